@@ -1,0 +1,90 @@
+"""Calls into the C math library, with glibc's vector variants where this process has them."""
+
+import ctypes
+import platform
+from functools import cache
+
+from sdfgjit.cpu.machine import Machine
+from sdfgjit.cpu.scalar.register import Register
+
+PURE = "nounwind willreturn memory(none) speculatable"
+
+# LLVM rewrites calls to functions it knows by name, and their vector variants get lost on the way.
+_PREFIX = "sdfgjit.libm."
+
+
+@cache
+def _find(library: str | None, name: str) -> int | None:
+    try:
+        return ctypes.cast(ctypes.CDLL(library)[name], ctypes.c_void_p).value
+    except (OSError, AttributeError):
+        return None
+
+
+def address_of(symbol: str) -> int | None:
+    """Where this process has a symbol that `ScalarLowering.imports` listed, maybe in another process."""
+    if symbol.startswith("_ZGV"):
+        return _find("libmvec.so.1", symbol)
+    if symbol.startswith(_PREFIX):
+        name = symbol.removeprefix(_PREFIX)
+        return _find("libm.so.6", name) or _find(None, name)
+    return None
+
+
+def _vector_abis(machine: Machine) -> list[tuple[str, int]]:
+    """The letter in the vector function ABI, and the bits, of each register width that the machine can pass."""
+    architecture = machine.triple.partition("-")[0]
+    if architecture != platform.machine():
+        return []
+    if architecture == "aarch64":
+        return [("n", 64), ("n", 128)]
+    if architecture != "x86_64":
+        return []
+    features = machine.features.split(",")
+    wide = [("d", 256, "+avx2"), ("e", 512, "+avx512f")]
+    return [("b", 128)] + [(abi, bits) for abi, bits, need in wide if need in features and bits <= machine.vector_bits]
+
+
+class MathLibrary:
+    """Declares the functions that are called, and records what the loader has to bind."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.imports: dict[str, int] = {}
+        self._abis = _vector_abis(machine)
+
+    def call(self, name: str, x: Register, *others: Register) -> Register:
+        """A real function, by the name of its double version."""
+        name += "f" if x.width == 32 else ""
+        symbol, arity, declare = _PREFIX + name, 1 + len(others), x.out.module.declare
+        self._bind(symbol)
+        mappings, pointers = [], []
+        for abi, bits in self._abis:
+            lanes = bits // x.width
+            shape = f"N{lanes}{'v' * arity}"
+            variant, vector = f"_ZGV{abi}{shape}_{name}", f"<{lanes} x {x.type}>"
+            if self._bind(variant):
+                declare(f"declare {vector} @{variant}({', '.join([vector] * arity)}) {PURE}")
+                mappings.append(f"_ZGV_LLVM_{shape}_{symbol}({variant})")
+                pointers.append(f"ptr @{variant}")
+        attributes = PURE
+        if mappings:
+            attributes += f' "vector-function-abi-variant"="{",".join(mappings)}"'
+            # Unused declarations are deleted before the vectorizer runs. This section is never emitted.
+            table = f"[{len(pointers)} x ptr] [{', '.join(pointers)}]"
+            declare(f'@{symbol}.variants = constant {table}, section "llvm.metadata"')
+        declare(f"declare {x.type} @{symbol}({', '.join([x.type] * arity)}) {attributes}")
+        return x.call(symbol, *others)
+
+    def call_complex(self, name: str, *parts: Register) -> tuple[Register, Register]:
+        """A function of double complex numbers, which x86-64 and AArch64 pass and return as pairs of doubles."""
+        symbol, pair, first = _PREFIX + name, "{double, double}", parts[0]
+        self._bind(symbol)
+        first.out.module.declare(f"declare {pair} @{symbol}({', '.join(['double'] * len(parts))}) {PURE}")
+        result = first.out.value(f"call {pair} @{symbol}({', '.join(part.typed for part in parts)})")
+        return first.emit(f"extractvalue {pair} {result}, 0"), first.emit(f"extractvalue {pair} {result}, 1")
+
+    def _bind(self, symbol: str) -> bool:
+        address = address_of(symbol)
+        if address is not None:
+            self.imports[symbol] = address
+        return address is not None

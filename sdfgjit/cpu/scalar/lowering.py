@@ -1,0 +1,114 @@
+"""Finds the rule for an operation and its operands' dtype."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from sdfgjit.cpu.machine import Machine
+from sdfgjit.cpu.scalar import complex_arithmetic, complex_elementary, elementary, integers
+from sdfgjit.cpu.scalar.casts import cast
+from sdfgjit.cpu.scalar.complex_arithmetic import COMPLEX_RULES, Complex
+from sdfgjit.cpu.scalar.floats import FLOAT_RULES
+from sdfgjit.cpu.scalar.integers import BOOL_RULES, INTEGER_RULES
+from sdfgjit.cpu.scalar.libm import MathLibrary
+from sdfgjit.cpu.scalar.register import Register
+from sdfgjit.cpu.scalar.types import BOOL, Value, part_dtype
+from sdfgjit.cpu.writer import FunctionWriter
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.operations import ELEMENTARY
+
+Number = Register | Complex
+
+_RULES = {"b": BOOL_RULES, "i": INTEGER_RULES, "u": INTEGER_RULES, "f": FLOAT_RULES, "c": COMPLEX_RULES}
+_RELATIONS = {
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "equal": "eq",
+    "not_equal": "ne",
+}
+_LOGICAL = {
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "logical_xor": operator.xor,
+    "logical_not": operator.invert,
+}
+# Only these take fast-math flags: the formulas behind other operations depend on each rounding.
+_RELAXABLE = frozenset("add subtract multiply product divide square reciprocal".split())
+# The forms of an extreme that LLVM vectorizes as a reduction while honouring NaN.
+_EXTREME_REDUCTIONS = {"maximum": "maximum", "minimum": "minimum", "fmax": "maximumnum", "fmin": "minimumnum"}
+
+
+class ScalarLowering:
+    """Emits the operations of `sdfgjit.ir.operations`. None starts a new block in the function being written."""
+
+    def __init__(self, machine: Machine, fastmath: bool) -> None:
+        self._library = MathLibrary(machine)
+        self._fastmath = fastmath
+
+    def operation(self, out: FunctionWriter, name: str, operands: Sequence[Value], dtype: DType) -> Value:
+        flags = "contract" if name == "product" else ""
+        if self._fastmath and name in _RELAXABLE and (dtype.kind == "f" or name not in ("divide", "reciprocal")):
+            flags = "reassoc contract arcp"
+        numbers = [_unpack(out, operand, flags) for operand in operands]
+        return _pack(self._apply(name, operands[0].dtype.kind, numbers, dtype), dtype)
+
+    def reduce(self, out: FunctionWriter, name: str, accumulator: Value, value: Value) -> Value:
+        """One step of a reduction, in the form that the loop vectorizer knows."""
+        dtype = accumulator.dtype
+        flags = "reassoc contract" if name in ("add", "multiply") else ""
+        total, item = _unpack(out, accumulator, flags), _unpack(out, value, flags)
+        if dtype.kind == "f" and name in _EXTREME_REDUCTIONS:
+            assert isinstance(total, Register) and isinstance(item, Register)
+            # Like NumPy, this does not order the two zeros, which would double the work.
+            return _pack(total.intrinsic(_EXTREME_REDUCTIONS[name], item, flags="nsz"), dtype)
+        return _pack(self._apply(name, dtype.kind, [total, item], dtype), dtype)
+
+    def imports(self) -> dict[str, int]:
+        """The addresses of the external symbols used so far that the process would not resolve by name."""
+        return dict(self._library.imports)
+
+    def _apply(self, name: str, kind: str, operands: list[Any], dtype: DType) -> Number:
+        first = operands[0]
+        result: Number
+        if name in _RULES[kind]:
+            result = _RULES[kind][name](*operands)
+        elif name in _RELATIONS:
+            result = (complex_arithmetic if kind == "c" else integers).compare(_RELATIONS[name], *operands)
+        elif name in _LOGICAL:
+            result = _convert(_LOGICAL[name](*(_convert(operand, BOOL) for operand in operands)), dtype)
+        elif name in ("cast", "real"):
+            result = _convert(first, dtype)
+        elif name == "imag":
+            result = first.imag if kind == "c" else first.like(0)
+        elif name == "complex":
+            result = Complex(*operands)
+        elif name == "select":
+            result = operands[2].unless(first, operands[1])
+        elif kind == "f" and (name in ELEMENTARY or name in ("erf", "erfc")):
+            result = elementary.evaluate(self._library, name, *operands)
+        elif kind == "c" and (name in ELEMENTARY or name == "sqrt"):
+            result = complex_elementary.evaluate(self._library, name, *operands)
+        else:
+            raise TypeError(f"{name} has no loop for operands of kind {kind!r}")
+        return result
+
+
+def _unpack(out: FunctionWriter, value: Value, flags: str) -> Number:
+    parts = [Register(out, part_dtype(value.dtype), part, flags) for part in value.parts]
+    return Complex(*parts) if value.dtype.kind == "c" else parts[0]
+
+
+def _pack(number: Number, dtype: DType) -> Value:
+    return Value(dtype, (number.real.text, number.imag.text) if isinstance(number, Complex) else (number.text,))
+
+
+def _convert(number: Number, dtype: DType) -> Number:
+    part = part_dtype(dtype)
+    if isinstance(number, Register):
+        real = cast(number, part)
+        return Complex(real, real.like(0)) if dtype.kind == "c" else real
+    if dtype.kind == "c":
+        return Complex(cast(number.real, part), cast(number.imag, part))
+    return ~number.is_zero() if dtype.kind == "b" else cast(number.real, dtype)
