@@ -1,0 +1,100 @@
+"""From LLVM IR to object code, and from object code to addresses in this process."""
+
+import ctypes
+import os
+import sys
+import weakref
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from sdfgjit.cpu.machine import Machine
+
+# llvmlite makes every call into LLVM under this lock, which is what makes this module thread-safe. Holding it across
+# fork() keeps a child from inheriting it locked, with LLVM halfway through another thread's call.
+_LLVM_LOCK = llvm.ffi.lib._lock._lock
+os.register_at_fork(before=_LLVM_LOCK.acquire, after_in_parent=_LLVM_LOCK.release, after_in_child=_LLVM_LOCK.release)
+
+
+class Library:
+    """The addresses of loaded code, which stays mapped for as long as this object lives."""
+
+    def __init__(self, addresses: Mapping[str, int], resources: ExitStack) -> None:
+        self._addresses = addresses
+        # Not at exit, when daemon threads may still be running the code.
+        weakref.finalize(self, resources.close).atexit = False
+
+    def __getitem__(self, name: str) -> int:
+        return self._addresses[name]
+
+
+def optimize(llvm_ir: str, machine: Machine) -> llvm.ModuleRef:
+    """A verified module for `machine`, optimized and vectorized. Raises RuntimeError if the IR is invalid."""
+    module = _parse(llvm_ir, _target_machine(machine))
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = True
+    options.slp_vectorization = True
+    builder = llvm.create_pass_builder(_target_machine(machine), options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def assembly(module: llvm.ModuleRef, machine: Machine) -> str:
+    # Code generation rewrites the module that it is given, hence the clone.
+    return str(_target_machine(machine).emit_assembly(module.clone()))
+
+
+def emit_object(module: llvm.ModuleRef, machine: Machine) -> bytes:
+    """Object code for `load`. It holds no addresses, so another process can load it too."""
+    return bytes(_target_machine(machine).emit_object(module.clone()))
+
+
+def emit_unoptimized(llvm_ir: str, machine: Machine) -> bytes:
+    """Object code for the IR as written, in a fraction of the time that optimized code takes."""
+    target = _target_machine(machine, level=0)
+    return bytes(target.emit_object(_parse(llvm_ir, target)))
+
+
+def load(object_code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> Library:
+    """Link object code against `imports` and the symbols of the process. Raises RuntimeError if one is missing."""
+    _initialize()
+    builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    with ExitStack() as resources:
+        # One linker per library, since only closing the linker unmaps its code. JITLink keeps the sections together
+        # and adds stubs for distant symbols, which the small code model relies on.
+        linker = resources.enter_context(llvm.create_lljit_compiler(use_jit_link=True))
+        tracker = resources.enter_context(builder.link(linker, "sdfgjit"))
+        return Library({name: tracker[name] for name in exports}, resources.pop_all())
+
+
+def _parse(llvm_ir: str, target: llvm.TargetMachine) -> llvm.ModuleRef:
+    # The layout must precede the code, because the parser derives omitted alignments from it. It shares the first
+    # line so that errors give the caller's line numbers.
+    module = llvm.parse_assembly(f'target datalayout = "{target.target_data}" {llvm_ir}')
+    module.triple = target.triple
+    module.verify()
+    return module
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    if sys.platform == "linux":
+        # LLVM turns some instructions into calls to these, and only globally loaded libraries are searched.
+        for name in ("libm.so.6", "libgcc_s.so.1"):
+            with suppress(OSError):
+                ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+
+
+@cache
+def _target_machine(machine: Machine, level: int = 3) -> llvm.TargetMachine:
+    _initialize()
+    target = llvm.Target.from_triple(machine.triple)
+    return target.create_target_machine(machine.cpu, machine.features, opt=level, reloc="pic", codemodel="small")

@@ -1,0 +1,107 @@
+"""What code generation needs to know about the processor, and how many threads to use on it."""
+
+import ctypes
+import math
+import os
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+import llvmlite.binding as llvm
+
+# By level, for systems that do not say.
+_TYPICAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10, 3: 8 << 20}
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A processor as LLVM names it. `vector_bits` is its widest register; cache sizes are of one data cache each."""
+
+    triple: str
+    cpu: str
+    features: str
+    vector_bits: int
+    l1_bytes: int
+    l2_bytes: int
+    l3_bytes: int
+
+
+@cache
+def host() -> Machine:
+    """The machine that this process runs on."""
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them everywhere; the CPU's name then implies them.
+        features = ""
+    enabled = features.split(",")
+    vector_bits = 512 if "+avx512f" in enabled else 256 if "+avx" in enabled else 128
+    caches = _TYPICAL_CACHE_BYTES | (_darwin_caches() if sys.platform == "darwin" else _linux_caches())
+    return Machine(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), features, vector_bits, caches[1], caches[2], caches[3]
+    )
+
+
+def default_threads() -> int:
+    """SDFGJIT_NUM_THREADS, else OMP_NUM_THREADS, else the number of CPUs that this process may use."""
+    if setting := os.environ.get("SDFGJIT_NUM_THREADS"):
+        if threads := _positive_integer(setting):
+            return threads
+        raise ValueError(f"SDFGJIT_NUM_THREADS must be a positive integer, not {setting!r}")
+    # OpenMP allows one number per level of nesting. A bad value is not ours to complain about.
+    if threads := _positive_integer(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]):
+        return threads
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cpus, _cgroup_cpus(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")) or cpus)
+
+
+def _positive_integer(text: str) -> int | None:
+    return int(text) or None if text.strip().isdecimal() else None
+
+
+def _read(path: Path) -> str:
+    """The text of a system file, empty if there is none."""
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+@cache
+def _cgroup_cpus(membership: Path, mount: Path) -> int | None:
+    """The tightest CPU quota, rounded up, on this process's control groups and their ancestors."""
+    quotas = []
+    for line in _read(membership).splitlines():
+        _, controllers, name = line.split(":", 2)
+        group = PurePosixPath(name.lstrip("/"))
+        for level in (group, *group.parents):
+            if not controllers:  # cgroup v2
+                quota, _, period = _read(mount / level / "cpu.max").partition(" ")
+            elif "cpu" in controllers.split(","):
+                quota, period = (_read(mount / "cpu" / level / f"cpu.cfs_{key}_us") for key in ("quota", "period"))
+            else:
+                break
+            if _positive_integer(quota) and _positive_integer(period):
+                quotas.append(math.ceil(int(quota) / int(period)))
+    return min(quotas, default=None)
+
+
+def _linux_caches() -> dict[int, int]:
+    sizes = {}
+    for entry in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        if _read(entry / "type") != "Instruction":
+            with suppress(ValueError):
+                sizes[int(_read(entry / "level"))] = int(_read(entry / "size").removesuffix("K")) << 10
+    return {level: size for level, size in sizes.items() if size}
+
+
+def _darwin_caches() -> dict[int, int]:
+    sysctl = ctypes.CDLL(None).sysctlbyname
+    sizes = {}
+    for level, name in enumerate((b"hw.l1dcachesize", b"hw.l2cachesize", b"hw.l3cachesize"), start=1):
+        size = ctypes.c_int64()
+        length = ctypes.c_size_t(ctypes.sizeof(size))
+        if sysctl(name, ctypes.byref(size), ctypes.byref(length), None, ctypes.c_size_t(0)) == 0 and size.value:
+            sizes[level] = size.value
+    return sizes

@@ -1,0 +1,10 @@
+"""The native runtime of compiled programs: a thread pool, reference-counted buffers, and arrays over them.
+
+It is written in LLVM IR, so that it needs no C compiler, and is compiled on first use.
+"""
+
+from sdfgjit.cpu.runtime.arrays import adopt, view
+from sdfgjit.cpu.runtime.buffers import buffer_size, cached_bytes, live_buffers, release
+from sdfgjit.cpu.runtime.native import DECLARATIONS, symbols
+
+__all__ = ["DECLARATIONS", "adopt", "buffer_size", "cached_bytes", "live_buffers", "release", "symbols", "view"]

@@ -1,0 +1,34 @@
+"""Addresses in the C APIs of Python and NumPy."""
+
+import ctypes
+import importlib
+
+_PYTHON_FUNCTIONS = ("Py_IncRef", "Py_DecRef", "PyErr_Fetch", "PyErr_Restore", "PyCapsule_New")
+
+# Positions in NumPy's table, which are part of its ABI.
+_NUMPY_SLOTS = {
+    "PyArray_Type": 2,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_SetBaseObject": 282,
+    "PyDataMem_SetHandler": 304,
+}
+
+# Prototypes of our own, since the attributes of ctypes.pythonapi are shared with every other library.
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def capsule_address(capsule: object) -> int:
+    return int(_capsule_pointer(capsule, _capsule_name(capsule)))
+
+
+def imports() -> dict[str, int]:
+    """The addresses of what arrays.ll declares."""
+    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+    table = ctypes.cast(capsule_address(capsule), ctypes.POINTER(ctypes.c_size_t))
+    addresses = {name: table[slot] for name, slot in _NUMPY_SLOTS.items()}
+    for name in _PYTHON_FUNCTIONS:
+        addresses[name] = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
+    return addresses

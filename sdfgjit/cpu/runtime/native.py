@@ -1,0 +1,75 @@
+"""Compiles and loads the runtime's IR, once per process."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from types import MappingProxyType
+
+from sdfgjit.cpu import loader
+from sdfgjit.cpu.machine import host
+from sdfgjit.cpu.runtime import capi
+
+# As with realloc, the result of sdfgjit_allocate is `noalias`: the reference passed in must not be used afterwards.
+DECLARATIONS = """\
+declare void @sdfgjit_parallel(ptr, ptr, i64, i64) nounwind
+declare noalias align 64 ptr @sdfgjit_allocate(ptr, i64) nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
+declare void @sdfgjit_retain(ptr) nounwind memory(argmem: readwrite)
+declare void @sdfgjit_release(ptr) nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
+"""
+
+_FOR_PROGRAMS = ("sdfgjit_parallel", "sdfgjit_allocate", "sdfgjit_retain", "sdfgjit_release")
+_AFTER_FORK = ("sdfgjit_threads_after_fork", "sdfgjit_cache_after_fork")
+_FOR_PYTHON = (
+    "sdfgjit_adopt",
+    "sdfgjit_buffer_size",
+    "sdfgjit_cache_limit",
+    "sdfgjit_cached_bytes",
+    "sdfgjit_handler_capsule",
+    "sdfgjit_live_counts",
+    "sdfgjit_view",
+)
+
+# Taken before the loader's lock, by fork() too: its handlers run in the reverse order of their registration.
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@cache
+def symbols() -> Mapping[str, int]:
+    """The addresses of the functions in `DECLARATIONS`, to be imported by compiled programs."""
+    return MappingProxyType({name: address(name) for name in _FOR_PROGRAMS})
+
+
+def address(name: str) -> int:
+    """The address of a function or variable that the runtime exports."""
+    with _lock:
+        return _library()[name]
+
+
+def source(triple: str) -> str:
+    """The runtime's IR for a target, as one module."""
+    processor = triple.partition("-")[0].replace("arm64", "aarch64")
+    system = "darwin" if "-apple-" in triple else "linux" if "-linux" in triple else None
+    if processor not in ("x86_64", "aarch64") or system is None:
+        raise NotImplementedError(f"sdfgjit runs on x86-64 and AArch64, under Linux and macOS, not on {triple}")
+    parts = ("libc", f"platform/{processor}", f"platform/{system}", "threads", "memory", "cache", "arrays")
+    return "\n".join((Path(__file__).parent / f"{part}.ll").read_text(encoding="utf-8") for part in parts)
+
+
+@cache
+def _library() -> loader.Library:
+    machine = host()
+    # Optimizing would add over 100 ms to every process, to save nanoseconds in code that mostly waits for memory.
+    object_code = loader.emit_unoptimized(source(machine.triple), machine)
+    library = loader.load(object_code, capi.imports(), _FOR_PROGRAMS + _AFTER_FORK + _FOR_PYTHON)
+    # Never unloaded: workers run its code, and arrays call its handler, until the process is gone.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+
+    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    ctypes.c_int64.from_address(library["sdfgjit_cache_limit"]).value = min(1 << 30, memory_bytes // 16)
+    for name in _AFTER_FORK:
+        os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(library[name]))
+    return library
