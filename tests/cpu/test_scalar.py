@@ -22,8 +22,8 @@ from sdfgjit.ir.data import DType
 
 Array = NDArray[Any]
 
-DTYPES = [np.dtype(name) for name in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()]
-BOOL, INT64, UINT64, FLOAT32, FLOAT64, COMPLEX128 = (np.dtype(name) for name in "? i8 u8 f4 f8 c16".split())
+DTYPES = [np.dtype(name) for name in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"]]
+BOOL, INT64, UINT64, FLOAT32, FLOAT64, COMPLEX128 = (np.dtype(name) for name in ["?", "i8", "u8", "f4", "f8", "c16"])
 EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -300,6 +300,20 @@ def test_exp_and_log_over_their_range(dtype: DType, machine: Callable[[], Machin
         check(name, within(2, got, want), values, got, want)
         alone = np.concatenate([run(value) for value in values[:100, None]])
         np.testing.assert_array_equal(alone, got[:100])
+
+
+@pytest.mark.parametrize("machine", [host, without_extensions])
+@pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
+def test_real_modulo_near_whole_quotients(dtype: DType, machine: Callable[[], Machine]) -> None:
+    rng, digits = np.random.default_rng(0), np.finfo(dtype).nmant
+    b = (rng.normal(size=50_000) * rng.choice([1, np.finfo(dtype).smallest_normal], 50_000)).astype(dtype)
+    a = b * np.floor(2 ** np.linspace(0, digits + 2, len(b))).astype(dtype)
+    a = np.nextafter(a, a * rng.integers(0, 3, len(b)).astype(dtype)) * rng.choice([-1, 1], len(b)).astype(dtype)
+    loops = [Loop(name, (dtype, dtype), dtype) for name in ("fmod", "remainder", "floor_divide")]
+    for loop, run in zip(loops, build(loops, machine()), strict=True):
+        got, want = run(a, b), expected(loop.name, [a, b], dtype)
+        check(loop, same_bits(got, want), a, b, got, want)
+    check_against_numpy([Loop("remainder", (dtype,), dtype, 0.3)], machine())
 
 
 def test_complex_results_near_overflow() -> None:

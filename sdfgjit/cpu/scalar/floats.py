@@ -7,31 +7,6 @@ from collections.abc import Callable
 from sdfgjit.cpu.scalar.register import Register, select
 
 
-def _fmod(a: Register, b: Register) -> Register:
-    return a.binary("frem", b)
-
-
-def _opposes(rest: Register, b: Register) -> Register:
-    """Whether C's remainder is on the wrong side of zero for Python's."""
-    return rest.differs(0) & ((rest < 0) ^ (b < 0))
-
-
-def remainder(a: Register, b: Register) -> Register:
-    rest = _fmod(a, b)
-    return rest.unless(_opposes(rest, b), rest + b).intrinsic("copysign", b)
-
-
-def floor_divide(a: Register, b: Register) -> Register:
-    """Consistent with `remainder`, which floor(a / b) is not: 1.0 // 0.1 is 9."""
-    rest = _fmod(a, b)
-    near = (a - rest) / b
-    near = near.unless(_opposes(rest, b), near - 1)
-    whole = near.intrinsic("floor")
-    whole = whole.unless(near - whole > 0.5, whole + 1)
-    quotient = a / b
-    return whole.intrinsic("copysign", quotient).unless(b.equals(0), quotient)
-
-
 def _ordered(relation: str, a: Register, b: Register) -> Register:
     """One instruction on x86-64. Like it, and like NumPy, this gives b on a tie or a NaN."""
     return select(a.compare(relation, b), a, b)
@@ -47,7 +22,7 @@ def heaviside(x: Register, at_zero: Register) -> Register:
 
 def _rescale(x: Register, numerator: float, denominator: float) -> Register:
     """NumPy rounds the factor's operands to the dtype before it divides them."""
-    return x * (x.dtype.type(numerator) / x.dtype.type(denominator))
+    return x * float(x.dtype.type(numerator) / x.dtype.type(denominator))
 
 
 FLOAT_RULES: dict[str, Callable[..., Register]] = {
@@ -63,9 +38,6 @@ FLOAT_RULES: dict[str, Callable[..., Register]] = {
     "reciprocal": lambda x: 1 / x,
     "absolute": abs,
     "fabs": abs,
-    "fmod": _fmod,
-    "remainder": remainder,
-    "floor_divide": floor_divide,
     "maximum": lambda a, b: _ordered("gt", a, b).unless(a.is_nan(), a),
     "minimum": lambda a, b: _ordered("lt", a, b).unless(a.is_nan(), a),
     "fmax": lambda a, b: _ordered("gt", a, b).unless(b.is_nan(), a),

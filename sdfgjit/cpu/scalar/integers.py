@@ -10,14 +10,11 @@ from sdfgjit.cpu.scalar.register import Register, select
 from sdfgjit.cpu.scalar.types import BOOL, FLOAT32, FLOAT64
 
 
-def compare(relation: str, a: Register, b: Register) -> Register:
-    """Exact also between int64 and uint64, where a negative operand decides alone."""
-    result = a.compare(relation, b)
-    if a.dtype.kind == b.dtype.kind:
-        return result
+def compare_mixed(relation: str, a: Register, b: Register) -> Register:
+    """Between a signed and an unsigned integer, where a negative operand decides alone."""
     if a.dtype.kind == "i":
         return a.view("u").compare(relation, b).unless(a < 0, relation in ("lt", "le", "ne"))
-    return result.unless(b < 0, relation in ("gt", "ge", "ne"))
+    return a.compare(relation, b).unless(b < 0, relation in ("gt", "ge", "ne"))
 
 
 def _positive_literal(x: Register) -> int:

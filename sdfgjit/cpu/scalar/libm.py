@@ -2,10 +2,12 @@
 
 import ctypes
 import platform
+from collections.abc import Collection, Mapping
 from functools import cache
 
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.scalar.register import Register
+from sdfgjit.cpu.writer import ModuleWriter
 
 PURE = "nounwind willreturn memory(none) speculatable"
 
@@ -45,34 +47,42 @@ def _vector_abis(machine: Machine) -> list[tuple[str, int]]:
     return [("b", 128)] + [(abi, bits) for abi, bits, need in wide if need in features and bits <= machine.vector_bits]
 
 
+def variants_attribute(function: str, arity: int, variants: Mapping[int, str]) -> str:
+    """Tells the vectorizer what to call in place of `function`, by number of lanes."""
+    mappings = ",".join(f"_ZGV_LLVM_N{lanes}{'v' * arity}_{function}({name})" for lanes, name in variants.items())
+    return f'"vector-function-abi-variant"="{mappings}"' if variants else ""
+
+
+def keep_alive(module: ModuleWriter, owner: str, functions: Collection[str]) -> None:
+    """Unused functions are deleted before the vectorizer runs. This table refers to them, and is never emitted."""
+    pointers = ", ".join(f"ptr @{function}" for function in functions)
+    module.declare(f'@{owner}.variants = constant [{len(functions)} x ptr] [{pointers}], section "llvm.metadata"')
+
+
 class MathLibrary:
     """Declares the functions that are called, and records what the loader has to bind."""
 
     def __init__(self, machine: Machine) -> None:
         self.imports: dict[str, int] = {}
         self._abis = _vector_abis(machine)
+        self.vector_bits = [bits for _, bits in self._abis]
+        self.has_fma = "+fma" in machine.features.split(",") or machine.triple.startswith(("aarch64", "arm64"))
 
     def call(self, name: str, x: Register, *others: Register) -> Register:
         """A real function, by the name of its double version."""
         name += "f" if x.width == 32 else ""
-        symbol, arity, declare = _PREFIX + name, 1 + len(others), x.out.module.declare
+        symbol, arity, module = _PREFIX + name, 1 + len(others), x.out.module
         self._bind(symbol)
-        mappings, pointers = [], []
+        variants = {}
         for abi, bits in self._abis:
             lanes = bits // x.width
-            shape = f"N{lanes}{'v' * arity}"
-            variant, vector = f"_ZGV{abi}{shape}_{name}", f"<{lanes} x {x.type}>"
+            variant, vector = f"_ZGV{abi}N{lanes}{'v' * arity}_{name}", f"<{lanes} x {x.type}>"
             if self._bind(variant):
-                declare(f"declare {vector} @{variant}({', '.join([vector] * arity)}) {PURE}")
-                mappings.append(f"_ZGV_LLVM_{shape}_{symbol}({variant})")
-                pointers.append(f"ptr @{variant}")
-        attributes = PURE
-        if mappings:
-            attributes += f' "vector-function-abi-variant"="{",".join(mappings)}"'
-            # Unused declarations are deleted before the vectorizer runs. This section is never emitted.
-            table = f"[{len(pointers)} x ptr] [{', '.join(pointers)}]"
-            declare(f'@{symbol}.variants = constant {table}, section "llvm.metadata"')
-        declare(f"declare {x.type} @{symbol}({', '.join([x.type] * arity)}) {attributes}")
+                module.declare(f"declare {vector} @{variant}({', '.join([vector] * arity)}) {PURE}")
+                variants[lanes] = variant
+        keep_alive(module, symbol, variants.values())
+        attributes = f"{PURE} {variants_attribute(symbol, arity, variants)}"
+        module.declare(f"declare {x.type} @{symbol}({', '.join([x.type] * arity)}) {attributes}")
         return x.call(symbol, *others)
 
     def call_complex(self, name: str, *parts: Register) -> tuple[Register, Register]:

@@ -1,7 +1,7 @@
 """Finds the rule for an operation and its operands' dtype."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sdfgjit.cpu.machine import Machine
@@ -11,6 +11,7 @@ from sdfgjit.cpu.scalar.complex_arithmetic import COMPLEX_RULES, Complex
 from sdfgjit.cpu.scalar.floats import FLOAT_RULES
 from sdfgjit.cpu.scalar.integers import BOOL_RULES, INTEGER_RULES
 from sdfgjit.cpu.scalar.libm import MathLibrary
+from sdfgjit.cpu.scalar.modulo import MODULO_RULES
 from sdfgjit.cpu.scalar.register import Register
 from sdfgjit.cpu.scalar.types import BOOL, Value, part_dtype
 from sdfgjit.cpu.writer import FunctionWriter
@@ -19,7 +20,13 @@ from sdfgjit.ir.operations import ELEMENTARY
 
 Number = Register | Complex
 
-_RULES = {"b": BOOL_RULES, "i": INTEGER_RULES, "u": INTEGER_RULES, "f": FLOAT_RULES, "c": COMPLEX_RULES}
+_RULES: dict[str, Mapping[str, Callable[..., Number]]] = {
+    "b": BOOL_RULES,
+    "i": INTEGER_RULES,
+    "u": INTEGER_RULES,
+    "f": FLOAT_RULES,
+    "c": COMPLEX_RULES,
+}
 _RELATIONS = {
     "less": "lt",
     "less_equal": "le",
@@ -28,14 +35,14 @@ _RELATIONS = {
     "equal": "eq",
     "not_equal": "ne",
 }
-_LOGICAL = {
+_LOGICAL: dict[str, Callable[..., Register]] = {
     "logical_and": operator.and_,
     "logical_or": operator.or_,
     "logical_xor": operator.xor,
     "logical_not": operator.invert,
 }
 # Only these take fast-math flags: the formulas behind other operations depend on each rounding.
-_RELAXABLE = frozenset("add subtract multiply product divide square reciprocal".split())
+_RELAXABLE = frozenset(["add", "subtract", "multiply", "product", "divide", "square", "reciprocal"])
 # The forms of an extreme that LLVM vectorizes as a reduction while honouring NaN.
 _EXTREME_REDUCTIONS = {"maximum": "maximum", "minimum": "minimum", "fmax": "maximumnum", "fmin": "minimumnum"}
 
@@ -75,7 +82,7 @@ class ScalarLowering:
         if name in _RULES[kind]:
             result = _RULES[kind][name](*operands)
         elif name in _RELATIONS:
-            result = (complex_arithmetic if kind == "c" else integers).compare(_RELATIONS[name], *operands)
+            result = _compare(_RELATIONS[name], *operands)
         elif name in _LOGICAL:
             result = _convert(_LOGICAL[name](*(_convert(operand, BOOL) for operand in operands)), dtype)
         elif name in ("cast", "real"):
@@ -86,6 +93,8 @@ class ScalarLowering:
             result = Complex(*operands)
         elif name == "select":
             result = operands[2].unless(first, operands[1])
+        elif kind == "f" and name in MODULO_RULES:
+            result = MODULO_RULES[name](self._library, *operands)
         elif kind == "f" and (name in ELEMENTARY or name in ("erf", "erfc")):
             result = elementary.evaluate(self._library, name, *operands)
         elif kind == "c" and (name in ELEMENTARY or name == "sqrt"):
@@ -102,6 +111,13 @@ def _unpack(out: FunctionWriter, value: Value, flags: str) -> Number:
 
 def _pack(number: Number, dtype: DType) -> Value:
     return Value(dtype, (number.real.text, number.imag.text) if isinstance(number, Complex) else (number.text,))
+
+
+def _compare(relation: str, a: Number, b: Number) -> Register:
+    if isinstance(a, Complex) and isinstance(b, Complex):
+        return complex_arithmetic.compare(relation, a, b)
+    assert isinstance(a, Register) and isinstance(b, Register)
+    return a.compare(relation, b) if a.dtype.kind == b.dtype.kind else integers.compare_mixed(relation, a, b)
 
 
 def _convert(number: Number, dtype: DType) -> Number:

@@ -16,7 +16,7 @@ from sdfgjit.cpu.scalar.types import INT32
 _LN2 = {32: (0.693115234375, 3.1946184945309415e-05), 64: (0.6931471806019545, -4.2009150726810846e-11)}
 
 # Beyond these, exp is 0 or infinite.
-_EXP_RANGE = {32: (-110.0, 89.0), 64: (-750.0, 710.0)}
+_EXP_RANGE = {32: (-104.0, 89.0), 64: (-745.25, 710.0)}
 
 # (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2.
 _EXP = {
@@ -66,7 +66,8 @@ def exp(x: Register) -> Register:
     """2**n * exp(r), where x = n ln 2 + r."""
     info = np.finfo(x.dtype)
     high, low = _LN2[x.width]
-    x = x.clamp(*_EXP_RANGE[x.width])
+    lowest, highest = _EXP_RANGE[x.width]
+    vanishes, x = x < lowest, x.clamp(lowest, highest)
     # Adding this rounds to an integer, and leaves n plus twice the exponent bias in the lowest bits.
     shifter = 1.5 * 2.0**info.nmant + 2 * (info.maxexp - 1)
     shifted = x.multiply_add(math.log2(math.e), shifter)
@@ -77,7 +78,9 @@ def exp(x: Register) -> Register:
     # 2**n is applied in two normal halves, so overflow and gradual underflow come out of the last product.
     both = shifted.view("u")
     first = both >> 1
-    return result * (first << info.nmant).view("f") * ((both - first) << info.nmant).view("f")
+    # Processors take a hundred cycles over a product that underflows, and none over a product with zero.
+    second = ((both - first) << info.nmant).unless(vanishes, 0)
+    return result * (first << info.nmant).view("f") * second.view("f")
 
 
 def log(x: Register) -> Register:

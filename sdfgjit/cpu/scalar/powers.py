@@ -12,11 +12,12 @@ _INTEGER_POWER = """\
 define internal {type} @sdfgjit.power.{type}({type} %base, {type} %exponent) \
 nounwind willreturn memory(none) speculatable {{
 entry:
+  %defined = freeze {type} %exponent
   br label %loop
 loop:
   %result = phi {type} [1, %entry], [%result.next, %loop]
   %square = phi {type} [%base, %entry], [%square.next, %loop]
-  %bits = phi {type} [%exponent, %entry], [%bits.next, %loop]
+  %bits = phi {type} [%defined, %entry], [%bits.next, %loop]
   %odd = trunc {type} %bits to i1
   %factor = select i1 %odd, {type} %square, {type} 1
   %result.next = mul {type} %result, %factor
