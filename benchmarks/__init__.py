@@ -1,0 +1,1 @@
+"""Times sdfgjit beside NumPy, Numba, DaCe and JAX. Run it with `python -m benchmarks`."""
