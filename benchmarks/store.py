@@ -1,0 +1,84 @@
+"""A kernel's inputs and NumPy's results, made once and shared between processes as memory-mapped files."""
+
+import hashlib
+import pickle
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.case import Case
+from benchmarks.validation import Outputs, as_list
+
+_INDEX = "index.pickle"
+
+
+@dataclass(frozen=True)
+class Data:
+    inputs: dict[str, Any]
+    reference: Outputs
+    changed: frozenset[str]  # the arguments that NumPy's run modified
+
+
+def folder_name(case: Case) -> str:
+    """Differs whenever the data might, so that a cache never goes stale."""
+    digest = hashlib.sha256(repr((case.parameters, case.arguments, np.__version__)).encode())
+    digest.update(case.function.path.read_bytes())
+    if case.initializer:
+        digest.update(case.initializer.function.path.read_bytes())
+    return f"{case.name}-{digest.hexdigest()[:12]}"
+
+
+def exists(folder: Path) -> bool:
+    return (folder / _INDEX).exists()
+
+
+def create(case: Case, folder: Path) -> None:
+    inputs = case.make_inputs()
+    arrays = {name: np.copy(inputs[name]) for name in case.arguments if isinstance(inputs[name], np.ndarray)}
+    returned = as_list(case.function.load()(*(arrays.get(name, inputs[name]) for name in case.arguments)))
+    changed = frozenset(name for name, array in arrays.items() if not np.array_equal(array, inputs[name]))
+    after = {name: array if name in changed else inputs[name] for name, array in arrays.items()}
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # The folder appears whole or not at all, whatever interrupts this and whoever shares the cache.
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch, "draft")
+        draft.mkdir()
+        with (draft / _INDEX).open("wb") as file:
+            _ArrayPickler(file, draft).dump(Data(inputs, Outputs(returned, after), changed))
+        if not exists(folder):
+            draft.rename(folder)
+
+
+def load(folder: Path) -> Data:
+    with (folder / _INDEX).open("rb") as file:
+        return _ArrayUnpickler(file, folder).load()
+
+
+class _ArrayPickler(pickle.Pickler):
+    """Writes each distinct array to a .npy file of its own."""
+
+    def __init__(self, file: Any, folder: Path) -> None:
+        super().__init__(file)
+        self._folder = folder
+        self._names: dict[int, str] = {}
+
+    def persistent_id(self, obj: Any) -> str | None:
+        if not isinstance(obj, np.ndarray):
+            return None
+        if id(obj) not in self._names:
+            self._names[id(obj)] = f"{len(self._names)}.npy"
+            np.save(self._folder / self._names[id(obj)], obj)
+        return self._names[id(obj)]
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    def __init__(self, file: Any, folder: Path) -> None:
+        super().__init__(file)
+        self._folder = folder
+
+    def persistent_load(self, pid: str) -> np.ndarray:
+        return np.asarray(np.load(self._folder / pid, mmap_mode="r"))
