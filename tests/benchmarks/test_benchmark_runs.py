@@ -1,0 +1,121 @@
+import json
+import os
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+
+from benchmarks import builtin, store
+from benchmarks.case import Function, Port
+from benchmarks.cli import main
+from benchmarks.frameworks import FRAMEWORKS, Numba
+from benchmarks.isolation import JobError, run_isolated
+from benchmarks.measure import measure
+from benchmarks.results import Results
+
+SOURCES = {
+    "double": "import numpy as np\ndef initialize(N): return np.ones(N)",
+    "double_numpy": "def kernel(a): a *= 2",
+    # The suite's ports come decorated, so plain functions can stand in for Numba's.
+    "double_numba_n": "def kernel(a): a *= 3",
+    "double_numba_np": "def kernel(a): a += a",
+}
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A one-kernel suite in NPBench's layout."""
+    folder = tmp_path / "suite" / "npbench" / "benchmarks" / "toys"
+    folder.mkdir(parents=True)
+    for name, source in SOURCES.items():
+        (folder / f"{name}.py").write_text(source)
+    info = {
+        "relative_path": "toys",
+        "module_name": "double",
+        "func_name": "kernel",
+        "parameters": {"M": {"N": 10}},
+        "init": {"func_name": "initialize", "input_args": ["N"], "output_args": ["a"]},
+        "input_args": ["a"],
+        "output_args": ["a"],
+    }
+    (tmp_path / "suite" / "bench_info").mkdir()
+    (tmp_path / "suite" / "bench_info" / "double.json").write_text(json.dumps({"benchmark": info}))
+    return tmp_path / "suite"
+
+
+def run(checkout, output, *options):
+    assert main(["--npbench", str(checkout), "--output", str(output), *map(str, options)]) == 0
+    return Results.load(output / "results.json")
+
+
+@pytest.mark.parametrize("case", builtin.load_cases("S"), ids=lambda case: case.name)
+def test_builtin_kernels_give_finite_repeatable_results(case, tmp_path):
+    store.create(case, tmp_path / "data")
+    data = store.load(tmp_path / "data")
+    assert data.reference.returned or data.changed
+    assert all(np.isfinite(value).all() for _, value in data.reference.labelled(case.outputs))
+    assert measure(case, FRAMEWORKS["numpy"], Port("", case.function), data, budget=0.001).status == "ok"
+
+
+def test_a_result_that_goes_wrong_after_the_first_call_is_invalid(tmp_path):
+    case = next(case for case in builtin.load_cases("S") if case.name == "mesh_area")
+    source = tmp_path / "drifting.py"
+    drift = "factors = iter(range(1, 99))\ndef f(*arguments): return next(factors) * kernel(*arguments)"
+    source.write_text(case.function.path.read_text() + drift)
+    store.create(case, tmp_path / "data")
+    result = measure(case, FRAMEWORKS["numpy"], Port("", Function(source, "f")), store.load(tmp_path / "data"), 0.001)
+    assert (result.status, result.seconds) == ("invalid", None)
+    assert result.reason.startswith("on a repeated call")
+
+
+def test_a_missing_peer_is_skipped_and_the_checkout_is_left_alone(checkout, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Numba, "installed", lambda self: False)
+    before = sorted(checkout.rglob("*"))
+    assert run(checkout, tmp_path / "out", "--frameworks", "numba").frameworks == ["numpy"]
+    assert "Skipping numba: it is not installed" in capsys.readouterr().err
+    assert sorted(checkout.rglob("*")) == before
+
+
+def test_only_valid_ports_count_and_later_runs_reuse_the_outcome(checkout, tmp_path):
+    pytest.importorskip("numba")
+    first = run(checkout, tmp_path / "first", "--frameworks", "numba")
+    assert first.get("double", "numba").variant == "parallel"
+    assert first.get("double", "numba").ports["nopython"] is None
+
+    stored = tmp_path / "first" / "results.json"
+    pruned = run(checkout, tmp_path / "pruned", "--frameworks", "numba", "--ports-from", stored)
+    assert list(pruned.get("double", "numba").ports) == ["parallel"]
+    beside = run(checkout, tmp_path / "beside", "--frameworks", "numpy", "--against", stored)
+    assert list(beside.stored) == ["numba"]
+    assert beside.get("double", "numba") == first.get("double", "numba")
+
+
+@pytest.mark.parametrize(
+    ("job", "timeout", "reason"),
+    [
+        (partial(int, "x"), 60, "ValueError: invalid literal"),
+        (partial(os._exit, 3), 60, "exited with status 3"),
+        (partial(time.sleep, 60), 0.2, "timed out"),
+    ],
+)
+def test_a_failed_job_has_a_one_line_reason(job, timeout, reason, tmp_path):
+    with pytest.raises(JobError, match=reason):
+        run_isolated(job, tmp_path, timeout, tmp_path / "job.log")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--kernels", "nope"], "unknown kernel nope"),
+        (["--frameworks", "nope"], "unknown framework nope"),
+        (["--preset", "L"], "presets S and M"),
+        (["--npbench", "nowhere"], "not an NPBench checkout"),
+        (["--against", "nowhere.json"], "cannot read"),
+        (["--against", "out/results.json", "--output", "out"], "would overwrite"),
+    ],
+)
+def test_a_bad_request_is_explained(options, message, capsys):
+    with pytest.raises(SystemExit):
+        main(options)
+    assert message in capsys.readouterr().err
