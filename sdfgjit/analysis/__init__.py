@@ -1,0 +1,1 @@
+"""Questions about an SDFG: accesses, aliases, dependences, propagation, cost and validity."""

@@ -1,0 +1,48 @@
+"""The accesses inside a node, each with the scopes between it and that node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from sdfgjit.ir.index import Index
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Alloc, Bind, Branch, Counted, Free, Node, Tasklet, While
+
+
+class Range(NamedTuple):
+    symbol: str
+    start: Index
+    stop: Index
+
+
+class Access(NamedTuple):
+    memlet: Memlet
+    is_write: bool
+    wcr: str | None = None
+    ranges: tuple[Range, ...] = ()
+    dynamic: bool = False  # It may happen fewer or more times than its ranges say.
+
+
+_found: WeakKeyDictionary[Node, tuple[Access, ...]] = WeakKeyDictionary()
+
+
+def accesses(node: Node) -> tuple[Access, ...]:
+    """The distinct data accesses, in program order. Allocating, binding and freeing move no data."""
+    if node not in _found:
+        found: list[Access] = []
+        if not isinstance(node, (Alloc, Bind, Free)):
+            wcr = node.wcr if isinstance(node, Tasklet) else None
+            found += [Access(memlet, False) for memlet in node.inputs]
+            found += [Access(memlet, True, wcr) for memlet in node.outputs]
+        ranges = (Range(node.symbol, node.start, node.stop),) if isinstance(node, Counted) else ()
+        dynamic = bool(node.bodies) and (isinstance(node, (Branch, While)) or any(n.jumps for n in node.bodies[0]))
+        for body in node.bodies:
+            found += [a._replace(ranges=ranges + a.ranges, dynamic=a.dynamic or dynamic) for a in accesses_in(body)]
+        _found[node] = tuple(dict.fromkeys(found))
+    return _found[node]
+
+
+def accesses_in(body: Iterable[Node]) -> list[Access]:
+    return [access for node in body for access in accesses(node)]

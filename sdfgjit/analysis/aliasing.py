@@ -1,0 +1,83 @@
+"""Which containers may share memory."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.ir.nodes import Alloc, Bind, Body, rewrite_bodies, walk
+from sdfgjit.ir.sdfg import SDFG
+
+
+class Aliases:
+    """Points-to sets, without regard to control flow."""
+
+    def __init__(self, sdfg: SDFG) -> None:
+        self._arguments = frozenset(sdfg.arguments)
+        self._roots: dict[str, frozenset[str]] = {}
+        for group in sdfg.overlapping:
+            self._roots.update({name: self.roots(name) | group for name in group})
+        binds = [node for node in walk(sdfg.body) if isinstance(node, Bind)]
+        self.references = frozenset(bind.container for bind in binds)
+        self.bound = frozenset(bind.source.container for bind in binds)
+        self._roots.update(dict.fromkeys(self.references, frozenset()))
+        growing = True
+        while growing:
+            growing = False
+            for bind in binds:
+                if not (found := self.roots(bind.source.container)) <= self._roots[bind.container]:
+                    self._roots[bind.container] |= found
+                    growing = True
+        holders = defaultdict(set)
+        for name, roots in self._roots.items():
+            for root in roots:
+                holders[root] |= {name, root}
+        sealed = self._sealed(sdfg.body) if binds else set()
+        self._sharing = {
+            name: frozenset(other for root in self.roots(name) for other in holders[root]) - sealed
+            for name in {*self._roots, *holders} - sealed
+        }
+
+    def roots(self, container: str) -> frozenset[str]:
+        """The arguments and allocations that the container may point into."""
+        return self._roots.get(container, frozenset((container,)))
+
+    def sharing(self, containers: Iterable[str]) -> frozenset[str]:
+        """The containers, and all others that an access to them may touch where no `Bind` lies between."""
+        containers = frozenset(containers)
+        return containers.union(*(self._sharing[name] for name in containers & self._sharing.keys()))
+
+    def classes(self) -> dict[str, str]:
+        """A representative for each container that ever shares memory; containers that may have the same one."""
+        groups: list[frozenset[str]] = []
+        for name, roots in self._roots.items():
+            joined = [group for group in groups if not group.isdisjoint(roots)]
+            groups = [group for group in groups if group not in joined] + [roots.union({name}, *joined)]
+        return {name: min(group) for group in groups for name in group}
+
+    def is_shared(self, container: str) -> bool:
+        return container in self._roots or container in self.bound
+
+    def visible(self, containers: Iterable[str]) -> frozenset[str]:
+        """The arguments that the containers may point into."""
+        return frozenset(root for name in containers for root in self.roots(name)) & self._arguments
+
+    def written_arguments(self, body: Body) -> frozenset[str]:
+        """The arguments whose memory the body may store to."""
+        return self.visible({access.memlet.container for access in accesses_in(body) if access.is_write})
+
+    def _sealed(self, body: Body) -> set[str]:
+        """Transients that are only used by name until they are first bound. Till then no reference sees them."""
+        sealed = set()
+
+        def inspect(nodes: Body) -> Body:
+            for position, node in enumerate(nodes):
+                if isinstance(node, Alloc) and (name := node.container) in self.bound:
+                    uses = [later for later in nodes[position + 1 :] if name in later.reads | later.writes]
+                    binding = [isinstance(use, Bind) for use in uses]
+                    nested = any(use.bodies and use.contains(Bind) for use in uses)
+                    if binding == sorted(binding) and not nested:
+                        sealed.add(name)
+            return nodes
+
+        rewrite_bodies(body, inspect)
+        return sealed

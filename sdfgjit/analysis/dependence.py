@@ -1,0 +1,139 @@
+"""The dependence queries behind every legality test. "Cannot tell" counts as a dependence."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from sdfgjit.analysis.accesses import Access, accesses_in
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.analysis.polyhedra import System
+from sdfgjit.ir.index import Index, symbol
+from sdfgjit.ir.memlet import axis_name
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Free, Node, State, walk
+from sdfgjit.ir.sdfg import SDFG
+
+Relation = Literal["<", ">", "!=", "=", "*"]
+
+
+class Dependences:
+    def __init__(self, sdfg: SDFG) -> None:
+        self.aliases = Aliases(sdfg)
+
+    def commute(self, first: Node, second: Node) -> bool:
+        """Whether two nodes of one body may run in either order."""
+        if not (first.defines.isdisjoint(second.symbols) and second.defines.isdisjoint(first.symbols)):
+            return False
+        for one, other in ((first, second), (second, first)):
+            if one.jumps and not isinstance(other, Alloc):
+                return False
+            # Stores before an exception stay visible, and a check may be what makes a later access safe.
+            if one.raises and not (isinstance(other, Alloc) and other is first):
+                if other is second or other.raises or self.aliases.visible(other.writes):
+                    return False
+        if self._disjoint(first, second):
+            return True
+        if first.contains(Alloc, Bind, Free) or second.contains(Alloc, Bind, Free):
+            return False
+        return not self.conflict((first,), (second,))
+
+    def carries(self, scopes: Sequence[Counted], body: Body, private: frozenset[str] = frozenset()) -> bool:
+        """Whether two iterations of the last of the nested scopes conflict, within one iteration of the others."""
+        relations: list[tuple[Counted, Relation]] = [(scope, "=") for scope in scopes[:-1]]
+        return self.conflict(body, body, [*relations, (scopes[-1], "<")], private)
+
+    def conflict(
+        self,
+        first: Body,
+        second: Body,
+        scopes: Sequence[tuple[Counted, Relation]] = (),
+        ignoring: frozenset[str] = frozenset(),
+    ) -> bool:
+        return next(self.conflicts(first, second, scopes, ignoring), None) is not None
+
+    def conflicts(
+        self,
+        first: Body,
+        second: Body,
+        scopes: Sequence[tuple[Counted, Relation]] = (),
+        ignoring: frozenset[str] = frozenset(),
+        commuting: bool = True,
+    ) -> Iterator[tuple[Access, Access]]:
+        """Pairs of accesses that may touch one element, at least one of them writing.
+
+        Both bodies run inside all of `scopes`; each relation holds between the first's and the second's value of
+        that scope's symbol. With `commuting`, two writes with the same WCR do not count.
+        """
+        local = frozenset(scope.symbol for scope, _ in scopes).union(*(node.defines for node in first + second))
+        by_container = defaultdict(list)
+        for access in accesses_in(second):
+            by_container[access.memlet.container].append(access)
+        for one in accesses_in(first):
+            name = one.memlet.container
+            if name in ignoring:
+                continue
+            for container in sorted(self.aliases.sharing((name,))):
+                for other in by_container.get(container, ()):
+                    if not (one.is_write or other.is_write):
+                        continue
+                    if container != name:
+                        yield one, other
+                    elif not (commuting and one.wcr and one.wcr == other.wcr) and _may_meet(one, other, scopes, local):
+                        yield one, other
+
+    def _disjoint(self, first: Node, second: Node) -> bool:
+        def written(node: Node) -> frozenset[str]:
+            # Binding publishes its source, so it is ordered against every other use of that.
+            return self.aliases.sharing(node.writes | node.reads if node.contains(Bind) else node.writes)
+
+        return written(first).isdisjoint(second.reads | second.writes) and written(second).isdisjoint(first.reads)
+
+
+def allocated_in(body: Iterable[Node]) -> frozenset[str]:
+    return frozenset(node.container for node in walk(body) if isinstance(node, Alloc))
+
+
+def private_to(body: Body, scalars: Iterable[str]) -> frozenset[str]:
+    """What each iteration of a map with this body has for itself: its allocations, and scalars that it sets."""
+    assigned = {access.memlet.container for access in accesses_in(body) if access.is_write and not access.wcr}
+    return allocated_in(body) | assigned.intersection(scalars)
+
+
+def touched(body: Body) -> frozenset[str]:
+    whole = State(body)
+    return whole.reads | whole.writes
+
+
+def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relation]], local: frozenset[str]) -> bool:
+    local = local.union(map(axis_name, range(max(len(one.memlet.shape), len(other.memlet.shape)))))
+    pairs = list(zip(one.memlet.subset, other.memlet.subset, strict=True))
+    distinct = {scope.symbol for scope, relation in scopes if relation in ("<", ">", "!=")}
+    same = {scope.symbol for scope, relation in scopes if relation == "="}
+    for left, right in pairs:
+        varying = left.symbols & local - same
+        if left.terms == right.terms and not varying and left.offset != right.offset:
+            return False
+        if left is right and len(varying) == 1 and varying <= distinct:
+            slope = left.coefficient(*varying)
+            if slope is not None and slope.is_constant:
+                return False
+    if not pairs:
+        return True
+    system = System()
+    primed = {name: symbol(name + "'") for name in local}
+    for access, renaming in ((one, {}), (other, primed)):
+        for name, start, stop in _ranges(access, scopes):
+            value = renaming.get(name) or symbol(name)
+            system.relate(start.substitute(renaming), "<=", value)
+            system.relate(value, "<", stop.substitute(renaming))
+    for scope, relation in scopes:
+        if relation != "*":
+            system.relate(symbol(scope.symbol), relation, primed[scope.symbol])
+    for left, right in pairs:
+        system.relate(left, "=", right.substitute(primed))
+    return not system.is_empty()
+
+
+def _ranges(access: Access, scopes: Sequence[tuple[Counted, Relation]]) -> Iterator[tuple[str, Index, Index]]:
+    yield from ((scope.symbol, scope.start, scope.stop) for scope, _ in scopes)
+    yield from access.ranges
+    yield from ((axis_name(k), Index((), 0), extent) for k, extent in enumerate(access.memlet.shape))

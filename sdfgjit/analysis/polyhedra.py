@@ -1,0 +1,115 @@
+"""Integer constraints, answered by isl. Whatever is not affine becomes an unknown, which only widens a set."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import islpy as isl
+
+from sdfgjit.ir.expr import FALSE, TRUE, Expr, Operation, index_of
+from sdfgjit.ir.index import Function, Index, Monomial, as_index, monomial_symbols
+
+_RELATIONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=", "not_equal": "!="}
+_NEGATIONS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!=", "!=": "="}
+_OPERATION_BUDGET = 300_000
+# A polyhedron is split in two for each minimum or maximum in it.
+_MOST_EXTREMES = 8
+
+_local = threading.local()
+
+
+class System:
+    """A conjunction of constraints over the integers."""
+
+    def __init__(self) -> None:
+        self._variables: dict[Monomial, str] = {}
+        self._constraints: list[str] = []
+        self._extremes = 0
+
+    @property
+    def monomials(self) -> list[Monomial]:
+        """What each variable so far stands for."""
+        return list(self._variables)
+
+    def relate(self, left: Index | int, relation: str, right: Index | int) -> None:
+        self._constraints.append(f"{self._affine(as_index(left))} {relation} {self._affine(as_index(right))}")
+
+    def require(self, condition: Expr, holds: bool = True) -> None:
+        self._constraints.append(self._formula(condition, holds))
+
+    def is_empty(self) -> bool:
+        """False also stands for "cannot tell"."""
+        return _is_empty(f"{{ [{', '.join(self._variables.values())}] : {self._text()} }}")
+
+    def projection(self, is_kept: Callable[[str], bool]) -> list[list[Index]] | None:
+        """A superset of the solutions, over the kept symbols alone: a union of conjunctions of `index >= 0`."""
+        kept = {m: name for m, name in self._variables.items() if all(map(is_kept, monomial_symbols(m)))}
+        dropped = [name for monomial, name in self._variables.items() if monomial not in kept]
+        text = f"[{', '.join(kept.values())}] -> {{ [{', '.join(dropped)}] : {self._text()} }}"
+        try:
+            pieces = _parse(text).params().remove_divs().get_basic_sets()
+            return [list(_inequalities(piece, kept)) for piece in pieces]
+        except isl.Error:
+            return None
+
+    def _text(self) -> str:
+        return " and ".join(self._constraints) or "true"
+
+    def _formula(self, condition: Expr, holds: bool) -> str:
+        if condition in (TRUE, FALSE):
+            return "true" if (condition is TRUE) == holds else "false"
+        if isinstance(condition, Operation):
+            if condition.name == "logical_not":
+                return self._formula(condition.operands[0], not holds)
+            if condition.name in ("logical_and", "logical_or"):
+                joint = " and " if (condition.name == "logical_and") == holds else " or "
+                return f"({joint.join(self._formula(operand, holds) for operand in condition.operands)})"
+            if condition.name in _RELATIONS:
+                left, right = map(index_of, condition.operands)
+                if left and right:
+                    relation = _RELATIONS[condition.name]
+                    return f"{self._affine(left)} {relation if holds else _NEGATIONS[relation]} {self._affine(right)}"
+        return "true"
+
+    def _affine(self, index: Index) -> str:
+        return " + ".join([*(f"{c}*{self._term(monomial)}" for monomial, c in index.terms), str(index.offset)])
+
+    def _term(self, monomial: Monomial) -> str:
+        match monomial:
+            case (Function(name="floordiv") as division,) if division.right.is_constant:
+                return f"floor(({self._affine(division.left)})/{division.right.offset})"
+            case (Function(name="min" | "max") as extreme,) if self._extremes < _MOST_EXTREMES:
+                self._extremes += 1
+                return f"({extreme.name}({self._affine(extreme.left)}, {self._affine(extreme.right)}))"
+        return self._variables.setdefault(monomial, f"x{len(self._variables)}")
+
+
+def _parse(text: str) -> Any:
+    # An isl context serves one thread.
+    if not hasattr(_local, "context"):
+        _local.context = isl.Context()
+        _local.context.set_max_operations(_OPERATION_BUDGET)
+    _local.context.reset_operations()
+    return isl.Set(text, _local.context)
+
+
+@lru_cache(maxsize=4096)
+def _is_empty(text: str) -> bool:
+    try:
+        return bool(_parse(text).is_empty())
+    except isl.Error:  # Over budget.
+        return False
+
+
+def _inequalities(piece: Any, variables: dict[Monomial, str]) -> Iterator[Index]:
+    for constraint in piece.get_constraints():
+        coefficients = {name: int(value.to_python()) for name, value in constraint.get_coefficients_by_name().items()}
+        index = as_index(coefficients.get(1, 0))
+        for monomial, name in variables.items():
+            index += Index(((monomial, 1),), 0) * coefficients.get(name, 0)
+        yield index
+        if constraint.is_equality():
+            yield -index

@@ -1,0 +1,97 @@
+"""Memlet propagation: what crosses the border of a scope, derived from the accesses inside it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+
+from sdfgjit.analysis.accesses import Access, Range, accesses
+from sdfgjit.ir.data import Data
+from sdfgjit.ir.index import ZERO, Function, Index, maximum, minimum
+from sdfgjit.ir.memlet import Memlet, axes, axis_name
+from sdfgjit.ir.nodes import Node
+
+
+@dataclass(frozen=True)
+class Movement:
+    """A box that covers the accesses to one container, and how many there are.
+
+    The volume is an upper bound where ranges depend on each other, and only an estimate if `dynamic`.
+    """
+
+    memlet: Memlet
+    volume: Index
+    wcr: str | None
+    dynamic: bool
+
+
+def bound(index: Index, ranges: Iterable[Range], upper: bool, unknown: frozenset[str] = frozenset()) -> Index | None:
+    """An inclusive bound on `index` over nested ranges, outermost first, that uses none of the `unknown` symbols."""
+    for name, start, stop in reversed(list(ranges)):
+        if name in index.symbols:
+            rising = _is_rising(index, name)
+            if rising is None:
+                return _through_extremes(index, ranges, upper, unknown)
+            index = index.substitute({name: stop - 1 if rising == upper else start})
+    return index if index.symbols.isdisjoint(unknown) else None
+
+
+def propagate(node: Node, data: Mapping[str, Data], is_write: bool) -> dict[str, Movement]:
+    """The node's reads or writes, by container."""
+    grouped: dict[str, list[Access]] = {}
+    for access in accesses(node):
+        if access.is_write == is_write:
+            grouped.setdefault(access.memlet.container, []).append(access)
+    return {name: _movement(group, data[name], node.defines) for name, group in grouped.items()}
+
+
+def box(access: Access, unknown: frozenset[str]) -> list[tuple[Index | None, Index | None]]:
+    """The lowest and highest index in each dimension."""
+    ranges = [*access.ranges, *(Range(axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))]
+    return [(bound(i, ranges, False, unknown), bound(i, ranges, True, unknown)) for i in access.memlet.subset]
+
+
+def _movement(group: list[Access], data: Data, unknown: frozenset[str]) -> Movement:
+    boxes = [box(access, unknown) for access in group]
+    lows = [reduce(minimum, (each[k][0] or ZERO for each in boxes)) for k in range(len(data.shape))]
+    highs = [reduce(maximum, (each[k][1] or extent - 1 for each in boxes)) for k, extent in enumerate(data.shape)]
+    subset = tuple(low + axis for low, axis in zip(lows, axes(len(lows)), strict=True))
+    shape = tuple(high - low + 1 for low, high in zip(lows, highs, strict=True))
+    volume, dynamic = ZERO, any(access.dynamic for access in group)
+    for access in group:
+        count = access.memlet.volume
+        for depth, (_, start, stop) in enumerate(access.ranges):
+            trips = bound(stop - start, access.ranges[:depth], True, unknown)
+            count, dynamic = count * (trips or 1), dynamic or trips is None
+        volume += count
+    wcr = group[0].wcr if all(access.wcr == group[0].wcr for access in group) else None
+    return Movement(Memlet(group[0].memlet.container, subset, shape), volume, wcr, dynamic)
+
+
+def _is_rising(index: Index, name: str) -> bool | None:
+    """Whether the index never falls (True) or never rises (False) with the symbol; None if neither is evident."""
+    directions: set[bool | None] = set()
+    for monomial, coefficient in index.terms:
+        if name not in Index(((monomial, 1),), 0).symbols:
+            continue
+        inner: set[bool | None] = {None}
+        match monomial:
+            case (str(),):
+                inner = {True}
+            case (Function() as function,) if function.name != "floordiv" or function.right.is_constant:
+                inner = {_is_rising(side, name) for side in (function.left, function.right) if name in side.symbols}
+        directions |= {None if rising is None else rising == (coefficient > 0) for rising in inner}
+    return directions.pop() if len(directions) == 1 else None
+
+
+def _through_extremes(index: Index, ranges: Iterable[Range], upper: bool, unknown: frozenset[str]) -> Index | None:
+    """A bound from one side of a minimum or maximum, as in `min(i + 8, N) - i <= 8`."""
+    for monomial, coefficient in index.terms:
+        match monomial:
+            case (Function() as function,) if function.name == ("min" if upper == (coefficient > 0) else "max"):
+                rest = index - Index(((monomial, coefficient),), 0)
+                found = [
+                    bound(rest + side * coefficient, ranges, upper, unknown) for side in (function.left, function.right)
+                ]
+                if known := [each for each in found if each is not None]:
+                    return min(known, key=lambda each: len(each.terms))
+    return None

@@ -1,0 +1,104 @@
+"""The validator: scoping, types, and maps whose iterations plainly race."""
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.dependence import private_to
+from sdfgjit.errors import InvalidSDFG
+from sdfgjit.ir import nodes, operations
+from sdfgjit.ir.data import Scalar
+from sdfgjit.ir.expr import BOOL, INT64, Expr, Operation, Read
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.printer import format_node
+from sdfgjit.ir.sdfg import SDFG, THREADS
+
+DATAFLOW = (nodes.Tasklet, nodes.Map, nodes.Check, LibraryNode)
+
+
+def validate(sdfg: SDFG) -> None:
+    """Raise `InvalidSDFG`, naming the node, at the first broken rule."""
+    _Validator(sdfg).body(sdfg.prologue + sdfg.body, {THREADS, *sdfg.parameters, *sdfg.arguments})
+
+
+class _Validator:
+    def __init__(self, sdfg: SDFG) -> None:
+        self.data = sdfg.data
+        self.scalars = {name for name, data in self.data.items() if isinstance(data, Scalar)}
+        # A reference that carries a value out of a branch or loop is bound in there.
+        self.carriers = {node.container for node in nodes.walk(sdfg.body) if isinstance(node, nodes.Bind)}
+
+    def body(self, body: nodes.Body, outer: set[str]) -> None:
+        known = set(outer)
+        for node in body:
+            if isinstance(node, (nodes.Alloc, nodes.Bind)):
+                known.add(node.container)
+            if fault := self._fault(node, known):
+                raise InvalidSDFG(f"{fault}, in `{format_node(node)}`" + (f" from {node.line}" if node.line else ""))
+            if isinstance(node, nodes.Assign):
+                known.add(node.symbol)
+            inner = known | {node.symbol} if isinstance(node, nodes.Counted) else known
+            for nested in node.bodies:
+                self.body(nested, inner | {node.label} if isinstance(node, nodes.Block) else inner)
+
+    def _fault(self, node: nodes.Node, known: set[str]) -> str | None:
+        for part in node.parts:
+            if unknown := part.symbols - known:
+                return f"the symbol {min(unknown)} is not defined"
+            if isinstance(part, Expr) and (fault := self._expression_fault(part)):
+                return fault
+        if not isinstance(node, nodes.Free):
+            for memlet in node.inputs + node.outputs:
+                if fault := self._memlet_fault(memlet, known):
+                    return fault
+        match node:
+            case nodes.Tasklet() if node.output.shape:
+                return "a tasklet stores one element"
+            case nodes.Tasklet() if node.value.dtype != self.data[node.output.container].dtype:
+                return f"a {node.value.dtype} is stored into {self.data[node.output.container].dtype}"
+            case nodes.Tasklet() if node.wcr and node.wcr not in operations.REDUCTIONS:
+                return f"{node.wcr} does not resolve write conflicts"
+            case nodes.Assign() if node.value.dtype != INT64:
+                return "a symbol is an int64"
+            case nodes.Check() | nodes.Branch() if node.condition.dtype != BOOL:
+                return "a condition is a bool"
+            case nodes.Break() if node.label not in known:
+                return f"no block {node.label} encloses this"
+            case nodes.State() if not all(isinstance(member, DATAFLOW) for member in node.body):
+                return "a state holds only dataflow nodes"
+            case nodes.Map():
+                return self._map_fault(node)
+        return None
+
+    def _expression_fault(self, expr: Expr) -> str | None:
+        for part in expr.walk():
+            if isinstance(part, Operation) and part.name not in operations.OPERATIONS:
+                return f"the operation {part.name} is unknown"
+            if isinstance(part, Read) and (data := self.data.get(part.memlet.container)):
+                if part.dtype != data.dtype or part.memlet.shape:
+                    return f"{part.memlet} is not one {part.dtype}"
+        return None
+
+    def _memlet_fault(self, memlet: Memlet, known: set[str]) -> str | None:
+        name = memlet.container
+        if name not in known and name not in self.scalars and name not in self.carriers:
+            return f"the container {name} is not allocated"
+        if len(memlet.subset) != len(self.data[name].shape):
+            return f"{memlet} does not have {len(self.data[name].shape)} dimensions"
+        for index, extent in zip(memlet.subset, self.data[name].shape, strict=True):
+            if index.terms == extent.terms and index.offset > extent.offset:
+                return f"{memlet} is out of range"
+        return None
+
+    def _map_fault(self, node: nodes.Map) -> str | None:
+        if node.jumps or node.contains(nodes.Bind):
+            return "a map can neither be left early nor bind a reference"
+        if node.extent.is_constant and node.extent.offset <= 1:
+            return None
+        private = private_to(node.body, self.scalars)
+        for memlet, is_write, wcr, _, dynamic in accesses_in(node.body):
+            if (
+                is_write
+                and not (wcr or dynamic or memlet.container in private)
+                and node.defines.isdisjoint(memlet.symbols)
+            ):
+                return f"all iterations write {memlet}"
+        return None

@@ -1,0 +1,1 @@
+"""The CPU target: LLVM lowering and the native runtime."""

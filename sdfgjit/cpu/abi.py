@@ -1,0 +1,21 @@
+"""How Python and a compiled program exchange values: `status = entry(inputs, outputs)`, two arrays of 8-byte words.
+
+inputs   the thread count; then each argument: an array as its object's address, a scalar in two words.
+outputs  whether an argument was written; then the values of the `Return` or the failure, in order. A scalar takes
+         two words. An array takes its owner, its address, its shape and its strides in bytes.
+status   the `Return.exit` reached, or for the failure with index k, -1 - k.
+"""
+
+from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.memlet import Memlet
+
+ENTRY = "entry"
+SCALAR_WORDS = 2
+# Byte offsets in NumPy's array object, fixed by its ABI.
+ARRAY_DATA, ARRAY_SHAPE, ARRAY_STRIDES = 16, 32, 40
+# An owner below this is not a buffer but 1 + the position of an argument.
+FIRST_BUFFER = 65536
+
+
+def words(value: Expr | Memlet) -> int:
+    return SCALAR_WORDS if isinstance(value, Expr) else 2 + 2 * len(value.shape)

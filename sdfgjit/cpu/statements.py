@@ -1,0 +1,292 @@
+"""Translates nodes into one LLVM function. It makes no decisions: schedules and storage are in the SDFG."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.cpu import abi
+from sdfgjit.cpu.scalar import ScalarLowering, Value
+from sdfgjit.cpu.values import Storage, Values
+from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
+from sdfgjit.errors import InvalidSDFG
+from sdfgjit.ir import data as descriptors
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.index import ONE, Index, maximum, product
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.sdfg import SDFG
+
+ROUTINE_PREFIX = "sdfgjit.routine."
+_OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
+
+
+@dataclass
+class Unit:
+    """What the functions of one program share."""
+
+    sdfg: SDFG
+    scalars: ScalarLowering
+    attributes: str
+    run_on_threads: Callable[[Function, nodes.Map], None]
+    module: ModuleWriter = field(default_factory=ModuleWriter)
+    failures: list[tuple[nodes.Failure, nodes.Node | None]] = field(default_factory=list)
+    routines: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.aliases = Aliases(self.sdfg)
+        self.arrays = {name for name, data in self.sdfg.data.items() if not isinstance(data, descriptors.Scalar)}
+        self._root = self.module.metadata('!{!"containers"}')
+        self._classes: dict[str, str] = {}
+        self._representatives = self.aliases.classes()
+
+    def alias_class(self, container: str) -> str:
+        """Tells LLVM, as a type of its own, that a container overlaps no other outside its class."""
+        name = self._representatives.get(container, container)
+        if name not in self._classes:
+            kind = self.module.metadata(f'!{{!"class {len(self._classes)}", {self._root}, i64 0}}')
+            self._classes[name] = ", !tbaa " + self.module.metadata(f"!{{{kind}, {kind}, i64 0}}")
+        return self._classes[name]
+
+
+class Function:
+    """Every path ends at the label `exit`, with the outcome in the slot `status`."""
+
+    def __init__(self, unit: Unit, header: str, is_task: bool = False) -> None:
+        self.unit, self.is_task = unit, is_task
+        self.out = FunctionWriter(unit.module, f"{header} {unit.attributes}")
+        self.values = Values(self.out, unit.scalars)
+        self.status = self.out.slot("i64", "0")
+        self.outputs = "%outputs"
+        self.shared_status = self.stored_flag = ""
+        self._owners: list[str] = []
+        self._labels: dict[str, str] = {}
+        self._groups: list[str] = []
+
+    def declare(self, name: str, data: descriptors.Data, owns: bool = False) -> Storage:
+        known = self.values.storage.get(name)
+        slots, owner = (
+            (known.slots, known.owner) if known else ([self.out.slot("ptr", "null")], self.out.slot("ptr", "null"))
+        )
+        if owns and owner not in self._owners:
+            self._owners.append(owner)
+        self.values.storage[name] = Storage(data, slots, owner, self.unit.alias_class(name))
+        return self.values.storage[name]
+
+    def leave(self, status: str | int) -> None:
+        self.out.do(f"store i64 {status}, ptr {self.status}")
+        self.out.jump("exit")
+
+    def release_all(self) -> None:
+        self.out.enter("exit")
+        for owner in self._owners:
+            self._release(owner)
+
+    def require(self, condition: str, failure: nodes.Failure, node: nodes.Node | None = None) -> None:
+        fail, fine = self.out.label("fail"), self.out.label("fine")
+        self.out.do(f'br i1 {condition}, label %{fine}, label %{fail}, !prof !{{!"branch_weights", i32 2000, i32 1}}')
+        self.out.start(fail)
+        with self.values.scope():
+            self._fail(failure, node)
+        self.out.enter(fine)
+
+    def body(self, body: nodes.Body) -> None:
+        for node in body:
+            self._node(node)
+
+    def _nested(self, body: nodes.Body) -> None:
+        with self.values.scope():
+            self.body(body)
+
+    def _node(self, node: nodes.Node) -> None:
+        out, values = self.out, self.values
+        if isinstance(node, (nodes.Tasklet, nodes.Map, LibraryNode)):
+            self._note_visible_store(node)
+        match node:
+            case nodes.Tasklet():
+                value = values.expr(node.value)
+                if node.wcr:
+                    value = self.unit.scalars.reduce(out, node.wcr, values.load(node.output), value)
+                values.store(node.output, value)
+            case nodes.Assign():
+                values.symbols[node.symbol] = values.expr(node.value).parts[0]
+            case nodes.Check():
+                self.require(values.expr(node.condition).parts[0], node.failure, node)
+            case nodes.Raise():
+                self._fail(node.failure, node)
+            case nodes.Map(parallel=True):
+                self.unit.run_on_threads(self, node)
+            case nodes.Counted():
+                self._counted(node)
+            case nodes.State():
+                self.body(node.body)
+            case nodes.While():
+                out.enter(top := out.label("while"))
+                self._nested(node.body)
+                out.jump(top)
+            case nodes.Branch():
+                then, otherwise, after = out.label("then"), out.label("else"), out.label("after")
+                out.do(f"br i1 {values.expr(node.condition).parts[0]}, label %{then}, label %{otherwise}")
+                for label, arm in ((then, node.then), (otherwise, node.otherwise)):
+                    out.start(label)
+                    self._nested(arm)
+                    out.do(f"br label %{after}")
+                out.start(after)
+            case nodes.Block():
+                end = self._labels[node.label] = out.label("end")
+                self._nested(node.body)
+                out.enter(end)
+            case nodes.Break():
+                out.jump(self._labels[node.label])
+            case nodes.Return():
+                self._write_outputs(node.values)
+                self.leave(node.exit)
+            case nodes.Alloc():
+                self._allocate(node)
+            case nodes.Bind():
+                self._bind(node)
+            case nodes.Free():
+                self._release(owner := values.storage[node.container].owner)
+                out.do(f"store ptr null, ptr {owner}")
+            case LibraryNode():
+                self._call(node)
+            case _:
+                raise InvalidSDFG(f"unknown node {type(node).__name__}")
+
+    def _note_visible_store(self, node: nodes.Node) -> None:
+        if self.stored_flag and not self._groups and self.unit.aliases.written_arguments((node,)):
+            self.out.do(f"store i64 1, ptr {self.stored_flag}")
+
+    def _counted(self, node: nodes.Counted) -> None:
+        out, values = self.out, self.values
+        start, stop = values.index(node.start, "nsw"), values.index(node.stop, "nsw")
+        before, top, latch, after = (out.label(hint) for hint in ("before", "loop", "latch", "after"))
+        out.enter(before)
+        out.do(f"br i1 {out.value(f'icmp slt i64 {start}, {stop}')}, label %{top}, label %{after}")
+        out.start(top)
+        counter = values.symbols[node.symbol] = out.value(f"phi i64 [{start}, %{before}], [%{latch}.next, %{latch}]")
+        hints = []
+        groups = self._groups
+        with values.scope():
+            if _has_independent_accesses(node, self.unit.arrays):
+                self._groups = [*groups, self.unit.module.metadata("distinct !{}")]
+                hints.append(f'!{{!"llvm.loop.parallel_accesses", {self._groups[-1]}}}')
+                values.access_groups = ", !llvm.access.group " + self.unit.module.metadata(
+                    f"!{{{', '.join(self._groups)}}}"
+                )
+            self.body(node.body)
+        self._groups = groups
+        if not (node.extent.is_constant and node.extent.offset <= 32):
+            # The vectorizer interleaves where that pays; more unrolling only costs compile time.
+            hints.append('!{!"llvm.loop.unroll.disable"}')
+        out.enter(latch)
+        out.do(f"%{latch}.next = add nsw i64 {counter}, 1")
+        loop = self.unit.module.metadata(f"distinct !{{{', '.join(['!self', *hints])}}}")
+        out.do(
+            f"br i1 {out.value(f'icmp slt i64 %{latch}.next, {stop}')}, label %{top}, label %{after}, !llvm.loop {loop}"
+        )
+        out.start(after)
+
+    def _fail(self, failure: nodes.Failure, node: nodes.Node | None) -> None:
+        self.unit.failures.append((failure, node))
+        status = -len(self.unit.failures)
+        if self.is_task:
+            # Only the first task to fail reports.
+            swap = self.out.value(f"cmpxchg ptr {self.shared_status}, i64 0, i64 {status} monotonic monotonic")
+            with self.out.when(self.out.value(f"extractvalue {{i64, i1}} {swap}, 1")), self.values.scope():
+                self._write_outputs(failure.values)
+        else:
+            self._write_outputs(failure.values)
+        self.leave(status)
+
+    def _write_outputs(self, results: tuple[Expr | Memlet, ...]) -> None:
+        out, values, position = self.out, self.values, 1
+        for result in results:
+            if isinstance(result, Expr):
+                values.store_to(values.word(self.outputs, position), values.expr(result))
+            else:
+                storage = values.storage[result.container]
+                owner = out.value(f"load ptr, ptr {storage.owner}")
+                out.do(f"call void @sdfgjit_retain(ptr {owner})")
+                strides = (stride * storage.data.dtype.itemsize for stride in result.strides(storage.data.strides))
+                words = [f"ptr {owner}", f"ptr {values.address(result.first(), '')}"]
+                words += [f"i64 {values.index(index)}" for index in (*result.shape, *strides)]
+                for offset, word in enumerate(words, position):
+                    out.do(f"store {word}, ptr {values.word(self.outputs, offset)}")
+            position += abi.words(result)
+
+    def _allocate(self, node: nodes.Alloc) -> None:
+        out, data = self.out, node.data
+        is_on_stack = data.storage is descriptors.Storage.STACK
+        storage = self.declare(node.container, data, owns=not is_on_stack)
+        if is_on_stack:
+            buffer = out.slot(f"[{product(data.shape).offset * data.dtype.itemsize} x i8]", align=64)
+        else:
+            size = str(data.dtype.itemsize)
+            for extent in data.shape:
+                size = out.value(
+                    f"call i64 @llvm.smul.fix.sat.i64(i64 {size}, i64 {self.values.index(maximum(extent, 0))}, i32 0)"
+                )
+            old = out.value(f"load ptr, ptr {storage.owner}")
+            buffer = out.value(f"call ptr @sdfgjit_allocate(ptr {old}, i64 {size})")
+            out.do(f"store ptr {buffer}, ptr {storage.owner}")
+            self.require(out.value(f"icmp ne ptr {buffer}, null"), _OUT_OF_MEMORY, node)
+        out.do(f"store ptr {buffer}, ptr {storage.slots[0]}")
+
+    def _bind(self, node: nodes.Bind) -> None:
+        out, name = self.out, node.source.container
+        source = self.values.storage.get(name) or self.declare(name, self.unit.sdfg.data[name], owns=True)
+        pointer, owner = self.values.address(node.source, ""), out.value(f"load ptr, ptr {source.owner}")
+        storage = self.declare(node.container, node.data, owns=True)
+        out.do(f"call void @sdfgjit_retain(ptr {owner})")
+        self._release(storage.owner)
+        out.do(f"store ptr {owner}, ptr {storage.owner}")
+        out.do(f"store ptr {pointer}, ptr {storage.slots[0]}")
+
+    def _release(self, owner: str) -> None:
+        self.out.do(f"call void @sdfgjit_release(ptr {self.out.value(f'load ptr, ptr {owner}')})")
+
+    def _call(self, node: LibraryNode) -> None:
+        found = node.routine({name: storage.data for name, storage in self.values.storage.items()})
+        if found is None:
+            raise InvalidSDFG(f"{type(node).__name__} has no routine for these operands, and was not expanded")
+        name, arguments = found[1]
+        pointers = ", ".join(f"ptr {self._by_address(argument)}" for argument in arguments)
+        self.unit.routines.add(name)
+        self.unit.module.declare(
+            f"declare void @{ROUTINE_PREFIX}{name}({', '.join(['ptr'] * len(arguments))}) nounwind"
+        )
+        self.out.do(f"call void @{ROUTINE_PREFIX}{name}({pointers})")
+
+    def _by_address(self, argument: str | Index | Expr | Memlet) -> str:
+        if isinstance(argument, Memlet):
+            return self.values.address(argument, "")
+        if isinstance(argument, str):
+            return self.out.slot("i8", str(ord(argument)))
+        if isinstance(argument, Index):
+            value = Value(np.dtype(np.int32), (self.out.value(f"trunc i64 {self.values.index(argument)} to i32"),))
+        else:
+            value = self.values.expr(argument)
+        self.values.store_to(slot := self.out.slot("[2 x double]"), value)
+        return slot
+
+
+def _has_independent_accesses(node: nodes.Counted, arrays: Container[str]) -> bool:
+    """Whether no two iterations touch one element of memory, even through a WCR or a private array."""
+    if not isinstance(node, nodes.Map) or node.contains(nodes.Alloc, LibraryNode):
+        return False
+    resolved = {access.memlet for access in accesses(node) if access.wcr and access.memlet.container in arrays}
+    if len({memlet.container for memlet in resolved}) < len(resolved):
+        return False
+    return all(
+        any(
+            index.symbols & node.defines == {node.symbol} and index.coefficient(node.symbol) is ONE
+            for index in memlet.subset
+        )
+        for memlet in resolved
+    )

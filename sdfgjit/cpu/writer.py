@@ -1,0 +1,80 @@
+"""Writing LLVM IR as text, which is several times faster than building it as objects."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+
+
+class ModuleWriter:
+    def __init__(self) -> None:
+        self.definitions: list[str] = []
+        self._declarations: dict[str, None] = {}
+        self._metadata: list[str] = []
+
+    def declare(self, line: str) -> None:
+        """Add a top-level line or definition, once however often it is asked for."""
+        self._declarations[line] = None
+
+    def metadata(self, text: str) -> str:
+        """Add a metadata node and return its name; `!self` in the text stands for the node."""
+        name = f"!{len(self._metadata)}"
+        self._metadata.append(f"{name} = {text.replace('!self', name)}")
+        return name
+
+    def text(self) -> str:
+        return "\n".join([*self.definitions, *self._declarations, *self._metadata, ""])
+
+
+class FunctionWriter:
+    """Appends instructions to the current block of one function."""
+
+    def __init__(self, module: ModuleWriter, header: str) -> None:
+        self.module = module
+        self._header = header
+        self._entry: list[str] = []
+        self._lines: list[str] = []
+        self._numbers = count()
+
+    def value(self, instruction: str) -> str:
+        """Append an instruction and return the name of its result."""
+        name = f"%v{next(self._numbers)}"
+        self._lines.append(f"  {name} = {instruction}")
+        return name
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(f"  {instruction}")
+
+    def slot(self, type_: str, initial: str | None = None, align: int = 8) -> str:
+        """A stack slot, made on entry to the function."""
+        name = f"%s{next(self._numbers)}"
+        self._entry.append(f"  {name} = alloca {type_}, align {align}")
+        if initial is not None:
+            self._entry.append(f"  store {type_} {initial}, ptr {name}")
+        return name
+
+    def label(self, hint: str) -> str:
+        return f"{hint}{next(self._numbers)}"
+
+    def start(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+
+    def jump(self, label: str) -> None:
+        """Leave the block. What is written next is unreachable until a label starts."""
+        self.do(f"br label %{label}")
+        self.start(self.label("unreachable"))
+
+    def enter(self, label: str) -> None:
+        """Fall through into a new block."""
+        self.do(f"br label %{label}")
+        self.start(label)
+
+    @contextmanager
+    def when(self, condition: str) -> Iterator[None]:
+        then, after = self.label("then"), self.label("after")
+        self.do(f"br i1 {condition}, label %{then}, label %{after}")
+        self.start(then)
+        yield
+        self.enter(after)
+
+    def finish(self) -> None:
+        self.module.definitions.append("\n".join([f"{self._header} {{", "entry:", *self._entry, *self._lines, "}"]))

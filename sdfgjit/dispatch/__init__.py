@@ -1,0 +1,1 @@
+"""The decorator, its specializations, and the fallback to Python."""

@@ -1,0 +1,41 @@
+"""What the compiler raises and warns of."""
+
+import linecache
+from typing import NamedTuple
+
+
+class SourceLine(NamedTuple):
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.number).strip()
+
+
+class UnsupportedError(Exception):
+    """The function uses something that cannot be compiled."""
+
+    def __init__(self, reason: str, remedy: str, line: SourceLine | None = None) -> None:
+        super().__init__(reason, remedy, line)
+        self.reason, self.remedy, self.line = reason, remedy, line
+
+    def __str__(self) -> str:
+        place = f"{self.line}: " if self.line else ""
+        excerpt = f"\n    {self.line.text}" if self.line and self.line.text else ""
+        return f"{place}cannot compile: {self.reason}{excerpt}\nRemedy: {self.remedy}"
+
+
+class FallbackWarning(UserWarning):
+    """The function could not be compiled, and runs as plain Python."""
+
+
+class CompilerBug(Exception):
+    """A fault in sdfgjit, not in the user's program."""
+
+
+class InvalidSDFG(Exception):
+    """A graph breaks a rule of the IR."""

@@ -1,0 +1,1 @@
+"""The tracer: an abstract interpreter over a function's syntax tree, which builds an SDFG."""

@@ -1,0 +1,321 @@
+"""Accumulates the SDFG of a trace, and keeps what is known at the point being traced."""
+
+from __future__ import annotations
+
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.frontend.facts import INT64_RANGE, Facts, dtype_range
+from sdfgjit.frontend.values import ArrayValue, TracedDict, TracedList, Value, ranks_of
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Array, DType, Reference
+from sdfgjit.ir.expr import FALSE, INT64, TRUE, Expr, Operation, Read, at_most, cast, evaluate, index_of, index_value
+from sdfgjit.ir.index import ONE, ZERO, Index, Interval
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.names import Names
+from sdfgjit.ir.nodes import Failure, Outcome
+
+# Statements under construction: nodes, scopes, and nested drafts that are spliced in and may still grow.
+Draft = list[Any]
+# In `general`: checks on the arguments alone have failed before, so they stay where the program makes them.
+CHECKS_IN_PLACE = "checks in place"
+_MOST_NODES = 100_000
+
+
+class Unreachable(Exception):
+    """The path being traced has ended in a jump or an exception."""
+
+
+class CertainException(Exception):
+    """With these arguments the function raises, so plain Python may as well do it."""
+
+
+@dataclass
+class Scope:
+    node: nodes.Node
+    drafts: tuple[Draft, ...]
+
+
+class Builder:
+    def __init__(self, general: Collection[object]) -> None:
+        self.general = general
+        self.names = Names()
+        self.facts = Facts(self._guard, general)
+        self.line: SourceLine | None = None
+        self.prologue: list[nodes.Node] = []
+        self.draft: Draft = []
+        # The scalars that the arguments determine, with their values in the call being traced.
+        self.fixed_scalars: dict[str, Any] = {}
+        # The other containers that each may share memory with.
+        self.partners: defaultdict[str, set[str]] = defaultdict(set)
+        # Arrays of the current statement that are still expressions.
+        self.pending: WeakValueDictionary[int, ArrayValue] = WeakValueDictionary()
+        # Changes whenever an array may have changed.
+        self.epoch = 0
+        self.layout_is_guessed = False
+        self.open_jumps = 0
+        self._has_returned = False
+        self._root = self._scope = object()
+        self._hoisted: dict[object, Any] = {}
+        self._computed: dict[object, Any] = {}
+        self._size = 0
+
+    @property
+    def region(self) -> object:
+        """Equal at two points only if the second runs exactly once for each run of the first."""
+        return self._scope, self.open_jumps
+
+    def emit(self, node: nodes.Node, *drafts: Draft) -> None:
+        self._size += 1
+        if self._size > _MOST_NODES:
+            raise UnsupportedError(f"a program of over {_MOST_NODES} operations", "compile its parts separately")
+        node = replace(node, line=self.line)
+        self._has_returned |= isinstance(node, nodes.Return)
+        self.draft.append(Scope(node, drafts) if drafts else node)
+
+    def reserve(self) -> Draft:
+        """A place for statements that are decided later."""
+        self.draft.append(place := [])
+        return place
+
+    @contextmanager
+    def into(self, draft: Draft, *facts: Expr) -> Iterator[Draft]:
+        """Write to another draft. What is learnt and computed there is forgotten afterwards."""
+        saved = self.draft, self.facts.context, self._computed
+        self.draft, self._computed = draft, dict(self._computed)
+        for fact in facts:
+            self.facts.learn(fact)
+        try:
+            yield draft
+        finally:
+            self.draft, self.facts.context, self._computed = saved
+
+    @contextmanager
+    def control_flow(self, *facts: Expr) -> Iterator[Draft]:
+        """Trace user code that runs any number of times."""
+        outer, self._scope = self._scope, object()
+        self.epoch += 1
+        try:
+            with self.into([], *facts) as draft:
+                yield draft
+        finally:
+            self._scope = outer
+            self.epoch += 1
+
+    def snapshot(self) -> tuple[tuple[Expr, ...], dict[object, Any]]:
+        return self.facts.context, dict(self._computed)
+
+    def restore(self, snapshot: tuple[tuple[Expr, ...], dict[object, Any]]) -> None:
+        """Forget what was learnt since the snapshot, because a jump may have skipped it."""
+        self.facts.context, self._computed = snapshot
+        self.epoch += 1
+
+    @contextmanager
+    def nest(
+        self, shape: Sequence[Index], order: Sequence[int] | None = None, kind: type[nodes.Counted] = nodes.Map
+    ) -> Iterator[list[Index]]:
+        """Maps or loops over `shape`, the first axis of `order` outermost; gives the position."""
+        axes = [axis for axis in (range(len(shape)) if order is None else order) if shape[axis] is not ONE]
+        position = [ZERO] * len(shape)
+        for axis in axes:
+            position[axis] = self.counter("i", ZERO, shape[axis])
+        with self.into([]) as draft:
+            yield position
+        for axis in reversed(axes):
+            draft = [Scope(kind(str(position[axis]), ZERO, shape[axis], (), line=self.line), (draft,))]
+        self.draft.extend(draft)
+
+    @contextmanager
+    def when(self, condition: Expr) -> Iterator[None]:
+        with self.into([]) as draft:
+            yield
+        if condition is TRUE:
+            self.draft.extend(draft)
+        else:
+            self.emit(nodes.Branch(condition, ()), draft, [])
+
+    def counter(self, hint: str, start: Index, stop: Index) -> Index:
+        low, high = self.facts.interval(start)[0], self.facts.interval(stop)[1] - 1
+        return self.facts.declare(
+            self.names.fresh(hint), (max(low, INT64_RANGE[0]), min(max(low, high), INT64_RANGE[1]))
+        )
+
+    # Scalars
+
+    def is_fixed(self, expr: Expr) -> bool:
+        """Whether the arguments alone determine the expression."""
+        return self.facts.is_parametric(expr.symbols) and all(m.container in self.fixed_scalars for m in expr.reads)
+
+    def load(self, expr: Expr, hint: str = "value") -> Expr:
+        """The present value of an expression over things that change."""
+        return Read(expr.dtype, self.variable(expr, hint))
+
+    def variable(self, initial: Expr, hint: str) -> Memlet:
+        memlet = Memlet.element(self.names.fresh(hint))
+        self.emit(nodes.Tasklet(memlet, initial))
+        return memlet
+
+    def settle(self, expr: Expr, hint: str = "value") -> Expr:
+        """Compute an unchanging expression once: at entry if the arguments determine it."""
+        if not isinstance(expr, Operation):
+            return expr
+        if not self.is_fixed(expr):
+            return self.load(expr, hint)
+        if expr not in self._hoisted:
+            name = self.names.fresh(hint)
+            self.fixed_scalars[name] = self._value_now(expr)
+            self.prologue.append(nodes.Tasklet(Memlet.element(name), expr, line=self.line))
+            self._hoisted[expr] = Read(expr.dtype, Memlet.element(name))
+        hoisted: Expr = self._hoisted[expr]
+        return hoisted
+
+    def index(self, expr: Expr, hint: str = "n", bounds: Interval | None = None) -> Index:
+        """An unchanging integer expression, in the index algebra."""
+        if (known := index_of(cast(expr, INT64))) is not None:
+            return known
+        is_fixed = self.is_fixed(expr)
+        table = self._hoisted if is_fixed else self._computed
+        if (key := (expr, bounds)) not in table:
+            if is_fixed:
+                name = self.names.fresh(hint)
+                self.prologue.append(nodes.Assign(name, cast(expr, INT64), line=self.line))
+                value = int(self._value_now(cast(expr, INT64)))
+                table[key] = self.facts.declare(name, bounds or dtype_range(expr.dtype), value)
+            else:
+                table[key] = self.load_index(expr, hint, bounds)
+        found: Index = table[key]
+        return found
+
+    def load_index(self, expr: Expr, hint: str = "n", bounds: Interval | None = None) -> Index:
+        """The present value of an integer expression over things that change."""
+        name = self.names.fresh(hint)
+        self.emit(nodes.Assign(name, cast(expr, INT64)))
+        return self.facts.declare(name, bounds or dtype_range(expr.dtype))
+
+    def remember(self, key: object, value: Any) -> None:
+        self._computed[key] = value
+
+    def recall(self, key: object) -> Any:
+        return self._computed.get(key)
+
+    def _value_now(self, expr: Expr) -> Any:
+        return evaluate(expr, self.facts.parameters, lambda memlet: self.fixed_scalars[memlet.container])
+
+    # Containers
+
+    def allocate(
+        self, dtype: DType, shape: Sequence[Index], order: Sequence[int] | None = None, hint: str = "tmp"
+    ) -> ArrayValue:
+        name, data = self.names.fresh(hint), Array.dense(dtype, shape, order)
+        self.emit(nodes.Alloc(name, data))
+        ranks = ranks_of(data.order, shape)
+        return ArrayValue(dtype, data.shape, ranks, Memlet.whole(name, shape), data, region=self.region)
+
+    def bind(self, data: Reference, source: Memlet, partners: Iterable[str], hint: str = "ref") -> Memlet:
+        name = self.names.fresh(hint)
+        self.emit(nodes.Bind(name, data, source))
+        self.link(name, partners)
+        return Memlet.whole(name, data.shape)
+
+    def link(self, container: str, partners: Iterable[str]) -> None:
+        for partner in list(partners):
+            self.partners[container].add(partner)
+            self.partners[partner].add(container)
+
+    def sharing(self, container: str) -> set[str]:
+        return self.partners[container] | {container}
+
+    def new_list(self, values: Iterable[Value]) -> TracedList:
+        made = TracedList(values)
+        made.region, made.born = self.region, self.names.mark()
+        return made
+
+    def new_dict(self, pairs: Iterable[tuple[Any, Value]]) -> TracedDict:
+        made = TracedDict(pairs)
+        made.region, made.born = self.region, self.names.mark()
+        return made
+
+    # Failure
+
+    def check(
+        self,
+        condition: Expr,
+        exception: type[BaseException],
+        message: str,
+        *values: Index | Expr,
+        outcome: Outcome = Outcome.RAISE,
+    ) -> None:
+        """Raise unless the condition holds. `message` is a template for the values."""
+        if self.facts.assume(condition):
+            return
+        exprs = tuple(value if isinstance(value, Expr) else index_value(value) for value in values)
+        failure = Failure(exception, message, exprs, outcome)
+        if self.is_fixed(condition):
+            if self._value_now(condition):
+                if CHECKS_IN_PLACE not in self.general:
+                    if ("check", condition) not in self._hoisted:
+                        self._hoisted["check", condition] = self._guard(condition, CHECKS_IN_PLACE)
+                    return
+            elif self._is_certain and outcome is Outcome.RAISE:
+                raise CertainException
+        if condition is FALSE:
+            self.stop(failure)
+        self.emit(nodes.Check(condition, failure))
+        self.facts.learn(condition)
+
+    def check_extent(self, extent: Index, message: str = "negative dimensions are not allowed") -> None:
+        self.check(at_most(0, extent), ValueError, message)
+
+    def fail(self, exception: type[BaseException], message: str) -> NoReturn:
+        self.stop(Failure(exception, literal_template(message)))
+
+    def expect_exception(self) -> None:
+        if self._is_certain:
+            raise CertainException
+
+    def stop(self, failure: Failure) -> NoReturn:
+        self.expect_exception()
+        self.emit(nodes.Raise(failure))
+        raise Unreachable
+
+    @contextmanager
+    def running_python(self) -> Iterator[None]:
+        """Around Python and NumPy calls made on the program's behalf: their errors are the program's."""
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                yield
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            public = next(kind for kind in type(error).__mro__ if not kind.__module__.startswith("numpy._"))
+            self.fail(public, str(error))
+
+    @property
+    def _is_certain(self) -> bool:
+        return self.region == (self._root, 0) and not self._has_returned
+
+    def _guard(self, condition: Expr, label: str) -> None:
+        self.prologue.append(nodes.Check(condition, Failure(AssertionError, label, (), Outcome.GUARD), line=self.line))
+
+
+def finished(draft: Draft) -> nodes.Body:
+    body: list[nodes.Node] = []
+    for entry in draft:
+        if isinstance(entry, list):
+            body += finished(entry)
+        elif isinstance(entry, Scope):
+            bodies: dict[str, Any] = dict(zip(entry.node.BODIES, map(finished, entry.drafts), strict=True))
+            body.append(replace(entry.node, **bodies))
+        else:
+            body.append(entry)
+    return tuple(body)
+
+
+def literal_template(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")

@@ -1,0 +1,208 @@
+"""Replacements for Python's built-in functions, the `math` module and the scalar types."""
+
+import ast
+import math
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import arrays
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.branching import distribute, either, settled
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.iteration import unrolled
+from sdfgjit.frontend.numpy import conversion, reductions
+from sdfgjit.frontend.operators import ABSOLUTE, OPERATORS, operate
+from sdfgjit.frontend.registry import replaces
+from sdfgjit.frontend.scalars import to_dtype, to_index, to_python_integer, truth
+from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, Expr, all_of, any_of, at_most, index_of, negation, operation
+from sdfgjit.ir.index import maximum, minimum
+
+
+def _scalar(b: Builder, value: Value, function: str) -> Value:
+    if isinstance(value, ArrayValue) and not value.shape:
+        return arrays.scalar_or_array(b, value)
+    if not v.is_number(value):
+        raise UnsupportedError(f"{function}() of {v.describe(value)}", "apply it to a single number")
+    return value
+
+
+def _real(b: Builder, value: Value, function: str) -> Value:
+    if v.dtype_of(value := _scalar(b, value, function)).kind == "c":
+        raise UnsupportedError(f"{function}() of a complex number", "take its .real first")
+    return value
+
+
+@replaces(abs)
+def abs_(b: Builder, x: Value, /) -> Value:
+    return operate(b, ABSOLUTE, x)
+
+
+@replaces(pow)
+def pow_(b: Builder, base: Value, exp: Value) -> Value:
+    return operate(b, OPERATORS[ast.Pow], base, exp)
+
+
+@replaces(divmod)
+def divmod_(b: Builder, x: Value, y: Value, /) -> Value:
+    x, y = settled(b, x), settled(b, y)
+    return operate(b, OPERATORS[ast.FloorDiv], x, y), operate(b, OPERATORS[ast.Mod], x, y)
+
+
+@replaces(bool)
+def bool_(b: Builder, x: Value = False, /) -> Value:
+    return v.number(bool, truth(b, x))
+
+
+@replaces(int)
+def int_(b: Builder, x: Value = 0, /) -> Value:
+    return to_python_integer(b, v.expr_of(_real(b, x, "int")))
+
+
+@replaces(float)
+def float_(b: Builder, x: Value = 0.0, /) -> Value:
+    return v.number(float, v.expr_of(_real(b, x, "float"), FLOAT64))
+
+
+@replaces(complex)
+def complex_(b: Builder, real: Value = 0.0, imag: Value = None) -> Value:
+    if imag is None:
+        return v.number(complex, v.expr_of(_scalar(b, real, "complex"), COMPLEX128))
+    parts = (v.expr_of(_real(b, part, "complex"), FLOAT64) for part in (real, imag))
+    return v.number(complex, operation("complex", COMPLEX128, *parts))
+
+
+def _rounded(name: str, b: Builder, x: Value, /) -> Value:
+    expr = v.expr_of(_real(b, x, name))
+    return to_python_integer(b, operation(name, expr.dtype, expr) if expr.dtype.kind == "f" else expr)
+
+
+for _function, _name in ((round, "rint"), (math.floor, "floor"), (math.ceil, "ceil"), (math.trunc, "trunc")):
+    replaces(_function)(partial(_rounded, _name))
+
+
+def _scalar_type(kind: type, b: Builder, value: Value = 0, /) -> Value:
+    dtype = v.supported(kind)
+    if v.is_number(value):
+        return v.number(kind, to_dtype(b, value, dtype))
+    return arrays.scalar_or_array(b, conversion.asarray(b, value, dtype))
+
+
+for _code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split():
+    replaces(np.dtype(_code).type)(partial(_scalar_type, np.dtype(_code).type))
+
+
+def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
+    """As in Python, the first of equal or unordered values wins."""
+    if len(values) == 1 and isinstance(array := values[0], ArrayValue) and array.ndim == 1:
+        return _extreme_of_vector(is_max, b, arrays.stored(b, array))
+    members = unrolled(b, values[0]) if len(values) == 1 else values
+    if not members:
+        b.fail(ValueError if values else TypeError, "arg is an empty sequence")
+
+    def pick(best: Value, other: Value) -> Value:
+        best, other = (settled(b, _scalar(b, each, "max" if is_max else "min")) for each in (best, other))
+        if v.kind_of(best) is int and v.kind_of(other) is int:
+            left, right = index_of(v.expr_of(best)), index_of(v.expr_of(other))
+            if left and right:
+                for low, high in ((left, right), (right, left)):
+                    if b.facts.prove(at_most(low, high)):
+                        return v.integer(high if is_max else low)
+                return v.integer((maximum if is_max else minimum)(left, right))
+        return either(truth(b, operate(b, OPERATORS[ast.Gt if is_max else ast.Lt], other, best)), other, best)
+
+    return reduce(lambda best, other: distribute(b, pick, best, other), members)
+
+
+def _extreme_of_vector(is_max: bool, b: Builder, vector: ArrayValue) -> Value:
+    found = reductions.reduce(b, np.fmax if is_max else np.fmin, vector)
+    first = v.number(vector.dtype.type, b.load(vector.reader()([to_index(b, 0)])))
+    return either(operation("isnan", BOOL, v.expr_of(first)), first, found)
+
+
+replaces(max)(partial(_extreme, True))
+replaces(min)(partial(_extreme, False))
+
+
+@replaces(tuple)
+def tuple_(b: Builder, iterable: Value = (), /) -> Value:
+    return settled(b, tuple(unrolled(b, iterable)))
+
+
+@replaces(list)
+def list_(b: Builder, iterable: Value = (), /) -> Value:
+    return b.new_list(tuple_(b, iterable))
+
+
+@replaces(dict)
+def dict_(b: Builder, /, **members: Value) -> Value:
+    return b.new_dict((key, settled(b, value)) for key, value in members.items())
+
+
+@replaces(slice)
+def slice_(b: Builder, *bounds: Value) -> Value:
+    with b.running_python():
+        return slice(*settled(b, bounds))
+
+
+def _python_type(value: Value) -> type:
+    if isinstance(value, v.Foreign):
+        return type(value.value)
+    stand_ins = {ArrayValue: np.ndarray, v.TracedList: list, v.TracedDict: dict, v.Range: range}
+    if type(value) not in stand_ins and not (
+        v.is_number(value) or isinstance(value, (tuple, slice)) or v.is_known(value)
+    ):
+        raise UnsupportedError(f"the type of {v.describe(value)}", v.MOVE_IT_OUT)
+    return stand_ins.get(type(value)) or v.kind_of(value)
+
+
+@replaces(isinstance)
+def isinstance_(b: Builder, value: Value, kinds: Value, /) -> Value:
+    classes = [
+        kind.value if isinstance(kind, v.Foreign) else kind for kind in (kinds if isinstance(kinds, tuple) else [kinds])
+    ]
+    with b.running_python():
+        return issubclass(_python_type(value), tuple(classes))
+
+
+@replaces(np.isscalar)
+def isscalar(b: Builder, element: Value) -> Value:
+    return v.is_number(element) or isinstance(element, str)
+
+
+def _math(name: str, count: int, b: Builder, *operands: Value) -> Value:
+    """Unlike NumPy's, these raise where they leave their domain or overflow."""
+    if len(operands) != count:
+        raise UnsupportedError(f"this form of a `math` function ({name})", "use NumPy's")
+    exprs = [b.settle(v.expr_of(_real(b, each, name), FLOAT64)) for each in operands]
+    if name in ("isnan", "isinf", "isfinite"):
+        return v.number(bool, operation(name, BOOL, *exprs))
+    result = b.settle(operation(name, FLOAT64, *exprs))
+
+    def test(predicate: str, expr: Expr) -> Expr:
+        return operation(predicate, BOOL, expr)
+
+    if name in _PARTIAL:
+        has_nan = any_of(*(test("isnan", each) for each in exprs))
+        b.check(any_of(negation(test("isnan", result)), has_nan), ValueError, "math domain error")
+    if error := _UNBOUNDED.get(name):
+        is_finite = all_of(*(test("isfinite", each) for each in exprs))
+        b.check(negation(all_of(test("isinf", result), is_finite)), error, "math domain or range error")
+    return v.number(float, result)
+
+
+_PARTIAL = set("sqrt log log2 log10 log1p sin cos tan arcsin arccos arccosh arctanh fmod".split())
+_UNBOUNDED: dict[str, Any] = dict.fromkeys("log log2 log10 log1p arctanh".split(), ValueError)
+_UNBOUNDED |= dict.fromkeys("exp exp2 expm1 sinh cosh".split(), OverflowError)
+_RENAMED = {"radians": "deg2rad", "degrees": "rad2deg"}
+_RENAMED |= {f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()}
+
+for _name in [*_RENAMED, *"sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh".split()]:
+    replaces(getattr(math, _name))(partial(_math, _RENAMED.get(_name, _name), 2 if _name == "atan2" else 1))
+for _name in "erf erfc fabs isnan isinf isfinite".split():
+    replaces(getattr(math, _name))(partial(_math, _name, 1))
+for _name in "hypot copysign fmod".split():
+    replaces(getattr(math, _name))(partial(_math, _name, 2))

@@ -1,0 +1,220 @@
+"""What is known about the integers of a program: prove a fact; else guard it at entry; else admit ignorance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from sdfgjit.analysis.polyhedra import System
+from sdfgjit.ir.expr import FALSE, TRUE, Expr, Operation, at_most, equal, evaluate, index_of, negation
+from sdfgjit.ir.index import ONE, Index, Interval, monomial_symbols, symbol
+
+INT64_RANGE = (-(2**63), 2**63 - 1)
+EXTENT_RANGE = (0, 2**62)
+_MOST_CONDITIONS = 24
+
+
+class Facts:
+    def __init__(self, add_guard: Callable[[Expr, str], None], general: Collection[object]) -> None:
+        self._add_guard = add_guard
+        self._general = general
+        self._guards: dict[Expr, None] = {}
+        self._bounds: dict[str, Interval] = {}
+        self._proofs: dict[tuple[Expr, tuple[Expr, ...]], bool] = {}
+        # The symbols fixed by the arguments, with their values in the call being traced.
+        self.parameters: dict[str, int] = {}
+        # Parameters that a guard has found equal to something else.
+        self.equalities: dict[str, Index] = {}
+        # What holds at the point being traced: loop ranges, branch conditions, checks passed.
+        self.context: tuple[Expr, ...] = ()
+
+    def declare(self, name: str, bounds: Interval, value: int | None = None) -> Index:
+        self._bounds[name] = bounds
+        if value is not None:
+            self.parameters[name] = value
+        return symbol(name)
+
+    def learn(self, condition: Expr) -> None:
+        if condition.symbols and not condition.reads:
+            self.context += (condition,)
+
+    def canonical(self, index: Index) -> Index:
+        return index.substitute(self.equalities)
+
+    def interval(self, index: Index) -> Interval:
+        return self.canonical(index).interval(lambda name: self._bounds.get(name, INT64_RANGE))
+
+    def is_parametric(self, symbols: frozenset[str]) -> bool:
+        return self.parameters.keys() >= symbols
+
+    def prove(self, condition: Expr) -> bool:
+        """Whether the condition follows from what is known. This adds no guard."""
+        condition = condition.substitute(self.equalities)
+        if (known := self._by_intervals(condition)) is not None:
+            return known
+        if condition in self._guards or condition in self.context:
+            return True
+        if not condition.symbols or (
+            self._is_guardable(condition) and not self._holds_now(condition) and not self.context
+        ):
+            return False
+        key = (condition, self.context)
+        if key not in self._proofs:
+            self._proofs[key] = self._violations(condition, with_guards=True).is_empty()
+        return self._proofs[key]
+
+    def assume(self, condition: Expr, essential: bool = False) -> bool:
+        """Make the condition a fact, by a guard if it holds for these arguments.
+
+        Unless it is `essential`, a guard that has failed before is not made again.
+        """
+        condition = condition.substitute(self.equalities)
+        if (known := self._by_intervals(condition)) is not None:
+            return known
+        if condition.reads:
+            return False
+        if self._is_guardable(condition):
+            return self._holds_now(condition) and self._guard([condition], essential)
+        if condition in self.context:
+            return True
+        pieces = self._violations(condition, with_guards=False).projection(self.parameters.__contains__)
+        if pieces is None:
+            return False
+        guards = []
+        for piece in pieces:
+            broken = [index for index in piece if index.evaluate(self.parameters) < 0]
+            if not broken:
+                return False
+            # The other broken constraints tend to say only that a loop is empty or a size is huge.
+            guards.append(at_most(max(broken, key=lambda index: len(index.symbols & condition.symbols)), -1))
+        return self._guard(guards, essential)
+
+    def assume_at_first(self, condition: Expr) -> bool:
+        """Guard a condition that nothing needs, until the first call that breaks it."""
+        if (label := ", ".join(sorted(condition.symbols)) + " varies") in self._general:
+            return False
+        self._add_guard(condition, label)
+        self._absorb(condition)
+        return True
+
+    def decide(self, condition: Expr) -> bool | None:
+        return True if self.assume(condition) else False if self.assume(negation(condition)) else None
+
+    def decide_branch(self, condition: Expr) -> bool | None:
+        """Like `decide`, but it never guards that a loop is too short to reach one side."""
+        if self._is_guardable(condition):
+            return self.decide(condition)
+        return True if self.prove(condition) else False if self.prove(negation(condition)) else None
+
+    def are_equal(self, left: Index, right: Index) -> bool:
+        """Whether two extents are, or can be guarded to be, the same."""
+        condition = equal(self.canonical(left), self.canonical(right))
+        return self.assume(condition, essential=True) if self._is_guardable(condition) else self.prove(condition)
+
+    def fix(self, index: Index) -> int | None:
+        """The value of an index that the arguments determine, which from now on is a constant."""
+        index = self.canonical(index)
+        if not self.is_parametric(index.symbols):
+            return None
+        value = index.evaluate(self.parameters)
+        self.assume(equal(index, value), essential=True)
+        return value
+
+    def _is_guardable(self, condition: Expr) -> bool:
+        return not condition.reads and self.is_parametric(condition.symbols)
+
+    def _holds_now(self, condition: Expr) -> bool:
+        return bool(evaluate(condition, self.parameters, lambda memlet: None))
+
+    def _guard(self, conditions: list[Expr], essential: bool) -> bool:
+        new = [c for c in conditions if c not in self._guards and not self._by_intervals(c)]
+        if not essential and any(c in self._general or negation(c) in self._general for c in new):
+            return False
+        for condition in new:
+            self._guards[condition] = None
+            self._add_guard(condition, "")
+            self._absorb(condition)
+        return True
+
+    def _absorb(self, condition: Expr) -> None:
+        """Turn a guard into a tighter bound or an equality, where it is one."""
+        if not (comparison := _as_comparison(condition)):
+            return
+        relation, index = comparison
+        if relation == "=":
+            for name in reversed(self.parameters):
+                if (slope := index.coefficient(name)) is ONE or slope is -ONE:
+                    solution = {name: symbol(name) - index * slope}
+                    low, high = self._bounds[name]
+                    if other := solution[name].name:
+                        self._bounds[other] = (max(low, self._bounds[other][0]), min(high, self._bounds[other][1]))
+                    self.equalities = {n: v.substitute(solution) for n, v in self.equalities.items()} | solution
+                    return
+        elif relation == ">=":
+            match index.terms:
+                case (((str(name),), slope),):
+                    low, high = self._bounds[name]
+                    edge = index.offset // abs(slope)
+                    self._bounds[name] = (max(low, -edge), high) if slope > 0 else (low, min(high, edge))
+
+    def _by_intervals(self, condition: Expr) -> bool | None:
+        if condition in (TRUE, FALSE):
+            return condition is TRUE
+        if not (comparison := _as_comparison(condition)):
+            return None
+        relation, (low, high) = comparison[0], self.interval(comparison[1])
+        if relation == ">=":
+            return True if low >= 0 else False if high < 0 else None
+        if low > 0 or high < 0 or low == high:
+            return (low == high == 0) == (relation == "=")
+        return None
+
+    def _violations(self, condition: Expr, with_guards: bool) -> System:
+        """The states in which the condition fails."""
+        system = System()
+        system.require(condition, holds=False)
+        reached = set(condition.symbols)
+        facts = [*self._guards, *self.context] if with_guards else self.context
+        relevant = 0
+        for fact in reversed(facts):
+            fact = fact.substitute(self.equalities)
+            shared = reached & fact.symbols
+            if shared and (with_guards or not self.is_parametric(frozenset(shared))) and relevant < _MOST_CONDITIONS:
+                system.require(fact)
+                reached |= fact.symbols
+                relevant += 1
+        for monomial in system.monomials:
+            term = Index(((monomial, 1),), 0)
+            low, high = self.interval(term)
+            # Huge bounds would only slow isl down, and come back as useless guards.
+            if abs(low) < 2**30:
+                system.relate(low, "<=", term)
+            if abs(high) < 2**30 - 1 and (with_guards or not self.is_parametric(monomial_symbols(monomial))):
+                system.relate(term, "<=", high)
+        return system
+
+
+def dtype_range(dtype: np.dtype[np.generic]) -> Interval:
+    if dtype.kind == "b":
+        return 0, 1
+    return (int(np.iinfo(dtype.str).min), int(np.iinfo(dtype.str).max)) if dtype.itemsize < 8 else INT64_RANGE
+
+
+def _as_comparison(condition: Expr) -> tuple[str, Index] | None:
+    """The condition as an index that is ">=", "=" or "!=" zero."""
+    if not isinstance(condition, Operation):
+        return None
+    if condition.name == "logical_not":
+        if not (inner := _as_comparison(condition.operands[0])):
+            return None
+        relation, index = inner
+        return (">=", -index - 1) if relation == ">=" else ("=" if relation == "!=" else "!=", index)
+    sides = [index_of(operand) for operand in condition.operands]
+    if len(sides) != 2 or sides[0] is None or sides[1] is None:
+        return None
+    gap = sides[0] - sides[1]
+    forms = {"greater_equal": gap, "greater": gap - 1, "less_equal": -gap, "less": -gap - 1}
+    if condition.name in forms:
+        return ">=", forms[condition.name]
+    return {"equal": ("=", gap), "not_equal": ("!=", gap)}.get(condition.name)

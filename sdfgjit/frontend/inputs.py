@@ -1,0 +1,181 @@
+"""Brings Python values into a trace: arguments, globals, closure cells and attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
+from sdfgjit.frontend.fingerprint import (
+    LONGEST_CONTAINER,
+    MISSING,
+    SMALL_INTEGER,
+    fingerprint,
+    is_container,
+    stands_for_itself,
+    strided_layout,
+)
+from sdfgjit.frontend.registry import FUNCTIONS
+from sdfgjit.frontend.values import ArrayValue, Foreign, Source, Value
+from sdfgjit.ir.data import Array, Data, Scalar, dense_strides
+from sdfgjit.ir.expr import Read, at_most, equal
+from sdfgjit.ir.index import Index, as_index
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.sdfg import Parameter
+
+# Beside a long axis, an axis this short is usually part of the problem (x, y, z), not of its size.
+_SHORT_AXIS = 8
+_LEAST_SIZE_FOR_SHORT_AXES = 128
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Something outside the arguments that the trace read."""
+
+    path: str
+    source: Source
+    exact_numbers: bool
+    fingerprint: Hashable
+
+    def holds(self, arguments: tuple[Any, ...]) -> bool:
+        return fingerprint(self.source(arguments), self.exact_numbers) == self.fingerprint
+
+
+class Inputs:
+    def __init__(self, b: Builder, arguments: tuple[Any, ...]) -> None:
+        self.b = b
+        self._arguments = arguments
+        self._fixes_short_axes = sum(a.size for a in arguments if type(a) is np.ndarray) >= _LEAST_SIZE_FOR_SHORT_AXES
+        self._read: dict[str, Value] = {}
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self.data: dict[str, Data] = {}
+        self.sources: dict[str, Source] = {}
+        self.parameters: dict[str, Parameter] = {}
+        self.overlapping: list[frozenset[str]] = []
+        self.tangled: set[str] = set()
+        self.watches: list[Watch] = []
+
+    def argument(self, position: int, name: str) -> Value:
+        return self._admit(self._arguments[position], lambda arguments: arguments[position], name, False)
+
+    def watch(self, path: str, source: Source, exact_numbers: bool = True) -> Value:
+        """Read a value that is checked again at each call. Numbers are constants until they are seen to change."""
+        if path not in self._read:
+            value, exact = source(self._arguments), exact_numbers and path not in self.b.general
+            self.watches.append(Watch(path, source, exact, fingerprint(value, exact)))
+            self._read[path] = self._admit(value, source, path, exact)
+        return self._read[path]
+
+    def member(self, owner: Foreign, suffix: str, get: Callable[[Any], Any], exact_numbers: bool = True) -> Value:
+        return self.watch(owner.path + suffix, lambda arguments: get(owner.source(arguments)), exact_numbers)
+
+    def _admit(self, value: Any, source: Source, path: str, exact: bool) -> Value:
+        def inner(member: Any, get: Callable[[Any], Any], suffix: str) -> Value:
+            return self._admit(member, lambda arguments: get(source(arguments)), path + suffix, exact)
+
+        if type(value) is np.ndarray:
+            return self._array(value, source, path)
+        if v.is_number(value):
+            is_constant = exact or type(value) is bool or (type(value) is int and not -(2**63) <= value < 2**63)
+            return value if is_constant else self._number(value, source, path)
+        if is_container(value):
+            if len(value) > LONGEST_CONTAINER:
+                raise UnsupportedError(f"`{path}` has over {LONGEST_CONTAINER} members", "pass a NumPy array")
+            keys = list(value) if isinstance(value, dict) else range(len(value))
+            parts = [inner(value[key], lambda whole, key=key: whole[key], f"[{key!r}]") for key in keys]  # type: ignore[misc]
+            if isinstance(value, tuple):
+                return tuple(parts) if type(value) is tuple else type(value)(*parts)
+            made = v.TracedDict(zip(keys, parts, strict=True)) if isinstance(value, dict) else v.TracedList(parts)
+            made.source = source
+            return made
+        if type(value) in (slice, range):
+            parts = [
+                inner(getattr(value, n), lambda whole, n=n: getattr(whole, n), f".{n}")
+                for n in ("start", "stop", "step")
+            ]  # type: ignore[misc]
+            return slice(*parts) if type(value) is slice else v.Range(*parts)
+        if type(value) is MethodType:
+            owner = inner(value.__self__, lambda method: method.__self__, ".__self__")
+            return v.Method(owner, inner(value.__func__, lambda method: method.__func__, ".__func__"))
+        if type(value) is str or value is None or value is MISSING:
+            return value
+        if isinstance(value, (np.ndarray, np.generic)):
+            raise UnsupportedError(
+                f"`{path}` is a {type(value).__name__}, not a plain array or number", "convert it with np.asarray"
+            )
+        if is_library_object(value):
+            return value
+        return Foreign(value, source, path)
+
+    def _declare(self, path: str, source: Source) -> str:
+        name = self.b.names.fresh(path.rpartition(":")[2].replace("[", "_").replace("]", "").replace("'", ""))
+        self.sources[name] = source
+        return name
+
+    def _number(self, value: Any, source: Source, path: str) -> Value:
+        name, dtype = self._declare(path, source), v.dtype_of(value)
+        self.data[name] = Scalar(dtype, transient=False)
+        if type(value) is int:
+            self.parameters[name] = Parameter(name)
+            bounds = (1 - SMALL_INTEGER, SMALL_INTEGER - 1) if abs(value) < SMALL_INTEGER else INT64_RANGE
+            return v.integer(self.b.facts.declare(name, bounds, value))
+        self.b.fixed_scalars[name] = dtype.type(value)
+        return v.Number(type(value), Read(dtype, Memlet.element(name)))
+
+    def _array(self, array: NDArray[Any], source: Source, path: str) -> ArrayValue:
+        dtype, name = v.supported(array.dtype), self._declare(path, source)
+        shape = tuple(self._extent(name, array, axis) for axis in range(array.ndim))
+        if array.flags.c_contiguous or array.flags.f_contiguous:
+            order = tuple(range(array.ndim))[:: 1 if array.flags.c_contiguous else -1]
+            strides = dense_strides(shape, order)
+        elif layout := strided_layout(array):
+            order, known, is_tangled = layout
+            strides = tuple(
+                self._parameter(Parameter(name, "stride", axis), INT64_RANGE, array.strides[axis] // array.itemsize)
+                if stride is None
+                else as_index(stride)
+                for axis, stride in enumerate(known)
+            )
+            self.tangled |= {name} if is_tangled else set()
+        else:
+            raise UnsupportedError(f"the strides of `{path}` are not whole elements", "pass a copy of it")
+        data = self.data[name] = Array(dtype, shape, strides, transient=False, order=order)
+        for other, earlier in self._arrays.items():
+            if np.may_share_memory(array, earlier):
+                self.overlapping.append(frozenset((name, other)))
+                self.b.link(name, [other])
+        self._arrays[name] = array
+        ranks = tuple(
+            rank * (stride is not as_index(0)) for rank, stride in zip(v.ranks_of(order, shape), strides, strict=True)
+        )
+        return ArrayValue(dtype, shape, ranks, Memlet.whole(name, shape), data, writeable=array.flags.writeable)
+
+    def _extent(self, name: str, array: NDArray[Any], axis: int) -> Index:
+        extent = self._parameter(Parameter(name, "shape", axis), EXTENT_RANGE, array.shape[axis])
+        if array.ndim > 1 and self._fixes_short_axes and 0 < array.shape[axis] <= _SHORT_AXIS:
+            if self.b.facts.assume_at_first(equal(extent, array.shape[axis])):
+                return as_index(array.shape[axis])
+        self.b.facts.assume(at_most(extent, SMALL_INTEGER - 1))
+        return extent
+
+    def _parameter(self, parameter: Parameter, bounds: tuple[int, int], value: int) -> Index:
+        name = self.b.names.fresh(f"{parameter.argument}.{parameter.source}{parameter.axis}")
+        self.parameters[name] = parameter
+        return self.b.facts.declare(name, bounds, value)
+
+
+def is_library_object(value: Any) -> bool:
+    """Whether the value belongs to Python, NumPy or sdfgjit, whose attributes nobody changes."""
+    if isinstance(value, (ModuleType, type, FunctionType)):
+        home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
+        is_error = isinstance(value, type) and issubclass(value, BaseException)
+        return is_error or value in FUNCTIONS or home.partition(".")[0] in ("numpy", "builtins", "math")
+    return stands_for_itself(value)

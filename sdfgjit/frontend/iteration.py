@@ -1,0 +1,149 @@
+"""What loops and unpacking iterate over."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import arrays
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.numpy.slicing import range_length
+from sdfgjit.frontend.registry import replaces
+from sdfgjit.frontend.scalars import to_flag, to_index
+from sdfgjit.frontend.values import ArrayValue, Items, Range, Value
+from sdfgjit.ir.expr import at_most, compare, equal
+from sdfgjit.ir.index import ONE, Index, as_index, maximum, minimum
+from sdfgjit.ir.memlet import axes
+from sdfgjit.markers import prange
+
+MOST_UNROLLED = 512
+
+
+def items_of(b: Builder, value: Value) -> Items:
+    if isinstance(value, Items):
+        if value.region != b.region:
+            raise UnsupportedError("an iterator that is used twice, or far from where it was made", "make it a list")
+        value.region = None
+        return value
+    if isinstance(value, Range):
+        start, stop, step = (to_index(b, part) for part in (value.start, value.stop, value.step))
+        _check_span(b, stop - start)
+        # A plain loop that is empty needs no clamp, and so no guard.
+        length = stop - start if step is ONE else range_length(b, start, stop, step)
+        return Items(length, lambda k: v.integer(start + step * k), regroup=value.regroup)
+    if isinstance(value, ArrayValue):
+        if not value.shape:
+            b.fail(TypeError, "iteration over a 0-d array")
+        array, rest = arrays.stored(b, value), value.shape[1:]
+        return Items(value.shape[0], lambda k: arrays.scalar_or_array(b, array.view([k, *axes(len(rest))], rest)))
+    if isinstance(value, (tuple, list, dict, str)):
+        return _known_items(value)
+    if v.is_number(value) or value is None:
+        b.fail(TypeError, f"{v.describe(value)} is not iterable")
+    raise UnsupportedError(f"iteration over {v.describe(value)}", "iterate over a range, an array or a tuple")
+
+
+def _check_span(b: Builder, span: Index) -> None:
+    low, high = b.facts.interval(span)
+    if span.is_constant and not -(2**63) <= low <= high < 2**63:
+        raise UnsupportedError("a range longer than 2**63", "use a shorter one")
+
+
+def _known_items(container: Sequence[Value] | dict[Value, Value]) -> Items:
+    size = len(container)
+
+    def item(position: Index) -> Value:
+        if len(container) != size:
+            raise UnsupportedError("changing a container while iterating over it", "iterate over a copy")
+        return list(container)[position.offset]
+
+    return Items(as_index(size), item, unroll=True)
+
+
+def fixed_length(b: Builder, items: Items, most: int = MOST_UNROLLED) -> int | None:
+    """The length, if the arguments determine it and it is short enough to unroll."""
+    length = b.facts.canonical(items.length)
+    if not b.facts.is_parametric(length.symbols) or length.evaluate(b.facts.parameters) > most:
+        return None
+    return max(b.facts.fix(length) or 0, 0)
+
+
+def unrolled(b: Builder, value: Value) -> list[Value]:
+    if isinstance(value, (tuple, list)):
+        return list(value)
+    items = items_of(b, value)
+    length = fixed_length(b, items)
+    if length is None:
+        raise UnsupportedError("a list or tuple whose length is large, or known only at run time", "use a NumPy array")
+    return [items.item(as_index(k)) for k in range(length)]
+
+
+def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
+    items = items_of(b, value)
+    b.check(equal(items.length, count), ValueError, f"expected {count} values to unpack, got {{}}", items.length)
+    return [items.item(as_index(k)) for k in range(count)]
+
+
+def iterator(b: Builder, values: Sequence[Value]) -> Items:
+    items = _known_items(values)
+    items.region = b.region
+    return items
+
+
+def _range(b: Builder, bounds: Sequence[Value], regroup: bool) -> Range:
+    if not 1 <= len(bounds) <= 3:
+        b.fail(TypeError, "range expected 1 to 3 arguments")
+    given = [to_index(b, bound) for bound in bounds]
+    start, stop, step = ([as_index(0)] * (len(given) == 1) + given + [ONE])[:3]
+    b.check(compare("not_equal", step, 0), ValueError, "range() arg 3 must not be zero")
+    return Range(v.integer(start), v.integer(stop), v.integer(step), regroup)
+
+
+@replaces(range)
+def range_(b: Builder, *bounds: Value) -> Range:
+    return _range(b, bounds, regroup=False)
+
+
+@replaces(prange)
+def prange_(b: Builder, *bounds: Value) -> Range:
+    return _range(b, bounds, regroup=True)
+
+
+@replaces(len)
+def len_(b: Builder, value: Value, /) -> Value:
+    if isinstance(value, ArrayValue) and value.shape:
+        return v.integer(b.facts.canonical(value.shape[0]))
+    if isinstance(value, Items):
+        b.fail(TypeError, "an iterator has no len()")
+    return v.integer(_clamped(b, items_of(b, value).length))
+
+
+def _clamped(b: Builder, length: Index) -> Index:
+    return length if b.facts.prove(at_most(0, length)) else maximum(length, 0)
+
+
+@replaces(enumerate)
+def enumerate_(b: Builder, iterable: Value, start: Value = 0) -> Items:
+    items, first = items_of(b, iterable), to_index(b, start)
+    return Items(items.length, lambda k: (v.integer(first + k), items.item(k)), items.unroll, items.regroup, b.region)
+
+
+@replaces(zip)
+def zip_(b: Builder, *iterables: Value, strict: Value = False) -> Items:
+    parts = [items_of(b, each) for each in iterables]
+    lengths = [part.length for part in parts] or [as_index(0)]
+    if to_flag(b, strict, "`strict`") and not all(b.facts.are_equal(lengths[0], other) for other in lengths):
+        raise UnsupportedError("a strict zip of lengths that may differ", "check the lengths before the loop")
+    length = reduce(lambda one, other: one if b.facts.are_equal(one, other) else minimum(one, other), lengths)
+    return Items(
+        length, lambda k: tuple(part.item(k) for part in parts), any(part.unroll for part in parts), False, b.region
+    )
+
+
+@replaces(reversed)
+def reversed_(b: Builder, sequence: Value, /) -> Items:
+    if isinstance(sequence, Items):
+        b.fail(TypeError, "an iterator is not reversible")
+    items = items_of(b, sequence)
+    length = as_index(fixed_length(b, items) or 0) if items.unroll else items.length
+    return Items(length, lambda k: items.item(length - 1 - k), items.unroll, False, b.region)

@@ -1,0 +1,357 @@
+"""Where paths meet: the storage that carries variables from each incoming edge to the code after."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.builder import Builder, Draft
+from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
+from sdfgjit.frontend.values import UNBOUND, ArrayValue, Choice, Number, Unmergeable, Value
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import DType, Reference, dense_strides
+from sdfgjit.ir.expr import INT64, TRUE, Expr, Read, compare, constant, index_value, select
+from sdfgjit.ir.index import ONE, Index
+from sdfgjit.ir.memlet import Memlet
+
+Variables = Mapping[str, Value]
+
+
+@dataclass(eq=False)
+class Edge:
+    """A path into a meeting point: the place for its copies, and its variables."""
+
+    place: Draft
+    variables: Variables
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """A scalar container. Equal values on every edge share one, so equal extents stay equal."""
+
+    number: int
+    dtype: DType
+    bounds: tuple[int, int] = INT64_RANGE
+
+
+@dataclass(frozen=True, eq=False)
+class _Kept:
+    """A value that needs no storage, or for a number, only so as to have it in a wider dtype."""
+
+    value: Value
+    wide: _Cell | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Kept) and _identical(self.value, other.value) and self.wide == other.wide
+
+
+@dataclass(frozen=True)
+class _NumberSlot:
+    kind: type
+    cell: _Cell
+
+
+@dataclass(frozen=True)
+class _ArraySlot:
+    number: int
+    dtype: DType
+    part: Any
+    element_dtype: DType
+    writeable: bool
+    order: tuple[int, ...]
+    shape: tuple[Index | _Cell, ...]
+    strides: tuple[Index | _Cell, ...] | None  # None if it is dense.
+    partners: frozenset[str]
+    siblings: frozenset[int]  # The earlier slots that it may share memory with.
+
+
+@dataclass(frozen=True)
+class _TupleSlot:
+    kind: Any
+    members: tuple[_Form, ...]
+
+
+@dataclass(frozen=True)
+class _Form:
+    """How one variable is carried: a slot for each type that it may have."""
+
+    slots: Mapping[object, _Kept | _NumberSlot | _ArraySlot | _TupleSlot]
+    tag: _Cell | None = None
+
+
+@dataclass
+class Meeting:
+    """The storage for `names`, given their values on each edge. Whatever was named before `mark` is in scope."""
+
+    b: Builder
+    names: Sequence[str]
+    edges: Sequence[Variables]
+    mark: int
+    forms: dict[str, _Form] = field(init=False)
+    loaded_references: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._cells: dict[object, _Cell] = {}
+        self._arrays: list[Sequence[ArrayValue | None]] = []
+        self.forms = {name: self._form([edge.get(name, UNBOUND) for edge in self.edges]) for name in self.names}
+        self._cell_names = [self.b.names.fresh("carried") for _ in self._cells]
+        self._array_names = [self.b.names.fresh("carrier") for _ in self._arrays]
+
+    def store(self, edge: Edge) -> None:
+        cells: dict[_Cell, Expr] = {}
+        with self.b.into(edge.place):
+            for name, form in self.forms.items():
+                self._store(form, edge.variables.get(name, UNBOUND), cells)
+            # Every cell is set on every edge, so none carries a value from one trip of an outer loop to the next.
+            for cell in self._cells.values():
+                self.b.emit(nodes.Tasklet(self._memlet(cell), cells.get(cell) or constant(0, cell.dtype)))
+
+    def load(self, among: Sequence[Variables] | None = None) -> dict[str, Value]:
+        """The variables after the meeting, with only the types that they have `among` certain edges."""
+        self._loaded: dict[_Cell, Expr] = {}
+        self._references: dict[int, str] = {}
+        edges = self.edges if among is None else among
+        found = {
+            name: self._load(form, name, {_type_of(x) for e in edges for _, x in alternatives(e.get(name, UNBOUND))})
+            for name, form in self.forms.items()
+        }
+        self.loaded_references = list(self._references.values())
+        return found
+
+    # Planning
+
+    def _form(self, incoming: Sequence[Value | None]) -> _Form:
+        present = [value for value in incoming if value is not _ABSENT]
+        if all(_identical(value, present[0]) for value in present) and self._is_in_scope(present[0]):
+            return _Form({None: _Kept(present[0])})
+        groups: dict[object, list[Value]] = {}
+        for position, value in enumerate(incoming):
+            for _, member in alternatives(value) if value is not _ABSENT else ():
+                groups.setdefault(_type_of(member), [_ABSENT] * len(incoming))[position] = member
+        if any(not self._can_carry(member) for group in groups.values() for member in group):
+            return _Form({None: _Kept(Unmergeable("its value is a different list, dict or function on each path"))})
+        tag = self._cell(INT64, ("tag", len(self._cells))) if len(groups) > 1 else None
+        shared = self._shared_cell(groups)
+        return _Form({key: self._slot(group, shared) for key, group in groups.items()}, tag)
+
+    def _shared_cell(self, groups: Mapping[object, list[Value]]) -> _Cell | None:
+        """One cell for all the numbers of a variable that fit in it, such as the 0 that a sum starts from."""
+        numbers = [[x for x in group if x is not _ABSENT] for group in groups.values()]
+        numbers = [group for group in numbers if v.is_number(group[0])]
+        varying = [group for group in numbers if not _is_one_constant(group)]
+        if len(numbers) < 2 or not varying:
+            return None
+        return self._cell(v.dtype_of(varying[-1][0]), ("shared", len(self._cells)))
+
+    def _slot(self, group: list[Value], shared: _Cell | None) -> _Kept | _NumberSlot | _ArraySlot | _TupleSlot:
+        present = [value for value in group if value is not _ABSENT]
+        first = present[0]
+        if v.is_number(first):
+            if _is_one_constant(present):
+                known = v.plain(first)
+                return _Kept(known, shared if shared and _fits(known, shared.dtype) else None)
+            dtype = v.dtype_of(first)
+            own = shared if shared and shared.dtype == dtype else self._cell(dtype, ("own", len(self._cells)))
+            return _NumberSlot(v.kind_of(first), own)
+        if isinstance(first, ArrayValue):
+            return self._array_slot([None if value is _ABSENT else value for value in group])
+        if isinstance(first, tuple):
+            columns = [[value if value is _ABSENT else value[k] for value in group] for k in range(len(first))]
+            return _TupleSlot(type(first), tuple(map(self._form, columns)))
+        return _Kept(first)
+
+    def _array_slot(self, group: Sequence[ArrayValue | None]) -> _ArraySlot:
+        b, present = self.b, [array for array in group if array]
+        first = present[0]
+        order = v.common_order([array.ranks for array in present], first.ndim)
+        is_dense = all(_is_dense(b, array, order) for array in present)
+        if any(
+            v.common_order([array.ranks, v.ranks_of(order, array.shape)], first.ndim) != array.order
+            for array in present
+        ):
+            b.layout_is_guessed = True
+        shape = tuple(self._index([a and a.shape[k] for a in group], EXTENT_RANGE) for k in range(first.ndim))
+        strides = None
+        if not is_dense:
+            strides = tuple(self._index([a and a.strides[k] for a in group], INT64_RANGE) for k in range(first.ndim))
+        reach = [b.sharing(array.stored[0].container) if array else set() for array in group]
+        partners = frozenset(name for names in reach for name in names if b.names.precedes(name, self.mark))
+        siblings = frozenset(
+            number
+            for number, others in enumerate(self._arrays)
+            if any(other and other.stored[0].container in names for other, names in zip(others, reach, strict=True))
+        )
+        self._arrays.append(group)
+        for array in present:
+            array.region = None
+        described = (first.dtype, first.part, first.stored[1].dtype, first.writeable, order)
+        return _ArraySlot(len(self._arrays) - 1, *described, shape, strides, partners, siblings)
+
+    def _index(self, incoming: Sequence[Index | None], bounds: tuple[int, int]) -> Index | _Cell:
+        canonical = [index and self.b.facts.canonical(index) for index in incoming]
+        first, *rest = (index for index in canonical if index)
+        if all(index is first for index in rest) and self._precede(first.symbols):
+            return first
+        return self._cell(INT64, (*canonical, bounds), bounds)
+
+    def _cell(self, dtype: DType, key: object, bounds: tuple[int, int] = INT64_RANGE) -> _Cell:
+        return self._cells.setdefault(key, _Cell(len(self._cells), dtype, bounds))
+
+    def _precede(self, names: frozenset[str] | set[str]) -> bool:
+        return all(self.b.names.precedes(name, self.mark) for name in names)
+
+    def _is_in_scope(self, value: Value) -> bool:
+        if isinstance(value, Number):
+            return all(self._expr_is_in_scope(expr) for expr in (value.expr, value.wide) if expr)
+        if isinstance(value, ArrayValue):
+            memlet = value.stored[0]
+            return self._precede(memlet.symbols | {memlet.container})
+        if isinstance(value, Choice):
+            return all(self._expr_is_in_scope(when) and self._is_in_scope(x) for when, x in value.alternatives)
+        if isinstance(value, v.Range):
+            return self._is_in_scope((value.start, value.stop, value.step))
+        if isinstance(value, v.Method):
+            return self._is_in_scope((value.owner, value.function))
+        if isinstance(value, v.Items):
+            return False
+        return getattr(value, "born", 0) <= self.mark and all(map(self._is_in_scope, v.members(value)))
+
+    def _expr_is_in_scope(self, expr: Expr) -> bool:
+        return self.b.is_fixed(expr) or self._precede(expr.symbols | {memlet.container for memlet in expr.reads})
+
+    def _can_carry(self, value: Value) -> bool:
+        if v.is_number(value) or isinstance(value, (ArrayValue, tuple)):
+            return True
+        return not isinstance(value, Unmergeable) and self._is_in_scope(value)
+
+    # Moving values
+
+    def _memlet(self, cell: _Cell) -> Memlet:
+        return Memlet.element(self._cell_names[cell.number])
+
+    def _store(self, form: _Form, value: Value, cells: dict[_Cell, Expr]) -> None:
+        if None in form.slots:
+            return
+        # Later alternatives first, so that each cell ends as a chain of selects in the order of the conditions.
+        for condition, member in reversed(alternatives(value)):
+            key = _type_of(member)
+            own: dict[_Cell, Expr] = {form.tag: constant(list(form.slots).index(key), INT64)} if form.tag else {}
+            match form.slots[key]:
+                case _Kept(wide=_Cell() as cell) | _NumberSlot(cell=cell):
+                    own[cell] = v.expr_of(member, cell.dtype)
+                case _TupleSlot(members=forms):
+                    for inner, part in zip(forms, member, strict=True):
+                        self._store(inner, part, own)
+                case _ArraySlot() as slot:
+                    pairs = zip(slot.shape + (slot.strides or ()), member.shape + member.strides, strict=False)
+                    own |= {cell: index_value(index) for cell, index in pairs if isinstance(cell, _Cell)}
+                    source = member.stored[0].first()
+                    self.b.emit(nodes.Bind(self._array_names[slot.number], Reference(slot.element_dtype), source))
+            for cell, expr in own.items():
+                cells[cell] = select(condition, expr, cells[cell]) if cell in cells else expr
+
+    def _load(self, form: _Form, hint: str, types: set[object] | None = None) -> Value:
+        found = []
+        for number, (key, slot) in enumerate(form.slots.items()):
+            if key is None or types is None or key in types:
+                condition = compare("equal", self._read(form.tag, "tag"), number) if form.tag else TRUE
+                found.append((condition, self._load_slot(slot, hint)))
+        return choice(found)
+
+    def _load_slot(self, slot: _Kept | _NumberSlot | _ArraySlot | _TupleSlot, hint: str) -> Value:
+        if isinstance(slot, _Kept):
+            if slot.wide is None:
+                return slot.value
+            return Number(type(slot.value), v.expr_of(slot.value), self._read(slot.wide, hint))
+        if isinstance(slot, _NumberSlot):
+            return Number(slot.kind, self._read(slot.cell, hint))
+        if isinstance(slot, _TupleSlot):
+            parts = [self._load(form, hint) for form in slot.members]
+            return tuple(parts) if slot.kind is tuple else slot.kind(*parts)
+        shape = tuple(self._indices(slot.shape))
+        strides = dense_strides(shape, slot.order) if slot.strides is None else tuple(self._indices(slot.strides))
+        data = Reference(slot.element_dtype, shape, strides)
+        partners = slot.partners | {self._references[k] for k in slot.siblings if k in self._references}
+        memlet = self.b.bind(data, Memlet.element(self._array_names[slot.number]), partners, hint)
+        self._references[slot.number] = memlet.container
+        return ArrayValue(
+            slot.dtype, shape, v.ranks_of(slot.order, shape), memlet, data, None, None, slot.part, slot.writeable
+        )
+
+    def _indices(self, parts: Sequence[Index | _Cell]) -> Iterator[Index]:
+        for part in parts:
+            yield part if isinstance(part, Index) else self.b.index(self._read(part, "n", as_symbol=True))
+
+    def _read(self, cell: _Cell, hint: str, as_symbol: bool = False) -> Expr:
+        if cell not in self._loaded:
+            current = Read(cell.dtype, self._memlet(cell))
+            loaded = (
+                index_value(self.b.load_index(current, hint, cell.bounds)) if as_symbol else self.b.load(current, hint)
+            )
+            self._loaded[cell] = loaded
+        return self._loaded[cell]
+
+
+def join(b: Builder, edges: Sequence[Edge], names: Sequence[str], mark: int) -> dict[str, Value]:
+    """The variables at the present point, which all the edges lead to."""
+    meeting = Meeting(b, names, [edge.variables for edge in edges], mark)
+    for edge in edges:
+        meeting.store(edge)
+    return meeting.load()
+
+
+def alternatives(value: Value) -> Sequence[tuple[Expr, Value]]:
+    return value.alternatives if isinstance(value, Choice) else ((TRUE, value),)
+
+
+def choice(options: Sequence[tuple[Expr, Value]]) -> Value:
+    return options[0][1] if len(options) == 1 else Choice(tuple(options))
+
+
+_ABSENT = object()
+
+
+def _type_of(value: Value) -> object:
+    """Values with equal types can share a slot."""
+    if v.is_number(value):
+        return v.kind_of(value)
+    if isinstance(value, ArrayValue):
+        return (ArrayValue, value.dtype, value.ndim, value.part, value.writeable)
+    if isinstance(value, tuple):
+        return (type(value), len(value))
+    return (str, value) if isinstance(value, str) else (id(value),)
+
+
+def _identical(left: Value, right: Value) -> bool:
+    if left is right or type(left) is not type(right):
+        return left is right
+    if isinstance(left, (Number, str, Unmergeable)):
+        return bool(left == right)
+    if v.is_number(left):
+        return repr(left) == repr(right)
+    return isinstance(left, tuple) and len(left) == len(right) and all(map(_identical, left, right))
+
+
+def _is_one_constant(numbers: Sequence[Value]) -> bool:
+    first = v.plain(numbers[0])
+    return not isinstance(first, Number) and all(_identical(v.plain(each), first) for each in numbers)
+
+
+def _fits(value: Value, dtype: DType) -> bool:
+    """Whether converting to `dtype` is what NumPy would do before combining the value with that type."""
+    if dtype.kind in "fc":
+        return dtype.kind == "c" or not isinstance(value, (complex, np.complexfloating))
+    return (
+        dtype.kind != "b"
+        and isinstance(value, (int, np.integer))
+        and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+    )
+
+
+def _is_dense(b: Builder, array: ArrayValue, order: Sequence[int]) -> bool:
+    triples = zip(array.shape, array.strides, dense_strides(array.shape, order), strict=True)
+    return all(extent is ONE or b.facts.canonical(stride - dense) is Index((), 0) for extent, stride, dense in triples)

@@ -1,0 +1,124 @@
+"""New arrays put together from blocks of others."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import arrays
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d, atleast_2d
+from sdfgjit.frontend.numpy.shapes import expand_dims, ravel, reshape, transpose
+from sdfgjit.frontend.registry import replaces
+from sdfgjit.frontend.scalars import is_integer, to_axis, to_index
+from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.ir.expr import INT64, equal, index_value, operation
+from sdfgjit.ir.index import ZERO, Index
+from sdfgjit.ir.memlet import axes
+
+
+def _block(array: ArrayValue, spans: dict[int, tuple[Index, Index]]) -> ArrayValue:
+    """The view with a (start, length) along some axes."""
+    position = [own + spans[k][0] if k in spans else own for k, own in enumerate(axes(array.ndim))]
+    return array.view(position, [spans[k][1] if k in spans else extent for k, extent in enumerate(array.shape)])
+
+
+def _parts(b: Builder, value: Value) -> list[ArrayValue]:
+    if not isinstance(value, (tuple, list)):
+        raise UnsupportedError(f"joining the members of {v.describe(value)}", "pass a list or tuple of arrays")
+    if not value:
+        b.fail(ValueError, "need at least one array to concatenate")
+    return [as_array(b, member) for member in value]
+
+
+def _check_extents(b: Builder, parts: Sequence[ArrayValue], but: int | None) -> None:
+    for part in parts[1:]:
+        if part.ndim != parts[0].ndim:
+            b.fail(ValueError, "all the input arrays must have same number of dimensions")
+        for k, (own, wanted) in enumerate(zip(part.shape, parts[0].shape, strict=True)):
+            if k != but and not b.facts.are_equal(own, wanted):
+                b.check(equal(own, wanted), ValueError, "arrays with extents {} and {} cannot be joined", own, wanted)
+
+
+@replaces(np.concatenate)
+def concatenate(b: Builder, arrays_: Value, /, axis: Value = 0) -> ArrayValue:
+    parts = _parts(b, arrays_)
+    if axis is None:
+        parts, axis = [ravel(b, part) for part in parts], 0
+    if not parts[0].shape:
+        b.fail(ValueError, "zero-dimensional arrays cannot be concatenated")
+    along = to_axis(b, axis, parts[0].ndim)
+    _check_extents(b, parts, along)
+    shape = list(parts[0].shape)
+    shape[along] = sum((part.shape[along] for part in parts), ZERO)
+    dtype = v.supported(np.result_type(*(part.dtype for part in parts)))
+    out, start = b.allocate(dtype, shape, v.common_order([part.ranks for part in parts], len(shape))), ZERO
+    for part in parts:
+        arrays.fill(b, _block(out, {along: (start, part.shape[along])}), arrays.reader(b, part))
+        start += part.shape[along]
+    return out
+
+
+@replaces(np.hstack)
+def hstack(b: Builder, tup: Value) -> ArrayValue:
+    parts = [atleast_1d(b, part) for part in _parts(b, tup)]
+    return concatenate(b, parts, int(parts[0].ndim > 1))
+
+
+@replaces(np.vstack)
+def vstack(b: Builder, tup: Value) -> ArrayValue:
+    return concatenate(b, [atleast_2d(b, part) for part in _parts(b, tup)])
+
+
+@replaces(np.column_stack)
+def column_stack(b: Builder, tup: Value) -> ArrayValue:
+    return concatenate(b, [p if p.ndim > 1 else transpose(b, atleast_2d(b, p)) for p in _parts(b, tup)], 1)
+
+
+@replaces(np.stack)
+def stack(b: Builder, arrays: Value, axis: Value = 0) -> ArrayValue:
+    parts = _parts(b, arrays)
+    _check_extents(b, parts, None)
+    return concatenate(b, [expand_dims(b, part, axis) for part in parts], axis)
+
+
+@replaces(np.roll)
+def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> ArrayValue:
+    source = arrays.stored(b, as_array(b, a))
+    if axis is None and source.ndim != 1:
+        return reshape(b, roll(b, ravel(b, source), shift, 0), tuple(map(v.integer, source.shape)))
+    shifts, along = (list(x) if isinstance(x, (tuple, list)) else [x] for x in (shift, 0 if axis is None else axis))
+    with b.running_python():
+        pairs = np.broadcast(range(len(shifts)), range(len(along)))
+    totals: dict[int, Index] = {}
+    for i, j in pairs:
+        k = to_axis(b, along[j], source.ndim)
+        totals[k] = totals.get(k, ZERO) + to_index(b, shifts[i])
+    pieces = []
+    for k, total in totals.items():
+        extent = source.shape[k]
+        moved = b.index(operation("remainder", INT64, index_value(total), index_value(extent)), "shift", EXTENT_RANGE)
+        pieces.append([(k, ZERO, moved, extent - moved), (k, extent - moved, ZERO, moved)])
+    out = b.allocate(source.dtype, source.shape, source.order)
+    for corner in product(*pieces):
+        part = _block(source, {k: (start, length) for k, start, _, length in corner})
+        arrays.fill(b, _block(out, {k: (start, length) for k, _, start, length in corner}), part.reader())
+    return out
+
+
+@replaces(np.repeat, "repeat")
+def repeat(b: Builder, a: Value, repeats: Value, axis: Value = None) -> ArrayValue:
+    if not is_integer(repeats):
+        raise UnsupportedError("np.repeat with a count for each element", v.MOVE_IT_OUT)
+    source = ravel(b, a) if axis is None else atleast_1d(b, a)
+    along, count = 0 if axis is None else to_axis(b, axis, source.ndim), to_index(b, repeats)
+    b.check_extent(count)
+    element, shape = arrays.reader(b, source), list(source.shape)
+    out = b.allocate(source.dtype, [*shape[:along], shape[along] * count, *shape[along + 1 :]])
+    with b.nest([*shape[: along + 1], count, *shape[along + 1 :]]) as at:
+        before, (own, copy), after = at[:along], at[along : along + 2], at[along + 2 :]
+        arrays.store_element(b, out, [*before, own * count + copy, *after], element([*before, own, *after]))
+    return out

@@ -1,0 +1,258 @@
+"""New arrays from shapes and formulas."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import arrays
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.numpy.conversion import as_array, axis_order
+from sdfgjit.frontend.numpy.shapes import ravel
+from sdfgjit.frontend.numpy.slicing import range_length
+from sdfgjit.frontend.numpy.ufuncs import promoted
+from sdfgjit.frontend.registry import replaces
+from sdfgjit.frontend.scalars import (
+    check_python_agrees,
+    is_integer,
+    to_dtype,
+    to_flag,
+    to_index,
+    to_numpy_dtype,
+    to_shape,
+)
+from sdfgjit.frontend.values import ArrayValue, Position, Value
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.expr import (
+    FLOAT64,
+    INT64,
+    Expr,
+    all_of,
+    at_most,
+    cast,
+    compare,
+    constant,
+    equal,
+    index_value,
+    operation,
+    select,
+)
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum
+from sdfgjit.ir.memlet import axes
+
+_UNSET = object()
+
+
+def _checked_shape(b: Builder, shape: Value) -> tuple[Index, ...]:
+    extents = to_shape(b, shape)
+    for extent in extents:
+        b.check_extent(extent)
+    return extents
+
+
+def _filled(b: Builder, shape: Sequence[Index], dtype: DType, order: Sequence[int], value: Value) -> ArrayValue:
+    if value is _UNSET:
+        return b.allocate(dtype, shape, order)
+    source = as_array(b, value, dtype if v.kind_of(value) is int else None)
+    arrays.check_broadcasts_to(b, source.shape, shape)
+    element = arrays.broadcast_reader(b, source, shape)
+    return arrays.deferred(b, dtype, shape, lambda position: cast(element(position), dtype), order)
+
+
+@replaces(np.full)
+def full(b: Builder, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C") -> ArrayValue:
+    extents = _checked_shape(b, shape)
+    wanted = as_array(b, fill_value).dtype if dtype is None else to_numpy_dtype(b, dtype)
+    return _filled(b, extents, wanted, axis_order(b, order, None, len(extents)), fill_value)
+
+
+@replaces(np.full_like)
+def full_like(
+    b: Builder, a: Value, fill_value: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
+) -> ArrayValue:
+    like = as_array(b, a)
+    extents = like.shape if shape is None else _checked_shape(b, shape)
+    wanted = like.dtype if dtype is None else to_numpy_dtype(b, dtype)
+    return _filled(b, extents, wanted, axis_order(b, order, like, len(extents)), fill_value)
+
+
+def _constant_filler(value: Value) -> tuple[Callable[..., ArrayValue], Callable[..., ArrayValue]]:
+    def new(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> ArrayValue:
+        return full(b, shape, value, float if dtype is None else dtype, order)
+
+    def like(b: Builder, a: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None) -> ArrayValue:
+        return full_like(b, a, value, dtype, order, shape=shape)
+
+    return new, like
+
+
+for _value, _new, _like in (
+    (_UNSET, np.empty, np.empty_like),
+    (0, np.zeros, np.zeros_like),
+    (1, np.ones, np.ones_like),
+):
+    replaces(_new)(_constant_filler(_value)[0])
+    replaces(_like)(_constant_filler(_value)[1])
+
+
+@replaces(np.ndarray)
+def ndarray(b: Builder, shape: Value, dtype: Value = float, *, order: Value = "C") -> ArrayValue:
+    return full(b, shape, _UNSET, dtype, order)
+
+
+@replaces(np.eye)
+def eye(b: Builder, N: Value, M: Value = None, k: Value = 0, dtype: Value = float, order: Value = "C") -> ArrayValue:
+    shape, wanted, shift = _checked_shape(b, (N, N if M is None else M)), to_numpy_dtype(b, dtype), to_index(b, k)
+    layout = axis_order(b, order, None, 2)
+    return arrays.deferred(b, wanted, shape, lambda at: cast(equal(at[0] + shift, at[1]), wanted), layout)
+
+
+@replaces(np.identity)
+def identity(b: Builder, n: Value, dtype: Value = float) -> ArrayValue:
+    return eye(b, n, dtype=dtype)
+
+
+def _triangle(is_upper: bool, b: Builder, m: Value, k: Value = 0) -> ArrayValue:
+    source, shift = as_array(b, m), to_index(b, k)
+    if not source.shape:
+        b.fail(TypeError, "a triangle needs an array with axes")
+    shape = source.shape if source.ndim > 1 else source.shape * 2
+    read = arrays.broadcast_reader(b, source, shape)
+
+    def element(at: Position) -> Expr:
+        keep = at_most(at[-2] + shift, at[-1]) if is_upper else at_most(at[-1], at[-2] + shift)
+        return select(keep, read(at), constant(0, source.dtype))
+
+    ranks = [(0,) * (len(shape) - 2) + (2, 1), (0,) * (len(shape) - source.ndim) + source.ranks]
+    return arrays.deferred(b, source.dtype, shape, element, v.common_order(ranks, len(shape)))
+
+
+replaces(np.triu)(partial(_triangle, True))
+replaces(np.tril)(partial(_triangle, False))
+
+
+@replaces(np.arange)
+def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype: Value = None) -> ArrayValue:
+    start, stop = (0, start) if stop is None else (start, stop)
+    if not all(
+        v.is_number(x) and v.dtype_of(x).kind != "c" and v.dtype_of(x) != np.float32 for x in (start, stop, step)
+    ):
+        raise UnsupportedError("np.arange over these types", "use Python numbers, integers or float64")
+    natural = np.result_type(INT64, *map(v.dtype_of, (start, stop, step)))
+    wanted = natural if dtype is None else to_numpy_dtype(b, dtype)
+    b.check(compare("not_equal", v.expr_of(step), 0), ZeroDivisionError, "division by zero")
+    if all(map(is_integer, (start, stop, step))):
+        first, last, stride = (to_index(b, each) for each in (start, stop, step))
+        length = range_length(b, first, last, stride)
+        if wanted == INT64:
+            return arrays.deferred(b, INT64, [length], lambda at: index_value(first + stride * at[0]))
+        ends = [cast(index_value(each), wanted) for each in (first, first + stride)]
+    else:
+        low, high, pace = (v.expr_of(each, FLOAT64) for each in (start, stop, step))
+        count = b.settle(
+            operation("ceil", FLOAT64, operation("divide", FLOAT64, operation("subtract", FLOAT64, high, low), pace))
+        )
+        b.check(
+            compare("less", operation("absolute", FLOAT64, count), 2**62), ValueError, "arange: cannot compute length"
+        )
+        length = b.index(
+            cast(operation("maximum", FLOAT64, count, constant(0, FLOAT64)), INT64), "length", EXTENT_RANGE
+        )
+        ends = [b.settle(cast(each, wanted)) for each in (low, operation("add", FLOAT64, low, pace))]
+    if wanted.kind in "bc":
+        raise UnsupportedError(f"np.arange of {wanted}", "convert its result with astype")
+    delta = b.settle(operation("subtract", wanted, ends[1], ends[0]))
+
+    def element(at: Position) -> Expr:
+        value = operation(
+            "add", wanted, ends[0], operation("multiply", wanted, cast(index_value(at[0]), wanted), delta)
+        )
+        return select(equal(at[0], 0), ends[0], select(equal(at[0], 1), ends[1], value))
+
+    return arrays.deferred(b, wanted, [length], element)
+
+
+@replaces(np.linspace)
+def linspace(
+    b: Builder,
+    start: Value,
+    stop: Value,
+    num: Value = 50,
+    endpoint: Value = True,
+    retstep: Value = False,
+    dtype: Value = None,
+) -> Value:
+    if not (v.is_number(start) and v.is_number(stop)) or (work := promoted(b, start, stop, 1.0)).kind != "f":
+        raise UnsupportedError("np.linspace between arrays or complex numbers", v.MOVE_IT_OUT)
+    count, is_closed = to_index(b, num), to_flag(b, endpoint, "`endpoint`")
+    b.check_extent(count, "Number of samples must be non-negative.")
+    wanted = work if dtype is None else to_numpy_dtype(b, dtype)
+    low, high = b.settle(to_dtype(b, start, work)), b.settle(to_dtype(b, stop, work))
+    span, gaps = b.settle(operation("subtract", work, high, low)), count - int(is_closed)
+    divisor = b.settle(cast(index_value(maximum(gaps, 1)), work))
+    step = b.settle(operation("divide", work, span, divisor))
+
+    def element(at: Position) -> Expr:
+        k = cast(index_value(at[0]), work)
+        # A step that underflows to zero is applied in two parts.
+        careful = operation("multiply", work, operation("divide", work, k, divisor), span)
+        value = operation(
+            "add", work, select(compare("equal", step, 0), careful, operation("multiply", work, k, step)), low
+        )
+        value = select(equal(at[0], maximum(gaps, 1)), high, value) if is_closed else value
+        return cast(operation("floor", work, value) if wanted.kind in "iu" else value, wanted)
+
+    samples = arrays.deferred(b, wanted, [count], element)
+    if not to_flag(b, retstep, "`retstep`"):
+        return samples
+    check_python_agrees(b, at_most(1, gaps), "the step of np.linspace is undefined")
+    return samples, v.number(work.type, step)
+
+
+def _stacked_coordinates(
+    b: Builder, starts: Sequence[Index], steps: Sequence[Index], shape: Sequence[Index]
+) -> ArrayValue:
+    out = b.allocate(INT64, [as_index(len(shape)), *shape])
+    for k, (start, step) in enumerate(zip(starts, steps, strict=True)):
+        plane = out.view([as_index(k), *axes(len(shape))], shape)
+        arrays.fill(b, plane, lambda at, k=k, start=start, step=step: index_value(start + step * at[k]))  # type: ignore[misc]
+    return out
+
+
+def mgrid(b: Builder, key: Value) -> ArrayValue:
+    slices = key if isinstance(key, tuple) else (key,)
+    bounds = [
+        [0 if s.start is None else s.start, s.stop, 1 if s.step is None else s.step]
+        for s in slices
+        if isinstance(s, slice)
+    ]
+    if len(bounds) < len(slices) or not all(v.kind_of(x) in (int, np.int64) for each in bounds for x in each):
+        raise UnsupportedError("np.mgrid with bounds that are not integers", "use np.meshgrid with np.linspace")
+    if not isinstance(key, tuple):
+        return arange(b, *bounds[0])
+    starts, stops, steps = ([to_index(b, x) for x in column] for column in zip(*bounds, strict=True))
+    for start, stop, step in zip(starts, stops, steps, strict=True):
+        check_python_agrees(b, all_of(at_most(1, step), at_most(start, stop)), "np.mgrid runs backwards")
+    return _stacked_coordinates(
+        b, starts, steps, [range_length(b, *each) for each in zip(starts, stops, steps, strict=True)]
+    )
+
+
+@replaces(np.indices)
+def indices(b: Builder, dimensions: Value) -> ArrayValue:
+    shape = _checked_shape(b, dimensions)
+    return _stacked_coordinates(b, [ZERO] * len(shape), [ONE] * len(shape), shape)
+
+
+@replaces(np.meshgrid)
+def meshgrid(b: Builder, *xi: Value, indexing: Value = "xy") -> Value:
+    if indexing not in ("xy", "ij"):
+        b.fail(ValueError, "Valid values for `indexing` are 'xy' and 'ij'.")
+    lines = [arrays.stored(b, x if isinstance(x, ArrayValue) and x.ndim == 1 else ravel(b, x)) for x in xi]
+    order = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else list(range(len(xi)))
+    shape = [lines[k].shape[0] for k in order]
+    spread = [line.view([axes(len(xi))[axis]], shape) for line, axis in zip(lines, order, strict=True)]
+    return tuple(arrays.converted(b, each, each.dtype, range(len(xi))) for each in spread)

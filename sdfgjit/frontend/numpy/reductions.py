@@ -1,0 +1,245 @@
+"""Reductions and scans."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import arrays
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.numpy import ufuncs
+from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.shapes import ravel
+from sdfgjit.frontend.registry import replaces
+from sdfgjit.frontend.scalars import to_axes, to_axis, to_dtype, to_flag, to_numpy_dtype
+from sdfgjit.frontend.values import ArrayValue, Element, Position, Value
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import DType, dense_strides
+from sdfgjit.ir.expr import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    Expr,
+    Operation,
+    Read,
+    any_of,
+    at_most,
+    cast,
+    compare,
+    constant,
+    index_value,
+    operation,
+    select,
+)
+from sdfgjit.ir.index import ONE, ZERO, Index, product
+from sdfgjit.ir.operations import REDUCTIONS, identity
+
+
+def reduce_elements(
+    b: Builder,
+    name: str,
+    shape: Sequence[Index],
+    order: Sequence[int],
+    reduced: Sequence[int],
+    element: Element,
+    initial: Expr,
+    keep: Element | None = None,
+    keepdims: bool = False,
+) -> Value:
+    """Combine the elements along the `reduced` axes, in any order."""
+    kept = [axis for axis in range(len(shape)) if keepdims or axis not in reduced]
+    extents = [ONE if axis in reduced else shape[axis] for axis in kept]
+    out = b.allocate(initial.dtype, extents, [kept.index(axis) for axis in order if axis in kept], "total")
+    arrays.fill(b, out, lambda position: initial)
+    with b.nest(shape, order) as position, b.when(keep(position) if keep else constant(True, BOOL)):
+        value = cast(element(position), out.dtype)
+        if name == "add" and isinstance(value, Operation) and value.name == "multiply":
+            value = operation("product", value.dtype, *value.operands)
+        arrays.store_element(b, out, [ZERO if axis in reduced else position[axis] for axis in kept], value, name)
+    return arrays.scalar_or_array(b, out)
+
+
+def _result_dtype(b: Builder, method: Callable[..., np.ndarray], array: ArrayValue, dtype: Value) -> DType:
+    wanted = None if dtype is None else to_numpy_dtype(b, dtype)
+    with b.running_python():
+        return v.supported(method(np.ones(1, array.dtype), dtype=wanted).dtype)
+
+
+def _reduced_axes(b: Builder, axis: Value, array: ArrayValue) -> tuple[int, ...]:
+    return () if not array.shape and axis in (0, -1) else to_axes(b, axis, array.ndim)
+
+
+def _check_not_empty(b: Builder, array: ArrayValue, reduced: Sequence[int], name: str) -> None:
+    for axis in reduced:
+        b.check(at_most(1, array.shape[axis]), ValueError, f"zero-size array to reduction operation {name}")
+
+
+def _into(b: Builder, result: Value, out: Value) -> Value:
+    if out is not None:
+        source = as_array(b, result)
+        if source.dtype != out.dtype or source.ndim != out.ndim:
+            raise UnsupportedError("a reduction whose `out` has another dtype or rank", "assign the result instead")
+        for own, wanted in zip(source.shape, out.shape, strict=True):
+            b.check(compare("equal", own, wanted), ValueError, "the output of a reduction has the wrong shape")
+    return ufuncs.deliver(b, result, out)
+
+
+def reduce(
+    b: Builder,
+    ufunc: np.ufunc,
+    array: Value,
+    axis: Value = 0,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    initial: Value = None,
+    where: Value = True,
+) -> Value:
+    name, source = ufunc.__name__, as_array(b, array)
+    if name not in REDUCTIONS:
+        raise UnsupportedError(f"{name}.reduce", "write a loop")
+    reduced, result = _reduced_axes(b, axis, source), _result_dtype(b, ufunc.reduce, source, dtype)
+    if initial is None and ufunc.identity is None:
+        if where is not True:
+            b.fail(ValueError, f"reduction operation {name} needs `initial` to use a mask")
+        _check_not_empty(b, source, reduced, name)
+    start = constant(identity(name, result), result) if initial is None else b.settle(to_dtype(b, initial, result))
+    keeps_axes = to_flag(b, keepdims, "`keepdims`")
+    if (selection := arrays.selection_of(b, source)) and reduced and not keeps_axes and where is True:
+        every = range(len(selection.shape))
+        return _into(
+            b, reduce_elements(b, name, selection.shape, every, every, selection.element, start, selection.keep), out
+        )
+    keep = None
+    if where is not True:
+        mask = as_array(b, where)
+        if mask.dtype != BOOL or mask.ndim > source.ndim:
+            b.fail(TypeError if mask.dtype != BOOL else ValueError, "`where` must be a boolean array that broadcasts")
+        arrays.check_broadcasts_to(b, mask.shape, source.shape)
+        keep = arrays.broadcast_reader(b, mask, source.shape)
+    element = arrays.reader(b, source)
+    return _into(
+        b, reduce_elements(b, name, source.shape, source.order, reduced, element, start, keep, keeps_axes), out
+    )
+
+
+def _arithmetic(
+    ufunc: np.ufunc,
+    b: Builder,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    initial: Value = None,
+    where: Value = True,
+) -> Value:
+    return reduce(b, ufunc, a, axis, dtype, out, keepdims, initial, where)
+
+
+def _selective(
+    ufunc: np.ufunc,
+    b: Builder,
+    a: Value,
+    axis: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    initial: Value = None,
+    where: Value = True,
+) -> Value:
+    return reduce(b, ufunc, a, axis, None, out, keepdims, initial, where)
+
+
+replaces(np.sum, "sum")(partial(_arithmetic, np.add))
+replaces(np.prod, "prod")(partial(_arithmetic, np.multiply))
+replaces(np.max, np.amax, "max")(partial(_selective, np.maximum))
+replaces(np.min, np.amin, "min")(partial(_selective, np.minimum))
+replaces(np.nanmax)(partial(_selective, np.fmax))
+replaces(np.nanmin)(partial(_selective, np.fmin))
+replaces(np.any, "any")(partial(_selective, np.logical_or))
+replaces(np.all, "all")(partial(_selective, np.logical_and))
+
+
+@replaces(np.mean, "mean")
+def mean(
+    b: Builder, a: Value, axis: Value = None, dtype: Value = None, out: Value = None, keepdims: Value = False
+) -> Value:
+    source = as_array(b, a)
+    reduced = to_axes(b, axis, source.ndim)
+    total = reduce(
+        b, np.add, source, reduced, FLOAT64 if dtype is None and source.dtype.kind in "biu" else dtype, None, keepdims
+    )
+    count = v.number(np.int64, index_value(product(source.shape[k] for k in reduced)))
+    result, wide = v.dtype_of(total), np.result_type(v.dtype_of(total), FLOAT64)
+
+    def kernel(numerator: Expr, denominator: Expr) -> Expr:
+        return cast(operation("divide", wide, numerator, denominator), result)
+
+    return _into(b, ufuncs.compute(b, kernel, [total, count], [wide, wide], result), out)
+
+
+def _position_of_extreme(
+    ufunc: np.ufunc, b: Builder, a: Value, axis: Value = None, *, keepdims: Value = False
+) -> Value:
+    """The extreme, then the first position that has it: two reductions, which both vectorize."""
+    source = arrays.stored(b, as_array(b, a))
+    reduced = to_axes(b, None if axis is None else to_axis(b, axis, source.ndim), source.ndim)
+    best = arrays.broadcast_reader(b, as_array(b, reduce(b, ufunc, source, reduced, keepdims=True)), source.shape)
+    read, last = source.reader(), constant(np.iinfo(np.int64).max, INT64)
+    steps = dense_strides([source.shape[k] for k in reduced], range(len(reduced)))
+
+    def element(at: Position) -> Expr:
+        matches = compare("equal", read(at), best(at))
+        if source.dtype.kind in "fc":
+            matches = any_of(matches, operation("isnan", BOOL, read(at)))
+        return select(
+            matches, index_value(sum((at[k] * step for k, step in zip(reduced, steps, strict=True)), ZERO)), last
+        )
+
+    found = reduce_elements(
+        b, "minimum", source.shape, source.order, reduced, element, last, None, to_flag(b, keepdims, "`keepdims`")
+    )
+    return arrays.converted(b, found, INT64, range(found.ndim)) if isinstance(found, ArrayValue) else found
+
+
+replaces(np.argmax, "argmax")(partial(_position_of_extreme, np.maximum))
+replaces(np.argmin, "argmin")(partial(_position_of_extreme, np.minimum))
+
+
+def accumulate(b: Builder, ufunc: np.ufunc, array: Value, axis: Value = 0, dtype: Value = None) -> ArrayValue:
+    if ufunc.__name__ not in REDUCTIONS:
+        raise UnsupportedError(f"{ufunc.__name__}.accumulate", "write a loop")
+    source = as_array(b, array)
+    along, result = to_axis(b, axis, source.ndim), _result_dtype(b, ufunc.accumulate, source, dtype)
+    element, out = arrays.reader(b, source), b.allocate(result, source.shape, source.order)
+    depth = source.order.index(along)
+    outer = [extent if k in source.order[:depth] else ONE for k, extent in enumerate(source.shape)]
+    inner = [extent if k in source.order[depth + 1 :] else ONE for k, extent in enumerate(source.shape)]
+
+    def sweep(base: Position, step: Index) -> None:
+        with b.nest(inner, source.order) as rest:
+            at = [step if k == along else base[k] + rest[k] for k in range(source.ndim)]
+            value = cast(element(at), result)
+            if step is not ZERO:
+                before = Read(result, out.stored[0].at([*at[:along], step - 1, *at[along + 1 :]]))
+                value = operation(ufunc.__name__, result, before, value)
+            arrays.store_element(b, out, at, value)
+
+    with b.when(at_most(1, source.shape[along])), b.nest(outer, source.order) as base:
+        sweep(base, ZERO)
+        with b.nest([source.shape[along] - 1], kind=nodes.Loop) as (step,):
+            sweep(base, step + 1)
+    return out
+
+
+def _cumulative(ufunc: np.ufunc, b: Builder, a: Value, axis: Value = None, dtype: Value = None) -> ArrayValue:
+    source = as_array(b, a)
+    return accumulate(
+        b, ufunc, ravel(b, source) if axis is None and source.ndim != 1 else source, 0 if axis is None else axis, dtype
+    )
+
+
+replaces(np.cumsum, "cumsum")(partial(_cumulative, np.add))
+replaces(np.cumprod, "cumprod")(partial(_cumulative, np.multiply))

@@ -1,0 +1,323 @@
+"""Views with other shapes and axis orders."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import arrays
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.branching import conditional
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.numpy.conversion import as_array, axis_order, contiguity
+from sdfgjit.frontend.numpy.slicing import choose, larger, smaller
+from sdfgjit.frontend.registry import attribute, replaces
+from sdfgjit.frontend.scalars import check_python_agrees, to_axes, to_axis, to_index, to_shape
+from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.ir.data import Reference, dense_strides
+from sdfgjit.ir.expr import INT64, TRUE, Expr, all_of, any_of, at_most, compare, equal, index_value, negation, operation
+from sdfgjit.ir.index import ONE, ZERO, Index, product
+from sdfgjit.ir.memlet import axes
+
+
+def _viewable(b: Builder, value: Value) -> ArrayValue:
+    return arrays.stored(b, as_array(b, value))
+
+
+@replaces(np.shape)
+@attribute("shape")
+def shape_of(b: Builder, a: Value) -> Value:
+    return tuple(v.integer(b.facts.canonical(extent)) for extent in as_array(b, a).shape)
+
+
+@replaces(np.ndim)
+@attribute("ndim")
+def ndim_of(b: Builder, a: Value) -> Value:
+    return as_array(b, a).ndim
+
+
+@replaces(np.size)
+@attribute("size")
+def size_of(b: Builder, a: Value, axis: Value = None) -> Value:
+    array = as_array(b, a)
+    size = b.facts.canonical(product(array.shape[k] for k in to_axes(b, axis, array.ndim)))
+    return v.integer(size)
+
+
+def permuted(b: Builder, array: ArrayValue, order: Sequence[int]) -> ArrayValue:
+    placeholders = axes(array.ndim)
+    position = [placeholders[list(order).index(axis)] for axis in range(array.ndim)]
+    return arrays.stored(b, array).view(position, [array.shape[axis] for axis in order])
+
+
+@replaces(np.transpose)
+@attribute("T")
+def transpose(b: Builder, a: Value, axes: Value = None) -> ArrayValue:
+    array = as_array(b, a)
+    order = to_axes(b, axes, array.ndim)
+    if len(order) != array.ndim:
+        b.fail(ValueError, "axes don't match array")
+    return permuted(b, array, order[::-1] if axes is None else order)
+
+
+@replaces("transpose")
+def transpose_method(b: Builder, a: Value, *order: Value) -> Value:
+    return transpose(b, a, order[0] if len(order) == 1 else order or None)
+
+
+@replaces(np.swapaxes, "swapaxes")
+def swapaxes(b: Builder, a: Value, axis1: Value, axis2: Value) -> ArrayValue:
+    array = as_array(b, a)
+    first, second = to_axis(b, axis1, array.ndim), to_axis(b, axis2, array.ndim)
+    return permuted(b, array, [{first: second, second: first}.get(axis, axis) for axis in range(array.ndim)])
+
+
+@replaces(np.moveaxis)
+def moveaxis(b: Builder, a: Value, source: Value, destination: Value) -> ArrayValue:
+    array = as_array(b, a)
+    with b.running_python():
+        moved = dict(zip(to_axes(b, destination, array.ndim), to_axes(b, source, array.ndim), strict=True))
+    others = (axis for axis in range(array.ndim) if axis not in moved.values())
+    return permuted(b, array, [moved[axis] if axis in moved else next(others) for axis in range(array.ndim)])
+
+
+@replaces(np.flip)
+def flip(b: Builder, m: Value, axis: Value = None) -> Value:
+    array = _viewable(b, m)
+    flipped = to_axes(b, axis, array.ndim)
+    position = [array.shape[k] - 1 - own if k in flipped else own for k, own in enumerate(axes(array.ndim))]
+    return arrays.scalar_or_array(b, array.view(position, array.shape))
+
+
+@replaces(np.expand_dims)
+def expand_dims(b: Builder, a: Value, axis: Value) -> ArrayValue:
+    array = _viewable(b, a)
+    ndim = array.ndim + (len(axis) if isinstance(axis, (tuple, list)) else 1)
+    added, extents = to_axes(b, axis, ndim), iter(array.shape)
+    position = [own for k, own in enumerate(axes(ndim)) if k not in added]
+    return array.view(position, [ONE if k in added else next(extents) for k in range(ndim)])
+
+
+@replaces(np.squeeze, "squeeze")
+def squeeze(b: Builder, a: Value, axis: Value = None) -> ArrayValue:
+    array = _viewable(b, a)
+    dropped = []
+    for k in to_axes(b, axis, array.ndim):
+        is_one = equal(array.shape[k], 1)
+        if axis is not None:
+            b.check(is_one, ValueError, "cannot select an axis to squeeze out which has size not equal to one")
+        elif not b.facts.assume(is_one, essential=True):
+            if not b.facts.assume(compare("not_equal", array.shape[k], 1), essential=True):
+                raise UnsupportedError("squeeze() of extents known only at run time", "pass `axis`")
+            continue
+        dropped.append(k)
+    kept = iter(axes(array.ndim))
+    position = [ZERO if k in dropped else next(kept) for k in range(array.ndim)]
+    return array.view(position, [extent for k, extent in enumerate(array.shape) if k not in dropped])
+
+
+@replaces(np.broadcast_to)
+def broadcast_to(b: Builder, array: Value, shape: Value) -> ArrayValue:
+    source, target = _viewable(b, array), to_shape(b, shape)
+    if source.ndim > len(target):
+        b.fail(ValueError, "input operand has more dimensions than allowed by the axis remapping")
+    for extent in target:
+        b.check_extent(extent)
+    arrays.check_broadcasts_to(b, source.shape, target)
+    position = arrays.broadcast_position(b, source.shape, target, axes(len(target)))
+    if any(index is not ZERO and not index.name for index in position):
+        raise UnsupportedError("broadcast_to of extents known only at run time", "let the operation broadcast")
+    view = source.view(position, target)
+    view.writeable = False
+    return view
+
+
+@replaces(np.diagonal, "diagonal")
+def diagonal(b: Builder, a: Value, offset: Value = 0) -> ArrayValue:
+    array = _viewable(b, a)
+    if array.ndim != 2:
+        raise UnsupportedError("a diagonal of an array that is not a matrix", v.MOVE_IT_OUT)
+    shift = to_index(b, offset)
+    row, column = larger(b, -shift, ZERO), larger(b, shift, ZERO)
+    length = larger(b, smaller(b, array.shape[0] - row, array.shape[1] - column), ZERO)
+    view = array.view([row + axes(1)[0], column + axes(1)[0]], [length])
+    view.writeable = False
+    return view
+
+
+# Reshaping
+
+
+@replaces(np.reshape)
+def reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> ArrayValue:
+    array = as_array(b, a)
+    target = _complete_shape(b, array, to_shape(b, shape))
+    if axis_order(b, order, None if order == "K" else array, 2) == (0, 1):
+        return _reshaped(b, array, target)
+    return transpose(b, _reshaped(b, transpose(b, array), target[::-1]))
+
+
+@replaces("reshape")
+def reshape_method(b: Builder, a: Value, *shape: Value, order: Value = "C") -> ArrayValue:
+    return reshape(b, a, shape[0] if len(shape) == 1 else shape, order)
+
+
+@replaces(np.ravel, "ravel")
+def ravel(b: Builder, a: Value, order: Value = "C") -> ArrayValue:
+    array = _in_order(b, as_array(b, a), order)
+    if array.ndim == 1 and array.memlet is None:
+        return array
+    arrays.require_known_layout(b)
+    return _view_or_copy(b, array, contiguity(b, array, range(array.ndim)), [array.size], [ONE])
+
+
+@replaces("flatten")
+def flatten(b: Builder, a: Value, order: Value = "C") -> ArrayValue:
+    array = _in_order(b, as_array(b, a), order)
+    return _copy_as(b, array, [array.size])
+
+
+def set_shape(b: Builder, array: ArrayValue, shape: Value) -> None:
+    """`array.shape = shape`, which every name of the array sees."""
+    if array.region != b.region:
+        raise UnsupportedError("assigning to the shape of an array from elsewhere", "write `a = a.reshape(...)`")
+    target = _complete_shape(b, array, to_shape(b, shape))
+    if not b.facts.assume(contiguity(b, array, range(array.ndim)), essential=True):
+        raise UnsupportedError("assigning to the shape of a strided array", "write `a = a.reshape(...)`")
+    view = _rebound(b, array, target, dense_strides(target, range(len(target))))
+    array.shape, array.ranks, array.memlet, array.data, array.selection = (
+        view.shape,
+        view.ranks,
+        view.memlet,
+        view.data,
+        None,
+    )
+
+
+def _in_order(b: Builder, array: ArrayValue, order: Value) -> ArrayValue:
+    if order == "C":
+        return array
+    arrays.require_known_layout(b)
+    return permuted(b, array, axis_order(b, order, array, array.ndim))
+
+
+def _complete_shape(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> list[Index]:
+    size, target = b.facts.canonical(array.size), list(shape)
+    unknown = [axis for axis, extent in enumerate(shape) if b.facts.decide(at_most(0, extent)) is False]
+    if len(unknown) > 1:
+        b.fail(ValueError, "can only specify one unknown dimension")
+    for axis, extent in enumerate(shape):
+        if axis not in unknown:
+            check_python_agrees(b, at_most(0, extent), "an extent of a reshape is negative")
+    message = "cannot reshape an array of size {} into the given shape"
+    if unknown:
+        known = product(extent for axis, extent in enumerate(shape) if axis not in unknown)
+        b.check(compare("not_equal", known, 0), ValueError, message, size)
+        quotient = operation("floor_divide", INT64, index_value(size), index_value(known))
+        target[unknown[0]] = size.exact_quotient(known) or b.index(quotient, "extent", EXTENT_RANGE)
+    b.check(equal(product(target), size), ValueError, message, size)
+    return target
+
+
+def _reshaped(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
+    """A view wherever NumPy gives one."""
+    arrays.stored(b, array)
+    canonical = b.facts.canonical
+    old = [axis for axis, extent in enumerate(array.shape) if canonical(extent) is not ONE]
+    new = [axis for axis, extent in enumerate(shape) if canonical(extent) is not ONE]
+    if [canonical(array.shape[axis]) for axis in old] == [canonical(shape[axis]) for axis in new]:
+        moved = {before: axes(len(shape))[after] for before, after in zip(old, new, strict=True)}
+        return array.view([moved.get(axis, ZERO) for axis in range(array.ndim)], shape)
+    arrays.require_known_layout(b)
+    conditions, strides = [], [ONE] * len(shape)
+    groups = _matching_groups(b, [array.shape[axis] for axis in old], [shape[axis] for axis in new])
+    for before, after in groups:
+        step, holds = _even_step(b, [(array.shape[old[k]], array.strides[old[k]]) for k in before])
+        if len(before) > 1 and len(after) > 1 and not b.facts.assume(holds, essential=True):
+            _require_no_partial_view(b, [array.shape[old[k]] for k in before], [shape[new[k]] for k in after])
+        conditions.append(holds)
+        for k in reversed(after):
+            strides[new[k]], step = step, step * shape[new[k]]
+    return _view_or_copy(b, array, any_of(all_of(*conditions), equal(array.size, 0)), shape, strides)
+
+
+def _matching_groups(b: Builder, old: Sequence[Index], new: Sequence[Index]) -> list[tuple[range, range]]:
+    """The shortest runs of old and of new axes that hold equally many elements."""
+    groups, start = [], (0, 0)
+    for i in range(1, len(old)):
+        for j in range(start[1] + 1, len(new)):
+            if b.facts.are_equal(product(old[start[0] : i]), product(new[start[1] : j])):
+                groups.append((range(start[0], i), range(start[1], j)))
+                start = (i, j)
+                break
+    return [*groups, (range(start[0], len(old)), range(start[1], len(new)))]
+
+
+def _require_no_partial_view(b: Builder, old: Sequence[Index], new: Sequence[Index]) -> None:
+    """NumPy may still find a view if the axes fall into smaller groups at run time."""
+    splits = (equal(product(old[:i]), product(new[:j])) for i in range(1, len(old)) for j in range(1, len(new)))
+    check_python_agrees(b, negation(any_of(*splits)), "a reshape of a strided array may be a view")
+
+
+def _even_step(b: Builder, dimensions: Sequence[tuple[Index, Index]]) -> tuple[Index, Expr]:
+    """The stride of several axes taken as one, and the condition under which they have one."""
+    if not dimensions:
+        return ONE, TRUE
+    step = dimensions[0][1]
+    for extent, stride in dimensions[1:]:
+        step = stride if _is_dense_run(b, dimensions) else choose(b, compare("not_equal", extent, 1), stride, step)
+    expected, conditions = step, []
+    for extent, stride in reversed(dimensions):
+        conditions.append(any_of(equal(b.facts.canonical(stride), b.facts.canonical(expected)), equal(extent, 1)))
+        expected *= extent
+    return step, all_of(*conditions)
+
+
+def _is_dense_run(b: Builder, dimensions: Sequence[tuple[Index, Index]]) -> bool:
+    return all(b.facts.canonical(outer[1] - inner[0] * inner[1]) is ZERO for outer, inner in pairwise(dimensions))
+
+
+def _view_or_copy(
+    b: Builder, array: ArrayValue, is_view: Expr, shape: Sequence[Index], strides: Sequence[Index]
+) -> ArrayValue:
+    if b.facts.assume(is_view, essential=True):
+        return _rebound(b, array, shape, strides)
+    result: ArrayValue = conditional(
+        b, is_view, lambda: _rebound(b, array, shape, strides), lambda: _copy_as(b, array, shape)
+    )
+    return result
+
+
+def _rebound(b: Builder, array: ArrayValue, shape: Sequence[Index], strides: Sequence[Index]) -> ArrayValue:
+    memlet, old = array.stored
+    data = Reference(old.dtype, tuple(shape), tuple(strides))
+    bound = b.bind(data, memlet.first(), b.sharing(memlet.container))
+    order = (
+        range(len(shape)) if tuple(strides) == dense_strides(shape, range(len(shape))) else _stride_order(b, strides)
+    )
+    return ArrayValue(
+        array.dtype,
+        data.shape,
+        v.ranks_of(order, shape),
+        bound,
+        data,
+        None,
+        None,
+        array.part,
+        array.writeable,
+        b.region,
+    )
+
+
+def _stride_order(b: Builder, strides: Sequence[Index]) -> list[int]:
+    # An extent that is known only at run time is taken to be more than one.
+    values = defaultdict(lambda: 2, b.facts.parameters)
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis].evaluate(values)))
+
+
+def _copy_as(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
+    copy = arrays.stored(b, arrays.converted(b, array, array.dtype, range(array.ndim)))
+    return copy if copy.shape == tuple(shape) else _rebound(b, copy, shape, dense_strides(shape, range(len(shape))))

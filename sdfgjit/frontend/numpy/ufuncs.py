@@ -1,0 +1,278 @@
+"""Element-wise functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import arrays
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.branching import distribute, is_numeric
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.merge import alternatives
+from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.registry import replaces
+from sdfgjit.frontend.scalars import real_power, to_constant, to_dtype, to_numpy_dtype
+from sdfgjit.frontend.values import ArrayValue, Element, Value
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.expr import BOOL, INT64, Constant, Expr, cast, compare, constant, operation, select
+from sdfgjit.ir.index import ONE
+from sdfgjit.ir.memlet import axes
+from sdfgjit.ir.operations import COMPARISONS, UFUNCS
+
+ALIASES = {"radians": "deg2rad", "degrees": "rad2deg", "float_power": "power"}
+Kernel = Callable[..., Expr]
+
+
+def operand(b: Builder, value: Value) -> Value:
+    """An array or a number."""
+    return value if is_numeric(value) else as_array(b, value)
+
+
+def elementwise(
+    b: Builder, kernel: Kernel, operands: Sequence[Value], dtypes: Sequence[DType], result: DType
+) -> ArrayValue:
+    """Broadcast the operands, each converted to its dtype, through a function of their elements."""
+    given = [each for each in operands if isinstance(each, ArrayValue)]
+    selections = [arrays.selection_of(b, each) for each in given if each.shape]
+    first = selections[0] if selections else None
+    is_selected = first is not None and all(each and each.mask == first.mask for each in selections)
+    shape = arrays.broadcast_shape(b, [each.shape for each in given])
+    readers = []
+    for value, dtype in zip(operands, dtypes, strict=True):
+        if not isinstance(value, ArrayValue):
+            readers.append(_everywhere(b.settle(to_dtype(b, value, dtype))))
+        elif not value.shape:
+            readers.append(_everywhere(b.load(arrays.reader(b, value)(()))))
+        else:
+            readers.append(
+                value.selection.element if is_selected and value.selection else arrays.broadcast_reader(b, value, shape)
+            )
+
+    def element(position: v.Position) -> Expr:
+        return kernel(*[cast(read(position), dtype) for read, dtype in zip(readers, dtypes, strict=True)])
+
+    if first and is_selected:
+        return arrays.selected(b, result, shape[0], replace(first, element=element, epoch=b.epoch))
+    ranks = [(0,) * (len(shape) - each.ndim) + each.ranks for each in given]
+    return arrays.deferred(b, result, shape, element, v.common_order(ranks, len(shape)))
+
+
+def _everywhere(expr: Expr) -> Element:
+    return lambda position: expr
+
+
+def compute(b: Builder, kernel: Kernel, operands: Sequence[Value], dtypes: Sequence[DType], result: DType) -> Value:
+    """Like `elementwise`, but a scalar where there are no axes."""
+    if any(isinstance(each, ArrayValue) for each in operands):
+        return arrays.scalar_or_array(b, elementwise(b, kernel, operands, dtypes, result))
+    return v.number(result.type, kernel(*map(partial(to_dtype, b), operands, dtypes)))
+
+
+def apply(
+    b: Builder,
+    ufunc: np.ufunc,
+    /,
+    *operands: Value,
+    out: Value = None,
+    where: Value = True,
+    dtype: Value = None,
+    casting: Value = "same_kind",
+) -> Value:
+    name = ALIASES.get(ufunc.__name__, ufunc.__name__)
+    if name not in UFUNCS or getattr(np, ufunc.__name__) is not ufunc:
+        raise UnsupportedError(f"the ufunc {ufunc.__name__}", v.MOVE_IT_OUT)
+    if len(operands) == ufunc.nin + 1 and out is None:
+        operands, out = operands[:-1], operands[-1]
+    (out,) = out if isinstance(out, tuple) else (out,)
+    if len(operands) != ufunc.nin or not (out is None or isinstance(out, ArrayValue)):
+        b.fail(TypeError, f"{ufunc.__name__}() takes {ufunc.nin} operands, and an array for its output")
+    operands = tuple(operand(b, each) for each in operands)
+    options: dict[str, Any] = {"casting": casting}
+    if dtype is not None:
+        options["signature"] = (None,) * ufunc.nin + (to_numpy_dtype(b, dtype),)
+    loops = _loops(ufunc, operands, out, options)
+    if len(loops) > 1:
+        return distribute(b, partial(apply, b, ufunc, out=out, where=where, dtype=dtype, casting=casting), *operands)
+    with b.running_python():
+        *dtypes, result = map(v.supported, _resolve(ufunc, [alternatives(x)[0][1] for x in operands], out, options))
+    if name in COMPARISONS:
+        dtypes = _exact_comparison(operands, dtypes)
+    if name == "power" and result.kind == "i":
+        _check_exponent(b, operands[1])
+    kernel = _power if name == "power" and result.kind == "f" else partial(operation, name, result)
+    if out is None and where is True:
+        return compute(b, kernel, operands, dtypes, result)
+    if out is None:
+        raise UnsupportedError("`where` without `out`, which leaves elements unset", "pass `out`")
+    return deliver(b, elementwise(b, kernel, operands, dtypes, result), out, where)
+
+
+def deliver(b: Builder, result: Value, out: Value, where: Value = True) -> Value:
+    """Honour an `out` argument."""
+    if out is None:
+        return result
+    result = as_array(b, result)
+    keep = None
+    for source in [result] + ([] if where is True else [mask := as_array(b, where)]):
+        if source.ndim > out.ndim:
+            b.fail(ValueError, "non-broadcastable output operand")
+        arrays.check_broadcasts_to(b, source.shape, out.shape)
+    if where is not True:
+        if mask.dtype != BOOL:
+            b.fail(TypeError, "`where` must be boolean")
+        keep = arrays.broadcast_reader(b, mask, out.shape)
+    arrays.overwrite(b, out, arrays.broadcast_reader(b, result, out.shape), keep)
+    return out
+
+
+def _resolve(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict[str, Any]) -> tuple[DType, ...]:
+    weak = (int, float, complex)
+    described = [v.kind_of(each) if v.kind_of(each) in weak else v.dtype_of(each) for each in operands]
+    if all(isinstance(each, type) for each in described):
+        described = [v.dtype_of(each) for each in operands]
+    return ufunc.resolve_dtypes((*described, out and out.dtype), **options)  # type: ignore[no-any-return]
+
+
+def _loops(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict[str, Any]) -> set[object]:
+    """The loops that NumPy would pick for each combination of the operands' types."""
+    found: set[object] = set()
+    if any(isinstance(each, v.Choice) for each in operands):
+        for combination in product(*([member for _, member in alternatives(each)] for each in operands)):
+            try:
+                dtypes = _resolve(ufunc, combination, out, options)
+                found.add(
+                    (*_exact_comparison(combination, dtypes[:-1]), dtypes[-1])
+                    if ufunc.__name__ in COMPARISONS
+                    else dtypes
+                )
+            except TypeError:
+                found.add(object())
+    return found
+
+
+def _exact_comparison(operands: Sequence[Value], dtypes: Sequence[DType]) -> list[DType]:
+    """Comparing with a Python integer never overflows."""
+    for value, dtype in zip(operands, dtypes, strict=True):
+        if v.kind_of(value) is int and dtype.kind in "iu":
+            known = v.plain(value)
+            if isinstance(known, v.Number) or not np.iinfo(dtype).min <= known <= np.iinfo(dtype).max:
+                pairs = zip(operands, dtypes, strict=True)
+                return [own if own == np.uint64 and v.kind_of(each) is not int else INT64 for each, own in pairs]
+    return list(dtypes)
+
+
+def _power(base: Expr, exponent: Expr) -> Expr:
+    if isinstance(exponent, Constant) and exponent.value == 0.5:
+        return operation("sqrt", base.dtype, base)
+    return real_power(base, exponent)
+
+
+def _check_exponent(b: Builder, exponent: Value) -> None:
+    message = "Integers to negative integer powers are not allowed."
+    if not isinstance(exponent, ArrayValue):
+        b.check(compare("greater_equal", to_dtype(b, exponent, INT64), 0), ValueError, message)
+    elif exponent.dtype.kind == "i":
+        check_all(b, exponent, lambda element: compare("greater_equal", element, 0), ValueError, message)
+
+
+def check_all(
+    b: Builder, array: ArrayValue, holds: Kernel, exception: type[Exception], message: str, *values: Expr
+) -> None:
+    """Check each element before anything is computed from it. The element is the message's first value."""
+    element = arrays.stored(b, array).reader()
+    with b.nest(array.shape, array.order) as position:
+        failure = nodes.Failure(exception, message, (element(position), *values))
+        b.emit(nodes.Check(holds(element(position)), failure))
+
+
+def outer(b: Builder, ufunc: np.ufunc, first: Value, second: Value, /) -> Value:
+    left, right = arrays.stored(b, as_array(b, first)), as_array(b, second)
+    return apply(b, ufunc, left.view(axes(left.ndim), left.shape + (ONE,) * right.ndim), right)
+
+
+def promoted(b: Builder, *operands: Value) -> DType:
+    samples = [each.dtype if isinstance(each, ArrayValue) else v.kind_of(each)(0) for each in operands]
+    return v.supported(np.result_type(*samples))
+
+
+def where(b: Builder, condition: Value, x: Value, y: Value, /) -> Value:
+    operands = [operand(b, each) for each in (condition, x, y)]
+    dtype = promoted(b, *operands[1:])
+    # Here a Python integer that does not fit wraps around.
+    operands = [
+        v.number(dtype.type, v.expr_of(each, dtype)) if k and v.kind_of(each) is int else each
+        for k, each in enumerate(operands)
+    ]
+    return elementwise(b, select, operands, [BOOL, dtype, dtype], dtype)
+
+
+@replaces(np.clip, "clip")
+def clip(
+    b: Builder,
+    a: Value,
+    a_min: Value = None,
+    a_max: Value = None,
+    out: Value = None,
+    *,
+    min: Value = None,
+    max: Value = None,
+) -> Value:
+    source = as_array(b, a)
+    limits = {"maximum": min if a_min is None else a_min, "minimum": max if a_max is None else a_max}
+    if source.dtype.kind in "iu":
+        # A Python integer beyond the dtype's range is no limit at all.
+        for name, edge, tighter in (
+            ("maximum", np.iinfo(source.dtype).min, np.maximum),
+            ("minimum", np.iinfo(source.dtype).max, np.minimum),
+        ):
+            if v.kind_of(limits[name]) is int and edge < 2**63:
+                limits[name] = v.number(
+                    int, operation(tighter.__name__, INT64, v.expr_of(limits[name]), constant(edge, INT64))
+                )
+    given = {name: operand(b, limit) for name, limit in limits.items() if limit is not None}
+    dtype = promoted(b, source, *given.values())
+
+    def kernel(value: Expr, *bounds: Expr) -> Expr:
+        for name, bound in zip(given, bounds, strict=True):
+            value = operation(name, dtype, bound, value)
+        return value
+
+    return deliver_same_kind(b, compute(b, kernel, [source, *given.values()], [dtype] * (1 + len(given)), dtype), out)
+
+
+def deliver_same_kind(b: Builder, result: Value, out: Value) -> Value:
+    if out is not None and not np.can_cast(v.dtype_of(result), out.dtype, "same_kind"):
+        b.fail(TypeError, f"cannot cast the result from {v.dtype_of(result)} to {out.dtype}")
+    return deliver(b, result, out)
+
+
+@replaces(np.round, np.around, "round")
+def round_(b: Builder, a: Value, decimals: Value = 0) -> Value:
+    source, digits = as_array(b, a), to_constant(b, decimals, "`decimals`")
+    dtype = source.dtype
+    if dtype.kind in "iu" and digits >= 0:
+        return compute(b, lambda value: value, [source], [dtype], dtype)
+    if dtype.kind != "f" or abs(digits) > 22:
+        raise UnsupportedError(f"rounding {dtype} to {digits} decimals", v.MOVE_IT_OUT)
+    scale = constant(10.0 ** abs(digits), dtype)
+    there, back = ("multiply", "divide") if digits > 0 else ("divide", "multiply")
+
+    def kernel(value: Expr) -> Expr:
+        if not digits:
+            return operation("rint", dtype, value)
+        return operation(back, dtype, operation("rint", dtype, operation(there, dtype, value, scale)), scale)
+
+    return compute(b, kernel, [source], [dtype], dtype)
+
+
+@replaces("conj", "conjugate")
+def conjugate_method(b: Builder, a: Value) -> Value:
+    return apply(b, np.conjugate, a) if v.dtype_of(a).kind == "c" else a

@@ -1,0 +1,176 @@
+"""Python's operators, on arrays, numbers and containers."""
+
+import ast
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import arrays
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.branching import distribute, is_numeric
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.numpy import products, ufuncs
+from sdfgjit.frontend.scalars import is_integer, python_arithmetic, to_constant, truth
+from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation
+
+
+class Operator(NamedTuple):
+    python: Callable[..., Any]
+    ufunc: np.ufunc
+
+
+OPERATORS: dict[type[ast.AST], Operator] = {
+    ast.Add: Operator(operator.add, np.add),
+    ast.Sub: Operator(operator.sub, np.subtract),
+    ast.Mult: Operator(operator.mul, np.multiply),
+    ast.Div: Operator(operator.truediv, np.divide),
+    ast.FloorDiv: Operator(operator.floordiv, np.floor_divide),
+    ast.Mod: Operator(operator.mod, np.remainder),
+    ast.Pow: Operator(operator.pow, np.power),
+    ast.MatMult: Operator(operator.matmul, np.matmul),
+    ast.LShift: Operator(operator.lshift, np.left_shift),
+    ast.RShift: Operator(operator.rshift, np.right_shift),
+    ast.BitAnd: Operator(operator.and_, np.bitwise_and),
+    ast.BitOr: Operator(operator.or_, np.bitwise_or),
+    ast.BitXor: Operator(operator.xor, np.bitwise_xor),
+    ast.USub: Operator(operator.neg, np.negative),
+    ast.UAdd: Operator(operator.pos, np.positive),
+    ast.Invert: Operator(operator.invert, np.invert),
+    ast.Lt: Operator(operator.lt, np.less),
+    ast.LtE: Operator(operator.le, np.less_equal),
+    ast.Gt: Operator(operator.gt, np.greater),
+    ast.GtE: Operator(operator.ge, np.greater_equal),
+    ast.Eq: Operator(operator.eq, np.equal),
+    ast.NotEq: Operator(operator.ne, np.not_equal),
+}
+ABSOLUTE = Operator(abs, np.absolute)
+
+
+def operate(b: Builder, op: Operator, *operands: Value) -> Value:
+    if any(isinstance(each, v.Choice) for each in operands):
+        has_array = any(isinstance(each, ArrayValue) for each in operands)
+        if not (has_array and all(isinstance(each, ArrayValue) or is_numeric(each) for each in operands)):
+            return distribute(b, partial(operate, b, op), *operands)
+    if any(isinstance(each, ArrayValue) for each in operands):
+        return _on_arrays(b, op, operands)
+    if all(map(v.is_known, known := [v.plain(each) for each in operands])) and not _mixes_scalar_and_sequence(known):
+        with b.running_python():
+            result = op.python(*known)
+        return b.new_list(result) if isinstance(result, list) else result
+    if not all(map(v.is_number, operands)):
+        return _on_containers(b, op, *operands)
+    with b.running_python():
+        kind = type(op.python(*(v.kind_of(each)(1) for each in operands)))
+    if kind in v.PYTHON_DTYPES:
+        return python_arithmetic(b, op.ufunc.__name__, kind, *operands)
+    return ufuncs.apply(b, op.ufunc, *operands)
+
+
+def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> Value:
+    if isinstance(target, v.Choice) or (isinstance(value, v.Choice) and not is_numeric(value)):
+        return distribute(b, partial(operate_in_place, b, op), target, value)
+    if isinstance(target, list):
+        require_own(b, target)
+        target[:] = operate(b, op, target, b.new_list(value) if isinstance(value, tuple) else value)
+        return target
+    if not isinstance(target, ArrayValue):
+        return operate(b, op, target, value)
+    if target.memlet is None and (is_numeric(value) or _selects_alike(b, target, value)):
+        # Nothing else can see this array, so the result may stay an expression.
+        result = ufuncs.as_array(b, operate(b, op, target, value))
+        if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+            b.fail(TypeError, f"cannot cast the result from {result.dtype} to {target.dtype}")
+        return arrays.converted(b, result, target.dtype)
+    return _on_arrays(b, op, (arrays.stored(b, target), value), out=target)
+
+
+def require_own(b: Builder, container: Value) -> None:
+    if getattr(container, "region", None) != b.region:
+        raise UnsupportedError(
+            f"changing {v.describe(container)} that was made outside this loop, branch or function",
+            "use a preallocated NumPy array",
+        )
+
+
+def _selects_alike(b: Builder, left: ArrayValue, right: Value) -> bool:
+    first, second = (arrays.selection_of(b, x) if isinstance(x, ArrayValue) else None for x in (left, right))
+    return first is not None and second is not None and first.mask == second.mask
+
+
+def _mixes_scalar_and_sequence(operands: list[Value]) -> bool:
+    return any(isinstance(x, np.generic) for x in operands) and any(isinstance(x, (tuple, list)) for x in operands)
+
+
+def _on_arrays(b: Builder, op: Operator, operands: tuple[Value, ...], out: Value = None) -> Value:
+    if op.ufunc is np.matmul:
+        return products.matmul(b, *operands, out=out)
+    base, exponent = operands[0], v.plain(operands[-1])
+    if op.ufunc is np.power and isinstance(base, ArrayValue) and type(exponent) in (int, float):
+        # The operator, unlike the ufunc, has these shortcuts.
+        shortcuts = {(int, 2): np.square} | (
+            {(int, -1): np.reciprocal, (float, 0.5): np.sqrt} if base.dtype.kind in "fc" else {}
+        )
+        if shortcut := shortcuts.get((type(exponent), exponent)):
+            return ufuncs.apply(b, shortcut, base, out=out)
+    return ufuncs.apply(b, op.ufunc, *operands, out=out)
+
+
+def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -> Value:
+    sequences = [each for each in (left, right) if isinstance(each, (tuple, list))]
+    result: Value = None
+    if op.ufunc in (np.equal, np.not_equal):
+        same = equality(b, left, right)
+        return v.number(bool, same if op.ufunc is np.equal else negation(same))
+    if op.ufunc is np.add and len(sequences) == 2:
+        with b.running_python():
+            result = left + right
+    elif (
+        op.ufunc is np.multiply and len(sequences) == 1 and is_integer(count := right if left is sequences[0] else left)
+    ):
+        result = sequences[0] * to_constant(b, count, "the number of repetitions")
+    if result is None:
+        raise UnsupportedError(f"`{op.python.__name__}` of {v.describe(left)} and {v.describe(right)}", v.MOVE_IT_OUT)
+    return b.new_list(result) if isinstance(result, list) else result
+
+
+def equality(b: Builder, left: Value, right: Value) -> Expr:
+    if is_numeric(left) and is_numeric(right):
+        return truth(b, operate(b, OPERATORS[ast.Eq], left, right))
+    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list)):
+        if not any(
+            isinstance(x, v.Number) and x.expr.dtype.kind in "fc" and x is y for x, y in zip(left, right, strict=False)
+        ):
+            return all_of(*map(partial(equality, b), left, right)) if len(left) == len(right) else FALSE
+    elif v.is_known(left) and v.is_known(right):
+        return TRUE if left == right else FALSE
+    elif any(x is None or isinstance(x, str) for x in (left, right)):
+        if any(v.is_number(x) or isinstance(x, (tuple, list)) for x in (left, right)):
+            return FALSE
+    raise UnsupportedError(f"comparing {v.describe(left)} with {v.describe(right)}", "compare numbers or arrays")
+
+
+def contains(b: Builder, member: Value, container: Value) -> Expr:
+    if v.is_known(member) and (isinstance(container, dict) or v.is_known(container)):
+        with b.running_python():
+            return TRUE if member in container else FALSE
+    if not isinstance(container, (tuple, list)):
+        raise UnsupportedError(f"`in` {v.describe(container)}", "use a comparison, with np.any for an array")
+    return reduce(any_of, (equality(b, member, each) for each in container), FALSE)
+
+
+def is_same(b: Builder, left: Value, right: Value) -> Value:
+    left, right = v.plain(left), v.plain(right)
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, v.Number) and one.kind is bool and v.kind_of(other) is bool:
+            return operate(b, OPERATORS[ast.Eq], one, other)
+    if left is right and not v.is_number(left):
+        return True
+    if any(x is None or x is Ellipsis or type(x) is bool or isinstance(x, type) for x in (left, right)):
+        if not any(isinstance(x, v.Foreign) and isinstance(x.value, type) for x in (left, right)):
+            return left is right
+    raise UnsupportedError(f"`is` between {v.describe(left)} and {v.describe(right)}", "use `==`, or compare with None")

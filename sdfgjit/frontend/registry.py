@@ -1,0 +1,47 @@
+"""The table of replacements: how the tracer lowers each function, array method and array attribute."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Replacement:
+    """`function` takes the builder and traced values; or, if `is_traced`, it is NumPy code that is itself traced."""
+
+    name: str
+    function: Callable[..., Any]
+    is_traced: bool = False
+
+
+FUNCTIONS: dict[Any, Replacement] = {}
+METHODS: dict[str, Replacement] = {}
+ATTRIBUTES: dict[str, Replacement] = {}
+
+
+def replaces(*originals: Any, is_traced: bool = False) -> Callable[[F], F]:
+    """Register a replacement for functions, and for the array methods that are given by name."""
+
+    def register(function: F) -> F:
+        for original in originals:
+            if isinstance(original, str):
+                METHODS[original] = Replacement(f"ndarray.{original}", function, is_traced)
+            else:
+                FUNCTIONS[original] = Replacement(original.__name__, function, is_traced)
+        return function
+
+    return register
+
+
+def traces(*originals: Any) -> Callable[[F], F]:
+    return replaces(*originals, is_traced=True)
+
+
+def attribute(name: str) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        ATTRIBUTES[name] = Replacement(f"ndarray.{name}", function)
+        return function
+
+    return register

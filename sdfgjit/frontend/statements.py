@@ -1,0 +1,238 @@
+"""Executes statements."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.frontend import operators
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.branching import settled
+from sdfgjit.frontend.builder import literal_template
+from sdfgjit.frontend.control import Control
+from sdfgjit.frontend.expressions import Evaluator
+from sdfgjit.frontend.frames import RESULT, Target
+from sdfgjit.frontend.iteration import fixed_length, items_of
+from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.ir.expr import Expr, negation
+from sdfgjit.ir.index import Index, as_index
+from sdfgjit.ir.nodes import Failure
+
+# A loop that cannot stay one, such as one that indexes a tuple, is unrolled up to this length.
+_MOST_TRIPS_UNROLLED = 64
+
+
+class Executor:
+    def __init__(self, evaluator: Evaluator, finish: Callable[[Value], None] | None = None) -> None:
+        """`finish` ends the whole call with a result; without it, `return` leaves the frame."""
+        self.evaluator, self.b, self.frame, self._finish = evaluator, evaluator.b, evaluator.frame, finish
+        self.control = Control(self.b, self.frame)
+
+    def function_body(self) -> None:
+        body = self.frame.definition.body
+        if isinstance(body, ast.expr):
+            self._locate(body)
+            self._return(self.evaluator.value(body))
+        else:
+            self.run(body)
+            self._return(None)
+
+    def run(self, statements: Sequence[ast.stmt]) -> None:
+        for statement in statements:
+            self._locate(statement)
+            self._execute(statement)
+            self.b.pending.clear()
+
+    def _locate(self, node: ast.stmt | ast.expr) -> None:
+        if self.frame.is_users:
+            self.b.line = SourceLine(self.frame.function.value.__code__.co_filename, node.lineno)
+
+    def _execute(self, node: ast.stmt) -> None:
+        b, evaluator = self.b, self.evaluator
+        match node:
+            case ast.Expr():
+                evaluator.value(node.value)
+            case ast.Assign(targets=[ast.Subscript() as target]):
+                evaluator.assign(target, evaluator.value(node.value))
+            case ast.Assign():
+                value = settled(b, evaluator.value(node.value), getattr(node.targets[0], "id", "value"))
+                for target in node.targets:
+                    evaluator.assign(target, value)
+            case ast.AnnAssign():
+                if node.value:
+                    evaluator.assign(node.target, evaluator.value(node.value))
+            case ast.AugAssign():
+                self._augment(node)
+            case ast.If():
+                arms = (partial(self.run, arm) for arm in (node.body, node.orelse))
+                self.control.branch(self._test(node.test), self.frame.liveness.after[node], *arms)
+            case ast.For() | ast.While():
+                self._loop(node)
+            case ast.Break():
+                self.control.jump(self.frame.on_break)
+            case ast.Continue():
+                self.control.jump(self.frame.on_continue)
+            case ast.Return():
+                self._return(node.value and evaluator.value(node.value))
+            case ast.Raise(exc=ast.expr() as error):
+                self._raise(error)
+            case ast.Assert():
+                if __debug__:
+                    fail = partial(self._fail, AssertionError, [node.msg] if node.msg else [])
+                    self.control.branch(negation(self._test(node.test)), (), fail, lambda: None)
+            case ast.FunctionDef(decorator_list=[]):
+                self.frame.variables[node.name] = evaluator.closure(node)
+            case ast.Delete() if all(isinstance(target, ast.Name) for target in node.targets):
+                for name in (target.id for target in node.targets if isinstance(target, ast.Name)):
+                    evaluator.lookup(name)
+                    self.frame.variables[name] = v.UNBOUND
+            case ast.With() if all(map(self._only_silences_warnings, node.items)):
+                self.run(node.body)
+            case ast.Pass():
+                pass
+            case _:
+                keyword = ast.unparse(node).split()[0].rstrip(":")
+                raise UnsupportedError(f"this `{keyword}` statement", "move it into a function that calls this one")
+
+    def _test(self, node: ast.expr) -> Expr:
+        condition = self.evaluator.condition(node)
+        self.b.pending.clear()
+        return condition
+
+    def _augment(self, node: ast.AugAssign) -> None:
+        evaluator, target = self.evaluator, node.target
+        update = partial(operators.operate_in_place, self.b, operators.OPERATORS[type(node.op)])
+        if isinstance(target, ast.Subscript):
+            owner, key = evaluator.value(target.value), evaluator.value(target.slice)
+            if isinstance(key, tuple) or (isinstance(key, ArrayValue) and key.dtype.kind != "b"):
+                key = settled(self.b, key)
+            old = evaluator.item(owner, key)
+            is_view = isinstance(old, ArrayValue) and (old.memlet is not None)
+            new = update(old, evaluator.value(node.value))
+            if not (is_view and new is old and isinstance(owner, (ArrayValue, list, dict))):
+                evaluator.store(owner, key, new)
+        else:
+            old = evaluator.value(target)
+            new = update(old, evaluator.value(node.value))
+            # An array attribute that was updated in place is assigned to itself.
+            if isinstance(target, ast.Name) or not (new is old and isinstance(old, ArrayValue)):
+                evaluator.assign(target, new)
+
+    def _return(self, value: Value) -> None:
+        if self._finish:
+            self._finish(value)
+        self.frame.variables[RESULT] = settled(self.b, value, "result")
+        self.control.jump(self.frame.on_return)
+
+    def _only_silences_warnings(self, item: ast.withitem) -> bool:
+        call = item.context_expr
+        if item.optional_vars or not isinstance(call, ast.Call) or self.evaluator.value(call.func) is not np.errstate:
+            return False
+        return all(self.evaluator.value(keyword.value) in ("ignore", "warn") for keyword in call.keywords)
+
+    # Exceptions
+
+    def _raise(self, error: ast.expr) -> None:
+        if isinstance(error, ast.Call) and not error.keywords:
+            self._fail(self.evaluator.value(error.func), error.args)
+        self._fail(self.evaluator.value(error), [])
+
+    def _fail(self, kind: Value, arguments: Sequence[ast.expr]) -> None:
+        if not (isinstance(kind, type) and issubclass(kind, BaseException)) or len(arguments) > 1:
+            raise UnsupportedError("raising anything but an exception class with one message", "simplify the raise")
+        self.b.expect_exception()
+        template, values = "", []
+        for part in arguments[0].values if arguments and isinstance(arguments[0], ast.JoinedStr) else arguments:
+            field = part if isinstance(part, ast.FormattedValue) else ast.FormattedValue(part, -1)
+            value = v.plain(self.evaluator.value(field.value))
+            spec = "".join(self._known_text(each) for each in getattr(field.format_spec, "values", ()))
+            if isinstance(value, v.Number) and field.conversion == -1 and part is field:
+                template += f"{{:{spec}}}"
+                values.append(value.expr)
+            elif v.is_known(value) and (isinstance(value, str) or part is field):
+                conversion = "" if field.conversion == -1 else f"!{chr(field.conversion)}"
+                template += literal_template(f"{{{conversion}:{spec}}}".format(value))
+            else:
+                raise UnsupportedError(f"{v.describe(value)} in an exception's message", "use text and numbers")
+        self.b.stop(Failure(kind, template, tuple(values)))
+
+    def _known_text(self, node: ast.expr) -> str:
+        if not isinstance(node, ast.Constant):
+            raise UnsupportedError("a computed format in an exception's message", "write the format out")
+        return str(node.value)
+
+    # Loops
+
+    def _loop(self, node: ast.For | ast.While) -> None:
+        frame, liveness = self.frame, self.frame.liveness
+        outer = frame.on_break
+
+        def whole(end: Target) -> None:
+            frame.on_break = end
+            try:
+                self._for(node) if isinstance(node, ast.For) else self._while(node)
+            finally:
+                frame.on_break = outer
+            self.run(node.orelse)
+
+        self.control.block("loop", liveness.after[node], whole)
+
+    def _trip(self, node: ast.For | ast.While) -> None:
+        frame, outer = self.frame, self.frame.on_continue
+
+        def body(end: Target) -> None:
+            frame.on_continue = end
+            try:
+                self.run(node.body)
+            finally:
+                frame.on_continue = outer
+
+        self.control.block("trip", frame.liveness.carried[node] | frame.liveness.on_exhaustion[node], body)
+        self._locate(node)
+
+    def _for(self, node: ast.For) -> None:
+        b, liveness = self.b, self.frame.liveness
+        items = items_of(b, self.evaluator.value(node.iter))
+        b.pending.clear()
+        carried = liveness.carried[node]
+
+        def trip(position: Index) -> None:
+            self._locate(node)
+            self.evaluator.assign(node.target, items.item(position))
+            self._trip(node)
+
+        failure = None
+        if not items.unroll and not (items.length.is_constant and items.length.offset <= 1):
+            loop = partial(
+                self.control.counted_loop,
+                getattr(node.target, "id", "k"),
+                items.length,
+                items.regroup,
+                carried,
+                liveness.on_exhaustion[node],
+                trip,
+            )
+            if not (failure := self.control.attempt(loop)):
+                return
+        length = fixed_length(b, items, _MOST_TRIPS_UNROLLED) if failure else fixed_length(b, items)
+        if length is None:
+            raise failure or UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
+        for position in range(length):
+            trip(as_index(position))
+
+    def _while(self, node: ast.While) -> None:
+        control, liveness = self.control, self.frame.liveness
+
+        def repeat(end: Target) -> None:
+            def trip() -> None:
+                self._locate(node)
+                control.branch(negation(self._test(node.test)), (), partial(control.jump, end), lambda: None)
+                self._trip(node)
+
+            control.endless_loop(liveness.carried[node], trip)
+
+        control.block("exhausted", liveness.on_exhaustion[node], repeat)

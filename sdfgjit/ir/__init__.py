@@ -1,0 +1,1 @@
+"""The structured SDFG: index algebra, data, memlets, expressions and nodes."""

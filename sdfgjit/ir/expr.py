@@ -1,0 +1,186 @@
+"""Typed scalar expressions: the code of tasklets and the conditions of branches. They have no effects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.ir import operations
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.index import Index, as_index
+from sdfgjit.ir.interning import Interned, derived
+from sdfgjit.ir.memlet import Memlet
+
+BOOL, INT64, FLOAT64, COMPLEX128 = (np.dtype(name) for name in ("bool", "int64", "float64", "complex128"))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expr(metaclass=Interned):
+    dtype: DType
+
+    def walk(self) -> Iterator[Expr]:
+        """Each distinct subexpression once, operands first."""
+        seen: set[Expr] = set()
+        stack = [(self, False)]
+        while stack:
+            expr, ready = stack.pop()
+            if ready:
+                yield expr
+            elif expr not in seen:
+                seen.add(expr)
+                stack.append((expr, True))
+                if isinstance(expr, Operation):
+                    stack.extend((operand, False) for operand in reversed(expr.operands))
+
+    @derived
+    def reads(self) -> tuple[Memlet, ...]:
+        return tuple(expr.memlet for expr in self.walk() if isinstance(expr, Read))
+
+    @derived
+    def symbols(self) -> frozenset[str]:
+        indices = (expr.index.symbols for expr in self.walk() if isinstance(expr, IndexValue))
+        return frozenset().union(*indices, *(memlet.symbols for memlet in self.reads))
+
+    def with_leaves(self, rewrite: Callable[[Expr], Expr]) -> Expr:
+        results: dict[Expr, Expr] = {}
+        for expr in self.walk():
+            if isinstance(expr, Operation):
+                operands = tuple(results[operand] for operand in expr.operands)
+                results[expr] = expr if operands == expr.operands else operation(expr.name, expr.dtype, *operands)
+            else:
+                results[expr] = rewrite(expr)
+        return results[self]
+
+    def substitute(self, values: Mapping[str, Index]) -> Expr:
+        def rewrite(leaf: Expr) -> Expr:
+            if isinstance(leaf, Read):
+                return Read(leaf.dtype, leaf.memlet.substitute(values))
+            return index_value(leaf.index.substitute(values)) if isinstance(leaf, IndexValue) else leaf
+
+        return self if self.symbols.isdisjoint(values) else self.with_leaves(rewrite)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Expr):
+    """Kept as bytes, so that 0.0 and -0.0 differ and NaN equals itself."""
+
+    bits: bytes
+
+    @derived
+    def value(self) -> Any:
+        return np.frombuffer(self.bits, self.dtype)[0]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IndexValue(Expr):
+    index: Index
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Read(Expr):
+    """An input connector, with the one-element memlet that feeds it."""
+
+    memlet: Memlet
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Operation(Expr):
+    name: str
+    operands: tuple[Expr, ...]
+
+
+def constant(value: Any, dtype: DType) -> Constant:
+    return Constant(dtype, np.asarray(value, dtype).tobytes())
+
+
+TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
+
+
+def index_value(index: Index | int) -> Expr:
+    index = as_index(index)
+    return constant(index.offset, INT64) if index.is_constant else IndexValue(INT64, index)
+
+
+def index_of(expr: Expr) -> Index | None:
+    """The expression in the index algebra, if it is there."""
+    if isinstance(expr, Constant) and expr.dtype == INT64:
+        return as_index(int(expr.value))
+    return expr.index if isinstance(expr, IndexValue) else None
+
+
+def operation(name: str, dtype: DType, *operands: Expr) -> Expr:
+    """An operation, folded where that cannot change a bit of its value."""
+    values = [operand.value for operand in operands if isinstance(operand, Constant)]
+    if len(values) == len(operands):
+        return constant(operations.apply(name, values, dtype), dtype)
+    if name == "select" and (isinstance(operands[0], Constant) or operands[1] is operands[2]):
+        return operands[1] if operands[0] is TRUE else operands[2]
+    if name in ("logical_and", "logical_or") and values and all(operand.dtype == BOOL for operand in operands):
+        known, other = operands if isinstance(operands[0], Constant) else operands[::-1]
+        return other if (known is TRUE) == (name == "logical_and") else known
+    return Operation(dtype, name, operands)
+
+
+def cast(expr: Expr, dtype: DType) -> Expr:
+    return expr if expr.dtype == dtype else operation("cast", dtype, expr)
+
+
+def select(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
+    return operation("select", chosen.dtype, condition, chosen, otherwise)
+
+
+def compare(name: str, left: Expr | Index | int, right: Expr | Index | int) -> Expr:
+    """A comparison; a plain integer takes the dtype of the expression on the left."""
+    left = left if isinstance(left, Expr) else index_value(left)
+    if not isinstance(right, Expr):
+        right = constant(right, left.dtype) if isinstance(right, int) else index_value(right)
+    first, second = index_of(left), index_of(right)
+    if first and second and first.terms == second.terms:
+        return TRUE if getattr(np, name)(first.offset - second.offset, 0) else FALSE
+    return operation(name, BOOL, left, right)
+
+
+def at_most(left: Index | int, right: Index | int) -> Expr:
+    return compare("less_equal", left, as_index(right))
+
+
+def equal(left: Index | int, right: Index | int) -> Expr:
+    return compare("equal", left, as_index(right))
+
+
+def negation(condition: Expr) -> Expr:
+    if isinstance(condition, Operation) and condition.name == "logical_not" and condition.operands[0].dtype == BOOL:
+        return condition.operands[0]
+    return operation("logical_not", BOOL, condition)
+
+
+def all_of(*conditions: Expr) -> Expr:
+    result: Expr = TRUE
+    for condition in conditions:
+        result = operation("logical_and", BOOL, result, condition)
+    return result
+
+
+def any_of(*conditions: Expr) -> Expr:
+    result: Expr = FALSE
+    for condition in conditions:
+        result = operation("logical_or", BOOL, result, condition)
+    return result
+
+
+def evaluate(expr: Expr, symbols: Mapping[str, int], load: Callable[[Memlet], Any]) -> Any:
+    values: dict[Expr, Any] = {}
+    for part in expr.walk():
+        match part:
+            case Constant():
+                values[part] = part.value
+            case IndexValue():
+                values[part] = np.int64(part.index.evaluate(symbols))
+            case Read():
+                values[part] = load(part.memlet)
+            case Operation():
+                values[part] = operations.apply(part.name, [values[each] for each in part.operands], part.dtype)
+    return values[expr]

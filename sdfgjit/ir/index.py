@@ -1,0 +1,258 @@
+"""The index algebra: integer polynomials over symbols, minima, maxima and floor divisions, in one normal form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from sdfgjit.ir.interning import Interned, derived
+
+
+@dataclass(frozen=True, eq=False)
+class Function(metaclass=Interned):
+    """A factor that is not a plain symbol. Floor division by zero is zero."""
+
+    name: Literal["min", "max", "floordiv"]
+    left: Index
+    right: Index
+
+    @derived
+    def text(self) -> str:
+        return f"{self.name}({self.left}, {self.right})"
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Factor = str | Function
+Monomial = tuple[Factor, ...]
+Interval = tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Index(metaclass=Interned):
+    """`offset` plus a sum of coefficient * monomial. Equal normal forms are the same object."""
+
+    terms: tuple[tuple[Monomial, int], ...]
+    offset: int
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.terms
+
+    @derived
+    def name(self) -> str | None:
+        """The symbol, if this is nothing but one."""
+        match self.terms:
+            case (((str(name),), 1),) if self.offset == 0:
+                return name
+        return None
+
+    @derived
+    def symbols(self) -> frozenset[str]:
+        return frozenset().union(*(monomial_symbols(monomial) for monomial, _ in self.terms))
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index(self.terms, self.offset + other)
+        if not other.terms or not self.terms:
+            return Index(self.terms or other.terms, self.offset + other.offset)
+        return _normalize((*self.terms, *other.terms), self.offset + other.offset)
+
+    __radd__ = __add__
+
+    def __neg__(self) -> Index:
+        return self * -1
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Index:
+        return -self + other
+
+    def __mul__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index(tuple((m, c * other) for m, c in self.terms), self.offset * other) if other else ZERO
+        if not other.terms:
+            return self * other.offset
+        if not self.terms:
+            return other * self.offset
+        products = [
+            (tuple(sorted(left + right, key=str)), a * b)
+            for left, a in (*self.terms, ((), self.offset))
+            for right, b in (*other.terms, ((), other.offset))
+            if left or right
+        ]
+        return _normalize(products, self.offset * other.offset)
+
+    __rmul__ = __mul__
+
+    def __floordiv__(self, other: Index | int) -> Index:
+        divisor = as_index(other)
+        if divisor.terms:
+            return _factor(Function("floordiv", self, divisor))
+        by = divisor.offset
+        if by <= 0:
+            return -self // -by if by else ZERO
+        whole = Index(tuple((m, c // by) for m, c in self.terms if c % by == 0), self.offset // by)
+        rest = self - whole * by
+        return whole + _factor(Function("floordiv", rest, divisor)) if rest.terms else whole
+
+    def __mod__(self, other: Index | int) -> Index:
+        return self - self // other * other
+
+    def exact_quotient(self, divisor: Index) -> Index | None:
+        """The polynomial q with q * divisor == self, where a single-term divisor makes that evident."""
+        if self is divisor:
+            return ONE
+        parts = [term for term in (*divisor.terms, ((), divisor.offset)) if term[1]]
+        if len(parts) != 1:
+            return None
+        ((factors, scale),) = parts
+        quotient = ZERO
+        for monomial, coefficient in (*self.terms, ((), self.offset)):
+            if not coefficient:
+                continue
+            if coefficient % scale or any(monomial.count(factor) < factors.count(factor) for factor in factors):
+                return None
+            rest = list(monomial)
+            for factor in factors:
+                rest.remove(factor)
+            quotient += product(map(_factor, rest)) * (coefficient // scale)
+        return quotient
+
+    def coefficient(self, name: str) -> Index | None:
+        """The growth per step of a symbol, or None if this is not linear in it."""
+        slope = ZERO
+        if name in self.symbols:
+            for monomial, coefficient in self.terms:
+                rest = tuple(factor for factor in monomial if factor != name)
+                if len(monomial) - len(rest) > 1 or name in monomial_symbols(rest):
+                    return None
+                if len(rest) < len(monomial):
+                    slope += product(map(_factor, rest)) * coefficient
+        return slope
+
+    def substitute(self, values: Mapping[str, Index]) -> Index:
+        if self.symbols.isdisjoint(values):
+            return self
+        total = as_index(self.offset)
+        for monomial, coefficient in self.terms:
+            total += product(_substitute_factor(factor, values) for factor in monomial) * coefficient
+        return total
+
+    def evaluate(self, values: Mapping[str, int]) -> int:
+        terms = (c * math.prod(_evaluate_factor(factor, values) for factor in m) for m, c in self.terms)
+        return self.offset + sum(terms)
+
+    def interval(self, bounds: Callable[[str], Interval]) -> Interval:
+        """Inclusive bounds on the value, from those of each symbol."""
+        low = high = self.offset
+        for monomial, coefficient in self.terms:
+            span = (coefficient, coefficient)
+            for factor in monomial:
+                corners = [a * b for b in _factor_interval(factor, bounds) for a in span]
+                span = (min(corners), max(corners))
+            low, high = low + span[0], high + span[1]
+        return low, high
+
+    @derived
+    def text(self) -> str:
+        parts = []
+        for monomial, coefficient in sorted(self.terms, key=lambda term: term[1] < 0):
+            factors = ([] if abs(coefficient) == 1 else [abs(coefficient)]) + list(monomial)
+            parts.append(("- " if coefficient < 0 else "+ ") + "*".join(map(str, factors)))
+        if self.offset or not parts:
+            parts.append(f"{'-' if self.offset < 0 else '+'} {abs(self.offset)}")
+        joined = " ".join(parts)
+        return joined[2:] if joined[0] == "+" else "-" + joined[2:]
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+ZERO = Index((), 0)
+ONE = Index((), 1)
+
+
+def as_index(value: Index | int) -> Index:
+    return value if isinstance(value, Index) else Index((), int(value))
+
+
+def symbol(name: str) -> Index:
+    return _factor(name)
+
+
+def product(factors: Iterable[Index]) -> Index:
+    return math.prod(factors, start=ONE)
+
+
+def minimum(left: Index | int, right: Index | int) -> Index:
+    return _extreme("min", as_index(left), as_index(right))
+
+
+def maximum(left: Index | int, right: Index | int) -> Index:
+    return _extreme("max", as_index(left), as_index(right))
+
+
+def symbols_of(indices: Iterable[Index]) -> frozenset[str]:
+    return frozenset().union(*(index.symbols for index in indices))
+
+
+def monomial_symbols(monomial: Monomial) -> frozenset[str]:
+    return frozenset().union(*({f} if isinstance(f, str) else f.left.symbols | f.right.symbols for f in monomial))
+
+
+def _factor(factor: Factor) -> Index:
+    return Index((((factor,), 1),), 0)
+
+
+def _normalize(terms: Iterable[tuple[Monomial, int]], offset: int) -> Index:
+    sums: dict[Monomial, int] = {}
+    for monomial, coefficient in terms:
+        sums[monomial] = sums.get(monomial, 0) + coefficient
+    kept = [term for term in sums.items() if term[1]]
+    return Index(tuple(sorted(kept, key=lambda term: tuple(map(str, term[0])))), offset)
+
+
+def _extreme(name: Literal["min", "max"], left: Index, right: Index) -> Index:
+    if left.terms == right.terms:
+        return left if (left.offset < right.offset) == (name == "min") else right
+    for outer, other in ((left, right), (right, left)):
+        match outer.terms:
+            case (((Function() as inner,), 1),) if inner.name == name and outer.offset == 0:
+                if other is inner.left or other is inner.right:
+                    return outer
+    return _factor(Function(name, *sorted((left, right), key=str)))
+
+
+def _substitute_factor(factor: Factor, values: Mapping[str, Index]) -> Index:
+    if isinstance(factor, str):
+        return values.get(factor) or symbol(factor)
+    left, right = factor.left.substitute(values), factor.right.substitute(values)
+    return left // right if factor.name == "floordiv" else _extreme(factor.name, left, right)
+
+
+def _evaluate_factor(factor: Factor, values: Mapping[str, int]) -> int:
+    if isinstance(factor, str):
+        return values[factor]
+    left, right = factor.left.evaluate(values), factor.right.evaluate(values)
+    if factor.name == "floordiv":
+        return left // right if right else 0
+    return min(left, right) if factor.name == "min" else max(left, right)
+
+
+def _factor_interval(factor: Factor, bounds: Callable[[str], Interval]) -> Interval:
+    if isinstance(factor, str):
+        return bounds(factor)
+    left, right = factor.left.interval(bounds), factor.right.interval(bounds)
+    if factor.name != "floordiv":
+        pick = min if factor.name == "min" else max
+        return pick(left[0], right[0]), pick(left[1], right[1])
+    if right[0] > 0:
+        corners = [a // b for a in left for b in right]
+        return min(corners), max(corners)
+    reach = max(map(abs, left))
+    return (0 if left[0] >= 0 and right[0] >= 0 else -reach), reach

@@ -1,0 +1,34 @@
+"""Hash-consing: equal values are one object, so comparing and hashing a deep expression is a pointer test."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
+
+T = TypeVar("T")
+
+
+class Interned(type):
+    """Metaclass of immutable classes that are built from all their fields, by position."""
+
+    def __init__(cls, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        cls._instances: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+
+    def __call__(cls: type[T], *fields: Any) -> T:
+        instances = cls._instances  # type: ignore[attr-defined]
+        found: T | None = instances.get(fields)
+        if found is None:
+            found = instances.setdefault(fields, type.__call__(cls, *fields))
+        return found
+
+
+class derived(Generic[T]):
+    """A cached property without the class-wide lock that Python 3.11's takes on every first use."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value

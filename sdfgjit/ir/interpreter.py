@@ -1,0 +1,149 @@
+"""The reference interpreter: slow, plain, and strict about bounds. It tests every transformation and target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from sdfgjit.errors import InvalidSDFG
+from sdfgjit.ir import nodes, operations
+from sdfgjit.ir.data import Array
+from sdfgjit.ir.expr import Expr, evaluate
+from sdfgjit.ir.index import Index
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.sdfg import SDFG, THREADS
+
+# Fresh buffers are filled with this byte, so that a read of uninitialized memory shows.
+_GARBAGE = 0x7B
+
+
+@dataclass
+class Returned(Exception):
+    exit: int
+    values: tuple[Any, ...]
+
+
+@dataclass
+class _Broke(Exception):
+    label: str
+
+
+def interpret(sdfg: SDFG, arguments: Mapping[str, Any], threads: int = 3) -> tuple[Any, ...]:
+    """Run the SDFG and give the values of the `Return` that it reaches."""
+    interpreter = Interpreter()
+    interpreter.symbols[THREADS] = threads
+    for name, data in sdfg.arguments.items():
+        value = arguments[name]
+        interpreter.containers[name] = value if isinstance(data, Array) else np.array(value, data.dtype)
+    for name, (argument, source, axis) in sdfg.parameters.items():
+        value = arguments[argument]
+        if source != "value":
+            value = value.shape[axis] if source == "shape" else value.strides[axis] // value.itemsize
+        interpreter.symbols[name] = int(value)
+    try:
+        interpreter.run(sdfg.prologue + sdfg.body)
+    except Returned as returned:
+        return returned.values
+    return ()
+
+
+class Interpreter:
+    def __init__(self) -> None:
+        self.symbols: dict[str, int] = {}
+        self.containers: dict[str, NDArray[Any]] = {}
+
+    def run(self, body: nodes.Body) -> None:
+        for node in body:
+            self._step(node)
+
+    def value(self, expr: Expr) -> Any:
+        return evaluate(expr, self.symbols, lambda memlet: self.containers[memlet.container][self._position(memlet)])
+
+    def _step(self, node: nodes.Node) -> None:
+        match node:
+            case nodes.Tasklet():
+                self._store(node)
+            case nodes.Assign():
+                self.symbols[node.symbol] = int(self.value(node.value))
+            case nodes.Check() if self.value(node.condition):
+                pass
+            case nodes.Check() | nodes.Raise():
+                raise node.failure.exception(node.failure.message.format(*map(self.value, node.failure.values)))
+            case nodes.Counted():
+                values = range(*self._numbers((node.start, node.stop)))
+                # Backwards, so that a map whose iterations are not independent gives itself away.
+                for value in reversed(values) if isinstance(node, nodes.Map) else values:
+                    self.symbols[node.symbol] = value
+                    self.run(node.body)
+            case nodes.State():
+                self.run(node.body)
+            case nodes.While():
+                while True:
+                    self.run(node.body)
+            case nodes.Branch():
+                self.run(node.then if self.value(node.condition) else node.otherwise)
+            case nodes.Block():
+                try:
+                    self.run(node.body)
+                except _Broke as broke:
+                    if broke.label != node.label:
+                        raise
+            case nodes.Break():
+                raise _Broke(node.label)
+            case nodes.Return():
+                results = (self.value(v) if isinstance(v, Expr) else self._array(v) for v in node.values)
+                raise Returned(node.exit, tuple(results))
+            case nodes.Alloc():
+                shape = self._numbers(node.data.shape)
+                buffer = np.full(int(np.prod(shape)) * node.data.dtype.itemsize, _GARBAGE, np.uint8)
+                self._point(node.container, buffer.view(node.data.dtype), 0, node)
+            case nodes.Bind():
+                # The reference for a type that the variable does not have on this path was never bound.
+                source = self.containers.get(node.source.container, np.empty((), node.data.dtype))
+                self._point(node.container, source, _offset(source, self._numbers(node.source.subset)), node)
+            case nodes.Free():
+                self.containers.pop(node.container, None)
+            case LibraryNode():
+                node.evaluate(self._array, self.value)
+            case _:
+                raise InvalidSDFG(f"unknown node {type(node).__name__}")
+
+    def _store(self, node: nodes.Tasklet) -> None:
+        value = self.value(node.value)
+        if node.output.container not in self.containers and not node.output.subset:
+            self.containers[node.output.container] = np.zeros((), node.value.dtype)
+        target, position = self.containers[node.output.container], self._position(node.output)
+        target[position] = operations.apply(node.wcr, [target[position], value], target.dtype) if node.wcr else value
+
+    def _numbers(self, indices: tuple[Index, ...]) -> tuple[int, ...]:
+        return tuple(index.evaluate(self.symbols) for index in indices)
+
+    def _position(self, memlet: Memlet) -> tuple[int, ...]:
+        position, shape = self._numbers(memlet.subset), self.containers[memlet.container].shape
+        if not all(0 <= index < extent for index, extent in zip(position, shape, strict=True)):
+            raise InvalidSDFG(f"{memlet} is {position}, outside the shape {shape}")
+        return position
+
+    def _array(self, memlet: Memlet) -> NDArray[Any]:
+        base, shape = self.containers[memlet.container], self._numbers(memlet.shape)
+        if all(shape):
+            self._position(memlet.first())
+            self._position(memlet.at([extent - 1 for extent in memlet.shape]))
+        strides = self._numbers(memlet.strides([Index((), stride) for stride in base.strides]))
+        return _view(base, _offset(base, self._numbers(memlet.first().subset)), shape, strides)
+
+    def _point(self, name: str, base: NDArray[Any], offset: int, node: nodes.Alloc | nodes.Bind) -> None:
+        strides = tuple(stride * base.itemsize for stride in self._numbers(node.data.strides))
+        self.containers[name] = _view(base, offset, self._numbers(node.data.shape), strides)
+
+
+def _offset(array: NDArray[Any], position: tuple[int, ...]) -> int:
+    return sum(index * stride for index, stride in zip(position, array.strides, strict=True))
+
+
+def _view(base: NDArray[Any], offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray[Any]:
+    return as_strided(as_strided(base, (2,), (offset,))[1:], shape, strides)

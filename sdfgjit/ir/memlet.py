@@ -1,0 +1,92 @@
+"""Memlets: which elements of which container move."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sdfgjit.ir.index import ONE, ZERO, Index, product, symbol, symbols_of
+from sdfgjit.ir.interning import Interned, derived
+
+
+def axis_name(position: int) -> str:
+    return f"_{position}"
+
+
+def axes(count: int) -> tuple[Index, ...]:
+    """The placeholders in which a memlet's subset is written, one per axis of its shape."""
+    return tuple(symbol(axis_name(position)) for position in range(count))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Memlet(metaclass=Interned):
+    """The elements `container[subset]`, as the axis placeholders range over `shape`.
+
+    With an empty shape it is one element. `A[i, 1:N]` has the subset (i, _0 + 1) and the shape (N - 1,).
+    """
+
+    container: str
+    subset: tuple[Index, ...]
+    shape: tuple[Index, ...]
+
+    @staticmethod
+    def element(container: str, subset: Sequence[Index] = ()) -> Memlet:
+        return Memlet(container, tuple(subset), ())
+
+    @staticmethod
+    def whole(container: str, shape: Sequence[Index]) -> Memlet:
+        return Memlet(container, axes(len(shape)), tuple(shape))
+
+    @property
+    def volume(self) -> Index:
+        return product(self.shape)
+
+    @derived
+    def symbols(self) -> frozenset[str]:
+        return symbols_of(self.subset + self.shape) - {axis_name(k) for k in range(len(self.shape))}
+
+    def view(self, position: Sequence[Index], shape: Sequence[Index]) -> Memlet:
+        """The memlet of `shape` whose element at the placeholders is this one's at `position`."""
+        values = {axis_name(k): index for k, index in enumerate(position)}
+        return Memlet(self.container, tuple(index.substitute(values) for index in self.subset), tuple(shape))
+
+    def at(self, position: Sequence[Index]) -> Memlet:
+        return self.view(position, ())
+
+    def first(self) -> Memlet:
+        return self.at([ZERO] * len(self.shape))
+
+    def permuted(self, order: Sequence[int]) -> Memlet:
+        placeholders = axes(len(order))
+        return self.view([placeholders[order.index(k)] for k in range(len(order))], [self.shape[k] for k in order])
+
+    def address(self, strides: Sequence[Index]) -> Index:
+        """The distance in elements from the container's first, given the container's strides."""
+        return sum((index * stride for index, stride in zip(self.subset, strides, strict=True)), ZERO)
+
+    def strides(self, container_strides: Sequence[Index]) -> tuple[Index, ...]:
+        address = self.address(container_strides)
+        slopes = [address.coefficient(axis_name(k)) for k in range(len(self.shape))]
+        if None in slopes:
+            raise ValueError(f"{self} is not evenly strided")
+        return tuple(slope for slope in slopes if slope is not None)
+
+    def substitute(self, values: Mapping[str, Index]) -> Memlet:
+        if self.symbols.isdisjoint(values):
+            return self
+        subset, shape = (tuple(index.substitute(values) for index in part) for part in (self.subset, self.shape))
+        return Memlet(self.container, subset, shape)
+
+    def __repr__(self) -> str:
+        placeholders = {axis_name(k): extent for k, extent in enumerate(self.shape)}
+        parts, used = [], []
+        for index in self.subset:
+            names = sorted(index.symbols.intersection(placeholders))
+            if len(names) == 1 and (step := index.coefficient(names[0])) is not None:
+                start = index.substitute({names[0]: ZERO})
+                parts.append(f"{start}:{start + step * placeholders[names[0]]}" + ("" if step is ONE else f":{step}"))
+                used += names
+            else:
+                parts.append(str(index))
+        text = f"{self.container}[{', '.join(parts)}]" if parts else self.container
+        return text if used == list(placeholders) else f"{text} as {list(self.shape)}{''.join(used)}"

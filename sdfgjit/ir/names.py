@@ -1,0 +1,24 @@
+"""Names for symbols, containers and labels, which share one name space."""
+
+from itertools import count
+
+
+class Names:
+    def __init__(self) -> None:
+        self._order: dict[str, int] = {}
+        self._suffixes: dict[str, count[int]] = {}
+
+    def fresh(self, hint: str) -> str:
+        # Leading underscores are reserved for the axis placeholders.
+        name = stem = hint.lstrip("_") or "unnamed"
+        while name in self._order:
+            name = f"{stem}{next(self._suffixes.setdefault(stem, count(1)))}"
+        self._order[name] = len(self._order)
+        return name
+
+    def mark(self) -> int:
+        return len(self._order)
+
+    def precedes(self, name: str, mark: int) -> bool:
+        """Whether the name was given out before `mark` was taken."""
+        return self._order[name] < mark

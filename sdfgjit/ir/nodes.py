@@ -1,0 +1,387 @@
+"""The nodes of a structured SDFG. Every scope owns its body, and no node ever changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Any, ClassVar, Self
+
+from sdfgjit.errors import SourceLine
+from sdfgjit.ir.data import Array, Data, Reference
+from sdfgjit.ir.expr import Expr, Read
+from sdfgjit.ir.index import ZERO, Index
+from sdfgjit.ir.interning import derived
+from sdfgjit.ir.memlet import Memlet
+
+Body = tuple["Node", ...]
+
+
+class Outcome(Enum):
+    """What a failed check means to the caller."""
+
+    RAISE = "raise"
+    RERUN = "rerun"  # Python can do what we cannot: run it, unless a store is already visible.
+    GUARD = "guard"  # The arguments need another specialization.
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`message` is a `str.format` template for the run-time `values`."""
+
+    exception: type[BaseException]
+    message: str
+    values: tuple[Expr, ...] = ()
+    outcome: Outcome = Outcome.RAISE
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    line: SourceLine | None = field(default=None, kw_only=True)
+
+    BODIES: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return tuple(getattr(self, name) for name in self.BODIES)
+
+    def with_bodies(self, rewrite: Callable[[Body], Iterable[Node]]) -> Self:
+        changed: dict[str, Any] = {name: tuple(rewrite(getattr(self, name))) for name in self.BODIES}
+        return self if tuple(changed.values()) == self.bodies else replace(self, **changed)
+
+    @derived
+    def parts(self) -> tuple[Expr | Index | Memlet | Data, ...]:
+        """The node's own symbolic fields, without those of nested nodes."""
+        found: list[Any] = []
+
+        def note(part: Any) -> Any:
+            found.append(part)
+            return part
+
+        self.with_parts(note)
+        return tuple(found)
+
+    def with_parts(self, rewrite: Callable[[Any], Any]) -> Self:
+        changed = {}
+        for name in self.__dataclass_fields__:
+            if name not in (*self.BODIES, "BODIES", "line"):
+                old = getattr(self, name)
+                if (new := _rewritten(old, rewrite)) != old:
+                    changed[name] = new
+        return replace(self, **changed) if changed else self
+
+    @derived
+    def inputs(self) -> tuple[Memlet, ...]:
+        """What this node itself reads. For scopes, see `analysis.propagation`."""
+        return tuple(dict.fromkeys(memlet for part in self.parts if isinstance(part, Expr) for memlet in part.reads))
+
+    @property
+    def outputs(self) -> tuple[Memlet, ...]:
+        return ()
+
+    @derived
+    def reads(self) -> frozenset[str]:
+        """The containers read here or in a nested node."""
+        return self._gathered("reads", (memlet.container for memlet in self.inputs))
+
+    @derived
+    def writes(self) -> frozenset[str]:
+        return self._gathered("writes", (memlet.container for memlet in self.outputs))
+
+    @derived
+    def symbols(self) -> frozenset[str]:
+        """The symbols used here or in a nested node."""
+        return self._gathered("symbols", (name for part in self.parts for name in part.symbols))
+
+    @derived
+    def defines(self) -> frozenset[str]:
+        """The symbols given values here or in a nested node."""
+        return self._gathered("defines", [self.symbol] if isinstance(self, (Assign, Counted)) else [])
+
+    @derived
+    def kinds(self) -> frozenset[type[Node]]:
+        return self._gathered("kinds", [type(self)])
+
+    @derived
+    def open_labels(self) -> frozenset[str]:
+        """The labels of the enclosing blocks that this may break out of."""
+        labels = self._gathered("open_labels", [self.label] if isinstance(self, Break) else [])
+        return labels - {self.label} if isinstance(self, Block) else labels
+
+    def contains(self, *kinds: type[Node]) -> bool:
+        return any(issubclass(kind, kinds) for kind in self.kinds)
+
+    @derived
+    def jumps(self) -> bool:
+        """Whether control may leave other than by the end or an exception."""
+        return bool(self.open_labels) or Return in self.kinds
+
+    @derived
+    def raises(self) -> bool:
+        return self.contains(Check, Raise)
+
+    def _gathered(self, attribute: str, own: Iterable[Any]) -> frozenset[Any]:
+        return frozenset(own).union(*(getattr(node, attribute) for body in self.bodies for node in body))
+
+
+def _rewritten(value: Any, rewrite: Callable[[Any], Any]) -> Any:
+    if isinstance(value, (Expr, Index, Memlet, Data)):
+        return rewrite(value)
+    if isinstance(value, tuple):
+        return tuple(_rewritten(member, rewrite) for member in value)
+    if isinstance(value, Failure):
+        return replace(value, values=_rewritten(value.values, rewrite)) if value.values else value
+    return value
+
+
+# Dataflow
+
+
+@dataclass(frozen=True, eq=False)
+class Tasklet(Node):
+    """Stores `value`. With a write-conflict resolution, it combines it with the old one, in any order."""
+
+    output: Memlet
+    value: Expr
+    wcr: str | None = None
+
+    @property
+    def outputs(self) -> tuple[Memlet, ...]:
+        return (self.output,)
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Node):
+    """Fails unless `condition` holds."""
+
+    condition: Expr
+    failure: Failure
+
+
+@dataclass(frozen=True, eq=False)
+class Counted(Node):
+    """Runs `body` for each value of `symbol` from `start` up to, but without, `stop`."""
+
+    symbol: str
+    start: Index
+    stop: Index
+    body: Body
+
+    BODIES = ("body",)
+
+    @property
+    def extent(self) -> Index:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Counted):
+    """Its iterations are independent, except through a WCR. A map over several dimensions is a nest of maps.
+
+    Arrays allocated in the body, and scalars stored there without a WCR, are private to an iteration.
+    """
+
+    parallel: bool = False  # Each iteration is a task for the thread pool.
+
+
+@dataclass(frozen=True, eq=False)
+class State(Node):
+    """Dataflow nodes in a valid order. A dataflow node that stands directly in a body is a state of its own."""
+
+    body: Body
+
+    BODIES = ("body",)
+
+
+# Control flow
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Counted):
+    """Its iterations run in order. With `regroup`, its floating-point reductions need not."""
+
+    regroup: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class While(Node):
+    """Repeats its body until something leaves it."""
+
+    body: Body
+
+    BODIES = ("body",)
+
+
+@dataclass(frozen=True, eq=False)
+class Branch(Node):
+    condition: Expr
+    then: Body
+    otherwise: Body = ()
+
+    BODIES = ("then", "otherwise")
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Node):
+    """What a `Break` leaves: a loop for `break`, a loop's body for `continue`, a helper's body for `return`."""
+
+    label: str
+    body: Body
+
+    BODIES = ("body",)
+
+
+@dataclass(frozen=True, eq=False)
+class Break(Node):
+    label: str
+
+
+@dataclass(frozen=True, eq=False)
+class Return(Node):
+    """Ends the call. `exit` tells the caller which return statement gave the values."""
+
+    exit: int
+    values: tuple[Expr | Memlet, ...]
+
+    @derived
+    def inputs(self) -> tuple[Memlet, ...]:
+        return tuple(m for value in self.values for m in (value.reads if isinstance(value, Expr) else (value,)))
+
+
+@dataclass(frozen=True, eq=False)
+class Raise(Node):
+    failure: Failure
+
+
+@dataclass(frozen=True, eq=False)
+class Assign(Node):
+    """Gives a symbol its one definition."""
+
+    symbol: str
+    value: Expr
+
+
+# Storage
+
+
+@dataclass(frozen=True, eq=False)
+class Alloc(Node):
+    """Gives a transient array a fresh buffer. References to its former buffer stay valid."""
+
+    container: str
+    data: Array
+
+    @property
+    def outputs(self) -> tuple[Memlet, ...]:
+        return (Memlet.whole(self.container, self.data.shape),)
+
+
+@dataclass(frozen=True, eq=False)
+class Free(Node):
+    """Drops a container's hold on its buffer before the end of the call."""
+
+    container: str
+
+    @property
+    def outputs(self) -> tuple[Memlet, ...]:
+        return (Memlet.element(self.container),)
+
+
+@dataclass(frozen=True, eq=False)
+class Bind(Node):
+    """Points a reference at the element `source`."""
+
+    container: str
+    data: Reference
+    source: Memlet
+
+    @derived
+    def inputs(self) -> tuple[Memlet, ...]:
+        return (self.source,)
+
+    @property
+    def outputs(self) -> tuple[Memlet, ...]:
+        return (Memlet.whole(self.container, self.data.shape),)
+
+
+def walk(body: Iterable[Node]) -> Iterator[Node]:
+    """Every node in program order, a scope before its body."""
+    for node in body:
+        yield node
+        for nested in node.bodies:
+            yield from walk(nested)
+
+
+def rewrite_bodies(body: Body, rewrite: Callable[[Body], Iterable[Node]]) -> Body:
+    """Apply `rewrite` to every body, innermost first."""
+    return tuple(rewrite(tuple(node.with_bodies(lambda nested: rewrite_bodies(nested, rewrite)) for node in body)))
+
+
+def rewrite_nodes(body: Body, rewrite: Callable[[Node], Iterable[Node]]) -> Body:
+    """Replace every node by those that `rewrite` gives for it, innermost first."""
+    return rewrite_bodies(body, lambda nodes: (new for node in nodes for new in rewrite(node)))
+
+
+def substitute(body: Body, values: Mapping[str, Index]) -> Body:
+    return tuple(
+        node
+        if node.symbols.isdisjoint(values)
+        else node.with_parts(lambda part: part.substitute(values)).with_bodies(lambda b: substitute(b, values))
+        for node in body
+    )
+
+
+def redirect(body: Body, container: str, rewrite: Callable[[Memlet], Memlet]) -> Body:
+    """Replace each memlet of one container."""
+
+    def memlet(old: Memlet) -> Memlet:
+        return rewrite(old) if old.container == container else old
+
+    def part(old: Any) -> Any:
+        if isinstance(old, Expr):
+            return old.with_leaves(
+                lambda leaf: Read(leaf.dtype, memlet(leaf.memlet)) if isinstance(leaf, Read) else leaf
+            )
+        return memlet(old) if isinstance(old, Memlet) else old
+
+    return tuple(
+        node.with_parts(part).with_bodies(lambda nested: redirect(nested, container, rewrite))
+        if container in node.reads or container in node.writes
+        else node
+        for node in body
+    )
+
+
+def perfect_nest(node: Node, kind: type[Counted] = Counted) -> tuple[list[Counted], Body]:
+    """The loops or maps that each hold nothing but the next, and the body of the last."""
+    scopes: list[Counted] = []
+    body: Body = (node,)
+    while len(body) == 1 and isinstance(scope := body[0], kind):
+        scopes.append(scope)
+        body = scope.body
+    return scopes, body
+
+
+def nested_in(scopes: Iterable[Counted], body: Body) -> Body:
+    for scope in reversed(list(scopes)):
+        body = (replace(scope, body=body),)
+    return body
+
+
+def replace_reads(node: Node, container: str, value: Callable[[Read], Expr]) -> Node:
+    """Replace each read of a container, in any expression, by an expression."""
+
+    def leaf(expr: Expr) -> Expr:
+        return value(expr) if isinstance(expr, Read) and expr.memlet.container == container else expr
+
+    if container not in node.reads:
+        return node
+    node = node.with_parts(lambda part: part.with_leaves(leaf) if isinstance(part, Expr) else part)
+    return node.with_bodies(lambda body: (replace_reads(inner, container, value) for inner in body))
+
+
+def map_nest(position: Sequence[Index], shape: Sequence[Index], node: Node) -> Node:
+    """Maps around a node, in which the symbols of `position` range over `shape`."""
+    for index, extent in reversed(list(zip(position, shape, strict=True))):
+        node = Map(str(index), ZERO, extent, (node,), line=node.line)
+    return node

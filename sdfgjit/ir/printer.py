@@ -1,0 +1,114 @@
+"""The text form of an SDFG."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Array, Data, Storage, dense_strides
+from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation, Read
+
+if TYPE_CHECKING:
+    from sdfgjit.ir.sdfg import SDFG
+
+_INFIX = {
+    "add": "+", "subtract": "-", "multiply": "*", "product": "*", "divide": "/", "floor_divide": "//",
+    "remainder": "%", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==",
+    "not_equal": "!=", "logical_and": "and", "logical_or": "or", "bitwise_and": "&", "bitwise_or": "|",
+    "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>",
+}  # fmt: skip
+
+
+def format_signature(sdfg: SDFG) -> str:
+    return f"{sdfg.name}({', '.join(f'{name}: {format_data(data)}' for name, data in sdfg.arguments.items())})"
+
+
+def format_sdfg(sdfg: SDFG) -> str:
+    lines = [f"sdfg {format_signature(sdfg)}:"]
+    lines += [f"  overlapping {', '.join(sorted(group))}" for group in sdfg.overlapping]
+    if sdfg.prologue:
+        lines += ["  prologue:", *_lines(sdfg.prologue, "    ")]
+    return "\n".join([*lines, *_lines(sdfg.body, "  ")])
+
+
+def format_data(data: Data) -> str:
+    text = f"{data.dtype}{list(data.shape) if data.shape or isinstance(data, Array) else ''}"
+    if data.strides != dense_strides(data.shape, range(len(data.shape))):
+        text += f" strides {list(data.strides)}"
+    return text + (" on the stack" if data.storage is Storage.STACK else "")
+
+
+def format_expr(expr: Expr) -> str:
+    """Shared subexpressions are named, so the text is as small as the expression."""
+    operations = [part for part in expr.walk() if isinstance(part, Operation)]
+    uses = Counter(operand for part in operations for operand in part.operands)
+    texts: dict[Expr, str] = {}
+    shared: list[str] = []
+    for part in expr.walk():
+        match part:
+            case Constant():
+                text = str(part.value)
+            case IndexValue():
+                text = str(part.index) if part.index.name or part is expr else f"({part.index})"
+            case Read():
+                text = str(part.memlet)
+            case Operation():
+                operands = [texts[operand] for operand in part.operands]
+                if part.name in _INFIX:
+                    text = f" {_INFIX[part.name]} ".join(operands)
+                    text = text if part is expr else f"({text})"
+                else:
+                    text = f"{part.dtype if part.name == 'cast' else part.name}({', '.join(operands)})"
+                if uses[part] > 1:
+                    shared.append(f"${len(shared)} = {text}")
+                    text = f"${len(shared) - 1}"
+        texts[part] = text
+    return texts[expr] + (f" where {'; '.join(shared)}" if shared else "")
+
+
+def format_node(node: nodes.Node) -> str:
+    """One line; a scope's body is left out."""
+    match node:
+        case nodes.Tasklet():
+            return f"{node.output} {f'<{node.wcr}>' if node.wcr else ''}= {format_expr(node.value)}"
+        case nodes.Assign():
+            return f"{node.symbol} := {format_expr(node.value)}"
+        case nodes.Check() if node.failure.outcome is nodes.Outcome.GUARD:
+            return f"guard {format_expr(node.condition)}"
+        case nodes.Check():
+            return f"check {format_expr(node.condition)} else {node.failure.exception.__name__}"
+        case nodes.Raise():
+            return f"raise {node.failure.exception.__name__}({node.failure.message!r})"
+        case nodes.Counted():
+            schedule = " on threads" if isinstance(node, nodes.Map) and node.parallel else ""
+            return f"{type(node).__name__.lower()} {node.symbol} in {node.start}:{node.stop}{schedule}"
+        case nodes.Branch():
+            return f"if {format_expr(node.condition)}"
+        case nodes.Block() | nodes.Break():
+            return f"{type(node).__name__.lower()} {node.label}"
+        case nodes.Return():
+            values = (format_expr(value) if isinstance(value, Expr) else str(value) for value in node.values)
+            return f"return {', '.join(values)}".rstrip()
+        case nodes.Alloc():
+            return f"alloc {node.container}: {format_data(node.data)}"
+        case nodes.Free():
+            return f"free {node.container}"
+        case nodes.Bind():
+            return f"bind {node.container}: {format_data(node.data)} to {node.source}"
+        case nodes.State() | nodes.While():
+            return type(node).__name__.lower()
+    named = ((field.name, getattr(node, field.name)) for field in fields(node) if field.name != "line")
+    operands = (f"{name}={format_expr(value) if isinstance(value, Expr) else value}" for name, value in named)
+    return f"{type(node).__name__}({', '.join(operands)})"
+
+
+def _lines(body: nodes.Body, indent: str) -> Iterator[str]:
+    for node in body:
+        yield indent + format_node(node) + (":" if node.bodies else "")
+        for position, nested in enumerate(node.bodies):
+            if position and nested:
+                yield indent + "else:"
+            yield from _lines(nested, indent + "  ")

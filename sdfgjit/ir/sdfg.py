@@ -1,0 +1,58 @@
+"""The SDFG: a whole program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from sdfgjit.ir.data import Data, Scalar
+from sdfgjit.ir.interning import derived
+from sdfgjit.ir.names import Names
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Tasklet, walk
+from sdfgjit.ir.printer import format_sdfg
+
+# The symbol for the number of threads, which every SDFG may use. No user's name can equal it.
+THREADS = "#threads"
+
+
+class Parameter(NamedTuple):
+    """Where a symbol gets its value: from an integer argument, or from an axis of an array argument."""
+
+    argument: str
+    source: Literal["value", "shape", "stride"] = "value"
+    axis: int = 0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SDFG:
+    """A stateful dataflow multigraph in structured form. Printing it gives its text.
+
+    `prologue` computes scalars from the arguments and checks the guards that `body` relies on. Array arguments
+    that are written overlap no others, except those in the same set of `overlapping`.
+    """
+
+    name: str
+    arguments: Mapping[str, Data]
+    parameters: Mapping[str, Parameter]
+    body: Body
+    prologue: Body = ()
+    overlapping: tuple[frozenset[str], ...] = ()
+    names: Names = field(default_factory=Names)
+
+    @derived
+    def data(self) -> Mapping[str, Data]:
+        """The descriptor of every container. Transients are declared where they are allocated, bound or stored."""
+        found = dict(self.arguments)
+        for node in walk(self.prologue + self.body):
+            if isinstance(node, (Alloc, Bind)):
+                found[node.container] = node.data
+            elif isinstance(node, Tasklet) and node.output.container not in found:
+                found[node.output.container] = Scalar(node.value.dtype)
+        return found
+
+    def with_body(self, body: Body) -> SDFG:
+        return self if body == self.body else replace(self, body=body)
+
+    def __repr__(self) -> str:
+        return format_sdfg(self)

@@ -1,0 +1,1 @@
+"""Library nodes for BLAS and LAPACK, with their expansions."""

@@ -1,0 +1,1 @@
+"""Transformations of an SDFG, one a file. `pipeline` puts them in order."""

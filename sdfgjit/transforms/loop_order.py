@@ -1,0 +1,51 @@
+"""Orders the scopes of a perfect nest so that the innermost walks memory in the smallest steps."""
+
+from collections.abc import Iterable
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.cost import stride_cost
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.nodes import Bind, Body, Counted, Loop, Map, Node, While, nested_in, perfect_nest
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.scopes import Outside, rewrite_each
+
+
+def order_loops(sdfg: SDFG) -> SDFG:
+    dependences = Dependences(sdfg)
+
+    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
+        """The nest inside is in order already, so this only has to sink the outermost scope."""
+        scopes, body = perfect_nest(node)
+        if len(scopes) < 2 or any(inner.contains(Counted, While, LibraryNode) for inner in body):
+            return (node,)
+        costs = {scope.symbol: stride_cost(accesses_in(body), scope.symbol, sdfg.data) for scope in scopes}
+        for depth in range(len(scopes) - 1):
+            outer, inner = scopes[depth : depth + 2]
+            rest = nested_in(scopes[depth + 2 :], body)
+            if not is_worthwhile(outer, inner, costs, depth == len(scopes) - 2):
+                break
+            if not is_legal(outer, inner, rest, node.writes - outside, dependences):
+                break
+            scopes[depth : depth + 2] = inner, outer
+        return nested_in(scopes, body) if scopes != perfect_nest(node)[0] else (node,)
+
+    return rewrite_each(sdfg, rewrite)
+
+
+def is_legal(outer: Counted, inner: Counted, body: Body, private: frozenset[str], dependences: Dependences) -> bool:
+    if outer.symbol in inner.start.symbols | inner.stop.symbols:
+        return False
+    if any(node.jumps or node.raises or node.contains(Bind) for node in body):
+        return False
+    if isinstance(outer, Map):
+        # Its iterations are independent wherever it stands; a map that comes out of it stays one too.
+        return True
+    crossing = "!=" if isinstance(inner, Map) else ">"
+    return not dependences.conflict(body, body, [(outer, "<"), (inner, crossing)], private)
+
+
+def is_worthwhile(outer: Counted, inner: Counted, costs: dict[str, int], is_innermost: bool) -> bool:
+    # A recurrence in the innermost loop cannot be vectorized.
+    margin = 2 if is_innermost and isinstance(outer, Loop) and isinstance(inner, Map) else 0
+    return costs[outer.symbol] + margin < costs[inner.symbol]

@@ -1,0 +1,56 @@
+"""Turns loops with independent iterations into maps. Updates that may be regrouped become WCRs."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.expr import Operation, Read
+from sdfgjit.ir.nodes import Bind, Body, Check, Loop, Map, Node, Raise, Tasklet, rewrite_nodes, walk
+from sdfgjit.ir.operations import REDUCTIONS
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.scopes import Outside, rewrite_each
+from sdfgjit.transforms.target import Target
+
+
+def loops_to_maps(sdfg: SDFG, target: Target) -> SDFG:
+    dependences = Dependences(sdfg)
+
+    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
+        if not isinstance(node, Loop) or node.jumps or node.contains(Bind, Raise):
+            return (node,)
+        if (
+            node.raises
+            and any(map(_is_users_check, walk(node.body)))
+            and dependences.aliases.written_arguments(node.body)
+        ):
+            return (node,)
+        private = node.writes - outside
+        carrying = {
+            one.memlet.container for one, _ in dependences.conflicts(node.body, node.body, [(node, "<")], private)
+        }
+        body = _with_resolutions(node.body, carrying, node.regroup or target.fastmath) if carrying else node.body
+        if carrying and (body == node.body or dependences.carries([node], body, private)):
+            return (node,)
+        return (Map(node.symbol, node.start, node.stop, body, line=node.line),)
+
+    return rewrite_each(sdfg, rewrite)
+
+
+def _with_resolutions(body: Body, containers: set[str], may_regroup: bool) -> Body:
+    def rewrite(node: Node) -> Iterable[Node]:
+        if isinstance(node, Tasklet) and not node.wcr and node.output.container in containers:
+            value, old = node.value, Read(node.value.dtype, node.output)
+            if isinstance(value, Operation) and old in value.operands and (may_regroup or value.dtype.kind in "biu"):
+                other = value.operands[-1 if value.operands[0] is old else 0]
+                if value.name in REDUCTIONS and other.dtype == value.dtype:
+                    return (replace(node, value=other, wcr=value.name),)
+                if value.name == "subtract" and value.operands[0] is old:
+                    return (replace(node, value=Operation(value.dtype, "negative", (other,)), wcr="add"),)
+        return (node,)
+
+    return rewrite_nodes(body, rewrite)
+
+
+def _is_users_check(node: Node) -> bool:
+    """A bad index is a bug, but a program may catch other errors and go on with what was stored before."""
+    return isinstance(node, Check) and node.failure.exception not in (IndexError, OverflowError, ArithmeticError)

@@ -1,0 +1,75 @@
+"""Fuses maps over equal ranges that touch the same array, outermost dimension first."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.index import symbol
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.nodes import Alloc, Body, Counted, Map, Node, rewrite_bodies, substitute, walk
+from sdfgjit.ir.sdfg import SDFG
+
+# How far back a partner is looked for, which keeps the cost linear in the length of a body.
+_WINDOW = 24
+_LARGEST_BODY = 200
+
+
+def fuse_maps(sdfg: SDFG) -> SDFG:
+    dependences = Dependences(sdfg)
+
+    def fuse(body: Body, settled: int = 0) -> Body:
+        done = list(body[:settled])
+        for node in body[settled:]:
+            if not (isinstance(node, Map) and join(done, node)):
+                done.append(node)
+        return tuple(done)
+
+    def join(done: list[Node], second: Map) -> bool:
+        """Move `second` up to a partner, along with whatever it has to stay behind."""
+        moving: list[Node] = []
+        staying: list[Node] = []
+        window = done[-_WINDOW:]
+        partners = [isinstance(first, Map) and is_worthwhile(first, second) for first in window]
+        for first, is_partner in zip(window[::-1], partners[::-1], strict=True):
+            if not any(partners[: len(window) - len(moving) - len(staying)]):
+                break
+            may_pass = all(dependences.commute(first, node) for node in moving)
+            if isinstance(first, Map) and is_partner and may_pass:
+                aligned = substitute(second.body, {second.symbol: symbol(first.symbol) - first.start + second.start})
+                if is_legal(first, aligned, dependences):
+                    fused = replace(first, body=fuse(first.body + aligned, len(first.body)))
+                    done[-1 - len(moving) - len(staying) :] = [*moving, fused, *staying]
+                    return True
+            (staying if may_pass and dependences.commute(first, second) else moving).insert(0, first)
+        return False
+
+    return sdfg.with_body(rewrite_bodies(sdfg.body, fuse))
+
+
+def is_legal(first: Map, aligned: Body, dependences: Dependences) -> bool:
+    """The fused iterations must still be independent, and an exception must not overtake stores or accesses."""
+    if first.raises or any(node.raises for node in aligned):
+        return False
+    return not dependences.conflict(first.body, aligned, [(first, "!=")])
+
+
+def is_worthwhile(first: Map, second: Map) -> bool:
+    if first.extent is not second.extent or any(each.contains(LibraryNode) for each in (first, second)):
+        return False
+    if _arrays_along(first).isdisjoint(_arrays_along(second)):
+        return False
+    # A flat map would lose its vectorization next to a loop, which only a temporary saved makes up for.
+    if _is_flat(first.body) != _is_flat(second.body) and first.writes.isdisjoint(second.reads | second.writes):
+        return False
+    return sum(not isinstance(node, Alloc) for node in walk((first, second))) <= _LARGEST_BODY
+
+
+def _arrays_along(node: Map) -> set[tuple[str, int]]:
+    """The dimensions of arrays that the map walks."""
+    memlets = (access.memlet for access in accesses(node))
+    return {(m.container, k) for m in memlets for k, index in enumerate(m.subset) if node.symbol in index.symbols}
+
+
+def _is_flat(body: Sequence[Node]) -> bool:
+    return not any(node.contains(Counted) for node in body)

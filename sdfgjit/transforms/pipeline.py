@@ -1,0 +1,46 @@
+"""The optimizer, top to bottom."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from sdfgjit.analysis.validation import validate
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.accumulators import localize_accumulators
+from sdfgjit.transforms.control_flow import simplify_control_flow
+from sdfgjit.transforms.dead_code import remove_dead_code
+from sdfgjit.transforms.library_calls import choose_implementations
+from sdfgjit.transforms.loop_order import order_loops
+from sdfgjit.transforms.loop_to_map import loops_to_maps
+from sdfgjit.transforms.map_fusion import fuse_maps
+from sdfgjit.transforms.parallelization import parallelize
+from sdfgjit.transforms.producer_inlining import inline_producers
+from sdfgjit.transforms.shrinking import shrink_transients
+from sdfgjit.transforms.state_fusion import fuse_states
+from sdfgjit.transforms.storage import free_early, hoist_allocations, place_on_stack
+from sdfgjit.transforms.target import Target
+
+Step = Callable[[SDFG], SDFG]
+
+
+def steps(target: Target) -> Iterator[Step]:
+    # Tidy what the tracer left, and open up the library nodes that are better fused than called.
+    yield from (simplify_control_flow, remove_dead_code, choose_implementations, simplify_control_flow)
+    yield from (shrink_transients, inline_producers, remove_dead_code)
+
+    # Find the parallelism, and remove temporaries. Fusion exposes more of each, hence two rounds.
+    for recompute in (False, True):
+        yield from (partial(loops_to_maps, target=target), order_loops)
+        yield from (fuse_maps, shrink_transients)
+        yield from (partial(inline_producers, recompute=recompute), remove_dead_code)
+
+    # Schedule.
+    yield from (parallelize, localize_accumulators)
+    yield from (place_on_stack, hoist_allocations, free_early)
+    yield fuse_states
+
+
+def optimize(sdfg: SDFG, target: Target) -> SDFG:
+    for step in steps(target):
+        sdfg = step(sdfg)
+    validate(sdfg)
+    return sdfg

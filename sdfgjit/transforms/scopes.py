@@ -1,0 +1,51 @@
+"""Traversals that tell a rewrite what is used outside the part that it sees."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from sdfgjit.analysis.dependence import touched
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Bind, Body, Node, Return, walk
+from sdfgjit.ir.sdfg import SDFG
+
+Outside = frozenset[str]
+
+
+def rewrite_scopes(sdfg: SDFG, rewrite: Callable[[Body, Outside], Iterable[Node]]) -> SDFG:
+    """Apply `rewrite` to every body, innermost first, with the containers that are also touched elsewhere."""
+    return _visit_all(sdfg, rewrite, lambda node, _: (node,))
+
+
+def rewrite_each(sdfg: SDFG, rewrite: Callable[[Node, Outside], Iterable[Node]]) -> SDFG:
+    """Likewise for every node that has a body."""
+    return _visit_all(sdfg, lambda body, _: body, rewrite)
+
+
+def _visit_all(
+    sdfg: SDFG, on_body: Callable[[Body, Outside], Iterable[Node]], on_node: Callable[[Node, Outside], Iterable[Node]]
+) -> SDFG:
+    def visit(body: Body, outside: Outside) -> Body:
+        counts = Counter(name for node in body for name in node.reads | node.writes)
+        result: list[Node] = []
+        for node in body:
+            if not node.bodies:
+                result.append(node)
+                continue
+            beyond = frozenset(name for name in node.reads | node.writes if name in outside or counts[name] > 1)
+            around = beyond | {memlet.container for memlet in node.inputs}
+            if len(node.bodies) > 1:
+                around |= frozenset.intersection(*map(touched, node.bodies))
+            result += on_node(node.with_bodies(lambda nested, around=around: visit(nested, around)), beyond)  # type: ignore[misc]
+        return tuple(on_body(tuple(result), outside))
+
+    return sdfg.with_body(visit(sdfg.body, touched(sdfg.prologue) | frozenset(sdfg.arguments)))
+
+
+def addressed(sdfg: SDFG) -> frozenset[str]:
+    """The containers that have to exist in memory as they are: returned, bound, or passed to a library."""
+    found: set[str] = set()
+    for node in walk(sdfg.body):
+        if isinstance(node, (Return, Bind, LibraryNode)):
+            found.update(part.container for part in node.parts if isinstance(part, Memlet))
+    return frozenset(found)

@@ -1,0 +1,60 @@
+"""Drops a dimension of a transient when each iteration of a scope uses its own slice, down to a scalar."""
+
+from dataclasses import replace
+
+from sdfgjit.analysis.accesses import accesses
+from sdfgjit.ir.data import Array
+from sdfgjit.ir.index import ONE
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Alloc, Body, Counted, redirect, rewrite_bodies
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.scopes import addressed
+
+
+def shrink_transients(sdfg: SDFG) -> SDFG:
+    pinned = addressed(sdfg)
+
+    def rewrite(body: Body) -> Body:
+        for alloc in [node for node in body if isinstance(node, Alloc) and node.container not in pinned]:
+            position = body.index(alloc)
+            body = body[:position] + _placed(alloc, body[position + 1 :])
+        return body
+
+    return sdfg.with_body(rewrite_bodies(sdfg.body, rewrite))
+
+
+def _placed(alloc: Alloc, body: Body) -> Body:
+    """The body with the allocation as deep inside, and as small, as it can be."""
+    name = alloc.container
+    users = [k for k, node in enumerate(body) if name in node.reads or name in node.writes]
+    if ONE in alloc.data.shape:
+        axis = alloc.data.shape.index(ONE)
+        return _placed(_without_axis(alloc, axis), _drop(body, name, axis))
+    if len(users) == 1 and isinstance(scope := body[users[0]], Counted):
+        if (private := private_axis(scope, name)) is not None:
+            inner = _placed(_without_axis(alloc, private), _drop(scope.body, name, private))
+            return (*body[: users[0]], replace(scope, body=inner), *body[users[0] + 1 :])
+    if not alloc.data.shape and any(name in node.writes for node in body):
+        return body
+    return (*body[: users[0]], alloc, *body[users[0] :]) if users else body
+
+
+def private_axis(scope: Counted, container: str) -> int | None:
+    """A dimension whose index is the same in all accesses of one iteration, and differs between iterations."""
+    subsets = [access.memlet.subset for access in accesses(scope) if access.memlet.container == container]
+    for axis, (index, *others) in enumerate(zip(*subsets, strict=True)):
+        slope = index.coefficient(scope.symbol)
+        is_own = index.symbols & scope.defines == {scope.symbol} and slope is not None and slope.is_constant
+        if is_own and all(other is index for other in others):
+            return axis
+    return None
+
+
+def _without_axis(alloc: Alloc, axis: int) -> Alloc:
+    data = alloc.data
+    order = [k - (k > axis) for k in data.order if k != axis]
+    return replace(alloc, data=Array.dense(data.dtype, data.shape[:axis] + data.shape[axis + 1 :], order))
+
+
+def _drop(body: Body, container: str, axis: int) -> Body:
+    return redirect(body, container, lambda m: Memlet(container, m.subset[:axis] + m.subset[axis + 1 :], m.shape))
