@@ -35,7 +35,13 @@ def items_of(b: Builder, value: Value) -> Items:
         if not value.shape:
             b.fail(TypeError, "iteration over a 0-d array")
         array, rest = arrays.stored(b, value), value.shape[1:]
-        return Items(value.shape[0], lambda k: arrays.scalar_or_array(b, array.view([k, *axes(len(rest))], rest)))
+
+        def row(position: Index) -> Value:
+            view = array.view([position, *axes(len(rest))], rest)
+            view.region = b.region
+            return arrays.scalar_or_array(b, view)
+
+        return Items(value.shape[0], row)
     if isinstance(value, (tuple, list, dict, str)):
         return _known_items(value)
     if v.is_number(value) or value is None:

@@ -32,8 +32,8 @@ class _Broke(Exception):
     label: str
 
 
-def interpret(sdfg: SDFG, arguments: Mapping[str, Any], threads: int = 3) -> tuple[Any, ...]:
-    """Run the SDFG and give the values of the `Return` that it reaches."""
+def interpret(sdfg: SDFG, arguments: Mapping[str, Any], threads: int = 3) -> Returned:
+    """Run the SDFG and give the `Return` that it reaches, with its values."""
     interpreter = Interpreter()
     interpreter.symbols[THREADS] = threads
     for name, data in sdfg.arguments.items():
@@ -47,8 +47,8 @@ def interpret(sdfg: SDFG, arguments: Mapping[str, Any], threads: int = 3) -> tup
     try:
         interpreter.run(sdfg.prologue + sdfg.body)
     except Returned as returned:
-        return returned.values
-    return ()
+        return returned
+    return Returned(0, ())
 
 
 class Interpreter:
