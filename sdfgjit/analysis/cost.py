@@ -6,10 +6,10 @@ from sdfgjit.analysis.accesses import Access, Range
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Expr, Operation, Read
-from sdfgjit.ir.index import ZERO, Index, as_index, maximum
+from sdfgjit.ir.index import ZERO, Index, as_index
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Assign, Check, Counted, Map, Node, While
+from sdfgjit.ir.nodes import Assign, Check, Counted, Map, Node, While, walk
 from sdfgjit.ir.operations import ELEMENTARY
 
 # Costs count eighths of a cycle, so that one lane of a vector addition is 1.
@@ -34,6 +34,11 @@ def expr_cost(expr: Expr) -> int:
     return cost
 
 
+def body_cost(body: Iterable[Node]) -> int:
+    """The cost of one pass over each node, whatever the trip counts."""
+    return sum(1 + sum(expr_cost(part) for part in node.parts if isinstance(part, Expr)) for node in walk(body))
+
+
 def work(node: Node) -> Index:
     """The cost of running the node once, in symbols that are defined outside it."""
     return _work((node,), (), node.defines)
@@ -46,7 +51,7 @@ def _work(body: Iterable[Node], ranges: Sequence[Range], unknown: frozenset[str]
             trips = bound(node.extent, ranges, True, unknown) or as_index(_UNKNOWN_TRIPS)
             inner = _work(node.body, [*ranges, Range(node.symbol, node.start, node.stop)], unknown)
             is_scalar = inner.is_constant and (not isinstance(node, Map) or node.contains(Assign, Check))
-            total += maximum(trips, 0) * inner * (_SCALAR_PENALTY if is_scalar else 1)
+            total += trips * inner * (_SCALAR_PENALTY if is_scalar else 1)
         elif isinstance(node, LibraryNode):
             total += bound(node.work, ranges, True, unknown) or _UNKNOWN_TRIPS
         else:

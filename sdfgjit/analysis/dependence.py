@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-from sdfgjit.analysis.accesses import Access, accesses_in
+from sdfgjit.analysis.accesses import Access, accesses, accesses_in
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.polyhedra import System
-from sdfgjit.ir.index import Index, symbol
+from sdfgjit.ir.expr import any_of, at_most
+from sdfgjit.ir.index import ONE, ZERO, Index, symbol
 from sdfgjit.ir.memlet import axis_name
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Free, Node, State, walk
 from sdfgjit.ir.sdfg import SDFG
 
-Relation = Literal["<", ">", "!=", "=", "*"]
+# A number n stands for "more than n apart".
+Relation = Literal["<", ">", "!=", "=", "*"] | int
 
 
 class Dependences:
@@ -40,6 +42,16 @@ class Dependences:
         """Whether two iterations of the last of the nested scopes conflict, within one iteration of the others."""
         relations: list[tuple[Counted, Relation]] = [(scope, "=") for scope in scopes[:-1]]
         return self.conflict(body, body, [*relations, (scopes[-1], "<")], private)
+
+    def reach(self, first: Counted, second: Counted, private: frozenset[str], longest: int) -> int | None:
+        """How far apart two conflicting iterations of scopes with one symbol can be.
+
+        It is -1 if there are none, and None if it may be more than `longest`.
+        """
+        for distance in range(-1, longest + 1):
+            if not any(self.conflicts((first,), (second,), [(first, distance)], private, commuting=False)):
+                return distance
+        return None
 
     def conflict(
         self,
@@ -98,6 +110,17 @@ def private_to(body: Body, scalars: Iterable[str]) -> frozenset[str]:
     return allocated_in(body) | assigned.intersection(scalars)
 
 
+def private_axis(scope: Counted, container: str) -> int | None:
+    """A dimension whose index is the same in all accesses of one iteration, and differs between iterations."""
+    subsets = [access.memlet.subset for access in accesses(scope) if access.memlet.container == container]
+    for axis, (index, *others) in enumerate(zip(*subsets, strict=True)):
+        slope = index.coefficient(scope.symbol)
+        is_own = index.symbols & scope.defines == {scope.symbol} and slope is not None and slope.is_constant
+        if is_own and all(other is index for other in others):
+            return axis
+    return None
+
+
 def touched(body: Body) -> frozenset[str]:
     whole = State(body)
     return whole.reads | whole.writes
@@ -112,6 +135,10 @@ def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relati
         varying = left.symbols & local - same
         if left.terms == right.terms and not varying and left.offset != right.offset:
             return False
+        for scope, apart in scopes:
+            if isinstance(apart, int) and varying == {scope.symbol} and left.terms == right.terms:
+                if left.coefficient(scope.symbol) is ONE and abs(left.offset - right.offset) <= apart:
+                    return False
         if left is right and len(varying) == 1 and varying <= distinct:
             slope = left.coefficient(*varying)
             if slope is not None and slope.is_constant:
@@ -126,7 +153,10 @@ def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relati
             system.relate(start.substitute(renaming), "<=", value)
             system.relate(value, "<", stop.substitute(renaming))
     for scope, relation in scopes:
-        if relation != "*":
+        if isinstance(relation, int):
+            gap = symbol(scope.symbol) - primed[scope.symbol]
+            system.require(any_of(at_most(relation + 1, gap), at_most(relation + 1, -gap)))
+        elif relation != "*":
             system.relate(symbol(scope.symbol), relation, primed[scope.symbol])
     for left, right in pairs:
         system.relate(left, "=", right.substitute(primed))
@@ -134,6 +164,6 @@ def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relati
 
 
 def _ranges(access: Access, scopes: Sequence[tuple[Counted, Relation]]) -> Iterator[tuple[str, Index, Index]]:
-    yield from ((scope.symbol, scope.start, scope.stop) for scope, _ in scopes)
+    yield from ((scope.symbol, scope.start, scope.stop) for scope, relation in scopes if not isinstance(relation, int))
     yield from access.ranges
-    yield from ((axis_name(k), Index((), 0), extent) for k, extent in enumerate(access.memlet.shape))
+    yield from ((axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))

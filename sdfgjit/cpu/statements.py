@@ -9,6 +9,7 @@ import numpy as np
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.analysis.dependence import private_axis
 from sdfgjit.cpu import abi
 from sdfgjit.cpu.scalar import ScalarLowering, Value
 from sdfgjit.cpu.values import Storage, Values
@@ -17,7 +18,7 @@ from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import data as descriptors
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import Expr
-from sdfgjit.ir.index import ONE, Index, maximum, product
+from sdfgjit.ir.index import Index, maximum, product
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import SDFG
@@ -280,13 +281,5 @@ def _has_independent_accesses(node: nodes.Counted, arrays: Container[str]) -> bo
     """Whether no two iterations touch one element of memory, even through a WCR or a private array."""
     if not isinstance(node, nodes.Map) or node.contains(nodes.Alloc, LibraryNode):
         return False
-    resolved = {access.memlet for access in accesses(node) if access.wcr and access.memlet.container in arrays}
-    if len({memlet.container for memlet in resolved}) < len(resolved):
-        return False
-    return all(
-        any(
-            index.symbols & node.defines == {node.symbol} and index.coefficient(node.symbol) is ONE
-            for index in memlet.subset
-        )
-        for memlet in resolved
-    )
+    updated = {access.memlet.container for access in accesses(node) if access.wcr}
+    return all(private_axis(node, name) is not None for name in updated if name in arrays)

@@ -385,3 +385,14 @@ def map_nest(position: Sequence[Index], shape: Sequence[Index], node: Node) -> N
     for index, extent in reversed(list(zip(position, shape, strict=True))):
         node = Map(str(index), ZERO, extent, (node,), line=node.line)
     return node
+
+
+def with_axis(body: Body, container: str, renamed: str, axis: int, index: Index) -> Body:
+    """Send a container's accesses to one with an extra dimension."""
+    return redirect(body, container, lambda m: Memlet(renamed, (*m.subset[:axis], index, *m.subset[axis:]), m.shape))
+
+
+def leaves(body: Body) -> list[Counted]:
+    """The loops and maps that hold no others."""
+    scopes = (node for node in walk(body) if isinstance(node, Counted))
+    return [scope for scope in scopes if not any(inner.contains(Counted, While) for inner in scope.body)]

@@ -15,6 +15,8 @@ from sdfgjit.library.blas import Axpy, Dot, Gemm, Gemv, Syrk
 
 # Below this many multiplications, a call to BLAS costs more than it saves.
 _LEAST_WORK_FOR_BLAS = 512
+# With so few rows or terms, a matrix product is bound by memory too, and BLAS's packing doubles the traffic.
+_FEW_ROWS = 8
 
 
 def choose_implementations(sdfg: SDFG) -> SDFG:
@@ -38,6 +40,8 @@ def prefers_routine(node: LibraryNode) -> bool:
     """Products with a vector are bound by memory, so they gain more from fusing with their neighbours."""
     if isinstance(node, Gemv):
         return node.dtype.kind == "c" and not node.work.is_constant
+    if isinstance(node, Gemm) and any(extent.is_constant and extent.offset <= _FEW_ROWS for extent in node.a.shape):
+        return False
     return not isinstance(node, (Dot, Axpy)) and not (node.work.is_constant and node.work.offset < _LEAST_WORK_FOR_BLAS)
 
 

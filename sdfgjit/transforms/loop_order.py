@@ -6,7 +6,7 @@ from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import stride_cost
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Bind, Body, Counted, Loop, Map, Node, While, nested_in, perfect_nest
+from sdfgjit.ir.nodes import Bind, Body, Counted, Map, Node, While, nested_in, perfect_nest
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_each
 
@@ -23,7 +23,7 @@ def order_loops(sdfg: SDFG) -> SDFG:
         for depth in range(len(scopes) - 1):
             outer, inner = scopes[depth : depth + 2]
             rest = nested_in(scopes[depth + 2 :], body)
-            if not is_worthwhile(outer, inner, costs, depth == len(scopes) - 2):
+            if not is_worthwhile(outer, inner, costs):
                 break
             if not is_legal(outer, inner, rest, node.writes - outside, dependences):
                 break
@@ -45,7 +45,8 @@ def is_legal(outer: Counted, inner: Counted, body: Body, private: frozenset[str]
     return not dependences.conflict(body, body, [(outer, "<"), (inner, crossing)], private)
 
 
-def is_worthwhile(outer: Counted, inner: Counted, costs: dict[str, int], is_innermost: bool) -> bool:
-    # A recurrence in the innermost loop cannot be vectorized.
-    margin = 2 if is_innermost and isinstance(outer, Loop) and isinstance(inner, Map) else 0
-    return costs[outer.symbol] + margin < costs[inner.symbol]
+def is_worthwhile(outer: Counted, inner: Counted, costs: dict[str, int]) -> bool:
+    if type(outer) is not type(inner):
+        # Outside, a map can fuse with others and run on threads. `map_sinking` brings a tile of it back in.
+        return isinstance(inner, Map) and not (inner.extent.is_constant and costs[inner.symbol] < costs[outer.symbol])
+    return costs[outer.symbol] < costs[inner.symbol]

@@ -65,10 +65,14 @@ def is_worthwhile(first: Map, second: Map) -> bool:
     return sum(not isinstance(node, Alloc) for node in walk((first, second))) <= _LARGEST_BODY
 
 
-def _arrays_along(node: Map) -> set[tuple[str, int]]:
-    """The dimensions of arrays that the map walks."""
-    memlets = (access.memlet for access in accesses(node))
-    return {(m.container, k) for m in memlets for k, index in enumerate(m.subset) if node.symbol in index.symbols}
+def _arrays_along(node: Map) -> set[object]:
+    """The dimensions of arrays that the map walks. Opposite borders of one array have nothing in common."""
+    found: set[object] = set()
+    for memlet in (access.memlet for access in accesses(node)):
+        fixed = tuple(index.terms for index in memlet.subset if index.symbols.isdisjoint(node.defines))
+        axes = (k for k, index in enumerate(memlet.subset) if node.symbol in index.symbols)
+        found.update((memlet.container, k, fixed) for k in axes)
+    return found
 
 
 def _is_flat(body: Sequence[Node]) -> bool:

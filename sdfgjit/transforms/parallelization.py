@@ -11,36 +11,26 @@ from dataclasses import replace
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import work
 from sdfgjit.analysis.dependence import Dependences, private_to
+from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Scalar, Storage
 from sdfgjit.ir.expr import Read, at_most, constant, index_value, select
-from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, product, symbol
+from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, product, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import (
-    Alloc,
-    Assign,
-    Body,
-    Branch,
-    Counted,
-    Map,
-    Node,
-    Tasklet,
-    While,
-    map_nest,
-    redirect,
-    substitute,
-    walk,
-)
+from sdfgjit.ir.nodes import Assign, Body, Counted, Map, Node, Tasklet, map_nest
 from sdfgjit.ir.operations import identity
 from sdfgjit.ir.sdfg import SDFG, THREADS
+from sdfgjit.transforms.scopes import Definitions
 
-# In the units of `analysis.cost`: about two microseconds, several times what handing a chunk over costs.
-WORK_PER_THREAD = 30_000
+# In the units of `analysis.cost`: a few microseconds, several times what handing a chunk over costs.
+WORK_PER_THREAD = 40_000
 # From here on, several chunks a thread even out uneven iterations and busy cores.
 _WORK_FOR_BALANCING = 4_000_000
 _CHUNKS_PER_THREAD = 8
 _MOST_CHUNKS = 512
+# Long chunks start at multiples of this, so that vectors and register tiles have no remainders in between.
+_ALIGNMENT = 8
 
 
 def parallelize(sdfg: SDFG) -> SDFG:
@@ -48,22 +38,30 @@ def parallelize(sdfg: SDFG) -> SDFG:
     scalars = [name for name, data in sdfg.data.items() if isinstance(data, Scalar)]
 
     def visit(body: Body, depth: int) -> Body:
-        result: list[Node] = []
-        for node in body:
-            if isinstance(node, Map) and is_worthwhile(node, depth):
-                if (reductions := _conflicting(node, private_to(node.body, scalars), dependences)) is not None:
-                    result += _chunked(node, reductions, sdfg.data, sdfg.names)
-                    continue
-            inner = depth + isinstance(node, (Counted, While))
-            result.append(node.with_bodies(lambda nested, inner=inner: visit(nested, inner)))  # type: ignore[misc]
-        return tuple(result)
+        return tuple(new for node in body for new in rewrite(node, depth))
+
+    def rewrite(node: Node, depth: int) -> Body:
+        if (isinstance(node, Map) and node.parallel) or is_library_choice(node):
+            return (node,)
+        if isinstance(node, Map) and is_worthwhile(node, depth):
+            if (reductions := _conflicting(node, private_to(node.body, scalars), dependences)) is not None:
+                return _chunked(node, reductions, sdfg.data, sdfg.names)
+        inner = depth + isinstance(node, (Counted, nodes.While))
+        return (node.with_bodies(lambda nested: visit(nested, inner)),)
 
     return sdfg.with_body(visit(sdfg.body, 0))
+
+
+def is_library_choice(node: Node) -> bool:
+    """A branch between a library call and, for small operands, its expansion, which is then not worth tuning."""
+    return isinstance(node, nodes.Branch) and bool(node.then) and isinstance(node.then[-1], LibraryNode)
 
 
 def is_worthwhile(node: Map, depth: int) -> bool:
     cost = work(node)
     if node.contains(LibraryNode) or (cost.is_constant and cost.offset < 2 * WORK_PER_THREAD):
+        return False
+    if any(isinstance(inner, Map) and inner.parallel for inner in nodes.walk(node.body)):
         return False
     # Inside two loops, a single row is too short in any program that ends.
     return depth < 2 or any(inner.contains(Counted) for inner in node.body)
@@ -77,68 +75,88 @@ def _conflicting(node: Map, private: frozenset[str], dependences: Dependences) -
     found = {one.memlet.container: updated[one.memlet.container] for one, _ in pairs}
     sharing = {other: name for name in found for other in dependences.aliases.sharing([name])}
     for access in accesses(node):
-        if (name := sharing.get(access.memlet.container)) and (access.memlet.container, access.wcr) != (
-            name,
-            found[name],
-        ):
+        name = sharing.get(access.memlet.container)
+        if name and (access.memlet.container, access.wcr) != (name, found[name]):
             return None
     return found
 
 
 def _chunked(node: Map, reductions: Mapping[str, str], data: Mapping[str, Data], names: Names) -> Body:
-    line, flat = node.line, _collapsed(node, names)
-    count, chunk = symbol(names.fresh("chunks")), symbol(names.fresh("chunk"))
-    cost, extent = work(node), maximum(flat.extent, 0)
+    outer, inside = Definitions(names, node.line), Definitions(names, node.line)
     copied = sum((product(data[name].shape) for name in reductions if data[name].shape), ZERO)
-    threads = minimum(symbol(THREADS), cost // (WORK_PER_THREAD + 16 * copied))
-    threshold = _WORK_FOR_BALANCING if not _is_uneven(node) else WORK_PER_THREAD * _CHUNKS_PER_THREAD
+    wanted, chunk = _chunk_count(node, copied, outer), symbol(names.fresh("chunk"))
+    count = rows = outer.define("chunks", maximum(minimum(wanted, node.extent), 1))
+    if (second := _second_dimension(node, data)) is None:
+        part = _share(node, chunk, rows, inside)
+    else:
+        # With more threads than rows, the rows are split too.
+        columns = outer.define("columns", maximum(minimum(wanted // rows, second.extent), 1))
+        count, row = rows * columns, inside.define("row", chunk // columns)
+        part = replace(_share(node, row, rows, inside), body=(_share(second, chunk - row * columns, columns, inside),))
+    before, body, after = _privatized((part,), reductions, chunk, count, data, names)
+    threaded = (*before, Map(str(chunk), ZERO, count, (*inside.nodes, *body), True, line=node.line), *after)
+    if copied is ZERO or not node.contains(Assign):
+        return (*outer.nodes, *threaded)
+    # A scatter may touch a tiny part of a large array, which one thread then must not copy.
+    return (*outer.nodes, nodes.Branch(at_most(2, count), threaded, (node,), line=node.line))
+
+
+def _chunk_count(node: Map, copied: Index, definitions: Definitions) -> Index:
+    cost = definitions.define("work", work(node))
+    threads = definitions.define("threads", minimum(symbol(THREADS), cost // (WORK_PER_THREAD + 16 * copied)))
+    threshold = WORK_PER_THREAD * _CHUNKS_PER_THREAD if _is_uneven(node) else _WORK_FOR_BALANCING
     is_balanced = at_most((threshold + 256 * copied) * symbol(THREADS), cost * minimum(symbol(THREADS) - 1, 1))
-    options = (maximum(minimum(minimum(n, extent), _MOST_CHUNKS), 1) for n in (threads * _CHUNKS_PER_THREAD, threads))
-    decide = Assign(str(count), select(is_balanced, *map(index_value, options)), line=line)
-    bounds = [
-        Assign(names.fresh("bound"), index_value(flat.start + extent * k // count), line=line)
-        for k in (chunk, chunk + 1)
-    ]
-    inner: Body = (replace(flat, start=symbol(bounds[0].symbol), stop=symbol(bounds[1].symbol)),)
+    count = select(is_balanced, index_value(threads * _CHUNKS_PER_THREAD), index_value(threads))
+    return minimum(definitions.define("wanted", count), _MOST_CHUNKS)
+
+
+def _share(node: Map, position: Index, count: Index, definitions: Definitions) -> Map:
+    """One of `count` nearly equal parts of a map."""
+    extent = maximum(node.extent, 0)
+    is_long = at_most(2 * _ALIGNMENT * count, extent)
+    unit = definitions.define("unit", select(is_long, index_value(_ALIGNMENT), index_value(1)))
+    units = definitions.define("units", (extent + unit - 1) // unit)
+    start, stop = (
+        definitions.define(hint, node.start + minimum(units * k // count * unit, extent))
+        for hint, k in (("start", position), ("stop", position + 1))
+    )
+    return replace(node, start=start, stop=stop)
+
+
+def _second_dimension(node: Map, data: Mapping[str, Data]) -> Map | None:
+    """A directly nested map that chunks can split without sharing any element that they update."""
+    match node.body:
+        case (Map() as inner,) if node.symbol not in inner.start.symbols | inner.stop.symbols:
+            updates = (access.memlet for access in accesses(inner) if access.wcr)
+            private = private_to(inner.body, [name for name in inner.writes if isinstance(data[name], Scalar)])
+            if not inner.extent.is_constant and all(memlet.container in private for memlet in updates):
+                return inner
+    return None
+
+
+def _privatized(
+    body: Body, reductions: Mapping[str, str], chunk: Index, count: Index, data: Mapping[str, Data], names: Names
+) -> tuple[list[Node], Body, list[Node]]:
+    """Each chunk reduces into its own copy: what goes before the threads, into them, and after them."""
     before: list[Node] = []
     after: list[Node] = []
+    line = body[0].line
     for name, wcr in reductions.items():
         dtype, shape, partials = data[name].dtype, data[name].shape, names.fresh("partials")
         position, each = [symbol(names.fresh("i")) for _ in shape], symbol(names.fresh("chunk"))
         clear = Tasklet(Memlet.element(partials, [chunk, *position]), constant(identity(wcr, dtype), dtype), line=line)
-        inner = redirect(inner, name, lambda memlet, to=partials: Memlet.element(to, [chunk, *memlet.subset]))  # type: ignore[misc]
-        inner = (map_nest(position, shape, clear), *inner)
-        layout = Array.dense(
-            dtype, [count, *shape], [0, *(k + 1 for k in getattr(data[name], "order", range(len(shape))))]
-        )
-        if not shape:
+        body = (map_nest(position, shape, clear), *nodes.with_axis(body, name, partials, 0, chunk))
+        if shape:
+            order = getattr(data[name], "order", range(len(shape)))
+            layout = Array.dense(dtype, [count, *shape], [0, *(k + 1 for k in order)])
+        else:
             layout = replace(Array.dense(dtype, [as_index(_MOST_CHUNKS)]), storage=Storage.STACK)
-        merge = Tasklet(
-            Memlet.element(name, position), Read(dtype, Memlet.element(partials, [each, *position])), wcr, line=line
-        )
-        before.append(Alloc(partials, layout, line=line))
-        after.append(map_nest([each, *position], [count, *shape], merge))
-    threaded = (*before, Map(str(chunk), ZERO, count, (*bounds, *inner), True, line=line), *after)
-    return (decide, *threaded) if copied is ZERO else (decide, Branch(at_most(2, count), threaded, (node,), line=line))
-
-
-def _collapsed(node: Map, names: Names) -> Map:
-    """One range for the two outer maps of a deep nest, whose first may be shorter than the number of threads."""
-    match node.body:
-        case (Map() as inner,) if node.symbol not in inner.start.symbols | inner.stop.symbols:
-            if not work(replace(inner, start=ZERO, stop=ONE)).is_constant:
-                flat, width = symbol(names.fresh("flat")), maximum(inner.extent, 0)
-                row = Assign(names.fresh("row"), index_value(flat // width), line=node.line)
-                values = {
-                    node.symbol: node.start + symbol(row.symbol),
-                    inner.symbol: inner.start + flat - symbol(row.symbol) * width,
-                }
-                column = Assign(names.fresh("column"), index_value(values[inner.symbol]), line=node.line)
-                body = (row, column, *substitute(inner.body, values | {inner.symbol: symbol(column.symbol)}))
-                return Map(str(flat), ZERO, maximum(node.extent, 0) * width, body, line=node.line)
-    return node
+        partial = Read(dtype, Memlet.element(partials, [each, *position]))
+        before.append(nodes.Alloc(partials, layout, line=line))
+        after.append(map_nest([each, *position], [count, *shape], Tasklet(Memlet.element(name, position), partial, wcr, line=line)))
+    return before, body, after
 
 
 def _is_uneven(node: Map) -> bool:
-    extents = (inner.extent for inner in walk(node.body) if isinstance(inner, Counted))
-    return node.contains(While) or any(not extent.symbols.isdisjoint(node.defines) for extent in extents)
+    extents = (inner.extent for inner in nodes.walk(node.body) if isinstance(inner, Counted))
+    return node.contains(nodes.While) or any(not extent.symbols.isdisjoint(node.defines) for extent in extents)

@@ -6,25 +6,34 @@ from functools import partial
 from sdfgjit.analysis.validation import validate
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.accumulators import localize_accumulators
+from sdfgjit.transforms.contractions import recognize_contractions
 from sdfgjit.transforms.control_flow import simplify_control_flow
 from sdfgjit.transforms.dead_code import remove_dead_code
 from sdfgjit.transforms.library_calls import choose_implementations
 from sdfgjit.transforms.loop_order import order_loops
 from sdfgjit.transforms.loop_to_map import loops_to_maps
 from sdfgjit.transforms.map_fusion import fuse_maps
+from sdfgjit.transforms.map_sinking import sink_maps
+from sdfgjit.transforms.packing import pack_transposed
 from sdfgjit.transforms.parallelization import parallelize
+from sdfgjit.transforms.predication import predicate_stores
 from sdfgjit.transforms.producer_inlining import inline_producers
+from sdfgjit.transforms.product_chains import fold_into_products
 from sdfgjit.transforms.shrinking import shrink_transients
 from sdfgjit.transforms.state_fusion import fuse_states
 from sdfgjit.transforms.storage import free_early, hoist_allocations, place_on_stack
 from sdfgjit.transforms.target import Target
+from sdfgjit.transforms.time_tiling import tile_time
+from sdfgjit.transforms.unroll_and_jam import unroll_and_jam
 
 Step = Callable[[SDFG], SDFG]
 
 
 def steps(target: Target) -> Iterator[Step]:
     # Tidy what the tracer left, and open up the library nodes that are better fused than called.
-    yield from (simplify_control_flow, remove_dead_code, choose_implementations, simplify_control_flow)
+    yield from (simplify_control_flow, remove_dead_code)
+    yield from (recognize_contractions, fold_into_products, choose_implementations, simplify_control_flow)
+    yield predicate_stores
     yield from (shrink_transients, inline_producers, remove_dead_code)
 
     # Find the parallelism, and remove temporaries. Fusion exposes more of each, hence two rounds.
@@ -34,7 +43,8 @@ def steps(target: Target) -> Iterator[Step]:
         yield from (partial(inline_producers, recompute=recompute), remove_dead_code)
 
     # Schedule.
-    yield from (parallelize, localize_accumulators)
+    yield from (pack_transposed, partial(tile_time, target=target), parallelize)
+    yield from (partial(sink_maps, target=target), partial(unroll_and_jam, target=target), localize_accumulators)
     yield from (place_on_stack, hoist_allocations, free_early)
     yield fuse_states
 

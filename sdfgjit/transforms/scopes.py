@@ -4,9 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from sdfgjit.analysis.dependence import touched
+from sdfgjit.errors import SourceLine
+from sdfgjit.ir.expr import Expr, index_value
+from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Bind, Body, Node, Return, walk
+from sdfgjit.ir.names import Names
+from sdfgjit.ir.nodes import Assign, Bind, Body, Node, Return, walk
 from sdfgjit.ir.sdfg import SDFG
 
 Outside = frozenset[str]
@@ -49,3 +53,16 @@ def addressed(sdfg: SDFG) -> frozenset[str]:
         if isinstance(node, (Return, Bind, LibraryNode)):
             found.update(part.container for part in node.parts if isinstance(part, Memlet))
     return frozenset(found)
+
+
+class Definitions:
+    """Collects the definitions of new symbols."""
+
+    def __init__(self, names: Names, line: SourceLine | None) -> None:
+        self._names, self._line = names, line
+        self.nodes: list[Node] = []
+
+    def define(self, hint: str, value: Index | Expr) -> Index:
+        name = self._names.fresh(hint)
+        self.nodes.append(Assign(name, value if isinstance(value, Expr) else index_value(value), line=self._line))
+        return symbol(name)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.dependence import private_axis
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
@@ -37,17 +37,6 @@ def _placed(alloc: Alloc, body: Body) -> Body:
     if not alloc.data.shape and any(name in node.writes for node in body):
         return body
     return (*body[: users[0]], alloc, *body[users[0] :]) if users else body
-
-
-def private_axis(scope: Counted, container: str) -> int | None:
-    """A dimension whose index is the same in all accesses of one iteration, and differs between iterations."""
-    subsets = [access.memlet.subset for access in accesses(scope) if access.memlet.container == container]
-    for axis, (index, *others) in enumerate(zip(*subsets, strict=True)):
-        slope = index.coefficient(scope.symbol)
-        is_own = index.symbols & scope.defines == {scope.symbol} and slope is not None and slope.is_constant
-        if is_own and all(other is index for other in others):
-            return axis
-    return None
 
 
 def _without_axis(alloc: Alloc, axis: int) -> Alloc:

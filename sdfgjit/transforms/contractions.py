@@ -1,0 +1,59 @@
+"""Recognizes a matrix product in a sum of products, such as `(a[:, :, None] * b).sum(axis=1)`."""
+
+from collections.abc import Iterable, Sequence
+
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.expr import Operation, Read, constant
+from sdfgjit.ir.memlet import Memlet, axes
+from sdfgjit.ir.nodes import Counted, Map, Node, Tasklet, perfect_nest, rewrite_nodes
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.library.blas import PREFIXES, Gemm
+
+# With an extent this small, the maps are faster than a call.
+_SHORT = 8
+
+
+def recognize_contractions(sdfg: SDFG) -> SDFG:
+    dependences = Dependences(sdfg)
+
+    def rewrite(node: Node) -> Iterable[Node]:
+        maps, inner = perfect_nest(node, Map)
+        match inner:
+            case (Tasklet(wcr="add", value=Operation(name="product", operands=(Read() as a, Read() as b))) as update,):
+                is_apart = node.reads.isdisjoint(dependences.aliases.sharing(node.writes))
+                if len(maps) == 3 and is_apart and is_worthwhile(maps) and a.dtype.name in PREFIXES:
+                    return (_as_gemm(maps, a, b, update) or node,)
+        return (node,)
+
+    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
+
+
+def is_worthwhile(maps: Sequence[Counted]) -> bool:
+    return not any(scope.extent.is_constant and scope.extent.offset <= _SHORT for scope in maps)
+
+
+def _as_gemm(maps: Sequence[Counted], a: Read, b: Read, update: Tasklet) -> Gemm | None:
+    symbols = {scope.symbol for scope in maps}
+    if any(not symbols.isdisjoint(scope.start.symbols | scope.stop.symbols) for scope in maps):
+        return None
+    memlets = (b.memlet, a.memlet, update.output)
+    # Each of the three symbols is missing from exactly one operand.
+    roles = [[scope for scope in maps if scope.symbol not in memlet.symbols] for memlet in memlets]
+    if sorted(scope.symbol for role in roles for scope in role) != sorted(symbols) or not all(roles):
+        return None
+    (i,), (j,), (k,) = roles
+    matrices = [_matrix(a.memlet, i, k), _matrix(b.memlet, k, j), _matrix(update.output, i, j)]
+    if None in matrices or any(len(index.symbols & symbols) > 1 for index in update.output.subset):
+        return None
+    left, right, out = filter(None, matrices)
+    return Gemm(left, right, out, constant(1, a.dtype), True, line=update.line)
+
+
+def _matrix(element: Memlet, *scopes: Counted) -> Memlet | None:
+    names = {scope.symbol for scope in scopes}
+    slopes = (index.coefficient(name) for index in element.subset for name in names)
+    if not all(slope is not None and slope.symbols.isdisjoint(names) for slope in slopes):
+        return None
+    values = {scope.symbol: scope.start + axis for scope, axis in zip(scopes, axes(2), strict=True)}
+    subset = tuple(index.substitute(values) for index in element.subset)
+    return Memlet(element.container, subset, tuple(scope.extent for scope in scopes))
