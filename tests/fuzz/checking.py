@@ -1,0 +1,75 @@
+"""Compares one program with NumPy: in the interpreter after each transformation, and as native code."""
+
+import importlib.util
+import zlib
+from functools import partial
+from random import Random
+
+import numpy as np
+
+import sdfgjit
+
+from ..agreement import agree_at_every_step, assert_same, observe
+
+# Sums of integers below this are exact in a float64, in any order.
+EXACT = 2.0**40
+# A tolerance that only admits the other sign of zero, which regrouped sums and maxima may give.
+EQUAL = 1e-300
+
+
+def check(program, seed, folder):
+    """Raise unless everything agrees. Gives the number of comparisons made."""
+    random = Random(seed)
+    module = _imported(program.source, folder)
+    small = [random.randint(5, 8), random.randint(5, 8), random.randint(5, 6), random.randint(1, 3)]
+    tiny = [random.randint(2, 5), random.randint(2, 5), random.randint(2, 5), random.randint(0, 2)]
+    low, high = (35, 60) if program.nesting > 2 else (130, 330)
+    steps = random.randint(2, 3) if program.nesting > 1 else random.choice([2, 5, 9, 19, 37])
+    large = [random.randint(low, high) | 1, random.randint(low, high) | 1, random.randint(5, 11), steps]
+    kind, threads = random.choice(["int64", "float64", "float64", "float32"]), random.randint(1, 4)
+    compiled, compared = sdfgjit.jit(strict=True, threads=threads)(module.kernel), 0
+    for sizes in (small, large, tiny):
+        make = _maker(module, sizes, kind, program.regroups)
+        expected = observe(module.kernel, make)
+        if expected["error"]:  # Such as the maximum of nothing, at a tiny size.
+            continue
+        try:
+            if sizes is small:
+                agree_at_every_step(module.kernel, make, rtol=EQUAL)
+            assert_same(expected, observe(compiled, make), rtol=EQUAL)
+        except Exception as error:
+            error.add_note(f"with n, m, depth, steps = {sizes}, {make.keywords}, threads={threads}")
+            raise
+        compared += 1
+    return compared
+
+
+def _maker(module, sizes, dtype, regroups):
+    """Fractions pin the order of rounding. Where sums may be regrouped, the data are integers that stay exact."""
+    make = partial(_arguments, module, sizes)
+    if dtype == "int64" or not regroups:
+        return partial(make, dtype=dtype, whole=dtype == "int64")
+    floats, integers = (partial(make, dtype=name, whole=True) for name in ("float64", "int64"))
+    rounded, exact = (_numbers(observe(module.kernel, each)) for each in (floats, integers))
+    return floats if np.array_equal(rounded, exact) and np.all(abs(rounded) < EXACT) else integers
+
+
+def _arguments(module, sizes, generator, dtype, whole):
+    def fill(*shape):
+        return (generator.integers(-2, 3, shape) if whole else generator.uniform(-2, 2, shape)).astype(dtype)
+
+    return module.arguments(fill, generator.integers(0, sizes[0], sizes[0]), *sizes)
+
+
+def _numbers(observed):
+    results = observed["result"] if isinstance(observed["result"], tuple) else (observed["result"],)
+    return np.concatenate([np.ravel(each) for each in (*results, *observed["arguments"]) if each is not None])
+
+
+def _imported(source, folder):
+    path = folder / f"program_{zlib.crc32(source.encode()):08x}.py"
+    path.write_text(source)
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
