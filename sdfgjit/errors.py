@@ -36,6 +36,14 @@ class FallbackWarning(UserWarning):
 class CompilerBug(Exception):
     """A fault in sdfgjit, not in the user's program."""
 
+    def __init__(self, description: str, line: SourceLine | None = None) -> None:
+        super().__init__(description, line)
+        self.description, self.line = description, line
+
+    def __str__(self) -> str:
+        place = f"{self.line}: " if self.line else ""
+        return f"{place}a bug in sdfgjit, not in your program: {self.description}\nRemedy: please report it"
+
 
 class InvalidSDFG(Exception):
     """A graph breaks a rule of the IR."""

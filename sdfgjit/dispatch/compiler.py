@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from types import FunctionType
-from typing import Any
 
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.program import Program
 from sdfgjit.errors import CompilerBug, UnsupportedError
 from sdfgjit.frontend.builder import CertainException
-from sdfgjit.frontend.tracer import Trace, trace
+from sdfgjit.frontend.tracer import Trace
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.pipeline import optimize
@@ -23,6 +22,8 @@ from sdfgjit.transforms.target import Target
 # The tracer recurses over expressions, several Python frames for each level.
 _RECURSION_HEADROOM = 20_000
 _compiling = threading.RLock()
+# A child must not inherit the lock from a thread that it does not have.
+os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def compiling() -> Iterator[None]:
         except (UnsupportedError, CertainException, CompilerBug, MemoryError):
             raise
         except Exception as error:
-            raise CompilerBug(f"a bug in sdfgjit, not in your program: {type(error).__name__}: {error}") from error
+            raise CompilerBug(f"{type(error).__name__}: {error}") from error
         finally:
             sys.setrecursionlimit(limit)
 
@@ -57,8 +58,5 @@ def optimized(sdfg: SDFG, fastmath: bool) -> SDFG:
     return optimize(sdfg, host_target(fastmath))
 
 
-def specialize(
-    function: FunctionType, arguments: Mapping[str, Any], general: Collection[object], fastmath: bool
-) -> Specialization:
-    traced = trace(function, arguments, general)
+def specialize(traced: Trace, fastmath: bool) -> Specialization:
     return Specialization(traced, Program(optimized(traced.sdfg, fastmath), fastmath), format_signature(traced.sdfg))

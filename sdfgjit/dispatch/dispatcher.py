@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import warnings
-from collections.abc import Callable, Hashable
+from collections import deque
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from types import FunctionType, MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed, generate_code
+from sdfgjit.dispatch.binding import Binder
 from sdfgjit.dispatch.compiler import Specialization, compiling, optimized, specialize
 from sdfgjit.dispatch.options import Options
 from sdfgjit.errors import CompilerBug, FallbackWarning, SourceLine, UnsupportedError
 from sdfgjit.frontend.builder import CertainException
 from sdfgjit.frontend.fingerprint import fingerprint
-from sdfgjit.frontend.tracer import trace
+from sdfgjit.frontend.premises import Premises
+from sdfgjit.frontend.tracer import Tracer
 from sdfgjit.ir.nodes import Check, Outcome
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.report.explain import Report, explain
@@ -28,7 +30,11 @@ R = TypeVar("R")
 MOST_SPECIALIZATIONS = 128
 # Until one set of argument types has this many, a broken guard is replaced by its opposite, which keeps code fast.
 _SPECIALIZATIONS_BEFORE_GENERALIZING = 4
-_NO_MATCH, _USE_PYTHON = object(), object()
+# After this many refusals, a set of argument types is not traced again.
+_MOST_REFUSALS = 8
+_MOST_FAMILIES = 2 * MOST_SPECIALIZATIONS
+_NO_MATCH: Any = object()
+_USE_PYTHON: Any = object()
 
 
 @dataclass
@@ -37,7 +43,14 @@ class _Family:
 
     members: list[Specialization] = field(default_factory=list)
     general: set[object] = field(default_factory=set)
-    is_refused: bool = False
+    # The calls that are left to Python: those that cannot be compiled, and the latest that are certain to raise.
+    refusals: list[Premises] = field(default_factory=list)
+    exceptions: deque[Premises] = field(default_factory=lambda: deque(maxlen=_MOST_REFUSALS))
+
+    def declines(self, arguments: tuple[Any, ...]) -> bool:
+        if len(self.refusals) >= _MOST_REFUSALS:
+            return True
+        return any(premises.hold(arguments) for premises in (*self.refusals, *self.exceptions))
 
 
 class Dispatcher(Generic[P, R]):
@@ -47,13 +60,10 @@ class Dispatcher(Generic[P, R]):
         functools.update_wrapper(self, function)
         self.py_func: Callable[P, R] = function
         self._function, self._options = function, options
-        self._families: dict[Hashable, _Family] = {}
+        self._families: dict[object, _Family] = {}
         self._threads = options.threads
-        self._reported: set[str] = set()
-        code = function.__code__
-        is_positional = not (code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_kwonlyargcount)
-        self._arity = code.co_argcount if is_positional else None
-        self._names = list(self._parameters().parameters)
+        self._bind = Binder(function)
+        self._reported: set[SourceLine | None] = set()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -65,19 +75,20 @@ class Dispatcher(Generic[P, R]):
         return self._function.__qualname__
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        result = _USE_PYTHON if self._options.is_disabled else self._dispatch(args, kwargs)
+        result: R = _USE_PYTHON if self._options.is_disabled else self._dispatch(args, kwargs)
         return self.py_func(*args, **kwargs) if result is _USE_PYTHON else result
 
     @property
     def signatures(self) -> list[str]:
         """One entry for each compiled specialization."""
-        return [member.signature for family in self._families.values() for member in family.members]
+        return [member.signature for family in list(self._families.values()) for member in family.members]
 
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """The SDFG for these arguments: optimized, or as traced. The function is not run."""
+        arguments = self._bind(args, kwargs)
         with compiling():
             try:
-                sdfg = trace(self._function, dict(zip(self._names, self._bind(args, kwargs), strict=True))).sdfg
+                sdfg = self._tracer(arguments, ()).run().sdfg
             except CertainException:
                 raise ValueError(
                     "with these arguments the function raises an exception; call it to see which"
@@ -97,23 +108,18 @@ class Dispatcher(Generic[P, R]):
         except UnsupportedError as error:
             return Report(False, str(error))
 
-    def _parameters(self) -> inspect.Signature:
-        return inspect.signature(self._function, follow_wrapped=False)
-
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        if len(args) == self._arity and not kwargs:
-            return args
-        bound = self._parameters().bind(*args, **kwargs)
-        bound.apply_defaults()
-        return tuple(bound.arguments.values())
+    def _tracer(self, arguments: tuple[Any, ...], general: Collection[object]) -> Tracer:
+        return Tracer(self._function, dict(zip(self._bind.names, arguments, strict=True)), general)
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._function.__code__ is not self._bind.code:  # Reloading a module in a notebook can do this.
+            self._bind, self._families = Binder(self._function), {}
         try:
             arguments = self._bind(args, kwargs)
         except TypeError:
             return _USE_PYTHON
         key = tuple(map(fingerprint, arguments))
-        family = self._families.get(key) or _Family()
+        family = self._families.get(key) or self._new_family(key)
         broken: list[object] = []
         tried = 0
         while True:
@@ -121,9 +127,26 @@ class Dispatcher(Generic[P, R]):
                 tried += 1
                 if (result := self._run(member, arguments, broken)) is not _NO_MATCH:
                     return result
-            if family.is_refused or not self._extend(key, tried, arguments, broken):
+            if family.declines(arguments):
                 return _USE_PYTHON
-            family = self._families[key]
+            try:
+                with compiling():
+                    if len(family.members) > tried:  # Another thread was first.
+                        continue
+                    member = self._extend(family, arguments, broken)
+            except CertainException:
+                return _USE_PYTHON
+            except (UnsupportedError, CompilerBug) as error:
+                if self._options.strict:
+                    raise
+                self._report(error)
+                return _USE_PYTHON
+            # It fits these arguments, unless another thread has just changed something that it reads.
+            result = self._run(member, arguments, broken)
+            return _USE_PYTHON if result is _NO_MATCH else result
+
+    def _new_family(self, key: object) -> _Family:
+        return self._families.setdefault(key, _Family()) if len(self._families) < _MOST_FAMILIES else _Family()
 
     def _run(self, member: Specialization, arguments: tuple[Any, ...], broken: list[object]) -> Any:
         traced = member.trace
@@ -142,42 +165,44 @@ class Dispatcher(Generic[P, R]):
             return _NO_MATCH
         if failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
             return _USE_PYTHON
-        error = failure.exception(*[failure.message.format(*outcome.values)] * bool(failure.message))
-        if node and node.line:
-            error.add_note(f"raised by compiled code for {node.line}: {node.line.text}")
-        raise error
+        raise _exception(outcome)
 
-    def _extend(self, key: Hashable, tried: int, arguments: tuple[Any, ...], broken: list[object]) -> bool:
-        """Compile for these arguments. False means that Python has to do the work."""
+    def _extend(self, family: _Family, arguments: tuple[Any, ...], broken: list[object]) -> Specialization:
+        """Compile for these arguments, which have broken some guards of the family's members."""
+        if len(self.signatures) >= MOST_SPECIALIZATIONS or len(self._families) >= _MOST_FAMILIES:
+            raise self._too_many_specializations()
+        is_crowded = len(family.members) >= _SPECIALIZATIONS_BEFORE_GENERALIZING
+        # Facts that go by a name were only ever provisional.
+        general = family.general | {fact for fact in broken if is_crowded or isinstance(fact, str)}
+        tracer = self._tracer(arguments, general)
         try:
             with compiling():
-                family = self._families.get(key) or _Family()
-                if len(family.members) > tried:  # Another thread was first.
-                    return True
-                if len(self.signatures) >= MOST_SPECIALIZATIONS:
-                    raise self._too_many_specializations()
-                # Facts that go by a name were only ever provisional.
-                is_crowded = tried >= _SPECIALIZATIONS_BEFORE_GENERALIZING
-                family.general.update(fact for fact in broken if is_crowded or isinstance(fact, str))
-                named = dict(zip(self._names, arguments, strict=True))
-                family.members.append(specialize(self._function, named, family.general, self._options.fastmath))
-                self._families[key] = family
-                return True
+                try:
+                    traced = tracer.run()
+                    family.general = general
+                except UnsupportedError:
+                    if not general:
+                        raise
+                    # Some code can be compiled only for known values.
+                    tracer = self._tracer(arguments, ())
+                    traced = tracer.run()
+                member = specialize(traced, self._options.fastmath)
         except CertainException:
-            return False
+            family.exceptions.append(tracer.premises)
+            raise
         except (UnsupportedError, CompilerBug) as error:
-            if self._options.strict:
-                raise
-            if len(self._families) < 2 * MOST_SPECIALIZATIONS:
-                self._families.setdefault(key, _Family()).is_refused = True
-            self._report(error)
-            return False
+            error.line = error.line or tracer.line
+            if not self._options.strict:
+                family.refusals.append(tracer.premises)
+            raise
+        family.members.append(member)
+        return member
 
-    def _report(self, error: Exception) -> None:
-        text = f"{self._function.__qualname__} runs as plain Python.\n{error}"
-        if text not in self._reported:
-            warnings.warn(text, FallbackWarning, stacklevel=5)
-            self._reported.add(text)
+    def _report(self, error: UnsupportedError | CompilerBug) -> None:
+        if error.line not in self._reported:
+            self._reported.add(error.line)
+            text = f"{self._function.__qualname__} runs as plain Python.\n{error}"
+            warnings.warn(text, FallbackWarning, stacklevel=4)
 
     def _too_many_specializations(self) -> UnsupportedError:
         code = self._function.__code__
@@ -186,3 +211,12 @@ class Dispatcher(Generic[P, R]):
             "call it with fewer combinations of types, strings and flags",
             SourceLine(code.co_filename, code.co_firstlineno),
         )
+
+
+def _exception(outcome: Failed) -> BaseException:
+    """Made apart from where it is raised, since a frame that names its own exception keeps the arguments alive."""
+    failure, node = outcome.failure, outcome.node
+    error = failure.exception(failure.message.format(*outcome.values)) if failure.message else failure.exception()
+    if node and node.line:
+        error.add_note(f"raised by compiled code for {node.line}: {node.line.text}")
+    return error

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.arrays import store_pending, stored
 from sdfgjit.frontend.builder import Builder, Draft, Unreachable, finished
-from sdfgjit.frontend.merge import Edge, alternatives, choice, join
+from sdfgjit.frontend.merge import Edge, alternatives, choice, join, usable
 from sdfgjit.frontend.values import ArrayValue, Choice, Number, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import TRUE, Expr, all_of, any_of, index_value, negation, select
@@ -56,7 +56,7 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
     b.emit(nodes.Branch(condition, ()), *drafts)
     if not edges:
         raise Unreachable
-    return join(b, edges, ["value"], mark)["value"]
+    return usable(join(b, edges, ["value"], mark)["value"], "a value that")
 
 
 def is_numeric(value: Value) -> bool:
@@ -112,7 +112,9 @@ def _first_choice(value: Value) -> Choice | None:
 
 
 def _replaced(value: Value, old: Choice, new: Value) -> Value:
-    if value is old or _first_choice(value) is None or isinstance(value, Choice):
-        return new if value is old else value
+    if value is old:
+        return new
+    if isinstance(value, Choice) or _first_choice(value) is None:
+        return value
     parts = [_replaced(member, old, new) for member in v.members(value)]
     return tuple(parts) if type(value) is tuple else type(value)(*parts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -17,7 +17,21 @@ from sdfgjit.frontend.facts import INT64_RANGE, Facts, dtype_range
 from sdfgjit.frontend.values import ArrayValue, TracedDict, TracedList, Value, ranks_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, DType, Reference
-from sdfgjit.ir.expr import FALSE, INT64, TRUE, Expr, Operation, Read, at_most, cast, evaluate, index_of, index_value
+from sdfgjit.ir.expr import (
+    FALSE,
+    INT64,
+    TRUE,
+    Expr,
+    Operation,
+    Read,
+    at_most,
+    cast,
+    compare,
+    evaluate,
+    index_of,
+    index_value,
+    negation,
+)
 from sdfgjit.ir.index import ONE, ZERO, Index, Interval
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
@@ -54,6 +68,8 @@ class Builder:
         self.draft: Draft = []
         # The scalars that the arguments determine, with their values in the call being traced.
         self.fixed_scalars: dict[str, Any] = {}
+        # The arrays that come from outside: arguments, globals and attributes.
+        self.given_arrays: set[str] = set()
         # The other containers that each may share memory with.
         self.partners: defaultdict[str, set[str]] = defaultdict(set)
         # Arrays of the current statement that are still expressions.
@@ -61,17 +77,26 @@ class Builder:
         # Changes whenever an array may have changed.
         self.epoch = 0
         self.layout_is_guessed = False
-        self.open_jumps = 0
+        # The jumps whose target is still ahead.
+        self.open_jumps: tuple[object, ...] = ()
+        # The containers that have been iterated over, each with its length at the time.
+        self.iterated: list[tuple[Sized, int]] = []
         self._has_returned = False
         self._root = self._scope = object()
         self._hoisted: dict[object, Any] = {}
         self._computed: dict[object, Any] = {}
+        self._checked_at_entry: set[Expr] = set()
         self._size = 0
 
     @property
     def region(self) -> object:
         """Equal at two points only if the second runs exactly once for each run of the first."""
         return self._scope, self.open_jumps
+
+    def precedes(self, name: str, mark: int) -> bool:
+        """Whether the name was defined when `mark` was taken. What the arguments determine is defined at entry."""
+        at_entry = name in self.given_arrays or name in self.fixed_scalars or name in self.facts.parameters
+        return at_entry or self.names.precedes(name, mark)
 
     def emit(self, node: nodes.Node, *drafts: Draft) -> None:
         self._size += 1
@@ -83,7 +108,8 @@ class Builder:
 
     def reserve(self) -> Draft:
         """A place for statements that are decided later."""
-        self.draft.append(place := [])
+        place: Draft = []
+        self.draft.append(place)
         return place
 
     @contextmanager
@@ -144,9 +170,8 @@ class Builder:
 
     def counter(self, hint: str, start: Index, stop: Index) -> Index:
         low, high = self.facts.interval(start)[0], self.facts.interval(stop)[1] - 1
-        return self.facts.declare(
-            self.names.fresh(hint), (max(low, INT64_RANGE[0]), min(max(low, high), INT64_RANGE[1]))
-        )
+        bounds = max(low, INT64_RANGE[0]), min(max(low, high), INT64_RANGE[1])
+        return self.facts.declare(self.names.fresh(hint), bounds)
 
     # Scalars
 
@@ -254,6 +279,7 @@ class Builder:
         outcome: Outcome = Outcome.RAISE,
     ) -> None:
         """Raise unless the condition holds. `message` is a template for the values."""
+        condition = self._without_overflow(condition)
         if self.facts.assume(condition):
             return
         exprs = tuple(value if isinstance(value, Expr) else index_value(value) for value in values)
@@ -261,10 +287,12 @@ class Builder:
         if self.is_fixed(condition):
             if self._value_now(condition):
                 if CHECKS_IN_PLACE not in self.general:
-                    if ("check", condition) not in self._hoisted:
-                        self._hoisted["check", condition] = self._guard(condition, CHECKS_IN_PLACE)
+                    if condition not in self._checked_at_entry:
+                        self._checked_at_entry.add(condition)
+                        self._guard(condition, CHECKS_IN_PLACE)
                     return
             elif self._is_certain and outcome is Outcome.RAISE:
+                self._guard(negation(condition), "")
                 raise CertainException
         if condition is FALSE:
             self.stop(failure)
@@ -298,7 +326,15 @@ class Builder:
 
     @property
     def _is_certain(self) -> bool:
-        return self.region == (self._root, 0) and not self._has_returned
+        return self.region == (self._root, ()) and not self._has_returned
+
+    def _without_overflow(self, condition: Expr) -> Expr:
+        """`i < n` for `i + 1 <= n`, where `i` may be the largest integer."""
+        if isinstance(condition, Operation) and condition.name == "less_equal":
+            left = index_of(condition.operands[0])
+            if left and left.offset > 0 and self.facts.interval(left)[1] > INT64_RANGE[1]:
+                return compare("less", left - 1, condition.operands[1])
+        return condition
 
     def _guard(self, condition: Expr, label: str) -> None:
         self.prologue.append(nodes.Check(condition, Failure(AssertionError, label, (), Outcome.GUARD), line=self.line))

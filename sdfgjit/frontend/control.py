@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import NoReturn
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.arrays import store_pending
@@ -24,18 +26,18 @@ class Control:
     def here(self) -> Edge:
         return Edge(self.b.reserve(), dict(self.frame.variables))
 
-    def jump(self, target: Target | None) -> None:
+    def jump(self, target: Target | None) -> NoReturn:
         assert target is not None
-        target.edges.append(self.here())
+        target.edges.append(edge := self.here())
         self.b.emit(nodes.Break(target.label))
-        self.b.open_jumps += 1
+        self.b.open_jumps += (edge,)
         raise Unreachable
 
     def block(self, hint: str, live: Collection[str], body: Callable[[Target], None]) -> None:
         """Trace code that may jump to its own end."""
         b = self.b
         target, start, mark, snapshot = Target(b.names.fresh(hint)), len(b.draft), b.names.mark(), b.snapshot()
-        jumps, falls_through = b.open_jumps, True
+        falls_through = True
         self._targets.append(target)
         try:
             body(target)
@@ -45,7 +47,7 @@ class Control:
             self._targets.pop()
         if not target.edges and not falls_through:
             raise Unreachable
-        b.open_jumps = max(b.open_jumps - len(target.edges), jumps)
+        b.open_jumps = tuple(edge for edge in b.open_jumps if edge not in target.edges)
         if len(target.edges) == 1 and not falls_through and b.draft[-2:-1] and b.draft[-2] is target.edges[0].place:
             b.draft.pop()  # The only jump is the last statement.
         elif target.edges:
@@ -68,11 +70,9 @@ class Control:
             self.frame.variables = dict(before)
             with b.control_flow(fact) as draft:
                 drafts.append(draft)
-                try:
+                with suppress(Unreachable):
                     arm()
                     ends[fact] = self.here()
-                except Unreachable:
-                    pass
         if len(ends) == 1:
             # What follows is the rest of the one arm that goes on, so its values need no copies.
             ((fact, end),) = ends.items()
@@ -103,9 +103,11 @@ class Control:
         facts = (at_most(0, counter), at_most(counter + 1, length))
         head, back, draft = self._fixed_point(entry, mark, carried, facts, lambda: trip(counter))
         b.emit(nodes.Loop(str(counter), ZERO, length, (), regroup), draft)
+        # What every trip sets afresh is stored only for the code after the loop.
         late_names = [name for name in self._own(after) if name not in carried]
         ends = [back] if back else []
         changes = any(end.variables.get(name) is not entry.variables.get(name) for end in ends for name in after)
+        # The values from before the loop matter only if it may make no trip.
         if not (changes and b.facts.decide_branch(at_most(1, length))):
             ends.insert(0, entry)
         late = Meeting(b, late_names, [end.variables for end in ends], mark)
@@ -146,11 +148,9 @@ class Control:
             back = None
             with b.control_flow(*facts) as draft:
                 self.frame.variables = {**entry.variables, **head.load()}
-                try:
+                with suppress(Unreachable):
                     trip()
                     back = self.here()
-                except Unreachable:
-                    pass
             wider = Meeting(b, names, seen := [*seen, back.variables], mark) if back else head
             if wider.forms == head.forms:
                 for edge in filter(None, (entry, back)):

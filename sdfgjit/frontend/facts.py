@@ -55,9 +55,9 @@ class Facts:
             return known
         if condition in self._guards or condition in self.context:
             return True
-        if not condition.symbols or (
-            self._is_guardable(condition) and not self._holds_now(condition) and not self.context
-        ):
+        if not condition.symbols:
+            return False
+        if not self.context and self._is_guardable(condition) and not self._holds_now(condition):
             return False
         key = (condition, self.context)
         if key not in self._proofs:
@@ -125,6 +125,9 @@ class Facts:
         return not condition.reads and self.is_parametric(condition.symbols)
 
     def _holds_now(self, condition: Expr) -> bool:
+        if comparison := _as_comparison(condition):  # Exact, even where a side leaves 64 bits.
+            value = comparison[1].evaluate(self.parameters)
+            return {">=": value >= 0, "=": value == 0, "!=": value != 0}[comparison[0]]
         return bool(evaluate(condition, self.parameters, lambda memlet: None))
 
     def _guard(self, conditions: list[Expr], essential: bool) -> bool:
@@ -139,24 +142,24 @@ class Facts:
 
     def _absorb(self, condition: Expr) -> None:
         """Turn a guard into a tighter bound or an equality, where it is one."""
-        if not (comparison := _as_comparison(condition)):
-            return
-        relation, index = comparison
-        if relation == "=":
-            for name in reversed(self.parameters):
-                if (slope := index.coefficient(name)) is ONE or slope is -ONE:
-                    solution = {name: symbol(name) - index * slope}
-                    low, high = self._bounds[name]
-                    if other := solution[name].name:
-                        self._bounds[other] = (max(low, self._bounds[other][0]), min(high, self._bounds[other][1]))
-                    self.equalities = {n: v.substitute(solution) for n, v in self.equalities.items()} | solution
-                    return
-        elif relation == ">=":
-            match index.terms:
-                case (((str(name),), slope),):
-                    low, high = self._bounds[name]
-                    edge = index.offset // abs(slope)
-                    self._bounds[name] = (max(low, -edge), high) if slope > 0 else (low, min(high, edge))
+        match _as_comparison(condition):
+            case "=", index:
+                self._eliminate_parameter(index)
+            case ">=", Index(terms=(((str(name),), slope),), offset=offset):
+                low, high = self._bounds[name]
+                edge = offset // abs(slope)
+                self._bounds[name] = (max(low, -edge), high) if slope > 0 else (low, min(high, edge))
+
+    def _eliminate_parameter(self, zero: Index) -> None:
+        """Solve `zero == 0` for the latest parameter that allows it."""
+        for name in reversed(self.parameters):
+            if (slope := zero.coefficient(name)) is ONE or slope is -ONE:
+                solution = {name: symbol(name) - zero * slope}
+                low, high = self._bounds[name]
+                if other := solution[name].name:
+                    self._bounds[other] = (max(low, self._bounds[other][0]), min(high, self._bounds[other][1]))
+                self.equalities = {n: v.substitute(solution) for n, v in self.equalities.items()} | solution
+                return
 
     def _by_intervals(self, condition: Expr) -> bool | None:
         if condition in (TRUE, FALSE):

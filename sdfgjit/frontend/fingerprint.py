@@ -1,7 +1,7 @@
 """What a trace depends on in a Python value. Two values with equal fingerprints can use one specialization."""
 
-from collections.abc import Hashable
-from types import FunctionType, MethodType
+from functools import lru_cache
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,49 +10,100 @@ from numpy.typing import NDArray
 # Integers up to this size can be multiplied in pairs without a check for overflow.
 SMALL_INTEGER = 2**30
 LONGEST_CONTAINER = 512
+DEEPEST_CONTAINER = 8
 MISSING = object()
 
+_CONSTANT_TYPES = (
+    *(type, ModuleType, BuiltinFunctionType, np.dtype, np.ufunc, np.finfo, np.iinfo),
+    *map(type, (Ellipsis, np.sum, np.mgrid, np.ogrid, np.s_, np.r_, np.c_)),
+)
+_TUPLE_METHODS = "add radd iadd mul rmul imul eq ne lt le gt ge len iter getitem contains bool array getattribute"
+_TUPLE_BEHAVIOUR = frozenset(f"__{name}__" for name in _TUPLE_METHODS.split())
 
-def fingerprint(value: Any, exact_numbers: bool = False) -> Hashable:
-    kind = type(value)
+
+def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> object:
+    """A hashable summary. Numbers count by their type alone, unless `exact_numbers`."""
+    kind: Any = type(value)
     if kind is np.ndarray:
         flags = value.flags
         layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else strided_layout(value)
         return value.dtype, value.ndim, layout, flags.writeable, flags.aligned
     if kind is bool or kind is str or value is None:
         return kind, value
-    if kind in (int, float, complex) or isinstance(value, (np.number, np.bool_)):
-        if exact_numbers or (kind is int and not -(2**63) <= value < 2**63):
-            return kind, repr(value)
-        return (kind, abs(value) < SMALL_INTEGER) if kind is int else kind
+    if kind is int:
+        return (
+            (kind, "exact", value) if exact_numbers or not fits_64_bits(value) else (kind, abs(value) < SMALL_INTEGER)
+        )
+    if kind is float or kind is complex or isinstance(value, (np.number, np.bool_)):
+        return (kind, np.asarray(value).tobytes()) if exact_numbers else kind
     if is_container(value):
-        if len(value) > LONGEST_CONTAINER:
+        if not is_traceable(value, depth):
             return kind
-        if kind is dict:
-            return kind, *((type(key), key, fingerprint(member, exact_numbers)) for key, member in value.items())
-        return kind, *(fingerprint(member, exact_numbers) for member in value)
+        members = value.values() if kind is dict else value
+        keys = repr(list(value)) if kind is dict else None
+        return kind, keys, *(fingerprint(member, exact_numbers, depth + 1) for member in members)
     if kind is slice or kind is range:
-        return kind, *(fingerprint(member, exact_numbers) for member in (value.start, value.stop, value.step))
+        return kind, *(
+            fingerprint(member, exact_numbers, depth + 1) for member in (value.start, value.stop, value.step)
+        )
     if kind is FunctionType:
         return value.__code__, id(value.__globals__)
     if kind is MethodType:
-        return kind, fingerprint(value.__func__), fingerprint(value.__self__)
-    return (kind, value) if stands_for_itself(value) else kind
+        return kind, *(fingerprint(part, exact_numbers, depth + 1) for part in (value.__func__, value.__self__))
+    if isinstance(value, np.dtype):
+        return kind, value
+    return (_Identity(value),) if stands_for_itself(value) else _Identity(kind)
+
+
+class _Identity:
+    """Compares by identity, whatever the object's own `==` and hash do, and keeps it alive."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def fits_64_bits(value: int) -> bool:
+    return -(2**63) <= value < 2**63
 
 
 def is_container(value: Any) -> bool:
-    return type(value) in (tuple, list, dict) or (isinstance(value, tuple) and hasattr(value, "_make"))
+    kind: Any = type(value)
+    return kind is tuple or kind is list or kind is dict or (isinstance(value, tuple) and is_named_tuple(kind))
+
+
+@lru_cache(maxsize=256)
+def is_named_tuple(kind: type) -> bool:
+    """Whether the class is a named tuple that behaves like any other."""
+    if not issubclass(kind, tuple) or not hasattr(kind, "_fields"):
+        return False
+    own = [vars(base) for base in kind.__mro__ if base not in (tuple, object)]
+    return all(_TUPLE_BEHAVIOUR.isdisjoint(names) and ("__new__" not in names or "_make" in names) for names in own)
+
+
+def is_traceable(container: Any, depth: int) -> bool:
+    """Whether the trace may follow each member. The limit on depth also stops at a container that holds itself."""
+    if len(container) > LONGEST_CONTAINER or depth >= DEEPEST_CONTAINER:
+        return False
+    return type(container) is not dict or all(map(_is_plain_key, container))
+
+
+def _is_plain_key(key: Any) -> bool:
+    return all(map(_is_plain_key, key)) if type(key) is tuple else key is None or type(key) in (str, int, float, bool)
 
 
 def stands_for_itself(value: Any) -> bool:
-    """Modules, classes, dtypes, and the functions and helper objects that Python and NumPy define."""
-    if value is Ellipsis or value is MISSING or isinstance(value, (type, np.dtype, type(np), type(len), np.ufunc)):
-        return True
-    return (
-        type(value).__module__.partition(".")[0] == "numpy"
-        and not isinstance(value, (np.ndarray, np.generic, np.random.Generator))
-        and isinstance(value, Hashable)
-    )
+    """Modules, classes, dtypes, and the functions and unchanging helper objects that Python and NumPy define."""
+    if isinstance(value, BuiltinFunctionType):  # A bound method is a new object each time.
+        return value.__self__ is None or isinstance(value.__self__, ModuleType)
+    return value is MISSING or isinstance(value, _CONSTANT_TYPES)
 
 
 def strided_layout(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[int | None, ...], bool] | None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable
+from operator import attrgetter, itemgetter
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -15,19 +15,23 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
 from sdfgjit.frontend.fingerprint import (
+    DEEPEST_CONTAINER,
     LONGEST_CONTAINER,
     MISSING,
     SMALL_INTEGER,
     fingerprint,
+    fits_64_bits,
     is_container,
+    is_traceable,
     stands_for_itself,
     strided_layout,
 )
+from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.registry import FUNCTIONS
 from sdfgjit.frontend.values import ArrayValue, Foreign, Source, Value
 from sdfgjit.ir.data import Array, Data, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
-from sdfgjit.ir.index import Index, as_index
+from sdfgjit.ir.index import ZERO, Index, as_index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import Parameter
 
@@ -36,25 +40,13 @@ _SHORT_AXIS = 8
 _LEAST_SIZE_FOR_SHORT_AXES = 128
 
 
-@dataclass(frozen=True)
-class Watch:
-    """Something outside the arguments that the trace read."""
-
-    path: str
-    source: Source
-    exact_numbers: bool
-    fingerprint: Hashable
-
-    def holds(self, arguments: tuple[Any, ...]) -> bool:
-        return fingerprint(self.source(arguments), self.exact_numbers) == self.fingerprint
-
-
 class Inputs:
     def __init__(self, b: Builder, arguments: tuple[Any, ...]) -> None:
         self.b = b
         self._arguments = arguments
         self._fixes_short_axes = sum(a.size for a in arguments if type(a) is np.ndarray) >= _LEAST_SIZE_FOR_SHORT_AXES
         self._read: dict[str, Value] = {}
+        self._roots: dict[str, list[object]] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
         self.data: dict[str, Data] = {}
         self.sources: dict[str, Source] = {}
@@ -64,7 +56,16 @@ class Inputs:
         self.watches: list[Watch] = []
 
     def argument(self, position: int, name: str) -> Value:
-        return self._admit(self._arguments[position], lambda arguments: arguments[position], name, False)
+        return self._admit(self._arguments[position], itemgetter(position), self._root(name, position), False)
+
+    def global_name(self, function: FunctionType, name: str) -> Value:
+        scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
+        path = self._root(name, id(scope))
+        return self.watch(path, lambda _: scope[name] if name in scope else builtins.get(name, MISSING))
+
+    def function(self, function: FunctionType) -> Foreign:
+        """A function that is the same at every call."""
+        return Foreign(function, lambda _: function, self._root(function.__name__, function))
 
     def watch(self, path: str, source: Source, exact_numbers: bool = True) -> Value:
         """Read a value that is checked again at each call. Numbers are constants until they are seen to change."""
@@ -77,34 +78,45 @@ class Inputs:
     def member(self, owner: Foreign, suffix: str, get: Callable[[Any], Any], exact_numbers: bool = True) -> Value:
         return self.watch(owner.path + suffix, lambda arguments: get(owner.source(arguments)), exact_numbers)
 
-    def _admit(self, value: Any, source: Source, path: str, exact: bool) -> Value:
-        def inner(member: Any, get: Callable[[Any], Any], suffix: str) -> Value:
-            return self._admit(member, lambda arguments: get(source(arguments)), path + suffix, exact)
+    def _root(self, name: str, home: object) -> str:
+        """The start of a path: the name, with primes if it means something else elsewhere."""
+        homes = self._roots.setdefault(name, [])
+        if home not in homes:
+            homes.append(home)
+        return name + "'" * homes.index(home)
+
+    def _admit(self, value: Any, source: Source, path: str, exact: bool, depth: int = 0) -> Value:
+        def inner(get: Callable[[Any], Any], suffix: str) -> Value:
+            return self._admit(get(value), lambda arguments: get(source(arguments)), path + suffix, exact, depth + 1)
+
+        def attributes(*names: str) -> list[Value]:
+            return [inner(attrgetter(name), f".{name}") for name in names]
 
         if type(value) is np.ndarray:
             return self._array(value, source, path)
         if v.is_number(value):
-            is_constant = exact or type(value) is bool or (type(value) is int and not -(2**63) <= value < 2**63)
+            is_constant = exact or type(value) is bool or (type(value) is int and not fits_64_bits(value))
             return value if is_constant else self._number(value, source, path)
         if is_container(value):
-            if len(value) > LONGEST_CONTAINER:
-                raise UnsupportedError(f"`{path}` has over {LONGEST_CONTAINER} members", "pass a NumPy array")
+            if not is_traceable(value, depth):
+                raise UnsupportedError(
+                    f"`{path}` has over {LONGEST_CONTAINER} members, is nested {DEEPEST_CONTAINER} deep, "
+                    "or has keys other than numbers and strings",
+                    "pass a NumPy array",
+                )
             keys = list(value) if isinstance(value, dict) else range(len(value))
-            parts = [inner(value[key], lambda whole, key=key: whole[key], f"[{key!r}]") for key in keys]  # type: ignore[misc]
+            parts = [inner(itemgetter(key), f"[{key!r}]") for key in keys]
             if isinstance(value, tuple):
-                return tuple(parts) if type(value) is tuple else type(value)(*parts)
+                return tuple.__new__(type(value), parts)
             made = v.TracedDict(zip(keys, parts, strict=True)) if isinstance(value, dict) else v.TracedList(parts)
             made.source = source
             return made
-        if type(value) in (slice, range):
-            parts = [
-                inner(getattr(value, n), lambda whole, n=n: getattr(whole, n), f".{n}")
-                for n in ("start", "stop", "step")
-            ]  # type: ignore[misc]
-            return slice(*parts) if type(value) is slice else v.Range(*parts)
+        if type(value) is slice:
+            return slice(*attributes("start", "stop", "step"))
+        if type(value) is range:
+            return v.Range(*attributes("start", "stop", "step"))
         if type(value) is MethodType:
-            owner = inner(value.__self__, lambda method: method.__self__, ".__self__")
-            return v.Method(owner, inner(value.__func__, lambda method: method.__func__, ".__func__"))
+            return v.Method(*attributes("__self__", "__func__"))
         if type(value) is str or value is None or value is MISSING:
             return value
         if isinstance(value, (np.ndarray, np.generic)):
@@ -132,6 +144,9 @@ class Inputs:
 
     def _array(self, array: NDArray[Any], source: Source, path: str) -> ArrayValue:
         dtype, name = v.supported(array.dtype), self._declare(path, source)
+        if not array.flags.aligned:
+            raise UnsupportedError(f"the elements of `{path}` are not aligned in memory", "pass a copy of it")
+        self.b.given_arrays.add(name)
         shape = tuple(self._extent(name, array, axis) for axis in range(array.ndim))
         if array.flags.c_contiguous or array.flags.f_contiguous:
             order = tuple(range(array.ndim))[:: 1 if array.flags.c_contiguous else -1]
@@ -151,10 +166,10 @@ class Inputs:
         for other, earlier in self._arrays.items():
             if np.may_share_memory(array, earlier):
                 self.overlapping.append(frozenset((name, other)))
-                self.b.link(name, [other])
+                self.b.link(name, self.b.sharing(other))
         self._arrays[name] = array
         ranks = tuple(
-            rank * (stride is not as_index(0)) for rank, stride in zip(v.ranks_of(order, shape), strides, strict=True)
+            0 if stride is ZERO else rank for rank, stride in zip(v.ranks_of(order, shape), strides, strict=True)
         )
         return ArrayValue(dtype, shape, ranks, Memlet.whole(name, shape), data, writeable=array.flags.writeable)
 
@@ -177,5 +192,6 @@ def is_library_object(value: Any) -> bool:
     if isinstance(value, (ModuleType, type, FunctionType)):
         home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
         is_error = isinstance(value, type) and issubclass(value, BaseException)
-        return is_error or value in FUNCTIONS or home.partition(".")[0] in ("numpy", "builtins", "math")
+        is_replaced = isinstance(value, FunctionType) and value in FUNCTIONS
+        return is_error or is_replaced or home.partition(".")[0] in ("numpy", "builtins", "math")
     return stands_for_itself(value)

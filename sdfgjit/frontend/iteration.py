@@ -1,22 +1,42 @@
 """What loops and unpacking iterate over."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Sized
+from dataclasses import dataclass
 from functools import reduce
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
+from sdfgjit.frontend.branching import settled
 from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.facts import INT64_RANGE
 from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import to_flag, to_index
+from sdfgjit.frontend.scalars import check_fits_64_bits, to_flag, to_index
 from sdfgjit.frontend.values import ArrayValue, Items, Range, Value
-from sdfgjit.ir.expr import at_most, compare, equal
-from sdfgjit.ir.index import ONE, Index, as_index, maximum, minimum
+from sdfgjit.ir.expr import BOOL, at_most, compare, equal, index_value, negation, operation
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
 from sdfgjit.ir.memlet import axes
 from sdfgjit.markers import prange
 
 MOST_UNROLLED = 512
+
+
+@dataclass(frozen=True, eq=False)
+class DictView:
+    """`keys()`, `values()` or `items()`, which follow later changes of the dict."""
+
+    owner: dict[Value, Value]
+    name: str
+    born: int
+
+    is_traced = True
+
+    def __len__(self) -> int:
+        return len(self.owner)
+
+    def __iter__(self) -> Iterator[Value]:
+        yield from getattr(self.owner, self.name)()
 
 
 def items_of(b: Builder, value: Value) -> Items:
@@ -27,7 +47,9 @@ def items_of(b: Builder, value: Value) -> Items:
         return value
     if isinstance(value, Range):
         start, stop, step = (to_index(b, part) for part in (value.start, value.stop, value.step))
-        _check_span(b, stop - start)
+        _check_fits(b, "subtract", stop, start)
+        if b.facts.interval(step)[0] < 0:
+            _check_fits(b, "subtract", start, stop)
         # A plain loop that is empty needs no clamp, and so no guard.
         length = stop - start if step is ONE else range_length(b, start, stop, step)
         return Items(length, lambda k: v.integer(start + step * k), regroup=value.regroup)
@@ -42,25 +64,32 @@ def items_of(b: Builder, value: Value) -> Items:
             return arrays.scalar_or_array(b, view)
 
         return Items(value.shape[0], row)
-    if isinstance(value, (tuple, list, dict, str)):
-        return _known_items(value)
+    if isinstance(value, (tuple, list, dict, str, DictView)):
+        # A tuple may hold deferred arrays, and the loop may change what they read.
+        return _known_items(b, settled(b, value))
     if v.is_number(value) or value is None:
         b.fail(TypeError, f"{v.describe(value)} is not iterable")
     raise UnsupportedError(f"iteration over {v.describe(value)}", "iterate over a range, an array or a tuple")
 
 
-def _check_span(b: Builder, span: Index) -> None:
-    low, high = b.facts.interval(span)
-    if span.is_constant and not -(2**63) <= low <= high < 2**63:
-        raise UnsupportedError("a range longer than 2**63", "use a shorter one")
+def _check_fits(b: Builder, name: str, left: Index, right: Index) -> None:
+    """The index algebra takes it for granted that this sum or difference stays within 64 bits."""
+    low, high = b.facts.interval(left + right if name == "add" else left - right)
+    if low < INT64_RANGE[0] or high > INT64_RANGE[1]:
+        check_fits_64_bits(b, negation(operation(f"{name}_overflows", BOOL, index_value(left), index_value(right))))
 
 
-def _known_items(container: Sequence[Value] | dict[Value, Value]) -> Items:
+def require_unchanged(container: Sized, size: int) -> None:
+    if len(container) != size:
+        raise UnsupportedError("changing the length of a container while iterating over it", "iterate over a copy")
+
+
+def _known_items(b: Builder, container: Sequence[Value] | dict[Value, Value] | DictView) -> Items:
     size = len(container)
+    b.iterated.append((container, size))
 
     def item(position: Index) -> Value:
-        if len(container) != size:
-            raise UnsupportedError("changing a container while iterating over it", "iterate over a copy")
+        require_unchanged(container, size)
         return list(container)[position.offset]
 
     return Items(as_index(size), item, unroll=True)
@@ -71,17 +100,20 @@ def fixed_length(b: Builder, items: Items, most: int = MOST_UNROLLED) -> int | N
     length = b.facts.canonical(items.length)
     if not b.facts.is_parametric(length.symbols) or length.evaluate(b.facts.parameters) > most:
         return None
-    return max(b.facts.fix(length) or 0, 0)
+    return 0 if b.facts.assume(at_most(length, 0), essential=True) else b.facts.fix(length)
 
 
 def unrolled(b: Builder, value: Value) -> list[Value]:
-    if isinstance(value, (tuple, list)):
-        return list(value)
+    return list(value) if isinstance(value, (tuple, list)) else list(one_by_one(b, value))
+
+
+def one_by_one(b: Builder, value: Value) -> Iterator[Value]:
+    """The members, each read only when it is asked for."""
     items = items_of(b, value)
     length = fixed_length(b, items)
     if length is None:
         raise UnsupportedError("a list or tuple whose length is large, or known only at run time", "use a NumPy array")
-    return [items.item(as_index(k)) for k in range(length)]
+    return (items.item(as_index(k)) for k in range(length))
 
 
 def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
@@ -91,7 +123,7 @@ def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
 
 
 def iterator(b: Builder, values: Sequence[Value]) -> Items:
-    items = _known_items(values)
+    items = _known_items(b, values)
     items.region = b.region
     return items
 
@@ -100,17 +132,17 @@ def _range(b: Builder, bounds: Sequence[Value], regroup: bool) -> Range:
     if not 1 <= len(bounds) <= 3:
         b.fail(TypeError, "range expected 1 to 3 arguments")
     given = [to_index(b, bound) for bound in bounds]
-    start, stop, step = ([as_index(0)] * (len(given) == 1) + given + [ONE])[:3]
+    start, stop, step = (ZERO, given[0], ONE) if len(given) == 1 else (*given, ONE)[:3]
     b.check(compare("not_equal", step, 0), ValueError, "range() arg 3 must not be zero")
     return Range(v.integer(start), v.integer(stop), v.integer(step), regroup)
 
 
-@replaces(range)
+@replaces(range, takes_choices=True)
 def range_(b: Builder, *bounds: Value) -> Range:
     return _range(b, bounds, regroup=False)
 
 
-@replaces(prange)
+@replaces(prange, takes_choices=True)
 def prange_(b: Builder, *bounds: Value) -> Range:
     return _range(b, bounds, regroup=True)
 
@@ -121,16 +153,17 @@ def len_(b: Builder, value: Value, /) -> Value:
         return v.integer(b.facts.canonical(value.shape[0]))
     if isinstance(value, Items):
         b.fail(TypeError, "an iterator has no len()")
-    return v.integer(_clamped(b, items_of(b, value).length))
-
-
-def _clamped(b: Builder, length: Index) -> Index:
-    return length if b.facts.prove(at_most(0, length)) else maximum(length, 0)
+    if isinstance(value, Sized):
+        return len(value)
+    length = items_of(b, value).length
+    return v.integer(length if b.facts.prove(at_most(0, length)) else maximum(length, 0))
 
 
 @replaces(enumerate)
 def enumerate_(b: Builder, iterable: Value, start: Value = 0) -> Items:
     items, first = items_of(b, iterable), to_index(b, start)
+    if b.facts.interval(first)[1] > 2**62:
+        _check_fits(b, "add", first, items.length)
     return Items(items.length, lambda k: (v.integer(first + k), items.item(k)), items.unroll, items.regroup, b.region)
 
 
@@ -141,9 +174,8 @@ def zip_(b: Builder, *iterables: Value, strict: Value = False) -> Items:
     if to_flag(b, strict, "`strict`") and not all(b.facts.are_equal(lengths[0], other) for other in lengths):
         raise UnsupportedError("a strict zip of lengths that may differ", "check the lengths before the loop")
     length = reduce(lambda one, other: one if b.facts.are_equal(one, other) else minimum(one, other), lengths)
-    return Items(
-        length, lambda k: tuple(part.item(k) for part in parts), any(part.unroll for part in parts), False, b.region
-    )
+    unroll = any(part.unroll for part in parts)
+    return Items(length, lambda k: tuple(part.item(k) for part in parts), unroll, False, b.region)
 
 
 @replaces(reversed)
@@ -151,5 +183,4 @@ def reversed_(b: Builder, sequence: Value, /) -> Items:
     if isinstance(sequence, Items):
         b.fail(TypeError, "an iterator is not reversible")
     items = items_of(b, sequence)
-    length = as_index(fixed_length(b, items) or 0) if items.unroll else items.length
-    return Items(length, lambda k: items.item(length - 1 - k), items.unroll, False, b.region)
+    return Items(items.length, lambda k: items.item(items.length - 1 - k), items.unroll, False, b.region)

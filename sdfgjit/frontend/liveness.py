@@ -1,15 +1,20 @@
 """Which variables of a function may still be read at each branch and loop."""
 
 import ast
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 Names = frozenset[str]
+_CONSUMERS = ("all", "any", "list", "max", "min", "sum", "tuple")
 
 
 @dataclass
 class Liveness:
     local: Names = frozenset()
+    # What nested functions and generators read, which they may do at any time.
     captured: Names = frozenset()
+    # Declared `global` or `nonlocal`.
+    outer: Names = frozenset()
     after: dict[ast.stmt, Names] = field(default_factory=dict)
     # For loops: what the next trip may read before setting it, and what the `else` part or the code after may.
     carried: dict[ast.stmt, Names] = field(default_factory=dict)
@@ -20,15 +25,37 @@ def analyze(function: ast.FunctionDef | ast.Lambda) -> Liveness:
     local = frozenset(node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg))
     if isinstance(function, ast.Lambda):
         return Liveness(local, local)
-    # A generator that is kept in a variable reads its names later.
-    kept = {n.value for n in ast.walk(function) if isinstance(n, ast.Assign) and isinstance(n.value, ast.GeneratorExp)}
-    nested = [
-        n for s in function.body for n in ast.walk(s) if isinstance(n, (ast.FunctionDef, ast.Lambda)) or n in kept
-    ]
-    analysis = _Analysis(_loaded(*nested))
+    analysis = _Analysis(_loaded(*_run_later(function)))
     analysis.block(function.body, frozenset(), frozenset(), frozenset())
-    analysis.result.local = local.union(*map(_declared, function.body))
-    return analysis.result
+    own = [node for statement in function.body for node in own_nodes(statement)]
+    outer = frozenset(name for node in own if isinstance(node, (ast.Global, ast.Nonlocal)) for name in node.names)
+    local |= {node.id for node in own if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
+    local |= {node.name for node in own if isinstance(node, ast.FunctionDef)}
+    return replace(analysis.result, local=local - outer, outer=outer)
+
+
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """Like `ast.walk`, but it does not enter nested functions, or the clauses of comprehensions."""
+    yield node
+    if not isinstance(node, (ast.FunctionDef, ast.Lambda, ast.comprehension)):
+        for child in ast.iter_child_nodes(node):
+            yield from own_nodes(child)
+
+
+def _run_later(function: ast.FunctionDef) -> list[ast.AST]:
+    """The nested functions, and the generators that are not used up where they stand."""
+    nodes = [node for statement in function.body for node in ast.walk(statement)]
+    used_up = {
+        node.args[0]
+        for node in nodes
+        if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", None) in _CONSUMERS
+    }
+    return [
+        node
+        for node in nodes
+        if isinstance(node, (ast.FunctionDef, ast.Lambda))
+        or (isinstance(node, ast.GeneratorExp) and node not in used_up)
+    ]
 
 
 class _Analysis:
@@ -50,8 +77,6 @@ class _Analysis:
             case ast.For() | ast.While():
                 exhausted = self.block(node.orelse, live, on_break, on_continue)
                 own = _loaded(node.target) if isinstance(node, ast.For) else _loaded(node.test)
-                if isinstance(node, ast.For):  # A generator reads its names on each trip.
-                    own |= _loaded(*(n for n in ast.walk(node.iter) if isinstance(n, ast.GeneratorExp)))
                 bound = _bound(node.target) if isinstance(node, ast.For) else frozenset()
                 exposed = _Analysis(self.captured).block(node.body, exhausted, live, exhausted)
                 carried = (exposed - bound) | own | self.captured
@@ -69,6 +94,8 @@ class _Analysis:
                 return _loaded(node) | self.captured
             case ast.Assign():
                 return (live - _bound(*node.targets)) | _loaded(node)
+            case ast.AnnAssign(value=ast.expr() as value):
+                return (live - _bound(node.target)) | _loaded(node.target, value)
             case ast.AugAssign(target=ast.Name(id=name)):
                 return live | _loaded(node) | {name}
         return live | _loaded(node)
@@ -80,16 +107,5 @@ def _loaded(*trees: ast.AST) -> Names:
 
 
 def _bound(*targets: ast.AST) -> Names:
-    found = (node for tree in targets for node in ast.walk(tree) if isinstance(node, ast.Name))
+    found = (node for tree in targets for node in own_nodes(tree) if isinstance(node, ast.Name))
     return frozenset(node.id for node in found if isinstance(node.ctx, ast.Store))
-
-
-def _declared(node: ast.AST) -> Names:
-    """The names that a statement makes local to its function."""
-    if isinstance(node, ast.FunctionDef):
-        return frozenset([node.name])
-    if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-        return frozenset([node.id])
-    if isinstance(node, (ast.Lambda, ast.comprehension)):
-        return frozenset()
-    return frozenset[str]().union(*map(_declared, ast.iter_child_nodes(node)))

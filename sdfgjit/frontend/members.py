@@ -13,8 +13,8 @@ from sdfgjit.frontend.branching import settled
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.fingerprint import MISSING
 from sdfgjit.frontend.inputs import Inputs
-from sdfgjit.frontend.iteration import unrolled
-from sdfgjit.frontend.numpy import creation, indexing, reductions, shapes, ufuncs
+from sdfgjit.frontend.iteration import DictView, unrolled
+from sdfgjit.frontend.numpy import grids, indexing, reductions, shapes, ufuncs
 from sdfgjit.frontend.operators import require_own
 from sdfgjit.frontend.registry import ATTRIBUTES, METHODS, Replacement
 from sdfgjit.frontend.scalars import is_integer, to_constant
@@ -28,6 +28,7 @@ _UFUNC_METHODS = {
 }
 _CHANGING_METHODS = {"append", "extend", "insert", "pop", "reverse", "update", "setdefault"}
 _READING_METHODS = {"get", "keys", "values", "items", "copy"}
+_PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod)
 
 
 class Property(Method):
@@ -51,10 +52,13 @@ def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
         return Method(owner, Replacement(f"{owner.__name__}.{name}", _UFUNC_METHODS[name]))
     elif isinstance(owner, (list, dict)):
         if name in _CHANGING_METHODS | _READING_METHODS and hasattr(owner, name):
-            return Method(owner, Replacement(name, partial(_container_method, name)))
+            return Method(owner, Replacement(name, partial(_container_method, name), takes_choices=True))
     elif isinstance(owner, (slice, v.Range)) and name in ("start", "stop", "step"):
         return getattr(owner, name)
-    elif name in getattr(owner, "_fields", ()) or v.is_known(owner):
+    elif isinstance(owner, tuple):
+        if name in getattr(owner, "_fields", ()):
+            return getattr(owner, name)
+    elif v.is_known(owner):
         with b.running_python():
             return getattr(owner, name)
     raise UnsupportedError(f"the attribute `{name}` of {v.describe(owner)}", v.MOVE_IT_OUT)
@@ -63,18 +67,29 @@ def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
 def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) -> Value:
     found = inspect.getattr_static(owner.value, name, MISSING)
     if isinstance(found, property) and not isinstance(owner.value, type):
-        getter = inputs.member(owner, f".{name}.fget", lambda value: getattr(getattr(type(value), name), "fget", None))
+        getter = inputs.member(owner, f".{name}.fget", partial(_getter, name))
         return Property(owner, getter)
-    is_plain = isinstance(found, (FunctionType, MemberDescriptorType, staticmethod, classmethod)) or not hasattr(
-        found, "__get__"
-    )
-    if found is MISSING or not (is_plain or isinstance(owner.value, ModuleType) or hasattr(found, "py_func")):
+    is_plain = isinstance(found, _PLAIN_DESCRIPTORS) or not hasattr(found, "__get__") or hasattr(found, "py_func")
+    is_intercepted = isinstance(type(owner.value).__getattribute__, FunctionType)
+    if found is MISSING or is_intercepted or not (is_plain or isinstance(owner.value, ModuleType)):
         raise UnsupportedError(
             f"the attribute `{name}` of {v.describe(owner)}, which is computed or missing", v.MOVE_IT_OUT
         )
     # The numbers in a module are usually constants, and those in an object usually are not.
     is_constant = isinstance(owner.value, (ModuleType, type))
     return inputs.member(owner, f".{name}", lambda value: getattr(value, name, MISSING), is_constant)
+
+
+def _getter(name: str, instance: Any) -> Any:
+    return getattr(getattr(type(instance), name, None), "fget", None)
+
+
+def is_plain_storage(owner: Value, name: str) -> bool:
+    """Whether assigning an attribute's own value to it does nothing."""
+    if not isinstance(owner, Foreign):
+        return isinstance(owner, ArrayValue) and name in ("real", "imag")
+    setter = type(owner.value).__setattr__
+    return not isinstance(setter, FunctionType) and not isinstance(inspect.getattr_static(owner.value, name), property)
 
 
 def set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
@@ -89,7 +104,12 @@ def set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
 def _container_method(name: str, b: Builder, container: Value, /, *arguments: Value) -> Value:
     if name in _CHANGING_METHODS:
         require_own(b, container)
+    if name in ("keys", "values", "items") and not arguments:
+        b.names.fresh("view")
+        return DictView(container, name, b.names.mark())
     arguments = settled(b, arguments)
+    if name == "update" and not all(isinstance(each, dict) for each in arguments):
+        raise UnsupportedError("updating a dict from anything but a dict", "assign its items one by one")
     if name == "extend" and len(arguments) == 1:
         arguments = (settled(b, tuple(unrolled(b, arguments[0]))),)
     elif arguments and name not in ("append", "update"):
@@ -98,7 +118,7 @@ def _container_method(name: str, b: Builder, container: Value, /, *arguments: Va
         result = getattr(container, name)(*arguments)
     if name == "copy":
         return b.new_list(result) if isinstance(container, list) else b.new_dict(result.items())
-    return tuple(result) if name in ("keys", "values", "items") else result
+    return result
 
 
 def _known_key(b: Builder, key: Value) -> Any:
@@ -115,7 +135,7 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
     if isinstance(owner, ArrayValue):
         return indexing.get_item(b, owner, key)
     if owner is np.mgrid:
-        return creation.mgrid(b, key)
+        return grids.mgrid(b, key)
     if owner is np.s_:
         return key
     if v.is_number(owner) and v.kind_of(owner) in v.PYTHON_DTYPES:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder, Draft
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
@@ -15,7 +16,7 @@ from sdfgjit.frontend.values import UNBOUND, ArrayValue, Choice, Number, Unmerge
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType, Reference, dense_strides
 from sdfgjit.ir.expr import INT64, TRUE, Expr, Read, compare, constant, index_value, select
-from sdfgjit.ir.index import ONE, Index
+from sdfgjit.ir.index import ONE, ZERO, Index
 from sdfgjit.ir.memlet import Memlet
 
 Variables = Mapping[str, Value]
@@ -133,7 +134,7 @@ class Meeting:
             for _, member in alternatives(value) if value is not _ABSENT else ():
                 groups.setdefault(_type_of(member), [_ABSENT] * len(incoming))[position] = member
         if any(not self._can_carry(member) for group in groups.values() for member in group):
-            return _Form({None: _Kept(Unmergeable("its value is a different list, dict or function on each path"))})
+            return _Form({None: _Kept(Unmergeable("is a different list, dict, function or iterator on each path"))})
         tag = self._cell(INT64, ("tag", len(self._cells))) if len(groups) > 1 else None
         shared = self._shared_cell(groups)
         return _Form({key: self._slot(group, shared) for key, group in groups.items()}, tag)
@@ -174,12 +175,13 @@ class Meeting:
             for array in present
         ):
             b.layout_is_guessed = True
-        shape = tuple(self._index([a and a.shape[k] for a in group], EXTENT_RANGE) for k in range(first.ndim))
+        shape = tuple(self._index([a.shape[k] if a else None for a in group], EXTENT_RANGE) for k in range(first.ndim))
         strides = None
         if not is_dense:
-            strides = tuple(self._index([a and a.strides[k] for a in group], INT64_RANGE) for k in range(first.ndim))
+            columns = ([a.strides[k] if a else None for a in group] for k in range(first.ndim))
+            strides = tuple(self._index(column, INT64_RANGE) for column in columns)
         reach = [b.sharing(array.stored[0].container) if array else set() for array in group]
-        partners = frozenset(name for names in reach for name in names if b.names.precedes(name, self.mark))
+        partners = frozenset(name for names in reach for name in names if b.precedes(name, self.mark))
         siblings = frozenset(
             number
             for number, others in enumerate(self._arrays)
@@ -202,7 +204,7 @@ class Meeting:
         return self._cells.setdefault(key, _Cell(len(self._cells), dtype, bounds))
 
     def _precede(self, names: frozenset[str] | set[str]) -> bool:
-        return all(self.b.names.precedes(name, self.mark) for name in names)
+        return all(self.b.precedes(name, self.mark) for name in names)
 
     def _is_in_scope(self, value: Value) -> bool:
         if isinstance(value, Number):
@@ -221,10 +223,12 @@ class Meeting:
         return getattr(value, "born", 0) <= self.mark and all(map(self._is_in_scope, v.members(value)))
 
     def _expr_is_in_scope(self, expr: Expr) -> bool:
-        return self.b.is_fixed(expr) or self._precede(expr.symbols | {memlet.container for memlet in expr.reads})
+        return self._precede(expr.symbols | {memlet.container for memlet in expr.reads})
 
     def _can_carry(self, value: Value) -> bool:
-        if v.is_number(value) or isinstance(value, (ArrayValue, tuple)):
+        if isinstance(value, tuple):
+            return all(self._can_carry(member) for part in value for _, member in alternatives(part))
+        if v.is_number(value) or isinstance(value, ArrayValue):
             return True
         return not isinstance(value, Unmergeable) and self._is_in_scope(value)
 
@@ -289,10 +293,10 @@ class Meeting:
     def _read(self, cell: _Cell, hint: str, as_symbol: bool = False) -> Expr:
         if cell not in self._loaded:
             current = Read(cell.dtype, self._memlet(cell))
-            loaded = (
-                index_value(self.b.load_index(current, hint, cell.bounds)) if as_symbol else self.b.load(current, hint)
-            )
-            self._loaded[cell] = loaded
+            if as_symbol:
+                self._loaded[cell] = index_value(self.b.load_index(current, hint, cell.bounds))
+            else:
+                self._loaded[cell] = self.b.load(current, hint)
         return self._loaded[cell]
 
 
@@ -302,6 +306,12 @@ def join(b: Builder, edges: Sequence[Edge], names: Sequence[str], mark: int) -> 
     for edge in edges:
         meeting.store(edge)
     return meeting.load()
+
+
+def usable(value: Value, role: str) -> Value:
+    if isinstance(value, Unmergeable):
+        raise UnsupportedError(f"{role} {value.description}", "use NumPy arrays, or tuples of them")
+    return value
 
 
 def alternatives(value: Value) -> Sequence[tuple[Expr, Value]]:
@@ -345,13 +355,11 @@ def _fits(value: Value, dtype: DType) -> bool:
     """Whether converting to `dtype` is what NumPy would do before combining the value with that type."""
     if dtype.kind in "fc":
         return dtype.kind == "c" or not isinstance(value, (complex, np.complexfloating))
-    return (
-        dtype.kind != "b"
-        and isinstance(value, (int, np.integer))
-        and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
-    )
+    if dtype.kind == "b" or not isinstance(value, (int, np.integer)):
+        return False
+    return np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max
 
 
 def _is_dense(b: Builder, array: ArrayValue, order: Sequence[int]) -> bool:
     triples = zip(array.shape, array.strides, dense_strides(array.shape, order), strict=True)
-    return all(extent is ONE or b.facts.canonical(stride - dense) is Index((), 0) for extent, stride, dense in triples)
+    return all(extent is ONE or b.facts.canonical(stride - dense) is ZERO for extent, stride, dense in triples)

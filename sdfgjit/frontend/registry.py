@@ -9,11 +9,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True, eq=False)
 class Replacement:
-    """`function` takes the builder and traced values; or, if `is_traced`, it is NumPy code that is itself traced."""
+    """`function` takes the builder and traced values; or, if `is_traced`, it is NumPy code that is itself traced.
+
+    It is called once for each type that its arguments may have, unless it `takes_choices`.
+    """
 
     name: str
     function: Callable[..., Any]
     is_traced: bool = False
+    takes_choices: bool = False
 
 
 FUNCTIONS: dict[Any, Replacement] = {}
@@ -21,15 +25,15 @@ METHODS: dict[str, Replacement] = {}
 ATTRIBUTES: dict[str, Replacement] = {}
 
 
-def replaces(*originals: Any, is_traced: bool = False) -> Callable[[F], F]:
+def replaces(*originals: Any, is_traced: bool = False, takes_choices: bool = False) -> Callable[[F], F]:
     """Register a replacement for functions, and for the array methods that are given by name."""
 
     def register(function: F) -> F:
         for original in originals:
             if isinstance(original, str):
-                METHODS[original] = Replacement(f"ndarray.{original}", function, is_traced)
+                METHODS[original] = Replacement(f"ndarray.{original}", function, is_traced, takes_choices)
             else:
-                FUNCTIONS[original] = Replacement(original.__name__, function, is_traced)
+                FUNCTIONS[original] = Replacement(original.__name__, function, is_traced, takes_choices)
         return function
 
     return register

@@ -21,6 +21,7 @@ class Result:
     def __init__(self, b: Builder, value: Value) -> None:
         self._b = b
         self._arrays: dict[ArrayValue, int] = {}
+        self._containers: set[int] = set()
         self.values: list[Expr | Memlet] = []
         self.recipe = self._recipe(value)
 
@@ -37,16 +38,27 @@ class Result:
         if isinstance(value, ArrayValue):
             return self._array(value)
         if isinstance(value, v.Choice):
-            options = [(self._output(condition), self._recipe(member)) for condition, member in value.alternatives]
-            return lambda outputs, arguments: next(r for slot, r in options if outputs[slot] or r is options[-1][1])(
-                outputs, arguments
-            )
+            return self._choice(value)
+        if isinstance(value, (list, dict)):
+            if id(value) in self._containers:
+                raise UnsupportedError(f"returning {v.describe(value)} in two places", "return a copy of it")
+            self._containers.add(id(value))
         if isinstance(value, (tuple, list, dict, slice)):
             parts, build = [self._recipe(member) for member in v.members(value)], _constructor(value)
             return lambda outputs, arguments: build([part(outputs, arguments) for part in parts])
         if not v.is_known(value):
             raise UnsupportedError(f"returning {v.describe(value)}", "return arrays, numbers, or containers of them")
         return lambda *_: value
+
+    def _choice(self, value: v.Choice) -> Recipe:
+        *options, (_, otherwise) = value.alternatives
+        recipes = [(self._output(condition), self._recipe(member)) for condition, member in options]
+        default = self._recipe(otherwise)
+
+        def build(outputs: Sequence[Any], arguments: tuple[Any, ...]) -> Any:
+            return next((recipe for slot, recipe in recipes if outputs[slot]), default)(outputs, arguments)
+
+        return build
 
     def _array(self, array: ArrayValue) -> Recipe:
         if array not in self._arrays:

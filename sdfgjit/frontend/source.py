@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import inspect
 import linecache
 import warnings
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ Definition = ast.FunctionDef | ast.Lambda
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
     place = SourceLine(code.co_filename, code.co_firstlineno)
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise suspending_function(function.__name__, place)
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     if not text:
         raise UnsupportedError(f"the source of {function.__name__} is not available", "define it in a file", place)
@@ -27,10 +30,14 @@ def definition_of(function: FunctionType) -> Definition:
     if found is None:
         raise UnsupportedError(
             f"the source of {function.__name__} does not match the code that was loaded",
-            "import the module again; a function that is a generator, or was rewritten on import, cannot be compiled",
+            "import the module again; a function that was rewritten on import cannot be compiled",
             place,
         )
     return found
+
+
+def suspending_function(name: str, place: SourceLine | None = None) -> UnsupportedError:
+    return UnsupportedError(f"{name} is a generator or a coroutine", "compile the work between its yields", place)
 
 
 @lru_cache(maxsize=512)
@@ -41,7 +48,6 @@ def _find(text: str, code: CodeType) -> Definition | None:
         return None
     if _essence(code) not in (_essence(other) for other in codes if other.co_firstlineno == code.co_firstlineno):
         return None
-    spans = [span for span in code.co_positions() if None not in span and span[2:] != (0, 0)]
     candidates = [
         node
         for node in ast.walk(tree)
@@ -50,14 +56,21 @@ def _find(text: str, code: CodeType) -> Definition | None:
         and min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]) == code.co_firstlineno
     ]
     if len(candidates) > 1:
-        # Lambdas on one line: the right one's body is the last thing that its code computes.
-        places = {
-            n: (n.body.lineno, n.body.end_lineno, n.body.col_offset, n.body.end_col_offset)
-            for n in candidates
-            if isinstance(n, ast.Lambda)
-        }
-        candidates = [node for node, place in places.items() if place in spans][:1]
+        # Lambdas on one line: the right one's body lies around all that its code computes, and is the least such.
+        candidates = [node for node in candidates if _encloses(node.body, code)][-1:]
     return candidates[0] if candidates else None
+
+
+def _encloses(body: ast.expr | list[ast.stmt], code: CodeType) -> bool:
+    if not isinstance(body, ast.expr):
+        return False
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    spans = [
+        ((line or 0, column or 0), (end_line or 0, end_column))
+        for line, end_line, column, end_column in code.co_positions()
+        if end_column
+    ]
+    return bool(spans) and all(start <= first and last <= end for first, last in spans)
 
 
 @lru_cache(maxsize=32)

@@ -9,18 +9,17 @@ from functools import partial
 import numpy as np
 
 from sdfgjit.errors import SourceLine, UnsupportedError
-from sdfgjit.frontend import operators
+from sdfgjit.frontend import members, operators
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import settled
-from sdfgjit.frontend.builder import literal_template
+from sdfgjit.frontend.branching import distribute, settled
 from sdfgjit.frontend.control import Control
 from sdfgjit.frontend.expressions import Evaluator
 from sdfgjit.frontend.frames import RESULT, Target
-from sdfgjit.frontend.iteration import fixed_length, items_of
+from sdfgjit.frontend.iteration import fixed_length, items_of, require_unchanged
+from sdfgjit.frontend.raising import raise_exception, raise_statement
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir.expr import Expr, negation
 from sdfgjit.ir.index import Index, as_index
-from sdfgjit.ir.nodes import Failure
 
 # A loop that cannot stay one, such as one that indexes a tuple, is unrolled up to this length.
 _MOST_TRIPS_UNROLLED = 64
@@ -48,6 +47,7 @@ class Executor:
             self.b.pending.clear()
 
     def _locate(self, node: ast.stmt | ast.expr) -> None:
+        self.evaluator.statement_region = self.b.region
         if self.frame.is_users:
             self.b.line = SourceLine(self.frame.function.value.__code__.co_filename, node.lineno)
 
@@ -56,8 +56,8 @@ class Executor:
         match node:
             case ast.Expr():
                 evaluator.value(node.value)
-            case ast.Assign(targets=[ast.Subscript() as target]):
-                evaluator.assign(target, evaluator.value(node.value))
+            case ast.Assign(targets=[ast.Subscript() as element]):
+                evaluator.assign(element, evaluator.value(node.value))
             case ast.Assign():
                 value = settled(b, evaluator.value(node.value), getattr(node.targets[0], "id", "value"))
                 for target in node.targets:
@@ -79,20 +79,22 @@ class Executor:
             case ast.Return():
                 self._return(node.value and evaluator.value(node.value))
             case ast.Raise(exc=ast.expr() as error):
-                self._raise(error)
+                raise_statement(evaluator, error, node.cause)
             case ast.Assert():
                 if __debug__:
-                    fail = partial(self._fail, AssertionError, [node.msg] if node.msg else [])
+                    fail = partial(raise_exception, evaluator, AssertionError, [node.msg] if node.msg else [])
                     self.control.branch(negation(self._test(node.test)), (), fail, lambda: None)
             case ast.FunctionDef(decorator_list=[]):
-                self.frame.variables[node.name] = evaluator.closure(node)
+                evaluator.bind(node.name, evaluator.closure(node))
             case ast.Delete() if all(isinstance(target, ast.Name) for target in node.targets):
                 for name in (target.id for target in node.targets if isinstance(target, ast.Name)):
                     evaluator.lookup(name)
-                    self.frame.variables[name] = v.UNBOUND
+                    evaluator.bind(name, v.UNBOUND)
             case ast.With() if all(map(self._only_silences_warnings, node.items)):
                 self.run(node.body)
-            case ast.Pass():
+            case ast.Global() if self.frame.parent is None:
+                pass
+            case ast.Pass() | ast.Nonlocal():
                 pass
             case _:
                 keyword = ast.unparse(node).split()[0].rstrip(":")
@@ -104,23 +106,29 @@ class Executor:
         return condition
 
     def _augment(self, node: ast.AugAssign) -> None:
-        evaluator, target = self.evaluator, node.target
-        update = partial(operators.operate_in_place, self.b, operators.OPERATORS[type(node.op)])
+        b, evaluator, target = self.b, self.evaluator, node.target
+
+        def updated(old: Value) -> Value:
+            if isinstance(old, dict):
+                raise UnsupportedError("an in-place operator on a dict", "call its `update`")
+            return operators.operate_in_place(b, operators.OPERATORS[type(node.op)], old, evaluator.value(node.value))
+
         if isinstance(target, ast.Subscript):
             owner, key = evaluator.value(target.value), evaluator.value(target.slice)
             if isinstance(key, tuple) or (isinstance(key, ArrayValue) and key.dtype.kind != "b"):
-                key = settled(self.b, key)
+                key = settled(b, key)
             old = evaluator.item(owner, key)
-            is_view = isinstance(old, ArrayValue) and (old.memlet is not None)
-            new = update(old, evaluator.value(node.value))
-            if not (is_view and new is old and isinstance(owner, (ArrayValue, list, dict))):
+            is_part = _is_part_of(old, owner)
+            if (new := updated(old)) is not old or not is_part:
                 evaluator.store(owner, key, new)
+        elif isinstance(target, ast.Attribute):
+            owner = evaluator.value(target.value)
+            old = distribute(b, partial(evaluator.attribute, target.attr), owner)
+            new = updated(old)
+            if not (new is old and isinstance(old, ArrayValue) and members.is_plain_storage(owner, target.attr)):
+                members.set_attribute(b, owner, target.attr, new)
         else:
-            old = evaluator.value(target)
-            new = update(old, evaluator.value(node.value))
-            # An array attribute that was updated in place is assigned to itself.
-            if isinstance(target, ast.Name) or not (new is old and isinstance(old, ArrayValue)):
-                evaluator.assign(target, new)
+            evaluator.assign(target, updated(evaluator.value(target)))
 
     def _return(self, value: Value) -> None:
         if self._finish:
@@ -133,37 +141,6 @@ class Executor:
         if item.optional_vars or not isinstance(call, ast.Call) or self.evaluator.value(call.func) is not np.errstate:
             return False
         return all(self.evaluator.value(keyword.value) in ("ignore", "warn") for keyword in call.keywords)
-
-    # Exceptions
-
-    def _raise(self, error: ast.expr) -> None:
-        if isinstance(error, ast.Call) and not error.keywords:
-            self._fail(self.evaluator.value(error.func), error.args)
-        self._fail(self.evaluator.value(error), [])
-
-    def _fail(self, kind: Value, arguments: Sequence[ast.expr]) -> None:
-        if not (isinstance(kind, type) and issubclass(kind, BaseException)) or len(arguments) > 1:
-            raise UnsupportedError("raising anything but an exception class with one message", "simplify the raise")
-        self.b.expect_exception()
-        template, values = "", []
-        for part in arguments[0].values if arguments and isinstance(arguments[0], ast.JoinedStr) else arguments:
-            field = part if isinstance(part, ast.FormattedValue) else ast.FormattedValue(part, -1)
-            value = v.plain(self.evaluator.value(field.value))
-            spec = "".join(self._known_text(each) for each in getattr(field.format_spec, "values", ()))
-            if isinstance(value, v.Number) and field.conversion == -1 and part is field:
-                template += f"{{:{spec}}}"
-                values.append(value.expr)
-            elif v.is_known(value) and (isinstance(value, str) or part is field):
-                conversion = "" if field.conversion == -1 else f"!{chr(field.conversion)}"
-                template += literal_template(f"{{{conversion}:{spec}}}".format(value))
-            else:
-                raise UnsupportedError(f"{v.describe(value)} in an exception's message", "use text and numbers")
-        self.b.stop(Failure(kind, template, tuple(values)))
-
-    def _known_text(self, node: ast.expr) -> str:
-        if not isinstance(node, ast.Constant):
-            raise UnsupportedError("a computed format in an exception's message", "write the format out")
-        return str(node.value)
 
     # Loops
 
@@ -196,9 +173,10 @@ class Executor:
 
     def _for(self, node: ast.For) -> None:
         b, liveness = self.b, self.frame.liveness
+        earlier = len(b.iterated)
         items = items_of(b, self.evaluator.value(node.iter))
+        containers = b.iterated[earlier:]
         b.pending.clear()
-        carried = liveness.carried[node]
 
         def trip(position: Index) -> None:
             self._locate(node)
@@ -207,15 +185,8 @@ class Executor:
 
         failure = None
         if not items.unroll and not (items.length.is_constant and items.length.offset <= 1):
-            loop = partial(
-                self.control.counted_loop,
-                getattr(node.target, "id", "k"),
-                items.length,
-                items.regroup,
-                carried,
-                liveness.on_exhaustion[node],
-                trip,
-            )
+            hint, live = getattr(node.target, "id", "k"), (liveness.carried[node], liveness.on_exhaustion[node])
+            loop = partial(self.control.counted_loop, hint, items.length, items.regroup, *live, trip)
             if not (failure := self.control.attempt(loop)):
                 return
         length = fixed_length(b, items, _MOST_TRIPS_UNROLLED) if failure else fixed_length(b, items)
@@ -223,6 +194,8 @@ class Executor:
             raise failure or UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
         for position in range(length):
             trip(as_index(position))
+        for container, size in containers:
+            require_unchanged(container, size)
 
     def _while(self, node: ast.While) -> None:
         control, liveness = self.control, self.frame.liveness
@@ -236,3 +209,12 @@ class Executor:
             control.endless_loop(liveness.carried[node], trip)
 
         control.block("exhausted", liveness.on_exhaustion[node], repeat)
+
+
+def _is_part_of(item: Value, owner: Value) -> bool:
+    """Whether updating the item in place updates its owner, which a copy made by an index array does not."""
+    if not isinstance(item, ArrayValue) or item.memlet is None:
+        return False
+    if isinstance(owner, ArrayValue):
+        return owner.memlet is not None and owner.memlet.container == item.memlet.container
+    return isinstance(owner, (list, dict))

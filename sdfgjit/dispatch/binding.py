@@ -1,0 +1,36 @@
+"""Matches the arguments of a call to a function's parameters."""
+
+import inspect
+from types import FunctionType
+from typing import Any
+
+
+class Binder:
+    """Lets Python do the matching, through a function with the same parameters: `inspect` takes far longer."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self._function = function
+        code = self.code = function.__code__
+        has_rest, has_keywords = (bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS))
+        named = code.co_argcount + code.co_kwonlyargcount
+        self.names = code.co_varnames[: named + has_rest + has_keywords]
+        self._arity = code.co_argcount if len(self.names) == code.co_argcount else None
+
+        listed = list(self.names[: code.co_argcount])
+        if code.co_posonlyargcount:
+            listed.insert(code.co_posonlyargcount, "/")
+        if has_rest or code.co_kwonlyargcount:
+            listed += [f"*{self.names[named]}" if has_rest else "*", *self.names[code.co_argcount : named]]
+        if has_keywords:
+            listed.append(f"**{self.names[-1]}")
+        self._collect = eval(f"lambda {', '.join(listed)}: ({''.join(f'{name}, ' for name in self.names)})", {})
+
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """A value for each of `names`. A call that does not fit raises TypeError."""
+        if len(args) == self._arity and not kwargs:
+            return args
+        collect = self._collect
+        collect.__defaults__, collect.__kwdefaults__ = self._function.__defaults__, self._function.__kwdefaults__
+        collect.__qualname__ = self._function.__qualname__
+        values: tuple[Any, ...] = collect(*args, **kwargs)
+        return values
