@@ -13,7 +13,7 @@ from sdfgjit.transforms.pipeline import steps
 
 
 def agree(function, *makers, rtol=0.0, **options):
-    """Each maker turns a seeded generator into arguments. With rtol=0 the bits must match. Gives the jitted function."""
+    """Each maker turns a seeded generator into arguments. With rtol=0 the bits must match."""
     compiled = sdfgjit.jit(strict=True, **options)(function)
     for make in makers:
         assert_same(observe(function, make), observe(compiled, make), rtol)
@@ -48,7 +48,15 @@ def observe(function, make):
         warnings.simplefilter("ignore", RuntimeWarning)
         try:
             result = function(*arguments)
-        except (ArithmeticError, AssertionError, AttributeError, LookupError, NameError, TypeError, ValueError) as raised:
+        except (
+            ArithmeticError,
+            AssertionError,
+            AttributeError,
+            LookupError,
+            NameError,
+            TypeError,
+            ValueError,
+        ) as raised:
             error = next(kind for kind in type(raised).__mro__ if not kind.__module__.startswith("numpy._"))
     given, returned = _arrays(arguments), _arrays(result)
     return {

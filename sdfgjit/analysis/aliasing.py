@@ -27,7 +27,7 @@ class Aliases:
                 if not (found := self.roots(bind.source.container)) <= self._roots[bind.container]:
                     self._roots[bind.container] |= found
                     growing = True
-        holders = defaultdict(set)
+        holders: defaultdict[str, set[str]] = defaultdict(set)
         for name, roots in self._roots.items():
             for root in roots:
                 holders[root] |= {name, root}

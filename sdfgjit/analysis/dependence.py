@@ -38,6 +38,15 @@ class Dependences:
             return False
         return not self.conflict((first,), (second,))
 
+    def changes(self, node: Node) -> frozenset[str]:
+        """The containers that a read may not cross the node for. Binding one lets later references write to it."""
+        published = (
+            {inner.source.container for inner in walk([node]) if isinstance(inner, Bind)}
+            if node.contains(Bind)
+            else set()
+        )
+        return self.aliases.sharing(node.writes | published)
+
     def carries(self, scopes: Sequence[Counted], body: Body, private: frozenset[str] = frozenset()) -> bool:
         """Whether two iterations of the last of the nested scopes conflict, within one iteration of the others."""
         relations: list[tuple[Counted, Relation]] = [(scope, "=") for scope in scopes[:-1]]
@@ -87,17 +96,15 @@ class Dependences:
                 for other in by_container.get(container, ()):
                     if not (one.is_write or other.is_write):
                         continue
-                    if container != name:
-                        yield one, other
-                    elif not (commuting and one.wcr and one.wcr == other.wcr) and _may_meet(one, other, scopes, local):
+                    if container != name or (
+                        not (commuting and one.wcr and one.wcr == other.wcr) and _may_meet(one, other, scopes, local)
+                    ):
                         yield one, other
 
     def _disjoint(self, first: Node, second: Node) -> bool:
-        def written(node: Node) -> frozenset[str]:
-            # Binding publishes its source, so it is ordered against every other use of that.
-            return self.aliases.sharing(node.writes | node.reads if node.contains(Bind) else node.writes)
-
-        return written(first).isdisjoint(second.reads | second.writes) and written(second).isdisjoint(first.reads)
+        return self.changes(first).isdisjoint(second.reads | second.writes) and self.changes(second).isdisjoint(
+            first.reads
+        )
 
 
 def allocated_in(body: Iterable[Node]) -> frozenset[str]:

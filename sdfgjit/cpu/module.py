@@ -19,7 +19,7 @@ def lower(sdfg: SDFG, machine: Machine, fastmath: bool) -> Unit:
     attributes = (
         f'nounwind "prefer-vector-width"="{machine.vector_bits}" "min-legal-vector-width"="{machine.vector_bits}"'
     )
-    unit = Unit(sdfg, ScalarLowering(machine, fastmath), attributes, run_on_threads)
+    unit = Unit(sdfg, ScalarLowering(machine, fastmath), attributes, "+avx512vl" in machine.features, run_on_threads)
     unit.module.declare(runtime.DECLARATIONS)
     entry = Function(unit, f"define i64 @{abi.ENTRY}(ptr noalias %inputs, ptr %outputs)")
     stored = entry.stored_flag = entry.out.slot("i64", "0")

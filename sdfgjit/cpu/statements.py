@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.analysis.cost import body_cost, step_cost
 from sdfgjit.analysis.dependence import private_axis
 from sdfgjit.cpu import abi
 from sdfgjit.cpu.scalar import ScalarLowering, Value
@@ -24,6 +25,7 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import SDFG
 
 ROUTINE_PREFIX = "sdfgjit.routine."
+_LEAST_COST_FOR_MASKS = 14
 _OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
 
 
@@ -34,6 +36,7 @@ class Unit:
     sdfg: SDFG
     scalars: ScalarLowering
     attributes: str
+    has_vector_masks: bool
     run_on_threads: Callable[[Function, nodes.Map], None]
     module: ModuleWriter = field(default_factory=ModuleWriter)
     failures: list[tuple[nodes.Failure, nodes.Node | None]] = field(default_factory=list)
@@ -42,6 +45,11 @@ class Unit:
     def __post_init__(self) -> None:
         self.aliases = Aliases(self.sdfg)
         self.arrays = {name for name, data in self.sdfg.data.items() if not isinstance(data, descriptors.Scalar)}
+        repeated = (
+            n for loop in nodes.walk(self.sdfg.body) if isinstance(loop, (nodes.Loop, nodes.While)) for n in loop.body
+        )
+        carriers = (n for n in repeated if isinstance(n, nodes.Bind) and not n.data.shape)
+        self.carried = {carrier.source.container for carrier in carriers}
         self._root = self.module.metadata('!{!"containers"}')
         self._classes: dict[str, str] = {}
         self._representatives = self.aliases.classes()
@@ -185,6 +193,8 @@ class Function:
         if not (node.extent.is_constant and node.extent.offset <= 32):
             # The vectorizer interleaves where that pays; more unrolling only costs compile time.
             hints.append('!{!"llvm.loop.unroll.disable"}')
+        if self.unit.has_vector_masks and _gains_from_masked_tail(node, self.unit.sdfg.data):
+            hints.append('!{!"llvm.loop.vectorize.predicate.enable", i1 true}')
         out.enter(latch)
         out.do(f"%{latch}.next = add nsw i64 {counter}, 1")
         loop = self.unit.module.metadata(f"distinct !{{{', '.join(['!self', *hints])}}}")
@@ -234,6 +244,11 @@ class Function:
                     f"call i64 @llvm.smul.fix.sat.i64(i64 {size}, i64 {self.values.index(maximum(extent, 0))}, i32 0)"
                 )
             old = out.value(f"load ptr, ptr {storage.owner}")
+            if node.container in self.unit.carried:
+                # A reference still holds the last buffer, but is done with the one before.
+                self._owners.append(spare := out.slot("ptr", "null"))
+                old, last = out.value(f"load ptr, ptr {spare}"), old
+                out.do(f"store ptr {last}, ptr {spare}")
             buffer = out.value(f"call ptr @sdfgjit_allocate(ptr {old}, i64 {size})")
             out.do(f"store ptr {buffer}, ptr {storage.owner}")
             self.require(out.value(f"icmp ne ptr {buffer}, null"), _OUT_OF_MEMORY, node)
@@ -275,6 +290,15 @@ class Function:
             value = self.values.expr(argument)
         self.values.store_to(slot := self.out.slot("[2 x double]"), value)
         return slot
+
+
+def _gains_from_masked_tail(node: nodes.Counted, data: Mapping[str, descriptors.Data]) -> bool:
+    """Whether a plain, long body would lose more in a scalar remainder than it pays for a mask on every vector."""
+    if not isinstance(node, nodes.Map) or not all(isinstance(n, nodes.Tasklet) and not n.wcr for n in node.body):
+        return False
+    memlets = (access.memlet for access in accesses(node))
+    is_dense = all(step_cost(m, node.symbol, data) <= 1 and data[m.container].dtype.kind != "c" for m in memlets)
+    return is_dense and not node.extent.is_constant and body_cost(node.body) >= _LEAST_COST_FOR_MASKS
 
 
 def _has_independent_accesses(node: nodes.Counted, arrays: Container[str]) -> bool:

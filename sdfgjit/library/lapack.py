@@ -13,7 +13,7 @@ from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import TRUE, Expr
 from sdfgjit.ir.index import Index, maximum
 from sdfgjit.ir.interning import derived
-from sdfgjit.ir.library import LibraryNode, Routine
+from sdfgjit.ir.library import Arguments, LibraryNode, Routine
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.library.blas import PREFIXES
 
@@ -44,7 +44,15 @@ class Solve(LibraryNode):
 
     def routine(self, data: Mapping[str, Data]) -> tuple[Expr, Routine]:
         lead = maximum(self.a.shape[0], 1)
-        arguments = (*self.b.shape, self.a.first(), lead, self.pivots.first(), self.b.first(), lead, self.info)
+        arguments: Arguments = (
+            *self.b.shape,
+            self.a.first(),
+            lead,
+            self.pivots.first(),
+            self.b.first(),
+            lead,
+            self.info,
+        )
         return TRUE, Routine(PREFIXES[data[self.a.container].dtype.name] + "gesv", arguments)
 
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from sdfgjit.analysis.accesses import accesses
-from sdfgjit.ir.expr import FLOAT64, Operation, Read, cast, constant
+from sdfgjit.ir.expr import FLOAT64, Operation, Read, cast, compare, constant
 from sdfgjit.ir.index import ZERO, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Body, Counted, Map, Node, Tasklet, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Body, Branch, Counted, Map, Node, Tasklet, rewrite_nodes, walk
 from sdfgjit.ir.operations import identity
 from sdfgjit.ir.sdfg import SDFG
 
@@ -69,9 +69,14 @@ def _localized(node: Map, names: Names) -> Body:
         own = update.value.dtype
         dtype = np.result_type(own, FLOAT64) if is_outer and update.wcr == "add" and own.kind in "fc" else own
         partial = Memlet.element(names.fresh("partial"))
-        before.append(Tasklet(partial, constant(identity(update.wcr, dtype), dtype), line=update.line))
+        neutral = constant(identity(update.wcr, dtype), dtype)
+        before.append(Tasklet(partial, neutral, line=update.line))
         changes[update] = replace(update, output=partial, value=cast(update.value, dtype))
-        after.append(replace(update, value=cast(Read(dtype, partial), own)))
+        merge: Node = replace(update, value=cast(Read(dtype, partial), own))
+        if update.output.subset:
+            # The element is only known to exist if the map did update it.
+            merge = Branch(compare("not_equal", Read(dtype, partial), neutral), (merge,), line=update.line)
+        after.append(merge)
     if not changes:
         return (node,)
     return (*before, replace(node, body=rewrite_nodes(node.body, lambda each: (changes.get(each, each),))), *after)

@@ -51,12 +51,9 @@ def _without_final_breaks(body: Body, label: str) -> Body:
         if isinstance(node, Break):
             return before
         if isinstance(node, Branch) and (not rest or _always_leaves(node.then) or _always_leaves(node.otherwise)):
-            return (
-                *before,
-                node.with_bodies(
-                    lambda arm, rest=rest: _without_final_breaks(arm if _always_leaves(arm) else arm + rest, label)
-                ),
-            )  # type: ignore[misc]
+            then, otherwise = (arm if _always_leaves(arm) else arm + rest for arm in node.bodies)
+            then, otherwise = _without_final_breaks(then, label), _without_final_breaks(otherwise, label)
+            return (*before, replace(node, then=then, otherwise=otherwise))
     return body
 
 

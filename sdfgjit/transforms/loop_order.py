@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import stride_cost
-from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.analysis.dependence import Dependences, Relation
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Bind, Body, Counted, Map, Node, While, nested_in, perfect_nest
 from sdfgjit.ir.sdfg import SDFG
@@ -23,7 +23,7 @@ def order_loops(sdfg: SDFG) -> SDFG:
         for depth in range(len(scopes) - 1):
             outer, inner = scopes[depth : depth + 2]
             rest = nested_in(scopes[depth + 2 :], body)
-            if not is_worthwhile(outer, inner, costs):
+            if not is_worthwhile(outer, inner, body, costs):
                 break
             if not is_legal(outer, inner, rest, node.writes - outside, dependences):
                 break
@@ -41,12 +41,27 @@ def is_legal(outer: Counted, inner: Counted, body: Body, private: frozenset[str]
     if isinstance(outer, Map):
         # Its iterations are independent wherever it stands; a map that comes out of it stays one too.
         return True
-    crossing = "!=" if isinstance(inner, Map) else ">"
+    crossing: Relation = "!=" if isinstance(inner, Map) else ">"
     return not dependences.conflict(body, body, [(outer, "<"), (inner, crossing)], private)
 
 
-def is_worthwhile(outer: Counted, inner: Counted, costs: dict[str, int]) -> bool:
+def is_worthwhile(outer: Counted, inner: Counted, body: Body, costs: dict[str, int]) -> bool:
     if type(outer) is not type(inner):
+        loop, independent = (outer, inner) if isinstance(inner, Map) else (inner, outer)
+        if _updates_a_row(loop, independent, body):
+            return inner is loop
         # Outside, a map can fuse with others and run on threads. `map_sinking` brings a tile of it back in.
         return isinstance(inner, Map) and not (inner.extent.is_constant and costs[inner.symbol] < costs[outer.symbol])
     return costs[outer.symbol] < costs[inner.symbol]
+
+
+def _updates_a_row(loop: Counted, independent: Counted, body: Body) -> bool:
+    """Whether the loop accumulates into one row of a matrix, which is best updated a whole row at a time."""
+    written = [access.memlet for access in accesses_in(body) if access.is_write and access.memlet.subset]
+    return bool(written) and all(
+        loop.symbol not in memlet.symbols
+        and independent.symbol in memlet.subset[-1].symbols
+        and any(index.symbols for index in memlet.subset[:-1])
+        and any(loop.symbol in access.memlet.symbols for access in accesses_in(body))
+        for memlet in written
+    )

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.ir.index import symbol
+from sdfgjit.ir.expr import Operation, index_of
+from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Alloc, Body, Counted, Map, Node, rewrite_bodies, substitute, walk
+from sdfgjit.ir.nodes import Alloc, Body, Check, Counted, Map, Node, rewrite_bodies, substitute, walk
 from sdfgjit.ir.sdfg import SDFG
 
 # How far back a partner is looked for, which keeps the cost linear in the length of a body.
@@ -30,7 +31,8 @@ def fuse_maps(sdfg: SDFG) -> SDFG:
         moving: list[Node] = []
         staying: list[Node] = []
         window = done[-_WINDOW:]
-        partners = [isinstance(first, Map) and is_worthwhile(first, second) for first in window]
+        extents = _equal_extents(second.extent, window)
+        partners = [isinstance(m, Map) and m.extent in extents and is_worthwhile(m, second) for m in window]
         for first, is_partner in zip(window[::-1], partners[::-1], strict=True):
             if not any(partners[: len(window) - len(moving) - len(staying)]):
                 break
@@ -55,7 +57,7 @@ def is_legal(first: Map, aligned: Body, dependences: Dependences) -> bool:
 
 
 def is_worthwhile(first: Map, second: Map) -> bool:
-    if first.extent is not second.extent or any(each.contains(LibraryNode) for each in (first, second)):
+    if any(each.contains(LibraryNode) for each in (first, second)):
         return False
     if _arrays_along(first).isdisjoint(_arrays_along(second)):
         return False
@@ -63,6 +65,16 @@ def is_worthwhile(first: Map, second: Map) -> bool:
     if _is_flat(first.body) != _is_flat(second.body) and first.writes.isdisjoint(second.reads | second.writes):
         return False
     return sum(not isinstance(node, Alloc) for node in walk((first, second))) <= _LARGEST_BODY
+
+
+def _equal_extents(extent: Index, earlier: Sequence[Node]) -> set[Index | None]:
+    """The extent, and those that a check has found equal to it. No map moves up past a check."""
+    found: set[Index | None] = {extent}
+    for node in earlier:
+        match node:
+            case Check(condition=Operation(name="equal", operands=sides)) if extent in map(index_of, sides):
+                found.update(map(index_of, sides))
+    return found
 
 
 def _arrays_along(node: Map) -> set[object]:

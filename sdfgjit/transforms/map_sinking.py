@@ -4,6 +4,7 @@ It serves column sweeps, iterated updates, and dots along a strided axis. The ma
 is legal wherever each can be given its own scalars.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -13,8 +14,9 @@ from sdfgjit.analysis.cost import FAR, step_cost, stride_cost
 from sdfgjit.analysis.dependence import allocated_in, private_to, touched
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Scalar
-from sdfgjit.ir.index import ZERO, Index, as_index, minimum, symbol
+from sdfgjit.ir.index import ZERO, as_index, minimum, symbol
 from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.target import Target
@@ -28,7 +30,7 @@ def sink_maps(sdfg: SDFG, target: Target) -> SDFG:
 
     def rewrite(node: Node) -> Iterable[Node]:
         if isinstance(node, Map) and is_legal(node) and is_worthwhile(node, data):
-            return (_sunk(node, _tile_size(node, data, target), sdfg, data),)
+            return (_sunk(node, _tile_size(node, data, target), sdfg.names, data),)
         return (node,)
 
     return sdfg.with_body(nodes.rewrite_nodes(sdfg.body, rewrite))
@@ -43,7 +45,7 @@ def is_legal(node: Map) -> bool:
 
 def _is_separable(body: Body, node: Map) -> bool:
     """Whether each symbol that the body assigns is used only before the next loop that the map passes."""
-    parts = [tuple(run) for _, run in groupby(body, lambda inner: inner if _is_passed(inner, node) else None)]
+    parts = _parts(body, node)
     for position, part in enumerate(parts):
         assigned = {inner.symbol for inner in part if isinstance(inner, nodes.Assign)}
         if any(not assigned.isdisjoint(inner.symbols) for later in parts[position + 1 :] for inner in later):
@@ -84,35 +86,29 @@ def _tile_size(node: Map, data: Mapping[str, Data], target: Target) -> int:
     return min(max(size // 32 * 32, 32), 512)
 
 
-def _sunk(node: Map, size: int, sdfg: SDFG, data: dict[str, Data]) -> Node:
-    tile = symbol(sdfg.names.fresh("tile"))
+def _sunk(node: Map, size: int, names: Names, data: dict[str, Data]) -> Node:
+    tile = symbol(names.fresh("tile"))
     first = node.start + tile * size
-    lane: Index = symbol(node.symbol) - first
-    scalars = private_to(node.body, (name for name in node.writes if isinstance(data[name], Scalar)))
-    body, allocations = node.body, []
-    for name in sorted(allocated_in(body) | scalars.intersection(_crossing(body, node))):
-        old, wide = data[name], sdfg.names.fresh(name)
-        order = [*getattr(old, "order", ()), len(old.shape)]
-        data[wide] = layout = Array.dense(old.dtype, [*old.shape, as_index(size)], order)
-        allocations.append(Alloc(wide, layout, line=node.line))
-        body = nodes.with_axis(body, name, wide, len(old.shape), lane)
     lanes = replace(node, start=first, stop=minimum(first + size, node.stop))
-    body = nodes.rewrite_nodes(body, lambda inner: () if isinstance(inner, Alloc) else (inner,))
-    count = (node.extent + (size - 1)) // size
-    return Map(str(tile), ZERO, count, (*allocations, *_distributed(body, lanes)), line=node.line)
+    scalars = private_to(node.body, (name for name in node.writes if isinstance(data[name], Scalar)))
+
+    def distributed(body: Body) -> Iterator[Node]:
+        """What lives from one part of the body to another gets an element for each lane."""
+        uses = Counter(name for part in _parts(body, node) for name in touched(part))
+        arrays = {inner.container for inner in body if isinstance(inner, Alloc)}
+        body = tuple(inner for inner in body if not isinstance(inner, Alloc))
+        for name in sorted(arrays | {name for name in scalars if uses[name] > 1 and isinstance(data[name], Scalar)}):
+            old, wide = data[name], names.fresh(name)
+            order = [*getattr(old, "order", ()), len(old.shape)]
+            data[wide] = layout = Array.dense(old.dtype, [*old.shape, as_index(size)], order)
+            body = nodes.with_axis(body, name, wide, len(old.shape), symbol(node.symbol) - first)
+            yield Alloc(wide, layout, line=node.line)
+        for part in _parts(body, node):
+            yield part[0].with_bodies(distributed) if _is_passed(part[0], node) else replace(lanes, body=part)
+
+    return Map(str(tile), ZERO, (node.extent + (size - 1)) // size, tuple(distributed(node.body)), line=node.line)
 
 
-def _crossing(body: Body, node: Map) -> set[str]:
-    """The containers that more than one of the distributed parts touch."""
-    seen: set[str] = set()
-    found: set[str] = set()
-    for key, run in groupby(body, lambda inner: inner if _is_passed(inner, node) else None):
-        names = touched(tuple(run))
-        found |= (seen & names) | (_crossing(key.bodies[0], node) if key else set())
-        seen |= names
-    return found
-
-
-def _distributed(body: Body, lanes: Map) -> Iterator[Node]:
-    for key, run in groupby(body, lambda inner: inner if _is_passed(inner, lanes) else None):
-        yield key.with_bodies(lambda nested: _distributed(nested, lanes)) if key else replace(lanes, body=tuple(run))
+def _parts(body: Body, node: Map) -> list[Body]:
+    """Each loop that the map passes, and the runs of nodes between them."""
+    return [tuple(run) for _, run in groupby(body, lambda inner: inner if _is_passed(inner, node) else None)]

@@ -51,25 +51,36 @@ def worthwhile_copies(node: Counted, data: Mapping[str, Data]) -> dict[str, int]
         for memlet in (access.memlet for access in accesses_in(leaf.body)):
             moving = [k for k, index in enumerate(memlet.subset) if leaf.symbol in index.symbols]
             if len(memlet.subset) == 2 and moving and not leaf.extent.is_constant:
-                is_far = step_cost(memlet, leaf.symbol, data) == FAR and memlet.subset[moving[0]].coefficient(leaf.symbol) is ONE
-                wanted.setdefault(memlet.container, set()).add(moving[0] if is_far and memlet in repeated and len(moving) == 1 else -1)
+                is_far = (
+                    step_cost(memlet, leaf.symbol, data) == FAR
+                    and memlet.subset[moving[0]].coefficient(leaf.symbol) is ONE
+                )
+                wanted.setdefault(memlet.container, set()).add(
+                    moving[0] if is_far and memlet in repeated and len(moving) == 1 else -1
+                )
     return {name: min(axes) for name, axes in sorted(wanted.items()) if len(axes) == 1 and -1 not in axes}
 
 
 def _is_repeated(access: Access) -> bool:
     long_ranges = [each for each in access.ranges if not (each.stop - each.start).is_constant]
     symbols = {each.symbol for each in access.ranges}
-    return len(long_ranges) > 2 and not access.dynamic and all(index.symbols & symbols for index in access.memlet.subset)
+    return (
+        len(long_ranges) > 2 and not access.dynamic and all(index.symbols & symbols for index in access.memlet.subset)
+    )
 
 
 def _packed(node: Node, name: str, axis: int, data: dict[str, Data], names: Names) -> Iterable[Node]:
     source, packed = data[name], names.fresh(f"{name}.packed")
     box = propagate(node, data, is_write=False)[name].memlet
     position = [symbol(names.fresh("i")) for _ in range(2)]
-    copy: Node = nodes.Tasklet(Memlet.element(packed, position), Read(source.dtype, Memlet.element(name, position)), line=node.line)
+    copy: Node = nodes.Tasklet(
+        Memlet.element(packed, position), Read(source.dtype, Memlet.element(name, position)), line=node.line
+    )
     for k in (axis, 1 - axis):
         start = box.first().subset[k]
-        copy = Map(str(position[k]), maximum(start, 0), minimum(start + box.shape[k], source.shape[k]), (copy,), line=node.line)
+        copy = Map(
+            str(position[k]), maximum(start, 0), minimum(start + box.shape[k], source.shape[k]), (copy,), line=node.line
+        )
     data[packed] = layout = Array.dense(source.dtype, source.shape, (1 - axis, axis))
     users = nodes.redirect((node,), name, lambda memlet: Memlet(packed, memlet.subset, memlet.shape))
     return (nodes.Alloc(packed, layout, line=node.line), copy, *users)

@@ -153,7 +153,11 @@ def _privatized(
             layout = replace(Array.dense(dtype, [as_index(_MOST_CHUNKS)]), storage=Storage.STACK)
         partial = Read(dtype, Memlet.element(partials, [each, *position]))
         before.append(nodes.Alloc(partials, layout, line=line))
-        after.append(map_nest([each, *position], [count, *shape], Tasklet(Memlet.element(name, position), partial, wcr, line=line)))
+        after.append(
+            map_nest(
+                [each, *position], [count, *shape], Tasklet(Memlet.element(name, position), partial, wcr, line=line)
+            )
+        )
     return before, body, after
 
 

@@ -6,9 +6,12 @@ from functools import partial
 from sdfgjit.analysis.validation import validate
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.accumulators import localize_accumulators
+from sdfgjit.transforms.batching import batch_products
+from sdfgjit.transforms.cache_tiling import tile_for_cache
 from sdfgjit.transforms.contractions import recognize_contractions
 from sdfgjit.transforms.control_flow import simplify_control_flow
 from sdfgjit.transforms.dead_code import remove_dead_code
+from sdfgjit.transforms.if_conversion import convert_branches
 from sdfgjit.transforms.library_calls import choose_implementations
 from sdfgjit.transforms.loop_order import order_loops
 from sdfgjit.transforms.loop_to_map import loops_to_maps
@@ -25,6 +28,7 @@ from sdfgjit.transforms.storage import free_early, hoist_allocations, place_on_s
 from sdfgjit.transforms.target import Target
 from sdfgjit.transforms.time_tiling import tile_time
 from sdfgjit.transforms.unroll_and_jam import unroll_and_jam
+from sdfgjit.transforms.wavefronts import form_wavefronts
 
 Step = Callable[[SDFG], SDFG]
 
@@ -32,8 +36,8 @@ Step = Callable[[SDFG], SDFG]
 def steps(target: Target) -> Iterator[Step]:
     # Tidy what the tracer left, and open up the library nodes that are better fused than called.
     yield from (simplify_control_flow, remove_dead_code)
-    yield from (recognize_contractions, fold_into_products, choose_implementations, simplify_control_flow)
-    yield predicate_stores
+    yield from (recognize_contractions, fold_into_products, batch_products)
+    yield from (choose_implementations, simplify_control_flow, predicate_stores, convert_branches)
     yield from (shrink_transients, inline_producers, remove_dead_code)
 
     # Find the parallelism, and remove temporaries. Fusion exposes more of each, hence two rounds.
@@ -42,9 +46,12 @@ def steps(target: Target) -> Iterator[Step]:
         yield from (fuse_maps, shrink_transients)
         yield from (partial(inline_producers, recompute=recompute), remove_dead_code)
 
+    yield from (partial(inline_producers, recompute=True), remove_dead_code)
+
     # Schedule.
     yield from (pack_transposed, partial(tile_time, target=target), parallelize)
-    yield from (partial(sink_maps, target=target), partial(unroll_and_jam, target=target), localize_accumulators)
+    yield from (partial(sink_maps, target=target), partial(unroll_and_jam, target=target))
+    yield from (partial(tile_for_cache, target=target), form_wavefronts, localize_accumulators)
     yield from (place_on_stack, hoist_allocations, free_early)
     yield fuse_states
 

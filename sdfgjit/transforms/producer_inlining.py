@@ -12,7 +12,7 @@ from sdfgjit.analysis.cost import expr_cost
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ONE, ZERO
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet, While, perfect_nest, replace_reads
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Map, Node, Tasklet, While, perfect_nest, replace_reads
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, addressed, rewrite_scopes
 
@@ -81,11 +81,12 @@ def _as_producer(node: Node, sdfg: SDFG) -> _Producer | None:
 
 def is_legal(producer: _Producer, between: Sequence[Node], last: Node, inlined: Node, dependences: Dependences) -> bool:
     """Nothing may change the producer's inputs before they are read in their new place."""
-    inputs = dependences.aliases.sharing(producer.node.reads)
 
     def interferes(node: Node) -> bool:
-        if inputs.isdisjoint(node.writes):
+        if producer.node.reads.isdisjoint(dependences.changes(node)):
             return False
+        if node.contains(Bind):
+            return True
         pairs = dependences.conflicts((producer.node,), (node,))
         return any(not own.is_write and other.is_write for own, other in pairs)
 

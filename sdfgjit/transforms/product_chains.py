@@ -1,4 +1,4 @@
-"""Rewrites products whose operand is a temporary: a scaled matrix becomes `alpha`, and chains take the cheaper order."""
+"""Rewrites products of temporaries: a matrix's scale becomes `alpha`, and a chain takes the cheaper order."""
 
 from dataclasses import replace
 
@@ -20,9 +20,11 @@ def fold_into_products(sdfg: SDFG) -> SDFG:
         for original in [node for node in body if isinstance(node, (Gemm, Gemv)) and node.dtype.kind in "fc"]:
             position = body.index(original)
             for side in ("a", "b"):
-                if isinstance(user := body[position], Product) and (found := sole_producer(body, position, side, outside, dependences)):
+                if isinstance(user := body[position], Product) and (
+                    found := sole_producer(body, position, side, outside, dependences)
+                ):
                     allocation, producer = found
-                    if (better := _unscaled(user, side, producer) or _reordered(user, side, allocation, producer, sdfg)):
+                    if better := _unscaled(user, side, producer) or _reordered(user, side, allocation, producer, sdfg):
                         gone = (allocation, producer)
                         body = tuple(better if node is user else node for node in body if node not in gone)
                         position -= len(gone)
@@ -31,7 +33,9 @@ def fold_into_products(sdfg: SDFG) -> SDFG:
     return rewrite_scopes(sdfg, rewrite)
 
 
-def sole_producer(body: Body, position: int, side: str, outside: Outside, dependences: Dependences) -> tuple[Alloc, Node] | None:
+def sole_producer(
+    body: Body, position: int, side: str, outside: Outside, dependences: Dependences
+) -> tuple[Alloc, Node] | None:
     """What allocates and computes an operand, if nothing else uses it and it may as well be computed at the product."""
     user = body[position]
     assert isinstance(user, Product)
@@ -41,9 +45,9 @@ def sole_producer(body: Body, position: int, side: str, outside: Outside, depend
         return None
     if len(touching) != 3 or not isinstance(touching[0], Alloc) or touching[2] is not user:
         return None
-    inputs = dependences.aliases.sharing(touching[1].reads)
+    inputs = touching[1].reads
     between = body[body.index(touching[1]) + 1 : position + 1]
-    return (touching[0], touching[1]) if all(inputs.isdisjoint(node.writes) for node in between) else None
+    return (touching[0], touching[1]) if all(inputs.isdisjoint(dependences.changes(node)) for node in between) else None
 
 
 def _unscaled(user: Product, side: str, producer: Node) -> Product | None:
@@ -51,10 +55,14 @@ def _unscaled(user: Product, side: str, producer: Node) -> Product | None:
     maps, inner = perfect_nest(producer, Map)
     operand: Memlet = getattr(user, side)
     match inner:
-        case (Tasklet(wcr=None, value=Operation(name="multiply", operands=factors)) as store,) if isinstance(user, Gemm):
+        case (Tasklet(wcr=None, value=Operation(name="multiply", operands=factors)) as store,) if isinstance(
+            user, Gemm
+        ):
             for scale, element in (factors, factors[::-1]):
                 is_scalar = scale.symbols.isdisjoint(producer.defines) and not any(m.subset for m in scale.reads)
-                covers = len(maps) == 2 and {symbol(m.symbol) for m in maps if m.start is ZERO} == set(store.output.subset)
+                covers = len(maps) == 2 and {symbol(m.symbol) for m in maps if m.start is ZERO} == set(
+                    store.output.subset
+                )
                 if is_scalar and covers and isinstance(element, Read) and _is_strided(element.memlet, producer):
                     values = dict(zip(map(str, store.output.subset), operand.subset, strict=True))
                     source = Memlet(element.memlet.container, element.memlet.substitute(values).subset, operand.shape)

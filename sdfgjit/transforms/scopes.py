@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.errors import SourceLine
@@ -10,7 +11,7 @@ from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Assign, Bind, Body, Node, Return, walk
+from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Node, Return, redirect, rewrite_nodes, substitute, walk
 from sdfgjit.ir.sdfg import SDFG
 
 Outside = frozenset[str]
@@ -53,6 +54,22 @@ def addressed(sdfg: SDFG) -> frozenset[str]:
         if isinstance(node, (Return, Bind, LibraryNode)):
             found.update(part.container for part in node.parts if isinstance(part, Memlet))
     return frozenset(found)
+
+
+def private_copy(body: Body, values: dict[str, Index], private: frozenset[str], names: Names) -> Body:
+    """The body with its own names for what it assigns, allocates and keeps private."""
+    renamed = {inner.symbol: names.fresh(inner.symbol) for inner in walk(body) if isinstance(inner, Assign)}
+    containers = {name: names.fresh(name) for name in sorted(private)}
+    body = substitute(body, values | {old: symbol(new) for old, new in renamed.items()})
+    for old, new in containers.items():
+        body = redirect(body, old, lambda memlet, new=new: Memlet(new, memlet.subset, memlet.shape))  # type: ignore[misc]
+
+    def rewrite(inner: Node) -> Iterable[Node]:
+        if isinstance(inner, Assign):
+            return (replace(inner, symbol=renamed[inner.symbol]),)
+        return (replace(inner, container=containers[inner.container]) if isinstance(inner, Alloc) else inner,)
+
+    return rewrite_nodes(body, rewrite)
 
 
 class Definitions:

@@ -47,7 +47,11 @@ def tile_time(sdfg: SDFG, target: Target) -> SDFG:
     dependences, pinned = Dependences(sdfg), addressed(sdfg)
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if isinstance(node, Loop) and is_worthwhile(node) and (plan := legal_plan(node, outside | pinned, sdfg, dependences)):
+        if (
+            isinstance(node, Loop)
+            and is_worthwhile(node)
+            and (plan := legal_plan(node, outside | pinned, sdfg, dependences))
+        ):
             return _tiled(node, plan, sdfg, target)
         return (node,)
 
@@ -72,12 +76,15 @@ def legal_plan(loop: Loop, outside: Outside, sdfg: SDFG, dependences: Dependence
         return None
     changing = dependences.aliases.sharing(loop.writes)
     private = loop.writes - outside - {node.container for node in allocations}
-    row, body = sdfg.names.fresh("row"), []
+    row = sdfg.names.fresh("row")
+    body: list[Node] = []
     for node in (each for each in loop.body if each not in allocations):
         if isinstance(node, Tasklet) and node.writes <= private and not node.wcr and changing.isdisjoint(node.reads):
             changing -= node.writes if sum(each.writes >= node.writes for each in loop.body) == 1 else frozenset()
             body.append(node)
-        elif (stage := _as_stage(node, row, private, sdfg.data)) and loop.symbol not in stage.start.symbols | stage.stop.symbols:
+        elif (
+            stage := _as_stage(node, row, private, sdfg.data)
+        ) and loop.symbol not in stage.start.symbols | stage.stop.symbols:
             body.append(stage)
         else:
             return None
@@ -94,10 +101,14 @@ def legal_plan(loop: Loop, outside: Outside, sdfg: SDFG, dependences: Dependence
                 reaches[first, second] = reach
     lags: dict[Node, int] = {}
     for stage in stages:
-        lags[stage] = max((lags[a] + reach for (a, b), reach in reaches.items() if b is stage and a is not b), default=0)
+        lags[stage] = max(
+            (lags[a] + reach for (a, b), reach in reaches.items() if b is stage and a is not b), default=0
+        )
     period = max((reach + abs(lags[b] - lags[a]) for (a, b), reach in reaches.items()), default=0)
     # Each step's instances of one stage run together, so they must not depend on each other through a WCR either.
-    if not period or any(dependences.reach(stage, stage, private, 0) is None for stage in stages if _updates(stage, private)):
+    if not period or any(
+        dependences.reach(stage, stage, private, 0) is None for stage in stages if _updates(stage, private)
+    ):
         return None
     return _Plan(allocations, tuple(body), lags, period)
 
@@ -173,5 +184,8 @@ def _bytes_per_row(stages: Sequence[Map], data: Mapping[str, Data]) -> Index:
         for axis, index in enumerate(access.memlet.subset)
         if stage.symbol in index.symbols
     }
-    rows = (product(data[name].shape[:k] + data[name].shape[k + 1 :]) * data[name].dtype.itemsize for name, k in walked.items())
+    rows = (
+        product(data[name].shape[:k] + data[name].shape[k + 1 :]) * data[name].dtype.itemsize
+        for name, k in walked.items()
+    )
     return sum(rows, ZERO)

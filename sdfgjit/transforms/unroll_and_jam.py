@@ -5,20 +5,21 @@ They then share loads and stores, and the recurrences of independent iterations 
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import at_most
-from sdfgjit.ir.index import ONE, ZERO, Index, maximum, symbol
+from sdfgjit.ir.index import ONE, ZERO, maximum, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Assign, Body, Branch, Counted, Loop, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.parallelization import is_library_choice
-from sdfgjit.transforms.scopes import Outside, rewrite_each
+from sdfgjit.transforms.scopes import Outside, private_copy, rewrite_each
 from sdfgjit.transforms.target import Target
 
 _FACTOR = 4
@@ -73,9 +74,14 @@ def best_factor(node: Counted, private: frozenset[str], target: Target) -> int:
     if not any(_shares_memory_traffic(leaf, node, private) for leaf in inner):
         return 1
     budget = 4 * target.vector_registers
+    if all(map(_is_short, inner)):
+        # Each copy's accumulators take registers, and more than eight hide no more latency.
+        budget = min(budget, cost * _SHORT // max(len(leaf.body) for leaf in inner))
     if _is_short(node):
-        return node.extent.offset if cost * node.extent.offset <= 2 * budget else 1
-    only_reads = not any(access.is_write and access.memlet.subset for leaf in inner for access in accesses_in(leaf.body))
+        return node.extent.offset if cost * node.extent.offset <= budget else 1
+    only_reads = not any(
+        access.is_write and access.memlet.subset for leaf in inner for access in accesses_in(leaf.body)
+    )
     if only_reads and cost * 2 * _FACTOR <= budget and all(_reads_only_shared(leaf, node) for leaf in inner):
         return 2 * _FACTOR
     return _FACTOR if cost * _FACTOR <= budget else 1
@@ -153,30 +159,14 @@ def _aligned(node: Counted) -> Counted:
 def _unrolled(node: Counted, factor: int, private: frozenset[str], names: Names) -> Body:
     group, groups = symbol(names.fresh(node.symbol)), maximum(node.extent, 0) // factor
     first = node.start + (ZERO if groups is ONE else group * factor)
-    copies = [_copy(node.body, {node.symbol: first + k}, private, names) for k in range(factor)]
-    jammed = tuple(_jammed(copies))
+    copies = [private_copy(node.body, {node.symbol: first + k}, private, names) for k in range(factor)]
+    jammed = tuple(_jammed(copies, isinstance(node, Loop)))
     main = jammed if groups is ONE else (replace(node, symbol=str(group), start=ZERO, stop=groups, body=jammed),)
     rest = replace(node, start=node.start + groups * factor)
     return main if rest.extent is ZERO else (*main, rest)
 
 
-def _copy(body: Body, values: dict[str, Index], private: frozenset[str], names: Names) -> Body:
-    """The body with its own names for what it assigns, allocates and keeps private."""
-    renamed = {inner.symbol: names.fresh(inner.symbol) for inner in nodes.walk(body) if isinstance(inner, Assign)}
-    containers = {name: names.fresh(name) for name in sorted(private)}
-    body = nodes.substitute(body, values | {old: symbol(new) for old, new in renamed.items()})
-    for old, new in containers.items():
-        body = nodes.redirect(body, old, lambda memlet, new=new: Memlet(new, memlet.subset, memlet.shape))  # type: ignore[misc]
-
-    def rewrite(inner: Node) -> Iterable[Node]:
-        if isinstance(inner, Assign):
-            return (replace(inner, symbol=renamed[inner.symbol]),)
-        return (replace(inner, container=containers[inner.container]) if isinstance(inner, Alloc) else inner,)
-
-    return nodes.rewrite_nodes(body, rewrite)
-
-
-def _jammed(copies: Sequence[Body]) -> Iterator[Node]:
+def _jammed(copies: Sequence[Body], in_order: bool) -> Iterator[Node]:
     for row in zip(*copies, strict=True):
         scopes = [each for each in row if isinstance(each, Counted)]
         if not scopes or len({(each.start.terms, each.stop.terms) for each in scopes}) > 1:
@@ -188,7 +178,10 @@ def _jammed(copies: Sequence[Body]) -> Iterator[Node]:
         for each in scopes:
             if each.start is not start:
                 yield replace(each, stop=start, body=(Branch(at_most(symbol(each.symbol) + 1, each.stop), each.body),))
-        yield replace(scopes[0], start=start, stop=stop, body=tuple(_jammed([each.body for each in scopes])))
+        bodies = [each.body for each in scopes]
+        yield replace(
+            scopes[0], start=start, stop=stop, body=tuple(chain(*bodies) if in_order else _jammed(bodies, False))
+        )
         for each in scopes:
             if each.stop is not stop:
                 yield replace(each, start=stop, body=(Branch(at_most(start, symbol(each.symbol)), each.body),))

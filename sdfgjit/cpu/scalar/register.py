@@ -158,7 +158,9 @@ class Register:
 
     def unless(self, condition: Register, replacement: Operand) -> Register:
         """This value, or `replacement` where the condition holds. The one not taken may be poison."""
-        return self.emit(f"select {condition.typed}, {self.like(replacement).typed}, {self.typed}")
+        # Without the mark, x86 turns a select on a loop's critical path back into a branch on the data.
+        operands = f"{condition.typed}, {self.like(replacement).typed}, {self.typed}"
+        return self.emit(f"select {operands}, !unpredictable !{{}}")
 
     def clamp(self, low: float, high: float) -> Register:
         """NaN passes through."""

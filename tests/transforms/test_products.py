@@ -1,0 +1,98 @@
+"""Contractions: when they reach BLAS, and in which form."""
+
+import numpy as np
+from agreement import agree, agree_at_every_step
+from inspection import found, heap_arrays, optimized, whole_numbers
+
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.library.blas import Gemm, Syrk, is_one
+
+
+def test_a_sum_of_products_is_a_matrix_product():
+    def overlap(left, right):
+        return np.sum(left[:, None, :] * right[None, :, :], axis=2)
+
+    make = whole_numbers((31, 20), (27, 20))
+    assert found(optimized(overlap, make), Gemm)
+    agree(overlap, make, whole_numbers((11, 0), (9, 0)), rtol=1e-15)
+
+
+def test_a_sum_of_other_terms_is_not():
+    def distances(left, right):
+        return np.sum((left[:, None, :] - right[None, :, :]) * left[:, None, :], axis=2)
+
+    make = whole_numbers((31, 20), (27, 20))
+    assert not found(optimized(distances, make), LibraryNode)
+    agree(distances, make, rtol=1e-15)
+
+
+def test_a_scalar_is_folded_into_the_call():
+    def project(basis, data, gain):
+        return (gain * basis).T @ data
+
+    make = whole_numbers((31, 20), (31, 27), extra=[0.5])
+    sdfg = optimized(project, make)
+    assert not is_one(found(sdfg, Gemm)[0].alpha) and len(heap_arrays(sdfg)) == 1
+    agree(project, make, rtol=1e-15)
+
+
+def test_a_scaled_operand_is_kept_when_its_source_changes():
+    def project(basis, data, gain):
+        scaled = gain * basis
+        basis[0] = 0
+        return scaled @ data
+
+    make = whole_numbers((31, 20), (20, 27), extra=[0.5])
+    assert is_one(found(optimized(project, make), Gemm)[0].alpha)
+    agree(project, make, rtol=1e-15)
+
+
+def test_a_chain_takes_the_cheaper_order():
+    def low_rank(left, right, probe):
+        return left @ right @ probe
+
+    make = whole_numbers((60, 10), (10, 70), (70, 12))
+    assert len(found(optimized(low_rank, make), Gemm)) == 4
+    agree(
+        low_rank, make, whole_numbers((10, 60), (60, 10), (10, 70)), whole_numbers((60, 10), (10, 70), 70), rtol=1e-15
+    )
+    agree_at_every_step(low_rank, whole_numbers((6, 2), (2, 7), (7, 2)), rtol=1e-15)
+
+
+def responses(kernels, signals, out):
+    for i in range(len(signals)):
+        out[i, : i + 1] = kernels[: i + 1] @ signals[i]
+
+
+def test_vector_products_in_a_loop_are_batched():
+    make = whole_numbers((301, 40), (301, 40), (301, 301))
+    assert found(optimized(responses, make), Gemm)
+    agree(responses, make, rtol=1e-15)
+    agree_at_every_step(responses, whole_numbers((5, 3), (5, 3), (5, 5)), rtol=1e-15)
+
+
+def test_they_are_not_batched_when_the_loop_writes_an_operand():
+    def feedback(mixing, states):
+        for t in range(1, len(states)):
+            states[t] = np.sign(mixing @ states[t - 1])
+
+    make = whole_numbers((40, 40), (50, 40))
+    assert not found(optimized(feedback, make), Gemm)
+    agree(feedback, make, rtol=1e-15)
+
+
+def test_a_gram_matrix_is_computed_once_and_mirrored():
+    def gram(a):
+        return a.T @ a
+
+    assert found(optimized(gram, whole_numbers((31, 20))), Syrk)
+    agree(gram, whole_numbers((31, 20)), lambda rng: (whole_numbers((62, 60))(rng)[0][::2, ::-3],), rtol=1e-15)
+
+
+def test_a_product_with_a_short_fixed_axis_is_inlined():
+    def rotate(points, rotation):
+        return points @ rotation
+
+    make = whole_numbers((500, 3), (3, 3))
+    assert not found(optimized(rotate, make), LibraryNode)
+    agree(rotate, make, rtol=1e-15)
