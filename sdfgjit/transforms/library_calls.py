@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from sdfgjit.ir.data import Array, Data
+from sdfgjit.ir.data import Array, Data, dense_strides
 from sdfgjit.ir.expr import TRUE, Read, all_of, at_most
-from sdfgjit.ir.index import symbol
+from sdfgjit.ir.index import ONE, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Branch, Node, Tasklet, map_nest, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Node, Tasklet, map_nest, rewrite_nodes
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.library.blas import Axpy, Dot, Gemm, Gemv, Syrk
+from sdfgjit.library.blas import Axpy, Dot, Gemm, Gemv, Product, Syrk
 
 # Below this many multiplications, a call to BLAS costs more than it saves.
 _LEAST_WORK_FOR_BLAS = 512
@@ -21,17 +21,13 @@ _FEW_ROWS = 8
 
 def choose_implementations(sdfg: SDFG) -> SDFG:
     def rewrite(node: Node) -> Iterable[Node]:
-        if not isinstance(node, LibraryNode) or (expansion := node.expand(sdfg.names)) is None:
+        if not isinstance(node, LibraryNode) or (body := node.expand(sdfg.names)) is None:
             return (node,)
-        if not prefers_routine(node):
-            return expansion
-        packing, call, data = _packed(node, sdfg.data, sdfg.names)
-        if (routine := call.routine(data)) is None:
-            return expansion
-        condition = all_of(at_most(_LEAST_WORK_FOR_BLAS, node.work), routine[0])
-        return (
-            (*packing, call) if condition is TRUE else (Branch(condition, (*packing, call), expansion, line=node.line),)
-        )
+        if prefers_routine(node):
+            if isinstance(node, (Gemm, Syrk)) and not all(_is_plain(memlet, sdfg.data) for memlet in (node.a, node.b)):
+                body = _call_or(body, *_packed(node, sdfg.data, sdfg.names))
+            body = _call_or(body, (), node, sdfg.data)
+        return body
 
     return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
 
@@ -45,19 +41,34 @@ def prefers_routine(node: LibraryNode) -> bool:
     return not isinstance(node, (Dot, Axpy)) and not (node.work.is_constant and node.work.offset < _LEAST_WORK_FOR_BLAS)
 
 
-def _packed(
-    node: LibraryNode, data: Mapping[str, Data], names: Names
-) -> tuple[list[Node], LibraryNode, Mapping[str, Data]]:
-    """Dense copies of the matrices that BLAS cannot address, and the node that uses them."""
+def is_library_choice(node: Node) -> bool:
+    """A branch between a library call and, for small operands, its expansion, which is then not worth tuning."""
+    return isinstance(node, Branch) and bool(node.then) and isinstance(node.then[-1], LibraryNode)
+
+
+def _call_or(otherwise: Body, preparation: Body, call: LibraryNode, data: Mapping[str, Data]) -> Body:
+    if (routine := call.routine(data)) is None:
+        return otherwise
+    condition = all_of(at_most(_LEAST_WORK_FOR_BLAS, call.work), routine[0])
+    then = (*preparation, call)
+    return then if condition is TRUE else (Branch(condition, then, otherwise, line=call.line),)
+
+
+def _is_plain(matrix: Memlet, data: Mapping[str, Data]) -> bool:
+    """Whether BLAS can address the matrix whatever the sizes are."""
+    container = data[matrix.container]
+    dense = dense_strides(container.shape, getattr(container, "order", range(len(container.shape))))
+    strides = matrix.strides(container.strides)
+    return container.strides == dense and ONE in strides and len(set(strides).intersection(dense)) == 2
+
+
+def _packed(node: Product, data: Mapping[str, Data], names: Names) -> tuple[Body, LibraryNode, Mapping[str, Data]]:
+    """Dense copies of the matrices that BLAS may not be able to address, and the node that uses them."""
     packing: list[Node] = []
     data = dict(data)
-    if not isinstance(node, (Gemm, Syrk)):
-        return packing, node, data
     operands = []
-    for memlet in (node.a, node.b)[: 1 if isinstance(node, Syrk) else 2]:
-        if not any(
-            stride.is_constant and stride.offset == 1 for stride in memlet.strides(data[memlet.container].strides)
-        ):
+    for memlet in (node.a,) if isinstance(node, Syrk) else (node.a, node.b):
+        if not _is_plain(memlet, data):
             name, position = names.fresh("packed"), [symbol(names.fresh("i")) for _ in memlet.shape]
             data[name] = dense = Array.dense(node.dtype, memlet.shape)
             copy = Tasklet(Memlet.element(name, position), Read(node.dtype, memlet.at(position)), line=node.line)
@@ -65,4 +76,4 @@ def _packed(
             memlet = Memlet.whole(name, memlet.shape)
         operands.append(memlet)
     right = operands[0].permuted((1, 0)) if isinstance(node, Syrk) else operands[1]
-    return packing, replace(node, a=operands[0], b=right), data
+    return tuple(packing), replace(node, a=operands[0], b=right), data

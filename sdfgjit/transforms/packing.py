@@ -16,7 +16,7 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Body, Counted, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms import map_sinking
-from sdfgjit.transforms.parallelization import is_library_choice
+from sdfgjit.transforms.library_calls import is_library_choice
 
 
 def pack_transposed(sdfg: SDFG) -> SDFG:

@@ -13,7 +13,7 @@ from sdfgjit.analysis.cost import work
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Scalar, Storage
-from sdfgjit.ir.expr import Read, at_most, constant, index_value, select
+from sdfgjit.ir.expr import Read, all_of, at_most, constant, index_value, select
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, product, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
@@ -21,6 +21,7 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Assign, Body, Counted, Map, Node, Tasklet, map_nest
 from sdfgjit.ir.operations import identity
 from sdfgjit.ir.sdfg import SDFG, THREADS
+from sdfgjit.transforms.library_calls import is_library_choice
 from sdfgjit.transforms.scopes import Definitions
 
 # In the units of `analysis.cost`: a few microseconds, several times what handing a chunk over costs.
@@ -29,6 +30,7 @@ WORK_PER_THREAD = 40_000
 _WORK_FOR_BALANCING = 4_000_000
 _CHUNKS_PER_THREAD = 8
 _MOST_CHUNKS = 512
+_LARGEST_SERIAL_CALL = 64**3
 # Long chunks start at multiples of this, so that vectors and register tiles have no remainders in between.
 _ALIGNMENT = 8
 
@@ -52,19 +54,23 @@ def parallelize(sdfg: SDFG) -> SDFG:
     return sdfg.with_body(visit(sdfg.body, 0))
 
 
-def is_library_choice(node: Node) -> bool:
-    """A branch between a library call and, for small operands, its expansion, which is then not worth tuning."""
-    return isinstance(node, nodes.Branch) and bool(node.then) and isinstance(node.then[-1], LibraryNode)
-
-
 def is_worthwhile(node: Map, depth: int) -> bool:
     cost = work(node)
-    if node.contains(LibraryNode) or (cost.is_constant and cost.offset < 2 * WORK_PER_THREAD):
+    if cost.is_constant and cost.offset < 2 * WORK_PER_THREAD:
+        return False
+    # The maps around a large call, such as its operands' preparation, then need the threads for themselves.
+    if (calls := _library_calls(node)) and not all(map(is_library_choice, nodes.perfect_nest(node, Map)[1])):
+        return False
+    if any(not call.work.symbols.isdisjoint(node.defines) for call in calls):
         return False
     if any(isinstance(inner, Map) and inner.parallel for inner in nodes.walk(node.body)):
         return False
     # Inside two loops, a single row is too short in any program that ends.
     return depth < 2 or any(inner.contains(Counted) for inner in node.body)
+
+
+def _library_calls(node: Map) -> list[LibraryNode]:
+    return [inner for inner in nodes.walk(node.body) if isinstance(inner, LibraryNode)]
 
 
 def _conflicting(node: Map, private: frozenset[str], dependences: Dependences) -> dict[str, str] | None:
@@ -87,12 +93,15 @@ def _chunked(node: Map, reductions: Mapping[str, str], data: Mapping[str, Data],
     wanted, chunk = _chunk_count(node, copied, outer), symbol(names.fresh("chunk"))
     count = rows = outer.define("chunks", maximum(minimum(wanted, node.extent), 1))
     if (second := _second_dimension(node, data)) is None:
-        part = _share(node, chunk, rows, inside)
+        part = _share(node, chunk, rows, outer, inside)
     else:
         # With more threads than rows, the rows are split too.
         columns = outer.define("columns", maximum(minimum(wanted // rows, second.extent), 1))
         count, row = rows * columns, inside.define("row", chunk // columns)
-        part = replace(_share(node, row, rows, inside), body=(_share(second, chunk - row * columns, columns, inside),))
+        part = replace(
+            _share(node, row, rows, outer, inside),
+            body=(_share(second, chunk - row * columns, columns, outer, inside),),
+        )
     before, body, after = _privatized((part,), reductions, chunk, count, data, names)
     threaded = (*before, Map(str(chunk), ZERO, count, (*inside.nodes, *body), True, line=node.line), *after)
     if copied is ZERO or not node.contains(Assign):
@@ -102,7 +111,9 @@ def _chunked(node: Map, reductions: Mapping[str, str], data: Mapping[str, Data],
 
 
 def _chunk_count(node: Map, copied: Index, definitions: Definitions) -> Index:
-    cost = definitions.define("work", work(node))
+    # A large library call starts threads of its own.
+    are_small = all_of(*(at_most(call.work, _LARGEST_SERIAL_CALL) for call in _library_calls(node)))
+    cost = definitions.define("work", select(are_small, index_value(work(node)), index_value(0)))
     threads = definitions.define("threads", minimum(symbol(THREADS), cost // (WORK_PER_THREAD + 16 * copied)))
     threshold = WORK_PER_THREAD * _CHUNKS_PER_THREAD if _is_uneven(node) else _WORK_FOR_BALANCING
     is_balanced = at_most((threshold + 256 * copied) * symbol(THREADS), cost * minimum(symbol(THREADS) - 1, 1))
@@ -110,17 +121,13 @@ def _chunk_count(node: Map, copied: Index, definitions: Definitions) -> Index:
     return minimum(definitions.define("wanted", count), _MOST_CHUNKS)
 
 
-def _share(node: Map, position: Index, count: Index, definitions: Definitions) -> Map:
+def _share(node: Map, position: Index, count: Index, outer: Definitions, inside: Definitions) -> Map:
     """One of `count` nearly equal parts of a map."""
-    extent = maximum(node.extent, 0)
-    is_long = at_most(2 * _ALIGNMENT * count, extent)
-    unit = definitions.define("unit", select(is_long, index_value(_ALIGNMENT), index_value(1)))
-    units = definitions.define("units", (extent + unit - 1) // unit)
-    start, stop = (
-        definitions.define(hint, node.start + minimum(units * k // count * unit, extent))
-        for hint, k in (("start", position), ("stop", position + 1))
-    )
-    return replace(node, start=start, stop=stop)
+    even = outer.define("even", (node.extent + count - 1) // count)
+    aligned = (even + (_ALIGNMENT - 1)) // _ALIGNMENT * _ALIGNMENT
+    length = outer.define("length", select(at_most(4 * _ALIGNMENT, even), index_value(aligned), index_value(even)))
+    start = inside.define("start", node.start + position * length)
+    return replace(node, start=start, stop=inside.define("stop", minimum(start + length, node.stop)))
 
 
 def _second_dimension(node: Map, data: Mapping[str, Data]) -> Map | None:

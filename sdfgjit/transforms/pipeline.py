@@ -17,6 +17,7 @@ from sdfgjit.transforms.loop_order import order_loops
 from sdfgjit.transforms.loop_to_map import loops_to_maps
 from sdfgjit.transforms.map_fusion import fuse_maps
 from sdfgjit.transforms.map_sinking import sink_maps
+from sdfgjit.transforms.output_forwarding import forward_outputs
 from sdfgjit.transforms.packing import pack_transposed
 from sdfgjit.transforms.parallelization import parallelize
 from sdfgjit.transforms.predication import predicate_stores
@@ -36,7 +37,7 @@ Step = Callable[[SDFG], SDFG]
 def steps(target: Target) -> Iterator[Step]:
     # Tidy what the tracer left, and open up the library nodes that are better fused than called.
     yield from (simplify_control_flow, remove_dead_code)
-    yield from (recognize_contractions, fold_into_products, batch_products)
+    yield from (recognize_contractions, fold_into_products, forward_outputs, batch_products)
     yield from (choose_implementations, simplify_control_flow, predicate_stores, convert_branches)
     yield from (shrink_transients, inline_producers, remove_dead_code)
 

@@ -18,7 +18,7 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.transforms.parallelization import is_library_choice
+from sdfgjit.transforms.library_calls import is_library_choice
 from sdfgjit.transforms.scopes import Outside, private_copy, rewrite_each
 from sdfgjit.transforms.target import Target
 

@@ -86,7 +86,7 @@ def nearest(points, out):
     for i in range(len(points)):
         for axis in range(points.shape[1]):
             for j in range(i):
-                out[i, j] += (points[i, axis] - points[j, axis]) ** 2
+                out[i, j] += abs(points[i, axis] - points[j, axis])
 
 
 def test_a_triangular_nest_is_packed_and_register_tiled():

@@ -2,7 +2,7 @@
 
 import numpy as np
 from agreement import agree, agree_at_every_step
-from inspection import found, heap_arrays, optimized, whole_numbers
+from inspection import found, heap_arrays, optimized, threaded, whole_numbers
 
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.library.blas import Gemm, Syrk, is_one
@@ -45,6 +45,42 @@ def test_a_scaled_operand_is_kept_when_its_source_changes():
     make = whole_numbers((31, 20), (20, 27), extra=[0.5])
     assert is_one(found(optimized(project, make), Gemm)[0].alpha)
     agree(project, make, rtol=1e-15)
+
+
+def test_a_product_is_added_into_its_destination():
+    def accumulate(total, left, right, decay):
+        total[:] = decay * total + left @ right
+
+    make = whole_numbers((31, 27), (31, 20), (20, 27), extra=[0.5])
+    sdfg = optimized(accumulate, make)
+    assert found(sdfg, Gemm)[0].accumulate and not heap_arrays(sdfg)
+    agree(accumulate, make, rtol=1e-15)
+
+
+def test_a_product_into_its_own_operand_keeps_a_temporary():
+    def square(a):
+        a += a @ a
+
+    assert heap_arrays(optimized(square, whole_numbers((31, 31))))
+    agree(square, whole_numbers((31, 31)), rtol=1e-15)
+
+
+def test_reversed_operands_are_packed_for_blas():
+    def flipped(left, right):
+        return left[::-1] @ right
+
+    make = whole_numbers((31, 20), (20, 27))
+    assert any(call.a.container.startswith("packed") for call in found(optimized(flipped, make), Gemm))
+    agree(flipped, make, rtol=1e-15)
+
+
+def test_a_stack_of_small_products_runs_on_threads():
+    def compose(left, right):
+        return left @ right
+
+    make = whole_numbers((900, 12, 11), (900, 11, 10))
+    assert threaded(optimized(compose, make))
+    agree(compose, make, rtol=1e-15)
 
 
 def test_a_chain_takes_the_cheaper_order():
