@@ -2,19 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.builder import Builder, finished
 from sdfgjit.frontend.facts import EXTENT_RANGE
-from sdfgjit.frontend.values import ArrayValue, Element, Position, Selection, Value, number, ranks_of
+from sdfgjit.frontend.values import ArrayValue, Element, Position, Selection, Value, common_order, number, ranks_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.expr import BOOL, INT64, Expr, Read, any_of, cast, constant, equal, index_value, operation, select
-from sdfgjit.ir.index import ONE, ZERO, Index, minimum, symbol
+from sdfgjit.ir.expr import (
+    BOOL,
+    FALSE,
+    FLOAT64,
+    INT64,
+    TRUE,
+    Expr,
+    Operation,
+    Read,
+    any_of,
+    cast,
+    compare,
+    constant,
+    equal,
+    index_value,
+    negation,
+    operation,
+    select,
+)
+from sdfgjit.ir.index import ONE, ZERO, Index, maximum, minimum, product, symbol
 from sdfgjit.ir.memlet import Memlet, axes
+from sdfgjit.ir.operations import ELEMENTARY
+
+# A mask that keeps less than one element in this many is predictable enough to branch on.
+_SPARSE = 32
+_LARGEST_SIZE = 2**60
+_COSTLY = ELEMENTARY | {"sqrt", "floor_divide", "remainder", "fmod"}
 
 
 def deferred(
@@ -33,6 +57,10 @@ def _pending(b: Builder, array: ArrayValue) -> ArrayValue:
     array.region = b.region
     b.pending[id(array)] = array
     return array
+
+
+def everywhere(expr: Expr) -> Element:
+    return lambda position: expr
 
 
 def scalar_or_array(b: Builder, array: ArrayValue) -> Value:
@@ -75,7 +103,9 @@ def converted(b: Builder, array: ArrayValue, dtype: DType, order: Sequence[int] 
         source = selection.element
         return selected(b, dtype, array.shape[0], replace(selection, element=lambda at: cast(source(at), dtype)))
     element = reader(b, array)
-    return deferred(b, dtype, array.shape, lambda at: cast(element(at), dtype), array.order if order is None else order)
+    return deferred(
+        b, dtype, array.shape, lambda at: cast(element(at), dtype), array.copy_order if order is None else order
+    )
 
 
 def in_memory(b: Builder, array: ArrayValue, dtype: DType) -> ArrayValue:
@@ -107,7 +137,16 @@ def store_element(b: Builder, out: ArrayValue, position: Position, value: Expr, 
 def prepare_write(b: Builder, target: ArrayValue) -> None:
     if not stored(b, target).writeable:
         b.fail(ValueError, "assignment destination is read-only")
+    b.remember(("written", b.epoch), b.sharing(target.stored[0].container))
     b.epoch += 1
+
+
+def version(b: Builder, *exprs: Expr) -> int:
+    """The first epoch of the present stretch in which nothing that the expressions read was written."""
+    read, epoch = {memlet.container for expr in exprs for memlet in expr.reads}, b.epoch
+    while (written := b.recall(("written", epoch - 1))) and read.isdisjoint(written):
+        epoch -= 1
+    return epoch
 
 
 def overwrite(b: Builder, target: ArrayValue, element: Element, keep: Element | None = None) -> None:
@@ -162,11 +201,54 @@ def count_where(b: Builder, shape: Sequence[Index], order: Sequence[int], keep: 
 
 
 def _compact(b: Builder, out: ArrayValue, selection: Selection) -> None:
+    """The first use of a mask scans it, and notes the positions for later ones. Unused notes are dead code."""
+    if notes := b.recall(("positions", selection.mask)):
+        with b.nest(out.shape) as slot:
+            found = [b.load_index(note.reader()(slot), "position") for note in notes]
+            # Another thread may have changed the mask between its count and its scan.
+            position = [maximum(minimum(index, n - 1), 0) for index, n in zip(found, selection.shape, strict=True)]
+            store_element(b, out, slot, selection.element(position))
+        return
+    notes = [b.allocate(INT64, out.shape, hint="positions") for _ in selection.shape]
+    b.remember(("positions", selection.mask), notes)
+    with b.into([]):
+        is_cheap = not is_costly(selection.element(axes(len(selection.shape))))
+    is_dense = compare("less", product(selection.shape), _SPARSE * out.shape[0]) if is_cheap else FALSE
+    for condition, is_eager in ((is_dense, True), (negation(is_dense), False)):
+        if condition is not FALSE:
+            with b.when(condition):
+                _scan(b, out, notes, selection, is_eager)
+
+
+def _scan(b: Builder, out: ArrayValue, notes: Sequence[ArrayValue], selection: Selection, is_eager: bool) -> None:
+    """An eager scan stores every element, for the next to overwrite: that costs less than a mispredicted branch."""
     filled = b.variable(constant(0, INT64), "filled")
-    with b.nest(selection.shape, kind=nodes.Loop) as position, b.when(selection.keep(position)):
-        slot = b.load_index(Read(INT64, filled), "slot", EXTENT_RANGE)
-        store_element(b, out, [slot], selection.element(position))
-        b.emit(nodes.Tasklet(filled, index_value(slot + 1)))
+    with b.nest(selection.shape, kind=nodes.Loop) as position:
+        keep = selection.keep(position)
+        with b.when(TRUE if is_eager else keep):
+            slot = b.load_index(Read(INT64, filled), "slot", EXTENT_RANGE)
+            with b.when(compare("less", slot, out.shape[0])):
+                store_element(b, out, [slot], selection.element(position))
+                for note, index in zip(notes, position, strict=True):
+                    store_element(b, note, [slot], index_value(index))
+                step = cast(keep if is_eager else TRUE, INT64)
+                b.emit(nodes.Tasklet(filled, operation("add", INT64, index_value(slot), step)))
+
+
+def is_costly(expr: Expr) -> bool:
+    return any(
+        isinstance(part, Operation) and (part.name in _COSTLY or any(each.dtype.kind == "c" for each in part.operands))
+        for part in expr.walk()
+    )
+
+
+def result_order(b: Builder, operands: Iterable[ArrayValue], ndim: int) -> tuple[int, ...]:
+    """The axis order of an element-wise result, in which an axis of one element has no say."""
+    return common_order([(0,) * (ndim - each.ndim) + telling_ranks(b, each) for each in operands], ndim)
+
+
+def telling_ranks(b: Builder, array: ArrayValue) -> tuple[int, ...]:
+    return tuple(0 if b.facts.canonical(n) is ONE else rank for rank, n in zip(array.ranks, array.shape, strict=True))
 
 
 def broadcast_shape(
@@ -222,11 +304,26 @@ def broadcast_reader(b: Builder, array: ArrayValue, target: Sequence[Index]) -> 
 def check_broadcasts_to(b: Builder, shape: Sequence[Index], target: Sequence[Index]) -> None:
     padded = [ONE] * (len(shape) - len(target)) + list(target)
     for extent, wanted in zip(reversed(shape), reversed(padded), strict=False):
-        if not (
-            b.facts.canonical(extent) is ONE or b.facts.are_equal(extent, wanted) or b.facts.are_equal(extent, ONE)
-        ):
+        if b.facts.canonical(extent) is not ONE and not any(b.facts.are_equal(extent, n) for n in (wanted, ONE)):
             fits = any_of(equal(extent, wanted), equal(extent, 1))
             b.check(fits, ValueError, "could not broadcast an axis of {} elements into one of {}", extent, wanted)
+
+
+def check_extents_equal(
+    b: Builder, left: Index, right: Index, message: str, error: type[Exception] = ValueError
+) -> None:
+    """`message` is a template for the two extents."""
+    if not b.facts.are_equal(left, right):
+        b.check(equal(left, right), error, message, left, right)
+
+
+def check_size(b: Builder, *factors: Index) -> None:
+    """Raise where the product is more than any array holds, before arithmetic on extents can wrap around."""
+    if max(map(abs, b.facts.interval(product(factors)))) > 4 * _LARGEST_SIZE:
+        size: Expr = constant(1, FLOAT64)
+        for factor in factors:
+            size = operation("multiply", FLOAT64, size, cast(index_value(factor), FLOAT64))
+        b.check(compare("less", operation("absolute", FLOAT64, size), _LARGEST_SIZE), ValueError, "array is too big")
 
 
 def require_known_layout(b: Builder) -> None:

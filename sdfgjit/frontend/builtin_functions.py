@@ -3,23 +3,31 @@
 import ast
 import math
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
+from sdfgjit.frontend import arrays, traced_builtins  # noqa: F401
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import distribute, either, settled
 from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.float_formulas import decimal_rounding
 from sdfgjit.frontend.iteration import unrolled
-from sdfgjit.frontend.numpy import conversion, reductions
+from sdfgjit.frontend.numpy import conversion, reductions, ufuncs
 from sdfgjit.frontend.operators import ABSOLUTE, OPERATORS, operate
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import to_dtype, to_index, to_python_integer, truth
+from sdfgjit.frontend.scalars import (
+    check_no_overflow,
+    check_python_agrees,
+    checked_power,
+    to_constant,
+    to_dtype,
+    to_python_integer,
+    truth,
+)
 from sdfgjit.frontend.values import ArrayValue, Value
-from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, Expr, all_of, any_of, at_most, index_of, negation, operation
-from sdfgjit.ir.index import maximum, minimum
+from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, any_of, at_most, index_of, negation, operation
+from sdfgjit.ir.index import ZERO, maximum, minimum
 
 
 def _scalar(b: Builder, value: Value, function: str) -> Value:
@@ -80,8 +88,26 @@ def _rounded(name: str, b: Builder, x: Value, /) -> Value:
     return to_python_integer(b, operation(name, expr.dtype, expr) if expr.dtype.kind == "f" else expr)
 
 
-for _function, _name in ((round, "rint"), (math.floor, "floor"), (math.ceil, "ceil"), (math.trunc, "trunc")):
-    replaces(_function)(partial(_rounded, _name))
+for _function in (math.floor, math.ceil, math.trunc):
+    replaces(_function)(partial(_rounded, _function.__name__))
+
+
+@replaces(round)
+def round_(b: Builder, number: Value, ndigits: Value = None) -> Value:
+    if isinstance(number, ArrayValue):
+        b.fail(TypeError, "type numpy.ndarray doesn't define __round__ method")
+    if ndigits is None:
+        return _rounded("rint", b, number)
+    kind, digits = v.kind_of(_real(b, number, "round")), to_constant(b, ndigits, "the number of digits")
+    if issubclass(kind, np.generic):
+        return ufuncs.round_(b, number, digits)
+    if not 0 <= digits <= 22:
+        raise UnsupportedError(f"round() to {digits} digits", "use np.round")
+    if kind is not float:
+        return int_(b, number)
+    rounded, is_exact = decimal_rounding(b.settle(v.expr_of(number)), digits)
+    check_python_agrees(b, is_exact, "round() is asked for the very last digit of a float")
+    return v.number(float, rounded)
 
 
 def _scalar_type(kind: type, b: Builder, value: Value = 0, /) -> Value:
@@ -91,8 +117,8 @@ def _scalar_type(kind: type, b: Builder, value: Value = 0, /) -> Value:
     return arrays.scalar_or_array(b, conversion.asarray(b, value, dtype))
 
 
-for _code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split():
-    replaces(np.dtype(_code).type)(partial(_scalar_type, np.dtype(_code).type))
+for _dtype in v.DTYPES:
+    replaces(_dtype.type)(partial(_scalar_type, _dtype.type))
 
 
 def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
@@ -104,7 +130,9 @@ def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
         b.fail(ValueError if values else TypeError, "arg is an empty sequence")
 
     def pick(best: Value, other: Value) -> Value:
-        best, other = (settled(b, _scalar(b, each, "max" if is_max else "min")) for each in (best, other))
+        if not (v.is_number(best) and v.is_number(other)):
+            raise UnsupportedError("max() or min() of anything but numbers", "use np.maximum or np.minimum")
+        best, other = settled(b, best), settled(b, other)
         if v.kind_of(best) is int and v.kind_of(other) is int:
             left, right = index_of(v.expr_of(best)), index_of(v.expr_of(other))
             if left and right:
@@ -119,7 +147,7 @@ def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
 
 def _extreme_of_vector(is_max: bool, b: Builder, vector: ArrayValue) -> Value:
     found = reductions.reduce(b, np.fmax if is_max else np.fmin, vector)
-    first = v.number(vector.dtype.type, b.load(vector.reader()([to_index(b, 0)])))
+    first = v.number(vector.dtype.type, b.load(vector.reader()([ZERO])))
     return either(operation("isnan", BOOL, v.expr_of(first)), first, found)
 
 
@@ -152,18 +180,16 @@ def _python_type(value: Value) -> type:
     if isinstance(value, v.Foreign):
         return type(value.value)
     stand_ins = {ArrayValue: np.ndarray, v.TracedList: list, v.TracedDict: dict, v.Range: range}
-    if type(value) not in stand_ins and not (
-        v.is_number(value) or isinstance(value, (tuple, slice)) or v.is_known(value)
-    ):
+    is_plain = v.is_number(value) or isinstance(value, (tuple, slice)) or v.is_known(value)
+    if type(value) not in stand_ins and not is_plain:
         raise UnsupportedError(f"the type of {v.describe(value)}", v.MOVE_IT_OUT)
     return stand_ins.get(type(value)) or v.kind_of(value)
 
 
 @replaces(isinstance)
 def isinstance_(b: Builder, value: Value, kinds: Value, /) -> Value:
-    classes = [
-        kind.value if isinstance(kind, v.Foreign) else kind for kind in (kinds if isinstance(kinds, tuple) else [kinds])
-    ]
+    listed = kinds if isinstance(kinds, tuple) else [kinds]
+    classes = [kind.value if isinstance(kind, v.Foreign) else kind for kind in listed]
     with b.running_python():
         return issubclass(_python_type(value), tuple(classes))
 
@@ -181,26 +207,33 @@ def _math(name: str, count: int, b: Builder, *operands: Value) -> Value:
     if name in ("isnan", "isinf", "isfinite"):
         return v.number(bool, operation(name, BOOL, *exprs))
     result = b.settle(operation(name, FLOAT64, *exprs))
-
-    def test(predicate: str, expr: Expr) -> Expr:
-        return operation(predicate, BOOL, expr)
-
     if name in _PARTIAL:
-        has_nan = any_of(*(test("isnan", each) for each in exprs))
-        b.check(any_of(negation(test("isnan", result)), has_nan), ValueError, "math domain error")
+        has_nan = any_of(*(operation("isnan", BOOL, each) for each in exprs))
+        b.check(any_of(negation(operation("isnan", BOOL, result)), has_nan), ValueError, "math domain error")
     if error := _UNBOUNDED.get(name):
-        is_finite = all_of(*(test("isfinite", each) for each in exprs))
-        b.check(negation(all_of(test("isinf", result), is_finite)), error, "math domain or range error")
+        check_no_overflow(b, result, *exprs, error=error)
     return v.number(float, result)
 
 
+@replaces(math.log)
+def log(b: Builder, x: Value, /, *base: Value) -> Value:
+    natural = _math("log", 1, b, x)
+    return operate(b, OPERATORS[ast.Div], natural, _math("log", 1, b, *base)) if base else natural
+
+
+@replaces(math.pow)
+def math_pow(b: Builder, x: Value, y: Value, /) -> Value:
+    base, exponent = (b.settle(v.expr_of(_real(b, each, "pow"), FLOAT64)) for each in (x, y))
+    return v.number(float, checked_power(b, base, exponent, ValueError))
+
+
 _PARTIAL = set("sqrt log log2 log10 log1p sin cos tan arcsin arccos arccosh arctanh fmod".split())
-_UNBOUNDED: dict[str, Any] = dict.fromkeys("log log2 log10 log1p arctanh".split(), ValueError)
+_UNBOUNDED: dict[str, type[Exception]] = dict.fromkeys("log log2 log10 log1p arctanh".split(), ValueError)
 _UNBOUNDED |= dict.fromkeys("exp exp2 expm1 sinh cosh".split(), OverflowError)
 _RENAMED = {"radians": "deg2rad", "degrees": "rad2deg"}
 _RENAMED |= {f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()}
 
-for _name in [*_RENAMED, *"sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh".split()]:
+for _name in [*_RENAMED, *"sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh".split()]:
     replaces(getattr(math, _name))(partial(_math, _RENAMED.get(_name, _name), 2 if _name == "atan2" else 1))
 for _name in "erf erfc fabs isnan isinf isfinite".split():
     replaces(getattr(math, _name))(partial(_math, _name, 1))

@@ -3,7 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,9 @@ from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import distribute, is_numeric
 from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.numpy import products, ufuncs
+from sdfgjit.frontend.float_formulas import real_power
+from sdfgjit.frontend.numpy import products, reductions, ufuncs
+from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.scalars import is_integer, python_arithmetic, to_constant, truth
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation
@@ -62,12 +64,17 @@ def operate(b: Builder, op: Operator, *operands: Value) -> Value:
         with b.running_python():
             result = op.python(*known)
         return b.new_list(result) if isinstance(result, list) else result
+    if _mixes_scalar_and_sequence(known) and op.ufunc not in (np.multiply, np.matmul):
+        return ufuncs.apply(b, op.ufunc, *operands)
     if not all(map(v.is_number, operands)):
         return _on_containers(b, op, *operands)
     with b.running_python():
         kind = type(op.python(*(v.kind_of(each)(1) for each in operands)))
     if kind in v.PYTHON_DTYPES:
         return python_arithmetic(b, op.ufunc.__name__, kind, *operands)
+    if op.ufunc is np.power and (dtype := v.supported(kind)).kind == "f":
+        # On scalars the operator is C's `pow`, without the ufunc's square root.
+        return ufuncs.compute(b, real_power, operands, [dtype, dtype], dtype)
     return ufuncs.apply(b, op.ufunc, *operands)
 
 
@@ -82,7 +89,7 @@ def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> V
         return operate(b, op, target, value)
     if target.memlet is None and (is_numeric(value) or _selects_alike(b, target, value)):
         # Nothing else can see this array, so the result may stay an expression.
-        result = ufuncs.as_array(b, operate(b, op, target, value))
+        result = as_array(b, operate(b, op, target, value))
         if not np.can_cast(result.dtype, target.dtype, "same_kind"):
             b.fail(TypeError, f"cannot cast the result from {result.dtype} to {target.dtype}")
         return arrays.converted(b, result, target.dtype)
@@ -103,21 +110,30 @@ def _selects_alike(b: Builder, left: ArrayValue, right: Value) -> bool:
 
 
 def _mixes_scalar_and_sequence(operands: list[Value]) -> bool:
-    return any(isinstance(x, np.generic) for x in operands) and any(isinstance(x, (tuple, list)) for x in operands)
+    has_scalar = any(issubclass(v.kind_of(x), np.generic) for x in operands)
+    return has_scalar and any(isinstance(x, (tuple, list)) for x in operands)
 
 
 def _on_arrays(b: Builder, op: Operator, operands: tuple[Value, ...], out: Value = None) -> Value:
     if op.ufunc is np.matmul:
-        return products.matmul(b, *operands, out=out)
-    base, exponent = operands[0], v.plain(operands[-1])
-    if op.ufunc is np.power and isinstance(base, ArrayValue) and type(exponent) in (int, float):
-        # The operator, unlike the ufunc, has these shortcuts.
-        shortcuts = {(int, 2): np.square} | (
-            {(int, -1): np.reciprocal, (float, 0.5): np.sqrt} if base.dtype.kind in "fc" else {}
-        )
-        if shortcut := shortcuts.get((type(exponent), exponent)):
-            return ufuncs.apply(b, shortcut, base, out=out)
+        return products.matmul(b, operands[0], operands[1], out)
+    if op.ufunc is np.power and (shortcut := _power_shortcut(b, *operands)):
+        return ufuncs.apply(b, shortcut, operands[0], out=out)
     return ufuncs.apply(b, op.ufunc, *operands, out=out)
+
+
+def _power_shortcut(b: Builder, base: Value, exponent: Value) -> np.ufunc | None:
+    """The ufunc that `**` calls in place of `np.power`, for some Python numbers as the exponent."""
+    if not isinstance(base, ArrayValue) or (kind := v.kind_of(exponent)) not in (int, float):
+        return None
+    exponent = v.plain(exponent)
+    if kind is int and base.dtype.kind == "b":
+        # Here the shortcut changes the result's dtype.
+        exponent = to_constant(b, exponent, "the exponent of a boolean array")
+    shortcuts: dict[tuple[type, Value], np.ufunc] = {(int, 2): np.square}
+    if base.dtype.kind in "fc":
+        shortcuts |= {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+    return shortcuts.get((kind, exponent))
 
 
 def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -> Value:
@@ -129,10 +145,9 @@ def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -
     if op.ufunc is np.add and len(sequences) == 2:
         with b.running_python():
             result = left + right
-    elif (
-        op.ufunc is np.multiply and len(sequences) == 1 and is_integer(count := right if left is sequences[0] else left)
-    ):
-        result = sequences[0] * to_constant(b, count, "the number of repetitions")
+    elif op.ufunc is np.multiply and len(sequences) == 1:
+        if is_integer(count := right if left is sequences[0] else left):
+            result = sequences[0] * to_constant(b, count, "the number of repetitions")
     if result is None:
         raise UnsupportedError(f"`{op.python.__name__}` of {v.describe(left)} and {v.describe(right)}", v.MOVE_IT_OUT)
     return b.new_list(result) if isinstance(result, list) else result
@@ -142,9 +157,9 @@ def equality(b: Builder, left: Value, right: Value) -> Expr:
     if is_numeric(left) and is_numeric(right):
         return truth(b, operate(b, OPERATORS[ast.Eq], left, right))
     if any(isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list)):
-        if not any(
-            isinstance(x, v.Number) and x.expr.dtype.kind in "fc" and x is y for x, y in zip(left, right, strict=False)
-        ):
+        # Containers take a member to be equal to itself, even if it is NaN.
+        shared = (x for x, y in zip(left, right, strict=False) if x is y and isinstance(x, v.Number))
+        if all(x.expr.dtype.kind not in "fc" for x in shared):
             return all_of(*map(partial(equality, b), left, right)) if len(left) == len(right) else FALSE
     elif v.is_known(left) and v.is_known(right):
         return TRUE if left == right else FALSE
@@ -158,9 +173,11 @@ def contains(b: Builder, member: Value, container: Value) -> Expr:
     if v.is_known(member) and (isinstance(container, dict) or v.is_known(container)):
         with b.running_python():
             return TRUE if member in container else FALSE
+    if isinstance(container, ArrayValue):
+        return truth(b, reductions.reduce(b, np.logical_or, ufuncs.apply(b, np.equal, container, member), None))
     if not isinstance(container, (tuple, list)):
-        raise UnsupportedError(f"`in` {v.describe(container)}", "use a comparison, with np.any for an array")
-    return reduce(any_of, (equality(b, member, each) for each in container), FALSE)
+        raise UnsupportedError(f"`in` {v.describe(container)}", "use a comparison")
+    return any_of(*(equality(b, member, each) for each in container))
 
 
 def is_same(b: Builder, left: Value, right: Value) -> Value:

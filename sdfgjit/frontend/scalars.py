@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.arrays import reader
-from sdfgjit.frontend.branching import distribute
+from sdfgjit.frontend.branching import conditional, distribute
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import INT64_RANGE, dtype_range
+from sdfgjit.frontend.float_formulas import real_power
 from sdfgjit.frontend.values import ArrayValue, Choice, Number, Value
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
@@ -24,6 +24,7 @@ from sdfgjit.ir.expr import (
     TRUE,
     Constant,
     Expr,
+    Operation,
     all_of,
     any_of,
     at_most,
@@ -41,6 +42,7 @@ from sdfgjit.ir.nodes import Outcome
 from sdfgjit.ir.operations import COMPARISONS
 
 _EXACT_IN_FLOAT = 2**53
+_INEXACT = "an integer is too large to be exact as a float"
 _POLYNOMIAL: dict[str, Callable[..., Index]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "negative": operator.neg,
     "invert": lambda index: -index - 1,
@@ -51,9 +53,8 @@ def truth(b: Builder, value: Value) -> Expr:
     if isinstance(value, Choice):
         return v.expr_of(distribute(b, lambda member: v.number(bool, truth(b, member)), value))
     if isinstance(value, ArrayValue):
-        b.check(
-            equal(value.size, 1), ValueError, "The truth value of an array with {} elements is ambiguous", value.size
-        )
+        size = value.size
+        b.check(equal(size, 1), ValueError, "The truth value of an array with {} elements is ambiguous", size)
         return cast(b.load(reader(b, value)([ZERO] * value.ndim)), BOOL)
     if isinstance(value, Number):
         return value.expr if value.expr.dtype == BOOL else compare("not_equal", value.expr, 0)
@@ -129,15 +130,11 @@ def _check_range(b: Builder, expr: Expr, dtype: DType) -> None:
         above = compare("greater_equal", operation("trunc", FLOAT64, wide), low)
         b.check(all_of(above, compare("less", wide, high + 1)), OverflowError, f"a float is out of bounds for {dtype}")
         return
-    own = np.iinfo(expr.dtype)
+    own, message = np.iinfo(expr.dtype), f"Python integer {{}} out of bounds for {dtype}"
     if low > own.min:
-        b.check(
-            compare("greater_equal", expr, low), OverflowError, f"Python integer {{}} out of bounds for {dtype}", expr
-        )
+        b.check(compare("greater_equal", expr, low), OverflowError, message, expr)
     if high < own.max:
-        b.check(
-            compare("less_equal", expr, high), OverflowError, f"Python integer {{}} out of bounds for {dtype}", expr
-        )
+        b.check(compare("less_equal", expr, high), OverflowError, message, expr)
 
 
 def to_python_integer(b: Builder, expr: Expr) -> Value:
@@ -153,56 +150,73 @@ def to_python_integer(b: Builder, expr: Expr) -> Value:
     return v.number(int, cast(expr, INT64))
 
 
-def real_power(base: Expr, exponent: Expr) -> Expr:
-    """A power of floats. Small constant exponents become products, which stay within two ulps."""
-    dtype = base.dtype
-    if isinstance(exponent, Constant):
-        square = operation("multiply", dtype, base, base)
-        forms = {0: constant(1, dtype), 1: base, 2: square, -1: operation("divide", dtype, constant(1, dtype), base)}
-        forms |= {3: operation("multiply", dtype, square, base), 4: operation("multiply", dtype, square, square)}
-        if exponent.value in forms:
-            return forms[exponent.value]
-    return operation("power", dtype, base, exponent)
-
-
 def python_arithmetic(b: Builder, name: str, kind: type, *operands: Value) -> Value:
     """The operation that the ufunc `name` stands for, on Python's numbers, giving a `kind`."""
     kinds = {v.kind_of(operand) for operand in operands}
     if all(issubclass(each, int) for each in kinds):
         if kind is bool and name not in COMPARISONS:
             return v.number(bool, operation(name, BOOL, *map(v.expr_of, operands)))
-        return _integer_arithmetic(b, name, [_as_int64(b, operand) for operand in operands])
+        exprs = [_as_int64(b, operand) for operand in operands]
+        return _integer_power(b, *exprs) if name == "power" else _integer_arithmetic(b, name, exprs)
     dtype = COMPLEX128 if any(issubclass(each, complex) for each in kinds) else FLOAT64
+    exprs = [v.expr_of(operand, dtype) for operand in operands]
     if name in COMPARISONS:
         for operand in operands:
             if v.kind_of(operand) is int:
-                _check_exact_in_float(b, v.expr_of(operand))
-    exprs = [v.expr_of(operand, dtype) for operand in operands]
+                # Python compares exactly. Rounding the integer matters only if that makes the two equal.
+                is_safe = any_of(_is_exact_in_float(b, operand), compare("not_equal", exprs[0], exprs[1]))
+                check_python_agrees(b, is_safe, _INEXACT)
     if name in ("divide", "floor_divide", "remainder"):
         exprs[1] = b.settle(exprs[1])
         b.check(compare("not_equal", exprs[1], 0), ZeroDivisionError, f"{kind.__name__} division by zero")
     if name == "power":
-        return v.number(kind, _checked_power(b, b.settle(exprs[0]), b.settle(exprs[1])))
-    return v.number(kind, operation(name, v.PYTHON_DTYPES[kind], *exprs))
+        return v.number(kind, checked_power(b, b.settle(exprs[0]), b.settle(exprs[1])))
+    result = operation(name, v.PYTHON_DTYPES[kind], *exprs)
+    if name == "absolute" and dtype == COMPLEX128:
+        result = b.settle(result)
+        check_no_overflow(b, result, *exprs)
+    return v.number(kind, result)
 
 
-def _checked_power(b: Builder, base: Expr, exponent: Expr) -> Expr:
+def check_no_overflow(b: Builder, result: Expr, *operands: Expr, error: type[Exception] = OverflowError) -> None:
+    """Raise if finite operands gave an infinite result."""
+    are_finite = (operation("isfinite", BOOL, each) for each in operands)
+    b.check(negation(all_of(operation("isinf", BOOL, result), *are_finite)), error, "Numerical result out of range")
+
+
+def checked_power(b: Builder, base: Expr, exponent: Expr, domain_error: type[Exception] | None = None) -> Expr:
+    """Python's `**`, or with a `domain_error` for its poles and complex results, `math.pow`."""
     dtype = base.dtype
     if dtype == COMPLEX128:
         result = b.settle(operation("power", dtype, base, exponent))
         check_python_agrees(b, operation("isfinite", BOOL, result), "a complex power is not finite")
         return result
     pole = all_of(compare("less", exponent, 0), operation("isfinite", BOOL, exponent), compare("equal", base, 0))
-    b.check(negation(pole), ZeroDivisionError, "0.0 cannot be raised to a negative power")
+    b.check(negation(pole), domain_error or ZeroDivisionError, "0.0 cannot be raised to a negative power")
     is_finite = all_of(*(operation("isfinite", BOOL, each) for each in (exponent, base)))
     is_fraction = compare("not_equal", operation("floor", dtype, exponent), exponent)
     is_complex = all_of(is_fraction, compare("less", base, 0), is_finite)
-    check_python_agrees(b, negation(is_complex), "a negative float to a fractional power is complex")
+    if domain_error:
+        b.check(negation(is_complex), domain_error, "math domain error")
+    else:
+        check_python_agrees(b, negation(is_complex), "a negative float to a fractional power is complex")
     result = b.settle(real_power(base, exponent))
-    b.check(
-        negation(all_of(operation("isinf", BOOL, result), is_finite)), OverflowError, "Numerical result out of range"
-    )
+    check_no_overflow(b, result, base, exponent)
     return result
+
+
+def _integer_power(b: Builder, base: Expr, exponent: Expr) -> Value:
+    """An integer, but a float if the exponent is negative."""
+    base, exponent = b.settle(base), b.settle(exponent)
+
+    def whole() -> Value:
+        return _integer_arithmetic(b, "power", [base, exponent])
+
+    def fraction() -> Value:
+        return v.number(float, checked_power(b, b.settle(cast(base, FLOAT64)), b.settle(cast(exponent, FLOAT64))))
+
+    is_whole = compare("greater_equal", exponent, 0)
+    return whole() if b.facts.assume(is_whole) else conditional(b, is_whole, whole, fraction)
 
 
 def _as_int64(b: Builder, value: Value) -> Expr:
@@ -213,17 +227,17 @@ def _as_int64(b: Builder, value: Value) -> Expr:
 def _range_of(b: Builder, expr: Expr) -> tuple[int, int]:
     if (index := index_of(expr)) is not None:
         return b.facts.interval(index)
-    return (
-        dtype_range(expr.operands[0].dtype)
-        if getattr(expr, "name", "") == "cast" and expr.operands[0].dtype.kind in "biu"
-        else INT64_RANGE
-    )  # type: ignore[attr-defined]
+    if isinstance(expr, Operation) and expr.name == "cast" and expr.operands[0].dtype.kind in "biu":
+        return dtype_range(expr.operands[0].dtype)
+    return INT64_RANGE
 
 
-def _check_exact_in_float(b: Builder, expr: Expr) -> None:
-    if max(map(abs, _range_of(b, expr))) > _EXACT_IN_FLOAT:
-        fits = all_of(compare("greater_equal", expr, -_EXACT_IN_FLOAT), compare("less_equal", expr, _EXACT_IN_FLOAT))
-        check_python_agrees(b, fits, "an integer is too large to be exact as a float")
+def _is_exact_in_float(b: Builder, value: Value) -> Expr:
+    if not isinstance(known := v.plain(value), Number):
+        return constant(float(known) == known, BOOL)
+    if max(map(abs, _range_of(b, expr := known.expr))) <= _EXACT_IN_FLOAT:
+        return TRUE
+    return all_of(compare("greater_equal", expr, -_EXACT_IN_FLOAT), compare("less_equal", expr, _EXACT_IN_FLOAT))
 
 
 def _integer_arithmetic(b: Builder, name: str, exprs: list[Expr]) -> Value:
@@ -235,8 +249,9 @@ def _integer_arithmetic(b: Builder, name: str, exprs: list[Expr]) -> Value:
         exprs[1] = b.settle(exprs[1])
         b.check(compare("not_equal", exprs[1], 0), ZeroDivisionError, "division by zero")
     if name == "divide":
-        for expr in exprs:
-            _check_exact_in_float(b, expr)
+        # Python rounds the quotient once. So does rounding the dividend, if the divisor is a power of two.
+        if not (isinstance(exprs[1], Constant) and int(exprs[1].value).bit_count() == 1):
+            check_python_agrees(b, all_of(*(_is_exact_in_float(b, v.number(int, each)) for each in exprs)), _INEXACT)
         return v.number(float, operation(name, FLOAT64, *(cast(expr, FLOAT64) for expr in exprs)))
     if name in ("left_shift", "right_shift"):
         b.check(compare("greater_equal", exprs[1], 0), ValueError, "negative shift count")
@@ -272,7 +287,7 @@ def _as_polynomial(b: Builder, name: str, exprs: list[Expr]) -> Index | None:
 def _checked_integer_operation(b: Builder, name: str, exprs: list[Expr]) -> Value:
     left, right = exprs[0], exprs[-1]
     result = operation(name, INT64, *exprs)
-    fits: Any = TRUE
+    fits: Expr = TRUE
     bounds = None
     if name in ("add", "subtract", "multiply"):
         fits = negation(operation(f"{name}_overflows", BOOL, left, right))
@@ -281,9 +296,8 @@ def _checked_integer_operation(b: Builder, name: str, exprs: list[Expr]) -> Valu
     elif name == "floor_divide":
         fits = any_of(compare("not_equal", right, -1), compare("not_equal", left, INT64_RANGE[0]))
     elif name == "left_shift":
-        fits = all_of(compare("equal", operation("right_shift", INT64, result, right), left))
+        fits = compare("equal", operation("right_shift", INT64, result, right), left)
     elif name == "power":
-        check_python_agrees(b, compare("greater_equal", right, 0), "an integer to a negative power is a float")
         estimate = operation("power", FLOAT64, cast(left, FLOAT64), cast(right, FLOAT64))
         fits = compare("less", operation("absolute", FLOAT64, estimate), constant(9.2e18, FLOAT64))
         if b.facts.assume(compare("greater_equal", left, 1)):

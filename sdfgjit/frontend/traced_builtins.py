@@ -1,5 +1,6 @@
-"""Python's built-in functions that are best written as loops, which are traced like the user's code."""
+"""Python's own functions that are best written as loops, which are traced like the user's code."""
 
+import math
 from typing import Any
 
 from sdfgjit.frontend.registry import traces
@@ -26,3 +27,20 @@ def builtin_all(iterable: Any, /) -> Any:
         if not member:
             return False
     return True
+
+
+@traces(math.prod)
+def prod(iterable: Any, /, *, start: Any = 1) -> Any:
+    for member in iterable:
+        start = start * member
+    return start
+
+
+@traces(math.isclose)
+def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    a, b = float(a), float(b)
+    if not (math.isfinite(a) and math.isfinite(b)):
+        return a == b
+    return abs(a - b) <= max(float(rel_tol) * max(abs(a), abs(b)), float(abs_tol))

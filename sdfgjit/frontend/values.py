@@ -36,7 +36,9 @@ Element = Callable[[Position], Expr]
 Source = Callable[[tuple[Any, ...]], Any]
 
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
-_DTYPES = {np.dtype(code): np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()}
+DTYPES: dict[DType, DType] = {
+    np.dtype(code): np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()
+}
 MOVE_IT_OUT = "move this out of the compiled function, and pass its result in"
 UNBOUND = type("Unbound", (), {"__repr__": lambda self: "<unbound>"})()
 
@@ -103,6 +105,13 @@ class ArrayValue:
         return common_order([self.ranks], self.ndim)
 
     @property
+    def copy_order(self) -> tuple[int, ...]:
+        """The axis order of a copy. Unlike in a ufunc's result, a broadcast axis becomes the fastest."""
+        if all(rank or extent is ONE for rank, extent in zip(self.ranks, self.shape, strict=True)):
+            return self.order
+        return tuple(sorted(range(self.ndim), key=lambda axis: -self.ranks[axis]))
+
+    @property
     def stored(self) -> tuple[Memlet, Data]:
         assert self.memlet is not None and self.data is not None, "the array has not been stored"
         return self.memlet, self.data
@@ -114,14 +123,14 @@ class ArrayValue:
 
     def view(self, position: Position, shape: Sequence[Index]) -> ArrayValue:
         memlet, data = self.stored
-        ranks = tuple(
-            0
-            if extent is ONE
-            else max((r for r, i in zip(self.ranks, position, strict=True) if axis_name(k) in i.symbols), default=0)
-            for k, extent in enumerate(shape)
-        )
+        ranks = []
+        for k, extent in enumerate(shape):
+            moved = (rank for rank, index in zip(self.ranks, position, strict=True) if axis_name(k) in index.symbols)
+            ranks.append(0 if extent is ONE else max(moved, default=0))
         viewed = memlet.view(position, shape)
-        return ArrayValue(self.dtype, tuple(shape), ranks, viewed, data, None, None, self.part, self.writeable)
+        return ArrayValue(
+            self.dtype, tuple(shape), tuple(ranks), viewed, data, part=self.part, writeable=self.writeable
+        )
 
     def reader(self) -> Element:
         """The elements as they are defined now. A selection has to be stored first."""
@@ -191,9 +200,9 @@ class Unmergeable:
 
 def supported(dtype: Any) -> DType:
     dtype = np.dtype(dtype)
-    if dtype not in _DTYPES:
+    if dtype not in DTYPES:
         raise UnsupportedError(f"the dtype {dtype}", "use bool, an integer type, float32/64 or complex64/128")
-    return _DTYPES[dtype]
+    return DTYPES[dtype]
 
 
 def is_number(value: Value) -> bool:

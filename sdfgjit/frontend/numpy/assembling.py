@@ -10,17 +10,18 @@ from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
-from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d, atleast_2d
-from sdfgjit.frontend.numpy.shapes import expand_dims, ravel, reshape, transpose
+from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d, atleast_2d, with_leading_axes
+from sdfgjit.frontend.numpy.shapes import diagonal, expand_dims, ravel, reshape, transpose
+from sdfgjit.frontend.numpy.slicing import larger
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import is_integer, to_axis, to_index
+from sdfgjit.frontend.scalars import is_integer, to_axis, to_flag, to_index, to_shape
 from sdfgjit.frontend.values import ArrayValue, Value
-from sdfgjit.ir.expr import INT64, equal, index_value, operation
-from sdfgjit.ir.index import ZERO, Index
+from sdfgjit.ir.expr import INT64, all_of, constant, equal, index_value, operation
+from sdfgjit.ir.index import ONE, ZERO, Index
 from sdfgjit.ir.memlet import axes
 
 
-def _block(array: ArrayValue, spans: dict[int, tuple[Index, Index]]) -> ArrayValue:
+def block(array: ArrayValue, spans: dict[int, tuple[Index, Index]]) -> ArrayValue:
     """The view with a (start, length) along some axes."""
     position = [own + spans[k][0] if k in spans else own for k, own in enumerate(axes(array.ndim))]
     return array.view(position, [spans[k][1] if k in spans else extent for k, extent in enumerate(array.shape)])
@@ -39,14 +40,28 @@ def _check_extents(b: Builder, parts: Sequence[ArrayValue], but: int | None) -> 
         if part.ndim != parts[0].ndim:
             b.fail(ValueError, "all the input arrays must have same number of dimensions")
         for k, (own, wanted) in enumerate(zip(part.shape, parts[0].shape, strict=True)):
-            if k != but and not b.facts.are_equal(own, wanted):
-                b.check(equal(own, wanted), ValueError, "arrays with extents {} and {} cannot be joined", own, wanted)
+            if k != but:
+                arrays.check_extents_equal(b, own, wanted, "arrays with extents {} and {} cannot be joined")
+
+
+def _joined_order(b: Builder, parts: Sequence[ArrayValue], along: int) -> tuple[int, ...]:
+    """Like a ufunc's, but sorted from the other end, which puts an axis that has no say elsewhere."""
+    mirrored = []
+    for part in parts:
+        ranks = list(arrays.telling_ranks(b, part))
+        if any(other.order != part.order for other in parts) and b.facts.decide(equal(part.shape[along], 1)):
+            ranks[along] = 0
+        mirrored.append([-rank for rank in reversed(ranks)])
+    last = parts[0].ndim - 1
+    return tuple(last - axis for axis in reversed(v.common_order(mirrored, last + 1)))
 
 
 @replaces(np.concatenate)
 def concatenate(b: Builder, arrays_: Value, /, axis: Value = 0) -> ArrayValue:
     parts = _parts(b, arrays_)
     if axis is None:
+        if any(v.kind_of(part) in v.PYTHON_DTYPES for part in arrays_):
+            raise UnsupportedError("Python numbers joined with axis=None", "use np.hstack or np.append")
         parts, axis = [ravel(b, part) for part in parts], 0
     if not parts[0].shape:
         b.fail(ValueError, "zero-dimensional arrays cannot be concatenated")
@@ -55,11 +70,16 @@ def concatenate(b: Builder, arrays_: Value, /, axis: Value = 0) -> ArrayValue:
     shape = list(parts[0].shape)
     shape[along] = sum((part.shape[along] for part in parts), ZERO)
     dtype = v.supported(np.result_type(*(part.dtype for part in parts)))
-    out, start = b.allocate(dtype, shape, v.common_order([part.ranks for part in parts], len(shape))), ZERO
+    out, start = b.allocate(dtype, shape, _joined_order(b, parts, along)), ZERO
     for part in parts:
-        arrays.fill(b, _block(out, {along: (start, part.shape[along])}), arrays.reader(b, part))
+        arrays.fill(b, block(out, {along: (start, part.shape[along])}), arrays.reader(b, part))
         start += part.shape[along]
     return out
+
+
+@replaces(np.append)
+def append(b: Builder, arr: Value, values: Value, axis: Value = None) -> ArrayValue:
+    return concatenate(b, _parts(b, (arr, values)), axis)
 
 
 @replaces(np.hstack)
@@ -86,7 +106,7 @@ def stack(b: Builder, arrays: Value, axis: Value = 0) -> ArrayValue:
 
 
 @replaces(np.roll)
-def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> ArrayValue:
+def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Value:
     source = arrays.stored(b, as_array(b, a))
     if axis is None and source.ndim != 1:
         return reshape(b, roll(b, ravel(b, source), shift, 0), tuple(map(v.integer, source.shape)))
@@ -102,10 +122,10 @@ def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> ArrayValue:
         extent = source.shape[k]
         moved = b.index(operation("remainder", INT64, index_value(total), index_value(extent)), "shift", EXTENT_RANGE)
         pieces.append([(k, ZERO, moved, extent - moved), (k, extent - moved, ZERO, moved)])
-    out = b.allocate(source.dtype, source.shape, source.order)
+    out = b.allocate(source.dtype, source.shape, source.copy_order)
     for corner in product(*pieces):
-        part = _block(source, {k: (start, length) for k, start, _, length in corner})
-        arrays.fill(b, _block(out, {k: (start, length) for k, _, start, length in corner}), part.reader())
+        part = block(source, {k: (start, length) for k, start, _, length in corner})
+        arrays.fill(b, block(out, {k: (start, length) for k, _, start, length in corner}), part.reader())
     return out
 
 
@@ -116,9 +136,45 @@ def repeat(b: Builder, a: Value, repeats: Value, axis: Value = None) -> ArrayVal
     source = ravel(b, a) if axis is None else atleast_1d(b, a)
     along, count = 0 if axis is None else to_axis(b, axis, source.ndim), to_index(b, repeats)
     b.check_extent(count)
+    arrays.check_size(b, source.shape[along], count)
     element, shape = arrays.reader(b, source), list(source.shape)
     out = b.allocate(source.dtype, [*shape[:along], shape[along] * count, *shape[along + 1 :]])
     with b.nest([*shape[: along + 1], count, *shape[along + 1 :]]) as at:
         before, (own, copy), after = at[:along], at[along : along + 2], at[along + 2 :]
         arrays.store_element(b, out, [*before, own * count + copy, *after], element([*before, own, *after]))
+    return out
+
+
+@replaces(np.tile)
+def tile(b: Builder, A: Value, reps: Value) -> ArrayValue:
+    counts = to_shape(b, reps)
+    source = with_leading_axes(b, as_array(b, A), len(counts))
+    counts = (ONE,) * (source.ndim - len(counts)) + counts
+    for count, extent in zip(counts, source.shape, strict=True):
+        b.check_extent(count)
+        arrays.check_size(b, count, extent)
+    is_copy = v.number(bool, all_of(*(equal(count, 1) for count in counts)))
+    if source.copy_order != tuple(range(source.ndim)) and to_flag(b, is_copy, "whether np.tile repeats anything"):
+        return arrays.converted(b, source, source.dtype)
+    element = arrays.reader(b, source)
+    out = b.allocate(source.dtype, [count * extent for count, extent in zip(counts, source.shape, strict=True)])
+    with b.nest([extent for pair in zip(counts, source.shape, strict=True) for extent in pair]) as at:
+        position = [copy * extent + own for copy, extent, own in zip(at[::2], source.shape, at[1::2], strict=True)]
+        arrays.store_element(b, out, position, element(at[1::2]))
+    return out
+
+
+@replaces(np.diag)
+def diag(b: Builder, a: Value, /, k: Value = 0) -> ArrayValue:
+    source = as_array(b, a)
+    if source.ndim == 2:
+        return diagonal(b, source, k)
+    if source.ndim != 1:
+        b.fail(ValueError, "Input must be 1- or 2-d.")
+    element, shift = arrays.reader(b, source), to_index(b, k)
+    arrays.check_size(b, shift)
+    row, column = larger(b, -shift, ZERO), larger(b, shift, ZERO)
+    out = b.allocate(source.dtype, [source.shape[0] + row + column] * 2)
+    arrays.fill(b, out, arrays.everywhere(constant(0, out.dtype)))
+    arrays.fill(b, out.view([row + axes(1)[0], column + axes(1)[0]], source.shape), element)
     return out

@@ -3,21 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.arrays import converted, deferred, fill, reader, stored
+from sdfgjit.frontend.arrays import converted, deferred, fill, reader, store_element, stored
 from sdfgjit.frontend.branching import is_numeric
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.merge import alternatives
+from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.frontend.registry import attribute, replaces
-from sdfgjit.frontend.scalars import to_constant, to_dtype, to_flag, to_numpy_dtype
+from sdfgjit.frontend.scalars import check_python_agrees, to_constant, to_dtype, to_flag, to_index, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir.data import DType, dense_strides
-from sdfgjit.ir.expr import Expr, all_of, any_of, cast, equal, operation
+from sdfgjit.ir.expr import INT64, Expr, all_of, any_of, at_most, cast, equal, index_value, operation
 from sdfgjit.ir.index import ONE, Index, as_index
 from sdfgjit.ir.memlet import axes
 
@@ -26,8 +27,8 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue
     """`np.asarray`. The dtype is only used for values that are not arrays yet."""
     if isinstance(value, ArrayValue):
         return value
-    if isinstance(value, v.Range) and v.is_known((value.start, value.stop, value.step)):
-        value = list(range(value.start, value.stop, value.step))
+    if isinstance(value, v.Range):
+        return _range_array(b, value, dtype)
     leaves = dict(_leaves(value, ()))
     dtype = dtype or _common_dtype(list(leaves.values()))
     if is_numeric(value):
@@ -35,10 +36,23 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue
         return deferred(b, dtype, (), lambda position: expr)
     out = b.allocate(dtype, _nested_shape(b, value))
     for place, leaf in leaves.items():
-        element = reader(b, as_array(b, leaf, dtype))
+        if is_numeric(leaf):
+            store_element(b, out, list(map(as_index, place)), to_dtype(b, leaf, dtype, checked=True))
+            continue
         rest = out.shape[len(place) :]
-        fill(b, out.view([*map(as_index, place), *axes(len(rest))], rest), element)
+        fill(b, out.view([*map(as_index, place), *axes(len(rest))], rest), reader(b, leaf))
     return out
+
+
+def _range_array(b: Builder, span: v.Range, dtype: DType | None) -> ArrayValue:
+    start, stop, step = (to_index(b, part) for part in (span.start, span.stop, span.step))
+    length = range_length(b, start, stop, step)
+    if dtype is None:
+        check_python_agrees(b, at_most(1, length), "an array made from an empty range holds floats")
+    elif dtype.kind in "iu" and dtype != INT64:
+        raise UnsupportedError(f"a range converted to {dtype}", "use np.arange")
+    wanted = dtype or INT64
+    return deferred(b, wanted, [length], lambda at: cast(index_value(start + step * at[0]), wanted))
 
 
 def _leaves(value: Value, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Value]]:
@@ -80,9 +94,8 @@ def contiguity(b: Builder, array: ArrayValue, order: Sequence[int]) -> Expr:
 
 
 def is_contiguous(b: Builder, array: ArrayValue, order: Sequence[int]) -> bool:
-    if array.memlet is None and [k for k in array.order if array.shape[k] is not ONE] == [
-        k for k in order if array.shape[k] is not ONE
-    ]:
+    long_axes = [[k for k in each if array.shape[k] is not ONE] for each in (array.order, order)]
+    if array.memlet is None and long_axes[0] == long_axes[1]:
         return True
     condition = contiguity(b, array, order)
     if b.facts.assume(condition, essential=True):
@@ -96,7 +109,7 @@ def axis_order(b: Builder, order: Value, like: ArrayValue | None, ndim: int) -> 
     if order == "A" and like:
         order = "F" if is_contiguous(b, like, rows[::-1]) and not is_contiguous(b, like, rows) else "C"
     if order in ("K", None):
-        return like.order if like and like.ndim == ndim else rows
+        return like.copy_order if like and like.ndim == ndim else rows
     if order not in ("C", "F"):
         raise UnsupportedError(f"order={order!r} here", "use 'C' or 'F'")
     return rows if order == "C" else rows[::-1]
@@ -109,8 +122,8 @@ def array(
     wanted = None if dtype is None else to_numpy_dtype(b, dtype)
     source = as_array(b, object, wanted)
     layout = axis_order(b, order, source, source.ndim)
-    fits = (wanted or source.dtype) == source.dtype and (order in ("K", None) or is_contiguous(b, source, layout))
-    if not fits and copy is False:
+    fits = (wanted or source.dtype) == source.dtype and (order in ("K", "A", None) or is_contiguous(b, source, layout))
+    if copy is False and not (fits and source is object):
         b.fail(ValueError, "Unable to avoid copy while creating an array as requested.")
     if not fits or (source is object and copy is not None and to_flag(b, copy, "`copy`")):
         source = converted(b, source, wanted or source.dtype, layout)
@@ -176,10 +189,10 @@ def item(b: Builder, a: Value) -> Value:
     return v.number(kind, b.load(cast(reader(b, source)([as_index(0)] * source.ndim), v.PYTHON_DTYPES[kind])))
 
 
-def complex_part(b: Builder, value: Value, part: Any) -> Value:
+def complex_part(b: Builder, value: Value, part: Literal["real", "imag"]) -> Value:
     dtype = v.dtype_of(value)
     if dtype.kind != "c" and part == "real":
-        return value
+        return v.number(int, v.expr_of(value, INT64)) if v.kind_of(value) is bool else value
     real_dtype = np.empty(0, dtype).real.dtype
     if isinstance(value, ArrayValue) and dtype.kind == "c":
         source = stored(b, value)

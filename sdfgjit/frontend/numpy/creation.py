@@ -1,6 +1,6 @@
 """New arrays from shapes and formulas."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -11,11 +11,11 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
 from sdfgjit.frontend.numpy.conversion import as_array, axis_order
-from sdfgjit.frontend.numpy.shapes import ravel
 from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.frontend.numpy.ufuncs import promoted
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import (
+    check_fits_64_bits,
     check_python_agrees,
     is_integer,
     to_dtype,
@@ -27,6 +27,7 @@ from sdfgjit.frontend.scalars import (
 from sdfgjit.frontend.values import ArrayValue, Position, Value
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
+    BOOL,
     FLOAT64,
     INT64,
     Expr,
@@ -37,16 +38,18 @@ from sdfgjit.ir.expr import (
     constant,
     equal,
     index_value,
+    negation,
     operation,
     select,
 )
-from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum
-from sdfgjit.ir.memlet import axes
+from sdfgjit.ir.index import Index, maximum
 
 _UNSET = object()
 
 
-def _checked_shape(b: Builder, shape: Value) -> tuple[Index, ...]:
+def checked_shape(b: Builder, shape: Value) -> tuple[Index, ...]:
+    if bool in map(v.kind_of, v.members(shape) or [shape]):
+        b.fail(TypeError, "an extent must be an integer, not a bool")
     extents = to_shape(b, shape)
     for extent in extents:
         b.check_extent(extent)
@@ -64,7 +67,7 @@ def _filled(b: Builder, shape: Sequence[Index], dtype: DType, order: Sequence[in
 
 @replaces(np.full)
 def full(b: Builder, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C") -> ArrayValue:
-    extents = _checked_shape(b, shape)
+    extents = checked_shape(b, shape)
     wanted = as_array(b, fill_value).dtype if dtype is None else to_numpy_dtype(b, dtype)
     return _filled(b, extents, wanted, axis_order(b, order, None, len(extents)), fill_value)
 
@@ -74,28 +77,24 @@ def full_like(
     b: Builder, a: Value, fill_value: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
 ) -> ArrayValue:
     like = as_array(b, a)
-    extents = like.shape if shape is None else _checked_shape(b, shape)
+    extents = like.shape if shape is None else checked_shape(b, shape)
     wanted = like.dtype if dtype is None else to_numpy_dtype(b, dtype)
     return _filled(b, extents, wanted, axis_order(b, order, like, len(extents)), fill_value)
 
 
-def _constant_filler(value: Value) -> tuple[Callable[..., ArrayValue], Callable[..., ArrayValue]]:
+def _register_filler(value: Value, by_shape: object, by_example: object) -> None:
+    @replaces(by_shape)
     def new(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> ArrayValue:
         return full(b, shape, value, float if dtype is None else dtype, order)
 
+    @replaces(by_example)
     def like(b: Builder, a: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None) -> ArrayValue:
         return full_like(b, a, value, dtype, order, shape=shape)
 
-    return new, like
 
-
-for _value, _new, _like in (
-    (_UNSET, np.empty, np.empty_like),
-    (0, np.zeros, np.zeros_like),
-    (1, np.ones, np.ones_like),
-):
-    replaces(_new)(_constant_filler(_value)[0])
-    replaces(_like)(_constant_filler(_value)[1])
+_register_filler(_UNSET, np.empty, np.empty_like)
+_register_filler(0, np.zeros, np.zeros_like)
+_register_filler(1, np.ones, np.ones_like)
 
 
 @replaces(np.ndarray)
@@ -105,7 +104,7 @@ def ndarray(b: Builder, shape: Value, dtype: Value = float, *, order: Value = "C
 
 @replaces(np.eye)
 def eye(b: Builder, N: Value, M: Value = None, k: Value = 0, dtype: Value = float, order: Value = "C") -> ArrayValue:
-    shape, wanted, shift = _checked_shape(b, (N, N if M is None else M)), to_numpy_dtype(b, dtype), to_index(b, k)
+    shape, wanted, shift = checked_shape(b, (N, N if M is None else M)), to_numpy_dtype(b, dtype), to_index(b, k)
     layout = axis_order(b, order, None, 2)
     return arrays.deferred(b, wanted, shape, lambda at: cast(equal(at[0] + shift, at[1]), wanted), layout)
 
@@ -137,33 +136,31 @@ replaces(np.tril)(partial(_triangle, False))
 @replaces(np.arange)
 def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype: Value = None) -> ArrayValue:
     start, stop = (0, start) if stop is None else (start, stop)
-    if not all(
-        v.is_number(x) and v.dtype_of(x).kind != "c" and v.dtype_of(x) != np.float32 for x in (start, stop, step)
-    ):
+    if not all(v.is_number(x) and v.dtype_of(x).char not in "fFD" for x in (start, stop, step)):
         raise UnsupportedError("np.arange over these types", "use Python numbers, integers or float64")
     natural = np.result_type(INT64, *map(v.dtype_of, (start, stop, step)))
     wanted = natural if dtype is None else to_numpy_dtype(b, dtype)
     b.check(compare("not_equal", v.expr_of(step), 0), ZeroDivisionError, "division by zero")
     if all(map(is_integer, (start, stop, step))):
         first, last, stride = (to_index(b, each) for each in (start, stop, step))
+        if not -(2**63) <= min(spans := b.facts.interval(last - first)) <= max(spans) < 2**63:
+            is_too_far = operation("subtract_overflows", BOOL, index_value(last), index_value(first))
+            check_fits_64_bits(b, negation(is_too_far))
         length = range_length(b, first, last, stride)
         if wanted == INT64:
             return arrays.deferred(b, INT64, [length], lambda at: index_value(first + stride * at[0]))
-        ends = [cast(index_value(each), wanted) for each in (first, first + stride)]
+        ends = [index_value(first), index_value(first + stride)]
     else:
         low, high, pace = (v.expr_of(each, FLOAT64) for each in (start, stop, step))
-        count = b.settle(
-            operation("ceil", FLOAT64, operation("divide", FLOAT64, operation("subtract", FLOAT64, high, low), pace))
-        )
-        b.check(
-            compare("less", operation("absolute", FLOAT64, count), 2**62), ValueError, "arange: cannot compute length"
-        )
-        length = b.index(
-            cast(operation("maximum", FLOAT64, count, constant(0, FLOAT64)), INT64), "length", EXTENT_RANGE
-        )
-        ends = [b.settle(cast(each, wanted)) for each in (low, operation("add", FLOAT64, low, pace))]
+        length, ends = _fractional_length(b, low, high, pace), [low, operation("add", FLOAT64, low, pace)]
     if wanted.kind in "bc":
         raise UnsupportedError(f"np.arange of {wanted}", "convert its result with astype")
+    if wanted.kind in "iu":
+        # The first two elements, where there are any, must fit; the rest wrap around.
+        for k, end in enumerate(ends):
+            present = select(at_most(k + 1, length), end, constant(0, end.dtype))
+            to_dtype(b, v.number(float if end.dtype == FLOAT64 else int, present), wanted)
+    ends = [b.settle(cast(each, wanted)) for each in ends]
     delta = b.settle(operation("subtract", wanted, ends[1], ends[0]))
 
     def element(at: Position) -> Expr:
@@ -173,6 +170,18 @@ def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype:
         return select(equal(at[0], 0), ends[0], select(equal(at[0], 1), ends[1], value))
 
     return arrays.deferred(b, wanted, [length], element)
+
+
+def _fractional_length(b: Builder, start: Expr, stop: Expr, step: Expr) -> Index:
+    span = operation("subtract", FLOAT64, stop, start)
+    quotient = b.settle(operation("divide", FLOAT64, span, step))
+    b.check(
+        compare("less", operation("absolute", FLOAT64, quotient), 2**62), ValueError, "arange: cannot compute length"
+    )
+    # A positive quotient that underflows still means one element.
+    has_first = all_of(compare("not_equal", span, 0), negation(operation("signbit", BOOL, quotient)))
+    count = operation("maximum", INT64, cast(operation("ceil", FLOAT64, quotient), INT64), cast(has_first, INT64))
+    return b.index(count, "length", EXTENT_RANGE)
 
 
 @replaces(np.linspace)
@@ -199,9 +208,8 @@ def linspace(
         k = cast(index_value(at[0]), work)
         # A step that underflows to zero is applied in two parts.
         careful = operation("multiply", work, operation("divide", work, k, divisor), span)
-        value = operation(
-            "add", work, select(compare("equal", step, 0), careful, operation("multiply", work, k, step)), low
-        )
+        offset = select(compare("equal", step, 0), careful, operation("multiply", work, k, step))
+        value = operation("add", work, offset, low)
         value = select(equal(at[0], maximum(gaps, 1)), high, value) if is_closed else value
         return cast(operation("floor", work, value) if wanted.kind in "iu" else value, wanted)
 
@@ -210,49 +218,3 @@ def linspace(
         return samples
     check_python_agrees(b, at_most(1, gaps), "the step of np.linspace is undefined")
     return samples, v.number(work.type, step)
-
-
-def _stacked_coordinates(
-    b: Builder, starts: Sequence[Index], steps: Sequence[Index], shape: Sequence[Index]
-) -> ArrayValue:
-    out = b.allocate(INT64, [as_index(len(shape)), *shape])
-    for k, (start, step) in enumerate(zip(starts, steps, strict=True)):
-        plane = out.view([as_index(k), *axes(len(shape))], shape)
-        arrays.fill(b, plane, lambda at, k=k, start=start, step=step: index_value(start + step * at[k]))  # type: ignore[misc]
-    return out
-
-
-def mgrid(b: Builder, key: Value) -> ArrayValue:
-    slices = key if isinstance(key, tuple) else (key,)
-    bounds = [
-        [0 if s.start is None else s.start, s.stop, 1 if s.step is None else s.step]
-        for s in slices
-        if isinstance(s, slice)
-    ]
-    if len(bounds) < len(slices) or not all(v.kind_of(x) in (int, np.int64) for each in bounds for x in each):
-        raise UnsupportedError("np.mgrid with bounds that are not integers", "use np.meshgrid with np.linspace")
-    if not isinstance(key, tuple):
-        return arange(b, *bounds[0])
-    starts, stops, steps = ([to_index(b, x) for x in column] for column in zip(*bounds, strict=True))
-    for start, stop, step in zip(starts, stops, steps, strict=True):
-        check_python_agrees(b, all_of(at_most(1, step), at_most(start, stop)), "np.mgrid runs backwards")
-    return _stacked_coordinates(
-        b, starts, steps, [range_length(b, *each) for each in zip(starts, stops, steps, strict=True)]
-    )
-
-
-@replaces(np.indices)
-def indices(b: Builder, dimensions: Value) -> ArrayValue:
-    shape = _checked_shape(b, dimensions)
-    return _stacked_coordinates(b, [ZERO] * len(shape), [ONE] * len(shape), shape)
-
-
-@replaces(np.meshgrid)
-def meshgrid(b: Builder, *xi: Value, indexing: Value = "xy") -> Value:
-    if indexing not in ("xy", "ij"):
-        b.fail(ValueError, "Valid values for `indexing` are 'xy' and 'ij'.")
-    lines = [arrays.stored(b, x if isinstance(x, ArrayValue) and x.ndim == 1 else ravel(b, x)) for x in xi]
-    order = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else list(range(len(xi)))
-    shape = [lines[k].shape[0] for k in order]
-    spread = [line.view([axes(len(xi))[axis]], shape) for line, axis in zip(lines, order, strict=True)]
-    return tuple(arrays.converted(b, each, each.dtype, range(len(xi))) for each in spread)

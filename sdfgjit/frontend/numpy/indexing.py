@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,14 +16,15 @@ from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array
-from sdfgjit.frontend.numpy.slicing import OUT_OF_BOUNDS, basic_view, wrapped
+from sdfgjit.frontend.numpy.shapes import ravel
+from sdfgjit.frontend.numpy.slicing import OUT_OF_BOUNDS, basic_view, smaller, wrapped
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import is_integer, to_axis, to_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Position, Selection, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.expr import BOOL, INT64, Expr, all_of, cast, compare, equal, index_value
-from sdfgjit.ir.index import ZERO, Index
+from sdfgjit.ir.expr import BOOL, INT64, TRUE, Expr, all_of, at_most, cast, compare, index_value
+from sdfgjit.ir.index import ONE, ZERO, Index, product
 from sdfgjit.ir.memlet import axes
 from sdfgjit.ir.operations import REDUCTIONS
 
@@ -45,6 +47,9 @@ def get_item(b: Builder, array: ArrayValue, key: Value) -> Value:
         return select_where(b, mask, array.dtype, arrays.reader(b, array))
     if not any(isinstance(item, ArrayValue) for item in items):
         view = basic_view(b, arrays.stored(b, array), items)
+        if view.shape and any(isinstance(item, ArrayValue) for item in _entries(key)):
+            # An integer that comes as an array without axes still asks for a copy.
+            return arrays.converted(b, view, view.dtype)
         view.region = b.region
         return arrays.scalar_or_array(b, view) if is_element else view
     gather = _gather(b, array, items)
@@ -62,39 +67,46 @@ def set_item(b: Builder, array: ArrayValue, key: Value, value: Value) -> None:
         _scatter(b, _gather(b, array, items, for_writing=True), value)
     else:
         target = basic_view(b, arrays.stored(b, array), items)
+        if is_element and isinstance(value, (tuple, list)):
+            raise UnsupportedError("assigning a sequence to one element", "assign a number")
         if is_element and isinstance(value, ArrayValue) and value.shape:
             b.fail(ValueError, "setting an array element with a sequence.")
-        arrays.overwrite(b, target, _source(b, value, target.dtype, target.shape))
+        arrays.overwrite(b, target, _source(b, value, target.dtype, target.shape, checked=True))
 
 
-def _source(b: Builder, value: Value, dtype: DType, shape: Sequence[Index]) -> Element:
+def _source(b: Builder, value: Value, dtype: DType, shape: Sequence[Index], checked: bool = False) -> Element:
     if is_numeric(value):
-        expr = to_dtype(b, value, dtype, checked=True)
-        expr = b.settle(expr) if shape or b.is_fixed(expr) else expr
-        return lambda position: expr
+        expr = to_dtype(b, value, dtype, checked)
+        return arrays.everywhere(b.settle(expr) if shape or b.is_fixed(expr) else expr)
     source = as_array(b, value, dtype)
     arrays.check_broadcasts_to(b, source.shape, shape)
     return arrays.broadcast_reader(b, source, shape)
 
 
+def _entries(key: Value) -> tuple[Value, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _index_item(b: Builder, item: Value) -> Value:
+    """None, the ellipsis, a slice, an integer, or an array of integers or booleans that has axes."""
+    if isinstance(item, (list, tuple, v.Range)):
+        item = as_array(b, item, INT64 if isinstance(item, v.Range) or not item else None)
+    if isinstance(item, ArrayValue):
+        item = arrays.scalar_or_array(b, item)
+    if v.kind_of(item) in (bool, np.bool_):
+        raise UnsupportedError("a single boolean as an index", "use an `if`, or convert it with int()")
+    if item is None or item is Ellipsis or isinstance(item, slice) or is_integer(item):
+        return item
+    if isinstance(item, ArrayValue) and item.dtype.kind in "biu":
+        return item
+    if not (v.is_number(item) or isinstance(item, (ArrayValue, str))):
+        raise UnsupportedError(f"{v.describe(item)} as an index", "use integers, slices or arrays")
+    b.fail(IndexError, "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
+
+
 def _normalized(b: Builder, array: ArrayValue, key: Value) -> tuple[list[Value], bool]:
     """The key without ellipsis or lists, and whether it names one element."""
-    items = []
-    for item in key if isinstance(key, tuple) else (key,):
-        if isinstance(item, (list, tuple)):
-            item = as_array(b, item, None if item else INT64)
-        if v.kind_of(item) in (bool, np.bool_) or (
-            isinstance(item, ArrayValue) and item.dtype == BOOL and not item.shape
-        ):
-            raise UnsupportedError("a single boolean as an index", "use an `if`, or convert it with int()")
-        if isinstance(item, ArrayValue) and is_integer(item):
-            item = arrays.scalar_or_array(b, item)
-        is_basic = item is None or item is Ellipsis or isinstance(item, slice) or is_integer(item)
-        if not (is_basic or (isinstance(item, ArrayValue) and item.dtype.kind in "biu")):
-            if not (v.is_number(item) or isinstance(item, (ArrayValue, str))):
-                raise UnsupportedError(f"{v.describe(item)} as an index", "use integers, slices or arrays")
-            b.fail(IndexError, "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
-        items.append(item)
+    items = [_index_item(b, item) for item in _entries(key)]
     used = sum(map(_axes_used, items))
     dots = [position for position, item in enumerate(items) if item is Ellipsis]
     if used > array.ndim or len(dots) > 1:
@@ -125,24 +137,28 @@ def _full_mask(b: Builder, array: ArrayValue, items: Sequence[Value]) -> ArrayVa
 
 def _check_mask_shape(b: Builder, mask: ArrayValue, shape: Sequence[Index]) -> None:
     for own, wanted in zip(mask.shape, shape, strict=False):
-        if not b.facts.are_equal(own, wanted):
-            b.check(
-                equal(own, wanted), IndexError, "a boolean index of size {} is used on an axis of size {}", own, wanted
-            )
+        arrays.check_extents_equal(b, own, wanted, "a boolean index of size {} is on an axis of size {}", IndexError)
 
 
 def _identity(b: Builder, mask: ArrayValue) -> object:
     """Something that is equal for two masks only if their elements are."""
+    element = arrays.reader(b, mask)
     with b.into([]) as draft:
-        expr = arrays.reader(b, mask)(axes(mask.ndim))
-    return (mask if draft else expr), tuple(map(b.facts.canonical, mask.shape)), b.epoch
+        expr = element(axes(mask.ndim))
+    if draft:
+        return mask, b.epoch
+    return expr, tuple(map(b.facts.canonical, mask.shape)), arrays.version(b, expr)
 
 
 def select_where(b: Builder, mask: ArrayValue, dtype: DType, element: Element) -> ArrayValue:
-    keep = arrays.reader(b, mask)
     identity = _identity(b, mask)
-    count = b.recall(identity) or arrays.count_where(b, mask.shape, mask.order, keep)
-    b.remember(identity, count)
+    if not b.recall(identity):
+        with b.into([]):
+            is_costly = arrays.is_costly(arrays.reader(b, mask)(axes(mask.ndim)))
+        # Vector and scalar code may round an elementary function differently, so it is evaluated only once.
+        keep = arrays.reader(b, arrays.stored(b, arrays.converted(b, mask, BOOL), "mask") if is_costly else mask)
+        b.remember(identity, (keep, arrays.count_where(b, mask.shape, mask.order, keep)))
+    keep, count = b.recall(identity)
     return arrays.selected(b, dtype, count, Selection(mask.shape, keep, element, identity, b.epoch))
 
 
@@ -151,9 +167,11 @@ def _set_where(b: Builder, array: ArrayValue, mask: ArrayValue, value: Value) ->
     selection = arrays.selection_of(b, value) if isinstance(value, ArrayValue) else None
     if selection and selection.mask == _identity(b, mask):
         arrays.overwrite(b, array, selection.element, keep)
-    elif is_numeric(value) or not as_array(b, value).shape:
+        return
+    value = value if is_numeric(value) else as_array(b, value, array.dtype)
+    if is_numeric(value) or not value.shape:
         arrays.overwrite(b, array, _source(b, value, array.dtype, array.shape), keep)
-    elif as_array(b, value).ndim > 1:
+    elif value.ndim > 1:
         b.fail(TypeError, "boolean array indexing assignment requires a 0 or 1-dimensional input")
     else:
         _scatter(b, _gather(b, array, [mask], for_writing=True), value)
@@ -165,7 +183,11 @@ def nonzero(b: Builder, a: Value) -> tuple[ArrayValue, ...]:
     if not mask.shape:
         b.fail(ValueError, "Calling nonzero on 0d arrays is not allowed.")
     mask = mask if mask.dtype == BOOL else arrays.converted(b, mask, BOOL)
-    return tuple(select_where(b, mask, INT64, lambda at, k=k: index_value(at[k])) for k in range(mask.ndim))  # type: ignore[misc]
+    return tuple(select_where(b, mask, INT64, partial(_coordinate, k)) for k in range(mask.ndim))
+
+
+def _coordinate(axis: int, position: Position) -> Expr:
+    return index_value(position[axis])
 
 
 @replaces(np.where)
@@ -200,7 +222,11 @@ def _gather(b: Builder, array: ArrayValue, items: Sequence[Value], for_writing: 
     readers = {}
     for axis, (index, is_trusted) in given.items():
         if not is_trusted:
-            _check_in_bounds(b, index, base.shape[axis])
+            arrays.stored(b, index)
+            # An index that is broadcast against an empty one is never used.
+            is_used = at_most(1, product(block))
+            with b.when(TRUE if index.shape == block or b.facts.assume(is_used) else is_used):
+                _check_in_bounds(b, index, base.shape[axis])
         if for_writing and arrays.stored(b, index).stored[0].container in b.sharing(array.stored[0].container):
             index = arrays.stored(b, arrays.converted(b, index, index.dtype))
         readers[axis] = arrays.broadcast_reader(b, index, block), is_trusted or index.dtype.kind == "u"
@@ -213,13 +239,14 @@ def _gather(b: Builder, array: ArrayValue, items: Sequence[Value], for_writing: 
         found = {axis: position[k] for axis, k in result_axis.items()}
         for axis, (read, is_forward) in readers.items():
             index = cast(read(position[place : place + len(block)]), INT64)
-            found[axis] = b.load_index(
-                index if is_forward else wrapped(index, base.shape[axis]), "position", EXTENT_RANGE
-            )
+            index = index if is_forward else wrapped(index, base.shape[axis])
+            found[axis] = b.load_index(index, "position", EXTENT_RANGE)
         return [found[axis] for axis in range(base.ndim)]
 
     extents = [base.shape[axis] for axis in rest]
-    block_order = v.common_order([(0,) * (len(block) - i.ndim) + i.ranks for i, _ in given.values()], len(block))
+    # The indices pass their layout on only if they pick single elements.
+    picks_elements = b.facts.canonical(product(extents)) is ONE
+    block_order = arrays.result_order(b, [index for index, _ in given.values() if picks_elements], len(block))
     order = (*(place + k for k in block_order), *(result_axis[axis] for axis in base.order if axis in result_axis))
     return _Gather(base, (*extents[:place], *block, *extents[place:]), order, locate)
 
@@ -270,18 +297,16 @@ def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Val
         if is_exact:
             arrays.store_element(b, gather.base, place, element(position), ufunc.__name__)
         else:
-            old, new = (
-                v.number(expr.dtype.type, b.load(expr)) for expr in (gather.base.reader()(place), element(position))
-            )
+            operands = gather.base.reader()(place), element(position)
+            old, new = (v.number(expr.dtype.type, b.load(expr)) for expr in operands)
             arrays.store_element(b, gather.base, place, v.expr_of(ufuncs.apply(b, ufunc, old, new)))
 
 
 @replaces(np.take, "take")
 def take(b: Builder, a: Value, indices: Value, axis: Value = None) -> Value:
     source = as_array(b, a)
-    if axis is None and source.ndim != 1:
-        raise UnsupportedError("np.take from a flattened array", "pass `axis`, or ravel() the array first")
-    index = as_array(b, indices)
+    source = ravel(b, source) if axis is None and source.ndim != 1 else source
+    index = as_array(b, indices, INT64)
     index = arrays.converted(b, index, INT64) if index.dtype == BOOL else index
     taken = get_item(b, source, (EVERYTHING,) * (0 if axis is None else to_axis(b, axis, source.ndim)) + (index,))
     return arrays.converted(b, taken, taken.dtype, range(taken.ndim)) if isinstance(taken, ArrayValue) else taken
@@ -289,4 +314,28 @@ def take(b: Builder, a: Value, indices: Value, axis: Value = None) -> Value:
 
 @replaces("fill")
 def fill(b: Builder, a: Value, value: Value) -> None:
+    if not isinstance(a, ArrayValue) or (not is_numeric(value) and as_array(b, value).shape):
+        raise UnsupportedError("this form of fill()", "fill an array with one number")
     set_item(b, a, Ellipsis, value)
+
+
+@replaces(np.fill_diagonal)
+def fill_diagonal(b: Builder, a: Value, val: Value) -> None:
+    if not isinstance(a, ArrayValue) or a.ndim != 2:
+        raise UnsupportedError("np.fill_diagonal of anything but a matrix", "assign to `a[i, i, i]`")
+    arrays.store_pending(b)
+    line = arrays.stored(b, a).view(axes(1) * 2, [smaller(b, *a.shape)])
+    if is_numeric(val):
+        set_item(b, line, Ellipsis, val)
+        return
+    values = as_array(b, val, a.dtype)
+    if values.memlet and values.memlet.container in b.sharing(a.stored[0].container):
+        raise UnsupportedError("np.fill_diagonal with values from the same matrix", "pass a copy of them")
+    values = values if values.ndim == 1 else ravel(b, values)
+    read, count = arrays.reader(b, values), values.shape[0]
+    if b.facts.are_equal(count, line.shape[0]):
+        arrays.overwrite(b, line, read)
+    else:
+        # Too few values are repeated.
+        with b.when(at_most(1, count)):
+            arrays.overwrite(b, line, lambda at: read([at[0] % count]))

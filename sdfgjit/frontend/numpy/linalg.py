@@ -42,7 +42,7 @@ def _check_success(b: Builder, info: ArrayValue, message: str) -> None:
 
 
 @replaces(np.linalg.solve)
-def solve(b: Builder, a: Value, rhs: Value, /) -> ArrayValue:
+def solve(b: Builder, a: Value, rhs: Value, /) -> Value:
     matrix, right = _square(b, a), as_array(b, rhs)
     if right.ndim == 1:
         return squeeze(b, solve(b, matrix, expand_dims(b, right, 1)), 1)
@@ -58,7 +58,7 @@ def solve(b: Builder, a: Value, rhs: Value, /) -> ArrayValue:
 
 
 @replaces(np.linalg.inv)
-def inv(b: Builder, a: Value) -> ArrayValue:
+def inv(b: Builder, a: Value) -> Value:
     matrix = _square(b, a)
     return solve(b, matrix, eye(b, integer(matrix.shape[0]), dtype=_result_dtype(matrix)))
 

@@ -15,7 +15,7 @@ from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType, Reference
-from sdfgjit.ir.expr import Read, constant, equal
+from sdfgjit.ir.expr import Read, constant
 from sdfgjit.ir.index import ONE, ZERO, product
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.library.blas import Dot, Gemm, Gemv, Syrk
@@ -27,23 +27,23 @@ def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> Value:
     if not (left.shape and right.shape):
         b.fail(ValueError, "matmul: an operand does not have enough dimensions")
     dtype = v.supported(np.result_type(left.dtype, right.dtype))
-    inner = left.shape[-1], right.shape[-min(right.ndim, 2)]
-    if not b.facts.are_equal(*inner):
-        b.check(equal(*inner), ValueError, "matmul: size {} is different from {} in the core dimension", *inner)
+    inner = right.shape[-min(right.ndim, 2)]
+    arrays.check_extents_equal(b, left.shape[-1], inner, "matmul: size {} is different from {} in the core dimension")
     left, right = arrays.in_memory(b, left, dtype), arrays.in_memory(b, right, dtype)
     batch = arrays.broadcast_shape(b, [left.shape[:-2], right.shape[:-2]])
     core = left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
-    batch_order = v.common_order(
-        [(0,) * (len(batch) + 2 - max(x.ndim, 2)) + x.ranks[:-2] for x in (left, right)], len(batch)
-    )
+    ranks = [arrays.telling_ranks(b, each)[:-2] for each in (left, right)]
+    batch_order = v.common_order([(0,) * (len(batch) - len(own)) + own for own in ranks], len(batch))
     result = b.allocate(dtype, batch + core, batch_order + tuple(range(len(batch), len(batch + core))), "product")
-    rows = [_as_rows(b, left), _as_rows(b, result)] if batch and right.ndim == 2 else [None]
-    if all(rows):
-        _multiply(b, dtype, rows[0], right.stored[0], rows[1])
+    if batch and right.ndim == 2 and (rows := _as_rows(b, left)) and (result_rows := _as_rows(b, result)):
+        _multiply(b, dtype, rows, right.stored[0], result_rows)
     else:
         with b.nest(batch, batch_order) as position:
-            operands = [_member(x, arrays.broadcast_position(b, x.shape[:-2], batch, position)) for x in (left, right)]
-            _multiply(b, dtype, *operands, _member(result, position))
+            first, second = (
+                _member(x, arrays.broadcast_position(b, x.shape[:-2], batch, position)) for x in (left, right)
+            )
+            _multiply(b, dtype, first, second, _member(result, position))
+    out = ufuncs.output(b, out)
     if out is not None and (out.ndim != result.ndim or not all(map(b.facts.are_equal, out.shape, result.shape))):
         raise UnsupportedError("a product whose `out` may have another shape", "assign the result instead")
     return ufuncs.deliver_same_kind(b, arrays.scalar_or_array(b, result), out)
@@ -86,17 +86,6 @@ def _mirror_lower_triangle(b: Builder, dtype: DType, matrix: Memlet) -> None:
         j = b.counter("j", i + 1, matrix.shape[0])
         copy = nodes.Tasklet(matrix.at([i, j]), Read(dtype, matrix.at([j, i])), line=b.line)
         b.emit(nodes.Map(str(j), i + 1, matrix.shape[0], (copy,)))
-
-
-@replaces(np.dot, "dot")
-def dot(b: Builder, a: Value, other: Value, /) -> Value:
-    left, right = as_array(b, a), as_array(b, other)
-    if not (left.shape and right.shape):
-        return ufuncs.apply(b, np.multiply, left, right)
-    if right.ndim > 2:
-        raise UnsupportedError("np.dot with more than two dimensions on its right", "use `@`")
-    result = matmul(b, left, right)
-    return arrays.converted(b, result, result.dtype, range(result.ndim)) if left.ndim > 3 else result
 
 
 @replaces(np.outer)

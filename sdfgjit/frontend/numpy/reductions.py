@@ -10,10 +10,10 @@ from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d
 from sdfgjit.frontend.numpy.shapes import ravel
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import to_axes, to_axis, to_dtype, to_flag, to_numpy_dtype
+from sdfgjit.frontend.scalars import to_axes, to_axis, to_constant, to_dtype, to_flag, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Position, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType, dense_strides
@@ -21,6 +21,7 @@ from sdfgjit.ir.expr import (
     BOOL,
     FLOAT64,
     INT64,
+    TRUE,
     Expr,
     Operation,
     Read,
@@ -52,8 +53,8 @@ def reduce_elements(
     kept = [axis for axis in range(len(shape)) if keepdims or axis not in reduced]
     extents = [ONE if axis in reduced else shape[axis] for axis in kept]
     out = b.allocate(initial.dtype, extents, [kept.index(axis) for axis in order if axis in kept], "total")
-    arrays.fill(b, out, lambda position: initial)
-    with b.nest(shape, order) as position, b.when(keep(position) if keep else constant(True, BOOL)):
+    arrays.fill(b, out, arrays.everywhere(initial))
+    with b.nest(shape, order) as position, b.when(keep(position) if keep else TRUE):
         value = cast(element(position), out.dtype)
         if name == "add" and isinstance(value, Operation) and value.name == "multiply":
             value = operation("product", value.dtype, *value.operands)
@@ -68,6 +69,8 @@ def _result_dtype(b: Builder, method: Callable[..., np.ndarray], array: ArrayVal
 
 
 def _reduced_axes(b: Builder, axis: Value, array: ArrayValue) -> tuple[int, ...]:
+    if isinstance(axis, list):
+        b.fail(TypeError, "'list' object cannot be interpreted as an integer")
     return () if not array.shape and axis in (0, -1) else to_axes(b, axis, array.ndim)
 
 
@@ -77,13 +80,9 @@ def _check_not_empty(b: Builder, array: ArrayValue, reduced: Sequence[int], name
 
 
 def _into(b: Builder, result: Value, out: Value) -> Value:
-    if out is not None:
-        source = as_array(b, result)
-        if source.dtype != out.dtype or source.ndim != out.ndim:
-            raise UnsupportedError("a reduction whose `out` has another dtype or rank", "assign the result instead")
-        for own, wanted in zip(source.shape, out.shape, strict=True):
-            b.check(compare("equal", own, wanted), ValueError, "the output of a reduction has the wrong shape")
-    return ufuncs.deliver(b, result, out)
+    if (out := ufuncs.output(b, out)) is not None and v.dtype_of(result) != out.dtype:
+        raise UnsupportedError("a reduction whose `out` has another dtype", "assign the result instead")
+    return ufuncs.deliver_exactly(b, result, out)
 
 
 def reduce(
@@ -109,20 +108,18 @@ def reduce(
     keeps_axes = to_flag(b, keepdims, "`keepdims`")
     if (selection := arrays.selection_of(b, source)) and reduced and not keeps_axes and where is True:
         every = range(len(selection.shape))
-        return _into(
-            b, reduce_elements(b, name, selection.shape, every, every, selection.element, start, selection.keep), out
-        )
+        total = reduce_elements(b, name, selection.shape, every, every, selection.element, start, selection.keep)
+        return _into(b, total, out)
     keep = None
     if where is not True:
-        mask = as_array(b, where)
-        if mask.dtype != BOOL or mask.ndim > source.ndim:
-            b.fail(TypeError if mask.dtype != BOOL else ValueError, "`where` must be a boolean array that broadcasts")
+        if (mask := ufuncs.as_mask(b, where)).ndim > source.ndim:
+            b.fail(ValueError, "`where` has more axes than the array")
         arrays.check_broadcasts_to(b, mask.shape, source.shape)
         keep = arrays.broadcast_reader(b, mask, source.shape)
-    element = arrays.reader(b, source)
-    return _into(
-        b, reduce_elements(b, name, source.shape, source.order, reduced, element, start, keep, keeps_axes), out
+    total = reduce_elements(
+        b, name, source.shape, source.order, reduced, arrays.reader(b, source), start, keep, keeps_axes
     )
+    return _into(b, total, out)
 
 
 def _arithmetic(
@@ -164,14 +161,24 @@ replaces(np.all, "all")(partial(_selective, np.logical_and))
 
 @replaces(np.mean, "mean")
 def mean(
-    b: Builder, a: Value, axis: Value = None, dtype: Value = None, out: Value = None, keepdims: Value = False
+    b: Builder,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    *,
+    where: Value = True,
 ) -> Value:
     source = as_array(b, a)
     reduced = to_axes(b, axis, source.ndim)
-    total = reduce(
-        b, np.add, source, reduced, FLOAT64 if dtype is None and source.dtype.kind in "biu" else dtype, None, keepdims
-    )
-    count = v.number(np.int64, index_value(product(source.shape[k] for k in reduced)))
+    dtype = FLOAT64 if dtype is None and source.dtype.kind in "biu" else dtype
+    total = reduce(b, np.add, source, reduced, dtype, keepdims=keepdims, where=where)
+    if where is True:
+        count = v.number(np.int64, index_value(product(source.shape[k] for k in reduced)))
+    else:
+        ones = arrays.deferred(b, INT64, source.shape, arrays.everywhere(constant(1, INT64)), source.order)
+        count = reduce(b, np.add, ones, reduced, keepdims=keepdims, where=where)
     result, wide = v.dtype_of(total), np.result_type(v.dtype_of(total), FLOAT64)
 
     def kernel(numerator: Expr, denominator: Expr) -> Expr:
@@ -185,7 +192,7 @@ def _position_of_extreme(
 ) -> Value:
     """The extreme, then the first position that has it: two reductions, which both vectorize."""
     source = arrays.stored(b, as_array(b, a))
-    reduced = to_axes(b, None if axis is None else to_axis(b, axis, source.ndim), source.ndim)
+    reduced = _reduced_axes(b, None if axis is None else to_constant(b, axis, "the axis"), source)
     best = arrays.broadcast_reader(b, as_array(b, reduce(b, ufunc, source, reduced, keepdims=True)), source.shape)
     read, last = source.reader(), constant(np.iinfo(np.int64).max, INT64)
     steps = dense_strides([source.shape[k] for k in reduced], range(len(reduced)))
@@ -194,13 +201,11 @@ def _position_of_extreme(
         matches = compare("equal", read(at), best(at))
         if source.dtype.kind in "fc":
             matches = any_of(matches, operation("isnan", BOOL, read(at)))
-        return select(
-            matches, index_value(sum((at[k] * step for k, step in zip(reduced, steps, strict=True)), ZERO)), last
-        )
+        flat = sum((at[k] * step for k, step in zip(reduced, steps, strict=True)), ZERO)
+        return select(matches, index_value(flat), last)
 
-    found = reduce_elements(
-        b, "minimum", source.shape, source.order, reduced, element, last, None, to_flag(b, keepdims, "`keepdims`")
-    )
+    keeps_axes = to_flag(b, keepdims, "`keepdims`")
+    found = reduce_elements(b, "minimum", source.shape, source.order, reduced, element, last, keepdims=keeps_axes)
     return arrays.converted(b, found, INT64, range(found.ndim)) if isinstance(found, ArrayValue) else found
 
 
@@ -234,11 +239,12 @@ def accumulate(b: Builder, ufunc: np.ufunc, array: Value, axis: Value = 0, dtype
     return out
 
 
-def _cumulative(ufunc: np.ufunc, b: Builder, a: Value, axis: Value = None, dtype: Value = None) -> ArrayValue:
-    source = as_array(b, a)
-    return accumulate(
-        b, ufunc, ravel(b, source) if axis is None and source.ndim != 1 else source, 0 if axis is None else axis, dtype
-    )
+def _cumulative(
+    ufunc: np.ufunc, b: Builder, a: Value, axis: Value = None, dtype: Value = None, out: Value = None
+) -> Value:
+    source = atleast_1d(b, a)
+    source = ravel(b, source) if axis is None and source.ndim != 1 else source
+    return _into(b, accumulate(b, ufunc, source, 0 if axis is None else axis, dtype), out)
 
 
 replaces(np.cumsum, "cumsum")(partial(_cumulative, np.add))

@@ -1,10 +1,12 @@
 """Views with other shapes and axis orders."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays
@@ -25,6 +27,11 @@ from sdfgjit.ir.memlet import axes
 
 def _viewable(b: Builder, value: Value) -> ArrayValue:
     return arrays.stored(b, as_array(b, value))
+
+
+def _like(b: Builder, original: Value, result: ArrayValue) -> Value:
+    """A NumPy scalar that is given no axes stays a scalar."""
+    return arrays.scalar_or_array(b, result) if issubclass(v.kind_of(original), np.generic) else result
 
 
 @replaces(np.shape)
@@ -55,12 +62,19 @@ def permuted(b: Builder, array: ArrayValue, order: Sequence[int]) -> ArrayValue:
 
 @replaces(np.transpose)
 @attribute("T")
-def transpose(b: Builder, a: Value, axes: Value = None) -> ArrayValue:
+def transpose(b: Builder, a: Value, axes: Value = None) -> Value:
     array = as_array(b, a)
     order = to_axes(b, axes, array.ndim)
     if len(order) != array.ndim:
         b.fail(ValueError, "axes don't match array")
-    return permuted(b, array, order[::-1] if axes is None else order)
+    return _like(b, a, permuted(b, array, order[::-1] if axes is None else order))
+
+
+@attribute("mT")
+def matrix_transpose(b: Builder, a: ArrayValue) -> ArrayValue:
+    if a.ndim < 2:
+        b.fail(ValueError, "matrix transpose with ndim < 2 is undefined")
+    return swapaxes(b, a, -1, -2)
 
 
 @replaces("transpose")
@@ -102,7 +116,7 @@ def expand_dims(b: Builder, a: Value, axis: Value) -> ArrayValue:
 
 
 @replaces(np.squeeze, "squeeze")
-def squeeze(b: Builder, a: Value, axis: Value = None) -> ArrayValue:
+def squeeze(b: Builder, a: Value, axis: Value = None) -> Value:
     array = _viewable(b, a)
     dropped = []
     for k in to_axes(b, axis, array.ndim):
@@ -116,7 +130,7 @@ def squeeze(b: Builder, a: Value, axis: Value = None) -> ArrayValue:
         dropped.append(k)
     kept = iter(axes(array.ndim))
     position = [ZERO if k in dropped else next(kept) for k in range(array.ndim)]
-    return array.view(position, [extent for k, extent in enumerate(array.shape) if k not in dropped])
+    return _like(b, a, array.view(position, [extent for k, extent in enumerate(array.shape) if k not in dropped]))
 
 
 @replaces(np.broadcast_to)
@@ -126,6 +140,7 @@ def broadcast_to(b: Builder, array: Value, shape: Value) -> ArrayValue:
         b.fail(ValueError, "input operand has more dimensions than allowed by the axis remapping")
     for extent in target:
         b.check_extent(extent)
+    arrays.check_size(b, *target)
     arrays.check_broadcasts_to(b, source.shape, target)
     position = arrays.broadcast_position(b, source.shape, target, axes(len(target)))
     if any(index is not ZERO and not index.name for index in position):
@@ -141,9 +156,29 @@ def diagonal(b: Builder, a: Value, offset: Value = 0) -> ArrayValue:
     if array.ndim != 2:
         raise UnsupportedError("a diagonal of an array that is not a matrix", v.MOVE_IT_OUT)
     shift = to_index(b, offset)
+    arrays.check_size(b, shift)
     row, column = larger(b, -shift, ZERO), larger(b, shift, ZERO)
     length = larger(b, smaller(b, array.shape[0] - row, array.shape[1] - column), ZERO)
     view = array.view([row + axes(1)[0], column + axes(1)[0]], [length])
+    view.writeable = False
+    return view
+
+
+@replaces(sliding_window_view)
+def sliding_windows(b: Builder, x: Value, window_shape: Value, axis: Value = None) -> ArrayValue:
+    array, window = _viewable(b, x), to_shape(b, window_shape)
+    given = range(array.ndim) if axis is None else axis if isinstance(axis, (tuple, list)) else [axis]
+    if len(given) != len(window):
+        b.fail(ValueError, "`window_shape` needs one extent for each axis")
+    placeholders = axes(array.ndim + len(window))
+    shape, position = list(array.shape), list(placeholders[: array.ndim])
+    for each, width, offset in zip(given, window, placeholders[array.ndim :], strict=True):
+        k = to_axis(b, each, array.ndim)
+        b.check_extent(width, "`window_shape` cannot contain negative values")
+        b.check(at_most(width, shape[k]), ValueError, "window shape cannot be larger than input array shape")
+        shape[k] -= width - 1
+        position[k] += offset
+    view = array.view(position, [*shape, *window])
     view.writeable = False
     return view
 
@@ -152,16 +187,20 @@ def diagonal(b: Builder, a: Value, offset: Value = 0) -> ArrayValue:
 
 
 @replaces(np.reshape)
-def reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> ArrayValue:
+def reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> Value:
     array = as_array(b, a)
     target = _complete_shape(b, array, to_shape(b, shape))
-    if axis_order(b, order, None if order == "K" else array, 2) == (0, 1):
-        return _reshaped(b, array, target)
-    return transpose(b, _reshaped(b, transpose(b, array), target[::-1]))
+    if order == "K":
+        b.fail(ValueError, "order 'K' is not permitted for reshaping")
+    if order == "A":
+        order = "C" if axis_order(b, order, array, array.ndim) == tuple(range(array.ndim)) else "F"
+    if axis_order(b, order, None, 2) == (0, 1):
+        return _like(b, a, _reshaped(b, array, target))
+    return _like(b, a, transpose(b, _reshaped(b, transpose(b, array), target[::-1])))
 
 
 @replaces("reshape")
-def reshape_method(b: Builder, a: Value, *shape: Value, order: Value = "C") -> ArrayValue:
+def reshape_method(b: Builder, a: Value, *shape: Value, order: Value = "C") -> Value:
     return reshape(b, a, shape[0] if len(shape) == 1 else shape, order)
 
 
@@ -170,8 +209,10 @@ def ravel(b: Builder, a: Value, order: Value = "C") -> ArrayValue:
     array = _in_order(b, as_array(b, a), order)
     if array.ndim == 1 and array.memlet is None:
         return array
+    if array.ndim == 1 and b.facts.prove(contiguity(b, array, [0])):
+        return array.view(axes(1), array.shape)
     arrays.require_known_layout(b)
-    return _view_or_copy(b, array, contiguity(b, array, range(array.ndim)), [array.size], [ONE])
+    return _view_or_copy(b, array, contiguity(b, array, range(array.ndim)), [array.size], [ONE], [1])
 
 
 @replaces("flatten")
@@ -187,21 +228,25 @@ def set_shape(b: Builder, array: ArrayValue, shape: Value) -> None:
     target = _complete_shape(b, array, to_shape(b, shape))
     if not b.facts.assume(contiguity(b, array, range(array.ndim)), essential=True):
         raise UnsupportedError("assigning to the shape of a strided array", "write `a = a.reshape(...)`")
-    view = _rebound(b, array, target, dense_strides(target, range(len(target))))
-    array.shape, array.ranks, array.memlet, array.data, array.selection = (
-        view.shape,
-        view.ranks,
-        view.memlet,
-        view.data,
-        None,
-    )
+    view = _rebound_densely(b, array, target)
+    array.shape, array.ranks, array.selection = view.shape, view.ranks, None
+    array.memlet, array.data = view.stored
+
+
+def regrouped(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
+    """A reshape to a shape that is known to fit, for callers that do not care whether it is a view."""
+    if view := _with_unit_axes(b, arrays.stored(b, array), shape):
+        return view
+    if not array.part and b.facts.prove(contiguity(b, array, range(array.ndim))):
+        return _rebound_densely(b, array, shape)
+    return _copy_as(b, array, shape)
 
 
 def _in_order(b: Builder, array: ArrayValue, order: Value) -> ArrayValue:
-    if order == "C":
+    if order in ("C", None):
         return array
     arrays.require_known_layout(b)
-    return permuted(b, array, axis_order(b, order, array, array.ndim))
+    return permuted(b, array, array.order if order == "K" else axis_order(b, order, array, array.ndim))
 
 
 def _complete_shape(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> list[Index]:
@@ -212,6 +257,7 @@ def _complete_shape(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> li
     for axis, extent in enumerate(shape):
         if axis not in unknown:
             check_python_agrees(b, at_most(0, extent), "an extent of a reshape is negative")
+    arrays.check_size(b, *(extent for axis, extent in enumerate(shape) if axis not in unknown))
     message = "cannot reshape an array of size {} into the given shape"
     if unknown:
         known = product(extent for axis, extent in enumerate(shape) if axis not in unknown)
@@ -222,26 +268,37 @@ def _complete_shape(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> li
     return target
 
 
+def _long_axes(b: Builder, shape: Sequence[Index]) -> list[int]:
+    return [axis for axis, extent in enumerate(shape) if b.facts.canonical(extent) is not ONE]
+
+
+def _with_unit_axes(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue | None:
+    """The view, if the two shapes differ only in axes of one element."""
+    old, new = _long_axes(b, array.shape), _long_axes(b, shape)
+    if [b.facts.canonical(array.shape[axis]) for axis in old] != [b.facts.canonical(shape[axis]) for axis in new]:
+        return None
+    moved = {before: axes(len(shape))[after] for before, after in zip(old, new, strict=True)}
+    return array.view([moved.get(axis, ZERO) for axis in range(array.ndim)], shape)
+
+
 def _reshaped(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
     """A view wherever NumPy gives one."""
-    arrays.stored(b, array)
-    canonical = b.facts.canonical
-    old = [axis for axis, extent in enumerate(array.shape) if canonical(extent) is not ONE]
-    new = [axis for axis, extent in enumerate(shape) if canonical(extent) is not ONE]
-    if [canonical(array.shape[axis]) for axis in old] == [canonical(shape[axis]) for axis in new]:
-        moved = {before: axes(len(shape))[after] for before, after in zip(old, new, strict=True)}
-        return array.view([moved.get(axis, ZERO) for axis in range(array.ndim)], shape)
+    if view := _with_unit_axes(b, arrays.stored(b, array), shape):
+        return view
     arrays.require_known_layout(b)
-    conditions, strides = [], [ONE] * len(shape)
+    old, new = _long_axes(b, array.shape), _long_axes(b, shape)
+    conditions, strides, ranks = [], [ONE] * len(shape), [0] * len(shape)
     groups = _matching_groups(b, [array.shape[axis] for axis in old], [shape[axis] for axis in new])
     for before, after in groups:
         step, holds = _even_step(b, [(array.shape[old[k]], array.strides[old[k]]) for k in before])
         if len(before) > 1 and len(after) > 1 and not b.facts.assume(holds, essential=True):
             _require_no_partial_view(b, [array.shape[old[k]] for k in before], [shape[new[k]] for k in after])
         conditions.append(holds)
-        for k in reversed(after):
+        rank = max((array.ranks[old[k]] for k in before), default=1)
+        for place, k in enumerate(reversed(after)):
             strides[new[k]], step = step, step * shape[new[k]]
-    return _view_or_copy(b, array, any_of(all_of(*conditions), equal(array.size, 0)), shape, strides)
+            ranks[new[k]] = rank and rank * len(shape) + place
+    return _view_or_copy(b, array, any_of(all_of(*conditions), equal(array.size, 0)), shape, strides, ranks)
 
 
 def _matching_groups(b: Builder, old: Sequence[Index], new: Sequence[Index]) -> list[tuple[range, range]]:
@@ -281,43 +338,31 @@ def _is_dense_run(b: Builder, dimensions: Sequence[tuple[Index, Index]]) -> bool
 
 
 def _view_or_copy(
-    b: Builder, array: ArrayValue, is_view: Expr, shape: Sequence[Index], strides: Sequence[Index]
+    b: Builder, array: ArrayValue, is_view: Expr, shape: Sequence[Index], strides: Sequence[Index], ranks: Sequence[int]
 ) -> ArrayValue:
+    view = partial(_rebound, b, array, shape, strides, ranks)
     if b.facts.assume(is_view, essential=True):
-        return _rebound(b, array, shape, strides)
-    result: ArrayValue = conditional(
-        b, is_view, lambda: _rebound(b, array, shape, strides), lambda: _copy_as(b, array, shape)
-    )
+        return view()
+    result: ArrayValue = conditional(b, is_view, view, partial(_copy_as, b, array, shape))
     return result
 
 
-def _rebound(b: Builder, array: ArrayValue, shape: Sequence[Index], strides: Sequence[Index]) -> ArrayValue:
+def _rebound(
+    b: Builder, array: ArrayValue, shape: Sequence[Index], strides: Sequence[Index], ranks: Sequence[int]
+) -> ArrayValue:
     memlet, old = array.stored
     data = Reference(old.dtype, tuple(shape), tuple(strides))
     bound = b.bind(data, memlet.first(), b.sharing(memlet.container))
-    order = (
-        range(len(shape)) if tuple(strides) == dense_strides(shape, range(len(shape))) else _stride_order(b, strides)
-    )
-    return ArrayValue(
-        array.dtype,
-        data.shape,
-        v.ranks_of(order, shape),
-        bound,
-        data,
-        None,
-        None,
-        array.part,
-        array.writeable,
-        b.region,
+    return replace(
+        array, shape=data.shape, ranks=tuple(ranks), memlet=bound, data=data, selection=None, region=b.region
     )
 
 
-def _stride_order(b: Builder, strides: Sequence[Index]) -> list[int]:
-    # An extent that is known only at run time is taken to be more than one.
-    values = defaultdict(lambda: 2, b.facts.parameters)
-    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis].evaluate(values)))
+def _rebound_densely(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
+    rows = range(len(shape))
+    return _rebound(b, array, shape, dense_strides(shape, rows), v.ranks_of(rows, shape))
 
 
 def _copy_as(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
     copy = arrays.stored(b, arrays.converted(b, array, array.dtype, range(array.ndim)))
-    return copy if copy.shape == tuple(shape) else _rebound(b, copy, shape, dense_strides(shape, range(len(shape))))
+    return copy if copy.shape == tuple(shape) else _rebound_densely(b, copy, shape)

@@ -32,7 +32,7 @@ def basic_view(b: Builder, array: ArrayValue, items: Sequence[Value]) -> ArrayVa
 def checked_position(b: Builder, index: Index, extent: Index) -> Index:
     is_forward = b.facts.decide(at_most(0, index))
     if is_forward is not False:
-        b.check(at_most(index + 1, extent), IndexError, OUT_OF_BOUNDS, index, extent)
+        b.check(compare("less", index, extent), IndexError, OUT_OF_BOUNDS, index, extent)
     if is_forward:
         return index
     b.check(at_most(-extent, index), IndexError, OUT_OF_BOUNDS, index, extent)

@@ -15,14 +15,15 @@ from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import distribute, is_numeric
 from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.float_formulas import real_power
 from sdfgjit.frontend.merge import alternatives
-from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.conversion import as_array, real
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import real_power, to_constant, to_dtype, to_numpy_dtype
+from sdfgjit.frontend.scalars import to_constant, to_dtype, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.expr import BOOL, INT64, Constant, Expr, cast, compare, constant, operation, select
+from sdfgjit.ir.expr import BOOL, INT64, Constant, Expr, all_of, cast, compare, constant, operation, select
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import axes
 from sdfgjit.ir.operations import COMPARISONS, UFUNCS
@@ -48,25 +49,20 @@ def elementwise(
     readers = []
     for value, dtype in zip(operands, dtypes, strict=True):
         if not isinstance(value, ArrayValue):
-            readers.append(_everywhere(b.settle(to_dtype(b, value, dtype))))
+            readers.append(arrays.everywhere(b.settle(to_dtype(b, value, dtype))))
         elif not value.shape:
-            readers.append(_everywhere(b.load(arrays.reader(b, value)(()))))
+            readers.append(arrays.everywhere(b.load(arrays.reader(b, value)(()))))
+        elif is_selected and value.selection:
+            readers.append(value.selection.element)
         else:
-            readers.append(
-                value.selection.element if is_selected and value.selection else arrays.broadcast_reader(b, value, shape)
-            )
+            readers.append(arrays.broadcast_reader(b, value, shape))
 
     def element(position: v.Position) -> Expr:
         return kernel(*[cast(read(position), dtype) for read, dtype in zip(readers, dtypes, strict=True)])
 
     if first and is_selected:
         return arrays.selected(b, result, shape[0], replace(first, element=element, epoch=b.epoch))
-    ranks = [(0,) * (len(shape) - each.ndim) + each.ranks for each in given]
-    return arrays.deferred(b, result, shape, element, v.common_order(ranks, len(shape)))
-
-
-def _everywhere(expr: Expr) -> Element:
-    return lambda position: expr
+    return arrays.deferred(b, result, shape, element, arrays.result_order(b, given, len(shape)))
 
 
 def compute(b: Builder, kernel: Kernel, operands: Sequence[Value], dtypes: Sequence[DType], result: DType) -> Value:
@@ -91,9 +87,9 @@ def apply(
         raise UnsupportedError(f"the ufunc {ufunc.__name__}", v.MOVE_IT_OUT)
     if len(operands) == ufunc.nin + 1 and out is None:
         operands, out = operands[:-1], operands[-1]
-    (out,) = out if isinstance(out, tuple) else (out,)
-    if len(operands) != ufunc.nin or not (out is None or isinstance(out, ArrayValue)):
-        b.fail(TypeError, f"{ufunc.__name__}() takes {ufunc.nin} operands, and an array for its output")
+    if len(operands) != ufunc.nin:
+        b.fail(TypeError, f"{ufunc.__name__}() takes {ufunc.nin} operands")
+    out = output(b, out)
     operands = tuple(operand(b, each) for each in operands)
     options: dict[str, Any] = {"casting": casting}
     if dtype is not None:
@@ -107,7 +103,10 @@ def apply(
         dtypes = _exact_comparison(operands, dtypes)
     if name == "power" and result.kind == "i":
         _check_exponent(b, operands[1])
-    kernel = _power if name == "power" and result.kind == "f" else partial(operation, name, result)
+    kernel: Kernel = partial(operation, name, result)
+    if name == "power" and result.kind == "f":
+        is_uniform = not (isinstance(operands[1], ArrayValue) and operands[1].shape)
+        kernel = _power if is_uniform and ufunc is np.power else real_power
     if out is None and where is True:
         return compute(b, kernel, operands, dtypes, result)
     if out is None:
@@ -115,30 +114,53 @@ def apply(
     return deliver(b, elementwise(b, kernel, operands, dtypes, result), out, where)
 
 
+def output(b: Builder, out: Value) -> ArrayValue | None:
+    """The array that an `out` argument names."""
+    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if out is not None and not isinstance(out, ArrayValue):
+        b.fail(TypeError, "the output must be an array")
+    return out
+
+
 def deliver(b: Builder, result: Value, out: Value, where: Value = True) -> Value:
     """Honour an `out` argument."""
     if out is None:
         return result
-    result = as_array(b, result)
-    keep = None
-    for source in [result] + ([] if where is True else [mask := as_array(b, where)]):
+
+    def spread(source: ArrayValue) -> Element:
         if source.ndim > out.ndim:
             b.fail(ValueError, "non-broadcastable output operand")
         arrays.check_broadcasts_to(b, source.shape, out.shape)
-    if where is not True:
-        if mask.dtype != BOOL:
-            b.fail(TypeError, "`where` must be boolean")
-        keep = arrays.broadcast_reader(b, mask, out.shape)
-    arrays.overwrite(b, out, arrays.broadcast_reader(b, result, out.shape), keep)
+        return arrays.broadcast_reader(b, source, out.shape)
+
+    arrays.overwrite(b, out, spread(as_array(b, result)), None if where is True else spread(as_mask(b, where)))
     return out
+
+
+def deliver_exactly(b: Builder, result: Value, out: Value) -> Value:
+    """Honour an `out` argument that must have the result's own shape."""
+    if out is not None:
+        source = as_array(b, result)
+        if source.ndim != out.ndim:
+            raise UnsupportedError("an `out` with other axes than the result", "assign the result instead")
+        for own, wanted in zip(source.shape, out.shape, strict=True):
+            arrays.check_extents_equal(b, own, wanted, "a result of extent {} does not fit an output of extent {}")
+    return deliver(b, result, out)
+
+
+def as_mask(b: Builder, where: Value) -> ArrayValue:
+    mask = as_array(b, where, BOOL)
+    if mask.dtype != BOOL:
+        b.fail(TypeError, "`where` must be boolean")
+    return mask
 
 
 def _resolve(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict[str, Any]) -> tuple[DType, ...]:
     weak = (int, float, complex)
     described = [v.kind_of(each) if v.kind_of(each) in weak else v.dtype_of(each) for each in operands]
-    if all(isinstance(each, type) for each in described):
+    if "signature" not in options and all(isinstance(each, type) for each in described):
         described = [v.dtype_of(each) for each in operands]
-    return ufunc.resolve_dtypes((*described, out and out.dtype), **options)  # type: ignore[no-any-return]
+    return ufunc.resolve_dtypes((*described, out and out.dtype), **options)
 
 
 def _loops(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict[str, Any]) -> set[object]:
@@ -147,14 +169,13 @@ def _loops(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict
     if any(isinstance(each, v.Choice) for each in operands):
         for combination in product(*([member for _, member in alternatives(each)] for each in operands)):
             try:
-                dtypes = _resolve(ufunc, combination, out, options)
-                found.add(
-                    (*_exact_comparison(combination, dtypes[:-1]), dtypes[-1])
-                    if ufunc.__name__ in COMPARISONS
-                    else dtypes
-                )
+                *inputs, result = _resolve(ufunc, combination, out, options)
             except TypeError:
                 found.add(object())
+            else:
+                found.add(
+                    (*(_exact_comparison(combination, inputs) if ufunc.__name__ in COMPARISONS else inputs), result)
+                )
     return found
 
 
@@ -170,9 +191,12 @@ def _exact_comparison(operands: Sequence[Value], dtypes: Sequence[DType]) -> lis
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:
-    if isinstance(exponent, Constant) and exponent.value == 0.5:
-        return operation("sqrt", base.dtype, base)
-    return real_power(base, exponent)
+    """With one exponent for all elements NumPy takes 0.5 for a square root, which differs at -0.0 and -inf."""
+    is_root = compare("equal", exponent, constant(0.5, base.dtype))
+    if isinstance(exponent, Constant):
+        return select(is_root, operation("sqrt", base.dtype, base), real_power(base, exponent))
+    root = select(compare("equal", base, 0), base, constant(np.nan, base.dtype))
+    return select(all_of(is_root, compare("less_equal", base, 0)), root, real_power(base, exponent))
 
 
 def _check_exponent(b: Builder, exponent: Value) -> None:
@@ -229,14 +253,10 @@ def clip(
     limits = {"maximum": min if a_min is None else a_min, "minimum": max if a_max is None else a_max}
     if source.dtype.kind in "iu":
         # A Python integer beyond the dtype's range is no limit at all.
-        for name, edge, tighter in (
-            ("maximum", np.iinfo(source.dtype).min, np.maximum),
-            ("minimum", np.iinfo(source.dtype).max, np.minimum),
-        ):
+        span = np.iinfo(source.dtype)
+        for name, edge in (("maximum", span.min), ("minimum", span.max)):
             if v.kind_of(limits[name]) is int and edge < 2**63:
-                limits[name] = v.number(
-                    int, operation(tighter.__name__, INT64, v.expr_of(limits[name]), constant(edge, INT64))
-                )
+                limits[name] = v.number(int, operation(name, INT64, v.expr_of(limits[name]), constant(edge, INT64)))
     given = {name: operand(b, limit) for name, limit in limits.items() if limit is not None}
     dtype = promoted(b, source, *given.values())
 
@@ -249,6 +269,7 @@ def clip(
 
 
 def deliver_same_kind(b: Builder, result: Value, out: Value) -> Value:
+    out = output(b, out)
     if out is not None and not np.can_cast(v.dtype_of(result), out.dtype, "same_kind"):
         b.fail(TypeError, f"cannot cast the result from {v.dtype_of(result)} to {out.dtype}")
     return deliver(b, result, out)
@@ -275,4 +296,21 @@ def round_(b: Builder, a: Value, decimals: Value = 0) -> Value:
 
 @replaces("conj", "conjugate")
 def conjugate_method(b: Builder, a: Value) -> Value:
-    return apply(b, np.conjugate, a) if v.dtype_of(a).kind == "c" else a
+    if v.kind_of(a) is complex:
+        return v.number(complex, v.expr_of(apply(b, np.conjugate, a)))
+    return apply(b, np.conjugate, a) if v.dtype_of(a).kind == "c" else real(b, a)
+
+
+@replaces(np.copyto)
+def copyto(b: Builder, dst: Value, src: Value, casting: Value = "same_kind", where: Value = True) -> None:
+    if not isinstance(dst, ArrayValue):
+        b.fail(TypeError, "the destination of copyto() must be an array")
+    arrays.store_pending(b)
+    source = operand(b, src)
+    with b.running_python():
+        sample = v.kind_of(source)(0) if v.is_number(source) else np.zeros(1, source.dtype)
+        np.copyto(np.zeros(1, dst.dtype), sample, casting)
+    source = as_array(b, source, dst.dtype if v.kind_of(source) is int else None)
+    arrays.check_broadcasts_to(b, source.shape, dst.shape)
+    spread = arrays.deferred(b, source.dtype, dst.shape, arrays.broadcast_reader(b, source, dst.shape))
+    deliver(b, spread, dst, where)
