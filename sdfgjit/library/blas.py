@@ -61,7 +61,10 @@ class Product(LibraryNode):
         is_logical = self.dtype == BOOL
         term = operation("logical_and" if is_logical else "product", self.dtype, term, factor)
         update = Tasklet(self.out.at(i + j), term, "logical_or" if is_logical else "add", line=self.line)
-        body = (map_nest([*i, k, *j], [*rows, self.a.shape[-1], *columns], update),)
+        ranges = [*zip(i, rows, strict=True), (k, self.a.shape[-1]), *zip(j, columns, strict=True)]
+        if columns and rows[0].is_constant and not self.a.shape[-1].is_constant:
+            ranges[:2] = ranges[1::-1]  # A few rows share one pass over `b`.
+        body = (map_nest([index for index, _ in ranges], [extent for _, extent in ranges], update),)
         if self.accumulate:
             return body
         position = [symbol(names.fresh("i")) for _ in self.out.shape]

@@ -10,6 +10,8 @@ from sdfgjit.ir.nodes import Bind, Body, Counted, Map, Node, While, nested_in, p
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_each
 
+_SHORT = 8
+
 
 def order_loops(sdfg: SDFG) -> SDFG:
     dependences = Dependences(sdfg)
@@ -24,6 +26,10 @@ def order_loops(sdfg: SDFG) -> SDFG:
             outer, inner = scopes[depth : depth + 2]
             rest = nested_in(scopes[depth + 2 :], body)
             if not is_worthwhile(outer, inner, body, costs):
+                break
+            # A short map is best unrolled just around the innermost, where its iterations share loads.
+            is_short = inner.extent.is_constant and inner.extent.offset <= _SHORT and not outer.extent.is_constant
+            if is_short and depth == len(scopes) - 3 and costs[scopes[-1].symbol] < costs[outer.symbol]:
                 break
             if not is_legal(outer, inner, rest, node.writes - outside, dependences):
                 break

@@ -40,7 +40,15 @@ def parallelize(sdfg: SDFG) -> SDFG:
     scalars = [name for name, data in sdfg.data.items() if isinstance(data, Scalar)]
 
     def visit(body: Body, depth: int) -> Body:
-        return tuple(new for node in body for new in rewrite(node, depth))
+        # Beside a sweep over a whole array, a map along one of its borders is too small to matter.
+        swept = {
+            name
+            for node in body
+            if any(inner.contains(Counted) for inner in sum(node.bodies, ()))
+            for name in node.writes
+        }
+        borders = {node for node in nodes.leaves(body) if node.writes <= swept and _is_along_a_line(node)}
+        return tuple(new for node in body for new in ((node,) if node in borders else rewrite(node, depth)))
 
     def rewrite(node: Node, depth: int) -> Body:
         if (isinstance(node, Map) and node.parallel) or is_library_choice(node):
@@ -67,6 +75,10 @@ def is_worthwhile(node: Map, depth: int) -> bool:
         return False
     # Inside two loops, a single row is too short in any program that ends.
     return depth < 2 or any(inner.contains(Counted) for inner in node.body)
+
+
+def _is_along_a_line(node: Counted) -> bool:
+    return all(len(access.memlet.subset) > 1 for access in accesses(node) if access.is_write)
 
 
 def _library_calls(node: Map) -> list[LibraryNode]:
@@ -160,11 +172,8 @@ def _privatized(
             layout = replace(Array.dense(dtype, [as_index(_MOST_CHUNKS)]), storage=Storage.STACK)
         partial = Read(dtype, Memlet.element(partials, [each, *position]))
         before.append(nodes.Alloc(partials, layout, line=line))
-        after.append(
-            map_nest(
-                [each, *position], [count, *shape], Tasklet(Memlet.element(name, position), partial, wcr, line=line)
-            )
-        )
+        merge = map_nest(position, shape, Tasklet(Memlet.element(name, position), partial, wcr, line=line))
+        after.append(nodes.Loop(str(each), ZERO, count, (merge,), line=line))
     return before, body, after
 
 

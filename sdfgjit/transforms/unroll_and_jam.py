@@ -66,11 +66,13 @@ def best_factor(node: Counted, private: frozenset[str], target: Target) -> int:
     inner = list(_jammable_leaves(node.body, node))
     if len(inner) != len(nodes.leaves(node.body)) or not inner:
         return 1
+    if not any(node.symbol in each.symbols for each in node.body) and isinstance(node, Map):
+        return 1
     cost = max(body_cost(leaf.body) for leaf in inner)
     if isinstance(node, Map) and any(isinstance(leaf, Loop) and not _is_short(leaf) for leaf in inner):
         # Several recurrences side by side hide each other's latency.
         is_plain = not node.contains(Assign, Branch, nodes.While) and len(inner) <= 3
-        return _FACTOR if is_plain and cost <= 32 * _FACTOR and node.symbol in _moving_symbols(inner) else 1
+        return _FACTOR if is_plain and cost <= 32 * _FACTOR else 1
     if not any(_shares_memory_traffic(leaf, node, private) for leaf in inner):
         return 1
     budget = 4 * target.vector_registers
@@ -93,10 +95,6 @@ def _is_short(scope: Counted) -> bool:
 
 def _bound_symbols(scope: Counted) -> frozenset[str]:
     return scope.start.symbols | scope.stop.symbols
-
-
-def _moving_symbols(inner: Sequence[Counted]) -> frozenset[str]:
-    return frozenset().union(*(leaf.symbols for leaf in inner))
 
 
 def _streams(leaf: Counted) -> dict[Memlet, bool]:
