@@ -86,14 +86,12 @@ class Dispatcher(Generic[P, R]):
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """The SDFG for these arguments: optimized, or as traced. The function is not run."""
         arguments = self._bind(args, kwargs)
-        with compiling():
-            try:
+        try:
+            with compiling():
                 sdfg = self._tracer(arguments, ()).run().sdfg
-            except CertainException:
-                raise ValueError(
-                    "with these arguments the function raises an exception; call it to see which"
-                ) from None
-            return optimized(sdfg, self._options.fastmath) if optimize else sdfg
+                return optimized(sdfg, self._options.fastmath) if optimize else sdfg
+        except CertainException:
+            raise ValueError("with these arguments the function raises an exception; call it to see which") from None
 
     def generate_code(self, *args: Any, **kwargs: Any) -> dict[str, str]:
         """The optimized LLVM IR and the assembly for these arguments, by file name."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from sdfgjit.ir.index import ONE, Index, Interval, monomial_symbols, symbol
 INT64_RANGE = (-(2**63), 2**63 - 1)
 EXTENT_RANGE = (0, 2**62)
 _MOST_CONDITIONS = 24
+# A tally starts within half of this and moves by small steps. No program runs long enough to cover the other half.
+_TALLY_LIMIT = 2**62
+_LARGEST_STEP = 16
 
 
 class Facts:
@@ -22,6 +25,7 @@ class Facts:
         self._guards: dict[Expr, None] = {}
         self._bounds: dict[str, Interval] = {}
         self._proofs: dict[tuple[Expr, tuple[Expr, ...]], bool] = {}
+        self._tallies: set[Index] = set()
         # The symbols fixed by the arguments, with their values in the call being traced.
         self.parameters: dict[str, int] = {}
         # Parameters that a guard has found equal to something else.
@@ -34,6 +38,21 @@ class Facts:
         if value is not None:
             self.parameters[name] = value
         return symbol(name)
+
+    def declare_tally(self, index: Index) -> None:
+        self._tallies.add(index)
+
+    def tally_bounds(self, values: Sequence[Index | None]) -> Interval:
+        """Bounds on a variable that takes these values. They are 64 bits wide unless it is a tally."""
+        indices = [index for index in values if index is not None]
+        if len(indices) < len(values) or not all(map(self._suits_tally, indices)):
+            return INT64_RANGE
+        is_signed = any(self.interval(index)[0] < 0 for index in indices)
+        return (-_TALLY_LIMIT if is_signed else 0), _TALLY_LIMIT
+
+    def _suits_tally(self, index: Index) -> bool:
+        is_step = abs(index.offset) <= _LARGEST_STEP and index - index.offset in self._tallies
+        return is_step or max(map(abs, self.interval(index))) <= _TALLY_LIMIT // 2
 
     def learn(self, condition: Expr) -> None:
         if condition.symbols and not condition.reads:

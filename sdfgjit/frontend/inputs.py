@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from operator import attrgetter, itemgetter
 from types import FunctionType, MethodType, ModuleType
@@ -63,6 +64,13 @@ class Inputs:
         path = self._root(name, id(scope))
         return self.watch(path, lambda _: scope[name] if name in scope else builtins.get(name, MISSING))
 
+    def module(self, name: str) -> Value:
+        """A module that is already loaded. Loading one runs code, which is left to Python."""
+        found = self.watch(self._root(name, "import"), lambda _: sys.modules.get(name))
+        if found is None:
+            raise UnsupportedError(f"importing {name} for the first time", "import it at the top of the file")
+        return found
+
     def function(self, function: FunctionType) -> Foreign:
         """A function that is the same at every call."""
         return Foreign(function, lambda _: function, self._root(function.__name__, function))
@@ -119,9 +127,10 @@ class Inputs:
             return v.Method(*attributes("__self__", "__func__"))
         if type(value) is str or value is None or value is MISSING:
             return value
-        if isinstance(value, (np.ndarray, np.generic)):
+        if isinstance(value, (np.ndarray, np.generic)) or hasattr(type(value), "__index__"):
             raise UnsupportedError(
-                f"`{path}` is a {type(value).__name__}, not a plain array or number", "convert it with np.asarray"
+                f"`{path}` is a {type(value).__name__}, not a plain array or number",
+                "convert it with np.asarray, or with int",
             )
         if is_library_object(value):
             return value

@@ -31,6 +31,7 @@ def analyze(function: ast.FunctionDef | ast.Lambda) -> Liveness:
     outer = frozenset(name for node in own if isinstance(node, (ast.Global, ast.Nonlocal)) for name in node.names)
     local |= {node.id for node in own if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
     local |= {node.name for node in own if isinstance(node, ast.FunctionDef)}
+    local |= {node.asname or node.name.partition(".")[0] for node in own if isinstance(node, ast.alias)}
     return replace(analysis.result, local=local - outer, outer=outer)
 
 

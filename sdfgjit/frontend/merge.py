@@ -15,7 +15,7 @@ from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
 from sdfgjit.frontend.values import UNBOUND, ArrayValue, Choice, Number, Unmergeable, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType, Reference, dense_strides
-from sdfgjit.ir.expr import INT64, TRUE, Expr, Read, compare, constant, index_value, select
+from sdfgjit.ir.expr import INT64, TRUE, Expr, Read, compare, constant, index_of, index_value, select
 from sdfgjit.ir.index import ONE, ZERO, Index
 from sdfgjit.ir.memlet import Memlet
 
@@ -156,14 +156,20 @@ class Meeting:
                 known = v.plain(first)
                 return _Kept(known, shared if shared and _fits(known, shared.dtype) else None)
             dtype = v.dtype_of(first)
-            own = shared if shared and shared.dtype == dtype else self._cell(dtype, ("own", len(self._cells)))
-            return _NumberSlot(v.kind_of(first), own)
+            if shared and shared.dtype == dtype:
+                return _NumberSlot(v.kind_of(first), shared)
+            return _NumberSlot(v.kind_of(first), self._cell(dtype, ("own", len(self._cells)), self._bounds(present)))
         if isinstance(first, ArrayValue):
             return self._array_slot([None if value is _ABSENT else value for value in group])
         if isinstance(first, tuple):
             columns = [[value if value is _ABSENT else value[k] for value in group] for k in range(len(first))]
             return _TupleSlot(type(first), tuple(map(self._form, columns)))
         return _Kept(first)
+
+    def _bounds(self, numbers: Sequence[Value]) -> tuple[int, int]:
+        if v.kind_of(numbers[0]) is not int:
+            return INT64_RANGE
+        return self.b.facts.tally_bounds([index_of(v.expr_of(number)) for number in numbers])
 
     def _array_slot(self, group: Sequence[ArrayValue | None]) -> _ArraySlot:
         b, present = self.b, [array for array in group if array]
@@ -272,7 +278,11 @@ class Meeting:
                 return slot.value
             return Number(type(slot.value), v.expr_of(slot.value), self._read(slot.wide, hint))
         if isinstance(slot, _NumberSlot):
-            return Number(slot.kind, self._read(slot.cell, hint))
+            is_tally = slot.cell.bounds != INT64_RANGE
+            expr = self._read(slot.cell, hint, as_symbol=is_tally)
+            if is_tally:
+                self.b.facts.declare_tally(self.b.index(expr))
+            return Number(slot.kind, expr)
         if isinstance(slot, _TupleSlot):
             parts = [self._load(form, hint) for form in slot.members]
             return tuple(parts) if slot.kind is tuple else slot.kind(*parts)

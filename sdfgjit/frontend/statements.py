@@ -92,6 +92,15 @@ class Executor:
                     evaluator.bind(name, v.UNBOUND)
             case ast.With() if all(map(self._only_silences_warnings, node.items)):
                 self.run(node.body)
+            case ast.Import():
+                for alias in node.names:
+                    module, package = evaluator.inputs.module(alias.name), alias.name.partition(".")[0]
+                    evaluator.bind(
+                        alias.asname or package, module if alias.asname else evaluator.inputs.module(package)
+                    )
+            case ast.ImportFrom(module=str(name), level=0):
+                for alias in node.names:
+                    self._import_member(evaluator.inputs.module(name), alias)
             case ast.Global() if self.frame.parent is None:
                 pass
             case ast.Pass() | ast.Nonlocal():
@@ -99,6 +108,11 @@ class Executor:
             case _:
                 keyword = ast.unparse(node).split()[0].rstrip(":")
                 raise UnsupportedError(f"this `{keyword}` statement", "move it into a function that calls this one")
+
+    def _import_member(self, module: Value, alias: ast.alias) -> None:
+        if v.is_known(module) and not hasattr(module, alias.name):
+            raise UnsupportedError(f"importing {alias.name} for the first time", "import it at the top of the file")
+        self.evaluator.bind(alias.asname or alias.name, self.evaluator.attribute(alias.name, module))
 
     def _test(self, node: ast.expr) -> Expr:
         condition = self.evaluator.condition(node)
@@ -109,9 +123,12 @@ class Executor:
         b, evaluator, target = self.b, self.evaluator, node.target
 
         def updated(old: Value) -> Value:
-            if isinstance(old, dict):
-                raise UnsupportedError("an in-place operator on a dict", "call its `update`")
-            return operators.operate_in_place(b, operators.OPERATORS[type(node.op)], old, evaluator.value(node.value))
+            value = evaluator.value(node.value)
+            if isinstance(old, dict) or (isinstance(old, list) and isinstance(value, (ArrayValue, np.generic))):
+                raise UnsupportedError(f"this in-place operator on {v.describe(old)}", "call `update` or `extend`")
+            if isinstance(value, tuple):  # A list may keep its members.
+                value = settled(b, value)
+            return operators.operate_in_place(b, operators.OPERATORS[type(node.op)], old, value)
 
         if isinstance(target, ast.Subscript):
             owner, key = evaluator.value(target.value), evaluator.value(target.slice)

@@ -103,6 +103,11 @@ def test_a_bug_is_labelled_as_one(monkeypatch):
         sdfgjit.jit(double.py_func, strict=True)(2)
 
 
+def test_a_call_that_is_certain_to_raise_has_no_sdfg():
+    with pytest.raises(ValueError, match="call it to see which"):
+        sdfgjit.jit(lambda n: np.zeros(n)).to_sdfg(-1)
+
+
 def test_disabling_runs_python(monkeypatch):
     monkeypatch.setenv("SDFGJIT_DISABLE", "1")
     compiled = sdfgjit.jit(labelled, strict=True)

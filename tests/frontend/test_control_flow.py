@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from agreement import agree
 
+from sdfgjit.ir.nodes import Check, walk
+
 TABLE = np.arange(6.0)
 OTHER_TABLE = np.arange(6.0) * 2
 
@@ -238,6 +240,31 @@ def test_an_integer_that_outgrows_64_bits_is_left_to_python():
         return product
 
     agree(factorial, given(20), given(25))
+
+
+def test_a_tally_needs_no_check_for_sign_or_overflow():
+    def keep_positive(a):
+        kept = k = 0
+        while k < len(a):
+            if a[k] > 0:
+                a[kept] = a[k]
+                kept += 1
+            k += 1
+        return kept
+
+    sdfg = agree(keep_positive, vector(11), vector(0)).to_sdfg(np.ones(5), optimize=False)
+    assert [node.failure.exception for node in walk(sdfg.body) if isinstance(node, Check)] == [IndexError]
+
+
+def test_integers_that_fall_leap_or_start_high_keep_their_checks():
+    def march(a, start):
+        down, leap, high, total = 1, 1, start, 0.0
+        for _ in range(len(a)):
+            total += a[down]
+            down, leap, high = down - 1, leap + leap + leap, high + 1
+        return total, leap, high
+
+    agree(march, given(np.arange(5.0), 0), given(np.arange(50.0), 0), given(np.arange(5.0), sys.maxsize - 2))
 
 
 def test_overflow_after_a_store_raises():

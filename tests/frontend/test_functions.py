@@ -1,6 +1,7 @@
 """Helpers, closures, generators and containers."""
 
 from collections import namedtuple
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from agreement import agree, assert_same, observe
 import sdfgjit
 
 Bounds = namedtuple("Bounds", "low high", defaults=[1.0])
+Axis = IntEnum("Axis", "X Y")
 SCALE = 3.0
 halve, double, curried = lambda x: x / 2, lambda x: x * 2, lambda x: lambda y: x - y
 
@@ -141,6 +143,22 @@ def named_tuples(a):
     return bounds
 
 
+def list_is_extended_in_place(a):
+    parts = alias = [a]
+    parts += (a * 2,)
+    a[:] = 0
+    return alias
+
+
+def imports_inside(a):
+    import math
+    from operator import __name__ as name
+
+    import numpy.linalg as la
+
+    return math.sqrt(len(a)), name, la.__name__
+
+
 def reads_a_declared_global(a):
     global SCALE
     return a * SCALE
@@ -164,6 +182,8 @@ def reads_a_declared_global(a):
         dict_views_follow_the_dict,
         list_holds_numbers_of_either_type,
         named_tuples,
+        list_is_extended_in_place,
+        imports_inside,
         reads_a_declared_global,
     ],
 )
@@ -260,6 +280,12 @@ def updates_a_field_of_a_tuple(a):
     bounds.low += 1
 
 
+def counts_with_an_enum(a):
+    if a[-1] > -100:
+        for i in range(Axis.Y):
+            a[i] = 0
+
+
 def prints(a):
     a += 1
     print(a[0])
@@ -279,6 +305,7 @@ def prints(a):
         wide_recursion,
         tuple_with_its_own_operator,
         updates_a_field_of_a_tuple,
+        counts_with_an_enum,
         prints,
     ],
 )
