@@ -2,12 +2,15 @@
 
 import importlib.util
 import zlib
+from dataclasses import replace
 from functools import partial
 from random import Random
+from unittest import mock
 
 import numpy as np
 
 import sdfgjit
+from sdfgjit.cpu.machine import host
 
 from ..agreement import agree_at_every_step, assert_same, observe
 
@@ -19,8 +22,13 @@ EQUAL = 1e-300
 
 def check(program, seed, folder):
     """Raise unless everything agrees. Gives the number of comparisons made."""
-    random = Random(seed)
-    module = _imported(program.source, folder)
+    # Odd seeds optimize for small caches, so that the arrays span many tiles.
+    machine = replace(host(), l1_bytes=2**11, l2_bytes=2**17) if seed % 2 else host()
+    with mock.patch("sdfgjit.dispatch.compiler.host", lambda: machine):
+        return _compare(program, _imported(program.source, folder), Random(seed))
+
+
+def _compare(program, module, random):
     small = [random.randint(5, 8), random.randint(5, 8), random.randint(5, 6), random.randint(1, 3)]
     tiny = [random.randint(2, 5), random.randint(2, 5), random.randint(2, 5), random.randint(0, 2)]
     low, high = (35, 60) if program.nesting > 2 else (130, 330)
@@ -28,7 +36,8 @@ def check(program, seed, folder):
     large = [random.randint(low, high) | 1, random.randint(low, high) | 1, random.randint(5, 11), steps]
     kind, threads = random.choice(["int64", "float64", "float64", "float32"]), random.randint(1, 4)
     compiled, compared = sdfgjit.jit(strict=True, threads=threads)(module.kernel), 0
-    for sizes in (small, large, tiny):
+    # Tiny sizes break guards, and so cost another compilation.
+    for sizes in [small, large] + [tiny] * (random.random() < 0.3):
         make = _maker(module, sizes, kind, program.regroups)
         expected = observe(module.kernel, make)
         if expected["error"]:  # Such as the maximum of nothing, at a tiny size.
