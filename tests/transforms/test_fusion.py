@@ -139,7 +139,8 @@ def test_masks_become_predicates_and_the_iteration_moves_inside():
     make = reals(50_001, 50_001, extra=(0.1, 6))
     sdfg = optimized(decay, make)
     assert all(not node.data.shape[0].symbols for node in found(sdfg, nodes.Alloc))
-    assert all(any(loop in nodes.walk([each]) for each in threaded(sdfg)) for loop in found(sdfg, nodes.Loop))
+    (everything,) = threaded(sdfg)
+    assert everything.contains(nodes.Loop)
     agree(decay, make, rtol=1e-13)
 
 
