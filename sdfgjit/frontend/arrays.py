@@ -14,7 +14,6 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
     BOOL,
-    FALSE,
     FLOAT64,
     INT64,
     TRUE,
@@ -27,7 +26,6 @@ from sdfgjit.ir.expr import (
     constant,
     equal,
     index_value,
-    negation,
     operation,
     select,
 )
@@ -35,7 +33,7 @@ from sdfgjit.ir.index import ONE, ZERO, Index, maximum, minimum, product, symbol
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.operations import ELEMENTARY
 
-# A mask that keeps less than one element in this many is predictable enough to branch on.
+# A mask that keeps at most one element in this many is sparse: a branch on it is predictable.
 _SPARSE = 32
 _LARGEST_SIZE = 2**60
 _COSTLY = ELEMENTARY | {"sqrt", "floor_divide", "remainder", "fmod"}
@@ -201,23 +199,23 @@ def count_where(b: Builder, shape: Sequence[Index], order: Sequence[int], keep: 
 
 
 def _compact(b: Builder, out: ArrayValue, selection: Selection) -> None:
-    """The first use of a mask scans it, and notes the positions for later ones. Unused notes are dead code."""
+    """A sparse mask is scanned once, and its positions noted for later uses. Unused notes are dead code."""
+    count, few = out.shape[0], product(selection.shape) // _SPARSE
+    with b.into([]):
+        is_cheap = not is_costly(selection.element(axes(len(selection.shape))))
+    with b.when(compare("greater", count, few)):
+        _scan(b, out, (), selection, is_eager=is_cheap)
     if notes := b.recall(("positions", selection.mask)):
-        with b.nest(out.shape) as slot:
+        with b.when(compare("less_equal", count, few)), b.nest(out.shape) as slot:
             found = [b.load_index(note.reader()(slot), "position") for note in notes]
             # Another thread may have changed the mask between its count and its scan.
             position = [maximum(minimum(index, n - 1), 0) for index, n in zip(found, selection.shape, strict=True)]
             store_element(b, out, slot, selection.element(position))
-        return
-    notes = [b.allocate(INT64, out.shape, hint="positions") for _ in selection.shape]
-    b.remember(("positions", selection.mask), notes)
-    with b.into([]):
-        is_cheap = not is_costly(selection.element(axes(len(selection.shape))))
-    is_dense = compare("less", product(selection.shape), _SPARSE * out.shape[0]) if is_cheap else FALSE
-    for condition, is_eager in ((is_dense, True), (negation(is_dense), False)):
-        if condition is not FALSE:
-            with b.when(condition):
-                _scan(b, out, notes, selection, is_eager)
+    else:
+        notes = [b.allocate(INT64, [minimum(count, few)], hint="positions") for _ in selection.shape]
+        b.remember(("positions", selection.mask), notes)
+        with b.when(compare("less_equal", count, few)):
+            _scan(b, out, notes, selection, is_eager=False)
 
 
 def _scan(b: Builder, out: ArrayValue, notes: Sequence[ArrayValue], selection: Selection, is_eager: bool) -> None:
@@ -229,7 +227,7 @@ def _scan(b: Builder, out: ArrayValue, notes: Sequence[ArrayValue], selection: S
             slot = b.load_index(Read(INT64, filled), "slot", EXTENT_RANGE)
             with b.when(compare("less", slot, out.shape[0])):
                 store_element(b, out, [slot], selection.element(position))
-                for note, index in zip(notes, position, strict=True):
+                for note, index in zip(notes, position, strict=False):
                     store_element(b, note, [slot], index_value(index))
                 step = cast(keep if is_eager else TRUE, INT64)
                 b.emit(nodes.Tasklet(filled, operation("add", INT64, index_value(slot), step)))

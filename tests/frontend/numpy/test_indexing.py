@@ -1,8 +1,6 @@
 import numpy as np
 from agreement import agree
 
-import sdfgjit
-
 
 def test_slices_clamp_and_stay_views(like_numpy):
     def views(x, rows, point, negative, n, huge):
@@ -108,18 +106,20 @@ def test_compaction_at_every_density():
     agree(compact, *(lambda rng, p=p: (rng.random((40, 50)), rng.random((50, 40)).T, p) for p in limits), rtol=1e-14)
 
 
-def test_a_mask_is_scanned_once_for_all_its_uses():
-    def thin(a, b, keep, log):
+def test_the_positions_of_a_sparse_mask_last_until_it_changes():
+    def thin(a, b, keep, alias):
         first = a[keep]
-        log[0] = 1
-        return first, b[keep]
+        b[0] = 1
+        second = b[keep]
+        alias[5] = True
+        return first, second, a[keep]
 
-    def one(a, b, keep, log):
-        return a[keep]
+    def make(rng):
+        keep = np.arange(500) % 100 == 0
+        return rng.random(500), rng.random(500), keep, keep[::-1]
 
-    arguments = np.ones(9), np.ones(9), np.ones(9, bool), np.zeros(1)
-    scans = [str(sdfgjit.jit(f).to_sdfg(*arguments, optimize=False)).count("loop ") for f in (thin, one)]
-    assert scans[0] == scans[1] > 0
+    traced = agree(thin, make).to_sdfg(*make(np.random.default_rng(0)), optimize=False)
+    assert str(traced).count("alloc positions") == 2
 
 
 def test_stored_scalars_are_range_checked_where_numpy_does(like_numpy, raises_in_compiled_code):
