@@ -7,11 +7,14 @@ import signal
 import sys
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import markdown
-from benchmarks.frameworks import FRAMEWORKS, PEERS
+from benchmarks.frameworks import FRAMEWORKS, OURS, PEERS
+from benchmarks.isolation import JobError, run_isolated
+from benchmarks.limits import measure_limits
 from benchmarks.markdown import number
 from benchmarks.plan import Plan, make_plan
 from benchmarks.results import Results
@@ -19,6 +22,8 @@ from benchmarks.runner import Runner
 from benchmarks.summary import summarize
 
 _RESULTS = Path(__file__).parent / "results"
+# Kernels compiled ahead together: enough to keep the cores busy, and few enough for their processes to fit in memory.
+_BATCH = 6
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -58,6 +63,11 @@ def _parser() -> argparse.ArgumentParser:
             raise argparse.ArgumentTypeError("must be a positive number of seconds")
         return float(text)
 
+    def positive(text: str) -> int:
+        if int(text) < 1:
+            raise argparse.ArgumentTypeError("must be at least 1")
+        return int(text)
+
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--npbench", type=Path, metavar="DIR", help="run the kernels of this NPBench checkout, not the built-in ones")
@@ -66,11 +76,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--kernels", type=names, metavar="A,B", help="only these kernels")
     add("--output", type=Path, metavar="DIR", default=_RESULTS, help="where results go (default: benchmarks/results)")
     add("--against", type=Path, metavar="JSON", help="run sdfgjit alone; show the others from this results.json")
-    add(
-        "--ports-from", type=Path, metavar="JSON", help="skip the peers' variants that clearly lost in this earlier run"
-    )
+    add("--ports-from", type=Path, metavar="JSON", help="skip the peers' ports that failed or clearly lost in this run")
+    add("--compile-jobs", type=positive, metavar="N", default=1, help="peers' ports to compile at once (default: 1)")
     add("--input-cache", type=Path, metavar="DIR", help="keep inputs and NumPy's results here for later runs")
-    add("--timeout", type=seconds, metavar="S", default=120.0, help="limit for one measurement (default: 120)")
+    add("--timeout", type=seconds, metavar="S", default=120.0, help="limit for one job (default: 120)")
     add("--budget", type=seconds, metavar="S", default=0.5, help="time to spend on repeated calls (default: 0.5)")
     return parser
 
@@ -80,15 +89,23 @@ def _run(plan: Plan, options: argparse.Namespace) -> None:
     cache = options.input_cache and options.input_cache.resolve()
     with tempfile.TemporaryDirectory(prefix="sdfgjit-benchmarks-") as scratch:
         runner = Runner(Path(scratch), options.output / "logs", cache, options.timeout, options.budget)
-        for position, case in enumerate(plan.cases, 1):
-            minutes, seconds = divmod(int(time.monotonic() - started), 60)
-            print(f"[{position}/{len(plan.cases)}, {minutes}:{seconds:02}] {case.name}", file=sys.stderr)
-            row = {name: plan.earlier.get(case.name, name) for name in results.stored} if plan.earlier else {}
-            for name, measurement in runner.run(case, plan.measured):
-                row[name] = measurement
-                results.kernels[case.name] = row
-                print(f"    {name:17}{_progress(results, case.name, name)}", file=sys.stderr)
-                _save(results, options.output)
+        if set(OURS) & set(plan.measured):
+            try:
+                results.limits = run_isolated(measure_limits, runner.scratch, 120, runner.logs / "limits.log")
+            except JobError as error:
+                print(f"Skipping the floors: {error}", file=sys.stderr)
+        with closing(runner):
+            for position, case in enumerate(plan.cases):
+                minutes, seconds = divmod(int(time.monotonic() - started), 60)
+                print(f"[{position + 1}/{len(plan.cases)}, {minutes}:{seconds:02}] {case.name}", file=sys.stderr)
+                if options.compile_jobs > 1 and position % _BATCH == 0:
+                    runner.compile_ahead(plan.cases[position : position + _BATCH], plan.measured, options.compile_jobs)
+                row = {name: plan.earlier.get(case.name, name) for name in results.stored} if plan.earlier else {}
+                for name, measurement in runner.run(case, plan.measured):
+                    row[name] = plan.failures.get((case.name, name), measurement)
+                    results.kernels[case.name] = row
+                    print(f"    {name:17}{_progress(results, case.name, name)}", file=sys.stderr)
+                    _save(results, options.output)
 
 
 def _progress(results: Results, kernel: str, framework: str) -> str:

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from benchmarks import validation
 from benchmarks.case import Case, Port
 from benchmarks.store import Data
 from benchmarks.validation import Outputs
+
+if TYPE_CHECKING:
+    from sdfgjit.analysis.counts import Counts
 
 Kernel = Callable[..., Any]
 
@@ -44,6 +47,14 @@ class Framework:
     def check(self, case: Case, data: Data, actual: Outputs) -> str | None:
         return validation.check_drop_in(data.reference, actual, case.tolerance)
 
+    def kept_bytes(self) -> int:
+        """The memory held since the last call for reuse, which the next call needs without growing the process."""
+        return 0
+
+    def counts(self, kernel: Any, arguments: list[Any]) -> "Counts | None":
+        """The operations and bytes that the kernel needs, if the framework can tell."""
+        return None
+
 
 class Sdfgjit(Framework):
     package = "sdfgjit"
@@ -56,6 +67,29 @@ class Sdfgjit(Framework):
         import sdfgjit
 
         return sdfgjit.jit(strict=True, cache=False, fastmath=self.fastmath)(port.function.load())
+
+    def kept_bytes(self) -> int:
+        from sdfgjit.cpu import runtime
+
+        return runtime.cached_bytes()
+
+    def counts(self, kernel: Any, arguments: list[Any]) -> "Counts | None":
+        from sdfgjit.analysis.counts import count
+        from sdfgjit.transforms.contractions import recognize_contractions
+        from sdfgjit.transforms.control_flow import simplify_control_flow
+        from sdfgjit.transforms.dead_code import remove_dead_code
+        from sdfgjit.transforms.product_chains import fold_into_products
+
+        sdfg = kernel.to_sdfg(*arguments, optimize=False)
+        # Only the steps that save arithmetic: later ones may recompute, which no floor should include.
+        for step in (simplify_control_flow, remove_dead_code, recognize_contractions, fold_into_products):
+            sdfg = step(sdfg)
+        bound = inspect.signature(kernel.py_func).bind(*arguments)
+        bound.apply_defaults()
+        named = {name.lstrip("_"): value for name, value in bound.arguments.items()}  # as the SDFG spells them
+        if len(named) < len(bound.arguments) or not sdfg.arguments.keys() <= named.keys():
+            return None  # It also reads globals, or members of its arguments.
+        return count(remove_dead_code(sdfg), named)
 
 
 class Peer(Framework):
@@ -76,12 +110,17 @@ class Numba(Peer):
     def compile(self, case: Case, port: Port, inputs: dict[str, Any]) -> Kernel:
         import numba
 
-        function = port.function.load()
-        if not port.plain:
-            return function
-        decorate = numba.njit(parallel=port.variant == "parallel")
-        function.__globals__.update({name: decorate(helper) for name, helper in _module_functions(function).items()})
-        return decorate(function)
+        function: Any = port.function.load()
+        if port.plain:
+            decorate = numba.njit(parallel=port.variant == "parallel")
+            helpers = _module_functions(function)
+            function.__globals__.update({name: decorate(helper) for name, helper in helpers.items()})
+            function = decorate(function)
+        # Compile now, not in the first call, so that it can happen ahead of the job's turn.
+        if numba.extending.is_jitted(function) and len(inspect.signature(function).parameters) == len(case.arguments):
+            types = (numba.typeof(inputs[name]) for name in case.arguments)
+            function.compile(tuple(t.copy(readonly=False) if isinstance(t, numba.types.Array) else t for t in types))
+        return function
 
 
 class Dace(Peer):

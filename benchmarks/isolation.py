@@ -3,12 +3,17 @@
 import contextlib
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from benchmarks.worker import JOB, REPLY, WAITING
 
 T = TypeVar("T")
 _ROOT = Path(__file__).resolve().parent.parent
@@ -18,42 +23,77 @@ class JobError(Exception):
     """The job raised, crashed or ran out of time. The message is one line."""
 
 
-def run_isolated(job: Callable[[], T], scratch: Path, timeout: float, log: Path) -> T:
-    """Calls the picklable `job` in the folder `scratch`. Its output is kept in `log` only if it fails."""
-    job_file, reply_file = scratch / "job.pickle", scratch / "reply.pickle"
-    job_file.write_bytes(pickle.dumps(job))
-    reply_file.unlink(missing_ok=True)
-    log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-X", "faulthandler", "-m", "benchmarks.worker", job_file, reply_file],
-            cwd=scratch,
-            env=_environment(scratch),
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    try:
-        code = process.wait(timeout)
-    except subprocess.TimeoutExpired:
-        raise JobError(f"timed out after {timeout:g} s") from None
-    finally:
-        if process.returncode is None:
+class Process:
+    """Calls the picklable `job` in a new folder in `scratch`. Its output is kept in `log` only if it fails.
+
+    The job may stop halfway, in `worker.wait_for_turn`. Each half has `timeout` seconds.
+    """
+
+    def __init__(self, job: Callable[[], Any], scratch: Path, timeout: float, log: Path) -> None:
+        self._folder, self._timeout, self._log = Path(tempfile.mkdtemp(dir=scratch)), timeout, log
+        self._deadline, self._timed_out = time.monotonic() + timeout, False
+        (self._folder / JOB).write_bytes(pickle.dumps(job))
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("wb") as output:
+            self._process = subprocess.Popen(
+                [sys.executable, "-X", "faulthandler", "-m", "benchmarks.worker"],
+                cwd=self._folder,
+                env=_environment(scratch, self._folder),
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+    def is_busy(self) -> bool:
+        """Whether it has neither ended nor begun to wait for its turn."""
+        if self._process.poll() is not None or (self._folder / WAITING).exists():
+            return False
+        if time.monotonic() > self._deadline:
+            self._timed_out = True
+            self._kill()
+        return not self._timed_out
+
+    def finish(self) -> Any:
+        """Gives the job its turn, and waits for its result."""
+        try:
+            if not self._timed_out:
+                self._process.communicate(b"\n", self._timeout)
+                return self._result()
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            self.close()
+        raise JobError(f"timed out after {self._timeout:g} s")
+
+    def close(self) -> None:
+        self._kill()
+        if self._process.stdin:
+            self._process.stdin.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _kill(self) -> None:
+        if self._process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # the group, to end any C++ compiler that it started
-            process.wait()
+                os.killpg(self._process.pid, signal.SIGKILL)  # the group, to end any C++ compiler that it started
+            self._process.wait()
 
-    if not reply_file.exists():
-        raise JobError(f"crashed: {signal.strsignal(-code)}" if code < 0 else f"exited with status {code}")
-    result, reason = pickle.loads(reply_file.read_bytes())
-    if reason:
-        raise JobError(reason)
-    log.unlink()
-    return result
+    def _result(self) -> Any:
+        if not (self._folder / REPLY).exists():
+            code = self._process.returncode
+            raise JobError(f"crashed: {signal.strsignal(-code)}" if code < 0 else f"exited with status {code}")
+        result, reason = pickle.loads((self._folder / REPLY).read_bytes())
+        if reason:
+            raise JobError(reason)
+        self._log.unlink()
+        return result
 
 
-def _environment(scratch: Path) -> dict[str, str]:
+def run_isolated(job: Callable[[], T], scratch: Path, timeout: float, log: Path) -> T:
+    return Process(job, scratch, timeout, log).finish()
+
+
+def _environment(scratch: Path, own: Path) -> dict[str, str]:
     def prepend(variable: str, folder: Path) -> str:
         return os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
 
@@ -61,7 +101,7 @@ def _environment(scratch: Path) -> dict[str, str]:
         "PYTHONPATH": prepend("PYTHONPATH", _ROOT),
         "PATH": prepend("PATH", Path(sys.executable).parent),  # DaCe needs the cmake and ninja installed with it
         "TMPDIR": str(scratch),
-        "DACE_default_build_folder": str(scratch / "dace-build"),
+        "DACE_default_build_folder": str(own / "dace-build"),
         "DACE_BUILD_CACHE_DIR": str(scratch / "dace-headers"),
         "NUMBA_CACHE_DIR": str(scratch / "numba-cache"),
         "SDFGJIT_CACHE_DIR": str(scratch / "sdfgjit-cache"),

@@ -4,11 +4,16 @@ from collections.abc import Callable
 
 from benchmarks.frameworks import BASELINE
 from benchmarks.results import Results
-from benchmarks.summary import Summary
+from benchmarks.summary import LEAST_NUMPY_RATIO, LEAST_PEER_RATIO, MEMORY_SLACK_BYTES, Standing, Summary
 
 _MEMORY_NOTE = (
-    "The growth of the resident set during a call after the first. Buffers that a framework keeps from one call to the "
-    "next, as DaCe does with temporaries, do not show."
+    "The growth of the resident set during a call after the first, plus, for sdfgjit, the freed buffers that its "
+    "runtime held before the call. Buffers that a peer keeps between calls, as DaCe does with temporaries, do not show."
+)
+_FLOOR_NOTE = (
+    "The larger of two times: the bytes of arguments and results, each once and less the size of the caches, at the "
+    "measured bandwidth; and the floating-point operations at the measured rate of a matrix product. A kernel has none "
+    "if its control flow depends on data, if both times are zero, or if any framework was faster."
 )
 
 
@@ -24,8 +29,10 @@ def overview(results: Results, summary: Summary) -> str:
     sections = [
         _header(results),
         _section("Summary", _totals(results, summary)),
+        *(_section(f"Goals: {name}", _standing(each)) for name, each in summary.standings.items()),
         _section("Head to head, on the kernels that both have valid", _comparisons(summary)),
         _section("Speed-up over NumPy (`-`: no port)", _speedups(results)),
+        _section("Floors", _floors(results, summary)),
         _section("Failures", _failures(results)),
     ]
     return "\n".join(filter(None, sections))
@@ -63,6 +70,10 @@ def _header(results: Results) -> str:
         f"- Machine: {', '.join(results.machine.values())}",
         f"- Versions: {', '.join(f'{name} {version}' for name, version in results.versions.items())}",
     ]
+    if results.compile_jobs > 1:
+        lines.append(
+            f"- The peers' ports were compiled {results.compile_jobs} at a time, which can lengthen their compile times"
+        )
     for origin in dict.fromkeys(results.stored.values()):
         names = ", ".join(name for name, source in results.stored.items() if source == origin)
         lines.append(f"- **From another run, so for direction only: {names}** ({origin})")
@@ -78,6 +89,46 @@ def _totals(results: Results, summary: Summary) -> str:
         ["median peak memory, MiB", *(_mebibytes(each.median_peak_bytes) for each in totals)],
     ]
     return _table(["", *map(results.label, summary.totals)], rows)
+
+
+def _standing(standing: Standing) -> str:
+    def listed(title: str, kernels: list[str]) -> str:
+        return f"- {title}: " + (f"{len(kernels)}: {', '.join(kernels)}\n" if kernels else "none\n")
+
+    def ratios(found: dict[str, float]) -> list[str]:
+        return [f"{kernel} ({number(ratio)}x)" for kernel, ratio in found.items()]
+
+    extra = [f"{kernel} (+{_mebibytes(size)} MiB)" for kernel, size in standing.extra_bytes.items()]
+    lines = [
+        listed("Not valid", standing.not_valid),
+        listed(f"Under {LEAST_PEER_RATIO}x the best peer", ratios(standing.behind_peer)),
+        listed(f"Under {LEAST_NUMPY_RATIO}x NumPy", ratios(standing.behind_numpy)),
+        listed(f"More memory than NumPy by over {MEMORY_SLACK_BYTES >> 20} MiB", extra),
+    ]
+    if best := standing.against_best:
+        lines.insert(0, f"- Geometric mean against {best.rival}: **{number(best.ratio)}x** on {best.kernels} kernels\n")
+    return "".join(lines)
+
+
+def _floors(results: Results, summary: Summary) -> str:
+    if not (results.limits and summary.floors):
+        return ""
+    limits = results.limits
+    peaks = ", ".join(
+        f"{number(rate, 1e-9)} GFLOP/s in {dtype}" for dtype, rate in limits.operations_per_second.items()
+    )
+    measured = f"{number(limits.bytes_per_second, 1e-9)} GB/s beyond {_mebibytes(limits.cache_bytes)} MiB of cache"
+    rows = [
+        [
+            kernel,
+            number(floor.seconds, 1e3),
+            floor.limit,
+            *(number(results.get(kernel, name).seconds, 1 / floor.seconds) for name in summary.standings),
+        ]
+        for kernel, floor in summary.floors.items()
+    ]
+    header = ["kernel", "floor, ms", "set by", *(f"{name} / floor" for name in summary.standings)]
+    return f"{_FLOOR_NOTE} Measured: {measured}, {peaks}.\n\n{_table(header, rows)}"
 
 
 def _comparisons(summary: Summary) -> str:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks import builtin, machine, npbench
 from benchmarks.case import Case, Port
-from benchmarks.frameworks import BASELINE, FRAMEWORKS, OURS
-from benchmarks.results import Results
+from benchmarks.frameworks import BASELINE, FRAMEWORKS, OURS, PEERS
+from benchmarks.results import Measurement, Results
 
 # A port this many times slower than another did not lose by noise.
 _OUT_OF_REACH = 1.5
@@ -23,14 +23,17 @@ class Plan:
     measured: list[str]
     results: Results  # without kernels as yet
     earlier: Results | None
+    failures: dict[tuple[str, str], Measurement]  # by kernel and peer: those that are not tried again
 
 
 def make_plan(options: argparse.Namespace) -> Plan:
     suite = "NPBench" if options.npbench else "Built-in"
     cases = _select_cases(options)
+    failures = {}
     if options.ports_from:
         ranking = _load_matching(options.ports_from, suite, options.preset)
         cases = [_keep_contenders(case, ranking) for case in cases]
+        failures = _peer_failures(ranking)
     earlier = None
     if options.against:
         if options.against.resolve() == (options.output / "results.json").resolve():
@@ -57,8 +60,9 @@ def make_plan(options: argparse.Namespace) -> Plan:
         versions=versions | ({name: earlier.versions[name] for name in stored} if earlier else {}),
         frameworks=[name for name in FRAMEWORKS if name in measured or name in stored],
         stored=stored,
+        compile_jobs=options.compile_jobs,
     )
-    return Plan(cases, measured, results, earlier)
+    return Plan(cases, measured, results, earlier, failures)
 
 
 def _select_cases(options: argparse.Namespace) -> list[Case]:
@@ -82,11 +86,22 @@ def _keep_contenders(case: Case, ranking: Results) -> Case:
 
     def contenders(peer: str, ports: list[Port]) -> list[Port]:
         best = ranking.get(case.name, peer)
+        if best.reason:
+            return []
         limit = _OUT_OF_REACH * (best.seconds or math.inf)
         beaten = {variant for variant, seconds in best.ports.items() if (seconds or math.inf) > limit}
         return [port for port in ports if port.variant not in beaten]
 
     return replace(case, peer_ports={peer: contenders(peer, ports) for peer, ports in case.peer_ports.items()})
+
+
+def _peer_failures(ranking: Results) -> dict[tuple[str, str], Measurement]:
+    return {
+        (kernel, name): replace(each, reason=f"{each.reason} (in the run of {ranking.date}; not tried again)")
+        for kernel, row in ranking.kernels.items()
+        for name, each in row.items()
+        if name in PEERS and each.reason
+    }
 
 
 def _reject_unknown(kind: str, names: Collection[str], known: Collection[str]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from benchmarks.frameworks import BASELINE
+from benchmarks.limits import Limits
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Measurement:
     calls: int = 0
     reason: str | None = None
     ports: dict[str, float | None] = field(default_factory=dict)  # the seconds of every variant tried
+    operations: dict[str, int] | None = None  # by dtype, where the SDFG gives counts
+    footprint_bytes: int = 0
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Results:
     frameworks: list[str]
     kernels: dict[str, dict[str, Measurement]] = field(default_factory=dict)
     stored: dict[str, str] = field(default_factory=dict)  # for a framework taken from another run: which run
+    limits: Limits | None = None
+    compile_jobs: int = 1
 
     def get(self, kernel: str, framework: str) -> Measurement:
         return self.kernels.get(kernel, {}).get(framework) or Measurement("not run")
@@ -57,6 +62,8 @@ class Results:
                 kernel: {framework: Measurement(**fields) for framework, fields in row.items()}
                 for kernel, row in record["kernels"].items()
             }
+            if record.get("limits"):
+                record["limits"] = Limits(**record["limits"])
             return cls(**record)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise ValueError(f"cannot read {path} as benchmark results: {error}") from error

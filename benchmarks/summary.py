@@ -4,8 +4,13 @@ import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from benchmarks.floors import Floor, floor
 from benchmarks.frameworks import BASELINE, OURS, PEERS
 from benchmarks.results import Results
+
+LEAST_PEER_RATIO = 0.7
+LEAST_NUMPY_RATIO = 0.9
+MEMORY_SLACK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -33,16 +38,57 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Standing:
+    """One of ours against the project's goals. Ratios are of speed, and the worst kernel comes first."""
+
+    against_best: Comparison | None
+    not_valid: list[str]
+    behind_peer: dict[str, float]
+    behind_numpy: dict[str, float]
+    extra_bytes: dict[str, int]  # over NumPy's peak
+
+
+@dataclass(frozen=True)
 class Summary:
     totals: dict[str, Totals]
     comparisons: list[Comparison]
+    standings: dict[str, Standing]
+    floors: dict[str, Floor]
 
 
 def summarize(results: Results) -> Summary:
     peers = [name for name in results.frameworks if name in PEERS]
     rivals = [[peer] for peer in peers] + [[BASELINE, *peers]]
     comparisons = [_compare(results, ours, rival) for ours in results.frameworks if ours in OURS for rival in rivals]
-    return Summary({name: _totals(results, name) for name in results.frameworks}, list(filter(None, comparisons)))
+    return Summary(
+        totals={name: _totals(results, name) for name in results.frameworks},
+        comparisons=list(filter(None, comparisons)),
+        standings={name: _standing(results, name, peers) for name in results.frameworks if name in OURS},
+        floors={kernel: found for kernel in results.kernels if (found := floor(results, kernel))},
+    )
+
+
+def _standing(results: Results, framework: str, peers: list[str]) -> Standing:
+    def behind(rivals: list[str], least: float) -> dict[str, float]:
+        ratios = {}
+        for kernel in results.kernels:
+            theirs = [seconds for rival in rivals if (seconds := results.get(kernel, rival).seconds)]
+            if theirs and (ours := results.get(kernel, framework).seconds) and min(theirs) / ours < least:
+                ratios[kernel] = min(theirs) / ours
+        return dict(sorted(ratios.items(), key=lambda item: item[1]))
+
+    extra = {}
+    for kernel in results.kernels:
+        ours, numpy = (results.get(kernel, name).peak_bytes for name in (framework, BASELINE))
+        if ours is not None and numpy is not None and ours - numpy > MEMORY_SLACK_BYTES:
+            extra[kernel] = ours - numpy
+    return Standing(
+        against_best=_compare(results, framework, [BASELINE, *peers]),
+        not_valid=[kernel for kernel in results.kernels if results.get(kernel, framework).status != "ok"],
+        behind_peer=behind(peers, LEAST_PEER_RATIO),
+        behind_numpy=behind([BASELINE], LEAST_NUMPY_RATIO),
+        extra_bytes=dict(sorted(extra.items(), key=lambda item: -item[1])),
+    )
 
 
 def _totals(results: Results, framework: str) -> Totals:

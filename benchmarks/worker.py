@@ -5,6 +5,16 @@ import sys
 import traceback
 from pathlib import Path
 
+# Files in the job's own folder.
+JOB, WAITING, REPLY = "job.pickle", "waiting", "reply.pickle"
+
+
+def wait_for_turn() -> None:
+    """Sleeps until the parent has the machine free for this job."""
+    Path(WAITING).touch()
+    if not sys.stdin.readline():
+        sys.exit("the parent process has gone")
+
 
 def one_line(error: BaseException) -> str:
     # Numba opens every message with the name of its pipeline stage; the cause comes after.
@@ -16,11 +26,11 @@ def main(job_file: Path, reply_file: Path) -> None:
     reply: tuple[object, str | None]
     try:
         reply = pickle.loads(job_file.read_bytes())(), None
-    except Exception as error:  # noqa: BLE001 - any failure is a result to report
+    except Exception as error:
         traceback.print_exc()
         reply = None, one_line(error)
     reply_file.write_bytes(pickle.dumps(reply))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(JOB).resolve(), Path(REPLY).resolve())

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 import time
 from functools import partial
 
@@ -10,9 +11,10 @@ from benchmarks import builtin, store
 from benchmarks.case import Function, Port
 from benchmarks.cli import main
 from benchmarks.frameworks import FRAMEWORKS, Numba
-from benchmarks.isolation import JobError, run_isolated
+from benchmarks.isolation import JobError, Process, run_isolated
 from benchmarks.measure import measure
 from benchmarks.results import Results
+from benchmarks.worker import wait_for_turn
 
 SOURCES = {
     "double": "import numpy as np\ndef initialize(N): return np.ones(N)",
@@ -91,6 +93,45 @@ def test_only_valid_ports_count_and_later_runs_reuse_the_outcome(checkout, tmp_p
     assert beside.get("double", "numba") == first.get("double", "numba")
 
 
+def test_a_peer_that_failed_earlier_is_reported_but_not_tried_again(checkout, tmp_path):
+    pytest.importorskip("numba")
+    port = next(checkout.rglob("double_numba_np.py"))
+    port.write_text(SOURCES["double_numba_n"])
+    run(checkout, tmp_path / "first", "--frameworks", "numba")
+    port.write_text(SOURCES["double_numba_np"])
+    later = run(checkout, tmp_path / "later", "--frameworks", "numba", "--ports-from", tmp_path / "first/results.json")
+    assert later.get("double", "numba").status == "invalid"
+    assert "not tried again" in later.get("double", "numba").reason
+
+
+def test_a_run_that_compiles_ahead_has_the_same_outcome_and_counts(checkout, tmp_path):
+    pytest.importorskip("numba")
+    results = run(checkout, tmp_path / "out", "--frameworks", "sdfgjit,numba", "--compile-jobs", 2)
+    assert results.get("double", "numba").variant == "parallel"
+    ours = results.get("double", "sdfgjit")
+    assert (ours.operations, ours.footprint_bytes) == ({"float64": 10}, 80)
+    assert results.limits.bytes_per_second > 0
+
+
+def test_a_job_goes_no_further_until_it_has_its_turn(tmp_path):
+    code = f"wait(); open({str(tmp_path / 'mark')!r}, 'w').close()"
+    process = Process(partial(exec, code, {"wait": wait_for_turn}), tmp_path, 60, tmp_path / "job.log")
+    while process.is_busy():
+        time.sleep(0.01)
+    assert not (tmp_path / "mark").exists()
+    process.finish()
+    assert (tmp_path / "mark").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="peak memory needs Linux")
+def test_peak_memory_includes_the_buffers_that_sdfgjit_reuses(checkout, tmp_path):
+    next(checkout.rglob("double_numpy.py")).write_text(
+        "import numpy as np\ndef kernel(a): return np.full(1 << 20, a[0])"
+    )
+    results = run(checkout, tmp_path / "out", "--frameworks", "sdfgjit", "--budget", 0.001)
+    assert 8 << 20 <= results.get("double", "sdfgjit").peak_bytes < 12 << 20
+
+
 @pytest.mark.parametrize(
     ("job", "timeout", "reason"),
     [
@@ -109,6 +150,7 @@ def test_a_failed_job_has_a_one_line_reason(job, timeout, reason, tmp_path):
     [
         (["--kernels", "nope"], "unknown kernel nope"),
         (["--frameworks", "nope"], "unknown framework nope"),
+        (["--compile-jobs", "0"], "at least 1"),
         (["--preset", "L"], "presets S and M"),
         (["--npbench", "nowhere"], "not an NPBench checkout"),
         (["--against", "nowhere.json"], "cannot read"),

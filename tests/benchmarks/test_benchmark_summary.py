@@ -1,6 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
 from benchmarks import markdown
+from benchmarks.floors import Floor
+from benchmarks.limits import Limits
 from benchmarks.results import Measurement, Results
 from benchmarks.summary import summarize
 
@@ -29,6 +33,38 @@ def test_means_cover_the_valid_kernels(results):
 def test_the_report_gives_reasons_and_marks_stored_columns(results):
     results.stored["numba"] = "yesterday"
     assert "- c, numba (other run): TypeError: no" in markdown.report(results, summarize(results))
+
+
+def test_the_goals_name_the_kernels_that_miss_them(results):
+    results.kernels["a"]["sdfgjit"] = Measurement("ok", seconds=4, peak_bytes=5 << 20)
+    results.kernels["a"]["numpy"] = Measurement("ok", seconds=8, peak_bytes=2 << 20)
+    results.kernels["b"]["sdfgjit"] = Measurement("ok", seconds=10, peak_bytes=3 << 20)
+    results.kernels["b"]["numpy"] = Measurement("ok", seconds=8, peak_bytes=2 << 20)
+    text = markdown.overview(results, summarize(results))
+    assert "against best of numpy, numba: **2.21x** on 3 kernels" in text
+    assert "Not valid: 1: d\n" in text
+    assert "Under 0.7x the best peer: 1: a (0.500x)\n" in text
+    assert "Under 0.9x NumPy: 1: b (0.800x)\n" in text
+    assert "by over 1 MiB: 1: a (+3.0 MiB)\n" in text
+
+
+@pytest.mark.parametrize(
+    ("operations", "footprint", "expected"),
+    [
+        ({"float32": 50, "float64": 25}, 1100, Floor(0.5, "arithmetic")),
+        ({"float64": 25}, 1750, Floor(0.75, "memory")),
+        ({}, 900, None),  # fits in the cache
+        ({"float64": 150}, 0, None),  # beaten, so no lower bound
+        (None, 0, None),
+    ],
+)
+def test_a_floor_is_the_larger_bound_or_absent(results, operations, footprint, expected):
+    results.limits = Limits(1000.0, 1000, {"float32": 200.0, "float64": 100.0})
+    row = results.kernels["a"]
+    row["sdfgjit"] = replace(row["sdfgjit"], operations=operations, footprint_bytes=footprint)
+    summary = summarize(results)
+    assert summary.floors.get("a") == expected
+    assert ("sdfgjit / floor" in markdown.overview(results, summary)) == bool(expected)
 
 
 def test_plot(results, tmp_path):
