@@ -94,11 +94,8 @@ class _Validator:
         if node.extent.is_constant and node.extent.offset <= 1:
             return None
         private = private_to(node.body, self.scalars)
-        for memlet, is_write, wcr, _, dynamic in accesses_in(node.body):
-            if (
-                is_write
-                and not (wcr or dynamic or memlet.container in private)
-                and node.defines.isdisjoint(memlet.symbols)
-            ):
+        for memlet, is_write, wcr, ranges, dynamic in accesses_in(node.body):
+            symbols = memlet.symbols.union(*(each.start.symbols | each.stop.symbols for each in ranges))
+            if is_write and not (wcr or dynamic or memlet.container in private) and node.defines.isdisjoint(symbols):
                 return f"all iterations write {memlet}"
         return None

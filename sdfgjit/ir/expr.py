@@ -178,7 +178,7 @@ def evaluate(expr: Expr, symbols: Mapping[str, int], load: Callable[[Memlet], An
             case Constant():
                 values[part] = part.value
             case IndexValue():
-                values[part] = np.int64(part.index.evaluate(symbols))
+                values[part] = np.int64((part.index.evaluate(symbols) + 2**63) % 2**64 - 2**63)
             case Read():
                 values[part] = load(part.memlet)
             case Operation():

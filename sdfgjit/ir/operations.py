@@ -63,6 +63,8 @@ def apply(name: str, operands: list[Any], dtype: np.dtype[Any]) -> Any:
             result = operands[0]
         elif name == "power" and dtype.kind == "i" and operands[1] < 0:
             result = 0  # A check comes first wherever this could be observed.
+        elif name == "power" and dtype.kind == "f":
+            result = operands[0] ** operands[1]  # C's pow; the ufunc takes shortcuts that differ at -0.0 and -inf.
         else:
             result = (OTHERS.get(name) or getattr(np, name))(*operands)
         return np.asarray(result).astype(dtype)[()]

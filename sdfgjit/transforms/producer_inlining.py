@@ -13,6 +13,7 @@ from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ONE, ZERO
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Map, Node, Tasklet, While, perfect_nest, replace_reads
+from sdfgjit.ir.operations import ELEMENTARY
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, addressed, rewrite_scopes
 
@@ -113,11 +114,20 @@ def is_worthwhile(producer: _Producer, users: Sequence[Node], recompute: bool) -
         return not loads and cost <= 2 and bool(producer.tasklet.output.subset)
     if len(reads) == 1 and len(users) == 1:
         return cost <= _LARGEST_EXPRESSION
-    if not producer.tasklet.output.subset:
+    if not producer.tasklet.output.subset or not _is_reproducible(value, users):
         return False
     if len(loads) <= 1 and cost <= 3:
         return True
     return recompute and len(users) == 1 and cost * (len(reads) - 1) <= _COST_OF_STORING
+
+
+def _is_reproducible(value: Expr, users: Sequence[Node]) -> bool:
+    """Whether two evaluations may stand for one. Their last bits can differ, which a search for a maximum would see."""
+    inexact = [part for part in value.walk() if isinstance(part, Operation) and part.dtype.kind in "fc"]
+    if any(part.name in ELEMENTARY or part.name in ("erf", "erfc", "product") for part in inexact):
+        return False
+    selects = any(access.wcr in ("minimum", "maximum") for user in users for access in accesses(user))
+    return not selects or len(inexact) + sum(part.dtype.kind == "c" for part in inexact) <= 1
 
 
 def _is_repeated(read: Access) -> bool:

@@ -65,6 +65,14 @@ def test_a_value_is_not_recomputed_after_a_store_through_a_reshape():
     agree(stale, reals((3, 4)))
 
 
+def test_the_input_of_argmax_is_computed_once():
+    def strongest(phases):
+        return np.sin(phases).argmax(axis=1)
+
+    assert str(optimized(strongest, reals((30, 41)))).count("sin(") <= 2  # Once, and once for the rows left over.
+    agree(strongest, reals((301, 41)))
+
+
 def test_dead_code_is_removed_but_its_checks_stay():
     def wasteful(a, index):
         np.exp(a) @ np.sin(a)
