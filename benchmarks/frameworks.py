@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from benchmarks import validation
+from benchmarks import store, validation
 from benchmarks.case import Case, Port
 from benchmarks.store import Data
 from benchmarks.validation import Outputs
@@ -45,7 +45,11 @@ class Framework:
         return np.copy(array)
 
     def check(self, case: Case, data: Data, actual: Outputs) -> str | None:
-        return validation.check_drop_in(data.reference, actual, case.tolerance)
+        if validation.check_drop_in(data.reference, actual, case.tolerance) is None:
+            return None
+        chaotic = store.chaotic_arguments(case, data)
+        arrays = {name: array for name, array in data.reference.arrays.items() if name not in chaotic}
+        return validation.check_drop_in(Outputs(data.reference.returned, arrays), actual, case.tolerance)
 
     def kept_bytes(self) -> int:
         """The memory held since the last call for reuse, which the next call needs without growing the process."""

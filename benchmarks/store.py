@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.case import Case
-from benchmarks.validation import Outputs, as_list
+from benchmarks.validation import Outputs, as_list, compare
 
 _INDEX = "index.pickle"
 
@@ -51,6 +51,18 @@ def create(case: Case, folder: Path) -> None:
             _ArrayPickler(file, draft).dump(Data(inputs, Outputs(returned, after), changed))
         if not exists(folder):
             draft.rename(folder)
+
+
+def chaotic_arguments(case: Case, data: Data) -> set[str]:
+    """The arguments, not checked by the suite, on which NumPy disagrees with itself once the inputs move by an ulp."""
+    nudged = {
+        name: np.nextafter(value, np.inf) if value.dtype.kind == "f" else np.copy(value)
+        for name, value in data.inputs.items()
+        if name in data.reference.arrays
+    }
+    case.function.load()(*(nudged.get(name, data.inputs[name]) for name in case.arguments))
+    unlisted = data.changed.difference(case.outputs)
+    return {name for name in unlisted if compare(data.reference.arrays[name], nudged[name], case.tolerance)}
 
 
 def load(folder: Path) -> Data:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import builtin, store
-from benchmarks.case import Function, Port
+from benchmarks.case import Case, Function, Initializer, Port, Tolerance
 from benchmarks.cli import main
 from benchmarks.frameworks import FRAMEWORKS, Numba
 from benchmarks.isolation import JobError, Process, run_isolated
@@ -161,3 +161,20 @@ def test_a_bad_request_is_explained(options, message, capsys):
     with pytest.raises(SystemExit):
         main(options)
     assert message in capsys.readouterr().err
+
+
+def test_only_a_chaotic_argument_is_excused(tmp_path):
+    source = tmp_path / "logistic.py"
+    source.write_text(
+        "import numpy as np\n"
+        "def initialize(): return np.linspace(0.1, 0.4, 9), np.ones(9)\n"
+        "def kernel(wild, tame):\n"
+        "    for _ in range(200):\n"
+        "        wild *= 3.9 * (1 - wild)\n"
+        "        tame += 1\n"
+    )
+    names = ("wild", "tame")
+    initializer = Initializer(Function(source, "initialize"), (), names)
+    case = Case("logistic", Function(source, "kernel"), {}, initializer, names, (), Tolerance(), {})
+    store.create(case, tmp_path / "data")
+    assert store.chaotic_arguments(case, store.load(tmp_path / "data")) == {"wild"}
