@@ -86,6 +86,8 @@ def _parse(llvm_ir: str, target: llvm.TargetMachine) -> llvm.ModuleRef:
 def _initialize() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # LLVM 22's SLP scheduler can fail an assertion on such elements, which aborts the process.
+    llvm.set_option("sdfgjit", "-slp-copyable-elements=false")
     if sys.platform == "linux":
         # LLVM turns some instructions into calls to these, and only globally loaded libraries are searched.
         for name in ("libm.so.6", "libgcc_s.so.1"):

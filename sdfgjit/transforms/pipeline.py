@@ -13,6 +13,7 @@ from sdfgjit.transforms.control_flow import simplify_control_flow
 from sdfgjit.transforms.dead_code import remove_dead_code
 from sdfgjit.transforms.if_conversion import convert_branches
 from sdfgjit.transforms.library_calls import choose_implementations
+from sdfgjit.transforms.loop_distribution import distribute_loops
 from sdfgjit.transforms.loop_order import order_loops
 from sdfgjit.transforms.loop_to_map import loops_to_maps
 from sdfgjit.transforms.map_fusion import fuse_maps
@@ -41,13 +42,13 @@ def steps(target: Target) -> Iterator[Step]:
     yield from (choose_implementations, simplify_control_flow, predicate_stores, convert_branches)
     yield from (shrink_transients, inline_producers, remove_dead_code)
 
-    # Find the parallelism, and remove temporaries. Fusion exposes more of each, hence two rounds.
-    for recompute in (False, True):
-        yield from (partial(loops_to_maps, target=target), order_loops)
-        yield from (fuse_maps, shrink_transients)
-        yield from (partial(inline_producers, recompute=recompute), remove_dead_code)
+    # Find the parallelism, and remove temporaries.
+    fuse = (partial(loops_to_maps, target=target), order_loops, fuse_maps, shrink_transients)
+    yield from (*fuse, inline_producers, remove_dead_code, distribute_loops)
 
-    yield from (partial(inline_producers, recompute=True), remove_dead_code)
+    # That exposes more of both. What is left may now be computed twice, along a chain of up to two stencils.
+    recompute = (partial(inline_producers, recompute=True), remove_dead_code)
+    yield from (*fuse, *recompute, *recompute)
 
     # Schedule.
     yield from (pack_transposed, partial(tile_time, target=target), parallelize)

@@ -29,6 +29,26 @@ def test_a_recurrence_stays_a_loop():
     agree(smooth, reals(200_001))
 
 
+def test_a_loop_is_distributed_around_its_recurrence():
+    def integrate(angle, force, speed):
+        for i in range(1, len(angle)):
+            force[i] = angle[i] * angle[i] - 1.0
+            speed[i] = speed[i - 1] + force[i]
+
+    assert threaded(optimized(integrate, reals(9, 9, 9)))
+    agree(integrate, reals(100_001, 100_001, 100_001))
+
+
+def test_a_loop_with_feedback_is_not_distributed():
+    def integrate(angle, force, speed):
+        for i in range(1, len(angle)):
+            force[i] = angle[i] - 0.5 * speed[i - 1]
+            speed[i] = speed[i - 1] + force[i]
+
+    assert len(found(optimized(integrate, reals(9, 9, 9)), nodes.Counted)) == 1
+    agree(integrate, reals(100_001, 100_001, 100_001))
+
+
 def test_a_float_sum_is_regrouped_only_with_leave():
     def ordered(a):
         total = 0.0
