@@ -1,6 +1,7 @@
 """Rough costs, in cycles of vectorized code, for the cost tests of transformations."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from sdfgjit.analysis.accesses import Access, Range
 from sdfgjit.analysis.propagation import bound
@@ -67,7 +68,12 @@ def step_cost(memlet: Memlet, symbol: str, data: Mapping[str, Data]) -> int:
     """How much memory an access drags in as the symbol steps: 0 for none, 1 for adjacent elements, up to `FAR`."""
     if symbol not in memlet.symbols:
         return 0
-    stride = memlet.address(data[memlet.container].strides).coefficient(symbol)
+    return _step_cost(memlet, symbol, data[memlet.container].strides)
+
+
+@lru_cache(maxsize=4096)
+def _step_cost(memlet: Memlet, symbol: str, strides: tuple[Index, ...]) -> int:
+    stride = memlet.address(strides).coefficient(symbol)
     return min(abs(stride.offset), FAR) if stride is not None and stride.is_constant else FAR
 
 
