@@ -79,7 +79,8 @@ class Inputs:
         """Read a value that is checked again at each call. Numbers are constants until they are seen to change."""
         if path not in self._read:
             value, exact = source(self._arguments), exact_numbers and path not in self.b.general
-            self.watches.append(Watch(path, source, exact, fingerprint(value, exact)))
+            constant = value if stands_for_itself(value) else object()
+            self.watches.append(Watch(path, source, exact, fingerprint(value, exact), constant))
             self._read[path] = self._admit(value, source, path, exact)
         return self._read[path]
 

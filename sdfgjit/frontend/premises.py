@@ -19,9 +19,12 @@ class Watch:
     source: Source
     exact_numbers: bool
     fingerprint: object
+    # The value, if it is a module, class or library function: most are, and identity is quick to test.
+    constant: object
 
     def holds(self, arguments: tuple[Any, ...]) -> bool:
-        return fingerprint(self.source(arguments), self.exact_numbers) == self.fingerprint
+        value = self.source(arguments)
+        return value is self.constant or fingerprint(value, self.exact_numbers) == self.fingerprint
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sdfgjit.ir.data import Array, Data, dense_strides
-from sdfgjit.ir.expr import TRUE, Read, all_of, at_most
+from sdfgjit.ir.expr import TRUE, Read, all_of, at_most, compare
 from sdfgjit.ir.index import ONE, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
@@ -50,6 +50,9 @@ def _call_or(otherwise: Body, preparation: Body, call: LibraryNode, data: Mappin
     if (routine := call.routine(data)) is None:
         return otherwise
     condition = all_of(at_most(_LEAST_WORK_FOR_BLAS, call.work), routine[0])
+    if isinstance(call, Product):
+        # With a zero `alpha`, BLAS does not read the operands, and would lose their NaNs.
+        condition = all_of(condition, compare("not_equal", call.alpha, 0))
     then = (*preparation, call)
     return then if condition is TRUE else (Branch(condition, then, otherwise, line=call.line),)
 

@@ -7,6 +7,7 @@ from sdfgjit.analysis.validation import validate
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.accumulators import localize_accumulators
 from sdfgjit.transforms.batching import batch_products
+from sdfgjit.transforms.buffer_rotation import unroll_rotations
 from sdfgjit.transforms.cache_tiling import tile_for_cache
 from sdfgjit.transforms.contractions import recognize_contractions
 from sdfgjit.transforms.control_flow import simplify_control_flow
@@ -37,7 +38,7 @@ Step = Callable[[SDFG], SDFG]
 
 def steps(target: Target) -> Iterator[Step]:
     # Tidy what the tracer left, and open up the library nodes that are better fused than called.
-    yield from (simplify_control_flow, remove_dead_code)
+    yield from (simplify_control_flow, remove_dead_code, unroll_rotations)
     yield from (recognize_contractions, fold_into_products, forward_outputs, batch_products)
     yield from (choose_implementations, simplify_control_flow, predicate_stores, convert_branches)
     yield from (shrink_transients, inline_producers, remove_dead_code)

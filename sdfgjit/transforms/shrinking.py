@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from sdfgjit.analysis.dependence import private_axis
 from sdfgjit.ir.data import Array
+from sdfgjit.ir.expr import constant
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Counted, redirect, rewrite_bodies
+from sdfgjit.ir.nodes import Alloc, Body, Counted, Tasklet, redirect, rewrite_bodies
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import addressed
 
@@ -34,8 +35,13 @@ def _placed(alloc: Alloc, body: Body) -> Body:
         if (private := private_axis(scope, name)) is not None:
             inner = _placed(_without_axis(alloc, private), _drop(scope.body, name, private))
             return (*body[: users[0]], replace(scope, body=inner), *body[users[0] + 1 :])
-    if not alloc.data.shape and any(name in node.writes for node in body):
-        return body
+    if not alloc.data.shape and users:
+        first = body[users[0]]
+        if isinstance(first, Tasklet) and not first.wcr and name not in first.reads:
+            return body
+        # A scalar that only a loop touches counts as private to each trip, so this one needs a store before it.
+        clear = Tasklet(Memlet.element(name), constant(0, alloc.data.dtype), line=alloc.line)
+        return (*body[: users[0]], clear, *body[users[0] :])
     return (*body[: users[0]], alloc, *body[users[0] :]) if users else body
 
 

@@ -9,8 +9,9 @@ from itertools import chain
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost
-from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import at_most
 from sdfgjit.ir.index import ONE, ZERO, maximum, symbol
 from sdfgjit.ir.library import LibraryNode
@@ -28,12 +29,14 @@ _SHORT = 8
 
 def unroll_and_jam(sdfg: SDFG, target: Target) -> SDFG:
     dependences = Dependences(sdfg)
+    scalars = [name for name, data in sdfg.data.items() if isinstance(data, Scalar)]
     untuned = {inner for node in nodes.walk(sdfg.body) if is_library_choice(node) for inner in nodes.walk([node])}
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
         if not isinstance(node, Counted) or node in untuned or not any(inner.contains(Counted) for inner in node.body):
             return (node,)
-        private = node.writes - outside
+        # A map that stands in both arms of a branch shares the names of its private data with its twin.
+        private = node.writes - outside | (private_to(node.body, scalars) if isinstance(node, Map) else frozenset())
         aligned = _aligned(node)
         factor = best_factor(aligned, private, target)
         if factor > 1 and is_legal(aligned, private, dependences):

@@ -209,6 +209,52 @@ def test_time_tiles_are_right_at_every_step():
     agree_at_every_step(vibrate, reals((9, 4), (9, 4), extra=[3]))
 
 
+def waves(before, now, after, steps):
+    for _ in range(steps):
+        after[1:-1] = 2 * now[1:-1] - before[1:-1] + 0.1 * (now[2:] - now[:-2])
+        before, now, after = now, after, before
+    return now
+
+
+def test_a_time_loop_that_rotates_its_buffers_is_tiled():
+    shapes = [(301, 97)] * 3
+    assert is_time_tiled(optimized(waves, reals(*shapes, extra=[7])))
+    agree(waves, *(reals(*shapes, extra=[steps]) for steps in (7, 0, 1, 2, 3, 50)))
+    agree_at_every_step(waves, reals(6, 6, 6, extra=[5]))
+
+
+def test_buffers_of_different_layouts_keep_rotating_at_run_time():
+    def make(rng):
+        return rng.random(50), rng.random(100)[::2], rng.random(50), 7
+
+    assert not is_time_tiled(optimized(waves, make))
+    agree(waves, make)
+
+
+def test_an_uninitialized_cell_still_carries_its_value():
+    def delay(signal, out):
+        held = np.empty(1)
+        for i in range(len(signal)):
+            if i > 0:
+                out[i] = held[0]
+            held[0] = signal[i]
+
+    agree(delay, reals(200_001, 200_001))
+    agree_at_every_step(delay, reals(5, 5))
+
+
+def test_a_jammed_scatter_keeps_its_scalars_apart():
+    def votes(table, weights, bins, counts):
+        for i in range(len(table)):
+            counts[bins[i] % 7] += (table[i] * weights).sum()
+
+    def make(rng):
+        return rng.integers(0, 9, (903, 301)), rng.integers(0, 9, 301), rng.integers(0, 99, 903), np.zeros(7, int)
+
+    agree(votes, make, threads=1)
+    agree(votes, make, threads=3)
+
+
 def test_a_periodic_boundary_is_not_tiled():
     def ring(now, then, steps):
         for _ in range(steps):

@@ -36,6 +36,13 @@ def test_a_scalar_is_folded_into_the_call():
     agree(project, make, rtol=1e-15)
 
 
+def test_a_zero_scale_keeps_nan():
+    def scaled(left, right, gain):
+        return (gain * left) @ right
+
+    agree(scaled, lambda rng: (np.full((20, 20), np.nan), np.ones((20, 20)), 0.0))
+
+
 def test_a_scaled_operand_is_kept_when_its_source_changes():
     def project(basis, data, gain):
         scaled = gain * basis
