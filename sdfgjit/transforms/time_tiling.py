@@ -16,7 +16,7 @@ from sdfgjit.analysis.cost import work
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data
-from sdfgjit.ir.expr import equal, index_value, select
+from sdfgjit.ir.expr import at_most, equal, index_value, select
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, product, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Alloc, Body, Loop, Map, Node, Tasklet
@@ -167,7 +167,11 @@ def _tiled(loop: Loop, plan: _Plan, sdfg: SDFG, target: Target) -> Body:
             lag = step * plan.period + plan.lags[original]
             top = left + wave * height - lag
             first = maximum(maximum(top, left + left_slope * lag), node.start)
-            node = replace(node, start=first, stop=minimum(minimum(top + height, right + right_slope * lag), node.stop))
+            end = minimum(minimum(top + height, right + right_slope * lag), node.stop)
+            if any(node.symbol in each.symbols for each in node.body):
+                node = replace(node, start=first, stop=end)
+            else:  # A border, which stands at one row.
+                node = nodes.Branch(at_most(first + 1, end), node.body, line=node.line)
         body.append(node)
     sweep = Loop(str(wave), ZERO, waves, (Loop(str(step), ZERO, count, tuple(body), line=line),), line=line)
     threads = Map(str(band), ZERO, bands - phase, (*inner.nodes, sweep), True, line=line)
