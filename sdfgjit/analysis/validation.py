@@ -50,6 +50,8 @@ class _Validator:
                 if fault := self._memlet_fault(memlet, known):
                     return fault
         match node:
+            case nodes.Counted() | nodes.Assign() if node.symbol in known:
+                return f"the symbol {node.symbol} is defined again within its scope"
             case nodes.Tasklet() if node.output.shape:
                 return "a tasklet stores one element"
             case nodes.Tasklet() if node.value.dtype != self.data[node.output.container].dtype:

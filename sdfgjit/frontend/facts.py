@@ -128,7 +128,7 @@ class Facts:
 
     def are_equal(self, left: Index, right: Index) -> bool:
         """Whether two extents are, or can be guarded to be, the same."""
-        condition = equal(self.canonical(left), self.canonical(right))
+        condition = equal(self.canonical(left - right), 0)
         return self.assume(condition, essential=True) if self._is_guardable(condition) else self.prove(condition)
 
     def fix(self, index: Index) -> int | None:

@@ -50,8 +50,11 @@ def fuse_maps(sdfg: SDFG) -> SDFG:
 
 
 def is_legal(first: Map, aligned: Body, dependences: Dependences) -> bool:
-    """The fused iterations must still be independent, and an exception must not overtake stores or accesses."""
-    if first.raises or any(node.raises for node in aligned):
+    """The fused iterations must still be independent, and an exception must not overtake stores or accesses.
+
+    Copies of one loop share its symbol, so one copy must not end up inside another.
+    """
+    if first.raises or any(node.raises or first.symbol in node.defines for node in aligned):
         return False
     return not dependences.conflict(first.body, aligned, [(first, "!=")])
 

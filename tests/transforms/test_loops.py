@@ -39,6 +39,18 @@ def test_a_loop_is_distributed_around_its_recurrence():
     agree(integrate, reals(100_001, 100_001, 100_001))
 
 
+def test_the_parts_of_a_distributed_loop_are_not_nested_again():
+    def fill_and_gather(totals, table, x):
+        n = len(totals)
+        for i in range(1, n - 1):
+            table[i + 1 :, i] = x[i]
+            for j in range(1, n - 1):
+                totals[j] += table[i, j]
+
+    agree_at_every_step(fill_and_gather, reals(7, (7, 7), 7))
+    agree(fill_and_gather, reals(301, (301, 301), 301))
+
+
 def test_a_loop_with_feedback_is_not_distributed():
     def integrate(angle, force, speed):
         for i in range(1, len(angle)):
