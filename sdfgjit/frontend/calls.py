@@ -33,6 +33,7 @@ from sdfgjit.frontend.values import Foreign, Method, Value
 _DEEPEST_CALL = 48
 # Recursion is inlined, which only suits a few calls.
 _MOST_RECURSIVE_CALLS = 128
+_LARGEST_RECURSION = 400  # In names given out; beyond it, compiling takes minutes.
 _OPAQUE_PACKAGES = sys.stdlib_module_names | {"scipy", "pandas", "matplotlib"}
 _PURE = {abs, bool, complex, divmod, float, int, len, max, min, pow, repr, round, str, type}
 _PURE |= {np.can_cast, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types}
@@ -44,6 +45,7 @@ _signature = lru_cache(maxsize=None)(inspect.signature)
 class Caller:
     def __init__(self, b: Builder, inputs: Inputs) -> None:
         self.b, self.inputs = b, inputs
+        self._entered: dict[Definition, int] = {}
         self._stack: list[Definition] = []
         self._recursive_calls = 0
 
@@ -141,8 +143,12 @@ class Caller:
         default: Callable[[str], Value],
     ) -> Value:
         b, line = self.b, self.b.line
-        self._recursive_calls += frame.is_users and frame.definition in self._stack
-        if len(self._stack) == _DEEPEST_CALL or self._recursive_calls > _MOST_RECURSIVE_CALLS:
+        is_recursive = frame.is_users and frame.definition in self._stack
+        self._recursive_calls += is_recursive
+        if frame.definition not in self._stack:
+            self._entered[frame.definition] = b.names.mark()
+        is_large = is_recursive and b.names.mark() - self._entered[frame.definition] > _LARGEST_RECURSION
+        if len(self._stack) == _DEEPEST_CALL or self._recursive_calls > _MOST_RECURSIVE_CALLS or is_large:
             raise UnsupportedError(
                 "recursion that is deep, or whose depth is known only at run time", "write it as a loop"
             )

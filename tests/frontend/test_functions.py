@@ -263,6 +263,16 @@ def wide_recursion(a):
     return fibonacci(20)
 
 
+def refine(a, levels):
+    for _ in (1, 2, 3, 4, 5, 6):
+        a = a + a[::-1] - a.mean()
+    return refine(0.25 * a, levels - 1) if levels else a
+
+
+def large_recursion(a):
+    return refine(a, 20)
+
+
 class Point(NamedTuple):
     x: float
     y: float
@@ -303,6 +313,7 @@ def prints(a):
         counts_through_nonlocal,
         one_list_twice,
         wide_recursion,
+        large_recursion,
         tuple_with_its_own_operator,
         updates_a_field_of_a_tuple,
         counts_with_an_enum,
