@@ -60,7 +60,7 @@ class Inputs:
         return self._admit(self._arguments[position], itemgetter(position), self._root(name, position), False)
 
     def global_name(self, function: FunctionType, name: str) -> Value:
-        scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
+        scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
         path = self._root(name, id(scope))
         return self.watch(path, lambda _: scope[name] if name in scope else builtins.get(name, MISSING))
 
