@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz
+.PHONY: demo test lint fuzz docs
 
 demo: .venv/installed
 	$(BIN)/python -m sdfgjit.demo
@@ -14,6 +14,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python -m docs.list_functions
 
 MINUTES ?= 20
 SEED ?= 1000

@@ -14,7 +14,7 @@ from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.fingerprint import MISSING
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.iteration import DictView, unrolled
-from sdfgjit.frontend.numpy import grids, indexing, reductions, shapes, ufuncs
+from sdfgjit.frontend.numpy import index_objects, indexing, reductions, shapes, ufuncs
 from sdfgjit.frontend.operators import require_own
 from sdfgjit.frontend.registry import ATTRIBUTES, METHODS, Replacement
 from sdfgjit.frontend.scalars import is_integer, to_constant
@@ -134,10 +134,8 @@ def _known_key(b: Builder, key: Value) -> Any:
 def get_item(b: Builder, owner: Value, key: Value) -> Value:
     if isinstance(owner, ArrayValue):
         return indexing.get_item(b, owner, key)
-    if owner is np.mgrid:
-        return grids.mgrid(b, key)
-    if owner is np.s_:
-        return key
+    if subscript := index_objects.subscript_of(owner):
+        return subscript(b, key)
     if v.is_number(owner) and v.kind_of(owner) in v.PYTHON_DTYPES:
         b.fail(TypeError, f"{v.kind_of(owner).__name__!r} object is not subscriptable")
     if not isinstance(owner, (tuple, list, dict, str)):
