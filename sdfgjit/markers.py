@@ -1,6 +1,15 @@
-"""Functions that mean something to the tracer, and behave plainly everywhere else."""
+"""Functions and classes that mean something to the tracer, and behave plainly everywhere else."""
+
+from typing import Any
 
 
 def prange(*bounds: int) -> range:
     """`range`, with leave to regroup the loop's floating-point reductions so that it can run in parallel."""
     return range(*bounds)
+
+
+class Jitted:
+    """A callable that does what its `traced_function` does."""
+
+    __slots__ = ()
+    traced_function: Any

@@ -1,50 +1,30 @@
 """The `jit` decorator."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, ParamSpec, TypeVar, overload
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from types import FunctionType, MethodType
+from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
-from sdfgjit.dispatch.dispatcher import Dispatcher
-from sdfgjit.dispatch.options import Options
+from sdfgjit.dispatch.function import JitFunction
+from sdfgjit.dispatch.options import Keywords, Options, read_options
+from sdfgjit.frontend.signatures import Signature, read_signature
+from sdfgjit.frontend.stand_ins import explicit_signatures, is_numba_function
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 @overload
-def jit(
-    function: Callable[P, R],
-    /,
-    *,
-    target: str | None = None,
-    strict: bool = False,
-    fastmath: bool = False,
-    cache: bool = True,
-    threads: int | None = None,
-) -> Dispatcher[P, R]: ...
+def jit(function: Callable[P, R], /, **options: Unpack[Keywords]) -> JitFunction[P, R]: ...
 
 
 @overload
 def jit(
-    *,
-    target: str | None = None,
-    strict: bool = False,
-    fastmath: bool = False,
-    cache: bool = True,
-    threads: int | None = None,
-) -> Callable[[Callable[P, R]], Dispatcher[P, R]]: ...
+    signatures: str | Sequence[Any] | None = None, /, **options: Unpack[Keywords]
+) -> Callable[[Callable[P, R]], JitFunction[P, R]]: ...
 
 
-def jit(
-    function: Any = None,
-    /,
-    *,
-    target: str | None = None,
-    strict: bool = False,
-    fastmath: bool = False,
-    cache: bool = True,
-    threads: int | None = None,
-) -> Any:
+def jit(function_or_signatures: Any = None, /, **options: Unpack[Keywords]) -> Any:
     """Compile a NumPy function to native code at its first call.
 
     target    "cpu", which None also means.
@@ -52,6 +32,42 @@ def jit(
     fastmath  Allow floating-point arithmetic to be regrouped and fused.
     cache     Allow compiled code to be kept on disk. This version keeps it in memory only.
     threads   The most threads to use; by default, one for each core available to the process.
+
+    It also takes Numba's signatures and options, and `njit` is another name for it.
     """
-    decorate = partial(Dispatcher, options=Options(target, strict, fastmath, cache, threads))
-    return decorate if function is None else decorate(function)
+    given, chosen = function_or_signatures, read_options(options)
+    if given is None or _is_signature(given):
+        listed = [] if given is None else given if isinstance(given, list) else [given]
+        return partial(_decorate, options=chosen, signatures=tuple(map(read_signature, listed)))
+    return _decorate(given, chosen, ())
+
+
+njit = jit
+
+
+def _is_signature(given: object) -> bool:
+    return isinstance(given, (str, tuple, list)) or type(given).__module__.startswith("numba.core.typ")
+
+
+def _decorate(function: Any, options: Options, signatures: Sequence[Signature]) -> Any:
+    """Where another decorator came first, the function inside it is compiled."""
+    decorate = partial(_decorate, options=options, signatures=signatures)
+    if isinstance(function, FunctionType):
+        return JitFunction(function, options, signatures)
+    if isinstance(function, JitFunction):
+        return _decorate(function.py_func, options, signatures or function.declared_signatures)
+    if is_numba_function(function):
+        read_options({"locals": function.locals})
+        return _decorate(function.py_func, options, signatures or explicit_signatures(function))
+    if isinstance(function, (staticmethod, classmethod)):
+        return type(function)(decorate(function.__func__))
+    if isinstance(function, property):
+        return function.getter(decorate(function.fget))
+    if isinstance(function, cached_property):
+        return cached_property(decorate(function.func))
+    if isinstance(function, partial):
+        return partial(decorate(function.func), *function.args, **function.keywords)
+    if isinstance(function, MethodType):
+        return MethodType(decorate(function.__func__), function.__self__)
+    remedy = "; put @jit below that decorator" if hasattr(function, "__wrapped__") else ""
+    raise TypeError(f"jit needs a Python function, not {type(function).__name__}{remedy}")

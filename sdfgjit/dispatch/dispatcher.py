@@ -71,12 +71,9 @@ class Dispatcher(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<sdfgjit function {self._function.__qualname__}>"
 
-    def __reduce__(self) -> str:
-        return self._function.__qualname__
-
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = _USE_PYTHON if self._options.is_disabled else self._dispatch(args, kwargs)
-        return self.py_func(*args, **kwargs) if result is _USE_PYTHON else result
+        return self._function(*args, **kwargs) if result is _USE_PYTHON else result
 
     @property
     def signatures(self) -> list[str]:

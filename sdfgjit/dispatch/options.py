@@ -1,7 +1,10 @@
 """The options of `jit`."""
 
 import os
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any, Literal, TypedDict
 
 
 @dataclass(frozen=True)
@@ -18,3 +21,65 @@ class Options:
             raise ValueError(f"the target {self.target!r} is not available; the only one is 'cpu'")
         if self.threads is not None and (type(self.threads) is not int or not 1 <= self.threads < 2**16):
             raise ValueError(f"threads must be a positive integer or None, not {self.threads!r}")
+
+
+class Keywords(TypedDict, total=False):
+    """What the decorator takes: our options, then Numba's."""
+
+    target: str | None
+    strict: bool
+    fastmath: bool | Set[str]
+    cache: bool
+    threads: int | None
+    nopython: bool
+    forceobj: bool
+    parallel: bool | Mapping[str, bool]
+    nogil: bool
+    boundscheck: bool | None
+    error_model: Literal["python", "numpy"]
+    inline: Literal["never", "always"] | Callable[..., bool]
+    forceinline: bool
+    looplift: bool
+    debug: bool
+    locals: Mapping[str, Any]
+
+
+_FASTMATH_FLAGS = frozenset({"fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"})
+_FLAGS_THAT_WE_USE = frozenset({"reassoc", "contract", "arcp"})
+
+
+def read_options(keywords: Keywords) -> Options:
+    for name in sorted(keywords.keys() - (known := Keywords.__annotations__.keys())):
+        hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, known, 1))
+        raise TypeError(f"jit has no option {name!r}{hint or '; its options are ' + ', '.join(known)}")
+    _check_numba_options(keywords)
+    return Options(
+        target=keywords.get("target"),
+        strict=keywords.get("strict", False),
+        fastmath=_allows_fastmath(keywords.get("fastmath", False)),
+        cache=keywords.get("cache", True),
+        threads=keywords.get("threads", 1 if keywords.get("parallel") is False else None),
+    )
+
+
+def _check_numba_options(keywords: Keywords) -> None:
+    if keywords.get("locals"):
+        raise ValueError(
+            "`locals` is not supported, since variables have the types that Python gives them; "
+            "convert where you assign, as in `total = np.float32(0)`"
+        )
+    if keywords.get("nopython") and keywords.get("forceobj"):
+        raise ValueError("only one of `nopython` and `forceobj` can be true")
+    if (model := keywords.get("error_model", "python")) not in ("python", "numpy"):
+        raise ValueError(f"error_model must be 'python' or 'numpy', not {model!r}")
+    if (inline := keywords.get("inline", "never")) not in ("never", "always") and not callable(inline):
+        raise ValueError(f"inline must be 'never', 'always' or a function, not {inline!r}")
+
+
+def _allows_fastmath(fastmath: object) -> bool:
+    """A flag permits and does not demand, so too few of them give exact arithmetic."""
+    if isinstance(fastmath, bool):
+        return fastmath
+    if not isinstance(fastmath, Set) or not fastmath <= _FASTMATH_FLAGS:
+        raise ValueError(f"fastmath must be a bool or a set of {sorted(_FASTMATH_FLAGS)}, not {fastmath!r}")
+    return "fast" in fastmath or fastmath >= _FLAGS_THAT_WE_USE

@@ -27,6 +27,7 @@ from sdfgjit.frontend.merge import usable
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.registry import FUNCTIONS, Replacement
 from sdfgjit.frontend.source import Definition, definition_of
+from sdfgjit.frontend.stand_ins import stand_in
 from sdfgjit.frontend.statements import Executor
 from sdfgjit.frontend.values import Foreign, Method, Value
 
@@ -34,7 +35,7 @@ _DEEPEST_CALL = 48
 # Recursion is inlined, which only suits a few calls.
 _MOST_RECURSIVE_CALLS = 128
 _LARGEST_RECURSION = 400  # In names given out; beyond it, compiling takes minutes.
-_OPAQUE_PACKAGES = sys.stdlib_module_names | {"scipy", "pandas", "matplotlib"}
+_OPAQUE_PACKAGES = sys.stdlib_module_names | {"scipy", "pandas", "matplotlib", "numba"}
 _PURE = {abs, bool, complex, divmod, float, int, len, max, min, pow, repr, round, str, type}
 _PURE |= {np.can_cast, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types}
 _PURE |= {member for member in vars(math).values() if callable(member)}
@@ -104,8 +105,8 @@ class Caller:
             raise UnsupportedError(f"this form of {name}: {error}", remedy) from None
 
     def _follow(self, function: Foreign, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
-        if isinstance(getattr(function.value, "py_func", None), FunctionType):
-            return self(self.inputs.member(function, ".py_func", lambda jitted: jitted.py_func), arguments, keywords)
+        if stand_in(function.value):
+            return self(self.inputs.member(function, ".py_func", stand_in), arguments, keywords)
         if isinstance(function.value, type) and is_named_tuple(function.value):
             return self._named_tuple(function.value, arguments, keywords)
         if isinstance(inspect.getattr_static(type(function.value), "__call__", None), FunctionType):

@@ -4,50 +4,72 @@ import __future__
 
 import ast
 import inspect
-import linecache
+import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType
+from typing import Any
 
 from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.frontend.source_texts import candidate_texts
 
 Definition = ast.FunctionDef | ast.Lambda
 
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_PYTEST_REWRITER = "_pytest.assertion.rewrite"
+
 
 def definition_of(function: FunctionType) -> Definition:
-    code = function.__code__
-    place = SourceLine(code.co_filename, code.co_firstlineno)
-    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise suspending_function(function.__name__, place)
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if not text:
-        raise UnsupportedError(f"the source of {function.__name__} is not available", "define it in a file", place)
-    found = _find(text, code)
-    if found is None:
-        linecache.checkcache(code.co_filename)
-        found = _find("".join(linecache.getlines(code.co_filename, function.__globals__)), code)
-    if found is None:
-        raise UnsupportedError(
-            f"the source of {function.__name__} does not match the code that was loaded",
-            "import the module again; a function that was rewritten on import cannot be compiled",
-            place,
-        )
-    return found
+    return _locate(function)[0]
+
+
+def source_text(function: FunctionType) -> str:
+    """The file or cell that defines the function."""
+    return _locate(function)[1]
 
 
 def suspending_function(name: str, place: SourceLine | None = None) -> UnsupportedError:
     return UnsupportedError(f"{name} is a generator or a coroutine", "compile the work between its yields", place)
 
 
+def _locate(function: FunctionType) -> tuple[Definition, str]:
+    code = function.__code__
+    place = SourceLine(code.co_filename, code.co_firstlineno)
+    if code.co_flags & _SUSPENDS:
+        raise suspending_function(function.__name__, place)
+    loader = function.__globals__.get("__loader__")
+    pytest_loader = loader if type(loader).__module__ == _PYTEST_REWRITER else None
+    has_text = False
+    for text in filter(None, candidate_texts(function)):
+        has_text = True
+        if found := _find(text, code, pytest_loader):
+            return found, text
+    if not has_text:
+        raise UnsupportedError(f"the source of {function.__name__} is not available", "define it in a file", place)
+    raise UnsupportedError(
+        f"the source of {function.__name__} does not match the code that was loaded",
+        "import the module again; a function that was rewritten on import cannot be compiled",
+        place,
+    )
+
+
 @lru_cache(maxsize=512)
-def _find(text: str, code: CodeType) -> Definition | None:
-    try:
-        tree, codes = _parse(text, code.co_flags & __future__.annotations.compiler_flag)
-    except SyntaxError:
-        return None
-    if _essence(code) not in (_essence(other) for other in codes if other.co_firstlineno == code.co_firstlineno):
-        return None
+def _find(text: str, code: CodeType, pytest_loader: Any) -> Definition | None:
+    flags, essence = code.co_flags & __future__.annotations.compiler_flag, _essence(code)
+    # Compiled as a file is; then as a notebook does, by statement, since imports change the bytecode of calls.
+    ways = [(False, None), (True, None)] + [(False, pytest_loader)] * (pytest_loader is not None)
+    with suppress(SyntaxError, ValueError):
+        for by_statement, rewriter in ways:
+            codes = _compile(text, flags, by_statement, rewriter)
+            if same := [other for other in codes if other.co_name == code.co_name and _essence(other) == essence]:
+                # Lines move when a file is edited, but the same code means the same wherever it is.
+                return _node(_parse(text), min(same, key=lambda other: abs(other.co_firstlineno - code.co_firstlineno)))
+    return None
+
+
+def _node(tree: ast.Module, code: CodeType) -> Definition | None:
     candidates = [
         node
         for node in ast.walk(tree)
@@ -74,15 +96,21 @@ def _encloses(body: ast.expr | list[ast.stmt], code: CodeType) -> bool:
 
 
 @lru_cache(maxsize=32)
-def _parse(text: str, flags: int) -> tuple[ast.Module, list[CodeType]]:
+def _parse(text: str) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(text)
-        codes = list(_nested(compile(text, "", "exec", flags, dont_inherit=True)))
-        # A notebook compiles each statement alone, and imports in the same unit change the bytecode of calls.
-        if any(isinstance(statement, (ast.Import, ast.ImportFrom)) for statement in tree.body):
-            rest = [statement for statement in tree.body if not isinstance(statement, (ast.Import, ast.ImportFrom))]
-            codes += _nested(compile(ast.Module(rest, []), "", "exec", flags, dont_inherit=True))
-    return tree, codes
+        return ast.parse(text)
+
+
+@lru_cache(maxsize=32)
+def _compile(text: str, flags: int, by_statement: bool, pytest_loader: Any) -> list[CodeType]:
+    """The code of every function in the text."""
+    flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(text) if pytest_loader else _parse(text)
+        if pytest_loader:  # It rewrites each `assert`, which changes the message and nothing else.
+            sys.modules[_PYTEST_REWRITER].rewrite_asserts(tree, text.encode(), None, pytest_loader.config)
+        units = [ast.Module([statement], []) for statement in tree.body] if by_statement else [tree]
+        return [code for unit in units for code in _nested(compile(unit, "", "exec", flags, dont_inherit=True))]
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -96,4 +124,7 @@ def _essence(code: CodeType) -> object:
     constants = [
         _essence(c) if isinstance(c, CodeType) else c if isinstance(c, frozenset) else repr(c) for c in code.co_consts
     ]
-    return code.co_name, code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars
+    variadic = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    parameters = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, variadic
+    names = code.co_name, code.co_names, code.co_varnames, code.co_freevars
+    return code.co_code, code.co_exceptiontable, constants, parameters, names

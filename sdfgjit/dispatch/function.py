@@ -1,0 +1,63 @@
+"""What `@jit` gives: a dispatcher that can be copied, pickled, and called by compiled code as a function can."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any, ParamSpec, Self, TypeVar
+from weakref import WeakValueDictionary
+
+from sdfgjit.dispatch.dispatcher import Dispatcher
+from sdfgjit.dispatch.options import Options
+from sdfgjit.dispatch.pickling import Courier, sources_for, unpack_sources
+from sdfgjit.frontend.signatures import Signature, with_signatures
+from sdfgjit.markers import Jitted
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_by_token: WeakValueDictionary[object, JitFunction[..., Any]] = WeakValueDictionary()
+
+
+class JitFunction(Dispatcher[P, R], Jitted):
+    # Slots, because `functools.wraps` copies whatever is in `__dict__` to the wrapper.
+    __slots__ = ("_courier", "declared_signatures", "options", "traced_function")
+
+    def __init__(self, function: FunctionType, options: Options, signatures: Sequence[Signature] = ()) -> None:
+        self.traced_function = with_signatures(function, signatures) if signatures else function
+        self.options, self.declared_signatures = options, tuple(signatures)
+        super().__init__(self.traced_function, options)
+        functools.update_wrapper(self, function)
+        self.py_func: Callable[P, R] = function
+        self._courier = Courier(function, (function, options, self.declared_signatures))
+        _by_token[self._courier.token] = self
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        courier, sources = self._courier, sources_for(self.py_func)
+        if courier.is_importable():
+            # The contents come as state, since a recursive function leads back to this object.
+            return _existing_or_blank, (courier.token,), (courier.contents, sources)
+        return _shared, courier.contents(), (None, sources)
+
+    def __setstate__(self, state: tuple[Any, dict[str, set[str]]]) -> None:
+        contents, sources = state
+        unpack_sources(sources)
+        if not hasattr(self, "py_func"):
+            JitFunction.__init__(self, *contents())
+
+
+def _existing_or_blank(token: object) -> JitFunction[..., Any]:
+    return _by_token.get(token) or JitFunction.__new__(JitFunction)
+
+
+@functools.lru_cache(maxsize=64)
+def _shared(function: FunctionType, options: Options, signatures: tuple[Signature, ...]) -> JitFunction[..., Any]:
+    """A worker that gets `jit(function)` with each task compiles it once."""
+    return JitFunction(function, options, signatures)

@@ -1,0 +1,52 @@
+"""The texts in which a function may have been written. `source.py` checks them, so a wrong one does no harm."""
+
+import ast
+import linecache
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import decode_source
+from types import FunctionType
+from typing import Any
+from zipimport import zipimporter
+
+# Texts that came with pickled functions, by file name.
+received: dict[str, set[str]] = {}
+
+
+def candidate_texts(function: FunctionType) -> Iterator[str]:
+    code, scope = function.__code__, function.__globals__
+    file = code.co_filename
+    if isinstance(loader := scope.get("__loader__"), zipimporter):  # Its `get_source` ignores the coding line.
+        with suppress(OSError):
+            yield decode_source(loader.get_data(file))
+        return
+    yield "".join(linecache.getlines(file, scope))
+    linecache.checkcache(file)
+    yield "".join(linecache.getlines(file, scope))
+    yield from tuple(received.get(file, ()))
+    if file.startswith("<"):
+        yield from (text for text in _typed_in(function) if code.co_name.strip("<>") in text)
+
+
+def _typed_in(function: FunctionType) -> Iterator[str]:
+    """What was entered at a prompt or on the command line, latest first."""
+    # Python's own prompt keeps its inputs, from 3.13 on, under names that differ from the code's.
+    caches: tuple[Any, ...] = (getattr(linecache, "_interactive_cache", {}), linecache.cache)
+    entries = [entry for cache in caches for entry in list(cache.values()) if len(entry) == 4 and entry[1] is None]
+    yield from ("".join(entry[2]) for entry in reversed(entries))
+    if sys.argv[:1] == ["-c"]:
+        yield from sys.orig_argv[1:]
+    if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+        # The body of a magic such as %%time is a string in its cell.
+        for cell in reversed(shell.history_manager.input_hist_parsed):
+            if "_magic(" in cell:
+                yield from map(shell.transform_cell, _strings(cell))
+
+
+def _strings(text: str) -> list[str]:
+    try:
+        constants = [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
+    except SyntaxError:
+        return []
+    return [constant for constant in constants if isinstance(constant, str)]
