@@ -58,13 +58,15 @@ class Program:
         code = loader.emit_object(loader.optimize(unit.module.text(), host()), host())
         routines = {ROUTINE_PREFIX + name: routine_address(name) for name in unit.routines}
         self._library = loader.load(code, {**runtime.symbols(), **unit.scalars.imports(), **routines}, [abi.ENTRY])
-        self._entry = _Entry(self._library[abi.ENTRY])
+        self.entry_address = self._library[abi.ENTRY]
+        self._entry = _Entry(self.entry_address)
         self._data, self._failures = sdfg.data, unit.failures
         self._returns = {node.exit: node.values for node in walk(sdfg.body) if isinstance(node, Return)}
         self._scalar_types = [data.dtype.type if isinstance(data, Scalar) else None for data in sdfg.arguments.values()]
         self._pack = struct.Struct("q" + "".join("16s" if kind else "Q" for kind in self._scalar_types)).pack
         outputs = [*self._returns.values(), *(failure.values for failure, _ in self._failures)]
-        self._outputs = ctypes.c_int64 * (1 + max(sum(map(abi.words, values)) for values in outputs))
+        self.output_words = 1 + max(sum(map(abi.words, values)) for values in outputs)
+        self._outputs = ctypes.c_int64 * self.output_words
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
         """The arguments are in the SDFG's order, and have its dtypes and layouts."""
@@ -76,8 +78,11 @@ class Program:
         status = self._entry(self._pack(threads, *words), outputs)
         if status >= 0:
             return Returned(status, self._decode(self._returns.get(status, ()), outputs, arguments))
-        failure, node = self._failures[-1 - status]
-        return Failed(failure, node, self._decode(failure.values, outputs, arguments), bool(outputs[0]))
+        return self.failure_at(status, ctypes.addressof(outputs))
+
+    def failure_at(self, status: int, outputs_address: int) -> Failed:
+        (failure, node), outputs = self._failures[-1 - status], self._outputs.from_address(outputs_address)
+        return Failed(failure, node, self._decode(failure.values, outputs, ()), bool(outputs[0]))
 
     def _decode(self, described: Sequence[Expr | Memlet], outputs: Any, arguments: Sequence[Any]) -> list[Any]:
         values: list[Any] = []

@@ -80,6 +80,12 @@ class Dispatcher(Generic[P, R]):
         """One entry for each compiled specialization."""
         return [member.signature for family in list(self._families.values()) for member in family.members]
 
+    def specializations_for(self, *args: Any) -> list[Specialization]:
+        """Those that a call would try, as far as can be told without their guards."""
+        arguments = self._bind(args, {})
+        family = self._families.get(tuple(map(fingerprint, arguments))) or _Family()
+        return [each for each in family.members if all(watch.holds(arguments) for watch in each.trace.watches)]
+
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """The SDFG for these arguments: optimized, or as traced. The function is not run."""
         arguments = self._bind(args, kwargs)
@@ -160,7 +166,7 @@ class Dispatcher(Generic[P, R]):
             return _NO_MATCH
         if failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
             return _USE_PYTHON
-        raise _exception(outcome)
+        raise exception_for(outcome)
 
     def _extend(self, family: _Family, arguments: tuple[Any, ...], broken: list[object]) -> Specialization:
         """Compile for these arguments, which have broken some guards of the family's members."""
@@ -208,7 +214,7 @@ class Dispatcher(Generic[P, R]):
         )
 
 
-def _exception(outcome: Failed) -> BaseException:
+def exception_for(outcome: Failed) -> BaseException:
     """Made apart from where it is raised, since a frame that names its own exception keeps the arguments alive."""
     failure, node = outcome.failure, outcome.node
     error = failure.exception(failure.message.format(*outcome.values)) if failure.message else failure.exception()

@@ -33,6 +33,13 @@ class JitFunction(Dispatcher[P, R], Jitted):
         self._courier = Courier(function, (function, options, self.declared_signatures))
         _by_token[self._courier.token] = self
 
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this if its entry point has not told it about us, as in a checkout that is not installed."""
+        from sdfgjit.dispatch.numba.function_type import JitFunctionType
+
+        return JitFunctionType(self)
+
     def __copy__(self) -> Self:
         return self
 

@@ -50,13 +50,25 @@ def _form_of_type(kind: Any) -> Form:
     return str(kind) if str(kind) in _SCALARS or kind is types.none else "any"
 
 
-def with_signatures(function: FunctionType, signatures: Sequence[Signature]) -> FunctionType:
+def result_form(
+    function: Any, signatures: Sequence[Signature], given: tuple[Any, ...], keywords: tuple[str, ...]
+) -> Form:
+    """What the signatures promise for these arguments, the last of which go by the names in `keywords`."""
+    positional = len(given) - len(keywords)
+    return cast(Form, _plan_call(_table(function, signatures), given[:positional], keywords, given[positional:])[2])
+
+
+def _table(function: FunctionType, signatures: Sequence[Signature]) -> str:
     code = function.__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     for parameters, _ in signatures:
         if len(parameters) != len(names):
             raise TypeError(f"{function.__name__} has {len(names)} parameters, but a signature lists {len(parameters)}")
-    table = repr((function.__name__, names, tuple(signatures)))
+    return repr((function.__name__, names, tuple(signatures)))
+
+
+def with_signatures(function: FunctionType, signatures: Sequence[Signature]) -> FunctionType:
+    table = _table(function, signatures)
 
     def typed(*args: Any, **kwargs: Any) -> Any:
         keywords = tuple(kwargs)

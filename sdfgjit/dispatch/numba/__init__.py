@@ -1,0 +1,6 @@
+"""Lets code that Numba compiles call a jitted function natively. Only Numba makes us load these modules."""
+
+
+def init() -> None:
+    """The `numba_extensions` entry point."""
+    import sdfgjit.dispatch.numba.function_type  # noqa: F401  (It registers itself.)

@@ -1,0 +1,33 @@
+"""Carries an exception through Numba's code, which can raise only a class that it knew when it was compiled."""
+
+import sys
+import threading
+from typing import NoReturn
+
+from sdfgjit.cpu.program import Program
+from sdfgjit.dispatch.dispatcher import exception_for
+
+# Not a `threading.local`: on Numba's worker threads, that forgets whenever the GIL is released.
+_held: dict[int, BaseException] = {}
+
+
+class Held(Exception):
+    """Calling this class raises the exception that the thread is holding."""
+
+    def __new__(cls) -> NoReturn:
+        error = _held.pop(threading.get_ident(), None) or RuntimeError("a call from Numba to sdfgjit failed")
+        if sys._getframe().f_back is None:
+            # No Python code called this thread, so it is a worker of a parallel loop, whose exceptions Numba drops.
+            threading.excepthook(threading.ExceptHookArgs([type(error), error, error.__traceback__, None]))
+        try:
+            raise error
+        finally:
+            del error  # Its traceback holds this frame.
+
+
+def hold(error: BaseException) -> None:
+    _held[threading.get_ident()] = error
+
+
+def hold_failure(program: Program, status: int, outputs: int) -> None:
+    hold(exception_for(program.failure_at(status, outputs)))

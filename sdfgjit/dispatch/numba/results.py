@@ -1,0 +1,78 @@
+"""Fits a result to the form that Numba was promised, alike when it is run and when it is traced."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.dispatch.numba.forms import Form, Leaf, flattened, is_group, leaves, type_of_form
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.arrays import stored
+from sdfgjit.frontend.branching import distribute
+from sdfgjit.frontend.builder import Builder, literal_template
+from sdfgjit.frontend.numpy.conversion import contiguity
+from sdfgjit.frontend.registry import replaces
+from sdfgjit.ir.expr import INT64, constant
+
+
+def outputs_of(result: Any, form: Form) -> tuple[Any, ...]:
+    """Two values for each leaf: itself, and what native code adds to an array's address."""
+    if not _fits(result, form):
+        raise TypeError(_misfit(form))
+    outputs: list[Any] = []
+    for leaf, value in zip(leaves(form), flattened(form, result), strict=True):
+        if leaf.layout != "A" and not value.flags[leaf.layout]:
+            raise TypeError(_misfit(form))
+        outputs += [np.dtype(leaf.dtype).type(value) if leaf.rank is None else value, 0]
+    return tuple(outputs)
+
+
+@replaces(outputs_of, takes_choices=True)
+def _traced_outputs_of(b: Builder, result: v.Value, form: Form) -> tuple[v.Value, ...]:
+    def fit(value: v.Value) -> tuple[v.Value, ...]:
+        if not _fits(value, form):
+            b.fail(TypeError, _misfit(form))
+        return tuple(
+            v.number(dtype.type, v.expr_of(each, dtype)) if leaf.rank is None else each
+            for leaf, each in zip(leaves(form), flattened(form, value), strict=True)
+            for dtype in [np.dtype(leaf.dtype)]
+        )
+
+    # Each becomes an output of its own, even a constant or an array that is returned twice.
+    outputs: list[v.Value] = []
+    for leaf, value in zip(leaves(form), distribute(b, fit, result), strict=True):
+        offset = 0
+        if isinstance(value, v.Choice):
+            raise UnsupportedError("returning arrays of different kinds to Numba", "return a copy on each path")
+        if leaf.rank is None:
+            outputs.append(v.Number(v.kind_of(value), v.expr_of(value)))
+        else:
+            if leaf.layout != "A":
+                order = range(leaf.rank)[:: 1 if leaf.layout == "C" else -1]
+                b.check(contiguity(b, value, order), TypeError, literal_template(_misfit(form)))
+            outputs.append(replace(stored(b, value, "result")))
+            offset = value.dtype.itemsize if value.part == "imag" else 0
+        outputs.append(v.Number(int, constant(offset, INT64)))
+    return tuple(outputs)
+
+
+def _fits(value: Any, form: Form) -> bool:
+    """Apart from the layouts."""
+    if is_group(form):
+        return isinstance(value, tuple) and len(value) == len(form) and all(map(_fits, value, form))
+    if value is None or not isinstance(form, Leaf):
+        return value is form
+    if type(value) is np.ndarray or isinstance(value, v.ArrayValue):
+        is_writeable = value.flags.writeable if isinstance(value, np.ndarray) else value.writeable
+        return (value.dtype, value.ndim) == (form.dtype, form.rank) and is_writeable >= form.is_writeable
+    if v.is_number(value):
+        return form.rank is None and np.can_cast(v.kind_of(value), form.dtype)
+    return False
+
+
+def _misfit(form: Form) -> str:
+    return (
+        f"Numba compiled this call for a result of type {type_of_form(form)}, but these arguments give another; "
+        "make the function return one type, dtype and layout"
+    )
