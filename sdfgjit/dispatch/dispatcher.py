@@ -54,6 +54,9 @@ class _Family:
 
 
 class Dispatcher(Generic[P, R]):
+    # `functools.wraps` copies whatever is in `__dict__` to the wrapper.
+    __slots__ = "__dict__ __weakref__ _bind _families _function _options _reported _threads py_func".split()
+
     def __init__(self, function: Callable[P, R], options: Options) -> None:
         if not isinstance(function, FunctionType):
             raise TypeError(f"jit needs a Python function, not {type(function).__name__}")

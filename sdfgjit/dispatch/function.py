@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, ParamSpec, Self, TypeVar
@@ -10,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from sdfgjit.dispatch.dispatcher import Dispatcher
 from sdfgjit.dispatch.options import Options
-from sdfgjit.dispatch.pickling import Courier, sources_for, unpack_sources
+from sdfgjit.dispatch.pickling import Courier
 from sdfgjit.frontend.signatures import Signature, with_signatures
 from sdfgjit.markers import Jitted
 
@@ -21,17 +22,18 @@ _by_token: WeakValueDictionary[object, JitFunction[..., Any]] = WeakValueDiction
 
 
 class JitFunction(Dispatcher[P, R], Jitted):
-    # Slots, because `functools.wraps` copies whatever is in `__dict__` to the wrapper.
     __slots__ = ("_courier", "declared_signatures", "options", "traced_function")
 
     def __init__(self, function: FunctionType, options: Options, signatures: Sequence[Signature] = ()) -> None:
         self.traced_function = with_signatures(function, signatures) if signatures else function
         self.options, self.declared_signatures = options, tuple(signatures)
+        vars(self).update(vars(function))
         super().__init__(self.traced_function, options)
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function, updated=())
         self.py_func: Callable[P, R] = function
         self._courier = Courier(function, (function, options, self.declared_signatures))
         _by_token[self._courier.token] = self
+        _follow_autoreload()
 
     @property
     def _numba_type_(self) -> Any:
@@ -47,17 +49,31 @@ class JitFunction(Dispatcher[P, R], Jitted):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        courier, sources = self._courier, sources_for(self.py_func)
+        courier = self._courier
         if courier.is_importable():
             # The contents come as state, since a recursive function leads back to this object.
-            return _existing_or_blank, (courier.token,), (courier.contents, sources)
-        return _shared, courier.contents(), (None, sources)
+            return _existing_or_blank, (courier.token,), courier.contents
+        return _shared, courier.contents()
 
-    def __setstate__(self, state: tuple[Any, dict[str, set[str]]]) -> None:
-        contents, sources = state
-        unpack_sources(sources)
+    def __setstate__(self, contents: Callable[[], tuple[Any, ...]]) -> None:
         if not hasattr(self, "py_func"):
-            JitFunction.__init__(self, *contents())
+            JitFunction.__init__(self, *contents()[:-1])
+
+
+def _follow_autoreload() -> None:
+    """IPython's %autoreload updates in place the functions that were imported by name, if it has a rule for them."""
+    rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
+    if rules is not None and (_are_jitted, _become) not in rules:
+        rules.append((_are_jitted, _become))
+
+
+def _are_jitted(old: object, new: object) -> bool:
+    return isinstance(old, JitFunction) and isinstance(new, JitFunction)
+
+
+def _become(old: JitFunction[..., Any], new: Any) -> None:
+    if old is not new:
+        JitFunction.__init__(old, new.py_func, new.options, new.declared_signatures)
 
 
 def _existing_or_blank(token: object) -> JitFunction[..., Any]:
@@ -65,6 +81,8 @@ def _existing_or_blank(token: object) -> JitFunction[..., Any]:
 
 
 @functools.lru_cache(maxsize=64)
-def _shared(function: FunctionType, options: Options, signatures: tuple[Signature, ...]) -> JitFunction[..., Any]:
+def _shared(
+    function: FunctionType, options: Options, signatures: tuple[Signature, ...], _sources: None
+) -> JitFunction[..., Any]:
     """A worker that gets `jit(function)` with each task compiles it once."""
     return JitFunction(function, options, signatures)

@@ -8,7 +8,7 @@ from typing import Any
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.source import source_text
-from sdfgjit.frontend.source_texts import received
+from sdfgjit.frontend.source_texts import receive
 from sdfgjit.markers import Jitted
 
 
@@ -16,10 +16,11 @@ class Courier:
     """Two plain functions that can be imported through the jitted one, which has taken its original's name.
 
     An object cannot tell which pickler is at work, but each pickler has its own way with functions. `token` arrives
-    as an existing object only if it went by name.
+    as an existing object only if it went by name. `contents` gives what was passed in, and the sources.
     """
 
     def __init__(self, function: FunctionType, contents: tuple[Any, ...]) -> None:
+        contents += (_Sources(function),)
         self.token: Callable[[], None] = lambda: None
         self.contents: Callable[[], tuple[Any, ...]] = lambda: contents
         for name, carrier in vars(self).items():
@@ -32,26 +33,33 @@ class Courier:
         return found is self.token
 
 
-def sources_for(function: Any) -> dict[str, set[str]]:
-    """The texts of the function and its helpers that the other process cannot import, such as a notebook's cells."""
-    texts: dict[str, set[str]] = {}
-    seen, waiting = set(), [function]
-    while waiting:
-        each = waiting.pop()
-        if isinstance(each, FunctionType) and each.__module__ == "__main__" and each not in seen:
-            seen.add(each)
-            waiting += _referents(each)
-            with suppress(UnsupportedError):
-                text = source_text(each)
-                texts.setdefault(each.__code__.co_filename, set()).add(text)
-        elif isinstance(each, Jitted):
-            waiting.append(getattr(each, "py_func", None))
-    return texts
+class _Sources:
+    """The texts of a function and its helpers that another process cannot import, such as a notebook's cells.
+
+    They are collected when this is pickled, and it arrives as None.
+    """
+
+    def __init__(self, function: FunctionType) -> None:
+        self._function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        texts: set[str] = set()
+        seen: set[FunctionType] = set()
+        waiting: list[object] = [self._function]
+        while waiting:
+            each = waiting.pop()
+            if isinstance(each, Jitted):
+                waiting.append(each.traced_function)
+            elif isinstance(each, FunctionType) and each not in seen and _travels_by_value(each):
+                seen.add(each)
+                waiting += _referents(each)
+                with suppress(UnsupportedError):
+                    texts.add(source_text(each))
+        return receive, (sorted(texts),)
 
 
-def unpack_sources(texts: dict[str, set[str]]) -> None:
-    for file, versions in texts.items():
-        received.setdefault(file, set()).update(versions)
+def _travels_by_value(function: FunctionType) -> bool:
+    return function.__module__ == "__main__" or "<" in function.__code__.co_qualname
 
 
 def _referents(function: FunctionType) -> Iterator[object]:

@@ -3,15 +3,20 @@
 import ast
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.util import decode_source
+from itertools import chain
 from types import FunctionType
 from typing import Any
 from zipimport import zipimporter
 
-# Texts that came with pickled functions, by file name.
-received: dict[str, set[str]] = {}
+_received: set[str] = set()
+
+
+def receive(texts: Iterable[str]) -> None:
+    """Texts that came with a pickled function. Its code may no longer name their files."""
+    _received.update(texts)
 
 
 def candidate_texts(function: FunctionType) -> Iterator[str]:
@@ -24,12 +29,11 @@ def candidate_texts(function: FunctionType) -> Iterator[str]:
     yield "".join(linecache.getlines(file, scope))
     linecache.checkcache(file)
     yield "".join(linecache.getlines(file, scope))
-    yield from tuple(received.get(file, ()))
-    if file.startswith("<"):
-        yield from (text for text in _typed_in(function) if code.co_name.strip("<>") in text)
+    others = chain(tuple(_received), _typed_in() if file.startswith("<") else ())
+    yield from (text for text in others if code.co_name.strip("<>") in text)
 
 
-def _typed_in(function: FunctionType) -> Iterator[str]:
+def _typed_in() -> Iterator[str]:
     """What was entered at a prompt or on the command line, latest first."""
     # Python's own prompt keeps its inputs, from 3.13 on, under names that differ from the code's.
     caches: tuple[Any, ...] = (getattr(linecache, "_interactive_cache", {}), linecache.cache)

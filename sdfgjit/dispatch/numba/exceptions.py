@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from typing import NoReturn
 
 from sdfgjit.cpu.program import Program
 from sdfgjit.dispatch.dispatcher import exception_for
@@ -14,7 +13,7 @@ _held: dict[int, BaseException] = {}
 class Held(Exception):
     """Calling this class raises the exception that the thread is holding."""
 
-    def __new__(cls) -> NoReturn:
+    def __new__(cls) -> "Held":
         error = _held.pop(threading.get_ident(), None) or RuntimeError("a call from Numba to sdfgjit failed")
         if sys._getframe().f_back is None:
             # No Python code called this thread, so it is a worker of a parallel loop, whose exceptions Numba drops.
