@@ -1,5 +1,6 @@
 """Jitted functions, called by code that Numba compiles."""
 
+import ctypes
 import gc
 import itertools
 import pkgutil
@@ -17,10 +18,16 @@ import pytest
 from agreement import assert_same, observe
 from numba.core.errors import TypingError
 from numba.core.runtime import _nrt_python, rtsys
+from numpy.lib.stride_tricks import as_strided
 
 import sdfgjit
+from sdfgjit.cpu import loader
+from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.runtime import live_buffers
+from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 from sdfgjit.dispatch.numba.callee import Callee
+from sdfgjit.dispatch.numba.layouts import Conditions
+from sdfgjit.frontend.fingerprint import fingerprint, strided_layout
 
 strict = sdfgjit.jit(strict=True)
 ROOT = Path(sdfgjit.__file__).parent.parent
@@ -88,7 +95,7 @@ def test_each_layout_reaches_its_own_code(slow_calls):
     compiled = strict(lambda a: (a + 1).ravel("K"))
     caller = numba.njit("f8[:](f8[:, :])")(lambda a: compiled(a))
     a = np.arange(24.0).reshape(4, 6)
-    repeated = np.lib.stride_tricks.as_strided(a, (3, 4), (0, 8))
+    repeated = as_strided(a, (3, 4), (0, 8))
     views = [a, a.T, a[:, :4], a[::2, ::-2], a[::2, ::2].T, a[:, :4].T, a[:1].T, a[:, :1], a[:0], repeated]
     for _ in range(2):
         slow_calls.clear()
@@ -131,6 +138,10 @@ def test_a_result_has_the_layout_and_the_type_that_numba_needs():
     summed, doubled = strict(total), strict(lambda a: a * 2)
     caller = numba.njit(lambda a: summed(doubled(a).reshape(-1)))  # Numba reshapes only contiguous arrays.
     assert_same([12.0, 0.0], [caller(np.ones((2, 3))), caller(np.ones((0, 3)))])
+
+
+def test_a_function_that_rejects_small_arrays_is_typed():
+    assert through_numba(lambda a: a.reshape(5, -1)[0, 100])(np.ones(1000)) == 1
 
 
 class Diverged(Exception):
@@ -283,3 +294,23 @@ def test_the_entry_point_registers_the_type():
     points = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["entry-points"]
     pkgutil.resolve_name(points["numba_extensions"]["init"])()
     assert type(bump) in numba.extending.typeof_impl.registry
+
+
+def test_the_native_test_of_a_layout_agrees_with_the_fingerprint():
+    rng, memory = np.random.default_rng(0), np.zeros(4096)
+    steps = [0, 8, -8, 16, 24, 32, 48, 72, -72, 12]
+    arrays = [as_strided(memory[2048:], rng.integers(0, 4, 3), rng.choice(steps, 3)) for _ in range(3000)]
+    arrays += [np.zeros(shape, order=order) for shape in itertools.product((1, 3), repeat=3) for order in "CF"]
+    examples = [a for a in {fingerprint(a): a for a in arrays}.values() if a.flags.aligned and strided_layout(a)]
+    module, names = ModuleWriter(), [f"like{k}" for k in range(len(examples))]
+    shape, strides = ([f"%{part}{axis}" for axis in range(3)] for part in ("n", "s"))
+    for name, example in zip(names, examples, strict=True):
+        out = FunctionWriter(module, f"define zeroext i1 @{name}(i64 %data, i64 {', i64 '.join(shape + strides)})")
+        out.do(f"ret i1 {Conditions(out).array_like(example, '%data', shape, strides)}")
+        out.finish()
+    library = loader.load(loader.emit_unoptimized(module.text(), host()), {}, names)
+    given = [(fingerprint(a), (a.ctypes.data, *a.shape, *a.strides)) for a in arrays]
+    assert len(examples) > 50
+    for name, example in zip(names, examples, strict=True):
+        is_like, wanted = ctypes.CFUNCTYPE(ctypes.c_bool, *[ctypes.c_int64] * 7)(library[name]), fingerprint(example)
+        assert [key for key, words in given if is_like(*words) != (key == wanted)] == []

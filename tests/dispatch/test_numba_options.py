@@ -93,6 +93,11 @@ def test_a_signature_converts_as_in_numba(signature, values):
     assert ours.signatures and ours.py_func is identity
 
 
+def test_numbas_other_names_stay_with_numba():
+    with pytest.raises(AttributeError, match=r"'float64'.*imported from numba"):
+        nb.float64  # noqa: B018
+
+
 def test_a_signature_covers_keywords_and_leaves_defaults():
     compiled = njit("f8(i8, f8, i8)", strict=True)(axpy)
     assert_same([8.0, 6.0], [compiled(2.9, y=3.9, x=2.5), compiled(2, 2.5)])

@@ -22,7 +22,16 @@ from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.tracer import Tracer
 
 # The extent of every axis, the value of every integer, and that of every bool. Later ones suit fussier functions.
-_EXAMPLES = ((12, 2, True), (12, 3, False), (3, 1, True), (2, 0, False), (4, 4, True), (64, 1, False))
+_EXAMPLES = (
+    (12, 2, True),
+    (12, 3, False),
+    (3, 1, True),
+    (2, 0, False),
+    (4, 4, True),
+    (4, 2, False),
+    (5040, 1, True),
+    (1024, 8, False),
+)
 _ENOUGH_EXAMPLES = 4
 _LARGEST_EXAMPLE = 2**20
 _NOT_FOUND = object()
@@ -89,8 +98,7 @@ def _example(number: int, leaf: Leaf) -> Any:
     extent, integer, flag = _EXAMPLES[number]
     if leaf.rank is None:
         return scalar_type(leaf)({"b": flag, "i": integer, "u": integer}.get(np.dtype(leaf.dtype).kind, integer + 0.5))
-    while extent**leaf.rank > _LARGEST_EXAMPLE:
-        extent -= 1
+    extent = max(n for n in range(1, extent + 1) if extent % n == 0 and n**leaf.rank <= _LARGEST_EXAMPLE)
     shape = [extent] * leaf.rank
     if leaf.layout == "A" and shape:  # With gaps, and in either order.
         array = np.zeros([*shape, 2], leaf.dtype)[..., 0]
