@@ -22,6 +22,11 @@ _UNKNOWN_TRIPS = 16
 FAR = 8
 
 
+def is_short(extent: Index, most: int = 8) -> bool:
+    """Whether an extent is known to be small; by default, small enough to unroll."""
+    return extent.is_constant and extent.offset <= most
+
+
 def expr_cost(expr: Expr) -> int:
     cost = 0
     for part in expr.walk():

@@ -60,6 +60,10 @@ class Memlet(metaclass=Interned):
         placeholders = axes(len(order))
         return self.view([placeholders[order.index(k)] for k in range(len(order))], [self.shape[k] for k in order])
 
+    @property
+    def transposed(self) -> Memlet:
+        return self.permuted((1, 0))
+
     def address(self, strides: Sequence[Index]) -> Index:
         """The distance in elements from the container's first, given the container's strides."""
         return sum((index * stride for index, stride in zip(self.subset, strides, strict=True)), ZERO)

@@ -173,6 +173,10 @@ class Counted(Node):
     def extent(self) -> Index:
         return self.stop - self.start
 
+    @property
+    def range_symbols(self) -> frozenset[str]:
+        return self.start.symbols | self.stop.symbols
+
 
 @dataclass(frozen=True, eq=False)
 class Map(Counted):

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.expr import FLOAT64, Operation, Read, cast, compare, constant
 from sdfgjit.ir.index import ZERO, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
@@ -50,9 +51,7 @@ def fixed_reductions(node: Map) -> list[Tasklet]:
 
 
 def _needs_blocks(node: Map) -> bool:
-    if any(inner.contains(Counted) for inner in node.body) or (
-        node.extent.is_constant and node.extent.offset <= _BLOCK
-    ):
+    if any(inner.contains(Counted) for inner in node.body) or (is_short(node.extent, _BLOCK)):
         return False
     sums = [each.value for each in fixed_reductions(node) if each.wcr == "add" and each.value.dtype.kind in "fc"]
     # In double precision, a sum of products is as accurate as BLAS's without them.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Read
@@ -16,7 +17,6 @@ from sdfgjit.transforms.scopes import Definitions
 
 # Enough vectors for BLAS to reach its peak, and few enough to waste little at the edge of a triangle.
 _BATCH = 128
-_FEW = 8
 
 
 def batch_products(sdfg: SDFG) -> SDFG:
@@ -33,7 +33,7 @@ def batch_products(sdfg: SDFG) -> SDFG:
 
 
 def is_worthwhile(loop: Loop, product: Gemv) -> bool:
-    is_tiny = any(extent.is_constant and extent.offset <= _FEW for extent in (loop.extent, *product.a.shape))
+    is_tiny = any(is_short(extent) for extent in (loop.extent, *product.a.shape))
     return not is_tiny and product.dtype.name in PREFIXES and loop.symbol in product.b.first().symbols
 
 
@@ -79,7 +79,7 @@ def _batched(loop: Loop, product: Gemv, shift: Index, names: Names) -> Loop:
         product.b.container, tuple(i.substitute({loop.symbol: start + vector}) for i in subset), (count, terms)
     )
     results = Memlet.whole(names.fresh("products"), (count, width))
-    matrix = _rows_from(product.a, low - shift, width).permuted((1, 0))
+    matrix = _rows_from(product.a, low - shift, width).transposed
     k = symbol(names.fresh("i"))
     element = Read(product.dtype, results.at([symbol(loop.symbol) - start, k + shift - low]))
     copy = map_nest([k], [rows], Tasklet(product.out.at([k]), element, line=line))

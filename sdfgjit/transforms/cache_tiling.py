@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses
-from sdfgjit.analysis.cost import FAR, step_cost
+from sdfgjit.analysis.cost import FAR, is_short, step_cost
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.index import ZERO, minimum, symbol
@@ -36,13 +36,11 @@ def tile_for_cache(sdfg: SDFG, target: Target) -> SDFG:
 
 
 def is_legal(outer: Map, inner: Map) -> bool:
-    return outer.symbol not in inner.start.symbols | inner.stop.symbols and not inner.raises and not inner.parallel
+    return outer.symbol not in inner.range_symbols and not inner.raises and not inner.parallel
 
 
 def is_worthwhile(outer: Map, inner: Map, size: int, data: Mapping[str, Data]) -> bool:
-    if nodes.leaves((inner,)) != [inner] or any(
-        m.extent.is_constant and m.extent.offset <= size for m in (outer, inner)
-    ):
+    if nodes.leaves((inner,)) != [inner] or any(is_short(m.extent, size) for m in (outer, inner)):
         return False
     memlets = (access.memlet for access in accesses(inner))
     return any(step_cost(m, inner.symbol, data) == FAR and step_cost(m, outer.symbol, data) == 1 for m in memlets)

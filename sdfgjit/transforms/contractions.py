@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.expr import Operation, Read, constant
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Counted, Map, Node, Tasklet, perfect_nest, rewrite_nodes
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import PREFIXES, Gemm
-
-# With an extent this small, the maps are faster than a call.
-_SHORT = 8
 
 
 def recognize_contractions(sdfg: SDFG) -> SDFG:
@@ -29,12 +27,13 @@ def recognize_contractions(sdfg: SDFG) -> SDFG:
 
 
 def is_worthwhile(maps: Sequence[Counted]) -> bool:
-    return not any(scope.extent.is_constant and scope.extent.offset <= _SHORT for scope in maps)
+    """With a short extent, the maps are faster than a call."""
+    return not any(is_short(scope.extent) for scope in maps)
 
 
 def _as_gemm(maps: Sequence[Counted], a: Read, b: Read, update: Tasklet) -> Gemm | None:
     symbols = {scope.symbol for scope in maps}
-    if any(not symbols.isdisjoint(scope.start.symbols | scope.stop.symbols) for scope in maps):
+    if any(not symbols.isdisjoint(scope.range_symbols) for scope in maps):
         return None
     memlets = (b.memlet, a.memlet, update.output)
     # Each of the three symbols is missing from exactly one operand.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.data import Array, Data, dense_strides
 from sdfgjit.ir.expr import TRUE, Read, all_of, at_most, compare
 from sdfgjit.ir.index import ONE, symbol
@@ -15,8 +16,6 @@ from sdfgjit.library.blas import Axpy, Dot, Gemm, Gemv, Product, Syrk
 
 # Below this many multiplications, a call to BLAS costs more than it saves.
 _LEAST_WORK_FOR_BLAS = 512
-# With so few rows or terms, a matrix product is bound by memory too, and BLAS's packing doubles the traffic.
-_FEW_ROWS = 8
 
 
 def choose_implementations(sdfg: SDFG) -> SDFG:
@@ -36,7 +35,8 @@ def prefers_routine(node: LibraryNode) -> bool:
     """Products with a vector are bound by memory, so they gain more from fusing with their neighbours."""
     if isinstance(node, Gemv):
         return node.dtype.kind == "c" and not node.work.is_constant
-    if isinstance(node, Gemm) and any(extent.is_constant and extent.offset <= _FEW_ROWS for extent in node.a.shape):
+    # With few rows or terms, a matrix product is bound by memory too, and BLAS's packing doubles the traffic.
+    if isinstance(node, Gemm) and any(map(is_short, node.a.shape)):
         return False
     return not isinstance(node, (Dot, Axpy)) and not (node.work.is_constant and node.work.offset < _LEAST_WORK_FOR_BLAS)
 
@@ -78,5 +78,5 @@ def _packed(node: Product, data: Mapping[str, Data], names: Names) -> tuple[Body
             packing += [Alloc(name, dense, line=node.line), map_nest(position, memlet.shape, copy)]
             memlet = Memlet.whole(name, memlet.shape)
         operands.append(memlet)
-    right = operands[0].permuted((1, 0)) if isinstance(node, Syrk) else operands[1]
+    right = operands[0].transposed if isinstance(node, Syrk) else operands[1]
     return tuple(packing), replace(node, a=operands[0], b=right), data

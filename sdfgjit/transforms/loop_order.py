@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.analysis.cost import stride_cost
+from sdfgjit.analysis.cost import is_short, stride_cost
 from sdfgjit.analysis.dependence import Dependences, Relation
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Bind, Body, Counted, Map, Node, While, nested_in, perfect_nest
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_each
-
-_SHORT = 8
 
 
 def order_loops(sdfg: SDFG) -> SDFG:
@@ -28,8 +26,8 @@ def order_loops(sdfg: SDFG) -> SDFG:
             if not is_worthwhile(outer, inner, body, costs):
                 break
             # A short map is best unrolled just around the innermost, where its iterations share loads.
-            is_short = inner.extent.is_constant and inner.extent.offset <= _SHORT and not outer.extent.is_constant
-            if is_short and depth == len(scopes) - 3 and costs[scopes[-1].symbol] < costs[outer.symbol]:
+            is_unrolled = is_short(inner.extent) and not outer.extent.is_constant
+            if is_unrolled and depth == len(scopes) - 3 and costs[scopes[-1].symbol] < costs[outer.symbol]:
                 break
             if not is_legal(outer, inner, rest, node.writes - outside, dependences):
                 break
@@ -40,7 +38,7 @@ def order_loops(sdfg: SDFG) -> SDFG:
 
 
 def is_legal(outer: Counted, inner: Counted, body: Body, private: frozenset[str], dependences: Dependences) -> bool:
-    if outer.symbol in inner.start.symbols | inner.stop.symbols:
+    if outer.symbol in inner.range_symbols:
         return False
     if any(node.jumps or node.raises or node.contains(Bind) for node in body):
         return False

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from sdfgjit.analysis.accesses import accesses, accesses_in
-from sdfgjit.analysis.cost import FAR, step_cost, stride_cost
+from sdfgjit.analysis.cost import FAR, is_short, step_cost, stride_cost
 from sdfgjit.analysis.dependence import allocated_in, private_to, touched
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Scalar
@@ -22,7 +22,7 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.target import Target
 
 # An inner map this short is unrolled, and the vectorizer then takes the outer one by itself.
-_SHORT = 4
+_UNROLLED = 4
 
 
 def sink_maps(sdfg: SDFG, target: Target) -> SDFG:
@@ -54,7 +54,7 @@ def _is_separable(body: Body, node: Map) -> bool:
 
 
 def _is_passed(inner: Node, node: Map) -> bool:
-    return isinstance(inner, Counted) and node.symbol not in inner.start.symbols | inner.stop.symbols
+    return isinstance(inner, Counted) and node.symbol not in inner.range_symbols
 
 
 def _passed_leaves(body: Body, node: Map) -> Iterator[Counted]:
@@ -65,12 +65,12 @@ def _passed_leaves(body: Body, node: Map) -> Iterator[Counted]:
 
 def is_worthwhile(node: Map, data: Mapping[str, Data]) -> bool:
     passed = list(_passed_leaves(node.body, node))
-    if len(passed) != len(nodes.leaves(node.body)) or (node.extent.is_constant and node.extent.offset < _SHORT):
+    if len(passed) != len(nodes.leaves(node.body)) or is_short(node.extent, _UNROLLED - 1):
         return False
     private, gain = allocated_in(node.body), 0
     for leaf in passed:
         shared = [access for access in accesses_in(leaf.body) if access.memlet.container not in private]
-        if leaf.extent.is_constant and leaf.extent.offset <= _SHORT:
+        if is_short(leaf.extent, _UNROLLED):
             continue
         gain += stride_cost(shared, leaf.symbol, data) - stride_cost(shared, node.symbol, data)
         if isinstance(leaf, Loop) and all(step_cost(a.memlet, node.symbol, data) < FAR for a in shared):

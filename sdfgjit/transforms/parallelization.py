@@ -145,7 +145,7 @@ def _share(node: Map, position: Index, count: Index, outer: Definitions, inside:
 def _second_dimension(node: Map, data: Mapping[str, Data]) -> Map | None:
     """A directly nested map that chunks can split without sharing any element that they update."""
     match node.body:
-        case (Map() as inner,) if node.symbol not in inner.start.symbols | inner.stop.symbols:
+        case (Map() as inner,) if node.symbol not in inner.range_symbols:
             updates = (access.memlet for access in accesses(inner) if access.wcr)
             private = private_to(inner.body, [name for name in inner.writes if isinstance(data[name], Scalar)])
             if not inner.extent.is_constant and all(memlet.container in private for memlet in updates):

@@ -81,19 +81,15 @@ def _reordered(user: Product, side: str, allocation: Alloc, first: Node, sdfg: S
     if not isinstance(first, Gemm) or first.accumulate or user.accumulate:
         return None
     operand: Memlet = getattr(user, side)
-    if operand not in (first.out, first.out.permuted((1, 0))):
+    if operand not in (first.out, first.out.transposed):
         return None
-    x, y = (first.a, first.b) if operand is first.out else (_transposed(first.b), _transposed(first.a))
+    x, y = (first.a, first.b) if operand is first.out else (first.b.transposed, first.a.transposed)
     z, out = user.b, user.out
     if side == "b":  # The transpose of the whole has the temporary on its left.
-        x, y, z, out = _transposed(y), _transposed(x), _transposed(user.a), _transposed(user.out)
+        x, y, z, out = y.transposed, x.transposed, user.a.transposed, user.out.transposed
     name, shape = sdfg.names.fresh("product"), (y.shape[0], *z.shape[1:])
     inner = replace(user, a=y, b=z, out=Memlet.whole(name, shape), alpha=first.alpha)
     outer = replace(user, a=x, b=inner.out, out=out)
     other = (Alloc(name, Array.dense(user.dtype, shape), line=user.line), inner, outer)
     is_cheaper = at_most(5 * (inner.work + outer.work) + 1, 4 * (first.work + user.work))
     return Branch(is_cheaper, other, (allocation, first, user), line=user.line)
-
-
-def _transposed(matrix: Memlet) -> Memlet:
-    return matrix.permuted((1, 0))

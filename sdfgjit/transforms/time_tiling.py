@@ -82,9 +82,7 @@ def legal_plan(loop: Loop, outside: Outside, sdfg: SDFG, dependences: Dependence
         if isinstance(node, Tasklet) and node.writes <= private and not node.wcr and changing.isdisjoint(node.reads):
             changing -= node.writes if sum(each.writes >= node.writes for each in loop.body) == 1 else frozenset()
             body.append(node)
-        elif (
-            stage := _as_stage(node, row, private, sdfg.data)
-        ) and loop.symbol not in stage.start.symbols | stage.stop.symbols:
+        elif (stage := _as_stage(node, row, private, sdfg.data)) and loop.symbol not in stage.range_symbols:
             body.append(stage)
         else:
             return None

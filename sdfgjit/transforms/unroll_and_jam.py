@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.analysis.cost import body_cost
+from sdfgjit.analysis.cost import body_cost, is_short
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Scalar
@@ -24,7 +24,7 @@ from sdfgjit.transforms.scopes import Outside, private_copy, rewrite_each
 from sdfgjit.transforms.target import Target
 
 _FACTOR = 4
-_SHORT = 8
+_MOST_ACCUMULATORS = 8
 
 
 def unroll_and_jam(sdfg: SDFG, target: Target) -> SDFG:
@@ -55,7 +55,7 @@ def is_legal(node: Counted, private: frozenset[str], dependences: Dependences) -
         return True
     # Of a loop, only private scalars may come before one inner map, whose elements each see the iterations in order.
     *before, inner = node.body
-    if not (isinstance(inner, Map) and nodes.leaves((inner,)) == [inner] and node.symbol not in _bound_symbols(inner)):
+    if not (isinstance(inner, Map) and nodes.leaves((inner,)) == [inner] and node.symbol not in inner.range_symbols):
         return False
     if not all(isinstance(each, Tasklet) and each.writes <= private for each in before):
         return False
@@ -72,17 +72,17 @@ def best_factor(node: Counted, private: frozenset[str], target: Target) -> int:
     if not any(node.symbol in each.symbols for each in node.body) and isinstance(node, Map):
         return 1
     cost = max(body_cost(leaf.body) for leaf in inner)
-    if isinstance(node, Map) and any(isinstance(leaf, Loop) and not _is_short(leaf) for leaf in inner):
+    if isinstance(node, Map) and any(isinstance(leaf, Loop) and not is_short(leaf.extent) for leaf in inner):
         # Several recurrences side by side hide each other's latency.
         is_plain = not node.contains(Assign, Branch, nodes.While) and len(inner) <= 3
         return _FACTOR if is_plain and cost <= 32 * _FACTOR else 1
     if not any(_shares_memory_traffic(leaf, node, private) for leaf in inner):
         return 1
     budget = 4 * target.vector_registers
-    if all(map(_is_short, inner)):
+    if all(is_short(leaf.extent) for leaf in inner):
         # Each copy's accumulators take registers, and more than eight hide no more latency.
-        budget = min(budget, cost * _SHORT // max(len(leaf.body) for leaf in inner))
-    if _is_short(node):
+        budget = min(budget, cost * _MOST_ACCUMULATORS // max(len(leaf.body) for leaf in inner))
+    if is_short(node.extent):
         return node.extent.offset if cost * node.extent.offset <= budget else 1
     only_reads = not any(
         access.is_write and access.memlet.subset for leaf in inner for access in accesses_in(leaf.body)
@@ -90,14 +90,6 @@ def best_factor(node: Counted, private: frozenset[str], target: Target) -> int:
     if only_reads and cost * 2 * _FACTOR <= budget and all(_reads_only_shared(leaf, node) for leaf in inner):
         return 2 * _FACTOR
     return _FACTOR if cost * _FACTOR <= budget else 1
-
-
-def _is_short(scope: Counted) -> bool:
-    return scope.extent.is_constant and scope.extent.offset <= _SHORT
-
-
-def _bound_symbols(scope: Counted) -> frozenset[str]:
-    return scope.start.symbols | scope.stop.symbols
 
 
 def _streams(leaf: Counted) -> dict[Memlet, bool]:
@@ -109,7 +101,7 @@ def _streams(leaf: Counted) -> dict[Memlet, bool]:
 def _shares_memory_traffic(leaf: Counted, node: Counted, private: frozenset[str]) -> bool:
     streams = _streams(leaf)
     shared = [m for m in streams if m.symbols.isdisjoint(_varying(node)) and m.container not in private]
-    if _is_short(leaf):
+    if is_short(leaf.extent):
         # A short accumulator is in registers anyway. Independent ones are what keeps the multipliers busy.
         is_reduction = any(access.wcr for access in accesses_in(leaf.body))
         return is_reduction and bool(shared) and not any(streams[m] for m in shared) and leaf not in node.body
@@ -136,7 +128,7 @@ def _jammable_leaves(body: Body, node: Counted) -> Iterator[Counted]:
             slopes = [index.coefficient(node.symbol) for index in (inner.start, inner.stop)]
             is_leaf = nodes.leaves((inner,)) == [inner]
             allowed = (ZERO, ONE, -ONE) if is_leaf else (ZERO,)
-            if all(slope in allowed for slope in slopes) and _bound_symbols(inner) & _varying(node) <= {node.symbol}:
+            if all(slope in allowed for slope in slopes) and inner.range_symbols & _varying(node) <= {node.symbol}:
                 yield from [inner] if is_leaf else _jammable_leaves(inner.body, node)
 
 

@@ -39,7 +39,7 @@ def is_legal(rows: Loop, columns: Loop, private: frozenset[str], dependences: De
     """No row may depend on an earlier one further than one column away."""
     if rows.raises or rows.jumps or rows.contains(LibraryNode, nodes.Bind, nodes.Alloc):
         return False
-    if rows.symbol in columns.start.symbols | columns.stop.symbols:
+    if rows.symbol in columns.range_symbols:
         return False
     return not dependences.conflict(columns.body, columns.body, [(rows, "<"), (columns, 1)], private)
 
