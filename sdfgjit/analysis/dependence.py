@@ -10,7 +10,7 @@ from sdfgjit.analysis.polyhedra import System
 from sdfgjit.ir.expr import any_of, at_most
 from sdfgjit.ir.index import ONE, ZERO, Index, symbol
 from sdfgjit.ir.memlet import axis_name
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Free, Node, State, walk
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Free, Map, Node, State, Tasklet, walk
 from sdfgjit.ir.sdfg import SDFG
 
 # A number n stands for "more than n apart".
@@ -126,6 +126,37 @@ def private_axis(scope: Counted, container: str) -> int | None:
         if is_own and all(other is index for other in others):
             return axis
     return None
+
+
+def may_overwrite(body: Body, new: str, old: str, scopes: Sequence[Counted] = ()) -> bool:
+    """Whether, with both arrays in one buffer, an element of `old` could be used after that of `new`."""
+    same: list[tuple[Counted, Relation]] = [(scope, "=") for scope in scopes]
+    local = frozenset(scope.symbol for scope in scopes) | State(body).defines
+
+    def meet(first: Body, second: Body, relations: Sequence[tuple[Counted, Relation]]) -> bool:
+        ours = [access for access in accesses_in(first) if access.memlet.container == new]
+        theirs = [access for access in accesses_in(second) if access.memlet.container == old]
+        return any(_may_meet(one, other, relations, local) for one in ours for other in theirs)
+
+    for position, node in enumerate(body):
+        if new not in node.reads | node.writes:
+            continue
+        if meet((node,), body[position + 1 :], same):
+            return True
+        if old not in node.reads | node.writes:
+            continue
+        if isinstance(node, Counted):
+            across: Relation = "!=" if isinstance(node, Map) else "<"
+            if meet(node.body, node.body, [*same, (node, across)]) or may_overwrite(
+                node.body, new, old, [*scopes, node]
+            ):
+                return True
+        elif isinstance(node, Tasklet):  # It reads before it writes.
+            if node.wcr or new in node.reads or old in node.writes:
+                return True
+        elif meet((node,), (node,), same):
+            return True
+    return False
 
 
 def touched(body: Body) -> frozenset[str]:

@@ -356,6 +356,11 @@ def redirect(body: Body, container: str, rewrite: Callable[[Memlet], Memlet]) ->
     )
 
 
+def renamed(body: Body, container: str, name: str) -> Body:
+    """Send a container's accesses to another of the same shape."""
+    return redirect(body, container, lambda memlet: Memlet(name, memlet.subset, memlet.shape))
+
+
 def perfect_nest(node: Node, kind: type[Counted] = Counted) -> tuple[list[Counted], Body]:
     """The loops or maps that each hold nothing but the next, and the body of the last."""
     scopes: list[Counted] = []

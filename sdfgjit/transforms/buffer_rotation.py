@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.index import ZERO, maximum, symbol
-from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Node, redirect
+from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Node, renamed
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, private_copy, rewrite_scopes
 
@@ -78,7 +77,7 @@ def _unrolled(loop: Loop, rotation: _Rotation, private: frozenset[str], sdfg: SD
     for offset, arrays in enumerate(trips):
         copy = private_copy(rotation.rest, {loop.symbol: loop.start + turn * len(trips) + offset}, private, sdfg.names)
         for reference, array in arrays.items():
-            copy = redirect(copy, reference, lambda m, array=array: Memlet(array, m.subset, m.shape))  # type: ignore[misc]
+            copy = renamed(copy, reference, array)
         body += copy
     turns = maximum(loop.extent, 0) // len(trips)
     whole = replace(loop, symbol=str(turn), start=ZERO, stop=turns, body=body)

@@ -82,5 +82,5 @@ def _packed(node: Node, name: str, axis: int, data: dict[str, Data], names: Name
             str(position[k]), maximum(start, 0), minimum(start + box.shape[k], source.shape[k]), (copy,), line=node.line
         )
     data[packed] = layout = Array.dense(source.dtype, source.shape, (1 - axis, axis))
-    users = nodes.redirect((node,), name, lambda memlet: Memlet(packed, memlet.subset, memlet.shape))
+    users = nodes.renamed((node,), name, packed)
     return (nodes.Alloc(packed, layout, line=node.line), copy, *users)

@@ -127,6 +127,9 @@ def _chunk_count(node: Map, copied: Index, definitions: Definitions) -> Index:
     are_small = all_of(*(at_most(call.work, _LARGEST_SERIAL_CALL) for call in _library_calls(node)))
     cost = definitions.define("work", select(are_small, index_value(work(node)), index_value(0)))
     threads = definitions.define("threads", minimum(symbol(THREADS), cost // (WORK_PER_THREAD + 16 * copied)))
+    if copied is not ZERO and not _is_uneven(node):
+        # More chunks would each hold a copy of the target.
+        return minimum(threads, _MOST_CHUNKS)
     threshold = WORK_PER_THREAD * _CHUNKS_PER_THREAD if _is_uneven(node) else _WORK_FOR_BALANCING
     is_balanced = at_most((threshold + 256 * copied) * symbol(THREADS), cost * minimum(symbol(THREADS) - 1, 1))
     count = select(is_balanced, index_value(threads * _CHUNKS_PER_THREAD), index_value(threads))

@@ -7,12 +7,15 @@ from sdfgjit.analysis.validation import validate
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.accumulators import localize_accumulators
 from sdfgjit.transforms.batching import batch_products
+from sdfgjit.transforms.buffer_reuse import reuse_buffers
 from sdfgjit.transforms.buffer_rotation import unroll_rotations
 from sdfgjit.transforms.cache_tiling import tile_for_cache
 from sdfgjit.transforms.contractions import recognize_contractions
 from sdfgjit.transforms.control_flow import simplify_control_flow
 from sdfgjit.transforms.dead_code import remove_dead_code
+from sdfgjit.transforms.early_release import release_early
 from sdfgjit.transforms.if_conversion import convert_branches
+from sdfgjit.transforms.known_extents import fix_known_extents
 from sdfgjit.transforms.library_calls import choose_implementations
 from sdfgjit.transforms.loop_distribution import distribute_loops
 from sdfgjit.transforms.loop_order import order_loops
@@ -27,7 +30,7 @@ from sdfgjit.transforms.producer_inlining import inline_producers
 from sdfgjit.transforms.product_chains import fold_into_products
 from sdfgjit.transforms.shrinking import shrink_transients
 from sdfgjit.transforms.state_fusion import fuse_states
-from sdfgjit.transforms.storage import free_early, hoist_allocations, place_on_stack
+from sdfgjit.transforms.storage import hoist_allocations, place_on_stack
 from sdfgjit.transforms.target import Target
 from sdfgjit.transforms.time_tiling import tile_time
 from sdfgjit.transforms.unroll_and_jam import unroll_and_jam
@@ -38,7 +41,7 @@ Step = Callable[[SDFG], SDFG]
 
 def steps(target: Target) -> Iterator[Step]:
     # Tidy what the tracer left, and open up the library nodes that are better fused than called.
-    yield from (simplify_control_flow, remove_dead_code, unroll_rotations)
+    yield from (fix_known_extents, simplify_control_flow, remove_dead_code, unroll_rotations)
     yield from (recognize_contractions, fold_into_products, forward_outputs, batch_products)
     yield from (choose_implementations, simplify_control_flow, predicate_stores, convert_branches)
     yield from (shrink_transients, inline_producers, remove_dead_code)
@@ -49,13 +52,13 @@ def steps(target: Target) -> Iterator[Step]:
 
     # That exposes more of both. What is left may now be computed twice, along a chain of up to two stencils.
     recompute = (partial(inline_producers, recompute=True), remove_dead_code)
-    yield from (*fuse, *recompute, *recompute)
+    yield from (*fuse, *recompute, *recompute, reuse_buffers)
 
     # Schedule.
     yield from (pack_transposed, partial(tile_time, target=target), parallelize)
     yield from (partial(sink_maps, target=target), partial(unroll_and_jam, target=target))
     yield from (partial(tile_for_cache, target=target), form_wavefronts, localize_accumulators)
-    yield from (place_on_stack, hoist_allocations, free_early)
+    yield from (place_on_stack, hoist_allocations, release_early)
     yield fuse_states
 
 

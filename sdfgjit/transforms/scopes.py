@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.errors import SourceLine
+from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import Expr, index_value
 from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Node, Return, redirect, rewrite_nodes, substitute, walk
+from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Node, Return, rewrite_nodes, substitute, walk
 from sdfgjit.ir.sdfg import SDFG
 
 Outside = frozenset[str]
@@ -62,7 +63,7 @@ def private_copy(body: Body, values: dict[str, Index], private: frozenset[str], 
     containers = {name: names.fresh(name) for name in sorted(private)}
     body = substitute(body, values | {old: symbol(new) for old, new in renamed.items()})
     for old, new in containers.items():
-        body = redirect(body, old, lambda memlet, new=new: Memlet(new, memlet.subset, memlet.shape))  # type: ignore[misc]
+        body = nodes.renamed(body, old, new)
 
     def rewrite(inner: Node) -> Iterable[Node]:
         if isinstance(inner, Assign):

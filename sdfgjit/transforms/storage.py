@@ -1,4 +1,4 @@
-"""Decides where and when transients live: small ones on the stack, the rest hoisted out of loops and freed early."""
+"""Decides where and when transients live: small ones on the stack, the rest hoisted out of loops."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,7 +7,7 @@ from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.index import product
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Free, Loop, Map, Node, Return, While, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Alloc, Counted, Loop, Map, Node, Return, While, rewrite_nodes, walk
 from sdfgjit.ir.sdfg import SDFG
 
 _LARGEST_ON_STACK = 4096
@@ -59,26 +59,3 @@ def hoist_allocations(sdfg: SDFG) -> SDFG:
         return (*hoisted, scope)
 
     return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
-
-
-def free_early(sdfg: SDFG) -> SDFG:
-    """Let go of each buffer after its last use outside any loop, so that the next one can take its place."""
-    held = {
-        node.container
-        for node in walk(sdfg.body)
-        if isinstance(node, Bind) or (isinstance(node, Alloc) and node.data.storage is Storage.HEAP)
-    }
-    held -= {
-        inner.container
-        for node in walk(sdfg.body)
-        if isinstance(node, Map) and node.parallel
-        for inner in walk(node.body)
-        if isinstance(inner, Alloc)
-    }
-    body: Body = ()
-    for node in reversed(sdfg.body):
-        finished = held & (node.reads | node.writes)
-        held -= finished
-        frees = (Free(name, line=node.line) for name in sorted(finished) if not isinstance(node, Return))
-        body = (node, *frees, *body)
-    return sdfg.with_body(body)

@@ -123,7 +123,7 @@ def test_a_miss_makes_room_first() -> None:
         release(buffer)
     before = cached_bytes()
     buffer = allocate(41 * MIB)
-    assert cached_bytes() <= max(before - 41 * MIB, 32 * MIB)
+    assert cached_bytes() <= max(before - 41 * MIB, MIB)
     release(buffer)
 
 

@@ -8,7 +8,7 @@
 ; Remove and return the newest buffer that fits, or null.
 ;
 ; After a miss the caller asks malloc, so as many cached bytes are freed first, and the cache does not add to peak
-; memory. The last 32 MiB are exempt: otherwise temporaries of different sizes would evict each other for ever.
+; memory. The last MiB is exempt: otherwise small temporaries of different sizes would evict each other for ever.
 define internal ptr @cache_take(i64 %bytes) nounwind {
 entry:
   %locked = call i1 @cache_lock()
@@ -37,7 +37,7 @@ hit:
 
 miss:
   %reduced = sub i64 %cached, %bytes
-  %budget = call i64 @llvm.smax.i64(i64 %reduced, i64 33554432)
+  %budget = call i64 @llvm.smax.i64(i64 %reduced, i64 1048576)
   call void @cache_trim_and_unlock(i64 %budget)
   br label %none
 
