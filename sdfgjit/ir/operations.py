@@ -21,7 +21,7 @@ UFUNCS = (
         "add subtract multiply divide floor_divide remainder fmod negative positive absolute fabs sign square "
         "reciprocal sqrt conjugate maximum minimum fmax fmin copysign heaviside floor ceil trunc rint deg2rad rad2deg "
         "isnan isinf isfinite signbit bitwise_and bitwise_or bitwise_xor invert left_shift right_shift "
-        "logical_and logical_or logical_xor logical_not".split()
+        "logical_and logical_or logical_xor logical_not gcd lcm bitwise_count ldexp nextafter spacing".split()
     )
 )
 
@@ -40,6 +40,8 @@ OTHERS: dict[str, Callable[..., Any]] = {
     "complex": complex,
     # A multiplication inside a contraction, which may fuse with the sum that takes it.
     "product": np.multiply,
+    "mantissa": lambda value: np.frexp(value)[0],
+    "exponent": lambda value: np.frexp(value)[1],
     "erf": math.erf,
     "erfc": math.erfc,
     # On int64: whether the exact result does not fit.

@@ -263,6 +263,8 @@ def test_operations_that_are_not_ufuncs() -> None:
     loops += [Loop("product", (dtype, dtype), dtype) for dtype in (BOOL, INT64, FLOAT64)]
     loops += [Loop(name, (COMPLEX128,), FLOAT64) for name in ("real", "imag")]
     loops += [Loop("complex", (FLOAT64, FLOAT64), COMPLEX128)]
+    loops += [Loop("mantissa", (dtype,), dtype) for dtype in (FLOAT32, FLOAT64)]
+    loops += [Loop("exponent", (dtype,), np.dtype(np.int32)) for dtype in (FLOAT32, FLOAT64)]
     assert {loop.name for loop in loops} | {"cast"} == operations.OTHERS.keys()
     for loop, run in zip(loops, build(loops), strict=True):
         operands = [operand[-4000:] for operand in samples(loop.inputs)]

@@ -4,10 +4,44 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from sdfgjit.cpu.scalar.casts import cast
 from sdfgjit.cpu.scalar.powers import integer_power
 from sdfgjit.cpu.scalar.register import Register, select
 from sdfgjit.cpu.scalar.types import BOOL, FLOAT32, FLOAT64
+
+# On unsigned operands: the shared factors of two are set aside, and the odd parts are subtracted from each other.
+_BINARY_GCD = """\
+define internal {type} @sdfgjit.gcd.{type}({type} %left, {type} %right) nounwind willreturn memory(none) speculatable {{
+entry:
+  %a = freeze {type} %left
+  %b = freeze {type} %right
+  %either = or {type} %a, %b
+  %least = call {type} @llvm.umin.{type}({type} %a, {type} %b)
+  %is.trivial = icmp eq {type} %least, 0
+  br i1 %is.trivial, label %trivial, label %start
+trivial:
+  ret {type} %either
+start:
+  %shared = call {type} @llvm.cttz.{type}({type} %either, i1 true)
+  %twos = call {type} @llvm.cttz.{type}({type} %a, i1 true)
+  %first = lshr {type} %a, %twos
+  br label %loop
+loop:
+  %odd = phi {type} [%first, %start], [%low, %loop]
+  %other = phi {type} [%b, %start], [%gap, %loop]
+  %zeros = call {type} @llvm.cttz.{type}({type} %other, i1 true)
+  %reduced = lshr {type} %other, %zeros
+  %low = call {type} @llvm.umin.{type}({type} %odd, {type} %reduced)
+  %high = call {type} @llvm.umax.{type}({type} %odd, {type} %reduced)
+  %gap = sub {type} %high, %low
+  %finished = icmp eq {type} %gap, 0
+  br i1 %finished, label %exit, label %loop
+exit:
+  %result = shl {type} %low, %shared
+  ret {type} %result
+}}"""
 
 
 def compare_mixed(relation: str, a: Register, b: Register) -> Register:
@@ -102,6 +136,20 @@ def reciprocal(x: Register) -> Register:
     return result.unless(x.equals(0), 1 << (x.width - 1)) if signed and x.width >= 32 else result
 
 
+def gcd(a: Register, b: Register) -> Register:
+    a.out.module.declare(_BINARY_GCD.format(type=a.type))
+    return absolute(a).call(f"sdfgjit.gcd.{a.type}", absolute(b))
+
+
+def lcm(a: Register, b: Register) -> Register:
+    divisor = gcd(a, b)
+    return absolute(a).binary("udiv", divisor.unless(divisor.equals(0), 1)) * absolute(b)
+
+
+def bitwise_count(x: Register) -> Register:
+    return cast(absolute(x).intrinsic("ctpop"), np.dtype(np.uint8))
+
+
 def _overflows(opcode: str, a: Register, b: Register) -> Register:
     pair = f"{{{a.type}, i1}}"
     result = a.out.value(f"call {pair} @llvm.s{opcode}.with.overflow.{a.type}({a.typed}, {b.typed})")
@@ -126,6 +174,9 @@ INTEGER_RULES: dict[str, Callable[..., Register]] = {
     "reciprocal": reciprocal,
     "absolute": absolute,
     "sign": sign,
+    "gcd": gcd,
+    "lcm": lcm,
+    "bitwise_count": bitwise_count,
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
