@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.bitmasks import CountedMask
 from sdfgjit.frontend.builder import Builder, finished
 from sdfgjit.frontend.facts import EXTENT_RANGE
 from sdfgjit.frontend.values import ArrayValue, Element, Position, Selection, Value, common_order, number, ranks_of
@@ -15,8 +16,6 @@ from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
     BOOL,
     FLOAT64,
-    INT64,
-    TRUE,
     Expr,
     Operation,
     Read,
@@ -29,12 +28,10 @@ from sdfgjit.ir.expr import (
     operation,
     select,
 )
-from sdfgjit.ir.index import ONE, ZERO, Index, maximum, minimum, product, symbol
+from sdfgjit.ir.index import ONE, ZERO, Index, minimum, product, symbol
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.operations import ELEMENTARY
 
-# A mask that keeps at most one element in this many is sparse: a branch on it is predictable.
-_SPARSE = 32
 _LARGEST_SIZE = 2**60
 _COSTLY = ELEMENTARY | {"sqrt", "floor_divide", "remainder", "fmod"}
 
@@ -191,46 +188,10 @@ def _with_snapshots(b: Builder, body: nodes.Body, hazards: list[Memlet]) -> node
     return nodes.nested_in(scopes, (replace(inner[0], value=value),))
 
 
-def count_where(b: Builder, shape: Sequence[Index], order: Sequence[int], keep: Element) -> Index:
-    total = b.variable(constant(0, INT64), "count")
-    with b.nest(shape, order) as position:
-        b.emit(nodes.Tasklet(total, cast(keep(position), INT64), "add"))
-    return b.load_index(Read(INT64, total), "count", EXTENT_RANGE)
-
-
 def _compact(b: Builder, out: ArrayValue, selection: Selection) -> None:
-    """A sparse mask is scanned once, and its positions noted for later uses. Unused notes are dead code."""
-    count, few = out.shape[0], product(selection.shape) // _SPARSE
-    with b.into([]):
-        is_cheap = not is_costly(selection.element(axes(len(selection.shape))))
-    with b.when(compare("greater", count, few)):
-        _scan(b, out, (), selection, is_eager=is_cheap)
-    if notes := b.recall(("positions", selection.mask)):
-        with b.when(compare("less_equal", count, few)), b.nest(out.shape) as slot:
-            found = [b.load_index(note.reader()(slot), "position") for note in notes]
-            # Another thread may have changed the mask between its count and its scan.
-            position = [maximum(minimum(index, n - 1), 0) for index, n in zip(found, selection.shape, strict=True)]
-            store_element(b, out, slot, selection.element(position))
-    else:
-        notes = [b.allocate(INT64, [minimum(count, few)], hint="positions") for _ in selection.shape]
-        b.remember(("positions", selection.mask), notes)
-        with b.when(compare("less_equal", count, few)):
-            _scan(b, out, notes, selection, is_eager=False)
-
-
-def _scan(b: Builder, out: ArrayValue, notes: Sequence[ArrayValue], selection: Selection, is_eager: bool) -> None:
-    """An eager scan stores every element, for the next to overwrite: that costs less than a mispredicted branch."""
-    filled = b.variable(constant(0, INT64), "filled")
-    with b.nest(selection.shape, kind=nodes.Loop) as position:
-        keep = selection.keep(position)
-        with b.when(TRUE if is_eager else keep):
-            slot = b.load_index(Read(INT64, filled), "slot", EXTENT_RANGE)
-            with b.when(compare("less", slot, out.shape[0])):
-                store_element(b, out, [slot], selection.element(position))
-                for note, index in zip(notes, position, strict=False):
-                    store_element(b, note, [slot], index_value(index))
-                step = cast(keep if is_eager else TRUE, INT64)
-                b.emit(nodes.Tasklet(filled, operation("add", INT64, index_value(slot), step)))
+    assert isinstance(selection.mask, CountedMask)
+    with selection.mask.each_kept(b) as (slot, position):
+        store_element(b, out, [slot], selection.element(position))
 
 
 def is_costly(expr: Expr) -> bool:

@@ -20,7 +20,7 @@ from sdfgjit.frontend.registry import ATTRIBUTES, METHODS, Replacement
 from sdfgjit.frontend.scalars import is_integer, to_constant
 from sdfgjit.frontend.values import ArrayValue, Foreign, Method, Value
 
-_UFUNC_METHODS = {
+_UFUNC_METHODS: dict[str, Any] = {
     "reduce": reductions.reduce,
     "accumulate": reductions.accumulate,
     "outer": ufuncs.outer,

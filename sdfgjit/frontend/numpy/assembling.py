@@ -1,7 +1,8 @@
 """New arrays put together from blocks of others."""
 
 from collections.abc import Sequence
-from itertools import product
+from functools import partial, reduce
+from itertools import chain, product
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
-from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d, atleast_2d, with_leading_axes
+from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d, atleast_2d, atleast_3d, listed, with_leading_axes
 from sdfgjit.frontend.numpy.shapes import diagonal, expand_dims, ravel, reshape, transpose
 from sdfgjit.frontend.numpy.slicing import larger
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import is_integer, to_axis, to_flag, to_index, to_shape
+from sdfgjit.frontend.scalars import is_integer, to_axis, to_flag, to_index, to_numpy_dtype, to_shape
 from sdfgjit.frontend.values import ArrayValue, Value
-from sdfgjit.ir.expr import INT64, all_of, constant, equal, index_value, operation
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import INT64, Read, all_of, cast, compare, constant, equal, index_value, operation
 from sdfgjit.ir.index import ONE, ZERO, Index
 from sdfgjit.ir.memlet import axes
 
@@ -57,7 +59,7 @@ def _joined_order(b: Builder, parts: Sequence[ArrayValue], along: int) -> tuple[
 
 
 @replaces(np.concatenate)
-def concatenate(b: Builder, arrays_: Value, /, axis: Value = 0) -> ArrayValue:
+def concatenate(b: Builder, arrays_: Value, /, axis: Value = 0, *, dtype: Value = None) -> ArrayValue:
     parts = _parts(b, arrays_)
     if axis is None:
         if any(v.kind_of(part) in v.PYTHON_DTYPES for part in arrays_):
@@ -69,7 +71,9 @@ def concatenate(b: Builder, arrays_: Value, /, axis: Value = 0) -> ArrayValue:
     _check_extents(b, parts, along)
     shape = list(parts[0].shape)
     shape[along] = sum((part.shape[along] for part in parts), ZERO)
-    dtype = v.supported(np.result_type(*(part.dtype for part in parts)))
+    dtype = to_numpy_dtype(b, np.result_type(*(part.dtype for part in parts)) if dtype is None else dtype)
+    if not all(np.can_cast(part.dtype, dtype, "same_kind") for part in parts):
+        b.fail(TypeError, f"cannot cast a part to {dtype}")
     out, start = b.allocate(dtype, shape, _joined_order(b, parts, along)), ZERO
     for part in parts:
         arrays.fill(b, block(out, {along: (start, part.shape[along])}), arrays.reader(b, part))
@@ -83,26 +87,53 @@ def append(b: Builder, arr: Value, values: Value, axis: Value = None) -> ArrayVa
 
 
 @replaces(np.hstack)
-def hstack(b: Builder, tup: Value) -> ArrayValue:
+def hstack(b: Builder, tup: Value, *, dtype: Value = None) -> ArrayValue:
     parts = [atleast_1d(b, part) for part in _parts(b, tup)]
-    return concatenate(b, parts, int(parts[0].ndim > 1))
+    return concatenate(b, parts, int(parts[0].ndim > 1), dtype=dtype)
 
 
 @replaces(np.vstack)
-def vstack(b: Builder, tup: Value) -> ArrayValue:
-    return concatenate(b, [atleast_2d(b, part) for part in _parts(b, tup)])
+def vstack(b: Builder, tup: Value, *, dtype: Value = None) -> ArrayValue:
+    return concatenate(b, [atleast_2d(b, part) for part in _parts(b, tup)], dtype=dtype)
+
+
+@replaces(np.dstack)
+def dstack(b: Builder, tup: Value) -> ArrayValue:
+    return concatenate(b, [atleast_3d(b, part) for part in _parts(b, tup)], 2)
+
+
+def as_column(b: Builder, array: ArrayValue) -> Value:
+    return array if array.ndim > 1 else transpose(b, atleast_2d(b, array))
 
 
 @replaces(np.column_stack)
 def column_stack(b: Builder, tup: Value) -> ArrayValue:
-    return concatenate(b, [p if p.ndim > 1 else transpose(b, atleast_2d(b, p)) for p in _parts(b, tup)], 1)
+    return concatenate(b, [as_column(b, part) for part in _parts(b, tup)], 1)
 
 
 @replaces(np.stack)
-def stack(b: Builder, arrays: Value, axis: Value = 0) -> ArrayValue:
+def stack(b: Builder, arrays: Value, axis: Value = 0, *, dtype: Value = None) -> ArrayValue:
     parts = _parts(b, arrays)
     _check_extents(b, parts, None)
-    return concatenate(b, [expand_dims(b, part, axis) for part in parts], axis)
+    return concatenate(b, [expand_dims(b, part, axis) for part in parts], axis, dtype=dtype)
+
+
+@replaces(np.block)
+def block_matrix(b: Builder, arrays: Value) -> ArrayValue:
+    is_nested = isinstance(arrays, list) and any(isinstance(row, list) for row in arrays)
+    rows = arrays if is_nested else [arrays]
+    if not all(isinstance(row, list) and not any(isinstance(each, (tuple, list)) for each in row) for row in rows):
+        raise UnsupportedError("this nesting of np.block", "give a list of arrays, or a list of such lists")
+    grid = [_parts(b, row) for row in rows]
+    parts = list(chain(*grid))
+    # NumPy picks one of two methods by size, and only for these do they give the same result.
+    if any(part.order != tuple(range(part.ndim)) for part in parts):
+        raise UnsupportedError("np.block of arrays that are not in C's order", "use np.concatenate")
+    ndim, dtype = max(1 + is_nested, *(part.ndim for part in parts)), np.result_type(*(part.dtype for part in parts))
+    if np.result_type(*(np.result_type(*(part.dtype for part in row)) for row in grid)) != dtype:
+        raise UnsupportedError("np.block of these dtypes", "convert them to one dtype")
+    joined = [concatenate(b, [with_leading_axes(b, part, ndim) for part in row], -1, dtype=dtype) for row in grid]
+    return concatenate(b, joined, -2) if is_nested else joined[0]
 
 
 @replaces(np.roll)
@@ -110,7 +141,10 @@ def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Value:
     source = arrays.stored(b, as_array(b, a))
     if axis is None and source.ndim != 1:
         return reshape(b, roll(b, ravel(b, source), shift, 0), tuple(map(v.integer, source.shape)))
-    shifts, along = (list(x) if isinstance(x, (tuple, list)) else [x] for x in (shift, 0 if axis is None else axis))
+    given = listed(b, shift), 0 if axis is None else axis
+    shifts, along = (list(x) if isinstance(x, (tuple, list)) else [x] for x in given)
+    if not all(map(is_integer, shifts)):
+        raise UnsupportedError("np.roll by anything but integers", "convert the shift with int()")
     with b.running_python():
         pairs = np.broadcast(range(len(shifts)), range(len(along)))
     totals: dict[int, Index] = {}
@@ -131,10 +165,11 @@ def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Value:
 
 @replaces(np.repeat, "repeat")
 def repeat(b: Builder, a: Value, repeats: Value, axis: Value = None) -> ArrayValue:
+    source = ravel(b, a) if axis is None and as_array(b, a).ndim != 1 else atleast_1d(b, a)
+    along = 0 if axis is None else to_axis(b, axis, source.ndim)
     if not is_integer(repeats):
-        raise UnsupportedError("np.repeat with a count for each element", v.MOVE_IT_OUT)
-    source = ravel(b, a) if axis is None else atleast_1d(b, a)
-    along, count = 0 if axis is None else to_axis(b, axis, source.ndim), to_index(b, repeats)
+        return _repeat_each(b, source, as_array(b, repeats), along)
+    count = to_index(b, repeats)
     b.check_extent(count)
     arrays.check_size(b, source.shape[along], count)
     element, shape = arrays.reader(b, source), list(source.shape)
@@ -145,9 +180,35 @@ def repeat(b: Builder, a: Value, repeats: Value, axis: Value = None) -> ArrayVal
     return out
 
 
+def _repeat_each(b: Builder, source: ArrayValue, counts: ArrayValue, along: int) -> ArrayValue:
+    if counts.ndim != 1 or not np.can_cast(counts.dtype, INT64):
+        raise UnsupportedError("np.repeat with these counts", "give a vector of integers")
+    extent = source.shape[along]
+    arrays.check_broadcasts_to(b, counts.shape, [extent])
+    count, element = arrays.broadcast_reader(b, counts, [extent]), arrays.reader(b, source)
+    starts, total = b.allocate(INT64, [extent + 1], hint="starts"), Read(INT64, b.variable(index_value(0), "total"))
+    # A negative count, or a total that wraps around, leaves the sign bit set here.
+    signs = Read(INT64, b.variable(index_value(0), "signs"))
+    arrays.store_element(b, starts, [ZERO], total)
+    with b.nest([extent], kind=nodes.Loop) as (k,):
+        own = b.load(cast(count([k]), INT64))
+        b.emit(nodes.Tasklet(total.memlet, operation("add", INT64, total, own)))
+        b.emit(nodes.Tasklet(signs.memlet, reduce(partial(operation, "bitwise_or", INT64), (signs, own, total))))
+        arrays.store_element(b, starts, [k + 1], total)
+    is_valid = all_of(compare("greater_equal", b.load(signs), 0), compare("less", b.load(total), 2**60))
+    b.check(is_valid, ValueError, "the counts of np.repeat are negative, or too large")
+    before, after = source.shape[:along], source.shape[along + 1 :]
+    out = b.allocate(source.dtype, [*before, b.load_index(total, "total", EXTENT_RANGE), *after])
+    with b.nest([*before, extent]) as (*outer, k):
+        first, last = (b.load_index(starts.reader()([place]), "start", EXTENT_RANGE) for place in (k, k + 1))
+        with b.nest([last - first, *after]) as (copy, *inner):
+            arrays.store_element(b, out, [*outer, first + copy, *inner], element([*outer, k, *inner]))
+    return out
+
+
 @replaces(np.tile)
 def tile(b: Builder, A: Value, reps: Value) -> ArrayValue:
-    counts = to_shape(b, reps)
+    counts = to_shape(b, listed(b, reps))
     source = with_leading_axes(b, as_array(b, A), len(counts))
     counts = (ONE,) * (source.ndim - len(counts)) + counts
     for count, extent in zip(counts, source.shape, strict=True):

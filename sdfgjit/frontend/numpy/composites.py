@@ -1,48 +1,16 @@
-"""Functions defined in NumPy itself. They are traced like the user's code, so they fuse with it."""
+"""Formulas, written as NumPy code that is traced like the user's, so that they fuse with it."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.registry import replaces, traces
-from sdfgjit.frontend.values import MOVE_IT_OUT
-
-
-def unsupported(form: str) -> NoReturn:
-    raise UnsupportedError(form, MOVE_IT_OUT)
-
-
-@replaces(unsupported)
-def _unsupported(b: Builder, form: str) -> NoReturn:
-    unsupported(form)
-
-
-def squared_magnitude(x: Any) -> Any:
-    return x.real * x.real + x.imag * x.imag if np.iscomplexobj(x) else x * x
-
-
-@traces(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
-    x = np.asarray(x)
-    if x.dtype.kind not in "fc":
-        x = x.astype(np.float64)
-    if isinstance(axis, tuple) and len(axis) not in (1, 2):
-        raise ValueError("Improper number of dimensions to norm.")
-    of_vectors = x.ndim == 1 if axis is None else not isinstance(axis, tuple)
-    if ord is None or (of_vectors and ord == 2) or (ord == "fro" and x.ndim == 2 and axis is None):
-        return np.sqrt(np.sum(squared_magnitude(x), axis, keepdims=keepdims))
-    if of_vectors and ord == 1:
-        return np.sum(np.abs(x), axis, keepdims=keepdims)
-    if of_vectors and ord == np.inf:
-        return np.max(np.abs(x), axis, keepdims=keepdims, initial=0)
-    unsupported("this kind of norm")
+from sdfgjit.frontend.numpy.tracing_aids import one_axis, unsupported, weak_or_array
+from sdfgjit.frontend.registry import traces
 
 
 @traces(np.trace, "trace")
-def trace(a: Any, offset: Any = 0) -> Any:
-    return np.diagonal(a, offset).sum()
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
+    return np.diagonal(a, offset, axis1, axis2).sum(-1, dtype)
 
 
 @traces(np.vdot)
@@ -50,73 +18,40 @@ def vdot(a: Any, b: Any, /) -> Any:
     return np.dot(np.ravel(a).conj(), np.ravel(b))
 
 
-@traces(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
-    a = np.asarray(a)
-    if n < 0 or a.ndim == 0:
-        raise ValueError("diff needs a non-negative order and an array with axes")
-    for _ in range(n):
-        line = a.swapaxes(axis, -1)
-        later, earlier = line[..., 1:], line[..., :-1]
-        a = (later != earlier if a.dtype == np.bool_ else later - earlier).swapaxes(axis, -1)
-    return a
+def _core_axis_last(x: Any, axis: Any) -> Any:
+    if np.ndim(x) == 0:
+        raise ValueError("an operand does not have enough dimensions")
+    return np.moveaxis(x, axis, -1)
 
 
-@traces(np.fliplr)
-def fliplr(m: Any) -> Any:
-    return np.flip(m, 1)
+@traces(np.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    x1, x2 = _core_axis_last(np.asarray(x1), axis), _core_axis_last(np.asarray(x2), axis)
+    if x1.shape[-1] != x2.shape[-1]:
+        raise ValueError("the vectors of np.vecdot differ in length")
+    return np.sum(x1.conj() * x2, -1, np.result_type(x1, x2))
 
 
-@traces(np.flipud)
-def flipud(m: Any) -> Any:
-    return np.flip(m, 0)
+@traces(np.matvec)
+def matvec(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) < 2 or np.ndim(x2) < 1:
+        raise ValueError("np.matvec needs a matrix and a vector")
+    return np.matmul(x1, x2) if np.ndim(x2) == 1 else np.matmul(x1, np.asarray(x2)[..., None])[..., 0]
 
 
-@traces(np.flatnonzero)
-def flatnonzero(a: Any) -> Any:
-    return np.nonzero(np.ravel(a))[0]
-
-
-@traces(np.argwhere)
-def argwhere(a: Any) -> Any:
-    if np.ndim(a) == 0:
-        unsupported("np.argwhere of a scalar")
-    return np.array(np.nonzero(a)).T
-
-
-@traces(np.array_split)
-def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    if not isinstance(ary, np.ndarray):
-        unsupported("splitting anything but an array")
-    line = ary.swapaxes(axis, 0)
-    if np.ndim(indices_or_sections) == 1:
-        cuts = (0, *indices_or_sections, len(line))
-    elif indices_or_sections <= 0:
-        raise ValueError("number sections must be larger than 0.")
-    else:
-        least, spare = divmod(len(line), indices_or_sections)
-        cuts = tuple([k * least + min(k, spare) for k in range(indices_or_sections + 1)])
-    return [line[cuts[k] : cuts[k + 1]].swapaxes(axis, 0) for k in range(len(cuts) - 1)]
-
-
-@traces(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    if np.ndim(indices_or_sections) == 0 and ary.shape[axis] % indices_or_sections:
-        raise ValueError("array split does not result in an equal division")
-    return np.array_split(ary, indices_or_sections, axis)
-
-
-def _operand(x: Any) -> Any:
-    """An array, except that a Python number goes on taking the dtype of what it meets."""
-    return x if np.isscalar(x) else np.asarray(x)
+@traces(np.vecmat)
+def vecmat(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) < 1 or np.ndim(x2) < 2:
+        raise ValueError("np.vecmat needs a vector and a matrix")
+    return np.matvec(np.matrix_transpose(x2), np.asarray(x1).conj())
 
 
 @traces(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
-    a, b = _operand(a), _operand(b)
+    a, b = weak_or_array(a), weak_or_array(b)
     if not np.iscomplexobj(b):
         b = b * 1.0
-    is_near = np.less_equal(abs(a - b), _operand(atol) + _operand(rtol) * abs(b))
+    is_near = np.less_equal(abs(a - b), weak_or_array(atol) + weak_or_array(rtol) * abs(b))
     is_close = is_near & np.isfinite(b) | (a == b)
     return is_close | np.isnan(a) & np.isnan(b) if equal_nan else is_close
 
@@ -127,19 +62,24 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: An
 
 
 @traces(np.array_equal)
-def array_equal(a1: Any, a2: Any) -> Any:
-    return np.shape(a1) == np.shape(a2) and bool(np.all(np.asarray(a1) == np.asarray(a2)))
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    a1, a2 = np.asarray(a1), np.asarray(a2)
+    if a1.shape != a2.shape:
+        return False
+    return bool(np.all((a1 == a2) | (a1 != a1) & (a2 != a2) if equal_nan else a1 == a2))
 
 
 @traces(np.cross)
-def cross(a: Any, b: Any) -> Any:
-    a, b = np.asarray(a), np.asarray(b)
-    if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != 3 or b.shape[-1] != 3:
+def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = _core_axis_last(np.asarray(a), axisa), _core_axis_last(np.asarray(b), axisb)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
         unsupported("np.cross of anything but vectors of three elements")
-    result = np.empty((a + b).shape, np.result_type(a, b))
+    result = np.empty(np.broadcast_shapes(a.shape, b.shape), np.result_type(a, b))
     for k, i, j in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
         result[..., k] = a[..., i] * b[..., j] - a[..., j] * b[..., i]
-    return result
+    return np.moveaxis(result, -1, one_axis(axisc, result.ndim))
 
 
 @traces(np.polyval)
@@ -178,6 +118,27 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
     return x if x.ndim else x[()]
 
 
-@traces(np.divmod)
-def quotient_and_remainder(x1: Any, x2: Any, /) -> Any:
-    return np.floor_divide(x1, x2), np.remainder(x1, x2)
+def _is_infinity(x: Any, infinity: float) -> Any:
+    if np.iscomplexobj(x):
+        raise TypeError("a complex infinity has no sign")
+    return np.equal(x, infinity)
+
+
+@traces(np.isposinf)
+def isposinf(x: Any) -> Any:
+    return _is_infinity(x, np.inf)
+
+
+@traces(np.isneginf)
+def isneginf(x: Any) -> Any:
+    return _is_infinity(x, -np.inf)
+
+
+@traces(np.isrealobj)
+def isrealobj(x: Any) -> Any:
+    return not np.iscomplexobj(x)
+
+
+@traces(np.fix)
+def fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(x, out=out)

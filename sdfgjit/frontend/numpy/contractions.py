@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import combinations
@@ -29,6 +30,13 @@ from sdfgjit.ir.memlet import axes
 # A letter, or for an axis under the ellipsis its distance from the ellipsis's end.
 Label = str | int
 
+# A first call is often small, so a plan takes its extents to be larger.
+_ROOM_TO_GROW = 8
+_TYPICAL_EXTENT = 64
+# Up to this many operands, a plan tries several first steps.
+_MOST_SEARCHED = 6
+_MOST_TRIED = 4
+
 
 @dataclass(frozen=True, eq=False)
 class _Factor:
@@ -54,10 +62,8 @@ def einsum(b: Builder, subscripts: Value, /, *operands: Value, out: Value = None
         result = result if result.order == tuple(order) else arrays.converted(b, result, dtype, order)
     # The layout of NumPy's result then depends on the path that it picks.
     b.layout_is_guessed |= optimize is not False and len(output) > 1
-    if (out := ufuncs.output(b, out)) is not None and out.dtype != dtype:
-        raise UnsupportedError("np.einsum whose `out` has another dtype", "assign the result instead")
     found = result if isinstance(sample, np.ndarray) else arrays.scalar_or_array(b, result)
-    return ufuncs.deliver_exactly(b, found, out)
+    return ufuncs.deliver_unconverted(b, found, out)
 
 
 def _parse(subscripts: str, ndims: Sequence[int]) -> tuple[list[list[Label]], list[Label]]:
@@ -116,8 +122,8 @@ def _contract(
 ) -> ArrayValue:
     if len(factors) == 2 and (found := _as_matrix_product(b, factors, output, extents, dtype)):
         return found
-    if len(factors) > 2 and (step := _best_pair(factors, output)):
-        pair, kept = step
+    if len(factors) > 2 and (step := _plan(b, [each.labels for each in factors], output, extents)[1]):
+        pair, kept = [factors[k] for k in step[0]], step[1]
         merged = _Factor(_contract(b, pair, kept, extents, dtype), kept)
         return _contract(b, [merged, *(each for each in factors if each not in pair)], output, extents, dtype)
     labels = _all_labels(factors, output)
@@ -132,17 +138,33 @@ def _contract(
     return as_array(b, reduce_elements(b, "add", shape, order, summed, element, constant(0, dtype)))
 
 
-def _best_pair(factors: Sequence[_Factor], output: Sequence[Label]) -> tuple[Sequence[_Factor], list[Label]] | None:
-    """Two factors that sum an axis away without making a larger temporary, and the labels that they leave."""
-    most = max(len(output), *(len(each.labels) for each in factors))
-    steps = []
-    for pair in combinations(factors, 2):
-        needed = set(output).union(*(each.labels for each in factors if each not in pair))
-        own = dict.fromkeys(label for each in pair for label in each.labels)
-        kept = [label for label in own if label in needed]
-        if len(kept) < len(own) and len(kept) <= most:
-            steps.append((pair, kept))
-    return min(steps, key=lambda step: len(step[1]), default=None)
+def _plan(
+    b: Builder, terms: Sequence[Sequence[Label]], output: Sequence[Label], extents: dict[Label, Index]
+) -> tuple[int, tuple[tuple[int, int], list[Label]] | None]:
+    """The least work, and the first step to it: two terms, and the labels that they leave. None means all at once.
+
+    The sizes of the call being traced guide the choice. No temporary has more axes than an operand or the result.
+    """
+
+    def volume(labels: Iterable[Label]) -> int:
+        known = [extents[label] for label in set(labels) if b.facts.is_parametric(extents[label].symbols)]
+        sizes = (n.offset if n.is_constant else n.evaluate(b.facts.parameters) + _ROOM_TO_GROW for n in known)
+        return math.prod([*sizes, *[_TYPICAL_EXTENT] * (len(set(labels)) - len(known))])
+
+    steps, most = [], max(len(output), *map(len, terms))
+    for i, j in combinations(range(len(terms)), 2) if len(terms) > 2 else ():
+        others = [term for k, term in enumerate(terms) if k not in (i, j)]
+        own = list(dict.fromkeys([*terms[i], *terms[j]]))
+        kept = [label for label in own if label in set(output).union(*others)]
+        if len(kept) <= most:
+            steps.append((volume(own) + volume(kept), (i, j), kept, others))
+    steps.sort(key=lambda step: step[0])
+    plans = [
+        (work + _plan(b, [kept, *others], output, extents)[0], (pair, kept))
+        for work, pair, kept, others in steps[: _MOST_TRIED if len(terms) <= _MOST_SEARCHED else 1]
+    ]
+    at_once = volume([label for term in terms for label in term]) * (len(terms) - 1)
+    return min([(at_once, None), *plans], key=lambda plan: plan[0])
 
 
 def _as_matrix_product(

@@ -1,7 +1,8 @@
 """Turning values into arrays, and arrays into other dtypes and layouts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Literal
 
@@ -21,6 +22,8 @@ from sdfgjit.ir.data import DType, dense_strides
 from sdfgjit.ir.expr import INT64, Expr, all_of, any_of, at_most, cast, equal, index_value, operation
 from sdfgjit.ir.index import ONE, Index, as_index
 from sdfgjit.ir.memlet import axes
+
+_MOST_AXES = 64
 
 
 def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue:
@@ -151,14 +154,36 @@ def asfortranarray(b: Builder, a: Value, dtype: Value = None) -> Value:
     return array(b, a, dtype, copy=None, order="F", ndmin=1)
 
 
-@replaces(np.atleast_1d)
-def atleast_1d(b: Builder, a: Value, /) -> ArrayValue:
+def atleast_1d(b: Builder, a: Value) -> ArrayValue:
     return with_leading_axes(b, as_array(b, a), 1)
 
 
-@replaces(np.atleast_2d)
-def atleast_2d(b: Builder, a: Value, /) -> ArrayValue:
+def atleast_2d(b: Builder, a: Value) -> ArrayValue:
     return with_leading_axes(b, as_array(b, a), 2)
+
+
+def atleast_3d(b: Builder, a: Value) -> ArrayValue:
+    source = atleast_2d(b, a)
+    return source if source.ndim > 2 else stored(b, source).view(axes(2), [*source.shape, ONE])
+
+
+def _one_or_each(convert: Callable[[Builder, Value], ArrayValue], b: Builder, *values: Value) -> Value:
+    found = tuple(convert(b, each) for each in values)
+    return found[0] if len(found) == 1 else found
+
+
+for _convert in (atleast_1d, atleast_2d, atleast_3d):
+    replaces(getattr(np, _convert.__name__))(partial(_one_or_each, _convert))
+
+
+def listed(b: Builder, value: Value) -> Value:
+    """The members of a short vector, for an argument that is usually a tuple. Anything else stays as it is."""
+    if not isinstance(value, ArrayValue) or value.ndim != 1:
+        return value
+    if (length := to_constant(b, v.integer(value.size), "the length of a shape")) > _MOST_AXES:
+        raise UnsupportedError("a long array as a shape", "pass a tuple")
+    read = reader(b, value)
+    return tuple(v.number(value.dtype.type, b.load(read([as_index(k)]))) for k in range(length))
 
 
 @replaces(np.copy)
@@ -225,6 +250,11 @@ def dtype_attribute(b: Builder, a: Value) -> Value:
 @attribute("itemsize")
 def itemsize(b: Builder, a: Value) -> Value:
     return v.dtype_of(a).itemsize
+
+
+@attribute("nbytes")
+def nbytes(b: Builder, a: Value) -> Value:
+    return v.integer(b.facts.canonical(as_array(b, a).size) * v.dtype_of(a).itemsize)
 
 
 @replaces(np.iscomplexobj)

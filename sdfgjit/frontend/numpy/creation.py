@@ -8,11 +8,13 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
+from sdfgjit.frontend.branching import settled
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
-from sdfgjit.frontend.numpy.conversion import as_array, axis_order
+from sdfgjit.frontend.numpy import ufuncs
+from sdfgjit.frontend.numpy.conversion import as_array, axis_order, listed
+from sdfgjit.frontend.numpy.reductions import reduce
 from sdfgjit.frontend.numpy.slicing import range_length
-from sdfgjit.frontend.numpy.ufuncs import promoted
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import (
     check_fits_64_bits,
@@ -42,12 +44,13 @@ from sdfgjit.ir.expr import (
     operation,
     select,
 )
-from sdfgjit.ir.index import Index, maximum
+from sdfgjit.ir.index import ONE, Index, maximum
 
 _UNSET = object()
 
 
 def checked_shape(b: Builder, shape: Value) -> tuple[Index, ...]:
+    shape = listed(b, shape)
     if bool in map(v.kind_of, v.members(shape) or [shape]):
         b.fail(TypeError, "an extent must be an integer, not a bool")
     extents = to_shape(b, shape)
@@ -194,27 +197,30 @@ def linspace(
     retstep: Value = False,
     dtype: Value = None,
 ) -> Value:
-    if not (v.is_number(start) and v.is_number(stop)) or (work := promoted(b, start, stop, 1.0)).kind != "f":
-        raise UnsupportedError("np.linspace between arrays or complex numbers", v.MOVE_IT_OUT)
+    ends = [ufuncs.operand(b, each) for each in (start, stop)]
+    if (work := ufuncs.promoted(b, *ends, 1.0)).kind != "f":
+        raise UnsupportedError("np.linspace between complex numbers", v.MOVE_IT_OUT)
     count, is_closed = to_index(b, num), to_flag(b, endpoint, "`endpoint`")
     b.check_extent(count, "Number of samples must be non-negative.")
-    wanted = work if dtype is None else to_numpy_dtype(b, dtype)
-    low, high = b.settle(to_dtype(b, start, work)), b.settle(to_dtype(b, stop, work))
-    span, gaps = b.settle(operation("subtract", work, high, low)), count - int(is_closed)
-    divisor = b.settle(cast(index_value(maximum(gaps, 1)), work))
-    step = b.settle(operation("divide", work, span, divisor))
+    wanted, gaps = work if dtype is None else to_numpy_dtype(b, dtype), count - int(is_closed)
+    divisor = v.number(work.type, b.settle(cast(index_value(maximum(gaps, 1)), work)))
+    span = settled(b, ufuncs.apply(b, np.subtract, ends[1], ends[0], dtype=work))
+    step = settled(b, ufuncs.apply(b, np.divide, span, divisor))
+    vanishes = ufuncs.apply(b, np.equal, step, 0)
+    vanishes = reduce(b, np.logical_or, vanishes, None) if isinstance(step, ArrayValue) else vanishes
 
-    def element(at: Position) -> Expr:
-        k = cast(index_value(at[0]), work)
-        # A step that underflows to zero is applied in two parts.
-        careful = operation("multiply", work, operation("divide", work, k, divisor), span)
-        offset = select(compare("equal", step, 0), careful, operation("multiply", work, k, step))
-        value = operation("add", work, offset, low)
-        value = select(equal(at[0], maximum(gaps, 1)), high, value) if is_closed else value
+    def kernel(place: Expr, low: Expr, high: Expr, span: Expr, step: Expr) -> Expr:
+        k = cast(place, work)
+        # If any step is zero, perhaps by underflow, each is applied in two parts.
+        careful = operation("multiply", work, operation("divide", work, k, v.expr_of(divisor)), span)
+        value = operation("add", work, select(v.expr_of(vanishes), careful, operation("multiply", work, k, step)), low)
+        value = select(compare("equal", place, maximum(gaps, 1)), high, value) if is_closed else value
         return cast(operation("floor", work, value) if wanted.kind in "iu" else value, wanted)
 
-    samples = arrays.deferred(b, wanted, [count], element)
+    shape = [count, *[ONE] * (step.ndim if isinstance(step, ArrayValue) else 0)]
+    places = arrays.deferred(b, INT64, shape, lambda at: index_value(at[0]))
+    samples = ufuncs.elementwise(b, kernel, [places, *ends, span, step], [INT64, *[work] * 4], wanted)
     if not to_flag(b, retstep, "`retstep`"):
         return samples
     check_python_agrees(b, at_most(1, gaps), "the step of np.linspace is undefined")
-    return samples, v.number(work.type, step)
+    return samples, step

@@ -8,22 +8,23 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.conversion import as_array, listed
 from sdfgjit.frontend.numpy.creation import arange, checked_shape
 from sdfgjit.frontend.numpy.shapes import ravel
 from sdfgjit.frontend.numpy.ufuncs import apply
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import check_python_agrees, to_flag, to_index, to_python_integer
+from sdfgjit.frontend.scalars import check_python_agrees, to_flag, to_index, to_numpy_dtype, to_python_integer
 from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import FLOAT64, INT64, all_of, compare
 from sdfgjit.ir.index import ONE, as_index, maximum
 from sdfgjit.ir.memlet import axes
 
 
-def _stacked(b: Builder, lines: Sequence[ArrayValue]) -> ArrayValue:
+def _stacked(b: Builder, lines: Sequence[ArrayValue], dtype: DType) -> ArrayValue:
     """For each line, a grid that varies along that line's axis."""
     shape = [line.shape[0] for line in lines]
-    out = b.allocate(np.result_type(INT64, *(line.dtype for line in lines)), [as_index(len(lines)), *shape])
+    out = b.allocate(dtype, [as_index(len(lines)), *shape])
     for k, line in enumerate(lines):
         read = arrays.reader(b, line)
         with b.nest(shape) as position:
@@ -60,15 +61,24 @@ def _line(b: Builder, item: Value, is_alone: bool) -> Value:
     return apply(b, np.add, apply(b, np.multiply, steps, step), start)
 
 
-def mgrid(b: Builder, key: Value) -> Value:
+def _sparse(b: Builder, lines: Sequence[ArrayValue], dtype: DType) -> tuple[ArrayValue, ...]:
+    return tuple(_along(b, arrays.converted(b, line, dtype), axis, len(lines)) for axis, line in enumerate(lines))
+
+
+def sliced_grid(is_sparse: bool, b: Builder, key: Value) -> Value:
+    """`np.mgrid[key]`, or if sparse `np.ogrid[key]`."""
     if not isinstance(key, tuple):
         return _line(b, key, is_alone=True)
-    return _stacked(b, [_line(b, item, is_alone=False) for item in key])
+    lines = [_line(b, item, is_alone=False) for item in key]
+    return (_sparse if is_sparse else _stacked)(b, lines, np.result_type(INT64, *(line.dtype for line in lines)))
 
 
 @replaces(np.indices)
-def indices(b: Builder, dimensions: Value) -> ArrayValue:
-    return _stacked(b, [arange(b, v.integer(extent)) for extent in checked_shape(b, dimensions)])
+def indices(b: Builder, dimensions: Value, dtype: Value = int, sparse: Value = False) -> Value:
+    if not isinstance(listed(b, dimensions), (tuple, list)) or (wanted := to_numpy_dtype(b, dtype)).kind in "bc":
+        raise UnsupportedError("this form of np.indices", "give a tuple of extents and a real dtype")
+    lines = [arange(b, v.integer(extent), dtype=wanted) for extent in checked_shape(b, dimensions)]
+    return (_sparse if to_flag(b, sparse, "`sparse`") else _stacked)(b, lines, wanted)
 
 
 @replaces(np.meshgrid)

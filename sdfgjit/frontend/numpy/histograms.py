@@ -1,6 +1,7 @@
 """Counting values into bins."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,12 @@ from sdfgjit.frontend.facts import EXTENT_RANGE
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.numpy.creation import linspace
+from sdfgjit.frontend.numpy.indexing import get_item
 from sdfgjit.frontend.numpy.reductions import reduce
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import check_python_agrees, is_integer, to_index
+from sdfgjit.frontend.numpy.searching import ranks
+from sdfgjit.frontend.numpy.tracing_aids import rerun_unless, unsupported
+from sdfgjit.frontend.registry import replaces, traces
+from sdfgjit.frontend.scalars import check_python_agrees, is_integer, to_flag, to_index
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
@@ -32,6 +36,7 @@ from sdfgjit.ir.expr import (
     constant,
     equal,
     index_value,
+    negation,
     operation,
     select,
 )
@@ -62,12 +67,13 @@ def bincount(b: Builder, x: Value, /, weights: Value = None, minlength: Value = 
     dtype, weight = _weights(b, weights, values)
     if dtype.kind == "c":
         b.fail(TypeError, "bincount needs real weights")
-    check_python_agrees(b, at_most(1, values.size), "bincount of nothing has its own dtype")
+    if weights is not None:
+        check_python_agrees(b, at_most(1, values.size), "bincount of nothing has its own dtype")
     b.check_extent(least, "'minlength' must not be negative")
-    lowest, highest = (v.expr_of(reduce(b, ufunc, values), INT64) for ufunc in (np.minimum, np.maximum))
+    lowest, highest = (v.expr_of(reduce(b, ufunc, values, initial=0), INT64) for ufunc in (np.minimum, np.maximum))
     b.check(compare("greater_equal", lowest, 0), ValueError, "'list' argument must have no negative elements")
     b.check(compare("less", highest, 2**62), MemoryError, "too many bins")
-    length = maximum(b.index(highest, "highest", EXTENT_RANGE) + 1, least)
+    length = maximum(b.index(highest, "highest", EXTENT_RANGE) + minimum(values.size, 1), least)
     counts = _zeros(b, INT64 if weights is None else FLOAT64, length)
     with b.nest(values.shape) as position:
         slot = b.load_index(values.reader()(position), "bin", EXTENT_RANGE)
@@ -101,10 +107,46 @@ class _Bins:
 
 
 @replaces(np.histogram)
-def histogram(b: Builder, a: Value, bins: Value = 10, range: Value = None, *, weights: Value = None) -> Value:
+def histogram(
+    b: Builder, a: Value, bins: Value = 10, range: Value = None, density: Value = None, weights: Value = None
+) -> Value:
     values = arrays.stored(b, as_array(b, a))
-    if not is_integer(bins) or values.dtype.kind not in "iuf" or (values.dtype == np.float32 and range is not None):
-        raise UnsupportedError("this form of np.histogram", "give a number of bins, and real data in float64")
+    if values.dtype.kind not in "iuf" or isinstance(bins, str):
+        raise UnsupportedError("this form of np.histogram", "give real data, and a number of bins or their edges")
+    if is_integer(bins):
+        counts, edges = _in_equal_bins(b, values, bins, range, weights)
+    else:
+        counts, edges = _between_edges(b, values, as_array(b, bins), weights)
+    if not to_flag(b, density, "`density`"):
+        return counts, edges
+    later, earlier = (get_item(b, edges, part) for part in (slice(1, None), slice(-1)))
+    widths = arrays.converted(b, ufuncs.apply(b, np.subtract, later, earlier), FLOAT64)
+    return ufuncs.apply(b, np.divide, ufuncs.apply(b, np.divide, counts, widths), reduce(b, np.add, counts)), edges
+
+
+def _between_edges(b: Builder, values: ArrayValue, edges: ArrayValue, weights: Value) -> tuple[ArrayValue, ArrayValue]:
+    # With weights NumPy subtracts running totals, whose errors and infinities spill into later bins.
+    if edges.ndim != 1 or edges.dtype.kind not in "iuf" or weights is not None:
+        raise UnsupportedError("np.histogram with these edges, or with edges and weights", "give a number of bins")
+    edge, last = arrays.stored(b, edges).reader(), edges.size - 1
+    check_python_agrees(b, at_most(1, last), "np.histogram has no bins")
+    falls = arrays.deferred(b, BOOL, [last], lambda at: compare("greater", edge(at), edge([at[0] + 1])))
+    ufuncs.check_all(b, falls, negation, ValueError, "`bins` must increase monotonically, when an array")
+    has_nan = reduce(b, np.logical_or, ufuncs.apply(b, np.isnan, edges))
+    check_python_agrees(b, negation(v.expr_of(has_nan)), "an edge of np.histogram is NaN")
+    counts, keys = _zeros(b, INT64, last), arrays.converted(b, values, np.result_type(values.dtype, edges.dtype))
+    with ranks(b, edges, keys, is_right=True) as (_, key, rank):
+        is_inside = all_of(at_most(1, rank), compare("less_equal", key, cast(edge([last]), key.dtype)))
+        with b.when(is_inside):
+            arrays.store_element(b, counts, [minimum(rank, last) - 1], constant(1, INT64), "add")
+    return counts, edges
+
+
+def _in_equal_bins(
+    b: Builder, values: ArrayValue, bins: Value, range: Value, weights: Value
+) -> tuple[ArrayValue, ArrayValue]:
+    if values.dtype == np.float32 and range is not None:
+        raise UnsupportedError("np.histogram of float32 with a `range`", "convert the data to float64")
     count = to_index(b, bins)
     b.check(at_most(1, count), ValueError, "`bins` must be positive, when an integer")
     dtype, weight = _weights(b, weights, values)
@@ -154,3 +196,48 @@ def _outer_edges(b: Builder, values: ArrayValue, given: Value, work: DType) -> t
     b.check(is_valid, ValueError, "the range of a histogram must be finite and ascending")
     margin = select(compare("equal", low, high), constant(0.5, work), constant(0, work))
     return b.settle(operation("subtract", work, low, margin)), b.settle(operation("add", work, high, margin))
+
+
+def _axis_edges(values: Any, bins: Any, limits: Any) -> Any:
+    if np.ndim(bins) == 1:
+        edges = np.asarray(bins)
+        if np.any(edges[:-1] > edges[1:]):
+            raise ValueError("the edges of the bins must ascend")
+        rerun_unless(len(edges) > 1, "np.histogram2d has no bins")
+        return edges
+    if not isinstance(bins, (int, np.integer)):
+        unsupported("these `bins` of np.histogram2d")
+    if bins < 1:
+        raise ValueError("the number of bins must be positive")
+    if limits is None:
+        rerun_unless(len(values) > 0, "the range of an empty histogram is a default")
+    low, high = (values.min(), values.max()) if limits is None else limits
+    if low > high or not (np.isfinite(low) and np.isfinite(high)):
+        raise ValueError("the range of a histogram must be finite and ascending")
+    return np.linspace(low - 0.5, high + 0.5, bins + 1) if low == high else np.linspace(low, high, bins + 1)
+
+
+def _slots(values: Any, edges: Any) -> Any:
+    """Each value's bin, counted from one. The slots at either end are for outliers."""
+    return np.searchsorted(edges, values, "right") - (values == edges[-1])
+
+
+@traces(np.histogram2d)
+def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    x, y = np.asarray(x), np.asarray(y)
+    dtype = np.result_type(x, y)
+    if x.ndim != 1 or y.ndim != 1 or dtype.kind not in "iuf":
+        unsupported("np.histogram2d of anything but real vectors")
+    if len(x) != len(y):
+        raise ValueError("x and y must have the same length.")
+    is_shared = not isinstance(bins, (tuple, list, np.ndarray)) or len(bins) > 2
+    x_bins, y_bins = (bins, bins) if is_shared else bins
+    x_limits, y_limits = (None, None) if range is None else range
+    x, y = x.astype(dtype, copy=False), y.astype(dtype, copy=False)
+    x_edges, y_edges = _axis_edges(x, x_bins, x_limits), _axis_edges(y, y_bins, y_limits)
+    rows, columns = len(x_edges) + 1, len(y_edges) + 1
+    totals = np.bincount(_slots(x, x_edges) * columns + _slots(y, y_edges), weights, rows * columns)
+    counts = totals.astype(np.float64).reshape(rows, columns)[1:-1, 1:-1]
+    if density:
+        counts = counts / np.diff(x_edges)[:, None] / np.diff(y_edges) / counts.sum()
+    return counts, x_edges, y_edges

@@ -11,6 +11,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
+from sdfgjit.frontend.bitmasks import CountedMask
 from sdfgjit.frontend.branching import is_numeric
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
@@ -23,7 +24,7 @@ from sdfgjit.frontend.scalars import is_integer, to_axis, to_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Position, Selection, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.expr import BOOL, INT64, TRUE, Expr, all_of, at_most, cast, compare, index_value
+from sdfgjit.ir.expr import BOOL, INT64, TRUE, Expr, all_of, at_most, cast, compare, index_value, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, product
 from sdfgjit.ir.memlet import axes
 from sdfgjit.ir.operations import REDUCTIONS
@@ -157,15 +158,15 @@ def select_where(b: Builder, mask: ArrayValue, dtype: DType, element: Element) -
             is_costly = arrays.is_costly(arrays.reader(b, mask)(axes(mask.ndim)))
         # Vector and scalar code may round an elementary function differently, so it is evaluated only once.
         keep = arrays.reader(b, arrays.stored(b, arrays.converted(b, mask, BOOL), "mask") if is_costly else mask)
-        b.remember(identity, (keep, arrays.count_where(b, mask.shape, mask.order, keep)))
-    keep, count = b.recall(identity)
-    return arrays.selected(b, dtype, count, Selection(mask.shape, keep, element, identity, b.epoch))
+        b.remember(identity, CountedMask(b, identity, mask.shape, mask.order, keep))
+    counted = b.recall(identity)
+    return arrays.selected(b, dtype, counted.count, Selection(mask.shape, counted.keep, element, counted, b.epoch))
 
 
 def _set_where(b: Builder, array: ArrayValue, mask: ArrayValue, value: Value) -> None:
     keep = arrays.reader(b, mask)
     selection = arrays.selection_of(b, value) if isinstance(value, ArrayValue) else None
-    if selection and selection.mask == _identity(b, mask):
+    if selection and isinstance(selection.mask, CountedMask) and selection.mask.identity == _identity(b, mask):
         arrays.overwrite(b, array, selection.element, keep)
         return
     value = value if is_numeric(value) else as_array(b, value, array.dtype)
@@ -278,7 +279,7 @@ def _scatter(b: Builder, gather: _Gather, value: Value) -> None:
 
 
 def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Value = None, /) -> None:
-    if not isinstance(a, ArrayValue) or operand is None or ufunc.nin != 2:
+    if not isinstance(a, ArrayValue) or ufunc.nin != 1 + (operand is not None) or not ufuncs.is_lowered(ufunc):
         raise UnsupportedError(f"this form of {ufunc.__name__}.at", "give an array, indices and values")
     items, _ = _normalized(b, a, indices)
     if any(isinstance(item, ArrayValue) for item in items):
@@ -286,7 +287,7 @@ def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Val
     else:
         view = basic_view(b, arrays.stored(b, a), items)
         gather = _Gather(view, view.shape, view.order, lambda position: position)
-    operand = as_array(b, operand)
+    operand = as_array(b, False if operand is None else operand)
     element = _detached_source(b, gather, operand, operand.dtype)
     arrays.prepare_write(b, gather.base)
     is_exact = ufunc.__name__ in REDUCTIONS and a.dtype.kind in "iu" and operand.dtype.kind in "iub"
@@ -298,18 +299,40 @@ def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Val
             arrays.store_element(b, gather.base, place, element(position), ufunc.__name__)
         else:
             operands = gather.base.reader()(place), element(position)
-            old, new = (v.number(expr.dtype.type, b.load(expr)) for expr in operands)
-            arrays.store_element(b, gather.base, place, v.expr_of(ufuncs.apply(b, ufunc, old, new)))
+            numbers = (v.number(expr.dtype.type, b.load(expr)) for expr in operands[: ufunc.nin])
+            arrays.store_element(b, gather.base, place, v.expr_of(ufuncs.apply(b, ufunc, *numbers)))
+
+
+def as_positions(b: Builder, value: Value) -> ArrayValue:
+    """Indices for a function such as `np.take`, to which a boolean is a number."""
+    index = as_array(b, value, INT64)
+    if index.dtype.kind not in "biu" or index.dtype == np.uint64:
+        raise UnsupportedError(f"{index.dtype} numbers as positions", "convert them with astype(int)")
+    return arrays.converted(b, index, INT64) if index.dtype == BOOL else index
+
+
+def confined(b: Builder, index: ArrayValue, extent: Index, mode: Value) -> ArrayValue:
+    """Indices wrapped or clipped into an axis that is not empty."""
+    if mode not in ("wrap", "clip"):
+        raise UnsupportedError(f"the mode {mode!r}", 'use "raise", "wrap" or "clip"')
+
+    def kernel(k: Expr) -> Expr:
+        if mode == "wrap":
+            return operation("remainder", INT64, k, index_value(extent))
+        return operation("maximum", INT64, operation("minimum", INT64, k, index_value(extent - 1)), index_value(0))
+
+    return ufuncs.elementwise(b, kernel, [index], [INT64], INT64)
 
 
 @replaces(np.take, "take")
-def take(b: Builder, a: Value, indices: Value, axis: Value = None) -> Value:
-    source = as_array(b, a)
-    source = ravel(b, source) if axis is None and source.ndim != 1 else source
-    index = as_array(b, indices, INT64)
-    index = arrays.converted(b, index, INT64) if index.dtype == BOOL else index
-    taken = get_item(b, source, (EVERYTHING,) * (0 if axis is None else to_axis(b, axis, source.ndim)) + (index,))
-    return arrays.converted(b, taken, taken.dtype, range(taken.ndim)) if isinstance(taken, ArrayValue) else taken
+def take(b: Builder, a: Value, indices: Value, axis: Value = None, out: Value = None, mode: Value = "raise") -> Value:
+    source, index = as_array(b, a), as_positions(b, indices)
+    source = ravel(b, source) if not source.shape or (axis is None and source.ndim != 1) else source
+    along = 0 if axis is None else to_axis(b, axis, source.ndim)
+    index = index if mode == "raise" else confined(b, index, source.shape[along], mode)
+    taken = get_item(b, source, (EVERYTHING,) * along + (index,))
+    taken = arrays.converted(b, taken, taken.dtype, range(taken.ndim)) if isinstance(taken, ArrayValue) else taken
+    return ufuncs.deliver_unconverted(b, taken, out)
 
 
 @replaces("fill")

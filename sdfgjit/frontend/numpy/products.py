@@ -89,6 +89,6 @@ def _mirror_lower_triangle(b: Builder, dtype: DType, matrix: Memlet) -> None:
 
 
 @replaces(np.outer)
-def outer(b: Builder, a: Value, other: Value, /) -> Value:
+def outer(b: Builder, a: Value, other: Value, /, out: Value = None) -> Value:
     left, right = (x if isinstance(x, ArrayValue) and x.ndim == 1 else ravel(b, x) for x in (a, other))
-    return ufuncs.outer(b, np.multiply, left, right)
+    return ufuncs.outer(b, np.multiply, left, right, out=out)

@@ -8,31 +8,28 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
+from sdfgjit.frontend.branching import is_numeric
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d
 from sdfgjit.frontend.numpy.shapes import ravel
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import to_axes, to_axis, to_constant, to_dtype, to_flag, to_numpy_dtype
+from sdfgjit.frontend.scalars import to_axes, to_axis, to_dtype, to_flag, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Position, Value
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import DType, dense_strides
+from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
-    BOOL,
     FLOAT64,
     INT64,
     TRUE,
     Expr,
     Operation,
     Read,
-    any_of,
     at_most,
     cast,
-    compare,
     constant,
     index_value,
     operation,
-    select,
 )
 from sdfgjit.ir.index import ONE, ZERO, Index, product
 from sdfgjit.ir.operations import REDUCTIONS, identity
@@ -62,27 +59,48 @@ def reduce_elements(
     return arrays.scalar_or_array(b, out)
 
 
-def _result_dtype(b: Builder, method: Callable[..., np.ndarray], array: ArrayValue, dtype: Value) -> DType:
+def result_dtype(b: Builder, method: Callable[..., np.ndarray], array: ArrayValue, dtype: Value) -> DType:
     wanted = None if dtype is None else to_numpy_dtype(b, dtype)
     with b.running_python():
         return v.supported(method(np.ones(1, array.dtype), dtype=wanted).dtype)
 
 
-def _reduced_axes(b: Builder, axis: Value, array: ArrayValue) -> tuple[int, ...]:
+def reduced_axes(b: Builder, axis: Value, array: ArrayValue) -> tuple[int, ...]:
     if isinstance(axis, list):
         b.fail(TypeError, "'list' object cannot be interpreted as an integer")
     return () if not array.shape and axis in (0, -1) else to_axes(b, axis, array.ndim)
 
 
-def _check_not_empty(b: Builder, array: ArrayValue, reduced: Sequence[int], name: str) -> None:
+def check_not_empty(b: Builder, array: ArrayValue, reduced: Sequence[int], name: str) -> None:
     for axis in reduced:
         b.check(at_most(1, array.shape[axis]), ValueError, f"zero-size array to reduction operation {name}")
 
 
-def _into(b: Builder, result: Value, out: Value) -> Value:
-    if (out := ufuncs.output(b, out)) is not None and v.dtype_of(result) != out.dtype:
-        raise UnsupportedError("a reduction whose `out` has another dtype", "assign the result instead")
-    return ufuncs.deliver_exactly(b, result, out)
+def step_name(ufunc: np.ufunc, source: ArrayValue, result: DType) -> str:
+    """The operation that combines two elements of the result's dtype into another."""
+    name = ufuncs.ALIASES.get(ufunc.__name__, ufunc.__name__)
+    is_closed = ufuncs.is_lowered(ufunc) and f"{result.char * 2}->{result.char}" in ufunc.types
+    if name not in REDUCTIONS and (not is_closed or name in ("power", "arctan2")):
+        raise UnsupportedError(f"a reduction of {source.dtype} by {ufunc.__name__}", "write a loop")
+    return name
+
+
+def _fold(
+    b: Builder, name: str, source: ArrayValue, axis: int, dtype: DType, start: Expr | None, keepdims: bool
+) -> Value:
+    """Combine the elements along one axis from first to last."""
+    read, kept = arrays.reader(b, source), [k for k in range(source.ndim) if keepdims or k != axis]
+    extents = [ONE if k == axis else source.shape[k] for k in kept]
+    out = b.allocate(dtype, extents, [kept.index(k) for k in source.order if k in kept], "total")
+
+    def element(at: Position, step: Index) -> Expr:
+        return cast(read([*at[:axis], step, *at[axis + keepdims :]]), dtype)
+
+    arrays.fill(b, out, lambda at: start or element(at, ZERO))
+    skipped = int(start is None)
+    with b.nest([source.shape[axis] - skipped], kind=nodes.Loop) as (step,):
+        arrays.fill(b, out, lambda at: operation(name, dtype, out.reader()(at), element(at, step + skipped)))
+    return arrays.scalar_or_array(b, out)
 
 
 def reduce(
@@ -96,20 +114,27 @@ def reduce(
     initial: Value = None,
     where: Value = True,
 ) -> Value:
-    name, source = ufunc.__name__, as_array(b, array)
-    if name not in REDUCTIONS:
-        raise UnsupportedError(f"{name}.reduce", "write a loop")
-    reduced, result = _reduced_axes(b, axis, source), _result_dtype(b, ufunc.reduce, source, dtype)
+    source = as_array(b, array)
+    if initial is not None and not is_numeric(initial):
+        raise UnsupportedError("an `initial` that is not a number", "pass a number")
+    reduced, result = reduced_axes(b, axis, source), result_dtype(b, ufunc.reduce, source, dtype)
+    name = step_name(ufunc, source, result)
     if initial is None and ufunc.identity is None:
         if where is not True:
             b.fail(ValueError, f"reduction operation {name} needs `initial` to use a mask")
-        _check_not_empty(b, source, reduced, name)
-    start = constant(identity(name, result), result) if initial is None else b.settle(to_dtype(b, initial, result))
+        check_not_empty(b, source, reduced, name)
     keeps_axes = to_flag(b, keepdims, "`keepdims`")
+    start = None if initial is None else b.settle(to_dtype(b, initial, result, checked=True))
+    if start is None and (name in REDUCTIONS or ufunc.identity is not None):
+        start = constant(identity(name, result), result)
+    if start is None or name not in REDUCTIONS:
+        if len(reduced) != 1 or where is not True:
+            raise UnsupportedError(f"{name}.reduce with a mask or over several axes", "reduce one axis at a time")
+        return ufuncs.deliver_unconverted(b, _fold(b, name, source, reduced[0], result, start, keeps_axes), out)
     if (selection := arrays.selection_of(b, source)) and reduced and not keeps_axes and where is True:
         every = range(len(selection.shape))
         total = reduce_elements(b, name, selection.shape, every, every, selection.element, start, selection.keep)
-        return _into(b, total, out)
+        return ufuncs.deliver_unconverted(b, total, out)
     keep = None
     if where is not True:
         if (mask := ufuncs.as_mask(b, where)).ndim > source.ndim:
@@ -119,7 +144,7 @@ def reduce(
     total = reduce_elements(
         b, name, source.shape, source.order, reduced, arrays.reader(b, source), start, keep, keeps_axes
     )
-    return _into(b, total, out)
+    return ufuncs.deliver_unconverted(b, total, out)
 
 
 def _arithmetic(
@@ -184,41 +209,18 @@ def mean(
     def kernel(numerator: Expr, denominator: Expr) -> Expr:
         return cast(operation("divide", wide, numerator, denominator), result)
 
-    return _into(b, ufuncs.compute(b, kernel, [total, count], [wide, wide], result), out)
+    return ufuncs.deliver_unconverted(b, ufuncs.compute(b, kernel, [total, count], [wide, wide], result), out)
 
 
-def _position_of_extreme(
-    ufunc: np.ufunc, b: Builder, a: Value, axis: Value = None, *, keepdims: Value = False
+def accumulate(
+    b: Builder, ufunc: np.ufunc, array: Value, axis: Value = 0, dtype: Value = None, out: Value = None
 ) -> Value:
-    """The extreme, then the first position that has it: two reductions, which both vectorize."""
-    source = arrays.stored(b, as_array(b, a))
-    reduced = _reduced_axes(b, None if axis is None else to_constant(b, axis, "the axis"), source)
-    best = arrays.broadcast_reader(b, as_array(b, reduce(b, ufunc, source, reduced, keepdims=True)), source.shape)
-    read, last = source.reader(), constant(np.iinfo(np.int64).max, INT64)
-    steps = dense_strides([source.shape[k] for k in reduced], range(len(reduced)))
-
-    def element(at: Position) -> Expr:
-        matches = compare("equal", read(at), best(at))
-        if source.dtype.kind in "fc":
-            matches = any_of(matches, operation("isnan", BOOL, read(at)))
-        flat = sum((at[k] * step for k, step in zip(reduced, steps, strict=True)), ZERO)
-        return select(matches, index_value(flat), last)
-
-    keeps_axes = to_flag(b, keepdims, "`keepdims`")
-    found = reduce_elements(b, "minimum", source.shape, source.order, reduced, element, last, keepdims=keeps_axes)
-    return arrays.converted(b, found, INT64, range(found.ndim)) if isinstance(found, ArrayValue) else found
-
-
-replaces(np.argmax, "argmax")(partial(_position_of_extreme, np.maximum))
-replaces(np.argmin, "argmin")(partial(_position_of_extreme, np.minimum))
-
-
-def accumulate(b: Builder, ufunc: np.ufunc, array: Value, axis: Value = 0, dtype: Value = None) -> ArrayValue:
-    if ufunc.__name__ not in REDUCTIONS:
-        raise UnsupportedError(f"{ufunc.__name__}.accumulate", "write a loop")
     source = as_array(b, array)
-    along, result = to_axis(b, axis, source.ndim), _result_dtype(b, ufunc.accumulate, source, dtype)
-    element, out = arrays.reader(b, source), b.allocate(result, source.shape, source.order)
+    if not source.shape or axis is None:
+        raise UnsupportedError(f"{ufunc.__name__}.accumulate without an axis", "give it one")
+    along, result = to_axis(b, axis, source.ndim), result_dtype(b, ufunc.accumulate, source, dtype)
+    name, element = step_name(ufunc, source, result), arrays.reader(b, source)
+    totals = b.allocate(result, source.shape, source.order)
     depth = source.order.index(along)
     outer = [extent if k in source.order[:depth] else ONE for k, extent in enumerate(source.shape)]
     inner = [extent if k in source.order[depth + 1 :] else ONE for k, extent in enumerate(source.shape)]
@@ -228,15 +230,15 @@ def accumulate(b: Builder, ufunc: np.ufunc, array: Value, axis: Value = 0, dtype
             at = [step if k == along else base[k] + rest[k] for k in range(source.ndim)]
             value = cast(element(at), result)
             if step is not ZERO:
-                before = Read(result, out.stored[0].at([*at[:along], step - 1, *at[along + 1 :]]))
-                value = operation(ufunc.__name__, result, before, value)
-            arrays.store_element(b, out, at, value)
+                before = Read(result, totals.stored[0].at([*at[:along], step - 1, *at[along + 1 :]]))
+                value = operation(name, result, before, value)
+            arrays.store_element(b, totals, at, value)
 
     with b.when(at_most(1, source.shape[along])), b.nest(outer, source.order) as base:
         sweep(base, ZERO)
         with b.nest([source.shape[along] - 1], kind=nodes.Loop) as (step,):
             sweep(base, step + 1)
-    return out
+    return ufuncs.deliver_unconverted(b, totals, out)
 
 
 def _cumulative(
@@ -244,7 +246,7 @@ def _cumulative(
 ) -> Value:
     source = atleast_1d(b, a)
     source = ravel(b, source) if axis is None and source.ndim != 1 else source
-    return _into(b, accumulate(b, ufunc, source, 0 if axis is None else axis, dtype), out)
+    return accumulate(b, ufunc, source, 0 if axis is None else axis, dtype, out)
 
 
 replaces(np.cumsum, "cumsum")(partial(_cumulative, np.add))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,7 +14,7 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import conditional
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
-from sdfgjit.frontend.numpy.conversion import as_array, axis_order, contiguity
+from sdfgjit.frontend.numpy.conversion import as_array, axis_order, contiguity, listed
 from sdfgjit.frontend.numpy.slicing import choose, larger, smaller
 from sdfgjit.frontend.registry import attribute, replaces
 from sdfgjit.frontend.scalars import check_python_agrees, to_axes, to_axis, to_index, to_shape
@@ -70,9 +70,10 @@ def transpose(b: Builder, a: Value, axes: Value = None) -> Value:
     return _like(b, a, permuted(b, array, order[::-1] if axes is None else order))
 
 
+@replaces(np.matrix_transpose)
 @attribute("mT")
-def matrix_transpose(b: Builder, a: ArrayValue) -> ArrayValue:
-    if a.ndim < 2:
+def matrix_transpose(b: Builder, a: Value, /) -> ArrayValue:
+    if (a := as_array(b, a)).ndim < 2:
         b.fail(ValueError, "matrix transpose with ndim < 2 is undefined")
     return swapaxes(b, a, -1, -2)
 
@@ -135,7 +136,7 @@ def squeeze(b: Builder, a: Value, axis: Value = None) -> Value:
 
 @replaces(np.broadcast_to)
 def broadcast_to(b: Builder, array: Value, shape: Value) -> ArrayValue:
-    source, target = _viewable(b, array), to_shape(b, shape)
+    source, target = _viewable(b, array), to_shape(b, listed(b, shape))
     if source.ndim > len(target):
         b.fail(ValueError, "input operand has more dimensions than allowed by the axis remapping")
     for extent in target:
@@ -150,16 +151,39 @@ def broadcast_to(b: Builder, array: Value, shape: Value) -> ArrayValue:
     return view
 
 
+@replaces(np.broadcast_shapes)
+def broadcast_shapes(b: Builder, *shapes: Value) -> Value:
+    given = [to_shape(b, listed(b, shape)) for shape in shapes]
+    for extent in chain(*given):
+        b.check_extent(extent)
+    return tuple(map(v.integer, arrays.broadcast_shape(b, given)))
+
+
+@replaces(np.broadcast_arrays)
+def broadcast_arrays(b: Builder, *values: Value) -> Value:
+    given = [as_array(b, each) for each in values]
+    shape = arrays.broadcast_shape(b, [each.shape for each in given])
+    return tuple(
+        each
+        if each.ndim == len(shape) and all(map(b.facts.are_equal, each.shape, shape))
+        else broadcast_to(b, each, tuple(map(v.integer, shape)))
+        for each in given
+    )
+
+
 @replaces(np.diagonal, "diagonal")
-def diagonal(b: Builder, a: Value, offset: Value = 0) -> ArrayValue:
+def diagonal(b: Builder, a: Value, offset: Value = 0, axis1: Value = 0, axis2: Value = 1) -> ArrayValue:
     array = _viewable(b, a)
-    if array.ndim != 2:
-        raise UnsupportedError("a diagonal of an array that is not a matrix", v.MOVE_IT_OUT)
+    if array.ndim < 2:
+        b.fail(ValueError, "diag requires an array of at least two dimensions")
+    pair = to_axes(b, (axis1, axis2), array.ndim)
+    array = permuted(b, array, [*(k for k in range(array.ndim) if k not in pair), *pair])
     shift = to_index(b, offset)
     arrays.check_size(b, shift)
     row, column = larger(b, -shift, ZERO), larger(b, shift, ZERO)
-    length = larger(b, smaller(b, array.shape[0] - row, array.shape[1] - column), ZERO)
-    view = array.view([row + axes(1)[0], column + axes(1)[0]], [length])
+    length = larger(b, smaller(b, array.shape[-2] - row, array.shape[-1] - column), ZERO)
+    *others, step = axes(array.ndim - 1)
+    view = array.view([*others, row + step, column + step], [*array.shape[:-2], length])
     view.writeable = False
     return view
 
@@ -189,7 +213,7 @@ def sliding_windows(b: Builder, x: Value, window_shape: Value, axis: Value = Non
 @replaces(np.reshape)
 def reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> Value:
     array = as_array(b, a)
-    target = _complete_shape(b, array, to_shape(b, shape))
+    target = _complete_shape(b, array, to_shape(b, listed(b, shape)))
     if order == "K":
         b.fail(ValueError, "order 'K' is not permitted for reshaping")
     if order == "A":
@@ -225,7 +249,7 @@ def set_shape(b: Builder, array: ArrayValue, shape: Value) -> None:
     """`array.shape = shape`, which every name of the array sees."""
     if array.region != b.region:
         raise UnsupportedError("assigning to the shape of an array from elsewhere", "write `a = a.reshape(...)`")
-    target = _complete_shape(b, array, to_shape(b, shape))
+    target = _complete_shape(b, array, to_shape(b, listed(b, shape)))
     if not b.facts.assume(contiguity(b, array, range(array.ndim)), essential=True):
         raise UnsupportedError("assigning to the shape of a strided array", "write `a = a.reshape(...)`")
     view = _rebound_densely(b, array, target)

@@ -4,43 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from sdfgjit.frontend.numpy.composites import squared_magnitude, unsupported
+from sdfgjit.frontend.numpy.norms import squared_magnitude
+from sdfgjit.frontend.numpy.tracing_aids import laid_along, one_axis, unsupported
 from sdfgjit.frontend.registry import traces
 
 
 @traces(np.var, "var")
-def var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
     a = np.asarray(a)
-    total = np.sum(squared_magnitude(a - np.mean(a, axis, keepdims=True)), axis, keepdims=keepdims)
-    return (total / np.maximum(np.size(a, axis) - ddof, 0)).astype(total.dtype)
+    if dtype is not None and (np.dtype(dtype).kind != "f" or a.dtype.kind == "c"):
+        unsupported("a variance in this dtype")
+    centre = np.mean(a, axis, dtype, keepdims=True, where=where)
+    total = np.sum(squared_magnitude(a - centre), axis, dtype, keepdims=keepdims, where=where)
+    count = np.size(a, axis) if where is True else np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+    variance = np.empty_like(total)
+    variance[...] = total / np.maximum(count - ddof, 0)
+    return variance if variance.ndim else variance[()]
 
 
 @traces(np.std, "std")
-def std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
-
-
-def _without_nan(a: Any, filler: int) -> Any:
-    a = np.asarray(a)
-    return np.where(np.isnan(a), filler, a) if a.dtype.kind in "fc" else a
-
-
-@traces(np.nansum)
-def nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
-    return np.sum(_without_nan(a, 0), axis, dtype, keepdims=keepdims)
-
-
-@traces(np.nanprod)
-def nanprod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
-    return np.prod(_without_nan(a, 1), axis, dtype, keepdims=keepdims)
-
-
-@traces(np.nanmean)
-def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    a = np.asarray(a)
-    if a.dtype.kind not in "fc":
-        return np.mean(a, axis, keepdims=keepdims)
-    return (np.nansum(a, axis, keepdims=keepdims) / np.sum(~np.isnan(a), axis, keepdims=keepdims)).astype(a.dtype)
+def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
+    return np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
 
 
 @traces(np.count_nonzero)
@@ -63,9 +47,23 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
         if not rowvar and np.ndim(y) == 2:
             unsupported("np.cov of a second matrix with `rowvar=False`")
         variables = np.concatenate((variables, _variables(y, rowvar)))
+    if len(variables) == 0 or not (ddof is None or isinstance(ddof, int)):
+        unsupported("np.cov of no variables, or with this `ddof`")
     centred = variables - variables.mean(axis=1, keepdims=True)
     freedom = variables.shape[1] - ((0 if bias else 1) if ddof is None else ddof)
     return (centred @ centred.T.conj() * np.true_divide(1, np.maximum(freedom, 0))).squeeze()
+
+
+@traces(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
+    covariance = np.cov(x, y, rowvar)
+    if covariance.ndim == 0:
+        return covariance / covariance
+    spread = np.sqrt(np.diagonal(covariance).real)
+    ratios = covariance / spread[:, None] / spread
+    for part in (ratios.real, ratios.imag) if np.iscomplexobj(ratios) else (ratios,):
+        np.clip(part, -1, 1, out=part)
+    return ratios
 
 
 @traces(np.ptp)
@@ -74,9 +72,10 @@ def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 
 @traces(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
     if weights is None:
-        return np.mean(a, axis, keepdims=keepdims)
+        mean = np.mean(a, axis, keepdims=keepdims)
+        return _with_total(mean, np.size(a) / mean.size) if returned else mean
     a, weights = np.asarray(a), np.asarray(weights)
     dtype = np.result_type(a, weights) if a.dtype.kind in "fc" else np.result_type(a, weights, np.float64)
     if weights.ndim == a.ndim and axis is None:
@@ -85,10 +84,17 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
     elif weights.ndim == 1 and axis is not None and not isinstance(axis, tuple):
         if len(weights) != np.size(a, axis):
             raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
-        weights = weights[(None,) * (a.ndim - 1)].swapaxes(axis, -1)
+        weights = laid_along(weights, one_axis(axis, a.ndim), a.ndim)
     elif weights.shape != a.shape:
         unsupported("np.average with weights of this shape")
     total = np.sum(weights, axis, dtype, keepdims=keepdims)
     if np.any(total == 0):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    return np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total
+    mean = np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total
+    return _with_total(mean, total) if returned else mean
+
+
+def _with_total(mean: Any, total: Any) -> Any:
+    if mean.ndim == 0:
+        return mean, mean.dtype.type(total)
+    return mean, total if np.shape(total) == mean.shape else np.full(mean.shape, total, mean.dtype)

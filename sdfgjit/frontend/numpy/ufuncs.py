@@ -32,6 +32,10 @@ ALIASES = {"radians": "deg2rad", "degrees": "rad2deg", "float_power": "power"}
 Kernel = Callable[..., Expr]
 
 
+def is_lowered(ufunc: np.ufunc) -> bool:
+    return ALIASES.get(ufunc.__name__, ufunc.__name__) in UFUNCS and getattr(np, ufunc.__name__) is ufunc
+
+
 def operand(b: Builder, value: Value) -> Value:
     """An array or a number."""
     return value if is_numeric(value) else as_array(b, value)
@@ -83,7 +87,7 @@ def apply(
     casting: Value = "same_kind",
 ) -> Value:
     name = ALIASES.get(ufunc.__name__, ufunc.__name__)
-    if name not in UFUNCS or getattr(np, ufunc.__name__) is not ufunc:
+    if not is_lowered(ufunc):
         raise UnsupportedError(f"the ufunc {ufunc.__name__}", v.MOVE_IT_OUT)
     if len(operands) == ufunc.nin + 1 and out is None:
         operands, out = operands[:-1], operands[-1]
@@ -148,6 +152,13 @@ def deliver_exactly(b: Builder, result: Value, out: Value) -> Value:
     return deliver(b, result, out)
 
 
+def deliver_unconverted(b: Builder, result: Value, out: Value) -> Value:
+    """Honour an `out` argument that must have the result's own shape and dtype."""
+    if (out := output(b, out)) is not None and v.dtype_of(result) != out.dtype:
+        raise UnsupportedError("an `out` with another dtype than the result", "assign the result instead")
+    return deliver_exactly(b, result, out)
+
+
 def as_mask(b: Builder, where: Value) -> ArrayValue:
     mask = as_array(b, where, BOOL)
     if mask.dtype != BOOL:
@@ -155,12 +166,16 @@ def as_mask(b: Builder, where: Value) -> ArrayValue:
     return mask
 
 
-def _resolve(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict[str, Any]) -> tuple[DType, ...]:
+def operand_types(operands: Sequence[Value], has_signature: bool = False) -> list[Any]:
+    """The operands as `resolve_dtypes` takes them: Python's numbers are weak, unless there is nothing else."""
     weak = (int, float, complex)
-    described = [v.kind_of(each) if v.kind_of(each) in weak else v.dtype_of(each) for each in operands]
-    if "signature" not in options and all(isinstance(each, type) for each in described):
-        described = [v.dtype_of(each) for each in operands]
-    return ufunc.resolve_dtypes((*described, out and out.dtype), **options)
+    if not has_signature and all(v.kind_of(each) in weak for each in operands):
+        return [v.dtype_of(each) for each in operands]
+    return [v.kind_of(each) if v.kind_of(each) in weak else v.dtype_of(each) for each in operands]
+
+
+def _resolve(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict[str, Any]) -> tuple[DType, ...]:
+    return ufunc.resolve_dtypes((*operand_types(operands, "signature" in options), out and out.dtype), **options)
 
 
 def _loops(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict[str, Any]) -> set[object]:
@@ -217,9 +232,13 @@ def check_all(
         b.emit(nodes.Check(holds(element(position)), failure))
 
 
-def outer(b: Builder, ufunc: np.ufunc, first: Value, second: Value, /) -> Value:
+def outer(
+    b: Builder, ufunc: np.ufunc, first: Value, second: Value, /, *, out: Value = None, dtype: Value = None
+) -> Value:
+    if ufunc.nin != 2:
+        b.fail(ValueError, "outer product only supported for binary functions")
     left, right = arrays.stored(b, as_array(b, first)), as_array(b, second)
-    return apply(b, ufunc, left.view(axes(left.ndim), left.shape + (ONE,) * right.ndim), right)
+    return apply(b, ufunc, left.view(axes(left.ndim), left.shape + (ONE,) * right.ndim), right, out=out, dtype=dtype)
 
 
 def promoted(b: Builder, *operands: Value) -> DType:
@@ -276,20 +295,25 @@ def deliver_same_kind(b: Builder, result: Value, out: Value) -> Value:
 
 
 @replaces(np.round, np.around, "round")
-def round_(b: Builder, a: Value, decimals: Value = 0) -> Value:
+def round_(b: Builder, a: Value, decimals: Value = 0, out: Value = None) -> Value:
+    if out is not None:
+        return deliver_unconverted(b, round_(b, a, decimals), out)
     source, digits = as_array(b, a), to_constant(b, decimals, "`decimals`")
     dtype = source.dtype
     if dtype.kind in "iu" and digits >= 0:
         return compute(b, lambda value: value, [source], [dtype], dtype)
-    if dtype.kind != "f" or abs(digits) > 22:
+    if dtype.kind not in "fc" or abs(digits) > 22:
         raise UnsupportedError(f"rounding {dtype} to {digits} decimals", v.MOVE_IT_OUT)
-    scale = constant(10.0 ** abs(digits), dtype)
+    part = np.finfo(dtype).dtype
+    scale = constant(10.0 ** abs(digits), part)
     there, back = ("multiply", "divide") if digits > 0 else ("divide", "multiply")
 
     def kernel(value: Expr) -> Expr:
+        if value.dtype.kind == "c":
+            return operation("complex", dtype, *(kernel(operation(name, part, value)) for name in ("real", "imag")))
         if not digits:
-            return operation("rint", dtype, value)
-        return operation(back, dtype, operation("rint", dtype, operation(there, dtype, value, scale)), scale)
+            return operation("rint", part, value)
+        return operation(back, part, operation("rint", part, operation(there, part, value, scale)), scale)
 
     return compute(b, kernel, [source], [dtype], dtype)
 

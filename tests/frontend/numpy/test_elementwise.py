@@ -76,4 +76,4 @@ def test_what_is_not_lowered_is_refused(refused):
     refused(lambda unsigned: np.sqrt(unsigned))
     refused(lambda x, mask: np.add(x, 1, where=mask))
     refused(lambda x: np.cross(x[:2], x[2:4]))
-    refused(lambda x: np.pad(x, 1, "mean"))
+    refused(lambda x: np.pad(x, 1, "median"))

@@ -106,7 +106,7 @@ def test_compaction_at_every_density():
     agree(compact, *(lambda rng, p=p: (rng.random((40, 50)), rng.random((50, 40)).T, p) for p in limits), rtol=1e-14)
 
 
-def test_the_positions_of_a_sparse_mask_last_until_it_changes():
+def test_a_packed_mask_lasts_until_it_changes():
     def thin(a, b, keep, alias):
         first = a[keep]
         b[0] = 1
@@ -119,7 +119,7 @@ def test_the_positions_of_a_sparse_mask_last_until_it_changes():
         return rng.random(500), rng.random(500), keep, keep[::-1]
 
     traced = agree(thin, make).to_sdfg(*make(np.random.default_rng(0)), optimize=False)
-    assert str(traced).count("alloc positions") == 2
+    assert str(traced).count("alloc words") == 2
 
 
 def test_stored_scalars_are_range_checked_where_numpy_does(like_numpy, raises_in_compiled_code):

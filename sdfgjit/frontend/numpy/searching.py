@@ -1,0 +1,172 @@
+"""Looking values up in ascending tables."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import arrays
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.tracing_aids import rerun_unless
+from sdfgjit.frontend.registry import replaces, traces
+from sdfgjit.frontend.values import ArrayValue, Position, Value
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    Expr,
+    Read,
+    all_of,
+    any_of,
+    at_most,
+    cast,
+    compare,
+    constant,
+    equal,
+    index_value,
+    negation,
+    operation,
+    select,
+)
+from sdfgjit.ir.index import ZERO, Index, maximum, minimum
+from sdfgjit.ir.memlet import Memlet
+
+# Keys are looked up in runs of this many. Within a run, each search first tries where the last one ended.
+_RUN = 1024
+
+
+def _sorts_before(left: Expr, right: Expr) -> Expr:
+    """The order of `np.sort`, in which NaN is last."""
+    if left.dtype.kind != "f":
+        return compare("less", left, right)
+    return all_of(negation(compare("greater_equal", left, right)), compare("equal", left, left))
+
+
+class _Search:
+    """Counts the entries before a key, in a table that is not empty."""
+
+    def __init__(self, b: Builder, table: ArrayValue, is_right: bool) -> None:
+        self._b, self._entry, self._size, self._is_right = b, table.reader(), table.size, is_right
+        halvings = operation("exponent", np.dtype(np.int32), cast(index_value(maximum(table.size - 1, 0)), FLOAT64))
+        self._halvings = b.index(halvings, "halvings", (0, 64))
+
+    def _precedes(self, place: Index, key: Expr) -> Expr:
+        entry = cast(self._entry([place]), key.dtype)
+        return negation(_sorts_before(key, entry)) if self._is_right else _sorts_before(entry, key)
+
+    def _after(self, place: Index, key: Expr) -> Expr:
+        return operation("add", INT64, index_value(place), cast(self._precedes(place, key), INT64))
+
+    def bisect(self, key: Expr, found: Memlet) -> None:
+        b = self._b
+        base, length = b.variable(index_value(0), "base"), b.variable(index_value(self._size), "length")
+        with b.nest([self._halvings], kind=nodes.Loop):
+            start, span = (b.load_index(Read(INT64, each), "span", EXTENT_RANGE) for each in (base, length))
+            middle = start + span // 2
+            b.emit(nodes.Tasklet(base, select(self._precedes(middle, key), index_value(middle), index_value(start))))
+            b.emit(nodes.Tasklet(length, index_value(span - span // 2)))
+        b.emit(nodes.Tasklet(found, self._after(b.load_index(Read(INT64, base), "base", EXTENT_RANGE), key)))
+
+    def resume(self, key: Expr, found: Memlet) -> None:
+        """Keys often ascend slowly, so the answer tends to be the last one or the next."""
+        b, last = self._b, self._size - 1
+        previous = minimum(b.load_index(Read(INT64, found), "previous", EXTENT_RANGE), last)
+        guess = b.load_index(self._after(previous, key), "guess", EXTENT_RANGE)
+        b.emit(nodes.Tasklet(found, index_value(guess)))
+        is_high = all_of(at_most(1, guess), negation(self._precedes(maximum(guess - 1, 0), key)))
+        is_low = all_of(at_most(guess, last), self._precedes(minimum(guess, last), key))
+        with b.when(operation("bitwise_xor", BOOL, is_high, is_low)):
+            self.bisect(key, found)
+
+
+@contextmanager
+def ranks(b: Builder, table: ArrayValue, keys: ArrayValue, is_right: bool) -> Iterator[tuple[Position, Expr, Index]]:
+    """Iterations over the keys; gives each one's position, its value, and its place in a table that is not empty."""
+    search, read = _Search(b, table, is_right), arrays.reader(b, keys)
+    if not keys.shape:
+        key, found = b.load(read(())), b.variable(index_value(0), "found")
+        search.bisect(key, found)
+        yield (), key, b.load_index(Read(INT64, found), "rank", EXTENT_RANGE)
+        return
+    *leading, length = keys.shape
+    with b.nest([*leading, (length + (_RUN - 1)) // _RUN]) as (*outer, run):
+        found = b.variable(index_value(0), "found")
+        with b.nest([minimum(length - run * _RUN, _RUN)], kind=nodes.Loop) as (k,):
+            key = b.load(read(position := [*outer, run * _RUN + k]))
+            search.resume(key, found)
+            yield position, key, b.load_index(Read(INT64, found), "rank", EXTENT_RANGE)
+
+
+@replaces(np.searchsorted, "searchsorted")
+def searchsorted(b: Builder, a: Value, v: Value, side: Value = "left") -> Value:
+    table, keys = arrays.stored(b, as_array(b, a)), as_array(b, v)
+    dtype = np.result_type(table.dtype, keys.dtype)
+    if table.ndim != 1 or dtype.kind == "c" or side not in ("left", "right"):
+        raise UnsupportedError("this form of np.searchsorted", "search a real vector")
+    keys, out = arrays.converted(b, keys, dtype), b.allocate(INT64, keys.shape, hint="ranks")
+    is_filled = at_most(1, table.size)
+    if not b.facts.assume(is_filled):
+        arrays.fill(b, out, arrays.everywhere(constant(0, INT64)))
+    arrays.reader(b, keys)  # A selection must be stored outside the branch.
+    with b.when(is_filled), ranks(b, table, keys, side == "right") as (position, _, rank):
+        arrays.store_element(b, out, position, index_value(rank))
+    return arrays.scalar_or_array(b, out)
+
+
+@traces(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    x, bins = np.asarray(x), np.asarray(bins)
+    if np.iscomplexobj(x) or np.iscomplexobj(bins):
+        raise TypeError("complex values have no bins")
+    if bins.ndim != 1:
+        raise ValueError("bins must be a vector")
+    edges = bins.astype(np.float64)
+    rerun_unless(not np.isnan(edges).any(), "an edge of np.digitize is NaN")
+    if (edges[:-1] <= edges[1:]).all():
+        return np.searchsorted(bins, x, "left") if right else np.searchsorted(bins, x, "right")
+    if (edges[:-1] < edges[1:]).any():
+        raise ValueError("bins must be monotonic")
+    return len(bins) - (np.searchsorted(bins[::-1], x, "left") if right else np.searchsorted(bins[::-1], x, "right"))
+
+
+@replaces(np.interp)
+def interp(b: Builder, x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None) -> Value:
+    keys, knots, heights = (as_array(b, each) for each in (x, xp, fp))
+    limits = [each for each in (left, right) if each is not None]
+    is_real = all(map(v.is_number, limits)) and all(v.dtype_of(e).kind != "c" for e in (keys, knots, heights, *limits))
+    if knots.ndim != 1 or heights.ndim != 1 or not is_real:
+        raise UnsupportedError("this form of np.interp", "interpolate between real vectors")
+    arrays.check_extents_equal(b, knots.size, heights.size, "np.interp has {} points and {} values")
+    b.check(any_of(at_most(1, knots.size), equal(keys.size, 0)), ValueError, "np.interp has no points")
+    knots, heights = (arrays.in_memory(b, each, FLOAT64) for each in (knots, heights))
+    knot, height, last = knots.reader(), heights.reader(), knots.size - 1
+    below, above = (
+        height([end]) if given is None else b.settle(v.expr_of(given, FLOAT64))
+        for given, end in ((left, ZERO), (right, last))
+    )
+    out = b.allocate(FLOAT64, keys.shape, hint="interpolated")
+    with ranks(b, knots, arrays.converted(b, keys, FLOAT64), is_right=True) as (position, key, rank):
+        start, end = [maximum(rank - 1, 0)], [minimum(rank, last)]
+        value = _on_segment(key, knot(start), knot(end), height(start), height(end))
+        value = select(equal(last, 0), height(start), value)
+        value = select(compare("less", key, knot([ZERO])), below, value)
+        value = select(compare("greater", key, knot([last])), above, value)
+        arrays.store_element(b, out, position, value)
+    return arrays.scalar_or_array(b, out)
+
+
+def _on_segment(x: Expr, x0: Expr, x1: Expr, y0: Expr, y1: Expr) -> Expr:
+    """Where an infinity spoils the line from one end, NumPy draws it from the other, and then tries a level one."""
+    add, subtract, multiply = (partial(operation, name, FLOAT64) for name in ("add", "subtract", "multiply"))
+    is_nan = partial(operation, "isnan", BOOL)
+    slope = operation("divide", FLOAT64, subtract(y1, y0), subtract(x1, x0))
+    forward, backward = add(multiply(slope, subtract(x, x0)), y0), add(multiply(slope, subtract(x, x1)), y1)
+    rescued = select(all_of(is_nan(backward), compare("equal", y0, y1), negation(is_nan(x))), y0, backward)
+    return select(compare("equal", x, x0), y0, select(is_nan(forward), rescued, forward))
