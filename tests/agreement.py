@@ -1,5 +1,6 @@
 """Compares a compiled function with plain NumPy: values, types, stores, shared memory and exceptions."""
 
+import operator
 import warnings
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 import sdfgjit
 from sdfgjit.analysis.validation import validate
 from sdfgjit.dispatch.compiler import compiling, host_target
+from sdfgjit.frontend.callbacks.resumption import Resumption
 from sdfgjit.frontend.tracer import trace
 from sdfgjit.ir.interpreter import interpret
 from sdfgjit.transforms.pipeline import steps
@@ -29,7 +31,8 @@ def agree_at_every_step(function, make, rtol=0.0, fastmath=False):
 
     def interpreted(*arguments):
         returned = interpret(sdfg, {name: source(arguments) for name, source in traced.sources.items()})
-        return traced.recipes[returned.exit](returned.values, arguments)
+        result = traced.recipes[returned.exit](*returned.values)
+        return result.finish(operator.call) if isinstance(result, Resumption) else result
 
     for step in [lambda unchanged: unchanged, *steps(host_target(fastmath))]:
         if (sdfg := step(sdfg)) is not checked:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.ir.nodes import Alloc, Bind, Body, rewrite_bodies, walk
+from sdfgjit.ir.data import Object, Scalar
+from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Callback, rewrite_bodies, walk
 from sdfgjit.ir.sdfg import SDFG
 
 
@@ -17,21 +18,29 @@ class Aliases:
         for group in sdfg.overlapping:
             self._roots.update({name: self.roots(name) | group for name in group})
         binds = [node for node in walk(sdfg.body) if isinstance(node, Bind)]
-        self.references = frozenset(bind.container for bind in binds)
-        self.bound = frozenset(bind.source.container for bind in binds)
+        # Each container on the left may point where the one on the right does.
+        flows = [(bind.container, bind.source.container) for bind in binds]
+        if callbacks := [node for node in walk(sdfg.body) if isinstance(node, Callback)]:
+            reached = [*sdfg.arguments, *(name for node in callbacks for name in (*node.lent, *node.shared))]
+            flows += [(PYTHON, name) for name in reached if not isinstance(sdfg.data[name], (Scalar, Object))]
+            flows += [(name, PYTHON) for node in callbacks for name in node.shared]
+        self.references = frozenset(target for target, _ in flows)
+        self.bound = frozenset(source for _, source in flows)
         self._roots.update(dict.fromkeys(self.references, frozenset()))
+        if callbacks:
+            self._roots[PYTHON] = frozenset((PYTHON,))
         growing = True
         while growing:
             growing = False
-            for bind in binds:
-                if not (found := self.roots(bind.source.container)) <= self._roots[bind.container]:
-                    self._roots[bind.container] |= found
+            for target, source in flows:
+                if not (found := self.roots(source)) <= self._roots[target]:
+                    self._roots[target] |= found
                     growing = True
         holders: defaultdict[str, set[str]] = defaultdict(set)
         for name, roots in self._roots.items():
             for root in roots:
                 holders[root] |= {name, root}
-        sealed = self._sealed(sdfg.body) if binds else set()
+        sealed = self._sealed(sdfg.body) if flows else set()
         self._sharing = {
             name: frozenset(other for root in self.roots(name) for other in holders[root]) - sealed
             for name in {*self._roots, *holders} - sealed
@@ -50,6 +59,8 @@ class Aliases:
         """A representative for each container that ever shares memory; containers that may have the same one."""
         groups: list[frozenset[str]] = []
         for name, roots in self._roots.items():
+            if name == PYTHON:  # No native load or store goes through it.
+                continue
             joined = [group for group in groups if not group.isdisjoint(roots)]
             groups = [group for group in groups if group not in joined] + [roots.union({name}, *joined)]
         return {name: min(group) for group in groups for name in group}
@@ -62,19 +73,19 @@ class Aliases:
         return frozenset(root for name in containers for root in self.roots(name)) & self._arguments
 
     def written_arguments(self, body: Body) -> frozenset[str]:
-        """The arguments whose memory the body may store to."""
-        return self.visible({access.memlet.container for access in accesses_in(body) if access.is_write})
+        """The arguments whose memory the body may store to, callbacks aside."""
+        return self.visible({access.memlet.container for access in accesses_in(body) if access.is_write} - {PYTHON})
 
     def _sealed(self, body: Body) -> set[str]:
-        """Transients that are only used by name until they are first bound. Till then no reference sees them."""
+        """Transients that are only used by name until they are first bound or lent. Till then nothing sees them."""
         sealed = set()
 
         def inspect(nodes: Body) -> Body:
             for position, node in enumerate(nodes):
                 if isinstance(node, Alloc) and (name := node.container) in self.bound:
                     uses = [later for later in nodes[position + 1 :] if name in later.reads | later.writes]
-                    binding = [isinstance(use, Bind) for use in uses]
-                    nested = any(use.bodies and use.contains(Bind) for use in uses)
+                    binding = [isinstance(use, (Bind, Callback)) for use in uses]
+                    nested = any(use.bodies and use.contains(Bind, Callback) for use in uses)
                     if binding == sorted(binding) and not nested:
                         sealed.add(name)
             return nodes

@@ -1,7 +1,7 @@
 """The validator: scoping, types, and maps whose iterations plainly race."""
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.analysis.dependence import private_to
+from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import nodes, operations
 from sdfgjit.ir.data import Scalar
@@ -21,10 +21,11 @@ def validate(sdfg: SDFG) -> None:
 
 class _Validator:
     def __init__(self, sdfg: SDFG) -> None:
-        self.data = sdfg.data
+        self.sdfg, self.data = sdfg, sdfg.data
         self.scalars = {name for name, data in self.data.items() if isinstance(data, Scalar)}
         # A reference that carries a value out of a branch or loop is bound in there.
         self.carriers = {node.container for node in nodes.walk(sdfg.body) if isinstance(node, nodes.Bind)}
+        self.carriers.update(*(node.writes for node in nodes.walk(sdfg.body) if isinstance(node, nodes.Callback)))
 
     def body(self, body: nodes.Body, outer: set[str]) -> None:
         known = set(outer)
@@ -99,5 +100,7 @@ class _Validator:
         for memlet, is_write, wcr, ranges, dynamic in accesses_in(node.body):
             symbols = memlet.symbols.union(*(each.start.symbols | each.stop.symbols for each in ranges))
             if is_write and not (wcr or dynamic or memlet.container in private) and node.defines.isdisjoint(symbols):
-                return f"all iterations write {memlet}"
+                # The ranges inside may be empty whenever the map has a second iteration.
+                if Dependences(self.sdfg).carries([node], node.body, private):
+                    return f"all iterations write {memlet}"
         return None

@@ -1,8 +1,9 @@
 """How Python and a compiled program exchange values: `status = entry(inputs, outputs)`, two arrays of 8-byte words.
 
-inputs   the thread count; then each argument: an array as its object's address, a scalar in two words.
+inputs   the thread count; then each argument: an array or an object by its address, a scalar in two words.
 outputs  whether an argument was written; then the values of the `Return` or the failure, in order. A scalar takes
-         two words. An array takes its owner, its address, its shape and its strides in bytes.
+         two words. An array takes its owner, its address, its shape and its strides in bytes; an object the first
+         two of these. The exception of a callback takes one word, a reference to it.
 status   the `Return.exit` reached, or for the failure with index k, -1 - k.
 """
 

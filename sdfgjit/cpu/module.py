@@ -3,11 +3,12 @@
 from itertools import combinations
 
 from sdfgjit.cpu import abi, runtime
+from sdfgjit.cpu.callbacks import call_python
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.scalar import ScalarLowering
 from sdfgjit.cpu.statements import Function, Unit
 from sdfgjit.cpu.tasks import run_on_threads
-from sdfgjit.ir.data import Scalar
+from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Failure, Outcome
 from sdfgjit.ir.sdfg import SDFG, THREADS
@@ -19,7 +20,8 @@ def lower(sdfg: SDFG, machine: Machine, fastmath: bool) -> Unit:
     attributes = (
         f'nounwind "prefer-vector-width"="{machine.vector_bits}" "min-legal-vector-width"="{machine.vector_bits}"'
     )
-    unit = Unit(sdfg, ScalarLowering(machine, fastmath), attributes, "+avx512vl" in machine.features, run_on_threads)
+    has_masks = "+avx512vl" in machine.features
+    unit = Unit(sdfg, ScalarLowering(machine, fastmath), attributes, has_masks, run_on_threads, call_python)
     unit.module.declare(runtime.DECLARATIONS)
     entry = Function(unit, f"define i64 @{abi.ENTRY}(ptr noalias %inputs, ptr %outputs)")
     stored = entry.stored_flag = entry.out.slot("i64", "0")
@@ -39,12 +41,16 @@ def _read_arguments(entry: Function, sdfg: SDFG) -> dict[str, str]:
     out, values = entry.out, entry.values
     values.symbols[THREADS] = out.value("load i64, ptr %inputs")
     objects, position = {}, 1
+    entry.argument_objects = out.slot(f"[{len(sdfg.arguments) + 1} x ptr]")
     for number, (name, data) in enumerate(sdfg.arguments.items(), 1):
         word = values.word("%inputs", position)
         if isinstance(data, Scalar):
             values.store(Memlet.element(name), values.load_from(word, data.dtype))
+        elif isinstance(data, Object):
+            out.do(f"store ptr {out.value(f'load ptr, ptr {word}')}, ptr {entry.declare(name, data).slots[0]}")
         else:
             objects[name], storage = out.value(f"load ptr, ptr {word}"), entry.declare(name, data)
+            out.do(f"store ptr {objects[name]}, ptr {values.word(entry.argument_objects, number)}")
             out.do(f"store ptr {_field(entry, objects[name], abi.ARRAY_DATA)}, ptr {storage.slots[0]}")
             out.do(f"store ptr inttoptr (i64 {number} to ptr), ptr {storage.owner}")
         position += abi.SCALAR_WORDS if isinstance(data, Scalar) else 1

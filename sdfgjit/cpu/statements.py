@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -38,9 +39,13 @@ class Unit:
     attributes: str
     has_vector_masks: bool
     run_on_threads: Callable[[Function, nodes.Map], None]
+    call_python: Callable[[Function, nodes.Callback], None]
     module: ModuleWriter = field(default_factory=ModuleWriter)
     failures: list[tuple[nodes.Failure, nodes.Node | None]] = field(default_factory=list)
     routines: set[str] = field(default_factory=set)
+    # The symbols that stand for Python's functions and objects.
+    addresses: dict[str, int] = field(default_factory=dict)
+    objects: list[Any] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.aliases = Aliases(self.sdfg)
@@ -53,6 +58,14 @@ class Unit:
         self._root = self.module.metadata('!{!"containers"}')
         self._classes: dict[str, str] = {}
         self._representatives = self.aliases.classes()
+
+    def object(self, value: Any) -> str:
+        """The address of a Python object, which has to outlive the code."""
+        self.objects.append(value)
+        name = f"sdfgjit.object{len(self.objects)}"
+        self.addresses[name] = id(value)
+        self.module.declare(f"@{name} = external global i8")
+        return f"@{name}"
 
     def alias_class(self, container: str) -> str:
         """Tells LLVM, as a type of its own, that a container overlaps no other outside its class."""
@@ -72,7 +85,7 @@ class Function:
         self.values = Values(self.out, unit.scalars)
         self.status = self.out.slot("i64", "0")
         self.outputs = "%outputs"
-        self.shared_status = self.stored_flag = ""
+        self.shared_status = self.stored_flag = self.argument_objects = ""
         self._owners: list[str] = []
         self._labels: dict[str, str] = {}
         self._groups: list[str] = []
@@ -94,7 +107,7 @@ class Function:
     def release_all(self) -> None:
         self.out.enter("exit")
         for owner in self._owners:
-            self._release(owner)
+            self.release(owner)
 
     def require(self, condition: str, failure: nodes.Failure, node: nodes.Node | None = None) -> None:
         fail, fine = self.out.label("fail"), self.out.label("fine")
@@ -160,8 +173,10 @@ class Function:
             case nodes.Bind():
                 self._bind(node)
             case nodes.Free():
-                self._release(owner := values.storage[node.container].owner)
+                self.release(owner := values.storage[node.container].owner)
                 out.do(f"store ptr null, ptr {owner}")
+            case nodes.Callback():
+                self.unit.call_python(self, node)
             case LibraryNode():
                 self._call(node)
             case _:
@@ -221,15 +236,20 @@ class Function:
             if isinstance(result, Expr):
                 values.store_to(values.word(self.outputs, position), values.expr(result))
             else:
-                storage = values.storage[result.container]
-                owner = out.value(f"load ptr, ptr {storage.owner}")
+                owner = self.write_window(result, values.word(self.outputs, position))
                 out.do(f"call void @sdfgjit_retain(ptr {owner})")
-                strides = (stride * storage.data.dtype.itemsize for stride in result.strides(storage.data.strides))
-                words = [f"ptr {owner}", f"ptr {values.address(result.first(), '')}"]
-                words += [f"i64 {values.index(index)}" for index in (*result.shape, *strides)]
-                for offset, word in enumerate(words, position):
-                    out.do(f"store {word}, ptr {values.word(self.outputs, offset)}")
             position += abi.words(result)
+
+    def write_window(self, memlet: Memlet, place: str) -> str:
+        """Describe an array in the words at `place`, and give its owner."""
+        out, values, storage = self.out, self.values, self.values.storage[memlet.container]
+        owner = out.value(f"load ptr, ptr {storage.owner}")
+        strides = (stride * storage.data.dtype.itemsize for stride in memlet.strides(storage.data.strides))
+        words = [f"ptr {owner}", f"ptr {values.address(memlet.first(), '')}"]
+        words += [f"i64 {values.index(index)}" for index in (*memlet.shape, *strides)]
+        for position, word in enumerate(words):
+            out.do(f"store {word}, ptr {values.word(place, position)}")
+        return owner
 
     def _allocate(self, node: nodes.Alloc) -> None:
         out, data = self.out, node.data
@@ -260,11 +280,11 @@ class Function:
         pointer, owner = self.values.address(node.source, ""), out.value(f"load ptr, ptr {source.owner}")
         storage = self.declare(node.container, node.data, owns=True)
         out.do(f"call void @sdfgjit_retain(ptr {owner})")
-        self._release(storage.owner)
+        self.release(storage.owner)
         out.do(f"store ptr {owner}, ptr {storage.owner}")
         out.do(f"store ptr {pointer}, ptr {storage.slots[0]}")
 
-    def _release(self, owner: str) -> None:
+    def release(self, owner: str) -> None:
         self.out.do(f"call void @sdfgjit_release(ptr {self.out.value(f'load ptr, ptr {owner}')})")
 
     def _call(self, node: LibraryNode) -> None:

@@ -128,7 +128,7 @@ class Values:
         for part, place in zip(parts, self._places(pointer, value.dtype), strict=True):
             self.out.do(f"store {memory_type(value.dtype)} {part}, ptr {place}, align 1{metadata}")
 
-    def word(self, base: str, position: int) -> str:
+    def word(self, base: str, position: int | str) -> str:
         return self.out.value(f"getelementptr inbounds i64, ptr {base}, i64 {position}")
 
     def _places(self, pointer: str, dtype: DType) -> list[str]:

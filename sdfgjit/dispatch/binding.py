@@ -1,6 +1,7 @@
 """Matches the arguments of a call to a function's parameters."""
 
 import inspect
+from functools import cached_property
 from types import FunctionType
 from typing import Any
 
@@ -11,11 +12,14 @@ class Binder:
     def __init__(self, function: FunctionType) -> None:
         self._function = function
         code = self.code = function.__code__
-        has_rest, has_keywords = (bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS))
-        named = code.co_argcount + code.co_kwonlyargcount
-        self.names = code.co_varnames[: named + has_rest + has_keywords]
+        self._variadic = [bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS)]
+        self.names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + sum(self._variadic)]
         self._arity = code.co_argcount if len(self.names) == code.co_argcount else None
 
+    @cached_property
+    def _collect(self) -> Any:
+        code, (has_rest, has_keywords) = self.code, self._variadic
+        named = code.co_argcount + code.co_kwonlyargcount
         listed = list(self.names[: code.co_argcount])
         if code.co_posonlyargcount:
             listed.insert(code.co_posonlyargcount, "/")
@@ -23,7 +27,7 @@ class Binder:
             listed += [f"*{self.names[named]}" if has_rest else "*", *self.names[code.co_argcount : named]]
         if has_keywords:
             listed.append(f"**{self.names[-1]}")
-        self._collect = eval(f"lambda {', '.join(listed)}: ({''.join(f'{name}, ' for name in self.names)})", {})
+        return eval(f"lambda {', '.join(listed)}: ({''.join(f'{name}, ' for name in self.names)})", {})
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """A value for each of `names`. A call that does not fit raises TypeError."""

@@ -6,18 +6,22 @@ import functools
 import warnings
 from collections import deque
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FunctionType, MethodType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed, generate_code
 from sdfgjit.dispatch.binding import Binder
 from sdfgjit.dispatch.compiler import Specialization, compiling, optimized, specialize
 from sdfgjit.dispatch.options import Options
+from sdfgjit.dispatch.parts import Parts
 from sdfgjit.errors import CompilerBug, FallbackWarning, SourceLine, UnsupportedError
 from sdfgjit.frontend.builder import CertainException
-from sdfgjit.frontend.fingerprint import fingerprint
+from sdfgjit.frontend.callbacks.resumption import Resumption
+from sdfgjit.frontend.fingerprint import fingerprint, is_container
+from sdfgjit.frontend.lessons import Lesson, Way
 from sdfgjit.frontend.premises import Premises
 from sdfgjit.frontend.tracer import Tracer
 from sdfgjit.ir.nodes import Check, Outcome
@@ -47,17 +51,29 @@ class _Family:
     refusals: list[Premises] = field(default_factory=list)
     exceptions: deque[Premises] = field(default_factory=lambda: deque(maxlen=_MOST_REFUSALS))
 
+    def retire(self, member: Specialization) -> bool:
+        """Drop a member whose expectations have failed, and say whether it was still there."""
+        members, self.members = self.members, [each for each in self.members if each is not member]
+        return len(members) > len(self.members)
+
     def declines(self, arguments: tuple[Any, ...]) -> bool:
         if len(self.refusals) >= _MOST_REFUSALS:
             return True
         return any(premises.hold(arguments) for premises in (*self.refusals, *self.exceptions))
 
 
+class _Interrupted(NamedTuple):
+    resumption: Resumption
+    was_first: bool
+
+
 class Dispatcher(Generic[P, R]):
     # `functools.wraps` copies whatever is in `__dict__` to the wrapper.
-    __slots__ = "__dict__ __weakref__ _bind _families _function _options _reported _threads py_func".split()
+    __slots__ = "__dict__ __weakref__ _bind _families _function _is_part _object_positions _options _parts".split()
+    __slots__ += ["_reported", "_threads", "py_func"]
 
-    def __init__(self, function: Callable[P, R], options: Options) -> None:
+    def __init__(self, function: Callable[P, R], options: Options, parts: Parts | None = None) -> None:
+        """With `parts`, the function is a helper or a continuation of another."""
         if not isinstance(function, FunctionType):
             raise TypeError(f"jit needs a Python function, not {type(function).__name__}")
         functools.update_wrapper(self, function)
@@ -67,6 +83,10 @@ class Dispatcher(Generic[P, R]):
         self._threads = options.threads
         self._bind = Binder(function)
         self._reported: set[SourceLine | None] = set()
+        self._is_part = parts is not None
+        self._parts = parts or Parts(lambda part, parts: Dispatcher(part, options, parts)._enter)
+        # The parameters whose lists and dicts are passed on as objects, and so count by their type alone.
+        self._object_positions: tuple[int, ...] = ()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -75,8 +95,28 @@ class Dispatcher(Generic[P, R]):
         return f"<sdfgjit function {self._function.__qualname__}>"
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        result: R = _USE_PYTHON if self._options.is_disabled else self._dispatch(args, kwargs)
+        result: Any = _USE_PYTHON if self._options.is_disabled else self._dispatch(args, kwargs)
+        if type(result) is _Interrupted:
+            result = self._finish(result, args, kwargs)
+        final: R = self._function(*args, **kwargs) if result is _USE_PYTHON else result
+        return final
+
+    def _enter(self, *args: Any, **kwargs: Any) -> Any:
+        """Like a call, but one that is interrupted gives its resumption."""
+        result = self._dispatch(args, kwargs)
+        if type(result) is _Interrupted:
+            return result.resumption
         return self._function(*args, **kwargs) if result is _USE_PYTHON else result
+
+    def _finish(self, interrupted: _Interrupted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = self._parts.finish(interrupted.resumption)
+        # With all that has been learnt, so that the next call need not wait.
+        arguments = self._bind(args, kwargs)
+        with suppress(CertainException, UnsupportedError, CompilerBug), compiling():
+            family = self._family(arguments)
+            if interrupted.was_first and not family.declines(arguments):
+                self._extend(family, arguments, [])
+        return result
 
     @property
     def signatures(self) -> list[str]:
@@ -86,7 +126,7 @@ class Dispatcher(Generic[P, R]):
     def specializations_for(self, *args: Any) -> list[Specialization]:
         """Those that a call would try, as far as can be told without their guards."""
         arguments = self._bind(args, {})
-        family = self._families.get(tuple(map(fingerprint, arguments))) or _Family()
+        family = self._families.get(self._key(arguments)) or _Family()
         return [each for each in family.members if all(watch.holds(arguments) for watch in each.trace.watches)]
 
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
@@ -94,7 +134,7 @@ class Dispatcher(Generic[P, R]):
         arguments = self._bind(args, kwargs)
         try:
             with compiling():
-                sdfg = self._tracer(arguments, ()).run().sdfg
+                sdfg = self._tracer(arguments, (), is_preview=True).run().sdfg
                 return optimized(sdfg, self._options.fastmath) if optimize else sdfg
         except CertainException:
             raise ValueError("with these arguments the function raises an exception; call it to see which") from None
@@ -112,8 +152,9 @@ class Dispatcher(Generic[P, R]):
         except UnsupportedError as error:
             return Report(False, str(error))
 
-    def _tracer(self, arguments: tuple[Any, ...], general: Collection[object]) -> Tracer:
-        return Tracer(self._function, dict(zip(self._bind.names, arguments, strict=True)), general)
+    def _tracer(self, arguments: tuple[Any, ...], general: Collection[object], is_preview: bool = False) -> Tracer:
+        named = dict(zip(self._bind.names, arguments, strict=True))
+        return Tracer(self._function, named, general, self._parts.experience, is_preview, not self._is_part)
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._function.__code__ is not self._bind.code:  # Reloading a module in a notebook can do this.
@@ -122,14 +163,13 @@ class Dispatcher(Generic[P, R]):
             arguments = self._bind(args, kwargs)
         except TypeError:
             return _USE_PYTHON
-        key = tuple(map(fingerprint, arguments))
-        family = self._families.get(key) or self._new_family(key)
+        family = self._family(arguments)
         broken: list[object] = []
         tried = 0
         while True:
             for member in family.members[tried:]:
                 tried += 1
-                if (result := self._run(member, arguments, broken)) is not _NO_MATCH:
+                if (result := self._run(family, member, arguments, broken)) is not _NO_MATCH:
                     return result
             if family.declines(arguments):
                 return _USE_PYTHON
@@ -146,13 +186,23 @@ class Dispatcher(Generic[P, R]):
                 self._report(error)
                 return _USE_PYTHON
             # It fits these arguments, unless another thread has just changed something that it reads.
-            result = self._run(member, arguments, broken)
+            result = self._run(family, member, arguments, broken)
             return _USE_PYTHON if result is _NO_MATCH else result
 
-    def _new_family(self, key: object) -> _Family:
+    def _key(self, arguments: tuple[Any, ...]) -> object:
+        if self._object_positions:
+            return tuple(
+                type(value) if position in self._object_positions and is_container(value) else fingerprint(value)
+                for position, value in enumerate(arguments)
+            )
+        return tuple(map(fingerprint, arguments))
+
+    def _family(self, arguments: tuple[Any, ...]) -> _Family:
+        if family := self._families.get(key := self._key(arguments)):
+            return family
         return self._families.setdefault(key, _Family()) if len(self._families) < _MOST_FAMILIES else _Family()
 
-    def _run(self, member: Specialization, arguments: tuple[Any, ...], broken: list[object]) -> Any:
+    def _run(self, family: _Family, member: Specialization, arguments: tuple[Any, ...], broken: list[object]) -> Any:
         traced = member.trace
         for watch in traced.watches:
             if not watch.holds(arguments):
@@ -161,7 +211,8 @@ class Dispatcher(Generic[P, R]):
         self._threads = self._threads or default_threads()
         outcome = member.program([source(arguments) for source in traced.sources.values()], self._threads)
         if not isinstance(outcome, Failed):
-            return traced.recipes[outcome.exit](outcome.values, arguments)
+            result = traced.recipes[outcome.exit](*outcome.values)
+            return _Interrupted(result, family.retire(member)) if type(result) is Resumption else result
         failure, node = outcome.failure, outcome.node
         if failure.outcome is Outcome.GUARD:
             if isinstance(node, Check):
@@ -169,7 +220,10 @@ class Dispatcher(Generic[P, R]):
             return _NO_MATCH
         if failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
             return _USE_PYTHON
-        raise exception_for(outcome)
+        try:
+            raise exception_for(outcome)
+        finally:
+            del outcome  # It may hold the exception, whose traceback holds this frame.
 
     def _extend(self, family: _Family, arguments: tuple[Any, ...], broken: list[object]) -> Specialization:
         """Compile for these arguments, which have broken some guards of the family's members."""
@@ -199,8 +253,17 @@ class Dispatcher(Generic[P, R]):
             if not self._options.strict:
                 family.refusals.append(tracer.premises)
             raise
+        self._note_objects(tracer.lessons, family, arguments)
         family.members.append(member)
         return member
+
+    def _note_objects(self, lessons: Collection[Lesson], family: _Family, arguments: tuple[Any, ...]) -> None:
+        learnt = {(Way.OBJECT, name) for name in self._bind.names}.intersection(lessons)
+        self._parts.experience.lessons |= learnt
+        positions = tuple(k for k, name in enumerate(self._bind.names) if (Way.OBJECT, name) in learnt)
+        if positions != self._object_positions:
+            self._object_positions, family.members = positions, []
+            self._families = {self._key(arguments): family}
 
     def _report(self, error: UnsupportedError | CompilerBug) -> None:
         if error.line not in self._reported:
@@ -220,6 +283,9 @@ class Dispatcher(Generic[P, R]):
 def exception_for(outcome: Failed) -> BaseException:
     """Made apart from where it is raised, since a frame that names its own exception keeps the arguments alive."""
     failure, node = outcome.failure, outcome.node
+    if failure.outcome is Outcome.PROPAGATE:
+        raised: BaseException = outcome.values[0]
+        return raised
     error = failure.exception(failure.message.format(*outcome.values)) if failure.message else failure.exception()
     if node and node.line:
         error.add_note(f"raised by compiled code for {node.line}: {node.line.text}")

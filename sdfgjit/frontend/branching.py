@@ -41,7 +41,9 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
     mark = b.names.mark()
     drafts: list[Draft] = []
     edges: list[Edge] = []
+    attributes = b.attributes
     for fact, arm in ((condition, then), (negation(condition), otherwise)):
+        b.attributes = dict(attributes)
         with b.control_flow(fact) as draft:
             drafts.append(draft)
             try:
@@ -49,14 +51,15 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
             except Unreachable:
                 continue
             value = value if is_numeric(value) else settled(b, value)
-            edges.append(Edge(b.reserve(), {"value": value}))
+            edges.append(Edge(b.reserve(), {"value": value, **b.attributes}))
     results = [edge.variables["value"] for edge in edges]
     if len(edges) == 2 and not finished(drafts) and all(map(is_numeric, results)):
         return either(condition, *results)
     b.emit(nodes.Branch(condition, ()), *drafts)
     if not edges:
         raise Unreachable
-    return usable(join(b, edges, ["value"], mark)["value"], "a value that")
+    b.attributes = join(b, edges, ["value", *b.initial_attributes], mark)
+    return usable(b.attributes.pop("value"), "a value that")
 
 
 def is_numeric(value: Value) -> bool:

@@ -12,8 +12,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.facts import INT64_RANGE, Facts, dtype_range
+from sdfgjit.frontend.lessons import Lesson, Refusal
 from sdfgjit.frontend.values import ArrayValue, TracedDict, TracedList, Value, ranks_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, DType, Reference
@@ -59,19 +60,24 @@ class Scope:
 
 
 class Builder:
-    def __init__(self, general: Collection[object]) -> None:
-        self.general = general
+    def __init__(self, general: Collection[object], lessons: Collection[Lesson] = ()) -> None:
+        self.general, self.lessons = general, lessons
         self.names = Names()
-        self.facts = Facts(self._guard, general)
+        self.facts = Facts(self._guard, self.precedes, general)
         self.line: SourceLine | None = None
         self.prologue: list[nodes.Node] = []
         self.draft: Draft = []
         # The scalars that the arguments determine, with their values in the call being traced.
         self.fixed_scalars: dict[str, Any] = {}
-        # The arrays that come from outside: arguments, globals and attributes.
+        # The arrays and objects that come from outside: arguments, globals and attributes.
         self.given_arrays: set[str] = set()
         # The other containers that each may share memory with.
         self.partners: defaultdict[str, set[str]] = defaultdict(set)
+        # The attributes that the program assigns, which are variables of every frame: at entry, and now.
+        self.initial_attributes: dict[str, Value] = {}
+        self.attributes: dict[str, Value] = {}
+        # What the enclosing `np.errstate` blocks have set.
+        self.errstate: dict[str, Any] = {}
         # Arrays of the current statement that are still expressions.
         self.pending: WeakValueDictionary[int, ArrayValue] = WeakValueDictionary()
         # Changes whenever an array may have changed.
@@ -96,12 +102,12 @@ class Builder:
     def precedes(self, name: str, mark: int) -> bool:
         """Whether the name was defined when `mark` was taken. What the arguments determine is defined at entry."""
         at_entry = name in self.given_arrays or name in self.fixed_scalars or name in self.facts.parameters
-        return at_entry or self.names.precedes(name, mark)
+        return at_entry or name == nodes.PYTHON or self.names.precedes(name, mark)
 
     def emit(self, node: nodes.Node, *drafts: Draft) -> None:
         self._size += 1
         if self._size > _MOST_NODES:
-            raise UnsupportedError(f"a program of over {_MOST_NODES} operations", "compile its parts separately")
+            raise Refusal(f"a program of over {_MOST_NODES} operations", "compile its parts separately")
         node = replace(node, line=self.line)
         self._has_returned |= isinstance(node, nodes.Return)
         self.draft.append(Scope(node, drafts) if drafts else node)
@@ -256,16 +262,23 @@ class Builder:
             self.partners[partner].add(container)
 
     def sharing(self, container: str) -> set[str]:
-        return self.partners[container] | {container}
+        if nodes.PYTHON in self.partners[container]:  # It may be any array that is ever lent, even later in a loop.
+            return {nodes.PYTHON, *self.names}
+        return self.partners[container] | self.partners[nodes.PYTHON] | {container}
+
+    def birth(self) -> int:
+        """A mark that is later than every one taken before."""
+        self.names.fresh("made")
+        return self.names.mark()
 
     def new_list(self, values: Iterable[Value]) -> TracedList:
         made = TracedList(values)
-        made.region, made.born = self.region, self.names.mark()
+        made.region, made.born = self.region, self.birth()
         return made
 
     def new_dict(self, pairs: Iterable[tuple[Any, Value]]) -> TracedDict:
         made = TracedDict(pairs)
-        made.region, made.born = self.region, self.names.mark()
+        made.region, made.born = self.region, self.birth()
         return made
 
     # Failure

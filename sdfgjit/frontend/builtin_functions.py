@@ -177,13 +177,10 @@ def slice_(b: Builder, *bounds: Value) -> Value:
 
 
 def _python_type(value: Value) -> type:
-    if isinstance(value, v.Foreign):
-        return type(value.value)
-    stand_ins = {ArrayValue: np.ndarray, v.TracedList: list, v.TracedDict: dict, v.Range: range}
-    is_plain = v.is_number(value) or isinstance(value, (tuple, slice)) or v.is_known(value)
-    if type(value) not in stand_ins and not is_plain:
+    kind: type | None = v.class_of(value)
+    if kind is None:
         raise UnsupportedError(f"the type of {v.describe(value)}", v.MOVE_IT_OUT)
-    return stand_ins.get(type(value)) or v.kind_of(value)
+    return kind
 
 
 @replaces(isinstance)

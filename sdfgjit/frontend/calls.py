@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 import inspect
 import math
-import sys
+import operator
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import attrgetter
 from types import BuiltinMethodType, FunctionType
 from typing import Any, cast
 
@@ -18,15 +20,18 @@ from sdfgjit.frontend import builtin_functions  # noqa: F401  (It registers repl
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.arrays import store_pending
 from sdfgjit.frontend.branching import distribute, is_numeric, settled
-from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.callbacks.effects import is_library
+from sdfgjit.frontend.callbacks.emission import Emitter
+from sdfgjit.frontend.definitions import definition_of
 from sdfgjit.frontend.expressions import Evaluator
 from sdfgjit.frontend.fingerprint import MISSING, is_named_tuple
-from sdfgjit.frontend.frames import RESULT, Closure, Frame, Target
+from sdfgjit.frontend.frames import RESULT, CallSite, Closure, Frame, Target
 from sdfgjit.frontend.inputs import Inputs
+from sdfgjit.frontend.lessons import Retrace, Way
 from sdfgjit.frontend.merge import usable
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.registry import FUNCTIONS, Replacement
-from sdfgjit.frontend.source import Definition, definition_of
+from sdfgjit.frontend.source import Definition
 from sdfgjit.frontend.stand_ins import stand_in
 from sdfgjit.frontend.statements import Executor
 from sdfgjit.frontend.values import Foreign, Method, Value
@@ -35,7 +40,11 @@ _DEEPEST_CALL = 48
 # Recursion is inlined, which only suits a few calls.
 _MOST_RECURSIVE_CALLS = 128
 _LARGEST_RECURSION = 400  # In names given out; beyond it, compiling takes minutes.
-_OPAQUE_PACKAGES = sys.stdlib_module_names | {"scipy", "pandas", "matplotlib", "numba"}
+_LARGEST_REPETITION = 6000  # Likewise, for all the copies of one helper.
+_PARTIAL_PARTS = "func", "args", "keywords"
+# These look only at an object's type, and these only at a container's structure.
+_INSPECTING = {isinstance, dict, slice}
+_STRUCTURAL = _INSPECTING | {enumerate, len, list, operator.getitem, reversed, tuple, zip}
 _PURE = {abs, bool, complex, divmod, float, int, len, max, min, pow, repr, round, str, type}
 _PURE |= {np.can_cast, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types}
 _PURE |= {member for member in vars(math).values() if callable(member)}
@@ -44,23 +53,77 @@ _signature = lru_cache(maxsize=None)(inspect.signature)
 
 
 class Caller:
-    def __init__(self, b: Builder, inputs: Inputs) -> None:
-        self.b, self.inputs = b, inputs
-        self._entered: dict[Definition, int] = {}
-        self._stack: list[Definition] = []
+    def __init__(self, inputs: Inputs, emitter: Emitter, root: Frame) -> None:
+        self.b, self.inputs, self.emitter = inputs.b, inputs, emitter
+        self._package = _package(root.function.value)
+        self._entered: dict[Definition, int] = {root.definition: 0}
+        self._inlined: Counter[Definition] = Counter()
+        self._stack: list[Frame] = [root]
         self._recursive_calls = 0
 
-    def __call__(self, function: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    def may_call_back(self, frame: Frame) -> bool:
+        """A function of an installed library is either lowered whole or called whole."""
+        is_installed = "-packages" in frame.file and _package(frame.function.value) != self._package
+        return frame.is_users and not is_installed
+
+    def is_lowered(self, function: Value) -> bool:
+        """Whether some calls of the function are traced, and not left to a callback."""
+        if isinstance(function, v.Choice):
+            return all(self.is_lowered(member) for _, member in function.alternatives)
+        if isinstance(function, Method):
+            return self.is_lowered(function.function)
+        if isinstance(function, (Closure, Foreign)):
+            return not self.is_apart(function) and (isinstance(function, Closure) or _is_followed(function.value))
+        is_registered = isinstance(function, Hashable) and (function in FUNCTIONS or function in _PURE)
+        return is_registered or isinstance(function, (Replacement, np.ufunc)) or _is_method_of_constant(function)
+
+    def is_apart(self, function: Value) -> bool:
+        if isinstance(function, Method):
+            return self.is_apart(function.function)
+        if isinstance(function, Closure):
+            return (Way.APART, (function.frame.file, function.definition.lineno)) in self.b.lessons
+        code = (
+            getattr(stand_in(function.value) or function.value, "__code__", None)
+            if isinstance(function, Foreign)
+            else None
+        )
+        return (Way.APART, code) in self.b.lessons
+
+    def takes(self, function: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> bool:
+        """Whether a function that is lowered is so for these arguments, as far as can be told beforehand."""
+        operands = [*arguments, *keywords.values()]
+        if isinstance(function, Method):
+            if isinstance(function.owner, (list, dict)):
+                return not any(isinstance(each, v.Opaque) for each in operands) or function.function.name == "append"
+            function = function.function
+        if isinstance(function, (Closure, Foreign, v.Choice)):
+            return True
+        if (
+            isinstance(function, np.ufunc)
+            and function not in FUNCTIONS
+            and getattr(np, function.__name__, None) is not function
+        ):
+            return False
+        if not (isinstance(function, (Replacement, np.ufunc)) or function in FUNCTIONS):
+            return _is_pure(function, [v.plain(each) for each in arguments], keywords)
+        if not isinstance(function, (Replacement, np.ufunc)) and function in _STRUCTURAL:
+            return function in _INSPECTING or not any(isinstance(x, v.Opaque) for x in operands)
+        return not v.holds_opaque(operands) or _package(function) == "sdfgjit"
+
+    def __call__(
+        self, function: Value, arguments: Sequence[Value], keywords: dict[str, Value], site: CallSite | None = None
+    ) -> Value:
+        """`site` is the expression whose value this is, if there is one."""
         b = self.b
         if isinstance(function, v.Choice):
-            return distribute(b, lambda each: self(each, arguments, keywords), function)
+            return distribute(b, lambda each: self(each, arguments, keywords, site), function)
         if isinstance(function, Method):
-            return self(function.function, [function.owner, *arguments], keywords)
+            return self(function.function, [function.owner, *arguments], keywords, site)
         if isinstance(function, Closure):
-            frame = Frame(function.definition, function.frame.function, function.frame)
+            frame = Frame(function.definition, function.frame.function, function.frame, caller=site)
             return self._inline(frame, arguments, keywords, lambda name: function.defaults.get(name, MISSING))
         if isinstance(function, Foreign):
-            return self._follow(function, arguments, keywords)
+            return self._follow(function, arguments, keywords, site)
         if isinstance(function, np.ufunc) and function not in FUNCTIONS and len(arguments) >= function.nin:
             return self._apply_ufunc(function, arguments, keywords)
         known = [v.plain(each) for each in arguments]
@@ -104,18 +167,21 @@ class Caller:
             remedy = f"leave that argument out, or {v.MOVE_IT_OUT}"
             raise UnsupportedError(f"this form of {name}: {error}", remedy) from None
 
-    def _follow(self, function: Foreign, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    def _follow(
+        self, function: Foreign, arguments: Sequence[Value], keywords: dict[str, Value], site: CallSite | None = None
+    ) -> Value:
+        if not _is_followed(function.value):
+            raise UnsupportedError(f"a call to {v.describe(function)}", v.MOVE_IT_OUT)
         if stand_in(function.value):
-            return self(self.inputs.member(function, ".py_func", stand_in), arguments, keywords)
-        if isinstance(function.value, type) and is_named_tuple(function.value):
+            return self(self.inputs.member(function, ".py_func", stand_in), arguments, keywords, site)
+        if isinstance(function.value, type):
             return self._named_tuple(function.value, arguments, keywords)
-        if isinstance(inspect.getattr_static(type(function.value), "__call__", None), FunctionType):
-            method = self.inputs.member(function, " call", lambda instance: type(instance).__call__)
-            return self(method, [function, *arguments], keywords)
+        if type(function.value) is partial:
+            inner, given, named = (self.inputs.member(function, f".{x}", attrgetter(x), False) for x in _PARTIAL_PARTS)
+            return self(inner, [*given, *arguments], {**named, **keywords}, site)
         if not isinstance(function.value, FunctionType):
-            raise UnsupportedError(f"a call to {v.describe(function)}, which is not a Python function", v.MOVE_IT_OUT)
-        if (home := function.value.__module__ or "").partition(".")[0] in _OPAQUE_PACKAGES:
-            raise UnsupportedError(f"a call to {home}.{function.value.__name__}", v.MOVE_IT_OUT)
+            method = self.inputs.member(function, " call", lambda instance: type(instance).__call__)
+            return self(method, [function, *arguments], keywords, site)
         definition = definition_of(function.value)
 
         def default(name: str) -> Value:
@@ -127,7 +193,7 @@ class Caller:
                 function, f":{name} default", lambda f: (f.__kwdefaults__ or {}).get(name, MISSING)
             )
 
-        return self._inline(Frame(definition, function), arguments, keywords, default)
+        return self._inline(Frame(definition, function, caller=site), arguments, keywords, default)
 
     def _named_tuple(self, kind: Any, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
         if not all(v.is_number(x) or x is None or isinstance(x, str) for x in kind._field_defaults.values()):
@@ -144,31 +210,45 @@ class Caller:
         default: Callable[[str], Value],
     ) -> Value:
         b, line = self.b, self.b.line
-        is_recursive = frame.is_users and frame.definition in self._stack
-        self._recursive_calls += is_recursive
-        if frame.definition not in self._stack:
-            self._entered[frame.definition] = b.names.mark()
-        is_large = is_recursive and b.names.mark() - self._entered[frame.definition] > _LARGEST_RECURSION
-        if len(self._stack) == _DEEPEST_CALL or self._recursive_calls > _MOST_RECURSIVE_CALLS or is_large:
-            raise UnsupportedError(
-                "recursion that is deep, or whose depth is known only at run time", "write it as a loop"
-            )
+        self._require_small(frame)
         store_pending(b)
         for name, value in self._bind(frame.definition, arguments, keywords, default).items():
             frame.variables[name] = settled(b, value, name)
-        executor = Executor(Evaluator(b, self.inputs, frame, self))
+        executor = Executor(Evaluator(self, frame))
 
         def body(end: Target) -> None:
             frame.on_return = end
             executor.function_body()
 
-        self._stack.append(frame.definition)
+        self._stack.append(frame)
+        mark = b.names.mark()
         try:
             executor.control.block("call", [RESULT, *frame.liveness.captured], body)
         finally:
             self._stack.pop()
         b.line = line
+        self._inlined[frame.definition] += b.names.mark() - mark
         return usable(frame.variables[RESULT], "the result of this call")
+
+    def _require_small(self, frame: Frame) -> None:
+        """Inlining has to stop somewhere. Then the function is compiled by itself, and called."""
+        definition, mark = frame.definition, self.b.names.mark()
+        is_recursive = frame.is_users and any(each.definition is definition for each in self._stack)
+        self._recursive_calls += is_recursive
+        if not is_recursive:
+            self._entered[definition] = mark
+        is_large = (
+            mark - self._entered[definition] > _LARGEST_RECURSION or self._recursive_calls > _MOST_RECURSIVE_CALLS
+        )
+        is_repeated = frame.is_users and self._inlined[definition] > _LARGEST_REPETITION
+        if len(self._stack) > _DEEPEST_CALL or (is_recursive and is_large) or is_repeated:
+            key = (frame.file, definition.lineno) if frame.parent else frame.function.value.__code__
+            if (Way.APART, key) not in self.b.lessons and frame.caller:
+                raise Retrace((Way.APART, key))
+            if not is_repeated:
+                raise UnsupportedError(
+                    "recursion that is deep, or whose depth is known only at run time", "write a loop"
+                )
 
     def _bind(
         self,
@@ -221,9 +301,26 @@ def _is_pure(function: Value, arguments: list[Value], keywords: dict[str, Value]
         return False
     if arguments and isinstance(arguments[0], (list, dict)):  # Its type is not Python's own.
         return False
-    if isinstance(function, BuiltinMethodType) and isinstance(function.__self__, (str, int, float, complex)):
+    return _is_method_of_constant(function) or (isinstance(function, Hashable) and function in _PURE)
+
+
+def _is_method_of_constant(function: Value) -> bool:
+    return isinstance(function, BuiltinMethodType) and isinstance(function.__self__, (str, int, float, complex))
+
+
+def _is_followed(function: Any) -> bool:
+    if stand_in(function) or type(function) is partial:
         return True
-    return isinstance(function, Hashable) and function in _PURE
+    if isinstance(function, type):
+        return is_named_tuple(function)
+    function = (
+        function if isinstance(function, FunctionType) else inspect.getattr_static(type(function), "__call__", None)
+    )
+    return isinstance(function, FunctionType) and not is_library(function)
+
+
+def _package(function: Any) -> str:
+    return str(getattr(function, "__module__", None) or "").partition(".")[0]
 
 
 def _replacement(function: Value) -> Replacement:

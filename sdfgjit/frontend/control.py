@@ -24,7 +24,7 @@ class Control:
         self._targets: list[Target] = []
 
     def here(self) -> Edge:
-        return Edge(self.b.reserve(), dict(self.frame.variables))
+        return Edge(self.b.reserve(), self._variables())
 
     def jump(self, target: Target | None) -> NoReturn:
         assert target is not None
@@ -63,11 +63,11 @@ class Control:
         b = self.b
         if (known := b.facts.decide_branch(condition)) is not None:
             return then() if known else otherwise()
-        before, mark = self.frame.variables, b.names.mark()
+        before, mark = self._variables(), b.names.mark()
         drafts: list[Draft] = []
         ends: dict[Expr, Edge] = {}
         for fact, arm in ((condition, then), (negation(condition), otherwise)):
-            self.frame.variables = dict(before)
+            self._adopt(before)
             with b.control_flow(fact) as draft:
                 drafts.append(draft)
                 with suppress(Unreachable):
@@ -80,7 +80,7 @@ class Control:
             b.emit(nodes.Branch(negation(fact), ()), leaving, [])
             b.draft.extend(going)
             b.facts.learn(fact)
-            self.frame.variables = dict(end.variables)
+            self._adopt(end.variables)
             return
         b.emit(nodes.Branch(condition, ()), *drafts)
         if not ends:
@@ -104,7 +104,7 @@ class Control:
         head, back, draft = self._fixed_point(entry, mark, carried, facts, lambda: trip(counter))
         b.emit(nodes.Loop(str(counter), ZERO, length, (), regroup), draft)
         # What every trip sets afresh is stored only for the code after the loop.
-        late_names = [name for name in self._own(after) if name not in carried]
+        late_names = [name for name in self._own(after) if name not in head.names]
         ends = [back] if back else []
         changes = any(end.variables.get(name) is not entry.variables.get(name) for end in ends for name in after)
         # The values from before the loop matter only if it may make no trip.
@@ -113,7 +113,7 @@ class Control:
         late = Meeting(b, late_names, [end.variables for end in ends], mark)
         for end in ends:
             late.store(end)
-        self.frame.variables = head.load([end.variables for end in ends]) | late.load()
+        self._adopt(head.load([end.variables for end in ends]) | late.load())
         for reference in late.loaded_references:
             b.link(reference, head.loaded_references)
 
@@ -124,7 +124,7 @@ class Control:
 
     def attempt(self, trace: Callable[[], None]) -> UnsupportedError | None:
         """Trace, or undo the attempt and say why it failed."""
-        b, variables, line = self.b, dict(self.frame.variables), self.b.line
+        b, variables, line = self.b, self._variables(), self.b.line
         start, undo = len(b.draft), self._checkpoint()
         try:
             trace()
@@ -132,7 +132,8 @@ class Control:
             error.line = error.line or b.line
             del b.draft[start:]
             undo()
-            self.frame.variables, b.line = variables, line
+            self._adopt(variables)
+            b.line = line
             return error
         return None
 
@@ -140,18 +141,18 @@ class Control:
         self, entry: Edge, mark: int, carried: Collection[str], facts: Sequence[Expr], trip: Callable[[], None]
     ) -> tuple[Meeting, Edge | None, Draft]:
         """Trace a loop's body until the types at its end are among those that its start allows for."""
-        b, names = self.b, self._own(carried)
+        b = self.b
         undo = self._checkpoint()
         seen: list[Variables] = [entry.variables]
-        head = Meeting(b, names, seen, mark)
+        head = Meeting(b, self._own(carried), seen, mark)
         for _ in range(_MOST_PASSES):
             back = None
             with b.control_flow(*facts) as draft:
-                self.frame.variables = {**entry.variables, **head.load()}
+                self._adopt({**entry.variables, **head.load()})
                 with suppress(Unreachable):
                     trip()
                     back = self.here()
-            wider = Meeting(b, names, seen := [*seen, back.variables], mark) if back else head
+            wider = Meeting(b, self._own(carried), seen := [*seen, back.variables], mark) if back else head
             if wider.forms == head.forms:
                 for edge in filter(None, (entry, back)):
                     head.store(edge)
@@ -173,7 +174,16 @@ class Control:
         return undo
 
     def _meet(self, edges: Sequence[Edge], live: Collection[str], mark: int) -> None:
-        self.frame.variables = join(self.b, edges, self._own(live), mark)
+        self._adopt(join(self.b, edges, self._own(live), mark))
+
+    def _variables(self) -> Variables:
+        return self.frame.variables | self.b.attributes
+
+    def _adopt(self, variables: Variables) -> None:
+        attributes = self.b.initial_attributes
+        self.frame.variables = {name: value for name, value in variables.items() if name not in attributes}
+        self.b.attributes = {name: value for name, value in variables.items() if name in attributes}
 
     def _own(self, names: Collection[str]) -> list[str]:
-        return sorted(name for name in names if name in self.frame.liveness.local or name == RESULT)
+        local = (name for name in names if name in self.frame.liveness.local or name == RESULT)
+        return sorted((*local, *self.b.initial_attributes))

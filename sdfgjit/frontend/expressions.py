@@ -5,60 +5,108 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import members, operators
+from sdfgjit.frontend import comprehensions, members, operators, syntax
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import conditional, distribute, is_numeric, settled
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.fingerprint import MISSING
-from sdfgjit.frontend.frames import Closure, Frame
-from sdfgjit.frontend.inputs import Inputs
-from sdfgjit.frontend.iteration import DictView, items_of, iterator, one_by_one, unpacked, unrolled
+from sdfgjit.frontend.assignment import assign
+from sdfgjit.frontend.branching import conditional, distribute, settled
+from sdfgjit.frontend.callbacks.python import Python
+from sdfgjit.frontend.frames import CallSite, Closure, Frame
+from sdfgjit.frontend.iteration import DictView, unrolled
+from sdfgjit.frontend.lessons import Way, avoidable
 from sdfgjit.frontend.liveness import own_nodes
-from sdfgjit.frontend.merge import choice, usable
-from sdfgjit.frontend.scalars import to_flag, truth
+from sdfgjit.frontend.scalars import has_truth, truth
 from sdfgjit.frontend.source import Definition, suspending_function
-from sdfgjit.frontend.values import UNBOUND, ArrayValue, Choice, Value
-from sdfgjit.ir.expr import Expr, all_of, negation
-from sdfgjit.ir.index import Index
+from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.variables import Variables
+from sdfgjit.ir.expr import Expr, negation
 
-Call = Callable[[Value, Sequence[Value], dict[str, Value]], Value]
-# These exhaust a generator at once, so it may as well be a list.
-_EXHAUSTING = (list, max, min, sum, tuple)
+if TYPE_CHECKING:
+    from sdfgjit.frontend.calls import Caller
+
+# These use a generator up at once, so it may as well be a list.
+_EXHAUSTING = (list, max, min, sorted, sum, tuple)
+_CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("a"): ascii, ord("r"): repr, ord("s"): str, -1: lambda x: x}
 
 
 class Evaluator:
-    def __init__(self, b: Builder, inputs: Inputs, frame: Frame, call: Call) -> None:
-        self.b, self.inputs, self.frame, self.call = b, inputs, frame, call
+    def __init__(self, call: Caller, frame: Frame) -> None:
+        self.b, self.inputs, self.emitter, self.call, self.frame = call.b, call.inputs, call.emitter, call, frame
+        self.python = Python(self)
+        self.variables = Variables(self)
         self.statement_region: object = None
+        # The mark at which the evaluation of each node began.
+        self.marks: dict[ast.AST, int] = {}
+
+    def within(self, frame: Frame) -> Evaluator:
+        return Evaluator(self.call, frame)
 
     def value(self, node: ast.expr) -> Value:
+        operands, mark = self.frame.operands, self.b.names.mark()
+        self.marks[node], count = mark, len(operands)
+        try:
+            value = self.lowered(node, partial(self._evaluate, node))
+        finally:
+            while len(operands) > count:
+                operands.popitem()
+        operands[node] = value = self.identified(node, value, mark)
+        return value
+
+    def operand(self, node: ast.expr) -> Value:
+        """The value of a part of what is being evaluated, which it may have already."""
+        return self.frame.operands[node] if node in self.frame.operands else self.value(node)
+
+    def lowered(self, node: ast.expr | ast.stmt, lower: Callable[[], Value]) -> Value:
+        """Lower the node. If that fails, the next attempt leaves the node to Python."""
+        if isinstance(node, (ast.Constant, syntax.Given)):
+            return lower()
+        lesson = Way.CALLBACK, self.frame.site(node)
+        try:
+            return self.python.run(node) if lesson in self.b.lessons else lower()
+        except UnsupportedError as error:
+            raise avoidable(error, [lesson] * self.call.may_call_back(self.frame)) from None
+
+    def identified(self, node: ast.expr | ast.stmt, value: Value, mark: int) -> Value:
+        """A container, iterator or function that was made since `mark` goes by the node that made it."""
+        if getattr(value, "lesson", True) is None and isinstance(value, (list, dict, v.Items, Closure)):
+            if getattr(value, "born", mark + 1) > mark and self.call.may_call_back(self.frame):
+                value.lesson = Way.OBJECT, self.frame.site(node)  # type: ignore[union-attr]
+                if value.lesson in self.b.lessons:  # type: ignore[union-attr]
+                    return self.python.as_object(node, value)
+        return value
+
+    def _evaluate(self, node: ast.expr) -> Value:
         b = self.b
         match node:
             case ast.Constant():
                 return node.value
+            case syntax.Given():
+                return node.given
             case ast.Name():
-                return self.lookup(node.id)
+                return self.variables.lookup(node)
             case ast.BinOp():
-                left = self.value(node.left)
-                return operators.operate(b, operators.OPERATORS[type(node.op)], left, self.value(node.right))
+                return self._operate(node, node.op, self.value(node.left), self.value(node.right))
             case ast.UnaryOp(op=ast.Not()):
                 return v.number(bool, negation(self.condition(node.operand)))
             case ast.UnaryOp():
-                return operators.operate(b, operators.OPERATORS[type(node.op)], self.value(node.operand))
+                return self._operate(node, node.op, self.value(node.operand))
             case ast.BoolOp():
-                return self._short_circuit(isinstance(node.op, ast.And), [partial(self.value, x) for x in node.values])
+                parts = [partial(self.value, operand) for operand in node.values]
+                return self._short_circuit(node, isinstance(node.op, ast.And), parts)
             case ast.Compare():
-                return self._comparisons(self.value(node.left), node.ops, node.comparators)
+                return self._comparisons(node, self.value(node.left), 0)
             case ast.IfExp():
                 arms = (partial(self.value, arm) for arm in (node.body, node.orelse))
                 return conditional(b, self.condition(node.test), *arms)
             case ast.Attribute():
-                return distribute(b, partial(self.attribute, node.attr), self.value(node.value))
+                owner = self.operand(node.value)
+                if not members.is_lowered(b, owner, node.attr):
+                    return self.python.run(node)
+                return distribute(b, partial(self._attribute, node), owner)
             case ast.Subscript():
-                return self.item(self.value(node.value), self.value(node.slice))
+                return self._item(node, self.value(node.value), self.value(node.slice))
             case ast.Slice():
                 return slice(*(part and settled(b, self.value(part)) for part in (node.lower, node.upper, node.step)))
             case ast.Tuple():
@@ -66,36 +114,30 @@ class Evaluator:
             case ast.List():
                 return b.new_list(settled(b, tuple(self._spread(node.elts))))
             case ast.Dict():
-                return b.new_dict(self._pairs(node.keys, node.values))
+                return b.new_dict(self.pairs(node.keys, node.values))
             case ast.Call():
                 return self._call(node)
             case ast.NamedExpr():
                 if b.region != self.statement_region or node.target.id not in self.frame.liveness.local:
                     raise UnsupportedError("`:=` in a part of an expression that may not run", "assign beforehand")
-                self.assign(node.target, self.value(node.value))
-                return self.lookup(node.target.id)
+                assign(self, node.target, value := settled(b, self.value(node.value), node.target.id))
+                return value
             case ast.Lambda():
                 return self.closure(node)
-            case ast.ListComp():
-                return b.new_list(self._comprehension(node))
-            case ast.DictComp():
-                scopes = self._scopes(node.generators)
-                return b.new_dict(pair for inner in scopes for pair in inner._pairs([node.key], [node.value]))
+            case ast.ListComp() | ast.DictComp() | ast.SetComp():
+                return comprehensions.comprehension(self, node)
             case ast.GeneratorExp():
-                return self._generator(node)
-        raise UnsupportedError(f"an expression of the kind {type(node).__name__}", v.MOVE_IT_OUT)
+                return comprehensions.generator(self, node)
+            case ast.JoinedStr() if (text := self._known_text(node)) is not None:
+                return text
+        return self.python.run(node)
 
     def condition(self, node: ast.expr) -> Expr:
         """The truth of an expression, whose operands then need no common type."""
         if isinstance(node, ast.BoolOp):
             parts = [partial(self._truth_value, operand) for operand in node.values]
-            return truth(self.b, self._short_circuit(isinstance(node.op, ast.And), parts))
-        return truth(self.b, self.value(node))
-
-    def item(self, owner: Value, key: Value) -> Value:
-        if isinstance(owner, tuple):
-            return distribute(self.b, partial(members.get_item, self.b, owner), key)
-        return distribute(self.b, partial(members.get_item, self.b), owner, key)
+            return truth(self.b, self._short_circuit(node, isinstance(node.op, ast.And), parts))
+        return self._truth(node, self.value(node))
 
     def closure(self, node: Definition) -> Closure:
         body = node.body if isinstance(node.body, list) else [node.body]
@@ -106,145 +148,9 @@ class Evaluator:
         keyword_only = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
         defaults += [(parameter.arg, default) for parameter, default in keyword_only if default]
         values = {name: settled(self.b, self.value(default)) for name, default in defaults}
-        self.b.names.fresh("closure")
-        return Closure(node, self.frame, values, self.b.names.mark())
+        return Closure(node, self.frame, values, self.b.birth())
 
-    # Names
-
-    def lookup(self, name: str) -> Value:
-        frame: Frame | None = self.frame
-        while frame:
-            if name in frame.variables or name in frame.liveness.local:
-                return self._bound(name, frame)
-            frame = frame.parent
-        function = self.frame.function
-        if name in (cells := function.value.__code__.co_freevars):
-            found = self.inputs.member(function, f":{name}", partial(_cell_contents, cells.index(name)))
-        else:
-            found = self.inputs.global_name(function.value, name)
-        if found is MISSING:
-            self.b.fail(NameError, f"name {name!r} is not defined")
-        return found
-
-    def _bound(self, name: str, frame: Frame) -> Value:
-        value = usable(frame.variables.get(name, UNBOUND), f"`{name}`")
-        message = f"cannot access local variable {name!r} where it is not associated with a value"
-        error = UnboundLocalError if frame is self.frame else NameError
-        if value is UNBOUND:
-            self.b.fail(error, message)
-        if isinstance(value, Choice) and any(member is UNBOUND for _, member in value.alternatives):
-            position = [member is UNBOUND for _, member in value.alternatives].index(True)
-            earlier = [negation(condition) for condition, _ in value.alternatives[:position]]
-            self.b.check(negation(all_of(*earlier, value.alternatives[position][0])), error, message)
-            return choice([option for option in value.alternatives if option[1] is not UNBOUND])
-        return value
-
-    def assign(self, target: ast.expr, value: Value) -> None:
-        b = self.b
-        match target:
-            case ast.Name():
-                self.bind(target.id, settled(b, value, target.id))
-            case ast.Subscript():
-                self.store(self.value(target.value), self.value(target.slice), value)
-            case ast.Attribute():
-                members.set_attribute(b, self.value(target.value), target.attr, value)
-            case ast.Tuple() | ast.List():
-                for each, member in zip(target.elts, self._unpack(target.elts, value), strict=True):
-                    self.assign(each.value if isinstance(each, ast.Starred) else each, member)
-
-    def bind(self, name: str, value: Value) -> None:
-        if name in self.frame.liveness.outer:
-            raise UnsupportedError(f"assigning to the global or nonlocal `{name}`", "return the value instead")
-        self.frame.variables[name] = value
-
-    def store(self, owner: Value, key: Value, value: Value) -> None:
-        if isinstance(value, Choice) and isinstance(owner, (ArrayValue, Choice)) and not is_numeric(value):
-            distribute(self.b, partial(members.set_item, self.b), owner, key, value)
-        else:
-            distribute(self.b, partial(members.set_item, self.b, value=value), owner, key)
-
-    def _unpack(self, targets: Sequence[ast.expr], value: Value) -> Sequence[Value]:
-        b, count = self.b, len(targets)
-        star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-        if star is None:
-            if not (isinstance(value, tuple) and len(value) == count):
-                value = distribute(b, lambda whole: tuple(unpacked(b, whole, count)), value)
-            parts: tuple[Value, ...] = settled(b, tuple(value))
-            return parts
-        parts = settled(b, tuple(unrolled(b, value)))
-        if len(parts) < count - 1:
-            b.fail(ValueError, f"not enough values to unpack (expected at least {count - 1}, got {len(parts)})")
-        end = star + len(parts) - count + 1
-        return [*parts[:star], b.new_list(parts[star:end]), *parts[end:]]
-
-    # Compound expressions
-
-    def attribute(self, name: str, owner: Value) -> Value:
-        found = members.get_attribute(self.b, self.inputs, owner, name)
-        return self.call(found, (), {}) if isinstance(found, members.Property) else found
-
-    def _call(self, node: ast.Call) -> Value:
-        function = self.value(node.func)
-        match node.args:
-            case [ast.GeneratorExp() as first, *rest] if not _is_simple(first) and any(
-                function is f for f in _EXHAUSTING
-            ):
-                arguments = [iterator(self.b, self._comprehension(first)), *self._spread(rest)]
-            case _:
-                arguments = self._spread(node.args)
-        names = [keyword.arg and ast.Constant(keyword.arg) for keyword in node.keywords]
-        pairs = list(self._pairs(names, [keyword.value for keyword in node.keywords], settle=False))
-        if len(keywords := dict(pairs)) < len(pairs):
-            self.b.fail(TypeError, "got multiple values for a keyword argument")
-        return self.call(function, arguments, keywords)
-
-    def _truth_value(self, node: ast.expr) -> Value:
-        return v.number(bool, self.condition(node))
-
-    def _short_circuit(self, is_and: bool, parts: Sequence[Callable[[], Value]]) -> Value:
-        if len(parts) == 1:
-            return parts[0]()
-        first = parts[0]()
-        is_true = truth(self.b, first)
-        # On the path that returns it, a bool is known.
-        final = (not is_and) if v.kind_of(first) is bool else first
-        return conditional(
-            self.b,
-            is_true if is_and else negation(is_true),
-            lambda: self._short_circuit(is_and, parts[1:]),
-            lambda: final,
-        )
-
-    def _comparisons(self, left: Value, ops: Sequence[ast.cmpop], operands: Sequence[ast.expr]) -> Value:
-        b, op, operand = self.b, ops[0], operands[0]
-        is_membership = isinstance(op, (ast.In, ast.NotIn))
-        right = (
-            tuple(self._spread(operand.elts)) if is_membership and isinstance(operand, ast.Set) else self.value(operand)
-        )
-        right = settled(b, right) if ops[1:] else right
-        if isinstance(op, (ast.Is, ast.IsNot)):
-            if isinstance(left, tuple) and right is None:
-                result = False
-            else:
-                result = distribute(b, partial(operators.is_same, b), left, right)
-        elif is_membership:
-            right = tuple(right) if isinstance(right, DictView) else right
-            result = distribute(b, lambda *pair: v.number(bool, operators.contains(b, *pair)), left, right)
-        else:
-            result = operators.operate(b, operators.OPERATORS[type(op)], left, right)
-        if isinstance(op, (ast.IsNot, ast.NotIn)):
-            result = v.number(bool, negation(truth(b, result)))
-        if not ops[1:]:
-            return result
-        return self._short_circuit(True, [lambda: result, lambda: self._comparisons(right, ops[1:], operands[1:])])
-
-    def _spread(self, nodes: Sequence[ast.expr]) -> list[Value]:
-        values: list[Value] = []
-        for node in nodes:
-            values += unrolled(self.b, self.value(node.value)) if isinstance(node, ast.Starred) else [self.value(node)]
-        return values
-
-    def _pairs(
+    def pairs(
         self, keys: Sequence[Any], values: Sequence[ast.expr], settle: bool = True
     ) -> Iterator[tuple[Any, Value]]:
         for key_node, node in zip(keys, values, strict=True):
@@ -253,46 +159,111 @@ class Evaluator:
                 raise UnsupportedError("a dict whose keys are known only at run time", "use a NumPy array")
             yield from [(key, settled(self.b, value) if settle else value)] if key_node else value.items()
 
-    # Comprehensions
+    def _truth(self, node: ast.expr, value: Value) -> Expr:
+        return truth(self.b, value if has_truth(value) else self.python.truth(node, value))
 
-    def _nested(self) -> Evaluator:
-        return Evaluator(self.b, self.inputs, Frame(_NO_LOCALS, self.frame.function, self.frame), self.call)
+    def _truth_value(self, node: ast.expr) -> Value:
+        return v.number(bool, self.condition(node))
 
-    def _scopes(self, clauses: Sequence[ast.comprehension], inner: Evaluator | None = None) -> Iterator[Evaluator]:
-        """The scope of a comprehension, once with each value of its variables."""
-        first, *rest = clauses
-        inner = inner or self._nested()
-        for member in one_by_one(self.b, self.value(first.iter)):
-            inner.assign(first.target, member)
-            if all(to_flag(self.b, inner.value(test), "a comprehension's condition") for test in first.ifs):
-                yield from inner._scopes(rest, inner) if rest else [inner]
+    def _operate(self, node: ast.expr, op: ast.AST, *operands: Value) -> Value:
+        is_formatting = isinstance(operands[0], str) and isinstance(op, ast.Mod) and not v.is_known(operands)
+        is_joining = isinstance(op, (ast.Add, ast.Mult)) and not any(isinstance(x, v.ArrayValue) for x in operands)
+        if is_formatting or any(map(v.is_opaque if is_joining else v.holds_opaque, operands)):
+            if not (isinstance(node, ast.Compare) and node.ops[1:]):
+                return self.python.run(node)
+            raise UnsupportedError("a chain of comparisons between Python objects", "split the chain")
+        return operators.operate(self.b, operators.OPERATORS[type(op)], *operands)
 
-    def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> list[Value]:
-        return [settled(self.b, inner.value(node.elt)) for inner in self._scopes(node.generators)]
+    def _attribute(self, node: ast.Attribute, owner: Value) -> Value:
+        found = members.get_attribute(self.b, self.inputs, owner, node.attr)
+        return self.call(found, (), {}, CallSite(self.frame, node)) if isinstance(found, members.Property) else found
 
-    def _generator(self, node: ast.GeneratorExp) -> Value:
-        """Each element is evaluated when it is asked for, so a long generator becomes a loop."""
-        if not _is_simple(node):
-            raise UnsupportedError("a generator with a condition or several loops", "write it as a list, or as a loop")
-        (clause,), inner = node.generators, self._nested()
-        items = items_of(self.b, self.value(clause.iter))
+    def _item(self, node: ast.Subscript, owner: Value, key: Value) -> Value:
+        if v.is_opaque(owner) or v.holds_opaque(key):
+            return self.python.run(node)
+        if isinstance(owner, tuple):
+            return distribute(self.b, partial(members.get_item, self.b, owner), key)
+        return distribute(self.b, partial(members.get_item, self.b), owner, key)
 
-        def item(position: Index) -> Value:
-            inner.assign(clause.target, items.item(position))
-            return settled(self.b, inner.value(node.elt))
+    def _known_text(self, node: ast.JoinedStr) -> str | None:
+        pieces: list[str | None] = []
+        for part in node.values:
+            if not isinstance(part, ast.FormattedValue):
+                pieces.append(ast.literal_eval(part))
+                continue
+            value, spec = v.plain(self.value(part.value)), part.format_spec
+            form = self._known_text(spec) if isinstance(spec, ast.JoinedStr) else ""
+            is_known = form is not None and (type(value) is str or (v.is_number(value) and v.is_known(value)))
+            with self.b.running_python():
+                pieces.append(format(_CONVERSIONS[part.conversion](value), form or "") if is_known else None)
+        return None if None in pieces else "".join(filter(None, pieces))
 
-        return v.Items(items.length, item, items.unroll, False, self.b.region)
+    def _call(self, node: ast.Call) -> Value:
+        if isinstance(node.func, ast.Attribute):
+            if not members.is_lowered(self.b, self.value(node.func.value), node.func.attr):
+                return self.python.run(node)
+        function = self.value(node.func)
+        match node.args:
+            case [ast.GeneratorExp() as first, *rest] if not node.keywords and len(rest) <= (function is sum):
+                if function is any or function is all or (function is sum and comprehensions.prefers_loop(self, first)):
+                    return comprehensions.as_loop(self, first, node, function)
+                if any(function is each for each in _EXHAUSTING):
+                    mark = self.b.names.mark()
+                    self.frame.operands[first] = self.identified(first, comprehensions.comprehension(self, first), mark)
+        if not self.call.is_lowered(function):
+            return self.python.run(node, is_apart=self.call.is_apart(function))
+        arguments = self._spread(node.args)
+        names = [keyword.arg and ast.Constant(keyword.arg) for keyword in node.keywords]
+        pairs = list(self.pairs(names, [keyword.value for keyword in node.keywords], settle=False))
+        if len(keywords := dict(pairs)) < len(pairs):
+            self.b.fail(TypeError, "got multiple values for a keyword argument")
+        if not self.call.takes(function, arguments, keywords):
+            return self.python.run(node)
+        return self.call(function, arguments, keywords, CallSite(self.frame, node))
 
+    def _short_circuit(self, node: ast.expr, is_and: bool, parts: Sequence[Callable[[], Value]]) -> Value:
+        if len(parts) == 1:
+            return parts[0]()
+        first = parts[0]()
+        is_true = self._truth(node, first)
+        # On the path that returns it, a bool is known.
+        final = (not is_and) if v.kind_of(first) is bool else first
+        return conditional(
+            self.b,
+            is_true if is_and else negation(is_true),
+            lambda: self._short_circuit(node, is_and, parts[1:]),
+            lambda: final,
+        )
 
-def _is_simple(generator: ast.GeneratorExp) -> bool:
-    return len(generator.generators) == 1 and not generator.generators[0].ifs
+    def _comparisons(self, node: ast.Compare, left: Value, position: int) -> Value:
+        b, op, operand = self.b, node.ops[position], node.comparators[position]
+        is_membership, is_last = isinstance(op, (ast.In, ast.NotIn)), position == len(node.ops) - 1
+        if is_membership and isinstance(operand, ast.Set):
+            right = self.frame.operands[operand] = tuple(self._spread(operand.elts))
+        else:
+            right = self.value(operand) if is_last else settled(b, self.value(operand))
+        if isinstance(op, (ast.Is, ast.IsNot)):
+            if isinstance(left, tuple) and right is None:
+                result = False
+            else:
+                result = distribute(b, partial(operators.is_same, b), left, right)
+        elif is_membership:
+            if len(node.ops) == 1 and (v.is_opaque(left) or v.is_opaque(right)):
+                return self.python.run(node)
+            right = tuple(right) if isinstance(right, DictView) else right
+            result = distribute(b, lambda *pair: v.number(bool, operators.contains(b, *pair)), left, right)
+        else:
+            result = self._operate(node, op, left, right)
+        if isinstance(op, (ast.IsNot, ast.NotIn)):
+            result = v.number(bool, negation(truth(b, result)))
+        if is_last:
+            return result
+        return self._short_circuit(node, True, [lambda: result, lambda: self._comparisons(node, right, position + 1)])
 
-
-_NO_LOCALS = ast.Lambda(ast.arguments([], [], None, [], [], None, []), ast.Constant(None))
-
-
-def _cell_contents(position: int, function: Any) -> Any:
-    try:
-        return function.__closure__[position].cell_contents
-    except ValueError:
-        return MISSING
+    def _spread(self, nodes: Sequence[ast.expr]) -> list[Value]:
+        values: list[Value] = []
+        for node in nodes:
+            values += (
+                unrolled(self.b, self.value(node.value)) if isinstance(node, ast.Starred) else [self.operand(node)]
+            )
+        return values

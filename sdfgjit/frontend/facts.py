@@ -19,8 +19,10 @@ _LARGEST_STEP = 16
 
 
 class Facts:
-    def __init__(self, add_guard: Callable[[Expr, str], None], general: Collection[object]) -> None:
-        self._add_guard = add_guard
+    def __init__(
+        self, add_guard: Callable[[Expr, str], None], precedes: Callable[[str, int], bool], general: Collection[object]
+    ) -> None:
+        self._add_guard, self._precedes = add_guard, precedes
         self._general = general
         self._guards: dict[Expr, None] = {}
         self._bounds: dict[str, Interval] = {}
@@ -30,6 +32,9 @@ class Facts:
         self.parameters: dict[str, int] = {}
         # Parameters that a guard has found equal to something else.
         self.equalities: dict[str, Index] = {}
+        # The extents of callbacks' results, each with the mark before it. One is guessed to equal an earlier extent
+        # that it is combined with, which is checked when it arrives.
+        self.guessable: dict[str, int] = {}
         # What holds at the point being traced: loop ranges, branch conditions, checks passed.
         self.context: tuple[Expr, ...] = ()
 
@@ -128,8 +133,23 @@ class Facts:
 
     def are_equal(self, left: Index, right: Index) -> bool:
         """Whether two extents are, or can be guarded to be, the same."""
-        condition = equal(self.canonical(left - right), 0)
-        return self.assume(condition, essential=True) if self._is_guardable(condition) else self.prove(condition)
+        condition = equal(gap := self.canonical(left - right), 0)
+        if self._is_guardable(condition):
+            return self.assume(condition, essential=True)
+        return self.prove(condition) or (ONE not in (left, right) and self._guess_zero(gap))
+
+    def _guess_zero(self, gap: Index) -> bool:
+        name = max(gap.symbols & self.guessable.keys(), key=self.guessable.__getitem__, default=None)
+        if name is None or (slope := gap.coefficient(name)) not in (ONE, -ONE):
+            return False
+        solution = symbol(name) - gap * slope
+        if not all(self._precedes(other, self.guessable[name]) for other in solution.symbols):
+            return False
+        self._record({name: solution})
+        return True
+
+    def _record(self, solution: dict[str, Index]) -> None:
+        self.equalities = {name: index.substitute(solution) for name, index in self.equalities.items()} | solution
 
     def fix(self, index: Index) -> int | None:
         """The value of an index that the arguments determine, which from now on is a constant."""
@@ -177,7 +197,7 @@ class Facts:
                 low, high = self._bounds[name]
                 if other := solution[name].name:
                     self._bounds[other] = (max(low, self._bounds[other][0]), min(high, self._bounds[other][1]))
-                self.equalities = {n: v.substitute(solution) for n, v in self.equalities.items()} | solution
+                self._record(solution)
                 return
 
     def _by_intervals(self, condition: Expr) -> bool | None:

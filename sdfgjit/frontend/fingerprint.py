@@ -1,5 +1,6 @@
 """What a trace depends on in a Python value. Two values with equal fingerprints can use one specialization."""
 
+from enum import Enum
 from functools import lru_cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -14,7 +15,7 @@ DEEPEST_CONTAINER = 8
 MISSING = object()
 
 _CONSTANT_TYPES = (
-    *(type, ModuleType, BuiltinFunctionType, np.dtype, np.ufunc, np.finfo, np.iinfo),
+    *(type, Enum, ModuleType, BuiltinFunctionType, np.dtype, np.ufunc, np.finfo, np.iinfo),
     *map(type, (Ellipsis, np.sum, np.mgrid, np.ogrid, np.s_, np.r_, np.c_)),
 )
 _TUPLE_METHODS = "add radd iadd mul rmul imul eq ne lt le gt ge len iter getitem contains bool array getattribute"
@@ -100,7 +101,7 @@ def _is_plain_key(key: Any) -> bool:
 
 
 def stands_for_itself(value: Any) -> bool:
-    """Modules, classes, dtypes, and the functions and unchanging helper objects that Python and NumPy define."""
+    """Modules, classes, dtypes, enumerations, and the functions and unchanging helper objects of Python and NumPy."""
     if isinstance(value, BuiltinFunctionType):  # A bound method is a new object each time.
         return value.__self__ is None or isinstance(value.__self__, ModuleType)
     return value is MISSING or isinstance(value, _CONSTANT_TYPES)

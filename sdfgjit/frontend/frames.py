@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
+from sdfgjit.frontend.lessons import Lesson, Site
 from sdfgjit.frontend.liveness import Liveness, analyze
 from sdfgjit.frontend.merge import Edge
 from sdfgjit.frontend.source import Definition
-from sdfgjit.frontend.values import Foreign, Value
+from sdfgjit.frontend.values import Foreign, Opaque, Value
 
 # The variable that carries a helper's result to its caller.
 RESULT = "return"
@@ -22,6 +27,27 @@ class Target:
     edges: list[Edge] = field(default_factory=list)
 
 
+class Sequel(NamedTuple):
+    """The statements of a block that follow the one being traced."""
+
+    current: ast.stmt
+    later: Sequence[ast.stmt]
+
+
+class Trip(NamedTuple):
+    """A loop whose body is being traced. For a `for` loop, `rest` gives the items that are left."""
+
+    loop: ast.For | ast.While
+    rest: Callable[[], Value] | None
+
+
+class CallSite(NamedTuple):
+    """The expression that a call gives its value."""
+
+    frame: Frame
+    node: ast.expr
+
+
 @dataclass(eq=False)
 class Frame:
     definition: Definition
@@ -33,6 +59,41 @@ class Frame:
     on_return: Target | None = None
     on_break: Target | None = None
     on_continue: Target | None = None
+    # Python's cells for the captured variables, if a nested function is handed to Python.
+    cells: dict[str, Opaque] = field(default_factory=dict)
+
+    # Where tracing has got to, which is what Python needs to go on from there.
+    caller: CallSite | None = None
+    is_outermost: bool = False
+    path: list[Sequel | Trip | ast.With] = field(default_factory=list)
+    # What is left to do of the present statement, and the values of those of its parts that are still needed.
+    todo: Sequence[ast.stmt] = ()
+    operands: dict[ast.AST, Value] = field(default_factory=dict)
+
+    @contextmanager
+    def inside(self, step: Sequel | Trip | ast.With) -> Iterator[None]:
+        self.path.append(step)
+        try:
+            yield
+        finally:
+            self.path.pop()
+
+    def site(self, node: ast.expr | ast.stmt) -> Site:
+        return Site.of(self.file, node)
+
+    def home(self, name: str) -> Frame | None:
+        """The traced frame that has this variable, unless it is a global or in a cell of `function`."""
+        if name in self.variables or name in self.liveness.local:
+            return self
+        return self.parent.home(name) if self.parent else None
+
+    def encloses(self, name: str) -> bool:
+        """Whether a function defined here would find this variable in a cell."""
+        return self.home(name) is not None or name in self.function.value.__code__.co_freevars
+
+    @property
+    def file(self) -> str:
+        return str(self.function.value.__code__.co_filename)
 
     @property
     def liveness(self) -> Liveness:
@@ -44,7 +105,7 @@ class Frame:
         return not (self.function.value.__module__ or "").startswith("sdfgjit.")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Closure:
     """A function that is defined inside the traced code."""
 
@@ -52,6 +113,7 @@ class Closure:
     frame: Frame
     defaults: dict[str, Value]
     born: int
+    lesson: Lesson | None = None
 
     is_traced = True
 

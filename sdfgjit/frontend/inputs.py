@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from operator import attrgetter, itemgetter
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -11,13 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.callbacks.result_types import hints_of
+from sdfgjit.frontend.callbacks.surroundings import Place, Surroundings
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
 from sdfgjit.frontend.fingerprint import (
-    DEEPEST_CONTAINER,
-    LONGEST_CONTAINER,
     MISSING,
     SMALL_INTEGER,
     fingerprint,
@@ -27,10 +28,11 @@ from sdfgjit.frontend.fingerprint import (
     stands_for_itself,
     strided_layout,
 )
+from sdfgjit.frontend.lessons import Lesson, Way
 from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.registry import FUNCTIONS
-from sdfgjit.frontend.values import ArrayValue, Foreign, Source, Value
-from sdfgjit.ir.data import Array, Data, Scalar, dense_strides
+from sdfgjit.frontend.values import ArrayValue, Foreign, Opaque, Source, Value
+from sdfgjit.ir.data import Array, Data, Object, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
 from sdfgjit.ir.index import ZERO, Index, as_index
 from sdfgjit.ir.memlet import Memlet
@@ -49,6 +51,9 @@ class Inputs:
         self._read: dict[str, Value] = {}
         self._roots: dict[str, list[object]] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
+        self._captured: dict[str, str] = {}
+        self._places: list[Place] = []
+        self._owners: dict[str, dict[str, Foreign]] = {}
         self.data: dict[str, Data] = {}
         self.sources: dict[str, Source] = {}
         self.parameters: dict[str, Parameter] = {}
@@ -57,35 +62,101 @@ class Inputs:
         self.watches: list[Watch] = []
 
     def argument(self, position: int, name: str) -> Value:
-        return self._admit(self._arguments[position], itemgetter(position), self._root(name, position), False)
+        value = self._arguments[position]
+        if is_container(value) and not self._stays_object(value, name):
+            self._places.append(Place(name, itemgetter(position), _itself, True))
+        return self._admit_named(value, itemgetter(position), self._root(name, position), False, name)
 
     def global_name(self, function: FunctionType, name: str) -> Value:
         scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
-        path = self._root(name, id(scope))
-        return self.watch(path, lambda _: scope[name] if name in scope else builtins.get(name, MISSING))
+
+        def get(_: object) -> Any:
+            return scope[name] if name in scope else builtins.get(name, MISSING)
+
+        return self._watch(self._root(name, id(scope)), _itself, get, True, name)
 
     def module(self, name: str) -> Value:
-        """A module that is already loaded. Loading one runs code, which is left to Python."""
-        found = self.watch(self._root(name, "import"), lambda _: sys.modules.get(name))
-        if found is None:
-            raise UnsupportedError(f"importing {name} for the first time", "import it at the top of the file")
-        return found
+        """A module that is already loaded, or None."""
+        return self._watch(self._root(name, "import"), _itself, lambda _: sys.modules.get(name), True, None)
 
     def function(self, function: FunctionType) -> Foreign:
         """A function that is the same at every call."""
         return Foreign(function, lambda _: function, self._root(function.__name__, function))
 
-    def watch(self, path: str, source: Source, exact_numbers: bool = True) -> Value:
+    def constant(self, value: Any) -> Value:
+        """A module, class or the like that is the same at every call."""
+        return self._admit(value, lambda _: value, self._root(getattr(value, "__name__", "constant"), id(value)), True)
+
+    def member(
+        self,
+        owner: Foreign,
+        suffix: str,
+        get: Callable[[Any], Any],
+        exact_numbers: bool = True,
+        name: str | None = None,
+    ) -> Value:
+        """`name` is given for an attribute or a cell, which the program could change."""
+        return self._watch(owner.path + suffix, owner.source, get, exact_numbers, name)
+
+    def captured(self, path: str, source: Source, kind: type | None = None) -> Opaque:
+        """A value as the Python object that it is when the call begins."""
+        if path not in self._captured:
+            name = self._captured[path] = self._declare(path, source)
+            self.data[name] = Object(transient=False)
+            self.b.given_arrays.add(name)
+        return Opaque(self._captured[path], kind)
+
+    def cell(self, function: Foreign, name: str) -> Opaque:
+        position = function.value.__code__.co_freevars.index(name)
+        return self.captured(f"{function.path}:{name} cell", lambda given: function.source(given).__closure__[position])
+
+    def surroundings(self, lessons: set[Lesson]) -> Opaque:
+        return self.captured("#surroundings", partial(Surroundings, self._places, lessons))
+
+    def attribute_variable(self, owner: Foreign, name: str) -> str:
+        """The name under which an attribute is a variable, if the program assigns it."""
+        owners = self._owners.setdefault(name, {})
+        owners.setdefault(owner.path, owner)
+        return f"{next(each for each in owners.values() if each.value is owner.value).path}.{name}"
+
+    def watch_identities(self) -> None:
+        """Objects that share an assigned attribute's name must be the same or differ at later calls as they do now."""
+        for name, owners in self._owners.items():
+            if len(owners) > 1 and any(f"{path}.{name}" in self.b.initial_attributes for path in owners):
+                sources = [owner.source for owner in owners.values()]
+                self._watch(f"owners of .{name}", _itself, partial(_identities, sources), True, None)
+
+    def _watch(
+        self, path: str, owner: Source, get: Callable[[Any], Any], exact_numbers: bool, name: str | None
+    ) -> Value:
         """Read a value that is checked again at each call. Numbers are constants until they are seen to change."""
         if path not in self._read:
+            source = get if owner is _itself else lambda arguments: get(owner(arguments))
             value, exact = source(self._arguments), exact_numbers and path not in self.b.general
-            constant = value if stands_for_itself(value) else object()
-            self.watches.append(Watch(path, source, exact, fingerprint(value, exact), constant))
-            self._read[path] = self._admit(value, source, path, exact)
+            if is_object := self._stays_object(value, name):
+                self.watches.append(Watch(path, lambda given: type(source(given)), False, None, type(value)))
+            else:
+                constant = value if stands_for_itself(value) else object()
+                self.watches.append(Watch(path, source, exact, fingerprint(value, exact), constant))
+            if name and (value is MISSING or not stands_for_itself(value)):
+                self._places.append(Place(name, owner, get, is_container(value) and not is_object))
+            self._read[path] = self._admit_named(value, source, path, exact, name)
         return self._read[path]
 
-    def member(self, owner: Foreign, suffix: str, get: Callable[[Any], Any], exact_numbers: bool = True) -> Value:
-        return self.watch(owner.path + suffix, lambda arguments: get(owner.source(arguments)), exact_numbers)
+    def _stays_object(self, value: Any, name: str | None) -> bool:
+        return (Way.OBJECT, name) in self.b.lessons and is_container(value)
+
+    def _admit_named(self, value: Any, source: Source, path: str, exact: bool, name: str | None) -> Value:
+        if self._stays_object(value, name):
+            return self._object(value, source, path)
+        admitted = self._admit(value, source, path, exact)
+        for part in v.within(admitted):
+            if isinstance(part, (v.TracedList, v.TracedDict)) and name:
+                part.lesson = Way.OBJECT, name
+        return admitted
+
+    def _object(self, value: Any, source: Source, path: str) -> Opaque:
+        return replace(self.captured(path, source, type(value)), hints=hints_of(value))
 
     def _root(self, name: str, home: object) -> str:
         """The start of a path: the name, with primes if it means something else elsewhere."""
@@ -101,24 +172,20 @@ class Inputs:
         def attributes(*names: str) -> list[Value]:
             return [inner(attrgetter(name), f".{name}") for name in names]
 
-        if type(value) is np.ndarray:
+        if type(value) is np.ndarray and is_addressable(value):
             return self._array(value, source, path)
-        if v.is_number(value):
+        if type(value) in v.PYTHON_DTYPES or (v.is_number(value) and value.dtype in v.DTYPES):
             is_constant = exact or type(value) is bool or (type(value) is int and not fits_64_bits(value))
             return value if is_constant else self._number(value, source, path)
         if is_container(value):
             if not is_traceable(value, depth):
-                raise UnsupportedError(
-                    f"`{path}` has over {LONGEST_CONTAINER} members, is nested {DEEPEST_CONTAINER} deep, "
-                    "or has keys other than numbers and strings",
-                    "pass a NumPy array",
-                )
+                return self._object(value, source, path)
             keys = list(value) if isinstance(value, dict) else range(len(value))
             parts = [inner(itemgetter(key), f"[{key!r}]") for key in keys]
             if isinstance(value, tuple):
                 return tuple.__new__(type(value), parts)
             made = v.TracedDict(zip(keys, parts, strict=True)) if isinstance(value, dict) else v.TracedList(parts)
-            made.source = source
+            made.source, made.path = source, path
             return made
         if type(value) is slice:
             return slice(*attributes("start", "stop", "step"))
@@ -128,13 +195,10 @@ class Inputs:
             return v.Method(*attributes("__self__", "__func__"))
         if type(value) is str or value is None or value is MISSING:
             return value
-        if isinstance(value, (np.ndarray, np.generic)) or hasattr(type(value), "__index__"):
-            raise UnsupportedError(
-                f"`{path}` is a {type(value).__name__}, not a plain array or number",
-                "convert it with np.asarray, or with int",
-            )
         if is_library_object(value):
             return value
+        if isinstance(value, (np.ndarray, np.generic)) or hasattr(type(value), "__index__"):
+            return self._object(value, source, path)
         return Foreign(value, source, path)
 
     def _declare(self, path: str, source: Source) -> str:
@@ -154,14 +218,14 @@ class Inputs:
 
     def _array(self, array: NDArray[Any], source: Source, path: str) -> ArrayValue:
         dtype, name = v.supported(array.dtype), self._declare(path, source)
-        if not array.flags.aligned:
-            raise UnsupportedError(f"the elements of `{path}` are not aligned in memory", "pass a copy of it")
         self.b.given_arrays.add(name)
         shape = tuple(self._extent(name, array, axis) for axis in range(array.ndim))
         if array.flags.c_contiguous or array.flags.f_contiguous:
             order = tuple(range(array.ndim))[:: 1 if array.flags.c_contiguous else -1]
             strides = dense_strides(shape, order)
-        elif layout := strided_layout(array):
+        else:
+            layout = strided_layout(array)
+            assert layout is not None
             order, known, is_tangled = layout
             strides = tuple(
                 self._parameter(Parameter(name, "stride", axis), INT64_RANGE, array.strides[axis] // array.itemsize)
@@ -170,8 +234,6 @@ class Inputs:
                 for axis, stride in enumerate(known)
             )
             self.tangled |= {name} if is_tangled else set()
-        else:
-            raise UnsupportedError(f"the strides of `{path}` are not whole elements", "pass a copy of it")
         data = self.data[name] = Array(dtype, shape, strides, transient=False, order=order)
         for other, earlier in self._arrays.items():
             if np.may_share_memory(array, earlier):
@@ -195,6 +257,21 @@ class Inputs:
         name = self.b.names.fresh(f"{parameter.argument}.{parameter.source}{parameter.axis}")
         self.parameters[name] = parameter
         return self.b.facts.declare(name, bounds, value)
+
+
+def is_addressable(array: NDArray[Any]) -> bool:
+    """Whether compiled code can load and store the array's elements."""
+    flags = array.flags
+    return array.dtype in v.DTYPES and flags.aligned and (flags.forc or strided_layout(array) is not None)
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _identities(sources: list[Source], arguments: tuple[Any, ...]) -> str:
+    found = [id(source(arguments)) for source in sources]
+    return str(list(map(found.index, found)))
 
 
 def is_library_object(value: Any) -> bool:

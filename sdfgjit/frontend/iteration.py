@@ -1,6 +1,7 @@
 """What loops and unpacking iterate over."""
 
-from collections.abc import Iterator, Sequence, Sized
+import operator
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from functools import reduce
 
@@ -10,10 +11,11 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import settled
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import INT64_RANGE
+from sdfgjit.frontend.lessons import avoidable
 from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import check_fits_64_bits, to_flag, to_index
-from sdfgjit.frontend.values import ArrayValue, Items, Range, Value
+from sdfgjit.frontend.values import ArrayValue, Construction, Items, Range, Value
 from sdfgjit.ir.expr import BOOL, at_most, compare, equal, index_value, negation, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
 from sdfgjit.ir.memlet import axes
@@ -42,7 +44,8 @@ class DictView:
 def items_of(b: Builder, value: Value) -> Items:
     if isinstance(value, Items):
         if value.region != b.region:
-            raise UnsupportedError("an iterator that is used twice, or far from where it was made", "make it a list")
+            error = UnsupportedError("an iterator that is used twice, or far from where it was made", "make it a list")
+            raise avoidable(error, [value.lesson])
         value.region = None
         return value
     if isinstance(value, Range):
@@ -52,7 +55,11 @@ def items_of(b: Builder, value: Value) -> Items:
             _check_fits(b, "subtract", start, stop)
         # A plain loop that is empty needs no clamp, and so no guard.
         length = stop - start if step is ONE else range_length(b, start, stop, step)
-        return Items(length, lambda k: v.integer(start + step * k), regroup=value.regroup)
+
+        def number(position: Index) -> Value:
+            return v.integer(start + step * position)
+
+        return Items(length, number, lambda k: Range(number(k), value.stop, value.step), regroup=value.regroup)
     if isinstance(value, ArrayValue):
         if not value.shape:
             b.fail(TypeError, "iteration over a 0-d array")
@@ -63,13 +70,23 @@ def items_of(b: Builder, value: Value) -> Items:
             view.region = b.region
             return arrays.scalar_or_array(b, view)
 
-        return Items(value.shape[0], row)
+        return Items(value.shape[0], row, lambda k: _sliced(array, v.integer(k), None))
     if isinstance(value, (tuple, list, dict, str, DictView)):
         # A tuple may hold deferred arrays, and the loop may change what they read.
         return _known_items(b, settled(b, value))
     if v.is_number(value) or value is None:
         b.fail(TypeError, f"{v.describe(value)} is not iterable")
     raise UnsupportedError(f"iteration over {v.describe(value)}", "iterate over a range, an array or a tuple")
+
+
+def _sliced(sequence: Value, start: Value, stop: Value) -> Construction:
+    return Construction(operator.getitem, (sequence, slice(start, stop)))
+
+
+def rest_of(items: Items, position: Index) -> Value:
+    if items.rest is None:
+        raise avoidable(UnsupportedError("handing a generator over to Python", "make it a list"), [items.lesson])
+    return items.rest(position)
 
 
 def _check_fits(b: Builder, name: str, left: Index, right: Index) -> None:
@@ -81,7 +98,8 @@ def _check_fits(b: Builder, name: str, left: Index, right: Index) -> None:
 
 def require_unchanged(container: Sized, size: int) -> None:
     if len(container) != size:
-        raise UnsupportedError("changing the length of a container while iterating over it", "iterate over a copy")
+        error = UnsupportedError("changing the length of a container while iterating over it", "iterate over a copy")
+        raise avoidable(error, [getattr(getattr(container, "owner", container), "lesson", None)])
 
 
 def _known_items(b: Builder, container: Sequence[Value] | dict[Value, Value] | DictView) -> Items:
@@ -92,7 +110,7 @@ def _known_items(b: Builder, container: Sequence[Value] | dict[Value, Value] | D
         require_unchanged(container, size)
         return list(container)[position.offset]
 
-    return Items(as_index(size), item, unroll=True)
+    return Items(as_index(size), item, lambda k: tuple(container)[k.offset :], unroll=True)
 
 
 def fixed_length(b: Builder, items: Items, most: int = MOST_UNROLLED) -> int | None:
@@ -107,10 +125,10 @@ def unrolled(b: Builder, value: Value) -> list[Value]:
     return list(value) if isinstance(value, (tuple, list)) else list(one_by_one(b, value))
 
 
-def one_by_one(b: Builder, value: Value) -> Iterator[Value]:
-    """The members, each read only when it is asked for."""
+def one_by_one(b: Builder, value: Value, most_fixed: int = MOST_UNROLLED) -> Iterator[Value]:
+    """The members, each read only when it is asked for. A length that varies is fixed up to `most_fixed`."""
     items = items_of(b, value)
-    length = fixed_length(b, items)
+    length = fixed_length(b, items, MOST_UNROLLED if b.facts.canonical(items.length).is_constant else most_fixed)
     if length is None:
         raise UnsupportedError("a list or tuple whose length is large, or known only at run time", "use a NumPy array")
     return (items.item(as_index(k)) for k in range(length))
@@ -126,6 +144,11 @@ def iterator(b: Builder, values: Sequence[Value]) -> Items:
     items = _known_items(b, values)
     items.region = b.region
     return items
+
+
+def derived(b: Builder, items: Items, item: Callable[[Index], Value], rest: Callable[[Index], Value] | None) -> Items:
+    """An iterator with an item for each of `items`."""
+    return Items(items.length, item, rest, items.unroll, items.regroup, b.region)
 
 
 def _range(b: Builder, bounds: Sequence[Value], regroup: bool) -> Range:
@@ -164,7 +187,11 @@ def enumerate_(b: Builder, iterable: Value, start: Value = 0) -> Items:
     items, first = items_of(b, iterable), to_index(b, start)
     if b.facts.interval(first)[1] > 2**62:
         _check_fits(b, "add", first, items.length)
-    return Items(items.length, lambda k: (v.integer(first + k), items.item(k)), items.unroll, items.regroup, b.region)
+
+    def rest(position: Index) -> Value:
+        return Construction(enumerate, (rest_of(items, position), v.integer(first + position)))
+
+    return derived(b, items, lambda k: (v.integer(first + k), items.item(k)), rest)
 
 
 @replaces(zip)
@@ -175,7 +202,11 @@ def zip_(b: Builder, *iterables: Value, strict: Value = False) -> Items:
         raise UnsupportedError("a strict zip of lengths that may differ", "check the lengths before the loop")
     length = reduce(lambda one, other: one if b.facts.are_equal(one, other) else minimum(one, other), lengths)
     unroll = any(part.unroll for part in parts)
-    return Items(length, lambda k: tuple(part.item(k) for part in parts), unroll, False, b.region)
+
+    def rest(position: Index) -> Value:
+        return Construction(zip, tuple(rest_of(part, position) for part in parts))
+
+    return Items(length, lambda k: tuple(part.item(k) for part in parts), rest, unroll, False, b.region)
 
 
 @replaces(reversed)
@@ -183,4 +214,8 @@ def reversed_(b: Builder, sequence: Value, /) -> Items:
     if isinstance(sequence, Items):
         b.fail(TypeError, "an iterator is not reversible")
     items = items_of(b, sequence)
-    return Items(items.length, lambda k: items.item(items.length - 1 - k), items.unroll, False, b.region)
+
+    def rest(position: Index) -> Value:
+        return Construction(reversed, (_sliced(rest_of(items, ZERO), None, v.integer(items.length - position)),))
+
+    return derived(b, items, lambda k: items.item(items.length - 1 - k), rest)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 Names = frozenset[str]
-_CONSUMERS = ("all", "any", "list", "max", "min", "sum", "tuple")
+_CONSUMERS = "all any dict frozenset fromiter fsum join list max min prod set sorted sum tuple".split()
 
 
 @dataclass
@@ -15,6 +15,9 @@ class Liveness:
     captured: Names = frozenset()
     # Declared `global` or `nonlocal`.
     outer: Names = frozenset()
+    # What nested functions declare `nonlocal`.
+    rebound: Names = frozenset()
+    before: dict[ast.stmt, Names] = field(default_factory=dict)
     after: dict[ast.stmt, Names] = field(default_factory=dict)
     # For loops: what the next trip may read before setting it, and what the `else` part or the code after may.
     carried: dict[ast.stmt, Names] = field(default_factory=dict)
@@ -25,14 +28,17 @@ def analyze(function: ast.FunctionDef | ast.Lambda) -> Liveness:
     local = frozenset(node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg))
     if isinstance(function, ast.Lambda):
         return Liveness(local, local)
-    analysis = _Analysis(_loaded(*_run_later(function)))
+    later = _run_later(function)
+    declarations = (node for tree in later for node in ast.walk(tree) if isinstance(node, ast.Nonlocal))
+    rebound = frozenset(name for node in declarations for name in node.names)
+    analysis = _Analysis(_loaded(*later) | rebound)
     analysis.block(function.body, frozenset(), frozenset(), frozenset())
     own = [node for statement in function.body for node in own_nodes(statement)]
     outer = frozenset(name for node in own if isinstance(node, (ast.Global, ast.Nonlocal)) for name in node.names)
     local |= {node.id for node in own if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
     local |= {node.name for node in own if isinstance(node, ast.FunctionDef)}
     local |= {node.asname or node.name.partition(".")[0] for node in own if isinstance(node, ast.alias)}
-    return replace(analysis.result, local=local - outer, outer=outer)
+    return replace(analysis.result, local=local - outer, outer=outer, rebound=rebound)
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
@@ -49,7 +55,9 @@ def _run_later(function: ast.FunctionDef) -> list[ast.AST]:
     used_up = {
         node.args[0]
         for node in nodes
-        if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", None) in _CONSUMERS
+        if isinstance(node, ast.Call)
+        and node.args
+        and getattr(node.func, "id", getattr(node.func, "attr", "")) in _CONSUMERS
     }
     return [
         node
@@ -67,6 +75,7 @@ class _Analysis:
     def block(self, body: list[ast.stmt], live: Names, on_break: Names, on_continue: Names) -> Names:
         for statement in reversed(body):
             live = self._statement(statement, live | self.captured, on_break, on_continue)
+            self.result.before[statement] = live
         return live
 
     def _statement(self, node: ast.stmt, live: Names, on_break: Names, on_continue: Names) -> Names:

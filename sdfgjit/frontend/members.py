@@ -1,8 +1,10 @@
 """Attributes and items of values."""
 
 import inspect
+from argparse import Namespace
 from functools import partial
-from types import FunctionType, MemberDescriptorType, ModuleType
+from operator import attrgetter, getitem
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,15 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import settled
 from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.callbacks.effects import is_intercepted, is_library
 from sdfgjit.frontend.fingerprint import MISSING
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.iteration import DictView, unrolled
+from sdfgjit.frontend.lessons import Retrace, Way
+from sdfgjit.frontend.merge import alternatives, usable
 from sdfgjit.frontend.numpy import index_objects, indexing, reductions, shapes, ufuncs
 from sdfgjit.frontend.operators import require_own
-from sdfgjit.frontend.registry import ATTRIBUTES, METHODS, Replacement
+from sdfgjit.frontend.registry import ATTRIBUTES, METHODS, Replacement, replaces
 from sdfgjit.frontend.scalars import is_integer, to_constant
 from sdfgjit.frontend.values import ArrayValue, Foreign, Method, Value
 
@@ -28,16 +33,60 @@ _UFUNC_METHODS: dict[str, Any] = {
 }
 _CHANGING_METHODS = {"append", "extend", "insert", "pop", "reverse", "update", "setdefault"}
 _READING_METHODS = {"get", "keys", "values", "items", "copy"}
+_RECORDS = (SimpleNamespace, Namespace, super)
 _PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod)
 
 
 class Property(Method):
-    """A getter that has still to be called."""
+    """A getter or setter that has still to be called."""
+
+
+def is_lowered(b: Builder, owner: Value, name: str) -> bool:
+    """Whether the tracer reads this attribute itself. Otherwise a callback does."""
+    if isinstance(owner, v.Choice):
+        return all(is_lowered(b, member, name) for _, member in owner.alternatives)
+    if isinstance(owner, Foreign):
+        return (Way.VOLATILE, name) not in b.lessons and _is_followed(owner.value, name)
+    if isinstance(owner, v.Opaque):
+        found = inspect.getattr_static(owner.kind, name, None) if owner.kind and not is_library(owner.kind) else None
+        return isinstance(found, (FunctionType, property)) and not is_intercepted(owner.kind, "__getattribute__")
+    if isinstance(owner, (ArrayValue, v.Number, np.generic)):
+        kind = np.ndarray if isinstance(owner, ArrayValue) else v.kind_of(owner)
+        return name in ATTRIBUTES or name in METHODS or name == "T" or not hasattr(kind, name)
+    if isinstance(owner, (list, dict)):
+        return name in _CHANGING_METHODS | _READING_METHODS
+    return True
+
+
+def _is_followed(value: Any, name: str) -> bool:
+    found = _static(value, name)
+    if isinstance(found, property) and not isinstance(value, type):
+        return not is_library(found.fget)
+    if found is MISSING or is_intercepted(type(value), "__getattribute__"):
+        return False
+    if isinstance(value, ModuleType):
+        return True
+    is_plain = isinstance(found, _PLAIN_DESCRIPTORS) or not hasattr(found, "__get__") or hasattr(found, "py_func")
+    # What a library's object holds is its own business, and may change in any of its methods.
+    return is_plain and (type(value) in _RECORDS or not is_library(value if isinstance(value, type) else type(value)))
+
+
+def _static(value: Any, name: str) -> Any:
+    if type(value) is not super:
+        return inspect.getattr_static(value, name, MISSING)
+    order = value.__self_class__.__mro__  # type: ignore[attr-defined]
+    later = order[order.index(value.__thisclass__) + 1 :]  # type: ignore[attr-defined]
+    return next((vars(base)[name] for base in later if isinstance(vars(base).get(name), FunctionType)), MISSING)
 
 
 def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
     if isinstance(owner, Foreign):
         return _foreign_attribute(b, inputs, owner, name)
+    if isinstance(owner, v.Opaque):
+        kind = inputs.constant(owner.kind)
+        if isinstance(inspect.getattr_static(owner.kind, name), property):
+            return Property(owner, inputs.member(kind, f".{name}.fget", attrgetter(f"{name}.fget")))
+        return Method(owner, inputs.member(kind, f".{name}", attrgetter(name)))
     if isinstance(owner, (ArrayValue, v.Number, np.generic)):
         kind = np.ndarray if isinstance(owner, ArrayValue) else v.kind_of(owner)
         if not hasattr(kind, name):
@@ -65,31 +114,52 @@ def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
 
 
 def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) -> Value:
-    found = inspect.getattr_static(owner.value, name, MISSING)
-    if isinstance(found, property) and not isinstance(owner.value, type):
-        getter = inputs.member(owner, f".{name}.fget", partial(_getter, name))
-        return Property(owner, getter)
-    is_plain = isinstance(found, _PLAIN_DESCRIPTORS) or not hasattr(found, "__get__") or hasattr(found, "py_func")
-    is_intercepted = isinstance(type(owner.value).__getattribute__, FunctionType)
-    if found is MISSING or is_intercepted or not (is_plain or isinstance(owner.value, ModuleType)):
-        raise UnsupportedError(
-            f"the attribute `{name}` of {v.describe(owner)}, which is computed or missing", v.MOVE_IT_OUT
-        )
+    if isinstance(_static(owner.value, name), property) and not isinstance(owner.value, type):
+        return Property(owner, inputs.member(owner, f".{name}.fget", partial(_accessor, name, "fget")))
+    if (variable := inputs.attribute_variable(owner, name)) not in b.initial_attributes:
+        return _value_at_entry(inputs, owner, name)
+    value = usable(b.attributes.get(variable, b.initial_attributes[variable]), f"`{variable}`")
+    if any(member is MISSING for _, member in alternatives(value)):
+        raise UnsupportedError(f"`{variable}`, which may not have been set", "set it beforehand")
+    return value
+
+
+def _value_at_entry(inputs: Inputs, owner: Foreign, name: str) -> Value:
     # The numbers in a module are usually constants, and those in an object usually are not.
     is_constant = isinstance(owner.value, (ModuleType, type))
-    return inputs.member(owner, f".{name}", lambda value: getattr(value, name, MISSING), is_constant)
+    return inputs.member(owner, f".{name}", lambda value: getattr(value, name, MISSING), is_constant, name)
 
 
-def _getter(name: str, instance: Any) -> Any:
-    return getattr(getattr(type(instance), name, None), "fget", None)
+def _accessor(name: str, role: str, instance: Any) -> Any:
+    return getattr(getattr(type(instance), name, None), role, None)
 
 
 def is_plain_storage(owner: Value, name: str) -> bool:
-    """Whether assigning an attribute's own value to it does nothing."""
+    """Whether assigning to the attribute does nothing but store the value."""
     if not isinstance(owner, Foreign):
         return isinstance(owner, ArrayValue) and name in ("real", "imag")
-    setter = type(owner.value).__setattr__
-    return not isinstance(setter, FunctionType) and not isinstance(inspect.getattr_static(owner.value, name), property)
+    found = inspect.getattr_static(type(owner.value), name, None)
+    is_managed = hasattr(found, "__set__") and not isinstance(found, MemberDescriptorType)
+    return not is_managed and not any(is_intercepted(type(owner.value), f"__{x}__") for x in ("setattr", "getattr"))
+
+
+def setter(inputs: Inputs, owner: Value, name: str) -> Property | None:
+    if isinstance(owner, Foreign) and not is_intercepted(type(owner.value), "__setattr__"):
+        found = inspect.getattr_static(type(owner.value), name, None)
+        if isinstance(found, property) and found.fset and not is_library(found.fset):
+            return Property(owner, inputs.member(owner, f".{name}.fset", partial(_accessor, name, "fset")))
+    return None
+
+
+def track_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str, value: Value) -> None:
+    """Lets later reads see what has just been stored in Python's object."""
+    if isinstance(owner.value, (ModuleType, type)):  # It can be reached by other ways than this owner.
+        if (Way.VOLATILE, name) not in b.lessons:
+            raise Retrace((Way.VOLATILE, name))
+    elif (Way.VOLATILE, name) not in b.lessons:
+        variable = inputs.attribute_variable(owner, name)
+        b.initial_attributes.setdefault(variable, _value_at_entry(inputs, owner, name))
+        b.attributes[variable] = value
 
 
 def set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
@@ -105,8 +175,7 @@ def _container_method(name: str, b: Builder, container: Value, /, *arguments: Va
     if name in _CHANGING_METHODS:
         require_own(b, container)
     if name in ("keys", "values", "items") and not arguments:
-        b.names.fresh("view")
-        return DictView(container, name, b.names.mark())
+        return DictView(container, name, b.birth())
     arguments = settled(b, arguments)
     if name == "update" and not all(isinstance(each, dict) for each in arguments):
         raise UnsupportedError("updating a dict from anything but a dict", "assign its items one by one")
@@ -131,6 +200,7 @@ def _known_key(b: Builder, key: Value) -> Any:
     return key
 
 
+@replaces(getitem)
 def get_item(b: Builder, owner: Value, key: Value) -> Value:
     if isinstance(owner, ArrayValue):
         return indexing.get_item(b, owner, key)

@@ -12,9 +12,10 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder, Draft
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
-from sdfgjit.frontend.values import UNBOUND, ArrayValue, Choice, Number, Unmergeable, Value
+from sdfgjit.frontend.lessons import avoidable
+from sdfgjit.frontend.values import UNBOUND, ArrayValue, Choice, Number, Opaque, Unmergeable, Value
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import DType, Reference, dense_strides
+from sdfgjit.ir.data import DType, Object, Reference, dense_strides
 from sdfgjit.ir.expr import INT64, TRUE, Expr, Read, compare, constant, index_of, index_value, select
 from sdfgjit.ir.index import ONE, ZERO, Index
 from sdfgjit.ir.memlet import Memlet
@@ -71,16 +72,28 @@ class _ArraySlot:
 
 
 @dataclass(frozen=True)
+class _ObjectSlot:
+    number: int
+    kind: type | None
+    is_own: bool
+    is_unseen: bool
+    hints: Mapping[object, Any] = field(compare=False)
+
+
+@dataclass(frozen=True)
 class _TupleSlot:
     kind: Any
     members: tuple[_Form, ...]
+
+
+_Slot = _Kept | _NumberSlot | _ArraySlot | _ObjectSlot | _TupleSlot
 
 
 @dataclass(frozen=True)
 class _Form:
     """How one variable is carried: a slot for each type that it may have."""
 
-    slots: Mapping[object, _Kept | _NumberSlot | _ArraySlot | _TupleSlot]
+    slots: Mapping[object, _Slot]
     tag: _Cell | None = None
 
 
@@ -98,7 +111,7 @@ class Meeting:
     def __post_init__(self) -> None:
         self._cells: dict[object, _Cell] = {}
         self._arrays: list[Sequence[ArrayValue | None]] = []
-        self.forms = {name: self._form([edge.get(name, UNBOUND) for edge in self.edges]) for name in self.names}
+        self.forms = {name: self._form([self._value(edge, name) for edge in self.edges]) for name in self.names}
         self._cell_names = [self.b.names.fresh("carried") for _ in self._cells]
         self._array_names = [self.b.names.fresh("carrier") for _ in self._arrays]
 
@@ -106,7 +119,7 @@ class Meeting:
         cells: dict[_Cell, Expr] = {}
         with self.b.into(edge.place):
             for name, form in self.forms.items():
-                self._store(form, edge.variables.get(name, UNBOUND), cells)
+                self._store(form, self._value(edge.variables, name), cells)
             # Every cell is set on every edge, so none carries a value from one trip of an outer loop to the next.
             for cell in self._cells.values():
                 self.b.emit(nodes.Tasklet(self._memlet(cell), cells.get(cell) or constant(0, cell.dtype)))
@@ -117,11 +130,14 @@ class Meeting:
         self._references: dict[int, str] = {}
         edges = self.edges if among is None else among
         found = {
-            name: self._load(form, name, {_type_of(x) for e in edges for _, x in alternatives(e.get(name, UNBOUND))})
+            name: self._load(form, name, {_type_of(x) for e in edges for _, x in alternatives(self._value(e, name))})
             for name, form in self.forms.items()
         }
         self.loaded_references = list(self._references.values())
         return found
+
+    def _value(self, variables: Variables, name: str) -> Value:
+        return variables.get(name, self.b.initial_attributes.get(name, UNBOUND))
 
     # Planning
 
@@ -134,7 +150,7 @@ class Meeting:
             for _, member in alternatives(value) if value is not _ABSENT else ():
                 groups.setdefault(_type_of(member), [_ABSENT] * len(incoming))[position] = member
         if any(not self._can_carry(member) for group in groups.values() for member in group):
-            return _Form({None: _Kept(Unmergeable("is a different list, dict, function or iterator on each path"))})
+            return _Form({None: _Kept(_unmergeable(tuple(present)))})
         tag = self._cell(INT64, ("tag", len(self._cells))) if len(groups) > 1 else None
         shared = self._shared_cell(groups)
         return _Form({key: self._slot(group, shared) for key, group in groups.items()}, tag)
@@ -148,7 +164,7 @@ class Meeting:
             return None
         return self._cell(v.dtype_of(varying[-1][0]), ("shared", len(self._cells)))
 
-    def _slot(self, group: list[Value], shared: _Cell | None) -> _Kept | _NumberSlot | _ArraySlot | _TupleSlot:
+    def _slot(self, group: list[Value], shared: _Cell | None) -> _Slot:
         present = [value for value in group if value is not _ABSENT]
         first = present[0]
         if v.is_number(first):
@@ -161,6 +177,11 @@ class Meeting:
             return _NumberSlot(v.kind_of(first), self._cell(dtype, ("own", len(self._cells)), self._bounds(present)))
         if isinstance(first, ArrayValue):
             return self._array_slot([None if value is _ABSENT else value for value in group])
+        if isinstance(first, Opaque):
+            self._arrays.append([None] * len(group))
+            kind = first.kind if all(each.kind is first.kind for each in present) else None
+            traits = all(each.is_own for each in present), any(each.is_unseen for each in present)
+            return _ObjectSlot(len(self._arrays) - 1, kind, *traits, first.hints)
         if isinstance(first, tuple):
             columns = [[value if value is _ABSENT else value[k] for value in group] for k in range(len(first))]
             return _TupleSlot(type(first), tuple(map(self._form, columns)))
@@ -218,6 +239,8 @@ class Meeting:
         if isinstance(value, ArrayValue):
             memlet = value.stored[0]
             return self._precede(memlet.symbols | {memlet.container})
+        if isinstance(value, Opaque):
+            return self._precede({value.container})
         if isinstance(value, Choice):
             return all(self._expr_is_in_scope(when) and self._is_in_scope(x) for when, x in value.alternatives)
         if isinstance(value, v.Range):
@@ -234,7 +257,7 @@ class Meeting:
     def _can_carry(self, value: Value) -> bool:
         if isinstance(value, tuple):
             return all(self._can_carry(member) for part in value for _, member in alternatives(part))
-        if v.is_number(value) or isinstance(value, ArrayValue):
+        if v.is_number(value) or isinstance(value, (ArrayValue, Opaque)):
             return True
         return not isinstance(value, Unmergeable) and self._is_in_scope(value)
 
@@ -256,6 +279,8 @@ class Meeting:
                 case _TupleSlot(members=forms):
                     for inner, part in zip(forms, member, strict=True):
                         self._store(inner, part, own)
+                case _ObjectSlot(number=number):
+                    self.b.emit(nodes.Bind(self._array_names[number], Object(), Memlet.element(member.container)))
                 case _ArraySlot() as slot:
                     pairs = zip(slot.shape + (slot.strides or ()), member.shape + member.strides, strict=False)
                     own |= {cell: index_value(index) for cell, index in pairs if isinstance(cell, _Cell)}
@@ -272,7 +297,7 @@ class Meeting:
                 found.append((condition, self._load_slot(slot, hint)))
         return choice(found)
 
-    def _load_slot(self, slot: _Kept | _NumberSlot | _ArraySlot | _TupleSlot, hint: str) -> Value:
+    def _load_slot(self, slot: _Slot, hint: str) -> Value:
         if isinstance(slot, _Kept):
             if slot.wide is None:
                 return slot.value
@@ -286,6 +311,9 @@ class Meeting:
         if isinstance(slot, _TupleSlot):
             parts = [self._load(form, hint) for form in slot.members]
             return tuple(parts) if slot.kind is tuple else slot.kind(*parts)
+        if isinstance(slot, _ObjectSlot):
+            held = self.b.bind(Object(), Memlet.element(self._array_names[slot.number]), (), hint)
+            return Opaque(held.container, slot.kind, slot.is_own, slot.hints, slot.is_unseen)
         shape = tuple(self._indices(slot.shape))
         strides = dense_strides(shape, slot.order) if slot.strides is None else tuple(self._indices(slot.strides))
         data = Reference(slot.element_dtype, shape, strides)
@@ -320,8 +348,17 @@ def join(b: Builder, edges: Sequence[Edge], names: Sequence[str], mark: int) -> 
 
 def usable(value: Value, role: str) -> Value:
     if isinstance(value, Unmergeable):
-        raise UnsupportedError(f"{role} {value.description}", "use NumPy arrays, or tuples of them")
+        error = UnsupportedError(f"{role} {value.description}", "use NumPy arrays, or tuples of them")
+        raise avoidable(error, value.lessons)
     return value
+
+
+def _unmergeable(values: tuple[Value, ...]) -> Unmergeable:
+    parts = list(v.within(values))
+    earlier = [lesson for part in parts if isinstance(part, Unmergeable) for lesson in part.lessons]
+    lessons = dict.fromkeys([*earlier, *(getattr(part, "lesson", None) for part in parts if not v.is_known(part))])
+    lessons |= dict.fromkeys(part.lesson for part in parts if isinstance(part, (v.TracedList, v.TracedDict)))
+    return Unmergeable("is a different list, dict, function or iterator on each path", tuple(lessons))
 
 
 def alternatives(value: Value) -> Sequence[tuple[Expr, Value]]:
@@ -341,6 +378,8 @@ def _type_of(value: Value) -> object:
         return v.kind_of(value)
     if isinstance(value, ArrayValue):
         return (ArrayValue, value.dtype, value.ndim, value.part, value.writeable)
+    if isinstance(value, Opaque):
+        return Opaque
     if isinstance(value, tuple):
         return (type(value), len(value))
     return (str, value) if isinstance(value, str) else (id(value),)

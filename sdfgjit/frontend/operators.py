@@ -11,11 +11,13 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import distribute, is_numeric
+from sdfgjit.frontend.branching import distribute, is_numeric, settled
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.float_formulas import real_power
+from sdfgjit.frontend.lessons import avoidable
 from sdfgjit.frontend.numpy import products, reductions, ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import is_integer, python_arithmetic, to_constant, truth
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation
@@ -24,6 +26,10 @@ from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation
 class Operator(NamedTuple):
     python: Callable[..., Any]
     ufunc: np.ufunc
+
+    @property
+    def in_place(self) -> Any:
+        return getattr(operator, f"i{self.python.__name__.rstrip('_')}", None)
 
 
 OPERATORS: dict[type[ast.AST], Operator] = {
@@ -96,12 +102,31 @@ def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> V
     return _on_arrays(b, op, (arrays.stored(b, target), value), out=target)
 
 
+def update(b: Builder, op: Operator, target: Value, value: Value) -> Value:
+    """What an augmented assignment gives its target."""
+    if isinstance(target, dict) or (isinstance(target, list) and isinstance(value, (ArrayValue, np.generic))):
+        raise UnsupportedError(f"this in-place operator on {v.describe(target)}", "call `update` or `extend`")
+    # A list may keep the members of a tuple.
+    return operate_in_place(b, op, target, settled(b, value) if isinstance(value, tuple) else value)
+
+
+def _by_function(op: Operator, is_in_place: bool, b: Builder, *operands: Value) -> Value:
+    if not is_in_place:
+        return operate(b, op, *operands)
+    arrays.store_pending(b)
+    return update(b, op, *operands)
+
+
+for _op in OPERATORS.values():
+    replaces(_op.python, takes_choices=True)(partial(_by_function, _op, False))
+    if _op.in_place:
+        replaces(_op.in_place, takes_choices=True)(partial(_by_function, _op, True))
+
+
 def require_own(b: Builder, container: Value) -> None:
     if getattr(container, "region", None) != b.region:
-        raise UnsupportedError(
-            f"changing {v.describe(container)} that was made outside this loop, branch or function",
-            "use a preallocated NumPy array",
-        )
+        reason = f"changing {v.describe(container)} that was made outside this loop, branch or function"
+        raise avoidable(UnsupportedError(reason, "use a preallocated NumPy array"), [container.lesson])
 
 
 def _selects_alike(b: Builder, left: ArrayValue, right: Value) -> bool:
@@ -187,6 +212,11 @@ def is_same(b: Builder, left: Value, right: Value) -> Value:
             return operate(b, OPERATORS[ast.Eq], one, other)
     if left is right and not v.is_number(left):
         return True
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, v.Opaque):
+            if one.kind and (other is None or (v.is_known(other) and type(other) is not one.kind)):
+                return False
+            raise UnsupportedError(f"`is` on {v.describe(one)}", "compare it with None")
     if any(x is None or x is Ellipsis or type(x) is bool or isinstance(x, type) for x in (left, right)):
         if not any(isinstance(x, v.Foreign) and isinstance(x.value, type) for x in (left, right)):
             return left is right

@@ -1,34 +1,52 @@
 """`raise` and failed assertions: an exception class, and a message that is formatted when it is raised."""
 
 import ast
-from collections.abc import Sequence
 from typing import NoReturn
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import literal_template
+from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.expressions import Evaluator
+from sdfgjit.frontend.lessons import Way, ways_out
 from sdfgjit.frontend.values import Value
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.nodes import Failure
 
 
-def raise_statement(evaluator: Evaluator, error: ast.expr, cause: ast.expr | None) -> NoReturn:
-    evaluator.b.expect_exception()
-    if cause and evaluator.value(cause) is not None:
-        raise UnsupportedError("raising an exception with a cause", "leave out the `from` part")
-    if isinstance(error, ast.Call) and not error.keywords:
-        raise_exception(evaluator, evaluator.value(error.func), error.args)
-    raise_exception(evaluator, evaluator.value(error), [])
+def raise_statement(evaluator: Evaluator, node: ast.Raise) -> NoReturn:
+    b, lesson = evaluator.b, (Way.CALLBACK, evaluator.frame.site(node))
+    b.expect_exception()
+    if lesson in b.lessons:
+        evaluator.python.run(node, "raise", Effects(Use.CONSUMED))
+        b.stop(Failure(AssertionError, "a `raise` statement has not raised"))
+    try:
+        b.stop(_failure(evaluator, node))
+    except UnsupportedError as error:
+        ways_out(error).insert(0, lesson)
+        raise
 
 
-def raise_exception(evaluator: Evaluator, kind: Value, arguments: Sequence[ast.expr]) -> NoReturn:
-    evaluator.b.expect_exception()
-    if not (isinstance(kind, type) and issubclass(kind, BaseException)) or len(arguments) > 1:
+def failed_assertion(evaluator: Evaluator, node: ast.Assert) -> NoReturn:
+    error = syntax.call(syntax.given(AssertionError), *filter(None, [node.msg]))
+    evaluator.frame.todo = [step := syntax.located(ast.Raise(error), node)]
+    raise_statement(evaluator, step)
+
+
+def _failure(evaluator: Evaluator, node: ast.Raise) -> Failure:
+    """An exception that needs no callback, which would keep the loops around it from being optimized."""
+    assert node.exc is not None
+    is_call = isinstance(node.exc, ast.Call) and not node.exc.keywords
+    kind = evaluator.value(node.exc.func if isinstance(node.exc, ast.Call) and is_call else node.exc)
+    arguments = getattr(node.exc, "args", []) if is_call else []
+    has_cause = node.cause is not None and evaluator.value(node.cause) is not None
+    if not (isinstance(kind, type) and issubclass(kind, BaseException)) or len(arguments) > 1 or has_cause:
         raise UnsupportedError("raising anything but an exception class with one message", "simplify the raise")
     values: list[Expr] = []
     template = "".join(_template(evaluator, argument, values) for argument in arguments)
-    evaluator.b.stop(Failure(kind, template, tuple(values)))
+    return Failure(kind, template, tuple(values))
 
 
 def _template(evaluator: Evaluator, node: ast.expr, values: list[Expr]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from enum import Enum
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from sdfgjit.frontend.branching import conditional, distribute
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import INT64_RANGE, dtype_range
 from sdfgjit.frontend.float_formulas import real_power
+from sdfgjit.frontend.lessons import NeedsConstant
 from sdfgjit.frontend.values import ArrayValue, Choice, Number, Value
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
@@ -49,6 +51,16 @@ _POLYNOMIAL: dict[str, Callable[..., Index]] = {
 }  # fmt: skip
 
 
+def has_truth(value: Value) -> bool:
+    """Whether the value's truth can be had without a callback."""
+    if isinstance(value, Choice):
+        return all(has_truth(member) for _, member in value.alternatives)
+    if isinstance(value, (v.Foreign, v.Opaque)):
+        kind = v.class_of(value)
+        return kind is not None and not hasattr(kind, "__bool__") and not hasattr(kind, "__len__")
+    return not isinstance(value, v.Range)
+
+
 def truth(b: Builder, value: Value) -> Expr:
     if isinstance(value, Choice):
         return v.expr_of(distribute(b, lambda member: v.number(bool, truth(b, member)), value))
@@ -58,7 +70,7 @@ def truth(b: Builder, value: Value) -> Expr:
         return cast(b.load(reader(b, value)([ZERO] * value.ndim)), BOOL)
     if isinstance(value, Number):
         return value.expr if value.expr.dtype == BOOL else compare("not_equal", value.expr, 0)
-    if isinstance(value, (v.Foreign, v.Range)):
+    if not has_truth(value):
         raise UnsupportedError(f"the truth of {v.describe(value)}", "compare it with None instead")
     return constant(bool(value), BOOL)
 
@@ -73,6 +85,10 @@ def to_index(b: Builder, value: Value) -> Index:
     """An integer as `operator.index` would take it."""
     if isinstance(value, Choice):
         return to_index(b, distribute(b, lambda member: v.integer(to_index(b, member)), value))
+    if isinstance(value, v.Opaque):
+        raise UnsupportedError(f"{v.describe(value)} as an integer", "convert it with int")
+    if isinstance(value, Enum) and isinstance(value, int):
+        value = int(value)
     if not is_integer(value):
         b.fail(TypeError, f"{v.describe(value)} cannot be interpreted as an integer")
     expr = b.load(reader(b, value)(())) if isinstance(value, ArrayValue) else v.expr_of(value)
@@ -85,14 +101,14 @@ def to_constant(b: Builder, value: Value, role: str) -> int:
     """An integer that tracing has to know. Another value at a later call compiles again."""
     known = b.facts.fix(to_index(b, value))
     if known is None:
-        raise UnsupportedError(f"{role} is known only at run time", "make it a constant or an argument")
+        raise NeedsConstant(f"{role} is known only at run time", "make it a constant or an argument")
     return known
 
 
 def to_flag(b: Builder, value: Value, role: str) -> bool:
     known = b.facts.decide(truth(b, value))
     if known is None:
-        raise UnsupportedError(f"{role} is known only at run time", "make it a constant or a bool argument")
+        raise NeedsConstant(f"{role} is known only at run time", "make it a constant or a bool argument")
     return known
 
 

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any
+
+import numpy as np
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import SourceLine, UnsupportedError
 from sdfgjit.frontend.builder import Builder, Unreachable, finished
+from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.calls import Caller
+from sdfgjit.frontend.definitions import definition_of
 from sdfgjit.frontend.expressions import Evaluator
 from sdfgjit.frontend.frames import Frame
 from sdfgjit.frontend.inputs import Inputs
+from sdfgjit.frontend.lessons import Experience, Lesson, Refusal, Retrace, Way, ways_out
 from sdfgjit.frontend.premises import Premises, Watch
-from sdfgjit.frontend.results import Recipe, Result
-from sdfgjit.frontend.source import definition_of
 from sdfgjit.frontend.statements import Executor
-from sdfgjit.frontend.values import Source, Value
+from sdfgjit.frontend.values import Source, supported
 from sdfgjit.ir import nodes
 from sdfgjit.ir.sdfg import SDFG
+
+_MOST_ATTEMPTS = 256
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,8 @@ class Trace:
     sdfg: SDFG
     sources: Mapping[str, Source]  # Where each argument of the SDFG comes from.
     watches: Sequence[Watch]
-    recipes: Sequence[Recipe]  # One for each `Return.exit`.
+    # For each `Return.exit`, what makes the result, or a `Resumption`, of its values.
+    recipes: Sequence[Callable[..., Any]]
 
 
 def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> Trace:
@@ -37,13 +43,24 @@ def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collect
 
 
 class Tracer:
-    def __init__(self, function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> None:
-        """`arguments` has a value for every parameter. `general` holds the guards that earlier calls have broken."""
-        self._function, self._names = function, list(arguments)
-        self._b = Builder(general)
-        self._b.line = SourceLine(function.__code__.co_filename, function.__code__.co_firstlineno)
-        self._inputs = Inputs(self._b, tuple(arguments.values()))
-        self._recipes: list[Recipe] = []
+    def __init__(
+        self,
+        function: FunctionType,
+        arguments: Mapping[str, Any],
+        general: Collection[object] = (),
+        experience: Experience | None = None,
+        is_preview: bool = False,
+        is_entry: bool = True,
+    ) -> None:
+        """`arguments` has a value for every parameter. `general` holds the guards that earlier calls have broken.
+
+        The function `is_entry` if the user calls it, and so wants to know if its arrays cannot be compiled for.
+        """
+        self._is_entry = is_entry
+        self._function, self._arguments, self._general = function, arguments, general
+        self._experience, self._is_preview = experience or Experience(), is_preview
+        self.lessons: set[Lesson] = set(self._experience.lessons)
+        self._begin()
 
     @property
     def line(self) -> SourceLine | None:
@@ -56,21 +73,42 @@ class Tracer:
         return Premises(inputs.watches, inputs.sources, inputs.parameters, self._b.prologue)
 
     def run(self) -> Trace:
-        b, inputs = self._b, self._inputs
-        try:
-            frame = Frame(definition_of(self._function), inputs.function(self._function))
-            frame.variables = {name: inputs.argument(position, name) for position, name in enumerate(self._names)}
-            with suppress(Unreachable):
-                Executor(Evaluator(b, inputs, frame, Caller(b, inputs)), self._finish).function_body()
-            return Trace(self._assemble(), inputs.sources, inputs.watches, self._recipes)
-        except UnsupportedError as error:
-            raise UnsupportedError(error.reason, error.remedy, error.line or b.line) from None
+        """Whatever stops an attempt is treated in a more general way by the next."""
+        for _ in range(_MOST_ATTEMPTS):
+            try:
+                return self._attempt()
+            except Retrace as retrace:
+                lesson = retrace.lesson
+                assert lesson not in self.lessons, f"learning {lesson} changed nothing"
+            except UnsupportedError as error:
+                untried = [way for way in ways_out(error) if way not in self.lessons]
+                if not untried or isinstance(error, Refusal):
+                    raise UnsupportedError(error.reason, error.remedy, error.line or self.line) from None
+                lesson = untried[0]
+            self.lessons.add(lesson)
+            if lesson[0] is Way.APART:
+                self._experience.lessons.add(lesson)
+            self._begin()
+        raise UnsupportedError(f"over {_MOST_ATTEMPTS} operations that need Python", "compile its parts", self.line)
 
-    def _finish(self, value: Value) -> NoReturn:
-        result = Result(self._b, value)
-        self._b.emit(nodes.Return(len(self._recipes), tuple(result.values)))
-        self._recipes.append(result.recipe)
-        raise Unreachable
+    def _begin(self) -> None:
+        code = self._function.__code__
+        self._b = Builder(self._general, self.lessons)
+        self._b.line = SourceLine(code.co_filename, code.co_firstlineno)
+        self._inputs = Inputs(self._b, tuple(self._arguments.values()))
+
+    def _attempt(self) -> Trace:
+        inputs = self._inputs
+        frame = Frame(definition_of(self._function), inputs.function(self._function), is_outermost=True)
+        for name, value in self._arguments.items():
+            if self._is_entry and isinstance(value, np.ndarray):
+                _require_plain(name, value)
+        frame.variables = {name: inputs.argument(position, name) for position, name in enumerate(self._arguments)}
+        emitter = Emitter(inputs, self._experience, self._is_preview)
+        with suppress(Unreachable):
+            Executor(Evaluator(Caller(inputs, emitter, frame), frame)).function_body()
+        inputs.watch_identities()
+        return Trace(self._assemble(), inputs.sources, inputs.watches, emitter.recipes)
 
     def _assemble(self) -> SDFG:
         b, inputs, name = self._b, self._inputs, self._function.__name__
@@ -82,3 +120,11 @@ class Tracer:
                 f"writing to `{min(tangled)}`, whose elements overlap each other", "pass a copy of it"
             )
         return sdfg
+
+
+def _require_plain(name: str, array: Any) -> None:
+    """Every operation on such an array would be a callback. The fields of a structured one are plain again."""
+    if type(array) not in (np.ndarray, np.memmap, np.recarray):
+        raise UnsupportedError(f"`{name}` is a {type(array).__name__}, not a plain array", "convert it with np.asarray")
+    if not array.dtype.names:
+        supported(array.dtype)

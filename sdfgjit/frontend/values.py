@@ -5,13 +5,14 @@ Whatever is known while tracing (constants, strings, tuples, slices, modules, dt
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.lessons import Lesson
 from sdfgjit.ir.data import Data, DType
 from sdfgjit.ir.expr import (
     BOOL,
@@ -150,16 +151,40 @@ class Range:
     regroup: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class Construction:
+    """The result of a call that is made only if the value is handed to Python."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Value, ...]
+
+    is_traced = True
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """A tuple of numbers and arrays, each of which is an output of its own, even if it is constant or repeated."""
+
+    members: tuple[Value, ...]
+
+    is_traced = True
+
+
 @dataclass(eq=False)
 class Items:
-    """Something to iterate over. With `unroll`, `item` needs a constant position."""
+    """Something to iterate over. With `unroll`, `item` needs a constant position.
+
+    `rest` gives an iterable of the items from a position on, for Python to go on with.
+    """
 
     length: Index
     item: Callable[[Index], Value]
+    rest: Callable[[Index], Value] | None = None
     unroll: bool = False
     regroup: bool = False
     # For an iterator: the region where it can still be consumed.
     region: object = None
+    lesson: Lesson | None = None
 
 
 class TracedList(list[Value]):
@@ -167,13 +192,33 @@ class TracedList(list[Value]):
 
     region: object = None
     source: Source | None = None
+    path: str = ""
     born: int = 0
+    lesson: Lesson | None = None  # What makes it a Python object.
 
 
 class TracedDict(dict[Any, Value]):
     region: object = None
     source: Source | None = None
+    path: str = ""
     born: int = 0
+    lesson: Lesson | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque:
+    """A Python object that exists only at run time. Whatever is done with it is a callback."""
+
+    container: str
+    kind: type | None = None
+    # Made during this call from things that lead to nothing that the trace has read.
+    is_own: bool = False
+    # The types that its attributes and items had when it was seen.
+    hints: Mapping[object, Any] = field(default_factory=dict)
+    # Its type has yet to be seen. Only a preview goes on from there.
+    is_unseen: bool = False
+
+    is_traced = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +241,7 @@ class Unmergeable:
     """A variable whose values on different paths cannot be held together. Only using it is an error."""
 
     description: str
+    lessons: tuple[Lesson | None, ...] = ()
 
 
 def supported(dtype: Any) -> DType:
@@ -260,11 +306,42 @@ def is_known(value: Value) -> bool:
     return not isinstance(value, traced) and not hasattr(value, "is_traced") and all(map(is_known, members(value)))
 
 
+def within(value: Value) -> Iterator[Value]:
+    """The value and all that is in it, with the alternatives of a choice in its place."""
+    if not isinstance(value, Choice):
+        yield value
+    for member in [x for _, x in value.alternatives] if isinstance(value, Choice) else members(value):
+        yield from within(member)
+
+
+def class_of(value: Value) -> Any:
+    """The class of the Python value that this stands for, or None if that is not known."""
+    if isinstance(value, (Number, Opaque)):
+        return value.kind
+    if isinstance(value, Foreign):
+        return type(value.value)
+    stand_ins: dict[type, type] = {ArrayValue: np.ndarray, TracedList: list, TracedDict: dict, Range: range}
+    return stand_ins.get(type(value)) or (type(value) if isinstance(value, (tuple, slice)) or is_known(value) else None)
+
+
+def is_opaque(value: Value) -> bool:
+    """Whether only Python can operate on the value, on some path."""
+    if isinstance(value, Choice):
+        return any(is_opaque(member) for _, member in value.alternatives)
+    return isinstance(value, (Opaque, Foreign))
+
+
+def holds_opaque(value: Value) -> bool:
+    return any(isinstance(part, (Opaque, Foreign)) for part in within(value))
+
+
 def describe(value: Value) -> str:
     if isinstance(value, ArrayValue):
         return f"a {value.ndim}-dimensional {value.dtype} array"
     if isinstance(value, Foreign):
         return f"`{value.path}`"
+    if isinstance(value, Opaque):
+        return f"a {value.kind.__name__ if value.kind else 'Python object'} that is known only at run time"
     if isinstance(value, (TracedList, TracedDict)):
         return "a list" if isinstance(value, list) else "a dict"
     return f"a value of type {kind_of(value).__name__}"

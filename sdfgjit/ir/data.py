@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
@@ -61,6 +61,13 @@ class Array(Data):
 @dataclass(frozen=True)
 class Reference(Data):
     """A pointer into another container's buffer, set by `Bind`, which it keeps alive."""
+
+
+@dataclass(frozen=True)
+class Object(Reference):
+    """A reference to a Python object, which only a callback can look into."""
+
+    dtype: DType = field(default=np.dtype(object))
 
 
 def dense_strides(shape: Sequence[Index], order: Sequence[int]) -> tuple[Index, ...]:

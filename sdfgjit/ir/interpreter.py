@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import nodes, operations
-from sdfgjit.ir.data import Array
+from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.expr import Expr, evaluate
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.library import LibraryNode
@@ -38,7 +38,7 @@ def interpret(sdfg: SDFG, arguments: Mapping[str, Any], threads: int = 3) -> Ret
     interpreter.symbols[THREADS] = threads
     for name, data in sdfg.arguments.items():
         value = arguments[name]
-        interpreter.containers[name] = value if isinstance(data, Array) else np.array(value, data.dtype)
+        interpreter.put(name, data, value)
     for name, (argument, source, axis) in sdfg.parameters.items():
         value = arguments[argument]
         if source != "value":
@@ -55,10 +55,17 @@ class Interpreter:
     def __init__(self) -> None:
         self.symbols: dict[str, int] = {}
         self.containers: dict[str, NDArray[Any]] = {}
+        self.objects: dict[str, Any] = {}
 
     def run(self, body: nodes.Body) -> None:
         for node in body:
             self._step(node)
+
+    def put(self, name: str, data: Data, value: Any) -> None:
+        if isinstance(data, Object):
+            self.objects[name] = value
+        else:
+            self.containers[name] = np.array(value, data.dtype) if isinstance(data, Scalar) else value
 
     def value(self, expr: Expr) -> Any:
         return evaluate(expr, self.symbols, lambda memlet: self.containers[memlet.container][self._position(memlet)])
@@ -95,8 +102,15 @@ class Interpreter:
             case nodes.Break():
                 raise _Broke(node.label)
             case nodes.Return():
-                results = (self.value(v) if isinstance(v, Expr) else self._array(v) for v in node.values)
-                raise Returned(node.exit, tuple(results))
+                raise Returned(node.exit, tuple(map(self._boxed, node.values)))
+            case nodes.Callback():
+                found = node.function(*map(self._boxed, node.arguments)) or ()
+                for (name, data), result in zip(node.results, found, strict=True):
+                    if not isinstance(data, (Scalar, Object)):
+                        result = np.empty((), data.dtype) if result is None else _view(result, 0, (), ())
+                    self.put(name, data, result)
+            case nodes.Bind(data=Object()):
+                self.objects[node.container] = self.objects.get(node.source.container)
             case nodes.Alloc():
                 shape = self._numbers(node.data.shape)
                 buffer = np.full(int(np.prod(shape)) * node.data.dtype.itemsize, _GARBAGE, np.uint8)
@@ -118,6 +132,11 @@ class Interpreter:
             self.containers[node.output.container] = np.zeros((), node.value.dtype)
         target, position = self.containers[node.output.container], self._position(node.output)
         target[position] = operations.apply(node.wcr, [target[position], value], target.dtype) if node.wcr else value
+
+    def _boxed(self, value: Expr | Memlet) -> Any:
+        if isinstance(value, Expr):
+            return self.value(value).item()
+        return self.objects[value.container] if value.container in self.objects else self._array(value)
 
     def _numbers(self, indices: tuple[Index, ...]) -> tuple[int, ...]:
         return tuple(index.evaluate(self.symbols) for index in indices)

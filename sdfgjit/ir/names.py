@@ -1,5 +1,6 @@
 """Names for symbols, containers and labels, which share one name space."""
 
+from collections.abc import Iterator
 from itertools import count
 
 
@@ -15,6 +16,9 @@ class Names:
             name = f"{stem}{next(self._suffixes.setdefault(stem, count(1)))}"
         self._order[name] = len(self._order)
         return name
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._order)
 
     def mark(self) -> int:
         return len(self._order)

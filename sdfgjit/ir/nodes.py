@@ -15,6 +15,8 @@ from sdfgjit.ir.interning import derived
 from sdfgjit.ir.memlet import Memlet
 
 Body = tuple["Node", ...]
+# The container that stands for all the memory that Python can reach. No user's name can equal it.
+PYTHON = "#python"
 
 
 class Outcome(Enum):
@@ -23,6 +25,7 @@ class Outcome(Enum):
     RAISE = "raise"
     RERUN = "rerun"  # Python can do what we cannot: run it, unless a store is already visible.
     GUARD = "guard"  # The arguments need another specialization.
+    PROPAGATE = "propagate"  # A callback has raised an exception of its own.
 
 
 @dataclass(frozen=True)
@@ -113,12 +116,12 @@ class Node:
 
     @derived
     def jumps(self) -> bool:
-        """Whether control may leave other than by the end or an exception."""
-        return bool(self.open_labels) or Return in self.kinds
+        """Whether control may leave other than by the end or an exception, if only to visit Python."""
+        return bool(self.open_labels) or self.contains(Return, Callback)
 
     @derived
     def raises(self) -> bool:
-        return self.contains(Check, Raise)
+        return self.contains(Check, Raise, Callback)
 
     def _gathered(self, attribute: str, own: Iterable[Any]) -> frozenset[Any]:
         return frozenset(own).union(*(getattr(node, attribute) for body in self.bodies for node in body))
@@ -249,7 +252,39 @@ class Return(Node):
 
     @derived
     def inputs(self) -> tuple[Memlet, ...]:
-        return tuple(m for value in self.values for m in (value.reads if isinstance(value, Expr) else (value,)))
+        return _memlets(self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Callback(Node):
+    """Calls a Python function, in program order. Any array that is passed to it stays within Python's reach.
+
+    The function returns a tuple with a member for each of `results`: a number for a scalar, and for a reference an
+    object, or an array whose first element it then points at. Only the `shared` ones may point at older memory.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    arguments: tuple[Expr | Memlet, ...]
+    results: tuple[tuple[str, Data], ...] = ()
+    shared: frozenset[str] = frozenset()
+    is_visible: bool = True  # Whether running it twice could be told from running it once.
+
+    @derived
+    def inputs(self) -> tuple[Memlet, ...]:
+        return (*_memlets(self.arguments), Memlet.element(PYTHON))
+
+    @derived
+    def outputs(self) -> tuple[Memlet, ...]:
+        return tuple(map(Memlet.element, (*dict(self.results), PYTHON)))
+
+    @property
+    def lent(self) -> list[str]:
+        return [argument.container for argument in self.arguments if isinstance(argument, Memlet)]
+
+
+def _memlets(values: Iterable[Expr | Memlet]) -> tuple[Memlet, ...]:
+    return tuple(m for value in values for m in (value.reads if isinstance(value, Expr) else (value,)))
 
 
 @dataclass(frozen=True, eq=False)

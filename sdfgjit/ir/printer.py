@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Storage, dense_strides
 from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation, Read
+from sdfgjit.ir.memlet import Memlet
 
 if TYPE_CHECKING:
     from sdfgjit.ir.sdfg import SDFG
@@ -90,8 +91,10 @@ def format_node(node: nodes.Node) -> str:
         case nodes.Block() | nodes.Break():
             return f"{type(node).__name__.lower()} {node.label}"
         case nodes.Return():
-            values = (format_expr(value) if isinstance(value, Expr) else str(value) for value in node.values)
-            return f"return {', '.join(values)}".rstrip()
+            return f"return {_format_values(node.values)}".rstrip()
+        case nodes.Callback():
+            results = ", ".join(f"{name}: {format_data(data)}" for name, data in node.results)
+            return f"{results}{' = ' if results else ''}callback {node.name!r}({_format_values(node.arguments)})"
         case nodes.Alloc():
             return f"alloc {node.container}: {format_data(node.data)}"
         case nodes.Free():
@@ -103,6 +106,10 @@ def format_node(node: nodes.Node) -> str:
     named = ((field.name, getattr(node, field.name)) for field in fields(node) if field.name != "line")
     operands = (f"{name}={format_expr(value) if isinstance(value, Expr) else value}" for name, value in named)
     return f"{type(node).__name__}({', '.join(operands)})"
+
+
+def _format_values(values: tuple[Expr | Memlet, ...]) -> str:
+    return ", ".join(format_expr(value) if isinstance(value, Expr) else str(value) for value in values)
 
 
 def _lines(body: nodes.Body, indent: str) -> Iterator[str]:

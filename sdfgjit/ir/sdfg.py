@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from sdfgjit.ir.data import Data, Scalar
+from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Tasklet, walk
+from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Callback, Tasklet, walk
 from sdfgjit.ir.printer import format_sdfg
 
 # The symbol for the number of threads, which every SDFG may use. No user's name can equal it.
@@ -47,6 +47,8 @@ class SDFG:
         for node in walk(self.prologue + self.body):
             if isinstance(node, (Alloc, Bind)):
                 found[node.container] = node.data
+            elif isinstance(node, Callback):
+                found |= {PYTHON: Object(), **dict(node.results)}
             elif isinstance(node, Tasklet) and node.output.container not in found:
                 found[node.output.container] = Scalar(node.value.dtype)
         return found

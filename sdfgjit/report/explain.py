@@ -32,7 +32,8 @@ def explain(sdfg: SDFG) -> Report:
         lines += [f"{line}: {line.text}", *(f"    {note}" for note in notes[line])]
     guards = [format_expr(node.condition) for node in sdfg.prologue if isinstance(node, nodes.Check)]
     lines += ["Guards:"] * bool(guards) + [f"    {guard}" for guard in guards]
-    return Report(True, "\n".join(lines))
+    names = (node.name for node in nodes.walk(sdfg.body) if isinstance(node, nodes.Callback))
+    return Report(True, "\n".join(lines), tuple(dict.fromkeys(filter(None, names))))
 
 
 def _note(node: nodes.Node) -> str | None:
@@ -49,6 +50,8 @@ def _note(node: nodes.Node) -> str | None:
             return f"calls the library for {type(node).__name__}"
         case nodes.Alloc() if node.data.storage is Storage.HEAP:
             return f"allocates {node.data.dtype}{list(node.data.shape)}"
+        case nodes.Callback() if node.name:
+            return f"calls back into Python for {node.name}"
         case nodes.Check():
             return f"checks at run time for {node.failure.exception.__name__}"
     return None

@@ -5,22 +5,25 @@ from collections.abc import Iterator, Sequence
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import may_overwrite, touched
 from sdfgjit.ir.expr import Read
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet, perfect_nest, renamed
+from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Map, Node, Tasklet, perfect_nest, renamed
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_scopes
 
 
 def reuse_buffers(sdfg: SDFG) -> SDFG:
-    classes = Aliases(sdfg).classes()
+    aliases = Aliases(sdfg)
+    classes, lent = aliases.classes(), aliases.roots(PYTHON)
 
     def rewrite(body: Body, outside: Outside) -> Body:
+        nonlocal lent
         for new in [node for node in body if isinstance(node, Alloc) and node.container not in outside]:
             position = body.index(new)
             before, after = body[:position], body[position + 1 :]
             for old in worthwhile_donors(new, before, after):
                 views = {name for name, group in classes.items() if group == classes.get(old)} - {old}
-                if outside.isdisjoint({old, *views}) and is_legal(old, views, new.container, after):
+                if (outside | lent).isdisjoint({old, *views}) and is_legal(old, views, new.container, after):
                     _join(classes, old, new.container)
+                    lent |= {old} if new.container in lent else set()
                     body = (*before, *(n for n in renamed(after, new.container, old) if not _copies_onto_itself(n)))
                     break
         return body

@@ -1,10 +1,23 @@
-"""Removes what no result, argument, check or jump depends on."""
+"""Removes what no result, argument, check, callback or jump depends on."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 from sdfgjit.analysis.aliasing import Aliases
-from sdfgjit.ir.nodes import Alloc, Assign, Bind, Break, Check, Node, Raise, Return, While, rewrite_nodes
+from sdfgjit.ir.nodes import (
+    PYTHON,
+    Alloc,
+    Assign,
+    Bind,
+    Break,
+    Callback,
+    Check,
+    Node,
+    Raise,
+    Return,
+    While,
+    rewrite_nodes,
+)
 from sdfgjit.ir.sdfg import SDFG
 
 
@@ -22,16 +35,16 @@ def remove_dead_code(sdfg: SDFG) -> SDFG:
         if isinstance(node, Assign):
             providers[node.symbol].append(node)
         for memlet in node.outputs:
-            stores = not isinstance(node, (Alloc, Bind))
+            stores = not isinstance(node, (Alloc, Bind, Callback))
             for name in aliases.roots(memlet.container) if stores else (memlet.container,):
                 providers[name].append(node)
-        if isinstance(node, (Check, Raise, Return, Break, While)):
+        if isinstance(node, (Check, Raise, Return, Break, While, Callback)):
             pending.append(node)
 
     for node in sdfg.body:
         index(node)
     live: set[Node] = set()
-    for name in sdfg.arguments:
+    for name in (*sdfg.arguments, *aliases.roots(PYTHON)):
         pending += providers.pop(name, ())
     while pending:
         if (node := pending.pop()) not in live:

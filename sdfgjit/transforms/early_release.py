@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import Storage
+from sdfgjit.ir.data import Reference, Storage
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, at_most
 from sdfgjit.ir.index import product
 from sdfgjit.ir.nodes import Alloc, Bind, Block, Body, Branch, Break, Free, Loop, Map, Node, Return, While
@@ -31,6 +31,8 @@ def release_early(sdfg: SDFG) -> SDFG:
     for node in nodes.walk(sdfg.body):
         if isinstance(node, Bind) or (isinstance(node, Alloc) and node.data.storage is Storage.HEAP):
             held.add(node.container)
+        elif isinstance(node, nodes.Callback):
+            held |= {name for name, data in node.results if isinstance(data, Reference)}
         elif isinstance(node, Map) and node.parallel:
             on_threads |= allocated_in(node.body)
     return sdfg.with_body(_released(sdfg.body, frozenset(), _Scope(frozenset(held - on_threads), {}, {})))
@@ -43,6 +45,8 @@ def live_before(body: Body, live: Live, exits: Mapping[str, Live]) -> Live:
         match node:
             case Alloc() | Bind():
                 live = live - {node.container} | used
+            case nodes.Callback():
+                live = live - node.writes | used
             case Break():
                 live = exits[node.label]
             case Return():

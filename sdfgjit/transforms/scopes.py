@@ -12,7 +12,7 @@ from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Node, Return, rewrite_nodes, substitute, walk
+from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Callback, Node, Return, rewrite_nodes, substitute, walk
 from sdfgjit.ir.sdfg import SDFG
 
 Outside = frozenset[str]
@@ -49,10 +49,10 @@ def _visit_all(
 
 
 def addressed(sdfg: SDFG) -> frozenset[str]:
-    """The containers that have to exist in memory as they are: returned, bound, or passed to a library."""
+    """The containers that have to exist in memory as they are: returned, bound, or passed to a library or to Python."""
     found: set[str] = set()
     for node in walk(sdfg.body):
-        if isinstance(node, (Return, Bind, LibraryNode)):
+        if isinstance(node, (Return, Bind, Callback, LibraryNode)):
             found.update(part.container for part in node.parts if isinstance(part, Memlet))
     return frozenset(found)
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -53,9 +54,9 @@ def test_other_platforms_are_refused() -> None:
         native.source("x86_64-pc-windows-msvc")
 
 
-def test_every_symbol_is_declared() -> None:
-    assert runtime.DECLARATIONS.count("declare") == len(runtime.symbols())
-    assert all(f"@{name}(" in runtime.DECLARATIONS for name in runtime.symbols())
+def test_every_declared_symbol_is_exported() -> None:
+    assert set(re.findall(r"@(\w+)", runtime.DECLARATIONS)) <= runtime.symbols().keys()
+    assert all(runtime.symbols().values())
 
 
 def test_first_use_from_several_threads_and_a_clean_exit() -> None:

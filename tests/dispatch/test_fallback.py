@@ -17,13 +17,9 @@ from sdfgjit.dispatch import compiler
 from sdfgjit.errors import CompilerBug
 
 
-def describe(a):
-    return format(a[0])
-
-
 def labelled(a):
     a += 1
-    return describe(a)
+    return str(locals()["a"][0])
 
 
 @sdfgjit.jit
@@ -33,8 +29,9 @@ def double(x):
 
 
 REFUSAL = (
-    f"{__file__}:{describe.__code__.co_firstlineno + 1}: cannot compile: a call to format\n"
-    "    return format(a[0])\n"
+    f"{__file__}:{labelled.__code__.co_firstlineno + 2}: cannot compile: "
+    "a call to locals, which looks at local variables\n"
+    '    return str(locals()["a"][0])\n'
     "Remedy: move this out of the compiled function, and pass its result in"
 )
 
@@ -63,7 +60,7 @@ def test_a_refusal_covers_only_the_calls_that_reach_it():
     @sdfgjit.jit
     def step(a, verbosity):
         if verbosity > 0:
-            describe(a)
+            print(locals())
         return a + 1
 
     with pytest.warns(sdfgjit.FallbackWarning):
@@ -80,16 +77,13 @@ def holds_itself():
 
 
 @pytest.mark.parametrize(
-    ("argument", "reason"),
-    [
-        (np.ma.ones(2), "MaskedArray"),
-        (np.ones(2, ">f8"), "dtype"),
-        (np.zeros(17, np.uint8)[1:].view(np.float64), "aligned"),
-        ([0] * 1000, "over 512 members"),
-        (holds_itself(), "nested"),
-        ({object(): 1}, "keys"),
-    ],
+    "argument", [np.zeros(17, np.uint8)[1:].view(np.float64), [0] * 1000, holds_itself(), {object(): 1}]
 )
+def test_unusual_arguments_pass_through_as_objects(argument):
+    assert sdfgjit.jit(lambda x: x, strict=True)(argument) is argument
+
+
+@pytest.mark.parametrize(("argument", "reason"), [(np.ma.ones(2), "MaskedArray"), (np.ones(2, ">f8"), "dtype")])
 def test_unusual_arguments_fall_back(argument, reason):
     with pytest.warns(sdfgjit.FallbackWarning, match=reason):
         assert sdfgjit.jit(lambda x: x)(argument) is argument

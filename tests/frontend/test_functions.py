@@ -309,21 +309,27 @@ def prints(a):
         result_is_a_list_on_one_path,
         tuple_holds_a_list_on_one_path,
         filtered_generator_sees_stores,
-        inner_generator,
         counts_through_nonlocal,
         one_list_twice,
         wide_recursion,
-        large_recursion,
         tuple_with_its_own_operator,
         updates_a_field_of_a_tuple,
         counts_with_an_enum,
         prints,
     ],
 )
-def test_falls_back(function):
+def test_needs_pythons_help(function):
+    agree(function, vector(5), vector(5))
+
+
+def test_a_large_recursion_is_compiled_apart():
+    agree(large_recursion, vector(5), rtol=1e-12)
+
+
+def test_an_inner_generator_falls_back():
     with pytest.warns(sdfgjit.FallbackWarning, match="cannot compile"):
-        got = observe(sdfgjit.jit(function), vector(5))
-    assert_same(observe(function, vector(5)), got)
+        got = observe(sdfgjit.jit(inner_generator), vector(5))
+    assert_same(observe(inner_generator, vector(5)), got)
 
 
 def test_generators_and_coroutines_are_refused():

@@ -22,15 +22,19 @@ declare ptr @PyDataMem_SetHandler(ptr) nounwind
 ; The buffer that the handler hands out next, in place of a new one. Guarded by the GIL.
 @offered = internal global ptr null
 
-define ptr @sdfgjit_handler_capsule() nounwind {
+@capsule = internal global ptr null
+
+define void @sdfgjit_prepare_arrays() nounwind {
   %capsule = call ptr @PyCapsule_New(ptr @handler, ptr @capsule_name, ptr null)
-  ret ptr %capsule
+  store ptr %capsule, ptr @capsule
+  ret void
 }
 
 ; An array that owns `buffer`. NumPy owns only what it got from a handler, so ours is installed for one allocation
 ; and answers with the buffer. The caller's reference is consumed even on failure.
-define ptr @sdfgjit_adopt(ptr %capsule, ptr %buffer, ptr %dtype, i32 %rank, ptr %shape, ptr %strides) nounwind {
+define ptr @sdfgjit_adopt(ptr %buffer, ptr %dtype, i32 %rank, ptr %shape, ptr %strides) nounwind {
 entry:
+  %capsule = load ptr, ptr @capsule
   %previous = call ptr @PyDataMem_SetHandler(ptr %capsule)
   %failed = icmp eq ptr %previous, null
   br i1 %failed, label %give_up, label %create

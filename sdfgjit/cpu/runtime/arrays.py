@@ -1,8 +1,8 @@
 """NumPy arrays over memory that compiled code has filled."""
 
 from collections.abc import Callable, Sequence
-from ctypes import PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object
-from functools import cache, partial
+from ctypes import PYFUNCTYPE, c_char_p, c_int, c_int64, c_void_p, py_object
+from functools import cache
 from struct import Struct
 from typing import Any
 
@@ -44,9 +44,14 @@ def _packer(rank: int) -> Callable[..., bytes]:
 
 @cache
 def _native_adopt() -> Callable[..., NDArray[Any]]:
-    capsule = PYFUNCTYPE(py_object)(native_address("sdfgjit_handler_capsule"))()
-    prototype = PYFUNCTYPE(py_object, py_object, c_void_p, py_object, c_int, c_char_p, c_char_p)
-    return partial(prototype(native_address("sdfgjit_adopt")), py_object(capsule))
+    return PYFUNCTYPE(py_object, c_void_p, py_object, c_int, c_char_p, c_char_p)(native_address("sdfgjit_adopt"))
+
+
+@cache
+def native_box() -> Callable[..., NDArray[Any]]:
+    """`sdfgjit_box_array` of objects.ll."""
+    prototype = PYFUNCTYPE(py_object, c_void_p, py_object, c_void_p, py_object, c_int64, c_int, c_void_p)
+    return prototype(native_address("sdfgjit_box_array"))
 
 
 @cache

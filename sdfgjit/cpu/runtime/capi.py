@@ -3,7 +3,10 @@
 import ctypes
 import importlib
 
-_PYTHON_FUNCTIONS = ("Py_IncRef", "Py_DecRef", "PyErr_Fetch", "PyErr_Restore", "PyCapsule_New")
+_PYTHON_SYMBOLS = (
+    "Py_IncRef Py_DecRef PyErr_Fetch PyErr_Restore PyErr_NormalizeException PyException_SetTraceback PyCapsule_New "
+    "PyGILState_Ensure PyGILState_Release PyObject_Vectorcall _Py_NoneStruct"
+).split()
 
 # Positions in NumPy's table, which are part of its ABI.
 _NUMPY_SLOTS = {
@@ -24,11 +27,13 @@ def capsule_address(capsule: object) -> int:
     return int(_capsule_pointer(capsule, _capsule_name(capsule)))
 
 
+def python_address(name: str) -> int:
+    return ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, name))
+
+
 def imports() -> dict[str, int]:
-    """The addresses of what arrays.ll declares."""
+    """The addresses of what arrays.ll and objects.ll declare."""
     capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
     table = ctypes.cast(capsule_address(capsule), ctypes.POINTER(ctypes.c_size_t))
-    addresses = {name: table[slot] for name, slot in _NUMPY_SLOTS.items()}
-    for name in _PYTHON_FUNCTIONS:
-        addresses[name] = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
-    return addresses
+    numpy = {name: table[slot] for name, slot in _NUMPY_SLOTS.items()}
+    return numpy | {name: python_address(name) for name in _PYTHON_SYMBOLS}

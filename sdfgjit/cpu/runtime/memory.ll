@@ -4,8 +4,9 @@
 ; call these functions, but counts are not atomic: two threads must not retain or release one buffer at once.
 ; Pointer values below 65536 are null or tags, and stand for no buffer.
 
-; 0: next buffer in the cache, 1: the block from malloc, 2: capacity, 3: size last requested, 4: reference count
-%Header = type { ptr, ptr, i64, i64, i64 }
+; 0: next buffer in the cache, 1: the block from malloc, 2: capacity, 3: size last requested, 4: reference count,
+; 5: the Python object that it keeps alive, if any (see objects.ll)
+%Header = type { ptr, ptr, i64, i64, i64, ptr }
 
 ; The number of live buffers is the sum of these. It is spread over cache lines so that threads do not contend for it.
 @sdfgjit_live_counts = global [64 x [8 x i64]] zeroinitializer, align 64
@@ -21,7 +22,11 @@ entry:
 inspect_old:
   %old_count.field = getelementptr %Header, ptr %old, i64 -1, i32 4
   %old_count = load i64, ptr %old_count.field
-  %unshared = icmp eq i64 %old_count, 1
+  %counted_once = icmp eq i64 %old_count, 1
+  %old_object.field = getelementptr %Header, ptr %old, i64 -1, i32 5
+  %old_object = load ptr, ptr %old_object.field
+  %unlent = icmp eq ptr %old_object, null
+  %unshared = and i1 %counted_once, %unlent
   %fits = call i1 @fits(ptr %old, i64 %bytes)
   %reusable = and i1 %unshared, %fits
   br i1 %reusable, label %done, label %release_old
@@ -42,6 +47,8 @@ obtain:
 register:
   %count.field = getelementptr %Header, ptr %new, i64 -1, i32 4
   store i64 1, ptr %count.field
+  %object.field = getelementptr %Header, ptr %new, i64 -1, i32 5
+  store ptr null, ptr %object.field
   call void @count_live(ptr %new, i64 1)
   br label %done
 
@@ -82,7 +89,17 @@ decrement:
   %fewer = sub i64 %count, 1
   store i64 %fewer, ptr %count.field
   %dead = icmp eq i64 %fewer, 0
-  br i1 %dead, label %dispose, label %done
+  br i1 %dead, label %inspect, label %done
+
+inspect:
+  %object.field = getelementptr %Header, ptr %buffer, i64 -1, i32 5
+  %object = load ptr, ptr %object.field
+  %plain = icmp eq ptr %object, null
+  br i1 %plain, label %dispose, label %hand_over
+
+hand_over:
+  call void @drop_object(ptr %buffer)
+  br label %done
 
 dispose:
   call void @count_live(ptr %buffer, i64 -1)

@@ -21,14 +21,16 @@ declare void @sdfgjit_release(ptr) nounwind memory(argmem: readwrite, inaccessib
 """
 
 _FOR_PROGRAMS = ("sdfgjit_parallel", "sdfgjit_allocate", "sdfgjit_retain", "sdfgjit_release")
+# Declared by the programs that have callbacks.
+_FOR_CALLBACKS = ("sdfgjit_hold", "sdfgjit_box_object", "sdfgjit_box_array", "sdfgjit_call")
 _AFTER_FORK = ("sdfgjit_threads_after_fork", "sdfgjit_cache_after_fork")
 _FOR_PYTHON = (
     "sdfgjit_adopt",
     "sdfgjit_buffer_size",
     "sdfgjit_cache_limit",
     "sdfgjit_cached_bytes",
-    "sdfgjit_handler_capsule",
     "sdfgjit_live_counts",
+    "sdfgjit_prepare_arrays",
     "sdfgjit_view",
 )
 
@@ -39,8 +41,8 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 @cache
 def symbols() -> Mapping[str, int]:
-    """The addresses of the functions in `DECLARATIONS`, to be imported by compiled programs."""
-    return MappingProxyType({name: address(name) for name in _FOR_PROGRAMS})
+    """The addresses of the functions that compiled programs may import."""
+    return MappingProxyType({name: address(name) for name in _FOR_PROGRAMS + _FOR_CALLBACKS})
 
 
 def address(name: str) -> int:
@@ -55,7 +57,7 @@ def source(triple: str) -> str:
     system = "darwin" if "-apple-" in triple else "linux" if "-linux" in triple else None
     if processor not in ("x86_64", "aarch64") or system is None:
         raise NotImplementedError(f"sdfgjit runs on x86-64 and AArch64, under Linux and macOS, not on {triple}")
-    parts = ("libc", f"platform/{processor}", f"platform/{system}", "threads", "memory", "cache", "arrays")
+    parts = ("libc", f"platform/{processor}", f"platform/{system}", "threads", "memory", "cache", "arrays", "objects")
     return "\n".join((Path(__file__).parent / f"{part}.ll").read_text(encoding="utf-8") for part in parts)
 
 
@@ -64,9 +66,10 @@ def _library() -> loader.Library:
     machine = host()
     # Optimizing would add over 100 ms to every process, to save nanoseconds in code that mostly waits for memory.
     object_code = loader.emit_unoptimized(source(machine.triple), machine)
-    library = loader.load(object_code, capi.imports(), _FOR_PROGRAMS + _AFTER_FORK + _FOR_PYTHON)
+    library = loader.load(object_code, capi.imports(), _FOR_PROGRAMS + _FOR_CALLBACKS + _AFTER_FORK + _FOR_PYTHON)
     # Never unloaded: workers run its code, and arrays call its handler, until the process is gone.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    ctypes.PYFUNCTYPE(None)(library["sdfgjit_prepare_arrays"])()
 
     memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     ctypes.c_int64.from_address(library["sdfgjit_cache_limit"]).value = min(1 << 30, memory_bytes // 16)

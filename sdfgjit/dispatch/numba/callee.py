@@ -21,6 +21,7 @@ from sdfgjit.dispatch.numba.routes import Route
 from sdfgjit.frontend.fingerprint import stands_for_itself
 from sdfgjit.frontend.stand_ins import stand_in
 from sdfgjit.frontend.values import is_number
+from sdfgjit.ir.data import Object
 
 
 class Callee:
@@ -89,6 +90,10 @@ def _unboxed(leaf: Leaf, value: Any) -> Any:
 
 
 def _is_native(member: Specialization, arguments: tuple[Any, ...]) -> bool:
+    """A route passes only the headers of arrays, and no objects, so Python cannot be given any."""
+    sdfg = member.trace.sdfg
+    if any(isinstance(data, Object) for data in sdfg.data.values()):
+        return False
     return all(_is_constant_to_numba(watch.source((arguments,))) for watch in member.trace.watches)
 
 

@@ -1,6 +1,5 @@
 """Fits a result to the form that Numba was promised, alike when it is run and when it is traced."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,10 @@ import numpy as np
 from sdfgjit.dispatch.numba.forms import Form, Leaf, flattened, is_group, leaves, type_of_form
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.arrays import stored
 from sdfgjit.frontend.branching import distribute
 from sdfgjit.frontend.builder import Builder, literal_template
 from sdfgjit.frontend.numpy.conversion import contiguity
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.ir.expr import INT64, constant
 
 
 def outputs_of(result: Any, form: Form) -> tuple[Any, ...]:
@@ -29,7 +26,7 @@ def outputs_of(result: Any, form: Form) -> tuple[Any, ...]:
 
 
 @replaces(outputs_of, takes_choices=True)
-def _traced_outputs_of(b: Builder, result: v.Value, form: Form) -> tuple[v.Value, ...]:
+def _traced_outputs_of(b: Builder, result: v.Value, form: Form) -> v.Outputs:
     def fit(value: v.Value) -> tuple[v.Value, ...]:
         if not _fits(value, form):
             b.fail(TypeError, _misfit(form))
@@ -39,22 +36,21 @@ def _traced_outputs_of(b: Builder, result: v.Value, form: Form) -> tuple[v.Value
             for dtype in [np.dtype(leaf.dtype)]
         )
 
-    # Each becomes an output of its own, even a constant or an array that is returned twice.
     outputs: list[v.Value] = []
     for leaf, value in zip(leaves(form), distribute(b, fit, result), strict=True):
         offset = 0
         if isinstance(value, v.Choice):
             raise UnsupportedError("returning arrays of different kinds to Numba", "return a copy on each path")
         if leaf.rank is None:
-            outputs.append(v.Number(v.kind_of(value), v.expr_of(value)))
+            outputs.append(value)
         else:
             if leaf.layout != "A":
                 order = range(leaf.rank)[:: 1 if leaf.layout == "C" else -1]
                 b.check(contiguity(b, value, order), TypeError, literal_template(_misfit(form)))
-            outputs.append(replace(stored(b, value, "result")))
+            outputs.append(value)
             offset = value.dtype.itemsize if value.part == "imag" else 0
-        outputs.append(v.Number(int, constant(offset, INT64)))
-    return tuple(outputs)
+        outputs.append(offset)
+    return v.Outputs(tuple(outputs))
 
 
 def _fits(value: Any, form: Form) -> bool:

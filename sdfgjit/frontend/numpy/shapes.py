@@ -14,6 +14,7 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import conditional
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.lessons import Refusal
 from sdfgjit.frontend.numpy.conversion import as_array, axis_order, contiguity, listed
 from sdfgjit.frontend.numpy.slicing import choose, larger, smaller
 from sdfgjit.frontend.registry import attribute, replaces
@@ -248,10 +249,10 @@ def flatten(b: Builder, a: Value, order: Value = "C") -> ArrayValue:
 def set_shape(b: Builder, array: ArrayValue, shape: Value) -> None:
     """`array.shape = shape`, which every name of the array sees."""
     if array.region != b.region:
-        raise UnsupportedError("assigning to the shape of an array from elsewhere", "write `a = a.reshape(...)`")
+        raise Refusal("assigning to the shape of an array from elsewhere", "write `a = a.reshape(...)`")
     target = _complete_shape(b, array, to_shape(b, listed(b, shape)))
     if not b.facts.assume(contiguity(b, array, range(array.ndim)), essential=True):
-        raise UnsupportedError("assigning to the shape of a strided array", "write `a = a.reshape(...)`")
+        raise Refusal("assigning to the shape of a strided array", "write `a = a.reshape(...)`")
     view = _rebound_densely(b, array, target)
     array.shape, array.ranks, array.selection = view.shape, view.ranks, None
     array.memlet, array.data = view.stored

@@ -89,7 +89,7 @@ def raises_in_compiled_code():
 @pytest.fixture
 def refused():
     def check(function):
-        with pytest.raises(sdfgjit.UnsupportedError):
-            sdfgjit.jit(strict=True)(function)(*maker(function, {})(np.random.default_rng(0)))
+        report = sdfgjit.jit(function).explain(*maker(function, {})(np.random.default_rng(0)))
+        assert report.callbacks or not report.compiled
 
     return check

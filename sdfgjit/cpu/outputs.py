@@ -1,0 +1,68 @@
+"""Turns the words that a program leaves in its outputs into Python values."""
+
+import ctypes
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.cpu import abi, runtime
+from sdfgjit.cpu.runtime.arrays import native_box
+from sdfgjit.ir.data import Data, Object
+from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Failure, Outcome
+
+_decrement = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_DecRef", ctypes.pythonapi))
+
+
+class OutputReader:
+    """Reads the values of one `Return`: Python's own numbers, arrays and objects."""
+
+    def __init__(self, values: Sequence[Expr | Memlet], data: Mapping[str, Data]) -> None:
+        self._count = len(values)
+        self._numbers: list[tuple[int, int, Any, bool]] = []
+        self._windows: list[tuple[int, int, Data, int]] = []
+        position = 1
+        for slot, value in enumerate(values):
+            if isinstance(value, Expr):
+                is_complex = value.dtype.kind == "c"
+                unpack = struct.Struct(2 * value.dtype.char.lower() if is_complex else value.dtype.char).unpack_from
+                self._numbers.append((slot, 8 * position, unpack, is_complex))
+            else:
+                self._windows.append((slot, position, data[value.container], len(value.shape)))
+            position += abi.words(value)
+        # A buffer belongs to the first array that is made for it, so whole ones go before their views.
+        whole = [isinstance(x, Memlet) and x is Memlet.whole(x.container, data[x.container].shape) for x in values]
+        self._windows.sort(key=lambda window: not whole[window[0]])
+
+    def __call__(self, outputs: Any, arguments: Sequence[Any]) -> list[Any]:
+        values: list[Any] = [None] * self._count
+        for slot, offset, unpack, is_complex in self._numbers:
+            parts = unpack(outputs, offset)
+            values[slot] = complex(*parts) if is_complex else parts[0]
+        for slot, position, data, rank in self._windows:
+            owner, address = outputs[position], outputs[position + 1]
+            if isinstance(data, Object):
+                values[slot] = _object_at(address) if address else None
+            else:
+                argument = arguments[owner - 1] if 0 < owner < abi.FIRST_BUFFER else None
+                extents = ctypes.addressof(outputs) + 8 * (position + 2)
+                values[slot] = native_box()(owner, argument, address, data.dtype, data.dtype.itemsize, rank, extents)
+            if owner >= abi.FIRST_BUFFER:
+                runtime.release(owner)
+        return values
+
+
+def failure_values(failure: Failure, outputs: Any) -> list[Any]:
+    """The numbers for a failure's message, or the exception that a callback raised."""
+    if failure.outcome is Outcome.PROPAGATE:
+        _decrement(error := _object_at(outputs[1]))
+        return [error]
+    places = enumerate(failure.values)
+    return [np.frombuffer(outputs, value.dtype, 1, 8 + 8 * abi.SCALAR_WORDS * k)[0] for k, value in places]
+
+
+def _object_at(address: int) -> Any:
+    return ctypes.cast(address, ctypes.py_object).value

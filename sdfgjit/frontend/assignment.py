@@ -1,0 +1,131 @@
+"""Assigns values to targets: names, items, attributes, and tuples of them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from sdfgjit.frontend import members, operators, syntax
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.branching import distribute, is_numeric, settled
+from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.iteration import unpacked, unrolled
+from sdfgjit.frontend.values import ArrayValue, Choice, Value
+
+if TYPE_CHECKING:
+    from sdfgjit.frontend.expressions import Evaluator
+
+
+def assign(evaluator: Evaluator, target: ast.expr, value: Value, later: Sequence[ast.stmt] = ()) -> None:
+    """`later` are the assignments that the statement makes after this one."""
+    if isinstance(target, ast.Name):
+        evaluator.variables.bind(target.id, settled(evaluator.b, value, target.id), target)
+    elif isinstance(target, (ast.Tuple, ast.List)):
+        parts = _unpack(evaluator, target, value, later)
+        assign_all(
+            evaluator, [getattr(x, "value", x) if isinstance(x, ast.Starred) else x for x in target.elts], parts, later
+        )
+    else:
+        assert isinstance(target, (ast.Subscript, ast.Attribute))
+        step = _step(target, value)
+        evaluator.frame.todo = [step, *later]
+        store: Any = _store_item if isinstance(target, ast.Subscript) else _store_attribute
+        evaluator.lowered(step, partial(store, evaluator, step, target, value))
+
+
+def assign_all(
+    evaluator: Evaluator, targets: Sequence[ast.expr], values: Sequence[Value], later: Sequence[ast.stmt] = ()
+) -> None:
+    steps = list(map(_step, targets, values))
+    for position, (target, value) in enumerate(zip(targets, values, strict=True), 1):
+        assign(evaluator, target, value, [*steps[position:], *later])
+
+
+def _step(target: ast.expr, value: Value) -> ast.Assign:
+    return ast.copy_location(ast.Assign([target], ast.copy_location(syntax.given(value), target)), target)
+
+
+def _store_item(evaluator: Evaluator, step: ast.Assign, target: ast.Subscript, value: Value) -> None:
+    b, owner, key = evaluator.b, evaluator.operand(target.value), evaluator.operand(target.slice)
+    is_traced_container = isinstance(owner, (list, dict))
+    if v.is_opaque(owner) or v.holds_opaque(key) or (v.holds_opaque(value) and not is_traced_container):
+        evaluator.python.run(step)
+    elif isinstance(value, Choice) and isinstance(owner, (ArrayValue, Choice)) and not is_numeric(value):
+        distribute(b, partial(members.set_item, b), owner, key, value)
+    else:
+        distribute(b, partial(members.set_item, b, value=value), owner, key)
+
+
+def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribute, value: Value) -> None:
+    b, owner, name = evaluator.b, evaluator.operand(target.value), target.attr
+    if setter := members.setter(evaluator.inputs, owner, name):
+        evaluator.call(setter, [value], {})
+    elif isinstance(owner, v.Foreign) and members.is_plain_storage(owner, name):
+        step.value.given = value = settled(b, value, name)  # type: ignore[attr-defined]
+        members.track_attribute(b, evaluator.inputs, owner, name, value)
+        evaluator.python.run(step, "", Effects(Use.KEPT, is_visible=True))
+    elif v.is_opaque(owner):
+        evaluator.python.run(step)
+    else:
+        members.set_attribute(b, owner, name, value)
+
+
+def _unpack(
+    evaluator: Evaluator, target: ast.Tuple | ast.List, value: Value, later: Sequence[ast.stmt]
+) -> Sequence[Value]:
+    b, count = evaluator.b, len(target.elts)
+    star = next((k for k, each in enumerate(target.elts) if isinstance(each, ast.Starred)), None)
+    if v.is_opaque(value):
+        return evaluator.python.unpacked(target, value, star, later)
+    if star is None:
+        if not (isinstance(value, tuple) and len(value) == count):
+            value = distribute(b, lambda whole: tuple(unpacked(b, whole, count)), value)
+        parts: tuple[Value, ...] = settled(b, tuple(value))
+        return parts
+    parts = settled(b, tuple(unrolled(b, value)))
+    if len(parts) < count - 1:
+        b.fail(ValueError, f"not enough values to unpack (expected at least {count - 1}, got {len(parts)})")
+    end = star + len(parts) - count + 1
+    return [*parts[:star], b.new_list(parts[star:end]), *parts[end:]]
+
+
+def augment(evaluator: Evaluator, node: ast.AugAssign) -> None:
+    """As `target = operator(target, value)`, with the parts of the target evaluated once."""
+    b, target, owner = evaluator.b, node.target, None
+    if not isinstance(target, ast.Name):
+        owner = evaluator.value(target.value)
+        target = syntax.changed(target, value=syntax.located(syntax.given(owner), target))
+    if isinstance(target, ast.Subscript):
+        key = evaluator.value(target.slice)
+        if isinstance(key, tuple) or (isinstance(key, ArrayValue) and key.dtype.kind != "b"):
+            key = settled(b, key)
+        target.slice = syntax.located(syntax.given(key), target)
+    current, op = syntax.changed(target, ctx=ast.Load()), operators.OPERATORS[type(node.op)]
+    update = ast.copy_location(syntax.call(syntax.located(syntax.given(op.in_place), node), current, node.value), node)
+    evaluator.frame.todo = [ast.copy_location(ast.Assign([target], update), node)]
+    old = evaluator.value(current)
+    is_part = isinstance(target, ast.Subscript) and _is_part_of(old, owner)
+    is_stored = isinstance(target, ast.Attribute) and members.is_plain_storage(owner, target.attr)
+
+    def updated() -> Value:
+        value = evaluator.value(node.value)
+        if v.is_opaque(old) or (v.is_opaque(value) if isinstance(old, list) else v.holds_opaque(value)):
+            evaluator.operand(update.func)
+            return evaluator.python.run(update, ast.unparse(node))
+        return operators.update(b, op, old, value)
+
+    new = evaluator.lowered(update, updated)
+    if new is not old or not (is_part or (is_stored and isinstance(old, ArrayValue))):
+        assign(evaluator, target, new)
+
+
+def _is_part_of(item: Value, owner: Value) -> bool:
+    """Whether updating the item in place updates its owner, which a copy made by an index array does not."""
+    if not isinstance(item, ArrayValue) or item.memlet is None:
+        return False
+    if isinstance(owner, ArrayValue):
+        return owner.memlet is not None and owner.memlet.container == item.memlet.container
+    return isinstance(owner, (list, dict))

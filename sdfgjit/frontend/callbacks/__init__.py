@@ -1,0 +1,1 @@
+"""Running in Python what cannot be lowered, from compiled code and in program order."""

@@ -1,0 +1,230 @@
+"""Writes the Python function that turns a program's numbers, arrays and objects back into the values they stand for."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from enum import Enum
+from functools import partial
+from operator import attrgetter, methodcaller
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import syntax
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.arrays import stored
+from sdfgjit.frontend.definitions import traceable_code
+from sdfgjit.frontend.frames import Closure, Frame
+from sdfgjit.frontend.inputs import Inputs
+from sdfgjit.frontend.iteration import DictView, items_of, rest_of
+from sdfgjit.frontend.lessons import Retrace, Way, avoidable
+from sdfgjit.frontend.merge import usable
+from sdfgjit.frontend.registry import Replacement
+from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.index import ZERO
+from sdfgjit.ir.memlet import Memlet
+
+
+class Use(Enum):
+    """What becomes of the values. It decides whether a copy of a traced list, dict or variable will do."""
+
+    CONSUMED = "they are read, and nothing in them is kept"
+    READ = "they are read, and their members may be kept"
+    KEPT = "they may be kept and changed"
+    FINAL = "compiled code never sees them again"
+
+
+class Boxer:
+    def __init__(self, inputs: Inputs, use: Use, temporary_after: int | None = None) -> None:
+        """The containers that were born after `temporary_after` are known to have no name."""
+        self._inputs, self._b, self._use, self._temporary_after = inputs, inputs.b, use, temporary_after
+        # What the program has to pass to the function.
+        self.operands: list[Expr | Memlet] = []
+        self._parameters: dict[Expr | Memlet, str] = {}
+        self._constants: dict[str, Any] = {}
+        self._statements: list[ast.stmt] = []
+        self._made: dict[int, tuple[Value, str]] = {}
+        self.cells: dict[tuple[Frame, str], str] = {}
+        self._unfilled: list[tuple[ast.expr, Value]] = []
+
+    def function(self, frame: Frame, body: Sequence[ast.stmt], like: ast.AST) -> FunctionType:
+        """The function of `operands`. To a traceback or a warning, it is the user's own, at the place of `like`."""
+        while self._unfilled:
+            cell, value = self._unfilled.pop()
+            self._statements.append(ast.Expr(self.call(fill_cell, cell, self.box(value))))
+        name = getattr(frame.definition, "name", "<lambda>")
+        parameters = (f".operand{position}" for position in range(len(self.operands)))
+        definition = syntax.function_definition(name, parameters, [*self._statements, *body], like)
+        cells = {name: CellType(value) for name, value in self._constants.items()}
+        code = syntax.compiled(definition, frame.file, cells)
+        return syntax.instantiated(code, frame.function.value.__globals__, cells)
+
+    def constant(self, value: Any) -> ast.expr:
+        name = f".constant{len(self._constants)}"
+        self._constants[name] = value
+        return syntax.load(name)
+
+    def call(self, function: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
+        return syntax.call(self.constant(function), *arguments)
+
+    def box(self, value: Value, is_nested: bool = False) -> ast.expr:
+        value = v.plain(usable(value, "a variable that"))
+        match value:
+            case v.Number():
+                number = self._operand(value.expr)
+                return number if value.kind in v.PYTHON_DTYPES else self.call(value.kind, number)
+            case ArrayValue():
+                return self._array(value)
+            case v.Opaque():
+                return self._operand(Memlet.element(value.container))
+            case v.Foreign():
+                return self.box(self._inputs.captured(value.path, value.source))
+            case v.Choice():
+                *options, (_, last) = value.alternatives
+                result = self.box(last, is_nested)
+                for condition, member in reversed(options):
+                    result = ast.IfExp(self._operand(condition), self.box(member, is_nested), result)
+                return result
+            case v.TracedList() | v.TracedDict():
+                return self._container(value, is_nested)
+            case tuple():
+                members = ast.Tuple([self.box(member, is_nested) for member in value], ast.Load())
+                return (
+                    members if type(value) is tuple else self.call(tuple.__new__, self.constant(type(value)), members)
+                )
+            case slice() | v.Range():
+                bounds = map(self.box, (value.start, value.stop, value.step))
+                return self.call(slice if isinstance(value, slice) else range, *bounds)
+            case v.Construction():
+                return self.call(value.function, *(self.box(each, is_nested) for each in value.arguments))
+            case v.Outputs():
+                return ast.Tuple(list(map(self._output, value.members)), ast.Load())
+            case v.Items():
+                return self._once(value, partial(self._iterator, value))
+            case DictView():
+                return self.call(methodcaller(value.name), self.box(value.owner, is_nested))
+            case v.Method(function=Replacement(name=name)):
+                return self.call(attrgetter(name.rpartition(".")[2]), self.box(value.owner, is_nested))
+            case v.Method():
+                return self.call(MethodType, self.box(value.function), self.box(value.owner, is_nested))
+            case Closure():
+                return self._once(value, partial(self._closure, value))
+        if not v.is_known(value):
+            raise UnsupportedError(f"handing {v.describe(value)} over to Python", v.MOVE_IT_OUT)
+        return self.constant(value)
+
+    def cell(self, frame: Frame, name: str) -> ast.expr:
+        """The cell in which a function defined in the frame finds a variable."""
+        home = frame.home(name)
+        if home is None:
+            return self.box(self._inputs.cell(frame.function, name))
+        if name in home.cells:
+            return self.box(home.cells[name])
+        value = home.variables.get(name, v.UNBOUND)
+        if name not in home.liveness.local:
+            raise UnsupportedError("a function that uses a comprehension's variable", "write a loop")
+        if name not in home.liveness.captured:
+            return self.call(fill_cell, self.call(CellType), self.box(value, True))
+        if self._use is not Use.FINAL:
+            raise Retrace((Way.CELLS, home.site(home.definition)))
+        if (home, name) not in self.cells:
+            # It is filled last, since a function may be in a cell of its own.
+            self.cells[home, name] = self._variable(self.call(CellType))
+            self._unfilled.append((syntax.load(self.cells[home, name]), value))
+        return syntax.load(self.cells[home, name])
+
+    def _operand(self, operand: Expr | Memlet) -> ast.expr:
+        if operand not in self._parameters:
+            self._parameters[operand] = f".operand{len(self.operands)}"
+            self.operands.append(operand)
+        return syntax.load(self._parameters[operand])
+
+    def _output(self, value: Value) -> ast.expr:
+        self._parameters.clear()
+        if isinstance(value, ArrayValue):
+            return self._array(value)
+        return self.call(v.kind_of(value), self._operand(v.expr_of(value)))
+
+    def _variable(self, value: ast.expr) -> str:
+        name = f".made{len(self._statements)}"
+        self._statements.append(syntax.store(name, value))
+        return name
+
+    def _once(self, value: Value, make: Callable[[], ast.expr]) -> ast.expr:
+        """A value that has an identity is one object, wherever it occurs."""
+        if id(value) not in self._made:
+            self._made[id(value)] = value, ""
+            self._made[id(value)] = value, self._variable(make())
+        if not (name := self._made[id(value)][1]):
+            raise avoidable(UnsupportedError("a container that holds itself", v.MOVE_IT_OUT), [value.lesson])
+        return syntax.load(name)
+
+    def _array(self, array: ArrayValue) -> ast.expr:
+        result = self._operand(stored(self._b, array, "result").stored[0])
+        if self._use is not Use.FINAL:
+            array.region = None
+        return (
+            self.call(_restricted, result, ast.Constant(array.part), ast.Constant(array.writeable))
+            if (array.part or not array.writeable)
+            else result
+        )
+
+    def _container(self, value: v.TracedList | v.TracedDict, is_nested: bool) -> ast.expr:
+        is_temporary = self._temporary_after is not None and value.born > self._temporary_after
+        if (self._use is Use.KEPT or (self._use is Use.READ and is_nested)) and not is_temporary:
+            error = UnsupportedError(f"handing {v.describe(value)} over to Python", "pass a copy of it")
+            raise Retrace(value.lesson) if value.lesson else error
+        if value.source:
+            return self.box(self._inputs.captured(value.path, value.source))
+
+        def make() -> ast.expr:
+            members = [self.box(member, True) for member in v.members(value)]
+            if isinstance(value, list):
+                return ast.List(members, ast.Load())
+            return ast.Dict([self.constant(key) for key in value], members)
+
+        return self._once(value, make)
+
+    def _iterator(self, items: v.Items) -> ast.expr:
+        if self._use is not Use.FINAL:
+            items_of(self._b, items)
+        return self.call(iter, self.box(rest_of(items, ZERO), self._use is not Use.FINAL))
+
+    def _closure(self, closure: Closure) -> ast.expr:
+        frame = closure.frame
+        code = traceable_code(
+            closure.definition, frame.file, filter(frame.encloses, syntax.mentioned(closure.definition))
+        )
+        cells = ast.Tuple([self.cell(frame, name) for name in code.co_freevars], ast.Load())
+        defaults = ast.Dict(
+            list(map(self.constant, closure.defaults)), [self.box(x, True) for x in closure.defaults.values()]
+        )
+        return self.call(partial(_function, code, frame.function.value.__globals__), cells, defaults)
+
+
+def fill_cell(cell: CellType, value: Any) -> CellType:
+    cell.cell_contents = value
+    if value is v.UNBOUND:
+        del cell.cell_contents
+    return cell
+
+
+def _restricted(array: Any, part: str | None, is_writeable: bool) -> Any:
+    if array is None:  # It is there only on another path.
+        return None
+    array = getattr(array, part) if part else array
+    if array.flags.writeable and not is_writeable:
+        array = np.ndarray.view(array)
+        array.flags.writeable = False
+    return array
+
+
+def _function(code: CodeType, scope: dict[str, Any], cells: tuple[CellType, ...], defaults: dict[str, Any]) -> Any:
+    positional = tuple(defaults.pop(name) for name in code.co_varnames[: code.co_argcount] if name in defaults)
+    function = FunctionType(code, scope, None, positional or None, cells)
+    function.__kwdefaults__ = defaults or None
+    return function

@@ -1,0 +1,191 @@
+"""Emits a callback for a piece of the user's code, with a way out for when its result is not the expected one."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from types import FunctionType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from sdfgjit.frontend import syntax
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.arrays import store_pending
+from sdfgjit.frontend.builder import Unreachable
+from sdfgjit.frontend.callbacks.arrival import Arrival
+from sdfgjit.frontend.callbacks.boxing import Boxer, Use
+from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.result_types import (
+    ANYTHING,
+    NOTHING,
+    NumberKind,
+    ResultType,
+    fresh_arrays,
+    type_of,
+)
+from sdfgjit.frontend.callbacks.resumption import resumption
+from sdfgjit.frontend.frames import Frame
+from sdfgjit.frontend.inputs import Inputs
+from sdfgjit.frontend.lessons import Experience, Site
+from sdfgjit.frontend.values import Value
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import BOOL, all_of, negation
+
+_HOLDER, _BEFORE = ".holder", ".before"
+
+
+@dataclass(frozen=True)
+class Request:
+    """`code` writes the expression or statement to run; `node` is what it stands for."""
+
+    name: str
+    node: ast.expr | ast.stmt
+    code: Callable[[Boxer], ast.expr | ast.stmt]
+    effects: Effects
+    # Without a certain type, the result is expected to be what it was before for the same `signature`.
+    certain: ResultType | None = None
+    likely: Callable[[], ResultType | None] = lambda: None
+    signature: Hashable = ()
+    possible: ResultType | None = None
+    # The value of the node, given the result.
+    awaited: Callable[[Value], Value] = lambda result: result
+    is_unseen: bool = False
+    temporary_after: int | None = None
+
+
+class Emitter:
+    def __init__(self, inputs: Inputs, experience: Experience, is_preview: bool) -> None:
+        """A preview is not run, so it goes on past a result whose type has never been seen."""
+        self._inputs, self._b, self.experience, self.is_preview = inputs, inputs.b, experience, is_preview
+        # For each `Return.exit`, the function that makes the result of its values.
+        self.recipes: list[FunctionType] = []
+
+    def leave(self, frame: Frame, like: ast.AST, result: Callable[[Boxer], ast.expr]) -> None:
+        boxer = Boxer(self._inputs, Use.FINAL)
+        self.recipes.append(boxer.function(frame, [ast.Return(result(boxer))], like))
+        self._b.emit(nodes.Return(len(self.recipes) - 1, tuple(boxer.operands)))
+
+    def resume(self, frame: Frame, like: ast.AST, note: Callable[[], None]) -> NoReturn:
+        """Leave compiled code, call `note`, and go on after the present step of the statement."""
+        self.leave(frame, like, lambda boxer: resumption(boxer, frame, None, boxer.call(note)))
+        raise Unreachable
+
+    def emit(self, frame: Frame, request: Request) -> Value:
+        b, effects, site = self._b, request.effects, frame.site(request.node)
+        store_pending(b)
+        boxer = Boxer(self._inputs, effects.use, request.temporary_after)
+        code = request.code(boxer)
+        expected = request.certain or self._expected(site, request)
+        is_unseen = self.is_preview and (expected is None or (request.is_unseen and not request.certain))
+        is_checked = (effects.is_wild or not request.certain) and not self.is_preview
+        expected = ANYTHING if is_unseen else expected
+        receiver = _Receiver(self.experience, site, request.signature, expected, not request.certain)
+
+        place = b.reserve()
+        b.epoch += 1
+        arrival = Arrival(self._inputs, effects.gives_own, site not in self.experience.unforeseen_shapes)
+        if is_checked:
+            is_expected, whole = arrival.scalar(BOOL), arrival.object(None, {})
+        result = expected.arrive(arrival) if expected else None
+        body = self._body(boxer, code, receiver, effects.is_wild and is_checked, is_checked)
+        function = boxer.function(frame, body, request.node)
+        results, shared = tuple(arrival.results), frozenset(arrival.shared)
+        with b.into(place):
+            b.emit(nodes.Callback(request.name, function, tuple(boxer.operands), results, shared, effects.is_visible))
+        if not is_checked:
+            return replace(result, is_unseen=True) if is_unseen and result else result
+
+        def go_on(final: Boxer) -> ast.expr:
+            value = v.Construction(receiver.surprise, (v.Number(bool, is_expected), whole))
+            hole = request.node if isinstance(request.node, ast.expr) else None
+            return resumption(final, frame, hole, final.box(request.awaited(value)))
+
+        if expected is None:
+            self.leave(frame, request.node, go_on)
+            raise Unreachable
+        with b.when(negation(all_of(is_expected, *arrival.shape_checks))):
+            self.leave(frame, request.node, go_on)
+        return result
+
+    def _expected(self, site: Site, request: Request) -> ResultType | None:
+        seen = self.experience.results.get(site, {})
+        found: ResultType | None = seen.get(request.signature) or request.likely() or next(iter(seen.values()), None)
+        return found.join(request.possible) if found and request.possible else found
+
+    def _body(
+        self, boxer: Boxer, code: ast.expr | ast.stmt, receiver: _Receiver, is_wild: bool, is_checked: bool
+    ) -> Sequence[ast.stmt]:
+        holder, expected = syntax.load(_HOLDER), receiver.expected
+        is_ignored = isinstance(code, ast.stmt) or (expected is NOTHING and not is_checked)
+        if is_ignored:
+            body = [code if isinstance(code, ast.stmt) else ast.Expr(code)]
+            holder = ast.List([ast.Constant(None)], ast.Load())  # type: ignore[assignment]
+        else:
+            assert isinstance(code, ast.expr)
+            body = [syntax.store(_HOLDER, ast.List([code], ast.Load()))]
+        if self._b.errstate:
+            state = ast.withitem(boxer.call(partial(np.errstate, **self._b.errstate)))
+            body = [ast.With([state], body)]
+        if is_wild:
+            around = boxer.box(self._inputs.surroundings(self.experience.lessons))
+            before = syntax.store(_BEFORE, syntax.call(ast.Attribute(around, "snapshot", ast.Load())))
+            has_changed = syntax.call(ast.Attribute(around, "have_changed", ast.Load()), syntax.load(_BEFORE))
+            return [before, *body, ast.Return(boxer.call(receiver.checked, holder, has_changed))]
+        if is_checked:
+            return [*body, ast.Return(boxer.call(receiver.quick_check(), holder))]
+        return body if is_ignored else [*body, ast.Return(boxer.call(receiver.unchecked, holder))]
+
+
+@dataclass
+class _Receiver:
+    """Takes a result at run time. It comes in a list, so that nothing else of ours refers to it."""
+
+    experience: Experience
+    site: Site
+    signature: Hashable
+    expected: ResultType | None
+    is_guessed: bool
+
+    def __post_init__(self) -> None:
+        self._is_recorded = not self.is_guessed or self.signature in self.experience.results.get(self.site, {})
+        self._has_learnt = False
+
+    def unchecked(self, holder: list[Any]) -> tuple[Any, ...]:
+        assert self.expected is not None
+        outputs = self.expected.outputs(holder[0], ())
+        assert outputs is not None
+        return tuple(outputs)
+
+    def quick_check(self) -> Callable[[list[Any]], tuple[Any, ...]]:
+        match self.expected:
+            case ResultType(kinds=(NumberKind(kind=kind),)) if kind not in (int, np.complex64):
+                checked = self.checked
+                return lambda holder: (True, None, holder[0]) if type(holder[0]) is kind else checked(holder)
+        return self.checked
+
+    def checked(self, holder: list[Any], has_changed: bool = False) -> tuple[Any, ...]:
+        if not self.is_guessed and self.expected is NOTHING:
+            return not has_changed, None
+        fresh = fresh_arrays(holder)
+        outputs = self.expected.outputs(holder[0], fresh) if self.expected else None
+        if outputs is None or not self._is_recorded:
+            self._record(type_of(holder[0], fresh), is_miss=outputs is None)
+        if outputs is None or has_changed:
+            return False, holder[0], *(self.expected.blank if self.expected else ())
+        return True, holder[0], *outputs
+
+    def surprise(self, had_expected_type: bool, result: Any) -> Any:
+        if had_expected_type and not self._has_learnt:
+            self.experience.unforeseen_shapes.add(self.site)
+        return result
+
+    def _record(self, found: ResultType, is_miss: bool) -> None:
+        seen = self.experience.results.setdefault(self.site, {})
+        old = seen.get(self.signature)
+        new = old.join(found) if old else found
+        # Whatever the reason for a miss, the next trace must not expect the same again.
+        seen[self.signature] = ANYTHING if is_miss and new == self.expected else new
+        self._has_learnt, self._is_recorded = new != self.expected, True

@@ -1,0 +1,75 @@
+"""Pieces of the user's code, with the values that the tracer has for their parts put in."""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import syntax
+from sdfgjit.frontend.values import Value
+
+N = TypeVar("N", bound=ast.AST)
+
+
+def with_operands(
+    node: N, operands: Mapping[ast.AST, Value], put: Callable[[Value], ast.expr], hole: ast.AST | None = None
+) -> N:
+    """What is left to do of a node. Tracing stands at `hole`, which is among the operands."""
+
+    def leads_to_hole(part: ast.AST) -> bool:
+        return hole is not None and any(each is hole for each in ast.walk(part))
+
+    def replacement(part: ast.AST) -> ast.AST | None:
+        if isinstance(part, syntax.Given) or part in operands:
+            return syntax.located(put(part.given if isinstance(part, syntax.Given) else operands[part]), part)
+        # The tests that led to the hole are not made again.
+        match part:
+            case ast.IfExp() if arm := next(filter(leads_to_hole, (part.body, part.orelse)), None):
+                return syntax.rewritten(arm, replacement)
+            case ast.BoolOp() if leads_to_hole(part):
+                left = part.values[list(map(leads_to_hole, part.values)).index(True) :]
+                left = [syntax.rewritten(each, replacement) for each in left]
+                return syntax.changed(part, values=left) if left[1:] else left[0]
+            case ast.Compare(comparators=[_, *later]) if any(map(leads_to_hole, later)):
+                raise UnsupportedError("a callback in a chain of comparisons", "split the chain")
+            case ast.Assert(msg=ast.expr() as message) if leads_to_hole(message):
+                failing = syntax.located(ast.Assert(ast.Constant(False), message), part)
+                return syntax.changed(failing, msg=syntax.rewritten(message, replacement))
+        return None
+
+    return syntax.rewritten(node, replacement)
+
+
+def strict_parts(node: ast.AST) -> Iterator[ast.expr]:
+    """The operands that a node always evaluates, in order, before it does anything itself."""
+    match node:
+        case ast.Call():
+            yield node.func.value if isinstance(node.func, ast.Attribute) else node.func
+            arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+            for position, argument in enumerate(arguments):
+                later = (part for each in arguments[position + 1 :] for part in ast.walk(each))
+                # A text is formatted in the same visit to Python, unless what it shows may change before that.
+                if isinstance(argument, ast.JoinedStr) and not any(isinstance(part, ast.Call) for part in later):
+                    yield from strict_parts(argument)
+                elif not isinstance(argument, ast.GeneratorExp):
+                    yield from _unstarred(argument)
+        case ast.JoinedStr():
+            for field in node.values:
+                if isinstance(field, ast.FormattedValue):
+                    yield field.value
+                    yield from strict_parts(field.format_spec) if field.format_spec else ()
+        case ast.Dict():
+            yield from (part for pair in zip(node.keys, node.values, strict=True) for part in pair if part)
+        case ast.Assign(targets=[target]):
+            yield node.value
+            yield from strict_parts(target)
+        case ast.Delete(targets=[target]) | ast.Expr(value=target):
+            yield from strict_parts(target)
+        case ast.Compare(ops=[_]) | ast.BinOp() | ast.UnaryOp() | ast.Attribute() | ast.Subscript() | ast.Raise():
+            yield from (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
+        case ast.Tuple() | ast.List() | ast.Set():
+            yield from (part for member in node.elts for part in _unstarred(member))
+
+
+def _unstarred(node: ast.expr) -> Iterator[ast.expr]:
+    yield node.value if isinstance(node, ast.Starred) else node

@@ -1,0 +1,314 @@
+"""Has Python do what a node does, with the values that the tracer has for its operands."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from types import CellType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import members, syntax
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.callbacks import result_types as types
+from sdfgjit.frontend.callbacks.boxing import Boxer, Use, fill_cell
+from sdfgjit.frontend.callbacks.effects import Effects, Operation, effects_of
+from sdfgjit.frontend.callbacks.emission import Request
+from sdfgjit.frontend.callbacks.fragments import strict_parts, with_operands
+from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
+from sdfgjit.frontend.frames import Closure
+from sdfgjit.frontend.lessons import Refusal
+from sdfgjit.frontend.registry import Replacement
+from sdfgjit.frontend.values import Opaque, Value
+
+if TYPE_CHECKING:
+    from sdfgjit.frontend.expressions import Evaluator
+
+# These look at their caller's variables, which compiled code does not have.
+_INTROSPECTIVE = set("_getframe breakpoint currentframe dir eval evaluate exec locals query set_trace vars".split())
+# These change an array's header, which compiled code has its own copy of.
+_RESHAPING = {"resize", "setfield", "setflags", "dtype", "shape", "strides", "writeable"}
+_PRIVATE = Effects(Use.KEPT)
+
+
+class Python:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator, self._b, self._frame = evaluator, evaluator.b, evaluator.frame
+
+    def run(
+        self,
+        node: ast.expr | ast.stmt,
+        name: str | None = None,
+        effects: Effects | None = None,
+        likely: types.ResultType | None = None,
+        is_apart: bool = False,
+    ) -> Value:
+        """The value of an expression; a statement gives None. A call that `is_apart` is compiled by itself."""
+        frame = self._frame
+        self._require_permission(node)
+        if isinstance(node, ast.Call):
+            self._evaluate_callee(node)
+        is_method = isinstance(node, ast.Call) and node.func not in frame.operands
+        parts = list(strict_parts(node))
+        if isinstance(node, ast.Call) and not is_method:
+            parts[0] = node.func
+        parts += (
+            [part for part in getattr(node, "args", ())[:1] if part in frame.operands]
+            if isinstance(node, ast.Call)
+            else []
+        )
+        operands: dict[ast.AST, Value] = {part: self._evaluator.operand(part) for part in parts}
+        left = with_operands(node, operands, lambda _: ast.Constant(None))
+        has_code = any(isinstance(part, _CODE) for part in ast.walk(left)) and not isinstance(node, ast.Name)
+        operation = Operation(node, operands, *_callee(node, operands), has_code)
+        _require_plain(operation, left)
+        is_unseen = any(getattr(part, "is_unseen", False) for each in operands.values() for part in v.within(each))
+        is_ignored = isinstance(node, ast.stmt) or any(
+            getattr(step, "value", 0) is node for step in frame.todo[:1] if isinstance(step, ast.Expr)
+        )
+        is_lowered = not isinstance(node, ast.Call) or is_method or self._evaluator.call.is_lowered(operands[node.func])
+        request = Request(
+            "" if is_unseen and is_lowered else _name(node) if name is None else name,
+            node,
+            partial(self._code, node, operands, syntax.mentioned(left), is_apart),
+            effects or effects_of(operation),
+            types.NOTHING if is_ignored else certain_type(operation),
+            lambda: likely or likely_type(self._b, operation),
+            tuple(map(_signature, operands.values())),
+            is_unseen=is_unseen,
+            temporary_after=self._temporary_after(parts),
+        )
+        return self._evaluator.emitter.emit(frame, request)
+
+    def certain(self, like: ast.AST, value: Value, kind: types.ResultType, effects: Effects = _PRIVATE) -> Value:
+        """A step of our own, which `explain` does not count as a callback. `value` is boxed to give the result."""
+        node = syntax.located(ast.Constant(None), like)
+        self._require_permission(node)
+        return self._evaluator.emitter.emit(
+            self._frame, Request("", node, lambda boxer: boxer.box(value), effects, kind)
+        )
+
+    def truth(self, node: ast.expr, value: Value) -> Value:
+        return self.certain(
+            node, v.Construction(bool, (value,)), types.only(types.NumberKind(bool)), Effects(Use.CONSUMED)
+        )
+
+    def as_object(self, node: ast.expr | ast.stmt, value: Value) -> Value:
+        """A list, dict, iterator or function that has just been made, as a Python object."""
+        kind = v.class_of(value) if isinstance(value, (list, dict)) else None
+        effects = effects_of(Operation(ast.Tuple([], ast.Load()), {node: value}))
+        request = Request(
+            "",
+            node,
+            lambda boxer: boxer.box(value),
+            replace(effects, is_wild=False, is_visible=False),
+            types.only(types.ObjectKind(kind)),
+            temporary_after=value.born - 1 if kind else None,
+        )
+        return self._evaluator.emitter.emit(self._frame, request)
+
+    def new_cell(self, value: Value) -> Value:
+        cell = v.Construction(fill_cell, (v.Construction(CellType, ()), value))
+        return self.certain(self._frame.definition, cell, types.only(types.ObjectKind(CellType)))
+
+    def set_cell(self, like: ast.AST, cell: Opaque, value: Value) -> None:
+        effects = Effects(Use.KEPT, is_visible=not cell.is_own)
+        self.certain(like, v.Construction(fill_cell, (cell, value)), types.NOTHING, effects)
+
+    def unpacked(
+        self, target: ast.Tuple | ast.List, value: Value, star: int | None, later: Sequence[ast.stmt]
+    ) -> Sequence[Value]:
+        """A member of the object for each target; the one at `star` gets a list."""
+        count = len(target.elts)
+        node = syntax.located(ast.Starred(syntax.given(value), ast.Load()), target)
+        self._frame.todo = [syntax.located(ast.Assign([target], node), target), *later]
+        self._require_permission(node)
+        item = getattr(value, "hints", {}).get(types.ITEM)
+        request = Request(
+            "",
+            node,
+            lambda boxer: boxer.call(partial(_unpack, count, star), boxer.box(value)),
+            effects_of(Operation(ast.Subscript(node, node, ast.Load()), {node: value})),
+            likely=lambda: types.only(types.TupleKind(tuple, (item,) * count)) if item and star is None else None,
+            awaited=lambda result: v.Construction(_flattened, (result, star)),
+            is_unseen=getattr(value, "is_unseen", False),
+        )
+        result = self._evaluator.emitter.emit(self._frame, request)
+        return result if isinstance(result, tuple) else (result,) * count  # Only in a preview.
+
+    def iterator(self, loop: ast.For, iterable: Value) -> tuple[Value, Effects]:
+        """An iterator over the value, and the effects of asking it for an item."""
+        effects = effects_of(Operation(ast.Subscript(loop.iter, loop.iter, ast.Load()), {loop.iter: iterable}))
+        made = self.certain(loop, v.Construction(iter, (iterable,)), types.ANYTHING, replace(effects, is_wild=False))
+        return replace(
+            made, hints=getattr(iterable, "hints", {}), is_unseen=getattr(iterable, "is_unseen", False)
+        ), effects
+
+    def next_item(self, loop: ast.For, iterator: Opaque, effects: Effects) -> Value:
+        """The next item, or `EXHAUSTED`."""
+        node = syntax.located(ast.Starred(syntax.given(iterator), ast.Load()), loop)
+        self._frame.todo = [syntax.changed(loop, iter=node)]
+        request = Request(
+            "" if iterator.is_unseen else f"for ... in {_name(loop.iter)}",
+            node,
+            lambda boxer: boxer.box(v.Construction(next, (iterator, types.EXHAUSTED))),
+            effects,
+            likely=lambda: iterator.hints.get(types.ITEM),
+            possible=types.only(types.ConstantKind(types.EXHAUSTED)),
+            awaited=lambda item: v.Construction(_pushed_back, (item, iterator)),
+            is_unseen=iterator.is_unseen,
+        )
+        return self._evaluator.emitter.emit(self._frame, request)
+
+    def _evaluate_callee(self, node: ast.Call) -> None:
+        """A method that only Python can look up is looked up in the same visit as it is called."""
+        callee, evaluator = node.func, self._evaluator
+        if not isinstance(callee, ast.Attribute) or (
+            callee not in self._frame.operands
+            and members.is_lowered(self._b, evaluator.operand(callee.value), callee.attr)
+        ):
+            evaluator.operand(callee)
+
+    def _require_permission(self, node: ast.AST) -> None:
+        if not self._evaluator.call.may_call_back(self._frame):
+            raise UnsupportedError(f"a library's own use of `{_name(node)}`", v.MOVE_IT_OUT)
+
+    def _temporary_after(self, parts: list[ast.expr]) -> int | None:
+        """A list that is written out as an operand has no name, so a copy is as good as the list."""
+        displays = (ast.List, ast.Dict, ast.ListComp, ast.DictComp, ast.Tuple)
+        marks = [self._evaluator.marks[part] for part in parts if isinstance(part, displays)]
+        is_alone = not any(isinstance(each, ast.NamedExpr) for part in parts for each in ast.walk(part))
+        return min(marks) if marks and is_alone else None
+
+    def _code(
+        self,
+        node: ast.expr | ast.stmt,
+        operands: Mapping[ast.AST, Value],
+        names: set[str],
+        is_apart: bool,
+        boxer: Boxer,
+    ) -> ast.expr | ast.stmt:
+        frame = self._frame
+        if is_apart:
+            assert isinstance(node, ast.Call)
+            runner = syntax.given(self._evaluator.emitter.experience.run_apart)
+            node = syntax.changed(node, func=syntax.located(runner, node), args=[node.func, *node.args])
+        if not any(map(frame.encloses, names)):
+            return with_operands(node, operands, boxer.box)
+        # It uses variables of its own accord, so it becomes a nested function.
+        values: dict[str, Value] = {}
+
+        def parameter(value: Value) -> ast.expr:
+            values[name := f".part{len(values)}"] = value
+            return syntax.load(name)
+
+        code = with_operands(node, operands, parameter)
+        body = code if isinstance(code, ast.stmt) else ast.Return(code)
+        definition = syntax.function_definition(getattr(frame.definition, "name", "<lambda>"), values, [body], node)
+        return syntax.call(boxer.box(Closure(definition, frame, {}, 0)), *map(boxer.box, values.values()))
+
+
+_CODE = (ast.Name, ast.Lambda, ast.comprehension, ast.Import, ast.ImportFrom)
+
+
+def _callee(node: ast.AST, operands: Mapping[ast.AST, Value]) -> tuple[Any, Value]:
+    """The function that a call reaches, if that is known, and for a method its owner."""
+    if not isinstance(node, ast.Call):
+        return None, None
+    if node.func not in operands:
+        assert isinstance(node.func, ast.Attribute)
+        return _method(operands[node.func.value], node.func.attr)
+    match operands[node.func]:
+        case v.Foreign(value=function):
+            return function, None
+        case v.Method(owner=owner, function=Replacement(name=name)):
+            return _method(owner, name.rpartition(".")[2])
+        case v.Method(owner=owner, function=function):
+            return function.value if isinstance(function, v.Foreign) else function, owner
+        case function if v.is_known(function):
+            owner = getattr(function, "__self__", None)
+            return _method(owner, function.__name__) if type(owner) is str else (function, None)
+    return None, None
+
+
+def _method(owner: Value, name: str) -> tuple[Any, Value]:
+    if isinstance(owner, v.Foreign):
+        return inspect.getattr_static(owner.value, name, None), None if inspect.ismodule(owner.value) else owner
+    kind = v.class_of(owner)
+    return inspect.getattr_static(kind, name, None) if kind else None, owner
+
+
+def _require_plain(operation: Operation, left: ast.AST) -> None:
+    node = operation.node
+    if any(isinstance(part, (ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)) for part in ast.walk(left)):
+        raise UnsupportedError("`:=` in a part of an expression that may not run", "assign beforehand")
+    calls = [part for part in ast.walk(left) if isinstance(part, ast.Call)]
+    names = {getattr(part.func, "id", None) or getattr(part.func, "attr", None) for part in calls}
+    if isinstance(node, ast.Call) and not (node.args and operation.name in ("vars", "dir")):
+        names.add(operation.name)
+    if found := names & _INTROSPECTIVE:
+        raise UnsupportedError(f"a call to {found.pop()}, which looks at local variables", v.MOVE_IT_OUT)
+    is_array = isinstance(operation.owner, v.ArrayValue) and operation.name in _RESHAPING
+    match node:
+        case ast.Assign(targets=[ast.Attribute(value=owner, attr=name)]) if name in _RESHAPING:
+            is_array = name == "writeable" or any(
+                isinstance(x, v.ArrayValue) for x in v.within(operation.operands[owner])
+            )
+    if is_array:
+        raise Refusal("changing an array's shape, dtype or flags in place", "make a new array or view")
+
+
+def _name(node: ast.AST) -> str:
+    def shown(part: ast.AST) -> ast.AST | None:
+        return ast.Name(getattr(part.given, "__name__", "..."), ast.Load()) if isinstance(part, syntax.Given) else None
+
+    if isinstance(node, ast.JoinedStr):
+        return "f-string"
+    text = ast.unparse(syntax.rewritten(node.func if isinstance(node, ast.Call) else node, shown))
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def _signature(value: Value) -> Any:
+    """As much of an operand as the type of a result usually depends on."""
+    match value:
+        case v.ArrayValue():
+            return value.dtype, value.ndim
+        case Opaque():
+            return value.kind
+        case v.Foreign(value=thing):
+            return getattr(thing, "__code__", None) or (id(thing) if isinstance(thing, type) else type(thing))
+        case v.Choice():
+            return tuple(_signature(member) for _, member in value.alternatives)
+        case tuple():
+            return tuple(map(_signature, value))
+        case list() | dict():
+            return list if isinstance(value, list) else dict
+    if v.is_number(value):
+        return value if type(value) is bool else v.kind_of(value)
+    return value if isinstance(value, (str, np.dtype, type, np.ufunc)) or inspect.isroutine(value) else type(value)
+
+
+def _unpack(count: int, star: int | None, iterable: Any) -> tuple[Any, ...]:
+    members = tuple(islice(iterable, count + 1 if star is None else None))
+    if star is None and len(members) > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    if len(members) < (least := count - (star is not None)):
+        raise ValueError(f"not enough values to unpack (expected {least}, got {len(members)})")
+    if star is None:
+        return members
+    end = star + len(members) - least
+    return *members[:star], list(members[star:end]), *members[end:]
+
+
+def _flattened(members: tuple[Any, ...], star: int | None) -> tuple[Any, ...]:
+    return members if star is None else (*members[:star], *members[star], *members[star + 1 :])
+
+
+def _pushed_back(item: Any, iterator: Any) -> Any:
+    return () if item is types.EXHAUSTED else chain((item,), iterator)

@@ -1,0 +1,162 @@
+"""Leaving compiled code in mid-call, when a callback has done what the trace did not expect.
+
+Each frame's remaining work becomes a function of its live variables, which is compiled for the values that it gets.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import syntax
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.callbacks.boxing import Boxer
+from sdfgjit.frontend.callbacks.fragments import with_operands
+from sdfgjit.frontend.definitions import traceable_code
+from sdfgjit.frontend.frames import Frame, Sequel, Trip
+from sdfgjit.frontend.values import Value
+
+_HOLE = object()
+
+
+@dataclass
+class Resumption:
+    """What a program returns in place of its result. Each continuation, last first, takes the value so far."""
+
+    value: Any
+    continuations: list[tuple[FunctionType, tuple[Any, ...]]]
+
+    def finish(self, run: Callable[..., Any]) -> Any:
+        """`run` calls a function, and may return another resumption."""
+        while self.continuations:
+            function, arguments = self.continuations.pop()
+            self.value = run(function, self.value, *arguments)
+            if type(inner := self.value) is Resumption:
+                self.continuations += inner.continuations
+                self.value = inner.value
+        return self.value
+
+
+def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr) -> ast.expr:
+    """Goes on from where `hole` has this value; without a hole, from after the present step of the statement."""
+    rests = [_Rest(each, node) for each, node in _frames(frame, hole)]
+    # A variable that a live function shares stays in its cell, which is known only once all values are boxed.
+    boxed = [{name: boxer.box(value) for name, value in rest.values.items()} for rest in rests]
+    enclosing = [{name: boxer.cell(rest.frame, name) for name in rest.enclosing} for rest in rests]
+    made = []
+    for rest, values, cells in zip(rests, boxed, enclosing, strict=True):
+        captured = rest.frame.liveness.captured & rest.frame.liveness.local
+        if rest.frame.cells or any(home is rest.frame for home, _ in boxer.cells):
+            cells |= {name: boxer.cell(rest.frame, name) for name in sorted(captured)}
+        values = {name: value for name, value in values.items() if name not in cells}
+        made.append(boxer.call(rest.continuation(), _dict(values), _dict(cells)))
+    return boxer.call(Resumption, value, ast.List(made[::-1], ast.Load()))
+
+
+def _dict(members: dict[str, ast.expr]) -> ast.expr:
+    return ast.Dict([ast.Constant(name) for name in members], list(members.values()))
+
+
+def _frames(frame: Frame, hole: ast.AST | None) -> Iterator[tuple[Frame, ast.AST | None]]:
+    yield frame, hole
+    if not frame.is_outermost:
+        if frame.caller is None:
+            raise UnsupportedError("a callback in a generator, or in a function that a library calls", v.MOVE_IT_OUT)
+        yield from _frames(*frame.caller)
+
+
+class _Rest:
+    """The statements that a frame has yet to run, and the values that they need."""
+
+    def __init__(self, frame: Frame, hole: ast.AST | None) -> None:
+        self.frame = frame
+        self.values: dict[str, Value] = {}
+        self._awaited = self._unused(".awaited")
+        operands = frame.operands | ({hole: _HOLE} if hole else {})
+        todo = frame.todo if hole else frame.todo[1:]
+        self._body = self._continued([with_operands(step, operands, self._put, hole) for step in todo])
+        sequels = [step for step in frame.path if isinstance(step, Sequel)]
+        liveness = frame.liveness
+        live = liveness.before[sequels[-1].current] | liveness.after[sequels[-1].current] if sequels else liveness.local
+        for step in frame.path:
+            if isinstance(step, Trip):
+                live |= liveness.carried[step.loop] | liveness.on_exhaustion[step.loop]
+        used = syntax.mentioned(ast.Module(self._body, []))
+        self.values |= {name: frame.variables[name] for name in sorted(live & used & frame.variables.keys())}
+        self.enclosing = sorted(name for name in used - liveness.local if frame.encloses(name))
+
+    def continuation(self) -> _Continuation:
+        frame, liveness = self.frame, self.frame.liveness
+        scope = frame.function.value.__globals__
+        return _Continuation(
+            frame.definition, frame.file, scope, self._awaited, self._body, liveness.local, liveness.outer
+        )
+
+    def _unused(self, stem: str) -> str:
+        """The names of an earlier continuation may still be in use."""
+        taken = self.frame.liveness.local | self.values.keys()
+        return next(name for k in count() if (name := f"{stem}{k}") not in taken)
+
+    def _put(self, value: Value) -> ast.expr:
+        if value is _HOLE:
+            return syntax.load(self._awaited)
+        if isinstance(value, v.Construction):
+            return syntax.call(self._put(value.function), *map(self._put, value.arguments))
+        if value is None or type(value) in (bool, int, float, complex, str):
+            return ast.Constant(value)
+        self.values[name := self._unused(".kept")] = value
+        return syntax.load(name)
+
+    def _continued(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        for step in reversed(self.frame.path):
+            if isinstance(step, Sequel):
+                body = [*body, *step.later]
+            elif isinstance(step, Trip):
+                again = syntax.changed(step.loop, iter=self._put(step.rest())) if step.rest else step.loop
+                body = [last_of_trip(body, again)]
+            else:
+                body = [syntax.changed(step, body=body or [ast.Pass()])]
+        return body
+
+
+def last_of_trip(body: Sequence[ast.stmt], loop: ast.For | ast.While) -> ast.stmt:
+    """Finishes a trip and goes on with the loop. In a loop of one trip, `break` and `continue` keep their meaning."""
+    once = ast.Tuple([ast.Constant(0)], ast.Load())
+    return syntax.located(ast.For(ast.Name(".once", ast.Store()), once, [*body] or [ast.Pass()], [loop]), loop)
+
+
+@dataclass
+class _Continuation:
+    original: ast.AST
+    file: str
+    scope: dict[str, Any]
+    awaited: str
+    body: list[ast.stmt]
+    local: frozenset[str]
+    outer: frozenset[str]
+    _codes: dict[tuple[str, ...], CodeType] = field(default_factory=dict)
+
+    def __call__(self, values: dict[str, Any], cells: dict[str, CellType]) -> tuple[FunctionType, tuple[Any, ...]]:
+        bound = {name: value for name, value in values.items() if value is not v.UNBOUND}
+        if (names := (self.awaited, *bound)) not in self._codes:
+            self._codes[names] = traceable_code(self._definition(names, frozenset(cells)), self.file, cells)
+        return syntax.instantiated(self._codes[names], self.scope, cells), tuple(bound.values())
+
+    def _definition(self, names: Sequence[str], in_cells: frozenset[str]) -> ast.FunctionDef:
+        def undeclared(node: ast.AST) -> ast.AST | None:
+            if isinstance(node, (ast.FunctionDef, ast.Lambda)):
+                return syntax.rewritten(node)
+            return syntax.located(ast.Pass(), node) if isinstance(node, (ast.Global, ast.Nonlocal)) else None
+
+        declarations: list[ast.stmt] = [ast.Global([name]) for name in sorted(self.outer - in_cells)]
+        declarations += [ast.Nonlocal([name]) for name in sorted(in_cells)]
+        # An annotation keeps a variable local even if nothing assigns it any more.
+        unbound = sorted(self.local - in_cells - set(names))
+        declarations += [ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1) for name in unbound]
+        body = [*declarations, *(syntax.rewritten(statement, undeclared) for statement in self.body), ast.Pass()]
+        return syntax.function_definition(getattr(self.original, "name", "<lambda>"), names, body, self.original)

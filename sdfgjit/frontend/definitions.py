@@ -1,0 +1,56 @@
+"""The syntax tree of a function, with what Python's compiler does implicitly spelled out."""
+
+import ast
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
+from types import CodeType, FunctionType
+from weakref import WeakKeyDictionary
+
+from sdfgjit.frontend import source, syntax
+from sdfgjit.frontend.source import Definition
+
+_generated: WeakKeyDictionary[CodeType, Definition] = WeakKeyDictionary()
+
+
+def definition_of(function: FunctionType) -> Definition:
+    code = function.__code__
+    return _generated.get(code) or _spelled_out(source.definition_of(function), _class_name(code))
+
+
+def traceable_code(definition: Definition, file: str, enclosing: Iterable[str]) -> CodeType:
+    """Code that has no source, but can be traced all the same."""
+    code = syntax.compiled(definition, file, enclosing)
+    _generated[code] = definition
+    return code
+
+
+def _class_name(code: CodeType) -> str:
+    """The innermost class around the code. In a qualified name, only a function is followed by `<locals>`."""
+    parts = code.co_qualname.split(".")
+    classes = [name for name, following in pairwise(parts) if "<" not in name and following != "<locals>"]
+    return classes[-1].lstrip("_") if classes else ""
+
+
+@lru_cache(maxsize=512)
+def _spelled_out(definition: Definition, class_name: str) -> Definition:
+    first = [parameter.arg for parameter in definition.args.posonlyargs + definition.args.args][:1]
+
+    def private(name: str) -> str:
+        return f"_{class_name}{name}" if class_name and name.startswith("__") and not name.endswith("__") else name
+
+    def replacement(node: ast.AST) -> ast.AST | None:
+        match node:
+            case ast.Name():
+                return syntax.changed(node, id=private(node.id))
+            case ast.arg():
+                return syntax.changed(node, arg=private(node.arg), annotation=None)
+            case ast.Attribute():
+                return syntax.changed(node, value=syntax.rewritten(node.value, replacement), attr=private(node.attr))
+            case ast.AnnAssign(value=ast.expr() as value):
+                return syntax.rewritten(syntax.located(ast.Assign([node.target], value), node), replacement)
+            case ast.Call(func=ast.Name(id="super"), args=[]) if class_name and first:
+                return syntax.located(syntax.call(node.func, *map(syntax.load, ["__class__", *first])), node)
+        return None
+
+    return syntax.rewritten(definition, replacement)

@@ -1,0 +1,80 @@
+"""What the tracer finds out too late to act on, and so takes into another attempt."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from sdfgjit.errors import UnsupportedError
+
+
+class Site(NamedTuple):
+    """A place in the source. Copies of a syntax tree keep their sites."""
+
+    file: str
+    kind: str
+    span: tuple[int | None, ...]
+
+    @staticmethod
+    def of(file: str, node: ast.expr | ast.stmt) -> Site:
+        return Site(file, type(node).__name__, (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset))
+
+
+class Way(Enum):
+    """A more general way to treat something, and what that something is."""
+
+    CALLBACK = "a site runs in Python"
+    LOOP = "a comprehension's site is not unrolled"
+    OBJECT = "the container that a site makes, or that has a name, is a Python object"
+    CELLS = "the captured variables of a function's site live in Python's cells"
+    VOLATILE = "globals, cells and attributes of a name are read where the program reads them"
+    APART = "a function's site is compiled by itself, not inlined"
+
+
+Lesson = tuple[Way, Hashable]
+
+
+class Refusal(UnsupportedError):
+    """No callback can stand in for this, so the whole function is left to Python."""
+
+
+class NeedsConstant(UnsupportedError):
+    """A value is known only at run time, which unrolling a loop may change."""
+
+
+class Retrace(Exception):
+    def __init__(self, lesson: Lesson) -> None:
+        self.lesson = lesson
+
+
+def ways_out(error: UnsupportedError) -> list[Lesson]:
+    """The lessons that may avoid the error, the least drastic first."""
+    found: list[Lesson] = vars(error).setdefault("ways_out", [])
+    return found
+
+
+def avoidable(error: UnsupportedError, lessons: Iterable[Lesson | None]) -> UnsupportedError:
+    ways_out(error).extend(filter(None, lessons))
+    return error
+
+
+def _uncompiled(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+@dataclass
+class Experience:
+    """What running a function has shown. Its continuations and separately compiled helpers share it."""
+
+    # Calls a function, compiled by itself.
+    run_apart: Callable[..., Any] = _uncompiled
+    lessons: set[Lesson] = field(default_factory=set)
+    # The types that callbacks have returned, by site and then by the types of the operands.
+    results: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)
+    # The callbacks whose results' extents were not the ones that later code combines them with.
+    unforeseen_shapes: set[Site] = field(default_factory=set)
+    imports: set[Site] = field(default_factory=set)

@@ -1,0 +1,141 @@
+"""Executes `for` and `while` statements."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import syntax
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.assignment import assign
+from sdfgjit.frontend.callbacks.result_types import EXHAUSTED
+from sdfgjit.frontend.callbacks.resumption import last_of_trip
+from sdfgjit.frontend.frames import Sequel, Target, Trip
+from sdfgjit.frontend.iteration import fixed_length, items_of, require_unchanged, rest_of
+from sdfgjit.frontend.lessons import NeedsConstant
+from sdfgjit.frontend.merge import alternatives, choice
+from sdfgjit.frontend.values import Value
+from sdfgjit.ir.expr import FALSE, Expr, all_of, any_of, negation
+from sdfgjit.ir.index import Index, as_index
+
+if TYPE_CHECKING:
+    from sdfgjit.frontend.statements import Executor
+
+# A loop that needs its counter as a constant, as an index into a tuple say, is unrolled up to this length.
+_MOST_TRIPS_UNROLLED = 64
+# For any other obstacle there is a callback, so the loop is unrolled only if it is this short whatever the arguments.
+_MOST_TRIPS_OTHERWISE = 16
+
+
+class Loops:
+    def __init__(self, executor: Executor) -> None:
+        self._executor, self._evaluator, self._control = executor, executor.evaluator, executor.control
+        self._b, self._frame = executor.b, executor.frame
+
+    def run(self, node: ast.For | ast.While) -> None:
+        frame, outer = self._frame, self._frame.on_break
+
+        def whole(end: Target) -> None:
+            frame.on_break = end
+            try:
+                self._for(node) if isinstance(node, ast.For) else self._while(node)
+            finally:
+                frame.on_break = outer
+            self._executor.run(node.orelse)
+
+        self._control.block("loop", frame.liveness.after[node], whole)
+
+    def _trip(self, node: ast.For | ast.While, item: Value = None, rest: Callable[[], Value] | None = None) -> None:
+        frame, outer = self._frame, self._frame.on_continue
+
+        def body(end: Target) -> None:
+            frame.on_continue = end
+            try:
+                self._executor.run(node.body)
+            finally:
+                frame.on_continue = outer
+
+        with frame.inside(Trip(node, rest)):
+            if isinstance(node, ast.For):
+                with frame.inside(Sequel(node.body[0], node.body)):
+                    assign(self._evaluator, node.target, item)
+                del item  # A deferred array that is still referred to would have to be stored.
+            self._control.block("trip", frame.liveness.carried[node] | frame.liveness.on_exhaustion[node], body)
+        self._executor.locate(node)
+
+    def _for(self, node: ast.For) -> None:
+        b, liveness = self._b, self._frame.liveness
+        earlier = len(b.iterated)
+        iterable = self._evaluator.value(node.iter)
+        if v.is_opaque(iterable) or isinstance(iterable, v.Choice):
+            return self._for_object(node, iterable)
+        items = items_of(b, iterable)
+        containers = b.iterated[earlier:]
+        b.pending.clear()
+
+        def trip(position: Index) -> None:
+            self._executor.locate(node)
+            self._trip(node, items.item(position), lambda: rest_of(items, position + 1))
+
+        failure = None
+        if not items.unroll and not (items.length.is_constant and items.length.offset <= 1):
+            hint, live = getattr(node.target, "id", "k"), (liveness.carried[node], liveness.on_exhaustion[node])
+            loop = partial(self._control.counted_loop, hint, items.length, items.regroup, *live, trip)
+            if not (failure := self._control.attempt(loop)):
+                return
+        if (length := self._unrolled_length(items, failure)) is None:
+            raise failure or UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
+        for position in range(length):
+            trip(as_index(position))
+        for container, size in containers:
+            require_unchanged(container, size)
+
+    def _unrolled_length(self, items: v.Items, failure: UnsupportedError | None) -> int | None:
+        if failure is None:
+            return fixed_length(self._b, items)
+        if isinstance(failure, NeedsConstant):
+            return fixed_length(self._b, items, _MOST_TRIPS_UNROLLED)
+        is_constant = self._b.facts.canonical(items.length).is_constant
+        return fixed_length(self._b, items, _MOST_TRIPS_OTHERWISE) if is_constant else None
+
+    def _for_object(self, node: ast.For, iterable: Value) -> None:
+        python, liveness = self._evaluator.python, self._frame.liveness
+        iterator, effects = python.iterator(node, iterable)
+
+        def trip(leave: Callable[[], None]) -> None:
+            self._executor.locate(node)
+            options = alternatives(python.next_item(node, iterator, effects))
+            self._control.branch(_is_exhausted(options), (), leave, lambda: None)
+            self._trip(node, choice([each for each in options if each[1] is not EXHAUSTED]), lambda: iterator)
+
+        self._repeat(liveness.carried[node] | liveness.on_exhaustion[node], node, trip)
+
+    def _while(self, node: ast.While) -> None:
+        def trip(leave: Callable[[], None]) -> None:
+            self._executor.locate(node)
+            again = syntax.changed(node, test=syntax.rewritten(node.test))
+            self._frame.todo = [
+                ast.copy_location(ast.If(node.test, [last_of_trip(node.body, again)], node.orelse), node)
+            ]
+            self._control.branch(negation(self._executor.test(node.test)), (), leave, lambda: None)
+            self._trip(node)
+
+        self._repeat(self._frame.liveness.carried[node], node, trip)
+
+    def _repeat(self, carried: frozenset[str], node: ast.stmt, trip: Callable[[Callable[[], None]], None]) -> None:
+        def repeat(end: Target) -> None:
+            self._control.endless_loop(carried, lambda: trip(partial(self._control.jump, end)))
+
+        self._control.block("exhausted", self._frame.liveness.on_exhaustion[node], repeat)
+
+
+def _is_exhausted(options: Sequence[tuple[Expr, Value]]) -> Expr:
+    earlier: list[Expr] = []
+    for condition, member in options:
+        if member is EXHAUSTED:
+            return all_of(negation(any_of(*earlier)), condition)
+        earlier.append(condition)
+    return FALSE
