@@ -17,18 +17,22 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Body, Branch, Counted, Map, Node, Tasklet, rewrite_nodes, walk
 from sdfgjit.ir.operations import identity
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.target import Target
 
-_BLOCK = 2048
+# A block grows with the vector width, so that each lane adds as many terms on any processor.
+_TERMS_PER_VECTOR_BYTE = 32
 
 
-def localize_accumulators(sdfg: SDFG) -> SDFG:
+def localize_accumulators(sdfg: SDFG, target: Target) -> SDFG:
+    length = _TERMS_PER_VECTOR_BYTE * target.vector_bytes
+
     def rewrite(node: Node) -> Iterable[Node]:
         if not isinstance(node, Map) or node.parallel:
             return (node,)
-        if _needs_blocks(node):
-            block, count = symbol(sdfg.names.fresh("block")), (node.extent + (_BLOCK - 1)) // _BLOCK
-            start = node.start + block * _BLOCK
-            inner = replace(node, start=start, stop=minimum(start + _BLOCK, node.stop))
+        if _needs_blocks(node, length):
+            block, count = symbol(sdfg.names.fresh("block")), (node.extent + (length - 1)) // length
+            start = node.start + block * length
+            inner = replace(node, start=start, stop=minimum(start + length, node.stop))
             node = Map(str(block), ZERO, count, _localized(inner, sdfg.names), line=node.line)
         return _localized(node, sdfg.names)
 
@@ -50,8 +54,8 @@ def fixed_reductions(node: Map) -> list[Tasklet]:
     ]
 
 
-def _needs_blocks(node: Map) -> bool:
-    if any(inner.contains(Counted) for inner in node.body) or (is_short(node.extent, _BLOCK)):
+def _needs_blocks(node: Map, length: int) -> bool:
+    if any(inner.contains(Counted) for inner in node.body) or is_short(node.extent, length):
         return False
     sums = [each.value for each in fixed_reductions(node) if each.wcr == "add" and each.value.dtype.kind in "fc"]
     # In double precision, a sum of products is as accurate as BLAS's without them.

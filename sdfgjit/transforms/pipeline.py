@@ -57,7 +57,7 @@ def steps(target: Target) -> Iterator[Step]:
     # Schedule.
     yield from (pack_transposed, partial(tile_time, target=target), parallelize)
     yield from (partial(sink_maps, target=target), partial(unroll_and_jam, target=target))
-    yield from (partial(tile_for_cache, target=target), form_wavefronts, localize_accumulators)
+    yield from (partial(tile_for_cache, target=target), form_wavefronts, partial(localize_accumulators, target=target))
     yield from (place_on_stack, hoist_allocations, release_early)
     yield fuse_states
 

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 import sdfgjit
 from sdfgjit.cpu import runtime
+from sdfgjit.cpu.machine import host
 
 
 def blur(image, out):
@@ -67,7 +69,16 @@ def test_a_threaded_sum_gives_the_same_bits_each_time():
     assert len({total(a) for _ in range(20)}) == 1
 
 
-def test_a_long_single_precision_sum_is_accurate():
+@pytest.mark.parametrize(
+    ("cpu", "feature", "bits"), [(None, None, None), ("haswell", "+avx2", 256), ("generic", "", 128)]
+)
+def test_a_long_single_precision_sum_is_accurate(cpu, feature, bits, monkeypatch):
+    if cpu:
+        if feature not in host().features:
+            pytest.skip(f"this processor cannot run code for {cpu}")
+        narrower = replace(host(), cpu=cpu, features="", vector_bits=bits)
+        for module in ("dispatch.compiler", "cpu.program"):
+            monkeypatch.setattr(f"sdfgjit.{module}.host", lambda: narrower)
     a = np.full(20_000_000, 0.1, np.float32)
     assert sdfgjit.jit(strict=True)(lambda a: a.sum())(a) == pytest.approx(a.astype(float).sum(), rel=1e-6)
 
