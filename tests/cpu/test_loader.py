@@ -3,14 +3,13 @@
 import ctypes
 import gc
 import math
-import multiprocessing
 import os
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from forking import in_children_while
 
 from sdfgjit.cpu import loader, machine
 from sdfgjit.cpu.machine import default_threads, host
@@ -124,26 +123,11 @@ def test_threads_compile_at_once() -> None:
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_fork_while_another_thread_compiles() -> None:
     inherited = constant_library(1)
-    stop = threading.Event()
-
-    def keep_compiling() -> None:
-        while not stop.is_set():
-            compiled(DOUBLE_ALL)
 
     def child() -> None:
         assert (call(inherited), call(constant_library(2))) == (1, 2)
 
-    with ThreadPoolExecutor(1) as pool:
-        background = pool.submit(keep_compiling)
-        try:
-            for _ in range(3):
-                process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
-                process.start()
-                process.join(60)
-                assert process.exitcode == 0
-        finally:
-            stop.set()
-        background.result()
+    in_children_while(lambda: compiled(DOUBLE_ALL), child, forks=3)
 
 
 def test_host_is_plausible() -> None:

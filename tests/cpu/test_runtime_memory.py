@@ -2,10 +2,8 @@
 
 import ctypes
 import gc
-import multiprocessing
 import pickle
 import sys
-import threading
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from forking import in_children_while
 from numpy.typing import NDArray
 
 from sdfgjit.cpu import runtime
@@ -143,27 +142,12 @@ def test_threads_allocate_at_once() -> None:
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_fork_while_another_thread_allocates() -> None:
-    stop = threading.Event()
-
-    def keep_allocating() -> None:
-        while not stop.is_set():
-            release(allocate(MIB))
 
     def child() -> None:
         churn(1, 100)
         assert cached_bytes() > 0
 
-    with ThreadPoolExecutor(1) as pool:
-        background = pool.submit(keep_allocating)
-        try:
-            for _ in range(5):
-                process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
-                process.start()
-                process.join(60)
-                assert process.exitcode == 0
-        finally:
-            stop.set()
-        background.result()
+    in_children_while(lambda: release(allocate(MIB)), child, forks=5)
 
 
 @pytest.mark.parametrize(

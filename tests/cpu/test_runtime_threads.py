@@ -1,7 +1,6 @@
 """The thread pool."""
 
 import ctypes
-import multiprocessing
 import signal
 import sys
 import threading
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forking import in_child
 
 from sdfgjit.cpu import loader, runtime
 from sdfgjit.cpu.machine import host
@@ -79,13 +79,6 @@ def on_each_member(probe: Callable[[], object], threads: int) -> list[object]:
 
     parallel(task, threads, threads)
     return [results[chunk] for chunk in range(threads)]
-
-
-def in_child(function: Callable[[], None]) -> None:
-    process = multiprocessing.get_context("fork").Process(target=function, daemon=True)
-    process.start()
-    process.join(60)
-    assert process.exitcode == 0
 
 
 @pytest.mark.parametrize(("chunks", "threads"), [(1, 4), (2, 2), (3, 8), (4, 4), (5, 4), (100, 3), (7, 1), (7, 0)])
