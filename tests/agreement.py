@@ -91,6 +91,16 @@ def assert_same(want, got, rtol=0.0, where=""):
         assert got == want, f"{where}: {got!r}, NumPy gives {want!r}"
 
 
+def layouts(value):
+    """The axis order of each array, and whether it is writeable."""
+    if isinstance(value, (tuple, list)):
+        return [layouts(member) for member in value]
+    if not isinstance(value, np.ndarray) or not value.size:
+        return None
+    slowest_first = sorted(range(value.ndim), key=lambda axis: -abs(value.strides[axis]))
+    return [axis for axis in slowest_first if value.shape[axis] > 1], value.flags.writeable
+
+
 def _arrays(value):
     if isinstance(value, (tuple, list, dict)):
         return [a for member in (value.values() if isinstance(value, dict) else value) for a in _arrays(member)]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
-from itertools import combinations
+from functools import cache, partial, reduce
+from itertools import chain, combinations
+from string import ascii_lowercase, ascii_uppercase
+from typing import Any
 
 import numpy as np
 
@@ -18,24 +20,25 @@ from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array, contiguity
 from sdfgjit.frontend.numpy.products import matmul
 from sdfgjit.frontend.numpy.reductions import reduce_elements
-from sdfgjit.frontend.numpy.shapes import broadcast_to, permuted, regrouped
+from sdfgjit.frontend.numpy.shapes import merged_axes, permuted, regrouped
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import is_integer, to_axes, to_constant
+from sdfgjit.frontend.scalars import is_integer, to_axes, to_constant, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Position, Value
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import FALSE, Expr, cast, constant, operation
-from sdfgjit.ir.index import ONE, Index, product
+from sdfgjit.ir.index import ONE, Index
 from sdfgjit.ir.memlet import axes
 
 # A letter, or for an axis under the ellipsis its distance from the ellipsis's end.
 Label = str | int
+Term = frozenset[Label]
+_LETTERS = dict(enumerate(ascii_uppercase + ascii_lowercase))
 
 # A first call is often small, so a plan takes its extents to be larger.
 _ROOM_TO_GROW = 8
 _TYPICAL_EXTENT = 64
-# Up to this many operands, a plan tries several first steps.
-_MOST_SEARCHED = 6
-_MOST_TRIED = 4
+# Up to this many operands, every order is tried. Beyond it, the cheapest step that shares a label comes first.
+_MOST_SEARCHED = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +46,77 @@ class _Factor:
     array: ArrayValue
     labels: Sequence[Label]
 
+    @property
+    def slowest_first(self) -> list[Label]:
+        return [self.labels[axis] for axis in self.array.order]
+
 
 @replaces(np.einsum)
-def einsum(b: Builder, subscripts: Value, /, *operands: Value, out: Value = None, optimize: Value = False) -> Value:
-    if not isinstance(subscripts, str) or not v.is_known(optimize):
-        raise UnsupportedError("np.einsum without a string of subscripts", 'write them as in "ij,jk->ik"')
+def einsum(
+    b: Builder,
+    *arguments: Value,
+    out: Value = None,
+    optimize: Value = False,
+    dtype: Value = None,
+    order: Value = "K",
+    casting: Value = "safe",
+) -> Value:
+    subscripts, operands = _subscripts_and_operands(arguments)
+    if not v.is_known([optimize, order, casting]) or order not in ("K", "C", "F"):
+        raise UnsupportedError("these options of np.einsum", "give constants")
     given = [as_array(b, each) for each in operands]
+    options: dict[str, Any] = {"optimize": optimize, "order": order, "casting": casting}
+    options["dtype"] = None if dtype is None else to_numpy_dtype(b, dtype)
     with b.running_python():
-        sample = np.einsum(subscripts, *(np.ones((2,) * each.ndim, each.dtype) for each in given), optimize=optimize)
+        sample = np.einsum(subscripts, *(np.ones((2,) * each.ndim, each.dtype) for each in given), **options)
     dtype = v.supported(sample.dtype)
     inputs, output = _parse(subscripts, [each.ndim for each in given])
-    factors, extents = _aligned(b, [_diagonal(b, *pair) for pair in zip(given, inputs, strict=True)])
-    if len(factors) == 1 and len(output) == len(extents):
+    factors = [_diagonal(b, *pair) for pair in zip(given, inputs, strict=True)]
+    if len(factors) == 1 and len(output) == len(factors[0].labels):
         result = permuted(b, factors[0].array, [factors[0].labels.index(label) for label in output])
     else:
-        order = [k for k in _loop_order(b, factors, _all_labels(factors, output)) if k < len(output)]
+        if optimize is not False:
+            _require_any_path_agrees(factors, output, options["dtype"], dtype)
+        layout = [k for k in _loop_order(b, factors, _all_labels(factors, output)) if k < len(output)]
+        layout = layout if order == "K" else sorted(layout, reverse=order == "F")
+        factors, extents = _aligned(b, factors)
         result = _contract(b, factors, output, extents, dtype)
-        result = result if result.order == tuple(order) else arrays.converted(b, result, dtype, order)
-    # The layout of NumPy's result then depends on the path that it picks.
-    b.layout_is_guessed |= optimize is not False and len(output) > 1
+        if optimize is not False and order == "K":
+            # The layout of NumPy's result depends on the path that it picks.
+            b.layout_is_guessed |= len(output) > 1
+        elif result.order != tuple(layout):
+            result = arrays.converted(b, result, dtype, layout)
     found = result if isinstance(sample, np.ndarray) else arrays.scalar_or_array(b, result)
     return ufuncs.deliver_unconverted(b, found, out)
+
+
+def _subscripts_and_operands(arguments: Sequence[Value]) -> tuple[str, Sequence[Value]]:
+    """From either form of the call: a string first, or a list of numbered axes after each operand."""
+    if arguments and isinstance(arguments[0], str):
+        return arguments[0], arguments[1:]
+
+    def term(numbers: Value) -> str:
+        if not isinstance(numbers, (list, tuple)) or not all(
+            n is ... or (type(n) is int and n in _LETTERS) for n in numbers
+        ):
+            raise UnsupportedError("these subscripts of np.einsum", 'write them as in "ij,jk->ik"')
+        return "".join("..." if n is ... else _LETTERS[n] for n in numbers)
+
+    output = "->" + term(arguments[-1]) if len(arguments) % 2 else ""
+    return ",".join(map(term, arguments[1::2])) + output, arguments[:-1:2]
+
+
+def _require_any_path_agrees(
+    factors: Sequence[_Factor], output: Sequence[Label], asked: DType | None, dtype: DType
+) -> None:
+    """On its path NumPy combines operands in their own dtypes, in which integers wrap and booleans saturate."""
+    narrow = [each for each in factors if each.array.dtype != dtype and (each.array.dtype.kind in "biu" or asked)]
+    if len(narrow) > 1 or any(_private_labels(each, factors, output) for each in narrow):
+        raise UnsupportedError("np.einsum with `optimize` on mixed dtypes", "convert the operands to one dtype")
+
+
+def _private_labels(factor: _Factor, factors: Sequence[_Factor], output: Sequence[Label]) -> set[Label]:
+    return set(factor.labels).difference(output, *(each.labels for each in factors if each is not factor))
 
 
 def _parse(subscripts: str, ndims: Sequence[int]) -> tuple[list[list[Label]], list[Label]]:
@@ -102,7 +155,9 @@ def _aligned(b: Builder, factors: Sequence[_Factor]) -> tuple[list[_Factor], dic
     for factor in factors:
         array, shape = factor.array, [extents[label] for label in factor.labels]
         if list(map(canonical, shape)) != list(map(canonical, array.shape)):
-            array = broadcast_to(b, array, tuple(map(v.integer, shape)))
+            array = arrays.deferred(b, array.dtype, shape, arrays.broadcast_reader(b, array, shape), array.order)
+            # Extents that are known only at run time clamp the indices, which should not be done for every term.
+            array = arrays.stored(b, array) if len(shape) < len(extents) else array
         aligned.append(_Factor(array, factor.labels))
     return aligned, extents
 
@@ -120,12 +175,18 @@ def _loop_order(b: Builder, factors: Sequence[_Factor], labels: Sequence[Label])
 def _contract(
     b: Builder, factors: Sequence[_Factor], output: Sequence[Label], extents: dict[Label, Index], dtype: DType
 ) -> ArrayValue:
+    if len(factors) > 1:
+        factors = [_summed_alone(b, each, factors, output, extents, dtype) for each in factors]
     if len(factors) == 2 and (found := _as_matrix_product(b, factors, output, extents, dtype)):
         return found
-    if len(factors) > 2 and (step := _plan(b, [each.labels for each in factors], output, extents)[1]):
-        pair, kept = [factors[k] for k in step[0]], step[1]
+    terms = [frozenset(each.labels) for each in factors]
+    if len(factors) > 2 and (places := _first_pair(terms, frozenset(output), _likely_sizes(b, extents))):
+        pair = [factors[k] for k in places]
+        others = [each for each in factors if each not in pair]
+        needed = set(output).union(*(each.labels for each in others))
+        kept = [label for label in dict.fromkeys(pair[0].slowest_first + pair[1].slowest_first) if label in needed]
         merged = _Factor(_contract(b, pair, kept, extents, dtype), kept)
-        return _contract(b, [merged, *(each for each in factors if each not in pair)], output, extents, dtype)
+        return _contract(b, [merged, *others], output, extents, dtype)
     labels = _all_labels(factors, output)
     readers = [(arrays.reader(b, each.array), list(map(labels.index, each.labels))) for each in factors]
 
@@ -138,33 +199,56 @@ def _contract(
     return as_array(b, reduce_elements(b, "add", shape, order, summed, element, constant(0, dtype)))
 
 
-def _plan(
-    b: Builder, terms: Sequence[Sequence[Label]], output: Sequence[Label], extents: dict[Label, Index]
-) -> tuple[int, tuple[tuple[int, int], list[Label]] | None]:
-    """The least work, and the first step to it: two terms, and the labels that they leave. None means all at once.
+def _summed_alone(
+    b: Builder,
+    factor: _Factor,
+    factors: Sequence[_Factor],
+    output: Sequence[Label],
+    extents: dict[Label, Index],
+    dtype: DType,
+) -> _Factor:
+    """The factor without the labels that nothing else has."""
+    if not (private := _private_labels(factor, factors, output)):
+        return factor
+    kept = [label for label in factor.labels if label not in private]
+    return _Factor(_contract(b, [factor], kept, extents, dtype), kept)
 
-    The sizes of the call being traced guide the choice. No temporary has more axes than an operand or the result.
+
+def _likely_sizes(b: Builder, extents: dict[Label, Index]) -> dict[Label, int]:
+    """Those of the call being traced. A symbol that only the data decides is taken to be like the largest of them."""
+    known = b.facts.parameters
+    evident = (n.evaluate(known) for n in extents.values() if n.symbols and b.facts.is_parametric(n.symbols))
+    values = dict.fromkeys(chain(*(n.symbols for n in extents.values())), max(evident, default=_TYPICAL_EXTENT)) | known
+    return {
+        label: n.offset if n.is_constant else max(n.evaluate(values), 0) + _ROOM_TO_GROW for label, n in extents.items()
+    }
+
+
+def _first_pair(terms: Sequence[Term], output: Term, sizes: dict[Label, int]) -> tuple[int, int] | None:
+    """The two terms that the order of least work combines first. None means all at once.
+
+    No temporary has more axes than an operand or the result.
     """
+    most = max(len(output), *map(len, terms))
 
     def volume(labels: Iterable[Label]) -> int:
-        known = [extents[label] for label in set(labels) if b.facts.is_parametric(extents[label].symbols)]
-        sizes = (n.offset if n.is_constant else n.evaluate(b.facts.parameters) + _ROOM_TO_GROW for n in known)
-        return math.prod([*sizes, *[_TYPICAL_EXTENT] * (len(set(labels)) - len(known))])
+        return math.prod(sizes[label] for label in labels)
 
-    steps, most = [], max(len(output), *map(len, terms))
-    for i, j in combinations(range(len(terms)), 2) if len(terms) > 2 else ():
-        others = [term for k, term in enumerate(terms) if k not in (i, j)]
-        own = list(dict.fromkeys([*terms[i], *terms[j]]))
-        kept = [label for label in own if label in set(output).union(*others)]
-        if len(kept) <= most:
-            steps.append((volume(own) + volume(kept), (i, j), kept, others))
-    steps.sort(key=lambda step: step[0])
-    plans = [
-        (work + _plan(b, [kept, *others], output, extents)[0], (pair, kept))
-        for work, pair, kept, others in steps[: _MOST_TRIED if len(terms) <= _MOST_SEARCHED else 1]
-    ]
-    at_once = volume([label for term in terms for label in term]) * (len(terms) - 1)
-    return min([(at_once, None), *plans], key=lambda plan: plan[0])
+    @cache
+    def best(terms: tuple[Term, ...]) -> tuple[int, tuple[int, int] | None]:
+        steps = []
+        for i, j in combinations(range(len(terms)), 2) if len(terms) > 2 else ():
+            others = [term for k, term in enumerate(terms) if k not in (i, j)]
+            kept = (terms[i] | terms[j]) & output.union(*others)
+            if len(kept) <= most:
+                rest = tuple(sorted([kept, *others], key=lambda term: sorted(map(str, term))))
+                steps.append((terms[i].isdisjoint(terms[j]), volume(terms[i] | terms[j]) + volume(kept), (i, j), rest))
+        tried = steps if len(terms) <= _MOST_SEARCHED else sorted(steps)[:1]
+        at_once = volume(output.union(*terms)) * (len(terms) - 1)
+        plans = [(work + best(rest)[0], pair) for _, work, pair, rest in tried]
+        return min([(at_once, None), *plans], key=lambda plan: plan[0])
+
+    return best(tuple(terms))[1]
 
 
 def _as_matrix_product(
@@ -172,16 +256,18 @@ def _as_matrix_product(
 ) -> ArrayValue | None:
     left, right = pair
     batch = [label for label in output if label in left.labels and label in right.labels]
-    rows, columns = ([x for x in output if x in each.labels and x not in batch] for each in pair)
-    inner, other = ([label for label in each.labels if label not in output] for each in pair)
-    if not (rows and columns and inner) or set(inner) != set(other):
+    # Labels are grouped in the order of the strides, so that a group is more often one axis of a view.
+    rows, columns = ([x for x in each.slowest_first if x in output and x not in batch] for each in pair)
+    inner = [label for label in max(pair, key=lambda each: len(each.labels)).slowest_first if label not in output]
+    if not (rows and columns and inner):
         return None
+    if output.index(columns[0]) < output.index(rows[0]):
+        left, right, rows, columns = right, left, columns, rows
 
     def matrices(factor: _Factor, *groups: Sequence[Label]) -> ArrayValue:
         array = factor.array if factor.array.dtype == dtype else arrays.converted(b, factor.array, dtype)
-        arranged = permuted(b, array, [factor.labels.index(label) for group in (batch, *groups) for label in group])
-        merged = [product(extents[label] for label in group) for group in groups]
-        return regrouped(b, arranged, [extents[label] for label in batch] + merged)
+        places = [[factor.labels.index(x) for x in group] for group in (*([x] for x in batch), *groups)]
+        return merged_axes(b, array, places)
 
     labels = batch + rows + columns
     result = matmul(b, matrices(left, rows, inner), matrices(right, inner, columns))
@@ -202,11 +288,8 @@ def tensordot(b: Builder, a: Value, other: Value, /, axes: Value = 2) -> ArrayVa
     for i, j in zip(first, second, strict=True):
         arrays.check_extents_equal(b, left.shape[i], right.shape[j], "shape-mismatch for sum: extents {} and {}")
     rows, columns = [k for k in range(left.ndim) if k not in first], [k for k in range(right.ndim) if k not in second]
-    outer, inner = [left.shape[k] for k in rows], product(left.shape[k] for k in first)
-    rest = [right.shape[k] for k in columns]
-    tall = regrouped(b, permuted(b, left, [*rows, *first]), [product(outer), inner])
-    wide = regrouped(b, permuted(b, right, [*second, *columns]), [inner, product(rest)])
-    return regrouped(b, matmul(b, tall, wide), outer + rest)
+    result = matmul(b, merged_axes(b, left, [rows, first]), merged_axes(b, right, [second, columns]))
+    return regrouped(b, result, [left.shape[k] for k in rows] + [right.shape[k] for k in columns])
 
 
 @replaces(np.inner)

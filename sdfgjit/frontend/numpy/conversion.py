@@ -125,10 +125,12 @@ def array(
     wanted = None if dtype is None else to_numpy_dtype(b, dtype)
     source = as_array(b, object, wanted)
     layout = axis_order(b, order, source, source.ndim)
-    fits = (wanted or source.dtype) == source.dtype and (order in ("K", "A", None) or is_contiguous(b, source, layout))
+    must_copy = source is object and copy is not None and to_flag(b, copy, "`copy`")
+    fits = not must_copy and (wanted or source.dtype) == source.dtype
+    fits = fits and (order in ("K", "A", None) or is_contiguous(b, source, layout))
     if copy is False and not (fits and source is object):
         b.fail(ValueError, "Unable to avoid copy while creating an array as requested.")
-    if not fits or (source is object and copy is not None and to_flag(b, copy, "`copy`")):
+    if not fits:
         source = converted(b, source, wanted or source.dtype, layout)
     return with_leading_axes(b, source, to_constant(b, ndmin, "`ndmin`"))
 

@@ -267,6 +267,20 @@ def regrouped(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayVal
     return _copy_as(b, array, shape)
 
 
+def merged_axes(b: Builder, array: ArrayValue, groups: Sequence[Sequence[int]]) -> ArrayValue:
+    """The array with one axis for each group of its axes: a view where the strides are sure to allow it."""
+    shape = [product(array.shape[k] for k in group) for group in groups]
+    arranged = permuted(b, array, list(chain(*groups)))
+    if view := _with_unit_axes(b, arranged, shape):
+        return view
+    long = _long_axes(b, array.shape)
+    runs = [[(array.shape[k], array.strides[k]) for k in group if k in long] for group in groups]
+    if array.part or not all(_is_dense_run(b, run) for run in runs):
+        return _copy_as(b, arranged, shape)
+    ranks = [max((array.ranks[k] for k in group), default=0) for group in groups]
+    return _rebound(b, arranged, shape, [run[-1][1] if run else ONE for run in runs], ranks)
+
+
 def _in_order(b: Builder, array: ArrayValue, order: Value) -> ArrayValue:
     if order in ("C", None):
         return array

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from agreement import assert_same, observe
+from agreement import assert_same, layouts, observe
 
 import sdfgjit
 
@@ -44,22 +44,14 @@ def maker(function, replaced):
     return make
 
 
-def layouts(value):
-    if isinstance(value, (tuple, list)):
-        return [layouts(member) for member in value]
-    if not isinstance(value, np.ndarray) or not value.size:
-        return None
-    slowest_first = sorted(range(value.ndim), key=lambda axis: -abs(value.strides[axis]))
-    return [axis for axis in slowest_first if value.shape[axis] > 1], value.flags.writeable
-
-
 @pytest.fixture
 def like_numpy():
     """Like `agree`, with arguments by name. It also compares axis orders, and insists on the error being `raises`."""
 
-    def check(function, rtol=0.0, raises=None, **replaced):
-        make = maker(function, replaced)
-        want, got = observe(function, make), observe(sdfgjit.jit(strict=True)(function), make)
+    def check(function, rtol=0.0, raises=None, callbacks=(), **replaced):
+        make, compiled = maker(function, replaced), sdfgjit.jit(strict=True)(function)
+        want, got = observe(function, make), observe(compiled, make)
+        assert raises or compiled.explain(*make(np.random.default_rng(0))).callbacks == callbacks
         assert want["error"] is raises
         assert_same(want, got, rtol)
         assert layouts(got["result"]) == layouts(want["result"])

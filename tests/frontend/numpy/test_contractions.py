@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from agreement import agree
 
 import sdfgjit
+from sdfgjit.ir.nodes import walk
+from sdfgjit.library.blas import Gemm
 
 
 def test_products_of_every_rank_and_dtype(like_numpy):
@@ -55,6 +58,53 @@ def test_a_chain_of_matrices_is_multiplied_in_pairs():
         return np.einsum("ij,jk,kl->il", a, a, a)
 
     assert str(sdfgjit.jit(chain).to_sdfg(np.ones((20, 20)), optimize=False)).lower().count("gemm") == 2
+
+
+def test_einsum_options_and_numbered_axes(like_numpy):
+    def forms(rows, square, signed, cube):
+        numbered = np.einsum(square, [0, 1], rows, [1, 30], [30, 0]), np.einsum(cube, [..., 1], rows[0], [1])
+        ordered = np.einsum("ij,jk", square, rows, order="F"), np.einsum("ijk->ki", cube, order="C")
+        return numbered, ordered, np.einsum("i,i", signed, signed, dtype=np.int64), np.einsum("ij,kl->ik", rows, square)
+
+    like_numpy(forms, rtol=1e-13)
+
+
+def change_of_basis(tensor, basis, keep):
+    few = basis[:, : np.count_nonzero(keep)]
+    return np.einsum("pi,qa,pqrs,rj,sb->iajb", few, basis, tensor, few, basis, optimize=True).copy()
+
+
+def test_einsum_takes_the_order_of_least_work():
+    def make(rng):
+        return rng.normal(size=(5, 5, 5, 5)), rng.normal(size=(5, 5)), np.array([1, 0, 1])
+
+    compiled, arguments = agree(change_of_basis, make, rtol=1e-12), make(np.random.default_rng(0))
+    assert not compiled.explain(*arguments).callbacks
+    products = [node for node in walk(compiled.to_sdfg(*arguments, optimize=False).body) if isinstance(node, Gemm)]
+    assert [node.a.shape[1].name is not None for node in products] == [True] * 4, "each sums over one axis"
+
+
+def test_einsum_of_more_operands_than_are_searched(like_numpy):
+    like_numpy(lambda square: np.einsum("ab,cd,ef,gh,bc,de,fg,hi,ia", *[square] * 9, optimize=True), rtol=1e-12)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_einsum_broadcasts_extents_that_the_data_decides(count):
+    def forms(square, keep):
+        some = square[: np.count_nonzero(keep)]
+        return np.einsum("ij,ik->jk", some, square), np.einsum("ij,ij->j", square, some)
+
+    def make(rng):
+        return rng.normal(size=(3, 3)), np.arange(3) < count
+
+    assert not agree(forms, make, rtol=1e-13).explain(*make(np.random.default_rng(0))).callbacks
+
+
+def test_a_path_through_narrow_dtypes_is_left_to_numpy(like_numpy):
+    def wraps(signed, x):
+        return np.einsum("i,i,j->", signed, signed, x, optimize=True)
+
+    like_numpy(wraps, rtol=1e-13, callbacks=("np.einsum",))
 
 
 def test_factorizations(like_numpy):
