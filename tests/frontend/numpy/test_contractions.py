@@ -81,7 +81,7 @@ def test_einsum_takes_the_order_of_least_work():
     compiled, arguments = agree(change_of_basis, make, rtol=1e-12), make(np.random.default_rng(0))
     assert not compiled.explain(*arguments).callbacks
     products = [node for node in walk(compiled.to_sdfg(*arguments, optimize=False).body) if isinstance(node, Gemm)]
-    assert [node.a.shape[1].name is not None for node in products] == [True] * 4, "each sums over one axis"
+    assert [node.a.shape[1].offset for node in products] == [5] * 4, "each sums over one axis"
 
 
 def test_einsum_of_more_operands_than_are_searched(like_numpy):
