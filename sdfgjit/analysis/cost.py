@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from sdfgjit.analysis.accesses import Access, Range
+from sdfgjit.analysis.piecewise import typical
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Expr, Operation, Read
@@ -78,7 +79,7 @@ def step_cost(memlet: Memlet, symbol: str, data: Mapping[str, Data]) -> int:
 
 @lru_cache(maxsize=4096)
 def _step_cost(memlet: Memlet, symbol: str, strides: tuple[Index, ...]) -> int:
-    stride = memlet.address(strides).coefficient(symbol)
+    stride = typical(memlet.address(strides), symbol).coefficient(symbol)
     return min(abs(stride.offset), FAR) if stride is not None and stride.is_constant else FAR
 
 

@@ -50,6 +50,14 @@ class Index(metaclass=Interned):
                 return name
         return None
 
+    @property
+    def function(self) -> Function | None:
+        """The minimum, maximum or division, if this is nothing but one."""
+        match self.terms:
+            case (((Function() as function,), 1),) if self.offset == 0:
+                return function
+        return None
+
     @derived
     def symbols(self) -> frozenset[str]:
         return frozenset().union(*(monomial_symbols(monomial) for monomial, _ in self.terms))
@@ -143,6 +151,19 @@ class Index(metaclass=Interned):
             total += product(_substitute_factor(factor, values) for factor in monomial) * coefficient
         return total
 
+    def with_functions(self, rewrite: Callable[[Function], Index | None]) -> Index:
+        """Replace the minima, maxima and divisions for which `rewrite` has a value, innermost first."""
+
+        def rewritten(factor: Factor) -> Index:
+            if isinstance(factor, str):
+                return symbol(factor)
+            new = _apply(factor.name, factor.left.with_functions(rewrite), factor.right.with_functions(rewrite))
+            return (new.function and rewrite(new.function)) or new
+
+        if all(isinstance(factor, str) for monomial, _ in self.terms for factor in monomial):
+            return self
+        return sum((product(map(rewritten, monomial)) * c for monomial, c in self.terms), as_index(self.offset))
+
     def evaluate(self, values: Mapping[str, int]) -> int:
         terms = (c * math.prod(_evaluate_factor(factor, values) for factor in m) for m, c in self.terms)
         return self.offset + sum(terms)
@@ -221,18 +242,19 @@ def _extreme(name: Literal["min", "max"], left: Index, right: Index) -> Index:
     if left.terms == right.terms:
         return left if (left.offset < right.offset) == (name == "min") else right
     for outer, other in ((left, right), (right, left)):
-        match outer.terms:
-            case (((Function() as inner,), 1),) if inner.name == name and outer.offset == 0:
-                if other is inner.left or other is inner.right:
-                    return outer
+        if (inner := outer.function) and inner.name == name and (other is inner.left or other is inner.right):
+            return outer
     return _factor(Function(name, *sorted((left, right), key=str)))
 
 
 def _substitute_factor(factor: Factor, values: Mapping[str, Index]) -> Index:
     if isinstance(factor, str):
         return values.get(factor) or symbol(factor)
-    left, right = factor.left.substitute(values), factor.right.substitute(values)
-    return left // right if factor.name == "floordiv" else _extreme(factor.name, left, right)
+    return _apply(factor.name, factor.left.substitute(values), factor.right.substitute(values))
+
+
+def _apply(name: Literal["min", "max", "floordiv"], left: Index, right: Index) -> Index:
+    return left // right if name == "floordiv" else _extreme(name, left, right)
 
 
 def _evaluate_factor(factor: Factor, values: Mapping[str, int]) -> int:

@@ -20,7 +20,7 @@ def recognize_contractions(sdfg: SDFG) -> SDFG:
             case (Tasklet(wcr="add", value=Operation(name="product", operands=(Read() as a, Read() as b))) as update,):
                 is_apart = node.reads.isdisjoint(dependences.aliases.sharing(node.writes))
                 if len(maps) == 3 and is_apart and is_worthwhile(maps) and a.dtype.name in PREFIXES:
-                    return (_as_gemm(maps, a, b, update) or node,)
+                    return (as_gemm(maps, a, b, update) or node,)
         return (node,)
 
     return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
@@ -31,7 +31,7 @@ def is_worthwhile(maps: Sequence[Counted]) -> bool:
     return not any(is_short(scope.extent) for scope in maps)
 
 
-def _as_gemm(maps: Sequence[Counted], a: Read, b: Read, update: Tasklet) -> Gemm | None:
+def as_gemm(maps: Sequence[Counted], a: Read, b: Read, update: Tasklet) -> Gemm | None:
     symbols = {scope.symbol for scope in maps}
     if any(not symbols.isdisjoint(scope.range_symbols) for scope in maps):
         return None

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.data import Array, Data, dense_strides
-from sdfgjit.ir.expr import TRUE, Read, all_of, at_most, compare
-from sdfgjit.ir.index import ONE, symbol
+from sdfgjit.ir.expr import TRUE, all_of, at_most, compare
+from sdfgjit.ir.index import ONE
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Node, Tasklet, map_nest, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Node, rewrite_nodes
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Axpy, Dot, Gemm, Gemv, Product, Syrk
+from sdfgjit.transforms.scopes import copy_into
 
 # Below this many multiplications, a call to BLAS costs more than it saves.
 _LEAST_WORK_FOR_BLAS = 512
@@ -20,15 +21,19 @@ _LEAST_WORK_FOR_BLAS = 512
 
 def choose_implementations(sdfg: SDFG) -> SDFG:
     def rewrite(node: Node) -> Iterable[Node]:
-        if not isinstance(node, LibraryNode) or (body := node.expand(sdfg.names)) is None:
-            return (node,)
-        if prefers_routine(node):
-            if isinstance(node, (Gemm, Syrk)) and not all(_is_plain(memlet, sdfg.data) for memlet in (node.a, node.b)):
-                body = _call_or(body, *_packed(node, sdfg.data, sdfg.names))
-            body = _call_or(body, (), node, sdfg.data)
-        return body
+        return implementation(node, sdfg.data, sdfg.names) if isinstance(node, LibraryNode) else (node,)
 
     return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
+
+
+def implementation(node: LibraryNode, data: Mapping[str, Data], names: Names) -> Body:
+    if (body := node.expand(names)) is None:
+        return (node,)
+    if prefers_routine(node):
+        if isinstance(node, (Gemm, Syrk)) and not all(_is_plain(memlet, data) for memlet in (node.a, node.b)):
+            body = _call_or(body, *_packed(node, data, names))
+        body = _call_or(body, (), node, data)
+    return body
 
 
 def prefers_routine(node: LibraryNode) -> bool:
@@ -72,10 +77,10 @@ def _packed(node: Product, data: Mapping[str, Data], names: Names) -> tuple[Body
     operands = []
     for memlet in (node.a,) if isinstance(node, Syrk) else (node.a, node.b):
         if not _is_plain(memlet, data):
-            name, position = names.fresh("packed"), [symbol(names.fresh("i")) for _ in memlet.shape]
+            name = names.fresh("packed")
             data[name] = dense = Array.dense(node.dtype, memlet.shape)
-            copy = Tasklet(Memlet.element(name, position), Read(node.dtype, memlet.at(position)), line=node.line)
-            packing += [Alloc(name, dense, line=node.line), map_nest(position, memlet.shape, copy)]
+            allocation = Alloc(name, dense, line=node.line)
+            packing += [allocation, copy_into(allocation, memlet, names)]
             memlet = Memlet.whole(name, memlet.shape)
         operands.append(memlet)
     right = operands[0].transposed if isinstance(node, Syrk) else operands[1]

@@ -1,14 +1,17 @@
 """Orders the scopes of a perfect nest so that the innermost walks memory in the smallest steps."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.analysis.cost import is_short, stride_cost
+from sdfgjit.analysis.cost import expr_cost, is_short, stride_cost
 from sdfgjit.analysis.dependence import Dependences, Relation
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Bind, Body, Counted, Map, Node, While, nested_in, perfect_nest
+from sdfgjit.ir.nodes import Bind, Body, Counted, Map, Node, Tasklet, While, nested_in, perfect_nest, replace_reads
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_each
+
+_CHEAP = 3
 
 
 def order_loops(sdfg: SDFG) -> SDFG:
@@ -16,7 +19,8 @@ def order_loops(sdfg: SDFG) -> SDFG:
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
         """The nest inside is in order already, so this only has to sink the outermost scope."""
-        scopes, body = perfect_nest(node)
+        nest = without_scalars(node, outside, dependences)
+        scopes, body = perfect_nest(nest)
         if len(scopes) < 2 or any(inner.contains(Counted, While, LibraryNode) for inner in body):
             return (node,)
         costs = {scope.symbol: stride_cost(accesses_in(body), scope.symbol, sdfg.data) for scope in scopes}
@@ -32,9 +36,25 @@ def order_loops(sdfg: SDFG) -> SDFG:
             if not is_legal(outer, inner, rest, node.writes - outside, dependences):
                 break
             scopes[depth : depth + 2] = inner, outer
-        return nested_in(scopes, body) if scopes != perfect_nest(node)[0] else (node,)
+        return nested_in(scopes, body) if scopes != perfect_nest(nest)[0] else (node,)
 
     return rewrite_each(sdfg, rewrite)
+
+
+def without_scalars(node: Node, outside: Outside, dependences: Dependences) -> Node:
+    """The scope with the cheap scalars that start its body, such as a weight `w[k]`, computed where they are used."""
+    if not isinstance(node, Counted) or len(node.body) < 2 or not isinstance(node.body[-1], Counted):
+        return node
+    inner: Node = node.body[-1]
+    changing = dependences.changes(inner)
+    for scalar in reversed(node.body[:-1]):
+        if not isinstance(scalar, Tasklet) or scalar.wcr or scalar.output.subset or expr_cost(scalar.value) > _CHEAP:
+            return node
+        name = scalar.output.container
+        if name in outside or not changing.isdisjoint({name, *scalar.reads}) or dependences.aliases.is_shared(name):
+            return node
+        inner = replace_reads(inner, name, lambda _, value=scalar.value: value)  # type: ignore[misc]
+    return replace(node, body=(inner,)) if inner.reads.isdisjoint(node.writes - inner.writes) else node
 
 
 def is_legal(outer: Counted, inner: Counted, body: Body, private: frozenset[str], dependences: Dependences) -> bool:

@@ -29,7 +29,7 @@ WORK_PER_THREAD = 40_000
 # From here on, several chunks a thread even out uneven iterations and busy cores.
 _WORK_FOR_BALANCING = 4_000_000
 _CHUNKS_PER_THREAD = 8
-_MOST_CHUNKS = 512
+MOST_CHUNKS = 512
 _LARGEST_SERIAL_CALL = 64**3
 # Long chunks start at multiples of this, so that vectors and register tiles have no remainders in between.
 _ALIGNMENT = 8
@@ -114,7 +114,7 @@ def _chunked(node: Map, reductions: Mapping[str, str], data: Mapping[str, Data],
             _share(node, row, rows, outer, inside),
             body=(_share(second, chunk - row * columns, columns, outer, inside),),
         )
-    before, body, after = _privatized((part,), reductions, chunk, count, data, names)
+    before, body, after = privatized((part,), reductions, chunk, count, data, names)
     threaded = (*before, Map(str(chunk), ZERO, count, (*inside.nodes, *body), True, line=node.line), *after)
     if copied is ZERO or not node.contains(Assign):
         return (*outer.nodes, *threaded)
@@ -129,11 +129,11 @@ def _chunk_count(node: Map, copied: Index, definitions: Definitions) -> Index:
     threads = definitions.define("threads", minimum(symbol(THREADS), cost // (WORK_PER_THREAD + 16 * copied)))
     if copied is not ZERO and not _is_uneven(node):
         # More chunks would each hold a copy of the target.
-        return minimum(threads, _MOST_CHUNKS)
+        return minimum(threads, MOST_CHUNKS)
     threshold = WORK_PER_THREAD * _CHUNKS_PER_THREAD if _is_uneven(node) else _WORK_FOR_BALANCING
     is_balanced = at_most((threshold + 256 * copied) * symbol(THREADS), cost * minimum(symbol(THREADS) - 1, 1))
     count = select(is_balanced, index_value(threads * _CHUNKS_PER_THREAD), index_value(threads))
-    return minimum(definitions.define("wanted", count), _MOST_CHUNKS)
+    return minimum(definitions.define("wanted", count), MOST_CHUNKS)
 
 
 def _share(node: Map, position: Index, count: Index, outer: Definitions, inside: Definitions) -> Map:
@@ -156,7 +156,7 @@ def _second_dimension(node: Map, data: Mapping[str, Data]) -> Map | None:
     return None
 
 
-def _privatized(
+def privatized(
     body: Body, reductions: Mapping[str, str], chunk: Index, count: Index, data: Mapping[str, Data], names: Names
 ) -> tuple[list[Node], Body, list[Node]]:
     """Each chunk reduces into its own copy: what goes before the threads, into them, and after them."""
@@ -172,7 +172,7 @@ def _privatized(
             order = getattr(data[name], "order", range(len(shape)))
             layout = Array.dense(dtype, [count, *shape], [0, *(k + 1 for k in order)])
         else:
-            layout = replace(Array.dense(dtype, [as_index(_MOST_CHUNKS)]), storage=Storage.STACK)
+            layout = replace(Array.dense(dtype, [as_index(MOST_CHUNKS)]), storage=Storage.STACK)
         partial = Read(dtype, Memlet.element(partials, [each, *position]))
         before.append(nodes.Alloc(partials, layout, line=line))
         merge = map_nest(position, shape, Tasklet(Memlet.element(name, position), partial, wcr, line=line))

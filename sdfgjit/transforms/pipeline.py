@@ -10,6 +10,7 @@ from sdfgjit.transforms.batching import batch_products
 from sdfgjit.transforms.buffer_reuse import reuse_buffers
 from sdfgjit.transforms.buffer_rotation import unroll_rotations
 from sdfgjit.transforms.cache_tiling import tile_for_cache
+from sdfgjit.transforms.carried_arrays import keep_carried_arrays
 from sdfgjit.transforms.contractions import recognize_contractions
 from sdfgjit.transforms.control_flow import simplify_control_flow
 from sdfgjit.transforms.dead_code import remove_dead_code
@@ -19,21 +20,29 @@ from sdfgjit.transforms.known_extents import fix_known_extents
 from sdfgjit.transforms.library_calls import choose_implementations
 from sdfgjit.transforms.loop_distribution import distribute_loops
 from sdfgjit.transforms.loop_order import order_loops
+from sdfgjit.transforms.loop_products import lift_products
 from sdfgjit.transforms.loop_to_map import loops_to_maps
 from sdfgjit.transforms.map_fusion import fuse_maps
 from sdfgjit.transforms.map_sinking import sink_maps
 from sdfgjit.transforms.output_forwarding import forward_outputs
 from sdfgjit.transforms.packing import pack_transposed
 from sdfgjit.transforms.parallelization import parallelize
+from sdfgjit.transforms.piece_merging import merge_pieces
 from sdfgjit.transforms.predication import predicate_stores
 from sdfgjit.transforms.producer_inlining import inline_producers
 from sdfgjit.transforms.product_chains import fold_into_products
+from sdfgjit.transforms.range_splitting import split_ranges
+from sdfgjit.transforms.recurrence_blocking import block_recurrences
+from sdfgjit.transforms.row_buffers import buffer_rows
 from sdfgjit.transforms.shrinking import shrink_transients
 from sdfgjit.transforms.state_fusion import fuse_states
 from sdfgjit.transforms.storage import hoist_allocations, place_on_stack
+from sdfgjit.transforms.store_separation import separate_stores
 from sdfgjit.transforms.target import Target
 from sdfgjit.transforms.time_tiling import tile_time
 from sdfgjit.transforms.unroll_and_jam import unroll_and_jam
+from sdfgjit.transforms.view_hoisting import hoist_views
+from sdfgjit.transforms.view_resolution import resolve_views
 from sdfgjit.transforms.wavefronts import form_wavefronts
 
 Step = Callable[[SDFG], SDFG]
@@ -44,21 +53,23 @@ def steps(target: Target) -> Iterator[Step]:
     yield from (fix_known_extents, simplify_control_flow, remove_dead_code, unroll_rotations)
     yield from (recognize_contractions, fold_into_products, forward_outputs, batch_products)
     yield from (choose_implementations, simplify_control_flow, predicate_stores, convert_branches)
-    yield from (shrink_transients, inline_producers, remove_dead_code)
+    yield from (resolve_views, merge_pieces, shrink_transients, inline_producers, remove_dead_code)
+    yield from (separate_stores, resolve_views, hoist_views, keep_carried_arrays)
 
     # Find the parallelism, and remove temporaries.
-    fuse = (partial(loops_to_maps, target=target), order_loops, fuse_maps, shrink_transients)
-    yield from (*fuse, inline_producers, remove_dead_code, distribute_loops)
+    to_maps, fuse = partial(loops_to_maps, target=target), (order_loops, fuse_maps, shrink_transients)
+    yield from (to_maps, partial(lift_products, target=target))
+    yield from (*fuse, inline_producers, remove_dead_code, distribute_loops, block_recurrences)
 
     # That exposes more of both. What is left may now be computed twice, along a chain of up to two stencils.
     recompute = (partial(inline_producers, recompute=True), remove_dead_code)
-    yield from (*fuse, *recompute, *recompute, reuse_buffers)
+    yield from (to_maps, *fuse, *recompute, *recompute, reuse_buffers)
 
     # Schedule.
-    yield from (pack_transposed, partial(tile_time, target=target), parallelize)
+    yield from (pack_transposed, partial(tile_time, target=target), partial(buffer_rows, target=target), parallelize)
     yield from (partial(sink_maps, target=target), partial(unroll_and_jam, target=target))
-    yield from (partial(tile_for_cache, target=target), form_wavefronts, partial(localize_accumulators, target=target))
-    yield from (place_on_stack, hoist_allocations, release_early)
+    yield from (partial(tile_for_cache, target=target), form_wavefronts, split_ranges)
+    yield from (partial(localize_accumulators, target=target), place_on_stack, hoist_allocations, release_early)
     yield fuse_states
 
 

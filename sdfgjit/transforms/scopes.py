@@ -7,7 +7,7 @@ from dataclasses import replace
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import Expr, index_value
+from sdfgjit.ir.expr import Expr, Read, index_value
 from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
@@ -57,6 +57,10 @@ def addressed(sdfg: SDFG) -> frozenset[str]:
     return frozenset(found)
 
 
+def inside_maps(sdfg: SDFG) -> frozenset[Node]:
+    return frozenset(node for scope in walk(sdfg.body) if isinstance(scope, nodes.Map) for node in walk(scope.body))
+
+
 def private_copy(body: Body, values: dict[str, Index], private: frozenset[str], names: Names) -> Body:
     """The body with its own names for what it assigns, allocates and keeps private."""
     renamed = {inner.symbol: names.fresh(inner.symbol) for inner in walk(body) if isinstance(inner, Assign)}
@@ -71,6 +75,14 @@ def private_copy(body: Body, values: dict[str, Index], private: frozenset[str], 
         return (replace(inner, container=containers[inner.container]) if isinstance(inner, Alloc) else inner,)
 
     return rewrite_nodes(body, rewrite)
+
+
+def copy_into(target: Alloc, source: Memlet, names: Names) -> Node:
+    """Maps that fill a new array in the order of its memory."""
+    data, position = target.data, [symbol(names.fresh("i")) for _ in target.data.shape]
+    element = Read(data.dtype, source.at(position))
+    store = nodes.Tasklet(Memlet.element(target.container, position), element, line=target.line)
+    return nodes.map_nest([position[k] for k in data.order], [data.shape[k] for k in data.order], store)
 
 
 class Definitions:

@@ -17,15 +17,15 @@ from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import at_most, equal, index_value, select
-from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, product, symbol
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Alloc, Body, Loop, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG, THREADS
 from sdfgjit.transforms.parallelization import WORK_PER_THREAD
 from sdfgjit.transforms.scopes import Definitions, Outside, addressed, rewrite_each
+from sdfgjit.transforms.stages import LONGEST_REACH, as_stage, bytes_per_row
 from sdfgjit.transforms.target import Target
 
-_LONGEST_REACH = 4
 _MOST_STAGES = 16
 _MOST_STEPS = 32
 
@@ -93,7 +93,7 @@ def legal_plan(loop: Loop, outside: Outside, sdfg: SDFG, dependences: Dependence
     reaches = {}
     for position, first in enumerate(stages):
         for second in stages[position:]:
-            if (reach := dependences.reach(first, second, private, _LONGEST_REACH)) is None:
+            if (reach := dependences.reach(first, second, private, LONGEST_REACH)) is None:
                 return None
             if reach >= 0:
                 reaches[first, second] = reach
@@ -115,21 +115,9 @@ def _updates(stage: Node, private: frozenset[str]) -> bool:
     return any(access.wcr and access.memlet.container not in private for access in accesses(stage))
 
 
-def _slowest_axis(data: Data) -> int:
-    return getattr(data, "order", (0,))[0]
-
-
 def _as_stage(node: Node, row: str, private: frozenset[str], data: Mapping[str, Data]) -> Map | None:
     written = [a.memlet for a in accesses(node) if a.is_write and a.memlet.container not in private]
-    if not isinstance(node, (Map, Tasklet)) or not written or not all(memlet.subset for memlet in written):
-        return None
-    index = written[0].subset[_slowest_axis(data[written[0].container])]
-    if index.symbols.isdisjoint(node.defines):
-        return Map(row, index, index + 1, (node,), line=node.line)
-    if not isinstance(node, Map) or not (shift := index - symbol(node.symbol)).symbols.isdisjoint(node.defines):
-        return None
-    body = nodes.substitute(node.body, {node.symbol: symbol(row) - shift})
-    return Map(row, node.start + shift, node.stop + shift, body, line=node.line)
+    return as_stage(node, written[0], row, data) if written and all(memlet.subset for memlet in written) else None
 
 
 def _tiled(loop: Loop, plan: _Plan, sdfg: SDFG, target: Target) -> Body:
@@ -137,7 +125,7 @@ def _tiled(loop: Loop, plan: _Plan, sdfg: SDFG, target: Target) -> Body:
     outer = Definitions(names, line)
     low = outer.define("low", reduce(minimum, (stage.start for stage in stages)))
     span = outer.define("span", maximum(reduce(maximum, (stage.stop for stage in stages)) - low, 1))
-    row_bytes = outer.define("row_bytes", maximum(_bytes_per_row(stages, sdfg.data), 1))
+    row_bytes = outer.define("row_bytes", maximum(bytes_per_row(stages, sdfg.data), 1))
     depth = max(plan.lags.values()) + plan.period
     cost = work(nodes.State(loop.body)) * minimum(loop.extent, 2)
     bands = minimum(minimum(symbol(THREADS), cost // WORK_PER_THREAD), span // (4 * depth))
@@ -176,18 +164,3 @@ def _tiled(loop: Loop, plan: _Plan, sdfg: SDFG, target: Target) -> Body:
     phases = Loop(str(phase), ZERO, as_index(2), (threads,), line=line)
     tiles = Loop(str(tile), ZERO, (loop.extent + steps - 1) // steps, (phases,), line=line)
     return (*plan.allocations, *outer.nodes, tiles)
-
-
-def _bytes_per_row(stages: Sequence[Map], data: Mapping[str, Data]) -> Index:
-    walked = {
-        access.memlet.container: axis
-        for stage in stages
-        for access in accesses(stage)
-        for axis, index in enumerate(access.memlet.subset)
-        if stage.symbol in index.symbols
-    }
-    rows = (
-        product(data[name].shape[:k] + data[name].shape[k + 1 :]) * data[name].dtype.itemsize
-        for name, k in walked.items()
-    )
-    return sum(rows, ZERO)

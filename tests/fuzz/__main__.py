@@ -61,6 +61,7 @@ def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("--minutes", type=float, default=1, help="start no program after this long (default: 1)")
     parser.add_argument("--seed", type=int, default=0, help="that of the first program; the others follow it")
+    parser.add_argument("--step", type=int, default=1, help="between seeds; those of the form 3k + 2 hold an idiom")
     parser.add_argument("--count", type=int, default=sys.maxsize, help="stop after this many programs")
     parser.add_argument("--timeout", type=float, default=120, help="the seconds after which a program has hung")
     parser.add_argument("--no-shrink", action="store_true", help="print failing programs as they were generated")
@@ -69,7 +70,7 @@ def main(argv=None):
     deadline, checked, failed = time.monotonic() + 60 * options.minutes, 0, []
     with tempfile.TemporaryDirectory() as folder:
         while checked < options.count and time.monotonic() < deadline:
-            seed, checked = options.seed + checked, checked + 1
+            seed, checked = options.seed + checked * options.step, checked + 1
             if not _examine(seed, Path(folder), options):
                 failed.append(seed)
     print(f"{checked} programs from seed {options.seed}; {len(failed)} failed", *failed)

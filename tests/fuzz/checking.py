@@ -35,7 +35,8 @@ def _compare(program, module, random):
     steps = random.randint(2, 3) if program.nesting > 1 else random.choice([2, 5, 9, 19, 37])
     large = [random.randint(low, high) | 1, random.randint(low, high) | 1, random.randint(5, 11), steps]
     kind, threads = random.choice(["int64", "float64", "float64", "float32"]), random.randint(1, 4)
-    compiled, compared = sdfgjit.jit(strict=True, threads=threads)(module.kernel), 0
+    compiled = sdfgjit.jit(strict=True, threads=threads, fastmath=program.is_fastmath)(module.kernel)
+    compared = 0
     # Tiny sizes break guards, and so cost another compilation.
     for sizes in [small, large] + [tiny] * (random.random() < 0.3):
         make = _maker(module, sizes, kind, program.regroups)
@@ -44,7 +45,7 @@ def _compare(program, module, random):
             continue
         try:
             if sizes is small:
-                agree_at_every_step(module.kernel, make, rtol=EQUAL)
+                agree_at_every_step(module.kernel, make, rtol=EQUAL, fastmath=program.is_fastmath)
             assert_same(expected, observe(compiled, make), rtol=EQUAL)
         except Exception as error:
             error.add_note(f"with n, m, depth, steps = {sizes}, {make.keywords}, threads={threads}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from .expressions import M, N, Scope
+from .idioms import IDIOMS
 from .statements import CUBE, KINDS, MATRIX, SQUARE
 
 ARRAYS = {
@@ -62,9 +63,13 @@ class Program:
         )
 
     @property
+    def is_fastmath(self):
+        return any("# fastmath" in line for line in self.lines)
+
+    @property
     def regroups(self):
         """Whether the compiler may change the order of some additions."""
-        return any(re.search(r"@|\bsum\(|\bdot\(", line) for line in self.lines)
+        return self.is_fastmath or any(re.search(r"@|\bsum\(|\bdot\(", line) for line in self.lines)
 
     @property
     def nesting(self):
@@ -88,7 +93,10 @@ def generate(seed):
     names += ["P", "Q"] if random.random() < 0.2 else []
     scope = Scope(random, {name: ARRAYS[name] for name in names}, shifting=random.choice([0.05, 0.2, 0.5]))
     lines = []
-    for kind in random.choices(list(KINDS), list(KINDS.values()), k=random.choice([1, 1, 2, 2, 3])):
+    kinds = random.choices(list(KINDS), list(KINDS.values()), k=random.choice([1, 1, 2, 2, 3]))
+    if seed % 3 == 2:
+        kinds[random.randrange(len(kinds))] = random.choices(list(IDIOMS), list(IDIOMS.values()))[0]
+    for kind in kinds:
         lines += kind(scope)
     temporaries = [name for name in scope.arrays if name not in ARRAYS]
     results = [name for name in temporaries if random.random() < (0.8 if name == temporaries[-1] else 0.15)]

@@ -320,3 +320,38 @@ def test_a_buffer_that_outlives_its_trip_is_not_hoisted():
     make = reals(30, extra=[5])
     assert any(loop.contains(nodes.Alloc) for loop in found(optimized(leapfrog, make), nodes.Loop))
     agree(leapfrog, make)
+
+
+def is_blocked(sdfg):
+    return any(each.container.startswith("ahead") for each in found(sdfg, nodes.Alloc))
+
+
+def test_a_sum_over_all_earlier_results_is_blocked():
+    def renewal(kernel, rate):
+        for t in range(1, len(rate)):
+            rate[t] = (rate[t] + np.sum(kernel[t, :t] * rate[:t])) % 5
+
+    assert is_blocked(optimized(renewal, whole_numbers((20, 20), 20)))
+    agree_at_every_step(renewal, whole_numbers((37, 37), 37))
+    agree(renewal, *(whole_numbers((n, n), n) for n in (2, 33, 1001)))
+
+
+def test_a_sum_over_results_that_are_revised_is_not_blocked():
+    def revised(kernel, rate):
+        for t in range(1, len(rate)):
+            rate[t // 2] = np.sum(kernel[t, :t] * rate[:t]) % 5
+
+    assert not is_blocked(optimized(revised, whole_numbers((20, 20), 20)))
+    agree(revised, whole_numbers((101, 101), 101))
+
+
+def test_a_weight_between_two_loops_does_not_keep_their_order():
+    def mix(tracks, gains, out):
+        for k in range(len(gains)):
+            gain = gains[k]
+            for i in range(len(out)):
+                out[i, k] = gain * tracks[i, k]
+
+    make = reals((30, 20), 20, (30, 20))
+    assert all(leaf.symbol.startswith("k") for leaf in nodes.leaves(optimized(mix, make).body))
+    agree(mix, make)

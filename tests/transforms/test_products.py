@@ -1,8 +1,9 @@
 """Contractions: when they reach BLAS, and in which form."""
 
 import numpy as np
+import pytest
 from agreement import agree, agree_at_every_step
-from inspection import found, heap_arrays, optimized, threaded, whole_numbers
+from inspection import found, heap_arrays, optimized, reals, threaded, whole_numbers
 
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.library.blas import Gemm, Syrk, is_one
@@ -139,3 +140,61 @@ def test_a_product_with_a_short_fixed_axis_is_inlined():
     make = whole_numbers((500, 3), (3, 3))
     assert not found(optimized(rotate, make), LibraryNode)
     agree(rotate, make, rtol=1e-15)
+
+
+def through_a_scalar(a, b, c):
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            total = 1.0
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[k, j]
+            c[i, j] = max(total, 0.0)
+
+
+def by_rows(a, b, c):
+    for i in range(a.shape[0]):
+        c[i] *= 3
+        for k in range(a.shape[1]):
+            factor = 2 * a[i, k]
+            for j in range(b.shape[1]):
+                c[i, j] -= factor * b[k, j]
+
+
+@pytest.mark.parametrize("function", [through_a_scalar, by_rows])
+def test_a_loop_nest_is_a_matrix_product_under_fastmath(function):
+    make = whole_numbers((30, 40), (40, 50), (30, 50))
+    assert found(optimized(function, make, fastmath=True), Gemm) and not found(optimized(function, make), Gemm)
+    agree_at_every_step(function, whole_numbers((9, 10), (10, 11), (9, 11)), rtol=1e-15, fastmath=True)
+    agree(function, make, whole_numbers((30, 0), (0, 50), (30, 50)), rtol=1e-15, fastmath=True)
+
+
+def into_an_operand(a, b, c):
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            for k in range(a.shape[1]):
+                a[i, j] += a[i, k] * b[k, j]
+
+
+def with_a_running_sum(a, b, c):
+    for i in range(a.shape[0]):
+        total = 0.0
+        for j in range(b.shape[1]):
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[k, j]
+        c[i, 0] = total
+
+
+def with_the_old_value(a, b, c):
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            old = c[i, j]
+            for k in range(a.shape[1]):
+                c[i, j] += a[i, k] * b[k, j]
+            c[i, j] *= old
+
+
+@pytest.mark.parametrize("function", [into_an_operand, with_a_running_sum, with_the_old_value])
+def test_a_nest_that_cannot_be_taken_apart_stays(function):
+    make = reals((12, 12), (12, 12), (12, 12))
+    assert not found(optimized(function, make, fastmath=True), Gemm)
+    agree(function, make, rtol=1e-12, fastmath=True)
