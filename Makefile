@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz docs
+.PHONY: demo test lint fuzz sweep docs
 
 demo: .venv/installed
 	$(BIN)/python -m sdfgjit.demo
@@ -22,6 +22,10 @@ MINUTES ?= 20
 SEED ?= 1000
 fuzz: .venv/installed-dev
 	$(BIN)/python -m tests.fuzz --minutes $(MINUTES) --seed $(SEED)
+
+SETTINGS ?= 10
+sweep: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python tests/frontend/numpy/sweep_checking.py --settings $(SETTINGS) --seed $(SEED)
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sdfgjit needs Python 3.11 or later: try make PYTHON=python3.11")'

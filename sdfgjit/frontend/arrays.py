@@ -129,9 +129,14 @@ def store_element(b: Builder, out: ArrayValue, position: Position, value: Expr, 
     b.emit(nodes.Tasklet(target, value, wcr))
 
 
-def prepare_write(b: Builder, target: ArrayValue) -> None:
-    if not stored(b, target).writeable:
+def check_writeable(b: Builder, target: ArrayValue) -> None:
+    """NumPy does this before it looks at anything else, even if nothing is to be stored."""
+    if not target.writeable:
         b.fail(ValueError, "assignment destination is read-only")
+
+
+def prepare_write(b: Builder, target: ArrayValue) -> None:
+    check_writeable(b, stored(b, target))
     b.remember(("written", b.epoch), b.sharing(target.stored[0].container))
     b.epoch += 1
 

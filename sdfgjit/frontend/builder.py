@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 from weakref import WeakValueDictionary
@@ -159,7 +159,7 @@ class Builder:
         position = [ZERO] * len(shape)
         for axis in axes:
             position[axis] = self.counter("i", ZERO, shape[axis])
-        with self.into([]) as draft:
+        with self._perhaps_skipped() as draft:
             yield position
         for axis in reversed(axes):
             draft = [Scope(kind(str(position[axis]), ZERO, shape[axis], (), line=self.line), (draft,))]
@@ -167,12 +167,18 @@ class Builder:
 
     @contextmanager
     def when(self, condition: Expr) -> Iterator[None]:
-        with self.into([]) as draft:
+        with self._perhaps_skipped() as draft:
             yield
         if condition is TRUE:
             self.draft.extend(draft)
         else:
             self.emit(nodes.Branch(condition, ()), draft, [])
+
+    @contextmanager
+    def _perhaps_skipped(self) -> Iterator[Draft]:
+        """A body whose failure does not end the path, since it may not run. Its `Raise` has to be kept."""
+        with self.into([]) as draft, suppress(Unreachable):
+            yield draft
 
     def counter(self, hint: str, start: Index, stop: Index) -> Index:
         low, high = self.facts.interval(start)[0], self.facts.interval(stop)[1] - 1

@@ -26,7 +26,7 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 # A length that the arguments determine becomes a constant up to this size.
 _MOST_FIXED = 16
 _NO_LOCALS = ast.Lambda(syntax.parameters([]), ast.Constant(None))
-_ITERABLE, _RESULT = ".iterable", ".result"
+_ITERABLE, _RESULT = "__iterable__", "__result__"  # Parameters, so they have to be identifiers.
 
 
 def comprehension(evaluator: Evaluator, node: Comprehension) -> Value:

@@ -18,9 +18,11 @@ from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import is_integer, to_axis, to_flag, to_index, to_numpy_dtype, to_shape
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import INT64, Read, all_of, cast, compare, constant, equal, index_value, operation
-from sdfgjit.ir.index import ONE, ZERO, Index
+from sdfgjit.ir.expr import INT64, Read, all_of, at_most, cast, compare, constant, equal, index_value, operation
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index
 from sdfgjit.ir.memlet import axes
+
+_MOST_ROWS = 8
 
 
 def block(array: ArrayValue, spans: dict[int, tuple[Index, Index]]) -> ArrayValue:
@@ -30,11 +32,21 @@ def block(array: ArrayValue, spans: dict[int, tuple[Index, Index]]) -> ArrayValu
 
 
 def _parts(b: Builder, value: Value) -> list[ArrayValue]:
+    if isinstance(value, ArrayValue) and value.shape:
+        return _rows(b, value)
     if not isinstance(value, (tuple, list)):
         raise UnsupportedError(f"joining the members of {v.describe(value)}", "pass a list or tuple of arrays")
     if not value:
         b.fail(ValueError, "need at least one array to concatenate")
     return [as_array(b, member) for member in value]
+
+
+def _rows(b: Builder, array: ArrayValue) -> list[ArrayValue]:
+    is_few = b.facts.assume(all_of(at_most(1, array.shape[0]), at_most(array.shape[0], _MOST_ROWS)), essential=True)
+    if not is_few or (count := b.facts.fix(array.shape[0])) is None:
+        raise UnsupportedError("joining the many rows of an array", "reshape it")
+    source, rest = arrays.stored(b, array), array.shape[1:]
+    return [source.view([as_index(k), *axes(len(rest))], rest) for k in range(count)]
 
 
 def _check_extents(b: Builder, parts: Sequence[ArrayValue], but: int | None) -> None:
@@ -50,8 +62,9 @@ def _joined_order(b: Builder, parts: Sequence[ArrayValue], along: int) -> tuple[
     """Like a ufunc's, but sorted from the other end, which puts an axis that has no say elsewhere."""
     mirrored = []
     for part in parts:
-        ranks = list(arrays.telling_ranks(b, part))
-        if any(other.order != part.order for other in parts) and b.facts.decide(equal(part.shape[along], 1)):
+        # Here a broadcast axis counts as the fastest.
+        ranks = [0 if b.facts.canonical(n) is ONE else rank + 1 for rank, n in zip(part.ranks, part.shape, strict=True)]
+        if any(other.copy_order != part.copy_order for other in parts) and b.facts.decide(equal(part.shape[along], 1)):
             ranks[along] = 0
         mirrored.append([-rank for rank in reversed(ranks)])
     last = parts[0].ndim - 1
@@ -62,7 +75,7 @@ def _joined_order(b: Builder, parts: Sequence[ArrayValue], along: int) -> tuple[
 def concatenate(b: Builder, arrays_: Value, /, axis: Value = 0, *, dtype: Value = None) -> ArrayValue:
     parts = _parts(b, arrays_)
     if axis is None:
-        if any(v.kind_of(part) in v.PYTHON_DTYPES for part in arrays_):
+        if any(v.kind_of(part) in v.PYTHON_DTYPES for part in v.members(arrays_)):
             raise UnsupportedError("Python numbers joined with axis=None", "use np.hstack or np.append")
         parts, axis = [ravel(b, part) for part in parts], 0
     if not parts[0].shape:
@@ -127,7 +140,7 @@ def block_matrix(b: Builder, arrays: Value) -> ArrayValue:
     grid = [_parts(b, row) for row in rows]
     parts = list(chain(*grid))
     # NumPy picks one of two methods by size, and only for these do they give the same result.
-    if any(part.order != tuple(range(part.ndim)) for part in parts):
+    if any(part.copy_order != tuple(range(part.ndim)) for part in parts):
         raise UnsupportedError("np.block of arrays that are not in C's order", "use np.concatenate")
     ndim, dtype = max(1 + is_nested, *(part.ndim for part in parts)), np.result_type(*(part.dtype for part in parts))
     if np.result_type(*(np.result_type(*(part.dtype for part in row)) for row in grid)) != dtype:

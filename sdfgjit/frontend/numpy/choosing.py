@@ -86,6 +86,7 @@ def _copy_in_line(b: Builder, array: ArrayValue, dtype: DType) -> ArrayValue:
 
 @replaces(np.put, "put")
 def put(b: Builder, a: Value, ind: Value, v: Value, mode: Value = "raise") -> None:
+    arrays.check_writeable(b, as_array(b, a))
     if not isinstance(a, ArrayValue) or not b.facts.assume(contiguity(b, a, range(a.ndim)), essential=True):
         raise UnsupportedError("np.put into anything but a C-ordered array", "assign through an index")
     arrays.store_pending(b)
@@ -105,6 +106,7 @@ def putmask(b: Builder, a: Value, /, mask: Value, values: Value) -> None:
     keep, source = as_array(b, mask), values
     if not isinstance(a, ArrayValue) or keep.ndim != a.ndim or not all(map(b.facts.are_equal, keep.shape, a.shape)):
         raise UnsupportedError("np.putmask with a mask of another shape", "use np.copyto with `where`")
+    arrays.check_writeable(b, a)
     if isinstance(source, ArrayValue) and not np.can_cast(source.dtype, a.dtype):
         b.fail(TypeError, f"cannot safely cast {source.dtype} to {a.dtype}")
     arrays.store_pending(b)

@@ -24,7 +24,7 @@ def _core_axis_last(x: Any, axis: Any) -> Any:
     return np.moveaxis(x, axis, -1)
 
 
-@traces(np.vecdot)
+@traces(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     x1, x2 = _core_axis_last(np.asarray(x1), axis), _core_axis_last(np.asarray(x2), axis)
     if x1.shape[-1] != x2.shape[-1]:
@@ -142,3 +142,27 @@ def isrealobj(x: Any) -> Any:
 @traces(np.fix)
 def fix(x: Any, out: Any = None) -> Any:
     return np.trunc(x, out=out)
+
+
+@traces(np.isreal)
+def isreal(x: Any) -> Any:
+    return np.imag(x) == 0
+
+
+@traces(np.linalg.cross)
+def vector_cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
+        raise ValueError("np.linalg.cross needs vectors of three elements")
+    return np.cross(x1, x2, axis=axis)
+
+
+@traces(np.linalg.outer)
+def vector_outer(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError("np.linalg.outer needs vectors")
+    return np.outer(x1, x2)
+
+
+@traces(np.linalg.trace)
+def matrix_trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
+    return np.trace(x, offset, -2, -1, dtype)

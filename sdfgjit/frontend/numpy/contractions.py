@@ -274,7 +274,7 @@ def _as_matrix_product(
     return permuted(b, regrouped(b, result, [extents[x] for x in labels]), list(map(labels.index, output)))
 
 
-@replaces(np.tensordot)
+@replaces(np.tensordot, np.linalg.tensordot)
 def tensordot(b: Builder, a: Value, other: Value, /, axes: Value = 2) -> ArrayValue:
     left, right = as_array(b, a), as_array(b, other)
     if is_integer(axes):

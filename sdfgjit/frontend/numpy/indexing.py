@@ -53,14 +53,16 @@ def get_item(b: Builder, array: ArrayValue, key: Value) -> Value:
             return arrays.converted(b, view, view.dtype)
         view.region = b.region
         return arrays.scalar_or_array(b, view) if is_element else view
-    gather = _gather(b, array, items)
+    return _gathered(b, _gather(b, array, items))
+
+
+def _gathered(b: Builder, gather: _Gather) -> ArrayValue:
     element = gather.base.reader()
-    return arrays.deferred(b, array.dtype, gather.shape, lambda at: element(gather.locate(at)), gather.order)
+    return arrays.deferred(b, gather.base.dtype, gather.shape, lambda at: element(gather.locate(at)), gather.order)
 
 
 def set_item(b: Builder, array: ArrayValue, key: Value, value: Value) -> None:
-    if not array.writeable:
-        b.fail(ValueError, "assignment destination is read-only")
+    arrays.check_writeable(b, array)
     items, is_element = _normalized(b, array, key)
     if mask := _full_mask(b, array, items):
         _set_where(b, array, mask, value)
@@ -201,7 +203,10 @@ def where(b: Builder, condition: Value, /, *choices: Value) -> Value:
 # Integer arrays
 
 
-def _gather(b: Builder, array: ArrayValue, items: Sequence[Value], for_writing: bool = False) -> _Gather:
+def _gather(
+    b: Builder, array: ArrayValue, items: Sequence[Value], for_writing: bool = False, repeats: Index = ONE
+) -> _Gather:
+    """The indices are not checked if `repeats` is zero."""
     arrays.stored(b, array)
     basic: list[Value] = []
     given: dict[int, tuple[ArrayValue, bool]] = {}  # By axis of the basic view; positions from a mask need no check.
@@ -225,8 +230,8 @@ def _gather(b: Builder, array: ArrayValue, items: Sequence[Value], for_writing: 
         if not is_trusted:
             arrays.stored(b, index)
             # An index that is broadcast against an empty one is never used.
-            is_used = at_most(1, product(block))
-            with b.when(TRUE if index.shape == block or b.facts.assume(is_used) else is_used):
+            is_used = at_most(1, product(block) * repeats)
+            with b.when(TRUE if (index.shape == block and repeats is ONE) or b.facts.assume(is_used) else is_used):
                 _check_in_bounds(b, index, base.shape[axis])
         if for_writing and arrays.stored(b, index).stored[0].container in b.sharing(array.stored[0].container):
             index = arrays.stored(b, arrays.converted(b, index, index.dtype))
@@ -330,7 +335,12 @@ def take(b: Builder, a: Value, indices: Value, axis: Value = None, out: Value = 
     source = ravel(b, source) if not source.shape or (axis is None and source.ndim != 1) else source
     along = 0 if axis is None else to_axis(b, axis, source.ndim)
     index = index if mode == "raise" else confined(b, index, source.shape[along], mode)
-    taken = get_item(b, source, (EVERYTHING,) * along + (index,))
+    key = (EVERYTHING,) * along + (index,)
+    if index.shape:
+        items, _ = _normalized(b, source, key)
+        taken: Value = _gathered(b, _gather(b, source, items, repeats=product(source.shape[:along])))
+    else:
+        taken = get_item(b, source, key)
     taken = arrays.converted(b, taken, taken.dtype, range(taken.ndim)) if isinstance(taken, ArrayValue) else taken
     return ufuncs.deliver_unconverted(b, taken, out)
 
@@ -346,6 +356,7 @@ def fill(b: Builder, a: Value, value: Value) -> None:
 def fill_diagonal(b: Builder, a: Value, val: Value) -> None:
     if not isinstance(a, ArrayValue) or a.ndim != 2:
         raise UnsupportedError("np.fill_diagonal of anything but a matrix", "assign to `a[i, i, i]`")
+    arrays.check_writeable(b, a)
     arrays.store_pending(b)
     line = arrays.stored(b, a).view(axes(1) * 2, [smaller(b, *a.shape)])
     if is_numeric(val):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.frontend.numpy.norms import squared_magnitude
+from sdfgjit.frontend.numpy.statistics import divided_like
 from sdfgjit.frontend.numpy.tracing_aids import unsupported
 from sdfgjit.frontend.registry import traces
 
@@ -46,7 +47,7 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fals
     if dtype is not None and np.dtype(dtype).kind not in "fc":
         unsupported("np.nanmean in an integer dtype")
     total = np.nansum(a, axis, dtype, keepdims=keepdims, where=where)
-    return (total / np.sum(~np.isnan(a), axis, keepdims=keepdims, where=where)).astype(total.dtype)
+    return divided_like(total, np.sum(~np.isnan(a), axis, keepdims=keepdims, where=where))
 
 
 @traces(np.nanvar)
@@ -57,7 +58,7 @@ def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
     squares = np.empty_like(a, a.real.dtype)
     squares[...] = np.where(np.isnan(a), 0, squared_magnitude(a - np.nanmean(a, axis, keepdims=True)))
     freedom = np.sum(~np.isnan(a), axis, keepdims=keepdims) - ddof
-    return (np.sum(squares, axis, keepdims=keepdims) / np.where(freedom > 0, freedom, np.nan)).astype(squares.dtype)
+    return divided_like(np.sum(squares, axis, keepdims=keepdims), np.where(freedom > 0, freedom, np.nan))
 
 
 @traces(np.nanstd)

@@ -57,3 +57,16 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if ord is None or (count == 2 and isinstance(ord, str) and ord in ("fro", "f")):
         return _euclidean(x, axes, keepdims)
     return _vector_norm(x, ord, axes, keepdims) if count == 1 else _matrix_norm(x, ord, axes, keepdims)
+
+
+@traces(np.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+    x = np.asarray(x)
+    if isinstance(axis, (tuple, list)) or (axis is None and keepdims):
+        unsupported("this form of a norm")
+    return np.linalg.norm(x.ravel(), ord) if axis is None else np.linalg.norm(x, ord, axis, keepdims)
+
+
+@traces(np.linalg.matrix_norm)
+def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+    return np.linalg.norm(x, ord, (-2, -1), keepdims)

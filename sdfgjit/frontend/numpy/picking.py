@@ -71,7 +71,7 @@ def _positions(value: Any) -> Any:
     value = np.asarray(value)
     if value.dtype.kind not in "biu":
         raise TypeError("only int indices permitted")
-    return value.astype(np.int64, order="C")
+    return np.add(value, 0, dtype=np.int64, casting="unsafe")
 
 
 @traces(np.unravel_index)
@@ -87,14 +87,14 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
     return found[::-1] if order == "C" else found
 
 
-def _confined(position: Any, extent: Any, mode: Any) -> Any:
-    if extent <= 0 and position.size:
+def _confined(position: Any, extent: Any, mode: Any, is_used: Any) -> Any:
+    if extent <= 0 and is_used:
         raise ValueError("an axis without elements has no index")
     if mode == "wrap":
         return position % extent
     if mode == "clip":
         return np.clip(position, 0, extent - 1)
-    if np.any((position < 0) | (position >= extent)):
+    if is_used and np.any((position < 0) | (position >= extent)):
         raise ValueError("invalid entry in coordinates array")
     return position
 
@@ -106,10 +106,13 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
         unsupported("this mode of np.ravel_multi_index")
     if len(multi_index) != len(extents):
         raise ValueError("there must be one index for each axis")
-    given = tuple([np.asarray(multi_index[k]) for k in range(len(extents))])
-    if any(each.dtype.kind not in "biu" for each in given):
-        raise TypeError("only int indices permitted")
-    positions, flat = np.broadcast_arrays(*[each.astype(np.int64, copy=False) for each in given]), 0
+    positions = tuple([_positions(multi_index[k]) for k in range(len(extents))])
+    # Only its shape and layout are used, which are those of a ufunc of the indices as they were given.
+    like, flat = np.asarray(multi_index[0]), 0
+    for k in tuple(range(len(extents)))[1:]:
+        like = np.equal(like, multi_index[k])
     for k in tuple(range(len(extents)))[:: 1 if order == "C" else -1]:
-        flat = flat * extents[k] + _confined(positions[k], extents[k], mode)
-    return flat
+        flat = flat * extents[k] + _confined(positions[k], extents[k], mode, like.size > 0)
+    result = np.empty_like(like, np.int64)
+    result[...] = flat
+    return result if result.ndim else result[()]

@@ -21,7 +21,7 @@ from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.library.blas import Dot, Gemm, Gemv, Syrk
 
 
-@replaces(np.matmul)
+@replaces(np.matmul, np.linalg.matmul)
 def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> Value:
     left, right = as_array(b, x1), as_array(b, x2)
     if not (left.shape and right.shape):

@@ -11,6 +11,7 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import is_numeric
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.numpy import ufuncs
+from sdfgjit.frontend.numpy.assembling import concatenate
 from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d
 from sdfgjit.frontend.numpy.shapes import ravel
 from sdfgjit.frontend.registry import replaces
@@ -251,3 +252,22 @@ def _cumulative(
 
 replaces(np.cumsum, "cumsum")(partial(_cumulative, np.add))
 replaces(np.cumprod, "cumprod")(partial(_cumulative, np.multiply))
+
+
+def _running(
+    ufunc: np.ufunc, b: Builder, x: Value, /, *, axis: Value = None, dtype: Value = None, include_initial: Value = False
+) -> Value:
+    source = atleast_1d(b, x)
+    if axis is None and source.ndim > 1:
+        b.fail(ValueError, "For arrays which have more than one dimension ``axis`` argument is required.")
+    along = to_axis(b, 0 if axis is None else axis, source.ndim)
+    totals = accumulate(b, ufunc, source, along, dtype)
+    if not to_flag(b, include_initial, "`include_initial`"):
+        return totals
+    shape = [ONE if k == along else extent for k, extent in enumerate(totals.shape)]
+    first = arrays.everywhere(constant(ufunc.identity, totals.dtype))
+    return concatenate(b, [arrays.deferred(b, totals.dtype, shape, first, totals.order), totals], along)
+
+
+replaces(np.cumulative_sum)(partial(_running, np.add))
+replaces(np.cumulative_prod)(partial(_running, np.multiply))

@@ -144,7 +144,7 @@ def interp(b: Builder, x: Value, xp: Value, fp: Value, left: Value = None, right
     if knots.ndim != 1 or heights.ndim != 1 or not is_real:
         raise UnsupportedError("this form of np.interp", "interpolate between real vectors")
     arrays.check_extents_equal(b, knots.size, heights.size, "np.interp has {} points and {} values")
-    b.check(any_of(at_most(1, knots.size), equal(keys.size, 0)), ValueError, "np.interp has no points")
+    b.check(at_most(1, knots.size), ValueError, "np.interp has no points")
     knots, heights = (arrays.in_memory(b, each, FLOAT64) for each in (knots, heights))
     knot, height, last = knots.reader(), heights.reader(), knots.size - 1
     below, above = (
@@ -154,19 +154,27 @@ def interp(b: Builder, x: Value, xp: Value, fp: Value, left: Value = None, right
     out = b.allocate(FLOAT64, keys.shape, hint="interpolated")
     with ranks(b, knots, arrays.converted(b, keys, FLOAT64), is_right=True) as (position, key, rank):
         start, end = [maximum(rank - 1, 0)], [minimum(rank, last)]
-        value = _on_segment(key, knot(start), knot(end), height(start), height(end))
-        value = select(equal(last, 0), height(start), value)
-        value = select(compare("less", key, knot([ZERO])), below, value)
-        value = select(compare("greater", key, knot([last])), above, value)
-        arrays.store_element(b, out, position, value)
+        segment = key, knot(start), knot(end), height(start), height(end)
+        plain = b.load(_along_line(*segment, is_forward=True))
+        arrays.store_element(b, out, position, plain)
+        # Outside the table the segment has no length, so that this is NaN too.
+        with b.when(any_of(operation("isnan", BOOL, plain), compare("equal", key, knot(start)))):
+            value = select(equal(last, 0), height(start), _on_segment(*segment))
+            value = select(compare("less", key, knot([ZERO])), below, value)
+            value = select(compare("greater", key, knot([last])), above, value)
+            arrays.store_element(b, out, position, value)
     return arrays.scalar_or_array(b, out)
+
+
+def _along_line(x: Expr, x0: Expr, x1: Expr, y0: Expr, y1: Expr, is_forward: bool) -> Expr:
+    add, subtract, multiply = (partial(operation, name, FLOAT64) for name in ("add", "subtract", "multiply"))
+    slope = operation("divide", FLOAT64, subtract(y1, y0), subtract(x1, x0))
+    return add(multiply(slope, subtract(x, x0)), y0) if is_forward else add(multiply(slope, subtract(x, x1)), y1)
 
 
 def _on_segment(x: Expr, x0: Expr, x1: Expr, y0: Expr, y1: Expr) -> Expr:
     """Where an infinity spoils the line from one end, NumPy draws it from the other, and then tries a level one."""
-    add, subtract, multiply = (partial(operation, name, FLOAT64) for name in ("add", "subtract", "multiply"))
     is_nan = partial(operation, "isnan", BOOL)
-    slope = operation("divide", FLOAT64, subtract(y1, y0), subtract(x1, x0))
-    forward, backward = add(multiply(slope, subtract(x, x0)), y0), add(multiply(slope, subtract(x, x1)), y1)
+    forward, backward = (_along_line(x, x0, x1, y0, y1, is_forward) for is_forward in (True, False))
     rescued = select(all_of(is_nan(backward), compare("equal", y0, y1), negation(is_nan(x))), y0, backward)
     return select(compare("equal", x, x0), y0, select(is_nan(forward), rescued, forward))

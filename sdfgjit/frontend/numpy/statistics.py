@@ -9,22 +9,39 @@ from sdfgjit.frontend.numpy.tracing_aids import laid_along, one_axis, unsupporte
 from sdfgjit.frontend.registry import traces
 
 
+def divided_like(total: Any, count: Any) -> Any:
+    """The quotient in the total's dtype and layout."""
+    quotient = np.empty_like(total)
+    quotient[...] = total / count
+    return quotient if quotient.ndim else quotient[()]
+
+
 @traces(np.var, "var")
-def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+) -> Any:
     a = np.asarray(a)
-    if dtype is not None and (np.dtype(dtype).kind != "f" or a.dtype.kind == "c"):
-        unsupported("a variance in this dtype")
-    centre = np.mean(a, axis, dtype, keepdims=True, where=where)
+    if out is not None or (dtype is not None and (np.dtype(dtype).kind != "f" or a.dtype.kind == "c")):
+        unsupported("a variance in this dtype, or with `out`")
+    if mean is not None and np.result_type(a, mean).kind not in "fc":
+        unsupported("a variance about an integer")
+    centre = np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean
     total = np.sum(squared_magnitude(a - centre), axis, dtype, keepdims=keepdims, where=where)
     count = np.size(a, axis) if where is True else np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
-    variance = np.empty_like(total)
-    variance[...] = total / np.maximum(count - ddof, 0)
-    return variance if variance.ndim else variance[()]
+    return divided_like(total, np.maximum(count - ddof, 0))
 
 
 @traces(np.std, "std")
-def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
-    return np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
+def std(a: Any, *arguments: Any, **options: Any) -> Any:
+    return np.sqrt(np.var(a, *arguments, **options))
 
 
 @traces(np.count_nonzero)

@@ -123,6 +123,8 @@ def output(b: Builder, out: Value) -> ArrayValue | None:
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if out is not None and not isinstance(out, ArrayValue):
         b.fail(TypeError, "the output must be an array")
+    if out is not None:
+        arrays.check_writeable(b, out)
     return out
 
 
@@ -301,7 +303,7 @@ def round_(b: Builder, a: Value, decimals: Value = 0, out: Value = None) -> Valu
     source, digits = as_array(b, a), to_constant(b, decimals, "`decimals`")
     dtype = source.dtype
     if dtype.kind in "iu" and digits >= 0:
-        return compute(b, lambda value: value, [source], [dtype], dtype)
+        return arrays.scalar_or_array(b, arrays.converted(b, source, dtype))
     if dtype.kind not in "fc" or abs(digits) > 22:
         raise UnsupportedError(f"rounding {dtype} to {digits} decimals", v.MOVE_IT_OUT)
     part = np.finfo(dtype).dtype
@@ -329,6 +331,7 @@ def conjugate_method(b: Builder, a: Value) -> Value:
 def copyto(b: Builder, dst: Value, src: Value, casting: Value = "same_kind", where: Value = True) -> None:
     if not isinstance(dst, ArrayValue):
         b.fail(TypeError, "the destination of copyto() must be an array")
+    arrays.check_writeable(b, dst)
     arrays.store_pending(b)
     source = operand(b, src)
     with b.running_python():

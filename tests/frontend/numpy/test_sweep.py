@@ -1,0 +1,44 @@
+"""Every lowered function against NumPy. `make sweep` tries many more settings."""
+
+import ast
+
+import numpy as np
+import pytest
+from sweep_checking import check, drawn_settings, numpy_accepts
+from sweep_forms import FORMS
+from sweep_operands import Setting
+
+from sdfgjit.frontend.numpy.index_objects import INDEX_OBJECTS
+from sdfgjit.frontend.numpy.ufuncs import ALIASES
+from sdfgjit.frontend.registry import ATTRIBUTES, FUNCTIONS, METHODS
+from sdfgjit.ir.operations import UFUNCS
+
+PLAIN = [Setting(dtype, dtype, shape) for shape in [(4, 3), (6,), ()] for dtype in ("float64", "int64")]
+
+
+def is_numpys(replacement):
+    return getattr(replacement.function, "func", replacement.function).__module__.startswith("sdfgjit.frontend.numpy")
+
+
+def test_every_lowered_function_has_a_form():
+    parts = [node for form in FORMS for node in ast.walk(ast.parse(form)) if isinstance(node, ast.Attribute)]
+    paths = {path for path in map(ast.unparse, parts) if path.startswith("np.") and "(" not in path}
+    used = {id(eval(path)) for path in paths}
+    members = {node.attr for node in parts if ast.unparse(node) not in paths}
+    functions = [function for function, replacement in FUNCTIONS.items() if is_numpys(replacement)]
+    functions = [each for each in functions if not getattr(each, "__module__", "").startswith("sdfgjit")]
+    functions += [getattr(np, name) for name in (*UFUNCS, *ALIASES, *INDEX_OBJECTS)]
+    assert [each for each in functions if id(each) not in used] == []
+    assert {*METHODS, *ATTRIBUTES} - members == set()
+
+
+@pytest.mark.parametrize("form", FORMS, ids=str)
+def test_a_form_is_lowered_and_agrees(form):
+    setting = next(each for each in PLAIN if numpy_accepts(form, each))
+    assert not check(form, setting, is_brief=True)
+
+
+@pytest.mark.parametrize("form", FORMS, ids=str)
+def test_a_form_agrees_on_a_drawn_setting(form):
+    """Here a callback is allowed: a small integer, for instance, may give a float16."""
+    check(form, next(drawn_settings(form, seed=0)))
