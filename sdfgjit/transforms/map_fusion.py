@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses
-from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.analysis.dependence import Dependences, touched
 from sdfgjit.ir.expr import Operation, index_of
 from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
@@ -62,7 +62,10 @@ def is_legal(first: Map, aligned: Body, dependences: Dependences) -> bool:
 def is_worthwhile(first: Map, second: Map) -> bool:
     if any(each.contains(LibraryNode) for each in (first, second)):
         return False
-    if _arrays_along(first).isdisjoint(_arrays_along(second)):
+    # Siblings hold all their arrays at once, which only pays if their inner loops share one.
+    are_siblings = first.writes.isdisjoint(touched((second,))) and second.writes.isdisjoint(first.reads)
+    depth = 2 if are_siblings and not _is_flat(first.body + second.body) else 1
+    if _arrays_along(first, depth).isdisjoint(_arrays_along(second, depth)):
         return False
     # A flat map would lose its vectorization next to a loop, which only a temporary saved makes up for.
     if _is_flat(first.body) != _is_flat(second.body) and first.writes.isdisjoint(second.reads | second.writes):
@@ -80,10 +83,10 @@ def _equal_extents(extent: Index, earlier: Sequence[Node]) -> set[Index | None]:
     return found
 
 
-def _arrays_along(node: Map) -> set[object]:
+def _arrays_along(node: Map, depth: int) -> set[object]:
     """The dimensions of arrays that the map walks. Opposite borders of one array have nothing in common."""
     found: set[object] = set()
-    for memlet in (access.memlet for access in accesses(node)):
+    for memlet in (access.memlet for access in accesses(node) if len(access.ranges) >= depth):
         fixed = tuple(index.terms for index in memlet.subset if index.symbols.isdisjoint(node.defines))
         axes = (k for k, index in enumerate(memlet.subset) if node.symbol in index.symbols)
         found.update((memlet.container, k, fixed) for k in axes)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from agreement import agree, agree_at_every_step
-from inspection import found, heap_arrays, optimized, reals, whole_numbers
+from inspection import found, heap_arrays, optimized, reals, threaded, whole_numbers
 
 from sdfgjit.ir import nodes
 
@@ -67,3 +67,15 @@ def test_a_buffer_that_a_later_trip_reads_is_held():
 
     agree_at_every_step(lagging, reals(9, extra=[7]))
     agree(lagging, reals(9, extra=[7]), reals(40_000, extra=[7]))
+
+
+def test_selections_by_one_mask_do_not_hold_all_their_arrays_at_once():
+    def thin(x, y, rounds):
+        for i in range(rounds):
+            keep = x > 0.1 * i
+            x, y = x[keep], y[keep]
+        return x, y
+
+    selections = [each for each in threaded(optimized(thin, reals(50, 50, extra=[3]))) if each.contains(nodes.Loop)]
+    assert len(selections) == 2
+    agree(thin, reals(90_000, 90_000, extra=[3]))
