@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.expr import Operation, Read
+from sdfgjit.ir.index import symbols_of
 from sdfgjit.ir.nodes import Bind, Body, Check, Loop, Map, Node, Raise, Tasklet, rewrite_nodes, walk
 from sdfgjit.ir.operations import REDUCTIONS
 from sdfgjit.ir.sdfg import SDFG
@@ -20,7 +23,7 @@ def loops_to_maps(sdfg: SDFG, target: Target) -> SDFG:
             return (node,)
         if (
             node.raises
-            and any(map(_is_users_check, walk(node.body)))
+            and any(map(is_users_check, walk(node.body)))
             and dependences.aliases.written_arguments(node.body)
         ):
             return (node,)
@@ -31,9 +34,18 @@ def loops_to_maps(sdfg: SDFG, target: Target) -> SDFG:
         body = _with_resolutions(node.body, carrying, node.regroup or target.fastmath) if carrying else node.body
         if carrying and (body == node.body or dependences.carries([node], body, private)):
             return (node,)
+        if not is_worthwhile(node, body, private):
+            return (node,)
         return (Map(node.symbol, node.start, node.stop, body, line=node.line),)
 
     return rewrite_each(sdfg, rewrite)
+
+
+def is_worthwhile(loop: Loop, body: Body, private: frozenset[str]) -> bool:
+    """Trips that all store to the same place are only independent if there is at most one."""
+    stores = (a for a in accesses_in(body) if a.is_write and not a.wcr and a.memlet.container not in private)
+    ends = (symbols_of(end for each in a.ranges for end in (each.start, each.stop)) | a.memlet.symbols for a in stores)
+    return is_short(loop.extent, 1) or all(loop.symbol in symbols for symbols in ends)
 
 
 def _with_resolutions(body: Body, containers: set[str], may_regroup: bool) -> Body:
@@ -51,6 +63,6 @@ def _with_resolutions(body: Body, containers: set[str], may_regroup: bool) -> Bo
     return rewrite_nodes(body, rewrite)
 
 
-def _is_users_check(node: Node) -> bool:
+def is_users_check(node: Node) -> bool:
     """A bad index is a bug, but a program may catch other errors and go on with what was stored before."""
     return isinstance(node, Check) and node.failure.exception not in (IndexError, OverflowError, ArithmeticError)
