@@ -16,6 +16,7 @@ from sdfgjit.transforms.control_flow import simplify_control_flow
 from sdfgjit.transforms.dead_code import remove_dead_code
 from sdfgjit.transforms.early_release import release_early
 from sdfgjit.transforms.if_conversion import convert_branches
+from sdfgjit.transforms.invariant_checks import check_once
 from sdfgjit.transforms.known_extents import fix_known_extents
 from sdfgjit.transforms.library_calls import choose_implementations
 from sdfgjit.transforms.loop_distribution import distribute_loops
@@ -34,6 +35,7 @@ from sdfgjit.transforms.product_chains import fold_into_products
 from sdfgjit.transforms.range_splitting import split_ranges
 from sdfgjit.transforms.recurrence_blocking import block_recurrences
 from sdfgjit.transforms.row_buffers import buffer_rows
+from sdfgjit.transforms.scatter_ownership import share_scatters
 from sdfgjit.transforms.shrinking import shrink_transients
 from sdfgjit.transforms.state_fusion import fuse_states
 from sdfgjit.transforms.storage import hoist_allocations, place_on_stack
@@ -66,7 +68,8 @@ def steps(target: Target) -> Iterator[Step]:
     yield from (to_maps, *fuse, *recompute, *recompute, reuse_buffers)
 
     # Schedule.
-    yield from (pack_transposed, partial(tile_time, target=target), partial(buffer_rows, target=target), parallelize)
+    yield from (pack_transposed, partial(tile_time, target=target), partial(buffer_rows, target=target))
+    yield from (share_scatters, check_once, parallelize)
     yield from (partial(sink_maps, target=target), partial(unroll_and_jam, target=target))
     yield from (partial(tile_for_cache, target=target), form_wavefronts, split_ranges)
     yield from (partial(localize_accumulators, target=target), place_on_stack, hoist_allocations, release_early)

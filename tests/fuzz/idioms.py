@@ -131,4 +131,19 @@ def matrix_nest(scope):
     return ["pass  # fastmath", *block(rows, *inner)]
 
 
-IDIOMS = {matrix_nest: 3, rolls: 3, clamps: 1, rebinding: 2, reshapes: 3, substitution: 2, relaxation: 6}
+def scatter(scope):
+    """Rows that an index array picks, perhaps on each of several trips."""
+    target, source = (whole_array(scope, MATRIX) for _ in range(2))
+    row = scope.pick(f"{source}[i]", f"({source}[i] * u) % 7", f"{target}[index[i]] % 3", f"{target}[0] % 3")
+    update = [f"{target}[index[i], :] {scope.pick('=', '+=', '-=')} {row}"]
+    update += [scope.pick("x[index[i]] += 1", "total += x[i]", "x[i] = i")] if scope.chance(0.3) else []
+    lines = scope.pick(
+        block("for i in range(n)", *update),
+        [f"np.add.at({target}, index, {source} % 7)"],
+        [f"{target}[index] = {source}[index] - {source}"],
+    )
+    lines += [scope.pick("index[0] = step % 2", "index[:] = index[::-1].copy()")] * scope.chance(0.3)
+    return block(f"for step in range({scope.pick('1', 'min(steps, 3)')})", *lines)
+
+
+IDIOMS = {scatter: 3, matrix_nest: 3, rolls: 3, clamps: 1, rebinding: 2, reshapes: 3, substitution: 2, relaxation: 6}

@@ -1,0 +1,96 @@
+"""Runs a scatter of rows on threads, each of which owns a range of the target's rows and skips all others.
+
+Every row gets its updates in their original order, so the bits stay the same and no thread needs a copy of the target.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.cost import work
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.expr import TRUE, Expr, all_of, at_most
+from sdfgjit.ir.index import ZERO, Index, maximum, minimum, symbol
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Loop, Map, Node, Raise, State, nested_in, perfect_nest, walk
+from sdfgjit.ir.sdfg import SDFG, THREADS
+from sdfgjit.transforms.loop_to_map import is_users_check
+from sdfgjit.transforms.parallelization import WORK_PER_THREAD
+from sdfgjit.transforms.scopes import Definitions, Outside, inside_maps, rewrite_each
+
+# What it costs each thread to look at an index and to guess wrongly whether it is its own.
+_COST_OF_SKIPPING = 48
+
+
+def share_scatters(sdfg: SDFG) -> SDFG:
+    dependences, nested = Dependences(sdfg), inside_maps(sdfg)
+
+    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
+        if isinstance(node, Loop) and node not in nested:
+            loop, has_work = _with_key_outside(node, dependences)
+            for position, key in enumerate(loop.body):
+                if isinstance(key, Assign) and is_worthwhile(loop, position):
+                    if (rows := legal_rows(loop, position, loop.writes - outside, sdfg, dependences)) is not None:
+                        shared = _shared(loop, position, rows, sdfg)
+                        return shared if has_work is TRUE else (Branch(has_work, shared, line=node.line),)
+        return (node,)
+
+    return rewrite_each(sdfg, rewrite)
+
+
+def is_worthwhile(loop: Loop, position: int) -> bool:
+    """Finding the row, which every thread does, is cheap, and updating it is a loop."""
+    is_cheap = not any(node.bodies for node in loop.body[:position])
+    rest = State(loop.body[position + 1 :])
+    return is_cheap and rest.contains(Map) and not any(isinstance(n, Map) and n.parallel for n in walk(rest.body))
+
+
+def legal_rows(
+    loop: Loop, position: int, private: frozenset[str], sdfg: SDFG, dependences: Dependences
+) -> Index | None:
+    """The extent of the axis on which the key is the index of every access to what the loop changes."""
+    key = loop.body[position]
+    if loop.jumps or loop.contains(Bind, Raise, LibraryNode) or any(map(is_users_check, walk(loop.body))):
+        return None
+    assert isinstance(key, Assign)
+    changed = loop.writes - private
+    sharing = dependences.aliases.sharing(changed)
+    if not changed or any(access.memlet.container in sharing for access in accesses_in(loop.body[: position + 1])):
+        return None
+    if any(len(dependences.aliases.sharing([name]) & (loop.reads | loop.writes)) > 1 for name in changed):
+        return None
+    extents = []
+    for name in sorted(changed):
+        subsets = [access.memlet.subset for access in accesses_in(loop.body) if access.memlet.container == name]
+        keyed = [k for k, indices in enumerate(zip(*subsets, strict=True)) if set(indices) == {symbol(key.symbol)}]
+        if not keyed:
+            return None
+        extents.append(sdfg.data[name].shape[keyed[0]])
+    return extents[0]
+
+
+def _with_key_outside(loop: Loop, dependences: Dependences) -> tuple[Loop, Expr]:
+    """An array statement finds its row anew for each element. Doing that first is safe if there are elements."""
+    maps, body = perfect_nest(loop.body[0], Map) if len(loop.body) == 1 else ([], ())
+    if maps and body and isinstance(key := body[0], Assign):
+        ranges = frozenset[str]().union(*(scope.range_symbols for scope in maps))
+        if ranges.isdisjoint(loop.defines) and key.symbols.isdisjoint(maps[0].defines):
+            if key.reads.isdisjoint(dependences.changes(loop)):
+                has_work = all_of(*(at_most(1, scope.extent) for scope in maps))
+                return replace(loop, body=(key, *nested_in(maps, body[1:]))), has_work
+    return loop, TRUE
+
+
+def _shared(loop: Loop, position: int, rows: Index, sdfg: SDFG) -> Body:
+    line, owner = loop.line, symbol(sdfg.names.fresh("owner"))
+    outer, inside = Definitions(sdfg.names, line), Definitions(sdfg.names, line)
+    cost, rows = outer.define("work", work(loop)), maximum(rows, 1)
+    useful = minimum(cost // WORK_PER_THREAD, cost // (maximum(loop.extent, 1) * _COST_OF_SKIPPING))
+    owners = outer.define("owners", maximum(minimum(minimum(symbol(THREADS), rows), useful), 1))
+    first, end = (inside.define("row", rows * k // owners) for k in (owner, owner + 1))
+    # An index out of range needs an owner too, to be checked.
+    (name,) = loop.body[position].defines
+    key = maximum(minimum(symbol(name), rows - 1), 0)
+    own = Branch(all_of(at_most(first, key), at_most(key + 1, end)), loop.body[position + 1 :], line=line)
+    skipping = replace(loop, body=(*loop.body[: position + 1], own))
+    return (*outer.nodes, Map(str(owner), ZERO, owners, (*inside.nodes, skipping), True, line=line))
