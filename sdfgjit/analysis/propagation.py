@@ -1,14 +1,14 @@
 """Memlet propagation: what crosses the border of a scope, derived from the accesses inside it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 from sdfgjit.analysis.accesses import Access, Range, accesses
 from sdfgjit.ir.data import Data
-from sdfgjit.ir.index import ZERO, Function, Index, maximum, minimum
+from sdfgjit.ir.index import ZERO, Function, Index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet, axes, axis_name
-from sdfgjit.ir.nodes import Node
+from sdfgjit.ir.nodes import Counted, Node
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,21 @@ def box(access: Access, unknown: frozenset[str]) -> list[tuple[Index | None, Ind
     """The lowest and highest index in each dimension."""
     ranges = [*access.ranges, *(Range(axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))]
     return [(bound(i, ranges, False, unknown), bound(i, ranges, True, unknown)) for i in access.memlet.subset]
+
+
+def walked_axes(maps: Sequence[Counted], element: Memlet) -> list[tuple[Counted, Index]] | None:
+    """If a nest visits each element of a box once: for each axis, its map and what is added to that map's symbol."""
+    if not maps or len(maps) != len(element.subset):
+        return None
+    found = []
+    for index in element.subset:
+        if (scope := next((each for each in maps if each.symbol in index.symbols), None)) is None:
+            return None
+        shift = index - symbol(scope.symbol)
+        if not maps[0].defines.isdisjoint(shift.symbols | scope.range_symbols):
+            return None
+        found.append((scope, shift))
+    return found if len({scope for scope, _ in found}) == len(maps) else None
 
 
 def _movement(group: list[Access], data: Data, unknown: frozenset[str]) -> Movement:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.piecewise import step
+from sdfgjit.analysis.propagation import walked_axes
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ZERO, Index, symbol
 from sdfgjit.ir.memlet import Memlet, axes, axis_name
@@ -55,17 +56,9 @@ def legal_source(alloc: Alloc, fills: Sequence[Node], dependences: Dependences) 
 def _as_piece(node: Node, alloc: Alloc) -> _Piece | None:
     maps, inner = perfect_nest(node, Map)
     match inner:
-        case (Tasklet(wcr=None, value=Read(memlet=source)) as store,) if len(maps) == len(store.output.subset):
-            box, values = [], {}
-            for index, placeholder in zip(store.output.subset, axes(len(maps)), strict=True):
-                scope = next((each for each in maps if each.symbol in index.symbols), None)
-                if scope is None or scope.symbol in values:
-                    return None
-                shift = index - symbol(scope.symbol)
-                if not node.defines.isdisjoint(shift.symbols | scope.range_symbols):
-                    return None
-                box.append((scope.start + shift, scope.stop + shift))
-                values[scope.symbol] = placeholder - shift
+        case (Tasklet(wcr=None, value=Read(memlet=source)) as store,) if walked := walked_axes(maps, store.output):
+            box = [(scope.start + shift, scope.stop + shift) for scope, shift in walked]
+            values = {scope.symbol: axis - shift for (scope, shift), axis in zip(walked, axes(len(maps)), strict=True)}
             return _Piece(tuple(box), Memlet(source.container, source.substitute(values).subset, alloc.data.shape))
     return None
 

@@ -7,6 +7,7 @@ from sdfgjit.analysis.validation import validate
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.accumulators import localize_accumulators
 from sdfgjit.transforms.batching import batch_products
+from sdfgjit.transforms.border_filling import fill_borders
 from sdfgjit.transforms.buffer_reuse import reuse_buffers
 from sdfgjit.transforms.buffer_rotation import unroll_rotations
 from sdfgjit.transforms.cache_tiling import tile_for_cache
@@ -69,7 +70,7 @@ def steps(target: Target) -> Iterator[Step]:
 
     # Schedule.
     yield from (pack_transposed, partial(tile_time, target=target), partial(buffer_rows, target=target))
-    yield from (share_scatters, check_once, parallelize)
+    yield from (fill_borders, share_scatters, check_once, parallelize)
     yield from (partial(sink_maps, target=target), partial(unroll_and_jam, target=target))
     yield from (partial(tile_for_cache, target=target), form_wavefronts, split_ranges)
     yield from (partial(localize_accumulators, target=target), place_on_stack, hoist_allocations, release_early)

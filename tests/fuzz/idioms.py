@@ -1,7 +1,18 @@
 """Whole idioms that some transformation looks for, each with variants that it has to refuse."""
 
 from .expressions import Counter, M, N
-from .statements import MATRIX, SQUARE, array_statement, block, define, result, scalar_statement, stencil
+from .statements import (
+    MATRIX,
+    SQUARE,
+    array_statement,
+    block,
+    define,
+    result,
+    scalar_statement,
+    some_shape,
+    stencil,
+    trimmed,
+)
 
 
 def whole_array(scope, shape):
@@ -111,6 +122,17 @@ def relaxation(scope):
     return block("for step in range(min(steps, 3))", *lines) if scope.chance(0.4) else lines
 
 
+def interior(scope):
+    """A new array, and a store to most of it."""
+    whole = some_shape(scope)
+    name, shape = whole_array(scope, whole), trimmed(scope, whole)
+    inner = scope.inside()
+    lines = [define(inner, whole, scope.pick(f"{name}.copy()", f"np.ones_like({name})", f"{name} % 5"))]
+    new = list(inner.arrays)[-1]
+    lines += [inner.assignment(shape, new) for _ in range(scope.pick(1, 1, 2))]
+    return block("for step in range(min(steps, 3))", *lines, f"{name} = {new}") + [define(scope, whole, name)]
+
+
 def matrix_nest(scope):
     """A product of matrices in scalar loops, with the comment that has the checker allow regrouping."""
     out = scope.pick(*[whole_array(scope, MATRIX)] * 4, "A")
@@ -146,4 +168,14 @@ def scatter(scope):
     return block(f"for step in range({scope.pick('1', 'min(steps, 3)')})", *lines)
 
 
-IDIOMS = {scatter: 3, matrix_nest: 3, rolls: 3, clamps: 1, rebinding: 2, reshapes: 3, substitution: 2, relaxation: 6}
+IDIOMS = {
+    interior: 3,
+    scatter: 3,
+    matrix_nest: 3,
+    rolls: 3,
+    clamps: 1,
+    rebinding: 2,
+    reshapes: 3,
+    substitution: 2,
+    relaxation: 6,
+}

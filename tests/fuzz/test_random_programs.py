@@ -18,8 +18,8 @@ NEST = ("A[0] = 1", "for i in range(n):", "    A[i] += 1", "    x[i] = 7", "A[1]
 
 
 # 1009 tiles a time loop with a boundary element; 1105 makes code that can trip LLVM's SLP vectorizer; 9040
-# distributes a loop, interchanges one part and tempts fusion; 43274 has a loop of at most one trip.
-@pytest.mark.parametrize("seed", [*range(30), 1009, 1105, 9040, 43274])
+# distributes a loop, interchanges one part and tempts fusion.
+@pytest.mark.parametrize("seed", [*range(30), 1009, 1105, 9040])
 def test_a_random_program_agrees_with_numpy(seed, tmp_path):
     program = generate(seed)
     print(program.source)

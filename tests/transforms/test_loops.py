@@ -355,3 +355,11 @@ def test_a_weight_between_two_loops_does_not_keep_their_order():
     make = reals((30, 20), 20, (30, 20))
     assert all(leaf.symbol.startswith("k") for leaf in nodes.leaves(optimized(mix, make).body))
     agree(mix, make)
+
+
+def test_a_loop_of_at_most_one_trip_is_not_tiled_as_a_map():
+    def backwards(a, square, y):
+        for i in range(len(a) - 1, 1):
+            y[:] = square[:, i] + (a[:, 0] + y[::-1])
+
+    agree_at_every_step(backwards, reals((6, 7), (6, 6), 6))
