@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.ir.data import Object, Scalar
-from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Callback, rewrite_bodies, walk
+from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, rewrite_bodies, walk
 from sdfgjit.ir.sdfg import SDFG
 
 
@@ -20,7 +20,7 @@ class Aliases:
         binds = [node for node in walk(sdfg.body) if isinstance(node, Bind)]
         # Each container on the left may point where the one on the right does.
         flows = [(bind.container, bind.source.container) for bind in binds]
-        if callbacks := [node for node in walk(sdfg.body) if isinstance(node, Callback)]:
+        if callbacks := [node for node in walk(sdfg.body) if isinstance(node, Invocation)]:
             reached = [*sdfg.arguments, *(name for node in callbacks for name in (*node.lent, *node.shared))]
             flows += [(PYTHON, name) for name in reached if not isinstance(sdfg.data[name], (Scalar, Object))]
             flows += [(name, PYTHON) for node in callbacks for name in node.shared]
@@ -84,8 +84,8 @@ class Aliases:
             for position, node in enumerate(nodes):
                 if isinstance(node, Alloc) and (name := node.container) in self.bound:
                     uses = [later for later in nodes[position + 1 :] if name in later.reads | later.writes]
-                    binding = [isinstance(use, (Bind, Callback)) for use in uses]
-                    nested = any(use.bodies and use.contains(Bind, Callback) for use in uses)
+                    binding = [isinstance(use, (Bind, Invocation)) for use in uses]
+                    nested = any(use.bodies and use.contains(Bind, Invocation) for use in uses)
                     if binding == sorted(binding) and not nested:
                         sealed.add(name)
             return nodes

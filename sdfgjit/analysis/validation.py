@@ -25,7 +25,7 @@ class _Validator:
         self.scalars = {name for name, data in self.data.items() if isinstance(data, Scalar)}
         # A reference that carries a value out of a branch or loop is bound in there.
         self.carriers = {node.container for node in nodes.walk(sdfg.body) if isinstance(node, nodes.Bind)}
-        self.carriers.update(*(node.writes for node in nodes.walk(sdfg.body) if isinstance(node, nodes.Callback)))
+        self.carriers.update(*(node.writes for node in nodes.walk(sdfg.body) if isinstance(node, nodes.Invocation)))
 
     def body(self, body: nodes.Body, outer: set[str]) -> None:
         known = set(outer)

@@ -5,6 +5,7 @@ from itertools import combinations
 from sdfgjit.cpu import abi, runtime
 from sdfgjit.cpu.callbacks import call_python
 from sdfgjit.cpu.machine import Machine
+from sdfgjit.cpu.nested import call_nested, define_function
 from sdfgjit.cpu.scalar import ScalarLowering
 from sdfgjit.cpu.statements import Function, Unit
 from sdfgjit.cpu.tasks import run_on_threads
@@ -21,8 +22,11 @@ def lower(sdfg: SDFG, machine: Machine, fastmath: bool) -> Unit:
         f'nounwind "prefer-vector-width"="{machine.vector_bits}" "min-legal-vector-width"="{machine.vector_bits}"'
     )
     has_masks = "+avx512vl" in machine.features
-    unit = Unit(sdfg, ScalarLowering(machine, fastmath), attributes, has_masks, run_on_threads, call_python)
+    scalars = ScalarLowering(machine, fastmath)
+    unit = Unit(sdfg, scalars, attributes, has_masks, run_on_threads, call_python, call_nested, sdfg.functions)
     unit.module.declare(runtime.DECLARATIONS)
+    for name in sdfg.functions:
+        define_function(unit, name)
     entry = Function(unit, f"define i64 @{abi.ENTRY}(ptr noalias %inputs, ptr %outputs)")
     stored = entry.stored_flag = entry.out.slot("i64", "0")
     objects = _read_arguments(entry, sdfg)

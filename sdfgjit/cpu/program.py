@@ -52,7 +52,8 @@ class Program:
         self._readers = {exit: OutputReader(values, sdfg.data) for exit, values in ({0: ()} | returns).items()}
         self._scalar_types = [data.dtype.type if isinstance(data, Scalar) else None for data in sdfg.arguments.values()]
         self._pack = struct.Struct("q" + "".join("16s" if kind else "Q" for kind in self._scalar_types)).pack
-        outputs = [*returns.values(), *(failure.values for failure, _ in self._failures)]
+        outputs: list[Sequence[Any]] = [(), *(failure.values for failure, _ in self._failures)]
+        outputs += [node.values for node in walk(sdfg.bodies) if isinstance(node, Return)]
         self.output_words = 2 + max(sum(map(abi.words, values)) for values in outputs)
         self._outputs = ctypes.c_int64 * self.output_words
 

@@ -40,6 +40,8 @@ class Unit:
     has_vector_masks: bool
     run_on_threads: Callable[[Function, nodes.Map], None]
     call_python: Callable[[Function, nodes.Callback], None]
+    call_nested: Callable[[Function, nodes.NestedSDFG], None]
+    functions: Mapping[str, SDFG]
     module: ModuleWriter = field(default_factory=ModuleWriter)
     failures: list[tuple[nodes.Failure, nodes.Node | None]] = field(default_factory=list)
     routines: set[str] = field(default_factory=set)
@@ -55,7 +57,7 @@ class Unit:
         )
         carriers = (n for n in repeated if isinstance(n, nodes.Bind) and not n.data.shape)
         self.carried = {carrier.source.container for carrier in carriers}
-        self._root = self.module.metadata('!{!"containers"}')
+        self._root = self.module.metadata("distinct !{!self}")
         self._classes: dict[str, str] = {}
         self._representatives = self.aliases.classes()
 
@@ -85,7 +87,7 @@ class Function:
         self.values = Values(self.out, unit.scalars)
         self.status = self.out.slot("i64", "0")
         self.outputs = "%outputs"
-        self.shared_status = self.stored_flag = self.argument_objects = ""
+        self.shared_status = self.stored_flag = self.argument_objects = self.stack_floor = ""
         self._owners: list[str] = []
         self._labels: dict[str, str] = {}
         self._groups: list[str] = []
@@ -103,6 +105,10 @@ class Function:
     def leave(self, status: str | int) -> None:
         self.out.do(f"store i64 {status}, ptr {self.status}")
         self.out.jump("exit")
+
+    def give(self, node: nodes.Return) -> None:
+        self._write_outputs(node.values)
+        self.leave(node.exit)
 
     def release_all(self) -> None:
         self.out.enter("exit")
@@ -166,8 +172,7 @@ class Function:
             case nodes.Break():
                 out.jump(self._labels[node.label])
             case nodes.Return():
-                self._write_outputs(node.values)
-                self.leave(node.exit)
+                self.give(node)
             case nodes.Alloc():
                 self._allocate(node)
             case nodes.Bind():
@@ -177,6 +182,8 @@ class Function:
                 out.do(f"store ptr null, ptr {owner}")
             case nodes.Callback():
                 self.unit.call_python(self, node)
+            case nodes.NestedSDFG():
+                self.unit.call_nested(self, node)
             case LibraryNode():
                 self._call(node)
             case _:

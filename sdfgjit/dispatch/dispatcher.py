@@ -110,11 +110,13 @@ class Dispatcher(Generic[P, R]):
 
     def _finish(self, interrupted: _Interrupted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = self._parts.finish(interrupted.resumption)
+        if not interrupted.was_first:
+            return result
         # With all that has been learnt, so that the next call need not wait.
         arguments = self._bind(args, kwargs)
         with suppress(CertainException, UnsupportedError, CompilerBug), compiling():
             family = self._family(arguments)
-            if interrupted.was_first and not family.declines(arguments):
+            if not family.declines(arguments):
                 self._extend(family, arguments, [])
         return result
 
@@ -212,7 +214,9 @@ class Dispatcher(Generic[P, R]):
         outcome = member.program([source(arguments) for source in traced.sources.values()], self._threads)
         if not isinstance(outcome, Failed):
             result = traced.recipes[outcome.exit](*outcome.values)
-            return _Interrupted(result, family.retire(member)) if type(result) is Resumption else result
+            if type(result) is Resumption:
+                return _Interrupted(result, not result.is_planned and family.retire(member))
+            return result
         failure, node = outcome.failure, outcome.node
         if failure.outcome is Outcome.GUARD:
             if isinstance(node, Check):

@@ -12,6 +12,7 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import distribute, either, settled
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.float_formulas import decimal_rounding
+from sdfgjit.frontend.frames import Closure
 from sdfgjit.frontend.iteration import unrolled
 from sdfgjit.frontend.numpy import conversion, reductions, ufuncs
 from sdfgjit.frontend.operators import ABSOLUTE, OPERATORS, operate
@@ -189,6 +190,29 @@ def isinstance_(b: Builder, value: Value, kinds: Value, /) -> Value:
     classes = [kind.value if isinstance(kind, v.Foreign) else kind for kind in listed]
     with b.running_python():
         return issubclass(_python_type(value), tuple(classes))
+
+
+@replaces(type)
+def type_(b: Builder, value: Value, /) -> Value:
+    kind = _python_type(value)
+    if kind.__module__ not in ("builtins", "numpy"):
+        raise UnsupportedError(f"the class of {v.describe(value)}", "use isinstance")
+    return kind
+
+
+@replaces(callable)
+def callable_(b: Builder, value: Value, /) -> Value:
+    if isinstance(value, (Closure, v.Method, v.Partial)):
+        return True
+    return any("__call__" in vars(base) for base in _python_type(value).__mro__)
+
+
+@replaces(partial)
+def partial_(b: Builder, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    if not callable_(b, function):
+        b.fail(TypeError, "the first argument must be callable")
+    named = {name: settled(b, value) for name, value in keywords.items()}
+    return v.Partial(settled(b, function), settled(b, arguments), named, b.birth())
 
 
 @replaces(np.isscalar)

@@ -8,7 +8,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from operator import attrgetter
 from types import BuiltinMethodType, FunctionType
 from typing import Any, cast
@@ -16,7 +16,7 @@ from typing import Any, cast
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import builtin_functions  # noqa: F401  (It registers replacements.)
+from sdfgjit.frontend import builtin_functions, index_spaces  # noqa: F401  (They register replacements.)
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.arrays import store_pending
 from sdfgjit.frontend.branching import distribute, is_numeric, settled
@@ -27,9 +27,10 @@ from sdfgjit.frontend.expressions import Evaluator
 from sdfgjit.frontend.fingerprint import MISSING, is_named_tuple
 from sdfgjit.frontend.frames import RESULT, CallSite, Closure, Frame, Target
 from sdfgjit.frontend.inputs import Inputs
-from sdfgjit.frontend.lessons import Retrace, Way
+from sdfgjit.frontend.lessons import Retrace, Way, avoidable
 from sdfgjit.frontend.merge import usable
 from sdfgjit.frontend.numpy import ufuncs
+from sdfgjit.frontend.recursion import Recursion
 from sdfgjit.frontend.registry import FUNCTIONS, Replacement
 from sdfgjit.frontend.source import Definition
 from sdfgjit.frontend.stand_ins import stand_in
@@ -43,7 +44,7 @@ _LARGEST_RECURSION = 400  # In names given out; beyond it, compiling takes minut
 _LARGEST_REPETITION = 6000  # Likewise, for all the copies of one helper.
 _PARTIAL_PARTS = "func", "args", "keywords"
 # These look only at an object's type, and these only at a container's structure.
-_INSPECTING = {isinstance, dict, slice}
+_INSPECTING = {callable, dict, isinstance, partial, reduce, slice, type}
 _STRUCTURAL = _INSPECTING | {enumerate, len, list, operator.getitem, reversed, tuple, zip}
 _PURE = {abs, bool, complex, divmod, float, int, len, max, min, pow, repr, round, str, type}
 _PURE |= {np.can_cast, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types}
@@ -60,6 +61,7 @@ class Caller:
         self._inlined: Counter[Definition] = Counter()
         self._stack: list[Frame] = [root]
         self._recursive_calls = 0
+        self.recursion = Recursion(inputs)
 
     def may_call_back(self, frame: Frame) -> bool:
         """A function of an installed library is either lowered whole or called whole."""
@@ -70,7 +72,7 @@ class Caller:
         """Whether some calls of the function are traced, and not left to a callback."""
         if isinstance(function, v.Choice):
             return all(self.is_lowered(member) for _, member in function.alternatives)
-        if isinstance(function, Method):
+        if isinstance(function, (Method, v.Partial)):
             return self.is_lowered(function.function)
         if isinstance(function, (Closure, Foreign)):
             return not self.is_apart(function) and (isinstance(function, Closure) or _is_followed(function.value))
@@ -91,6 +93,8 @@ class Caller:
 
     def takes(self, function: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> bool:
         """Whether a function that is lowered is so for these arguments, as far as can be told beforehand."""
+        if isinstance(function, v.Partial):
+            return self.takes(function.function, [*function.arguments, *arguments], {**function.keywords, **keywords})
         operands = [*arguments, *keywords.values()]
         if isinstance(function, Method):
             if isinstance(function.owner, (list, dict)):
@@ -119,6 +123,8 @@ class Caller:
             return distribute(b, lambda each: self(each, arguments, keywords, site), function)
         if isinstance(function, Method):
             return self(function.function, [function.owner, *arguments], keywords, site)
+        if isinstance(function, v.Partial):
+            return self(function.function, [*function.arguments, *arguments], {**function.keywords, **keywords}, site)
         if isinstance(function, Closure):
             frame = Frame(function.definition, function.frame.function, function.frame, caller=site)
             return self._inline(frame, arguments, keywords, lambda name: function.defaults.get(name, MISSING))
@@ -210,10 +216,21 @@ class Caller:
         default: Callable[[str], Value],
     ) -> Value:
         b, line = self.b, self.b.line
-        self._require_small(frame)
+        is_subroutine = (Way.SUBROUTINE, _key(frame)) in b.lessons
+        if not is_subroutine:
+            self._require_small(frame)
         store_pending(b)
         for name, value in self._bind(frame.definition, arguments, keywords, default).items():
             frame.variables[name] = settled(b, value, name)
+        try:
+            result = self.recursion.call(frame, self._run) if is_subroutine else self._run(frame)
+        except UnsupportedError as error:
+            raise avoidable(error, [(Way.APART, _key(frame))] * is_subroutine) from None
+        b.line = line
+        return result
+
+    def _run(self, frame: Frame) -> Value:
+        b = self.b
         executor = Executor(Evaluator(self, frame))
 
         def body(end: Target) -> None:
@@ -226,7 +243,6 @@ class Caller:
             executor.control.block("call", [RESULT, *frame.liveness.captured], body)
         finally:
             self._stack.pop()
-        b.line = line
         self._inlined[frame.definition] += b.names.mark() - mark
         return usable(frame.variables[RESULT], "the result of this call")
 
@@ -242,9 +258,10 @@ class Caller:
         )
         is_repeated = frame.is_users and self._inlined[definition] > _LARGEST_REPETITION
         if len(self._stack) > _DEEPEST_CALL or (is_recursive and is_large) or is_repeated:
-            key = (frame.file, definition.lineno) if frame.parent else frame.function.value.__code__
-            if (Way.APART, key) not in self.b.lessons and frame.caller:
-                raise Retrace((Way.APART, key))
+            if is_recursive and not is_repeated:
+                raise Retrace((Way.SUBROUTINE, _key(frame)))
+            if (Way.APART, _key(frame)) not in self.b.lessons and frame.caller:
+                raise Retrace((Way.APART, _key(frame)))
             if not is_repeated:
                 raise UnsupportedError(
                     "recursion that is deep, or whose depth is known only at run time", "write a loop"
@@ -257,6 +274,10 @@ class Caller:
         keywords: dict[str, Value],
         default: Callable[[str], Value],
     ) -> dict[str, Value]:
+        listed = definition.args
+        if not (keywords or listed.posonlyargs or listed.vararg or listed.kwonlyargs or listed.kwarg):
+            if len(listed.args) == len(arguments):  # As for a comprehension, whose names `inspect` would refuse.
+                return {parameter.arg: value for parameter, value in zip(listed.args, arguments, strict=True)}
         with self.b.running_python():
             bound = _parameters(definition).bind(*arguments, **keywords).arguments
         for name, parameter in _parameters(definition).parameters.items():
@@ -267,6 +288,10 @@ class Caller:
                 if bound[name] is MISSING:
                     self.b.fail(TypeError, f"missing a required argument: {name!r}")
         return bound
+
+
+def _key(frame: Frame) -> Hashable:
+    return (frame.file, frame.definition.lineno) if frame.parent else frame.function.value.__code__
 
 
 @lru_cache(maxsize=512)

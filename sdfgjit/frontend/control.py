@@ -114,8 +114,8 @@ class Control:
         for end in ends:
             late.store(end)
         self._adopt(head.load([end.variables for end in ends]) | late.load())
-        for reference in late.loaded_references:
-            b.link(reference, head.loaded_references)
+        for reference in late.loaded_references.values():
+            b.link(reference, head.loaded_references.values())
 
     def endless_loop(self, carried: Collection[str], trip: Callable[[], None]) -> None:
         _, _, draft = self._fixed_point(self.here(), self.b.names.mark(), carried, (), trip)
@@ -154,8 +154,7 @@ class Control:
                     back = self.here()
             wider = Meeting(b, self._own(carried), seen := [*seen, back.variables], mark) if back else head
             if wider.forms == head.forms:
-                for edge in filter(None, (entry, back)):
-                    head.store(edge)
+                head.store_all([entry, back] if back else [entry])
                 return head, back, draft
             head = wider
             undo()

@@ -8,14 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import comprehensions, members, operators, syntax
+from sdfgjit.frontend import comprehensions, higher_order, members, operators, syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign
 from sdfgjit.frontend.branching import conditional, distribute, settled
 from sdfgjit.frontend.callbacks.python import Python
 from sdfgjit.frontend.frames import CallSite, Closure, Frame
 from sdfgjit.frontend.iteration import DictView, unrolled
-from sdfgjit.frontend.lessons import Way, avoidable
+from sdfgjit.frontend.lessons import NeedsConstant, Way, avoidable
 from sdfgjit.frontend.liveness import own_nodes
 from sdfgjit.frontend.scalars import has_truth, truth
 from sdfgjit.frontend.source import Definition, suspending_function
@@ -104,7 +104,7 @@ class Evaluator:
                 owner = self.operand(node.value)
                 if not members.is_lowered(b, owner, node.attr):
                     return self.python.run(node)
-                return distribute(b, partial(self._attribute, node), owner)
+                return distribute(b, partial(self.attribute, node, node.attr), owner)
             case ast.Subscript():
                 return self._item(node, self.value(node.value), self.value(node.slice))
             case ast.Slice():
@@ -174,15 +174,20 @@ class Evaluator:
             raise UnsupportedError("a chain of comparisons between Python objects", "split the chain")
         return operators.operate(self.b, operators.OPERATORS[type(op)], *operands)
 
-    def _attribute(self, node: ast.Attribute, owner: Value) -> Value:
-        found = members.get_attribute(self.b, self.inputs, owner, node.attr)
+    def attribute(self, node: ast.expr, name: str, owner: Value) -> Value:
+        found = members.get_attribute(self.b, self.inputs, owner, name)
         return self.call(found, (), {}, CallSite(self.frame, node)) if isinstance(found, members.Property) else found
 
     def _item(self, node: ast.Subscript, owner: Value, key: Value) -> Value:
         if v.is_opaque(owner) or v.holds_opaque(key):
             return self.python.run(node)
-        if isinstance(owner, tuple):
-            return distribute(self.b, partial(members.get_item, self.b, owner), key)
+        if isinstance(owner, (tuple, list)):
+            lesson = Way.SELECT, self.frame.site(node)
+            get = members.select_item if lesson in self.b.lessons else members.get_item
+            try:
+                return distribute(self.b, partial(get, self.b, owner), key)
+            except NeedsConstant as error:
+                raise avoidable(error, [lesson]) from None
         return distribute(self.b, partial(members.get_item, self.b), owner, key)
 
     def _known_text(self, node: ast.JoinedStr) -> str | None:
@@ -210,6 +215,8 @@ class Evaluator:
                 if any(function is each for each in _EXHAUSTING):
                     mark = self.b.names.mark()
                     self.frame.operands[first] = self.identified(first, comprehensions.comprehension(self, first), mark)
+        if lowering := higher_order.lowering_for(function, node):
+            return lowering(self, node, self._spread(node.args))
         if not self.call.is_lowered(function):
             return self.python.run(node, is_apart=self.call.is_apart(function))
         arguments = self._spread(node.args)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 SMALL_INTEGER = 2**30
 LONGEST_CONTAINER = 512
 DEEPEST_CONTAINER = 8
+# A longer string is data, which a specialization does not depend on.
+LONGEST_OPTION = 64
 MISSING = object()
 
 _CONSTANT_TYPES = (
@@ -29,6 +31,8 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
         flags = value.flags
         layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else strided_layout(value)
         return value.dtype, value.ndim, layout, flags.writeable, flags.aligned
+    if kind is str and len(value) > LONGEST_OPTION:
+        return kind
     if kind is bool or kind is str or value is None:
         return kind, value
     if kind is int:

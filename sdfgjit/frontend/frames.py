@@ -92,6 +92,16 @@ class Frame:
         return self.home(name) is not None or name in self.function.value.__code__.co_freevars
 
     @property
+    def callers(self) -> Iterator[Frame]:
+        """This frame and those that wait for it, as far as they are known."""
+        yield self
+        yield from self.caller.frame.callers if self.caller else ()
+
+    @property
+    def is_resumable(self) -> bool:
+        return any(frame.is_outermost for frame in self.callers)
+
+    @property
     def file(self) -> str:
         return str(self.function.value.__code__.co_filename)
 

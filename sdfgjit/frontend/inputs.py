@@ -19,6 +19,7 @@ from sdfgjit.frontend.callbacks.result_types import hints_of
 from sdfgjit.frontend.callbacks.surroundings import Place, Surroundings
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
 from sdfgjit.frontend.fingerprint import (
+    LONGEST_OPTION,
     MISSING,
     SMALL_INTEGER,
     fingerprint,
@@ -41,6 +42,7 @@ from sdfgjit.ir.sdfg import Parameter
 # Beside a long axis, an axis this short is usually part of the problem (x, y, z), not of its size.
 _SHORT_AXIS = 8
 _LEAST_SIZE_FOR_SHORT_AXES = 128
+_LIMIT = ":recursion_limit"
 
 
 class Inputs:
@@ -78,6 +80,12 @@ class Inputs:
     def module(self, name: str) -> Value:
         """A module that is already loaded, or None."""
         return self._watch(self._root(name, "import"), _itself, lambda _: sys.modules.get(name), True, None)
+
+    def recursion_limit(self) -> Value:
+        """It is large in the call being traced, for the tracer's own sake."""
+        if _LIMIT not in self._read:
+            self._read[_LIMIT] = self._number(sys.getrecursionlimit(), lambda _: sys.getrecursionlimit(), _LIMIT)
+        return self._read[_LIMIT]
 
     def function(self, function: FunctionType) -> Foreign:
         """A function that is the same at every call."""
@@ -193,6 +201,8 @@ class Inputs:
             return v.Range(*attributes("start", "stop", "step"))
         if type(value) is MethodType:
             return v.Method(*attributes("__self__", "__func__"))
+        if type(value) is str and len(value) > LONGEST_OPTION:
+            return self._object(value, source, path)
         if type(value) is str or value is None or value is MISSING:
             return value
         if is_library_object(value):
@@ -279,6 +289,6 @@ def is_library_object(value: Any) -> bool:
     if isinstance(value, (ModuleType, type, FunctionType)):
         home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
         is_error = isinstance(value, type) and issubclass(value, BaseException)
-        is_replaced = isinstance(value, FunctionType) and value in FUNCTIONS
+        is_replaced = type(value) in (type, FunctionType) and value in FUNCTIONS
         return is_error or is_replaced or home.partition(".")[0] in ("numpy", "builtins", "math")
     return stands_for_itself(value)

@@ -22,6 +22,7 @@ from sdfgjit.ir.memlet import axes
 from sdfgjit.markers import prange
 
 MOST_UNROLLED = 512
+_MOST_CHARACTERS_UNROLLED = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +72,16 @@ def items_of(b: Builder, value: Value) -> Items:
             return arrays.scalar_or_array(b, view)
 
         return Items(value.shape[0], row, lambda k: _sliced(array, v.integer(k), None))
-    if isinstance(value, (tuple, list, dict, str, DictView)):
+    if isinstance(value, (tuple, list, dict, str, DictView)) and not is_long_text(value):
         # A tuple may hold deferred arrays, and the loop may change what they read.
         return _known_items(b, settled(b, value))
     if v.is_number(value) or value is None:
         b.fail(TypeError, f"{v.describe(value)} is not iterable")
     raise UnsupportedError(f"iteration over {v.describe(value)}", "iterate over a range, an array or a tuple")
+
+
+def is_long_text(value: Value) -> bool:
+    return isinstance(value, str) and len(value) > _MOST_CHARACTERS_UNROLLED
 
 
 def _sliced(sequence: Value, start: Value, stop: Value) -> Construction:

@@ -29,10 +29,12 @@ class Way(Enum):
 
     CALLBACK = "a site runs in Python"
     LOOP = "a comprehension's site is not unrolled"
+    SELECT = "a subscript's site chooses among the members of a tuple or list at run time"
     OBJECT = "the container that a site makes, or that has a name, is a Python object"
     CELLS = "the captured variables of a function's site live in Python's cells"
     VOLATILE = "globals, cells and attributes of a name are read where the program reads them"
-    APART = "a function's site is compiled by itself, not inlined"
+    SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
+    APART = "a function is compiled by itself, and called through Python"
 
 
 Lesson = tuple[Way, Hashable]
@@ -77,4 +79,6 @@ class Experience:
     results: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)
     # The callbacks whose results' extents were not the ones that later code combines them with.
     unforeseen_shapes: set[Site] = field(default_factory=set)
+    # What `explain` calls the loops that are left to Python.
+    loop_names: dict[Site, str] = field(default_factory=dict)
     imports: set[Site] = field(default_factory=set)

@@ -95,7 +95,11 @@ class _Analysis:
                 self.result.carried[node] = carried if isinstance(node, ast.For) else carried | exhausted
                 return carried | exhausted | (_loaded(node.iter) if isinstance(node, ast.For) else frozenset())
             case ast.With():
-                return _loaded(*node.items) | self.block(node.body, live, on_break, on_continue)
+                inside = _loaded(*node.items) | self.block(node.body, live, on_break, on_continue)
+                # Another context manager may swallow an exception, so that no assignment inside is certain.
+                return inside if all("errstate(" in ast.unparse(item) for item in node.items) else inside | live
+            case ast.Try():
+                return live | _loaded(node) | _updated(node) | on_break | on_continue
             case ast.Break():
                 return on_break
             case ast.Continue():
@@ -114,6 +118,10 @@ class _Analysis:
 def _loaded(*trees: ast.AST) -> Names:
     found = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name))
     return frozenset(node.id for node in found if not isinstance(node.ctx, ast.Store))
+
+
+def _updated(tree: ast.AST) -> Names:
+    return _bound(*(node.target for node in own_nodes(tree) if isinstance(node, ast.AugAssign)))
 
 
 def _bound(*targets: ast.AST) -> Names:

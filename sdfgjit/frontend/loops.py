@@ -11,15 +11,18 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign
+from sdfgjit.frontend.builder import finished
+from sdfgjit.frontend.callbacks.compound import can_run_in_python, run_in_python
+from sdfgjit.frontend.callbacks.overhead import costly_callbacks
 from sdfgjit.frontend.callbacks.result_types import EXHAUSTED
 from sdfgjit.frontend.callbacks.resumption import last_of_trip
 from sdfgjit.frontend.frames import Sequel, Target, Trip
-from sdfgjit.frontend.iteration import fixed_length, items_of, require_unchanged, rest_of
-from sdfgjit.frontend.lessons import NeedsConstant
+from sdfgjit.frontend.iteration import fixed_length, is_long_text, items_of, require_unchanged, rest_of
+from sdfgjit.frontend.lessons import NeedsConstant, Retrace, Way
 from sdfgjit.frontend.merge import alternatives, choice
 from sdfgjit.frontend.values import Value
 from sdfgjit.ir.expr import FALSE, Expr, all_of, any_of, negation
-from sdfgjit.ir.index import Index, as_index
+from sdfgjit.ir.index import ZERO, Index, as_index, product
 
 if TYPE_CHECKING:
     from sdfgjit.frontend.statements import Executor
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 _MOST_TRIPS_UNROLLED = 64
 # For any other obstacle there is a callback, so the loop is unrolled only if it is this short whatever the arguments.
 _MOST_TRIPS_OTHERWISE = 16
+_PREFIX = "the loop around "
 
 
 class Loops:
@@ -36,7 +40,11 @@ class Loops:
         self._b, self._frame = executor.b, executor.frame
 
     def run(self, node: ast.For | ast.While) -> None:
-        frame, outer = self._frame, self._frame.on_break
+        b, frame, outer, start = self._b, self._frame, self._frame.on_break, len(self._b.draft)
+        emitter, site = self._evaluator.emitter, frame.site(node)
+        if (Way.CALLBACK, site) in b.lessons:
+            return run_in_python(self._executor, node, emitter.experience.loop_names[site])
+        earlier = len(emitter.overheads)
 
         def whole(end: Target) -> None:
             frame.on_break = end
@@ -47,6 +55,10 @@ class Loops:
             self._executor.run(node.orelse)
 
         self._control.block("loop", frame.liveness.after[node], whole)
+        if len(emitter.overheads) > earlier and frame.is_resumable and can_run_in_python(frame, node):
+            if names := costly_callbacks(finished(b.draft[start:]), emitter.overheads):
+                emitter.experience.loop_names[site] = _PREFIX + ", ".join(name.removeprefix(_PREFIX) for name in names)
+                raise Retrace((Way.CALLBACK, site))
 
     def _trip(self, node: ast.For | ast.While, item: Value = None, rest: Callable[[], Value] | None = None) -> None:
         frame, outer = self._frame, self._frame.on_continue
@@ -70,7 +82,7 @@ class Loops:
         b, liveness = self._b, self._frame.liveness
         earlier = len(b.iterated)
         iterable = self._evaluator.value(node.iter)
-        if v.is_opaque(iterable) or isinstance(iterable, v.Choice):
+        if v.is_opaque(iterable) or isinstance(iterable, v.Choice) or is_long_text(iterable):
             return self._for_object(node, iterable)
         items = items_of(b, iterable)
         containers = b.iterated[earlier:]
@@ -84,6 +96,8 @@ class Loops:
         if not items.unroll and not (items.length.is_constant and items.length.offset <= 1):
             hint, live = getattr(node.target, "id", "k"), (liveness.carried[node], liveness.on_exhaustion[node])
             loop = partial(self._control.counted_loop, hint, items.length, items.regroup, *live, trip)
+            if items.grid and items.grid.shape:
+                loop = partial(self._nest, node, items, items.grid, ())
             if not (failure := self._control.attempt(loop)):
                 return
         if (length := self._unrolled_length(items, failure)) is None:
@@ -92,6 +106,16 @@ class Loops:
             trip(as_index(position))
         for container, size in containers:
             require_unchanged(container, size)
+
+    def _nest(self, node: ast.For, items: v.Items, grid: v.Grid, outer: tuple[Index, ...]) -> None:
+        if len(outer) == len(grid.shape):
+            flat = sum((index * product(grid.shape[axis:]) for axis, index in enumerate(outer, 1)), ZERO)
+            self._executor.locate(node)
+            return self._trip(node, grid.item(outer), lambda: rest_of(items, flat + 1))
+        carried, after = self._frame.liveness.carried[node], self._frame.liveness.on_exhaustion[node]
+        self._control.counted_loop(
+            "k", grid.shape[len(outer)], False, carried, after, lambda k: self._nest(node, items, grid, (*outer, k))
+        )
 
     def _unrolled_length(self, items: v.Items, failure: UnsupportedError | None) -> int | None:
         if failure is None:

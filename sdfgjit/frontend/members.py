@@ -2,16 +2,17 @@
 
 import inspect
 from argparse import Namespace
+from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter, getitem
-from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import settled
+from sdfgjit.frontend.branching import conditional, settled
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.callbacks.effects import is_intercepted, is_library
 from sdfgjit.frontend.fingerprint import MISSING
@@ -22,8 +23,9 @@ from sdfgjit.frontend.merge import alternatives, usable
 from sdfgjit.frontend.numpy import index_objects, indexing, reductions, shapes, ufuncs
 from sdfgjit.frontend.operators import require_own
 from sdfgjit.frontend.registry import ATTRIBUTES, METHODS, Replacement, replaces
-from sdfgjit.frontend.scalars import is_integer, to_constant
+from sdfgjit.frontend.scalars import is_integer, to_constant, to_index
 from sdfgjit.frontend.values import ArrayValue, Foreign, Method, Value
+from sdfgjit.ir.expr import all_of, at_most
 
 _UFUNC_METHODS: dict[str, Any] = {
     "reduce": reductions.reduce,
@@ -33,6 +35,7 @@ _UFUNC_METHODS: dict[str, Any] = {
 }
 _CHANGING_METHODS = {"append", "extend", "insert", "pop", "reverse", "update", "setdefault"}
 _READING_METHODS = {"get", "keys", "values", "items", "copy"}
+_MOST_SELECTED = 64
 _RECORDS = (SimpleNamespace, Namespace, super)
 _PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod)
 
@@ -113,15 +116,29 @@ def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
     raise UnsupportedError(f"the attribute `{name}` of {v.describe(owner)}", v.MOVE_IT_OUT)
 
 
+def has_attribute(owner: Value, name: str) -> bool | None:
+    """None if only Python can tell."""
+    if isinstance(owner, ArrayValue) or v.is_number(owner) or owner is None or type(owner) is tuple:
+        return None if name == "mT" else hasattr(v.class_of(owner), name)
+    return None
+
+
 def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) -> Value:
     if isinstance(_static(owner.value, name), property) and not isinstance(owner.value, type):
         return Property(owner, inputs.member(owner, f".{name}.fget", partial(_accessor, name, "fget")))
     if (variable := inputs.attribute_variable(owner, name)) not in b.initial_attributes:
+        if isinstance(_own_method(name, owner.value), FunctionType):  # A recursive one keeps its `self`.
+            return Method(owner, inputs.member(owner, f".{name}.__func__", partial(_own_method, name), name=name))
         return _value_at_entry(inputs, owner, name)
     value = usable(b.attributes.get(variable, b.initial_attributes[variable]), f"`{variable}`")
     if any(member is MISSING for _, member in alternatives(value)):
         raise UnsupportedError(f"`{variable}`, which may not have been set", "set it beforehand")
     return value
+
+
+def _own_method(name: str, instance: Any) -> Any:
+    found = getattr(instance, name, None)
+    return found.__func__ if type(found) is MethodType and found.__self__ is instance else None
 
 
 def _value_at_entry(inputs: Inputs, owner: Foreign, name: str) -> Value:
@@ -214,6 +231,22 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
     with b.running_python():
         found = owner[key]
     return b.new_list(found) if isinstance(owner, list) and isinstance(key, slice) else found
+
+
+def select_item(b: Builder, owner: Sequence[Value], key: Value) -> Value:
+    """The member at an index that is known only at run time."""
+    if not is_integer(key) or len(owner) > _MOST_SELECTED:
+        return get_item(b, owner, key)
+    index, count = to_index(b, key), len(owner)
+    b.check(all_of(at_most(-count, index), at_most(index, count - 1)), IndexError, "index out of range")
+    index %= max(count, 1)
+
+    def among(first: int, stop: int) -> Value:
+        if (middle := (first + stop) // 2) == first:
+            return owner[first]
+        return conditional(b, at_most(middle, index), lambda: among(middle, stop), lambda: among(first, middle))
+
+    return among(0, count) if count else b.fail(IndexError, "index out of range")
 
 
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:

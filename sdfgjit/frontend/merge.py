@@ -15,12 +15,13 @@ from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
 from sdfgjit.frontend.lessons import avoidable
 from sdfgjit.frontend.values import UNBOUND, ArrayValue, Choice, Number, Opaque, Unmergeable, Value
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import DType, Object, Reference, dense_strides
+from sdfgjit.ir.data import Data, DType, Object, Reference, Scalar, dense_strides
 from sdfgjit.ir.expr import INT64, TRUE, Expr, Read, compare, constant, index_of, index_value, select
 from sdfgjit.ir.index import ONE, ZERO, Index
 from sdfgjit.ir.memlet import Memlet
 
 Variables = Mapping[str, Value]
+_MOST_TYPES = 64
 
 
 @dataclass(eq=False)
@@ -106,23 +107,52 @@ class Meeting:
     edges: Sequence[Variables]
     mark: int
     forms: dict[str, _Form] = field(init=False)
-    loaded_references: list[str] = field(default_factory=list)
+    # By the container that each is bound from.
+    loaded_references: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._cells: dict[object, _Cell] = {}
         self._arrays: list[Sequence[ArrayValue | None]] = []
+        self._carriers: list[Reference] = []
         self.forms = {name: self._form([self._value(edge, name) for edge in self.edges]) for name in self.names}
+        self.rename()
+
+    def rename(self) -> None:
+        """Use fresh containers from now on."""
         self._cell_names = [self.b.names.fresh("carried") for _ in self._cells]
         self._array_names = [self.b.names.fresh("carrier") for _ in self._arrays]
 
-    def store(self, edge: Edge) -> None:
+    @property
+    def containers(self) -> tuple[tuple[str, Data], ...]:
+        scalars = (Scalar(cell.dtype) for cell in self._cells.values())
+        return (*zip(self._array_names, self._carriers, strict=True), *zip(self._cell_names, scalars, strict=True))
+
+    def contents(self, variables: Variables) -> tuple[Expr | Memlet, ...]:
+        """What each of `containers` gets on an edge. Where that is nothing, it is zero."""
         cells: dict[_Cell, Expr] = {}
+        sources: dict[int, Memlet] = {}
+        for name, form in self.forms.items():
+            self._collect(form, self._value(variables, name), cells, sources)
+        references = [sources.get(number) or constant(0, INT64) for number in range(len(self._carriers))]
+        return (*references, *(cells.get(cell) or constant(0, cell.dtype) for cell in self._cells.values()))
+
+    def store(self, edge: Edge) -> None:
+        # Every cell is set on every edge, so none carries a value from one trip of an outer loop to the next.
         with self.b.into(edge.place):
-            for name, form in self.forms.items():
-                self._store(form, self._value(edge.variables, name), cells)
-            # Every cell is set on every edge, so none carries a value from one trip of an outer loop to the next.
-            for cell in self._cells.values():
-                self.b.emit(nodes.Tasklet(self._memlet(cell), cells.get(cell) or constant(0, cell.dtype)))
+            for (name, data), content in zip(self.containers, self.contents(edge.variables), strict=True):
+                if isinstance(content, Memlet):
+                    assert isinstance(data, Reference)
+                    self.b.emit(nodes.Bind(name, data, content.first()))
+                elif isinstance(data, Scalar):
+                    self.b.emit(nodes.Tasklet(Memlet.element(name), content))
+
+    def store_all(self, edges: Sequence[Edge]) -> None:
+        """Also declares the references for types that only an edge of an abandoned pass had."""
+        for edge in edges:
+            self.store(edge)
+        for (name, data), *contents in zip(self.containers, *(self.contents(e.variables) for e in edges), strict=True):
+            if isinstance(data, Reference) and not any(isinstance(content, Memlet) for content in contents):
+                edges[0].place.append(nodes.Bind(name, data, Memlet.element(name), line=self.b.line))
 
     def load(self, among: Sequence[Variables] | None = None) -> dict[str, Value]:
         """The variables after the meeting, with only the types that they have `among` certain edges."""
@@ -133,7 +163,7 @@ class Meeting:
             name: self._load(form, name, {_type_of(x) for e in edges for _, x in alternatives(self._value(e, name))})
             for name, form in self.forms.items()
         }
-        self.loaded_references = list(self._references.values())
+        self.loaded_references = {self._array_names[number]: name for number, name in self._references.items()}
         return found
 
     def _value(self, variables: Variables, name: str) -> Value:
@@ -149,7 +179,7 @@ class Meeting:
         for position, value in enumerate(incoming):
             for _, member in alternatives(value) if value is not _ABSENT else ():
                 groups.setdefault(_type_of(member), [_ABSENT] * len(incoming))[position] = member
-        if any(not self._can_carry(member) for group in groups.values() for member in group):
+        if len(groups) > _MOST_TYPES or not all(self._can_carry(x) for group in groups.values() for x in group):
             return _Form({None: _Kept(_unmergeable(tuple(present)))})
         tag = self._cell(INT64, ("tag", len(self._cells))) if len(groups) > 1 else None
         shared = self._shared_cell(groups)
@@ -179,6 +209,7 @@ class Meeting:
             return self._array_slot([None if value is _ABSENT else value for value in group])
         if isinstance(first, Opaque):
             self._arrays.append([None] * len(group))
+            self._carriers.append(Object())
             kind = first.kind if all(each.kind is first.kind for each in present) else None
             traits = all(each.is_own for each in present), any(each.is_unseen for each in present)
             return _ObjectSlot(len(self._arrays) - 1, kind, *traits, first.hints)
@@ -215,6 +246,7 @@ class Meeting:
             if any(other and other.stored[0].container in names for other, names in zip(others, reach, strict=True))
         )
         self._arrays.append(group)
+        self._carriers.append(Reference(first.stored[1].dtype))
         for array in present:
             array.region = None
         described = (first.dtype, first.part, first.stored[1].dtype, first.writeable, order)
@@ -266,7 +298,7 @@ class Meeting:
     def _memlet(self, cell: _Cell) -> Memlet:
         return Memlet.element(self._cell_names[cell.number])
 
-    def _store(self, form: _Form, value: Value, cells: dict[_Cell, Expr]) -> None:
+    def _collect(self, form: _Form, value: Value, cells: dict[_Cell, Expr], sources: dict[int, Memlet]) -> None:
         if None in form.slots:
             return
         # Later alternatives first, so that each cell ends as a chain of selects in the order of the conditions.
@@ -278,14 +310,13 @@ class Meeting:
                     own[cell] = v.expr_of(member, cell.dtype)
                 case _TupleSlot(members=forms):
                     for inner, part in zip(forms, member, strict=True):
-                        self._store(inner, part, own)
+                        self._collect(inner, part, own, sources)
                 case _ObjectSlot(number=number):
-                    self.b.emit(nodes.Bind(self._array_names[number], Object(), Memlet.element(member.container)))
+                    sources[number] = Memlet.element(member.container)
                 case _ArraySlot() as slot:
                     pairs = zip(slot.shape + (slot.strides or ()), member.shape + member.strides, strict=False)
                     own |= {cell: index_value(index) for cell, index in pairs if isinstance(cell, _Cell)}
-                    source = member.stored[0].first()
-                    self.b.emit(nodes.Bind(self._array_names[slot.number], Reference(slot.element_dtype), source))
+                    sources[slot.number] = member.stored[0]
             for cell, expr in own.items():
                 cells[cell] = select(condition, expr, cells[cell]) if cell in cells else expr
 

@@ -15,6 +15,7 @@ from sdfgjit.frontend.branching import distribute, is_numeric, settled
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.float_formulas import real_power
 from sdfgjit.frontend.lessons import avoidable
+from sdfgjit.frontend.merge import alternatives
 from sdfgjit.frontend.numpy import products, reductions, ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.registry import replaces
@@ -61,6 +62,7 @@ ABSOLUTE = Operator(abs, np.absolute)
 
 def operate(b: Builder, op: Operator, *operands: Value) -> Value:
     if any(isinstance(each, v.Choice) for each in operands):
+        _require_no_text(op, operands)
         has_array = any(isinstance(each, ArrayValue) for each in operands)
         if not (has_array and all(isinstance(each, ArrayValue) or is_numeric(each) for each in operands)):
             return distribute(b, partial(operate, b, op), *operands)
@@ -86,6 +88,7 @@ def operate(b: Builder, op: Operator, *operands: Value) -> Value:
 
 def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> Value:
     if isinstance(target, v.Choice) or (isinstance(value, v.Choice) and not is_numeric(value)):
+        _require_no_text(op, (target, value))
         return distribute(b, partial(operate_in_place, b, op), target, value)
     if isinstance(target, list):
         require_own(b, target)
@@ -100,6 +103,13 @@ def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> V
             b.fail(TypeError, f"cannot cast the result from {result.dtype} to {target.dtype}")
         return arrays.converted(b, result, target.dtype)
     return _on_arrays(b, op, (arrays.stored(b, target), value), out=target)
+
+
+def _require_no_text(op: Operator, operands: tuple[Value, ...]) -> None:
+    """Each text is a constant, so a loop would make ever more of them."""
+    members = (member for each in operands for _, member in alternatives(each))
+    if op.ufunc in (np.add, np.multiply) and any(isinstance(member, str) for member in members):
+        raise UnsupportedError("building a text that depends on the path taken", v.MOVE_IT_OUT)
 
 
 def update(b: Builder, op: Operator, target: Value, value: Value) -> Value:

@@ -14,10 +14,12 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign, assign_all, augment
 from sdfgjit.frontend.branching import settled
 from sdfgjit.frontend.builder import Unreachable
+from sdfgjit.frontend.callbacks.compound import can_run_in_python, run_in_python
 from sdfgjit.frontend.control import Control
 from sdfgjit.frontend.expressions import Evaluator
 from sdfgjit.frontend.frames import RESULT, Sequel
 from sdfgjit.frontend.imports import import_statement
+from sdfgjit.frontend.liveness import own_nodes
 from sdfgjit.frontend.loops import Loops
 from sdfgjit.frontend.raising import failed_assertion, raise_statement
 from sdfgjit.frontend.values import Value
@@ -99,6 +101,8 @@ class Executor:
                         self.run(node.body)
                 finally:
                     b.errstate = outer
+            case ast.Try() | ast.With():
+                self._guarded(node)
             case ast.Import() | ast.ImportFrom():
                 import_statement(evaluator, node)
             case ast.Global() if self.frame.parent is None:
@@ -110,6 +114,15 @@ class Executor:
                 raise UnsupportedError(
                     f"this `{keyword}` statement", "move it into a helper, which then runs in Python"
                 )
+
+    def _guarded(self, node: ast.Try | ast.With) -> None:
+        """A loop in there would be left uncompiled, which the user should hear of."""
+        keyword = type(node).__name__.lower()
+        has_loop = any(isinstance(part, (ast.For, ast.While)) for part in own_nodes(node))
+        if has_loop or not can_run_in_python(self.frame, node):
+            reason = f"a `{keyword}` statement around a loop, a definition, an import or a `del`"
+            raise UnsupportedError(reason, "move what is inside it into a function, and compile that")
+        run_in_python(self, node, keyword)
 
     def _define(self, node: ast.FunctionDef) -> None:
         evaluator, mark = self.evaluator, self.b.names.mark()

@@ -1,7 +1,10 @@
 """Python's own functions that are best written as loops, which are traced like the user's code."""
 
+import functools
 import math
 from typing import Any
+
+import numpy as np
 
 from sdfgjit.frontend.registry import traces
 
@@ -27,6 +30,23 @@ def builtin_all(iterable: Any, /) -> Any:
         if not member:
             return False
     return True
+
+
+@traces(functools.reduce)
+def reduce(function: Any, iterable: Any, /, *initial: Any) -> Any:
+    if len(initial) > 1:
+        raise TypeError("reduce expected at most 3 arguments")
+    if not initial and not isinstance(iterable, (tuple, np.ndarray)):
+        iterable = tuple(iterable)
+    if initial:
+        result, rest = initial[0], iterable
+    elif len(iterable):
+        result, rest = iterable[0], iterable[1:]
+    else:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    for member in rest:
+        result = function(result, member)
+    return result
 
 
 @traces(math.prod)

@@ -20,6 +20,7 @@ from sdfgjit.frontend.expressions import Evaluator
 from sdfgjit.frontend.frames import Frame
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.lessons import Experience, Lesson, Refusal, Retrace, Way, ways_out
+from sdfgjit.frontend.lifting import Subroutine, with_functions
 from sdfgjit.frontend.premises import Premises, Watch
 from sdfgjit.frontend.statements import Executor
 from sdfgjit.frontend.values import Source, supported
@@ -86,7 +87,7 @@ class Tracer:
                     raise UnsupportedError(error.reason, error.remedy, error.line or self.line) from None
                 lesson = untried[0]
             self.lessons.add(lesson)
-            if lesson[0] is Way.APART:
+            if lesson[0] in (Way.SUBROUTINE, Way.APART):
                 self._experience.lessons.add(lesson)
             self._begin()
         raise UnsupportedError(f"over {_MOST_ATTEMPTS} operations that need Python", "compile its parts", self.line)
@@ -105,17 +106,19 @@ class Tracer:
                 _require_plain(name, value)
         frame.variables = {name: inputs.argument(position, name) for position, name in enumerate(self._arguments)}
         emitter = Emitter(inputs, self._experience, self._is_preview)
+        caller = Caller(inputs, emitter, frame)
         with suppress(Unreachable):
-            Executor(Evaluator(Caller(inputs, emitter, frame), frame)).function_body()
+            Executor(Evaluator(caller, frame)).function_body()
         inputs.watch_identities()
-        return Trace(self._assemble(), inputs.sources, inputs.watches, emitter.recipes)
+        return Trace(self._assemble(caller.recursion.subroutines), inputs.sources, inputs.watches, emitter.recipes)
 
-    def _assemble(self) -> SDFG:
+    def _assemble(self, subroutines: Mapping[str, Subroutine]) -> SDFG:
         b, inputs, name = self._b, self._inputs, self._function.__name__
         body = nodes.substitute(finished(b.draft), b.facts.equalities)
         data = {argument: descriptor.substitute(b.facts.equalities) for argument, descriptor in inputs.data.items()}
         sdfg = SDFG(name, data, inputs.parameters, body, tuple(b.prologue), tuple(inputs.overlapping), b.names)
-        if inputs.tangled and (tangled := inputs.tangled & Aliases(sdfg).written_arguments(body)):
+        sdfg = with_functions(b, sdfg, subroutines) if subroutines else sdfg
+        if inputs.tangled and (tangled := inputs.tangled & Aliases(sdfg).written_arguments(sdfg.body)):
             raise UnsupportedError(
                 f"writing to `{min(tangled)}`, whose elements overlap each other", "pass a copy of it"
             )

@@ -162,12 +162,32 @@ class Construction:
 
 
 @dataclass(frozen=True, eq=False)
+class Partial:
+    """What `functools.partial` makes."""
+
+    function: Value
+    arguments: tuple[Value, ...]
+    keywords: Mapping[str, Value]
+    born: int
+
+    is_traced = True
+
+
+@dataclass(frozen=True, eq=False)
 class Outputs:
     """A tuple of numbers and arrays, each of which is an output of its own, even if it is constant or repeated."""
 
     members: tuple[Value, ...]
 
     is_traced = True
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Items that can also be had by their position in a space, whose last axis varies fastest."""
+
+    shape: tuple[Index, ...]
+    item: Callable[[Position], Value]
 
 
 @dataclass(eq=False)
@@ -185,6 +205,7 @@ class Items:
     # For an iterator: the region where it can still be consumed.
     region: object = None
     lesson: Lesson | None = None
+    grid: Grid | None = None
 
 
 class TracedList(list[Value]):

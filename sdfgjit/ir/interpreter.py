@@ -34,7 +34,12 @@ class _Broke(Exception):
 
 def interpret(sdfg: SDFG, arguments: Mapping[str, Any], threads: int = 3) -> Returned:
     """Run the SDFG and give the `Return` that it reaches, with its values."""
+    return _interpret(sdfg, sdfg.functions, arguments, threads)
+
+
+def _interpret(sdfg: SDFG, functions: Mapping[str, SDFG], arguments: Mapping[str, Any], threads: int) -> Returned:
     interpreter = Interpreter()
+    interpreter.functions = functions
     interpreter.symbols[THREADS] = threads
     for name, data in sdfg.arguments.items():
         value = arguments[name]
@@ -56,6 +61,7 @@ class Interpreter:
         self.symbols: dict[str, int] = {}
         self.containers: dict[str, NDArray[Any]] = {}
         self.objects: dict[str, Any] = {}
+        self.functions: Mapping[str, SDFG] = {}
 
     def run(self, body: nodes.Body) -> None:
         for node in body:
@@ -104,11 +110,12 @@ class Interpreter:
             case nodes.Return():
                 raise Returned(node.exit, tuple(map(self._boxed, node.values)))
             case nodes.Callback():
-                found = node.function(*map(self._boxed, node.arguments)) or ()
-                for (name, data), result in zip(node.results, found, strict=True):
-                    if not isinstance(data, (Scalar, Object)):
-                        result = np.empty((), data.dtype) if result is None else _view(result, 0, (), ())
-                    self.put(name, data, result)
+                self._receive(node, node.function(*map(self._boxed, node.arguments)) or ())
+            case nodes.NestedSDFG():
+                callee = self.functions[node.callee]
+                pairs = zip(callee.arguments.items(), map(self._boxed, node.arguments), strict=True)
+                given = {name: _received(data, value) for (name, data), value in pairs}
+                self._receive(node, _interpret(callee, self.functions, given, self.symbols[THREADS]).values)
             case nodes.Bind(data=Object()):
                 self.objects[node.container] = self.objects.get(node.source.container)
             case nodes.Alloc():
@@ -125,6 +132,10 @@ class Interpreter:
                 node.evaluate(self._array, self.value)
             case _:
                 raise InvalidSDFG(f"unknown node {type(node).__name__}")
+
+    def _receive(self, node: nodes.Invocation, values: tuple[Any, ...]) -> None:
+        for (name, data), value in zip(node.results, values, strict=True):
+            self.put(name, data, _received(data, value))
 
     def _store(self, node: nodes.Tasklet) -> None:
         value = self.value(node.value)
@@ -158,6 +169,13 @@ class Interpreter:
     def _point(self, name: str, base: NDArray[Any], offset: int, node: nodes.Alloc | nodes.Bind) -> None:
         strides = tuple(stride * base.itemsize for stride in self._numbers(node.data.strides))
         self.containers[name] = _view(base, offset, self._numbers(node.data.shape), strides)
+
+
+def _received(data: Data, value: Any) -> Any:
+    """A reference without a shape gets an array's first element."""
+    if isinstance(data, (Scalar, Object)) or data.shape:
+        return value
+    return _view(value, 0, (), ()) if isinstance(value, np.ndarray) else np.empty((), data.dtype)
 
 
 def _offset(array: NDArray[Any], position: tuple[int, ...]) -> int:

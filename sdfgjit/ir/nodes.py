@@ -117,11 +117,11 @@ class Node:
     @derived
     def jumps(self) -> bool:
         """Whether control may leave other than by the end or an exception, if only to visit Python."""
-        return bool(self.open_labels) or self.contains(Return, Callback)
+        return bool(self.open_labels) or self.contains(Return, Invocation)
 
     @derived
     def raises(self) -> bool:
-        return self.contains(Check, Raise, Callback)
+        return self.contains(Check, Raise, Invocation)
 
     def _gathered(self, attribute: str, own: Iterable[Any]) -> frozenset[Any]:
         return frozenset(own).union(*(getattr(node, attribute) for body in self.bodies for node in body))
@@ -256,19 +256,16 @@ class Return(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Callback(Node):
-    """Calls a Python function, in program order. Any array that is passed to it stays within Python's reach.
+class Invocation(Node):
+    """Runs code that is not in this body, in program order. Any array that is passed to it stays within its reach.
 
-    The function returns a tuple with a member for each of `results`: a number for a scalar, and for a reference an
-    object, or an array whose first element it then points at. Only the `shared` ones may point at older memory.
+    Each of `results` gets a number, an object, or the first element of an array. Only the `shared` ones may point at
+    older memory.
     """
 
-    name: str
-    function: Callable[..., Any]
     arguments: tuple[Expr | Memlet, ...]
-    results: tuple[tuple[str, Data], ...] = ()
-    shared: frozenset[str] = frozenset()
-    is_visible: bool = True  # Whether running it twice could be told from running it once.
+    results: tuple[tuple[str, Data], ...]
+    shared: frozenset[str]
 
     @derived
     def inputs(self) -> tuple[Memlet, ...]:
@@ -276,11 +273,37 @@ class Callback(Node):
 
     @derived
     def outputs(self) -> tuple[Memlet, ...]:
-        return tuple(map(Memlet.element, (*dict(self.results), PYTHON)))
+        return (*map(Memlet.element, (*dict(self.results), PYTHON)), *self.written)
+
+    @property
+    def written(self) -> tuple[Memlet, ...]:
+        """The arguments that compiled code stores to."""
+        return ()
 
     @property
     def lent(self) -> list[str]:
         return [argument.container for argument in self.arguments if isinstance(argument, Memlet)]
+
+
+@dataclass(frozen=True, eq=False)
+class Callback(Invocation):
+    """Calls a Python function, which returns a tuple with a member for each of `results`."""
+
+    name: str
+    function: Callable[..., Any]
+    is_visible: bool = True  # Whether running it twice could be told from running it once.
+
+
+@dataclass(frozen=True, eq=False)
+class NestedSDFG(Invocation):
+    """Calls an entry of the SDFG's `functions`. A reference that is given a number, here or by a return, is unbound."""
+
+    callee: str
+    writes_arguments: bool = True
+
+    @property
+    def written(self) -> tuple[Memlet, ...]:
+        return tuple(each for each in self.arguments if isinstance(each, Memlet) and self.writes_arguments)
 
 
 def _memlets(values: Iterable[Expr | Memlet]) -> tuple[Memlet, ...]:

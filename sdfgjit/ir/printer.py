@@ -32,7 +32,7 @@ def format_sdfg(sdfg: SDFG) -> str:
     lines += [f"  overlapping {', '.join(sorted(group))}" for group in sdfg.overlapping]
     if sdfg.prologue:
         lines += ["  prologue:", *_lines(sdfg.prologue, "    ")]
-    return "\n".join([*lines, *_lines(sdfg.body, "  ")])
+    return "\n".join([*lines, *_lines(sdfg.body, "  "), *map(format_sdfg, sdfg.functions.values())])
 
 
 def format_data(data: Data) -> str:
@@ -92,9 +92,10 @@ def format_node(node: nodes.Node) -> str:
             return f"{type(node).__name__.lower()} {node.label}"
         case nodes.Return():
             return f"return {_format_values(node.values)}".rstrip()
-        case nodes.Callback():
+        case nodes.Callback() | nodes.NestedSDFG():
+            callee = f"callback {node.name!r}" if isinstance(node, nodes.Callback) else f"call {node.callee}"
             results = ", ".join(f"{name}: {format_data(data)}" for name, data in node.results)
-            return f"{results}{' = ' if results else ''}callback {node.name!r}({_format_values(node.arguments)})"
+            return f"{results}{' = ' if results else ''}{callee}({_format_values(node.arguments)})"
         case nodes.Alloc():
             return f"alloc {node.container}: {format_data(node.data)}"
         case nodes.Free():

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Callback, Tasklet, walk
+from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, Tasklet, walk
 from sdfgjit.ir.printer import format_sdfg
 
 # The symbol for the number of threads, which every SDFG may use. No user's name can equal it.
@@ -39,6 +39,8 @@ class SDFG:
     prologue: Body = ()
     overlapping: tuple[frozenset[str], ...] = ()
     names: Names = field(default_factory=Names)
+    # What the `NestedSDFG` nodes call, here and in these functions themselves.
+    functions: Mapping[str, SDFG] = field(default_factory=dict)
 
     @derived
     def data(self) -> Mapping[str, Data]:
@@ -47,11 +49,16 @@ class SDFG:
         for node in walk(self.prologue + self.body):
             if isinstance(node, (Alloc, Bind)):
                 found[node.container] = node.data
-            elif isinstance(node, Callback):
+            elif isinstance(node, Invocation):
                 found |= {PYTHON: Object(), **dict(node.results)}
             elif isinstance(node, Tasklet) and node.output.container not in found:
                 found[node.output.container] = Scalar(node.value.dtype)
         return found
+
+    @property
+    def bodies(self) -> Body:
+        """The statements of the body and of every function."""
+        return (*self.body, *(node for function in self.functions.values() for node in function.body))
 
     def with_body(self, body: Body) -> SDFG:
         return self if body == self.body else replace(self, body=body)

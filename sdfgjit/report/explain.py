@@ -24,7 +24,7 @@ class Report:
 
 def explain(sdfg: SDFG) -> Report:
     notes: defaultdict[SourceLine, dict[str, None]] = defaultdict(dict)
-    for node in nodes.walk(sdfg.body):
+    for node in nodes.walk(sdfg.bodies):
         if node.line and (note := _note(node)):
             notes[node.line][note] = None
     lines = [f"{format_signature(sdfg)} is compiled."]
@@ -32,7 +32,7 @@ def explain(sdfg: SDFG) -> Report:
         lines += [f"{line}: {line.text}", *(f"    {note}" for note in notes[line])]
     guards = [format_expr(node.condition) for node in sdfg.prologue if isinstance(node, nodes.Check)]
     lines += ["Guards:"] * bool(guards) + [f"    {guard}" for guard in guards]
-    names = (node.name for node in nodes.walk(sdfg.body) if isinstance(node, nodes.Callback))
+    names = (node.name for node in nodes.walk(sdfg.bodies) if isinstance(node, nodes.Callback))
     return Report(True, "\n".join(lines), tuple(dict.fromkeys(filter(None, names))))
 
 
@@ -52,6 +52,8 @@ def _note(node: nodes.Node) -> str | None:
             return f"allocates {node.data.dtype}{list(node.data.shape)}"
         case nodes.Callback() if node.name:
             return f"calls back into Python for {node.name}"
+        case nodes.NestedSDFG():
+            return "a native call of a recursive function"
         case nodes.Check():
             return f"checks at run time for {node.failure.exception.__name__}"
     return None

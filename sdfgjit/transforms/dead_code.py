@@ -10,8 +10,8 @@ from sdfgjit.ir.nodes import (
     Assign,
     Bind,
     Break,
-    Callback,
     Check,
+    Invocation,
     Node,
     Raise,
     Return,
@@ -35,10 +35,10 @@ def remove_dead_code(sdfg: SDFG) -> SDFG:
         if isinstance(node, Assign):
             providers[node.symbol].append(node)
         for memlet in node.outputs:
-            stores = not isinstance(node, (Alloc, Bind, Callback))
+            stores = not isinstance(node, (Alloc, Bind, Invocation))
             for name in aliases.roots(memlet.container) if stores else (memlet.container,):
                 providers[name].append(node)
-        if isinstance(node, (Check, Raise, Return, Break, While, Callback)):
+        if isinstance(node, (Check, Raise, Return, Break, While, Invocation)):
             pending.append(node)
 
     for node in sdfg.body:

@@ -31,7 +31,7 @@ def release_early(sdfg: SDFG) -> SDFG:
     for node in nodes.walk(sdfg.body):
         if isinstance(node, Bind) or (isinstance(node, Alloc) and node.data.storage is Storage.HEAP):
             held.add(node.container)
-        elif isinstance(node, nodes.Callback):
+        elif isinstance(node, nodes.Invocation):
             held |= {name for name, data in node.results if isinstance(data, Reference)}
         elif isinstance(node, Map) and node.parallel:
             on_threads |= allocated_in(node.body)
@@ -45,7 +45,7 @@ def live_before(body: Body, live: Live, exits: Mapping[str, Live]) -> Live:
         match node:
             case Alloc() | Bind():
                 live = live - {node.container} | used
-            case nodes.Callback():
+            case nodes.Invocation():
                 live = live - node.writes | used
             case Break():
                 live = exits[node.label]

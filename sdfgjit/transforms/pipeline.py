@@ -1,6 +1,7 @@
 """The optimizer, top to bottom."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from sdfgjit.analysis.validation import validate
@@ -81,4 +82,4 @@ def optimize(sdfg: SDFG, target: Target) -> SDFG:
     for step in steps(target):
         sdfg = step(sdfg)
     validate(sdfg)
-    return sdfg
+    return replace(sdfg, functions={name: optimize(function, target) for name, function in sdfg.functions.items()})

@@ -12,7 +12,7 @@ from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Callback, Node, Return, rewrite_nodes, substitute, walk
+from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Invocation, Node, Return, rewrite_nodes, substitute, walk
 from sdfgjit.ir.sdfg import SDFG
 
 Outside = frozenset[str]
@@ -52,7 +52,7 @@ def addressed(sdfg: SDFG) -> frozenset[str]:
     """The containers that have to exist in memory as they are: returned, bound, or passed to a library or to Python."""
     found: set[str] = set()
     for node in walk(sdfg.body):
-        if isinstance(node, (Return, Bind, Callback, LibraryNode)):
+        if isinstance(node, (Return, Bind, Invocation, LibraryNode)):
             found.update(part.container for part in node.parts if isinstance(part, Memlet))
     return frozenset(found)
 

@@ -101,6 +101,8 @@ class Boxer:
                 return self.call(slice if isinstance(value, slice) else range, *bounds)
             case v.Construction():
                 return self.call(value.function, *(self.box(each, is_nested) for each in value.arguments))
+            case v.Partial():
+                return self._once(value, partial(self._partial, value))
             case v.Outputs():
                 return ast.Tuple(list(map(self._output, value.members)), ast.Load())
             case v.Items():
@@ -193,6 +195,11 @@ class Boxer:
         if self._use is not Use.FINAL:
             items_of(self._b, items)
         return self.call(iter, self.box(rest_of(items, ZERO), self._use is not Use.FINAL))
+
+    def _partial(self, value: v.Partial) -> ast.expr:
+        made = self.call(partial, *(self.box(each, True) for each in (value.function, *value.arguments)))
+        named = [ast.keyword(name, self.box(each, True)) for name, each in value.keywords.items()]
+        return syntax.changed(made, keywords=named)
 
     def _closure(self, closure: Closure) -> ast.expr:
         frame = closure.frame

@@ -191,7 +191,7 @@ def _is_inert(value: Value, use: Use) -> bool:
     if isinstance(value, v.Foreign) and (inspect.isroutine(value.value) or isinstance(value.value, (type, ModuleType))):
         return is_library(value.value)
     if not isinstance(value, (v.Foreign, v.Opaque)):
-        return not hasattr(value, "frame") and not isinstance(value, v.Items)
+        return not hasattr(value, "frame") and not isinstance(value, (v.Items, v.Partial))
     if _is_self_contained(kind := v.class_of(value)):
         return True
     if kind is None or not is_library(kind) or issubclass(kind, (FunctionType, MethodType, GeneratorType)):

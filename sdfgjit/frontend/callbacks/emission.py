@@ -17,7 +17,8 @@ from sdfgjit.frontend.arrays import store_pending
 from sdfgjit.frontend.builder import Unreachable
 from sdfgjit.frontend.callbacks.arrival import Arrival
 from sdfgjit.frontend.callbacks.boxing import Boxer, Use
-from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.effects import Effects, is_library
+from sdfgjit.frontend.callbacks.overhead import CHECKED, QUICK, WILD
 from sdfgjit.frontend.callbacks.result_types import (
     ANYTHING,
     NOTHING,
@@ -27,7 +28,7 @@ from sdfgjit.frontend.callbacks.result_types import (
     type_of,
 )
 from sdfgjit.frontend.callbacks.resumption import resumption
-from sdfgjit.frontend.frames import Frame
+from sdfgjit.frontend.frames import Frame, Trip
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.lessons import Experience, Site
 from sdfgjit.frontend.values import Value
@@ -62,6 +63,7 @@ class Emitter:
         self._inputs, self._b, self.experience, self.is_preview = inputs, inputs.b, experience, is_preview
         # For each `Return.exit`, the function that makes the result of its values.
         self.recipes: list[FunctionType] = []
+        self.overheads: dict[Callable[..., Any], float] = {}
 
     def leave(self, frame: Frame, like: ast.AST, result: Callable[[Boxer], ast.expr]) -> None:
         boxer = Boxer(self._inputs, Use.FINAL)
@@ -92,11 +94,19 @@ class Emitter:
         result = expected.arrive(arrival) if expected else None
         body = self._body(boxer, code, receiver, effects.is_wild and is_checked, is_checked)
         function = boxer.function(frame, body, request.node)
+        self.overheads[function] = (
+            WILD if effects.is_wild else QUICK if request.certain or v.is_number(result) else CHECKED
+        )
         results, shared = tuple(arrival.results), frozenset(arrival.shared)
         with b.into(place):
-            b.emit(nodes.Callback(request.name, function, tuple(boxer.operands), results, shared, effects.is_visible))
+            b.emit(nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, effects.is_visible))
+        starts_anew = isinstance(request.node, ast.Call) and _is_better_as_argument(frame, result)
         if not is_checked:
-            return replace(result, is_unseen=True) if is_unseen and result else result
+            return (
+                replace(result, is_unseen=True)
+                if isinstance(result, v.Opaque) and (is_unseen or starts_anew)
+                else result
+            )
 
         def go_on(final: Boxer) -> ast.expr:
             value = v.Construction(receiver.surprise, (v.Number(bool, is_expected), whole))
@@ -108,6 +118,10 @@ class Emitter:
             raise Unreachable
         with b.when(negation(all_of(is_expected, *arrival.shape_checks))):
             self.leave(frame, request.node, go_on)
+        if starts_anew:
+            hole, awaited = request.node, request.awaited(result)
+            self.leave(frame, hole, lambda final: resumption(final, frame, hole, final.box(awaited), is_planned=True))
+            raise Unreachable
         return result
 
     def _expected(self, site: Site, request: Request) -> ResultType | None:
@@ -139,6 +153,18 @@ class Emitter:
         return body if is_ignored else [*body, ast.Return(boxer.call(receiver.unchecked, holder))]
 
 
+def _is_better_as_argument(frame: Frame, result: Value) -> bool:
+    """The attributes of an argument need no callback, so outside loops a user's new object starts a continuation."""
+    if not isinstance(result, v.Opaque) or result.kind is None or is_library(result.kind):
+        return False
+    # A continuation that has cells is compiled again at each call.
+    has_cells = any(
+        each.parent or each.liveness.captured & each.liveness.local or each.function.value.__closure__
+        for each in frame.callers
+    )
+    return not has_cells and not any(isinstance(step, Trip) for each in frame.callers for step in each.path)
+
+
 @dataclass
 class _Receiver:
     """Takes a result at run time. It comes in a list, so that nothing else of ours refers to it."""
@@ -152,6 +178,7 @@ class _Receiver:
     def __post_init__(self) -> None:
         self._is_recorded = not self.is_guessed or self.signature in self.experience.results.get(self.site, {})
         self._has_learnt = False
+        self._wants_fresh = self.expected is not None and self.expected.has_fresh_arrays
 
     def unchecked(self, holder: list[Any]) -> tuple[Any, ...]:
         assert self.expected is not None
@@ -169,9 +196,10 @@ class _Receiver:
     def checked(self, holder: list[Any], has_changed: bool = False) -> tuple[Any, ...]:
         if not self.is_guessed and self.expected is NOTHING:
             return not has_changed, None
-        fresh = fresh_arrays(holder)
+        fresh = fresh_arrays(holder) if self._wants_fresh else ()
         outputs = self.expected.outputs(holder[0], fresh) if self.expected else None
         if outputs is None or not self._is_recorded:
+            fresh = fresh_arrays(holder)
             self._record(type_of(holder[0], fresh), is_miss=outputs is None)
         if outputs is None or has_changed:
             return False, holder[0], *(self.expected.blank if self.expected else ())

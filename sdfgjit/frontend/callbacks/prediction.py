@@ -4,10 +4,12 @@ A library's pure function is tried on tiny stand-ins for its arguments. A wrong 
 """
 
 import ast
+import heapq
 import inspect
 import operator
 import time
 import warnings
+from collections import deque
 from collections.abc import Hashable
 from types import MethodType
 from typing import Any
@@ -37,6 +39,8 @@ _BY_SYNTAX |= {ast.Dict: _DICT, ast.DictComp: _DICT, ast.Set: _SET, ast.SetComp:
 _BY_FUNCTION: dict[Any, ResultType] = {print: NOTHING, len: _INT, list: _LIST, sorted: _LIST, dict: _DICT, set: _SET}
 _BY_FUNCTION |= {bool: _BOOL, isinstance: _BOOL, hasattr: _BOOL, callable: _BOOL, all: _BOOL, any: _BOOL}
 _BY_FUNCTION |= dict.fromkeys((float, time.time, time.perf_counter, time.monotonic, time.process_time), _FLOAT)
+_BY_FUNCTION |= dict.fromkeys((list.append, list.extend, list.insert, list.clear, set.add, set.discard), NOTHING)
+_BY_FUNCTION |= dict.fromkeys((deque.append, deque.appendleft, heapq.heappush, np.random.seed), NOTHING)
 _LIKELY: dict[Any, ResultType] = {int: _INT, operator.index: _INT, str: _TEXT, repr: _TEXT, format: _TEXT}
 _LIKELY |= {str.format: _TEXT, str.join: _TEXT, np.random.default_rng: only(ObjectKind(np.random.Generator))}
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from itertools import islice
+from functools import cached_property, lru_cache
+from itertools import chain, islice
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -66,13 +66,29 @@ class ResultType:
     def blank(self) -> list[Any]:
         return [0] * (len(self.kinds) > 1) + [output for kind in self.kinds for output in kind.blank]
 
-    def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
+    @property
+    def has_fresh_arrays(self) -> bool:
+        members = (member for kind in self.kinds if isinstance(kind, TupleKind) for member in kind.members)
+        is_fresh = any(isinstance(kind, ArrayKind) and kind.is_fresh for kind in self.kinds)
+        return is_fresh or any(member.has_fresh_arrays for member in members)
+
+    @cached_property
+    def outputs(self) -> Callable[[Any, Collection[int]], Outputs]:
+        """As for a kind. It runs after every callback, so all that can be is worked out here."""
         if len(self.kinds) == 1:
-            return self.kinds[0].outputs(value, fresh)
-        for tag, kind in enumerate(self.kinds):
-            if (own := kind.outputs(value, fresh)) is not None:
-                return [tag, *(output for each in self.kinds for output in (own if each is kind else each.blank))]
-        return None
+            return self.kinds[0].outputs
+        blanks = [kind.blank for kind in self.kinds]
+        frames = [
+            (kind.outputs, [k, *chain(*blanks[:k])], [*chain(*blanks[k + 1 :])]) for k, kind in enumerate(self.kinds)
+        ]
+
+        def tagged(value: Any, fresh: Collection[int]) -> Outputs:
+            for outputs, before, after in frames:
+                if (own := outputs(value, fresh)) is not None:
+                    return before + own + after
+            return None
+
+        return tagged
 
     def arrive(self, arrival: Arrival) -> Value:
         if len(self.kinds) == 1:
@@ -208,7 +224,7 @@ class TupleKind(Kind):
         if type(value) is not self.kind or len(value) != len(self.members):
             return None
         found: list[Any] = []
-        for member, part in zip(self.members, value, strict=True):
+        for member, part in zip(self.members, value):  # noqa: B905  (A keyword is slow.)
             if (own := member.outputs(part, fresh)) is None:
                 return None
             found += own

@@ -30,6 +30,7 @@ class Resumption:
 
     value: Any
     continuations: list[tuple[FunctionType, tuple[Any, ...]]]
+    is_planned: bool = False  # Otherwise the program's expectations have failed.
 
     def finish(self, run: Callable[..., Any]) -> Any:
         """`run` calls a function, and may return another resumption."""
@@ -42,7 +43,7 @@ class Resumption:
         return self.value
 
 
-def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr) -> ast.expr:
+def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr, is_planned: bool = False) -> ast.expr:
     """Goes on from where `hole` has this value; without a hole, from after the present step of the statement."""
     rests = [_Rest(each, node) for each, node in _frames(frame, hole)]
     # A variable that a live function shares stays in its cell, which is known only once all values are boxed.
@@ -55,7 +56,7 @@ def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr
             cells |= {name: boxer.cell(rest.frame, name) for name in sorted(captured)}
         values = {name: value for name, value in values.items() if name not in cells}
         made.append(boxer.call(rest.continuation(), _dict(values), _dict(cells)))
-    return boxer.call(Resumption, value, ast.List(made[::-1], ast.Load()))
+    return boxer.call(Resumption, value, ast.List(made[::-1], ast.Load()), ast.Constant(is_planned))
 
 
 def _dict(members: dict[str, ast.expr]) -> ast.expr:

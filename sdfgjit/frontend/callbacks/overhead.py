@@ -1,0 +1,60 @@
+"""Whether a loop loses more by its callbacks than it gains by being compiled. Times are rough, in microseconds."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import Operation
+from sdfgjit.ir.library import LibraryNode
+
+# What a callback costs beyond the work that it does.
+QUICK, CHECKED, WILD = 0.3, 1.5, 4.0
+# What Python takes for a step that is compiled.
+_ARITHMETIC, _ELEMENT, _ARRAY_OPERATION = 0.03, 0.1, 1.0
+_INNER_TRIPS = 4
+# A lone callback is usually real work, which outweighs all of this.
+_LEAST_CALLBACKS = 2
+_LEAST_OVERHEAD = 1.0
+
+
+def costly_callbacks(loop: nodes.Body, overheads: Mapping[Callable[..., Any], float]) -> list[str]:
+    """The names of the callbacks outside its branches, if the loop is better left to Python."""
+    found = list(_unconditional(loop, 1))
+    are_quick = all(overheads[node.function] == QUICK for node, _ in found)
+    if are_quick or sum(bool(node.name) for node, _ in found) < _LEAST_CALLBACKS:
+        return []
+    is_costly = sum(
+        overheads[node.function] * times for node, times in found
+    ) > _INNER_TRIPS * _LEAST_OVERHEAD + _saving(loop)
+    return list(dict.fromkeys(node.name for node, _ in found if node.name and is_costly))
+
+
+def _unconditional(body: nodes.Body, times: float) -> Iterator[tuple[nodes.Callback, float]]:
+    for node in body:
+        if isinstance(node, nodes.Callback):
+            yield node, times
+        elif isinstance(node, (nodes.Loop, nodes.While, nodes.Block)):
+            yield from _unconditional(node.body, times * (1 if isinstance(node, nodes.Block) else _INNER_TRIPS))
+        if any(label.startswith("trip") for label in node.open_labels):  # A `continue` may skip the rest.
+            times /= _INNER_TRIPS
+
+
+def _saving(body: nodes.Body) -> float:
+    total = 0.0
+    for node in body:
+        match node:
+            case nodes.Map() if all(n.extent.is_constant for n in nodes.walk([node]) if isinstance(n, nodes.Counted)):
+                total += _ARRAY_OPERATION * max(
+                    1, math.prod(n.extent.offset for n in nodes.perfect_nest(node)[0]) / 1000
+                )
+            case nodes.Loop() | nodes.While() if any(_unconditional(node.body, 1)):
+                total += _INNER_TRIPS * _saving(node.body)
+            case nodes.Counted() | nodes.While() | nodes.NestedSDFG() | LibraryNode():
+                return math.inf
+            case nodes.Tasklet():
+                total += _ELEMENT * sum(bool(memlet.subset) for memlet in node.inputs + node.outputs)
+                total += _ARITHMETIC * sum(isinstance(part, Operation) for part in node.value.walk())
+            case _:
+                total += sum(map(_saving, node.bodies))
+    return total
