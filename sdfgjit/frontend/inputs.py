@@ -69,6 +69,13 @@ class Inputs:
             self._places.append(Place(name, itemgetter(position), _itself, True))
         return self._admit_named(value, itemgetter(position), self._root(name, position), False, name)
 
+    def fixed_at_first(self, argument: Value, value: int) -> Value:
+        """An integer argument as a constant, until a call passes another."""
+        is_fixed = isinstance(argument, v.Number) and self.b.facts.assume_at_first(
+            equal(self.b.index(argument.expr), value)
+        )
+        return value if is_fixed else argument
+
     def global_name(self, function: FunctionType, name: str) -> Value:
         scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
 

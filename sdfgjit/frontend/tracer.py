@@ -105,6 +105,9 @@ class Tracer:
             if self._is_entry and isinstance(value, np.ndarray):
                 _require_plain(name, value)
         frame.variables = {name: inputs.argument(position, name) for position, name in enumerate(self._arguments)}
+        for name, default in _defaults(self._function).items():
+            if type(default) is int and self._arguments[name] is default:
+                frame.variables[name] = inputs.fixed_at_first(frame.variables[name], default)
         emitter = Emitter(inputs, self._experience, self._is_preview)
         caller = Caller(inputs, emitter, frame)
         with suppress(Unreachable):
@@ -123,6 +126,13 @@ class Tracer:
                 f"writing to `{min(tangled)}`, whose elements overlap each other", "pass a copy of it"
             )
         return sdfg
+
+
+def _defaults(function: FunctionType) -> dict[str, Any]:
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    return dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False)) | (
+        function.__kwdefaults__ or {}
+    )
 
 
 def _require_plain(name: str, array: Any) -> None:

@@ -234,3 +234,15 @@ def test_no_buffer_or_reference_leaks():
         except ValueError:
             pass
     assert (live_buffers(), sys.getrefcount(a)) == (buffers, references)
+
+
+def stepped(a, step=3):
+    return a[::step] * 2
+
+
+def test_a_default_is_a_constant_until_another_value_is_passed():
+    compiled, a = sdfgjit.jit(strict=True)(stepped), np.arange(12.0)
+    assert not any("step" in node.symbols for node in compiled.to_sdfg(a).body)
+    for arguments in [(), (2,), (3,), (4,), (5,)]:
+        np.testing.assert_array_equal(compiled(a, *arguments), stepped(a, *arguments))
+    assert len(compiled.signatures) == 2
