@@ -18,8 +18,8 @@ from sdfgjit.transforms.loop_to_map import is_users_check
 from sdfgjit.transforms.parallelization import WORK_PER_THREAD
 from sdfgjit.transforms.scopes import Definitions, Outside, inside_maps, rewrite_each
 
-# What it costs each thread to look at an index and to guess wrongly whether it is its own.
-_COST_OF_SKIPPING = 48
+# What a row costs a thread that skips it: a wrong guess at the branch, and memory fetched ahead in vain.
+_COST_OF_SKIPPING = 256
 
 
 def share_scatters(sdfg: SDFG) -> SDFG:
