@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
+from functools import lru_cache
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from sdfgjit.frontend.callbacks.resumption import Resumption
+from sdfgjit.frontend.definitions import traceable_code
 from sdfgjit.frontend.lessons import Experience
 from sdfgjit.frontend.stand_ins import stand_in
+from sdfgjit.frontend.syntax import call, function_definition, instantiated, load
 
 _MOST_KEPT = 64
 
@@ -21,23 +25,42 @@ class Parts:
         self._kept: dict[tuple[CodeType, int], Callable[..., Any]] = {}
 
     def finish(self, resumption: Resumption) -> Any:
-        return resumption.finish(lambda function, *arguments: self._entry(function)(*arguments))
+        return resumption.finish(self._continue)
+
+    def _continue(self, function: FunctionType, *arguments: Any) -> Any:
+        if _has_cells(function):  # It is a new function each time, so it becomes an argument of one that is not.
+            function, arguments = (
+                instantiated(_calling(function.__code__), function.__globals__, {}),
+                (function, *arguments),
+            )
+        return self._entry(function)(*arguments)
 
     def _run_apart(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(function, MethodType):
             function, args = function.__func__, (function.__self__, *args)
         function = stand_in(function) or function
-        if function.__closure__ and function.__code__.co_freevars != ("__class__",):
+        if _has_cells(function):
             return function(*args, **kwargs)  # It is a new function each time, which would be compiled again.
         result = self._entry(function)(*args, **kwargs)
         return self.finish(result) if type(result) is Resumption else result
 
     def _entry(self, function: FunctionType) -> Callable[..., Any]:
-        if function.__closure__ and function.__code__.co_freevars != ("__class__",):
-            return self._compiled(function, self)
         key = function.__code__, id(function.__globals__)
         known = self._kept.pop(key, None)
         entry = self._kept[key] = self._compiled(function, self) if known is None else known
         if len(self._kept) > _MOST_KEPT:
             self._kept.pop(next(iter(self._kept)), None)
         return entry
+
+
+def _has_cells(function: FunctionType) -> bool:
+    return function.__code__.co_freevars not in ((), ("__class__",))
+
+
+@lru_cache(maxsize=_MOST_KEPT)
+def _calling(code: CodeType) -> CodeType:
+    """Code that takes a function with this code and then its arguments, and calls it."""
+    names = f".function{code.co_argcount}", *code.co_varnames[: code.co_argcount]
+    place = ast.Pass(lineno=code.co_firstlineno, col_offset=0, end_lineno=code.co_firstlineno, end_col_offset=0)
+    definition = function_definition(code.co_name, names, [ast.Return(call(*map(load, names)))], place)
+    return traceable_code(definition, code.co_filename, ())

@@ -5,23 +5,25 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType, FunctionType
-from weakref import WeakKeyDictionary
+from weakref import finalize
 
 from sdfgjit.frontend import source, syntax
 from sdfgjit.frontend.source import Definition
 
-_generated: WeakKeyDictionary[CodeType, Definition] = WeakKeyDictionary()
+# By identity, since equal code objects need not live equally long.
+_generated: dict[int, Definition] = {}
 
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
-    return _generated.get(code) or _spelled_out(source.definition_of(function), _class_name(code))
+    return _generated.get(id(code)) or _spelled_out(source.definition_of(function), _class_name(code))
 
 
 def traceable_code(definition: Definition, file: str, enclosing: Iterable[str]) -> CodeType:
     """Code that has no source, but can be traced all the same."""
     code = syntax.compiled(definition, file, enclosing)
-    _generated[code] = definition
+    _generated[id(code)] = definition
+    finalize(code, _generated.pop, id(code))
     return code
 
 
@@ -49,6 +51,10 @@ def _spelled_out(definition: Definition, class_name: str) -> Definition:
                 return syntax.changed(node, value=syntax.rewritten(node.value, replacement), attr=private(node.attr))
             case ast.AnnAssign(value=ast.expr() as value):
                 return syntax.rewritten(syntax.located(ast.Assign([node.target], value), node), replacement)
+            case ast.Starred(value=ast.GeneratorExp() as lazy) | ast.Assign([ast.Tuple()], ast.GeneratorExp() as lazy):
+                # It is used up at once.
+                listed = ast.copy_location(ast.ListComp(lazy.elt, lazy.generators), lazy)
+                return syntax.rewritten(syntax.changed(node, value=listed), replacement)
             case ast.Call(func=ast.Name(id="super"), args=[]) if class_name and first:
                 return syntax.located(syntax.call(node.func, *map(syntax.load, ["__class__", *first])), node)
         return None

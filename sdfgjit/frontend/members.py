@@ -35,6 +35,7 @@ _UFUNC_METHODS: dict[str, Any] = {
 }
 _CHANGING_METHODS = {"append", "extend", "insert", "pop", "reverse", "update", "setdefault"}
 _READING_METHODS = {"get", "keys", "values", "items", "copy"}
+_INTERCEPTORS = "setattr", "getattr", "getattribute"
 _MOST_SELECTED = 64
 _RECORDS = (SimpleNamespace, Namespace, super)
 _PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod)
@@ -49,7 +50,9 @@ def is_lowered(b: Builder, owner: Value, name: str) -> bool:
     if isinstance(owner, v.Choice):
         return all(is_lowered(b, member, name) for _, member in owner.alternatives)
     if isinstance(owner, Foreign):
-        return (Way.VOLATILE, name) not in b.lessons and _is_followed(owner.value, name)
+        is_assigned = any(variable.endswith(f".{name}") for variable in b.initial_attributes)
+        is_new = is_assigned and _static(owner.value, name) is MISSING and is_plain_storage(owner, name)
+        return (Way.VOLATILE, name) not in b.lessons and (is_new or _is_followed(owner.value, name))
     if isinstance(owner, v.Opaque):
         found = inspect.getattr_static(owner.kind, name, None) if owner.kind and not is_library(owner.kind) else None
         return isinstance(found, (FunctionType, property)) and not is_intercepted(owner.kind, "__getattribute__")
@@ -86,10 +89,7 @@ def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
     if isinstance(owner, Foreign):
         return _foreign_attribute(b, inputs, owner, name)
     if isinstance(owner, v.Opaque):
-        kind = inputs.constant(owner.kind)
-        if isinstance(inspect.getattr_static(owner.kind, name), property):
-            return Property(owner, inputs.member(kind, f".{name}.fget", attrgetter(f"{name}.fget")))
-        return Method(owner, inputs.member(kind, f".{name}", attrgetter(name)))
+        return _class_member(inputs, owner, owner.kind, name)
     if isinstance(owner, (ArrayValue, v.Number, np.generic)):
         kind = np.ndarray if isinstance(owner, ArrayValue) else v.kind_of(owner)
         if not hasattr(kind, name):
@@ -110,10 +110,21 @@ def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
     elif isinstance(owner, tuple):
         if name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
+        found = inspect.getattr_static(type(owner), name, None)
+        if name in _RECORD_METHODS and getattr(found, "__module__", None) == "collections":
+            return Method(owner, Replacement(name, _RECORD_METHODS[name], takes_choices=True))
+        if isinstance(found, (FunctionType, property)) and not is_library(getattr(found, "fget", found)):
+            return _class_member(inputs, owner, type(owner), name)
     elif v.is_known(owner):
         with b.running_python():
             return getattr(owner, name)
     raise UnsupportedError(f"the attribute `{name}` of {v.describe(owner)}", v.MOVE_IT_OUT)
+
+
+def _class_member(inputs: Inputs, owner: Value, kind: type | None, name: str) -> Method:
+    if isinstance(inspect.getattr_static(kind, name), property):
+        return Property(owner, inputs.member(inputs.constant(kind), f".{name}.fget", attrgetter(f"{name}.fget")))
+    return Method(owner, inputs.member(inputs.constant(kind), f".{name}", attrgetter(name)))
 
 
 def has_attribute(owner: Value, name: str) -> bool | None:
@@ -129,8 +140,9 @@ def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) ->
     if (variable := inputs.attribute_variable(owner, name)) not in b.initial_attributes:
         if isinstance(_own_method(name, owner.value), FunctionType):  # A recursive one keeps its `self`.
             return Method(owner, inputs.member(owner, f".{name}.__func__", partial(_own_method, name), name=name))
-        return _value_at_entry(inputs, owner, name)
-    value = usable(b.attributes.get(variable, b.initial_attributes[variable]), f"`{variable}`")
+        value = _value_at_entry(inputs, owner, name)
+    else:
+        value = usable(b.attributes.get(variable, b.initial_attributes[variable]), f"`{variable}`")
     if any(member is MISSING for _, member in alternatives(value)):
         raise UnsupportedError(f"`{variable}`, which may not have been set", "set it beforehand")
     return value
@@ -157,7 +169,7 @@ def is_plain_storage(owner: Value, name: str) -> bool:
         return isinstance(owner, ArrayValue) and name in ("real", "imag")
     found = inspect.getattr_static(type(owner.value), name, None)
     is_managed = hasattr(found, "__set__") and not isinstance(found, MemberDescriptorType)
-    return not is_managed and not any(is_intercepted(type(owner.value), f"__{x}__") for x in ("setattr", "getattr"))
+    return not is_managed and not any(is_intercepted(type(owner.value), f"__{x}__") for x in _INTERCEPTORS)
 
 
 def setter(inputs: Inputs, owner: Value, name: str) -> Property | None:
@@ -205,6 +217,18 @@ def _container_method(name: str, b: Builder, container: Value, /, *arguments: Va
     if name == "copy":
         return b.new_list(result) if isinstance(container, list) else b.new_dict(result.items())
     return result
+
+
+def _as_dict(b: Builder, record: Any, /) -> Value:
+    return b.new_dict(zip(record._fields, record, strict=True))
+
+
+def _replaced(b: Builder, record: Any, /, **changes: Value) -> Value:
+    with b.running_python():
+        return record._replace(**{name: settled(b, value) for name, value in changes.items()})
+
+
+_RECORD_METHODS: dict[str, Any] = {"_asdict": _as_dict, "_replace": _replaced}
 
 
 def _known_key(b: Builder, key: Value) -> Any:

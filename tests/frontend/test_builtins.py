@@ -3,6 +3,7 @@
 import itertools
 import operator
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -90,3 +91,26 @@ def hands_over(a):
 
 def test_python_gets_the_real_objects():
     agree(hands_over, lambda rng: (np.ones(3),))
+
+
+class Pair(NamedTuple):
+    left: np.ndarray
+    right: np.ndarray
+
+    @property
+    def gap(self):
+        return self.right - self.left
+
+    def shifted(self, by):
+        return self._replace(left=self.left + by)
+
+
+def paired(a):
+    pair = Pair(*(row * 2 for row in a[:2]))
+    for _ in range(len(a)):
+        pair = pair.shifted(pair.gap / 3)
+    return pair._asdict()
+
+
+def test_a_named_tuple_has_its_methods():
+    assert agree(paired, lambda rng: (rng.normal(size=(9, 4)),)).explain(np.ones((9, 4))).callbacks == ()

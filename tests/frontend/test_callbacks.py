@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from agreement import agree, agree_at_every_step
+from agreement import agree, agree_at_every_step, assert_same, observe
 from scipy import special
 
 import sdfgjit
@@ -154,22 +154,44 @@ def simulate(body):
     return seen, body.energy, body.x, body.time
 
 
-def builds_its_own(a):
-    body = Damped(a.copy())
-    for _ in range(4):
+def builder_with(dt):
+    def builds_its_own(a):
+        body = Damped(a.copy())
+
+        def advance():
+            body.advance(dt)
+            body.last = body.x[1]
+
+        for _ in range(len(a)):
+            advance()
+            a[0] += body.last
+        return body.x, body.time
+
+    return builds_its_own
+
+
+def assigns_after_capturing(a):
+    def advance():
         body.advance(0.25)
+
+    body = Damped(a.copy())
+    for _ in range(len(a)):
+        advance()
     return body.x, body.time
+
+
+def test_a_closure_sees_an_object_that_is_made_after_it():
+    agree(assigns_after_capturing, *[vector(5)] * 4)
 
 
 def test_attributes_are_current_on_both_sides():
     agree(simulate, *[lambda rng: (Damped(rng.normal(size=5)),)] * 2, rtol=1e-14)
 
 
-def test_an_object_that_is_made_inside_is_not_compiled_for_again():
-    compiled = agree(builds_its_own, *[vector(5)] * 3)
-    before = compiled.specializations_for(np.ones(5))
-    compiled(np.ones(5))
-    assert len(before) == 1 and compiled.specializations_for(np.ones(5)) == before
+def test_an_object_that_is_made_inside_is_not_compiled_for_again(monkeypatch):
+    compiled = agree(builds_its_own := builder_with(0.25), *[vector(5)] * 3)
+    monkeypatch.delattr("sdfgjit.frontend.tracer.Tracer.run")
+    assert_same(observe(builds_its_own, vector(7)), observe(compiled, vector(7)))
 
 
 @opaque

@@ -157,12 +157,7 @@ def _is_better_as_argument(frame: Frame, result: Value) -> bool:
     """The attributes of an argument need no callback, so outside loops a user's new object starts a continuation."""
     if not isinstance(result, v.Opaque) or result.kind is None or is_library(result.kind):
         return False
-    # A continuation that has cells is compiled again at each call.
-    has_cells = any(
-        each.parent or each.liveness.captured & each.liveness.local or each.function.value.__closure__
-        for each in frame.callers
-    )
-    return not has_cells and not any(isinstance(step, Trip) for each in frame.callers for step in each.path)
+    return not any(isinstance(step, Trip) for each in frame.callers for step in each.path)
 
 
 @dataclass
