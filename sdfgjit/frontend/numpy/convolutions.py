@@ -16,7 +16,7 @@ from sdfgjit.frontend.numpy.shapes import flip
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import Expr, at_most, constant, index_value, operation
+from sdfgjit.ir.expr import Expr, Read, at_most, constant, index_value, operation
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum
 
 # Results are summed this many bytes at a time, side by side in vector registers.
@@ -75,7 +75,8 @@ def _filtered(b: Builder, signal: ArrayValue, kernel: ArrayValue, mode: str, lea
     for start, stop in ((ZERO, lead), (lead + tiles * width, length)):
         with b.nest([stop - start]) as (k,):
             low, high = maximum(lead - start - k, 0), minimum(size + lead - start - k, taps)
-            arrays.store_element(b, out, [start + k], zero)
+            total = b.variable(zero, "total")
             with b.nest([high - low]) as (tap,):
-                arrays.store_element(b, out, [start + k], term(start + k, low + tap), "add")
+                b.emit(nodes.Tasklet(total, term(start + k, low + tap), "add"))
+            arrays.store_element(b, out, [start + k], Read(dtype, total))
     return out

@@ -13,10 +13,12 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
 from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.reductions import reduce
 from sdfgjit.frontend.numpy.tracing_aids import rerun_unless
 from sdfgjit.frontend.registry import replaces, traces
 from sdfgjit.frontend.values import ArrayValue, Position, Value
 from sdfgjit.ir import nodes
+from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
     BOOL,
     FLOAT64,
@@ -35,11 +37,11 @@ from sdfgjit.ir.expr import (
     operation,
     select,
 )
-from sdfgjit.ir.index import ZERO, Index, maximum, minimum
-from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
+from sdfgjit.ir.memlet import axes
 
-# Keys are looked up in runs of this many. Within a run, each search first tries where the last one ended.
-_RUN = 1024
+# Keys are looked up in runs of this many.
+_RUN = 256
 
 
 def _sorts_before(left: Expr, right: Expr) -> Expr:
@@ -54,36 +56,46 @@ class _Search:
 
     def __init__(self, b: Builder, table: ArrayValue, is_right: bool) -> None:
         self._b, self._entry, self._size, self._is_right = b, table.reader(), table.size, is_right
-        halvings = operation("exponent", np.dtype(np.int32), cast(index_value(maximum(table.size - 1, 0)), FLOAT64))
-        self._halvings = b.index(halvings, "halvings", (0, 64))
 
-    def _precedes(self, place: Index, key: Expr) -> Expr:
-        entry = cast(self._entry([place]), key.dtype)
-        return negation(_sorts_before(key, entry)) if self._is_right else _sorts_before(entry, key)
+    def _step(self, base: Expr, width: Index, key: Expr, beyond: Index) -> Expr:
+        """`base`, and `beyond` more if the entry `width` after it comes before the key."""
+        entry = cast(self._entry([self._b.load_index(base, "base", EXTENT_RANGE) + width]), key.dtype)
+        precedes = negation(_sorts_before(key, entry)) if self._is_right else _sorts_before(entry, key)
+        return operation("add", INT64, base, select(precedes, index_value(beyond), index_value(0)))
 
-    def _after(self, place: Index, key: Expr) -> Expr:
-        return operation("add", INT64, index_value(place), cast(self._precedes(place, key), INT64))
-
-    def bisect(self, key: Expr, found: Memlet) -> None:
+    def _narrow(self, keys: ArrayValue, bases: ArrayValue, first: Index, span: Index) -> None:
+        """Bisect a span of the table for all the keys side by side, so that their loads overlap."""
         b = self._b
-        base, length = b.variable(index_value(0), "base"), b.variable(index_value(self._size), "length")
-        with b.nest([self._halvings], kind=nodes.Loop):
-            start, span = (b.load_index(Read(INT64, each), "span", EXTENT_RANGE) for each in (base, length))
-            middle = start + span // 2
-            b.emit(nodes.Tasklet(base, select(self._precedes(middle, key), index_value(middle), index_value(start))))
-            b.emit(nodes.Tasklet(length, index_value(span - span // 2)))
-        b.emit(nodes.Tasklet(found, self._after(b.load_index(Read(INT64, base), "base", EXTENT_RANGE), key)))
+        arrays.fill(b, bases, arrays.everywhere(index_value(first)))
+        length = b.variable(index_value(span), "length")
+        halvings = operation("exponent", np.dtype(np.int32), cast(index_value(span - 1), FLOAT64))
+        with b.nest([b.load_index(halvings, "halvings", (0, 64))], kind=nodes.Loop):
+            whole = b.load_index(Read(INT64, length), "span", EXTENT_RANGE)
+            half = b.load_index(index_value(whole // 2), "half", EXTENT_RANGE)
+            arrays.fill(b, bases, lambda at: self._step(bases.reader()(at), half, keys.reader()(at), half))
+            b.emit(nodes.Tasklet(length, index_value(whole - half)))
 
-    def resume(self, key: Expr, found: Memlet) -> None:
-        """Keys often ascend slowly, so the answer tends to be the last one or the next."""
-        b, last = self._b, self._size - 1
-        previous = minimum(b.load_index(Read(INT64, found), "previous", EXTENT_RANGE), last)
-        guess = b.load_index(self._after(previous, key), "guess", EXTENT_RANGE)
-        b.emit(nodes.Tasklet(found, index_value(guess)))
-        is_high = all_of(at_most(1, guess), negation(self._precedes(maximum(guess - 1, 0), key)))
-        is_low = all_of(at_most(guess, last), self._precedes(minimum(guess, last), key))
-        with b.when(operation("bitwise_xor", BOOL, is_high, is_low)):
-            self.bisect(key, found)
+    def rank(self, base: Expr, key: Expr) -> Index:
+        return self._b.load_index(self._step(base, ZERO, key, ONE), "rank", EXTENT_RANGE)
+
+    def rank_of_one(self, key: Expr) -> Index:
+        b = self._b
+        bases = b.allocate(INT64, [], hint="base")
+        self._narrow(arrays.deferred(b, key.dtype, [], arrays.everywhere(key)), bases, ZERO, self._size)
+        return self.rank(bases.reader()(()), key)
+
+    def bases_of_run(self, keys: ArrayValue) -> ArrayValue:
+        """Keys often ascend slowly, so only the entries between the least and the greatest of a run are searched."""
+        b = self._b
+        first, last = (self.rank_of_one(v.expr_of(reduce(b, ufunc, keys))) for ufunc in (np.fmin, np.maximum))
+        start = b.load_index(index_value(minimum(first, self._size - 1)), "start", EXTENT_RANGE)
+        bases = _run_buffer(b, INT64, keys.size)
+        self._narrow(keys, bases, start, maximum(last - start, 1))
+        return bases
+
+
+def _run_buffer(b: Builder, dtype: DType, count: Index) -> ArrayValue:
+    return b.allocate(dtype, [as_index(_RUN)], hint="run").view(axes(1), [count])
 
 
 @contextmanager
@@ -91,17 +103,18 @@ def ranks(b: Builder, table: ArrayValue, keys: ArrayValue, is_right: bool) -> It
     """Iterations over the keys; gives each one's position, its value, and its place in a table that is not empty."""
     search, read = _Search(b, table, is_right), arrays.reader(b, keys)
     if not keys.shape:
-        key, found = b.load(read(())), b.variable(index_value(0), "found")
-        search.bisect(key, found)
-        yield (), key, b.load_index(Read(INT64, found), "rank", EXTENT_RANGE)
+        key = b.load(read(()))
+        yield (), key, search.rank_of_one(key)
         return
     *leading, length = keys.shape
     with b.nest([*leading, (length + (_RUN - 1)) // _RUN]) as (*outer, run):
-        found = b.variable(index_value(0), "found")
-        with b.nest([minimum(length - run * _RUN, _RUN)], kind=nodes.Loop) as (k,):
-            key = b.load(read(position := [*outer, run * _RUN + k]))
-            search.resume(key, found)
-            yield position, key, b.load_index(Read(INT64, found), "rank", EXTENT_RANGE)
+        count = b.load_index(index_value(minimum(length - run * _RUN, _RUN)), "keys", (1, _RUN))
+        own = _run_buffer(b, keys.dtype, count)
+        arrays.fill(b, own, lambda at: read([*outer, run * _RUN + at[0]]))
+        bases = search.bases_of_run(own)
+        with b.nest([count]) as (k,):
+            key = own.reader()([k])
+            yield [*outer, run * _RUN + k], key, search.rank(bases.reader()([k]), key)
 
 
 @replaces(np.searchsorted, "searchsorted")
