@@ -10,17 +10,20 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import EXTENT_RANGE
 from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.numpy.conversion import as_array, contiguity
-from sdfgjit.frontend.numpy.reductions import check_not_empty, reduce, reduce_elements, reduced_axes
-from sdfgjit.frontend.numpy.shapes import regrouped
+from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.reductions import check_not_empty, is_given_mask, reduce, reduce_elements, reduced_axes
+from sdfgjit.frontend.numpy.shapes import as_line
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import to_constant, to_flag
 from sdfgjit.frontend.values import ArrayValue, Position, Value
+from sdfgjit.ir import nodes
 from sdfgjit.ir.data import dense_strides
 from sdfgjit.ir.expr import (
     BOOL,
     INT64,
+    TRUE,
     Expr,
+    Read,
     all_of,
     any_of,
     cast,
@@ -54,7 +57,7 @@ def _position_of_extreme(
     length = b.facts.canonical(source.shape[reduced[0]]) if len(reduced) == 1 else ZERO
     if length.is_constant and 0 < length.offset <= _MOST_UNROLLED:
         found = _along_short_axis(b, ufunc, source, reduced[0], length.offset, keeps_axes)
-    elif len(reduced) == source.ndim and not keeps_axes and (line := _as_line(b, source)):
+    elif len(reduced) == source.ndim and not keeps_axes and (line := as_line(b, source)):
         found = _by_blocks(b, ufunc, line)
     else:
         found = _in_two_passes(b, ufunc, arrays.stored(b, source), reduced, keeps_axes)
@@ -82,13 +85,6 @@ def _along_short_axis(b: Builder, ufunc: np.ufunc, source: ArrayValue, axis: int
     return arrays.scalar_or_array(b, arrays.deferred(b, INT64, shape, element))
 
 
-def _as_line(b: Builder, source: ArrayValue) -> ArrayValue | None:
-    if arrays.stored(b, source).ndim == 1:
-        return source
-    is_dense = source.ndim > 1 and b.facts.prove(contiguity(b, source, range(source.ndim)))
-    return regrouped(b, source, [source.size]) if is_dense else None
-
-
 def _by_blocks(b: Builder, ufunc: np.ufunc, line: ArrayValue) -> Value:
     """One pass finds the extreme of each block. Only the winning block is read again."""
     name, (size,) = ufunc.__name__, line.shape
@@ -96,10 +92,16 @@ def _by_blocks(b: Builder, ufunc: np.ufunc, line: ArrayValue) -> Value:
     width = b.load_index(widest, "width", (_SHORTEST_BLOCK, EXTENT_RANGE[1]))
     count = b.load_index(index_value((size + width - 1) // width), "blocks", (1, _MOST_BLOCKS))
     peaks = b.allocate(line.dtype, [as_index(_MOST_BLOCKS)], hint="peaks").view(axes(1), [count])
-    with b.nest([count]) as (k,):
-        arrays.store_element(b, peaks, [k], constant(identity(name, line.dtype), line.dtype))
-        with b.nest([minimum(width, size - k * width)]) as (j,):
-            arrays.store_element(b, peaks, [k], line.reader()([k * width + j]), name)
+    neutral, stops_early = constant(identity(name, line.dtype), line.dtype), is_given_mask(b, line)
+    so_far = Read(line.dtype, b.variable(neutral, "so_far"))
+    with b.nest([count], kind=nodes.Loop if stops_early else nodes.Map) as (k,):
+        arrays.store_element(b, peaks, [k], neutral)
+        is_open = compare("equal", so_far, neutral) if stops_early else TRUE
+        with b.when(is_open):
+            with b.nest([minimum(width, size - k * width)]) as (j,):
+                arrays.store_element(b, peaks, [k], line.reader()([k * width + j]), name)
+            if stops_early:
+                b.emit(nodes.Tasklet(so_far.memlet, peaks.reader()([k])))
     best = reduce(b, ufunc, peaks)
     first = b.index(v.expr_of(_first_match(b, peaks, best, [0], False)), "block", (0, _MOST_BLOCKS)) * width
     block = line.view([first + axes(1)[0]], [minimum(width, size - first)])

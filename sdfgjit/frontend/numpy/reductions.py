@@ -13,13 +13,14 @@ from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.assembling import concatenate
 from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d
-from sdfgjit.frontend.numpy.shapes import ravel
+from sdfgjit.frontend.numpy.shapes import as_line, ravel
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import to_axes, to_axis, to_dtype, to_flag, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Position, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
+    BOOL,
     FLOAT64,
     INT64,
     TRUE,
@@ -28,12 +29,15 @@ from sdfgjit.ir.expr import (
     Read,
     at_most,
     cast,
+    compare,
     constant,
     index_value,
     operation,
 )
-from sdfgjit.ir.index import ONE, ZERO, Index, product
+from sdfgjit.ir.index import ONE, ZERO, Index, minimum, product
 from sdfgjit.ir.operations import REDUCTIONS, identity
+
+_MASK_BLOCK = 16384
 
 
 def reduce_elements(
@@ -104,6 +108,24 @@ def _fold(
     return arrays.scalar_or_array(b, out)
 
 
+def is_given_mask(b: Builder, array: ArrayValue) -> bool:
+    """A scan of one may stop early. That of a mask which is computed here gains more from fusing."""
+    if array.dtype != BOOL or array.memlet is None or b.facts.canonical(array.size).is_constant:
+        return False
+    return not b.given_arrays.isdisjoint(b.sharing(array.memlet.container))
+
+
+def _until_decided(b: Builder, name: str, line: ArrayValue, neutral: Expr) -> Value:
+    total = Read(BOOL, b.variable(neutral, "total"))
+    with (
+        b.nest([(line.size + (_MASK_BLOCK - 1)) // _MASK_BLOCK], kind=nodes.Loop) as (block,),
+        b.when(compare("equal", total, neutral)),
+        b.nest([minimum(line.size - block * _MASK_BLOCK, _MASK_BLOCK)]) as (k,),
+    ):
+        b.emit(nodes.Tasklet(total.memlet, line.reader()([block * _MASK_BLOCK + k]), name))
+    return v.number(np.bool_, b.load(total))
+
+
 def reduce(
     b: Builder,
     ufunc: np.ufunc,
@@ -136,6 +158,9 @@ def reduce(
         every = range(len(selection.shape))
         total = reduce_elements(b, name, selection.shape, every, every, selection.element, start, selection.keep)
         return ufuncs.deliver_unconverted(b, total, out)
+    is_whole = len(reduced) == source.ndim and not keeps_axes and where is True and initial is None
+    if is_whole and name in ("logical_or", "logical_and") and is_given_mask(b, source) and (line := as_line(b, source)):
+        return ufuncs.deliver_unconverted(b, _until_decided(b, name, line, start), out)
     keep = None
     if where is not True:
         if (mask := ufuncs.as_mask(b, where)).ndim > source.ndim:

@@ -267,6 +267,14 @@ def regrouped(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayVal
     return _copy_as(b, array, shape)
 
 
+def as_line(b: Builder, source: ArrayValue) -> ArrayValue | None:
+    """The elements in C's order as a vector, if that takes no copy."""
+    if arrays.stored(b, source).ndim == 1:
+        return source
+    is_dense = source.ndim > 1 and b.facts.prove(contiguity(b, source, range(source.ndim)))
+    return regrouped(b, source, [source.size]) if is_dense else None
+
+
 def merged_axes(b: Builder, array: ArrayValue, groups: Sequence[Sequence[int]]) -> ArrayValue:
     """The array with one axis for each group of its axes: a view where the strides are sure to allow it."""
     shape = [product(array.shape[k] for k in group) for group in groups]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
@@ -23,7 +24,22 @@ from sdfgjit.frontend.scalars import to_constant, to_dtype, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.expr import BOOL, INT64, Constant, Expr, all_of, cast, compare, constant, operation, select
+from sdfgjit.ir.expr import (
+    BOOL,
+    FALSE,
+    INT64,
+    TRUE,
+    Constant,
+    Expr,
+    Read,
+    all_of,
+    cast,
+    compare,
+    constant,
+    negation,
+    operation,
+    select,
+)
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import axes
 from sdfgjit.ir.operations import COMPARISONS, UFUNCS
@@ -229,7 +245,14 @@ def check_all(
 ) -> None:
     """Check each element before anything is computed from it. The element is the message's first value."""
     element = arrays.stored(b, array).reader()
-    with b.nest(array.shape, array.order) as position:
+    is_faulty: Expr = TRUE
+    if not is_short(b.facts.canonical(array.size)):
+        # A reduction runs in vectors and on threads, which a loop that may raise does not.
+        flag = b.variable(FALSE, "is_faulty")
+        with b.nest(array.shape, array.order) as position:
+            b.emit(nodes.Tasklet(flag, negation(holds(element(position))), "logical_or"))
+        is_faulty = Read(BOOL, flag)
+    with b.when(is_faulty), b.nest(array.shape, array.order) as position:
         failure = nodes.Failure(exception, message, (element(position), *values))
         b.emit(nodes.Check(holds(element(position)), failure))
 

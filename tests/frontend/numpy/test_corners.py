@@ -49,3 +49,12 @@ def test_a_search_of_a_generator_behind_a_branch(like_numpy):
         return any(each > 0.5 for each in x) if x[0] > 0 else all(each < 0 for each in x)
 
     like_numpy(search)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searches_of_many_runs_of_keys(like_numpy, side):
+    def search(table, rising, special):
+        return [np.searchsorted(table, keys, side) for keys in (rising, rising[::-1], np.tile(special, 99), table)]
+
+    table = np.append(np.repeat(np.linspace(-3, 3, 300), 2), [np.inf, np.nan])
+    like_numpy(search, table=table, rising=np.append(np.linspace(-9, 9, 1500), np.full(600, np.nan)))

@@ -72,3 +72,12 @@ def test_histograms_share_bins_only_while_the_data_is_the_same(like_numpy):
         return first, second, np.histogram(x), np.bincount(unsigned, y)
 
     like_numpy(count, rtol=1e-14)
+
+
+@pytest.mark.parametrize("first", [0, 16383, 16384, 39999, None])
+def test_scans_of_a_long_mask_that_stop_early(like_numpy, first):
+    def scans(some, most):
+        return some.any(), some.all(), most.all(), some.argmax(), most.argmin(), some.argmin(), most.ravel().all()
+
+    some = np.isin(np.arange(40000), [] if first is None else [first, 39999]).reshape(200, 200)
+    like_numpy(scans, some=some, most=~some)
