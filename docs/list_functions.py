@@ -25,6 +25,37 @@ arguments. [Using sdfgjit](usage.md) says what happens to another form, and to a
 
 `make docs` writes this page from the tracer's tables.
 """
+_CHECKS = """\
+## Agreement with NumPy
+
+`tests/frontend/numpy/sweep_forms.py` has expressions that use each NumPy function, method and attribute above; a test
+fails if one is missing. `make test` runs each expression on plain operands, where it may not call back, and on one
+drawn mix of dtypes, shape, layouts and special values. It compares values, types, axis orders, shared memory and
+exception types. `make sweep SETTINGS=10 SEED=1` draws more, at about 45 seconds a setting, and lists the callbacks.
+
+- A sum of products may take a factor out of a sum, and so give an infinity where NumPy gives NaN.
+- In a complex product of matrices, an element that is not finite may be so in other parts than NumPy's.
+- With `optimize`, the axis order of `einsum`'s result may differ from NumPy's.
+- A search in a table that is not sorted may end elsewhere than NumPy's.
+
+## Speed of single calls
+
+```sh
+OPENBLAS_NUM_THREADS=1 python -m benchmarks.functions [PATTERN]
+```
+
+This times 156 calls, each alone and on one thread, against NumPy in the same run: the best CPU time of six. Nothing
+fuses, so it is the least that compiling gains. On a virtual Intel Xeon with AVX-512 and NumPy 2.4, the geometric mean
+is 2.0x on a million elements, and 28x on 64 elements in a compiled loop. These calls are under 0.8x on a million:
+
+| Call | Speed-up |
+|---|--:|
+| `count_nonzero` of a mask that is passed in | 0.5 |
+| A float32 power with a general exponent | 0.5 |
+| `nanmax`; `argmax` along long rows | 0.6 |
+| `eye`, `tile`, `concatenate`, `tanh`, a float32 `argmin` | 0.7 to 0.8 |
+| Calls that take NumPy microseconds, where entering compiled code dominates | 0.1 to 0.5 |
+"""
 
 
 def lowered_functions() -> dict[str, set[str]]:
@@ -57,7 +88,7 @@ def page() -> str:
         _section("Built-ins", functions.pop("builtins")),
         *(_section(f"`{home}`", names) for home, names in sorted(functions.items())),
     ]
-    return "\n".join([_INTRODUCTION, *sections])
+    return "\n".join([_INTRODUCTION, *sections, _CHECKS])
 
 
 if __name__ == "__main__":

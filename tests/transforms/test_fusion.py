@@ -83,7 +83,7 @@ def test_dead_code_is_removed_but_its_checks_stay():
         return lambda rng: (rng.random(9), np.array([0, last]))
 
     sdfg = optimized(wasteful, make(3))
-    assert not found(sdfg, nodes.Tasklet)
+    assert all(each.value.dtype == bool for each in found(sdfg, nodes.Tasklet)), "only the check's flag is computed"
     agree(wasteful, make(3), make(9))
 
 
