@@ -276,7 +276,7 @@ class Caller:
     ) -> dict[str, Value]:
         listed = definition.args
         if not (keywords or listed.posonlyargs or listed.vararg or listed.kwonlyargs or listed.kwarg):
-            if len(listed.args) == len(arguments):  # As for a comprehension, whose names `inspect` would refuse.
+            if len(listed.args) == len(arguments):  # As for a continuation, whose names `inspect` would refuse.
                 return {parameter.arg: value for parameter, value in zip(listed.args, arguments, strict=True)}
         with self.b.running_python():
             bound = _parameters(definition).bind(*arguments, **keywords).arguments

@@ -8,6 +8,7 @@ from types import CodeType, FunctionType
 from weakref import finalize
 
 from sdfgjit.frontend import source, syntax
+from sdfgjit.frontend.liveness import suspends
 from sdfgjit.frontend.source import Definition
 
 # By identity, since equal code objects need not live equally long.
@@ -22,8 +23,9 @@ def definition_of(function: FunctionType) -> Definition:
 def traceable_code(definition: Definition, file: str, enclosing: Iterable[str]) -> CodeType:
     """Code that has no source, but can be traced all the same."""
     code = syntax.compiled(definition, file, enclosing)
-    _generated[id(code)] = definition
-    finalize(code, _generated.pop, id(code))
+    if not suspends(definition):
+        _generated[id(code)] = definition
+        finalize(code, _generated.pop, id(code))
     return code
 
 

@@ -16,7 +16,7 @@ from sdfgjit.frontend.callbacks.python import Python
 from sdfgjit.frontend.frames import CallSite, Closure, Frame
 from sdfgjit.frontend.iteration import DictView, unrolled
 from sdfgjit.frontend.lessons import NeedsConstant, Way, avoidable
-from sdfgjit.frontend.liveness import own_nodes
+from sdfgjit.frontend.liveness import suspends
 from sdfgjit.frontend.scalars import has_truth, truth
 from sdfgjit.frontend.source import Definition, suspending_function
 from sdfgjit.frontend.values import Value
@@ -70,7 +70,7 @@ class Evaluator:
 
     def identified(self, node: ast.expr | ast.stmt, value: Value, mark: int) -> Value:
         """A container, iterator or function that was made since `mark` goes by the node that made it."""
-        if getattr(value, "lesson", True) is None and isinstance(value, (list, dict, v.Items, Closure)):
+        if getattr(value, "lesson", True) is None and isinstance(value, (list, dict, v.Items, v.Partial, Closure)):
             if getattr(value, "born", mark + 1) > mark and self.call.may_call_back(self.frame):
                 value.lesson = Way.OBJECT, self.frame.site(node)  # type: ignore[union-attr]
                 if value.lesson in self.b.lessons:  # type: ignore[union-attr]
@@ -140,9 +140,8 @@ class Evaluator:
         return self._truth(node, self.value(node))
 
     def closure(self, node: Definition) -> Closure:
-        body = node.body if isinstance(node.body, list) else [node.body]
-        if any(isinstance(part, (ast.Yield, ast.YieldFrom)) for statement in body for part in own_nodes(statement)):
-            raise suspending_function(getattr(node, "name", "a lambda"))
+        if suspends(node) and (lesson := (Way.OBJECT, self.frame.site(node))) not in self.b.lessons:
+            raise avoidable(suspending_function(getattr(node, "name", "a lambda")), [lesson])
         positional = [parameter.arg for parameter in node.args.posonlyargs + node.args.args]
         defaults = list(zip(positional[len(positional) - len(node.args.defaults) :], node.args.defaults, strict=True))
         keyword_only = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)

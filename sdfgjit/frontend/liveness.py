@@ -49,6 +49,11 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
             yield from own_nodes(child)
 
 
+def suspends(function: ast.FunctionDef | ast.Lambda) -> bool:
+    body = function.body if isinstance(function.body, list) else [function.body]
+    return any(isinstance(part, (ast.Yield, ast.YieldFrom)) for statement in body for part in own_nodes(statement))
+
+
 def _run_later(function: ast.FunctionDef) -> list[ast.AST]:
     """The nested functions, and the generators that are not used up where they stand."""
     nodes = [node for statement in function.body for node in ast.walk(statement)]

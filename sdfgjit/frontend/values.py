@@ -161,7 +161,7 @@ class Construction:
     is_traced = True
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Partial:
     """What `functools.partial` makes."""
 
@@ -169,6 +169,7 @@ class Partial:
     arguments: tuple[Value, ...]
     keywords: Mapping[str, Value]
     born: int
+    lesson: Lesson | None = None
 
     is_traced = True
 

@@ -6,6 +6,7 @@ import sys
 import traceback
 import weakref
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -325,3 +326,35 @@ def test_text_is_built_in_a_loop():
 
 def test_the_interpreter_makes_callbacks_too():
     agree_at_every_step(snapshots, vector(5), rtol=1e-14)
+
+
+def generates(a):
+    def values():
+        for value in a:
+            yield value
+            a[-1] += 1
+
+    total = 0
+    for value in values():
+        total += value + a[-1]
+        shifted = partial(np.add, a * total)
+    return shifted(1)
+
+
+def updates_what_it_has_kept(a):
+    kept, u, w = [a.copy()], a.copy(), a * 0
+    for step in range(len(a)):
+        old = a.copy()
+        kept.append(old)
+        a[1:-1] = 0.5 * (old[2:] + old[:-2])
+        w[1:] = u[:-1] + kept[-1][0]
+        u, w = w, u
+        kept[0][1] += step
+        if step % 4 == 0:
+            kept.append(u)
+    return kept
+
+
+@pytest.mark.parametrize("function", [generates, updates_what_it_has_kept])
+def test_python_and_compiled_code_see_the_same_arrays(function):
+    agree(function, vector(7), vector(70), vector(7))

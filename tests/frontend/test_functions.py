@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from agreement import agree, assert_same, observe
+from agreement import agree
 
 import sdfgjit
 
@@ -316,20 +316,15 @@ def prints(a):
         updates_a_field_of_a_tuple,
         counts_with_an_enum,
         prints,
+        inner_generator,
     ],
 )
 def test_needs_pythons_help(function):
     agree(function, vector(5), vector(5))
 
 
-def test_a_large_recursion_is_compiled_apart():
+def test_a_large_recursion_compiles():
     agree(large_recursion, vector(5), rtol=1e-12)
-
-
-def test_an_inner_generator_falls_back():
-    with pytest.warns(sdfgjit.FallbackWarning, match="cannot compile"):
-        got = observe(sdfgjit.jit(inner_generator), vector(5))
-    assert_same(observe(inner_generator, vector(5)), got)
 
 
 def test_generators_and_coroutines_are_refused():
