@@ -225,7 +225,9 @@ def complex_part(b: Builder, value: Value, part: Literal["real", "imag"]) -> Val
         source = stored(b, value)
         return replace(source, dtype=real_dtype, part=part, selection=None, region=None)
     if isinstance(value, ArrayValue):
-        zeros = deferred(b, dtype, value.shape, lambda position: v.expr_of(0, dtype), value.order)
+        zeros = deferred(
+            b, dtype, value.shape, lambda position: v.expr_of(0, dtype), axis_order(b, "A", value, value.ndim)
+        )
         zeros.writeable = False
         return zeros
     kind = type(getattr(v.kind_of(value)(0), part))

@@ -34,6 +34,13 @@ def _function(form, is_guarded):
     return scope["form"], names
 
 
+def forget_sources():
+    """Left in the cache, the texts would be taken for inputs at a prompt when other tests look for a source."""
+    _function.cache_clear()
+    for file in [name for name in linecache.cache if name.startswith("<sweep ")]:
+        del linecache.cache[file]
+
+
 def _maker(form, setting):
     return lambda rng: [np.ones(1, bool), *setting.operands(_function(form, False)[1])]
 

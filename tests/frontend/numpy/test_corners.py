@@ -58,3 +58,7 @@ def test_searches_of_many_runs_of_keys(like_numpy, side):
 
     table = np.append(np.repeat(np.linspace(-3, 3, 300), 2), [np.inf, np.nan])
     like_numpy(search, table=table, rising=np.append(np.linspace(-9, 9, 1500), np.full(600, np.nan)))
+
+
+def test_the_imaginary_part_of_reals_is_in_c_or_fortran_order(like_numpy):
+    like_numpy(lambda rotated, columns, strided: (rotated.imag, columns.imag, strided.T.imag))

@@ -4,7 +4,7 @@ import ast
 
 import numpy as np
 import pytest
-from sweep_checking import check, drawn_settings, numpy_accepts
+from sweep_checking import check, drawn_settings, forget_sources, numpy_accepts
 from sweep_forms import FORMS
 from sweep_operands import Setting
 
@@ -14,6 +14,12 @@ from sdfgjit.frontend.registry import ATTRIBUTES, FUNCTIONS, METHODS
 from sdfgjit.ir.operations import UFUNCS
 
 PLAIN = [Setting(dtype, dtype, shape) for shape in [(4, 3), (6,), ()] for dtype in ("float64", "int64")]
+
+
+@pytest.fixture(autouse=True)
+def _no_sources_left():
+    yield
+    forget_sources()
 
 
 def is_numpys(replacement):
