@@ -104,5 +104,5 @@ def _environment(scratch: Path, own: Path) -> dict[str, str]:
         "DACE_default_build_folder": str(own / "dace-build"),
         "DACE_BUILD_CACHE_DIR": str(scratch / "dace-headers"),
         "NUMBA_CACHE_DIR": str(scratch / "numba-cache"),
-        "SDFGJIT_CACHE_DIR": str(scratch / "sdfgjit-cache"),
+        "SDFGJIT_CACHE_DIR": str(own / "sdfgjit-cache"),
     }

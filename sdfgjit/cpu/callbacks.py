@@ -3,7 +3,6 @@
 import numpy as np
 
 from sdfgjit.cpu import abi
-from sdfgjit.cpu.runtime import capi
 from sdfgjit.cpu.scalar import Value
 from sdfgjit.cpu.statements import Function
 from sdfgjit.ir.data import Data, DType, Object, Scalar
@@ -39,7 +38,7 @@ def call_python(caller: Function, node: Callback) -> None:
 def _invoke(caller: Function, result: str, name: str, *operands: str) -> str:
     """Call a function of the runtime or of Python's C API. Each operand starts with its type."""
     if name.startswith("Py"):
-        caller.unit.addresses[name] = capi.python_address(name)
+        caller.unit.python_functions.add(name)
     caller.unit.module.declare(f"declare {result} @{name}({', '.join(x.split()[0] for x in operands)}) nounwind")
     call = f"call {result} @{name}({', '.join(operands)})"
     if result != "void":

@@ -45,9 +45,8 @@ class Unit:
     module: ModuleWriter = field(default_factory=ModuleWriter)
     failures: list[tuple[nodes.Failure, nodes.Node | None]] = field(default_factory=list)
     routines: set[str] = field(default_factory=set)
-    # The symbols that stand for Python's functions and objects.
-    addresses: dict[str, int] = field(default_factory=dict)
-    objects: list[Any] = field(default_factory=list)
+    python_functions: set[str] = field(default_factory=set)
+    objects: dict[str, Any] = field(default_factory=dict)  # By symbol.
 
     def __post_init__(self) -> None:
         self.aliases = Aliases(self.sdfg)
@@ -63,9 +62,7 @@ class Unit:
 
     def object(self, value: Any) -> str:
         """The address of a Python object, which has to outlive the code."""
-        self.objects.append(value)
-        name = f"sdfgjit.object{len(self.objects)}"
-        self.addresses[name] = id(value)
+        self.objects[name := f"sdfgjit.object{len(self.objects)}"] = value
         self.module.declare(f"@{name} = external global i8")
         return f"@{name}"
 

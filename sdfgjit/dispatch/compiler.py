@@ -9,8 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from sdfgjit.cpu.image import Image, compile_image
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.program import Program
+from sdfgjit.dispatch.cache.images import cached_image
+from sdfgjit.dispatch.cache.keys import Key
+from sdfgjit.dispatch.cache.store import Store
+from sdfgjit.dispatch.options import Options
 from sdfgjit.errors import CompilerBug, UnsupportedError
 from sdfgjit.frontend.builder import CertainException
 from sdfgjit.frontend.tracer import Trace
@@ -58,5 +63,9 @@ def optimized(sdfg: SDFG, fastmath: bool) -> SDFG:
     return optimize(sdfg, host_target(fastmath))
 
 
-def specialize(traced: Trace, fastmath: bool) -> Specialization:
-    return Specialization(traced, Program(optimized(traced.sdfg, fastmath), fastmath), format_signature(traced.sdfg))
+def specialize(traced: Trace, options: Options) -> Specialization:
+    def make() -> Image:
+        return compile_image(optimized(traced.sdfg, options.fastmath), options.fastmath)
+
+    image = cached_image(Key(traced.sdfg, host(), options.fastmath), Store.default(), make) if options.cache else make()
+    return Specialization(traced, Program(image), format_signature(traced.sdfg))

@@ -30,7 +30,7 @@ def jit(function_or_signatures: Any = None, /, **options: Unpack[Keywords]) -> A
     target    "cpu", which None also means.
     strict    Raise `UnsupportedError` instead of falling back to Python with a `FallbackWarning`.
     fastmath  Allow floating-point arithmetic to be regrouped and fused.
-    cache     Allow compiled code to be kept on disk. This version keeps it in memory only.
+    cache     Keep compiled code on disk for later processes.
     threads   The most threads to use; by default, one for each core available to the process.
 
     It also takes Numba's signatures and options, and `njit` is another name for it.

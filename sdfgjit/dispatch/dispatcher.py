@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from types import FunctionType, MethodType
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
+from sdfgjit.cpu.image import generate_code
 from sdfgjit.cpu.machine import default_threads
-from sdfgjit.cpu.program import Failed, generate_code
+from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch.binding import Binder
 from sdfgjit.dispatch.compiler import Specialization, compiling, optimized, specialize
 from sdfgjit.dispatch.options import Options
@@ -24,7 +25,7 @@ from sdfgjit.frontend.fingerprint import fingerprint, is_container
 from sdfgjit.frontend.lessons import Lesson, Way
 from sdfgjit.frontend.premises import Premises
 from sdfgjit.frontend.tracer import Tracer
-from sdfgjit.ir.nodes import Check, Outcome
+from sdfgjit.ir.nodes import Outcome
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.report.explain import Report, explain
 
@@ -217,10 +218,10 @@ class Dispatcher(Generic[P, R]):
             if type(result) is Resumption:
                 return _Interrupted(result, not result.is_planned and family.retire(member))
             return result
-        failure, node = outcome.failure, outcome.node
+        failure, _, condition = outcome.site
         if failure.outcome is Outcome.GUARD:
-            if isinstance(node, Check):
-                broken.append(failure.message or node.condition)
+            if condition is not None:
+                broken.append(failure.message or condition)
             return _NO_MATCH
         if failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
             return _USE_PYTHON
@@ -248,7 +249,7 @@ class Dispatcher(Generic[P, R]):
                     # Some code can be compiled only for known values.
                     tracer = self._tracer(arguments, ())
                     traced = tracer.run()
-                member = specialize(traced, self._options.fastmath)
+                member = specialize(traced, self._options)
         except CertainException:
             family.exceptions.append(tracer.premises)
             raise
@@ -286,11 +287,11 @@ class Dispatcher(Generic[P, R]):
 
 def exception_for(outcome: Failed) -> BaseException:
     """Made apart from where it is raised, since a frame that names its own exception keeps the arguments alive."""
-    failure, node = outcome.failure, outcome.node
+    failure, line, _ = outcome.site
     if failure.outcome is Outcome.PROPAGATE:
         raised: BaseException = outcome.values[0]
         return raised
     error = failure.exception(failure.message.format(*outcome.values)) if failure.message else failure.exception()
-    if node and node.line:
-        error.add_note(f"raised by compiled code for {node.line}: {node.line.text}")
+    if line:
+        error.add_note(f"raised by compiled code for {line}: {line.text}")
     return error

@@ -1,5 +1,7 @@
 """Hash-consing: equal values are one object, so comparing and hashing a deep expression is a pointer test."""
 
+import copyreg
+import dataclasses
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
@@ -12,6 +14,7 @@ class Interned(type):
 
     def __init__(cls, *arguments: Any) -> None:
         super().__init__(*arguments)
+        copyreg.pickle(cls, _reduced)
         cls._instances: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 
     def __call__(cls: type[T], *fields: Any) -> T:
@@ -20,6 +23,11 @@ class Interned(type):
         if found is None:
             found = instances.setdefault(fields, type.__call__(cls, *fields))
         return found
+
+
+def _reduced(value: Any) -> tuple[Any, tuple[Any, ...]]:
+    """An unpickled value is the one object too."""
+    return type(value), tuple(getattr(value, field.name) for field in dataclasses.fields(value))
 
 
 class derived(Generic[T]):

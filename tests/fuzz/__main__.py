@@ -66,7 +66,7 @@ def main(argv=None):
     parser.add_argument("--timeout", type=float, default=120, help="the seconds after which a program has hung")
     parser.add_argument("--no-shrink", action="store_true", help="print failing programs as they were generated")
     options = parser.parse_args(argv)
-    sdfgjit.jit(_warm_up)(np.eye(64))  # Each child inherits the loaded compiler and runtime.
+    sdfgjit.jit(_warm_up, cache=False)(np.eye(64))  # Each child inherits the loaded compiler and runtime.
     deadline, checked, failed = time.monotonic() + 60 * options.minutes, 0, []
     with tempfile.TemporaryDirectory() as folder:
         while checked < options.count and time.monotonic() < deadline:

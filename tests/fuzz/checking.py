@@ -35,7 +35,7 @@ def _compare(program, module, random):
     steps = random.randint(2, 3) if program.nesting > 1 else random.choice([2, 5, 9, 19, 37])
     large = [random.randint(low, high) | 1, random.randint(low, high) | 1, random.randint(5, 11), steps]
     kind, threads = random.choice(["int64", "float64", "float64", "float32"]), random.randint(1, 4)
-    compiled = sdfgjit.jit(strict=True, threads=threads, fastmath=program.is_fastmath)(module.kernel)
+    compiled = sdfgjit.jit(strict=True, cache=False, threads=threads, fastmath=program.is_fastmath)(module.kernel)
     compared = 0
     # Tiny sizes break guards, and so cost another compilation.
     for sizes in [small, large] + [tiny] * (random.random() < 0.3):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from sdfgjit.analysis.validation import validate
+from sdfgjit.cpu.image import compile_image
 from sdfgjit.cpu.program import Failed, Program
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import constant
@@ -71,7 +72,7 @@ class Bench:
         validate(sdfg)
         if way == "routine":
             assert all(map(self.is_valid, self.nodes))
-            assert not isinstance(Program(sdfg)(list(self.arrays.values()), 1), Failed)
+            assert not isinstance(Program(compile_image(sdfg))(list(self.arrays.values()), 1), Failed)
         else:
             interpret(sdfg, self.arrays)
 

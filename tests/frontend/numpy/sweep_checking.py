@@ -98,7 +98,7 @@ def check(form, setting, is_brief=False):
         want = _observed(_function(form, False)[0], make)
         function = _function(form, want["error"] is not None)[0]
         if function not in compiled:
-            compiled[function] = sdfgjit.jit(strict=True)(function)
+            compiled[function] = sdfgjit.jit(strict=True, cache=False)(function)
         try:
             _compare(want, _observed(compiled[function], make), FORMS[form])
         except Exception as error:

@@ -1,0 +1,52 @@
+"""Shows the environment and the cache of compiled programs, or clears the cache."""
+
+import argparse
+import platform
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import llvmlite.binding as llvm
+import scipy
+
+from sdfgjit.cpu.machine import default_threads, host
+from sdfgjit.dispatch.cache.store import Store
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m sdfgjit", description=__doc__)
+    parser.add_argument("--clear-cache", action="store_true", help="delete the compiled programs")
+    store = Store.default()
+    try:
+        if parser.parse_args(arguments).clear_cache:
+            store.clear()
+            rows = _cache(store)
+        else:
+            rows = _environment() | _cache(store)
+    except (OSError, ValueError) as error:
+        sys.exit(f"sdfgjit: {error}")
+    print("\n".join(f"{name:10}{text}" for name, text in rows.items()))
+
+
+def _environment() -> dict[str, str]:
+    machine, blas = host(), scipy.show_config("dicts")["Build Dependencies"]["blas"]
+    caches = " / ".join(str(size >> 10) for size in (machine.l1_bytes, machine.l2_bytes, machine.l3_bytes))
+    return {
+        "Python": f"{platform.python_version()} on {machine.triple}",
+        "packages": ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "llvmlite", "islpy")),
+        "LLVM": ".".join(map(str, llvm.llvm_version_info)),
+        "processor": f"{machine.cpu}, {machine.vector_bits}-bit vectors, caches of {caches} KiB",
+        "threads": str(default_threads()),
+        "BLAS": f"{blas['name']} {blas['version']}",
+        "targets": "cpu",
+    }
+
+
+def _cache(store: Store) -> dict[str, str]:
+    sizes = store.sizes()
+    used = f"{sum(sizes.values()) / 2**20:.1f} of {store.most_bytes >> 20} MiB"
+    return {"cache": f"{store.folder}: {len(sizes)} programs, {used}"}
+
+
+if __name__ == "__main__":
+    main()

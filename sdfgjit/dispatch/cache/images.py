@@ -1,0 +1,36 @@
+"""Saves and loads images. The Python objects that one refers to stay out of the file."""
+
+import io
+import pickle
+from collections.abc import Callable
+
+from sdfgjit.cpu.image import Image
+from sdfgjit.dispatch.cache.keys import Key
+from sdfgjit.dispatch.cache.store import Store
+
+
+def cached_image(key: Key, store: Store, make: Callable[[], Image]) -> Image:
+    if (content := store.read(key.text)) is not None:
+        return _loaded(content, key)
+    store.write(key.text, _saved(image := make(), key))
+    return image
+
+
+def _saved(image: Image, key: Key) -> bytes:
+    positions = {id(each): position for position, each in enumerate(key.objects)}
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: object) -> int | None:
+            return positions.get(id(value))
+
+    Pickler(file := io.BytesIO()).dump(image)
+    return file.getvalue()
+
+
+def _loaded(content: bytes, key: Key) -> Image:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, position: int) -> object:
+            return key.objects[position]
+
+    image: Image = Unpickler(io.BytesIO(content)).load()
+    return image

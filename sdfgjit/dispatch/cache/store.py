@@ -1,0 +1,81 @@
+"""A folder of checksummed entries, private to the user and bounded in size. Any fault in it is only a miss."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+MOST_BYTES = 512 << 20
+# Files that are still being written have it too, so that those of a killed process are evicted in their turn.
+_SUFFIX = ".sdfgjit"
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+    most_bytes: int = MOST_BYTES
+
+    @staticmethod
+    def default() -> Store:
+        if chosen := os.environ.get("SDFGJIT_CACHE_DIR"):
+            return Store(Path(chosen).expanduser())
+        import platformdirs
+
+        return Store(platformdirs.user_cache_path("sdfgjit"))
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            with self._path(key).open("rb") as file:
+                # An entry is code, so one that another user could have written is never run.
+                status = os.fstat(file.fileno())
+                stored = file.read() if status.st_uid == os.geteuid() and not status.st_mode & 0o022 else b""
+        except OSError:
+            return None
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if checksum != _checksum(key, content):
+            return None
+        with suppress(OSError):
+            os.utime(self._path(key))
+        return content
+
+    def write(self, key: str, content: bytes) -> None:
+        with suppress(OSError):
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            descriptor, partial = tempfile.mkstemp(_SUFFIX, "partial-", self.folder)
+            try:
+                with open(descriptor, "wb") as file:
+                    file.write(_checksum(key, content) + content)
+                os.replace(partial, self._path(key))
+            finally:
+                Path(partial).unlink(missing_ok=True)
+            self._evict()
+
+    def sizes(self) -> dict[Path, int]:
+        """The bytes of each file, from the one last used to the oldest."""
+        found = []
+        for path in self.folder.glob(f"*{_SUFFIX}"):
+            with suppress(FileNotFoundError):  # Another process has evicted it.
+                found.append((path.stat(), path))
+        return {path: status.st_size for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime_ns)}
+
+    def clear(self) -> None:
+        for path in self.sizes():
+            path.unlink(missing_ok=True)
+
+    def _evict(self) -> None:
+        total = 0
+        for path, size in self.sizes().items():
+            if (total := total + size) > self.most_bytes:
+                path.unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}{_SUFFIX}"
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + content).digest()
