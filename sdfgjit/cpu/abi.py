@@ -13,9 +13,17 @@ from sdfgjit.ir.memlet import Memlet
 ENTRY = "entry"
 SCALAR_WORDS = 2
 # Byte offsets in NumPy's array object, fixed by its ABI.
-ARRAY_DATA, ARRAY_SHAPE, ARRAY_STRIDES = 16, 32, 40
+ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 16, 24, 32, 40, 56, 64
 # An owner below this is not a buffer but 1 + the position of an argument.
 FIRST_BUFFER = 65536
+# By the kind of a dtype, what makes a Python number of its widest form.
+NUMBER_MAKERS = {
+    "b": "PyBool_FromLong",
+    "i": "PyLong_FromLongLong",
+    "u": "PyLong_FromUnsignedLongLong",
+    "f": "PyFloat_FromDouble",
+    "c": "PyComplex_FromDoubles",
+}
 
 
 def words(value: Expr | Memlet) -> int:

@@ -50,13 +50,7 @@ def _invoke(caller: Function, result: str, name: str, *operands: str) -> str:
 def _boxed_number(caller: Function, expr: Expr) -> str:
     kind = expr.dtype.kind
     parts = caller.values.expr(cast(expr, INT64 if kind == "b" else _WIDEST[kind])).parts
-    maker = {
-        "b": "PyBool_FromLong",
-        "i": "PyLong_FromLongLong",
-        "u": "PyLong_FromUnsignedLongLong",
-        "f": "PyFloat_FromDouble",
-        "c": "PyComplex_FromDoubles",
-    }[kind]
+    maker = abi.NUMBER_MAKERS[kind]
     return _invoke(caller, "ptr", maker, *(f"{'double' if kind in 'fc' else 'i64'} {part}" for part in parts))
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -24,18 +25,14 @@ class OutputReader:
         self._count = len(values)
         self._numbers: list[tuple[int, int, Any, bool]] = []
         self._windows: list[tuple[int, int, Data, int]] = []
-        position = 1
-        for slot, value in enumerate(values):
+        for slot, position in boxing_order(values, data):
+            value = values[slot]
             if isinstance(value, Expr):
                 is_complex = value.dtype.kind == "c"
                 unpack = struct.Struct(2 * value.dtype.char.lower() if is_complex else value.dtype.char).unpack_from
                 self._numbers.append((slot, 8 * position, unpack, is_complex))
             else:
                 self._windows.append((slot, position, data[value.container], len(value.shape)))
-            position += abi.words(value)
-        # A buffer belongs to the first array that is made for it, so whole ones go before their views.
-        whole = [isinstance(x, Memlet) and x is Memlet.whole(x.container, data[x.container].shape) for x in values]
-        self._windows.sort(key=lambda window: not whole[window[0]])
 
     def __call__(self, outputs: Any, arguments: Sequence[Any]) -> list[Any]:
         values: list[Any] = [None] * self._count
@@ -53,6 +50,13 @@ class OutputReader:
             if owner >= abi.FIRST_BUFFER:
                 runtime.release(owner)
         return values
+
+
+def boxing_order(values: Sequence[Expr | Memlet], data: Mapping[str, Data]) -> list[tuple[int, int]]:
+    """Each value's slot and first word. A buffer belongs to the first array made for it, so whole ones go first."""
+    whole = [isinstance(x, Memlet) and x is Memlet.whole(x.container, data[x.container].shape) for x in values]
+    positions = accumulate(map(abi.words, values), initial=1)
+    return sorted(zip(range(len(values)), positions, strict=False), key=lambda pair: not whole[pair[0]])
 
 
 def failure_values(failure: Failure, outputs: Any) -> list[Any]:

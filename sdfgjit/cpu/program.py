@@ -39,13 +39,13 @@ class Program:
         imports |= {ROUTINE_PREFIX + name: routine_address(name) for name in image.routines}
         imports |= {name: python_address(name) for name in image.python_functions}
         imports |= {name: id(value) for name, value in image.objects.items()}
-        self._library, self._objects = loader.load(image.code, imports, [abi.ENTRY]), image.objects
-        self.entry_address, self.output_words = self._library[abi.ENTRY], image.output_words
+        self._library, self.image = loader.load(image.code, imports, [abi.ENTRY]), image
+        self.entry_address = self._library[abi.ENTRY]
         self._entry, self._failures = _Entry(self.entry_address), image.failures
         self._readers = {exit: OutputReader(values, image.returned_data) for exit, values in image.returns.items()}
         self._scalar_types = [data.dtype.type if isinstance(data, Scalar) else None for data in image.arguments]
         self._pack = struct.Struct("q" + "".join("16s" if kind else "Q" for kind in self._scalar_types)).pack
-        self._outputs = ctypes.c_int64 * self.output_words
+        self._outputs = ctypes.c_int64 * image.output_words
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
         """The arguments are in the SDFG's order, and have its dtypes and layouts."""

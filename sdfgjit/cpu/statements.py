@@ -12,7 +12,7 @@ from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.cost import body_cost, step_cost
 from sdfgjit.analysis.dependence import private_axis
-from sdfgjit.cpu import abi
+from sdfgjit.cpu import abi, interrupts
 from sdfgjit.cpu.scalar import ScalarLowering, Value
 from sdfgjit.cpu.values import Storage, Values
 from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
@@ -88,6 +88,7 @@ class Function:
         self._owners: list[str] = []
         self._labels: dict[str, str] = {}
         self._groups: list[str] = []
+        self._depth = 0
 
     def declare(self, name: str, data: descriptors.Data, owns: bool = False) -> Storage:
         known = self.values.storage.get(name)
@@ -117,7 +118,7 @@ class Function:
         self.out.do(f'br i1 {condition}, label %{fine}, label %{fail}, !prof !{{!"branch_weights", i32 2000, i32 1}}')
         self.out.start(fail)
         with self.values.scope():
-            self._fail(failure, node)
+            self.fail(failure, node)
         self.out.enter(fine)
 
     def body(self, body: nodes.Body) -> None:
@@ -127,6 +128,13 @@ class Function:
     def _nested(self, body: nodes.Body) -> None:
         with self.values.scope():
             self.body(body)
+
+    def _trip(self, node: nodes.Counted | nodes.While) -> None:
+        if interrupts.needs_poll(node, self._depth):
+            interrupts.poll(self, node)
+        self._depth += 1
+        self.body(node.body)
+        self._depth -= 1
 
     def _node(self, node: nodes.Node) -> None:
         out, values = self.out, self.values
@@ -143,16 +151,17 @@ class Function:
             case nodes.Check():
                 self.require(values.expr(node.condition).parts[0], node.failure, node)
             case nodes.Raise():
-                self._fail(node.failure, node)
+                self.fail(node.failure, node)
             case nodes.Map(parallel=True):
                 self.unit.run_on_threads(self, node)
             case nodes.Counted():
-                self._counted(node)
+                self._counted(interrupts.in_strips(node, self._depth) or node)
             case nodes.State():
                 self.body(node.body)
             case nodes.While():
                 out.enter(top := out.label("while"))
-                self._nested(node.body)
+                with values.scope():
+                    self._trip(node)
                 out.jump(top)
             case nodes.Branch():
                 then, otherwise, after = out.label("then"), out.label("else"), out.label("after")
@@ -207,7 +216,7 @@ class Function:
                 values.access_groups = ", !llvm.access.group " + self.unit.module.metadata(
                     f"!{{{', '.join(self._groups)}}}"
                 )
-            self.body(node.body)
+            self._trip(node)
         self._groups = groups
         if not (node.extent.is_constant and node.extent.offset <= 32):
             # The vectorizer interleaves where that pays; more unrolling only costs compile time.
@@ -222,16 +231,16 @@ class Function:
         )
         out.start(after)
 
-    def _fail(self, failure: nodes.Failure, node: nodes.Node | None) -> None:
+    def fail(self, failure: nodes.Failure, node: nodes.Node | None, exception: str | None = None) -> None:
         self.unit.failures.append((failure, node))
-        status = -len(self.unit.failures)
-        if self.is_task:
-            # Only the first task to fail reports.
-            swap = self.out.value(f"cmpxchg ptr {self.shared_status}, i64 0, i64 {status} monotonic monotonic")
-            with self.out.when(self.out.value(f"extractvalue {{i64, i1}} {swap}, 1")), self.values.scope():
-                self._write_outputs(failure.values)
-        else:
+        out, status, is_first = self.out, -len(self.unit.failures), "true"
+        if self.is_task:  # Only the first task to fail reports.
+            swap = out.value(f"cmpxchg ptr {self.shared_status}, i64 0, i64 {status} monotonic monotonic")
+            is_first = out.value(f"extractvalue {{i64, i1}} {swap}, 1")
+        with out.when(is_first), self.values.scope():
             self._write_outputs(failure.values)
+            if exception:
+                out.do(f"store ptr {exception}, ptr {self.values.word(self.outputs, 1)}")
         self.leave(status)
 
     def _write_outputs(self, results: tuple[Expr | Memlet, ...]) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 
+_RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
+
 
 class ModuleWriter:
     def __init__(self) -> None:
@@ -69,9 +71,9 @@ class FunctionWriter:
         self.start(label)
 
     @contextmanager
-    def when(self, condition: str) -> Iterator[None]:
+    def when(self, condition: str, is_rare: bool = False) -> Iterator[None]:
         then, after = self.label("then"), self.label("after")
-        self.do(f"br i1 {condition}, label %{then}, label %{after}")
+        self.do(f"br i1 {condition}, label %{then}, label %{after}{_RARELY if is_rare else ''}")
         self.start(then)
         yield
         self.enter(after)

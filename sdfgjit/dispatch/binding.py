@@ -14,6 +14,7 @@ class Binder:
         code = self.code = function.__code__
         self._variadic = [bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS)]
         self.names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + sum(self._variadic)]
+        self.is_variadic = any(self._variadic)
         self._arity = code.co_argcount if len(self.names) == code.co_argcount else None
 
     @cached_property

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FunctionType, MethodType
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from sdfgjit.cpu.image import generate_code
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch.binding import Binder
 from sdfgjit.dispatch.compiler import Specialization, compiling, optimized, specialize
+from sdfgjit.dispatch.native.gates import Example, gate
 from sdfgjit.dispatch.options import Options
 from sdfgjit.dispatch.parts import Parts
 from sdfgjit.errors import CompilerBug, FallbackWarning, SourceLine, UnsupportedError
@@ -38,6 +39,9 @@ _SPECIALIZATIONS_BEFORE_GENERALIZING = 4
 # After this many refusals, a set of argument types is not traced again.
 _MOST_REFUSALS = 8
 _MOST_FAMILIES = 2 * MOST_SPECIALIZATIONS
+# A gate takes some milliseconds to make, and each one that a call does not fit costs it a little.
+_CALLS_BEFORE_GATE = 4
+_MOST_GATES = 16
 _NO_MATCH: Any = object()
 _USE_PYTHON: Any = object()
 
@@ -51,6 +55,8 @@ class _Family:
     # The calls that are left to Python: those that cannot be compiled, and the latest that are certain to raise.
     refusals: list[Premises] = field(default_factory=list)
     exceptions: deque[Premises] = field(default_factory=lambda: deque(maxlen=_MOST_REFUSALS))
+    # How often each form of call has come through Python: the number of positional arguments, then the keywords.
+    slow_calls: Counter[tuple[object, ...]] = field(default_factory=Counter)
 
     def retire(self, member: Specialization) -> bool:
         """Drop a member whose expectations have failed, and say whether it was still there."""
@@ -71,7 +77,12 @@ class _Interrupted(NamedTuple):
 class Dispatcher(Generic[P, R]):
     # `functools.wraps` copies whatever is in `__dict__` to the wrapper.
     __slots__ = "__dict__ __weakref__ _bind _families _function _is_part _object_positions _options _parts".split()
-    __slots__ += ["_reported", "_threads", "py_func"]
+    # Python finds `__call__` on the class, and a slot then gives each instance its own: the first gate.
+    __slots__ += ["__call__", "_gates", "_reported", "_threads", "py_func"]
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def __init__(self, function: Callable[P, R], options: Options, parts: Parts | None = None) -> None:
         """With `parts`, the function is a helper or a continuation of another."""
@@ -88,6 +99,7 @@ class Dispatcher(Generic[P, R]):
         self._parts = parts or Parts(lambda part, parts: Dispatcher(part, options, parts)._enter)
         # The parameters whose lists and dicts are passed on as objects, and so count by their type alone.
         self._object_positions: tuple[int, ...] = ()
+        self._close_gates()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -95,12 +107,44 @@ class Dispatcher(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<sdfgjit function {self._function.__qualname__}>"
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        result: Any = _USE_PYTHON if self._options.is_disabled else self._dispatch(args, kwargs)
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = _USE_PYTHON if self._options.is_disabled else self._dispatch(args, kwargs)
+        return self._complete(result, args, kwargs)
+
+    def _complete(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if type(result) is _Interrupted:
-            result = self._finish(result, args, kwargs)
-        final: R = self._function(*args, **kwargs) if result is _USE_PYTHON else result
-        return final
+            return self._finish(result, args, kwargs)
+        return self._function(*args, **kwargs) if result is _USE_PYTHON else result
+
+    def _close_gates(self) -> None:
+        self._gates = 0
+        setattr(self, "__call__", self._call)  # noqa: B010
+        for family in list(self._families.values()):
+            family.slow_calls.clear()
+
+    def _count_slow_call(self, family: _Family, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        family.slow_calls[form := (len(args), *kwargs)] += 1
+        if family.slow_calls[form] != _CALLS_BEFORE_GATE or self._is_part or self._bind.is_variadic:
+            return
+
+        def recover(member: Specialization, outcome: Failed | Resumption) -> Callable[..., Any]:
+            try:
+                result = self._unusual(family, member, outcome)
+            finally:
+                del outcome
+            return lambda *args, **kwargs: self._complete(result, args, kwargs)
+
+        # Without a gate, the calls are only slower.
+        with suppress(*() if self._options.strict else [CompilerBug]), compiling():
+            example = Example(self._function, self._bind, args, kwargs, self._object_positions)
+            if (
+                self._gates < _MOST_GATES
+                and family.members
+                and self._families.get(self._key(self._bind(args, kwargs))) is family
+            ):
+                self._gates += 1
+                made = gate(example, family.members, self._threads or default_threads(), recover, self.__call__)
+                setattr(self, "__call__", made)  # noqa: B010
 
     def _enter(self, *args: Any, **kwargs: Any) -> Any:
         """Like a call, but one that is interrupted gives its resumption."""
@@ -162,11 +206,13 @@ class Dispatcher(Generic[P, R]):
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._function.__code__ is not self._bind.code:  # Reloading a module in a notebook can do this.
             self._bind, self._families = Binder(self._function), {}
+            self._close_gates()
         try:
             arguments = self._bind(args, kwargs)
         except TypeError:
             return _USE_PYTHON
         family = self._family(arguments)
+        self._count_slow_call(family, args, kwargs)
         broken: list[object] = []
         tried = 0
         while True:
@@ -215,15 +261,23 @@ class Dispatcher(Generic[P, R]):
         outcome = member.program([source(arguments) for source in traced.sources.values()], self._threads)
         if not isinstance(outcome, Failed):
             result = traced.recipes[outcome.exit](*outcome.values)
-            if type(result) is Resumption:
-                return _Interrupted(result, not result.is_planned and family.retire(member))
-            return result
+            return self._unusual(family, member, result) if type(result) is Resumption else result
         failure, _, condition = outcome.site
         if failure.outcome is Outcome.GUARD:
             if condition is not None:
                 broken.append(failure.message or condition)
             return _NO_MATCH
-        if failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
+        try:
+            return self._unusual(family, member, outcome)
+        finally:
+            del outcome
+
+    def _unusual(self, family: _Family, member: Specialization, outcome: Failed | Resumption) -> Any:
+        if isinstance(outcome, Resumption):
+            if was_first := not outcome.is_planned and family.retire(member):
+                self._close_gates()
+            return _Interrupted(outcome, was_first)
+        if outcome.site.failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
             return _USE_PYTHON
         try:
             raise exception_for(outcome)
@@ -260,6 +314,8 @@ class Dispatcher(Generic[P, R]):
             raise
         self._note_objects(tracer.lessons, family, arguments)
         family.members.append(member)
+        if len(family.members) > 1 or self._object_positions:
+            self._close_gates()
         return member
 
     def _note_objects(self, lessons: Collection[Lesson], family: _Family, arguments: tuple[Any, ...]) -> None:

@@ -32,6 +32,7 @@ from sdfgjit.frontend.fingerprint import (
 from sdfgjit.frontend.lessons import Lesson, Way
 from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.registry import FUNCTIONS
+from sdfgjit.frontend.sources import Argument, Fixed, Global, Part
 from sdfgjit.frontend.values import ArrayValue, Foreign, Opaque, Source, Value
 from sdfgjit.ir.data import Array, Data, Object, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
@@ -66,8 +67,8 @@ class Inputs:
     def argument(self, position: int, name: str) -> Value:
         value = self._arguments[position]
         if is_container(value) and not self._stays_object(value, name):
-            self._places.append(Place(name, itemgetter(position), _itself, True))
-        return self._admit_named(value, itemgetter(position), self._root(name, position), False, name)
+            self._places.append(Place(name, Argument(position), _itself, True))
+        return self._admit_named(value, Argument(position), self._root(name, position), False, name)
 
     def fixed_at_first(self, argument: Value, value: int) -> Value:
         """An integer argument as a constant, until a call passes another."""
@@ -79,10 +80,7 @@ class Inputs:
     def global_name(self, function: FunctionType, name: str) -> Value:
         scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
 
-        def get(_: object) -> Any:
-            return scope[name] if name in scope else builtins.get(name, MISSING)
-
-        return self._watch(self._root(name, id(scope)), _itself, get, True, name)
+        return self._watch(self._root(name, id(scope)), _itself, Global(scope, builtins, name), True, name)
 
     def module(self, name: str) -> Value:
         """A module that is already loaded, or None."""
@@ -96,11 +94,11 @@ class Inputs:
 
     def function(self, function: FunctionType) -> Foreign:
         """A function that is the same at every call."""
-        return Foreign(function, lambda _: function, self._root(function.__name__, function))
+        return Foreign(function, Fixed(function), self._root(function.__name__, function))
 
     def constant(self, value: Any) -> Value:
         """A module, class or the like that is the same at every call."""
-        return self._admit(value, lambda _: value, self._root(getattr(value, "__name__", "constant"), id(value)), True)
+        return self._admit(value, Fixed(value), self._root(getattr(value, "__name__", "constant"), id(value)), True)
 
     def member(
         self,
@@ -123,7 +121,7 @@ class Inputs:
 
     def cell(self, function: Foreign, name: str) -> Opaque:
         position = function.value.__code__.co_freevars.index(name)
-        return self.captured(f"{function.path}:{name} cell", lambda given: function.source(given).__closure__[position])
+        return self.captured(f"{function.path}:{name} cell", Part(function.source, lambda f: f.__closure__[position]))
 
     def surroundings(self, lessons: set[Lesson]) -> Opaque:
         return self.captured("#surroundings", partial(Surroundings, self._places, lessons))
@@ -146,10 +144,10 @@ class Inputs:
     ) -> Value:
         """Read a value that is checked again at each call. Numbers are constants until they are seen to change."""
         if path not in self._read:
-            source = get if owner is _itself else lambda arguments: get(owner(arguments))
+            source = get if owner is _itself else Part(owner, get)
             value, exact = source(self._arguments), exact_numbers and path not in self.b.general
             if is_object := self._stays_object(value, name):
-                self.watches.append(Watch(path, lambda given: type(source(given)), False, None, type(value)))
+                self.watches.append(Watch(path, Part(source, type), False, None, type(value)))
             else:
                 constant = value if stands_for_itself(value) else object()
                 self.watches.append(Watch(path, source, exact, fingerprint(value, exact), constant))
@@ -182,7 +180,7 @@ class Inputs:
 
     def _admit(self, value: Any, source: Source, path: str, exact: bool, depth: int = 0) -> Value:
         def inner(get: Callable[[Any], Any], suffix: str) -> Value:
-            return self._admit(get(value), lambda arguments: get(source(arguments)), path + suffix, exact, depth + 1)
+            return self._admit(get(value), Part(source, get), path + suffix, exact, depth + 1)
 
         def attributes(*names: str) -> list[Value]:
             return [inner(attrgetter(name), f".{name}") for name in names]

@@ -5,7 +5,7 @@ import importlib
 
 _PYTHON_SYMBOLS = (
     "Py_IncRef Py_DecRef PyErr_Fetch PyErr_Restore PyErr_NormalizeException PyException_SetTraceback PyCapsule_New "
-    "PyGILState_Ensure PyGILState_Release PyObject_Vectorcall _Py_NoneStruct"
+    "PyGILState_Ensure PyGILState_Release PyObject_Vectorcall PyErr_CheckSignals _Py_NoneStruct"
 ).split()
 
 # Positions in NumPy's table, which are part of its ABI.

@@ -16,13 +16,15 @@ from sdfgjit.cpu.runtime import capi
 DECLARATIONS = """\
 declare void @sdfgjit_parallel(ptr, ptr, i64, i64) nounwind
 declare noalias align 64 ptr @sdfgjit_allocate(ptr, i64) nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
+declare i64 @sdfgjit_poll(ptr, ptr) cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
 declare void @sdfgjit_retain(ptr) nounwind memory(argmem: readwrite)
 declare void @sdfgjit_release(ptr) nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
 """
 
-_FOR_PROGRAMS = ("sdfgjit_parallel", "sdfgjit_allocate", "sdfgjit_retain", "sdfgjit_release")
+_FOR_PROGRAMS = ("sdfgjit_parallel", "sdfgjit_poll", "sdfgjit_allocate", "sdfgjit_retain", "sdfgjit_release")
 # Declared by the programs that have callbacks.
 _FOR_CALLBACKS = ("sdfgjit_hold", "sdfgjit_box_object", "sdfgjit_box_array", "sdfgjit_call")
+_PORTABLE_PARTS = "threads", "memory", "cache", "arrays", "objects", "signals"
 _AFTER_FORK = ("sdfgjit_threads_after_fork", "sdfgjit_cache_after_fork")
 _FOR_PYTHON = (
     "sdfgjit_adopt",
@@ -30,6 +32,7 @@ _FOR_PYTHON = (
     "sdfgjit_cache_limit",
     "sdfgjit_cached_bytes",
     "sdfgjit_live_counts",
+    "sdfgjit_main_thread",
     "sdfgjit_prepare_arrays",
     "sdfgjit_view",
 )
@@ -57,7 +60,7 @@ def source(triple: str) -> str:
     system = "darwin" if "-apple-" in triple else "linux" if "-linux" in triple else None
     if processor not in ("x86_64", "aarch64") or system is None:
         raise NotImplementedError(f"sdfgjit runs on x86-64 and AArch64, under Linux and macOS, not on {triple}")
-    parts = ("libc", f"platform/{processor}", f"platform/{system}", "threads", "memory", "cache", "arrays", "objects")
+    parts = ("libc", f"platform/{processor}", f"platform/{system}", *_PORTABLE_PARTS)
     return "\n".join((Path(__file__).parent / f"{part}.ll").read_text(encoding="utf-8") for part in parts)
 
 
@@ -73,6 +76,9 @@ def _library() -> loader.Library:
 
     memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     ctypes.c_int64.from_address(library["sdfgjit_cache_limit"]).value = min(1 << 30, memory_bytes // 16)
+    main_thread = ctypes.c_void_p.from_address(library["sdfgjit_main_thread"])
+    main_thread.value = threading.main_thread().ident
+    os.register_at_fork(after_in_child=lambda: setattr(main_thread, "value", threading.get_ident()))
     for name in _AFTER_FORK:
         os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(library[name]))
     return library

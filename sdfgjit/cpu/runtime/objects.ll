@@ -213,8 +213,6 @@ differs:
 ; the result is null and `error` gets a reference to the exception.
 define ptr @sdfgjit_call(ptr %function, ptr %arguments, i64 %count, ptr %error) nounwind {
 entry:
-  %type.slot = alloca ptr
-  %traceback.slot = alloca ptr
   br label %test
 
 test:
@@ -235,16 +233,7 @@ call:
   br i1 %failed, label %fetch, label %clean
 
 fetch:
-  call void @PyErr_Fetch(ptr %type.slot, ptr %error, ptr %traceback.slot)
-  call void @PyErr_NormalizeException(ptr %type.slot, ptr %error, ptr %traceback.slot)
-  %type = load ptr, ptr %type.slot
-  %exception = load ptr, ptr %error
-  %traceback = load ptr, ptr %traceback.slot
-  %attached = call ptr @sdfgjit_box_object(ptr %traceback)
-  call i32 @PyException_SetTraceback(ptr %exception, ptr %attached)
-  call void @Py_DecRef(ptr %attached)
-  call void @Py_DecRef(ptr %traceback)
-  call void @Py_DecRef(ptr %type)
+  call void @fetch_exception(ptr %error)
   br label %clean
 
 clean:
@@ -262,4 +251,21 @@ drop:
 
 done:
   ret ptr %result
+}
+
+; Moves the exception that is set, with its traceback, to `error`.
+define internal void @fetch_exception(ptr %error) nounwind {
+  %type.slot = alloca ptr
+  %traceback.slot = alloca ptr
+  call void @PyErr_Fetch(ptr %type.slot, ptr %error, ptr %traceback.slot)
+  call void @PyErr_NormalizeException(ptr %type.slot, ptr %error, ptr %traceback.slot)
+  %type = load ptr, ptr %type.slot
+  %exception = load ptr, ptr %error
+  %traceback = load ptr, ptr %traceback.slot
+  %attached = call ptr @sdfgjit_box_object(ptr %traceback)
+  call i32 @PyException_SetTraceback(ptr %exception, ptr %attached)
+  call void @Py_DecRef(ptr %attached)
+  call void @Py_DecRef(ptr %traceback)
+  call void @Py_DecRef(ptr %type)
+  ret void
 }

@@ -68,7 +68,7 @@ class Route:
         out.do(f"br i1 {self._arguments_fit(examples, starts)}, label %call, label %miss")
 
         out.start("call")
-        inputs, outputs = self._pack_inputs(starts, threads), out.slot(f"[{program.output_words} x i64]")
+        inputs, outputs = self._pack_inputs(starts, threads), out.slot(f"[{program.image.output_words} x i64]")
         status = out.value(f"call i64 {_pointer(program.entry_address)}(ptr {inputs}, ptr {outputs})")
         with out.when(out.value(f"icmp sge i64 {status}, 0")):
             self._unpack_outputs(outputs)

@@ -1,0 +1,43 @@
+"""The usual ways to read an input again, given the arguments of a later call. Native code can follow these."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sdfgjit.frontend.fingerprint import MISSING
+from sdfgjit.frontend.values import Source
+
+
+@dataclass(frozen=True)
+class Argument:
+    position: int
+
+    def __call__(self, arguments: tuple[Any, ...]) -> Any:
+        return arguments[self.position]
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    value: Any
+
+    def __call__(self, arguments: tuple[Any, ...]) -> Any:
+        return self.value
+
+
+@dataclass(frozen=True, eq=False)
+class Global:
+    scope: dict[str, Any]
+    builtins: dict[str, Any]
+    name: str
+
+    def __call__(self, arguments: object) -> Any:
+        return self.scope[self.name] if self.name in self.scope else self.builtins.get(self.name, MISSING)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    owner: Source
+    get: Callable[[Any], Any]
+
+    def __call__(self, arguments: tuple[Any, ...]) -> Any:
+        return self.get(self.owner(arguments))
