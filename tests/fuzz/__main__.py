@@ -13,6 +13,7 @@ import numpy as np
 
 import sdfgjit
 
+from . import language
 from .checking import check
 from .programs import generate
 from .shrinking import shrink
@@ -64,6 +65,7 @@ def main(argv=None):
     parser.add_argument("--step", type=int, default=1, help="between seeds; those of the form 3k + 2 hold an idiom")
     parser.add_argument("--count", type=int, default=sys.maxsize, help="stop after this many programs")
     parser.add_argument("--timeout", type=float, default=120, help="the seconds after which a program has hung")
+    parser.add_argument("--language", action="store_true", help="draw on objects, containers and callbacks")
     parser.add_argument("--no-shrink", action="store_true", help="print failing programs as they were generated")
     options = parser.parse_args(argv)
     sdfgjit.jit(_warm_up, cache=False)(np.eye(64))  # Each child inherits the loaded compiler and runtime.
@@ -78,7 +80,7 @@ def main(argv=None):
 
 
 def _examine(seed, folder, options):
-    program = generate(seed)
+    program = language.generate(seed) if options.language else generate(seed)
     if not (failure := attempt(program, seed, folder, options.timeout)):
         return True
 

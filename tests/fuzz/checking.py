@@ -13,6 +13,7 @@ import sdfgjit
 from sdfgjit.cpu.machine import host
 
 from ..agreement import agree_at_every_step, assert_same, observe
+from .language import LanguageProgram
 
 # Sums of integers below this are exact in a float64, in any order.
 EXACT = 2.0**40
@@ -22,6 +23,8 @@ EQUAL = 1e-300
 
 def check(program, seed, folder):
     """Raise unless everything agrees. Gives the number of comparisons made."""
+    if isinstance(program, LanguageProgram):
+        return _compare_calls(_imported(program.source, folder), Random(seed))
     # Odd seeds optimize for small caches, so that the arrays span many tiles.
     machine = replace(host(), l1_bytes=2**11, l2_bytes=2**17) if seed % 2 else host()
     with mock.patch("sdfgjit.dispatch.compiler.host", lambda: machine):
@@ -52,6 +55,20 @@ def _compare(program, module, random):
             raise
         compared += 1
     return compared
+
+
+def _compare_calls(module, random):
+    """The first calls learn the types of callbacks' results, and the last ones go through a gate."""
+    compiled = sdfgjit.jit(strict=True, cache=False)(module.kernel)
+    dtype, is_aliased = random.choice(["int64", "float64"]), random.random() < 0.2
+    for compared, n in enumerate(sizes := (5, 5, 5, 5, 5, 9)):
+        make = partial(module.arguments, n=n, dtype=dtype, is_aliased=is_aliased)
+        expected = observe(module.kernel, make)
+        try:
+            assert_same(expected, observe(compiled, make), rtol=EQUAL)
+        except sdfgjit.UnsupportedError:
+            return compared
+    return len(sizes)
 
 
 def _maker(module, sizes, dtype, regroups):

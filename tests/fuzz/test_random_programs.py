@@ -9,7 +9,7 @@ import pytest
 import sdfgjit
 
 from . import __main__ as long_mode
-from . import checking
+from . import checking, language
 from .programs import Program, generate
 from .shrinking import shrink
 
@@ -24,6 +24,13 @@ def test_a_random_program_agrees_with_numpy(seed, tmp_path):
     program = generate(seed)
     print(program.source)
     assert checking.check(program, seed, tmp_path) >= 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_random_program_in_the_wider_language_agrees(seed, tmp_path):
+    program = language.generate(seed)
+    print(program.source)
+    assert checking.check(program, seed, tmp_path) == 6
 
 
 def test_a_seed_fixes_the_program():
