@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import threading
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
-
-import islpy as isl
 
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, Operation, index_of
 from sdfgjit.ir.index import Function, Index, Monomial, as_index, monomial_symbols
@@ -52,7 +51,7 @@ class System:
         try:
             pieces = _parse(text).params().remove_divs().get_basic_sets()
             return [list(_inequalities(piece, kept)) for piece in pieces]
-        except isl.Error:
+        except _isl().Error:
             return None
 
     def _text(self) -> str:
@@ -87,20 +86,25 @@ class System:
         return self._variables.setdefault(monomial, f"x{len(self._variables)}")
 
 
+def _isl() -> Any:
+    """Most traces ask nothing of isl, and a warm cache then spares the import."""
+    return importlib.import_module("islpy")
+
+
 def _parse(text: str) -> Any:
     # An isl context serves one thread.
     if not hasattr(_local, "context"):
-        _local.context = isl.Context()
+        _local.context = _isl().Context()
         _local.context.set_max_operations(_OPERATION_BUDGET)
     _local.context.reset_operations()
-    return isl.Set(text, _local.context)
+    return _isl().Set(text, _local.context)
 
 
 @lru_cache(maxsize=4096)
 def _is_empty(text: str) -> bool:
     try:
         return bool(_parse(text).is_empty())
-    except isl.Error:  # Over budget.
+    except _isl().Error:  # Over budget.
         return False
 
 

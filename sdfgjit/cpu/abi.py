@@ -11,6 +11,7 @@ from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.memlet import Memlet
 
 ENTRY = "entry"
+ROUTINE_PREFIX = "sdfgjit.routine."
 SCALAR_WORDS = 2
 # Byte offsets in NumPy's array object, fixed by its ABI.
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 16, 24, 32, 40, 56, 64

@@ -13,8 +13,7 @@ from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.outputs import OutputReader, failure_values
 from sdfgjit.cpu.runtime.blas import routine_address
 from sdfgjit.cpu.runtime.capi import python_address
-from sdfgjit.cpu.scalar.libm import address_of
-from sdfgjit.cpu.statements import ROUTINE_PREFIX
+from sdfgjit.cpu.runtime.libm import address_of
 from sdfgjit.ir.data import Scalar
 
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_void_p)
@@ -36,7 +35,7 @@ class Program:
     def __init__(self, image: Image) -> None:
         imports = dict(runtime.symbols())
         imports |= {name: address for name in image.math_functions if (address := address_of(name))}
-        imports |= {ROUTINE_PREFIX + name: routine_address(name) for name in image.routines}
+        imports |= {abi.ROUTINE_PREFIX + name: routine_address(name) for name in image.routines}
         imports |= {name: python_address(name) for name in image.python_functions}
         imports |= {name: id(value) for name, value in image.objects.items()}
         self._library, self.image = loader.load(image.code, imports, [abi.ENTRY]), image

@@ -25,7 +25,6 @@ from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import SDFG
 
-ROUTINE_PREFIX = "sdfgjit.routine."
 _LEAST_COST_FOR_MASKS = 14
 _OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
 
@@ -308,9 +307,9 @@ class Function:
         pointers = ", ".join(f"ptr {self._by_address(argument)}" for argument in arguments)
         self.unit.routines.add(name)
         self.unit.module.declare(
-            f"declare void @{ROUTINE_PREFIX}{name}({', '.join(['ptr'] * len(arguments))}) nounwind"
+            f"declare void @{abi.ROUTINE_PREFIX}{name}({', '.join(['ptr'] * len(arguments))}) nounwind"
         )
-        self.out.do(f"call void @{ROUTINE_PREFIX}{name}({pointers})")
+        self.out.do(f"call void @{abi.ROUTINE_PREFIX}{name}({pointers})")
 
     def _by_address(self, argument: str | Index | Expr | Memlet) -> str:
         if isinstance(argument, Memlet):

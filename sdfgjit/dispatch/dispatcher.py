@@ -11,12 +11,10 @@ from dataclasses import dataclass, field
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
-from sdfgjit.cpu.image import generate_code
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch.binding import Binder
 from sdfgjit.dispatch.compiler import Specialization, compiling, optimized, specialize
-from sdfgjit.dispatch.native.gates import Example, gate
 from sdfgjit.dispatch.options import Options
 from sdfgjit.dispatch.parts import Parts
 from sdfgjit.errors import CompilerBug, FallbackWarning, SourceLine, UnsupportedError
@@ -126,6 +124,7 @@ class Dispatcher(Generic[P, R]):
         family.slow_calls[form := (len(args), *kwargs)] += 1
         if family.slow_calls[form] != _CALLS_BEFORE_GATE or self._is_part or self._bind.is_variadic:
             return
+        from sdfgjit.dispatch.native.gates import Example, gate
 
         def recover(member: Specialization, outcome: Failed | Resumption) -> Callable[..., Any]:
             try:
@@ -188,6 +187,8 @@ class Dispatcher(Generic[P, R]):
 
     def generate_code(self, *args: Any, **kwargs: Any) -> dict[str, str]:
         """The optimized LLVM IR and the assembly for these arguments, by file name."""
+        from sdfgjit.cpu.compilation import generate_code
+
         sdfg = self.to_sdfg(*args, **kwargs)
         with compiling():
             return generate_code(sdfg, self._options.fastmath)

@@ -31,7 +31,7 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
         flags = value.flags
         layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else strided_layout(value)
         return value.dtype, value.ndim, layout, flags.writeable, flags.aligned
-    if kind is str and len(value) > LONGEST_OPTION:
+    if kind is str and len(value) > LONGEST_OPTION and not exact_numbers:
         return kind
     if kind is bool or kind is str or value is None:
         return kind, value

@@ -206,7 +206,7 @@ class Inputs:
             return v.Range(*attributes("start", "stop", "step"))
         if type(value) is MethodType:
             return v.Method(*attributes("__self__", "__func__"))
-        if type(value) is str and len(value) > LONGEST_OPTION:
+        if type(value) is str and len(value) > LONGEST_OPTION and not exact:
             return self._object(value, source, path)
         if type(value) is str or value is None or value is MISSING:
             return value

@@ -53,8 +53,10 @@ def test_a_large_map_runs_on_several_threads(tmp_path, threads, size, expected):
             return int(open(f"/proc/self/task/{{thread}}/stat").read().rsplit(")")[1].split()[11]) > 1
 
         x, before = np.arange({size}.0), set(os.listdir("/proc/self/task"))
-        for _ in range(60):
+        for call in range(2000):  # On a busy machine, the caller takes over most chunks.
             result = waves(x)
+            if call > 60 and sum(map(has_worked, set(os.listdir("/proc/self/task")) - before)) >= {expected}:
+                break
         assert np.allclose(result, waves.py_func(x))
         print(sum(map(has_worked, set(os.listdir("/proc/self/task")) - before)))
         """)
@@ -77,7 +79,7 @@ def test_a_long_single_precision_sum_is_accurate(cpu, feature, bits, monkeypatch
         if feature not in host().features:
             pytest.skip(f"this processor cannot run code for {cpu}")
         narrower = replace(host(), cpu=cpu, features="", vector_bits=bits)
-        for module in ("dispatch.compiler", "cpu.program"):
+        for module in ("dispatch.compiler", "cpu.compilation"):
             monkeypatch.setattr(f"sdfgjit.{module}.host", lambda: narrower)
     a = np.full(20_000_000, 0.1, np.float32)
     assert sdfgjit.jit(strict=True)(lambda a: a.sum())(a) == pytest.approx(a.astype(float).sum(), rel=1e-6)

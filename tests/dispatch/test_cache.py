@@ -39,7 +39,7 @@ def step(a):
     return a, depth(a - 9, 0), np.linalg.solve(np.eye(len(a)) + 1, a)
 
 if "warm" in sys.argv:
-    del compiler.compile_image
+    compiler.compile_image = lambda *_: sys.exit("it was not in the cache")
 if "killed" in sys.argv:
     os.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
 compiled = sdfgjit.jit(strict=True)(step)
@@ -164,3 +164,12 @@ def test_the_command_shows_and_clears_the_cache(cache_folder, capsys):
     assert host().cpu in shown and f"{cache_folder}: 1 programs" in shown
     main(["--clear-cache"])
     assert [path.name for path in cache_folder.iterdir()] == ["notes.txt"]
+
+
+def test_a_long_compilation_is_announced_on_a_terminal_only(monkeypatch, capsys):
+    monkeypatch.setattr(compiler, "_SILENT_SECONDS", 0)
+    run_wave(cache=False)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    run_wave(cache=False)
+    assert "still compiling wave" in capsys.readouterr().err

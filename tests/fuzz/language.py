@@ -115,7 +115,9 @@ def _statement(random, depth, is_in_loop):
         case "if":
             return block(filled("if $S > $S"), *body()) + block("else", *body()) * (random.random() < 0.4)
         case "try":
-            return block("try", filled("s = $A[$I + 3]"), filled("u = $A")) + block("except IndexError", filled("t = $S"))
+            return block("try", filled("s = $A[$I + 3]"), filled("u = $A")) + block(
+                "except IndexError", filled("t = $S")
+            )
         case "closure":
             return [*block("def inner(z)", filled("$N[0] = z"), filled("return $A")), filled("u = inner($S)")]
         case "jump":

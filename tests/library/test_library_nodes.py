@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sdfgjit.analysis.validation import validate
-from sdfgjit.cpu.image import compile_image
+from sdfgjit.cpu.compilation import compile_image
 from sdfgjit.cpu.program import Failed, Program
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import constant

@@ -1,9 +1,14 @@
 """Addresses of the BLAS and LAPACK routines that SciPy ships."""
 
 import importlib
+import os
 from functools import cache
+from types import ModuleType
 
 from sdfgjit.cpu.runtime.capi import capsule_address
+
+# OpenBLAS's idle threads spin for 2 ** this many cycles: about as long as ours. The default is a thousand times more.
+_SPIN_SETTING, _SPIN_EXPONENT = "OPENBLAS_THREAD_TIMEOUT", "18"
 
 
 @cache
@@ -14,7 +19,18 @@ def routine_address(name: str) -> int:
     """
     for module in ("scipy.linalg.cython_blas", "scipy.linalg.cython_lapack"):
         # Imported only now, since it takes a quarter of a second.
-        capsules = importlib.import_module(module).__pyx_capi__
+        capsules = _imported(module).__pyx_capi__
         if name in capsules:
             return capsule_address(capsules[name])
     raise LookupError(f"SciPy has no BLAS or LAPACK routine named {name!r}")
+
+
+def _imported(module: str) -> ModuleType:
+    """OpenBLAS reads its settings when it is loaded. Left to spin, its threads take the cores of the next map."""
+    if _SPIN_SETTING in os.environ:
+        return importlib.import_module(module)
+    os.environ[_SPIN_SETTING] = _SPIN_EXPONENT
+    try:
+        return importlib.import_module(module)
+    finally:
+        del os.environ[_SPIN_SETTING]

@@ -1,36 +1,14 @@
 """Calls into the C math library, with glibc's vector variants where this process has them."""
 
-import ctypes
 import platform
 from collections.abc import Collection, Mapping
-from functools import cache
 
 from sdfgjit.cpu.machine import Machine
+from sdfgjit.cpu.runtime.libm import PREFIX, address_of
 from sdfgjit.cpu.scalar.register import Register
 from sdfgjit.cpu.writer import ModuleWriter
 
 PURE = "nounwind willreturn memory(none) speculatable"
-
-# LLVM rewrites calls to functions it knows by name, and their vector variants get lost on the way.
-_PREFIX = "sdfgjit.libm."
-
-
-@cache
-def _find(library: str | None, name: str) -> int | None:
-    try:
-        return ctypes.cast(ctypes.CDLL(library)[name], ctypes.c_void_p).value
-    except (OSError, AttributeError):
-        return None
-
-
-def address_of(symbol: str) -> int | None:
-    """Where this process has a symbol that `ScalarLowering.imports` listed, maybe in another process."""
-    if symbol.startswith("_ZGV"):
-        return _find("libmvec.so.1", symbol)
-    if symbol.startswith(_PREFIX):
-        name = symbol.removeprefix(_PREFIX)
-        return _find("libm.so.6", name) or _find(None, name)
-    return None
 
 
 def _vector_abis(machine: Machine) -> list[tuple[str, int]]:
@@ -71,7 +49,7 @@ class MathLibrary:
     def call(self, name: str, x: Register, *others: Register) -> Register:
         """A real function, by the name of its double version."""
         name += "f" if x.width == 32 else ""
-        symbol, arity, module = _PREFIX + name, 1 + len(others), x.out.module
+        symbol, arity, module = PREFIX + name, 1 + len(others), x.out.module
         self._bind(symbol)
         variants = {}
         for abi, bits in self._abis:
@@ -87,7 +65,7 @@ class MathLibrary:
 
     def call_complex(self, name: str, *parts: Register) -> tuple[Register, Register]:
         """A function of double complex numbers, which x86-64 and AArch64 pass and return as pairs of doubles."""
-        symbol, pair, first = _PREFIX + name, "{double, double}", parts[0]
+        symbol, pair, first = PREFIX + name, "{double, double}", parts[0]
         self._bind(symbol)
         first.out.module.declare(f"declare {pair} @{symbol}({', '.join(['double'] * len(parts))}) {PURE}")
         result = first.out.value(f"call {pair} @{symbol}({', '.join(part.typed for part in parts)})")

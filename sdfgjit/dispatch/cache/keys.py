@@ -11,7 +11,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import islpy
 import llvmlite
 import numpy as np
 
@@ -56,8 +55,7 @@ class Key:
 @cache
 def versions() -> tuple[Any, ...]:
     """Our own files count by size and time, since a checkout changes without a new version number."""
-    files = (
-        Path(folder, name) for folder, _, names in os.walk(_PACKAGE) for name in names if name.endswith((".py", ".ll"))
-    )
-    own = tuple((str(path), (status := path.stat()).st_size, status.st_mtime_ns) for path in sorted(files))
-    return own, sys.version, np.__version__, llvmlite.__version__, islpy.__version__, platform.libc_ver()
+    files = (f"{folder}/{name}" for folder, _, names in os.walk(_PACKAGE) for name in names)
+    sources = sorted(path for path in files if path.endswith((".py", ".ll")))
+    own = repr([(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in sources])
+    return own, sys.version, np.__version__, llvmlite.__version__, platform.libc_ver()

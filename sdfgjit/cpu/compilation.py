@@ -1,0 +1,40 @@
+"""From an SDFG to object code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sdfgjit.cpu import abi, loader
+from sdfgjit.cpu.image import FailureSite, Image
+from sdfgjit.cpu.machine import host
+from sdfgjit.cpu.module import lower
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Check, Return, walk
+from sdfgjit.ir.sdfg import SDFG
+
+
+def compile_image(sdfg: SDFG, fastmath: bool = False) -> Image:
+    unit = lower(sdfg, host(), fastmath)
+    returns = {0: ()} | {node.exit: node.values for node in walk(sdfg.body) if isinstance(node, Return)}
+    returned = (value.container for values in returns.values() for value in values if isinstance(value, Memlet))
+    outputs: list[Sequence[Any]] = [(), *(failure.values for failure, _ in unit.failures)]
+    outputs += [node.values for node in walk(sdfg.bodies) if isinstance(node, Return)]
+    return Image(
+        code=loader.emit_object(loader.optimize(unit.module.text(), host()), host()),
+        math_functions=list(unit.scalars.imports()),
+        routines=sorted(unit.routines),
+        python_functions=sorted(unit.python_functions),
+        objects=unit.objects,
+        arguments=list(sdfg.arguments.values()),
+        returns=returns,
+        returned_data={name: sdfg.data[name] for name in returned},
+        failures=[
+            FailureSite(failure, node.line if node else None, node.condition if isinstance(node, Check) else None)
+            for failure, node in unit.failures
+        ],
+        output_words=2 + max(sum(map(abi.words, values)) for values in outputs),
+    )
+
+
+def generate_code(sdfg: SDFG, fastmath: bool = False) -> dict[str, str]:
+    module = loader.optimize(lower(sdfg, host(), fastmath).module.text(), host())
+    return {"program.ll": str(module), "program.s": loader.assembly(module, host())}
