@@ -21,7 +21,7 @@ docs: .venv/installed
 MINUTES ?= 20
 SEED ?= 1000
 fuzz: .venv/installed-dev
-	$(BIN)/python -m tests.fuzz --minutes $(MINUTES) --seed $(SEED)
+	$(BIN)/python -m tests.fuzz --minutes $(MINUTES) --seed $(SEED) $(FUZZ)
 
 SETTINGS ?= 10
 sweep: .venv/installed-dev
