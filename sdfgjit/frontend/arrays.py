@@ -195,7 +195,7 @@ def _with_snapshots(b: Builder, body: nodes.Body, hazards: list[Memlet]) -> node
 
 def _compact(b: Builder, out: ArrayValue, selection: Selection) -> None:
     assert isinstance(selection.mask, CountedMask)
-    with selection.mask.each_kept(b) as (slot, position):
+    with selection.mask.each_kept(b, out.stored[0].container) as (slot, position):
         store_element(b, out, [slot], selection.element(position))
 
 

@@ -1,11 +1,11 @@
 """Counts a mask and visits the elements that it keeps. For a visit the mask is packed, 64 elements to a word."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 
 import numpy as np
 
-from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.builder import Builder, Draft
 from sdfgjit.frontend.facts import EXTENT_RANGE
 from sdfgjit.frontend.values import ArrayValue, Element, Position
 from sdfgjit.ir import nodes
@@ -32,6 +32,8 @@ class CountedMask:
         self._counting = b.reserve()
         with b.into(self._counting), b.nest(shape, order) as position:
             b.emit(nodes.Tasklet(total, cast(keep(position), INT64), "add"))
+        self._plain_counting = list(self._counting)
+        self._visits: list[tuple[Draft, str]] = []
         with b.into([]) as self._packing:
             self._words = b.allocate(_WORD, [*shape[:-1], (shape[-1] + (_WIDTH - 1)) // _WIDTH], hint="words")
             with b.nest(self._words.shape) as place:
@@ -70,9 +72,25 @@ class CountedMask:
         return slots
 
     @contextmanager
-    def each_kept(self, b: Builder) -> Iterator[tuple[Index, Position]]:
-        """Independent iterations over the kept elements; gives each one's rank among them, and its position."""
+    def each_kept(self, b: Builder, target: str) -> Iterator[tuple[Index, Position]]:
+        """Independent iterations that fill `target`; gives each kept element's rank among them, and its position."""
         self._counting[:] = self._packing
+        b.second_thoughts.append(self._unpack_unless_read)
+        first = len(b.draft)
+        with self._visit(b) as found:
+            yield found
+        b.draft[first:] = [visit := b.draft[first:]]
+        self._visits.append((visit, target))
+
+    def _unpack_unless_read(self, read: Set[str]) -> None:
+        """`x = a[mask]` is stored because it is named, but `x.mean()` needs only the plain count."""
+        if read.isdisjoint(target for _, target in self._visits):
+            self._counting[:] = self._plain_counting
+            for visit, _ in self._visits:
+                visit.clear()
+
+    @contextmanager
+    def _visit(self, b: Builder) -> Iterator[tuple[Index, Position]]:
         slots = self._first_slots(b)
         with b.nest(slots.shape) as place:
             rest = Read(_WORD, b.variable(self._words.reader()(place), "rest"))

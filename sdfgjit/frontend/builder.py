@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -87,6 +87,8 @@ class Builder:
         self.open_jumps: tuple[object, ...] = ()
         # The containers that have been iterated over, each with its length at the time.
         self.iterated: list[tuple[Sized, int]] = []
+        # Each may change the drafts, once it is told which containers the whole program reads.
+        self.second_thoughts: list[Callable[[Set[str]], None]] = []
         self._has_returned = False
         self._root = self._scope = object()
         self._hoisted: dict[object, Any] = {}

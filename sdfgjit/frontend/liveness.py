@@ -73,8 +73,9 @@ def _run_later(function: ast.FunctionDef) -> list[ast.AST]:
 
 
 class _Analysis:
-    def __init__(self, captured: Names) -> None:
-        self.captured = captured
+    def __init__(self, captured: Names, is_probe: bool = False) -> None:
+        """A probe only wants what a block reads first, and so visits each loop once."""
+        self.captured, self._is_probe = captured, is_probe
         self.result = Liveness(captured=captured)
 
     def block(self, body: list[ast.stmt], live: Names, on_break: Names, on_continue: Names) -> Names:
@@ -93,9 +94,10 @@ class _Analysis:
                 exhausted = self.block(node.orelse, live, on_break, on_continue)
                 own = _loaded(node.target) if isinstance(node, ast.For) else _loaded(node.test)
                 bound = _bound(node.target) if isinstance(node, ast.For) else frozenset()
-                exposed = _Analysis(self.captured).block(node.body, exhausted, live, exhausted)
+                exposed = _Analysis(self.captured, is_probe=True).block(node.body, exhausted, live, exhausted)
                 carried = (exposed - bound) | own | self.captured
-                self.block(node.body, carried | exhausted, live, carried | exhausted)
+                if not self._is_probe:
+                    self.block(node.body, carried | exhausted, live, carried | exhausted)
                 self.result.on_exhaustion[node] = exhausted
                 self.result.carried[node] = carried if isinstance(node, ast.For) else carried | exhausted
                 return carried | exhausted | (_loaded(node.iter) if isinstance(node, ast.For) else frozenset())

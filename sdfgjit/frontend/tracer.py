@@ -117,6 +117,10 @@ class Tracer:
 
     def _assemble(self, subroutines: Mapping[str, Subroutine]) -> SDFG:
         b, inputs, name = self._b, self._inputs, self._function.__name__
+        if b.second_thoughts and not subroutines:
+            read = nodes.State(finished(b.draft)).reads
+            for reconsider in b.second_thoughts:
+                reconsider(read)
         body = nodes.substitute(finished(b.draft), b.facts.equalities)
         data = {argument: descriptor.substitute(b.facts.equalities) for argument, descriptor in inputs.data.items()}
         sdfg = SDFG(name, data, inputs.parameters, body, tuple(b.prologue), tuple(inputs.overlapping), b.names)

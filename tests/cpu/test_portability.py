@@ -6,9 +6,9 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from agreement import agree
 
 import sdfgjit
-from agreement import agree
 from sdfgjit.cpu.machine import Machine
 
 _CACHES = 32 << 10, 1 << 20, 8 << 20

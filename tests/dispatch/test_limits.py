@@ -4,9 +4,9 @@ import runpy
 
 import numpy as np
 import pytest
+from agreement import agree
 
 import sdfgjit
-from agreement import agree
 
 
 def defined(tmp_path, *lines):

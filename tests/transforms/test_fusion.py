@@ -170,3 +170,18 @@ def test_a_masked_complex_store_becomes_a_select():
 
     assert not found(optimized(rotate, make), nodes.Branch)
     agree(rotate, make)
+
+
+def band_means(values, depth, bands):
+    means = np.zeros(bands)
+    for band in range(bands):
+        inside = (band <= depth * bands) & (depth * bands < band + 1)
+        chosen = values[inside]
+        means[band] = chosen.mean()
+    return means
+
+
+def test_a_named_selection_that_is_only_reduced_is_neither_stored_nor_packed():
+    make = reals(3000, 3000, extra=(5,))
+    assert [node.container for node in heap_arrays(optimized(band_means, make))] == ["means"]
+    agree(band_means, make, rtol=1e-13)
