@@ -358,3 +358,12 @@ def updates_what_it_has_kept(a):
 @pytest.mark.parametrize("function", [generates, updates_what_it_has_kept])
 def test_python_and_compiled_code_see_the_same_arrays(function):
     agree(function, vector(7), vector(70), vector(7))
+
+
+def surprised_twice(a):
+    first = moody(int(a[0] > 9))
+    return first, sum(moody(k % 3) for k in range(len(a)) if a[k] != 0)
+
+
+def test_a_comprehension_in_a_continuation_has_a_continuation_of_its_own():
+    agree(surprised_twice, vector(40), vector(41))

@@ -99,9 +99,9 @@ class _Rest:
         )
 
     def _unused(self, stem: str) -> str:
-        """The names of an earlier continuation may still be in use."""
-        taken = self.frame.liveness.local | self.values.keys()
-        return next(name for k in count() if (name := f"{stem}{k}") not in taken)
+        """The names of an earlier continuation may still be in use, in this frame or in one around it."""
+        names = (f"{stem}{k}" for k in count())
+        return next(name for name in names if name not in self.values and not self.frame.encloses(name))
 
     def _put(self, value: Value) -> ast.expr:
         if value is _HOLE:
