@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from sdfgjit.analysis.accesses import accesses
-from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.cost import body_cost, step_cost
-from sdfgjit.analysis.dependence import private_axis
+from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.cpu import abi, interrupts
+from sdfgjit.cpu.independence import has_independent_accesses
 from sdfgjit.cpu.scalar import ScalarLowering, Value
 from sdfgjit.cpu.values import Storage, Values
 from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
@@ -48,8 +48,8 @@ class Unit:
     objects: dict[str, Any] = field(default_factory=dict)  # By symbol.
 
     def __post_init__(self) -> None:
-        self.aliases = Aliases(self.sdfg)
-        self.arrays = {name for name, data in self.sdfg.data.items() if not isinstance(data, descriptors.Scalar)}
+        self.dependences = Dependences(self.sdfg)
+        self.aliases = self.dependences.aliases
         repeated = (
             n for loop in nodes.walk(self.sdfg.body) if isinstance(loop, (nodes.Loop, nodes.While)) for n in loop.body
         )
@@ -209,7 +209,7 @@ class Function:
         hints = []
         groups = self._groups
         with values.scope():
-            if _has_independent_accesses(node, self.unit.arrays):
+            if has_independent_accesses(node, self.unit.sdfg.data, self.unit.dependences):
                 self._groups = [*groups, self.unit.module.metadata("distinct !{}")]
                 hints.append(f'!{{!"llvm.loop.parallel_accesses", {self._groups[-1]}}}')
                 values.access_groups = ", !llvm.access.group " + self.unit.module.metadata(
@@ -331,11 +331,3 @@ def _gains_from_masked_tail(node: nodes.Counted, data: Mapping[str, descriptors.
     memlets = (access.memlet for access in accesses(node))
     is_dense = all(step_cost(m, node.symbol, data) <= 1 and data[m.container].dtype.kind != "c" for m in memlets)
     return is_dense and not node.extent.is_constant and body_cost(node.body) >= _LEAST_COST_FOR_MASKS
-
-
-def _has_independent_accesses(node: nodes.Counted, arrays: Container[str]) -> bool:
-    """Whether no two iterations touch one element of memory, even through a WCR or a private array."""
-    if not isinstance(node, nodes.Map) or node.contains(nodes.Alloc, LibraryNode):
-        return False
-    updated = {access.memlet.container for access in accesses(node) if access.wcr}
-    return all(private_axis(node, name) is not None for name in updated if name in arrays)

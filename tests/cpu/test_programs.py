@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from agreement import agree
 
 import sdfgjit
 from sdfgjit.cpu import runtime
@@ -117,3 +118,15 @@ def test_explain_tells_what_became_of_each_line():
     report = sdfgjit.jit(blur).explain(np.ones((20, 30)), np.ones((20, 30)))
     assert report.compiled and not report.callbacks
     assert "out[1:-1, 1:-1] = 0.25" in str(report) and "runs on threads" in str(report)
+
+
+def overwritten_where(a, b, c):
+    mask = abs(b) < 0.7
+    c[:] -= a * 3
+    c[mask] = b[1, -1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
+@pytest.mark.parametrize("shape", [(8, 8), (200, 2), (200, 3), (60, 40)])
+def test_two_stores_to_an_element_keep_their_order_in_strided_vectors(dtype, shape):
+    agree(overwritten_where, lambda rng: [rng.random(shape).astype(dtype) for _ in range(3)], rtol=1e-6)

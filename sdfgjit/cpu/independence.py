@@ -1,0 +1,46 @@
+"""When LLVM may be told that the iterations of a loop are independent."""
+
+from collections.abc import Mapping
+
+from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.cost import step_cost
+from sdfgjit.analysis.dependence import Dependences, private_axis, touched
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Data, Scalar
+from sdfgjit.ir.library import LibraryNode
+
+
+def has_independent_accesses(node: nodes.Counted, data: Mapping[str, Data], dependences: Dependences) -> bool:
+    """Whether no two iterations touch one element of memory, even through a WCR or a private array."""
+    if not isinstance(node, nodes.Map) or node.contains(nodes.Alloc, nodes.While, LibraryNode):
+        return False
+    # Only a loop whose inner ones are unrolled can be vectorized.
+    if any(isinstance(inner, nodes.Counted) and not inner.extent.is_constant for inner in nodes.walk(node.body)):
+        return False
+    found = [access for access in accesses(node) if not isinstance(data[access.memlet.container], Scalar)]
+    if any(private_axis(node, name) is None for name in {access.memlet.container for access in found if access.wcr}):
+        return False
+    # Given this promise, LLVM also ignores the order within an iteration when it groups strided accesses.
+    strided = dependences.aliases.sharing(
+        access.memlet.container
+        for access in found
+        if step_cost(access.memlet, node.symbol, data) > 1 or data[access.memlet.container].dtype.kind == "c"
+    )
+    return strided.isdisjoint(node.writes) or not _returns_to_a_store(
+        node.body, touched(node.body) - strided, dependences
+    )
+
+
+def _returns_to_a_store(body: nodes.Body, ignoring: frozenset[str], dependences: Dependences) -> bool:
+    """Whether an element may be touched again after it was stored."""
+    for position, node in enumerate(body):
+        if node.writes <= ignoring:
+            continue
+        pairs = [*dependences.conflicts((node,), body[position + 1 :], (), ignoring, commuting=False)]
+        if isinstance(node, nodes.Counted):
+            pairs += dependences.conflicts(node.body, node.body, [(node, "<")], ignoring, commuting=False)
+        if any(earlier.is_write for earlier, _ in pairs):
+            return True
+        if any(_returns_to_a_store(nested, ignoring, dependences) for nested in node.bodies):
+            return True
+    return False
