@@ -64,6 +64,10 @@ class Inputs:
         self.tangled: set[str] = set()
         self.watches: list[Watch] = []
 
+    def let_go(self) -> None:
+        """The tracer's objects refer to each other, and would keep large arrays alive until the next collection."""
+        self._arguments, self._arrays = (), {}
+
     def argument(self, position: int, name: str) -> Value:
         value = self._arguments[position]
         if is_container(value) and not self._stays_object(value, name):

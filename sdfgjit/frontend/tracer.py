@@ -86,6 +86,8 @@ class Tracer:
                 if not untried or isinstance(error, Refusal):
                     raise UnsupportedError(error.reason, error.remedy, error.line or self.line) from None
                 lesson = untried[0]
+            finally:
+                self._inputs.let_go()
             self.lessons.add(lesson)
             if lesson[0] in (Way.SUBROUTINE, Way.APART):
                 self._experience.lessons.add(lesson)

@@ -90,7 +90,7 @@ def test_unusual_arguments_fall_back(argument, reason):
 
 
 def test_a_bug_is_labelled_as_one(monkeypatch):
-    monkeypatch.setattr(compiler, "optimize", lambda *_: 1 / 0)
+    monkeypatch.setattr(compiler, "optimized", lambda *_: 1 / 0)
     with pytest.warns(sdfgjit.FallbackWarning, match=r"test_fallback.py:\d+: a bug in sdfgjit.*ZeroDivisionError"):
         assert sdfgjit.jit(double.py_func)(2) == 4
     with pytest.raises(CompilerBug):

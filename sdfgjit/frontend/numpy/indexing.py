@@ -286,6 +286,8 @@ def _scatter(b: Builder, gather: _Gather, value: Value) -> None:
 def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Value = None, /) -> None:
     if not isinstance(a, ArrayValue) or ufunc.nin != 1 + (operand is not None) or not ufuncs.is_lowered(ufunc):
         raise UnsupportedError(f"this form of {ufunc.__name__}.at", "give an array, indices and values")
+    if not a.writeable:  # What NumPy then does depends on its version.
+        raise UnsupportedError(f"{ufunc.__name__}.at on a read-only array", "pass a copy")
     items, _ = _normalized(b, a, indices)
     if any(isinstance(item, ArrayValue) for item in items):
         gather = _gather(b, a, items, for_writing=True)

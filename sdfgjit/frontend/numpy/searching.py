@@ -16,6 +16,7 @@ from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.numpy.reductions import reduce
 from sdfgjit.frontend.numpy.tracing_aids import rerun_unless
 from sdfgjit.frontend.registry import replaces, traces
+from sdfgjit.frontend.scalars import check_python_agrees
 from sdfgjit.frontend.values import ArrayValue, Position, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
@@ -157,7 +158,8 @@ def interp(b: Builder, x: Value, xp: Value, fp: Value, left: Value = None, right
     if knots.ndim != 1 or heights.ndim != 1 or not is_real:
         raise UnsupportedError("this form of np.interp", "interpolate between real vectors")
     arrays.check_extents_equal(b, knots.size, heights.size, "np.interp has {} points and {} values")
-    b.check(at_most(1, knots.size), ValueError, "np.interp has no points")
+    b.check(any_of(at_most(1, knots.size), equal(keys.size, 0)), ValueError, "np.interp has no points")
+    check_python_agrees(b, at_most(1, knots.size), "NumPy's versions differ on interpolating nothing in nothing")
     knots, heights = (arrays.in_memory(b, each, FLOAT64) for each in (knots, heights))
     knot, height, last = knots.reader(), heights.reader(), knots.size - 1
     below, above = (

@@ -16,7 +16,7 @@ def frozen(x):
         (lambda empty, index: np.put(frozen(empty), index, 1), ValueError),
         (lambda index, x: np.copyto(frozen(index), x), ValueError),
         (lambda index, x: np.add(x, 1, out=frozen(index)), ValueError),
-        (lambda empty: np.interp(empty, empty, empty), ValueError),
+        (lambda x, empty: np.interp(x, empty, empty), ValueError),
         (lambda x, index: np.ravel_multi_index((x, index), (3, 3)), TypeError),
     ],
 )
