@@ -1,17 +1,56 @@
 """A just-in-time compiler for unmodified NumPy code."""
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from sdfgjit.dispatch.decorator import jit, njit
-from sdfgjit.errors import FallbackWarning, UnsupportedError
-from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.dispatch.graph import SDFG
+from sdfgjit.errors import Deadlock, ExtensionError, FallbackWarning, InvalidSDFG, UnsupportedError
+from sdfgjit.extension.replacements import replaces
 from sdfgjit.markers import prange
 
-__all__ = ["SDFG", "FallbackWarning", "UnsupportedError", "jit", "njit", "prange"]
+__all__ = [
+    "SDFG",
+    "Deadlock",
+    "ExtensionError",
+    "FallbackWarning",
+    "InterstateEdge",
+    "InvalidSDFG",
+    "LibraryNode",
+    "Memlet",
+    "SDFGBuilder",
+    "UnsupportedError",
+    "jit",
+    "njit",
+    "nodes",
+    "prange",
+    "replaces",
+    "symbol",
+    "transformations",
+]
 
-if not _TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
+# Imported at first use, since SymPy alone would double the time to start.
+_HOMES = {
+    "InterstateEdge": "builder.program",
+    "LibraryNode": "extension.library_node",
+    "Memlet": "builder.memlets",
+    "SDFGBuilder": "builder.program",
+    "symbol": "ir.symbolic",
+}
+
+if _TYPE_CHECKING:
+    from sdfgjit import nodes, transformations
+    from sdfgjit.builder.memlets import Memlet
+    from sdfgjit.builder.program import InterstateEdge, SDFGBuilder
+    from sdfgjit.extension.library_node import LibraryNode
+    from sdfgjit.ir.symbolic import symbol
+else:  # A type checker would take this to mean that every name exists.
 
     def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(_import_module(f"sdfgjit.{_HOMES[name]}"), name)
+        if name in __all__:
+            return _import_module(f"sdfgjit.{name}")
         raise AttributeError(
             f"module 'sdfgjit' has no attribute {name!r}; of Numba's names it has jit, njit and prange, "
             "and the others are imported from numba"

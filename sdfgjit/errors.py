@@ -12,8 +12,22 @@ class SourceLine(NamedTuple):
         return f"{self.file}:{self.number}"
 
     @property
+    def raw_text(self) -> str:
+        return linecache.getline(self.file, self.number)
+
+    @property
     def text(self) -> str:
-        return linecache.getline(self.file, self.number).strip()
+        return self.raw_text.strip()
+
+
+class SavedLine(SourceLine):
+    """A line from a saved SDFG, which must not make us read the file that it names."""
+
+    saved_text = ""
+
+    @property
+    def raw_text(self) -> str:
+        return self.saved_text
 
 
 class UnsupportedError(Exception):
@@ -47,3 +61,19 @@ class CompilerBug(Exception):
 
 class InvalidSDFG(Exception):
     """A graph breaks a rule of the IR."""
+
+
+class Deadlock(RuntimeError):
+    """Everything that is left of an SDFG waits for a full or an empty stream."""
+
+
+class ExtensionError(Exception):
+    """A user's transformation or library node has failed."""
+
+
+class Refused(Exception):
+    """A transformation cannot be applied. The message says why."""
+
+
+class Fault(ValueError):
+    """Something wrong with a part of a hand-built graph. Whoever knows which part makes it an `InvalidSDFG`."""

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Bind, Branch, Counted, Free, Node, Tasklet, While
+from sdfgjit.ir.resolution import Resolution
 
 
 class Range(NamedTuple):
@@ -20,7 +21,7 @@ class Range(NamedTuple):
 class Access(NamedTuple):
     memlet: Memlet
     is_write: bool
-    wcr: str | None = None
+    wcr: Resolution | None = None
     ranges: tuple[Range, ...] = ()
     dynamic: bool = False  # It may happen fewer or more times than its ranges say.
 

@@ -21,8 +21,8 @@ from sdfgjit.library.blas import Syrk
 
 _MOST_POINTS = 1 << 22
 # The real operations in a complex one. Comparing, converting and changing a sign are free.
-_ARITHMETIC = dict.fromkeys(ELEMENTARY | {"add", "subtract", "sqrt", "reciprocal", "square"}, 2)
-_ARITHMETIC |= dict.fromkeys(("multiply", "product", "divide"), 6)
+ARITHMETIC = dict.fromkeys(ELEMENTARY | {"add", "subtract", "sqrt", "reciprocal", "square"}, 2)
+ARITHMETIC |= dict.fromkeys(("multiply", "product", "divide"), 6)
 
 # All the iterations that reach a node are counted at once: each symbol and each count has one element for each.
 _Values = NDArray[Any]
@@ -92,12 +92,7 @@ def count(sdfg: SDFG, arguments: Mapping[str, Any]) -> Counts | None:
 
     None if control flow depends on data or jumps, or if ranges depend on millions of outer iterations.
     """
-    symbols = {}
-    for name, (argument, source, axis) in sdfg.parameters.items():
-        value = arguments[argument]
-        if source != "value":
-            value = value.shape[axis] if source == "shape" else value.strides[axis] // value.itemsize
-        symbols[name] = np.array([value], np.int64)
+    symbols = {name: np.array([each.value(arguments)], np.int64) for name, each in sdfg.parameters.items()}
     body, results = sdfg.body, set()
     if body and isinstance(last := body[-1], nodes.Return):
         body, results = body[:-1], {memlet.container for memlet in last.inputs}
@@ -191,8 +186,8 @@ class _Counter:
                     (part.name, _Arithmetic(part.dtype, part.symbols, frozenset(m.container for m in part.reads)))
                 )
         for name, key in found:
-            if name in _ARITHMETIC and key.dtype.kind in "fc":
-                yield key, np.full(points.size, float(_ARITHMETIC[name] if key.dtype.kind == "c" else 1))
+            if name in ARITHMETIC and key.dtype.kind in "fc":
+                yield key, np.full(points.size, float(ARITHMETIC[name] if key.dtype.kind == "c" else 1))
 
 
 def _assign(node: nodes.Assign, points: _Points) -> None:

@@ -9,6 +9,7 @@ from sdfgjit.ir.data import Data
 from sdfgjit.ir.index import ZERO, Function, Index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet, axes, axis_name
 from sdfgjit.ir.nodes import Counted, Node
+from sdfgjit.ir.resolution import Resolution
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Movement:
 
     memlet: Memlet
     volume: Index
-    wcr: str | None
+    wcr: Resolution | None
     dynamic: bool
 
 

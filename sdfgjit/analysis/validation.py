@@ -1,5 +1,7 @@
 """The validator: scoping, types, and maps whose iterations plainly race."""
 
+from collections.abc import Container
+
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.errors import InvalidSDFG
@@ -14,8 +16,14 @@ from sdfgjit.ir.sdfg import SDFG, THREADS
 DATAFLOW = (nodes.Tasklet, nodes.Map, nodes.Check, LibraryNode)
 
 
-def validate(sdfg: SDFG) -> None:
-    """Raise `InvalidSDFG`, naming the node, at the first broken rule."""
+def validate(sdfg: SDFG, functions: Container[str] | None = None) -> None:
+    """Raise `InvalidSDFG`, naming the node, at the first broken rule. With `functions`, calls are checked too."""
+    for name, data in {**sdfg.arguments, **sdfg.streams}.items():
+        if unknown := data.symbols - sdfg.parameters.keys() - nodes.State(sdfg.prologue).defines:
+            raise InvalidSDFG(f"the symbol {min(unknown)}, in the size of {name}, is not defined")
+    for node in nodes.walk(sdfg.body):
+        if isinstance(node, nodes.NestedSDFG) and functions is not None and node.callee not in functions:
+            raise InvalidSDFG(f"the function {node.callee} is not defined")
     _Validator(sdfg).body(sdfg.prologue + sdfg.body, {THREADS, *sdfg.parameters, *sdfg.arguments})
 
 
@@ -57,7 +65,7 @@ class _Validator:
                 return "a tasklet stores one element"
             case nodes.Tasklet() if node.value.dtype != self.data[node.output.container].dtype:
                 return f"a {node.value.dtype} is stored into {self.data[node.output.container].dtype}"
-            case nodes.Tasklet() if node.wcr and node.wcr not in operations.REDUCTIONS:
+            case nodes.Tasklet(wcr=str()) if node.wcr not in operations.REDUCTIONS:
                 return f"{node.wcr} does not resolve write conflicts"
             case nodes.Assign() if node.value.dtype != INT64:
                 return "a symbol is an int64"
@@ -67,6 +75,14 @@ class _Validator:
                 return f"no block {node.label} encloses this"
             case nodes.State() if not all(isinstance(member, DATAFLOW) for member in node.body):
                 return "a state holds only dataflow nodes"
+            case nodes.Bind() if node.source.container in self.scalars:
+                return "a scalar has no address"
+            case nodes.StreamAccess() if node.stream not in self.sdfg.streams:
+                return f"the stream {node.stream} is not declared"
+            case nodes.Push() if node.value.dtype != self.sdfg.streams[node.stream].dtype:
+                return f"a {node.value.dtype} is pushed to a stream of another dtype"
+            case nodes.Concurrent() if node.open_labels or len(node.processes) < len(node.body):
+                return "only processes run concurrently, and nothing jumps out of one"
             case nodes.Map():
                 return self._map_fault(node)
         return None
@@ -82,7 +98,7 @@ class _Validator:
 
     def _memlet_fault(self, memlet: Memlet, known: set[str]) -> str | None:
         name = memlet.container
-        if name not in known and name not in self.scalars and name not in self.carriers:
+        if name not in self.data or (name not in known and name not in self.scalars and name not in self.carriers):
             return f"the container {name} is not allocated"
         if len(memlet.subset) != len(self.data[name].shape):
             return f"{memlet} does not have {len(self.data[name].shape)} dimensions"

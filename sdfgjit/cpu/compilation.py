@@ -7,13 +7,14 @@ from sdfgjit.cpu import abi, loader
 from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.module import lower
+from sdfgjit.cpu.profiling import Clock
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Check, Return, walk
 from sdfgjit.ir.sdfg import SDFG
 
 
-def compile_image(sdfg: SDFG, fastmath: bool = False) -> Image:
-    unit = lower(sdfg, host(), fastmath)
+def compile_image(sdfg: SDFG, fastmath: bool = False, clock: Clock | None = None) -> Image:
+    unit = lower(sdfg, host(), fastmath, clock)
     returns = {0: ()} | {node.exit: node.values for node in walk(sdfg.body) if isinstance(node, Return)}
     returned = (value.container for values in returns.values() for value in values if isinstance(value, Memlet))
     outputs: list[Sequence[Any]] = [(), *(failure.values for failure, _ in unit.failures)]

@@ -6,34 +6,45 @@ from sdfgjit.cpu import abi, runtime
 from sdfgjit.cpu.callbacks import call_python
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.nested import call_nested, define_function
+from sdfgjit.cpu.profiling import Clock
 from sdfgjit.cpu.scalar import ScalarLowering
 from sdfgjit.cpu.statements import Function, Unit
+from sdfgjit.cpu.streams import StreamingFunction
 from sdfgjit.cpu.tasks import run_on_threads
 from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Failure, Outcome
+from sdfgjit.ir.nodes import Counted, Failure, Outcome
 from sdfgjit.ir.sdfg import SDFG, THREADS
 
 _OVERLAP = Failure(AssertionError, "the arguments overlap", (), Outcome.GUARD)
 
 
-def lower(sdfg: SDFG, machine: Machine, fastmath: bool) -> Unit:
+def lower(
+    sdfg: SDFG, machine: Machine, fastmath: bool, clock: Clock | None = None, marked_loops: list[Counted] | None = None
+) -> Unit:
     attributes = (
         f'nounwind "prefer-vector-width"="{machine.vector_bits}" "min-legal-vector-width"="{machine.vector_bits}"'
     )
     has_masks = "+avx512vl" in machine.features
     scalars = ScalarLowering(machine, fastmath)
     unit = Unit(sdfg, scalars, attributes, has_masks, run_on_threads, call_python, call_nested, sdfg.functions)
+    unit.marked_loops = marked_loops
     unit.module.declare(runtime.DECLARATIONS)
     for name in sdfg.functions:
         define_function(unit, name)
-    entry = Function(unit, f"define i64 @{abi.ENTRY}(ptr noalias %inputs, ptr %outputs)")
+    header = f"define i64 @{abi.ENTRY}(ptr noalias %inputs, ptr %outputs)"
+    entry = (StreamingFunction if sdfg.streams else Function)(unit, header)
     stored = entry.stored_flag = entry.out.slot("i64", "0")
     objects = _read_arguments(entry, sdfg)
     entry.body(sdfg.prologue)
     _check_overlap(entry, sdfg, objects)
+    if isinstance(entry, StreamingFunction):
+        entry.open_streams()
+    entry.clock = clock
     entry.body(sdfg.body)
     entry.release_all()
+    if clock:
+        clock.switch(entry)
     entry.out.do(f"store i64 {entry.out.value(f'load i64, ptr {stored}')}, ptr %outputs")
     entry.out.do(f"ret i64 {entry.out.value(f'load i64, ptr {entry.status}')}")
     entry.out.finish()

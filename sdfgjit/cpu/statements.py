@@ -13,16 +13,18 @@ from sdfgjit.analysis.cost import body_cost, step_cost
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.cpu import abi, interrupts
 from sdfgjit.cpu.independence import has_independent_accesses
+from sdfgjit.cpu.profiling import Clock
 from sdfgjit.cpu.scalar import ScalarLowering, Value
 from sdfgjit.cpu.values import Storage, Values
 from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import data as descriptors
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.expr import Expr, Read
 from sdfgjit.ir.index import Index, maximum, product
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.resolution import Combiner, combined
 from sdfgjit.ir.sdfg import SDFG
 
 _LEAST_COST_FOR_MASKS = 14
@@ -46,6 +48,7 @@ class Unit:
     routines: set[str] = field(default_factory=set)
     python_functions: set[str] = field(default_factory=set)
     objects: dict[str, Any] = field(default_factory=dict)  # By symbol.
+    marked_loops: list[nodes.Counted] | None = None  # If given, each loop's metadata has its position in here.
 
     def __post_init__(self) -> None:
         self.dependences = Dependences(self.sdfg)
@@ -84,6 +87,7 @@ class Function:
         self.status = self.out.slot("i64", "0")
         self.outputs = "%outputs"
         self.shared_status = self.stored_flag = self.argument_objects = self.stack_floor = ""
+        self.clock: Clock | None = None
         self._owners: list[str] = []
         self._labels: dict[str, str] = {}
         self._groups: list[str] = []
@@ -122,6 +126,8 @@ class Function:
 
     def body(self, body: nodes.Body) -> None:
         for node in body:
+            if self.clock:
+                self.clock.enter(self, node)
             self._node(node)
 
     def _nested(self, body: nodes.Body) -> None:
@@ -140,9 +146,11 @@ class Function:
         if isinstance(node, (nodes.Tasklet, nodes.Map, LibraryNode)):
             self._note_visible_store(node)
         match node:
+            case nodes.Tasklet(wcr=Combiner() as wcr):
+                values.store(node.output, values.expr(combined(wcr, Read(node.value.dtype, node.output), node.value)))
             case nodes.Tasklet():
                 value = values.expr(node.value)
-                if node.wcr:
+                if isinstance(node.wcr, str):
                     value = self.unit.scalars.reduce(out, node.wcr, values.load(node.output), value)
                 values.store(node.output, value)
             case nodes.Assign():
@@ -222,6 +230,9 @@ class Function:
             hints.append('!{!"llvm.loop.unroll.disable"}')
         if self.unit.has_vector_masks and _gains_from_masked_tail(node, self.unit.sdfg.data):
             hints.append('!{!"llvm.loop.vectorize.predicate.enable", i1 true}')
+        if (marked := self.unit.marked_loops) is not None:
+            hints.append(f'!{{!"sdfgjit.loop", i64 {len(marked)}}}')
+            marked.append(node)
         out.enter(latch)
         out.do(f"%{latch}.next = add nsw i64 {counter}, 1")
         loop = self.unit.module.metadata(f"distinct !{{{', '.join(['!self', *hints])}}}")

@@ -42,6 +42,10 @@ class Values:
         yield
         self._indices, self.access_groups = saved
 
+    def forget_indices(self) -> None:
+        """Where control arrives from elsewhere."""
+        self._indices = {}
+
     def index(self, index: Index, flags: str = "") -> str:
         """`flags` is "nsw" where the value is part of an address, and so cannot overflow."""
         if index.is_constant:

@@ -10,8 +10,9 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 from sdfgjit.cpu.image import Image
 from sdfgjit.cpu.machine import host
@@ -20,12 +21,16 @@ from sdfgjit.dispatch.cache.images import cached_image
 from sdfgjit.dispatch.cache.keys import Key
 from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.dispatch.options import Options
-from sdfgjit.errors import CompilerBug, UnsupportedError
+from sdfgjit.errors import CompilerBug, ExtensionError, UnsupportedError
 from sdfgjit.frontend.builder import CertainException
+from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.tracer import Trace
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.library.extension import Extension
 from sdfgjit.transforms.target import Target
+
+S = TypeVar("S", bound=SDFG)
 
 # The tracer recurses over expressions, several Python frames for each level.
 _RECURSION_HEADROOM = 20_000
@@ -50,7 +55,7 @@ def compiling() -> Iterator[None]:
         sys.setrecursionlimit(limit + _RECURSION_HEADROOM)
         try:
             yield
-        except (UnsupportedError, CertainException, CompilerBug, MemoryError):
+        except (UnsupportedError, CertainException, CompilerBug, ExtensionError, MemoryError):
             raise
         except Exception as error:
             raise CompilerBug(f"{type(error).__name__}: {error}") from error
@@ -63,10 +68,37 @@ def host_target(fastmath: bool) -> Target:
     return Target(machine.vector_bits // 8, machine.l1_bytes, machine.l2_bytes, fastmath)
 
 
-def optimized(sdfg: SDFG, fastmath: bool) -> SDFG:
+def transformed(sdfg: S, options: Options) -> S:
+    """After the user's own steps."""
+    if options.transform is None:
+        return sdfg
+    name = getattr(options.transform, "__name__", options.transform)
+    try:
+        result = options.transform(sdfg)
+    except Exception as error:
+        raise ExtensionError(f"the transform {name} has raised {type(error).__name__}: {error}") from error
+    if not isinstance(result, type(sdfg)):
+        raise ExtensionError(
+            f"the transform {name} must return an SDFG, not {result!r:.60}; SDFGs never change in place"
+        )
+    if list(result.arguments) != list(sdfg.arguments) or result.parameters != sdfg.parameters:
+        raise ExtensionError(f"the transform {name} must keep the arguments and symbols of `{sdfg.name}`")
+    return result
+
+
+def expanded(sdfg: S, watches: list[Watch] | None = None) -> S:
+    """The cache's key cannot see into a library node's Python, so this comes before it."""
+    if not any(node.contains(Extension) for node in sdfg.bodies):
+        return sdfg
+    from sdfgjit.extension.expansion import expand_all
+
+    return expand_all(sdfg, "cpu", watches)
+
+
+def optimized(sdfg: S, fastmath: bool) -> S:
     from sdfgjit.transforms.pipeline import optimize
 
-    return optimize(sdfg, host_target(fastmath))
+    return optimize(expanded(sdfg), host_target(fastmath))
 
 
 def compile_image(sdfg: SDFG, fastmath: bool) -> Image:
@@ -89,7 +121,18 @@ def _announced(name: str) -> Iterator[None]:
         timer.cancel()
 
 
-def specialize(traced: Trace, options: Options) -> Specialization:
-    make = partial(compile_image, traced.sdfg, options.fastmath)
-    image = cached_image(Key(traced.sdfg, host(), options.fastmath), Store.default(), make) if options.cache else make()
-    return Specialization(traced, Program(image), format_signature(traced.sdfg))
+def image_of(sdfg: SDFG, options: Options) -> Image:
+    if options.clocks is not None:
+        from sdfgjit.cpu import compilation, profiling
+
+        options.clocks.append(clock := profiling.Clock(sdfg := optimized(sdfg, options.fastmath)))
+        return compilation.compile_image(sdfg, options.fastmath, clock)
+    make = partial(compile_image, sdfg, options.fastmath)
+    return cached_image(Key(sdfg, host(), options.fastmath), Store.default(), make) if options.cache else make()
+
+
+def specialize(traced: Trace, sdfg: SDFG, options: Options) -> Specialization:
+    """`sdfg` is the traced one, as the user's own steps are to get it."""
+    watches = list(traced.watches)
+    image = image_of(expanded(transformed(sdfg, options), watches), options)
+    return Specialization(replace(traced, watches=watches), Program(image), format_signature(traced.sdfg))

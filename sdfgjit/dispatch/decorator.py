@@ -32,6 +32,7 @@ def jit(function_or_signatures: Any = None, /, **options: Unpack[Keywords]) -> A
     fastmath  Allow floating-point arithmetic to be regrouped and fused.
     cache     Keep compiled code on disk for later processes.
     threads   The most threads to use; by default, one for each core available to the process.
+    transform A function that gets the traced SDFG, and returns the one for the optimizer to go on with.
 
     It also takes Numba's signatures and options, and `njit` is another name for it.
     """

@@ -7,14 +7,17 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
+from sdfgjit.dispatch import inspection
 from sdfgjit.dispatch.binding import Binder
-from sdfgjit.dispatch.compiler import Specialization, compiling, optimized, specialize
+from sdfgjit.dispatch.compiler import Specialization, compiling, specialize, transformed
+from sdfgjit.dispatch.failures import exception_for
+from sdfgjit.dispatch.graph import SDFG
 from sdfgjit.dispatch.options import Options
 from sdfgjit.dispatch.parts import Parts
 from sdfgjit.errors import CompilerBug, FallbackWarning, SourceLine, UnsupportedError
@@ -23,10 +26,10 @@ from sdfgjit.frontend.callbacks.resumption import Resumption
 from sdfgjit.frontend.fingerprint import fingerprint, is_container
 from sdfgjit.frontend.lessons import Lesson, Way
 from sdfgjit.frontend.premises import Premises
-from sdfgjit.frontend.tracer import Tracer
+from sdfgjit.frontend.tracer import Trace, Tracer
 from sdfgjit.ir.nodes import Outcome
-from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.report.explain import Report, explain
+from sdfgjit.report.explain import Report
+from sdfgjit.report.profile import Profile
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -94,7 +97,9 @@ class Dispatcher(Generic[P, R]):
         self._bind = Binder(function)
         self._reported: set[SourceLine | None] = set()
         self._is_part = parts is not None
-        self._parts = parts or Parts(lambda part, parts: Dispatcher(part, options, parts)._enter)
+        self._parts = parts or Parts(
+            lambda part, parts: Dispatcher(part, replace(options, transform=None), parts)._enter
+        )
         # The parameters whose lists and dicts are passed on as objects, and so count by their type alone.
         self._object_positions: tuple[int, ...] = ()
         self._close_gates()
@@ -177,13 +182,8 @@ class Dispatcher(Generic[P, R]):
 
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """The SDFG for these arguments: optimized, or as traced. The function is not run."""
-        arguments = self._bind(args, kwargs)
-        try:
-            with compiling():
-                sdfg = self._tracer(arguments, (), is_preview=True).run().sdfg
-                return optimized(sdfg, self._options.fastmath) if optimize else sdfg
-        except CertainException:
-            raise ValueError("with these arguments the function raises an exception; call it to see which") from None
+        sdfg = SDFG.of(self._preview(self._bind(args, kwargs)).sdfg)
+        return transformed(sdfg, self._options).optimize(fastmath=self._options.fastmath) if optimize else sdfg
 
     def generate_code(self, *args: Any, **kwargs: Any) -> dict[str, str]:
         """The optimized LLVM IR and the assembly for these arguments, by file name."""
@@ -196,9 +196,23 @@ class Dispatcher(Generic[P, R]):
     def explain(self, *args: Any, **kwargs: Any) -> Report:
         """What becomes of each source line for these arguments, or why the function cannot be compiled."""
         try:
-            return explain(self.to_sdfg(*args, **kwargs))
+            traced = self._preview(arguments := self._bind(args, kwargs))
         except UnsupportedError as error:
-            return Report(False, str(error))
+            return Report(False, (), error.__str__)
+        return inspection.report(traced, arguments, self._options)
+
+    def profile(self, *args: Any, **kwargs: Any) -> Profile:
+        """Run the function once, in code that reads the clock, and give the time of each source line."""
+        clocks: list[Any] = []
+        options = replace(self._options, strict=True, clocks=clocks, is_disabled=False)
+        return inspection.profile(Dispatcher(self._function, options)(*args, **kwargs), clocks)
+
+    def _preview(self, arguments: tuple[Any, ...]) -> Trace:
+        try:
+            with compiling():
+                return inspection.standalone(self._tracer(arguments, (), is_preview=True).run(), arguments)
+        except CertainException:
+            raise ValueError("with these arguments the function raises an exception; call it to see which") from None
 
     def _tracer(self, arguments: tuple[Any, ...], general: Collection[object], is_preview: bool = False) -> Tracer:
         named = dict(zip(self._bind.names, arguments, strict=True))
@@ -304,7 +318,7 @@ class Dispatcher(Generic[P, R]):
                     # Some code can be compiled only for known values.
                     tracer = self._tracer(arguments, ())
                     traced = tracer.run()
-                member = specialize(traced, self._options)
+                member = specialize(traced, SDFG.of(traced.sdfg), self._options)
         except CertainException:
             family.exceptions.append(tracer.premises)
             raise
@@ -340,15 +354,3 @@ class Dispatcher(Generic[P, R]):
             "call it with fewer combinations of types, strings and flags",
             SourceLine(code.co_filename, code.co_firstlineno),
         )
-
-
-def exception_for(outcome: Failed) -> BaseException:
-    """Made apart from where it is raised, since a frame that names its own exception keeps the arguments alive."""
-    failure, line, _ = outcome.site
-    if failure.outcome is Outcome.PROPAGATE:
-        raised: BaseException = outcome.values[0]
-        return raised
-    error = failure.exception(failure.message.format(*outcome.values)) if failure.message else failure.exception()
-    if line:
-        error.add_note(f"raised by compiled code for {line}: {line.text}")
-    return error

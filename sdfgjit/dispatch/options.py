@@ -14,6 +14,9 @@ class Options:
     fastmath: bool = False
     cache: bool = True
     threads: int | None = None
+    transform: Callable[[Any], Any] | None = None
+    # While a function is profiled: the clock of each program that has been compiled for it.
+    clocks: list[Any] | None = None
     is_disabled: bool = field(default_factory=lambda: os.environ.get("SDFGJIT_DISABLE") == "1")
 
     def __post_init__(self) -> None:
@@ -21,6 +24,8 @@ class Options:
             raise ValueError(f"the target {self.target!r} is not available; the only one is 'cpu'")
         if self.threads is not None and (type(self.threads) is not int or not 1 <= self.threads < 2**16):
             raise ValueError(f"threads must be a positive integer or None, not {self.threads!r}")
+        if self.transform is not None and not callable(self.transform):
+            raise TypeError(f"transform must be a function from an SDFG to an SDFG, not {self.transform!r}")
 
 
 class Keywords(TypedDict, total=False):
@@ -31,6 +36,7 @@ class Keywords(TypedDict, total=False):
     fastmath: bool | Set[str]
     cache: bool
     threads: int | None
+    transform: Callable[[Any], Any] | None
     nopython: bool
     forceobj: bool
     parallel: bool | Mapping[str, bool]
@@ -59,6 +65,7 @@ def read_options(keywords: Keywords) -> Options:
         fastmath=_allows_fastmath(keywords.get("fastmath", False)),
         cache=keywords.get("cache", True),
         threads=keywords.get("threads", 1 if keywords.get("parallel") is False else None),
+        transform=keywords.get("transform"),
     )
 
 

@@ -31,6 +31,7 @@ from sdfgjit.ir.expr import (
 from sdfgjit.ir.index import ONE, ZERO, Index, minimum, product, symbol
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.operations import ELEMENTARY
+from sdfgjit.ir.resolution import Resolution, combined
 
 _LARGEST_SIZE = 2**60
 _COSTLY = ELEMENTARY | {"sqrt", "floor_divide", "remainder", "fmod"}
@@ -118,12 +119,12 @@ def fill(b: Builder, out: ArrayValue, element: Element, keep: Element | None = N
             store_element(b, out, position, element(position))
 
 
-def store_element(b: Builder, out: ArrayValue, position: Position, value: Expr, wcr: str | None = None) -> None:
+def store_element(b: Builder, out: ArrayValue, position: Position, value: Expr, wcr: Resolution | None = None) -> None:
     memlet, data = out.stored
     target, value = memlet.at(position), cast(value, out.dtype)
     if out.part:
         old = Read(data.dtype, target)
-        value = operation(wcr, out.dtype, operation(out.part, out.dtype, old), value) if wcr else value
+        value = combined(wcr, operation(out.part, out.dtype, old), value) if wcr else value
         parts = (value if part == out.part else operation(part, out.dtype, old) for part in ("real", "imag"))
         value, wcr = operation("complex", data.dtype, *parts), None
     b.emit(nodes.Tasklet(target, value, wcr))

@@ -36,7 +36,7 @@ from sdfgjit.ir.expr import (
 from sdfgjit.ir.index import ONE, ZERO, Index, Interval
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Failure, Outcome
+from sdfgjit.ir.nodes import Failure, Outcome, literal_template
 
 # Statements under construction: nodes, scopes, and nested drafts that are spliced in and may still grow.
 Draft = list[Any]
@@ -60,9 +60,11 @@ class Scope:
 
 
 class Builder:
-    def __init__(self, general: Collection[object], lessons: Collection[Lesson] = ()) -> None:
+    def __init__(
+        self, general: Collection[object], lessons: Collection[Lesson] = (), names: Names | None = None
+    ) -> None:
         self.general, self.lessons = general, lessons
-        self.names = Names()
+        self.names = names or Names()
         self.facts = Facts(self._guard, self.precedes, general)
         self.line: SourceLine | None = None
         self.prologue: list[nodes.Node] = []
@@ -372,7 +374,3 @@ def finished(draft: Draft) -> nodes.Body:
         else:
             body.append(entry)
     return tuple(body)
-
-
-def literal_template(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")

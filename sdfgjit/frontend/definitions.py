@@ -17,7 +17,7 @@ _generated: dict[int, Definition] = {}
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
-    return _generated.get(id(code)) or _spelled_out(source.definition_of(function), _class_name(code))
+    return _generated.get(id(code)) or spelled_out(source.definition_of(function), _class_name(code))
 
 
 def traceable_code(definition: Definition, file: str, enclosing: Iterable[str]) -> CodeType:
@@ -37,7 +37,7 @@ def _class_name(code: CodeType) -> str:
 
 
 @lru_cache(maxsize=512)
-def _spelled_out(definition: Definition, class_name: str) -> Definition:
+def spelled_out(definition: Definition, class_name: str) -> Definition:
     first = [parameter.arg for parameter in definition.args.posonlyargs + definition.args.args][:1]
 
     def private(name: str) -> str:

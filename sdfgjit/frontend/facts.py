@@ -164,7 +164,7 @@ class Facts:
         return not condition.reads and self.is_parametric(condition.symbols)
 
     def _holds_now(self, condition: Expr) -> bool:
-        if comparison := _as_comparison(condition):  # Exact, even where a side leaves 64 bits.
+        if comparison := as_comparison(condition):  # Exact, even where a side leaves 64 bits.
             value = comparison[1].evaluate(self.parameters)
             return {">=": value >= 0, "=": value == 0, "!=": value != 0}[comparison[0]]
         return bool(evaluate(condition, self.parameters, lambda memlet: None))
@@ -181,7 +181,7 @@ class Facts:
 
     def _absorb(self, condition: Expr) -> None:
         """Turn a guard into a tighter bound or an equality, where it is one."""
-        match _as_comparison(condition):
+        match as_comparison(condition):
             case "=", index:
                 self._eliminate_parameter(index)
             case ">=", Index(terms=(((str(name),), slope),), offset=offset):
@@ -203,7 +203,7 @@ class Facts:
     def _by_intervals(self, condition: Expr) -> bool | None:
         if condition in (TRUE, FALSE):
             return condition is TRUE
-        if not (comparison := _as_comparison(condition)):
+        if not (comparison := as_comparison(condition)):
             return None
         relation, (low, high) = comparison[0], self.interval(comparison[1])
         if relation == ">=":
@@ -243,12 +243,12 @@ def dtype_range(dtype: np.dtype[np.generic]) -> Interval:
     return (int(np.iinfo(dtype.str).min), int(np.iinfo(dtype.str).max)) if dtype.itemsize < 8 else INT64_RANGE
 
 
-def _as_comparison(condition: Expr) -> tuple[str, Index] | None:
+def as_comparison(condition: Expr) -> tuple[str, Index] | None:
     """The condition as an index that is ">=", "=" or "!=" zero."""
     if not isinstance(condition, Operation):
         return None
     if condition.name == "logical_not":
-        if not (inner := _as_comparison(condition.operands[0])):
+        if not (inner := as_comparison(condition.operands[0])):
             return None
         relation, index = inner
         return (">=", -index - 1) if relation == ">=" else ("=" if relation == "!=" else "!=", index)

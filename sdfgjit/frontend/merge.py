@@ -114,12 +114,16 @@ class Meeting:
         self._cells: dict[object, _Cell] = {}
         self._arrays: list[Sequence[ArrayValue | None]] = []
         self._carriers: list[Reference] = []
-        self.forms = {name: self._form([self._value(edge, name) for edge in self.edges]) for name in self.names}
+        self._hints: list[str] = []
+        self.forms: dict[str, _Form] = {}
+        for name in self.names:
+            self.forms[name] = self._form([self._value(edge, name) for edge in self.edges])
+            self._hints += [name] * (len(self._cells) - len(self._hints))
         self.rename()
 
     def rename(self) -> None:
         """Use fresh containers from now on."""
-        self._cell_names = [self.b.names.fresh("carried") for _ in self._cells]
+        self._cell_names = [self.b.names.fresh(f"{hint}.carried") for hint in self._hints]
         self._array_names = [self.b.names.fresh("carrier") for _ in self._arrays]
 
     @property

@@ -6,14 +6,13 @@ from typing import NoReturn
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import syntax
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import literal_template
 from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.expressions import Evaluator
 from sdfgjit.frontend.lessons import Way, ways_out
 from sdfgjit.frontend.values import Value
 from sdfgjit.ir.expr import Expr
-from sdfgjit.ir.nodes import Failure
+from sdfgjit.ir.nodes import Failure, literal_template
 
 
 def raise_statement(evaluator: Evaluator, node: ast.Raise) -> NoReturn:

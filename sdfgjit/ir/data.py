@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,6 +18,16 @@ class Storage(Enum):
     HEAP = "heap"
     STACK = "stack"
     REGISTER = "register"
+    DEVICE = "device"  # An accelerator's memory. On the CPU it is the heap.
+
+
+class Lifetime(Enum):
+    """What a transient was declared with. Its `Alloc` stands accordingly."""
+
+    SCOPE = "scope"
+    STATE = "state"
+    SDFG = "sdfg"
+    PERSISTENT = "persistent"  # An argument that the compiled SDFG supplies itself, and keeps between calls.
 
 
 @dataclass(frozen=True)
@@ -29,12 +39,17 @@ class Data:
     strides: tuple[Index, ...] = ()
     transient: bool = True
     storage: Storage = Storage.HEAP
+    lifetime: Lifetime = field(default=Lifetime.SCOPE, kw_only=True)
+    # For targets, such as (("bank", 2),).
+    location: tuple[tuple[str, str | int], ...] = field(default=(), kw_only=True)
+    # If it is more than 1, the last axis holds the lanes of one vector.
+    lanes: int = field(default=1, kw_only=True)
 
     @property
     def symbols(self) -> frozenset[str]:
         return symbols_of(self.shape + self.strides)
 
-    def substitute(self, values: Mapping[str, Index]) -> Data:
+    def substitute(self, values: Mapping[str, Index]) -> Self:
         shape, strides = (tuple(index.substitute(values) for index in part) for part in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)
 
@@ -44,6 +59,13 @@ class Scalar(Data):
     """One value, which needs no `Alloc` and has no address."""
 
     storage: Storage = Storage.REGISTER
+
+    def number(self, value: Any, name: str) -> Any:
+        """A user's value for the argument `name`."""
+        kind = np.asarray(value).dtype.kind if isinstance(value, (int, float, complex, np.generic)) else "O"
+        if kind not in {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}[self.dtype.kind]:
+            raise TypeError(f"`{name}` must be a number that converts to {self.dtype}, not {value!r:.60}")
+        return self.dtype.type(int(value) if kind in "iu" else value)
 
 
 @dataclass(frozen=True)
@@ -68,6 +90,11 @@ class Object(Reference):
     """A reference to a Python object, which only a callback can look into."""
 
     dtype: DType = field(default=np.dtype(object))
+
+
+@dataclass(frozen=True)
+class Stream(Data):
+    """A first-in, first-out queue. Its one extent is how many numbers it can hold."""
 
 
 def dense_strides(shape: Sequence[Index], order: Sequence[int]) -> tuple[Index, ...]:

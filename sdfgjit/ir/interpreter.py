@@ -9,12 +9,14 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from sdfgjit.errors import InvalidSDFG
-from sdfgjit.ir import nodes, operations
+from sdfgjit.ir import nodes
+from sdfgjit.ir.channels import Channels
 from sdfgjit.ir.data import Data, Object, Scalar
-from sdfgjit.ir.expr import Expr, evaluate
+from sdfgjit.ir.expr import Expr, Read, evaluate
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.resolution import combined
 from sdfgjit.ir.sdfg import SDFG, THREADS
 
 # Fresh buffers are filled with this byte, so that a read of uninitialized memory shows.
@@ -44,11 +46,9 @@ def _interpret(sdfg: SDFG, functions: Mapping[str, SDFG], arguments: Mapping[str
     for name, data in sdfg.arguments.items():
         value = arguments[name]
         interpreter.put(name, data, value)
-    for name, (argument, source, axis) in sdfg.parameters.items():
-        value = arguments[argument]
-        if source != "value":
-            value = value.shape[axis] if source == "shape" else value.strides[axis] // value.itemsize
-        interpreter.symbols[name] = int(value)
+    interpreter.symbols |= {name: parameter.value(arguments) for name, parameter in sdfg.parameters.items()}
+    capacities = {name: data.shape[0].evaluate(interpreter.symbols) for name, data in sdfg.streams.items()}
+    interpreter.channels = Channels(capacities)
     try:
         interpreter.run(sdfg.prologue + sdfg.body)
     except Returned as returned:
@@ -62,6 +62,7 @@ class Interpreter:
         self.containers: dict[str, NDArray[Any]] = {}
         self.objects: dict[str, Any] = {}
         self.functions: Mapping[str, SDFG] = {}
+        self.channels = Channels({})
 
     def run(self, body: nodes.Body) -> None:
         for node in body:
@@ -116,6 +117,12 @@ class Interpreter:
                 pairs = zip(callee.arguments.items(), map(self._boxed, node.arguments), strict=True)
                 given = {name: _received(data, value) for (name, data), value in pairs}
                 self._receive(node, _interpret(callee, self.functions, given, self.symbols[THREADS]).values)
+            case nodes.Push():
+                self.channels.push(node.stream, self.value(node.value))
+            case nodes.Pop():
+                self._receive(node, (self.channels.pop(node.stream),))
+            case nodes.Concurrent():
+                self.channels.run_together(node.processes, self.run)
             case nodes.Bind(data=Object()):
                 self.objects[node.container] = self.objects.get(node.source.container)
             case nodes.Alloc():
@@ -138,11 +145,10 @@ class Interpreter:
             self.put(name, data, _received(data, value))
 
     def _store(self, node: nodes.Tasklet) -> None:
-        value = self.value(node.value)
         if node.output.container not in self.containers and not node.output.subset:
             self.containers[node.output.container] = np.zeros((), node.value.dtype)
-        target, position = self.containers[node.output.container], self._position(node.output)
-        target[position] = operations.apply(node.wcr, [target[position], value], target.dtype) if node.wcr else value
+        value = combined(node.wcr, Read(node.value.dtype, node.output), node.value) if node.wcr else node.value
+        self.containers[node.output.container][self._position(node.output)] = self.value(value)
 
     def _boxed(self, value: Expr | Memlet) -> Any:
         if isinstance(value, Expr):

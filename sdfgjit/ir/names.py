@@ -1,12 +1,12 @@
 """Names for symbols, containers and labels, which share one name space."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 
 
 class Names:
-    def __init__(self) -> None:
-        self._order: dict[str, int] = {}
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._order = {name: position for position, name in enumerate(dict.fromkeys(taken))}
         self._suffixes: dict[str, count[int]] = {}
 
     def fresh(self, hint: str) -> str:

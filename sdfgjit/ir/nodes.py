@@ -13,6 +13,7 @@ from sdfgjit.ir.expr import Expr, Read
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.resolution import Resolution
 
 Body = tuple["Node", ...]
 # The container that stands for all the memory that Python can reach. No user's name can equal it.
@@ -36,6 +37,14 @@ class Failure:
     message: str
     values: tuple[Expr, ...] = ()
     outcome: Outcome = Outcome.RAISE
+
+
+# For a guard that a symbol is small enough for sums of it not to overflow.
+SYMBOL_RANGE = Failure(AssertionError, "a symbol is too large", (), Outcome.GUARD)
+
+
+def literal_template(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +155,7 @@ class Tasklet(Node):
 
     output: Memlet
     value: Expr
-    wcr: str | None = None
+    wcr: Resolution | None = None
 
     @property
     def outputs(self) -> tuple[Memlet, ...]:
@@ -304,6 +313,53 @@ class NestedSDFG(Invocation):
     @property
     def written(self) -> tuple[Memlet, ...]:
         return tuple(each for each in self.arguments if isinstance(each, Memlet) and self.writes_arguments)
+
+
+@dataclass(frozen=True, eq=False)
+class StreamAccess(Invocation):
+    """It may have to wait while other processes run, so like a call it is never moved, repeated or dropped."""
+
+    stream: str
+
+
+@dataclass(frozen=True, eq=False)
+class Push(StreamAccess):
+    """Appends its one argument."""
+
+    @property
+    def value(self) -> Expr:
+        (value,) = self.arguments
+        assert isinstance(value, Expr)
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Pop(StreamAccess):
+    """Removes the oldest number, which is its one result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Process(Node):
+    """A part of a `Concurrent`. It starts when the earlier parts that are named in `after` have ended."""
+
+    name: str
+    after: tuple[str, ...]
+    body: Body
+
+    BODIES = ("body",)
+
+
+@dataclass(frozen=True, eq=False)
+class Concurrent(Node):
+    """Runs its processes side by side. Those that may overlap in time exchange data only through streams."""
+
+    body: Body
+
+    BODIES = ("body",)
+
+    @property
+    def processes(self) -> list[Process]:
+        return [node for node in self.body if isinstance(node, Process)]
 
 
 def _memlets(values: Iterable[Expr | Memlet]) -> tuple[Memlet, ...]:

@@ -4,7 +4,9 @@ An operation named after a NumPy ufunc means exactly that ufunc's loop for its o
 """
 
 import math
+import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -70,6 +72,21 @@ def apply(name: str, operands: list[Any], dtype: np.dtype[Any]) -> Any:
         else:
             result = (OTHERS.get(name) or getattr(np, name))(*operands)
         return np.asarray(result).astype(dtype)[()]
+
+
+@cache
+def accepts(name: str, operands: tuple[np.dtype[Any], ...], dtype: np.dtype[Any]) -> bool:
+    """Whether the operation exists for these types."""
+    if name == "select":
+        return operands == (np.dtype(bool), dtype, dtype)
+    if name in UFUNCS and len(operands) != getattr(np, name).nin:
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            apply(name, [each.type(1) for each in operands], dtype)
+    except (TypeError, IndexError):
+        return False
+    return True
 
 
 def identity(reduction: str, dtype: np.dtype[Any]) -> Any:

@@ -8,9 +8,11 @@ from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import Array, Data, Storage, dense_strides
-from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation, Read
+from sdfgjit.ir.data import Array, Data, Lifetime, Storage, dense_strides
+from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation, Read, index_of
+from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.resolution import Resolution
 
 if TYPE_CHECKING:
     from sdfgjit.ir.sdfg import SDFG
@@ -21,6 +23,7 @@ _INFIX = {
     "not_equal": "!=", "logical_and": "and", "logical_or": "or", "bitwise_and": "&", "bitwise_or": "|",
     "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>",
 }  # fmt: skip
+_STORAGE = {Storage.STACK: " on the stack", Storage.DEVICE: " on the device"}
 
 
 def format_signature(sdfg: SDFG) -> str:
@@ -30,6 +33,7 @@ def format_signature(sdfg: SDFG) -> str:
 def format_sdfg(sdfg: SDFG) -> str:
     lines = [f"sdfg {format_signature(sdfg)}:"]
     lines += [f"  overlapping {', '.join(sorted(group))}" for group in sdfg.overlapping]
+    lines += [f"  stream {name}: {format_data(data)}" for name, data in sdfg.streams.items()]
     if sdfg.prologue:
         lines += ["  prologue:", *_lines(sdfg.prologue, "    ")]
     return "\n".join([*lines, *_lines(sdfg.body, "  "), *map(format_sdfg, sdfg.functions.values())])
@@ -39,7 +43,13 @@ def format_data(data: Data) -> str:
     text = f"{data.dtype}{list(data.shape) if data.shape or isinstance(data, Array) else ''}"
     if data.strides != dense_strides(data.shape, range(len(data.shape))):
         text += f" strides {list(data.strides)}"
-    return text + (" on the stack" if data.storage is Storage.STACK else "")
+    text += f" in vectors of {data.lanes}" * (data.lanes > 1) + _STORAGE.get(data.storage, "")
+    text += ", persistent" * (data.lifetime is Lifetime.PERSISTENT)
+    return text + "".join(f", {key} {value}" for key, value in data.location)
+
+
+def format_resolution(wcr: Resolution) -> str:
+    return wcr if isinstance(wcr, str) else format_expr(wcr.value)
 
 
 def format_expr(expr: Expr) -> str:
@@ -70,11 +80,23 @@ def format_expr(expr: Expr) -> str:
     return texts[expr] + (f" where {'; '.join(shared)}" if shared else "")
 
 
+def format_condition(condition: Expr) -> str:
+    """A comparison of indices, with each term on the side where it is positive."""
+    match condition:
+        case Operation(name="less_equal" | "equal", operands=sides) if all(map(index_of, sides)):
+            left, right = filter(None, map(index_of, sides))
+            gap = right - left
+            right = Index(tuple(term for term in gap.terms if term[1] > 0), max(gap.offset, 0))
+            return f"{right - gap} {_INFIX[condition.name]} {right}"
+    return format_expr(condition)
+
+
 def format_node(node: nodes.Node) -> str:
     """One line; a scope's body is left out."""
     match node:
         case nodes.Tasklet():
-            return f"{node.output} {f'<{node.wcr}>' if node.wcr else ''}= {format_expr(node.value)}"
+            wcr = f"<{format_resolution(node.wcr)}>" if node.wcr else ""
+            return f"{node.output} {wcr}= {format_expr(node.value)}"
         case nodes.Assign():
             return f"{node.symbol} := {format_expr(node.value)}"
         case nodes.Check() if node.failure.outcome is nodes.Outcome.GUARD:
@@ -96,14 +118,22 @@ def format_node(node: nodes.Node) -> str:
             callee = f"callback {node.name!r}" if isinstance(node, nodes.Callback) else f"call {node.callee}"
             results = ", ".join(f"{name}: {format_data(data)}" for name, data in node.results)
             return f"{results}{' = ' if results else ''}{callee}({_format_values(node.arguments)})"
+        case nodes.Push():
+            return f"push {format_expr(node.value)} to {node.stream}"
+        case nodes.Pop():
+            return f"{node.results[0][0]} = pop {node.stream}"
+        case nodes.Process():
+            return f"process {node.name}" + f" after {', '.join(node.after)}" * bool(node.after)
         case nodes.Alloc():
             return f"alloc {node.container}: {format_data(node.data)}"
         case nodes.Free():
             return f"free {node.container}"
         case nodes.Bind():
             return f"bind {node.container}: {format_data(node.data)} to {node.source}"
-        case nodes.State() | nodes.While():
+        case nodes.State() | nodes.While() | nodes.Concurrent():
             return type(node).__name__.lower()
+        case nodes.Node() if hasattr(node, "definition"):
+            return f"{vars(node)['definition']}({_format_values(node.inputs)})"
     named = ((field.name, getattr(node, field.name)) for field in fields(node) if field.name != "line")
     operands = (f"{name}={format_expr(value) if isinstance(value, Expr) else value}" for name, value in named)
     return f"{type(node).__name__}({', '.join(operands)})"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from sdfgjit.ir.data import Data, Object, Scalar
+from sdfgjit.ir.data import Data, Object, Scalar, Stream
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, Tasklet, walk
@@ -14,6 +14,8 @@ from sdfgjit.ir.printer import format_sdfg
 
 # The symbol for the number of threads, which every SDFG may use. No user's name can equal it.
 THREADS = "#threads"
+# The stage at which nothing is left to do but generate code.
+FINISHED = "finished"
 
 
 class Parameter(NamedTuple):
@@ -22,6 +24,12 @@ class Parameter(NamedTuple):
     argument: str
     source: Literal["value", "shape", "stride"] = "value"
     axis: int = 0
+
+    def value(self, arguments: Mapping[str, Any]) -> int:
+        given = arguments[self.argument]
+        if self.source == "value":
+            return int(given)
+        return int(given.shape[self.axis] if self.source == "shape" else given.strides[self.axis] // given.itemsize)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +49,9 @@ class SDFG:
     names: Names = field(default_factory=Names)
     # What the `NestedSDFG` nodes call, here and in these functions themselves.
     functions: Mapping[str, SDFG] = field(default_factory=dict)
+    streams: Mapping[str, Stream] = field(default_factory=dict)
+    # The last of the optimizer's scheduling steps that has been taken. Only later ones may follow.
+    stage: str | None = None
 
     @derived
     def data(self) -> Mapping[str, Data]:
@@ -60,7 +71,7 @@ class SDFG:
         """The statements of the body and of every function."""
         return (*self.body, *(node for function in self.functions.values() for node in function.body))
 
-    def with_body(self, body: Body) -> SDFG:
+    def with_body(self, body: Body) -> Self:
         return self if body == self.body else replace(self, body=body)
 
     def __repr__(self) -> str:

@@ -10,12 +10,12 @@ import numpy as np
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.ir.expr import FLOAT64, Operation, Read, cast, compare, constant
+from sdfgjit.ir.expr import FLOAT64, Operation, Read, cast, compare
 from sdfgjit.ir.index import ZERO, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Body, Branch, Counted, Map, Node, Tasklet, rewrite_nodes, walk
-from sdfgjit.ir.operations import identity
+from sdfgjit.ir.resolution import neutral
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.target import Target
 
@@ -72,13 +72,13 @@ def _localized(node: Map, names: Names) -> Body:
         own = update.value.dtype
         dtype = np.result_type(own, FLOAT64) if is_outer and update.wcr == "add" and own.kind in "fc" else own
         partial = Memlet.element(names.fresh("partial"))
-        neutral = constant(identity(update.wcr, dtype), dtype)
-        before.append(Tasklet(partial, neutral, line=update.line))
+        identity = neutral(update.wcr, dtype)
+        before.append(Tasklet(partial, identity, line=update.line))
         changes[update] = replace(update, output=partial, value=cast(update.value, dtype))
         merge: Node = replace(update, value=cast(Read(dtype, partial), own))
         if update.output.subset:
             # The element is only known to exist if the map did update it.
-            merge = Branch(compare("not_equal", Read(dtype, partial), neutral), (merge,), line=update.line)
+            merge = Branch(compare("not_equal", Read(dtype, partial), identity), (merge,), line=update.line)
         after.append(merge)
     if not changes:
         return (node,)

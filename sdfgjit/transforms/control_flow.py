@@ -22,10 +22,10 @@ from sdfgjit.ir.sdfg import SDFG
 
 
 def simplify_control_flow(sdfg: SDFG) -> SDFG:
-    return sdfg.with_body(rewrite_nodes(sdfg.body, _simplified))
+    return sdfg.with_body(rewrite_nodes(sdfg.body, simplified))
 
 
-def _simplified(node: Node) -> Iterable[Node]:
+def simplified(node: Node) -> Iterable[Node]:
     match node:
         case State():
             return node.body

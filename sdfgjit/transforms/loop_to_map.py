@@ -19,26 +19,22 @@ def loops_to_maps(sdfg: SDFG, target: Target) -> SDFG:
     dependences = Dependences(sdfg)
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if not isinstance(node, Loop) or node.jumps or node.contains(Bind, Raise):
-            return (node,)
-        if (
-            node.raises
-            and any(map(is_users_check, walk(node.body)))
-            and dependences.aliases.written_arguments(node.body)
-        ):
-            return (node,)
-        private = node.writes - outside
-        carrying = {
-            one.memlet.container for one, _ in dependences.conflicts(node.body, node.body, [(node, "<")], private)
-        }
-        body = _with_resolutions(node.body, carrying, node.regroup or target.fastmath) if carrying else node.body
-        if carrying and (body == node.body or dependences.carries([node], body, private)):
-            return (node,)
-        if not is_worthwhile(node, body, private):
-            return (node,)
-        return (Map(node.symbol, node.start, node.stop, body, line=node.line),)
+        return ((isinstance(node, Loop) and as_map(node, outside, dependences, target.fastmath)) or node,)
 
     return rewrite_each(sdfg, rewrite)
+
+
+def as_map(loop: Loop, outside: Outside, dependences: Dependences, may_regroup: bool) -> Map | None:
+    if loop.jumps or loop.contains(Bind, Raise):
+        return None
+    if loop.raises and any(map(is_users_check, walk(loop.body))) and dependences.aliases.written_arguments(loop.body):
+        return None
+    private = loop.writes - outside
+    carrying = {one.memlet.container for one, _ in dependences.conflicts(loop.body, loop.body, [(loop, "<")], private)}
+    body = _with_resolutions(loop.body, carrying, loop.regroup or may_regroup) if carrying else loop.body
+    if carrying and (body == loop.body or dependences.carries([loop], body, private)):
+        return None
+    return Map(loop.symbol, loop.start, loop.stop, body, line=loop.line) if is_worthwhile(loop, body, private) else None
 
 
 def is_worthwhile(loop: Loop, body: Body, private: frozenset[str]) -> bool:

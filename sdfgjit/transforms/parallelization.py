@@ -13,13 +13,13 @@ from sdfgjit.analysis.cost import work
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Scalar, Storage
-from sdfgjit.ir.expr import Read, all_of, at_most, constant, index_value, select
+from sdfgjit.ir.expr import Read, all_of, at_most, index_value, select
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, product, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Assign, Body, Counted, Map, Node, Tasklet, map_nest
-from sdfgjit.ir.operations import identity
+from sdfgjit.ir.resolution import Resolution, neutral
 from sdfgjit.ir.sdfg import SDFG, THREADS
 from sdfgjit.transforms.library_calls import is_library_choice
 from sdfgjit.transforms.scopes import Definitions
@@ -85,7 +85,7 @@ def _library_calls(node: Map) -> list[LibraryNode]:
     return [inner for inner in nodes.walk(node.body) if isinstance(inner, LibraryNode)]
 
 
-def _conflicting(node: Map, private: frozenset[str], dependences: Dependences) -> dict[str, str] | None:
+def _conflicting(node: Map, private: frozenset[str], dependences: Dependences) -> dict[str, Resolution] | None:
     """The WCR of each container that several iterations update, or None if one of them cannot be copied."""
     updated = {access.memlet.container: access.wcr for access in accesses(node) if access.wcr}
     others = private | (node.reads | node.writes) - updated.keys()
@@ -99,7 +99,7 @@ def _conflicting(node: Map, private: frozenset[str], dependences: Dependences) -
     return found
 
 
-def _chunked(node: Map, reductions: Mapping[str, str], data: Mapping[str, Data], names: Names) -> Body:
+def _chunked(node: Map, reductions: Mapping[str, Resolution], data: Mapping[str, Data], names: Names) -> Body:
     outer, inside = Definitions(names, node.line), Definitions(names, node.line)
     copied = sum((product(data[name].shape) for name in reductions if data[name].shape), ZERO)
     wanted, chunk = _chunk_count(node, copied, outer), symbol(names.fresh("chunk"))
@@ -157,7 +157,7 @@ def _second_dimension(node: Map, data: Mapping[str, Data]) -> Map | None:
 
 
 def privatized(
-    body: Body, reductions: Mapping[str, str], chunk: Index, count: Index, data: Mapping[str, Data], names: Names
+    body: Body, reductions: Mapping[str, Resolution], chunk: Index, count: Index, data: Mapping[str, Data], names: Names
 ) -> tuple[list[Node], Body, list[Node]]:
     """Each chunk reduces into its own copy: what goes before the threads, into them, and after them."""
     before: list[Node] = []
@@ -166,7 +166,7 @@ def privatized(
     for name, wcr in reductions.items():
         dtype, shape, partials = data[name].dtype, data[name].shape, names.fresh("partials")
         position, each = [symbol(names.fresh("i")) for _ in shape], symbol(names.fresh("chunk"))
-        clear = Tasklet(Memlet.element(partials, [chunk, *position]), constant(identity(wcr, dtype), dtype), line=line)
+        clear = Tasklet(Memlet.element(partials, [chunk, *position]), neutral(wcr, dtype), line=line)
         body = (map_nest(position, shape, clear), *nodes.with_axis(body, name, partials, 0, chunk))
         if shape:
             order = getattr(data[name], "order", range(len(shape)))

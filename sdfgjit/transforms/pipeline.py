@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar, cast
 
 from sdfgjit.analysis.validation import validate
-from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.errors import InvalidSDFG
+from sdfgjit.ir.sdfg import FINISHED, SDFG
 from sdfgjit.transforms.accumulators import localize_accumulators
 from sdfgjit.transforms.batching import batch_products
 from sdfgjit.transforms.border_filling import fill_borders
@@ -49,10 +51,12 @@ from sdfgjit.transforms.view_hoisting import hoist_views
 from sdfgjit.transforms.view_resolution import resolve_views
 from sdfgjit.transforms.wavefronts import form_wavefronts
 
+S = TypeVar("S", bound=SDFG)
 Step = Callable[[SDFG], SDFG]
 
 
-def steps(target: Target) -> Iterator[Step]:
+def preparation(target: Target) -> Iterator[Step]:
+    """The steps that may be taken in any order, and again."""
     # Tidy what the tracer left, and open up the library nodes that are better fused than called.
     yield from (fix_known_extents, simplify_control_flow, remove_dead_code, unroll_rotations)
     yield from (recognize_contractions, fold_into_products, forward_outputs, batch_products)
@@ -69,17 +73,79 @@ def steps(target: Target) -> Iterator[Step]:
     recompute = (partial(inline_producers, recompute=True), remove_dead_code)
     yield from (to_maps, *fuse, *recompute, *recompute, reuse_buffers)
 
-    # Schedule.
-    yield from (pack_transposed, partial(tile_time, target=target), partial(buffer_rows, target=target))
-    yield from (fill_borders, share_scatters, check_once, parallelize)
-    yield from (partial(sink_maps, target=target), partial(unroll_and_jam, target=target))
-    yield from (partial(tile_for_cache, target=target), form_wavefronts, split_ranges)
-    yield from (partial(localize_accumulators, target=target), place_on_stack, hoist_allocations, release_early)
-    yield fuse_states
+
+def preparing() -> dict[str, Step]:
+    """Those of them that have public names."""
+    return {
+        "KnownExtents": fix_known_extents,
+        "BufferRotation": unroll_rotations,
+        "Contractions": recognize_contractions,
+        "ProductChains": fold_into_products,
+        "OutputForwarding": forward_outputs,
+        "Batching": batch_products,
+        "LibraryCalls": choose_implementations,
+        "Predication": predicate_stores,
+        "IfConversion": convert_branches,
+        "ViewResolution": resolve_views,
+        "PieceMerging": merge_pieces,
+        "Shrinking": shrink_transients,
+        "ProducerInlining": partial(inline_producers, recompute=True),
+        "StoreSeparation": separate_stores,
+        "ViewHoisting": hoist_views,
+        "CarriedArrays": keep_carried_arrays,
+        "LoopOrder": order_loops,
+        "LoopDistribution": distribute_loops,
+        "RecurrenceBlocking": block_recurrences,
+        "BufferReuse": reuse_buffers,
+    }
 
 
-def optimize(sdfg: SDFG, target: Target) -> SDFG:
-    for step in steps(target):
-        sdfg = step(sdfg)
+def schedule(target: Target) -> dict[str, Step]:
+    """The steps that leave something which the earlier ones do not expect, by their public names."""
+    return {
+        "Packing": pack_transposed,
+        "TimeTiling": partial(tile_time, target=target),
+        "RowBuffers": partial(buffer_rows, target=target),
+        "BorderFilling": fill_borders,
+        "ScatterOwnership": share_scatters,
+        "InvariantChecks": check_once,
+        "Parallelization": parallelize,
+        "MapSinking": partial(sink_maps, target=target),
+        "UnrollAndJam": partial(unroll_and_jam, target=target),
+        "CacheTiling": partial(tile_for_cache, target=target),
+        "Wavefronts": form_wavefronts,
+        "RangeSplitting": split_ranges,
+        "LocalAccumulators": partial(localize_accumulators, target=target),
+        "StackStorage": place_on_stack,
+        "AllocationHoisting": hoist_allocations,
+        "EarlyRelease": release_early,
+        FINISHED: fuse_states,
+    }
+
+
+def steps(target: Target, stage: str | None = None) -> list[Step]:
+    """Those that are left at a stage."""
+    late = schedule(target)
+    if stage is None:
+        return [*preparation(target), *late.values()]
+    if stage not in late:
+        raise InvalidSDFG(f"the stage {stage!r} is unknown")
+    return list(late.values())[list(late).index(stage) + 1 :]
+
+
+def optimize(sdfg: S, target: Target) -> S:
+    for step in steps(target, sdfg.stage):
+        sdfg = cast(S, step(sdfg))
     validate(sdfg)
-    return replace(sdfg, functions={name: optimize(function, target) for name, function in sdfg.functions.items()})
+    functions = {name: optimize(function, target) for name, function in sdfg.functions.items()}
+    return replace(sdfg, functions=functions, stage=FINISHED)
+
+
+def ready_to_schedule(sdfg: SDFG) -> SDFG:
+    """With only what code generation cannot do without."""
+    return sdfg if sdfg.stage else choose_implementations(simplify_control_flow(sdfg))
+
+
+def finalize(sdfg: S) -> S:
+    validate(sdfg := cast(S, fuse_states(ready_to_schedule(sdfg))))
+    return replace(sdfg, functions={name: finalize(each) for name, each in sdfg.functions.items()}, stage=FINISHED)

@@ -36,9 +36,9 @@ class _Producer:
         return self.tasklet.value.substitute({own.name: index for own, index in pairs if own.name})
 
 
-def inline_producers(sdfg: SDFG, recompute: bool = False) -> SDFG:
+def inline_producers(sdfg: SDFG, recompute: bool = False, keeping: frozenset[str] = frozenset()) -> SDFG:
     """With `recompute`, also where an element is then computed several times."""
-    dependences, pinned = Dependences(sdfg), addressed(sdfg)
+    dependences, pinned = Dependences(sdfg), addressed(sdfg) | keeping
 
     def rewrite(body: Body, outside: Outside) -> Body:
         nodes: list[Node | None] = list(body)

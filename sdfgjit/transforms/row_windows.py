@@ -11,6 +11,7 @@ from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.index import ONE, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Body, Map, Node
+from sdfgjit.ir.resolution import Resolution
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.stages import LONGEST_REACH, as_stage, row_axis
 
@@ -34,7 +35,7 @@ class Chain:
     consumers: Sequence[Map]
     windows: Mapping[str, Window]  # By temporary.
     private: frozenset[str]
-    reductions: Mapping[str, str]
+    reductions: Mapping[str, Resolution]
 
     def window_of(self, producer: Map) -> Window:
         return self.windows[min(producer.writes & self.windows.keys())]
@@ -85,7 +86,7 @@ def _as_stage(
     return as_stage(node, anchors[0], row, data) if anchors and anchors[0].subset else None
 
 
-def _reductions(stages: Sequence[Map], scalars: set[str], data: Mapping[str, Data]) -> dict[str, str] | None:
+def _reductions(stages: Sequence[Map], scalars: set[str], data: Mapping[str, Data]) -> dict[str, Resolution] | None:
     """The WCR of each shared scalar that the stages change. They may not use it in any other way."""
     found = {a.memlet.container: a.wcr for a in accesses_in(stages) if a.wcr and a.memlet.container in scalars}
     changed = scalars.intersection(name for stage in stages for name in stage.writes)

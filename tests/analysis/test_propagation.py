@@ -1,4 +1,4 @@
-"""Memlet propagation, and the multigraph that is derived from it."""
+"""Memlet propagation."""
 
 from random import Random
 
@@ -6,11 +6,10 @@ import pytest
 from ir.graphs import N, add, at, graph, i, j, looped, mapped, read, store
 
 from sdfgjit.analysis.accesses import Range
-from sdfgjit.analysis.multigraph import AccessNode, edges
 from sdfgjit.analysis.propagation import bound, propagate
 from sdfgjit.ir.expr import INT64, cast, compare
 from sdfgjit.ir.index import ZERO, as_index, maximum, minimum, symbol
-from sdfgjit.ir.nodes import Assign, Branch, State
+from sdfgjit.ir.nodes import Assign, Branch
 
 
 def movement(node, container, is_write=False):
@@ -64,19 +63,3 @@ def test_boxes_and_volumes_cover_an_enumeration(size):
             covered = range(low.evaluate(sizes), (low + extent).evaluate(sizes))
             assert all(subset[axis].evaluate(point) in covered for subset in subsets for point in points), graph(node)
         assert found.dynamic or found.volume.evaluate(sizes) >= len(points) * len(subsets), graph(node)
-
-
-def test_the_multigraph_has_an_access_node_for_each_version():
-    first = mapped(i, 0, N, store(at("s"), read("x", i)), store(at("y", i), read("s")))
-    second = mapped(i, 1, N, store(at("x", i), add(read("x", i), read("y", i - 1))))
-    third = store(at("y", 0), read("x", 1))
-    state = State((first, second, third))
-    assert [(edge.source, edge.target, str(edge.movement.memlet)) for edge in edges(state, graph(state).data)] == [
-        (AccessNode("x", 0), first, "x[0:N]"),
-        (first, AccessNode("y", 1), "y[0:N]"),
-        (AccessNode("x", 0), second, "x[1:N]"),
-        (AccessNode("y", 1), second, "y[0:N - 1]"),
-        (second, AccessNode("x", 1), "x[1:N]"),
-        (AccessNode("x", 1), third, "x[1:2]"),
-        (third, AccessNode("y", 2), "y[0:1]"),
-    ]

@@ -43,6 +43,13 @@ CASES = {
     "%%timeit": ([f"%%timeit -q -n1 -r1\n{STRICT}def f(x):\n    return x + 4\nprint(f(1))"], "5"),
     "%%capture": ([f"%%capture\n{STRICT}def f(x):\n    return x + 5", "print(f(1))"], "6"),
     "%%prun": ([f"%%prun -q\n{STRICT}def f(x):\n    return x + 6", "print(f(1))"], "7"),
+    "drawing": (
+        [
+            "shown = get_ipython().display_formatter.format(sdfgjit.jit(lambda x: x + 1).to_sdfg(1.0))",
+            "print(*sorted(shown[0]))",
+        ],
+        "image/svg+xml text/plain",
+    ),
     "autoreload": (
         [
             "%load_ext autoreload\n%autoreload 2",

@@ -1,6 +1,7 @@
-"""The long mode: checks random programs, each in a process of its own, and prints those that fail, shrunk."""
+"""The long mode: checks random programs in child processes, and prints those that fail, shrunk."""
 
 import argparse
+import gc
 import multiprocessing
 import sys
 import tempfile
@@ -18,40 +19,49 @@ from .checking import check
 from .programs import generate
 from .shrinking import shrink
 
+# The programs of one child, which share its warm caches.
+BATCH = 50
+
 
 class Failure(NamedTuple):
     kind: str
     details: str = ""
 
 
-def attempt(program, seed, folder, timeout):
-    """How the program fails, if it does. A crash or a hang counts too."""
+def attempt(programs, folder, options):
+    """How each program fails, if it does, up to the first that does. A crash or a hang counts too."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_report, args=(sender, program, seed, folder))
+    child = context.Process(target=_report, args=(sender, programs, folder, options.scripts))
     child.start()
     sender.close()
+    outcomes = []
     try:
-        return receiver.recv() if receiver.poll(timeout) else Failure(f"no answer in {timeout} s")
+        while len(outcomes) < len(programs) and not any(outcomes):
+            is_answered = receiver.poll(options.timeout)
+            outcomes.append(receiver.recv() if is_answered else Failure(f"no answer in {options.timeout} s"))
     except EOFError:
         child.join()
-        return Failure(f"crash with exit code {child.exitcode}")
+        outcomes.append(Failure(f"crash with exit code {child.exitcode}"))
     finally:
         child.kill()
         child.join()
         receiver.close()
+    return outcomes
 
 
-def _report(sender, program, seed, folder):
-    try:
-        check(program, seed, folder)
-    except Exception as error:
-        cause = error.__cause__ or error
-        origin = traceback.extract_tb(cause.__traceback__)[-1]
-        kind = f"{type(cause).__name__} in {Path(origin.filename).name}:{origin.name}"
-        sender.send(Failure(kind, "".join(traceback.format_exception(error, limit=-3))))
-    else:
-        sender.send(None)
+def _report(sender, programs, folder, is_scripted):
+    gc.set_threshold(200_000)
+    for seed, program in programs:
+        try:
+            check(program, seed, folder, is_scripted)
+        except Exception as error:
+            cause = error.__cause__ or error
+            origin = traceback.extract_tb(cause.__traceback__)[-1]
+            kind = f"{type(cause).__name__} in {Path(origin.filename).name}:{origin.name}"
+            sender.send(Failure(kind, "".join(traceback.format_exception(error, limit=-3))))
+        else:
+            sender.send(None)
 
 
 def _warm_up(matrix):
@@ -60,33 +70,34 @@ def _warm_up(matrix):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=1, help="start no program after this long (default: 1)")
+    parser.add_argument("--minutes", type=float, default=1, help="start no batch after this long (default: 1)")
     parser.add_argument("--seed", type=int, default=0, help="that of the first program; the others follow it")
     parser.add_argument("--step", type=int, default=1, help="between seeds; those of the form 3k + 2 hold an idiom")
     parser.add_argument("--count", type=int, default=sys.maxsize, help="stop after this many programs")
     parser.add_argument("--timeout", type=float, default=120, help="the seconds after which a program has hung")
     parser.add_argument("--language", action="store_true", help="draw on objects, containers and callbacks")
+    parser.add_argument("--scripts", action="store_true", help="first apply random transformations by name")
     parser.add_argument("--no-shrink", action="store_true", help="print failing programs as they were generated")
     options = parser.parse_args(argv)
     sdfgjit.jit(_warm_up, cache=False)(np.eye(64))  # Each child inherits the loaded compiler and runtime.
     deadline, checked, failed = time.monotonic() + 60 * options.minutes, 0, []
     with tempfile.TemporaryDirectory() as folder:
         while checked < options.count and time.monotonic() < deadline:
-            seed, checked = options.seed + checked * options.step, checked + 1
-            if not _examine(seed, Path(folder), options):
-                failed.append(seed)
+            seeds = [options.seed + k * options.step for k in range(checked, min(checked + BATCH, options.count))]
+            programs = [(seed, (language.generate if options.language else generate)(seed)) for seed in seeds]
+            for (seed, program), failure in zip(programs, attempt(programs, Path(folder), options), strict=False):
+                checked += 1
+                if failure:
+                    _examine(seed, program, failure, Path(folder), options)
+                    failed.append(seed)
     print(f"{checked} programs from seed {options.seed}; {len(failed)} failed", *failed)
     return 1 if failed else 0
 
 
-def _examine(seed, folder, options):
-    program = language.generate(seed) if options.language else generate(seed)
-    if not (failure := attempt(program, seed, folder, options.timeout)):
-        return True
-
+def _examine(seed, program, failure, folder, options):
     def still_fails(candidate):
         nonlocal failure
-        found = attempt(candidate, seed, folder, options.timeout)
+        (found,) = attempt([(seed, candidate)], folder, options)
         if is_same := found is not None and found.kind == failure.kind:
             failure = found
         return is_same
@@ -94,7 +105,6 @@ def _examine(seed, folder, options):
     print(f"==== seed {seed}: {failure.kind}", flush=True)
     program = program if options.no_shrink else shrink(program, still_fails)
     print(program.source, failure.details, sep="\n", flush=True)
-    return False
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from sdfgjit.cpu.machine import host
 
 from ..agreement import agree_at_every_step, assert_same, observe
 from .language import LanguageProgram
+from .scripts import random_script
 
 # Sums of integers below this are exact in a float64, in any order.
 EXACT = 2.0**40
@@ -21,24 +22,27 @@ EXACT = 2.0**40
 EQUAL = 1e-300
 
 
-def check(program, seed, folder):
+def check(program, seed, folder, is_scripted=False):
     """Raise unless everything agrees. Gives the number of comparisons made."""
     if isinstance(program, LanguageProgram):
         return _compare_calls(_imported(program.source, folder), Random(seed))
     # Odd seeds optimize for small caches, so that the arrays span many tiles.
     machine = replace(host(), l1_bytes=2**11, l2_bytes=2**17) if seed % 2 else host()
     with mock.patch("sdfgjit.dispatch.compiler.host", lambda: machine):
-        return _compare(program, _imported(program.source, folder), Random(seed))
+        return _compare(
+            program, _imported(program.source, folder), Random(seed), random_script(seed) if is_scripted else None
+        )
 
 
-def _compare(program, module, random):
+def _compare(program, module, random, script):
     small = [random.randint(5, 8), random.randint(5, 8), random.randint(5, 6), random.randint(1, 3)]
     tiny = [random.randint(2, 5), random.randint(2, 5), random.randint(2, 5), random.randint(0, 2)]
     low, high = (35, 60) if program.nesting > 2 else (130, 330)
     steps = random.randint(2, 3) if program.nesting > 1 else random.choice([2, 5, 9, 19, 37])
     large = [random.randint(low, high) | 1, random.randint(low, high) | 1, random.randint(5, 11), steps]
     kind, threads = random.choice(["int64", "float64", "float64", "float32"]), random.randint(1, 4)
-    compiled = sdfgjit.jit(strict=True, cache=False, threads=threads, fastmath=program.is_fastmath)(module.kernel)
+    options = {"threads": threads, "fastmath": program.is_fastmath, "transform": script}
+    compiled = sdfgjit.jit(module.kernel, strict=True, cache=False, **options)
     compared = 0
     # Tiny sizes break guards, and so cost another compilation.
     for sizes in [small, large] + [tiny] * (random.random() < 0.3):
@@ -47,7 +51,7 @@ def _compare(program, module, random):
         if expected["error"]:  # Such as the maximum of nothing, at a tiny size.
             continue
         try:
-            if sizes is small:
+            if sizes is small and not script:
                 agree_at_every_step(module.kernel, make, rtol=EQUAL, fastmath=program.is_fastmath)
             assert_same(expected, observe(compiled, make), rtol=EQUAL)
         except Exception as error:

@@ -33,6 +33,13 @@ def test_a_random_program_in_the_wider_language_agrees(seed, tmp_path):
     assert checking.check(program, seed, tmp_path) == 6
 
 
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_random_transformations_keep_numpys_answer(seed, tmp_path):
+    program = generate(seed)
+    print(program.source)
+    assert checking.check(program, seed, tmp_path, is_scripted=True) >= 2
+
+
 def test_a_seed_fixes_the_program():
     sources = [generate(seed).source for seed in range(100)]
     assert sources == [generate(seed).source for seed in range(100)]
@@ -44,7 +51,7 @@ def test_a_wrong_last_bit_is_noticed(monkeypatch, tmp_path):
         kernel(x)
         x.view(f"i{x.itemsize}")[-1] ^= 1
 
-    monkeypatch.setattr(sdfgjit, "jit", lambda **_: lambda kernel: partial(miscompiled, kernel))
+    monkeypatch.setattr(sdfgjit, "jit", lambda kernel, **_: partial(miscompiled, kernel))
     for seed in range(6):
         with pytest.raises(AssertionError, match="Mismatched elements: 1 "):
             checking.check(Program(("x[:] = 3",), SETUP, False), seed, tmp_path)
@@ -57,7 +64,7 @@ def test_shrinking_keeps_only_what_the_failure_needs():
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_the_long_mode_outlives_a_crash_and_prints_its_cause(monkeypatch, capsys):
-    def check(program, seed, folder):
+    def check(program, seed, folder, is_scripted):
         if seed == 5 and "= 7" in program.source:
             os.kill(os.getpid(), signal.SIGKILL)
 

@@ -22,8 +22,8 @@ declare void @sdfgjit_release(ptr) nounwind memory(argmem: readwrite, inaccessib
 """
 
 _FOR_PROGRAMS = ("sdfgjit_parallel", "sdfgjit_poll", "sdfgjit_allocate", "sdfgjit_retain", "sdfgjit_release")
-# Declared by the programs that have callbacks.
-_FOR_CALLBACKS = ("sdfgjit_hold", "sdfgjit_box_object", "sdfgjit_box_array", "sdfgjit_call")
+# Declared by the programs that have callbacks, or are profiled.
+_OPTIONAL = ("sdfgjit_hold", "sdfgjit_box_object", "sdfgjit_box_array", "sdfgjit_call", "sdfgjit_nanoseconds")
 _PORTABLE_PARTS = "threads", "memory", "cache", "arrays", "objects", "signals"
 _AFTER_FORK = ("sdfgjit_threads_after_fork", "sdfgjit_cache_after_fork")
 _FOR_PYTHON = (
@@ -45,7 +45,7 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 @cache
 def symbols() -> Mapping[str, int]:
     """The addresses of the functions that compiled programs may import."""
-    return MappingProxyType({name: address(name) for name in _FOR_PROGRAMS + _FOR_CALLBACKS})
+    return MappingProxyType({name: address(name) for name in _FOR_PROGRAMS + _OPTIONAL})
 
 
 def address(name: str) -> int:
@@ -69,7 +69,7 @@ def _library() -> loader.Library:
     machine = host()
     # Optimizing would add over 100 ms to every process, to save nanoseconds in code that mostly waits for memory.
     object_code = loader.emit_unoptimized(source(machine.triple), machine)
-    library = loader.load(object_code, capi.imports(), _FOR_PROGRAMS + _FOR_CALLBACKS + _AFTER_FORK + _FOR_PYTHON)
+    library = loader.load(object_code, capi.imports(), _FOR_PROGRAMS + _OPTIONAL + _AFTER_FORK + _FOR_PYTHON)
     # Never unloaded: workers run its code, and arrays call its handler, until the process is gone.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     ctypes.PYFUNCTYPE(None)(library["sdfgjit_prepare_arrays"])()

@@ -11,7 +11,7 @@ declare ptr @pthread_self() nounwind
 ; gets a reference to the exception.
 define i64 @sdfgjit_poll(ptr %pace, ptr %error) nounwind {
 entry:
-  %now = call i64 @nanoseconds()
+  %now = call i64 @sdfgjit_nanoseconds()
   %then.field = getelementptr i64, ptr %pace, i64 1
   %then = load i64, ptr %then.field
   store i64 %now, ptr %then.field

@@ -325,7 +325,7 @@ entry:
   br i1 %at_once, label %reached, label %start_clock
 
 start_clock:
-  %start = call i64 @nanoseconds()
+  %start = call i64 @sdfgjit_nanoseconds()
   br label %look
 
 look:
@@ -334,7 +334,7 @@ look:
   br i1 %seen, label %reached, label %check_clock
 
 check_clock:
-  %now = call i64 @nanoseconds()
+  %now = call i64 @sdfgjit_nanoseconds()
   %waited = sub i64 %now, %start
   %expired = icmp sgt i64 %waited, %patience
   br i1 %expired, label %timed_out, label %keep_waiting
@@ -374,7 +374,7 @@ done:
   ret i1 %seen
 }
 
-define internal i64 @nanoseconds() nounwind {
+define i64 @sdfgjit_nanoseconds() nounwind {
   %timespec = alloca { i64, i64 }
   %clock = load i32, ptr @CLOCK_MONOTONIC
   call i32 @clock_gettime(i32 %clock, ptr %timespec)

@@ -49,7 +49,8 @@ class Key:
             self.objects.append(value)
             return ["object", len(self.objects)]
         assert is_dataclass(value), f"a {type(value).__name__} in an SDFG has no digest"
-        return [type(value).__qualname__, *(self._digest(getattr(value, field.name)) for field in fields(value))]
+        public = (field.name for field in fields(value) if not field.name.startswith("_"))
+        return [type(value).__qualname__, *(self._digest(getattr(value, name)) for name in public)]
 
 
 @cache

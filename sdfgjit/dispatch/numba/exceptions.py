@@ -4,7 +4,7 @@ import sys
 import threading
 
 from sdfgjit.cpu.program import Program
-from sdfgjit.dispatch.dispatcher import exception_for
+from sdfgjit.dispatch.failures import exception_for
 
 # Not a `threading.local`: on Numba's worker threads, that forgets whenever the GIL is released.
 _held: dict[int, BaseException] = {}

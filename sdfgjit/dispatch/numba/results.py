@@ -8,9 +8,10 @@ from sdfgjit.dispatch.numba.forms import Form, Leaf, flattened, is_group, leaves
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import distribute
-from sdfgjit.frontend.builder import Builder, literal_template
+from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.numpy.conversion import contiguity
 from sdfgjit.frontend.registry import replaces
+from sdfgjit.ir.nodes import literal_template
 
 
 def outputs_of(result: Any, form: Form) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from sweep_forms import FORMS
 from sweep_operands import NAMES, Setting
 
 import sdfgjit
-from sdfgjit.report.explain import explain
+from sdfgjit.report.explain import callbacks_of
 
 # In units of the last place of the least precise dtype involved, relative to a typical element.
 _ROUNDING_ULPS = 500
@@ -106,7 +106,7 @@ def check(form, setting, is_brief=False):
             raise
         if not want["error"]:
             members = compiled[function].specializations_for(*make(None))
-            callbacks.update(*(explain(member.trace.sdfg).callbacks for member in members))
+            callbacks.update(*(callbacks_of(member.trace.sdfg) for member in members))
     return callbacks
 
 

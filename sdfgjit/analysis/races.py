@@ -1,0 +1,33 @@
+"""Conflicts that are certain enough to call a hand-built graph wrong. Here "cannot tell" means that its author can."""
+
+from collections.abc import Sequence
+
+from sdfgjit.analysis.accesses import Access
+from sdfgjit.analysis.dependence import Dependences, Relation
+from sdfgjit.ir.index import Function, Monomial, monomial_symbols
+from sdfgjit.ir.nodes import PYTHON, Assign, Body, Counted, State, walk
+from sdfgjit.ir.sdfg import SDFG
+
+
+def find_race(
+    first: Body, second: Body, scopes: Sequence[tuple[Counted, Relation]], ignoring: frozenset[str]
+) -> tuple[Access, Access] | None:
+    varying = State(first + second).defines.union(scope.symbol for scope, _ in scopes)
+    loaded = {node.symbol for node in walk(first + second) if isinstance(node, Assign)}
+
+    def is_exact(access: Access) -> bool:
+        indices = [*access.memlet.subset, *(end for each in access.ranges for end in (each.start, each.stop))]
+        is_affine = all(_is_affine(monomial, varying) for index in indices for monomial, _ in index.terms)
+        return is_affine and not access.dynamic and all(loaded.isdisjoint(index.symbols) for index in indices)
+
+    pairs = Dependences(SDFG("", {}, {}, ())).conflicts(first, second, scopes, ignoring | {PYTHON})
+    return next((pair for pair in pairs if all(map(is_exact, pair))), None)
+
+
+def _is_affine(monomial: Monomial, varying: frozenset[str]) -> bool:
+    match monomial:
+        case (str(),):
+            return True
+        case (Function() as function,) if function.name != "floordiv" or function.right.is_constant:
+            return all(_is_affine(each, varying) for side in (function.left, function.right) for each, _ in side.terms)
+    return varying.isdisjoint(monomial_symbols(monomial))

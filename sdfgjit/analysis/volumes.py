@@ -1,0 +1,92 @@
+"""Symbolic counts of arithmetic, and of the bytes that are loaded and stored, whether or not a cache serves them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import sympy
+
+from sdfgjit.analysis.counts import ARITHMETIC
+from sdfgjit.errors import SourceLine
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Data
+from sdfgjit.ir.expr import Operation, index_of
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.ir.symbolic import symbol, to_sympy
+from sdfgjit.library.blas import Syrk
+from sdfgjit.library.extension import Extension
+
+
+class Counts(NamedTuple):
+    """Both sides of a branch count. A `while` loop makes `trips` trips."""
+
+    operations: Any
+    bytes: Any
+
+
+def counts_by_line(sdfg: SDFG) -> dict[SourceLine | None, Counts]:
+    found: defaultdict[SourceLine | None, list[Any]] = defaultdict(lambda: [sympy.S.Zero] * 2)
+    for line, counts in _counted(sdfg.body, sdfg.data):
+        found[line] = [total + more for total, more in zip(found[line], counts, strict=True)]
+    return {line: Counts(*map(_tidied, totals)) for line, totals in found.items()}
+
+
+def total(counts: Mapping[Any, Counts]) -> Counts:
+    return Counts(*(_tidied(sympy.Add(*(each[k] for each in counts.values()))) for k in range(2)))
+
+
+def _tidied(count: Any) -> Any:
+    return sympy.factor(count) if sympy.count_ops(count) < 64 else count
+
+
+def _counted(body: nodes.Body, data: Mapping[str, Data]) -> Iterator[tuple[SourceLine | None, Counts]]:
+    known: dict[Any, Any] = {}
+    for node in body:
+        if isinstance(node, nodes.Assign) and (index := index_of(node.value)):
+            known[symbol(node.symbol)] = to_sympy(index).xreplace(known)
+        for line, counts in _node(node, data):
+            yield line, Counts(*(count.xreplace(known) for count in counts))
+
+
+def _node(node: nodes.Node, data: Mapping[str, Data]) -> Iterator[tuple[SourceLine | None, Counts]]:
+    if isinstance(node, (nodes.Tasklet, nodes.Assign, nodes.Branch, LibraryNode)):
+        is_update = isinstance(node, nodes.Tasklet) and bool(node.wcr)
+        memlets = [m for m in (*node.inputs, *node.outputs * (1 + is_update)) if data[m.container].shape]
+        if isinstance(node, Extension):
+            memlets = list(node.operands)
+        moved = sympy.Add(*(to_sympy(memlet.volume) * data[memlet.container].dtype.itemsize for memlet in memlets))
+        if any(counts := Counts(_operations(node, data), moved)):
+            yield node.line, counts
+    # A library call and the expansion that stands in for it on small operands do the same work.
+    is_choice = isinstance(node, nodes.Branch) and any(isinstance(inner, LibraryNode) for inner in node.then[-1:])
+    for body in node.bodies[: 1 if is_choice else None]:
+        for line, counts in _counted(body, data):
+            yield line, Counts(*(_repeated(count, node) for count in counts))
+
+
+def _repeated(count: Any, scope: nodes.Node) -> Any:
+    if not isinstance(scope, nodes.Counted):
+        return count * symbol("trips") if isinstance(scope, nodes.While) else count
+    counter, start, stop = symbol(scope.symbol), to_sympy(scope.start), to_sympy(scope.stop)
+    if not count.has(counter):
+        return count * (stop - start)
+    if count.is_polynomial(counter):
+        return sympy.summation(sympy.expand(count), (counter, start, stop - 1))
+    return count.xreplace({counter: sympy.floor((start + stop) / 2)}) * (stop - start)
+
+
+def _operations(node: nodes.Node, data: Mapping[str, Data]) -> Any:
+    """In real floating-point operations."""
+    if isinstance(node, Extension):
+        return sympy.sympify(node.definition.cost(*(tuple(map(to_sympy, m.shape)) for m in node.operands)), strict=True)
+    if isinstance(node, LibraryNode):
+        kind = data[node.outputs[0].container].dtype.kind
+        return to_sympy(node.work) * (1 if isinstance(node, Syrk) else 2) * {"f": 1, "c": 4}.get(kind, 0)
+    value = node.condition if isinstance(node, nodes.Branch) else getattr(node, "value")  # noqa: B009
+    done: list[tuple[Any, Any]] = [(part.name, part.dtype) for part in value.walk() if isinstance(part, Operation)]
+    done.append((getattr(node, "wcr", None), value.dtype))
+    weights = ({"f": 1, "c": ARITHMETIC[name]}.get(dtype.kind, 0) for name, dtype in done if name in ARITHMETIC)
+    return sympy.Integer(sum(weights))

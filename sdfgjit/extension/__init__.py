@@ -1,0 +1,1 @@
+"""Teaching the compiler new operations: replacements for functions, and library nodes."""

@@ -1,0 +1,149 @@
+"""Replaces the library nodes that were defined through the public API by their expansions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from string import Formatter
+from typing import Any, TypeVar
+
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.errors import ExtensionError, Fault
+from sdfgjit.extension.library_node import Operand, choose_expansion
+from sdfgjit.frontend.inputs import Inputs
+from sdfgjit.frontend.premises import Watch
+from sdfgjit.frontend.snippets import Setting, array_at, trace_snippet
+from sdfgjit.frontend.values import Value
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Array, Data, Scalar
+from sdfgjit.ir.expr import Read, at_most
+from sdfgjit.ir.index import Index
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Body, Node
+from sdfgjit.ir.printer import format_expr
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.library.extension import Extension
+from sdfgjit.transforms.control_flow import simplified
+from sdfgjit.transforms.inlining import inline
+from sdfgjit.transforms.scopes import copy_into
+
+S = TypeVar("S", bound=SDFG)
+
+# Extents and positions are taken to be this small, so that sums of them need no check for overflow.
+LARGEST_SYMBOL = 2**40
+_DEEPEST_EXPANSION = 32
+
+
+def expand_all(sdfg: S, target: str = "cpu", watches: list[Watch] | None = None) -> S:
+    """`watches` collects what the expansions read besides their operands."""
+    for _ in range(_DEEPEST_EXPANSION):
+        if not nodes.State(sdfg.body).contains(Extension):
+            functions = {name: expand_all(each, target, watches) for name, each in sdfg.functions.items()}
+            return replace(sdfg, functions=functions) if functions else sdfg
+        expander = Expander(sdfg, target, [] if watches is None else watches)
+        body = nodes.rewrite_nodes(sdfg.body, expander.expanded)
+        sdfg = replace(sdfg, body=body, streams=expander.streams)
+    raise ExtensionError("library nodes go on expanding into each other")
+
+
+class Expander:
+    def __init__(self, sdfg: SDFG, target: str, watches: list[Watch]) -> None:
+        self._sdfg, self._target, self._watches = sdfg, target, watches
+        self._classes = Aliases(sdfg).classes()
+        self.streams = dict(sdfg.streams)
+
+    def expanded(self, node: Node, error: type[Exception] = ExtensionError) -> Body:
+        if not isinstance(node, Extension):
+            return (node,)
+        try:
+            _, expansion = choose_expansion(node.definition, self._target)
+            return (self._built if expansion.builds else self._traced)(node, expansion.function)
+        except Fault as fault:
+            raise error(f"{f'{node.line}: ' * bool(node.line)}{node.definition}: {fault}") from None
+
+    def _traced(self, node: Extension, function: Callable[..., Any]) -> Body:
+        bounds = dict.fromkeys(node.symbols, (-LARGEST_SYMBOL, LARGEST_SYMBOL))
+        facts = [at_most(0, extent) for memlet in node.operands for extent in memlet.shape]
+        setting = Setting(self._sdfg.names, bounds, facts, node.line)
+        return call_with_operands(function, node, self._sdfg.data, setting, self._classes, self._watches)
+
+    def _built(self, node: Extension, function: Callable[..., Any]) -> Body:
+        from sdfgjit.ir.symbolic import symbol
+
+        data, names, definition = self._sdfg.data, self._sdfg.names, node.definition
+        symbolic = dict.fromkeys(n for memlet in node.operands for n in memlet.shape if not n.is_constant)
+        extents: dict[Index, Any] = {extent: symbol(f"n{k}") for k, extent in enumerate(symbolic)}
+        shapes = (tuple(extents.get(n, n.offset) for n in memlet.shape) for memlet in node.operands)
+        dtypes = (data[memlet.container].dtype for memlet in node.operands)
+        try:
+            inner = function(definition, *map(Operand, shapes, dtypes))
+        except Exception as error:
+            raise ExtensionError(f"the expansion of {definition} has raised {type(error).__name__}: {error}") from error
+        if not isinstance(inner, SDFG):
+            raise Fault(f"its expansion returns {type(inner).__name__}, not an SDFG")
+        views = dict(zip((*definition.inputs, *definition.outputs), node.operands, strict=True))
+        written = {self._classes.get(memlet.container, memlet.container) for memlet in node.outputs}
+        copies: list[Node] = []
+        for name, view in views.items():
+            if name in inner.arguments and inner.arguments[name].dtype != data[view.container].dtype:
+                raise Fault(f"its expansion has another dtype for `{name}` than {data[view.container].dtype}")
+            # A graph takes its arguments to be apart.
+            if name in definition.inputs and self._classes.get(view.container, view.container) in written:
+                copy = nodes.Alloc(
+                    names.fresh(name), Array.dense(data[view.container].dtype, view.shape), line=node.line
+                )
+                copies += [copy, copy_into(copy, view, names)]
+                views[name] = Memlet.whole(copy.container, view.shape)
+        result = inline(inner, views, names, node.line)
+        self.streams |= result.streams
+        return nodes.rewrite_nodes((*copies, *result.body), lambda each: (replace(each, line=node.line),))
+
+
+def call_with_operands(
+    function: Callable[..., Any],
+    node: Extension,
+    data: Mapping[str, Data],
+    setting: Setting,
+    classes: Mapping[str, str],
+    watches: list[Watch],
+) -> Body:
+    """Trace `function(definition, *operands)`. `classes` says which containers may share memory."""
+    containers = {memlet.container for memlet in node.operands}
+
+    def arguments(inputs: Inputs) -> Iterable[Value]:
+        for name in containers & classes.keys():
+            inputs.b.link(name, (other for other in containers if classes.get(other) == classes[name]))
+        yield inputs.constant(node.definition)
+        for position, memlet in enumerate(node.operands):
+            is_output = position >= len(node.definition.inputs)
+            if isinstance(descriptor := data[memlet.container], Scalar) and not is_output:
+                copy = inputs.b.allocate(descriptor.dtype, ())  # A scalar has no address, which a reshape needs.
+                inputs.b.emit(nodes.Tasklet(copy.stored[0], Read(descriptor.dtype, memlet)))
+                yield copy
+            else:
+                yield array_at(memlet, descriptor, is_output)
+
+    return traced_body(function, arguments, setting, watches)
+
+
+def traced_body(
+    function: Callable[..., Any],
+    arguments: Callable[[Inputs], Iterable[Value]],
+    setting: Setting,
+    watches: list[Watch],
+) -> Body:
+    """Code that is certain to raise is a fault now."""
+    traced = trace_snippet(function, arguments, setting)
+    watches += traced.watches
+    body = nodes.rewrite_nodes(traced.sdfg.body, simplified)
+    for node in body:
+        if isinstance(node, nodes.Raise):
+            raise Fault(f"it raises {node.failure.exception.__name__}: {_message(node.failure)}")
+    return body
+
+
+def _message(failure: nodes.Failure) -> str:
+    texts = iter(map(format_expr, failure.values))
+    return "".join(
+        text + (next(texts, "") if name is not None else "") for text, name, _, _ in Formatter().parse(failure.message)
+    )

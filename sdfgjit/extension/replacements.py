@@ -1,0 +1,28 @@
+"""Users' replacements for functions."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar
+
+from sdfgjit.frontend.registry import FUNCTIONS, Replacement
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def replaces(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    """Have the decorated NumPy code traced wherever compiled code calls one of `functions`.
+
+    It holds for what is compiled from then on.
+    """
+    if not functions or not all(map(callable, functions)):
+        raise TypeError("write @replaces(function), with the functions to replace")
+
+    def register(replacement: F) -> F:
+        source = getattr(replacement, "py_func", replacement)
+        if not isinstance(source, FunctionType):
+            raise TypeError(f"a replacement is a Python function, not {type(replacement).__name__}")
+        for function in functions:
+            FUNCTIONS[function] = Replacement(getattr(function, "__name__", repr(function)), source, is_traced=True)
+        return replacement
+
+    return register

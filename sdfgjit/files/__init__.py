@@ -1,0 +1,1 @@
+"""Saved SDFGs. docs/files.md describes the format."""

@@ -1,0 +1,97 @@
+"""Traces Python code into a body for an existing graph: a tasklet, a condition, the expansion of a library node.
+
+There is no call to take values from, so nothing is guarded: what cannot be proved is checked where it happens.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from sdfgjit.errors import Fault, SourceLine, UnsupportedError
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.builder import Builder, Unreachable, finished
+from sdfgjit.frontend.callbacks.emission import Emitter
+from sdfgjit.frontend.calls import Caller
+from sdfgjit.frontend.definitions import definition_of
+from sdfgjit.frontend.frames import Frame
+from sdfgjit.frontend.inputs import Inputs
+from sdfgjit.frontend.tracer import Trace, Tracer
+from sdfgjit.frontend.values import ArrayValue, Source, Value
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Data
+from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.index import Interval
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.names import Names
+from sdfgjit.ir.sdfg import SDFG
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What is known where the code stands. `names` has every name of the graph."""
+
+    names: Names
+    bounds: Mapping[str, Interval]
+    facts: Sequence[Expr]
+    line: SourceLine | None
+
+
+def trace_snippet(function: Any, arguments: Callable[[Inputs], Iterable[Value]], setting: Setting) -> Trace:
+    """The trace's SDFG is only a body. Its watches are on the globals and attributes that were taken as constants."""
+    try:
+        traced = _SnippetTracer(function, arguments, setting).run()
+    except UnsupportedError as error:
+        raise Fault(f"cannot compile {error.reason}") from None
+    for node in nodes.walk(traced.sdfg.body):
+        if isinstance(node, (nodes.Callback, nodes.NestedSDFG)):
+            needed = f"a callback into Python for {node.name}" if isinstance(node, nodes.Callback) else "recursion"
+            raise Fault(f"it needs {needed}, which only a jitted function can have")
+    if traced.sources:
+        raise Fault(f"it reads `{min(traced.sources)}`, which is neither an operand nor a constant number")
+    return traced
+
+
+def array_at(memlet: Memlet, data: Data, is_writeable: bool = True) -> ArrayValue:
+    ranks = v.ranks_of(getattr(data, "order", None) or range(len(data.shape)), data.shape)
+    whole = Memlet.whole(memlet.container, data.shape)
+    array = ArrayValue(data.dtype, data.shape, ranks, whole, data, writeable=is_writeable)
+    return array.view(memlet.subset, memlet.shape)
+
+
+def _caller() -> None:
+    """Stands for the graph, as the frame that calls a snippet."""
+
+
+class _Constants(Inputs):
+    """The graph has no arguments for them, so all numbers from outside are constants."""
+
+    def _watch(
+        self, path: str, owner: Source, get: Callable[[Any], Any], exact_numbers: bool, name: str | None
+    ) -> Value:
+        return super()._watch(path, owner, get, True, name)
+
+
+class _SnippetTracer(Tracer):
+    def __init__(self, function: FunctionType, values: Callable[[Inputs], Iterable[Value]], setting: Setting) -> None:
+        self._values, self._setting = values, setting
+        super().__init__(function, {}, is_preview=True)
+
+    def _begin(self) -> None:
+        self._b = Builder((), self.lessons, self._setting.names)
+        self._b.line = self._setting.line
+        for name, bounds in self._setting.bounds.items():
+            self._b.facts.declare(name, bounds)
+        self._inputs = _Constants(self._b, ())
+
+    def _attempt(self) -> Trace:
+        b, inputs, root = self._b, self._inputs, _caller
+        assert isinstance(root, FunctionType)
+        emitter = Emitter(inputs, self._experience, is_preview=True)
+        call = Caller(inputs, emitter, Frame(definition_of(root), inputs.function(root)))
+        with b.control_flow(*self._setting.facts) as draft, suppress(Unreachable):
+            call(inputs.function(self._function), list(self._values(inputs)), {})
+        return Trace(SDFG("", {}, {}, (*b.prologue, *finished(draft))), inputs.sources, inputs.watches, ())

@@ -1,0 +1,252 @@
+"""An SDFG in Graphviz's language. Control flow nests as boxes; in a state, data flows down from ellipse to ellipse."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count, groupby, pairwise
+
+from sdfgjit.analysis.dependence import touched
+from sdfgjit.analysis.propagation import Movement, propagate
+from sdfgjit.errors import SourceLine
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Data
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.nodes import Body, Node
+from sdfgjit.ir.printer import format_data, format_node, format_resolution, format_signature
+from sdfgjit.ir.sdfg import SDFG
+
+# Graphviz takes minutes for more. The deepest scopes are then drawn closed.
+_MOST_NODES = 300
+_WIDTH, _MOST_ROWS = 48, 6
+_DATAFLOW = (nodes.Tasklet, nodes.Map, nodes.StreamAccess, nodes.Concurrent, LibraryNode)
+_CONTROL = {"color": "#3465a4", "penwidth": "1.6"}
+
+
+def to_dot(sdfg: SDFG, classes: Mapping[SourceLine, str] | None = None) -> str:
+    """`classes` gives the nodes of each source line a class in the SVG."""
+    drawing = _Drawing(classes or {})
+    for function in (sdfg, *sdfg.functions.values()):
+        drawing.function(function)
+    head = ["compound=true; nodesep=0.25; ranksep=0.3; labeljust=l"]
+    head += [
+        f'{kind} [fontname="Helvetica", fontsize={size}]' for kind, size in (("graph", 11), ("node", 11), ("edge", 9))
+    ]
+    return "\n".join(["digraph sdfg {", *head, 'node [height=0.3, margin="0.08,0.03"]', *drawing.lines, "}", ""])
+
+
+def _quoted(text: str) -> str:
+    """Graphviz gives a meaning to backslashes and to HTML's entities."""
+    shown = "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+    return '"' + shown.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;").replace("\n", "\\n") + '"'
+
+
+def _wrapped(text: str) -> str:
+    return "\n".join(textwrap.wrap(text[:1000], _WIDTH, max_lines=_MOST_ROWS, placeholder=" …"))
+
+
+def _depth_to_show(body: Body) -> int:
+    depth, shown, level = 0, 0, list(body)
+    while level and (shown := shown + len(level)) <= _MOST_NODES:
+        depth, level = depth + 1, [inner for node in level for nested in node.bodies for inner in nested]
+    return max(depth - bool(level), 0)
+
+
+def _containers(node: Node) -> set[str]:
+    return {memlet.container for memlet in node.inputs + node.outputs}
+
+
+def _drawn(node: Node) -> Body:
+    """States are drawn anew, across the allocations, which the access nodes stand for."""
+    if isinstance(node, (nodes.Alloc, nodes.Free)) or (isinstance(node, nodes.Branch) and not any(node.bodies)):
+        return ()
+    return node.body if isinstance(node, nodes.State) else (node,)
+
+
+class _Drawing:
+    def __init__(self, classes: Mapping[SourceLine, str]) -> None:
+        self.lines: list[str] = []
+        self._classes, self._numbers = classes, count()
+        self._data: Mapping[str, Data] = {}
+        self._uses: Counter[str] = Counter()
+        self._streams: dict[str, str] = {}
+
+    def function(self, sdfg: SDFG) -> None:
+        self._data, body = sdfg.data, nodes.rewrite_nodes(sdfg.body, _drawn)
+        self._uses = Counter(name for node in nodes.walk(sdfg.prologue + body) for name in _containers(node))
+        with self._cluster(_wrapped(format_signature(sdfg)), color="#888a85"):
+            self._sequence(body, _depth_to_show(body))
+
+    def _attributes(self, attributes: Mapping[str, str]) -> str:
+        return ", ".join(f"{name}={_quoted(value)}" for name, value in attributes.items())
+
+    def _vertex(self, label: str, line: SourceLine | None = None, **attributes: str) -> str:
+        name, extra = (
+            f"n{next(self._numbers)}",
+            {"class": self._classes[line]} if line and line in self._classes else {},
+        )
+        usual = {"label": label, "tooltip": label or " ", "style": "filled", "fillcolor": "white"}
+        self.lines.append(f"{name} [{self._attributes(usual | attributes | extra)}]")
+        return name
+
+    def _edge(self, source: str, target: str, **attributes: str) -> None:
+        self.lines.append(f"{source} -> {target} [{self._attributes(attributes)}]")
+
+    @contextmanager
+    def _cluster(self, label: str, **attributes: str) -> Iterator[str]:
+        name = f"cluster{next(self._numbers)}"
+        own = {"label": label, "tooltip": label or " ", "style": "rounded", **attributes}
+        self.lines.append(f"subgraph {name} {{ graph [{self._attributes(own)}]")
+        yield name
+        self.lines.append("}")
+
+    # Control flow
+
+    def _sequence(self, body: Body, depth: int) -> tuple[str, str] | None:
+        """Gives the first and the last vertex."""
+        parts: list[tuple[str, str, str]] = []
+        for kind, run in groupby(
+            body, lambda node: "state" if isinstance(node, _DATAFLOW) else node if node.bodies else "note"
+        ):
+            if isinstance(kind, Node):
+                parts.append(self._control(kind, depth))
+            elif kind == "state":
+                with self._cluster("", style="filled,rounded", fillcolor="#e8f0fb", color="#a9c1e3") as cluster:
+                    drawn = self._dataflow(tuple(run), depth, None)
+                parts.append((drawn[0], drawn[-1], cluster))
+            else:
+                vertex = self._notes(list(run))
+                parts.append((vertex, vertex, ""))
+        for (_, last, before), (first, _, after) in pairwise(parts):
+            self._edge(last, first, ltail=before, lhead=after, minlen="2" if before or after else "1", **_CONTROL)
+        return (parts[0][0], parts[-1][1]) if parts else None
+
+    def _control(self, node: Node, depth: int) -> tuple[str, str, str]:
+        if not depth:
+            return (vertex := self._closed(node)), vertex, ""
+        with self._cluster("", color="#3465a4") as cluster:
+            shape = "diamond" if isinstance(node, nodes.Branch) and len(format_node(node)) < 24 else "box"
+            head = last = self._vertex(_wrapped(format_node(node)), node.line, shape=shape, fillcolor="#cfdff5")
+            for label, body in zip(("yes", "no") if len(node.bodies) > 1 else ("",), node.bodies, strict=True):
+                if ends := self._sequence(body, depth - 1):
+                    self._edge(head, ends[0], label=label, **_CONTROL)
+                    last = ends[1]
+        return head, last, cluster
+
+    def _notes(self, run: list[Node]) -> str:
+        rows = [textwrap.shorten(format_node(node)[:400], 64, placeholder=" …") for node in run]
+        rows[_MOST_ROWS:] = [f"and {len(rows) - _MOST_ROWS} more"] * (len(rows) > _MOST_ROWS)
+        return self._vertex(
+            "\n".join(rows), run[0].line, shape="note", fontsize="9", fillcolor="#f6f6f4", color="#babdb6"
+        )
+
+    def _closed(self, node: Node) -> str:
+        size = sum(1 for _ in nodes.walk([node])) - 1
+        return self._vertex(
+            f"{_wrapped(format_node(node))}\n({size} nodes)", node.line, shape="box3d", fillcolor="#fdf3dc"
+        )
+
+    # Dataflow
+
+    def _dataflow(
+        self, body: Body, depth: int, entry: str | None, exported: Iterable[str] = (), closing: str = ""
+    ) -> list[str]:
+        """Inside a scope, reads come from its entry, and the last writes to what is `exported` go to its exit."""
+        versions: dict[str, str] = {}
+        drawn: list[str] = []
+        last_writers = {name: node for node in body for name in node.writes}
+        later = [touched(body[k + 1 :]) for k in range(len(body))] if entry else []
+        position = -1
+        for is_note, group in groupby(body, lambda node: not node.bodies and not isinstance(node, _DATAFLOW)):
+            run = list(group)
+            for node in [nodes.State(tuple(run))] if is_note else run:
+                position += len(run) if is_note else 1
+                first, last = (self._notes(run),) * 2 if is_note else self._unit(node, depth)
+                reads = self._movements(node, is_write=False)
+                for name, movement in reads.items():
+                    if name not in versions and not entry:
+                        drawn.append(versions.setdefault(name, self._access(name)))
+                    self._flow(versions.get(name) or entry or "", first, movement)
+                if entry and not reads:
+                    self._edge(entry, first, style="dotted", arrowhead="none")
+                drawn += [first, last]
+                writes = self._movements(node, is_write=True)
+                for name in sorted(writes.keys() & versions.keys() - reads.keys()):
+                    self._edge(versions[name], first, style="dotted")  # It comes after the last write.
+                for name, movement in writes.items():
+                    leaves = name in exported and last_writers[name] in run
+                    if leaves and name not in later[position]:
+                        self._flow(last, closing, movement)
+                        continue
+                    versions[name] = self._access(name)
+                    drawn.append(versions[name])
+                    self._flow(last, versions[name], movement)
+                    if leaves:
+                        self._flow(versions[name], closing, movement)
+                if entry and not writes:
+                    self._edge(last, closing, style="dotted", arrowhead="none")
+        return drawn
+
+    def _unit(self, node: Node, depth: int) -> tuple[str, str]:
+        label = _wrapped(format_node(node))
+        if not node.bodies:
+            shape = "folder" if isinstance(node, LibraryNode) else "octagon" if len(label) < 24 else "box"
+            vertex = self._vertex(label, node.line, shape=shape)
+            if isinstance(node, nodes.StreamAccess):
+                stream = self._streams.get(node.stream) or self._vertex(node.stream, shape="ellipse", style="dashed")
+                self._streams[node.stream] = stream
+                self._edge(
+                    *((vertex, stream) if isinstance(node, nodes.Push) else (stream, vertex)),
+                    style="dashed",
+                    constraint="false",
+                )
+            return vertex, vertex
+        if not depth:
+            return (vertex := self._closed(node)), vertex
+        is_map = isinstance(node, nodes.Map)
+        colour = ("#c6e8b8" if getattr(node, "parallel", False) else "#fde9b5") if is_map else "#cfdff5"
+        entry = self._vertex(
+            label, node.line, shape="trapezium" if is_map and len(label) < 32 else "box", fillcolor=colour
+        )
+        closing = self._vertex(
+            "", node.line, shape="invtrapezium" if is_map else "box", fillcolor=colour, height="0.15"
+        )
+        for body in node.bodies:
+            self._dataflow(body, depth - 1, entry, node.writes - self._hidden(node), closing)
+        return entry, closing
+
+    def _hidden(self, node: Node) -> frozenset[str]:
+        """What nothing outside a scope uses."""
+        inside = Counter(name for each in nodes.walk([node]) for name in _containers(each))
+        own = (name for name in inside if inside[name] == self._uses[name] and self._data[name].transient)
+        return frozenset(own if node.bodies else ()) | {nodes.PYTHON}
+
+    def _movements(self, node: Node, is_write: bool) -> dict[str, Movement]:
+        hidden = frozenset({nodes.PYTHON}) if isinstance(node, nodes.State) else self._hidden(node)
+        return {name: each for name, each in propagate(node, self._data, is_write).items() if name not in hidden}
+
+    def _access(self, name: str) -> str:
+        data = self._data[name]
+        border = "1" if data.transient else "2.2"
+        return self._vertex(
+            _wrapped(name), shape="ellipse", penwidth=border, tooltip=f"{name}: {format_data(data)}"[:1000]
+        )
+
+    def _flow(self, source: str, target: str, movement: Movement) -> None:
+        box = movement.memlet
+        sides = zip(box.first().subset, box.shape, strict=True)
+        subset = ", ".join(str(start) if str(extent) == "1" else f"{start}:{start + extent}" for start, extent in sides)
+        text = f"{box.container}[{subset}]" if subset else ""
+        label = textwrap.shorten(text[:400], 36, placeholder=" …]") if len(text) > 36 else text
+        label += f" <{format_resolution(movement.wcr)[:24]}>" if movement.wcr else ""
+        tooltip = f"{text or box.container}; volume {movement.volume}{', dynamic' * movement.dynamic}"[:1000]
+        self._edge(
+            source,
+            target,
+            label=f" {label}",
+            tooltip=tooltip,
+            labeltooltip=tooltip,
+            style="dashed" if movement.wcr else "solid",
+        )

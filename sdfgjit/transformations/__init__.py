@@ -1,0 +1,39 @@
+"""Transformations by name, and what it takes to write one. The nodes are frozen dataclasses."""
+
+from sdfgjit.errors import Refused
+from sdfgjit.ir.nodes import Alloc, Branch, Loop, Map, Tasklet, While, substitute, walk
+from sdfgjit.transformations.arrays import CopyToDevice, LocalStorage, RedundantArray
+from sdfgjit.transformations.fusion import MapFusion, SubgraphFusion
+from sdfgjit.transformations.library_nodes import LibraryExpansion, ReduceExpansion
+from sdfgjit.transformations.loops import LoopToMap, MapInterchange, MapTiling
+from sdfgjit.transformations.matching import Match, Transformation
+from sdfgjit.transformations.passes import PruneUnusedOutputs, StateFusion, names
+from sdfgjit.transformations.vectorization import Vectorization
+
+__all__ = [
+    "Alloc",
+    "Branch",
+    "CopyToDevice",
+    "LibraryExpansion",
+    "LocalStorage",
+    "Loop",
+    "LoopToMap",
+    "Map",
+    "MapFusion",
+    "MapInterchange",
+    "MapTiling",
+    "Match",
+    "PruneUnusedOutputs",
+    "ReduceExpansion",
+    "RedundantArray",
+    "Refused",
+    "StateFusion",
+    "SubgraphFusion",
+    "Tasklet",
+    "Transformation",
+    "Vectorization",
+    "While",
+    "names",
+    "substitute",
+    "walk",
+]

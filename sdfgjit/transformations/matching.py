@@ -1,0 +1,209 @@
+"""Finds the places where a transformation's pattern stands, and rewrites them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar, cast
+
+from sdfgjit.analysis.dependence import Dependences, touched
+from sdfgjit.analysis.validation import validate
+from sdfgjit.errors import ExtensionError, InvalidSDFG, Refused, SourceLine
+from sdfgjit.ir.index import Index, symbol
+from sdfgjit.ir.names import Names
+from sdfgjit.ir.nodes import Alloc, Body, Node, State, rewrite_nodes
+from sdfgjit.ir.printer import format_node
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.target import Target
+
+S = TypeVar("S", bound=SDFG)
+# For each scope on the way to a body: its position, and which of its bodies.
+Path = tuple[tuple[int, int], ...]
+
+TRANSFORMATIONS: dict[str, type[Transformation]] = {}
+_MOST_ROUNDS = 1000
+
+
+class Transformation:
+    """A subclass is known by its name. Its constructor takes the options.
+
+    `pattern` has the types of nodes that follow each other in one body; allocations between them move ahead.
+    If it is empty, there is one match, which holds the whole body.
+    """
+
+    pattern: ClassVar[tuple[type[Node], ...]] = ()
+    # Whether `apply_all` also matches what it has just made, until nothing is left.
+    repeats: ClassVar[bool] = False
+    _schedules = False
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__name__.startswith("_"):
+            TRANSFORMATIONS[cls.__name__] = cls
+
+    def rewrite(self, match: Match) -> Iterable[Node]:
+        """The nodes that replace `match.nodes`. Raise `Refused` if that would be wrong."""
+        raise NotImplementedError(f"{type(self).__name__} needs a `rewrite` method")
+
+    def _apply(self, match: Match) -> SDFG:
+        return match._replaced(self.rewrite(match))
+
+    def _tidied(self, sdfg: SDFG) -> SDFG:
+        return sdfg
+
+    def _spans(self, body: Body) -> Iterator[Sequence[int]]:
+        """The positions of each match's nodes."""
+        skips = Alloc not in self.pattern
+        positions = [k for k, node in enumerate(body) if not (skips and isinstance(node, Alloc))]
+        for first in range(len(positions) - len(self.pattern) + 1):
+            span = positions[first : first + len(self.pattern)]
+            if all(isinstance(body[k], kind) for k, kind in zip(span, self.pattern, strict=True)):
+                yield span
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Match:
+    """A place where a transformation's pattern stands. If it cannot be applied there, `refusal` says why."""
+
+    transformation: Transformation
+    sdfg: SDFG
+    _target: Target
+    _path: Path
+    _span: Sequence[int]
+    _origin: SDFG | None = None
+    refusal: str | None = field(default=None, kw_only=True)
+
+    @cached_property
+    def parents(self) -> tuple[Node, ...]:
+        """The scopes around it, outermost first."""
+        found, body = [], self.sdfg.body
+        for position, arm in self._path:
+            found.append(body[position])
+            body = body[position].bodies[arm]
+        return tuple(found)
+
+    @property
+    def nodes(self) -> tuple[Any, ...]:
+        return tuple(self._body[k] for k in self._span)
+
+    @property
+    def line(self) -> SourceLine | None:
+        return next((node.line for node in self.nodes if node.line), None)
+
+    @cached_property
+    def used_elsewhere(self) -> frozenset[str]:
+        """The arguments, and the containers that other nodes allocate or touch."""
+        rest = self._in_place(node for k, node in enumerate(self._body) if k not in self._span)
+        return touched(self.sdfg.prologue + rest).union(self.sdfg.arguments)
+
+    @cached_property
+    def dependences(self) -> Dependences:
+        return Dependences(self.sdfg)
+
+    def new_symbol(self, hint: str) -> Index:
+        return symbol(self.sdfg.names.fresh(hint))
+
+    def _replaced(self, nodes: Iterable[Node]) -> SDFG:
+        body, span, new = self._body, self._span, tuple(nodes)
+        for node in new:
+            if not isinstance(node, Node):
+                raise ExtensionError(f"{type(self.transformation).__name__}.rewrite gave {node!r}, which is not a node")
+        first, last = (span[0], span[-1]) if span else (0, -1)
+        ahead = tuple(body[k] for k in range(first, last) if k not in span)
+        for allocation in ahead:
+            if not all(
+                self.dependences.commute(node, allocation)
+                for node in self.nodes[:-1]
+                if body.index(node) < body.index(allocation)
+            ):
+                raise Refused(f"`{format_node(allocation)}` has to stay between them")
+        return self.sdfg.with_body(self._in_place((*body[:first], *ahead, *new, *body[last + 1 :])))
+
+    def __repr__(self) -> str:
+        what = " and ".join(f"`{format_node(node)}`" for node in self.nodes) if self.transformation.pattern else ""
+        place = f" at {what}" * bool(what) + f" ({self.line})" * bool(what and self.line)
+        return f"{type(self.transformation).__name__}{place}" + f": {self.refusal}" * bool(self.refusal)
+
+    @property
+    def _body(self) -> Body:
+        return self.parents[-1].bodies[self._path[-1][1]] if self._path else self.sdfg.body
+
+    def _in_place(self, nodes: Iterable[Node]) -> Body:
+        """The SDFG's body, with these for the body that holds the match."""
+        body = tuple(nodes)
+        for depth in reversed(range(len(self._path))):
+            (position, arm), scope = self._path[depth], self.parents[depth]
+            around = self.parents[depth - 1].bodies[self._path[depth - 1][1]] if depth else self.sdfg.body
+            changes: dict[str, Any] = {scope.BODIES[arm]: body}
+            body = (*around[:position], replace(scope, **changes), *around[position + 1 :])
+        return body
+
+
+def candidates(sdfg: SDFG, transformation: Transformation, target: Target) -> list[Match]:
+    """In program order, each with its refusal."""
+    found, trial = [], _opened(sdfg, transformation)
+    for match in _places(trial, transformation, target):
+        try:
+            _rewritten(match)
+        except Refused as refused:
+            match = replace(match, refusal=str(refused))
+        found.append(replace(match, _origin=sdfg))
+    return found
+
+
+def apply_match(sdfg: S, match: Match) -> S:
+    if match._origin is not sdfg:
+        raise ValueError("the match was found in another SDFG; each transformation gives a new one, so list them again")
+    return _checked(match.transformation, _rewritten(replace(match, sdfg=_opened(sdfg, match.transformation))), sdfg)
+
+
+def apply_everywhere(sdfg: S, transformation: Transformation, target: Target) -> S:
+    result = first = cast(SDFG, _opened(sdfg, transformation))
+    for _ in range(_MOST_ROUNDS):
+        before = result
+        # Last first, so that the places still to come stay where they are.
+        for match in reversed(list(_places(before, transformation, target))):
+            current = replace(match, sdfg=result)
+            if not transformation.pattern or list(match._span) in map(list, transformation._spans(current._body)):
+                try:
+                    result = _rewritten(current)
+                except Refused:
+                    continue
+        if result is before or not transformation.repeats:
+            return _checked(transformation, result, sdfg) if result is not first else sdfg
+    raise ExtensionError(f"{type(transformation).__name__} still matches after {_MOST_ROUNDS} rounds")
+
+
+def _rewritten(match: Match) -> SDFG:
+    if match.sdfg.stage and not match.transformation._schedules:
+        raise Refused("the SDFG is already scheduled; start from `to_sdfg(..., optimize=False)`")
+    return match.transformation._apply(match)
+
+
+def _opened(sdfg: S, transformation: Transformation) -> S:
+    """Patterns see across states. The names are a copy, so that the original stays as it is."""
+    body = rewrite_nodes(sdfg.body, lambda node: node.body if isinstance(node, State) else (node,))
+    return replace(sdfg, body=body if transformation.pattern else sdfg.body, names=Names(sdfg.names))
+
+
+def _places(sdfg: SDFG, transformation: Transformation, target: Target) -> Iterator[Match]:
+    def visit(body: Body, path: Path) -> Iterator[Match]:
+        spans = {span[0]: span for span in transformation._spans(body)}
+        for position, node in enumerate(body):
+            if position in spans:
+                yield Match(transformation, sdfg, target, path, spans[position])
+            for arm, nested in enumerate(node.bodies):
+                yield from visit(nested, (*path, (position, arm)))
+
+    if not transformation.pattern:
+        return iter([Match(transformation, sdfg, target, (), range(len(sdfg.body)))])
+    return visit(sdfg.body, ())
+
+
+def _checked(transformation: Transformation, result: SDFG, like: S) -> S:
+    try:
+        validate(result := transformation._tidied(result))
+    except InvalidSDFG as error:
+        raise InvalidSDFG(f"after {type(transformation).__name__}: {error}") from None
+    assert isinstance(result, type(like))
+    return result

@@ -1,0 +1,31 @@
+"""The examples of each page run, in order, as one script."""
+
+import re
+import runpy
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from sdfgjit import transformations
+from sdfgjit.frontend.registry import FUNCTIONS
+from sdfgjit.transformations.matching import TRANSFORMATIONS
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.mark.parametrize("page", ["builder", "transformations", "extending", "inspecting"])
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.DOTALL | re.MULTILINE)
+    assert any("assert" in block for block in blocks)
+    (script := tmp_path / "examples.py").write_text("\n\n".join(blocks))
+    monkeypatch.chdir(tmp_path)
+    with mock.patch.dict(FUNCTIONS):
+        runpy.run_path(str(script), run_name="__main__")
+
+
+def test_every_transformation_is_listed():
+    page = (DOCS / "transformations.md").read_text()
+    ours = (name for name, kind in TRANSFORMATIONS.items() if kind.__module__.startswith("sdfgjit."))
+    assert [name for name in ours if f"`{name}`" not in page] == []
+    assert "MapFusion" in transformations.names()
