@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.sequential import why_sequential
 from sdfgjit.errors import Refused
 from sdfgjit.ir.data import Scalar
@@ -78,7 +79,7 @@ class MapTiling(Transformation):
             raise Refused(f"it has {len(maps)} dimensions, fewer than the sizes")
         grid = []
         for depth, (scope, size) in enumerate(zip(maps, sizes, strict=False)):
-            if size is None:
+            if size is None or is_short(scope.extent, size):
                 continue
             if not scope.range_symbols.isdisjoint(each.symbol for each in maps):
                 raise Refused(f"the range of {scope.symbol} depends on an outer dimension")
@@ -86,4 +87,6 @@ class MapTiling(Transformation):
             grid.append(Map(str(tile), ZERO, (scope.extent + (size - 1)) // size, (), line=scope.line))
             start = scope.start + tile * size
             maps[depth] = replace(scope, start=start, stop=minimum(start + size, scope.stop))
+        if not grid:
+            raise Refused("it is no larger than one tile")
         return nested_in(grid + maps, body)

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import traceback
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,6 +75,7 @@ def main(argv=None):
     parser.add_argument("--seed", type=int, default=0, help="that of the first program; the others follow it")
     parser.add_argument("--step", type=int, default=1, help="between seeds; those of the form 3k + 2 hold an idiom")
     parser.add_argument("--count", type=int, default=sys.maxsize, help="stop after this many programs")
+    parser.add_argument("--longest", type=int, default=sys.maxsize, help="skip programs of more lines, for speed")
     parser.add_argument("--timeout", type=float, default=120, help="the seconds after which a program has hung")
     parser.add_argument("--language", action="store_true", help="draw on objects, containers and callbacks")
     parser.add_argument("--scripts", action="store_true", help="first apply random transformations by name")
@@ -81,11 +83,15 @@ def main(argv=None):
     options = parser.parse_args(argv)
     sdfgjit.jit(_warm_up, cache=False)(np.eye(64))  # Each child inherits the loaded compiler and runtime.
     deadline, checked, failed = time.monotonic() + 60 * options.minutes, 0, []
+    draw, waiting = language.generate if options.language else generate, []
+    drawn = ((seed, draw(seed)) for seed in count(options.seed, options.step))
+    drawn = ((seed, program) for seed, program in drawn if len(program.lines) <= options.longest)
     with tempfile.TemporaryDirectory() as folder:
         while checked < options.count and time.monotonic() < deadline:
-            seeds = [options.seed + k * options.step for k in range(checked, min(checked + BATCH, options.count))]
-            programs = [(seed, (language.generate if options.language else generate)(seed)) for seed in seeds]
-            for (seed, program), failure in zip(programs, attempt(programs, Path(folder), options), strict=False):
+            programs = [*waiting, *islice(drawn, min(BATCH, options.count - checked) - len(waiting))]
+            outcomes = attempt(programs, Path(folder), options)
+            waiting = programs[len(outcomes) :]
+            for (seed, program), failure in zip(programs, outcomes, strict=False):
                 checked += 1
                 if failure:
                     _examine(seed, program, failure, Path(folder), options)

@@ -33,7 +33,7 @@ def test_a_random_program_in_the_wider_language_agrees(seed, tmp_path):
     assert checking.check(program, seed, tmp_path) == 6
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", [*range(100, 111), 10201])
 def test_random_transformations_keep_numpys_answer(seed, tmp_path):
     program = generate(seed)
     print(program.source)

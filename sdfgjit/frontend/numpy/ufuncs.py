@@ -326,6 +326,9 @@ def round_(b: Builder, a: Value, decimals: Value = 0, out: Value = None) -> Valu
     source, digits = as_array(b, a), to_constant(b, decimals, "`decimals`")
     dtype = source.dtype
     if dtype.kind in "iu" and digits >= 0:
+        sample = np.zeros(1, dtype)  # Before 2.4, NumPy gives back the array itself.
+        if sample.round() is sample and isinstance(a, ArrayValue):
+            return a
         return arrays.scalar_or_array(b, arrays.converted(b, source, dtype))
     if dtype.kind not in "fc" or abs(digits) > 22:
         raise UnsupportedError(f"rounding {dtype} to {digits} decimals", v.MOVE_IT_OUT)
