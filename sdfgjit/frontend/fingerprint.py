@@ -57,6 +57,8 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
         return kind, *(fingerprint(part, exact_numbers, depth + 1) for part in (value.__func__, value.__self__))
     if isinstance(value, np.dtype):
         return kind, value
+    if kind is BuiltinFunctionType and not stands_for_itself(value):
+        return kind, _Identity(type(value.__self__)), value.__name__
     return (_Identity(value),) if stands_for_itself(value) else _Identity(kind)
 
 

@@ -163,7 +163,9 @@ def _power_shortcut(b: Builder, base: Value, exponent: Value) -> np.ufunc | None
         return None
     exponent = v.plain(exponent)
     if kind is int and base.dtype.kind == "b":
-        # Here the shortcut changes the result's dtype.
+        # Here the shortcut changes the result's dtype, in the versions of NumPy that take it.
+        if (np.ones(1, bool) ** 2).dtype != np.int8:
+            return None
         exponent = to_constant(b, exponent, "the exponent of a boolean array")
     shortcuts: dict[tuple[type, Value], np.ufunc] = {(int, 2): np.square}
     if base.dtype.kind in "fc":

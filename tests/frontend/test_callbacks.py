@@ -367,3 +367,24 @@ def surprised_twice(a):
 
 def test_a_comprehension_in_a_continuation_has_a_continuation_of_its_own():
     agree(surprised_twice, vector(40), vector(41))
+
+
+def appended_to_in_a_continuation(a):
+    kept = [a]
+    kept.append(moody(int(a[0] > 9)))
+    return len(kept), kept[-1]
+
+
+def changed_through(method, items):
+    method(5)
+    return len(items), items[-1]
+
+
+def test_a_bound_method_may_change_a_list_that_was_read():
+    agree(appended_to_in_a_continuation, vector(3), vector(3))
+    makers = [
+        lambda rng: ("abc".center, [1]),
+        lambda rng: ((items := [1]).append, items),
+        lambda rng: ((items := [1]).__imul__, items),
+    ]
+    agree(changed_through, *makers, *makers)

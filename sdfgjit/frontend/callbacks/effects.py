@@ -189,7 +189,10 @@ def _is_inert(value: Value, use: Use) -> bool:
         function = value.function
         return (isinstance(function, Replacement) or _is_inert(function, use)) and _is_inert(value.owner, use)
     if isinstance(value, v.Foreign) and (inspect.isroutine(value.value) or isinstance(value.value, (type, ModuleType))):
-        return is_library(value.value)
+        # A built-in method, such as `items.append`, reaches its object. Only some are specialized on that one's type.
+        owner = getattr(value.value, "__self__", None)
+        is_apart = owner is None or (inspect.isbuiltin(value.value) and _is_self_contained(type(owner)))
+        return is_library(value.value) and is_apart
     if not isinstance(value, (v.Foreign, v.Opaque)):
         return not hasattr(value, "frame") and not isinstance(value, (v.Items, v.Partial))
     if _is_self_contained(kind := v.class_of(value)):
