@@ -13,7 +13,7 @@ from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Operation, index_of
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol, to_sympy
 from sdfgjit.library.blas import Syrk
@@ -61,8 +61,7 @@ def _node(node: nodes.Node, data: Mapping[str, Data]) -> Iterator[tuple[SourceLi
         if any(counts := Counts(_operations(node, data), moved)):
             yield node.line, counts
     # A library call and the expansion that stands in for it on small operands do the same work.
-    is_choice = isinstance(node, nodes.Branch) and any(isinstance(inner, LibraryNode) for inner in node.then[-1:])
-    for body in node.bodies[: 1 if is_choice else None]:
+    for body in node.bodies[: 1 if is_library_choice(node) else None]:
         for line, counts in _counted(body, data):
             yield line, Counts(*(_repeated(count, node) for count in counts))
 

@@ -115,10 +115,7 @@ class SDFG(ir.SDFG):
 
     def maps(self) -> list[nodes.Map]:
         """The outermost maps, in program order."""
-        inner = {
-            each for node in nodes.walk(self.body) if isinstance(node, nodes.Map) for each in nodes.walk(node.body)
-        }
-        return [node for node in nodes.walk(self.body) if isinstance(node, nodes.Map) and node not in inner]
+        return list(nodes.outermost_maps(self.body))
 
     def classify(self, node: nodes.Map) -> Kind:
         """Whether a map is "element-wise", a "stencil", a "reduction" or "irregular"."""

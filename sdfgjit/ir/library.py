@@ -13,7 +13,7 @@ from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Body, Node
+from sdfgjit.ir.nodes import Body, Branch, Node
 
 Arguments = tuple[str | Index | Expr | Memlet, ...]
 
@@ -43,3 +43,8 @@ class LibraryNode(Node):
     def routine(self, data: Mapping[str, Data]) -> tuple[Expr, Routine] | None:
         """The call that does the work, and the condition on sizes and strides under which it is valid."""
         return None
+
+
+def is_library_choice(node: Node) -> bool:
+    """A branch between a library call and, for small operands, its expansion, which is then not worth tuning."""
+    return isinstance(node, Branch) and bool(node.then) and isinstance(node.then[-1], LibraryNode)

@@ -519,3 +519,8 @@ def leaves(body: Body) -> list[Counted]:
     """The loops and maps that hold no others."""
     scopes = (node for node in walk(body) if isinstance(node, Counted))
     return [scope for scope in scopes if not any(inner.contains(Counted, While) for inner in scope.body)]
+
+
+def outermost_maps(body: Iterable[Node]) -> Iterator[Map]:
+    for node in body:
+        yield from [node] if isinstance(node, Map) else outermost_maps(sum(node.bodies, ()))

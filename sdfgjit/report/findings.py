@@ -15,8 +15,8 @@ from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.expr import evaluate
-from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Body, Counted, Map, Node, Tasklet, walk
+from sdfgjit.ir.library import LibraryNode, is_library_choice
+from sdfgjit.ir.nodes import Body, Counted, Map, Node, Tasklet, outermost_maps, walk
 from sdfgjit.ir.printer import format_condition, format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol
@@ -63,9 +63,8 @@ def _with_taken_arms(sdfg: SDFG, values: Mapping[str, int]) -> SDFG:
     def taken(node: Node) -> Body:
         if not isinstance(node, nodes.Branch) or node.inputs or not node.condition.symbols <= values.keys():
             return (node,)
-        if node.otherwise and any(isinstance(last, LibraryNode) for last in node.then[-1:]):
-            if not any(isinstance(last, LibraryNode) for last in node.otherwise[-1:]):
-                return (node,)  # The report tells of the call, which larger operands would get.
+        if is_library_choice(node) and node.otherwise and not isinstance(node.otherwise[-1], LibraryNode):
+            return (node,)  # The report tells of the call, which larger operands would get.
         return node.then if evaluate(node.condition, values, lambda memlet: None) else node.otherwise
 
     return sdfg.with_body(nodes.rewrite_nodes(sdfg.body, taken))
@@ -96,25 +95,17 @@ def _fusion(stages: Stages) -> Notes:
             yield node.line, f"fused into {_numbers(readers)}, so its result is never stored"
         else:
             yield node.line, "removed, since nothing uses its result"
-    for node in (node for node in walk(fused.bodies) if isinstance(node, Map)):
-        members = _lines(node.body, Tasklet)
-        arrays = members & _lines(traced.bodies, Map)
-        for line in arrays if len(arrays) > 1 and node not in _inner_maps(fused) else ():
-            yield line, f"fused with {_numbers(arrays - {line})}"
+    statements = _lines(traced.bodies, Map)
+    for node in outermost_maps(fused.bodies):
+        members = _lines(node.body, Tasklet) & statements
+        yield from ((line, f"fused with {_numbers(members - {line})}") for line in members if len(members) > 1)
 
 
 def _allocations(stages: Stages) -> Notes:
     for function in (stages.final, *stages.final.functions.values()):
         for node in (each for each in walk(function.body) if isinstance(each, nodes.Alloc)):
             if node.data.storage is not Storage.STACK:
-                yield (
-                    node.line,
-                    f"allocates {node.data.dtype}{list(node.data.shape)}{_why_stored(node, stages)}",
-                )
-
-
-def _inner_maps(sdfg: SDFG) -> set[Node]:
-    return {inner for node in walk(sdfg.bodies) if isinstance(node, Map) for inner in walk(node.body)}
+                yield node.line, f"allocates {node.data.dtype}{list(node.data.shape)}{_why_stored(node, stages)}"
 
 
 def _why_stored(allocation: nodes.Alloc, stages: Stages) -> str:
@@ -155,23 +146,11 @@ def _threads(stages: Stages) -> Notes:
         for loop, outside in _loops(function.body, frozenset(function.arguments)):
             if isinstance(loop, nodes.While) or loop.symbol in written - became_maps:
                 yield loop.line, f"its trips stay in order: {why_sequential(loop, outside, dependences)}"
-    inner = _inner_maps(fused)
-    for node in (node for node in walk(fused.bodies) if isinstance(node, Map) and node not in inner):
-        for line in _lines([node], Tasklet, LibraryNode) - on_threads:
-            if not _is_fallback(node, fused):
-                is_small = work(node).is_constant
-                yield (
-                    line,
-                    "not on threads: "
-                    + ("it is too small" if is_small else "it is a single row, a border or a scatter"),
-                )
+    fallbacks = {inner for node in walk(fused.bodies) if is_library_choice(node) for inner in walk([node])}
+    for node in (each for each in outermost_maps(fused.bodies) if each not in fallbacks):
+        reason = "it is too small" if work(node).is_constant else "it is a single row, a border or a scatter"
+        yield from ((line, f"not on threads: {reason}") for line in _lines([node], Tasklet, LibraryNode) - on_threads)
     yield from ((line, "runs on threads when it is large") for line in on_threads)
-
-
-def _is_fallback(node: Node, sdfg: SDFG) -> bool:
-    """Whether it stands in for a library call on small operands."""
-    branches = (each for each in walk(sdfg.bodies) if isinstance(each, nodes.Branch))
-    return any(isinstance(call, LibraryNode) and node in walk([each]) for each in branches for call in each.then[-1:])
 
 
 def _loops(body: Body, outside: frozenset[str]) -> Iterator[tuple[nodes.Loop | nodes.While, frozenset[str]]]:

@@ -46,11 +46,6 @@ def prefers_routine(node: LibraryNode) -> bool:
     return not isinstance(node, (Dot, Axpy)) and not (node.work.is_constant and node.work.offset < _LEAST_WORK_FOR_BLAS)
 
 
-def is_library_choice(node: Node) -> bool:
-    """A branch between a library call and, for small operands, its expansion, which is then not worth tuning."""
-    return isinstance(node, Branch) and bool(node.then) and isinstance(node.then[-1], LibraryNode)
-
-
 def _call_or(otherwise: Body, preparation: Body, call: LibraryNode, data: Mapping[str, Data]) -> Body:
     if (routine := call.routine(data)) is None:
         return otherwise

@@ -10,13 +10,12 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ONE, maximum, minimum, symbol
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Body, Counted, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms import map_sinking
-from sdfgjit.transforms.library_calls import is_library_choice
 
 
 def pack_transposed(sdfg: SDFG) -> SDFG:

@@ -15,13 +15,12 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Scalar, Storage
 from sdfgjit.ir.expr import Read, all_of, at_most, index_value, select
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, product, symbol
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Assign, Body, Counted, Map, Node, Tasklet, map_nest
 from sdfgjit.ir.resolution import Resolution, neutral
 from sdfgjit.ir.sdfg import SDFG, THREADS
-from sdfgjit.transforms.library_calls import is_library_choice
 from sdfgjit.transforms.scopes import Definitions
 
 # In the units of `analysis.cost`: a few microseconds, several times what handing a chunk over costs.

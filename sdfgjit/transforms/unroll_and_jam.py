@@ -14,12 +14,11 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import at_most
 from sdfgjit.ir.index import ONE, ZERO, maximum, symbol
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.transforms.library_calls import is_library_choice
 from sdfgjit.transforms.scopes import Outside, private_copy, rewrite_each
 from sdfgjit.transforms.target import Target
 
