@@ -342,7 +342,7 @@ def test_generators_and_coroutines_are_refused():
 
 def test_a_function_without_source_is_refused():
     with pytest.raises(sdfgjit.UnsupportedError, match="not available"):
-        sdfgjit.jit(eval("lambda x: x"), strict=True)(1.0)
+        sdfgjit.jit(eval("lambda unheard_of: unheard_of"), strict=True)(1.0)
 
 
 def test_source_that_was_edited_after_import_is_not_trusted(tmp_path):
