@@ -40,7 +40,7 @@ class Premises:
         if not all(watch.holds(arguments) for watch in self.watches):
             return False
         given = {name: source(arguments) for name, source in self.sources.items()}
-        symbols = {name: _measure(parameter, given[parameter.argument]) for name, parameter in self.parameters.items()}
+        symbols = {name: parameter.value(given) for name, parameter in self.parameters.items()}
 
         def value_of(expr: Expr) -> Any:
             return evaluate(expr, symbols, lambda memlet: _as_scalar(given[memlet.container]))
@@ -57,14 +57,6 @@ class Premises:
         except OverflowError:
             return False
         return True
-
-
-def _measure(parameter: Parameter, value: Any) -> int:
-    if parameter.source == "value":
-        return int(value)
-    return int(
-        value.shape[parameter.axis] if parameter.source == "shape" else value.strides[parameter.axis] // value.itemsize
-    )
 
 
 def _as_scalar(value: Any) -> Any:
