@@ -9,11 +9,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from types import CodeType, FunctionType
 from typing import Any
 
 from sdfgjit.errors import SourceLine, UnsupportedError
-from sdfgjit.frontend.source_texts import candidate_texts
+from sdfgjit.frontend.source_texts import other_texts, own_texts
 
 Definition = ast.FunctionDef | ast.Lambda
 
@@ -41,12 +42,11 @@ def _locate(function: FunctionType) -> tuple[Definition, str]:
         raise suspending_function(function.__name__, place)
     loader = function.__globals__.get("__loader__")
     pytest_loader = loader if type(loader).__module__ == _PYTEST_REWRITER else None
-    has_text = False
-    for text in filter(None, candidate_texts(function)):
-        has_text = True
+    for text in filter(None, chain(own_texts(function), other_texts(function))):
         if found := _find(text, code, pytest_loader):
             return found, text
-    if not has_text:
+    # Python 3.13 files the text of `python -c` under "<string>", which is also the name that `eval` gives.
+    if code.co_filename == "<string>" or not any(own_texts(function)):
         raise UnsupportedError(f"the source of {function.__name__} is not available", "define it in a file", place)
     raise UnsupportedError(
         f"the source of {function.__name__} does not match the code that was loaded",

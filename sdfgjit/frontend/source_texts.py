@@ -19,7 +19,8 @@ def receive(texts: Iterable[str]) -> None:
     _received.update(texts)
 
 
-def candidate_texts(function: FunctionType) -> Iterator[str]:
+def own_texts(function: FunctionType) -> Iterator[str]:
+    """The file that its code names, as last read and as it is now."""
     code, scope = function.__code__, function.__globals__
     file = code.co_filename
     if isinstance(loader := scope.get("__loader__"), zipimporter):  # Its `get_source` ignores the coding line.
@@ -29,7 +30,11 @@ def candidate_texts(function: FunctionType) -> Iterator[str]:
     yield "".join(linecache.getlines(file, scope))
     linecache.checkcache(file)
     yield "".join(linecache.getlines(file, scope))
-    others = chain(tuple(_received), _typed_in() if file.startswith("<") else ())
+
+
+def other_texts(function: FunctionType) -> Iterator[str]:
+    code = function.__code__
+    others = chain(tuple(_received), _typed_in() if code.co_filename.startswith("<") else ())
     yield from (text for text in others if code.co_name.strip("<>") in text)
 
 

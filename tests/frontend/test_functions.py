@@ -1,5 +1,6 @@
 """Helpers, closures, generators and containers."""
 
+import linecache
 from collections import namedtuple
 from enum import IntEnum
 from typing import NamedTuple
@@ -340,7 +341,8 @@ def test_generators_and_coroutines_are_refused():
             sdfgjit.jit(function, strict=True)(1.0)
 
 
-def test_a_function_without_source_is_refused():
+def test_a_function_without_source_is_refused(monkeypatch):
+    monkeypatch.setitem(linecache.cache, "<another input>", (1, None, ["lambda y: y + 1\n"], "<another input>"))
     with pytest.raises(sdfgjit.UnsupportedError, match="not available"):
         sdfgjit.jit(eval("lambda unheard_of: unheard_of"), strict=True)(1.0)
 
