@@ -1,0 +1,1 @@
+"""What runs kernels: a GPU through CuPy, or the emulator."""
