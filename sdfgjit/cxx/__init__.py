@@ -1,0 +1,1 @@
+"""C++ text for scalar expressions, shared by the targets that generate C++."""
