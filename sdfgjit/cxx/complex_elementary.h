@@ -31,7 +31,7 @@ template <class T> SJ_FUNCTION T log_absolute(complex<T> z) {
     T size = larger_part(z);
     if (size > 0.4 && size < 2) return sj::log1p(norm_minus_one(z)) / 2;
     int shift = size > 1e300 ? -64 : size < 1e-300 ? 64 : 0;
-    return sj::log(absolute(scaled(z, ldexp(T(1), shift)))) - shift * ln_2;
+    return sj::log(absolute(scaled(z, ldexp(T(1), shift)))) - shift * ln_2<T>;
 }
 
 template <class T> SJ_FUNCTION complex<T> log(complex<T> z) { return {log_absolute(z), arctan2(z.im, z.re)}; }
@@ -90,10 +90,10 @@ template <class T> struct arcs {
 };
 // Kahan's formulas in sqrt(1 - z) and sqrt(1 + z) never cancel, and put signed zeros on the right side of the cuts.
 template <class T> SJ_FUNCTION arcs<T> arcs_of(complex<T> z) {
-    if (z.re == 0) return {z.re, pi / 2, sj::arcsinh(z.im)};
+    if (z.re == 0) return {z.re, pi<T> / 2, sj::arcsinh(z.im)};
     if (larger_part(z) > 1e9) {
         T height = absolute(z.im);
-        return {arctan2(z.re, height), arctan2(height, z.re), copysign(log_absolute(z) + ln_2, z.im)};
+        return {arctan2(z.re, height), arctan2(height, z.re), copysign(log_absolute(z) + ln_2<T>, z.im)};
     }
     complex<T> a = wide::sqrt(make_complex(1 - z.re, -z.im)), b = wide::sqrt(make_complex(1 + z.re, z.im));
     return {arctan2(z.re, multiply_add(a.re, b.re, -(a.im * b.im))), 2 * arctan2(a.re, b.re),
@@ -115,13 +115,15 @@ template <class T> SJ_FUNCTION complex<T> arcsinh(complex<T> z) { return swapped
 
 template <class T> SJ_FUNCTION complex<T> arctanh(complex<T> z) {
     if (z.re == 0) return {z.re, sj::arctan(z.im)};
+    if (isnan(z) && !isinf(z)) return {not_a_number<T>(), not_a_number<T>()};
     if (larger_part(z) > 1e17) {
         T half = absolute(scaled(z, T(0.5)));
-        return {isinf(z) ? copysign(T(0), z.re) : z.re / half / 4 / half, isnan(z.im) ? z.im : copysign(pi / 2, z.im)};
+        T re = isinf(z) ? copysign(T(0), z.re) : z.re / half / 4 / half;
+        return {re, isnan(z.im) ? z.im : copysign(pi<T> / 2, z.im)};
     }
     T x = absolute(z.re), y = absolute(z.im);
     bool at_pole = x == 1 && y < 1e-100;  // The square of y would underflow.
-    T re = at_pole ? (ln_2 - sj::log(y)) / 2 : sj::log1p(4 * x / multiply_add(1 - x, 1 - x, y * y)) / 4;
+    T re = at_pole ? (ln_2<T> - sj::log(y)) / 2 : sj::log1p(4 * x / multiply_add(1 - x, 1 - x, y * y)) / 4;
     return {copysign(re, z.re), arctan2(2 * z.im, 0 - norm_minus_one(z)) / 2};
 }
 template <class T> SJ_FUNCTION complex<T> arctan(complex<T> z) { return swapped(wide::arctanh(swapped(z))); }
@@ -164,9 +166,9 @@ SJ_WIDENED(arctanh)
 #undef SJ_WIDENED
 
 // NumPy's own formulas, so that they round and overflow where its results do.
-template <class T> SJ_FUNCTION complex<T> exp2(complex<T> z) { return exp(scaled(z, T(ln_2))); }
-template <class T> SJ_FUNCTION complex<T> log2(complex<T> z) { return scaled(log(z), T(log2_e)); }
-template <class T> SJ_FUNCTION complex<T> log10(complex<T> z) { return scaled(log(z), T(log10_e)); }
+template <class T> SJ_FUNCTION complex<T> exp2(complex<T> z) { return exp(scaled(z, ln_2<T>)); }
+template <class T> SJ_FUNCTION complex<T> log2(complex<T> z) { return scaled(log(z), log2_e<T>); }
+template <class T> SJ_FUNCTION complex<T> log10(complex<T> z) { return scaled(log(z), log10_e<T>); }
 template <class T> SJ_FUNCTION complex<T> expm1(complex<T> z) {
     T half = sin(z.im / 2);
     return {expm1(z.re) * cos(z.im) - 2 * half * half, exp(z.re) * sin(z.im)};

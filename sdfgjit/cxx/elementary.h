@@ -2,7 +2,9 @@
 
 namespace sj {
 
-constexpr double ln_2 = 0.6931471805599453, log2_e = 1.4426950408889634, log10_e = 0.4342944819032518;
+template <class T> constexpr T ln_2 = T(0.6931471805599453);
+template <class T> constexpr T log2_e = T(1.4426950408889634);
+template <class T> constexpr T log10_e = T(0.4342944819032518);
 
 SJ_UNARY(exp, exp)
 SJ_UNARY(exp2, exp2)
@@ -36,7 +38,7 @@ template <class T> SJ_FUNCTION if_float<T> power(T a, T b) { return T(SJ_LIBM(po
 template <class T> SJ_FUNCTION T distance(T a, T b) { return a == b ? T(0) : absolute(a - b); }
 template <class T> SJ_FUNCTION if_float<T> logaddexp(T a, T b) { return (a > b ? a : b) + log1p(exp(-distance(a, b))); }
 template <class T> SJ_FUNCTION if_float<T> logaddexp2(T a, T b) {
-    return (a > b ? a : b) + log1p(exp2(-distance(a, b))) * T(log2_e);
+    return (a > b ? a : b) + log1p(exp2(-distance(a, b))) * log2_e<T>;
 }
 
 }  // namespace sj

@@ -143,10 +143,9 @@ def operation_text(name: str, operands: Sequence[str], operand_dtypes: Sequence[
     if name not in OPERATIONS and name != "multiply_add":
         raise ValueError(f"{name!r} is not an operation")
     first = operand_dtypes[0]
+    if name == "real" and first.kind == "c":
+        return _cast(_call(name, operands), np.dtype(f"f{first.itemsize // 2}"), dtype)
     if name in ("cast", "real"):
-        is_part = name == "real" and first.kind == "c"
-        if is_part:
-            return _cast(f"sj::real({operands[0]})", np.dtype(f"f{first.itemsize // 2}"), dtype)
         return _cast(operands[0], first, dtype)
     if name.startswith("logical_"):
         truths = [_cast(text, each, _BOOL) for text, each in zip(operands, operand_dtypes, strict=True)]

@@ -9,7 +9,7 @@
 
 namespace sj {
 
-constexpr double pi = 3.141592653589793;
+template <class T> constexpr T pi = T(3.141592653589793);
 
 template <class T> SJ_FUNCTION T infinity() { return from_bits(traits<T>::exponent_mask); }
 template <class T> SJ_FUNCTION T not_a_number() {
@@ -33,8 +33,8 @@ template <class T> SJ_FUNCTION if_float<T> add(T a, T b) { return a + b; }
 template <class T> SJ_FUNCTION if_float<T> multiply(T a, T b) { return a * b; }
 template <class T> SJ_FUNCTION if_float<T> square(T x) { return x * x; }
 template <class T> SJ_FUNCTION if_float<T> reciprocal(T x) { return 1 / x; }
-template <class T> SJ_FUNCTION if_float<T> deg2rad(T x) { return x * (T(pi) / T(180)); }
-template <class T> SJ_FUNCTION if_float<T> rad2deg(T x) { return x * (T(180) / T(pi)); }
+template <class T> SJ_FUNCTION if_float<T> deg2rad(T x) { return x * (pi<T> / T(180)); }
+template <class T> SJ_FUNCTION if_float<T> rad2deg(T x) { return x * (T(180) / pi<T>); }
 
 template <class T> SJ_FUNCTION if_float<T, bool> isnan(T x) { return x != x; }
 template <class T> SJ_FUNCTION if_float<T, bool> isinf(T x) { return absolute(x) == infinity<T>(); }
