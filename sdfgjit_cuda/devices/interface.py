@@ -10,6 +10,18 @@ from numpy.typing import NDArray
 Launcher = Callable[..., None]
 
 
+class DeviceUnavailable(RuntimeError):
+    """Something that a device needs is missing. The message says what, and how to get it."""
+
+
+class BuildError(Exception):
+    """CUDA source does not compile. The message has the compiler's log."""
+
+
+class KernelError(RuntimeError):
+    """The emulator has caught a kernel doing something that is undefined on a GPU."""
+
+
 class Memory(Protocol):
     """An allocation, aligned to 256 bytes. Work that is already queued may still use it after it is dropped."""
 
@@ -36,6 +48,7 @@ class Module(Protocol):
         """`signature` has a letter for each parameter: `p` a pointer, `q` a long long, `d` a double.
 
         The first two are given as Python ints, the last as a float. Anything else raises TypeError.
+        A launch with no blocks, or with a shape that CUDA does not allow, raises ValueError.
         """
         ...
 
