@@ -5,19 +5,21 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from sdfgjit.dispatch.decorator import jit, njit
 from sdfgjit.dispatch.graph import SDFG
-from sdfgjit.errors import Deadlock, ExtensionError, FallbackWarning, InvalidSDFG, UnsupportedError
+from sdfgjit.errors import Deadlock, DeviceUnavailable, ExtensionError, FallbackWarning, InvalidSDFG, UnsupportedError
 from sdfgjit.extension.replacements import replaces
 from sdfgjit.markers import prange
 
 __all__ = [
     "SDFG",
     "Deadlock",
+    "DeviceUnavailable",
     "ExtensionError",
     "FallbackWarning",
     "InterstateEdge",
     "InvalidSDFG",
     "LibraryNode",
     "Memlet",
+    "NativeCode",
     "SDFGBuilder",
     "UnsupportedError",
     "jit",
@@ -34,6 +36,7 @@ _HOMES = {
     "InterstateEdge": "builder.program",
     "LibraryNode": "extension.library_node",
     "Memlet": "builder.memlets",
+    "NativeCode": "ir.devices",
     "SDFGBuilder": "builder.program",
     "symbol": "ir.symbolic",
 }
@@ -43,6 +46,7 @@ if _TYPE_CHECKING:
     from sdfgjit.builder.memlets import Memlet
     from sdfgjit.builder.program import InterstateEdge, SDFGBuilder
     from sdfgjit.extension.library_node import LibraryNode
+    from sdfgjit.ir.devices import NativeCode
     from sdfgjit.ir.symbolic import symbol
 else:  # A type checker would take this to mean that every name exists.
 

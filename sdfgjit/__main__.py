@@ -11,6 +11,7 @@ import scipy
 
 from sdfgjit.cpu.machine import default_threads, host
 from sdfgjit.dispatch.cache.store import Store
+from sdfgjit.targets import CPU, backend, plug_ins
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -38,7 +39,8 @@ def _environment() -> dict[str, str]:
         "processor": f"{machine.cpu}, {machine.vector_bits}-bit vectors, caches of {caches} KiB",
         "threads": str(default_threads()),
         "BLAS": f"{blas['name']} {blas['version']}",
-        "targets": "cpu",
+        "targets": ", ".join([CPU, *plug_ins()]),
+        **{name: backend(name).availability() for name in plug_ins()},
     }
 
 

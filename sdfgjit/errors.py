@@ -77,3 +77,7 @@ class Refused(Exception):
 
 class Fault(ValueError):
     """Something wrong with a part of a hand-built graph. Whoever knows which part makes it an `InvalidSDFG`."""
+
+
+class DeviceUnavailable(RuntimeError):
+    """The target's device, or the software that it needs, is missing."""

@@ -6,6 +6,7 @@ from sdfgjit.cpu import abi
 from sdfgjit.cpu.scalar import Value
 from sdfgjit.cpu.statements import Function
 from sdfgjit.ir.data import Data, DType, Object, Scalar
+from sdfgjit.ir.devices import DeviceCall
 from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, INT64, Expr, cast
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Callback, Failure, Outcome
@@ -22,7 +23,12 @@ def call_python(caller: Function, node: Callback) -> None:
     gil = _invoke(caller, "i32", "PyGILState_Ensure")
     boxes = out.slot(f"[{len(node.arguments)} x ptr]")
     for position, argument in enumerate(node.arguments):
-        box = _boxed_number(caller, argument) if isinstance(argument, Expr) else _boxed(caller, argument)
+        if isinstance(argument, Expr):
+            box = _boxed_number(caller, argument)
+        elif isinstance(node, DeviceCall):
+            box = _invoke(caller, "ptr", "PyLong_FromVoidPtr", f"ptr {values.address(argument.first(), '')}")
+        else:
+            box = _boxed(caller, argument)
         out.do(f"store ptr {box}, ptr {values.word(boxes, position)}")
     operands = [f"ptr {caller.unit.object(node.function)}", f"ptr {boxes}", f"i64 {len(node.arguments)}"]
     returned = _invoke(caller, "ptr", "sdfgjit_call", *operands, f"ptr {values.word(caller.outputs, 1)}")

@@ -21,13 +21,14 @@ from sdfgjit.dispatch.cache.images import cached_image
 from sdfgjit.dispatch.cache.keys import Key
 from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.dispatch.options import Options
-from sdfgjit.errors import CompilerBug, ExtensionError, UnsupportedError
+from sdfgjit.errors import CompilerBug, DeviceUnavailable, ExtensionError, UnsupportedError
+from sdfgjit.extension.purpose import expanding_for
 from sdfgjit.frontend.builder import CertainException
-from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.tracer import Trace
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.extension import Extension
+from sdfgjit.targets import CPU, CUDA, Runnable, backend
 from sdfgjit.transforms.target import Target
 
 S = TypeVar("S", bound=SDFG)
@@ -43,8 +44,18 @@ os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.releas
 @dataclass(frozen=True)
 class Specialization:
     trace: Trace
-    program: Program
+    program: Runnable
     signature: str
+
+    @property
+    def native(self) -> Program:
+        """For a caller that enters the machine code itself."""
+        assert isinstance(self.program, Program)
+        return self.program
+
+    @property
+    def is_native(self) -> bool:
+        return isinstance(self.program, Program)
 
 
 @contextmanager
@@ -55,7 +66,7 @@ def compiling() -> Iterator[None]:
         sys.setrecursionlimit(limit + _RECURSION_HEADROOM)
         try:
             yield
-        except (UnsupportedError, CertainException, CompilerBug, ExtensionError, MemoryError):
+        except (UnsupportedError, CertainException, CompilerBug, ExtensionError, DeviceUnavailable, MemoryError):
             raise
         except Exception as error:
             raise CompilerBug(f"{type(error).__name__}: {error}") from error
@@ -68,13 +79,23 @@ def host_target(fastmath: bool) -> Target:
     return Target(machine.vector_bits // 8, machine.l1_bytes, machine.l2_bytes, fastmath)
 
 
-def transformed(sdfg: S, options: Options) -> S:
+def target_of(traced: Trace, options: Options) -> str:
+    if not traced.on_gpu:
+        return options.target or CPU
+    if options.target not in (None, CUDA):
+        remedy = "leave the target out, or copy the array to the host"
+        raise UnsupportedError(f"`{min(traced.on_gpu)}`, which is on a GPU, for the target {options.target!r}", remedy)
+    return CUDA
+
+
+def transformed(sdfg: S, options: Options, target: str) -> S:
     """After the user's own steps."""
     if options.transform is None:
         return sdfg
     name = getattr(options.transform, "__name__", options.transform)
     try:
-        result = options.transform(sdfg)
+        with expanding_for(target):
+            result = options.transform(sdfg)
     except Exception as error:
         raise ExtensionError(f"the transform {name} has raised {type(error).__name__}: {error}") from error
     if not isinstance(result, type(sdfg)):
@@ -86,13 +107,13 @@ def transformed(sdfg: S, options: Options) -> S:
     return result
 
 
-def expanded(sdfg: S, watches: list[Watch] | None = None) -> S:
+def expanded(sdfg: S) -> S:
     """The cache's key cannot see into a library node's Python, so this comes before it."""
     if not any(node.contains(Extension) for node in sdfg.bodies):
         return sdfg
     from sdfgjit.extension.expansion import expand_all
 
-    return expand_all(sdfg, "cpu", watches)
+    return expand_all(sdfg)
 
 
 def optimized(sdfg: S, fastmath: bool) -> S:
@@ -131,8 +152,18 @@ def image_of(sdfg: SDFG, options: Options) -> Image:
     return cached_image(Key(sdfg, host(), options.fastmath), Store.default(), make) if options.cache else make()
 
 
+def program_of(sdfg: SDFG, options: Options, target: str) -> Runnable:
+    if target == CPU:
+        return Program(image_of(sdfg, options))
+    if options.clocks is not None:
+        raise UnsupportedError(f"a profile for the target {target!r}", "use the device's own profiler")
+    with _announced(sdfg.name):
+        return backend(target).program(sdfg, options.fastmath, options.cache)
+
+
 def specialize(traced: Trace, sdfg: SDFG, options: Options) -> Specialization:
     """`sdfg` is the traced one, as the user's own steps are to get it."""
-    watches = list(traced.watches)
-    image = image_of(expanded(transformed(sdfg, options), watches), options)
-    return Specialization(replace(traced, watches=watches), Program(image), format_signature(traced.sdfg))
+    with expanding_for(target := target_of(traced, options)) as watches:
+        sdfg = expanded(transformed(sdfg, options, target))
+    watched = replace(traced, watches=[*traced.watches, *watches])
+    return Specialization(watched, program_of(sdfg, options, target), format_signature(traced.sdfg))

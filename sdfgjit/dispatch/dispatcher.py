@@ -15,7 +15,7 @@ from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch import inspection
 from sdfgjit.dispatch.binding import Binder
-from sdfgjit.dispatch.compiler import Specialization, compiling, specialize, transformed
+from sdfgjit.dispatch.compiler import Specialization, compiling, specialize, target_of, transformed
 from sdfgjit.dispatch.failures import exception_for
 from sdfgjit.dispatch.graph import SDFG
 from sdfgjit.dispatch.options import Options
@@ -30,6 +30,7 @@ from sdfgjit.frontend.tracer import Trace, Tracer
 from sdfgjit.ir.nodes import Outcome
 from sdfgjit.report.explain import Report
 from sdfgjit.report.profile import Profile
+from sdfgjit.targets import CPU, backend
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -144,6 +145,7 @@ class Dispatcher(Generic[P, R]):
             if (
                 self._gates < _MOST_GATES
                 and family.members
+                and all(member.is_native for member in family.members)
                 and self._families.get(self._key(self._bind(args, kwargs))) is family
             ):
                 self._gates += 1
@@ -182,16 +184,21 @@ class Dispatcher(Generic[P, R]):
 
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """The SDFG for these arguments: optimized, or as traced. The function is not run."""
-        sdfg = SDFG.of(self._preview(self._bind(args, kwargs)).sdfg)
-        return transformed(sdfg, self._options).optimize(fastmath=self._options.fastmath) if optimize else sdfg
+        traced = self._preview(self._bind(args, kwargs))
+        return self._optimized(traced) if optimize else SDFG.of(traced.sdfg)
+
+    def _optimized(self, traced: Trace) -> SDFG:
+        start = transformed(SDFG.of(traced.sdfg), self._options, target := target_of(traced, self._options))
+        return start.optimize(fastmath=self._options.fastmath, target=target)
 
     def generate_code(self, *args: Any, **kwargs: Any) -> dict[str, str]:
-        """The optimized LLVM IR and the assembly for these arguments, by file name."""
+        """The code for these arguments, by file name: optimized LLVM IR and assembly, or a device's source."""
         from sdfgjit.cpu.compilation import generate_code
 
-        sdfg = self.to_sdfg(*args, **kwargs)
+        traced = self._preview(self._bind(args, kwargs))
+        sdfg, target = self._optimized(traced), target_of(traced, self._options)
         with compiling():
-            return generate_code(sdfg, self._options.fastmath)
+            return (generate_code if target == CPU else backend(target).generate_code)(sdfg, self._options.fastmath)
 
     def explain(self, *args: Any, **kwargs: Any) -> Report:
         """What becomes of each source line for these arguments, or why the function cannot be compiled."""
@@ -303,6 +310,8 @@ class Dispatcher(Generic[P, R]):
         """Compile for these arguments, which have broken some guards of the family's members."""
         if len(self.signatures) >= MOST_SPECIALIZATIONS or len(self._families) >= _MOST_FAMILIES:
             raise self._too_many_specializations()
+        if self._options.target not in (None, CPU):
+            backend(self._options.target).check()
         is_crowded = len(family.members) >= _SPECIALIZATIONS_BEFORE_GENERALIZING
         # Facts that go by a name were only ever provisional.
         general = family.general | {fact for fact in broken if is_crowded or isinstance(fact, str)}

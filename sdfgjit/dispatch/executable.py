@@ -10,22 +10,24 @@ from numpy.typing import NDArray
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.cpu.machine import default_threads
-from sdfgjit.cpu.program import Failed, Program
+from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch.failures import exception_for
 from sdfgjit.frontend.fingerprint import strided_layout
 from sdfgjit.ir.data import Array, Lifetime, Scalar
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.interpreter import Interpreter
-from sdfgjit.ir.nodes import Check, Outcome
+from sdfgjit.ir.nodes import Check, Outcome, Return, walk
 from sdfgjit.ir.printer import format_condition, format_signature
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.targets import Runnable
 
 
 class CompiledSDFG:
-    def __init__(self, sdfg: SDFG, program: Program, threads: int | None) -> None:
+    def __init__(self, sdfg: SDFG, program: Runnable, threads: int | None) -> None:
         self._sdfg, self._program, self._threads = sdfg, program, threads or default_threads()
         self._written = Aliases(sdfg).written_arguments(sdfg.body)
+        self._returns = {node.exit: node.values for node in walk(sdfg.body) if isinstance(node, Return)}
         self._kept: dict[str, NDArray[Any]] = {}
         self._names = [name for name, data in sdfg.arguments.items() if data.lifetime is not Lifetime.PERSISTENT]
 
@@ -47,7 +49,7 @@ class CompiledSDFG:
         outcome = self._program([arguments[name] for name in self._sdfg.arguments], self._threads)
         if isinstance(outcome, Failed):
             raise self._error(outcome)
-        kinds = self._program.image.returns[outcome.exit]
+        kinds = self._returns.get(outcome.exit, ())
         values = [
             kind.dtype.type(x) if isinstance(kind, Expr) else x for kind, x in zip(kinds, outcome.values, strict=True)
         ]

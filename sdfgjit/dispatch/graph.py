@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sdfgjit.dispatch import compiler
 from sdfgjit.dispatch.options import Options
 from sdfgjit.errors import InvalidSDFG, Refused
+from sdfgjit.extension.purpose import expanding_for
 from sdfgjit.ir import nodes
 from sdfgjit.ir import sdfg as ir
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.names import Names
+from sdfgjit.targets import CPU, backend
 
 if TYPE_CHECKING:
     from sdfgjit.analysis.classification import Kind
@@ -50,10 +52,15 @@ class SDFG(ir.SDFG):
     # Running
 
     def compile(
-        self, *, optimize: bool = True, fastmath: bool = False, cache: bool = True, threads: int | None = None
+        self,
+        *,
+        target: str = CPU,
+        optimize: bool = True,
+        fastmath: bool = False,
+        cache: bool = True,
+        threads: int | None = None,
     ) -> CompiledSDFG:
-        """Native code for the CPU, which takes the arguments by name or in order."""
-        from sdfgjit.cpu.program import Program
+        """Native code, which takes the arguments by name or in order."""
         from sdfgjit.dispatch.executable import CompiledSDFG
 
         for name in (name for name, data in self.streams.items() if not data.transient):
@@ -62,10 +69,10 @@ class SDFG(ir.SDFG):
             )
         if any(node.contains(nodes.Callback) for node in self.bodies):
             raise InvalidSDFG(f"`{self.name}` has callbacks, which need its function; use `jit(transform=...)`")
-        options = Options(fastmath=fastmath, cache=cache, threads=threads)
-        with compiler.compiling():
+        options = Options(target, fastmath=fastmath, cache=cache, threads=threads)
+        with compiler.compiling(), expanding_for(target):
             plain = compiler.expanded(replace(self if optimize else self.finalize(), names=Names(self.names)))
-            return CompiledSDFG(plain, Program(compiler.image_of(plain, options)), threads)
+            return CompiledSDFG(plain, compiler.program_of(plain, options, target), threads)
 
     def specialize(self, /, **values: Any) -> SDFG:
         """With these symbols or scalar arguments as constants."""
@@ -73,10 +80,14 @@ class SDFG(ir.SDFG):
 
         return specialize(self._successor(), values)
 
-    def optimize(self, *, fastmath: bool = False) -> SDFG:
+    def optimize(self, *, fastmath: bool = False, target: str = CPU) -> SDFG:
         """After the steps of the optimizer that are left."""
-        with compiler.compiling():
-            return compiler.optimized(self._successor(), fastmath)
+        if target == CPU:
+            with compiler.compiling():
+                return compiler.optimized(self._successor(), fastmath)
+        plug_in = backend(target)
+        with compiler.compiling(), expanding_for(target):
+            return plug_in.optimize(compiler.expanded(self._successor()), fastmath)
 
     def finalize(self) -> SDFG:
         """With its library nodes expanded, and closed to the optimizer."""

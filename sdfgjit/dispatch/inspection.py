@@ -11,14 +11,16 @@ from sdfgjit.dispatch import compiler
 from sdfgjit.dispatch.graph import SDFG
 from sdfgjit.dispatch.options import Options
 from sdfgjit.errors import SourceLine
+from sdfgjit.frontend.device_arrays import with_header
 from sdfgjit.frontend.fingerprint import SMALL_INTEGER
 from sdfgjit.frontend.tracer import Trace
 from sdfgjit.ir import sdfg as ir
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import symbol
-from sdfgjit.ir.nodes import SYMBOL_RANGE, Check
+from sdfgjit.ir.nodes import SMALL_INTEGER_RANGE, Check
 from sdfgjit.report.explain import Report, callbacks_of
 from sdfgjit.report.profile import Profile
+from sdfgjit.targets import CPU, backend
 
 
 def standalone(traced: Trace, arguments: tuple[Any, ...]) -> Trace:
@@ -29,19 +31,23 @@ def standalone(traced: Trace, arguments: tuple[Any, ...]) -> Trace:
         for name, each in sdfg.parameters.items()
         if each.source == "value" and abs(values[name]) < SMALL_INTEGER
     )
-    guards = (Check(all_of(at_most(1 - SMALL_INTEGER, x), at_most(x, SMALL_INTEGER - 1)), SYMBOL_RANGE) for x in small)
+    guards = (
+        Check(all_of(at_most(1 - SMALL_INTEGER, x), at_most(x, SMALL_INTEGER - 1)), SMALL_INTEGER_RANGE) for x in small
+    )
     return replace(traced, sdfg=replace(sdfg, prologue=(*guards, *sdfg.prologue)))
 
 
 def _parameter_values(traced: Trace, arguments: tuple[Any, ...]) -> dict[str, int]:
-    given = {name: source(arguments) for name, source in traced.sources.items()}
+    given = {name: with_header(source(arguments)) for name, source in traced.sources.items()}
     return {name: parameter.value(given) for name, parameter in traced.sdfg.parameters.items()}
 
 
 def report(trace: Trace, arguments: tuple[Any, ...], options: Options) -> Report:
     traced, values = SDFG.of(trace.sdfg), _parameter_values(trace, arguments)
-    start = compiler.transformed(traced, options)
-    final = start.optimize(fastmath=options.fastmath)
+    start = compiler.transformed(traced, options, target := compiler.target_of(trace, options))
+    final = start.optimize(fastmath=options.fastmath, target=target)
+    if target != CPU:
+        return Report(True, callbacks_of(final), lambda: backend(target).describe(final, values))
 
     def text() -> str:
         from sdfgjit.cpu.vector_report import vector_lanes

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, Literal, TypedDict
 
+from sdfgjit.targets import CPU, backend
+
 
 @dataclass(frozen=True)
 class Options:
@@ -20,8 +22,8 @@ class Options:
     is_disabled: bool = field(default_factory=lambda: os.environ.get("SDFGJIT_DISABLE") == "1")
 
     def __post_init__(self) -> None:
-        if self.target not in (None, "cpu"):
-            raise ValueError(f"the target {self.target!r} is not available; the only one is 'cpu'")
+        if self.target not in (None, CPU):
+            backend(self.target)
         if self.threads is not None and (type(self.threads) is not int or not 1 <= self.threads < 2**16):
             raise ValueError(f"threads must be a positive integer or None, not {self.threads!r}")
         if self.transform is not None and not callable(self.transform):

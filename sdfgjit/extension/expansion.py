@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import ExtensionError, Fault
 from sdfgjit.extension.library_node import Operand, choose_expansion
+from sdfgjit.extension.purpose import purpose
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.snippets import Setting, array_at, trace_snippet
 from sdfgjit.frontend.values import Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Scalar
+from sdfgjit.ir.devices import NativeCode, NativeTasklet
 from sdfgjit.ir.expr import Read, at_most
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
@@ -23,6 +25,7 @@ from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.printer import format_expr
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.extension import Extension
+from sdfgjit.targets import CPU
 from sdfgjit.transforms.control_flow import simplified
 from sdfgjit.transforms.inlining import inline
 from sdfgjit.transforms.scopes import copy_into
@@ -34,21 +37,20 @@ LARGEST_SYMBOL = 2**40
 _DEEPEST_EXPANSION = 32
 
 
-def expand_all(sdfg: S, target: str = "cpu", watches: list[Watch] | None = None) -> S:
-    """`watches` collects what the expansions read besides their operands."""
+def expand_all(sdfg: S) -> S:
     for _ in range(_DEEPEST_EXPANSION):
         if not nodes.State(sdfg.body).contains(Extension):
-            functions = {name: expand_all(each, target, watches) for name, each in sdfg.functions.items()}
+            functions = {name: expand_all(each) for name, each in sdfg.functions.items()}
             return replace(sdfg, functions=functions) if functions else sdfg
-        expander = Expander(sdfg, target, [] if watches is None else watches)
+        expander = Expander(sdfg)
         body = nodes.rewrite_nodes(sdfg.body, expander.expanded)
         sdfg = replace(sdfg, body=body, streams=expander.streams)
     raise ExtensionError("library nodes go on expanding into each other")
 
 
 class Expander:
-    def __init__(self, sdfg: SDFG, target: str, watches: list[Watch]) -> None:
-        self._sdfg, self._target, self._watches = sdfg, target, watches
+    def __init__(self, sdfg: SDFG) -> None:
+        self._sdfg, (self._target, self._watches) = sdfg, purpose()
         self._classes = Aliases(sdfg).classes()
         self.streams = dict(sdfg.streams)
 
@@ -79,13 +81,16 @@ class Expander:
             inner = function(definition, *map(Operand, shapes, dtypes))
         except Exception as error:
             raise ExtensionError(f"the expansion of {definition} has raised {type(error).__name__}: {error}") from error
-        if not isinstance(inner, SDFG):
+        if isinstance(inner, NativeCode) and self._target == CPU:
+            raise Fault("its expansion returns native code, which is only for a device")
+        if not isinstance(inner, (SDFG, NativeCode)):
             raise Fault(f"its expansion returns {type(inner).__name__}, not an SDFG")
         views = dict(zip((*definition.inputs, *definition.outputs), node.operands, strict=True))
         written = {self._classes.get(memlet.container, memlet.container) for memlet in node.outputs}
         copies: list[Node] = []
         for name, view in views.items():
-            if name in inner.arguments and inner.arguments[name].dtype != data[view.container].dtype:
+            declared = inner.arguments.get(name) if isinstance(inner, SDFG) else None
+            if declared and declared.dtype != data[view.container].dtype:
                 raise Fault(f"its expansion has another dtype for `{name}` than {data[view.container].dtype}")
             # A graph takes its arguments to be apart.
             if name in definition.inputs and self._classes.get(view.container, view.container) in written:
@@ -94,6 +99,11 @@ class Expander:
                 )
                 copies += [copy, copy_into(copy, view, names)]
                 views[name] = Memlet.whole(copy.container, view.shape)
+        if isinstance(inner, NativeCode):
+            return (
+                *copies,
+                NativeTasklet(inner, tuple(views), tuple(views.values()), len(definition.inputs), line=node.line),
+            )
         result = inline(inner, views, names, node.line)
         self.streams |= result.streams
         return nodes.rewrite_nodes((*copies, *result.body), lambda each: (replace(each, line=node.line),))

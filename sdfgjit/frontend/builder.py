@@ -156,7 +156,7 @@ class Builder:
 
     @contextmanager
     def nest(
-        self, shape: Sequence[Index], order: Sequence[int] | None = None, kind: type[nodes.Counted] = nodes.Map
+        self, shape: Sequence[Index], order: Sequence[int] | None = None, kind: Callable[..., nodes.Counted] = nodes.Map
     ) -> Iterator[list[Index]]:
         """Maps or loops over `shape`, the first axis of `order` outermost; gives the position."""
         axes = [axis for axis in (range(len(shape)) if order is None else order) if shape[axis] is not ONE]

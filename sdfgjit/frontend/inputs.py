@@ -17,6 +17,7 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.callbacks.result_types import hints_of
 from sdfgjit.frontend.callbacks.surroundings import Place, Surroundings
+from sdfgjit.frontend.device_arrays import is_on_gpu, with_header
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
 from sdfgjit.frontend.fingerprint import (
     LONGEST_OPTION,
@@ -50,7 +51,8 @@ class Inputs:
     def __init__(self, b: Builder, arguments: tuple[Any, ...]) -> None:
         self.b = b
         self._arguments = arguments
-        self._fixes_short_axes = sum(a.size for a in arguments if type(a) is np.ndarray) >= _LEAST_SIZE_FOR_SHORT_AXES
+        sizes = (each.size for each in map(with_header, arguments) if type(each) is np.ndarray)
+        self._fixes_short_axes = sum(sizes) >= _LEAST_SIZE_FOR_SHORT_AXES
         self._read: dict[str, Value] = {}
         self._roots: dict[str, list[object]] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
@@ -62,6 +64,7 @@ class Inputs:
         self.parameters: dict[str, Parameter] = {}
         self.overlapping: list[frozenset[str]] = []
         self.tangled: set[str] = set()
+        self.on_gpu: set[str] = set()
         self.watches: list[Watch] = []
 
     def let_go(self) -> None:
@@ -191,6 +194,9 @@ class Inputs:
 
         if type(value) is np.ndarray and is_addressable(value):
             return self._array(value, source, path)
+        if is_on_gpu(value) and is_addressable(header := with_header(value)):
+            self.on_gpu.add(path)
+            return self._array(header, source, path)
         if type(value) in v.PYTHON_DTYPES or (v.is_number(value) and value.dtype in v.DTYPES):
             is_constant = exact or type(value) is bool or (type(value) is int and not fits_64_bits(value))
             return value if is_constant else self._number(value, source, path)

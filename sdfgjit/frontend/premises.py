@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sdfgjit.frontend.device_arrays import with_header
 from sdfgjit.frontend.fingerprint import fingerprint
 from sdfgjit.frontend.values import Source, dtype_of
 from sdfgjit.ir import nodes
@@ -39,7 +40,7 @@ class Premises:
     def hold(self, arguments: tuple[Any, ...]) -> bool:
         if not all(watch.holds(arguments) for watch in self.watches):
             return False
-        given = {name: source(arguments) for name, source in self.sources.items()}
+        given = {name: with_header(source(arguments)) for name, source in self.sources.items()}
         symbols = {name: parameter.value(given) for name, parameter in self.parameters.items()}
 
         def value_of(expr: Expr) -> Any:

@@ -37,6 +37,7 @@ class Trace:
     watches: Sequence[Watch]
     # For each `Return.exit`, what makes the result, or a `Resumption`, of its values.
     recipes: Sequence[Callable[..., Any]]
+    on_gpu: frozenset[str] = frozenset()  # The arrays that are, as the user's code names them.
 
 
 def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> Trace:
@@ -115,7 +116,8 @@ class Tracer:
         with suppress(Unreachable):
             Executor(Evaluator(caller, frame)).function_body()
         inputs.watch_identities()
-        return Trace(self._assemble(caller.recursion.subroutines), inputs.sources, inputs.watches, emitter.recipes)
+        sdfg = self._assemble(caller.recursion.subroutines)
+        return Trace(sdfg, inputs.sources, inputs.watches, emitter.recipes, frozenset(inputs.on_gpu))
 
     def _assemble(self, subroutines: Mapping[str, Subroutine]) -> SDFG:
         b, inputs, name = self._b, self._inputs, self._function.__name__

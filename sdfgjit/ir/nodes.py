@@ -41,6 +41,8 @@ class Failure:
 
 # For a guard that a symbol is small enough for sums of it not to overflow.
 SYMBOL_RANGE = Failure(AssertionError, "a symbol is too large", (), Outcome.GUARD)
+# Likewise for a traced integer, whose products are taken to fit too. Unlike the former, it holds in no other graph.
+SMALL_INTEGER_RANGE = Failure(AssertionError, "an integer is too large", (), Outcome.GUARD)
 
 
 def literal_template(text: str) -> str:
@@ -56,6 +58,11 @@ class Node:
     @property
     def bodies(self) -> tuple[Body, ...]:
         return tuple(getattr(self, name) for name in self.BODIES)
+
+    @property
+    def caption(self) -> str | None:
+        """The line that stands for a node which the printer does not know."""
+        return None
 
     def with_bodies(self, rewrite: Callable[[Body], Iterable[Node]]) -> Self:
         changed: dict[str, Any] = {name: tuple(rewrite(getattr(self, name))) for name in self.BODIES}
@@ -217,6 +224,8 @@ class Loop(Counted):
     """Its iterations run in order. With `regroup`, its floating-point reductions need not."""
 
     regroup: bool = False
+    # It is one of NumPy's own sums, which a target regroups where keeping the order would cost too much.
+    is_sum: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -301,6 +310,7 @@ class Callback(Invocation):
     name: str
     function: Callable[..., Any]
     is_visible: bool = True  # Whether running it twice could be told from running it once.
+    is_confined: bool = False  # Whether the only arrays that it can reach are those that it is given.
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,6 +93,8 @@ def format_condition(condition: Expr) -> str:
 
 def format_node(node: nodes.Node) -> str:
     """One line; a scope's body is left out."""
+    if node.caption:
+        return node.caption
     match node:
         case nodes.Tasklet():
             wcr = f"<{format_resolution(node.wcr)}>" if node.wcr else ""
@@ -132,8 +134,6 @@ def format_node(node: nodes.Node) -> str:
             return f"bind {node.container}: {format_data(node.data)} to {node.source}"
         case nodes.State() | nodes.While() | nodes.Concurrent():
             return type(node).__name__.lower()
-        case nodes.Node() if hasattr(node, "definition"):
-            return f"{vars(node)['definition']}({_format_values(node.inputs)})"
     named = ((field.name, getattr(node, field.name)) for field in fields(node) if field.name != "line")
     operands = (f"{name}={format_expr(value) if isinstance(value, Expr) else value}" for name, value in named)
     return f"{type(node).__name__}({', '.join(operands)})"

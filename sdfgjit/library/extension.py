@@ -35,5 +35,9 @@ class Extension(LibraryNode):
     def outputs(self) -> tuple[Memlet, ...]:
         return self.operands[len(self.definition.inputs) :]
 
+    @property
+    def caption(self) -> str:
+        return f"{self.definition}({', '.join(map(str, self.operands))})"
+
     def evaluate(self, array: Callable[[Memlet], NDArray[Any]], value: Callable[[Expr], Any]) -> None:
         self.definition(*map(array, self.operands))

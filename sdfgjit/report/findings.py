@@ -71,7 +71,8 @@ def _with_taken_arms(sdfg: SDFG, values: Mapping[str, int]) -> SDFG:
 
 
 def _guards(sdfg: SDFG) -> list[str]:
-    checks = (node for node in sdfg.prologue if isinstance(node, nodes.Check) and node.failure != nodes.SYMBOL_RANGE)
+    ranges = nodes.SYMBOL_RANGE, nodes.SMALL_INTEGER_RANGE
+    checks = (node for node in sdfg.prologue if isinstance(node, nodes.Check) and node.failure not in ranges)
     return list(dict.fromkeys(format_condition(node.condition) for node in checks))
 
 

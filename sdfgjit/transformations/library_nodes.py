@@ -27,7 +27,7 @@ class LibraryExpansion(Transformation):
             return match._replaced(body)
         if self.implementation:
             node = replace(node, definition=replace(node.definition, implementation=self.implementation))
-        expander = Expander(match.sdfg, "cpu", [])
+        expander = Expander(match.sdfg)
         return replace(match._replaced(expander.expanded(node, Refused)), streams=expander.streams)
 
 

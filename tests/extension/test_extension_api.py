@@ -179,9 +179,12 @@ def test_an_expansion_is_chosen_by_name_or_by_target():
             compiled(Stretch(implementation=name), np.ones(3))
 
 
-def test_a_global_that_an_expansion_reads_is_never_stale(monkeypatch):
+@pytest.mark.parametrize(
+    "transform", [None, sdfgjit.SDFG.finalize, sdfgjit.SDFG.optimize, lambda sdfg: sdfg.apply("LibraryExpansion")]
+)
+def test_a_global_that_an_expansion_reads_is_never_stale(monkeypatch, transform):
     node = Stretch()
-    compiled = sdfgjit.jit(lambda x: node(x)[0], strict=True)
+    compiled = sdfgjit.jit(lambda x: node(x)[0], strict=True, transform=transform)
     assert [compiled(np.ones(3)) for _ in range(6)] == [2] * 6
     monkeypatch.setitem(globals(), "SCALE", 5)
     assert compiled(np.ones(3)) == 5

@@ -3,20 +3,23 @@
 import io
 import pickle
 from collections.abc import Callable
+from typing import Any, TypeVar
 
-from sdfgjit.cpu.image import Image
 from sdfgjit.dispatch.cache.keys import Key
 from sdfgjit.dispatch.cache.store import Store
+
+Image = TypeVar("Image")
 
 
 def cached_image(key: Key, store: Store, make: Callable[[], Image]) -> Image:
     if (content := store.read(key.text)) is not None:
-        return _loaded(content, key)
+        image: Image = _loaded(content, key)
+        return image
     store.write(key.text, _saved(image := make(), key))
     return image
 
 
-def _saved(image: Image, key: Key) -> bytes:
+def _saved(image: object, key: Key) -> bytes:
     positions = {id(each): position for position, each in enumerate(key.objects)}
 
     class Pickler(pickle.Pickler):
@@ -27,10 +30,9 @@ def _saved(image: Image, key: Key) -> bytes:
     return file.getvalue()
 
 
-def _loaded(content: bytes, key: Key) -> Image:
+def _loaded(content: bytes, key: Key) -> Any:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, position: int) -> object:
             return key.objects[position]
 
-    image: Image = Unpickler(io.BytesIO(content)).load()
-    return image
+    return Unpickler(io.BytesIO(content)).load()

@@ -24,10 +24,10 @@ _PACKAGE = Path(__file__).parents[2]
 class Key:
     """`objects` are the functions and exception classes in the SDFG. Code depends only on their places in that list."""
 
-    def __init__(self, sdfg: SDFG, machine: Machine, fastmath: bool) -> None:
+    def __init__(self, sdfg: SDFG, machine: Machine, fastmath: bool, device: tuple[str, ...] = ()) -> None:
         self.objects: list[Any] = []
         self._digests: dict[int, tuple[Any, str]] = {}
-        self.text = self._digest((versions(), machine, fastmath, sdfg))
+        self.text = self._digest((versions(), machine, fastmath, device, sdfg))
 
     def _digest(self, value: Any) -> str:
         if value is None or isinstance(value, (str, int, float, bytes, Enum, np.dtype)):
@@ -55,8 +55,12 @@ class Key:
 
 @cache
 def versions() -> tuple[Any, ...]:
-    """Our own files count by size and time, since a checkout changes without a new version number."""
-    files = (f"{folder}/{name}" for folder, _, names in os.walk(_PACKAGE) for name in names)
-    sources = sorted(path for path in files if path.endswith((".py", ".ll")))
-    own = repr([(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in sources])
-    return own, sys.version, np.__version__, llvmlite.__version__, platform.libc_ver()
+    return stamp(_PACKAGE), sys.version, np.__version__, llvmlite.__version__, platform.libc_ver()
+
+
+@cache
+def stamp(package: Path) -> str:
+    """A package's files count by size and time, since a checkout changes without a new version number."""
+    files = (f"{folder}/{name}" for folder, _, names in os.walk(package) for name in names)
+    sources = sorted(path for path in files if path.endswith((".py", ".ll", ".h", ".cuh", ".cpp")))
+    return repr([(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in sources])

@@ -47,8 +47,8 @@ def gate(
 
     def try_member(member: Specialization, reader: Reader) -> None:
         _require_watches(out, reader, member, arguments)
-        inputs, image = [reader.read(source) for source in member.trace.sources.values()], member.program.image
-        status, outputs = enter(out, member.program, inputs, threads)
+        inputs, image = [reader.read(source) for source in member.trace.sources.values()], member.native.image
+        status, outputs = enter(out, member.native, inputs, threads)
         for exit in image.returns:
             with out.when(out.equals("i64", status, exit)):
                 if exit < len(member.trace.recipes):
@@ -63,7 +63,7 @@ def gate(
                 out.require(out.value(f"icmp ne i64 {status}, {-1 - position}"))
         numbers = out.api("ptr", "PyLong_FromLongLong", f"i64 {status}"), out.api("ptr", "PyLong_FromVoidPtr", outputs)
         hand_over(
-            result_of(out, lambda *given: recover(member, member.program.failure_at(*given)), *map(out.own, numbers))
+            result_of(out, lambda *given: recover(member, member.native.failure_at(*given)), *map(out.own, numbers))
         )
 
     with out.attempt():

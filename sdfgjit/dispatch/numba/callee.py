@@ -92,7 +92,7 @@ def _unboxed(leaf: Leaf, value: Any) -> Any:
 def _is_native(member: Specialization, arguments: tuple[Any, ...]) -> bool:
     """A route passes only the headers of arrays, and no objects, so Python cannot be given any."""
     sdfg = member.trace.sdfg
-    if any(isinstance(data, Object) for data in sdfg.data.values()):
+    if not member.is_native or any(isinstance(data, Object) for data in sdfg.data.values()):
         return False
     return all(_is_constant_to_numba(watch.source((arguments,))) for watch in member.trace.watches)
 

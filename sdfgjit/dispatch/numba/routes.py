@@ -46,7 +46,7 @@ class Route:
         # Globals are read now. A view keeps the shape that one has, whatever becomes of the original.
         self._read = [source((positions,)) for source in member.trace.sources.values()]
         self._inputs = [each.view() if isinstance(each, np.ndarray) else each for each in self._read]
-        self._report = _Report(lambda status, outputs: exceptions.hold_failure(member.program, status, outputs))
+        self._report = _Report(lambda status, outputs: exceptions.hold_failure(member.native, status, outputs))
 
         self._out = FunctionWriter(ModuleWriter(), "define i64 @route(ptr %arguments, ptr %results) nounwind")
         self._write(flattened(forms[0], arguments), threads)
@@ -63,7 +63,7 @@ class Route:
         )
 
     def _write(self, examples: Sequence[Any], threads: int) -> None:
-        out, program = self._out, self.member.program
+        out, program = self._out, self.member.native
         starts = _starts(self._argument_leaves)
         out.do(f"br i1 {self._arguments_fit(examples, starts)}, label %call, label %miss")
 

@@ -224,7 +224,7 @@ def _restricted(array: Any, part: str | None, is_writeable: bool) -> Any:
     if array is None:  # It is there only on another path.
         return None
     array = getattr(array, part) if part else array
-    if array.flags.writeable and not is_writeable:
+    if type(array) is np.ndarray and array.flags.writeable and not is_writeable:
         array = np.ndarray.view(array)
         array.flags.writeable = False
     return array

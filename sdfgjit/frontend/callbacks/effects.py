@@ -76,6 +76,8 @@ class Effects:
     is_visible: bool = False
     # An object that it gives cannot lead to anything that the trace has read.
     gives_own: bool = True
+    # It can reach no array but those that it is given.
+    is_confined: bool = False
 
 
 def effects_of(operation: Operation) -> Effects:
@@ -92,7 +94,8 @@ def effects_of(operation: Operation) -> Effects:
     changed = _changed(operation)
     is_private = isinstance(changed, v.Opaque) and changed.is_own and changed.kind in _CONTAINERS
     is_silent = operation.is_pure or (use is not Use.KEPT and not (is_call and _has_output(operation)))
-    return Effects(use, False, not (is_private or is_silent), use is Use.CONSUMED or not is_outside)
+    is_confined = not any(map(_may_lead_to_arrays, parts))
+    return Effects(use, False, not (is_private or is_silent), use is Use.CONSUMED or not is_outside, is_confined)
 
 
 def is_intercepted(kind: type | None, method: str) -> bool:
@@ -173,6 +176,14 @@ def _is_outside(value: Value) -> bool:
     return (is_container and not getattr(value, "is_own", False)) or bool(
         isinstance(value, (list, dict)) and getattr(value, "source", None)
     )
+
+
+def _may_lead_to_arrays(value: Value) -> bool:
+    if isinstance(value, v.Method):
+        return _may_lead_to_arrays(value.owner)
+    if not isinstance(value, (v.Opaque, v.Foreign)):
+        return _is_outside(value)
+    return v.class_of(value) not in (str, FunctionType, random.Random, np.random.Generator, np.random.RandomState)
 
 
 def _is_self_contained(kind: type | None) -> bool:

@@ -99,7 +99,8 @@ class Emitter:
         )
         results, shared = tuple(arrival.results), frozenset(arrival.shared)
         with b.into(place):
-            b.emit(nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, effects.is_visible))
+            flags = effects.is_visible, effects.is_confined
+            b.emit(nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, *flags))
         starts_anew = isinstance(request.node, ast.Call) and _is_better_as_argument(frame, result)
         if not is_checked:
             return (

@@ -300,7 +300,7 @@ def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Val
     is_exact = ufunc.__name__ in REDUCTIONS and a.dtype.kind in "iu" and operand.dtype.kind in "iub"
     is_exact &= operand.dtype == a.dtype or (ufunc is np.add and np.result_type(a.dtype, operand.dtype).kind != "f")
     is_exact &= not ufunc.__name__.startswith("logical")
-    with b.nest(gather.shape, kind=nodes.Map if is_exact else nodes.Loop) as position:
+    with b.nest(gather.shape, kind=nodes.Map if is_exact else partial(nodes.Loop, is_sum=ufunc is np.add)) as position:
         place = gather.locate(position)
         if is_exact:
             arrays.store_element(b, gather.base, place, element(position), ufunc.__name__)

@@ -262,7 +262,7 @@ def accumulate(
 
     with b.when(at_most(1, source.shape[along])), b.nest(outer, source.order) as base:
         sweep(base, ZERO)
-        with b.nest([source.shape[along] - 1], kind=nodes.Loop) as (step,):
+        with b.nest([source.shape[along] - 1], kind=partial(nodes.Loop, is_sum=ufunc is np.add)) as (step,):
             sweep(base, step + 1)
     return ufuncs.deliver_unconverted(b, totals, out)
 

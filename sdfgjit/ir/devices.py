@@ -1,0 +1,53 @@
+"""The nodes that all targets with a device share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Callback, Node
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceCall(Callback):
+    """A call from the host program to a target's runtime. A memlet is passed as the address of its first element."""
+
+    stores: tuple[Memlet, ...] = ()
+
+    @property
+    def written(self) -> tuple[Memlet, ...]:
+        return self.stores
+
+
+@dataclass(frozen=True)
+class NativeCode:
+    """What an expansion for a device may return: statements in its language, which `threads` threads run together.
+
+    `header` stands before the kernels.
+    """
+
+    code: str
+    threads: int = 1
+    header: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class NativeTasklet(Node):
+    """Code in a device's language. It knows the operands by `names`, and may store to those from `first_output` on."""
+
+    source: NativeCode
+    names: tuple[str, ...]
+    operands: tuple[Memlet, ...]
+    first_output: int
+
+    @property
+    def inputs(self) -> tuple[Memlet, ...]:
+        return self.operands
+
+    @property
+    def outputs(self) -> tuple[Memlet, ...]:
+        return self.operands[self.first_output :]
+
+    @property
+    def caption(self) -> str:
+        return f"native({', '.join(map('{}={}'.format, self.names, self.operands))})"

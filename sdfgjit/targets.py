@@ -1,0 +1,64 @@
+"""The targets besides the CPU. Each is a plug-in, which the entry points of the group `sdfgjit.targets` name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from sdfgjit.ir.sdfg import SDFG
+
+CPU, CUDA = "cpu", "cuda"
+S = TypeVar("S", bound="SDFG")
+# Takes the SDFG's arguments and a thread count, and gives what `cpu.program.Program` gives.
+Runnable = Callable[[Sequence[Any], int], Any]
+
+
+class Backend(Protocol):
+    def availability(self) -> str:
+        """What it would run on, or what is missing."""
+        ...
+
+    def check(self) -> None:
+        """Raises if nothing can be run."""
+        ...
+
+    def optimize(self, sdfg: S, fastmath: bool) -> S:
+        """With the target's schedules, storage and copies. Library nodes of the public API are already expanded."""
+        ...
+
+    def generate_code(self, optimized: SDFG, fastmath: bool) -> dict[str, str]: ...
+
+    def describe(self, optimized: SDFG, symbols: Mapping[str, int]) -> str:
+        """The text of `explain()`."""
+        ...
+
+    def program(self, sdfg: SDFG, fastmath: bool, cache: bool) -> Runnable:
+        """Optimize, compile and load."""
+        ...
+
+    def header(self, array: Any) -> NDArray[Any]:
+        """For an array in the device's memory: one with its address and layout, whose elements must not be touched."""
+        ...
+
+
+def plug_ins() -> dict[str, str]:
+    """The module of each. A checkout that is not installed has no entry points, so ours are also found by name."""
+    from importlib.metadata import entry_points
+
+    own = {name: f"sdfgjit_{name}.backend" for name in (CUDA,) if find_spec(f"sdfgjit_{name}")}
+    return own | {each.name: each.value for each in entry_points(group="sdfgjit.targets")}
+
+
+@cache
+def backend(target: str) -> Backend:
+    """A plug-in's module is its back end."""
+    if target not in (known := plug_ins()):
+        raise ValueError(f"the target {target!r} is not available; the targets are {[CPU, *known]}")
+    module: Backend = import_module(known[target])
+    return module
