@@ -1,0 +1,142 @@
+"""The nodes of an SDFG that is scheduled for a GPU.
+
+A kernel's threads form groups of equal size, a power of two: one thread, part of a warp, a warp, or a block.
+Its body is what each thread runs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sdfgjit.ir.index import ONE, Index, symbol
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Body, Branch, Counted, Node, Tasklet
+from sdfgjit.ir.printer import format_expr, format_resolution
+from sdfgjit.ir.resolution import Resolution
+
+# A thread's place in its group, and its group's place in the kernel. No user's name can equal them.
+LANE, LANES, GROUP, GROUPS = map(symbol, ("#lane", "#lanes", "#group", "#groups"))
+POSITIONS = frozenset(map(str, (LANE, LANES, GROUP, GROUPS)))
+# The `location` of an array in a block's shared memory, and of one that stands for a scalar.
+SHARED, SLOT = (("memory", "shared"),), (("memory", "scalar"),)
+# The operation (dividend, divisor, reciprocal), for numbers that are not negative. Only a kernel has it.
+QUOTIENT = "quotient"
+
+
+@dataclass(frozen=True, eq=False)
+class Shortcut(Branch):
+    """A branch whose `otherwise` is right whatever the condition is."""
+
+
+@dataclass(frozen=True, eq=False)
+class Region(Node):
+    """Work for the device that has no schedule yet. Later code may read the scalars in `exports`."""
+
+    body: Body
+    exports: frozenset[str]
+    is_parallel: bool  # Its body is one map, for the whole device. Otherwise one group runs it.
+
+    BODIES = ("body",)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(Node):
+    groups: Index
+    lanes: Index
+    most_lanes: int
+    body: Body
+
+    BODIES = ("body",)
+
+    @property
+    def caption(self) -> str:
+        return f"kernel of {self.groups} " + ("threads" if self.lanes is ONE else f"groups of {self.lanes} threads")
+
+
+@dataclass(frozen=True, eq=False)
+class Spread(Counted):
+    """A thread's share of a map. If it `is_joined`, the lanes of a group go on together after it."""
+
+    step: Index
+    is_joined: bool = False
+    unroll: int = 1
+
+    @property
+    def caption(self) -> str:
+        return f"spread {self.symbol} in {self.start}:{self.stop}:{self.step}"
+
+
+@dataclass(frozen=True, eq=False)
+class Barrier(Node):
+    """Waits for the group, and makes its stores visible to it."""
+
+    @property
+    def caption(self) -> str:
+        return "barrier"
+
+
+@dataclass(frozen=True, eq=False)
+class Atomic(Tasklet):
+    """An update that other threads may make at the same time."""
+
+    @property
+    def caption(self) -> str:
+        return f"atomic {self.output} <{format_resolution(self.wcr or '')}>= {format_expr(self.value)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Combine(Node):
+    """Gives each lane's scalar the combination of those of all the group's lanes."""
+
+    scalar: Memlet
+    wcr: Resolution
+
+    @property
+    def inputs(self) -> tuple[Memlet, ...]:
+        return (self.scalar,)
+
+    @property
+    def outputs(self) -> tuple[Memlet, ...]:
+        return (self.scalar,)
+
+    @property
+    def caption(self) -> str:
+        return f"combine {self.scalar} across lanes with {format_resolution(self.wcr)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Fetch(Tasklet):
+    """Waits for the device, and reads one of its numbers into a scalar of the host."""
+
+    @property
+    def caption(self) -> str:
+        return f"{self.output} = fetch {format_expr(self.value)}"
+
+
+@dataclass(frozen=True, eq=False)
+class CopyIn(Node):
+    """Brings an argument to the device, unless it is there. Those that are stored to go back when the call ends."""
+
+    argument: Memlet
+
+    @property
+    def inputs(self) -> tuple[Memlet, ...]:
+        return (self.argument,)
+
+    @property
+    def caption(self) -> str:
+        return f"copy in {self.argument.container}"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph(Node):
+    """Records the launches of its body, and runs them `replays` times."""
+
+    replays: Index
+    body: Body
+
+    BODIES = ("body",)
+
+    @property
+    def caption(self) -> str:
+        return f"graph replayed {self.replays} times"

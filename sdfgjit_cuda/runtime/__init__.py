@@ -1,0 +1,1 @@
+"""What a compiled program calls while it runs."""

@@ -1,0 +1,1 @@
+"""From a prepared SDFG to one with kernels, device storage and copies."""
