@@ -10,10 +10,6 @@ from numpy.typing import NDArray
 Launcher = Callable[..., None]
 
 
-class DeviceUnavailable(RuntimeError):
-    """Something that a device needs is missing. The message says what, and how to get it."""
-
-
 class BuildError(Exception):
     """CUDA source does not compile. The message has the compiler's log."""
 

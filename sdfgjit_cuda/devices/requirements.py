@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from sdfgjit_cuda.devices.interface import DeviceUnavailable
+from sdfgjit.errors import DeviceUnavailable
 
 INSTALL = "run `pip install 'sdfgjit[cuda]'`"
 

@@ -12,7 +12,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from sdfgjit_cuda.devices.interface import BuildError, DeviceUnavailable
+from sdfgjit.errors import DeviceUnavailable
+from sdfgjit_cuda.devices.interface import BuildError
 
 _FOLDER = Path(__file__).parent
 _OPTIONS = "-std=c++17 -shared -fPIC -pipe -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics"
