@@ -62,7 +62,13 @@ def check_routine(name: str, arguments: Sequence[RoutineArgument]) -> str:
             raise TypeError(f"argument {i} of {name} cannot be {argument!r}")
         if letter == "i" and isinstance(argument, int) and not -(2**31) <= argument < 2**31:
             raise OverflowError(f"argument {i} of {name} does not fit in 32 bits: {argument}")
+        if letter == "f" and argument not in (flags := _flags(name, i)):
+            raise ValueError(f"argument {i} of {name} must be one of {flags}, not {argument!r}")
     return letters
+
+
+def _flags(name: str, position: int) -> tuple[str, ...]:
+    return ("L", "U") if position == 0 and name[1:] in ("syrk", "potrf") else ("N", "T", "C")
 
 
 def check_host_bytes(array: NDArray[np.uint8], written: bool) -> None:

@@ -55,6 +55,10 @@ def version() -> tuple[int, int]:
     return major, minor
 
 
+def architectures() -> list[str]:
+    return [f"sm_{number}" for number in _bindings().getSupportedArchs()]
+
+
 @cache
 def include_folders() -> tuple[Path, ...]:
     """The headers of NVIDIA's wheels, which match the wheel of NVRTC, and then those of an installed toolkit."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit_cuda.devices.interface import Window
+from sdfgjit_cuda.devices.windows import extent
 
 
 class EmulatedArray:
@@ -37,24 +38,3 @@ class EmulatedArray:
 
     def __repr__(self) -> str:
         return f"EmulatedArray(shape={self.shape}, dtype={self.dtype})"
-
-
-def extent(window: Window) -> tuple[int, int]:
-    """The lowest address of the elements, and the number of bytes that they span."""
-    if 0 in window.shape:
-        return window.address, 0
-    reaches = [(size - 1) * stride for size, stride in zip(window.shape, window.strides, strict=True)]
-    return window.address + sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + window.dtype.itemsize
-
-
-def described_window(array: Any) -> Window:
-    description = getattr(array, "__cuda_array_interface__", None)
-    if description is None:
-        raise TypeError(f"the emulator needs the CUDA array interface, which a {type(array).__name__} lacks")
-    if description.get("mask") is not None:
-        raise ValueError("masked device arrays are not supported")
-    dtype, shape = np.dtype(description["typestr"]), tuple(description["shape"])
-    if dtype.kind == "V" and "descr" in description:
-        dtype = np.dtype(description["descr"])
-    strides = description.get("strides") or [dtype.itemsize * prod(shape[i + 1 :]) for i in range(len(shape))]
-    return Window(array, description["data"][0], dtype, shape, tuple(strides))

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from sdfgjit.cpu.runtime.blas import routine_address
 from sdfgjit_cuda.devices import checks
-from sdfgjit_cuda.devices.emulator.arrays import EmulatedArray, described_window, extent
+from sdfgjit_cuda.devices.emulator.arrays import EmulatedArray
 from sdfgjit_cuda.devices.emulator.memory import Allocation, Heap, Region, host_address
 from sdfgjit_cuda.devices.emulator.routines import call_routine
 from sdfgjit_cuda.devices.emulator.toolchain import Toolchain, load_library
 from sdfgjit_cuda.devices.interface import KernelError, Launcher, Window
+from sdfgjit_cuda.devices.windows import described_window, extent
 
 _ORDERS = ("forward", "reverse", "alternate")
 
@@ -104,7 +105,10 @@ class Emulator:
                 launch()
 
     def window(self, array: Any) -> Window:
-        window = described_window(array)
+        description = getattr(array, "__cuda_array_interface__", None)
+        if description is None:
+            raise TypeError(f"the emulator needs the CUDA array interface, which a {type(array).__name__} lacks")
+        window = described_window(array, description)
         with _lock:
             self._heap.span(*extent(window), "the array")
         return window
