@@ -21,6 +21,9 @@ POSITIONS = frozenset(map(str, (LANE, LANES, GROUP, GROUPS)))
 SHARED, SLOT = (("memory", "shared"),), (("memory", "scalar"),)
 # The operation (dividend, divisor, reciprocal), for numbers that are not negative. Only a kernel has it.
 QUOTIENT = "quotient"
+WARP = 32
+# A block of this size may use all the registers that a thread can have.
+BLOCK_THREADS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +33,9 @@ class Shortcut(Branch):
 
 @dataclass(frozen=True, eq=False)
 class Region(Node):
-    """Work for the device that has no schedule yet. Later code may read the scalars in `exports`."""
+    """Work for the device that has no schedule yet. The scalars that it stores to are its own."""
 
     body: Body
-    exports: frozenset[str]
     is_parallel: bool  # Its body is one map, for the whole device. Otherwise one group runs it.
 
     BODIES = ("body",)
@@ -105,6 +107,15 @@ class Combine(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Scan(Combine):
+    """Gives each lane's scalar the combination of those of the lanes up to it, in their order."""
+
+    @property
+    def caption(self) -> str:
+        return f"scan {self.scalar} across lanes with {format_resolution(self.wcr)}"
+
+
+@dataclass(frozen=True, eq=False)
 class Fetch(Tasklet):
     """Waits for the device, and reads one of its numbers into a scalar of the host."""
 
@@ -118,6 +129,7 @@ class CopyIn(Node):
     """Brings an argument to the device, unless it is there. Those that are stored to go back when the call ends."""
 
     argument: Memlet
+    is_overwritten: bool = False  # The device has just stored all its elements, so there is nothing to bring.
 
     @property
     def inputs(self) -> tuple[Memlet, ...]:
@@ -125,7 +137,7 @@ class CopyIn(Node):
 
     @property
     def caption(self) -> str:
-        return f"copy in {self.argument.container}"
+        return f"{'adopt' if self.is_overwritten else 'copy in'} {self.argument.container}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,34 +4,27 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.analysis.cost import body_cost, is_short, stride_cost
+from sdfgjit.analysis.cost import is_short, stride_cost
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir.expr import at_most, index_value, select
 from sdfgjit.ir.index import ONE, Index, as_index, maximum, minimum
-from sdfgjit.ir.nodes import Assign, Body, Node, State, nested_in, outermost_maps, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Assign, Body, Node, State, outermost_maps, rewrite_nodes, walk
 from sdfgjit.transforms.scopes import Definitions
-from sdfgjit_cuda.nodes import GROUP, GROUPS, POSITIONS, Kernel, Spread
+from sdfgjit_cuda.nodes import BLOCK_THREADS, GROUP, GROUPS, POSITIONS, WARP, Kernel, Spread
 from sdfgjit_cuda.transforms.context import Context
-from sdfgjit_cuda.transforms.extents import allocation_shapes, largest, widths
-from sdfgjit_cuda.transforms.lanes import in_order, native_lanes, share_among_lanes
+from sdfgjit_cuda.transforms.extents import largest, widths
+from sdfgjit_cuda.transforms.lanes import ITEMS_PER_THREAD, in_order, native_lanes, share_among_lanes, unrolling
 from sdfgjit_cuda.transforms.nests import Nest, Reciprocal, nest_of, unravelled
 from sdfgjit_cuda.transforms.scratch import RESIDENT_THREADS, with_scratch
 
-# A block of this size may use all the registers that a thread can have. A lone block is larger, and gets half.
-BLOCK_THREADS = 256
+# A kernel's only block is larger than others, and gets half as many registers for each thread.
 _LONE_BLOCK_THREADS = 512
 MOST_GROUPS = 1 << 24
-_WARP = 32
-# A thread needs several loads in flight to keep the memory busy.
-_ITEMS_PER_THREAD = 4
-_DEAREST_TO_UNROLL = 48
 
 
 def grid_kernel(nest: Nest, context: Context, line: SourceLine | None) -> Body:
     """Updates that conflict across the nest are already atomic."""
     host, flat = Definitions(context.names, line), context.symbol("item")
-    shapes = allocation_shapes(nested_in(nest.maps, nest.body))
-    assert shapes is not None
     total = _defined("items", nest.volume, host)
     groups, unroll = minimum(total, MOST_GROUPS), 1
     if has_lanes(nest):
@@ -39,10 +32,9 @@ def grid_kernel(nest: Nest, context: Context, line: SourceLine | None) -> Body:
         body = share_among_lanes(nest.guarded, context)
     else:
         lanes, most, body = ONE, 1, in_order(nest.guarded)
-        if not any(node.bodies for node in body) and body_cost(body) <= _DEAREST_TO_UNROLL:
-            unroll = _ITEMS_PER_THREAD
+        if (unroll := unrolling(body)) > 1:
             groups = minimum(groups, maximum((total + unroll - 1) // unroll, RESIDENT_THREADS))
-    body, groups = with_scratch(body, shapes, groups, lanes, host, context)
+    body, groups = with_scratch(body, groups, lanes, host, context)
     if nest.maps:
         before, body = unravelled(nest.maps, flat, body, context)
         body = (*before, Spread(str(flat), GROUP, total, body, GROUPS, unroll=unroll, line=line))
@@ -72,7 +64,7 @@ def has_lanes(nest: Nest) -> bool:
 
 def width_of(nest: Nest) -> Index:
     found = widths(nest.body, nest.ranges, nest.symbols | State(nest.body).defines)
-    return largest(each or as_index(_WARP) for each in found)
+    return largest(each or as_index(WARP) for each in found)
 
 
 def _lanes(nest: Nest, total: Index, host: Definitions, context: Context) -> tuple[Index, int]:
@@ -82,7 +74,7 @@ def _lanes(nest: Nest, total: Index, host: Definitions, context: Context) -> tup
     # Enough to fill the device, and if neighbouring lanes read neighbouring elements, enough for whole cache lines.
     wanted = minimum(width, as_index(RESIDENT_THREADS // 2) // maximum(total, 1))
     if not nest.maps or not _is_better_across(nest, context):
-        wanted = maximum(wanted, width // _ITEMS_PER_THREAD)
+        wanted = maximum(wanted, width // ITEMS_PER_THREAD)
     wanted, lanes = _defined("wanted", wanted, host), index_value(most)
     for power in reversed(range(most.bit_length() - 1)):
         lanes = select(at_most(wanted, 1 << power), index_value(1 << power), lanes)

@@ -4,19 +4,23 @@ They share out its maps. All else each lane does for itself, so that they agree 
 except that only the first stores to arrays. A barrier stands wherever one lane's access may follow another's.
 """
 
-from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from sdfgjit.analysis.cost import is_short
+from sdfgjit.analysis.cost import body_cost, is_short
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.ir.devices import NativeTasklet
 from sdfgjit.ir.expr import equal
-from sdfgjit.ir.nodes import Alloc, Block, Body, Branch, Break, Loop, Map, Node, While, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Alloc, Block, Body, Branch, Break, Counted, Loop, Map, Node, While, rewrite_nodes, walk
 from sdfgjit_cuda.nodes import LANE, LANES, Barrier, Combine, Spread
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.nests import Nest, conflicts_of, nest_of, unravelled
+from sdfgjit_cuda.transforms.scalars import read_counts
 from sdfgjit_cuda.transforms.updates import collectable, with_accumulators, with_atomics
+
+# A thread needs several loads in flight to keep the memory busy.
+ITEMS_PER_THREAD = 4
+_DEAREST_TO_UNROLL = 64
 
 
 class _Step(NamedTuple):
@@ -40,6 +44,11 @@ def in_order(body: Body) -> Body:
     return rewrite_nodes(body, lambda node: (as_loop(node) if isinstance(node, Map) else node,))
 
 
+def unrolling(body: Body) -> int:
+    is_simple = not any(node.contains(Counted, While) or node.raises for node in body)
+    return ITEMS_PER_THREAD if is_simple and body_cost(body) <= _DEAREST_TO_UNROLL else 1
+
+
 def as_loop(node: Map) -> Loop:
     return Loop(node.symbol, node.start, node.stop, node.body, line=node.line)
 
@@ -49,13 +58,9 @@ def native_lanes(body: Body) -> set[int]:
     return {node.source.threads for node in walk(body) if isinstance(node, NativeTasklet)} - {1}
 
 
-def _read_counts(body: Body) -> Counter[str]:
-    return Counter(memlet.container for node in walk(body) for memlet in node.inputs)
-
-
 class _Lanes:
     def __init__(self, body: Body, context: Context) -> None:
-        self._context, self._reads = context, _read_counts(body)
+        self._context, self._reads = context, read_counts(body)
         self._pending: list[_Step] = []  # Since the last barrier.
 
     def body(self, body: Body) -> Body:
@@ -83,13 +88,14 @@ class _Lanes:
     def _is_for_first_lane(self, node: Node) -> bool:
         if node.contains(Map) or node.jumps or node.raises or native_lanes((node,)):
             return False
-        own = _read_counts((node,))
+        own = read_counts((node,))
         scalars = filter(self._context.is_scalar, node.writes)
         return bool(self._context.memory(node.writes)) and all(own[name] == self._reads[name] for name in scalars)
 
     def _accesses(self, node: Node, is_first_lane: bool = False) -> _Step:
         private = allocated_in((node,)) if isinstance(node, Map) else frozenset()
-        return _Step(*(self._context.memory(each - private) for each in (node.reads, node.writes)), is_first_lane)  # type: ignore[call-arg, arg-type]
+        memory = self._context.memory
+        return _Step(memory(node.reads - private), memory(node.writes - private), is_first_lane)
 
     def _step(self, node: Node, is_first_lane: bool = False) -> Body:
         step = self._accesses(node, is_first_lane)
@@ -151,4 +157,5 @@ class _Lanes:
     def _spread(self, nest: Nest) -> Body:
         flat = self._context.symbol("item")
         before, body = unravelled(nest.maps, flat, in_order(nest.guarded), self._context)
-        return (*before, Spread(str(flat), LANE, nest.volume, body, LANES, True, line=nest.maps[0].line))
+        spread = Spread(str(flat), LANE, nest.volume, body, LANES, True, unrolling(body), line=nest.maps[0].line)
+        return (*before, spread)

@@ -53,7 +53,11 @@ class Nest:
     @property
     def guarded(self) -> Body:
         condition = all_of(*self.guards)
-        return self.body if condition is TRUE else (Branch(condition, self.body, line=self.maps[0].line if self.maps else None),)
+        return (
+            self.body
+            if condition is TRUE
+            else (Branch(condition, self.body, line=self.maps[0].line if self.maps else None),)
+        )
 
     def split(self, inner: frozenset[str]) -> tuple[Nest, Nest]:
         """The maps of the other symbols, without a body, and those of these."""

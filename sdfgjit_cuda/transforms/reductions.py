@@ -14,15 +14,21 @@ from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, symbo
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Assign, Body, Branch, Loop, Map, Node, Tasklet
 from sdfgjit.transforms.scopes import Definitions
+from sdfgjit_cuda.nodes import BLOCK_THREADS, WARP
 from sdfgjit_cuda.transforms.context import Context
-from sdfgjit_cuda.transforms.kernels import BLOCK_THREADS, grid_kernel, has_lanes
+from sdfgjit_cuda.transforms.kernels import grid_kernel, has_lanes
 from sdfgjit_cuda.transforms.lanes import in_order
 from sdfgjit_cuda.transforms.nests import Conflicts, Nest, unravelled
 from sdfgjit_cuda.transforms.scratch import RESIDENT_THREADS
-from sdfgjit_cuda.transforms.updates import Accumulator, collectable, with_accumulators, with_atomics, with_plain_updates
+from sdfgjit_cuda.transforms.updates import (
+    Accumulator,
+    collectable,
+    with_accumulators,
+    with_atomics,
+    with_plain_updates,
+)
 
 _LEAST_TERMS_PER_THREAD = 16
-_USUAL_LANES = 32
 
 
 def reduced_symbols(nest: Nest, conflicts: Conflicts) -> list[frozenset[str]]:
@@ -30,7 +36,9 @@ def reduced_symbols(nest: Nest, conflicts: Conflicts) -> list[frozenset[str]]:
     return list(dict.fromkeys(each for name, each in conflicts.items() if name in collectable(nest, conflicts, each)))
 
 
-def reduction_kernels(nest: Nest, conflicts: Conflicts, context: Context, line: SourceLine | None, may_cut: bool) -> Body:
+def reduction_kernels(
+    nest: Nest, conflicts: Conflicts, context: Context, line: SourceLine | None, may_cut: bool
+) -> Body:
     if not (choices := reduced_symbols(nest, conflicts)):
         return grid_kernel(replace(nest, body=with_atomics(nest.body, conflicts)), context, line)
     reduced = min(choices, key=len)
@@ -44,7 +52,7 @@ def reduction_kernels(nest: Nest, conflicts: Conflicts, context: Context, line: 
     if are_adjacent:
         room, least = RESIDENT_THREADS // BLOCK_THREADS, BLOCK_THREADS * _LEAST_TERMS_PER_THREAD
     else:
-        room, least = (RESIDENT_THREADS // _USUAL_LANES, 1) if has_lanes(nest) else (RESIDENT_THREADS, _LEAST_TERMS_PER_THREAD)
+        room, least = (RESIDENT_THREADS // WARP, 1) if has_lanes(nest) else (RESIDENT_THREADS, _LEAST_TERMS_PER_THREAD)
     chunks = ONE
     if may_cut and not is_short(terms, 2 * least - 1):
         chunks = host.define("chunks", maximum(minimum(as_index(room) // maximum(results, 1), terms // least), 1))
@@ -63,7 +71,10 @@ def reduction_kernels(nest: Nest, conflicts: Conflicts, context: Context, line: 
     merge = tuple(each.collect(Read(each.value.dtype, part)) for each, part in zip(owns, parts, strict=True))
     first = replace(first, body=(*clear, *work, Branch(equal(chunks, 1), deliver, keep, line=line)))
     second = replace(kept, body=(*clear, Map(str(chunk), ZERO, chunks, merge, line=line), *deliver))
-    kernels = *grid_kernel(first, context, line), Branch(at_most(2, chunks), grid_kernel(second, context, line), line=line)
+    kernels = (
+        *grid_kernel(first, context, line),
+        Branch(at_most(2, chunks), grid_kernel(second, context, line), line=line),
+    )
     return (*host.nodes, *kernels)
 
 
@@ -71,8 +82,8 @@ def _side_by_side(inner: Nest, chunk: Index, chunks: Index, host: Definitions, c
     """A chunk is a run of terms, which a group's lanes share."""
     term, length = context.symbol("term"), inner.volume
     if chunks is not ONE:
-        whole_warps = ((inner.volume + chunks - 1) // chunks + _USUAL_LANES - 1) // _USUAL_LANES
-        length = host.define("length", whole_warps * _USUAL_LANES)
+        whole_warps = ((inner.volume + chunks - 1) // chunks + WARP - 1) // WARP
+        length = host.define("length", whole_warps * WARP)
     start = ZERO if chunks is ONE else chunk * length
     before, body = unravelled(inner.maps, start + term, in_order(inner.guarded), context)
     return (*before, Map(str(term), ZERO, minimum(length, inner.volume - start), body, line=inner.maps[0].line))

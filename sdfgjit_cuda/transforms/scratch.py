@@ -1,12 +1,12 @@
 """Places the arrays that a kernel allocates: tiny ones with their thread, the others in slices of one buffer."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import allocated_in
-from sdfgjit.ir.data import Array, Storage
-from sdfgjit.ir.index import ONE, ZERO, Index, maximum, minimum, product
+from sdfgjit.ir.data import Storage
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, product
 from sdfgjit.ir.nodes import Alloc, Body, Node, rewrite_nodes, walk, with_axis
 from sdfgjit.transforms.scopes import Definitions
 from sdfgjit_cuda.nodes import GROUP, LANE, LANES, Spread
@@ -19,19 +19,22 @@ _MOST_LOCAL_ELEMENTS = 64
 _MOST_SCRATCH_BYTES = 1 << 29
 
 
-def with_scratch(
-    body: Body, shapes: Mapping[str, tuple[Index, ...]], groups: Index, lanes: Index, host: Definitions, context: Context
-) -> tuple[Body, Index]:
+def with_scratch(body: Body, groups: Index, lanes: Index, host: Definitions, context: Context) -> tuple[Body, Index]:
     """Also gives how many of the groups there is room for. The buffers' allocations are added to `host`."""
     shared_out = allocated_in(node for node in walk(body) if isinstance(node, Spread) and node.is_joined)
     allocations = {node.container: node for node in walk(body) if isinstance(node, Alloc)}
+    shapes = {name: node.data.shape for name, node in allocations.items()}
     of_threads = {name for name in allocations if lanes is ONE or name in shared_out}
     local = {name for name in of_threads if is_short(product(shapes[name]), _MOST_LOCAL_ELEMENTS)}
     sliced = {name: node for name, node in allocations.items() if name not in local}
     copies = {name: lanes if name in of_threads else ONE for name in sliced}
     if sliced and groups is not ONE:
-        size = sum((volume(shapes[name]) * copies[name] * each.data.dtype.itemsize for name, each in sliced.items()), ZERO)
-        room = minimum((ZERO + RESIDENT_THREADS) // lanes, maximum((ZERO + _MOST_SCRATCH_BYTES) // size, 1))
+        size = sum(
+            (volume(shapes[name]) * copies[name] * each.data.dtype.itemsize for name, each in sliced.items()), ZERO
+        )
+        room = minimum(
+            as_index(RESIDENT_THREADS) // lanes, maximum(as_index(_MOST_SCRATCH_BYTES) // maximum(size, 1), 1)
+        )
         groups = host.define("groups", minimum(groups, room))
     for name, node in sliced.items():
         axes = [k + 1 for k in node.data.order]
@@ -44,7 +47,6 @@ def with_scratch(
     def rewrite(node: Node) -> Iterable[Node]:
         if not isinstance(node, Alloc):
             return (node,)
-        data = replace(Array.dense(node.data.dtype, shapes[node.container], node.data.order), storage=Storage.STACK)
-        return (replace(node, data=data),) if node.container in local else ()
+        return (replace(node, data=replace(node.data, storage=Storage.STACK)),) if node.container in local else ()
 
     return rewrite_nodes(body, rewrite), groups

@@ -1,0 +1,126 @@
+"""The host's program: the scheduled SDFG, with a call to the runtime in place of each piece of the device's work."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.errors import InvalidSDFG
+from sdfgjit.ir.data import Data, Object, Scalar
+from sdfgjit.ir.devices import DeviceCall
+from sdfgjit.ir.expr import Expr, Read, constant, index_value
+from sdfgjit.ir.index import ONE, Index
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Callback, Failure, Free, Node, Raise, Return, State, Tasklet, walk
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit_cuda.code.kernels import Source
+from sdfgjit_cuda.nodes import CopyIn, Fetch, Graph, Kernel
+from sdfgjit_cuda.runtime import operations
+
+_NO_RESULT = Failure(AssertionError, "a function has ended without a result")
+
+
+def host_program(sdfg: SDFG, source: Source) -> SDFG:
+    functions = {name: _Lowering(each, source, {}).function() for name, each in sdfg.functions.items()}
+    return replace(_Lowering(sdfg, source, source.slots).sdfg(), functions=functions)
+
+
+class _Lowering:
+    def __init__(self, sdfg: SDFG, source: Source, slots: Mapping[str, int]) -> None:
+        self._sdfg, self._source, self._slots = sdfg, source, slots
+        self._positions = {kernel: position for position, kernel in enumerate(source.entries)}
+        self._aliases = Aliases(sdfg)
+        self._written = {access.memlet.container for access in accesses_in(sdfg.body) if access.is_write} - {PYTHON}
+        self._stored = {
+            root for node in walk(sdfg.body) if not isinstance(node, Callback) for root in self._stored_roots(node)
+        }
+
+    def sdfg(self) -> SDFG:
+        body, data = self._body(self._sdfg.body), self._sdfg.data
+        # A kernel may be given a scalar that only it assigns.
+        unset = State(body).reads - self._sdfg.arguments.keys() - State(self._sdfg.prologue).writes
+        scalars = sorted(name for name in unset if isinstance(data.get(name), Scalar))
+        zeros = (Tasklet(Memlet.element(name), constant(0, data[name].dtype)) for name in scalars)
+        return self._sdfg.with_body((*zeros, *body))
+
+    def function(self) -> SDFG:
+        """The host runs on past a kernel that raises, and must not hand the caller results that were never made."""
+        lowered = self.sdfg()
+        has_results = any(isinstance(node, Return) and node.values for node in walk(lowered.body))
+        return lowered.with_body(lowered.body + (Raise(_NO_RESULT),) * has_results)
+
+    def _stored_roots(self, node: Node) -> set[str]:
+        names = {each.container for each in node.outputs} & self._written
+        return {root for name in names - set(dict(getattr(node, "results", ()))) for root in self._aliases.roots(name)}
+
+    def _body(self, body: Body) -> Body:
+        return tuple(new for node in body for new in self._node(node))
+
+    def _node(self, node: Node) -> Iterable[Node]:
+        match node:
+            case Kernel():
+                entry = self._source.entries[node]
+                launch = operations.Launch(self._positions[node], node.lanes is not ONE, node.raises)
+                yield _call(node, launch, (node.groups, node.lanes, *entry.arguments), stores=entry.stores)
+            case Alloc() | Free() if node.container in self._slots:
+                pass
+            case Alloc():
+                allocate = operations.Allocate(node.data.dtype, node.data.order)
+                yield _call(node, allocate, node.data.shape, {node.container: node.data})
+            case Fetch(value=Read(memlet=memlet, dtype=dtype)):
+                result = {node.output.container: Scalar(dtype)}
+                if memlet.container in self._slots:
+                    yield _call(node, operations.FetchSlot(dtype, self._slots[memlet.container]), (), result)
+                else:
+                    yield _call(node, operations.FetchElement(dtype), (memlet,), result)
+            case CopyIn(argument=Memlet(container=name)):
+                position = list(self._sdfg.arguments).index(name)
+                yield _call(node, operations.CopyIn(position, name in self._stored, node.is_overwritten), ())
+            case Graph():
+                yield _call(node, operations.begin_graph, ())
+                yield from self._body(node.body)
+                yield _call(node, operations.end_graph, (node.replays,))
+            case LibraryNode():
+                yield self._routine(node)
+            case Callback():
+                yield replace(node, function=self._wrapped(node))
+            case _:
+                yield node.with_bodies(self._body)
+
+    def _routine(self, node: LibraryNode) -> Node:
+        if (found := node.routine(self._sdfg.data)) is None:
+            raise InvalidSDFG(f"{type(node).__name__} has no routine for these operands, and was not expanded")
+        name, arguments = found[1]
+        kinds = tuple(each if isinstance(each, str) else isinstance(each, Memlet) for each in arguments)
+        values = [each for each in arguments if not isinstance(each, str)]
+        return _call(node, operations.Routine(name, kinds), values, stores=node.outputs)
+
+    def _wrapped(self, node: Callback) -> Callable[..., Any]:
+        data = self._sdfg.data
+        arrays = tuple(
+            k for k, each in enumerate(node.arguments) if isinstance(each, Memlet) and _is_array(data[each.container])
+        )
+        results = tuple(
+            (position, not self._stored.isdisjoint(self._aliases.roots(name)))
+            for position, (name, result) in enumerate(node.results)
+            if _is_array(result)
+        )
+        return operations.Python(node.function, arrays, results, node.is_visible, node.is_confined)
+
+
+def _is_array(data: Data) -> bool:
+    return not isinstance(data, (Scalar, Object))
+
+
+def _call(
+    node: Node,
+    function: Callable[..., Any],
+    arguments: Iterable[Index | Expr | Memlet],
+    results: Mapping[str, Data] | None = None,
+    stores: tuple[Memlet, ...] = (),
+) -> DeviceCall:
+    values = tuple(index_value(each) if isinstance(each, Index) else each for each in arguments)
+    made = tuple((results or {}).items())
+    return DeviceCall(values, made, frozenset(), "", function, False, True, stores, line=node.line)

@@ -1,0 +1,141 @@
+"""Translates a kernel's body into CUDA C++. It makes no decisions: schedules and storage are in the SDFG."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from sdfgjit.cxx.expressions import type_name
+from sdfgjit.errors import InvalidSDFG
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Data
+from sdfgjit.ir.devices import NativeTasklet
+from sdfgjit.ir.expr import Read
+from sdfgjit.ir.index import product
+from sdfgjit.ir.resolution import combined
+from sdfgjit_cuda.code.values import Values, bare
+from sdfgjit_cuda.nodes import SHARED, Atomic, Barrier, Combine, Scan, Spread
+
+
+class Statements:
+    """`site` gives the number of a failure."""
+
+    def __init__(
+        self, data: Mapping[str, Data], site: Callable[[nodes.Check | nodes.Raise], int], fastmath: bool
+    ) -> None:
+        self._data, self._site = data, site
+        self.values = Values(data, self.emit, fastmath)
+        self.lines: list[str] = []
+        self._depth, self._label_count = 0, 0
+        self._labels: dict[str, str] = {}
+        self._on_failure = "return;"
+
+    def emit(self, line: str) -> None:
+        self.lines.append("    " * self._depth + line)
+
+    @contextmanager
+    def scope(self, head: str = "", tail: str = "") -> Iterator[None]:
+        self.emit(f"{head} {{".lstrip())
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.emit("}" + tail)
+
+    def body(self, body: nodes.Body) -> None:
+        for node in body:
+            self._node(node)
+
+    def _node(self, node: nodes.Node) -> None:
+        values = self.values
+        match node:
+            case Atomic(wcr=wcr) if wcr:
+                operands = f"&{values.element(node.output)}, {bare(values.expr(node.value))}"
+                function = f"atomic({operands}, {values.function(wcr, node.value.dtype)})"
+                self.emit(f"sj::atomic_add({operands});" if wcr == "add" else f"sj::{function};")
+            case nodes.Tasklet():
+                value = combined(node.wcr, Read(node.value.dtype, node.output), node.value) if node.wcr else node.value
+                self.emit(f"{values.element(node.output)} = {bare(values.expr(value))};")
+            case nodes.Assign():
+                self.emit(f"const long long {values.name(node.symbol)} = {bare(values.expr(node.value))};")
+            case nodes.Check():
+                with self.scope(f"if (!{values.expr(node.condition)})"):
+                    self._fail(node)
+            case nodes.Raise():
+                self._fail(node)
+            case Spread():
+                self._spread(node)
+            case nodes.Loop():
+                self._counted(node, "1")
+            case nodes.While():
+                self._nested("for (;;)", node.body)
+            case nodes.Branch():
+                self._nested(f"if ({bare(values.expr(node.condition))})", node.then)
+                if node.otherwise:
+                    self._nested("else", node.otherwise)
+            case nodes.Block():
+                end = self._labels[node.label] = self._label()
+                self._nested("", node.body)
+                self.emit(f"{end}:;")
+            case nodes.Break():
+                self.emit(f"goto {self._labels[node.label]};")
+            case nodes.Alloc():
+                space, size = "__shared__ " * (node.data.location == SHARED), max(product(node.data.shape).offset, 1)
+                self.emit(f"{space}{type_name(node.data.dtype)} {values.name(node.container)}[{size}];")
+            case Barrier():
+                self.emit("group.barrier();")
+            case Combine():
+                scalar, dtype = values.element(node.scalar), self._data[node.scalar.container].dtype
+                method = "scan" if isinstance(node, Scan) else "combine"
+                self.emit(f"{scalar} = group.{method}({scalar}, {values.function(node.wcr, dtype)});")
+            case NativeTasklet():
+                self._native(node)
+            case _:
+                raise InvalidSDFG(f"a kernel cannot hold a {type(node).__name__}")
+
+    def _nested(self, head: str, body: nodes.Body) -> None:
+        with self.scope(head):
+            self.body(body)
+
+    def _label(self) -> str:
+        self._label_count += 1
+        return f"end{self._label_count}"
+
+    def _fail(self, node: nodes.Check | nodes.Raise) -> None:
+        operands = ["state", str(self._site(node)), *(bare(self.values.expr(each)) for each in node.failure.values)]
+        self.emit(f"sj::fail({', '.join(operands)});")
+        self.emit(self._on_failure)
+
+    def _counted(self, node: nodes.Counted, step: str) -> None:
+        name, start, stop = self.values.name(node.symbol), *map(self.values.index, (node.start, node.stop))
+        self._nested(f"for (long long {name} = {bare(start)}; {name} < {stop}; {name} += {bare(step)})", node.body)
+
+    def _spread(self, node: Spread) -> None:
+        start, stop, step = (bare(self.values.index(each)) for each in (node.start, node.stop, node.step))
+        if node.unroll > 1:
+            head = f"sj::spread<{node.unroll}>({start}, {stop}, {step}, [&](long long {self.values.name(node.symbol)})"
+            with self.scope(head, ");"):
+                self.body(node.body)
+        elif node.is_joined and node.raises:
+            # The lanes leave together, or the rest would go on with what the failed one has not stored.
+            end, outer = self._label(), self._on_failure
+            self._on_failure = f"{{ has_left = true; goto {end}; }}"
+            with self.scope():
+                self.emit("bool has_left = false;")
+                self._counted(node, step)
+                self.emit(f"{end}: if (group.any(has_left)) {outer}")
+            self._on_failure = outer
+        else:
+            self._counted(node, step)
+
+    def _native(self, node: NativeTasklet) -> None:
+        """The operands' names belong to the user, so they hide ours only once all views are made."""
+        views = []
+        for position, memlet in enumerate(node.operands):
+            data = self._data[memlet.container]
+            kind = "const " * (position < node.first_output) + type_name(data.dtype)
+            layout = (", ".join(map(self.values.index, each)) for each in (memlet.shape, memlet.strides(data.strides)))
+            first = self.values.element(memlet.first())
+            views.append(
+                f"sj::view<{kind}, {len(memlet.shape)}>{{&{first}, {', '.join(map('{{{}}}'.format, layout))}}}"
+            )
+        parameters = ", ".join(["const int lane", *(f"const auto {name}" for name in node.names)])
+        with self.scope(f"[]({parameters})", f"({', '.join(['group.lane', *views])});"):
+            self.lines += node.source.code.strip("\n").splitlines()

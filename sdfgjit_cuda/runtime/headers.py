@@ -1,0 +1,68 @@
+"""The host's program sees a device array as a header: a NumPy array with a device address, which nobody may read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdfgjit.cpu.runtime.arrays import view
+from sdfgjit_cuda.devices.interface import Device, Window
+from sdfgjit_cuda.devices.windows import extent
+
+
+class Block:
+    """A range of the device's memory. If it `is_foreign`, Python may reach it through a device array."""
+
+    __slots__ = ("__weakref__", "address", "is_foreign", "owner", "size")
+
+    def __init__(self, owner: Any, address: int, size: int, is_foreign: bool = False) -> None:
+        self.owner, self.address, self.size, self.is_foreign = owner, address, size, is_foreign
+
+    @staticmethod
+    def allocate(device: Device, size: int, offset: int = 0) -> Block:
+        # An atomic operation on a last byte takes its whole word, and NumPy takes no null pointer.
+        memory = device.allocate(offset + size + (-(offset + size) % 8 if size else 8))
+        return Block(memory, memory.ptr + offset, size)
+
+
+class Anchor:
+    """The base of a header. `original` gives the array that the header stands for, while there is one."""
+
+    __slots__ = ("block", "original")
+
+    def __init__(self, block: Block, original: Callable[[], Any] = lambda: None) -> None:
+        self.block, self.original = block, original
+
+
+def header(anchor: Any, address: int, like: NDArray[Any] | Window, is_writeable: bool = True) -> NDArray[Any]:
+    return view(anchor, address, like.dtype, like.shape, like.strides, is_writeable)
+
+
+def dense_header(device: Device, dtype: np.dtype[Any], shape: Sequence[int], order: Sequence[int]) -> NDArray[Any]:
+    strides, size = [0] * len(shape), dtype.itemsize
+    for axis in reversed(order):
+        strides[axis], size = size, size * shape[axis]
+    if max(strides, default=0) >= 2**62 or size >= 2**62:
+        raise MemoryError("unable to allocate an array")
+    block = Block.allocate(device, size)
+    return view(Anchor(block), block.address, dtype, shape, strides, True)
+
+
+def foreign_header(device: Device, array: Any) -> NDArray[Any]:
+    window = device.window(array)
+    is_read_only = getattr(array, "__cuda_array_interface__", {"data": (0, False)})["data"][1]
+    block = Block(window.owner, *extent(window), is_foreign=True) if window.address else Block.allocate(device, 0)
+    return header(Anchor(block, lambda: array), window.address or block.address, window, not is_read_only)
+
+
+def anchored(array: NDArray[Any]) -> tuple[NDArray[Any], Anchor]:
+    """The header that an array is, or is a view of."""
+    base: Any = array.base
+    return (array, base) if isinstance(base, Anchor) else anchored(base)
+
+
+def window_of(array: NDArray[Any], owner: Any = None) -> Window:
+    return Window(owner, array.__array_interface__["data"][0], array.dtype, array.shape, array.strides)

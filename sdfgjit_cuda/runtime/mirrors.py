@@ -1,0 +1,195 @@
+"""Keeps host memory and its copies on the device in step, for the length of one call.
+
+The device's copy is always current. The host's is brought up to date before Python may look at it.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdfgjit.cpu.runtime.arrays import view
+from sdfgjit_cuda.devices.interface import Device, Window
+from sdfgjit_cuda.devices.windows import extent
+from sdfgjit_cuda.runtime.headers import Anchor, Block, anchored, header, window_of
+
+_BYTE = np.dtype(np.uint8)
+
+
+class Mirror:
+    """`holder` gives an array that keeps the host's side alive, until Python has let go of that."""
+
+    def __init__(self, block: Block, start: int, holder: Callable[[], NDArray[Any] | None]) -> None:
+        self.block, self.start, self.holder = weakref.ref(block), start, holder
+        self.size, self.shift, self._memory = block.size, block.address - start, block.owner
+        self.written: set[Window] = set()  # In the host's addresses.
+        self.is_loaded = self.is_stale = False
+
+    def bytes(self, start: int, size: int) -> NDArray[np.uint8]:
+        holder = self.holder()
+        assert holder is not None
+        return view(holder, start, _BYTE, (size,), (1,), True)
+
+
+class Mirrors:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._mirrors: list[Mirror] = []
+        self._twins: weakref.WeakSet[Mirror] = weakref.WeakSet()
+        self.has_written_back = False
+
+    def of_arguments(self, arrays: Sequence[NDArray[Any]], with_bases: bool) -> list[NDArray[Any]]:
+        """Headers that overlap as the arrays do. Nothing is copied yet."""
+        spans = [_span(array, with_bases) for array in arrays]
+        groups: list[tuple[int, int, list[int]]] = []
+        for position in sorted(range(len(arrays)), key=spans.__getitem__):
+            start, stop = spans[position]
+            if groups and start < groups[-1][1]:
+                groups[-1] = groups[-1][0], max(groups[-1][1], stop), [*groups[-1][2], position]
+            else:
+                groups.append((start, stop, [position]))
+        headers = {}
+        for start, stop, members in groups:
+            block, mirror = self._add(start, stop, _strong(arrays[members[0]]))
+            headers |= {k: _mirrored(arrays[k], block, mirror, _strong(arrays[k])) for k in members}
+        return [headers[position] for position in range(len(arrays))]
+
+    def of_result(self, array: NDArray[Any], is_written: bool) -> NDArray[Any]:
+        """The header for an array that a callback has given."""
+        start, stop = _span(array, with_base=False)
+        self.sweep()
+        mirror = next(
+            (each for each in self._mirrors if max(start, each.start) < min(stop, each.start + each.size)), None
+        )
+        if mirror is None:
+            base = _base(array)
+            block, mirror = self._add(
+                *_span(array, with_base=True), weakref.ref(base) if base.flags.owndata else _strong(base)
+            )
+        elif start < mirror.start or stop > mirror.start + mirror.size or not (block := mirror.block()):  # type: ignore[assignment]
+            raise RuntimeError("a callback's result partly overlaps another array, with which it shares no base")
+        result = _mirrored(array, block, mirror, weakref.ref(array))
+        self.load(result, is_written and array.flags.writeable)
+        return result
+
+    def load(self, array: NDArray[Any], is_written: bool, is_overwritten: bool = False) -> None:
+        """From now on the device works on this header's elements."""
+        if mirror := self.mirror_of(array):
+            if not (mirror.is_loaded or is_overwritten):
+                self._upload(mirror)
+            mirror.is_loaded, mirror.is_stale = True, mirror.is_stale or is_overwritten
+            if is_written:
+                window = window_of(array)
+                mirror.written.add(window._replace(address=window.address - mirror.shift))
+
+    def mirror_of(self, array: NDArray[Any]) -> Mirror | None:
+        block = anchored(array)[1].block
+        return next((each for each in self._mirrors if each.block() is block and each.holder() is not None), None)
+
+    def on_host(self, array: NDArray[Any]) -> NDArray[Any]:
+        """The NumPy array for a header, with its present elements."""
+        whole, anchor = anchored(array)
+        if (mirror := self.mirror_of(array)) and (base := mirror.holder()) is not None:
+            self.write_back([mirror])
+            base = base if (original := anchor.original()) is None else original
+        else:
+            base, mirror = self._twin(whole, anchor.block)
+        window, own = window_of(array), window_of(base)
+        address = window.address - mirror.shift
+        if type(base) is not np.ndarray or own[1:] != (address, *window[2:]):
+            return (
+                base
+                if array is whole and anchor.original() is base
+                else header(base, address, array, array.flags.writeable)
+            )
+        return base
+
+    def mark_stale(self) -> None:
+        for mirror in self._mirrors:
+            mirror.is_stale = True
+
+    def write_back(self, mirrors: Iterable[Mirror] | None = None) -> None:
+        for mirror in self._mirrors if mirrors is None else mirrors:
+            if mirror.is_stale and (holder := mirror.holder()) is not None:
+                for window in mirror.written:
+                    self._download(mirror, header(holder, window.address, window))
+                    self.has_written_back |= mirror not in self._twins
+            mirror.is_stale = False
+
+    def reload(self, mirrors: Iterable[Mirror] | None = None) -> None:
+        """After Python may have stored to them."""
+        for mirror in self._mirrors if mirrors is None else mirrors:
+            if mirror.is_loaded and mirror.block() and mirror.holder() is not None:
+                self._upload(mirror)
+
+    def sweep(self) -> None:
+        """Let go of those that one side is done with."""
+        self.write_back(each for each in self._mirrors if each.block() is None)
+        self._mirrors = [each for each in self._mirrors if each.block() and each.holder() is not None]
+
+    def forget_foreign(self) -> None:
+        """Python may change such a block without our knowledge, so its copy is good only for one callback."""
+        self._mirrors = [each for each in self._mirrors if not ((block := each.block()) and block.is_foreign)]
+
+    def _add(self, start: int, stop: int, holder: Callable[[], NDArray[Any] | None]) -> tuple[Block, Mirror]:
+        block = Block.allocate(self._device, stop - start, start % 8)
+        self._mirrors.append(Mirror(block, start, holder))
+        return block, self._mirrors[-1]
+
+    def _twin(self, whole: NDArray[Any], block: Block) -> tuple[NDArray[Any], Mirror]:
+        """New host memory for a block."""
+        twin: NDArray[Any]
+        if extent(window_of(whole)) == (block.address, block.size) and _is_dense(whole):
+            twin = np.ndarray(whole.shape, whole.dtype, strides=whole.strides if whole.size else None)
+        else:
+            twin = np.empty(block.size, _BYTE)
+        mirror = Mirror(block, window_of(twin).address, weakref.ref(twin))
+        mirror.is_loaded = mirror.is_stale = True
+        mirror.written.add(window_of(twin))
+        self._mirrors.append(mirror)
+        self._twins.add(mirror)
+        self.write_back([mirror])
+        return twin, mirror
+
+    def _upload(self, mirror: Mirror) -> None:
+        if mirror.size:
+            self._device.upload(mirror.start + mirror.shift, mirror.bytes(mirror.start, mirror.size))
+
+    def _download(self, mirror: Mirror, target: NDArray[Any]) -> None:
+        """The gaps between the elements may be another thread's."""
+        window = window_of(target)
+        start, size = extent(window)
+        if size and _is_dense(target):
+            self._device.download(mirror.bytes(start, size), start + mirror.shift)
+        elif size:
+            self._device.download(staged := np.empty(size, _BYTE), start + mirror.shift)
+            target[...] = np.ndarray(target.shape, target.dtype, staged, window.address - start, target.strides)
+
+
+def _mirrored(array: NDArray[Any], block: Block, mirror: Mirror, original: Callable[[], Any]) -> NDArray[Any]:
+    return header(Anchor(block, original), window_of(array).address + mirror.shift, array, array.flags.writeable)
+
+
+def _strong(array: NDArray[Any]) -> Callable[[], NDArray[Any]]:
+    return lambda: array
+
+
+def _base(array: NDArray[Any]) -> NDArray[Any]:
+    """The last array in the chain of bases."""
+    link: Any = array
+    while (link := getattr(link, "base", None)) is not None:
+        array = link if isinstance(link, np.ndarray) else array
+    return array
+
+
+def _span(array: NDArray[Any], with_base: bool) -> tuple[int, int]:
+    extents = [extent(window_of(each)) for each in (array, *[_base(array)] * (with_base and array.size > 0))]
+    return min(start for start, _ in extents), max(start + size for start, size in extents)
+
+
+def _is_dense(array: NDArray[Any]) -> bool:
+    return bool(array.transpose(sorted(range(array.ndim), key=lambda axis: -array.strides[axis])).flags.c_contiguous)

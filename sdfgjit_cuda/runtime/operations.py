@@ -1,0 +1,130 @@
+"""What a host's program calls. Those with results give a tuple, as every callback does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sdfgjit_cuda.devices.interface import Pointer
+from sdfgjit_cuda.nodes import BLOCK_THREADS, WARP
+from sdfgjit_cuda.runtime.headers import anchored, dense_header
+from sdfgjit_cuda.runtime.state import current
+
+
+@dataclass(frozen=True)
+class Launch:
+    position: int
+    has_lanes: bool
+    may_fail: bool
+
+    def __call__(self, groups: int, lanes: int, *arguments: int | float) -> None:
+        if groups > 0:
+            call, per_block = current.get(), BLOCK_THREADS // lanes if lanes <= WARP else 1
+            shape = (lanes, per_block) if self.has_lanes else (BLOCK_THREADS, 1)
+            call.kernels[self.position](-(-groups // per_block), *shape, call.state, groups, *arguments)
+            call.note_work(self.may_fail)
+
+
+@dataclass(frozen=True)
+class Routine:
+    """For each argument, `kinds` has a flag's letter, or else whether it is a pointer."""
+
+    name: str
+    kinds: tuple[str | bool, ...]
+
+    def __call__(self, *values: Any) -> None:
+        call, rest = current.get(), iter(values)
+        call.check()
+        arguments = [
+            kind if isinstance(kind, str) else Pointer(next(rest)) if kind else next(rest) for kind in self.kinds
+        ]
+        call.device.routine(self.name, arguments)
+        call.note_work(False)
+
+
+@dataclass(frozen=True)
+class Allocate:
+    dtype: np.dtype[Any]
+    order: tuple[int, ...]
+
+    def __call__(self, *shape: int) -> tuple[Any]:
+        return (dense_header(current.get().device, self.dtype, [max(extent, 0) for extent in shape], self.order),)
+
+
+@dataclass(frozen=True)
+class FetchSlot:
+    dtype: np.dtype[Any]
+    offset: int
+
+    def __call__(self) -> tuple[Any]:
+        (call := current.get()).check()
+        call.fetch_cells()
+        return (np.frombuffer(call.cells, self.dtype, 1, self.offset).item(),)
+
+
+@dataclass(frozen=True)
+class FetchElement:
+    dtype: np.dtype[Any]
+
+    def __call__(self, address: int) -> tuple[Any]:
+        (call := current.get()).check()
+        call.device.download(content := np.empty(self.dtype.itemsize, np.uint8), address)
+        return (content.view(self.dtype).item(),)
+
+
+@dataclass(frozen=True)
+class CopyIn:
+    position: int
+    is_written: bool
+    is_overwritten: bool
+
+    def __call__(self) -> None:
+        array = (call := current.get()).arguments[self.position]
+        call.mirrors.load(array, self.is_written and array.flags.writeable, self.is_overwritten)
+        call.has_written_device_arrays |= self.is_written and anchored(array)[1].block.is_foreign
+
+
+def begin_graph() -> None:
+    (call := current.get()).device.begin_capture()
+    call.is_capturing = True
+
+
+def end_graph(replays: int) -> None:
+    (call := current.get()).is_capturing = False
+    call.device.end_capture(replays)
+
+
+@dataclass(frozen=True)
+class Python:
+    """A callback of the user's. `results` has the position of each array, and whether the device may store to it."""
+
+    function: Callable[..., Any]
+    arrays: tuple[int, ...]
+    results: tuple[tuple[int, bool], ...]
+    is_visible: bool
+    is_confined: bool
+
+    def __call__(self, *given: Any) -> Any:
+        (call := current.get()).enter_python()
+        mirrors, arguments = call.mirrors, list(given)
+        lent = [position for position in self.arrays if given[position] is not None]
+        for position in lent:
+            # A library gets NumPy's arrays, since few know any others.
+            arguments[position] = call.for_python(given[position], not self.is_confined)
+        if not self.is_confined:
+            mirrors.write_back()
+        try:
+            returned = self.function(*arguments)
+        finally:
+            if self.is_visible:
+                reached = {mirrors.mirror_of(given[position]) for position in lent}
+                mirrors.reload(filter(None, reached) if self.is_confined else None)
+        if self.results:
+            returned = list(returned)
+            for position, is_written in self.results:
+                if returned[position] is not None:
+                    returned[position] = mirrors.of_result(returned[position], is_written)
+            returned = tuple(returned)
+        mirrors.forget_foreign()
+        return returned

@@ -1,0 +1,97 @@
+"""A compiled program for a GPU, and the calls to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.cpu.image import FailureSite, Image
+from sdfgjit.cpu.program import Failed, Program, Returned
+from sdfgjit.ir.data import Array, Object
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Outcome
+from sdfgjit_cuda.devices import current_device
+from sdfgjit_cuda.devices.interface import Device, Launcher
+from sdfgjit_cuda.runtime.headers import foreign_header
+from sdfgjit_cuda.runtime.state import CELL_BYTES, Call, current
+
+
+@dataclass(frozen=True)
+class DeviceImage:
+    host: Image
+    binary: bytes
+    kernels: Sequence[tuple[str, str]]  # Names and signatures.
+    failures: Sequence[FailureSite]
+    state_bytes: int
+    # Whether a callback may give a view of memory that is in use, such as more of an argument's base.
+    shares_results: bool
+
+
+class DeviceProgram:
+    """`images` gives the image for a device. A program runs on whichever is current when it is called."""
+
+    def __init__(self, images: Callable[[Device], DeviceImage]) -> None:
+        self._images = images
+        self._loaded: dict[Device, _Loaded] = {}
+        self._load(current_device())
+
+    def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
+        device = current_device()
+        return (self._loaded.get(device) or self._load(device))(arguments)
+
+    def _load(self, device: Device) -> _Loaded:
+        return self._loaded.setdefault(device, _Loaded(self._images(device), device))
+
+
+class _Loaded:
+    def __init__(self, image: DeviceImage, device: Device) -> None:
+        self._image, self._device, self._host = image, device, Program(image.host)
+        module = device.load(image.binary) if image.kernels else None
+        self._kernels: list[Launcher] = [module.kernel(*each) for each in image.kernels if module]
+        self._arrays = [position for position, data in enumerate(image.host.arguments) if isinstance(data, Array)]
+
+    def __call__(self, arguments: Sequence[Any]) -> Returned | Failed:
+        call = Call(self._device, self._kernels, self._image.state_bytes, bool(self._image.failures))
+        call.arguments = self._headers(call, arguments)
+        token = current.set(call)
+        try:
+            outcome = self._host(call.arguments, 1)
+        finally:
+            current.reset(token)
+        if call.is_capturing:  # The host has failed, and what came before that still has to run.
+            self._device.end_capture(1)
+        if (site := call.failed_site()) is not None:
+            outcome = self._failure(call, site, isinstance(outcome, Failed) and outcome.has_written_arguments)
+        if isinstance(outcome, Failed):
+            has_written = (
+                outcome.has_written_arguments or call.has_written_device_arrays or call.mirrors.has_written_back
+            )
+            if has_written or outcome.site.failure.outcome is not Outcome.RERUN:
+                call.mirrors.write_back()
+            return replace(outcome, has_written_arguments=has_written)
+        call.mirrors.write_back()
+        kinds = zip(self._image.host.returns[outcome.exit], outcome.values, strict=True)
+        return outcome._replace(
+            values=[call.for_python(x) if self._is_array(kind) and x is not None else x for kind, x in kinds]
+        )
+
+    def _headers(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
+        on_host = [position for position in self._arrays if isinstance(arguments[position], np.ndarray)]
+        mirrored = call.mirrors.of_arguments([arguments[k] for k in on_host], self._image.shares_results)
+        headers = dict(zip(on_host, mirrored, strict=True))
+        headers |= {k: foreign_header(self._device, arguments[k]) for k in self._arrays if k not in headers}
+        call.gives_device_arrays = len(headers) > len(on_host)
+        return [headers.get(position, argument) for position, argument in enumerate(arguments)]
+
+    def _is_array(self, value: object) -> bool:
+        return isinstance(value, Memlet) and not isinstance(self._image.host.returned_data[value.container], Object)
+
+    def _failure(self, call: Call, number: int, has_written: bool) -> Failed:
+        site = self._image.failures[number]
+        cells = enumerate(site.failure.values, 1)
+        return Failed(
+            site, [np.frombuffer(call.cells, each.dtype, 1, CELL_BYTES * k)[0] for k, each in cells], has_written
+        )

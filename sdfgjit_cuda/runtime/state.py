@@ -1,0 +1,85 @@
+"""One call of a program.
+
+Its state on the device is a row of cells: 1 + the site of the first failure, that failure's values, and the slots.
+Once a kernel has failed the later ones do nothing, so the host has to look only before it acts on the device's work.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdfgjit_cuda.devices.interface import Device, Launcher
+from sdfgjit_cuda.runtime.headers import anchored, window_of
+from sdfgjit_cuda.runtime.mirrors import Mirrors
+
+CELL_BYTES = 16
+# A loop that only a kernel's failure ends must not go on for ever.
+_MOST_LAUNCHES_UNCHECKED = 1024
+
+current: ContextVar[Call] = ContextVar("the running call")
+
+
+class KernelFailed(Exception):
+    """Unwinds the host's program. The state says what has happened."""
+
+
+class Call:
+    def __init__(self, device: Device, kernels: Sequence[Launcher], state_bytes: int, may_fail: bool) -> None:
+        self.device, self.kernels, self.mirrors = device, kernels, Mirrors(device)
+        self.arguments: list[Any] = []
+        self.gives_device_arrays = self.has_written_device_arrays = self.is_capturing = False
+        self.cells = np.zeros(state_bytes, np.uint8)
+        self._memory = device.allocate(state_bytes)
+        self.state = self._memory.ptr
+        if may_fail:
+            device.upload(self.state, self.cells)
+        self._are_cells_current = self._are_mirrors_marked = False
+        self._unchecked = 0
+
+    def note_work(self, may_fail: bool) -> None:
+        self._are_cells_current = False
+        if not self._are_mirrors_marked:
+            self.mirrors.mark_stale()
+            self._are_mirrors_marked = True
+        if may_fail or self._unchecked:
+            self._unchecked += 1
+            if self._unchecked > _MOST_LAUNCHES_UNCHECKED and not self.is_capturing:
+                self.check()
+
+    def fetch_cells(self) -> None:
+        if not self._are_cells_current:
+            self.device.download(self.cells, self.state)
+            self._are_cells_current = True
+
+    def failed_site(self) -> int | None:
+        if not self._unchecked:
+            return None
+        self.fetch_cells()
+        if status := int(self.cells[:8].view(np.int64)[0]):
+            return status - 1
+        self._unchecked = 0
+        return None
+
+    def check(self) -> None:
+        if self.failed_site() is not None:
+            raise KernelFailed
+
+    def enter_python(self) -> None:
+        self.check()
+        self._are_mirrors_marked = False
+        self.mirrors.sweep()
+
+    def for_python(self, array: NDArray[Any], may_be_on_device: bool = True) -> Any:
+        """What Python gets for a header."""
+        if not (may_be_on_device and self.gives_device_arrays) or self.mirrors.mirror_of(array):
+            return self.mirrors.on_host(array)
+        whole, anchor = anchored(array)
+        if array is whole and anchor.block.is_foreign and (original := anchor.original()) is not None:
+            return original
+        anchor.block.is_foreign = True
+        return self.device.array(window_of(array, anchor.block.owner))

@@ -1,0 +1,48 @@
+"""The optimizer for a GPU, top to bottom."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeVar, cast
+
+from sdfgjit.analysis.validation import validate
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.early_release import release_early
+from sdfgjit.transforms.pipeline import Step, preparation
+from sdfgjit.transforms.target import Target
+from sdfgjit_cuda.transforms.copies import copy_arguments
+from sdfgjit_cuda.transforms.hoisting import hoist_invariants
+from sdfgjit_cuda.transforms.hosting import keep_on_host
+from sdfgjit_cuda.transforms.offloading import offload
+from sdfgjit_cuda.transforms.scheduling import schedule
+
+S = TypeVar("S", bound=SDFG)
+STAGE = "cuda"
+
+
+def steps(fastmath: bool, is_entry: bool) -> Iterator[Step]:
+    # A warp's worth of doubles, and the caches of one multiprocessor and of the device.
+    yield from preparation(Target(256, 128 << 10, 32 << 20, fastmath))
+    yield _validated
+    yield keep_on_host
+    if is_entry:
+        yield copy_arguments
+    yield from (offload, schedule, hoist_invariants, release_early)
+
+
+def optimize(sdfg: S, fastmath: bool, is_entry: bool = True) -> S:
+    if sdfg.stage == STAGE:
+        return sdfg
+    if sdfg.stage:
+        raise UnsupportedError("an SDFG that is scheduled for the CPU, on a GPU", "start from `optimize=False`")
+    if sdfg.streams:
+        raise UnsupportedError("streams on a GPU", "use the CPU, or pass the data through arrays")
+    for step in steps(fastmath, is_entry):
+        sdfg = cast(S, step(sdfg))
+    functions = {name: optimize(function, fastmath, False) for name, function in sdfg.functions.items()}
+    return replace(sdfg, functions=functions, stage=STAGE)
+
+
+def _validated(sdfg: SDFG) -> SDFG:
+    validate(sdfg)
+    return sdfg
