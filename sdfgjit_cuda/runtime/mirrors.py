@@ -52,7 +52,7 @@ class Mirrors:
                 groups[-1] = groups[-1][0], max(groups[-1][1], stop), [*groups[-1][2], position]
             else:
                 groups.append((start, stop, [position]))
-        headers = {}
+        headers: dict[int, NDArray[Any]] = {}
         for start, stop, members in groups:
             block, mirror = self._add(start, stop, _strong(arrays[members[0]]))
             headers |= {k: _mirrored(arrays[k], block, mirror, _strong(arrays[k])) for k in members}

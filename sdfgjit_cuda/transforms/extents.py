@@ -35,7 +35,7 @@ def volume(extents: Iterable[Index]) -> Index:
 
 def allocation_shapes(body: Body) -> dict[str, tuple[Index, ...]] | None:
     """For each array that the body allocates, a shape that is always large enough, if all have one."""
-    unknown, found = State(body).defines, {}
+    unknown, found = State(body).defines, dict[str, tuple[Index, ...]]()
     for node, ranges in with_ranges(body):
         if isinstance(node, Alloc):
             shape = tuple(filter(None, (bound(extent, ranges, True, unknown) for extent in node.data.shape)))

@@ -104,8 +104,8 @@ def _joined(nest: Nest, inner: Map) -> Nest | None:
     own = symbol(inner.symbol)
     if inner.stop.symbols.isdisjoint(nest.symbols):
         start = bound(inner.start, nest.ranges, False)
-        box = replace(inner, start=start) if start else None
-        return box and Nest((*nest.maps, box), (*nest.guards, at_most(inner.start, own)), inner.body)
+        guard = at_most(inner.start, own)
+        return Nest((*nest.maps, replace(inner, start=start)), (*nest.guards, guard), inner.body) if start else None
     # Counting from the start keeps a band or a block from becoming a square.
     if (extent := bound(inner.extent, nest.ranges, True, nest.symbols)) is None:
         return None

@@ -118,11 +118,12 @@ class _Offloader:
         if all(isinstance(node, Assign) for node in run):
             return tuple(new for node in run for new in self.slots.on_host(node))
         exports, later, after = self._exports(run, repeats), State(rest).symbols, list[Node]()
-        for node in run:
-            if isinstance(node, Assign) and node.symbol in later:
+        for position in range(len(run)):
+            if isinstance(node := run[position], Assign) and node.symbol in later:
                 own, carrier = self._context.symbol(node.symbol), self._context.scalar(node.symbol, node.value.dtype)
-                run = tuple(replace(each, symbol=str(own)) if _defines(each, node) else each for each in run)
-                run = (*substitute(run, {node.symbol: own}), Tasklet(carrier, index_value(own), line=node.line))
+                definition = replace(node, symbol=str(own))
+                rest = substitute(run[position + 1 :], {node.symbol: own})
+                run = (*run[:position], definition, *rest, Tasklet(carrier, index_value(own), line=node.line))
                 exports |= {carrier.container}
                 after.append(replace(node, value=Read(node.value.dtype, carrier)))
         return (*self.slots.sequence(run, exports), *after)
@@ -132,10 +133,6 @@ class _Offloader:
         own, again = read_counts(body), exposed(body) if repeats else frozenset()
         scalars = filter(self._context.is_scalar, State(body).writes)
         return frozenset(name for name in scalars if self._reads[name] > own[name] or name in again)
-
-
-def _defines(node: Node, like: Assign) -> bool:
-    return isinstance(node, Assign) and node.symbol == like.symbol
 
 
 def _is_tiny(node: Node) -> bool:

@@ -22,7 +22,7 @@ def adopt(buffer: int, dtype: np.dtype[Any], shape: Sequence[int], byte_strides:
 
 
 def view(
-    base: NDArray[Any],
+    base: object,
     address: int,
     dtype: np.dtype[Any],
     shape: Sequence[int],
