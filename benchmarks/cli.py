@@ -2,8 +2,6 @@
 
 import argparse
 import importlib.util
-import math
-import signal
 import sys
 import tempfile
 import time
@@ -12,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import markdown
+from benchmarks.command_line import kill_as_interrupt, names, positive, seconds
 from benchmarks.frameworks import FRAMEWORKS, OURS, PEERS
 from benchmarks.isolation import JobError, run_isolated
 from benchmarks.limits import measure_limits
@@ -37,14 +36,11 @@ def main(argv: list[str] | None = None) -> int:
         parser.error(str(error))
 
     interrupted = False
-    # Take a plain kill like Ctrl-C, so that the child process and the scratch folder go too.
-    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _run(plan, options)
+        with kill_as_interrupt():
+            _run(plan, options)
     except KeyboardInterrupt:
         interrupted = True
-    finally:
-        signal.signal(signal.SIGTERM, handler)
 
     if plan.results.kernels:
         _finish(plan.results, options.output)
@@ -55,19 +51,6 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    def names(text: str) -> list[str]:
-        return [name.strip() for name in text.split(",") if name.strip()]
-
-    def seconds(text: str) -> float:
-        if not 0 < float(text) < math.inf:
-            raise argparse.ArgumentTypeError("must be a positive number of seconds")
-        return float(text)
-
-    def positive(text: str) -> int:
-        if int(text) < 1:
-            raise argparse.ArgumentTypeError("must be at least 1")
-        return int(text)
-
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--npbench", type=Path, metavar="DIR", help="run the kernels of this NPBench checkout, not the built-in ones")
@@ -96,8 +79,8 @@ def _run(plan: Plan, options: argparse.Namespace) -> None:
                 print(f"Skipping the floors: {error}", file=sys.stderr)
         with closing(runner):
             for position, case in enumerate(plan.cases):
-                minutes, seconds = divmod(int(time.monotonic() - started), 60)
-                print(f"[{position + 1}/{len(plan.cases)}, {minutes}:{seconds:02}] {case.name}", file=sys.stderr)
+                minutes, rest = divmod(int(time.monotonic() - started), 60)
+                print(f"[{position + 1}/{len(plan.cases)}, {minutes}:{rest:02}] {case.name}", file=sys.stderr)
                 if options.compile_jobs > 1 and position % _BATCH == 0:
                     runner.compile_ahead(plan.cases[position : position + _BATCH], plan.measured, options.compile_jobs)
                 row = {name: plan.earlier.get(case.name, name) for name in results.stored} if plan.earlier else {}

@@ -28,12 +28,12 @@ def overview(results: Results, summary: Summary) -> str:
     """The summary, the speed-ups and the failures: what is worth printing at the end of a run."""
     sections = [
         _header(results),
-        _section("Summary", _totals(results, summary)),
-        *(_section(f"Goals: {name}", _standing(each)) for name, each in summary.standings.items()),
-        _section("Head to head, on the kernels that both have valid", _comparisons(summary)),
-        _section("Speed-up over NumPy (`-`: no port)", _speedups(results)),
-        _section("Floors", _floors(results, summary)),
-        _section("Failures", _failures(results)),
+        section("Summary", _totals(results, summary)),
+        *(section(f"Goals: {name}", _standing(each)) for name, each in summary.standings.items()),
+        section("Head to head, on the kernels that both have valid", _comparisons(summary)),
+        section("Speed-up over NumPy (`-`: no port)", _speedups(results)),
+        section("Floors", _floors(results, summary)),
+        section("Failures", _failures(results)),
     ]
     return "\n".join(filter(None, sections))
 
@@ -41,16 +41,16 @@ def overview(results: Results, summary: Summary) -> str:
 def report(results: Results, summary: Summary) -> str:
     def per_kernel(frameworks: list[str], cell: Callable[[str, str], str]) -> str:
         rows = [[kernel, *(cell(kernel, name) for name in frameworks)] for kernel in results.kernels]
-        return _table(["kernel", *map(results.label, frameworks)], rows) if frameworks else ""
+        return table(["kernel", *map(results.label, frameworks)], rows) if frameworks else ""
 
     times = per_kernel(results.frameworks, lambda *key: number(results.get(*key).seconds, 1e3))
     compiles = per_kernel(_compilers(results), lambda *key: number(results.get(*key).compile_seconds))
     peaks = per_kernel(results.frameworks, lambda *key: _mebibytes(results.get(*key).peak_bytes))
     sections = [
         overview(results, summary),
-        _section("Time, ms", times),
-        _section("Compile time, s", compiles),
-        _section("Peak memory, MiB", f"{_MEMORY_NOTE}\n\n{peaks}"),
+        section("Time, ms", times),
+        section("Compile time, s", compiles),
+        section("Peak memory, MiB", f"{_MEMORY_NOTE}\n\n{peaks}"),
     ]
     return "\n".join(filter(None, sections))
 
@@ -88,7 +88,7 @@ def _totals(results: Results, summary: Summary) -> str:
         ["median compile time, s", *(number(each.median_compile_seconds) for each in totals)],
         ["median peak memory, MiB", *(_mebibytes(each.median_peak_bytes) for each in totals)],
     ]
-    return _table(["", *map(results.label, summary.totals)], rows)
+    return table(["", *map(results.label, summary.totals)], rows)
 
 
 def _standing(standing: Standing) -> str:
@@ -128,7 +128,7 @@ def _floors(results: Results, summary: Summary) -> str:
         for kernel, floor in summary.floors.items()
     ]
     header = ["kernel", "floor, ms", "set by", *(f"{name} / floor" for name in summary.standings)]
-    return f"{_FLOOR_NOTE} Measured: {measured}, {peaks}.\n\n{_table(header, rows)}"
+    return f"{_FLOOR_NOTE} Measured: {measured}, {peaks}.\n\n{table(header, rows)}"
 
 
 def _comparisons(summary: Summary) -> str:
@@ -141,7 +141,7 @@ def _comparisons(summary: Summary) -> str:
         ]
         for each in summary.comparisons
     ]
-    return _table(["", "kernels", "our geomean", "its geomean", "ratio", "we are faster on"], rows)
+    return table(["", "kernels", "our geomean", "its geomean", "ratio", "we are faster on"], rows)
 
 
 def _speedups(results: Results) -> str:
@@ -154,7 +154,7 @@ def _speedups(results: Results) -> str:
         [kernel, number(results.get(kernel, BASELINE).seconds, 1e3), *(cell(kernel, name) for name in names)]
         for kernel in results.kernels
     ]
-    return _table(["kernel", f"{results.label(BASELINE)}, ms", *map(results.label, names)], rows)
+    return table(["kernel", f"{results.label(BASELINE)}, ms", *map(results.label, names)], rows)
 
 
 def _failures(results: Results) -> str:
@@ -166,11 +166,11 @@ def _failures(results: Results) -> str:
     )
 
 
-def _section(title: str, body: str) -> str:
+def section(title: str, body: str) -> str:
     return f"## {title}\n\n{body}" if body else ""
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     """Padded, so that it also reads well in a terminal."""
     if not rows:
         return ""

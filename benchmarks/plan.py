@@ -28,7 +28,7 @@ class Plan:
 
 def make_plan(options: argparse.Namespace) -> Plan:
     suite = "NPBench" if options.npbench else "Built-in"
-    cases = _select_cases(options)
+    cases = select_cases(options.npbench, options.preset, options.kernels or ())
     failures = {}
     if options.ports_from:
         ranking = _load_matching(options.ports_from, suite, options.preset)
@@ -65,13 +65,11 @@ def make_plan(options: argparse.Namespace) -> Plan:
     return Plan(cases, measured, results, earlier, failures)
 
 
-def _select_cases(options: argparse.Namespace) -> list[Case]:
-    if options.npbench:
-        cases = npbench.load_cases(options.npbench, options.preset)
-    else:
-        cases = builtin.load_cases(options.preset)
-    _reject_unknown("kernel", options.kernels or (), [case.name for case in cases])
-    return [case for case in cases if not options.kernels or case.name in options.kernels]
+def select_cases(checkout: Path | None, preset: str, names: Collection[str]) -> list[Case]:
+    """NPBench's kernels or else the built-in ones: those named, or all."""
+    cases = npbench.load_cases(checkout, preset) if checkout else builtin.load_cases(preset)
+    _reject_unknown("kernel", names, [case.name for case in cases])
+    return [case for case in cases if not names or case.name in names]
 
 
 def _load_matching(path: Path, suite: str, preset: str) -> Results:

@@ -49,9 +49,7 @@ class Results:
         return f"{framework} (other run)" if framework in self.stored else framework
 
     def save(self, path: Path, summary: dict[str, Any]) -> None:
-        draft = path.with_suffix(".part")  # so that a reader never meets half a file
-        draft.write_text(json.dumps(asdict(self) | {"summary": summary}, indent=1) + "\n")
-        draft.replace(path)
+        write_json(path, asdict(self) | {"summary": summary})
 
     @classmethod
     def load(cls, path: Path) -> "Results":
@@ -67,3 +65,9 @@ class Results:
             return cls(**record)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise ValueError(f"cannot read {path} as benchmark results: {error}") from error
+
+
+def write_json(path: Path, record: dict[str, Any]) -> None:
+    draft = path.with_suffix(".part")  # so that a reader never meets half a file
+    draft.write_text(json.dumps(record, indent=1) + "\n")
+    draft.replace(path)

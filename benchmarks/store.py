@@ -35,20 +35,24 @@ def exists(folder: Path) -> bool:
     return (folder / _INDEX).exists()
 
 
-def create(case: Case, folder: Path) -> None:
+def compute(case: Case) -> Data:
     inputs = case.make_inputs()
     arrays = {name: np.copy(inputs[name]) for name in case.arguments if isinstance(inputs[name], np.ndarray)}
     returned = as_list(case.function.load()(*(arrays.get(name, inputs[name]) for name in case.arguments)))
     changed = frozenset(name for name, array in arrays.items() if not np.array_equal(array, inputs[name]))
     after = {name: array if name in changed else inputs[name] for name, array in arrays.items()}
+    return Data(inputs, Outputs(returned, after), changed)
 
+
+def create(case: Case, folder: Path) -> None:
+    data = compute(case)
     folder.parent.mkdir(parents=True, exist_ok=True)
     # The folder appears whole or not at all, whatever interrupts this and whoever shares the cache.
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         draft = Path(scratch, "draft")
         draft.mkdir()
         with (draft / _INDEX).open("wb") as file:
-            _ArrayPickler(file, draft).dump(Data(inputs, Outputs(returned, after), changed))
+            _ArrayPickler(file, draft).dump(data)
         if not exists(folder):
             draft.rename(folder)
 

@@ -1,0 +1,1 @@
+"""The CUDA target: a check that needs no GPU, and the benchmark on one."""
