@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz sweep docs
+.PHONY: demo test lint fuzz sweep docs gpu gpu-check
 
 demo: .venv/installed
 	$(BIN)/python -m sdfgjit.demo
@@ -27,6 +27,13 @@ SETTINGS ?= 10
 sweep: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python tests/frontend/numpy/sweep_checking.py --settings $(SETTINGS) --seed $(SEED)
 
+# For example: make gpu GPU='--npbench ../npbench'
+gpu: .venv/installed-gpu
+	$(BIN)/python -m benchmarks.gpu $(GPU)
+
+gpu-check: .venv/installed-dev
+	$(BIN)/python -m benchmarks.gpu --check $(GPU)
+
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sdfgjit needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
@@ -38,3 +45,10 @@ sweep: .venv/installed-dev
 .venv/installed-dev: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ .venv/installed
+
+# These are gigabytes, so first see that there is a GPU. Without JAX, the benchmark reports it as missing.
+.venv/installed-gpu: .venv/installed-dev
+	$(BIN)/python -m benchmarks.gpu --probe
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[cuda]'
+	-$(BIN)/python -m pip install --quiet --disable-pip-version-check 'jax[cuda13]'
+	@touch $@

@@ -16,7 +16,7 @@ def load_cases(preset: str) -> list[Case]:
 def _read_case(name: str, preset: str) -> Case:
     module = importlib.import_module(f"{kernels.__name__}.{name}")
     if preset not in module.PRESETS:
-        raise ValueError(f"the built-in kernels have presets {' and '.join(module.PRESETS)}, not {preset}")
+        raise ValueError(f"the built-in kernels have presets {', '.join(module.PRESETS)}, not {preset}")
     path = Path(inspect.getfile(module))
     kernel = Function(path, "kernel")
     arguments = tuple(inspect.signature(module.kernel).parameters)
@@ -32,6 +32,7 @@ def _read_case(name: str, preset: str) -> Case:
         peer_ports={
             "numba": [Port("nopython", kernel, plain=True), Port("parallel", kernel, plain=True)],
             "dace": [Port("auto_optimize", kernel, plain=True)],
+            "cupy": [Port("default", kernel, plain=True)],
             "jax": [Port("default", kernel, plain=True)] if getattr(module, "JAX_TRACEABLE", False) else [],
         },
     )

@@ -54,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--npbench", type=Path, metavar="DIR", help="run the kernels of this NPBench checkout, not the built-in ones")
-    add("--preset", choices=["S", "M", "L"], default="M", help="problem size (default: M; L is for NPBench only)")
+    add("--preset", choices=["S", "M", "L"], default="M", help="problem size (default: M)")
     add("--frameworks", type=names, metavar="A,B", help=f"any of {', '.join(FRAMEWORKS)} (default: all)")
     add("--kernels", type=names, metavar="A,B", help="only these kernels")
     add("--output", type=Path, metavar="DIR", default=_RESULTS, help="where results go (default: benchmarks/results)")

@@ -63,14 +63,14 @@ class Framework:
 class Sdfgjit(Framework):
     package = "sdfgjit"
 
-    def __init__(self, name: str, fastmath: bool) -> None:
+    def __init__(self, name: str, fastmath: bool, target: str | None = None) -> None:
         super().__init__(name)
-        self.fastmath = fastmath
+        self.fastmath, self.target = fastmath, target
 
     def compile(self, case: Case, port: Port, inputs: dict[str, Any]) -> Kernel:
         import sdfgjit
 
-        return sdfgjit.jit(strict=True, cache=False, fastmath=self.fastmath)(port.function.load())
+        return sdfgjit.jit(target=self.target, strict=True, cache=False, fastmath=self.fastmath)(port.function.load())
 
     def kept_bytes(self) -> int:
         from sdfgjit.cpu import runtime
@@ -148,10 +148,12 @@ class Dace(Peer):
 
 
 class Jax(Peer):
+    platform = "cpu"
+
     def start(self) -> None:
         import jax
 
-        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_platforms", self.platform)
         jax.config.update("jax_enable_x64", True)
         jax.devices()
 

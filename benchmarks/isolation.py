@@ -9,14 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.worker import JOB, REPLY, WAITING
 
 T = TypeVar("T")
-_ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 
 
 class JobError(Exception):
@@ -27,16 +27,20 @@ class Process:
     """Calls the picklable `job` in a new folder in `scratch`. Its output is kept in `log` only if it fails.
 
     The job may stop halfway, in `worker.wait_for_turn`. Each half has `timeout` seconds.
+    `under` is a command that runs the interpreter, such as a sanitizer; the job fails if that does.
     """
 
-    def __init__(self, job: Callable[[], Any], scratch: Path, timeout: float, log: Path) -> None:
+    def __init__(
+        self, job: Callable[[], Any], scratch: Path, timeout: float, log: Path, under: Sequence[str] = ()
+    ) -> None:
         self._folder, self._timeout, self._log = Path(tempfile.mkdtemp(dir=scratch)), timeout, log
         self._deadline, self._timed_out = time.monotonic() + timeout, False
+        self._is_wrapped = bool(under)
         (self._folder / JOB).write_bytes(pickle.dumps(job))
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("wb") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-X", "faulthandler", "-m", "benchmarks.worker"],
+                [*under, sys.executable, "-X", "faulthandler", "-m", "benchmarks.worker"],
                 cwd=self._folder,
                 env=_environment(scratch, self._folder),
                 stdin=subprocess.PIPE,
@@ -54,17 +58,18 @@ class Process:
             self._kill()
         return not self._timed_out
 
-    def finish(self) -> Any:
-        """Gives the job its turn, and waits for its result."""
+    def finish(self, timeout: float | None = None) -> Any:
+        """Gives the job its turn, and waits for its result. `timeout` is another limit for this half."""
         try:
             if not self._timed_out:
+                self._timeout = self._timeout if timeout is None else timeout
                 self._process.communicate(b"\n", self._timeout)
                 return self._result()
         except subprocess.TimeoutExpired:
             pass
         finally:
             self.close()
-        raise JobError(f"timed out after {self._timeout:g} s")
+        raise JobError(f"timed out after {self._timeout:.4g} s")
 
     def close(self) -> None:
         self._kill()
@@ -79,8 +84,8 @@ class Process:
             self._process.wait()
 
     def _result(self) -> Any:
-        if not (self._folder / REPLY).exists():
-            code = self._process.returncode
+        code = self._process.returncode
+        if (code and self._is_wrapped) or not (self._folder / REPLY).exists():
             raise JobError(f"crashed: {signal.strsignal(-code)}" if code < 0 else f"exited with status {code}")
         result, reason = pickle.loads((self._folder / REPLY).read_bytes())
         if reason:
@@ -98,7 +103,7 @@ def _environment(scratch: Path, own: Path) -> dict[str, str]:
         return os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
 
     return os.environ | {
-        "PYTHONPATH": prepend("PYTHONPATH", _ROOT),
+        "PYTHONPATH": prepend("PYTHONPATH", ROOT),
         "PATH": prepend("PATH", Path(sys.executable).parent),  # DaCe needs the cmake and ninja installed with it
         "TMPDIR": str(scratch),
         "DACE_default_build_folder": str(own / "dace-build"),

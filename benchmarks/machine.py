@@ -8,12 +8,15 @@ from importlib import metadata
 from pathlib import Path
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def describe() -> dict[str, str]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return {
         "cpu": _cpu_name(),
-        "cores": f"{cores} logical cores",
+        "cores": f"{cores()} logical cores",
         "memory": f"{memory / 2**30:.0f} GiB",
         "system": f"{platform.system()} {platform.machine()}",
     }
@@ -27,7 +30,9 @@ def _version(package: str) -> str:
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
-        return "(source tree)"
+        # CuPy's distributions are named after their version of CUDA.
+        others = [name for name in metadata.packages_distributions().get(package, []) if name != package]
+        return metadata.version(others[0]) if others else "(source tree)"
 
 
 def _cpu_name() -> str:

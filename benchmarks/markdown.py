@@ -27,13 +27,13 @@ def number(value: float | None, scale: float = 1.0) -> str:
 def overview(results: Results, summary: Summary) -> str:
     """The summary, the speed-ups and the failures: what is worth printing at the end of a run."""
     sections = [
-        _header(results),
+        heading(results),
         section("Summary", _totals(results, summary)),
         *(section(f"Goals: {name}", _standing(each)) for name, each in summary.standings.items()),
         section("Head to head, on the kernels that both have valid", _comparisons(summary)),
         section("Speed-up over NumPy (`-`: no port)", _speedups(results)),
         section("Floors", _floors(results, summary)),
-        section("Failures", _failures(results)),
+        section("Failures", failures(results)),
     ]
     return "\n".join(filter(None, sections))
 
@@ -63,7 +63,7 @@ def _mebibytes(size: float | None) -> str:
     return "-" if size is None else f"{size / 2**20:.1f}"
 
 
-def _header(results: Results) -> str:
+def heading(results: Results) -> str:
     lines = [
         f"# {results.suite} kernels, preset {results.preset}\n",
         f"- Date: {results.date}",
@@ -157,7 +157,7 @@ def _speedups(results: Results) -> str:
     return table(["kernel", f"{results.label(BASELINE)}, ms", *map(results.label, names)], rows)
 
 
-def _failures(results: Results) -> str:
+def failures(results: Results) -> str:
     return "".join(
         f"- {kernel}, {results.label(framework)}: {measurement.reason}\n"
         for kernel, row in results.kernels.items()

@@ -9,6 +9,7 @@ from benchmarks.case import Case, Function, Initializer, Port, Tolerance
 _PORT_SUFFIXES = {
     "numba": {"nopython": "numba_n", "parallel": "numba_np", "prange": "numba_npr"},
     "dace": {"auto_optimize": "dace"},
+    "cupy": {"default": "cupy"},
     "jax": {"default": "jax", "library": "jax_lib"},
 }
 

@@ -95,13 +95,13 @@ def _totals(results: Results, framework: str) -> Totals:
     measurements = [results.get(kernel, framework) for kernel in results.kernels]
     return Totals(
         valid=sum(each.status == "ok" for each in measurements),
-        geomean_speedup=_average(statistics.geometric_mean, (results.speedup(k, framework) for k in results.kernels)),
-        median_compile_seconds=_average(statistics.median, (each.compile_seconds for each in measurements)),
-        median_peak_bytes=_average(statistics.median, (each.peak_bytes for each in measurements)),
+        geomean_speedup=average(statistics.geometric_mean, (results.speedup(k, framework) for k in results.kernels)),
+        median_compile_seconds=average(statistics.median, (each.compile_seconds for each in measurements)),
+        median_peak_bytes=average(statistics.median, (each.peak_bytes for each in measurements)),
     )
 
 
-def _average(kind: Callable[[list[float]], float], values: Iterable[float | None]) -> float | None:
+def average(kind: Callable[[list[float]], float], values: Iterable[float | None]) -> float | None:
     present = [value for value in values if value is not None]
     return kind(present) if present else None
 

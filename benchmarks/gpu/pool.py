@@ -45,8 +45,8 @@ class Pool(Generic[K]):
             self._running.popitem()[1].close()
 
 
-def outcome_of(process: Process) -> Any:
+def outcome_of(process: Process, timeout: float | None = None) -> Any:
     try:
-        return process.finish()
+        return process.finish(timeout)
     except JobError as error:
         return error

@@ -1,6 +1,7 @@
 """Shrinks a kernel's sizes to what an emulator with one fiber for each CUDA thread can run in a moment."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +18,8 @@ _LEAST_SIZE = 4
 _EXPONENTS = [step / 40 for step in range(8, 41)]
 
 
-def shrink(case: Case) -> Case:
-    """Raises the integer parameters to the least power that leaves an argument or a result with enough elements.
+def shrink(case: Case, enough: int = ENOUGH_ELEMENTS) -> Case:
+    """Raises the integer parameters to the least power that leaves an argument or a result with `enough` elements.
 
     Unlike a cap, a power keeps unequal extents unequal. An integer on which no shape depends counts steps.
     """
@@ -29,13 +30,22 @@ def shrink(case: Case) -> Case:
         if (shapes := _shapes(trial)) is None:
             continue
         if not are_steps_known:
-            grown = {name: _with(trial, {name: trial.parameters[name] + 1}) for name in integers}
-            steps = {name: min(n, MOST_STEPS) for name, n in integers.items() if _shapes(grown[name]) == shapes}
+            steps = {name: min(integers[name], MOST_STEPS) for name in _step_counts(trial, integers)}
             integers = {name: n for name, n in integers.items() if name not in steps}
             case, trial, are_steps_known = _with(case, steps), _with(trial, steps), True
-        if max(map(math.prod, shapes), default=0) >= ENOUGH_ELEMENTS:
+        if max(map(math.prod, shapes), default=0) >= enough:
             return trial
     return case
+
+
+def _step_counts(case: Case, integers: dict[str, int]) -> Iterator[str]:
+    shapes = _shapes(case)
+    # The largest grow first and stay grown, so that a tall matrix never turns wide: an initializer may loop on that.
+    for name in sorted(integers, key=lambda name: -integers[name]):
+        case = _with(case, {name: case.parameters[name] + 1})
+        before, shapes = shapes, _shapes(case)
+        if shapes is not None and shapes == before:
+            yield name
 
 
 def _with(case: Case, parameters: dict[str, Any]) -> Case:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRESETS = {"S": {"n": 96, "steps": 20}, "M": {"n": 600, "steps": 60}}
+PRESETS = {"S": {"n": 96, "steps": 20}, "M": {"n": 600, "steps": 60}, "L": {"n": 2400, "steps": 60}}
 
 
 def make_arguments(n: int, steps: int) -> tuple:

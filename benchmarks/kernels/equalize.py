@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRESETS = {"S": {"height": 60, "width": 80}, "M": {"height": 480, "width": 640}}
+PRESETS = {"S": {"height": 60, "width": 80}, "M": {"height": 480, "width": 640}, "L": {"height": 2160, "width": 3840}}
 
 
 def make_arguments(height: int, width: int) -> tuple:

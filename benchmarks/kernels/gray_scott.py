@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRESETS = {"S": {"n": 64, "steps": 10}, "M": {"n": 384, "steps": 40}}
+PRESETS = {"S": {"n": 64, "steps": 10}, "M": {"n": 384, "steps": 40}, "L": {"n": 1536, "steps": 40}}
 
 
 def make_arguments(n: int, steps: int) -> tuple:

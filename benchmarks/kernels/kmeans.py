@@ -2,7 +2,11 @@
 
 import numpy as np
 
-PRESETS = {"S": {"n": 1000, "clusters": 4, "steps": 2}, "M": {"n": 40_000, "clusters": 12, "steps": 4}}
+PRESETS = {
+    "S": {"n": 1000, "clusters": 4, "steps": 2},
+    "M": {"n": 40_000, "clusters": 12, "steps": 4},
+    "L": {"n": 600_000, "clusters": 12, "steps": 4},
+}
 
 
 def make_arguments(n: int, clusters: int, steps: int) -> tuple:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRESETS = {"S": {"rows": 128, "width": 256}, "M": {"rows": 8192, "width": 768}}
+PRESETS = {"S": {"rows": 128, "width": 256}, "M": {"rows": 8192, "width": 768}, "L": {"rows": 65_536, "width": 1024}}
 JAX_TRACEABLE = True
 
 

@@ -2,7 +2,11 @@
 
 import numpy as np
 
-PRESETS = {"S": {"samples": 500, "features": 32, "steps": 5}, "M": {"samples": 40_000, "features": 200, "steps": 15}}
+PRESETS = {
+    "S": {"samples": 500, "features": 32, "steps": 5},
+    "M": {"samples": 40_000, "features": 200, "steps": 15},
+    "L": {"samples": 400_000, "features": 200, "steps": 15},
+}
 JAX_TRACEABLE = True
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRESETS = {"S": {"n": 10_000}, "M": {"n": 2_000_000}}
+PRESETS = {"S": {"n": 10_000}, "M": {"n": 2_000_000}, "L": {"n": 20_000_000}}
 JAX_TRACEABLE = True
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRESETS = {"S": {"n": 20_000}, "M": {"n": 1_500_000}}
+PRESETS = {"S": {"n": 20_000}, "M": {"n": 1_500_000}, "L": {"n": 20_000_000}}
 JAX_TRACEABLE = True
 
 

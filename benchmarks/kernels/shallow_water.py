@@ -2,7 +2,11 @@
 
 import numpy as np
 
-PRESETS = {"S": {"n": 500, "duration": 2.0}, "M": {"n": 40_000, "duration": 20.0}}
+PRESETS = {
+    "S": {"n": 500, "duration": 2.0},
+    "M": {"n": 40_000, "duration": 20.0},
+    "L": {"n": 1_000_000, "duration": 20.0},
+}
 GRAVITY = 9.81
 
 

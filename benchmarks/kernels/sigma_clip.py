@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRESETS = {"S": {"n": 20_000}, "M": {"n": 2_000_000}}
+PRESETS = {"S": {"n": 20_000}, "M": {"n": 2_000_000}, "L": {"n": 30_000_000}}
 
 
 def make_arguments(n: int) -> tuple:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRESETS = {"S": {"n": 48, "steps": 3}, "M": {"n": 600, "steps": 5}}
+PRESETS = {"S": {"n": 48, "steps": 3}, "M": {"n": 600, "steps": 5}, "L": {"n": 3000, "steps": 5}}
 
 
 def make_arguments(n: int, steps: int) -> tuple:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRESETS = {"S": {"n": 60}, "M": {"n": 350}}
+PRESETS = {"S": {"n": 60}, "M": {"n": 350}, "L": {"n": 1400}}
 
 
 def make_arguments(n: int) -> tuple:

@@ -151,7 +151,7 @@ def test_a_failed_job_has_a_one_line_reason(job, timeout, reason, tmp_path):
         (["--kernels", "nope"], "unknown kernel nope"),
         (["--frameworks", "nope"], "unknown framework nope"),
         (["--compile-jobs", "0"], "at least 1"),
-        (["--preset", "L"], "presets S and M"),
+        (["--preset", "XL"], "invalid choice"),
         (["--npbench", "nowhere"], "not an NPBench checkout"),
         (["--against", "nowhere.json"], "cannot read"),
         (["--against", "out/results.json", "--output", "out"], "would overwrite"),
