@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from sdfgjit.ir.index import ONE, Index, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Branch, Counted, Node, Tasklet
+from sdfgjit.ir.nodes import Body, Branch, Counted, Loop, Node, Tasklet
 from sdfgjit.ir.printer import format_expr, format_resolution
 from sdfgjit.ir.resolution import Resolution
 
@@ -29,6 +29,19 @@ BLOCK_THREADS = 256
 @dataclass(frozen=True, eq=False)
 class Shortcut(Branch):
     """A branch whose `otherwise` is right whatever the condition is."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Prefix(Loop):
+    """Its trips depend on each other only through `carry`, which each combines with a term, in any grouping."""
+
+    carry: Memlet
+    wcr: Resolution
+
+
+@dataclass(frozen=True, eq=False)
+class Unrolled(Loop):
+    """The arrays that its symbol indexes can live in registers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +121,21 @@ class Combine(Node):
 
 @dataclass(frozen=True, eq=False)
 class Scan(Combine):
-    """Gives each lane's scalar the combination of those of the lanes up to it, in their order."""
+    """Gives each lane's scalar the `carry` combined with those of the earlier lanes. The carry takes in them all."""
+
+    carry: Memlet
+
+    @property
+    def inputs(self) -> tuple[Memlet, ...]:
+        return self.scalar, self.carry
+
+    @property
+    def outputs(self) -> tuple[Memlet, ...]:
+        return self.scalar, self.carry
 
     @property
     def caption(self) -> str:
-        return f"scan {self.scalar} across lanes with {format_resolution(self.wcr)}"
+        return f"scan {self.scalar} across lanes with {format_resolution(self.wcr)}, from {self.carry}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,29 +73,49 @@ struct lane_group {
         return value;
     }
 
-    // The combination of the values of this lane and those before it, in their order.
-    template <class T, class Operation> __device__ T scan(T value, Operation operation) const {
+    // Gives the carry combined with the values of the earlier lanes, and combines those of all lanes into it.
+    template <class T, class Operation> __device__ T scan(T& carry, T value, Operation operation) const {
         const unsigned members = mask();
-        const int size = width();
+        const int size = width(), place = threadIdx.x % 32;
+        auto earlier = [=](T own, int distance) {
+            return shuffled(own, [=](unsigned part) { return __shfl_up_sync(members, part, distance, size); });
+        };
         for (int distance = 1; distance < size; distance *= 2) {
-            T before = shuffled(value, [=](unsigned part) { return __shfl_up_sync(members, part, distance, size); });
-            if ((int)(threadIdx.x % 32) >= distance) value = operation(before, value);
+            const T before = earlier(value, distance);
+            if (place >= distance) value = operation(before, value);
         }
-        if (!is_block()) return value;
-        __shared__ T of_warps[32];
-        if (threadIdx.x % 32 == 31) of_warps[threadIdx.x / 32] = value;
-        __syncthreads();
-        for (int warp = (int)(threadIdx.x / 32) - 1; warp >= 0; --warp) value = operation(of_warps[warp], value);
-        __syncthreads();
-        return value;
+        const T in_warp = earlier(value, 1);
+        T start = carry;
+        if (is_block()) {
+            __shared__ T of_warps[32];
+            if (place == 31) of_warps[threadIdx.x / 32] = value;
+            __syncthreads();
+            for (unsigned warp = 0; warp < blockDim.x / 32; ++warp) {
+                if (warp == threadIdx.x / 32) start = carry;
+                carry = operation(carry, of_warps[warp]);
+            }
+            __syncthreads();
+        } else {
+            auto last = [=](unsigned part) { return __shfl_sync(members, part, size - 1, size); };
+            carry = operation(carry, shuffled(value, last));
+        }
+        return place ? operation(start, in_warp) : start;
     }
 };
 
-// The start of a call's state: 1 + the site of the first failure, and then its values, two words each.
-__device__ inline bool has_failed(const char* state) { return *(const volatile word*)state != 0; }
+// A call's state starts with a word for its first failure: the launch's number, and in the low half 1 + the site.
+// That launch runs to its end, since the iterations before the failed one have to. The later ones do nothing.
+__device__ inline bool has_failed_earlier(char* state, word launch) {
+    volatile word* status = (volatile word*)state;
+    const word seen = *status;
+    if (!seen || seen >> 32 == launch) return false;
+    if (seen >> 32) *status = (unsigned)seen;  // A graph's next replay has the same numbers.
+    return true;
+}
 
-template <class... Values> __device__ inline void fail(char* state, word site, Values... values) {
-    if (atomicCAS((word*)state, 0ULL, site + 1) != 0) return;
+// The values follow, two words each.
+template <class... Values> __device__ inline void fail(char* state, word launch, word site, Values... values) {
+    if (atomicCAS((word*)state, 0ULL, launch << 32 | (site + 1)) != 0) return;
     int position = 0;
     ((*(Values*)(state + 16 * ++position) = values), ...);
 }

@@ -26,7 +26,7 @@ _TYPES = {"q": "long long", "d": "double"}
 
 @dataclass(frozen=True)
 class Entry:
-    """The kernel takes the call's state and the number of groups before `arguments`."""
+    """The kernel takes the call's state, the launch's number and the number of groups before `arguments`."""
 
     name: str
     signature: str
@@ -78,11 +78,13 @@ class Source:
                 parameters.append((letter, f"{_TYPES[letter]} {name(each)}{suffix}", value))
 
         title = self._names(f"{sdfg.name} line {kernel.line.number if kernel.line else 0} kernel {len(self.entries)}")
-        listed = ", ".join(["char* state", f"long long {name(str(GROUPS))}", *(text for _, text, _ in parameters)])
+        listed = ", ".join(
+            ["char* state", "long long launch", f"long long {name(str(GROUPS))}", *(text for _, text, _ in parameters)]
+        )
         out.emit(f'extern "C" __global__ void __launch_bounds__({max(kernel.most_lanes, BLOCK_THREADS)}) {title}(')
         with out.scope(f"    {listed})"):
             out.emit(f"const sj::{'thread' if kernel.lanes is ONE else 'lane'}_group group{{}};")
-            has_failed = " || group.any(sj::has_failed(state))" * bool(self.failures)
+            has_failed = " || sj::has_failed_earlier(state, launch)" * bool(self.failures)
             out.emit(f"if (group.index >= {name(str(GROUPS))}{has_failed}) return;")
             for each in used:
                 if each not in arrays:
@@ -90,7 +92,7 @@ class Source:
             out.body(kernel.body)
         self._parts.append("\n".join(out.lines) + "\n")
         stores = tuple(Memlet.whole(each, data[each].shape) for each in arrays if each in kernel.writes)
-        signature = "pq" + "".join(letter for letter, _, _ in parameters)
+        signature = "pqq" + "".join(letter for letter, _, _ in parameters)
         return Entry(title, signature, tuple(value for _, _, value in parameters), stores)
 
 

@@ -12,7 +12,7 @@ from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import product
 from sdfgjit.ir.resolution import combined
 from sdfgjit_cuda.code.values import Values, bare
-from sdfgjit_cuda.nodes import SHARED, Atomic, Barrier, Combine, Scan, Spread
+from sdfgjit_cuda.nodes import SHARED, Atomic, Barrier, Combine, Scan, Spread, Unrolled
 
 
 class Statements:
@@ -63,7 +63,9 @@ class Statements:
             case Spread():
                 self._spread(node)
             case nodes.Loop():
-                self._counted(node, "1")
+                if isinstance(node, Unrolled):
+                    self.emit("#pragma unroll")
+                self._nested(self._head(node, "1"), node.body)
             case nodes.While():
                 self._nested("for (;;)", node.body)
             case nodes.Branch():
@@ -83,8 +85,8 @@ class Statements:
                 self.emit("group.barrier();")
             case Combine():
                 scalar, dtype = values.element(node.scalar), self._data[node.scalar.container].dtype
-                method = "scan" if isinstance(node, Scan) else "combine"
-                self.emit(f"{scalar} = group.{method}({scalar}, {values.function(node.wcr, dtype)});")
+                call = f"scan({values.element(node.carry)}, " if isinstance(node, Scan) else "combine("
+                self.emit(f"{scalar} = group.{call}{scalar}, {values.function(node.wcr, dtype)});")
             case NativeTasklet():
                 self._native(node)
             case _:
@@ -99,13 +101,18 @@ class Statements:
         return f"end{self._label_count}"
 
     def _fail(self, node: nodes.Check | nodes.Raise) -> None:
-        operands = ["state", str(self._site(node)), *(bare(self.values.expr(each)) for each in node.failure.values)]
+        operands = [
+            "state",
+            "launch",
+            str(self._site(node)),
+            *(bare(self.values.expr(each)) for each in node.failure.values),
+        ]
         self.emit(f"sj::fail({', '.join(operands)});")
         self.emit(self._on_failure)
 
-    def _counted(self, node: nodes.Counted, step: str) -> None:
+    def _head(self, node: nodes.Counted, step: str) -> str:
         name, start, stop = self.values.name(node.symbol), *map(self.values.index, (node.start, node.stop))
-        self._nested(f"for (long long {name} = {bare(start)}; {name} < {stop}; {name} += {bare(step)})", node.body)
+        return f"for (long long {name} = {bare(start)}; {name} < {stop}; {name} += {bare(step)})"
 
     def _spread(self, node: Spread) -> None:
         start, stop, step = (bare(self.values.index(each)) for each in (node.start, node.stop, node.step))
@@ -113,17 +120,26 @@ class Statements:
             head = f"sj::spread<{node.unroll}>({start}, {stop}, {step}, [&](long long {self.values.name(node.symbol)})"
             with self.scope(head, ");"):
                 self.body(node.body)
-        elif node.is_joined and node.raises:
-            # The lanes leave together, or the rest would go on with what the failed one has not stored.
-            end, outer = self._label(), self._on_failure
-            self._on_failure = f"{{ has_left = true; goto {end}; }}"
-            with self.scope():
-                self.emit("bool has_left = false;")
-                self._counted(node, step)
-                self.emit(f"{end}: if (group.any(has_left)) {outer}")
-            self._on_failure = outer
+        elif node.raises:
+            self._failing(node, step)
         else:
-            self._counted(node, step)
+            self._nested(self._head(node, step), node.body)
+
+    def _failing(self, node: Spread, step: str) -> None:
+        """A failure ends only its own iteration, since the thread's others may come earlier in the program."""
+        end, outer = self._label(), self._on_failure
+        self._on_failure = f"goto {end};"
+        with self.scope():
+            if node.is_joined:
+                self.emit(f"bool at_{end} = false;")
+            with self.scope(self._head(node, step)):
+                self._nested("", node.body)
+                self.emit("continue;")
+                self.emit(f"{end}: at_{end} = true;" if node.is_joined else f"{end}: group.barrier();")
+            if node.is_joined:
+                # The lanes leave together, or the rest would go on with what the failed one has not stored.
+                self.emit(f"if (group.any(at_{end})) {outer}")
+        self._on_failure = outer
 
     def _native(self, node: NativeTasklet) -> None:
         """The operands' names belong to the user, so they hide ours only once all views are made."""

@@ -22,7 +22,9 @@ class Launch:
         if groups > 0:
             call, per_block = current.get(), BLOCK_THREADS // lanes if lanes <= WARP else 1
             shape = (lanes, per_block) if self.has_lanes else (BLOCK_THREADS, 1)
-            call.kernels[self.position](-(-groups // per_block), *shape, call.state, groups, *arguments)
+            call.kernels[self.position](
+                -(-groups // per_block), *shape, call.state, next(call.numbers), groups, *arguments
+            )
             call.note_work(self.may_fail)
 
 

@@ -1,6 +1,6 @@
 """One call of a program.
 
-Its state on the device is a row of cells: 1 + the site of the first failure, that failure's values, and the slots.
+Its state on the device is a row of cells: the first failure, that failure's values, and the slots.
 Once a kernel has failed the later ones do nothing, so the host has to look only before it acts on the device's work.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextvars import ContextVar
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Call:
             device.upload(self.state, self.cells)
         self._are_cells_current = self._are_mirrors_marked = False
         self._unchecked = 0
+        self.numbers = (k % (2**32 - 1) + 1 for k in count())  # For the launches.
 
     def note_work(self, may_fail: bool) -> None:
         self._are_cells_current = False
@@ -60,7 +62,7 @@ class Call:
         if not self._unchecked:
             return None
         self.fetch_cells()
-        if status := int(self.cells[:8].view(np.int64)[0]):
+        if status := int(self.cells[:4].view(np.uint32)[0]):
             return status - 1
         self._unchecked = 0
         return None

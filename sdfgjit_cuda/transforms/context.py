@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.analysis.dependence import Dependences, private_to, touched
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir.data import Array, DType, Scalar
+from sdfgjit.ir.expr import Expr, all_of, at_most
 from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import PYTHON, Alloc
+from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Tasklet, walk
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.scopes import private_copy
 
 
 class Context:
@@ -19,6 +21,20 @@ class Context:
         self.names, self.data, self.dependences = sdfg.names, dict(sdfg.data), Dependences(sdfg)
         self._classes = self.dependences.aliases.classes()
 
+    def adopt(self, body: Body) -> None:
+        """Learn of the containers that a rewrite has made."""
+        for node in walk(body):
+            if isinstance(node, Alloc):
+                self.data[node.container] = node.data
+            elif isinstance(node, Tasklet):
+                self.data.setdefault(node.output.container, Scalar(node.value.dtype))
+
+    def copy(self, body: Body) -> Body:
+        """With symbols of its own, and its own copy of each scalar that it assigns."""
+        body = private_copy(body, {}, private_to(body, filter(self.is_scalar, touched(body))), self.names)
+        self.adopt(body)
+        return body
+
     def is_scalar(self, name: str) -> bool:
         return name not in self.data or isinstance(self.data[name], Scalar)
 
@@ -26,6 +42,11 @@ class Context:
         """The arrays among them, with one name for those that may overlap."""
         arrays = (name for name in containers if not self.is_scalar(name) and name != PYTHON)
         return frozenset(self._classes.get(name, name) for name in arrays)
+
+    def exist(self, elements: Iterable[Memlet]) -> Expr:
+        """The condition that they are all inside their arrays."""
+        sides = (side for each in elements for side in zip(each.subset, self.data[each.container].shape, strict=True))
+        return all_of(*(all_of(at_most(0, index), at_most(index + 1, extent)) for index, extent in sides))
 
     def symbol(self, hint: str) -> Index:
         return symbol(self.names.fresh(hint))

@@ -8,6 +8,7 @@ from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir.expr import index_of
 from sdfgjit.ir.index import ONE, Index, maximum, product
 from sdfgjit.ir.nodes import Alloc, Assign, Body, Counted, Map, Node, State, perfect_nest
+from sdfgjit_cuda.nodes import Prefix
 
 Ranges = tuple[Range, ...]
 
@@ -46,10 +47,12 @@ def allocation_shapes(body: Body) -> dict[str, tuple[Index, ...]] | None:
 
 
 def widths(body: Body, ranges: Ranges, unknown: frozenset[str]) -> list[Index | None]:
-    """For each outermost nest of maps, the most iterations that it can have, if that is known."""
+    """For each outermost nest of maps and each scan, the most iterations that it can have, if that is known."""
     found = []
     for node, around in with_ranges(body, ranges, into_maps=False):
-        if isinstance(node, Map):
+        if isinstance(node, Prefix):
+            found.append(_trips((*around, Range(node.symbol, node.start, node.stop)), len(around), unknown))
+        elif isinstance(node, Map):
             own = tuple(Range(each.symbol, each.start, each.stop) for each in perfect_nest(node, Map)[0])
             found.append(_trips(around + own, len(around), unknown))
     return found

@@ -3,22 +3,25 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import FALSE, TRUE, at_most
+from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, at_most
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Free, Map, Node, State, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Free, Loop, Map, Node, State, While, perfect_nest, rewrite_nodes
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import private_copy
 from sdfgjit_cuda.nodes import Shortcut
-from sdfgjit_cuda.transforms.extents import allocation_shapes, largest, with_ranges
+from sdfgjit_cuda.transforms.extents import allocation_shapes, largest, volume, widths, with_ranges
 from sdfgjit_cuda.transforms.lanes import as_loop, native_lanes
 
 # A product with this many multiplications fills the device, so a call for each beats one kernel for all.
 _LEAST_WORK_PER_CALL = 1 << 27
+# Fewer trips than this leave multiprocessors idle. A block gets through these iterations while Python launches once.
+_MOST_LONG_TRIPS, _ITERATIONS_PER_LAUNCH = 128, 1 << 15
 
 
 def keep_on_host(sdfg: SDFG) -> SDFG:
@@ -29,7 +32,7 @@ def keep_on_host(sdfg: SDFG) -> SDFG:
 
     def hosted(node: Map) -> Body:
         form, loop = kernel_form(node, sdfg.names), as_loop(node)
-        is_large = TRUE if form is None else at_most(_LEAST_WORK_PER_CALL, _largest_call(node))
+        is_large = TRUE if form is None else _has_large_trips(node)
         if form is None or is_large is TRUE:
             return (loop.with_bodies(visit),)
         if is_large is FALSE:
@@ -71,6 +74,17 @@ def _expanded(body: Body, names: Names) -> Iterable[Node]:
             yield from node.expand(names) or (node,)
         else:
             yield node.with_bodies(lambda nested: _expanded(nested, names))
+
+
+def _has_large_trips(scope: Map) -> Expr:
+    """Whether each fills the device. Fission sees to the maps that are in no loop."""
+    maps, body = perfect_nest(scope, Map)
+    trips, loops = volume(each.extent for each in maps), (node for node in body if isinstance(node, (Loop, While)))
+    width = largest(filter(None, widths(tuple(loops), (), scope.defines)))
+    are_few: Expr = FALSE
+    if trips.symbols.isdisjoint(scope.defines) and not is_short(width, _ITERATIONS_PER_LAUNCH):
+        are_few = all_of(at_most(trips, _MOST_LONG_TRIPS), at_most(trips * _ITERATIONS_PER_LAUNCH, width))
+    return any_of(at_most(_LEAST_WORK_PER_CALL, _largest_call(scope)), are_few)
 
 
 def _largest_call(scope: Map) -> Index:

@@ -10,7 +10,7 @@ from sdfgjit.ir.expr import at_most, index_value, select
 from sdfgjit.ir.index import ONE, Index, as_index, maximum, minimum
 from sdfgjit.ir.nodes import Assign, Body, Node, State, outermost_maps, rewrite_nodes, walk
 from sdfgjit.transforms.scopes import Definitions
-from sdfgjit_cuda.nodes import BLOCK_THREADS, GROUP, GROUPS, POSITIONS, WARP, Kernel, Spread
+from sdfgjit_cuda.nodes import BLOCK_THREADS, GROUP, GROUPS, POSITIONS, WARP, Kernel, Prefix, Spread
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.extents import largest, widths
 from sdfgjit_cuda.transforms.lanes import ITEMS_PER_THREAD, in_order, native_lanes, share_among_lanes, unrolling
@@ -84,7 +84,7 @@ def _lanes(nest: Nest, total: Index, host: Definitions, context: Context) -> tup
 def _is_better_across(nest: Nest, context: Context) -> bool:
     """Whether the nest's own iterations are closer in memory than those of the maps inside."""
     own = inner = 0
-    for node in outermost_maps(nest.body):
+    for node in (*outermost_maps(nest.body), *(each for each in nest.body if isinstance(each, Prefix))):
         deeper = nest_of(node, context)
         found = [access for access in accesses_in(deeper.body) if not context.is_scalar(access.memlet.container)]
         own += stride_cost(found, nest.maps[-1].symbol, context.data)

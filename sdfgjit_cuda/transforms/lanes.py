@@ -12,9 +12,10 @@ from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.ir.devices import NativeTasklet
 from sdfgjit.ir.expr import equal
 from sdfgjit.ir.nodes import Alloc, Block, Body, Branch, Break, Counted, Loop, Map, Node, While, rewrite_nodes, walk
-from sdfgjit_cuda.nodes import LANE, LANES, Barrier, Combine, Spread
+from sdfgjit_cuda.nodes import LANE, LANES, Barrier, Combine, Prefix, Spread
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.nests import Nest, conflicts_of, nest_of, unravelled
+from sdfgjit_cuda.transforms.prefixes import across_lanes
 from sdfgjit_cuda.transforms.scalars import read_counts
 from sdfgjit_cuda.transforms.updates import collectable, with_accumulators, with_atomics
 
@@ -77,6 +78,8 @@ class _Lanes:
             if native_lanes((node,)):
                 return self._node(as_loop(node))
             return self._step(node) + self._shared(nest_of(node, self._context))
+        if isinstance(node, Prefix) and (scan := across_lanes(node, self._context)):
+            return (*self._step(node), scan)
         if self._is_for_first_lane(node):
             return (*self._step(node, True), Branch(equal(LANE, 0), (node,), line=node.line))
         if isinstance(node, (Loop, While)):
@@ -86,7 +89,7 @@ class _Lanes:
         return (*(self.barrier() if isinstance(node, Break) else self._step(node)), node)
 
     def _is_for_first_lane(self, node: Node) -> bool:
-        if node.contains(Map) or node.jumps or node.raises or native_lanes((node,)):
+        if node.contains(Map, Prefix) or node.jumps or node.raises or native_lanes((node,)):
             return False
         own = read_counts((node,))
         scalars = filter(self._context.is_scalar, node.writes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,9 +66,13 @@ class Nest:
         return Nest(maps[0], guards[0], ()), Nest(maps[1], guards[1], self.body)
 
 
-def nest_of(node: Map, context: Context) -> Nest:
-    nest = Nest((node,), (), node.body)
-    while (inner := _only_map(nest.body, context)) and (deeper := _joined(nest, inner)):
+def nest_of(node: Counted, context: Context) -> Nest:
+    return deepened(Nest((node,), (), node.body), context)
+
+
+def deepened(nest: Nest, context: Context) -> Nest:
+    """With the maps that make up its body, in the order of memory."""
+    while (inner := only_map(nest.body, context)) and (deeper := _joined(nest, inner)):
         nest = deeper
     found = [access for access in accesses_in(nest.body) if not context.is_scalar(access.memlet.container)]
 
@@ -79,7 +83,7 @@ def nest_of(node: Map, context: Context) -> Nest:
     return replace(nest, maps=tuple(sorted(nest.maps, key=cost)))
 
 
-def _only_map(body: Body, context: Context) -> Map | None:
+def only_map(body: Body, context: Context) -> Map | None:
     """Cheap values that stand before it move inside."""
     if not body or not isinstance(inner := body[-1], Map):
         return None
@@ -148,8 +152,3 @@ def unravelled(maps: Sequence[Counted], flat: Index, body: Body, context: Contex
         values[scope.symbol], flat = scope.start + flat - outer * extent, outer
     values |= {scope.symbol: scope.start + flat for scope in maps[:1]}
     return before, (*inside, *substitute(body, values))
-
-
-def box(extents: Iterable[Index], context: Context) -> list[Counted]:
-    """Maps without bodies, over new symbols."""
-    return [Map(context.names.fresh("i"), ZERO, extent, ()) for extent in extents]

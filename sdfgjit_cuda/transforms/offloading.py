@@ -72,13 +72,16 @@ class _Offloader:
         if not isinstance(node, (Tasklet, Check, Assign, NativeTasklet)) and not node.bodies:
             return _Place.HOST
         is_for_device = node.contains(Map, NativeTasklet) or any(map(self._is_on_device, touched((node,))))
-        if not is_for_device or node.contains(LibraryNode, Shortcut) or not _is_tiny(node):
+        # One block will do to look for the cause of a failure, and then the host need not wait to learn of one.
+        is_search = isinstance(node, Branch) and node.raises and not node.writes and bool(node.inputs)
+        if not is_for_device or node.contains(LibraryNode, Shortcut) or not (is_search or _is_tiny(node)):
             return _Place.HOST
         return _Place.SEQUENCE if self._form(node) else _Place.HOST
 
     def _form(self, node: Node) -> Node | None:
         if node not in self._forms:
-            self._forms[node] = kernel_form(node, self._context.names)
+            form = self._forms[node] = kernel_form(node, self._context.names)
+            self._context.adopt((form,) if form else ())
         return self._forms[node]
 
     def _is_on_device(self, container: str) -> bool:

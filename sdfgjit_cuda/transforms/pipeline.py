@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar, cast
 
 from sdfgjit.analysis.validation import validate
@@ -11,9 +12,14 @@ from sdfgjit.transforms.early_release import release_early
 from sdfgjit.transforms.pipeline import Step, preparation
 from sdfgjit.transforms.target import Target
 from sdfgjit_cuda.transforms.copies import copy_arguments
+from sdfgjit_cuda.transforms.graphs import replay_loops
 from sdfgjit_cuda.transforms.hoisting import hoist_invariants
 from sdfgjit_cuda.transforms.hosting import keep_on_host
+from sdfgjit_cuda.transforms.map_lifting import lift_maps
 from sdfgjit_cuda.transforms.offloading import offload
+from sdfgjit_cuda.transforms.regrouping import regroup_loops
+from sdfgjit_cuda.transforms.scans import form_scans
+from sdfgjit_cuda.transforms.scatters import share_scatters
 from sdfgjit_cuda.transforms.scheduling import schedule
 
 S = TypeVar("S", bound=SDFG)
@@ -24,10 +30,10 @@ def steps(fastmath: bool, is_entry: bool) -> Iterator[Step]:
     # A warp's worth of doubles, and the caches of one multiprocessor and of the device.
     yield from preparation(Target(256, 128 << 10, 32 << 20, fastmath))
     yield _validated
-    yield keep_on_host
+    yield from (regroup_loops, lift_maps, partial(form_scans, fastmath=fastmath), share_scatters, keep_on_host)
     if is_entry:
         yield copy_arguments
-    yield from (offload, schedule, hoist_invariants, release_early)
+    yield from (offload, schedule, hoist_invariants, release_early, replay_loops)
 
 
 def optimize(sdfg: S, fastmath: bool, is_entry: bool = True) -> S:

@@ -36,9 +36,7 @@ def reduced_symbols(nest: Nest, conflicts: Conflicts) -> list[frozenset[str]]:
     return list(dict.fromkeys(each for name, each in conflicts.items() if name in collectable(nest, conflicts, each)))
 
 
-def reduction_kernels(
-    nest: Nest, conflicts: Conflicts, context: Context, line: SourceLine | None, may_cut: bool
-) -> Body:
+def reduction_kernels(nest: Nest, conflicts: Conflicts, context: Context, line: SourceLine | None) -> Body:
     if not (choices := reduced_symbols(nest, conflicts)):
         return grid_kernel(replace(nest, body=with_atomics(nest.body, conflicts)), context, line)
     reduced = min(choices, key=len)
@@ -54,7 +52,7 @@ def reduction_kernels(
     else:
         room, least = (RESIDENT_THREADS // WARP, 1) if has_lanes(nest) else (RESIDENT_THREADS, _LEAST_TERMS_PER_THREAD)
     chunks = ONE
-    if may_cut and not is_short(terms, 2 * least - 1):
+    if not is_short(terms, 2 * least - 1):
         chunks = host.define("chunks", maximum(minimum(as_index(room) // maximum(results, 1), terms // least), 1))
     if are_adjacent:
         arrays = {name for name in touched(body) if not context.is_scalar(name)}

@@ -33,6 +33,12 @@ def exposed(body: Body, assigned: frozenset[str] = frozenset()) -> frozenset[str
     return frozenset(found)
 
 
+def are_temporaries(body: Body, all_reads: Counter[str], carried: frozenset[str] = frozenset()) -> bool:
+    """Whether the scalars that the body assigns, but for those `carried`, get to no other trip or statement."""
+    own, assigned = read_counts(body), {each.container for node in body for each in node.outputs if not each.subset}
+    return all(own[name] == all_reads[name] and name not in exposed(body) for name in assigned - carried)
+
+
 def _assigned(body: Body) -> frozenset[str]:
     return frozenset(node.output.container for node in body if isinstance(node, Tasklet) and not node.wcr)
 

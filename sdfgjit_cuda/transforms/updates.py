@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from sdfgjit.ir.expr import TRUE, Expr, Read, all_of, at_most, constant
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.expr import TRUE, Expr, Read, constant
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Branch, Node, State, Tasklet, rewrite_nodes, walk
 from sdfgjit.ir.resolution import Resolution, combined, neutral
@@ -24,22 +25,20 @@ class Accumulator:
 
     @property
     def clear(self) -> Tasklet:
-        dtype = self.value.dtype
-        # Adding 0.0 would turn a -0.0 that nothing updates into 0.0.
-        is_float_sum = self.wcr == "add" and dtype.kind in "fc"
-        start = constant(-dtype.type(0), dtype) if is_float_sum else neutral(self.wcr, dtype)
-        return Tasklet(self.scalar, start, line=self.update.line)
+        return Tasklet(self.scalar, identity(self.wcr, self.value.dtype), line=self.update.line)
 
     def collect(self, value: Expr) -> Tasklet:
         return Tasklet(self.scalar, value, self.wcr, line=self.update.line)
 
     def deliver(self, context: Context) -> Node:
         """An update that never ran may name an element that does not exist."""
-        target = self.update.output
-        sides = zip(target.subset, context.data[target.container].shape, strict=True)
-        exists = all_of(*(all_of(at_most(0, index), at_most(index + 1, extent)) for index, extent in sides))
-        store = replace(self.update, value=self.value)
-        return store if exists is TRUE else Branch(exists, (store,), line=store.line)
+        store, condition = replace(self.update, value=self.value), context.exist([self.update.output])
+        return store if condition is TRUE else Branch(condition, (store,), line=store.line)
+
+
+def identity(wcr: Resolution, dtype: DType) -> Expr:
+    """Adding 0.0 would turn a -0.0 that nothing updates into 0.0."""
+    return constant(-dtype.type(0), dtype) if wcr == "add" and dtype.kind in "fc" else neutral(wcr, dtype)
 
 
 def collectable(nest: Nest, conflicts: Conflicts, reduced: frozenset[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """New arrays put together from blocks of others."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
 from itertools import chain, product
 
 import numpy as np
@@ -200,14 +199,15 @@ def _repeat_each(b: Builder, source: ArrayValue, counts: ArrayValue, along: int)
     arrays.check_broadcasts_to(b, counts.shape, [extent])
     count, element = arrays.broadcast_reader(b, counts, [extent]), arrays.reader(b, source)
     starts, total = b.allocate(INT64, [extent + 1], hint="starts"), Read(INT64, b.variable(index_value(0), "total"))
-    # A negative count, or a total that wraps around, leaves the sign bit set here.
-    signs = Read(INT64, b.variable(index_value(0), "signs"))
     arrays.store_element(b, starts, [ZERO], total)
     with b.nest([extent], kind=nodes.Loop) as (k,):
-        own = b.load(cast(count([k]), INT64))
-        b.emit(nodes.Tasklet(total.memlet, operation("add", INT64, total, own)))
-        b.emit(nodes.Tasklet(signs.memlet, reduce(partial(operation, "bitwise_or", INT64), (signs, own, total))))
+        b.emit(nodes.Tasklet(total.memlet, operation("add", INT64, total, cast(count([k]), INT64))))
         arrays.store_element(b, starts, [k + 1], total)
+    # A negative count, or a total that wraps around, leaves the sign bit set here.
+    signs = Read(INT64, b.variable(index_value(0), "signs"))
+    with b.nest([extent]) as (k,):
+        bits = operation("bitwise_or", INT64, cast(count([k]), INT64), starts.reader()([k + 1]))
+        b.emit(nodes.Tasklet(signs.memlet, bits, "bitwise_or"))
     is_valid = all_of(compare("greater_equal", b.load(signs), 0), compare("less", b.load(total), 2**60))
     b.check(is_valid, ValueError, "the counts of np.repeat are negative, or too large")
     before, after = source.shape[:along], source.shape[along + 1 :]

@@ -1,0 +1,35 @@
+"""Makes maps of the loops that one thread would take too long over, and that need not keep their order."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.expr import Operation, operation
+from sdfgjit.ir.nodes import Loop, Node, Tasklet, rewrite_nodes
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.loop_to_map import as_map
+from sdfgjit.transforms.scopes import Outside, rewrite_each
+
+_EXTREMES = {"greater": "maximum", "greater_equal": "maximum", "less": "minimum", "less_equal": "minimum"}
+
+
+def regroup_loops(sdfg: SDFG) -> SDFG:
+    """These are NumPy's own sums, such as `np.add.at`, and loops over Python's `max` or `min` of integers."""
+    dependences = Dependences(sdfg)
+
+    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
+        if isinstance(node, Loop):
+            loop = node.with_bodies(lambda body: rewrite_nodes(body, _with_extreme))
+            if node.is_sum or loop is not node:
+                return (as_map(loop, outside, dependences, node.is_sum) or node,)
+        return (node,)
+
+    return rewrite_each(sdfg, rewrite)
+
+
+def _with_extreme(node: Node) -> Iterable[Node]:
+    match node:
+        case Tasklet(value=Operation(name="select", operands=(Operation() as test, *sides), dtype=dtype)):
+            if dtype.kind in "iu" and test.name in _EXTREMES and list(test.operands) == sides:
+                return (replace(node, value=operation(_EXTREMES[test.name], dtype, *sides)),)
+    return (node,)
