@@ -81,7 +81,9 @@ class Source:
         listed = ", ".join(
             ["char* state", "long long launch", f"long long {name(str(GROUPS))}", *(text for _, text, _ in parameters)]
         )
-        out.emit(f'extern "C" __global__ void __launch_bounds__({max(kernel.most_lanes, BLOCK_THREADS)}) {title}(')
+        # Given a bound that any kernel meets, ptxas spills registers to fit more blocks.
+        bound = f"__launch_bounds__({kernel.most_lanes}, 1) " * (kernel.most_lanes > BLOCK_THREADS)
+        out.emit(f'extern "C" __global__ void {bound}{title}(')
         with out.scope(f"    {listed})"):
             out.emit(f"const sj::{'thread' if kernel.lanes is ONE else 'lane'}_group group{{}};")
             has_failed = " || sj::has_failed_earlier(state, launch)" * bool(self.failures)

@@ -21,6 +21,7 @@ from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.extents import volume
 from sdfgjit_cuda.transforms.lanes import native_lanes
 from sdfgjit_cuda.transforms.nests import Nest, deepened, is_value
+from sdfgjit_cuda.transforms.scalars import with_values
 
 _DEAREST_TO_REPEAT = 8
 _MOST_EXTRA_BYTES = 1 << 30
@@ -41,7 +42,7 @@ def fission(nest: Nest, reduced: Collection[str], context: Context) -> Fission |
     repeated = _repeatable(nest.body, context)
     rest = [node for node in nest.body if node not in repeated and not isinstance(node, Alloc)]
     runs = groupby(rest, lambda node: node if node.contains(Map) or not node.writes.isdisjoint(reduced) else None)
-    bodies = [_with_values(tuple(run), repeated) for _, run in runs]
+    bodies = [with_values(tuple(run), repeated) for _, run in runs]
     defined = State(tuple(rest)).defines
     if len(bodies) < 2 or any(not State(body).symbols & defined <= State(body).defines for body in bodies):
         return None
@@ -85,10 +86,3 @@ def _repeatable(body: Body, context: Context) -> list[Node]:
             found.append(node)
             changing -= node.writes | node.defines
     return found
-
-
-def _with_values(body: Body, values: list[Node]) -> Body:
-    for node in reversed(values):
-        if (node.writes | node.defines) & (State(body).reads | State(body).symbols):
-            body = (node, *body)
-    return body

@@ -3,6 +3,7 @@
 A graph's parameters are fixed, so kernels that use the loop's symbol get it from a counter on the device.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -15,19 +16,19 @@ from sdfgjit.transforms.early_release import live_before
 from sdfgjit.transforms.scopes import Definitions
 from sdfgjit_cuda.nodes import SLOT, Graph, Kernel
 from sdfgjit_cuda.transforms.context import Context
-from sdfgjit_cuda.transforms.scalars import exposed
+from sdfgjit_cuda.transforms.scalars import exposed, read_counts, with_values
 
 # Recording a launch costs about what making it does, so a graph has to be replayed a few times to pay.
 TRIPS_PER_GRAPH, _LEAST_REPLAYS = 8, 4
 
 
 def replay_loops(sdfg: SDFG) -> SDFG:
-    context = Context(sdfg)
+    context, reads = Context(sdfg), read_counts(sdfg.body)
 
     def visit(body: Body) -> Iterable[Node]:
         for node in body:
-            if isinstance(node, Loop) and is_legal(node) and is_worthwhile(node):
-                yield from _replayed(node, context)
+            if isinstance(node, Loop) and is_worthwhile(node) and is_legal(loop := _values_in_kernels(node, reads)):
+                yield from _replayed(loop, context)
             else:
                 yield node if isinstance(node, Kernel) else node.with_bodies(visit)
 
@@ -55,6 +56,27 @@ def _on_host(body: Body) -> Iterable[Node]:
         yield node
         if isinstance(node, Branch):
             yield from _on_host(node.then + node.otherwise)
+
+
+def _values_in_kernels(loop: Loop, all_reads: Counter[str]) -> Loop:
+    """Lets the kernels compute what the host does from the loop's symbol, such as `t * dt`, if only they use it."""
+    stores = Counter(name for node in _on_host(loop.body) if not node.bodies for name in node.writes)
+    values, moved = list[Node](), {loop.symbol}
+    for node in loop.body:
+        is_single = all(stores[name] == 1 for name in node.writes) and stores.keys().isdisjoint(node.reads - moved)
+        if type(node) in (Tasklet, Assign) and is_single and not moved.isdisjoint(node.reads | node.symbols):
+            values.append(node)
+            moved |= node.writes | node.defines
+    own, rest = read_counts(loop.body), tuple(node for node in loop.body if node not in values)
+    used = {name for node in _on_host(rest) for part in node.parts for name in part.symbols}
+    used |= {memlet.container for node in _on_host(rest) for memlet in node.inputs}
+    if moved & (used | exposed(loop.body)) or any(own[name] != all_reads[name] for name in moved):
+        return loop
+
+    def rewrite(node: Node) -> Iterable[Node]:
+        return (replace(node, body=with_values(node.body, values)) if isinstance(node, Kernel) else node,)
+
+    return replace(loop, body=rewrite_nodes(rest, rewrite))
 
 
 def _replayed(loop: Loop, context: Context) -> Body:

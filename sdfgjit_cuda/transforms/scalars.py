@@ -39,6 +39,14 @@ def are_temporaries(body: Body, all_reads: Counter[str], carried: frozenset[str]
     return all(own[name] == all_reads[name] and name not in exposed(body) for name in assigned - carried)
 
 
+def with_values(body: Body, values: list[Node]) -> Body:
+    """The body, after those of the definitions that it needs."""
+    for node in reversed(values):
+        if (node.writes | node.defines) & (State(body).reads | State(body).symbols):
+            body = (node, *body)
+    return body
+
+
 def _assigned(body: Body) -> frozenset[str]:
     return frozenset(node.output.container for node in body if isinstance(node, Tasklet) and not node.wcr)
 

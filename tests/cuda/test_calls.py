@@ -19,7 +19,7 @@ def test_only_what_is_read_goes_in_and_only_what_is_written_comes_back(cuda):
             updated[1:] += read[1:] * updated.max()
 
     cuda.agree(function, floats(N, N, N, 7 * N))
-    assert cuda.uploaded == [8 * N] * 2 and sorted(cuda.downloaded) == [8 * N - 8, 8 * N] or cuda.downloaded == [8 * N] * 2
+    assert cuda.uploaded == cuda.downloaded == [8 * N] * 2
 
 
 def test_a_scalar_comes_to_the_host_only_for_a_decision(cuda):

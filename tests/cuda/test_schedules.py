@@ -257,4 +257,4 @@ def test_products_and_solvers_call_the_libraries(cuda):
         return np.linalg.solve(square, a), np.linalg.cholesky(square @ square.T)
 
     cuda.agree(function, floats((40, 30), (30, 40)), rtol=1e-11)
-    assert {"gemm", "gesv", "potrf"} <= cuda.counts.keys()
+    assert {"dgemm", "dgesv", "dpotrf"} <= cuda.counts.keys()

@@ -16,7 +16,7 @@ import numpy as np
 import sdfgjit
 
 from . import language
-from .checking import check
+from .checking import check, check_on_cuda
 from .programs import generate
 from .shrinking import shrink
 
@@ -33,7 +33,7 @@ def attempt(programs, folder, options):
     """How each program fails, if it does, up to the first that does. A crash or a hang counts too."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_report, args=(sender, programs, folder, options.scripts))
+    child = context.Process(target=_report, args=(sender, programs, folder, options))
     child.start()
     sender.close()
     outcomes = []
@@ -51,11 +51,14 @@ def attempt(programs, folder, options):
     return outcomes
 
 
-def _report(sender, programs, folder, is_scripted):
+def _report(sender, programs, folder, options):
     gc.set_threshold(200_000)
     for seed, program in programs:
         try:
-            check(program, seed, folder, is_scripted)
+            if options.cuda:
+                check_on_cuda(program, seed, folder)
+            else:
+                check(program, seed, folder, options.scripts)
         except Exception as error:
             cause = error.__cause__ or error
             origin = traceback.extract_tb(cause.__traceback__)[-1]
@@ -79,6 +82,7 @@ def main(argv=None):
     parser.add_argument("--timeout", type=float, default=120, help="the seconds after which a program has hung")
     parser.add_argument("--language", action="store_true", help="draw on objects, containers and callbacks")
     parser.add_argument("--scripts", action="store_true", help="first apply random transformations by name")
+    parser.add_argument("--cuda", action="store_true", help="compile for a GPU, or for the emulator if that is on")
     parser.add_argument("--no-shrink", action="store_true", help="print failing programs as they were generated")
     options = parser.parse_args(argv)
     sdfgjit.jit(_warm_up, cache=False)(np.eye(64))  # Each child inherits the loaded compiler and runtime.

@@ -2,6 +2,7 @@
 
 import importlib.util
 import zlib
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -22,6 +23,30 @@ EXACT = 2.0**40
 EQUAL = 1e-300
 
 
+# With these, small arrays get the schedules that a GPU has for large ones.
+SMALL_GPU = {
+    "offloading.MOST_ITERATIONS_FOR_ONE_BLOCK": 0,
+    "offloading._TINY": 0,
+    "scheduling._LONG_ROW": 8,
+    "hosting._ITERATIONS_PER_LAUNCH": 4,
+    "reductions._LEAST_TERMS_PER_THREAD": 1,
+    "scans._LEAST_CHUNK": 4,
+    "scatters._LEAST_STORES": 1,
+    "graphs.TRIPS_PER_GRAPH": 2,
+    "graphs._LEAST_REPLAYS": 1,
+}
+
+
+def check_on_cuda(program, seed, folder):
+    with ExitStack() as stack:
+        for name, value in SMALL_GPU.items() if seed % 2 else ():
+            stack.enter_context(mock.patch(f"sdfgjit_cuda.transforms.{name}", value))
+        module = _imported(program.source, folder)
+        if isinstance(program, LanguageProgram):
+            return _compare_calls(module, Random(seed), "cuda")
+        return _compare(program, module, Random(seed), None, "cuda")
+
+
 def check(program, seed, folder, is_scripted=False):
     """Raise unless everything agrees. Gives the number of comparisons made."""
     if isinstance(program, LanguageProgram):
@@ -34,14 +59,15 @@ def check(program, seed, folder, is_scripted=False):
         )
 
 
-def _compare(program, module, random, script):
+def _compare(program, module, random, script, target="cpu"):
     small = [random.randint(5, 8), random.randint(5, 8), random.randint(5, 6), random.randint(1, 3)]
     tiny = [random.randint(2, 5), random.randint(2, 5), random.randint(2, 5), random.randint(0, 2)]
     low, high = (35, 60) if program.nesting > 2 else (130, 330)
+    low, high = (low, high) if target == "cpu" else (low // 2, high // 3)
     steps = random.randint(2, 3) if program.nesting > 1 else random.choice([2, 5, 9, 19, 37])
     large = [random.randint(low, high) | 1, random.randint(low, high) | 1, random.randint(5, 11), steps]
     kind, threads = random.choice(["int64", "float64", "float64", "float32"]), random.randint(1, 4)
-    options = {"threads": threads, "fastmath": program.is_fastmath, "transform": script}
+    options = {"threads": threads, "fastmath": program.is_fastmath, "transform": script, "target": target}
     compiled = sdfgjit.jit(module.kernel, strict=True, cache=False, **options)
     compared = 0
     # Tiny sizes break guards, and so cost another compilation.
@@ -51,7 +77,7 @@ def _compare(program, module, random, script):
         if expected["error"]:  # Such as the maximum of nothing, at a tiny size.
             continue
         try:
-            if sizes is small and not script:
+            if sizes is small and not script and target == "cpu":
                 agree_at_every_step(module.kernel, make, rtol=EQUAL, fastmath=program.is_fastmath)
             assert_same(expected, observe(compiled, make), rtol=EQUAL)
         except Exception as error:
@@ -61,9 +87,9 @@ def _compare(program, module, random, script):
     return compared
 
 
-def _compare_calls(module, random):
+def _compare_calls(module, random, target="cpu"):
     """The first calls learn the types of callbacks' results, and the last ones go through a gate."""
-    compiled = sdfgjit.jit(strict=True, cache=False)(module.kernel)
+    compiled = sdfgjit.jit(strict=True, cache=False, target=target)(module.kernel)
     dtype, is_aliased = random.choice(["int64", "float64"]), random.random() < 0.2
     for compared, n in enumerate(sizes := (5, 5, 5, 5, 5, 9)):
         make = partial(module.arguments, n=n, dtype=dtype, is_aliased=is_aliased)
