@@ -201,11 +201,14 @@ class Reduce(LibraryNode):
         return np.prod(x)
 
 
+def kept_axes(node: Reduce, rank: int) -> list[int]:
+    reduced = np.lib.array_utils.normalize_axis_tuple(range(rank) if node.axes is None else node.axes, rank)
+    return [k for k in range(rank) if k not in reduced]
+
+
 @Reduce.expansion("maps", builds=True)
-def _reduce(node: Reduce, x: Operand, y: Operand) -> Any:
-    everything = range(len(x.shape))
-    reduced = np.lib.array_utils.normalize_axis_tuple(everything if node.axes is None else node.axes, len(x.shape))
-    kept = [k for k in everything if k not in reduced]
+def reduce_with_maps(node: Reduce, x: Operand, y: Operand) -> Any:
+    kept = kept_axes(node, len(x.shape))
     b = SDFGBuilder("reduce")
     b.add_array("x", x.shape, x.dtype)
     b.add_array("y", [x.shape[k] for k in kept] or [1], y.dtype)

@@ -28,6 +28,10 @@ class Backend(Protocol):
         """Raises if nothing can be run."""
         ...
 
+    def register_expansions(self) -> None:
+        """Those that it has for library nodes. It is asked only when a program has such nodes."""
+        ...
+
     def optimize(self, sdfg: S, fastmath: bool) -> S:
         """With the target's schedules, storage and copies. Library nodes of the public API are already expanded."""
         ...

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +35,10 @@ def availability() -> str:
 
 def check() -> None:
     current_device()
+
+
+def register_expansions() -> None:
+    import_module("sdfgjit_cuda.library")
 
 
 def optimize(sdfg: S, fastmath: bool) -> S:

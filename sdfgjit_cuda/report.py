@@ -80,7 +80,7 @@ class _Walker:
             shape = ", of 1 thread"
         features = {Scan: "scans with shuffles", Combine: "reduces with shuffles", Atomic: "updates atomically"}
         for node in nodes.walk(kernel.body):
-            if isinstance(node, nodes.Tasklet):
+            if isinstance(node, (nodes.Tasklet, LibraryNode)):
                 yield node.line, f"runs in {name}{shape}"
             if type(node) in features:
                 yield node.line or kernel.line, f"{name} {features[type(node)]}"

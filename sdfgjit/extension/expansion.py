@@ -25,7 +25,7 @@ from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.printer import format_expr
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.extension import Extension
-from sdfgjit.targets import CPU
+from sdfgjit.targets import CPU, backend
 from sdfgjit.transforms.control_flow import simplified
 from sdfgjit.transforms.inlining import inline
 from sdfgjit.transforms.scopes import copy_into
@@ -51,6 +51,8 @@ def expand_all(sdfg: S) -> S:
 class Expander:
     def __init__(self, sdfg: SDFG) -> None:
         self._sdfg, (self._target, self._watches) = sdfg, purpose()
+        if self._target != CPU:
+            backend(self._target).register_expansions()
         self._classes = Aliases(sdfg).classes()
         self.streams = dict(sdfg.streams)
 
@@ -100,13 +102,24 @@ class Expander:
                 copies += [copy, copy_into(copy, view, names)]
                 views[name] = Memlet.whole(copy.container, view.shape)
         if isinstance(inner, NativeCode):
-            return (
-                *copies,
-                NativeTasklet(inner, tuple(views), tuple(views.values()), len(definition.inputs), line=node.line),
-            )
+            return (*copies, *self._native(inner, views, node))
         result = inline(inner, views, names, node.line)
         self.streams |= result.streams
         return nodes.rewrite_nodes((*copies, *result.body), lambda each: (replace(each, line=node.line),))
+
+    def _native(self, code: NativeCode, views: Mapping[str, Memlet], node: Extension) -> Body:
+        """Each thread has a scalar of its own, so the code gets an array in its place."""
+        before, operands, after = list[Node](), list[Memlet](), list[Node]()
+        for name, view in views.items():
+            if isinstance(data := self._sdfg.data[view.container], Scalar):
+                array = nodes.Alloc(self._sdfg.names.fresh(name), Array.dense(data.dtype, ()), line=node.line)
+                scalar, view = view.first(), Memlet(array.container, (), view.shape)
+                before += [array, nodes.Tasklet(view.first(), Read(data.dtype, scalar), line=node.line)]
+                if name in node.definition.outputs:
+                    after.append(nodes.Tasklet(scalar, Read(data.dtype, view.first()), line=node.line))
+            operands.append(view)
+        native = NativeTasklet(code, tuple(views), tuple(operands), len(node.definition.inputs), line=node.line)
+        return (*before, native, *after)
 
 
 def call_with_operands(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from sdfgjit.ir.index import ONE, Index
+from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Callback, Node
 
@@ -30,9 +32,13 @@ class NativeCode:
     threads: int = 1
     header: str = ""
 
+    def __post_init__(self) -> None:
+        if self.threads not in (1 << power for power in range(11)):
+            raise ValueError(f"threads must be a power of two up to 1024, not {self.threads!r}")
+
 
 @dataclass(frozen=True, eq=False)
-class NativeTasklet(Node):
+class NativeTasklet(LibraryNode):
     """Code in a device's language. It knows the operands by `names`, and may store to those from `first_output` on."""
 
     source: NativeCode
@@ -49,5 +55,14 @@ class NativeTasklet(Node):
         return self.operands[self.first_output :]
 
     @property
+    def work(self) -> Index:
+        return ONE
+
+    @property
     def caption(self) -> str:
         return f"native({', '.join(map('{}={}'.format, self.names, self.operands))})"
+
+
+def calls_library(node: Node) -> bool:
+    """Whether it holds a call that only the host can make."""
+    return any(issubclass(kind, LibraryNode) and kind is not NativeTasklet for kind in node.kinds)

@@ -7,6 +7,7 @@ from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir.data import Array
+from sdfgjit.ir.devices import calls_library
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, at_most
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.library import LibraryNode, is_library_choice
@@ -50,7 +51,7 @@ def kernel_form(node: Node, names: Names) -> Node | None:
         return None
     if node.contains(LibraryNode, Shortcut):
         node = node.with_bodies(lambda body: _expanded(body, names))
-    if node.contains(LibraryNode):
+    if calls_library(node):
         return None
     if not node.contains(Alloc):
         return node

@@ -9,7 +9,7 @@ from enum import Enum
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import private_to, touched
-from sdfgjit.ir.devices import NativeTasklet
+from sdfgjit.ir.devices import NativeTasklet, calls_library
 from sdfgjit.ir.expr import FALSE, TRUE, Read, at_most, index_value
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Alloc, Assign, Body, Branch, Check, Loop, Map, Node, State, Tasklet, While, substitute
@@ -74,7 +74,7 @@ class _Offloader:
         is_for_device = node.contains(Map, NativeTasklet) or any(map(self._is_on_device, touched((node,))))
         # One block will do to look for the cause of a failure, and then the host need not wait to learn of one.
         is_search = isinstance(node, Branch) and node.raises and not node.writes and bool(node.inputs)
-        if not is_for_device or node.contains(LibraryNode, Shortcut) or not (is_search or _is_tiny(node)):
+        if not is_for_device or calls_library(node) or node.contains(Shortcut) or not (is_search or _is_tiny(node)):
             return _Place.HOST
         return _Place.SEQUENCE if self._form(node) else _Place.HOST
 

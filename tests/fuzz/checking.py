@@ -1,6 +1,7 @@
 """Compares one program with NumPy: in the interpreter after each transformation, and as native code."""
 
 import importlib.util
+import re
 import zlib
 from contextlib import ExitStack
 from dataclasses import replace
@@ -69,10 +70,12 @@ def _compare(program, module, random, script, target="cpu"):
     kind, threads = random.choice(["int64", "float64", "float64", "float32"]), random.randint(1, 4)
     options = {"threads": threads, "fastmath": program.is_fastmath, "transform": script, "target": target}
     compiled = sdfgjit.jit(module.kernel, strict=True, cache=False, **options)
+    # Only a GPU regroups these of NumPy's sums.
+    regroups = program.regroups or (target == "cuda" and re.search(r"add\.a|cumsum|bincount", program.source))
     compared = 0
     # Tiny sizes break guards, and so cost another compilation.
     for sizes in [small, large] + [tiny] * (random.random() < 0.3):
-        make = _maker(module, sizes, kind, program.regroups)
+        make = _maker(module, sizes, kind, regroups)
         expected = observe(module.kernel, make)
         if expected["error"]:  # Such as the maximum of nothing, at a tiny size.
             continue
