@@ -54,7 +54,7 @@ def watching(device: Device) -> Iterator[tuple[Traffic, list[str]]]:
         real["end_capture"](replays)
 
     # The target looks its device up for itself, so the methods are replaced on that very object.
-    counting = {each.__name__: each for each in (build, load, upload, download, routine, end_capture)}
+    counting: dict[str, Any] = {each.__name__: each for each in (build, load, upload, download, routine, end_capture)}
     with patch.multiple(device, **counting):
         yield traffic, sources
 
