@@ -14,12 +14,13 @@ from sdfgjit.transformations.matching import TRANSFORMATIONS
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["builder", "transformations", "extending", "inspecting"])
+@pytest.mark.parametrize("page", ["builder", "transformations", "extending", "inspecting", "cuda"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.DOTALL | re.MULTILINE)
     assert any("assert" in block for block in blocks)
     (script := tmp_path / "examples.py").write_text("\n\n".join(blocks))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SDFGJIT_CUDA_EMULATE", "1")
     with mock.patch.dict(FUNCTIONS):
         runpy.run_path(str(script), run_name="__main__")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.analysis.cost import is_short, stride_cost
+from sdfgjit.analysis.cost import body_cost, is_short, stride_cost
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir.expr import at_most, index_value, select
 from sdfgjit.ir.index import ONE, Index, as_index, maximum, minimum
@@ -17,8 +17,8 @@ from sdfgjit_cuda.transforms.lanes import ITEMS_PER_THREAD, in_order, native_lan
 from sdfgjit_cuda.transforms.nests import Nest, Reciprocal, nest_of, unravelled
 from sdfgjit_cuda.transforms.scratch import RESIDENT_THREADS, with_scratch
 
-# A kernel's only block is larger than others, and gets half as many registers for each thread.
-_LONE_BLOCK_THREADS = 512
+# A kernel's only block is larger than others, if its body is simple enough to do with half as many registers.
+_LONE_BLOCK_THREADS, _DEAREST_FOR_LONE_BLOCK = 512, 100
 MOST_GROUPS = 1 << 24
 
 
@@ -70,7 +70,8 @@ def width_of(nest: Nest) -> Index:
 def _lanes(nest: Nest, total: Index, host: Definitions, context: Context) -> tuple[Index, int]:
     if needed := native_lanes(nest.body):
         return as_index(max(needed)), max(needed)
-    most, width = BLOCK_THREADS if nest.maps else _LONE_BLOCK_THREADS, _defined("width", width_of(nest), host)
+    most = BLOCK_THREADS if nest.maps or body_cost(nest.body) > _DEAREST_FOR_LONE_BLOCK else _LONE_BLOCK_THREADS
+    width = _defined("width", width_of(nest), host)
     # Enough to fill the device, and if neighbouring lanes read neighbouring elements, enough for whole cache lines.
     wanted = minimum(width, as_index(RESIDENT_THREADS // 2) // maximum(total, 1))
     if not nest.maps or not _is_better_across(nest, context):
