@@ -22,7 +22,7 @@ NODES: dict[str, tuple[type[nodes.Node], Fields]] = {
     "check": (nodes.Check, {"condition": "expr", "failure": "failure"}),
     "map": (nodes.Map, _COUNTED | {"parallel": "flag"}),
     "state": (nodes.State, {"body": "body"}),
-    "loop": (nodes.Loop, _COUNTED | {"regroup": "flag", "is_sum": "flag"}),
+    "loop": (nodes.Loop, _COUNTED | {"regroup": "flag"}),
     "while": (nodes.While, {"body": "body"}),
     "branch": (nodes.Branch, {"condition": "expr", "then": "body", "otherwise": "body"}),
     "block": (nodes.Block, {"label": "name", "body": "body"}),
