@@ -3,12 +3,11 @@
 A graph's parameters are fixed, so kernels that use the loop's symbol get it from a counter on the device.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sdfgjit.ir.expr import INT64, Read, at_most, index_value, operation, select
-from sdfgjit.ir.index import ONE, ZERO, Index, as_index, symbol
+from sdfgjit.ir.expr import INT64, Expr, Read, at_most, index_value, operation, select
+from sdfgjit.ir.index import ZERO, Index, as_index, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Assign, Body, Branch, Free, Loop, Node, State, Tasklet, rewrite_nodes, substitute
 from sdfgjit.ir.sdfg import SDFG
@@ -16,7 +15,8 @@ from sdfgjit.transforms.early_release import live_before
 from sdfgjit.transforms.scopes import Definitions
 from sdfgjit_cuda.nodes import SLOT, Graph, Kernel
 from sdfgjit_cuda.transforms.context import Context
-from sdfgjit_cuda.transforms.scalars import exposed, read_counts, with_values
+from sdfgjit_cuda.transforms.scalars import read_counts
+from sdfgjit_cuda.transforms.trips import SCALAR_CODE, Moved, lone_thread, move_to_device, on_host
 
 # Recording a launch costs about what making it does, so a graph has to be replayed a few times to pay.
 TRIPS_PER_GRAPH, _LEAST_REPLAYS = 8, 4
@@ -25,10 +25,14 @@ TRIPS_PER_GRAPH, _LEAST_REPLAYS = 8, 4
 def replay_loops(sdfg: SDFG) -> SDFG:
     context, reads = Context(sdfg), read_counts(sdfg.body)
 
+    def prepared(loop: Loop) -> Moved | None:
+        return move_to_device(loop, reads, context) if is_worthwhile(loop) and is_legal(loop) else None
+
     def visit(body: Body) -> Iterable[Node]:
         for node in body:
-            if isinstance(node, Loop) and is_worthwhile(node) and is_legal(loop := _values_in_kernels(node, reads)):
-                yield from _replayed(loop, context)
+            if isinstance(node, Loop) and (moved := prepared(node)):
+                replayed = (*moved.before, *_replayed(moved.loop, context), *moved.after)
+                yield from replayed if moved.is_free else (Branch(_is_long(node), replayed, (node,), line=node.line),)
             else:
                 yield node if isinstance(node, Kernel) else node.with_bodies(visit)
 
@@ -36,14 +40,12 @@ def replay_loops(sdfg: SDFG) -> SDFG:
 
 
 def is_legal(loop: Loop) -> bool:
-    """The host must do nothing that depends on the trip, or on an earlier one."""
-    hosted = list(_on_host(loop.body))
-    if any(type(node) not in (Kernel, Assign, Tasklet, Branch, Alloc, Free) for node in hosted):
+    """The host must only compute, allocate and launch, and no buffer may pass from one trip to the next."""
+    hosted = list(on_host(loop.body))
+    if any(type(node) not in (Kernel, Alloc, Free, *SCALAR_CODE) for node in hosted):
         return False
-    if any(loop.symbol in part.symbols for node in hosted for part in node.parts):
-        return False
-    stored, renewed = (State(tuple(n for n in hosted if isinstance(n, kind))).writes for kind in (Tasklet, Alloc))
-    return stored.isdisjoint(exposed(loop.body)) and renewed.isdisjoint(live_before(loop.body, frozenset(), {}))
+    renewed = State(tuple(node for node in hosted if isinstance(node, Alloc))).writes
+    return renewed.isdisjoint(live_before(loop.body, frozenset(), {}))
 
 
 def is_worthwhile(loop: Loop) -> bool:
@@ -51,46 +53,21 @@ def is_worthwhile(loop: Loop) -> bool:
     return loop.contains(Kernel) and not is_brief
 
 
-def _on_host(body: Body) -> Iterable[Node]:
-    for node in body:
-        yield node
-        if isinstance(node, Branch):
-            yield from _on_host(node.then + node.otherwise)
-
-
-def _values_in_kernels(loop: Loop, all_reads: Counter[str]) -> Loop:
-    """Lets the kernels compute what the host does from the loop's symbol, such as `t * dt`, if only they use it."""
-    stores = Counter(name for node in _on_host(loop.body) if not node.bodies for name in node.writes)
-    values, moved = list[Node](), {loop.symbol}
-    for node in loop.body:
-        is_single = all(stores[name] == 1 for name in node.writes) and stores.keys().isdisjoint(node.reads - moved)
-        if type(node) in (Tasklet, Assign) and is_single and not moved.isdisjoint(node.reads | node.symbols):
-            values.append(node)
-            moved |= node.writes | node.defines
-    own, rest = read_counts(loop.body), tuple(node for node in loop.body if node not in values)
-    used = {name for node in _on_host(rest) for part in node.parts for name in part.symbols}
-    used |= {memlet.container for node in _on_host(rest) for memlet in node.inputs}
-    if moved & (used | exposed(loop.body)) or any(own[name] != all_reads[name] for name in moved):
-        return loop
-
-    def rewrite(node: Node) -> Iterable[Node]:
-        return (replace(node, body=with_values(node.body, values)) if isinstance(node, Kernel) else node,)
-
-    return replace(loop, body=rewrite_nodes(rest, rewrite))
+def _is_long(loop: Loop) -> Expr:
+    return at_most(TRIPS_PER_GRAPH * _LEAST_REPLAYS, loop.extent)
 
 
 def _replayed(loop: Loop, context: Context) -> Body:
     line, host, body = loop.line, Definitions(context.names, loop.line), loop.body
-    is_long = at_most(TRIPS_PER_GRAPH * _LEAST_REPLAYS, loop.extent)
-    replays = host.define("replays", select(is_long, index_value(loop.extent // TRIPS_PER_GRAPH), index_value(0)))
+    whole = index_value(loop.extent // TRIPS_PER_GRAPH)
+    replays = host.define("replays", select(_is_long(loop), whole, index_value(0)))
     advance: Body = ()
     if any(loop.symbol in node.symbols for node in body):
         counter = context.allocate("trip", INT64, (), line, location=SLOT)
         first = Read(INT64, Memlet.element(counter.container))
 
         def set_to(value: Index, wcr: str | None) -> Kernel:
-            store = Tasklet(first.memlet, index_value(value), wcr, line=line)
-            return Kernel(ONE, ONE, 1, (store,), line=line)
+            return lone_thread((Tasklet(first.memlet, index_value(value), wcr, line=line),))
 
         host.nodes += [counter, set_to(loop.start, None)]
         advance = (set_to(as_index(TRIPS_PER_GRAPH), "add"),)

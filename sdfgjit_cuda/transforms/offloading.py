@@ -12,7 +12,21 @@ from sdfgjit.analysis.dependence import private_to, touched
 from sdfgjit.ir.devices import NativeTasklet, calls_library
 from sdfgjit.ir.expr import FALSE, TRUE, Read, at_most, index_value
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Alloc, Assign, Body, Branch, Check, Loop, Map, Node, State, Tasklet, While, substitute
+from sdfgjit.ir.nodes import (
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Branch,
+    Check,
+    Loop,
+    Map,
+    Node,
+    State,
+    Tasklet,
+    While,
+    substitute,
+)
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.nodes import Shortcut
 from sdfgjit_cuda.transforms.context import Context
@@ -108,7 +122,9 @@ class _Offloader:
     def _hosted(self, node: Node, repeats: bool) -> Body:
         is_loop = isinstance(node, (Loop, While))
         hosted = self.slots.on_host(node.with_bodies(lambda nested: self.body(nested, repeats or is_loop)))
-        if not (is_loop and node.contains(Map, LibraryNode) and (form := self._form(node))):
+        # A loop that can be left early is whole only with the block around it.
+        is_left = isinstance(node, Block) and any(isinstance(each, (Loop, While)) and each.jumps for each in node.body)
+        if not ((is_loop or is_left) and node.contains(Map, LibraryNode) and (form := self._form(node))):
             return hosted
         # Sizes that only the device knows do not count, since the host would have to wait for each.
         is_small = at_most(largest(filter(None, sizes((form,)))), MOST_ITERATIONS_FOR_ONE_BLOCK)

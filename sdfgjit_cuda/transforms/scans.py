@@ -24,7 +24,7 @@ from sdfgjit_cuda.transforms.extents import volume
 from sdfgjit_cuda.transforms.nests import unravelled
 from sdfgjit_cuda.transforms.prefixes import term_of
 from sdfgjit_cuda.transforms.scalars import are_temporaries, exposed, read_counts
-from sdfgjit_cuda.transforms.updates import identity
+from sdfgjit_cuda.transforms.updates import identity, updates_in
 
 _LEAST_CHUNK, _MOST_CHUNKS = 2048, 1024
 _EXACT = frozenset(("maximum", "minimum", "fmax", "fmin"))
@@ -48,11 +48,13 @@ class _Scans:
     def _scan(self, loop: Loop, is_in_map: bool) -> Body | None:
         scopes, body = perfect_nest(loop, Loop)
         trips = volume(each.extent for each in scopes)
-        if is_short(trips, 64) or not trips.symbols.isdisjoint(loop.defines):
+        if is_short(trips, 64) or any(each.range_symbols & loop.defines for each in scopes):
             return None
-        if not all(isinstance(node, (Tasklet, Assign)) for node in body):
+        # A WCR counts as no dependence, but the lanes of a scan do nothing to resolve it.
+        if not all(isinstance(node, (Tasklet, Assign)) for node in body) or updates_in(body):
             return None
         start, body = self._with_scalar_carry(loop) if len(scopes) == 1 else ((), body)
+        body = _updating_in_place(body)
         if not (found := self._carry(scopes, body)):
             return None
         before, flat = list[Node](), symbol(loop.symbol)
@@ -96,6 +98,18 @@ class _Scans:
             return None
         carries = (self._context.dependences.carries(scopes[: k + 1], body, scalars) for k in range(len(scopes)))
         return None if any(carries) else (update.output, name)
+
+
+def _updating_in_place(body: Body) -> Body:
+    """Turns `new = old + x; ...; old = new`, which is how a variable is traced, into `old += x; new = old; ...`."""
+    match body:
+        case (*rest, Tasklet(value=Read(memlet=new) as source, output=old)) if not (old.subset or new.subset):
+            users = [node for node in rest if old.container in node.reads | node.writes]
+            writers = [node for node in rest if new.container in node.writes]
+            if len(users) == 1 and users == writers and isinstance(update := users[0], Tasklet):
+                steps = replace(update, output=old), replace(update, value=Read(source.dtype, old))
+                return tuple(each for node in rest for each in (steps if node is update else (node,)))
+    return body
 
 
 def _chunked(prefix: Prefix, values: Body, term: Expr, context: Context) -> Body:

@@ -15,7 +15,7 @@ from sdfgjit_cuda.nodes import Shortcut
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.extents import volume
 from sdfgjit_cuda.transforms.nests import is_value
-from sdfgjit_cuda.transforms.scalars import are_temporaries, read_counts
+from sdfgjit_cuda.transforms.scalars import are_temporaries, exposed, read_counts
 
 _LEAST_STORES = 256
 # The winners take an array of the target's shape, which a few stores do not justify.
@@ -45,6 +45,9 @@ def _scatter(loop: Loop, context: Context) -> tuple[list[Counted], Body] | None:
         *before, last = last.body
         values += before
     if not isinstance(last, Tasklet) or last.wcr or not all(is_value(each, context) for each in values):
+        return None
+    # Each iteration is to compute all the values by itself, so none may come from the one before.
+    if any(exposed(each.body) & each.writes for each in scopes):
         return None
     target = context.memory(last.writes)
     is_indirect = not last.output.symbols.isdisjoint(State(tuple(values)).defines)

@@ -226,7 +226,7 @@ def test_a_time_loop_is_replayed_as_a_graph(cuda, steps):
     assert cuda.counts["launches"] < 45
 
 
-def test_a_loop_whose_host_state_changes_is_not_replayed(cuda):
+def test_a_loop_that_carries_a_scalar_is_replayed(cuda):
     def function(a, b):
         time = 0.0
         for _ in range(40):
@@ -235,7 +235,7 @@ def test_a_loop_whose_host_state_changes_is_not_replayed(cuda):
             a[:-1] = b[1:] - b[:-1]
 
     cuda.agree(function, floats(8300, 8300))
-    assert not cuda.counts["replays"]
+    assert cuda.counts["replays"] == 5
 
 
 def test_a_few_large_simulations_each_get_the_whole_device(cuda):
