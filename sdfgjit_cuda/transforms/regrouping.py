@@ -19,7 +19,7 @@ def regroup_loops(sdfg: SDFG) -> SDFG:
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
         if isinstance(node, Loop):
-            loop = node.with_bodies(lambda body: rewrite_nodes(body, _with_extreme))
+            loop = node.with_bodies(lambda body: rewrite_nodes(body, with_extreme))
             if node.is_sum or loop is not node:
                 return (as_map(loop, outside, dependences, node.is_sum) or node,)
         return (node,)
@@ -27,7 +27,8 @@ def regroup_loops(sdfg: SDFG) -> SDFG:
     return rewrite_each(sdfg, rewrite)
 
 
-def _with_extreme(node: Node) -> Iterable[Node]:
+def with_extreme(node: Node) -> Iterable[Node]:
+    """Python's `max` and `min` are traced as choices, which for integers are the same as NumPy's."""
     match node:
         case Tasklet(value=Operation(name="select", operands=(Operation() as test, *sides), dtype=dtype)):
             if dtype.kind in "iu" and test.name in _EXTREMES and list(test.operands) == sides:

@@ -13,7 +13,20 @@ from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.expr import Expr, Operation, Read, at_most, equal
 from sdfgjit.ir.index import ZERO, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, State, Tasklet, perfect_nest, renamed
+from sdfgjit.ir.nodes import (
+    Assign,
+    Body,
+    Branch,
+    Counted,
+    Loop,
+    Map,
+    Node,
+    State,
+    Tasklet,
+    perfect_nest,
+    renamed,
+    rewrite_nodes,
+)
 from sdfgjit.ir.operations import REDUCTIONS
 from sdfgjit.ir.resolution import Resolution
 from sdfgjit.ir.sdfg import SDFG
@@ -23,6 +36,7 @@ from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.extents import volume
 from sdfgjit_cuda.transforms.nests import unravelled
 from sdfgjit_cuda.transforms.prefixes import term_of
+from sdfgjit_cuda.transforms.regrouping import with_extreme
 from sdfgjit_cuda.transforms.scalars import are_temporaries, exposed, read_counts
 from sdfgjit_cuda.transforms.updates import identity, updates_in
 
@@ -46,16 +60,19 @@ class _Scans:
                 yield node.with_bodies(partial(self.body, is_in_map=is_in_map or isinstance(node, Map)))
 
     def _scan(self, loop: Loop, is_in_map: bool) -> Body | None:
-        scopes, body = perfect_nest(loop, Loop)
+        scopes, traced = perfect_nest(loop, Loop)
         trips = volume(each.extent for each in scopes)
         if is_short(trips, 64) or any(each.range_symbols & loop.defines for each in scopes):
             return None
         # A WCR counts as no dependence, but the lanes of a scan do nothing to resolve it.
-        if not all(isinstance(node, (Tasklet, Assign)) for node in body) or updates_in(body):
+        if not all(isinstance(node, (Tasklet, Assign)) for node in traced) or updates_in(traced):
             return None
-        start, body = self._with_scalar_carry(loop) if len(scopes) == 1 else ((), body)
-        body = _updating_in_place(body)
+        start, body = self._with_scalar_carry(loop) if len(scopes) == 1 else ((), traced)
+        body = _updating_in_place(rewrite_nodes(body, with_extreme))
         if not (found := self._carry(scopes, body)):
+            return None
+        # The reads were counted before those rewrites.
+        if not are_temporaries(traced, self._reads, frozenset((found[0].container,))):
             return None
         before, flat = list[Node](), symbol(loop.symbol)
         if len(scopes) > 1:
@@ -93,8 +110,6 @@ class _Scans:
         if name not in REDUCTIONS or Read(dtype, update.output) not in operands:
             return None
         if any(each.dtype != dtype for each in operands) or not (is_free or dtype.kind in "biu" or name in _EXACT):
-            return None
-        if not are_temporaries(body, self._reads, carried):
             return None
         carries = (self._context.dependences.carries(scopes[: k + 1], body, scalars) for k in range(len(scopes)))
         return None if any(carries) else (update.output, name)

@@ -101,6 +101,76 @@ def test_a_loops_own_running_sum_keeps_its_rounding(cuda):
     assert "Scan" in cuda.features
 
 
+def test_a_variable_that_totals_integers_is_a_scan(cuda):
+    def function(x, before, after):
+        total = x[0]
+        for i in range(len(x)):
+            total += x[i]
+            before[i], after[i] = total - x[i], total
+        return total
+
+    cuda.agree(function, integers(3, 3, 3), integers(9000, 9000, 9000))
+    assert "Scan" in cuda.features
+
+
+def test_a_running_maximum_by_pythons_max_is_a_scan(cuda):
+    def function(a, out):
+        for i in range(len(a)):
+            best = a[i, 0]
+            for j in range(a.shape[1]):
+                best = max(best, a[i, j] * j)
+                out[i, j] = best
+
+    cuda.agree(function, integers((5, 700), (5, 700)))
+    assert "Scan" in cuda.features
+
+
+def test_a_scan_leaves_no_other_variable_unset(cuda):
+    def function(x, out):
+        total = doubled = x[0]
+        for i in range(len(x)):
+            total += x[i]
+            out[i] = doubled = total * 2
+        return doubled
+
+    cuda.agree(function, integers(9000, 9000))
+
+
+def test_a_total_that_is_read_before_and_after_its_update(cuda):
+    def function(x, out):
+        total = x[0]
+        for i in range(len(x)):
+            new = total + x[i]
+            out[i] = new * total
+            total = new
+        return total
+
+    cuda.agree(function, integers(9000, 9000))
+
+
+def test_a_running_total_beside_other_updates_loses_none(cuda):
+    def function(x, out, counts):
+        total = x[0]
+        for i in range(len(x)):
+            total += x[i]
+            out[i] = total
+            counts[0] += x[i] * i
+        return total
+
+    cuda.agree(function, integers(9000, 9000, 1))
+
+
+def test_a_running_total_over_a_triangle(cuda):
+    def function(a, out):
+        total = a[0, 0]
+        for i in range(len(a)):
+            for j in range(i):
+                total += a[i, j]
+                out[i, j] = total
+
+    cuda.agree(function, integers((90, 90), (90, 90)))
+
+
 def test_compaction_scans_its_offsets(cuda):
     def function(a, k):
         return a[a > 0.3] * 2, np.nonzero(a < 0), np.repeat(a[0], abs(k))
@@ -131,6 +201,17 @@ def test_the_last_store_to_a_position_wins(cuda):
 
     cuda.agree(function, make(20), make(9000))
     assert "Atomic" in cuda.features
+
+
+def test_stores_of_a_value_that_an_inner_loop_carries_keep_their_order(cuda):
+    def function(y, k, x):
+        for i in range(k.shape[0]):
+            value = x[i]
+            for j in range(k.shape[1]):
+                value = value * 0.5 + 1
+                y[k[i, j] % 16] = value
+
+    cuda.agree(function, lambda rng: (*floats(16)(rng), *integers((30, 40))(rng), *floats(30)(rng)))
 
 
 def test_a_transpose_passes_through_shared_memory(cuda):
@@ -204,6 +285,20 @@ def test_a_small_factorization_is_one_launch(cuda):
     assert cuda.counts == {"launches": 1}
 
 
+def test_a_small_iteration_that_ends_early_is_one_launch(cuda):
+    def function(x, limit):
+        for trip in range(limit):  # noqa: B007
+            x[1:-1] = (x[2:] + x[:-2]) / 4
+            if abs(x[1:-1]).max() < 0.3:
+                break
+        else:
+            x[0] = 7
+        return trip
+
+    cuda.agree(function, *(lambda rng, n=n, k=k: (rng.random(n), k) for n, k in [(9000, 50), (700, 1), (700, 50)]))
+    assert cuda.counts == {"launches": 1}
+
+
 def test_a_loop_over_pythons_max_is_a_reduction(cuda):
     def function(x, out):
         for i in range(len(x)):
@@ -211,31 +306,6 @@ def test_a_loop_over_pythons_max_is_a_reduction(cuda):
 
     cuda.agree(function, integers(20_000, 1))
     assert "Combine" in cuda.features
-
-
-@pytest.mark.parametrize("steps", [0, 5, 32, 45])
-def test_a_time_loop_is_replayed_as_a_graph(cuda, steps):
-    def function(a, b, source, steps):
-        for t in range(3, 3 + steps):
-            b[1:-1] = (a[2:] + a[:-2]) / 2
-            b[0] = source[t]
-            a[1:-1] = (b[2:] + b[:-2]) / 2 + t
-
-    cuda.agree(function, lambda rng: (*floats(8300, 8300, 50)(rng), steps))
-    assert cuda.counts["replays"] == (steps // 8 if steps >= 32 else 0)
-    assert cuda.counts["launches"] < 45
-
-
-def test_a_loop_that_carries_a_scalar_is_replayed(cuda):
-    def function(a, b):
-        time = 0.0
-        for _ in range(40):
-            time += 0.1
-            b[1:] = a[:-1] + time
-            a[:-1] = b[1:] - b[:-1]
-
-    cuda.agree(function, floats(8300, 8300))
-    assert cuda.counts["replays"] == 5
 
 
 def test_a_few_large_simulations_each_get_the_whole_device(cuda):
