@@ -13,7 +13,7 @@ from sdfgjit.ir.nodes import Alloc, Assign, Body, Branch, Free, Loop, Node, Stat
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.early_release import live_before
 from sdfgjit.transforms.scopes import Definitions
-from sdfgjit_cuda.nodes import SLOT, Graph, Kernel
+from sdfgjit_cuda.nodes import SLOT, Graph, Kernel, Shortcut
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.scalars import read_counts
 from sdfgjit_cuda.transforms.trips import SCALAR_CODE, Moved, lone_thread, move_to_device, on_host
@@ -42,7 +42,7 @@ def replay_loops(sdfg: SDFG) -> SDFG:
 def is_legal(loop: Loop) -> bool:
     """The host must only compute, allocate and launch, and no buffer may pass from one trip to the next."""
     hosted = list(on_host(loop.body))
-    if any(type(node) not in (Kernel, Alloc, Free, *SCALAR_CODE) for node in hosted):
+    if any(type(node) not in (Kernel, Alloc, Free, Shortcut, *SCALAR_CODE) for node in hosted):
         return False
     renewed = State(tuple(node for node in hosted if isinstance(node, Alloc))).writes
     return renewed.isdisjoint(live_before(loop.body, frozenset(), {}))
