@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
     from sdfgjit.ir.sdfg import SDFG
 
-CPU, CUDA = "cpu", "cuda"
+CPU, CUDA, MPI = "cpu", "cuda", "mpi"
 S = TypeVar("S", bound="SDFG")
 # Takes the SDFG's arguments and a thread count, and gives what `cpu.program.Program` gives.
 Runnable = Callable[[Sequence[Any], int], Any]
@@ -47,7 +48,7 @@ class Backend(Protocol):
         ...
 
     def header(self, array: Any) -> NDArray[Any]:
-        """For an array in the device's memory: one with its address and layout, whose elements must not be touched."""
+        """For an array of the target's: one with its address and layout, whose elements must not be touched."""
         ...
 
 
@@ -55,7 +56,7 @@ def plug_ins() -> dict[str, str]:
     """The module of each. A checkout that is not installed has no entry points, so ours are also found by name."""
     from importlib.metadata import entry_points
 
-    own = {name: f"sdfgjit_{name}.backend" for name in (CUDA,) if find_spec(f"sdfgjit_{name}")}
+    own = {name: f"sdfgjit_{name}.backend" for name in (CUDA, MPI) if find_spec(f"sdfgjit_{name}")}
     return own | {each.name: each.value for each in entry_points(group="sdfgjit.targets")}
 
 
@@ -66,3 +67,9 @@ def backend(target: str) -> Backend:
         raise ValueError(f"the target {target!r} is not available; the targets are {[CPU, *known]}")
     module: Backend = import_module(known[target])
     return module
+
+
+def join_mpi() -> None:
+    """In a program that uses mpi4py, lets the plug-in compile its calls and end the job on an uncaught error."""
+    if "mpi4py.MPI" in sys.modules:
+        import_module(f"sdfgjit_{MPI}.frontend")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, rewrite_bodies, walk
+from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 
 
@@ -13,7 +14,7 @@ class Aliases:
     """Points-to sets, without regard to control flow."""
 
     def __init__(self, sdfg: SDFG) -> None:
-        self._arguments = frozenset(sdfg.arguments)
+        self._arguments, self._body = frozenset(sdfg.arguments), sdfg.body
         self._roots: dict[str, frozenset[str]] = {}
         for group in sdfg.overlapping:
             self._roots.update({name: self.roots(name) | group for name in group})
@@ -64,6 +65,12 @@ class Aliases:
             joined = [group for group in groups if not group.isdisjoint(roots)]
             groups = [group for group in groups if group not in joined] + [roots.union({name}, *joined)]
         return {name: min(group) for group in groups for name in group}
+
+    def in_flight(self) -> frozenset[str]:
+        """The containers whose memory a runtime may use while compiled code runs on."""
+        calls = (node for node in walk(self._body) if isinstance(node, RuntimeCall) and not node.is_confined)
+        lent = {name for call in calls for name in call.lent}
+        return self.sharing(lent).union(*map(self.roots, lent))
 
     def is_shared(self, container: str) -> bool:
         return container in self._roots or container in self.bound

@@ -10,6 +10,7 @@ from sdfgjit.ir.devices import DeviceCall
 from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, INT64, Expr, cast
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Callback, Failure, Outcome
+from sdfgjit.ir.runtime_calls import NativeCall
 
 _RAISED = Failure(Exception, "", (), Outcome.PROPAGATE)
 # Python's and NumPy's numbers all convert through these.
@@ -20,6 +21,8 @@ def call_python(caller: Function, node: Callback) -> None:
     out, values = caller.out, caller.values
     if node.is_visible:
         out.do(f"store i64 1, ptr {caller.stored_flag}")
+    if isinstance(node, NativeCall):
+        return _call_native(caller, node)
     gil = _invoke(caller, "i32", "PyGILState_Ensure")
     boxes = out.slot(f"[{len(node.arguments)} x ptr]")
     for position, argument in enumerate(node.arguments):
@@ -39,6 +42,21 @@ def call_python(caller: Function, node: Callback) -> None:
         _invoke(caller, "void", "Py_DecRef", f"ptr {returned}")
     _invoke(caller, "void", "PyGILState_Release", f"i32 {gil}")
     caller.require(has_returned, _RAISED, node)
+
+
+def _call_native(caller: Function, node: NativeCall) -> None:
+    out, values, unit = caller.out, caller.values, caller.unit
+    words = out.slot(f"[{len(node.arguments) + len(node.results)} x i64]")
+    for position, argument in enumerate(node.arguments):
+        if isinstance(argument, Expr):
+            word = f"i64 {values.expr(cast(argument, INT64)).parts[0]}"
+        else:
+            word = f"ptr {values.address(argument.first(), '')}"
+        out.do(f"store {word}, ptr {values.word(words, position)}")
+    unit.native_functions[name := f"sdfgjit.native{len(unit.native_functions)}"] = node.function
+    _invoke(caller, "void", name, f"ptr {words}")
+    for position, (result, _) in enumerate(node.results, len(node.arguments)):
+        values.store(Memlet.element(result), values.load_from(values.word(words, position), INT64))
 
 
 def _invoke(caller: Function, result: str, name: str, *operands: str) -> str:

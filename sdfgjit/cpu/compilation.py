@@ -25,6 +25,7 @@ def compile_image(sdfg: SDFG, fastmath: bool = False, clock: Clock | None = None
         routines=sorted(unit.routines),
         python_functions=sorted(unit.python_functions),
         objects=unit.objects,
+        native_functions=unit.native_functions,
         arguments=list(sdfg.arguments.values()),
         returns=returns,
         returned_data={name: sdfg.data[name] for name in returned},

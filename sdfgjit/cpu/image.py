@@ -27,6 +27,7 @@ class Image:
     routines: Sequence[str]
     python_functions: Sequence[str]
     objects: Mapping[str, Any]
+    native_functions: Mapping[str, Any]
 
     arguments: Sequence[Data]
     returns: Mapping[int, Sequence[Expr | Memlet]]

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import llvmlite.binding as llvm
 
 # By level, for systems that do not say.
 _TYPICAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10, 3: 8 << 20}
+_LOCAL_RANK_COUNTS = "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def host() -> Machine:
 
 
 def default_threads() -> int:
-    """SDFGJIT_NUM_THREADS, else OMP_NUM_THREADS, else the number of CPUs that this process may use."""
+    """SDFGJIT_NUM_THREADS, else OMP_NUM_THREADS, else this process's share of the CPUs that it may use."""
     if setting := os.environ.get("SDFGJIT_NUM_THREADS"):
         if threads := _positive_integer(setting):
             return threads
@@ -53,7 +55,27 @@ def default_threads() -> int:
     if threads := _positive_integer(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]):
         return threads
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cpus, _cgroup_cpus(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")) or cpus)
+    quota = _cgroup_cpus(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
+    if (ranks := ranks_on_node()) > 1:
+        # The launcher may have bound this rank to its share already, so what is divided is the node's CPUs.
+        quota = max(min(_node_cpus(), quota or sys.maxsize) // ranks, 1)
+    return min(cpus, quota or cpus)
+
+
+def ranks_on_node() -> int:
+    """How many ranks of an MPI job share this node, as the launcher says."""
+    for name in _LOCAL_RANK_COUNTS:
+        # Slurm lists the nodes' counts, as in "4(x2),3", with the largest first.
+        if ranks := _positive_integer(re.split(r"[(,]", os.environ.get(name, ""))[0]):
+            return ranks
+    return 1
+
+
+def _node_cpus() -> int:
+    """In a container, its first process has all the CPUs that there are."""
+    with suppress(AttributeError, OSError):
+        return max(len(os.sched_getaffinity(process)) for process in (0, 1))
+    return os.cpu_count() or 1
 
 
 def _positive_integer(text: str) -> int | None:

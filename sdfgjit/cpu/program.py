@@ -38,6 +38,7 @@ class Program:
         imports |= {abi.ROUTINE_PREFIX + name: routine_address(name) for name in image.routines}
         imports |= {name: python_address(name) for name in image.python_functions}
         imports |= {name: id(value) for name, value in image.objects.items()}
+        imports |= {name: function.address for name, function in image.native_functions.items()}
         self._library, self.image = loader.load(image.code, imports, [abi.ENTRY]), image
         self.entry_address = self._library[abi.ENTRY]
         self._entry, self._failures = _Entry(self.entry_address), image.failures

@@ -48,6 +48,7 @@ class Unit:
     routines: set[str] = field(default_factory=set)
     python_functions: set[str] = field(default_factory=set)
     objects: dict[str, Any] = field(default_factory=dict)  # By symbol.
+    native_functions: dict[str, Any] = field(default_factory=dict)
     marked_loops: list[nodes.Counted] | None = None  # If given, each loop's metadata has its position in here.
 
     def __post_init__(self) -> None:

@@ -80,12 +80,13 @@ def host_target(fastmath: bool) -> Target:
 
 
 def target_of(traced: Trace, options: Options) -> str:
-    if not traced.on_gpu:
-        return options.target or CPU
-    if options.target not in (None, CUDA):
-        remedy = "leave the target out, or copy the array to the host"
-        raise UnsupportedError(f"`{min(traced.on_gpu)}`, which is on a GPU, for the target {options.target!r}", remedy)
-    return CUDA
+    target = options.target or next(iter(traced.homes.values()), CPU)
+    for path, home in traced.homes.items():
+        if home != target:
+            place = "on a GPU" if home == CUDA else "distributed"
+            remedy = "leave the target out, or copy the array to a NumPy array"
+            raise UnsupportedError(f"`{path}`, which is {place}, for the target {target!r}", remedy)
+    return target
 
 
 def transformed(sdfg: S, options: Options, target: str) -> S:

@@ -27,7 +27,7 @@ def jit(
 def jit(function_or_signatures: Any = None, /, **options: Unpack[Keywords]) -> Any:
     """Compile a NumPy function to native code at its first call.
 
-    target    "cpu", which None also means.
+    target    "cpu", "cuda" or "mpi". None means the CPU, unless the arrays are on a GPU or distributed.
     strict    Raise `UnsupportedError` instead of falling back to Python with a `FallbackWarning`.
     fastmath  Allow floating-point arithmetic to be regrouped and fused.
     cache     Keep compiled code on disk for later processes.

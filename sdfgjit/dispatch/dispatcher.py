@@ -30,7 +30,7 @@ from sdfgjit.frontend.tracer import Trace, Tracer
 from sdfgjit.ir.nodes import Outcome
 from sdfgjit.report.explain import Report
 from sdfgjit.report.profile import Profile
-from sdfgjit.targets import CPU, backend
+from sdfgjit.targets import CPU, backend, join_mpi
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -90,6 +90,7 @@ class Dispatcher(Generic[P, R]):
         """With `parts`, the function is a helper or a continuation of another."""
         if not isinstance(function, FunctionType):
             raise TypeError(f"jit needs a Python function, not {type(function).__name__}")
+        join_mpi()
         functools.update_wrapper(self, function)
         self.py_func: Callable[P, R] = function
         self._function, self._options = function, options

@@ -16,6 +16,7 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir import sdfg as ir
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.names import Names
+from sdfgjit.ir.runtime_calls import is_users_callback
 from sdfgjit.targets import CPU, backend
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class SDFG(ir.SDFG):
             raise InvalidSDFG(
                 f"the stream `{name}` is a connector, so `{self.name}` can only be nested in another SDFG"
             )
-        if any(node.contains(nodes.Callback) for node in self.bodies):
+        if any(map(is_users_callback, nodes.walk(self.bodies))):
             raise InvalidSDFG(f"`{self.name}` has callbacks, which need its function; use `jit(transform=...)`")
         options = Options(target, fastmath=fastmath, cache=cache, threads=threads)
         with compiler.compiling(), expanding_for(target):

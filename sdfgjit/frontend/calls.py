@@ -100,7 +100,7 @@ class Caller:
             if isinstance(function.owner, (list, dict)):
                 return not any(isinstance(each, v.Opaque) for each in operands) or function.function.name == "append"
             function = function.function
-        if isinstance(function, (Closure, Foreign, v.Choice)):
+        if isinstance(function, (Closure, Foreign, v.Choice)) or getattr(function, "takes_objects", False):
             return True
         if (
             isinstance(function, np.ufunc)
@@ -153,6 +153,9 @@ class Caller:
 
     def _replace(self, replacement: Replacement, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
         b, name, function = self.b, replacement.name, replacement.function
+        if replacement.takes_objects:
+            arguments = [self._as_objects(each) for each in arguments]
+            keywords = {key: self._as_objects(each) for key, each in keywords.items()}
         given = self._check_form(name, function, [b, *arguments], keywords)
         if "out" in given or name.rpartition(".")[2] in _WRITING_FUNCTIONS:
             store_pending(b)
@@ -163,6 +166,15 @@ class Caller:
             return function(b, *positional, **dict(zip(keywords, named, strict=True)))
 
         return distribute(b, apply, tuple(arguments), tuple(keywords.values()))
+
+    def _as_objects(self, value: Value) -> Value:
+        if isinstance(value, Foreign):
+            return self.inputs.captured(value.path, value.source, type(value.value))
+        if isinstance(value, v.Choice):
+            return v.Choice(tuple((when, self._as_objects(member)) for when, member in value.alternatives))
+        if isinstance(value, (list, tuple)):
+            return (list if isinstance(value, list) else tuple)(map(self._as_objects, value))
+        return value
 
     def _check_form(
         self, name: str, function: Callable[..., Value], arguments: Sequence[Value], keywords: dict[str, Value]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sdfgjit.frontend.device_arrays import is_on_gpu, with_header
+from sdfgjit.frontend.device_arrays import home_of, with_header
 
 # Integers up to this size can be multiplied in pairs without a check for overflow.
 SMALL_INTEGER = 2**30
@@ -61,7 +61,7 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
         return kind, value
     if kind is BuiltinFunctionType and not stands_for_itself(value):
         return kind, _Identity(type(value.__self__)), value.__name__
-    if is_on_gpu(value):
+    if home_of(value):
         return kind, fingerprint(with_header(value))
     return (_Identity(value),) if stands_for_itself(value) else _Identity(kind)
 

@@ -112,7 +112,7 @@ class Frame:
     @property
     def is_users(self) -> bool:
         """Whether its lines are the ones to show in errors and reports."""
-        return not (self.function.value.__module__ or "").startswith("sdfgjit.")
+        return not (self.function.value.__module__ or "").startswith(("sdfgjit.", "sdfgjit_mpi."))
 
 
 @dataclass(eq=False)

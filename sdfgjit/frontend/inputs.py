@@ -17,7 +17,7 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.callbacks.result_types import hints_of
 from sdfgjit.frontend.callbacks.surroundings import Place, Surroundings
-from sdfgjit.frontend.device_arrays import is_on_gpu, with_header
+from sdfgjit.frontend.device_arrays import home_of, with_header
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
 from sdfgjit.frontend.fingerprint import (
     LONGEST_OPTION,
@@ -35,11 +35,12 @@ from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.registry import FUNCTIONS
 from sdfgjit.frontend.sources import Argument, Fixed, Global, Part
 from sdfgjit.frontend.values import ArrayValue, Foreign, Opaque, Source, Value
-from sdfgjit.ir.data import Array, Data, Object, Scalar, dense_strides
+from sdfgjit.ir.data import DISTRIBUTED, Array, Data, Location, Object, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
 from sdfgjit.ir.index import ZERO, Index, as_index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import Parameter
+from sdfgjit.targets import MPI
 
 # Beside a long axis, an axis this short is usually part of the problem (x, y, z), not of its size.
 _SHORT_AXIS = 8
@@ -64,7 +65,7 @@ class Inputs:
         self.parameters: dict[str, Parameter] = {}
         self.overlapping: list[frozenset[str]] = []
         self.tangled: set[str] = set()
-        self.on_gpu: set[str] = set()
+        self.homes: dict[str, str] = {}
         self.watches: list[Watch] = []
 
     def let_go(self) -> None:
@@ -194,9 +195,9 @@ class Inputs:
 
         if type(value) is np.ndarray and is_addressable(value):
             return self._array(value, source, path)
-        if is_on_gpu(value) and is_addressable(header := with_header(value)):
-            self.on_gpu.add(path)
-            return self._array(header, source, path)
+        if (home := home_of(value)) and is_addressable(header := with_header(value)):
+            self.homes[path] = home
+            return self._array(header, source, path, DISTRIBUTED if home == MPI else ())
         if type(value) in v.PYTHON_DTYPES or (v.is_number(value) and value.dtype in v.DTYPES):
             is_constant = exact or type(value) is bool or (type(value) is int and not fits_64_bits(value))
             return value if is_constant else self._number(value, source, path)
@@ -241,7 +242,7 @@ class Inputs:
         self.b.fixed_scalars[name] = dtype.type(value)
         return v.Number(type(value), Read(dtype, Memlet.element(name)))
 
-    def _array(self, array: NDArray[Any], source: Source, path: str) -> ArrayValue:
+    def _array(self, array: NDArray[Any], source: Source, path: str, location: Location = ()) -> ArrayValue:
         dtype, name = v.supported(array.dtype), self._declare(path, source)
         self.b.given_arrays.add(name)
         shape = tuple(self._extent(name, array, axis) for axis in range(array.ndim))
@@ -259,7 +260,7 @@ class Inputs:
                 for axis, stride in enumerate(known)
             )
             self.tangled |= {name} if is_tangled else set()
-        data = self.data[name] = Array(dtype, shape, strides, transient=False, order=order)
+        data = self.data[name] = Array(dtype, shape, strides, transient=False, order=order, location=location)
         for other, earlier in self._arrays.items():
             if np.may_share_memory(array, earlier):
                 self.overlapping.append(frozenset((name, other)))

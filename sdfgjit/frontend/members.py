@@ -22,7 +22,7 @@ from sdfgjit.frontend.lessons import Retrace, Way
 from sdfgjit.frontend.merge import alternatives, usable
 from sdfgjit.frontend.numpy import index_objects, indexing, reductions, shapes, ufuncs
 from sdfgjit.frontend.operators import require_own
-from sdfgjit.frontend.registry import ATTRIBUTES, METHODS, Replacement, replaces
+from sdfgjit.frontend.registry import ATTRIBUTES, MEMBERS, METHODS, Replacement, replaces
 from sdfgjit.frontend.scalars import is_integer, to_constant, to_index
 from sdfgjit.frontend.values import ArrayValue, Foreign, Method, Value
 from sdfgjit.ir.expr import all_of, at_most
@@ -49,6 +49,8 @@ def is_lowered(b: Builder, owner: Value, name: str) -> bool:
     """Whether the tracer reads this attribute itself. Otherwise a callback does."""
     if isinstance(owner, v.Choice):
         return all(is_lowered(b, member, name) for _, member in owner.alternatives)
+    if _library_member(owner, name):
+        return True
     if isinstance(owner, Foreign):
         is_assigned = any(variable.endswith(f".{name}") for variable in b.initial_attributes)
         is_new = is_assigned and _static(owner.value, name) is MISSING and is_plain_storage(owner, name)
@@ -62,6 +64,16 @@ def is_lowered(b: Builder, owner: Value, name: str) -> bool:
     if isinstance(owner, (list, dict)):
         return name in _CHANGING_METHODS | _READING_METHODS
     return True
+
+
+def _library_member(owner: Value, name: str) -> Method | None:
+    if not MEMBERS or not isinstance(owner, (Foreign, v.Opaque)):
+        return None
+    found = _static(owner.value if isinstance(owner, Foreign) else owner.kind, name)
+    is_class = isinstance(owner, Foreign) and isinstance(owner.value, type)
+    if id(found) not in MEMBERS or (is_class and not isinstance(found, classmethod)):
+        return None
+    return (Property if inspect.isdatadescriptor(found) else Method)(owner, MEMBERS[id(found)])
 
 
 def _is_followed(value: Any, name: str) -> bool:
@@ -86,6 +98,8 @@ def _static(value: Any, name: str) -> Any:
 
 
 def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
+    if member := _library_member(owner, name):
+        return member
     if isinstance(owner, Foreign):
         return _foreign_attribute(b, inputs, owner, name)
     if isinstance(owner, v.Opaque):

@@ -11,18 +11,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Replacement:
     """`function` takes the builder and traced values; or, if `is_traced`, it is NumPy code that is itself traced.
 
-    It is called once for each type that its arguments may have, unless it `takes_choices`.
+    It is called once for each type that its arguments may have, unless it `takes_choices`. If it `takes_objects`,
+    Python objects reach it as `Opaque` values; otherwise a call that has some is a callback.
     """
 
     name: str
     function: Callable[..., Any]
     is_traced: bool = False
     takes_choices: bool = False
+    takes_objects: bool = False
 
 
 FUNCTIONS: dict[Any, Replacement] = {}
 METHODS: dict[str, Replacement] = {}
 ATTRIBUTES: dict[str, Replacement] = {}
+# The methods, class methods and properties of a library's classes, by the identity of their descriptors.
+MEMBERS: dict[int, Replacement] = {}
 
 
 def replaces(*originals: Any, is_traced: bool = False, takes_choices: bool = False) -> Callable[[F], F]:

@@ -27,6 +27,7 @@ from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import Interval
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
+from sdfgjit.ir.runtime_calls import is_users_callback
 from sdfgjit.ir.sdfg import SDFG
 
 
@@ -47,7 +48,7 @@ def trace_snippet(function: Any, arguments: Callable[[Inputs], Iterable[Value]],
     except UnsupportedError as error:
         raise Fault(f"cannot compile {error.reason}") from None
     for node in nodes.walk(traced.sdfg.body):
-        if isinstance(node, (nodes.Callback, nodes.NestedSDFG)):
+        if is_users_callback(node) or isinstance(node, nodes.NestedSDFG):
             needed = f"a callback into Python for {node.name}" if isinstance(node, nodes.Callback) else "recursion"
             raise Fault(f"it needs {needed}, which only a jitted function can have")
     if traced.sources:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
@@ -26,6 +26,7 @@ from sdfgjit.frontend.statements import Executor
 from sdfgjit.frontend.values import Source, supported
 from sdfgjit.ir import nodes
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.targets import join_mpi
 
 _MOST_ATTEMPTS = 256
 
@@ -37,7 +38,8 @@ class Trace:
     watches: Sequence[Watch]
     # For each `Return.exit`, what makes the result, or a `Resumption`, of its values.
     recipes: Sequence[Callable[..., Any]]
-    on_gpu: frozenset[str] = frozenset()  # The arrays that are, as the user's code names them.
+    # The target of each array that belongs to one, as the user's code names it.
+    homes: Mapping[str, str] = field(default_factory=dict)
 
 
 def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> Trace:
@@ -58,6 +60,7 @@ class Tracer:
 
         The function `is_entry` if the user calls it, and so wants to know if its arrays cannot be compiled for.
         """
+        join_mpi()
         self._is_entry = is_entry
         self._function, self._arguments, self._general = function, arguments, general
         self._experience, self._is_preview = experience or Experience(), is_preview
@@ -117,7 +120,7 @@ class Tracer:
             Executor(Evaluator(caller, frame)).function_body()
         inputs.watch_identities()
         sdfg = self._assemble(caller.recursion.subroutines)
-        return Trace(sdfg, inputs.sources, inputs.watches, emitter.recipes, frozenset(inputs.on_gpu))
+        return Trace(sdfg, inputs.sources, inputs.watches, emitter.recipes, inputs.homes)
 
     def _assemble(self, subroutines: Mapping[str, Subroutine]) -> SDFG:
         b, inputs, name = self._b, self._inputs, self._function.__name__

@@ -12,6 +12,9 @@ import numpy as np
 from sdfgjit.ir.index import ONE, Index, symbols_of
 
 DType = np.dtype[Any]
+Location = tuple[tuple[str, str | int], ...]
+# Of an argument of which each rank holds only its own block of rows.
+DISTRIBUTED: Location = (("distributed", 0),)
 
 
 class Storage(Enum):
@@ -41,7 +44,7 @@ class Data:
     storage: Storage = Storage.HEAP
     lifetime: Lifetime = field(default=Lifetime.SCOPE, kw_only=True)
     # For targets, such as (("bank", 2),).
-    location: tuple[tuple[str, str | int], ...] = field(default=(), kw_only=True)
+    location: Location = field(default=(), kw_only=True)
     # If it is more than 1, the last axis holds the lanes of one vector.
     lanes: int = field(default=1, kw_only=True)
 

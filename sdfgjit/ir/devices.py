@@ -7,18 +7,13 @@ from dataclasses import dataclass
 from sdfgjit.ir.index import ONE, Index
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Callback, Node
+from sdfgjit.ir.nodes import Node
+from sdfgjit.ir.runtime_calls import RuntimeCall
 
 
 @dataclass(frozen=True, eq=False)
-class DeviceCall(Callback):
+class DeviceCall(RuntimeCall):
     """A call from the host program to a target's runtime. A memlet is passed as the address of its first element."""
-
-    stores: tuple[Memlet, ...] = ()
-
-    @property
-    def written(self) -> tuple[Memlet, ...]:
-        return self.stores
 
 
 @dataclass(frozen=True)

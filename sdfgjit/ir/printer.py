@@ -118,6 +118,7 @@ def format_node(node: nodes.Node) -> str:
             return f"return {_format_values(node.values)}".rstrip()
         case nodes.Callback() | nodes.NestedSDFG():
             callee = f"callback {node.name!r}" if isinstance(node, nodes.Callback) else f"call {node.callee}"
+            callee = getattr(node, "label", "") or callee
             results = ", ".join(f"{name}: {format_data(data)}" for name, data in node.results)
             return f"{results}{' = ' if results else ''}{callee}({_format_values(node.arguments)})"
         case nodes.Push():

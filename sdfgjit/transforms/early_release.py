@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Reference, Storage
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, at_most
 from sdfgjit.ir.index import product
 from sdfgjit.ir.nodes import Alloc, Bind, Block, Body, Branch, Break, Free, Loop, Map, Node, Return, While
+from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 
 # Inside a loop, a smaller buffer is kept for the next trip. From this size on, the runtime's cache hands it back.
@@ -35,6 +37,8 @@ def release_early(sdfg: SDFG) -> SDFG:
             held |= {name for name, data in node.results if isinstance(data, Reference)}
         elif isinstance(node, Map) and node.parallel:
             on_threads |= allocated_in(node.body)
+    if any(node.contains(RuntimeCall) for node in sdfg.body):
+        held -= Aliases(sdfg).in_flight()
     return sdfg.with_body(_released(sdfg.body, frozenset(), _Scope(frozenset(held - on_threads), {}, {})))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Read, select
 from sdfgjit.ir.index import ZERO, Index
@@ -18,7 +19,9 @@ def predicate_stores(sdfg: SDFG) -> SDFG:
             match inner:
                 case (Branch(then=(Tasklet(wcr=None) as store,), otherwise=()) as branch,) if maps:
                     extents = {scope.symbol: scope.stop for scope in maps if scope.start is ZERO}
-                    if store.value.dtype.kind == "c" and is_legal(store, extents, sdfg.data):
+                    # It stores the unmasked elements too, which a message may be arriving in.
+                    is_safe = store.value.dtype.kind == "c" and store.writes.isdisjoint(Aliases(sdfg).in_flight())
+                    if is_safe and is_legal(store, extents, sdfg.data):
                         value = select(branch.condition, store.value, Read(store.value.dtype, store.output))
                         yield from nested_in(maps, (replace(store, value=value),))
                         continue

@@ -5,6 +5,7 @@ import os
 from functools import cache
 from types import ModuleType
 
+from sdfgjit.cpu.machine import default_threads, ranks_on_node
 from sdfgjit.cpu.runtime.capi import capsule_address
 
 # OpenBLAS's idle threads spin for 2 ** this many cycles: about as long as ours. The default is a thousand times more.
@@ -27,10 +28,12 @@ def routine_address(name: str) -> int:
 
 def _imported(module: str) -> ModuleType:
     """OpenBLAS reads its settings when it is loaded. Left to spin, its threads take the cores of the next map."""
-    if _SPIN_SETTING in os.environ:
-        return importlib.import_module(module)
-    os.environ[_SPIN_SETTING] = _SPIN_EXPONENT
+    wanted = {_SPIN_SETTING: _SPIN_EXPONENT}
+    if ranks_on_node() > 1:
+        wanted["OPENBLAS_NUM_THREADS"] = str(default_threads())
+    os.environ.update(added := {name: value for name, value in wanted.items() if name not in os.environ})
     try:
         return importlib.import_module(module)
     finally:
-        del os.environ[_SPIN_SETTING]
+        for name in added:
+            del os.environ[name]

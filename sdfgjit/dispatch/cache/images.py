@@ -12,10 +12,12 @@ Image = TypeVar("Image")
 
 
 def cached_image(key: Key, store: Store, make: Callable[[], Image]) -> Image:
-    if (content := store.read(key.text)) is not None:
-        image: Image = _loaded(content, key)
-        return image
-    store.write(key.text, _saved(image := make(), key))
+    if (content := store.read(key.text)) is None:
+        with store.turn(key.text):
+            if (content := store.read(key.text)) is None:
+                store.write(key.text, _saved(made := make(), key))
+                return made
+    image: Image = _loaded(content, key)
     return image
 
 

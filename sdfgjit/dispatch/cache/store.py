@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import os
 import tempfile
-from contextlib import suppress
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 MOST_BYTES = 512 << 20
+LONGEST_WAIT_SECONDS = 120
+# An empty file, in which each key has a byte to lock.
+_LOCK = "lock"
 # Files that are still being written have it too, so that those of a killed process are evicted in their turn.
 _SUFFIX = ".sdfgjit"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -55,6 +63,21 @@ class Store:
                 Path(partial).unlink(missing_ok=True)
             self._evict()
 
+    @contextmanager
+    def turn(self, key: str) -> Iterator[None]:
+        """Waits while another process makes this entry, so that the ranks of a job compile it once.
+
+        The holder waits for nobody, and the system unlocks when it dies. One that is stopped is given up on.
+        """
+        with ExitStack() as held:
+            with suppress(OSError):
+                self.folder.mkdir(0o700, parents=True, exist_ok=True)
+                lock = held.enter_context((self.folder / _LOCK).open("ab"))
+                offset, deadline = zlib.crc32(key.encode()), time.monotonic() + LONGEST_WAIT_SECONDS
+                while not _try_lock(lock, offset) and time.monotonic() < deadline:
+                    time.sleep(0.01)
+            yield
+
     def sizes(self) -> dict[Path, int]:
         """The bytes of each file, from the one last used to the oldest."""
         found = []
@@ -75,6 +98,14 @@ class Store:
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}{_SUFFIX}"
+
+
+def _try_lock(file: BinaryIO, offset: int) -> bool:
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
 
 
 def _checksum(key: str, content: bytes) -> bytes:

@@ -123,7 +123,7 @@ def is_library(thing: Any) -> bool:
     return _module(thing).partition(".")[0] in LIBRARIES
 
 
-LIBRARIES = (sys.stdlib_module_names - {"__main__"}) | {"matplotlib", "numpy", "numba", "pandas", "scipy"}
+LIBRARIES = (sys.stdlib_module_names - {"__main__"}) | {"matplotlib", "mpi4py", "numpy", "numba", "pandas", "scipy"}
 
 
 def _module(thing: Any) -> str:
@@ -190,7 +190,7 @@ def _is_self_contained(kind: type | None) -> bool:
     return (
         kind is not None
         and is_library(kind)
-        and (issubclass(kind, _INERT) or _module(kind).startswith("scipy.sparse._"))
+        and (issubclass(kind, _INERT) or _module(kind).startswith(("scipy.sparse._", "mpi4py.")))
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import Operation
 from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.runtime_calls import RuntimeCall
 
 # What a callback costs beyond the work that it does.
 QUICK, CHECKED, WILD = 0.3, 1.5, 4.0
@@ -32,7 +33,7 @@ def costly_callbacks(loop: nodes.Body, overheads: Mapping[Callable[..., Any], fl
 
 def _unconditional(body: nodes.Body, times: float) -> Iterator[tuple[nodes.Callback, float]]:
     for node in body:
-        if isinstance(node, nodes.Callback):
+        if isinstance(node, nodes.Callback) and not isinstance(node, RuntimeCall):
             yield node, times
         elif isinstance(node, (nodes.Loop, nodes.While, nodes.Block)):
             yield from _unconditional(node.body, times * (1 if isinstance(node, nodes.Block) else _INNER_TRIPS))

@@ -1,0 +1,68 @@
+"""What the lowerings share. A form that they do not know is unsupported, and so becomes a callback to mpi4py."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.arrays import store_pending
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.registry import MEMBERS, Replacement
+from sdfgjit.frontend.values import Opaque, Value
+from sdfgjit.ir.data import Object
+from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.index import Index
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit_mpi.nodes import Word, native_call, python_call
+from sdfgjit_mpi.runtime.routines import Routine, routine
+
+F = TypeVar("F", bound=Callable[..., Any])
+C_INT = (-(2**31), 2**31 - 1)
+
+
+def member(kind: type, *names: str) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        for name in names:
+            replacement = Replacement(f"{kind.__name__}.{name}", function, takes_objects=True)
+            MEMBERS[id(inspect.getattr_static(kind, name))] = replacement
+        return function
+
+    return register
+
+
+def unsupported(value: Value, role: str) -> UnsupportedError:
+    return UnsupportedError(f"{v.describe(value)} as {role}", v.MOVE_IT_OUT)
+
+
+def is_a(value: Value, kind: type) -> bool:
+    return isinstance(value, Opaque) and value.kind is not None and issubclass(value.kind, kind)
+
+
+def handle(value: Value, kind: type) -> Memlet:
+    if not is_a(value, kind):
+        raise unsupported(value, f"an MPI.{kind.__name__}")
+    return Memlet.element(value.container)
+
+
+def call(
+    b: Builder, called: str | Routine, *arguments: Word, stores: Iterable[Memlet] = (), is_blocking: bool = True
+) -> list[Expr]:
+    store_pending(b)
+    found = routine(called) if isinstance(called, str) else called
+    emitted, results = native_call(found, arguments, b.names, stores, is_blocking)
+    for node in emitted:
+        b.emit(node)
+    b.epoch += 1
+    return results
+
+
+def query(b: Builder, called: str | Routine, *arguments: Word, bounds: tuple[int, int] = C_INT) -> list[Index]:
+    """Integers that are known only at run time, so that all ranks can share the code."""
+    return [b.load_index(result, "mpi", bounds) for result in call(b, called, *arguments)]
+
+
+def made(b: Builder, kind: type, function: Callable[..., Any], *arguments: Memlet) -> Opaque:
+    name = b.names.fresh(kind.__name__.lower())
+    b.emit(python_call(function, arguments, name, Object()))
+    return Opaque(name, kind, is_own=True)

@@ -1,0 +1,1 @@
+"""What compiled code calls: native routines around the MPI library that mpi4py has loaded."""

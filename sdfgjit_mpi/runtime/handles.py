@@ -1,0 +1,59 @@
+"""How compiled code names communicators, datatypes and operations.
+
+A handle's word is the address of its mpi4py object, or a slot in `table`. So code holds no handle, and runs in any
+process of the job, although Open MPI's handles are addresses that differ between them.
+"""
+
+import ctypes
+from collections.abc import Hashable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from sdfgjit.frontend.values import DTYPES
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.operations import REDUCTIONS
+
+WORLD, SUM, BYTE = "world", "sum", "byte"
+SLOTS: dict[Hashable, int] = {
+    key: slot for slot, key in enumerate((None, WORLD, SUM, BYTE, *DTYPES, *sorted(REDUCTIONS)))
+}
+_FOR_NUMBERS = {"add": MPI.SUM, "multiply": MPI.PROD}
+_FOR_SIGNED = {"maximum": MPI.MAX, "minimum": MPI.MIN, "bitwise_and": MPI.BAND, "bitwise_or": MPI.BOR}
+SLOTS |= {(name, "native"): slot for slot, name in enumerate(_FOR_NUMBERS | _FOR_SIGNED, len(SLOTS))}
+
+table: Any = (ctypes.py_object * len(SLOTS))()
+table[SLOTS[SUM]], table[SLOTS[BYTE]] = MPI.SUM, MPI.BYTE
+
+
+def datatype_of(dtype: DType) -> MPI.Datatype:
+    return MPI.Datatype.fromcode(dtype.char)
+
+
+for _dtype in DTYPES:
+    table[SLOTS[_dtype]] = datatype_of(_dtype)
+
+
+def operation_slot(ufunc: str, dtype: DType) -> int:
+    """MPI's own operations serve where they give NumPy's result. Its maximum of floats loses NaNs."""
+    is_native = (ufunc in _FOR_NUMBERS and dtype.kind != "b") or (ufunc in _FOR_SIGNED and dtype.kind == "i")
+    return SLOTS[(ufunc, "native") if is_native else ufunc]
+
+
+@cache
+def world() -> MPI.Intracomm:
+    """All the ranks, apart from the program's own messages. The first call is collective, and fills the table."""
+    table[SLOTS[WORLD]] = private = MPI.COMM_WORLD.Dup()
+    for name in REDUCTIONS:
+        table[SLOTS[name]] = MPI.Op.Create(partial(_combine, getattr(np, name)), commute=True)
+    for name, operation in (_FOR_NUMBERS | _FOR_SIGNED).items():
+        table[SLOTS[name, "native"]] = operation
+    return private
+
+
+def _combine(ufunc: np.ufunc, given: Any, result: Any, datatype: MPI.Datatype) -> None:
+    left, right = (np.frombuffer(each, datatype.tocode()) for each in (given, result))
+    with np.errstate(all="ignore"):
+        right[...] = ufunc(left, right)

@@ -1,0 +1,152 @@
+"""MPI's routines in the form that a `NativeCall` calls. The first result of each is MPI's error code."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from sdfgjit.cpu.loader import Library
+from sdfgjit_mpi.runtime import linking
+
+# The kinds of parameters:
+#   address  a buffer, or a C array of integers      int     an integer that has to fit in 32 bits
+#   handle   an mpi4py object's handle               count   likewise, unless the library has large counts
+#   place    where one keeps its handle or status    result  an integer that the routine gives
+#            (0 for one that nobody wants)           extent  likewise, of the size of an address
+_MESSAGE, _VECTOR = "address count handle", "address address address handle"
+_SHORT_MESSAGE = "address int handle"
+_SIGNATURES = {
+    "Comm_rank": "handle result",
+    "Comm_size": "handle result",
+    "Type_get_extent": "handle extent extent",
+    "Get_count": "place handle result",
+    **dict.fromkeys(("Send", "Ssend"), f"{_MESSAGE} int int handle"),
+    **dict.fromkeys(("Recv", "Isend", "Issend", "Irecv"), f"{_MESSAGE} int int handle place"),
+    "Sendrecv": f"{_MESSAGE} int int {_MESSAGE} int int handle place",
+    "Sendrecv_replace": f"{_MESSAGE} int int int int handle place",
+    "Wait": "place place",
+    "Barrier": "handle",
+    "Bcast": f"{_MESSAGE} int handle",
+    "Reduce": "address address count handle handle int handle",
+    **dict.fromkeys(("Allreduce", "Scan", "Exscan"), "address address count handle handle handle"),
+    **dict.fromkeys(("Scatter", "Gather"), f"{_MESSAGE} {_MESSAGE} int handle"),
+    **dict.fromkeys(("Allgather", "Alltoall"), f"{_MESSAGE} {_MESSAGE} handle"),
+    "Scatterv": f"{_VECTOR} {_SHORT_MESSAGE} int handle",
+    "Gatherv": f"{_SHORT_MESSAGE} {_VECTOR} int handle",
+    "Allgatherv": f"{_SHORT_MESSAGE} {_VECTOR} handle",
+    "Alltoallv": f"{_VECTOR} {_VECTOR} handle",
+    "Cart_create": "handle int address address int place",
+    "Cart_shift": "handle int int result result",
+    "Cart_sub": "handle address place",
+    "Cart_rank": "handle address result",
+    "Cartdim_get": "handle result",
+}
+_RESULTS = {"result": "i32", "extent": "i64"}
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+class Routine:
+    """Called from Python, as the interpreter does, it takes arrays and objects for their addresses."""
+
+    def __init__(self, name: str, results: int, link: Callable[[], Library]) -> None:
+        self.name, self.results, self._link = name, results, cache(link)
+
+    @cached_property
+    def address(self) -> int:
+        return self._link()[f"call.{self.name}"]
+
+    def __call__(self, *arguments: Any) -> tuple[int, ...]:
+        given = (x.ctypes.data if isinstance(x, np.ndarray) else x if type(x) is int else id(x) for x in arguments)
+        words = (ctypes.c_int64 * (len(arguments) + self.results))(*given)
+        _Entry(self.address)(words)
+        return tuple(words[len(arguments) :])
+
+
+@cache
+def routine(name: str) -> Routine:
+    kinds, name = _SIGNATURES[name].split(), f"MPI_{name}"
+    results = 1 + sum(kind in _RESULTS for kind in kinds)
+    return Routine(name, results, lambda: linking.link(_wrapper(name, kinds), f"call.{name}"))
+
+
+@cache
+def status_field(field: str) -> Routine:
+    """Each library has its own layout, which shows in a status that is filled with a mark."""
+    status, mark = MPI.Status(), 0x5DF6
+    setattr(status, field, mark)
+    position = list((ctypes.c_int * (MPI._sizeof(status) // 4)).from_address(MPI._addressof(status))).index(mark)
+    return _field_reader(f"Status_{field}", "i32", position)
+
+
+@cache
+def handle_value() -> Routine:
+    return _field_reader("handle", linking.HANDLE, 0)
+
+
+def _field_reader(name: str, kind: str, position: int) -> Routine:
+    code = f"""define void @call.{name}(ptr %words) nounwind {{
+        {_word("word", 0)}
+        %object = call ptr @place(i64 %word)
+        %field = getelementptr {kind}, ptr %object, i64 {position}
+        %found = load {kind}, ptr %field
+        {_result("code", "i32", "0", 1)}
+        {_result("value", kind, "%found", 2)}
+        ret void
+    }}"""
+    return Routine(name, 2, partial(linking.link, code, f"call.{name}"))
+
+
+def _word(name: str, position: int) -> str:
+    return f"%{name}.at = getelementptr i64, ptr %words, i64 {position}\n%{name} = load i64, ptr %{name}.at"
+
+
+def _result(name: str, kind: str, value: str, position: int) -> str:
+    widened = f"sext i32 {value} to i64" if kind == "i32" else f"add i64 {value}, 0"
+    place = f"%{name}.to = getelementptr i64, ptr %words, i64 {position}"
+    return f"%{name}.wide = {widened}\n{place}\nstore i64 %{name}.wide, ptr %{name}.to"
+
+
+def _wrapper(name: str, kinds: list[str]) -> str:
+    is_large = "count" in kinds and linking.has(f"{name}_c")
+    given = sum(kind not in _RESULTS for kind in kinds)
+    before, after = [_word(f"w{k}", k) for k in range(given)], list[str]()
+    operands, fits = [], "true"
+    for k, kind in enumerate(kinds):
+        word, value = f"%w{k}", f"%v{k}"
+        if kind in _RESULTS:
+            before += [f"{value} = alloca i64", f"store i64 0, ptr {value}"]
+            after += [f"%r{k} = load {_RESULTS[kind]}, ptr {value}", _result(f"r{k}", _RESULTS[kind], f"%r{k}", k + 1)]
+            operands.append(f"ptr {value}")
+        elif kind == "handle":
+            before.append(f"{value} = call $handle @handle(i64 {word})")
+            operands.append(f"$handle {value}")
+        elif kind == "place":
+            before += [f"%spare{k} = alloca [8 x i64]", f"%own{k} = call ptr @place(i64 {word})"]
+            before += [f"%none{k} = icmp eq i64 {word}, 0", f"{value} = select i1 %none{k}, ptr %spare{k}, ptr %own{k}"]
+            operands.append(f"ptr {value}")
+        elif kind == "address" or (kind == "count" and is_large):
+            operands.append(f"i64 {word}")
+        else:
+            before += [f"{value} = trunc i64 {word} to i32", f"%back{k} = sext i32 {value} to i64"]
+            before += [f"%fit{k} = icmp eq i64 %back{k}, {word}", f"%fits{k} = and i1 {fits}, %fit{k}"]
+            operands.append(f"i32 {value}")
+            fits = f"%fits{k}"
+    callee = f"@{name}{'_c' * is_large}"
+    lines = [
+        f"declare i32 {callee}({', '.join(operand.split()[0] for operand in operands)})",
+        f"define void @call.{name}(ptr %words) nounwind {{\nentry:",
+        *before,
+        f"br i1 {fits}, label %call, label %done\ncall:",
+        f"%returned = call i32 {callee}({', '.join(operands)})",
+        "br label %done\ndone:",
+        f"%code = phi i32 [%returned, %call], [{MPI.ERR_ARG}, %entry]",
+        _result("code", "i32", "%code", given),
+        *after,
+        "ret void\n}",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Spreads a serial SDFG over the ranks."""
