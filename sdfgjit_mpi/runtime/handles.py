@@ -46,11 +46,22 @@ def operation_slot(ufunc: str, dtype: DType) -> int:
 def world() -> MPI.Intracomm:
     """All the ranks, apart from the program's own messages. The first call is collective, and fills the table."""
     table[SLOTS[WORLD]] = private = MPI.COMM_WORLD.Dup()
+    _list_operations()
+    return private
+
+
+def operation(ufunc: str, dtype: DType) -> MPI.Op:
+    _list_operations()
+    found: MPI.Op = table[operation_slot(ufunc, dtype)]
+    return found
+
+
+@cache
+def _list_operations() -> None:
     for name in REDUCTIONS:
         table[SLOTS[name]] = MPI.Op.Create(partial(_combine, getattr(np, name)), commute=True)
-    for name, operation in (_FOR_NUMBERS | _FOR_SIGNED).items():
-        table[SLOTS[name, "native"]] = operation
-    return private
+    for name, native in (_FOR_NUMBERS | _FOR_SIGNED).items():
+        table[SLOTS[name, "native"]] = native
 
 
 def _combine(ufunc: np.ufunc, given: Any, result: Any, datatype: MPI.Datatype) -> None:
