@@ -50,5 +50,5 @@ def python_call(
     line: SourceLine | None = None,
 ) -> RuntimeCall:
     """For a function that only makes an object or an array."""
-    results = ((name, data),)
-    return RuntimeCall((*arguments,), results, frozenset(), "", function, False, True, (), function.__name__, line=line)
+    results, label = ((name, data),), getattr(function, "func", function).__name__
+    return RuntimeCall((*arguments,), results, frozenset(), "", function, False, True, (), label, line=line)

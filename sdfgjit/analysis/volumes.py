@@ -63,10 +63,10 @@ def _node(node: nodes.Node, data: Mapping[str, Data]) -> Iterator[tuple[SourceLi
     # A library call and the expansion that stands in for it on small operands do the same work.
     for body in node.bodies[: 1 if is_library_choice(node) else None]:
         for line, counts in _counted(body, data):
-            yield line, Counts(*(_repeated(count, node) for count in counts))
+            yield line, Counts(*(repeated(count, node) for count in counts))
 
 
-def _repeated(count: Any, scope: nodes.Node) -> Any:
+def repeated(count: Any, scope: nodes.Node) -> Any:
     if not isinstance(scope, nodes.Counted):
         return count * symbol("trips") if isinstance(scope, nodes.While) else count
     counter, start, stop = symbol(scope.symbol), to_sympy(scope.start), to_sympy(scope.stop)

@@ -133,8 +133,8 @@ def steps(target: Target, stage: str | None = None) -> list[Step]:
     return list(late.values())[list(late).index(stage) + 1 :]
 
 
-def optimize(sdfg: S, target: Target) -> S:
-    for step in steps(target, sdfg.stage):
+def optimize(sdfg: S, target: Target, is_prepared: bool = False) -> S:
+    for step in schedule(target).values() if is_prepared else steps(target, sdfg.stage):
         sdfg = cast(S, step(sdfg))
     validate(sdfg)
     functions = {name: optimize(function, target) for name, function in sdfg.functions.items()}

@@ -60,11 +60,22 @@ class Routine:
     def address(self) -> int:
         return self._link()[f"call.{self.name}"]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The disk cache holds it by name."""
+        return named, (self.name,)
+
     def __call__(self, *arguments: Any) -> tuple[int, ...]:
         given = (x.ctypes.data if isinstance(x, np.ndarray) else x if type(x) is int else id(x) for x in arguments)
         words = (ctypes.c_int64 * (len(arguments) + self.results))(*given)
         _Entry(self.address)(words)
         return tuple(words[len(arguments) :])
+
+
+def named(name: str) -> Routine:
+    """One that an optimizer has added to a program."""
+    from sdfgjit_mpi.runtime.transfers import FINISH, START
+
+    return {each.name: each for each in (START, FINISH)}.get(name) or routine(name.removeprefix("MPI_"))
 
 
 @cache

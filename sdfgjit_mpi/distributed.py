@@ -1,0 +1,144 @@
+"""An array of which each rank holds one block of rows."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from sdfgjit.frontend.values import DTYPES
+from sdfgjit.targets import MPI as TARGET
+from sdfgjit_mpi.runtime.handles import world
+from sdfgjit_mpi.runtime.memory import reserve
+
+_by_address: weakref.WeakValueDictionary[tuple[int, tuple[int, ...]], DistributedArray] = weakref.WeakValueDictionary()
+
+
+class DistributedArray:
+    """An array that is split along its first axis over all ranks, and stays so in and between jitted calls.
+
+    All ranks make it, and call its methods, together.
+    """
+
+    __sdfgjit_target__ = TARGET
+    __slots__ = "__weakref__", "_whole"
+    # Of its rows, only the own ones are up to date.
+    _whole: NDArray[Any]
+
+    def __init__(self, block: ArrayLike) -> None:
+        """The ranks' blocks, one after the other. They are copied, and rows move so that the shares are even."""
+        block = np.asarray(block, order="C")
+        found = world().allgather((block.shape, block.dtype))
+        if any(not shape or (shape[1:], dtype) != (block.shape[1:], block.dtype) for shape, dtype in found):
+            listed = ", ".join(f"{dtype}{list(shape)}" for shape, dtype in found)
+            raise ValueError(f"the blocks need a first axis, and must agree in all else; the ranks have {listed}")
+        given = np.cumsum([0, *(shape[0] for shape, _ in found)])
+        self._hold(_zeros((given[-1], *block.shape[1:]), block.dtype))
+        wanted, rank = _boundaries(given[-1]), world().rank
+        sent, received = np.clip(wanted - given[rank], 0, len(block)), np.clip(given - wanted[rank], 0, len(self.local))
+        with _Rows(block) as row:
+            world().Alltoallv(row.message(block, sent), row.message(self.local, received))
+
+    @staticmethod
+    def zeros(shape: int | Iterable[int], dtype: DTypeLike = float) -> DistributedArray:
+        """Fill it through `local`, and no rank ever has more than its share."""
+        return adopt(_zeros(shape if isinstance(shape, Iterable) else (shape,), np.dtype(dtype)))[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._whole.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._whole.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._whole.ndim
+
+    @property
+    def rows(self) -> slice:
+        """This rank's part of the first axis."""
+        rank, size = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
+        return slice(len(self) * rank // size, len(self) * (rank + 1) // size)
+
+    @property
+    def local(self) -> NDArray[Any]:
+        """A view of those rows."""
+        return self._whole[self.rows]
+
+    def gather(self) -> NDArray[Any]:
+        """A copy of the whole array, on every rank."""
+        whole = np.empty(self.shape, self.dtype)
+        whole[self.rows] = self.local
+        complete(whole)
+        return whole
+
+    def __len__(self) -> int:
+        return len(self._whole)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        # A silent gather could exhaust the memory, hang the ranks that did not ask, or lose a store.
+        raise TypeError("a DistributedArray is an array only inside compiled code; elsewhere use .local or .gather()")
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a DistributedArray cannot be pickled or copied; use .local or .gather()")
+
+    def __repr__(self) -> str:
+        return f"<DistributedArray {self.dtype}{list(self.shape)}, here rows {self.rows.start}:{self.rows.stop}>"
+
+    def _hold(self, whole: NDArray[Any]) -> None:
+        self._whole = whole
+        _by_address[whole.ctypes.data, whole.shape] = self
+
+
+def whole_of(array: DistributedArray) -> NDArray[Any]:
+    return array._whole
+
+
+def adopt(whole: NDArray[Any]) -> tuple[DistributedArray]:
+    """The one object for an array whose own rows are up to date on each rank."""
+    if (array := _by_address.get((whole.ctypes.data, whole.shape))) is None:
+        array = object.__new__(DistributedArray)
+        array._hold(whole)
+    return (array,)
+
+
+def complete(whole: NDArray[Any]) -> None:
+    """Gives every rank the other ranks' rows of a C array."""
+    with _Rows(whole) as row:
+        world().Allgatherv(MPI.IN_PLACE, row.message(whole, _boundaries(len(whole))))
+
+
+def _zeros(shape: Iterable[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    extents = tuple(map(operator.index, shape))
+    if not extents or min(extents) < 0:
+        raise ValueError(f"a DistributedArray needs at least one axis and no negative extent, not the shape {extents}")
+    if dtype not in DTYPES:
+        raise TypeError(f"a DistributedArray cannot hold {dtype}; use bool, integers, float32/64 or complex64/128")
+    return reserve(dtype, *extents)[0]
+
+
+def _boundaries(extent: int) -> NDArray[np.int64]:
+    return np.arange(world().size + 1) * extent // world().size
+
+
+class _Rows:
+    """A datatype for one row, in which counts stay small."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._datatype = MPI.BYTE.Create_contiguous(array.itemsize * int(np.prod(array.shape[1:]))).Commit()
+
+    def __enter__(self) -> _Rows:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._datatype.Free()
+
+    def message(self, array: NDArray[Any], boundaries: NDArray[Any]) -> Any:
+        return [array, np.diff(boundaries), boundaries[:-1], self._datatype]

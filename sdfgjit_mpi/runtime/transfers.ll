@@ -1,0 +1,184 @@
+; Moves rows of an array between the ranks. Every rank has the array at full size, so a row keeps its address.
+
+declare i32 @MPI_Comm_rank($handle, ptr)
+declare i32 @MPI_Comm_size($handle, ptr)
+declare i32 @MPI_Isend(ptr, i32, $handle, i32, i32, $handle, ptr)
+declare i32 @MPI_Irecv(ptr, i32, $handle, i32, i32, $handle, ptr)
+declare i32 @MPI_Waitall(i32, ptr, ptr)
+declare i32 @MPI_Type_contiguous(i32, $handle, ptr)
+declare i32 @MPI_Type_commit(ptr)
+declare i32 @MPI_Type_free(ptr)
+declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @llvm.smax.i64(i64, i64)
+
+@bytes_sent = global i64 0
+
+; As in transforms/spans.py: extent, shift, start, stop, scale, low, high.
+%Span = type [7 x i64]
+; The number of requests, then the requests.
+%Pending = type {i64, [0 x $handle]}
+
+; The first iteration of a rank.
+define internal i64 @first(%Span %span, i64 %rank, i64 %size) nounwind {
+  %extent = extractvalue %Span %span, 0
+  %shift = extractvalue %Span %span, 1
+  %start = extractvalue %Span %span, 2
+  %stop = extractvalue %Span %span, 3
+  %scaled = mul i64 %extent, %rank
+  %row = sdiv i64 %scaled, %size
+  %shifted = sub i64 %row, %shift
+  %is_beyond = icmp eq i64 %rank, %size
+  %limited = call i64 @llvm.smin.i64(i64 %shifted, i64 %stop)
+  %upper = select i1 %is_beyond, i64 %stop, i64 %limited
+  %clamped = call i64 @llvm.smax.i64(i64 %upper, i64 %start)
+  %is_first = icmp eq i64 %rank, 0
+  %first = select i1 %is_first, i64 %start, i64 %clamped
+  ret i64 %first
+}
+
+; The first row of a rank's span, and the one after its last.
+define internal [2 x i64] @rows(%Span %span, i64 %rank, i64 %size) nounwind {
+  %scale = extractvalue %Span %span, 4
+  %low = extractvalue %Span %span, 5
+  %high = extractvalue %Span %span, 6
+  %next = add i64 %rank, 1
+  %first = call i64 @first(%Span %span, i64 %rank, i64 %size)
+  %stop = call i64 @first(%Span %span, i64 %next, i64 %size)
+  %last = sub i64 %stop, 1
+  %lowest = mul i64 %first, %scale
+  %highest = mul i64 %last, %scale
+  %from = add i64 %lowest, %low
+  %reach = add i64 %highest, %high
+  %has_work = icmp slt i64 %first, %stop
+  %is_for_all = icmp eq i64 %scale, 0
+  %is_needed = or i1 %has_work, %is_for_all
+  %to = select i1 %is_needed, i64 %reach, i64 %from
+  %half = insertvalue [2 x i64] undef, i64 %from, 0
+  %rows = insertvalue [2 x i64] %half, i64 %to, 1
+  ret [2 x i64] %rows
+}
+
+; Starts to send or receive the rows that two ranges have in common.
+define internal i32 @post(ptr %routine, ptr %array, i64 %row_bytes, [2 x i64] %one, [2 x i64] %other, i64 %peer,
+                          ptr %pending) nounwind {
+entry:
+  %row_type = alloca $handle
+  %one_from = extractvalue [2 x i64] %one, 0
+  %one_to = extractvalue [2 x i64] %one, 1
+  %other_from = extractvalue [2 x i64] %other, 0
+  %other_to = extractvalue [2 x i64] %other, 1
+  %from = call i64 @llvm.smax.i64(i64 %one_from, i64 %other_from)
+  %to = call i64 @llvm.smin.i64(i64 %one_to, i64 %other_to)
+  %rows = sub i64 %to, %from
+  %bytes = mul i64 %rows, %row_bytes
+  %is_empty = icmp sle i64 %bytes, 0
+  br i1 %is_empty, label %nothing, label %something
+
+nothing:
+  ret i32 0
+
+something:
+  %is_sent = icmp eq ptr %routine, @MPI_Isend
+  %counted = select i1 %is_sent, i64 %bytes, i64 0
+  %before = load i64, ptr @bytes_sent
+  %after = add i64 %before, %counted
+  store i64 %after, ptr @bytes_sent
+  %position = load i64, ptr %pending
+  %request = getelementptr %Pending, ptr %pending, i64 0, i32 1, i64 %position
+  %following = add i64 %position, 1
+  store i64 %following, ptr %pending
+  %offset = mul i64 %from, %row_bytes
+  %buffer = getelementptr i8, ptr %array, i64 %offset
+  %world = call $handle @handle(i64 $world)
+  %byte = call $handle @handle(i64 $byte)
+  %rank = trunc i64 %peer to i32
+  %is_short = icmp sle i64 %bytes, $longest
+  br i1 %is_short, label %in_bytes, label %long
+
+in_bytes:
+  %count = trunc i64 %bytes to i32
+  %code = call i32 %routine(ptr %buffer, i32 %count, $handle %byte, i32 %rank, i32 0, $handle %world, ptr %request)
+  ret i32 %code
+
+long:
+  %larger = call i64 @llvm.smax.i64(i64 %rows, i64 %row_bytes)
+  %fits = icmp sle i64 %larger, 2147483647
+  br i1 %fits, label %in_rows, label %too_long
+
+too_long:
+  ret i32 $count_error
+
+in_rows:
+  %length = trunc i64 %row_bytes to i32
+  %row_count = trunc i64 %rows to i32
+  call i32 @MPI_Type_contiguous(i32 %length, $handle %byte, ptr %row_type)
+  call i32 @MPI_Type_commit(ptr %row_type)
+  %type = load $handle, ptr %row_type
+  %result = call i32 %routine(ptr %buffer, i32 %row_count, $handle %type, i32 %rank, i32 0, $handle %world, ptr %request)
+  call i32 @MPI_Type_free(ptr %row_type)
+  ret i32 %result
+}
+
+; Words: pending requests, array, bytes of a row, the span that each rank has, the span that each needs; error code.
+define void @call.start_transfer(ptr %words) nounwind {
+entry:
+  %answer = alloca i32
+  %given = load {ptr, ptr, i64, %Span, %Span}, ptr %words
+  %pending = extractvalue {ptr, ptr, i64, %Span, %Span} %given, 0
+  %array = extractvalue {ptr, ptr, i64, %Span, %Span} %given, 1
+  %row_bytes = extractvalue {ptr, ptr, i64, %Span, %Span} %given, 2
+  %had = extractvalue {ptr, ptr, i64, %Span, %Span} %given, 3
+  %needed = extractvalue {ptr, ptr, i64, %Span, %Span} %given, 4
+  %world = call $handle @handle(i64 $world)
+  call i32 @MPI_Comm_rank($handle %world, ptr %answer)
+  %rank32 = load i32, ptr %answer
+  call i32 @MPI_Comm_size($handle %world, ptr %answer)
+  %size32 = load i32, ptr %answer
+  %rank = sext i32 %rank32 to i64
+  %size = sext i32 %size32 to i64
+  %i_have = call [2 x i64] @rows(%Span %had, i64 %rank, i64 %size)
+  %i_need = call [2 x i64] @rows(%Span %needed, i64 %rank, i64 %size)
+  br label %next
+
+next:
+  %distance = phi i64 [1, %entry], [%further, %exchange]
+  %code = phi i32 [0, %entry], [%outcome, %exchange]
+  %has_more = icmp slt i64 %distance, %size
+  %is_fine = icmp eq i32 %code, 0
+  %goes_on = and i1 %has_more, %is_fine
+  br i1 %goes_on, label %exchange, label %done
+
+; Each rank starts with its neighbour, so that they do not all turn to the same one.
+exchange:
+  %ahead = add i64 %rank, %distance
+  %peer = srem i64 %ahead, %size
+  %it_has = call [2 x i64] @rows(%Span %had, i64 %peer, i64 %size)
+  %it_needs = call [2 x i64] @rows(%Span %needed, i64 %peer, i64 %size)
+  %sent = call i32 @post(ptr @MPI_Isend, ptr %array, i64 %row_bytes, [2 x i64] %i_have, [2 x i64] %it_needs, i64 %peer, ptr %pending)
+  %got = call i32 @post(ptr @MPI_Irecv, ptr %array, i64 %row_bytes, [2 x i64] %it_has, [2 x i64] %i_need, i64 %peer, ptr %pending)
+  %was_sent = icmp eq i32 %sent, 0
+  %outcome = select i1 %was_sent, i32 %got, i32 %sent
+  %further = add i64 %distance, 1
+  br label %next
+
+done:
+  %wide = sext i32 %code to i64
+  %result = getelementptr i64, ptr %words, i64 17
+  store i64 %wide, ptr %result
+  ret void
+}
+
+; Words: pending requests; error code.
+define void @call.finish_transfers(ptr %words) nounwind {
+  %pending = load ptr, ptr %words
+  %count = load i64, ptr %pending
+  store i64 0, ptr %pending
+  %count32 = trunc i64 %count to i32
+  %requests = getelementptr %Pending, ptr %pending, i64 0, i32 1
+  %statuses = alloca [$status_bytes x i8], i64 %count, align 8
+  %code = call i32 @MPI_Waitall(i32 %count32, ptr %requests, ptr %statuses)
+  %wide = sext i32 %code to i64
+  %result = getelementptr i64, ptr %words, i64 1
+  store i64 %wide, ptr %result
+  ret void
+}

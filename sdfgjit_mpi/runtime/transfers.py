@@ -1,0 +1,36 @@
+"""The routines that move rows of a partitioned array between the ranks."""
+
+import ctypes
+from functools import cache
+from importlib.resources import files
+
+from mpi4py import MPI
+
+from sdfgjit.cpu.loader import Library
+from sdfgjit_mpi.runtime import linking
+from sdfgjit_mpi.runtime.handles import BYTE, SLOTS, WORLD
+from sdfgjit_mpi.runtime.routines import Routine
+
+# A longer message is counted in rows.
+LONGEST_IN_BYTES = 2**31 - 1
+
+
+@cache
+def _library() -> Library:
+    return linking.link(
+        files(__package__).joinpath("transfers.ll").read_text(),
+        *("call.start_transfer", "call.finish_transfers", "bytes_sent"),
+        world=SLOTS[WORLD],
+        byte=SLOTS[BYTE],
+        longest=LONGEST_IN_BYTES,
+        count_error=MPI.ERR_COUNT,
+        status_bytes=MPI._sizeof(MPI.Status),
+    )
+
+
+START, FINISH = Routine("start_transfer", 1, _library), Routine("finish_transfers", 1, _library)
+
+
+def bytes_sent() -> int:
+    """By this rank's transfers so far."""
+    return ctypes.c_int64.from_address(_library()["bytes_sent"]).value

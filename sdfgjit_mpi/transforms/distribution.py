@@ -1,0 +1,196 @@
+"""Turns a serial SDFG into the program of one rank.
+
+Every rank addresses every array at its full size, and its own block of rows is always up to date. A split map writes
+only those, which leaves the other rows stale. What is replicated writes on every rank, and so makes nothing stale.
+Before each node, the stale rows that it reads are fetched from their owners.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from sdfgjit.analysis.accesses import Access, accesses
+from sdfgjit.analysis.dependence import allocated_in
+from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.ir.data import Object
+from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.index import ZERO
+from sdfgjit.ir.library import is_library_choice
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Invocation, Loop, Map, Node, Return, While, walk
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.library.blas import Gemm
+from sdfgjit_mpi.distributed import adopt
+from sdfgjit_mpi.nodes import python_call
+from sdfgjit_mpi.transforms.layouts import Layouts
+from sdfgjit_mpi.transforms.messages import Fetches, Messages
+from sdfgjit_mpi.transforms.pieces import Piece
+from sdfgjit_mpi.transforms.planning import plan
+from sdfgjit_mpi.transforms.spans import Span
+from sdfgjit_mpi.transforms.splits import Needs, Split, needs_of
+
+# The arrays that have stale rows, each with the spans that have been fetched since it was last written.
+Stale = dict[str, frozenset[Span]]
+
+
+@dataclass
+class _Repetition:
+    """A loop around the present node. What it does not change is fetched once, before it."""
+
+    changed: frozenset[str]
+    defines: frozenset[str]
+    stale: Stale
+    fetches: Fetches = field(default_factory=list)
+
+
+class Distribution:
+    def __init__(self, sdfg: SDFG) -> None:
+        self.serial, self.layouts = sdfg, (layouts := Layouts(sdfg))
+        self.plan = plan(sdfg, layouts)
+        self.messages = Messages(layouts, sdfg.names)
+        written = (name for split in self.plan.splits.values() for name in split.writes)
+        self.partitioned = frozenset().union(*map(layouts.group, (*written, *layouts.distributed)))
+        self.overlapped: set[Node] = set()
+
+        stale: Stale = dict.fromkeys(layouts.distributed, frozenset())
+        start = self._fetched(self._wholes(filter(layouts.obstacle, sorted(layouts.distributed))), stale, (), None)
+        self.partitioned -= frozenset().union(*(layouts.group(x) for x in layouts.distributed if layouts.obstacle(x)))
+        body = self._body(sdfg.body, stale, ())
+        if not (body and isinstance(body[-1], Return)):
+            body += self._fetched(self._wholes(layouts.plain), stale, (), None)
+        self.sdfg = (
+            sdfg.with_body((*self.messages.setup, *start, *body)) if self.plan.splits or layouts.distributed else sdfg
+        )
+
+    def _body(self, body: Body, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
+        return tuple(new for node in body for new in self._node(node, stale, loops))
+
+    def _node(self, node: Node, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
+        if split := self.plan.splits.get(node):
+            return self._split(split, stale, loops)
+        if isinstance(node, (Alloc, Bind)):
+            stale.pop(node.container, None)
+            if isinstance(node, Bind) and node.source.container in stale:
+                stale[node.container] = stale[node.source.container]
+            return (node,)
+        if isinstance(node, Return):
+            return self._return(node, stale)
+        is_opened = not isinstance(node, Map) and (
+            self._changed(node) or node.contains(Return, Invocation) or self._has_split(node)
+        )
+        if not (node.bodies and is_opened):
+            return *self._fetched(self._reads(node), stale, loops, node.line), node
+        own = self._fetched(self._needs(Access(memlet, False) for memlet in node.inputs), stale, loops, node.line)
+        return *own, *self._scope(node, stale, loops)
+
+    def _scope(self, node: Node, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
+        changed, at_entry = self._changed(node), dict(stale)
+        stale |= dict.fromkeys(changed, frozenset())
+        if isinstance(node, (Loop, While)):
+            loop = _Repetition(changed, node.defines, stale)
+            body = self._body(node.body, dict(stale), (*loops, loop))
+            return *self.messages.transfer(loop.fetches, node.line), replace(node, body=body)
+        if isinstance(node, Branch):
+            # What an arm needs may never be needed, unless it is the library call that all large operands get.
+            then = self._body(node.then, dict(at_entry), loops if is_library_choice(node) else ())
+            return (replace(node, then=then, otherwise=self._body(node.otherwise, at_entry, ())),)
+        return (node.with_bodies(lambda nested: self._body(nested, at_entry, loops)),)
+
+    def _has_split(self, node: Node) -> bool:
+        return any(inner in self.plan.splits for inner in walk((node,)))
+
+    def _changed(self, node: Node) -> frozenset[str]:
+        """The arrays whose rows may become stale in a scope, or which get another buffer there."""
+        splits = filter(None, map(self.plan.splits.get, walk((node,))))
+        written = (member for split in splits for name in split.writes for member in self.layouts.group(name))
+        renewed = allocated_in((node,)) | {inner.container for inner in walk((node,)) if isinstance(inner, Bind)}
+        return self.partitioned.intersection((*written, *renewed))
+
+    def _split(self, split: Split, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
+        layouts, node, line = self.layouts, split.node, split.node.line
+        piece, needs = Piece(split, layouts, self.messages, self.serial.names), dict(split.needs)
+        if in_panels := self._suits_panels(split, stale):
+            del needs[node.b.container]  # type: ignore[union-attr]
+        fetches = self._missing(needs, stale, loops)
+        written = frozenset().union(*map(layouts.group, split.writes))
+        is_halo = all(span.scale == 1 and name not in written for name, span in fetches)
+        if isinstance(node, Map) and is_halo and len(self.messages.rounds(fetches)) == 1:
+            self.overlapped.add(node)
+            work = (*self.messages.start(fetches, line), *piece.around(self.messages.finish(line), dict(fetches)))
+        else:
+            work = (*self.messages.transfer(fetches, line), *(piece.by_panels() if in_panels else piece.whole()))
+        stale |= dict.fromkeys(written, frozenset())
+        foreign = [(name, span) for name, span in split.writes.items() if not span.is_owned(layouts.rows(name))]
+        return *piece.before, *work, *self.messages.transfer(foreign, line, to_owners=True), *piece.after
+
+    def _suits_panels(self, split: Split, stale: Stale) -> bool:
+        """Only a program with distributed arguments has to save memory."""
+        node, layouts = split.node, self.layouts
+        if not isinstance(node, Gemm) or split.level or not layouts.distributed or node.b.container not in stale:
+            return False
+        name = node.b.container
+        is_apart = name not in (node.a.container, node.out.container, *(m.container for m in node.alpha.reads))
+        return is_apart and node.b is layouts.whole(name) and layouts.axis(name) == 0
+
+    def _return(self, node: Return, stale: Stale) -> Body:
+        adopted: dict[Expr | Memlet, Memlet] = {}
+        calls: list[Node] = []
+        for value in dict.fromkeys(node.values):
+            if not isinstance(value, Memlet):
+                continue
+            if self._stays_distributed(value):
+                adopted[value] = result = Memlet.element(self.serial.names.fresh("distributed"))
+                calls.append(python_call(adopt, [value], result.container, Object(), node.line))
+            elif not self.layouts.group(value.container).isdisjoint(self.layouts.distributed):
+                raise UnsupportedError("returning a view of a DistributedArray", "return a copy", node.line)
+        node = replace(node, values=tuple(adopted.get(value, value) for value in node.values))
+        needs = {**self._reads(node), **self._wholes(self.layouts.plain)}
+        return *self._fetched(needs, stale, (), node.line), *calls, node
+
+    def _stays_distributed(self, value: Memlet) -> bool:
+        layouts, name = self.layouts, value.container
+        if not layouts.distributed or not layouts.is_array(name) or value is not layouts.whole(name):
+            return False
+        if name in layouts.distributed or name not in self.partitioned:
+            return name in layouts.distributed
+        return layouts.is_c_array(name) and layouts.group(name).isdisjoint(layouts.plain)
+
+    def _reads(self, node: Node) -> Needs:
+        needs = self._needs((each for each in accesses(node) if not each.is_write), node.defines)
+        if isinstance(node, Invocation) and not getattr(node, "is_confined", False):
+            return {**needs, **self._wholes((*self.layouts.plain, *sorted(self.layouts.distributed)))}
+        return needs
+
+    def _needs(self, found: Iterable[Access], unknown: frozenset[str] = frozenset()) -> Needs:
+        return needs_of(
+            [each for each in found if each.memlet.container in self.partitioned], self.layouts, unknown, None
+        )
+
+    def _wholes(self, names: Iterable[str]) -> Needs:
+        return {name: [Span.for_all(ZERO, self.layouts.rows(name))] for name in names if name in self.partitioned}
+
+    def _fetched(self, needs: Needs, stale: Stale, loops: tuple[_Repetition, ...], line: SourceLine | None) -> Body:
+        return self.messages.transfer(self._missing(needs, stale, loops), line)
+
+    def _missing(self, needs: Needs, stale: Stale, loops: tuple[_Repetition, ...]) -> Fetches:
+        """What has to be fetched here. It then counts as up to date."""
+        fetches: Fetches = []
+        for name, spans in needs.items():
+            for span in spans:
+                if self._note(name, span, stale):
+                    outer = next(
+                        (x for x in loops if name not in x.changed and x.defines.isdisjoint(span.symbols)), None
+                    )
+                    if outer is None or self._note(name, span, outer.stale):
+                        (outer.fetches if outer else fetches).append((name, span))
+        return fetches
+
+    def _note(self, name: str, span: Span, stale: Stale) -> bool:
+        """Marks the rows as up to date, and says whether they were not."""
+        if name not in stale or span in stale[name] or span.is_owned(rows := self.layouts.rows(name)):
+            return False
+        stale[name] |= {span}
+        if span.is_whole(rows):
+            del stale[name]
+        return True

@@ -1,0 +1,94 @@
+"""Which arrays can be partitioned. A row is one index of the slowest axis, and rank q owns the q-th block of rows."""
+
+from collections import defaultdict
+from itertools import permutations
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import DISTRIBUTED, Data, Object, Scalar, dense_strides
+from sdfgjit.ir.index import ZERO, Index, product
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.scopes import inside_maps
+
+_MOST_PERMUTED_AXES = 5
+
+
+class Layouts:
+    """The containers that may share a buffer are a group. They must all be the whole of it, in one layout."""
+
+    def __init__(self, sdfg: SDFG) -> None:
+        self.data, self._classes = sdfg.data, Aliases(sdfg).classes()
+        self.distributed = frozenset(name for name, data in sdfg.arguments.items() if data.location == DISTRIBUTED)
+        self.plain = [name for name in sdfg.arguments if self.is_array(name) and name not in self.distributed]
+        self._groups: defaultdict[str, set[str]] = defaultdict(set)
+        for name in filter(self.is_array, self.data):
+            self._groups[self.leader(name)].add(name)
+        self._obstacles: dict[str, str] = {}
+        self._find_obstacles(sdfg)
+
+    def is_array(self, name: str) -> bool:
+        return not isinstance(self.data[name], (Scalar, Object))
+
+    def leader(self, name: str) -> str:
+        return self._classes.get(name, name)
+
+    def group(self, name: str) -> set[str]:
+        return self._groups.get(self.leader(name), {name})
+
+    def obstacle(self, name: str) -> str | None:
+        """Why every rank has to keep all of it up to date."""
+        return self._obstacles.get(self.leader(name)) or (None if self.data[name].shape else "is a single number")
+
+    def axis(self, name: str) -> int:
+        axis = _slowest_axis(self.data[name])
+        assert axis is not None
+        return axis
+
+    def is_c_array(self, name: str) -> bool:
+        data = self.data[name]
+        return data.strides == dense_strides(data.shape, range(len(data.shape)))
+
+    def row(self, memlet: Memlet) -> Index:
+        return memlet.subset[self.axis(memlet.container)]
+
+    def rows(self, name: str) -> Index:
+        return self.data[name].shape[self.axis(name)]
+
+    def row_bytes(self, name: str) -> Index:
+        data, axis = self.data[name], self.axis(name)
+        return product(data.shape[:axis] + data.shape[axis + 1 :]) * data.dtype.itemsize
+
+    def whole(self, name: str) -> Memlet:
+        return Memlet.whole(name, self.data[name].shape)
+
+    def _find_obstacles(self, sdfg: SDFG) -> None:
+        def note(name: str, reason: str) -> None:
+            self._obstacles.setdefault(self.leader(name), reason)
+
+        accessed, in_maps = {access.memlet.container for access in accesses_in(sdfg.body)}, inside_maps(sdfg)
+        for name in frozenset().union(*sdfg.overlapping):
+            note(name, "overlaps another argument")
+        for node in nodes.walk(sdfg.body):
+            if isinstance(node, nodes.Bind) and (node in in_maps or any(i is not ZERO for i in node.source.subset)):
+                note(node.container, "is used through a view that is kept")
+            elif isinstance(node, nodes.Invocation):
+                keeps = not getattr(node, "is_confined", False) or any(isinstance(x, Object) for _, x in node.results)
+                for name in (*node.shared, *(node.lent if keeps else ())):
+                    if self.is_array(name) and (name in node.shared or not self.group(name) <= sdfg.arguments.keys()):
+                        note(name, "is shared with Python")
+        results = {name for node in nodes.walk(sdfg.body) for name, _ in getattr(node, "results", ())}
+        for leader, group in self._groups.items():
+            # A reference without axes, which nothing accesses, only carries a buffer from one name to another.
+            used = [self.data[name] for name in group if self.data[name].shape or name in accessed - results]
+            if len({(data.dtype, data.shape, data.strides) for data in used}) > 1:
+                note(leader, "is used in several shapes")
+            elif used and used[0].shape and _slowest_axis(used[0]) is None:
+                note(leader, "is not contiguous")
+
+
+def _slowest_axis(data: Data) -> int | None:
+    axes = tuple(range(len(data.shape)))
+    orders = permutations(axes) if len(axes) <= _MOST_PERMUTED_AXES else (axes, axes[::-1])
+    return next((order[0] for order in orders if dense_strides(data.shape, order) == data.strides), None)

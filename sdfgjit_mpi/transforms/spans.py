@@ -1,0 +1,121 @@
+"""Which iterations a rank runs, and which rows of an array it then touches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from sdfgjit.analysis.accesses import Access, Range
+from sdfgjit.analysis.piecewise import clamp_sides, step_argument
+from sdfgjit.analysis.propagation import bound
+from sdfgjit.ir.expr import Expr, equal, index_value, select
+from sdfgjit.ir.index import ONE, ZERO, Function, Index, as_index, maximum, minimum, symbol, symbols_of
+from sdfgjit.ir.memlet import axis_name
+
+# Rows that are this close travel in one message.
+_LARGEST_GAP = 8
+_MOST_CASES = 8
+
+
+@dataclass(frozen=True)
+class Share:
+    """Of the iterations from `start` to `stop`, `i` goes to the rank that owns row `i + shift` of `extent` rows."""
+
+    extent: Index
+    shift: Index
+    start: Index
+    stop: Index
+
+    def first(self, rank: Index, size: Index) -> Expr:
+        """As runtime/transfers.ll has it. The outermost ranks also take what lies beyond the rows."""
+        inner = select(equal(rank, size), index_value(self.stop), index_value(self._clamped(rank, size)))
+        return select(equal(rank, 0), index_value(self.start), inner)
+
+    def _clamped(self, rank: Index, size: Index) -> Index:
+        return maximum(minimum(self.extent * rank // size - self.shift, self.stop), self.start)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Iteration `i` touches the rows from `scale * i + low` up to `scale * i + high`. With no scale, all ranks do."""
+
+    share: Share
+    scale: int
+    low: Index
+    high: Index
+
+    @staticmethod
+    def owned(rows: Index) -> Span:
+        return Span(Share(rows, ZERO, ZERO, rows), 1, ZERO, ONE)
+
+    @staticmethod
+    def for_all(low: Index, high: Index) -> Span:
+        return Span(Share(ZERO, ZERO, ZERO, ZERO), 0, low, high)
+
+    @property
+    def words(self) -> tuple[Index, ...]:
+        share = self.share
+        return share.extent, share.shift, share.start, share.stop, as_index(self.scale), self.low, self.high
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        return symbols_of(self.words)
+
+    def is_owned(self, rows: Index) -> bool:
+        return (self.share.extent, self.scale, self.low, self.high) == (rows, 1, self.share.shift, self.low + 1)
+
+    def is_whole(self, rows: Index) -> bool:
+        return (self.scale, self.low, self.high) == (0, ZERO, rows)
+
+
+def spans_of(
+    row: Index, access: Access, rows: Index, unknown: frozenset[str], split: tuple[str, Share] | None = None
+) -> Iterator[Span]:
+    """Spans that cover an access at `row`. `split` is the symbol of a scope around it whose iterations are shared."""
+    axes = (Range(axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))
+    ranges = [*access.ranges, *axes]
+    name, share = split or ("", None)
+    inner = [each for each in ranges if each.symbol != name]
+    for case in _cases(row, name):
+        limits = [bound(case, inner, upper, unknown - {name}) for upper in (False, True)]
+        match [limit and limit.coefficient(name) for limit in limits]:
+            case [Index(is_constant=True) as slope, other] if share and slope is other and slope.offset > 0:
+                low, high = (limit - slope * symbol(name) for limit in limits if limit)
+                yield Span(share, slope.offset, low, high + 1)
+            case _:
+                least, most = (bound(case, ranges, upper, unknown) for upper in (False, True))
+                yield Span.for_all(least or ZERO, most + 1 if most else rows)
+
+
+def merged(spans: Iterable[Span], rows: Index) -> list[Span]:
+    found: list[Span] = []
+    for span in dict.fromkeys(spans):
+        if span.is_whole(rows):
+            return [span]
+        for position, other in enumerate(found):
+            gaps = span.low - other.low, span.high - other.high
+            is_near = all(gap.is_constant and abs(gap.offset) <= _LARGEST_GAP for gap in gaps)
+            if is_near and (span.share, span.scale) == (other.share, other.scale):
+                found[position] = replace(span, low=minimum(span.low, other.low), high=maximum(span.high, other.high))
+                break
+        else:
+            found.append(span)
+    return found
+
+
+def _cases(row: Index, name: str) -> list[Index]:
+    """The linear pieces of an index that wraps around or stops at an edge. What lies outside the array is ignored."""
+    cases, pending = list[Index](), [row]
+    while pending and len(cases) + len(pending) <= _MOST_CASES:
+        index = pending.pop()
+        functions = (f for monomial, _ in index.terms for f in monomial if isinstance(f, Function))
+        function, pieces = next(((f, found) for f in functions if (found := _pieces(f, name))), (None, ()))
+        pending += [index.with_functions({function: piece}.get) for piece in pieces]
+        cases += [index] * (not pieces)
+    return [row] if pending else cases
+
+
+def _pieces(function: Function, name: str) -> tuple[Index, ...]:
+    if name not in function.left.symbols | function.right.symbols:
+        return ()
+    return (ZERO, ONE) if step_argument(function) else clamp_sides(function, name) or ()
