@@ -19,13 +19,14 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_mpi.distributed import complete, whole_of
 from sdfgjit_mpi.nodes import MPIError
 from sdfgjit_mpi.runtime import memory
-from sdfgjit_mpi.runtime.handles import world
+from sdfgjit_mpi.runtime.agreement import require_same_call
 
 
 class _RankImage(NamedTuple):
     image: Image
-    # The positions of the NumPy arguments that are partitioned, each with the axis.
-    partitioned: dict[int, int]
+    # The positions of the NumPy arguments that are partitioned, each with the axis. None if the program
+    # communicates by itself.
+    partitioned: dict[int, int] | None
 
 
 class RankProgram:
@@ -35,12 +36,14 @@ class RankProgram:
         image, self._partitioned = (
             cached_image(Key(sdfg, host(), fastmath, setting), Store.default(), make) if cache else make()
         )
-        self._program = Program(image)
+        self._name, self._program = sdfg.name, Program(image)
         self._are_distributed = [data.location == DISTRIBUTED for data in sdfg.arguments.values()]
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
-        world()
         arrays = [whole_of(x) if is_split else x for x, is_split in zip(arguments, self._are_distributed, strict=True)]
+        if self._partitioned is None:
+            return self._program(arrays, threads)
+        require_same_call(self._name, arrays)
         outcome = self._program(arrays, threads)
         if isinstance(outcome, Failed) and _is_on_all_ranks(outcome):
             for position, axis in self._partitioned.items():
@@ -61,7 +64,7 @@ def _compile(sdfg: SDFG, fastmath: bool) -> _RankImage:
 
     optimized, distribution = pipeline.optimize(sdfg, fastmath)
     if distribution is None:
-        return _RankImage(compile_image(optimized, fastmath), {})
+        return _RankImage(compile_image(optimized, fastmath), {} if sdfg.stage else None)
     layouts, positions = distribution.layouts, list(sdfg.arguments)
     axes = {positions.index(name): layouts.axis(name) for name in layouts.plain if name in distribution.partitioned}
     return _RankImage(compile_image(pipeline.with_reservations(optimized, distribution), fastmath), axes)

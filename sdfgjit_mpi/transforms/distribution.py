@@ -9,10 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import ZERO
@@ -23,6 +25,7 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Gemm
 from sdfgjit_mpi.distributed import adopt
 from sdfgjit_mpi.nodes import python_call
+from sdfgjit_mpi.runtime.agreement import with_first_ranks_results
 from sdfgjit_mpi.transforms.layouts import Layouts
 from sdfgjit_mpi.transforms.messages import Fetches, Messages
 from sdfgjit_mpi.transforms.pieces import Piece
@@ -59,9 +62,8 @@ class Distribution:
         body = self._body(sdfg.body, stale, ())
         if not (body and isinstance(body[-1], Return)):
             body += self._fetched(self._wholes(layouts.plain), stale, (), None)
-        self.sdfg = (
-            sdfg.with_body((*self.messages.setup, *start, *body)) if self.plan.splits or layouts.distributed else sdfg
-        )
+        setup = self.messages.setup if self.plan.splits or layouts.distributed else ()
+        self.sdfg = sdfg.with_body((*setup, *start, *body))
 
     def _body(self, body: Body, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
         return tuple(new for node in body for new in self._node(node, stale, loops))
@@ -80,9 +82,19 @@ class Distribution:
             self._changed(node) or node.contains(Return, Invocation) or self._has_split(node)
         )
         if not (node.bodies and is_opened):
-            return *self._fetched(self._reads(node), stale, loops, node.line), node
+            return *self._fetched(self._reads(node), stale, loops, node.line), self._in_step(node)
         own = self._fetched(self._needs(Access(memlet, False) for memlet in node.inputs), stale, loops, node.line)
         return *own, *self._scope(node, stale, loops)
+
+    def _in_step(self, node: Node) -> Node:
+        if not isinstance(node, nodes.Callback) or not node.results:
+            return node
+        is_pure = not node.is_visible and all(map(self.layouts.is_array, node.lent))
+        return (
+            node
+            if is_pure or not node.name
+            else replace(node, function=partial(with_first_ranks_results, node.function))
+        )
 
     def _scope(self, node: Node, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
         changed, at_entry = self._changed(node), dict(stale)

@@ -1,6 +1,7 @@
 """Which arrays can be partitioned. A row is one index of the slowest axis, and rank q owns the q-th block of rows."""
 
 from collections import defaultdict
+from dataclasses import replace
 from itertools import permutations
 
 from sdfgjit.analysis.accesses import accesses_in
@@ -19,7 +20,7 @@ class Layouts:
     """The containers that may share a buffer are a group. They must all be the whole of it, in one layout."""
 
     def __init__(self, sdfg: SDFG) -> None:
-        self.data, self._classes = sdfg.data, Aliases(sdfg).classes()
+        self.data, self._classes = sdfg.data, Aliases(_with_confined_results(sdfg)).classes()
         self.distributed = frozenset(name for name, data in sdfg.arguments.items() if data.location == DISTRIBUTED)
         self.plain = [name for name in sdfg.arguments if self.is_array(name) and name not in self.distributed]
         self._groups: defaultdict[str, set[str]] = defaultdict(set)
@@ -74,10 +75,12 @@ class Layouts:
             if isinstance(node, nodes.Bind) and (node in in_maps or any(i is not ZERO for i in node.source.subset)):
                 note(node.container, "is used through a view that is kept")
             elif isinstance(node, nodes.Invocation):
-                keeps = not getattr(node, "is_confined", False) or any(isinstance(x, Object) for _, x in node.results)
-                for name in (*node.shared, *(node.lent if keeps else ())):
-                    if self.is_array(name) and (name in node.shared or not self.group(name) <= sdfg.arguments.keys()):
-                        note(name, "is shared with Python")
+                is_confined = getattr(node, "is_confined", False)
+                keeps = not is_confined or any(isinstance(data, Object) for _, data in node.results)
+                # Arguments are brought up to date whenever Python could look at them.
+                kept = (name for name in node.lent if keeps and not self.group(name) <= sdfg.arguments.keys())
+                for name in (*node.shared, *kept, *(node.lent if node.shared else ())):
+                    note(name, "is shared with Python")
         results = {name for node in nodes.walk(sdfg.body) for name, _ in getattr(node, "results", ())}
         for leader, group in self._groups.items():
             # A reference without axes, which nothing accesses, only carries a buffer from one name to another.
@@ -86,6 +89,15 @@ class Layouts:
                 note(leader, "is used in several shapes")
             elif used and used[0].shape and _slowest_axis(used[0]) is None:
                 note(leader, "is not contiguous")
+
+
+def _with_confined_results(sdfg: SDFG) -> SDFG:
+    """A confined callback's result can only be a view of what it is given, not of every argument."""
+
+    def rewrite(node: nodes.Node) -> list[nodes.Node]:
+        return [replace(node, shared=frozenset()) if isinstance(node, nodes.Callback) and node.is_confined else node]
+
+    return sdfg.with_body(nodes.rewrite_nodes(sdfg.body, rewrite))
 
 
 def _slowest_axis(data: Data) -> int | None:

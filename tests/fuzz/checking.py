@@ -48,6 +48,14 @@ def check_on_cuda(program, seed, folder):
         return _compare(program, module, Random(seed), None, "cuda")
 
 
+def check_on_ranks(program, seed, folder):
+    """All ranks of a job call this together."""
+    module = _imported(program.source, folder)
+    if isinstance(program, LanguageProgram):
+        return _compare_calls(module, Random(seed), "mpi")
+    return _compare(program, module, Random(seed), None, "mpi")
+
+
 def check(program, seed, folder, is_scripted=False):
     """Raise unless everything agrees. Gives the number of comparisons made."""
     if isinstance(program, LanguageProgram):

@@ -2,12 +2,18 @@ import pytest
 
 from tests.mpi.launching import passes
 
-pytestmark = pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+on_all_sizes = pytest.mark.parametrize("ranks", [1, 2, 3, 4])
 
 
+@on_all_sizes
 def test_serial_functions_give_numpys_result_on_every_rank(ranks):
     passes("serial", ranks)
 
 
+@on_all_sizes
 def test_distributed_arrays(ranks):
     passes("distributed", ranks)
+
+
+def test_random_programs():
+    passes("random_programs", 2)

@@ -200,3 +200,24 @@ def check_a_built_graph():
     a = np.arange(30.0)
     assert all_bytes(builder.build().compile(target="mpi"), a) == (SIZE - 1) * a.nbytes
     assert a == pytest.approx(5 * np.arange(30))
+
+
+def check_all_ranks_get_the_first_ones_random_numbers():
+    @sdfgjit.jit(target="mpi", strict=True)
+    def noisy(a):
+        for _ in range(np.random.randint(2, 9)):
+            a += np.random.rand(len(a)) * np.random.rand()
+        return a.sum()
+
+    for _ in range(3):
+        np.random.seed(0)
+        expected = noisy.py_func(want := np.zeros(30))
+        np.random.seed(RANK)
+        assert noisy(got := np.zeros(30)) == pytest.approx(expected, 1e-14) and np.array_equal(got, want)
+
+
+def check_differing_arguments_are_an_error():
+    compiled = sdfgjit.jit(target="mpi", strict=True)(jacobi)
+    for rows, steps in ((20 + RANK, 1), (20, RANK + 1)) if SIZE > 1 else ():
+        with pytest.raises(ValueError, match="same numbers and shapes"):
+            compiled(np.ones((rows, 20)), np.ones((rows, 20)), steps)
