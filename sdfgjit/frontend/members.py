@@ -80,6 +80,8 @@ def _is_followed(value: Any, name: str) -> bool:
     found = _static(value, name)
     if isinstance(found, property) and not isinstance(value, type):
         return not is_library(found.fget)
+    if found is MISSING and isinstance(value, ModuleType):  # It may import what it exports at first use.
+        return name in vars(value).get("__all__", ()) and hasattr(value, name)
     if found is MISSING or is_intercepted(type(value), "__getattribute__"):
         return False
     if isinstance(value, ModuleType):

@@ -12,14 +12,14 @@ from sdfgjit_mpi.runtime.handles import world
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
-def require_same_call(name: str, arguments: Sequence[Any]) -> None:
-    """The elements of arrays are not compared, which would take as long as many functions do."""
-    summary = [(x.shape, x.dtype.char) if isinstance(x, np.ndarray) else x for x in arguments if _is_data(x)]
-    digest = zlib.crc32(repr((name, summary)).encode())
+def require_same_call(name: str, program: int, arguments: Sequence[Any]) -> None:
+    """`program` is a digest. Comparing the elements of arrays too would take as long as many functions do."""
+    summary = [x.shape if isinstance(x, np.ndarray) else x for x in arguments if _is_data(x)]
+    digest = zlib.crc32(repr(summary).encode(), program)
     world().Allreduce(MPI.IN_PLACE, extremes := np.array([digest, -digest]), MPI.MAX)
     if extremes[0] != -extremes[1]:
         raise ValueError(
-            f"the ranks must all call `{name}`, with the same numbers and shapes; "
+            f"the ranks must all call `{name}`, with the same numbers and shapes, in globals too; "
             "for a block on each rank, pass a DistributedArray"
         )
 

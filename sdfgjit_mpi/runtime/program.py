@@ -1,5 +1,6 @@
 """One rank's program, and the calls to it. A warm cache needs no optimizer."""
 
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -37,13 +38,14 @@ class RankProgram:
             cached_image(Key(sdfg, host(), fastmath, setting), Store.default(), make) if cache else make()
         )
         self._name, self._program = sdfg.name, Program(image)
+        self._digest = zlib.crc32(repr(sdfg).encode())
         self._are_distributed = [data.location == DISTRIBUTED for data in sdfg.arguments.values()]
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
         arrays = [whole_of(x) if is_split else x for x, is_split in zip(arguments, self._are_distributed, strict=True)]
         if self._partitioned is None:
             return self._program(arrays, threads)
-        require_same_call(self._name, arrays)
+        require_same_call(self._name, self._digest, arrays)
         outcome = self._program(arrays, threads)
         if isinstance(outcome, Failed) and _is_on_all_ranks(outcome):
             for position, axis in self._partitioned.items():

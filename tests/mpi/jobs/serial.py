@@ -221,3 +221,6 @@ def check_differing_arguments_are_an_error():
     for rows, steps in ((20 + RANK, 1), (20, RANK + 1)) if SIZE > 1 else ():
         with pytest.raises(ValueError, match="same numbers and shapes"):
             compiled(np.ones((rows, 20)), np.ones((rows, 20)), steps)
+    if SIZE > 1:
+        with pytest.raises(ValueError, match="in globals too"):
+            sdfgjit.jit(target="mpi", strict=True)(lambda a: a + RANK)(np.ones(20))
