@@ -1,1 +1,33 @@
-"""MPI for sdfgjit: mpi4py inside compiled code, and serial NumPy spread over ranks."""
+"""MPI for sdfgjit: mpi4py inside compiled code, process grids, and serial NumPy spread over ranks."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+__all__ = [
+    "BlockGather",
+    "BlockScatter",
+    "DistributedArray",
+    "ProcessGrid",
+    "Redistribute",
+    "SubArray",
+    "process_grid",
+]
+
+# Imported at first use, since every program that uses mpi4py imports this package.
+_HOMES = {
+    "DistributedArray": "distributed",
+    **dict.fromkeys(("BlockGather", "BlockScatter", "Redistribute"), "grids.nodes"),
+    **dict.fromkeys(("ProcessGrid", "SubArray", "process_grid"), "grids.layouts"),
+}
+
+if _TYPE_CHECKING:
+    from sdfgjit_mpi.distributed import DistributedArray
+    from sdfgjit_mpi.grids.layouts import ProcessGrid, SubArray, process_grid
+    from sdfgjit_mpi.grids.nodes import BlockGather, BlockScatter, Redistribute
+else:  # A type checker would take this to mean that every name exists.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        # The tracer follows only what is in a module's dictionary.
+        return globals().setdefault(name, getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name))
