@@ -1,0 +1,1 @@
+"""The MPI benchmark: python -m benchmarks.mpi"""

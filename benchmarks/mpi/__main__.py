@@ -1,0 +1,5 @@
+import sys
+
+from benchmarks.mpi.cli import main
+
+sys.exit(main())
