@@ -47,7 +47,8 @@ class DistributedArray:
     @staticmethod
     def zeros(shape: int | Iterable[int], dtype: DTypeLike = float) -> DistributedArray:
         """Fill it through `local`, and no rank ever has more than its share."""
-        return adopt(_zeros(shape if isinstance(shape, Iterable) else (shape,), np.dtype(dtype)))[0]
+        made: DistributedArray = adopt(_zeros(shape if isinstance(shape, Iterable) else (shape,), np.dtype(dtype)))[0]
+        return made
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -101,8 +102,10 @@ def whole_of(array: DistributedArray) -> NDArray[Any]:
     return array._whole
 
 
-def adopt(whole: NDArray[Any]) -> tuple[DistributedArray]:
+def adopt(whole: NDArray[Any] | None) -> tuple[Any]:
     """The one object for an array whose own rows are up to date on each rank."""
+    if whole is None:  # It is there only on another path.
+        return (None,)
     if (array := _by_address.get((whole.ctypes.data, whole.shape))) is None:
         array = object.__new__(DistributedArray)
         array._hold(whole)

@@ -71,7 +71,9 @@ entry:
   %to = call i64 @llvm.smin.i64(i64 %one_to, i64 %other_to)
   %rows = sub i64 %to, %from
   %bytes = mul i64 %rows, %row_bytes
-  %is_empty = icmp sle i64 %bytes, 0
+  %has_no_rows = icmp sle i64 %bytes, 0
+  %is_unbound = icmp eq ptr %array, null  ; A variable that is an array only on another path.
+  %is_empty = or i1 %has_no_rows, %is_unbound
   br i1 %is_empty, label %nothing, label %something
 
 nothing:

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sdfgjit.analysis.cost import is_short, work
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Body, Counted, Loop, Map, Node, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_mpi.transforms.layouts import Layouts
 from sdfgjit_mpi.transforms.splits import Replicated, Split, split_of
+
+# In the units of `analysis.cost`: about what one message costs.
+_LEAST_WORK = 20_000
 
 
 @dataclass(frozen=True)
@@ -18,20 +22,38 @@ class Plan:
 
 
 def plan(sdfg: SDFG, layouts: Layouts) -> Plan:
-    found = Plan({}, {})
+    found, small = Plan({}, {}), list[Split]()
     for node, depth in _candidates(sdfg.body, 0):
         try:
-            found.splits[node] = split_of(node, layouts, depth)
+            split = split_of(node, layouts)
         except Replicated as reason:
             found.reasons[node] = str(reason)
+        else:
+            found.splits[node] = split
+            small += [split] * _is_small(node, depth)
     reduced = {layouts.leader(memlet.container) for split in found.splits.values() for memlet in split.reductions}
     reduced -= set(map(layouts.leader, layouts.distributed))
+    written = (name for split in found.splits.values() if split not in small for name in split.writes)
+    partitioned = set(map(layouts.leader, (*written, *layouts.distributed)))
+
     for node, split in list(found.splits.items()):
-        if split.writes and not split.reductions and reduced.issuperset(map(layouts.leader, split.writes)):
-            if _is_cheap(node, layouts):
-                del found.splits[node]
-                found.reasons[node] = f"every rank gets all of `{min(split.writes)}` from a reduction anyway"
+        # Replicated, even a small map would have to gather the rows that it reads.
+        by_rows = {layouts.leader(name) for name, spans in split.needs.items() if all(span.scale for span in spans)}
+        only_reduced = split.writes and not split.reductions and reduced.issuperset(map(layouts.leader, split.writes))
+        if split in small and partitioned.isdisjoint(by_rows):
+            found.reasons[node] = "it is less work than a message"
+        elif only_reduced and _is_cheap(node, layouts):
+            found.reasons[node] = f"every rank gets all of `{min(split.writes)}` from a reduction anyway"
+        else:
+            continue
+        del found.splits[node]
     return found
+
+
+def _is_small(node: Node, depth: int) -> bool:
+    # Inside two loops, a single row is too short in any program that ends.
+    is_row = depth > 1 and isinstance(node, Map) and not any(each.contains(Counted) for each in node.body)
+    return is_row or is_short(work(node), _LEAST_WORK)
 
 
 def _candidates(body: Body, depth: int) -> Iterator[tuple[Node, int]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sdfgjit.analysis.accesses import Access, Range, accesses
-from sdfgjit.analysis.cost import is_short, work
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import private_to
 from sdfgjit.ir import nodes
 from sdfgjit.ir.index import ONE, ZERO, Index, symbol
@@ -16,8 +16,6 @@ from sdfgjit.library.blas import Gemm, Gemv, Product, Syrk
 from sdfgjit_mpi.transforms.layouts import Layouts
 from sdfgjit_mpi.transforms.spans import Share, Span, merged, spans_of
 
-# In the units of `analysis.cost`: about what one message costs.
-_LEAST_WORK = 20_000
 # The symbol for a product's rows or terms. No user's name can equal it.
 _PART = "#part"
 
@@ -28,7 +26,7 @@ class Replicated(Exception):
     """Every rank has to run all of it, for this reason."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
     """`level` counts the maps around the one that is shared. For a product, it is 0 for rows and 1 for terms."""
 
@@ -42,11 +40,9 @@ class Split:
     reductions: Mapping[Memlet, str]
 
 
-def split_of(node: Node, layouts: Layouts, depth: int) -> Split:
-    """`depth` counts the loops around the node."""
+def split_of(node: Node, layouts: Layouts) -> Split:
     if not isinstance(node, (Map, Gemm, Gemv, Syrk)):
-        raise Replicated("it is a sequential loop" if node.bodies else "it is one library call")
-    require_worthwhile(node, depth)
+        raise Replicated("it is one library call")
     if node.raises or node.jumps:
         raise Replicated("an iteration may raise an exception, which all ranks would have to know of")
     reasons = []
@@ -56,13 +52,6 @@ def split_of(node: Node, layouts: Layouts, depth: int) -> Split:
         except Replicated as reason:
             reasons.append(reason)
     raise reasons[0] if reasons else Replicated("it has too few iterations")
-
-
-def require_worthwhile(node: Map | Product, depth: int) -> None:
-    # Inside two loops, a single row is too short in any program that ends.
-    is_row = depth > 1 and isinstance(node, Map) and not any(each.contains(nodes.Counted) for each in node.body)
-    if is_row or is_short(work(node), _LEAST_WORK):
-        raise Replicated("it is less work than a message")
 
 
 def needs_of(

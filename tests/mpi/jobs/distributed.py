@@ -125,3 +125,14 @@ def check_misuse():
         DistributedArray(np.zeros((2, 2 + RANK)) if SIZE > 1 else 1.0)
     with pytest.raises(TypeError, match="cannot hold"):
         DistributedArray.zeros(3, object)
+
+
+def check_a_result_that_is_an_array_on_one_path():
+    @jit
+    def doubled(a, limit):
+        result = a * 2 if a.max() < limit else None
+        return result, a[:-1] * 3 if a.max() < limit else 0
+
+    whole = random(20)
+    assert doubled(scattered(whole), 0.0) == doubled(whole, 0.0) == (None, 0)
+    assert np.array_equal(doubled(scattered(whole), 2.0)[0].gather(), whole * 2)

@@ -224,3 +224,16 @@ def check_differing_arguments_are_an_error():
     if SIZE > 1:
         with pytest.raises(ValueError, match="in globals too"):
             sdfgjit.jit(target="mpi", strict=True)(lambda a: a + RANK)(np.ones(20))
+
+
+def check_side_walls_in_an_inner_loop_cost_no_gather():
+    def pressure(p, steps, sweeps):
+        for _ in range(steps):
+            for _ in range(sweeps):
+                p[1:-1, 1:-1] = 0.5 * (p[2:, 1:-1] + p[:-2, 2:])
+                p[:, -1] = p[:, -2]
+            p *= 0.5
+
+    compiled, _ = spread(pressure, floats((200, 12), extra=[2, 3]))
+    p = np.ones((200, 12))
+    assert all_bytes(compiled, p, 1, 3) - all_bytes(compiled, p, 1, 2) <= 4 * (SIZE - 1) * p[0].nbytes
