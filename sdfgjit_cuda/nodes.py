@@ -13,6 +13,7 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Branch, Counted, Loop, Node, Tasklet
 from sdfgjit.ir.printer import format_expr, format_resolution
 from sdfgjit.ir.resolution import Resolution
+from sdfgjit.ir.runtime_calls import RuntimeCall
 
 # A thread's place in its group, and its group's place in the kernel. No user's name can equal them.
 LANE, LANES, GROUP, GROUPS = map(symbol, ("#lane", "#lanes", "#group", "#groups"))
@@ -145,6 +146,11 @@ class Fetch(Tasklet):
     @property
     def caption(self) -> str:
         return f"{self.output} = fetch {format_expr(self.value)}"
+
+
+@dataclass(frozen=True, eq=False)
+class StreamCall(RuntimeCall):
+    """Its function gets the device's own arrays, and queues work on the current stream."""
 
 
 @dataclass(frozen=True, eq=False)

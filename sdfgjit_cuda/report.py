@@ -10,9 +10,10 @@ from sdfgjit.ir.expr import evaluate
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.printer import format_signature
+from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.lapack import Cholesky, Solve
-from sdfgjit_cuda.nodes import SHARED, Atomic, Combine, CopyIn, Fetch, Graph, Kernel, Scan
+from sdfgjit_cuda.nodes import SHARED, Atomic, Combine, CopyIn, Fetch, Graph, Kernel, Scan, StreamCall
 
 Notes = Iterator[tuple[SourceLine | None, str]]
 
@@ -56,6 +57,10 @@ class _Walker:
                     yield node.line, f"calls {library}'s {type(node).__name__.lower()}"
                 case Fetch():
                     yield node.line, "the host waits for a number from the device"
+                case StreamCall():
+                    yield node.line, f"queues {node.label} on the device"
+                case RuntimeCall() if node.is_visible and any(getattr(x, "subset", ()) for x in node.arguments):
+                    yield node.line, f"stages the buffers of {node.label} through the host"
                 case nodes.Callback() if node.name:
                     yield node.line, f"calls {node.name} in Python, on the host"
                 case _:

@@ -10,6 +10,7 @@ __all__ = [
     "ProcessGrid",
     "Redistribute",
     "SubArray",
+    "nccl",
     "process_grid",
 ]
 
@@ -21,13 +22,15 @@ _HOMES = {
 }
 
 if _TYPE_CHECKING:
+    from sdfgjit_mpi import nccl
     from sdfgjit_mpi.distributed import DistributedArray
     from sdfgjit_mpi.grids.layouts import ProcessGrid, SubArray, process_grid
     from sdfgjit_mpi.grids.nodes import BlockGather, BlockScatter, Redistribute
 else:  # A type checker would take this to mean that every name exists.
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        # The tracer follows only what is in a module's dictionary.
-        return globals().setdefault(name, getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name))
+        if name in _HOMES:  # It is kept, since compiled code looks it up again at each call.
+            return globals().setdefault(name, getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name))
+        if name in __all__:
+            return _import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,7 +14,9 @@ from sdfgjit.transformations.matching import TRANSFORMATIONS
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["builder", "transformations", "extending", "inspecting", "cuda", "mpi_grids"])
+@pytest.mark.parametrize(
+    "page", ["builder", "transformations", "extending", "inspecting", "cuda", "mpi_grids", "mpi_gpu"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.DOTALL | re.MULTILINE)
     assert any("assert" in block for block in blocks)

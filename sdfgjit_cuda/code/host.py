@@ -1,7 +1,8 @@
 """The host's program: the scheduled SDFG, with a call to the runtime in place of each piece of the device's work."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from sdfgjit.analysis.accesses import accesses_in
@@ -14,12 +15,15 @@ from sdfgjit.ir.index import ONE, Index
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Callback, Failure, Free, Node, Raise, Return, State, Tasklet, walk
+from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.code.kernels import Source
-from sdfgjit_cuda.nodes import CopyIn, Fetch, Graph, Kernel
-from sdfgjit_cuda.runtime import operations
+from sdfgjit_cuda.nodes import CopyIn, Fetch, Graph, Kernel, StreamCall
+from sdfgjit_cuda.runtime import operations, staging
 
 _NO_RESULT = Failure(AssertionError, "a function has ended without a result")
+# How mpi4py names the methods that take buffers.
+_BUFFER_METHOD = re.compile(r".*\.[A-Z][a-z_]+")
 
 
 def host_program(sdfg: SDFG, source: Source) -> SDFG:
@@ -84,6 +88,8 @@ class _Lowering:
                 yield _call(node, operations.end_graph, (node.replays,))
             case LibraryNode():
                 yield self._routine(node)
+            case RuntimeCall():
+                yield self._runtime_call(node)
             case Callback():
                 yield replace(node, function=self._wrapped(node))
             case _:
@@ -97,17 +103,35 @@ class _Lowering:
         values = [each for each in arguments if not isinstance(each, str)]
         return _call(node, operations.Routine(name, kinds), values, stores=node.outputs)
 
-    def _wrapped(self, node: Callback) -> Callable[..., Any]:
+    def _runtime_call(self, node: RuntimeCall) -> Node:
+        arrays = self._arrays(node)
+        # One that has no visible effect makes an object from its arrays' layouts, for which headers will do.
+        if node.is_confined and not (arrays and node.is_visible):
+            return node
+        written = tuple(k for k in arrays if node.arguments[k] in node.stores)
+        if isinstance(node, StreamCall):
+            return replace(node, function=operations.Queued(node.function, arrays, written))
+        through_python = RuntimeCall(**{field.name: getattr(node, field.name) for field in fields(RuntimeCall)})
+        return replace(through_python, function=staging.Staged(node.function, node.label, arrays, written))
+
+    def _arrays(self, node: Callback) -> tuple[int, ...]:
         data = self._sdfg.data
-        arrays = tuple(
+        return tuple(
             k for k, each in enumerate(node.arguments) if isinstance(each, Memlet) and _is_array(data[each.container])
         )
+
+    def _wrapped(self, node: Callback) -> Callable[..., Any]:
+        arrays = self._arrays(node)
         results = tuple(
             (position, not self._stored.isdisjoint(self._aliases.roots(name)))
             for position, (name, result) in enumerate(node.results)
             if _is_array(result)
         )
-        return operations.Python(node.function, arrays, results, node.is_visible, node.is_confined)
+        plain = operations.Python(node.function, arrays, results, node.is_visible, node.is_confined)
+        if not (arrays and _BUFFER_METHOD.fullmatch(node.name)):
+            return plain
+        written = () if node.name.lower().endswith("send") else arrays
+        return staging.StagedMethod(replace(plain, arrays=(), is_confined=True), node.name, arrays, written, plain)
 
 
 def _is_array(data: Data) -> bool:

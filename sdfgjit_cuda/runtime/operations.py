@@ -8,7 +8,8 @@ import numpy as np
 
 from sdfgjit_cuda.devices.interface import Pointer
 from sdfgjit_cuda.nodes import BLOCK_THREADS, WARP
-from sdfgjit_cuda.runtime.headers import anchored, dense_header
+from sdfgjit_cuda.runtime.headers import anchored, dense_header, window_of
+from sdfgjit_cuda.runtime.staging import land
 from sdfgjit_cuda.runtime.state import current
 
 
@@ -42,6 +43,24 @@ class Routine:
             kind if isinstance(kind, str) else Pointer(next(rest)) if kind else next(rest) for kind in self.kinds
         ]
         call.device.routine(self.name, arguments)
+        call.note_work(False)
+
+
+@dataclass(frozen=True)
+class Queued:
+    """A `StreamCall`. `arrays` and `written` are positions among the arguments."""
+
+    function: Callable[..., Any]
+    arrays: tuple[int, ...]
+    written: tuple[int, ...]
+
+    def __call__(self, *given: Any) -> None:
+        call, arguments = current.get(), list(given)
+        call.check()
+        for position in self.arrays:
+            call.mirrors.load(array := given[position], position in self.written)
+            arguments[position] = call.device.array(window_of(array, anchored(array)[1].block.owner))
+        self.function(*arguments)
         call.note_work(False)
 
 
@@ -129,4 +148,5 @@ class Python:
                     returned[position] = mirrors.of_result(returned[position], is_written)
             returned = tuple(returned)
         mirrors.forget_foreign()
+        land(call)  # It may have completed a request.
         return returned

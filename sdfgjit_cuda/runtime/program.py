@@ -15,6 +15,7 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Outcome
 from sdfgjit_cuda.devices import current_device
 from sdfgjit_cuda.devices.interface import Device, Launcher
+from sdfgjit_cuda.runtime import staging
 from sdfgjit_cuda.runtime.headers import foreign_header
 from sdfgjit_cuda.runtime.state import CELL_BYTES, Call, current
 
@@ -63,6 +64,8 @@ class _Loaded:
             current.reset(token)
         if call.is_capturing:  # The host has failed, and what came before that still has to run.
             self._device.end_capture(1)
+        if call.flights:
+            staging.finish(call, isinstance(outcome, Failed) or call.failed_site() is not None)
         if (site := call.failed_site()) is not None:
             outcome = self._failure(call, site, isinstance(outcome, Failed) and outcome.has_written_arguments)
         if isinstance(outcome, Failed):

@@ -33,6 +33,7 @@ class Call:
     def __init__(self, device: Device, kernels: Sequence[Launcher], state_bytes: int, may_fail: bool) -> None:
         self.device, self.kernels, self.mirrors = device, kernels, Mirrors(device)
         self.arguments: list[Any] = []
+        self.flights: list[Any] = []  # The nonblocking MPI calls whose buffers are staged.
         self.gives_device_arrays = self.has_written_device_arrays = self.is_capturing = False
         self.cells = np.zeros(state_bytes, np.uint8)
         self._memory = device.allocate(state_bytes)

@@ -1,0 +1,57 @@
+"""The communicator as users see it. It is a named tuple, which a jitted function can make and take apart."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from mpi4py import MPI
+
+from sdfgjit_mpi.grids.lowering import lower_calls
+from sdfgjit_mpi.nccl.links import connect
+from sdfgjit_mpi.nccl.operations import (
+    nccl_all_reduce,
+    nccl_broadcast,
+    nccl_group_end,
+    nccl_group_start,
+    nccl_recv,
+    nccl_reduce,
+    nccl_send,
+)
+
+lower_calls(connect, gives=lambda count: [int] * 3)
+
+
+def communicator(comm: MPI.Intracomm = MPI.COMM_WORLD) -> Communicator:
+    """For the ranks of `comm`, which must all call this, each with a GPU of its own as the current one."""
+    return Communicator(*connect(comm))
+
+
+class Communicator(NamedTuple):
+    """Made by `communicator`. Its methods queue their work on the current stream, and do not wait for it."""
+
+    rank: int
+    size: int
+    handle: int
+
+    def send(self, array: Any, peer: int) -> None:
+        nccl_send(self.handle, peer, array)
+
+    def recv(self, out: Any, peer: int) -> None:
+        nccl_recv(self.handle, peer, out)
+
+    def broadcast(self, array: Any, root: int = 0) -> None:
+        nccl_broadcast(self.handle, root, array)
+
+    def reduce(self, array: Any, out: Any, op: str = "add", root: int = 0) -> None:
+        """Only the root's `out` is stored to."""
+        nccl_reduce(op, self.handle, root, array, out)
+
+    def all_reduce(self, array: Any, out: Any, op: str = "add") -> None:
+        nccl_all_reduce(op, self.handle, array, out)
+
+    def group_start(self) -> None:
+        """The calls up to `group_end` make progress together. Leave their arrays alone until then."""
+        nccl_group_start(self.handle)
+
+    def group_end(self) -> None:
+        nccl_group_end(self.handle)

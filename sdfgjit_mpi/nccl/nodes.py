@@ -1,0 +1,85 @@
+"""NCCL's library nodes, for the target "cuda". `comm` is a communicator's handle; it, `peer` and `root` are scalars."""
+
+from typing import Any, ClassVar
+
+from sdfgjit.extension.library_node import LibraryNode
+from sdfgjit_mpi.nccl.operations import (
+    nccl_all_reduce,
+    nccl_broadcast,
+    nccl_group_end,
+    nccl_group_start,
+    nccl_recv,
+    nccl_reduce,
+    nccl_send,
+)
+
+
+class Send(LibraryNode):
+    inputs: ClassVar = ("comm", "peer", "x")
+
+
+@Send.expansion("nccl")
+def _send(node: Send, comm: Any, peer: Any, x: Any) -> None:
+    nccl_send(comm.item(), peer.item(), x)
+
+
+class Recv(LibraryNode):
+    inputs: ClassVar = ("comm", "peer")
+    outputs: ClassVar = ("y",)
+
+
+@Recv.expansion("nccl")
+def _recv(node: Recv, comm: Any, peer: Any, y: Any) -> None:
+    nccl_recv(comm.item(), peer.item(), y)
+
+
+class Broadcast(LibraryNode):
+    """The root reads its `y`."""
+
+    inputs: ClassVar = ("comm", "root")
+    outputs: ClassVar = ("y",)
+
+
+@Broadcast.expansion("nccl")
+def _broadcast(node: Broadcast, comm: Any, root: Any, y: Any) -> None:
+    nccl_broadcast(comm.item(), root.item(), y)
+
+
+class Reduce(LibraryNode):
+    inputs: ClassVar = ("comm", "root", "x")
+    outputs: ClassVar = ("y",)
+    op: str = "add"
+
+
+@Reduce.expansion("nccl")
+def _reduce(node: Reduce, comm: Any, root: Any, x: Any, y: Any) -> None:
+    nccl_reduce(node.op, comm.item(), root.item(), x, y)
+
+
+class AllReduce(LibraryNode):
+    inputs: ClassVar = ("comm", "x")
+    outputs: ClassVar = ("y",)
+    op: str = "add"
+
+
+@AllReduce.expansion("nccl")
+def _all_reduce(node: AllReduce, comm: Any, x: Any, y: Any) -> None:
+    nccl_all_reduce(node.op, comm.item(), x, y)
+
+
+class GroupStart(LibraryNode):
+    inputs: ClassVar = ("comm",)
+
+
+@GroupStart.expansion("nccl")
+def _group_start(node: GroupStart, comm: Any) -> None:
+    nccl_group_start(comm.item())
+
+
+class GroupEnd(LibraryNode):
+    inputs: ClassVar = ("comm",)
+
+
+@GroupEnd.expansion("nccl")
+def _group_end(node: GroupEnd, comm: Any) -> None:
+    nccl_group_end(comm.item())
