@@ -2,10 +2,21 @@ import pytest
 
 from tests.mpi.launching import launch, passes
 
+# Compiled code is the same for any number of ranks, and each rank would trace it again.
+UNCOMPILED = (
+    "check_grids_and_sub_grids",
+    "check_scatter_and_gather",
+    "check_strided_arrays",
+    "check_gather_reduces_over_unused_dimensions",
+    "check_redistribution",
+    "check_other_communicators_and_freeing",
+    "check_bad_input_raises_on_every_rank",
+)
+
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4])
 def test_blocks_are_those_of_serial_numpy(ranks):
-    passes("grids", ranks)
+    passes("grids", ranks, *(UNCOMPILED if ranks in (2, 3) else ()))
 
 
 def test_the_example():
