@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-TIMEOUT = 400
+TIMEOUT = 240
 # For another MPI library: SDFGJIT_TEST_MPIEXEC="mpiexec --oversubscribe".
 MPIEXEC = shlex.split(os.environ.get("SDFGJIT_TEST_MPIEXEC", "")) or [
     str(Path(sys.executable).with_name("mpiexec")),

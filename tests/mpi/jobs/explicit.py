@@ -33,7 +33,7 @@ def check_a_ring_with_statuses():
     def ring(comm, a):
         rank, size = comm.Get_rank(), comm.size
         got, status = np.zeros(a.size + 2), MPI.Status()
-        comm.Sendrecv(a * 2, (rank + 1) % size, 7, got, MPI.ANY_SOURCE, status=status)
+        comm.Sendrecv(a * 2, (rank + 1) % size, 7, got, MPI.ANY_SOURCE, 7, status)
         comm.Sendrecv_replace(a, dest=(rank - 1) % size, source=(rank + 1) % size)
         return got, status.source, status.Get_tag(), status.Get_count(MPI.DOUBLE), status.count
 
