@@ -8,7 +8,8 @@ import pytest
 from sdfgjit import demo
 
 SMALL = ["--size", "48", "--steps", "30"]
-EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
+# Those for MPI run under mpiexec, in tests/mpi.
+EXAMPLES = sorted(each for each in (Path(__file__).parents[1] / "examples").glob("*.py") if "mpi_" not in each.name)
 
 
 def test_the_demo_compiles_and_agrees_with_numpy(capsys):

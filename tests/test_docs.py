@@ -10,17 +10,27 @@ import pytest
 from sdfgjit import transformations
 from sdfgjit.frontend.registry import FUNCTIONS
 from sdfgjit.transformations.matching import TRANSFORMATIONS
+from tests.mpi.launching import launch
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize(
-    "page", ["builder", "transformations", "extending", "inspecting", "cuda", "mpi_grids", "mpi_gpu"]
-)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def script_of(page, folder):
     blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.DOTALL | re.MULTILINE)
     assert any("assert" in block for block in blocks)
-    (script := tmp_path / "examples.py").write_text("\n\n".join(blocks))
+    (script := folder / "examples.py").write_text("\n\n".join(blocks))
+    return script
+
+
+@pytest.mark.parametrize(("page", "ranks"), [("mpi", 2), ("mpi_grids", 1), ("mpi_gpu", 1)])
+def test_the_examples_for_mpi_run(page, ranks, tmp_path):
+    done = launch(ranks, script_of(page, tmp_path), SDFGJIT_CUDA_EMULATE="1")
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("page", ["builder", "transformations", "extending", "inspecting", "cuda"])
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    script = script_of(page, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SDFGJIT_CUDA_EMULATE", "1")
     with mock.patch.dict(FUNCTIONS):

@@ -7,8 +7,6 @@ from benchmarks.mpi.sizes import PRODUCT, STENCIL
 # Typical of a 100 Gbit/s fabric; the rate is one rank's share of its node's link.
 LATENCY, BYTES_PER_SECOND = 2e-6, 2e9
 RANKS = 2, 8, 64, 512
-# What a transfer spends on each rank, to see whether they have rows in common.
-_SECONDS_PER_PEER = 2e-8
 
 
 def efficiencies(stencil_seconds, product_seconds):
@@ -17,7 +15,7 @@ def efficiencies(stencil_seconds, product_seconds):
     sweep, block = stencil_seconds / (2 * steps), 8 * PRODUCT**2
 
     def halo(ranks):
-        return LATENCY + min(ranks - 1, 2) * 8 * columns / BYTES_PER_SECOND + ranks * _SECONDS_PER_PEER
+        return LATENCY + min(ranks - 1, 2) * 8 * columns / BYTES_PER_SECOND
 
     def call(ranks):
         return 2 * math.log2(ranks) * LATENCY

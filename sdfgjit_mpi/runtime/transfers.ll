@@ -58,6 +58,20 @@ define internal [2 x i64] @rows(%Span %span, i64 %rank, i64 %size) nounwind {
   ret [2 x i64] %rows
 }
 
+; Whether a peer's rows, and so those of the ranks after it, lie past these. An empty range says nothing of its end.
+define internal i1 @is_beyond([2 x i64] %peers, [2 x i64] %own, i1 %is_rising) nounwind {
+  %from = extractvalue [2 x i64] %peers, 0
+  %to = extractvalue [2 x i64] %peers, 1
+  %own_from = extractvalue [2 x i64] %own, 0
+  %own_to = extractvalue [2 x i64] %own, 1
+  %is_above = icmp sge i64 %from, %own_to
+  %has_rows = icmp slt i64 %from, %to
+  %ends_before = icmp sle i64 %to, %own_from
+  %is_below = and i1 %has_rows, %ends_before
+  %is_beyond = select i1 %is_rising, i1 %is_above, i1 %is_below
+  ret i1 %is_beyond
+}
+
 ; Starts to send or receive the rows that two ranges have in common.
 define internal i32 @post(ptr %routine, ptr %array, i64 %row_bytes, [2 x i64] %one, [2 x i64] %other, i64 %peer,
                           ptr %pending) nounwind {
@@ -140,27 +154,36 @@ entry:
   %size = sext i32 %size32 to i64
   %i_have = call [2 x i64] @rows(%Span %had, i64 %rank, i64 %size)
   %i_need = call [2 x i64] @rows(%Span %needed, i64 %rank, i64 %size)
+  %above = add i64 %rank, 1
+  %below = sub i64 %rank, 1
   br label %next
 
+; The ranks above, then those below, in each direction only as far as rows can be in common.
 next:
-  %distance = phi i64 [1, %entry], [%further, %exchange]
-  %code = phi i32 [0, %entry], [%outcome, %exchange]
-  %has_more = icmp slt i64 %distance, %size
+  %peer = phi i64 [%above, %entry], [%further, %exchange], [%below, %turn]
+  %step = phi i64 [1, %entry], [%step, %exchange], [-1, %turn]
+  %code = phi i32 [0, %entry], [%outcome, %exchange], [%code, %turn]
+  %is_rising = icmp eq i64 %step, 1
+  %has_more = icmp ult i64 %peer, %size
   %is_fine = icmp eq i32 %code, 0
   %goes_on = and i1 %has_more, %is_fine
-  br i1 %goes_on, label %exchange, label %done
+  br i1 %goes_on, label %exchange, label %turn
 
-; Each rank starts with its neighbour, so that they do not all turn to the same one.
+turn:
+  br i1 %is_rising, label %next, label %done
+
 exchange:
-  %ahead = add i64 %rank, %distance
-  %peer = srem i64 %ahead, %size
   %it_has = call [2 x i64] @rows(%Span %had, i64 %peer, i64 %size)
   %it_needs = call [2 x i64] @rows(%Span %needed, i64 %peer, i64 %size)
   %sent = call i32 @post(ptr @MPI_Isend, ptr %array, i64 %row_bytes, [2 x i64] %i_have, [2 x i64] %it_needs, i64 %peer, ptr %pending)
   %got = call i32 @post(ptr @MPI_Irecv, ptr %array, i64 %row_bytes, [2 x i64] %it_has, [2 x i64] %i_need, i64 %peer, ptr %pending)
   %was_sent = icmp eq i32 %sent, 0
   %outcome = select i1 %was_sent, i32 %got, i32 %sent
-  %further = add i64 %distance, 1
+  %needs_beyond = call i1 @is_beyond([2 x i64] %it_needs, [2 x i64] %i_have, i1 %is_rising)
+  %has_beyond = call i1 @is_beyond([2 x i64] %it_has, [2 x i64] %i_need, i1 %is_rising)
+  %is_last = and i1 %needs_beyond, %has_beyond
+  %neighbour = add i64 %peer, %step
+  %further = select i1 %is_last, i64 %size, i64 %neighbour
   br label %next
 
 done:

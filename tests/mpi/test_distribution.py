@@ -17,3 +17,7 @@ def test_distributed_arrays(ranks):
 
 def test_random_programs():
     passes("random_programs", 2)
+
+
+def test_transfers_of_rows():
+    passes("transfers", 4)

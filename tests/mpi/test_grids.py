@@ -19,11 +19,6 @@ def test_blocks_are_those_of_serial_numpy(ranks):
     passes("grids", ranks, *(UNCOMPILED if ranks in (2, 3) else ()))
 
 
-def test_the_example():
-    done = launch(2, "examples/mpi_grids.py")
-    assert done.returncode == 0 and done.stdout.count("same as NumPy: True") == 1, done.stdout
-
-
 def test_the_package_loads_its_names_at_first_use_even_in_a_trace(tmp_path):
     script = """
 import sys, sdfgjit, sdfgjit_mpi
