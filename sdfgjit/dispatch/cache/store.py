@@ -7,17 +7,13 @@ import hashlib
 import os
 import tempfile
 import time
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 MOST_BYTES = 512 << 20
 LONGEST_WAIT_SECONDS = 120
-# An empty file, in which each key has a byte to lock.
-_LOCK = "lock"
 # Files that are still being written have it too, so that those of a killed process are evicted in their turn.
 _SUFFIX = ".sdfgjit"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -72,10 +68,12 @@ class Store:
         with ExitStack() as held:
             with suppress(OSError):
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
-                lock = held.enter_context((self.folder / _LOCK).open("ab"))
-                offset, deadline = zlib.crc32(key.encode()), time.monotonic() + LONGEST_WAIT_SECONDS
-                while not _try_lock(lock, offset) and time.monotonic() < deadline:
+                path = self._path(f"lock-{key}")
+                held.callback(os.close, lock := os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+                deadline = time.monotonic() + LONGEST_WAIT_SECONDS
+                while not _try_lock(lock) and time.monotonic() < deadline:
                     time.sleep(0.01)
+                held.callback(_remove, path)  # Those who still wait on it will find the entry.
             yield
 
     def sizes(self) -> dict[Path, int]:
@@ -100,12 +98,17 @@ class Store:
         return self.folder / f"{key}{_SUFFIX}"
 
 
-def _try_lock(file: BinaryIO, offset: int) -> bool:
+def _try_lock(descriptor: int) -> bool:
     try:
-        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         return False
     return True
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 def _checksum(key: str, content: bytes) -> bytes:
