@@ -1,0 +1,1 @@
+"""The FPGA target: streaming HLS from NumPy, with cached bitstreams."""
