@@ -7,7 +7,7 @@ import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +58,14 @@ class Store:
             finally:
                 Path(partial).unlink(missing_ok=True)
             self._evict()
+
+    def get(self, key: str, make: Callable[[], bytes]) -> bytes:
+        """The entry, which is made if it is missing."""
+        if (content := self.read(key)) is None:
+            with self.turn(key):
+                if (content := self.read(key)) is None:
+                    self.write(key, content := make())
+        return content
 
     @contextmanager
     def turn(self, key: str) -> Iterator[None]:

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit.cpu.runtime.blas import routine_address
+from sdfgjit.cxx.host.compiler import load_library
 from sdfgjit_cuda.devices import checks
 from sdfgjit_cuda.devices.emulator.arrays import EmulatedArray
 from sdfgjit_cuda.devices.emulator.memory import Allocation, Heap, Region, host_address
 from sdfgjit_cuda.devices.emulator.routines import call_routine
-from sdfgjit_cuda.devices.emulator.toolchain import Toolchain, load_library
+from sdfgjit_cuda.devices.emulator.toolchain import Toolchain
 from sdfgjit_cuda.devices.interface import KernelError, Launcher, Window
 from sdfgjit_cuda.devices.windows import described_window, extent
 

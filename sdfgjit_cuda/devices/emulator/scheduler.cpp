@@ -16,6 +16,7 @@ using namespace emulator;
 namespace {
 
 constexpr int most_threads = 1024;
+constexpr size_t stack_bytes = 704 << 10;  // With room for CUDA's 512 KiB of local memory.
 
 struct Thread {
     void* fiber;  // Null until it first waits.
@@ -138,7 +139,7 @@ void run_threads() {
 // Null if there is no memory for its stack.
 void* start_fiber() {
     if (free_count) starting_stack = free_stacks[--free_count];
-    else if ((starting_stack = new_stack(stack_count))) stacks[stack_count++] = starting_stack;
+    else if ((starting_stack = new_stack(stack_bytes, stack_count))) stacks[stack_count++] = starting_stack;
     else return nullptr;
     return new_fiber(starting_stack, run_threads);
 }

@@ -14,9 +14,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from sdfgjit.cxx.host.compiler import load_library
 from sdfgjit_cuda.devices import nvrtc
 from sdfgjit_cuda.devices.emulator.device import the_emulator
-from sdfgjit_cuda.devices.emulator.toolchain import load_library
 from tests.cuda.devices.fake_libraries import Cublas, Cusolver
 from tests.cuda.devices.kernels import emulated_binary
 

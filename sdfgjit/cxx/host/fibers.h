@@ -50,12 +50,12 @@ switch_fiber:
     ret
 )");
 #else
-#error "the CUDA emulator runs only on x86-64 and AArch64"
+#error "devices can be emulated only on x86-64 and AArch64"
 #endif
 
-// The top of a new stack that has room for CUDA's 512 KiB of local memory, or null.
-inline char* new_stack(unsigned number) {
-    constexpr unsigned size = 704 << 10, guard = 64 << 10;
+// The top of a new stack, or null. Only the pages that are touched take memory.
+inline char* new_stack(size_t size, unsigned number) {
+    constexpr unsigned guard = 64 << 10;
     void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) return nullptr;
     mprotect(start, guard, PROT_NONE);

@@ -1,0 +1,1 @@
+"""Runs the C++ of other devices on the host, for their emulators."""
