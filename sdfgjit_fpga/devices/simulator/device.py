@@ -1,0 +1,113 @@
+"""Launches simulated kernels, and tells what they did."""
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdfgjit.errors import Deadlock
+from sdfgjit_fpga.design import PORT_BYTES, Buffer, Design
+from sdfgjit_fpga.devices.errors import KernelError
+from sdfgjit_fpga.devices.simulator.toolchain import Toolchain
+
+_FINISHED, _PAUSED = 0, 1
+_ERRORS = {2: Deadlock, 3: KernelError, 4: MemoryError}
+# Large as an integer or a float, but not a NaN, which a comparison would hide.
+_GARBAGE = 0x7B
+
+
+class Traffic(NamedTuple):
+    """In words. If a buffer's ports differ in width, `word_bytes` is that of the widest."""
+
+    loads: int
+    stores: int
+    word_bytes: int
+
+
+class Fill(NamedTuple):
+    highest: int
+    depth: int
+
+
+class Statistics(NamedTuple):
+    buffers: list[Traffic]
+    streams: dict[str, Fill]
+
+
+class _Usage(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("depth", ctypes.c_long),
+        ("highest", ctypes.c_long),
+        ("next", ctypes.c_void_p),
+    )
+
+
+# The scheduler's state is global, and a child must not inherit it in the middle of a launch.
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_schedulers: list[ctypes.CDLL] = []
+_latest = Statistics([], {})
+the_toolchain = functools.cache(Toolchain)
+
+
+def latest_statistics() -> Statistics:
+    """Those of this process's latest launch, even one that failed."""
+    return _latest
+
+
+class Simulation:
+    def __init__(self, design: Design, cache: bool) -> None:
+        self._kernels, self._scheduler = design.kernels, _scheduler(cache)
+        self._entries = [the_toolchain().kernel(design, kernel, cache).sj_entry for kernel in design.kernels]
+
+    def run(self, kernel: int, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> None:
+        signature, memories = self._kernels[kernel], list(map(_memory, buffers))
+        scalars = [np.array(value, each.dtype) for each, value in zip(signature.numbers, numbers, strict=True)]
+        arguments = [memories[port.buffer] for port in signature.ports] + scalars
+        addresses = (ctypes.c_void_p * len(arguments))(*(each.ctypes.data for each in arguments))
+        table = np.array([(memory.ctypes.data, memory.size, 0, 0, 0) for memory in memories], np.int64).reshape(-1, 5)
+        name, entry = signature.name.encode(), self._entries[kernel]
+        with _lock:
+            status = self._scheduler.start(name, entry, addresses, table.ctypes, ctypes.c_long(len(table)))
+            while status == _PAUSED:
+                status = self._scheduler.resume()
+            _record(table, self._scheduler.stream_usages())
+            if status != _FINISHED:
+                problem = self._scheduler.last_problem().decode(errors="replace")
+                raise _ERRORS[status](f"in the simulation of {signature.name}, {problem}")
+        for buffer, memory in zip(buffers, memories, strict=True):
+            if buffer.drain:
+                buffer.drain(memory)
+
+
+def _scheduler(cache: bool) -> ctypes.CDLL:
+    with _lock:
+        if not _schedulers:
+            library = the_toolchain().scheduler(cache)
+            library.last_problem.restype, library.stream_usages.restype = ctypes.c_char_p, ctypes.c_void_p
+            _schedulers.append(library)
+        return _schedulers[0]
+
+
+def _memory(buffer: Buffer) -> NDArray[np.uint8]:
+    padded = np.full(buffer.size + PORT_BYTES, _GARBAGE, np.uint8)
+    memory = padded[-padded.ctypes.data % PORT_BYTES :][: buffer.size]
+    if buffer.fill:
+        buffer.fill(memory)
+    return memory
+
+
+def _record(table: NDArray[np.int64], address: int | None) -> None:
+    global _latest
+    streams: dict[str, Fill] = {}
+    while address:
+        usage = _Usage.from_address(address)
+        name, fill, address = usage.name.decode(), Fill(usage.highest, usage.depth), usage.next
+        streams[name] = max(fill, streams.get(name, fill))
+    _latest = Statistics([Traffic(*row) for row in table[:, 2:].tolist()], streams)
