@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from sdfgjit.ir.sdfg import SDFG
 
-CPU, CUDA, MPI = "cpu", "cuda", "mpi"
+CPU, CUDA, FPGA, MPI = "cpu", "cuda", "fpga", "mpi"
 S = TypeVar("S", bound="SDFG")
 # Takes the SDFG's arguments and a thread count, and gives what `cpu.program.Program` gives.
 Runnable = Callable[[Sequence[Any], int], Any]
@@ -56,17 +56,40 @@ def plug_ins() -> dict[str, str]:
     """The module of each. A checkout that is not installed has no entry points, so ours are also found by name."""
     from importlib.metadata import entry_points
 
-    own = {name: f"sdfgjit_{name}.backend" for name in (CUDA, MPI) if find_spec(f"sdfgjit_{name}")}
+    own = {name: f"sdfgjit_{name}.backend" for name in (CUDA, FPGA, MPI) if find_spec(f"sdfgjit_{name}")}
     return own | {each.name: each.value for each in entry_points(group="sdfgjit.targets")}
 
 
-@cache
+class _Configured(str):
+    """A target's name, with the user's options for it."""
+
+    options: Mapping[str, Any]
+
+
+def with_options(target: str, options: Mapping[str, Any] | None) -> str:
+    """A plug-in that has options gives the back end for them from its function `configured`."""
+    if not options:
+        return target
+    if target == CPU or not hasattr(_plug_in(target), "configured"):
+        raise TypeError(f"the target {target!r} has no options, and is given {', '.join(options)}")
+    configured = _Configured(target)
+    configured.options = dict(options)
+    backend(configured)
+    return configured
+
+
 def backend(target: str) -> Backend:
     """A plug-in's module is its back end."""
+    module = _plug_in(str(target))
+    found: Backend = module.configured(getattr(target, "options", {})) if hasattr(module, "configured") else module
+    return found
+
+
+@cache
+def _plug_in(target: str) -> Any:
     if target not in (known := plug_ins()):
         raise ValueError(f"the target {target!r} is not available; the targets are {[CPU, *known]}")
-    module: Backend = import_module(known[target])
-    return module
+    return import_module(known[target])
 
 
 def join_mpi() -> None:

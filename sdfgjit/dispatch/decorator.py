@@ -27,7 +27,8 @@ def jit(
 def jit(function_or_signatures: Any = None, /, **options: Unpack[Keywords]) -> Any:
     """Compile a NumPy function to native code at its first call.
 
-    target    "cpu", "cuda" or "mpi". None means the CPU, unless the arrays are on a GPU or distributed.
+    target    "cpu", "cuda", "fpga" or "mpi". None means the CPU, unless the arrays are on a GPU or distributed.
+              The dict `target_options` has the target's own options.
     strict    Raise `UnsupportedError` instead of falling back to Python with a `FallbackWarning`.
     fastmath  Allow floating-point arithmetic to be regrouped and fused.
     cache     Keep compiled code on disk for later processes.

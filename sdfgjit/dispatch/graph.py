@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,7 +18,7 @@ from sdfgjit.ir import sdfg as ir
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.runtime_calls import is_users_callback
-from sdfgjit.targets import CPU, backend
+from sdfgjit.targets import CPU, backend, with_options
 
 if TYPE_CHECKING:
     from sdfgjit.analysis.classification import Kind
@@ -56,6 +57,7 @@ class SDFG(ir.SDFG):
         self,
         *,
         target: str = CPU,
+        target_options: Mapping[str, Any] | None = None,
         optimize: bool = True,
         fastmath: bool = False,
         cache: bool = True,
@@ -70,7 +72,9 @@ class SDFG(ir.SDFG):
             )
         if any(map(is_users_callback, nodes.walk(self.bodies))):
             raise InvalidSDFG(f"`{self.name}` has callbacks, which need its function; use `jit(transform=...)`")
-        options = Options(target, fastmath=fastmath, cache=cache, threads=threads)
+        options = Options(
+            target := with_options(target, target_options), fastmath=fastmath, cache=cache, threads=threads
+        )
         with compiler.compiling(), expanding_for(target):
             plain = compiler.expanded(replace(self if optimize else self.finalize(), names=Names(self.names)))
             return CompiledSDFG(plain, compiler.program_of(plain, options, target), threads)
@@ -81,8 +85,11 @@ class SDFG(ir.SDFG):
 
         return specialize(self._successor(), values)
 
-    def optimize(self, *, fastmath: bool = False, target: str = CPU) -> SDFG:
+    def optimize(
+        self, *, fastmath: bool = False, target: str = CPU, target_options: Mapping[str, Any] | None = None
+    ) -> SDFG:
         """After the steps of the optimizer that are left."""
+        target = with_options(target, target_options)
         if target == CPU:
             with compiler.compiling():
                 return compiler.optimized(self._successor(), fastmath)

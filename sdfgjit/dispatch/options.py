@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, Literal, TypedDict
 
-from sdfgjit.targets import CPU, backend
+from sdfgjit.targets import CPU, backend, with_options
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Keywords(TypedDict, total=False):
     """What the decorator takes: our options, then Numba's."""
 
     target: str | None
+    target_options: Mapping[str, Any] | None
     strict: bool
     fastmath: bool | Set[str]
     cache: bool
@@ -61,8 +62,9 @@ def read_options(keywords: Keywords) -> Options:
         hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, known, 1))
         raise TypeError(f"jit has no option {name!r}{hint or '; its options are ' + ', '.join(known)}")
     _check_numba_options(keywords)
+    target, target_options = keywords.get("target"), keywords.get("target_options")
     return Options(
-        target=keywords.get("target"),
+        target=with_options(target or CPU, target_options) if target_options else target,
         strict=keywords.get("strict", False),
         fastmath=_allows_fastmath(keywords.get("fastmath", False)),
         cache=keywords.get("cache", True),

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from sdfgjit.errors import Fault, SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Scalar, Stream
-from sdfgjit.ir.expr import FALSE, TRUE, Expr, Read, cast, equal, index_of, index_value
+from sdfgjit.ir.expr import FALSE, TRUE, Expr, cast, equal, index_of, index_value
 from sdfgjit.ir.index import ONE, ZERO, Index, symbol
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.renaming import Renaming
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ def inline(inner: SDFG, given: Mapping[str, Memlet | Expr | str], names: Names, 
             head += _check_extent(name, wanted.substitute(symbols), extent)
     streams = {renamed[name]: data.substitute(symbols) for name, data in inner.streams.items() if data.transient}
     head = [replace(node, line=line) for node in head]
-    return Inlined((*head, *_Renaming(symbols, renamed, views).body(body)), streams)
+    body = nodes.rewrite_nodes(body, _without_guards)
+    return Inlined((*head, *Renaming(symbols, renamed, views).body(body)), streams)
 
 
 def inferred_extents(inner: SDFG, views: Mapping[str, Memlet]) -> dict[str, Index]:
@@ -110,38 +111,8 @@ def _check_extent(name: str, wanted: Index, extent: Index) -> Body:
     return () if fits is TRUE else (nodes.Check(fits, failure),)
 
 
-@dataclass(frozen=True)
-class _Renaming:
-    """All at once, since an inner name may be an outer one too."""
-
-    symbols: Mapping[str, Index]
-    names: Mapping[str, str]
-    views: Mapping[str, Memlet]
-
-    def body(self, body: Body) -> Iterable[Node]:
-        for node in body:
-            if isinstance(node, nodes.Check) and node.failure.outcome is nodes.Outcome.GUARD:
-                if node.failure == nodes.SYMBOL_RANGE:
-                    continue
-                node = replace(node, failure=nodes.Failure(ValueError, "a nested SDFG was traced for other arguments"))
-            changes: dict[str, Any] = {
-                field: self.names[getattr(node, field)]
-                for field in ("container", "label", "stream")
-                if hasattr(node, field)
-            }
-            if isinstance(node, (nodes.Counted, nodes.Assign)):
-                changes["symbol"] = str(self.symbols[node.symbol])
-            if isinstance(node, nodes.Invocation):
-                changes["results"] = tuple((self.names[name], data) for name, data in node.results)
-            yield replace(node, **changes).with_parts(self._part).with_bodies(self.body)
-
-    def _part(self, part: Any) -> Any:
-        part = part.substitute(self.symbols)
-        if isinstance(part, Expr):
-            return part.with_leaves(lambda x: Read(x.dtype, self._memlet(x.memlet)) if isinstance(x, Read) else x)
-        return self._memlet(part) if isinstance(part, Memlet) else part
-
-    def _memlet(self, memlet: Memlet) -> Memlet:
-        if view := self.views.get(memlet.container):
-            return view.view(memlet.subset, memlet.shape)
-        return Memlet(self.names[memlet.container], memlet.subset, memlet.shape)
+def _without_guards(node: Node) -> Iterable[Node]:
+    if not isinstance(node, nodes.Check) or node.failure.outcome is not nodes.Outcome.GUARD:
+        return (node,)
+    failure = nodes.Failure(ValueError, "a nested SDFG was traced for other arguments")
+    return () if node.failure == nodes.SYMBOL_RANGE else (replace(node, failure=failure),)

@@ -1,6 +1,6 @@
 """Fuses maps over equal ranges that touch the same array, outermost dimension first."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses
@@ -16,7 +16,8 @@ _WINDOW = 24
 _LARGEST_BODY = 200
 
 
-def fuse_maps(sdfg: SDFG) -> SDFG:
+def fuse_maps(sdfg: SDFG, suits: Callable[[Map], bool] = lambda fused: True) -> SDFG:
+    """`suits` is a target's own test of a result."""
     dependences = Dependences(sdfg)
 
     def fuse(body: Body, settled: int = 0) -> Body:
@@ -41,8 +42,9 @@ def fuse_maps(sdfg: SDFG) -> SDFG:
                 aligned = substitute(second.body, {second.symbol: symbol(first.symbol) - first.start + second.start})
                 if is_legal(first, aligned, dependences):
                     fused = replace(first, body=fuse(first.body + aligned, len(first.body)))
-                    done[-1 - len(moving) - len(staying) :] = [*moving, fused, *staying]
-                    return True
+                    if suits(fused):
+                        done[-1 - len(moving) - len(staying) :] = [*moving, fused, *staying]
+                        return True
             (staying if may_pass and dependences.commute(first, second) else moving).insert(0, first)
         return False
 

@@ -13,7 +13,7 @@ from sdfgjit.library.blas import Gemm, Gemv, Product, is_one
 from sdfgjit.transforms.scopes import Outside, rewrite_scopes
 
 
-def fold_into_products(sdfg: SDFG) -> SDFG:
+def fold_into_products(sdfg: SDFG, may_reorder: bool = True) -> SDFG:
     dependences = Dependences(sdfg)
 
     def rewrite(body: Body, outside: Outside) -> Body:
@@ -24,7 +24,10 @@ def fold_into_products(sdfg: SDFG) -> SDFG:
                     found := sole_producer(body, position, side, outside, dependences)
                 ):
                     allocation, producer = found
-                    if better := _unscaled(user, side, producer) or _reordered(user, side, allocation, producer, sdfg):
+                    better: Node | None = _unscaled(user, side, producer)
+                    if may_reorder and not better:
+                        better = _reordered(user, side, allocation, producer, sdfg)
+                    if better:
                         gone = (allocation, producer)
                         body = tuple(better if node is user else node for node in body if node not in gone)
                         position -= len(gone)

@@ -1,47 +1,30 @@
 """Translates a kernel's body into CUDA C++. It makes no decisions: schedules and storage are in the SDFG."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 
+from sdfgjit.cxx import statements as cxx
 from sdfgjit.cxx.expressions import type_name
-from sdfgjit.errors import InvalidSDFG
+from sdfgjit.cxx.values import bare
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.devices import NativeTasklet
-from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import product
-from sdfgjit.ir.resolution import combined
-from sdfgjit_cuda.code.values import Values, bare
+from sdfgjit_cuda.code.values import Values
 from sdfgjit_cuda.nodes import SHARED, Atomic, Barrier, Combine, Scan, Spread, Unrolled
 
 
-class Statements:
+class Statements(cxx.Statements):
     """`site` gives the number of a failure."""
+
+    values: Values
 
     def __init__(
         self, data: Mapping[str, Data], site: Callable[[nodes.Check | nodes.Raise], int], fastmath: bool
     ) -> None:
+        super().__init__()
         self._data, self._site = data, site
         self.values = Values(data, self.emit, fastmath)
-        self.lines: list[str] = []
-        self._depth, self._label_count = 0, 0
-        self._labels: dict[str, str] = {}
         self._on_failure = "return;"
-
-    def emit(self, line: str) -> None:
-        self.lines.append("    " * self._depth + line)
-
-    @contextmanager
-    def scope(self, head: str = "", tail: str = "") -> Iterator[None]:
-        self.emit(f"{head} {{".lstrip())
-        self._depth += 1
-        yield
-        self._depth -= 1
-        self.emit("}" + tail)
-
-    def body(self, body: nodes.Body) -> None:
-        for node in body:
-            self._node(node)
 
     def _node(self, node: nodes.Node) -> None:
         values = self.values
@@ -50,11 +33,6 @@ class Statements:
                 operands = f"&{values.element(node.output)}, {bare(values.expr(node.value))}"
                 function = f"atomic({operands}, {values.function(wcr, node.value.dtype)})"
                 self.emit(f"sj::atomic_add({operands});" if wcr == "add" else f"sj::{function};")
-            case nodes.Tasklet():
-                value = combined(node.wcr, Read(node.value.dtype, node.output), node.value) if node.wcr else node.value
-                self.emit(f"{values.element(node.output)} = {bare(values.expr(value))};")
-            case nodes.Assign():
-                self.emit(f"const long long {values.name(node.symbol)} = {bare(values.expr(node.value))};")
             case nodes.Check():
                 with self.scope(f"if (!{values.expr(node.condition)})"):
                     self._fail(node)
@@ -62,22 +40,9 @@ class Statements:
                 self._fail(node)
             case Spread():
                 self._spread(node)
-            case nodes.Loop():
-                if isinstance(node, Unrolled):
-                    self.emit("#pragma unroll")
-                self._nested(self._head(node, "1"), node.body)
-            case nodes.While():
-                self._nested("for (;;)", node.body)
-            case nodes.Branch():
-                self._nested(f"if ({bare(values.expr(node.condition))})", node.then)
-                if node.otherwise:
-                    self._nested("else", node.otherwise)
-            case nodes.Block():
-                end = self._labels[node.label] = self._label()
-                self._nested("", node.body)
-                self.emit(f"{end}:;")
-            case nodes.Break():
-                self.emit(f"goto {self._labels[node.label]};")
+            case Unrolled():
+                self.emit("#pragma unroll")
+                super()._node(node)
             case nodes.Alloc():
                 space, size = "__shared__ " * (node.data.location == SHARED), max(product(node.data.shape).offset, 1)
                 self.emit(f"{space}{type_name(node.data.dtype)} {values.name(node.container)}[{size}];")
@@ -90,15 +55,7 @@ class Statements:
             case NativeTasklet():
                 self._native(node)
             case _:
-                raise InvalidSDFG(f"a kernel cannot hold a {type(node).__name__}")
-
-    def _nested(self, head: str, body: nodes.Body) -> None:
-        with self.scope(head):
-            self.body(body)
-
-    def _label(self) -> str:
-        self._label_count += 1
-        return f"end{self._label_count}"
+                super()._node(node)
 
     def _fail(self, node: nodes.Check | nodes.Raise) -> None:
         operands = [
@@ -109,10 +66,6 @@ class Statements:
         ]
         self.emit(f"sj::fail({', '.join(operands)});")
         self.emit(self._on_failure)
-
-    def _head(self, node: nodes.Counted, step: str) -> str:
-        name, start, stop = self.values.name(node.symbol), *map(self.values.index, (node.start, node.stop))
-        return f"for (long long {name} = {bare(start)}; {name} < {stop}; {name} += {bare(step)})"
 
     def _spread(self, node: Spread) -> None:
         start, stop, step = (bare(self.values.index(each)) for each in (node.start, node.stop, node.step))

@@ -1,0 +1,1 @@
+"""Prints kernels as HLS C++, and lowers their launches for the host."""

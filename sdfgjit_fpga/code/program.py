@@ -1,0 +1,74 @@
+"""The design of a scheduled SDFG, and the host's program, which has a launch in place of each kernel."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from importlib.resources import files
+
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.cxx.expressions import header
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Array
+from sdfgjit.ir.expr import Expr, constant, index_value
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Body, Node, State, Tasklet
+from sdfgjit.ir.runtime_calls import RuntimeCall
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.early_release import release_early
+from sdfgjit.transforms.pipeline import finalize, ready_to_schedule
+from sdfgjit_fpga.code.kernels import KernelSource
+from sdfgjit_fpga.design import Design
+from sdfgjit_fpga.launches import Copy, Hardware, Launch
+from sdfgjit_fpga.nodes import Kernel
+from sdfgjit_fpga.settings import Settings
+
+
+class Program:
+    def __init__(self, sdfg: SDFG, settings: Settings, cache: bool = True, has_comments: bool = False) -> None:
+        self._sdfg = sdfg
+        kernels = (node for node in nodes.walk(sdfg.body) if isinstance(node, Kernel))
+        self.sources = {
+            x: KernelSource(f"kernel{k + 1}", x, sdfg, settings, has_comments) for k, x in enumerate(kernels)
+        }
+        texts = {f"{source.signature.name}.cpp": source.text for source in self.sources.values()}
+        texts["dataflow.h"] = files("sdfgjit_fpga").joinpath("include/dataflow.h").read_text()
+        texts["operations.h"] = f"#pragma once\n\n{header()}"
+        design = Design(texts, tuple(source.signature for source in self.sources.values()))
+        self.hardware = Hardware(design, settings, cache)
+
+    def host(self) -> SDFG:
+        sdfg = self._sdfg
+        # A kernel may be given a scalar that nothing has set yet.
+        unset = (
+            {x for kernel in self.sources for x in kernel.scalars_in}
+            - sdfg.arguments.keys()
+            - State(sdfg.prologue).writes
+        )
+        zeros = (Tasklet(Memlet.element(name), constant(0, sdfg.data[name].dtype)) for name in sorted(unset))
+        body = (*zeros, *self._body(sdfg.body))
+        used = {node.stream for node in nodes.walk(body) if isinstance(node, nodes.StreamAccess)}
+        streams = {name: data for name, data in sdfg.streams.items() if name in used}
+        return finalize(release_early(ready_to_schedule(replace(sdfg, body=body, streams=streams, stage=None))))
+
+    def _body(self, body: Body) -> Iterable[Node]:
+        return (self._launch(node) if isinstance(node, Kernel) else node.with_bodies(self._body) for node in body)
+
+    def _launch(self, kernel: Kernel) -> Node:
+        source, data = self.sources[kernel], self._sdfg.data
+        arrays = {name: each for name, each in kernel.arrays if name in source.buffers and isinstance(each, Array)}
+        copies = tuple(
+            Copy(each.order, name not in kernel.fresh, name in kernel.writes) for name, each in arrays.items()
+        )
+        sizes = [
+            index_value(size * data[name].dtype.itemsize) for name, size in kernel.scratch if name in source.buffers
+        ]
+        results = tuple((name, data[name]) for name in kernel.scalars_out)
+        position = list(self.sources).index(kernel)
+        launch = Launch(self.hardware, position, copies, len(sizes), tuple(each.dtype for _, each in results))
+        memlets = [Memlet.whole(name, each.shape) for name, each in arrays.items()]
+        stores = tuple(memlet for memlet in memlets if memlet.container in kernel.writes)
+        is_visible = bool(Aliases(self._sdfg).visible(memlet.container for memlet in stores))
+        arguments: tuple[Expr | Memlet, ...] = *memlets, *sizes, *source.numbers
+        name = source.signature.name
+        return RuntimeCall(
+            arguments, results, frozenset(), "", launch, is_visible, True, stores, name, line=kernel.line
+        )

@@ -1,0 +1,1 @@
+"""Turns an SDFG into kernels of streaming hardware."""
