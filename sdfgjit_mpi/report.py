@@ -57,7 +57,7 @@ def _work(body: nodes.Body, distribution: Distribution) -> Iterator[Note]:
             yield node.line, "runs replicated: its trips depend on each other"
         elif isinstance(node, nodes.Callback) and node.name:
             yield node.line, f"calls {node.name} in Python, on every rank"
-        else:
+        elif not _is_failure(node, distribution):
             for nested in node.bodies[: 1 if is_library_choice(node) else None]:
                 yield from _work(nested, distribution)
 
@@ -72,10 +72,14 @@ def _traffic(body: nodes.Body, distribution: Distribution) -> Iterator[Traffic]:
         if node in described:
             yield node.line, *_bytes(described[node], distribution.layouts)
         # The broadcasts of a product's panels are described together.
-        is_counted = node not in described
+        is_counted = node not in described and not _is_failure(node, distribution)
         for nested in node.bodies[: 1 if _is_product(node, distribution) else None] if is_counted else ():
             for line, text, count in _traffic(nested, distribution):
                 yield line, text, repeated(count, node)
+
+
+def _is_failure(node: nodes.Node, distribution: Distribution) -> bool:
+    return isinstance(node, nodes.Branch) and node.condition in distribution.plan.failures
 
 
 def _is_product(node: nodes.Node, distribution: Distribution) -> bool:

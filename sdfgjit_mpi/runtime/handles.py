@@ -22,7 +22,9 @@ SLOTS: dict[Hashable, int] = {
 }
 _FOR_NUMBERS = {"add": MPI.SUM, "multiply": MPI.PROD}
 _FOR_SIGNED = {"maximum": MPI.MAX, "minimum": MPI.MIN, "bitwise_and": MPI.BAND, "bitwise_or": MPI.BOR}
-SLOTS |= {(name, "native"): slot for slot, name in enumerate(_FOR_NUMBERS | _FOR_SIGNED, len(SLOTS))}
+_FOR_TRUTHS = {"logical_and": MPI.LAND, "logical_or": MPI.LOR}
+_NATIVE = _FOR_NUMBERS | _FOR_SIGNED | _FOR_TRUTHS
+SLOTS |= {(name, "native"): slot for slot, name in enumerate(_NATIVE, len(SLOTS))}
 
 table: Any = (ctypes.py_object * len(SLOTS))()
 table[SLOTS[SUM]], table[SLOTS[BYTE]] = MPI.SUM, MPI.BYTE
@@ -38,7 +40,7 @@ for _dtype in DTYPES:
 
 def operation_slot(ufunc: str, dtype: DType) -> int:
     """MPI's own operations serve where they give NumPy's result. Its maximum of floats loses NaNs."""
-    is_native = (ufunc in _FOR_NUMBERS and dtype.kind != "b") or (ufunc in _FOR_SIGNED and dtype.kind == "i")
+    is_native = ufunc in {"b": _FOR_TRUTHS, "i": _FOR_NUMBERS | _FOR_SIGNED}.get(dtype.kind, _FOR_NUMBERS)
     return SLOTS[(ufunc, "native") if is_native else ufunc]
 
 
@@ -60,7 +62,7 @@ def operation(ufunc: str, dtype: DType) -> MPI.Op:
 def _list_operations() -> None:
     for name in REDUCTIONS:
         table[SLOTS[name]] = MPI.Op.Create(partial(_combine, getattr(np, name)), commute=True)
-    for name, native in (_FOR_NUMBERS | _FOR_SIGNED).items():
+    for name, native in _NATIVE.items():
         table[SLOTS[name, "native"]] = native
 
 

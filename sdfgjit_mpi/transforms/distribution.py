@@ -26,10 +26,9 @@ from sdfgjit.library.blas import Gemm
 from sdfgjit_mpi.distributed import adopt
 from sdfgjit_mpi.nodes import python_call
 from sdfgjit_mpi.runtime.agreement import with_first_ranks_results
-from sdfgjit_mpi.transforms.layouts import Layouts
 from sdfgjit_mpi.transforms.messages import Fetches, Messages
 from sdfgjit_mpi.transforms.pieces import Piece
-from sdfgjit_mpi.transforms.planning import plan
+from sdfgjit_mpi.transforms.planning import planned
 from sdfgjit_mpi.transforms.spans import Span
 from sdfgjit_mpi.transforms.splits import Needs, Split, needs_of
 
@@ -49,11 +48,11 @@ class _Repetition:
 
 class Distribution:
     def __init__(self, sdfg: SDFG) -> None:
-        self.serial, self.layouts = sdfg, (layouts := Layouts(sdfg))
-        self.plan = plan(sdfg, layouts)
+        sdfg, layouts, self.plan = planned(sdfg)
+        self.serial, self.layouts = sdfg, layouts
         self.messages = Messages(layouts, sdfg.names)
         written = (name for split in self.plan.splits.values() for name in split.writes)
-        self.partitioned = frozenset().union(*map(layouts.group, (*written, *layouts.distributed)))
+        self.partitioned = layouts.reached((*written, *layouts.distributed))
         self.overlapped: set[Node] = set()
 
         stale: Stale = dict.fromkeys(layouts.distributed, frozenset())
@@ -87,14 +86,13 @@ class Distribution:
         return *own, *self._scope(node, stale, loops)
 
     def _in_step(self, node: Node) -> Node:
-        if not isinstance(node, nodes.Callback) or not node.results:
+        if not isinstance(node, nodes.Callback):
             return node
-        is_pure = not node.is_visible and all(map(self.layouts.is_array, node.lent))
-        return (
-            node
-            if is_pure or not node.name
-            else replace(node, function=partial(with_first_ranks_results, node.function))
-        )
+        are_arrays = list(map(self.layouts.is_array, node.lent))
+        is_pure = not (node.is_visible and node.name) and all(are_arrays)
+        if is_pure or not (node.results or (any(are_arrays) and node.name != "print")):
+            return node
+        return replace(node, function=partial(with_first_ranks_results, node.function))
 
     def _scope(self, node: Node, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
         changed, at_entry = self._changed(node), dict(stale)
@@ -125,7 +123,7 @@ class Distribution:
         if in_panels := self._suits_panels(split, stale):
             del needs[node.b.container]  # type: ignore[union-attr]
         fetches = self._missing(needs, stale, loops)
-        written = frozenset().union(*map(layouts.group, split.writes))
+        written = layouts.reached(split.writes)
         is_halo = all(span.scale == 1 and name not in written for name, span in fetches)
         if isinstance(node, Map) and is_halo and len(self.messages.rounds(fetches)) == 1:
             self.overlapped.add(node)
@@ -151,7 +149,7 @@ class Distribution:
         for value in dict.fromkeys(node.values):
             if not isinstance(value, Memlet):
                 continue
-            if self._stays_distributed(value):
+            if self._stays_distributed(value) and not self._is_also_viewed(value, node):
                 adopted[value] = result = Memlet.element(self.serial.names.fresh("distributed"))
                 calls.append(python_call(adopt, [value], result.container, Object(), node.line))
             elif not self.layouts.group(value.container).isdisjoint(self.layouts.distributed):
@@ -167,6 +165,12 @@ class Distribution:
         if name in layouts.distributed or name not in self.partitioned:
             return name in layouts.distributed
         return layouts.is_c_array(name) and layouts.group(name).isdisjoint(layouts.plain)
+
+    def _is_also_viewed(self, value: Memlet, node: Return) -> bool:
+        """A NumPy view of a DistributedArray would miss the other ranks' later stores."""
+        group = self.layouts.group(value.container)
+        others = (each for each in node.values if isinstance(each, Memlet) and each.container in group)
+        return group.isdisjoint(self.layouts.distributed) and not all(map(self._stays_distributed, others))
 
     def _reads(self, node: Node) -> Needs:
         needs = self._needs((each for each in accesses(node) if not each.is_write), node.defines)

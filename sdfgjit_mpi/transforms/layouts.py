@@ -1,6 +1,7 @@
 """Which arrays can be partitioned. A row is one index of the slowest axis, and rank q owns the q-th block of rows."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import permutations
 
@@ -17,12 +18,14 @@ _MOST_PERMUTED_AXES = 5
 
 
 class Layouts:
-    """The containers that may share a buffer are a group. They must all be the whole of it, in one layout."""
+    """The containers that may share a buffer are a group. They must all be the whole of it, with the same rows."""
 
     def __init__(self, sdfg: SDFG) -> None:
-        self.data, self._classes = sdfg.data, Aliases(_with_confined_results(sdfg)).classes()
+        aliases = Aliases(_with_confined_results(sdfg))
+        self.data, self._classes = sdfg.data, aliases.classes()
         self.distributed = frozenset(name for name, data in sdfg.arguments.items() if data.location == DISTRIBUTED)
         self.plain = [name for name in sdfg.arguments if self.is_array(name) and name not in self.distributed]
+        self._unwritten = frozenset(self.plain) - aliases.written_arguments(sdfg.body)
         self._groups: defaultdict[str, set[str]] = defaultdict(set)
         for name in filter(self.is_array, self.data):
             self._groups[self.leader(name)].add(name)
@@ -37,6 +40,10 @@ class Layouts:
 
     def group(self, name: str) -> set[str]:
         return self._groups.get(self.leader(name), {name})
+
+    def reached(self, names: Iterable[str]) -> frozenset[str]:
+        """The containers that a store to these may change."""
+        return frozenset().union(*map(self.group, names)) - self._unwritten
 
     def obstacle(self, name: str) -> str | None:
         """Why every rank has to keep all of it up to date."""
@@ -85,10 +92,10 @@ class Layouts:
         for leader, group in self._groups.items():
             # A reference without axes, which nothing accesses, only carries a buffer from one name to another.
             used = [self.data[name] for name in group if self.data[name].shape or name in accessed - results]
-            if len({(data.dtype, data.shape, data.strides) for data in used}) > 1:
-                note(leader, "is used in several shapes")
-            elif used and used[0].shape and _slowest_axis(used[0]) is None:
+            if any(data.shape and _slowest_axis(data) is None for data in used):
                 note(leader, "is not contiguous")
+            elif len({(data.dtype, product(data.shape), data.shape and _rows(data)) for data in used}) > 1:
+                note(leader, "is used in shapes with different rows")
 
 
 def _with_confined_results(sdfg: SDFG) -> SDFG:
@@ -98,6 +105,10 @@ def _with_confined_results(sdfg: SDFG) -> SDFG:
         return [replace(node, shared=frozenset()) if isinstance(node, nodes.Callback) and node.is_confined else node]
 
     return sdfg.with_body(nodes.rewrite_nodes(sdfg.body, rewrite))
+
+
+def _rows(data: Data) -> Index:
+    return data.shape[_slowest_axis(data) or 0]
 
 
 def _slowest_axis(data: Data) -> int | None:

@@ -7,7 +7,7 @@ from functools import reduce
 from sdfgjit.analysis.dependence import private_to
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import Expr, Read, constant, equal, index_value, select
+from sdfgjit.ir.expr import Expr, Read, all_of, at_most, constant, equal, index_value, select
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
@@ -103,10 +103,12 @@ class Piece:
         self.before += [partial, self._fill(own, neutral(ufunc, dtype))]
         position = self._position(target.shape)
         merge = Tasklet(target.at(position), Read(dtype, whole.at(position)), wcr, line=line)
-        self.after += [
-            *self._messages.reduce(target.container, partial, ufunc),
-            map_nest(position, target.shape, merge),
-        ]
+        merging = map_nest(position, target.shape, merge)
+        if target.subset and not target.shape:  # An element that no iteration stores to may not exist.
+            pairs = zip(target.subset, self._layouts.data[target.container].shape, strict=True)
+            exists = all_of(*(all_of(at_most(0, index), at_most(index + 1, extent)) for index, extent in pairs))
+            merging = Branch(exists, (merging,), line=line)
+        self.after += [*self._messages.reduce(target.container, partial, ufunc), merging]
 
     def _fill(self, target: Memlet, value: Expr) -> Node:
         position = self._position(target.shape)

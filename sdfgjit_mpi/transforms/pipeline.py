@@ -20,10 +20,10 @@ from sdfgjit_mpi.transforms.distribution import Distribution
 S = TypeVar("S", bound=SDFG)
 
 
-def optimize(sdfg: S, fastmath: bool) -> tuple[S, Distribution | None]:
+def optimize(sdfg: S, fastmath: bool, may_spread: bool = True) -> tuple[S, Distribution | None]:
     """A program that communicates by itself differs between the ranks, and is left as it is."""
     target = host_target(fastmath)
-    if sdfg.stage or sdfg.streams or any(node.contains(RuntimeCall) for node in sdfg.bodies):
+    if not may_spread or sdfg.stage or sdfg.streams or any(node.contains(RuntimeCall) for node in sdfg.bodies):
         if not sdfg.stage and any(data.location == DISTRIBUTED for data in sdfg.arguments.values()):
             raise UnsupportedError("a DistributedArray in a function that calls MPI itself", "pass its `local` block")
         return pipeline.optimize(sdfg, target), None

@@ -1,12 +1,14 @@
 """Decides which maps and products are split."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sdfgjit.analysis.cost import is_short, work
+from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Body, Counted, Loop, Map, Node, While
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit_mpi.transforms.checks import deferrals, with_deferrals
 from sdfgjit_mpi.transforms.layouts import Layouts
 from sdfgjit_mpi.transforms.splits import Replicated, Split, split_of
 
@@ -19,9 +21,23 @@ class Plan:
     splits: dict[Node, Split]
     # Why the other maps and library calls are replicated.
     reasons: dict[Node, str]
+    # The conditions of the branches that only raise a split map's exception.
+    failures: frozenset[Expr] = frozenset()
 
 
-def plan(sdfg: SDFG, layouts: Layouts) -> Plan:
+def planned(sdfg: SDFG) -> tuple[SDFG, Layouts, Plan]:
+    """The checks of a map are deferred only where it is then split."""
+    layouts = Layouts(sdfg)
+    if not (possible := deferrals(sdfg, layouts)):
+        return sdfg, layouts, _plan(sdfg, layouts)
+    trial = _plan(deferred := with_deferrals(sdfg, possible), Layouts(deferred))
+    chosen = {node: each for node, each in possible.items() if each.work in trial.splits}
+    found = _plan(sdfg := with_deferrals(sdfg, chosen), layouts := Layouts(sdfg))
+    found.reasons.update({node: trial.reasons[each.work] for node, each in possible.items() if node not in chosen})
+    return sdfg, layouts, replace(found, failures=frozenset(each.replay.condition for each in chosen.values()))
+
+
+def _plan(sdfg: SDFG, layouts: Layouts) -> Plan:
     found, small = Plan({}, {}), list[Split]()
     for node, depth in _candidates(sdfg.body, 0):
         try:

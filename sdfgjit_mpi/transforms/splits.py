@@ -44,7 +44,7 @@ def split_of(node: Node, layouts: Layouts) -> Split:
     if not isinstance(node, (Map, Gemm, Gemv, Syrk)):
         raise Replicated("it is one library call")
     if node.raises or node.jumps:
-        raise Replicated("an iteration may raise an exception, which all ranks would have to know of")
+        raise Replicated("an iteration may raise an exception, or leave the loop")
     reasons = []
     for chosen, level, name, found in _product_forms(node, layouts) if isinstance(node, Product) else _map_forms(node):
         try:

@@ -136,3 +136,16 @@ def check_a_result_that_is_an_array_on_one_path():
     whole = random(20)
     assert doubled(scattered(whole), 0.0) == doubled(whole, 0.0) == (None, 0)
     assert np.array_equal(doubled(scattered(whole), 2.0)[0].gather(), whole * 2)
+
+
+def check_results_that_share_memory():
+    def with_view(a):
+        doubled = a * 2
+        return doubled, doubled[1:]
+
+    whole = random(20, 3, 4)
+    doubled, rest = jit(with_view)(array := scattered(whole))
+    assert np.array_equal(doubled, whole * 2) and np.shares_memory(doubled, rest)
+    flat = jit(lambda a: a.reshape(len(a), -1))(array)
+    array.local[:] += 1
+    assert np.array_equal(flat.gather(), whole.reshape(20, 12) + 1)

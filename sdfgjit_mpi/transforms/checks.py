@@ -1,0 +1,84 @@
+"""Lets a map be split although its iterations may raise, which all ranks have to do together.
+
+An iteration that fails only sets a flag and ends. The flag is a reduction like any other. If it is set, every rank
+goes through all the checks again, without the stores, and so raises the first iteration's exception.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from sdfgjit.analysis.dependence import private_to
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read, negation
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.names import Names
+from sdfgjit.ir.nodes import Bind, Block, Body, Branch, Break, Check, Loop, Map, Node, Raise, Tasklet, rewrite_nodes
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.scopes import private_copy
+from sdfgjit_mpi.transforms.layouts import Layouts
+
+
+class Deferral(NamedTuple):
+    """The nodes that take a map's place."""
+
+    clear: Node
+    work: Node
+    replay: Branch
+
+
+def deferrals(sdfg: SDFG, layouts: Layouts) -> dict[Node, Deferral]:
+    maps = (node for node in nodes.outermost_maps(sdfg.body) if node.raises and not node.jumps)
+    return {node: found for node in maps if (found := _deferral(node, layouts, sdfg.names))}
+
+
+def with_deferrals(sdfg: SDFG, chosen: dict[Node, Deferral]) -> SDFG:
+    return sdfg.with_body(rewrite_nodes(sdfg.body, lambda node: chosen.get(node, (node,))))
+
+
+def _deferral(node: Map, layouts: Layouts, names: Names) -> Deferral | None:
+    private = private_to(node.body, [name for name in node.writes if not layouts.is_array(name)])
+    stored, deciding = node.writes - private, _deciding(node)
+    # The second pass has to see what the first one saw.
+    if not stored or node.contains(LibraryNode, Bind) or any(layouts.group(name) & deciding for name in stored):
+        return None
+    flag, line = Memlet.element(names.fresh("has_failed")), node.line
+    replay = private_copy(_checks_alone(node, deciding), {}, private, names)
+    work = _flagging(node, flag, names.fresh("iteration"))
+    return Deferral(Tasklet(flag, FALSE, line=line), work, Branch(Read(BOOL, flag), replay, line=line))
+
+
+def _deciding(node: Map) -> set[str]:
+    """The containers that the checks, the indices and the control flow depend on."""
+    found = set[str]()
+    while True:
+        kept = (each for each in nodes.walk((node,)) if not isinstance(each, Tasklet) or each.writes & found)
+        if (wider := {memlet.container for each in kept for memlet in each.inputs}) == found:
+            return found
+        found = wider
+
+
+def _checks_alone(node: Map, deciding: Collection[str]) -> Body:
+    def rewrite(inner: Node) -> Iterable[Node]:
+        if isinstance(inner, Tasklet) and inner.writes.isdisjoint(deciding):
+            return ()
+        return (_in_order(inner) if isinstance(inner, Map) else inner,)
+
+    return rewrite_nodes((node,), rewrite)
+
+
+def _flagging(node: Map, flag: Memlet, label: str) -> Node:
+    def rewrite(inner: Node) -> Iterable[Node]:
+        give_up = Tasklet(flag, TRUE, "logical_or", line=inner.line), Break(label, line=inner.line)
+        if isinstance(inner, Check):
+            return (Branch(negation(inner.condition), give_up, line=inner.line),)
+        if isinstance(inner, Raise):
+            return give_up
+        return (_in_order(inner) if isinstance(inner, Map) and inner.jumps else inner,)
+
+    maps, body = nodes.perfect_nest(node, Map)
+    return nodes.nested_in(maps, (Block(label, rewrite_nodes(body, rewrite), line=node.line),))[0]
+
+
+def _in_order(node: Map) -> Loop:
+    return Loop(node.symbol, node.start, node.stop, node.body, regroup=True, line=node.line)
