@@ -1,13 +1,25 @@
-"""Where designs run."""
+"""Where designs run: in the simulator, or as cached bitstreams through XRT."""
 
 from sdfgjit_fpga.design import Design, Loaded
-from sdfgjit_fpga.devices.simulator.device import Simulation, the_toolchain
+from sdfgjit_fpga.devices.board import Programmed
+from sdfgjit_fpga.devices.building import bitstream
+from sdfgjit_fpga.devices.modes import availability, checked_mode
+from sdfgjit_fpga.devices.project import project_files
+from sdfgjit_fpga.devices.simulator.device import Simulation
 from sdfgjit_fpga.settings import Settings
+
+__all__ = ["availability", "check", "load", "project_files"]
 
 
 def check(settings: Settings) -> None:
-    the_toolchain()
+    """Raises DeviceUnavailable."""
+    checked_mode(settings)
 
 
 def load(design: Design, settings: Settings, cache: bool) -> Loaded:
-    return Simulation(design, cache)
+    """`cache` is for the simulator. A bitstream takes too long to build to be thrown away."""
+    mode = checked_mode(settings)
+    # Vitis cannot link nothing.
+    if mode == "sim" or not design.kernels:
+        return Simulation(design, cache)
+    return Programmed(design, bitstream(design, settings, mode), mode)

@@ -63,7 +63,7 @@ def latest_statistics() -> Statistics:
 
 class Simulation:
     def __init__(self, design: Design, cache: bool) -> None:
-        self._kernels, self._scheduler = design.kernels, _scheduler(cache)
+        self._kernels, self._cache = design.kernels, cache
         self._entries = [the_toolchain().kernel(design, kernel, cache).sj_entry for kernel in design.kernels]
 
     def run(self, kernel: int, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> None:
@@ -74,12 +74,13 @@ class Simulation:
         table = np.array([(memory.ctypes.data, memory.size, 0, 0, 0) for memory in memories], np.int64).reshape(-1, 5)
         name, entry = signature.name.encode(), self._entries[kernel]
         with _lock:
-            status = self._scheduler.start(name, entry, addresses, table.ctypes, ctypes.c_long(len(table)))
+            scheduler = _scheduler(self._cache)
+            status = scheduler.start(name, entry, addresses, table.ctypes, ctypes.c_long(len(table)))
             while status == _PAUSED:
-                status = self._scheduler.resume()
-            _record(table, self._scheduler.stream_usages())
+                status = scheduler.resume()
+            _record(table, scheduler.stream_usages())
             if status != _FINISHED:
-                problem = self._scheduler.last_problem().decode(errors="replace")
+                problem = scheduler.last_problem().decode(errors="replace")
                 raise _ERRORS[status](f"in the simulation of {signature.name}, {problem}")
         for buffer, memory in zip(buffers, memories, strict=True):
             if buffer.drain:
@@ -87,12 +88,11 @@ class Simulation:
 
 
 def _scheduler(cache: bool) -> ctypes.CDLL:
-    with _lock:
-        if not _schedulers:
-            library = the_toolchain().scheduler(cache)
-            library.last_problem.restype, library.stream_usages.restype = ctypes.c_char_p, ctypes.c_void_p
-            _schedulers.append(library)
-        return _schedulers[0]
+    if not _schedulers:
+        library = the_toolchain().scheduler(cache)
+        library.last_problem.restype, library.stream_usages.restype = ctypes.c_char_p, ctypes.c_void_p
+        _schedulers.append(library)
+    return _schedulers[0]
 
 
 def _memory(buffer: Buffer) -> NDArray[np.uint8]:
