@@ -53,9 +53,9 @@ class _Backend:
         )
 
     def describe(self, optimized: SDFG, symbols: Mapping[str, int]) -> str:
-        from sdfgjit_fpga import report
+        from sdfgjit_fpga.report import describe
 
-        return report.describe(optimized, self.settings, symbols)
+        return describe(optimized, self.settings, symbols)
 
     def program(self, sdfg: SDFG, fastmath: bool, cache: bool) -> Runnable:
         self.check()

@@ -111,6 +111,26 @@ class Gearbox(Transfer):
     packs: bool
 
 
+@dataclass(frozen=True, eq=False)
+class Move(Node):
+    """Copies one word between on-chip arrays."""
+
+    output: Memlet
+    input: Memlet
+
+    @property
+    def inputs(self) -> tuple[Memlet, ...]:
+        return (self.input,)
+
+    @property
+    def outputs(self) -> tuple[Memlet, ...]:
+        return (self.output,)
+
+    @property
+    def caption(self) -> str:
+        return f"{self.output} = {self.input}"
+
+
 def on_chip(name: str, dtype: DType, size: int, lanes: int, line: SourceLine | None, rests: bool = False) -> Alloc:
     """`lanes` neighbouring elements can be accessed at once."""
     storage = Storage.REGISTER if size == lanes else Storage.STACK

@@ -10,7 +10,7 @@ from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_fpga.estimates import Estimator
-from sdfgjit_fpga.nodes import Kernel, Offload, Pipelined, descriptors
+from sdfgjit_fpga.nodes import Kernel, Offload, Pipelined, Word, descriptors
 from sdfgjit_fpga.settings import Settings
 from sdfgjit_fpga.transforms.placement import obstacle
 
@@ -65,7 +65,11 @@ def _in_kernel(body: nodes.Body, estimator: Estimator) -> Notes:
         if isinstance(node, nodes.Concurrent):
             lines = dict.fromkeys(each.line for each in nodes.walk(node.body) if isinstance(each, nodes.Tasklet))
             names = ", ".join(process.name for process in node.processes)
-            loops = (each for each in nodes.walk(node.body) if isinstance(each, Pipelined))
+            loops = (
+                each
+                for each in nodes.walk(node.body)
+                if isinstance(each, Pipelined) and each.contains(Word, nodes.StreamAccess)
+            )
             interval = max((estimator.interval(_innermost(loop)) for loop in loops), default=1)
             first, *others = lines or [node.line]
             yield first, f"streams through {names}; estimated initiation interval {interval}"

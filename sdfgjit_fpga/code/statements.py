@@ -9,7 +9,7 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data, Scalar, Storage, Stream
 from sdfgjit.ir.index import maximum, product
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit_fpga.nodes import LATENCY, RESTS, Burst, Gearbox, Pipelined, Unrolled, Word, is_on_chip
+from sdfgjit_fpga.nodes import LATENCY, RESTS, Burst, Gearbox, Move, Pipelined, Unrolled, Word, is_on_chip
 
 
 class _Values(Values):
@@ -63,6 +63,9 @@ class Statements(cxx.Statements):
                 with self.scope(self._head(node, "1")):
                     self._pragma("PIPELINE off")
                     self.body(node.body)
+            case Move():
+                ends = (values.element(memlet.first()) for memlet in (node.output, node.input))
+                self.emit("sj::move<{}>(&{}, &{});".format(node.output.shape[0], *ends))
             case Word(memory=Memlet(container=register)):
                 call, stream = ("receive", node.source) if node.source else ("send", node.target or "")
                 self.emit(f"sj::{call}({name(stream)}, {name(register)});")

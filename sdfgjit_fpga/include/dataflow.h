@@ -26,21 +26,23 @@ template <class T, int V> T& element(word<T, V>* port, long long address) {
     return SJ_WORD(port, (unsigned long long)address / V, true).lane[(unsigned long long)address % V];
 }
 
+template <int W, class T> void move(T* target, const T* source) {
+#pragma HLS INLINE
+    for (int l = 0; l < W; ++l) {
+#pragma HLS UNROLL
+        target[l] = source[l];
+    }
+}
+
 template <class T, int W> void receive(stream<T, W>& in, T (&lanes)[W]) {
 #pragma HLS INLINE
     const word<T, W> next = in.read();
-    for (int l = 0; l < W; ++l) {
-#pragma HLS UNROLL
-        lanes[l] = next.lane[l];
-    }
+    move<W>(lanes, next.lane);
 }
 template <class T, int W> void send(stream<T, W>& out, const T (&lanes)[W]) {
 #pragma HLS INLINE
     word<T, W> next;
-    for (int l = 0; l < W; ++l) {
-#pragma HLS UNROLL
-        next.lane[l] = lanes[l];
-    }
+    move<W>(next.lane, lanes);
     out.write(next);
 }
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from sdfgjit.ir.expr import Read, all_of, at_most
-from sdfgjit.ir.index import ZERO, Index, maximum
-from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Node, Process, Tasklet
-from sdfgjit_fpga.nodes import LATENCY
+from sdfgjit.ir.expr import all_of, at_most
+from sdfgjit.ir.index import ZERO, Index, as_index, maximum
+from sdfgjit.ir.memlet import Memlet, axes
+from sdfgjit.ir.nodes import Alloc, Body, Node, Process
+from sdfgjit_fpga.nodes import LATENCY, Move
 from sdfgjit_fpga.transforms.boxes import Offset
-from sdfgjit_fpga.transforms.context import Context, lane_of, words_in
+from sdfgjit_fpga.transforms.context import Context, words_in
 
 
 def lead(taps: Sequence[Offset], lanes: int) -> Offset:
@@ -98,8 +98,7 @@ class Window:
         return recent
 
     def _copy(self, target: Alloc, to: Index | int, source: Alloc, start: Index | int) -> Body:
-        def move(lane: Index) -> Body:
-            value = Read(self._dtype, lane_of(source, lane + start))
-            return (Tasklet(lane_of(target, lane + to), value, line=self._context.line),)
+        def word(array: Alloc, first: Index | int) -> Memlet:
+            return Memlet(array.container, (axes(1)[0] + first,), (as_index(self._lanes),))
 
-        return self._context.lanes(self._lanes, move)
+        return (Move(word(target, to), word(source, start), line=self._context.line),)

@@ -4,28 +4,42 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import Access, accesses, accesses_in
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.propagation import propagate
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import Read
-from sdfgjit.ir.index import ZERO, Index, maximum, minimum
+from sdfgjit.ir.index import ZERO, Index, maximum, minimum, product
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, State, Tasklet
 from sdfgjit_fpga.transforms.context import Context, lane_of
+
+_SHORT = 1024
 
 
 def localize(nest: Counted, context: Context) -> Body:
     """The nest, between the loads and the stores of its local copies. No rectangular scope in it may be empty."""
     before, after = list[Node](), list[Node]()
     private = [node for node in nodes.walk((nest,)) if isinstance(node, Alloc) and context.is_global(node.container)]
+    rectangular = {each.symbol: each for each in rectangular_scopes(nest)}
     body: Body = (nest,)
-    for allocation in private:
+    # A buffer bounds the sizes. That suits a matrix's row, but a lone vector can be far longer, and is read again.
+    has_rows = any(sum(not i.symbols.isdisjoint(nest.defines) for i in x.memlet.subset) > 1 for x in accesses(nest))
+    for allocation in private if has_rows else ():
         if len(allocation.data.shape) == 1 and allocation.symbols.isdisjoint(nest.defines):
             before.append(row := _row(allocation.container, allocation.data.shape[0], context))
             body = nodes.renamed(_without(body, allocation), allocation.container, row.container)
     for name in _global_names(body, context):
-        if all(name != each.container for each in private) and (found := _reused_row(body[0], name, context)):
+        is_wanted = (
+            has_rows
+            or (name in nest.writes and nest.defines <= rectangular.keys())
+            or is_short(product(context.data[name].shape), _SHORT)
+        )
+        if (
+            is_wanted
+            and all(name != each.container for each in private)
+            and (found := _reused_row(body[0], name, context))
+        ):
             body = _cached(body, name, *found, before, after, context)
-    rectangular = {each.symbol: each for each in rectangular_scopes(nest)}
     return *before, *_in_registers(body, rectangular, context), *after
 
 

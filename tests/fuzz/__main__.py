@@ -16,7 +16,7 @@ import numpy as np
 import sdfgjit
 
 from . import language
-from .checking import check, check_on_cuda
+from .checking import check, check_on_cuda, check_on_fpga
 from .programs import generate
 from .shrinking import shrink
 
@@ -57,6 +57,8 @@ def _report(sender, programs, folder, options):
         try:
             if options.cuda:
                 check_on_cuda(program, seed, folder)
+            elif options.fpga:
+                check_on_fpga(program, seed, folder)
             else:
                 check(program, seed, folder, options.scripts)
         except Exception as error:
@@ -83,6 +85,7 @@ def main(argv=None):
     parser.add_argument("--language", action="store_true", help="draw on objects, containers and callbacks")
     parser.add_argument("--scripts", action="store_true", help="first apply random transformations by name")
     parser.add_argument("--cuda", action="store_true", help="compile for a GPU, or for the emulator if that is on")
+    parser.add_argument("--fpga", action="store_true", help="compile for an FPGA; set SDFGJIT_FPGA_MODE=sim")
     parser.add_argument("--no-shrink", action="store_true", help="print failing programs as they were generated")
     options = parser.parse_args(argv)
     sdfgjit.jit(_warm_up, cache=False)(np.eye(64))  # Each child inherits the loaded compiler and runtime.

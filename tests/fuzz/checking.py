@@ -13,6 +13,7 @@ import numpy as np
 
 import sdfgjit
 from sdfgjit.cpu.machine import host
+from sdfgjit.targets import with_options
 
 from ..agreement import agree_at_every_step, assert_same, observe
 from .language import LanguageProgram
@@ -42,18 +43,26 @@ def check_on_cuda(program, seed, folder):
     with ExitStack() as stack:
         for name, value in SMALL_GPU.items() if seed % 2 else ():
             stack.enter_context(mock.patch(f"sdfgjit_cuda.transforms.{name}", value))
-        module = _imported(program.source, folder)
-        if isinstance(program, LanguageProgram):
-            return _compare_calls(module, Random(seed), "cuda")
-        return _compare(program, module, Random(seed), None, "cuda")
+        return _check_on("cuda", program, seed, folder)
 
 
 def check_on_ranks(program, seed, folder):
     """All ranks of a job call this together."""
+    return _check_on("mpi", program, seed, folder)
+
+
+def check_on_fpga(program, seed, folder):
+    """Tight buffers leave no room for a FIFO that is too shallow to hide in."""
+    widths = {"vector_width": 1 << seed % 5, "systolic_elements": 3, "systolic_columns": 16}
+    target = with_options("fpga", widths | {"longest_row": 256, "largest_plane": 16384})
+    return _check_on(target, program, seed, folder)
+
+
+def _check_on(target, program, seed, folder):
     module = _imported(program.source, folder)
     if isinstance(program, LanguageProgram):
-        return _compare_calls(module, Random(seed), "mpi")
-    return _compare(program, module, Random(seed), None, "mpi")
+        return _compare_calls(module, Random(seed), target)
+    return _compare(program, module, Random(seed), None, target)
 
 
 def check(program, seed, folder, is_scripted=False):
