@@ -40,6 +40,8 @@ def import_archive(cache: Bitstreams, path: Path) -> dict[str, bool]:
 
 def _manifests(archive: ZipFile) -> list[Manifest]:
     members = archive.infolist()
+    if any(not 0 <= each.header_offset < archive.start_dir for each in members):
+        raise ValueError("its directory points outside it")
     if any(each.flag_bits & 1 or each.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for each in members):
         raise ValueError("it is encrypted, or compressed in an unknown way")
     found = []
