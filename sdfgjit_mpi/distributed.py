@@ -112,6 +112,20 @@ def adopt(whole: NDArray[Any] | None) -> tuple[Any]:
     return (array,)
 
 
+def recognize(array: NDArray[Any] | None) -> tuple[Any]:
+    """The DistributedArray that this is the whole of, or else the array itself."""
+    known = None if array is None else _by_address.get((array.ctypes.data, array.shape))
+    is_same = array is not None and known is not None and array.flags.c_contiguous and array.dtype == known.dtype
+    return (known if is_same else array,)
+
+
+def recognize_unless_view(array: NDArray[Any] | None) -> tuple[Any]:
+    (found,) = recognize(array)
+    if isinstance(found, np.ndarray) and any(np.may_share_memory(found, each._whole) for each in _by_address.values()):
+        raise TypeError("a function cannot return a view of a DistributedArray; return a copy")
+    return (found,)
+
+
 def complete(whole: NDArray[Any]) -> None:
     """Gives every rank the other ranks' rows of a C array."""
     with _Rows(whole) as row:

@@ -13,10 +13,9 @@ from functools import partial
 
 from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.analysis.dependence import allocated_in
-from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Object
-from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.library import is_library_choice
 from sdfgjit.ir.memlet import Memlet
@@ -26,6 +25,7 @@ from sdfgjit.library.blas import Gemm
 from sdfgjit_mpi.distributed import adopt
 from sdfgjit_mpi.nodes import python_call
 from sdfgjit_mpi.runtime.agreement import with_first_ranks_results
+from sdfgjit_mpi.transforms.exits import Exits
 from sdfgjit_mpi.transforms.messages import Fetches, Messages
 from sdfgjit_mpi.transforms.pieces import Piece
 from sdfgjit_mpi.transforms.planning import planned
@@ -54,10 +54,11 @@ class Distribution:
         written = (name for split in self.plan.splits.values() for name in split.writes)
         self.partitioned = layouts.reached((*written, *layouts.distributed))
         self.overlapped: set[Node] = set()
+        self.partitioned -= layouts.reached(filter(layouts.obstacle, layouts.distributed))
+        self._exits = Exits(sdfg, layouts, self.partitioned)
 
-        stale: Stale = dict.fromkeys(layouts.distributed, frozenset())
-        start = self._fetched(self._wholes(filter(layouts.obstacle, sorted(layouts.distributed))), stale, (), None)
-        self.partitioned -= frozenset().union(*(layouts.group(x) for x in layouts.distributed if layouts.obstacle(x)))
+        stale: Stale = dict.fromkeys(layouts.distributed & self.partitioned, frozenset())
+        start = self._replicate_where_needed(None)
         body = self._body(sdfg.body, stale, ())
         if not (body and isinstance(body[-1], Return)):
             body += self._fetched(self._wholes(layouts.plain), stale, (), None)
@@ -81,7 +82,8 @@ class Distribution:
             self._changed(node) or node.contains(Return, Invocation) or self._has_split(node)
         )
         if not (node.bodies and is_opened):
-            return *self._fetched(self._reads(node), stale, loops, node.line), self._in_step(node)
+            fetches = self._fetched(self._reads(node), stale, loops, node.line)
+            return *fetches, self._in_step(node), *self._after_python(node, stale)
         own = self._fetched(self._needs(Access(memlet, False) for memlet in node.inputs), stale, loops, node.line)
         return *own, *self._scope(node, stale, loops)
 
@@ -115,7 +117,8 @@ class Distribution:
         splits = filter(None, map(self.plan.splits.get, walk((node,))))
         written = (member for split in splits for name in split.writes for member in self.layouts.group(name))
         renewed = allocated_in((node,)) | {inner.container for inner in walk((node,)) if isinstance(inner, Bind)}
-        return self.partitioned.intersection((*written, *renewed))
+        blocks = self.layouts.distributed if any(map(_may_store_blocks, walk((node,)))) else ()
+        return self.partitioned.intersection((*written, *renewed, *self.layouts.reached(blocks)))
 
     def _split(self, split: Split, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
         layouts, node, line = self.layouts, split.node, split.node.line
@@ -144,38 +147,34 @@ class Distribution:
         return is_apart and node.b is layouts.whole(name) and layouts.axis(name) == 0
 
     def _return(self, node: Return, stale: Stale) -> Body:
-        adopted: dict[Expr | Memlet, Memlet] = {}
-        calls: list[Node] = []
-        for value in dict.fromkeys(node.values):
-            if not isinstance(value, Memlet):
-                continue
-            if self._stays_distributed(value) and not self._is_also_viewed(value, node):
-                adopted[value] = result = Memlet.element(self.serial.names.fresh("distributed"))
-                calls.append(python_call(adopt, [value], result.container, Object(), node.line))
-            elif not self.layouts.group(value.container).isdisjoint(self.layouts.distributed):
-                raise UnsupportedError("returning a view of a DistributedArray", "return a copy", node.line)
-        node = replace(node, values=tuple(adopted.get(value, value) for value in node.values))
-        needs = {**self._reads(node), **self._wholes(self.layouts.plain)}
-        return *self._fetched(needs, stale, (), node.line), *calls, node
+        exits = self._exits.wrappers(node)
+        names = {value: self.serial.names.fresh("distributed") for value in exits}
+        calls = (python_call(wrap, [value], names[value], Object(), node.line) for value, wrap in exits.items())
+        gathered = replace(node, values=tuple(value for value in node.values if exits.get(value) is not adopt))
+        needs = {**self._reads(gathered), **self._wholes(self.layouts.plain)}
+        values = tuple(Memlet.element(names[value]) if value in names else value for value in node.values)
+        return *self._fetched(needs, stale, (), node.line), *calls, replace(node, values=values)
 
-    def _stays_distributed(self, value: Memlet) -> bool:
-        layouts, name = self.layouts, value.container
-        if not layouts.distributed or not layouts.is_array(name) or value is not layouts.whole(name):
-            return False
-        if name in layouts.distributed or name not in self.partitioned:
-            return name in layouts.distributed
-        return layouts.is_c_array(name) and layouts.group(name).isdisjoint(layouts.plain)
+    def _after_python(self, node: Node, stale: Stale) -> Body:
+        """Python may have stored to each rank's block of a DistributedArray, by itself or with another function."""
+        if not _may_store_blocks(node):
+            return ()
+        layouts = self.layouts
+        stale |= dict.fromkeys(self.partitioned & layouts.reached(layouts.distributed), frozenset())
+        return self._replicate_where_needed(node.line)
 
-    def _is_also_viewed(self, value: Memlet, node: Return) -> bool:
-        """A NumPy view of a DistributedArray would miss the other ranks' later stores."""
-        group = self.layouts.group(value.container)
-        others = (each for each in node.values if isinstance(each, Memlet) and each.container in group)
-        return group.isdisjoint(self.layouts.distributed) and not all(map(self._stays_distributed, others))
+    def _replicate_where_needed(self, line: SourceLine | None) -> Body:
+        layouts = self.layouts
+        names = filter(layouts.obstacle, sorted(layouts.distributed))
+        return self.messages.transfer([(name, Span.for_all(ZERO, layouts.rows(name))) for name in names], line)
 
     def _reads(self, node: Node) -> Needs:
         needs = self._needs((each for each in accesses(node) if not each.is_write), node.defines)
         if isinstance(node, Invocation) and not getattr(node, "is_confined", False):
-            return {**needs, **self._wholes((*self.layouts.plain, *sorted(self.layouts.distributed)))}
+            return {
+                **needs,
+                **self._wholes((*self.layouts.plain, *sorted(self.layouts.distributed & self.layouts.kept))),
+            }
         return needs
 
     def _needs(self, found: Iterable[Access], unknown: frozenset[str] = frozenset()) -> Needs:
@@ -210,3 +209,7 @@ class Distribution:
         if span.is_whole(rows):
             del stale[name]
         return True
+
+
+def _may_store_blocks(node: Node) -> bool:
+    return isinstance(node, nodes.Callback) and node.is_visible and not node.is_confined

@@ -1,5 +1,8 @@
 """Arrays that stay distributed between calls."""
 
+import ast
+import functools
+
 import numpy as np
 import pytest
 from mpi4py import MPI
@@ -149,3 +152,43 @@ def check_results_that_share_memory():
     flat = jit(lambda a: a.reshape(len(a), -1))(array)
     array.local[:] += 1
     assert np.array_equal(flat.gather(), whole.reshape(20, 12) + 1)
+
+
+def check_views_outlast_a_callback_that_gives_a_new_type():
+    def scaled(u, texts):
+        inner = u[1:-1]
+        for text in texts:
+            inner += ast.literal_eval(text) * u[2:]
+
+    scaled(whole := random(20, 10), ("2", "1.5"))
+    jit(scaled)(array := scattered(random(20, 10)), ("2", "1.5"))
+    assert np.array_equal(array.gather(), whole)
+
+
+def check_a_result_that_may_be_the_argument():
+    @jit
+    def reversed_often(u, times):
+        for _ in range(times):
+            u = np.sort(u)[::-1]
+        return u
+
+    array = scattered(whole := random(20))
+    assert reversed_often(array, 0) is array and np.array_equal(reversed_often(array, 2), np.sort(whole)[::-1])
+
+
+def check_a_callback_gathers_nothing_and_may_store_to_blocks():
+    array = scattered(whole := random(20, 10))
+
+    @functools.lru_cache(0)  # So that it is not followed.
+    def double():
+        array.local[:] *= 2
+
+    @jit
+    def sums(u, out):
+        for _ in range(2):
+            out[1:] += u[:-1]
+            double()
+
+    out = DistributedArray.zeros((20, 10))
+    assert all_bytes(sums, array, out) == 2 * (SIZE - 1) * whole[0].nbytes
+    assert np.array_equal(out.gather()[1:], whole[:-1] + 2 * whole[:-1])
