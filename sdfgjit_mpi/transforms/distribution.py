@@ -61,7 +61,7 @@ class Distribution:
         start = self._replicate_where_needed(None)
         body = self._body(sdfg.body, stale, ())
         if not (body and isinstance(body[-1], Return)):
-            body += self._fetched(self._wholes(layouts.plain), stale, (), None)
+            body += self._fetched(self._wholes(layouts.outlasting), stale, (), None)
         setup = self.messages.setup if self.plan.splits or layouts.distributed else ()
         self.sdfg = sdfg.with_body((*setup, *start, *body))
 
@@ -151,7 +151,7 @@ class Distribution:
         names = {value: self.serial.names.fresh("distributed") for value in exits}
         calls = (python_call(wrap, [value], names[value], Object(), node.line) for value, wrap in exits.items())
         gathered = replace(node, values=tuple(value for value in node.values if exits.get(value) is not adopt))
-        needs = {**self._reads(gathered), **self._wholes(self.layouts.plain)}
+        needs = {**self._reads(gathered), **self._wholes(self.layouts.outlasting)}
         values = tuple(Memlet.element(names[value]) if value in names else value for value in node.values)
         return *self._fetched(needs, stale, (), node.line), *calls, replace(node, values=values)
 
@@ -173,7 +173,7 @@ class Distribution:
         if isinstance(node, Invocation) and not getattr(node, "is_confined", False):
             return {
                 **needs,
-                **self._wholes((*self.layouts.plain, *sorted(self.layouts.distributed & self.layouts.kept))),
+                **self._wholes(self.layouts.kept),
             }
         return needs
 

@@ -30,8 +30,8 @@ class Layouts:
         for name in filter(self.is_array, self.data):
             self._groups[self.leader(name)].add(name)
         self._obstacles: dict[str, str] = {}
-        # What Python has been given, and may still hold a view of.
-        self.kept: set[str] = set()
+        # The arguments that Python may hold as NumPy arrays: during the call, and after it.
+        self.kept, self.outlasting = list(self.plain), list(self.plain)
         self._find_obstacles(sdfg)
 
     def is_array(self, name: str) -> bool:
@@ -86,7 +86,9 @@ class Layouts:
             elif isinstance(node, nodes.Invocation):
                 is_confined = getattr(node, "is_confined", False)
                 keeps = not is_confined or any(isinstance(data, Object) for _, data in node.results)
-                self.kept |= self.reached(node.lent if keeps else ())
+                given = sorted(self.distributed & self.reached(node.lent))
+                self.kept += given * keeps
+                self.outlasting += given * (not is_confined)
                 # Arguments are brought up to date whenever Python could look at them.
                 kept = (name for name in node.lent if keeps and not self.group(name) <= sdfg.arguments.keys())
                 for name in (*node.shared, *kept, *(node.lent if node.shared else ())):

@@ -192,3 +192,15 @@ def check_a_callback_gathers_nothing_and_may_store_to_blocks():
     out = DistributedArray.zeros((20, 10))
     assert all_bytes(sums, array, out) == 2 * (SIZE - 1) * whole[0].nbytes
     assert np.array_equal(out.gather()[1:], whole[:-1] + 2 * whole[:-1])
+
+
+def check_what_python_keeps_is_whole_after_the_call():
+    kept = []
+
+    @jit
+    def keep(u):
+        kept.append(u)
+        u *= 2
+
+    keep(scattered(whole := random(20, 10)))
+    assert np.array_equal(kept[0], whole * 2)
