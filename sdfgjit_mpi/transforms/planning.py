@@ -39,14 +39,14 @@ def planned(sdfg: SDFG) -> tuple[SDFG, Layouts, Plan]:
 
 def _plan(sdfg: SDFG, layouts: Layouts) -> Plan:
     found, small = Plan({}, {}), list[Split]()
-    for node, depth in _candidates(sdfg.body, 0):
+    for node, loops in _candidates(sdfg.body, ()):
         try:
             split = split_of(node, layouts)
         except Replicated as reason:
             found.reasons[node] = str(reason)
         else:
             found.splits[node] = split
-            small += [split] * _is_small(node, depth)
+            small += [split] * _is_small(split, loops)
     reduced = {layouts.leader(memlet.container) for split in found.splits.values() for memlet in split.reductions}
     reduced -= set(map(layouts.leader, layouts.distributed))
     written = (name for split in found.splits.values() if split not in small for name in split.writes)
@@ -66,19 +66,22 @@ def _plan(sdfg: SDFG, layouts: Layouts) -> Plan:
     return found
 
 
-def _is_small(node: Node, depth: int) -> bool:
-    # Inside two loops, a single row is too short in any program that ends.
-    is_row = depth > 1 and isinstance(node, Map) and not any(each.contains(Counted) for each in node.body)
-    return is_row or is_short(work(node), _LEAST_WORK)
+def _is_small(split: Split, loops: Body) -> bool:
+    if isinstance(node := split.node, Map) and loops and not any(each.contains(Counted) for each in node.body):
+        # Inside two loops, a single row is too short in any program that ends. So is a sum whose length changes with
+        # each trip, as over a row of a sparse or triangular matrix.
+        if len(loops) > 1 or not (split.writes or node.range_symbols.isdisjoint(loops[0].defines)):
+            return True
+    return is_short(work(node), _LEAST_WORK)
 
 
-def _candidates(body: Body, depth: int) -> Iterator[tuple[Node, int]]:
+def _candidates(body: Body, loops: Body) -> Iterator[tuple[Node, Body]]:
     for node in body:
         if isinstance(node, (Map, LibraryNode)):
-            yield node, depth
+            yield node, loops
         else:
             for nested in node.bodies:
-                yield from _candidates(nested, depth + isinstance(node, (Loop, While)))
+                yield from _candidates(nested, (*loops, node) if isinstance(node, (Loop, While)) else loops)
 
 
 def _is_cheap(node: Node, layouts: Layouts) -> bool:

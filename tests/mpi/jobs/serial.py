@@ -244,8 +244,15 @@ def check_a_sparse_product_is_split_and_raises_on_all_ranks():
     def csr(values, columns, starts, x, y):
         x *= 2
         for i in range(len(y)):
+            for k in range(starts[i], starts[i + 1]):
+                y[i] += values[k] * x[columns[k]]
+
+    def sliced(values, columns, starts, x, y):
+        y = y.copy()
+        for i in range(len(y)):
             row = slice(starts[i], starts[i + 1])
             y[i] += values[row] @ x[columns[row]]
+        return y
 
     def make(rng, rows=30):
         return (
@@ -260,7 +267,8 @@ def check_a_sparse_product_is_split_and_raises_on_all_ranks():
         (arguments := make(rng))[1][-1] = 30
         return arguments
 
-    spread(csr, make, faulty, lambda rng: make(rng, 1), rtol=1e-14)
+    assert "`has_failed`" in spread(csr, make, faulty, lambda rng: make(rng, 1))[1]
+    assert "`has_failed`" in spread(sliced, make, faulty, rtol=1e-14)[1]
 
 
 def check_a_sum_into_an_element_that_does_not_exist():
@@ -311,3 +319,13 @@ def check_a_function_with_pickling_calls_is_left_alone():
 
 def check_the_ranks_use_equally_many_threads():
     assert require_same_call("f", 0, (), threads=SIZE + 1 - RANK) == 2
+
+
+def check_sparse_rows_in_a_sequential_loop_cost_no_message():
+    @sdfgjit.jit(target="mpi", strict=True)
+    def sweep(values, columns, starts, x):
+        for i in range(len(x)):
+            row = slice(starts[i], starts[i + 1])
+            x[i] -= values[row] @ x[columns[row]]
+
+    assert str(sweep.explain(np.ones(90), np.zeros(90, int), np.arange(31) * 3, np.ones(30))).endswith("at most 0")
