@@ -115,9 +115,13 @@ class LibraryNode(metaclass=_Definition):
             given = given + (made if isinstance(made, tuple) else (made,))
         if len(given) != total:
             raise TypeError("a library node takes all its inputs, and then either all its outputs or none")
-        self.validate(*given)
-        _run(self._token, given)
+        self.run(*given)
         return given[-1] if total == count + 1 else given[count:]
+
+    def run(self, *operands: Any) -> None:
+        """Validate the arrays and store the outputs. A subclass with a `__call__` of its own ends in this."""
+        self.validate(*operands)
+        _run(self._token, operands)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), **self.attributes), ()

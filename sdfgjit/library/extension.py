@@ -40,4 +40,4 @@ class Extension(LibraryNode):
         return f"{self.definition}({', '.join(map(str, self.operands))})"
 
     def evaluate(self, array: Callable[[Memlet], NDArray[Any]], value: Callable[[Expr], Any]) -> None:
-        self.definition(*map(array, self.operands))
+        self.definition.run(*map(array, self.operands))
