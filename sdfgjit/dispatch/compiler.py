@@ -25,6 +25,7 @@ from sdfgjit.errors import CompilerBug, DeviceUnavailable, ExtensionError, Unsup
 from sdfgjit.extension.purpose import expanding_for
 from sdfgjit.frontend.builder import CertainException
 from sdfgjit.frontend.tracer import Trace
+from sdfgjit.ir.nodes import walk
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.extension import Extension
@@ -108,12 +109,17 @@ def transformed(sdfg: S, options: Options, target: str) -> S:
     return result
 
 
-def expanded(sdfg: S) -> S:
+def expanded(sdfg: S, prepare: bool = True) -> S:
     """The cache's key cannot see into a library node's Python, so this comes before it."""
     if not any(node.contains(Extension) for node in sdfg.bodies):
         return sdfg
     from sdfgjit.extension.expansion import expand_all
 
+    library = (node.definition for node in walk(sdfg.body) if isinstance(node, Extension) and prepare)
+    for transformation in dict.fromkeys(each for node in library for each in node._preparations):
+        from sdfgjit.transformations.matching import apply_everywhere
+
+        sdfg = apply_everywhere(sdfg, transformation, host_target(False))
     return expand_all(sdfg)
 
 

@@ -186,20 +186,20 @@ class Dispatcher(Generic[P, R]):
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """The SDFG for these arguments: optimized, or as traced. The function is not run."""
         traced = self._preview(self._bind(args, kwargs))
-        return self._optimized(traced) if optimize else SDFG.of(traced.sdfg)
-
-    def _optimized(self, traced: Trace) -> SDFG:
-        start = transformed(SDFG.of(traced.sdfg), self._options, target := target_of(traced, self._options))
+        if not optimize:
+            return SDFG.of(traced.sdfg)
+        start, target = self._start(traced)
         return start.optimize(fastmath=self._options.fastmath, target=target)
+
+    def _start(self, traced: Trace) -> tuple[SDFG, str]:
+        """What the optimizer is given, and for which target."""
+        target = target_of(traced, self._options)
+        return transformed(SDFG.of(traced.sdfg), self._options, target), target
 
     def generate_code(self, *args: Any, **kwargs: Any) -> dict[str, str]:
         """The code for these arguments, by file name: optimized LLVM IR and assembly, or a device's source."""
-        from sdfgjit.cpu.compilation import generate_code
-
-        traced = self._preview(self._bind(args, kwargs))
-        sdfg, target = self._optimized(traced), target_of(traced, self._options)
-        with compiling():
-            return (generate_code if target == CPU else backend(target).generate_code)(sdfg, self._options.fastmath)
+        start, target = self._start(self._preview(self._bind(args, kwargs)))
+        return start.generate_code(target=target, fastmath=self._options.fastmath)
 
     def explain(self, *args: Any, **kwargs: Any) -> Report:
         """What becomes of each source line for these arguments, or why the function cannot be compiled."""

@@ -97,12 +97,22 @@ class SDFG(ir.SDFG):
         with compiler.compiling(), expanding_for(target):
             return plug_in.optimize(compiler.expanded(self._successor()), fastmath)
 
+    def generate_code(
+        self, *, target: str = CPU, target_options: Mapping[str, Any] | None = None, fastmath: bool = False
+    ) -> dict[str, str]:
+        """The optimized code by file name: LLVM IR and assembly, or a device's source."""
+        from sdfgjit.cpu.compilation import generate_code
+
+        optimized = self.optimize(fastmath=fastmath, target=(target := with_options(target, target_options)))
+        with compiler.compiling():
+            return (generate_code if target == CPU else backend(target).generate_code)(optimized, fastmath)
+
     def finalize(self) -> SDFG:
         """With its library nodes expanded, and closed to the optimizer."""
         from sdfgjit.transforms.pipeline import finalize
 
         with compiler.compiling():
-            return finalize(compiler.expanded(self._successor()))
+            return finalize(compiler.expanded(self._successor(), prepare=False))
 
     # Transforming
 
@@ -192,7 +202,8 @@ class SDFG(ir.SDFG):
         """Nothing in the file is run. Raises `InvalidSDFG` if it is damaged, too large or of a newer format."""
         from sdfgjit.files.container import load
 
-        importlib.import_module("sdfgjit.nodes")  # It registers the library nodes that come with sdfgjit.
+        for module in "nodes", "stencils":  # They register the library nodes that come with sdfgjit.
+            importlib.import_module(f"sdfgjit.{module}")
         return SDFG.of(load(Path(path)))
 
     def _successor(self) -> SDFG:

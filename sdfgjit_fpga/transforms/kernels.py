@@ -65,7 +65,14 @@ class _Former:
         hosted = tuple(node for node in run if isinstance(node, Alloc) and node.container in shared)
         run = tuple(node for node in run if node not in hosted)
         line, whole = next(node.line for node in run if self._is_work(node)), State(run)
-        body = nodes.rewrite_nodes(run, lambda node: (placed(node) if isinstance(node, Alloc) else node,))
+        operands = State(tuple(node for node in nodes.walk(run) if isinstance(node, LibraryNode)))
+
+        def place(node: Node) -> Body:
+            return (
+                placed(node, node.container in operands.reads | operands.writes) if isinstance(node, Alloc) else node,
+            )
+
+        body = nodes.rewrite_nodes(run, place)
         arrays = {name: in_global_memory(data[name]) for name in shared if not isinstance(data[name], Scalar)}
         private = {node.container: node.data for node in nodes.walk(body) if isinstance(node, Alloc)}
         scratch = {

@@ -77,7 +77,9 @@ def _reused_row(nest: Node, name: str, context: Context) -> tuple[Memlet, int] |
 
     def is_repeated(access: Access) -> bool:
         used = [each.symbol in access.memlet.symbols for each in access.ranges]
-        return not access.dynamic and used != sorted(used, reverse=True)
+        assigned = nest.defines - {each.symbol for each in access.ranges}
+        is_regular = all(assigned.isdisjoint(each.start.symbols | each.stop.symbols) for each in access.ranges)
+        return is_regular and not access.dynamic and used != sorted(used, reverse=True)
 
     return (first, moving.pop()) if len(moving) == 1 and any(map(is_repeated, found)) else None
 

@@ -59,9 +59,11 @@ def in_global_memory(data: Data) -> Array:
     return Array(*layout, storage=Storage.DEVICE, order=order, location=data.location)
 
 
-def placed(allocation: Alloc) -> Alloc:
-    """A transient that only the kernel uses. One that was built with a storage keeps it."""
+def placed(allocation: Alloc, is_operand: bool) -> Alloc:
+    """A transient that only the kernel uses. One that was built with a storage keeps it, unless it is in a product."""
     data, size = in_global_memory(allocation.data), product(allocation.data.shape)
+    if is_operand:  # A systolic array is fed in bursts.
+        return replace(allocation, data=data)
     if allocation.data.storage in (Storage.STACK, Storage.REGISTER):
         data = replace(data, storage=allocation.data.storage)
     elif allocation.data.storage is Storage.HEAP and is_short(size, _LARGEST_ON_CHIP):
