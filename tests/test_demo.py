@@ -39,6 +39,7 @@ def test_the_demo_refuses_a_dish_too_small_for_a_drop(capsys):
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_an_example_agrees_with_numpy(path, capsys):
+def test_an_example_agrees_with_numpy(path, capsys, monkeypatch):
+    monkeypatch.setenv("SDFGJIT_FPGA_MODE", "sim")
     runpy.run_path(str(path), run_name="__main__")
     assert "same as NumPy: True" in capsys.readouterr().out

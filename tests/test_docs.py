@@ -28,11 +28,12 @@ def test_the_examples_for_mpi_run(page, ranks, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("page", ["builder", "transformations", "extending", "inspecting", "cuda"])
+@pytest.mark.parametrize("page", ["builder", "transformations", "extending", "inspecting", "cuda", "fpga"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     script = script_of(page, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SDFGJIT_CUDA_EMULATE", "1")
+    monkeypatch.setenv("SDFGJIT_FPGA_MODE", "sim")
     with mock.patch.dict(FUNCTIONS):
         runpy.run_path(str(script), run_name="__main__")
 

@@ -40,7 +40,7 @@ class _Former:
         run: list[Node] = []
         for node in body:
             fits = not obstacle(node, self._sdfg.data, self.streams)
-            if isinstance(node, Assign) and State(tuple(run)).writes.isdisjoint(node.reads):
+            if isinstance(node, Assign) and self._may_pass(node, State(tuple(run))):
                 yield node  # The host may need it too.
             elif fits and not isinstance(node, Assign) and (run or isinstance(node, Alloc) or self._is_work(node)):
                 run.append(node)
@@ -49,6 +49,11 @@ class _Former:
                 yield node if fits or isinstance(node, (Map, Concurrent)) else node.with_bodies(self.body)
                 run = []
         yield from self._flushed(run)
+
+    def _may_pass(self, node: Assign, run: State) -> bool:
+        """An element is read only once its index has been checked."""
+        is_checked = not run.raises or not any(memlet.subset for memlet in node.inputs)
+        return is_checked and run.writes.isdisjoint(self._aliases.sharing(node.reads))
 
     def _is_work(self, node: Node) -> bool:
         """A loop over scalars alone is better off on the host."""

@@ -15,7 +15,7 @@ N = symbol("N")
 
 
 def test_library_nodes_stream_at_the_vector_width():
-    axpy, dot, turned, total = nodes.Axpy(2.0), nodes.Dot(), nodes.Gemv(transpose=True), nodes.Reduce("add", (1,))
+    axpy, dot, turned, total = nodes.Axpy(2.0), nodes.Dot(), nodes.Gemv(transpose=True), nodes.Reduce("add", (1,), 0)
 
     def chain(a, x, y):
         axpy(x, y)

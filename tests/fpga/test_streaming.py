@@ -157,3 +157,19 @@ def test_the_estimates_follow_the_schedule():
 def test_a_random_program_agrees_with_numpy(seed, tmp_path):
     print((program := (programs if seed else language).generate(seed)).source)
     assert checking.check_on_fpga(program, seed, tmp_path) >= 2
+
+
+def test_the_host_reads_no_element_before_its_check():
+    def follow(a, positions, where):
+        a *= 2
+        return a[positions[where[0]]]
+
+    makers = (lambda rng, k=k: (rng.random(30), np.arange(5), np.array([k])) for k in (2, 2**40))
+    simulate(follow, *makers)
+
+
+def test_small_transients_feed_a_systolic_array():
+    def product(a):
+        return (np.eye(12) + 1) @ a
+
+    simulate(product, floats((12, 40)), rtol=1e-13)
