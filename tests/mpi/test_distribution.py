@@ -15,6 +15,10 @@ def test_distributed_arrays(ranks):
     passes("distributed", ranks)
 
 
+def test_irregular_programs():
+    passes("irregular", 2)
+
+
 def test_random_programs():
     passes("random_programs", 2)
 

@@ -1,7 +1,5 @@
 """Arrays that stay distributed between calls."""
 
-import ast
-import functools
 
 import numpy as np
 import pytest
@@ -139,68 +137,3 @@ def check_a_result_that_is_an_array_on_one_path():
     whole = random(20)
     assert doubled(scattered(whole), 0.0) == doubled(whole, 0.0) == (None, 0)
     assert np.array_equal(doubled(scattered(whole), 2.0)[0].gather(), whole * 2)
-
-
-def check_results_that_share_memory():
-    def with_view(a):
-        doubled = a * 2
-        return doubled, doubled[1:]
-
-    whole = random(20, 3, 4)
-    doubled, rest = jit(with_view)(array := scattered(whole))
-    assert np.array_equal(doubled, whole * 2) and np.shares_memory(doubled, rest)
-    flat = jit(lambda a: a.reshape(len(a), -1))(array)
-    array.local[:] += 1
-    assert np.array_equal(flat.gather(), whole.reshape(20, 12) + 1)
-
-
-def check_views_outlast_a_callback_that_gives_a_new_type():
-    def scaled(u, texts):
-        inner = u[1:-1]
-        for text in texts:
-            inner += ast.literal_eval(text) * u[2:]
-
-    scaled(whole := random(20, 10), ("2", "1.5"))
-    jit(scaled)(array := scattered(random(20, 10)), ("2", "1.5"))
-    assert np.array_equal(array.gather(), whole)
-
-
-def check_a_result_that_may_be_the_argument():
-    @jit
-    def reversed_often(u, times):
-        for _ in range(times):
-            u = np.sort(u)[::-1]
-        return u
-
-    array = scattered(whole := random(20))
-    assert reversed_often(array, 0) is array and np.array_equal(reversed_often(array, 2), np.sort(whole)[::-1])
-
-
-def check_a_callback_gathers_nothing_and_may_store_to_blocks():
-    array = scattered(whole := random(20, 10))
-
-    @functools.lru_cache(0)  # So that it is not followed.
-    def double():
-        array.local[:] *= 2
-
-    @jit
-    def sums(u, out):
-        for _ in range(2):
-            out[1:] += u[:-1]
-            double()
-
-    out = DistributedArray.zeros((20, 10))
-    assert all_bytes(sums, array, out) == 2 * (SIZE - 1) * whole[0].nbytes
-    assert np.array_equal(out.gather()[1:], whole[:-1] + 2 * whole[:-1])
-
-
-def check_what_python_keeps_is_whole_after_the_call():
-    kept = []
-
-    @jit
-    def keep(u):
-        kept.append(u)
-        u *= 2
-
-    keep(scattered(whole := random(20, 10)))
-    assert np.array_equal(kept[0], whole * 2)

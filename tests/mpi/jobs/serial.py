@@ -5,7 +5,6 @@ import pytest
 from mpi4py import MPI
 
 import sdfgjit
-from sdfgjit_mpi.runtime.agreement import require_same_call
 from sdfgjit_mpi.runtime.transfers import bytes_sent
 from tests.agreement import agree
 
@@ -238,94 +237,3 @@ def check_side_walls_in_an_inner_loop_cost_no_gather():
     compiled, _ = spread(pressure, floats((200, 12), extra=[2, 3]))
     p = np.ones((200, 12))
     assert all_bytes(compiled, p, 1, 3) - all_bytes(compiled, p, 1, 2) <= 4 * (SIZE - 1) * p[0].nbytes
-
-
-def check_a_sparse_product_is_split_and_raises_on_all_ranks():
-    def csr(values, columns, starts, x, y):
-        x *= 2
-        for i in range(len(y)):
-            for k in range(starts[i], starts[i + 1]):
-                y[i] += values[k] * x[columns[k]]
-
-    def sliced(values, columns, starts, x, y):
-        y = y.copy()
-        for i in range(len(y)):
-            row = slice(starts[i], starts[i + 1])
-            y[i] += values[row] @ x[columns[row]]
-        return y
-
-    def make(rng, rows=30):
-        return (
-            rng.random(3 * rows),
-            rng.integers(0, 30, 3 * rows),
-            np.arange(rows + 1) * 3,
-            rng.random(30),
-            np.ones(rows),
-        )
-
-    def faulty(rng):
-        (arguments := make(rng))[1][-1] = 30
-        return arguments
-
-    assert "`has_failed`" in spread(csr, make, faulty, lambda rng: make(rng, 1))[1]
-    assert "`has_failed`" in spread(sliced, make, faulty, rtol=1e-14)[1]
-
-
-def check_a_sum_into_an_element_that_does_not_exist():
-    def add(a, out, k):
-        for i in sdfgjit.prange(len(a)):
-            if a[i] > 1:
-                out[k] += a[i]
-
-    makers = (lambda rng, k=k, s=s: (rng.random(30) * s, np.ones(3), k) for k, s in ((1, 2), (2**29, 1), (2**29, 2)))
-    spread(add, *makers, rtol=1e-14)
-
-
-def check_reshapes_that_keep_the_rows():
-    def flattened(a):
-        flat = a.reshape(len(a), -1)
-        flat[:, 3:] += 1
-        a[1:-1, 0] = flat[2:, 10:20] + flat[:-2, 20:30]
-        return flat.sum(1)
-
-    spread(flattened, floats((20, 9, 10)), floats((2, 9, 10)), rtol=1e-14)
-
-
-def check_arguments_are_whole_when_a_library_raises():
-    def fail(a, k):
-        a *= 2
-        return np.partition(a[0], k[0])
-
-    spread(fail, lambda rng: (rng.random((20, 9)), np.array([50])))
-
-
-def check_all_ranks_get_the_first_ones_shuffle():
-    @sdfgjit.jit(target="mpi", strict=True)
-    def shuffled(a, rng):
-        rng.shuffle(a)
-        noise = np.empty(len(a))
-        rng.random(out=noise)
-        return a * noise
-
-    for _ in range(2):
-        expected = shuffled.py_func(np.arange(30.0), np.random.default_rng(0))
-        assert np.array_equal(shuffled(np.arange(30.0), np.random.default_rng(RANK)), expected)
-
-
-def check_a_function_with_pickling_calls_is_left_alone():
-    total = sdfgjit.jit(target="mpi", strict=True)(lambda comm, block: comm.allreduce(block.sum() + block[0]))
-    assert total(MPI.COMM_WORLD, np.full(30, RANK**2)) == 31 * sum(rank**2 for rank in range(SIZE))
-
-
-def check_the_ranks_use_equally_many_threads():
-    assert require_same_call("f", 0, (), threads=SIZE + 1 - RANK) == 2
-
-
-def check_sparse_rows_in_a_sequential_loop_cost_no_message():
-    @sdfgjit.jit(target="mpi", strict=True)
-    def sweep(values, columns, starts, x):
-        for i in range(len(x)):
-            row = slice(starts[i], starts[i + 1])
-            x[i] -= values[row] @ x[columns[row]]
-
-    assert str(sweep.explain(np.ones(90), np.zeros(90, int), np.arange(31) * 3, np.ones(30))).endswith("at most 0")
