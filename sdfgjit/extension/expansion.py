@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import count
 from string import Formatter
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from sdfgjit.ir.data import Array, Data, Scalar
 from sdfgjit.ir.devices import NativeCode, NativeTasklet
 from sdfgjit.ir.expr import Read, at_most
 from sdfgjit.ir.index import Index
+from sdfgjit.ir.index import symbol as index_symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.printer import format_expr
@@ -76,7 +78,8 @@ class Expander:
 
         data, names, definition = self._sdfg.data, self._sdfg.names, node.definition
         symbolic = dict.fromkeys(n for memlet in node.operands for n in memlet.shape if not n.is_constant)
-        extents: dict[Index, Any] = {extent: symbol(f"n{k}") for k, extent in enumerate(symbolic)}
+        unused = (f"n{k}" for k in count() if f"n{k}" not in (*definition.inputs, *definition.outputs))
+        extents: dict[Index, Any] = {extent: symbol(next(unused)) for extent in symbolic}
         shapes = (tuple(extents.get(n, n.offset) for n in memlet.shape) for memlet in node.operands)
         dtypes = (data[memlet.container].dtype for memlet in node.operands)
         try:
@@ -88,24 +91,28 @@ class Expander:
         if not isinstance(inner, (SDFG, NativeCode)):
             raise Fault(f"its expansion returns {type(inner).__name__}, not an SDFG")
         views = dict(zip((*definition.inputs, *definition.outputs), node.operands, strict=True))
-        written = {self._classes.get(memlet.container, memlet.container) for memlet in node.outputs}
-        copies: list[Node] = []
-        for name, view in views.items():
+        memory = [self._classes.get(memlet.container, memlet.container) for memlet in node.operands]
+        copies, stores, first = list[Node](), list[Node](), len(definition.inputs)
+        for position, (name, view) in enumerate(views.items()):
             declared = inner.arguments.get(name) if isinstance(inner, SDFG) else None
             if declared and declared.dtype != data[view.container].dtype:
                 raise Fault(f"its expansion has another dtype for `{name}` than {data[view.container].dtype}")
             # A graph takes its arguments to be apart.
-            if name in definition.inputs and self._classes.get(view.container, view.container) in written:
+            if memory[position] in memory[first : None if position < first else position]:
                 copy = nodes.Alloc(
                     names.fresh(name), Array.dense(data[view.container].dtype, view.shape), line=node.line
                 )
                 copies += [copy, copy_into(copy, view, names)]
                 views[name] = Memlet.whole(copy.container, view.shape)
+                if position >= first:
+                    at = [index_symbol(names.fresh("i")) for _ in view.shape]
+                    store = nodes.Tasklet(view.at(at), Read(copy.data.dtype, views[name].at(at)), line=node.line)
+                    stores.append(nodes.map_nest(at, view.shape, store))
         if isinstance(inner, NativeCode):
-            return (*copies, *self._native(inner, views, node))
+            return (*copies, *self._native(inner, views, node), *stores)
         result = inline(inner, views, names, node.line)
         self.streams |= result.streams
-        return nodes.rewrite_nodes((*copies, *result.body), lambda each: (replace(each, line=node.line),))
+        return nodes.rewrite_nodes((*copies, *result.body, *stores), lambda each: (replace(each, line=node.line),))
 
     def _native(self, code: NativeCode, views: Mapping[str, Memlet], node: Extension) -> Body:
         """Each thread has a scalar of its own, so the code gets an array in its place."""

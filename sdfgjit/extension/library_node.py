@@ -75,6 +75,7 @@ class LibraryNode(metaclass=_Definition):
     inputs: ClassVar[tuple[str, ...]] = ()
     outputs: ClassVar[tuple[str, ...]] = ()
     _token: ClassVar[str]
+    _preparations: ClassVar[tuple[Any, ...]] = ()
 
     implementation: str | None = field(default=None, kw_only=True)
 
@@ -102,6 +103,15 @@ class LibraryNode(metaclass=_Definition):
 
         return register
 
+    @classmethod
+    def before_expansion(cls, *transformations: Any) -> None:
+        """Have the optimizer apply these instances of `Transformation`, in order, to any SDFG with such a node."""
+        cls._preparations += transformations
+
+    def untraced(self, method: str, *constants: Any) -> Any:
+        """The result of a method, which runs as plain Python even while tracing. It takes and gives constants."""
+        return _untraced(self._token, method, constants)
+
     @property
     def attributes(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -127,12 +137,13 @@ class LibraryNode(metaclass=_Definition):
         return partial(type(self), **self.attributes), ()
 
 
-def choose_expansion(node: LibraryNode, target: str) -> tuple[str, Expansion]:
-    """The one that `implementation` names; else the first for the target; else the first for any."""
+def choose_expansion(node: LibraryNode, *targets: str) -> tuple[str, Expansion]:
+    """The one that `implementation` names; else the first for one of the targets; else the first for any."""
+    target = targets[-1]
     known: dict[str, Expansion] = {}
     for kind in type(node).__mro__:
         known |= {name: each for name, each in vars(kind).get("_expansions", {}).items() if name not in known}
-    usable = {name: each for wanted in (target, None) for name, each in known.items() if each.target == wanted}
+    usable = {name: each for wanted in (*targets, None) for name, each in known.items() if each.target == wanted}
     name = node.implementation or next(iter(usable), "")
     if name not in usable:
         named = f" named {name!r}" * bool(name)
@@ -145,9 +156,19 @@ def _operand_counts(token: str) -> tuple[int, int]:
     return len(node.inputs), len(node.inputs) + len(node.outputs)
 
 
+def _untraced(token: str, method: str, constants: tuple[Any, ...]) -> Any:
+    return getattr(_by_token[token], method)(*constants)
+
+
+@replaces(_untraced)
+def _untraced_while_tracing(b: Builder, token: str, method: str, constants: tuple[Any, ...]) -> Any:
+    with b.running_python():
+        return _untraced(token, method, constants)
+
+
 def _run(token: str, operands: tuple[Any, ...]) -> None:
     node = _by_token[token]
-    _, expansion = choose_expansion(node, "cpu")
+    _, expansion = choose_expansion(node, "python", "cpu")
     if not expansion.builds:
         expansion.function(node, *operands)
         return

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar, cast
 
-from sdfgjit.analysis.dependence import Dependences, touched
+from sdfgjit.analysis.dependence import Dependences, allocated_in, touched
 from sdfgjit.analysis.validation import validate
 from sdfgjit.errors import ExtensionError, InvalidSDFG, Refused, SourceLine
-from sdfgjit.ir.index import Index, symbol
+from sdfgjit.ir.index import Index, maximum, symbol
+from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Node, State, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, State, rewrite_nodes
 from sdfgjit.ir.printer import format_node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.target import Target
@@ -28,11 +29,12 @@ _MOST_ROUNDS = 1000
 class Transformation:
     """A subclass is known by its name. Its constructor takes the options.
 
-    `pattern` has the types of nodes that follow each other in one body; allocations between them move ahead.
-    If it is empty, there is one match, which holds the whole body.
+    `pattern` has the types of nodes that follow each other in one body; nodes of the `skipped` types between them
+    move ahead. If it is empty, there is one match, which holds the whole body.
     """
 
     pattern: ClassVar[tuple[type[Node], ...]] = ()
+    skipped: ClassVar[tuple[type[Node], ...]] = (Alloc,)
     # Whether `apply_all` also matches what it has just made, until nothing is left.
     repeats: ClassVar[bool] = False
     _schedules = False
@@ -53,8 +55,8 @@ class Transformation:
 
     def _spans(self, body: Body) -> Iterator[Sequence[int]]:
         """The positions of each match's nodes."""
-        skips = Alloc not in self.pattern
-        positions = [k for k, node in enumerate(body) if not (skips and isinstance(node, Alloc))]
+        skipped = tuple(kind for kind in self.skipped if kind not in self.pattern)
+        positions = [k for k, node in enumerate(body) if not isinstance(node, skipped)]
         for first in range(len(positions) - len(self.pattern) + 1):
             span = positions[first : first + len(self.pattern)]
             if all(isinstance(body[k], kind) for k, kind in zip(span, self.pattern, strict=True)):
@@ -95,6 +97,29 @@ class Match:
         """The arguments, and the containers that other nodes allocate or touch."""
         rest = self._in_place(node for k, node in enumerate(self._body) if k not in self._span)
         return touched(self.sdfg.prologue + rest).union(self.sdfg.arguments)
+
+    @cached_property
+    def private(self) -> frozenset[str]:
+        """The transient arrays that no other node touches, except to allocate them."""
+        rest = self._in_place(node for k, node in enumerate(self._body) if k not in self._span)
+        uses = rewrite_nodes(self.sdfg.prologue + rest, lambda node: () if isinstance(node, Alloc) else (node,))
+        return allocated_in(self.sdfg.body) - touched(uses)
+
+    def may_overlap(self, one: Memlet, other: Memlet) -> bool:
+        """Whether their containers may share memory."""
+        return other.container in self.dependences.aliases.sharing((one.container,))
+
+    def stacked(self, memlet: Memlet, scope: Counted, axis: int) -> Memlet:
+        """What a memlet covers in all iterations of a scope, which become a new axis."""
+        if any(scope.symbol in extent.symbols for extent in memlet.shape):
+            raise Refused(f"the shape of {memlet} depends on {scope.symbol}")
+        if any(index.coefficient(scope.symbol) is None for index in memlet.subset):
+            raise Refused(f"{memlet} does not move evenly with {scope.symbol}")
+        is_extent = any(scope.extent in data.shape for data in self.sdfg.data.values() if not data.transient)
+        shape, position = list(memlet.shape), list(axes(len(memlet.shape) + 1))
+        shape.insert(axis, scope.extent if is_extent else maximum(scope.extent, 0))
+        moved = {scope.symbol: position.pop(axis) + scope.start}
+        return memlet.view(position, shape).substitute(moved)
 
     @cached_property
     def dependences(self) -> Dependences:
