@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sdfgjit.ir.expr import FALSE, TRUE, negation
+from sdfgjit.ir.expr import FALSE, TRUE, compare, negation
 from sdfgjit.ir.nodes import (
     Block,
     Body,
@@ -11,6 +11,7 @@ from sdfgjit.ir.nodes import (
     Break,
     Check,
     Counted,
+    Map,
     Node,
     Raise,
     Return,
@@ -37,10 +38,16 @@ def simplified(node: Node) -> Iterable[Node]:
             return ()
         case Counted() if node.extent.is_constant and node.extent.offset <= 1:
             return substitute(node.body, {node.symbol: node.start}) if node.extent.offset == 1 else ()
+        case Map() if node.symbol not in State(node.body).symbols and _is_at_most_one_trip(node):
+            return (Branch(compare("less", node.start, node.stop), node.body, line=node.line),)
         case Block():
             body = _without_final_breaks(node.body, node.label)
             return (replace(node, body=body),) if any(node.label in each.open_labels for each in body) else body
     return (node,)
+
+
+def _is_at_most_one_trip(node: Map) -> bool:
+    return node.extent.interval(lambda _: (-(2**63), 2**63))[1] <= 1
 
 
 def _without_final_breaks(body: Body, label: str) -> Body:
