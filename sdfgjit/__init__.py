@@ -27,6 +27,7 @@ __all__ = [
     "nodes",
     "prange",
     "replaces",
+    "stencils",
     "symbol",
     "transformations",
 ]
@@ -42,7 +43,8 @@ _HOMES = {
 }
 
 if _TYPE_CHECKING:
-    from sdfgjit import nodes, transformations
+    from sdfgjit import nodes, stencils, transformations
+    from sdfgjit import onnx as onnx
     from sdfgjit.builder.memlets import Memlet
     from sdfgjit.builder.program import InterstateEdge, SDFGBuilder
     from sdfgjit.extension.library_node import LibraryNode
@@ -53,7 +55,7 @@ else:  # A type checker would take this to mean that every name exists.
     def __getattr__(name: str) -> object:
         if name in _HOMES:
             return getattr(_import_module(f"sdfgjit.{_HOMES[name]}"), name)
-        if name in __all__:
+        if name in __all__ or name == "onnx":  # It needs an extra, so `import *` must leave it out.
             return _import_module(f"sdfgjit.{name}")
         raise AttributeError(
             f"module 'sdfgjit' has no attribute {name!r}; of Numba's names it has jit, njit and prange, "

@@ -1,0 +1,125 @@
+"""Reads a stencil's code, and admits only element-wise expressions."""
+
+import ast
+import textwrap
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+Offsets = tuple[int, ...]
+RESERVED = ("np", "abs")
+_CONSTANTS = ("pi", "e", "inf", "nan")
+_FARTHEST = 2**20
+_TYPES = {np.dtype(code).name for code in "?bhilBHILefdFD"}
+
+
+class Access(NamedTuple):
+    """A bare name has no offsets."""
+
+    name: str
+    offsets: Offsets | None
+
+
+class Formula(NamedTuple):
+    """Text with a place for each access."""
+
+    parts: tuple[str | Access, ...]
+    operations: int
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [part for part in self.parts if isinstance(part, Access)]
+
+    def text(self, value: Callable[[Access], str]) -> str:
+        return "".join(part if isinstance(part, str) else value(part) for part in self.parts)
+
+
+def parse(code: str) -> dict[str, Formula]:
+    """The formula of each name, in the order of the code."""
+    try:
+        statements = ast.parse(textwrap.dedent(code).strip()).body
+    except SyntaxError as error:
+        raise ValueError(f"the stencil's code is not valid in line {error.lineno}: {error.msg}") from None
+    formulas = {}
+    for statement in statements:
+        match statement:
+            case ast.Assign([ast.Name(name)], value) if name not in formulas:
+                work = sum(map(_work, ast.walk(value)))
+                formulas[name] = Formula(tuple(_parts(value)), work)
+            case _:
+                raise _invalid(statement, "each statement is `name = expression`, with a new name")
+    return formulas
+
+
+def _work(node: ast.AST) -> int:
+    match node:
+        case ast.Call(ast.Attribute(attr=name)) if name not in ("where", "minimum", "maximum", "abs", "absolute"):
+            return 0 if name in _TYPES else 20
+        case ast.BinOp(op=ast.Div() | ast.FloorDiv() | ast.Mod() | ast.Pow()):
+            return 8
+    return isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.IfExp))
+
+
+def _parts(node: ast.expr) -> Iterator[str | Access]:
+    match node:
+        case ast.Constant(int() | float() | complex()):
+            yield ast.unparse(node)
+        case ast.Attribute(ast.Name("np"), name) if name in _CONSTANTS:
+            yield f"np.{name}"
+        case ast.Name(name):
+            yield Access(name, None)
+        case ast.Subscript(ast.Name(name), index):
+            yield Access(name, _offsets(node, index))
+        case ast.UnaryOp(ast.USub() | ast.UAdd() | ast.Invert() as sign, operand):
+            yield from _filled(ast.UnaryOp(sign, _HOLE), operand)
+        case ast.BinOp(left, sign, right) if not isinstance(sign, ast.MatMult):
+            yield from _filled(ast.BinOp(_HOLE, sign, _HOLE), left, right)
+        case ast.Compare(left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() | ast.Eq() | ast.NotEq() as sign], [right]):
+            yield from _filled(ast.Compare(_HOLE, [sign], [_HOLE]), left, right)
+        case ast.IfExp(condition, chosen, otherwise) | ast.Call(
+            ast.Attribute(ast.Name("np"), "where"), [condition, chosen, otherwise], []
+        ):
+            yield from _filled(_WHERE, condition, chosen, otherwise)
+        case ast.Call(function, arguments, []) if _arity(function) == len(arguments):
+            yield from _filled(ast.Call(function, [_HOLE] * len(arguments), []), *arguments)
+        case ast.BoolOp() | ast.Compare() | ast.UnaryOp():
+            raise _invalid(node, "combine single comparisons with `&`, `|` and `~`")
+        case _:
+            raise _invalid(node, "it has only numbers, operators, conditionals, `abs`, and np's ufuncs and types")
+
+
+_HOLE = ast.Name("$")
+_WHERE = ast.Name("np.where($, $, $)[()]")
+
+
+def _filled(template: ast.expr, *operands: ast.expr) -> Iterator[str | Access]:
+    first, *others = f"({ast.unparse(template)})".split("$")
+    yield first
+    for operand, text in zip(operands, others, strict=True):
+        yield from (*_parts(operand), text)
+
+
+def _arity(function: ast.expr) -> int | None:
+    match function:
+        case ast.Name("abs"):
+            return 1
+        case ast.Attribute(ast.Name("np"), name):
+            if isinstance(ufunc := vars(np).get(name), np.ufunc) and ufunc.nout == 1 and not ufunc.signature:
+                return ufunc.nin
+            return 1 if name in _TYPES else None
+    return None
+
+
+def _offsets(access: ast.expr, index: ast.expr) -> Offsets:
+    try:
+        offsets = tuple(map(ast.literal_eval, index.elts if isinstance(index, ast.Tuple) else [index]))
+    except (TypeError, ValueError):
+        offsets = ()
+    if not offsets or not all(type(each) is int and abs(each) <= _FARTHEST for each in offsets):
+        raise _invalid(access, "offsets are integer literals, of at most 2**20")
+    return offsets
+
+
+def _invalid(node: ast.stmt | ast.expr, rule: str) -> ValueError:
+    return ValueError(f"a stencil cannot have `{ast.unparse(node)}` (line {node.lineno}): {rule}")

@@ -1,0 +1,107 @@
+"""The scalar code for one point of a stencil."""
+
+from collections.abc import Container, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdfgjit.stencils.language import Access
+from sdfgjit.stencils.program import Border, Program
+
+
+class Place(NamedTuple):
+    """A coordinate, `base + shift`. Unless it is known to be inside, it wraps around."""
+
+    base: str
+    shift: int = 0
+
+
+Point = tuple[Place, ...]
+
+
+class PointCode:
+    """Each name is computed once for each point at which it is needed. The `interior` axes need no boundary.
+
+    `reads` has the element for each connector. The names that it makes up start with `prefix`.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        dtypes: Mapping[str, np.dtype[Any]],
+        indices: Sequence[str],
+        shape: Sequence[Any],
+        prefix: str,
+        interior: Container[int],
+    ) -> None:
+        self._program, self._dtypes, self._shape = program, dtypes, shape
+        self._prefix, self._interior = prefix, interior
+        self._centre = tuple(map(Place, indices))
+        self._known: dict[tuple[str, Point], str] = {}
+        self.reads: dict[str, str] = {}
+        self.lines: list[str] = []
+        self.operations = 0
+
+    def store(self, name: str, connector: str, dtype: np.dtype[Any]) -> None:
+        """Assign an output to a connector."""
+        value = f"np.{dtype.name}({self._value(name, self._centre)})"
+        inside = self._inside(self._centre, self._program.skipped[name])
+        is_kept = bool(inside) and name not in self._program.fill
+        if not is_kept:
+            value = _choice(inside, value, self._program.fill.get(name, 0), dtype)
+        self.lines.append(f"if {inside}: " * is_kept + f"{connector} = {value}")
+
+    def _value(self, name: str, point: Point) -> str:
+        if name in self._program.inputs:
+            element = ", ".join(self._index(point[axis], axis) for axis in self._program.axes[name])
+            return self.reads.setdefault(f"{name}[{element}]" if element else name, f"{self._prefix}x{len(self.reads)}")
+        if (name, point) not in self._known:
+            formula = self._program.formulas[name]
+            text = formula.text(lambda access: self._read(access, point))
+            self._known[name, point] = variable = f"{self._prefix}v{len(self._known)}"
+            self.lines.append(f"{variable} = {text}")
+            self.operations += formula.operations
+        return self._known[name, point]
+
+    def _read(self, access: Access, point: Point) -> str:
+        program, name = self._program, access.name
+        if not access.offsets:
+            return self._value(name, point)
+        boundary, offsets, dtype = program.boundary[name], program.offsets(access), self._dtypes[name]
+        source = list(point)
+        for axis, (place, offset) in enumerate(zip(point, offsets, strict=True)):
+            if axis in self._interior or boundary == "periodic" or not offset:
+                source[axis] = Place(place.base, place.shift + offset)
+            else:  # A load is never conditional, so it is clamped even where its value is not used.
+                moved, last = f"{self._index(place, axis)} + {offset}", f"{self._shape[axis]} - 1"
+                source[axis] = Place(f"min({moved}, {last})" if offset > 0 else f"max({moved}, 0)")
+        value = f"np.{dtype.name}({self._value(name, tuple(source))})"
+        value = _choice(self._inside(tuple(source), program.skipped[name]), value, program.fill.get(name, 0), dtype)
+        if isinstance(boundary, str):
+            return value
+        return _choice(self._inside(point, tuple((-offset, offset) for offset in offsets)), value, boundary, dtype)
+
+    def _index(self, place: Place, axis: int) -> str:
+        if not place.shift:
+            return place.base
+        moved, extent = f"{place.base} + {place.shift}", self._shape[axis]
+        # The clamps change nothing, but let the compiler prove that a remainder is in range.
+        return moved if axis in self._interior else f"max(min(({moved}) % max({extent}, 1), {extent} - 1), 0)"
+
+    def _inside(self, point: Point, border: Border) -> str:
+        """The condition that a point is not on a border, or nothing if that is certain."""
+        conditions = []
+        for axis, (place, (low, high)) in enumerate(zip(point, border, strict=True)):
+            if axis in self._interior:
+                continue
+            index = self._index(place, axis)
+            conditions += [f"({index} >= {low})"] * (low > 0) + [f"({index} < {self._shape[axis]} - {high})"] * (
+                high > 0
+            )
+        return " & ".join(conditions)
+
+
+def _choice(condition: str, value: str, constant: complex, dtype: np.dtype[Any]) -> str:
+    number = np.asarray(constant).astype(dtype).item()
+    literal = f"complex({number.real}, {number.imag})" if dtype.kind == "c" else repr(number)
+    return f"np.where({condition}, {value}, np.{dtype.name}({literal}))[()]" if condition else value

@@ -1,0 +1,56 @@
+"""A map around a stencil becomes one of its axes."""
+
+from typing import Any
+
+from sdfgjit.stencils.drafts import Draft, operands_of, stencil_of
+from sdfgjit.stencils.language import Access
+from sdfgjit.transformations import Alloc, Extension, Loop, Map, Match, Refused, Tasklet, Transformation
+
+
+class StencilMapAbsorption(Transformation):
+    """A map, or a loop of independent trips, over one stencil becomes a stencil with one more axis."""
+
+    pattern = ((Map, Loop),)  # type: ignore[assignment]
+    repeats = True
+
+    def rewrite(self, match: Match) -> list[Any]:
+        (scope,) = match.nodes
+        *setup, node = scope.body or [None]
+        if not isinstance(node, Extension):
+            raise Refused("its body does not end in a Stencil")
+        program, operands = stencil_of(node).program, operands_of(node)
+        own = frozenset(each.container for each in setup if isinstance(each, Alloc))
+        for each in setup:  # What remains of fused stencils, and numbers that are put into arrays, can move out.
+            is_setup = isinstance(each, (Alloc, Tasklet)) and each.writes <= own - node.writes
+            if not is_setup or scope.symbol in each.symbols or any(map(scope.writes.__contains__, each.reads)):
+                raise Refused("its body has more than one stencil's work")
+        moving = [name for name, memlet in operands.items() if scope.symbol in memlet.symbols]
+        if not set(program.outputs) < set(moving):
+            raise Refused(f"all outputs and an input must depend on {scope.symbol}")
+        if match.dependences.carries([scope], scope.body, own):
+            raise Refused("its iterations depend on each other")
+        new = _new_axis(node.outputs[0], scope.symbol)
+        draft, names, places = Draft(), {}, dict.fromkeys(program.formulas, new)
+        for name in program.inputs:
+            memlet, axes = operands[name], tuple(axis + (axis >= new) for axis in program.axes[name])
+            if name in moving:
+                axes = tuple(sorted((*axes, new)))
+                places[name] = axes.index(new)
+                memlet = match.stacked(memlet, scope, places[name])
+            names[name] = draft.add_input(name, memlet, axes, program.boundary.get(name, "shrink") if axes else None)
+
+        def offsets(access: Access) -> tuple[int, ...] | None:
+            old, place = access.offsets or (), places.get(access.name)
+            return (
+                old if place is None or not (old or access.name in program.inputs) else (*old[:place], 0, *old[place:])
+            )
+
+        draft.add_code(node, names, offsets)
+        draft.outputs = {name: match.stacked(memlet, scope, new) for name, memlet in draft.outputs.items()}
+        return [*setup, draft.node(node)]
+
+
+def _new_axis(memlet: Any, symbol: str) -> int:
+    """It takes the place that it has in the array, so that rows stay contiguous."""
+    first = next((k for k, index in enumerate(memlet.subset) if symbol in index.symbols), 0)
+    return min(sum(bool(index.symbols - memlet.symbols) for index in memlet.subset[:first]), len(memlet.shape))
