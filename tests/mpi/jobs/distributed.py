@@ -1,6 +1,5 @@
 """Arrays that stay distributed between calls."""
 
-
 import numpy as np
 import pytest
 from mpi4py import MPI
