@@ -1,0 +1,12 @@
+"""ONNX operators as library nodes, and an importer for models. It uses nothing but the public API."""
+
+from importlib.util import find_spec as _find_spec
+
+if _find_spec("onnx") is None:
+    raise ModuleNotFoundError("sdfgjit.onnx needs the onnx package: pip install 'sdfgjit[onnx]'", name="onnx")
+
+from sdfgjit.onnx.model import Model, load
+from sdfgjit.onnx.operators import operator
+from sdfgjit.onnx.reading import ModelError
+
+__all__ = ["Model", "ModelError", "load", "operator"]

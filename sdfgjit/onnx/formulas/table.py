@@ -1,0 +1,66 @@
+"""The table of formulas. A signature says what is handled: an attribute that it lacks, or a value outside a `Literal`,
+is refused. A parameter `count` gets the number of outputs."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Tensor = Any
+# An input that gives sizes or axes. It arrives as a tuple, whose members tracing can reason about.
+Ints = Annotated[Any, "integers"]
+Flag = Literal[0, 1]
+
+# By their numbers in `TensorProto.DataType`.
+DTYPES: dict[int, np.dtype[Any]] = dict(
+    zip((1, 2, 3, 4, 5, 6, 7, 9, 11, 12, 13), map(np.dtype, "f4 u1 i1 u2 i2 i4 i8 ? f8 u4 u8".split()), strict=True)
+)
+
+
+class Formula(NamedTuple):
+    function: Callable[..., Any]
+    # Whether a call leaves a library node in the graph. Otherwise it is expanded where it is called.
+    stays_whole: bool
+    most_outputs: int | None
+
+
+# By name, and then by the first version that each holds for.
+FORMULAS: defaultdict[str, dict[int, Formula]] = defaultdict(dict)
+
+
+def defines(name: str, since: int = 1, stays_whole: bool = False, most_outputs: int | None = None) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        FORMULAS[name][since] = Formula(function, stays_whole, most_outputs)
+        return function
+
+    return register
+
+
+def require(condition: Any, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
+
+
+def axis_of(axis: int, rank: int) -> int:
+    require(-rank <= axis < rank, "an axis is out of range")
+    return tuple(range(rank))[axis]
+
+
+def lowest(dtype: Any) -> Any:
+    return -np.inf if dtype.kind == "f" else False if dtype.kind == "b" else np.iinfo(dtype).min
+
+
+def padded(x: Tensor, widths: list[tuple[int, int]], filler: Any) -> Tensor:
+    """Unlike that of `np.pad`, the layout does not depend on the sizes."""
+    spans = [(before, before + n, before + n + after) for n, (before, after) in zip(x.shape, widths, strict=True)]
+    y = np.full([span[2] for span in spans], filler, x.dtype)
+    y[tuple([slice(span[0], span[1]) for span in spans])] = x
+    return y
+
+
+def stretched(x: Tensor, like: Tensor) -> Tensor:
+    """For an operand that may broadcast to another, but not the other way round."""
+    return np.broadcast_to(x, like.shape)

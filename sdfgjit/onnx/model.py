@@ -1,0 +1,74 @@
+"""A loaded model, as a callable."""
+
+import os
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from sdfgjit import SDFG, jit
+from sdfgjit.onnx.folding import folded
+from sdfgjit.onnx.reading import Graph, read
+from sdfgjit.onnx.source import Source
+
+
+class Model:
+    """Takes the inputs by position or name, and gives a tuple of the outputs. `load` makes one."""
+
+    def __init__(self, graph: Graph, options: dict[str, Any]) -> None:
+        source = Source(graph)
+        self.inputs, self.outputs = tuple(graph.inputs), graph.outputs
+        self._declared, self._dimensions, self._listed = graph.inputs, source.dimensions, source.listed
+        self._function = jit(source.function, **options)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[NDArray[Any], ...]:
+        return self._function(*self._arguments(args, kwargs))
+
+    def to_sdfg(self, /, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
+        """The SDFG for these inputs: optimized, or as traced, with its library nodes."""
+        return self._function.to_sdfg(*self._arguments(args, kwargs), optimize=optimize)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+        """What becomes of each operator."""
+        return self._function.explain(*self._arguments(args, kwargs))
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the model once, and give the time of each operator."""
+        return self._function.profile(*self._arguments(args, kwargs))
+
+    @property
+    def signatures(self) -> list[str]:
+        """One entry for each compiled specialization."""
+        return self._function.signatures
+
+    def __repr__(self) -> str:
+        return f"<sdfgjit model from {self.inputs} to {self.outputs}>"
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        if len(args) > len(self.inputs) or kwargs.keys() != set(self.inputs[len(args) :]):
+            raise TypeError(f"the model takes the inputs {self.inputs}, not {len(args)} by position and {(*kwargs,)}")
+        given, sizes = dict(zip(self.inputs, args, strict=False)) | kwargs, dict[str, int]()
+        arrays = {name: self._checked(name, given[name], sizes) for name in self.inputs}
+        listed = tuple(tuple(arrays[name].ravel().tolist()) for name in self._listed)
+        return (*map(sizes.get, self._dimensions), tuple(arrays.values()), listed)
+
+    def _checked(self, name: str, value: Any, sizes: dict[str, int]) -> NDArray[Any]:
+        (dtype, shape), array = self._declared[name], np.asarray(value, order="C")
+        if isinstance(value, (list, tuple, int, float)) and np.can_cast(array.dtype, dtype, "same_kind"):
+            array = np.asarray(value, dtype)
+        if array.dtype != dtype:
+            raise TypeError(f"the input {name!r} must be of {dtype}, not {array.dtype}")
+        wanted = tuple(
+            sizes.setdefault(extent, actual) if isinstance(extent, str) else actual if extent is None else extent
+            for extent, actual in zip(shape, array.shape, strict=False)
+        )
+        if len(shape) != array.ndim or wanted != array.shape:
+            where = "".join(f", with {extent} = {sizes[extent]}" for extent in sizes if extent in shape)
+            raise ValueError(f"the input {name!r} must have the shape {shape}{where}, not {array.shape}")
+        return array
+
+
+def load(path: str | os.PathLike[str] | onnx.ModelProto, **options: Any) -> Model:
+    """Read a model, which is compiled at its first call. The options are those of `jit`."""
+    return Model(folded(read(path)), options)

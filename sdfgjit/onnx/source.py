@@ -1,0 +1,122 @@
+"""Writes a graph as a Python function, for `jit`. No text of the model becomes code: names are only in comments."""
+
+import hashlib
+import keyword
+import linecache
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.onnx import sizes
+from sdfgjit.onnx.formulas.windows import filter_order
+from sdfgjit.onnx.reading import Graph, Step
+from sdfgjit.onnx.sizes import Sizes
+
+_LONGEST_SHAPE = 32
+
+
+class Source:
+    """`function` takes the size of each of `dimensions`, a tuple of the inputs, and the values of those in `listed`."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._scope: dict[str, Any] = {"np": np, "each": sizes.each, "only": sizes.only, "quotient": sizes.quotient}
+        self._globals: dict[object, str] = {}
+        self._checks: list[str] = []
+        self._lines: list[str] = []
+        self._arrays = {name: f"inputs[{k}]" for k, name in enumerate(graph.inputs)}
+        self._sizes: dict[str, Sizes] = {}
+        self.listed: list[str] = []
+        extents = (extent for each in graph.inputs.values() for extent in each.shape)
+        self.dimensions = list(dict.fromkeys(extent for extent in extents if isinstance(extent, str)))
+        self._symbols = {name: _symbol(name, k) for k, name in enumerate(self.dimensions)}
+        for name, declared in graph.inputs.items():
+            self._fix_shape(self._arrays[name], declared.shape)
+        for step in graph.steps:
+            self._step(step)
+        self.function = self._function("".join(f"np.array({self._array(x)}, order='C'), " for x in graph.outputs))
+
+    def _function(self, results: str) -> Callable[..., tuple[Any, ...]]:
+        # Inside a tuple, the inputs' short axes are not taken for constants, so a small batch stays symbolic.
+        header = f"def model({', '.join([*self._symbols.values(), 'inputs', 'listed'])}):"
+        text = "\n    ".join([header, *self._checks, *self._lines, f"return ({results})"]) + "\n"
+        file = f"<onnx {hashlib.sha1(text.encode()).hexdigest()[:12]}>"
+        linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+        self._scope["__name__"] = "onnx_model"
+        exec(compile(text, file, "exec", dont_inherit=True), self._scope)
+        function: Callable[..., tuple[Any, ...]] = self._scope["model"]
+        return function
+
+    def _fix_shape(self, array: str, shape: tuple[int | str | None, ...]) -> None:
+        """Tracing makes guards of these, and from then on knows the extents."""
+        for axis, extent in enumerate(shape):
+            if extent is not None:
+                wanted = self._symbols[extent] if isinstance(extent, str) else extent
+                self._checks.append(f"assert {array}.shape[{axis}] == {wanted}")
+
+    def _global(self, key: object, prefix: str, make: Callable[[], Any]) -> str:
+        """Equal nodes and numbers share a name, since each name is looked at in every call."""
+        if key not in self._globals:
+            name = self._globals[key] = f"{prefix}{len(self._globals)}"
+            value = self._scope[name] = make()
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+                self._fix_shape(name, value.shape)
+        return self._globals[key]
+
+    def _array(self, name: str, is_filter: bool = False) -> str:
+        if name in self._sizes:
+            code, rank, dtype, _ = self._sizes[name]
+            return f"np.array({code}, np.{dtype})" if rank else f"np.{dtype}({code})"
+        if (value := self._graph.constants.get(name)) is None:
+            return self._arrays[name] if name else "None"
+        if not value.ndim:
+            return self._global((value.dtype, value.tobytes()), "c", lambda: value[()])
+        order = filter_order(value.ndim) if is_filter and value.ndim > 2 else tuple(range(value.ndim))
+        stored = self._global((name, order), "w", lambda: np.ascontiguousarray(value.transpose(order)))
+        return stored if order == tuple(sorted(order)) else f"{stored}.transpose({np.argsort(order).tolist()})"
+
+    def _as_sizes(self, name: str) -> Sizes | None:
+        value = self._graph.constants.get(name)
+        if value is not None and value.dtype == np.int64 and value.ndim < 2 and value.size <= _LONGEST_SHAPE:
+            return Sizes(repr(tuple(value.tolist()) if value.ndim else value.item()), value.ndim)
+        return self._sizes.get(name)
+
+    def _integers(self, name: str) -> str:
+        """For an input that gives sizes or axes."""
+        if (found := self._as_sizes(name)) and found.dtype == "int64":
+            return found.code
+        if name in self._graph.constants and self._graph.constants[name].dtype.kind == "i":
+            return repr(tuple(self._graph.constants[name].ravel().tolist()))
+        if name in self._graph.inputs and self._graph.inputs[name].dtype.kind == "i":
+            self.listed += [name] * (name not in self.listed)
+            return f"listed[{self.listed.index(name)}]"
+        return self._array(name)
+
+    def _step(self, step: Step) -> None:
+        node, name = step.node, step.node.schema.name
+        targets = [f"v{len(self._lines)}" + f"_{k}" * bool(k) for k in range(len(step.outputs))]
+        known = [found for found in map(self._as_sizes, step.inputs) if found]
+        result = sizes.derived(node, known) if len(known) == len(step.inputs) else None
+        if name in ("Shape", "Size"):
+            result = result or sizes.measured(node, self._array(step.inputs[0]))
+        if result:
+            code, self._sizes[step.outputs[0]] = result.code, result._replace(code=targets[0])
+        else:
+            ports = node.input_ports + node.input_ports[-1:] * len(step.inputs)
+            operands = [
+                self._integers(each) if ports[k].takes_ints else self._array(each, name == "Conv" and k == 1)
+                for k, each in enumerate(step.inputs)
+            ]
+            code = f"{self._global(repr(node), name + '_', lambda: node)}({', '.join(operands)})"
+            self._arrays |= zip(step.outputs, targets, strict=True)
+        self._lines.append(f"{', '.join(targets)} = {code}  # {step.outputs[0]!a}")
+
+
+def _symbol(name: str, position: int) -> str:
+    """The dimension's own name, if it is a plain word that the generated code has no other use for."""
+    is_ours = re.fullmatch(r"[cvwn][\d_]+|np|each|only|quotient|inputs|listed|tuple|len|[A-Z]\w*_\d+", name)
+    is_plain = re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and not keyword.iskeyword(name)
+    return name if is_plain and not is_ours else f"n{position}"
