@@ -51,7 +51,7 @@ class Draft:
         self, node: Extension, names: dict[str, str], offsets: Callable[[Access], Iterable[int] | None]
     ) -> dict[str, str]:
         """Take in a node's formulas and outputs. `names` has the new ones of its inputs, and the result of all."""
-        program = stencil_of(node).program
+        program = stencil_of(node)._program
         names = names | {name: self.new_name(name) for name in program.formulas}
 
         def text(access: Access) -> str:

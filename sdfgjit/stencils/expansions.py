@@ -12,13 +12,13 @@ from sdfgjit.stencils.program import widest
 def by_points(node: Stencil, *operands: Any) -> SDFG:
     """The same code at every point, which suits a device."""
     nest = _Nest(node, operands)
-    nest.add_part(f"0:{nest.shape[-1]}")
+    nest.add_part({nest.indices[-1]: f"0:{nest.shape[-1]}"})
     return nest.builder.build()
 
 
 def by_rows(node: Stencil, *operands: Any) -> SDFG:
     """Each row in three parts. The middle one has plain offsets along the row, and so vectorizes."""
-    nest, program = _Nest(node, operands), node.program
+    nest, program = _Nest(node, operands), node._program
     *outer, (low, high) = widest(program.reach[name] for name in node.outputs)
     length, last = nest.shape[-1], len(outer)
     depths = [
@@ -27,14 +27,15 @@ def by_rows(node: Stencil, *operands: Any) -> SDFG:
         for depth in [f"{index} + 1 - {before}"] * bool(before) + [f"{extent} - {after} - {index}"] * bool(after)
     ]
     # A map of one trip or none is a branch whose condition the compiler can use to prove bounds.
-    is_inside = f"min(1, {', '.join(depths)})" if depths else None
+    column, branch, depth = nest.indices[-1], f"{nest.prefix}if", f"min(1, {', '.join(depths or '1')})"
+    middle = {column: f"{low}:{length} - {high}"}
     if low:
-        nest.add_part(f"0:min({low}, {length})")
-    nest.add_part(f"{low}:{length} - {high}", range(last + 1), is_inside and f"0:{is_inside}")
-    if is_inside:
-        nest.add_part(f"{low}:{length} - {high}", [last], f"max(0, {is_inside}):1")
+        nest.add_part({column: f"0:{low}", branch: f"0:min(1, {length} - {column})"})
+    nest.add_part({branch: f"0:{depth}"} | middle, interior=range(last + 1))
+    if depths:
+        nest.add_part({branch: f"max(0, {depth}):1"} | middle, interior=[last])
     if high:
-        nest.add_part(f"max({low}, {length} - {high}):{length}")
+        nest.add_part({column: f"{length} - {high}:{length}", branch: f"0:min(1, {column} + 1 - {low})"})
     return nest.builder.build()
 
 
@@ -44,29 +45,28 @@ class _Nest:
     def __init__(self, node: Stencil, operands: tuple[Any, ...]) -> None:
         self._node, self.builder = node, SDFGBuilder("stencil")
         self._operands = dict(zip((*node.inputs, *node.outputs), operands, strict=True))
-        self._dtypes = node.program.dtypes([self._operands[name].dtype for name in node.inputs])
-        self._prefix = "s"
-        while any(name.startswith(self._prefix) for name in self._operands):
-            self._prefix += "s"
+        self._dtypes = node._program.dtypes([self._operands[name].dtype for name in node.inputs])
+        self.prefix = "s"
+        while any(name.startswith(self.prefix) for name in self._operands):
+            self.prefix += "s"
         self.shape = operands[-1].shape
-        self.indices = [f"{self._prefix}i{axis}" for axis in range(len(self.shape))]
+        self.indices = [f"{self.prefix}i{axis}" for axis in range(len(self.shape))]
         for name, operand in self._operands.items():
-            axes = node.program.axes[name] if name in node.inputs else range(len(self.shape))
+            axes = node._program.axes[name] if name in node.inputs else range(len(self.shape))
             self.builder.add_array(name, [self.shape[axis] for axis in axes], operand.dtype)
         self._state = state = self.builder.add_state()
         self._arrays = {name: state.add_access(name) for name in self._operands}
         rows = {index: f"0:{extent}" for index, extent in zip(self.indices[:-1], self.shape, strict=False)}
         self._rows = [state.add_map("rows", rows)] if rows else []
 
-    def add_part(self, span: str, interior: Container[int] = (), trips: str | None = None) -> None:
+    def add_part(self, ranges: dict[str, str], interior: Container[int] = ()) -> None:
         """Along the `interior` axes, its points meet no boundary."""
         node, state = self._node, self._state
-        code = PointCode(node.program, self._dtypes, self.indices, self.shape, self._prefix, interior)
-        outputs = {f"{self._prefix}y{k}": name for k, name in enumerate(node.outputs)}
+        code = PointCode(node._program, self._dtypes, self.indices, self.shape, self.prefix, interior)
+        outputs = {f"{self.prefix}y{k}": name for k, name in enumerate(node.outputs)}
         for connector, name in outputs.items():
             code.store(name, connector, self._operands[name].dtype)
         tasklet = state.add_tasklet("point", code.reads.values(), outputs, "\n".join(code.lines))
-        ranges = ({f"{self._prefix}if": trips} if trips else {}) | {self.indices[-1]: span}
         entries, exits = zip(*self._rows, state.add_map("row", ranges), strict=True)
         state.add_memlet_path(*entries, tasklet, memlet=Memlet())
         for element, connector in code.reads.items():

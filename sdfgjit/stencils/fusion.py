@@ -73,9 +73,9 @@ def _check(match: Match) -> None:
 def _joined(match: Match) -> Extension:
     _check(match)
     (first, second), passed, draft = match.nodes, _passed(match), Draft()
-    producer, names = stencil_of(first).program, dict[str, str]()
+    producer, names = stencil_of(first)._program, dict[str, str]()
     for node in first, second:
-        program, inputs = stencil_of(node).program, {}
+        program, inputs = stencil_of(node)._program, {}
         for name, memlet in zip(program.inputs, _inputs(node), strict=True):
             if node is first or memlet not in passed:
                 inputs[name] = draft.add_input(name, memlet, program.axes[name], program.boundary.get(name))
@@ -97,7 +97,7 @@ def _joined(match: Match) -> Extension:
 
 
 def _code(node: Extension, match: Match, is_interior: bool) -> PointCode:
-    program = stencil_of(node).program
+    program = stencil_of(node)._program
     dtypes = {name: match.sdfg.data[memlet.container].dtype for name, memlet in operands_of(node).items()}
     names, interior = ["i"] * program.ndim, range(program.ndim * is_interior)
     code = PointCode(program, program.dtypes([dtypes[x] for x in program.inputs]), names, names, "", interior)

@@ -73,6 +73,9 @@ def _parts(node: ast.expr) -> Iterator[str | Access]:
             yield Access(name, _offsets(node, index))
         case ast.UnaryOp(ast.USub() | ast.UAdd() | ast.Invert() as sign, operand):
             yield from _filled(ast.UnaryOp(sign, _HOLE), operand)
+        case ast.BinOp(ast.BinOp(op=ast.Add() | ast.Sub()) as left, ast.Add() | ast.Sub() as sign, right):
+            # One pair of parentheses for a whole sum, since Python limits their depth.
+            yield from (*list(_parts(left))[:-1], " + " if isinstance(sign, ast.Add) else " - ", *_parts(right), ")")
         case ast.BinOp(left, sign, right) if not isinstance(sign, ast.MatMult):
             yield from _filled(ast.BinOp(_HOLE, sign, _HOLE), left, right)
         case ast.Compare(left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() | ast.Eq() | ast.NotEq() as sign], [right]):

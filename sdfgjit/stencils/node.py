@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,6 +29,10 @@ class Stencil(LibraryNode):
     axes: Mapping[str, Sequence[int]] | None = field(default=None, kw_only=True)
     fill: complex | Mapping[str, complex] | None = field(default=None, kw_only=True)
 
+    # Derived from the fields, for each instance.
+    _program: ClassVar[Program]
+    _filling: ClassVar["Stencil | None"]
+
     def __post_init__(self) -> None:
         if not (isinstance(self.code, str) and all(isinstance(x, (list, tuple)) for x in (self.inputs, self.outputs))):
             raise TypeError("write Stencil(inputs, outputs, code), with two lists of names and a string")
@@ -36,20 +40,15 @@ class Stencil(LibraryNode):
             object.__setattr__(self, name, _frozen(value))
         object.__setattr__(self, "_program", Program(self))
         # New outputs have no value to keep. A node of its own says so, and spares a pass that clears them.
-        program = self.program
+        program = self._program
         kept = [
             name for name in self.outputs if name not in program.fill and program.skipped[name] != program.no_border
         ]
         filling = replace(self, fill=program.fill | dict.fromkeys(kept, 0)) if kept else None
         object.__setattr__(self, "_filling", filling)
 
-    @property
-    def program(self) -> Program:
-        program: Program = vars(self)["_program"]
-        return program
-
     def __call__(self, *operands: Any) -> Any:
-        filling = self._filling  # type: ignore[attr-defined]
+        filling = self._filling
         return LibraryNode.__call__(self if filling is None or len(operands) > len(self.inputs) else filling, *operands)
 
     def allocate(self, *inputs: Any) -> Any:
@@ -63,12 +62,12 @@ class Stencil(LibraryNode):
                 raise ValueError(message)
 
     def cost(self, *shapes: Any) -> Any:
-        return sum(formula.operations for formula in self.program.formulas.values()) * np.prod(shapes[-1])
+        return sum(formula.operations for formula in self._program.formulas.values()) * np.prod(shapes[-1])
 
     @cached_property
     def _places(self) -> dict[str, tuple[int, ...]]:
         """The axes of each operand."""
-        program = self.program
+        program = self._program
         return {x: program.axes[x] for x in self.inputs} | dict.fromkeys(self.outputs, tuple(range(program.ndim)))
 
     def _outputs_for(self, *operands: tuple[int, np.dtype[Any]]) -> tuple[Any, ...]:
@@ -78,8 +77,8 @@ class Stencil(LibraryNode):
             require(ndim == len(axes), f"the stencil's `{name}` must have {len(axes)} axes, not {ndim}")
             require(dtype.kind in "biufc", f"the stencil's `{name}` must hold numbers, not {dtype}")
             sources = {axis: (position, own) for own, axis in enumerate(axes)} | sources
-        dtypes = self.program.dtypes([dtype for _, dtype in operands[: len(self.inputs)]])
-        for name, value in (*self.program.boundary.items(), *self.program.fill.items()):
+        dtypes = self._program.dtypes([dtype for _, dtype in operands[: len(self.inputs)]])
+        for name, value in (*self._program.boundary.items(), *self._program.fill.items()):
             _check_constant(name, value, dtypes[name])
         return tuple(sources[axis] for axis in sorted(sources)), tuple(dtypes[name] for name in self.outputs)
 
@@ -89,7 +88,7 @@ class Stencil(LibraryNode):
         for name, own, (_, given) in zip(self.outputs, dtypes, operands[len(self.inputs) :], strict=True):
             if not np.can_cast(own, given, "same_kind"):
                 raise TypeError(f"the stencil's `{name}` is {own}, and cannot be stored as {given}")
-            _check_constant(name, self.program.fill.get(name, 0), given)
+            _check_constant(name, self._program.fill.get(name, 0), given)
         names = list(self._places)
         return tuple(
             (
@@ -105,7 +104,7 @@ class Stencil(LibraryNode):
 
 @Stencil.expansion("numpy", target="python")
 def _in_numpy(node: Stencil, *operands: Any) -> None:
-    arrays.run(node.program, operands[: len(node.inputs)], operands[len(node.inputs) :])
+    arrays.run(node._program, operands[: len(node.inputs)], operands[len(node.inputs) :])
 
 
 def _check_constant(name: str, value: Any, dtype: np.dtype[Any]) -> None:

@@ -10,7 +10,7 @@ from sdfgjit.transformations import Alloc, Extension, Loop, Map, Match, Refused,
 class StencilMapAbsorption(Transformation):
     """A map, or a loop of independent trips, over one stencil becomes a stencil with one more axis."""
 
-    pattern = ((Map, Loop),)  # type: ignore[assignment]
+    pattern = ((Map, Loop),)
     repeats = True
 
     def rewrite(self, match: Match) -> list[Any]:
@@ -18,11 +18,12 @@ class StencilMapAbsorption(Transformation):
         *setup, node = scope.body or [None]
         if not isinstance(node, Extension):
             raise Refused("its body does not end in a Stencil")
-        program, operands = stencil_of(node).program, operands_of(node)
+        program, operands = stencil_of(node)._program, operands_of(node)
         own = frozenset(each.container for each in setup if isinstance(each, Alloc))
         for each in setup:  # What remains of fused stencils, and numbers that are put into arrays, can move out.
             is_setup = isinstance(each, (Alloc, Tasklet)) and each.writes <= own - node.writes
-            if not is_setup or scope.symbol in each.symbols or any(map(scope.writes.__contains__, each.reads)):
+            varies = any(read.subset or read.container in scope.writes for read in each.inputs)
+            if not is_setup or varies or scope.symbol in each.symbols:
                 raise Refused("its body has more than one stencil's work")
         moving = [name for name, memlet in operands.items() if scope.symbol in memlet.symbols]
         if not set(program.outputs) < set(moving):

@@ -33,7 +33,7 @@ class Transformation:
     move ahead. If it is empty, there is one match, which holds the whole body.
     """
 
-    pattern: ClassVar[tuple[type[Node], ...]] = ()
+    pattern: ClassVar[tuple[type[Node] | tuple[type[Node], ...], ...]] = ()
     skipped: ClassVar[tuple[type[Node], ...]] = (Alloc,)
     # Whether `apply_all` also matches what it has just made, until nothing is left.
     repeats: ClassVar[bool] = False
