@@ -1,41 +1,40 @@
 """A stencil as one nest of maps."""
 
-from collections.abc import Container
+from collections.abc import Iterable
 from typing import Any
 
 from sdfgjit import SDFG, Memlet, SDFGBuilder
 from sdfgjit.stencils.node import Stencil
 from sdfgjit.stencils.points import PointCode
-from sdfgjit.stencils.program import widest
 
 
 def by_points(node: Stencil, *operands: Any) -> SDFG:
     """The same code at every point, which suits a device."""
     nest = _Nest(node, operands)
-    nest.add_part({nest.indices[-1]: f"0:{nest.shape[-1]}"})
+    nest.add_part(nest.columns)
     return nest.builder.build()
 
 
 def by_rows(node: Stencil, *operands: Any) -> SDFG:
     """Each row in three parts. The middle one has plain offsets along the row, and so vectorizes."""
     nest, program = _Nest(node, operands), node._program
-    *outer, (low, high) = widest(program.reach[name] for name in node.outputs)
-    length, last = nest.shape[-1], len(outer)
-    depths = [
-        depth
-        for index, extent, (before, after) in zip(nest.indices, nest.shape, outer, strict=False)
-        for depth in [f"{index} + 1 - {before}"] * bool(before) + [f"{extent} - {after} - {index}"] * bool(after)
-    ]
+    last, column, length = program.ndim - 1, nest.indices[-1], nest.shape[-1]
+    depths = []
+    for index, extent, (low, high), (start, end) in zip(
+        nest.indices[:-1], nest.shape, program.reach, program.untouched, strict=False
+    ):
+        depths += [f"{index} + 1 - {low}"] * (low > start) + [f"{extent} - {high} - {index}"] * (high > end)
+    (low, high), (start, end) = program.reach[-1], program.untouched[-1]
     # A map of one trip or none is a branch whose condition the compiler can use to prove bounds.
-    column, branch, depth = nest.indices[-1], f"{nest.prefix}if", f"min(1, {', '.join(depths or '1')})"
+    branch, depth = f"{nest.prefix}if", f"min(1, {', '.join(depths or '1')})"
     middle = {column: f"{low}:{length} - {high}"}
-    if low:
-        nest.add_part({column: f"0:{low}", branch: f"0:min(1, {length} - {column})"})
+    if low > start:
+        nest.add_part({column: f"{start}:{low}", branch: f"0:min(1, {length} - {end} - {column})"})
     nest.add_part({branch: f"0:{depth}"} | middle, interior=range(last + 1))
     if depths:
         nest.add_part({branch: f"max(0, {depth}):1"} | middle, interior=[last])
-    if high:
-        nest.add_part({column: f"{length} - {high}:{length}", branch: f"0:min(1, {column} + 1 - {low})"})
+    if high > end:
+        nest.add_part({column: f"{length} - {high}:{length} - {end}", branch: f"0:min(1, {column} + 1 - {low})"})
     return nest.builder.build()
 
 
@@ -56,10 +55,12 @@ class _Nest:
             self.builder.add_array(name, [self.shape[axis] for axis in axes], operand.dtype)
         self._state = state = self.builder.add_state()
         self._arrays = {name: state.add_access(name) for name in self._operands}
-        rows = {index: f"0:{extent}" for index, extent in zip(self.indices[:-1], self.shape, strict=False)}
+        spans = zip(self.indices, self.shape, node._program.untouched, strict=True)
+        rows = {index: f"{start}:{extent} - {end}" for index, extent, (start, end) in spans}
+        self.columns = dict([rows.popitem()])
         self._rows = [state.add_map("rows", rows)] if rows else []
 
-    def add_part(self, ranges: dict[str, str], interior: Container[int] = ()) -> None:
+    def add_part(self, ranges: dict[str, str], interior: Iterable[int] = ()) -> None:
         """Along the `interior` axes, its points meet no boundary."""
         node, state = self._node, self._state
         code = PointCode(node._program, self._dtypes, self.indices, self.shape, self.prefix, interior)

@@ -1,6 +1,6 @@
 """The scalar code for one point of a stencil."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,8 @@ Point = tuple[Place, ...]
 class PointCode:
     """Each name is computed once for each point at which it is needed. The `interior` axes need no boundary.
 
-    `reads` has the element for each connector. The names that it makes up start with `prefix`.
+    It is not for the points that the program leaves untouched. `reads` has the element for each connector.
+    The names that it makes up start with `prefix`.
     """
 
     def __init__(
@@ -32,10 +33,14 @@ class PointCode:
         indices: Sequence[str],
         shape: Sequence[Any],
         prefix: str,
-        interior: Container[int],
+        interior: Iterable[int],
     ) -> None:
         self._program, self._dtypes, self._shape = program, dtypes, shape
-        self._prefix, self._interior = prefix, interior
+        self._prefix = prefix
+        self._interior = {
+            *interior,
+            *(axis for axis, own in enumerate(program.reach) if own == program.untouched[axis]),
+        }
         self._centre = tuple(map(Place, indices))
         self._known: dict[tuple[str, Point], str] = {}
         self.reads: dict[str, str] = {}
@@ -45,7 +50,9 @@ class PointCode:
     def store(self, name: str, connector: str, dtype: np.dtype[Any]) -> None:
         """Assign an output to a connector."""
         value = f"np.{dtype.name}({self._value(name, self._centre)})"
-        inside = self._inside(self._centre, self._program.skipped[name])
+        sides = zip(self._program.skipped[name], self._program.untouched, strict=True)
+        visited = tuple((low * (low > start), high * (high > end)) for (low, high), (start, end) in sides)
+        inside = self._inside(self._centre, visited)
         is_kept = bool(inside) and name not in self._program.fill
         if not is_kept:
             value = _choice(inside, value, self._program.fill.get(name, 0), dtype)

@@ -1,7 +1,7 @@
 """What a stencil means: its fields, their boundaries, and how far each formula reads."""
 
 import keyword
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ def require(condition: Any, message: str) -> None:
         raise ValueError(message)
 
 
-def widest(borders: Iterable[Border]) -> Border:
-    return tuple((max(low for low, _ in axis), max(high for _, high in axis)) for axis in zip(*borders, strict=True))
+def _combined(pick: Callable[[Iterable[int]], int], borders: Iterable[Border]) -> Border:
+    return tuple((pick(low for low, _ in axis), pick(high for _, high in axis)) for axis in zip(*borders, strict=True))
 
 
 def evaluated(formula: Formula, value: Mapping[Access, Any]) -> Any:
@@ -31,7 +31,10 @@ def evaluated(formula: Formula, value: Mapping[Access, Any]) -> Any:
 
 
 class Program:
-    """`skipped` has the points at which a name is not computed, and `reach` those at which it meets any boundary."""
+    """`skipped` has the points at which each name is not computed.
+
+    At those of `untouched` no output is stored, and at those of `reach` some output meets a boundary.
+    """
 
     def __init__(self, node: Any) -> None:
         self.inputs: tuple[str, ...] = node.inputs
@@ -49,11 +52,14 @@ class Program:
         self._place(_by_name(node.axes, self.fields.keys() & set(self.inputs), "axes"))
         self.no_border: Border = ((0, 0),) * self.ndim
         self.skipped = dict.fromkeys(self.inputs, self.no_border)
-        self.reach = dict(self.skipped)
+        reach = dict(self.skipped)
         for name, formula in self.formulas.items():
-            self.skipped[name] = widest([self.no_border, *map(self._skipped_by, formula.accesses)])
-            reaches = (self._moved(self.reach[access.name], access) for access in formula.accesses)
-            self.reach[name] = widest([self.no_border, *reaches])
+            self.skipped[name] = _combined(max, [self.no_border, *map(self._skipped_by, formula.accesses)])
+            reaches = (self._moved(reach[access.name], access) for access in formula.accesses)
+            reach[name] = _combined(max, [self.no_border, *reaches])
+        self.reach = _combined(max, (reach[name] for name in self.outputs))
+        kept = (self.no_border if name in self.fill else self.skipped[name] for name in self.outputs)
+        self.untouched = _combined(min, kept)
 
     def offsets(self, access: Access) -> Offsets:
         """Along every axis of the domain."""
