@@ -59,7 +59,7 @@ def check_on_fpga(program, seed, folder):
 
 
 def _check_on(target, program, seed, folder):
-    module = _imported(program.source, folder)
+    module = imported(program.source, folder)
     if isinstance(program, LanguageProgram):
         return _compare_calls(module, Random(seed), target)
     return _compare(program, module, Random(seed), None, target)
@@ -68,12 +68,12 @@ def _check_on(target, program, seed, folder):
 def check(program, seed, folder, is_scripted=False):
     """Raise unless everything agrees. Gives the number of comparisons made."""
     if isinstance(program, LanguageProgram):
-        return _compare_calls(_imported(program.source, folder), Random(seed))
+        return _compare_calls(imported(program.source, folder), Random(seed))
     # Odd seeds optimize for small caches, so that the arrays span many tiles.
     machine = replace(host(), l1_bytes=2**11, l2_bytes=2**17) if seed % 2 else host()
     with mock.patch("sdfgjit.dispatch.compiler.host", lambda: machine):
         return _compare(
-            program, _imported(program.source, folder), Random(seed), random_script(seed) if is_scripted else None
+            program, imported(program.source, folder), Random(seed), random_script(seed) if is_scripted else None
         )
 
 
@@ -143,7 +143,7 @@ def _numbers(observed):
     return np.concatenate([np.ravel(each) for each in (*results, *observed["arguments"]) if each is not None])
 
 
-def _imported(source, folder):
+def imported(source, folder):
     path = folder / f"program_{zlib.crc32(source.encode()):08x}.py"
     path.write_text(source)
     spec = importlib.util.spec_from_file_location(path.stem, path)
