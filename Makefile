@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz sweep docs gpu gpu-check
+.PHONY: demo test lint fuzz sweep onnx-cases docs gpu gpu-check
 
 demo: .venv/installed
 	$(BIN)/python -m sdfgjit.demo
@@ -26,6 +26,10 @@ fuzz: .venv/installed-dev
 SETTINGS ?= 10
 sweep: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python tests/frontend/numpy/sweep_checking.py --settings $(SETTINGS) --seed $(SEED)
+
+# All of the onnx package's node test cases, compiled. `make test` compiles a sample.
+onnx-cases: .venv/installed-dev
+	$(BIN)/python -m tests.onnx.node_cases
 
 # For example: make gpu GPU='--npbench ../npbench'
 gpu: .venv/installed-gpu
