@@ -54,7 +54,7 @@ class Source:
         for axis, extent in enumerate(shape):
             if extent is not None:
                 wanted = self._symbols[extent] if isinstance(extent, str) else extent
-                self._checks.append(f"assert {array}.shape[{axis}] == {wanted}")
+                self._checks.append(f"if {array}.shape[{axis}] != {wanted}: raise ValueError")
 
     def _global(self, key: object, prefix: str, make: Callable[[], Any]) -> str:
         """Equal nodes and numbers share a name, since each name is looked at in every call."""
@@ -117,6 +117,6 @@ class Source:
 
 def _symbol(name: str, position: int) -> str:
     """The dimension's own name, if it is a plain word that the generated code has no other use for."""
-    is_ours = re.fullmatch(r"[cvwn][\d_]+|np|each|only|quotient|inputs|listed|tuple|len|[A-Z]\w*_\d+", name)
+    is_ours = re.fullmatch(r"[cvwn][\d_]+|np|each|only|quotient|inputs|listed|tuple|len|ValueError|[A-Z]\w*_\d+", name)
     is_plain = re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and not keyword.iskeyword(name)
     return name if is_plain and not is_ours else f"n{position}"

@@ -70,8 +70,9 @@ def pad(
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         k = axis_of(axis, x.ndim)
         # A negative width cuts, and may go on into a constant border on the other side.
-        widths[k] = (max(before, 0), max(after, 0))
-        start, stop = max(-before, 0), x.shape[k] - max(-after, 0) + (sum(widths[k]) if mode == "constant" else 0)
+        widths[k] = (before if before >= 0 else 0, after if after >= 0 else 0)
+        start = widths[k][0] - before
+        stop = x.shape[k] + after + (widths[k][0] if mode == "constant" else -widths[k][1])
         require(start <= stop, "Pad cuts more than there is")
         key[k] = slice(start, stop)
     if x.ndim == 0:

@@ -59,7 +59,7 @@ def _windows(x: Tensor, sweeps: list[Sweep], filler: Any) -> Tensor:
     if sum([s.before + s.after + s.reach for s in sweeps]) > 0:
         x = padded(x, [(0, 0), *[(s.before, s.after + s.reach) for s in sweeps], (0, 0)], filler)
     spans = tuple([(s.kernel - 1) * s.dilation + 1 for s in sweeps])
-    every = np.moveaxis(sliding_window_view(x, spans, tuple(range(1, rank + 1))), rank + 1, -1)  # type: ignore[call-overload]
+    every = np.moveaxis(sliding_window_view(x, spans, tuple(range(1, rank + 1))), rank + 1, -1)
     positions = [slice(0, (s.trips - 1) * s.stride + 1, s.stride) for s in sweeps]
     return every[(slice(None), *positions, *[slice(None, None, s.dilation) for s in sweeps])]
 

@@ -1,0 +1,173 @@
+"""Imported models beside ONNX Runtime, and what the importer refuses."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+from onnxruntime import InferenceSession
+
+import sdfgjit
+from benchmarks.onnx import resnet
+
+rng = np.random.default_rng(0)
+
+
+def parsed(text, opset=17, **shapes):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "other": 1]> {text}')
+    for name, shape in shapes.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(reals(*shape), name))
+    return model
+
+
+def reals(*shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def agreeing(proto, *calls, path=None):
+    model, peer = sdfgjit.onnx.load(path or proto, strict=True), InferenceSession(proto.SerializeToString())
+    for inputs in calls:
+        for ours, theirs in zip(model(**inputs), peer.run(None, inputs), strict=True):
+            np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5, strict=True)
+    return model
+
+
+def test_a_resnet_with_external_weights_compiles_once(tmp_path):
+    shape = {"widths": (4,), "side": 16, "classes": 5}
+    onnx.save(
+        resnet(**shape), path := tmp_path / "net.onnx", save_as_external_data=True, size_threshold=0, location="w"
+    )
+    model = agreeing(resnet(**shape), *({"image": reals(n, 3, 16, 16)} for n in (1, 3)), path=path)
+    (signature,) = model.signatures
+    assert "float32[batch, 3, 16, 16]" in signature
+    traced = str(model.to_sdfg(reals(1, 3, 16, 16), optimize=False))
+    assert traced.count("Conv_11(") == 5 and "BatchNormalization" not in traced
+    (tmp_path / "w").unlink()
+    with pytest.raises(sdfgjit.onnx.ModelError, match="external weights"):
+        sdfgjit.onnx.load(path)
+
+
+def test_an_encoder_with_arithmetic_on_shapes_compiles_once():
+    text = """encoder (int64[batch, tokens] ids) => (float[batch, tokens, 8] y, int64[4] heads)
+        <int64 one = {1}, int64[1] zero = {0}, int64[1] first = {1}, int64[1] any = {-1}, int64[1] two = {2}> {
+        words = Gather(table, ids)
+        size = Shape(words)
+        count = Gather(size, one)
+        end = Unsqueeze(count, zero)
+        places = Slice(table, zero, end)
+        wanted = Concat <axis = 0> (first, any, first)
+        rank = Shape(wanted)
+        ones = ConstantOfShape <value = int64[1] {1}> (rank)
+        free = Equal(size, any)
+        full = Where(free, ones, size)
+        spread = Expand(places, full)
+        x = Add(words, spread)
+        front = Slice(size, zero, two)
+        width = Gather(size, two)
+        half = Div(width, two)
+        heads = Concat <axis = 0> (front, two, half)
+        turned = Transpose(w)
+        q = MatMul(x, turned)
+        split = Reshape(q, heads)
+        left = Transpose <perm = [0, 2, 1, 3]> (split)
+        right = Transpose <perm = [0, 2, 3, 1]> (split)
+        scores = MatMul(left, right)
+        weights = Softmax(scores)
+        mixed = MatMul(weights, left)
+        back = Transpose <perm = [0, 2, 1, 3]> (mixed)
+        joined = Reshape(back, size)
+        y = LayerNormalization(joined, scale)
+    }"""
+    calls = ({"ids": rng.integers(20, size=shape)} for shape in ((1, 5), (3, 7)))
+    model = agreeing(parsed(text, table=(20, 8), w=(8, 8), scale=(8,)), *calls)
+    assert len(model.signatures) == 1
+    with pytest.raises(IndexError):
+        model([[1, 20]])
+
+
+def test_windows_over_images_of_any_size():
+    text = """g (float[n, 4, h, w] x) => (float[n, 4, ?, ?] y) {
+        a = Conv <group = 4, auto_pad = "SAME_LOWER", strides = [2, 1]> (x, depthwise)
+        b = Conv <group = 2, dilations = [1, 2], pads = [0, 1, 2, 1]> (a, grouped, bias)
+        y = AveragePool <kernel_shape = [3, 2], strides = [2, 2], ceil_mode = 1, count_include_pad = 1> (b)
+    }"""
+    proto = parsed(text, 19, depthwise=(4, 1, 3, 3), grouped=(4, 2, 2, 2), bias=(4,))
+    agreeing(proto, {"x": reals(1, 4, 9, 7)}, {"x": reals(2, 4, 12, 8)})
+
+
+def test_old_opsets_keep_their_meaning(monkeypatch):
+    monkeypatch.setenv("SDFGJIT_DISABLE", "1")
+    text = """g (float[2, 3, 4] x) => (float[2, 3] y, float[2, 1, 3] z) {
+        a = Softmax(x)
+        b = Clip <max = 0.1> (a)
+        c = Pad <pads = [0, 0, 1, 0, 0, -1], value = 2.0> (b)
+        d, e = Split <axis = 2, split = [3, 1]> (c)
+        y = Squeeze <axes = [2]> (e)
+        f = Slice <starts = [1], ends = [9], axes = [1]> (d)
+        z = ReduceSum <axes = [1]> (f)
+    }"""
+    agreeing(parsed(text, 9), {"x": reals(2, 3, 4)})
+
+
+def test_normalization_is_not_folded_into_a_result_that_is_needed(monkeypatch):
+    monkeypatch.setenv("SDFGJIT_DISABLE", "1")
+    text = """g (float[1, 2, 4] x) => (float[1, 3, 3] a, float[1, 3, 3] y, float[1, 3, 3] z) {
+        variance = Abs(v)
+        a = Conv(x, w, v)
+        y = BatchNormalization(a, s, v, s, variance)
+        b = Conv(x, w, v)
+        z = BatchNormalization(b, s, v, s, variance)
+    }"""
+    agreeing(parsed(text, w=(3, 2, 2), s=(3,), v=(3,)), {"x": reals(1, 2, 4)})
+
+
+@pytest.mark.parametrize("dimension", ["np", "v0", "lambda", "n): raise SystemExit #", "größe"])
+def test_names_stay_text(dimension):
+    names = "x\nraise SystemExit", "self", "y'\"\r\nraise SystemExit #\\"
+    values = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [dimension]) for name in names]
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Sub", names[:2], names[2:])], "'", values[:2], values[2:])
+    proto = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=9)
+    assert agreeing(proto, {names[0]: reals(3), "self": reals(3)}).outputs == names[2:]
+
+
+def test_inputs_are_checked_and_outputs_are_the_callers():
+    model = sdfgjit.onnx.load(parsed("g (float[n] a, float[n] b) => (float[n] a, float[2] w) {}", w=(2,)), strict=True)
+    a = reals(3)
+    same, weights = model(a, b=[1, 2, 3])
+    expected, weights[:] = weights.copy(), 0
+    assert np.array_equal(same, a) and not np.shares_memory(same, a) and np.array_equal(model(a, a)[1], expected)
+    with pytest.raises(TypeError, match="takes the inputs"):
+        model(a, a=a)
+    with pytest.raises(TypeError, match="'b' must be of float32, not float64"):
+        model(a, np.ones(3))
+    with pytest.raises(ValueError, match="with n = 3, not"):
+        model(a, a[:1])
+
+
+def test_one_error_lists_all_that_is_missing():
+    text = """g (float16[2, 2] x) => (float[2, 2] y) {
+        a = Det(x)
+        b = other.Relu(a)
+        c = Pad <mode = "mirror"> (b, b)
+        y = Cast <to = 8> (c)
+    }"""
+    with pytest.raises(sdfgjit.onnx.ModelError) as raised:
+        sdfgjit.onnx.load(parsed(text, 99))
+    for part in "opset 99", "float16", "'Det'", "domain 'other'", "'mirror'", "dtype string":
+        assert part in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda x: x[: len(x) // 2], lambda x: b"", lambda x: x.replace(b"image", b"other", 1)]
+)
+def test_a_damaged_file_is_called_so(damage, tmp_path):
+    (path := tmp_path / "net.onnx").write_bytes(damage(resnet((4,), 16, 5).SerializeToString()))
+    with pytest.raises(sdfgjit.onnx.ModelError, match="damaged"):
+        sdfgjit.onnx.load(path)
+
+
+def test_without_the_extra_the_error_names_it():
+    code = "import sys; sys.modules['onnx'] = None; import sdfgjit; sdfgjit.onnx"
+    assert "sdfgjit[onnx]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
