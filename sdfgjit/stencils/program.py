@@ -78,7 +78,7 @@ class Program:
     def _check_names(self) -> None:
         for name in (*self.inputs, *self.outputs, *self.formulas):
             is_name = isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
-            require(is_name and name not in RESERVED, f"a stencil cannot have the name {name!r}")
+            require(is_name and name not in RESERVED and name[0] != "_", f"a stencil cannot have the name {name!r}")
         names = (*self.inputs, *self.outputs)
         require(self.outputs and len(set(names)) == len(names), "a stencil needs an output, and distinct names")
         known = set(self.inputs)

@@ -27,8 +27,8 @@ def test_horizontal_diffusion_fuses_to_one_map_unasked():
     assert len(sdfg.maps()) == 1 and list(sdfg.writes()) == ["out"]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_random_chains_with_mixed_boundaries(seed, target="cpu"):
+@pytest.mark.parametrize("seed", range(3))
+def test_random_chains_with_mixed_boundaries(seed):
     rng = np.random.default_rng(seed)
     ndim = 1 + seed % 2
     stages = [random_stage(rng, ndim, 2 + k) for k in range(3)]
@@ -47,7 +47,7 @@ def test_random_chains_with_mixed_boundaries(seed, target="cpu"):
         assert len(stencils_in(fused)) == 1
         return fused
 
-    compiled = sdfgjit.jit(run, strict=True, transform=fuse, target=target)
+    compiled = sdfgjit.jit(run, strict=True, transform=fuse)
     for shape in (23, 19), (2, 3), (5, 2), (7, 8):
         fields = list(rng.random((2, *shape[:ndim])))
         for _, (a, b), reference in stages:

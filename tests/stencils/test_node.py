@@ -87,6 +87,7 @@ def test_a_built_graph_is_saved_loaded_and_fused(tmp_path):
         ("v += u[0]", {}, "name = expression"),
         ("v = u[0]; v = u[1]", {}, "new name"),
         ("u = 1; v = u[0]", {}, "assigns its input"),
+        ("_0 = u[0]; v = _0", {}, "cannot have the name"),
         ("v = u[i]", {}, "integer literals"),
         ("v = u[0] + w", {}, "`w` is neither"),
         ("v = u[0] + u[0, 1]", {}, "same number of offsets"),
