@@ -28,7 +28,9 @@ def test_the_examples_for_mpi_run(page, ranks, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("page", ["builder", "transformations", "extending", "stencils", "inspecting", "cuda", "fpga"])
+@pytest.mark.parametrize(
+    "page", ["builder", "transformations", "extending", "stencils", "onnx", "inspecting", "cuda", "fpga"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     script = script_of(page, tmp_path)
     monkeypatch.chdir(tmp_path)

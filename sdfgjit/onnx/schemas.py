@@ -71,9 +71,7 @@ def checked_attribute(schema: OpSchema, formula: Formula, name: str, value: Any)
             raise ValueError(f"{schema.name} needs the attribute {name}")
         return None
     value = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
-    if (kind := onnx.AttributeProto.AttributeType.Name(int(declared.type))) == "TENSOR" and isinstance(
-        value, (np.ndarray, np.generic)
-    ):
+    if (kind := str(declared.type).rpartition(".")[2]) == "TENSOR" and isinstance(value, (np.ndarray, np.generic)):
         value = (value.dtype, value.item())
     members = tuple(value) if kind == "INTS" and isinstance(value, (list, tuple, np.ndarray)) else (value,)
     members = tuple(each.item() if isinstance(each, np.generic) else each for each in members)

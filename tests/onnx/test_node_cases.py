@@ -2,9 +2,12 @@
 
 from tests.onnx.node_cases import OPERATORS, cases, check, check_compiled
 
-SAMPLE = """averagepool_2d_ceil conv_with_autopad_same div_int32_trunc edge_pad einsum_batch_matmul gather_negative_indices
-gelu_default_2 gemm_all_attributes layer_normalization_3d_axis_negative_2_epsilon maxpool_with_argmax_2d_precomputed_strides
-reduce_max_empty_set reshape_zero_and_negative_dim slice_neg_steps split_2d_uneven_split_opset18""".split()
+SAMPLE = """
+averagepool_2d_ceil conv_with_autopad_same div_int32_trunc edge_pad einsum_batch_matmul gather_negative_indices
+gelu_default_2 gemm_all_attributes layer_normalization_3d_axis_negative_2_epsilon
+maxpool_with_argmax_2d_precomputed_strides reduce_max_empty_set reshape_zero_and_negative_dim slice_neg_steps
+split_2d_uneven_split_opset18
+""".split()
 
 
 def test_all_cases_pass_as_numpy(monkeypatch):
