@@ -11,7 +11,7 @@ import sdfgjit
 from sdfgjit.stencils import Stencil
 
 _SHAPES = [(64, 64, 60), (256, 256, 160), (1024, 1024)]
-_ROUNDS = 30
+_ROUNDS = 50
 
 
 def chain(boundary: Any, ndim: int) -> Callable[..., None]:

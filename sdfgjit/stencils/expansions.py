@@ -28,11 +28,11 @@ def by_rows(node: Stencil, *operands: Any) -> SDFG:
     # A map of one trip or none is a branch whose condition the compiler can use to prove bounds.
     branch, depth = f"{nest.prefix}if", f"min(1, {', '.join(depths or '1')})"
     middle = {column: f"{low}:{length} - {high}"}
-    if low > start:
-        nest.add_part({column: f"{start}:{low}", branch: f"0:min(1, {length} - {end} - {column})"})
     nest.add_part({branch: f"0:{depth}"} | middle, interior=range(last + 1))
     if depths:
         nest.add_part({branch: f"max(0, {depth}):1"} | middle, interior=[last])
+    if low > start:
+        nest.add_part({column: f"{start}:{low}", branch: f"0:min(1, {length} - {end} - {column})"})
     if high > end:
         nest.add_part({column: f"{length} - {high}:{length} - {end}", branch: f"0:min(1, {column} + 1 - {low})"})
     return nest.builder.build()
