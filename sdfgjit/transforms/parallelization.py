@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses
-from sdfgjit.analysis.cost import work
+from sdfgjit.analysis.cost import is_short, work
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Scalar, Storage
@@ -28,6 +28,7 @@ WORK_PER_THREAD = 40_000
 # From here on, several chunks a thread even out uneven iterations and busy cores.
 _WORK_FOR_BALANCING = 4_000_000
 _CHUNKS_PER_THREAD = 8
+_WORK_OF_A_PART = 8 * WORK_PER_THREAD
 MOST_CHUNKS = 512
 _LARGEST_SERIAL_CALL = 64**3
 # Long chunks start at multiples of this, so that vectors and register tiles have no remainders in between.
@@ -63,7 +64,7 @@ def parallelize(sdfg: SDFG) -> SDFG:
 
 def is_worthwhile(node: Map, depth: int) -> bool:
     cost = work(node)
-    if cost.is_constant and cost.offset < 2 * WORK_PER_THREAD:
+    if (cost.is_constant and cost.offset < 2 * WORK_PER_THREAD) or _is_batch(node):
         return False
     # The maps around a large call, such as its operands' preparation, then need the threads for themselves.
     if (calls := _library_calls(node)) and not all(map(is_library_choice, nodes.perfect_nest(node, Map)[1])):
@@ -74,6 +75,14 @@ def is_worthwhile(node: Map, depth: int) -> bool:
         return False
     # Inside two loops, a single row is too short in any program that ends.
     return depth < 2 or any(inner.contains(Counted) for inner in node.body)
+
+
+def _is_batch(node: Map) -> bool:
+    """Whether the map may have one iteration, as over a batch of images, whose own maps are worth the threads."""
+    parts = [inner for inner in node.body if isinstance(inner, Map)]
+    if node.extent.is_constant or not parts or node.contains(LibraryNode, nodes.Loop) or len(node.body) == 1:
+        return False
+    return all(cost.is_constant for cost in map(work, parts)) and max(work(x).offset for x in parts) >= _WORK_OF_A_PART
 
 
 def _is_along_a_line(node: Counted) -> bool:
@@ -150,7 +159,9 @@ def _second_dimension(node: Map, data: Mapping[str, Data]) -> Map | None:
         case (Map() as inner,) if node.symbol not in inner.range_symbols:
             updates = (access.memlet for access in accesses(inner) if access.wcr)
             private = private_to(inner.body, [name for name in inner.writes if isinstance(data[name], Scalar)])
-            if not inner.extent.is_constant and all(memlet.container in private for memlet in updates):
+            # A constant extent is worth keeping, unless the map is far from innermost and the rows may be few.
+            is_outer = not node.extent.is_constant and not is_short(inner.extent) and nodes.leaves((inner,)) != [inner]
+            if (is_outer or not inner.extent.is_constant) and all(memlet.container in private for memlet in updates):
                 return inner
     return None
 

@@ -363,3 +363,24 @@ def test_a_loop_of_at_most_one_trip_is_not_tiled_as_a_map():
             y[:] = square[:, i] + (a[:, 0] + y[::-1])
 
     agree_at_every_step(backwards, reals((6, 7), (6, 6), 6))
+
+
+def test_a_batch_of_large_images_is_split_within_each():
+    def blur(images):
+        framed = np.zeros((len(images), 402, 402))
+        framed[:, 1:-1, 1:-1] = images[:, :400, :400]
+        return framed[:, :-2, :-2] + framed[:, 2:, 2:]
+
+    make = reals((9, 400, 400))
+    rows = [found(node, nodes.Counted)[0] for node in threaded(optimized(blur, make))]
+    assert len(rows) > 1 and all(len(found(node, nodes.Counted)) == 1 for node in rows)
+    agree(blur, make)
+
+
+def test_a_constant_axis_is_split_too_where_rows_may_be_few():
+    def scale(heads):
+        return np.sqrt(heads[:, :12])
+
+    (chunks,) = threaded(optimized(scale, reals((9, 12, 9))))
+    assert not found(chunks, nodes.Map)[1].extent.is_constant
+    agree(scale, reals((9, 12, 40_000)))
