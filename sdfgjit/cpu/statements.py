@@ -28,6 +28,8 @@ from sdfgjit.ir.resolution import Combiner, combined
 from sdfgjit.ir.sdfg import SDFG
 
 _LEAST_COST_FOR_MASKS = 14
+# In registers, each owner is merged over every path to the exit, which takes LLVM very long in a large program.
+_MOST_OWNERS_IN_REGISTERS = 32
 _OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
 
 
@@ -115,7 +117,7 @@ class Function:
     def release_all(self) -> None:
         self.out.enter("exit")
         for owner in self._owners:
-            self.release(owner)
+            self.release(owner, "volatile" * (len(self._owners) > _MOST_OWNERS_IN_REGISTERS))
 
     def require(self, condition: str, failure: nodes.Failure, node: nodes.Node | None = None) -> None:
         fail, fine = self.out.label("fail"), self.out.label("fine")
@@ -308,8 +310,8 @@ class Function:
         out.do(f"store ptr {owner}, ptr {storage.owner}")
         out.do(f"store ptr {pointer}, ptr {storage.slots[0]}")
 
-    def release(self, owner: str) -> None:
-        self.out.do(f"call void @sdfgjit_release(ptr {self.out.value(f'load ptr, ptr {owner}')})")
+    def release(self, owner: str, flags: str = "") -> None:
+        self.out.do(f"call void @sdfgjit_release(ptr {self.out.value(f'load {flags} ptr, ptr {owner}')})")
 
     def _call(self, node: LibraryNode) -> None:
         found = node.routine({name: storage.data for name, storage in self.values.storage.items()})
