@@ -183,7 +183,9 @@ class SDFG(ir.SDFG):
         from sdfgjit.report.page import to_html
 
         before = self._origin or (None if self.stage == ir.FINISHED else self)
-        return _written(to_html(before, self if self.stage == ir.FINISHED else self.optimize()), path)
+        return _written(
+            to_html(before, self if self.stage == ir.FINISHED or self.scheduled_for else self.optimize()), path
+        )
 
     def _repr_svg_(self) -> str | None:
         from sdfgjit.report.rendering import is_available

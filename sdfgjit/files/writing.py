@@ -23,6 +23,8 @@ _DESCRIPTOR_NAMES = {kind: name for name, kind in schema.DESCRIPTORS.items()}
 
 
 def encoded(sdfg: SDFG) -> dict[str, Any]:
+    if target := sdfg.scheduled_for:
+        raise ValueError(f"`{sdfg.name}` is optimized for the target {target!r}; save it from before that")
     for node in (each for each in nodes.walk(sdfg.bodies) if isinstance(each, nodes.Callback)):
         place = f" ({node.line})" if node.line else ""
         raise ValueError(f"`{sdfg.name}` cannot be saved, since it calls back for {node.name or 'an object'}{place}")

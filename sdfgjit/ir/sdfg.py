@@ -67,6 +67,11 @@ class SDFG:
         return found
 
     @property
+    def scheduled_for(self) -> str | None:
+        """The target that it has been optimized for, unless that is the CPU. A plug-in's stage is "for <target>"."""
+        return self.stage.removeprefix("for ") if self.stage and self.stage.startswith("for ") else None
+
+    @property
     def bodies(self) -> Body:
         """The statements of the body and of every function."""
         return (*self.body, *(node for function in self.functions.values() for node in function.body))

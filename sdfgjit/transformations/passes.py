@@ -38,8 +38,10 @@ class _SchedulingPass(Transformation):
 
     def _apply(self, match: Match) -> SDFG:
         name, stage, steps = type(self).__name__, match.sdfg.stage, pipeline.schedule(match._target)
+        if stage == FINISHED or match.sdfg.scheduled_for:
+            raise Refused("the SDFG is already optimized")
         if stage and list(steps).index(stage) >= list(steps).index(name):
-            raise Refused("the SDFG is already optimized" if stage == FINISHED else f"it cannot follow {stage}")
+            raise Refused(f"it cannot follow {stage}")
         before = pipeline.ready_to_schedule(expand_all(match.sdfg))
         if repr(after := steps[name](before)) == repr(before):
             raise Refused(_NO_GAIN)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar, cast
 
 from sdfgjit.analysis.validation import validate
-from sdfgjit.errors import InvalidSDFG
+from sdfgjit.errors import InvalidSDFG, UnsupportedError
 from sdfgjit.ir.sdfg import FINISHED, SDFG
 from sdfgjit.transforms.accumulators import localize_accumulators
 from sdfgjit.transforms.batching import batch_products
@@ -134,6 +134,7 @@ def steps(target: Target, stage: str | None = None) -> list[Step]:
 
 
 def optimize(sdfg: S, target: Target, is_prepared: bool = False) -> S:
+    _require_for_cpu(sdfg)
     for step in schedule(target).values() if is_prepared else steps(target, sdfg.stage):
         sdfg = cast(S, step(sdfg))
     validate(sdfg)
@@ -146,6 +147,13 @@ def ready_to_schedule(sdfg: SDFG) -> SDFG:
     return sdfg if sdfg.stage else choose_implementations(simplify_control_flow(sdfg))
 
 
+def _require_for_cpu(sdfg: SDFG) -> None:
+    if other := sdfg.scheduled_for:
+        reason = f"an SDFG that is optimized for the target {other!r}, as if for the CPU"
+        raise UnsupportedError(reason, "name that target, or start from `optimize=False`")
+
+
 def finalize(sdfg: S) -> S:
+    _require_for_cpu(sdfg)
     validate(sdfg := cast(S, fuse_states(ready_to_schedule(sdfg))))
     return replace(sdfg, functions={name: finalize(each) for name, each in sdfg.functions.items()}, stage=FINISHED)

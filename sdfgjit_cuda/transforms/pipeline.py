@@ -23,7 +23,7 @@ from sdfgjit_cuda.transforms.scatters import share_scatters
 from sdfgjit_cuda.transforms.scheduling import schedule
 
 S = TypeVar("S", bound=SDFG)
-STAGE = "cuda"
+STAGE = "for cuda"
 
 
 def steps(fastmath: bool, is_entry: bool) -> Iterator[Step]:
@@ -40,7 +40,7 @@ def optimize(sdfg: S, fastmath: bool, is_entry: bool = True) -> S:
     if sdfg.stage == STAGE:
         return sdfg
     if sdfg.stage:
-        raise UnsupportedError("an SDFG that is scheduled for the CPU, on a GPU", "start from `optimize=False`")
+        raise UnsupportedError("an SDFG that is scheduled for another target, on a GPU", "start from `optimize=False`")
     if sdfg.streams:
         raise UnsupportedError("streams on a GPU", "use the CPU, or pass the data through arrays")
     for step in steps(fastmath, is_entry):

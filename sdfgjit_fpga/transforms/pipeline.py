@@ -27,7 +27,7 @@ from sdfgjit_fpga.settings import Settings
 from sdfgjit_fpga.transforms.kernels import form_kernels
 
 S = TypeVar("S", bound=SDFG)
-STAGE = "fpga"
+STAGE = "for fpga"
 # These would reshape arrays on the host, call BLAS, or store in place what could have been a stream.
 _UNSUITED = {batch_products, predicate_stores, lift_products, block_recurrences, distribute_loops, reuse_buffers}
 

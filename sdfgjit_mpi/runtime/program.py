@@ -92,7 +92,7 @@ def _compile(sdfg: SDFG, fastmath: bool, may_spread: bool) -> _RankImage:
 
     optimized, distribution = pipeline.optimize(sdfg, fastmath, may_spread)
     if distribution is None:
-        return _RankImage(compile_image(optimized, fastmath), {} if sdfg.stage else None)
+        return _RankImage(compile_image(optimized, fastmath), {} if sdfg.scheduled_for else None)
     layouts, positions = distribution.layouts, list(sdfg.arguments)
     axes = {positions.index(name): layouts.axis(name) for name in layouts.plain if name in distribution.partitioned}
     return _RankImage(compile_image(pipeline.with_reservations(optimized, distribution), fastmath), axes)

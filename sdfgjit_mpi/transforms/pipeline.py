@@ -1,6 +1,7 @@
 """The optimizer for the target "mpi": the CPU's, with the distribution between its preparation and its schedule."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
 
@@ -18,10 +19,13 @@ from sdfgjit_mpi.runtime import memory
 from sdfgjit_mpi.transforms.distribution import Distribution
 
 S = TypeVar("S", bound=SDFG)
+STAGE = "for mpi"
 
 
 def optimize(sdfg: S, fastmath: bool, may_spread: bool = True) -> tuple[S, Distribution | None]:
     """A program that communicates by itself differs between the ranks, and is left as it is."""
+    if sdfg.stage == STAGE:
+        return sdfg, None
     target = host_target(fastmath)
     if not may_spread or sdfg.stage or sdfg.streams or any(node.contains(RuntimeCall) for node in sdfg.bodies):
         if not sdfg.stage and any(data.location == DISTRIBUTED for data in sdfg.arguments.values()):
@@ -30,7 +34,8 @@ def optimize(sdfg: S, fastmath: bool, may_spread: bool = True) -> tuple[S, Distr
     for step in pipeline.preparation(target):
         sdfg = cast(S, step(sdfg))
     distribution = Distribution(sdfg)
-    return pipeline.optimize(cast(S, distribution.sdfg), target, is_prepared=True), distribution
+    optimized = pipeline.optimize(cast(S, distribution.sdfg), target, is_prepared=True)
+    return replace(optimized, stage=STAGE), distribution
 
 
 def with_reservations(sdfg: S, distribution: Distribution) -> S:

@@ -120,3 +120,13 @@ def test_without_a_mode_the_error_says_how_to_simulate(monkeypatch):
     monkeypatch.delenv("SDFGJIT_FPGA_MODE")
     with pytest.raises(sdfgjit.DeviceUnavailable, match="SDFGJIT_FPGA_MODE=sim"):
         sdfgjit.jit(target="fpga")(diffusion)(np.ones((9, 9)))
+
+
+def test_a_scheduled_sdfg_serves_only_its_target(tmp_path):
+    scheduled = sdfgjit.jit(target="fpga")(diffusion).to_sdfg(u := np.random.default_rng(0).random((12, 12)))
+    assert np.array_equal(scheduled.compile(target="fpga")(u), diffusion(u))
+    with pytest.raises(sdfgjit.UnsupportedError, match="optimized for the target 'fpga'"):
+        scheduled.compile()
+    with pytest.raises(ValueError, match="optimized for the target 'fpga'"):
+        scheduled.save(tmp_path / "scheduled.sdfg")
+    assert "already optimized" in scheduled.refusals("Parallelization")[0].refusal
