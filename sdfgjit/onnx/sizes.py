@@ -14,6 +14,8 @@ class Sizes(NamedTuple):
     code: str
     rank: int
     dtype: str = "int64"
+    # Whether it depends on nothing but constants and ranks.
+    is_fixed: bool = False
     has_one_member: bool = False
 
 
@@ -46,6 +48,12 @@ def measured(node: Operator, array: str) -> Sizes | None:
 
 def derived(node: Any, operands: list[Sizes]) -> Sizes | None:
     """None leaves the operator to work on arrays."""
+    found = _derived(node, operands)
+    is_fixed = node.schema.name in ("Shape", "Size") or all(operand.is_fixed for operand in operands)
+    return found and found._replace(is_fixed=is_fixed)
+
+
+def _derived(node: Any, operands: list[Sizes]) -> Sizes | None:
     name, first, codes = node.schema.name, operands[0], [operand.code for operand in operands]
     ranks = [operand.rank for operand in operands]
     if any(operand.dtype != ("bool" if name == "Where" and not k else "int64") for k, operand in enumerate(operands)):
@@ -63,6 +71,10 @@ def derived(node: Any, operands: list[Sizes]) -> Sizes | None:
             return first
         case "Shape", 1 if not getattr(node, "start", 0) and getattr(node, "end", None) is None:
             return Sizes(f"(len({first.code}),)", 1, has_one_member=True)
+        case "Size", 1:
+            return Sizes(f"len({first.code})", 0)
+        case "Range", 0, 0, 0 if all(operand.is_fixed for operand in operands):
+            return Sizes(f"tuple(range({', '.join(codes)}))", 1)
         case "ConstantOfShape", 1 if first.has_one_member and node.value and node.value[0] == np.int64:
             return Sizes(f"({node.value[1]},) * {first.code}[0]", 1)
         case "Gather", 1, rank if node.axis in (0, -1):

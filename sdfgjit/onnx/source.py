@@ -68,7 +68,7 @@ class Source:
 
     def _array(self, name: str, is_filter: bool = False) -> str:
         if name in self._sizes:
-            code, rank, dtype, _ = self._sizes[name]
+            code, rank, dtype, *_ = self._sizes[name]
             return f"np.array({code}, np.{dtype})" if rank else f"np.{dtype}({code})"
         if (value := self._graph.constants.get(name)) is None:
             return self._arrays[name] if name else "None"
@@ -81,7 +81,7 @@ class Source:
     def _as_sizes(self, name: str) -> Sizes | None:
         value = self._graph.constants.get(name)
         if value is not None and value.dtype == np.int64 and value.ndim < 2 and value.size <= _LONGEST_SHAPE:
-            return Sizes(repr(tuple(value.tolist()) if value.ndim else value.item()), value.ndim)
+            return Sizes(repr(tuple(value.tolist()) if value.ndim else value.item()), value.ndim, is_fixed=True)
         return self._sizes.get(name)
 
     def _integers(self, name: str) -> str:
@@ -117,6 +117,8 @@ class Source:
 
 def _symbol(name: str, position: int) -> str:
     """The dimension's own name, if it is a plain word that the generated code has no other use for."""
-    is_ours = re.fullmatch(r"[cvwn][\d_]+|np|each|only|quotient|inputs|listed|tuple|len|ValueError|[A-Z]\w*_\d+", name)
+    is_ours = re.fullmatch(
+        r"[cvwn][\d_]+|np|each|only|quotient|inputs|listed|tuple|len|range|ValueError|[A-Z]\w*_\d+", name
+    )
     is_plain = re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and not keyword.iskeyword(name)
     return name if is_plain and not is_ours else f"n{position}"

@@ -90,7 +90,7 @@ def test_an_encoder_with_arithmetic_on_shapes_compiles_once():
 def test_windows_over_images_of_any_size():
     text = """g (float[n, 4, h, w] x) => (float[n, 4, ?, ?] y) {
         a = Conv <group = 4, auto_pad = "SAME_LOWER", strides = [2, 1]> (x, depthwise)
-        b = Conv <group = 2, dilations = [1, 2], pads = [0, 1, 2, 1]> (a, grouped, bias)
+        b = Conv <group = 2, auto_pad = "SAME_UPPER", strides = [1, 2]> (a, grouped, bias)
         y = AveragePool <kernel_shape = [3, 2], strides = [2, 2], ceil_mode = 1, count_include_pad = 1> (b)
     }"""
     proto = parsed(text, 19, depthwise=(4, 1, 3, 3), grouped=(4, 2, 2, 2), bias=(4,))

@@ -94,7 +94,11 @@ def identity(x: Tensor) -> Tensor:
     return x
 
 
-@defines("Dropout", most_outputs=1)
+@defines("Dropout")
+def dropout_with_numeric_mask(x: Tensor, *, ratio: float) -> Any:
+    return x, np.ones_like(x)
+
+
 @defines("Dropout", since=10)
 def dropout(x: Tensor, ratio: Tensor = None, training: Tensor = None, *, seed: int | None = None, count: int) -> Any:
     kept = np.ones(x.shape, np.bool_)

@@ -23,6 +23,8 @@ class Sweep(NamedTuple):
     after: int
     reach: int
     trips: int
+    # Told by the attributes alone, so that the layout does not depend on the sizes.
+    is_padded: bool
 
 
 def _sweeps(
@@ -35,11 +37,11 @@ def _sweeps(
     require(len(pads) == 2 * rank and min(pads) >= 0, "pads needs two widths for each axis, none negative")
     require(auto_pad == "NOTSET" or max(pads) == 0, "pads and auto_pad exclude each other")
     require(min(strides + dilations) > 0, "strides and dilations must be positive")
-    sweeps = []
+    sweeps, is_padded = [], max(pads) > 0 or ceil_mode == 1 or auto_pad.startswith("SAME")
     for k in tuple(range(rank)):
         extent, stride, before, after = x.shape[2 + k], strides[k], pads[k], pads[rank + k]
         span = (kernel[k] - 1) * dilations[k] + 1
-        if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
+        if auto_pad.startswith("SAME"):
             missing = max((extent - 1) // stride * stride + span - extent, 0)
             before = missing // 2 if auto_pad == "SAME_UPPER" else (missing + 1) // 2
             after = missing - before
@@ -49,14 +51,14 @@ def _sweeps(
             # No window starts in the padding at the end.
             trips = min((room + stride - 1) // stride, (before + extent - 1) // stride) + 1
             reach = max((trips - 1) * stride - room, 0)
-        sweeps.append(Sweep(kernel[k], stride, dilations[k], before, after, reach, trips))
+        sweeps.append(Sweep(kernel[k], stride, dilations[k], before, after, reach, trips, is_padded))
     return sweeps
 
 
 def _windows(x: Tensor, sweeps: list[Sweep], filler: Any) -> Tensor:
     """A view by image, position, offset in the window and channel."""
     x, rank = np.moveaxis(x, 1, -1), len(sweeps)
-    if sum([s.before + s.after + s.reach for s in sweeps]) > 0:
+    if sweeps[0].is_padded:
         x = padded(x, [(0, 0), *[(s.before, s.after + s.reach) for s in sweeps], (0, 0)], filler)
     spans = tuple([(s.kernel - 1) * s.dilation + 1 for s in sweeps])
     every = np.moveaxis(sliding_window_view(x, spans, tuple(range(1, rank + 1))), rank + 1, -1)
