@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python -m sdfgjit.demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -56,7 +56,7 @@ def test_fastmath_uses_no_more_than_the_flags_permit(flags, is_relaxed):
     ("arguments", "options", "error", "message"),
     [
         ((), {"paralel": True}, TypeError, "no option 'paralel'; did you mean 'parallel'"),
-        ((), {"pipeline_class": None}, TypeError, "its options are target, strict"),
+        ((), {"pipeline_class": None}, TypeError, "its options are target, target_options, strict"),
         ((), {"locals": {"x": numba.float32}}, ValueError, "convert where you assign"),
         ((), {"nopython": True, "forceobj": True}, ValueError, "only one of"),
         ((), {"error_model": "c"}, ValueError, "'python' or 'numpy'"),

@@ -9,6 +9,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 TIMEOUT = 240
+# There are more ranks than cores, and those that wait for one that compiles would spin.
+_SLEEP_WHEN_IDLE = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "64"}
 # For another MPI library: SDFGJIT_TEST_MPIEXEC="mpiexec --oversubscribe".
 MPIEXEC = shlex.split(os.environ.get("SDFGJIT_TEST_MPIEXEC", "")) or [
     str(Path(sys.executable).with_name("mpiexec")),
@@ -18,7 +20,7 @@ MPIEXEC = shlex.split(os.environ.get("SDFGJIT_TEST_MPIEXEC", "")) or [
 
 def launch(ranks, *arguments, timeout=TIMEOUT, **environment):
     command = [*MPIEXEC, "-n", str(ranks), sys.executable, *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | _SLEEP_WHEN_IDLE | environment
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, cwd=ROOT, env=environment, start_new_session=True, **options) as job:
         try:
