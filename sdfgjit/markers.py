@@ -13,3 +13,7 @@ class Jitted:
 
     __slots__ = ()
     traced_function: Any
+
+
+class Frozen:
+    """An object whose attributes never change, so that tracing takes the numbers among them as constants."""

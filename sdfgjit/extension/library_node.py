@@ -16,6 +16,7 @@ from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.values import ArrayValue
 from sdfgjit.library.extension import DEFINITIONS, Extension, definition_name
+from sdfgjit.markers import Frozen
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -66,7 +67,7 @@ def _attribute(value: Any, name: str) -> Any:
     raise TypeError(f"{name} must be a number, string, dtype or None, or a tuple of these, not {value!r}")
 
 
-class LibraryNode(metaclass=_Definition):
+class LibraryNode(Frozen, metaclass=_Definition):
     """A whole operation, which a graph holds as one node until it is expanded. A subclass is a frozen dataclass.
 
     Its methods and expansions take the operands as arrays: first the `inputs`, then the `outputs`.

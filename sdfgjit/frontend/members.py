@@ -26,6 +26,7 @@ from sdfgjit.frontend.registry import ATTRIBUTES, MEMBERS, METHODS, Replacement,
 from sdfgjit.frontend.scalars import is_integer, to_constant, to_index
 from sdfgjit.frontend.values import ArrayValue, Foreign, Method, Value
 from sdfgjit.ir.expr import all_of, at_most
+from sdfgjit.markers import Frozen
 
 _UFUNC_METHODS: dict[str, Any] = {
     "reduce": reductions.reduce,
@@ -171,7 +172,7 @@ def _own_method(name: str, instance: Any) -> Any:
 
 def _value_at_entry(inputs: Inputs, owner: Foreign, name: str) -> Value:
     # The numbers in a module are usually constants, and those in an object usually are not.
-    is_constant = isinstance(owner.value, (ModuleType, type))
+    is_constant = isinstance(owner.value, (ModuleType, type, Frozen))
     return inputs.member(owner, f".{name}", lambda value: getattr(value, name, MISSING), is_constant, name)
 
 

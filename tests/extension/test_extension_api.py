@@ -207,3 +207,21 @@ def test_a_node_inside_a_map_reduces_into_a_scalar():
     state.add_edge(dot, "result", row, None, Memlet("row"))
     state.add_memlet_path(row, leave, state.add_write("out"), memlet=Memlet("out[0]", wcr="max"))
     assert run(b, A=np.arange(12.0).reshape(3, 4), x=np.ones(4), out=np.zeros(1), N=3, M=4)["out"] == 38
+
+
+def test_a_nodes_fields_are_constants_where_it_is_called():
+    class Repeat(sdfgjit.LibraryNode):
+        inputs, outputs = ("x",), ("y",)
+        times: int
+
+        def allocate(self, x):
+            return np.empty((self.times, len(x)))
+
+    @Repeat.expansion("broadcast")
+    def broadcast(node, x, y):
+        y[...] = x
+
+    thrice = Repeat(3)
+    function = sdfgjit.jit(lambda x: thrice(x), strict=True)
+    assert function(np.arange(2.0)).tolist() == [[0, 1]] * 3
+    assert list(function.to_sdfg(np.arange(2.0)).arguments) == ["x"]
