@@ -46,18 +46,16 @@ def _fold_normalization(graph: Graph) -> Graph:
     """Batch normalization goes into the weights of the convolution before it."""
     uses = Counter([*graph.outputs, *(name for step in graph.steps for name in step.inputs)])
     convolutions = {step.outputs[0]: step for step in graph.steps if step.node.schema.name == "Conv"}
-    constants, steps, taken = dict(graph.constants), [], set(uses)
+    graph, steps = replace(graph, constants=dict(graph.constants)), []
     for step in graph.steps:
-        node: Any = step.node
+        node = step.node
         is_inference = node.schema.name == "BatchNormalization" and not getattr(node, "training_mode", 0)
         if is_inference and (before := convolutions.get(step.inputs[0])) and uses[step.inputs[0]] == 1:
-            operands = [constants.get(name) for name in (*before.inputs[1:], *step.inputs[1:]) if name]
+            operands = [graph.constants.get(name) for name in (*before.inputs[1:], *step.inputs[1:]) if name]
             if len(step.outputs) == 1 and (merged := _merged(operands, node.epsilon)):
-                names = [_unused(step.outputs[0], taken) for _ in merged]
-                constants |= zip(names, merged, strict=True)
-                step = Step(before.node, (before.inputs[0], *names), step.outputs)
+                step = Step(before.node, (before.inputs[0], *map(graph.add_constant, merged)), step.outputs)
         steps.append(step)
-    return replace(graph, steps=steps, constants=constants)
+    return replace(graph, steps=steps)
 
 
 def _merged(operands: list[Any], epsilon: float) -> tuple[Any, ...]:
@@ -70,10 +68,3 @@ def _merged(operands: list[Any], epsilon: float) -> tuple[Any, ...]:
         factor = scale / np.sqrt(variance + epsilon)
         merged = (w.T * factor).T.astype(w.dtype), np.asarray((bias - mean) * factor + shift, w.dtype)
     return merged if all(np.isfinite(each).all() for each in merged) else ()
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "'"
-    taken.add(name)
-    return name

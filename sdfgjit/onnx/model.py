@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sdfgjit import SDFG, jit
 from sdfgjit.onnx.folding import folded
+from sdfgjit.onnx.packing import packed
 from sdfgjit.onnx.reading import Graph, read
 from sdfgjit.onnx.source import Source
 
@@ -71,4 +72,5 @@ class Model:
 
 def load(path: str | os.PathLike[str] | onnx.ModelProto, **options: Any) -> Model:
     """Read a model, which is compiled at its first call. The options are those of `jit`."""
-    return Model(folded(read(path)), options)
+    graph = folded(read(path))
+    return Model(packed(graph) if options.get("target") in (None, "cpu") else graph, options)

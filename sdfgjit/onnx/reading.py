@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import onnx.inliner
 from numpy.typing import NDArray
 
 from sdfgjit.onnx.formulas.table import DTYPES
-from sdfgjit.onnx.operators import Operator, operator
+from sdfgjit.onnx.operators import operator
 from sdfgjit.onnx.schemas import OPSETS, attribute_value, type_name
 
 _DOMAINS = ("", "ai.onnx")
@@ -33,7 +34,7 @@ class Input(NamedTuple):
 class Step(NamedTuple):
     """An input or output that is left out has the empty name."""
 
-    node: Operator
+    node: Any
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
 
@@ -44,6 +45,12 @@ class Graph:
     inputs: dict[str, Input] = field(default_factory=dict)
     constants: dict[str, NDArray[Any]] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
+
+    def add_constant(self, value: NDArray[Any]) -> str:
+        taken = {*self.inputs, *self.constants, *(name for step in self.steps for name in step.outputs)}
+        name = next(each for each in map(str, count(len(self.constants))) if each not in taken)
+        self.constants[name] = value
+        return name
 
 
 def read(source: str | os.PathLike[str] | onnx.ModelProto) -> Graph:

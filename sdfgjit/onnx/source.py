@@ -11,6 +11,7 @@ import numpy as np
 
 from sdfgjit.onnx import sizes
 from sdfgjit.onnx.formulas.windows import filter_order
+from sdfgjit.onnx.operators import Operator
 from sdfgjit.onnx.reading import Graph, Step
 from sdfgjit.onnx.sizes import Sizes
 
@@ -96,18 +97,19 @@ class Source:
         return self._array(name)
 
     def _step(self, step: Step) -> None:
-        node, name = step.node, step.node.schema.name
+        node, is_operator = step.node, isinstance(step.node, Operator)
+        name = node.schema.name if is_operator else type(node).__name__
         targets = [f"v{len(self._lines)}" + f"_{k}" * bool(k) for k in range(len(step.outputs))]
         known = [found for found in map(self._as_sizes, step.inputs) if found]
-        result = sizes.derived(node, known) if len(known) == len(step.inputs) else None
+        result = sizes.derived(node, known) if is_operator and len(known) == len(step.inputs) else None
         if name in ("Shape", "Size"):
             result = result or sizes.measured(node, self._array(step.inputs[0]))
         if result:
             code, self._sizes[step.outputs[0]] = result.code, result._replace(code=targets[0])
         else:
-            ports = node.input_ports + node.input_ports[-1:] * len(step.inputs)
+            listed = [k for k, port in enumerate(node.input_ports if is_operator else ()) if port.takes_ints]
             operands = [
-                self._integers(each) if ports[k].takes_ints else self._array(each, name == "Conv" and k == 1)
+                self._integers(each) if k in listed else self._array(each, name == "Conv" and k == 1)
                 for k, each in enumerate(step.inputs)
             ]
             code = f"{self._global(repr(node), name + '_', lambda: node)}({', '.join(operands)})"

@@ -97,6 +97,20 @@ def test_windows_over_images_of_any_size():
     agreeing(proto, {"x": reals(1, 4, 9, 7)}, {"x": reals(2, 4, 12, 8)})
 
 
+@pytest.mark.parametrize("is_disabled", "01")
+def test_packed_weights_give_the_same_results(is_disabled, monkeypatch):
+    monkeypatch.setenv("SDFGJIT_DISABLE", is_disabled)
+    text = """g (float[n, 3, h, 9] x) => (float[n, 35, ?, 5] y, float[?, 33] z) {
+        y = Conv <strides = [3, 2], pads = [2, 0, 1, 1]> (x, filters, bias)
+        rows = Flatten <axis = 3> (y)
+        z = Gemm <transB = 1> (rows, w, shift)
+    }"""
+    proto = parsed(text, filters=(35, 3, 3, 2), bias=(35,), w=(33, 5), shift=(33,))
+    model = agreeing(proto, *({"x": reals(n, 3, h, 9)} for n, h in ((1, 4), (9, 14), (0, 4))))
+    traced = str(model.to_sdfg(reals(1, 3, 4, 9), optimize=False))
+    assert "PackedConv(" in traced and "PackedMatMul(" in traced
+
+
 def test_old_opsets_keep_their_meaning(monkeypatch):
     monkeypatch.setenv("SDFGJIT_DISABLE", "1")
     text = """g (float[2, 3, 4] x) => (float[2, 3] y, float[2, 1, 3] z) {

@@ -27,7 +27,7 @@ class Sweep(NamedTuple):
     is_padded: bool
 
 
-def _sweeps(
+def sweeps_of(
     x: Tensor, kernel: Axes, strides: Option, dilations: Option, pads: Option, auto_pad: str, ceil_mode: int = 0
 ) -> list[Sweep]:
     rank = x.ndim - 2
@@ -55,11 +55,15 @@ def _sweeps(
     return sweeps
 
 
+def framed(x: Tensor, sweeps: list[Sweep], filler: Any) -> Tensor:
+    """With the channels last, and padded."""
+    x, widths = np.moveaxis(x, 1, -1), [(s.before, s.after + s.reach) for s in sweeps]
+    return padded(x, [(0, 0), *widths, (0, 0)], filler) if sweeps[0].is_padded else x
+
+
 def _windows(x: Tensor, sweeps: list[Sweep], filler: Any) -> Tensor:
     """A view by image, position, offset in the window and channel."""
-    x, rank = np.moveaxis(x, 1, -1), len(sweeps)
-    if sweeps[0].is_padded:
-        x = padded(x, [(0, 0), *[(s.before, s.after + s.reach) for s in sweeps], (0, 0)], filler)
+    x, rank = framed(x, sweeps, filler), len(sweeps)
     spans = tuple([(s.kernel - 1) * s.dilation + 1 for s in sweeps])
     every = np.moveaxis(sliding_window_view(x, spans, tuple(range(1, rank + 1))), rank + 1, -1)
     positions = [slice(0, (s.trips - 1) * s.stride + 1, s.stride) for s in sweeps]
@@ -91,7 +95,7 @@ def convolve(
 ) -> Tensor:
     require(w.ndim == x.ndim and x.shape[1] == w.shape[1] * group and len(w) % group == 0, "Conv's weights do not fit")
     require(kernel_shape is None or kernel_shape == w.shape[2:], "Conv's kernel_shape is not that of its weights")
-    windows = _windows(x, _sweeps(x, w.shape[2:], strides, dilations, pads, auto_pad), 0)
+    windows = _windows(x, sweeps_of(x, w.shape[2:], strides, dilations, pads, auto_pad), 0)
     filters, places = w.transpose(filter_order(w.ndim)), windows.shape[: x.ndim - 1]
     rows, terms = math.prod(places), math.prod(w.shape[1:])
     if group == 1:
@@ -124,7 +128,7 @@ def max_pool(
     storage_order: Flag = 0,
     count: int,
 ) -> Any:
-    sweeps = _sweeps(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    sweeps = sweeps_of(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     windows = _windows(x, sweeps, lowest(x.dtype))
     y = windows.max(_offsets(x))
     if count == 1:
@@ -150,7 +154,7 @@ def average_pool(
     ceil_mode: Flag = 0,
     dilations: Option = None,
 ) -> Tensor:
-    sweeps = _sweeps(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    sweeps = sweeps_of(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     terms: Tensor = np.ones(1, x.dtype)
     for s, extent in zip(sweeps[::-1], x.shape[:1:-1], strict=True):
         places = np.arange(s.trips)[:, None] * s.stride + np.arange(s.kernel) * s.dilation - s.before
@@ -171,7 +175,7 @@ def norm_pool(
     ceil_mode: Flag = 0,
     dilations: Option = None,
 ) -> Tensor:
-    sweeps = _sweeps(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    sweeps = sweeps_of(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     return np.moveaxis(_windows(np.abs(x) ** p, sweeps, 0).sum(_offsets(x)) ** (1 / p), -1, 1)
 
 

@@ -1,0 +1,146 @@
+"""Products with constant weights on the CPU. The weights are packed once, into panels that fit vector registers.
+
+BLAS would pack them in every call, need a copy of each window, and bring threads of its own.
+"""
+
+import math
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sdfgjit import LibraryNode, replaces
+from sdfgjit.extension import vector_bytes
+from sdfgjit.onnx.formulas.table import Tensor, require
+from sdfgjit.onnx.formulas.windows import Option, Sweep, framed, sweeps_of
+from sdfgjit.onnx.reading import Graph, Step
+
+# A tile of five rows by two vectors hides the latency of the multipliers, and fits in 16 registers.
+_TILE_ROWS = (0, 1, 2, 3, 4)
+_LEAST_PANEL_BYTES = 64
+# The rows of so many tiles stay in the cache while all the panels pass.
+_TILES_A_BLOCK = 32
+
+
+class PackedMatMul(LibraryNode):
+    """`y = x @ w + bias`, with `w[k, width * p + j]` at `panels[p, 0, k, j]`."""
+
+    inputs: ClassVar = ("x", "panels", "bias")
+    outputs: ClassVar = ("y",)
+
+    def allocate(self, x: Tensor, panels: Tensor, bias: Tensor) -> Tensor:
+        require(x.ndim > 0 and x.shape[-1] == panels.shape[2], "the inner extents of a product differ")
+        require(x.dtype == panels.dtype, "the dtypes of a product's operands differ")
+        return np.empty((*x.shape[:-1], len(bias)), x.dtype)
+
+
+@PackedMatMul.expansion("tiles")
+def _multiply(node: PackedMatMul, x: Tensor, panels: Tensor, bias: Tensor, y: Tensor) -> None:
+    starts = np.arange(math.prod(x.shape[:-1])).reshape(x.shape[:-1]) * x.shape[-1]
+    y[...] = _contract(x.reshape(x.size), starts, 1, panels)[..., : len(bias)] + bias
+
+
+class PackedConv(LibraryNode):
+    """A convolution of images, with `w[width * p + j, c, a, b]` at `panels[p, a, channels * b + c, j]`."""
+
+    inputs: ClassVar = ("x", "panels", "bias")
+    outputs: ClassVar = ("y",)
+    kernel: tuple[int, ...]
+    strides: Option
+    pads: Option
+    auto_pad: str
+
+    def sweeps(self, x: Tensor) -> list[Sweep]:
+        return sweeps_of(x, self.kernel, self.strides, None, self.pads, self.auto_pad)
+
+    def allocate(self, x: Tensor, panels: Tensor, bias: Tensor) -> Tensor:
+        down, across = self.sweeps(x)
+        require(x.shape[1] * across.kernel == panels.shape[2] and x.dtype == panels.dtype, "Conv's weights do not fit")
+        return np.moveaxis(np.empty((len(x), down.trips, across.trips, len(bias)), x.dtype), -1, 1)
+
+
+@PackedConv.expansion("tiles")
+def _convolve(node: PackedConv, x: Tensor, panels: Tensor, bias: Tensor, y: Tensor) -> None:
+    down, across = sweeps = node.sweeps(x)
+    images = framed(x, sweeps, 0)
+    count, height, width, depth = images.shape
+    # With the channels last, each row of a window is one run in memory.
+    tops = np.arange(count)[:, None, None] * height + np.arange(down.trips)[:, None] * down.stride
+    starts = (tops * width + np.arange(across.trips) * across.stride) * depth
+    sums = _contract(images.reshape(images.size), starts, width * depth, panels)
+    np.moveaxis(y, 1, -1)[...] = sums[..., : len(bias)] + bias
+
+
+def _patches(line: Tensor, step: int, panels: Tensor) -> Tensor:
+    """By where it starts, each set of runs that are `step` apart and meet one panel."""
+    runs = sliding_window_view(line, panels.shape[2])
+    return sliding_window_view(runs, (panels.shape[1] - 1) * step + 1, 0)[..., ::step].mT
+
+
+def _contract(line: Tensor, starts: Tensor, step: int, panels: Tensor) -> Tensor:
+    """A row of products for each of `starts`."""
+    shape = (*starts.shape, panels.shape[0] * panels.shape[3])
+    if not starts.size:
+        return np.empty(shape, line.dtype)
+    return np.tensordot(_patches(line, step, panels)[starts], panels, ((-2, -1), (1, 2))).reshape(shape)
+
+
+@replaces(_contract)
+def _contract_in_tiles(line: Tensor, starts: Tensor, step: int, panels: Tensor) -> Tensor:
+    rows, height, count, width = starts.size, len(_TILE_ROWS), len(panels), panels.shape[3]
+    tiles = (rows + height - 1) // height
+    blocks = (tiles + _TILES_A_BLOCK - 1) // _TILES_A_BLOCK
+    table = np.zeros(blocks * _TILES_A_BLOCK * height, np.int64)  # The last tile is filled up with the first row.
+    table[:rows] = starts.reshape(rows)
+    y = np.empty((blocks, _TILES_A_BLOCK, height, count, width), line.dtype)
+    if rows:
+        patches, tiled = _patches(line, step, panels), table.reshape(y.shape[:3])
+        for task in range(blocks * count):
+            _multiply_block(patches, tiled, panels, y, tiles, task // count, task % count)
+    return y.reshape(len(table), count * width)[:rows].reshape((*starts.shape, count * width))
+
+
+def _multiply_block(patches: Tensor, starts: Tensor, panels: Tensor, y: Tensor, tiles: int, block: int, p: int) -> None:
+    """Loops that bind no variables are traced only once, hence these helpers."""
+    for tile in range(min(tiles - block * _TILES_A_BLOCK, _TILES_A_BLOCK)):
+        _multiply_tile([patches[starts[block, tile, k]] for k in _TILE_ROWS], panels[p], y[block, tile, :, p])
+
+
+def _multiply_tile(patches: list[Tensor], panel: Tensor, y: Tensor) -> None:
+    """The optimizer fuses these sums, which then share their loads."""
+    sums = [(patch[..., None] * panel).sum((0, 1)) for patch in patches]
+    for k in _TILE_ROWS:
+        y[k] = sums[k]
+
+
+def packed(graph: Graph) -> Graph:
+    """With these nodes in place of the operators that they can stand for."""
+    graph = replace(graph, constants=dict(graph.constants))
+    return replace(graph, steps=[_packed(step, graph) or step for step in graph.steps])
+
+
+def _packed(step: Step, graph: Graph) -> Step | None:
+    node, name, (x, *others) = step.node, step.node.schema.name, step.inputs
+    operands = [graph.constants[each] for each in others if each in graph.constants]
+    if not operands or len(operands) != len(list(filter(None, others))) or any(w.dtype != np.float32 for w in operands):
+        return None
+    w = operands[0]
+    replacement: LibraryNode
+    is_plain_gemm = name == "Gemm" and node.alpha == node.beta == 1 and not node.transA
+    if w.ndim == 2 and (name == "MatMul" or is_plain_gemm):
+        replacement, matrices = PackedMatMul(), (w.T if is_plain_gemm and node.transB else w)[None]
+    elif w.ndim == 4 and name == "Conv" and node.group == 1 and node.dilations in (None, (1, 1)):
+        if node.kernel_shape not in (None, w.shape[2:]):
+            return None
+        replacement = PackedConv(w.shape[2:], node.strides, node.pads, node.auto_pad)
+        matrices = w.transpose(2, 3, 1, 0).reshape(w.shape[2], w.shape[3] * w.shape[1], len(w))
+    else:
+        return None
+    columns, width = matrices.shape[2], max(2 * vector_bytes(), _LEAST_PANEL_BYTES) // w.itemsize
+    bias = operands[1] if operands[1:] else np.zeros(columns, w.dtype)
+    if columns < width or not w.size or bias.shape != (columns,):
+        return None
+    whole = np.pad(matrices, ((0, 0), (0, 0), (0, -columns % width)))
+    panels = np.moveaxis(whole.reshape(*whole.shape[:2], -1, width), 2, 0).copy()
+    return Step(replacement, (x, graph.add_constant(panels), graph.add_constant(bias)), step.outputs)
