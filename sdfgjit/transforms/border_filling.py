@@ -6,7 +6,6 @@ With `u = new` after it, a step of a time loop then swaps buffers and copies alm
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sdfgjit.analysis.dependence import touched
 from sdfgjit.analysis.propagation import walked_axes
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import maximum, minimum, symbol
@@ -23,7 +22,7 @@ def fill_borders(sdfg: SDFG) -> SDFG:
     def rewrite(body: Body) -> Body:
         for allocation in [node for node in body if isinstance(node, Alloc)]:
             # Until its second use, nothing else can see a new buffer.
-            match [node for node in body if allocation.container in touched((node,))]:
+            match [node for node in body if allocation.container in node.reads or allocation.container in node.writes]:
                 case [first, Map() as fill, Map() as store, *_] if first is allocation:
                     maps, inner = perfect_nest(fill, Map)
                     if (margins := legal_margins(allocation.container, fill, store)) and is_worthwhile(maps, margins):

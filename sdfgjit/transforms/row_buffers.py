@@ -53,17 +53,21 @@ def is_worthwhile(allocation: Alloc, users: Sequence[Node]) -> bool:
     return is_long and not any(user.contains(Loop, While) for user in users)
 
 
+def _span(body: Body, allocation: Alloc) -> tuple[int, int] | None:
+    name = allocation.container
+    uses = [k for k, user in enumerate(body) if user is not allocation and (name in user.reads or name in user.writes)]
+    users = [body[k] for k in uses]
+    if len(uses) > 1 and all(isinstance(user, (Map, Tasklet)) for user in users) and is_worthwhile(allocation, users):
+        return uses[0], uses[-1] + 1
+    return None
+
+
 def _candidates(body: Body, first: Alloc, pinned: frozenset[str]) -> Iterator[tuple[int, int, list[Alloc]]]:
     """Stretches of the body from the first use of an array, longest first, with the arrays that live only there."""
-    spans: dict[Alloc, tuple[int, int]] = {}
-    for node in body:
-        if isinstance(node, Alloc) and node.container not in pinned:
-            uses = [k for k, user in enumerate(body) if user is not node and node.container in user.reads | user.writes]
-            users = [body[k] for k in uses]
-            if len(uses) > 1 and all(isinstance(user, (Map, Tasklet)) for user in users) and is_worthwhile(node, users):
-                spans[node] = uses[0], uses[-1] + 1
-    if first not in spans:
+    if first.container in pinned or first not in body or not _span(body, first):
         return
+    allocations = (node for node in body if isinstance(node, Alloc) and node.container not in pinned)
+    spans = {node: span for node in allocations if (span := _span(body, node))}
     start, stop = spans[first]
     stops = [stop]
     for begin, end in sorted(spans.values()):

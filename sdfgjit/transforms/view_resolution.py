@@ -21,9 +21,10 @@ def resolve_views(sdfg: SDFG) -> SDFG:
             bind, before, after = body[position], body[:position], body[position + 1 :]
             if not (isinstance(bind, Bind) and isinstance(array := sdfg.data[bind.source.container], Array)):
                 continue
-            pinned = outside | touched(before) | addressed(sdfg.with_body(after))
+            users = tuple(node for node in after if bind.container in node.reads or bind.container in node.writes)
+            pinned = outside | touched(before) | addressed(sdfg.with_body(users))
             if bind.container not in pinned and is_legal(bind, array, after):
-                if (moves := _moves(bind, array, after)) is not None:
+                if (moves := _moves(bind, array, users)) is not None:
                     body = before + redirect(after, bind.container, moves.__getitem__)
         return body
 
