@@ -69,6 +69,7 @@ class Expander:
 
     def _traced(self, node: Extension, function: Callable[..., Any]) -> Body:
         bounds = dict.fromkeys(node.symbols, (-LARGEST_SYMBOL, LARGEST_SYMBOL))
+        bounds |= {n.name: (0, LARGEST_SYMBOL) for memlet in node.operands for n in memlet.shape if n.name}
         facts = [at_most(0, extent) for memlet in node.operands for extent in memlet.shape]
         setting = Setting(self._sdfg.names, bounds, facts, node.line)
         return call_with_operands(function, node, self._sdfg.data, setting, self._classes, self._watches)

@@ -3,7 +3,6 @@
 BLAS would pack them in every call, need a copy of each window, and bring threads of its own.
 """
 
-import math
 from dataclasses import replace
 from typing import ClassVar
 
@@ -21,6 +20,8 @@ _TILE_ROWS = (0, 1, 2, 3, 4)
 _LEAST_PANEL_BYTES = 64
 # The rows of so many tiles stay in the cache while all the panels pass.
 _TILES_A_BLOCK = 32
+# More than memory holds. With a bound, arithmetic on the rows needs no check for overflow, and stays symbolic.
+_MOST_ROWS = 2**40
 
 
 class PackedMatMul(LibraryNode):
@@ -37,8 +38,8 @@ class PackedMatMul(LibraryNode):
 
 @PackedMatMul.expansion("tiles")
 def _multiply(node: PackedMatMul, x: Tensor, panels: Tensor, bias: Tensor, y: Tensor) -> None:
-    starts = np.arange(math.prod(x.shape[:-1])).reshape(x.shape[:-1]) * x.shape[-1]
-    y[...] = _contract(x.reshape(x.size), starts, 1, panels)[..., : len(bias)] + bias
+    starts = np.arange(min(x[..., 0].size, _MOST_ROWS)) * x.shape[-1]
+    y[...] = _biased(_contract(x.reshape(x.size), starts, 1, panels), y.shape[:-1], bias)
 
 
 class PackedConv(LibraryNode):
@@ -68,8 +69,13 @@ def _convolve(node: PackedConv, x: Tensor, panels: Tensor, bias: Tensor, y: Tens
     # With the channels last, each row of a window is one run in memory.
     tops = np.arange(count)[:, None, None] * height + np.arange(down.trips)[:, None] * down.stride
     starts = (tops * width + np.arange(across.trips) * across.stride) * depth
-    sums = _contract(images.reshape(images.size), starts, width * depth, panels)
-    np.moveaxis(y, 1, -1)[...] = sums[..., : len(bias)] + bias
+    sums = _contract(images.reshape(images.size), starts.reshape(min(starts.size, _MOST_ROWS)), width * depth, panels)
+    np.moveaxis(y, 1, -1)[...] = _biased(sums, starts.shape, bias)
+
+
+def _biased(sums: Tensor, places: tuple[int, ...], bias: Tensor) -> Tensor:
+    """Without the columns that fill up the last panel."""
+    return sums.reshape((*places, sums.shape[1]))[..., : len(bias)] + bias
 
 
 def _patches(line: Tensor, step: int, panels: Tensor) -> Tensor:
@@ -80,7 +86,7 @@ def _patches(line: Tensor, step: int, panels: Tensor) -> Tensor:
 
 def _contract(line: Tensor, starts: Tensor, step: int, panels: Tensor) -> Tensor:
     """A row of products for each of `starts`."""
-    shape = (*starts.shape, panels.shape[0] * panels.shape[3])
+    shape = (len(starts), panels.shape[0] * panels.shape[3])
     if not starts.size:
         return np.empty(shape, line.dtype)
     return np.tensordot(_patches(line, step, panels)[starts], panels, ((-2, -1), (1, 2))).reshape(shape)
@@ -88,17 +94,16 @@ def _contract(line: Tensor, starts: Tensor, step: int, panels: Tensor) -> Tensor
 
 @replaces(_contract)
 def _contract_in_tiles(line: Tensor, starts: Tensor, step: int, panels: Tensor) -> Tensor:
-    rows, height, count, width = starts.size, len(_TILE_ROWS), len(panels), panels.shape[3]
-    tiles = (rows + height - 1) // height
-    blocks = (tiles + _TILES_A_BLOCK - 1) // _TILES_A_BLOCK
+    rows, height, count, width = len(starts), len(_TILE_ROWS), len(panels), panels.shape[3]
+    tiles, blocks = (rows + height - 1) // height, (rows + height * _TILES_A_BLOCK - 1) // (height * _TILES_A_BLOCK)
     table = np.zeros(blocks * _TILES_A_BLOCK * height, np.int64)  # The last tile is filled up with the first row.
-    table[:rows] = starts.reshape(rows)
+    table[:rows] = starts
     y = np.empty((blocks, _TILES_A_BLOCK, height, count, width), line.dtype)
     if rows:
         patches, tiled = _patches(line, step, panels), table.reshape(y.shape[:3])
         for task in range(blocks * count):
             _multiply_block(patches, tiled, panels, y, tiles, task // count, task % count)
-    return y.reshape(len(table), count * width)[:rows].reshape((*starts.shape, count * width))
+    return y.reshape(len(table), count * width)[:rows]
 
 
 def _multiply_block(patches: Tensor, starts: Tensor, panels: Tensor, y: Tensor, tiles: int, block: int, p: int) -> None:
