@@ -2,7 +2,8 @@
 
 from importlib.util import find_spec as _find_spec
 
-if _find_spec("onnx") is None:
+# A folder of models named "onnx" is found too, but has no origin.
+if not getattr(_find_spec("onnx"), "origin", None):
     raise ModuleNotFoundError("sdfgjit.onnx needs the onnx package: pip install 'sdfgjit[onnx]'", name="onnx")
 
 from sdfgjit.onnx.model import Model, load

@@ -79,6 +79,8 @@ def main(pattern=""):
             print(failure, flush=True)
             failures += 1
     print(f"{len(names) - failures} of {len(names)} cases pass compiled, for {len(OPERATORS)} operators")
+    if DISPUTED in names:
+        print(f"{DISPUTED} is compared with ONNX Runtime, not with its own outputs")
     return failures > 0
 
 

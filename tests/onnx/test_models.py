@@ -160,6 +160,11 @@ def test_inputs_are_checked_and_outputs_are_the_callers():
         model(a, a[:1])
 
 
+def test_reports_name_the_operators():
+    model = sdfgjit.onnx.load(parsed("g (float[n] x) => (float[n] waves) { waves = Sin(x) }"))
+    assert "'waves'" in str(model.explain(reals(9))) and "'waves'" in str(model.profile(x=reals(9999)))
+
+
 def test_one_error_lists_all_that_is_missing():
     text = """g (float16[2, 2] x) => (float[2, 2] y) {
         a = Det(x)
