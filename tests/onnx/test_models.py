@@ -161,8 +161,8 @@ def test_inputs_are_checked_and_outputs_are_the_callers():
 
 
 def test_reports_name_the_operators():
-    model = sdfgjit.onnx.load(parsed("g (float[n] x) => (float[n] waves) { waves = Sin(x) }"))
-    assert "'waves'" in str(model.explain(reals(9))) and "'waves'" in str(model.profile(x=reals(9999)))
+    model = sdfgjit.onnx.load(parsed("g (float[n] x) => (float energy) { energy = MatMul(x, x) }"))
+    assert "'energy'" in str(model.explain(reals(9))) and "'energy'" in str(model.profile(x=reals(9999)))
 
 
 def test_one_error_lists_all_that_is_missing():
