@@ -10,7 +10,7 @@ from sdfgjit.ir.data import Data, Scalar, Storage, Stream
 from sdfgjit.ir.expr import index_of
 from sdfgjit.ir.index import Index, product
 from sdfgjit_fpga.design import PORT_BYTES
-from sdfgjit_fpga.nodes import LATENCY, RESTS, Burst, Gearbox, Pipelined, Unrolled, is_on_chip
+from sdfgjit_fpga.nodes import LATENCY, Burst, Gearbox, Pipelined, Unrolled, is_on_chip
 
 # The cycles until a pipeline gives its first result, and until memory answers.
 _PIPELINE_DEPTH, _MEMORY_LATENCY = 30, 70
@@ -61,7 +61,7 @@ class Estimator:
         carried = [self._data[name] for name in unset & waiting]
         if any(not isinstance(data, Scalar) and not is_on_chip(data) for data in carried):
             return _MEMORY_LATENCY
-        is_waiting = any(isinstance(x, Scalar) and x.dtype.kind in "fc" and RESTS not in x.location for x in carried)
+        is_waiting = any(isinstance(x, Scalar) and x.dtype.kind in "fc" for x in carried)
         return max(LATENCY if is_waiting else 1, *ports.values(), 1)
 
     def _node(self, node: nodes.Node, values: Mapping[str, int]) -> Estimate:

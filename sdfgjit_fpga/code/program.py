@@ -24,7 +24,7 @@ from sdfgjit_fpga.settings import Settings
 
 class Program:
     def __init__(self, sdfg: SDFG, settings: Settings, cache: bool = True, has_comments: bool = False) -> None:
-        self._sdfg = sdfg
+        self._sdfg, self._aliases = sdfg, Aliases(sdfg)
         kernels = (node for node in nodes.walk(sdfg.body) if isinstance(node, Kernel))
         self.sources = {
             x: KernelSource(f"kernel{k + 1}", x, sdfg, settings, has_comments) for k, x in enumerate(kernels)
@@ -66,7 +66,7 @@ class Program:
         launch = Launch(self.hardware, position, copies, len(sizes), tuple(each.dtype for _, each in results))
         memlets = [Memlet.whole(name, each.shape) for name, each in arrays.items()]
         stores = tuple(memlet for memlet in memlets if memlet.container in kernel.writes)
-        is_visible = bool(Aliases(self._sdfg).visible(memlet.container for memlet in stores))
+        is_visible = bool(self._aliases.visible(memlet.container for memlet in stores))
         arguments: tuple[Expr | Memlet, ...] = *memlets, *sizes, *source.numbers
         name = source.signature.name
         return RuntimeCall(

@@ -12,12 +12,7 @@ Image = TypeVar("Image")
 
 
 def cached_image(key: Key, store: Store, make: Callable[[], Image]) -> Image:
-    if (content := store.read(key.text)) is None:
-        with store.turn(key.text):
-            if (content := store.read(key.text)) is None:
-                store.write(key.text, _saved(made := make(), key))
-                return made
-    image: Image = _loaded(content, key)
+    image: Image = _loaded(store.get(key.text, lambda: _saved(make(), key)), key)
     return image
 
 

@@ -62,13 +62,13 @@ class Store:
     def get(self, key: str, make: Callable[[], bytes]) -> bytes:
         """The entry, which is made if it is missing."""
         if (content := self.read(key)) is None:
-            with self.turn(key):
+            with self._turn(key):
                 if (content := self.read(key)) is None:
                     self.write(key, content := make())
         return content
 
     @contextmanager
-    def turn(self, key: str) -> Iterator[None]:
+    def _turn(self, key: str) -> Iterator[None]:
         """Waits while another process makes this entry, so that the ranks of a job compile it once.
 
         The holder waits for nobody, and the system unlocks when it dies. One that is stopped is given up on.
