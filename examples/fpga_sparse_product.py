@@ -1,6 +1,6 @@
 """A sparse matrix in CSR form times a vector, as six processes that are joined by streams.
 
-It simulates, unless SDFGJIT_FPGA_MODE says otherwise.
+It is simulated, which needs a C++ compiler, unless SDFGJIT_FPGA_MODE says otherwise.
 """
 
 import os

@@ -1,5 +1,6 @@
 """A serial function for a vibrating membrane, which the compiler spreads over the ranks.
 
+pip install '.[mpi]' mpich  # leave out mpich if there is an MPI already
 mpiexec -n 4 python examples/mpi_distributed.py
 """
 

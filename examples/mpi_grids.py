@@ -1,7 +1,10 @@
-"""A matrix product on a three-dimensional grid of ranks: mpiexec -n 4 python examples/mpi_grids.py
+"""A matrix product on a three-dimensional grid of ranks.
 
 Rank (i, j, k) multiplies block (i, k) of A with block (k, j) of B. So A is replicated along j and B along i, and the
 partial products are added along k.
+
+    pip install '.[mpi]' mpich  # leave out mpich if there is an MPI already
+    mpiexec -n 4 python examples/mpi_grids.py
 """
 
 import numpy as np

@@ -1,5 +1,6 @@
 """An mpi4py solver for the heat equation, with only the decorator added.
 
+pip install '.[mpi]' mpich  # leave out mpich if there is an MPI already
 mpiexec -n 4 python examples/mpi_halo_exchange.py
 """
 

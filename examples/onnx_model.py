@@ -1,4 +1,8 @@
-"""Saves a small network as an ONNX file, loads it, and runs it at two batch sizes with one compilation."""
+"""Saves a small network as an ONNX file, loads it, and runs it at two batch sizes with one compilation.
+
+pip install '.[onnx]'
+python examples/onnx_model.py
+"""
 
 import tempfile
 from pathlib import Path

@@ -3,7 +3,9 @@
 A fragment is a tile that is spread over the 32 lanes of a warp. Between the nodes it is an array with a row for each
 lane. Each node also has a NumPy expansion, so the same function runs in plain Python and on the CPU.
 
-    python examples/tensor_cores.py --cuda
+    python examples/tensor_cores.py                                # on the CPU
+    python examples/tensor_cores.py --cuda                         # on a GPU, after pip install '.[cuda]'
+    SDFGJIT_CUDA_EMULATE=1 python examples/tensor_cores.py --cuda  # on the emulator, with a C++ compiler
 """
 
 import sys
