@@ -25,9 +25,8 @@ def lower(
     attributes = (
         f'nounwind "prefer-vector-width"="{machine.vector_bits}" "min-legal-vector-width"="{machine.vector_bits}"'
     )
-    has_masks = "+avx512vl" in machine.features
     scalars = ScalarLowering(machine, fastmath)
-    unit = Unit(sdfg, scalars, attributes, has_masks, run_on_threads, call_python, call_nested, sdfg.functions)
+    unit = Unit(sdfg, scalars, attributes, machine, run_on_threads, call_python, call_nested, sdfg.functions)
     unit.marked_loops = marked_loops
     unit.module.declare(runtime.DECLARATIONS)
     for name in sdfg.functions:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from sdfgjit.analysis.accesses import accesses
-from sdfgjit.analysis.cost import body_cost, step_cost
 from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.cpu import abi, interrupts
+from sdfgjit.cpu import abi, interrupts, vector_loops
 from sdfgjit.cpu.independence import has_independent_accesses
+from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.profiling import Clock
 from sdfgjit.cpu.scalar import ScalarLowering, Value
 from sdfgjit.cpu.values import Storage, Values
@@ -27,7 +27,6 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.resolution import Combiner, combined
 from sdfgjit.ir.sdfg import SDFG
 
-_LEAST_COST_FOR_MASKS = 14
 # In registers, each owner is merged over every path to the exit, which takes LLVM very long in a large program.
 _MOST_OWNERS_IN_REGISTERS = 32
 _OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
@@ -40,7 +39,7 @@ class Unit:
     sdfg: SDFG
     scalars: ScalarLowering
     attributes: str
-    has_vector_masks: bool
+    machine: Machine
     run_on_threads: Callable[[Function, nodes.Map], None]
     call_python: Callable[[Function, nodes.Callback], None]
     call_nested: Callable[[Function, nodes.NestedSDFG], None]
@@ -164,8 +163,10 @@ class Function:
                 self.fail(node.failure, node)
             case nodes.Map(parallel=True):
                 self.unit.run_on_threads(self, node)
+            case nodes.Map() if vector_loops.suits(node, self.unit):
+                vector_loops.emit(self, node)
             case nodes.Counted():
-                self._counted(interrupts.in_strips(node, self._depth) or node)
+                self.loop(interrupts.in_strips(node, self._depth) or node)
             case nodes.State():
                 self.body(node.body)
             case nodes.While():
@@ -209,39 +210,42 @@ class Function:
         if self.stored_flag and not self._groups and self.unit.aliases.written_arguments((node,)):
             self.out.do(f"store i64 1, ptr {self.stored_flag}")
 
-    def _counted(self, node: nodes.Counted) -> None:
-        out, values = self.out, self.values
-        start, stop = values.index(node.start, "nsw"), values.index(node.stop, "nsw")
-        before, top, latch, after = (out.label(hint) for hint in ("before", "loop", "latch", "after"))
-        out.enter(before)
-        out.do(f"br i1 {out.value(f'icmp slt i64 {start}, {stop}')}, label %{top}, label %{after}")
-        out.start(top)
-        counter = values.symbols[node.symbol] = out.value(f"phi i64 [{start}, %{before}], [%{latch}.next, %{latch}]")
-        hints = []
-        groups = self._groups
-        with values.scope():
-            if has_independent_accesses(node, self.unit.sdfg.data, self.unit.dependences):
-                self._groups = [*groups, self.unit.module.metadata("distinct !{}")]
-                hints.append(f'!{{!"llvm.loop.parallel_accesses", {self._groups[-1]}}}')
-                values.access_groups = ", !llvm.access.group " + self.unit.module.metadata(
-                    f"!{{{', '.join(self._groups)}}}"
-                )
-            self._trip(node)
-        self._groups = groups
+    def loop(self, node: nodes.Counted, hints: Sequence[str] = ()) -> None:
+        """`hints` are metadata for LLVM's loop passes."""
+        unit, groups, hints = self.unit, self._groups, list(hints)
         if not (node.extent.is_constant and node.extent.offset <= 32):
             # The vectorizer interleaves where that pays; more unrolling only costs compile time.
-            hints.append('!{!"llvm.loop.unroll.disable"}')
-        if self.unit.has_vector_masks and _gains_from_masked_tail(node, self.unit.sdfg.data):
-            hints.append('!{!"llvm.loop.vectorize.predicate.enable", i1 true}')
-        if (marked := self.unit.marked_loops) is not None:
+            hints.append(vector_loops.NOT_UNROLLED)
+        if (marked := unit.marked_loops) is not None:
             hints.append(f'!{{!"sdfgjit.loop", i64 {len(marked)}}}')
             marked.append(node)
+        if is_independent := has_independent_accesses(node, unit.sdfg.data, unit.dependences):
+            self._groups = [*groups, unit.module.metadata("distinct !{}")]
+            hints.append(f'!{{!"llvm.loop.parallel_accesses", {self._groups[-1]}}}')
+        with self.trips(node.symbol, node.start, node.stop, hints):
+            if is_independent:
+                members = unit.module.metadata(f"!{{{', '.join(self._groups)}}}")
+                self.values.access_groups = f", !llvm.access.group {members}"
+            self._trip(node)
+        self._groups = groups
+
+    @contextmanager
+    def trips(self, symbol: str, start: Index, stop: Index, hints: Sequence[str]) -> Iterator[None]:
+        """Around the code of one trip of a loop."""
+        out, values = self.out, self.values
+        first, end = values.index(start, "nsw"), values.index(stop, "nsw")
+        before, top, latch, after = (out.label(hint) for hint in ("before", "loop", "latch", "after"))
+        out.enter(before)
+        out.do(f"br i1 {out.value(f'icmp slt i64 {first}, {end}')}, label %{top}, label %{after}")
+        out.start(top)
+        counter = values.symbols[symbol] = out.value(f"phi i64 [{first}, %{before}], [%{latch}.next, %{latch}]")
+        with values.scope():
+            yield
         out.enter(latch)
         out.do(f"%{latch}.next = add nsw i64 {counter}, 1")
         loop = self.unit.module.metadata(f"distinct !{{{', '.join(['!self', *hints])}}}")
-        out.do(
-            f"br i1 {out.value(f'icmp slt i64 %{latch}.next, {stop}')}, label %{top}, label %{after}, !llvm.loop {loop}"
-        )
+        again = out.value(f"icmp slt i64 %{latch}.next, {end}")
+        out.do(f"br i1 {again}, label %{top}, label %{after}, !llvm.loop {loop}")
         out.start(after)
 
     def fail(self, failure: nodes.Failure, node: nodes.Node | None, exception: str | None = None) -> None:
@@ -336,12 +340,3 @@ class Function:
             value = self.values.expr(argument)
         self.values.store_to(slot := self.out.slot("[2 x double]"), value)
         return slot
-
-
-def _gains_from_masked_tail(node: nodes.Counted, data: Mapping[str, descriptors.Data]) -> bool:
-    """Whether a plain, long body would lose more in a scalar remainder than it pays for a mask on every vector."""
-    if not isinstance(node, nodes.Map) or not all(isinstance(n, nodes.Tasklet) and not n.wcr for n in node.body):
-        return False
-    memlets = (access.memlet for access in accesses(node))
-    is_dense = all(step_cost(m, node.symbol, data) <= 1 and data[m.container].dtype.kind != "c" for m in memlets)
-    return is_dense and not node.extent.is_constant and body_cost(node.body) >= _LEAST_COST_FOR_MASKS
