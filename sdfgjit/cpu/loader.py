@@ -99,4 +99,7 @@ def _initialize() -> None:
 def _target_machine(machine: Machine, level: int = 3) -> llvm.TargetMachine:
     _initialize()
     target = llvm.Target.from_triple(machine.triple)
-    return target.create_target_machine(machine.cpu, machine.features, opt=level, reloc="pic", codemodel="small")
+    # LLVM underrates what x86's gathers cost, and makes them even of a few loads from neighbouring rows.
+    tuning = ["+prefer-no-gather"] * machine.triple.startswith("x86_64")
+    features = ",".join(filter(None, [machine.features, *tuning]))
+    return target.create_target_machine(machine.cpu, features, opt=level, reloc="pic", codemodel="small")
