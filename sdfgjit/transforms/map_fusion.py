@@ -8,7 +8,7 @@ from sdfgjit.analysis.dependence import Dependences, touched
 from sdfgjit.ir.expr import Operation, index_of
 from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Alloc, Body, Check, Counted, Map, Node, rewrite_bodies, substitute, walk
+from sdfgjit.ir.nodes import Alloc, Body, Check, Counted, Loop, Map, Node, rewrite_bodies, substitute, walk
 from sdfgjit.ir.sdfg import SDFG
 
 # How far back a partner is looked for, which keeps the cost linear in the length of a body.
@@ -67,7 +67,9 @@ def is_worthwhile(first: Map, second: Map) -> bool:
     # Siblings hold all their arrays at once, which only pays if their inner loops share one.
     are_siblings = first.writes.isdisjoint(touched((second,))) and second.writes.isdisjoint(first.reads)
     depth = 2 if are_siblings and not _is_flat(first.body + second.body) else 1
-    if _arrays_along(first, depth).isdisjoint(_arrays_along(second, depth)):
+    # A sweep along columns covers their ends, so what starts or finishes it belongs with it.
+    is_sweep = not are_siblings and (first.contains(Loop) or second.contains(Loop))
+    if _arrays_along(first, depth, is_sweep).isdisjoint(_arrays_along(second, depth, is_sweep)):
         return False
     # A flat map would lose its vectorization next to a loop, which only a temporary saved makes up for.
     if _is_flat(first.body) != _is_flat(second.body) and first.writes.isdisjoint(second.reads | second.writes):
@@ -85,13 +87,13 @@ def _equal_extents(extent: Index, earlier: Sequence[Node]) -> set[Index | None]:
     return found
 
 
-def _arrays_along(node: Map, depth: int) -> set[object]:
+def _arrays_along(node: Map, depth: int, at_any_place: bool) -> set[object]:
     """The dimensions of arrays that the map walks. Opposite borders of one array have nothing in common."""
     found: set[object] = set()
     for memlet in (access.memlet for access in accesses(node) if len(access.ranges) >= depth):
         fixed = tuple(index.terms for index in memlet.subset if index.symbols.isdisjoint(node.defines))
         axes = (k for k, index in enumerate(memlet.subset) if node.symbol in index.symbols)
-        found.update((memlet.container, k, fixed) for k in axes)
+        found.update((memlet.container, k, at_any_place or fixed) for k in axes)
     return found
 
 

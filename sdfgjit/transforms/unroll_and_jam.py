@@ -24,6 +24,8 @@ from sdfgjit.transforms.target import Target
 
 _FACTOR = 4
 _MOST_ACCUMULATORS = 8
+# A loop that walks more rows at once loses track of their addresses, and so does the prefetcher.
+_MOST_ROWS = 48
 
 
 def unroll_and_jam(sdfg: SDFG, target: Target) -> SDFG:
@@ -74,7 +76,8 @@ def best_factor(node: Counted, private: frozenset[str], target: Target) -> int:
     if isinstance(node, Map) and any(isinstance(leaf, Loop) and not is_short(leaf.extent) for leaf in inner):
         # Several recurrences side by side hide each other's latency.
         is_plain = not node.contains(Assign, Branch, nodes.While) and len(inner) <= 3
-        return _FACTOR if is_plain and cost <= 32 * _FACTOR else 1
+        rows = max(len({_row(memlet, leaf) for memlet in _streams(leaf)}) for leaf in inner)
+        return _FACTOR if is_plain and cost <= 32 * _FACTOR and rows * _FACTOR <= _MOST_ROWS else 1
     if not any(_shares_memory_traffic(leaf, node, private) for leaf in inner):
         return 1
     budget = 4 * target.vector_registers
@@ -95,6 +98,10 @@ def _streams(leaf: Counted) -> dict[Memlet, bool]:
     """The array accesses that move with the leaf, and whether each is written."""
     found = sorted(accesses_in(leaf.body), key=lambda access: access.is_write)
     return {access.memlet: access.is_write for access in found if leaf.symbol in access.memlet.symbols}
+
+
+def _row(memlet: Memlet, leaf: Counted) -> tuple[object, ...]:
+    return memlet.container, *(index for index in memlet.subset if leaf.symbol not in index.symbols)
 
 
 def _shares_memory_traffic(leaf: Counted, node: Counted, private: frozenset[str]) -> bool:

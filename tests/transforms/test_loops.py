@@ -187,6 +187,25 @@ def test_a_column_sweep_has_its_map_outside_and_a_tile_inside():
     agree_at_every_step(settle, reals((4, 5), (4, 5)))
 
 
+def solve_columns(diagonal, right):
+    """A tridiagonal system in each column. The columns are along the last axis."""
+    levels, ratio = diagonal.shape[2], np.empty_like(diagonal)
+    ratio[:, :, 0] = 1 / diagonal[:, :, 0]
+    for level in range(1, levels):
+        ratio[:, :, level] = 1 / (3 + diagonal[:, :, level] - ratio[:, :, level - 1] ** 2)
+    right[:, :, -1] *= ratio[:, :, -1]
+    for level in range(levels - 2, -1, -1):
+        right[:, :, level] -= ratio[:, :, level] * right[:, :, level + 1]
+
+
+def test_the_sweeps_and_the_ends_of_a_column_fuse_so_that_a_temporary_holds_one_column():
+    sdfg = optimized(solve_columns, reals((20, 30, 40), (20, 30, 40)))
+    assert len(threaded(sdfg)) == 1
+    assert {len(node.data.shape) for node in found(sdfg, nodes.Alloc)} == {1}
+    agree(solve_columns, reals((61, 43, 37), (61, 43, 37)))
+    agree_at_every_step(solve_columns, reals((3, 5, 4), (3, 5, 4)))
+
+
 def test_a_sweep_that_reads_neighbouring_columns_keeps_its_loop_outside():
     def spread(field):
         for level in range(1, len(field)):
