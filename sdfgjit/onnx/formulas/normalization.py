@@ -19,6 +19,11 @@ def _as(x: Tensor, dtype: Any) -> Tensor:
     return x if x.dtype == dtype else x.astype(dtype)
 
 
+def _widened(x: Tensor, stash_type: int) -> Tensor:
+    """Exporters leave `stash_type` at float32 even in a model of float64, which must not lose its precision."""
+    return x if x.dtype == np.float64 else _as(x, DTYPES[stash_type])
+
+
 def _standardized(x: Tensor, axes: Axes, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     centre = mean(x, axes)
     deviation = x - centre
@@ -55,14 +60,18 @@ def batch_normalization(
 def layer_normalization(
     x: Tensor, scale: Tensor, bias: Tensor = None, *, axis: int, epsilon: float, stash_type: Precision
 ) -> Any:
-    y, centre, factor = _standardized(_as(x, DTYPES[stash_type]), trailing(x, axis), epsilon)
+    y, centre, factor = _standardized(_widened(x, stash_type), trailing(x, axis), epsilon)
     y = _as(y, x.dtype) * stretched(scale, x)
-    return (y if bias is None else y + stretched(bias, x)), centre, factor
+    return (
+        (y if bias is None else y + stretched(bias, x)),
+        _as(centre, DTYPES[stash_type]),
+        _as(factor, DTYPES[stash_type]),
+    )
 
 
 @defines("RMSNormalization", stays_whole=True)
 def rms_normalization(x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: Precision) -> Tensor:
-    y = _as(x, DTYPES[stash_type])
+    y = _widened(x, stash_type)
     return _as(y / np.sqrt(mean(y * y, trailing(x, axis)) + epsilon), scale.dtype) * stretched(scale, x)
 
 
@@ -75,7 +84,7 @@ def instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: f
 def group_normalization(
     x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, num_groups: int, stash_type: Precision
 ) -> Tensor:
-    groups = _as(x, DTYPES[stash_type]).reshape((len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:]))
+    groups = _widened(x, stash_type).reshape((len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:]))
     y = _standardized(groups, trailing(groups, 2), epsilon)[0].reshape(x.shape)
     return _as(y, x.dtype) * by_channel(scale, x) + by_channel(bias, x)
 
