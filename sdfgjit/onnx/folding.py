@@ -35,7 +35,7 @@ def _fold_constants(graph: Graph) -> Graph:
         try:
             with np.errstate(all="ignore"):
                 made = step.node(*map(constants.get, step.inputs))
-        except (TypeError, ValueError, IndexError) as error:
+        except (TypeError, ValueError, IndexError, ArithmeticError) as error:
             raise ModelError(f"the model is damaged: {name} for {step.outputs[0]!r} fails: {error}") from None
         values = made if isinstance(made, tuple) else (made,)
         constants |= {output: np.asarray(value) for output, value in zip(step.outputs, values, strict=True) if output}

@@ -56,10 +56,14 @@ class Model:
 
     def _checked(self, name: str, value: Any, sizes: dict[str, int]) -> NDArray[Any]:
         (dtype, shape), array = self._declared[name], np.asarray(value, order="C")
-        if isinstance(value, (list, tuple, int, float)) and np.can_cast(array.dtype, dtype, "same_kind"):
+        # Python's numbers have no width or sign of their own, and an empty list has no kind.
+        fits = not array.size or np.can_cast(array.dtype, np.int64 if dtype.kind == "u" else dtype, "same_kind")
+        if fits and type(value) in (list, tuple, bool, int, float):
             array = np.asarray(value, dtype)
         if array.dtype != dtype:
             raise TypeError(f"the input {name!r} must be of {dtype}, not {array.dtype}")
+        if shape is None:
+            return array
         wanted = tuple(
             sizes.setdefault(extent, actual) if isinstance(extent, str) else actual if extent is None else extent
             for extent, actual in zip(shape, array.shape, strict=False)

@@ -11,7 +11,7 @@ from onnx.defs import OpSchema
 
 from sdfgjit import LibraryNode
 from sdfgjit.onnx.formulas.table import Formula, require
-from sdfgjit.onnx.schemas import OPSETS, Port, attribute_value, checked_attribute, handled_schemas, ports
+from sdfgjit.onnx.schemas import OPSETS, Port, attribute_value, checked_attribute, checked_opset, handled_schemas, ports
 
 
 class Operator(LibraryNode):
@@ -40,7 +40,7 @@ class Operator(LibraryNode):
         state |= attributes
         count = self.results or state.get("num_outputs") or schema.min_output
         if not schema.min_output <= count <= (formula.most_outputs or schema.max_output):
-            raise ValueError(f"{schema.name} of version {schema.since_version} with {count} outputs")
+            raise ValueError(f"{schema.name} of version {schema.since_version} with {count} outputs is not supported")
         if "count" in signature(formula.function).parameters:
             attributes["count"] = count
         fixed = tuple(state[port.name] if port.takes_ints else None for port in self.input_ports)
@@ -76,7 +76,7 @@ class Operator(LibraryNode):
         if self.connected is not None or (self.implementation is not None and not self._forms):
             return LibraryNode.__call__(self, *inputs)
         given = inputs[:-1] if inputs and inputs[-1] is None else inputs
-        if len(given) in self._forms:
+        if len(given) in self._forms and all(each is not None for each in given):
             return LibraryNode.__call__(self._forms[len(given)], *given)
         outputs = self._apply(*inputs)
         return outputs[0] if len(outputs) == 1 else outputs
@@ -142,8 +142,12 @@ def _operand(name: str, port: Port, given: Any, dtypes: dict[str, Any]) -> Any:
     if port.takes_ints and isinstance(given, (tuple, list, int)):
         return (given,) if isinstance(given, int) else tuple(given)
     array = given if isinstance(given, (np.ndarray, np.generic)) else np.asarray(given)
-    if array.dtype not in port.dtypes or array.dtype != dtypes.setdefault(port.group, array.dtype):
-        raise TypeError(f"{name}'s input {port.name} cannot be of {array.dtype}, or not beside the other inputs")
+    if array.dtype not in port.dtypes:
+        raise TypeError(f"{name}'s input {port.name} cannot be of {array.dtype}")
+    if array.dtype != dtypes.setdefault(port.group, array.dtype):
+        raise TypeError(
+            f"{name}'s input {port.name} is of {array.dtype}, but an earlier one is of {dtypes[port.group]}"
+        )
     return tuple([int(each) for each in np.ravel(array)]) if port.takes_ints else array
 
 
@@ -174,10 +178,9 @@ OPERATORS = {(schema.name, schema.since_version): _define(schema, formula) for s
 
 def operator(name: str, opset: int | None = None) -> type[Operator]:
     """The class of library nodes for an operator of the default domain, as an opset has it: by default the latest."""
-    opset = OPSETS[-1] if opset is None else opset
-    if opset not in OPSETS:
-        raise LookupError(f"the opset {opset}, which is not between {OPSETS[0]} and {OPSETS[-1]}")
+    opset = OPSETS[-1] if opset is None else checked_opset(opset)
     version = onnx.defs.get_schema(name, opset).since_version if onnx.defs.has(name, opset) else None
     if version is None or (name, version) not in OPERATORS:
-        raise LookupError(f"the operator {name!r}" + f" in opset {opset}" * any(key[0] == name for key in OPERATORS))
+        where = f" in opset {opset}" * any(key[0] == name for key in OPERATORS)
+        raise LookupError(f"the operator {name!r} is not supported{where}")
     return OPERATORS[name, version]

@@ -58,6 +58,7 @@ class PackedConv(LibraryNode):
     def allocate(self, x: Tensor, panels: Tensor, bias: Tensor) -> Tensor:
         down, across = self.sweeps(x)
         require(x.shape[1] * across.kernel == panels.shape[2] and x.dtype == panels.dtype, "Conv's weights do not fit")
+        require(down.trips > 0 and across.trips > 0, "Conv's window is larger than its padded input")
         return np.moveaxis(np.empty((len(x), down.trips, across.trips, len(bias)), x.dtype), -1, 1)
 
 

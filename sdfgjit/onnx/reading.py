@@ -1,8 +1,10 @@
 """Reads a model into a graph of library nodes, or says all that stands in the way."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -12,12 +14,15 @@ import onnx
 import onnx.inliner
 from numpy.typing import NDArray
 
-from sdfgjit.onnx.formulas.table import DTYPES
+from sdfgjit.onnx.formulas.table import DTYPES, require
 from sdfgjit.onnx.operators import operator
-from sdfgjit.onnx.schemas import OPSETS, attribute_value, type_name
+from sdfgjit.onnx.schemas import OPSETS, attribute_value, checked_opset, type_name
 
 _DOMAINS = ("", "ai.onnx")
 _PLAIN_CONSTANTS = {"value_int": "i8", "value_ints": "i8", "value_float": "f4", "value_floats": "f4"}
+# Exporters give these to every dimension that is unknown, so they do not say that two are equal.
+_PLACEHOLDERS = ("", "?", "*", "-1", "None")
+_DAMAGED = "it is damaged: "
 
 
 class ModelError(ValueError):
@@ -25,10 +30,10 @@ class ModelError(ValueError):
 
 
 class Input(NamedTuple):
-    """An extent is a number, a name, or None if it is free."""
+    """An extent is a number, a name, or None if it is free. Without a shape, the rank is free too."""
 
     dtype: np.dtype[Any]
-    shape: tuple[int | str | None, ...]
+    shape: tuple[int | str | None, ...] | None
 
 
 class Step(NamedTuple):
@@ -53,89 +58,170 @@ class Graph:
         return name
 
 
-def read(source: str | os.PathLike[str] | onnx.ModelProto) -> Graph:
-    problems: dict[str, None] = {}
+class _Problems:
+    """Each is said once, in the order in which they were found."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, None] = {}
+
+    def add(self, text: str) -> None:
+        self.lines["\n- " + " ".join(text.split())] = None
 
     @contextmanager
-    def noting(prefix: str = "") -> Iterator[None]:
+    def noting(self, prefix: str = "") -> Iterator[None]:
         try:
             yield
         except MemoryError:
             raise
         except Exception as error:  # The parser, the checker and NumPy each have their own kinds.
-            problems[prefix + str(error).strip()] = None
+            self.add(f"{prefix}{error}")
 
-    is_file, model = not isinstance(source, onnx.ModelProto), onnx.ModelProto()
+
+def read(source: str | os.PathLike[str] | onnx.ModelProto) -> Graph:
+    problems = _Problems()
+    model: onnx.ModelProto | None
     if isinstance(source, onnx.ModelProto):
-        model = source
+        name, model = "the model", source
+    elif isinstance(source, (str, os.PathLike)):
+        name = os.fsdecode(source)
+        model = _from_file(name, problems)
     else:
-        with open(source, "rb") as file, noting("it is damaged: "):
-            model = onnx.load(file, "protobuf", load_external_data=False)
-    if not problems:
-        with noting("it is damaged: "):
-            onnx.checker.check_model(source)
-    with noting("its external weights cannot be read: "):
-        if is_file:
-            onnx.load_external_data_for_model(model, os.path.dirname(os.path.abspath(str(source))))
-    with noting("its functions cannot be inlined: "):
-        model = onnx.inliner.inline_local_functions(model) if model.functions else model
-    opset = next((each.version for each in model.opset_import if each.domain in _DOMAINS), OPSETS[-1])
-    if opset not in OPSETS:
-        problems[f"the opset {opset}, which is not between {OPSETS[0]} and {OPSETS[-1]}"] = None
-        opset = OPSETS[-1]
-    graph = Graph(tuple(each.name for each in model.graph.output))
-    problems |= dict.fromkeys(["sparse weights"] * len(model.graph.sparse_initializer))
-    for tensor in model.graph.initializer:
-        with noting():
-            graph.constants[tensor.name] = _array(tensor)
-    for value in model.graph.input:
-        with noting():
-            if value.name not in graph.constants:
-                graph.inputs[value.name] = _input(value)
-    for node in model.graph.node:
-        with noting():
-            _add(graph, node, opset)
-    if problems:
-        raise ModelError(f"cannot load {source if is_file else 'the model'}:" + "".join(f"\n- {x}" for x in problems))
+        raise TypeError(f"load takes a path or an onnx.ModelProto, not {type(source).__name__}")
+    graph = None if model is None else _graph(model, problems)
+    if graph is None or problems.lines:
+        raise ModelError(f"cannot load {name}:{''.join(problems.lines)}")
     return graph
+
+
+def _from_file(path: str, problems: _Problems) -> onnx.ModelProto | None:
+    model = None
+    with open(path, "rb") as file, problems.noting(_DAMAGED):
+        model = onnx.load(file, "protobuf", load_external_data=False)
+    if model is not None:
+        with problems.noting("its external weights cannot be read: "):
+            onnx.load_external_data_for_model(model, os.path.dirname(os.path.abspath(path)))
+    return model
+
+
+def _graph(model: onnx.ModelProto, problems: _Problems) -> Graph:
+    """The checker for whole models stops at one fault, and refuses files that run elsewhere, so it is not used."""
+    with problems.noting("its functions cannot be inlined: "):
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+    opset, graph = _opset(model, problems), Graph(tuple(each.name for each in model.graph.output))
+    if model.graph.sparse_initializer:
+        problems.add("sparse weights are not supported")
+    for tensor in model.graph.initializer:
+        _add_tensor(graph, tensor.name, tensor, problems)
+    weights = {tensor.name for tensor in model.graph.initializer}
+    for value in model.graph.input:
+        with problems.noting():
+            if value.name not in weights:
+                graph.inputs[value.name] = _input(value)
+    for node in _in_order(model.graph, problems):
+        with problems.noting():
+            _add(graph, node, opset, problems)
+    return graph
+
+
+def _opset(model: onnx.ModelProto, problems: _Problems) -> int:
+    """The latest stands in for a faulty one, so that the operators are still looked at."""
+    versions = {each.version for each in model.opset_import if each.domain in _DOMAINS}
+    if not versions and any(node.domain in _DOMAINS for node in model.graph.node):
+        problems.add(f"{_DAMAGED}there is no opset")
+    opset: int = max(versions, default=OPSETS[-1])
+    with problems.noting():
+        return checked_opset(opset)
+    return OPSETS[-1]
+
+
+def _in_order(graph: onnx.GraphProto, problems: _Problems) -> list[onnx.NodeProto]:
+    """Each node after those that it reads. Tools that edit graphs do not always leave them so."""
+    weights = [each.name for each in (*graph.initializer, *(each.values for each in graph.sparse_initializer))]
+    given = [*weights, *(Counter(each.name for each in graph.input) - Counter(set(weights))).elements()]
+    defined = Counter([*given, *(name for node in graph.node for name in node.output if name)])
+    used = [*(name for node in graph.node for name in node.input if name), *(each.name for each in graph.output)]
+    if not graph.output:
+        problems.add(f"{_DAMAGED}there are no outputs")
+    for name in dict.fromkeys([*used, *defined]):
+        if defined[name] != 1 or not name:
+            problems.add(f"{_DAMAGED}the tensor {name!r} has {defined[name]} definitions")
+    ordered, waiting, unready = [], list(graph.node), set(defined) - set(given)
+    while waiting:
+        later = []
+        for node in waiting:
+            if unready.isdisjoint(node.input):
+                ordered.append(node)
+                unready.difference_update(node.output)
+            else:
+                later.append(node)
+        if len(later) == len(waiting):
+            problems.add(f"{_DAMAGED}the operators form a cycle")
+            break
+        waiting = later
+    return ordered + waiting
 
 
 def _dtype(number: int) -> np.dtype[Any]:
     if number not in DTYPES:
-        raise TypeError(f"the dtype {type_name(number)}")
+        raise TypeError(f"the dtype {type_name(number)} is not supported")
     return DTYPES[number]
 
 
-def _array(tensor: onnx.TensorProto) -> NDArray[Any]:
-    """A copy, since the file's bytes need not be aligned."""
-    dtype = _dtype(tensor.data_type)
-    if onnx.external_data_helper.uses_external_data(tensor):
-        raise ValueError("external weights that are not loaded")
-    return np.array(onnx.numpy_helper.to_array(tensor), dtype)
+def _add_tensor(graph: Graph, name: str, tensor: onnx.TensorProto, problems: _Problems) -> None:
+    with problems.noting():
+        dtype = _dtype(tensor.data_type)
+        if onnx.external_data_helper.uses_external_data(tensor):
+            problems.add("its external weights are not loaded")
+            return
+        with problems.noting(f"{_DAMAGED}the tensor {name!r}: "):
+            require(min(tensor.dims, default=0) >= 0, "an extent is negative")
+            # A copy, since the file's bytes need not be aligned.
+            graph.constants[name] = np.array(onnx.numpy_helper.to_array(tensor), dtype)
 
 
 def _input(value: onnx.ValueInfoProto) -> Input:
     if not value.type.HasField("tensor_type"):
-        raise TypeError(f"the input {value.name!r}, which is not a tensor")
+        raise TypeError(f"the input {value.name!r} is not supported, since it is not a tensor")
     tensor = value.type.tensor_type
-    shape = (
-        n.dim_value if n.HasField("dim_value") and n.dim_value >= 0 else n.dim_param or None for n in tensor.shape.dim
-    )
-    return Input(_dtype(tensor.elem_type), tuple(shape))
+    return Input(_dtype(tensor.elem_type), tuple(map(_extent, tensor.shape.dim)) if tensor.HasField("shape") else None)
 
 
-def _add(graph: Graph, node: onnx.NodeProto, opset: int) -> None:
+def _extent(dimension: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    if dimension.HasField("dim_value"):
+        return dimension.dim_value if dimension.dim_value >= 0 else None
+    return None if dimension.dim_param in _PLACEHOLDERS else str(dimension.dim_param)
+
+
+def _add(graph: Graph, node: onnx.NodeProto, opset: int, problems: _Problems) -> None:
     if node.domain not in _DOMAINS:
-        raise LookupError(f"the operator {node.op_type!r} of the domain {node.domain!r}")
+        raise LookupError(f"the operator {node.op_type!r} of the domain {node.domain!r} is not supported")
     if node.op_type == "Constant":
-        (each,) = node.attribute
-        if each.name not in ("value", *_PLAIN_CONSTANTS):
-            raise ValueError(f"Constant with {each.name}")
-        value = _array(each.t) if each.name == "value" else np.array(attribute_value(each), _PLAIN_CONSTANTS[each.name])
-        graph.constants[node.output[0]] = value
+        _add_constant(graph, node, problems)
         return
-    kind, outputs = operator(node.op_type, opset), list(node.output)
+    # Protobuf gives bytes for a name that is not UTF-8.
+    kind, outputs = operator(str(node.op_type), opset), list(node.output)
+    if not _fits_schema(node, opset, problems):
+        return
     while outputs and not outputs[-1] and not kind.output_ports[-1].is_variadic:
         outputs.pop()
-    made = kind(**{each.name: attribute_value(each) for each in node.attribute}, results=len(outputs))
-    graph.steps.append(Step(made, tuple(node.input), tuple(outputs)))
+    attributes = {each.name: attribute_value(each) for each in node.attribute if each.name in kind.schema.attributes}
+    graph.steps.append(Step(kind(**attributes, results=len(outputs)), tuple(node.input), tuple(outputs)))
+
+
+def _add_constant(graph: Graph, node: onnx.NodeProto, problems: _Problems) -> None:
+    if len(node.attribute) != 1 or len(node.output) != 1:
+        problems.add(f"{_DAMAGED}Constant needs one value and one output")
+    elif (each := node.attribute[0]).name == "value":
+        _add_tensor(graph, node.output[0], each.t, problems)
+    else:
+        require(each.name in _PLAIN_CONSTANTS, f"Constant with {each.name} is not supported")
+        graph.constants[node.output[0]] = np.array(attribute_value(each), _PLAIN_CONSTANTS[each.name])
+
+
+def _fits_schema(node: onnx.NodeProto, opset: int, problems: _Problems) -> bool:
+    context, plain = onnx.checker.C.CheckerContext(), copy(node)
+    context.ir_version, context.opset_imports, plain.domain = onnx.IR_VERSION, {"": opset}, ""
+    with problems.noting(_DAMAGED):
+        onnx.checker.check_node(plain, context)
+        return True
+    return False

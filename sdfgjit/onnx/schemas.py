@@ -31,6 +31,12 @@ class Port(NamedTuple):
     dtypes: tuple[np.dtype[Any], ...]
 
 
+def checked_opset(opset: int) -> int:
+    if opset not in OPSETS:
+        raise LookupError(f"the opset {opset} is not supported, only those from {OPSETS[0]} to {OPSETS[-1]}")
+    return opset
+
+
 def handled_schemas() -> Iterator[tuple[OpSchema, Formula]]:
     for schema in onnx.defs.get_all_schemas_with_history():
         versions = [since for since in FORMULAS.get(schema.name, ()) if since <= schema.since_version]
@@ -79,9 +85,10 @@ def checked_attribute(schema: OpSchema, formula: Formula, name: str, value: Any)
         raise TypeError(f"{schema.name}'s {name} is of the type {kind}, which {value!r} is not")
     hint = signature(formula.function).parameters[name].annotation
     if get_origin(hint) is Literal and value not in get_args(hint):
-        raise ValueError(f"{schema.name} with {name}={value!r}, which is not one of {get_args(hint)}")
+        raise ValueError(f"{schema.name} with {name}={value!r} is not supported, only with one of {get_args(hint)}")
     if (name == "to" and value not in DTYPES) or (kind == "TENSOR" and value[0] not in DTYPES.values()):
-        raise ValueError(f"{schema.name} to the dtype {type_name(value) if name == 'to' else value[0]}")
+        dtype = type_name(value) if name == "to" else value[0]
+        raise ValueError(f"{schema.name} to the dtype {dtype} is not supported")
     return members if kind == "INTS" else members[0]
 
 

@@ -30,11 +30,11 @@ class Source:
         self._arrays = {name: f"inputs[{k}]" for k, name in enumerate(graph.inputs)}
         self._sizes: dict[str, Sizes] = {}
         self.listed: list[str] = []
-        extents = (extent for each in graph.inputs.values() for extent in each.shape)
+        extents = (extent for each in graph.inputs.values() for extent in each.shape or ())
         self.dimensions = list(dict.fromkeys(extent for extent in extents if isinstance(extent, str)))
         self._symbols = {name: _symbol(name, k) for k, name in enumerate(self.dimensions)}
         for name, declared in graph.inputs.items():
-            self._fix_shape(self._arrays[name], declared.shape)
+            self._fix_shape(self._arrays[name], declared.shape or ())
         for step in graph.steps:
             self._step(step)
         self.function = self._function("".join(f"np.array({self._array(x)}, order='C'), " for x in graph.outputs))

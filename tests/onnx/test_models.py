@@ -1,5 +1,6 @@
 """Imported models beside ONNX Runtime, and what the importer refuses."""
 
+import os
 import subprocess
 import sys
 
@@ -44,6 +45,7 @@ def test_a_resnet_with_external_weights_compiles_once(tmp_path):
     assert "float32[batch, 3, 16, 16]" in signature
     traced = str(model.to_sdfg(reals(1, 3, 16, 16), optimize=False))
     assert traced.count("Conv_11(") == 5 and "BatchNormalization" not in traced
+    assert sdfgjit.onnx.load(next(x for x in list(os.scandir(tmp_path)) if x.name == path.name)).inputs == ("image",)
     (tmp_path / "w").unlink()
     with pytest.raises(sdfgjit.onnx.ModelError, match="external weights"):
         sdfgjit.onnx.load(path)
@@ -160,6 +162,37 @@ def test_inputs_are_checked_and_outputs_are_the_callers():
         model(a, a[:1])
 
 
+def test_graphs_need_no_order_and_no_declared_shapes():
+    proto = parsed("g (float[n] x) => (float[n] y) { y = Add(a, b) b = Neg(a) a = Softmax(x) }")
+    proto.graph.input[0].type.tensor_type.ClearField("shape")
+    proto.graph.output[0].ClearField("type")
+    proto.graph.node[1].op_type, proto.graph.node[1].domain = "Exp", "ai.onnx"
+    agreeing(proto, {"x": reals(3)}, {"x": reals(2, 3)})
+
+
+@pytest.mark.parametrize("name", ["?", "*", "-1", "None"])
+def test_placeholders_do_not_make_dimensions_equal(name):
+    agreeing(parsed(f'g (float["{name}", "{name}"] x) => (float[?, ?] y) {{ y = Relu(x) }}'), {"x": reals(2, 3)})
+
+
+def test_lists_take_the_declared_dtype():
+    model = sdfgjit.onnx.load(parsed("g (uint8[n] a, int32[k] b) => (uint8[n] a, int32[k] b) {}"))
+    assert [(x.dtype, x.tolist()) for x in model([1, 255], [])] == [(np.uint8, [1, 255]), (np.int32, [])]
+    with pytest.raises(OverflowError):
+        model([-1], [])
+    with pytest.raises(TypeError, match="not float64"):
+        model([1], [0.5])
+
+
+@pytest.mark.parametrize("filters", [2, 32])
+def test_an_image_smaller_than_the_window_is_refused(filters):
+    model = sdfgjit.onnx.load(
+        parsed("g (float[1, 1, h, 3] x) => (float[?] y) { y = Conv(x, w) }", w=(filters, 1, 3, 3))
+    )
+    with pytest.raises(ValueError, match="larger than"):
+        model(reals(1, 1, 2, 3))
+
+
 def test_reports_name_the_operators():
     model = sdfgjit.onnx.load(parsed("g (float[n] x) => (float energy) { energy = MatMul(x, x) }"))
     assert "'energy'" in str(model.explain(reals(9))) and "'energy'" in str(model.profile(x=reals(9999)))
@@ -185,6 +218,38 @@ def test_a_damaged_file_is_called_so(damage, tmp_path):
     (path := tmp_path / "net.onnx").write_bytes(damage(resnet((4,), 16, 5).SerializeToString()))
     with pytest.raises(sdfgjit.onnx.ModelError, match="damaged"):
         sdfgjit.onnx.load(path)
+
+
+def test_one_error_lists_all_the_damage():
+    text = """g (float[2] x) => (float[2] y, float[2] lost) {
+        a = Relu <alpha = 1.0> (x)
+        a = Add(x)
+        b = Neg(y)
+        y = Neg(b)
+    }"""
+    proto = parsed(text, short=(2,))
+    proto.graph.initializer[0].dims[0] = 3
+    with pytest.raises(sdfgjit.onnx.ModelError) as raised:
+        sdfgjit.onnx.load(proto)
+    lines = str(raised.value).splitlines()[1:]
+    parts = "'short'", "'lost' has 0", "'a' has 2", "cycle", "alpha", "Add"
+    assert all(part in line and "damaged" in line for part, line in zip(parts, lines, strict=True))
+
+
+@pytest.mark.parametrize("name", ["Upsample", "Unheard"])
+def test_an_unknown_or_deprecated_operator_is_no_damage(name):
+    with pytest.raises(sdfgjit.onnx.ModelError, match=f"model:\n- the operator '{name}' is not supported$"):
+        sdfgjit.onnx.load(parsed(f"g (float[2] x) => (float[2] y) {{ y = {name}(x, x) }}"))
+
+
+def test_a_constant_that_cannot_be_computed_is_damage():
+    with pytest.raises(sdfgjit.onnx.ModelError, match="damaged: Range"):
+        sdfgjit.onnx.load(parsed("g () => (float[?] y) <float zero = {0}> { y = Range(zero, zero, zero) }"))
+
+
+def test_the_bytes_of_a_model_are_not_taken_for_a_path():
+    with pytest.raises(TypeError, match="ModelProto, not bytes"):
+        sdfgjit.onnx.load(parsed("g (float x) => (float x) {}").SerializeToString())
 
 
 def test_without_the_extra_the_error_names_it():

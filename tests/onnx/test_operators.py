@@ -76,7 +76,7 @@ def test_an_operator_takes_further_expansions():
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: operator("LSTM"), LookupError, "'LSTM'"),
+        (lambda: operator("LSTM"), LookupError, "'LSTM' is not supported"),
         (lambda: operator("Add", 6), LookupError, "in opset 6"),
         (lambda: operator("Add", 99), LookupError, "opset 99"),
         (lambda: operator("Concat")(), ValueError, "needs the attribute axis"),
@@ -87,7 +87,8 @@ def test_an_operator_takes_further_expansions():
         (lambda: operator("BatchNormalization", 9)(results=5), ValueError, "5 outputs"),
         (lambda: operator("Conv")(connected=("X", "B")), ValueError, "needs"),
         (lambda: operator("Sqrt")()(np.arange(3)), TypeError, "int64"),
-        (lambda: operator("Add")()(np.ones(3), np.ones(3, np.float32)), TypeError, "float32"),
+        (lambda: operator("Add")()(np.ones(3), np.ones(3, np.float32)), TypeError, "float32, but .* float64"),
+        (lambda: normalize(np.ones(3), None, np.ones(3)), TypeError, "needs the input Scale"),
         (lambda: conv(np.ones((1, 1, 3, 3))), TypeError, "needs the input W"),
         (lambda: relu(np.ones(3), np.ones(3)), TypeError, "only 1"),
         (lambda: total(np.ones((2, 2)), (0,)), TypeError, "already has axes"),
@@ -97,6 +98,15 @@ def test_an_operator_takes_further_expansions():
 def test_what_is_not_handled_is_refused(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+@pytest.mark.parametrize("name", ["LayerNormalization", "RMSNormalization", "GroupNormalization"])
+def test_normalizations_keep_double_precision(name):
+    node, x = operator(name)(**{"num_groups": 1} if "Group" in name else {}), 100 + rng.random((2, 8))
+    operands = (np.ones(8),) if "RMS" in name else (np.ones(8), np.zeros(8))
+    centred = x if "RMS" in name else x - x.mean(1, keepdims=True)
+    expected = centred / np.sqrt((centred**2).mean(1, keepdims=True) + node.epsilon)
+    np.testing.assert_allclose(sdfgjit.jit(lambda x: node(x, *operands), strict=True)(x), expected, 0, 1e-12)
 
 
 def test_erf_and_gelu_are_accurate():
