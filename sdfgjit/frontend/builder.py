@@ -300,8 +300,12 @@ class Builder:
         message: str,
         *values: Index | Expr,
         outcome: Outcome = Outcome.RAISE,
+        python_checks: bool = True,
     ) -> None:
-        """Raise unless the condition holds. `message` is a template for the values."""
+        """Raise unless the condition holds. `message` is a template for the values.
+
+        A call that is certain to fail is left to Python, unless Python would not notice.
+        """
         condition = self._without_overflow(condition)
         if self.facts.assume(condition):
             return
@@ -314,11 +318,11 @@ class Builder:
                         self._checked_at_entry.add(condition)
                         self._guard(condition, CHECKS_IN_PLACE)
                     return
-            elif self._is_certain and outcome is Outcome.RAISE:
+            elif self._is_certain and outcome is Outcome.RAISE and python_checks:
                 self._guard(negation(condition), "")
                 raise CertainException
         if condition is FALSE:
-            self.stop(failure)
+            self.stop(failure, python_checks)
         self.emit(nodes.Check(condition, failure))
         self.facts.learn(condition)
 
@@ -332,8 +336,9 @@ class Builder:
         if self._is_certain:
             raise CertainException
 
-    def stop(self, failure: Failure) -> NoReturn:
-        self.expect_exception()
+    def stop(self, failure: Failure, python_checks: bool = True) -> NoReturn:
+        if python_checks:
+            self.expect_exception()
         self.emit(nodes.Raise(failure))
         raise Unreachable
 

@@ -239,7 +239,9 @@ class _Buffer:
                 arrays.fill(b, self._packed, self._array.reader())
 
     def require(self, condition: Expr, message: str, *values: Index) -> None:
-        self._b.check(any_of(negation(self._is_used), condition), ValueError, f"message: {message}", *values)
+        """mpi4py itself would read or write beyond the buffer."""
+        is_fine = any_of(negation(self._is_used), condition)
+        self._b.check(is_fine, ValueError, f"message: {message}", *values, python_checks=False)
 
     def require_room(self, entries: Index) -> None:
         """With a derived datatype, a view often just marks where the message starts."""

@@ -273,6 +273,24 @@ def check_errors():
         overflow(np.zeros(2))
 
 
+def check_a_count_that_is_certain_to_be_too_large_is_not_left_to_mpi4py():
+    @sdfgjit.jit(strict=True)
+    def given(a):
+        world.Bcast([a, 9])
+
+    @sdfgjit.jit(strict=True)
+    def constant():
+        world.Bcast([np.ones(4), 9])
+
+    whole = np.full(12, float(RANK))
+    for call in (lambda: given(whole[:4]), constant):
+        with pytest.raises(ValueError, match="9 entries do not fit in a buffer of 4"):
+            call()
+    assert (whole == RANK).all()
+    given(whole[:10])
+    assert whole.tolist() == [0] * 9 + [RANK] * 3
+
+
 def check_a_waiting_rank_lets_its_other_threads_run():
     @sdfgjit.jit(strict=True)
     def receive(a):
