@@ -40,6 +40,7 @@ class _Walker:
 
     def __init__(self) -> None:
         self._numbers: dict[Kernel, int] = {}
+        self._replayed: set[SourceLine | None] = set()
 
     def notes(self, body: nodes.Body, values: dict[str, int]) -> Notes:
         for node in body:
@@ -64,9 +65,11 @@ class _Walker:
                 case nodes.Callback() if node.name:
                     yield node.line, f"calls {node.name} in Python, on the host"
                 case _:
+                    is_loop = isinstance(node, (nodes.Loop, nodes.While)) and node.line not in self._replayed
                     if isinstance(node, Graph):
+                        self._replayed.add(node.line)
                         yield node.line, "its launches are replayed as a CUDA graph"
-                    elif isinstance(node, (nodes.Loop, nodes.While)) and node.contains(Kernel, LibraryNode):
+                    elif is_loop and node.contains(Kernel, LibraryNode):
                         yield node.line, "the host runs this loop, and launches on each trip"
                     for nested in node.bodies:
                         yield from self.notes(nested, dict(values))

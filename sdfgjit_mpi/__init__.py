@@ -29,8 +29,9 @@ if _TYPE_CHECKING:
 else:  # A type checker would take this to mean that every name exists.
 
     def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        _import_module(f"{__name__}.backend").check()
         if name in _HOMES:  # It is kept, since compiled code looks it up again at each call.
             return globals().setdefault(name, getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name))
-        if name in __all__:
-            return _import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _import_module(f"{__name__}.{name}")

@@ -163,7 +163,7 @@ def program_of(sdfg: SDFG, options: Options, target: str) -> Runnable:
     if target == CPU:
         return Program(image_of(sdfg, options))
     if options.clocks is not None:
-        raise UnsupportedError(f"a profile for the target {target!r}", "use the device's own profiler")
+        raise UnsupportedError(f"a profile for the target {target!r}", "profile it on the CPU")
     with _announced(sdfg.name):
         return backend(target).program(sdfg, options.fastmath, options.cache)
 

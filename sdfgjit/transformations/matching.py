@@ -47,6 +47,9 @@ class Transformation:
         """The nodes that replace `match.nodes`. Raise `Refused` if that would be wrong."""
         raise NotImplementedError(f"{type(self).__name__} needs a `rewrite` method")
 
+    def __str__(self) -> str:
+        return type(self).__name__
+
     def _apply(self, match: Match) -> SDFG:
         return match._replaced(self.rewrite(match))
 
@@ -147,7 +150,7 @@ class Match:
     def __repr__(self) -> str:
         what = " and ".join(f"`{format_node(node)}`" for node in self.nodes) if self.transformation.pattern else ""
         place = f" at {what}" * bool(what) + f" ({self.line})" * bool(what and self.line)
-        return f"{type(self.transformation).__name__}{place}" + f": {self.refusal}" * bool(self.refusal)
+        return f"{self.transformation}{place}" + f": {self.refusal}" * bool(self.refusal)
 
     @property
     def _body(self) -> Body:

@@ -96,5 +96,8 @@ class _Unnecessary(Transformation):
     def __init__(self, name: str) -> None:
         self._name = name
 
+    def __str__(self) -> str:
+        return self._name
+
     def _apply(self, match: Match) -> SDFG:
-        raise Refused(f"{self._name} is unnecessary: {UNNECESSARY[self._name]}")
+        raise Refused(f"it is unnecessary: {UNNECESSARY[self._name]}")

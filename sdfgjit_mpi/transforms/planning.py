@@ -39,7 +39,8 @@ def planned(sdfg: SDFG) -> tuple[SDFG, Layouts, Plan]:
 
 def _plan(sdfg: SDFG, layouts: Layouts) -> Plan:
     found, small = Plan({}, {}), list[Split]()
-    for node, loops in _candidates(sdfg.body, ()):
+    candidates = dict(_candidates(sdfg.body, ()))
+    for node, loops in candidates.items():
         try:
             split = split_of(node, layouts)
         except Replicated as reason:
@@ -57,7 +58,8 @@ def _plan(sdfg: SDFG, layouts: Layouts) -> Plan:
         by_rows = {layouts.leader(name) for name, spans in split.needs.items() if all(span.scale for span in spans)}
         only_reduced = split.writes and not split.reductions and reduced.issuperset(map(layouts.leader, split.writes))
         if split in small and partitioned.isdisjoint(by_rows):
-            found.reasons[node] = "it is less work than a message"
+            around = ", and the loop around it is sequential" * bool(candidates[node])
+            found.reasons[node] = f"it is less work than a message{around}"
         elif only_reduced and _is_cheap(node, layouts):
             found.reasons[node] = f"every rank gets all of `{min(split.writes)}` from a reduction anyway"
         else:

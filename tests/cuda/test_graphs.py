@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import sdfgjit
 from tests.cuda.running import floats
 
 # Too many elements for the loop to run in one block.
@@ -26,6 +27,8 @@ def test_a_time_loop_is_replayed_as_a_graph(cuda, steps):
     cuda.agree(function, lambda rng: (*floats(8300, 8300, 50)(rng), steps))
     assert cuda.counts["replays"] == (steps // 8 if steps >= 32 else 0)
     assert cuda.counts["launches"] < 45
+    text = str(sdfgjit.jit(function, target="cuda").explain(*floats(N, N, 50)(np.random.default_rng(0)), steps))
+    assert ("replayed as a CUDA graph" in text, "launches on each trip" in text) == (steps >= 32, steps < 32)
 
 
 def test_kernels_compute_what_depends_on_the_trip(cuda):

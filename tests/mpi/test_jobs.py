@@ -99,12 +99,16 @@ def test_a_rank_that_is_bound_already_keeps_its_cores(monkeypatch, name, value, 
     assert machine.default_threads() == threads
 
 
-def test_the_target_says_what_is_missing():
-    script = """
+@pytest.mark.parametrize(
+    "use",
+    ["sdfgjit.jit(target='mpi')(np.polynomial.polyutils.trimseq)(np.ones(3))", "from sdfgjit_mpi import process_grid"],
+)
+def test_the_target_says_what_is_missing(use):
+    script = f"""
     import sys
     sys.modules["mpi4py"] = None
     import numpy as np, sdfgjit
-    sdfgjit.jit(target="mpi")(np.polynomial.polyutils.trimseq)(np.ones(3))
+    {use}
     """
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], cwd=ROOT, capture_output=True, text=True)
     assert "DeviceUnavailable: the target 'mpi' needs mpi4py" in done.stderr

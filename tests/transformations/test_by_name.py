@@ -104,7 +104,7 @@ def stale_copy(a, b):
         (chain, "PruneUnusedOutputs", {}, "every output is used"),
         (chain, "TimeTiling", {}, "would gain"),
         (chain, "LoopToMap", {}, "nowhere"),
-        *((chain, name, {}, "is unnecessary") for name in ("MapExpansion", "MapCollapse", "InlineSDFG")),
+        *((chain, name, {}, f"{name}: it is unnecessary") for name in ("MapExpansion", "MapCollapse", "InlineSDFG")),
         *((chain, name, {}, "derived") for name in ("DeduplicateAccess", "MergeSourceSinkArrays")),
     ],
 )
