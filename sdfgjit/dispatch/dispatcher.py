@@ -15,7 +15,7 @@ from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch import inspection
 from sdfgjit.dispatch.binding import Binder
-from sdfgjit.dispatch.compiler import Specialization, compiling, specialize, target_of, transformed
+from sdfgjit.dispatch.compiler import Specialization, compiling, specialize
 from sdfgjit.dispatch.failures import exception_for
 from sdfgjit.dispatch.graph import SDFG
 from sdfgjit.dispatch.options import Options
@@ -188,17 +188,12 @@ class Dispatcher(Generic[P, R]):
         traced = self._preview(self._bind(args, kwargs))
         if not optimize:
             return SDFG.of(traced.sdfg)
-        start, target = self._start(traced)
+        start, target = inspection.starting_point(traced, self._options)
         return start.optimize(fastmath=self._options.fastmath, target=target)
-
-    def _start(self, traced: Trace) -> tuple[SDFG, str]:
-        """What the optimizer is given, and for which target."""
-        target = target_of(traced, self._options)
-        return transformed(SDFG.of(traced.sdfg), self._options, target), target
 
     def generate_code(self, *args: Any, **kwargs: Any) -> dict[str, str]:
         """The code for these arguments, by file name: optimized LLVM IR and assembly, or a device's source."""
-        start, target = self._start(self._preview(self._bind(args, kwargs)))
+        start, target = inspection.starting_point(self._preview(self._bind(args, kwargs)), self._options)
         return start.generate_code(target=target, fastmath=self._options.fastmath)
 
     def explain(self, *args: Any, **kwargs: Any) -> Report:

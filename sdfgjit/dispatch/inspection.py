@@ -42,9 +42,15 @@ def _parameter_values(traced: Trace, arguments: tuple[Any, ...]) -> dict[str, in
     return {name: parameter.value(given) for name, parameter in traced.sdfg.parameters.items()}
 
 
+def starting_point(trace: Trace, options: Options) -> tuple[SDFG, str]:
+    """What the optimizer is given, and for which target."""
+    target = compiler.target_of(trace, options)
+    return compiler.transformed(SDFG.of(trace.sdfg), options, target), target
+
+
 def report(trace: Trace, arguments: tuple[Any, ...], options: Options) -> Report:
     traced, values = SDFG.of(trace.sdfg), _parameter_values(trace, arguments)
-    start = compiler.transformed(traced, options, target := compiler.target_of(trace, options))
+    start, target = starting_point(trace, options)
     final = start.optimize(fastmath=options.fastmath, target=target)
     if target != CPU:
         return Report(True, callbacks_of(final), lambda: backend(target).describe(final, values))
