@@ -16,7 +16,8 @@ from sdfgjit.dispatch.cache.keys import Key, stamp
 from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.dispatch.compiler import compiling
 from sdfgjit.errors import DeviceUnavailable
-from sdfgjit.ir.nodes import Invocation, walk
+from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.nodes import Invocation
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.devices import current_device
 from sdfgjit_cuda.devices.interface import Device

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import evaluate
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.library import LibraryNode
@@ -87,7 +88,7 @@ class _Walker:
         elif kernel.groups is ONE and kernel.lanes is ONE:
             shape = ", of 1 thread"
         features = {Scan: "scans with shuffles", Combine: "reduces with shuffles", Atomic: "updates atomically"}
-        for node in nodes.walk(kernel.body):
+        for node in walk(kernel.body):
             if isinstance(node, (nodes.Tasklet, LibraryNode)):
                 yield node.line, f"runs in {name}{shape}"
             if type(node) in features:

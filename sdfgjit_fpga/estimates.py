@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import perfect_nest, walk
 from sdfgjit.ir.data import Data, Scalar, Storage, Stream
 from sdfgjit.ir.expr import index_of
 from sdfgjit.ir.index import Index, product
@@ -38,7 +39,7 @@ class Estimator:
 
     def on_chip_bytes(self, body: nodes.Body) -> int:
         """Local arrays, line buffers and FIFOs."""
-        found = list(nodes.walk(body))
+        found = list(walk(body))
         held: list[Data] = [
             node.data for node in found if isinstance(node, nodes.Alloc) and node.data.storage is Storage.STACK
         ]
@@ -87,7 +88,7 @@ class Estimator:
         return Estimate(own + sum(each.cycles for each in inner), sum(moved) + sum(each.traffic for each in inner))
 
     def _loop(self, node: nodes.Counted, values: Mapping[str, int]) -> Estimate:
-        scopes, trips, known = nodes.perfect_nest(node)[0][: getattr(node, "levels", 1)], 1, dict(values)
+        scopes, trips, known = perfect_nest(node)[0][: getattr(node, "levels", 1)], 1, dict(values)
         for scope in scopes:
             trips *= (extent := _value(scope.extent, known))
             known[scope.symbol] = _value(scope.start, known) + max(extent - 1, 0) // 2

@@ -10,11 +10,12 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from sdfgjit.errors import SourceLine
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, Data, DType, Storage
 from sdfgjit.ir.index import Index, as_index
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Loop, Map, Node, walk
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 
 # The cycles that a floating-point addition may take. What a loop updates has to rest for so many iterations.

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import perfect_nest, walk
 from sdfgjit.ir.expr import evaluate
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.printer import format_signature
@@ -19,16 +20,16 @@ Notes = Iterator[tuple[SourceLine | None, str]]
 
 def describe(sdfg: SDFG, settings: Settings, parameters: Mapping[str, int]) -> str:
     values = dict(parameters)
-    for node in nodes.walk(sdfg.prologue + sdfg.body):
+    for node in walk(sdfg.prologue + sdfg.body):
         if isinstance(node, nodes.Assign) and not node.inputs and node.symbols <= values.keys():
             values[node.symbol] = int(evaluate(node.value, values, lambda memlet: None))
     notes: defaultdict[SourceLine | None, dict[str, None]] = defaultdict(dict)
     found, totals = list(_on_host(sdfg.body, sdfg)), list[str]()
-    for number, kernel in enumerate((each for each in nodes.walk(sdfg.body) if isinstance(each, Kernel)), 1):
+    for number, kernel in enumerate((each for each in walk(sdfg.body) if isinstance(each, Kernel)), 1):
         estimator = Estimator(descriptors(kernel, sdfg), sdfg.streams)
         found += ((line, f"kernel{number}: {text}") for line, text in _in_kernel(kernel.body, estimator))
         cycles, traffic = estimator.body(kernel.body, values)
-        elements = sum(isinstance(node, nodes.Process) for node in nodes.walk(kernel.body))
+        elements = sum(isinstance(node, nodes.Process) for node in walk(kernel.body))
         totals.append(
             f"kernel{number} has {elements} processing elements. Estimates for a launch: {cycles:,} cycles "
             f"({cycles / settings.clock_mhz / 1000:.3g} ms at {settings.clock_mhz} MHz), "
@@ -63,11 +64,11 @@ def _on_host(body: nodes.Body, sdfg: SDFG) -> Notes:
 def _in_kernel(body: nodes.Body, estimator: Estimator) -> Notes:
     for node in body:
         if isinstance(node, nodes.Concurrent):
-            lines = dict.fromkeys(each.line for each in nodes.walk(node.body) if isinstance(each, nodes.Tasklet))
+            lines = dict.fromkeys(each.line for each in walk(node.body) if isinstance(each, nodes.Tasklet))
             names = ", ".join(process.name for process in node.processes)
             loops = (
                 each
-                for each in nodes.walk(node.body)
+                for each in walk(node.body)
                 if isinstance(each, Pipelined) and each.contains(Word, nodes.StreamAccess)
             )
             interval = max((estimator.interval(_innermost(loop)) for loop in loops), default=1)
@@ -83,4 +84,4 @@ def _in_kernel(body: nodes.Body, estimator: Estimator) -> Notes:
 
 
 def _innermost(loop: Pipelined) -> nodes.Body:
-    return nodes.perfect_nest(loop)[0][loop.levels - 1].body
+    return perfect_nest(loop)[0][loop.levels - 1].body

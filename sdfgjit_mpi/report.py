@@ -9,6 +9,7 @@ import sympy
 from sdfgjit.analysis.volumes import repeated
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
@@ -63,7 +64,7 @@ def _work(body: nodes.Body, distribution: Distribution) -> Iterator[Note]:
 
 
 def _for_each_line(node: nodes.Node, text: str) -> Iterator[Note]:
-    return ((each.line, text) for each in nodes.walk((node,)) if isinstance(each, (nodes.Tasklet, LibraryNode)))
+    return ((each.line, text) for each in walk((node,)) if isinstance(each, (nodes.Tasklet, LibraryNode)))
 
 
 def _traffic(body: nodes.Body, distribution: Distribution) -> Iterator[Traffic]:
@@ -84,7 +85,7 @@ def _is_failure(node: nodes.Node, distribution: Distribution) -> bool:
 
 def _is_product(node: nodes.Node, distribution: Distribution) -> bool:
     """Its other arm is for operands that are too small for the library."""
-    serial = nodes.walk(distribution.serial.body)
+    serial = walk(distribution.serial.body)
     conditions = (each.condition for each in serial if isinstance(each, nodes.Branch) and is_library_choice(each))
     return isinstance(node, nodes.Branch) and node.condition in conditions
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.ir.bodies import rewrite_bodies, walk
 from sdfgjit.ir.data import Object, Scalar
-from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, rewrite_bodies, walk
+from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 

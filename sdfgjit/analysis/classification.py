@@ -6,9 +6,10 @@ from typing import Literal
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.dependence import private_to
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.index import Index
-from sdfgjit.ir.nodes import Assign, Map, walk
+from sdfgjit.ir.nodes import Assign, Map
 
 Kind = Literal["element-wise", "stencil", "reduction", "irregular"]
 

@@ -6,12 +6,13 @@ from functools import lru_cache
 from sdfgjit.analysis.accesses import Access, Range
 from sdfgjit.analysis.piecewise import typical
 from sdfgjit.analysis.propagation import bound
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ZERO, Index, as_index
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Assign, Check, Counted, Map, Node, While, walk
+from sdfgjit.ir.nodes import Assign, Check, Counted, Map, Node, While
 from sdfgjit.ir.operations import ELEMENTARY
 
 # Costs count eighths of a cycle, so that one lane of a vector addition is 1.

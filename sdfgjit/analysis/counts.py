@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, DType
 from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation
 from sdfgjit.ir.index import Factor, Index
@@ -199,7 +200,7 @@ def _assign(node: nodes.Assign, points: _Points) -> None:
 def _steering(body: nodes.Body) -> set[str]:
     """The symbols that the counts of a body depend on."""
     symbols: set[str] = set()
-    for node in reversed(list(nodes.walk(body))):
+    for node in reversed(list(walk(body))):
         match node:
             case nodes.Counted():
                 symbols |= node.extent.symbols | (node.start.symbols if node.symbol in symbols else set())

@@ -7,10 +7,11 @@ from typing import Literal
 from sdfgjit.analysis.accesses import Access, accesses, accesses_in
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.polyhedra import System
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import any_of, at_most
 from sdfgjit.ir.index import ONE, ZERO, Index, symbol
 from sdfgjit.ir.memlet import axis_name
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Free, Map, Node, State, Tasklet, walk
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Free, Map, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 
 # A number n stands for "more than n apart".

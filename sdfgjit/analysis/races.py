@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from sdfgjit.analysis.accesses import Access
 from sdfgjit.analysis.dependence import Dependences, Relation
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.index import Function, Monomial, monomial_symbols
-from sdfgjit.ir.nodes import PYTHON, Assign, Body, Counted, State, walk
+from sdfgjit.ir.nodes import PYTHON, Assign, Body, Counted, State
 from sdfgjit.ir.sdfg import SDFG
 
 

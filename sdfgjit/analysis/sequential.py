@@ -2,6 +2,7 @@
 
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import Operation, Read
 from sdfgjit.ir.operations import REDUCTIONS
 
@@ -17,7 +18,7 @@ def why_sequential(loop: nodes.Loop | nodes.While, outside: frozenset[str], depe
     if loop.contains(nodes.Bind):
         return "each trip binds an array for the next"
     pairs = list(dependences.conflicts(loop.body, loop.body, [(loop, "<")], loop.writes - outside))
-    sums = {name for node in nodes.walk(loop.body) if _is_float_update(node) for name in node.writes}
+    sums = {name for node in walk(loop.body) if _is_float_update(node) for name in node.writes}
     for one, other in pairs:
         if one.memlet.container not in sums:
             earlier, later = (f"{'writes' if each.is_write else 'reads'} {each.memlet}" for each in (one, other))

@@ -20,6 +20,7 @@ from sdfgjit.errors import Fault, InvalidSDFG, SourceLine
 from sdfgjit.extension.expansion import LARGEST_SYMBOL
 from sdfgjit.frontend import syntax
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.data import Array, Data, DType, Scalar, Stream
 from sdfgjit.ir.expr import INT64, Read, all_of, at_most, constant
 from sdfgjit.ir.index import symbol
@@ -162,4 +163,4 @@ def _with_variables(program: Program, body: Body) -> Body:
         value = Read(variable.dtype, Memlet.element(name)) if is_given else constant(0, variable.dtype)
         return nodes.Tasklet(variable.memlet, value)
 
-    return nodes.rewrite_nodes((*(first_value(*pair) for pair in program.variables.items()), *body), keep)
+    return rewrite_nodes((*(first_value(*pair) for pair in program.variables.items()), *body), keep)

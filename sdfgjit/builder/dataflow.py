@@ -22,6 +22,7 @@ from sdfgjit.builder.topology import Copy, Topology
 from sdfgjit.builder.transfers import Sink, Wire
 from sdfgjit.errors import Fault
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import nested_in
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.index import ONE, ZERO, symbol
 from sdfgjit.ir.nodes import Body, Counted
@@ -148,12 +149,12 @@ class _Lowering:
         is_ordered = any(node.contains(nodes.StreamAccess, nodes.Bind) for node in body)
         if not any(node.contains(nodes.StreamAccess) for node in body):
             for depth, each in enumerate(dimensions):
-                (node,) = nodes.nested_in(dimensions[depth:], body)
+                (node,) = nested_in(dimensions[depth:], body)
                 self._check_map(
                     replace(each, body=node.bodies[0]), outer.loops + outer.maps + dimensions[:depth], outer
                 )
         loops = (nodes.Loop(each.symbol, each.start, each.stop, (), line=each.line) for each in dimensions)
-        return nodes.nested_in(loops if is_ordered else dimensions, body)
+        return nested_in(loops if is_ordered else dimensions, body)
 
     def _check_map(self, node: Counted, around: Sequence[Counted], scope: Scope) -> None:
         """`scope` is outside the map, so it has the containers that the iterations share."""

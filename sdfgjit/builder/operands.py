@@ -17,6 +17,7 @@ from sdfgjit.errors import Fault
 from sdfgjit.extension.expansion import call_with_operands
 from sdfgjit.extension.library_node import choose_expansion
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import map_nest, nested_in
 from sdfgjit.ir.data import Array, Scalar
 from sdfgjit.ir.expr import FALSE, INT64, TRUE, Expr, Read, all_of, cast, equal, index_value
 from sdfgjit.ir.index import ONE, ZERO, symbol
@@ -79,7 +80,7 @@ def copied(scope: Scope, source: Port, target: Port) -> Body:
         steps.append(nodes.Tasklet(target.view.at(position), converted, target.wcr))
     kind = nodes.Loop if source.is_stream or target.is_stream else nodes.Map
     scopes = (kind(str(index), ZERO, extent, (), line=line) for index, extent in zip(position, shape, strict=True))
-    return (*checks, *nodes.nested_in(scopes, tuple(replace(step, line=line) for step in steps)))
+    return (*checks, *nested_in(scopes, tuple(replace(step, line=line) for step in steps)))
 
 
 def _without_resolutions(scope: Scope, outputs: Mapping[str, Port]) -> tuple[Body, dict[str, Port], Body]:
@@ -94,7 +95,7 @@ def _without_resolutions(scope: Scope, outputs: Mapping[str, Port]) -> tuple[Bod
             ports[connector] = own = Port(Memlet.whole(name, data.shape), data)
             position = [symbol(scope.program.names.fresh("i")) for _ in data.shape]
             clear = nodes.Tasklet(own.view.at(position), neutral(port.wcr, data.dtype), line=scope.line)
-            before += [nodes.Alloc(name, data, line=scope.line), nodes.map_nest(position, data.shape, clear)]
+            before += [nodes.Alloc(name, data, line=scope.line), map_nest(position, data.shape, clear)]
             after += copied(scope, own, port)
     return tuple(before), ports, tuple(after)
 

@@ -12,6 +12,7 @@ from sdfgjit.builder.resolutions import resolution
 from sdfgjit.builder.scopes import Scope
 from sdfgjit.errors import Fault
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import nested_in
 from sdfgjit.ir.data import Data, Scalar, Stream
 from sdfgjit.ir.expr import at_most, index_value
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, symbol
@@ -101,7 +102,7 @@ def _checks(scope: Scope, name: str, view: Memlet, shape: tuple[Index, ...], dyn
         check = nodes.Check(
             fits, nodes.Failure(IndexError, message, (index_value(index), index_value(extent))), line=scope.line
         )
-        search = nodes.nested_in((nodes.Loop(*each, (), line=scope.line) for each in inner), (check,))
+        search = nested_in((nodes.Loop(*each, (), line=scope.line) for each in inner), (check,))
         suspect = bounds.may_fail(fits, ranges, program.facts, frozenset(each.symbol for each in inner))
         found += [nodes.Branch(suspect, search, line=scope.line)] if inner else search
     if not dynamic:

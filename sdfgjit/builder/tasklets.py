@@ -25,6 +25,7 @@ from sdfgjit.frontend.scalars import to_dtype, to_index, truth
 from sdfgjit.frontend.snippets import array_at
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import BOOL, INT64, Expr, Read, cast, index_value
 from sdfgjit.ir.memlet import Memlet
@@ -108,7 +109,7 @@ class _Tasklet:
 
         function = as_function([*helpers, *read, *in_place, *symbols], code or [ast.Pass()])
         body = traced_body(function, arguments, self._scope.setting, [])
-        for node in nodes.walk(body):
+        for node in walk(body):
             if isinstance(node, nodes.Check) and node.failure.exception is UnboundLocalError:
                 for name in (name for name in final if repr(name) in node.failure.message):
                     raise Fault(f"it does not always assign `{name}`; give that memlet dynamic=True")

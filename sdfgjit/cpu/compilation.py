@@ -8,8 +8,9 @@ from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.module import lower
 from sdfgjit.cpu.profiling import Clock
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Check, Return, walk
+from sdfgjit.ir.nodes import Check, Return
 from sdfgjit.ir.sdfg import SDFG
 
 

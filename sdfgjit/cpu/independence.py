@@ -6,6 +6,7 @@ from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import step_cost
 from sdfgjit.analysis.dependence import Dependences, private_axis, touched
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.library import LibraryNode
 
@@ -15,7 +16,7 @@ def has_independent_accesses(node: nodes.Counted, data: Mapping[str, Data], depe
     if not isinstance(node, nodes.Map) or node.contains(nodes.Alloc, nodes.While, LibraryNode):
         return False
     # Only a loop whose inner ones are unrolled can be vectorized.
-    if any(isinstance(inner, nodes.Counted) and not inner.extent.is_constant for inner in nodes.walk(node.body)):
+    if any(isinstance(inner, nodes.Counted) and not inner.extent.is_constant for inner in walk(node.body)):
         return False
     found = [access for access in accesses(node) if not isinstance(data[access.memlet.container], Scalar)]
     if any(private_axis(node, name) is None for name in {access.memlet.container for access in found if access.wcr}):

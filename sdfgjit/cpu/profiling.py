@@ -10,6 +10,7 @@ import numpy as np
 from sdfgjit.cpu import abi
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.sdfg import SDFG
 
@@ -55,7 +56,7 @@ class Clock:
 def _parts(body: nodes.Body, depth: int) -> Iterator[tuple[nodes.Node, Lines]]:
     """The nodes that are timed as a whole. In a loop, scalar statements count with what precedes them."""
     for node in body:
-        lines = frozenset(each.line for each in nodes.walk([node]) if isinstance(each, _WORK) and each.line)
+        lines = frozenset(each.line for each in walk([node]) if isinstance(each, _WORK) and each.line)
         is_loop = isinstance(node, (nodes.Counted, nodes.While))
         inner = [each for nested in node.bodies for each in nested]
         if len(lines) > 1 and _is_long(inner) and not isinstance(node, nodes.Map) and depth + is_loop <= _TIMED_LEVELS:

@@ -20,6 +20,7 @@ from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import data as descriptors
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import Expr, Read
 from sdfgjit.ir.index import Index, maximum, product
 from sdfgjit.ir.library import LibraryNode
@@ -56,7 +57,7 @@ class Unit:
         self.dependences = Dependences(self.sdfg)
         self.aliases = self.dependences.aliases
         repeated = (
-            n for loop in nodes.walk(self.sdfg.body) if isinstance(loop, (nodes.Loop, nodes.While)) for n in loop.body
+            n for loop in walk(self.sdfg.body) if isinstance(loop, (nodes.Loop, nodes.While)) for n in loop.body
         )
         carriers = (n for n in repeated if isinstance(n, nodes.Bind) and not n.data.shape)
         self.carried = {carrier.source.container for carrier in carriers}

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.analysis.cost import body_cost, is_short, step_cost
 from sdfgjit.cpu.independence import has_independent_accesses
+from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.data import Array, Data, Storage
 from sdfgjit.ir.expr import at_most
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Branch, Map, Tasklet, substitute
+from sdfgjit.ir.nodes import Branch, Map, Tasklet
 
 if TYPE_CHECKING:
     from sdfgjit.cpu.statements import Function, Unit

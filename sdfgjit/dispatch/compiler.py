@@ -25,7 +25,7 @@ from sdfgjit.errors import CompilerBug, DeviceUnavailable, ExtensionError, Unsup
 from sdfgjit.extension.purpose import expanding_for
 from sdfgjit.frontend.builder import CertainException
 from sdfgjit.frontend.tracer import Trace
-from sdfgjit.ir.nodes import walk
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.extension import Extension

@@ -13,11 +13,12 @@ from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch.failures import exception_for
 from sdfgjit.frontend.fingerprint import strided_layout
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, Lifetime, Scalar
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.interpreter import Interpreter
-from sdfgjit.ir.nodes import Check, Outcome, Return, walk
+from sdfgjit.ir.nodes import Check, Outcome, Return
 from sdfgjit.ir.printer import format_condition, format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.targets import Runnable

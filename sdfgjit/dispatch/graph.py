@@ -15,6 +15,7 @@ from sdfgjit.errors import InvalidSDFG, Refused
 from sdfgjit.extension.purpose import expanding_for
 from sdfgjit.ir import nodes
 from sdfgjit.ir import sdfg as ir
+from sdfgjit.ir.bodies import outermost_maps, walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.runtime_calls import is_users_callback
@@ -70,7 +71,7 @@ class SDFG(ir.SDFG):
             raise InvalidSDFG(
                 f"the stream `{name}` is a connector, so `{self.name}` can only be nested in another SDFG"
             )
-        if any(map(is_users_callback, nodes.walk(self.bodies))):
+        if any(map(is_users_callback, walk(self.bodies))):
             raise InvalidSDFG(f"`{self.name}` has callbacks, which need its function; use `jit(transform=...)`")
         options = Options(
             target := with_options(target, target_options), fastmath=fastmath, cache=cache, threads=threads
@@ -144,7 +145,7 @@ class SDFG(ir.SDFG):
 
     def maps(self) -> list[nodes.Map]:
         """The outermost maps, in program order."""
-        return list(nodes.outermost_maps(self.body))
+        return list(outermost_maps(self.body))
 
     def classify(self, node: nodes.Map) -> Kind:
         """Whether a map is "element-wise", a "stencil", a "reduction" or "irregular"."""

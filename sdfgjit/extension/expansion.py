@@ -17,6 +17,7 @@ from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.snippets import Setting, array_at, trace_snippet
 from sdfgjit.frontend.values import Value
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import map_nest, rewrite_nodes
 from sdfgjit.ir.data import Array, Data, Scalar
 from sdfgjit.ir.devices import NativeCode, NativeTasklet
 from sdfgjit.ir.expr import Read, at_most
@@ -45,7 +46,7 @@ def expand_all(sdfg: S) -> S:
             functions = {name: expand_all(each) for name, each in sdfg.functions.items()}
             return replace(sdfg, functions=functions) if functions else sdfg
         expander = Expander(sdfg)
-        body = nodes.rewrite_nodes(sdfg.body, expander.expanded)
+        body = rewrite_nodes(sdfg.body, expander.expanded)
         sdfg = replace(sdfg, body=body, streams=expander.streams)
     raise ExtensionError("library nodes go on expanding into each other")
 
@@ -108,12 +109,12 @@ class Expander:
                 if position >= first:
                     at = [index_symbol(names.fresh("i")) for _ in view.shape]
                     store = nodes.Tasklet(view.at(at), Read(copy.data.dtype, views[name].at(at)), line=node.line)
-                    stores.append(nodes.map_nest(at, view.shape, store))
+                    stores.append(map_nest(at, view.shape, store))
         if isinstance(inner, NativeCode):
             return (*copies, *self._native(inner, views, node), *stores)
         result = inline(inner, views, names, node.line)
         self.streams |= result.streams
-        return nodes.rewrite_nodes((*copies, *result.body, *stores), lambda each: (replace(each, line=node.line),))
+        return rewrite_nodes((*copies, *result.body, *stores), lambda each: (replace(each, line=node.line),))
 
     def _native(self, code: NativeCode, views: Mapping[str, Memlet], node: Extension) -> Body:
         """Each thread has a scalar of its own, so the code gets an array in its place."""
@@ -166,7 +167,7 @@ def traced_body(
     """Code that is certain to raise is a fault now."""
     traced = trace_snippet(function, arguments, setting)
     watches += traced.watches
-    body = nodes.rewrite_nodes(traced.sdfg.body, simplified)
+    body = rewrite_nodes(traced.sdfg.body, simplified)
     for node in body:
         if isinstance(node, nodes.Raise):
             raise Fault(f"it raises {node.failure.exception.__name__}: {_message(node.failure)}")

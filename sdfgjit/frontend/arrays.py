@@ -12,6 +12,7 @@ from sdfgjit.frontend.builder import Builder, finished
 from sdfgjit.frontend.facts import EXTENT_RANGE
 from sdfgjit.frontend.values import ArrayValue, Element, Position, Selection, Value, common_order, number, ranks_of
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import nested_in, perfect_nest
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
     BOOL,
@@ -177,7 +178,7 @@ def overwrite(b: Builder, target: ArrayValue, element: Element, keep: Element | 
 
 def _with_snapshots(b: Builder, body: nodes.Body, hazards: list[Memlet]) -> nodes.Body | None:
     """Copy only the overlapping operands, if each is broadcast and so smaller than the result."""
-    scopes, inner = nodes.perfect_nest(body[0])
+    scopes, inner = perfect_nest(body[0])
     counters = {scope.symbol for scope in scopes}
     if len(inner) != 1 or not isinstance(inner[0], nodes.Tasklet) or any(counters <= m.symbols for m in hazards):
         return None
@@ -191,7 +192,7 @@ def _with_snapshots(b: Builder, body: nodes.Body, hazards: list[Memlet]) -> node
                 store_element(b, copy, position, read.substitute(dict(zip(names, position, strict=True))))
             copies[read] = copy.reader()([symbol(name) for name in names])
     value = inner[0].value.with_leaves(lambda leaf: copies.get(leaf, leaf))
-    return nodes.nested_in(scopes, (replace(inner[0], value=value),))
+    return nested_in(scopes, (replace(inner[0], value=value),))
 
 
 def _compact(b: Builder, out: ArrayValue, selection: Selection) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.frontend.builder import Builder, Draft, finished
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import rewrite_nodes, substitute, walk
 from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.expr import INT64, Expr, Read, index_value
 from sdfgjit.ir.index import symbol
@@ -28,7 +29,7 @@ def with_functions(b: Builder, sdfg: SDFG, subroutines: Mapping[str, Subroutine]
     pending = _callees(sdfg.body)
     while pending:
         if (name := pending.pop()) not in functions:
-            body = nodes.substitute(finished(subroutines[name].draft), b.facts.equalities)
+            body = substitute(finished(subroutines[name].draft), b.facts.equalities)
             functions[name] = SDFG(name, dict(subroutines[name].parameters), {}, body, names=sdfg.names)
             pending += _callees(body)
     # By itself, a function takes an array of another that it stores to for a scalar of its own.
@@ -44,7 +45,7 @@ def with_functions(b: Builder, sdfg: SDFG, subroutines: Mapping[str, Subroutine]
                 node = replace(node, arguments=(*node.arguments, *more), writes_arguments=node.callee in writers)
             return (node,)
 
-        return function.with_body(nodes.rewrite_nodes(function.body, complete))
+        return function.with_body(rewrite_nodes(function.body, complete))
 
     for name, function in functions.items():
         containers, symbols = free[name]
@@ -60,7 +61,7 @@ def with_functions(b: Builder, sdfg: SDFG, subroutines: Mapping[str, Subroutine]
 
 
 def _callees(body: Body) -> list[str]:
-    return [node.callee for node in nodes.walk(body) if isinstance(node, NestedSDFG)]
+    return [node.callee for node in walk(body) if isinstance(node, NestedSDFG)]
 
 
 def _free_names(functions: Mapping[str, SDFG], data: Mapping[str, Data]) -> dict[str, tuple[list[str], list[str]]]:

@@ -22,6 +22,7 @@ from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.tracer import Trace, Tracer
 from sdfgjit.frontend.values import ArrayValue, Source, Value
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import Interval
@@ -47,7 +48,7 @@ def trace_snippet(function: Any, arguments: Callable[[Inputs], Iterable[Value]],
         traced = _SnippetTracer(function, arguments, setting).run()
     except UnsupportedError as error:
         raise Fault(f"cannot compile {error.reason}") from None
-    for node in nodes.walk(traced.sdfg.body):
+    for node in walk(traced.sdfg.body):
         if is_users_callback(node) or isinstance(node, nodes.NestedSDFG):
             needed = f"a callback into Python for {node.name}" if isinstance(node, nodes.Callback) else "recursion"
             raise Fault(f"it needs {needed}, which only a jitted function can have")

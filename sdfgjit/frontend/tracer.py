@@ -25,6 +25,7 @@ from sdfgjit.frontend.premises import Premises, Watch
 from sdfgjit.frontend.statements import Executor
 from sdfgjit.frontend.values import Source, supported
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.targets import join_mpi
 
@@ -128,7 +129,7 @@ class Tracer:
             read = nodes.State(finished(b.draft)).reads
             for reconsider in b.second_thoughts:
                 reconsider(read)
-        body = nodes.substitute(finished(b.draft), b.facts.equalities)
+        body = substitute(finished(b.draft), b.facts.equalities)
         data = {argument: descriptor.substitute(b.facts.equalities) for argument, descriptor in inputs.data.items()}
         sdfg = SDFG(name, data, inputs.parameters, body, tuple(b.prologue), tuple(inputs.overlapping), b.names)
         sdfg = with_functions(b, sdfg, subroutines) if subroutines else sdfg

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Object, Scalar, Stream
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, Tasklet, walk
+from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, Tasklet
 from sdfgjit.ir.printer import format_sdfg
 
 # The symbol for the number of threads, which every SDFG may use. No user's name can equal it.

@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from sdfgjit.ir.bodies import map_nest
 from sdfgjit.ir.data import Data, DType
 from sdfgjit.ir.expr import BOOL, Constant, Expr, Read, all_of, at_most, constant, operation
 from sdfgjit.ir.index import ONE, Index, maximum, product, symbol
@@ -15,7 +16,7 @@ from sdfgjit.ir.interning import derived
 from sdfgjit.ir.library import Arguments, LibraryNode, Routine
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Body, Tasklet, map_nest
+from sdfgjit.ir.nodes import Body, Tasklet
 
 PREFIXES = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 LARGEST_SIZE = 2**31 - 1

@@ -12,6 +12,7 @@ from sdfgjit.analysis.dependence import touched
 from sdfgjit.analysis.propagation import Movement, propagate
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Body, Node
@@ -74,8 +75,8 @@ class _Drawing:
         self._streams: dict[str, str] = {}
 
     def function(self, sdfg: SDFG) -> None:
-        self._data, body = sdfg.data, nodes.rewrite_nodes(sdfg.body, _drawn)
-        self._uses = Counter(name for node in nodes.walk(sdfg.prologue + body) for name in _containers(node))
+        self._data, body = sdfg.data, rewrite_nodes(sdfg.body, _drawn)
+        self._uses = Counter(name for node in walk(sdfg.prologue + body) for name in _containers(node))
         with self._cluster(_wrapped(format_signature(sdfg)), color="#888a85"):
             self._sequence(body, _depth_to_show(body))
 
@@ -143,7 +144,7 @@ class _Drawing:
         )
 
     def _closed(self, node: Node) -> str:
-        size = sum(1 for _ in nodes.walk([node])) - 1
+        size = sum(1 for _ in walk([node])) - 1
         return self._vertex(
             f"{_wrapped(format_node(node))}\n({size} nodes)", node.line, shape="box3d", fillcolor="#fdf3dc"
         )
@@ -219,7 +220,7 @@ class _Drawing:
 
     def _hidden(self, node: Node) -> frozenset[str]:
         """What nothing outside a scope uses."""
-        inside = Counter(name for each in nodes.walk([node]) for name in _containers(each))
+        inside = Counter(name for each in walk([node]) for name in _containers(each))
         own = (name for name in inside if inside[name] == self._uses[name] and self._data[name].transient)
         return frozenset(own if node.bodies else ()) | {nodes.PYTHON}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.sdfg import SDFG
 
 
@@ -25,5 +26,5 @@ class Report:
 
 
 def callbacks_of(sdfg: SDFG) -> tuple[str, ...]:
-    names = (node.name for node in nodes.walk(sdfg.bodies) if isinstance(node, nodes.Callback))
+    names = (node.name for node in walk(sdfg.bodies) if isinstance(node, nodes.Callback))
     return tuple(dict.fromkeys(filter(None, names)))

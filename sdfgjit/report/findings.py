@@ -13,10 +13,11 @@ from sdfgjit.analysis.sequential import why_sequential
 from sdfgjit.analysis.volumes import Counts, counts_by_line, total
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves, outermost_maps, rewrite_nodes, walk
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.expr import evaluate
 from sdfgjit.ir.library import LibraryNode, is_library_choice
-from sdfgjit.ir.nodes import Body, Counted, Map, Node, Tasklet, outermost_maps, walk
+from sdfgjit.ir.nodes import Body, Counted, Map, Node, Tasklet
 from sdfgjit.ir.printer import format_condition, format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol
@@ -67,7 +68,7 @@ def _with_taken_arms(sdfg: SDFG, values: Mapping[str, int]) -> SDFG:
             return (node,)  # The report tells of the call, which larger operands would get.
         return node.then if evaluate(node.condition, values, lambda memlet: None) else node.otherwise
 
-    return sdfg.with_body(nodes.rewrite_nodes(sdfg.body, taken))
+    return sdfg.with_body(rewrite_nodes(sdfg.body, taken))
 
 
 def _guards(sdfg: SDFG) -> list[str]:
@@ -167,7 +168,7 @@ def _loops(body: Body, outside: frozenset[str]) -> Iterator[tuple[nodes.Loop | n
 def _vectors(sdfg: SDFG, lanes: Mapping[Counted, int]) -> Notes:
     data = {name: each for function in (*sdfg.functions.values(), sdfg) for name, each in function.data.items()}
     widest: dict[SourceLine, tuple[int, Counted]] = {}
-    for loop in (loop for loop in lanes if nodes.leaves((loop,)) == [loop] or lanes[loop] > 1):
+    for loop in (loop for loop in lanes if leaves((loop,)) == [loop] or lanes[loop] > 1):
         for line in _lines(loop.body, Tasklet):
             if lanes[loop] > widest.get(line, (0,))[0]:
                 widest[line] = lanes[loop], loop

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from string import Template
 
 from sdfgjit.errors import SavedLine, SourceLine
-from sdfgjit.ir.nodes import walk
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.report.rendering import to_svg
 

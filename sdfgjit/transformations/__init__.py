@@ -1,7 +1,8 @@
 """Transformations by name, and what it takes to write one. The nodes are frozen dataclasses."""
 
 from sdfgjit.errors import Refused
-from sdfgjit.ir.nodes import Alloc, Assign, Branch, Loop, Map, Tasklet, While, substitute, walk
+from sdfgjit.ir.bodies import substitute, walk
+from sdfgjit.ir.nodes import Alloc, Assign, Branch, Loop, Map, Tasklet, While
 from sdfgjit.library.extension import Extension
 from sdfgjit.transformations.arrays import CopyToDevice, LocalStorage, RedundantArray
 from sdfgjit.transformations.fusion import MapFusion, SubgraphFusion

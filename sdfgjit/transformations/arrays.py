@@ -11,11 +11,12 @@ from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.propagation import box, walked_axes
 from sdfgjit.errors import Refused
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import map_nest, perfect_nest, redirect, renamed, rewrite_nodes, walk
 from sdfgjit.ir.data import Array, DType, Storage
 from sdfgjit.ir.expr import Read, constant
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum
 from sdfgjit.ir.memlet import Memlet, axes
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet, perfect_nest
+from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transformations.matching import Match, Transformation
 from sdfgjit.transforms.scopes import addressed, copy_into
@@ -48,7 +49,7 @@ class RedundantArray(Transformation):
 
 def _without(match: Match, maps: Sequence[nodes.Counted], own: Memlet, other: Memlet, is_target: bool) -> SDFG:
     sdfg, name, body, (position,) = match.sdfg, own.container, match._body, match._span
-    allocations = [node for node in nodes.walk(sdfg.body) if isinstance(node, Alloc) and node.container == name]
+    allocations = [node for node in walk(sdfg.body) if isinstance(node, Alloc) and node.container == name]
     if len(allocations) != 1 or allocations[0] not in body or name == other.container:
         raise Refused("is not a transient of this scope")
     if name in addressed(sdfg) or match.dependences.aliases.is_shared(name):
@@ -76,9 +77,7 @@ def _without(match: Match, maps: Sequence[nodes.Counted], own: Memlet, other: Me
     )
     rest = tuple(node for k, node in enumerate(body) if k != position and node is not allocations[0])
     whole = Memlet(other.container, view.subset, shape)
-    return sdfg.with_body(
-        match._in_place(nodes.redirect(rest, name, lambda memlet: whole.view(memlet.subset, memlet.shape)))
-    )
+    return sdfg.with_body(match._in_place(redirect(rest, name, lambda memlet: whole.view(memlet.subset, memlet.shape))))
 
 
 class LocalStorage(Transformation):
@@ -114,13 +113,13 @@ class LocalStorage(Transformation):
         def moved(memlet: Memlet) -> Memlet:
             return Memlet(local.container, tuple(map(operator.sub, memlet.subset, starts)), memlet.shape)
 
-        body = [local, copy_into(local, part, names), *nodes.redirect(node.body, name, moved)]
+        body = [local, copy_into(local, part, names), *redirect(node.body, name, moved)]
         if name in node.writes:
             position = [match.new_symbol("i") for _ in starts]
             store = Tasklet(
                 part.at(position), Read(data.dtype, Memlet.element(local.container, position)), line=node.line
             )
-            body.append(nodes.map_nest(position, part.shape, store))
+            body.append(map_nest(position, part.shape, store))
         return (replace(node, body=tuple(body)),)
 
 
@@ -132,7 +131,7 @@ def _box(name: str, spans: Sequence[tuple[Index, Index]]) -> Memlet:
 def _overlaps(part: Memlet, dtype: DType, match: Match) -> bool:
     """Whether storing all of the part would race, in the map or in one around it."""
     (node,), position = match.nodes, [match.new_symbol("i") for _ in part.shape]
-    store = nodes.map_nest(position, part.shape, Tasklet(part.at(position), constant(0, dtype)))
+    store = map_nest(position, part.shape, Tasklet(part.at(position), constant(0, dtype)))
     others = frozenset(match.sdfg.data) - {part.container}
     body = match._in_place((*match._body, replace(node, body=(store,))))
     for position_in_body, arm in match._path:
@@ -177,8 +176,8 @@ class CopyToDevice(Transformation):
             if name in whole.writes:
                 host = Alloc(name, data)
                 after.append(copy_into(host, Memlet.whole(device.container, data.shape), sdfg.names))
-            body = nodes.renamed(body, name, device.container)
-        return (*nodes.rewrite_nodes((*before, *body), _on_device), *after, *end)
+            body = renamed(body, name, device.container)
+        return (*rewrite_nodes((*before, *body), _on_device), *after, *end)
 
 
 def _on_device(node: Node) -> Body:

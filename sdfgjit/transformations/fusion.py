@@ -6,8 +6,9 @@ from itertools import groupby
 
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.index import symbol
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, substitute
+from sdfgjit.ir.nodes import Alloc, Body, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transformations.matching import Match, Transformation
 from sdfgjit.transforms import map_fusion

@@ -6,9 +6,10 @@ from dataclasses import replace
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.sequential import why_sequential
 from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import nested_in, perfect_nest, walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.index import ZERO, minimum
-from sdfgjit.ir.nodes import Counted, Loop, Map, Node, nested_in, perfect_nest, walk
+from sdfgjit.ir.nodes import Counted, Loop, Map, Node
 from sdfgjit.transformations.matching import Match, Transformation
 from sdfgjit.transforms import loop_order, loop_to_map
 from sdfgjit.transforms.dead_code import remove_dead_code

@@ -10,10 +10,11 @@ from typing import Any, ClassVar, TypeVar, cast
 from sdfgjit.analysis.dependence import Dependences, allocated_in, touched
 from sdfgjit.analysis.validation import validate
 from sdfgjit.errors import ExtensionError, InvalidSDFG, Refused, SourceLine
+from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.index import Index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, State, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, State
 from sdfgjit.ir.printer import format_node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.target import Target

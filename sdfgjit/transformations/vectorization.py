@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from sdfgjit.analysis.dependence import private_to
 from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import substitute, with_axis
 from sdfgjit.ir.data import Array, Scalar, Storage
 from sdfgjit.ir.index import ZERO, as_index, maximum
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet, substitute, with_axis
+from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
 from sdfgjit.ir.printer import format_node
 from sdfgjit.transformations.matching import Match, Transformation
 

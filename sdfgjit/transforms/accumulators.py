@@ -10,11 +10,12 @@ import numpy as np
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import is_short
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.expr import FLOAT64, Operation, Read, cast, compare
 from sdfgjit.ir.index import ZERO, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Body, Branch, Counted, Map, Node, Tasklet, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Body, Branch, Counted, Map, Node, Tasklet
 from sdfgjit.ir.resolution import neutral
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.target import Target

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.bodies import map_nest, rewrite_nodes
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Loop, Node, Tasklet, map_nest, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Loop, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import PREFIXES, Gemm, Gemv
 from sdfgjit.transforms.scopes import Definitions

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sdfgjit.analysis.propagation import walked_axes
+from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_bodies
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import maximum, minimum, symbol
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Map, Node, Tasklet, nested_in, perfect_nest, rewrite_bodies
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 
 _WIDEST_BORDER = 8

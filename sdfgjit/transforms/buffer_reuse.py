@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import may_overwrite, touched
+from sdfgjit.ir.bodies import perfect_nest, renamed
 from sdfgjit.ir.expr import Read
-from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Map, Node, Tasklet, perfect_nest, renamed
+from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_scopes
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from sdfgjit.ir.bodies import renamed
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.index import ZERO, maximum, symbol
-from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Node, renamed
+from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, private_copy, rewrite_scopes
 

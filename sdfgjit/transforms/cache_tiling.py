@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import FAR, is_short, step_cost
-from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves, nested_in, rewrite_nodes
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.index import ZERO, minimum, symbol
 from sdfgjit.ir.nodes import Map, Node
@@ -29,10 +29,10 @@ def tile_for_cache(sdfg: SDFG, target: Target) -> SDFG:
                         start = scope.start + symbol(tile) * size
                         grid.append(Map(tile, ZERO, (scope.extent + (size - 1)) // size, (), line=scope.line))
                         tiles.append(replace(scope, start=start, stop=minimum(start + size, scope.stop)))
-                    return nodes.nested_in(grid + tiles, inner.body)
+                    return nested_in(grid + tiles, inner.body)
         return (node,)
 
-    return sdfg.with_body(nodes.rewrite_nodes(sdfg.body, rewrite))
+    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
 
 
 def is_legal(outer: Map, inner: Map) -> bool:
@@ -40,7 +40,7 @@ def is_legal(outer: Map, inner: Map) -> bool:
 
 
 def is_worthwhile(outer: Map, inner: Map, size: int, data: Mapping[str, Data]) -> bool:
-    if nodes.leaves((inner,)) != [inner] or any(is_short(m.extent, size) for m in (outer, inner)):
+    if leaves((inner,)) != [inner] or any(is_short(m.extent, size) for m in (outer, inner)):
         return False
     memlets = (access.memlet for access in accesses(inner))
     return any(step_cost(m, inner.symbol, data) == FAR and step_cost(m, outer.symbol, data) == 1 for m in memlets)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.ir.bodies import perfect_nest, renamed
 from sdfgjit.ir.expr import at_most
 from sdfgjit.ir.index import ZERO, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Loop, Map, Node, Tasklet, perfect_nest, renamed
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Loop, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, copy_into, rewrite_each
 

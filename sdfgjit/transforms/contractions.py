@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.bodies import perfect_nest, rewrite_nodes
 from sdfgjit.ir.expr import Operation, Read, constant
 from sdfgjit.ir.memlet import Memlet, axes
-from sdfgjit.ir.nodes import Counted, Map, Node, Tasklet, perfect_nest, rewrite_nodes
+from sdfgjit.ir.nodes import Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import PREFIXES, Gemm
 

@@ -3,22 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sdfgjit.ir.bodies import rewrite_nodes, substitute
 from sdfgjit.ir.expr import FALSE, TRUE, compare, negation
-from sdfgjit.ir.nodes import (
-    Block,
-    Body,
-    Branch,
-    Break,
-    Check,
-    Counted,
-    Map,
-    Node,
-    Raise,
-    Return,
-    State,
-    rewrite_nodes,
-    substitute,
-)
+from sdfgjit.ir.nodes import Block, Body, Branch, Break, Check, Counted, Map, Node, Raise, Return, State
 from sdfgjit.ir.sdfg import SDFG
 
 

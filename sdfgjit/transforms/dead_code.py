@@ -4,20 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from sdfgjit.analysis.aliasing import Aliases
-from sdfgjit.ir.nodes import (
-    PYTHON,
-    Alloc,
-    Assign,
-    Bind,
-    Break,
-    Check,
-    Invocation,
-    Node,
-    Raise,
-    Return,
-    While,
-    rewrite_nodes,
-)
+from sdfgjit.ir.bodies import rewrite_nodes
+from sdfgjit.ir.nodes import PYTHON, Alloc, Assign, Bind, Break, Check, Invocation, Node, Raise, Return, While
 from sdfgjit.ir.sdfg import SDFG
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Reference, Storage
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, at_most
 from sdfgjit.ir.index import product
@@ -30,7 +31,7 @@ class _Scope:
 def release_early(sdfg: SDFG) -> SDFG:
     held: set[str] = set()
     on_threads: set[str] = set()
-    for node in nodes.walk(sdfg.body):
+    for node in walk(sdfg.body):
         if isinstance(node, Bind) or (isinstance(node, Alloc) and node.data.storage is Storage.HEAP):
             held.add(node.container)
         elif isinstance(node, nodes.Invocation):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from sdfgjit.errors import Fault, SourceLine
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import Scalar, Stream
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, cast, equal, index_of, index_value
 from sdfgjit.ir.index import ONE, ZERO, Index, symbol
@@ -47,7 +48,7 @@ def inline(inner: SDFG, given: Mapping[str, Memlet | Expr | str], names: Names, 
         elif source == "value":
             symbols[name] = symbol(names.fresh(name))
             head.append(nodes.Assign(str(symbols[name]), cast(scalars[argument], inner.arguments[argument].dtype)))
-    labels = [node.label for node in nodes.walk(body) if isinstance(node, nodes.Block)]
+    labels = [node.label for node in walk(body) if isinstance(node, nodes.Block)]
     own = [*(name for name in inner.data if name not in views and name != nodes.PYTHON), *labels, *inner.streams]
     renamed = {name: names.fresh(name) for name in own} | {
         k: name for k, name in given.items() if isinstance(name, str)
@@ -59,7 +60,7 @@ def inline(inner: SDFG, given: Mapping[str, Memlet | Expr | str], names: Names, 
             head += _check_extent(name, wanted.substitute(symbols), extent)
     streams = {renamed[name]: data.substitute(symbols) for name, data in inner.streams.items() if data.transient}
     head = [replace(node, line=line) for node in head]
-    body = nodes.rewrite_nodes(body, _without_guards)
+    body = rewrite_nodes(body, _without_guards)
     return Inlined((*head, *Renaming(symbols, renamed, views).body(body)), streams)
 
 
@@ -76,7 +77,7 @@ def inferred_extents(inner: SDFG, views: Mapping[str, Memlet]) -> dict[str, Inde
 def _require_inlinable(inner: SDFG) -> None:
     if inner.stage:
         raise Fault("it is already optimized; nest it as it was built, or as `to_sdfg(optimize=False)` gives it")
-    for node in nodes.walk(inner.body):
+    for node in walk(inner.body):
         if isinstance(node, (nodes.Callback, nodes.NestedSDFG)):
             raise Fault("it has callbacks or recursion")
         if isinstance(node, nodes.Return) and (node.values or node is not inner.body[-1]):

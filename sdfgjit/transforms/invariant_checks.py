@@ -6,9 +6,10 @@ The check stays in its place behind a flag, so an error is raised exactly when i
 from collections.abc import Iterator
 
 from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Branch, Check, Loop, Map, Node, Tasklet, While, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Body, Branch, Check, Loop, Map, Node, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
 
 

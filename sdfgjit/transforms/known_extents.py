@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.expr import Expr, Operation, index_of
 from sdfgjit.ir.index import Index, as_index
-from sdfgjit.ir.nodes import Check, substitute
+from sdfgjit.ir.nodes import Check
 from sdfgjit.ir.sdfg import SDFG
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
+from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.data import Array, Data, dense_strides
 from sdfgjit.ir.expr import TRUE, all_of, at_most, compare
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Node, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Axpy, Dot, Gemm, Gemv, Product, Syrk
 from sdfgjit.transforms.scopes import copy_into

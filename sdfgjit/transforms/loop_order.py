@@ -6,8 +6,9 @@ from dataclasses import replace
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import expr_cost, is_short, stride_cost
 from sdfgjit.analysis.dependence import Dependences, Relation
+from sdfgjit.ir.bodies import nested_in, perfect_nest, replace_reads
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Bind, Body, Counted, Map, Node, Tasklet, While, nested_in, perfect_nest, replace_reads
+from sdfgjit.ir.nodes import Bind, Body, Counted, Map, Node, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_each
 

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from sdfgjit.analysis.dependence import Dependences, private_to, touched
+from sdfgjit.ir.bodies import nested_in, redirect
 from sdfgjit.ir.data import Array, Scalar
 from sdfgjit.ir.expr import Expr, Operation, Read, constant, operation
 from sdfgjit.ir.index import maximum, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Assign, Body, Map, Node, Tasklet, nested_in, redirect
+from sdfgjit.ir.nodes import Alloc, Assign, Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import PREFIXES, Gemm
 from sdfgjit.transforms.contractions import as_gemm, is_worthwhile

@@ -6,9 +6,10 @@ from dataclasses import replace
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.expr import Operation, Read
 from sdfgjit.ir.index import symbols_of
-from sdfgjit.ir.nodes import Bind, Body, Check, Loop, Map, Node, Raise, Tasklet, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Bind, Body, Check, Loop, Map, Node, Raise, Tasklet
 from sdfgjit.ir.operations import REDUCTIONS
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_each

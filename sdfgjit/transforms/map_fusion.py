@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.dependence import Dependences, touched
+from sdfgjit.ir.bodies import rewrite_bodies, substitute, walk
 from sdfgjit.ir.expr import Operation, index_of
 from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Alloc, Body, Check, Counted, Loop, Map, Node, rewrite_bodies, substitute, walk
+from sdfgjit.ir.nodes import Alloc, Body, Check, Counted, Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 
 # How far back a partner is looked for, which keeps the cost linear in the length of a body.

@@ -13,6 +13,7 @@ from sdfgjit.analysis.accesses import accesses, accesses_in
 from sdfgjit.analysis.cost import FAR, is_short, step_cost, stride_cost
 from sdfgjit.analysis.dependence import allocated_in, private_to, touched
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves, rewrite_nodes, walk, with_axis
 from sdfgjit.ir.data import Array, Data, Scalar
 from sdfgjit.ir.index import ZERO, as_index, minimum, symbol
 from sdfgjit.ir.library import LibraryNode
@@ -33,13 +34,13 @@ def sink_maps(sdfg: SDFG, target: Target) -> SDFG:
             return (_sunk(node, _tile_size(node, data, target), sdfg.names, data),)
         return (node,)
 
-    return sdfg.with_body(nodes.rewrite_nodes(sdfg.body, rewrite))
+    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
 
 
 def is_legal(node: Map) -> bool:
     if node.parallel or node.raises or node.contains(LibraryNode, nodes.Block):
         return False
-    allocations = (inner for inner in nodes.walk(node.body) if isinstance(inner, Alloc))
+    allocations = (inner for inner in walk(node.body) if isinstance(inner, Alloc))
     return all(inner.symbols.isdisjoint(node.defines) for inner in allocations) and _is_separable(node.body, node)
 
 
@@ -60,12 +61,12 @@ def _is_passed(inner: Node, node: Map) -> bool:
 def _passed_leaves(body: Body, node: Map) -> Iterator[Counted]:
     for inner in body:
         if isinstance(inner, Counted) and _is_passed(inner, node):
-            yield from [inner] if nodes.leaves((inner,)) == [inner] else _passed_leaves(inner.body, node)
+            yield from [inner] if leaves((inner,)) == [inner] else _passed_leaves(inner.body, node)
 
 
 def is_worthwhile(node: Map, data: Mapping[str, Data]) -> bool:
     passed = list(_passed_leaves(node.body, node))
-    if len(passed) != len(nodes.leaves(node.body)) or is_short(node.extent, _UNROLLED - 1):
+    if len(passed) != len(leaves(node.body)) or is_short(node.extent, _UNROLLED - 1):
         return False
     private, gain = allocated_in(node.body), 0
     for leaf in passed:
@@ -101,7 +102,7 @@ def _sunk(node: Map, size: int, names: Names, data: dict[str, Data]) -> Node:
             old, wide = data[name], names.fresh(name)
             order = [*getattr(old, "order", ()), len(old.shape)]
             data[wide] = layout = Array.dense(old.dtype, [*old.shape, as_index(size)], order)
-            body = nodes.with_axis(body, name, wide, len(old.shape), symbol(node.symbol) - first)
+            body = with_axis(body, name, wide, len(old.shape), symbol(node.symbol) - first)
             yield Alloc(wide, layout, line=node.line)
         for part in _parts(body, node):
             yield part[0].with_bodies(distributed) if _is_passed(part[0], node) else replace(lanes, body=part)

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.bodies import nested_in, perfect_nest
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ONE, ZERO
 from sdfgjit.ir.memlet import Memlet, axes
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet, nested_in, perfect_nest
+from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Gemm
 from sdfgjit.transforms.scopes import Outside, rewrite_scopes

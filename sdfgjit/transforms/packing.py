@@ -7,6 +7,7 @@ from sdfgjit.analysis.cost import FAR, step_cost
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.propagation import propagate
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves, renamed, walk
 from sdfgjit.ir.data import Array, Data
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ONE, maximum, minimum, symbol
@@ -42,11 +43,11 @@ def is_legal(node: Node, container: str, dependences: Dependences) -> bool:
 
 def worthwhile_copies(node: Counted, data: Mapping[str, Data]) -> dict[str, int]:
     """The matrices whose every element is read again and again across rows, and the axis that should be fast."""
-    maps = (each for each in nodes.walk([node]) if isinstance(each, Map))
+    maps = (each for each in walk([node]) if isinstance(each, Map))
     sinking = [each for each in maps if map_sinking.is_legal(each) and map_sinking.is_worthwhile(each, data)]
     wanted: dict[str, set[int]] = {}
     repeated = {access.memlet for access in accesses(node) if _is_repeated(access)}
-    for leaf in set(nodes.leaves((node,))) - {leaf for each in sinking for leaf in nodes.leaves((each,))}:
+    for leaf in set(leaves((node,))) - {leaf for each in sinking for leaf in leaves((each,))}:
         for memlet in (access.memlet for access in accesses_in(leaf.body)):
             moving = [k for k, index in enumerate(memlet.subset) if leaf.symbol in index.symbols]
             if len(memlet.subset) == 2 and moving and not leaf.extent.is_constant:
@@ -81,5 +82,5 @@ def _packed(node: Node, name: str, axis: int, data: dict[str, Data], names: Name
             str(position[k]), maximum(start, 0), minimum(start + box.shape[k], source.shape[k]), (copy,), line=node.line
         )
     data[packed] = layout = Array.dense(source.dtype, source.shape, (1 - axis, axis))
-    users = nodes.renamed((node,), name, packed)
+    users = renamed((node,), name, packed)
     return (nodes.Alloc(packed, layout, line=node.line), copy, *users)

@@ -12,13 +12,14 @@ from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import is_short, work
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves, map_nest, perfect_nest, walk, with_axis
 from sdfgjit.ir.data import Array, Data, Scalar, Storage
 from sdfgjit.ir.expr import Read, all_of, at_most, index_value, select
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, product, symbol
 from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Assign, Body, Counted, Map, Node, Tasklet, map_nest
+from sdfgjit.ir.nodes import Assign, Body, Counted, Map, Node, Tasklet
 from sdfgjit.ir.resolution import Resolution, neutral
 from sdfgjit.ir.sdfg import SDFG, THREADS
 from sdfgjit.transforms.scopes import Definitions
@@ -47,7 +48,7 @@ def parallelize(sdfg: SDFG) -> SDFG:
             if any(inner.contains(Counted) for inner in sum(node.bodies, ()))
             for name in node.writes
         }
-        borders = {node for node in nodes.leaves(body) if node.writes <= swept and _is_along_a_line(node)}
+        borders = {node for node in leaves(body) if node.writes <= swept and _is_along_a_line(node)}
         return tuple(new for node in body for new in ((node,) if node in borders else rewrite(node, depth)))
 
     def rewrite(node: Node, depth: int) -> Body:
@@ -67,11 +68,11 @@ def is_worthwhile(node: Map, depth: int) -> bool:
     if (cost.is_constant and cost.offset < 2 * WORK_PER_THREAD) or _is_batch(node):
         return False
     # The maps around a large call, such as its operands' preparation, then need the threads for themselves.
-    if (calls := _library_calls(node)) and not all(map(is_library_choice, nodes.perfect_nest(node, Map)[1])):
+    if (calls := _library_calls(node)) and not all(map(is_library_choice, perfect_nest(node, Map)[1])):
         return False
     if any(not call.work.symbols.isdisjoint(node.defines) for call in calls):
         return False
-    if any(isinstance(inner, Map) and inner.parallel for inner in nodes.walk(node.body)):
+    if any(isinstance(inner, Map) and inner.parallel for inner in walk(node.body)):
         return False
     # Inside two loops, a single row is too short in any program that ends.
     return depth < 2 or any(inner.contains(Counted) for inner in node.body)
@@ -90,7 +91,7 @@ def _is_along_a_line(node: Counted) -> bool:
 
 
 def _library_calls(node: Map) -> list[LibraryNode]:
-    return [inner for inner in nodes.walk(node.body) if isinstance(inner, LibraryNode)]
+    return [inner for inner in walk(node.body) if isinstance(inner, LibraryNode)]
 
 
 def _conflicting(node: Map, private: frozenset[str], dependences: Dependences) -> dict[str, Resolution] | None:
@@ -160,7 +161,7 @@ def _second_dimension(node: Map, data: Mapping[str, Data]) -> Map | None:
             updates = (access.memlet for access in accesses(inner) if access.wcr)
             private = private_to(inner.body, [name for name in inner.writes if isinstance(data[name], Scalar)])
             # A constant extent is worth keeping, unless the map is far from innermost and the rows may be few.
-            is_outer = not node.extent.is_constant and not is_short(inner.extent) and nodes.leaves((inner,)) != [inner]
+            is_outer = not node.extent.is_constant and not is_short(inner.extent) and leaves((inner,)) != [inner]
             if (is_outer or not inner.extent.is_constant) and all(memlet.container in private for memlet in updates):
                 return inner
     return None
@@ -177,7 +178,7 @@ def privatized(
         dtype, shape, partials = data[name].dtype, data[name].shape, names.fresh("partials")
         position, each = [symbol(names.fresh("i")) for _ in shape], symbol(names.fresh("chunk"))
         clear = Tasklet(Memlet.element(partials, [chunk, *position]), neutral(wcr, dtype), line=line)
-        body = (map_nest(position, shape, clear), *nodes.with_axis(body, name, partials, 0, chunk))
+        body = (map_nest(position, shape, clear), *with_axis(body, name, partials, 0, chunk))
         if shape:
             order = getattr(data[name], "order", range(len(shape)))
             layout = Array.dense(dtype, [count, *shape], [0, *(k + 1 for k in order)])
@@ -191,5 +192,5 @@ def privatized(
 
 
 def _is_uneven(node: Map) -> bool:
-    extents = (inner.extent for inner in nodes.walk(node.body) if isinstance(inner, Counted))
+    extents = (inner.extent for inner in walk(node.body) if isinstance(inner, Counted))
     return node.contains(nodes.While) or any(not extent.symbols.isdisjoint(node.defines) for extent in extents)

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.piecewise import step
 from sdfgjit.analysis.propagation import walked_axes
+from sdfgjit.ir.bodies import perfect_nest
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ZERO, Index, symbol
 from sdfgjit.ir.memlet import Memlet, axes, axis_name
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet, perfect_nest
+from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, addressed, copy_into, rewrite_scopes
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.ir.bodies import nested_in, perfect_nest
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Read, select
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Branch, Map, Node, Tasklet, nested_in, perfect_nest
+from sdfgjit.ir.nodes import Branch, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 
 

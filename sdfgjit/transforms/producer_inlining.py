@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.analysis.cost import expr_cost
 from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.bodies import perfect_nest, replace_reads
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ONE, ZERO
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Map, Node, Tasklet, While, perfect_nest, replace_reads
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Map, Node, Tasklet, While
 from sdfgjit.ir.operations import ELEMENTARY
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, addressed, rewrite_scopes

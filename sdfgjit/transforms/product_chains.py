@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.bodies import perfect_nest
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Operation, Read, at_most, operation
 from sdfgjit.ir.index import ZERO, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet, perfect_nest
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Gemm, Gemv, Product, is_one
 from sdfgjit.transforms.scopes import Outside, rewrite_scopes

@@ -7,7 +7,7 @@ from functools import reduce
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.piecewise import clamp_sides, step, step_argument
-from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves, redirect, rewrite_nodes
 from sdfgjit.ir.expr import INT64, Read, at_most, index_value, select
 from sdfgjit.ir.index import ONE, ZERO, Function, Index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
@@ -24,11 +24,11 @@ def split_ranges(sdfg: SDFG) -> SDFG:
     def at_clamps(node: Node) -> Iterable[Node]:
         return _without_clamps(node) if isinstance(node, Map) and is_worthwhile(node) else (node,)
 
-    return sdfg.with_body(nodes.rewrite_nodes(nodes.rewrite_nodes(sdfg.body, at_steps), at_clamps))
+    return sdfg.with_body(rewrite_nodes(rewrite_nodes(sdfg.body, at_steps), at_clamps))
 
 
 def is_worthwhile(node: Map) -> bool:
-    if node.parallel or is_short(node.extent) or nodes.leaves((node,)) != [node]:
+    if node.parallel or is_short(node.extent) or leaves((node,)) != [node]:
         return False
     return any(index.coefficient(node.symbol) is None for access in accesses(node) for index in access.memlet.subset)
 
@@ -98,5 +98,5 @@ def _with_functions(node: Map, rewrite: Callable[[Function], Index | None]) -> B
 
     body = node.body
     for container in sorted(node.reads | node.writes):
-        body = nodes.redirect(body, container, memlet)
+        body = redirect(body, container, memlet)
     return body

@@ -9,12 +9,13 @@ from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences, allocated_in
+from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Read, constant
 from sdfgjit.ir.index import ONE, ZERO, as_index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Bind, Loop, Map, Node, Tasklet, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Bind, Loop, Map, Node, Tasklet
 from sdfgjit.ir.operations import identity
 from sdfgjit.ir.sdfg import SDFG
 

@@ -10,11 +10,12 @@ from dataclasses import replace
 from functools import reduce
 
 from sdfgjit.analysis.dependence import Dependences, touched
+from sdfgjit.ir.bodies import map_nest, redirect
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Read, all_of, at_most
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Loop, Map, Node, Tasklet, While, map_nest, redirect
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Loop, Map, Node, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG, THREADS
 from sdfgjit.transforms.parallelization import MOST_CHUNKS, privatized
 from sdfgjit.transforms.row_windows import Chain, legal_chain

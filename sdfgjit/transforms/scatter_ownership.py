@@ -9,10 +9,11 @@ from dataclasses import replace
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import work
 from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.bodies import nested_in, perfect_nest, walk
 from sdfgjit.ir.expr import TRUE, Expr, all_of, at_most
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum, symbol
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Loop, Map, Node, Raise, State, nested_in, perfect_nest, walk
+from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Loop, Map, Node, Raise, State
 from sdfgjit.ir.sdfg import SDFG, THREADS
 from sdfgjit.transforms.loop_to_map import is_users_check
 from sdfgjit.transforms.parallelization import WORK_PER_THREAD

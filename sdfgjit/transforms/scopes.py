@@ -7,12 +7,13 @@ from dataclasses import replace
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import map_nest, renamed, rewrite_nodes, substitute, walk
 from sdfgjit.ir.expr import Expr, Read, index_value
 from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Invocation, Node, Return, rewrite_nodes, substitute, walk
+from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Invocation, Node, Return
 from sdfgjit.ir.sdfg import SDFG
 
 Outside = frozenset[str]
@@ -63,15 +64,15 @@ def inside_maps(sdfg: SDFG) -> frozenset[Node]:
 
 def private_copy(body: Body, values: dict[str, Index], private: frozenset[str], names: Names) -> Body:
     """The body with its own names for what it assigns, allocates and keeps private."""
-    renamed = {inner.symbol: names.fresh(inner.symbol) for inner in walk(body) if isinstance(inner, Assign)}
+    symbols = {inner.symbol: names.fresh(inner.symbol) for inner in walk(body) if isinstance(inner, Assign)}
     containers = {name: names.fresh(name) for name in sorted(private)}
-    body = substitute(body, values | {old: symbol(new) for old, new in renamed.items()})
+    body = substitute(body, values | {old: symbol(new) for old, new in symbols.items()})
     for old, new in containers.items():
-        body = nodes.renamed(body, old, new)
+        body = renamed(body, old, new)
 
     def rewrite(inner: Node) -> Iterable[Node]:
         if isinstance(inner, Assign):
-            return (replace(inner, symbol=renamed[inner.symbol]),)
+            return (replace(inner, symbol=symbols[inner.symbol]),)
         return (replace(inner, container=containers[inner.container]) if isinstance(inner, Alloc) else inner,)
 
     return rewrite_nodes(body, rewrite)
@@ -82,7 +83,7 @@ def copy_into(target: Alloc, source: Memlet, names: Names) -> Node:
     data, position = target.data, [symbol(names.fresh("i")) for _ in target.data.shape]
     element = Read(data.dtype, source.at(position))
     store = nodes.Tasklet(Memlet.element(target.container, position), element, line=target.line)
-    return nodes.map_nest([position[k] for k in data.order], [data.shape[k] for k in data.order], store)
+    return map_nest([position[k] for k in data.order], [data.shape[k] for k in data.order], store)
 
 
 class Definitions:

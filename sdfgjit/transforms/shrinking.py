@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from sdfgjit.analysis.dependence import private_axis
+from sdfgjit.ir.bodies import redirect, rewrite_bodies
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import constant
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Counted, Tasklet, redirect, rewrite_bodies
+from sdfgjit.ir.nodes import Alloc, Body, Counted, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import addressed
 

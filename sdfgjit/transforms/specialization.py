@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import FALSE, TRUE, constant
 from sdfgjit.ir.index import as_index
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Check, State, Tasklet, substitute
+from sdfgjit.ir.nodes import Check, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 
 S = TypeVar("S", bound=SDFG)

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from sdfgjit.analysis.accesses import accesses
+from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.index import ZERO, Index, product, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Map, Node, Tasklet, substitute
+from sdfgjit.ir.nodes import Map, Node, Tasklet
 
 # The most rows that a dependence may span.
 LONGEST_REACH = 4

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.index import product
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Counted, Loop, Map, Node, Return, While, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Alloc, Counted, Loop, Map, Node, Return, While
 from sdfgjit.ir.sdfg import SDFG
 
 _LARGEST_ON_STACK = 4096

@@ -7,12 +7,13 @@ that is only stored afterwards.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from sdfgjit.ir.bodies import nested_in, perfect_nest
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ZERO, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Counted, Map, Node, Tasklet, nested_in, perfect_nest
+from sdfgjit.ir.nodes import Alloc, Body, Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.producer_inlining import inline_producers
 from sdfgjit.transforms.scopes import Outside, rewrite_scopes

@@ -15,6 +15,7 @@ from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import work
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import substitute, walk
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import at_most, equal, index_value, select
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, symbol
@@ -69,7 +70,7 @@ def is_worthwhile(loop: Loop) -> bool:
 def legal_plan(loop: Loop, outside: Outside, sdfg: SDFG, dependences: Dependences) -> _Plan | None:
     if loop.raises or loop.jumps or loop.contains(LibraryNode, nodes.Bind, nodes.While):
         return None
-    if any(isinstance(node, Map) and node.parallel for node in nodes.walk(loop.body)):
+    if any(isinstance(node, Map) and node.parallel for node in walk(loop.body)):
         return None
     allocations = [node for node in loop.body if isinstance(node, Alloc)]
     if any(node.container in outside or loop.symbol in node.symbols for node in allocations):
@@ -147,7 +148,7 @@ def _tiled(loop: Loop, plan: _Plan, sdfg: SDFG, target: Target) -> Body:
     right, right_slope = inner.define("right", stop), by_phase("right_slope", -minimum(bands - 1 - band, 1), ONE)
     waves = (right - left + (right_slope + 1) * (count * plan.period + depth) + height - 1) // height
     body: list[Node] = []
-    for node in nodes.substitute(plan.body, {loop.symbol: loop.start + tile * steps + step}):
+    for node in substitute(plan.body, {loop.symbol: loop.start + tile * steps + step}):
         original = plan.body[len(body)]
         if isinstance(node, Map):
             lag = step * plan.period + plan.lags[original]

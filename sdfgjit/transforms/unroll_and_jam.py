@@ -11,6 +11,7 @@ from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves, rewrite_nodes, substitute, walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import at_most
 from sdfgjit.ir.index import ONE, ZERO, maximum, symbol
@@ -31,7 +32,7 @@ _MOST_ROWS = 48
 def unroll_and_jam(sdfg: SDFG, target: Target) -> SDFG:
     dependences = Dependences(sdfg)
     scalars = [name for name, data in sdfg.data.items() if isinstance(data, Scalar)]
-    untuned = {inner for node in nodes.walk(sdfg.body) if is_library_choice(node) for inner in nodes.walk([node])}
+    untuned = {inner for node in walk(sdfg.body) if is_library_choice(node) for inner in walk([node])}
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
         if not isinstance(node, Counted) or node in untuned or not any(inner.contains(Counted) for inner in node.body):
@@ -50,13 +51,13 @@ def unroll_and_jam(sdfg: SDFG, target: Target) -> SDFG:
 def is_legal(node: Counted, private: frozenset[str], dependences: Dependences) -> bool:
     if node.raises or node.jumps or node.contains(LibraryNode, nodes.Bind):
         return False
-    if any(isinstance(inner, Map) and inner.parallel for inner in nodes.walk([node])):
+    if any(isinstance(inner, Map) and inner.parallel for inner in walk([node])):
         return False
     if isinstance(node, Map):
         return True
     # Of a loop, only private scalars may come before one inner map, whose elements each see the iterations in order.
     *before, inner = node.body
-    if not (isinstance(inner, Map) and nodes.leaves((inner,)) == [inner] and node.symbol not in inner.range_symbols):
+    if not (isinstance(inner, Map) and leaves((inner,)) == [inner] and node.symbol not in inner.range_symbols):
         return False
     if not all(isinstance(each, Tasklet) and each.writes <= private for each in before):
         return False
@@ -68,7 +69,7 @@ def is_legal(node: Counted, private: frozenset[str], dependences: Dependences) -
 def best_factor(node: Counted, private: frozenset[str], target: Target) -> int:
     """1 where nothing is gained, or the inner loops would outgrow the registers."""
     inner = list(_jammable_leaves(node.body, node))
-    if len(inner) != len(nodes.leaves(node.body)) or not inner:
+    if len(inner) != len(leaves(node.body)) or not inner:
         return 1
     if not any(node.symbol in each.symbols for each in node.body) and isinstance(node, Map):
         return 1
@@ -125,14 +126,14 @@ def _reads_only_shared(leaf: Counted, node: Counted) -> bool:
 
 
 def _varying(node: Counted) -> frozenset[str]:
-    return frozenset([node.symbol, *(inner.symbol for inner in nodes.walk(node.body) if isinstance(inner, Assign))])
+    return frozenset([node.symbol, *(inner.symbol for inner in walk(node.body) if isinstance(inner, Assign))])
 
 
 def _jammable_leaves(body: Body, node: Counted) -> Iterator[Counted]:
     for inner in body:
         if isinstance(inner, Counted):
             slopes = [index.coefficient(node.symbol) for index in (inner.start, inner.stop)]
-            is_leaf = nodes.leaves((inner,)) == [inner]
+            is_leaf = leaves((inner,)) == [inner]
             allowed = (ZERO, ONE, -ONE) if is_leaf else (ZERO,)
             if all(slope in allowed for slope in slopes) and inner.range_symbols & _varying(node) <= {node.symbol}:
                 yield from [inner] if is_leaf else _jammable_leaves(inner.body, node)
@@ -145,14 +146,14 @@ def _aligned(node: Counted) -> Counted:
         return sum(node.symbol not in m.symbols and m.container not in node.writes for m in _streams(leaf))
 
     def rewrite(inner: Node) -> Iterable[Node]:
-        if isinstance(inner, Map) and inner.stop.coefficient(node.symbol) is -ONE and nodes.leaves((inner,)) == [inner]:
+        if isinstance(inner, Map) and inner.stop.coefficient(node.symbol) is -ONE and leaves((inner,)) == [inner]:
             shift = symbol(node.symbol)
-            body = nodes.substitute(inner.body, {inner.symbol: symbol(inner.symbol) - shift})
+            body = substitute(inner.body, {inner.symbol: symbol(inner.symbol) - shift})
             shifted = replace(inner, start=inner.start + shift, stop=inner.stop + shift, body=body)
             return (max(inner, shifted, key=shared),)
         return (inner,)
 
-    return replace(node, body=nodes.rewrite_nodes(node.body, rewrite))
+    return replace(node, body=rewrite_nodes(node.body, rewrite))
 
 
 def _unrolled(node: Counted, factor: int, private: frozenset[str], names: Names) -> Body:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis.dependence import touched
+from sdfgjit.ir.bodies import walk, with_axis
 from sdfgjit.ir.data import Data, Reference
 from sdfgjit.ir.index import Index, maximum, symbol
-from sdfgjit.ir.nodes import Alloc, Bind, Loop, Node, walk, with_axis
+from sdfgjit.ir.nodes import Alloc, Bind, Loop, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_each
 

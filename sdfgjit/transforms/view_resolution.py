@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from sdfgjit.analysis.accesses import Access, accesses_in
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.analysis.polyhedra import System
+from sdfgjit.ir.bodies import redirect, walk
 from sdfgjit.ir.data import Array, dense_strides
 from sdfgjit.ir.expr import any_of, at_most
 from sdfgjit.ir.index import ZERO, Index, as_index, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Bind, Body, redirect, walk
+from sdfgjit.ir.nodes import Alloc, Bind, Body
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, addressed, rewrite_scopes
 

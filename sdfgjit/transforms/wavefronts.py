@@ -9,6 +9,7 @@ from dataclasses import replace
 from sdfgjit.analysis.cost import body_cost
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves, walk
 from sdfgjit.ir.expr import Operation, all_of, at_most
 from sdfgjit.ir.index import ZERO, maximum, symbol
 from sdfgjit.ir.library import LibraryNode
@@ -45,9 +46,9 @@ def is_legal(rows: Loop, columns: Loop, private: frozenset[str], dependences: De
 
 
 def is_worthwhile(rows: Loop, columns: Loop) -> bool:
-    if nodes.leaves((columns,)) != [columns] or any(loop.extent.is_constant for loop in (rows, columns)):
+    if leaves((columns,)) != [columns] or any(loop.extent.is_constant for loop in (rows, columns)):
         return False
-    values = (node.value for node in nodes.walk(columns.body) if isinstance(node, Tasklet))
+    values = (node.value for node in walk(columns.body) if isinstance(node, Tasklet))
     chain = sum(isinstance(part, Operation) and part.dtype.kind in "fc" for value in values for part in value.walk())
     return chain >= _LEAST_CHAIN and body_cost(columns.body) <= _DEAREST_BODY
 

@@ -8,13 +8,14 @@ from typing import Any
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import InvalidSDFG
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.devices import DeviceCall
 from sdfgjit.ir.expr import Expr, Read, constant, index_value
 from sdfgjit.ir.index import ONE, Index
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Callback, Failure, Free, Node, Raise, Return, State, Tasklet, walk
+from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Callback, Failure, Free, Node, Raise, Return, State, Tasklet
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.code.kernels import Source

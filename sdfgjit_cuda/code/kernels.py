@@ -9,12 +9,13 @@ from sdfgjit.analysis.dependence import allocated_in, touched
 from sdfgjit.cpu.image import FailureSite
 from sdfgjit.cxx.expressions import header, type_name
 from sdfgjit.cxx.identifiers import Identifiers
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.devices import NativeTasklet
 from sdfgjit.ir.expr import COMPLEX128, FLOAT64, INT64, Expr, Read, cast, index_value, operation
 from sdfgjit.ir.index import ONE, symbol, symbols_of
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Check, Raise, walk
+from sdfgjit.ir.nodes import Alloc, Check, Raise
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.code.statements import Statements
 from sdfgjit_cuda.nodes import BLOCK_THREADS, GROUPS, POSITIONS, SLOT, Kernel

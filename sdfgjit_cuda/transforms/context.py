@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from sdfgjit.analysis.dependence import Dependences, private_to, touched
 from sdfgjit.errors import SourceLine
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, DType, Scalar
 from sdfgjit.ir.expr import Expr, all_of, at_most
 from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Tasklet, walk
+from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import private_copy
 

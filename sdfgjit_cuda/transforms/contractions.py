@@ -7,10 +7,11 @@ Each result takes its terms in order, so a loop keeps its rounding.
 from dataclasses import dataclass
 
 from sdfgjit.analysis.cost import expr_cost, step_cost
+from sdfgjit.ir.bodies import nested_in, replace_reads
 from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Expr, Operation, Read, all_of, at_most, constant, operation
 from sdfgjit.ir.index import ZERO, Index, as_index, minimum
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Branch, Counted, Loop, Node, State, Tasklet, nested_in, replace_reads
+from sdfgjit.ir.nodes import Body, Branch, Counted, Loop, Node, State, Tasklet
 from sdfgjit.ir.resolution import combined
 from sdfgjit_cuda.nodes import LANE, Barrier, Combine, Unrolled
 from sdfgjit_cuda.transforms.context import Context

@@ -4,10 +4,11 @@ from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.analysis.propagation import walked_axes
+from sdfgjit.ir.bodies import perfect_nest, walk
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Callback, Map, Node, Return, State, Tasklet, perfect_nest, walk
+from sdfgjit.ir.nodes import Body, Callback, Map, Node, Return, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.nodes import CopyIn
 

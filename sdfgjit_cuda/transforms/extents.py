@@ -5,9 +5,10 @@ from functools import reduce
 
 from sdfgjit.analysis.accesses import Range
 from sdfgjit.analysis.propagation import bound
+from sdfgjit.ir.bodies import perfect_nest
 from sdfgjit.ir.expr import index_of
 from sdfgjit.ir.index import ONE, Index, maximum, product
-from sdfgjit.ir.nodes import Alloc, Assign, Body, Counted, Map, Node, State, perfect_nest
+from sdfgjit.ir.nodes import Alloc, Assign, Body, Counted, Map, Node, State
 from sdfgjit_cuda.nodes import Prefix
 
 Ranges = tuple[Range, ...]

@@ -12,10 +12,11 @@ from itertools import groupby
 
 from sdfgjit.analysis.cost import body_cost
 from sdfgjit.analysis.dependence import private_to, touched
+from sdfgjit.ir.bodies import redirect, walk
 from sdfgjit.ir.expr import Expr, at_most
 from sdfgjit.ir.index import ZERO, Index, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, State, redirect, walk
+from sdfgjit.ir.nodes import Alloc, Body, Map, Node, State
 from sdfgjit_cuda.nodes import Prefix
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.extents import volume

@@ -6,10 +6,11 @@ A graph's parameters are fixed, so kernels that use the loop's symbol get it fro
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sdfgjit.ir.bodies import rewrite_nodes, substitute
 from sdfgjit.ir.expr import INT64, Expr, Read, at_most, index_value, operation, select
 from sdfgjit.ir.index import ZERO, Index, as_index, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Assign, Body, Branch, Free, Loop, Node, State, Tasklet, rewrite_nodes, substitute
+from sdfgjit.ir.nodes import Alloc, Assign, Body, Branch, Free, Loop, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.early_release import live_before
 from sdfgjit.transforms.scopes import Definitions

@@ -6,13 +6,14 @@ from dataclasses import replace
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.propagation import bound
+from sdfgjit.ir.bodies import perfect_nest, rewrite_nodes
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.devices import calls_library
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, at_most
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Free, Loop, Map, Node, State, While, perfect_nest, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Free, Loop, Map, Node, State, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import private_copy
 from sdfgjit_cuda.nodes import Shortcut

@@ -6,9 +6,10 @@ from dataclasses import replace
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short, stride_cost
 from sdfgjit.errors import SourceLine
+from sdfgjit.ir.bodies import outermost_maps, rewrite_nodes, walk
 from sdfgjit.ir.expr import at_most, index_value, select
 from sdfgjit.ir.index import ONE, Index, as_index, maximum, minimum
-from sdfgjit.ir.nodes import Assign, Body, Node, State, outermost_maps, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Assign, Body, Node, State
 from sdfgjit.transforms.scopes import Definitions
 from sdfgjit_cuda.nodes import BLOCK_THREADS, GROUP, GROUPS, POSITIONS, WARP, Kernel, Prefix, Spread
 from sdfgjit_cuda.transforms.context import Context

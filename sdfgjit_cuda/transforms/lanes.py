@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from sdfgjit.analysis.cost import body_cost, is_short
 from sdfgjit.analysis.dependence import allocated_in
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.devices import NativeTasklet
 from sdfgjit.ir.expr import equal
-from sdfgjit.ir.nodes import Alloc, Block, Body, Branch, Break, Counted, Loop, Map, Node, While, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Alloc, Block, Body, Branch, Break, Counted, Loop, Map, Node, While
 from sdfgjit_cuda.nodes import LANE, LANES, Barrier, Combine, Prefix, Spread
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.nests import Nest, conflicts_of, nest_of, unravelled

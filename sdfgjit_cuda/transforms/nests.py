@@ -11,9 +11,10 @@ from sdfgjit.analysis.accesses import Range, accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short, stride_cost
 from sdfgjit.analysis.dependence import Relation, private_to, touched
 from sdfgjit.analysis.propagation import bound
+from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.expr import INT64, TRUE, Expr, Operation, all_of, at_most, cast, constant, index_value, operation
 from sdfgjit.ir.index import ZERO, Index, symbol
-from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Map, Node, State, Tasklet, substitute
+from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Map, Node, State, Tasklet
 from sdfgjit_cuda.nodes import QUOTIENT
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.extents import volume

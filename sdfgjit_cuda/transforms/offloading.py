@@ -9,24 +9,11 @@ from enum import Enum
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import private_to, touched
+from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.devices import NativeTasklet, calls_library
 from sdfgjit.ir.expr import FALSE, TRUE, Read, at_most, index_value
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import (
-    Alloc,
-    Assign,
-    Block,
-    Body,
-    Branch,
-    Check,
-    Loop,
-    Map,
-    Node,
-    State,
-    Tasklet,
-    While,
-    substitute,
-)
+from sdfgjit.ir.nodes import Alloc, Assign, Block, Body, Branch, Check, Loop, Map, Node, State, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.nodes import Shortcut
 from sdfgjit_cuda.transforms.context import Context

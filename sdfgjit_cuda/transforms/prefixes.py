@@ -1,8 +1,9 @@
 """Lets the lanes of a group share a running total, one element for each lane at a time."""
 
+from sdfgjit.ir.bodies import renamed
 from sdfgjit.ir.expr import Expr, Operation, Read, at_most, index_value
 from sdfgjit.ir.index import ZERO, symbol
-from sdfgjit.ir.nodes import Assign, Body, Branch, Loop, Node, Tasklet, renamed
+from sdfgjit.ir.nodes import Assign, Body, Branch, Loop, Node, Tasklet
 from sdfgjit_cuda.nodes import LANE, LANES, Prefix, Scan
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.nests import is_value

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.expr import Operation, operation
-from sdfgjit.ir.nodes import Loop, Node, Tasklet, rewrite_nodes
+from sdfgjit.ir.nodes import Loop, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.loop_to_map import as_map
 from sdfgjit.transforms.scopes import Outside, rewrite_each

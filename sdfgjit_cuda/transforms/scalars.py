@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from sdfgjit.analysis.dependence import private_to, touched
+from sdfgjit.ir.bodies import renamed, rewrite_nodes, walk
 from sdfgjit.ir.expr import Expr, Read
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Invocation, Map, Node, State, Tasklet, renamed, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Alloc, Body, Invocation, Map, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.nodes import SLOT, Fetch, Region
 from sdfgjit_cuda.transforms.context import Context

@@ -10,23 +10,11 @@ from dataclasses import replace
 from functools import partial
 
 from sdfgjit.analysis.cost import is_short
+from sdfgjit.ir.bodies import perfect_nest, renamed, rewrite_nodes
 from sdfgjit.ir.expr import Expr, Operation, Read, at_most, equal
 from sdfgjit.ir.index import ZERO, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import (
-    Assign,
-    Body,
-    Branch,
-    Counted,
-    Loop,
-    Map,
-    Node,
-    State,
-    Tasklet,
-    perfect_nest,
-    renamed,
-    rewrite_nodes,
-)
+from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, State, Tasklet
 from sdfgjit.ir.operations import REDUCTIONS
 from sdfgjit.ir.resolution import Resolution
 from sdfgjit.ir.sdfg import SDFG

@@ -6,10 +6,11 @@ Each position first learns which iteration is its last. Then all the winners sto
 from collections.abc import Iterable
 
 from sdfgjit.analysis.cost import is_short
+from sdfgjit.ir.bodies import nested_in
 from sdfgjit.ir.expr import INT64, Read, all_of, at_most, compare, index_value
 from sdfgjit.ir.index import ZERO, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Branch, Counted, Loop, Map, Node, State, Tasklet, nested_in
+from sdfgjit.ir.nodes import Body, Branch, Counted, Loop, Map, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.nodes import Shortcut
 from sdfgjit_cuda.transforms.context import Context

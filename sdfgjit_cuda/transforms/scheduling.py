@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from sdfgjit.analysis.cost import is_short
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, at_most
 from sdfgjit.ir.library import is_library_choice
-from sdfgjit.ir.nodes import Assign, Body, Branch, Map, Node, State, walk
+from sdfgjit.ir.nodes import Assign, Body, Branch, Map, Node, State
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_cuda.nodes import Region
 from sdfgjit_cuda.transforms.context import Context

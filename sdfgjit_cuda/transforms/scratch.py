@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import allocated_in
+from sdfgjit.ir.bodies import rewrite_nodes, walk, with_axis
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, product
-from sdfgjit.ir.nodes import Alloc, Body, Node, rewrite_nodes, walk, with_axis
+from sdfgjit.ir.nodes import Alloc, Body, Node
 from sdfgjit.transforms.scopes import Definitions
 from sdfgjit_cuda.nodes import GROUP, LANE, LANES, Spread
 from sdfgjit_cuda.transforms.context import Context

@@ -2,10 +2,11 @@
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import FAR, step_cost
+from sdfgjit.ir.bodies import redirect
 from sdfgjit.ir.expr import FALSE, Expr, Read, all_of, at_most
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Counted, State, While, redirect
+from sdfgjit.ir.nodes import Alloc, Body, Counted, State, While
 from sdfgjit_cuda.nodes import WARP, Barrier
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.lanes import native_lanes

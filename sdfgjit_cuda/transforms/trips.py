@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
+from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Assign, Body, Branch, Check, Loop, Node, Raise, State, Tasklet, rewrite_nodes
+from sdfgjit.ir.nodes import Assign, Body, Branch, Check, Loop, Node, Raise, State, Tasklet
 from sdfgjit_cuda.nodes import SLOT, Fetch, Kernel
 from sdfgjit_cuda.transforms.context import Context
 from sdfgjit_cuda.transforms.scalars import exposed, read_counts, with_values

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import TRUE, Expr, Read, constant
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Branch, Node, State, Tasklet, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Body, Branch, Node, State, Tasklet
 from sdfgjit.ir.resolution import Resolution, combined, neutral
 from sdfgjit_cuda.nodes import Atomic
 from sdfgjit_cuda.transforms.context import Context

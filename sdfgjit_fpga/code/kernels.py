@@ -8,6 +8,7 @@ import numpy as np
 from sdfgjit.cxx.expressions import type_name
 from sdfgjit.cxx.identifiers import Identifiers
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import DType, Scalar
 from sdfgjit.ir.expr import INT64, Expr, Read, cast, index_value, operation
 from sdfgjit.ir.index import product, symbol
@@ -30,7 +31,7 @@ class KernelSource:
     def __init__(self, name: str, kernel: Kernel, sdfg: SDFG, settings: Settings, has_comments: bool) -> None:
         self._kernel, self._streams, self._has_comments = kernel, sdfg.streams, has_comments
         self._data = descriptors(kernel, sdfg)
-        self._wide = {x.memory.container for x in nodes.walk(kernel.body) if isinstance(x, Burst) and x.memory}
+        self._wide = {x.memory.container for x in walk(kernel.body) if isinstance(x, Burst) and x.memory}
         self._uses = use_counts(kernel.body) + Counter([*kernel.scalars_in, *kernel.scalars_out])
         self._identifier, self._functions, self._together = Identifiers(), list[str](), list[list[ports.Key]]()
 
@@ -133,7 +134,7 @@ class KernelSource:
         out, own = Statements(self._data, self._streams, self._identifier), use_counts(process.body)
         with out.scope():
             out.body(process.body)
-        allocated = {node.container for node in nodes.walk(process.body) if isinstance(node, Alloc)}
+        allocated = {node.container for node in walk(process.body) if isinstance(node, Alloc)}
         parameters, declarations = dict[str, str](), list[str]()
         for name, identifier in out.used.items():
             if name in self._streams:
@@ -182,7 +183,7 @@ def _in_order_of_flow(processes: list[Process]) -> list[Process]:
     """A hand-built region may list a consumer before its producer. Within a cycle, any order will do."""
 
     def streams(process: Process, kind: type[nodes.StreamAccess]) -> set[str]:
-        return {node.stream for node in nodes.walk(process.body) if isinstance(node, kind)}
+        return {node.stream for node in walk(process.body) if isinstance(node, kind)}
 
     waiting, ordered = list(processes), list[Process]()
     while waiting:

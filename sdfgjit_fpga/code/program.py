@@ -7,6 +7,7 @@ from importlib.resources import files
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.cxx.expressions import header
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Expr, constant, index_value
 from sdfgjit.ir.memlet import Memlet
@@ -25,7 +26,7 @@ from sdfgjit_fpga.settings import Settings
 class Program:
     def __init__(self, sdfg: SDFG, settings: Settings, cache: bool = True, has_comments: bool = False) -> None:
         self._sdfg, self._aliases = sdfg, Aliases(sdfg)
-        kernels = (node for node in nodes.walk(sdfg.body) if isinstance(node, Kernel))
+        kernels = (node for node in walk(sdfg.body) if isinstance(node, Kernel))
         self.sources = {
             x: KernelSource(f"kernel{k + 1}", x, sdfg, settings, has_comments) for k, x in enumerate(kernels)
         }
@@ -45,7 +46,7 @@ class Program:
         )
         zeros = (Tasklet(Memlet.element(name), constant(0, sdfg.data[name].dtype)) for name in sorted(unset))
         body = (*zeros, *self._body(sdfg.body))
-        used = {node.stream for node in nodes.walk(body) if isinstance(node, nodes.StreamAccess)}
+        used = {node.stream for node in walk(body) if isinstance(node, nodes.StreamAccess)}
         streams = {name: data for name, data in sdfg.streams.items() if name in used}
         return finalize(release_early(ready_to_schedule(replace(sdfg, body=body, streams=streams, stage=None))))
 

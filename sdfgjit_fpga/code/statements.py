@@ -6,6 +6,7 @@ from sdfgjit.cxx import statements as cxx
 from sdfgjit.cxx.expressions import type_name
 from sdfgjit.cxx.values import Values, bare
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import perfect_nest, walk
 from sdfgjit.ir.data import Data, Scalar, Storage, Stream
 from sdfgjit.ir.index import maximum, product
 from sdfgjit.ir.memlet import Memlet
@@ -98,7 +99,7 @@ class Statements(cxx.Statements):
             self._pragma(f"ARRAY_PARTITION variable={name} type=cyclic factor={banks}")
 
     def _pipelined(self, node: Pipelined) -> None:
-        values, scopes = self.values, nodes.perfect_nest(node)[0][: node.levels]
+        values, scopes = self.values, perfect_nest(node)[0][: node.levels]
         counters = [(values.name(x.symbol), bare(values.index(x.start)), values.index(x.stop)) for x in scopes]
         head = self._head(node, "1")
         if node.levels > 1:
@@ -107,7 +108,7 @@ class Statements(cxx.Statements):
             head = f"for (long long trips = {trips}, {starts}; trips > 0; --trips)"
         with self.scope(head):
             self._pragma("PIPELINE II=1")
-            for name in dict.fromkeys(m.container for each in nodes.walk(node.body) for m in each.outputs):
+            for name in dict.fromkeys(m.container for each in walk(node.body) for m in each.outputs):
                 if (
                     name in self._data
                     and RESTS in self._data[name].location

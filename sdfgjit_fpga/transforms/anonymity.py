@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.index import symbol
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.sdfg import SDFG, Parameter
@@ -15,7 +16,7 @@ S = TypeVar("S", bound=SDFG)
 def anonymous(sdfg: S) -> S:
     """Streams keep their names, since a deadlock is reported by them."""
     found = [*sdfg.arguments, *sdfg.parameters]
-    for node in nodes.walk(sdfg.prologue + sdfg.body):
+    for node in walk(sdfg.prologue + sdfg.body):
         found += (getattr(node, field) for field in ("symbol", "label") if hasattr(node, field))
         found += (memlet.container for memlet in node.outputs + node.inputs)
     fresh = Names([nodes.PYTHON, *sdfg.streams])

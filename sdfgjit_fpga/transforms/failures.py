@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import redirect, rewrite_nodes
 from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read, all_of, constant, negation
 from sdfgjit.ir.index import maximum, minimum
 from sdfgjit.ir.memlet import Memlet
@@ -62,7 +63,7 @@ class Failures:
             subset = (x if x.is_constant and n.is_constant else maximum(minimum(x, n - 1), 0) for x, n in pairs)
             return Memlet.element(memlet.container, tuple(subset))
 
-        body = nodes.rewrite_nodes(process.body, note)
+        body = rewrite_nodes(process.body, note)
         for name in (State(body).reads | State(body).writes) - {nodes.PYTHON}:
-            body = nodes.redirect(body, name, clamped)
+            body = redirect(body, name, clamped)
         return replace(process, body=body)

@@ -8,6 +8,7 @@ from itertools import combinations
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import BOOL, TRUE, Expr, Read, all_of
 from sdfgjit.ir.library import LibraryNode
@@ -70,16 +71,16 @@ class _Former:
         hosted = tuple(node for node in run if isinstance(node, Alloc) and node.container in shared)
         run = tuple(node for node in run if node not in hosted)
         line, whole = next(node.line for node in run if self._is_work(node)), State(run)
-        operands = State(tuple(node for node in nodes.walk(run) if isinstance(node, LibraryNode)))
+        operands = State(tuple(node for node in walk(run) if isinstance(node, LibraryNode)))
 
         def place(node: Node) -> Body:
             return (
                 placed(node, node.container in operands.reads | operands.writes) if isinstance(node, Alloc) else node,
             )
 
-        body = nodes.rewrite_nodes(run, place)
+        body = rewrite_nodes(run, place)
         arrays = {name: in_global_memory(data[name]) for name in shared if not isinstance(data[name], Scalar)}
-        private = {node.container: node.data for node in nodes.walk(body) if isinstance(node, Alloc)}
+        private = {node.container: node.data for node in walk(body) if isinstance(node, Alloc)}
         scratch = {
             name: size
             for name, size in largest_sizes(body, (), whole.defines)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sdfgjit.analysis.accesses import Access, accesses, accesses_in
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.propagation import propagate
-from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import redirect, renamed, rewrite_nodes, walk
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum, product
 from sdfgjit.ir.memlet import Memlet
@@ -19,7 +19,7 @@ _SHORT = 1024
 def localize(nest: Counted, context: Context) -> Body:
     """The nest, between the loads and the stores of its local copies. No rectangular scope in it may be empty."""
     before, after = list[Node](), list[Node]()
-    private = [node for node in nodes.walk((nest,)) if isinstance(node, Alloc) and context.is_global(node.container)]
+    private = [node for node in walk((nest,)) if isinstance(node, Alloc) and context.is_global(node.container)]
     rectangular = {each.symbol: each for each in rectangular_scopes(nest)}
     body: Body = (nest,)
     # A buffer bounds the sizes. That suits a matrix's row, but a lone vector can be far longer, and is read again.
@@ -27,7 +27,7 @@ def localize(nest: Counted, context: Context) -> Body:
     for allocation in private if has_rows else ():
         if len(allocation.data.shape) == 1 and allocation.symbols.isdisjoint(nest.defines):
             before.append(row := _row(allocation.container, allocation.data.shape[0], context))
-            body = nodes.renamed(_without(body, allocation), allocation.container, row.container)
+            body = renamed(_without(body, allocation), allocation.container, row.container)
     for name in _global_names(body, context):
         is_wanted = (
             has_rows
@@ -56,7 +56,7 @@ def rectangular_scopes(nest: Counted) -> list[Counted]:
 
 
 def _without(body: Body, gone: Node) -> Body:
-    return nodes.rewrite_nodes(body, lambda node: () if node is gone else (node,))
+    return rewrite_nodes(body, lambda node: () if node is gone else (node,))
 
 
 def _global_names(body: Body, context: Context) -> list[str]:
@@ -107,14 +107,14 @@ def _cached(
 
     before += copy(is_back=False)
     after += copy(is_back=True) if name in nest.writes else ()
-    return nodes.redirect(body, name, lambda memlet: lane_of(row, memlet.subset[axis] - start))
+    return redirect(body, name, lambda memlet: lane_of(row, memlet.subset[axis] - start))
 
 
 def _in_registers(body: Body, rectangular: Mapping[str, Counted], context: Context) -> Body:
     """An element that stands still in a body is loaded once, before it, and stored once, after it."""
     whole, loads, stores = State(body), list[Node](), list[Node]()
     found = accesses_in(body)
-    allocated = {node.container for node in nodes.walk(body) if isinstance(node, Alloc)}
+    allocated = {node.container for node in walk(body) if isinstance(node, Alloc)}
     for element in dict.fromkeys(access.memlet for access in found) if not whole.open_labels else ():
         name = element.container
         if not context.is_global(name) or name in allocated or not element.symbols.isdisjoint(whole.defines):
@@ -134,7 +134,7 @@ def _in_registers(body: Body, rectangular: Mapping[str, Counted], context: Conte
         if not own[0].is_write or own[0].wcr or own[0].ranges or own[0].dynamic:
             loads.append(Tasklet(register, Read(dtype, element), line=context.line))
         stores += [Tasklet(element, Read(dtype, register), line=context.line)] * is_written
-        body = nodes.redirect(body, name, lambda m, element=element, register=register: register if m is element else m)  # type: ignore[misc]
+        body = redirect(body, name, lambda m, element=element, register=register: register if m is element else m)  # type: ignore[misc]
     inner = (
         replace(node, body=_in_registers(node.body, rectangular, context)) if isinstance(node, Counted) else node
         for node in body

@@ -9,8 +9,9 @@ from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.validation import validate
 from sdfgjit.dispatch import compiler
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.ir.bodies import perfect_nest, rewrite_nodes
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Counted, Map, Node, State, perfect_nest, rewrite_nodes
+from sdfgjit.ir.nodes import Counted, Map, Node, State
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Gemm, Syrk
 from sdfgjit.transforms.batching import batch_products

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sdfgjit.analysis.accesses import accesses, accesses_in
-from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_nodes
 from sdfgjit.ir.data import DType, Storage
 from sdfgjit.ir.expr import INT64, Expr, Read, cast, constant, index_value
 from sdfgjit.ir.index import ZERO, Index, as_index, symbol
@@ -42,7 +42,7 @@ def recurrences(body: Body, context: Context) -> set[str]:
 
 def _innermost_nest(node: Node, context: Context) -> list[Counted]:
     """The loops to flatten into one, if the node is the first of them."""
-    scopes = [scope for scope in nodes.perfect_nest(node)[0] if not isinstance(scope, Unrolled)]
+    scopes = [scope for scope in perfect_nest(node)[0] if not isinstance(scope, Unrolled)]
     if not scopes or isinstance(node, Unrolled):
         return []
     inner = State(scopes[-1].body)
@@ -64,7 +64,7 @@ def _pipelined(scopes: Sequence[Counted], context: Context) -> Iterable[Node]:
             body = _interleaved(body, name, wcr, slot, before, after, context)
         step = Tasklet(turn, index_value((slot + 1) % LATENCY), line=context.line)
         body = (Assign(str(slot), Read(INT64, turn), line=context.line), step, *body)
-    first, nest = scopes[0], nodes.nested_in(scopes[1:], body)
+    first, nest = scopes[0], nested_in(scopes[1:], body)
     return *before, Pipelined(first.symbol, first.start, first.stop, nest, levels=len(scopes), line=first.line), *after
 
 
@@ -111,4 +111,4 @@ def _interleaved(
     before += partials, over_slots("slot", clear)
     after += Tasklet(total, neutral(wcr, wide), line=line), over_slots("slot", gather)
     after.append(Tasklet(Memlet.element(name), cast(Read(wide, total), dtype), wcr, line=line))
-    return nodes.rewrite_nodes(body, update)
+    return rewrite_nodes(body, update)

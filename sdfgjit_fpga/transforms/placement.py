@@ -8,6 +8,7 @@ from sdfgjit.analysis.accesses import Range
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, Data, Scalar, Storage, Stream, dense_strides
 from sdfgjit.ir.index import ONE, Index, maximum, product
 from sdfgjit.ir.library import LibraryNode
@@ -84,7 +85,7 @@ def _faults_of_streams(body: Body, data: Mapping[str, Data], streams: Mapping[st
             accesses = (
                 (type(x), x.stream, p)
                 for p in node.processes
-                for x in nodes.walk(p.body)
+                for x in walk(p.body)
                 if isinstance(x, nodes.StreamAccess)
             )
             ends = dict.fromkeys(accesses)

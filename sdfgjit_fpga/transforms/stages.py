@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import perfect_nest, substitute, walk
 from sdfgjit.ir.expr import Expr, Read, at_most
 from sdfgjit.ir.index import ZERO, Index, symbol
 from sdfgjit.ir.memlet import Memlet
@@ -38,7 +39,7 @@ class Stage:
         # What is read ahead, or kept in a register, must be something that the nest does access.
         self.conditions: list[Expr] = [at_most(1, scope.extent) for scope in self._rectangular]
         chains = list(self._chains(self._nest, ()))
-        self.is_perfect = len(nodes.perfect_nest(self._nest)[0]) == len(chains) and not _has_loops(chains[-1][-1].body)
+        self.is_perfect = len(perfect_nest(self._nest)[0]) == len(chains) and not _has_loops(chains[-1][-1].body)
         candidates = {chain: self._candidates(chain) for chain in chains}
         # The arrays that the element itself loads from or stores to, and those on the chip.
         self.direct = self._direct(candidates)
@@ -84,8 +85,8 @@ class Stage:
 
     def _direct(self, candidates: Mapping[tuple[Counted, ...], list[tuple[Memlet, bool, Memlet]]]) -> frozenset[str]:
         """An array that is written can be streamed only if each element is stored once, after all its loads."""
-        direct = {node.container for node in nodes.walk(self._body) if isinstance(node, Alloc)}
-        every = [(m.container, m) for node in nodes.walk(self._body) for m in node.inputs + node.outputs]
+        direct = {node.container for node in walk(self._body) if isinstance(node, Alloc)}
+        every = [(m.container, m) for node in walk(self._body) for m in node.inputs + node.outputs]
         for name in filter(self._context.is_array, self.reads | self.writes):
             own = [(chain, *each) for chain, found in candidates.items() for each in found if each[0].container == name]
             is_streamed = len(own) == sum(container == name for container, _ in every)
@@ -132,9 +133,7 @@ class Stage:
 
         def in_lane(lane: Index) -> Body:
             index = scope.start + symbol(scope.symbol) * lanes + lane
-            return context.when(
-                at_most(index + 1, scope.stop), *nodes.substitute(computed(lane), {scope.symbol: index})
-            )
+            return context.when(at_most(index + 1, scope.stop), *substitute(computed(lane), {scope.symbol: index}))
 
         body = *taken, *context.lanes(lanes, in_lane), *given
         return replace(scope, start=ZERO, stop=words_in(scope.extent, lanes), body=body)

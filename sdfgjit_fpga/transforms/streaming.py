@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import TRUE, Expr, all_of
 from sdfgjit.ir.index import product
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Check, Concurrent, Counted, Map, Node
@@ -72,12 +72,12 @@ class Streaming:
 def _suits(nest: Counted) -> bool:
     if nest.raises or nest.jumps or nest.contains(Product):
         return False
-    scopes = [node for node in nodes.walk((nest,)) if isinstance(node, Counted)]
+    scopes = [node for node in walk((nest,)) if isinstance(node, Counted)]
     is_tiny = is_short(product(scope.extent for scope in scopes), _FEWEST_ITERATIONS)
     return not is_tiny and (isinstance(nest, Map) or len(scopes) == 1)
 
 
 def _read_counts(body: Body) -> Counter[str]:
     """An update reads too."""
-    updated = (node.outputs for node in nodes.walk(body) if getattr(node, "wcr", None))
-    return Counter(m.container for memlets in (*(node.inputs for node in nodes.walk(body)), *updated) for m in memlets)
+    updated = (node.outputs for node in walk(body) if getattr(node, "wcr", None))
+    return Counter(m.container for memlets in (*(node.inputs for node in walk(body)), *updated) for m in memlets)

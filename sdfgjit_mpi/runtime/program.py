@@ -15,8 +15,9 @@ from sdfgjit.cpu.program import Failed, Program, Returned
 from sdfgjit.dispatch.cache.images import cached_image
 from sdfgjit.dispatch.cache.keys import Key, stamp
 from sdfgjit.dispatch.cache.store import Store
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import DISTRIBUTED
-from sdfgjit.ir.nodes import Callback, Outcome, walk
+from sdfgjit.ir.nodes import Callback, Outcome
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_mpi.distributed import complete, whole_of
 from sdfgjit_mpi.nodes import MPIError

@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sdfgjit.analysis.dependence import private_to
-from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import nested_in, outermost_maps, perfect_nest, rewrite_nodes, walk
 from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read, negation
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Bind, Block, Body, Branch, Break, Check, Loop, Map, Node, Raise, Tasklet, rewrite_nodes
+from sdfgjit.ir.nodes import Bind, Block, Body, Branch, Break, Check, Loop, Map, Node, Raise, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import private_copy
 from sdfgjit_mpi.transforms.layouts import Layouts
@@ -28,7 +28,7 @@ class Deferral(NamedTuple):
 
 
 def deferrals(sdfg: SDFG, layouts: Layouts) -> dict[Node, Deferral]:
-    maps = (node for node in nodes.outermost_maps(sdfg.body) if node.raises and not node.jumps)
+    maps = (node for node in outermost_maps(sdfg.body) if node.raises and not node.jumps)
     return {node: found for node in maps if (found := _deferral(node, layouts, sdfg.names))}
 
 
@@ -52,7 +52,7 @@ def _deciding(node: Map) -> set[str]:
     """The containers that the checks, the indices and the control flow depend on."""
     found = set[str]()
     while True:
-        kept = (each for each in nodes.walk((node,)) if not isinstance(each, Tasklet) or each.writes & found)
+        kept = (each for each in walk((node,)) if not isinstance(each, Tasklet) or each.writes & found)
         if (wider := {memlet.container for each in kept for memlet in each.inputs}) == found:
             return found
         found = wider
@@ -76,8 +76,8 @@ def _flagging(node: Map, flag: Memlet, label: str) -> Node:
             return give_up
         return (_in_order(inner) if isinstance(inner, Map) and inner.jumps else inner,)
 
-    maps, body = nodes.perfect_nest(node, Map)
-    return nodes.nested_in(maps, (Block(label, rewrite_nodes(body, rewrite), line=node.line),))[0]
+    maps, body = perfect_nest(node, Map)
+    return nested_in(maps, (Block(label, rewrite_nodes(body, rewrite), line=node.line),))[0]
 
 
 def _in_order(node: Map) -> Loop:

@@ -15,11 +15,12 @@ from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.library import is_library_choice
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Invocation, Loop, Map, Node, Return, While, walk
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Invocation, Loop, Map, Node, Return, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Gemm
 from sdfgjit_mpi.distributed import adopt

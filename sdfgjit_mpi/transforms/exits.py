@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import BOOL, Expr
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Callback, Return, walk
+from sdfgjit.ir.nodes import Callback, Return
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_mpi.distributed import adopt, recognize, recognize_unless_view
 from sdfgjit_mpi.transforms.layouts import Layouts

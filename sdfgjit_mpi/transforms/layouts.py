@@ -8,6 +8,7 @@ from itertools import permutations
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import DISTRIBUTED, Data, Object, Scalar, dense_strides
 from sdfgjit.ir.index import ZERO, Index, product
 from sdfgjit.ir.memlet import Memlet
@@ -80,7 +81,7 @@ class Layouts:
         accessed, in_maps = {access.memlet.container for access in accesses_in(sdfg.body)}, inside_maps(sdfg)
         for name in frozenset().union(*sdfg.overlapping):
             note(name, "overlaps another argument")
-        for node in nodes.walk(sdfg.body):
+        for node in walk(sdfg.body):
             if isinstance(node, nodes.Bind) and (node in in_maps or any(i is not ZERO for i in node.source.subset)):
                 note(node.container, "is used through a view that is kept")
             elif isinstance(node, nodes.Invocation):
@@ -93,7 +94,7 @@ class Layouts:
                 kept = (name for name in node.lent if keeps and not self.group(name) <= sdfg.arguments.keys())
                 for name in (*node.shared, *kept, *(node.lent if node.shared else ())):
                     note(name, "is shared with Python")
-        results = {name for node in nodes.walk(sdfg.body) for name, _ in getattr(node, "results", ())}
+        results = {name for node in walk(sdfg.body) for name, _ in getattr(node, "results", ())}
         for leader, group in self._groups.items():
             # A reference without axes, which nothing accesses, only carries a buffer from one name to another.
             used = [self.data[name] for name in group if self.data[name].shape or name in accessed - results]
@@ -109,7 +110,7 @@ def _with_confined_results(sdfg: SDFG) -> SDFG:
     def rewrite(node: nodes.Node) -> list[nodes.Node]:
         return [replace(node, shared=frozenset()) if isinstance(node, nodes.Callback) and node.is_confined else node]
 
-    return sdfg.with_body(nodes.rewrite_nodes(sdfg.body, rewrite))
+    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
 
 
 def _rows(data: Data) -> Index:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import reduce
 
 from sdfgjit.analysis.dependence import private_to
-from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import map_nest, nested_in, perfect_nest, redirect
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Expr, Read, all_of, at_most, constant, equal, index_value, select
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Loop, Map, Node, Tasklet, map_nest
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Loop, Map, Node, Tasklet
 from sdfgjit.ir.resolution import neutral
 from sdfgjit.library.blas import Product
 from sdfgjit.transforms.scopes import Definitions, copy_into, private_copy
@@ -80,8 +80,8 @@ class Piece:
     def _over(self, start: Index, stop: Index) -> Node:
         node, level = self._node, self._split.level
         if isinstance(node, Map):
-            maps = nodes.perfect_nest(node, Map)[0]
-            return nodes.nested_in(maps[:level], (replace(maps[level], start=start, stop=stop),))[0]
+            maps = perfect_nest(node, Map)[0]
+            return nested_in(maps[:level], (replace(maps[level], start=start, stop=stop),))[0]
         if level:
             return replace(node, a=part_of(node.a, 1, start, stop), b=part_of(node.b, 0, start, stop))
         return replace(node, a=part_of(node.a, 0, start, stop), out=part_of(node.out, 0, start, stop))
@@ -97,7 +97,7 @@ class Piece:
             if not target.shape:  # In a scalar, the sum stays in a register.
                 own = Memlet.element(self._names.fresh("partial"))
                 self.after.append(Tasklet(whole, Read(dtype, own), line=line))
-            (redirected,) = nodes.redirect((node,), target.container, lambda m: own.at(m.subset[: len(target.shape)]))
+            (redirected,) = redirect((node,), target.container, lambda m: own.at(m.subset[: len(target.shape)]))
             assert isinstance(redirected, Map)
             self._node = redirected
         self.before += [partial, self._fill(own, neutral(ufunc, dtype))]

@@ -7,10 +7,11 @@ from typing import TypeVar, cast
 
 from sdfgjit.dispatch.compiler import host_target
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.data import DISTRIBUTED, Storage
 from sdfgjit.ir.expr import at_most, index_value
 from sdfgjit.ir.index import product
-from sdfgjit.ir.nodes import Alloc, Branch, Node, rewrite_nodes
+from sdfgjit.ir.nodes import Alloc, Branch, Node
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms import pipeline

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from sdfgjit.analysis.accesses import Access, Range, accesses
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import private_to
-from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import perfect_nest
 from sdfgjit.ir.index import ONE, ZERO, Index, symbol
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Map, Node
@@ -75,7 +75,7 @@ _Form = tuple[Map | Product, int, Range, Sequence[Access]]
 
 
 def _map_forms(node: Map) -> Iterator[_Form]:
-    for level, scope in enumerate(nodes.perfect_nest(node, Map)[0]):
+    for level, scope in enumerate(perfect_nest(node, Map)[0]):
         if not is_short(scope.extent) and scope.range_symbols.isdisjoint(node.defines):
             yield node, level, Range(scope.symbol, scope.start, scope.stop), accesses(node)
 

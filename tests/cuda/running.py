@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 
 import sdfgjit
-from sdfgjit.ir.nodes import walk
+from sdfgjit.ir.bodies import walk
 from sdfgjit_cuda.devices import current_device, nvrtc
 from sdfgjit_cuda.devices.interface import Window
 from sdfgjit_cuda.runtime.operations import Launch

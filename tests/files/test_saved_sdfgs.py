@@ -15,7 +15,7 @@ import sdfgjit
 from benchmarks.builtin import load_cases
 from sdfgjit import SDFG, InvalidSDFG, Memlet
 from sdfgjit.files import container, schema
-from sdfgjit.ir.nodes import walk
+from sdfgjit.ir.bodies import walk
 from sdfgjit.nodes import Gemv
 
 # Saved by the first release, from `built()` and `traced()`. Never write them again.

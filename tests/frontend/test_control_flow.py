@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from agreement import agree
 
-from sdfgjit.ir.nodes import Check, walk
+from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.nodes import Check
 
 TABLE = np.arange(6.0)
 OTHER_TABLE = np.arange(6.0) * 2

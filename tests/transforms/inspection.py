@@ -4,6 +4,7 @@ import numpy as np
 
 import sdfgjit
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Storage
 
 
@@ -12,7 +13,7 @@ def optimized(function, make, **options):
 
 
 def found(sdfg, kind):
-    return [node for node in nodes.walk(sdfg.body) if isinstance(node, kind)]
+    return [node for node in walk(sdfg.body) if isinstance(node, kind)]
 
 
 def heap_arrays(sdfg, ndim=None):

@@ -5,13 +5,13 @@ import pytest
 from agreement import agree, agree_at_every_step
 from inspection import optimized, reals
 
-from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves
 
 
 def fills_only_borders(function, make):
     """Whether some innermost map is limited to the first few of its range."""
-    leaves = nodes.leaves(optimized(function, make).body)
-    return any(str(leaf.stop).startswith(("min(1, ", "min(2, ")) for leaf in leaves)
+    innermost = leaves(optimized(function, make).body)
+    return any(str(leaf.stop).startswith(("min(1, ", "min(2, ")) for leaf in innermost)
 
 
 def cool(u, steps):

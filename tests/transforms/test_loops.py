@@ -7,6 +7,7 @@ from inspection import found, heap_arrays, optimized, reals, threaded, whole_num
 
 import sdfgjit
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves, walk
 from sdfgjit.ir.data import Storage
 
 
@@ -99,7 +100,7 @@ def test_loops_are_ordered_for_unit_stride():
             for i in range(a.shape[0]):
                 a[i, j] = b[i, j] + j
 
-    (leaf,) = nodes.leaves(optimized(by_columns, reals((20, 30), (20, 30))).body)
+    (leaf,) = leaves(optimized(by_columns, reals((20, 30), (20, 30))).body)
     assert leaf.symbol == "j"
     agree(by_columns, reals((203, 301), (203, 301)))
 
@@ -110,7 +111,7 @@ def test_a_diagonal_dependence_keeps_the_order():
             for i in range(a.shape[0] - 1):
                 a[i, j] += a[i + 1, j - 1]
 
-    assert {leaf.symbol for leaf in nodes.leaves(optimized(shear, reals((20, 30))).body)} == {"i"}
+    assert {leaf.symbol for leaf in leaves(optimized(shear, reals((20, 30))).body)} == {"i"}
     agree(shear, reals((203, 301)))
 
 
@@ -124,7 +125,7 @@ def nearest(points, out):
 def test_a_triangular_nest_is_packed_and_register_tiled():
     sdfg = optimized(nearest, reals((30, 20), (30, 30)))
     assert [node.data.order for node in heap_arrays(sdfg)] == [(1, 0)]
-    assert max(len(leaf.body) for leaf in nodes.leaves(sdfg.body)) >= 4
+    assert max(len(leaf.body) for leaf in leaves(sdfg.body)) >= 4
     agree(nearest, reals((30, 20), (30, 30)), reals((203, 37), (203, 203)))
     agree_at_every_step(nearest, reals((10, 9), (10, 10)))
 
@@ -181,7 +182,7 @@ def settle(concentration, velocity):
 def test_a_column_sweep_has_its_map_outside_and_a_tile_inside():
     sdfg = optimized(settle, reals((20, 30), (20, 30)))
     sweeps = [loop for loop in found(sdfg, nodes.Loop) if loop.symbol.startswith("level")]
-    assert sweeps and all(any(loop in nodes.walk([each]) for each in threaded(sdfg)) for loop in sweeps)
+    assert sweeps and all(any(loop in walk([each]) for each in threaded(sdfg)) for loop in sweeps)
     assert all(loop.contains(nodes.Map) for loop in sweeps)
     agree(settle, reals((31, 1203), (31, 1203)))
     agree_at_every_step(settle, reals((4, 5), (4, 5)))
@@ -372,7 +373,7 @@ def test_a_weight_between_two_loops_does_not_keep_their_order():
                 out[i, k] = gain * tracks[i, k]
 
     make = reals((30, 20), 20, (30, 20))
-    assert all(leaf.symbol.startswith("k") for leaf in nodes.leaves(optimized(mix, make).body))
+    assert all(leaf.symbol.startswith("k") for leaf in leaves(optimized(mix, make).body))
     agree(mix, make)
 
 

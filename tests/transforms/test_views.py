@@ -7,13 +7,14 @@ from inspection import found, heap_arrays, optimized, reals, threaded, whole_num
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import leaves
 
 
 def linear_leaves(sdfg):
     """The innermost maps whose every index is linear in their symbol."""
     return [
         leaf
-        for leaf in nodes.leaves(sdfg.body)
+        for leaf in leaves(sdfg.body)
         if all(i.coefficient(leaf.symbol) is not None for a in accesses(leaf) for i in a.memlet.subset)
     ]
 
@@ -24,7 +25,7 @@ def neighbours(cells, far):
 
 def test_rolls_are_read_in_place_in_linear_segments():
     sdfg = optimized(neighbours, reals((20, 30), extra=[3]))
-    assert len(heap_arrays(sdfg)) == 1 and linear_leaves(sdfg) == nodes.leaves(sdfg.body)
+    assert len(heap_arrays(sdfg)) == 1 and linear_leaves(sdfg) == leaves(sdfg.body)
     agree_at_every_step(neighbours, reals((4, 5), extra=[3]))
     agree(neighbours, *(reals(shape, extra=[far]) for shape in ((301, 200), (2, 2)) for far in (0, -1, 1000)))
 
@@ -62,7 +63,7 @@ def test_a_map_is_cut_at_its_clamps():
             out[i] = a[min(i + 2, len(a) - 1)] - a[max(i - 2, 0)]
 
     sdfg = optimized(gradient, reals(20, 20))
-    assert len(nodes.leaves(sdfg.body)) == 3 and len(linear_leaves(sdfg)) == 1
+    assert len(leaves(sdfg.body)) == 3 and len(linear_leaves(sdfg)) == 1
     agree(gradient, *(reals(n, n) for n in (200_001, 5, 3, 2)))
 
 
@@ -71,7 +72,7 @@ def test_a_limit_that_changes_with_the_data_is_no_cut():
         for i in range(len(a)):
             out[i] = a[min(i, int(a[i] * 9))]
 
-    assert len(nodes.leaves(optimized(limited, reals(20, 20)).body)) == 1
+    assert len(leaves(optimized(limited, reals(20, 20)).body)) == 1
     agree(limited, reals(100_001, 100_001))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import perfect_nest, walk
 from sdfgjit.ir.expr import Operation
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.runtime_calls import RuntimeCall
@@ -45,10 +46,8 @@ def _saving(body: nodes.Body) -> float:
     total = 0.0
     for node in body:
         match node:
-            case nodes.Map() if all(n.extent.is_constant for n in nodes.walk([node]) if isinstance(n, nodes.Counted)):
-                total += _ARRAY_OPERATION * max(
-                    1, math.prod(n.extent.offset for n in nodes.perfect_nest(node)[0]) / 1000
-                )
+            case nodes.Map() if all(n.extent.is_constant for n in walk([node]) if isinstance(n, nodes.Counted)):
+                total += _ARRAY_OPERATION * max(1, math.prod(n.extent.offset for n in perfect_nest(node)[0]) / 1000)
             case nodes.Loop() | nodes.While() if any(_unconditional(node.body, 1)):
                 total += _INNER_TRIPS * _saving(node.body)
             case nodes.Counted() | nodes.While() | nodes.NestedSDFG() | LibraryNode():

@@ -3,7 +3,7 @@ import pytest
 from agreement import agree
 
 import sdfgjit
-from sdfgjit.ir.nodes import walk
+from sdfgjit.ir.bodies import walk
 from sdfgjit.library.blas import Gemm
 
 

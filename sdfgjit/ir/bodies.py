@@ -1,0 +1,114 @@
+"""Walking, rewriting and nesting the bodies of an SDFG."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sdfgjit.ir.expr import Expr, Read
+from sdfgjit.ir.index import ZERO, Index
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Body, Counted, Map, Node, While
+
+
+def walk(body: Iterable[Node]) -> Iterator[Node]:
+    """Every node in program order, a scope before its body."""
+    for node in body:
+        yield node
+        for nested in node.bodies:
+            yield from walk(nested)
+
+
+def rewrite_bodies(body: Body, rewrite: Callable[[Body], Iterable[Node]]) -> Body:
+    """Apply `rewrite` to every body, innermost first."""
+    return tuple(rewrite(tuple(node.with_bodies(lambda nested: rewrite_bodies(nested, rewrite)) for node in body)))
+
+
+def rewrite_nodes(body: Body, rewrite: Callable[[Node], Iterable[Node]]) -> Body:
+    """Replace every node by those that `rewrite` gives for it, innermost first."""
+    return rewrite_bodies(body, lambda nodes: (new for node in nodes for new in rewrite(node)))
+
+
+def substitute(body: Body, values: Mapping[str, Index]) -> Body:
+    return tuple(
+        node
+        if node.symbols.isdisjoint(values)
+        else node.with_parts(lambda part: part.substitute(values)).with_bodies(lambda b: substitute(b, values))
+        for node in body
+    )
+
+
+def redirect(body: Body, container: str, rewrite: Callable[[Memlet], Memlet]) -> Body:
+    """Replace each memlet of one container."""
+
+    def memlet(old: Memlet) -> Memlet:
+        return rewrite(old) if old.container == container else old
+
+    def part(old: Any) -> Any:
+        if isinstance(old, Expr):
+            return old.with_leaves(
+                lambda leaf: Read(leaf.dtype, memlet(leaf.memlet)) if isinstance(leaf, Read) else leaf
+            )
+        return memlet(old) if isinstance(old, Memlet) else old
+
+    return tuple(
+        node.with_parts(part).with_bodies(lambda nested: redirect(nested, container, rewrite))
+        if container in node.reads or container in node.writes
+        else node
+        for node in body
+    )
+
+
+def renamed(body: Body, container: str, name: str) -> Body:
+    """Send a container's accesses to another of the same shape."""
+    return redirect(body, container, lambda memlet: Memlet(name, memlet.subset, memlet.shape))
+
+
+def perfect_nest(node: Node, kind: type[Counted] = Counted) -> tuple[list[Counted], Body]:
+    """The loops or maps that each hold nothing but the next, and the body of the last."""
+    scopes: list[Counted] = []
+    body: Body = (node,)
+    while len(body) == 1 and isinstance(scope := body[0], kind):
+        scopes.append(scope)
+        body = scope.body
+    return scopes, body
+
+
+def nested_in(scopes: Iterable[Counted], body: Body) -> Body:
+    for scope in reversed(list(scopes)):
+        body = (replace(scope, body=body),)
+    return body
+
+
+def replace_reads(node: Node, container: str, value: Callable[[Read], Expr]) -> Node:
+    """Replace each read of a container, in any expression, by an expression."""
+
+    def leaf(expr: Expr) -> Expr:
+        return value(expr) if isinstance(expr, Read) and expr.memlet.container == container else expr
+
+    if container not in node.reads:
+        return node
+    node = node.with_parts(lambda part: part.with_leaves(leaf) if isinstance(part, Expr) else part)
+    return node.with_bodies(lambda body: (replace_reads(inner, container, value) for inner in body))
+
+
+def map_nest(position: Sequence[Index], shape: Sequence[Index], node: Node) -> Node:
+    """Maps around a node, in which the symbols of `position` range over `shape`."""
+    for index, extent in reversed(list(zip(position, shape, strict=True))):
+        node = Map(str(index), ZERO, extent, (node,), line=node.line)
+    return node
+
+
+def with_axis(body: Body, container: str, renamed: str, axis: int, index: Index) -> Body:
+    """Send a container's accesses to one with an extra dimension."""
+    return redirect(body, container, lambda m: Memlet(renamed, (*m.subset[:axis], index, *m.subset[axis:]), m.shape))
+
+
+def leaves(body: Body) -> list[Counted]:
+    """The loops and maps that hold no others."""
+    scopes = (node for node in walk(body) if isinstance(node, Counted))
+    return [scope for scope in scopes if not any(inner.contains(Counted, While) for inner in scope.body)]
+
+
+def outermost_maps(body: Iterable[Node]) -> Iterator[Map]:
+    for node in body:
+        yield from [node] if isinstance(node, Map) else outermost_maps(sum(node.bodies, ()))
