@@ -81,8 +81,8 @@ def _joined(match: Match) -> Extension:
                 inputs[name] = draft.add_input(name, memlet, program.axes[name], program.boundary.get(name))
                 continue
             if producer.skipped[source := passed[memlet]] != producer.no_border and source not in producer.fill:
-                # A transient that nothing else writes has no values to keep.
-                if memlet.container not in match.private:
+                # A transient that nothing else writes has no values to keep, unless the view moves in a loop.
+                if memlet.container not in match.private or any(memlet.symbols & x.defines for x in match.parents):
                     raise Refused(f"the border of {memlet} keeps older values; give the first stencil a `fill`")
             # A field of its own stands for the array: rounded as it is, and with this reader's boundary.
             inputs[name] = field = draft.new_name(name)

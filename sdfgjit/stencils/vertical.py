@@ -17,14 +17,16 @@ class StencilMapAbsorption(Transformation):
         (scope,) = match.nodes
         *setup, node = scope.body or [None]
         if not isinstance(node, Extension):
-            raise Refused("its body does not end in a Stencil")
+            raise Refused("its body does not end in a Stencil that is passed its outputs")
         program, operands = stencil_of(node)._program, operands_of(node)
         own = frozenset(each.container for each in setup if isinstance(each, Alloc))
         for each in setup:  # What remains of fused stencils, and numbers that are put into arrays, can move out.
             is_setup = isinstance(each, (Alloc, Tasklet)) and each.writes <= own - node.writes
             varies = any(read.subset or read.container in scope.writes for read in each.inputs)
-            if not is_setup or varies or scope.symbol in each.symbols:
+            if not is_setup and (not isinstance(each, Tasklet) or each.output.subset):
                 raise Refused("its body has more than one stencil's work")
+            if not is_setup or varies or scope.symbol in each.symbols:
+                raise Refused(f"its body computes a number; pass an element as a view, like `w[{scope.symbol}, ...]`")
         moving = [name for name, memlet in operands.items() if scope.symbol in memlet.symbols]
         if not set(program.outputs) < set(moving):
             raise Refused(f"all outputs and an input must depend on {scope.symbol}")

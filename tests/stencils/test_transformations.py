@@ -65,6 +65,18 @@ def test_refusals(name, function, reason):
     assert reason in match.refusal
 
 
+def test_a_moving_view_keeps_what_an_earlier_trip_stored():
+    def slide(u, out):
+        scratch = np.empty((22, 20))
+        for k in range(3):
+            AHEAD(AHEAD(u[k], scratch[2 - k : 22 - k]), out[k])
+
+    u, out = np.random.default_rng(0).random((2, 3, 20, 20))
+    sdfgjit.jit(slide, strict=True)(u, out)
+    change = np.diff(u, axis=1)
+    np.testing.assert_array_equal(out[1:, 18], change[:-1, 18] - change[1:, 18])
+
+
 def test_costly_producers_fuse_only_on_request():
     costly = Stencil(["u"], ["v"], "v = np.exp(np.sin(u[0, 0])) + np.log(u[0, 0])")
     sdfg = traced(lambda u: AHEAD(costly(u)), U)
@@ -95,6 +107,15 @@ def test_a_sweep_over_levels_is_refused():
 
     (match,) = traced(sweep, np.ones((20, 20, 20))).refusals("StencilMapAbsorption")
     assert "depend on each other" in match.refusal
+
+
+def test_a_number_for_each_level_is_refused_with_a_remedy():
+    def levels(u, weights):
+        for k in range(len(u)):
+            ASIDE(u[k], weights[k], u[k])
+
+    (match,) = traced(levels, np.ones((20, 20, 20)), V[0]).refusals("StencilMapAbsorption")
+    assert "like `w[k, ...]`" in match.refusal
 
 
 def test_a_built_vertical_map_becomes_an_axis():
