@@ -3,7 +3,8 @@
 import ast
 import textwrap
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,9 @@ Offsets = tuple[int, ...]
 RESERVED = ("np", "abs")
 _CONSTANTS = ("pi", "e", "inf", "nan")
 _FARTHEST = 2**20
+# Python allows 200 levels of parentheses, and an expansion adds some.
+_DEEPEST = 150
+_TOO_LONG = "an expression of the stencil is too long; give names to its parts"
 _TYPES = {np.dtype(code).name for code in "?bhilBHILefdFD"}
 
 
@@ -38,18 +42,53 @@ class Formula(NamedTuple):
 def parse(code: str) -> dict[str, Formula]:
     """The formula of each name, in the order of the code."""
     try:
-        statements = ast.parse(textwrap.dedent(code).strip()).body
+        return _formulas(ast.parse(textwrap.dedent(code).strip()).body)
     except SyntaxError as error:
         raise ValueError(f"the stencil's code is not valid in line {error.lineno}: {error.msg}") from None
-    formulas = {}
+    except RecursionError:
+        raise ValueError(_TOO_LONG) from None
+
+
+def _formulas(statements: list[ast.stmt]) -> dict[str, Formula]:
+    formulas, varying = dict[str, Formula](), set[str]()
     for statement in statements:
         match statement:
             case ast.Assign([ast.Name(name)], value) if name not in formulas:
-                work = sum(map(_work, ast.walk(value)))
-                formulas[name] = Formula(tuple(_parts(value)), work)
+                _spell_out_powers(statement, varying)
+                formulas[name] = Formula(tuple(_parts(statement.value)), _all_work(statement.value))
+                if max(accumulate((x == "(") - (x == ")") for x in formulas[name].text(lambda _: "x"))) > _DEEPEST:
+                    raise ValueError(_TOO_LONG)
+                if _varies(value, varying):
+                    varying.add(name)
             case _:
                 raise _invalid(statement, "each statement is `name = expression`, with a new name")
     return formulas
+
+
+def _varies(tree: ast.expr, names: set[str]) -> bool:
+    return any(isinstance(x, ast.Subscript) or (isinstance(x, ast.Name) and x.id in names) for x in ast.walk(tree))
+
+
+def _spell_out_powers(tree: ast.AST, varying: set[str]) -> None:
+    """For a field and one exponent, NumPy takes 0.5 as a root. At a single point `np.power` does, and `**` does not."""
+
+    def spelled(node: Any) -> Any:
+        match node:
+            case ast.BinOp(base, ast.Pow(), exponent) if _varies(base, varying) and not _varies(exponent, varying):
+                if not (isinstance(exponent, ast.Constant) and isinstance(exponent.value, int)):
+                    power = ast.Call(ast.Attribute(ast.Name("np"), "power"), [base, exponent], [])
+                    return ast.copy_location(power, node)
+        return node
+
+    for node in reversed(list(ast.walk(tree))):
+        for name, child in ast.iter_fields(node):
+            setattr(node, name, list(map(spelled, child)) if isinstance(child, list) else spelled(child))
+
+
+def _all_work(tree: ast.expr) -> int:
+    """The sign of an offset is no operation."""
+    offsets = {each for node in ast.walk(tree) if isinstance(node, ast.Subscript) for each in ast.walk(node.slice)}
+    return sum(_work(node) for node in ast.walk(tree) if node not in offsets)
 
 
 def _work(node: ast.AST) -> int:

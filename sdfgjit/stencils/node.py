@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.ma import MaskedArray
 
 from sdfgjit import LibraryNode
 from sdfgjit.stencils import arrays
@@ -32,6 +33,8 @@ class Stencil(LibraryNode):
     # Derived from the fields, for each instance.
     _program: ClassVar[Program]
     _filling: ClassVar["Stencil | None"]
+    _counts: ClassVar[tuple[int, int]]
+    _usage: ClassVar[str]
 
     def __post_init__(self) -> None:
         if not (isinstance(self.code, str) and all(isinstance(x, (list, tuple)) for x in (self.inputs, self.outputs))):
@@ -46,8 +49,15 @@ class Stencil(LibraryNode):
         ]
         filling = replace(self, fill=program.fill | dict.fromkeys(kept, 0)) if kept else None
         object.__setattr__(self, "_filling", filling)
+        object.__setattr__(self, "_counts", (len(self.inputs), len(self.inputs) + len(self.outputs)))
+        usage = f"the stencil takes `{', '.join(self.inputs)}` and then, optionally, `{', '.join(self.outputs)}`"
+        object.__setattr__(self, "_usage", usage)
 
     def __call__(self, *operands: Any) -> Any:
+        if len(operands) not in self._counts:
+            raise TypeError(self._usage)
+        if any(isinstance(each, MaskedArray) for each in operands):
+            raise TypeError("a stencil would ignore a mask; pass `array.filled(np.nan)` or `array.data`")
         filling = self._filling
         return LibraryNode.__call__(self if filling is None or len(operands) > len(self.inputs) else filling, *operands)
 
@@ -77,8 +87,10 @@ class Stencil(LibraryNode):
             require(ndim == len(axes), f"the stencil's `{name}` must have {len(axes)} axes, not {ndim}")
             require(dtype.kind in "biufc", f"the stencil's `{name}` must hold numbers, not {dtype}")
             sources = {axis: (position, own) for own, axis in enumerate(axes)} | sources
-        dtypes = self._program.dtypes([dtype for _, dtype in operands[: len(self.inputs)]])
-        for name, value in (*self._program.boundary.items(), *self._program.fill.items()):
+        program = self._program
+        dtypes = program.dtypes([dtype for _, dtype in operands[: len(self.inputs)]])
+        shifted = {name: program.boundary[name] for name, offsets in program.accesses if any(offsets or ())}
+        for name, value in (*shifted.items(), *program.fill.items()):
             _check_constant(name, value, dtypes[name])
         return tuple(sources[axis] for axis in sorted(sources)), tuple(dtypes[name] for name in self.outputs)
 

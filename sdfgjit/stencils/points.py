@@ -109,6 +109,8 @@ class PointCode:
 
 
 def _choice(condition: str, value: str, constant: complex, dtype: np.dtype[Any]) -> str:
+    if not condition:
+        return value
     number = np.asarray(constant).astype(dtype).item()
     literal = f"complex({number.real}, {number.imag})" if dtype.kind == "c" else repr(number)
-    return f"np.where({condition}, {value}, np.{dtype.name}({literal}))[()]" if condition else value
+    return f"np.where({condition}, {value}, np.{dtype.name}({literal}))[()]"

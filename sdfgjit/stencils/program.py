@@ -1,6 +1,7 @@
 """What a stencil means: its fields, their boundaries, and how far each formula reads."""
 
 import keyword
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -47,7 +48,8 @@ class Program:
         self.fill = _by_name(node.fill, self.formulas, "fill", self.outputs)
         for name, each in self.boundary.items():
             choices = f"a number or one of {_CONDITIONS}, not {each!r}"
-            require(each in _CONDITIONS or _is_number(each), f"the boundary of `{name}` must be {choices}")
+            is_valid = each in _CONDITIONS if isinstance(each, str) else _is_number(each)
+            require(is_valid, f"the boundary of `{name}` must be {choices}")
         require(all(map(_is_number, self.fill.values())), f"`fill` must be a number, not {node.fill!r}")
         self._place(_by_name(node.axes, self.fields.keys() & set(self.inputs), "axes"))
         self.no_border: Border = ((0, 0),) * self.ndim
@@ -57,6 +59,7 @@ class Program:
             self.skipped[name] = _combined(max, [self.no_border, *map(self._skipped_by, formula.accesses)])
             reaches = (self._moved(reach[access.name], access) for access in formula.accesses)
             reach[name] = _combined(max, [self.no_border, *reaches])
+        self.fill = {name: value for name, value in self.fill.items() if self.skipped[name] != self.no_border}
         self.reach = _combined(max, (reach[name] for name in self.outputs))
         kept = (self.no_border if name in self.fill else self.skipped[name] for name in self.outputs)
         self.untouched = _combined(min, kept)
@@ -67,7 +70,8 @@ class Program:
         return tuple(given.get(axis, 0) for axis in range(self.ndim))
 
     def dtypes(self, inputs: Sequence[np.dtype[Any]]) -> dict[str, np.dtype[Any]]:
-        values = {name: np.ones(1, dtype) for name, dtype in zip(self.inputs, inputs, strict=True)}
+        # Without elements, since made-up ones could give a negative power of an integer.
+        values = {name: np.empty(0, dtype) for name, dtype in zip(self.inputs, inputs, strict=True)}
         for name, formula in self.formulas.items():
             read = {
                 each: np.asarray(values[each.name]) if each.offsets else values[each.name] for each in formula.accesses
@@ -79,6 +83,8 @@ class Program:
         for name in (*self.inputs, *self.outputs, *self.formulas):
             is_name = isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
             require(is_name and name not in RESERVED and name[0] != "_", f"a stencil cannot have the name {name!r}")
+            usual = unicodedata.normalize("NFKC", name)
+            require(name == usual, f"Python reads the name {name!a} as {usual!a}, so write `{usual}`")
         names = (*self.inputs, *self.outputs)
         require(self.outputs and len(set(names)) == len(names), "a stencil needs an output, and distinct names")
         known = set(self.inputs)

@@ -53,6 +53,43 @@ def test_a_long_sum():
     assert node(np.arange(7)).tolist() == [49 * 21] * 7
 
 
+def test_a_field_to_the_power_of_a_half_is_a_root():
+    node = Stencil(["u", "p"], ["a", "b"], "t = u[0]; half = 2 ** -1; a = t ** half; b = 2 * u[0] ** p")
+    for function in both(lambda u: node(u, np.float32(0.5))):
+        for result, factor in zip(function(np.float32([-np.inf, -0.0, 4])), (1, 2), strict=True):
+            np.testing.assert_array_equal(result, np.float32([np.nan, 0, 2 * factor]), strict=True)
+            assert np.signbit(result[1])
+
+
+def test_an_integer_exponent_may_be_a_difference():
+    node = Stencil(["level"], ["cells"], "cells = 2 ** (level[0] - 2)")
+    for function in both(lambda level: node(level)):
+        assert function(np.arange(2, 6)).tolist() == [1, 2, 4, 8]
+
+
+@pytest.mark.parametrize("options", [{"boundary": np.nan}, {"fill": np.nan}])
+def test_nan_need_not_fit_a_mask_that_never_takes_it(options):
+    node = Stencil(["u", "land"], ["v", "sea"], "sea = ~land[0]; v = u[1] if sea else 0", **options)
+    for function in both(lambda u, land: node(u, land)):
+        v, sea = function(np.arange(3.0), np.array([False, True, False]))
+        np.testing.assert_array_equal(v, [1, 0, np.nan])
+        assert sea.tolist() == [True, False, True]
+
+
+def test_the_sign_of_an_offset_costs_nothing():
+    assert DIFFERENCE.cost((10,), (10,)) == 10
+
+
+def test_a_name_that_python_respells_is_explained():
+    with pytest.raises(ValueError, match="so write `\N{GREEK SMALL LETTER MU}`"):
+        Stencil(["\N{MICRO SIGN}"], ["v"], "v = \N{MICRO SIGN}[0]")
+
+
+def test_a_masked_array_is_rejected():
+    with pytest.raises(TypeError, match="would ignore a mask"):
+        DIFFERENCE(np.ma.masked_greater([1.0, 1e20, 3.0, 4.0], 5))
+
+
 def test_skipped_points_are_kept_or_filled():
     filling = Stencil(["u"], ["d"], "d = u[1] - u[-1]", fill=-1)
     for function in both(lambda u, a, b: (DIFFERENCE(u), DIFFERENCE(u, a), filling(u, b))):
@@ -101,6 +138,9 @@ def test_a_built_graph_is_saved_loaded_and_fused(tmp_path):
         ("v = u[0] + print('text')", {}, "cannot have `print"),
         ("v = u[0].real", {}, "cannot have"),
         ("v = u[0]", {"boundary": "wrap"}, "a number or one of"),
+        ("v = u[0]", {"boundary": np.zeros(2)}, "a number or one of"),
+        pytest.param("v = u[0]" + " * u[0]" * 200, {}, "too long", id="deep product"),
+        pytest.param("v = u[0]" + " + u[0]" * 2000, {}, "too long", id="endless sum"),
         ("v = u[0]", {"boundary": {"w": 0}}, "`boundary` has 'w'"),
         ("v = u[0]", {"fill": "copy"}, "must be a number"),
         ("v = u[0, 0]", {"axes": {"u": [1, 0]}}, "increasing"),
@@ -115,6 +155,7 @@ def test_bad_definitions_are_explained(code, options, message):
 @pytest.mark.parametrize(
     ("node", "operands", "error", "message"),
     [
+        (DIFFERENCE, [np.ones(3)] * 3, TypeError, "takes `u` and then, optionally, `d`"),
         (DIFFERENCE, [np.ones((3, 3))], ValueError, "`u` must have 1 axes, not 2"),
         (DIFFERENCE, [np.ones(30), np.ones(31)], ValueError, "`u` and `d` differ along axis 0"),
         (DIFFERENCE, [np.ones(3), np.ones(3, int)], TypeError, "cannot be stored as int64"),
