@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.cost import is_short, work
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.index import ZERO, minimum, symbol
-from sdfgjit.ir.nodes import Counted, Failure, Loop, Node, Outcome, While
+from sdfgjit.ir.nodes import Counted, Failure, Loop, Node, Outcome, State, While
 
 if TYPE_CHECKING:
     from sdfgjit.cpu.statements import Function
@@ -17,18 +19,29 @@ _INTERRUPTED = Failure(KeyboardInterrupt, "", (), Outcome.PROPAGATE)
 _POLLED_LEVELS = 2
 _SHORT_LOOP = 16
 _STRIP = 1 << 22
+_WORK_OF_A_SHORT_TRIP = 2000
 
 
 def needs_poll(node: Counted | While, depth: int) -> bool:
     if isinstance(node, While):
         return depth < _POLLED_LEVELS
-    is_short = node.extent.is_constant and node.extent.offset <= _SHORT_LOOP
-    return depth < _POLLED_LEVELS and not is_short and any(inner.contains(Counted, While) for inner in node.body)
+    return depth < _POLLED_LEVELS and not is_short(node.extent, _SHORT_LOOP) and _has_long_trips(node)
+
+
+def _has_long_trips(node: Counted) -> bool:
+    """Short inner loops, as over three coordinates, are unrolled, and the loop around them is then vectorized."""
+    if not any(inner.contains(Counted, While) for inner in node.body):
+        return False
+    if node.contains(While) or any(
+        isinstance(each, Counted) and not each.extent.is_constant for each in walk(node.body)
+    ):
+        return True
+    return not is_short(work(State(node.body)), _WORK_OF_A_SHORT_TRIP)
 
 
 def in_strips(node: Counted, depth: int) -> Loop | None:
     """An outermost loop that no array bounds, as two. A poll in each trip would keep it from being vectorized."""
-    if depth or any(inner.contains(Counted, While) for inner in node.body):
+    if depth or _has_long_trips(node):
         return None
     is_indexing = any(node.symbol in access.memlet.symbols for access in accesses_in(node.body))
     if is_indexing or (node.extent.is_constant and node.extent.offset <= _STRIP):

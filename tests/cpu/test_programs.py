@@ -29,6 +29,14 @@ def test_a_fused_stencil_has_vector_instructions_and_allocates_nothing():
     assert "call ptr @sdfgjit_allocate" not in code["program.ll"] and "sdfgjit_allocate" not in code["program.s"]
 
 
+def test_a_map_is_vectorized_around_a_short_reduction():
+    def distances(points, centre):
+        return np.sqrt(((points - centre) ** 2).sum(axis=1))
+
+    code = sdfgjit.jit(distances).generate_code(np.ones((99, 3)), np.ones(3))["program.ll"]
+    assert re.search(r"llvm\.sqrt\.v\d+f64", code) and "vector.body" in code
+
+
 def test_reductions_and_elementary_functions_are_vectorized():
     def partition(energies):
         return np.exp(-energies).sum(), energies.max()
