@@ -36,6 +36,7 @@ from sdfgjit.transforms.piece_merging import merge_pieces
 from sdfgjit.transforms.predication import predicate_stores
 from sdfgjit.transforms.producer_inlining import inline_producers
 from sdfgjit.transforms.product_chains import fold_into_products
+from sdfgjit.transforms.ragged_fusion import fuse_ragged
 from sdfgjit.transforms.range_splitting import split_ranges
 from sdfgjit.transforms.recurrence_blocking import block_recurrences
 from sdfgjit.transforms.row_buffers import buffer_rows
@@ -107,6 +108,7 @@ def schedule(target: Target) -> dict[str, Step]:
         "TimeTiling": partial(tile_time, target=target),
         "RowBuffers": partial(buffer_rows, target=target),
         "BorderFilling": fill_borders,
+        "RaggedFusion": fuse_ragged,
         "ScatterOwnership": share_scatters,
         "InvariantChecks": check_once,
         "Parallelization": parallelize,
