@@ -15,7 +15,7 @@ from sdfgjit.onnx.schemas import OPSETS, Port, attribute_value, checked_attribut
 
 
 class Operator(LibraryNode):
-    """Its fields are the schema's attributes, and those of its inputs that give sizes or axes.
+    """Its fields are the schema's attributes, and those of its inputs that give sizes, scales or axes.
 
     In a graph it has a connector for each input in `connected`, which is a number of inputs or their names, and for
     as many outputs as `results` says. By default these are the required ones.
@@ -43,7 +43,7 @@ class Operator(LibraryNode):
             raise ValueError(f"{schema.name} of version {schema.since_version} with {count} outputs is not supported")
         if "count" in signature(formula.function).parameters:
             attributes["count"] = count
-        fixed = tuple(state[port.name] if port.takes_ints else None for port in self.input_ports)
+        fixed = tuple(state[port.name] if port.listed_as else None for port in self.input_ports)
         fixed = tuple(None if each is None else tuple(np.ravel(each).tolist()) for each in fixed)
         places = self._places(fixed)
         state["inputs"], state["outputs"] = tuple(places), _names(self.output_ports, count)
@@ -139,7 +139,7 @@ def _applying(
 
 
 def _operand(name: str, port: Port, given: Any, dtypes: dict[str, Any]) -> Any:
-    if port.takes_ints and isinstance(given, (tuple, list, int)):
+    if port.listed_as and isinstance(given, (tuple, list, int)):
         return (given,) if isinstance(given, int) else tuple(given)
     array = given if isinstance(given, (np.ndarray, np.generic)) else np.asarray(given)
     if array.dtype not in port.dtypes:
@@ -148,7 +148,7 @@ def _operand(name: str, port: Port, given: Any, dtypes: dict[str, Any]) -> Any:
         raise TypeError(
             f"{name}'s input {port.name} is of {array.dtype}, but an earlier one is of {dtypes[port.group]}"
         )
-    return tuple([int(each) for each in np.ravel(array)]) if port.takes_ints else array
+    return tuple([port.listed_as(each) for each in np.ravel(array)]) if port.listed_as else array
 
 
 def _define(schema: OpSchema, formula: Formula) -> type[Operator]:
@@ -156,7 +156,7 @@ def _define(schema: OpSchema, formula: Formula) -> type[Operator]:
     defaults = {
         key: attribute_value(each.default_value) if each.default_value.type else None
         for key, each in sorted(schema.attributes.items())
-    } | {port.name: None for port in inputs if port.takes_ints}
+    } | {port.name: None for port in inputs if port.listed_as}
     members = {key: field(default=value, kw_only=True) for key, value in defaults.items()} | {
         "__annotations__": dict.fromkeys(defaults, Any),
         "__module__": __name__,

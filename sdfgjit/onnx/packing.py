@@ -3,6 +3,7 @@
 BLAS would pack them in every call, need a copy of each window, and bring threads of its own.
 """
 
+import math
 from dataclasses import replace
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sdfgjit import LibraryNode, replaces
 from sdfgjit.extension import vector_bytes
+from sdfgjit.onnx.formulas.spreading import Spread, overlaid, spread_order, spreads_of
 from sdfgjit.onnx.formulas.table import Tensor, require
 from sdfgjit.onnx.formulas.windows import Option, Sweep, framed, sweeps_of
 from sdfgjit.onnx.reading import Graph, Step
@@ -72,6 +74,45 @@ def _convolve(node: PackedConv, x: Tensor, panels: Tensor, bias: Tensor, y: Tens
     starts = (tops * width + np.arange(across.trips) * across.stride) * depth
     sums = _contract(images.reshape(images.size), starts.reshape(min(starts.size, _MOST_ROWS)), width * depth, panels)
     np.moveaxis(y, 1, -1)[...] = _biased(sums, starts.shape, bias)
+
+
+class PackedConvTranspose(LibraryNode):
+    """Its panels are those of a matrix with a row for each input channel, and a column for each place in a patch."""
+
+    inputs: ClassVar = ("x", "panels", "bias")
+    outputs: ClassVar = ("y",)
+    kernel: tuple[int, ...]
+    strides: Option
+    dilations: Option
+    pads: Option
+    auto_pad: str
+    output_padding: Option
+    output_shape: Option
+
+    def spreads(self, x: Tensor) -> list[Spread]:
+        return spreads_of(
+            x,
+            self.kernel,
+            self.strides,
+            self.dilations,
+            self.pads,
+            self.auto_pad,
+            self.output_padding,
+            self.output_shape,
+        )
+
+    def allocate(self, x: Tensor, panels: Tensor, bias: Tensor) -> Tensor:
+        lengths = [s.length for s in self.spreads(x)]
+        require(x.shape[1] == panels.shape[2] and x.dtype == panels.dtype, "ConvTranspose's weights do not fit")
+        return np.moveaxis(np.empty((len(x), *lengths, len(bias)), x.dtype), -1, 1)
+
+
+@PackedConvTranspose.expansion("tiles")
+def _convolve_transposed(node: PackedConvTranspose, x: Tensor, panels: Tensor, bias: Tensor, y: Tensor) -> None:
+    pixels, patch = np.moveaxis(x, 1, -1), (*node.kernel, len(bias))
+    starts = np.arange(min(pixels[..., 0].size, _MOST_ROWS)) * x.shape[1]
+    products = _contract(pixels.reshape(x.size), starts, 1, panels)[:, : math.prod(patch)]
+    y[...] = overlaid(products.reshape((*pixels.shape[:-1], *patch)), node.spreads(x), bias)
 
 
 def _biased(sums: Tensor, places: tuple[int, ...], bias: Tensor) -> Tensor:
@@ -141,11 +182,17 @@ def _packed(step: Step, graph: Graph) -> Step | None:
             return None
         replacement = PackedConv(w.shape[2:], node.strides, node.pads, node.auto_pad)
         matrices = w.transpose(2, 3, 1, 0).reshape(w.shape[2], w.shape[3] * w.shape[1], len(w))
+    elif w.ndim > 2 and name == "ConvTranspose" and node.group == 1 and node.kernel_shape in (None, w.shape[2:]):
+        replacement = PackedConvTranspose(
+            w.shape[2:], node.strides, node.dilations, node.pads, node.auto_pad, node.output_padding, node.output_shape
+        )
+        matrices = w.transpose(spread_order(w.ndim)).reshape(1, len(w), math.prod(w.shape[1:]))
     else:
         return None
     columns, width = matrices.shape[2], max(2 * vector_bytes(), _LEAST_PANEL_BYTES) // w.itemsize
-    bias = operands[1] if operands[1:] else np.zeros(columns, w.dtype)
-    if columns < width or not w.size or bias.shape != (columns,):
+    channels = w.shape[1] if name == "ConvTranspose" else columns
+    bias = operands[1] if operands[1:] else np.zeros(channels, w.dtype)
+    if columns < width or not w.size or bias.shape != (channels,):
         return None
     whole = np.pad(matrices, ((0, 0), (0, 0), (0, -columns % width)))
     panels = np.moveaxis(whole.reshape(*whole.shape[:2], -1, width), 2, 0).copy()

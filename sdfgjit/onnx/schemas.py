@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx.defs import OpSchema
 
-from sdfgjit.onnx.formulas.table import DTYPES, FORMULAS, Formula, Ints
+from sdfgjit.onnx.formulas.table import DTYPES, FORMULAS, Formula, Ints, Reals
 
 # A later opset may change what an operator means.
 OPSETS = range(1, min(29, onnx.defs.onnx_opset_version()) + 1)
@@ -26,7 +26,8 @@ class Port(NamedTuple):
     name: str
     is_optional: bool
     is_variadic: bool
-    takes_ints: bool
+    # The type of its members, if it arrives as a tuple.
+    listed_as: type | None
     group: str
     dtypes: tuple[np.dtype[Any], ...]
 
@@ -56,7 +57,7 @@ def ports(schema: OpSchema, formals: Any, formula: Formula | None = None) -> tup
             each.name,
             each.option == _Option.Optional,
             each.option == _Option.Variadic,
-            hints[k : k + 1] == [Ints],
+            int if hints[k : k + 1] == [Ints] else float if hints[k : k + 1] == [Reals] else None,
             each.type_str,
             tuple(_TYPES[name] for name in allowed.get(each.type_str, [each.type_str]) if name in _TYPES),
         )

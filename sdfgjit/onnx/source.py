@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.onnx import sizes
+from sdfgjit.onnx.formulas.spreading import spread_order
 from sdfgjit.onnx.formulas.windows import filter_order
 from sdfgjit.onnx.operators import Operator
 from sdfgjit.onnx.reading import Graph, Step
 from sdfgjit.onnx.sizes import Sizes
 
 _LONGEST_SHAPE = 32
+_WEIGHT_ORDERS = {"Conv": filter_order, "ConvTranspose": spread_order}
 
 
 class Source:
@@ -67,7 +69,7 @@ class Source:
                 self._fix_shape(name, value.shape)
         return self._globals[key]
 
-    def _array(self, name: str, is_filter: bool = False) -> str:
+    def _array(self, name: str, layout: Callable[[int], tuple[int, ...]] | None = None) -> str:
         if name in self._sizes:
             code, rank, dtype, *_ = self._sizes[name]
             return f"np.array({code}, np.{dtype})" if rank else f"np.{dtype}({code})"
@@ -75,7 +77,7 @@ class Source:
             return self._arrays[name] if name else "None"
         if not value.ndim:
             return self._global((value.dtype, value.tobytes()), "c", lambda: value[()])
-        order = filter_order(value.ndim) if is_filter and value.ndim > 2 else tuple(range(value.ndim))
+        order = layout(value.ndim) if layout and value.ndim > 2 else tuple(range(value.ndim))
         stored = self._global((name, order), "w", lambda: np.ascontiguousarray(value.transpose(order)))
         return stored if order == tuple(sorted(order)) else f"{stored}.transpose({np.argsort(order).tolist()})"
 
@@ -96,6 +98,13 @@ class Source:
             return f"listed[{self.listed.index(name)}]"
         return self._array(name)
 
+    def _reals(self, name: str) -> str:
+        """For an input that gives scales. Tracing knows the members of a tuple, but not those of an array."""
+        value = self._graph.constants.get(name)
+        if value is not None and value.dtype.kind == "f" and np.isfinite(value).all():
+            return repr(tuple(value.ravel().tolist()))
+        return self._array(name)
+
     def _step(self, step: Step) -> None:
         node, is_operator = step.node, isinstance(step.node, Operator)
         name = node.schema.name if is_operator else type(node).__name__
@@ -107,9 +116,11 @@ class Source:
         if result:
             code, self._sizes[step.outputs[0]] = result.code, result._replace(code=targets[0])
         else:
-            listed = [k for k, port in enumerate(node.input_ports if is_operator else ()) if port.takes_ints]
+            readers = {int: self._integers, float: self._reals}
+            ports = node.input_ports if is_operator else ()
+            listed = {k: readers[port.listed_as] for k, port in enumerate(ports) if port.listed_as}
             operands = [
-                self._integers(each) if k in listed else self._array(each, name == "Conv" and k == 1)
+                listed[k](each) if k in listed else self._array(each, _WEIGHT_ORDERS.get(name) if k == 1 else None)
                 for k, each in enumerate(step.inputs)
             ]
             code = f"{self._global(repr(node), name + '_', lambda: node)}({', '.join(operands)})"

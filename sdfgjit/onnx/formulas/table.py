@@ -12,6 +12,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 Tensor = Any
 # An input that gives sizes or axes. It arrives as a tuple, whose members tracing can reason about.
 Ints = Annotated[Any, "integers"]
+# Likewise for scales.
+Reals = Annotated[Any, "reals"]
 Flag = Literal[0, 1]
 
 # By their numbers in `TensorProto.DataType`.
