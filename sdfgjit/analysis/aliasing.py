@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.swaps import kept_apart
 from sdfgjit.ir.bodies import rewrite_bodies, walk
 from sdfgjit.ir.data import Object, Scalar
-from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation
+from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, Node
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 
@@ -56,6 +58,16 @@ class Aliases:
         """The containers, and all others that an access to them may touch where no `Bind` lies between."""
         containers = frozenset(containers)
         return containers.union(*(self._sharing[name] for name in containers & self._sharing.keys()))
+
+    def sharing_within(self, containers: Iterable[str], around: Iterable[Node]) -> frozenset[str]:
+        """Fewer, for accesses in the nodes `around`: unless those bind, buffers that a loop swaps stay apart."""
+        if not self._kept_apart or any(node.contains(Bind) for node in around):
+            return self.sharing(containers)
+        return frozenset().union(*(self.sharing((name,)) - self._kept_apart.get(name, set()) for name in containers))
+
+    @cached_property
+    def _kept_apart(self) -> dict[str, frozenset[str]]:
+        return kept_apart(self._body, self.roots) if self.references else {}
 
     def classes(self) -> dict[str, str]:
         """A representative for each container that ever shares memory; containers that may have the same one."""

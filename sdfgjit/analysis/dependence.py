@@ -46,7 +46,7 @@ class Dependences:
             if node.contains(Bind)
             else set()
         )
-        return self.aliases.sharing(node.writes | published)
+        return self.aliases.sharing_within(node.writes | published, (node,))
 
     def carries(self, scopes: Sequence[Counted], body: Body, private: frozenset[str] = frozenset()) -> bool:
         """Whether two iterations of the last of the nested scopes conflict, within one iteration of the others."""
@@ -86,14 +86,14 @@ class Dependences:
         that scope's symbol. With `commuting`, two writes with the same WCR do not count.
         """
         local = frozenset(scope.symbol for scope, _ in scopes).union(*(node.defines for node in first + second))
-        by_container = defaultdict(list)
+        around, by_container = (*first, *second, *(scope for scope, _ in scopes)), defaultdict(list)
         for access in accesses_in(second):
             by_container[access.memlet.container].append(access)
         for one in accesses_in(first):
             name = one.memlet.container
             if name in ignoring:
                 continue
-            for container in sorted(self.aliases.sharing((name,))):
+            for container in sorted(self.aliases.sharing_within((name,), around)):
                 for other in by_container.get(container, ()):
                     if not (one.is_write or other.is_write):
                         continue

@@ -9,6 +9,7 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.memlet import Memlet
 
 
 def has_independent_accesses(node: nodes.Counted, data: Mapping[str, Data], dependences: Dependences) -> bool:
@@ -30,6 +31,17 @@ def has_independent_accesses(node: nodes.Counted, data: Mapping[str, Data], depe
     return strided.isdisjoint(node.writes) or not _returns_to_a_store(
         node.body, touched(node.body) - strided, dependences
     )
+
+
+def reads_of_swapped_buffers(node: nodes.Counted, dependences: Dependences) -> list[Memlet]:
+    """The reads that only seem to LLVM to depend on the body's stores, and should be loaded before them.
+
+    Behind a store, it would hand such an element on to the next trip as a neighbour, and then not vectorize.
+    """
+    apart = dependences.aliases.sharing(node.writes) - dependences.changes(node)
+    if not apart or not all(isinstance(each, nodes.Tasklet) for each in node.body):
+        return []
+    return [access.memlet for access in accesses(node) if access.memlet.container in apart]
 
 
 def _returns_to_a_store(body: nodes.Body, ignoring: frozenset[str], dependences: Dependences) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.cpu import abi, interrupts, vector_loops
-from sdfgjit.cpu.independence import has_independent_accesses
+from sdfgjit.cpu.independence import has_independent_accesses, reads_of_swapped_buffers
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.profiling import Clock
 from sdfgjit.cpu.scalar import ScalarLowering, Value
@@ -227,6 +227,8 @@ class Function:
             if is_independent:
                 members = unit.module.metadata(f"!{{{', '.join(self._groups)}}}")
                 self.values.access_groups = f", !llvm.access.group {members}"
+                early = reads_of_swapped_buffers(node, unit.dependences)
+                self.values.preloaded = {memlet: self.values.load(memlet) for memlet in early}
             self._trip(node)
         self._groups = groups
 

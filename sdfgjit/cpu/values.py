@@ -32,15 +32,17 @@ class Values:
     storage: dict[str, Storage] = field(default_factory=dict)
     # Marks the accesses that belong to the enclosing maps.
     access_groups: str = ""
+    # Elements that were loaded ahead of their use.
+    preloaded: dict[Memlet, Value] = field(default_factory=dict)
     _indices: dict[tuple[Index, str], str] = field(default_factory=dict)
 
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Around code that does not dominate what follows."""
-        saved = self._indices, self.access_groups
+        saved = self._indices, self.access_groups, self.preloaded
         self._indices = dict(self._indices)
         yield
-        self._indices, self.access_groups = saved
+        self._indices, self.access_groups, self.preloaded = saved
 
     def forget_indices(self) -> None:
         """Where control arrives from elsewhere."""
@@ -83,7 +85,7 @@ class Values:
                 case IndexValue():
                     values[part] = Value(INT64, (self.index(part.index),))
                 case Read():
-                    values[part] = self.load(part.memlet)
+                    values[part] = self.preloaded.get(part.memlet) or self.load(part.memlet)
                 case Operation():
                     operands = [values[operand] for operand in part.operands]
                     values[part] = self.scalars.operation(self.out, part.name, operands, part.dtype)

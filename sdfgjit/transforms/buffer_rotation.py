@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from sdfgjit.ir.bodies import renamed
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.index import ZERO, maximum, symbol
-from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Node
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, private_copy, rewrite_scopes
 
 _LONGEST_TURN = 3
-_LONGEST_BODY = 8
+_MOST_STATEMENTS = 16
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ def legal_rotation(loop: Loop, before: Body, data: Mapping[str, Data]) -> _Rotat
 
 
 def is_worthwhile(rotation: _Rotation) -> bool:
-    is_short = len(rotation.rest) <= _LONGEST_BODY and len(list(rotation.turn())) <= _LONGEST_TURN
+    statements = sum(not isinstance(node, Alloc) for node in rotation.rest)
+    is_short = statements <= _MOST_STATEMENTS and len(list(rotation.turn())) <= _LONGEST_TURN
     return is_short and any(isinstance(node, Map) for node in rotation.rest)
 
 
