@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import sdfgjit.frontend.tracer  # noqa: F401  (It registers the replacements.)
+from sdfgjit.frontend.higher_order import LOWERINGS
 from sdfgjit.frontend.numpy.index_objects import INDEX_OBJECTS
 from sdfgjit.frontend.numpy.ufuncs import ALIASES
 from sdfgjit.frontend.registry import ATTRIBUTES, FUNCTIONS, METHODS
@@ -45,23 +46,23 @@ OPENBLAS_NUM_THREADS=1 python -m benchmarks.functions [PATTERN]
 ```
 
 This times 156 calls, each alone and on one thread, against NumPy in the same run: the best CPU time of six. Nothing
-fuses, so it is the least that compiling gains. On a virtual Intel Xeon with AVX-512 and NumPy 2.4, the geometric mean
-is 2.0x on a million elements, and 28x on 64 elements in a compiled loop. These calls are under 0.8x on a million:
+fuses, so it is the least that compiling gains. On the machine of the [benchmarks](benchmarks.md), the geometric mean
+is 2.4x on a million elements, and 67x on 64 elements in a compiled loop. These calls are under 0.8x on a million:
 
 | Call | Speed-up |
 |---|--:|
-| `count_nonzero` of a mask that is passed in | 0.5 |
-| A float32 power with a general exponent | 0.5 |
-| `nanmax`; `argmax` along long rows | 0.6 |
-| `eye`, `tile`, `concatenate`, `tanh`, a float32 `argmin` | 0.7 to 0.8 |
-| Calls that take NumPy microseconds, where entering compiled code dominates | 0.1 to 0.5 |
+| `max` and `nanmax`; `argmax` along long rows | 0.4 |
+| A power with a general exponent | 0.5 to 0.7 |
+| `count_nonzero` of a mask that is passed in, `argmax`, a transposed copy | 0.7 |
+| `kron`, `concatenate` | 0.8 |
+| Calls that take NumPy microseconds, where entering compiled code dominates | 0.3 |
 """
 
 
 def lowered_functions() -> dict[str, set[str]]:
     """The names of the lowered functions, by module. Ufuncs are under "ufunc"."""
     found: defaultdict[str, set[str]] = defaultdict(set, ufunc={*UFUNCS, *ALIASES})
-    for function in FUNCTIONS:
+    for function in (*FUNCTIONS, *LOWERINGS):
         name = function.__name__
         home = next((each.__name__ for each in _HOMES if getattr(each, name, None) is function), None)
         home = "ufunc" if isinstance(function, np.ufunc) else home or function.__module__.lstrip("_")

@@ -24,7 +24,7 @@ Lowering = Callable[["Evaluator", ast.Call, Sequence[Value]], Value]
 
 
 def lowering_for(function: Value, node: ast.Call) -> Lowering | None:
-    return _LOWERINGS.get(function) if isinstance(function, Hashable) and not node.keywords else None
+    return LOWERINGS.get(function) if isinstance(function, Hashable) and not node.keywords else None
 
 
 def _map(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Value:
@@ -72,4 +72,4 @@ def _super(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> 
     raise UnsupportedError("this form of super", v.MOVE_IT_OUT)
 
 
-_LOWERINGS: dict[Any, Lowering] = {super: _super, map: _map, getattr: _getattr, hasattr: _hasattr}
+LOWERINGS: dict[Any, Lowering] = {super: _super, map: _map, getattr: _getattr, hasattr: _hasattr}
