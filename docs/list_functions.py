@@ -47,15 +47,14 @@ OPENBLAS_NUM_THREADS=1 python -m benchmarks.functions [PATTERN]
 
 This times 156 calls, each alone and on one thread, against NumPy in the same run: the best CPU time of six. Nothing
 fuses, so it is the least that compiling gains. On the machine of the [benchmarks](benchmarks.md), the geometric mean
-is 2.4x on a million elements, and 67x on 64 elements in a compiled loop. These calls are under 0.8x on a million:
+is 2.4x on a million elements, and 62x on 64 elements in a compiled loop. These calls are under 0.8x on a million:
 
 | Call | Speed-up |
 |---|--:|
-| `max` and `nanmax`; `argmax` along long rows | 0.4 |
 | A power with a general exponent | 0.5 to 0.7 |
-| `count_nonzero` of a mask that is passed in, `argmax`, a transposed copy | 0.7 |
-| `kron`, `concatenate` | 0.8 |
-| Calls that take NumPy microseconds, where entering compiled code dominates | 0.3 |
+| `count_nonzero` of a mask that is passed in | 0.6 |
+| `argmax` along long rows, `take` at random places, a transposed copy | 0.7 |
+| Calls that take NumPy microseconds, where entering compiled code dominates | 0.4 |
 """
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.cpu import abi, interrupts, vector_loops
+from sdfgjit.cpu import abi, interrupts, unrolling, vector_loops
 from sdfgjit.cpu.independence import has_independent_accesses, reads_of_swapped_buffers
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.profiling import Clock
@@ -215,8 +215,7 @@ class Function:
         """`hints` are metadata for LLVM's loop passes."""
         unit, groups, hints = self.unit, self._groups, list(hints)
         if not (node.extent.is_constant and node.extent.offset <= 32):
-            # The vectorizer interleaves where that pays; more unrolling only costs compile time.
-            hints.append(vector_loops.NOT_UNROLLED)
+            hints += unrolling.hints(node)
         if (marked := unit.marked_loops) is not None:
             hints.append(f'!{{!"sdfgjit.loop", i64 {len(marked)}}}')
             marked.append(node)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.analysis.cost import body_cost, is_short, step_cost
 from sdfgjit.cpu.independence import has_independent_accesses
+from sdfgjit.cpu.unrolling import NOT_UNROLLED
 from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.data import Array, Data, Storage
 from sdfgjit.ir.expr import at_most
@@ -22,7 +23,6 @@ from sdfgjit.ir.nodes import Branch, Map, Tasklet
 if TYPE_CHECKING:
     from sdfgjit.cpu.statements import Function, Unit
 
-NOT_UNROLLED = '!{!"llvm.loop.unroll.disable"}'
 _NOT_VECTORIZED = '!{!"llvm.loop.vectorize.width", i32 1}'
 _LEAST_COST = 14
 _LONGEST_LEFT_TO_LLVM = 128
