@@ -1,12 +1,12 @@
 """How far LLVM may unroll a long loop. Mostly not at all, since that only costs compile time."""
 
 from sdfgjit.analysis.cost import body_cost
+from sdfgjit.cpu.scalar.lowering import EXTREME_REDUCTIONS
 from sdfgjit.ir.nodes import Counted, Tasklet
 
 # This also stops the vectorizer from interleaving, unless a count is given.
 NOT_UNROLLED = '!{!"llvm.loop.unroll.disable"}'
 _INTERLEAVED = '!{!"llvm.loop.interleave.count", i32 4}'
-_EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 _COST_THAT_HIDES_LATENCY = 14
 
 
@@ -20,6 +20,6 @@ def _waits_for_an_extreme(node: Counted) -> bool:
     if len(tasklets) < len(node.body) or body_cost(tasklets) >= _COST_THAT_HIDES_LATENCY:
         return False
     return any(
-        each.wcr in _EXTREMES and each.value.dtype.kind == "f" and node.symbol not in each.output.symbols
+        each.wcr in EXTREME_REDUCTIONS and each.value.dtype.kind == "f" and node.symbol not in each.output.symbols
         for each in tasklets
     )

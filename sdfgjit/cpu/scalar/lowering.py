@@ -45,7 +45,7 @@ _LOGICAL: dict[str, Callable[..., Register]] = {
 # Only these take fast-math flags: the formulas behind other operations depend on each rounding.
 _RELAXABLE = frozenset(["add", "subtract", "multiply", "product", "divide", "square", "reciprocal"])
 # The forms of an extreme that LLVM vectorizes as a reduction while honouring NaN.
-_EXTREME_REDUCTIONS = {"maximum": "maximum", "minimum": "minimum", "fmax": "maximumnum", "fmin": "minimumnum"}
+EXTREME_REDUCTIONS = {"maximum": "maximum", "minimum": "minimum", "fmax": "maximumnum", "fmin": "minimumnum"}
 
 
 class ScalarLowering:
@@ -67,10 +67,10 @@ class ScalarLowering:
         dtype = accumulator.dtype
         flags = "reassoc contract" if name in ("add", "multiply") else ""
         total, item = _unpack(out, accumulator, flags), _unpack(out, value, flags)
-        if dtype.kind == "f" and name in _EXTREME_REDUCTIONS:
+        if dtype.kind == "f" and name in EXTREME_REDUCTIONS:
             assert isinstance(total, Register) and isinstance(item, Register)
             # Like NumPy, this does not order the two zeros, which would double the work.
-            return _pack(total.intrinsic(_EXTREME_REDUCTIONS[name], item, flags="nsz"), dtype)
+            return _pack(total.intrinsic(EXTREME_REDUCTIONS[name], item, flags="nsz"), dtype)
         return _pack(self._apply(name, dtype.kind, [total, item], dtype), dtype)
 
     def imports(self) -> dict[str, int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sdfgjit.onnx.formulas.reductions import Axes
 from sdfgjit.onnx.formulas.table import Tensor, defines, require
-from sdfgjit.onnx.formulas.windows import AutoPad, Option
+from sdfgjit.onnx.formulas.windows import AutoPad, Option, checked_window, share_before
 
 
 class Spread(NamedTuple):
@@ -31,14 +31,10 @@ def spreads_of(
     output_shape: Option,
 ) -> list[Spread]:
     rank = x.ndim - 2
-    strides, dilations = (1,) * rank if strides is None else strides, (1,) * rank if dilations is None else dilations
-    pads, extras = (0,) * 2 * rank if pads is None else pads, (0,) * rank if output_padding is None else output_padding
-    require(rank > 0 and len(kernel) == len(strides) == len(dilations) == rank, "a window has the wrong rank")
-    require(len(pads) == 2 * rank and min(pads) >= 0, "pads needs two widths for each axis, none negative")
+    strides, dilations, pads = checked_window(rank, kernel, strides, dilations, pads, auto_pad)
+    extras = (0,) * rank if output_padding is None else output_padding
     require(len(extras) == rank and min(extras) >= 0, "output_padding needs a width for each axis, none negative")
     require(output_shape is None or len(output_shape) == rank, "output_shape needs an extent for each spatial axis")
-    require(auto_pad == "NOTSET" or max(pads) == 0, "pads and auto_pad exclude each other")
-    require(min(strides + dilations) > 0, "strides and dilations must be positive")
     spreads = []
     for k in tuple(range(rank)):
         extent, stride, before = x.shape[2 + k], strides[k], pads[k]
@@ -46,8 +42,7 @@ def spreads_of(
         length = covered + extras[k] - before - pads[rank + k]
         if output_shape is not None or auto_pad.startswith("SAME"):
             length = extent * stride if output_shape is None else output_shape[k]
-            surplus = max(covered + extras[k] - length, 0)
-            before = surplus // 2 if auto_pad == "SAME_UPPER" else (surplus + 1) // 2
+            before = share_before(max(covered + extras[k] - length, 0), auto_pad)
         require(extent > 0 and kernel[k] > 0 and length > 0, "ConvTranspose's image, kernel or output is empty")
         spreads.append(Spread(stride, dilations[k], covered, before, length))
     return spreads

@@ -27,23 +27,36 @@ class Sweep(NamedTuple):
     is_padded: bool
 
 
-def sweeps_of(
-    x: Tensor, kernel: Axes, strides: Option, dilations: Option, pads: Option, auto_pad: str, ceil_mode: int = 0
-) -> list[Sweep]:
-    rank = x.ndim - 2
+def checked_window(
+    rank: int, kernel: Axes, strides: Option, dilations: Option, pads: Option, auto_pad: str
+) -> tuple[Axes, Axes, Axes]:
+    """The strides, dilations and pads, with their defaults."""
     strides, dilations = (1,) * rank if strides is None else strides, (1,) * rank if dilations is None else dilations
     pads = (0,) * 2 * rank if pads is None else pads
     require(rank > 0 and len(kernel) == len(strides) == len(dilations) == rank, "a window has the wrong rank")
     require(len(pads) == 2 * rank and min(pads) >= 0, "pads needs two widths for each axis, none negative")
     require(auto_pad == "NOTSET" or max(pads) == 0, "pads and auto_pad exclude each other")
     require(min(strides + dilations) > 0, "strides and dilations must be positive")
+    return strides, dilations, pads
+
+
+def share_before(padding: int, auto_pad: str) -> int:
+    """An odd place goes to the end only with SAME_UPPER."""
+    return padding // 2 if auto_pad == "SAME_UPPER" else (padding + 1) // 2
+
+
+def sweeps_of(
+    x: Tensor, kernel: Axes, strides: Option, dilations: Option, pads: Option, auto_pad: str, ceil_mode: int = 0
+) -> list[Sweep]:
+    rank = x.ndim - 2
+    strides, dilations, pads = checked_window(rank, kernel, strides, dilations, pads, auto_pad)
     sweeps, is_padded = [], max(pads) > 0 or ceil_mode == 1 or auto_pad.startswith("SAME")
     for k in tuple(range(rank)):
         extent, stride, before, after = x.shape[2 + k], strides[k], pads[k], pads[rank + k]
         span = (kernel[k] - 1) * dilations[k] + 1
         if auto_pad.startswith("SAME"):
             missing = max((extent - 1) // stride * stride + span - extent, 0)
-            before = missing // 2 if auto_pad == "SAME_UPPER" else (missing + 1) // 2
+            before = share_before(missing, auto_pad)
             after = missing - before
         room, reach = before + extent + after - span, 0
         trips = room // stride + 1
