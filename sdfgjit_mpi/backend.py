@@ -22,16 +22,27 @@ _distributions: WeakKeyDictionary[SDFG, Distribution | None] = WeakKeyDictionary
 
 
 def availability() -> str:
-    return "through mpi4py" if find_spec("mpi4py") else _MISSING
+    if not find_spec("mpi4py"):
+        return _MISSING
+    from sdfgjit_mpi.runtime import versions
+
+    return "through mpi4py" if versions.is_supported() else f"needs mpi4py {versions.OLDEST_MAJOR} or later"
 
 
 def check() -> None:
     try:
-        from mpi4py import MPI  # noqa: F401
+        import mpi4py.MPI
     except (ImportError, RuntimeError) as error:
         raise DeviceUnavailable(
             f"{_MISSING}: {error}\nInstall 'sdfgjit[mpi]', and `mpich` if there is no MPI."
         ) from None
+    from sdfgjit_mpi.runtime import versions
+
+    if not versions.is_supported():
+        raise DeviceUnavailable(
+            f"the target 'mpi' needs mpi4py {versions.OLDEST_MAJOR} or later, and this is {mpi4py.__version__}\n"
+            "Run `pip install --upgrade mpi4py`."
+        )
     join_mpi()
 
 

@@ -15,7 +15,7 @@ from sdfgjit_mpi.frontend.communicators import rank_in, size_of
 from sdfgjit_mpi.frontend.messages import IN_PLACE, Message, for_each_form, is_in_place, send_or_receive, simple
 from sdfgjit_mpi.nodes import Word
 from sdfgjit_mpi.runtime.handles import SLOTS, SUM
-from sdfgjit_mpi.runtime.routines import handle_value
+from sdfgjit_mpi.runtime.routines import count_dtype, handle_value
 
 
 @member(MPI.Comm, "Barrier")
@@ -76,7 +76,9 @@ def _reduce_for_all(name: str, b: Builder, comm: Value, /, sendbuf: Value, recvb
 
 def _blocks(b: Builder, name: str, comm: Value, given: Value, is_written: bool, is_used: Expr = TRUE) -> Message:
     """A buffer with a block for each rank."""
-    return (messages.vector if name.endswith("v") else simple)(b, given, is_written, is_used, size_of(b, comm))
+    if name.endswith("v"):
+        return messages.vector(b, given, is_written, is_used, size_of(b, comm), count_dtype(name))
+    return simple(b, given, is_written, is_used, size_of(b, comm))
 
 
 def _rooted(name: str, b: Builder, comm: Value, /, sendbuf: Value, recvbuf: Value, root: Value = 0) -> None:

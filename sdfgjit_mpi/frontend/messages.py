@@ -15,7 +15,7 @@ from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.scalars import is_integer, to_index
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import dense_strides
+from sdfgjit.ir.data import DType, dense_strides
 from sdfgjit.ir.expr import (
     INT64,
     TRUE,
@@ -32,12 +32,14 @@ from sdfgjit.ir.expr import (
 )
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
 from sdfgjit.ir.memlet import Memlet, axes
-from sdfgjit_mpi.frontend.calls import C_INT, call, handle, is_a, made, query, unsupported
+from sdfgjit_mpi.frontend.calls import call, handle, is_a, made, query, unsupported
 from sdfgjit_mpi.nodes import Word
 from sdfgjit_mpi.runtime import objects
 from sdfgjit_mpi.runtime.handles import BYTE, SLOTS
 
 INT32 = np.dtype(np.int32)
+# Beyond any memory, and small enough for a sum of two not to overflow.
+_LARGEST_COUNT = 2**61
 
 
 @dataclass(frozen=True)
@@ -95,10 +97,12 @@ def simple(b: Builder, given: Value, is_written: bool, is_used: Expr = TRUE, blo
     return buffer.message(count)
 
 
-def vector(b: Builder, given: Value, is_written: bool, is_used: Expr, blocks: Index) -> Message:
+def vector(b: Builder, given: Value, is_written: bool, is_used: Expr, blocks: Index, dtype: DType) -> Message:
+    """A message with a count and a displacement of that dtype for each rank."""
     specification = _parsed(given, (tuple,))
     buffer = _Buffer(b, specification, is_written, is_used)
-    counts, displacements = (b.allocate(INT32, [blocks], hint=hint) for hint in ("counts", "displacements"))
+    counts, displacements = (b.allocate(dtype, [blocks], hint=hint) for hint in ("counts", "displacements"))
+    largest = min(int(np.iinfo(dtype).max), _LARGEST_COUNT)
     with b.when(is_used):
         if specification.count is None:
             entries = buffer.entries()
@@ -112,9 +116,8 @@ def vector(b: Builder, given: Value, is_written: bool, is_used: Expr, blocks: In
             count = b.load_index(count_at(rank), "count")
             start = b.load_index(displacement_at(rank) if displacement_at else Read(INT64, end), "start")
             for out, value in ((counts, count), (displacements, start)):
-                b.check(
-                    all_of(at_most(C_INT[0], value), at_most(value, C_INT[1])), OverflowError, "{} is too large", value
-                )
+                fits = all_of(at_most(-largest, value), at_most(value, largest))
+                b.check(fits, OverflowError, "{} is too large", value)
                 arrays.store_element(b, out, [rank], index_value(value))
             buffer.require(at_most(0, minimum(start, count)), "negative count or displacement for rank {}", rank)
             buffer.require_room(minimum(count, 1) * (start + count))
@@ -138,13 +141,13 @@ def in_flight(b: Builder, given: Value, is_written: bool, is_used: Expr) -> Mess
     return Message((memlet, 1, handle(datatype, MPI.Datatype)), (memlet,) * is_written)
 
 
-def integers(b: Builder, given: Value) -> ArrayValue:
+def integers(b: Builder, given: Value, dtype: DType = INT32) -> ArrayValue:
     """A sequence as a C array."""
     if isinstance(given, ArrayValue) and given.ndim == 1 and given.dtype.kind in "biu":
-        return arrays.stored(b, arrays.converted(b, given, INT32))
+        return arrays.stored(b, arrays.converted(b, given, dtype))
     if not isinstance(given, (list, tuple)):
         raise unsupported(given, "a sequence of integers")
-    out = b.allocate(INT32, [as_index(len(given))])
+    out = b.allocate(dtype, [as_index(len(given))])
     for position, each in enumerate(given):
         arrays.store_element(b, out, [as_index(position)], index_value(to_index(b, each)))
     return out
@@ -179,7 +182,7 @@ def _per_rank(
     if given is not None and is_integer(given):
         one = to_index(b, given)
         return lambda rank: index_value(from_one(one, rank))
-    listed = given if isinstance(given, ArrayValue) and given.ndim == 1 else integers(b, given)
+    listed = given if isinstance(given, ArrayValue) and given.ndim == 1 else integers(b, given, INT64)
     if listed.dtype.kind not in "iu":
         raise unsupported(given, "counts")
     b.check(equal(listed.size, blocks), ValueError, "expecting {} items, got {}", blocks, listed.size)

@@ -14,7 +14,7 @@ from sdfgjit.ir.expr import Expr, equal, negation
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit_mpi.frontend import messages
-from sdfgjit_mpi.frontend.calls import call, handle, made, member, query, unsupported
+from sdfgjit_mpi.frontend.calls import C_INT, call, handle, made, member, query, unsupported
 from sdfgjit_mpi.frontend.messages import Message, for_each_form, send_or_receive
 from sdfgjit_mpi.nodes import Word
 from sdfgjit_mpi.runtime import objects
@@ -143,7 +143,7 @@ def _field(name: str, b: Builder, status: Value, /) -> Value:
 @member(MPI.Status, "Get_count", "count")
 def _count(b: Builder, status: Value, /, datatype: Value = None) -> Value:
     unit = SLOTS[BYTE] if datatype is None else handle(datatype, MPI.Datatype)
-    return v.integer(*query(b, "Get_count", handle(status, MPI.Status), unit))
+    return v.integer(*query(b, "Get_count", handle(status, MPI.Status), unit, bounds=(C_INT[0], 2**62)))
 
 
 for _name in ("Send", "Ssend"):

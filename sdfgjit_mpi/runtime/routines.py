@@ -15,16 +15,16 @@ from sdfgjit_mpi.runtime import linking
 
 # The kinds of parameters:
 #   address  a buffer, or a C array of integers      int     an integer that has to fit in 32 bits
-#   handle   an mpi4py object's handle               count   likewise, unless the library has large counts
-#   place    where one keeps its handle or status    result  an integer that the routine gives
-#            (0 for one that nobody wants)           extent  likewise, of the size of an address
-_MESSAGE, _VECTOR = "address count handle", "address address address handle"
-_SHORT_MESSAGE = "address int handle"
+#   counts   a C array of `count_dtype`              count   likewise, unless the library has large counts
+#   handle   an mpi4py object's handle               result  an integer that the routine gives
+#   place    where one keeps its handle or status    extent  likewise, of the size of an address
+#            (0 for one that nobody wants)           total   likewise, of the size of a count
+_MESSAGE, _VECTOR = "address count handle", "address counts counts handle"
 _SIGNATURES = {
     "Comm_rank": "handle result",
     "Comm_size": "handle result",
     "Type_get_extent": "handle extent extent",
-    "Get_count": "place handle result",
+    "Get_count": "place handle total",
     **dict.fromkeys(("Send", "Ssend"), f"{_MESSAGE} int int handle"),
     **dict.fromkeys(("Recv", "Isend", "Issend", "Irecv"), f"{_MESSAGE} int int handle place"),
     "Sendrecv": f"{_MESSAGE} int int {_MESSAGE} int int handle place",
@@ -36,9 +36,9 @@ _SIGNATURES = {
     **dict.fromkeys(("Allreduce", "Scan", "Exscan"), "address address count handle handle handle"),
     **dict.fromkeys(("Scatter", "Gather"), f"{_MESSAGE} {_MESSAGE} int handle"),
     **dict.fromkeys(("Allgather", "Alltoall"), f"{_MESSAGE} {_MESSAGE} handle"),
-    "Scatterv": f"{_VECTOR} {_SHORT_MESSAGE} int handle",
-    "Gatherv": f"{_SHORT_MESSAGE} {_VECTOR} int handle",
-    "Allgatherv": f"{_SHORT_MESSAGE} {_VECTOR} handle",
+    "Scatterv": f"{_VECTOR} {_MESSAGE} int handle",
+    "Gatherv": f"{_MESSAGE} {_VECTOR} int handle",
+    "Allgatherv": f"{_MESSAGE} {_VECTOR} handle",
     "Alltoallv": f"{_VECTOR} {_VECTOR} handle",
     "Cart_create": "handle int address address int place",
     "Cart_shift": "handle int int result result",
@@ -46,7 +46,8 @@ _SIGNATURES = {
     "Cart_rank": "handle address result",
     "Cartdim_get": "handle result",
 }
-_RESULTS = {"result": "i32", "extent": "i64"}
+_RESULTS = {"result", "extent", "total"}
+_COUNTS = {"count", "counts", "total"}
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
@@ -83,6 +84,11 @@ def routine(name: str) -> Routine:
     kinds, name = _SIGNATURES[name].split(), f"MPI_{name}"
     results = 1 + sum(kind in _RESULTS for kind in kinds)
     return Routine(name, results, lambda: linking.link(_wrapper(name, kinds), f"call.{name}"))
+
+
+def count_dtype(name: str) -> np.dtype[Any]:
+    """The type of a routine's counts and displacements. MPI 4 has a form of each routine that takes 64 bits."""
+    return np.dtype(np.int64 if linking.has(f"MPI_{name}_c") else np.int32)
 
 
 @cache
@@ -123,7 +129,7 @@ def _result(name: str, kind: str, value: str, position: int) -> str:
 
 
 def _wrapper(name: str, kinds: list[str]) -> str:
-    is_large = "count" in kinds and linking.has(f"{name}_c")
+    is_large = not _COUNTS.isdisjoint(kinds) and linking.has(f"{name}_c")
     given = sum(kind not in _RESULTS for kind in kinds)
     before, after = [_word(f"w{k}", k) for k in range(given)], list[str]()
     operands, fits = [], "true"
@@ -131,7 +137,8 @@ def _wrapper(name: str, kinds: list[str]) -> str:
         word, value = f"%w{k}", f"%v{k}"
         if kind in _RESULTS:
             before += [f"{value} = alloca i64", f"store i64 0, ptr {value}"]
-            after += [f"%r{k} = load {_RESULTS[kind]}, ptr {value}", _result(f"r{k}", _RESULTS[kind], f"%r{k}", k + 1)]
+            width = "i64" if kind == "extent" or (kind == "total" and is_large) else "i32"
+            after += [f"%r{k} = load {width}, ptr {value}", _result(f"r{k}", width, f"%r{k}", k + 1)]
             operands.append(f"ptr {value}")
         elif kind == "handle":
             before.append(f"{value} = call $handle @handle(i64 {word})")
@@ -140,7 +147,7 @@ def _wrapper(name: str, kinds: list[str]) -> str:
             before += [f"%spare{k} = alloca [8 x i64]", f"%own{k} = call ptr @place(i64 {word})"]
             before += [f"%none{k} = icmp eq i64 {word}, 0", f"{value} = select i1 %none{k}, ptr %spare{k}, ptr %own{k}"]
             operands.append(f"ptr {value}")
-        elif kind == "address" or (kind == "count" and is_large):
+        elif kind in ("address", "counts") or (kind == "count" and is_large):
             operands.append(f"i64 {word}")
         else:
             before += [f"{value} = trunc i64 {word} to i32", f"%back{k} = sext i32 {value} to i64"]

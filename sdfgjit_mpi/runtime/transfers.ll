@@ -6,6 +6,7 @@ declare i32 @MPI_Isend(ptr, i32, $handle, i32, i32, $handle, ptr)
 declare i32 @MPI_Irecv(ptr, i32, $handle, i32, i32, $handle, ptr)
 declare i32 @MPI_Waitall(i32, ptr, ptr)
 declare i32 @MPI_Type_contiguous(i32, $handle, ptr)
+declare i32 @MPI_Type_create_struct(i32, ptr, ptr, ptr, ptr)
 declare i32 @MPI_Type_commit(ptr)
 declare i32 @MPI_Type_free(ptr)
 declare i64 @llvm.smin.i64(i64, i64)
@@ -72,11 +73,37 @@ define internal i1 @is_beyond([2 x i64] %peers, [2 x i64] %own, i1 %is_rising) n
   ret i1 %is_beyond
 }
 
+; A committed datatype of any number of bytes, also stored at `result`: whole pieces, and then the rest.
+define internal $handle @type_of_length(i64 %bytes, ptr %result) nounwind {
+  %counts = alloca [2 x i32]
+  %offsets = alloca [2 x i64]
+  %types = alloca [2 x $handle]
+  %pieces = udiv i64 %bytes, $longest
+  %rest = urem i64 %bytes, $longest
+  %pieces32 = trunc i64 %pieces to i32
+  %rest32 = trunc i64 %rest to i32
+  %first_count = insertvalue [2 x i32] undef, i32 %pieces32, 0
+  %both_counts = insertvalue [2 x i32] %first_count, i32 %rest32, 1
+  store [2 x i32] %both_counts, ptr %counts
+  %rest_offset = sub i64 %bytes, %rest
+  %both_offsets = insertvalue [2 x i64] zeroinitializer, i64 %rest_offset, 1
+  store [2 x i64] %both_offsets, ptr %offsets
+  %byte = call $handle @handle(i64 $byte)
+  %rest_type = getelementptr $handle, ptr %types, i64 1
+  store $handle %byte, ptr %rest_type
+  call i32 @MPI_Type_contiguous(i32 $longest, $handle %byte, ptr %types)
+  call i32 @MPI_Type_create_struct(i32 2, ptr %counts, ptr %offsets, ptr %types, ptr %result)
+  call i32 @MPI_Type_free(ptr %types)
+  call i32 @MPI_Type_commit(ptr %result)
+  %type = load $handle, ptr %result
+  ret $handle %type
+}
+
 ; Starts to send or receive the rows that two ranges have in common.
 define internal i32 @post(ptr %routine, ptr %array, i64 %row_bytes, [2 x i64] %one, [2 x i64] %other, i64 %peer,
                           ptr %pending) nounwind {
 entry:
-  %row_type = alloca $handle
+  %long_type = alloca $handle
   %one_from = extractvalue [2 x i64] %one, 0
   %one_to = extractvalue [2 x i64] %one, 1
   %other_from = extractvalue [2 x i64] %other, 0
@@ -117,21 +144,9 @@ in_bytes:
   ret i32 %code
 
 long:
-  %larger = call i64 @llvm.smax.i64(i64 %rows, i64 %row_bytes)
-  %fits = icmp sle i64 %larger, 2147483647
-  br i1 %fits, label %in_rows, label %too_long
-
-too_long:
-  ret i32 $count_error
-
-in_rows:
-  %length = trunc i64 %row_bytes to i32
-  %row_count = trunc i64 %rows to i32
-  call i32 @MPI_Type_contiguous(i32 %length, $handle %byte, ptr %row_type)
-  call i32 @MPI_Type_commit(ptr %row_type)
-  %type = load $handle, ptr %row_type
-  %result = call i32 %routine(ptr %buffer, i32 %row_count, $handle %type, i32 %rank, i32 0, $handle %world, ptr %request)
-  call i32 @MPI_Type_free(ptr %row_type)
+  %type = call $handle @type_of_length(i64 %bytes, ptr %long_type)
+  %result = call i32 %routine(ptr %buffer, i32 1, $handle %type, i32 %rank, i32 0, $handle %world, ptr %request)
+  call i32 @MPI_Type_free(ptr %long_type)
   ret i32 %result
 }
 

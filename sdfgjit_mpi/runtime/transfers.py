@@ -11,7 +11,7 @@ from sdfgjit_mpi.runtime import linking
 from sdfgjit_mpi.runtime.handles import BYTE, SLOTS, WORLD
 from sdfgjit_mpi.runtime.routines import Routine
 
-# A longer message is counted in rows.
+# A longer message gets a datatype of its own, made of pieces of this length.
 LONGEST_IN_BYTES = 2**31 - 1
 
 
@@ -23,7 +23,6 @@ def _library() -> Library:
         world=SLOTS[WORLD],
         byte=SLOTS[BYTE],
         longest=LONGEST_IN_BYTES,
-        count_error=MPI.ERR_COUNT,
         status_bytes=MPI._sizeof(MPI.Status),
     )
 
