@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit_cuda.devices import checks, nvrtc
-from sdfgjit_cuda.devices.gpu_arrays import gpu_window, memory_pointer, wrapped_array
+from sdfgjit_cuda.devices.gpu_arrays import gpu_window, hand_back, memory_pointer, wrapped_array
 from sdfgjit_cuda.devices.gpu_routines import call_routine
+from sdfgjit_cuda.devices.gpu_uploads import Uploads
 from sdfgjit_cuda.devices.interface import Device, Launcher, Window
 from sdfgjit_cuda.devices.requirements import cupy_with_gpu, unavailable
 
@@ -57,6 +58,7 @@ class Gpu:
     def __init__(self, cupy: Any, number: int) -> None:
         self._cupy, self._number = cupy, number
         self._captures: dict[int, _Capture] = {}  # By thread.
+        self._uploads = Uploads()
         self._target = f"sm_{cupy.cuda.Device(number).compute_capability}"
         self._compiler = ".".join(map(str, nvrtc.version()))
         if self._target not in (known := nvrtc.architectures()):
@@ -97,17 +99,13 @@ class Gpu:
         self._refuse_in_capture("upload")
         checks.check_host_bytes(source, written=False)
         if source.size:
-            cuda, host = self._cupy.cuda, source.ctypes.data
-            self._pointer(address, source.size).copy_from_host_async(host, source.size)
-            # The driver has staged ordinary memory by now, but it reads pinned memory when the copy's turn comes.
-            if cuda.runtime.pointerGetAttributes(host).type != cuda.runtime.memoryTypeUnregistered:
-                cuda.get_current_stream().synchronize()
+            self._uploads.start(self._pointer(address, source.size), source, self._cupy.cuda.get_current_stream())
 
     def download(self, target: NDArray[np.uint8], address: int) -> None:
         self._refuse_in_capture("download")
         checks.check_host_bytes(target, written=True)
         self._pointer(address, target.size).copy_to_host_async(target.ctypes.data, target.size)
-        self._cupy.cuda.get_current_stream().synchronize()
+        self._uploads.wait_for(self._cupy.cuda.get_current_stream())
 
     def routine(self, name: str, arguments: Sequence[checks.RoutineArgument]) -> None:
         self._refuse_in_capture(f"call {name}")
@@ -138,6 +136,9 @@ class Gpu:
 
     def window(self, array: Any) -> Window:
         return gpu_window(self._cupy, self._number, array)
+
+    def hand_back(self, arrays: Sequence[Any]) -> None:
+        hand_back(self._cupy, arrays)
 
     def array(self, window: Window) -> Any:
         return wrapped_array(self._cupy, self._number, window)

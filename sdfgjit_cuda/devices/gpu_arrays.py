@@ -1,5 +1,6 @@
 """Turns arrays on a GPU into windows, and windows into CuPy's arrays. `gpu` is the number of the current GPU."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sdfgjit_cuda.devices.interface import Window
@@ -10,18 +11,35 @@ _DLPACK_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 def gpu_window(cupy: Any, gpu: int, array: Any) -> Window:
     if not isinstance(array, cupy.ndarray):
-        if (description := getattr(array, "__cuda_array_interface__", None)) is not None:
+        description, has_dlpack = getattr(array, "__cuda_array_interface__", None), _has_dlpack_on_gpu(array)
+        # JAX and PyTorch have both protocols, but only their DLPack orders the work.
+        if description is not None and (_tells_stream(description) or not has_dlpack):
             window = described_window(array, description)
             if 0 not in window.shape:
                 _check_address(cupy.cuda.runtime, gpu, window.address)
-            _follow(cupy.cuda, description.get("stream"))
+            _follow(cupy.cuda, description)
             return window
-        if not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] not in _DLPACK_DEVICES:
+        if not has_dlpack:
             raise TypeError(f"a {type(array).__name__} has neither the CUDA array interface nor DLPack on a GPU")
         # CuPy names its current stream to the producer, which makes that stream wait.
         array = cupy.from_dlpack(array)
     _check_gpu(gpu, array.data.device_id)
     return Window(array, array.data.ptr, array.dtype, array.shape, array.strides)
+
+
+def hand_back(cupy: Any, arrays: Sequence[Any]) -> None:
+    """Makes the producers' streams wait for the current one. Where one is not known, the host has to wait instead."""
+    foreign = (each for each in arrays if not isinstance(each, cupy.ndarray))
+    if not (producers := {getattr(each, "__cuda_array_interface__", {}).get("stream") for each in foreign}):
+        return
+    cuda, current = cupy.cuda, cupy.cuda.get_current_stream()
+    if None in producers:
+        current.synchronize()
+    elif others := producers - {_number_of(cuda, current)}:
+        event = cuda.Event(disable_timing=True)
+        cuda.runtime.eventRecord(event.ptr, current.ptr)
+        for producer in others:
+            cuda.runtime.streamWaitEvent(producer, event.ptr)
 
 
 def wrapped_array(cupy: Any, gpu: int, window: Window) -> Any:
@@ -34,10 +52,26 @@ def memory_pointer(cupy: Any, gpu: int, address: int, size: int, owner: object) 
     return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, size, owner, gpu), 0)
 
 
-def _follow(cuda: Any, producer: int | None) -> None:
+def _has_dlpack_on_gpu(array: Any) -> bool:
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_DEVICES
+
+
+def _tells_stream(description: Mapping[str, Any]) -> bool:
+    """From version 3 on, an interface without a stream says that no work is pending. Before, it says nothing."""
+    return description.get("stream") is not None or description.get("version", 0) >= 3
+
+
+def _number_of(cuda: Any, stream: Any) -> int:
+    """A stream as the interface names it."""
+    return int(stream.ptr or cuda.runtime.streamLegacy)
+
+
+def _follow(cuda: Any, description: Mapping[str, Any]) -> None:
     """`cupy.asarray` would make the host wait, and not just the stream."""
-    current = cuda.get_current_stream()
-    if producer is not None and producer != (current.ptr or cuda.runtime.streamLegacy):
+    current, producer = cuda.get_current_stream(), description.get("stream")
+    if not _tells_stream(description):
+        cuda.runtime.deviceSynchronize()
+    elif producer is not None and producer != _number_of(cuda, current):
         event = cuda.Event(disable_timing=True)
         cuda.runtime.eventRecord(event.ptr, producer)
         current.wait_event(event)

@@ -87,6 +87,10 @@ class Device(Protocol):
         """Of an object with the CUDA array interface or DLPack. Later work follows what is queued for the array."""
         ...
 
+    def hand_back(self, arrays: Sequence[Any]) -> None:
+        """The reverse of `window`: what the arrays' libraries do from now on follows the work that is queued."""
+        ...
+
     def array(self, window: Window) -> Any:
         """The device's own kind of array, without a copy."""
         ...

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from traceback import walk_tb
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from numpy.typing import NDArray
 from sdfgjit.cpu.runtime.arrays import view
 from sdfgjit_cuda.devices.interface import Device, Window
 from sdfgjit_cuda.devices.windows import extent
+
+_OWN_PACKAGES = ("sdfgjit", "sdfgjit_cuda", "sdfgjit_mpi")
 
 
 class Block:
@@ -35,6 +39,26 @@ class Anchor:
 
     def __init__(self, block: Block, original: Callable[[], Any] = lambda: None) -> None:
         self.block, self.original = block, original
+
+
+class Unprinted(tuple[Any, ...]):
+    """Values among which are headers. A debugger prints the locals of a frame, and would read their addresses."""
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} values, which may be in device memory>"
+
+
+def forget_headers(error: BaseException) -> None:
+    """Clears the locals of our own finished frames in the exception's tracebacks, so that none is printed."""
+    pending, seen = [error], set[int]()
+    while pending:
+        if id(error := pending.pop()) not in seen:
+            seen.add(id(error))
+            pending += (each for each in (error.__cause__, error.__context__) if each is not None)
+            for frame, _ in walk_tb(error.__traceback__):
+                if str(frame.f_globals.get("__name__")).partition(".")[0] in _OWN_PACKAGES:
+                    with suppress(RuntimeError):  # It is still running.
+                        frame.clear()
 
 
 def header(anchor: Any, address: int, like: NDArray[Any] | Window, is_writeable: bool = True) -> NDArray[Any]:

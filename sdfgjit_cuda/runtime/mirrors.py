@@ -90,6 +90,10 @@ class Mirrors:
         block = anchored(array)[1].block
         return next((each for each in self._mirrors if each.block() is block and each.holder() is not None), None)
 
+    def covers(self, address: int) -> bool:
+        """Whether a device address has a copy on the host."""
+        return any(0 <= address - each.shift - each.start < each.size for each in self._mirrors)
+
     def on_host(self, array: NDArray[Any]) -> NDArray[Any]:
         """The NumPy array for a header, with its present elements."""
         whole, anchor = anchored(array)

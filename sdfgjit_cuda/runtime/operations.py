@@ -1,6 +1,7 @@
 """What a host's program calls. Those with results give a tuple, as every callback does."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from sdfgjit_cuda.devices.interface import Pointer
 from sdfgjit_cuda.nodes import BLOCK_THREADS, WARP
-from sdfgjit_cuda.runtime.headers import anchored, dense_header, window_of
+from sdfgjit_cuda.runtime.headers import Unprinted, anchored, dense_header, window_of
 from sdfgjit_cuda.runtime.staging import land
 from sdfgjit_cuda.runtime.state import current
 
@@ -127,6 +128,7 @@ class Python:
     is_confined: bool
 
     def __call__(self, *given: Any) -> Any:
+        given = Unprinted(given)
         (call := current.get()).enter_python()
         mirrors, arguments = call.mirrors, list(given)
         lent = [position for position in self.arrays if given[position] is not None]
@@ -136,7 +138,8 @@ class Python:
         if not self.is_confined:
             mirrors.write_back()
         try:
-            returned = self.function(*arguments)
+            with nullcontext() if self.is_confined else call.handed_back():
+                returned = self.function(*arguments)
         finally:
             if self.is_visible:
                 reached = {mirrors.mirror_of(given[position]) for position in lent}

@@ -16,8 +16,8 @@ from sdfgjit.ir.nodes import Outcome
 from sdfgjit_cuda.devices import current_device
 from sdfgjit_cuda.devices.interface import Device, Launcher
 from sdfgjit_cuda.runtime import staging
-from sdfgjit_cuda.runtime.headers import foreign_header
-from sdfgjit_cuda.runtime.state import CELL_BYTES, Call, current
+from sdfgjit_cuda.runtime.headers import Unprinted, foreign_header, forget_headers
+from sdfgjit_cuda.runtime.state import CELL_BYTES, Call, at_end_of_call, current
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,14 @@ class DeviceProgram:
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
         device = current_device()
-        return (self._loaded.get(device) or self._load(device))(arguments)
+        try:
+            outcome = (self._loaded.get(device) or self._load(device))(arguments)
+        except BaseException as error:
+            forget_headers(error)
+            raise
+        if isinstance(outcome, Failed) and outcome.site.failure.outcome is Outcome.PROPAGATE:
+            forget_headers(outcome.values[0])
+        return outcome
 
     def _load(self, device: Device) -> _Loaded:
         return self._loaded.setdefault(device, _Loaded(self._images(device), device))
@@ -56,7 +63,18 @@ class _Loaded:
 
     def __call__(self, arguments: Sequence[Any]) -> Returned | Failed:
         call = Call(self._device, self._kernels, self._image.state_bytes, bool(self._image.failures))
-        call.arguments = self._headers(call, arguments)
+        call.arguments = Unprinted(self._headers(call, arguments))
+        has_failed = True
+        try:
+            outcome = self._run(call)
+            has_failed = isinstance(outcome, Failed) and outcome.site.failure.outcome is not Outcome.GUARD
+            return outcome
+        finally:
+            self._device.hand_back(call.device_arrays)
+            for observer in at_end_of_call:
+                observer(has_failed)
+
+    def _run(self, call: Call) -> Returned | Failed:
         token = current.set(call)
         try:
             outcome = self._host(call.arguments, 1)
@@ -85,8 +103,9 @@ class _Loaded:
         on_host = [position for position in self._arrays if isinstance(arguments[position], np.ndarray)]
         mirrored = call.mirrors.of_arguments([arguments[k] for k in on_host], self._image.shares_results)
         headers = dict(zip(on_host, mirrored, strict=True))
-        headers |= {k: foreign_header(self._device, arguments[k]) for k in self._arrays if k not in headers}
-        call.gives_device_arrays = len(headers) > len(on_host)
+        on_device = {k: arguments[k] for k in self._arrays if k not in headers}
+        headers |= {k: foreign_header(self._device, array) for k, array in on_device.items()}
+        call.device_arrays = list(on_device.values())
         return [headers.get(position, argument) for position, argument in enumerate(arguments)]
 
     def _is_array(self, value: object) -> bool:

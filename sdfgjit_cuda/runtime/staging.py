@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit_cuda.devices.windows import extent
-from sdfgjit_cuda.runtime.headers import anchored, header, window_of
+from sdfgjit_cuda.runtime.headers import Unprinted, anchored, header, window_of
 from sdfgjit_cuda.runtime.state import Call, current
 
 PATIENCE_SECONDS = 30.0
@@ -112,6 +112,7 @@ class StagedMethod(Staged):
     otherwise: Callable[..., Any]
 
     def __call__(self, *given: Any) -> Any:
+        given = Unprinted(given)
         if not _instances(given, "Comm"):
             return self.otherwise(*given)
         if self.name.endswith("_init"):

@@ -6,7 +6,8 @@ Once a kernel has failed the later ones do nothing, so the host has to look only
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
 from typing import Any
@@ -23,6 +24,8 @@ CELL_BYTES = 16
 _MOST_LAUNCHES_UNCHECKED = 1024
 
 current: ContextVar[Call] = ContextVar("the running call")
+# Each is told whether a call that ends has failed.
+at_end_of_call: list[Callable[[bool], None]] = []
 
 
 class KernelFailed(Exception):
@@ -32,9 +35,10 @@ class KernelFailed(Exception):
 class Call:
     def __init__(self, device: Device, kernels: Sequence[Launcher], state_bytes: int, may_fail: bool) -> None:
         self.device, self.kernels, self.mirrors = device, kernels, Mirrors(device)
-        self.arguments: list[Any] = []
+        self.arguments: Sequence[Any] = ()
+        self.device_arrays: list[Any] = []  # The arguments that came as such.
         self.flights: list[Any] = []  # The nonblocking MPI calls whose buffers are staged.
-        self.gives_device_arrays = self.has_written_device_arrays = self.is_capturing = False
+        self.has_written_device_arrays = self.is_capturing = False
         self.cells = np.zeros(state_bytes, np.uint8)
         self._memory = device.allocate(state_bytes)
         self.state = self._memory.ptr
@@ -77,9 +81,23 @@ class Call:
         self._are_mirrors_marked = False
         self.mirrors.sweep()
 
+    @contextmanager
+    def handed_back(self) -> Iterator[None]:
+        """Around the user's code, which may queue work on the device arrays through their own libraries."""
+        self.device.hand_back(self.device_arrays)
+        try:
+            yield
+        finally:
+            for array in self.device_arrays:
+                self.device.window(array)
+
+    def is_for_host(self, address: int) -> bool:
+        """Whether Python would get a copy in host memory of what is at this device address."""
+        return not self.device_arrays or self.mirrors.covers(address)
+
     def for_python(self, array: NDArray[Any], may_be_on_device: bool = True) -> Any:
         """What Python gets for a header."""
-        if not (may_be_on_device and self.gives_device_arrays) or self.mirrors.mirror_of(array):
+        if not (may_be_on_device and self.device_arrays) or self.mirrors.mirror_of(array):
             return self.mirrors.on_host(array)
         whole, anchor = anchored(array)
         if array is whole and anchor.block.is_foreign and (original := anchor.original()) is not None:

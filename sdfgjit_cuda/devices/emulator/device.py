@@ -114,6 +114,9 @@ class Emulator:
             self._heap.span(*extent(window), "the array")
         return window
 
+    def hand_back(self, arrays: Sequence[Any]) -> None:
+        """No work is ever pending."""
+
     def array(self, window: Window) -> EmulatedArray:
         with _lock:
             self._heap.span(*extent(window), "the array")

@@ -51,7 +51,7 @@ class Machine:
         self.driver_version, self.status = 13000, 0
         self.numbers, self.events = itertools.count(100), {}
         self.blocks, self.free = [], defaultdict(list)
-        self.has_pool, self.pinned, self.compiled_for, self.waits = True, set(), [], 0
+        self.has_pool, self.compiled_for, self.waits = True, [], 0
         self.queues = defaultdict(deque)
         self.current = None
 
@@ -92,14 +92,20 @@ class Runtime:
         for block, size, gpu in machine.blocks:
             if 0 <= ptr - block.ptr < size:
                 return SimpleNamespace(type=self.memoryTypeDevice, device=gpu)
-        if ptr in machine.pinned:
-            return SimpleNamespace(type=self.memoryTypeHost, device=0)
         return SimpleNamespace(type=self.memoryTypeUnregistered, device=-2)
 
     def eventRecord(self, event, stream):
         reached = []
         machine.queues[0 if stream == self.streamLegacy else stream].append(partial(reached.append, True))
         machine.events[event] = partial(machine.run, stream, lambda: reached)
+
+    def streamWaitEvent(self, stream, event, flags=0):
+        machine.queues[0 if stream == self.streamLegacy else stream].append(machine.events[event])
+
+    def deviceSynchronize(self):
+        machine.waits += 1
+        for stream in list(machine.queues):
+            machine.run(stream)
 
     def memsetAsync(self, ptr, value, size, stream):
         machine.queues[stream].append(partial(machine.emulator.upload, ptr, np.full(size, value, np.uint8)))
@@ -203,8 +209,7 @@ class MemoryPointer:
         return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
 
     def copy_from_host_async(self, mem, size, stream=None):
-        source = host_bytes(mem, size) if mem in machine.pinned else host_bytes(mem, size).copy()
-        (stream or machine.stream).submit(partial(machine.emulator.upload, self.ptr, source))
+        (stream or machine.stream).submit(partial(machine.emulator.upload, self.ptr, host_bytes(mem, size)))
 
     def copy_to_host_async(self, mem, size, stream=None):
         if size:

@@ -43,12 +43,13 @@ def test_all_work_goes_to_the_current_stream_and_only_a_download_waits(fake, dev
         assert get(device, x, 1) == 4
 
 
-def test_pinned_memory_may_change_after_an_upload_too(fake, device):
-    source = np.ones(1)
-    fake.machine.pinned.add(source.ctypes.data)
-    memory = put(device, source)
-    source[0] = 2
-    assert get(device, memory, 1) == 1
+@pytest.mark.parametrize(("size", "uploads"), [(1, 600), (50_000, 5), (200_000, 2)])
+def test_the_source_may_change_after_an_upload(device, size, uploads):
+    source, memories = np.zeros(size), []
+    for _ in range(uploads):
+        memories.append(put(device, source))
+        source += 1
+    assert all((get(device, memory, size) == k).all() for k, memory in enumerate(memories))
 
 
 def test_an_allocator_without_a_pool_raises_memory_error(fake, device):
