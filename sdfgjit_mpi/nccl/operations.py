@@ -1,6 +1,5 @@
 """NCCL's operations on device arrays. Each checks its arguments, and makes one call into CuPy."""
 
-import threading
 from math import prod
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from sdfgjit_cuda.devices.interface import Window
 from sdfgjit_cuda.nodes import StreamCall
 from sdfgjit_mpi.grids.lowering import lower_calls
+from sdfgjit_mpi.nccl import groups
 from sdfgjit_mpi.nccl.links import Link, link
 
 _OPERATIONS = {"add": "SUM", "multiply": "PROD", "maximum": "MAX", "minimum": "MIN"}
@@ -16,55 +16,45 @@ _OPERATIONS = {"add": "SUM", "multiply": "PROD", "maximum": "MAX", "minimum": "M
 _ON_BOOLEANS = {"SUM": "MAX", "PROD": "MIN"}
 
 
-class _Group(threading.local):
-    """NCCL queues a group's work only at its end. Until then the allocator must not reuse the arrays."""
-
-    def __init__(self) -> None:
-        self.depth, self.windows = 0, list[Window]()
-
-
-_group = _Group()
-
-
+@groups.dropping_on_error
 def nccl_send(handle: int, peer: int, array: Any) -> None:
     window = _window(to := link(handle), array)
-    to.comm.send(window.address, *_as_bytes(to, window), _rank(to, peer), to.stream)
+    groups.submit(to, to.comm.send, window.address, *_as_bytes(to, window), _rank(to, peer))
 
 
+@groups.dropping_on_error
 def nccl_recv(handle: int, peer: int, out: Any) -> None:
-    window = _window(to := link(handle), out)
-    to.comm.recv(window.address, *_as_bytes(to, window), _rank(to, peer), to.stream)
+    window = _window(to := link(handle), out, is_written=True)
+    groups.submit(to, to.comm.recv, window.address, *_as_bytes(to, window), _rank(to, peer))
 
 
+@groups.dropping_on_error
 def nccl_broadcast(handle: int, root: int, array: Any) -> None:
-    window = _window(to := link(handle), array)
-    to.comm.broadcast(window.address, window.address, *_as_bytes(to, window), _rank(to, root), to.stream)
+    window = _window(to := link(handle), array, is_written=True)
+    groups.submit(to, to.comm.broadcast, window.address, window.address, *_as_bytes(to, window), _rank(to, root))
 
 
+@groups.dropping_on_error
 def nccl_reduce(op: str, handle: int, root: int, array: Any, out: Any) -> None:
     to = link(handle)
-    to.comm.reduce(*_reduction(to, op, array, out), _rank(to, root), to.stream)
+    groups.submit(to, to.comm.reduce, *_reduction(to, op, array, out), _rank(to, root))
 
 
+@groups.dropping_on_error
 def nccl_all_reduce(op: str, handle: int, array: Any, out: Any) -> None:
     to = link(handle)
-    to.comm.allReduce(*_reduction(to, op, array, out), to.stream)
+    groups.submit(to, to.comm.allReduce, *_reduction(to, op, array, out))
 
 
+@groups.dropping_on_error
 def nccl_group_start(handle: int) -> None:
-    link(handle).library.groupStart()
-    _group.depth += 1
+    link(handle)
+    groups.start()
 
 
+@groups.dropping_on_error
 def nccl_group_end(handle: int) -> None:
-    if not _group.depth:
-        raise RuntimeError("no NCCL group has been started")
-    _group.depth -= 1
-    try:
-        link(handle).library.groupEnd()
-    finally:
-        if not _group.depth:
-            _group.windows.clear()
+    groups.end(link(handle))
 
 
 for _function in (nccl_recv, nccl_broadcast, nccl_reduce, nccl_all_reduce):
@@ -73,7 +63,7 @@ for _reader in (nccl_send, nccl_group_start, nccl_group_end):
     lower_calls(_reader, kind=StreamCall, is_confined=False)
 
 
-def _window(to: Link, array: Any) -> Window:
+def _window(to: Link, array: Any, is_written: bool = False) -> Window:
     if isinstance(array, np.ndarray):
         raise TypeError('NCCL needs arrays on the GPU: pass CuPy\'s, or compile the function with target="cuda"')
     window = to.device.window(array)
@@ -82,8 +72,7 @@ def _window(to: Link, array: Any) -> Window:
         n > 1 and a != b for n, a, b in zip(window.shape, window.strides, dense, strict=True)
     ):
         raise ValueError("NCCL needs arrays that are contiguous, in C's order")
-    if _group.depth:
-        _group.windows.append(window)
+    groups.hold(array, window, is_written)
     return window
 
 
@@ -100,7 +89,7 @@ def _as_bytes(to: Link, window: Window) -> tuple[int, int]:
 
 def _reduction(to: Link, op: str, array: Any, out: Any) -> tuple[int, int, int, int, int]:
     """The two addresses, the count, the datatype and the operation."""
-    given, wanted = _window(to, array), _window(to, out)
+    given, wanted = _window(to, array), _window(to, out, is_written=True)
     if op not in _OPERATIONS:
         raise ValueError(f"`op` must be one of {tuple(_OPERATIONS)}, not {op!r}")
     if (given.shape, given.dtype) != (wanted.shape, wanted.dtype):
