@@ -78,6 +78,14 @@ def program(sdfg: SDFG, fastmath: bool, cache: bool) -> Runnable:
     return RankProgram(sdfg, fastmath, cache)
 
 
+def leave_to_python(name: str) -> None:
+    """The dispatcher calls this before it runs a function with this target uncompiled."""
+    check()
+    from sdfgjit_mpi.runtime.agreement import require_python_on_all
+
+    require_python_on_all(name)
+
+
 def header(array: Any) -> NDArray[Any]:
     from sdfgjit_mpi.distributed import whole_of
 

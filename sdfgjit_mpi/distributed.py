@@ -11,10 +11,12 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from sdfgjit.cpu.runtime.arrays import view
 from sdfgjit.frontend.values import DTYPES
 from sdfgjit.targets import MPI as TARGET
 from sdfgjit_mpi.runtime.handles import world
 from sdfgjit_mpi.runtime.memory import reserve
+from sdfgjit_mpi.runtime.votes import spread_call
 
 _by_address: weakref.WeakValueDictionary[tuple[int, tuple[int, ...]], DistributedArray] = weakref.WeakValueDictionary()
 
@@ -26,9 +28,11 @@ class DistributedArray:
     """
 
     __sdfgjit_target__ = TARGET
-    __slots__ = "__weakref__", "_whole"
+    __slots__ = "__weakref__", "_loans", "_whole"
     # Of its rows, only the own ones are up to date.
     _whole: NDArray[Any]
+    # A reshaped array shares these with its original.
+    _loans: Loans
 
     def __init__(self, block: ArrayLike) -> None:
         """The ranks' blocks, one after the other. They are copied, and rows move so that the shares are even."""
@@ -70,8 +74,11 @@ class DistributedArray:
 
     @property
     def local(self) -> NDArray[Any]:
-        """A view of those rows."""
-        return self._whole[self.rows]
+        """A view of those rows. It is read-only while a NumPy array of the whole is kept, which would miss a store."""
+        block = self._whole[self.rows]
+        if not spread_call.depth and any(loan.is_kept for loan in self._loans):
+            block.flags.writeable = False
+        return block
 
     def gather(self) -> NDArray[Any]:
         """A copy of the whole array, on every rank."""
@@ -94,8 +101,47 @@ class DistributedArray:
         return f"<DistributedArray {self.dtype}{list(self.shape)}, here rows {self.rows.start}:{self.rows.stop}>"
 
     def _hold(self, whole: NDArray[Any]) -> None:
-        self._whole = whole
+        if lender := lender_of(whole):  # Holding on to a loan would keep it from ever ending.
+            self._whole, self._loans = lender._whole.reshape(whole.shape), lender._loans
+        else:
+            self._whole, self._loans = whole, Loans()
         _by_address[whole.ctypes.data, whole.shape] = self
+
+
+class Loan:
+    """The base of the NumPy arrays through which one call reaches a DistributedArray. It lives while any of them does.
+
+    It `is_kept` if that call has returned, and Python still has such an array.
+    """
+
+    __slots__ = "__weakref__", "is_kept", "lender"
+
+    def __init__(self, lender: DistributedArray) -> None:
+        self.lender, self.is_kept = lender, False
+        lender._loans.add(self)
+
+
+class Loans(weakref.WeakSet[Loan]):
+    """An array's living loans on this rank. `are_on_any_rank` is as of the end of the latest call."""
+
+    are_on_any_rank = False
+
+
+def lend(array: DistributedArray) -> NDArray[Any]:
+    """A NumPy array of the whole, on a new loan."""
+    whole = array._whole
+    return view(Loan(array), whole.ctypes.data, whole.dtype, whole.shape, whole.strides, True)
+
+
+def loans_of(array: DistributedArray) -> Loans:
+    return array._loans
+
+
+def lender_of(array: NDArray[Any]) -> DistributedArray | None:
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return base.lender if isinstance(base, Loan) else None
 
 
 def whole_of(array: DistributedArray) -> NDArray[Any]:

@@ -2,47 +2,114 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import NDArray
 
-from sdfgjit_mpi.runtime.handles import world
+from sdfgjit_mpi.runtime.digests import digest_of
+from sdfgjit_mpi.runtime.handles import voters
+from sdfgjit_mpi.runtime.votes import differing, spread_call, vote
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
+_REMEDY = "for a block on each rank, pass a DistributedArray"
 
 
-def require_same_call(name: str, program: int, arguments: Sequence[Any], threads: int) -> int:
-    """Gives the number of threads for all ranks to use, since the bits of a replicated sum depend on it.
+class Compared(NamedTuple):
+    """A NumPy argument. If it `is_room` for results, the program stores to its elements before it reads them."""
 
-    `program` is a digest. Comparing the elements of arrays too would take as long as many functions do.
+    position: int
+    name: str
+    is_room: bool
+
+
+class CallbackFailed(Exception):
+    """Takes an exception out through compiled code, once all ranks have it."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+def require_same_call(
+    name: str, program: int, arguments: Sequence[Any], threads: int, compared: Sequence[Compared] = ()
+) -> int:
+    """The number of threads for all ranks to use, since the bits of a replicated sum depend on it.
+
+    `program` is a digest.
     """
+    if voters().size == 1:
+        return threads
     summary = [x.shape if isinstance(x, np.ndarray) else x for x in arguments if isinstance(x, (np.ndarray, *_NUMBERS))]
-    digest = zlib.crc32(repr(summary).encode(), program)
-    world().Allreduce(MPI.IN_PLACE, least := np.array([digest, -digest, threads]), MPI.MIN)
-    if least[0] != -least[1]:
+    digests = [digest_of(arguments[each.position]) for each in compared]
+    tally = vote(zlib.crc32(repr(summary).encode(), program), _combined(digests), threads)
+    if tally.error is not None:
+        raise tally.error
+    if not tally.has_same_kind:
         raise ValueError(
-            f"the ranks must all call `{name}`, with the same numbers and shapes, in globals too; "
-            "for a block on each rank, pass a DistributedArray"
+            f"the ranks must all call `{name}`, with the same numbers and shapes, in globals too; {_REMEDY}"
         )
-    return int(least[2])
+    if not tally.has_same_content:
+        unequal = list(compress(compared, differing(digests)))
+        if inputs := ", ".join(f"`{each.name}`" for each in unequal if not each.is_room):
+            raise ValueError(
+                f"the ranks call `{name}` with different elements in {inputs}. "
+                f"Seed random numbers alike on all ranks, and use np.zeros rather than np.empty; {_REMEDY}"
+            )
+        for each in unequal:
+            _take_first_ranks(arguments[each.position])
+    return tally.least_amount
 
 
-def with_first_ranks_results(function: Callable[..., Any], *arguments: Any) -> Any:
-    """For a callback such as a clock, or a random generator without a seed, which may also shuffle in place."""
-    results = function(*arguments)
-    if world().size == 1:
+def require_python_on_all(name: str) -> None:
+    """For a call that runs as plain Python here, as one that is certain to raise does. Others may have compiled it."""
+    with spread_call:
+        require_same_call(name, zlib.crc32(name.encode()), (), 1)
+
+
+def in_step(function: Callable[..., Any], may_differ: bool, *arguments: Any) -> Any:
+    """A callback's results. If it raises on one rank, it raises on all.
+
+    If it `may_differ`, as a clock or a random generator without a seed does, all ranks take the first one's numbers
+    and arrays. Those include its arguments, which it may have shuffled in place.
+    """
+    members: list[Any] = []
+    try:
+        results = function(*arguments)
+        is_compared = may_differ and voters().size > 1
+        members += _members(results) if is_compared else ()
+        reached = (*members, *arguments) if is_compared else ()
+        arrays = list({id(each): each for each in reached if _is_plain_array(each)}.values())
+        kinds = [*map(_kind, members), *(each.flags.writeable for each in arrays)]
+        numbers = [each for each in members if isinstance(each, _NUMBERS)]
+        digests = [digest_of(each) for each in arrays]
+    except BaseException as error:
+        raise CallbackFailed(vote(error=error).error or error) from None
+    tally = vote(zlib.crc32(repr(kinds).encode()), _combined([*digests, *map(_bits, numbers)]))
+    if tally.error is not None:
+        raise CallbackFailed(tally.error)
+    if not tally.has_same_kind:
+        found = voters().allgather(list(map(_kind, members)))
+        other = next((rank for rank, each in enumerate(found) if each != found[0]), len(found) - 1)
+        raise CallbackFailed(ValueError(f"a callback gave {found[0]} on rank 0, and {found[other]} on rank {other}"))
+    if tally.has_same_content:
         return results
-    members = list(_members(results))
-    own = [_summary(each) for each in members]
-    first = world().bcast(own)
-    if list(map(_kind, own)) != list(map(_kind, first)):
-        raise ValueError(f"a callback gave {own} here, and {first} on the first rank")
-    arrays = {id(each): each for each in (*members, *arguments) if _is_plain_array(each) and each.flags.writeable}
-    _make_equal(list(arrays.values()))
-    taken = (theirs if isinstance(ours, _NUMBERS) else ours for ours, theirs in zip(members, first, strict=True))
-    return _rebuilt(results, taken)
+    unequal = list(compress(arrays, differing(digests)))
+    if not all(each.flags.writeable for each in unequal):
+        raise CallbackFailed(ValueError("a callback gave a read-only array whose elements differ between the ranks"))
+    for array in unequal:
+        _take_first_ranks(array)
+    first = iter(voters().bcast(numbers))
+    return _rebuilt(results, (next(first) if isinstance(each, _NUMBERS) else each for each in members))
+
+
+def _combined(parts: Sequence[object]) -> int:
+    return zlib.crc32(repr(parts).encode())
+
+
+def _bits(number: Any) -> object:
+    """A form of the number whose `repr` does not depend on NumPy's print options."""
+    return number.tobytes() if isinstance(number, np.generic) else hex(number) if isinstance(number, int) else number
 
 
 def _is_plain_array(value: Any) -> bool:
@@ -57,27 +124,14 @@ def _rebuilt(like: Any, members: Iterator[Any]) -> Any:
     return tuple(_rebuilt(each, members) for each in like) if type(like) is tuple else next(members)
 
 
-def _summary(value: Any) -> Any:
+def _kind(value: Any) -> str:
     if _is_plain_array(value):
         return f"{value.dtype}{list(value.shape)}"
-    return value if isinstance(value, _NUMBERS) else "an object"
+    return "a number" if isinstance(value, _NUMBERS) else "an object"
 
 
-def _kind(summary: Any) -> str | None:
-    return summary if isinstance(summary, str) else None
-
-
-def _make_equal(arrays: Sequence[NDArray[Any]]) -> None:
-    """Most already are, and so need not travel."""
-    if not arrays:
-        return
-    digests = np.array([zlib.crc32(_bytes_of(each).data) for each in arrays])
-    world().Allreduce(MPI.IN_PLACE, least := np.array([digests, -digests]), MPI.MIN)
-    for array, differs in zip(arrays, least[0] != -least[1], strict=True):
-        if differs:
-            world().Bcast(content := _bytes_of(array))
-            array[...] = content.view(array.dtype).reshape(array.shape)
-
-
-def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+def _take_first_ranks(array: NDArray[Any]) -> None:
+    dense = np.ascontiguousarray(array)
+    voters().Bcast(dense.reshape(-1).view(np.uint8))
+    if not array.flags.c_contiguous:
+        array[...] = dense

@@ -45,11 +45,23 @@ def operation_slot(ufunc: str, dtype: DType) -> int:
 
 
 @cache
-def world() -> MPI.Intracomm:
-    """All the ranks, apart from the program's own messages. The first call is collective, and fills the table."""
-    table[SLOTS[WORLD]] = private = MPI.COMM_WORLD.Dup()
+def voters() -> MPI.Intracomm:
+    """All the ranks, for their votes. The first call is collective, and fills the table."""
+    table[SLOTS[WORLD]] = MPI.COMM_WORLD.Dup()
     _list_operations()
+    return MPI.COMM_WORLD.Dup()
+
+
+def world() -> MPI.Intracomm:
+    """All the ranks, for rows and partial results, apart from the program's own messages."""
+    voters()
+    private: MPI.Intracomm = table[SLOTS[WORLD]]
     return private
+
+
+def renew_world() -> None:
+    """Leaves behind the messages that a failed rank never received. Freeing their communicator could revive them."""
+    table[SLOTS[WORLD]] = voters().Dup()
 
 
 def operation(ufunc: str, dtype: DType) -> MPI.Op:

@@ -1,7 +1,7 @@
 """One rank's program, and the calls to it. A warm cache needs no optimizer."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,91 +9,138 @@ from typing import Any, NamedTuple
 
 from mpi4py import MPI
 
-from sdfgjit.cpu.image import Image
+from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.program import Failed, Program, Returned
 from sdfgjit.dispatch.cache.images import cached_image
 from sdfgjit.dispatch.cache.keys import Key, stamp
 from sdfgjit.dispatch.cache.store import Store
+from sdfgjit.dispatch.failures import exception_for
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import DISTRIBUTED
-from sdfgjit.ir.nodes import Callback, Outcome
+from sdfgjit.ir.nodes import Callback, Failure, Outcome
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit_mpi.distributed import complete, whole_of
+from sdfgjit_mpi.distributed import complete, lend, whole_of
 from sdfgjit_mpi.nodes import MPIError
 from sdfgjit_mpi.runtime import memory
-from sdfgjit_mpi.runtime.agreement import require_same_call
-from sdfgjit_mpi.runtime.handles import world
+from sdfgjit_mpi.runtime.agreement import CallbackFailed, Compared, require_same_call
+from sdfgjit_mpi.runtime.sharing import Sharing
+from sdfgjit_mpi.runtime.votes import spread_call, vote
 
 _COMMUNICATING = (MPI.Comm, MPI.Request, MPI.Win, MPI.File)
 
 
+class _Spread(NamedTuple):
+    """What a call has to know of a program that is spread over the ranks."""
+
+    # The positions of the NumPy arguments that are partitioned, each with the axis.
+    partitioned: dict[int, int]
+    compared: list[Compared]
+
+
 class _RankImage(NamedTuple):
     image: Image
-    # The positions of the NumPy arguments that are partitioned, each with the axis. None if the program
-    # communicates by itself.
-    partitioned: dict[int, int] | None
+    spread: _Spread | None  # None if the program communicates by itself.
 
 
 class RankProgram:
     def __init__(self, sdfg: SDFG, fastmath: bool, cache: bool) -> None:
         self._sdfg, self._fastmath, self._cache = sdfg, fastmath, cache
-        self._program, self._partitioned = self._loaded(may_spread=True)
+        self._program, self._spread = self._loaded(may_spread=True)
         self._digest = zlib.crc32(repr(sdfg).encode())
-        self._are_distributed = [data.location == DISTRIBUTED for data in sdfg.arguments.values()]
-        callbacks = [node for node in walk(sdfg.bodies) if isinstance(node, Callback)]
+        self._distributed = [k for k, data in enumerate(sdfg.arguments.values()) if data.location == DISTRIBUTED]
+        callbacks = [node for node in walk(sdfg.body) if isinstance(node, Callback)]
         lent = {name for node in callbacks for name in node.lent}
         self._lent = [position for position, name in enumerate(sdfg.arguments) if name in lent]
-        # Before any other callback, the arguments are made whole.
-        self._confined_lines = {node.line for node in callbacks if node.is_confined}
+        scopes = (getattr(node.function, "__globals__", {}) for node in callbacks)
+        self._scopes = list({id(scope): scope for scope in scopes}.values())
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
-        arrays = [whole_of(x) if is_split else x for x, is_split in zip(arguments, self._are_distributed, strict=True)]
-        if self._partitioned is None:
+        arrays = self._converted(arguments, whole_of)
+        if self._spread is None:
             return self._program(arrays, threads)
         # The SDFG does not show that a callback such as `comm.allreduce` communicates.
         if any(isinstance(getattr(arrays[k], "__self__", arrays[k]), _COMMUNICATING) for k in self._lent):
             return self._unspread(arrays, threads)
-        outcome = self._program(arrays, require_same_call(self._sdfg.name, self._digest, arrays, threads))
-        if not isinstance(outcome, Failed) or not self._is_on_all_ranks(outcome):
-            return outcome
-        for position, axis in self._partitioned.items():
-            array = arrays[position]
+        with spread_call:
+            threads = require_same_call(self._sdfg.name, self._digest, arrays, threads, self._spread.compared)
+            return self._run(arguments, threads, self._spread)
+
+    def _run(self, arguments: Sequence[Any], threads: int, spread: _Spread) -> Returned | Failed:
+        with Sharing([arguments[k] for k in self._distributed]) as sharing:
+            outcome = self._program(lent := self._converted(arguments, lend), threads)
+        lent.clear()  # A traceback may hold the list, which would then count as a loan.
+        if isinstance(outcome, Returned):
+            outcome = outcome._replace(values=sharing.give_back(outcome.values, arguments, self._scopes))
+        elif outcome.site.failure.outcome is Outcome.GUARD:
+            return outcome  # Nothing has happened yet.
+        else:
+            sharing.give_back((), arguments, self._scopes)
+        outcome, has_loans = _agreed(outcome, sharing.has_loans)
+        if isinstance(outcome, Failed):
+            self._complete(arguments, spread.partitioned)
+        sharing.finish(has_loans, has_returned=isinstance(outcome, Returned))
+        return outcome
+
+    def _converted(self, arguments: Sequence[Any], convert: Callable[[Any], Any]) -> list[Any]:
+        """The arguments, with a NumPy array for each distributed one."""
+        return [convert(each) if k in self._distributed else each for k, each in enumerate(arguments)]
+
+    @staticmethod
+    def _complete(arguments: Sequence[Any], partitioned: dict[int, int]) -> None:
+        """Gathers the NumPy arguments, as the program would have before it returned."""
+        for position, axis in partitioned.items():
+            array = arguments[position]
             complete(array.transpose(sorted(range(array.ndim), key=lambda k: (k != axis, -array.strides[k]))))
-        # A rank that had no rows to store must not run the call again by itself.
-        return replace(outcome, has_written_arguments=world().allreduce(outcome.has_written_arguments, MPI.LOR))
 
     @cached_property
     def _unspread(self) -> Program:
         return self._loaded(may_spread=False)[0]
 
-    def _loaded(self, may_spread: bool) -> tuple[Program, dict[int, int] | None]:
+    def _loaded(self, may_spread: bool) -> tuple[Program, _Spread | None]:
         make = partial(_compile, self._sdfg, self._fastmath, may_spread)
         setting = stamp(Path(__file__).parents[1]), str((int(MPI.IN_PLACE), memory.LARGEST_ALLOCATION, may_spread))
-        image, partitioned = (
+        image, spread = (
             cached_image(Key(self._sdfg, host(), self._fastmath, setting), Store.default(), make)
             if self._cache
             else make()
         )
-        return Program(image), partitioned
+        return Program(image), spread
 
-    def _is_on_all_ranks(self, outcome: Failed) -> bool:
-        """Checks are replicated, and so is a library's refusal of its input. A guard fails before any store."""
+
+def _agreed(outcome: Returned | Failed, has_loans: bool) -> tuple[Returned | Failed, bool]:
+    """The last vote of a call: the exception of any rank or else the own outcome, and whether any rank has loans."""
+    error = None
+    if isinstance(outcome, Failed):
         failure = outcome.site.failure
-        if failure.outcome is Outcome.PROPAGATE:
-            error = outcome.values[0]
-            is_refusal = isinstance(error, Exception) and not isinstance(error, (MemoryError, OSError))
-            return is_refusal and outcome.site.line in self._confined_lines
-        return failure.outcome is not Outcome.GUARD and failure.exception not in (MemoryError, MPIError)
+        if failure.outcome is Outcome.PROPAGATE and isinstance(outcome.values[0], CallbackFailed):
+            outcome = replace(outcome, values=[outcome.values[0].error])
+        # Checks are replicated. A signal, a failed allocation or a failed message may strike one rank alone.
+        elif failure.outcome is Outcome.PROPAGATE or failure.exception in (MemoryError, MPIError):
+            error = exception_for(outcome)
+    is_untouched = isinstance(outcome, Failed) and not outcome.has_written_arguments
+    tally = vote(amount=is_untouched, flag=has_loans, error=error, is_midway=True)
+    if tally.error is not None:
+        outcome = _raising(tally.error)
+    elif isinstance(outcome, Failed):  # A rank that had no rows to store must not run the call again by itself.
+        outcome = replace(outcome, has_written_arguments=not tally.least_amount)
+    return outcome, tally.is_flagged
+
+
+def _raising(error: BaseException) -> Failed:
+    return Failed(FailureSite(Failure(type(error), "", (), Outcome.PROPAGATE), None, None), [error], True)
 
 
 def _compile(sdfg: SDFG, fastmath: bool, may_spread: bool) -> _RankImage:
     from sdfgjit.cpu.compilation import compile_image
     from sdfgjit_mpi.transforms import pipeline
+    from sdfgjit_mpi.transforms.inputs import compared_arguments
 
     optimized, distribution = pipeline.optimize(sdfg, fastmath, may_spread)
     if distribution is None:
-        return _RankImage(compile_image(optimized, fastmath), {} if sdfg.scheduled_for else None)
+        spread = _Spread({}, compared_arguments(sdfg)) if sdfg.scheduled_for else None
+        return _RankImage(compile_image(optimized, fastmath), spread)
     layouts, positions = distribution.layouts, list(sdfg.arguments)
     axes = {positions.index(name): layouts.axis(name) for name in layouts.plain if name in distribution.partitioned}
-    return _RankImage(compile_image(pipeline.with_reservations(optimized, distribution), fastmath), axes)
+    image = compile_image(pipeline.with_reservations(optimized, distribution), fastmath)
+    return _RankImage(image, _Spread(axes, compared_arguments(distribution.serial)))

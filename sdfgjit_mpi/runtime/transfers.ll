@@ -13,6 +13,7 @@ declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
 
 @bytes_sent = global i64 0
+@in_flight = global i64 0
 
 ; As in transforms/spans.py: extent, shift, start, stop, scale, low, high.
 %Span = type [7 x i64]
@@ -130,6 +131,7 @@ something:
   %request = getelementptr %Pending, ptr %pending, i64 0, i32 1, i64 %position
   %following = add i64 %position, 1
   store i64 %following, ptr %pending
+  store i64 %following, ptr @in_flight
   %offset = mul i64 %from, %row_bytes
   %buffer = getelementptr i8, ptr %array, i64 %offset
   %world = call $handle @handle(i64 $world)
@@ -217,6 +219,7 @@ define void @call.finish_transfers(ptr %words) nounwind {
   %requests = getelementptr %Pending, ptr %pending, i64 0, i32 1
   %statuses = alloca [$status_bytes x i8], i64 %count, align 8
   %code = call i32 @MPI_Waitall(i32 %count32, ptr %requests, ptr %statuses)
+  store i64 0, ptr @in_flight
   %wide = sext i32 %code to i64
   %result = getelementptr i64, ptr %words, i64 1
   store i64 %wide, ptr %result

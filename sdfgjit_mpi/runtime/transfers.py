@@ -19,7 +19,7 @@ LONGEST_IN_BYTES = 2**31 - 1
 def _library() -> Library:
     return linking.link(
         files(__package__).joinpath("transfers.ll").read_text(),
-        *("call.start_transfer", "call.finish_transfers", "bytes_sent"),
+        *("call.start_transfer", "call.finish_transfers", "bytes_sent", "in_flight"),
         world=SLOTS[WORLD],
         byte=SLOTS[BYTE],
         longest=LONGEST_IN_BYTES,
@@ -28,6 +28,11 @@ def _library() -> Library:
 
 
 START, FINISH = Routine("start_transfer", 1, _library), Routine("finish_transfers", 1, _library)
+
+
+def are_in_flight() -> bool:
+    """Whether this rank has started transfers that it has not finished."""
+    return bool(ctypes.c_int64.from_address(_library()["in_flight"]).value)
 
 
 def bytes_sent() -> int:

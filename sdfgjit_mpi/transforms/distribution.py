@@ -7,7 +7,7 @@ Before each node, the stale rows that it reads are fetched from their owners.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -15,8 +15,8 @@ from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.data import Object
+from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.library import is_library_choice
 from sdfgjit.ir.memlet import Memlet
@@ -25,7 +25,8 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Gemm
 from sdfgjit_mpi.distributed import adopt
 from sdfgjit_mpi.nodes import python_call
-from sdfgjit_mpi.runtime.agreement import with_first_ranks_results
+from sdfgjit_mpi.runtime.agreement import in_step
+from sdfgjit_mpi.runtime.sharing import with_kept_arrays_whole
 from sdfgjit_mpi.transforms.exits import Exits
 from sdfgjit_mpi.transforms.messages import Fetches, Messages
 from sdfgjit_mpi.transforms.pieces import Piece
@@ -62,9 +63,10 @@ class Distribution:
         start = self._replicate_where_needed(None)
         body = self._body(sdfg.body, stale, ())
         if not (body and isinstance(body[-1], Return)):
-            body += self._fetched(self._wholes(layouts.outlasting), stale, (), None)
+            body += self._fetched(self._wholes(layouts.plain), stale, (), None)
         setup = self.messages.setup if self.plan.splits or layouts.distributed else ()
-        self.sdfg = sdfg.with_body((*setup, *start, *body))
+        functions = {name: _with_callbacks_in_step(each) for name, each in sdfg.functions.items()}
+        self.sdfg = replace(sdfg.with_body((*setup, *start, *body)), functions=functions)
 
     def _body(self, body: Body, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
         return tuple(new for node in body for new in self._node(node, stale, loops))
@@ -84,18 +86,9 @@ class Distribution:
         )
         if not (node.bodies and is_opened):
             fetches = self._fetched(self._reads(node), stale, loops, node.line)
-            return *fetches, self._in_step(node), *self._after_python(node, stale)
+            return *fetches, _in_step(node, self.layouts.data), *self._after_python(node, stale)
         own = self._fetched(self._needs(Access(memlet, False) for memlet in node.inputs), stale, loops, node.line)
         return *own, *self._scope(node, stale, loops)
-
-    def _in_step(self, node: Node) -> Node:
-        if not isinstance(node, nodes.Callback):
-            return node
-        are_arrays = list(map(self.layouts.is_array, node.lent))
-        is_pure = not (node.is_visible and node.name) and all(are_arrays)
-        if is_pure or not (node.results or (any(are_arrays) and node.name != "print")):
-            return node
-        return replace(node, function=partial(with_first_ranks_results, node.function))
 
     def _scope(self, node: Node, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
         changed, at_entry = self._changed(node), dict(stale)
@@ -152,7 +145,7 @@ class Distribution:
         names = {value: self.serial.names.fresh("distributed") for value in exits}
         calls = (python_call(wrap, [value], names[value], Object(), node.line) for value, wrap in exits.items())
         gathered = replace(node, values=tuple(value for value in node.values if exits.get(value) is not adopt))
-        needs = {**self._reads(gathered), **self._wholes(self.layouts.outlasting)}
+        needs = {**self._reads(gathered), **self._wholes(self.layouts.plain)}
         values = tuple(Memlet.element(names[value]) if value in names else value for value in node.values)
         return *self._fetched(needs, stale, (), node.line), *calls, replace(node, values=values)
 
@@ -210,6 +203,20 @@ class Distribution:
         if span.is_whole(rows):
             del stale[name]
         return True
+
+
+def _with_callbacks_in_step(function: SDFG) -> SDFG:
+    return function.with_body(rewrite_nodes(function.body, lambda node: (_in_step(node, function.data),)))
+
+
+def _in_step(node: Node, data: Mapping[str, Data]) -> Node:
+    if not isinstance(node, nodes.Callback):
+        return node
+    are_arrays = [not isinstance(data[name], (Scalar, Object)) for name in node.lent]
+    is_pure = not (node.is_visible and node.name) and all(are_arrays)
+    may_differ = not is_pure and bool(node.results or (any(are_arrays) and node.name != "print"))
+    function = node.function if node.is_confined else partial(with_kept_arrays_whole, node.function)
+    return replace(node, function=partial(in_step, function, may_differ))
 
 
 def _may_store_blocks(node: Node) -> bool:

@@ -18,7 +18,7 @@ Wrapper = Callable[[Any], tuple[Any]]
 
 class Exits:
     def __init__(self, sdfg: SDFG, layouts: Layouts, partitioned: frozenset[str]) -> None:
-        self._layouts, self._partitioned = layouts, partitioned
+        self._layouts, self._partitioned, self._outermost = layouts, partitioned, sdfg.body
         # A checked callback gives a verdict, and then the object itself, which only a continuation gets.
         firsts = (node.results[:2] for node in walk(sdfg.body) if isinstance(node, Callback) and len(node.results) > 1)
         self._surprises = {
@@ -31,18 +31,20 @@ class Exits:
         arrays = [each for each in node.values if isinstance(each, Memlet) and layouts.is_array(each.container)]
         # A continuation sees for itself which of its arguments overlap.
         goes_on = not self._surprises.isdisjoint(node.reads)
+        # From inside a branch, Python may be given the live variables so that it can go on. Any of them may be a view.
+        allows_views = goes_on or node not in self._outermost
         found: dict[Expr | Memlet, Wrapper] = {}
         for value in arrays:
             group = layouts.group(value.container)
             is_given = not group.isdisjoint(layouts.distributed)
-            # A NumPy view of a DistributedArray would miss the other ranks' later stores.
+            # A NumPy view of a new DistributedArray would miss the other ranks' later stores.
             is_viewed = not all(self._can_adopt(other) for other in arrays if other.container in group)
             if self._can_adopt(value) and (is_given or goes_on or not is_viewed):
                 found[value] = adopt
-            elif value.container in layouts.distributed and not goes_on:
+            elif value.container in layouts.distributed and not allows_views:
                 raise UnsupportedError("returning a view of a DistributedArray", "return a copy", node.line)
             elif is_given:
-                found[value] = recognize if goes_on else recognize_unless_view
+                found[value] = recognize if allows_views else recognize_unless_view
         # Those first, so that a view of them is recognized as one.
         return dict(sorted(found.items(), key=lambda item: item[1] is not adopt))
 

@@ -31,8 +31,8 @@ class Layouts:
         for name in filter(self.is_array, self.data):
             self._groups[self.leader(name)].add(name)
         self._obstacles: dict[str, str] = {}
-        # The arguments that Python may hold as NumPy arrays: during the call, and after it.
-        self.kept, self.outlasting = list(self.plain), list(self.plain)
+        # The arguments that Python may hold as NumPy arrays during the call.
+        self.kept = list(self.plain)
         self._find_obstacles(sdfg)
 
     def is_array(self, name: str) -> bool:
@@ -89,7 +89,6 @@ class Layouts:
                 keeps = not is_confined or any(isinstance(data, Object) for _, data in node.results)
                 given = sorted(self.distributed & self.reached(node.lent))
                 self.kept += given * keeps
-                self.outlasting += given * (not is_confined)
                 # Arguments are brought up to date whenever Python could look at them.
                 kept = (name for name in node.lent if keeps and not self.group(name) <= sdfg.arguments.keys())
                 for name in (*node.shared, *kept, *(node.lent if node.shared else ())):
