@@ -21,6 +21,7 @@ from sdfgjit.dispatch.graph import SDFG
 from sdfgjit.dispatch.options import Options
 from sdfgjit.dispatch.parts import Parts
 from sdfgjit.errors import CompilerBug, FallbackWarning, SourceLine, UnsupportedError
+from sdfgjit.frontend import float_errors
 from sdfgjit.frontend.builder import CertainException
 from sdfgjit.frontend.callbacks.resumption import Resumption
 from sdfgjit.frontend.fingerprint import fingerprint, is_container
@@ -73,7 +74,8 @@ class _Family:
 
 class _Interrupted(NamedTuple):
     resumption: Resumption
-    was_first: bool
+    has_learnt: bool
+    was_first: bool  # This call has retired the specialization.
 
 
 class Dispatcher(Generic[P, R]):
@@ -157,6 +159,8 @@ class Dispatcher(Generic[P, R]):
         """Like a call, but one that is interrupted gives its resumption."""
         result = self._dispatch(args, kwargs)
         if type(result) is _Interrupted:
+            # Nothing was learnt, so a continuation of this one could stop in the same way, and so on without end.
+            result.resumption.needs_python |= not (result.resumption.is_planned or result.has_learnt)
             return result.resumption
         return self._function(*args, **kwargs) if result is _USE_PYTHON else result
 
@@ -229,6 +233,8 @@ class Dispatcher(Generic[P, R]):
             arguments = self._bind(args, kwargs)
         except TypeError:
             return _USE_PYTHON
+        if float_errors.are_reported():
+            return _USE_PYTHON
         family = self._family(arguments)
         self._count_slow_call(family, args, kwargs)
         broken: list[object] = []
@@ -291,16 +297,26 @@ class Dispatcher(Generic[P, R]):
             del outcome
 
     def _unusual(self, family: _Family, member: Specialization, outcome: Failed | Resumption) -> Any:
+        experience = self._parts.experience
         if isinstance(outcome, Resumption):
-            if was_first := not outcome.is_planned and family.retire(member):
-                self._close_gates()
-            return _Interrupted(outcome, was_first)
+            has_learnt = experience.revision != member.trace.revision
+            return _Interrupted(
+                outcome, has_learnt, has_learnt and not outcome.is_planned and self._retire(family, member)
+            )
         if outcome.site.failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
+            if (lesson := (Way.LEAVE, outcome.site.line)) not in experience.lessons:  # Later calls keep their work.
+                experience.learn(lesson)
+                self._retire(family, member)
             return _USE_PYTHON
         try:
             raise exception_for(outcome)
         finally:
             del outcome  # It may hold the exception, whose traceback holds this frame.
+
+    def _retire(self, family: _Family, member: Specialization) -> bool:
+        if was_there := family.retire(member):
+            self._close_gates()
+        return was_there
 
     def _extend(self, family: _Family, arguments: tuple[Any, ...], broken: list[object]) -> Specialization:
         """Compile for these arguments, which have broken some guards of the family's members."""

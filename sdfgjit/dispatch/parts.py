@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import threading
 from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType, FunctionType, MethodType
@@ -15,6 +16,8 @@ from sdfgjit.frontend.stand_ins import stand_in
 from sdfgjit.frontend.syntax import call, function_definition, instantiated, load
 
 _MOST_KEPT = 64
+# A call through Python takes several of its frames, which count towards the recursion limit.
+_DEEPEST_APART = 12
 
 
 class Parts:
@@ -22,6 +25,7 @@ class Parts:
         """What `compiled` makes of a function may return a resumption in place of its result."""
         self.experience = Experience(self._run_apart)
         self._compiled = compiled
+        self._nesting = threading.local()
         self._kept: dict[tuple[CodeType, int], Callable[..., Any]] = {}
 
     def finish(self, resumption: Resumption) -> Any:
@@ -39,10 +43,16 @@ class Parts:
         if isinstance(function, MethodType):
             function, args = function.__func__, (function.__self__, *args)
         function = stand_in(function) or function
-        if _has_cells(function):
-            return function(*args, **kwargs)  # It is a new function each time, which would be compiled again.
-        result = self._entry(function)(*args, **kwargs)
-        return self.finish(result) if type(result) is Resumption else result
+        depth = getattr(self._nesting, "depth", 0)
+        # One that has cells is a new function each time, which would be compiled again.
+        if _has_cells(function) or depth >= _DEEPEST_APART:
+            return function(*args, **kwargs)
+        self._nesting.depth = depth + 1
+        try:
+            result = self._entry(function)(*args, **kwargs)
+            return self.finish(result) if type(result) is Resumption else result
+        finally:
+            self._nesting.depth = depth
 
     def _entry(self, function: FunctionType) -> Callable[..., Any]:
         key = function.__code__, id(function.__globals__)

@@ -12,11 +12,15 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import distribute, is_numeric, settled
 from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.result_types import NOTHING
+from sdfgjit.frontend.callbacks.surroundings import Surroundings
 from sdfgjit.frontend.iteration import unpacked, unrolled
 from sdfgjit.frontend.values import ArrayValue, Choice, Value
 
 if TYPE_CHECKING:
     from sdfgjit.frontend.expressions import Evaluator
+
+_STORE = Effects(Use.KEPT, is_visible=True)
 
 
 def assign(evaluator: Evaluator, target: ast.expr, value: Value, later: Sequence[ast.stmt] = ()) -> None:
@@ -66,7 +70,12 @@ def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribu
     elif isinstance(owner, v.Foreign) and members.is_plain_storage(owner, name):
         step.value.given = value = settled(b, value, name)  # type: ignore[attr-defined]
         members.track_attribute(b, evaluator.inputs, owner, name, value)
-        evaluator.python.run(step, "", Effects(Use.KEPT, is_visible=True))
+        evaluator.inputs.note_store(owner)
+        if evaluator.inputs.is_watching:
+            store = v.Construction(Surroundings.store, (evaluator.inputs.surroundings(), owner, name, value))
+            evaluator.python.certain(step, store, NOTHING, _STORE)
+        else:
+            evaluator.python.run(step, "", _STORE)
     elif v.is_opaque(owner):
         evaluator.python.run(step)
     else:
@@ -107,8 +116,6 @@ def augment(evaluator: Evaluator, node: ast.AugAssign) -> None:
     update = ast.copy_location(syntax.call(syntax.located(syntax.given(op.in_place), node), current, node.value), node)
     evaluator.frame.todo = [ast.copy_location(ast.Assign([target], update), node)]
     old = evaluator.value(current)
-    is_part = isinstance(target, ast.Subscript) and _is_part_of(old, owner)
-    is_stored = isinstance(target, ast.Attribute) and members.is_plain_storage(owner, target.attr)
 
     def updated() -> Value:
         value = evaluator.value(node.value)
@@ -118,14 +125,23 @@ def augment(evaluator: Evaluator, node: ast.AugAssign) -> None:
         return operators.update(b, op, old, value)
 
     new = evaluator.lowered(update, updated)
-    if new is not old or not (is_part or (is_stored and isinstance(old, ArrayValue))):
+    if new is not old or not _holds_already(evaluator, current, owner, new):
         assign(evaluator, target, new)
 
 
-def _is_part_of(item: Value, owner: Value) -> bool:
-    """Whether updating the item in place updates its owner, which a copy made by an index array does not."""
-    if not isinstance(item, ArrayValue) or item.memlet is None:
+def _holds_already(evaluator: Evaluator, target: ast.expr, owner: Value, array: Value) -> bool:
+    """Whether an array that was updated in place need not be stored back. The right side may have rebound its place."""
+    if not isinstance(array, ArrayValue) or array.memlet is None or isinstance(target, ast.Name):
         return False
-    if isinstance(owner, ArrayValue):
-        return owner.memlet is not None and owner.memlet.container == item.memlet.container
-    return isinstance(owner, (list, dict))
+    if isinstance(owner, ArrayValue):  # An index array gives a copy, and the rest give views.
+        if isinstance(target, ast.Attribute):
+            return members.is_plain_storage(owner, target.attr)
+        return owner.memlet is not None and owner.memlet.container == array.memlet.container
+    if isinstance(target, ast.Attribute):
+        if not (members.is_instance_storage(owner, target.attr) and evaluator.lowers_attribute(owner, target.attr)):
+            return False
+    elif not isinstance(owner, (list, dict)):
+        return False
+    is_same = evaluator.value(target) is array
+    evaluator.frame.began = None  # The update must not be done again.
+    return is_same

@@ -15,6 +15,8 @@ def settled(b: Builder, value: Value, hint: str = "value") -> Value:
     """The value in a form that can outlive the statement."""
     if isinstance(value, ArrayValue):
         stored(b, value, hint)
+        if value.identity:
+            value.identity.is_named = True
     elif isinstance(value, Number) and value.wide is None:
         is_index = value.kind is int and b.is_fixed(value.expr)
         return Number(value.kind, index_value(b.index(value.expr, hint)) if is_index else b.settle(value.expr, hint))

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from sdfgjit.errors import SourceLine
+from sdfgjit.errors import SourceLine, UnsupportedError
 from sdfgjit.frontend.facts import INT64_RANGE, Facts, dtype_range
-from sdfgjit.frontend.lessons import Lesson, Refusal
-from sdfgjit.frontend.values import ArrayValue, TracedDict, TracedList, Value, ranks_of
+from sdfgjit.frontend.lessons import Lesson, Refusal, Way
+from sdfgjit.frontend.values import MOVE_IT_OUT, ArrayValue, TracedDict, TracedList, Value, ranks_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, DType, Reference
 from sdfgjit.ir.expr import (
@@ -59,6 +59,14 @@ class Scope:
     drafts: tuple[Draft, ...]
 
 
+class Moment(NamedTuple):
+    """A point in the trace, from which an operation could be done again as long as nothing older has changed."""
+
+    mark: int
+    changes: int
+    open_loops: int
+
+
 class Builder:
     def __init__(
         self, general: Collection[object], lessons: Collection[Lesson] = (), names: Names | None = None
@@ -87,8 +95,16 @@ class Builder:
         self.layout_is_guessed = False
         # The jumps whose target is still ahead.
         self.open_jumps: tuple[object, ...] = ()
-        # The containers that have been iterated over, each with its length at the time.
-        self.iterated: list[tuple[Sized, int]] = []
+        # The loops around the point being traced: the user's kind, and the nests of array operations.
+        self.open_loops = self.open_nests = 0
+        # Emits an exit to Python for where a condition fails. Code that is not a whole call has none.
+        self.leave_unless: Callable[[Expr], None] | None = None
+        # The operations that Python may do again, by frame. They must change nothing that is older than they are.
+        self.repeatable: dict[object, Moment] = {}
+        # How many values have been read from globals, attributes and containers that are not the function's own.
+        self.outside_reads = 0
+        # Each container that has been stored to, or for a traced list or dict, its birth.
+        self._changes: list[str | int] = []
         # Each may change the drafts, once it is told which containers the whole program reads.
         self.second_thoughts: list[Callable[[Set[str]], None]] = []
         self._has_returned = False
@@ -97,6 +113,8 @@ class Builder:
         self._computed: dict[object, Any] = {}
         self._checked_at_entry: set[Expr] = set()
         self._size = 0
+        # A place at the start of the body.
+        self.entry = self.reserve()
 
     @property
     def region(self) -> object:
@@ -115,6 +133,26 @@ class Builder:
         node = replace(node, line=self.line)
         self._has_returned |= isinstance(node, nodes.Return)
         self.draft.append(Scope(node, drafts) if drafts else node)
+        for memlet in node.outputs if not isinstance(node, (nodes.Alloc, nodes.Bind)) else ():
+            self.note_change(memlet.container)
+
+    def now(self) -> Moment:
+        return Moment(self.names.mark(), len(self._changes), self.open_loops)
+
+    def note_change(self, changed: str | int) -> None:
+        """`changed` is a container's name, or the birth of a traced list or dict."""
+        self._changes.append(changed)
+        if any(self._is_older(changed, began.mark) for began in self.repeatable.values()):
+            raise UnsupportedError("an operation that Python may have to do again, and that has effects", MOVE_IT_OUT)
+
+    def has_changed_since(self, moment: Moment) -> bool:
+        """Whether anything that existed at that moment has been changed, or Python has been called."""
+        return any(self._is_older(changed, moment.mark) for changed in self._changes[moment.changes :])
+
+    def _is_older(self, changed: str | int, mark: int) -> bool:
+        if isinstance(changed, int):
+            return changed <= mark
+        return any(self.precedes(name, mark) for name in (changed, *self.partners.get(changed, ())))
 
     def reserve(self) -> Draft:
         """A place for statements that are decided later."""
@@ -146,6 +184,15 @@ class Builder:
             self._scope = outer
             self.epoch += 1
 
+    @contextmanager
+    def loop_body(self, *facts: Expr) -> Iterator[Draft]:
+        self.open_loops += 1
+        try:
+            with self.control_flow(*facts) as draft:
+                yield draft
+        finally:
+            self.open_loops -= 1
+
     def snapshot(self) -> tuple[tuple[Expr, ...], dict[object, Any]]:
         return self.facts.context, dict(self._computed)
 
@@ -163,8 +210,12 @@ class Builder:
         position = [ZERO] * len(shape)
         for axis in axes:
             position[axis] = self.counter("i", ZERO, shape[axis])
-        with self._perhaps_skipped() as draft:
-            yield position
+        self.open_nests += 1
+        try:
+            with self._perhaps_skipped() as draft:
+                yield position
+        finally:
+            self.open_nests -= 1
         for axis in reversed(axes):
             draft = [Scope(kind(str(position[axis]), ZERO, shape[axis], (), line=self.line), (draft,))]
         self.draft.extend(draft)
@@ -321,9 +372,14 @@ class Builder:
             elif self._is_certain and outcome is Outcome.RAISE and python_checks:
                 self._guard(negation(condition), "")
                 raise CertainException
-        if condition is FALSE:
+        if outcome is Outcome.RERUN and self.leave_unless and (Way.LEAVE, self.line) in self.lessons:
+            self.leave_unless(condition)
+            if condition is FALSE:
+                raise Unreachable
+        elif condition is FALSE:
             self.stop(failure, python_checks)
-        self.emit(nodes.Check(condition, failure))
+        else:
+            self.emit(nodes.Check(condition, failure))
         self.facts.learn(condition)
 
     def check_extent(self, extent: Index, message: str = "negative dimensions are not allowed") -> None:

@@ -20,14 +20,15 @@ from sdfgjit.frontend import builtin_functions, index_spaces  # noqa: F401  (The
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.arrays import store_pending
 from sdfgjit.frontend.branching import distribute, is_numeric, settled
-from sdfgjit.frontend.callbacks.effects import is_library
+from sdfgjit.frontend.callbacks.effects import is_plain_constant
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.definitions import definition_of
 from sdfgjit.frontend.expressions import Evaluator
-from sdfgjit.frontend.fingerprint import MISSING, is_named_tuple
+from sdfgjit.frontend.fingerprint import MISSING, is_container, is_named_tuple
 from sdfgjit.frontend.frames import RESULT, CallSite, Closure, Frame, Target
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.lessons import Retrace, Way, avoidable
+from sdfgjit.frontend.libraries import is_genuine, is_library
 from sdfgjit.frontend.merge import usable
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.recursion import Recursion
@@ -49,6 +50,7 @@ _STRUCTURAL = _INSPECTING | {enumerate, len, list, operator.getitem, reversed, t
 _PURE = {abs, bool, complex, divmod, float, int, len, max, min, pow, repr, round, str, type}
 _PURE |= {np.can_cast, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types}
 _PURE |= {member for member in vars(math).values() if callable(member)}
+_PURE = set(filter(is_genuine, _PURE))
 _WRITING_FUNCTIONS = {"at", "copyto", "fill", "fill_diagonal", "place", "put", "putmask"}
 _signature = lru_cache(maxsize=None)(inspect.signature)
 
@@ -59,9 +61,9 @@ class Caller:
         self._package = _package(root.function.value)
         self._entered: dict[Definition, int] = {root.definition: 0}
         self._inlined: Counter[Definition] = Counter()
-        self._stack: list[Frame] = [root]
+        self.stack: list[Frame] = [root]
         self._recursive_calls = 0
-        self.recursion = Recursion(inputs)
+        self.recursion = Recursion(inputs, emitter)
 
     def may_call_back(self, frame: Frame) -> bool:
         """A function of an installed library is either lowered whole or called whole."""
@@ -204,12 +206,11 @@ class Caller:
 
         def default(name: str) -> Value:
             positional = [parameter.arg for parameter in definition.args.posonlyargs + definition.args.args]
-            if name in positional:
-                place = positional.index(name) - len(positional)
-                return self.inputs.member(function, f":{name} default", lambda f: _from_end(f.__defaults__, place))
-            return self.inputs.member(
-                function, f":{name} default", lambda f: (f.__kwdefaults__ or {}).get(name, MISSING)
-            )
+            place = positional.index(name) - len(positional) if name in positional else None
+            get = partial(_default, name, place)
+            # A list or dict there is shared by all calls, and a callback may change it.
+            label = f"{name} default" if is_container(get(function.value)) else None
+            return self.inputs.member(function, f":{name} default", get, name=label)
 
         return self._inline(Frame(definition, function, caller=site), arguments, keywords, default)
 
@@ -249,19 +250,19 @@ class Caller:
             frame.on_return = end
             executor.function_body()
 
-        self._stack.append(frame)
+        self.stack.append(frame)
         mark = b.names.mark()
         try:
             executor.control.block("call", [RESULT, *frame.liveness.captured], body)
         finally:
-            self._stack.pop()
+            self.stack.pop()
         self._inlined[frame.definition] += b.names.mark() - mark
         return usable(frame.variables[RESULT], "the result of this call")
 
     def _require_small(self, frame: Frame) -> None:
         """Inlining has to stop somewhere. Then the function is compiled by itself, and called."""
         definition, mark = frame.definition, self.b.names.mark()
-        is_recursive = frame.is_users and any(each.definition is definition for each in self._stack)
+        is_recursive = frame.is_users and any(each.definition is definition for each in self.stack)
         self._recursive_calls += is_recursive
         if not is_recursive:
             self._entered[definition] = mark
@@ -269,7 +270,7 @@ class Caller:
             mark - self._entered[definition] > _LARGEST_RECURSION or self._recursive_calls > _MOST_RECURSIVE_CALLS
         )
         is_repeated = frame.is_users and self._inlined[definition] > _LARGEST_REPETITION
-        if len(self._stack) > _DEEPEST_CALL or (is_recursive and is_large) or is_repeated:
+        if len(self.stack) > _DEEPEST_CALL or (is_recursive and is_large) or is_repeated:
             if is_recursive and not is_repeated:
                 raise Retrace((Way.SUBROUTINE, _key(frame)))
             if (Way.APART, _key(frame)) not in self.b.lessons and frame.caller:
@@ -328,13 +329,17 @@ def _parameters(definition: Definition) -> inspect.Signature:
     )
 
 
-def _from_end(defaults: tuple[Any, ...] | None, place: int) -> Any:
+def _default(name: str, place: int | None, function: FunctionType) -> Any:
+    """A parameter's default. `place` counts from the last positional parameter, and is None for any other."""
+    if place is None:
+        return (function.__kwdefaults__ or {}).get(name, MISSING)
+    defaults = function.__defaults__
     return defaults[place] if defaults and -place <= len(defaults) else MISSING
 
 
 def _is_pure(function: Value, arguments: list[Value], keywords: dict[str, Value]) -> bool:
     """Whether the call can be made now."""
-    if not (v.is_known(arguments) and v.is_known(keywords)):
+    if not (is_plain_constant(arguments) and is_plain_constant(keywords)):
         return False
     if arguments and isinstance(arguments[0], (list, dict)):  # Its type is not Python's own.
         return False

@@ -13,9 +13,10 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign
 from sdfgjit.frontend.branching import settled
 from sdfgjit.frontend.frames import CallSite, Closure, Frame
-from sdfgjit.frontend.iteration import MOST_UNROLLED, items_of, one_by_one
+from sdfgjit.frontend.iteration import MOST_UNROLLED, derived, items_of, one_by_one
 from sdfgjit.frontend.lessons import Refusal, Way, avoidable
 from sdfgjit.frontend.scalars import to_flag
+from sdfgjit.frontend.traced_builtins import COMPENSATES_SUMS, add_term, total_of
 from sdfgjit.frontend.values import Value
 from sdfgjit.ir.index import Index
 
@@ -29,20 +30,28 @@ _NO_LOCALS = ast.Lambda(syntax.parameters([]), ast.Constant(None))
 _ITERABLE, _RESULT = "__iterable__", "__result__"  # Parameters, so they have to be identifiers.
 
 
-def comprehension(evaluator: Evaluator, node: Comprehension) -> Value:
-    """The list, dict or set. A generator that is about to be used up gives a list."""
-    lesson = Way.LOOP, evaluator.frame.site(node)
-    if lesson in evaluator.b.lessons or isinstance(node, ast.SetComp):
+def comprehension(evaluator: Evaluator, node: Comprehension, is_folded: bool = False) -> Value:
+    """The list, dict or set. A generator that is about to be used up gives a list.
+
+    If it `is_folded`, its consumer would take each member before the next is made, which must make no difference.
+    """
+    b, lesson, start = evaluator.b, (Way.LOOP, evaluator.frame.site(node)), evaluator.b.now()
+    if lesson in b.lessons or isinstance(node, ast.SetComp):
         return as_loop(evaluator, node, node, None)
     try:
-        return _unrolled(evaluator, node)
+        members = _unrolled(evaluator, node)
+        if is_folded and (b.has_changed_since(start) or v.holds_opaque(members)):
+            raise UnsupportedError("a generator whose members have effects", "write a loop")
     except UnsupportedError as error:
         raise avoidable(error, [lesson]) from None
+    return members
 
 
-def prefers_loop(evaluator: Evaluator, node: ast.GeneratorExp) -> bool:
-    """Whether a generator that is summed or searched is best written as a loop. Arrays fuse only if it is unrolled."""
-    return is_simple(node) or (Way.LOOP, evaluator.frame.site(node)) in evaluator.b.lessons
+def prefers_loop(evaluator: Evaluator, node: ast.GeneratorExp, consumer: Any) -> bool:
+    """Whether a generator that is folded is best written as a loop. Arrays fuse only if it is unrolled."""
+    if consumer is any or consumer is all or (consumer is sum and is_simple(node)):
+        return True
+    return (Way.LOOP, evaluator.frame.site(node)) in evaluator.b.lessons
 
 
 def as_loop(evaluator: Evaluator, node: Comprehension, whole: ast.expr, consumer: Any) -> Value:
@@ -52,13 +61,20 @@ def as_loop(evaluator: Evaluator, node: Comprehension, whole: ast.expr, consumer
     first = node.generators[0].iter
     arguments = [evaluator.value(first), *map(evaluator.value, getattr(whole, "args", ())[1:])]
     function = Closure(_definition(node, consumer, len(arguments) > 1), evaluator.frame, {}, 0)
+    if consumer is sum and COMPENSATES_SUMS:
+        arguments += map(evaluator.inputs.constant, (add_term, total_of))
+    elif consumer is max or consumer is min:
+        arguments.append(consumer)
     return evaluator.call(function, arguments, {}, CallSite(evaluator.frame, whole))
 
 
 @lru_cache(maxsize=512)
 def _definition(node: Comprehension, consumer: Any, has_start: bool) -> ast.FunctionDef:
-    result = syntax.load(_RESULT)
-    start: ast.expr
+    result: ast.expr = syntax.load(_RESULT)
+    parameters = [_ITERABLE, _RESULT][: 1 + has_start]
+    before: list[ast.stmt] = []
+    after: list[ast.stmt] = []
+    start: ast.expr | None
     step: ast.stmt
     if isinstance(node, ast.DictComp):
         key = syntax.located(syntax.store(".key", node.key), node.key)  # It is evaluated before the value.
@@ -67,6 +83,17 @@ def _definition(node: Comprehension, consumer: Any, has_start: bool) -> ast.Func
             ast.Assign([ast.Subscript(result, syntax.load(".key"), ast.Store())], node.value),
         )
         step = ast.If(ast.Constant(True), [key, step], [])
+    elif consumer is sum and COMPENSATES_SUMS:
+        parameters += ["__add_term__", "__total_of__"]
+        start, before = ast.Constant(0), _statements("__error__ = 0.0", node)
+        step = _step("__result__, __error__ = __add_term__(__result__, __error__, __member__)", node.elt)
+        after = _statements("return __total_of__(__result__, __error__)", node)
+    elif consumer is max or consumer is min:
+        parameters.append("__consumer__")
+        start, before = None, _statements("__is_empty__ = True", node)
+        test = f"__is_empty__ or __member__ {'>' if consumer is max else '<'} __result__"
+        step = _step(f"if {test}: __result__ = __member__\n__is_empty__ = False", node.elt)
+        after = _statements("if __is_empty__: return __consumer__(())", node)
     elif consumer is sum:
         start, step = ast.Constant(0), syntax.store(_RESULT, ast.BinOp(result, ast.Add(), node.elt))
     elif consumer is any or consumer is all:
@@ -81,8 +108,22 @@ def _definition(node: Comprehension, consumer: Any, has_start: bool) -> ast.Func
             step = ast.If(test, [step], [])
         iterable = syntax.load(_ITERABLE) if clause is node.generators[0] else clause.iter
         step = ast.copy_location(ast.For(clause.target, iterable, [step], []), clause.target)
-    body = [*[syntax.store(_RESULT, start)] * (not has_start), step, ast.Return(result)]
-    return syntax.function_definition("<comprehension>", [_ITERABLE, _RESULT][: 1 + has_start], body, node)
+    if start and not has_start:
+        before.append(syntax.store(_RESULT, start))
+    return syntax.function_definition("<comprehension>", parameters, [*before, step, *after, ast.Return(result)], node)
+
+
+def _statements(text: str, like: ast.AST) -> list[ast.stmt]:
+    """The statements of a text, all at the place of `like`."""
+    module = ast.parse(text)
+    for part in ast.walk(module):
+        ast.copy_location(part, like)
+    return module.body
+
+
+def _step(text: str, member: ast.expr) -> ast.stmt:
+    """Statements that use the member, under the name `__member__`."""
+    return ast.If(ast.Constant(True), [syntax.store("__member__", member), *_statements(text, member)], [])
 
 
 def _unrolled(evaluator: Evaluator, node: Comprehension) -> Value:
@@ -125,7 +166,9 @@ def generator(evaluator: Evaluator, node: ast.GeneratorExp) -> Value:
         except UnsupportedError as error:
             raise avoidable(error, [(Way.CALLBACK, evaluator.frame.site(node))]) from None
 
-    return v.Items(items.length, item, None, items.unroll, False, b.region, (Way.CALLBACK, evaluator.frame.site(node)))
+    made = derived(b, items, item, None)
+    made.regroup, made.lesson, made.runs_code = False, (Way.CALLBACK, evaluator.frame.site(node)), True
+    return made
 
 
 def is_simple(node: ast.GeneratorExp) -> bool:

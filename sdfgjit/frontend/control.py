@@ -147,7 +147,7 @@ class Control:
         head = Meeting(b, self._own(carried), seen, mark)
         for _ in range(_MOST_PASSES):
             back = None
-            with b.control_flow(*facts) as draft:
+            with b.loop_body(*facts) as draft:
                 self._adopt({**entry.variables, **head.load()})
                 with suppress(Unreachable):
                     trip()

@@ -12,13 +12,17 @@ from sdfgjit.frontend import comprehensions, higher_order, members, operators, s
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign
 from sdfgjit.frontend.branching import conditional, distribute, settled
+from sdfgjit.frontend.callbacks.effects import has_no_hooks, is_plain_constant
+from sdfgjit.frontend.callbacks.known import Depth
 from sdfgjit.frontend.callbacks.python import Python
 from sdfgjit.frontend.frames import CallSite, Closure, Frame
 from sdfgjit.frontend.iteration import DictView, unrolled
 from sdfgjit.frontend.lessons import NeedsConstant, Way, avoidable
 from sdfgjit.frontend.liveness import suspends
+from sdfgjit.frontend.merge import alternatives
 from sdfgjit.frontend.scalars import has_truth, truth
 from sdfgjit.frontend.source import Definition, suspending_function
+from sdfgjit.frontend.stop_flags import may_be_flag
 from sdfgjit.frontend.values import Value
 from sdfgjit.frontend.variables import Variables
 from sdfgjit.ir.expr import Expr, negation
@@ -26,8 +30,10 @@ from sdfgjit.ir.expr import Expr, negation
 if TYPE_CHECKING:
     from sdfgjit.frontend.calls import Caller
 
-# These use a generator up at once, so it may as well be a list.
-_EXHAUSTING = (list, max, min, sorted, sum, tuple)
+# These use a generator up before they look at a member, so it may as well be a list.
+_LISTING = (list, sorted, tuple)
+# These take each member as it comes.
+_FOLDING = (all, any, max, min, sum)
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("a"): ascii, ord("r"): repr, ord("s"): str, -1: lambda x: x}
 
 
@@ -37,21 +43,21 @@ class Evaluator:
         self.python = Python(self)
         self.variables = Variables(self)
         self.statement_region: object = None
-        # The mark at which the evaluation of each node began.
-        self.marks: dict[ast.AST, int] = {}
 
     def within(self, frame: Frame) -> Evaluator:
         return Evaluator(self.call, frame)
 
     def value(self, node: ast.expr) -> Value:
         operands, mark = self.frame.operands, self.b.names.mark()
-        self.marks[node], count = mark, len(operands)
+        count = len(operands)
         try:
             value = self.lowered(node, partial(self._evaluate, node))
         finally:
             while len(operands) > count:
                 operands.popitem()
         operands[node] = value = self.identified(node, value, mark)
+        self.frame.began = self.b.now()
+        self.b.outside_reads += isinstance(value, (list, dict)) and getattr(value, "source", None) is not None
         return value
 
     def operand(self, node: ast.expr) -> Value:
@@ -62,11 +68,16 @@ class Evaluator:
         """Lower the node. If that fails, the next attempt leaves the node to Python."""
         if isinstance(node, (ast.Constant, syntax.Given)):
             return lower()
-        lesson = Way.CALLBACK, self.frame.site(node)
+        frame, outer = self.frame, self.frame.node
+        lesson = Way.CALLBACK, frame.site(node)
+        frame.node, frame.began = node, self.b.now()
         try:
             return self.python.run(node) if lesson in self.b.lessons else lower()
         except UnsupportedError as error:
-            raise avoidable(error, [lesson] * self.call.may_call_back(self.frame)) from None
+            raise avoidable(error, [lesson] * self.call.may_call_back(frame)) from None
+        finally:
+            frame.node, frame.began = outer, None
+            self.b.repeatable.pop(frame, None)
 
     def identified(self, node: ast.expr | ast.stmt, value: Value, mark: int) -> Value:
         """A container, iterator or function that was made since `mark` goes by the node that made it."""
@@ -75,6 +86,8 @@ class Evaluator:
                 value.lesson = Way.OBJECT, self.frame.site(node)  # type: ignore[union-attr]
                 if value.lesson in self.b.lessons:  # type: ignore[union-attr]
                     return self.python.as_object(node, value)
+                if isinstance(value, (v.Partial, Closure)) and (Way.SHARED, self.frame.site(node)) in self.b.lessons:
+                    value.shared = self.python.as_object(node, value)
         return value
 
     def _evaluate(self, node: ast.expr) -> Value:
@@ -102,11 +115,12 @@ class Evaluator:
                 return conditional(b, self.condition(node.test), *arms)
             case ast.Attribute():
                 owner = self.operand(node.value)
-                if not members.is_lowered(b, owner, node.attr):
+                if not self.lowers_attribute(owner, node.attr):
                     return self.python.run(node)
                 return distribute(b, partial(self.attribute, node, node.attr), owner)
             case ast.Subscript():
-                return self._item(node, self.value(node.value), self.value(node.slice))
+                owner = self.value(node.value)
+                return self._with_views_marked(self._item(node, owner, self.value(node.slice)), [owner])
             case ast.Slice():
                 return slice(*(part and settled(b, self.value(part)) for part in (node.lower, node.upper, node.step)))
             case ast.Tuple():
@@ -137,7 +151,12 @@ class Evaluator:
         if isinstance(node, ast.BoolOp):
             parts = [partial(self._truth_value, operand) for operand in node.values]
             return truth(self.b, self._short_circuit(node, isinstance(node.op, ast.And), parts))
-        return self._truth(node, self.value(node))
+        reads, value = self.b.outside_reads, self.value(node)
+        condition = truth(self.b, value if has_truth(value) else self.python.truth(node, value))
+        self.frame.steady_tests.pop(node, None)
+        if self.b.is_fixed(condition):
+            self.frame.steady_tests[node] = self.b.outside_reads > reads
+        return condition
 
     def closure(self, node: Definition) -> Closure:
         if suspends(node) and (lesson := (Way.OBJECT, self.frame.site(node))) not in self.b.lessons:
@@ -159,13 +178,16 @@ class Evaluator:
             yield from [(key, settled(self.b, value) if settle else value)] if key_node else value.items()
 
     def _truth(self, node: ast.expr, value: Value) -> Expr:
+        """The truth of an operand of `and`, `or` or a chain of comparisons, whose value may also be wanted."""
+        if not has_truth(value) and not has_no_hooks(value, Depth.TOP):
+            raise UnsupportedError(f"the truth of {v.describe(value)}", "compare it with None instead")
         return truth(self.b, value if has_truth(value) else self.python.truth(node, value))
 
     def _truth_value(self, node: ast.expr) -> Value:
         return v.number(bool, self.condition(node))
 
     def _operate(self, node: ast.expr, op: ast.AST, *operands: Value) -> Value:
-        is_formatting = isinstance(operands[0], str) and isinstance(op, ast.Mod) and not v.is_known(operands)
+        is_formatting = isinstance(operands[0], str) and isinstance(op, ast.Mod) and not is_plain_constant(operands)
         is_joining = isinstance(op, (ast.Add, ast.Mult)) and not any(isinstance(x, v.ArrayValue) for x in operands)
         if is_formatting or any(map(v.is_opaque if is_joining else v.holds_opaque, operands)):
             if not (isinstance(node, ast.Compare) and node.ops[1:]):
@@ -173,9 +195,32 @@ class Evaluator:
             raise UnsupportedError("a chain of comparisons between Python objects", "split the chain")
         return operators.operate(self.b, operators.OPERATORS[type(op)], *operands)
 
-    def attribute(self, node: ast.expr, name: str, owner: Value) -> Value:
+    def lowers_attribute(self, owner: Value, name: str) -> bool:
+        """Whether the tracer reads this attribute itself. Otherwise a callback does."""
+        return all(members.is_lowered(self.b, *self._exposed(each, name)) for _, each in alternatives(owner))
+
+    def attribute(self, node: ast.expr | ast.stmt, name: str, owner: Value) -> Value:
+        owner, name = self._exposed(owner, name)
         found = members.get_attribute(self.b, self.inputs, owner, name)
-        return self.call(found, (), {}, CallSite(self.frame, node)) if isinstance(found, members.Property) else found
+        if isinstance(found, members.Property):
+            assert isinstance(node, ast.expr)
+            return self.call(found, (), {}, CallSite(self.frame, node))
+        self.b.outside_reads += isinstance(owner, v.Foreign) and may_be_flag(found)
+        return self._with_views_marked(found, [owner])
+
+    def _exposed(self, owner: Value, name: str) -> tuple[Value, str]:
+        return members.exposed(self.inputs, owner, name) if self.frame.is_users else (owner, name)
+
+    def _with_views_marked(self, result: Value, operands: Sequence[Value], rebinds: bool = False) -> Value:
+        """Gives an identity to each view of an operand in the result. If it `rebinds`, a view has a container."""
+        arrays = [each for each in operands if isinstance(each, v.ArrayValue) and each.memlet]
+        containers = {array.stored[0].container for array in arrays}
+        for part in v.within(result) if arrays and self.frame.is_users else ():
+            if isinstance(part, v.ArrayValue) and part.memlet and not any(part is array for array in arrays):
+                name = part.memlet.container
+                if name in containers or (rebinds and not containers.isdisjoint(self.b.partners[name])):
+                    part.identity = v.ViewIdentity(self.b.region)
+        return result
 
     def _item(self, node: ast.Subscript, owner: Value, key: Value) -> Value:
         if v.is_opaque(owner) or v.holds_opaque(key):
@@ -204,16 +249,18 @@ class Evaluator:
 
     def _call(self, node: ast.Call) -> Value:
         if isinstance(node.func, ast.Attribute):
-            if not members.is_lowered(self.b, self.value(node.func.value), node.func.attr):
+            if not self.lowers_attribute(self.value(node.func.value), node.func.attr):
                 return self.python.run(node)
         function = self.value(node.func)
         match node.args:
             case [ast.GeneratorExp() as first, *rest] if not node.keywords and len(rest) <= (function is sum):
-                if function is any or function is all or (function is sum and comprehensions.prefers_loop(self, first)):
+                is_folded = any(function is each for each in _FOLDING)
+                if is_folded and (rest or comprehensions.prefers_loop(self, first, function)):
                     return comprehensions.as_loop(self, first, node, function)
-                if any(function is each for each in _EXHAUSTING):
-                    mark = self.b.names.mark()
-                    self.frame.operands[first] = self.identified(first, comprehensions.comprehension(self, first), mark)
+                if is_folded or any(function is each for each in _LISTING):
+                    mark, listed = self.b.names.mark(), comprehensions.comprehension(self, first, is_folded)
+                    self.frame.operands[first] = self.identified(first, listed, mark)
+                    self.frame.began = self.b.now()
         if lowering := higher_order.lowering_for(function, node):
             return lowering(self, node, self._spread(node.args))
         if not self.call.is_lowered(function):
@@ -225,7 +272,12 @@ class Evaluator:
             self.b.fail(TypeError, "got multiple values for a keyword argument")
         if not self.call.takes(function, arguments, keywords):
             return self.python.run(node)
-        return self.call(function, arguments, keywords, CallSite(self.frame, node))
+        result = self.call(function, arguments, keywords, CallSite(self.frame, node))
+        owner, lowered = (function.owner, function.function) if isinstance(function, v.Method) else (None, function)
+        if isinstance(lowered, (Closure, v.Foreign, v.Partial, v.Choice)):  # Its own code has marked them.
+            return result
+        name = getattr(lowered, "name", None) or getattr(lowered, "__name__", "")
+        return self._with_views_marked(result, [owner, *arguments], name.endswith(("ravel", "reshape")))
 
     def _short_circuit(self, node: ast.expr, is_and: bool, parts: Sequence[Callable[[], Value]]) -> Value:
         if len(parts) == 1:

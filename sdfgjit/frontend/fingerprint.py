@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit.frontend.device_arrays import home_of, with_header
+from sdfgjit.frontend.libraries import is_library
 
 # Integers up to this size can be multiplied in pairs without a check for overflow.
 SMALL_INTEGER = 2**30
@@ -19,9 +20,11 @@ LONGEST_OPTION = 64
 MISSING = object()
 
 _CONSTANT_TYPES = (
-    *(type, Enum, ModuleType, BuiltinFunctionType, np.dtype, np.ufunc, np.finfo, np.iinfo),
+    *(type, ModuleType, BuiltinFunctionType, np.dtype, np.ufunc, np.finfo, np.iinfo),
     *map(type, (Ellipsis, np.sum, np.mgrid, np.ogrid, np.s_, np.r_, np.c_)),
 )
+TEXT_HOOKS = frozenset({"__format__", "__repr__", "__str__"})
+_MAKING_HOOKS = frozenset({"__init__", "__new__", "__annotate_func__"})
 _TUPLE_METHODS = "add radd iadd mul rmul imul eq ne lt le gt ge len iter getitem contains bool array getattribute"
 _TUPLE_BEHAVIOUR = frozenset(f"__{name}__" for name in _TUPLE_METHODS.split())
 
@@ -38,9 +41,7 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
     if kind is bool or kind is str or value is None:
         return kind, value
     if kind is int:
-        return (
-            (kind, "exact", value) if exact_numbers or not fits_64_bits(value) else (kind, abs(value) < SMALL_INTEGER)
-        )
+        return (kind, "exact", value) if exact_numbers else (kind, abs(value) < SMALL_INTEGER, fits_64_bits(value))
     if kind is float or kind is complex or isinstance(value, (np.number, np.bool_)):
         return (kind, np.asarray(value).tobytes()) if exact_numbers else kind
     if is_container(value):
@@ -64,6 +65,11 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
     if home_of(value):
         return kind, fingerprint(with_header(value))
     return (_Identity(value),) if stands_for_itself(value) else _Identity(kind)
+
+
+def identity_of(value: Any) -> object:
+    """A fingerprint that no other object has."""
+    return _Identity(value)
 
 
 class _Identity:
@@ -114,7 +120,17 @@ def stands_for_itself(value: Any) -> bool:
     """Modules, classes, dtypes, enumerations, and the functions and unchanging helper objects of Python and NumPy."""
     if isinstance(value, BuiltinFunctionType):  # A bound method is a new object each time.
         return value.__self__ is None or isinstance(value.__self__, ModuleType)
+    if isinstance(value, Enum):  # The tracer applies operators to constants, and must not run the user's.
+        return hooks_of(type(value)) <= TEXT_HOOKS
     return value is MISSING or isinstance(value, _CONSTANT_TYPES)
+
+
+@lru_cache(maxsize=1024)
+def hooks_of(kind: Any) -> frozenset[str]:
+    """The special methods that the user has written for a class, besides those that make an instance."""
+    members = (pair for base in kind.__mro__ for pair in vars(base).items())
+    written = (name for name, member in members if isinstance(member, FunctionType) and not is_library(member))
+    return frozenset(name for name in written if name.startswith("__") or name == "_missing_") - _MAKING_HOOKS
 
 
 def strided_layout(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[int | None, ...], bool] | None:

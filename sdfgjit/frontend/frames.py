@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from sdfgjit.frontend.builder import Moment
 from sdfgjit.frontend.lessons import Lesson, Site
 from sdfgjit.frontend.liveness import Liveness, analyze
 from sdfgjit.frontend.merge import Edge
@@ -65,10 +66,17 @@ class Frame:
     # Where tracing has got to, which is what Python needs to go on from there.
     caller: CallSite | None = None
     is_outermost: bool = False
+    # For a recursive function of the SDFG: returns with the container of a resumption, for the caller to extend.
+    unwind: Callable[[str], None] | None = None
     path: list[Sequel | Trip | ast.With] = field(default_factory=list)
     # What is left to do of the present statement, and the values of those of its parts that are still needed.
     todo: Sequence[ast.stmt] = ()
     operands: dict[ast.AST, Value] = field(default_factory=dict)
+    # The innermost node being lowered, and when it had its latest operand; None if Python could not do that again.
+    node: ast.expr | ast.stmt | None = None
+    began: Moment | None = None
+    # The tests that nothing in the program can change, each with whether it has read a value from outside.
+    steady_tests: dict[ast.expr, bool] = field(default_factory=dict)
 
     @contextmanager
     def inside(self, step: Sequel | Trip | ast.With) -> Iterator[None]:
@@ -99,7 +107,16 @@ class Frame:
 
     @property
     def is_resumable(self) -> bool:
-        return any(frame.is_outermost for frame in self.callers)
+        return any(frame.is_outermost or frame.unwind for frame in self.callers)
+
+    @property
+    def is_in_recursion(self) -> bool:
+        return any(frame.unwind for frame in self.callers)
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether tracing stands in a loop or a recursion, here or in a caller."""
+        return self.is_in_recursion or any(isinstance(step, Trip) for frame in self.callers for step in frame.path)
 
     @property
     def file(self) -> str:
@@ -124,6 +141,7 @@ class Closure:
     defaults: dict[str, Value]
     born: int
     lesson: Lesson | None = None
+    shared: Opaque | None = None  # The Python object for it, if its identity can matter.
 
     is_traced = True
 

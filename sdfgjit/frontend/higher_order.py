@@ -44,7 +44,7 @@ def _map(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Va
             raise avoidable(error, [lesson]) from None
 
     made = derived(b, rows, item, lambda k: Construction(itertools.starmap, (function, rest_of(rows, k))))
-    made.regroup, made.lesson = False, lesson
+    made.regroup, made.lesson, made.runs_code = False, lesson, True
     return made
 
 
@@ -53,7 +53,7 @@ def _getattr(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -
         raise UnsupportedError("an attribute whose name is known only at run time", "use a dict")
     if arguments[2:] and not _hasattr(evaluator, node, arguments[:2]):
         return arguments[2]
-    if not members.is_lowered(evaluator.b, arguments[0], name) or isinstance(arguments[0], v.Choice):
+    if not evaluator.lowers_attribute(arguments[0], name) or isinstance(arguments[0], v.Choice):
         raise UnsupportedError(f"the attribute `{name}` of {v.describe(arguments[0])}", v.MOVE_IT_OUT)
     return evaluator.attribute(node, name, arguments[0])
 

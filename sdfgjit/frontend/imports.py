@@ -3,13 +3,14 @@
 import ast
 import importlib.util
 import sys
+from functools import partial
 from types import ModuleType
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import members
 from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.expressions import Evaluator
+from sdfgjit.frontend.lessons import Experience, Site
 
 
 def import_statement(evaluator: Evaluator, node: ast.Import | ast.ImportFrom) -> None:
@@ -29,13 +30,18 @@ def import_statement(evaluator: Evaluator, node: ast.Import | ast.ImportFrom) ->
             raise UnsupportedError("an import that a module computes", "import it at the top of the file")
         evaluator.python.run(node, effects=Effects(Use.KEPT, is_visible=True))
         frame.todo = [node, node]
-        emitter.resume(frame, node, lambda: emitter.experience.imports.add(site))
+        emitter.resume(frame, node, partial(_note_import, emitter.experience, site))
     for alias, (module, member) in zip(node.names, wanted, strict=True):
         name = alias.asname or alias.name.partition(".")[0]
         value = inputs.module(module if member or alias.asname else name)
         if member:
-            value = members.get_attribute(evaluator.b, inputs, value, member)
+            value = evaluator.attribute(node, member, value)
         evaluator.variables.bind(name, value, node)
+
+
+def _note_import(experience: Experience, site: Site) -> None:
+    experience.imports.add(site)
+    experience.revision += 1
 
 
 def _is_loaded(module: ModuleType | None, member: str) -> bool:

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.callbacks.loans import Loans
 from sdfgjit.frontend.callbacks.result_types import hints_of
-from sdfgjit.frontend.callbacks.surroundings import Place, Surroundings
+from sdfgjit.frontend.callbacks.surroundings import Place, Watchlist
 from sdfgjit.frontend.device_arrays import home_of, with_header
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
 from sdfgjit.frontend.fingerprint import (
@@ -25,15 +26,17 @@ from sdfgjit.frontend.fingerprint import (
     SMALL_INTEGER,
     fingerprint,
     fits_64_bits,
+    identity_of,
     is_container,
     is_traceable,
     stands_for_itself,
     strided_layout,
 )
-from sdfgjit.frontend.lessons import Lesson, Way
+from sdfgjit.frontend.lessons import Experience, Retrace, Way
+from sdfgjit.frontend.libraries import package_of
 from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.registry import FUNCTIONS
-from sdfgjit.frontend.sources import Argument, Fixed, Global, Part
+from sdfgjit.frontend.sources import Argument, Attribute, Fixed, Global, Part
 from sdfgjit.frontend.values import ArrayValue, Foreign, Opaque, Source, Value
 from sdfgjit.ir.data import DISTRIBUTED, Array, Data, Location, Object, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
@@ -46,10 +49,11 @@ from sdfgjit.targets import MPI
 _SHORT_AXIS = 8
 _LEAST_SIZE_FOR_SHORT_AXES = 128
 _LIMIT = ":recursion_limit"
+_SURROUNDINGS, _LOANS = "#surroundings", "#loans"
 
 
 class Inputs:
-    def __init__(self, b: Builder, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, b: Builder, arguments: tuple[Any, ...], experience: Experience | None = None) -> None:
         self.b = b
         self._arguments = arguments
         sizes = (each.size for each in map(with_header, arguments) if type(each) is np.ndarray)
@@ -58,7 +62,10 @@ class Inputs:
         self._roots: dict[str, list[object]] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
         self._captured: dict[str, str] = {}
-        self._places: list[Place] = []
+        self._watchlist = Watchlist(experience or Experience())
+        self._dicts: list[v.TracedDict] = []
+        self._namespaces: dict[str, Source] = {}
+        self._has_unwatched_stores = False
         self._owners: dict[str, dict[str, Foreign]] = {}
         self.data: dict[str, Data] = {}
         self.sources: dict[str, Source] = {}
@@ -75,7 +82,7 @@ class Inputs:
     def argument(self, position: int, name: str) -> Value:
         value = self._arguments[position]
         if is_container(value) and not self._stays_object(value, name):
-            self._places.append(Place(name, Argument(position), _itself, True))
+            self._watchlist.places.append(Place(name, Argument(position), True))
         return self._admit_named(value, Argument(position), self._root(name, position), False, name)
 
     def fixed_at_first(self, argument: Value, value: int) -> Value:
@@ -87,12 +94,11 @@ class Inputs:
 
     def global_name(self, function: FunctionType, name: str) -> Value:
         scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
-
-        return self._watch(self._root(name, id(scope)), _itself, Global(scope, builtins, name), True, name)
+        return self._watch(self._root(name, id(scope)), Global(scope, builtins, name), True, name)
 
     def module(self, name: str) -> Value:
         """A module that is already loaded, or None."""
-        return self._watch(self._root(name, "import"), _itself, lambda _: sys.modules.get(name), True, None)
+        return self._watch(self._root(name, "import"), lambda _: sys.modules.get(name), True, None)
 
     def recursion_limit(self) -> Value:
         """It is large in the call being traced, for the tracer's own sake."""
@@ -108,6 +114,22 @@ class Inputs:
         """A module, class or the like that is the same at every call."""
         return self._admit(value, Fixed(value), self._root(getattr(value, "__name__", "constant"), id(value)), True)
 
+    def exposed(self, constant: Any) -> Foreign:
+        """A module, class or member of an enumeration, as an object whose attributes may change."""
+        return Foreign(constant, Fixed(constant), self._root(getattr(constant, "__name__", "member"), id(constant)))
+
+    def attribute(self, owner: Foreign, get: Attribute, exact_numbers: bool) -> Value:
+        source: Source = Part(owner.source, get)
+        if type(owner.value) is ModuleType and get.name in vars(owner.value):  # Native code reads this form by itself.
+            source = Global(vars(owner.value), {}, get.name)
+        return self._watch(f"{owner.path}.{get.name}", source, exact_numbers, get.name)
+
+    def pin(self, function: Foreign) -> None:
+        """Have later calls find this very function, since more than its code and type is relied on."""
+        if (path := f"{function.path} itself") not in self._read:
+            self._read[path] = function
+            self.watches.append(Watch(path, function.source, True, identity_of(function.value), function.value))
+
     def member(
         self,
         owner: Foreign,
@@ -117,7 +139,7 @@ class Inputs:
         name: str | None = None,
     ) -> Value:
         """`name` is given for an attribute or a cell, which the program could change."""
-        return self._watch(owner.path + suffix, owner.source, get, exact_numbers, name)
+        return self._watch(owner.path + suffix, Part(owner.source, get), exact_numbers, name)
 
     def captured(self, path: str, source: Source, kind: type | None = None) -> Opaque:
         """A value as the Python object that it is when the call begins."""
@@ -131,36 +153,64 @@ class Inputs:
         position = function.value.__code__.co_freevars.index(name)
         return self.captured(f"{function.path}:{name} cell", Part(function.source, lambda f: f.__closure__[position]))
 
-    def surroundings(self, lessons: set[Lesson]) -> Opaque:
-        return self.captured("#surroundings", partial(Surroundings, self._places, lessons))
+    @property
+    def is_watching(self) -> bool:
+        """Whether the program checks its surroundings in mid-call."""
+        return _SURROUNDINGS in self._captured or (Way.WATCH, None) in self.b.lessons
+
+    def surroundings(self) -> Opaque:
+        if self._has_unwatched_stores:
+            raise Retrace((Way.WATCH, None))
+        return self.captured(_SURROUNDINGS, self._watchlist)
+
+    @property
+    def has_loans(self) -> bool:
+        return _LOANS in self._captured
+
+    def loans(self) -> Opaque:
+        return self.captured(_LOANS, Loans)
+
+    def note_store(self, owner: Foreign) -> None:
+        """The program assigns an attribute of the object."""
+        self._has_unwatched_stores |= not self.is_watching
+        self._namespaces.setdefault(owner.path, Part(owner.source, _namespace))
+
+    def note_global_store(self, scope: dict[str, Any]) -> None:
+        self._namespaces.setdefault(self._root("globals", id(scope)), Fixed(scope))
 
     def attribute_variable(self, owner: Foreign, name: str) -> str:
         """The name under which an attribute is a variable, if the program assigns it."""
         owners = self._owners.setdefault(name, {})
         owners.setdefault(owner.path, owner)
-        return f"{next(each for each in owners.values() if each.value is owner.value).path}.{name}"
+        sharing = (each for each in owners.values() if _namespace(each.value) is _namespace(owner.value))
+        return f"{next(sharing).path}.{name}"
 
     def watch_identities(self) -> None:
-        """Objects that share an assigned attribute's name must be the same or differ at later calls as they do now."""
+        """Have later calls find the same aliases among the objects that the program changes and those that it reads."""
         for name, owners in self._owners.items():
             if len(owners) > 1 and any(f"{path}.{name}" in self.b.initial_attributes for path in owners):
-                sources = [owner.source for owner in owners.values()]
-                self._watch(f"owners of .{name}", _itself, partial(_identities, sources), True, None)
+                sources: list[Source] = [Part(owner.source, _namespace) for owner in owners.values()]
+                self._watch(f"owners of .{name}", partial(_identities, sources), True, None)
+        if self._dicts and self._namespaces:  # A dict that was taken apart would not show a store to an attribute.
+            dicts = [each.source for each in self._dicts if each.source]
+            aliased = partial(_common_objects, dicts, list(self._namespaces.values()))
+            lessons = [self._dicts[position].lesson for position in aliased(self._arguments)]
+            if any(lessons):
+                raise Retrace(*filter(None, lessons))
+            self._watch("dicts of objects", aliased, True, None)
 
-    def _watch(
-        self, path: str, owner: Source, get: Callable[[Any], Any], exact_numbers: bool, name: str | None
-    ) -> Value:
+    def _watch(self, path: str, source: Source, exact_numbers: bool, name: str | None) -> Value:
         """Read a value that is checked again at each call. Numbers are constants until they are seen to change."""
         if path not in self._read:
-            source = get if owner is _itself else Part(owner, get)
             value, exact = source(self._arguments), exact_numbers and path not in self.b.general
             if is_object := self._stays_object(value, name):
                 self.watches.append(Watch(path, Part(source, type), False, None, type(value)))
             else:
                 constant = value if stands_for_itself(value) else object()
                 self.watches.append(Watch(path, source, exact, fingerprint(value, exact), constant))
-            if name and (value is MISSING or not stands_for_itself(value)):
-                self._places.append(Place(name, owner, get, is_container(value) and not is_object))
+            if name:
+                flag = value if value is None or type(value) is bool else MISSING
+                self._watchlist.places.append(Place(name, source, is_container(value) and not is_object, flag))
             self._read[path] = self._admit_named(value, source, path, exact, name)
         return self._read[path]
 
@@ -199,8 +249,10 @@ class Inputs:
             self.homes[path] = home
             return self._array(header, source, path, DISTRIBUTED if home == MPI else ())
         if type(value) in v.PYTHON_DTYPES or (v.is_number(value) and value.dtype in v.DTYPES):
-            is_constant = exact or type(value) is bool or (type(value) is int and not fits_64_bits(value))
-            return value if is_constant else self._number(value, source, path)
+            if exact or type(value) is bool:
+                return value
+            is_wide = type(value) is int and not fits_64_bits(value)
+            return self._wide_integer(value, source, path) if is_wide else self._number(value, source, path)
         if is_container(value):
             if not is_traceable(value, depth):
                 return self._object(value, source, path)
@@ -210,6 +262,8 @@ class Inputs:
                 return tuple.__new__(type(value), parts)
             made = v.TracedDict(zip(keys, parts, strict=True)) if isinstance(value, dict) else v.TracedList(parts)
             made.source, made.path = source, path
+            if isinstance(made, v.TracedDict):
+                self._dicts.append(made)
             return made
         if type(value) is slice:
             return slice(*attributes("start", "stop", "step"))
@@ -231,6 +285,13 @@ class Inputs:
         name = self.b.names.fresh(path.rpartition(":")[2].replace("[", "_").replace("]", "").replace("'", ""))
         self.sources[name] = source
         return name
+
+    def _wide_integer(self, value: int, source: Source, path: str) -> Value:
+        """A constant, as a mask or a modulus is, until a call passes another. Then it is a Python object."""
+        if (label := f"the value of {path}") in self.b.general:
+            return self._object(value, source, path)
+        self.watches.append(Watch(label, source, True, fingerprint(value, True), value))
+        return value
 
     def _number(self, value: Any, source: Source, path: str) -> Value:
         name, dtype = self._declare(path, source), v.dtype_of(value)
@@ -266,6 +327,7 @@ class Inputs:
                 self.overlapping.append(frozenset((name, other)))
                 self.b.link(name, self.b.sharing(other))
         self._arrays[name] = array
+        self._watchlist.arrays.append(source)
         ranks = tuple(
             0 if stride is ZERO else rank for rank, stride in zip(v.ranks_of(order, shape), strides, strict=True)
         )
@@ -291,8 +353,16 @@ def is_addressable(array: NDArray[Any]) -> bool:
     return array.dtype in v.DTYPES and flags.aligned and (flags.forc or strided_layout(array) is not None)
 
 
-def _itself(value: Any) -> Any:
-    return value
+def _namespace(owner: Any) -> Any:
+    """The dict that holds an object's attributes, which other objects may share; or the object, if it has none."""
+    has_dict = type(owner).__dictoffset__ and not isinstance(owner, type)
+    return object.__getattribute__(owner, "__dict__") if has_dict else owner
+
+
+def _common_objects(first: list[Source], second: list[Source], arguments: tuple[Any, ...]) -> tuple[int, ...]:
+    """The positions of the first sources that give an object which one of the second gives too."""
+    others = {id(source(arguments)) for source in second}
+    return tuple(position for position, source in enumerate(first) if id(source(arguments)) in others)
 
 
 def _identities(sources: list[Source], arguments: tuple[Any, ...]) -> str:
@@ -301,10 +371,9 @@ def _identities(sources: list[Source], arguments: tuple[Any, ...]) -> str:
 
 
 def is_library_object(value: Any) -> bool:
-    """Whether the value belongs to Python, NumPy or sdfgjit, whose attributes nobody changes."""
+    """Whether the value belongs to Python, NumPy or sdfgjit, and so stands for itself in a trace."""
     if isinstance(value, (ModuleType, type, FunctionType)):
-        home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
         is_error = isinstance(value, type) and issubclass(value, BaseException)
         is_replaced = type(value) in (type, FunctionType) and value in FUNCTIONS
-        return is_error or is_replaced or home.partition(".")[0] in ("numpy", "builtins", "math")
+        return is_error or is_replaced or package_of(value) in ("numpy", "builtins", "math")
     return stands_for_itself(value)

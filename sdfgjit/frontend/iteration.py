@@ -1,9 +1,11 @@
 """What loops and unpacking iterate over."""
 
+import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays
@@ -15,7 +17,7 @@ from sdfgjit.frontend.lessons import avoidable
 from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import check_fits_64_bits, to_flag, to_index
-from sdfgjit.frontend.values import ArrayValue, Construction, Items, Range, Value
+from sdfgjit.frontend.values import ArrayValue, Construction, Items, Range, Value, Walk
 from sdfgjit.ir.expr import BOOL, at_most, compare, equal, index_value, negation, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
 from sdfgjit.ir.memlet import axes
@@ -74,7 +76,7 @@ def items_of(b: Builder, value: Value) -> Items:
         return Items(value.shape[0], row, lambda k: _sliced(array, v.integer(k), None))
     if isinstance(value, (tuple, list, dict, str, DictView)) and not is_long_text(value):
         # A tuple may hold deferred arrays, and the loop may change what they read.
-        return _known_items(b, settled(b, value))
+        return _known_items(settled(b, value))
     if v.is_number(value) or value is None:
         b.fail(TypeError, f"{v.describe(value)} is not iterable")
     raise UnsupportedError(f"iteration over {v.describe(value)}", "iterate over a range, an array or a tuple")
@@ -101,21 +103,59 @@ def _check_fits(b: Builder, name: str, left: Index, right: Index) -> None:
         check_fits_64_bits(b, negation(operation(f"{name}_overflows", BOOL, index_value(left), index_value(right))))
 
 
-def require_unchanged(container: Sized, size: int) -> None:
-    if len(container) != size:
-        error = UnsupportedError("changing the length of a container while iterating over it", "iterate over a copy")
-        raise avoidable(error, [getattr(getattr(container, "owner", container), "lesson", None)])
+def require_unchanged(walks: Iterable[Walk]) -> None:
+    for container, outline in walks:
+        if _outline(container) != outline:
+            error = UnsupportedError(
+                "changing the length of a container while iterating over it", "iterate over a copy"
+            )
+            raise avoidable(error, [getattr(getattr(container, "owner", container), "lesson", None)])
 
 
-def _known_items(b: Builder, container: Sequence[Value] | dict[Value, Value] | DictView) -> Items:
-    size = len(container)
-    b.iterated.append((container, size))
+def _outline(container: Value) -> object:
+    container = container.owner if isinstance(container, DictView) else container
+    return list(container) if isinstance(container, dict) else len(container)
+
+
+def _known_items(container: Sequence[Value] | dict[Value, Value] | DictView) -> Items:
+    size, walked = len(container), (Walk(container, _outline(container)),)
 
     def item(position: Index) -> Value:
-        require_unchanged(container, size)
+        require_unchanged(walked)
         return list(container)[position.offset]
 
-    return Items(as_index(size), item, lambda k: tuple(container)[k.offset :], unroll=True)
+    def rest(position: Index) -> Value:
+        if isinstance(container, (tuple, str)):
+            return tuple(container)[position.offset :]
+        return _live_rest(container, size, position, is_reversed=False)
+
+    return Items(as_index(size), item, rest, unroll=True, walked=walked)
+
+
+def _live_rest(container: Value, size: int, position: Index, is_reversed: bool) -> Construction:
+    return Construction(_iterator_at, (container, size, position.offset, is_reversed), is_made_on_leaving=True)
+
+
+def _iterator_at(container: Any, size: int, position: int, is_reversed: bool) -> Iterator[Any]:
+    """Stands for an iterator that was made when the list or dict had `size` members, and has given `position`."""
+    if type(container) is list:
+        return _list_items(container, range(size - 1 - position, -1, -1) if is_reversed else itertools.count(position))
+    if len(container) != size:
+        return iter(_refuse_changed_size, None)
+    iterator = reversed(container) if is_reversed else iter(container)
+    next(itertools.islice(iterator, position, position), None)
+    return iterator
+
+
+def _list_items(items: list[Any], positions: Iterable[int]) -> Iterator[Any]:
+    for position in positions:
+        if position >= len(items):
+            return
+        yield items[position]
+
+
+def _refuse_changed_size() -> None:
+    raise RuntimeError("dictionary changed size during iteration")
 
 
 def fixed_length(b: Builder, items: Items, most: int = MOST_UNROLLED) -> int | None:
@@ -136,24 +176,28 @@ def one_by_one(b: Builder, value: Value, most_fixed: int = MOST_UNROLLED) -> Ite
     length = fixed_length(b, items, MOST_UNROLLED if b.facts.canonical(items.length).is_constant else most_fixed)
     if length is None:
         raise UnsupportedError("a list or tuple whose length is large, or known only at run time", "use a NumPy array")
-    return (items.item(as_index(k)) for k in range(length))
+    for position in range(length):
+        yield items.item(as_index(position))
+    require_unchanged(items.walked)
 
 
 def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
     items = items_of(b, value)
+    if items.runs_code and not b.facts.are_equal(items.length, as_index(count)):  # It would run before the error.
+        raise avoidable(UnsupportedError("unpacking a generator of another length", "make it a list"), [items.lesson])
     b.check(equal(items.length, count), ValueError, f"expected {count} values to unpack, got {{}}", items.length)
     return [items.item(as_index(k)) for k in range(count)]
 
 
 def iterator(b: Builder, values: Sequence[Value]) -> Items:
-    items = _known_items(b, values)
+    items = _known_items(values)
     items.region = b.region
     return items
 
 
 def derived(b: Builder, items: Items, item: Callable[[Index], Value], rest: Callable[[Index], Value] | None) -> Items:
     """An iterator with an item for each of `items`."""
-    return Items(items.length, item, rest, items.unroll, items.regroup, b.region)
+    return replace(items, item=item, rest=rest, region=b.region, grid=None, lesson=None)
 
 
 def _range(b: Builder, bounds: Sequence[Value], regroup: bool) -> Range:
@@ -206,12 +250,20 @@ def zip_(b: Builder, *iterables: Value, strict: Value = False) -> Items:
     if to_flag(b, strict, "`strict`") and not all(b.facts.are_equal(lengths[0], other) for other in lengths):
         raise UnsupportedError("a strict zip of lengths that may differ", "check the lengths before the loop")
     length = reduce(lambda one, other: one if b.facts.are_equal(one, other) else minimum(one, other), lengths)
-    unroll = any(part.unroll for part in parts)
+    # Python asks each iterator in turn, so one that comes before the shortest makes an item too many.
+    for position, part in enumerate(parts):
+        if part.runs_code and not all(b.facts.assume(at_most(part.length, later)) for later in lengths[position + 1 :]):
+            raise UnsupportedError("a generator that is zipped with something shorter", "put it last")
+    unroll, runs_code = any(part.unroll for part in parts), any(part.runs_code for part in parts)
+    walked = tuple(walk for part in parts for walk in part.walked)
 
     def rest(position: Index) -> Value:
         return Construction(zip, tuple(rest_of(part, position) for part in parts))
 
-    return Items(length, lambda k: tuple(part.item(k) for part in parts), rest, unroll, False, b.region)
+    def item(position: Index) -> Value:
+        return tuple(part.item(position) for part in parts)
+
+    return Items(length, item, rest, unroll, False, b.region, walked=walked, runs_code=runs_code)
 
 
 @replaces(reversed)
@@ -221,6 +273,8 @@ def reversed_(b: Builder, sequence: Value, /) -> Items:
     items = items_of(b, sequence)
 
     def rest(position: Index) -> Value:
+        if isinstance(sequence, (list, dict, DictView)):
+            return _live_rest(sequence, items.length.offset, position, is_reversed=True)
         return Construction(reversed, (_sliced(rest_of(items, ZERO), None, v.integer(items.length - position)),))
 
     return derived(b, items, lambda k: items.item(items.length - 1 - k), rest)

@@ -33,6 +33,10 @@ class Way(Enum):
     OBJECT = "the container that a site makes, or that has a name, is a Python object"
     CELLS = "the captured variables of a function's site live in Python's cells"
     VOLATILE = "globals, cells and attributes of a name are read where the program reads them"
+    SHARED = "the function that a site makes is also a Python object, which has its identity"
+    LEAVE = "the checks on a line hand the call over to Python, in place of running it again"
+    POLL = "a loop's site looks for flags that a thread or a signal handler has set"
+    WATCH = "the surroundings are watched, so a store to an attribute has to tell them"
     SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
     APART = "a function is compiled by itself, and called through Python"
 
@@ -49,8 +53,10 @@ class NeedsConstant(UnsupportedError):
 
 
 class Retrace(Exception):
-    def __init__(self, lesson: Lesson) -> None:
-        self.lesson = lesson
+    """Ends an attempt, so that the next one starts with these lessons."""
+
+    def __init__(self, *lessons: Lesson) -> None:
+        self.lessons = set(lessons)
 
 
 def ways_out(error: UnsupportedError) -> list[Lesson]:
@@ -82,3 +88,9 @@ class Experience:
     # What `explain` calls the loops that are left to Python.
     loop_names: dict[Site, str] = field(default_factory=dict)
     imports: set[Site] = field(default_factory=set)
+    # Grows whenever a run shows something that a new trace would act on.
+    revision: int = 0
+
+    def learn(self, *lessons: Lesson) -> None:
+        self.revision += not self.lessons.issuperset(lessons)
+        self.lessons.update(lessons)

@@ -8,12 +8,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import syntax
+from sdfgjit.frontend import stop_flags, syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign
-from sdfgjit.frontend.builder import finished
+from sdfgjit.frontend.builder import Draft, finished
 from sdfgjit.frontend.callbacks.compound import can_run_in_python, run_in_python
 from sdfgjit.frontend.callbacks.overhead import costly_callbacks
+from sdfgjit.frontend.callbacks.python import rest_of_iterator
 from sdfgjit.frontend.callbacks.result_types import EXHAUSTED
 from sdfgjit.frontend.callbacks.resumption import last_of_trip
 from sdfgjit.frontend.frames import Sequel, Target, Trip
@@ -38,6 +39,8 @@ class Loops:
     def __init__(self, executor: Executor) -> None:
         self._executor, self._evaluator, self._control = executor, executor.evaluator, executor.control
         self._b, self._frame = executor.b, executor.frame
+        self._before: Draft = self._b.reserve()
+        self._is_unrolled = False
 
     def run(self, node: ast.For | ast.While) -> None:
         b, frame, outer, start = self._b, self._frame, self._frame.on_break, len(self._b.draft)
@@ -61,7 +64,7 @@ class Loops:
                 raise Retrace((Way.CALLBACK, site))
 
     def _trip(self, node: ast.For | ast.While, item: Value = None, rest: Callable[[], Value] | None = None) -> None:
-        frame, outer = self._frame, self._frame.on_continue
+        frame, outer, reads = self._frame, self._frame.on_continue, self._b.outside_reads
 
         def body(end: Target) -> None:
             frame.on_continue = end
@@ -76,20 +79,20 @@ class Loops:
                     assign(self._evaluator, node.target, item)
                 del item  # A deferred array that is still referred to would have to be stored.
             self._control.block("trip", frame.liveness.carried[node] | frame.liveness.on_exhaustion[node], body)
+            if not self._is_unrolled:
+                stop_flags.end_trip(self._evaluator, node, self._before, self._b.outside_reads > reads)
         self._executor.locate(node)
 
     def _for(self, node: ast.For) -> None:
         b, liveness = self._b, self._frame.liveness
-        earlier = len(b.iterated)
         iterable = self._evaluator.value(node.iter)
         if v.is_opaque(iterable) or isinstance(iterable, v.Choice) or is_long_text(iterable):
             return self._for_object(node, iterable)
         items = items_of(b, iterable)
-        containers = b.iterated[earlier:]
         b.pending.clear()
 
         def trip(position: Index) -> None:
-            self._executor.locate(node)
+            self._locate_trip(node)
             self._trip(node, items.item(position), lambda: rest_of(items, position + 1))
 
         failure = None
@@ -102,15 +105,19 @@ class Loops:
                 return
         if (length := self._unrolled_length(items, failure)) is None:
             raise failure or UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
+        self._is_unrolled = True
         for position in range(length):
             trip(as_index(position))
-        for container, size in containers:
-            require_unchanged(container, size)
+        require_unchanged(items.walked)
+
+    def _locate_trip(self, node: ast.For) -> None:
+        self._executor.locate(node)
+        self._frame.began = None  # Python would start the whole loop again.
 
     def _nest(self, node: ast.For, items: v.Items, grid: v.Grid, outer: tuple[Index, ...]) -> None:
         if len(outer) == len(grid.shape):
             flat = sum((index * product(grid.shape[axis:]) for axis, index in enumerate(outer, 1)), ZERO)
-            self._executor.locate(node)
+            self._locate_trip(node)
             return self._trip(node, grid.item(outer), lambda: rest_of(items, flat + 1))
         carried, after = self._frame.liveness.carried[node], self._frame.liveness.on_exhaustion[node]
         self._control.counted_loop(
@@ -130,10 +137,14 @@ class Loops:
         iterator, effects = python.iterator(node, iterable)
 
         def trip(leave: Callable[[], None]) -> None:
-            self._executor.locate(node)
+            self._locate_trip(node)
             options = alternatives(python.next_item(node, iterator, effects))
             self._control.branch(_is_exhausted(options), (), leave, lambda: None)
-            self._trip(node, choice([each for each in options if each[1] is not EXHAUSTED]), lambda: iterator)
+            self._trip(
+                node,
+                choice([each for each in options if each[1] is not EXHAUSTED]),
+                partial(rest_of_iterator, iterator),
+            )
 
         self._repeat(liveness.carried[node] | liveness.on_exhaustion[node], node, trip)
 

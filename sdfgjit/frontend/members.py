@@ -3,6 +3,7 @@
 import inspect
 from argparse import Namespace
 from collections.abc import Sequence
+from enum import Enum
 from functools import partial
 from operator import attrgetter, getitem
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
@@ -14,16 +15,18 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import conditional, settled
 from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.callbacks.effects import is_intercepted, is_library
+from sdfgjit.frontend.callbacks.effects import is_intercepted
 from sdfgjit.frontend.fingerprint import MISSING
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.iteration import DictView, unrolled
 from sdfgjit.frontend.lessons import Retrace, Way
+from sdfgjit.frontend.libraries import is_library, unpatched
 from sdfgjit.frontend.merge import alternatives, usable
 from sdfgjit.frontend.numpy import index_objects, indexing, reductions, shapes, ufuncs
 from sdfgjit.frontend.operators import require_own
 from sdfgjit.frontend.registry import ATTRIBUTES, MEMBERS, METHODS, Replacement, replaces
 from sdfgjit.frontend.scalars import is_integer, to_constant, to_index
+from sdfgjit.frontend.sources import Attribute, Fixed
 from sdfgjit.frontend.values import ArrayValue, Foreign, Method, Value
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.markers import Frozen
@@ -38,6 +41,7 @@ _CHANGING_METHODS = {"append", "extend", "insert", "pop", "reverse", "update", "
 _READING_METHODS = {"get", "keys", "values", "items", "copy"}
 _INTERCEPTORS = "setattr", "getattr", "getattribute"
 _MOST_SELECTED = 64
+_IMMUTABLE_TYPE = 1 << 8  # Among the flags of a class.
 _RECORDS = (SimpleNamespace, Namespace, super)
 _PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod)
 
@@ -46,10 +50,20 @@ class Property(Method):
     """A getter or setter that has still to be called."""
 
 
+def exposed(inputs: Inputs, owner: Value, name: str) -> tuple[Value, str]:
+    """The owner and the name to read an attribute by. A constant whose attributes can change is a foreign object."""
+    if isinstance(owner, Enum):
+        # `name` and `value` are properties, which Python's own code backs with these attributes.
+        is_standard = name in ("name", "value") and _static(type(owner), name) is vars(Enum)[name]
+        return inputs.exposed(owner), f"_{name}_" if is_standard else name
+    is_mutable_class = isinstance(owner, type) and not owner.__flags__ & _IMMUTABLE_TYPE
+    if is_mutable_class or isinstance(owner, (ModuleType, FunctionType)):
+        return inputs.exposed(owner), name
+    return owner, name
+
+
 def is_lowered(b: Builder, owner: Value, name: str) -> bool:
     """Whether the tracer reads this attribute itself. Otherwise a callback does."""
-    if isinstance(owner, v.Choice):
-        return all(is_lowered(b, member, name) for _, member in owner.alternatives)
     if _library_member(owner, name):
         return True
     if isinstance(owner, Foreign):
@@ -58,7 +72,8 @@ def is_lowered(b: Builder, owner: Value, name: str) -> bool:
         return (Way.VOLATILE, name) not in b.lessons and (is_new or _is_followed(owner.value, name))
     if isinstance(owner, v.Opaque):
         found = inspect.getattr_static(owner.kind, name, None) if owner.kind and not is_library(owner.kind) else None
-        return isinstance(found, (FunctionType, property)) and not is_intercepted(owner.kind, "__getattribute__")
+        is_changing = (Way.VOLATILE, name) in b.lessons or is_intercepted(owner.kind, "__getattribute__")
+        return isinstance(found, (FunctionType, property)) and not is_changing
     if isinstance(owner, (ArrayValue, v.Number, np.generic)):
         kind = np.ndarray if isinstance(owner, ArrayValue) else v.kind_of(owner)
         return name in ATTRIBUTES or name in METHODS or name == "T" or not hasattr(kind, name)
@@ -82,14 +97,16 @@ def _is_followed(value: Any, name: str) -> bool:
     if isinstance(found, property) and not isinstance(value, type):
         return not is_library(found.fget)
     if found is MISSING and isinstance(value, ModuleType):  # It may import what it exports at first use.
-        return name in vars(value).get("__all__", ()) and hasattr(value, name)
+        is_exported = is_library(value) and name in vars(value).get("__all__", ())
+        return is_exported and hasattr(value, name) and name in vars(value)
     if found is MISSING or is_intercepted(type(value), "__getattribute__"):
         return False
     if isinstance(value, ModuleType):
-        return True
+        return name in vars(value)
     is_plain = isinstance(found, _PLAIN_DESCRIPTORS) or not hasattr(found, "__get__") or hasattr(found, "py_func")
     # What a library's object holds is its own business, and may change in any of its methods.
-    return is_plain and (type(value) in _RECORDS or not is_library(value if isinstance(value, type) else type(value)))
+    is_record = type(value) in _RECORDS or isinstance(value, Enum)
+    return is_plain and (is_record or not is_library(value if isinstance(value, type) else type(value)))
 
 
 def _static(value: Any, name: str) -> Any:
@@ -134,14 +151,15 @@ def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
             return _class_member(inputs, owner, type(owner), name)
     elif v.is_known(owner):
         with b.running_python():
-            return getattr(owner, name)
+            return unpatched(owner, name) if isinstance(owner, ModuleType) else getattr(owner, name)
     raise UnsupportedError(f"the attribute `{name}` of {v.describe(owner)}", v.MOVE_IT_OUT)
 
 
 def _class_member(inputs: Inputs, owner: Value, kind: type | None, name: str) -> Method:
     if isinstance(inspect.getattr_static(kind, name), property):
-        return Property(owner, inputs.member(inputs.constant(kind), f".{name}.fget", attrgetter(f"{name}.fget")))
-    return Method(owner, inputs.member(inputs.constant(kind), f".{name}", attrgetter(name)))
+        getter = inputs.member(inputs.constant(kind), f".{name}.fget", attrgetter(f"{name}.fget"), name=name)
+        return Property(owner, getter)
+    return Method(owner, inputs.attribute(inputs.constant(kind), Attribute(name), True))
 
 
 def has_attribute(owner: Value, name: str) -> bool | None:
@@ -152,11 +170,13 @@ def has_attribute(owner: Value, name: str) -> bool | None:
 
 
 def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) -> Value:
+    # In its own methods, a member of an enumeration is a constant again.
+    instance = owner.value if isinstance(owner.source, Fixed) and isinstance(owner.value, Enum) else owner
     if isinstance(_static(owner.value, name), property) and not isinstance(owner.value, type):
-        return Property(owner, inputs.member(owner, f".{name}.fget", partial(_accessor, name, "fget")))
+        return Property(instance, inputs.member(owner, f".{name}.fget", partial(_accessor, name, "fget"), name=name))
     if (variable := inputs.attribute_variable(owner, name)) not in b.initial_attributes:
         if isinstance(_own_method(name, owner.value), FunctionType):  # A recursive one keeps its `self`.
-            return Method(owner, inputs.member(owner, f".{name}.__func__", partial(_own_method, name), name=name))
+            return Method(instance, inputs.member(owner, f".{name}.__func__", partial(_own_method, name), name=name))
         value = _value_at_entry(inputs, owner, name)
     else:
         value = usable(b.attributes.get(variable, b.initial_attributes[variable]), f"`{variable}`")
@@ -172,8 +192,8 @@ def _own_method(name: str, instance: Any) -> Any:
 
 def _value_at_entry(inputs: Inputs, owner: Foreign, name: str) -> Value:
     # The numbers in a module are usually constants, and those in an object usually are not.
-    is_constant = isinstance(owner.value, (ModuleType, type, Frozen))
-    return inputs.member(owner, f".{name}", lambda value: getattr(value, name, MISSING), is_constant, name)
+    is_constant = isinstance(owner.value, (ModuleType, type, Frozen, Enum))
+    return inputs.attribute(owner, Attribute(name, is_intercepted(type(owner.value), "__getattr__")), is_constant)
 
 
 def _accessor(name: str, role: str, instance: Any) -> Any:
@@ -187,6 +207,14 @@ def is_plain_storage(owner: Value, name: str) -> bool:
     found = inspect.getattr_static(type(owner.value), name, None)
     is_managed = hasattr(found, "__set__") and not isinstance(found, MemberDescriptorType)
     return not is_managed and not any(is_intercepted(type(owner.value), f"__{x}__") for x in _INTERCEPTORS)
+
+
+def is_instance_storage(owner: Value, name: str) -> bool:
+    """Whether the attribute is plain storage, and is not found in the object's class."""
+    if not isinstance(owner, Foreign) or not is_plain_storage(owner, name):
+        return False
+    found = inspect.getattr_static(type(owner.value), name, None)
+    return found is None or isinstance(found, MemberDescriptorType)
 
 
 def setter(inputs: Inputs, owner: Value, name: str) -> Property | None:

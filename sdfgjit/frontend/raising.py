@@ -7,7 +7,7 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.callbacks.boxing import Use
-from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.effects import Effects, is_plain_constant
 from sdfgjit.frontend.expressions import Evaluator
 from sdfgjit.frontend.lessons import Way, ways_out
 from sdfgjit.frontend.values import Value
@@ -64,7 +64,7 @@ def _template(evaluator: Evaluator, node: ast.expr, values: list[Expr]) -> str:
     if isinstance(value, v.Number) and not conversion:
         values.append(value.expr)
         return field
-    if v.is_known(value):
+    if is_plain_constant(value):
         with evaluator.b.running_python():
             return literal_template(field.format(value))
     if type(value) is tuple and not spec and all(v.kind_of(extent) is int for extent in value):

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from sdfgjit.frontend.libraries import is_genuine
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -36,7 +38,7 @@ def replaces(*originals: Any, is_traced: bool = False, takes_choices: bool = Fal
         for original in originals:
             if isinstance(original, str):
                 METHODS[original] = Replacement(f"ndarray.{original}", function, is_traced, takes_choices)
-            else:
+            elif is_genuine(original):  # A patch that came before this import must not be taken for the original.
                 FUNCTIONS[original] = Replacement(original.__name__, function, is_traced, takes_choices)
         return function
 

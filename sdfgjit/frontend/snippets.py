@@ -71,10 +71,8 @@ def _caller() -> None:
 class _Constants(Inputs):
     """The graph has no arguments for them, so all numbers from outside are constants."""
 
-    def _watch(
-        self, path: str, owner: Source, get: Callable[[Any], Any], exact_numbers: bool, name: str | None
-    ) -> Value:
-        return super()._watch(path, owner, get, True, name)
+    def _watch(self, path: str, source: Source, exact_numbers: bool, name: str | None) -> Value:
+        return super()._watch(path, source, True, name)
 
 
 class _SnippetTracer(Tracer):

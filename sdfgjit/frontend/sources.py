@@ -34,6 +34,22 @@ class Global:
         return self.scope[self.name] if self.name in self.scope else self.builtins.get(self.name, MISSING)
 
 
+@dataclass(frozen=True)
+class Attribute:
+    """Reads an attribute of its owner. With `avoids_hook`, a missing one does not reach the class's `__getattr__`."""
+
+    name: str
+    avoids_hook: bool = False
+
+    def __call__(self, owner: Any) -> Any:
+        if not self.avoids_hook:
+            return getattr(owner, self.name, MISSING)
+        try:
+            return type(owner).__getattribute__(owner, self.name)
+        except AttributeError:
+            return MISSING
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     owner: Source

@@ -51,7 +51,8 @@ class Executor:
 
     def locate(self, node: ast.stmt) -> None:
         self.evaluator.statement_region = self.b.region
-        self.frame.todo, self.frame.operands = [node], {}
+        self.frame.todo, self.frame.operands, self.frame.began = [node], {}, self.b.now()
+        self.b.repeatable.pop(self.frame, None)
         if self.frame.is_users:
             self.b.line = SourceLine(self.frame.file, node.lineno)
 
@@ -157,11 +158,19 @@ class Executor:
         state: dict[str, str] = {}
         for item in node.items:
             call = item.context_expr
-            if (
-                item.optional_vars
-                or not isinstance(call, ast.Call)
-                or self.evaluator.value(call.func) is not np.errstate
-            ):
+            if item.optional_vars or not isinstance(call, ast.Call) or call.args:
+                return None
+            # Python evaluates these parts again if this is some other statement, so they must have no effects.
+            if not all(map(_is_name_or_constant, [call.func, *(keyword.value for keyword in call.keywords)])):
+                return None
+            if self.evaluator.value(call.func) is not np.errstate:
                 return None
             state |= {str(keyword.arg): self.evaluator.value(keyword.value) for keyword in call.keywords}
         return state if all(v.is_known(mode) and mode in ("ignore", "warn") for mode in state.values()) else None
+
+
+def _is_name_or_constant(node: ast.expr) -> bool:
+    """Whether the node is a constant, a name, or the attribute `errstate` of a name."""
+    if isinstance(node, ast.Attribute) and node.attr == "errstate":
+        node = node.value
+    return isinstance(node, (ast.Name, ast.Constant))

@@ -2,18 +2,49 @@
 
 import functools
 import math
+import sys
 from typing import Any
 
 import numpy as np
 
+from sdfgjit.frontend.numpy.tracing_aids import unsupported
 from sdfgjit.frontend.registry import traces
+
+# Newer Pythons carry the rounding error of a sum along: for floats, and later for integers and complex numbers too.
+COMPENSATES_SUMS = sys.version_info >= (3, 12)
+_COMPENSATES_ALL = sys.version_info >= (3, 14)
 
 
 @traces(sum)
 def builtin_sum(iterable: Any, /, start: Any = 0) -> Any:
+    if not COMPENSATES_SUMS or isinstance(iterable, np.ndarray):
+        for member in iterable:
+            start = start + member
+        return start
+    error = 0.0
     for member in iterable:
-        start = start + member
-    return start
+        start, error = add_term(start, error, member)
+    return total_of(start, error)
+
+
+def add_term(total: Any, error: float, term: Any) -> tuple[Any, float]:
+    """One step of a sum: the total, and its rounding error by Neumaier's method while all are Python's floats."""
+    if _COMPENSATES_ALL and type(total) is complex:
+        unsupported("a compensated sum of complex numbers")
+    is_integer = type(term) is int or type(term) is bool
+    if type(total) is not float or not (is_integer or type(term) is float):
+        return total_of(total, error) + term, 0.0
+    term = float(term)
+    result = total + term
+    if is_integer and not _COMPENSATES_ALL:
+        return result, error
+    lost = (total - result) + term if abs(total) >= abs(term) else (term - result) + total
+    return result, error + lost
+
+
+def total_of(total: Any, error: float) -> Any:
+    """The value of a compensated sum. An infinite total has no meaningful error."""
+    return total + error if type(total) is float and error and math.isfinite(error) else total
 
 
 @traces(any)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -14,6 +15,7 @@ from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import SourceLine, UnsupportedError
 from sdfgjit.frontend.builder import Builder, Unreachable, finished
 from sdfgjit.frontend.callbacks.emission import Emitter
+from sdfgjit.frontend.callbacks.leaving import leave_unless, lines_that_must_leave
 from sdfgjit.frontend.calls import Caller
 from sdfgjit.frontend.definitions import definition_of
 from sdfgjit.frontend.expressions import Evaluator
@@ -23,6 +25,7 @@ from sdfgjit.frontend.lessons import Experience, Lesson, Refusal, Retrace, Way, 
 from sdfgjit.frontend.lifting import Subroutine, with_functions
 from sdfgjit.frontend.premises import Premises, Watch
 from sdfgjit.frontend.statements import Executor
+from sdfgjit.frontend.stop_flags import wanted_polls
 from sdfgjit.frontend.values import Source, supported
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import substitute
@@ -41,6 +44,8 @@ class Trace:
     recipes: Sequence[Callable[..., Any]]
     # The target of each array that belongs to one, as the user's code names it.
     homes: Mapping[str, str] = field(default_factory=dict)
+    # The revision of the function's experience that it was traced with.
+    revision: int = 0
 
 
 def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> Trace:
@@ -65,6 +70,7 @@ class Tracer:
         self._is_entry = is_entry
         self._function, self._arguments, self._general = function, arguments, general
         self._experience, self._is_preview = experience or Experience(), is_preview
+        self._revision = self._experience.revision
         self.lessons: set[Lesson] = set(self._experience.lessons)
         self._begin()
 
@@ -84,18 +90,17 @@ class Tracer:
             try:
                 return self._attempt()
             except Retrace as retrace:
-                lesson = retrace.lesson
-                assert lesson not in self.lessons, f"learning {lesson} changed nothing"
+                lessons = retrace.lessons
+                assert not lessons <= self.lessons, f"learning {lessons} changed nothing"
             except UnsupportedError as error:
                 untried = [way for way in ways_out(error) if way not in self.lessons]
                 if not untried or isinstance(error, Refusal):
                     raise UnsupportedError(error.reason, error.remedy, error.line or self.line) from None
-                lesson = untried[0]
+                lessons = {untried[0]}
             finally:
                 self._inputs.let_go()
-            self.lessons.add(lesson)
-            if lesson[0] in (Way.SUBROUTINE, Way.APART):
-                self._experience.lessons.add(lesson)
+            self.lessons |= lessons
+            self._experience.lessons |= {each for each in lessons if each[0] in (Way.SUBROUTINE, Way.APART)}
             self._begin()
         raise UnsupportedError(f"over {_MOST_ATTEMPTS} operations that need Python", "compile its parts", self.line)
 
@@ -103,7 +108,7 @@ class Tracer:
         code = self._function.__code__
         self._b = Builder(self._general, self.lessons)
         self._b.line = SourceLine(code.co_filename, code.co_firstlineno)
-        self._inputs = Inputs(self._b, tuple(self._arguments.values()))
+        self._inputs = Inputs(self._b, tuple(self._arguments.values()), self._experience)
 
     def _attempt(self) -> Trace:
         inputs = self._inputs
@@ -115,13 +120,19 @@ class Tracer:
         for name, default in _defaults(self._function).items():
             if type(default) is int and self._arguments[name] is default:
                 frame.variables[name] = inputs.fixed_at_first(frame.variables[name], default)
-        emitter = Emitter(inputs, self._experience, self._is_preview)
+        emitter = Emitter(inputs, self._experience, self._is_preview, is_part=not self._is_entry)
         caller = Caller(inputs, emitter, frame)
+        if not self._is_preview:  # An SDFG that is run by itself has no function to go on with.
+            self._b.leave_unless = partial(leave_unless, self._b, emitter, caller.stack)
         with suppress(Unreachable):
             Executor(Evaluator(caller, frame)).function_body()
         inputs.watch_identities()
         sdfg = self._assemble(caller.recursion.subroutines)
-        return Trace(sdfg, inputs.sources, inputs.watches, emitter.recipes, inputs.homes)
+        if not self._is_preview:
+            drafts = [self._b.draft, *(each.draft for each in caller.recursion.subroutines.values())]
+            if lessons := [*wanted_polls(drafts), *((Way.LEAVE, line) for line in lines_that_must_leave(sdfg))]:
+                raise Retrace(*lessons)
+        return Trace(sdfg, inputs.sources, inputs.watches, emitter.recipes, inputs.homes, self._revision)
 
     def _assemble(self, subroutines: Mapping[str, Subroutine]) -> SDFG:
         b, inputs, name = self._b, self._inputs, self._function.__name__

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -75,6 +75,16 @@ class Selection:
 
 
 @dataclass(eq=False)
+class ViewIdentity:
+    """Marks a view that the user's code has made. It is an object of its own, even if it covers its whole base."""
+
+    # Where it was made, until it is first handed to Python.
+    region: object
+    # A variable or a container holds it, so Python may be handed it more than once.
+    is_named: bool = False
+
+
+@dataclass(eq=False)
 class ArrayValue:
     """An array: a view of a container, or within one statement an expression that is not stored yet.
 
@@ -92,6 +102,7 @@ class ArrayValue:
     writeable: bool = True
     # The stretch of straight-line code in which this is known to be one Python object, if any.
     region: object = None
+    identity: ViewIdentity | None = field(default=None, init=False)
 
     @property
     def ndim(self) -> int:
@@ -157,6 +168,8 @@ class Construction:
 
     function: Callable[..., Any]
     arguments: tuple[Value, ...]
+    # A continuation gets the result, since the call would give another if it were made later.
+    is_made_on_leaving: bool = False
 
     is_traced = True
 
@@ -170,6 +183,7 @@ class Partial:
     keywords: Mapping[str, Value]
     born: int
     lesson: Lesson | None = None
+    shared: Opaque | None = None  # The Python object for it, if its identity can matter.
 
     is_traced = True
 
@@ -191,6 +205,13 @@ class Grid:
     item: Callable[[Position], Value]
 
 
+class Walk(NamedTuple):
+    """A container that is being iterated over, with its length or its keys when that began."""
+
+    container: Any
+    outline: object
+
+
 @dataclass(eq=False)
 class Items:
     """Something to iterate over. With `unroll`, `item` needs a constant position.
@@ -207,6 +228,9 @@ class Items:
     region: object = None
     lesson: Lesson | None = None
     grid: Grid | None = None
+    walked: tuple[Walk, ...] = ()
+    # Asking for an item runs the user's code, as for a generator.
+    runs_code: bool = False
 
 
 class TracedList(list[Value]):
@@ -233,7 +257,7 @@ class Opaque:
 
     container: str
     kind: type | None = None
-    # Made during this call from things that lead to nothing that the trace has read.
+    # A container or cell that was made during this call, and so is none that the trace has taken apart.
     is_own: bool = False
     # The types that its attributes and items had when it was seen.
     hints: Mapping[object, Any] = field(default_factory=dict)

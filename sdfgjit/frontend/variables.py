@@ -15,13 +15,14 @@ from sdfgjit.frontend.fingerprint import MISSING
 from sdfgjit.frontend.frames import Frame
 from sdfgjit.frontend.lessons import Retrace, Way
 from sdfgjit.frontend.merge import choice, usable
+from sdfgjit.frontend.stop_flags import may_be_flag
 from sdfgjit.frontend.values import UNBOUND, Choice, Value
 from sdfgjit.ir.expr import all_of, negation
 
 if TYPE_CHECKING:
     from sdfgjit.frontend.expressions import Evaluator
 
-_FETCH = Effects(Use.READ, gives_own=False)
+_FETCH = Effects(Use.READ)
 
 
 class Variables:
@@ -54,6 +55,7 @@ class Variables:
             found = self._inputs.global_name(function.value, name)
         if found is MISSING:
             self._b.fail(NameError, f"name {name!r} is not defined")
+        self._b.outside_reads += may_be_flag(found)
         return found
 
     def bind(self, name: str, value: Value, like: ast.AST) -> None:
@@ -69,6 +71,7 @@ class Variables:
         elif frame.encloses(name):
             self._python.set_cell(like, self._inputs.cell(frame.function, name), value)
         else:
+            self._inputs.note_global_store(frame.function.value.__globals__)
             store = v.Construction(partial(_set_global, frame.function.value.__globals__, name), (value,))
             self._python.certain(like, store, NOTHING, Effects(Use.KEPT, is_visible=True))
 

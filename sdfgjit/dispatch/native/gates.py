@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,9 +15,12 @@ from sdfgjit.dispatch.compiler import Specialization
 from sdfgjit.dispatch.native.entering import boxed_outputs, enter
 from sdfgjit.dispatch.native.reading import Reader, require_fingerprint, require_like, result_of
 from sdfgjit.dispatch.native.writer import ObjectWriter
+from sdfgjit.frontend import float_errors
 from sdfgjit.frontend.callbacks.resumption import Resumption
-from sdfgjit.frontend.fingerprint import MISSING, is_container
+from sdfgjit.frontend.fingerprint import MISSING, identity_of, is_container
 from sdfgjit.ir.nodes import Outcome
+
+_EQUAL = 2  # Python's C API calls it Py_EQ.
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ def gate(
 
     with out.attempt():
         given = _bound(out, example)
+        _require_silent_float_errors(out)
         for position, (value, sample) in enumerate(zip(given, arguments, strict=True)):
             if position in example.object_positions and is_container(sample):
                 out.require(out.has_type(value, type(sample)))
@@ -81,6 +86,20 @@ def gate(
     out.drop_owned()
     out.do(f"ret ptr {out.field('ptr', result, 0)}")
     return out.load()
+
+
+def _require_silent_float_errors(out: ObjectWriter) -> None:
+    """Python is asked only if NumPy's error state or the warning filters are not what they are now."""
+    state, filters = float_errors.ERROR_STATE.get(), list(float_errors.warning_filters())
+    is_unchanged = "false"
+    if float_errors.HAS_GLOBAL_FILTERS:
+        out.api("i32", "PyContextVar_Get", out.constant(float_errors.ERROR_STATE), "null", found := out.slot("ptr"))
+        has_state = out.is_(out.own(out.field("ptr", found, 0)), state)
+        present = out.api("ptr", "PyDict_GetItem", out.constant(vars(warnings)), out.constant("filters"))
+        are_equal = out.api("i32", "PyObject_RichCompareBool", present, out.constant(filters), f"i32 {_EQUAL}")
+        is_unchanged = out.value(f"and i1 {has_state}, {out.equals('i32', are_equal, 1)}")
+    with out.when(out.value(f"xor i1 {is_unchanged}, true")):
+        out.require(out.is_(result_of(out, float_errors.are_reported), False))
 
 
 def _bound(out: ObjectWriter, example: Example) -> list[str]:
@@ -113,7 +132,10 @@ def _require_watches(out: ObjectWriter, reader: Reader, member: Specialization, 
     has_examples = True
     for watch in member.trace.watches:
         # Once one fails, those after it may not even be readable.
-        if has_examples := has_examples and watch.holds(arguments):
+        has_examples = has_examples and watch.holds(arguments)
+        if watch.fingerprint == identity_of(watch.constant):
+            out.require(out.is_(reader.read(watch.source), watch.constant))
+        elif has_examples:
             require_like(out, reader.read(watch.source), watch.source(arguments), watch.exact_numbers)
         else:
             require_fingerprint(out, reader.read(watch.source), watch.fingerprint, watch.exact_numbers)

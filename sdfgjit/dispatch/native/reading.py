@@ -50,6 +50,9 @@ class Reader:
                 value = out.value(f"select i1 {out.is_present(value)}, ptr {value}, ptr {out.constant(MISSING)}")
                 out.api("void", "Py_IncRef", value)
                 return out.own(value)
+            case sources.Part(get=sources.Attribute(name=name, avoids_hook=False)):
+                named = out.constant(name), out.constant(MISSING)
+                return result_of(out, getattr, self.read(source.owner), *named)
             case sources.Part():
                 return result_of(out, source.get, self.read(source.owner))
         return result_of(out, lambda *arguments: source(arguments), *self._arguments)

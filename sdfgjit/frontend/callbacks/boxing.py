@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from enum import Enum
 from functools import partial
 from operator import attrgetter, methodcaller
@@ -16,6 +17,7 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.arrays import stored
+from sdfgjit.frontend.callbacks.loans import Loans
 from sdfgjit.frontend.definitions import traceable_code
 from sdfgjit.frontend.frames import Closure, Frame
 from sdfgjit.frontend.inputs import Inputs
@@ -33,15 +35,17 @@ class Use(Enum):
     """What becomes of the values. It decides whether a copy of a traced list, dict or variable will do."""
 
     CONSUMED = "they are read, and nothing in them is kept"
+    COMPARED = "their identities are compared"
     READ = "they are read, and their members may be kept"
     KEPT = "they may be kept and changed"
     FINAL = "compiled code never sees them again"
 
 
 class Boxer:
-    def __init__(self, inputs: Inputs, use: Use, temporary_after: int | None = None) -> None:
-        """The containers that were born after `temporary_after` are known to have no name."""
-        self._inputs, self._b, self._use, self._temporary_after = inputs, inputs.b, use, temporary_after
+    def __init__(self, inputs: Inputs, use: Use, temporaries: Collection[int] = (), after_wild: bool = False) -> None:
+        """`temporaries` are the ids of values that have no name. `after_wild`, an array may have another header."""
+        self._inputs, self._b, self._use = inputs, inputs.b, use
+        self._temporaries, self._after_wild = temporaries, after_wild
         # What the program has to pass to the function.
         self.operands: list[Expr | Memlet] = []
         self._parameters: dict[Expr | Memlet, str] = {}
@@ -78,7 +82,7 @@ class Boxer:
                 number = self._operand(value.expr)
                 return number if value.kind in v.PYTHON_DTYPES else self.call(value.kind, number)
             case ArrayValue():
-                return self._array(value)
+                return self._once(value, partial(self._array, value))
             case v.Opaque():
                 return self._operand(Memlet.element(value.container))
             case v.Foreign():
@@ -102,7 +106,7 @@ class Boxer:
             case v.Construction():
                 return self.call(value.function, *(self.box(each, is_nested) for each in value.arguments))
             case v.Partial():
-                return self._once(value, partial(self._partial, value))
+                return self._function(value, partial(self._partial, value), is_nested)
             case v.Outputs():
                 return ast.Tuple(list(map(self._output, value.members)), ast.Load())
             case v.Items():
@@ -114,7 +118,7 @@ class Boxer:
             case v.Method():
                 return self.call(MethodType, self.box(value.function), self.box(value.owner, is_nested))
             case Closure():
-                return self._once(value, partial(self._closure, value))
+                return self._function(value, partial(self._closure, value), is_nested)
         if not v.is_known(value):
             raise UnsupportedError(f"handing {v.describe(value)} over to Python", v.MOVE_IT_OUT)
         return self.constant(value)
@@ -148,7 +152,7 @@ class Boxer:
     def _output(self, value: Value) -> ast.expr:
         self._parameters.clear()
         if isinstance(value, ArrayValue):
-            return self._array(value)
+            return self._window(value)
         return self.call(v.kind_of(value), self._operand(v.expr_of(value)))
 
     def _variable(self, value: ast.expr) -> str:
@@ -165,19 +169,51 @@ class Boxer:
             raise avoidable(UnsupportedError("a container that holds itself", v.MOVE_IT_OUT), [value.lesson])
         return syntax.load(name)
 
-    def _array(self, array: ArrayValue) -> ast.expr:
+    def _may_be_kept(self, value: Value, is_nested: bool) -> bool:
+        """Whether Python may go on holding a value that compiled code still has a name for."""
+        is_kept = self._use is Use.KEPT or (self._use is Use.READ and is_nested)
+        return is_kept and id(value) not in self._temporaries
+
+    def _window(self, array: ArrayValue) -> ast.expr:
+        """An array with these elements. It is the object that owns them, if that has the same window."""
+        if self._use is Use.FINAL and array.memlet is None:  # Only this exit stores it.
+            array = replace(array)
         result = self._operand(stored(self._b, array, "result").stored[0])
         if self._use is not Use.FINAL:
             array.region = None
-        return (
-            self.call(_restricted, result, ast.Constant(array.part), ast.Constant(array.writeable))
-            if (array.part or not array.writeable)
-            else result
-        )
+        if array.part or not array.writeable:
+            return self.call(_restricted, result, ast.Constant(array.part), ast.Constant(array.writeable))
+        return result
+
+    def _array(self, array: ArrayValue) -> ast.expr:
+        use, identity, is_stored = self._use, array.identity, array.memlet is not None
+        result = self._window(array)
+        if use in (Use.CONSUMED, Use.READ):
+            return result
+        if identity is None:
+            if use is Use.KEPT and is_stored and array.stored[0].container not in self._b.given_arrays:
+                return self._loan(Loans.lend, self.constant(array.stored[0]), result)
+            return self._loan(Loans.current, result) if self._after_wild else result
+        if not identity.is_named or (use is Use.FINAL and not self._inputs.has_loans):
+            return self.call(_new_view, result)
+        is_new = identity.region == self._b.region
+        if use is not Use.FINAL:
+            identity.region = None
+        return self._loan(Loans.view, self.constant(identity), result, ast.Constant(is_new))
+
+    def _loan(self, method: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
+        return self.call(method, self.box(self._inputs.loans()), *arguments)
+
+    def _function(self, value: Closure | v.Partial, make: Callable[[], ast.expr], is_nested: bool) -> ast.expr:
+        """A function that Python may keep, or give attributes, is made once, where it is defined."""
+        if value.shared:
+            return self.box(value.shared)
+        if value.lesson and (self._may_be_kept(value, is_nested) or self._use is Use.COMPARED):
+            raise Retrace((Way.SHARED, value.lesson[1]))
+        return self._once(value, make)
 
     def _container(self, value: v.TracedList | v.TracedDict, is_nested: bool) -> ast.expr:
-        is_temporary = self._temporary_after is not None and value.born > self._temporary_after
-        if (self._use is Use.KEPT or (self._use is Use.READ and is_nested)) and not is_temporary:
+        if self._may_be_kept(value, is_nested):
             error = UnsupportedError(f"handing {v.describe(value)} over to Python", "pass a copy of it")
             raise Retrace(value.lesson) if value.lesson else error
         if value.source:
@@ -194,7 +230,7 @@ class Boxer:
     def _iterator(self, items: v.Items) -> ast.expr:
         if self._use is not Use.FINAL:
             items_of(self._b, items)
-        return self.call(iter, self.box(rest_of(items, ZERO), self._use is not Use.FINAL))
+        return self.call(iter, self.box(rest_of(items, ZERO)))
 
     def _partial(self, value: v.Partial) -> ast.expr:
         made = self.call(partial, *(self.box(each, True) for each in (value.function, *value.arguments)))
@@ -210,7 +246,7 @@ class Boxer:
         defaults = ast.Dict(
             list(map(self.constant, closure.defaults)), [self.box(x, True) for x in closure.defaults.values()]
         )
-        return self.call(partial(_function, code, frame.function.value.__globals__), cells, defaults)
+        return self.call(partial(_made_function, code, frame.function.value.__globals__), cells, defaults)
 
 
 def fill_cell(cell: CellType, value: Any) -> CellType:
@@ -218,6 +254,10 @@ def fill_cell(cell: CellType, value: Any) -> CellType:
     if value is v.UNBOUND:
         del cell.cell_contents
     return cell
+
+
+def _new_view(array: Any) -> Any:
+    return array.view() if type(array) is np.ndarray else array
 
 
 def _restricted(array: Any, part: str | None, is_writeable: bool) -> Any:
@@ -230,7 +270,7 @@ def _restricted(array: Any, part: str | None, is_writeable: bool) -> Any:
     return array
 
 
-def _function(code: CodeType, scope: dict[str, Any], cells: tuple[CellType, ...], defaults: dict[str, Any]) -> Any:
+def _made_function(code: CodeType, scope: dict[str, Any], cells: tuple[CellType, ...], defaults: dict[str, Any]) -> Any:
     positional = tuple(defaults.pop(name) for name in code.co_varnames[: code.co_argcount] if name in defaults)
     function = FunctionType(code, scope, None, positional or None, cells)
     function.__kwdefaults__ = defaults or None

@@ -1,37 +1,58 @@
-"""What a callback may do, judged by the function that it calls and by what that is given."""
+"""What a callback may do: anything, unless its function is known and is given nothing that has hooks."""
 
 from __future__ import annotations
 
 import ast
 import inspect
-import io
 import operator
-import random
-import sys
 from collections import deque
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from types import FunctionType, GeneratorType, MethodType, ModuleType
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cached_property, lru_cache
+from types import ModuleType, WrapperDescriptorType
 from typing import Any
+from weakref import ProxyTypes
 
 import numpy as np
 
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.callbacks.boxing import Use
-from sdfgjit.frontend.registry import Replacement
+from sdfgjit.frontend.callbacks.known import GENERATORS, Action, Depth, Known, is_plain_class, lookup
+from sdfgjit.frontend.fingerprint import hooks_of
+from sdfgjit.frontend.iteration import DictView
+from sdfgjit.frontend.libraries import has_native_loops
 from sdfgjit.frontend.values import Value
 
-_PURE_MODULES = {"numpy.fft", "numpy.linalg", "math", "cmath"}
-_PURE_MODULES |= {f"scipy.{name}" for name in "fft linalg ndimage signal spatial special".split()}
-_WRITERS = set("at copyto fill fill_diagonal partition place put put_along_axis putmask shuffle sort".split())
-_WRITERS |= {"byteswap", "dump", "save", "savetxt", "savez", "savez_compressed", "tofile", "set_workers"}
-_CONSUMING = {abs, all, any, ascii, bool, callable, complex, float, format, hasattr, hash, int, isinstance, len}
-_CONSUMING |= {range, repr, round, str, type, operator.index}
-_READING = {dict, enumerate, frozenset, iter, list, reversed, set, sorted, sum, tuple, zip}
-_READING_METHODS = {"copy", "count", "get", "index", "items", "keys", "values"}
-_CONTAINERS = (list, dict, set, deque)
-_INERT = (str, bytes, int, range, slice, np.ndarray, np.generic, np.dtype, random.Random, io.IOBase)
-_INERT += (np.random.Generator, np.random.RandomState)  # type: ignore[assignment]
+_CONTAINERS = (list, tuple, dict, set, frozenset, deque, type({}.keys()), type({}.values()), type({}.items()))
+_OUTPUT_PARAMETERS = ("out", "output", "copy", "inplace", "overwrite", "distances")
+_BY_SYNTAX: dict[type, Known] = {
+    ast.JoinedStr: Known(certain=str),
+    ast.Compare: Known(),
+    ast.UnaryOp: Known(),
+    ast.BinOp: Known(use=Use.READ),
+    ast.Tuple: Known(use=Use.KEPT),
+    **dict.fromkeys((ast.List, ast.ListComp), Known(use=Use.KEPT, certain=list)),
+    **dict.fromkeys((ast.Dict, ast.DictComp), Known(use=Use.KEPT, certain=dict)),
+    **dict.fromkeys((ast.Set, ast.SetComp), Known(use=Use.KEPT, certain=set)),
+}
+_UNKNOWN = Known(Action.ANYTHING)
+
+
+@dataclass(frozen=True)
+class Effects:
+    use: Use
+    # It may run any code, and so change a global, attribute, container or array header that the trace has read.
+    is_wild: bool = False
+    # Running it twice could be told from running it once.
+    is_visible: bool = False
+    # The container or cell that it gives is new, so that a change to it cannot be a change to what the trace has read.
+    gives_own: bool = False
+    # It can reach no array but those that it is given.
+    is_confined: bool = False
+
+
+WILD = Effects(Use.KEPT, is_wild=True, is_visible=True)
 
 
 @dataclass(frozen=True)
@@ -49,168 +70,187 @@ class Operation:
     def name(self) -> str:
         return str(getattr(self.function, "__name__", ""))
 
+    @cached_property
+    def known(self) -> Known:
+        """The function's entry, or what stands for one if the node is not a call."""
+        match self.node:
+            case ast.Call() if self.function is operator.iadd:
+                is_extension = v.class_of(self.subject) is list and isinstance(self.others[0], list)
+                return Known(Action.CONTAINER, Use.KEPT, Depth.TOP, list) if is_extension else _UNKNOWN
+            case ast.Call():
+                return lookup(self.function) or _UNKNOWN
+            case ast.Compare(ops=ops) if all(isinstance(op, (ast.Is, ast.IsNot)) for op in ops):
+                return Known(use=Use.COMPARED, depth=Depth.NONE, certain=bool)
+            case ast.Compare(ops=ops) if all(isinstance(op, (ast.Is, ast.IsNot, ast.In, ast.NotIn)) for op in ops):
+                return Known(certain=bool)
+            case ast.Attribute(attr=name):
+                is_read = _is_stored(self.subject, name) or has_no_hooks(self.subject)
+                return Known(use=Use.READ) if is_read else _UNKNOWN
+            case ast.Subscript():
+                return Known(use=Use.READ)
+            case ast.Assign(targets=[ast.Subscript()]) | ast.Delete(targets=[ast.Subscript()]):
+                is_array = isinstance(self.subject, v.ArrayValue)
+                return Known(Action.OUTPUT) if is_array else Known(Action.CONTAINER, Use.KEPT)
+        return _BY_SYNTAX.get(type(self.node), _UNKNOWN)
+
+    @cached_property
+    def _subject_node(self) -> ast.AST | None:
+        match self.node:
+            case ast.Assign(targets=[ast.Subscript(value=node)]) | ast.Delete(targets=[ast.Subscript(value=node)]):
+                return node
+            case ast.Subscript(value=node) | ast.Attribute(value=node):
+                return node
+            case ast.Call(args=[node, *_]) if self.function is operator.iadd:
+                return node
+        return None
+
     @property
-    def is_pure(self) -> bool:
-        """Whether it is a library's function of its arguments alone, that changes none of them."""
-        function = self.function
-        if not isinstance(self.node, ast.Call) or any(
-            each.arg in ("out", "output", None) for each in self.node.keywords
-        ):
-            return False
-        if isinstance(function, np.ufunc):
-            return len(self.node.args) <= function.nin and "vectorized" not in self.name
-        if self.owner is not None:
-            is_array = isinstance(self.owner, (v.ArrayValue, np.ufunc)) or v.is_number(self.owner)
-            return is_array and function is not None and self.name not in _WRITERS
-        if self.name in _WRITERS and function is not np.sort and function is not np.partition:
-            return False
-        module = ".".join(_module(function).split(".")[:2])
-        return type(function) is type(np.sum) or (module in _PURE_MODULES and not isinstance(function, type))
+    def subject(self) -> Value:
+        """The object whose method is called, or whose item or attribute is read or changed."""
+        return self.owner if self._subject_node is None else self.operands[self._subject_node]
 
+    @property
+    def others(self) -> list[Value]:
+        """The operands besides the function and the subject."""
+        callee = getattr(self.node, "func", None)
+        skipped = callee, getattr(callee, "value", None), self._subject_node
+        return [value for node, value in self.operands.items() if node not in skipped]
 
-@dataclass(frozen=True)
-class Effects:
-    use: Use
-    # It may run the user's code, or change a global, attribute or container that the trace has read.
-    is_wild: bool = False
-    is_visible: bool = False
-    # An object that it gives cannot lead to anything that the trace has read.
-    gives_own: bool = True
-    # It can reach no array but those that it is given.
-    is_confined: bool = False
+    @property
+    def is_tame(self) -> bool:
+        """Whether it does only what its entry says."""
+        known, subject, others = self.known, self.subject, self.others
+        if self.has_code or known.action is Action.ANYTHING or not self._unpacks_only_containers:
+            return False
+        if known.action is Action.CONTAINER:
+            # Any other container may be one that the trace has taken apart.
+            if not (isinstance(subject, v.Opaque) and subject.is_own and subject.kind in _CONTAINERS):
+                return False
+            if isinstance(self.node, ast.Assign):  # The value is only stored, unless it is spread over a slice.
+                value, key = others
+                return has_no_hooks(key) and (not isinstance(key, slice) or has_no_hooks(value, Depth.TOP))
+        elif not (isinstance(self.node, ast.Attribute) or has_no_hooks(subject, Depth.TOP) or self._draws):
+            return False
+        return all(has_no_hooks(each, known.depth) for each in others)
+
+    @property
+    def _draws(self) -> bool:
+        return isinstance(self.node, ast.Call) and v.class_of(self.owner) in GENERATORS
+
+    @property
+    def _unpacks_only_containers(self) -> bool:
+        starred = [each.value for each in getattr(self.node, "args", ()) if isinstance(each, ast.Starred)]
+        return all(has_no_hooks(self.operands.get(each), Depth.ALL) for each in starred)
+
+    @property
+    def has_output_argument(self) -> bool:
+        """Whether a call may name an array for its result, or allow its inputs to be overwritten."""
+        if not isinstance(node := self.node, ast.Call) or not self.known.may_try:
+            return False
+        if any(isinstance(each, ast.Starred) for each in node.args):
+            return True
+        if any(each.arg is None or each.arg.startswith(_OUTPUT_PARAMETERS) for each in node.keywords):
+            return True
+        return len(node.args) + (self.owner is not None) > _positional_inputs(self.function)
 
 
 def effects_of(operation: Operation) -> Effects:
-    use = _use(operation)
-    if isinstance(node := operation.node, ast.Attribute) and _is_stored(operation.operands[node.value], node.attr):
-        return Effects(use, gives_own=getattr(operation.operands[node.value], "is_own", False))
-    parts = [part for operand in operation.operands.values() for part in v.within(operand)]
-    is_call = isinstance(operation.node, ast.Call)
-    if operation.has_code or (is_call and not is_library(operation.function)):
-        return Effects(Use.KEPT, True, True, False)
-    if not all(_is_inert(part, use) for part in parts):
-        return Effects(use, True, True, False)
-    is_outside = any(_is_outside(part) for part in parts)
-    changed = _changed(operation)
-    is_private = isinstance(changed, v.Opaque) and changed.is_own and changed.kind in _CONTAINERS
-    is_silent = operation.is_pure or (use is not Use.KEPT and not (is_call and _has_output(operation)))
-    is_confined = not any(map(_may_lead_to_arrays, parts))
-    return Effects(use, False, not (is_private or is_silent), use is Use.CONSUMED or not is_outside, is_confined)
+    known, subject = operation.known, operation.subject
+    gives_own = known.gives_new_container and known.action is not Action.CONTAINER
+    if isinstance(node := operation.node, ast.Subscript) and v.class_of(subject) is list:
+        gives_own = isinstance(operation.operands[node.slice], slice)
+    if not operation.is_tame:
+        return replace(WILD, gives_own=gives_own)
+    if known.action is Action.CONTAINER and known.certain is list:  # `+=` gives the list that it has extended.
+        gives_own = True
+    is_visible = known.action is Action.OUTPUT or operation.has_output_argument
+    is_confined = not any(map(_may_lead_to_arrays, v.within((subject, *operation.others))))
+    return Effects(known.use, False, is_visible, gives_own, is_confined)
+
+
+def iteration_effects(iterable: Value, use: Use) -> Effects:
+    """The effects of asking for an iterator over the value, or for that iterator's items."""
+    return Effects(use) if has_no_hooks(iterable, Depth.TOP) else WILD
+
+
+def has_no_hooks(value: Value, depth: Depth = Depth.ALL) -> bool:
+    """Whether a library that looks this far into the value runs no code of the user's, and changes nothing by it."""
+    if depth is Depth.NONE:
+        return True
+    match value:
+        case v.Choice():
+            return all(has_no_hooks(member, depth) for _, member in value.alternatives)
+        case v.ArrayValue() | v.Number() | v.Range() | np.dtype():
+            return True
+        case v.Opaque() | v.Foreign():
+            kind = v.class_of(value)
+            return is_plain_class(kind) or (depth is Depth.TOP and kind in _CONTAINERS)
+        case DictView():
+            return has_no_hooks(value.owner, depth)
+        case v.Items():
+            return not value.runs_code and _have_no_hooks((each.container for each in value.walked), depth)
+        case tuple() | list() | dict() | slice():
+            is_record = type(value) not in (tuple, v.TracedList, v.TracedDict, slice)
+            return depth is Depth.TOP or (
+                not (is_record and hooks_of(type(value))) and _have_no_hooks(v.members(value))
+            )
+        case type():  # As a dtype.
+            return is_plain_class(value)
+        case np.ufunc():
+            return has_native_loops(value)
+        case Enum():
+            return not hooks_of(type(value))
+    return is_plain_class(type(value))
+
+
+def is_plain_constant(value: Value) -> bool:
+    """Whether the value is known, and the tracer runs no code of the user's if it turns it into text."""
+    return v.is_known(value) and not any(isinstance(part, Enum) and hooks_of(type(part)) for part in v.within(value))
+
+
+def _have_no_hooks(values: Iterable[Value], depth: Depth = Depth.ALL) -> bool:
+    return all(has_no_hooks(each, depth) for each in values)
 
 
 def is_intercepted(kind: type | None, method: str) -> bool:
-    return isinstance(inspect.getattr_static(kind, method, None), FunctionType)
+    """Whether the class has code of its own for a special method that looks up or sets attributes."""
+    found = inspect.getattr_static(kind, method, None)
+    return kind in ProxyTypes or not (found is None or isinstance(found, WrapperDescriptorType))
 
 
 def _is_stored(owner: Value, name: str) -> bool:
     """Whether reading the attribute runs no code."""
-    if (kind := v.class_of(owner)) is None or any(
-        is_intercepted(kind, f"__{x}__") for x in ("getattr", "getattribute")
-    ):
+    kind = v.class_of(owner)
+    if kind is None or is_intercepted(kind, "__getattribute__"):
         return False
-    found = inspect.getattr_static(kind, name, None)
-    return not isinstance(owner, v.Choice) and (not hasattr(found, "__get__") or inspect.ismemberdescriptor(found))
+    thing = owner.value if isinstance(owner, v.Foreign) else owner
+    if isinstance(thing, ModuleType):
+        return "__getattr__" not in vars(thing) or name in vars(thing)
+    if is_intercepted(kind, "__getattr__") or (issubclass(kind, (type, ModuleType)) and not isinstance(thing, type)):
+        return False
+    found = inspect.getattr_static(thing if isinstance(thing, type) else kind, name, None)
+    return not hasattr(type(found), "__get__") or inspect.ismemberdescriptor(found) or inspect.isfunction(found)
 
 
-def is_library(thing: Any) -> bool:
-    """Whether a function, class or module is known not to be the user's."""
-    if isinstance(getattr(thing, "__objclass__", None), type):
-        thing = thing.__objclass__
-    if isinstance(thing, np.ufunc):
-        return "vectorized" not in thing.__name__  # It wraps a Python function.
-    if inspect.isbuiltin(thing) and not isinstance(thing.__self__, (ModuleType, type(None))):
-        thing = thing.__self__ if isinstance(thing.__self__, type) else type(thing.__self__)
-    return _module(thing).partition(".")[0] in LIBRARIES
-
-
-LIBRARIES = (sys.stdlib_module_names - {"__main__"}) | {"matplotlib", "mpi4py", "numpy", "numba", "pandas", "scipy"}
-
-
-def _module(thing: Any) -> str:
-    return str(thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None) or "")
-
-
-def _changed(operation: Operation) -> Value:
-    """The object that a method or an assignment to an item works on."""
-    match operation.node:
-        case ast.Assign(targets=[ast.Subscript(value=owner)]) | ast.Delete(targets=[ast.Subscript(value=owner)]):
-            return operation.operands.get(owner)
-    return operation.owner
-
-
-def _has_output(operation: Operation) -> bool:
-    function = operation.function
-    return not (_among(function, _CONSUMING | _READING) or isinstance(operation.owner, (str, v.Opaque, list, dict)))
-
-
-def _use(operation: Operation) -> Use:
-    node, function = operation.node, operation.function
-    if isinstance(node, (ast.JoinedStr, ast.Compare, ast.UnaryOp)):
-        return Use.CONSUMED
-    if isinstance(node, ast.Assign):
-        is_array = isinstance(changed := _changed(operation), v.ArrayValue) or v.class_of(changed) in (
-            np.ndarray,
-            np.memmap,
-        )
-        return Use.KEPT if not is_array else Use.CONSUMED
-    if isinstance(node, (ast.BinOp, ast.Subscript, ast.Attribute, ast.Name)):
-        return Use.READ
-    if not isinstance(node, ast.Call):
-        return Use.KEPT
-    if function is print or _among(function, _CONSUMING) or v.class_of(operation.owner) is str or operation.is_pure:
-        return Use.CONSUMED
-    is_query = operation.name in _READING_METHODS and v.class_of(operation.owner) in _CONTAINERS
-    is_extreme = (function is min or function is max) and len(node.args) == 1
-    is_numpy = _module(function).startswith("numpy") or _module(v.class_of(operation.owner)).startswith("numpy.random")
-    if _among(function, _READING) or is_query or is_extreme or (is_numpy and operation.name != "shuffle"):
-        return Use.READ
-    return Use.KEPT
-
-
-def _among(function: Any, functions: set[Any]) -> bool:
-    return isinstance(function, Hashable) and function in functions
-
-
-def _is_outside(value: Value) -> bool:
-    is_container = isinstance(value, (v.Opaque, v.Foreign)) and not _is_self_contained(v.class_of(value))
-    return (is_container and not getattr(value, "is_own", False)) or bool(
-        isinstance(value, (list, dict)) and getattr(value, "source", None)
-    )
+@lru_cache(maxsize=1024)
+def _positional_inputs(function: Any) -> float:
+    """How many arguments a function takes by position before one that may be an output."""
+    if isinstance(function, np.ufunc):
+        return function.nin
+    try:
+        names = list(inspect.signature(function).parameters)
+    except ValueError:
+        return 1
+    return next((k for k, name in enumerate(names) if name.startswith(_OUTPUT_PARAMETERS)), float("inf"))
 
 
 def _may_lead_to_arrays(value: Value) -> bool:
-    if isinstance(value, v.Method):
-        return _may_lead_to_arrays(value.owner)
-    if not isinstance(value, (v.Opaque, v.Foreign)):
-        return _is_outside(value)
-    return v.class_of(value) not in (str, FunctionType, random.Random, np.random.Generator, np.random.RandomState)
-
-
-def _is_self_contained(kind: type | None) -> bool:
-    return (
-        kind is not None
-        and is_library(kind)
-        and (issubclass(kind, _INERT) or _module(kind).startswith(("scipy.sparse._", "mpi4py.")))
-    )
-
-
-def _is_inert(value: Value, use: Use) -> bool:
-    """Whether a library can do nothing with the value that the trace would have to know of."""
-    if isinstance(value, v.Method):
-        function = value.function
-        return (isinstance(function, Replacement) or _is_inert(function, use)) and _is_inert(value.owner, use)
-    if isinstance(value, v.Foreign) and (inspect.isroutine(value.value) or isinstance(value.value, (type, ModuleType))):
-        # A built-in method, such as `items.append`, reaches its object. Only some are specialized on that one's type.
-        owner = getattr(value.value, "__self__", None)
-        is_apart = owner is None or (inspect.isbuiltin(value.value) and _is_self_contained(type(owner)))
-        return is_library(value.value) and is_apart
-    if not isinstance(value, (v.Foreign, v.Opaque)):
-        return not hasattr(value, "frame") and not isinstance(value, (v.Items, v.Partial))
-    if _is_self_contained(kind := v.class_of(value)):
-        return True
-    if kind is None or not is_library(kind) or issubclass(kind, (FunctionType, MethodType, GeneratorType)):
-        return False
-    return getattr(value, "is_own", False) or (use is not Use.KEPT and issubclass(kind, (*_CONTAINERS, tuple)))
+    if isinstance(value, (v.Opaque, v.Foreign)):
+        return v.class_of(value) not in (str, int, *GENERATORS)
+    if isinstance(value, v.Items):
+        return any(_may_lead_to_arrays(part) for each in value.walked for part in v.within(each.container))
+    is_given = isinstance(value, (list, dict)) and getattr(value, "source", None) is not None
+    return is_given or isinstance(value, (v.Method, DictView))
 
 
 def arguments_of(operation: Operation) -> tuple[Sequence[Value], dict[str, Value]] | None:

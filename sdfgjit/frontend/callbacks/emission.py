@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType
@@ -17,7 +17,8 @@ from sdfgjit.frontend.arrays import store_pending
 from sdfgjit.frontend.builder import Unreachable
 from sdfgjit.frontend.callbacks.arrival import Arrival
 from sdfgjit.frontend.callbacks.boxing import Boxer, Use
-from sdfgjit.frontend.callbacks.effects import Effects, is_library
+from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.loans import Loans
 from sdfgjit.frontend.callbacks.overhead import CHECKED, QUICK, WILD
 from sdfgjit.frontend.callbacks.result_types import (
     ANYTHING,
@@ -28,14 +29,16 @@ from sdfgjit.frontend.callbacks.result_types import (
     type_of,
 )
 from sdfgjit.frontend.callbacks.resumption import resumption
-from sdfgjit.frontend.frames import Frame, Trip
+from sdfgjit.frontend.frames import Frame
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.lessons import Experience, Site
+from sdfgjit.frontend.libraries import is_library
 from sdfgjit.frontend.values import Value
 from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import BOOL, all_of, negation
 
-_HOLDER, _BEFORE = ".holder", ".before"
+_HOLDER = ".holder"
 
 
 @dataclass(frozen=True)
@@ -54,21 +57,32 @@ class Request:
     # The value of the node, given the result.
     awaited: Callable[[Value], Value] = lambda result: result
     is_unseen: bool = False
-    temporary_after: int | None = None
+    temporaries: Collection[int] = ()
 
 
 class Emitter:
-    def __init__(self, inputs: Inputs, experience: Experience, is_preview: bool) -> None:
-        """A preview is not run, so it goes on past a result whose type has never been seen."""
-        self._inputs, self._b, self.experience, self.is_preview = inputs, inputs.b, experience, is_preview
+    def __init__(self, inputs: Inputs, experience: Experience, is_preview: bool, is_part: bool = False) -> None:
+        """A preview is not run, so it goes on past a result whose type has never been seen.
+
+        A part is a continuation, or a helper that is compiled by itself.
+        """
+        self._inputs, self._b, self.experience = inputs, inputs.b, experience
+        self.is_preview, self.is_part = is_preview, is_part
         # For each `Return.exit`, the function that makes the result of its values.
         self.recipes: list[FunctionType] = []
         self.overheads: dict[Callable[..., Any], float] = {}
 
-    def leave(self, frame: Frame, like: ast.AST, result: Callable[[Boxer], ast.expr]) -> None:
-        boxer = Boxer(self._inputs, Use.FINAL)
-        self.recipes.append(boxer.function(frame, [ast.Return(result(boxer))], like))
-        self._b.emit(nodes.Return(len(self.recipes) - 1, tuple(boxer.operands)))
+    def leave(self, frame: Frame, like: ast.AST, result: Callable[[Boxer], ast.expr], after_wild: bool = False) -> None:
+        """End the call with this result, or from a recursive function, with this resumption."""
+        b, boxer = self._b, Boxer(self._inputs, Use.FINAL, after_wild=after_wild)
+        value = result(boxer)
+        if unwind := next(filter(None, (each.unwind for each in frame.callers)), None):
+            function = boxer.function(frame, [ast.Return(ast.Tuple([value], ast.Load()))], like)
+            self.overheads[function], name = QUICK, b.names.fresh("resumption")
+            b.emit(nodes.Callback(tuple(boxer.operands), ((name, Object()),), frozenset(), "", function, False))
+            return unwind(name)
+        self.recipes.append(boxer.function(frame, [ast.Return(value)], like))
+        b.emit(nodes.Return(len(self.recipes) - 1, tuple(boxer.operands)))
 
     def resume(self, frame: Frame, like: ast.AST, note: Callable[[], None]) -> NoReturn:
         """Leave compiled code, call `note`, and go on after the present step of the statement."""
@@ -78,7 +92,7 @@ class Emitter:
     def emit(self, frame: Frame, request: Request) -> Value:
         b, effects, site = self._b, request.effects, frame.site(request.node)
         store_pending(b)
-        boxer = Boxer(self._inputs, effects.use, request.temporary_after)
+        boxer = Boxer(self._inputs, effects.use, request.temporaries)
         code = request.code(boxer)
         expected = request.certain or self._expected(site, request)
         is_unseen = self.is_preview and (expected is None or (request.is_unseen and not request.certain))
@@ -92,7 +106,7 @@ class Emitter:
         if is_checked:
             is_expected, whole = arrival.scalar(BOOL), arrival.object(None, {})
         result = expected.arrive(arrival) if expected else None
-        body = self._body(boxer, code, receiver, effects.is_wild and is_checked, is_checked)
+        body = self._body(boxer, code, receiver, effects.is_wild and is_checked, is_checked, bool(arrival.shared))
         function = boxer.function(frame, body, request.node)
         self.overheads[function] = (
             WILD if effects.is_wild else QUICK if request.certain or v.is_number(result) else CHECKED
@@ -115,10 +129,10 @@ class Emitter:
             return resumption(final, frame, hole, final.box(request.awaited(value)))
 
         if expected is None:
-            self.leave(frame, request.node, go_on)
+            self.leave(frame, request.node, go_on, effects.is_wild)
             raise Unreachable
         with b.when(negation(all_of(is_expected, *arrival.shape_checks))):
-            self.leave(frame, request.node, go_on)
+            self.leave(frame, request.node, go_on, effects.is_wild)
         if starts_anew:
             hole, awaited = request.node, request.awaited(result)
             self.leave(frame, hole, lambda final: resumption(final, frame, hole, final.box(awaited), is_planned=True))
@@ -131,7 +145,13 @@ class Emitter:
         return found.join(request.possible) if found and request.possible else found
 
     def _body(
-        self, boxer: Boxer, code: ast.expr | ast.stmt, receiver: _Receiver, is_wild: bool, is_checked: bool
+        self,
+        boxer: Boxer,
+        code: ast.expr | ast.stmt,
+        receiver: _Receiver,
+        is_wild: bool,
+        is_checked: bool,
+        shares_arrays: bool,
     ) -> Sequence[ast.stmt]:
         holder, expected = syntax.load(_HOLDER), receiver.expected
         is_ignored = isinstance(code, ast.stmt) or (expected is NOTHING and not is_checked)
@@ -144,11 +164,15 @@ class Emitter:
         if self._b.errstate:
             state = ast.withitem(boxer.call(partial(np.errstate, **self._b.errstate)))
             body = [ast.With([state], body)]
+        if shares_arrays and is_checked:  # Python still has them, and may change their headers later.
+            arrived = ast.Subscript(holder, ast.Constant(0), ast.Load())
+            loans = boxer.box(self._inputs.loans())
+            body.append(ast.Expr(boxer.call(Loans.receive, loans, boxer.constant(receiver.site), arrived)))
         if is_wild:
-            around = boxer.box(self._inputs.surroundings(self.experience.lessons))
-            before = syntax.store(_BEFORE, syntax.call(ast.Attribute(around, "snapshot", ast.Load())))
-            has_changed = syntax.call(ast.Attribute(around, "have_changed", ast.Load()), syntax.load(_BEFORE))
-            return [before, *body, ast.Return(boxer.call(receiver.checked, holder, has_changed))]
+            around, loans = boxer.box(self._inputs.surroundings()), boxer.box(self._inputs.loans())
+            before = boxer.call(Loans.record_headers, loans, ast.Attribute(around, "arrays", ast.Load()))
+            has_changed = syntax.call(ast.Attribute(around, "have_changed", ast.Load()), loans)
+            return [ast.Expr(before), *body, ast.Return(boxer.call(receiver.checked, holder, has_changed))]
         if is_checked:
             return [*body, ast.Return(boxer.call(receiver.quick_check(), holder))]
         return body if is_ignored else [*body, ast.Return(boxer.call(receiver.unchecked, holder))]
@@ -158,7 +182,7 @@ def _is_better_as_argument(frame: Frame, result: Value) -> bool:
     """The attributes of an argument need no callback, so outside loops a user's new object starts a continuation."""
     if not isinstance(result, v.Opaque) or result.kind is None or is_library(result.kind):
         return False
-    return not any(isinstance(step, Trip) for each in frame.callers for step in each.path)
+    return not frame.is_repeated
 
 
 @dataclass
@@ -204,6 +228,7 @@ class _Receiver:
     def surprise(self, had_expected_type: bool, result: Any) -> Any:
         if had_expected_type and not self._has_learnt:
             self.experience.unforeseen_shapes.add(self.site)
+            self.experience.revision += 1
         return result
 
     def _record(self, found: ResultType, is_miss: bool) -> None:
@@ -213,3 +238,4 @@ class _Receiver:
         # Whatever the reason for a miss, the next trace must not expect the same again.
         seen[self.signature] = ANYTHING if is_miss and new == self.expected else new
         self._has_learnt, self._is_recorded = new != self.expected, True
+        self.experience.revision += is_miss

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import syntax
 from sdfgjit.frontend.values import Value
 
@@ -14,7 +13,7 @@ N = TypeVar("N", bound=ast.AST)
 def with_operands(
     node: N, operands: Mapping[ast.AST, Value], put: Callable[[Value], ast.expr], hole: ast.AST | None = None
 ) -> N:
-    """What is left to do of a node. Tracing stands at `hole`, which is among the operands."""
+    """What is left to do of a node. Tracing stands at `hole`."""
 
     def leads_to_hole(part: ast.AST) -> bool:
         return hole is not None and any(each is hole for each in ast.walk(part))
@@ -26,12 +25,14 @@ def with_operands(
         match part:
             case ast.IfExp() if arm := next(filter(leads_to_hole, (part.body, part.orelse)), None):
                 return syntax.rewritten(arm, replacement)
-            case ast.BoolOp() if leads_to_hole(part):
-                left = part.values[list(map(leads_to_hole, part.values)).index(True) :]
-                left = [syntax.rewritten(each, replacement) for each in left]
-                return syntax.changed(part, values=left) if left[1:] else left[0]
+            case ast.BoolOp() if any(map(leads_to_hole, part.values)):
+                untested = part.values[list(map(leads_to_hole, part.values)).index(True) :]
+                untested = [syntax.rewritten(each, replacement) for each in untested]
+                return syntax.changed(part, values=untested) if untested[1:] else untested[0]
             case ast.Compare(comparators=[_, *later]) if any(map(leads_to_hole, later)):
-                raise UnsupportedError("a callback in a chain of comparisons", "split the chain")
+                passed = list(map(leads_to_hole, later)).index(True) + 1
+                left, *rest = (syntax.rewritten(each, replacement) for each in part.comparators[passed - 1 :])
+                return syntax.changed(part, left=left, ops=part.ops[passed:], comparators=rest)
             case ast.Assert(msg=ast.expr() as message) if leads_to_hole(message):
                 failing = syntax.located(ast.Assert(ast.Constant(False), message), part)
                 return syntax.changed(failing, msg=syntax.rewritten(message, replacement))

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
-from types import CellType
+from itertools import chain, islice, repeat
+from types import BuiltinMethodType, CellType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import members, syntax
+from sdfgjit.frontend import syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.callbacks import result_types as types
 from sdfgjit.frontend.callbacks.boxing import Boxer, Use, fill_cell
-from sdfgjit.frontend.callbacks.effects import Effects, Operation, effects_of
+from sdfgjit.frontend.callbacks.effects import WILD, Effects, Operation, effects_of, has_no_hooks, iteration_effects
 from sdfgjit.frontend.callbacks.emission import Request
 from sdfgjit.frontend.callbacks.fragments import strict_parts, with_operands
+from sdfgjit.frontend.callbacks.known import GENERATORS, Depth, lookup
 from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
 from sdfgjit.frontend.frames import Closure
 from sdfgjit.frontend.lessons import Refusal
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 _INTROSPECTIVE = set("_getframe breakpoint currentframe dir eval evaluate exec locals query set_trace vars".split())
 # These change an array's header, which compiled code has its own copy of.
 _RESHAPING = {"resize", "setfield", "setflags", "dtype", "shape", "strides", "writeable"}
-_PRIVATE = Effects(Use.KEPT)
+_PRIVATE = Effects(Use.KEPT, gives_own=True)
 
 
 class Python:
@@ -68,6 +69,8 @@ class Python:
         has_code = any(isinstance(part, _CODE) for part in ast.walk(left)) and not isinstance(node, ast.Name)
         operation = Operation(node, operands, *_callee(node, operands), has_code)
         _require_plain(operation, left)
+        if isinstance(node, ast.Call) and lookup(operation.function):
+            self._pin(operands.get(node.func))
         is_unseen = any(getattr(part, "is_unseen", False) for each in operands.values() for part in v.within(each))
         is_ignored = isinstance(node, ast.stmt) or any(
             getattr(step, "value", 0) is node for step in frame.todo[:1] if isinstance(step, ast.Expr)
@@ -82,7 +85,7 @@ class Python:
             lambda: likely or likely_type(self._b, operation),
             tuple(map(_signature, operands.values())),
             is_unseen=is_unseen,
-            temporary_after=self._temporary_after(parts),
+            temporaries={id(each) for part in parts for each in _temporaries(part, operands[part])},
         )
         return self._evaluator.emitter.emit(frame, request)
 
@@ -95,22 +98,18 @@ class Python:
         )
 
     def truth(self, node: ast.expr, value: Value) -> Value:
-        return self.certain(
-            node, v.Construction(bool, (value,)), types.only(types.NumberKind(bool)), Effects(Use.CONSUMED)
-        )
+        """The truth of the node's value. If that has hooks, only its truth may be wanted of the node."""
+        self._require_permission(node)
+        effects = Effects(Use.CONSUMED) if has_no_hooks(value, Depth.TOP) else WILD
+        is_true = v.Construction(bool, (value,))
+        request = Request("", node, lambda boxer: boxer.box(is_true), effects, types.only(types.NumberKind(bool)))
+        return self._evaluator.emitter.emit(self._frame, request)
 
     def as_object(self, node: ast.expr | ast.stmt, value: Value) -> Value:
         """A list, dict, iterator or function that has just been made, as a Python object."""
         kind = v.class_of(value) if isinstance(value, (list, dict)) else None
-        effects = effects_of(Operation(ast.Tuple([], ast.Load()), {node: value}))
-        request = Request(
-            "",
-            node,
-            lambda boxer: boxer.box(value),
-            replace(effects, is_wild=False, is_visible=False),
-            types.only(types.ObjectKind(kind)),
-            temporary_after=value.born - 1 if kind else None,
-        )
+        made = types.only(types.ObjectKind(kind))
+        request = Request("", node, lambda boxer: boxer.box(value), _PRIVATE, made, temporaries=[id(value)])
         return self._evaluator.emitter.emit(self._frame, request)
 
     def new_cell(self, value: Value) -> Value:
@@ -134,7 +133,7 @@ class Python:
             "",
             node,
             lambda boxer: boxer.call(partial(_unpack, count, star), boxer.box(value)),
-            effects_of(Operation(ast.Subscript(node, node, ast.Load()), {node: value})),
+            iteration_effects(value, Use.READ),
             likely=lambda: types.only(types.TupleKind(tuple, (item,) * count)) if item and star is None else None,
             awaited=lambda result: v.Construction(_flattened, (result, star)),
             is_unseen=getattr(value, "is_unseen", False),
@@ -144,11 +143,19 @@ class Python:
 
     def iterator(self, loop: ast.For, iterable: Value) -> tuple[Value, Effects]:
         """An iterator over the value, and the effects of asking it for an item."""
-        effects = effects_of(Operation(ast.Subscript(loop.iter, loop.iter, ast.Load()), {loop.iter: iterable}))
-        made = self.certain(loop, v.Construction(iter, (iterable,)), types.ANYTHING, replace(effects, is_wild=False))
-        return replace(
-            made, hints=getattr(iterable, "hints", {}), is_unseen=getattr(iterable, "is_unseen", False)
-        ), effects
+        self._require_permission(loop)
+        effects = iteration_effects(iterable, Use.KEPT)
+        request = Request(
+            "",
+            loop.iter,
+            lambda boxer: boxer.box(v.Construction(iter, (iterable,))),
+            effects,
+            types.ANYTHING,
+            awaited=rest_of_iterator,
+        )
+        made = self._evaluator.emitter.emit(self._frame, request)
+        hints, is_unseen = getattr(iterable, "hints", {}), getattr(iterable, "is_unseen", False)
+        return replace(made, hints=hints, is_unseen=is_unseen), effects
 
     def next_item(self, loop: ast.For, iterator: Opaque, effects: Effects) -> Value:
         """The next item, or `EXHAUSTED`."""
@@ -171,7 +178,7 @@ class Python:
         callee, evaluator = node.func, self._evaluator
         if not isinstance(callee, ast.Attribute) or (
             callee not in self._frame.operands
-            and members.is_lowered(self._b, evaluator.operand(callee.value), callee.attr)
+            and evaluator.lowers_attribute(evaluator.operand(callee.value), callee.attr)
         ):
             evaluator.operand(callee)
 
@@ -179,12 +186,11 @@ class Python:
         if not self._evaluator.call.may_call_back(self._frame):
             raise UnsupportedError(f"a library's own use of `{_name(node)}`", v.MOVE_IT_OUT)
 
-    def _temporary_after(self, parts: list[ast.expr]) -> int | None:
-        """A list that is written out as an operand has no name, so a copy is as good as the list."""
-        displays = (ast.List, ast.Dict, ast.ListComp, ast.DictComp, ast.Tuple)
-        marks = [self._evaluator.marks[part] for part in parts if isinstance(part, displays)]
-        is_alone = not any(isinstance(each, ast.NamedExpr) for part in parts for each in ast.walk(part))
-        return min(marks) if marks and is_alone else None
+    def _pin(self, function: Value) -> None:
+        """A function's entry holds for that very function. The type of its owner tells a built-in method."""
+        function = function.function if isinstance(function, v.Method) else function
+        if isinstance(function, v.Foreign) and not isinstance(function.value, BuiltinMethodType):
+            self._evaluator.inputs.pin(function)
 
     def _code(
         self,
@@ -225,6 +231,8 @@ def _callee(node: ast.AST, operands: Mapping[ast.AST, Value]) -> tuple[Any, Valu
         assert isinstance(node.func, ast.Attribute)
         return _method(operands[node.func.value], node.func.attr)
     match operands[node.func]:
+        case v.Foreign(value=BuiltinMethodType() as method) if type(method.__self__) in GENERATORS:
+            return _method(Opaque("", type(method.__self__)), method.__name__)
         case v.Foreign(value=function):
             return function, None
         case v.Method(owner=owner, function=Replacement(name=name)):
@@ -238,10 +246,28 @@ def _callee(node: ast.AST, operands: Mapping[ast.AST, Value]) -> tuple[Any, Valu
 
 
 def _method(owner: Value, name: str) -> tuple[Any, Value]:
-    if isinstance(owner, v.Foreign):
-        return inspect.getattr_static(owner.value, name, None), None if inspect.ismodule(owner.value) else owner
+    """A method as the owner's class holds it. What a module or a class holds may be another by the time of the call."""
     kind = v.class_of(owner)
-    return inspect.getattr_static(kind, name, None) if kind else None, owner
+    if kind is None or issubclass(kind, (ModuleType, type)):
+        return None, owner
+    return inspect.getattr_static(kind, name, None), owner
+
+
+def _temporaries(node: ast.AST, value: Value) -> Iterator[Value]:
+    """The containers and functions that are written out in an operand. They have no name, so a copy will do."""
+    match node:
+        case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Dict(values=parts):
+            is_spread = any(isinstance(part, ast.Starred) for part in parts) or None in getattr(node, "keys", ())
+            is_parallel = not is_spread and len(parts) == len(v.members(value))
+            for part, member in zip(parts, v.members(value), strict=True) if is_parallel else ():
+                yield from _temporaries(part, member)
+        case ast.ListComp(elt=part) | ast.DictComp(value=part):
+            yield from (each for member in v.members(value) for each in _temporaries(part, member))
+        case ast.Lambda():
+            pass
+        case _:
+            return
+    yield value
 
 
 def _require_plain(operation: Operation, left: ast.AST) -> None:
@@ -310,5 +336,14 @@ def _flattened(members: tuple[Any, ...], star: int | None) -> tuple[Any, ...]:
     return members if star is None else (*members[:star], *members[star], *members[star + 1 :])
 
 
+def rest_of_iterator(iterator: Value) -> Value:
+    """The items that are left, for a loop that must not call the iterator's `__iter__` again."""
+    return v.Construction(_remaining, (iterator,), is_made_on_leaving=True)
+
+
+def _remaining(iterator: Any) -> Any:
+    return map(next, repeat(iterator))
+
+
 def _pushed_back(item: Any, iterator: Any) -> Any:
-    return () if item is types.EXHAUSTED else chain((item,), iterator)
+    return () if item is types.EXHAUSTED else chain((item,), _remaining(iterator))

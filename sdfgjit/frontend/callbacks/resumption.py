@@ -1,6 +1,6 @@
-"""Leaving compiled code in mid-call, when a callback has done what the trace did not expect.
+"""Leaving compiled code in mid-call, because a callback has surprised it or because only Python can go on.
 
-Each frame's remaining work becomes a function of its live variables, which is compiled for the values that it gets.
+Each frame's remaining work becomes a function of its live variables: its continuation.
 """
 
 from __future__ import annotations
@@ -8,9 +8,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from types import CellType, CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import syntax
@@ -18,34 +19,62 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.fragments import with_operands
 from sdfgjit.frontend.definitions import traceable_code
-from sdfgjit.frontend.frames import Frame, Sequel, Trip
+from sdfgjit.frontend.frames import CallSite, Frame, Sequel, Trip
 from sdfgjit.frontend.values import Value
 
 _HOLE = object()
 
 
+class Pending(NamedTuple):
+    """A continuation, with all its arguments but the value that it waits for."""
+
+    function: FunctionType
+    arguments: tuple[Any, ...]
+    is_repeated: bool  # It stands in a loop or a recursion.
+
+
 @dataclass
 class Resumption:
-    """What a program returns in place of its result. Each continuation, last first, takes the value so far."""
+    """What a program returns in place of its result. Each continuation, last first, takes the value so far.
+
+    The value is itself a resumption if a recursive function has been left.
+    """
 
     value: Any
-    continuations: list[tuple[FunctionType, tuple[Any, ...]]]
+    continuations: list[Pending]
     is_planned: bool = False  # Otherwise the program's expectations have failed.
+    # Compiled code would only stop again, so Python runs the first continuation, and those that repeat it.
+    needs_python: bool = False
 
     def finish(self, run: Callable[..., Any]) -> Any:
-        """`run` calls a function, and may return another resumption."""
-        while self.continuations:
-            function, arguments = self.continuations.pop()
-            self.value = run(function, self.value, *arguments)
-            if type(inner := self.value) is Resumption:
-                self.continuations += inner.continuations
-                self.value = inner.value
-        return self.value
+        """`run` calls a function as compiled code, and may return another resumption."""
+        waiting: list[Pending] = []
+        value, in_python, is_first = self, False, False
+        while True:
+            while type(value) is Resumption:
+                waiting += value.continuations
+                in_python, is_first, value = in_python or value.needs_python, True, value.value
+            if not waiting:
+                return value
+            function, arguments, is_repeated = waiting.pop()
+            in_python, is_first = in_python and (is_first or is_repeated), False
+            value = function(value, *arguments) if in_python else run(function, value, *arguments)
 
 
 def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr, is_planned: bool = False) -> ast.expr:
     """Goes on from where `hole` has this value; without a hole, from after the present step of the statement."""
-    rests = [_Rest(each, node) for each, node in _frames(frame, hole)]
+    first = _Rest(frame, frame.todo if hole else frame.todo[1:], hole)
+    return boxer.call(Resumption, value, _continuations(boxer, first), ast.Constant(is_planned))
+
+
+def handover(boxer: Boxer, frame: Frame, note: ast.expr) -> ast.expr:
+    """Goes on in Python from the operation at hand, which has its operands but no result. `note` is evaluated."""
+    first = _Rest(frame, frame.todo, frame.node, is_awaited=False)
+    return boxer.call(partial(Resumption, needs_python=True), note, _continuations(boxer, first))
+
+
+def _continuations(boxer: Boxer, first: _Rest) -> ast.expr:
+    rests = [first, *(_Rest(each, each.todo, node) for each, node in _callers(first.frame))]
     # A variable that a live function shares stays in its cell, which is known only once all values are boxed.
     boxed = [{name: boxer.box(value) for name, value in rest.values.items()} for rest in rests]
     enclosing = [{name: boxer.cell(rest.frame, name) for name in rest.enclosing} for rest in rests]
@@ -56,30 +85,30 @@ def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr
             cells |= {name: boxer.cell(rest.frame, name) for name in sorted(captured)}
         values = {name: value for name, value in values.items() if name not in cells}
         made.append(boxer.call(rest.continuation(), _dict(values), _dict(cells)))
-    return boxer.call(Resumption, value, ast.List(made[::-1], ast.Load()), ast.Constant(is_planned))
+    return ast.List(made[::-1], ast.Load())
 
 
 def _dict(members: dict[str, ast.expr]) -> ast.expr:
     return ast.Dict([ast.Constant(name) for name in members], list(members.values()))
 
 
-def _frames(frame: Frame, hole: ast.AST | None) -> Iterator[tuple[Frame, ast.AST | None]]:
-    yield frame, hole
-    if not frame.is_outermost:
+def _callers(frame: Frame) -> Iterator[CallSite]:
+    while not (frame.is_outermost or frame.unwind):
         if frame.caller is None:
             raise UnsupportedError("a callback in a generator, or in a function that a library calls", v.MOVE_IT_OUT)
-        yield from _frames(*frame.caller)
+        yield frame.caller
+        frame = frame.caller.frame
 
 
 class _Rest:
     """The statements that a frame has yet to run, and the values that they need."""
 
-    def __init__(self, frame: Frame, hole: ast.AST | None) -> None:
+    def __init__(self, frame: Frame, todo: Sequence[ast.stmt], hole: ast.AST | None, is_awaited: bool = True) -> None:
+        """Tracing stands at `hole`. If it `is_awaited`, the continuation is given its value."""
         self.frame = frame
         self.values: dict[str, Value] = {}
         self._awaited = self._unused(".awaited")
-        operands = frame.operands | ({hole: _HOLE} if hole else {})
-        todo = frame.todo if hole else frame.todo[1:]
+        operands = frame.operands | ({hole: _HOLE} if hole and is_awaited else {})
         self._body = self._continued([with_operands(step, operands, self._put, hole) for step in todo])
         sequels = [step for step in frame.path if isinstance(step, Sequel)]
         liveness = frame.liveness
@@ -95,7 +124,14 @@ class _Rest:
         frame, liveness = self.frame, self.frame.liveness
         scope = frame.function.value.__globals__
         return _Continuation(
-            frame.definition, frame.file, scope, self._awaited, self._body, liveness.local, liveness.outer
+            frame.definition,
+            frame.file,
+            scope,
+            self._awaited,
+            self._body,
+            liveness.local,
+            liveness.outer,
+            frame.is_repeated,
         )
 
     def _unused(self, stem: str) -> str:
@@ -106,7 +142,7 @@ class _Rest:
     def _put(self, value: Value) -> ast.expr:
         if value is _HOLE:
             return syntax.load(self._awaited)
-        if isinstance(value, v.Construction):
+        if isinstance(value, v.Construction) and not value.is_made_on_leaving:
             return syntax.call(self._put(value.function), *map(self._put, value.arguments))
         if value is None or type(value) in (bool, int, float, complex, str):
             return ast.Constant(value)
@@ -140,13 +176,15 @@ class _Continuation:
     body: list[ast.stmt]
     local: frozenset[str]
     outer: frozenset[str]
+    is_repeated: bool
     _codes: dict[tuple[str, ...], CodeType] = field(default_factory=dict)
 
-    def __call__(self, values: dict[str, Any], cells: dict[str, CellType]) -> tuple[FunctionType, tuple[Any, ...]]:
+    def __call__(self, values: dict[str, Any], cells: dict[str, CellType]) -> Pending:
         bound = {name: value for name, value in values.items() if value is not v.UNBOUND}
         if (names := (self.awaited, *bound)) not in self._codes:
             self._codes[names] = traceable_code(self._definition(names, frozenset(cells)), self.file, cells)
-        return syntax.instantiated(self._codes[names], self.scope, cells), tuple(bound.values())
+        function = syntax.instantiated(self._codes[names], self.scope, cells)
+        return Pending(function, tuple(bound.values()), self.is_repeated)
 
     def _definition(self, names: Sequence[str], in_cells: frozenset[str]) -> ast.FunctionDef:
         def undeclared(node: ast.AST) -> ast.AST | None:

@@ -1,60 +1,150 @@
-"""Notices when a callback changes a global, attribute or container that the trace has read."""
+"""Notices when Python changes a global, attribute or container that the trace has read."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from operator import call, is_
 from types import MethodType
 from typing import Any, NamedTuple
 
-from sdfgjit.frontend.fingerprint import DEEPEST_CONTAINER, LONGEST_CONTAINER, is_container
-from sdfgjit.frontend.lessons import Lesson, Way
+from sdfgjit.frontend import float_errors
+from sdfgjit.frontend.callbacks.loans import Loans
+from sdfgjit.frontend.fingerprint import MISSING, is_container, is_traceable
+from sdfgjit.frontend.lessons import Experience, Way
+from sdfgjit.frontend.sources import Attribute, Global, Part
 from sdfgjit.frontend.values import Source
+
+# Waiting for the GIL can take 5 ms, so a loop looks at its stop flags about this often, in seconds.
+_POLL_INTERVAL = 0.02
+_MOST_TRIPS_BETWEEN_POLLS = 1 << 24
 
 
 class Place(NamedTuple):
-    """`get` reads it from its owner, which `owner` finds when the call begins."""
+    """Something that the trace has read, and that Python could change. Lessons about it go by `name`."""
 
     name: str
-    owner: Source
-    get: Callable[[Any], Any]
+    source: Source
     has_traced_members: bool
+    # What it held, if that was a bool or None. Compiled code has that built in, even if a thread has just changed it.
+    flag: Any = MISSING
+
+
+@dataclass
+class Watchlist:
+    """All that a trace has read from outside. Calling it with a call's arguments starts to watch that."""
+
+    experience: Experience
+    places: list[Place] = field(default_factory=list)
+    arrays: list[Source] = field(default_factory=list)
+
+    def __call__(self, arguments: tuple[Any, ...]) -> "Surroundings":
+        return Surroundings(self, arguments)
 
 
 class Surroundings:
-    def __init__(self, places: Sequence[Place], lessons: set[Lesson], arguments: tuple[Any, ...]) -> None:
-        self._places, self._lessons = places, lessons
-        self._readers = [partial(place.get, place.owner(arguments)) for place in places]
-        self._containers = [position for position, place in enumerate(places) if place.has_traced_members]
+    """The state of a watchlist when the call began, with the stores that compiled code has made since."""
 
-    def snapshot(self) -> tuple[list[Any], dict[int, list[Any]]]:
-        """What is in each place, and by position all that is in the containers among them."""
-        found = list(map(call, self._readers))
-        return found, {position: _members(found[position], 0) for position in self._containers}
+    def __init__(self, watchlist: Watchlist, arguments: tuple[Any, ...]) -> None:
+        self._experience, self._places = watchlist.experience, watchlist.places
+        self.arrays = [source(arguments) for source in watchlist.arrays]
+        self._readers = [_reader(place.source, arguments) for place in self._places]
+        self._values = list(map(call, self._readers))
+        self._containers: list[Any] = []
+        self._container_names: list[str] = []
+        for position, place in enumerate(self._places):
+            if place.flag is not MISSING:
+                self._values[position] = place.flag
+            elif place.has_traced_members:
+                self._containers += (found := list(_containers_in(self._values[position], 0)))
+                self._container_names += [place.name] * len(found)
+        self._contents = list(map(_content, self._containers))
+        self._sizes = list(map(len, self._containers))
+        self._views = self._containers + [each.values() for each in self._containers if type(each) is dict]
+        self._members = list(chain.from_iterable(self._views))
+        self._attributes: dict[tuple[int, str], list[int]] = {}
+        self._paces: dict[Hashable, tuple[int, float]] = {}
 
-    def have_changed(self, before: tuple[list[Any], dict[int, list[Any]]]) -> bool:
-        """What has changed is no longer taken for granted by later traces."""
-        (old, old_members), (new, new_members) = before, self.snapshot()
-        changes = {k: Way.OBJECT for k, members in old_members.items() if not _are_same(members, new_members[k])}
-        if not _are_same(old, new):
-            changes |= {k: Way.VOLATILE for k, value in enumerate(old) if not _is_same(value, new[k])}
-        for position, way in changes.items():
-            self._lessons.add((way, self._places[position].name))
-        return bool(changes)
+    def store(self, owner: Any, name: str, value: Any) -> None:
+        """Set an attribute for compiled code, which knows of its own stores."""
+        if (key := (id(owner), name)) not in self._attributes:
+            self._attributes[key] = [k for k, reader in enumerate(self._readers) if _reads(reader, owner, name)]
+        setattr(owner, name, value)
+        for position in self._attributes[key]:
+            self._values[position] = value
+
+    def have_changed(self, loans: Loans) -> bool:
+        """After a callback: whether compiled code has to stop. Later traces do not rely on what has changed."""
+        # The headers come first, because the loans have to note every change.
+        return loans.have_changed() | (not self._are_same() and self._learn(True)) or float_errors.are_reported()
+
+    def poll(self, loop: Hashable, learns: bool) -> int:
+        """The trips that a loop may make before it asks again, or 0 if a thread or a signal handler has interfered."""
+        if not self._are_same() and self._learn(learns):
+            return 0
+        trips, then = self._paces.get(loop, (1, 0.0))
+        now = time.monotonic()
+        trips = min(4 * trips, _MOST_TRIPS_BETWEEN_POLLS) if now - then < _POLL_INTERVAL / 4 else trips
+        trips = max(trips // 2, 1) if now - then > _POLL_INTERVAL else trips
+        self._paces[loop] = trips, now
+        return trips
+
+    def _are_same(self) -> bool:
+        """The quick test, which runs no Python code for a global or an attribute."""
+        if not all(map(is_, map(call, self._readers), self._values)):
+            return False
+        return not self._containers or (
+            list(map(len, self._containers)) == self._sizes
+            and all(map(is_, chain.from_iterable(self._views), self._members))
+        )
+
+    def _learn(self, learns: bool) -> bool:
+        """Whether anything has really changed."""
+        places = zip(self._places, self._readers, self._values, strict=True)
+        lessons = {(Way.VOLATILE, place.name) for place, reader, old in places if not _is_same(old, reader())}
+        for name, container, old in zip(self._container_names, self._containers, self._contents, strict=True):
+            new = _content(container)
+            if len(old) != len(new) or not all(map(is_, old, new)):
+                lessons.add((Way.OBJECT, name))
+        if learns:
+            self._experience.learn(*lessons)
+        return bool(lessons)
 
 
-def _are_same(old: list[Any], new: list[Any]) -> bool:
-    return len(old) == len(new) and all(map(is_, old, new))
+def _reader(source: Source, arguments: tuple[Any, ...]) -> Callable[[], Any]:
+    """A function that reads a place of the owner that it has when the call begins."""
+    match source:
+        case Global() if source.name in source.scope:
+            return partial(source.scope.get, source.name, MISSING)
+        case Part(get=Attribute(name=name, avoids_hook=False)):
+            return partial(getattr, source.owner(arguments), name, MISSING)
+        case Part():
+            return partial(source.get, source.owner(arguments))
+    return partial(source, arguments)
+
+
+def _reads(reader: Any, owner: Any, name: str) -> bool:
+    is_attribute = reader.args[1:2] == (name,) if reader.func is getattr else reader.func == Attribute(name, True)
+    return is_attribute and reader.args[0] is owner
 
 
 def _is_same(old: Any, new: Any) -> bool:
-    """A bound method is a new object each time."""
-    return old is new or (type(old) is MethodType and type(new) is MethodType and old == new)
+    """Identity, except for a bound method, which is a new object each time."""
+    if type(old) is MethodType and type(new) is MethodType:
+        return old.__func__ is new.__func__ and old.__self__ is new.__self__
+    return old is new
 
 
-def _members(value: Any, depth: int) -> list[Any]:
-    if not is_container(value) or len(value) > LONGEST_CONTAINER or depth >= DEEPEST_CONTAINER:
-        return []
-    found = [*value, *value.values(), None] if type(value) is dict else [*value, None]
-    for member in [each for each in found if isinstance(each, (tuple, list, dict))]:
-        found += _members(member, depth + 1)
-    return found
+def _containers_in(value: Any, depth: int) -> Iterator[Any]:
+    """The lists and dicts that the trace has taken apart, in a value or as the value."""
+    if is_container(value) and is_traceable(value, depth):
+        if not isinstance(value, tuple):
+            yield value
+        for member in value.values() if type(value) is dict else value:
+            if isinstance(member, (tuple, list, dict)):
+                yield from _containers_in(member, depth + 1)
+
+
+def _content(container: Any) -> list[Any]:
+    return [*container, *container.values()] if type(container) is dict else list(container)

@@ -1,0 +1,215 @@
+"""The one list of functions whose effects are known, matched by identity. Any other function may do anything."""
+
+from __future__ import annotations
+
+import cmath
+import heapq
+import math
+import operator
+import random
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from enum import Enum
+from types import ModuleType, NoneType
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.libraries import has_native_loops, is_genuine
+
+
+class Action(Enum):
+    """What a function changes."""
+
+    NOTHING = "nothing, unless it is given an array for its output"
+    CONTAINER = "the container that is its first argument"
+    OUTPUT = "the elements of the arrays that it is given, a random generator's state, or a stream"
+    ANYTHING = "anything; only the type of its result is known"
+
+
+class Depth(Enum):
+    """How far a function looks into its arguments, and so whose hooks it may run."""
+
+    NONE = "it only passes them on"
+    TOP = "it measures, indexes or lists containers, and leaves their members alone"
+    ALL = "it compares, converts or prints all that is in them"
+
+
+@dataclass(frozen=True)
+class Known:
+    """A function's effects and type rule. The effects hold only if no argument has hooks within `depth`."""
+
+    action: Action = Action.NOTHING
+    use: Use = Use.CONSUMED
+    depth: Depth = Depth.ALL
+    # The class of its result, whatever the arguments are; or the class that it usually is.
+    certain: type | None = None
+    likely: type | None = None
+    # The tracer may call it on stand-ins, to see the type of its result.
+    may_try: bool = False
+
+    @property
+    def gives_new_container(self) -> bool:
+        return self.certain in (list, dict, set)
+
+
+FORMULA = Known(may_try=True)
+_DRAW = Known(Action.OUTPUT, Use.READ)
+_WRITER = Known(Action.OUTPUT, Use.READ)
+_STORE = Known(Action.CONTAINER, Use.KEPT, Depth.NONE, NoneType)
+# Each entry holds its function, so that the identity cannot pass to another.
+_entries: dict[int, tuple[Any, Known]] = {}
+# Classes whose operators read their operands and change nothing. Subclasses do not count.
+_plain_classes: set[type] = {bool, int, float, complex, str, bytes, range, NoneType, type(Ellipsis)}
+_plain_classes |= {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
+GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+
+
+def lookup(function: Any) -> Known | None:
+    """The entry for a function, or for a method as its class holds it."""
+    if isinstance(function, np.ufunc):
+        return FORMULA if has_native_loops(function) else None
+    _load_imported()
+    return _entries.get(id(function), (None, None))[1]
+
+
+def is_plain_class(kind: type | None) -> bool:
+    """Whether instances of exactly this class have no hooks, and hold nothing that has."""
+    _load_imported()
+    return kind in _plain_classes
+
+
+def _add(known: Known, *functions: Any) -> None:
+    _entries.update({id(function): (function, known) for function in functions if is_genuine(function)})
+
+
+def _members(owner: Any, names: str | Iterable[str]) -> list[Any]:
+    """The functions of these names that this version of a module or class has."""
+    scope = vars(owner)
+    found = (scope.get(name) for name in (names.split() if isinstance(names, str) else names))
+    return [each for each in found if callable(each) and not isinstance(each, type)]
+
+
+def _public(owner: Any) -> list[Any]:
+    return _members(owner, [name for name in getattr(owner, "__all__", vars(owner)) if not name.startswith("_")])
+
+
+def _add_python() -> None:
+    _add(FORMULA, *_public(math), *_public(cmath))
+    _add(Known(), abs, bin, chr, complex, divmod, hash, hex, oct, ord, pow, range, round, *_public(str))
+    _add(Known(likely=str), ascii, format, repr, str, str.format, str.join)
+    _add(Known(likely=int), int, operator.index)
+    _add(Known(certain=float), float, time.time, time.perf_counter, time.monotonic, time.process_time)
+    _add(Known(certain=bool), all, any)
+    _add(Known(depth=Depth.TOP, certain=bool), bool)
+    _add(Known(depth=Depth.TOP, certain=int), len)
+    _add(Known(depth=Depth.NONE, certain=bool), callable)
+    _add(Known(Action.ANYTHING, certain=bool), hasattr, isinstance)
+    _add(Known(Action.OUTPUT, certain=NoneType), print)
+    _add(_DRAW, *_members(random.Random, "betavariate choice choices expovariate gammavariate gauss lognormvariate"))
+    _add(_DRAW, *_members(random.Random, "normalvariate randint randrange sample seed triangular uniform"))
+    _add(_DRAW, random.Random.random, random.Random.getrandbits)
+
+
+def _add_containers() -> None:
+    _add(Known(use=Use.READ, depth=Depth.TOP, certain=list), list, list.copy)
+    _add(Known(use=Use.READ, depth=Depth.TOP), tuple)
+    for kind, function in (list, sorted), (dict, dict), (set, set):
+        _add(Known(use=Use.READ, certain=kind), function)
+    # These may give back an argument, or go on reading it later.
+    _add(Known(use=Use.KEPT), dict.get, max, min, sum)
+    _add(Known(use=Use.KEPT, depth=Depth.TOP), dict.items, dict.keys, dict.values, enumerate, iter, reversed, zip)
+    _add(_STORE, list.append, list.clear, list.reverse, deque.append, deque.appendleft)
+    _add(replace(_STORE, depth=Depth.TOP), list.extend, deque.extend)
+    _add(replace(_STORE, depth=Depth.ALL), list.insert, set.add, set.discard)
+    _add(Known(Action.CONTAINER, Use.KEPT), list.pop, deque.pop, deque.popleft, dict.pop, dict.setdefault)
+    _add(Known(Action.ANYTHING, certain=NoneType), heapq.heappush)
+
+
+_NUMPY_FORMULAS = """
+    all allclose amax amin angle any append arange argmax argmin argpartition argsort argwhere around array_equal
+    array_equiv array_split atleast_1d atleast_2d atleast_3d average bartlett bincount blackman block broadcast_to
+    choose clip column_stack compress concat concatenate convolve copy corrcoef correlate count_nonzero cov cross
+    cumprod cumsum cumulative_prod cumulative_sum delete diag diag_indices diagflat diagonal diff digitize dot dsplit
+    dstack ediff1d einsum empty empty_like expand_dims extract eye fix flatnonzero flip fliplr flipud geomspace
+    gradient hamming hanning histogram histogram2d histogram_bin_edges histogramdd hsplit hstack i0 identity imag
+    indices inner insert interp intersect1d isclose iscomplex iscomplexobj isin isneginf isposinf isreal isrealobj ix_
+    kaiser kron lexsort linspace logspace matrix_transpose max mean median meshgrid min moveaxis nan_to_num nanargmax
+    nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum
+    nanvar ndim nonzero ones ones_like outer packbits pad partition percentile poly polyadd polyder polydiv polyfit
+    polyint polymul polysub polyval prod ptp quantile ravel ravel_multi_index real real_if_close repeat reshape resize
+    roll rollaxis roots rot90 round searchsorted select setdiff1d setxor1d shape sinc size sort sort_complex split
+    squeeze stack std sum swapaxes take take_along_axis tensordot tile trace transpose trapezoid tri tril
+    tril_indices trim_zeros triu triu_indices union1d unique unique_all unique_counts unique_inverse unique_values
+    unpackbits unravel_index unstack unwrap vander var vdot vsplit vstack where zeros zeros_like
+"""
+_ARRAY_FORMULAS = """
+    all any argmax argmin argpartition argsort astype choose clip compress conj conjugate copy cumprod cumsum diagonal
+    dot flatten item max mean min nonzero prod ravel repeat reshape round searchsorted squeeze std sum swapaxes take
+    tobytes tolist trace transpose var view
+"""
+
+
+def _add_numpy() -> None:
+    _add(FORMULA, *_members(np, _NUMPY_FORMULAS), *_public(np.linalg), *_public(np.fft))
+    _add(FORMULA, *_members(np.ndarray, _ARRAY_FORMULAS), *_members(np.generic, _ARRAY_FORMULAS))
+    _add(FORMULA, *_members(np.ufunc, "accumulate outer reduce reduceat"))
+    # With `dtype="O"`, the members of a list are kept.
+    _add(replace(FORMULA, use=Use.READ), *_members(np, "array asarray ascontiguousarray asfortranarray full full_like"))
+    _add(_WRITER, *_members(np, "copyto fill_diagonal place put put_along_axis putmask"), np.ufunc.at)
+    _add(_WRITER, *_members(np.ndarray, "fill partition put sort"))
+    for kind in np.random.Generator, np.random.RandomState:
+        _add(replace(_DRAW, may_try=True), *_public(kind))
+        _add(replace(_DRAW, use=Use.KEPT), kind.shuffle)
+    _add(replace(_DRAW, certain=NoneType), np.random.seed)
+    _add(Known(likely=np.random.Generator), np.random.default_rng)
+
+
+_SCIPY_LINALG = """
+    block_diag cho_factor cho_solve cho_solve_banded cholesky cholesky_banded circulant det eig eig_banded eigh
+    eigh_tridiagonal eigvals eigvalsh eigvalsh_tridiagonal expm hankel hessenberg inv ldl lstsq lu lu_factor lu_solve
+    norm null_space orth pinv pinvh polar qr rq schur solve solve_banded solve_circulant solve_toeplitz
+    solve_triangular solveh_banded svd svdvals toeplitz
+"""
+_SCIPY_SIGNAL = """
+    butter convolve convolve2d correlate correlate2d decimate detrend fftconvolve filtfilt find_peaks firwin freqz
+    get_window hilbert lfilter medfilt medfilt2d oaconvolve periodogram resample resample_poly savgol_filter sosfilt
+    sosfiltfilt welch
+"""
+_SCIPY_FFT = """
+    dct dctn dst dstn fft fft2 fftfreq fftn fftshift hfft idct idctn idst idstn ifft ifft2 ifftn ifftshift ihfft irfft
+    irfft2 irfftn next_fast_len rfft rfft2 rfftfreq rfftn
+"""
+
+
+def _add_sparse(module: ModuleType) -> None:
+    kinds = (getattr(module, f"{form}_{kind}") for form in ("coo", "csc", "csr", "dia") for kind in ("array", "matrix"))
+    for kind in filter(is_genuine, kinds):
+        _plain_classes.add(kind)
+        _add(Known(), kind.dot)
+
+
+# These modules are slow to import, so their entries are made once the program has imported them.
+_waiting: dict[str, Callable[[ModuleType], None]] = {
+    "scipy.fft": lambda module: _add(FORMULA, *_members(module, _SCIPY_FFT)),
+    "scipy.linalg": lambda module: _add(FORMULA, *_members(module, _SCIPY_LINALG)),
+    "scipy.ndimage": lambda module: _add(FORMULA, *_public(module)),
+    "scipy.signal": lambda module: _add(FORMULA, *_members(module, _SCIPY_SIGNAL)),
+    "scipy.sparse": _add_sparse,
+    "scipy.spatial.distance": lambda module: _add(FORMULA, *_members(module, "cdist pdist squareform")),
+    "scipy.special": lambda module: _add(FORMULA, *_members(module, "comb factorial log_softmax logsumexp softmax")),
+}
+
+
+def _load_imported() -> None:
+    for name in [name for name in _waiting if name in sys.modules]:
+        _waiting.pop(name)(sys.modules[name])
+
+
+_add_python()
+_add_containers()
+_add_numpy()

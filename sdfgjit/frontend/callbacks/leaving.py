@@ -1,0 +1,84 @@
+"""Hands a call over to Python where compiled code cannot go on, as when an integer outgrows 64 bits.
+
+An exit has to carry every live variable, and holds the optimizer back. So until the call has had an effect, a plain
+check stands in its place, and Python starts from the top. Anywhere later, Python starts from the operation at hand.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.callbacks.boxing import Boxer
+from sdfgjit.frontend.callbacks.emission import Emitter
+from sdfgjit.frontend.callbacks.resumption import handover
+from sdfgjit.frontend.frames import Frame
+from sdfgjit.frontend.lessons import Way
+from sdfgjit.frontend.values import MOVE_IT_OUT
+from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.expr import Expr, negation
+from sdfgjit.ir.sdfg import SDFG
+
+
+def leave_unless(b: Builder, emitter: Emitter, stack: Sequence[Frame], condition: Expr) -> None:
+    """Emit an exit, after which Python does the present operation of the innermost frame that it can resume."""
+    frame = next(each for each in reversed(stack) if each.is_resumable)
+    if frame.began is None or b.open_nests or b.has_changed_since(frame.began):
+        raise UnsupportedError("an operation that may have to be finished by Python", MOVE_IT_OUT)
+    if b.open_loops > frame.began.open_loops:  # What comes later in that loop may have run already.
+        b.repeatable[frame] = frame.began
+    node = frame.node or frame.todo[0]
+
+    def result(boxer: Boxer) -> ast.expr:
+        note: ast.expr = ast.Constant(None)
+        if frame.node and not frame.is_repeated:  # One callback costs little, and lets the rest stay compiled.
+            note = boxer.call(partial(emitter.experience.learn, (Way.CALLBACK, frame.site(node))))
+        return handover(boxer, frame, note)
+
+    with b.when(negation(condition)):
+        emitter.leave(frame, node, result)
+
+
+def lines_that_must_leave(sdfg: SDFG) -> set[SourceLine | None]:
+    """The lines of the checks that would run the call again, although it may have had an effect by then."""
+    bodies = [sdfg.body, *(function.body for function in sdfg.functions.values())]
+    if not any(_reruns(node) for body in bodies for node in walk(body)):
+        return set()
+    aliases = Aliases(sdfg)
+    in_functions = [node for function in sdfg.functions.values() for node in walk(function.body)]
+    functions_call_back = any(isinstance(node, nodes.Callback) and node.is_visible for node in in_functions)
+
+    def has_effect(node: nodes.Node) -> bool:
+        if isinstance(node, nodes.Callback):
+            return node.is_visible
+        if isinstance(node, nodes.NestedSDFG) and functions_call_back:
+            return True
+        stored = {memlet.container for memlet in getattr(node, "written", node.outputs)}
+        if isinstance(node, (nodes.Alloc, nodes.Bind)) or not stored:
+            return False
+        return bool(aliases.visible(stored)) or any(nodes.PYTHON in aliases.roots(name) for name in stored)
+
+    def after_effects(body: nodes.Body) -> Iterator[nodes.Node]:
+        for position, node in enumerate(body):
+            if not any(map(has_effect, walk([node]))):
+                continue
+            if isinstance(node, (nodes.Branch, nodes.Block)):
+                yield from (inner for arm in node.bodies for inner in after_effects(arm))
+                yield from walk(body[position + 1 :])
+            else:
+                yield from walk(body[position:])
+            return
+
+    late = list(after_effects(sdfg.body))
+    if any(isinstance(node, nodes.NestedSDFG) for node in late):
+        late += in_functions
+    return {node.line for node in late if _reruns(node)}
+
+
+def _reruns(node: nodes.Node) -> bool:
+    return isinstance(node, (nodes.Check, nodes.Raise)) and node.failure.outcome is nodes.Outcome.RERUN
