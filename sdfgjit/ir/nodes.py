@@ -267,6 +267,7 @@ class Return(Node):
 
     exit: int
     values: tuple[Expr | Memlet, ...]
+    is_for_python: bool = False  # Plain Python goes on with the values, so a target must give arrays that it can use.
 
     @derived
     def inputs(self) -> tuple[Memlet, ...]:

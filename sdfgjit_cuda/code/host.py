@@ -129,6 +129,8 @@ class _Lowering:
             if _is_array(result)
         )
         plain = operations.Python(node.function, arrays, results, node.is_visible, node.is_confined)
+        if node.name.endswith((".Free", ".free")):
+            return staging.Freeing(plain)
         if not (arrays and _BUFFER_METHOD.fullmatch(node.name)):
             return plain
         written = () if node.name.lower().endswith("send") else arrays

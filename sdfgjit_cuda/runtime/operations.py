@@ -10,7 +10,7 @@ import numpy as np
 from sdfgjit_cuda.devices.interface import Pointer
 from sdfgjit_cuda.nodes import BLOCK_THREADS, WARP
 from sdfgjit_cuda.runtime.headers import Unprinted, anchored, dense_header, window_of
-from sdfgjit_cuda.runtime.staging import land
+from sdfgjit_cuda.runtime.staging import land, receives_unseen_by
 from sdfgjit_cuda.runtime.state import current
 
 
@@ -129,9 +129,10 @@ class Python:
 
     def __call__(self, *given: Any) -> Any:
         given = Unprinted(given)
-        (call := current.get()).enter_python()
+        call, lent = current.get(), [position for position in self.arrays if given[position] is not None]
+        unseen = receives_unseen_by(call, given, lent) if call.flights and not self.is_confined else ()
+        call.enter_python()
         mirrors, arguments = call.mirrors, list(given)
-        lent = [position for position in self.arrays if given[position] is not None]
         for position in lent:
             # A library gets NumPy's arrays, since few know any others.
             arguments[position] = call.for_python(given[position], not self.is_confined)
@@ -144,6 +145,11 @@ class Python:
             if self.is_visible:
                 reached = {mirrors.mirror_of(given[position]) for position in lent}
                 mirrors.reload(filter(None, reached) if self.is_confined else None)
+        if not all(flight.request for flight in unseen):
+            raise NotImplementedError(
+                "a callback of a function for CUDA has completed a receive into an array that it was given; "
+                "pass it the request as an argument, or wait in the function itself"
+            )
         if self.results:
             returned = list(returned)
             for position, is_written in self.results:

@@ -33,6 +33,11 @@ class Stage:
         address = self._bytes.ctypes.data + window_of(array).address - self._start
         self.array = header(self._bytes, address, array, array.flags.writeable)
 
+    def receives_into(self, array: NDArray[Any]) -> bool:
+        """Whether MPI may store within the span of this header."""
+        start, size = extent(window_of(array))
+        return self.before is not None and start < self._start + self._bytes.size and self._start < start + size
+
     def deliver(self, call: Call, is_current: bool) -> None:
         """Unless the copy `is_current`, the device may have stored between the bytes that MPI has changed."""
         if self.before is None or not (changed := self._bytes != self.before).any():
@@ -123,6 +128,20 @@ class StagedMethod(Staged):
         return False
 
 
+@dataclass(frozen=True)
+class Freeing:
+    """A callback that may be to a request's `Free`. After that, nothing would tell when MPI is done with a stage."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *given: Any) -> Any:
+        given = Unprinted(given)
+        land(call := current.get())
+        if any(flight.request is each for flight in call.flights for each in given):
+            raise NotImplementedError("freeing an active request in a function for CUDA: wait for it instead")
+        return self.function(*given)
+
+
 def land(call: Call) -> None:
     """Brings to the device the messages that have arrived."""
     for flight in [each for each in call.flights if each.is_over]:
@@ -133,9 +152,31 @@ def land(call: Call) -> None:
 
 def finish(call: Call, has_failed: bool) -> None:
     """Nothing could deliver a message after the call, so it waits for those that are still to come."""
+    receives = [each for each in call.flights if any(stage.before is not None for stage in each.stages)]
+    _wait_for(call, () if has_failed else receives)
+    # Only the request is asked, since MPI may have been finalized.
+    _left_behind[:] = [each for each in (*_left_behind, *call.flights) if each.request]
+
+
+def receives_unseen_by(call: Call, given: Sequence[Any], arrays: Sequence[int]) -> list[Flight]:
+    """The receives that a callback could wait for, and would then not find in its arrays.
+
+    Those whose requests it is given are not among them, since they are first completed and delivered here.
+    """
+    into_arrays = [
+        flight
+        for flight in call.flights
+        if any(stage.receives_into(given[k]) for stage in flight.stages for k in arrays)
+    ]
+    requests = {id(member) for each in given for member in (each if isinstance(each, (list, tuple)) else (each,))}
+    _wait_for(call, [flight for flight in into_arrays if id(flight.request) in requests])
+    return [flight for flight in into_arrays if flight in call.flights]
+
+
+def _wait_for(call: Call, flights: Sequence[Flight]) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     land(call)
-    while not has_failed and any(stage.before is not None for each in call.flights for stage in each.stages):
+    while any(each in call.flights for each in flights):
         if time.monotonic() > deadline:
             deadline = float("inf")
             warnings.warn(
@@ -145,8 +186,6 @@ def finish(call: Call, has_failed: bool) -> None:
                 stacklevel=1,
             )
         land(call)
-    # Only the request is asked, since MPI may have been finalized.
-    _left_behind[:] = [each for each in (*_left_behind, *call.flights) if each.request]
 
 
 def _instances(values: Sequence[Any], kind: str) -> list[Any]:

@@ -18,7 +18,7 @@ from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.dispatch.failures import exception_for
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import DISTRIBUTED
-from sdfgjit.ir.nodes import Callback, Failure, Outcome
+from sdfgjit.ir.nodes import Callback, Failure, Outcome, Return
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_mpi.distributed import complete, lend, whole_of
 from sdfgjit_mpi.nodes import MPIError
@@ -52,6 +52,8 @@ class RankProgram:
         callbacks = [node for node in walk(sdfg.body) if isinstance(node, Callback)]
         lent = {name for node in callbacks for name in node.lent}
         self._lent = [position for position, name in enumerate(sdfg.arguments) if name in lent]
+        returns = (node for node in walk(sdfg.body) if isinstance(node, Return))
+        self._exits_for_python = {node.exit for node in returns if node.is_for_python}
         scopes = (getattr(node.function, "__globals__", {}) for node in callbacks)
         self._scopes = list({id(scope): scope for scope in scopes}.values())
 
@@ -71,7 +73,8 @@ class RankProgram:
             outcome = self._program(lent := self._converted(arguments, lend), threads)
         lent.clear()  # A traceback may hold the list, which would then count as a loan.
         if isinstance(outcome, Returned):
-            outcome = outcome._replace(values=sharing.give_back(outcome.values, arguments, self._scopes))
+            if outcome.exit not in self._exits_for_python:
+                outcome = outcome._replace(values=sharing.give_back(outcome.values, arguments, self._scopes))
         elif outcome.site.failure.outcome is Outcome.GUARD:
             return outcome  # Nothing has happened yet.
         else:

@@ -27,11 +27,13 @@ class Exits:
 
     def wrappers(self, node: Return) -> dict[Expr | Memlet, Wrapper]:
         """Only what is adopted need not be gathered first."""
+        if node.is_for_python:
+            return {}
         layouts = self._layouts
         arrays = [each for each in node.values if isinstance(each, Memlet) and layouts.is_array(each.container)]
         # A continuation sees for itself which of its arguments overlap.
         goes_on = not self._surprises.isdisjoint(node.reads)
-        # From inside a branch, Python may be given the live variables so that it can go on. Any of them may be a view.
+        # From inside a branch, a continuation may be given the live variables. Any of them may be a view.
         allows_views = goes_on or node not in self._outermost
         found: dict[Expr | Memlet, Wrapper] = {}
         for value in arrays:

@@ -78,7 +78,9 @@ KERNEL tile_product(double* c, const double* a, const double* b) {
 
 
 def kernel_names(source):
-    return re.findall(r"^KERNEL (?:__launch_bounds__\(\d+\) )?(\w+)", source, re.MULTILINE)
+    return re.findall(
+        r'^(?:KERNEL|extern "C" __global__ void) (?:__launch_bounds__\(.*?\) )?(\w+)', source, re.MULTILINE
+    )
 
 
 @cache

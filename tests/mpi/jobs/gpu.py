@@ -1,5 +1,6 @@
 """MPI and NCCL on the emulator's memory, against the same functions undecorated and against serial NumPy."""
 
+import functools
 from contextlib import contextmanager
 from unittest import mock
 
@@ -224,3 +225,43 @@ def check_bad_input_to_nccl():
     }.items():
         with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
             call()
+
+
+def check_a_callback_that_completes_a_receive():
+    @functools.lru_cache(0)  # So that it is not followed.
+    def wait_and_sum(got, request):
+        request.Wait()
+        return float(on_host(got).sum())
+
+    def function(comm, a, got):
+        request = comm.Irecv(got, BEFORE)
+        comm.Send(a + 1, AFTER)
+        return (a * wait_and_sum(got, request),)
+
+    same(function, of(RANK, 5), np.zeros(5), calls=2)
+
+    @functools.lru_cache(0)
+    def send_and_wait(got):
+        world.Send(np.ones(5), RANK)
+        held.pop().Wait()
+
+    @for_cuda
+    def hidden(got):
+        got += 1
+        held.append(world.Irecv(got, RANK))
+        send_and_wait(got)
+
+    held = []
+    with pytest.raises(NotImplementedError, match="pass it the request"):
+        hidden(np.zeros(5))
+
+
+def check_an_active_request_is_not_freed():
+    @for_cuda
+    def forget(a):
+        world.Issend(a * 2, RANK).Free()
+
+    with pytest.raises(NotImplementedError, match="active request"):
+        forget(np.ones(5))
+    world.Recv(got := np.zeros(5), RANK)
+    assert (got == 2).all()
