@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from sdfgjit.analysis.cost import is_short, work
+from sdfgjit.ir.bodies import outermost_maps, rewrite_nodes
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Body, Counted, Loop, Map, Node, While
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit_mpi.transforms.checks import deferrals, with_deferrals
+from sdfgjit.transforms.deferred_checks import Deferral, deferral
 from sdfgjit_mpi.transforms.layouts import Layouts
 from sdfgjit_mpi.transforms.splits import Replicated, Split, split_of
 
@@ -28,13 +29,23 @@ class Plan:
 def planned(sdfg: SDFG) -> tuple[SDFG, Layouts, Plan]:
     """The checks of a map are deferred only where it is then split."""
     layouts = Layouts(sdfg)
-    if not (possible := deferrals(sdfg, layouts)):
+    if not (possible := _deferrals(sdfg, layouts)):
         return sdfg, layouts, _plan(sdfg, layouts)
-    trial = _plan(deferred := with_deferrals(sdfg, possible), Layouts(deferred))
+    trial = _plan(deferred := _with_deferrals(sdfg, possible), Layouts(deferred))
     chosen = {node: each for node, each in possible.items() if each.work in trial.splits}
-    found = _plan(sdfg := with_deferrals(sdfg, chosen), layouts := Layouts(sdfg))
+    found = _plan(sdfg := _with_deferrals(sdfg, chosen), layouts := Layouts(sdfg))
     found.reasons.update({node: trial.reasons[each.work] for node, each in possible.items() if node not in chosen})
     return sdfg, layouts, replace(found, failures=frozenset(each.replay.condition for each in chosen.values()))
+
+
+def _deferrals(sdfg: SDFG, layouts: Layouts) -> dict[Node, Deferral]:
+    """A map that may raise can be split only if all ranks raise together."""
+    maps = (node for node in outermost_maps(sdfg.body) if node.raises)
+    return {node: found for node in maps if (found := deferral(node, sdfg, layouts.group))}
+
+
+def _with_deferrals(sdfg: SDFG, chosen: dict[Node, Deferral]) -> SDFG:
+    return sdfg.with_body(rewrite_nodes(sdfg.body, lambda node: chosen.get(node, (node,))))
 
 
 def _plan(sdfg: SDFG, layouts: Layouts) -> Plan:

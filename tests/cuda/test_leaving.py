@@ -71,3 +71,19 @@ def test_python_goes_on_from_a_wide_integer(cuda):
         return power
 
     cuda.agree(powers, *(lambda rng, n=n, k=k: (rng.random(n), k) for n in (30, 9000) for k in (3, 40)))
+
+
+@pytest.mark.parametrize("size", [100, 3000])
+def test_the_lowest_failing_iteration_gives_the_exception(cuda, size):
+    def inverses(x, positions):
+        out = np.empty(len(x))
+        for i in range(len(x)):
+            out[i] = 1 / float(x[i]) + x[positions[i]]
+        return out
+
+    def with_faults(zero, outside):
+        x, positions = np.ones(size), np.arange(size)
+        x[zero], positions[outside] = 0, size
+        return x, positions
+
+    cuda.agree(inverses, lambda _: with_faults(5, -5), lambda _: with_faults(-5, 5), lambda _: with_faults([], []))

@@ -259,9 +259,11 @@ def check_a_callback_that_completes_a_receive():
 def check_an_active_request_is_not_freed():
     @for_cuda
     def forget(a):
-        world.Issend(a * 2, RANK).Free()
+        requests.append(world.Issend(a * 2, RANK))
+        requests[0].Free()
 
+    requests = []
     with pytest.raises(NotImplementedError, match="active request"):
         forget(np.ones(5))
     world.Recv(got := np.zeros(5), RANK)
-    assert (got == 2).all()
+    assert requests[0].Wait() and (got == 2).all()

@@ -1,22 +1,21 @@
-"""Lets a map be split although its iterations may raise, which all ranks have to do together.
+"""Lets a target spread a map whose iterations may raise, and still raise the lowest one's exception.
 
-An iteration that fails only sets a flag and ends. The flag is a reduction like any other. If it is set, every rank
-goes through all the checks again, without the stores, and so raises the first iteration's exception.
+An iteration that fails only sets a flag and ends. The flag is a reduction like any other. If it is set, all the checks
+run again in order, without the stores.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 from typing import NamedTuple
 
 from sdfgjit.analysis.dependence import private_to
-from sdfgjit.ir.bodies import nested_in, outermost_maps, perfect_nest, rewrite_nodes, walk
+from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_nodes, walk
+from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read, negation
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Bind, Block, Body, Branch, Break, Check, Loop, Map, Node, Raise, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import private_copy
-from sdfgjit_mpi.transforms.layouts import Layouts
 
 
 class Deferral(NamedTuple):
@@ -27,20 +26,13 @@ class Deferral(NamedTuple):
     replay: Branch
 
 
-def deferrals(sdfg: SDFG, layouts: Layouts) -> dict[Node, Deferral]:
-    maps = (node for node in outermost_maps(sdfg.body) if node.raises and not node.jumps)
-    return {node: found for node in maps if (found := _deferral(node, layouts, sdfg.names))}
-
-
-def with_deferrals(sdfg: SDFG, chosen: dict[Node, Deferral]) -> SDFG:
-    return sdfg.with_body(rewrite_nodes(sdfg.body, lambda node: chosen.get(node, (node,))))
-
-
-def _deferral(node: Map, layouts: Layouts, names: Names) -> Deferral | None:
-    private = private_to(node.body, [name for name in node.writes if not layouts.is_array(name)])
+def deferral(node: Map, sdfg: SDFG, sharing: Callable[[str], Set[str]]) -> Deferral | None:
+    """None if the checks cannot be run again. `sharing` gives the containers that may have a container's memory."""
+    names, scalars = sdfg.names, [name for name in node.writes if isinstance(sdfg.data[name], (Scalar, Object))]
+    private = private_to(node.body, scalars)
     stored, deciding = node.writes - private, _deciding(node)
     # The second pass has to see what the first one saw.
-    if not stored or node.contains(LibraryNode, Bind) or any(layouts.group(name) & deciding for name in stored):
+    if not stored or node.jumps or node.contains(LibraryNode, Bind) or any(sharing(name) & deciding for name in stored):
         return None
     flag, line = Memlet.element(names.fresh("has_failed")), node.line
     replay = private_copy(_checks_alone(node, deciding), {}, private, names)
