@@ -12,6 +12,7 @@ from sdfgjit.transforms.early_release import release_early
 from sdfgjit.transforms.pipeline import Step, preparation
 from sdfgjit.transforms.target import Target
 from sdfgjit_cuda.transforms.copies import copy_arguments
+from sdfgjit_cuda.transforms.exits import foresee_exits
 from sdfgjit_cuda.transforms.first_failures import order_failures
 from sdfgjit_cuda.transforms.graphs import replay_loops
 from sdfgjit_cuda.transforms.hoisting import hoist_invariants
@@ -32,7 +33,7 @@ def steps(fastmath: bool, is_entry: bool) -> Iterator[Step]:
     yield from preparation(Target(256, 128 << 10, 32 << 20, fastmath))
     yield _validated
     yield from (regroup_loops, lift_maps, partial(form_scans, fastmath=fastmath), share_scatters)
-    yield from (order_failures, keep_on_host)
+    yield from (order_failures, foresee_exits, keep_on_host)
     if is_entry:
         yield copy_arguments
     yield from (offload, schedule, hoist_invariants, release_early, replay_loops)

@@ -111,7 +111,7 @@ def test_a_check_on_a_carried_scalar_fails_at_its_trip(cuda, last):
     assert cuda.counts["replays"] == 5
 
 
-def test_a_carried_integer_that_overflows_reruns_in_python(cuda):
+def test_a_carried_integer_that_overflows_goes_on_in_python(cuda):
     def function(a, b, steps):
         power = 1
         for _ in range(steps):

@@ -87,3 +87,15 @@ def test_the_lowest_failing_iteration_gives_the_exception(cuda, size):
         return x, positions
 
     cuda.agree(inverses, lambda _: with_faults(5, -5), lambda _: with_faults(-5, 5), lambda _: with_faults([], []))
+
+
+def test_looking_ahead_for_an_overflow_leaves_the_loops_numbers_alone(cuda):
+    def function(a, steps, divisor):
+        last, power = 7, 1
+        for step in range(steps):
+            a += last
+            last = step // (divisor - step) % 3 + 2
+            power *= last
+        return last, power
+
+    cuda.agree(function, *(lambda rng, n=n, k=k: (rng.random(9000), n, k) for n, k in ((33, 99), (90, 99), (33, 20))))
