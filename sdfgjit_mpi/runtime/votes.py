@@ -140,7 +140,8 @@ def _report(error: BaseException, is_midway: bool) -> _Report:
     pickled = b""
     with suppress(Exception):
         pickled = pickle.dumps(error)
-    builtins = (kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    ancestors = (kind for kind in type(error).__mro__ if issubclass(kind, BaseException))
+    builtins = (kind for kind in ancestors if kind.__module__ == "builtins")
     builtin = next(kind for kind in builtins if not issubclass(kind, _MADE_OF_MORE_THAN_TEXT))
     return _Report(pickled, builtin, "".join(traceback.format_exception_only(error)).strip(), is_midway)
 
