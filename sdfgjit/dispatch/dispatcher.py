@@ -24,6 +24,7 @@ from sdfgjit.errors import CompilerBug, FallbackWarning, SourceLine, Unsupported
 from sdfgjit.frontend import float_errors
 from sdfgjit.frontend.builder import CertainException
 from sdfgjit.frontend.callbacks.resumption import Resumption
+from sdfgjit.frontend.device_arrays import home_of
 from sdfgjit.frontend.fingerprint import fingerprint, is_container
 from sdfgjit.frontend.lessons import Lesson, Way
 from sdfgjit.frontend.premises import Premises
@@ -233,7 +234,8 @@ class Dispatcher(Generic[P, R]):
             arguments = self._bind(args, kwargs)
         except TypeError:
             return _USE_PYTHON
-        if float_errors.are_reported():
+        # Only NumPy's own arrays report floating-point errors.
+        if float_errors.are_reported() and not any(map(home_of, arguments)):
             return _USE_PYTHON
         family = self._family(arguments)
         self._count_slow_call(family, args, kwargs)

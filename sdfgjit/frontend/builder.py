@@ -97,6 +97,8 @@ class Builder:
         self.open_jumps: tuple[object, ...] = ()
         # The loops around the point being traced: the user's kind, and the nests of array operations.
         self.open_loops = self.open_nests = 0
+        # The mark before each recursive function that is being traced or called, the outermost first.
+        self.recursions: list[int] = []
         # Emits an exit to Python for where a condition fails. Code that is not a whole call has none.
         self.leave_unless: Callable[[Expr], None] | None = None
         # The operations that Python may do again, by frame. They must change nothing that is older than they are.

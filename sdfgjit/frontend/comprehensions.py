@@ -91,8 +91,8 @@ def _definition(node: Comprehension, consumer: Any, has_start: bool) -> ast.Func
     elif consumer is max or consumer is min:
         parameters.append("__consumer__")
         start, before = None, _statements("__is_empty__ = True", node)
-        test = f"__is_empty__ or __member__ {'>' if consumer is max else '<'} __result__"
-        step = _step(f"if {test}: __result__ = __member__\n__is_empty__ = False", node.elt)
+        is_better = f"__is_empty__ or __member__ {'>' if consumer is max else '<'} __result__"
+        step = _step(f"if {is_better}: __result__ = __member__\n__is_empty__ = False", node.elt)
         after = _statements("if __is_empty__: return __consumer__(())", node)
     elif consumer is sum:
         start, step = ast.Constant(0), syntax.store(_RESULT, ast.BinOp(result, ast.Add(), node.elt))

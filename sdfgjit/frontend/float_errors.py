@@ -19,6 +19,7 @@ _MESSAGES = [
 ]
 _MESSAGES += [message.replace(" in ", " in scalar ") for message in _MESSAGES]
 _MESSAGES += ["Mean of empty slice", "All-NaN slice encountered", "Degrees of freedom <= 0 for slice"]
+_MESSAGES += ["Casting complex values to real discards the imaginary part"]
 _last: tuple[Any, list[Any], bool] = None, [], False
 
 
@@ -40,10 +41,10 @@ def are_reported() -> bool:
 
 def _warnings_raise() -> bool:
     for action, message, category, module, line in warning_filters():
-        if not issubclass(RuntimeWarning, category):
-            continue
-        if action == "error" and (message is None or any(map(message.match, _MESSAGES))):
-            return True
-        if message is None and module is None and not line:  # It takes every warning that is left.
-            return False
+        # NumPy gives a `RuntimeWarning`, or its subclass `ComplexWarning`.
+        if action == "error" and issubclass(np.exceptions.ComplexWarning, category):
+            if message is None or any(map(message.match, _MESSAGES)):
+                return True
+        if issubclass(RuntimeWarning, category) and message is None and module is None and not line:
+            return False  # It takes every warning that is left.
     return False

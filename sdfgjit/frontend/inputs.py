@@ -94,7 +94,9 @@ class Inputs:
 
     def global_name(self, function: FunctionType, name: str) -> Value:
         scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
-        return self._watch(self._root(name, id(scope)), Global(scope, builtins, name), True, name)
+        if (path := self._root(name, id(scope))) not in self._read and name not in scope:
+            self._watchlist.places.append(Place(name, Global(builtins, {}, name), False))
+        return self._watch(path, Global(scope, builtins, name), True, name)
 
     def module(self, name: str) -> Value:
         """A module that is already loaded, or None."""

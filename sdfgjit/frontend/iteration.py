@@ -142,7 +142,7 @@ def _iterator_at(container: Any, size: int, position: int, is_reversed: bool) ->
         return _list_items(container, range(size - 1 - position, -1, -1) if is_reversed else itertools.count(position))
     if len(container) != size:
         return iter(_refuse_changed_size, None)
-    iterator = reversed(container) if is_reversed else iter(container)
+    iterator: Iterator[Any] = reversed(container) if is_reversed else iter(container)
     next(itertools.islice(iterator, position, position), None)
     return iterator
 

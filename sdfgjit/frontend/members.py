@@ -248,6 +248,7 @@ def set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
 def _container_method(name: str, b: Builder, container: Value, /, *arguments: Value) -> Value:
     if name in _CHANGING_METHODS:
         require_own(b, container)
+        b.note_change(container.born)
     if name in ("keys", "values", "items") and not arguments:
         return DictView(container, name, b.birth())
     arguments = settled(b, arguments)

@@ -71,13 +71,20 @@ class Recursion:
             return self._call(active, given, frame.caller)
         if len(self._active) > _MOST_PASSES:
             raise UnsupportedError("recursion through functions that are made anew each time", "write a loop")
-        self._active.append(active := _Active(frame))
+        self._b.recursions.append(self._b.names.mark())
+        try:
+            return self._define_and_call(_Active(frame), given, run)
+        finally:
+            self._b.recursions.pop()
+
+    def _define_and_call(self, active: _Active, given: Variables, run: Callable[[Frame], Value]) -> Value:
+        self._active.append(active)
         try:
             name, head = self._trace(active, given, run)
         finally:
             self._active.pop()
         try:
-            return self._call(active, given, frame.caller)
+            return self._call(active, given, active.frame.caller)
         finally:
             for place, line, variables, results in active.calls:
                 shared = frozenset(result for result, data in results if not isinstance(data, Scalar))

@@ -45,7 +45,7 @@ class Attribute:
         if not self.avoids_hook:
             return getattr(owner, self.name, MISSING)
         try:
-            return type(owner).__getattribute__(owner, self.name)
+            return object.__getattribute__(owner, self.name)
         except AttributeError:
             return MISSING
 

@@ -268,15 +268,14 @@ def test_integers_that_fall_leap_or_start_high_keep_their_checks():
     agree(march, given(np.arange(5.0), 0), given(np.arange(50.0), 0), given(np.arange(5.0), sys.maxsize - 2))
 
 
-def test_overflow_after_a_store_raises():
+def test_overflow_after_a_store_goes_on_in_python():
     def powers(out):
         x = 1
         for i in range(len(out)):
             out[i] = x % 7
             x *= 1000
 
-    with pytest.raises(OverflowError, match="64 bits"):
-        agree(powers, given(np.zeros(3)))(np.zeros(9))
+    agree(powers, given(np.zeros(3)), given(np.zeros(9)))
 
 
 def test_stores_before_an_exception_are_kept():

@@ -213,7 +213,9 @@ class Boxer:
         return self._once(value, make)
 
     def _container(self, value: v.TracedList | v.TracedDict, is_nested: bool) -> ast.expr:
-        if self._may_be_kept(value, is_nested):
+        # Each level of a recursion leaves by itself, and all must get one object for a container from around them.
+        around = [value.born <= mark for mark in self._b.recursions if self._use is Use.FINAL and not value.source]
+        if self._may_be_kept(value, is_nested) or (any(around) and not all(around)):
             error = UnsupportedError(f"handing {v.describe(value)} over to Python", "pass a copy of it")
             raise Retrace(value.lesson) if value.lesson else error
         if value.source:
@@ -225,6 +227,8 @@ class Boxer:
                 return ast.List(members, ast.Load())
             return ast.Dict([self.constant(key) for key in value], members)
 
+        if any(around):
+            return self._once(value, lambda: self._loan(Loans.first, ast.Constant(value.born), make()))
         return self._once(value, make)
 
     def _iterator(self, items: v.Items) -> ast.expr:

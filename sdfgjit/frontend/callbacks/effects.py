@@ -24,7 +24,8 @@ from sdfgjit.frontend.iteration import DictView
 from sdfgjit.frontend.libraries import has_native_loops
 from sdfgjit.frontend.values import Value
 
-_CONTAINERS = (list, tuple, dict, set, frozenset, deque, type({}.keys()), type({}.values()), type({}.items()))
+_CONTAINERS: tuple[type, ...] = (list, tuple, dict, set, frozenset, deque)
+_CONTAINERS += type({}.keys()), type({}.values()), type({}.items())
 _OUTPUT_PARAMETERS = ("out", "output", "copy", "inplace", "overwrite", "distances")
 _BY_SYNTAX: dict[type, Known] = {
     ast.JoinedStr: Known(certain=str),
@@ -190,10 +191,8 @@ def has_no_hooks(value: Value, depth: Depth = Depth.ALL) -> bool:
         case v.Items():
             return not value.runs_code and _have_no_hooks((each.container for each in value.walked), depth)
         case tuple() | list() | dict() | slice():
-            is_record = type(value) not in (tuple, v.TracedList, v.TracedDict, slice)
-            return depth is Depth.TOP or (
-                not (is_record and hooks_of(type(value))) and _have_no_hooks(v.members(value))
-            )
+            # A named tuple's class may have hooks of its own.
+            return depth is Depth.TOP or (not hooks_of(v.class_of(value)) and _have_no_hooks(v.members(value)))
         case type():  # As a dtype.
             return is_plain_class(value)
         case np.ufunc():

@@ -1,4 +1,4 @@
-"""The arrays that Python has seen during one call: their identities, and whether their headers have changed."""
+"""What Python has been handed during one call: its identity, and for an array, whether its header has changed."""
 
 import ctypes
 from collections.abc import Hashable, Iterable
@@ -25,7 +25,12 @@ class Loans:
     def __init__(self, arguments: tuple[Any, ...] = ()) -> None:
         self._loans: dict[Hashable, _Loan] = {}
         self._moved: dict[Window, Any] = {}
+        self._containers: dict[Hashable, Any] = {}
         self._is_stale = True
+
+    def first(self, key: Hashable, container: Any) -> Any:
+        """Returns the first copy that has been made of a traced list or dict."""
+        return self._containers.setdefault(key, container)
 
     def lend(self, key: Hashable, array: Any) -> Any:
         """Returns the array, whose header is watched from now on."""

@@ -41,7 +41,7 @@ def certain_type(operation: Operation) -> ResultType | None:
 
 def _of_class(kind: type | None) -> ResultType | None:
     if kind is None or kind is NoneType:
-        return kind and NOTHING
+        return None if kind is None else NOTHING
     return only(NumberKind(kind) if kind in v.PYTHON_DTYPES else ObjectKind(kind))
 
 

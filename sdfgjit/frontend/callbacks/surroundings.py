@@ -31,7 +31,7 @@ class Place(NamedTuple):
     flag: Any = MISSING
 
 
-@dataclass
+@dataclass(eq=False)
 class Watchlist:
     """All that a trace has read from outside. Calling it with a call's arguments starts to watch that."""
 
@@ -64,6 +64,7 @@ class Surroundings:
         self._views = self._containers + [each.values() for each in self._containers if type(each) is dict]
         self._members = list(chain.from_iterable(self._views))
         self._attributes: dict[tuple[int, str], list[int]] = {}
+        self._were_errors_reported = float_errors.are_reported()
         self._paces: dict[Hashable, tuple[int, float]] = {}
 
     def store(self, owner: Any, name: str, value: Any) -> None:
@@ -77,7 +78,8 @@ class Surroundings:
     def have_changed(self, loans: Loans) -> bool:
         """After a callback: whether compiled code has to stop. Later traces do not rely on what has changed."""
         # The headers come first, because the loans have to note every change.
-        return loans.have_changed() | (not self._are_same() and self._learn(True)) or float_errors.are_reported()
+        has_changed = loans.have_changed() | (not self._are_same() and self._learn(True))
+        return has_changed or float_errors.are_reported() > self._were_errors_reported
 
     def poll(self, loop: Hashable, learns: bool) -> int:
         """The trips that a loop may make before it asks again, or 0 if a thread or a signal handler has interfered."""
@@ -115,7 +117,7 @@ class Surroundings:
 def _reader(source: Source, arguments: tuple[Any, ...]) -> Callable[[], Any]:
     """A function that reads a place of the owner that it has when the call begins."""
     match source:
-        case Global() if source.name in source.scope:
+        case Global():  # A built-in name has a second place.
             return partial(source.scope.get, source.name, MISSING)
         case Part(get=Attribute(name=name, avoids_hook=False)):
             return partial(getattr, source.owner(arguments), name, MISSING)
