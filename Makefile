@@ -18,6 +18,7 @@ lint: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/python -m docs.list_functions
 
+# For example: make fuzz FUZZ=--border
 MINUTES ?= 20
 SEED ?= 1000
 fuzz: .venv/installed-dev

@@ -73,7 +73,16 @@ def test_effects_scalars_and_tuples(slow_calls):
 def test_new_arrays_and_views(slow_calls):
     def pieces(a, z):
         fresh = a * 2
-        return fresh, fresh[::-1, 1], fresh, a, a.T[1:], z.imag, (z * 2).real, np.broadcast_to(a[0], (2, a.shape[1]))
+        return (
+            fresh,
+            fresh[::-1, 1],
+            fresh[1:],
+            a,
+            a.T[1:],
+            z.imag,
+            (z * 2).real,
+            np.broadcast_to(a[0], (2, a.shape[1])),
+        )
 
     agree_natively(slow_calls, pieces, lambda rng: (rng.random((3, 4)), rng.random(3) + 1j))
 
@@ -203,7 +212,7 @@ def test_in_a_parallel_loop_and_on_threads_without_the_gil(slow_calls):
     assert_same(expected, numba.njit(parallel=True)(rows)(a))
     slow_calls.clear()
     with ThreadPoolExecutor(4) as pool:
-        assert_same([expected] * 8, list(pool.map(numba.njit(nogil=True)(rows), [a] * 8)))
+        assert_same([expected.copy() for _ in range(8)], list(pool.map(numba.njit(nogil=True)(rows), [a] * 8)))
     assert not slow_calls
 
 

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from .programs import ALIASES, ARRAYS, indentation
+from .programs import ALIASES, ARRAYS, Program, indentation
 
 
 def shrink(program, still_fails):
     """Drop statements, loop headers, aliases and odd layouts for as long as the failure stays."""
-    position = 0
+    original, position = program, 0
     while position < len(candidates := list(_smaller(program))):
         if _is_python(candidates[position]) and still_fails(candidates[position]):
-            program, position = candidates[position], 0
+            program = candidates[position]
         else:
             position += 1
-    return program
+    return program if program == original else shrink(program, still_fails)
 
 
 def _smaller(program):
@@ -28,6 +28,8 @@ def _smaller(program):
         if stop > start + 1:
             body = tuple(line[4:] for line in lines[start + 1 : stop])
             yield replace(program, lines=lines[:start] + body + lines[stop:])
+    if not isinstance(program, Program):
+        return
     plain = tuple(f"{name} = fill({', '.join(axis.size for axis in axes)})" for name, axes in ARRAYS.items())
     aliases = tuple(line for line in program.setup if line in ALIASES)
     for setup in (program.setup[: len(plain)], plain + aliases):
