@@ -136,8 +136,8 @@ class Freeing:
 
     def __call__(self, *given: Any) -> Any:
         given = Unprinted(given)
-        land(call := current.get())
-        if any(flight.request is each for flight in call.flights for each in given):
+        flights = (*current.get().flights, *_left_behind)
+        if any(flight.request is each and not flight.is_over for flight in flights for each in given):
             raise NotImplementedError("freeing an active request in a function for CUDA: wait for it instead")
         return self.function(*given)
 
