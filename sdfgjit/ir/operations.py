@@ -50,6 +50,8 @@ OTHERS: dict[str, Callable[..., Any]] = {
     "add_overflows": _overflows(lambda left, right: left + right),
     "subtract_overflows": _overflows(lambda left, right: left - right),
     "multiply_overflows": _overflows(lambda left, right: left * right),
+    # On int64 and uint64: the bits of the exact product that wrapping drops.
+    "multiply_high": lambda left, right: left.dtype.type(int(left) * int(right) >> 64),
 }
 OPERATIONS = UFUNCS | OTHERS.keys()
 

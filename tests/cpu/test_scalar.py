@@ -260,6 +260,7 @@ def test_cast(source: DType) -> None:
 def test_operations_that_are_not_ufuncs() -> None:
     loops = [Loop("select", (BOOL, dtype, dtype), dtype) for dtype in (BOOL, INT64, FLOAT32, COMPLEX128)]
     loops += [Loop(f"{name}_overflows", (INT64, INT64), BOOL) for name in ("add", "subtract", "multiply")]
+    loops += [Loop("multiply_high", (dtype, dtype), dtype) for dtype in (INT64, UINT64)]
     loops += [Loop(name, (dtype,), dtype) for name in ("erf", "erfc") for dtype in (FLOAT32, FLOAT64)]
     loops += [Loop("product", (dtype, dtype), dtype) for dtype in (BOOL, INT64, FLOAT64)]
     loops += [Loop(name, (COMPLEX128,), FLOAT64) for name in ("real", "imag")]

@@ -41,6 +41,7 @@ OVERFLOWS = ("add_overflows", "subtract_overflows", "multiply_overflows")
 def other_loops() -> list[Loop]:
     loops = [Loop("cast", (source,), target) for source in DTYPES for target in DTYPES]
     loops += [Loop(name, (INT64, INT64), BOOL) for name in OVERFLOWS]
+    loops += [Loop("multiply_high", (dtype, dtype), dtype) for dtype in (INT64, np.dtype(np.uint64))]
     for dtype in DTYPES:
         loops += [Loop("select", (BOOL, dtype, dtype), dtype), Loop("product", (dtype, dtype), dtype)]
         loops += [Loop(name, (dtype,), PARTS.get(dtype, dtype)) for name in ("real", "imag")]

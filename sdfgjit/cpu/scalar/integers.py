@@ -156,6 +156,13 @@ def _overflows(opcode: str, a: Register, b: Register) -> Register:
     return a.emit(f"extractvalue {pair} {result}, 1", BOOL)
 
 
+def _multiply_high(a: Register, b: Register) -> Register:
+    opcode = "sext" if a.dtype.kind == "i" else "zext"
+    left, right = (a.out.value(f"{opcode} {each.typed} to i128") for each in (a, b))
+    product = a.out.value(f"mul i128 {left}, {right}")
+    return a.emit(f"trunc i128 {a.out.value(f'lshr i128 {product}, 64')} to {a.type}")
+
+
 def _always(answer: bool, x: Register) -> Register:
     return Register(x.out, BOOL, "true" if answer else "false")
 
@@ -165,6 +172,7 @@ INTEGER_RULES: dict[str, Callable[..., Register]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "product": operator.mul,
+    "multiply_high": _multiply_high,
     "negative": operator.neg,
     "square": lambda x: x * x,
     "power": integer_power,
