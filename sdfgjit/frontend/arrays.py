@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.bitmasks import CountedMask
 from sdfgjit.frontend.builder import Builder, finished
 from sdfgjit.frontend.facts import EXTENT_RANGE
@@ -290,11 +289,3 @@ def check_size(b: Builder, *factors: Index) -> None:
         for factor in factors:
             size = operation("multiply", FLOAT64, size, cast(index_value(factor), FLOAT64))
         b.check(compare("less", operation("absolute", FLOAT64, size), _LARGEST_SIZE), ValueError, "array is too big")
-
-
-def require_known_layout(b: Builder) -> None:
-    if b.layout_is_guessed:
-        raise UnsupportedError(
-            "a reshape after arrays of different memory orders were bound to one variable",
-            "give them one order, with np.ascontiguousarray",
-        )

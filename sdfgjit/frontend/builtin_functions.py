@@ -9,10 +9,11 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import arrays, traced_builtins  # noqa: F401
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import distribute, either, settled
+from sdfgjit.frontend.branching import conditional, distribute, either, settled
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.float_formulas import decimal_rounding
 from sdfgjit.frontend.frames import Closure
+from sdfgjit.frontend.instance_checks import is_instance
 from sdfgjit.frontend.iteration import unrolled
 from sdfgjit.frontend.numpy import conversion, reductions, ufuncs
 from sdfgjit.frontend.operators import ABSOLUTE, OPERATORS, operate
@@ -21,12 +22,16 @@ from sdfgjit.frontend.scalars import (
     check_no_overflow,
     check_python_agrees,
     checked_power,
+    inexact,
     to_constant,
     to_dtype,
     to_python_integer,
     truth,
 )
 from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.frontend.wide.arithmetic import from_number
+from sdfgjit.frontend.wide.integers import is_wide
+from sdfgjit.frontend.wide.modular_power import modular_power
 from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, any_of, at_most, index_of, negation, operation
 from sdfgjit.ir.index import ZERO, maximum, minimum
 
@@ -40,7 +45,7 @@ def _scalar(b: Builder, value: Value, function: str) -> Value:
 
 
 def _real(b: Builder, value: Value, function: str) -> Value:
-    if v.dtype_of(value := _scalar(b, value, function)).kind == "c":
+    if issubclass(v.kind_of(value := _scalar(b, value, function)), (complex, np.complexfloating)):
         raise UnsupportedError(f"{function}() of a complex number", "take its .real first")
     return value
 
@@ -51,8 +56,8 @@ def abs_(b: Builder, x: Value, /) -> Value:
 
 
 @replaces(pow)
-def pow_(b: Builder, base: Value, exp: Value) -> Value:
-    return operate(b, OPERATORS[ast.Pow], base, exp)
+def pow_(b: Builder, base: Value, exp: Value, mod: Value = None) -> Value:
+    return operate(b, OPERATORS[ast.Pow], base, exp) if mod is None else modular_power(b, base, exp, mod)
 
 
 @replaces(divmod)
@@ -68,23 +73,25 @@ def bool_(b: Builder, x: Value = False, /) -> Value:
 
 @replaces(int)
 def int_(b: Builder, x: Value = 0, /) -> Value:
-    return to_python_integer(b, v.expr_of(_real(b, x, "int")))
+    return x if v.kind_of(x) is int else from_number(b, v.expr_of(_real(b, x, "int")))
 
 
 @replaces(float)
 def float_(b: Builder, x: Value = 0.0, /) -> Value:
-    return v.number(float, v.expr_of(_real(b, x, "float"), FLOAT64))
+    return v.number(float, inexact(b, _real(b, x, "float")))
 
 
 @replaces(complex)
 def complex_(b: Builder, real: Value = 0.0, imag: Value = None) -> Value:
     if imag is None:
-        return v.number(complex, v.expr_of(_scalar(b, real, "complex"), COMPLEX128))
-    parts = (v.expr_of(_real(b, part, "complex"), FLOAT64) for part in (real, imag))
+        return v.number(complex, inexact(b, _scalar(b, real, "complex"), COMPLEX128))
+    parts = (inexact(b, _real(b, part, "complex")) for part in (real, imag))
     return v.number(complex, operation("complex", COMPLEX128, *parts))
 
 
 def _rounded(name: str, b: Builder, x: Value, /) -> Value:
+    if v.kind_of(x) is int:
+        return x
     expr = v.expr_of(_real(b, x, name))
     return to_python_integer(b, operation(name, expr.dtype, expr) if expr.dtype.kind == "f" else expr)
 
@@ -134,6 +141,9 @@ def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
         if not (v.is_number(best) and v.is_number(other)):
             raise UnsupportedError("max() or min() of anything but numbers", "use np.maximum or np.minimum")
         best, other = settled(b, best), settled(b, other)
+        beats = partial(operate, b, OPERATORS[ast.Gt if is_max else ast.Lt], other, best)
+        if is_wide(best) or is_wide(other):
+            return conditional(b, truth(b, beats()), lambda: other, lambda: best)
         if v.kind_of(best) is int and v.kind_of(other) is int:
             left, right = index_of(v.expr_of(best)), index_of(v.expr_of(other))
             if left and right:
@@ -141,7 +151,7 @@ def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
                     if b.facts.prove(at_most(low, high)):
                         return v.integer(high if is_max else low)
                 return v.integer((maximum if is_max else minimum)(left, right))
-        return either(truth(b, operate(b, OPERATORS[ast.Gt if is_max else ast.Lt], other, best)), other, best)
+        return either(truth(b, beats()), other, best)
 
     return reduce(lambda best, other: distribute(b, pick, best, other), members)
 
@@ -186,10 +196,7 @@ def _python_type(value: Value) -> type:
 
 @replaces(isinstance)
 def isinstance_(b: Builder, value: Value, kinds: Value, /) -> Value:
-    listed = kinds if isinstance(kinds, tuple) else [kinds]
-    classes = [kind.value if isinstance(kind, v.Foreign) else kind for kind in listed]
-    with b.running_python():
-        return issubclass(_python_type(value), tuple(classes))
+    return is_instance(_python_type(value), kinds)
 
 
 @replaces(type)
@@ -224,7 +231,7 @@ def _math(name: str, count: int, b: Builder, *operands: Value) -> Value:
     """Unlike NumPy's, these raise where they leave their domain or overflow."""
     if len(operands) != count:
         raise UnsupportedError(f"this form of a `math` function ({name})", "use NumPy's")
-    exprs = [b.settle(v.expr_of(_real(b, each, name), FLOAT64)) for each in operands]
+    exprs = [b.settle(inexact(b, _real(b, each, name))) for each in operands]
     if name in ("isnan", "isinf", "isfinite"):
         return v.number(bool, operation(name, BOOL, *exprs))
     result = b.settle(operation(name, FLOAT64, *exprs))
@@ -244,7 +251,7 @@ def log(b: Builder, x: Value, /, *base: Value) -> Value:
 
 @replaces(math.pow)
 def math_pow(b: Builder, x: Value, y: Value, /) -> Value:
-    base, exponent = (b.settle(v.expr_of(_real(b, each, "pow"), FLOAT64)) for each in (x, y))
+    base, exponent = (b.settle(inexact(b, _real(b, each, "pow"))) for each in (x, y))
     return v.number(float, checked_power(b, base, exponent, ValueError))
 
 

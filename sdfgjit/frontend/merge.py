@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +12,10 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder, Draft
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
-from sdfgjit.frontend.lessons import avoidable
+from sdfgjit.frontend.lessons import Lesson, Retrace, avoidable
 from sdfgjit.frontend.values import UNBOUND, ArrayValue, Choice, Number, Opaque, Unmergeable, Value
+from sdfgjit.frontend.wide import integers, words
+from sdfgjit.frontend.wide.integers import WideInteger
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data, DType, Object, Reference, Scalar, dense_strides
 from sdfgjit.ir.expr import INT64, TRUE, Expr, Read, compare, constant, index_of, index_value, select
@@ -56,6 +58,17 @@ class _Kept:
 class _NumberSlot:
     kind: type
     cell: _Cell
+    origins: tuple[object, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True)
+class _WideSlot:
+    """A Python integer that does not fit int64 on some edge, with a cell for each of its words."""
+
+    bounds: tuple[int, int]
+    cells: tuple[_Cell, ...]
+    origins: tuple[object, ...] = field(compare=False)
+    narrowing: Lesson | None = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,7 @@ class _ArraySlot:
     element_dtype: DType
     writeable: bool
     order: tuple[int, ...]
+    broadcast: frozenset[int]
     shape: tuple[Index | _Cell, ...]
     strides: tuple[Index | _Cell, ...] | None  # None if it is dense.
     partners: frozenset[str]
@@ -87,7 +101,7 @@ class _TupleSlot:
     members: tuple[_Form, ...]
 
 
-_Slot = _Kept | _NumberSlot | _ArraySlot | _ObjectSlot | _TupleSlot
+_Slot = _Kept | _NumberSlot | _WideSlot | _ArraySlot | _ObjectSlot | _TupleSlot
 
 
 @dataclass(frozen=True)
@@ -106,6 +120,8 @@ class Meeting:
     names: Sequence[str]
     edges: Sequence[Variables]
     mark: int
+    # Whether what is computed after the meeting may come back to it, as in a loop.
+    recurs: bool = True
     forms: dict[str, _Form] = field(init=False)
     # By the container that each is bound from.
     loaded_references: dict[str, str] = field(default_factory=dict)
@@ -183,16 +199,18 @@ class Meeting:
         for position, value in enumerate(incoming):
             for _, member in alternatives(value) if value is not _ABSENT else ():
                 groups.setdefault(_type_of(member), [_ABSENT] * len(incoming))[position] = member
+        if any(type(x) is int and not words.is_within((x, x), integers.WIDEST) for x in groups.get(int, ())):
+            return _Form({None: _Kept(Unmergeable("is an integer of hundreds of bits on some path"))})
         if len(groups) > _MOST_TYPES or not all(self._can_carry(x) for group in groups.values() for x in group):
             return _Form({None: _Kept(_unmergeable(tuple(present)))})
-        tag = self._cell(INT64, ("tag", len(self._cells))) if len(groups) > 1 else None
+        tag = self._cell(INT64, ("tag", *(_tag(value, groups) for value in incoming))) if len(groups) > 1 else None
         shared = self._shared_cell(groups)
         return _Form({key: self._slot(group, shared) for key, group in groups.items()}, tag)
 
     def _shared_cell(self, groups: Mapping[object, list[Value]]) -> _Cell | None:
         """One cell for all the numbers of a variable that fit in it, such as the 0 that a sum starts from."""
         numbers = [[x for x in group if x is not _ABSENT] for group in groups.values()]
-        numbers = [group for group in numbers if v.is_number(group[0])]
+        numbers = [group for group in numbers if v.is_number(group[0]) and not any(map(integers.is_wide, group))]
         varying = [group for group in numbers if not _is_one_constant(group)]
         if len(numbers) < 2 or not varying:
             return None
@@ -205,10 +223,14 @@ class Meeting:
             if _is_one_constant(present):
                 known = v.plain(first)
                 return _Kept(known, shared if shared and _fits(known, shared.dtype) else None)
+            origins = () if self.recurs else integers.origins_of(present)
+            if any(map(integers.is_wide, present)):
+                return self._wide_slot(present, origins)
             dtype = v.dtype_of(first)
             if shared and shared.dtype == dtype:
                 return _NumberSlot(v.kind_of(first), shared)
-            return _NumberSlot(v.kind_of(first), self._cell(dtype, ("own", len(self._cells)), self._bounds(present)))
+            cell = self._cell(dtype, ("own", len(self._cells)), self._bounds(present))
+            return _NumberSlot(v.kind_of(first), cell, origins)
         if isinstance(first, ArrayValue):
             return self._array_slot([None if value is _ABSENT else value for value in group])
         if isinstance(first, Opaque):
@@ -222,6 +244,16 @@ class Meeting:
             return _TupleSlot(type(first), tuple(map(self._form, columns)))
         return _Kept(first)
 
+    def _wide_slot(self, numbers: Sequence[Value], origins: tuple[object, ...]) -> _WideSlot:
+        bounds = words.hull(integers.bounds_of(self.b, number) for number in numbers)
+        narrowing = integers.narrowing_of(numbers)
+        if self.recurs:
+            if narrowing and words.magnitude_bits(bounds) > 64:
+                raise Retrace(narrowing)  # It goes round unreduced, so no number of words would be sure to hold it.
+            bounds = integers.carried_bounds(bounds)
+        cells = [self._cell(words.UINT64, ("word", len(self._cells))) for _ in range(words.word_count(bounds))]
+        return _WideSlot(bounds, tuple(cells), origins, narrowing)
+
     def _bounds(self, numbers: Sequence[Value]) -> tuple[int, int]:
         if v.kind_of(numbers[0]) is not int:
             return INT64_RANGE
@@ -230,13 +262,8 @@ class Meeting:
     def _array_slot(self, group: Sequence[ArrayValue | None]) -> _ArraySlot:
         b, present = self.b, [array for array in group if array]
         first = present[0]
-        order = v.common_order([array.ranks for array in present], first.ndim)
+        order, broadcast = layout_of(first)
         is_dense = all(_is_dense(b, array, order) for array in present)
-        if any(
-            v.common_order([array.ranks, v.ranks_of(order, array.shape)], first.ndim) != array.order
-            for array in present
-        ):
-            b.layout_is_guessed = True
         shape = tuple(self._index([a.shape[k] if a else None for a in group], EXTENT_RANGE) for k in range(first.ndim))
         strides = None
         if not is_dense:
@@ -253,7 +280,7 @@ class Meeting:
         self._carriers.append(Reference(first.stored[1].dtype))
         for array in present:
             array.region = None
-        described = (first.dtype, first.part, first.stored[1].dtype, first.writeable, order)
+        described = (first.dtype, first.part, first.stored[1].dtype, first.writeable, order, broadcast)
         return _ArraySlot(len(self._arrays) - 1, *described, shape, strides, partners, siblings)
 
     def _index(self, incoming: Sequence[Index | None], bounds: tuple[int, int]) -> Index | _Cell:
@@ -270,6 +297,8 @@ class Meeting:
         return all(self.b.precedes(name, self.mark) for name in names)
 
     def _is_in_scope(self, value: Value) -> bool:
+        if isinstance(value, WideInteger):
+            return all(map(self._expr_is_in_scope, value.words.parts))
         if isinstance(value, Number):
             return all(self._expr_is_in_scope(expr) for expr in (value.expr, value.wide) if expr)
         if isinstance(value, ArrayValue):
@@ -312,6 +341,8 @@ class Meeting:
             match form.slots[key]:
                 case _Kept(wide=_Cell() as cell) | _NumberSlot(cell=cell):
                     own[cell] = v.expr_of(member, cell.dtype)
+                case _WideSlot(cells=parts):
+                    own |= {cell: integers.words_of(member).at(k) for k, cell in enumerate(parts)}
                 case _TupleSlot(members=forms):
                     for inner, part in zip(forms, member, strict=True):
                         self._collect(inner, part, own, sources)
@@ -342,7 +373,10 @@ class Meeting:
             expr = self._read(slot.cell, hint, as_symbol=is_tally)
             if is_tally:
                 self.b.facts.declare_tally(self.b.index(expr))
-            return Number(slot.kind, expr)
+            return Number(slot.kind, expr, origins=slot.origins)
+        if isinstance(slot, _WideSlot):
+            loaded = words.Words(tuple(self._read(cell, hint) for cell in slot.cells), slot.bounds)
+            return WideInteger(loaded, slot.origins, slot.narrowing)
         if isinstance(slot, _TupleSlot):
             parts = [self._load(form, hint) for form in slot.members]
             return tuple(parts) if slot.kind is tuple else slot.kind(*parts)
@@ -355,9 +389,8 @@ class Meeting:
         partners = slot.partners | {self._references[k] for k in slot.siblings if k in self._references}
         memlet = self.b.bind(data, Memlet.element(self._array_names[slot.number]), partners, hint)
         self._references[slot.number] = memlet.container
-        return ArrayValue(
-            slot.dtype, shape, v.ranks_of(slot.order, shape), memlet, data, None, None, slot.part, slot.writeable
-        )
+        ranks = tuple(0 if k in slot.broadcast else rank for k, rank in enumerate(v.ranks_of(slot.order, shape)))
+        return ArrayValue(slot.dtype, shape, ranks, memlet, data, None, None, slot.part, slot.writeable)
 
     def _indices(self, parts: Sequence[Index | _Cell]) -> Iterator[Index]:
         for part in parts:
@@ -375,7 +408,7 @@ class Meeting:
 
 def join(b: Builder, edges: Sequence[Edge], names: Sequence[str], mark: int) -> dict[str, Value]:
     """The variables at the present point, which all the edges lead to."""
-    meeting = Meeting(b, names, [edge.variables for edge in edges], mark)
+    meeting = Meeting(b, names, [edge.variables for edge in edges], mark, recurs=False)
     for edge in edges:
         meeting.store(edge)
     return meeting.load()
@@ -412,12 +445,25 @@ def _type_of(value: Value) -> object:
     if v.is_number(value):
         return v.kind_of(value)
     if isinstance(value, ArrayValue):
-        return (ArrayValue, value.dtype, value.ndim, value.part, value.writeable)
+        return (ArrayValue, value.dtype, layout_of(value), value.part, value.writeable)
     if isinstance(value, Opaque):
         return Opaque
     if isinstance(value, tuple):
         return (type(value), len(value))
     return (str, value) if isinstance(value, str) else (id(value),)
+
+
+def _tag(value: Value, types: Iterable[object]) -> object:
+    """What the tag gets on an edge. Variables that change their types in step share one tag."""
+    if value is _ABSENT:
+        return object()
+    return tuple((condition, list(types).index(_type_of(member))) for condition, member in alternatives(value))
+
+
+def layout_of(array: ArrayValue) -> tuple[tuple[int, ...], frozenset[int]]:
+    """What decides the memory order of results computed from the array: its own order, and its broadcast axes."""
+    pairs = enumerate(zip(array.ranks, array.shape, strict=True))
+    return array.order, frozenset(axis for axis, (rank, extent) in pairs if not rank and extent is not ONE)
 
 
 def _identical(left: Value, right: Value) -> bool:
@@ -437,6 +483,8 @@ def _is_one_constant(numbers: Sequence[Value]) -> bool:
 
 def _fits(value: Value, dtype: DType) -> bool:
     """Whether converting to `dtype` is what NumPy would do before combining the value with that type."""
+    if integers.is_wide(value):
+        return False
     if dtype.kind in "fc":
         return dtype.kind == "c" or not isinstance(value, (complex, np.complexfloating))
     if dtype.kind == "b" or not isinstance(value, (int, np.integer)):

@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from sdfgjit.frontend import arrays
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.branching import distribute, is_numeric, settled
 from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.fingerprint import stands_for_itself
 from sdfgjit.frontend.float_formulas import real_power
 from sdfgjit.frontend.lessons import avoidable
 from sdfgjit.frontend.merge import alternatives
@@ -21,6 +23,7 @@ from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import is_integer, python_arithmetic, to_constant, truth
 from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.frontend.wide.arithmetic import integer_operation
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation
 
 
@@ -78,6 +81,8 @@ def operate(b: Builder, op: Operator, *operands: Value) -> Value:
         return _on_containers(b, op, *operands)
     with b.running_python():
         kind = type(op.python(*(v.kind_of(each)(1) for each in operands)))
+    if all(v.kind_of(each) in (int, bool) for each in operands):
+        return integer_operation(b, op.ufunc.__name__, kind, *operands)
     if kind in v.PYTHON_DTYPES:
         return python_arithmetic(b, op.ufunc.__name__, kind, *operands)
     if op.ufunc is np.power and (dtype := v.supported(kind)).kind == "f":
@@ -196,7 +201,7 @@ def equality(b: Builder, left: Value, right: Value) -> Expr:
     if any(isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list)):
         # Containers take a member to be equal to itself, even if it is NaN.
         shared = (x for x, y in zip(left, right, strict=False) if x is y and isinstance(x, v.Number))
-        if all(x.expr.dtype.kind not in "fc" for x in shared):
+        if not any(issubclass(x.kind, (float, complex, np.inexact)) for x in shared):
             return all_of(*map(partial(equality, b), left, right)) if len(left) == len(right) else FALSE
     elif v.is_known(left) and v.is_known(right):
         return TRUE if left == right else FALSE
@@ -217,8 +222,13 @@ def contains(b: Builder, member: Value, container: Value) -> Expr:
     return any_of(*(equality(b, member, each) for each in container))
 
 
+def _unwrapped(value: Value) -> Value:
+    """The value itself, if it is a known number, or an object that is the same at every call."""
+    return value.value if isinstance(value, v.Foreign) and stands_for_itself(value.value) else v.plain(value)
+
+
 def is_same(b: Builder, left: Value, right: Value) -> Value:
-    left, right = v.plain(left), v.plain(right)
+    left, right = _unwrapped(left), _unwrapped(right)
     for one, other in ((left, right), (right, left)):
         if isinstance(one, v.Number) and one.kind is bool and v.kind_of(other) is bool:
             return operate(b, OPERATORS[ast.Eq], one, other)
@@ -230,6 +240,9 @@ def is_same(b: Builder, left: Value, right: Value) -> Value:
                 return False
             raise UnsupportedError(f"`is` on {v.describe(one)}", "compare it with None")
     if any(x is None or x is Ellipsis or type(x) is bool or isinstance(x, type) for x in (left, right)):
-        if not any(isinstance(x, v.Foreign) and isinstance(x.value, type) for x in (left, right)):
-            return left is right
+        return left is right
+    if all(stands_for_itself(x) or type(x) is FunctionType for x in (left, right)):
+        # A specialization serves all dtypes that are equal, whether or not they are one object.
+        if not (isinstance(left, np.dtype) and isinstance(right, np.dtype) and left == right):
+            return False
     raise UnsupportedError(f"`is` between {v.describe(left)} and {v.describe(right)}", "use `==`, or compare with None")

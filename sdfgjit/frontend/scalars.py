@@ -13,10 +13,13 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.arrays import reader
 from sdfgjit.frontend.branching import conditional, distribute
 from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import INT64_RANGE, dtype_range
+from sdfgjit.frontend.facts import INT64_RANGE
 from sdfgjit.frontend.float_formulas import real_power
 from sdfgjit.frontend.lessons import NeedsConstant
 from sdfgjit.frontend.values import ArrayValue, Choice, Number, Value
+from sdfgjit.frontend.wide import words as w
+from sdfgjit.frontend.wide.division import as_float
+from sdfgjit.frontend.wide.integers import WideInteger, range_of
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
     BOOL,
@@ -26,7 +29,6 @@ from sdfgjit.ir.expr import (
     TRUE,
     Constant,
     Expr,
-    Operation,
     all_of,
     any_of,
     at_most,
@@ -43,7 +45,7 @@ from sdfgjit.ir.index import ZERO, Index, product
 from sdfgjit.ir.nodes import Outcome
 from sdfgjit.ir.operations import COMPARISONS
 
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
 _INEXACT = "an integer is too large to be exact as a float"
 _POLYNOMIAL: dict[str, Callable[..., Index]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "negative": operator.neg,
@@ -68,6 +70,8 @@ def truth(b: Builder, value: Value) -> Expr:
         size = value.size
         b.check(equal(size, 1), ValueError, "The truth value of an array with {} elements is ambiguous", size)
         return cast(b.load(reader(b, value)([ZERO] * value.ndim)), BOOL)
+    if isinstance(value, WideInteger):
+        return compare("not_equal", w.union_of(value.words.parts), 0)
     if isinstance(value, Number):
         return value.expr if value.expr.dtype == BOOL else compare("not_equal", value.expr, 0)
     if not has_truth(value):
@@ -91,6 +95,9 @@ def to_index(b: Builder, value: Value) -> Index:
         value = int(value)
     if not is_integer(value):
         b.fail(TypeError, f"{v.describe(value)} cannot be interpreted as an integer")
+    if isinstance(value, WideInteger):
+        check_fits_64_bits(b, w.fits(value.words, INT64_RANGE))
+        return b.index(value.words.at(0), bounds=value.words.assuming(INT64_RANGE).bounds)
     expr = b.load(reader(b, value)(())) if isinstance(value, ArrayValue) else v.expr_of(value)
     if expr.dtype == np.uint64:
         check_fits_64_bits(b, compare("less", expr, 2**63))
@@ -125,7 +132,10 @@ def to_dtype(b: Builder, value: Value, dtype: DType, checked: bool = False) -> E
     """A scalar as NumPy converts it. Python's numbers, and with `checked` NumPy's too, must fit an integer dtype."""
     if isinstance(value, Choice):
         return v.expr_of(distribute(b, lambda x: v.number(dtype.type, to_dtype(b, x, dtype, checked)), value))
-    kind, source = v.kind_of(value), v.dtype_of(value)
+    if isinstance(value, WideInteger):
+        return _wide_to_dtype(b, value, dtype)
+    kind = v.kind_of(value)
+    source = v.PYTHON_DTYPES.get(kind) or v.dtype_of(value)
     if isinstance(value, Number) and value.wide is not None and value.wide.dtype == dtype:
         return value.wide
     if kind is complex and dtype.kind not in "cb":
@@ -136,6 +146,19 @@ def to_dtype(b: Builder, value: Value, dtype: DType, checked: bool = False) -> E
                 return constant(dtype.type(int(v.plain(value))), dtype)
         _check_range(b, b.settle(value.expr), dtype)
     return v.expr_of(value, dtype)
+
+
+def _wide_to_dtype(b: Builder, value: WideInteger, dtype: DType) -> Expr:
+    if dtype.kind not in "iu":
+        return truth(b, value) if dtype == BOOL else cast(as_float(value.words), dtype)
+    span = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    b.check(w.fits(value.words, span), OverflowError, f"Python integer out of bounds for {dtype}")
+    return cast(value.words.at(0), dtype)
+
+
+def inexact(b: Builder, value: Value, dtype: DType = FLOAT64) -> Expr:
+    """A number as a float or a complex number."""
+    return _wide_to_dtype(b, value, dtype) if isinstance(value, WideInteger) else v.expr_of(value, dtype)
 
 
 def _check_range(b: Builder, expr: Expr, dtype: DType) -> None:
@@ -175,7 +198,7 @@ def python_arithmetic(b: Builder, name: str, kind: type, *operands: Value) -> Va
         exprs = [_as_int64(b, operand) for operand in operands]
         return _integer_power(b, *exprs) if name == "power" else _integer_arithmetic(b, name, exprs)
     dtype = COMPLEX128 if any(issubclass(each, complex) for each in kinds) else FLOAT64
-    exprs = [v.expr_of(operand, dtype) for operand in operands]
+    exprs = [inexact(b, operand, dtype) for operand in operands]
     if name in COMPARISONS:
         for operand in operands:
             if v.kind_of(operand) is int:
@@ -240,20 +263,14 @@ def _as_int64(b: Builder, value: Value) -> Expr:
     return index_value(b.index(expr)) if b.is_fixed(expr) else expr
 
 
-def _range_of(b: Builder, expr: Expr) -> tuple[int, int]:
-    if (index := index_of(expr)) is not None:
-        return b.facts.interval(index)
-    if isinstance(expr, Operation) and expr.name == "cast" and expr.operands[0].dtype.kind in "biu":
-        return dtype_range(expr.operands[0].dtype)
-    return INT64_RANGE
-
-
 def _is_exact_in_float(b: Builder, value: Value) -> Expr:
+    if isinstance(value, WideInteger):
+        return w.fits(value.words, (-EXACT_IN_FLOAT, EXACT_IN_FLOAT))
     if not isinstance(known := v.plain(value), Number):
         return constant(float(known) == known, BOOL)
-    if max(map(abs, _range_of(b, expr := known.expr))) <= _EXACT_IN_FLOAT:
+    if max(map(abs, range_of(b, expr := known.expr))) <= EXACT_IN_FLOAT:
         return TRUE
-    return all_of(compare("greater_equal", expr, -_EXACT_IN_FLOAT), compare("less_equal", expr, _EXACT_IN_FLOAT))
+    return all_of(compare("greater_equal", expr, -EXACT_IN_FLOAT), compare("less_equal", expr, EXACT_IN_FLOAT))
 
 
 def _integer_arithmetic(b: Builder, name: str, exprs: list[Expr]) -> Value:
@@ -312,7 +329,8 @@ def _checked_integer_operation(b: Builder, name: str, exprs: list[Expr]) -> Valu
     elif name == "floor_divide":
         fits = any_of(compare("not_equal", right, -1), compare("not_equal", left, INT64_RANGE[0]))
     elif name == "left_shift":
-        fits = compare("equal", operation("right_shift", INT64, result, right), left)
+        if w.magnitude_bits(range_of(b, left)) + range_of(b, right)[1] > 63:
+            fits = compare("equal", operation("right_shift", INT64, result, right), left)
     elif name == "power":
         estimate = operation("power", FLOAT64, cast(left, FLOAT64), cast(right, FLOAT64))
         fits = compare("less", operation("absolute", FLOAT64, estimate), constant(9.2e18, FLOAT64))
@@ -322,7 +340,7 @@ def _checked_integer_operation(b: Builder, name: str, exprs: list[Expr]) -> Valu
         remainder = b.index(result, "remainder", (0, max(b.facts.interval(divisor)[1] - 1, 0)))
         b.facts.learn(at_most(remainder + 1, divisor))
         return v.integer(remainder)
-    elif name == "bitwise_and" and (masks := [high for low, high in (_range_of(b, e) for e in exprs) if low >= 0]):
+    elif name == "bitwise_and" and (masks := [high for low, high in (range_of(b, e) for e in exprs) if low >= 0]):
         bounds = (0, min(masks))
     check_fits_64_bits(b, fits)
     return v.integer(b.index(result, bounds=bounds)) if bounds else v.number(int, result)

@@ -18,6 +18,7 @@ from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.frontend.registry import attribute, replaces
 from sdfgjit.frontend.scalars import check_python_agrees, to_constant, to_dtype, to_flag, to_index, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.frontend.wide.arithmetic import from_number
 from sdfgjit.ir.data import DType, dense_strides
 from sdfgjit.ir.expr import INT64, Expr, all_of, any_of, at_most, cast, equal, index_value, operation
 from sdfgjit.ir.index import ONE, Index, as_index
@@ -211,7 +212,7 @@ def item(b: Builder, a: Value) -> Value:
     source = as_array(b, a)
     b.check(equal(source.size, 1), ValueError, "can only convert an array of size 1 to a Python scalar")
     if source.dtype == np.uint64:
-        raise UnsupportedError("item() of a uint64", "use int()")
+        return from_number(b, b.load(reader(b, source)([as_index(0)] * source.ndim)))
     kind = type(source.dtype.type(0).item())
     return v.number(kind, b.load(cast(reader(b, source)([as_index(0)] * source.ndim), v.PYTHON_DTYPES[kind])))
 

@@ -253,7 +253,7 @@ def _gather(
     # The indices pass their layout on only if they pick single elements.
     picks_elements = b.facts.canonical(product(extents)) is ONE
     block_order = arrays.result_order(b, [index for index, _ in given.values() if picks_elements], len(block))
-    order = (*(place + k for k in block_order), *(result_axis[axis] for axis in base.order if axis in result_axis))
+    order = (*(place + k for k in block_order), *(result_axis[axis] for axis in base.copy_order if axis in result_axis))
     return _Gather(base, (*extents[:place], *block, *extents[place:]), order, locate)
 
 

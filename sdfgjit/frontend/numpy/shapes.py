@@ -236,7 +236,6 @@ def ravel(b: Builder, a: Value, order: Value = "C") -> ArrayValue:
         return array
     if array.ndim == 1 and b.facts.prove(contiguity(b, array, [0])):
         return array.view(axes(1), array.shape)
-    arrays.require_known_layout(b)
     return _view_or_copy(b, array, contiguity(b, array, range(array.ndim)), [array.size], [ONE], [1])
 
 
@@ -292,7 +291,6 @@ def merged_axes(b: Builder, array: ArrayValue, groups: Sequence[Sequence[int]]) 
 def _in_order(b: Builder, array: ArrayValue, order: Value) -> ArrayValue:
     if order in ("C", None):
         return array
-    arrays.require_known_layout(b)
     return permuted(b, array, array.order if order == "K" else axis_order(b, order, array, array.ndim))
 
 
@@ -332,7 +330,6 @@ def _reshaped(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayVal
     """A view wherever NumPy gives one."""
     if view := _with_unit_axes(b, arrays.stored(b, array), shape):
         return view
-    arrays.require_known_layout(b)
     old, new = _long_axes(b, array.shape), _long_axes(b, shape)
     conditions, strides, ranks = [], [ONE] * len(shape), [0] * len(shape)
     groups = _matching_groups(b, [array.shape[axis] for axis in old], [shape[axis] for axis in new])

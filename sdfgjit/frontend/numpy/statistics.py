@@ -46,7 +46,7 @@ def std(a: Any, *arguments: Any, **options: Any) -> Any:
 
 @traces(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
+    return np.sum(np.asarray(a).astype(np.bool_, copy=False), axis, keepdims=keepdims)
 
 
 def _variables(m: Any, rowvar: Any) -> Any:

@@ -18,10 +18,12 @@ from sdfgjit.frontend.branching import distribute, is_numeric
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.float_formulas import real_power
 from sdfgjit.frontend.merge import alternatives
-from sdfgjit.frontend.numpy.conversion import as_array, real
+from sdfgjit.frontend.numpy.conversion import as_array, axis_order, real
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import to_constant, to_dtype, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Value
+from sdfgjit.frontend.wide.integers import is_wide, words_of
+from sdfgjit.frontend.wide.words import UINT64, UINT64_RANGE, is_within
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
@@ -218,9 +220,15 @@ def _exact_comparison(operands: Sequence[Value], dtypes: Sequence[DType]) -> lis
         if v.kind_of(value) is int and dtype.kind in "iu":
             known = v.plain(value)
             if isinstance(known, v.Number) or not np.iinfo(dtype).min <= known <= np.iinfo(dtype).max:
-                pairs = zip(operands, dtypes, strict=True)
-                return [own if own == np.uint64 and v.kind_of(each) is not int else INT64 for each, own in pairs]
+                return list(map(_compared_as, operands, dtypes))
     return list(dtypes)
+
+
+def _compared_as(value: Value, dtype: DType) -> DType:
+    """The dtype of 64 bits that holds an integer operand."""
+    if is_wide(value):
+        return UINT64 if is_within(words_of(value).bounds, UINT64_RANGE) else v.dtype_of(value)
+    return dtype if dtype == UINT64 and v.kind_of(value) is not int else INT64
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:
@@ -343,7 +351,11 @@ def round_(b: Builder, a: Value, decimals: Value = 0, out: Value = None) -> Valu
             return operation("rint", part, value)
         return operation(back, part, operation("rint", part, operation(there, part, value, scale)), scale)
 
-    return compute(b, kernel, [source], [dtype], dtype)
+    result = compute(b, kernel, [source], [dtype], dtype)
+    if digits and dtype.kind == "f" and source.order != tuple(range(source.ndim)):
+        # NumPy scales into an array that it makes in C's or Fortran's order.
+        return arrays.converted(b, result, dtype, axis_order(b, "A", source, source.ndim))
+    return result
 
 
 @replaces("conj", "conjugate")

@@ -1,0 +1,67 @@
+"""Decides which operations on int64 give a wide integer, in place of a check for overflow.
+
+A check is the default. Its result remembers the checked operations that it comes from, its *origins*. When a mask, a
+remainder or a long shift cuts such a value down, the program expects it to be large, and tracing starts again with those
+operations wide.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sdfgjit.errors import SourceLine
+from sdfgjit.frontend import values as v
+from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.lessons import Retrace, Way
+from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.wide.integers import bounds_of, is_wide, origins_of
+
+# The operations whose result may leave int64: by many bits, or by one.
+_SCALING = frozenset(("multiply", "left_shift", "power"))
+GROWING = _SCALING | {"add", "subtract", "negative"}
+# A sum of integers below this cannot overflow, so sums under a smaller modulus keep their checks.
+_LARGE_MODULUS = 2**62
+# A shorter shift rescales a fixed-point number. This one takes the upper part of a product.
+_LONG_SHIFT = 32
+# Each costs an attempt at tracing, and those are limited.
+_MOST_LESSONS = 64
+
+
+class Origin(NamedTuple):
+    """The operations of one kind on one line."""
+
+    line: SourceLine | None
+    name: str
+
+
+def is_widened(b: Builder, origin: object) -> bool:
+    return any(way is Way.WIDE and origin in subject for way, subject in b.lessons)  # type: ignore[operator]
+
+
+def widen_origins(b: Builder, name: str, operands: Sequence[Value]) -> None:
+    """Trace again if the operation reduces a value whose origins are still checked."""
+    if name in ("remainder", "bitwise_and", "right_shift"):
+        _widen(b, name, operands[0], operands[1])
+    if name == "bitwise_and":
+        _widen(b, name, operands[1], operands[0])
+
+
+def _widen(b: Builder, name: str, reduced: Value, limit: Value) -> None:
+    origins = [each for each in origins_of([reduced]) if isinstance(each, Origin) and not is_widened(b, each)]
+    if not origins or sum(way is Way.WIDE for way, _ in b.lessons) >= _MOST_LESSONS:
+        return
+    is_scaled = any(origin.name in _SCALING for origin in origins)
+    if name == "right_shift":
+        expects_overflow = is_wide(reduced) or (is_scaled and bounds_of(b, limit)[0] >= _LONG_SHIFT)
+    elif name == "remainder" or is_mask(b, limit):
+        expects_overflow = is_scaled or is_wide(reduced) or bounds_of(b, limit)[1] >= _LARGE_MODULUS
+    else:
+        expects_overflow = False
+    if expects_overflow:
+        raise Retrace((Way.WIDE, frozenset(origins)))
+
+
+def is_mask(b: Builder, value: Value) -> bool:
+    """Whether `&` with the value cuts to a width. A set of bits that changes as the program runs does not."""
+    return (is_wide(value) or b.is_fixed(v.expr_of(value))) and bounds_of(b, value)[0] >= 0

@@ -1,0 +1,87 @@
+"""`is` between known objects, and `isinstance` with classes that have hooks."""
+
+import abc
+import collections.abc
+import enum
+import math
+import numbers
+
+import numpy as np
+from agreement import agree
+
+import sdfgjit
+from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.nodes import Callback
+
+
+class Mode(enum.Enum):
+    FAST = 1
+    SAFE = 2
+
+
+def has_callback(function, *arguments):
+    return any(isinstance(node, Callback) for node in walk(sdfgjit.jit(function).to_sdfg(*arguments).body))
+
+
+def test_known_objects_are_told_apart_while_tracing():
+    def compare(mode, a, library, function):
+        return mode is Mode.FAST, a.dtype is np.dtype("f4"), library is math, function is np.sin, function is not np.sum
+
+    cases = [(Mode.FAST, np.ones(2), np, np.sin), (Mode.SAFE, np.ones(2, "f4"), math, np.sum)]
+    agree(compare, *(lambda rng, case=case: case for case in cases))
+    assert not any(has_callback(compare, *case) for case in cases)
+
+
+def test_standard_classes_need_no_callback():
+    def classify(x):
+        return isinstance(x, numbers.Integral), isinstance(x, (str, (int | float,))), isinstance(x, numbers.Real)
+
+    cases = [(1,), (1.5,), (np.int8(1),), (np.ones(2),)]
+    agree(classify, *(lambda rng, case=case: case for case in cases))
+    assert not any(has_callback(classify, *case) for case in cases)
+
+
+def test_a_hook_runs_as_often_as_in_python():
+    asked = []
+
+    class Positives(type):
+        def __instancecheck__(cls, value):
+            asked.append(value)
+            return value > 0
+
+        def __subclasscheck__(cls, other):
+            asked.append(other)
+            return False
+
+    class Positive(metaclass=Positives):
+        pass
+
+    @sdfgjit.jit
+    def is_positive(x):
+        return isinstance(x, Positive)
+
+    assert [is_positive(x) for x in (1.0, -1.0, 2.0)] == [True, False, True]
+    assert asked == [1.0, -1.0, 2.0]
+
+
+def test_a_class_that_is_registered_later():
+    class Thing:
+        pass
+
+    class Shape(abc.ABC):  # noqa: B024
+        pass
+
+    @sdfgjit.jit
+    def classify(x):
+        return isinstance(x, Shape), isinstance(x, collections.abc.Sized)
+
+    assert classify(Thing()) == (False, False)
+    Shape.register(Thing)
+    assert classify(Thing()) == (True, False)
+
+
+def test_an_object_that_poses_as_another():
+    class Proxy:
+        __class__ = property(lambda self: float)
+
+    assert sdfgjit.jit(lambda x: isinstance(x, float))(Proxy()) is True
