@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import ast
+from collections.abc import Callable
 from functools import partial
 
+from sdfgjit.frontend import syntax
 from sdfgjit.frontend.control import Control
 from sdfgjit.frontend.merge import choice, layout_of
 from sdfgjit.frontend.values import ArrayValue, Choice, Value
@@ -14,23 +16,23 @@ from sdfgjit.ir.expr import Expr
 _DEEPEST = 3
 
 
-def for_each_layout(
-    control: Control, names: Collection[str], live: Collection[str], body: Callable[[], None], depth: int = 0
-) -> None:
-    """Trace the body with one order for each of the variables `names`. Those in `live` are used after it."""
-    frame = control.frame
-    found = next((value for name in sorted(names) if _varies_in_layout(value := frame.variables.get(name))), None)
-    if found is None or depth == _DEEPEST:
+def for_each_layout(control: Control, loop: ast.For | ast.While, body: Callable[[], None], depth: int = 0) -> None:
+    """Trace the loop's body with one order for each array that it uses."""
+    frame, carried = control.frame, control.frame.liveness.carried[loop]
+    varying = {name for name in carried if _varies_in_layout(frame.variables.get(name))}
+    if not varying or depth == _DEEPEST or not (used := varying & syntax.mentioned(loop)):
         return body()
-    condition, before = found.alternatives[0][0], dict(frame.variables)
+    before = dict(frame.variables)
+    condition = before[min(used)].alternatives[0][0]
 
     def version(holds: bool) -> None:
         decided = {name: _given(condition, holds, value) for name, value in before.items()}
         frame.variables = dict(decided)
-        for_each_layout(control, names, live, body, depth + 1)
+        for_each_layout(control, loop, body, depth + 1)
         # What the body left alone needs no merging.
         frame.variables |= {name: before[name] for name, x in decided.items() if frame.variables.get(name) is x}
 
+    live = carried | frame.liveness.on_exhaustion[loop]
     control.branch(condition, live, partial(version, True), partial(version, False))
 
 

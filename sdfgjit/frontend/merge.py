@@ -180,7 +180,7 @@ class Meeting:
         self._references: dict[int, str] = {}
         edges = self.edges if among is None else among
         found = {
-            name: self._load(form, name, {_type_of(x) for e in edges for _, x in alternatives(self._value(e, name))})
+            name: self._load(form, name, {key for edge in edges for key in _by_type(self._value(edge, name))})
             for name, form in self.forms.items()
         }
         self.loaded_references = {self._array_names[number]: name for number, name in self._references.items()}
@@ -197,8 +197,8 @@ class Meeting:
             return _Form({None: _Kept(present[0])})
         groups: dict[object, list[Value]] = {}
         for position, value in enumerate(incoming):
-            for _, member in alternatives(value) if value is not _ABSENT else ():
-                groups.setdefault(_type_of(member), [_ABSENT] * len(incoming))[position] = member
+            for key, (_, member) in _by_type(value).items() if value is not _ABSENT else ():
+                groups.setdefault(key, [_ABSENT] * len(incoming))[position] = member
         if any(type(x) is int and not words.is_within((x, x), integers.WIDEST) for x in groups.get(int, ())):
             return _Form({None: _Kept(Unmergeable("is an integer of hundreds of bits on some path"))})
         if len(groups) > _MOST_TYPES or not all(self._can_carry(x) for group in groups.values() for x in group):
@@ -264,7 +264,10 @@ class Meeting:
         first = present[0]
         order, broadcast = layout_of(first)
         is_dense = all(_is_dense(b, array, order) for array in present)
-        shape = tuple(self._index([a.shape[k] if a else None for a in group], EXTENT_RANGE) for k in range(first.ndim))
+        # An extent that is 1 only by a guard keeps its symbol, where 1 would make the array look as if in C's order.
+        is_plain = order == tuple(range(first.ndim)) and not broadcast
+        extents = ([a.shape[k] if a else None for a in group] for k in range(first.ndim))
+        shape = tuple(self._index(column, EXTENT_RANGE, simplifies_to_one=is_plain) for column in extents)
         strides = None
         if not is_dense:
             columns = ([a.strides[k] if a else None for a in group] for k in range(first.ndim))
@@ -283,8 +286,12 @@ class Meeting:
         described = (first.dtype, first.part, first.stored[1].dtype, first.writeable, order, broadcast)
         return _ArraySlot(len(self._arrays) - 1, *described, shape, strides, partners, siblings)
 
-    def _index(self, incoming: Sequence[Index | None], bounds: tuple[int, int]) -> Index | _Cell:
+    def _index(
+        self, incoming: Sequence[Index | None], bounds: tuple[int, int], simplifies_to_one: bool = True
+    ) -> Index | _Cell:
         canonical = [index and self.b.facts.canonical(index) for index in incoming]
+        if ONE in canonical and not simplifies_to_one:
+            canonical = list(incoming)
         first, *rest = (index for index in canonical if index)
         if all(index is first for index in rest) and self._precede(first.symbols):
             return first
@@ -335,8 +342,7 @@ class Meeting:
         if None in form.slots:
             return
         # Later alternatives first, so that each cell ends as a chain of selects in the order of the conditions.
-        for condition, member in reversed(alternatives(value)):
-            key = _type_of(member)
+        for key, (condition, member) in reversed(_by_type(value).items()):
             own: dict[_Cell, Expr] = {form.tag: constant(list(form.slots).index(key), INT64)} if form.tag else {}
             match form.slots[key]:
                 case _Kept(wide=_Cell() as cell) | _NumberSlot(cell=cell):
@@ -440,6 +446,17 @@ def choice(options: Sequence[tuple[Expr, Value]]) -> Value:
 _ABSENT = object()
 
 
+def _by_type(value: Value) -> dict[object, tuple[Expr, Value]]:
+    """The value's alternatives, by the key of their slots."""
+    found: dict[object, tuple[Expr, Value]] = {}
+    for condition, member in alternatives(value):
+        key = _type_of(member)
+        while key in found:  # A slot holds one array on each edge, even if two have come to look alike.
+            key = (key,)
+        found[key] = condition, member
+    return found
+
+
 def _type_of(value: Value) -> object:
     """Values with equal types can share a slot."""
     if v.is_number(value):
@@ -457,7 +474,7 @@ def _tag(value: Value, types: Iterable[object]) -> object:
     """What the tag gets on an edge. Variables that change their types in step share one tag."""
     if value is _ABSENT:
         return object()
-    return tuple((condition, list(types).index(_type_of(member))) for condition, member in alternatives(value))
+    return tuple((condition, list(types).index(key)) for key, (condition, _) in _by_type(value).items())
 
 
 def layout_of(array: ArrayValue) -> tuple[tuple[int, ...], frozenset[int]]:

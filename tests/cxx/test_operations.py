@@ -92,7 +92,7 @@ def run(tmp_path_factory: pytest.TempPathFactory) -> Run:
 def reference(loop: Loop, operands: Sequence[Array]) -> Array:
     if loop.name in operations.ELEMENTARY and loop.output == FLOAT32:  # NumPy's own float32 loops are a few ulp off.
         operands = [operand.astype(FLOAT64) for operand in operands]
-    if loop.name in ("power", "select", "complex", "erf", "erfc", *OVERFLOWS):  # `apply` takes only scalars for these.
+    if loop.name in ("power", "select", "complex", "erf", "erfc", "multiply_high", *OVERFLOWS):  # Only on scalars.
         return np.array([operations.apply(loop.name, list(row), loop.output) for row in zip(*operands, strict=True)])
     return np.asarray(operations.apply(loop.name, list(operands), loop.output))
 

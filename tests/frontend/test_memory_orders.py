@@ -40,6 +40,18 @@ def test_a_broadcast_axis_has_no_say():
     agree_in_layout(combine, both_orders(np.zeros(1)), both_orders(np.ones(1)))
 
 
+def test_orders_that_turn_out_alike():
+    def choose(c, f, t):
+        wide = c[:1] + np.zeros((1, 1))
+        chosen = c[: len(t)] if t[0] < 0.5 else f[: len(t)]
+        for _ in range(len(c)):
+            wide = wide + chosen + f
+            chosen = chosen if t[0] < 2 else -chosen
+        return wide, chosen
+
+    agree(choose, both_orders(np.zeros(1)), both_orders(np.ones(1)), both_orders(np.full(1, 3.0)))
+
+
 def swapping(c, f, n):
     for _ in range(n):
         c, f = 0.5 * f + f * f, c - 1

@@ -2,6 +2,7 @@
 
 import random
 import runpy
+import sys
 
 import numpy as np
 import pytest
@@ -12,12 +13,12 @@ from sdfgjit.frontend.wide.words import Words, word
 
 EDGES = sorted({2**bits + step for bits in (0, 31, 32, 53, 62, 63, 64) for step in (-2, -1, 0, 1)} - {-1})
 LEAVES = ["s", "t", "u", "w", "(s & 255)", "(u | w << 64)"]
-# Each keeps its result within 129 bits, given operands that are.
+# Each keeps its result near 128 bits, and none has a check that could fail.
 FORMS = [
-    "(({x} * {y}) & {mask})", "(({x} * {y} + {z}) % {modulus})", "(({x} * {y}) >> {long})", "(({x} + {y}) // 2)",
-    "(({x} - {y}) >> 1)", "({x} ^ {y})", "({x} | {y})", "({x} & {y})", "({x} // {modulus})", "(~{x})", "(-{x} >> 1)",
-    "abs({x} >> 1)", "(({x} << {count}) % 2**{width})", "({x} >> {count})", "({x} if {y} {relation} {z} else {constant})",
-    "min({x}, {y})", "({x} ** 2 % {modulus})", "pow({x}, w, (u | 1))",
+    "(({x} * {y}) & {mask})", "(({x} * {y} + {z}) % {modulus})", "(({x} * {y}) >> {long})", "({x} >> {count})",
+    "((u + {x} + {y}) // 4)", "((w - {x} - {y}) >> 2)", "({x} ^ {y})", "({x} | {y})", "({x} & {y})", "(~{x})",
+    "(({x} ^ u) // {modulus})", "(-({x} ^ w) >> 1)", "abs({x} >> 1)", "(({x} << {count}) % 2**{width})",
+    "({x} if {y} {relation} {z} else {constant})", "min({x}, {y})", "({x} ** 2 % {modulus})", "pow({x}, w, (u | 1))",
 ]  # fmt: skip
 
 
@@ -47,9 +48,29 @@ def program(rng):
     lines = ["def run(signed, unsigned, words, floats):", "    for i in range(len(signed)):"]
     lines += ["        s, t, u, w = int(signed[i, 0]), int(signed[i, 1]), int(unsigned[i, 0]), int(unsigned[i, 1])"]
     for k in range(4):
-        lines += [f"        x = {expression(rng, 2)}", f"        floats[i, {k}] = float(x), (x % 2**64 - u) / (t | 1)"]
+        lines += [
+            f"        x = {expression(rng, 2)}",
+            f"        floats[i, {k}] = float(x), (x % 2**64 - u) / (w | 1) + (u - w) / (t | 1)",
+        ]
         lines += [f"        words[i, {k}] = x % 2**64, (x >> 64) % 2**64, (x >> 128) % 2**64"]
     return "\n".join(lines) + "\n"
+
+
+def lines_run_by_python(file, call):
+    """Python would give the right answers too, and so hide that compiled code did not."""
+    lines, earlier = set(), sys.gettrace()
+
+    def note(frame, event, argument):
+        if frame.f_code.co_filename == file:
+            lines.add(frame.f_lineno)
+            return note
+
+    sys.settrace(note)
+    try:
+        call()
+    finally:
+        sys.settrace(earlier)
+    return lines - {1}
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -58,11 +79,11 @@ def test_random_expressions(seed, tmp_path):
     (path := tmp_path / "program.py").write_text(program(rng))
     run = runpy.run_path(str(path))["run"]
     bits = np.array([[number(rng) * rng.choice([1, -1]) % 2**64 for _ in range(4)] for _ in range(400)], np.uint64)
-    results = []
-    for function in (run, sdfgjit.jit(strict=True)(run)):
-        results.append((np.zeros((len(bits), 4, 3), np.uint64), np.zeros((len(bits), 4, 2))))
-        function(bits[:, :2].astype(np.int64), bits[:, 2:].copy(), *results[-1])
-    for want, got in zip(*results, strict=True):
+    inputs = bits[:, :2].astype(np.int64), bits[:, 2:].copy()
+    wanted, found = ((np.zeros((len(bits), 4, 3), np.uint64), np.zeros((len(bits), 4, 2))) for _ in range(2))
+    run(*inputs, *wanted)
+    assert not lines_run_by_python(str(path), lambda: sdfgjit.jit(strict=True)(run)(*inputs, *found)), path.read_text()
+    for want, got in zip(wanted, found, strict=True):
         np.testing.assert_array_equal(got, want, err_msg=path.read_text())
 
 

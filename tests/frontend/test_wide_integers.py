@@ -1,6 +1,7 @@
 """Hashes and generators on Python's integers: exact, and without help from Python."""
 
 import math
+import random
 
 import numpy as np
 import pytest
@@ -224,6 +225,29 @@ def test_state_in_an_attribute():
     compiled, ours, theirs = sdfgjit.jit(strict=True)(draw), Generator(1), Generator(1)
     for _ in range(8):
         assert (compiled(ours, 3), ours.state) == (draw(theirs, 3), theirs.state)
+
+
+def test_bits_from_a_callback():
+    def mix(generator, n):
+        h = 0
+        for _ in range(n):
+            h = ((h ^ generator.getrandbits(64)) * 0x100000001B3) & MASK
+        return h
+
+    compiled = sdfgjit.jit(strict=True)(mix)
+    for seed in range(5):
+        assert compiled(random.Random(seed), 20) == mix(random.Random(seed), 20)
+
+
+def test_python_goes_on_with_wide_operands():
+    def squares(out, x):
+        x = x * x & MASK
+        for i in range(len(out)):
+            out[i] += x % 7
+            x = x * x - 2**70
+        return x
+
+    agree(squares, given(np.zeros(1), 2**40 + 1), given(np.zeros(6), 2**40 + 1))
 
 
 @pytest.mark.parametrize(

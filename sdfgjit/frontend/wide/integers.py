@@ -27,7 +27,7 @@ _CARRIED_BOUNDS = (UINT64_RANGE, (-(2**64), 2**64 - 1), (0, 2**128 - 1), WIDEST)
 class WideInteger(Number):
     """A Python integer that may not fit int64. It has no `expr`, so code that assumes one leaves it to a callback.
 
-    `narrowing` is the lesson that makes it an int64 with a check, if nothing shows that the program means it to be wide.
+    `narrowing` is the lesson that makes it an int64 with a check, unless the program plainly means it to be wide.
     """
 
     words: Words

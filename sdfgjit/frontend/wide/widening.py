@@ -1,8 +1,8 @@
 """Decides which operations on int64 give a wide integer, in place of a check for overflow.
 
 A check is the default. Its result remembers the checked operations that it comes from, its *origins*. When a mask, a
-remainder or a long shift cuts such a value down, the program expects it to be large, and tracing starts again with those
-operations wide.
+remainder or a long shift cuts such a value down, the program expects it to be large, and tracing starts again with
+those operations wide.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ GROWING = _SCALING | {"add", "subtract", "negative"}
 _LARGE_MODULUS = 2**62
 # A shorter shift rescales a fixed-point number. This one takes the upper part of a product.
 _LONG_SHIFT = 32
-# Each costs an attempt at tracing, and those are limited.
-_MOST_LESSONS = 64
+# Each may cost an attempt at tracing, and those are limited.
+_MOST_LESSONS = 128
 
 
 class Origin(NamedTuple):
@@ -35,8 +35,8 @@ class Origin(NamedTuple):
     name: str
 
 
-def is_widened(b: Builder, origin: object) -> bool:
-    return any(way is Way.WIDE and origin in subject for way, subject in b.lessons)  # type: ignore[operator]
+def is_widened(b: Builder, origin: Origin) -> bool:
+    return (Way.WIDE, origin) in b.lessons
 
 
 def widen_origins(b: Builder, name: str, operands: Sequence[Value]) -> None:
@@ -59,7 +59,7 @@ def _widen(b: Builder, name: str, reduced: Value, limit: Value) -> None:
     else:
         expects_overflow = False
     if expects_overflow:
-        raise Retrace((Way.WIDE, frozenset(origins)))
+        raise Retrace(*((Way.WIDE, origin) for origin in origins))
 
 
 def is_mask(b: Builder, value: Value) -> bool:
