@@ -74,6 +74,7 @@ def _may_pose(kind: type) -> bool:
 
 def _descendants(kind: type) -> Iterator[type]:
     """An abstract class asks each of these in turn."""
-    for subclass in type.__subclasses__(kind):
+    subclasses: list[type] = type.__subclasses__(kind)
+    for subclass in subclasses:
         yield subclass
         yield from _descendants(subclass)
