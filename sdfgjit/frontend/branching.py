@@ -7,6 +7,7 @@ from sdfgjit.frontend.arrays import store_pending, stored
 from sdfgjit.frontend.builder import Builder, Draft, Unreachable, finished
 from sdfgjit.frontend.merge import Edge, alternatives, choice, join, usable
 from sdfgjit.frontend.values import ArrayValue, Choice, Number, Value
+from sdfgjit.frontend.wide.integers import is_wide
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import TRUE, Expr, all_of, any_of, index_value, negation, select
 
@@ -17,14 +18,15 @@ def settled(b: Builder, value: Value, hint: str = "value") -> Value:
         stored(b, value, hint)
         if value.identity:
             value.identity.is_named = True
-    elif isinstance(value, Number) and value.wide is None:
+    elif type(value) is Number and value.wide is None:
         is_index = value.kind is int and b.is_fixed(value.expr)
-        return Number(value.kind, index_value(b.index(value.expr, hint)) if is_index else b.settle(value.expr, hint))
+        expr = index_value(b.index(value.expr, hint)) if is_index else b.settle(value.expr, hint)
+        return Number(value.kind, expr, origins=value.origins)
     elif isinstance(value, Choice):
         results: dict[Expr, Expr] = {}
         options = []
         for condition, member in value.alternatives:
-            if isinstance(member, Number) and member.wide is None:
+            if type(member) is Number and member.wide is None:
                 results[member.expr] = results.get(member.expr) or b.settle(member.expr, hint)
                 member = Number(member.kind, results[member.expr])
             options.append((condition, member))
@@ -56,7 +58,8 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
             edges.append(Edge(b.reserve(), {"value": value, **b.attributes}))
     results = [edge.variables["value"] for edge in edges]
     if len(edges) == 2 and not finished(drafts) and all(map(is_numeric, results)):
-        return either(condition, *results)
+        if not any(map(is_wide, v.within(tuple(results)))):
+            return either(condition, *results)
     b.emit(nodes.Branch(condition, ()), *drafts)
     if not edges:
         raise Unreachable

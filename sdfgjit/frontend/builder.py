@@ -92,7 +92,6 @@ class Builder:
         self.pending: WeakValueDictionary[int, ArrayValue] = WeakValueDictionary()
         # Changes whenever an array may have changed.
         self.epoch = 0
-        self.layout_is_guessed = False
         # The jumps whose target is still ahead.
         self.open_jumps: tuple[object, ...] = ()
         # The loops around the point being traced: the user's kind, and the nests of array operations.

@@ -86,12 +86,8 @@ class Caller:
             return self.is_apart(function.function)
         if isinstance(function, Closure):
             return (Way.APART, (function.frame.file, function.definition.lineno)) in self.b.lessons
-        code = (
-            getattr(stand_in(function.value) or function.value, "__code__", None)
-            if isinstance(function, Foreign)
-            else None
-        )
-        return (Way.APART, code) in self.b.lessons
+        followed = (stand_in(function.value) or function.value) if isinstance(function, Foreign) else None
+        return isinstance(followed, FunctionType) and (Way.APART, followed.__code__) in self.b.lessons
 
     def takes(self, function: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> bool:
         """Whether a function that is lowered is so for these arguments, as far as can be told beforehand."""

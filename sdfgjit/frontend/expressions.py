@@ -276,7 +276,7 @@ class Evaluator:
         owner, lowered = (function.owner, function.function) if isinstance(function, v.Method) else (None, function)
         if isinstance(lowered, (Closure, v.Foreign, v.Partial, v.Choice)):  # Its own code has marked them.
             return result
-        name = getattr(lowered, "name", None) or getattr(lowered, "__name__", "")
+        name = getattr(lowered, "__name__", None) or getattr(lowered, "name", "")
         return self._with_views_marked(result, [owner, *arguments], name.endswith(("ravel", "reshape")))
 
     def _short_circuit(self, node: ast.expr, is_and: bool, parts: Sequence[Callable[[], Value]]) -> Value:

@@ -40,6 +40,8 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
         return kind
     if kind is bool or kind is str or value is None:
         return kind, value
+    if kind is int and not exact_numbers and needs_unsigned(value):
+        return kind, "unsigned"
     if kind is int:
         return (kind, "exact", value) if exact_numbers else (kind, abs(value) < SMALL_INTEGER, fits_64_bits(value))
     if kind is float or kind is complex or isinstance(value, (np.number, np.bool_)):
@@ -89,6 +91,10 @@ class _Identity:
 
 def fits_64_bits(value: int) -> bool:
     return -(2**63) <= value < 2**63
+
+
+def needs_unsigned(value: int) -> bool:
+    return 2**63 <= value < 2**64
 
 
 def is_container(value: Any) -> bool:

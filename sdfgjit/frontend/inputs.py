@@ -29,6 +29,7 @@ from sdfgjit.frontend.fingerprint import (
     identity_of,
     is_container,
     is_traceable,
+    needs_unsigned,
     stands_for_itself,
     strided_layout,
 )
@@ -38,6 +39,7 @@ from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.registry import FUNCTIONS
 from sdfgjit.frontend.sources import Argument, Attribute, Fixed, Global, Part
 from sdfgjit.frontend.values import ArrayValue, Foreign, Opaque, Source, Value
+from sdfgjit.frontend.wide.integers import unsigned
 from sdfgjit.ir.data import DISTRIBUTED, Array, Data, Location, Object, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
 from sdfgjit.ir.index import ZERO, Index, as_index
@@ -87,7 +89,7 @@ class Inputs:
 
     def fixed_at_first(self, argument: Value, value: int) -> Value:
         """An integer argument as a constant, until a call passes another."""
-        is_fixed = isinstance(argument, v.Number) and self.b.facts.assume_at_first(
+        is_fixed = type(argument) is v.Number and self.b.facts.assume_at_first(
             equal(self.b.index(argument.expr), value)
         )
         return value if is_fixed else argument
@@ -250,6 +252,8 @@ class Inputs:
         if (home := home_of(value)) and is_addressable(header := with_header(value)):
             self.homes[path] = home
             return self._array(header, source, path, DISTRIBUTED if home == MPI else ())
+        if type(value) is int and not exact and needs_unsigned(value):
+            return unsigned(self._number(np.uint64(value), Part(source, np.uint64), path).expr)
         if type(value) in v.PYTHON_DTYPES or (v.is_number(value) and value.dtype in v.DTYPES):
             if exact or type(value) is bool:
                 return value

@@ -39,6 +39,8 @@ class Way(Enum):
     WATCH = "the surroundings are watched, so a store to an attribute has to tell them"
     SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
     APART = "a function is compiled by itself, and called through Python"
+    WIDE = "an operation on integers gives all the bits of its result"
+    NARROW = "the result of an operation on integers is checked to fit int64"
 
 
 Lesson = tuple[Way, Hashable]

@@ -19,6 +19,7 @@ from sdfgjit.frontend.callbacks.result_types import EXHAUSTED
 from sdfgjit.frontend.callbacks.resumption import last_of_trip
 from sdfgjit.frontend.frames import Sequel, Target, Trip
 from sdfgjit.frontend.iteration import fixed_length, is_long_text, items_of, require_unchanged, rest_of
+from sdfgjit.frontend.layout_versions import for_each_layout
 from sdfgjit.frontend.lessons import NeedsConstant, Retrace, Way
 from sdfgjit.frontend.merge import alternatives, choice
 from sdfgjit.frontend.values import Value
@@ -69,7 +70,7 @@ class Loops:
         def body(end: Target) -> None:
             frame.on_continue = end
             try:
-                self._executor.run(node.body)
+                for_each_layout(self._control, node, partial(self._executor.run, node.body))
             finally:
                 frame.on_continue = outer
 

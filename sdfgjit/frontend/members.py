@@ -27,6 +27,7 @@ from sdfgjit.frontend.operators import require_own
 from sdfgjit.frontend.registry import ATTRIBUTES, MEMBERS, METHODS, Replacement, replaces
 from sdfgjit.frontend.scalars import is_integer, to_constant, to_index
 from sdfgjit.frontend.sources import Attribute, Fixed
+from sdfgjit.frontend.stand_ins import stand_in
 from sdfgjit.frontend.values import ArrayValue, Foreign, Method, Value
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.markers import Frozen
@@ -103,7 +104,7 @@ def _is_followed(value: Any, name: str) -> bool:
         return False
     if isinstance(value, ModuleType):
         return name in vars(value)
-    is_plain = isinstance(found, _PLAIN_DESCRIPTORS) or not hasattr(found, "__get__") or hasattr(found, "py_func")
+    is_plain = isinstance(found, _PLAIN_DESCRIPTORS) or not hasattr(type(found), "__get__") or bool(stand_in(found))
     # What a library's object holds is its own business, and may change in any of its methods.
     is_record = type(value) in _RECORDS or isinstance(value, Enum)
     return is_plain and (is_record or not is_library(value if isinstance(value, type) else type(value)))
@@ -205,7 +206,7 @@ def is_plain_storage(owner: Value, name: str) -> bool:
     if not isinstance(owner, Foreign):
         return isinstance(owner, ArrayValue) and name in ("real", "imag")
     found = inspect.getattr_static(type(owner.value), name, None)
-    is_managed = hasattr(found, "__set__") and not isinstance(found, MemberDescriptorType)
+    is_managed = hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType)
     return not is_managed and not any(is_intercepted(type(owner.value), f"__{x}__") for x in _INTERCEPTORS)
 
 
@@ -248,7 +249,6 @@ def set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
 def _container_method(name: str, b: Builder, container: Value, /, *arguments: Value) -> Value:
     if name in _CHANGING_METHODS:
         require_own(b, container)
-        b.note_change(container.born)
     if name in ("keys", "values", "items") and not arguments:
         return DictView(container, name, b.birth())
     arguments = settled(b, arguments)

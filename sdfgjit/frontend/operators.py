@@ -139,9 +139,11 @@ for _op in OPERATORS.values():
 
 
 def require_own(b: Builder, container: Value) -> None:
+    """Before a traced list or dict is changed."""
     if getattr(container, "region", None) != b.region:
         reason = f"changing {v.describe(container)} that was made outside this loop, branch or function"
         raise avoidable(UnsupportedError(reason, "use a preallocated NumPy array"), [container.lesson])
+    b.note_change(container.born)
 
 
 def _selects_alike(b: Builder, left: ArrayValue, right: Value) -> bool:

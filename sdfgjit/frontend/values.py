@@ -49,11 +49,13 @@ class Number:
     """A scalar of the Python or NumPy type `kind`. Its expression reads only what never changes.
 
     `wide`, if given, holds the same value in another dtype, which spares a `Choice` its branch.
+    `origins` are the checked operations that a Python integer comes from; see `wide/widening.py`.
     """
 
     kind: type
     expr: Expr
     wide: Expr | None = None
+    origins: tuple[object, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -308,6 +310,8 @@ def kind_of(value: Value) -> type:
 def dtype_of(value: Value) -> DType:
     if isinstance(value, ArrayValue):
         return value.dtype
+    if kind_of(value) is int:  # Beyond int64, the dtype would depend on the value. That raises.
+        return expr_of(value, INT64).dtype
     return PYTHON_DTYPES.get(kind_of(value)) or supported(kind_of(value))
 
 
@@ -321,7 +325,7 @@ def integer(index: Index) -> Value:
 
 def plain(value: Value) -> Value:
     """The value itself, for a number that is known."""
-    return number(value.kind, value.expr) if isinstance(value, Number) else value
+    return number(value.kind, value.expr) if type(value) is Number else value
 
 
 def expr_of(value: Value, dtype: DType | None = None) -> Expr:
@@ -335,7 +339,7 @@ def expr_of(value: Value, dtype: DType | None = None) -> Expr:
         if dtype.kind not in "fc" and not (dtype == np.uint64 and 0 <= value < 2**64):
             raise UnsupportedError(f"the integer {value}, which needs more than 64 bits", "use a float")
         return constant(value, dtype)
-    return cast(constant(value, dtype_of(value)), dtype)
+    return cast(constant(value, INT64 if type(value) is int else dtype_of(value)), dtype)
 
 
 def members(value: Value) -> Sequence[Value]:

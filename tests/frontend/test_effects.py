@@ -253,6 +253,26 @@ def test_tracing_runs_no_hook():
     always(uses_hooks_of_members, lambda rng: KEPT.clear() or ())
 
 
+class Nosy:
+    def __getattr__(self, name):
+        KEPT.append(name)
+        return len(KEPT)
+
+    def __call__(self):
+        return len(KEPT)
+
+
+def asks_the_nosy(holder):
+    return holder.nosy.missing, holder.nosy(), repr(holder.nosy)[:0], list(KEPT)
+
+
+def test_tracing_asks_an_object_for_nothing():
+    compiled = sdfgjit.jit(strict=True)(asks_the_nosy)
+    for _ in range(6):
+        KEPT.clear()
+        assert compiled(SimpleNamespace(nosy=Nosy())) == (1, 1, "", ["missing"])
+
+
 class Switch:
     def __init__(self, settings):
         self.settings = settings

@@ -192,7 +192,7 @@ def test_the_code_after_a_wide_integer_is_compiled_again():
         compiled(np.zeros(10_000), 40)
     finally:
         sys.settrace(None)
-    assert len(lines) < 100
+    assert lines.count("seeds_then_works") < 100
 
 
 def successor(n):

@@ -26,6 +26,7 @@ from sdfgjit.frontend.lessons import Retrace, Way, avoidable
 from sdfgjit.frontend.merge import usable
 from sdfgjit.frontend.registry import Replacement
 from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.frontend.wide.integers import WideInteger
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.memlet import Memlet
@@ -78,6 +79,8 @@ class Boxer:
     def box(self, value: Value, is_nested: bool = False) -> ast.expr:
         value = v.plain(usable(value, "a variable that"))
         match value:
+            case WideInteger():
+                return self.box(value.construction())
             case v.Number():
                 number = self._operand(value.expr)
                 return number if value.kind in v.PYTHON_DTYPES else self.call(value.kind, number)

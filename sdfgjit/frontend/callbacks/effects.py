@@ -69,7 +69,8 @@ class Operation:
 
     @property
     def name(self) -> str:
-        return str(getattr(self.function, "__name__", ""))
+        has_hook = is_intercepted(type(self.function), "__getattr__")
+        return "" if has_hook else str(getattr(self.function, "__name__", ""))
 
     @cached_property
     def known(self) -> Known:

@@ -60,7 +60,7 @@ def likely_type(b: Builder, operation: Operation) -> ResultType | None:
             return owner.hints.get(key if type(key) is str else ITEM)
         case ast.Attribute() if isinstance(owner := operands[node.value], v.Foreign):
             found = inspect.getattr_static(owner.value, node.attr, None)
-            return None if found is None or hasattr(found, "__get__") else type_of(found)
+            return None if found is None or hasattr(type(found), "__get__") else type_of(found)
         case ast.Call():
             return _of_class(operation.known.likely) or _tried(b, operation)
     return None
@@ -97,7 +97,7 @@ def _stand_in(b: Builder, value: Value) -> Any:
         array = np.ascontiguousarray(array.transpose(value.order), value.dtype).reshape([shape[k] for k in value.order])
         return array.transpose(np.argsort(value.order))
     if isinstance(value := v.plain(value), v.Number):
-        return value.kind(_TINY if value.expr.dtype.kind in "iu" else 0.5)
+        return value.kind(_TINY if value.kind is int or value.expr.dtype.kind in "iu" else 0.5)
     if isinstance(value, v.Choice):
         return _stand_in(b, value.alternatives[-1][1])
     if isinstance(value, (tuple, list)):

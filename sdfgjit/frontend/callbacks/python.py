@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, repeat
-from types import BuiltinMethodType, CellType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -308,7 +308,9 @@ def _signature(value: Value) -> Any:
         case Opaque():
             return value.kind
         case v.Foreign(value=thing):
-            return getattr(thing, "__code__", None) or (id(thing) if isinstance(thing, type) else type(thing))
+            if isinstance(thing, FunctionType):
+                return thing.__code__
+            return id(thing) if isinstance(thing, type) else type(thing)
         case v.Choice():
             return tuple(_signature(member) for _, member in value.alternatives)
         case tuple():

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.fingerprint import fits_64_bits, is_named_tuple, stands_for_itself, strided_layout
+from sdfgjit.frontend.fingerprint import fits_64_bits, is_named_tuple, needs_unsigned, stands_for_itself, strided_layout
 from sdfgjit.frontend.merge import choice
 from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.wide.integers import WideInteger
+from sdfgjit.frontend.wide.words import UINT64, Words
 from sdfgjit.ir.data import DType, Reference, dense_strides
 from sdfgjit.ir.expr import INT64, TRUE, compare
 from sdfgjit.ir.index import ONE
@@ -153,6 +155,30 @@ class NumberKind(Kind):
     def arrive(self, arrival: Arrival) -> Value:
         return v.Number(self.kind, arrival.scalar(v.dtype_of(self.kind(0))))
 
+    def join(self, other: Kind) -> Kind:
+        return other
+
+
+@dataclass(frozen=True)
+class WideKind(Kind):
+    """A Python integer of 64 bits and a sign."""
+
+    @property
+    def key(self) -> Hashable:
+        return NumberKind(int).key
+
+    @property
+    def blank(self) -> list[Any]:
+        return [np.uint64(0)] * 2
+
+    def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
+        if type(value) is not int or not -(2**64) <= value < 2**64:
+            return None
+        return [np.uint64(value % 2**64), np.uint64((value >> 64) % 2**64)]
+
+    def arrive(self, arrival: Arrival) -> Value:
+        return WideInteger(Words((arrival.scalar(UINT64), arrival.scalar(UINT64)), (-(2**64), 2**64 - 1)))
+
 
 @dataclass(frozen=True)
 class ArrayKind(Kind):
@@ -274,6 +300,8 @@ def _kind_of(value: Any, fresh: Collection[int], depth: int) -> Kind:
         return ConstantKind(value)
     if isinstance(value, (np.dtype, np.ufunc)) and stands_for_itself(value):
         return ConstantKind(value)
+    if kind is int and needs_unsigned(value):
+        return WideKind()
     if kind in v.PYTHON_DTYPES or (isinstance(value, (np.number, np.bool_)) and _is_plain_scalar(value)):
         return NumberKind(kind) if kind is not int or fits_64_bits(value) else ObjectKind(int)
     if kind is np.ndarray and value.dtype in v.DTYPES and value.flags.aligned:

@@ -137,7 +137,8 @@ class _Rest:
     def _unused(self, stem: str) -> str:
         """The names of an earlier continuation may still be in use, in this frame or in one around it."""
         names = (f"{stem}{k}" for k in count())
-        return next(name for name in names if name not in self.values and not self.frame.encloses(name))
+        taken = self.values.keys() | self.frame.liveness.outer
+        return next(name for name in names if name not in taken and not self.frame.encloses(name))
 
     def _put(self, value: Value) -> ast.expr:
         if value is _HOLE:

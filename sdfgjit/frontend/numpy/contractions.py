@@ -18,6 +18,7 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array, contiguity
+from sdfgjit.frontend.numpy.einsum_layouts import optimized_layout
 from sdfgjit.frontend.numpy.products import matmul
 from sdfgjit.frontend.numpy.reductions import reduce_elements
 from sdfgjit.frontend.numpy.shapes import merged_axes, permuted, regrouped
@@ -81,10 +82,9 @@ def einsum(
         layout = layout if order == "K" else sorted(layout, reverse=order == "F")
         factors, extents = _aligned(b, factors)
         result = _contract(b, factors, output, extents, dtype)
-        if optimize is not False and order == "K":
-            # The layout of NumPy's result depends on the path that it picks.
-            b.layout_is_guessed |= len(output) > 1
-        elif result.order != tuple(layout):
+        if optimize is not False and order == "K" and len(output) > 1:
+            layout = optimized_layout(b, subscripts, given, optimize)
+        if result.order != tuple(layout):
             result = arrays.converted(b, result, dtype, layout)
     found = result if isinstance(sample, np.ndarray) else arrays.scalar_or_array(b, result)
     return ufuncs.deliver_unconverted(b, found, out)

@@ -71,7 +71,7 @@ def test_einsum_options_and_numbered_axes(like_numpy):
 
 def change_of_basis(tensor, basis, keep):
     few = basis[:, : np.count_nonzero(keep)]
-    return np.einsum("pi,qa,pqrs,rj,sb->iajb", few, basis, tensor, few, basis, optimize=True).copy()
+    return np.einsum("pi,qa,pqrs,rj,sb->iajb", few, basis, tensor, few, basis, optimize=True, order="C")
 
 
 def test_einsum_takes_the_order_of_least_work():
