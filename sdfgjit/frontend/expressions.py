@@ -25,6 +25,7 @@ from sdfgjit.frontend.source import Definition, suspending_function
 from sdfgjit.frontend.stop_flags import may_be_flag
 from sdfgjit.frontend.values import Value
 from sdfgjit.frontend.variables import Variables
+from sdfgjit.frontend.view_identities import mark_views
 from sdfgjit.ir.expr import Expr, negation
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ class Evaluator:
                 return distribute(b, partial(self.attribute, node, node.attr), owner)
             case ast.Subscript():
                 owner = self.value(node.value)
-                return self._with_views_marked(self._item(node, owner, self.value(node.slice)), [owner])
+                return self._marked(self._item(node, owner, self.value(node.slice)), [owner])
             case ast.Slice():
                 return slice(*(part and settled(b, self.value(part)) for part in (node.lower, node.upper, node.step)))
             case ast.Tuple():
@@ -206,20 +207,14 @@ class Evaluator:
             assert isinstance(node, ast.expr)
             return self.call(found, (), {}, CallSite(self.frame, node))
         self.b.outside_reads += isinstance(owner, v.Foreign) and may_be_flag(found)
-        return self._with_views_marked(found, [owner])
+        return self._marked(found, [owner])
 
     def _exposed(self, owner: Value, name: str) -> tuple[Value, str]:
         return members.exposed(self.inputs, owner, name) if self.frame.is_users else (owner, name)
 
-    def _with_views_marked(self, result: Value, operands: Sequence[Value], rebinds: bool = False) -> Value:
-        """Gives an identity to each view of an operand in the result. If it `rebinds`, a view has a container."""
-        arrays = [each for each in operands if isinstance(each, v.ArrayValue) and each.memlet]
-        containers = {array.stored[0].container for array in arrays}
-        for part in v.within(result) if arrays and self.frame.is_users else ():
-            if isinstance(part, v.ArrayValue) and part.memlet and not any(part is array for array in arrays):
-                name = part.memlet.container
-                if name in containers or (rebinds and not containers.isdisjoint(self.b.partners[name])):
-                    part.identity = v.ViewIdentity(self.b.region)
+    def _marked(self, result: Value, operands: Sequence[Value], rebinds: bool = False) -> Value:
+        if self.frame.is_users:
+            mark_views(self.b, result, operands, rebinds)
         return result
 
     def _item(self, node: ast.Subscript, owner: Value, key: Value) -> Value:
@@ -277,7 +272,7 @@ class Evaluator:
         if isinstance(lowered, (Closure, v.Foreign, v.Partial, v.Choice)):  # Its own code has marked them.
             return result
         name = getattr(lowered, "__name__", None) or getattr(lowered, "name", "")
-        return self._with_views_marked(result, [owner, *arguments], name.endswith(("ravel", "reshape")))
+        return self._marked(result, [owner, *arguments], name.endswith(("ravel", "reshape")))
 
     def _short_circuit(self, node: ast.expr, is_and: bool, parts: Sequence[Callable[[], Value]]) -> Value:
         if len(parts) == 1:

@@ -84,6 +84,7 @@ class _ArraySlot:
     strides: tuple[Index | _Cell, ...] | None  # None if it is dense.
     partners: frozenset[str]
     siblings: frozenset[int]  # The earlier slots that it may share memory with.
+    identity: _Cell | None  # The number of a view that could be taken for its base.
 
 
 @dataclass(frozen=True)
@@ -284,7 +285,9 @@ class Meeting:
         for array in present:
             array.region = None
         described = (first.dtype, first.part, first.stored[1].dtype, first.writeable, order, broadcast)
-        return _ArraySlot(len(self._arrays) - 1, *described, shape, strides, partners, siblings)
+        needs_identity = any(array.identity and array.identity.may_be_whole for array in present)
+        identity = self._cell(INT64, ("identity", len(self._cells))) if needs_identity else None
+        return _ArraySlot(len(self._arrays) - 1, *described, shape, strides, partners, siblings, identity)
 
     def _index(
         self, incoming: Sequence[Index | None], bounds: tuple[int, int], simplifies_to_one: bool = True
@@ -357,6 +360,8 @@ class Meeting:
                 case _ArraySlot() as slot:
                     pairs = zip(slot.shape + (slot.strides or ()), member.shape + member.strides, strict=False)
                     own |= {cell: index_value(index) for cell, index in pairs if isinstance(cell, _Cell)}
+                    if slot.identity:
+                        own[slot.identity] = member.identity.number if member.identity else constant(0, INT64)
                     sources[slot.number] = member.stored[0]
             for cell, expr in own.items():
                 cells[cell] = select(condition, expr, cells[cell]) if cell in cells else expr
@@ -396,7 +401,10 @@ class Meeting:
         memlet = self.b.bind(data, Memlet.element(self._array_names[slot.number]), partners, hint)
         self._references[slot.number] = memlet.container
         ranks = tuple(0 if k in slot.broadcast else rank for k, rank in enumerate(v.ranks_of(slot.order, shape)))
-        return ArrayValue(slot.dtype, shape, ranks, memlet, data, None, None, slot.part, slot.writeable)
+        array = ArrayValue(slot.dtype, shape, ranks, memlet, data, None, None, slot.part, slot.writeable)
+        if slot.identity:
+            array.identity = v.ViewIdentity(self._read(slot.identity, "view"), may_be_whole=True, is_named=True)
+        return array
 
     def _indices(self, parts: Sequence[Index | _Cell]) -> Iterator[Index]:
         for part in parts:

@@ -80,8 +80,12 @@ class Selection:
 class ViewIdentity:
     """Marks a view that the user's code has made. It is an object of its own, even if it covers its whole base."""
 
+    # Tells the places that make views apart. After a merge it is 0 on the paths where the array is no such view.
+    number: Expr
+    # Whether it may have the same window as its base, which boxing would then give in its place.
+    may_be_whole: bool
     # Where it was made, until it is first handed to Python.
-    region: object
+    region: object = None
     # A variable or a container holds it, so Python may be handed it more than once.
     is_named: bool = False
 

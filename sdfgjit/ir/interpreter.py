@@ -46,6 +46,7 @@ def _interpret(sdfg: SDFG, functions: Mapping[str, SDFG], arguments: Mapping[str
     for name, data in sdfg.arguments.items():
         value = arguments[name]
         interpreter.put(name, data, value)
+    interpreter.given_arrays = [value for value in arguments.values() if isinstance(value, np.ndarray)]
     interpreter.symbols |= {name: parameter.value(arguments) for name, parameter in sdfg.parameters.items()}
     capacities = {name: data.shape[0].evaluate(interpreter.symbols) for name, data in sdfg.streams.items()}
     interpreter.channels = Channels(capacities)
@@ -61,6 +62,7 @@ class Interpreter:
         self.symbols: dict[str, int] = {}
         self.containers: dict[str, NDArray[Any]] = {}
         self.objects: dict[str, Any] = {}
+        self.given_arrays: list[NDArray[Any]] = []
         self.functions: Mapping[str, SDFG] = {}
         self.channels = Channels({})
 
@@ -153,7 +155,11 @@ class Interpreter:
     def _boxed(self, value: Expr | Memlet) -> Any:
         if isinstance(value, Expr):
             return self.value(value).item()
-        return self.objects[value.container] if value.container in self.objects else self._array(value)
+        if value.container in self.objects:
+            return self.objects[value.container]
+        # As in native code, a window that an argument has is that very argument.
+        array = self._array(value)
+        return next((each for each in self.given_arrays if _window(each) == _window(array)), array)
 
     def _numbers(self, indices: tuple[Index, ...]) -> tuple[int, ...]:
         return tuple(index.evaluate(self.symbols) for index in indices)
@@ -182,6 +188,10 @@ def _received(data: Data, value: Any) -> Any:
     if isinstance(data, (Scalar, Object)) or data.shape:
         return value
     return _view(value, 0, (), ()) if isinstance(value, np.ndarray) else np.empty((), data.dtype)
+
+
+def _window(array: NDArray[Any]) -> object:
+    return array.ctypes.data, array.shape, array.strides, array.dtype
 
 
 def _offset(array: NDArray[Any], position: tuple[int, ...]) -> int:

@@ -185,9 +185,12 @@ def seeds_then_works(a, n):
 def test_the_code_after_a_wide_integer_is_compiled_again():
     compiled = agree(seeds_then_works, *(lambda rng, n=n: (np.zeros(3), n) for n in range(30, 36)))
     lines = []
-    sys.settrace(
-        lambda frame, *_: (frame.f_code.co_name == "seeds_then_works" and (lambda *_: lines.append(1))) or None
-    )
+
+    def count_lines(frame, *_):
+        lines.append(frame.f_code.co_name)
+        return count_lines
+
+    sys.settrace(count_lines)
     try:
         compiled(np.zeros(10_000), 40)
     finally:

@@ -27,7 +27,7 @@ from sdfgjit.frontend.merge import usable
 from sdfgjit.frontend.registry import Replacement
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.frontend.wide.integers import WideInteger
-from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.expr import Constant, Expr
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.memlet import Memlet
 
@@ -197,12 +197,13 @@ class Boxer:
             if use is Use.KEPT and is_stored and array.stored[0].container not in self._b.given_arrays:
                 return self._loan(Loans.lend, self.constant(array.stored[0]), result)
             return self._loan(Loans.current, result) if self._after_wild else result
-        if not identity.is_named or (use is Use.FINAL and not self._inputs.has_loans):
+        is_last_use = use is Use.FINAL and not self._inputs.has_loans and isinstance(identity.number, Constant)
+        if is_last_use or not identity.is_named:
             return self.call(_new_view, result)
         is_new = identity.region == self._b.region
         if use is not Use.FINAL:
             identity.region = None
-        return self._loan(Loans.view, self.constant(identity), result, ast.Constant(is_new))
+        return self._loan(Loans.view, self.box(v.number(int, identity.number)), result, ast.Constant(is_new))
 
     def _loan(self, method: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
         return self.call(method, self.box(self._inputs.loans()), *arguments)

@@ -46,10 +46,13 @@ class Loans:
         else:
             self.lend(key, result)
 
-    def view(self, key: Hashable, array: Any, is_new: bool) -> Any:
-        """Returns the one object for a view that the program has made, given any array with its window."""
-        if type(array) is not np.ndarray:
-            return array
+    def view(self, key: int, array: Any, is_new: bool) -> Any:
+        """Returns the one object for a view that the program has made, given any array with its window.
+
+        `key` is the number of its identity.
+        """
+        if type(array) is not np.ndarray or not key:
+            return self.lend(key, self.current(array))
         window = _window(array)
         if is_new or key not in self._loans or self._loans[key].window != window:
             self._loans[key], self._is_stale = _Loan(array.view(), window), True

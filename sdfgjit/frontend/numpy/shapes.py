@@ -130,6 +130,8 @@ def squeeze(b: Builder, a: Value, axis: Value = None) -> Value:
                 raise UnsupportedError("squeeze() of extents known only at run time", "pass `axis`")
             continue
         dropped.append(k)
+    if not dropped:  # NumPy gives the array itself.
+        return _like(b, a, array)
     kept = iter(axes(array.ndim))
     position = [ZERO if k in dropped else next(kept) for k in range(array.ndim)]
     return _like(b, a, array.view(position, [extent for k, extent in enumerate(array.shape) if k not in dropped]))
