@@ -41,6 +41,7 @@ OVERFLOWS = ("add_overflows", "subtract_overflows", "multiply_overflows")
 def other_loops() -> list[Loop]:
     loops = [Loop("cast", (source,), target) for source in DTYPES for target in DTYPES]
     loops += [Loop(name, (INT64, INT64), BOOL) for name in OVERFLOWS]
+    loops += [Loop("multiply_high", (dtype, dtype), dtype) for dtype in (INT64, np.dtype(np.uint64))]
     for dtype in DTYPES:
         loops += [Loop("select", (BOOL, dtype, dtype), dtype), Loop("product", (dtype, dtype), dtype)]
         loops += [Loop(name, (dtype,), PARTS.get(dtype, dtype)) for name in ("real", "imag")]
@@ -91,7 +92,7 @@ def run(tmp_path_factory: pytest.TempPathFactory) -> Run:
 def reference(loop: Loop, operands: Sequence[Array]) -> Array:
     if loop.name in operations.ELEMENTARY and loop.output == FLOAT32:  # NumPy's own float32 loops are a few ulp off.
         operands = [operand.astype(FLOAT64) for operand in operands]
-    if loop.name in ("power", "select", "complex", "erf", "erfc", *OVERFLOWS):  # `apply` takes only scalars for these.
+    if loop.name in ("power", "select", "complex", "erf", "erfc", "multiply_high", *OVERFLOWS):  # Only on scalars.
         return np.array([operations.apply(loop.name, list(row), loop.output) for row in zip(*operands, strict=True)])
     return np.asarray(operations.apply(loop.name, list(operands), loop.output))
 

@@ -26,7 +26,8 @@ from sdfgjit.frontend.lessons import Retrace, Way, avoidable
 from sdfgjit.frontend.merge import usable
 from sdfgjit.frontend.registry import Replacement
 from sdfgjit.frontend.values import ArrayValue, Value
-from sdfgjit.ir.expr import Expr
+from sdfgjit.frontend.wide.integers import WideInteger
+from sdfgjit.ir.expr import Constant, Expr
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.memlet import Memlet
 
@@ -78,6 +79,8 @@ class Boxer:
     def box(self, value: Value, is_nested: bool = False) -> ast.expr:
         value = v.plain(usable(value, "a variable that"))
         match value:
+            case WideInteger():
+                return self.box(value.construction())
             case v.Number():
                 number = self._operand(value.expr)
                 return number if value.kind in v.PYTHON_DTYPES else self.call(value.kind, number)
@@ -194,12 +197,13 @@ class Boxer:
             if use is Use.KEPT and is_stored and array.stored[0].container not in self._b.given_arrays:
                 return self._loan(Loans.lend, self.constant(array.stored[0]), result)
             return self._loan(Loans.current, result) if self._after_wild else result
-        if not identity.is_named or (use is Use.FINAL and not self._inputs.has_loans):
+        is_last_use = use is Use.FINAL and not self._inputs.has_loans and isinstance(identity.number, Constant)
+        if is_last_use or not identity.is_named:
             return self.call(_new_view, result)
         is_new = identity.region == self._b.region
         if use is not Use.FINAL:
             identity.region = None
-        return self._loan(Loans.view, self.constant(identity), result, ast.Constant(is_new))
+        return self._loan(Loans.view, self.box(v.number(int, identity.number)), result, ast.Constant(is_new))
 
     def _loan(self, method: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
         return self.call(method, self.box(self._inputs.loans()), *arguments)
