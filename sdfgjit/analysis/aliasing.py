@@ -92,6 +92,10 @@ class Aliases:
         """The arguments that the containers may point into."""
         return frozenset(root for name in containers for root in self.roots(name)) & self._arguments
 
+    def are_exposed(self, containers: Iterable[str]) -> bool:
+        """Whether Python may see one of the containers after an exception: in an argument, or through a callback."""
+        return not self.sharing(containers).isdisjoint({*self._arguments, PYTHON})
+
     def written_arguments(self, body: Body) -> frozenset[str]:
         """The arguments whose memory the body may store to, callbacks aside."""
         return self.visible({access.memlet.container for access in accesses_in(body) if access.is_write} - {PYTHON})

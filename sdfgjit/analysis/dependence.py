@@ -31,7 +31,7 @@ class Dependences:
                 return False
             # Stores before an exception stay visible, and a check may be what makes a later access safe.
             if one.raises and not (isinstance(other, Alloc) and other is first):
-                if other is second or other.raises or self.aliases.visible(other.writes):
+                if other is second or other.raises or self.aliases.are_exposed(other.writes):
                     return False
         if self._disjoint(first, second):
             return True

@@ -25,7 +25,7 @@ def why_sequential(loop: nodes.Loop | nodes.While, outside: frozenset[str], depe
             return f"a trip {earlier}, and a later one {later}, which may be the same element"
     if pairs:
         return f"the rounding of `{pairs[0][0].memlet.container}` depends on their order; prange or fastmath allow any"
-    return "it may raise after storing to an argument" if loop.raises else "it accumulates in place"
+    return "it may raise after storing to an array that Python can see" if loop.raises else "it accumulates in place"
 
 
 def _is_float_update(node: nodes.Node) -> bool:

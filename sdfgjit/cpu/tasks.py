@@ -2,24 +2,77 @@
 
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.cpu import abi
-from sdfgjit.cpu.statements import Function
+from sdfgjit.cpu.statements import Function, Unit
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Map
+from sdfgjit.ir.nodes import Check, Failure, Map, Node, Raise
 from sdfgjit.ir.sdfg import THREADS
 
 # The context starts with the status and the address of the outputs.
 _HEADER_WORDS = 2
+# The record of a failed check has the lowest chunk in which one failed, and from there on its status and values.
+_STATUS, _VALUES = 1, 2
+_NO_CHUNK = 2**63 - 1
+# Whether no lower chunk has failed. The record is then locked, by a chunk of -1, until the caller stores its own.
+_CLAIM = """define internal i1 @claim_failure(ptr %record, i64 %chunk) cold noinline nounwind {
+entry:
+  br label %look
+look:
+  %lowest = load atomic i64, ptr %record monotonic, align 8
+  %is_locked = icmp eq i64 %lowest, -1
+  br i1 %is_locked, label %look, label %compare
+compare:
+  %is_lower = icmp slt i64 %chunk, %lowest
+  br i1 %is_lower, label %lock, label %done
+lock:
+  %swap = cmpxchg ptr %record, i64 %lowest, i64 -1 acquire monotonic
+  %has_lock = extractvalue {i64, i1} %swap, 1
+  br i1 %has_lock, label %done, label %look
+done:
+  ret i1 %is_lower
+}"""
+
+
+class _Task(Function):
+    """One chunk. Of the checks that fail, that of the lowest chunk counts, whichever thread gets to one first."""
+
+    def __init__(self, unit: Unit, name: str) -> None:
+        super().__init__(unit, f"define internal void {name}(ptr %context, i64 %chunk) noinline", is_task=True)
+        self.record = ""
+
+    def fail(self, failure: Failure, node: Node | None, exception: str | None = None) -> None:
+        if not isinstance(node, (Check, Raise)):
+            super().fail(failure, node, exception)
+            return
+        self.unit.failures.append((failure, node))
+        self.unit.module.declare(_CLAIM)
+        out, values, status = self.out, self.values, -len(self.unit.failures)
+        with out.when(out.value(f"call i1 @claim_failure(ptr {self.record}, i64 %chunk)")), values.scope():
+            out.do(f"store i64 {status}, ptr {values.word(self.record, _STATUS)}")
+            for number, value in enumerate(failure.values):
+                values.store_to(values.word(self.record, _VALUES + abi.SCALAR_WORDS * number), values.expr(value))
+            out.do(f"store atomic i64 %chunk, ptr {self.record} release, align 8")
+        self.leave(status)
+
+    def leave_if_overtaken(self) -> None:
+        """Stop if a lower chunk has failed, since Python would never have got this far."""
+        lowest = self.out.value(f"load atomic i64, ptr {self.record} monotonic, align 8")
+        with self.out.when(self.out.value(f"icmp ult i64 {lowest}, %chunk"), is_rare=True):
+            self.out.jump("exit")
 
 
 def run_on_threads(caller: Function, node: Map) -> None:
     out, values, unit = caller.out, caller.values, caller.unit
     name = f"@task{len(unit.module.definitions)}"
-    task = Function(unit, f"define internal void {name}(ptr %context, i64 %chunk) noinline", is_task=True)
+    task = _Task(unit, name)
     containers = sorted((node.reads | node.writes) & values.storage.keys() - allocated_in(node.body))
     used = node.symbols.union(*(values.storage[container].data.symbols for container in containers))
     symbols = sorted(used - node.defines)
-    context = out.slot(f"[{_HEADER_WORDS + len(symbols) + abi.SCALAR_WORDS * len(containers)} x i64]")
+    failures = [each.failure for each in walk(node.body) if isinstance(each, (Check, Raise))]
+    value_words = abi.SCALAR_WORDS * max((len(failure.values) for failure in failures), default=0)
+    record_start = _HEADER_WORDS + len(symbols) + abi.SCALAR_WORDS * len(containers)
+    context = out.slot(f"[{record_start + (_VALUES + value_words if failures else 0)} x i64]")
 
     def send(position: int, type_: str, value: str) -> str:
         out.do(f"store {type_} {value}, ptr {values.word(context, position)}")
@@ -39,6 +92,12 @@ def run_on_threads(caller: Function, node: Map) -> None:
             pointer = send(position, "ptr", out.value(f"load ptr, ptr {storage.slots[0]}"))
             task.out.do(f"store ptr {pointer}, ptr {task.declare(container, storage.data).slots[0]}")
     task.values.symbols[node.symbol] = task.out.value(f"add nsw i64 {task.values.index(node.start)}, %chunk")
+    if failures:
+        out.do(f"store i64 {_NO_CHUNK}, ptr {values.word(context, record_start)}")
+        task.record = task.values.word("%context", record_start)
+        # Chunks that store where Python can see it each go on up to their own failure.
+        if not unit.aliases.are_exposed(node.writes):
+            task.leave_if_overtaken()
     task.body(node.body)
     task.release_all()
     task.out.do("ret void")
@@ -52,3 +111,16 @@ def run_on_threads(caller: Function, node: Map) -> None:
     status = out.value(f"load i64, ptr {context}")
     with out.when(out.value(f"icmp ne i64 {status}, 0")):
         caller.leave(status)
+    if failures:
+        _leave_if_failed(caller, values.word(context, record_start), value_words)
+
+
+def _leave_if_failed(caller: Function, record: str, value_words: int) -> None:
+    """Pass on the failure that the tasks have recorded, if there is one."""
+    out, values = caller.out, caller.values
+    lowest = out.value(f"load i64, ptr {record}")
+    with out.when(out.value(f"icmp ne i64 {lowest}, {_NO_CHUNK}"), is_rare=True):
+        for position in range(value_words):
+            word = out.value(f"load i64, ptr {values.word(record, _VALUES + position)}")
+            out.do(f"store i64 {word}, ptr {values.word(caller.outputs, 1 + position)}")
+        caller.leave(out.value(f"load i64, ptr {values.word(record, _STATUS)}"))

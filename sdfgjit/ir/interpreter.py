@@ -87,10 +87,10 @@ class Interpreter:
                 pass
             case nodes.Check() | nodes.Raise():
                 raise node.failure.exception(node.failure.message.format(*map(self.value, node.failure.values)))
+            case nodes.Map():
+                self._run_backwards(node)
             case nodes.Counted():
-                values = range(*self._numbers((node.start, node.stop)))
-                # Backwards, so that a map whose iterations are not independent gives itself away.
-                for value in reversed(values) if isinstance(node, nodes.Map) else values:
+                for value in range(*self._numbers((node.start, node.stop))):
                     self.symbols[node.symbol] = value
                     self.run(node.body)
             case nodes.State():
@@ -139,6 +139,20 @@ class Interpreter:
                 node.evaluate(self._array, self.value)
             case _:
                 raise InvalidSDFG(f"unknown node {type(node).__name__}")
+
+    def _run_backwards(self, node: nodes.Map) -> None:
+        """Run every iteration, the last first, so that a map which needs their order gives itself away."""
+        lowest: Exception | None = None
+        for value in reversed(range(*self._numbers((node.start, node.stop)))):
+            self.symbols[node.symbol] = value
+            try:
+                self.run(node.body)
+            except Exception as error:
+                if isinstance(error, InvalidSDFG) or not node.raises:
+                    raise
+                lowest = error
+        if lowest:
+            raise lowest
 
     def _receive(self, node: nodes.Invocation, values: tuple[Any, ...]) -> None:
         for (name, data), value in zip(node.results, values, strict=True):

@@ -202,6 +202,7 @@ class Map(Counted):
     """Its iterations are independent, except through a WCR. A map over several dimensions is a nest of maps.
 
     Arrays allocated in the body, and scalars stored there without a WCR, are private to an iteration.
+    If iterations fail, the map fails as the lowest of them does, though later ones may have run.
     """
 
     parallel: bool = False  # Each iteration is a task for the thread pool.
@@ -267,6 +268,8 @@ class Return(Node):
 
     exit: int
     values: tuple[Expr | Memlet, ...]
+    # It is taken as seldom as an exception is raised, so a loop may do work in vain on the way to it.
+    is_rare: bool = False
 
     @derived
     def inputs(self) -> tuple[Memlet, ...]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.expr import Operation, Read
 from sdfgjit.ir.index import symbols_of
-from sdfgjit.ir.nodes import Bind, Body, Check, Loop, Map, Node, Raise, Tasklet
+from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Node, Raise, Tasklet
 from sdfgjit.ir.operations import REDUCTIONS
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_each
@@ -26,9 +26,15 @@ def loops_to_maps(sdfg: SDFG, target: Target) -> SDFG:
 
 
 def as_map(loop: Loop, outside: Outside, dependences: Dependences, may_regroup: bool) -> Map | None:
-    if loop.jumps or loop.contains(Bind, Raise):
+    """The loop as a map, or None if its order matters. An exception would show which stores had been done."""
+    if loop.contains(Raise) or (loop.raises and dependences.aliases.are_exposed(loop.writes)):
         return None
-    if loop.raises and any(map(is_users_check, walk(loop.body))) and dependences.aliases.written_arguments(loop.body):
+    return as_map_but_for_checks(loop, outside, dependences, may_regroup)
+
+
+def as_map_but_for_checks(loop: Loop, outside: Outside, dependences: Dependences, may_regroup: bool) -> Map | None:
+    """The map that does the same as the loop as long as no check fails, or None."""
+    if loop.jumps or loop.contains(Bind):
         return None
     private = loop.writes - outside
     carrying = {one.memlet.container for one, _ in dependences.conflicts(loop.body, loop.body, [(loop, "<")], private)}
@@ -58,8 +64,3 @@ def _with_resolutions(body: Body, containers: set[str], may_regroup: bool) -> Bo
         return (node,)
 
     return rewrite_nodes(body, rewrite)
-
-
-def is_users_check(node: Node) -> bool:
-    """A bad index is a bug, but a program may catch other errors and go on with what was stored before."""
-    return isinstance(node, Check) and node.failure.exception not in (IndexError, OverflowError, ArithmeticError)

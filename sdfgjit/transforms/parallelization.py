@@ -22,6 +22,7 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Assign, Body, Counted, Map, Node, Tasklet
 from sdfgjit.ir.resolution import Resolution, neutral
 from sdfgjit.ir.sdfg import SDFG, THREADS
+from sdfgjit.transforms.exits import is_fallback, stopping_at_exits
 from sdfgjit.transforms.scopes import Definitions
 
 # In the units of `analysis.cost`: a few microseconds, several times what handing a chunk over costs.
@@ -54,6 +55,8 @@ def parallelize(sdfg: SDFG) -> SDFG:
     def rewrite(node: Node, depth: int) -> Body:
         if (isinstance(node, Map) and node.parallel) or is_library_choice(node):
             return (node,)
+        if isinstance(node, nodes.Branch) and is_fallback(node):
+            return (replace(node, otherwise=visit(node.otherwise, depth)),)
         if isinstance(node, Map) and is_worthwhile(node, depth):
             if (reductions := _conflicting(node, private_to(node.body, scalars), dependences)) is not None:
                 return _chunked(node, reductions, sdfg.data, sdfg.names)
@@ -123,7 +126,7 @@ def _chunked(node: Map, reductions: Mapping[str, Resolution], data: Mapping[str,
             _share(node, row, rows, outer, inside),
             body=(_share(second, chunk - row * columns, columns, outer, inside),),
         )
-    before, body, after = privatized((part,), reductions, chunk, count, data, names)
+    before, body, after = privatized(stopping_at_exits(part), reductions, chunk, count, data, names)
     threaded = (*before, Map(str(chunk), ZERO, count, (*inside.nodes, *body), True, line=node.line), *after)
     if copied is ZERO or not node.contains(Assign):
         return (*outer.nodes, *threaded)

@@ -15,6 +15,7 @@ from sdfgjit.transforms.buffer_reuse import reuse_buffers
 from sdfgjit.transforms.buffer_rotation import unroll_rotations
 from sdfgjit.transforms.cache_tiling import tile_for_cache
 from sdfgjit.transforms.carried_arrays import keep_carried_arrays
+from sdfgjit.transforms.check_first import check_first
 from sdfgjit.transforms.contractions import recognize_contractions
 from sdfgjit.transforms.control_flow import simplify_control_flow
 from sdfgjit.transforms.dead_code import remove_dead_code
@@ -72,7 +73,7 @@ def preparation(target: Target) -> Iterator[Step]:
 
     # That exposes more of both. What is left may now be computed twice, along a chain of up to two stencils.
     recompute = (partial(inline_producers, recompute=True), remove_dead_code)
-    yield from (to_maps, *fuse, *recompute, *recompute, reuse_buffers)
+    yield from (to_maps, partial(check_first, target=target), *fuse, *recompute, *recompute, reuse_buffers)
 
 
 def preparing() -> dict[str, Step]:

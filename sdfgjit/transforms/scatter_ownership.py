@@ -1,6 +1,7 @@
 """Runs a scatter of rows on threads, each of which owns a range of the target's rows and skips all others.
 
 Every row gets its updates in their original order, so the bits stay the same and no thread needs a copy of the target.
+Every thread makes all the checks, so all stop at the trip that fails, with the stores of the earlier ones done.
 """
 
 from collections.abc import Iterable
@@ -13,9 +14,8 @@ from sdfgjit.ir.bodies import nested_in, perfect_nest, walk
 from sdfgjit.ir.expr import TRUE, Expr, all_of, at_most
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum, symbol
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Loop, Map, Node, Raise, State
+from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Loop, Map, Node, State
 from sdfgjit.ir.sdfg import SDFG, THREADS
-from sdfgjit.transforms.loop_to_map import is_users_check
 from sdfgjit.transforms.parallelization import WORK_PER_THREAD
 from sdfgjit.transforms.scopes import Definitions, Outside, inside_maps, rewrite_each
 
@@ -41,8 +41,8 @@ def share_scatters(sdfg: SDFG) -> SDFG:
 
 def is_worthwhile(loop: Loop, position: int) -> bool:
     """Finding the row, which every thread does, is cheap, and updating it is a loop."""
-    is_cheap = not any(node.bodies for node in loop.body[:position])
-    rest = State(loop.body[position + 1 :])
+    cut = _common_length(loop, position)
+    is_cheap, rest = not any(node.bodies for node in loop.body[:cut]), State(loop.body[cut:])
     return is_cheap and rest.contains(Map) and not any(isinstance(n, Map) and n.parallel for n in walk(rest.body))
 
 
@@ -50,13 +50,13 @@ def legal_rows(
     loop: Loop, position: int, private: frozenset[str], sdfg: SDFG, dependences: Dependences
 ) -> Index | None:
     """The extent of the axis on which the key is the index of every access to what the loop changes."""
-    key = loop.body[position]
-    if loop.jumps or loop.contains(Bind, Raise, LibraryNode) or any(map(is_users_check, walk(loop.body))):
+    key, common = loop.body[position], loop.body[: _common_length(loop, position)]
+    if loop.jumps or loop.contains(Bind, LibraryNode):
         return None
     assert isinstance(key, Assign)
     changed = loop.writes - private
     sharing = dependences.aliases.sharing(changed)
-    if not changed or any(access.memlet.container in sharing for access in accesses_in(loop.body[: position + 1])):
+    if not changed or any(access.memlet.container in sharing for access in accesses_in(common)):
         return None
     if any(len(dependences.aliases.sharing([name]) & (loop.reads | loop.writes)) > 1 for name in changed):
         return None
@@ -68,6 +68,11 @@ def legal_rows(
             return None
         extents.append(sdfg.data[name].shape[keyed[0]])
     return extents[0]
+
+
+def _common_length(loop: Loop, position: int) -> int:
+    """How many nodes of a trip every thread runs: those up to the key, and up to the last check."""
+    return max(k for k, node in enumerate(loop.body) if k == position or node.raises) + 1
 
 
 def _with_key_outside(loop: Loop, dependences: Dependences) -> tuple[Loop, Expr]:
@@ -89,9 +94,9 @@ def _shared(loop: Loop, position: int, rows: Index, sdfg: SDFG) -> Body:
     useful = minimum(cost // WORK_PER_THREAD, cost // (maximum(loop.extent, 1) * _COST_OF_SKIPPING))
     owners = outer.define("owners", maximum(minimum(minimum(symbol(THREADS), rows), useful), 1))
     first, end = (inside.define("row", rows * k // owners) for k in (owner, owner + 1))
-    # An index out of range needs an owner too, to be checked.
+    # A row beyond those of the first target needs an owner too, since another target may be longer.
     (name,) = loop.body[position].defines
-    key = maximum(minimum(symbol(name), rows - 1), 0)
-    own = Branch(all_of(at_most(first, key), at_most(key + 1, end)), loop.body[position + 1 :], line=line)
-    skipping = replace(loop, body=(*loop.body[: position + 1], own))
+    key, cut = maximum(minimum(symbol(name), rows - 1), 0), _common_length(loop, position)
+    own = Branch(all_of(at_most(first, key), at_most(key + 1, end)), loop.body[cut:], line=line)
+    skipping = replace(loop, body=(*loop.body[:cut], own))
     return (*outer.nodes, Map(str(owner), ZERO, owners, (*inside.nodes, skipping), True, line=line))

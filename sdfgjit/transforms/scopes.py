@@ -1,8 +1,9 @@
 """Traversals that tell a rewrite what is used outside the part that it sees."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.errors import SourceLine
@@ -21,32 +22,49 @@ Outside = frozenset[str]
 
 def rewrite_scopes(sdfg: SDFG, rewrite: Callable[[Body, Outside], Iterable[Node]]) -> SDFG:
     """Apply `rewrite` to every body, innermost first, with the containers that are also touched elsewhere."""
-    return _visit_all(sdfg, rewrite, lambda node, _: (node,))
+    return sdfg.with_body(_visit_all(sdfg.body, outside_of(sdfg), rewrite, lambda node, _: (node,)))
 
 
 def rewrite_each(sdfg: SDFG, rewrite: Callable[[Node, Outside], Iterable[Node]]) -> SDFG:
     """Likewise for every node that has a body."""
-    return _visit_all(sdfg, lambda body, _: body, rewrite)
+    return sdfg.with_body(rewrite_each_in(sdfg.body, outside_of(sdfg), rewrite))
+
+
+def rewrite_each_in(body: Body, outside: Outside, rewrite: Callable[[Node, Outside], Iterable[Node]]) -> Body:
+    """Likewise within one body."""
+    return _visit_all(body, outside, lambda nested, _: nested, rewrite)
+
+
+def outside_of(sdfg: SDFG) -> Outside:
+    """The containers that are touched outside the SDFG's body."""
+    return touched(sdfg.prologue) | frozenset(sdfg.arguments)
+
+
+def with_outsides(body: Body, outside: Outside) -> Iterator[tuple[Node, Outside, Outside]]:
+    """Each node of a body. A scope comes with the containers that are also touched outside it, and outside its body."""
+    counts = Counter(name for node in body for name in node.reads | node.writes)
+    for node in body:
+        if not node.bodies:
+            yield node, outside, outside
+            continue
+        beyond = frozenset(name for name in node.reads | node.writes if name in outside or counts[name] > 1)
+        around = beyond | {memlet.container for memlet in node.inputs}
+        if len(node.bodies) > 1:
+            around |= frozenset.intersection(*map(touched, node.bodies))
+        yield node, beyond, around
 
 
 def _visit_all(
-    sdfg: SDFG, on_body: Callable[[Body, Outside], Iterable[Node]], on_node: Callable[[Node, Outside], Iterable[Node]]
-) -> SDFG:
-    def visit(body: Body, outside: Outside) -> Body:
-        counts = Counter(name for node in body for name in node.reads | node.writes)
-        result: list[Node] = []
-        for node in body:
-            if not node.bodies:
-                result.append(node)
-                continue
-            beyond = frozenset(name for name in node.reads | node.writes if name in outside or counts[name] > 1)
-            around = beyond | {memlet.container for memlet in node.inputs}
-            if len(node.bodies) > 1:
-                around |= frozenset.intersection(*map(touched, node.bodies))
-            result += on_node(node.with_bodies(lambda nested, around=around: visit(nested, around)), beyond)  # type: ignore[misc]
-        return tuple(on_body(tuple(result), outside))
-
-    return sdfg.with_body(visit(sdfg.body, touched(sdfg.prologue) | frozenset(sdfg.arguments)))
+    body: Body,
+    outside: Outside,
+    on_body: Callable[[Body, Outside], Iterable[Node]],
+    on_node: Callable[[Node, Outside], Iterable[Node]],
+) -> Body:
+    result: list[Node] = []
+    for node, beyond, around in with_outsides(body, outside):
+        visit = partial(_visit_all, outside=around, on_body=on_body, on_node=on_node)
+        result += on_node(node.with_bodies(visit), beyond) if node.bodies else (node,)
+    return tuple(on_body(tuple(result), outside))
 
 
 def addressed(sdfg: SDFG) -> frozenset[str]:

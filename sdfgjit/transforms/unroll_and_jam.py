@@ -20,6 +20,7 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.exits import is_fallback
 from sdfgjit.transforms.scopes import Outside, private_copy, rewrite_each
 from sdfgjit.transforms.target import Target
 
@@ -33,6 +34,7 @@ def unroll_and_jam(sdfg: SDFG, target: Target) -> SDFG:
     dependences = Dependences(sdfg)
     scalars = [name for name, data in sdfg.data.items() if isinstance(data, Scalar)]
     untuned = {inner for node in walk(sdfg.body) if is_library_choice(node) for inner in walk([node])}
+    untuned |= {inner for node in walk(sdfg.body) if is_fallback(node) for inner in walk(node.bodies[0])}
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
         if not isinstance(node, Counted) or node in untuned or not any(inner.contains(Counted) for inner in node.body):

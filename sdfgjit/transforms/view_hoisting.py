@@ -12,6 +12,7 @@ from sdfgjit.ir.data import Data, Reference
 from sdfgjit.ir.index import Index, maximum, symbol
 from sdfgjit.ir.nodes import Alloc, Bind, Loop, Node
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.exits import with_exits_as_checks
 from sdfgjit.transforms.scopes import Outside, rewrite_each
 
 
@@ -19,7 +20,7 @@ def hoist_views(sdfg: SDFG) -> SDFG:
     data = dict(sdfg.data)
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if not isinstance(node, Loop) or not is_worthwhile(node):
+        if not isinstance(node, Loop) or not node.contains(Bind) or not is_worthwhile(node):
             return (node,)
         hoisted: list[Node] = []
         loop = node
@@ -37,7 +38,8 @@ def hoist_views(sdfg: SDFG) -> SDFG:
 
 
 def is_worthwhile(loop: Loop) -> bool:
-    return not loop.jumps and not any(inner.bodies and inner.contains(Bind) for inner in loop.body)
+    usual = with_exits_as_checks(loop)
+    return not usual.jumps and not any(inner.bodies and inner.contains(Bind) for inner in usual.body)
 
 
 def legal_stride(loop: Loop, bind: Bind, data: Mapping[str, Data]) -> Index | None:

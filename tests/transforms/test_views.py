@@ -72,7 +72,8 @@ def test_a_limit_that_changes_with_the_data_is_no_cut():
         for i in range(len(a)):
             out[i] = a[min(i, int(a[i] * 9))]
 
-    assert len(leaves(optimized(limited, reals(20, 20)).body)) == 1
+    maps = [each for each in leaves(optimized(limited, reals(20, 20)).body) if isinstance(each, nodes.Map)]
+    assert sum("out" in each.writes for each in maps) == 1
     agree(limited, reals(100_001, 100_001))
 
 

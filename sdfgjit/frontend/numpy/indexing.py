@@ -24,7 +24,7 @@ from sdfgjit.frontend.scalars import is_integer, to_axis, to_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Position, Selection, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.expr import BOOL, INT64, TRUE, Expr, all_of, at_most, cast, compare, index_value, operation
+from sdfgjit.ir.expr import BOOL, INT64, TRUE, Expr, all_of, at_most, cast, compare, equal, index_value, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, product
 from sdfgjit.ir.memlet import axes
 from sdfgjit.ir.operations import REDUCTIONS
@@ -74,7 +74,19 @@ def set_item(b: Builder, array: ArrayValue, key: Value, value: Value) -> None:
             raise UnsupportedError("assigning a sequence to one element", "assign a number")
         if is_element and isinstance(value, ArrayValue) and value.shape:
             b.fail(ValueError, "setting an array element with a sequence.")
-        arrays.overwrite(b, target, _source(b, value, target.dtype, target.shape, checked=True))
+        if target.dtype.kind in "iu" and isinstance(value, (tuple, list)) and _spells_out(b, value, target.shape):
+            # NumPy stores each number as it converts it, so those before one that does not fit stay.
+            for position, member in enumerate(value):
+                set_item(b, target, position, member)
+        else:
+            arrays.overwrite(b, target, _source(b, value, target.dtype, target.shape, checked=True))
+
+
+def _spells_out(b: Builder, value: Value, shape: Sequence[Index]) -> bool:
+    """Whether nested sequences have one number for each element of the shape."""
+    if not (shape and isinstance(value, (tuple, list))):
+        return not shape and is_numeric(value)
+    return all(_spells_out(b, each, shape[1:]) for each in value) and b.facts.assume(equal(shape[0], len(value)))
 
 
 def _source(b: Builder, value: Value, dtype: DType, shape: Sequence[Index], checked: bool = False) -> Element:
@@ -295,6 +307,8 @@ def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Val
         view = basic_view(b, arrays.stored(b, a), items)
         gather = _Gather(view, view.shape, view.order, lambda position: position)
     operand = as_array(b, False if operand is None else operand)
+    if ufunc is np.power and np.result_type(a.dtype, operand.dtype).kind == "i":
+        ufuncs.leave_at_negative_exponent(b, operand)
     element = _detached_source(b, gather, operand, operand.dtype)
     arrays.prepare_write(b, gather.base)
     is_exact = ufunc.__name__ in REDUCTIONS and a.dtype.kind in "iu" and operand.dtype.kind in "iub"

@@ -20,7 +20,7 @@ from sdfgjit.frontend.float_formulas import real_power
 from sdfgjit.frontend.merge import alternatives
 from sdfgjit.frontend.numpy.conversion import as_array, real
 from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import to_constant, to_dtype, to_numpy_dtype
+from sdfgjit.frontend.scalars import check_python_agrees, to_constant, to_dtype, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
@@ -122,7 +122,7 @@ def apply(
     if name in COMPARISONS:
         dtypes = _exact_comparison(operands, dtypes)
     if name == "power" and result.kind == "i":
-        _check_exponent(b, operands[1])
+        _check_exponent(b, operands[1], has_output=out is not None)
     kernel: Kernel = partial(operation, name, result)
     if name == "power" and result.kind == "f":
         is_uniform = not (isinstance(operands[1], ArrayValue) and operands[1].shape)
@@ -232,12 +232,32 @@ def _power(base: Expr, exponent: Expr) -> Expr:
     return select(all_of(is_root, compare("less_equal", base, 0)), root, real_power(base, exponent))
 
 
-def _check_exponent(b: Builder, exponent: Value) -> None:
+def _check_exponent(b: Builder, exponent: Value, has_output: bool) -> None:
     message = "Integers to negative integer powers are not allowed."
     if not isinstance(exponent, ArrayValue):
         b.check(compare("greater_equal", to_dtype(b, exponent, INT64), 0), ValueError, message)
+    elif has_output:
+        leave_at_negative_exponent(b, exponent)
     elif exponent.dtype.kind == "i":
-        check_all(b, exponent, lambda element: compare("greater_equal", element, 0), ValueError, message)
+        check_all(b, exponent, _is_natural, ValueError, message)
+
+
+def leave_at_negative_exponent(b: Builder, exponents: ArrayValue) -> None:
+    """Let NumPy raise the error, since which powers it has stored by then depends on how it walks the arrays."""
+    if exponents.dtype.kind == "i":
+        check_python_agrees(b, negation(_any_fails(b, exponents, _is_natural)), "an integer's exponent is negative")
+
+
+def _is_natural(element: Expr) -> Expr:
+    return compare("greater_equal", element, 0)
+
+
+def _any_fails(b: Builder, array: ArrayValue, holds: Kernel) -> Expr:
+    """Whether the condition fails for an element. A reduction runs in vectors, which a loop that may raise does not."""
+    element, flag = arrays.stored(b, array).reader(), b.variable(FALSE, "is_faulty")
+    with b.nest(array.shape, array.order) as position:
+        b.emit(nodes.Tasklet(flag, negation(holds(element(position))), "logical_or"))
+    return Read(BOOL, flag)
 
 
 def check_all(
@@ -245,13 +265,7 @@ def check_all(
 ) -> None:
     """Check each element before anything is computed from it. The element is the message's first value."""
     element = arrays.stored(b, array).reader()
-    is_faulty: Expr = TRUE
-    if not is_short(b.facts.canonical(array.size)):
-        # A reduction runs in vectors and on threads, which a loop that may raise does not.
-        flag = b.variable(FALSE, "is_faulty")
-        with b.nest(array.shape, array.order) as position:
-            b.emit(nodes.Tasklet(flag, negation(holds(element(position))), "logical_or"))
-        is_faulty = Read(BOOL, flag)
+    is_faulty = TRUE if is_short(b.facts.canonical(array.size)) else _any_fails(b, array, holds)
     with b.when(is_faulty), b.nest(array.shape, array.order) as position:
         failure = nodes.Failure(exception, message, (element(position), *values))
         b.emit(nodes.Check(holds(element(position)), failure))
