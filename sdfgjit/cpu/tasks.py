@@ -6,7 +6,7 @@ from sdfgjit.cpu.statements import Function, Unit
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Check, Failure, Map, Node, Raise
+from sdfgjit.ir.nodes import Check, Counted, Failure, Map, Node, Raise, While
 from sdfgjit.ir.sdfg import THREADS
 
 # The context starts with the status and the address of the outputs.
@@ -37,9 +37,9 @@ done:
 class _Task(Function):
     """One chunk. Of the checks that fail, that of the lowest chunk counts, whichever thread gets to one first."""
 
-    def __init__(self, unit: Unit, name: str) -> None:
+    def __init__(self, unit: Unit, name: str, gives_way: bool) -> None:
         super().__init__(unit, f"define internal void {name}(ptr %context, i64 %chunk) noinline", is_task=True)
-        self.record = ""
+        self.record, self._gives_way = "", gives_way
 
     def fail(self, failure: Failure, node: Node | None, exception: str | None = None) -> None:
         if not isinstance(node, (Check, Raise)):
@@ -55,21 +55,28 @@ class _Task(Function):
             out.do(f"store atomic i64 %chunk, ptr {self.record} release, align 8")
         self.leave(status)
 
-    def leave_if_overtaken(self) -> None:
+    def give_way(self) -> None:
         """Stop if a lower chunk has failed, since Python would never have got this far."""
-        lowest = self.out.value(f"load atomic i64, ptr {self.record} monotonic, align 8")
-        with self.out.when(self.out.value(f"icmp ult i64 {lowest}, %chunk"), is_rare=True):
-            self.out.jump("exit")
+        if self._gives_way:
+            lowest = self.out.value(f"load atomic i64, ptr {self.record} monotonic, align 8")
+            with self.out.when(self.out.value(f"icmp ult i64 {lowest}, %chunk"), is_rare=True):
+                self.out.jump("exit")
+
+    def _trip(self, node: Counted | While) -> None:
+        if isinstance(node, While):  # It may be endless in an iteration that Python does not reach.
+            self.give_way()
+        super()._trip(node)
 
 
 def run_on_threads(caller: Function, node: Map) -> None:
     out, values, unit = caller.out, caller.values, caller.unit
     name = f"@task{len(unit.module.definitions)}"
-    task = _Task(unit, name)
+    failures = [each.failure for each in walk(node.body) if isinstance(each, (Check, Raise))]
+    # Chunks whose stores Python can see, as in a scatter, each go on up to their own failure.
+    task = _Task(unit, name, gives_way=bool(failures) and not unit.aliases.are_exposed(node.writes))
     containers = sorted((node.reads | node.writes) & values.storage.keys() - allocated_in(node.body))
     used = node.symbols.union(*(values.storage[container].data.symbols for container in containers))
     symbols = sorted(used - node.defines)
-    failures = [each.failure for each in walk(node.body) if isinstance(each, (Check, Raise))]
     value_words = abi.SCALAR_WORDS * max((len(failure.values) for failure in failures), default=0)
     record_start = _HEADER_WORDS + len(symbols) + abi.SCALAR_WORDS * len(containers)
     context = out.slot(f"[{record_start + (_VALUES + value_words if failures else 0)} x i64]")
@@ -95,9 +102,7 @@ def run_on_threads(caller: Function, node: Map) -> None:
     if failures:
         out.do(f"store i64 {_NO_CHUNK}, ptr {values.word(context, record_start)}")
         task.record = task.values.word("%context", record_start)
-        # Chunks that store where Python can see it each go on up to their own failure.
-        if not unit.aliases.are_exposed(node.writes):
-            task.leave_if_overtaken()
+    task.give_way()
     task.body(node.body)
     task.release_all()
     task.out.do("ret void")

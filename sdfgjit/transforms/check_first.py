@@ -14,7 +14,7 @@ from sdfgjit.analysis.cost import is_short, work
 from sdfgjit.analysis.dependence import Dependences, allocated_in
 from sdfgjit.ir.bodies import leaves, walk
 from sdfgjit.ir.data import Scalar
-from sdfgjit.ir.expr import BOOL, FALSE, Read, compare, negation
+from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read, at_most
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.nodes import Body, Branch, Check, Counted, Loop, Map, Node, Raise, Return, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
@@ -113,12 +113,12 @@ class _Rewriter:
         flag, line = new_flag(self._names), loop.line
         is_set = Read(BOOL, flag)
         trial = private_copy((flagged(scope, flag, self._names),), {}, private, self._names)
-        undo = Branch(is_set, backup.restore, line=line)
+        clear, undo = Tasklet(flag, FALSE, line=line), Branch(is_set, backup.restore, line=line)
         # A few stores far apart would take a large backup.
-        is_sparse = compare("less", work(loop), _CHEAPEST_TRIAL * backup.elements)
+        is_dense = at_most(_CHEAPEST_TRIAL * backup.elements, work(loop))
         return (
-            Tasklet(flag, is_sparse, line=line),
-            Branch(negation(is_set), (*backup.save, *trial, undo), line=line),
+            Tasklet(flag, TRUE, line=line),
+            Branch(is_dense, (clear, *backup.save, *trial, undo), line=line),
             Branch(is_set, (loop,), line=line),
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 COLUMNS = 5
 PARAMETERS = "out, counts, grid, x, y, index, starts"
-# Each gives a float. The results of elementary functions only decide whether to raise, so that the bits can be compared.
+# Each gives a float. The results of elementary functions only decide whether to raise, so the bits can be compared.
 VALUES = [
     "x[i]",
     "y[index[i]]",

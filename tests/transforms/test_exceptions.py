@@ -125,14 +125,23 @@ def test_preparing_again_leaves_the_fallback_alone():
     assert len(fallbacks(sdfg)) == 1
 
 
+def private(out, x, index):
+    own = np.empty(len(x))
+    for i in range(len(x)):
+        own[i] = math.sqrt(x[i]) + x[index[i]]
+    return own
+
+
+def test_a_target_that_reports_any_iteration_checks_two_kinds_of_error_first():
+    sdfg = sdfgjit.jit(private).to_sdfg(*with_faults(20)(np.random.default_rng(0)), optimize=False)
+    for step in pipeline.preparation(replace(host_target(False), orders_failures=False)):
+        sdfg = step(sdfg)
+    assert fallbacks(sdfg)
+    assert not any(each.raises for each in found(sdfg, nodes.Map))
+
+
 @pytest.mark.parametrize("first", ["x", "index"])
 def test_the_lowest_iteration_of_a_private_map_gives_the_exception(first):
-    def private(out, x, index):
-        own = np.empty(len(x))
-        for i in range(len(x)):
-            own[i] = math.sqrt(x[i]) + x[index[i]]
-        return own
-
     # The first chunk gets to its fault last.
     early, late = 0.33, 0.34
     faults = {
@@ -143,7 +152,7 @@ def test_the_lowest_iteration_of_a_private_map_gives_the_exception(first):
     agree_at_every_step(private, with_faults(200, **faults))
     compiled, make = agree(private, with_faults(10 * LARGE), threads=3), with_faults(10 * LARGE, **faults)
     for _ in range(20):
-        with pytest.raises(ValueError if first == "x" else IndexError, match="domain|index 1000000 "):
+        with pytest.raises(ValueError if first == "x" else IndexError, match=r"domain|index 1000000 "):
             compiled(*make(np.random.default_rng(0)))
 
 
@@ -210,22 +219,29 @@ def test_the_owners_of_a_scatter_stop_at_the_same_trip():
     agree(scatter, make, threads=3)
 
 
-def test_an_endless_trip_that_python_never_reaches_does_not_hang(monkeypatch):
-    def halving(out, x, index):
-        for i in range(len(x)):
-            left = math.sqrt(x[i])
-            while left > 0.1:
-                left *= 0.5
-            out[i] = left
+def halving(out, x, index):
+    for i in range(len(x)):
+        left = math.sqrt(x[i])
+        while left > 0.1:
+            left *= 0.5
+        out[i] = left
 
+
+def halving_privately(out, x, index):
+    halving(own := np.empty(len(x)), x, index)
+    return own
+
+
+@pytest.mark.parametrize("function", [halving, halving_privately])
+def test_an_endless_trip_that_python_never_reaches_does_not_hang(function, monkeypatch):
     def make(rng):
         out, x, index = with_faults(LARGE, x={0.1: -1.0})(rng)
         x[LARGE // 5 :] = np.inf
         return out, x, index
 
     monkeypatch.setattr(exits, "_MOST_TRIPS", 2**23)
-    assert threaded(optimized(halving, make))
-    agree(halving, make, threads=2)
+    assert threaded(optimized(function, make))
+    agree(function, make, threads=2)
 
 
 def test_a_trip_beyond_the_limit_is_run_again_in_order(monkeypatch):
