@@ -32,7 +32,8 @@ def backup_for(scope: Map, private: frozenset[str], data: Mapping[str, Data], na
         starts = [maximum(low, 0) for low in box.first().subset]
         ends = zip(box.first().subset, box.shape, original.shape, strict=True)
         stops = [minimum(low + length, extent) for low, length, extent in ends]
-        shape = [maximum(stop - start, 0) for start, stop in zip(starts, stops, strict=True)]
+        lengths = [stop - start for start, stop in zip(starts, stops, strict=True)]
+        shape = [length if length in original.shape else maximum(length, 0) for length in lengths]
         order = getattr(original, "order", ()) or range(len(shape))
         position = [symbol(names.fresh("i")) for _ in shape]
         maps = [Map(str(position[k]), starts[k], stops[k], (), line=line) for k in order]

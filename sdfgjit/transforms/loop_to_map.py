@@ -6,10 +6,10 @@ from dataclasses import replace
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.expr import Operation, Read
 from sdfgjit.ir.index import symbols_of
-from sdfgjit.ir.nodes import Bind, Body, Check, Loop, Map, Node, Outcome, Raise, Tasklet
+from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Node, Raise, Tasklet
 from sdfgjit.ir.operations import REDUCTIONS
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.scopes import Outside, rewrite_each
@@ -20,17 +20,9 @@ def loops_to_maps(sdfg: SDFG, target: Target) -> SDFG:
     dependences = Dependences(sdfg)
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if not isinstance(node, Loop) or (not target.orders_failures and len(_exceptions(node)) > 1):
-            return (node,)
-        return (as_map(node, outside, dependences, target.fastmath) or node,)
+        return ((isinstance(node, Loop) and as_map(node, outside, dependences, target.fastmath)) or node,)
 
     return rewrite_each(sdfg, rewrite)
-
-
-def _exceptions(loop: Loop) -> set[type[BaseException]]:
-    """The types that the loop may raise. A rerun in Python finds the right one by itself."""
-    failures = (node.failure for node in walk(loop.body) if isinstance(node, Check))
-    return {failure.exception for failure in failures if failure.outcome is not Outcome.RERUN}
 
 
 def as_map(loop: Loop, outside: Outside, dependences: Dependences, may_regroup: bool) -> Map | None:

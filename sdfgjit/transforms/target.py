@@ -9,8 +9,6 @@ class Target:
     l1_bytes: int
     l2_bytes: int
     fastmath: bool = False
-    # Whether a map whose iterations fail reports the lowest of them, rather than any.
-    orders_failures: bool = True
 
     @property
     def vector_registers(self) -> int:

@@ -132,14 +132,6 @@ def private(out, x, index):
     return own
 
 
-def test_a_target_that_reports_any_iteration_checks_two_kinds_of_error_first():
-    sdfg = sdfgjit.jit(private).to_sdfg(*with_faults(20)(np.random.default_rng(0)), optimize=False)
-    for step in pipeline.preparation(replace(host_target(False), orders_failures=False)):
-        sdfg = step(sdfg)
-    assert fallbacks(sdfg)
-    assert not any(each.raises for each in found(sdfg, nodes.Map))
-
-
 @pytest.mark.parametrize("first", ["x", "index"])
 def test_the_lowest_iteration_of_a_private_map_gives_the_exception(first):
     # The first chunk gets to its fault last.
