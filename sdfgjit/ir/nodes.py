@@ -268,8 +268,7 @@ class Return(Node):
 
     exit: int
     values: tuple[Expr | Memlet, ...]
-    # It is taken as seldom as an exception is raised, so a loop may do work in vain on the way to it.
-    is_rare: bool = False
+    is_for_python: bool = False  # Plain Python goes on with the values, so a target must give arrays that it can use.
 
     @derived
     def inputs(self) -> tuple[Memlet, ...]:

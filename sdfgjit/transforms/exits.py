@@ -1,7 +1,10 @@
 """A loop's rare exits, and the forms of the loop that do without them.
 
-An exit is a `Check`, a `Raise`, or a `Return` that is rare. A *flagged* map has none: an iteration that comes to one
-only sets a flag and ends. A *fallback* is the branch on that flag whose first arm runs the original loop.
+An exit is a `Check`, a `Raise`, or a `Return` that hands the call to Python. A user's own `return` is not one: it is
+often taken early, and work on all the trips would then be wasted.
+
+A *flagged* map has no exits: an iteration that comes to one only sets a flag and ends. A *fallback* is the branch on
+that flag whose first arm runs the original loop.
 """
 
 from collections.abc import Iterable, Iterator
@@ -38,7 +41,7 @@ def with_exits_as_checks(loop: Loop) -> Loop:
 
     def rewrite(node: Node) -> Iterable[Node]:
         match node:
-            case Raise() | Return(is_rare=True):
+            case Raise() | Return(is_for_python=True):
                 return (Check(FALSE, _EXIT, line=node.line),)
             case Branch() if _always_exits(node.then):
                 return Check(negation(node.condition), _EXIT, line=node.line), *node.otherwise

@@ -264,20 +264,37 @@ def until_large(out, x, index):
     return total
 
 
-def with_rare_returns(sdfg):
+def with_returns_for_python(sdfg):
     def mark(node):
-        return (replace(node, is_rare=True) if isinstance(node, nodes.Return) else node,)
+        return (replace(node, is_for_python=True) if isinstance(node, nodes.Return) else node,)
 
     return sdfg.with_body(rewrite_nodes(sdfg.body, mark))
 
 
 @pytest.mark.parametrize("function", [until_negative, until_large])
-def test_a_return_is_checked_first_only_if_it_is_rare(function):
+def test_a_return_is_checked_first_only_if_it_is_for_python(function):
     assert not threaded(optimized(function, with_faults(20)))
-    sdfg = optimized(function, with_faults(20), transform=with_rare_returns)
+    sdfg = optimized(function, with_faults(20), transform=with_returns_for_python)
     assert any("out" in each.writes for each in threaded(sdfg))
     assert any(each.contains(nodes.Return) for each in found(sdfg, nodes.Loop))
-    agree(function, with_faults(LARGE), with_faults(LARGE, **FAULTS), threads=3, transform=with_rare_returns)
+    agree(function, with_faults(LARGE), with_faults(LARGE, **FAULTS), threads=3, transform=with_returns_for_python)
+
+
+def scaled(out, x, index):
+    for i in range(len(x)):
+        out[i] = int(x[i]) * int(index[i]) % 1000
+
+
+def scaled_in_place(out, x, index):
+    for i in range(len(x)):
+        row = x[i : i + 1].reshape(1, 1)
+        out[i] += row[0, 0]
+        index[i] = int(out[i]) * int(index[i]) % 1000
+
+
+@pytest.mark.parametrize("function", [scaled, scaled_in_place])
+def test_python_goes_on_from_the_trip_whose_integer_is_too_wide(function):
+    agree(function, with_faults(LARGE), with_faults(LARGE, x={0.5: 1e200}), threads=3)
 
 
 def fancy_store(a, index, exponents):
