@@ -16,8 +16,9 @@ from sdfgjit.ir.bodies import leaves, walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read, at_most
 from sdfgjit.ir.index import Index
-from sdfgjit.ir.nodes import Body, Branch, Check, Counted, Loop, Map, Node, Raise, Return, Tasklet, While
+from sdfgjit.ir.nodes import Assign, Body, Branch, Check, Counted, Loop, Map, Node, Raise, Return, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms import scatter_ownership
 from sdfgjit.transforms.backups import Backup, backup_for
 from sdfgjit.transforms.dead_code import remove_dead_code
 from sdfgjit.transforms.exit_slices import exit_slice, is_reproducible, without_repeats
@@ -71,7 +72,7 @@ class _Rewriter:
             return None
         (scope,) = self._with_maps((checked,), outside)
         assert isinstance(scope, Counted)
-        if isinstance(scope, Loop) and not _frees_a_map(checked, scope):
+        if isinstance(scope, Loop) and not (_frees_a_map(checked, scope) or _frees_a_scatter(loop, scope)):
             return None
         scan = self._scan(scope, private)
         if scan and _typical(work(scan)) * _NEGLIGIBLE_PART <= _typical(work(scope)):
@@ -132,6 +133,12 @@ def _frees_a_map(before: Loop, after: Loop) -> bool:
     """Whether one of the inner loops that its checks kept in order has become a map."""
     kept = {node.symbol for node in walk(before.body) if isinstance(node, Loop) and node.raises}
     return any(isinstance(node, Map) and node.symbol in kept for node in walk(after.body))
+
+
+def _frees_a_scatter(before: Loop, after: Loop) -> bool:
+    """Whether the loop looks like a scatter of rows, whose threads can each raise, but not return."""
+    keys = (position for position, node in enumerate(after.body) if isinstance(node, Assign) and node.reads)
+    return before.jumps and any(scatter_ownership.is_worthwhile(after, position) for position in keys)
 
 
 def _typical(amount: Index) -> int:

@@ -280,6 +280,22 @@ def test_a_return_is_checked_first_only_if_it_is_for_python(function):
     agree(function, with_faults(LARGE), with_faults(LARGE, **FAULTS), threads=3, transform=with_returns_for_python)
 
 
+def test_a_scatter_that_may_return_to_python_is_shared_after_a_scan():
+    def scatter(sums, rows, targets):
+        for i in range(len(targets)):
+            if targets[i] > 8:
+                return i
+            sums[targets[i]] += rows[i]
+        return -1
+
+    def make(rng, last=0):
+        return np.zeros((9, 300)), rng.random((900, 300)), np.array([*rng.integers(0, 9, 800), *[last] * 100])
+
+    sdfg = optimized(scatter, make, transform=with_returns_for_python)
+    assert any(each.symbol.startswith("owner") for each in threaded(sdfg))
+    agree(scatter, make, lambda rng: make(rng, 9), threads=3, transform=with_returns_for_python)
+
+
 def scaled(out, x, index):
     for i in range(len(x)):
         out[i] = int(x[i]) * int(index[i]) % 1000
