@@ -202,6 +202,7 @@ class Map(Counted):
     """Its iterations are independent, except through a WCR. A map over several dimensions is a nest of maps.
 
     Arrays allocated in the body, and scalars stored there without a WCR, are private to an iteration.
+    If iterations fail, the map fails as the lowest of them does, though later ones may have run.
     """
 
     parallel: bool = False  # Each iteration is a task for the thread pool.
