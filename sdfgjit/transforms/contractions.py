@@ -5,26 +5,37 @@ from collections.abc import Iterable, Sequence
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.bodies import perfect_nest, rewrite_nodes
-from sdfgjit.ir.expr import Operation, Read, constant
+from sdfgjit.ir.expr import Expr, Operation, Read, constant
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.ir.summation import unmarked
 from sdfgjit.library.blas import PREFIXES, Gemm
 
 
-def recognize_contractions(sdfg: SDFG) -> SDFG:
+def recognize_contractions(sdfg: SDFG, fastmath: bool = False) -> SDFG:
+    """BLAS fuses each product with its addition, which a sum that NumPy itself rounds allows only under `fastmath`."""
+    fusable = ("product", "multiply") if fastmath else ("product",)
     dependences = Dependences(sdfg)
 
     def rewrite(node: Node) -> Iterable[Node]:
         maps, inner = perfect_nest(node, Map)
         match inner:
-            case (Tasklet(wcr="add", value=Operation(name="product", operands=(Read() as a, Read() as b))) as update,):
+            case (Tasklet(wcr="add") as update,) if factors := _factors(unmarked(update.value), fusable):
+                a, b = factors
                 is_apart = node.reads.isdisjoint(dependences.aliases.sharing(node.writes))
                 if len(maps) == 3 and is_apart and is_worthwhile(maps) and a.dtype.name in PREFIXES:
                     return (as_gemm(maps, a, b, update) or node,)
         return (node,)
 
     return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
+
+
+def _factors(term: Expr, names: Sequence[str]) -> tuple[Read, Read] | None:
+    match term:
+        case Operation(name=name, operands=(Read() as a, Read() as b)) if name in names:
+            return a, b
+    return None
 
 
 def is_worthwhile(maps: Sequence[Counted]) -> bool:

@@ -1,20 +1,27 @@
-"""Rewrites products of temporaries: a matrix's scale becomes `alpha`, and a chain takes the cheaper order."""
+"""Rewrites products of temporaries: a chain takes the cheaper order, and a matrix's scale may become `alpha`.
 
+Either can overflow or underflow where the written order does not. A reordered chain is therefore checked, and redone as
+written if need be. A check of a scale would cost as much as the scaling, so only `fastmath` moves one.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 
 from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.ir.bodies import perfect_nest
+from sdfgjit.ir.bodies import map_nest, perfect_nest
 from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import Operation, Read, at_most, operation
+from sdfgjit.ir.expr import BOOL, FALSE, Expr, Operation, Read, all_of, at_most, constant, negation, operation
+from sdfgjit.ir.float_range import is_clear_of_underflow, is_finite, magnitude, shrinkage
 from sdfgjit.ir.index import ZERO, symbol
 from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Gemm, Gemv, Product, is_one
 from sdfgjit.transforms.scopes import Outside, rewrite_scopes
 
 
-def fold_into_products(sdfg: SDFG, may_reorder: bool = True) -> SDFG:
+def fold_into_products(sdfg: SDFG, fastmath: bool = False, may_reorder: bool = True) -> SDFG:
     dependences = Dependences(sdfg)
 
     def rewrite(body: Body, outside: Outside) -> Body:
@@ -25,13 +32,13 @@ def fold_into_products(sdfg: SDFG, may_reorder: bool = True) -> SDFG:
                     found := sole_producer(body, position, side, outside, dependences)
                 ):
                     allocation, producer = found
-                    better: Node | None = _unscaled(user, side, producer)
+                    better: Body = _unscaled(user, side, producer) if fastmath else ()
                     if may_reorder and not better:
-                        better = _reordered(user, side, allocation, producer, sdfg)
+                        better = _reordered(user, side, allocation, producer, sdfg.names, fastmath)
                     if better:
-                        gone = (allocation, producer)
-                        body = tuple(better if node is user else node for node in body if node not in gone)
-                        position -= len(gone)
+                        earlier = tuple(node for node in body[:position] if node not in (allocation, producer))
+                        body = (*earlier, *better, *body[position + 1 :])
+                        position = len(earlier)
         return body
 
     return rewrite_scopes(sdfg, rewrite)
@@ -54,7 +61,7 @@ def sole_producer(
     return (touching[0], touching[1]) if all(inputs.isdisjoint(dependences.changes(node)) for node in between) else None
 
 
-def _unscaled(user: Product, side: str, producer: Node) -> Product | None:
+def _unscaled(user: Product, side: str, producer: Node) -> Body:
     """`(alpha * x) @ y` as `alpha * (x @ y)`. For a vector product, fusion does as well."""
     maps, inner = perfect_nest(producer, Map)
     operand: Memlet = getattr(user, side)
@@ -71,8 +78,9 @@ def _unscaled(user: Product, side: str, producer: Node) -> Product | None:
                     values = dict(zip(map(str, store.output.subset), operand.subset, strict=True))
                     source = Memlet(element.memlet.container, element.memlet.substitute(values).subset, operand.shape)
                     alpha = scale if is_one(user.alpha) else operation("multiply", user.dtype, user.alpha, scale)
-                    return replace(user, alpha=alpha, a=source) if side == "a" else replace(user, alpha=alpha, b=source)
-    return None
+                    a, b = (source, user.b) if side == "a" else (user.a, source)
+                    return (replace(user, alpha=alpha, a=a, b=b),)
+    return ()
 
 
 def _is_strided(memlet: Memlet, producer: Node) -> bool:
@@ -80,20 +88,49 @@ def _is_strided(memlet: Memlet, producer: Node) -> bool:
     return producer.defines <= memlet.symbols and all(slope is not None and slope.is_constant for slope in slopes)
 
 
-def _reordered(user: Product, side: str, allocation: Alloc, first: Node, sdfg: SDFG) -> Node | None:
+def _reordered(user: Product, side: str, allocation: Alloc, first: Node, names: Names, fastmath: bool) -> Body:
     """`(x @ y) @ z` as `x @ (y @ z)`, where the sizes make that much cheaper."""
     if not isinstance(first, Gemm) or first.accumulate or user.accumulate:
-        return None
+        return ()
     operand: Memlet = getattr(user, side)
     if operand not in (first.out, first.out.transposed):
-        return None
+        return ()
     x, y = (first.a, first.b) if operand is first.out else (first.b.transposed, first.a.transposed)
     z, out = user.b, user.out
     if side == "b":  # The transpose of the whole has the temporary on its left.
         x, y, z, out = y.transposed, x.transposed, user.a.transposed, user.out.transposed
-    name, shape = sdfg.names.fresh("product"), (y.shape[0], *z.shape[1:])
+    name, shape = names.fresh("product"), (y.shape[0], *z.shape[1:])
     inner = replace(user, a=y, b=z, out=Memlet.whole(name, shape), alpha=first.alpha)
     outer = replace(user, a=x, b=inner.out, out=out)
     other = (Alloc(name, Array.dense(user.dtype, shape), line=user.line), inner, outer)
     is_cheaper = at_most(5 * (inner.work + outer.work) + 1, 4 * (first.work + user.work))
-    return Branch(is_cheaper, other, (allocation, first, user), line=user.line)
+    written, line = (allocation, first, user), user.line
+    if fastmath:
+        return (Branch(is_cheaper, other, written, line=line),)
+    is_done = Read(BOOL, Memlet.element(names.fresh("in_range")))
+    return (
+        Tasklet(is_done.memlet, FALSE, line=line),
+        Branch(is_cheaper, (*other, *_range_check(inner, outer, is_done.memlet, names)), line=line),
+        Branch(negation(is_done), written, line=line),
+    )
+
+
+def _range_check(inner: Product, outer: Product, verdict: Memlet, names: Names) -> Body:
+    """Stores whether neither product has left the range of the dtype."""
+    line = outer.line
+
+    def reduced(operand: Memlet, wcr: str, measure: Callable[[Expr], Expr]) -> tuple[Expr, Body]:
+        """The reduction of the elements' measures, starting from 1, and the nodes that compute it."""
+        position = [symbol(names.fresh("i")) for _ in operand.shape]
+        value, result = measure(Read(outer.dtype, operand.at(position))), Memlet.element(names.fresh("bound"))
+        scan = map_nest(position, operand.shape, Tasklet(result, value, wcr, line=line))
+        return Read(value.dtype, result), (Tasklet(result, constant(1, value.dtype), line=line), scan)
+
+    are_finite, scan_result = reduced(outer.out, "logical_and", is_finite)
+    smallest, scan_temporary = reduced(inner.out, "minimum", magnitude)
+    # A tiny element of the temporary is mostly an exact zero. Telling takes a pass over its factors, so that comes last.
+    (left, scan_left), (right, scan_right) = (reduced(each, "minimum", shrinkage) for each in (inner.a, inner.b))
+    by_factors = Tasklet(verdict, all_of(are_finite, is_clear_of_underflow(left, right)), line=line)
+    by_temporary = Tasklet(verdict, are_finite, line=line)
+    choice = Branch(is_clear_of_underflow(smallest), (by_temporary,), (*scan_left, *scan_right, by_factors), line=line)
+    return *scan_result, *scan_temporary, choice

@@ -90,6 +90,8 @@ class ScalarLowering:
             result = _convert(first, dtype)
         elif name == "imag":
             result = first.imag if kind == "c" else first.like(0)
+        elif name == "summand":
+            result = first
         elif name == "complex":
             result = Complex(*operands)
         elif name == "select":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from itertools import chain, combinations
@@ -25,7 +25,8 @@ from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import is_integer, to_axes, to_constant, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Position, Value
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.expr import FALSE, Expr, cast, constant, operation
+from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, cast, constant, negation, operation
+from sdfgjit.ir.float_range import is_clear_of_underflow, is_finite, shrinkage
 from sdfgjit.ir.index import ONE, Index
 from sdfgjit.ir.memlet import axes
 
@@ -81,6 +82,9 @@ def einsum(
         layout = layout if order == "K" else sorted(layout, reverse=order == "F")
         factors, extents = _aligned(b, factors)
         result = _contract(b, factors, output, extents, dtype)
+        if dtype.kind in "fc" and _is_factored(b, factors, output, extents):
+            path = _numpy_path(b, factors, output, extents, optimize)
+            _redo_if_out_of_range(b, result := arrays.stored(b, result), factors, output, extents, path)
         if optimize is not False and order == "K":
             # The layout of NumPy's result depends on the path that it picks.
             b.layout_is_guessed |= len(output) > 1
@@ -181,12 +185,27 @@ def _contract(
         return found
     terms = [frozenset(each.labels) for each in factors]
     if len(factors) > 2 and (places := _first_pair(terms, frozenset(output), _likely_sizes(b, extents))):
-        pair = [factors[k] for k in places]
-        others = [each for each in factors if each not in pair]
-        needed = set(output).union(*(each.labels for each in others))
-        kept = [label for label in dict.fromkeys(pair[0].slowest_first + pair[1].slowest_first) if label in needed]
+        pair, others, kept = _step(factors, places, output)
         merged = _Factor(_contract(b, pair, kept, extents, dtype), kept)
         return _contract(b, [merged, *others], output, extents, dtype)
+    return _at_once(b, factors, output, extents, dtype)
+
+
+def _step(
+    factors: Sequence[_Factor], places: Sequence[int], output: Sequence[Label]
+) -> tuple[list[_Factor], list[_Factor], list[Label]]:
+    """The factors that a step combines, the others, and the labels of its result."""
+    chosen = [factors[k] for k in places]
+    others = [each for each in factors if each not in chosen]
+    needed = set(output).union(*(each.labels for each in others))
+    labels = dict.fromkeys(label for each in chosen for label in each.slowest_first)
+    return chosen, others, [label for label in labels if label in needed]
+
+
+def _at_once(
+    b: Builder, factors: Sequence[_Factor], output: Sequence[Label], extents: dict[Label, Index], dtype: DType
+) -> ArrayValue:
+    """One sum, whose terms are products of an element of every factor."""
     labels = _all_labels(factors, output)
     readers = [(arrays.reader(b, each.array), list(map(labels.index, each.labels))) for each in factors]
 
@@ -196,7 +215,55 @@ def _contract(
 
     shape, order = [extents[label] for label in labels], _loop_order(b, factors, labels)
     summed = range(len(output), len(labels))
-    return as_array(b, reduce_elements(b, "add", shape, order, summed, element, constant(0, dtype)))
+    return as_array(
+        b, reduce_elements(b, "add", shape, order, summed, element, constant(0, dtype), terms="contraction")
+    )
+
+
+def _is_factored(b: Builder, factors: Sequence[_Factor], output: Sequence[Label], extents: dict[Label, Index]) -> bool:
+    """Whether `_contract` takes a factor out of a sum, or multiplies in another order."""
+    if len(factors) > 1 and any(_private_labels(each, factors, output) for each in factors):
+        return True
+    terms = [frozenset(each.labels) for each in factors]
+    return len(factors) > 2 and _first_pair(terms, frozenset(output), _likely_sizes(b, extents)) is not None
+
+
+def _numpy_path(
+    b: Builder, factors: Sequence[_Factor], output: Sequence[Label], extents: dict[Label, Index], optimize: Value
+) -> Sequence[Sequence[int]]:
+    """The places of the operands that each of NumPy's steps combines, for the sizes being traced."""
+    number, sizes = _all_labels(factors, output).index, _likely_sizes(b, extents, room=0)
+    arguments: list[Any] = []
+    for each in factors:
+        arguments += np.broadcast_to(0.0, [sizes[label] for label in each.labels]), list(map(number, each.labels))
+    _, *steps = np.einsum_path(*arguments, list(map(number, output)), optimize=optimize)[0]
+    return steps
+
+
+def _redo_if_out_of_range(
+    b: Builder,
+    result: ArrayValue,
+    factors: Sequence[_Factor],
+    output: Sequence[Label],
+    extents: dict[Label, Index],
+    path: Sequence[Sequence[int]],
+) -> None:
+    """Takes NumPy's path after all, if the cheaper one may have overflowed or underflowed."""
+    dtype = result.dtype
+
+    def reduced(array: ArrayValue, name: str, measure: Callable[[Expr], Expr], start: Expr) -> Expr:
+        read, every = arrays.reader(b, array), range(array.ndim)
+        return v.expr_of(
+            reduce_elements(b, name, array.shape, array.order, every, lambda at: measure(cast(read(at), dtype)), start)
+        )
+
+    sizes = [reduced(each.array, "minimum", shrinkage, constant(1, np.finfo(dtype).dtype)) for each in factors]
+    is_in_range = all_of(reduced(result, "logical_and", is_finite, TRUE), is_clear_of_underflow(*sizes))
+    with b.when(negation(is_in_range)):
+        for places in path[:-1]:
+            chosen, others, kept = _step(factors, places, output)
+            factors = [*others, _Factor(_at_once(b, chosen, kept, extents, dtype), kept)]
+        arrays.fill(b, result, arrays.reader(b, _at_once(b, factors, output, extents, dtype)))
 
 
 def _summed_alone(
@@ -214,14 +281,12 @@ def _summed_alone(
     return _Factor(_contract(b, [factor], kept, extents, dtype), kept)
 
 
-def _likely_sizes(b: Builder, extents: dict[Label, Index]) -> dict[Label, int]:
+def _likely_sizes(b: Builder, extents: dict[Label, Index], room: int = _ROOM_TO_GROW) -> dict[Label, int]:
     """Those of the call being traced. A symbol that only the data decides is taken to be like the largest of them."""
     known = b.facts.parameters
     evident = (n.evaluate(known) for n in extents.values() if n.symbols and b.facts.is_parametric(n.symbols))
     values = dict.fromkeys(chain(*(n.symbols for n in extents.values())), max(evident, default=_TYPICAL_EXTENT)) | known
-    return {
-        label: n.offset if n.is_constant else max(n.evaluate(values), 0) + _ROOM_TO_GROW for label, n in extents.items()
-    }
+    return {label: n.offset if n.is_constant else max(n.evaluate(values), 0) + room for label, n in extents.items()}
 
 
 def _first_pair(terms: Sequence[Term], output: Term, sizes: dict[Label, int]) -> tuple[int, int] | None:

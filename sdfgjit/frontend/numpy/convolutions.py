@@ -16,11 +16,14 @@ from sdfgjit.frontend.numpy.shapes import flip
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import Expr, Read, at_most, constant, index_value, operation
-from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum
+from sdfgjit.ir.expr import FALSE, Expr, Read, at_most, constant, index_value, negation, operation
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
+from sdfgjit.ir.summation import Summand
 
 # Results are summed this many bytes at a time, side by side in vector registers.
 _TILE_BYTES = 256
+# Up to this many real taps, NumPy has a loop of its own, which rounds each product. A longer kernel goes to BLAS.
+_MOST_ROUNDED_TAPS = 11
 
 
 @replaces(np.convolve)
@@ -60,16 +63,19 @@ def _filtered(b: Builder, signal: ArrayValue, kernel: ArrayValue, mode: str, lea
     weights = arrays.stored(b, arrays.converted(b, flip(b, kernel), dtype), "weights").reader()
     out, zero = b.allocate(dtype, [length], hint="filtered"), constant(0, dtype)
 
-    def term(result: Index, tap: Index) -> Expr:
-        return operation("product", dtype, signal.reader()([result - lead + tap]), weights([tap]))
+    is_rounded = at_most(taps, _MOST_ROUNDED_TAPS) if dtype.kind == "f" else FALSE
+
+    def term(result: Index, tap: Index, name: str = "multiply") -> Expr:
+        return operation(name, dtype, signal.reader()([result - lead + tap]), weights([tap]))
 
     width = as_index(_TILE_BYTES // max(dtype.itemsize, 4))
     tiles = b.index(index_value((size - taps + 1) // width), "tiles", EXTENT_RANGE)
     with b.nest([tiles]) as (tile,):
         sums, first = b.allocate(dtype, [width], hint="sums"), lead + tile * width
         arrays.fill(b, sums, arrays.everywhere(zero))
-        with b.nest([taps], kind=nodes.Loop) as (tap,), b.nest([width]) as (lane,):
-            arrays.store_element(b, sums, [lane], term(first + lane, tap), "add")
+        for name, condition in (("multiply", is_rounded), ("product", negation(is_rounded))):
+            with b.when(condition), b.nest([taps], kind=nodes.Loop) as (tap,), b.nest([width]) as (lane,):
+                arrays.store_element(b, sums, [lane], term(first + lane, tap, name), "add")
         with b.nest([width]) as (lane,):
             arrays.store_element(b, out, [first + lane], sums.reader()([lane]))
     for start, stop in ((ZERO, lead), (lead + tiles * width, length)):
@@ -77,6 +83,7 @@ def _filtered(b: Builder, signal: ArrayValue, kernel: ArrayValue, mode: str, lea
             low, high = maximum(lead - start - k, 0), minimum(size + lead - start - k, taps)
             total = b.variable(zero, "total")
             with b.nest([high - low]) as (tap,):
-                b.emit(nodes.Tasklet(total, term(start + k, low + tap), "add"))
+                value = term(start + k, low + tap)
+                b.emit(nodes.Tasklet(total, Summand(value, tap, ONE, taps).expr if dtype.kind == "f" else value, "add"))
             arrays.store_element(b, out, [start + k], Read(dtype, total))
     return out

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.assembling import concatenate
 from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d
 from sdfgjit.frontend.numpy.shapes import as_line, ravel
+from sdfgjit.frontend.numpy.sums import Sum
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import to_axes, to_axis, to_dtype, to_flag, to_numpy_dtype
 from sdfgjit.frontend.values import ArrayValue, Element, Position, Value
@@ -35,8 +37,11 @@ from sdfgjit.ir.expr import (
     operation,
 )
 from sdfgjit.ir.index import ONE, ZERO, Index, minimum, product
+from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.operations import REDUCTIONS, identity
 
+# What is reduced: an array, the vector of the elements that a mask keeps, or the products that `einsum` may fuse.
+Terms = Literal["plain", "selection", "contraction"]
 _MASK_BLOCK = 16384
 
 
@@ -50,17 +55,35 @@ def reduce_elements(
     initial: Expr,
     keep: Element | None = None,
     keepdims: bool = False,
+    terms: Terms = "plain",
 ) -> Value:
-    """Combine the elements along the `reduced` axes, in any order."""
+    """Combine the elements along the `reduced` axes. `order` has the axes as NumPy visits them."""
     kept = [axis for axis in range(len(shape)) if keepdims or axis not in reduced]
     extents = [ONE if axis in reduced else shape[axis] for axis in kept]
     out = b.allocate(initial.dtype, extents, [kept.index(axis) for axis in order if axis in kept], "total")
     arrays.fill(b, out, arrays.everywhere(initial))
-    with b.nest(shape, order) as position, b.when(keep(position) if keep else TRUE):
-        value = cast(element(position), out.dtype)
-        if name == "add" and isinstance(value, Operation) and value.name == "multiply":
-            value = operation("product", value.dtype, *value.operands)
-        arrays.store_element(b, out, [ZERO if axis in reduced else position[axis] for axis in kept], value, name)
+
+    def total(at: Position) -> Memlet:
+        return out.stored[0].at([ZERO if axis in reduced else at[axis] for axis in kept])
+
+    rounds = out.dtype.kind in "fc"
+    if rounds and name == "add" and terms != "contraction":
+        summation = Sum(shape, order, reduced, out.dtype, element, total)
+        if keep and terms == "selection":
+            summation.emit_selected(b, keep)
+        else:
+            summation.emit(b, keep, starts_at_zero=initial is constant(0, out.dtype))
+    elif rounds and name == "multiply":
+        # In another order, a product may overflow before it meets a zero.
+        with b.nest(shape, order, nodes.Loop) as at, b.when(keep(at) if keep else TRUE):
+            factors = Read(out.dtype, total(at)), cast(element(at), out.dtype)
+            b.emit(nodes.Tasklet(total(at), operation(name, out.dtype, *factors)))
+    else:
+        with b.nest(shape, order) as at, b.when(keep(at) if keep else TRUE):
+            value = cast(element(at), out.dtype)
+            if name == "add" and isinstance(value, Operation) and value.name == "multiply":
+                value = operation("product", value.dtype, *value.operands)
+            b.emit(nodes.Tasklet(total(at), value, name))
     return arrays.scalar_or_array(b, out)
 
 
@@ -156,7 +179,9 @@ def reduce(
         return ufuncs.deliver_unconverted(b, _fold(b, name, source, reduced[0], result, start, keeps_axes), out)
     if (selection := arrays.selection_of(b, source)) and reduced and not keeps_axes and where is True:
         every = range(len(selection.shape))
-        total = reduce_elements(b, name, selection.shape, every, every, selection.element, start, selection.keep)
+        total = reduce_elements(
+            b, name, selection.shape, every, every, selection.element, start, selection.keep, terms="selection"
+        )
         return ufuncs.deliver_unconverted(b, total, out)
     is_whole = len(reduced) == source.ndim and not keeps_axes and where is True and initial is None
     if is_whole and name in ("logical_or", "logical_and") and is_given_mask(b, source) and (line := as_line(b, source)):

@@ -1,0 +1,60 @@
+"""Finds the updates that the tracer has marked as terms of NumPy's sums, and the scopes that they are summed over."""
+
+from collections.abc import Container, Iterable
+from dataclasses import replace
+
+from sdfgjit.analysis.accesses import accesses
+from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Body, Counted, Loop, Map, Node, Tasklet
+from sdfgjit.ir.summation import Summand, summand_of, unmarked
+
+Sums = dict[Tasklet, Summand]
+
+
+def sums_in(body: Iterable[Node]) -> Sums:
+    updates = (node for node in walk(body) if isinstance(node, Tasklet))
+    return {update: term for update in updates if (term := summand_of(update.value))}
+
+
+def without_marks(body: Body, updates: Container[Node]) -> Body:
+    def rewrite(node: Node) -> Iterable[Node]:
+        return (replace(node, value=unmarked(node.value)) if isinstance(node, Tasklet) and node in updates else node,)
+
+    return rewrite_nodes(body, rewrite)
+
+
+def is_summed_over(scope: Node, update: Tasklet, term: Summand) -> bool:
+    """Whether the scope steps through the terms of the sum, and nothing else in it touches the total."""
+    if not isinstance(scope, Counted) or scope.symbol not in term.position.symbols - update.output.symbols:
+        return False
+    if any(isinstance(inner, Map) and inner.parallel for inner in walk((scope,))):
+        return False
+    own = [access for access in accesses(scope) if access.memlet.container == update.output.container]
+    return all(access.wcr == "add" and access.memlet is update.output for access in own)
+
+
+def in_numpy_order(scope: Counted, term: Summand) -> Counted:
+    """The scope with loops for its maps over the terms, and with any interchange of those undone."""
+    stepping = term.position.symbols
+
+    def stride(each: Counted) -> int:
+        """The distance between the terms of two iterations, as if every axis had two elements."""
+        slope = term.position.coefficient(each.symbol)
+        return slope.evaluate(dict.fromkeys(slope.symbols, 2)) if slope else 0
+
+    def as_loop(node: Node) -> Iterable[Node]:
+        if isinstance(node, Map) and node.symbol in stepping:
+            return (Loop(node.symbol, node.start, node.stop, node.body, line=node.line),)
+        return (node,)
+
+    maps, body = perfect_nest(scope, Map)
+    if all(scope.defines.isdisjoint(each.range_symbols) for each in maps):
+        slowest_first = iter(sorted((each for each in maps if each.symbol in stepping), key=stride, reverse=True))
+        maps = [next(slowest_first) if each.symbol in stepping else each for each in maps]
+    (ordered,) = rewrite_nodes(nested_in(maps, body), as_loop)
+    assert isinstance(ordered, Counted)
+    return ordered
+
+
+def with_replaced(scope: Counted, old: Node, *new: Node) -> Counted:
+    return scope.with_bodies(lambda body: rewrite_nodes(body, lambda node: new if node is old else (node,)))
