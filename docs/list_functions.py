@@ -34,10 +34,11 @@ fails if one is missing. `make test` runs each expression on plain operands, whe
 drawn mix of dtypes, shape, layouts and special values. It compares values, types, axis orders, shared memory and
 exception types. `make sweep SETTINGS=10 SEED=1` draws more, at about 45 seconds a setting, and lists the callbacks.
 
-- A sum of products may take a factor out of a sum, and so give an infinity where NumPy gives NaN.
-- In a complex product of matrices, an element that is not finite may be so in other parts than NumPy's.
-- With `optimize`, the axis order of `einsum`'s result may differ from NumPy's.
-- A search in a table that is not sorted may end elsewhere than NumPy's.
+These are left open, because NumPy's own answer depends on the loop or the BLAS routine that it picks:
+
+- Whether an element of an `einsum` or of a complex matrix product is infinite or NaN, if it is not finite.
+- The axis order of the result of `einsum` with `optimize`.
+- Where a search ends in a table that is not sorted.
 
 ## Speed of single calls
 

@@ -1,7 +1,7 @@
 """Run-time tests that a reordered sum of products has stayed within the range of its dtype.
 
-An overflow shows in the result, as an element that is not finite. An underflow leaves no trace there, so it is ruled out
-by the sizes of the factors.
+An overflow shows in the result, as an element that is not finite. An underflow leaves no trace there, so it is ruled
+out by the sizes of the factors.
 """
 
 from functools import partial, reduce

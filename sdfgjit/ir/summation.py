@@ -26,6 +26,7 @@ from sdfgjit.ir.index import Index, as_index, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Assign, Body, Tasklet
+from sdfgjit.ir.operations import SUMMAND
 
 # A sum of more terms may be regrouped.
 MOST_ORDERED_TERMS = 8
@@ -45,7 +46,7 @@ class Summand:
     @property
     def expr(self) -> Expr:
         indices = map(index_value, (self.position, self.run, self.count))
-        return operation("summand", self.value.dtype, self.value, *indices)
+        return operation(SUMMAND, self.value.dtype, self.value, *indices)
 
     @property
     def is_short(self) -> Expr:
@@ -53,7 +54,7 @@ class Summand:
 
 
 def summand_of(expr: Expr) -> Summand | None:
-    if not (isinstance(expr, Operation) and expr.name == "summand"):
+    if not (isinstance(expr, Operation) and expr.name == SUMMAND and len(expr.operands) == 4):
         return None
     position, run, count = map(index_of, expr.operands[1:])
     return Summand(expr.operands[0], position, run, count) if position and run and count else None

@@ -10,6 +10,7 @@ from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Gemm
+from sdfgjit.transforms.library_calls import prefers_routine
 from sdfgjit.transforms.scopes import Outside, rewrite_scopes
 
 
@@ -55,7 +56,8 @@ def _direct(product: Gemm, consumer: Node, sdfg: SDFG) -> Body | None:
     element = Read(product.dtype, elements[0])
     if store.value is element:
         return (replace(product, out=out),)
-    if (rest := _other_term(store.value, element)) is None:
+    # An expansion would add the terms to the old value one by one.
+    if not prefers_routine(product) or (rest := _other_term(store.value, element)) is None:
         return None
     update = replace(product, out=out, accumulate=True)
     is_old_value = rest is Read(product.dtype, store.output)

@@ -128,7 +128,7 @@ def _range_check(inner: Product, outer: Product, verdict: Memlet, names: Names) 
 
     are_finite, scan_result = reduced(outer.out, "logical_and", is_finite)
     smallest, scan_temporary = reduced(inner.out, "minimum", magnitude)
-    # A tiny element of the temporary is mostly an exact zero. Telling takes a pass over its factors, so that comes last.
+    # A tiny element of the temporary may be an exact zero. Only then are its factors, which are larger, scanned.
     (left, scan_left), (right, scan_right) = (reduced(each, "minimum", shrinkage) for each in (inner.a, inner.b))
     by_factors = Tasklet(verdict, all_of(are_finite, is_clear_of_underflow(left, right)), line=line)
     by_temporary = Tasklet(verdict, are_finite, line=line)

@@ -3,13 +3,14 @@
 The sum runs as any other, and counts its terms. If they turn out to be few, a second scan collects them in order.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import replace
+from itertools import pairwise
 
 from sdfgjit.analysis.dependence import Dependences, private_to
-from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.bodies import perfect_nest, substitute, walk
 from sdfgjit.ir.data import Scalar
-from sdfgjit.ir.expr import INT64, Expr, Read, all_of, any_of, at_most, compare, constant, index_value
+from sdfgjit.ir.expr import INT64, Expr, Read, all_of, any_of, at_most, cast, compare, constant, index_value
 from sdfgjit.ir.index import symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Assign, Block, Body, Branch, Break, Counted, Node, Tasklet, While
@@ -52,37 +53,83 @@ class _Selections:
             compare("greater_equal", count, _FEWEST_TERMS), compare("less_equal", count, MOST_ORDERED_TERMS)
         )
         deliver = replace(update, value=Read(dtype, total))
-        ordered, collect = in_numpy_order(scope, term), buffer.append(term.value)
-        private = private_to(scope.body, self._scalars)
-        if (scan := self._without_effects(ordered, update, private)) is None:
-            once = with_replaced(ordered, update, *add, *collect)
+        collect, private = buffer.append(term.value), private_to(scope.body, self._scalars)
+        needed = _needed_by(update, scope, private)
+        in_order = list(walk(scope.body))
+        is_stored_before, is_stored_after = (self._overwrites(each, needed) for each in (in_order[::-1], in_order))
+        if is_stored_before and is_stored_after:
+            # No second scan would see the same terms.
+            once = with_replaced(in_numpy_order(scope, term), update, *add, *collect)
             return *start, *buffer.allocate(), once, Branch(are_few, (correct,), line=line), deliver
-        scan = replace(scan, body=private_copy(with_replaced(scan, update, *collect).body, {}, private, self._names))
-        again = (*buffer.allocate(), *self._until(compare("equal", buffer.length, count), scan), correct)
-        return *start, with_replaced(scope, update, *add), Branch(are_few, again, line=line), deliver
 
-    def _without_effects(self, scope: Counted, update: Tasklet, private: frozenset[str]) -> Counted | None:
-        """The part of the scope that finds the terms, unless the rest overwrites what that part has read."""
-        others = {n for n in walk(scope.body) if not n.bodies and n is not update and not n.writes <= private}
+        def alone(*instead: Node) -> Counted:
+            """The part of the scope that finds the terms, with names of its own."""
+            part = with_replaced(replace(scope, body=_only(scope.body, needed)), update, *instead)
+            return replace(part, body=private_copy(part.body, {}, private, self._names))
+
+        scan = self._until(compare("equal", buffer.length, count), in_numpy_order(alone(*collect), term))
+        check = Branch(are_few, (*buffer.allocate(), *scan, correct), line=line)
+        if is_stored_after:
+            return *start, alone(*add), check, deliver, with_replaced(scope, update)
+        if twin := _counter_beside(update, scope):
+            shared = with_replaced(with_replaced(scope, twin, replace(twin, output=kept)), update, add[0])
+            return *start, shared, replace(twin, value=count), check, deliver
+        return *start, with_replaced(scope, update, *add), check, deliver
+
+    def _overwrites(self, nodes: Iterable[Node], needed: Set[Node]) -> bool:
+        """Whether one of the other nodes changes what a needed node that is listed before it reads."""
         read: set[str] = set()
-        for node in walk(scope.body):
-            if node not in others:
+        for node in nodes:
+            if node in needed:
                 read.update(memlet.container for memlet in node.inputs)
-            elif not read.isdisjoint(self._dependences.changes(node)):
-                return None
-
-        def keep(node: Node) -> Iterable[Node]:
-            return () if node in others or (node.bodies and not any(node.bodies)) else (node,)
-
-        return replace(scope, body=rewrite_nodes(scope.body, keep))
+            elif not node.bodies and not read.isdisjoint(self._dependences.changes(node)):
+                return True
+        return False
 
     def _until(self, is_done: Expr, scope: Counted) -> Body:
         """The scope's iterations in order, up to the one that meets the condition."""
         cursor, label, line = Memlet.element(self._names.fresh("cursor")), self._names.fresh("scan"), scope.line
+        index = symbol(self._names.fresh(scope.symbol))
         trip = (
-            Assign(scope.symbol, Read(INT64, cursor), line=line),
-            Branch(any_of(is_done, at_most(scope.stop, symbol(scope.symbol))), (Break(label, line=line),), line=line),
-            *scope.body,
-            Tasklet(cursor, index_value(symbol(scope.symbol) + 1), line=line),
+            Assign(str(index), Read(INT64, cursor), line=line),
+            Branch(any_of(is_done, at_most(scope.stop, index)), (Break(label, line=line),), line=line),
+            *substitute(scope.body, {scope.symbol: index}),
+            Tasklet(cursor, index_value(index + 1), line=line),
         )
         return Tasklet(cursor, index_value(scope.start), line=line), Block(label, (While(trip, line=line),), line=line)
+
+
+def _counter_beside(update: Tasklet, scope: Counted) -> Tasklet | None:
+    """The node that already counts the terms, as for a mean."""
+    _, body = perfect_nest(scope)
+    for earlier, branch in pairwise(body):
+        if isinstance(branch, Branch) and branch.then == (update,) and isinstance(earlier, Tasklet):
+            if earlier.wcr == "add" and earlier.value is cast(branch.condition, INT64) and not earlier.output.subset:
+                return earlier
+    return None
+
+
+def _needed_by(update: Tasklet, scope: Counted, private: frozenset[str]) -> set[Node]:
+    """The nodes in the scope that the update rests on, apart from stores to shared memory."""
+    inner = list(walk(scope.body))
+    needed: set[Node] = {update}
+    while True:
+        containers = private & {memlet.container for node in needed for memlet in node.inputs}
+        symbols = {name for node in needed for part in node.parts for name in part.symbols}
+        labels = {node.label for node in needed if isinstance(node, Block)}
+        more = {
+            node
+            for node in inner
+            if (
+                any(not needed.isdisjoint(body) for body in node.bodies)
+                if node.bodies
+                else node.writes & containers or node.defines & symbols or node.open_labels & labels
+            )
+        }
+        if more <= needed:
+            return needed
+        needed |= more
+
+
+def _only(body: Body, kept: Set[Node]) -> Body:
+    return tuple(node.with_bodies(lambda nested: _only(nested, kept)) for node in body if node in kept)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.ir.bodies import map_nest
+from sdfgjit.ir.bodies import map_nest, outermost_maps
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, Read, any_of, constant, index_value, operation
 from sdfgjit.ir.index import ONE, as_index, symbol
@@ -27,9 +27,20 @@ def order_constant_sums(sdfg: SDFG, fastmath: bool = False) -> SDFG:
     return sdfg.with_body(_Ordering(sdfg, lambda term: term.is_short is TRUE).body(sdfg.body))
 
 
+def order_outer_sums(sdfg: SDFG) -> SDFG:
+    """Orders the sums whose terms threads would share. The others wait, so that both versions run in the same tasks."""
+    sdfg = order_selected_sums(sdfg)
+    outer = {
+        term
+        for scope in outermost_maps(sdfg.body)
+        for update, term in sums_in((scope,)).items()
+        if term.is_short is not FALSE and is_summed_over(scope, update, term)
+    }
+    return sdfg.with_body(_Ordering(sdfg, outer.__contains__).body(sdfg.body))
+
+
 def order_short_sums(sdfg: SDFG) -> SDFG:
     """Orders every sum that may be short, and frees the others."""
-    sdfg = order_selected_sums(sdfg)
     return free_sums(sdfg.with_body(_Ordering(sdfg, lambda term: term.is_short is not FALSE).body(sdfg.body)))
 
 
@@ -78,9 +89,8 @@ class _Ordering:
         condition = next(iter(own.values())).is_short
         alike = {update: term for update, term in own.items() if term.is_short is condition}
         ordered = each_ordered(self._in_order(node, alike))
-        return (
-            ordered if condition is known else _choice(condition, ordered, each_ordered(without_marks((node,), alike)))
-        )
+        # Even a test that is known to hold stays. It keeps this version from being tiled, and so its code small.
+        return _choice(condition, ordered, () if condition is known else each_ordered(without_marks((node,), alike)))
 
     def _in_order(self, scope: Counted, sums: Sums) -> Body:
         before: list[Node] = []

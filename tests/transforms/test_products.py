@@ -9,13 +9,13 @@ from sdfgjit.ir.library import LibraryNode
 from sdfgjit.library.blas import Gemm, Syrk, is_one
 
 
-def test_a_sum_of_products_is_a_matrix_product():
+def test_a_sum_of_products_is_a_matrix_product_under_fastmath():
     def overlap(left, right):
         return np.sum(left[:, None, :] * right[None, :, :], axis=2)
 
     make = whole_numbers((31, 20), (27, 20))
-    assert found(optimized(overlap, make), Gemm)
-    agree(overlap, make, whole_numbers((11, 0), (9, 0)), rtol=1e-15)
+    assert found(optimized(overlap, make, fastmath=True), Gemm)
+    agree(overlap, make, whole_numbers((11, 0), (9, 0)), rtol=1e-15, fastmath=True)
 
 
 def test_a_sum_of_other_terms_is_not():
@@ -23,25 +23,25 @@ def test_a_sum_of_other_terms_is_not():
         return np.sum((left[:, None, :] - right[None, :, :]) * left[:, None, :], axis=2)
 
     make = whole_numbers((31, 20), (27, 20))
-    assert not found(optimized(distances, make), LibraryNode)
+    assert not found(optimized(distances, make, fastmath=True), LibraryNode)
     agree(distances, make, rtol=1e-15)
 
 
-def test_a_scalar_is_folded_into_the_call():
+def test_a_scalar_is_folded_into_the_call_under_fastmath():
     def project(basis, data, gain):
         return (gain * basis).T @ data
 
     make = whole_numbers((31, 20), (31, 27), extra=[0.5])
-    sdfg = optimized(project, make)
+    sdfg = optimized(project, make, fastmath=True)
     assert not is_one(found(sdfg, Gemm)[0].alpha) and len(heap_arrays(sdfg)) == 1
-    agree(project, make, rtol=1e-15)
+    agree(project, make, rtol=1e-15, fastmath=True)
 
 
 def test_a_zero_scale_keeps_nan():
     def scaled(left, right, gain):
         return (gain * left) @ right
 
-    agree(scaled, lambda rng: (np.full((20, 20), np.nan), np.ones((20, 20)), 0.0))
+    agree(scaled, lambda rng: (np.full((20, 20), np.nan), np.ones((20, 20)), 0.0), fastmath=True)
 
 
 def test_a_scaled_operand_is_kept_when_its_source_changes():
@@ -51,8 +51,8 @@ def test_a_scaled_operand_is_kept_when_its_source_changes():
         return scaled @ data
 
     make = whole_numbers((31, 20), (20, 27), extra=[0.5])
-    assert is_one(found(optimized(project, make), Gemm)[0].alpha)
-    agree(project, make, rtol=1e-15)
+    assert is_one(found(optimized(project, make, fastmath=True), Gemm)[0].alpha)
+    agree(project, make, rtol=1e-15, fastmath=True)
 
 
 def test_a_product_is_added_into_its_destination():

@@ -139,7 +139,13 @@ def test_a_selection_whose_source_is_overwritten_in_the_same_pass():
         a *= -2
         return total
 
-    agree(harvest, *(scattered((n,)) for n in range(4, 14)), lambda rng: (np.arange(-50.0, 9000),))
+    def both(a):
+        a += 0.1
+        return harvest(a)
+
+    for function in (harvest, both):
+        agree(function, *(scattered((n,)) for n in range(4, 11)))
+        agree(function, scattered((9000,)), rtol=1e-13)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

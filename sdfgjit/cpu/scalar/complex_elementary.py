@@ -57,7 +57,8 @@ def _exp(library: MathLibrary, z: Complex) -> Complex:
     rest = x.like(1).unless(large, math.exp(half))
     # An infinite x decides the result even where the angle has no sine.
     angle = y.unless(x.is_infinite() & ~y.is_finite(), x.like(0).intrinsic("copysign", y))
-    real, imag = Complex(library.call("cos", angle), library.call("sin", angle)).scaled(rest).scaled(size).scaled(rest)
+    direction = Complex(*(elementary.evaluate(library, wave, angle) for wave in ("cos", "sin")))
+    real, imag = direction.scaled(rest).scaled(size).scaled(rest)
     return Complex(real, imag.unless(y.equals(0), y))
 
 

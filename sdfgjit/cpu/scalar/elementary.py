@@ -1,24 +1,92 @@
-"""Real elementary functions."""
+"""Real elementary functions.
+
+The C library's vector variants are within 4 ulp. That lets them leave their range or miss an exact value, so their
+results are corrected here.
+"""
 
 import math
+from functools import cache
+
+import numpy as np
 
 from sdfgjit.cpu.scalar import polynomials
 from sdfgjit.cpu.scalar.libm import MathLibrary
 from sdfgjit.cpu.scalar.register import Register, select
+from sdfgjit.ir.data import DType
+
+_POLYNOMIALS = {"exp": polynomials.exp, "log": polynomials.log, "log2": polynomials.log2, "log10": polynomials.log10}
+_RANGES = {
+    "arcsin": (-math.pi / 2, math.pi / 2),
+    "arccos": (0, math.pi),
+    "arctan": (-math.pi / 2, math.pi / 2),
+    "cosh": (1, math.inf),
+    "expm1": (-1, math.inf),
+    "erfc": (0, 2),
+}
+# From here on the function rounds to 1, by the width of the dtype.
+_SATURATION = {"tanh": {32: 9.011, 64: 19.0616}, "erf": {32: 3.9193, 64: 5.9216}}
 
 
 def c_name(name: str) -> str:
     return "pow" if name == "power" else name.replace("arc", "a")
 
 
-def evaluate(library: MathLibrary, name: str, *operands: Register) -> Register:
-    if name == "exp":
-        return polynomials.exp(*operands)
-    if name == "log":
-        return polynomials.log(*operands)
+def evaluate(library: MathLibrary, name: str, x: Register, *others: Register) -> Register:
+    if name in _POLYNOMIALS:
+        return _POLYNOMIALS[name](x)
     if name in ("logaddexp", "logaddexp2"):
-        return _log_of_sum(library, name == "logaddexp2", *operands)
-    return library.call(c_name(name), *operands)
+        return _log_of_sum(library, name == "logaddexp2", x, *others)
+    if name == "cbrt":
+        return _cube_root(library, x)
+    result = library.call(c_name(name), x, *others)
+    if name in ("sin", "cos"):
+        return _within_one(result, _is_at_peak(x, 0.5 if name == "sin" else 0))
+    if name in _SATURATION:
+        return _within_one(result, abs(x) > _SATURATION[name][x.width])
+    if name == "arctan2":
+        return _exact_on_diagonals(result.clamp(-math.pi, math.pi), x, *others)
+    return result.clamp(*_RANGES[name]) if name in _RANGES else result
+
+
+def _within_one(result: Register, is_extreme: Register) -> Register:
+    size = abs(result)
+    return size.unless(is_extreme | (size > 1), 1).intrinsic("copysign", result)
+
+
+def _is_at_peak(x: Register, phase: float) -> Register:
+    """Whether x is so near (k + phase) pi, for a whole k, that a wave which peaks there rounds to 1 or -1."""
+    epsilon = float(np.finfo(x.dtype).eps)
+    reach = math.sqrt(epsilon / 2)
+    half_turns = x.multiply_add(1 / math.pi, -phase).intrinsic("rint")
+    half_turns = half_turns + phase if phase else half_turns
+    high = float(x.dtype.type(math.pi))
+    low = math.pi - high + math.sin(math.pi)  # The sine is what a double lacks of pi.
+    distance = half_turns.multiply_add(-low, half_turns.multiply_add(-high, x))
+    # Further out, the distance is too rough on a processor without FMA.
+    return (abs(distance) < reach) & (abs(x) < reach / (2 * epsilon))
+
+
+def _exact_on_diagonals(angle: Register, y: Register, x: Register) -> Register:
+    diagonal = x.like(math.pi / 4).unless(x < 0, 3 * math.pi / 4).intrinsic("copysign", y)
+    return angle.unless(abs(x).equals(abs(y)) & x.differs(0), diagonal)
+
+
+@cache
+def _numpy_has_exact_cube_roots(dtype: DType) -> bool:
+    roots = np.arange(256, dtype=dtype)
+    return bool(np.all(np.cbrt(roots * roots * roots) == roots))
+
+
+def _cube_root(library: MathLibrary, x: Register) -> Register:
+    if not _numpy_has_exact_cube_roots(x.dtype):
+        # NumPy then calls the C library's scalar function, and only that misses the same roots.
+        return library.call("cbrt", x, has_variants=False)
+    # One step of Newton's method, whose residual includes the rounding error of the square.
+    root = library.call("cbrt", x)
+    square = root * root
+    residual = root.multiply_add(root, -square).multiply_add(root, square.multiply_add(root, -x))
+    step = residual / (square * 3)
+    return root.unless(step.is_finite(), root - step)
 
 
 def _log_of_sum(library: MathLibrary, base_two: bool, a: Register, b: Register) -> Register:

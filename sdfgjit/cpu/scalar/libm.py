@@ -46,13 +46,13 @@ class MathLibrary:
         self.vector_bits = [bits for _, bits in self._abis]
         self.has_fma = "+fma" in machine.features.split(",") or machine.triple.startswith(("aarch64", "arm64"))
 
-    def call(self, name: str, x: Register, *others: Register) -> Register:
+    def call(self, name: str, x: Register, *others: Register, has_variants: bool = True) -> Register:
         """A real function, by the name of its double version."""
         name += "f" if x.width == 32 else ""
         symbol, arity, module = PREFIX + name, 1 + len(others), x.out.module
         self._bind(symbol)
         variants = {}
-        for abi, bits in self._abis:
+        for abi, bits in self._abis if has_variants else ():
             lanes = bits // x.width
             variant, vector = f"_ZGV{abi}N{lanes}{'v' * arity}_{name}", f"<{lanes} x {x.type}>"
             if self._bind(variant):

@@ -17,7 +17,7 @@ from sdfgjit.cpu.scalar.register import Register
 from sdfgjit.cpu.scalar.types import BOOL, Value, part_dtype
 from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.operations import ELEMENTARY
+from sdfgjit.ir.operations import ELEMENTARY, SUMMAND
 
 Number = Register | Complex
 
@@ -90,7 +90,7 @@ class ScalarLowering:
             result = _convert(first, dtype)
         elif name == "imag":
             result = first.imag if kind == "c" else first.like(0)
-        elif name == "summand":
+        elif name == SUMMAND:
             result = first
         elif name == "complex":
             result = Complex(*operands)

@@ -1,4 +1,4 @@
-"""exp and log as straight-line code: portable, free of spills around calls, and the same bits at any vector width.
+"""exp and logs as straight-line code: portable, free of spills around calls, and the same bits at any vector width.
 
 The coefficients, lowest degree first, interpolate the function named beside them at Chebyshev nodes.
 """
@@ -14,6 +14,8 @@ from sdfgjit.cpu.scalar.types import INT32
 
 # ln 2 as a sum whose first term is so short that its product with any exponent is exact.
 _LN2 = {32: (0.693115234375, 3.1946184945309415e-05), 64: (0.6931471806019545, -4.2009150726810846e-11)}
+# Likewise log10(2).
+_LOG10_OF_2 = {32: (0.301025390625, 4.605038981195214e-06), 64: (0.30102999560767785, 5.630334806675098e-11)}
 
 # Beyond these, exp is 0 or infinite.
 _EXP_RANGE = {32: (-104.0, 89.0), 64: (-745.25, 710.0)}
@@ -84,9 +86,24 @@ def exp(x: Register) -> Register:
 
 
 def log(x: Register) -> Register:
-    """n ln 2 + log(1 + f), where x = 2**n * (1 + f)."""
+    (n, tail), (high, low) = _log_parts(x), _LN2[x.width]
+    return _with_log_limits(x, n.multiply_add(high, n.multiply_add(low, tail)))
+
+
+def log2(x: Register) -> Register:
+    n, tail = _log_parts(x)
+    return _with_log_limits(x, tail.multiply_add(math.log2(math.e), n))
+
+
+def log10(x: Register) -> Register:
+    """The errors before the last addition are less than its rounding, so a power of ten gives a whole number."""
+    (n, tail), (high, low) = _log_parts(x), _LOG10_OF_2[x.width]
+    return _with_log_limits(x, n.multiply_add(high, tail.multiply_add(math.log10(math.e), n * low)))
+
+
+def _log_parts(x: Register) -> tuple[Register, Register]:
+    """n and log(1 + f), where x = 2**n * (1 + f)."""
     info = np.finfo(x.dtype)
-    high, low = _LN2[x.width]
     subnormal = x < float(info.smallest_normal)
     bits = x.unless(subnormal, x * 2.0**info.nmant).view("i")
     exponent = (bits - int(x.dtype.type(math.sqrt(0.5)).view(bits.dtype))) >> info.nmant
@@ -101,5 +118,8 @@ def log(x: Register) -> Register:
         s = f / (f + 2)
         z = s * s
         tail = _polynomial(z, z * z, _LOG64).multiply_add(z, -f).multiply_add(s, f)
-    result = n.multiply_add(high, n.multiply_add(low, tail))
+    return n, tail
+
+
+def _with_log_limits(x: Register, result: Register) -> Register:
     return select(x < math.inf, result, x).unless(x < 0, math.nan).unless(x.equals(0), -math.inf)

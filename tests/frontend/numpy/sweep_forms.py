@@ -314,7 +314,7 @@ np.einsum("ijk,ljk->li", t, t), np.einsum("ijk,ij->k", t, t[..., 0])
 np.einsum("ij,kj", m, m, dtype=np.complex128, order="F")
 """
 
-# Factors are taken out of sums, so a real result too may be infinite where NumPy's is NaN.
+# NumPy takes a factor out of a sum in some of its loops, so a real result too may be either infinite or NaN.
 _CHAINS = """
 np.einsum("ij,kj,kl,l->i", m, m, m, m[0], optimize=True), np.einsum("ij,ij,kj->ik", m, m, m)
 np.einsum(m, [0, 1], u, [2], [2, 0])
