@@ -8,6 +8,7 @@ from sdfgjit.builder.memlets import Memlet
 from sdfgjit.builder.program import SDFGBuilder
 from sdfgjit.builder.resolutions import resolution_text
 from sdfgjit.extension.library_node import LibraryNode, Operand
+from sdfgjit.frontend.numpy.reductions import sum_of_products
 
 __all__ = ["Axpy", "Dot", "Einsum", "Gemm", "Gemv", "Reduce"]
 
@@ -63,7 +64,7 @@ class Dot(LibraryNode):
 @Dot.expansion("maps")
 def _dot(node: Dot, x: Any, y: Any, result: Any) -> None:
     dtype = result.dtype if node.accumulator is None else node.accumulator
-    result[...] = (x.astype(dtype) * y.astype(dtype)).sum(dtype=dtype)
+    result[...] = sum_of_products(x.astype(dtype) * y.astype(dtype))
 
 
 @Dot.expansion("sequential")

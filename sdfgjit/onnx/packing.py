@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sdfgjit import LibraryNode, replaces
 from sdfgjit.extension import vector_bytes
+from sdfgjit.frontend.numpy.reductions import sum_of_products
 from sdfgjit.onnx.formulas.spreading import Spread, overlaid, spread_order, spreads_of
 from sdfgjit.onnx.formulas.table import Tensor, require
 from sdfgjit.onnx.formulas.windows import Option, Sweep, framed, sweeps_of
@@ -156,7 +157,7 @@ def _multiply_block(patches: Tensor, starts: Tensor, panels: Tensor, y: Tensor, 
 
 def _multiply_tile(patches: list[Tensor], panel: Tensor, y: Tensor) -> None:
     """The optimizer fuses these sums, which then share their loads."""
-    sums = [(patch[..., None] * panel).sum((0, 1)) for patch in patches]
+    sums = [sum_of_products(patch[..., None] * panel, (0, 1)) for patch in patches]
     for k in _TILE_ROWS:
         y[k] = sums[k]
 

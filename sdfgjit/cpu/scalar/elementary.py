@@ -23,6 +23,8 @@ _RANGES = {
     "expm1": (-1, math.inf),
     "erfc": (0, 2),
 }
+# How far a wave may fall short of 1 at its peak, by the width of the dtype. Closing that gap stays within 4 ulp.
+_PEAK_ULPS = {"sin": {32: 2, 64: 3}, "cos": {32: 2, 64: 2}}
 # From here on the function rounds to 1, by the width of the dtype.
 _SATURATION = {"tanh": {32: 9.011, 64: 19.0616}, "erf": {32: 3.9193, 64: 5.9216}}
 
@@ -39,31 +41,17 @@ def evaluate(library: MathLibrary, name: str, x: Register, *others: Register) ->
     if name == "cbrt":
         return _cube_root(library, x)
     result = library.call(c_name(name), x, *others)
-    if name in ("sin", "cos"):
-        return _within_one(result, _is_at_peak(x, 0.5 if name == "sin" else 0))
+    if name in _PEAK_ULPS:
+        return _one_where(abs(result) >= 1 - _PEAK_ULPS[name][x.width] * float(np.finfo(x.dtype).epsneg), result)
     if name in _SATURATION:
-        return _within_one(result, abs(x) > _SATURATION[name][x.width])
+        return _one_where((abs(x) > _SATURATION[name][x.width]) | (abs(result) > 1), result)
     if name == "arctan2":
         return _exact_on_diagonals(result.clamp(-math.pi, math.pi), x, *others)
     return result.clamp(*_RANGES[name]) if name in _RANGES else result
 
 
-def _within_one(result: Register, is_extreme: Register) -> Register:
-    size = abs(result)
-    return size.unless(is_extreme | (size > 1), 1).intrinsic("copysign", result)
-
-
-def _is_at_peak(x: Register, phase: float) -> Register:
-    """Whether x is so near (k + phase) pi, for a whole k, that a wave which peaks there rounds to 1 or -1."""
-    epsilon = float(np.finfo(x.dtype).eps)
-    reach = math.sqrt(epsilon / 2)
-    half_turns = x.multiply_add(1 / math.pi, -phase).intrinsic("rint")
-    half_turns = half_turns + phase if phase else half_turns
-    high = float(x.dtype.type(math.pi))
-    low = math.pi - high + math.sin(math.pi)  # The sine is what a double lacks of pi.
-    distance = half_turns.multiply_add(-low, half_turns.multiply_add(-high, x))
-    # Further out, the distance is too rough on a processor without FMA.
-    return (abs(distance) < reach) & (abs(x) < reach / (2 * epsilon))
+def _one_where(is_extreme: Register, result: Register) -> Register:
+    return result.unless(is_extreme, result.like(1).intrinsic("copysign", result))
 
 
 def _exact_on_diagonals(angle: Register, y: Register, x: Register) -> Register:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sdfgjit.frontend.numpy.reductions import sum_of_products
 from sdfgjit.frontend.numpy.tracing_aids import one_axis, unsupported, weak_or_array
 from sdfgjit.frontend.registry import traces
 
@@ -29,7 +30,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     x1, x2 = _core_axis_last(np.asarray(x1), axis), _core_axis_last(np.asarray(x2), axis)
     if x1.shape[-1] != x2.shape[-1]:
         raise ValueError("the vectors of np.vecdot differ in length")
-    return np.sum(x1.conj() * x2, -1, np.result_type(x1, x2))
+    return sum_of_products(x1.conj() * x2, -1)
 
 
 @traces(np.matvec)

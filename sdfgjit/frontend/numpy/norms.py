@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sdfgjit.frontend.numpy.reductions import sum_of_products
 from sdfgjit.frontend.numpy.tracing_aids import several_axes, unsupported
 from sdfgjit.frontend.registry import traces
 
@@ -49,7 +50,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if isinstance(axis, list) or (x.ndim == 0 and keepdims):
         unsupported("this form of a norm")
     if ord is None and axis is None:
-        return _euclidean(x, None, keepdims)
+        return np.sqrt(sum_of_products(squared_magnitude(x), None, keepdims))  # NumPy calls BLAS.
     count = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
     if count not in (1, 2):
         raise ValueError("Improper number of dimensions to norm.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -40,7 +40,7 @@ from sdfgjit.ir.index import ONE, ZERO, Index, minimum, product
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.operations import REDUCTIONS, identity
 
-# What is reduced: an array, the vector of the elements that a mask keeps, or the products that `einsum` may fuse.
+# What is reduced: an array, the vector of the elements that a mask keeps, or products that may fuse with their sum.
 Terms = Literal["plain", "selection", "contraction"]
 _MASK_BLOCK = 16384
 
@@ -233,6 +233,20 @@ replaces(np.nanmax)(partial(_selective, np.fmax))
 replaces(np.nanmin)(partial(_selective, np.fmin))
 replaces(np.any, "any")(partial(_selective, np.logical_or))
 replaces(np.all, "all")(partial(_selective, np.logical_and))
+
+
+def sum_of_products(products: Any, axis: Any = None, keepdims: Any = False) -> Any:
+    """For traced formulas: a sum in its terms' dtype that stands for a call to BLAS, and so may use FMA in any order."""
+    return np.sum(products, axis, products.dtype, keepdims=keepdims)
+
+
+@replaces(sum_of_products)
+def _sum_of_products(b: Builder, products: Value, axis: Value = None, keepdims: Value = False) -> Value:
+    source, keeps_axes = as_array(b, products), to_flag(b, keepdims, "`keepdims`")
+    reduced, element, zero = reduced_axes(b, axis, source), arrays.reader(b, source), constant(0, source.dtype)
+    return reduce_elements(
+        b, "add", source.shape, source.order, reduced, element, zero, None, keeps_axes, "contraction"
+    )
 
 
 @replaces(np.mean, "mean")

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from sdfgjit.frontend.numpy.reductions import sum_of_products
 from sdfgjit.onnx.formulas.reductions import Axes, largest, mean, trailing
 from sdfgjit.onnx.formulas.table import Flag, Tensor, defines, lowest, padded, require
 
@@ -114,7 +115,7 @@ def convolve(
     if group == 1:
         y = windows.copy().reshape(rows, terms) @ filters.reshape(terms, len(w))
     elif w.shape[:2] == (group, 1):
-        y = (windows * filters[..., 0, :]).sum(_offsets(x))
+        y = sum_of_products(windows * filters[..., 0, :], _offsets(x))
     else:
         depth, width = w.shape[1], len(w) // group
         matrix, y = filters.copy().reshape(terms, len(w)), np.empty((rows, len(w)), x.dtype)
