@@ -34,7 +34,10 @@ def test_a_wave_reaches_one_and_no_further(wave, phase, dtype):
     peaks = (turns + phase) * np.pi
     assert_exact(wave, (-1.0) ** turns, peaks.astype(dtype))
     near = peaks[190:210, None] + np.linspace(-4, 4, 301) * np.sqrt(np.finfo(dtype).eps)
-    assert all(np.abs(got).max() == 1 for got in results(wave, near.ravel().astype(dtype)))
+    angles = near.ravel().astype(dtype)
+    for got in results(wave, angles):
+        assert np.abs(got).max() == 1
+        assert np.abs(got - wave(angles.astype(np.longdouble))).max() <= 4 * np.finfo(dtype).epsneg
 
 
 def test_tanh_and_erf_saturate(dtype):

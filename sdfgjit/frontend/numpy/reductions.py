@@ -236,7 +236,7 @@ replaces(np.all, "all")(partial(_selective, np.logical_and))
 
 
 def sum_of_products(products: Any, axis: Any = None, keepdims: Any = False) -> Any:
-    """For traced formulas: a sum in its terms' dtype that stands for a call to BLAS, and so may use FMA in any order."""
+    """A sum in its terms' dtype, for a traced formula that stands for a call to BLAS. It may use FMA."""
     return np.sum(products, axis, products.dtype, keepdims=keepdims)
 
 
@@ -245,7 +245,7 @@ def _sum_of_products(b: Builder, products: Value, axis: Value = None, keepdims: 
     source, keeps_axes = as_array(b, products), to_flag(b, keepdims, "`keepdims`")
     reduced, element, zero = reduced_axes(b, axis, source), arrays.reader(b, source), constant(0, source.dtype)
     return reduce_elements(
-        b, "add", source.shape, source.order, reduced, element, zero, None, keeps_axes, "contraction"
+        b, "add", source.shape, source.order, reduced, element, zero, keepdims=keeps_axes, terms="contraction"
     )
 
 
