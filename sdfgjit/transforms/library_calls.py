@@ -6,12 +6,12 @@ from dataclasses import replace
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.data import Array, Data, dense_strides
-from sdfgjit.ir.expr import TRUE, all_of, at_most, compare
-from sdfgjit.ir.index import ONE
+from sdfgjit.ir.expr import TRUE, Read, all_of, at_most, compare
+from sdfgjit.ir.index import ONE, ZERO, symbol
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Node
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Axpy, Dot, Gemm, Gemv, Product, Syrk
 from sdfgjit.transforms.scopes import copy_into
@@ -31,10 +31,23 @@ def implementation(node: LibraryNode, data: Mapping[str, Data], names: Names) ->
     if (body := node.expand(names)) is None:
         return (node,)
     if prefers_routine(node):
+        if isinstance(node, Gemm) and node.accumulate:
+            body = _added_afterwards(node, names)
         if isinstance(node, (Gemm, Syrk)) and not all(_is_plain(memlet, data) for memlet in (node.a, node.b)):
             body = _call_or(body, *_packed(node, data, names))
         body = _call_or(body, (), node, data)
     return body
+
+
+def _added_afterwards(node: Gemm, names: Names) -> Body:
+    """An expansion that sums each element apart. Added to a large old value one by one, terms would be rounded away."""
+    position, total = [symbol(names.fresh("i")) for _ in range(2)], Memlet.element(names.fresh("total"))
+    (i, j), (k,) = position, axes(1)
+    row, column = (node.a.view([i, k], node.a.shape[1:]), node.b.view([k, j], node.b.shape[:1]))
+    dot = Dot(row, column, total, node.alpha, line=node.line).expand(names)
+    body = (*dot, Tasklet(node.out.at(position), Read(node.dtype, total), "add", line=node.line))
+    columns = Map(str(j), ZERO, node.out.shape[1], body, line=node.line)
+    return (Map(str(i), ZERO, node.out.shape[0], (columns,), line=node.line),)
 
 
 def prefers_routine(node: LibraryNode) -> bool:
