@@ -12,7 +12,10 @@ class Jitted:
     """A callable that does what its `traced_function` does."""
 
     __slots__ = ()
+    py_func: Any
     traced_function: Any
+    # What gives it Numba's meaning, or None if it has Python's.
+    numba_function: Any
 
 
 class Frozen:

@@ -1,14 +1,14 @@
 """The `jit` decorator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from types import FunctionType, MethodType
-from typing import Any, ParamSpec, TypeVar, Unpack, overload
+from typing import Any, ParamSpec, TypeVar, Unpack, cast, overload
 
 from sdfgjit.dispatch.function import JitFunction
-from sdfgjit.dispatch.options import Keywords, Options, read_options
-from sdfgjit.frontend.signatures import Signature, read_signature
-from sdfgjit.frontend.stand_ins import explicit_signatures, is_numba_function
+from sdfgjit.dispatch.options import Keywords, read_options
+from sdfgjit.frontend.signatures import read_signature
+from sdfgjit.frontend.stand_ins import is_numba_function
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -35,32 +35,53 @@ def jit(function_or_signatures: Any = None, /, **options: Unpack[Keywords]) -> A
     threads   The most threads to use; by default, one for each core available to the process.
     transform A function that gets the traced SDFG, and returns the one for the optimizer to go on with.
 
-    It also takes Numba's signatures and options, and `njit` is another name for it.
+    It also takes Numba's signatures and options. With `nopython=True`, it is `njit`.
     """
-    given, chosen = function_or_signatures, read_options(options)
+    given = function_or_signatures
     if given is None or _is_signature(given):
         listed = [] if given is None else given if isinstance(given, list) else [given]
-        return partial(_decorate, options=chosen, signatures=tuple(map(read_signature, listed)))
-    return _decorate(given, chosen, ())
+        for signature in listed:
+            read_signature(signature)
+        read_options(options)
+        return partial(_decorate, keywords=options, signatures=tuple(listed))
+    return _decorate(given, options, ())
 
 
-njit = jit
+@overload
+def njit(function: Callable[P, R], /, **options: Unpack[Keywords]) -> JitFunction[P, R]: ...
+
+
+@overload
+def njit(
+    signatures: str | Sequence[Any] | None = None, /, **options: Unpack[Keywords]
+) -> Callable[[Callable[P, R]], JitFunction[P, R]]: ...
+
+
+def njit(function_or_signatures: Any = None, /, **options: Unpack[Keywords]) -> Any:
+    """Like `jit`, but the function gives the values that it has under `numba.njit`, wherever Numba can type it."""
+    options.setdefault("nopython", not options.get("forceobj"))
+    return jit(function_or_signatures, **options)
 
 
 def _is_signature(given: object) -> bool:
     return isinstance(given, (str, tuple, list)) or type(given).__module__.startswith("numba.core.typ")
 
 
-def _decorate(function: Any, options: Options, signatures: Sequence[Signature]) -> Any:
-    """Where another decorator came first, the function inside it is compiled."""
-    decorate = partial(_decorate, options=options, signatures=signatures)
+def _decorate(function: Any, keywords: Keywords, signatures: Sequence[Any]) -> Any:
+    """Where another decorator came first, the function inside it is compiled, and keeps the meaning that it had."""
+    decorate = partial(_decorate, keywords=keywords, signatures=signatures)
     if isinstance(function, FunctionType):
-        return JitFunction(function, options, signatures)
+        return JitFunction(function, read_options(keywords, signatures), tuple(map(read_signature, signatures)))
     if isinstance(function, JitFunction):
-        return _decorate(function.py_func, options, signatures or function.declared_signatures)
+        if inner := function.options.numba:
+            return _decorate(function.py_func, _inherited(inner.keywords) | keywords, signatures or inner.signatures)
+        forms = tuple(map(read_signature, signatures)) or function.declared_signatures
+        return JitFunction(function.py_func, read_options(keywords, signatures), forms)
     if is_numba_function(function):
-        read_options({"locals": function.locals})
-        return _decorate(function.py_func, options, signatures or explicit_signatures(function))
+        if function.targetoptions.get("nopython"):
+            keywords = _inherited(function.targetoptions | {"locals": function.locals}) | keywords
+        declared = () if function._can_compile else tuple(function.nopython_signatures)
+        return _decorate(function.py_func, keywords, signatures or declared)
     if isinstance(function, (staticmethod, classmethod)):
         return type(function)(decorate(function.__func__))
     if isinstance(function, property):
@@ -73,3 +94,11 @@ def _decorate(function: Any, options: Options, signatures: Sequence[Signature]) 
         return MethodType(decorate(function.__func__), function.__self__)
     remedy = "; put @jit below that decorator" if hasattr(function, "__wrapped__") else ""
     raise TypeError(f"jit needs a Python function, not {type(function).__name__}{remedy}")
+
+
+def _inherited(numba_options: Mapping[str, Any]) -> Keywords:
+    """The options of a function with Numba's meaning that bear on its values."""
+    kept = {name: numba_options[name] for name in ("error_model", "fastmath", "locals") if name in numba_options}
+    if numba_options.get("parallel"):
+        kept["parallel"] = numba_options["parallel"]
+    return cast(Keywords, kept | {"nopython": True})

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from sdfgjit.dispatch.dispatcher import Dispatcher
-from sdfgjit.dispatch.options import Options
+from sdfgjit.dispatch.options import NumbaOptions, Options
 from sdfgjit.dispatch.pickling import Courier
 from sdfgjit.frontend.signatures import Signature, with_signatures
 from sdfgjit.markers import Jitted
@@ -22,10 +22,15 @@ _by_token: WeakValueDictionary[object, JitFunction[..., Any]] = WeakValueDiction
 
 
 class JitFunction(Dispatcher[P, R], Jitted):
-    __slots__ = ("_courier", "declared_signatures", "options", "traced_function")
+    __slots__ = ("_courier", "declared_signatures", "numba_function", "options", "traced_function")
 
     def __init__(self, function: FunctionType, options: Options, signatures: Sequence[Signature] = ()) -> None:
         self.traced_function = with_signatures(function, signatures) if signatures else function
+        self.numba_function = None
+        if options.numba:
+            self.numba_function = _with_numbas_meaning(function, self.traced_function, options.numba)
+        if self.numba_function:
+            self.traced_function = self.numba_function.entry
         self.options, self.declared_signatures = options, tuple(signatures)
         vars(self).update(vars(function))
         super().__init__(self.traced_function, options)
@@ -58,6 +63,15 @@ class JitFunction(Dispatcher[P, R], Jitted):
     def __setstate__(self, contents: Callable[[], tuple[Any, ...]]) -> None:
         if not hasattr(self, "py_func"):
             JitFunction.__init__(self, *contents()[:-1])
+
+
+def _with_numbas_meaning(function: FunctionType, in_python: FunctionType, options: NumbaOptions) -> Any:
+    """None if Numba is switched off, since its functions then have Python's meaning."""
+    import numba
+
+    from sdfgjit.frontend.numba.njit import Njit
+
+    return None if numba.config.DISABLE_JIT else Njit(function, in_python, options.keywords, options.signatures)
 
 
 def _follow_autoreload() -> None:

@@ -1,12 +1,21 @@
 """The options of `jit`."""
 
 import os
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, Literal, TypedDict
 
+from sdfgjit.frontend.stand_ins import permits_fastmath
 from sdfgjit.targets import CPU, backend, with_options
+
+
+@dataclass(frozen=True)
+class NumbaOptions:
+    """What `numba.njit` would be given."""
+
+    keywords: Mapping[str, Any] = field(hash=False)
+    signatures: Sequence[Any] = field(default=(), hash=False)
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,8 @@ class Options:
     cache: bool = True
     threads: int | None = None
     transform: Callable[[Any], Any] | None = None
+    # For a function that has Numba's meaning.
+    numba: NumbaOptions | None = None
     # While a function is profiled: the clock of each program that has been compiled for it.
     clocks: list[Any] | None = None
     is_disabled: bool = field(default_factory=lambda: os.environ.get("SDFGJIT_DISABLE") == "1")
@@ -54,15 +65,16 @@ class Keywords(TypedDict, total=False):
 
 
 _FASTMATH_FLAGS = frozenset({"fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"})
-_FLAGS_THAT_WE_USE = frozenset({"reassoc", "contract", "arcp"})
+_PASSED_TO_NUMBA = ("boundscheck", "error_model", "fastmath", "inline", "locals", "nogil", "parallel")
 
 
-def read_options(keywords: Keywords) -> Options:
+def read_options(keywords: Keywords, signatures: Sequence[Any] = ()) -> Options:
     for name in sorted(keywords.keys() - (known := Keywords.__annotations__.keys())):
         hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, known, 1))
         raise TypeError(f"jit has no option {name!r}{hint or '; its options are ' + ', '.join(known)}")
     _check_numba_options(keywords)
     target, target_options = keywords.get("target"), keywords.get("target_options")
+    for_numba = {name: value for name, value in keywords.items() if name in _PASSED_TO_NUMBA and value is not None}
     return Options(
         target=with_options(target or CPU, target_options) if target_options else target,
         strict=keywords.get("strict", False),
@@ -70,15 +82,13 @@ def read_options(keywords: Keywords) -> Options:
         cache=keywords.get("cache", True),
         threads=keywords.get("threads", 1 if keywords.get("parallel") is False else None),
         transform=keywords.get("transform"),
+        numba=NumbaOptions(for_numba, signatures) if keywords.get("nopython") else None,
     )
 
 
 def _check_numba_options(keywords: Keywords) -> None:
-    if keywords.get("locals"):
-        raise ValueError(
-            "`locals` is not supported, since variables have the types that Python gives them; "
-            "convert where you assign, as in `total = np.float32(0)`"
-        )
+    if keywords.get("locals") and not keywords.get("nopython"):
+        raise ValueError("`locals` needs Numba's meaning; use `njit`, or convert where you assign")
     if keywords.get("nopython") and keywords.get("forceobj"):
         raise ValueError("only one of `nopython` and `forceobj` can be true")
     if (model := keywords.get("error_model", "python")) not in ("python", "numpy"):
@@ -88,9 +98,8 @@ def _check_numba_options(keywords: Keywords) -> None:
 
 
 def _allows_fastmath(fastmath: object) -> bool:
-    """A flag permits and does not demand, so too few of them give exact arithmetic."""
     if isinstance(fastmath, bool):
         return fastmath
     if not isinstance(fastmath, Set) or not fastmath <= _FASTMATH_FLAGS:
         raise ValueError(f"fastmath must be a bool or a set of {sorted(_FASTMATH_FLAGS)}, not {fastmath!r}")
-    return "fast" in fastmath or fastmath >= _FLAGS_THAT_WE_USE
+    return permits_fastmath(fastmath)

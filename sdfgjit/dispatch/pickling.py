@@ -49,7 +49,7 @@ class _Sources:
         while waiting:
             each = waiting.pop()
             if isinstance(each, Jitted):
-                waiting.append(each.traced_function)
+                waiting.append(each.py_func)
             elif isinstance(each, FunctionType) and each not in seen and _travels_by_value(each):
                 seen.add(each)
                 waiting += _referents(each)

@@ -1,16 +1,14 @@
 """What the tracer calls in place of a function that sdfgjit or Numba has compiled, or of a marker of Numba's."""
 
 import sys
-from types import FunctionType
+from collections.abc import Collection
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from sdfgjit.frontend.signatures import Signature, read_signature, with_signatures
 from sdfgjit.markers import Jitted, prange
 
-_typed: WeakKeyDictionary[Any, FunctionType] = WeakKeyDictionary()
+_FASTMATH_FLAGS_THAT_WE_USE = frozenset({"reassoc", "contract", "arcp"})
 
 
 def stand_in(value: Any) -> Any:
@@ -18,11 +16,9 @@ def stand_in(value: Any) -> Any:
     if isinstance(value, Jitted):
         return value.traced_function
     if is_numba_function(value):
-        if value.locals:  # Its variables have types that its source does not show.
-            return None
-        if value not in _typed and (signatures := explicit_signatures(value)):
-            _typed[value] = with_signatures(value.py_func, signatures)
-        return _typed.get(value, value.py_func)
+        from sdfgjit.frontend.numba.functions import helper_for
+
+        return helper_for(value).entry if value.targetoptions.get("nopython") else None
     if numba := sys.modules.get("numba"):
         if value is numba.prange:
             return prange
@@ -37,6 +33,6 @@ def is_numba_function(value: Any) -> bool:
     return isinstance(value, getattr(registry, "CPUDispatcher", ()))
 
 
-def explicit_signatures(numba_function: Any) -> list[Signature]:
-    is_explicit = not numba_function._can_compile
-    return [read_signature(signature) for signature in numba_function.nopython_signatures] if is_explicit else []
+def permits_fastmath(flags: Collection[str]) -> bool:
+    """Whether Numba's flags permit all that our `fastmath` does. A flag permits, and does not demand."""
+    return "fast" in flags or _FASTMATH_FLAGS_THAT_WE_USE.issubset(flags)

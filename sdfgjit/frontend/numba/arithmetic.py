@@ -1,0 +1,160 @@
+"""Translates operators and ufuncs. Numba says which types each one takes and gives."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.core.registry import cpu_target
+from numba.np.numpy_support import ufunc_find_matching_loop
+
+from sdfgjit.frontend import syntax
+from sdfgjit.frontend.numba import operations
+from sdfgjit.frontend.numba.forms import Type, Untranslatable, bare, dtype_name, element, form_of, is_array, is_integer
+from sdfgjit.frontend.numba.frozen import Scope
+from sdfgjit.frontend.operators import OPERATORS, Operator
+from sdfgjit.ir.operations import COMPARISONS
+
+_DIVISIONS = ("divide", "floor_divide", "remainder")
+_SHIFTS = ("left_shift", "right_shift")
+# The ufuncs whose loops are NumPy's in Numba too: on all numbers, on real ones, and on floats.
+_ON_ALL = set("add subtract multiply negative positive absolute conjugate square equal not_equal".split())
+_ON_ALL |= set("isnan isinf isfinite logical_and logical_or logical_xor logical_not".split())
+_ON_REAL = set("maximum minimum fmax fmin sign floor_divide remainder less less_equal greater greater_equal".split())
+_ON_REAL |= set("bitwise_and bitwise_or bitwise_xor invert".split())
+_ON_FLOATS = set("divide power sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan".split())
+_ON_FLOATS |= set("arctan2 sinh cosh tanh arcsinh arccosh arctanh hypot floor ceil trunc rint fabs copysign".split())
+_ON_FLOATS |= {"fmod", "deg2rad", "rad2deg", "radians", "degrees"}
+_UFUNCS = dict.fromkeys("biu", _ON_ALL | _ON_REAL) | {"f": _ON_ALL | _ON_REAL | _ON_FLOATS, "c": _ON_ALL | {"exp"}}
+
+
+class Term(NamedTuple):
+    """A translated expression. A number has the value that its type gives it, but may be of any class."""
+
+    code: ast.expr
+    type: Type
+
+
+def signature_of(function: Any, arguments: Sequence[Type], keywords: Mapping[str, Type] | None = None) -> Any:
+    """The signature that Numba picks for a call."""
+    context = cpu_target.typing_context
+    given = [each.type if isinstance(each, types.Optional) else each for each in arguments]
+    found = context.resolve_function_type(context.resolve_value_type(function), tuple(given), dict(keywords or {}))
+    if found is None:
+        raise Untranslatable(f"{function} of {arguments}")
+    return found
+
+
+class Arithmetic:
+    """Writes operations on numbers, or on each element of arrays. `scope` gets the globals that the code needs."""
+
+    def __init__(self, is_exact: bool) -> None:
+        self.scope: Scope = {}
+        self.applier = operations.apply_exactly if is_exact else operations.apply
+
+    def name(self, value: Any) -> ast.expr:
+        """An expression for a value that never changes."""
+        if value is None or type(value) in (bool, int, float, complex, str):
+            return ast.Constant(value)
+        stem = "." + getattr(value, "__name__", "constant")
+        while self.scope.setdefault(stem, value) is not value:
+            stem += "'"
+        return syntax.load(stem)
+
+    def call(self, function: Any, *arguments: Any) -> ast.Call:
+        """An argument is a term, an expression or a constant."""
+
+        def code(each: Any) -> ast.expr:
+            if isinstance(each, Term):
+                return each.code
+            return (
+                each if isinstance(each, ast.expr) else ast.Constant(each) if type(each) is tuple else self.name(each)
+            )
+
+        return syntax.call(self.name(function), *map(code, arguments))
+
+    def held(self, term: Term, kind: Type) -> Term:
+        """The value as a variable of this type holds it, which is in the same class on every path."""
+        form = form_of(kind)
+        return Term(self.call(operations.convert, term, form) if form else term.code, kind)
+
+    def coerced(self, term: Term, kind: Type) -> Term:
+        """The value as one of this type."""
+        return Term(term.code, kind) if form_of(term.type) == form_of(kind) else self.held(term, kind)
+
+    def cast(self, term: Term, kind: Type) -> Term:
+        """A number or an array's elements as NumPy's of this type's dtype."""
+        return Term(self.call(operations.cast, term, dtype_name(kind)), _like([term], element(kind)))
+
+    def apply(self, name: str, computed: Type, operands: Sequence[Term], result: Type) -> Term:
+        """A ufunc's loop for the type `computed`, which gives elements of the type `result`."""
+        return Term(self.call(self.applier, name, dtype_name(computed), *operands), _like(operands, result))
+
+    def operate(self, op: Operator, operands: Sequence[Term], raises: bool) -> Term:
+        """An operator as Numba has it for numbers. With `raises`, dividing by zero does."""
+        name, signature = op.ufunc.__name__, signature_of(op.python, [element(each.type) for each in operands])
+        if name == "power":
+            return self.power(signature, operands[0], operands[1], raises)
+        operands = [self._elements_as(*pair) for pair in zip(operands, signature.args, strict=True)]
+        computed = result = bare(signature.return_type)
+        if name in COMPARISONS or (name in ("negative", "invert") and is_integer(signature.args[0])):
+            computed = bare(signature.args[0])
+            if dtype_name(computed) != dtype_name(signature.args[-1]):
+                raise Untranslatable("a comparison of signed with unsigned integers")
+        if name in _SHIFTS:  # The processor looks only at the low bits of the count.
+            mask = Term(ast.Constant(result.bitwidth - 1), types.int64)
+            operands[1] = self.apply("bitwise_and", result, [operands[1], mask], result)
+        if name in _DIVISIONS and (raises or isinstance(result, types.Complex)):
+            if is_array(operands[1].type):
+                raise Untranslatable("dividing by a complex array")
+            operands[1] = Term(self.call(operations.nonzero, operands[1]), operands[1].type)
+        given = result if name in COMPARISONS else computed
+        return self._elements_as(self.apply(name, computed, operands, given), result)
+
+    def power(self, signature: Any, base: Term, exponent: Term, raises: bool) -> Term:
+        """`base ** exponent` with this signature."""
+        result, dtype = bare(signature.return_type), dtype_name(signature.return_type)
+        constant = exponent.type.literal_value if isinstance(exponent.type, types.IntegerLiteral) else 0
+        if isinstance(result, types.Float) and not is_integer(signature.args[1]):
+            return self.apply("power", result, [base, exponent], result)
+        if isinstance(result, types.Complex) and constant != 2:
+            raise Untranslatable("a complex power")
+        if 1 < abs(constant) <= operations.LARGEST_MULTIPLIED_EXPONENT and (constant > 0 or not is_integer(result)):
+            code = self.call(operations.constant_power, self.applier, dtype, base, abs(constant))
+            product = Term(code, _like([base], result))
+            one = Term(ast.Constant(1), result)
+            return product if constant > 0 else self.operate(OPERATORS[ast.Div], [one, product], raises)
+        if is_array(base.type) or is_array(exponent.type):
+            raise Untranslatable("an array to an integer power that is not a constant")
+        base = self.coerced(base, result)
+        if is_integer(result):
+            return Term(self.call(operations.integer_power, dtype, base, exponent, raises), result)
+        return Term(self.call(operations.float_power, self.applier, dtype, base, exponent, raises), result)
+
+    def ufunc(self, function: np.ufunc, operands: Sequence[Term]) -> Term:
+        result = signature_of(function, [element(each.type) for each in operands]).return_type
+        computed, given = loop_of(function, [each.type for each in operands], result)
+        return self._elements_as(self.apply(function.__name__, computed, operands, given), result)
+
+    def _elements_as(self, term: Term, kind: Type) -> Term:
+        if dtype_name(term.type) == dtype_name(kind):
+            return term
+        return self.cast(term, kind)
+
+
+def loop_of(function: np.ufunc, operands: Sequence[Type], out: Type) -> tuple[Type, Type]:
+    """The types that the loop which Numba picks takes and gives."""
+    loop = ufunc_find_matching_loop(function, tuple(bare(element(each)) for each in (*operands, out)))
+    if loop is None or len(set(loop.inputs)) > 1:
+        raise Untranslatable(f"{function.__name__} of {operands}")
+    name, dtype = function.__name__, np.dtype(dtype_name(loop.inputs[0]))
+    if name not in _UFUNCS[dtype.kind] or getattr(np, name) is not function:
+        raise Untranslatable(f"{name} of {dtype}")
+    return loop.inputs[0], loop.outputs[0]
+
+
+def _like(operands: Sequence[Term], kind: Type) -> Type:
+    """An array of that type if an operand is an array."""
+    ranks = [bare(each.type).ndim for each in operands if is_array(each.type)]
+    return types.Array(bare(kind), max(ranks), "A") if ranks else kind

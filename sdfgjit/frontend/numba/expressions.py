@@ -1,0 +1,255 @@
+"""Translates expressions."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+from numba import typeof, types
+
+from sdfgjit.frontend import syntax
+from sdfgjit.frontend.fingerprint import MISSING
+from sdfgjit.frontend.liveness import analyze
+from sdfgjit.frontend.numba import library, operations
+from sdfgjit.frontend.numba.arithmetic import Arithmetic, Term
+from sdfgjit.frontend.numba.forms import (
+    Type,
+    Untranslatable,
+    bare,
+    dtype_name,
+    form_of,
+    is_array,
+    is_integer,
+    is_number,
+)
+from sdfgjit.frontend.numba.frozen import Scope
+from sdfgjit.frontend.numba.inference import Typing
+from sdfgjit.frontend.operators import OPERATORS
+
+_ARRAY_ATTRIBUTES = {"T", "dtype", "imag", "itemsize", "nbytes", "ndim", "real", "shape", "size"}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the translation of one function depends on."""
+
+    definition: ast.FunctionDef
+    scope: Scope
+    typing: Typing
+    declared: Mapping[str, Type]  # Numba's `locals`.
+    raises: bool  # Whether dividing a number by zero does.
+    is_exact: bool  # Whether it has no `fastmath`.
+    is_parallel: bool
+    regroups_prange: bool
+    # Gives the translation and the result's type for a callee and its arguments' types, or None for a library's.
+    helper: Callable[[Any, Sequence[Type], Mapping[str, Type]], tuple[FunctionType, Type] | None]
+
+
+class Expressions(Arithmetic):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.is_exact)
+        self.context, self.raises = context, context.raises
+        self._locals = analyze(context.definition).local
+        # For each variable, the types that it is read with, and the forms that it ever has.
+        self.read_as: defaultdict[str, list[Type]] = defaultdict(list)
+        self._forms: defaultdict[str, set[object]] = defaultdict(set)
+        for node, kind in context.typing.types.items():
+            named = node.target if isinstance(node, ast.AugAssign) else node
+            if (name := getattr(named, "id", getattr(named, "arg", None))) in self._locals:
+                self._forms[name].add(form_of(kind))
+                if isinstance(node, ast.AugAssign) or isinstance(getattr(node, "ctx", None), ast.Load):
+                    self.read_as[name].append(kind)
+
+    def type_of(self, node: ast.AST) -> Type:
+        if isinstance(node, ast.Constant):
+            return types.maybe_literal(node.value) or typeof(node.value)
+        if isinstance(node, ast.Slice):
+            return types.slice3_type
+        if node not in self.context.typing.types:
+            raise Untranslatable("an expression without a type")
+        return self.context.typing.types[node]
+
+    def is_pruned(self, node: ast.AST) -> bool:
+        """Whether Numba has dropped the code, because a test before it is decided by constants or types."""
+        has_operands = any(isinstance(part, ast.Name) for part in ast.walk(node))
+        return has_operands and not any(part in self.context.typing.types for part in ast.walk(node))
+
+    def static(self, node: ast.expr) -> Any:
+        """The frozen value of a global or of a module's attribute, or else `MISSING`."""
+        if isinstance(node, ast.Name) and node.id not in self._locals:
+            return self.context.scope.get(node.id, getattr(builtins, node.id, MISSING))
+        if isinstance(node, ast.Attribute) and isinstance(module := self.static(node.value), ModuleType):
+            return getattr(module, node.attr, MISSING)
+        return MISSING
+
+    def term(self, node: ast.expr) -> Term:
+        if isinstance(self.static(node), type) and not isinstance(self.type_of(node), types.NumberClass):
+            raise Untranslatable("a class as a value")
+        kind = self.type_of(node)
+        if isinstance(kind, (types.NumberClass, types.DType)):
+            return Term(self.name(np.dtype(dtype_name(kind.dtype))), kind)
+        made = self.coerced(self._term(node, kind), kind)
+        return Term(syntax.located(made.code, node), kind)
+
+    def variable(self, name: str, kind: Type) -> Term:
+        """A variable's value. Where paths meet, Numba converts it to a type that suits them all."""
+        term = Term(syntax.load(name), kind)
+        return self.held(term, kind) if len(self._forms[name]) > 1 else term
+
+    def test(self, node: ast.expr) -> ast.expr:
+        """An expression of which only the truth counts."""
+        if isinstance(node, ast.BoolOp):
+            return syntax.changed(node, values=[self.test(each) for each in node.values if not self.is_pruned(each)])
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return syntax.changed(node, operand=self.test(node.operand))
+        return self.term(node).code
+
+    def key(self, owner: Type, node: ast.expr) -> ast.expr:
+        """What a subscript has in its brackets."""
+        parts = node.elts if isinstance(node, ast.Tuple) else [node]
+        if is_array(owner):
+            kinds = [types.slice3_type if _is_ellipsis(part) else bare(self.type_of(part)) for part in parts]
+            _require_plain_key(list(kinds[0]) if isinstance(kinds[0], types.BaseTuple) and not kinds[1:] else kinds)
+        elif not isinstance(bare(owner), types.BaseTuple):
+            raise Untranslatable(f"an item of {owner}")
+        codes = [part if _is_ellipsis(part) else self.term(part).code for part in parts]
+        return syntax.changed(node, elts=codes) if isinstance(node, ast.Tuple) else codes[0]
+
+    def is_elementwise(self, node: ast.expr) -> bool:
+        """Whether the node applies an operator or a ufunc to arrays."""
+        if isinstance(node, ast.Call):
+            function = self.static(node.func)
+            is_operation = isinstance(function, np.ufunc) and len(node.args) == function.nin and not node.keywords
+        else:
+            is_operation = isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare))
+        is_product = isinstance(getattr(node, "op", None), ast.MatMult)
+        return is_operation and not is_product and is_array(self.type_of(node))
+
+    def _term(self, node: ast.expr, kind: Type) -> Term:
+        if (value := self.static(node)) is not MISSING:
+            return Term(self.name(value), kind)
+        if self.is_elementwise(node):
+            return self._array_expression(node, bare(kind))
+        match node:
+            case ast.Constant():
+                return Term(node, kind)
+            case ast.Name():
+                return self.variable(node.id, kind)
+            case ast.Slice():
+                bounds = {name: part and self.term(part).code for name, part in ast.iter_fields(node)}
+                return Term(syntax.changed(node, **bounds), kind)
+            case ast.Tuple():
+                members = [self.coerced(self.term(x), each).code for x, each in zip(node.elts, bare(kind), strict=True)]
+                return Term(syntax.changed(node, elts=members), kind)
+            case ast.Subscript():
+                owner = self.term(node.value)
+                return Term(syntax.changed(node, value=owner.code, slice=self.key(owner.type, node.slice)), kind)
+            case ast.Attribute():
+                return Term(self._attribute(node), kind)
+            case ast.IfExp():
+                # A pruned arm is never taken, so any value will do for it.
+                body, orelse = (ast.Constant(None) if self.is_pruned(x) else self._arm(x, kind) for x in _arms(node))
+                return Term(ast.IfExp(self.test(node.test), body, orelse), kind)
+            case ast.BoolOp():
+                return Term(syntax.changed(node, values=[self._arm(each, kind) for each in node.values]), kind)
+            case ast.UnaryOp(op=ast.Not()):
+                return Term(self.test(node), kind)
+            case ast.Compare(left=ast.Name(), ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(value=None)]):
+                if node.left.id not in self._locals:
+                    return Term(syntax.changed(node, left=self.name(self.static(node.left))), kind)
+                return Term(node, kind)
+            case ast.BinOp(op=ast.MatMult()):
+                return Term(
+                    syntax.changed(node, left=self.term(node.left).code, right=self.term(node.right).code), kind
+                )
+            case ast.Call():
+                return self._call(node, kind)
+        return self._operation(node, self.term, self.raises)
+
+    def _arm(self, node: ast.expr, kind: Type) -> ast.expr:
+        return self.held(self.term(node), kind).code
+
+    def _operation(self, node: ast.expr, operand: Callable[[ast.expr], Term], raises: bool) -> Term:
+        op: ast.AST
+        match node:
+            case ast.Call():
+                return self.ufunc(self.static(node.func), list(map(operand, node.args)))
+            case ast.BinOp():
+                op, operands = node.op, [operand(node.left), operand(node.right)]
+            case ast.UnaryOp():
+                op, operands = node.op, [operand(node.operand)]
+            case ast.Compare():
+                op, operands = node.ops[0], [operand(node.left), operand(node.comparators[0])]
+                is_text = all(bare(each.type) == types.unicode_type for each in operands)
+                if is_text and isinstance(op, (ast.Eq, ast.NotEq)):
+                    return Term(ast.Compare(operands[0].code, [op], [operands[1].code]), types.boolean)
+            case _:
+                raise Untranslatable(f"a {type(node).__name__} expression")
+        if type(op) not in OPERATORS or not all(is_number(each.type) or is_array(each.type) for each in operands):
+            raise Untranslatable(f"this {type(op).__name__} operator")
+        return self.operate(OPERATORS[type(op)], operands, raises)
+
+    def _array_expression(self, root: ast.expr, kind: Type) -> Term:
+        """Numba fuses nested operations on arrays. Elements follow its rules for numbers until they are stored."""
+        if any(isinstance(part, (ast.IfExp, ast.BoolOp)) for part in ast.walk(root)):
+            raise Untranslatable("a branch within an array expression, where Numba stops fusing")
+        layouts = set()
+
+        def operand(node: ast.expr) -> Term:
+            if self.is_elementwise(node):
+                return self._operation(node, operand, raises=False)
+            term = self.term(node)
+            layouts.add(getattr(bare(term.type), "layout", "C"))
+            return term
+
+        code = self.cast(operand(root), kind).code
+        is_reordered = kind.ndim > 1 and kind.layout == "C" and layouts != {"C"}
+        return Term(self.call(operations.in_c_order, code) if is_reordered else code, kind)
+
+    def _attribute(self, node: ast.Attribute) -> ast.expr:
+        if isinstance(node.value, ast.Call) and (limits := self.static(node.value.func)) in (np.iinfo, np.finfo):
+            dtype = self.type_of(node.value.args[0])
+            return self.name(getattr(limits(dtype_name(getattr(dtype, "dtype", dtype))), node.attr))
+        owner = self.term(node.value)
+        names = getattr(bare(owner.type), "fields", {"real", "imag"} if is_number(owner.type) else ())
+        if node.attr not in (_ARRAY_ATTRIBUTES if is_array(owner.type) else names):
+            raise Untranslatable(f"the attribute {node.attr} of {owner.type}")
+        return syntax.changed(node, value=owner.code)
+
+    def _call(self, node: ast.Call, kind: Type) -> Term:
+        function = self.static(node.func)
+        if isinstance(function, np.ufunc) and len(node.args) == function.nin and not node.keywords:
+            return self._operation(node, self.term, self.raises)
+        if (found := library.translate(self, node, function, kind)) is not None:
+            return found
+        arguments = list(map(self.term, node.args))
+        keywords = {str(each.arg): self.term(each.value) for each in node.keywords}
+        named_types = {name: each.type for name, each in keywords.items()}
+        helper = self.context.helper(function, [each.type for each in arguments], named_types)
+        if helper is None or helper[1] != types.unliteral(kind):
+            raise Untranslatable(f"a call to {ast.unparse(node.func)}")
+        call = self.call(helper[0], *arguments)
+        call.keywords = [ast.keyword(name, each.code) for name, each in keywords.items()]
+        return Term(call, kind)
+
+
+def _arms(node: ast.IfExp) -> tuple[ast.expr, ast.expr]:
+    return node.body, node.orelse
+
+
+def _is_ellipsis(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is Ellipsis
+
+
+def _require_plain_key(kinds: Sequence[Type]) -> None:
+    """With several index arrays, or one beside an integer, Numba may order the axes otherwise than NumPy."""
+    others = [each for each in kinds if not isinstance(each, (types.SliceType, types.NoneType))]
+    is_one_array = len(others) == 1 and is_array(others[0]) and (len(kinds) == 1 or bare(others[0]).ndim == 1)
+    if not is_one_array and not all(map(is_integer, others)):
+        raise Untranslatable(f"indexing by {kinds}")

@@ -1,0 +1,102 @@
+"""The globals and closure cells of a function, frozen as Numba freezes them when it compiles."""
+
+import dis
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core import ir
+
+Scope = dict[str, Any]
+
+# Numba copies a contiguous array up to this size into its code, and points to any other.
+_MOST_BYTES_COPIED = 10**6
+_LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names} - {"__main__"}
+
+
+class _FrozenModule(ModuleType):
+    """A copy of a module. `used` names the attributes that the function may read."""
+
+    __slots__ = ("used",)
+    used: list[str]
+
+
+def freeze(function: FunctionType) -> Scope:
+    """What the function reads from outside, as it is now."""
+    codes = list(_codes(function.__code__))
+    attributes = {name for code in codes for name in code.co_names}
+    loaded = {each.argval for code in codes for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
+    scope = {name: function.__globals__[name] for name in sorted(loaded) if name in function.__globals__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The cell is empty.
+            scope[name] = cell.cell_contents
+    return {name: _frozen(value, attributes, ()) for name, value in scope.items()}
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _frozen(value: Any, attributes: set[str], around: tuple[ModuleType, ...]) -> Any:
+    if type(value) is np.ndarray:
+        array = value.copy("K") if value.flags.forc and value.nbytes <= _MOST_BYTES_COPIED else value.view()
+        array.flags.writeable = False
+        return array
+    if isinstance(value, tuple) and _holds_array(value):
+        return tuple.__new__(type(value), [_frozen(member, attributes, around) for member in value])
+    if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES and value not in around:
+        used = sorted(attributes & vars(value).keys())
+        return _copy(value, {name: _frozen(vars(value)[name], attributes, (*around, value)) for name in used})
+    return value
+
+
+def _copy(module: ModuleType, used: Scope) -> _FrozenModule:
+    copy = _FrozenModule(module.__name__)
+    vars(copy).update(vars(module) | used)
+    copy.used = list(used)
+    return copy
+
+
+def _holds_array(value: Any) -> bool:
+    return any(map(_holds_array, value)) if isinstance(value, tuple) else isinstance(value, np.ndarray)
+
+
+def substituted(scope: Scope, substitute: Callable[[Any], Any]) -> Scope:
+    """The scope with a substitute for each value, those in modules included."""
+
+    def replaced(value: Any) -> Any:
+        return (
+            _copy(value, substituted(_used(value), substitute)) if type(value) is _FrozenModule else substitute(value)
+        )
+
+    return {name: replaced(value) for name, value in scope.items()}
+
+
+def _used(module: _FrozenModule) -> Scope:
+    return {name: vars(module)[name] for name in module.used}
+
+
+def data_of(scope: Scope) -> Scope:
+    """The part of the scope that is or leads to data, as opposed to code."""
+
+    def is_data(value: Any) -> bool:
+        if type(value) is _FrozenModule:
+            return bool(data_of(_used(value)))
+        return not callable(value) and not isinstance(value, ModuleType)
+
+    return {name: value for name, value in scope.items() if is_data(value)}
+
+
+def was_compiled_with(scope: Scope, compiled: Any) -> bool:
+    """Whether one of Numba's compile results provably froze these very values. It keeps no record of elements."""
+    blocks = getattr(compiled.type_annotation, "blocks", {})  # Code from Numba's disk cache has none.
+    assigned = (statement.value for block in blocks.values() for statement in block.find_insts(ir.Assign))
+    then = {each.name: each.value for each in assigned if isinstance(each, (ir.Global, ir.FreeVar))}
+    code = {name for name in then.keys() & scope.keys() if callable(scope[name])}
+    return all(name in then and then[name] is scope[name] for name in code | data_of(scope).keys())

@@ -1,0 +1,255 @@
+"""A function with Numba's meaning: translated for each set of argument types, or else left to Numba."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from types import FunctionType
+from typing import Any
+from weakref import WeakKeyDictionary, proxy
+
+import numba
+from numba import types
+from numba.core import compiler, errors, typing
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher, cpu_target
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.definitions import definition_of
+from sdfgjit.frontend.numba import entries, frozen, inference, operations, statements
+from sdfgjit.frontend.numba.arithmetic import signature_of
+from sdfgjit.frontend.numba.expressions import Context
+from sdfgjit.frontend.numba.forms import Type, Untranslatable, form_of
+from sdfgjit.frontend.numba.frozen import Scope
+from sdfgjit.frontend.stand_ins import permits_fastmath
+from sdfgjit.markers import Jitted, prange
+
+# The types of the arguments, and that of the result if it is declared.
+Signature = tuple[tuple[Type, ...], Type | None]
+
+
+@dataclass(frozen=True)
+class Translation:
+    """The function for one set of types. `from_python` also gives its result as Numba hands it to Python."""
+
+    function: FunctionType
+    from_python: FunctionType
+    result: Type
+
+
+class NumbaFunction:
+    """`options` are those of `numba.njit`, and `declared` its `locals`. `entry` is the function to trace or call."""
+
+    regroups_prange = False
+
+    def __init__(
+        self,
+        py_func: FunctionType,
+        options: Mapping[str, Any],
+        declared: Mapping[str, Type],
+        signatures: Sequence[Signature],
+    ) -> None:
+        self.py_func, self.options, self.declared, self.signatures = py_func, options, declared, signatures
+        # A signature may reject a default that a call has left out, so the entry must not fill it in.
+        self.entry = entries.entry_of(self, is_variadic=bool(signatures and py_func.__defaults__))
+        self._translations: dict[Signature, Translation | None] = {}
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Have Numba make the call."""
+        raise NotImplementedError
+
+    def scope_for(self, arguments: tuple[Type, ...]) -> Scope:
+        """The globals and cells that are frozen for these types."""
+        raise NotImplementedError
+
+    @property
+    def without_types(self) -> Callable[..., Any]:
+        """What to call where Numba finds no types."""
+        return self.run
+
+    def choose(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Callable[..., Any]:
+        """What a call from Python is traced as."""
+        found = self.translation(arguments, keywords)
+        return found.from_python if found else self.run
+
+    def translation(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Translation | None:
+        """None if the call is left to Numba."""
+        if (signature := self.signature_for(arguments, keywords)) is None:
+            return None
+        with global_compiler_lock:
+            if signature not in self._translations:
+                self._translations[signature] = None  # A recursive call finds this, and so is left to Numba.
+                try:
+                    self._translations[signature] = self._translate(*signature)
+                except (Untranslatable, UnsupportedError, errors.NumbaError):
+                    pass
+                except BaseException:
+                    del self._translations[signature]
+                    raise
+            return self._translations[signature]
+
+    def signature_for(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Signature | None:
+        """The types that the function is compiled with for a call, or None if the call does not fit."""
+        parameters = inspect.signature(self.py_func, follow_wrapped=False)
+        try:
+            given = typing.fold_arguments(
+                parameters,
+                tuple(map(types.unliteral, arguments)),
+                {name: types.unliteral(kind) for name, kind in keywords.items()},
+                lambda place, parameter, kind: kind,
+                lambda place, parameter, default: numba.typeof(default),
+                lambda place, parameter, kinds: types.StarArgTuple(kinds),
+            )
+        except (TypeError, ValueError, errors.NumbaError):
+            return None
+        return self.closest_signature(given)
+
+    def closest_signature(self, given: tuple[Type, ...]) -> Signature | None:
+        """The declared signature that needs the least conversion, or without any the types as they are."""
+        if not self.signatures:
+            return given, None
+        rated = [(cpu_target.typing_context._rate_arguments(given, each[0]), each) for each in self._offered(given)]
+        fitting = [(rating.astuple(), each) for rating, each in rated if rating is not None]
+        return min(fitting, key=lambda pair: pair[0])[1] if fitting else None
+
+    def _offered(self, given: tuple[Type, ...]) -> Sequence[Signature]:
+        return self.signatures
+
+    def _translate(self, arguments: tuple[Type, ...], result: Type | None) -> Translation:
+        for kind in arguments:
+            form_of(kind)
+        definition = inference.normalized(definition_of(self.py_func))
+        scope = frozen.substituted(self.scope_for(arguments), _as_helper)
+        with inference.asking_numba(self.options) as flags:
+            found = inference.infer(definition, scope, arguments, result, self.declared, flags)
+            is_parallel = flags.auto_parallel.enabled
+            context = Context(
+                definition,
+                scope,
+                found,
+                self.declared,
+                raises=flags.error_model == "python",
+                is_exact=not permits_fastmath(flags.fastmath.flags if "fastmath" in self.options else ()),
+                is_parallel=is_parallel,
+                regroups_prange=is_parallel or self.regroups_prange,
+                helper=self._helper,
+            )
+            function = entries.function_like(self.py_func, *statements.translate(context))
+        if operations.is_boxed_as_held(form_of(found.result)):
+            return Translation(function, function, found.result)
+        names = {"_sdfgjit_boxed": operations.boxed, "_sdfgjit_function": function}
+        boxing = entries.forwarding(self.py_func, "_sdfgjit_boxed(_sdfgjit_function({0}))", **names)
+        return Translation(function, boxing, found.result)
+
+    def _helper(
+        self, callee: Any, arguments: Sequence[Type], keywords: Mapping[str, Type]
+    ) -> tuple[FunctionType, Type] | None:
+        helper = callee if isinstance(callee, NumbaFunction) else _implementation(callee, arguments, keywords)
+        if helper is None:
+            return None
+        # What Numba inlines takes the options of its caller.
+        is_alike = helper.options.get("error_model", "python") == self.options.get("error_model", "python")
+        if helper.options.get("inline", "never") != "never" and (not is_alike or helper.declared or helper.signatures):
+            return None
+        found = helper.translation(arguments, keywords)
+        return found and (found.function, found.result)
+
+    @cached_property
+    def _numba_type_(self) -> Type:
+        return _HelperType(self)
+
+
+class Helper(NumbaFunction):
+    """A function that Numba's own decorator has made."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        declared = [] if dispatcher._can_compile else dispatcher.nopython_signatures
+        signatures = [(tuple(each.args), each.return_type) for each in declared]
+        super().__init__(dispatcher.py_func, dispatcher.targetoptions, dispatcher.locals, signatures)
+        self.dispatcher = proxy(dispatcher)
+        # Numba's compile results whose frozen values the translations share.
+        self._shared: dict[tuple[Type, ...], Any] = {}
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.dispatcher(*args, **kwargs)
+
+    def is_current(self) -> bool:
+        """Whether Numba still has the values that were frozen. Its `recompile` takes new ones."""
+        overloads = self.dispatcher.overloads
+        return all(overloads.get(key) is compiled for key, compiled in list(self._shared.items()))
+
+    def scope_for(self, arguments: tuple[Type, ...]) -> Scope:
+        dispatcher, scope = self.dispatcher, frozen.freeze(self.py_func)
+        if dispatcher._compiler.pipeline_class is not compiler.Compiler:
+            raise Untranslatable("a pipeline of the user's own")
+
+        def compiled() -> dict[tuple[Type, ...], Any]:
+            return {key: each for key, each in dispatcher.overloads.items() if tuple(map(_given, key)) == arguments}
+
+        if not all(frozen.was_compiled_with(scope, each) for each in compiled().values()):
+            raise Untranslatable("Numba may have frozen other values")
+        if frozen.data_of(scope) and not compiled():
+            dispatcher.compile(arguments)  # The call that is being traced would have frozen them for good.
+        self._shared |= compiled()
+        return scope
+
+
+def _given(kind: Type) -> Type:
+    return numba.typeof(kind.value) if isinstance(kind, types.Omitted) else types.unliteral(kind)
+
+
+_helpers: WeakKeyDictionary[Any, Helper] = WeakKeyDictionary()
+
+
+def helper_for(dispatcher: Any) -> Helper:
+    found = _helpers.get(dispatcher)
+    if found is None or not found.is_current():
+        found = _helpers[dispatcher] = Helper(dispatcher)
+    return found
+
+
+def _as_helper(value: Any) -> Any:
+    if isinstance(value, CPUDispatcher) and value.targetoptions.get("nopython"):
+        return helper_for(value)
+    if isinstance(value, Jitted):
+        return value.numba_function or _Untypeable()
+    return numba.prange if value is prange else value
+
+
+class _Untypeable:
+    """Takes the place of a function with Python's meaning, so that its caller is not translated."""
+
+
+def _implementation(function: Any, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Helper | None:
+    """What `overload` or `register_jitable` has given Numba for this call of a user's function."""
+    if not isinstance(function, FunctionType) or function.__module__.partition(".")[0] in ("numba", "numpy"):
+        return None
+    kind = cpu_target.typing_context.resolve_value_type(function)
+    with suppress(KeyError, AttributeError):
+        key = kind.get_impl_key(signature_of(function, arguments, keywords))
+        for template in kind.templates:
+            for dispatcher, _ in getattr(template, "_impl_cache", {}).values():
+                if dispatcher and any(each.entry_point is key for each in dispatcher.overloads.values()):
+                    return helper_for(dispatcher)
+    return None
+
+
+class _HelperType(types.Callable, types.Dummy):  # type: ignore[misc]
+    """Lets Numba infer the types of a caller without compiling the helper."""
+
+    def __init__(self, function: NumbaFunction) -> None:
+        self.function = function
+        super().__init__(f"helper({function.py_func.__qualname__} at {id(function):#x})")
+
+    def get_call_type(self, context: Any, args: Sequence[Type], kws: Mapping[str, Type]) -> Any:
+        found = self.function.translation(args, dict(kws))
+        return found and typing.signature(found.result, *args, *dict(kws).values())
+
+    def get_call_signatures(self) -> tuple[list[Any], bool]:
+        return [], True
+
+    def get_impl_key(self, sig: Any) -> Any:
+        raise AssertionError("a function with probes is never lowered")

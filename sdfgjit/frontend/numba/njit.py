@@ -1,0 +1,176 @@
+"""A function under our own `njit`. Where Numba finds no types for it, it keeps Python's meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from types import CellType, FunctionType
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import errors, sigutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import OmittedArg
+from numba.core.registry import CPUDispatcher, cpu_target
+
+from sdfgjit.frontend.numba import frozen
+from sdfgjit.frontend.numba.forms import Type
+from sdfgjit.frontend.numba.frozen import Scope
+from sdfgjit.frontend.numba.functions import NumbaFunction, Signature
+from sdfgjit.markers import Jitted, prange
+
+
+class _Rejected(Exception):
+    """Numba cannot compile the function for these arguments. Nothing has run."""
+
+
+class Njit(NumbaFunction):
+    """`in_python` is the function with Python's meaning."""
+
+    regroups_prange = True
+
+    def __init__(
+        self, py_func: FunctionType, in_python: FunctionType, options: Mapping[str, Any], signatures: Sequence[Any]
+    ) -> None:
+        options = dict(options)
+        declared = dict(options.pop("locals", ()))
+        # Our own code always checks indices and releases the GIL. Numba's threads may not be shared between callers.
+        options = {"boundscheck": True, "nogil": not options.get("parallel"), **options, "nopython": True}
+        super().__init__(py_func, options, declared, [_signature(each) for each in signatures])
+        self._in_python = in_python
+        # With a signature, Numba would compile at once.
+        self._frozen_early = frozen.data_of(frozen.freeze(py_func)) if signatures else {}
+        self._scopes: dict[tuple[Type, ...], Scope] = {}
+        self._rejections: dict[tuple[Type, ...], Exception] = {}
+
+    @cached_property
+    def dispatcher(self) -> _Dispatcher:
+        return _Dispatcher(self)
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self.dispatcher(*args, **kwargs)
+        except _Rejected as rejection:
+            if self._needs_numba:
+                raise rejection.args[0] from None
+        return self._in_python(*args, **kwargs)
+
+    @property
+    def without_types(self) -> Callable[..., Any]:
+        return self.run if self._needs_numba else self._in_python
+
+    @property
+    def _needs_numba(self) -> bool:
+        """Whether the function has no meaning in Python."""
+        return bool(self.declared) or any(map(_is_stub, frozen.freeze(self.py_func).values()))
+
+    def choose(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Callable[..., Any]:
+        if found := self.translation(arguments, keywords):
+            return found.from_python
+        if self.is_typed(arguments, keywords):
+            return self.run
+        # A view whose layout the tracer could not prove may still be contiguous at run time.
+        dense = [each.copy(layout="C") if isinstance(each, types.Array) else each for each in arguments]
+        return self.run if self.is_typed(dense, keywords) else self.without_types
+
+    def is_typed(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> bool:
+        """Whether Numba can compile the call, which it then has."""
+        if (signature := self.signature_for(arguments, keywords)) is None:
+            return False
+        try:
+            self.compile(signature[0])
+        except _Rejected:
+            return False
+        return True
+
+    def compile(self, arguments: tuple[Type, ...]) -> None:
+        if arguments not in self._rejections:
+            try:
+                self.dispatcher.compile(arguments)
+                return
+            except errors.ForceLiteralArg:  # The call will pass the constants that Numba asks for.
+                return
+            except Exception as error:  # Numba raises errors of many classes for code that it does not support.
+                self._rejections[arguments] = error
+        raise _Rejected(self._rejections[arguments])
+
+    def scope_for(self, arguments: tuple[Type, ...]) -> Scope:
+        if (key := tuple(map(types.unliteral, arguments))) not in self._scopes:
+            self._scopes[key] = frozen.freeze(self.py_func) | self._frozen_early
+        return self._scopes[key]
+
+    def _offered(self, given: tuple[Type, ...]) -> Sequence[Signature]:
+        """An array of the declared dtype and rank is taken in any layout."""
+        return [(tuple(map(_in_layout_of, parameters, given)), result) for parameters, result in self.signatures]
+
+
+def _signature(given: Any) -> Signature:
+    parameters, result = sigutils.normalize_signature(given)
+    return tuple(parameters), result
+
+
+def _in_layout_of(declared: Type, given: Type) -> Type:
+    is_alike = type(declared) is type(given) is types.Array
+    return given if is_alike and (declared.dtype, declared.ndim) == (given.dtype, given.ndim) else declared
+
+
+def _is_stub(value: Any) -> bool:
+    """Whether the value is an intrinsic, or an overloaded function whose body does nothing."""
+    if isinstance(value, numba.core.extending._Intrinsic):
+        return True
+    if not isinstance(value, FunctionType) or value.__code__.co_code not in _EMPTY_BODIES:
+        return False
+    return cpu_target.typing_context._get_global_type(value) is not None
+
+
+def _empty() -> None:
+    pass
+
+
+def _documented() -> None:
+    """A body with only a docstring has other bytecode."""
+
+
+_EMPTY_BODIES = (_empty.__code__.co_code, _documented.__code__.co_code)
+
+
+class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
+    """Numba's dispatcher for a copy of the function, which sees the values that are frozen for each signature."""
+
+    def __init__(self, function: Njit) -> None:
+        original = function.py_func
+        cells = tuple(CellType() for _ in original.__code__.co_freevars)
+        scope = {"__name__": original.__module__}
+        copy = FunctionType(original.__code__, scope, original.__name__, original.__defaults__, cells)
+        copy.__qualname__, copy.__kwdefaults__ = original.__qualname__, original.__kwdefaults__
+        super().__init__(copy, function.declared, dict(function.options))
+        self._function = function
+
+    def compile(self, sig: Any) -> Any:
+        function, given = self._function, tuple(sigutils.normalize_signature(sig)[0])
+        plain = tuple(numba.typeof(each.value) if isinstance(each, types.Omitted) else each for each in given)
+        if (signature := function.closest_signature(plain)) is None:
+            raise errors.TypingError(f"no signature of {function.py_func.__name__} matches {given}")
+        arguments, result = signature
+        wanted = [old if isinstance(old, types.Omitted) else new for old, new in zip(given, arguments, strict=True)]
+        with global_compiler_lock:
+            scope = frozen.substituted(function.scope_for(arguments), _for_numba)
+            self.py_func.__globals__.update(scope)
+            for name, cell in zip(self.py_func.__code__.co_freevars, self.py_func.__closure__ or (), strict=True):
+                if name in scope:
+                    cell.cell_contents = scope[name]
+            return super().compile(tuple(wanted) if result is None else result(*wanted))
+
+    def _compile_for_args(self, *args: Any, **kws: Any) -> Any:
+        def kind(value: Any) -> Type:
+            return types.Omitted(value.value) if isinstance(value, OmittedArg) else self.typeof_pyval(value)
+
+        self._function.compile(tuple(map(kind, args)))
+        return super()._compile_for_args(*args, **kws)
+
+
+def _for_numba(value: Any) -> Any:
+    if isinstance(value, Jitted) and value.numba_function:
+        return value.numba_function.dispatcher
+    return numba.prange if value is prange else value
