@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from numba import types
-from numba.core import compiler, typed_passes
+from numba.core import bytecode, compiler, interpreter, typed_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
@@ -98,7 +98,9 @@ def infer(
     function = syntax.instantiated(code.replace(co_name="probed", co_qualname="probed"), scope, {})
     contexts = cpu_target.typing_context, cpu_target.target_context
     try:
-        state = _TypesOnly(*contexts, None, tuple(arguments), result, flags, dict(declared)).compile_extra(function)
+        identity = bytecode.FunctionIdentity.from_function(function)
+        graph = _Interpreter(identity).interpret(bytecode.ByteCode(identity))
+        state = _TypesOnly(*contexts, None, tuple(arguments), result, flags, dict(declared)).compile_ir(graph)
     except Exception as error:  # An overload can raise anything. Numba's own attempt will show it.
         raise Untranslatable(f"Numba found no types: {error}") from None
     # Python copies the test of a `while` loop, so one probe can have several versions.
@@ -109,6 +111,13 @@ def infer(
     if None in found.values():
         raise Untranslatable("an expression with several types")
     return Typing(found, types.unliteral(state.return_type))
+
+
+class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
+    """Turns bytecode into Numba's IR."""
+
+    def _remove_unused_temporaries(self) -> None:
+        """Keep them all. Numba would drop the value of a `:=` that an expression around it still needs."""
 
 
 class _TypesOnly(compiler.CompilerBase):  # type: ignore[misc]
