@@ -40,6 +40,11 @@ class JitFunction(Dispatcher[P, R], Jitted):
         _by_token[self._courier.token] = self
         _follow_autoreload()
 
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.numba_function and self.numba_function.is_left_to_numba(args, kwargs):
+            return self.numba_function.run(*args, **kwargs)
+        return super()._call(*args, **kwargs)
+
     @property
     def _numba_type_(self) -> Any:
         """Numba asks for this if its entry point has not told it about us, as in a checkout that is not installed."""

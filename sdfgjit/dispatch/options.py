@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
 from sdfgjit.frontend.stand_ins import permits_fastmath
+from sdfgjit.frontend.tracer import Trace
 from sdfgjit.targets import CPU, backend, with_options
 
 
@@ -39,6 +40,10 @@ class Options:
             raise ValueError(f"threads must be a positive integer or None, not {self.threads!r}")
         if self.transform is not None and not callable(self.transform):
             raise TypeError(f"transform must be a function from an SDFG to an SDFG, not {self.transform!r}")
+
+    def suiting(self, traced: Trace) -> Self:
+        """The options for one program, which does without `fastmath` if some of Numba's code in it does."""
+        return self if traced.allows_fastmath else replace(self, fastmath=False)
 
 
 class Keywords(TypedDict, total=False):

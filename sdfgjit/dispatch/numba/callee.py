@@ -19,6 +19,7 @@ from sdfgjit.dispatch.numba.inference import infer_result
 from sdfgjit.dispatch.numba.results import outputs_of
 from sdfgjit.dispatch.numba.routes import Route
 from sdfgjit.frontend.fingerprint import stands_for_itself
+from sdfgjit.frontend.numba.functions import NumbaFunction
 from sdfgjit.frontend.stand_ins import stand_in
 from sdfgjit.frontend.values import is_number
 from sdfgjit.ir.data import Object
@@ -101,5 +102,5 @@ def _is_constant_to_numba(value: Any) -> bool:
     """Numba's users expect these to be frozen. Other objects, such as lists and instances, are read at each call."""
     if isinstance(value, tuple):
         return all(map(_is_constant_to_numba, value))
-    is_plain = value is None or is_number(value) or isinstance(value, (str, np.ndarray, FunctionType))
+    is_plain = value is None or is_number(value) or isinstance(value, (str, np.ndarray, FunctionType, NumbaFunction))
     return is_plain or stands_for_itself(value) or stand_in(value) is not None

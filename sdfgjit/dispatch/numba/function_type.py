@@ -15,6 +15,7 @@ from sdfgjit.dispatch.function import JitFunction
 from sdfgjit.dispatch.numba.callee import Callee
 from sdfgjit.dispatch.numba.forms import form_of_type, type_of_form
 from sdfgjit.dispatch.numba.lowering import CallSite
+from sdfgjit.frontend.numba.functions import NumbaFunction
 
 
 class JitFunctionType(types.Callable, types.Dummy):  # type: ignore[misc]
@@ -25,7 +26,11 @@ class JitFunctionType(types.Callable, types.Dummy):  # type: ignore[misc]
         super().__init__(f"sdfgjit({function.py_func.__qualname__} at {id(function):#x})")
 
     def get_call_type(self, context: Any, args: Sequence[Any], kws: Mapping[str, Any]) -> Any:
-        kws = dict(kws)
+        meaning, kws = self.function.numba_function, dict(kws)
+        if meaning and not _gains_from_our_code(meaning, args, kws) and meaning.is_typed(args, kws):
+            found = types.Dispatcher(meaning.dispatcher).get_call_type(context, args, kws)
+            _compiled_by_numba.add((self.function, found.args))
+            return found
         forms = tuple(map(form_of_type, [*args, *kws.values()]))
         kinds = tuple(map(type_of_form, forms))
         key = (self.function, kinds, tuple(kws))
@@ -44,13 +49,26 @@ class JitFunctionType(types.Callable, types.Dummy):  # type: ignore[misc]
     def get_call_signatures(self) -> tuple[list[Any], bool]:
         return [], True
 
-    def get_impl_key(self, sig: Any) -> Callee:
+    def get_impl_key(self, sig: Any) -> Any:
+        if (self.function, sig.args) in _compiled_by_numba:
+            return self.function.numba_function.dispatcher.get_overload(sig.args)
         keywords = (name for name, each in sig.pysig.parameters.items() if each.kind is not each.POSITIONAL_ONLY)
         return _callees[self.function, tuple(sig.args), tuple(keywords)]
 
 
 # Numba's code holds addresses in these, and is never unloaded.
 _callees: dict[object, Callee] = {}
+_compiled_by_numba: set[object] = set()
+
+
+def _gains_from_our_code(meaning: NumbaFunction, args: Sequence[Any], kws: Mapping[str, Any]) -> bool:
+    """Whether a function with Numba's meaning works on arrays, and a call through Python keeps its result's type."""
+    if not any(isinstance(each, types.Array) for each in (*args, *kws.values())):
+        return False
+    if (found := meaning.translation(args, kws)) is None or found.from_python is not found.function:
+        return False
+    members = found.result if isinstance(found.result, types.BaseTuple) else [found.result]
+    return all(isinstance(each, (types.Array, types.Number, types.Boolean, types.NoneType)) for each in members)
 
 
 def _unbox(kind: JitFunctionType, value: Any, c: Any) -> Any:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.typeof import typeof, typeof_impl
 from numba.np.numpy_support import from_dtype
 
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from sdfgjit.frontend.numba.functions import NumbaFunction
 
 
+_MOST_SECONDS_WAITED = 10
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
@@ -36,6 +39,10 @@ class _NoType(Exception):
 
 class _TypeUnknown(Exception):
     """Only the value that arrives at run time can tell its type."""
+
+
+class _Busy(Exception):
+    """Another thread keeps Numba's compiler."""
 
 
 def function_like(original: FunctionType, definition: Definition, scope: dict[str, Any]) -> FunctionType:
@@ -78,22 +85,35 @@ def _choose(function: NumbaFunction, /, *args: Any, **kwargs: Any) -> Callable[.
 def _choose_by_types(b: Builder, owner: v.Foreign, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
     function: NumbaFunction = owner.value
     try:
-        chosen = function.choose([_type_of(b, each) for each in args], {k: _type_of(b, x) for k, x in kwargs.items()})
+        with _numbas_lock():
+            chosen = function.choose([_type_of(b, x) for x in args], {k: _type_of(b, x) for k, x in kwargs.items()})
     except _NoType:
         chosen = function.without_types
-    except _TypeUnknown:
+    except (_TypeUnknown, _Busy):
         chosen = function.run
     # The tracer follows a function. It does not follow a bound method such as `run`, which becomes a callback.
     return v.Foreign(chosen, Fixed(chosen), f"{function.py_func.__name__}@{id(chosen):x}")
+
+
+@contextmanager
+def _numbas_lock() -> Iterator[None]:
+    """The thread that has Numba's lock may be typing one of our functions, and so be waiting for this trace to end."""
+    lock = global_compiler_lock._lock
+    if not lock.acquire(timeout=_MOST_SECONDS_WAITED):
+        raise _Busy
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _type_of(b: Builder, value: v.Value) -> Type:
     if isinstance(value, v.ArrayValue):
         return types.Array(from_dtype(value.dtype), value.ndim, _layout(b, value), readonly=not value.writeable)
     if isinstance(value := v.plain(value), v.Number):
-        if value.expr.dtype != v.dtype_of(value):
-            raise _TypeUnknown
         return from_dtype(v.dtype_of(value))
+    if v.is_number(value) and not v.is_known(value):  # It is an integer that may need more than 64 bits.
+        raise _TypeUnknown
     if isinstance(value, tuple):
         return types.BaseTuple.from_types([_type_of(b, member) for member in value], type(value))
     if isinstance(value, list):

@@ -1,7 +1,6 @@
 """The globals and closure cells of a function, frozen as Numba freezes them when it compiles."""
 
 import dis
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
@@ -10,11 +9,12 @@ from typing import Any
 import numpy as np
 from numba.core import ir
 
+from sdfgjit.frontend.libraries import is_library
+
 Scope = dict[str, Any]
 
 # Numba copies a contiguous array up to this size into its code, and points to any other.
 _MOST_BYTES_COPIED = 10**6
-_LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names} - {"__main__"}
 
 
 class _FrozenModule(ModuleType):
@@ -50,7 +50,7 @@ def _frozen(value: Any, attributes: set[str], around: tuple[ModuleType, ...]) ->
         return array
     if isinstance(value, tuple) and _holds_array(value):
         return tuple.__new__(type(value), [_frozen(member, attributes, around) for member in value])
-    if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES and value not in around:
+    if isinstance(value, ModuleType) and not is_library(value) and value not in around:
         used = sorted(attributes & vars(value).keys())
         return _copy(value, {name: _frozen(vars(value)[name], attributes, (*around, value)) for name in used})
     return value

@@ -19,6 +19,7 @@ from numba.core.registry import CPUDispatcher, cpu_target
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.definitions import definition_of
+from sdfgjit.frontend.libraries import is_library
 from sdfgjit.frontend.numba import entries, frozen, inference, operations, statements
 from sdfgjit.frontend.numba.arithmetic import signature_of
 from sdfgjit.frontend.numba.expressions import Context
@@ -225,7 +226,7 @@ class _Untypeable:
 
 def _implementation(function: Any, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Helper | None:
     """What `overload` or `register_jitable` has given Numba for this call of a user's function."""
-    if not isinstance(function, FunctionType) or function.__module__.partition(".")[0] in ("numba", "numpy"):
+    if not isinstance(function, FunctionType) or is_library(function):
         return None
     kind = cpu_target.typing_context.resolve_value_type(function)
     with suppress(KeyError, AttributeError):

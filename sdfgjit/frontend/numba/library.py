@@ -25,7 +25,7 @@ from sdfgjit.frontend.numba.forms import (
     is_integer,
     is_number,
 )
-from sdfgjit.frontend.operators import ABSOLUTE, OPERATORS
+from sdfgjit.frontend.operators import OPERATORS
 
 if TYPE_CHECKING:
     from sdfgjit.frontend.numba.expressions import Expressions
@@ -127,8 +127,8 @@ def _complex(call: _Call) -> Term:
 
 @_rule("x", abs)
 def _absolute(call: _Call) -> Term:
-    (term,) = call.terms()
-    return call.writer.apply(ABSOLUTE.ufunc.__name__, term.type, [term], element(call.result))
+    (term,) = call.numbers()
+    return call.writer.apply("absolute", term.type, [term], call.result)
 
 
 @_rule("*", min, max)
@@ -184,8 +184,8 @@ def _error_function(call: _Call) -> Term:
 # Arrays
 
 
-@_rule("a", len, np.ndarray.flatten, np.ascontiguousarray, np.asfortranarray, np.nonzero, np.transpose)
-@_rule("a", np.all, np.any, np.min, np.max, np.amin, np.amax, np.argmin, np.argmax, np.diag, np.triu, np.tril)
+@_rule("a", len, np.ndarray.flatten, np.ascontiguousarray, np.asfortranarray, np.nonzero)
+@_rule("a", np.all, np.any, np.min, np.max, np.amin, np.amax, np.argmin, np.argmax)
 @_rule("a b", np.dot, np.outer)
 def _as_in_numpy(call: _Call) -> Term:
     terms = call.terms()
@@ -201,11 +201,18 @@ def _method(call: _Call, name: str, terms: list[Term]) -> Term:
     return Term(syntax.call(ast.Attribute(owner, name, ast.Load()), *arguments), call.result)
 
 
-@_rule("*", np.reshape, np.ndarray.reshape, np.ndarray.transpose)
+@_rule("*", np.reshape, np.transpose, np.ndarray.reshape, np.ndarray.transpose)
 def _view(call: _Call) -> Term:
     terms = call.terms()
     _require(is_array(terms[0].type))
     return _method(call, call.function.__name__, terms)
+
+
+@_rule("m", np.flip)
+def _flipped(call: _Call) -> Term:
+    (term,) = call.terms()
+    _require(is_array(term.type))
+    return Term(_new(call, np.array, call.made(term)), call.result)  # Numba's is a copy.
 
 
 @_rule("a", np.ravel)
@@ -247,13 +254,21 @@ def _fill(call: _Call) -> Term:
     return _method(call, "fill", [array, call.writer.cast(value, array.type)])
 
 
-@_rule("N", np.eye)
+@_rule("m k", np.triu, np.tril, np.diag)
+def _part_of_matrix(call: _Call) -> Term:
+    terms = call.terms()
+    _require(is_array(terms[0].type) and (call.function is np.diag or bare(terms[0].type).ndim == 2))
+    made = call.made(*terms)  # NumPy's diagonal is a view.
+    return Term(_new(call, np.array, made), call.result)
+
+
+@_rule("N M k dtype", np.eye)
 @_rule("n dtype", np.identity)
 @_rule("start stop step dtype", np.arange)
 def _counted(call: _Call) -> Term:
     terms = call.numbers()
     _require(all(is_integer(each.type) for each in terms))  # Numba rounds the steps between floats otherwise.
-    _require("step" not in call.nodes or len(terms) == 3)
+    _require(not {"k", "step"} & call.nodes.keys() or len(terms) == 3)
     return call.made(*(call.writer.held(each, types.int64) for each in terms), dtype=call.dtype)
 
 

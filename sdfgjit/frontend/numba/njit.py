@@ -8,6 +8,7 @@ from types import CellType, FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
 from numba.core import errors, sigutils
 from numba.core.compiler_lock import global_compiler_lock
@@ -42,6 +43,7 @@ class Njit(NumbaFunction):
         # With a signature, Numba would compile at once.
         self._frozen_early = frozen.data_of(frozen.freeze(py_func)) if signatures else {}
         self._scopes: dict[tuple[Type, ...], Scope] = {}
+        self._left_to_numba: dict[tuple[object, ...], bool] = {}
         self._rejections: dict[tuple[Type, ...], Exception] = {}
 
     @cached_property
@@ -50,6 +52,9 @@ class Njit(NumbaFunction):
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
+            for argument in (*args, *kwargs.values()) if kwargs else args:
+                if type(argument) is list and len(set(map(type, argument))) != 1:
+                    raise _Rejected(TypeError("Numba takes only a list that has members, all of one type"))
             return self.dispatcher(*args, **kwargs)
         except _Rejected as rejection:
             if self._needs_numba:
@@ -73,6 +78,21 @@ class Njit(NumbaFunction):
         # A view whose layout the tracer could not prove may still be contiguous at run time.
         dense = [each.copy(layout="C") if isinstance(each, types.Array) else each for each in arguments]
         return self.run if self.is_typed(dense, keywords) else self.without_types
+
+    def is_left_to_numba(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
+        """Whether a trace of such a call would do nothing but call `run`."""
+        # Since `run` is right for every call, a rough summary of the arguments will do.
+        key = (*[each.dtype if type(each) is np.ndarray else type(each) for each in args], *kwargs)
+        if (answer := self._left_to_numba.get(key)) is None:
+            try:
+                types_by_place, types_by_name = (
+                    list(map(numba.typeof, args)),
+                    {k: numba.typeof(x) for k, x in kwargs.items()},
+                )
+            except (ValueError, errors.NumbaError):
+                return False
+            answer = self._left_to_numba[key] = self.choose(types_by_place, types_by_name) == self.run
+        return answer
 
     def is_typed(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> bool:
         """Whether Numba can compile the call, which it then has."""

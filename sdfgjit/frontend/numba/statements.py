@@ -15,7 +15,16 @@ from sdfgjit.frontend.liveness import analyze
 from sdfgjit.frontend.numba import operations
 from sdfgjit.frontend.numba.arithmetic import Term, loop_of
 from sdfgjit.frontend.numba.expressions import Context, Expressions
-from sdfgjit.frontend.numba.forms import Type, Untranslatable, bare, dtype_name, form_of, is_array, is_number
+from sdfgjit.frontend.numba.forms import (
+    Type,
+    Untranslatable,
+    bare,
+    dtype_name,
+    form_of,
+    is_array,
+    is_integer,
+    is_number,
+)
 from sdfgjit.frontend.numba.frozen import Scope
 from sdfgjit.frontend.operators import OPERATORS
 from sdfgjit.markers import prange
@@ -184,7 +193,8 @@ class _Statements(Expressions):
         arguments = getattr(node, "args", [])
         if function is range or function is numba.prange:
             regroups = not self.context.is_exact or (function is not range and self.context.regroups_prange)
-            bounds = [self.held(self.term(each), types.int64) for each in arguments]
+            terms = map(self.term, arguments)
+            bounds = [each if is_integer(each.type) else self.held(each, types.int64) for each in terms]
             return syntax.located(self.call(prange if regroups else range, *bounds), node)
         if function is zip:
             return syntax.located(self.call(zip, *map(self._iterable, arguments)), node)

@@ -98,7 +98,14 @@ def math_never_raises(x):
 @case((2.5,), (-3.5,), (f4(300.7),), (300,), (u1(7),))
 def conversions(x):
     rounded = int(x), float(x), bool(x), round(x), math.floor(x), math.ceil(x), math.trunc(x), math.isnan(x)
-    return rounded, np.int8(int(x)), np.uint8(int(x)) + np.uint8(250), numba.float32(x) / 3, numba.int32(x), complex(x, 1)
+    return (
+        rounded,
+        np.int8(int(x)),
+        np.uint8(int(x)) + np.uint8(250),
+        numba.float32(x) / 3,
+        numba.int32(x),
+        complex(x, 1),
+    )
 
 
 @case((1, 2.5), (np.nan, 1.0), (1.0, np.nan), (u1(3), i1(-1)), (f4(0.1), 0))
@@ -290,7 +297,14 @@ def matrices(a):
 @case((3,))
 def creation(n):
     filled = np.zeros(n, dtype=numba.float32), np.ones((n, 2), numba.int16), np.full(n, np.uint8(7)), np.eye(n)
-    return filled, np.arange(n), np.arange(1, 9, n), np.linspace(0.1, 1, 7), np.array([[n, 2], [3, 4]]), np.array([n, 0.5])
+    return (
+        filled,
+        np.arange(n),
+        np.arange(1, 9, n),
+        np.linspace(0.1, 1, 7),
+        np.array([[n, 2], [3, 4]]),
+        np.array([n, 0.5]),
+    )
 
 
 @case((BYTES, MATRIX))
