@@ -5,13 +5,19 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import FunctionType
 from typing import Any, ParamSpec, Self, TypeVar
 from weakref import WeakValueDictionary
 
+import numpy as np
+
+from sdfgjit.dispatch.compiler import compiling
 from sdfgjit.dispatch.dispatcher import Dispatcher
 from sdfgjit.dispatch.options import NumbaOptions, Options
 from sdfgjit.dispatch.pickling import Courier
+from sdfgjit.errors import CompilerBug
+from sdfgjit.frontend.builder import CertainException
 from sdfgjit.frontend.signatures import Signature, with_signatures
 from sdfgjit.markers import Jitted
 
@@ -22,13 +28,12 @@ _by_token: WeakValueDictionary[object, JitFunction[..., Any]] = WeakValueDiction
 
 
 class JitFunction(Dispatcher[P, R], Jitted):
-    __slots__ = ("_courier", "declared_signatures", "numba_function", "options", "traced_function")
+    __slots__ = ("_courier", "_left_to_numba", "declared_signatures", "numba_function", "options", "traced_function")
 
     def __init__(self, function: FunctionType, options: Options, signatures: Sequence[Signature] = ()) -> None:
         self.traced_function = with_signatures(function, signatures) if signatures else function
-        self.numba_function = None
-        if options.numba:
-            self.numba_function = _with_numbas_meaning(function, self.traced_function, options.numba)
+        self.numba_function = options.numba and _with_numbas_meaning(function, self.traced_function, options.numba)
+        self._left_to_numba: dict[tuple[object, ...], bool] = {}
         if self.numba_function:
             self.traced_function = self.numba_function.entry
         self.options, self.declared_signatures = options, tuple(signatures)
@@ -41,9 +46,18 @@ class JitFunction(Dispatcher[P, R], Jitted):
         _follow_autoreload()
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self.numba_function and self.numba_function.is_left_to_numba(args, kwargs):
+        if self.numba_function and self._is_left_to_numba(args, kwargs):
             return self.numba_function.run(*args, **kwargs)
         return super()._call(*args, **kwargs)
+
+    def _is_left_to_numba(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        # Either way gives the same values, so a rough summary of the arguments will do.
+        key = (*[each.dtype if type(each) is np.ndarray else type(each) for each in args], *kwargs)
+        if key not in self._left_to_numba:
+            self._left_to_numba[key] = False
+            with suppress(CertainException, CompilerBug), compiling():  # A trace will report the bug.
+                self._left_to_numba[key] = self.numba_function.is_left_to_numba(args, kwargs)
+        return self._left_to_numba[key]
 
     @property
     def _numba_type_(self) -> Any:

@@ -57,7 +57,7 @@ def test_fastmath_uses_no_more_than_the_flags_permit(flags, is_relaxed):
     [
         ((), {"paralel": True}, TypeError, "no option 'paralel'; did you mean 'parallel'"),
         ((), {"pipeline_class": None}, TypeError, "its options are target, target_options, strict"),
-        ((), {"locals": {"x": numba.float32}}, ValueError, "convert where you assign"),
+        ((), {"locals": {"x": numba.float32}, "nopython": False}, ValueError, "convert where you assign"),
         ((), {"nopython": True, "forceobj": True}, ValueError, "only one of"),
         ((), {"error_model": "c"}, ValueError, "'python' or 'numpy'"),
         ((), {"inline": "often"}, ValueError, "inline must be"),
@@ -87,7 +87,7 @@ def test_a_bad_decorator_names_the_cause(arguments, options, error, message):
 def test_a_signature_converts_as_in_numba(signature, values):
     ours, theirs = njit(signature, strict=True)(identity), numba.njit(signature)(identity)
     for value in values:
-        expected = np.float32(value) if isinstance(signature, tuple) else theirs(value)
+        expected = theirs(value)
         assert_same(expected, ours(value))
         assert_same(expected, ours.traced_function(value))
     assert ours.signatures and ours.py_func is identity
@@ -180,7 +180,7 @@ def test_what_only_numba_can_run_is_left_to_it():
 
 
 def test_a_plain_call_does_not_import_numba():
-    program = "import sys, sdfgjit\nf = sdfgjit.njit(lambda x: x + 1, strict=True, parallel=True)\n"
+    program = "import sys, sdfgjit\nf = sdfgjit.jit(lambda x: x + 1, strict=True, parallel=True)\n"
     program += "print(f(1), 'numba' in sys.modules)"
     root = Path(nb.__file__).parent.parent
     assert subprocess.check_output([sys.executable, "-c", program], cwd=root, text=True, timeout=120) == "2 False\n"

@@ -41,14 +41,14 @@ class _TypeUnknown(Exception):
     """Only the value that arrives at run time can tell its type."""
 
 
-class _Busy(Exception):
+class Busy(Exception):
     """Another thread keeps Numba's compiler."""
 
 
 def function_like(original: FunctionType, definition: Definition, scope: dict[str, Any]) -> FunctionType:
     """A function that can be traced, with the name, file and defaults of the original."""
     code = traceable_code(definition, original.__code__.co_filename, ())
-    made = syntax.instantiated(code, {"__name__": original.__module__, **scope}, {})
+    made = syntax.instantiated(code, {"__name__": original.__globals__.get("__name__"), **scope}, {})
     made.__name__, made.__qualname__ = original.__name__, original.__qualname__
     made.__defaults__, made.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
     return made
@@ -85,22 +85,22 @@ def _choose(function: NumbaFunction, /, *args: Any, **kwargs: Any) -> Callable[.
 def _choose_by_types(b: Builder, owner: v.Foreign, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
     function: NumbaFunction = owner.value
     try:
-        with _numbas_lock():
+        with numbas_lock():
             chosen = function.choose([_type_of(b, x) for x in args], {k: _type_of(b, x) for k, x in kwargs.items()})
     except _NoType:
         chosen = function.without_types
-    except (_TypeUnknown, _Busy):
+    except (_TypeUnknown, Busy):
         chosen = function.run
     # The tracer follows a function. It does not follow a bound method such as `run`, which becomes a callback.
     return v.Foreign(chosen, Fixed(chosen), f"{function.py_func.__name__}@{id(chosen):x}")
 
 
 @contextmanager
-def _numbas_lock() -> Iterator[None]:
+def numbas_lock() -> Iterator[None]:
     """The thread that has Numba's lock may be typing one of our functions, and so be waiting for this trace to end."""
     lock = global_compiler_lock._lock
     if not lock.acquire(timeout=_MOST_SECONDS_WAITED):
-        raise _Busy
+        raise Busy
     try:
         yield
     finally:
@@ -112,8 +112,6 @@ def _type_of(b: Builder, value: v.Value) -> Type:
         return types.Array(from_dtype(value.dtype), value.ndim, _layout(b, value), readonly=not value.writeable)
     if isinstance(value := v.plain(value), v.Number):
         return from_dtype(v.dtype_of(value))
-    if v.is_number(value) and not v.is_known(value):  # It is an integer that may need more than 64 bits.
-        raise _TypeUnknown
     if isinstance(value, tuple):
         return types.BaseTuple.from_types([_type_of(b, member) for member in value], type(value))
     if isinstance(value, list):

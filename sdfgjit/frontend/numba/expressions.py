@@ -105,7 +105,8 @@ class Expressions(Arithmetic):
     def test(self, node: ast.expr) -> ast.expr:
         """An expression of which only the truth counts."""
         if isinstance(node, ast.BoolOp):
-            return syntax.changed(node, values=[self.test(each) for each in node.values if not self.is_pruned(each)])
+            tests = [self.test(each) for each in node.values if not self.is_pruned(each)]
+            return syntax.changed(node, values=tests) if tests[1:] else tests[0]
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return syntax.changed(node, operand=self.test(node.operand))
         return self.term(node).code
@@ -118,8 +119,13 @@ class Expressions(Arithmetic):
             _require_plain_key(list(kinds[0]) if isinstance(kinds[0], types.BaseTuple) and not kinds[1:] else kinds)
         elif not isinstance(bare(owner), types.BaseTuple):
             raise Untranslatable(f"an item of {owner}")
-        codes = [part if _is_ellipsis(part) else self.term(part).code for part in parts]
+        codes = [part if _is_ellipsis(part) else self._index(part) for part in parts]
         return syntax.changed(node, elts=codes) if isinstance(node, ast.Tuple) else codes[0]
+
+    def _index(self, node: ast.expr) -> ast.expr:
+        term = self.term(node)
+        # The sum of two unsigned integers is a uint64, which would be checked for its size at every use.
+        return (self.held(term, types.int64) if term.type == types.uint64 else term).code
 
     def is_elementwise(self, node: ast.expr) -> bool:
         """Whether the node applies an operator or a ufunc to arrays."""
@@ -186,8 +192,7 @@ class Expressions(Arithmetic):
                 op, operands = node.op, [operand(node.operand)]
             case ast.Compare():
                 op, operands = node.ops[0], [operand(node.left), operand(node.comparators[0])]
-                is_text = all(bare(each.type) == types.unicode_type for each in operands)
-                if is_text and isinstance(op, (ast.Eq, ast.NotEq)):
+                if all(_is_text_or_shape(each.type) for each in operands) and isinstance(op, (ast.Eq, ast.NotEq)):
                     return Term(ast.Compare(operands[0].code, [op], [operands[1].code]), types.boolean)
             case _:
                 raise Untranslatable(f"a {type(node).__name__} expression")
@@ -241,6 +246,11 @@ class Expressions(Arithmetic):
 
 def _arms(node: ast.IfExp) -> tuple[ast.expr, ast.expr]:
     return node.body, node.orelse
+
+
+def _is_text_or_shape(kind: Type) -> bool:
+    kind = types.unliteral(kind)
+    return bool(kind == types.unicode_type or (isinstance(kind, types.UniTuple) and kind.dtype == types.int64))
 
 
 def _is_ellipsis(node: ast.expr) -> bool:

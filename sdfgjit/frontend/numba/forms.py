@@ -3,12 +3,22 @@
 from typing import Any
 
 from numba import types
+from numba.core import errors
 
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.numba.operations import Form
 
 Type = Any
-NUMBERS = {dtype.name for dtype in v.DTYPES}
+# What Numba and its overloads raise for code that they do not support. A signal handler's timeout is not among them.
+REJECTIONS: tuple[type[Exception], ...] = (
+    errors.NumbaError,
+    errors.UnsupportedBytecodeError,
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+)
+REJECTIONS += (ImportError, LookupError, NameError, RuntimeError, TypeError, ValueError)
+_NUMBERS = {dtype.name for dtype in v.DTYPES}
 
 
 class Untranslatable(Exception):
@@ -39,7 +49,7 @@ def element(kind: Type) -> Type:
 
 def dtype_name(kind: Type) -> str:
     """The dtype of a number or an array."""
-    if (name := str(bare(element(kind)))) not in NUMBERS:
+    if (name := str(bare(element(kind)))) not in _NUMBERS:
         raise Untranslatable(f"{kind} in place of a number")
     return name
 

@@ -183,22 +183,28 @@ class Helper(NumbaFunction):
         return all(overloads.get(key) is compiled for key, compiled in list(self._shared.items()))
 
     def scope_for(self, arguments: tuple[Type, ...]) -> Scope:
-        dispatcher, scope = self.dispatcher, frozen.freeze(self.py_func)
-        if dispatcher._compiler.pipeline_class is not compiler.Compiler:
+        return frozen.freeze(self.py_func)
+
+    def _translate(self, arguments: tuple[Type, ...], result: Type | None) -> Translation:
+        scope = self.scope_for(arguments)
+        if self.dispatcher._compiler.pipeline_class is not compiler.Compiler:
             raise Untranslatable("a pipeline of the user's own")
-
-        def compiled() -> dict[tuple[Type, ...], Any]:
-            return {key: each for key, each in dispatcher.overloads.items() if tuple(map(_given, key)) == arguments}
-
-        if not all(frozen.was_compiled_with(scope, each) for each in compiled().values()):
+        if not all(frozen.was_compiled_with(scope, each) for each in self._compiled(arguments).values()):
             raise Untranslatable("Numba may have frozen other values")
-        if frozen.data_of(scope) and not compiled():
-            dispatcher.compile(arguments)  # The call that is being traced would have frozen them for good.
-        self._shared |= compiled()
-        return scope
+        translation = super()._translate(arguments, result)
+        if frozen.data_of(scope) and not self._compiled(arguments):
+            self.dispatcher.compile(arguments)  # The call that is being traced would have frozen the data for good.
+        self._shared |= self._compiled(arguments)
+        return translation
+
+    def _compiled(self, arguments: tuple[Type, ...]) -> dict[tuple[Type, ...], Any]:
+        """Numba's compile results for these types, those for constants and defaults included."""
+        overloads = self.dispatcher.overloads
+        return {key: each for key, each in overloads.items() if tuple(map(argument_type, key)) == arguments}
 
 
-def _given(kind: Type) -> Type:
+def argument_type(kind: Type) -> Type:
+    """The type of an argument, even if it is a constant or has been left out."""
     return numba.typeof(kind.value) if isinstance(kind, types.Omitted) else types.unliteral(kind)
 
 

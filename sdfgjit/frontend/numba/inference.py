@@ -20,7 +20,7 @@ from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 
 from sdfgjit.frontend import syntax
-from sdfgjit.frontend.numba.forms import Type, Untranslatable
+from sdfgjit.frontend.numba.forms import REJECTIONS, Type, Untranslatable
 from sdfgjit.frontend.numba.frozen import Scope
 from sdfgjit.frontend.source import Definition
 
@@ -101,7 +101,7 @@ def infer(
         identity = bytecode.FunctionIdentity.from_function(function)
         graph = _Interpreter(identity).interpret(bytecode.ByteCode(identity))
         state = _TypesOnly(*contexts, None, tuple(arguments), result, flags, dict(declared)).compile_ir(graph)
-    except Exception as error:  # An overload can raise anything. Numba's own attempt will show it.
+    except REJECTIONS as error:
         raise Untranslatable(f"Numba found no types: {error}") from None
     # Python copies the test of a `while` loop, so one probe can have several versions.
     versions = defaultdict(list)

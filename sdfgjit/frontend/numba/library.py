@@ -69,7 +69,9 @@ _METHODS = set("all any argmax argmin copy cumprod cumsum dot max mean min nonze
 def translate(writer: Expressions, node: ast.Call, function: Any, result: Type) -> Term | None:
     """The call, or None if it is not a library's. `function` is `MISSING` for a method."""
     arguments = node.args
-    if function is MISSING and isinstance(node.func, ast.Attribute):
+    if function is MISSING and getattr(node.func, "attr", None) == "type" and is_number(result):  # a.dtype.type(x)
+        function = np.dtype(dtype_name(result)).type
+    elif function is MISSING and isinstance(node.func, ast.Attribute):
         _require(is_array(writer.type_of(node.func.value)))
         function = getattr(np if node.func.attr in _METHODS else np.ndarray, node.func.attr, None)
         arguments = [node.func.value, *arguments]
@@ -184,7 +186,7 @@ def _error_function(call: _Call) -> Term:
 # Arrays
 
 
-@_rule("a", len, np.ndarray.flatten, np.ascontiguousarray, np.asfortranarray, np.nonzero)
+@_rule("a", len, np.ndarray.flatten, np.ascontiguousarray, np.asfortranarray, np.nonzero, np.flip)
 @_rule("a", np.all, np.any, np.min, np.max, np.amin, np.amax, np.argmin, np.argmax)
 @_rule("a b", np.dot, np.outer)
 def _as_in_numpy(call: _Call) -> Term:
@@ -206,13 +208,6 @@ def _view(call: _Call) -> Term:
     terms = call.terms()
     _require(is_array(terms[0].type))
     return _method(call, call.function.__name__, terms)
-
-
-@_rule("m", np.flip)
-def _flipped(call: _Call) -> Term:
-    (term,) = call.terms()
-    _require(is_array(term.type))
-    return Term(_new(call, np.array, call.made(term)), call.result)  # Numba's is a copy.
 
 
 @_rule("a", np.ravel)

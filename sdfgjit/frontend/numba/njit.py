@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from types import CellType, FunctionType
 from typing import Any
 
 import numba
-import numpy as np
 from numba import types
 from numba.core import errors, sigutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import OmittedArg
 from numba.core.registry import CPUDispatcher, cpu_target
 
-from sdfgjit.frontend.numba import frozen
-from sdfgjit.frontend.numba.forms import Type
+from sdfgjit.frontend.numba import entries, frozen
+from sdfgjit.frontend.numba.forms import REJECTIONS, Type
 from sdfgjit.frontend.numba.frozen import Scope
-from sdfgjit.frontend.numba.functions import NumbaFunction, Signature
+from sdfgjit.frontend.numba.functions import NumbaFunction, Signature, argument_type
 from sdfgjit.markers import Jitted, prange
 
 
@@ -43,7 +44,6 @@ class Njit(NumbaFunction):
         # With a signature, Numba would compile at once.
         self._frozen_early = frozen.data_of(frozen.freeze(py_func)) if signatures else {}
         self._scopes: dict[tuple[Type, ...], Scope] = {}
-        self._left_to_numba: dict[tuple[object, ...], bool] = {}
         self._rejections: dict[tuple[Type, ...], Exception] = {}
 
     @cached_property
@@ -79,20 +79,15 @@ class Njit(NumbaFunction):
         dense = [each.copy(layout="C") if isinstance(each, types.Array) else each for each in arguments]
         return self.run if self.is_typed(dense, keywords) else self.without_types
 
-    def is_left_to_numba(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
-        """Whether a trace of such a call would do nothing but call `run`."""
-        # Since `run` is right for every call, a rough summary of the arguments will do.
-        key = (*[each.dtype if type(each) is np.ndarray else type(each) for each in args], *kwargs)
-        if (answer := self._left_to_numba.get(key)) is None:
-            try:
-                types_by_place, types_by_name = (
-                    list(map(numba.typeof, args)),
-                    {k: numba.typeof(x) for k, x in kwargs.items()},
-                )
-            except (ValueError, errors.NumbaError):
-                return False
-            answer = self._left_to_numba[key] = self.choose(types_by_place, types_by_name) == self.run
-        return answer
+    def is_left_to_numba(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Whether a trace of this call would do nothing but call `run`."""
+        try:
+            arguments, keywords = list(map(numba.typeof, args)), {k: numba.typeof(x) for k, x in kwargs.items()}
+        except (ValueError, errors.NumbaError):
+            return False
+        with suppress(entries.Busy), entries.numbas_lock():
+            return self.choose(arguments, keywords) == self.run
+        return False
 
     def is_typed(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> bool:
         """Whether Numba can compile the call, which it then has."""
@@ -107,11 +102,12 @@ class Njit(NumbaFunction):
     def compile(self, arguments: tuple[Type, ...]) -> None:
         if arguments not in self._rejections:
             try:
-                self.dispatcher.compile(arguments)
+                with warnings.catch_warnings(action="ignore"):
+                    self.dispatcher.compile(arguments)
                 return
             except errors.ForceLiteralArg:  # The call will pass the constants that Numba asks for.
                 return
-            except Exception as error:  # Numba raises errors of many classes for code that it does not support.
+            except REJECTIONS as error:
                 self._rejections[arguments] = error
         raise _Rejected(self._rejections[arguments])
 
@@ -169,7 +165,7 @@ class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
 
     def compile(self, sig: Any) -> Any:
         function, given = self._function, tuple(sigutils.normalize_signature(sig)[0])
-        plain = tuple(numba.typeof(each.value) if isinstance(each, types.Omitted) else each for each in given)
+        plain = tuple(argument_type(each) if isinstance(each, types.Omitted) else each for each in given)
         if (signature := function.closest_signature(plain)) is None:
             raise errors.TypingError(f"no signature of {function.py_func.__name__} matches {given}")
         arguments, result = signature

@@ -36,6 +36,8 @@ _NEVER_OVERFLOWING = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", *COM
 
 def cast(value: Any, dtype: str) -> Any:
     """A number or an array as NumPy's of that dtype. Integers wrap."""
+    if value is None:
+        raise TypeError(f"expected {dtype}, got None")
     with np.errstate(all="ignore"):
         if isinstance(value, np.ndarray):
             return value.astype(dtype, copy=False)

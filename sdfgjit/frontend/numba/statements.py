@@ -10,7 +10,6 @@ from numba import types
 from numba.core.registry import cpu_target
 
 from sdfgjit.frontend import syntax
-from sdfgjit.frontend.fingerprint import MISSING
 from sdfgjit.frontend.liveness import analyze
 from sdfgjit.frontend.numba import operations
 from sdfgjit.frontend.numba.arithmetic import Term, loop_of
@@ -86,10 +85,12 @@ class _Statements(Expressions):
 
     def _exception(self, node: ast.expr) -> ast.expr:
         call = node if isinstance(node, ast.Call) else syntax.call(node)
-        kind, is_constant = self.static(call.func), all(isinstance(each, ast.Constant) for each in call.args)
-        if kind is MISSING or not is_constant or call.keywords:
+        parts = [
+            each.value if isinstance(each, ast.Constant) else self.static(each) for each in (call.func, *call.args)
+        ]
+        if call.keywords or not all(isinstance(each, (type, str, int, float)) for each in parts):
             raise Untranslatable("an exception that is made at run time")
-        return self.call(kind, *call.args)
+        return self.call(*parts)
 
     def _temporary(self, term: Term) -> tuple[ast.stmt, Term]:
         name = next(self._temporaries)
@@ -111,7 +112,7 @@ class _Statements(Expressions):
         match target:
             case ast.Name():
                 return [self._bind(target.id, value, self.type_of(target))]
-            case ast.Subscript():
+            case ast.Subscript() if is_number(value.type) or is_array(value.type):
                 owner = self.term(target.value)
                 item = ast.Subscript(owner.code, self.key(owner.type, target.slice), ast.Store())
                 return [ast.Assign([item], self.cast(value, owner.type).code)]
@@ -121,7 +122,7 @@ class _Statements(Expressions):
                 unpack = ast.Assign([ast.Tuple([ast.Name(x, ast.Store()) for x in names], ast.Store())], value.code)
                 members = zip(target.elts, map(Term, map(syntax.load, names), kinds), strict=True)
                 return [unpack, *(step for pair in members for step in self._assign(*pair))]
-        raise Untranslatable(f"assigning to a {type(target).__name__}")
+        raise Untranslatable(f"assigning {value.type} to a {type(target).__name__}")
 
     def _augment(self, node: ast.AugAssign) -> list[ast.stmt]:
         target, kind, op = node.target, self.type_of(node), OPERATORS[type(node.op)]

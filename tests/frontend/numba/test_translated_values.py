@@ -294,6 +294,18 @@ def matrices(a):
     return a @ a.T, np.dot(a[0], a[1]), a.sum(axis=0), np.outer(a[0], a[1]), joined, a.shape, a[np.array([2, 0])]
 
 
+@case((MATRIX, BYTES))
+def views_and_copies(m, a):
+    np.flip(m)[0, 0] = -1
+    np.diag(m)[0] = -2
+    np.transpose(m, (1, 0))[1, 0] = -3
+    m[:, :2].ravel()[2] = -4
+    m.ravel()[5] = -5
+    np.asarray(m)[2, 0] = -6
+    same = m.shape == m.T.shape or m.ndim == 3
+    return np.triu(m, 1), np.diag(a), np.nonzero(a), np.stack((a, a)), a[a[3] // a[3]], a.dtype.type(300), same
+
+
 @case((3,))
 def creation(n):
     filled = np.zeros(n, dtype=numba.float32), np.ones((n, 2), numba.int16), np.full(n, np.uint8(7)), np.eye(n)
@@ -310,7 +322,7 @@ def creation(n):
 @case((BYTES, MATRIX))
 def iteration(a, m):
     result = 0
-    for x, y in zip(a, a[1:]):  # noqa: B905
+    for x, y in zip(a, a[::-1]):  # noqa: B905
         result += x * y
     for row in m:
         result += row[0]
