@@ -76,7 +76,7 @@ def _decorate(function: Any, keywords: Keywords, signatures: Sequence[Any]) -> A
         if inner := function.options.numba:
             return _decorate(function.py_func, _inherited(inner.keywords) | keywords, signatures or inner.signatures)
         forms = tuple(map(read_signature, signatures)) or function.declared_signatures
-        return JitFunction(function.py_func, read_options(keywords, signatures), forms)
+        return JitFunction(cast(FunctionType, function.py_func), read_options(keywords, signatures), forms)
     if is_numba_function(function):
         if function.targetoptions.get("nopython"):
             keywords = _inherited(function.targetoptions | {"locals": function.locals}) | keywords

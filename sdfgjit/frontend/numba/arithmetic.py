@@ -66,11 +66,9 @@ class Arithmetic:
         """An argument is a term, an expression or a constant."""
 
         def code(each: Any) -> ast.expr:
-            if isinstance(each, Term):
-                return each.code
-            return (
-                each if isinstance(each, ast.expr) else ast.Constant(each) if type(each) is tuple else self.name(each)
-            )
+            if isinstance(each, (Term, ast.expr)):
+                return each.code if isinstance(each, Term) else each
+            return ast.Tuple(list(map(code, each)), ast.Load()) if type(each) is tuple else self.name(each)
 
         return syntax.call(self.name(function), *map(code, arguments))
 

@@ -167,9 +167,8 @@ class Expressions(Arithmetic):
             case ast.UnaryOp(op=ast.Not()):
                 return Term(self.test(node), kind)
             case ast.Compare(left=ast.Name(), ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(value=None)]):
-                if node.left.id not in self._locals:
-                    return Term(syntax.changed(node, left=self.name(self.static(node.left))), kind)
-                return Term(node, kind)
+                value = self.static(node.left)
+                return Term(node if value is MISSING else syntax.changed(node, left=self.name(value)), kind)
             case ast.BinOp(op=ast.MatMult()):
                 return Term(
                     syntax.changed(node, left=self.term(node.left).code, right=self.term(node.right).code), kind

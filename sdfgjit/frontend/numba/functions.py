@@ -156,7 +156,7 @@ class NumbaFunction:
         if helper.options.get("inline", "never") != "never" and (not is_alike or helper.declared or helper.signatures):
             return None
         found = helper.translation(arguments, keywords)
-        return found and (found.function, found.result)
+        return (found.function, found.result) if found else None
 
     @cached_property
     def _numba_type_(self) -> Type:

@@ -69,6 +69,7 @@ _METHODS = set("all any argmax argmin copy cumprod cumsum dot max mean min nonze
 def translate(writer: Expressions, node: ast.Call, function: Any, result: Type) -> Term | None:
     """The call, or None if it is not a library's. `function` is `MISSING` for a method."""
     arguments = node.args
+    rule: _Rule
     if function is MISSING and getattr(node.func, "attr", None) == "type" and is_number(result):  # a.dtype.type(x)
         function = np.dtype(dtype_name(result)).type
     elif function is MISSING and isinstance(node.func, ast.Attribute):
