@@ -94,19 +94,20 @@ class NumbaFunction:
 
     def signature_for(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Signature | None:
         """The types that the function is compiled with for a call, or None if the call does not fit."""
-        parameters = inspect.signature(self.py_func, follow_wrapped=False)
+        signature = inspect.signature(self.py_func, follow_wrapped=False)
+        given: list[Type] = []
         try:
-            given = typing.fold_arguments(
-                parameters,
-                tuple(map(types.unliteral, arguments)),
-                {name: types.unliteral(kind) for name, kind in keywords.items()},
-                lambda place, parameter, kind: kind,
-                lambda place, parameter, default: numba.typeof(default),
-                lambda place, parameter, kinds: types.StarArgTuple(kinds),
-            )
+            bound = signature.bind(*arguments, **keywords).arguments
+            for name, parameter in signature.parameters.items():
+                if parameter.kind is parameter.VAR_KEYWORD:
+                    return None  # Numba has no such parameters.
+                if parameter.kind is parameter.VAR_POSITIONAL:
+                    given.append(types.Tuple([types.unliteral(each) for each in bound.get(name, ())]))
+                else:
+                    given.append(types.unliteral(bound[name]) if name in bound else numba.typeof(parameter.default))
         except (TypeError, ValueError, errors.NumbaError):
             return None
-        return self.closest_signature(given)
+        return self.closest_signature(tuple(given))
 
     def closest_signature(self, given: tuple[Type, ...]) -> Signature | None:
         """The declared signature that needs the least conversion, or without any the types as they are."""

@@ -51,6 +51,8 @@ class Njit(NumbaFunction):
         return _Dispatcher(self)
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.py_func.__kwdefaults__:  # Numba does not fill these in.
+            kwargs = self.py_func.__kwdefaults__ | kwargs
         try:
             for argument in (*args, *kwargs.values()) if kwargs else args:
                 if type(argument) is list and len(set(map(type, argument))) != 1:

@@ -105,9 +105,16 @@ FACTORIAL = sdfgjit.njit(factorial)
 
 
 def test_what_has_no_translation_is_left_to_numba():
-    expected = numba.njit(gathered)(BYTES)
-    assert_same([expected] * 2, [sdfgjit.njit(gathered)(BYTES), calling(numba.njit(gathered))(BYTES)])
+    for compiled in sdfgjit.njit(gathered), calling(numba.njit(gathered)):
+        assert_same(numba.njit(gathered)(BYTES), compiled(BYTES))
     assert_same(math.factorial(30) % 2**64 - 2**64, FACTORIAL(30))
+
+
+def test_every_kind_of_parameter():
+    named, variadic = sdfgjit.njit(lambda a, *, k=3: a[0] * k), sdfgjit.njit(lambda *given: given[0] + given[1])
+    assert_same([600, 400, 400], [named(BYTES), named(BYTES, k=2), variadic(*BYTES[:2])])
+    with pytest.raises(TypeError):
+        named()
 
 
 def test_numbas_own_objects_go_to_numba():
