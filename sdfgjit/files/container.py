@@ -8,6 +8,7 @@ from typing import Any
 
 from sdfgjit.analysis.validation import validate
 from sdfgjit.errors import Fault, InvalidSDFG
+from sdfgjit.files.migration import from_format_1
 from sdfgjit.files.reading import decoded
 from sdfgjit.files.schema import VERSION
 from sdfgjit.files.writing import encoded
@@ -27,6 +28,10 @@ def save(sdfg: SDFG, path: Path) -> None:
     text = json.dumps({"format": _FORMAT, "version": VERSION, "sha256": checksum(content), "content": content}) + "\n"
     if len(text) > LARGEST_FILE:
         raise ValueError(f"`{sdfg.name}` is too large to be saved in {LARGEST_FILE >> 20} MiB")
+    try:
+        _validated(json.loads(text)["content"])
+    except (ValueError, InvalidSDFG, RecursionError) as error:
+        raise ValueError(f"`{sdfg.name}` cannot be saved, since it could not be loaded again: {error}") from None
     # An older file stays whole until the new one is.
     path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent.resolve(strict=True)) as folder:
@@ -50,11 +55,16 @@ def load(path: Path) -> SDFG:
             f"{path} has format {document['version']}, newer than this sdfgjit's {VERSION}; upgrade sdfgjit"
         )
     try:
-        if document["version"] != VERSION or document.get("sha256") != checksum(document.get("content")):
+        if document["version"] < 1 or document.get("sha256") != checksum(document.get("content")):
             raise Fault("it is damaged or was edited: its checksum or version is wrong")
-        sdfg = decoded(document.get("content"))
-        for function in (sdfg, *sdfg.functions.values()):
-            validate(function, sdfg.functions)
+        content = document.get("content")
+        return _validated(from_format_1(content) if document["version"] == 1 else content)
     except (ValueError, InvalidSDFG, RecursionError) as error:
         raise InvalidSDFG(f"{path} cannot be loaded: {error}") from None
+
+
+def _validated(content: Any) -> SDFG:
+    sdfg = decoded(content)
+    for function in (sdfg, *sdfg.functions.values()):
+        validate(function, sdfg.functions)
     return sdfg

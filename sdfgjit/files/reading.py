@@ -23,7 +23,6 @@ from sdfgjit.library.extension import DEFINITIONS, Extension
 
 T = TypeVar("T")
 
-_DEEPEST_BODY = 100
 # An index names earlier ones, so a short file could describe a huge one.
 _LONGEST_INDEX = 100_000
 _FUNCTIONS: dict[str, Callable[[Index, Index], Index]] = {
@@ -35,8 +34,8 @@ _ATTRIBUTES: dict[str, Callable[[str], Any]] = {"float": float, "complex": compl
 
 
 def decoded(content: Any) -> SDFG:
-    graph, indices, expressions, lines = _fields(content, "sdfg", "indices", "expressions", "lines")
-    return _Reader(indices, expressions, lines).sdfg(graph)
+    graph, *tables = _fields(content, "sdfg", "indices", "expressions", "lines", "bodies")
+    return _Reader(*tables).sdfg(graph)
 
 
 def _typed(value: Any, kind: type[T]) -> T:
@@ -80,7 +79,7 @@ def _dtype(name: Any) -> DType:
 
 
 class _Reader:
-    def __init__(self, indices: Any, expressions: Any, lines: Any) -> None:
+    def __init__(self, indices: Any, expressions: Any, lines: Any, bodies: Any) -> None:
         self._names: dict[str, None] = {}
         self._depth = 0
         self._indices: list[Index] = []
@@ -88,6 +87,7 @@ class _Reader:
         self._indices.extend(map(self._new_index, _typed(indices, list)))
         self._expressions.extend(map(self._new_expression, _typed(expressions, list)))
         self._lines = list(map(self._new_line, _typed(lines, list)))
+        self._unread_bodies = dict(enumerate(_typed(bodies, list)))
 
     def sdfg(self, value: Any) -> SDFG:
         name, arguments, streams, parameters, overlapping, stage, prologue, body, functions = _fields(
@@ -123,14 +123,17 @@ class _Reader:
 
     def _nested(self, read: Callable[[Any], T], value: Any) -> T:
         self._depth += 1
-        if self._depth > _DEEPEST_BODY:
-            raise Fault(f"scopes nest more than {_DEEPEST_BODY} deep")
+        if self._depth > schema.DEEPEST_BODY:
+            raise Fault(f"scopes nest more than {schema.DEEPEST_BODY} deep")
         result = read(value)
         self._depth -= 1
         return result
 
     def body(self, value: Any) -> nodes.Body:
-        return tuple(self._nested(self._node, each) for each in _typed(value, list))
+        # Were one named twice, a short file could describe a huge or endless graph.
+        if (members := self._unread_bodies.pop(_typed(value, int), None)) is None:
+            raise Fault(f"the body {value} is missing, or is used twice")
+        return tuple([self._nested(self._node, each) for each in _typed(members, list)])
 
     def _node(self, value: Any) -> nodes.Node:
         kind, fields = _named(schema.NODES, _typed(value, dict).get("node"), "node")

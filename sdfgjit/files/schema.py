@@ -1,4 +1,4 @@
-"""What format 1 calls each node and descriptor, and its fields in order. Files depend on all of it."""
+"""What the format calls each node and descriptor, and its fields in order. Files depend on all of it."""
 
 import builtins
 from typing import Any
@@ -10,7 +10,9 @@ from sdfgjit.ir import data, nodes
 from sdfgjit.library import blas, lapack
 from sdfgjit.library.extension import Extension
 
-VERSION = 1
+VERSION = 2
+# Python's own parser and the tracer give up before this.
+DEEPEST_BODY = 4000
 
 # A field's kind is the name of the method that writes it, and of the one that reads it.
 Fields = dict[str, str]
@@ -22,7 +24,7 @@ NODES: dict[str, tuple[type[nodes.Node], Fields]] = {
     "check": (nodes.Check, {"condition": "expr", "failure": "failure"}),
     "map": (nodes.Map, _COUNTED | {"parallel": "flag"}),
     "state": (nodes.State, {"body": "body"}),
-    "loop": (nodes.Loop, _COUNTED | {"regroup": "flag"}),
+    "loop": (nodes.Loop, _COUNTED | {"regroup": "flag", "is_sum": "flag"}),
     "while": (nodes.While, {"body": "body"}),
     "branch": (nodes.Branch, {"condition": "expr", "then": "body", "otherwise": "body"}),
     "block": (nodes.Block, {"label": "name", "body": "body"}),

@@ -1,4 +1,4 @@
-"""An SDFG as JSON's values. Indices, expressions and source lines go into tables, and are named by position."""
+"""An SDFG as JSON's values. Indices, expressions, source lines and bodies go into tables, and are named by position."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def encoded(sdfg: SDFG) -> dict[str, Any]:
 
 class _Writer:
     def __init__(self) -> None:
-        self.tables: dict[str, list[Any]] = {"indices": [], "expressions": [], "lines": []}
+        self.tables: dict[str, list[Any]] = {"indices": [], "expressions": [], "lines": [], "bodies": []}
         self._positions: dict[object, int] = {}
 
     def _entered(self, table: str, key: object, entry: Any) -> int:
@@ -57,10 +57,14 @@ class _Writer:
             "functions": [[name, self.sdfg(function)] for name, function in sdfg.functions.items()],
         }
 
-    def body(self, body: nodes.Body) -> list[Any]:
-        return list(map(self._node, body))
+    def body(self, body: nodes.Body) -> int:
+        """Through the table, the file stays flat: JSON's readers cannot nest as deeply as programs do."""
+        self.tables["bodies"].append([self._node(node) for node in body])
+        return len(self.tables["bodies"]) - 1
 
     def _node(self, node: nodes.Node) -> dict[str, Any]:
+        if type(node) not in _NODE_NAMES:
+            raise ValueError(f"an SDFG with a {type(node).__name__} node cannot be saved")
         name, fields = _NODE_NAMES[type(node)]
         own = {field: getattr(self, kind)(getattr(node, field)) for field, kind in fields.items()}
         return {"node": name, "line": node.line and self._line(node.line), **own}

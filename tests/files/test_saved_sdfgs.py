@@ -150,7 +150,7 @@ def test_another_editor_may_save_it(document, encoding, tmp_path):
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: '{"type": "SDFG"}', "not an SDFG that sdfgjit has saved"),
         (lambda text: text.replace('"add"', '"multiply"'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "format 2, newer"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "format 3, newer"),
         (lambda text: text + " " * container.LARGEST_FILE, "larger than 64 MiB"),
     ],
 )

@@ -1,0 +1,29 @@
+"""The content of a file of format 1, in the present format. Whatever is malformed is left for the reader to refuse."""
+
+from typing import Any
+
+_BODY_FIELDS = "prologue", "body", "then", "otherwise"
+
+
+def from_format_1(content: Any) -> Any:
+    """Format 1 has each body in its place, not in a table, and its loops have no `is_sum`."""
+    if not isinstance(content, dict):
+        return content
+    bodies: list[Any] = []
+
+    def entered(body: Any) -> int:
+        bodies.append([owner(node) for node in body] if isinstance(body, list) else body)
+        return len(bodies) - 1
+
+    def owner(value: Any) -> Any:
+        """An SDFG or a node."""
+        if not isinstance(value, dict):
+            return value
+        changed: dict[str, Any] = {field: entered(value[field]) for field in _BODY_FIELDS if field in value}
+        if value.get("node") == "loop":
+            changed["is_sum"] = False
+        if isinstance(functions := value.get("functions"), list):
+            changed["functions"] = [list(map(owner, pair)) if isinstance(pair, list) else pair for pair in functions]
+        return value | changed
+
+    return content | {"sdfg": owner(content.get("sdfg")), "bodies": bodies}
