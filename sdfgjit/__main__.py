@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 import scipy
 
 from sdfgjit.cpu.machine import default_threads, host
-from sdfgjit.dispatch.cache.store import Store
+from sdfgjit.dispatch.cache.store import NOWHERE, Store
 from sdfgjit.targets import CPU, backend, plug_ins
 
 
@@ -45,6 +45,8 @@ def _environment() -> dict[str, str]:
 
 
 def _cache(store: Store) -> dict[str, str]:
+    if store.folder == NOWHERE:
+        return {"cache": "none, since there is no home folder; set SDFGJIT_CACHE_DIR"}
     sizes = store.sizes()
     used = f"{sum(sizes.values()) / 2**20:.1f} of {store.most_bytes >> 20} MiB"
     return {"cache": f"{store.folder}: {len(sizes)} programs, {used}"}

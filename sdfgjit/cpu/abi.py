@@ -4,7 +4,8 @@ inputs   the thread count; then each argument: an array or an object by its addr
 outputs  whether an argument was written; then the values of the `Return` or the failure, in order. A scalar takes
          two words. An array takes its owner, its address, its shape and its strides in bytes; an object the first
          two of these. The exception of a callback takes one word, a reference to it.
-status   the `Return.exit` reached, or for the failure with index k, -1 - k.
+status   the `Return.exit` reached, or for the failure with index k, -1 - k. Failure 0 is the exception of a
+         signal's handler.
 """
 
 from sdfgjit.ir.expr import Expr

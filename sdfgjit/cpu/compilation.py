@@ -8,12 +8,17 @@ from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.module import lower
 from sdfgjit.cpu.profiling import Clock
+from sdfgjit.cpu.runtime.stacks import with_stack
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Check, Return
 from sdfgjit.ir.sdfg import SDFG
 
+# LLVM recurses along chains of instructions.
+with_llvms_stack = with_stack(32 << 20)
 
+
+@with_llvms_stack
 def compile_image(sdfg: SDFG, fastmath: bool = False, clock: Clock | None = None) -> Image:
     unit = lower(sdfg, host(), fastmath, clock)
     returns = {0: ()} | {node.exit: node.values for node in walk(sdfg.body) if isinstance(node, Return)}
@@ -38,6 +43,7 @@ def compile_image(sdfg: SDFG, fastmath: bool = False, clock: Clock | None = None
     )
 
 
+@with_llvms_stack
 def generate_code(sdfg: SDFG, fastmath: bool = False) -> dict[str, str]:
     module = loader.optimize(lower(sdfg, host(), fastmath).module.text(), host())
     return {"program.ll": str(module), "program.s": loader.assembly(module, host())}

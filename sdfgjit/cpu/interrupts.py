@@ -1,4 +1,8 @@
-"""Long loops let Python handle its signals, so that Ctrl-C stops them."""
+"""Long loops and recursions let Python handle its signals, so that Ctrl-C stops them.
+
+A function has a budget of work, in the units of `analysis.cost`. An innermost loop pays for all its trips before it
+starts, so its body stays as it is. Each trip of the loops around it tests the budget, and polls once that is spent.
+"""
 
 from __future__ import annotations
 
@@ -6,65 +10,129 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.analysis.cost import is_short, work
+from sdfgjit.analysis.cost import body_cost, is_short, work
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.index import ZERO, minimum, symbol
-from sdfgjit.ir.nodes import Counted, Failure, Loop, Node, Outcome, State, While
+from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.nodes import Body, Callback, Counted, Failure, Invocation, Loop, Map, Node, Outcome, State, While
+from sdfgjit.ir.sdfg import SDFG
 
 if TYPE_CHECKING:
     from sdfgjit.cpu.statements import Function
 
-_INTERRUPTED = Failure(KeyboardInterrupt, "", (), Outcome.PROPAGATE)
-# Deeper loops are the ones whose speed matters, and one trip of these is rarely long.
-_POLLED_LEVELS = 2
-_SHORT_LOOP = 16
-_STRIP = 1 << 22
+INTERRUPTED = Failure(KeyboardInterrupt, "", (), Outcome.PROPAGATE)
+# About a millisecond of vectorized code, and some tens of them where each operation waits for the last.
+BUDGET = 1 << 24
+_WORK_OF_A_CALL = 4096
 _WORK_OF_A_SHORT_TRIP = 2000
+_SHORT_LOOP = 16
+_WORK_OF_A_STRIP = 4 * BUDGET
+# With trips this dear, even one pass over an array is long.
+_WORK_OF_A_DEAR_TRIP = 400
+_STRIP_SUFFIX = "#strip"
 
 
-def needs_poll(node: Counted | While, depth: int) -> bool:
+def needs_poll(node: Counted | While) -> bool:
+    """Whether each trip tests the budget. A few passes over arrays, as for three coordinates, need not."""
     if isinstance(node, While):
-        return depth < _POLLED_LEVELS
-    return depth < _POLLED_LEVELS and not is_short(node.extent, _SHORT_LOOP) and _has_long_trips(node)
+        return True
+    if not _has_long_trips(node):
+        return False
+    return not is_short(node.extent, _SHORT_LOOP) or any(
+        isinstance(inner, LibraryNode) or (isinstance(inner, Counted) and _has_long_trips(inner))
+        for inner in walk(node.body)
+    )
 
 
 def _has_long_trips(node: Counted) -> bool:
     """Short inner loops, as over three coordinates, are unrolled, and the loop around them is then vectorized."""
-    if not any(inner.contains(Counted, While) for inner in node.body):
-        return False
-    if node.contains(While) or any(
-        isinstance(each, Counted) and not each.extent.is_constant for each in walk(node.body)
-    ):
+    if node.contains(While, LibraryNode, Invocation):
         return True
-    return not is_short(work(State(node.body)), _WORK_OF_A_SHORT_TRIP)
+    inner_loops = [each for each in walk(node.body) if isinstance(each, Counted)]
+    if not all(each.extent.is_constant for each in inner_loops):
+        return True
+    return bool(inner_loops) and not is_short(work(State(node.body)), _WORK_OF_A_SHORT_TRIP)
 
 
-def in_strips(node: Counted, depth: int) -> Loop | None:
-    """An outermost loop that no array bounds, as two. A poll in each trip would keep it from being vectorized."""
-    if depth or _has_long_trips(node):
+def _work_of_a_trip(node: Counted) -> int:
+    """For a loop without long trips."""
+    return max(work(State(node.body)).offset, 1)
+
+
+def in_strips(node: Counted, sdfg: SDFG) -> Loop | None:
+    """An innermost loop that may be long, as two. A poll in each trip would keep it from being vectorized."""
+    name = node.symbol + _STRIP_SUFFIX
+    if name in node.start.symbols or _has_long_trips(node):
         return None
-    is_indexing = any(node.symbol in access.memlet.symbols for access in accesses_in(node.body))
-    if is_indexing or (node.extent.is_constant and node.extent.offset <= _STRIP):
+    trip = _work_of_a_trip(node)
+    length = max(_WORK_OF_A_STRIP // trip, 1)
+    if _is_at_most(node.extent, length) or (trip < _WORK_OF_A_DEAR_TRIP and _is_one_pass(node, sdfg)):
         return None
-    done = symbol(name := f"{node.symbol}#strip") * _STRIP
+    done = symbol(name) * length
     start = node.start + done
-    strip: Node = replace(node, start=start, stop=start + minimum(node.extent - done, _STRIP))
-    return Loop(name, ZERO, (node.extent - 1) // _STRIP + 1, (strip,), line=node.line)
+    strip: Node = replace(node, start=start, stop=start + minimum(node.extent - done, length))
+    return Loop(name, ZERO, (node.extent - 1) // length + 1, (strip,), line=node.line)
 
 
-def poll(function: Function, node: Node) -> None:
-    """Counts a trip. The runtime says how many more may pass before it is asked again."""
+def _is_at_most(extent: Index, most: int) -> bool:
+    return extent.interval(lambda _: (-(2**63), 2**63))[1] <= most
+
+
+def _is_one_pass(node: Counted, sdfg: SDFG) -> bool:
+    """Whether the length of an array bounds the number of trips."""
+    lengths = {name for name, parameter in sdfg.parameters.items() if parameter.source == "shape"}
+    if node.extent.symbols <= lengths and all(len(monomial) == 1 for monomial, _ in node.extent.terms):
+        return True
+    certain = [access for access in accesses_in(node.body) if not access.dynamic]
+    slopes = (index.coefficient(node.symbol) for access in certain for index in access.memlet.subset)
+    return any(slope is not None and slope is not ZERO for slope in slopes)
+
+
+def charge(function: Function, node: Node) -> None:
+    """Pay for a node that has no polls of its own, or whose polls are those of its tasks."""
+    if not function.repeats:
+        return
+    if isinstance(node, Map) and node.parallel:
+        _spend(function, maximum(work(node), 0))
+    elif isinstance(node, Counted) and not node.extent.is_constant and not _has_long_trips(node):
+        _spend(function, maximum(node.extent, 0) * _work_of_a_trip(node))
+    elif isinstance(node, LibraryNode):
+        _spend(function, node.work + _WORK_OF_A_CALL)
+
+
+def _spend(function: Function, amount: Index) -> str:
+    """Gives what is left of the budget."""
     out = function.out
-    left, pace = out.slot("i64", "2"), out.slot("[2 x i64]", "zeroinitializer")
-    trips = out.value(f"load i64, ptr {left}")
-    out.do(f"store i64 {out.value(f'sub i64 {trips}, 1')}, ptr {left}")
-    with out.when(out.value(f"icmp eq i64 {trips}, 1"), is_rare=True), function.values.scope():
+    before = out.value(f"load i64, ptr {function.budget}")
+    left = out.value(f"sub i64 {before}, {function.values.index(amount)}")
+    out.do(f"store i64 {left}, ptr {function.budget}")
+    return left
+
+
+def _fixed_work(body: Body) -> int:
+    """The work of one pass over a body that nothing in it pays for itself."""
+    total = 0
+    for node in body:
+        if isinstance(node, Counted) and node.extent.is_constant and not needs_poll(node):
+            total += max(node.extent.offset, 0) * _fixed_work(node.body)
+        elif isinstance(node, Callback):
+            total += _WORK_OF_A_CALL
+        elif not isinstance(node, (Counted, While)):
+            total += sum(map(_fixed_work, node.bodies)) if node.bodies else body_cost([node])
+    return min(total + 1, BUDGET)
+
+
+def poll(function: Function, node: Counted | While | State) -> None:
+    """Pay for one pass over the node's body, and let the handlers run if the budget is spent."""
+    out = function.out
+    left = _spend(function, as_index(_fixed_work(node.body)))
+    # Unsigned, since an estimate that has overflowed may have added to the budget.
+    with out.when(out.value(f"icmp ugt i64 {left}, {BUDGET}"), is_rare=True), function.values.scope():
+        out.do(f"store i64 {BUDGET}, ptr {function.budget}")
         if function.is_task:  # Only the main thread handles signals, and the others follow it out.
             status = out.value(f"load atomic i64, ptr {function.shared_status} monotonic, align 8")
             with out.when(out.value(f"icmp ne i64 {status}, 0")):
                 function.leave(status)
-        error = out.slot("ptr")
-        allowed = out.value(f"call i64 @sdfgjit_poll(ptr {pace}, ptr {error})")
-        out.do(f"store i64 {allowed}, ptr {left}")
-        with out.when(out.value(f"icmp eq i64 {allowed}, 0")):
-            function.fail(_INTERRUPTED, node, out.value(f"load ptr, ptr {error}"))
+        exception = out.value("call ptr @sdfgjit_poll()")
+        with out.when(out.value(f"icmp ne ptr {exception}, null")):
+            function.fail(INTERRUPTED, node, exception)

@@ -1,7 +1,6 @@
 """From LLVM IR to object code, and from object code to addresses in this process."""
 
 import ctypes
-import os
 import sys
 import weakref
 from collections.abc import Mapping, Sequence
@@ -11,11 +10,13 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from sdfgjit.cpu.machine import Machine
+from sdfgjit.locks import hold_across_forks, hold_from_exit
 
-# llvmlite makes every call into LLVM under this lock, which is what makes this module thread-safe. Holding it across
-# fork() keeps a child from inheriting it locked, with LLVM halfway through another thread's call.
+# llvmlite makes every call into LLVM under this lock, which is what makes this module thread-safe. Another thread's
+# call must not be halfway through when the process forks, or when its exit destroys LLVM's global objects.
 _LLVM_LOCK = llvm.ffi.lib._lock._lock
-os.register_at_fork(before=_LLVM_LOCK.acquire, after_in_parent=_LLVM_LOCK.release, after_in_child=_LLVM_LOCK.release)
+hold_across_forks(_LLVM_LOCK)
+hold_from_exit(_LLVM_LOCK)
 
 
 class Library:

@@ -1,10 +1,11 @@
-"""What code generation needs to know about the processor, and how many threads to use on it."""
+"""What code generation needs to know about the processor, and how many threads and how much memory may be used."""
 
 import ctypes
 import math
 import os
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +16,7 @@ import llvmlite.binding as llvm
 # By level, for systems that do not say.
 _TYPICAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10, 3: 8 << 20}
 _LOCAL_RANK_COUNTS = "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"
+_CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,18 @@ def default_threads() -> int:
     if threads := _positive_integer(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]):
         return threads
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _cgroup_cpus(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
+    quota = _cgroup_cpus(*_CGROUPS)
     if (ranks := ranks_on_node()) > 1:
         # The launcher may have bound this rank to its share already, so what is divided is the node's CPUs.
         quota = max(min(_node_cpus(), quota or sys.maxsize) // ranks, 1)
     return min(cpus, quota or cpus)
+
+
+def memory_bytes() -> int:
+    """The memory that this process may use: the machine's, or less if a control group says so."""
+    files = "memory.max", "memory.high", "memory.limit_in_bytes"
+    limits = (_positive_integer(_read(group / name)) for group in _cgroups("memory", *_CGROUPS) for name in files)
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *filter(None, limits)])
 
 
 def ranks_on_node() -> int:
@@ -94,19 +103,22 @@ def _read(path: Path) -> str:
 def _cgroup_cpus(membership: Path, mount: Path) -> int | None:
     """The tightest CPU quota, rounded up, on this process's control groups and their ancestors."""
     quotas = []
+    for group in _cgroups("cpu", membership, mount):
+        setting = _read(group / "cpu.max") or " ".join(_read(group / f"cpu.cfs_{x}_us") for x in ("quota", "period"))
+        quota, _, period = setting.partition(" ")
+        if _positive_integer(quota) and _positive_integer(period):
+            quotas.append(math.ceil(int(quota) / int(period)))
+    return min(quotas, default=None)
+
+
+def _cgroups(controller: str, membership: Path, mount: Path) -> Iterator[Path]:
+    """The folders of this process's control groups, and of their ancestors, that may limit one resource."""
     for line in _read(membership).splitlines():
         _, controllers, name = line.split(":", 2)
         group = PurePosixPath(name.lstrip("/"))
-        for level in (group, *group.parents):
-            if not controllers:  # cgroup v2
-                quota, _, period = _read(mount / level / "cpu.max").partition(" ")
-            elif "cpu" in controllers.split(","):
-                quota, period = (_read(mount / "cpu" / level / f"cpu.cfs_{key}_us") for key in ("quota", "period"))
-            else:
-                break
-            if _positive_integer(quota) and _positive_integer(period):
-                quotas.append(math.ceil(int(quota) / int(period)))
-    return min(quotas, default=None)
+        if not controllers or controller in controllers.split(","):  # Version 2 has one tree for all of them.
+            root = mount / controller if controllers else mount
+            yield from (root / level for level in (group, *group.parents))
 
 
 def _linux_caches() -> dict[int, int]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.cpu import abi, interrupts, unrolling, vector_loops
+from sdfgjit.cpu import abi, interrupts, unrolling, vector_loops, zeros
 from sdfgjit.cpu.independence import has_independent_accesses, reads_of_swapped_buffers
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.profiling import Clock
@@ -30,7 +30,7 @@ from sdfgjit.ir.sdfg import SDFG
 
 # In registers, each owner is merged over every path to the exit, which takes LLVM very long in a large program.
 _MOST_OWNERS_IN_REGISTERS = 32
-_OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
+OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
 
 
 @dataclass
@@ -46,7 +46,9 @@ class Unit:
     call_nested: Callable[[Function, nodes.NestedSDFG], None]
     functions: Mapping[str, SDFG]
     module: ModuleWriter = field(default_factory=ModuleWriter)
-    failures: list[tuple[nodes.Failure, nodes.Node | None]] = field(default_factory=list)
+    failures: list[tuple[nodes.Failure, nodes.Node | None]] = field(
+        default_factory=lambda: [(interrupts.INTERRUPTED, None)]
+    )
     routines: set[str] = field(default_factory=set)
     python_functions: set[str] = field(default_factory=set)
     objects: dict[str, Any] = field(default_factory=dict)  # By symbol.
@@ -64,6 +66,11 @@ class Unit:
         self._root = self.module.metadata("distinct !{!self}")
         self._classes: dict[str, str] = {}
         self._representatives = self.aliases.classes()
+
+    def status_of(self, failure: nodes.Failure, node: nodes.Node | None = None) -> int:
+        """A new status, with which the program reports this failure."""
+        self.failures.append((failure, node))
+        return -len(self.failures)
 
     def object(self, value: Any) -> str:
         """The address of a Python object, which has to outlive the code."""
@@ -94,7 +101,10 @@ class Function:
         self._owners: list[str] = []
         self._labels: dict[str, str] = {}
         self._groups: list[str] = []
-        self._depth = 0
+        # The work that may yet be done before the next poll for signals.
+        self.budget = self.out.slot("i64", str(interrupts.BUDGET))
+        # Whether the code being written may run again before the function's caller can poll.
+        self.repeats = is_task
 
     def declare(self, name: str, data: descriptors.Data, owns: bool = False) -> Storage:
         known = self.values.storage.get(name)
@@ -138,16 +148,17 @@ class Function:
             self.body(body)
 
     def _trip(self, node: nodes.Counted | nodes.While) -> None:
-        if interrupts.needs_poll(node, self._depth):
+        if interrupts.needs_poll(node):
             interrupts.poll(self, node)
-        self._depth += 1
+        repeats, self.repeats = self.repeats, True
         self.body(node.body)
-        self._depth -= 1
+        self.repeats = repeats
 
     def _node(self, node: nodes.Node) -> None:
         out, values = self.out, self.values
         if isinstance(node, (nodes.Tasklet, nodes.Map, LibraryNode)):
             self._note_visible_store(node)
+        interrupts.charge(self, node)
         match node:
             case nodes.Tasklet(wcr=Combiner() as wcr):
                 values.store(node.output, values.expr(combined(wcr, Read(node.value.dtype, node.output), node.value)))
@@ -167,7 +178,7 @@ class Function:
             case nodes.Map() if vector_loops.suits(node, self.unit):
                 vector_loops.emit(self, node)
             case nodes.Counted():
-                self.loop(interrupts.in_strips(node, self._depth) or node)
+                self.loop(interrupts.in_strips(node, self.unit.sdfg) or node)
             case nodes.State():
                 self.body(node.body)
             case nodes.While():
@@ -251,8 +262,7 @@ class Function:
         out.start(after)
 
     def fail(self, failure: nodes.Failure, node: nodes.Node | None, exception: str | None = None) -> None:
-        self.unit.failures.append((failure, node))
-        out, status, is_first = self.out, -len(self.unit.failures), "true"
+        out, status, is_first = self.out, self.unit.status_of(failure, node), "true"
         if self.is_task:  # Only the first task to fail reports.
             swap = out.value(f"cmpxchg ptr {self.shared_status}, i64 0, i64 {status} monotonic monotonic")
             is_first = out.value(f"extractvalue {{i64, i1}} {swap}, 1")
@@ -288,7 +298,9 @@ class Function:
         is_on_stack = data.storage is descriptors.Storage.STACK
         storage = self.declare(node.container, data, owns=not is_on_stack)
         if is_on_stack:
-            buffer = out.slot(f"[{product(data.shape).offset * data.dtype.itemsize} x i8]", align=64)
+            stack_bytes = product(data.shape).offset * data.dtype.itemsize
+            self.unit.module.stack_array_bytes += stack_bytes
+            buffer = out.slot(f"[{stack_bytes} x i8]", align=64)
         else:
             size = str(data.dtype.itemsize)
             for extent in data.shape:
@@ -301,9 +313,12 @@ class Function:
                 self._owners.append(spare := out.slot("ptr", "null"))
                 old, last = out.value(f"load ptr, ptr {spare}"), old
                 out.do(f"store ptr {last}, ptr {spare}")
-            buffer = out.value(f"call ptr @sdfgjit_allocate(ptr {old}, i64 {size})")
+            if isinstance(node, zeros.AllocForZeros):
+                buffer = zeros.allocate(self, node, old, size)
+            else:
+                buffer = out.value(f"call ptr @sdfgjit_allocate(ptr {old}, i64 {size})")
             out.do(f"store ptr {buffer}, ptr {storage.owner}")
-            self.require(out.value(f"icmp ne ptr {buffer}, null"), _OUT_OF_MEMORY, node)
+            self.require(out.value(f"icmp ne ptr {buffer}, null"), OUT_OF_MEMORY, node)
         out.do(f"store ptr {buffer}, ptr {storage.slots[0]}")
 
     def _bind(self, node: nodes.Bind) -> None:

@@ -137,6 +137,14 @@ class Values:
     def word(self, base: str, position: int | str) -> str:
         return self.out.value(f"getelementptr inbounds i64, ptr {base}, i64 {position}")
 
+    def array_field(self, array: str, offset: int) -> str:
+        """A pointer in NumPy's array object."""
+        return self.out.value(f"load ptr, ptr {self.out.value(f'getelementptr i8, ptr {array}, i64 {offset}')}")
+
+    def array_axis(self, array: str, offset: int, axis: int) -> str:
+        """An entry of the shape or the strides in NumPy's array object."""
+        return self.out.value(f"load i64, ptr {self.word(self.array_field(array, offset), axis)}")
+
     def _places(self, pointer: str, dtype: DType) -> list[str]:
         if dtype.kind != "c":
             return [pointer]

@@ -3,6 +3,7 @@
 import re
 
 from sdfgjit.cpu import loader
+from sdfgjit.cpu.compilation import with_llvms_stack
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.module import lower
 from sdfgjit.ir.nodes import Counted
@@ -16,6 +17,7 @@ _VECTOR_LOOP = re.compile(
 )
 
 
+@with_llvms_stack
 def vector_lanes(sdfg: SDFG, fastmath: bool) -> dict[Counted, int]:
     """The lanes of each loop that stays a loop. Others were unrolled, or became a `memcpy` or `memset`."""
     marked: list[Counted] = []

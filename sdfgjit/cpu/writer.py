@@ -1,6 +1,6 @@
 """Writing LLVM IR as text, which is several times faster than building it as objects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
@@ -10,6 +10,7 @@ _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 class ModuleWriter:
     def __init__(self) -> None:
         self.definitions: list[str] = []
+        self.stack_array_bytes = 0  # Of all its functions.
         self._declarations: dict[str, None] = {}
         self._metadata: list[str] = []
 
@@ -21,6 +22,12 @@ class ModuleWriter:
         """Add a metadata node and return its name; `!self` in the text stands for the node."""
         name = f"!{len(self._metadata)}"
         self._metadata.append(f"{name} = {text.replace('!self', name)}")
+        return name
+
+    def table(self, words: Sequence[int]) -> str:
+        """Add a constant array of 64-bit integers, and return its name."""
+        name = f"@table{len(self._declarations)}"
+        self.declare(f"{name} = private constant [{len(words)} x i64] [{', '.join(f'i64 {x}' for x in words)}]")
         return name
 
     def text(self) -> str:

@@ -5,11 +5,10 @@ The optimizer and the code generator are imported where they are used, since a w
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -17,10 +16,13 @@ from typing import TypeVar
 from sdfgjit.cpu.image import Image
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.program import Program
+from sdfgjit.cpu.runtime.stacks import with_stack
+from sdfgjit.cpu.support import require_supported_python
 from sdfgjit.dispatch.cache.images import cached_image
 from sdfgjit.dispatch.cache.keys import Key
 from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.dispatch.options import Options
+from sdfgjit.dispatch.signals import handlers_relayed, stop_if_interrupted
 from sdfgjit.errors import CompilerBug, DeviceUnavailable, ExtensionError, UnsupportedError
 from sdfgjit.extension.purpose import expanding_for
 from sdfgjit.frontend.builder import CertainException
@@ -29,6 +31,7 @@ from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.extension import Extension
+from sdfgjit.locks import fork_safe_lock
 from sdfgjit.targets import CPU, CUDA, Runnable, backend
 from sdfgjit.transforms.target import Target
 
@@ -37,9 +40,10 @@ S = TypeVar("S", bound=SDFG)
 # The tracer recurses over expressions, several Python frames for each level.
 _RECURSION_HEADROOM = 20_000
 _SILENT_SECONDS = 3.0
-_compiling = threading.RLock()
-# A child must not inherit the lock from a thread that it does not have.
-os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
+_EXPECTED_ERRORS = UnsupportedError, CertainException, CompilerBug, ExtensionError, DeviceUnavailable, MemoryError
+_compiling = fork_safe_lock()
+# For the compiler's recursions. A main thread usually has this much, and then stays on its own stack.
+with_compilers_stack = with_stack(4 << 20)
 
 
 @dataclass(frozen=True)
@@ -62,17 +66,28 @@ class Specialization:
 @contextmanager
 def compiling() -> Iterator[None]:
     """One compilation at a time, with room to recurse; anything unexpected is our fault, and labelled so."""
-    with _compiling:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _RECURSION_HEADROOM)
+    if sys.is_finalizing():  # Nothing can be imported any more, and a daemon thread may have died with the lock.
+        raise CertainException
+    with _compiling, handlers_relayed(), room_to_recurse():
         try:
             yield
-        except (UnsupportedError, CertainException, CompilerBug, ExtensionError, DeviceUnavailable, MemoryError):
-            raise
         except Exception as error:
+            stop_if_interrupted()  # Native code may have turned the interruption into this error.
+            if isinstance(error, _EXPECTED_ERRORS):
+                raise
             raise CompilerBug(f"{type(error).__name__}: {error}") from error
+
+
+@contextmanager
+def room_to_recurse() -> Iterator[None]:
+    """Raises Python's recursion limit. All threads share that, so they take turns."""
+    with _compiling:
+        sys.setrecursionlimit(raised := sys.getrecursionlimit() + _RECURSION_HEADROOM)
+        try:
+            yield
         finally:
-            sys.setrecursionlimit(limit)
+            if sys.getrecursionlimit() == raised:  # Otherwise another thread has chosen its own meanwhile.
+                sys.setrecursionlimit(raised - _RECURSION_HEADROOM)
 
 
 def host_target(fastmath: bool) -> Target:
@@ -90,6 +105,7 @@ def target_of(traced: Trace, options: Options) -> str:
     return target
 
 
+@with_compilers_stack
 def transformed(sdfg: S, options: Options, target: str) -> S:
     """After the user's own steps."""
     if options.transform is None:
@@ -109,6 +125,7 @@ def transformed(sdfg: S, options: Options, target: str) -> S:
     return result
 
 
+@with_compilers_stack
 def expanded(sdfg: S, prepare: bool = True) -> S:
     """The cache's key cannot see into a library node's Python, so this comes before it."""
     if not any(node.contains(Extension) for node in sdfg.bodies):
@@ -123,6 +140,7 @@ def expanded(sdfg: S, prepare: bool = True) -> S:
     return expand_all(sdfg)
 
 
+@with_compilers_stack
 def optimized(sdfg: S, fastmath: bool) -> S:
     from sdfgjit.transforms.pipeline import optimize
 
@@ -133,7 +151,9 @@ def compile_image(sdfg: SDFG, fastmath: bool) -> Image:
     from sdfgjit.cpu import compilation
 
     with _announced(sdfg.name):
-        return compilation.compile_image(optimized(sdfg, fastmath), fastmath)
+        sdfg = optimized(sdfg, fastmath)
+        stop_if_interrupted()
+        return compilation.compile_image(sdfg, fastmath)
 
 
 @contextmanager
@@ -141,8 +161,11 @@ def _announced(name: str) -> Iterator[None]:
     """On a terminal, a long compilation says what the wait is for."""
     text = f"sdfgjit is still compiling {name}"
     timer = threading.Timer(_SILENT_SECONDS, print, [text], {"file": sys.stderr, "flush": True})
-    if sys.stderr and sys.stderr.isatty():
-        timer.start()
+    timer.daemon = True
+    # `sys.stderr` may be None, closed or an object that can only write, and there may be no thread to be had.
+    with suppress(AttributeError, OSError, ValueError, RuntimeError):
+        if sys.stderr.isatty():
+            timer.start()
     try:
         yield
     finally:
@@ -159,7 +182,10 @@ def image_of(sdfg: SDFG, options: Options) -> Image:
     return cached_image(Key(sdfg, host(), options.fastmath), Store.default(), make) if options.cache else make()
 
 
+@with_compilers_stack
 def program_of(sdfg: SDFG, options: Options, target: str) -> Runnable:
+    require_supported_python(sdfg)
+    stop_if_interrupted()
     if target == CPU:
         return Program(image_of(sdfg, options))
     if options.clocks is not None:

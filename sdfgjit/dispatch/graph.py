@@ -54,6 +54,7 @@ class SDFG(ir.SDFG):
 
     # Running
 
+    @compiler.with_compilers_stack
     def compile(
         self,
         *,
@@ -86,6 +87,7 @@ class SDFG(ir.SDFG):
 
         return specialize(self._successor(), values)
 
+    @compiler.with_compilers_stack
     def optimize(
         self, *, fastmath: bool = False, target: str = CPU, target_options: Mapping[str, Any] | None = None
     ) -> SDFG:
@@ -98,6 +100,7 @@ class SDFG(ir.SDFG):
         with compiler.compiling(), expanding_for(target):
             return plug_in.optimize(compiler.expanded(self._successor()), fastmath)
 
+    @compiler.with_compilers_stack
     def generate_code(
         self, *, target: str = CPU, target_options: Mapping[str, Any] | None = None, fastmath: bool = False
     ) -> dict[str, str]:
@@ -108,6 +111,7 @@ class SDFG(ir.SDFG):
         with compiler.compiling():
             return (generate_code if target == CPU else backend(target).generate_code)(optimized, fastmath)
 
+    @compiler.with_compilers_stack
     def finalize(self) -> SDFG:
         """With its library nodes expanded, and closed to the optimizer."""
         from sdfgjit.transforms.pipeline import finalize
@@ -195,19 +199,23 @@ class SDFG(ir.SDFG):
 
     # Files
 
+    @compiler.with_compilers_stack
     def save(self, path: File) -> None:
         from sdfgjit.files.container import save
 
-        save(self, Path(path))
+        with compiler.room_to_recurse():
+            save(self, Path(path))
 
     @staticmethod
+    @compiler.with_compilers_stack
     def load(path: File) -> SDFG:
         """Nothing in the file is run. Raises `InvalidSDFG` if it is damaged, too large or of a newer format."""
         from sdfgjit.files.container import load
 
         for module in "nodes", "stencils":  # They register the library nodes that come with sdfgjit.
             importlib.import_module(f"sdfgjit.{module}")
-        return SDFG.of(load(Path(path)))
+        with compiler.room_to_recurse():
+            return SDFG.of(load(Path(path)))
 
     def _successor(self) -> SDFG:
         return replace(self, names=Names(self.names), _origin=self._origin or (None if self.stage else self))

@@ -55,6 +55,7 @@ def report(trace: Trace, arguments: tuple[Any, ...], options: Options) -> Report
     if target != CPU:
         return Report(True, callbacks_of(final), lambda: backend(target).describe(final, values))
 
+    @compiler.with_compilers_stack
     def text() -> str:
         from sdfgjit.cpu.vector_report import vector_lanes
         from sdfgjit.report.findings import Stages, describe

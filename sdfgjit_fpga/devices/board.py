@@ -3,7 +3,6 @@
 import atexit
 import ctypes
 import os
-import threading
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit.errors import DeviceUnavailable
+from sdfgjit.locks import fork_safe_lock
 from sdfgjit_fpga.design import Buffer, Design, Signature
 from sdfgjit_fpga.devices import xrt
 from sdfgjit_fpga.devices.errors import KernelError
 from sdfgjit_fpga.devices.modes import HOW_TO_SIMULATE
 from sdfgjit_fpga.devices.project import XCLBIN
 
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = fork_safe_lock()
 _board: "Board | None" = None
 
 

@@ -1,5 +1,6 @@
 """Addresses of the BLAS and LAPACK routines that SciPy ships."""
 
+import ctypes
 import importlib
 import os
 from functools import cache
@@ -7,6 +8,7 @@ from types import ModuleType
 
 from sdfgjit.cpu.machine import default_threads, ranks_on_node
 from sdfgjit.cpu.runtime.capi import capsule_address
+from sdfgjit.errors import UnsupportedError
 
 # OpenBLAS's idle threads spin for 2 ** this many cycles: about as long as ours. The default is a thousand times more.
 _SPIN_SETTING, _SPIN_EXPONENT = "OPENBLAS_THREAD_TIMEOUT", "18"
@@ -18,6 +20,21 @@ def routine_address(name: str) -> int:
 
     Every argument is passed by pointer, integers have 32 bits, and strings have no hidden length arguments.
     """
+    if _takes_wide_integers():
+        raise UnsupportedError("a call to this SciPy's BLAS, which has 64-bit integers", "use SciPy's wheels")
+    return _address(name)
+
+
+@cache
+def _takes_wide_integers() -> bool:
+    """Asks BLAS itself, with a length that is 1 in its low 32 bits, and negative as a whole."""
+    length, factor, x, step = ctypes.c_int64(1 - 2**32), ctypes.c_double(2), ctypes.c_double(1), ctypes.c_int64(1)
+    scale = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(_address("dscal"))
+    scale(*map(ctypes.byref, (length, factor, x, step)))
+    return x.value == 1
+
+
+def _address(name: str) -> int:
     for module in ("scipy.linalg.cython_blas", "scipy.linalg.cython_lapack"):
         # Imported only now, since it takes a quarter of a second.
         capsules = _imported(module).__pyx_capi__

@@ -5,7 +5,8 @@ import importlib
 
 _PYTHON_SYMBOLS = (
     "Py_IncRef Py_DecRef PyErr_Fetch PyErr_Restore PyErr_NormalizeException PyException_SetTraceback PyCapsule_New "
-    "PyGILState_Ensure PyGILState_Release PyObject_Vectorcall PyErr_CheckSignals _Py_NoneStruct"
+    "PyGILState_Ensure PyGILState_Release PyObject_Vectorcall PyErr_CheckSignals _Py_NoneStruct "
+    "PyGILState_GetThisThreadState"
 ).split()
 
 # Positions in NumPy's table, which are part of its ABI.
@@ -32,7 +33,7 @@ def python_address(name: str) -> int:
 
 
 def imports() -> dict[str, int]:
-    """The addresses of what arrays.ll and objects.ll declare."""
+    """The addresses of what the runtime declares of these APIs."""
     capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
     table = ctypes.cast(capsule_address(capsule), ctypes.POINTER(ctypes.c_size_t))
     numpy = {name: table[slot] for name, slot in _NUMPY_SLOTS.items()}

@@ -5,8 +5,8 @@
 ; Pointer values below 65536 are null or tags, and stand for no buffer.
 
 ; 0: next buffer in the cache, 1: the block from malloc, 2: capacity, 3: size last requested, 4: reference count,
-; 5: the Python object that it keeps alive, if any (see objects.ll)
-%Header = type { ptr, ptr, i64, i64, i64, ptr }
+; 5: the Python object that it keeps alive, if any (see objects.ll), 6: when it entered the cache
+%Header = type { ptr, ptr, i64, i64, i64, ptr, i64 }
 
 ; The number of live buffers is the sum of these. It is spread over cache lines so that threads do not contend for it.
 @sdfgjit_live_counts = global [64 x [8 x i64]] zeroinitializer, align 64
@@ -29,7 +29,12 @@ inspect_old:
   %unshared = and i1 %counted_once, %unlent
   %fits = call i1 @fits(ptr %old, i64 %bytes)
   %reusable = and i1 %unshared, %fits
-  br i1 %reusable, label %done, label %release_old
+  br i1 %reusable, label %reuse, label %release_old
+
+reuse:
+  %size.field = getelementptr %Header, ptr %old, i64 -1, i32 3
+  store i64 %bytes, ptr %size.field
+  ret ptr %old
 
 release_old:
   call void @sdfgjit_release(ptr %old)
@@ -45,21 +50,23 @@ obtain:
   br i1 %missing, label %failed, label %register
 
 register:
-  %count.field = getelementptr %Header, ptr %new, i64 -1, i32 4
-  store i64 1, ptr %count.field
-  %object.field = getelementptr %Header, ptr %new, i64 -1, i32 5
-  store ptr null, ptr %object.field
-  call void @count_live(ptr %new, i64 1)
-  br label %done
-
-done:
-  %buffer = phi ptr [ %old, %inspect_old ], [ %new, %register ]
-  %size.field = getelementptr %Header, ptr %buffer, i64 -1, i32 3
-  store i64 %bytes, ptr %size.field
-  ret ptr %buffer
+  call void @register_buffer(ptr %new, i64 %bytes)
+  ret ptr %new
 
 failed:
   ret ptr null
+}
+
+; Make a buffer live, with one reference.
+define internal void @register_buffer(ptr %buffer, i64 %bytes) nounwind {
+  %size.field = getelementptr %Header, ptr %buffer, i64 -1, i32 3
+  store i64 %bytes, ptr %size.field
+  %count.field = getelementptr %Header, ptr %buffer, i64 -1, i32 4
+  store i64 1, ptr %count.field
+  %object.field = getelementptr %Header, ptr %buffer, i64 -1, i32 5
+  store ptr null, ptr %object.field
+  call void @count_live(ptr %buffer, i64 1)
+  ret void
 }
 
 define void @sdfgjit_retain(ptr %buffer) nounwind {
@@ -158,18 +165,23 @@ define internal void @count_live(ptr %buffer, i64 %change) nounwind {
   ret void
 }
 
-; A buffer whose size and count are not yet set, or null.
-define internal ptr @obtain_buffer(i64 %bytes) nounwind {
-entry:
-  ; Whole cache lines, and at least one: NumPy wants a byte even for an empty array.
+; Whole cache lines, and at least one: NumPy wants a byte even for an empty array.
+define internal i64 @capacity_for(i64 %bytes) nounwind {
   %nonzero = call i64 @llvm.smax.i64(i64 %bytes, i64 1)
   %rounded_up = add i64 %nonzero, 63
   %capacity = and i64 %rounded_up, -64
+  ret i64 %capacity
+}
+
+; A buffer whose size and count are not yet set, or null.
+define internal ptr @obtain_buffer(i64 %bytes) nounwind {
+entry:
+  %capacity = call i64 @capacity_for(i64 %bytes)
   %large = call i1 @is_large(i64 %capacity)
   br i1 %large, label %search_cache, label %make_small
 
 make_small:
-  %small = call ptr @make_buffer(i64 %capacity, i64 63, i64 0)
+  %small = call ptr @make_buffer(i64 %capacity, i64 63, i64 0, i1 false)
   ret ptr %small
 
 search_cache:
@@ -181,11 +193,17 @@ hit:
   ret ptr %cached
 
 make_large:
+  %new = call ptr @make_large_buffer(i64 %capacity, i1 false)
+  ret ptr %new
+}
+
+define internal ptr @make_large_buffer(i64 %capacity, i1 %is_zeroed) nounwind {
+entry:
   ; Arrays that start at the same offset in a page alias in the processor's load and store queues. Steps of 25 cache
   ; lines visit all 64 offsets and keep successive ones far apart.
   %serial = atomicrmw add ptr @large_blocks_made, i64 1 monotonic
   %offset = mul i64 %serial, 1600
-  %new = call ptr @make_buffer(i64 %capacity, i64 4095, i64 %offset)
+  %new = call ptr @make_buffer(i64 %capacity, i64 4095, i64 %offset, i1 %is_zeroed)
   %made = icmp ne ptr %new, null
   %huge = icmp uge i64 %capacity, 4194304
   %advisable = and i1 %made, %huge
@@ -200,11 +218,22 @@ done:
 }
 
 ; A buffer from malloc whose address agrees with `offset` in the bits of `mask`, or null.
-define internal ptr @make_buffer(i64 %capacity, i64 %mask, i64 %offset) nounwind {
+define internal ptr @make_buffer(i64 %capacity, i64 %mask, i64 %offset, i1 %is_zeroed) nounwind {
 entry:
   %padded = add i64 %capacity, %mask
   %total = add i64 %padded, ptrtoint (ptr getelementptr (%Header, ptr null, i64 1) to i64)
-  %block = call ptr @malloc(i64 %total)
+  br i1 %is_zeroed, label %zeroed, label %plain
+
+zeroed:
+  %zeros = call ptr @calloc(i64 %total, i64 1)
+  br label %check
+
+plain:
+  %garbage = call ptr @malloc(i64 %total)
+  br label %check
+
+check:
+  %block = phi ptr [ %zeros, %zeroed ], [ %garbage, %plain ]
   %missing = icmp eq ptr %block, null
   br i1 %missing, label %failed, label %place
 
@@ -229,4 +258,27 @@ define internal void @free_buffer(ptr %buffer) nounwind {
   %block = load ptr, ptr %block.field
   call void @free(ptr %block)
   ret void
+}
+
+; Give the system a hint about the whole pages in a range of at least two. Failure is ignored.
+define internal void @advise(ptr %start, i64 %bytes, i32 %advice) nounwind {
+  %page.32 = call i32 @getpagesize()
+  %page = zext i32 %page.32 to i64
+  %first_page = call ptr @next_page(ptr %start)
+  %pages = udiv i64 %bytes, %page
+  %whole_pages = sub i64 %pages, 1
+  %length = mul i64 %whole_pages, %page
+  call i32 @madvise(ptr %first_page, i64 %length, i32 %advice)
+  ret void
+}
+
+; The start of the first page after an address.
+define internal ptr @next_page(ptr %place) nounwind {
+  %page.32 = call i32 @getpagesize()
+  %page = zext i32 %page.32 to i64
+  %address = ptrtoint ptr %place to i64
+  %into_page = urem i64 %address, %page
+  %skipped = sub i64 %page, %into_page
+  %start = getelementptr i8, ptr %place, i64 %skipped
+  ret ptr %start
 }

@@ -2,29 +2,38 @@
 
 import ctypes
 import os
+import re
 import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
 
 from sdfgjit.cpu import loader
-from sdfgjit.cpu.machine import host
+from sdfgjit.cpu.machine import host, memory_bytes
 from sdfgjit.cpu.runtime import capi
+from sdfgjit.locks import fork_safe_lock
 
 # As with realloc, the result of sdfgjit_allocate is `noalias`: the reference passed in must not be used afterwards.
 DECLARATIONS = """\
 declare void @sdfgjit_parallel(ptr, ptr, i64, i64) nounwind
 declare noalias align 64 ptr @sdfgjit_allocate(ptr, i64) nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
-declare i64 @sdfgjit_poll(ptr, ptr) cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
+declare noalias align 64 ptr @sdfgjit_allocate_for_zeros(ptr, i64, ptr) nounwind
+    memory(argmem: readwrite, inaccessiblemem: readwrite)
+declare ptr @sdfgjit_poll() cold nounwind memory(inaccessiblemem: readwrite)
+declare i1 @sdfgjit_are_apart(ptr, ptr, i64, ptr, i64, ptr) nounwind memory(read, argmem: readwrite)
+declare ptr @sdfgjit_stack_floor() nounwind memory(inaccessiblemem: read)
+declare i64 @sdfgjit_with_stack(ptr, ptr, ptr, i64, i64) nounwind
+declare i64 @sdfgjit_on_segment(ptr, ptr, ptr, i64, i64) nounwind
 declare void @sdfgjit_retain(ptr) nounwind memory(argmem: readwrite)
 declare void @sdfgjit_release(ptr) nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
 """
 
-_FOR_PROGRAMS = ("sdfgjit_parallel", "sdfgjit_poll", "sdfgjit_allocate", "sdfgjit_retain", "sdfgjit_release")
+_FOR_PROGRAMS = tuple(re.findall(r"@(\w+)", DECLARATIONS))
 # Declared by the programs that have callbacks, or are profiled.
 _OPTIONAL = ("sdfgjit_hold", "sdfgjit_box_object", "sdfgjit_box_array", "sdfgjit_call", "sdfgjit_nanoseconds")
-_PORTABLE_PARTS = "threads", "memory", "cache", "arrays", "objects", "signals"
+_PORTABLE_PARTS = "threads", "memory", "cache", "zeros", "arrays", "objects", "overlap", "signals", "stacks"
 _AFTER_FORK = ("sdfgjit_threads_after_fork", "sdfgjit_cache_after_fork")
 _FOR_PYTHON = (
     "sdfgjit_adopt",
@@ -34,12 +43,19 @@ _FOR_PYTHON = (
     "sdfgjit_live_counts",
     "sdfgjit_main_thread",
     "sdfgjit_prepare_arrays",
+    "sdfgjit_prepare_stacks",
+    "sdfgjit_reset_python_stack",
+    "sdfgjit_set_python_stack",
     "sdfgjit_view",
 )
 
-# Taken before the loader's lock, by fork() too: its handlers run in the reverse order of their registration.
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_PYTHON_STACK_SETTERS = {
+    "sdfgjit_set_python_stack": "PyUnstable_ThreadState_SetStackProtection",
+    "sdfgjit_reset_python_stack": "PyUnstable_ThreadState_ResetStackProtection",
+}
+_LOADING_STACK_BYTES = 8 << 20
+
+_lock = fork_safe_lock()
 
 
 @cache
@@ -64,18 +80,38 @@ def source(triple: str) -> str:
     return "\n".join((Path(__file__).parent / f"{part}.ll").read_text(encoding="utf-8") for part in parts)
 
 
-@cache
-def _library() -> loader.Library:
+def _load() -> loader.Library:
     machine = host()
     # Optimizing would add over 100 ms to every process, to save nanoseconds in code that mostly waits for memory.
     object_code = loader.emit_unoptimized(source(machine.triple), machine)
-    library = loader.load(object_code, capi.imports(), _FOR_PROGRAMS + _OPTIONAL + _AFTER_FORK + _FOR_PYTHON)
+    return loader.load(object_code, capi.imports(), _FOR_PROGRAMS + _OPTIONAL + _AFTER_FORK + _FOR_PYTHON)
+
+
+def _load_on_large_stack() -> loader.Library:
+    """Until the runtime is there to switch stacks, a thread whose own may be too small for LLVM needs another."""
+    with ThreadPoolExecutor(1) as pool:
+        usual = threading.stack_size(_LOADING_STACK_BYTES)
+        try:
+            future = pool.submit(_load)
+        except RuntimeError:  # No thread can be started.
+            return _load()
+        finally:
+            threading.stack_size(usual)
+    return future.result()
+
+
+@cache
+def _library() -> loader.Library:
+    library = _load() if threading.current_thread() is threading.main_thread() else _load_on_large_stack()
     # Never unloaded: workers run its code, and arrays call its handler, until the process is gone.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     ctypes.PYFUNCTYPE(None)(library["sdfgjit_prepare_arrays"])()
+    ctypes.PYFUNCTYPE(None)(library["sdfgjit_prepare_stacks"])()
+    for variable, name in _PYTHON_STACK_SETTERS.items():
+        if hasattr(ctypes.pythonapi, name):
+            ctypes.c_void_p.from_address(library[variable]).value = capi.python_address(name)
 
-    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    ctypes.c_int64.from_address(library["sdfgjit_cache_limit"]).value = min(1 << 30, memory_bytes // 16)
+    ctypes.c_int64.from_address(library["sdfgjit_cache_limit"]).value = min(1 << 30, memory_bytes() // 16)
     main_thread = ctypes.c_void_p.from_address(library["sdfgjit_main_thread"])
     main_thread.value = threading.main_thread().ident
     os.register_at_fork(after_in_child=lambda: setattr(main_thread, "value", threading.get_ident()))

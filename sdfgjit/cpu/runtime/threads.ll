@@ -49,7 +49,7 @@ parallel:
   call void @wake_team(i64 %team)
   call void @run_share(%Job %job, i64 0)
   call void @take_over_unstarted(ptr %task, ptr %context, i64 %team)
-  call void @join_team(i64 %team)
+  call void @join_team(ptr %context, i64 %team)
   store atomic i64 0, ptr @pool_busy release, align 8
   ret void
 
@@ -181,7 +181,7 @@ done:
   ret void
 }
 
-define internal void @join_team(i64 %team) nounwind {
+define internal void @join_team(ptr %context, i64 %team) nounwind {
 entry:
   br label %loop
 
@@ -193,8 +193,12 @@ loop:
 
 wait:
   %worker = getelementptr %Worker, ptr @workers, i64 %member
-  call i1 @await_state(ptr %worker, i64 0, i64 u0x7FFFFFFFFFFFFFFF)
-  br label %loop
+  %is_idle = call i1 @await_state(ptr %worker, i64 0, i64 20000000)
+  br i1 %is_idle, label %loop, label %poll
+
+poll:  ; The worker's chunk may be the one that never ends.
+  call void @poll_for_team(ptr %context)
+  br label %wait
 
 done:
   ret void
@@ -230,11 +234,6 @@ done:
 }
 
 define internal i1 @start_worker(i64 %member) nounwind {
-  %thread = alloca i64
-  %attributes = alloca [16 x i64]
-  %blocked = alloca [16 x i64]
-  %saved = alloca [16 x i64]
-
   ; After a fork() the entry holds whatever the parent's worker left there.
   %worker = getelementptr %Worker, ptr @workers, i64 %member
   call ptr @memset(ptr %worker, i32 0, i64 ptrtoint (ptr getelementptr (%Worker, ptr null, i64 1) to i64))
@@ -244,20 +243,38 @@ define internal i1 @start_worker(i64 %member) nounwind {
   store i64 %member, ptr %member.field
   call i32 @pthread_mutex_init(ptr %mutex, ptr null)
   call i32 @pthread_cond_init(ptr %condition, ptr null)
+  %started = call i1 @start_thread(ptr @serve, ptr %worker)
+  ret i1 %started
+}
 
+; Run life(argument) on a thread that nobody joins; false if there is none to be had.
+define internal i1 @start_thread(ptr %life, ptr %argument) nounwind {
+entry:
+  %thread.slot = alloca ptr
+  %attributes = alloca [16 x i64]
+  %blocked = alloca [16 x i64]
+  %saved = alloca [16 x i64]
   call i32 @pthread_attr_init(ptr %attributes)
   call i32 @pthread_attr_setstacksize(ptr %attributes, i64 8388608)
 
-  ; The worker inherits this mask, which leaves signals to Python's threads. SIGSEGV stays open for faulthandler.
+  ; The thread inherits this mask, which leaves signals to Python's threads. SIGSEGV stays open for faulthandler.
   %set_mask = load i32, ptr @SIG_SETMASK
   call i32 @sigfillset(ptr %blocked)
   call i32 @sigdelset(ptr %blocked, i32 11)
   call i32 @pthread_sigmask(i32 %set_mask, ptr %blocked, ptr %saved)
-  %error = call i32 @pthread_create(ptr %thread, ptr %attributes, ptr @serve, ptr %worker)
+  %error = call i32 @pthread_create(ptr %thread.slot, ptr %attributes, ptr %life, ptr %argument)
   call i32 @pthread_sigmask(i32 %set_mask, ptr %saved, ptr null)
 
   call i32 @pthread_attr_destroy(ptr %attributes)
   %started = icmp eq i32 %error, 0
+  br i1 %started, label %detach, label %done
+
+detach:
+  %thread = load ptr, ptr %thread.slot
+  call i32 @pthread_detach(ptr %thread)
+  br label %done
+
+done:
   ret i1 %started
 }
 

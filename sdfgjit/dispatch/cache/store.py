@@ -14,6 +14,8 @@ from pathlib import Path
 
 MOST_BYTES = 512 << 20
 LONGEST_WAIT_SECONDS = 120
+# A folder that can be neither read nor made.
+NOWHERE = Path(os.devnull, "sdfgjit")
 # Files that are still being written have it too, so that those of a killed process are evicted in their turn.
 _SUFFIX = ".sdfgjit"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -26,11 +28,15 @@ class Store:
 
     @staticmethod
     def default() -> Store:
-        if chosen := os.environ.get("SDFGJIT_CACHE_DIR"):
-            return Store(Path(chosen).expanduser())
-        import platformdirs
+        try:
+            if chosen := os.environ.get("SDFGJIT_CACHE_DIR"):
+                return Store(Path(chosen).expanduser())
+            import platformdirs
 
-        return Store(platformdirs.user_cache_path("sdfgjit"))
+            folder = platformdirs.user_cache_path("sdfgjit")
+        except (RuntimeError, KeyError):  # The user has no home folder.
+            return Store(NOWHERE)
+        return Store(folder if folder.is_absolute() else NOWHERE)
 
     def read(self, key: str) -> bytes | None:
         try:

@@ -2,8 +2,6 @@
 
 import ctypes
 import functools
-import os
-import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit.errors import Deadlock
+from sdfgjit.locks import fork_safe_lock
 from sdfgjit_fpga.design import PORT_BYTES, Buffer, Design
 from sdfgjit_fpga.devices.errors import KernelError
 from sdfgjit_fpga.devices.simulator.toolchain import Toolchain
@@ -49,8 +48,7 @@ class _Usage(ctypes.Structure):
 
 
 # The scheduler's state is global, and a child must not inherit it in the middle of a launch.
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = fork_safe_lock()
 _schedulers: list[ctypes.CDLL] = []
 _latest = Statistics([], {})
 the_toolchain = functools.cache(Toolchain)

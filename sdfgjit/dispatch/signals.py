@@ -1,0 +1,121 @@
+"""Carries the exception of a signal's handler out of a compilation, whatever its class.
+
+Raised as it is, a `TimeoutError` or a `ValueError` would be taken for a fault of the compiler or of the traced program,
+and one that lands in a finalizer would be lost. So it is kept aside, and the compilation is ended by `_Abort`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import inspect
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+Handler = Callable[[int, FrameType | None], Any]
+
+# An exception in the middle of these leaves a lock taken or a module half made.
+_NEVER_WITHIN = "importlib", "_frozen_importlib", "llvmlite"
+# In these it is ignored, or skips the cleanup of a `with` statement.
+_NEVER_IN = "weakref", "_weakrefset", "sdfgjit.dispatch.compiler", __name__
+_CONTEXT_METHODS = "__enter__", "__exit__"
+_SIGACTION_BYTES = 256  # More than the structure has on any platform.
+_sigaction = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)(
+    ("sigaction", ctypes.CDLL(None))
+)
+
+
+class _Abort(BaseException):
+    """Unwinds the compiler, past every `except Exception`."""
+
+
+@dataclass
+class _Compilation:
+    """The one that the main thread is in."""
+
+    callers: set[FrameType]  # The frames that were there before it.
+    exception: BaseException | None = None
+
+
+_current: _Compilation | None = None
+
+
+@contextmanager
+def handlers_relayed() -> Iterator[None]:
+    """Handlers run as promptly as ever in this block, and it ends with the exception that one raises."""
+    global _current
+    if _current or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    relays = [_Relay(n, handler) for n in signal.valid_signals() if callable(handler := signal.getsignal(n))]
+    _current = compilation = _Compilation(set(_frames(inspect.currentframe())))
+    try:
+        for relay in relays:
+            _replace(relay.number, relay.handler, relay)
+        yield
+    except BaseException:
+        if compilation.exception is None:
+            raise
+    finally:
+        _current = None
+        compilation.callers.clear()
+        for relay in relays:
+            _replace(relay.number, relay, relay.handler)
+    if compilation.exception is not None:
+        raise compilation.exception from compilation.exception.__cause__
+
+
+def stop_if_interrupted() -> None:
+    """End the compilation here if a handler has raised where it could not be ended."""
+    if _current and _current.exception is not None and threading.current_thread() is threading.main_thread():
+        raise _Abort
+
+
+@dataclass(frozen=True, eq=False)
+class _Relay:
+    """Stands in for a handler."""
+
+    number: int
+    handler: Handler
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        try:
+            self.handler(number, frame)
+        except BaseException as exception:
+            if (compilation := _current) is None:
+                raise
+            if not isinstance(exception, _Abort):  # That of another signal, which arrived during this handler.
+                compilation.exception = exception
+            if _may_abort(frame, compilation):
+                raise _Abort from None
+
+
+def _may_abort(innermost: FrameType | None, compilation: _Compilation) -> bool:
+    if innermost is None or _module(innermost) in _NEVER_IN or innermost.f_code.co_name in _CONTEXT_METHODS:
+        return False
+    own = (frame for frame in _frames(innermost) if frame not in compilation.callers)
+    return not any(
+        frame.f_code.co_name == "__del__" or _module(frame).partition(".")[0] in _NEVER_WITHIN for frame in own
+    )
+
+
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _replace(number: int, old: Handler, new: Handler) -> None:
+    """Change Python's handler, unless a handler has just done so. What the system has for the signal stays."""
+    if signal.getsignal(number) is old:
+        _sigaction(number, None, action := ctypes.create_string_buffer(_SIGACTION_BYTES))
+        signal.signal(number, new)
+        _sigaction(number, action, None)

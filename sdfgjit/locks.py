@@ -1,0 +1,63 @@
+"""Locks that no other thread holds when the process forks or exits."""
+
+import atexit
+
+# These two take locks of their own around a fork, and a compilation may be the first to import them. Were that to
+# happen while a fork waits below, they would afterwards release what they never took.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
+import os
+import threading
+import weakref
+from _thread import RLock
+
+_locks: list[RLock] = []
+_exit_watches: list[object] = []
+
+
+class _Fork(threading.local):
+    def __init__(self) -> None:
+        self.held: list[RLock] = []
+
+
+_fork = _Fork()
+
+
+def fork_safe_lock() -> RLock:
+    """A reentrant lock for which a fork waits."""
+    hold_across_forks(lock := RLock())
+    return lock
+
+
+def hold_across_forks(lock: RLock) -> None:
+    """Keep a child from inheriting the lock from a thread that it does not have. Later locks are taken first."""
+    _locks.append(lock)
+
+
+def hold_from_exit(lock: RLock) -> None:
+    """Make the process's exit wait for the lock, and keep daemon threads out of it from then on.
+
+    An exit handler may still wait for such a thread, so this comes after all of them, when `atexit` drops them.
+    """
+
+    def handler() -> None:
+        pass
+
+    # Not `weakref.finalize`, which stops working in an exit handler of its own.
+    _exit_watches.append(weakref.ref(handler, lambda _: lock.acquire()))
+    atexit.register(handler)
+
+
+def _before_fork() -> None:
+    # While this waits, another thread may import a module that adds a lock.
+    while lock := next((each for each in reversed(_locks) if each not in _fork.held), None):
+        lock.acquire()
+        _fork.held.append(lock)
+
+
+def _after_fork() -> None:
+    while _fork.held:
+        _fork.held.pop().release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
