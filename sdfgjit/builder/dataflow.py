@@ -14,7 +14,7 @@ from sdfgjit.analysis.races import find_race
 from sdfgjit.builder.lifetimes import Home, allocated
 from sdfgjit.builder.operands import lower_copy, lower_library, lower_nested
 from sdfgjit.builder.parsing import trips
-from sdfgjit.builder.ports import Port, port_of
+from sdfgjit.builder.ports import Port, checked_step, port_of
 from sdfgjit.builder.scopes import Scope, blaming
 from sdfgjit.builder.states import AccessNode, Computation, Edge, Library, MapEntry, Nested, Tasklet, Vertex
 from sdfgjit.builder.tasklets import lower_tasklet
@@ -138,7 +138,7 @@ class _Lowering:
         outer = scope
         for parameter, raw in entry.ranges.items():
             assert raw.start is not None and raw.stop is not None
-            start, stop, step = (scope.index(each) for each in (raw.start, raw.stop, raw.step))
+            start, stop, step = scope.index(raw.start), scope.index(raw.stop), checked_step(scope, raw.step)
             low, high = (start, stop) if step is ONE else (ZERO, trips(start, stop, step))
             name = scope.program.counter(parameter, low, high)
             value = symbol(name) if step is ONE else start + step * symbol(name)

@@ -68,7 +68,7 @@ def located(scope: Scope, name: str, subset: Subset | None, is_output: bool, dyn
             is_reversed = item.step.is_constant and item.step.offset < 0
             first, end = (extent - 1, -ONE) if is_reversed else (ZERO, extent)
             start, stop = (scope.index(own) if own else usual for own, usual in ((item.start, first), (item.stop, end)))
-            step = scope.index(item.step)
+            step = checked_step(scope, item.step)
             extents.append(_not_negative(scope, trips(start, stop, step)))
             position.append(start + step * axes(len(extents))[-1])
         else:
@@ -78,6 +78,17 @@ def located(scope: Scope, name: str, subset: Subset | None, is_output: bool, dyn
         extents.append(as_index(data.lanes))
         position.append(axes(len(extents))[-1])
     return Port(Memlet(own, tuple(position), tuple(extents)), data, None, dynamic, checks)
+
+
+def checked_step(scope: Scope, raw: Index) -> Index:
+    """The step of a range or a slice. One that is symbolic is checked to be positive, before the maps around it."""
+    step = scope.index(raw)
+    if not raw.is_constant and not bounds.follows(is_positive := at_most(1, step), scope.ranges, scope.program.facts):
+        message = f"the symbolic step {nodes.literal_template(str(raw))} must be positive, and is {{}}"
+        check = nodes.Check(is_positive, nodes.Failure(ValueError, message, (index_value(step),)), line=scope.line)
+        varying = scope.ranges[len(scope.loops) :] if step.symbols & {each.symbol for each in scope.maps} else ()
+        scope.guards.extend(nested_in((nodes.Loop(*each, (), line=scope.line) for each in varying), (check,)))
+    return step
 
 
 def _not_negative(scope: Scope, extent: Index) -> Index:

@@ -1,7 +1,7 @@
 """Removing and adding copies of arrays."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -13,7 +13,7 @@ from sdfgjit.errors import Refused
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import map_nest, perfect_nest, redirect, renamed, rewrite_nodes, walk
 from sdfgjit.ir.data import Array, DType, Storage
-from sdfgjit.ir.expr import Read, constant
+from sdfgjit.ir.expr import Read, constant, negation
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
@@ -144,7 +144,7 @@ def _overlaps(part: Memlet, dtype: DType, match: Match) -> bool:
 
 
 class CopyToDevice(Transformation):
-    """The work moves to transients in device storage. Arguments are copied in first, and back at the end if written."""
+    """The work moves to transients in device storage. Arguments are copied in first, and back however it ends."""
 
     def rewrite(self, match: Match) -> Iterable[Node]:
         sdfg = match.sdfg
@@ -168,16 +168,39 @@ class CopyToDevice(Transformation):
         if not arrays or any(isinstance(node, Alloc) and node.data.storage is Storage.DEVICE for node in body):
             raise Refused("it has no array left on the host")
         before: list[Node] = []
-        after: list[Node] = []
+        written: list[tuple[Alloc, Memlet]] = []
         for name, data in arrays.items():
             layout = replace(Array.dense(data.dtype, data.shape, data.order), lanes=data.lanes, location=data.location)
             device = Alloc(sdfg.names.fresh(f"{name}.device"), layout)
             before += [device, copy_into(device, Memlet.whole(name, data.shape), sdfg.names)]
             if name in whole.writes:
-                host = Alloc(name, data)
-                after.append(copy_into(host, Memlet.whole(device.container, data.shape), sdfg.names))
+                written.append((Alloc(name, data), Memlet.whole(device.container, data.shape)))
             body = renamed(body, name, device.container)
-        return (*rewrite_nodes((*before, *body), _on_device), *after, *end)
+
+        def copies_back() -> Body:
+            return tuple(copy_into(host, copy, sdfg.names) for host, copy in written)
+
+        body = _before_each_failure(body, copies_back) if written else body
+        return (*rewrite_nodes((*before, *body), _on_device), *copies_back(), *end)
+
+
+def _before_each_failure(body: Body, make: Callable[[], Body]) -> Body:
+    """The body, in which the nodes that `make` gives run before any exception is raised."""
+
+    def rewrite(node: Node) -> Body:
+        match node:
+            case nodes.Check():
+                raising = nodes.Raise(node.failure, line=node.line)
+                return (nodes.Branch(negation(node.condition), (*make(), raising), line=node.line),)
+            case nodes.Raise():
+                return (*make(), node)
+            case Map() if node.contains(nodes.Raise):  # Its iterations are no longer independent.
+                return (nodes.Loop(node.symbol, node.start, node.stop, node.body, line=node.line),)
+            case nodes.State() if node.contains(nodes.Raise):
+                return node.body
+        return (node,)
+
+    return rewrite_nodes(body, rewrite)
 
 
 def _on_device(node: Node) -> Body:

@@ -189,6 +189,24 @@ def test_copy_to_device_copies_back_only_what_is_written():
     assert not sdfg.matches("CopyToDevice")
 
 
+def test_copy_to_device_copies_back_before_an_exception():
+    def count(totals, places):
+        totals += 1
+        for k in range(len(places)):
+            totals[places[k]] += 1
+        if totals[0] > 2:
+            raise OverflowError
+        totals += totals[places[::-1] + 1].sum()
+
+    compiled = sdfgjit.jit(count, strict=True, transform=lambda sdfg: sdfg.apply("CopyToDevice"))
+    for places, error in ([1, 9, 2], IndexError), ([0, 0, 1], OverflowError), ([1, 2, 3], IndexError):
+        found, expected = np.zeros((2, 4))
+        for function, totals in (compiled, found), (count, expected):
+            with pytest.raises(error):
+                function(totals, np.array(places))
+        assert found.tolist() == expected.tolist()
+
+
 def test_scheduling_steps_go_only_forward():
     sdfg = applied(chain, MATRICES, ("ProducerInlining", {}), ("Parallelization", {}))
     assert "on threads" in str(sdfg)
