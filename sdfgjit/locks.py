@@ -20,6 +20,10 @@ class _Fork(threading.local):
         self.held: list[RLock] = []
 
 
+class _Token:
+    """An object that lives for as long as `atexit` keeps it."""
+
+
 _fork = _Fork()
 
 
@@ -40,12 +44,11 @@ def hold_from_exit(lock: RLock) -> None:
     An exit handler may still wait for such a thread, so this comes after all of them, when `atexit` drops them.
     """
 
-    def handler() -> None:
-        pass
+    def handler(token: _Token) -> None:
+        # Only now, since `multiprocessing` drops the handlers in a child that goes on running.
+        _exit_watches.append(weakref.ref(token, lambda _: lock.acquire()))
 
-    # Not `weakref.finalize`, which stops working in an exit handler of its own.
-    _exit_watches.append(weakref.ref(handler, lambda _: lock.acquire()))
-    atexit.register(handler)
+    atexit.register(handler, _Token())
 
 
 def _before_fork() -> None:

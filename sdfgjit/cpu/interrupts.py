@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sdfgjit.cpu.statements import Function
 
 INTERRUPTED = Failure(KeyboardInterrupt, "", (), Outcome.PROPAGATE)
+INTERRUPTED_STATUS = -1  # It is the first failure of every program.
 # About a millisecond of vectorized code, and some tens of them where each operation waits for the last.
 BUDGET = 1 << 24
 _WORK_OF_A_CALL = 4096
@@ -93,11 +94,16 @@ def charge(function: Function, node: Node) -> None:
     if not function.repeats:
         return
     if isinstance(node, Map) and node.parallel:
-        _spend(function, maximum(work(node), 0))
+        _spend(function, _clamped(work(node)))
     elif isinstance(node, Counted) and not node.extent.is_constant and not _has_long_trips(node):
-        _spend(function, maximum(node.extent, 0) * _work_of_a_trip(node))
+        _spend(function, _clamped(node.extent) * _work_of_a_trip(node))
     elif isinstance(node, LibraryNode):
-        _spend(function, node.work + _WORK_OF_A_CALL)
+        _spend(function, _clamped(node.work) + _WORK_OF_A_CALL)
+
+
+def _clamped(amount: Index) -> Index:
+    """An amount that neither adds to the budget nor overflows it."""
+    return minimum(maximum(amount, 0), BUDGET)
 
 
 def _spend(function: Function, amount: Index) -> str:
@@ -122,12 +128,15 @@ def _fixed_work(body: Body) -> int:
     return min(total + 1, BUDGET)
 
 
-def poll(function: Function, node: Counted | While | State) -> None:
-    """Pay for one pass over the node's body, and let the handlers run if the budget is spent."""
+def pay_for(function: Function, body: Body) -> str:
+    """Pay for one pass over a body. Gives whether the budget is now spent."""
+    return function.out.value(f"icmp slt i64 {_spend(function, as_index(_fixed_work(body)))}, 0")
+
+
+def poll(function: Function, node: Counted | While) -> None:
+    """Pay for one trip, and let the handlers run if the budget is spent."""
     out = function.out
-    left = _spend(function, as_index(_fixed_work(node.body)))
-    # Unsigned, since an estimate that has overflowed may have added to the budget.
-    with out.when(out.value(f"icmp ugt i64 {left}, {BUDGET}"), is_rare=True), function.values.scope():
+    with out.when(pay_for(function, node.body), is_rare=True), function.values.scope():
         out.do(f"store i64 {BUDGET}, ptr {function.budget}")
         if function.is_task:  # Only the main thread handles signals, and the others follow it out.
             status = out.value(f"load atomic i64, ptr {function.shared_status} monotonic, align 8")

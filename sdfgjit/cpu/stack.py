@@ -21,8 +21,7 @@ def define_entry(unit: Unit, program: str) -> None:
     unit.module.declare(f"{_NEED} = private constant i64 {need}")
     out = FunctionWriter(unit.module, f"define i64 @{abi.ENTRY}(ptr %inputs, ptr %outputs) nounwind")
     out.do("store i64 0, ptr %outputs")
-    operands = f"ptr {program}, ptr %inputs, ptr %outputs, i64 {need}, i64 {unit.status_of(_NO_STACK)}"
-    out.do(f"ret i64 {out.value(f'call i64 @sdfgjit_with_stack({operands})')}")
+    out.do(f"ret i64 {call_with_enough(out, unit, program, '%inputs', '%outputs')}")
     out.finish()
 
 
@@ -36,10 +35,10 @@ def floor(out: FunctionWriter) -> str:
     return out.value(f"getelementptr i8, ptr {out.value('call ptr @sdfgjit_stack_floor()')}, i64 {_need(out)}")
 
 
-def call_on_segment(out: FunctionWriter, unit: Unit, function: str, argument: str) -> str:
-    """Gives the status that `function(argument, null)` returns."""
-    operands = f"ptr {function}, ptr {argument}, ptr null, i64 {_need(out)}, i64 {unit.status_of(_NO_STACK)}"
-    return out.value(f"call i64 @sdfgjit_on_segment({operands})")
+def call_with_enough(out: FunctionWriter, unit: Unit, function: str, first: str, second: str) -> str:
+    """Gives the status that `function(first, second)` returns."""
+    operands = f"ptr {function}, ptr {first}, ptr {second}, i64 {_need(out)}, i64 {unit.status_of(_NO_STACK)}"
+    return out.value(f"call i64 @sdfgjit_with_stack({operands})")
 
 
 def _need(out: FunctionWriter) -> str:

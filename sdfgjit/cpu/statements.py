@@ -96,7 +96,7 @@ class Function:
         self.values = Values(self.out, unit.scalars)
         self.status = self.out.slot("i64", "0")
         self.outputs = "%outputs"
-        self.shared_status = self.stored_flag = self.argument_objects = self.stack_floor = ""
+        self.shared_status = self.stored_flag = self.argument_objects = self.call_record = ""
         self.clock: Clock | None = None
         self._owners: list[str] = []
         self._labels: dict[str, str] = {}

@@ -6,7 +6,7 @@ _BODY_FIELDS = "prologue", "body", "then", "otherwise"
 
 
 def from_format_1(content: Any) -> Any:
-    """Format 1 has each body in its place, not in a table, and its loops have no `is_sum`."""
+    """Format 1 has each body in its place, not in a table."""
     if not isinstance(content, dict):
         return content
     bodies: list[Any] = []
@@ -20,8 +20,6 @@ def from_format_1(content: Any) -> Any:
         if not isinstance(value, dict):
             return value
         changed: dict[str, Any] = {field: entered(value[field]) for field in _BODY_FIELDS if field in value}
-        if value.get("node") == "loop":
-            changed["is_sum"] = False
         if isinstance(functions := value.get("functions"), list):
             changed["functions"] = [list(map(owner, pair)) if isinstance(pair, list) else pair for pair in functions]
         return value | changed

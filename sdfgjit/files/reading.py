@@ -137,7 +137,9 @@ class _Reader:
 
     def _node(self, value: Any) -> nodes.Node:
         kind, fields = _named(schema.NODES, _typed(value, dict).get("node"), "node")
-        _, line, *own = _fields(value, "node", "line", *fields)
+        # A flag may be newer than the file.
+        defaults = {field: getattr(kind, field) for field, method in fields.items() if method == "flag"}
+        _, line, *own = _fields(defaults | value, "node", "line", *fields)
         parts = {field: getattr(self, method)(each) for (field, method), each in zip(fields.items(), own, strict=True)}
         node = kind(**parts, line=None if line is None else _entry(self._lines, line))
         match node:

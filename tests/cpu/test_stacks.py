@@ -56,7 +56,7 @@ def test_python_runs_on_a_segment_and_raises_from_it():
         with_stack(1 << 58)(divmod)(7, 2)
 
 
-@pytest.mark.parametrize("kibibytes", [32, 128])
+@pytest.mark.parametrize("kibibytes", [32, 128] if sys.version_info < (3, 14) else [128])  # 3.14 refuses 32.
 def test_a_thread_with_a_small_stack_compiles_and_runs(kibibytes, tmp_path):
     script = f"""
         import sys, threading, numpy as np, sdfgjit

@@ -144,6 +144,17 @@ def test_the_process_may_fork_during_its_first_compilation(tmp_path):
     assert run_script(tmp_path, BACKGROUND + script) == "7 1"
 
 
+def test_threads_still_compile_once_the_exit_handlers_are_dropped(tmp_path):
+    """Newer Pythons do that in each child of `multiprocessing`."""
+    script = """
+    atexit._clear()
+    thread.start()
+    thread.join(200)
+    print(len(compiled.signatures))
+    """
+    assert run_script(tmp_path, BACKGROUND + script) == "1"
+
+
 class ToLogger:
     def write(self, text):
         return len(text)

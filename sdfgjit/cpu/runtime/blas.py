@@ -30,7 +30,7 @@ def _takes_wide_integers() -> bool:
     """Asks BLAS itself, with a length that is 1 in its low 32 bits, and negative as a whole."""
     length, factor, x, step = ctypes.c_int64(1 - 2**32), ctypes.c_double(2), ctypes.c_double(1), ctypes.c_int64(1)
     scale = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(_address("dscal"))
-    scale(*map(ctypes.byref, (length, factor, x, step)))
+    scale(ctypes.byref(length), ctypes.byref(factor), ctypes.byref(x), ctypes.byref(step))
     return x.value == 1
 
 

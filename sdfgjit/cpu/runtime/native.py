@@ -25,7 +25,6 @@ declare ptr @sdfgjit_poll() cold nounwind memory(inaccessiblemem: readwrite)
 declare i1 @sdfgjit_are_apart(ptr, ptr, i64, ptr, i64, ptr) nounwind memory(read, argmem: readwrite)
 declare ptr @sdfgjit_stack_floor() nounwind memory(inaccessiblemem: read)
 declare i64 @sdfgjit_with_stack(ptr, ptr, ptr, i64, i64) nounwind
-declare i64 @sdfgjit_on_segment(ptr, ptr, ptr, i64, i64) nounwind
 declare void @sdfgjit_retain(ptr) nounwind memory(argmem: readwrite)
 declare void @sdfgjit_release(ptr) nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
 """

@@ -57,12 +57,12 @@ in_place:
   ret i64 %result
 
 elsewhere:
-  %other = call i64 @sdfgjit_on_segment(ptr %function, ptr %first, ptr %second, i64 %bytes, i64 %failure)
+  %other = call i64 @on_segment(ptr %function, ptr %first, ptr %second, i64 %bytes, i64 %failure)
   ret i64 %other
 }
 
 ; Likewise, but always on a new segment. It has twice the bytes, so that a recursion gets somewhere before the next.
-define i64 @sdfgjit_on_segment(ptr %function, ptr %first, ptr %second, i64 %bytes, i64 %failure) nounwind {
+define internal i64 @on_segment(ptr %function, ptr %first, ptr %second, i64 %bytes, i64 %failure) nounwind {
 entry:
   %usual = load i64, ptr @USUAL_SEGMENT_BYTES
   %guard = load i64, ptr @GUARD_BYTES

@@ -1,8 +1,8 @@
 """Runs Python functions with enough stack, on the calling thread, however little of its own that has."""
 
-import ctypes
 import sys
 from collections.abc import Callable
+from ctypes import PYFUNCTYPE, c_int64, c_void_p, py_object
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
@@ -39,7 +39,7 @@ def with_stack(size: int) -> Callable[[Callable[P, R]], Callable[P, R]]:
 @cache
 def _native_call() -> Callable[[Callable[[], object], int], int]:
     """Calls a function with so many bytes of stack, and gives the address of its result, or 0 if it was not called."""
-    words = [ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64]
-    native = ctypes.PYFUNCTYPE(ctypes.c_int64, *words)(address("sdfgjit_with_stack"))
+    prototype = PYFUNCTYPE(c_int64, c_void_p, py_object, c_void_p, c_int64, c_int64)
+    native = prototype(address("sdfgjit_with_stack"))
     call_object = python_address("PyObject_CallObject")
     return lambda function, size: native(call_object, function, None, size, 0)
