@@ -14,7 +14,21 @@ from sdfgjit.analysis.cost import body_cost, is_short, work
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Body, Callback, Counted, Failure, Invocation, Loop, Map, Node, Outcome, State, While
+from sdfgjit.ir.nodes import (
+    Alloc,
+    Block,
+    Body,
+    Callback,
+    Counted,
+    Failure,
+    Invocation,
+    Loop,
+    Map,
+    Node,
+    Outcome,
+    State,
+    While,
+)
 from sdfgjit.ir.sdfg import SDFG
 
 if TYPE_CHECKING:
@@ -26,6 +40,8 @@ INTERRUPTED_STATUS = -1  # It is the first failure of every program.
 BUDGET = 1 << 24
 _WORK_OF_A_CALL = 4096
 _WORK_OF_A_SHORT_TRIP = 2000
+_WORK_OF_A_TINY_TRIP = 100
+_TINY_TRIPS_PER_TEST = 4
 _SHORT_LOOP = 16
 _WORK_OF_A_STRIP = 4 * BUDGET
 # With trips this dear, even one pass over an array is long.
@@ -43,6 +59,16 @@ def needs_poll(node: Counted | While) -> bool:
         isinstance(inner, LibraryNode) or (isinstance(inner, Counted) and _has_long_trips(inner))
         for inner in walk(node.body)
     )
+
+
+def unrolled(node: While) -> While:
+    """A tiny `while` loop with several of its trips in one, so that they share a test of the budget."""
+    if any(each.contains(Counted, While, Invocation, LibraryNode, Alloc) for each in node.body):
+        return node
+    if body_cost(node.body) > _WORK_OF_A_TINY_TRIP:
+        return node
+    # A block is a scope, so each copy may define the symbols anew.
+    return replace(node, body=(Block("#trip", node.body),) * _TINY_TRIPS_PER_TEST)
 
 
 def _has_long_trips(node: Counted) -> bool:

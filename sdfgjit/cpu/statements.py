@@ -184,7 +184,7 @@ class Function:
             case nodes.While():
                 out.enter(top := out.label("while"))
                 with values.scope():
-                    self._trip(node)
+                    self._trip(interrupts.unrolled(node))
                 out.jump(top)
             case nodes.Branch():
                 then, otherwise, after = out.label("then"), out.label("else"), out.label("after")
