@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short, work
 from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.expr import index_value
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import (
     Alloc,
+    Assign,
     Block,
     Body,
     Callback,
@@ -86,7 +88,7 @@ def _work_of_a_trip(node: Counted) -> int:
     return max(work(State(node.body)).offset, 1)
 
 
-def in_strips(node: Counted, sdfg: SDFG) -> Loop | None:
+def in_strips(node: Counted, sdfg: SDFG) -> Body | None:
     """An innermost loop that may be long, as two. A poll in each trip would keep it from being vectorized."""
     name = node.symbol + _STRIP_SUFFIX
     if name in node.start.symbols or _has_long_trips(node):
@@ -95,10 +97,12 @@ def in_strips(node: Counted, sdfg: SDFG) -> Loop | None:
     length = max(_WORK_OF_A_STRIP // trip, 1)
     if _is_at_most(node.extent, length) or (trip < _WORK_OF_A_DEAR_TRIP and _is_one_pass(node, sdfg)):
         return None
-    done = symbol(name) * length
+    # As a symbol, since dividing an index may add to it first, which overflows for `range(sys.maxsize)`.
+    extent, done = symbol(f"{name}.extent"), symbol(name) * length
     start = node.start + done
-    strip: Node = replace(node, start=start, stop=start + minimum(node.extent - done, length))
-    return Loop(name, ZERO, (node.extent - 1) // length + 1, (strip,), line=node.line)
+    strip: Node = replace(node, start=start, stop=start + minimum(extent - done, length))
+    strips = Loop(name, ZERO, extent // length + 1, (strip,), line=node.line)
+    return Assign(str(extent), index_value(node.extent)), strips
 
 
 def _is_at_most(extent: Index, most: int) -> bool:

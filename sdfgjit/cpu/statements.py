@@ -177,8 +177,10 @@ class Function:
                 self.unit.run_on_threads(self, node)
             case nodes.Map() if vector_loops.suits(node, self.unit):
                 vector_loops.emit(self, node)
+            case nodes.Counted() if strips := interrupts.in_strips(node, self.unit.sdfg):
+                self._nested(strips)
             case nodes.Counted():
-                self.loop(interrupts.in_strips(node, self.unit.sdfg) or node)
+                self.loop(node)
             case nodes.State():
                 self.body(node.body)
             case nodes.While():

@@ -175,6 +175,18 @@ def test_a_loop_in_strips_makes_every_trip(monkeypatch):
         assert compiled(n) == max(n * (n - 1) // 2 - 3, 0)
 
 
+def test_a_loop_in_strips_may_count_to_the_largest_integer():
+    def first_multiple(bounds):
+        for k in range(bounds[0], bounds[1]):
+            if k % 7 == 6:
+                return k
+        return -1
+
+    compiled, largest = sdfgjit.jit(first_multiple, strict=True), 2**63 - 1
+    for bounds in (0, largest), (3, largest), (largest - 9, largest), (0, -largest):
+        assert compiled(np.array(bounds)) == first_multiple(bounds)
+
+
 def test_a_loop_in_strips_is_still_vectorized():
     def checksum(a, n):
         for p in range(len(a)):
