@@ -92,6 +92,12 @@ def _plug_in(target: str) -> Any:
     return import_module(known[target])
 
 
+def leave_to_python(target: str | None, name: str) -> None:
+    """Tells a target that has to know, as MPI does, that a call of this function is about to run uncompiled."""
+    if target not in (None, CPU) and (notice := getattr(backend(target), "leave_to_python", None)):
+        notice(name)
+
+
 def join_mpi() -> None:
     """In a program that uses mpi4py, lets the plug-in compile its calls and end the job on an uncaught error."""
     if "mpi4py.MPI" in sys.modules:

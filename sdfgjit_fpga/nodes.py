@@ -47,7 +47,7 @@ class Kernel(Node):
 
 @dataclass(frozen=True, eq=False)
 class Offload(Branch):
-    """A launch; or the same work on the host, if one of its loops is empty or its arrays overlap."""
+    """A launch; or the same work on the host, if one of its loops is empty, a sum is short or its arrays overlap."""
 
 
 @dataclass(frozen=True, eq=False)

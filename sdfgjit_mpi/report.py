@@ -14,6 +14,7 @@ from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol, to_sympy
+from sdfgjit.transforms.exits import is_fallback
 from sdfgjit_mpi.transforms.distribution import Distribution
 from sdfgjit_mpi.transforms.layouts import Layouts
 from sdfgjit_mpi.transforms.messages import Message
@@ -58,8 +59,8 @@ def _work(body: nodes.Body, distribution: Distribution) -> Iterator[Note]:
             yield node.line, "runs replicated: its trips depend on each other"
         elif isinstance(node, nodes.Callback) and node.name:
             yield node.line, f"calls {node.name} in Python, on every rank"
-        elif not _is_failure(node, distribution):
-            for nested in node.bodies[: 1 if is_library_choice(node) else None]:
+        else:
+            for nested in _usual_bodies(node, distribution)[: 1 if is_library_choice(node) else None]:
                 yield from _work(nested, distribution)
 
 
@@ -73,14 +74,18 @@ def _traffic(body: nodes.Body, distribution: Distribution) -> Iterator[Traffic]:
         if node in described:
             yield node.line, *_bytes(described[node], distribution.layouts)
         # The broadcasts of a product's panels are described together.
-        is_counted = node not in described and not _is_failure(node, distribution)
-        for nested in node.bodies[: 1 if _is_product(node, distribution) else None] if is_counted else ():
+        for nested in () if node in described else _usual_bodies(node, distribution):
             for line, text, count in _traffic(nested, distribution):
                 yield line, text, repeated(count, node)
 
 
-def _is_failure(node: nodes.Node, distribution: Distribution) -> bool:
-    return isinstance(node, nodes.Branch) and node.condition in distribution.plan.failures
+def _usual_bodies(node: nodes.Node, distribution: Distribution) -> tuple[nodes.Body, ...]:
+    """The node's bodies, without the arms for a failed check and for tiny operands."""
+    if isinstance(node, nodes.Branch):
+        is_unusual = node.condition in distribution.plan.failures or node.condition in distribution.short_sums
+        if is_unusual or is_fallback(node):
+            return (node.otherwise,)
+    return node.bodies[: 1 if _is_product(node, distribution) else None]
 
 
 def _is_product(node: nodes.Node, distribution: Distribution) -> bool:

@@ -13,6 +13,7 @@ from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.printer import format_node
 from sdfgjit.ir.sdfg import SDFG, THREADS
+from sdfgjit.ir.summation import summand_of
 
 DATAFLOW = (nodes.Tasklet, nodes.Map, nodes.Check, LibraryNode)
 
@@ -90,7 +91,7 @@ class _Validator:
 
     def _expression_fault(self, expr: Expr) -> str | None:
         for part in expr.walk():
-            if isinstance(part, Operation) and part.name not in operations.OPERATIONS:
+            if isinstance(part, Operation) and part.name not in operations.OPERATIONS and not summand_of(part):
                 return f"the operation {part.name} is unknown"
             if isinstance(part, Read) and (data := self.data.get(part.memlet.container)):
                 if part.dtype != data.dtype or part.memlet.shape:

@@ -15,7 +15,7 @@ from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch import inspection
 from sdfgjit.dispatch.binding import Binder
-from sdfgjit.dispatch.compiler import Specialization, compiling, specialize
+from sdfgjit.dispatch.compiler import Specialization, compiling, specialize, with_compilers_stack
 from sdfgjit.dispatch.failures import exception_for
 from sdfgjit.dispatch.graph import SDFG
 from sdfgjit.dispatch.options import Options
@@ -32,7 +32,7 @@ from sdfgjit.frontend.tracer import Trace, Tracer
 from sdfgjit.ir.nodes import Outcome
 from sdfgjit.report.explain import Report
 from sdfgjit.report.profile import Profile
-from sdfgjit.targets import CPU, backend, join_mpi
+from sdfgjit.targets import CPU, backend, join_mpi, leave_to_python
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -117,6 +117,8 @@ class Dispatcher(Generic[P, R]):
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         result = _USE_PYTHON if self._options.is_disabled else self._dispatch(args, kwargs)
+        if result is _USE_PYTHON and not self._options.is_disabled:
+            leave_to_python(self._options.target, self._function.__name__)
         return self._complete(result, args, kwargs)
 
     def _complete(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -144,7 +146,7 @@ class Dispatcher(Generic[P, R]):
             return lambda *args, **kwargs: self._complete(result, args, kwargs)
 
         # Without a gate, the calls are only slower.
-        with suppress(*() if self._options.strict else [CompilerBug]), compiling():
+        with suppress(CertainException, *() if self._options.strict else [CompilerBug]), compiling():
             example = Example(self._function, self._bind, args, kwargs, self._object_positions)
             if (
                 self._gates < _MOST_GATES
@@ -153,7 +155,8 @@ class Dispatcher(Generic[P, R]):
                 and self._families.get(self._key(self._bind(args, kwargs))) is family
             ):
                 self._gates += 1
-                made = gate(example, family.members, self._threads or default_threads(), recover, self.__call__)
+                threads = self._threads or default_threads()
+                made = with_compilers_stack(gate)(example, family.members, threads, recover, self.__call__)
                 setattr(self, "__call__", made)  # noqa: B010
 
     def _enter(self, *args: Any, **kwargs: Any) -> Any:
@@ -194,12 +197,13 @@ class Dispatcher(Generic[P, R]):
         if not optimize:
             return SDFG.of(traced.sdfg)
         start, target = inspection.starting_point(traced, self._options)
-        return start.optimize(fastmath=self._options.fastmath, target=target)
+        return start.optimize(fastmath=self._options.suiting(traced).fastmath, target=target)
 
     def generate_code(self, *args: Any, **kwargs: Any) -> dict[str, str]:
         """The code for these arguments, by file name: optimized LLVM IR and assembly, or a device's source."""
-        start, target = inspection.starting_point(self._preview(self._bind(args, kwargs)), self._options)
-        return start.generate_code(target=target, fastmath=self._options.fastmath)
+        traced = self._preview(self._bind(args, kwargs))
+        start, target = inspection.starting_point(traced, self._options)
+        return start.generate_code(target=target, fastmath=self._options.suiting(traced).fastmath)
 
     def explain(self, *args: Any, **kwargs: Any) -> Report:
         """What becomes of each source line for these arguments, or why the function cannot be compiled."""
@@ -207,7 +211,7 @@ class Dispatcher(Generic[P, R]):
             traced = self._preview(arguments := self._bind(args, kwargs))
         except UnsupportedError as error:
             return Report(False, (), error.__str__)
-        return inspection.report(traced, arguments, self._options)
+        return inspection.report(traced, arguments, self._options.suiting(traced))
 
     def profile(self, *args: Any, **kwargs: Any) -> Profile:
         """Run the function once, in code that reads the clock, and give the time of each source line."""
@@ -215,6 +219,7 @@ class Dispatcher(Generic[P, R]):
         options = replace(self._options, strict=True, clocks=clocks, is_disabled=False)
         return inspection.profile(Dispatcher(self._function, options)(*args, **kwargs), clocks)
 
+    @with_compilers_stack
     def _preview(self, arguments: tuple[Any, ...]) -> Trace:
         try:
             with compiling():
@@ -320,6 +325,7 @@ class Dispatcher(Generic[P, R]):
             self._close_gates()
         return was_there
 
+    @with_compilers_stack
     def _extend(self, family: _Family, arguments: tuple[Any, ...], broken: list[object]) -> Specialization:
         """Compile for these arguments, which have broken some guards of the family's members."""
         if len(self.signatures) >= MOST_SPECIALIZATIONS or len(self._families) >= _MOST_FAMILIES:
@@ -341,7 +347,7 @@ class Dispatcher(Generic[P, R]):
                     # Some code can be compiled only for known values.
                     tracer = self._tracer(arguments, ())
                     traced = tracer.run()
-                member = specialize(traced, SDFG.of(traced.sdfg), self._options)
+                member = specialize(traced, SDFG.of(traced.sdfg), self._options.suiting(traced))
         except CertainException:
             family.exceptions.append(tracer.premises)
             raise

@@ -210,7 +210,7 @@ class _Reader:
                 return index_value(self.index(position))
             case [name, "read", memlet]:
                 return Read(_dtype(name), self.memlet(memlet))
-            case [name, str(operation), *positions] if operation in operations.OPERATIONS:
+            case [name, str(operation), *positions] if operation in (*operations.OPERATIONS, operations.SUMMAND):
                 operands = tuple(map(self.expr, positions))
                 if operations.accepts(operation, tuple(each.dtype for each in operands), _dtype(name)):
                     return Operation(_dtype(name), operation, operands)

@@ -29,7 +29,7 @@ NODES: dict[str, tuple[type[nodes.Node], Fields]] = {
     "branch": (nodes.Branch, {"condition": "expr", "then": "body", "otherwise": "body"}),
     "block": (nodes.Block, {"label": "name", "body": "body"}),
     "break": (nodes.Break, {"label": "name"}),
-    "return": (nodes.Return, {"exit": "count", "values": "values"}),
+    "return": (nodes.Return, {"exit": "count", "values": "values", "is_for_python": "flag"}),
     "raise": (nodes.Raise, {"failure": "failure"}),
     "assign": (nodes.Assign, {"symbol": "name", "value": "expr"}),
     "alloc": (nodes.Alloc, {"container": "name", "data": "data"}),

@@ -92,6 +92,8 @@ class Builder:
         self.pending: WeakValueDictionary[int, ArrayValue] = WeakValueDictionary()
         # Changes whenever an array may have changed.
         self.epoch = 0
+        # False once the program has arithmetic from Numba's code that has not asked for `fastmath`.
+        self.allows_fastmath = True
         # The jumps whose target is still ahead.
         self.open_jumps: tuple[object, ...] = ()
         # The loops around the point being traced: the user's kind, and the nests of array operations.

@@ -46,6 +46,7 @@ class Trace:
     homes: Mapping[str, str] = field(default_factory=dict)
     # The revision of the function's experience that it was traced with.
     revision: int = 0
+    allows_fastmath: bool = True
 
 
 def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> Trace:
@@ -132,7 +133,9 @@ class Tracer:
             drafts = [self._b.draft, *(each.draft for each in caller.recursion.subroutines.values())]
             if lessons := [*wanted_polls(drafts), *((Way.LEAVE, line) for line in lines_that_must_leave(sdfg))]:
                 raise Retrace(*lessons)
-        return Trace(sdfg, inputs.sources, inputs.watches, emitter.recipes, inputs.homes, self._revision)
+        return Trace(
+            sdfg, inputs.sources, inputs.watches, emitter.recipes, inputs.homes, self._revision, self._b.allows_fastmath
+        )
 
     def _assemble(self, subroutines: Mapping[str, Subroutine]) -> SDFG:
         b, inputs, name = self._b, self._inputs, self._function.__name__

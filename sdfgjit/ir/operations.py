@@ -54,6 +54,8 @@ OTHERS: dict[str, Callable[..., Any]] = {
     "multiply_high": lambda left, right: left.dtype.type(int(left) * int(right) >> 64),
 }
 OPERATIONS = UFUNCS | OTHERS.keys()
+# It has the value of its first operand. The other three are for the optimizer: see `summation.Summand`.
+SUMMAND = "summand"
 
 # The ways to resolve conflicting writes. Each may be regrouped freely.
 REDUCTIONS = frozenset(
@@ -65,7 +67,7 @@ REDUCTIONS = frozenset(
 def apply(name: str, operands: list[Any], dtype: np.dtype[Any]) -> Any:
     """The value of an operation on NumPy scalars."""
     with np.errstate(all="ignore"):
-        if name == "cast" and dtype.kind in "cb":
+        if name == SUMMAND or (name == "cast" and dtype.kind in "cb"):
             result = operands[0]
         elif name == "power" and dtype.kind == "i" and operands[1] < 0:
             result = 0  # A check comes first wherever this could be observed.

@@ -42,6 +42,7 @@ from sdfgjit.transforms.range_splitting import split_ranges
 from sdfgjit.transforms.recurrence_blocking import block_recurrences
 from sdfgjit.transforms.row_buffers import buffer_rows
 from sdfgjit.transforms.scatter_ownership import share_scatters
+from sdfgjit.transforms.short_sums import order_constant_sums, order_outer_sums, order_short_sums
 from sdfgjit.transforms.shrinking import shrink_transients
 from sdfgjit.transforms.state_fusion import fuse_states
 from sdfgjit.transforms.storage import hoist_allocations, place_on_stack
@@ -61,7 +62,8 @@ def preparation(target: Target) -> Iterator[Step]:
     """The steps that may be taken in any order, and again."""
     # Tidy what the tracer left, and open up the library nodes that are better fused than called.
     yield from (fix_known_extents, simplify_control_flow, remove_dead_code, unroll_rotations)
-    yield from (recognize_contractions, fold_into_products, forward_outputs, batch_products)
+    yield from (partial(step, fastmath=target.fastmath) for step in (recognize_contractions, fold_into_products))
+    yield from (forward_outputs, batch_products)
     yield from (choose_implementations, simplify_control_flow, predicate_stores, convert_branches)
     yield from (resolve_views, merge_pieces, shrink_transients, inline_producers, remove_dead_code)
     yield from (separate_stores, resolve_views, hoist_views, keep_carried_arrays)
@@ -74,6 +76,7 @@ def preparation(target: Target) -> Iterator[Step]:
     # That exposes more of both. What is left may now be computed twice, along a chain of up to two stencils.
     recompute = (partial(inline_producers, recompute=True), remove_dead_code)
     yield from (to_maps, partial(check_first, target=target), *fuse, *recompute, *recompute, reuse_buffers)
+    yield partial(order_constant_sums, fastmath=target.fastmath)
 
 
 def preparing() -> dict[str, Step]:
@@ -81,8 +84,8 @@ def preparing() -> dict[str, Step]:
     return {
         "KnownExtents": fix_known_extents,
         "BufferRotation": unroll_rotations,
-        "Contractions": recognize_contractions,
-        "ProductChains": fold_into_products,
+        "Contractions": partial(recognize_contractions, fastmath=True),
+        "ProductChains": partial(fold_into_products, fastmath=True),
         "OutputForwarding": forward_outputs,
         "Batching": batch_products,
         "LibraryCalls": choose_implementations,
@@ -112,7 +115,9 @@ def schedule(target: Target) -> dict[str, Step]:
         "RaggedFusion": fuse_ragged,
         "ScatterOwnership": share_scatters,
         "InvariantChecks": check_once,
+        "OuterSums": order_outer_sums,
         "Parallelization": parallelize,
+        "ShortSums": order_short_sums,
         "MapSinking": partial(sink_maps, target=target),
         "UnrollAndJam": partial(unroll_and_jam, target=target),
         "CacheTiling": partial(tile_for_cache, target=target),

@@ -18,6 +18,7 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Bind, Loop, Map, Node, Tasklet
 from sdfgjit.ir.operations import identity
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.ir.summation import MOST_ORDERED_TERMS, summand_of, unmarked
 
 _BLOCK = 32
 
@@ -59,13 +60,18 @@ def _blocked(loop: Loop, terms: Map, update: Tasklet, names: Names) -> Loop:
     first = loop.start + block * _BLOCK
     trips = Map(loop.symbol, first, minimum(first + _BLOCK, loop.stop), (), line=line)
     known = terms.stop.substitute({loop.symbol: first})
+    if summand_of(update.value):
+        known -= MOST_ORDERED_TERMS  # A short sum has to stay in one piece.
     partial = Memlet.element(names.fresh("ahead"), [symbol(loop.symbol) - first])
     later = (replace(update, value=Read(dtype, partial)), replace(terms, start=maximum(terms.start, known)))
     body = tuple(new for node in loop.body for new in (later if node is terms else (node,)))
     steps = (
         Alloc(partial.container, Array.dense(dtype, [as_index(_BLOCK)]), line=line),
         replace(trips, body=(Tasklet(partial, constant(identity("add", dtype), dtype), line=line),)),
-        replace(trips, body=(replace(terms, stop=known, body=(replace(update, output=partial),)),)),
+        replace(
+            trips,
+            body=(replace(terms, stop=known, body=(replace(update, output=partial, value=unmarked(update.value)),)),),
+        ),
         replace(loop, start=trips.start, stop=trips.stop, body=body),
     )
     return Loop(str(block), ZERO, (loop.extent + (_BLOCK - 1)) // _BLOCK, steps, line=loop.line)

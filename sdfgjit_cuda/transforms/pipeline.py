@@ -10,6 +10,7 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.transforms.early_release import release_early
 from sdfgjit.transforms.pipeline import Step, preparation
+from sdfgjit.transforms.short_sums import order_outer_sums, order_short_sums
 from sdfgjit.transforms.target import Target
 from sdfgjit_cuda.transforms.copies import copy_arguments
 from sdfgjit_cuda.transforms.exits import foresee_exits
@@ -31,7 +32,7 @@ STAGE = "for cuda"
 def steps(fastmath: bool, is_entry: bool) -> Iterator[Step]:
     # A warp's worth of doubles, and the caches of one multiprocessor and of the device.
     yield from preparation(Target(256, 128 << 10, 32 << 20, fastmath))
-    yield _validated
+    yield from (order_outer_sums, order_short_sums, _validated)
     yield from (regroup_loops, lift_maps, partial(form_scans, fastmath=fastmath), share_scatters)
     yield from (order_failures, foresee_exits, keep_on_host)
     if is_entry:

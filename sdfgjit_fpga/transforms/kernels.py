@@ -10,12 +10,13 @@ from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import Scalar
-from sdfgjit.ir.expr import BOOL, TRUE, Expr, Read, all_of
+from sdfgjit.ir.expr import BOOL, TRUE, Expr, Read, all_of, any_of, at_most, negation
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Assign, Body, Concurrent, Counted, Map, Node, State, Tasklet, While
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.transforms.summands import sums_in, without_marks
 from sdfgjit_fpga.launches import are_apart
 from sdfgjit_fpga.nodes import Kernel, Offload, is_on_chip, use_counts
 from sdfgjit_fpga.settings import Settings
@@ -78,7 +79,7 @@ class _Former:
                 placed(node, node.container in operands.reads | operands.writes) if isinstance(node, Alloc) else node,
             )
 
-        body = rewrite_nodes(run, place)
+        body = without_marks(placed_run := rewrite_nodes(run, place), sums_in(placed_run))
         arrays = {name: in_global_memory(data[name]) for name in shared if not isinstance(data[name], Scalar)}
         private = {node.container: node.data for node in walk(body) if isinstance(node, Alloc)}
         scratch = {
@@ -100,7 +101,10 @@ class _Former:
         )
         launch = *streaming.limits.values(), kernel, *failures.checks
         tests, are_separate = self._overlap_test(list(arrays), whole.writes)
-        applies = all_of(*streaming.conditions, are_separate)
+        # A sum of three to eight terms keeps NumPy's order, which interleaved partial results would lose.
+        sums = (term for term in sums_in(run).values() if whole.defines.isdisjoint(term.count.symbols))
+        may_regroup = (any_of(at_most(term.count, 2), negation(term.is_short)) for term in sums)
+        applies = all_of(*streaming.conditions, are_separate, *may_regroup)
         return *hosted, *tests, *(launch if applies is TRUE else (Offload(applies, launch, run, line=line),))
 
     def _overlap_test(self, arrays: list[str], written: frozenset[str]) -> tuple[Body, Expr]:

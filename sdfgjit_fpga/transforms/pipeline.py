@@ -24,6 +24,7 @@ from sdfgjit.transforms.pipeline import Step, preparation
 from sdfgjit.transforms.predication import predicate_stores
 from sdfgjit.transforms.product_chains import fold_into_products
 from sdfgjit.transforms.recurrence_blocking import block_recurrences
+from sdfgjit.transforms.short_sums import order_outer_sums, order_short_sums
 from sdfgjit_fpga.settings import Settings
 from sdfgjit_fpga.transforms.kernels import form_kernels
 
@@ -35,15 +36,16 @@ _UNSUITED = {batch_products, predicate_stores, lift_products, block_recurrences,
 
 def steps(settings: Settings, fastmath: bool) -> Iterator[Step]:
     changed: dict[Step, Step] = {
-        fold_into_products: partial(fold_into_products, may_reorder=False),  # Both orders would be built.
+        fold_into_products: partial(fold_into_products, fastmath=fastmath, may_reorder=False),  # Both would be built.
         choose_implementations: _expand_products,
         fuse_maps: partial(fuse_maps, suits=_still_streams),
     }
     for step in preparation(compiler.host_target(fastmath)):
         # A stencil's input comes from a line buffer, which costs less than computing it again.
-        if getattr(step, "func", step) not in _UNSUITED and "recompute" not in getattr(step, "keywords", ()):
-            yield changed.get(step, step)
-    yield from (_validated, partial(form_kernels, settings=settings))
+        function = getattr(step, "func", step)
+        if function not in _UNSUITED and "recompute" not in getattr(step, "keywords", ()):
+            yield changed.get(function, step)
+    yield from (_validated, partial(form_kernels, settings=settings), order_outer_sums, order_short_sums)
 
 
 def optimize(sdfg: S, settings: Settings, fastmath: bool) -> S:

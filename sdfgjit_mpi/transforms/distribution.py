@@ -17,12 +17,14 @@ from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import Data, Object, Scalar
+from sdfgjit.ir.expr import FALSE, Expr, any_of
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.library import is_library_choice
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Invocation, Loop, Map, Node, Return, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.library.blas import Gemm
+from sdfgjit.transforms.summands import sums_in
 from sdfgjit_mpi.distributed import adopt
 from sdfgjit_mpi.nodes import python_call
 from sdfgjit_mpi.runtime.agreement import in_step
@@ -56,6 +58,7 @@ class Distribution:
         written = (name for split in self.plan.splits.values() for name in split.writes)
         self.partitioned = layouts.reached((*written, *layouts.distributed))
         self.overlapped: set[Node] = set()
+        self.short_sums: set[Expr] = set()  # The conditions under which a split sum is replicated after all.
         self.partitioned -= layouts.reached(filter(layouts.obstacle, layouts.distributed))
         self._exits = Exits(sdfg, layouts, self.partitioned)
 
@@ -73,7 +76,7 @@ class Distribution:
 
     def _node(self, node: Node, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
         if split := self.plan.splits.get(node):
-            return self._split(split, stale, loops)
+            return self._split_unless_short(node, split, stale, loops)
         if isinstance(node, (Alloc, Bind)):
             stale.pop(node.container, None)
             if isinstance(node, Bind) and node.source.container in stale:
@@ -113,6 +116,17 @@ class Distribution:
         renewed = allocated_in((node,)) | {inner.container for inner in walk((node,)) if isinstance(inner, Bind)}
         blocks = self.layouts.distributed if any(map(_may_store_blocks, walk((node,)))) else ()
         return self.partitioned.intersection((*written, *renewed, *self.layouts.reached(blocks)))
+
+    def _split_unless_short(self, node: Node, split: Split, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
+        """A sum of a few terms keeps NumPy's order, which partial results would lose. So every rank computes it."""
+        reduced = {memlet.container for memlet in split.reductions}
+        counts = (term for update, term in sums_in((node,)).items() if update.output.container in reduced)
+        is_short = any_of(*(term.is_short for term in counts if node.defines.isdisjoint(term.count.symbols)))
+        if is_short is FALSE:
+            return self._split(split, stale, loops)
+        self.short_sums.add(is_short)
+        replicated = *self._fetched(self._reads(node), dict(stale), (), node.line), node
+        return (Branch(is_short, replicated, self._split(split, stale, loops), line=node.line),)
 
     def _split(self, split: Split, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
         layouts, node, line = self.layouts, split.node, split.node.line

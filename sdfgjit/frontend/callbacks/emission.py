@@ -72,7 +72,14 @@ class Emitter:
         self.recipes: list[FunctionType] = []
         self.overheads: dict[Callable[..., Any], float] = {}
 
-    def leave(self, frame: Frame, like: ast.AST, result: Callable[[Boxer], ast.expr], after_wild: bool = False) -> None:
+    def leave(
+        self,
+        frame: Frame,
+        like: ast.AST,
+        result: Callable[[Boxer], ast.expr],
+        after_wild: bool = False,
+        is_for_python: bool = False,
+    ) -> None:
         """End the call with this result, or from a recursive function, with this resumption."""
         b, boxer = self._b, Boxer(self._inputs, Use.FINAL, after_wild=after_wild)
         value = result(boxer)
@@ -82,7 +89,7 @@ class Emitter:
             b.emit(nodes.Callback(tuple(boxer.operands), ((name, Object()),), frozenset(), "", function, False))
             return unwind(name)
         self.recipes.append(boxer.function(frame, [ast.Return(value)], like))
-        b.emit(nodes.Return(len(self.recipes) - 1, tuple(boxer.operands)))
+        b.emit(nodes.Return(len(self.recipes) - 1, tuple(boxer.operands), is_for_python))
 
     def resume(self, frame: Frame, like: ast.AST, note: Callable[[], None]) -> NoReturn:
         """Leave compiled code, call `note`, and go on after the present step of the statement."""

@@ -41,7 +41,7 @@ def leave_unless(b: Builder, emitter: Emitter, stack: Sequence[Frame], condition
         return handover(boxer, frame, note)
 
     with b.when(negation(condition)):
-        emitter.leave(frame, node, result)
+        emitter.leave(frame, node, result, is_for_python=True)
 
 
 def lines_that_must_leave(sdfg: SDFG) -> set[SourceLine | None]:

@@ -1,7 +1,6 @@
 """The emulator as a `Device`. It does its work at once, and one piece at a time, like a single stream."""
 
 import ctypes
-import os
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from sdfgjit.cpu.runtime.blas import routine_address
 from sdfgjit.cxx.host.compiler import load_library
+from sdfgjit.locks import fork_safe_lock
 from sdfgjit_cuda.devices import checks
 from sdfgjit_cuda.devices.emulator.arrays import EmulatedArray
 from sdfgjit_cuda.devices.emulator.memory import Allocation, Heap, Region, host_address
@@ -24,8 +24,7 @@ from sdfgjit_cuda.devices.windows import described_window, extent
 _ORDERS = ("forward", "reverse", "alternate")
 
 # The scheduler's state is global, and a child must not inherit it in the middle of a launch.
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = fork_safe_lock()
 _emulator: "Emulator | None" = None
 
 

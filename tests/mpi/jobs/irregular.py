@@ -40,7 +40,7 @@ def check_a_sparse_product_is_split_and_raises_on_all_ranks():
         (arguments := make(rng))[1][-1] = 30
         return arguments
 
-    assert "`has_failed`" in spread(csr, make, faulty, lambda rng: make(rng, 1))[1]
+    assert "`loop.exits`" in spread(csr, make, faulty, lambda rng: make(rng, 1))[1]
     assert "`has_failed`" in spread(sliced, make, faulty, rtol=1e-14)[1]
 
 

@@ -237,3 +237,11 @@ def check_side_walls_in_an_inner_loop_cost_no_gather():
     compiled, _ = spread(pressure, floats((200, 12), extra=[2, 3]))
     p = np.ones((200, 12))
     assert all_bytes(compiled, p, 1, 3) - all_bytes(compiled, p, 1, 2) <= 4 * (SIZE - 1) * p[0].nbytes
+
+
+def check_a_short_sum_keeps_numpys_order():
+    def sums(a):
+        a *= 3
+        return a.sum(0), a[:, 0].sum()
+
+    agree(sums, lambda rng: (rng.normal(size=(7, 50)) * 10.0 ** rng.integers(-8, 8, (7, 50)),), rtol=0.0, target="mpi")
