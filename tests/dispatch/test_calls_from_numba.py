@@ -323,3 +323,17 @@ def test_the_native_test_of_a_layout_agrees_with_the_fingerprint():
     for name, example in zip(names, examples, strict=True):
         is_like, wanted = ctypes.CFUNCTYPE(ctypes.c_bool, *[ctypes.c_int64] * 7)(library[name]), fingerprint(example)
         assert [key for key, words in given if is_like(*words) != (key == wanted)] == []
+
+
+def powers(out, base):
+    x = 1
+    for k in range(len(out)):
+        out[k] += x % 7
+        x *= base
+    return out.sum()
+
+
+def test_a_call_from_numba_may_be_finished_by_python():
+    caller = through_numba(powers)
+    for base in 2, 2, 1000, 2:
+        assert caller(np.zeros(9), base) == powers(np.zeros(9), base)

@@ -229,6 +229,28 @@ def test_the_attributes_of_an_enumeration_are_not_constants(monkeypatch):
         assert compiled(Phase.HEATING) == (value, -value)
 
 
+class Restless(enum.Enum):
+    ONE = 1
+
+    @property
+    def price(self):
+        global PRICE
+        with contextlib.suppress(KeyError):
+            PRICE += 1
+        return PRICE
+
+
+PRICE = 0
+
+
+def reads_around_a_property():
+    return PRICE - Restless.ONE.price, PRICE - Restless.ONE.price
+
+
+def test_a_property_of_an_enumeration_may_change_a_global():
+    always(reads_around_a_property, lambda rng: ())
+
+
 class Loud(enum.Enum):
     ONE = 1
 

@@ -22,7 +22,9 @@ from sdfgjit.frontend.fingerprint import stands_for_itself
 from sdfgjit.frontend.numba.functions import NumbaFunction
 from sdfgjit.frontend.stand_ins import stand_in
 from sdfgjit.frontend.values import is_number
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Object
+from sdfgjit.ir.nodes import Return
 
 
 class Callee:
@@ -94,6 +96,8 @@ def _is_native(member: Specialization, arguments: tuple[Any, ...]) -> bool:
     """A route passes only the headers of arrays, and no objects, so Python cannot be given any."""
     sdfg = member.trace.sdfg
     if not member.is_native or any(isinstance(data, Object) for data in sdfg.data.values()):
+        return False
+    if any(isinstance(node, Return) and node.is_for_python for node in walk(sdfg.body)):
         return False
     return all(_is_constant_to_numba(watch.source((arguments,))) for watch in member.trace.watches)
 

@@ -86,8 +86,8 @@ class Operation:
             case ast.Compare(ops=ops) if all(isinstance(op, (ast.Is, ast.IsNot, ast.In, ast.NotIn)) for op in ops):
                 return Known(certain=bool)
             case ast.Attribute(attr=name):
-                is_read = _is_stored(self.subject, name) or has_no_hooks(self.subject)
-                return Known(use=Use.READ) if is_read else _UNKNOWN
+                is_builtin = isinstance(self.subject, v.ArrayValue) or is_plain_class(v.class_of(self.subject))
+                return Known(use=Use.READ) if is_builtin or _is_stored(self.subject, name) else _UNKNOWN
             case ast.Subscript():
                 return Known(use=Use.READ)
             case ast.Assign(targets=[ast.Subscript()]) | ast.Delete(targets=[ast.Subscript()]):
