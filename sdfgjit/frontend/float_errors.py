@@ -34,8 +34,7 @@ def are_reported() -> bool:
     global _last
     state, filters, answer = _last
     if state is not ERROR_STATE.get() or filters != warning_filters():
-        modes = set(np.geterr().values()) - {"ignore"}
-        answer = bool(modes) and (modes != {"warn"} or _warnings_raise())
+        answer = bool(set(np.geterr().values()) - {"ignore", "warn"}) or _warnings_raise()
         _last = ERROR_STATE.get(), list(warning_filters()), answer
     return answer
 
