@@ -12,10 +12,10 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.facts import INT64_RANGE, Facts, dtype_range
 from sdfgjit.frontend.lessons import Lesson, Refusal, Way
-from sdfgjit.frontend.values import MOVE_IT_OUT, ArrayValue, TracedDict, TracedList, Value, ranks_of
+from sdfgjit.frontend.values import ArrayValue, TracedDict, TracedList, Value, ranks_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, DType, Reference
 from sdfgjit.ir.expr import (
@@ -100,12 +100,14 @@ class Builder:
         self.open_loops = self.open_nests = 0
         # The mark before each recursive function that is being traced or called, the outermost first.
         self.recursions: list[int] = []
+        # The named objects that do something when they die. They outlive the last use of their name.
+        self.resources: list[Value] = []
         # Emits an exit to Python for where a condition fails. Code that is not a whole call has none.
         self.leave_unless: Callable[[Expr], None] | None = None
-        # The operations that Python may do again, by frame. They must change nothing that is older than they are.
-        self.repeatable: dict[object, Moment] = {}
-        # How many values have been read from globals, attributes and containers that are not the function's own.
-        self.outside_reads = 0
+        # By frame or node: a moment after which nothing older may change, and what to raise if it does.
+        self.frozen: dict[object, tuple[Moment, Exception]] = {}
+        # What `stop_flags.py` has noted, in order.
+        self.sightings: list[object] = []
         # Each container that has been stored to, or for a traced list or dict, its birth.
         self._changes: list[str | int] = []
         # Each may change the drafts, once it is told which containers the whole program reads.
@@ -145,8 +147,9 @@ class Builder:
     def note_change(self, changed: str | int) -> None:
         """`changed` is a container's name, or the birth of a traced list or dict."""
         self._changes.append(changed)
-        if any(self._is_older(changed, began.mark) for began in self.repeatable.values()):
-            raise UnsupportedError("an operation that Python may have to do again, and that has effects", MOVE_IT_OUT)
+        for began, error in self.frozen.values():
+            if self._is_older(changed, began.mark):
+                raise error
 
     def has_changed_since(self, moment: Moment) -> bool:
         """Whether anything that existed at that moment has been changed, or Python has been called."""
@@ -412,8 +415,13 @@ class Builder:
             self.fail(public, str(error))
 
     @property
+    def is_at_top_level(self) -> bool:
+        """Whether what is defined here is in scope for all that follows."""
+        return self.region == (self._root, ())
+
+    @property
     def _is_certain(self) -> bool:
-        return self.region == (self._root, ()) and not self._has_returned
+        return self.is_at_top_level and not self._has_returned
 
     def _without_overflow(self, condition: Expr) -> Expr:
         """`i < n` for `i + 1 <= n`, where `i` may be the largest integer."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import comprehensions, higher_order, members, operators, syntax
+from sdfgjit.frontend import comprehensions, higher_order, members, operators, stop_flags, syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign
 from sdfgjit.frontend.branching import conditional, distribute, settled
@@ -22,7 +22,6 @@ from sdfgjit.frontend.liveness import suspends
 from sdfgjit.frontend.merge import alternatives
 from sdfgjit.frontend.scalars import has_truth, truth
 from sdfgjit.frontend.source import Definition, suspending_function
-from sdfgjit.frontend.stop_flags import may_be_flag
 from sdfgjit.frontend.values import Value
 from sdfgjit.frontend.variables import Variables
 from sdfgjit.frontend.view_identities import mark_views
@@ -58,7 +57,8 @@ class Evaluator:
                 operands.popitem()
         operands[node] = value = self.identified(node, value, mark)
         self.frame.began = self.b.now()
-        self.b.outside_reads += isinstance(value, (list, dict)) and getattr(value, "source", None) is not None
+        if isinstance(value, (list, dict)) and getattr(value, "source", None):
+            stop_flags.note_read(self.b, value)
         return value
 
     def operand(self, node: ast.expr) -> Value:
@@ -73,12 +73,14 @@ class Evaluator:
         lesson = Way.CALLBACK, frame.site(node)
         frame.node, frame.began = node, self.b.now()
         try:
+            if (Way.WHOLE, frame.site(node)) in self.b.lessons:
+                return self.python.run_whole(node)
             return self.python.run(node) if lesson in self.b.lessons else lower()
         except UnsupportedError as error:
             raise avoidable(error, [lesson] * self.call.may_call_back(frame)) from None
         finally:
             frame.node, frame.began = outer, None
-            self.b.repeatable.pop(frame, None)
+            self.b.frozen.pop(frame, None)
 
     def identified(self, node: ast.expr | ast.stmt, value: Value, mark: int) -> Value:
         """A container, iterator or function that was made since `mark` goes by the node that made it."""
@@ -121,7 +123,10 @@ class Evaluator:
                 return distribute(b, partial(self.attribute, node, node.attr), owner)
             case ast.Subscript():
                 owner = self.value(node.value)
-                return self._marked(self._item(node, owner, self.value(node.slice)), [owner])
+                item = self._item(node, owner, self.value(node.slice))
+                if isinstance(owner, (list, dict)) and getattr(owner, "source", None):
+                    stop_flags.note_read(b, item)
+                return self._marked(item, [owner])
             case ast.Slice():
                 return slice(*(part and settled(b, self.value(part)) for part in (node.lower, node.upper, node.step)))
             case ast.Tuple():
@@ -152,11 +157,11 @@ class Evaluator:
         if isinstance(node, ast.BoolOp):
             parts = [partial(self._truth_value, operand) for operand in node.values]
             return truth(self.b, self._short_circuit(node, isinstance(node.op, ast.And), parts))
-        reads, value = self.b.outside_reads, self.value(node)
+        seen, value = len(self.b.sightings), self.value(node)
         condition = truth(self.b, value if has_truth(value) else self.python.truth(node, value))
         self.frame.steady_tests.pop(node, None)
         if self.b.is_fixed(condition):
-            self.frame.steady_tests[node] = self.b.outside_reads > reads
+            self.frame.steady_tests[node] = len(self.b.sightings) > seen
         return condition
 
     def closure(self, node: Definition) -> Closure:
@@ -206,7 +211,8 @@ class Evaluator:
         if isinstance(found, members.Property):
             assert isinstance(node, ast.expr)
             return self.call(found, (), {}, CallSite(self.frame, node))
-        self.b.outside_reads += isinstance(owner, v.Foreign) and may_be_flag(found)
+        if isinstance(owner, v.Foreign):
+            stop_flags.note_read(self.b, found)
         return self._marked(found, [owner])
 
     def _exposed(self, owner: Value, name: str) -> tuple[Value, str]:
@@ -230,17 +236,19 @@ class Evaluator:
         return distribute(self.b, partial(members.get_item, self.b), owner, key)
 
     def _known_text(self, node: ast.JoinedStr) -> str | None:
-        pieces: list[str | None] = []
+        pieces: list[str] = []
         for part in node.values:
             if not isinstance(part, ast.FormattedValue):
                 pieces.append(ast.literal_eval(part))
                 continue
             value, spec = v.plain(self.value(part.value)), part.format_spec
-            form = self._known_text(spec) if isinstance(spec, ast.JoinedStr) else ""
-            is_known = form is not None and (type(value) is str or (v.is_number(value) and v.is_known(value)))
+            if not (type(value) is str or (v.is_number(value) and v.is_known(value))):
+                return None
+            if (form := self._known_text(spec) if isinstance(spec, ast.JoinedStr) else "") is None:
+                return None
             with self.b.running_python():
-                pieces.append(format(_CONVERSIONS[part.conversion](value), form or "") if is_known else None)
-        return None if None in pieces else "".join(filter(None, pieces))
+                pieces.append(format(_CONVERSIONS[part.conversion](value), form))
+        return "".join(pieces)
 
     def _call(self, node: ast.Call) -> Value:
         if isinstance(node.func, ast.Attribute):

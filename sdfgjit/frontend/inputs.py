@@ -34,7 +34,7 @@ from sdfgjit.frontend.fingerprint import (
     strided_layout,
 )
 from sdfgjit.frontend.lessons import Experience, Retrace, Way
-from sdfgjit.frontend.libraries import package_of
+from sdfgjit.frontend.libraries import is_installed, is_library, package_of
 from sdfgjit.frontend.premises import Watch
 from sdfgjit.frontend.registry import FUNCTIONS
 from sdfgjit.frontend.sources import Argument, Attribute, Fixed, Global, Part
@@ -103,6 +103,10 @@ class Inputs:
     def module(self, name: str) -> Value:
         """A module that is already loaded, or None."""
         return self._watch(self._root(name, "import"), lambda _: sys.modules.get(name), True, None)
+
+    def has_users_stdout(self) -> bool:
+        """Whether `print` runs the user's code."""
+        return bool(self._watch("sys.stdout's class", lambda _: not is_installed(type(sys.stdout)), True, None))
 
     def recursion_limit(self) -> Value:
         """It is large in the call being traced, for the tracer's own sake."""
@@ -285,6 +289,8 @@ class Inputs:
             return value
         if isinstance(value, (np.ndarray, np.generic)) or hasattr(type(value), "__index__"):
             return self._object(value, source, path)
+        if not is_library(type(value)):  # A callback may assign its `__class__`.
+            self._watchlist.places.append(Place("__class__", Part(source, type), False))
         return Foreign(value, source, path)
 
     def _declare(self, path: str, source: Source) -> str:

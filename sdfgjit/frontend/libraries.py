@@ -8,6 +8,7 @@ import math
 import operator
 import sys
 import sysconfig
+from functools import lru_cache
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -32,6 +33,12 @@ def is_library(thing: Any) -> bool:
     if package in sys.stdlib_module_names:  # A user's `wave.py` has such a name too, but lies elsewhere.
         return str(scope.get("__file__") or _STANDARD_FOLDER).startswith(_STANDARD_FOLDER)
     return package in _PACKAGES
+
+
+@lru_cache(maxsize=64)
+def is_installed(kind: Any) -> bool:
+    """Whether a class belongs to Python or to any installed package."""
+    return is_library(kind) or "-packages" in str(_scope_of(kind).get("__file__"))
 
 
 def is_genuine(function: Any) -> bool:

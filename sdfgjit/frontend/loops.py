@@ -42,6 +42,8 @@ class Loops:
         self._b, self._frame = executor.b, executor.frame
         self._before: Draft = self._b.reserve()
         self._is_unrolled = False
+        self._counter: Index | None = None
+        self._seen = len(self._b.sightings)
 
     def run(self, node: ast.For | ast.While) -> None:
         b, frame, outer, start = self._b, self._frame, self._frame.on_break, len(self._b.draft)
@@ -65,7 +67,7 @@ class Loops:
                 raise Retrace((Way.CALLBACK, site))
 
     def _trip(self, node: ast.For | ast.While, item: Value = None, rest: Callable[[], Value] | None = None) -> None:
-        frame, outer, reads = self._frame, self._frame.on_continue, self._b.outside_reads
+        frame, outer = self._frame, self._frame.on_continue
 
         def body(end: Target) -> None:
             frame.on_continue = end
@@ -81,7 +83,7 @@ class Loops:
                 del item  # A deferred array that is still referred to would have to be stored.
             self._control.block("trip", frame.liveness.carried[node] | frame.liveness.on_exhaustion[node], body)
             if not self._is_unrolled:
-                stop_flags.end_trip(self._evaluator, node, self._before, self._b.outside_reads > reads)
+                stop_flags.end_trip(self._evaluator, node, self._before, self._b.sightings[self._seen :], self._counter)
         self._executor.locate(node)
 
     def _for(self, node: ast.For) -> None:
@@ -93,7 +95,7 @@ class Loops:
         b.pending.clear()
 
         def trip(position: Index) -> None:
-            self._locate_trip(node)
+            self._locate_trip(node, position)
             self._trip(node, items.item(position), lambda: rest_of(items, position + 1))
 
         failure = None
@@ -111,14 +113,15 @@ class Loops:
             trip(as_index(position))
         require_unchanged(items.walked)
 
-    def _locate_trip(self, node: ast.For) -> None:
+    def _locate_trip(self, node: ast.For, counter: Index | None = None) -> None:
         self._executor.locate(node)
+        self._counter = counter
         self._frame.began = None  # Python would start the whole loop again.
 
     def _nest(self, node: ast.For, items: v.Items, grid: v.Grid, outer: tuple[Index, ...]) -> None:
         if len(outer) == len(grid.shape):
             flat = sum((index * product(grid.shape[axis:]) for axis, index in enumerate(outer, 1)), ZERO)
-            self._locate_trip(node)
+            self._locate_trip(node, outer[-1])
             return self._trip(node, grid.item(outer), lambda: rest_of(items, flat + 1))
         carried, after = self._frame.liveness.carried[node], self._frame.liveness.on_exhaustion[node]
         self._control.counted_loop(

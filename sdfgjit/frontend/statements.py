@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from sdfgjit.errors import SourceLine, UnsupportedError
-from sdfgjit.frontend import syntax
+from sdfgjit.frontend import stop_flags, syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign, assign_all, augment
 from sdfgjit.frontend.branching import settled
@@ -19,6 +19,7 @@ from sdfgjit.frontend.control import Control
 from sdfgjit.frontend.expressions import Evaluator
 from sdfgjit.frontend.frames import RESULT, Sequel
 from sdfgjit.frontend.imports import import_statement
+from sdfgjit.frontend.lessons import Way
 from sdfgjit.frontend.liveness import own_nodes
 from sdfgjit.frontend.loops import Loops
 from sdfgjit.frontend.raising import failed_assertion, raise_statement
@@ -52,7 +53,7 @@ class Executor:
     def locate(self, node: ast.stmt) -> None:
         self.evaluator.statement_region = self.b.region
         self.frame.todo, self.frame.operands, self.frame.began = [node], {}, self.b.now()
-        self.b.repeatable.pop(self.frame, None)
+        self.b.frozen.pop(self.frame, None)
         if self.frame.is_users:
             self.b.line = SourceLine(self.frame.file, node.lineno)
 
@@ -65,6 +66,8 @@ class Executor:
     def _execute(self, node: ast.stmt) -> None:
         b, evaluator = self.b, self.evaluator
         match node:
+            case ast.Expr() | ast.Assign() if (Way.STATEMENT, self.frame.site(node)) in b.lessons:
+                run_in_python(self, node, "open")
             case ast.Expr():
                 evaluator.value(node.value)
             case ast.Assign(targets=[ast.Subscript() as element]):
@@ -76,7 +79,9 @@ class Executor:
                 augment(evaluator, node)
             case ast.If():
                 arms = (partial(self.run, arm) for arm in (node.body, node.orelse))
-                self.control.branch(self.test(node.test), self.frame.liveness.after[node], *arms)
+                seen, condition = len(b.sightings), self.test(node.test)
+                stop_flags.note_branch(b, node, seen)
+                self.control.branch(condition, self.frame.liveness.after[node], *arms)
             case ast.For() | ast.While():
                 Loops(self).run(node)
             case ast.Break():

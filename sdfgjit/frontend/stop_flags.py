@@ -1,7 +1,10 @@
 """Loops that only another thread or a signal handler can end, by setting a global, an attribute or an item.
 
-To the trace, such a flag is a constant. So a loop that has an exit which nothing in the program can trigger, and whose
-test reads something from outside, now and then asks Python whether anything has changed.
+To the trace, such a flag is a constant. So a loop that one may end asks Python, now and then, whether anything has
+changed. That keeps the loop in order, so only these do it:
+
+- any loop with a test for leaving it that reads something from outside, and that nothing in the program can change;
+- an outermost loop that has some exit, and that reads a bool from outside.
 """
 
 from __future__ import annotations
@@ -11,19 +14,25 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.frontend import syntax
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Draft, Scope
+from sdfgjit.frontend.builder import Builder, Draft, Scope, finished
 from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.result_types import NumberKind, only
 from sdfgjit.frontend.callbacks.resumption import resumption
 from sdfgjit.frontend.callbacks.surroundings import Surroundings
+from sdfgjit.frontend.frames import Frame
 from sdfgjit.frontend.lessons import Lesson, Way
 from sdfgjit.frontend.liveness import own_nodes
 from sdfgjit.frontend.values import Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import INT64, Read, compare, constant, operation
+from sdfgjit.ir.index import Index
+from sdfgjit.ir.library import LibraryNode
 
 if TYPE_CHECKING:
     from sdfgjit.frontend.expressions import Evaluator
@@ -37,24 +46,56 @@ class _Wanted(list[object]):
     lesson: Lesson
 
 
-def may_be_flag(value: Value) -> bool:
-    """Whether a value from outside is of a kind that a loop could be told to stop by."""
-    return value is None or v.is_number(value) or isinstance(value, (str, Enum, list, dict))
+class Sighting(Enum):
+    VALUE = "a number, text, member of an enumeration, container or None was read from outside"
+    BOOL = "a bool was"
+    RAISE = "such a bool decides whether to raise"
 
 
-def end_trip(evaluator: Evaluator, loop: ast.For | ast.While, before_loop: Draft, has_read_outside: bool) -> None:
+def note_read(b: Builder, value: Value) -> None:
+    """The value comes from a global, an attribute, or a container that is not the function's own."""
+    if v.kind_of(value) in (bool, np.bool_):
+        b.sightings.append(Sighting.BOOL)
+    elif value is None or v.is_number(value) or isinstance(value, (str, Enum, list, dict)):
+        b.sightings.append(Sighting.VALUE)
+
+
+def note_branch(b: Builder, branch: ast.If, seen: int) -> None:
+    """`seen` is the number of sightings before the branch's test."""
+    if Sighting.BOOL in b.sightings[seen:] and any(isinstance(x, ast.Raise) for x in (*branch.body, *branch.orelse)):
+        b.sightings.append(Sighting.RAISE)
+
+
+def end_trip(
+    evaluator: Evaluator, loop: ast.For | ast.While, before_loop: Draft, sightings: list[object], counter: Index | None
+) -> None:
     """At the end of a trip: poll if the loop is known to need it, or else mark it if it does."""
     b, frame = evaluator.b, evaluator.frame
     if evaluator.emitter.is_preview or not (frame.is_resumable and evaluator.call.may_call_back(frame)):
         return
     lesson = Way.POLL, frame.site(loop)
     if lesson in b.lessons:
-        return _poll(evaluator, loop, before_loop if frame.is_in_recursion else b.entry)
-    for test in _exit_tests(loop):
-        # A flag may also come through a variable, as in `stop = job.stop`.
-        if test in frame.steady_tests and (frame.steady_tests[test] or (has_read_outside and _is_set_in(test, loop))):
-            b.draft.append(mark := _Wanted())
-            mark.lesson = lesson
+        _poll(evaluator, loop, before_loop if frame.is_in_recursion else b.entry)
+    elif sightings and _may_wait_for_flag(b, frame, loop, sightings) and not _is_one_pass(counter, b.draft):
+        b.draft.append(mark := _Wanted())
+        mark.lesson = lesson
+
+
+def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, sightings: list[object]) -> bool:
+    if b.open_loops == 1 and Sighting.BOOL in sightings:
+        if Sighting.RAISE in sightings or isinstance(loop, ast.While) or any(map(_is_exit, own_nodes(loop))):
+            return True
+    # A flag may also come through a variable, as in `state = job.state`.
+    steady = (test for test in _exit_tests(loop) if test in frame.steady_tests)
+    return any(frame.steady_tests[test] or _is_set_in(test, loop) for test in steady)
+
+
+def _is_one_pass(counter: Index | None, trip: Draft) -> bool:
+    """Whether the loop only walks along an array, with scalar work. It is soon over, and has to be fast."""
+    body = finished(trip)
+    if counter is None or nodes.State(body).contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryNode):
+        return False
+    return any(counter.symbols & access.memlet.symbols for access in accesses_in(body))
 
 
 def wanted_polls(draft: Draft) -> Iterator[Lesson]:
@@ -85,13 +126,16 @@ def _poll(evaluator: Evaluator, loop: ast.For | ast.While, start: Draft) -> None
 
 
 def _exit_tests(loop: ast.For | ast.While) -> Iterator[ast.expr]:
-    """The tests, and the parts of tests, that can end the loop by themselves."""
+    """The tests for leaving the loop, taken apart at `and`, `or` and `not`."""
     if isinstance(loop, ast.While):
-        yield from _deciding_parts(loop.test, False)
+        yield from _parts(loop.test)
     for branch in _branches(loop.body):
-        for arm, outcome in (branch.body, True), (branch.orelse, False):
-            if any(isinstance(statement, (ast.Break, ast.Return, ast.Raise)) for statement in arm):
-                yield from _deciding_parts(branch.test, outcome)
+        if any(map(_is_exit, (*branch.body, *branch.orelse))):
+            yield from _parts(branch.test)
+
+
+def _is_exit(node: ast.AST) -> bool:
+    return isinstance(node, (ast.Break, ast.Return, ast.Raise))
 
 
 def _branches(body: Sequence[ast.stmt]) -> Iterator[ast.If]:
@@ -103,13 +147,13 @@ def _branches(body: Sequence[ast.stmt]) -> Iterator[ast.If]:
             yield from _branches(statement.body)
 
 
-def _deciding_parts(test: ast.expr, outcome: bool) -> Iterator[ast.expr]:
+def _parts(test: ast.expr) -> Iterator[ast.expr]:
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        yield from _deciding_parts(test.operand, not outcome)
-    elif not isinstance(test, ast.BoolOp):
+        yield from _parts(test.operand)
+    elif isinstance(test, ast.BoolOp):
+        yield from (part for operand in test.values for part in _parts(operand))
+    else:
         yield test
-    elif isinstance(test.op, ast.Or) == outcome:
-        yield from (part for operand in test.values for part in _deciding_parts(operand, outcome))
 
 
 def _is_set_in(test: ast.expr, loop: ast.stmt) -> bool:

@@ -6,16 +6,16 @@ import ast
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sdfgjit.frontend import syntax
+from sdfgjit.frontend import stop_flags, syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.resources import is_resource
 from sdfgjit.frontend.callbacks.result_types import NOTHING, NumberKind, only, type_of
 from sdfgjit.frontend.fingerprint import MISSING
 from sdfgjit.frontend.frames import Frame
 from sdfgjit.frontend.lessons import Retrace, Way
 from sdfgjit.frontend.merge import choice, usable
-from sdfgjit.frontend.stop_flags import may_be_flag
 from sdfgjit.frontend.values import UNBOUND, Choice, Value
 from sdfgjit.ir.expr import all_of, negation
 
@@ -55,7 +55,7 @@ class Variables:
             found = self._inputs.global_name(function.value, name)
         if found is MISSING:
             self._b.fail(NameError, f"name {name!r} is not defined")
-        self._b.outside_reads += may_be_flag(found)
+        stop_flags.note_read(self._b, found)
         return found
 
     def bind(self, name: str, value: Value, like: ast.AST) -> None:
@@ -63,6 +63,8 @@ class Variables:
         home = frame.home(name) if name in frame.liveness.outer else frame
         if home is frame:
             frame.variables[name] = value
+            if isinstance(value, v.Opaque) and is_resource(value.kind) and self._b.is_at_top_level:
+                self._b.resources.append(value)
         if home:
             if name in home.cells:
                 self._python.set_cell(like, home.cells[name], value)

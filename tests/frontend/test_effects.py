@@ -4,7 +4,9 @@ import contextlib
 import enum
 import importlib
 import math
+import os
 import sys
+import tempfile
 import weakref
 from functools import partial
 from types import SimpleNamespace
@@ -631,3 +633,104 @@ def counts_its_calls(a):
 
 def test_a_nested_function_keeps_its_attributes():
     always(counts_its_calls, vector(4))
+
+
+def ages_what_numpy_picked(a):
+    people = [{"age": 1}, {"age": 2}]
+    for person in np.take(people, [1, 1]):
+        person["age"] += 1
+    return people
+
+
+def test_numpy_may_keep_a_dict():
+    always(ages_what_numpy_picked, vector(1))
+
+
+class Larva:
+    pass
+
+
+class Moth:
+    pass
+
+
+def changes_its_class(insect):
+    before = isinstance(insect, Moth)
+    insect.__class__ = Moth
+    return before, isinstance(insect, Moth)
+
+
+def test_an_object_may_change_its_class():
+    always(changes_its_class, lambda rng: (Larva(),))
+
+
+# The order of operands
+
+
+def formats_then_changes(u):
+    return f"before {u}, after {decay(u)}", f"{u[0]} {decay(u)[0]}"
+
+
+def spreads_then_changes(u):
+    queue = list(map(float, u))
+    return [*queue, queue.pop()], "{} {} {} {}".format(*u, decay(u))
+
+
+@pytest.mark.parametrize("function", [formats_then_changes, spreads_then_changes])
+def test_an_operand_is_read_before_the_next_changes_it(function):
+    always(function, vector(3))
+
+
+class Tee:
+    characters = 0
+
+    def write(self, text):
+        self.characters += len(text)
+
+
+def prints(tee):
+    before = tee.characters
+    print("abc")
+    return tee.characters - before
+
+
+def test_printing_may_run_the_users_code():
+    compiled = sdfgjit.jit(strict=True)(prints)
+    assert [compiled(Tee()) for _ in range(6)] == [0] * 6
+    with contextlib.redirect_stdout(tee := Tee()):
+        counts = [compiled(tee) for _ in range(6)]
+    assert counts == [4] * 6
+
+
+# Files that are never closed
+
+
+def write(path, text):
+    file = open(path, "w")  # noqa: SIM115
+    file.write(text)
+
+
+def reads_what_it_wrote(path):
+    write(path, "header ")
+    for k in range(3):
+        print(k, file=open(path, "a"))  # noqa: SIM115
+    open(path, "a").write("end")  # noqa: SIM115
+    return open(path).read()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_file_is_closed_when_python_would_close_it(tmp_path):
+    always(reads_what_it_wrote, lambda rng: (tmp_path / "file",))
+
+
+def uses_a_temporary_folder(a):
+    folder = tempfile.TemporaryDirectory()
+    name = folder.name
+    halved(a[0])
+    Larva()
+    return os.path.isdir(name), halved(a[1]), os.path.isdir(name)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_named_object_outlives_its_last_use():
+    agree(uses_a_temporary_folder, *(lambda rng, x=x: (np.array([1.0, x]),) for x in (1, 1, 1, 0, 0)))

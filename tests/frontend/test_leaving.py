@@ -308,7 +308,42 @@ def copies_an_item(job, a, limit):
     return steps < limit
 
 
-@pytest.mark.parametrize("function", [sleeps, reads_a_global, sets_its_own_flag, copies_an_item])
+def looks_now_and_then(job, a, limit):
+    for _ in range(2):
+        for step in range(limit):
+            a[0] = np.sin(a[0])
+            if step % 100 == 0 and job.stop:
+                return True
+    return False
+
+
+def may_stop_itself(job, a, limit):
+    steps = 0
+    while not job.stop:
+        a[0] = np.sin(a[0])
+        steps += 1
+        if steps == limit:
+            job.stop = True
+    job.stop = False
+    return steps < limit
+
+
+def is_finished(job, steps, limit):
+    return job.stop or steps >= limit
+
+
+def asks_a_helper(job, a, limit):
+    steps = 0
+    while not is_finished(job, steps, limit):
+        a[0] = np.sin(a[0])
+        steps += 1
+    return steps < limit
+
+
+@pytest.mark.parametrize(
+    "function",
+    [sleeps, reads_a_global, sets_its_own_flag, copies_an_item, looks_now_and_then, may_stop_itself, asks_a_helper],
+)
 @pytest.mark.parametrize("by_signal", [False, True])
 def test_a_loop_sees_a_stop_flag(function, by_signal, monkeypatch):
     job, compiled = SimpleNamespace(stop=False, table={"state": "run"}), sdfgjit.jit(strict=True)(function)
@@ -336,7 +371,15 @@ def converges(job, a):
         done = a[0] < job.tolerance
 
 
-def test_an_ordinary_loop_does_not_poll():
+def guards_a_pass(job, a):
+    for k in range(len(a)):
+        if STOP:
+            return
+        a[k] *= job.tolerance
+
+
+@pytest.mark.parametrize("function", [converges, guards_a_pass])
+def test_an_ordinary_loop_does_not_poll(function):
     arguments = SimpleNamespace(limit=9, tolerance=0.1), np.ones(3)
-    (compiled := sdfgjit.jit(strict=True)(converges))(*arguments)
+    (compiled := sdfgjit.jit(strict=True)(function))(*arguments)
     assert "#surroundings" not in compiled.signatures[0]

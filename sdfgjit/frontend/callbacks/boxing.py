@@ -85,7 +85,7 @@ class Boxer:
                 number = self._operand(value.expr)
                 return number if value.kind in v.PYTHON_DTYPES else self.call(value.kind, number)
             case ArrayValue():
-                return self._once(value, partial(self._array, value))
+                return self._once(value, partial(self._array, value, is_nested))
             case v.Opaque():
                 return self._operand(Memlet.element(value.container))
             case v.Foreign():
@@ -125,6 +125,10 @@ class Boxer:
         if not v.is_known(value):
             raise UnsupportedError(f"handing {v.describe(value)} over to Python", v.MOVE_IT_OUT)
         return self.constant(value)
+
+    def resources(self) -> ast.expr:
+        """A tuple of the named objects that must not die when compiled code is left."""
+        return self.box(tuple(self._b.resources))
 
     def cell(self, frame: Frame, name: str) -> ast.expr:
         """The cell in which a function defined in the frame finds a variable."""
@@ -188,8 +192,9 @@ class Boxer:
             return self.call(_restricted, result, ast.Constant(array.part), ast.Constant(array.writeable))
         return result
 
-    def _array(self, array: ArrayValue) -> ast.expr:
-        use, identity, is_stored = self._use, array.identity, array.memlet is not None
+    def _array(self, array: ArrayValue, is_nested: bool) -> ast.expr:
+        use = Use.KEPT if self._may_be_kept(array, is_nested) else self._use
+        identity, is_stored = array.identity, array.memlet is not None
         result = self._window(array)
         if use in (Use.CONSUMED, Use.READ):
             return result

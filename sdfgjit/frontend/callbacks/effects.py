@@ -26,7 +26,7 @@ from sdfgjit.frontend.values import Value
 
 _CONTAINERS: tuple[type, ...] = (list, tuple, dict, set, frozenset, deque)
 _CONTAINERS += type({}.keys()), type({}.values()), type({}.items())
-_OUTPUT_PARAMETERS = ("out", "output", "copy", "inplace", "overwrite", "distances")
+_OUTPUT_PARAMETERS = ("out", "output", "copy", "inplace", "overwrite")
 _BY_SYNTAX: dict[type, Known] = {
     ast.JoinedStr: Known(certain=str),
     ast.Compare: Known(),
@@ -124,6 +124,8 @@ class Operation:
         known, subject, others = self.known, self.subject, self.others
         if self.has_code or known.action is Action.ANYTHING or not self._unpacks_only_containers:
             return False
+        if known.may_try and any(isinstance(part, dict) for part in v.within(tuple(others))):
+            return False  # NumPy keeps it, in an array of objects.
         if known.action is Action.CONTAINER:
             # Any other container may be one that the trace has taken apart.
             if not (isinstance(subject, v.Opaque) and subject.is_own and subject.kind in _CONTAINERS):

@@ -72,5 +72,17 @@ def strict_parts(node: ast.AST) -> Iterator[ast.expr]:
             yield from (part for member in node.elts for part in _unstarred(member))
 
 
+def read_at_once(node: ast.AST) -> set[ast.AST]:
+    """The operands that Python formats or spreads before it evaluates the next."""
+    found: set[ast.AST] = set()
+    for part in ast.walk(node):
+        match part:
+            case ast.FormattedValue(value=value) | ast.Starred(value=value) | ast.keyword(arg=None, value=value):
+                found.add(value)
+            case ast.Dict(keys=keys, values=values):
+                found.update(value for key, value in zip(keys, values, strict=True) if key is None)
+    return found
+
+
 def _unstarred(node: ast.expr) -> Iterator[ast.expr]:
     yield node.value if isinstance(node, ast.Starred) else node

@@ -6,6 +6,7 @@ import cmath
 import heapq
 import math
 import operator
+import pathlib
 import random
 import sys
 import time
@@ -51,6 +52,8 @@ class Known:
     likely: type | None = None
     # The tracer may call it on stand-ins, to see the type of its result.
     may_try: bool = False
+    # Its result does something when it dies.
+    gives_resource: bool = False
 
     @property
     def gives_new_container(self) -> bool:
@@ -110,6 +113,7 @@ def _add_python() -> None:
     _add(Known(depth=Depth.NONE, certain=bool), callable)
     _add(Known(Action.ANYTHING, certain=bool), hasattr, isinstance)
     _add(Known(Action.OUTPUT, certain=NoneType), print)
+    _add(Known(Action.ANYTHING, gives_resource=True), open, pathlib.Path.open)
     _add(_DRAW, *_members(random.Random, "betavariate choice choices expovariate gammavariate gauss lognormvariate"))
     _add(_DRAW, *_members(random.Random, "normalvariate randint randrange sample seed triangular uniform"))
     _add(_DRAW, random.Random.random, random.Random.getrandbits)
@@ -123,11 +127,11 @@ def _add_containers() -> None:
     # These may give back an argument, or go on reading it later.
     _add(Known(use=Use.KEPT), dict.get, max, min, sum)
     _add(Known(use=Use.KEPT, depth=Depth.TOP), dict.items, dict.keys, dict.values, enumerate, iter, reversed, zip)
-    _add(_STORE, list.append, list.clear, list.reverse, deque.append, deque.appendleft)
-    _add(replace(_STORE, depth=Depth.TOP), list.extend, deque.extend)
+    _add(_STORE, list.append, list.clear, list.reverse)
+    _add(replace(_STORE, depth=Depth.TOP), list.extend)
     _add(replace(_STORE, depth=Depth.ALL), list.insert, set.add, set.discard)
-    _add(Known(Action.CONTAINER, Use.KEPT), list.pop, deque.pop, deque.popleft, dict.pop, dict.setdefault)
-    _add(Known(Action.ANYTHING, certain=NoneType), heapq.heappush)
+    _add(Known(Action.CONTAINER, Use.KEPT), list.pop, dict.pop, dict.setdefault)
+    _add(Known(Action.ANYTHING, certain=NoneType), deque.append, deque.appendleft, heapq.heappush)
 
 
 _NUMPY_FORMULAS = """
@@ -186,6 +190,11 @@ _SCIPY_FFT = """
 """
 
 
+def _add_ndimage(module: ModuleType) -> None:
+    """The distance transforms have outputs with unusual names."""
+    _add(FORMULA, *(each for each in _public(module) if not each.__name__.startswith("distance_transform")))
+
+
 def _add_sparse(module: ModuleType) -> None:
     kinds = (getattr(module, f"{form}_{kind}") for form in ("coo", "csc", "csr", "dia") for kind in ("array", "matrix"))
     for kind in filter(is_genuine, kinds):
@@ -197,7 +206,7 @@ def _add_sparse(module: ModuleType) -> None:
 _waiting: dict[str, Callable[[ModuleType], None]] = {
     "scipy.fft": lambda module: _add(FORMULA, *_members(module, _SCIPY_FFT)),
     "scipy.linalg": lambda module: _add(FORMULA, *_members(module, _SCIPY_LINALG)),
-    "scipy.ndimage": lambda module: _add(FORMULA, *_public(module)),
+    "scipy.ndimage": _add_ndimage,
     "scipy.signal": lambda module: _add(FORMULA, *_members(module, _SCIPY_SIGNAL)),
     "scipy.sparse": _add_sparse,
     "scipy.spatial.distance": lambda module: _add(FORMULA, *_members(module, "cdist pdist squareform")),

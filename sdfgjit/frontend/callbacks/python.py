@@ -20,11 +20,12 @@ from sdfgjit.frontend.callbacks import result_types as types
 from sdfgjit.frontend.callbacks.boxing import Boxer, Use, fill_cell
 from sdfgjit.frontend.callbacks.effects import WILD, Effects, Operation, effects_of, has_no_hooks, iteration_effects
 from sdfgjit.frontend.callbacks.emission import Request
-from sdfgjit.frontend.callbacks.fragments import strict_parts, with_operands
-from sdfgjit.frontend.callbacks.known import GENERATORS, Depth, lookup
+from sdfgjit.frontend.callbacks.fragments import read_at_once, strict_parts, with_operands
+from sdfgjit.frontend.callbacks.known import GENERATORS, Depth, is_plain_class, lookup
 from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
+from sdfgjit.frontend.callbacks.resources import has_finalizer, lesson_for_resource
 from sdfgjit.frontend.frames import Closure
-from sdfgjit.frontend.lessons import Refusal
+from sdfgjit.frontend.lessons import Refusal, Retrace, Way
 from sdfgjit.frontend.registry import Replacement
 from sdfgjit.frontend.values import Opaque, Value
 
@@ -64,13 +65,17 @@ class Python:
             if isinstance(node, ast.Call)
             else []
         )
-        operands: dict[ast.AST, Value] = {part: self._evaluator.operand(part) for part in parts}
+        operands = self._operands(node, parts)
         left = with_operands(node, operands, lambda _: ast.Constant(None))
         has_code = any(isinstance(part, _CODE) for part in ast.walk(left)) and not isinstance(node, ast.Name)
         operation = Operation(node, operands, *_callee(node, operands), has_code)
         _require_plain(operation, left)
         if isinstance(node, ast.Call) and lookup(operation.function):
             self._pin(operands.get(node.func))
+        if operation.function is print and self._evaluator.inputs.has_users_stdout():
+            effects = WILD
+        if operation.known.gives_resource:
+            self._let_die_in_time(node)
         is_unseen = any(getattr(part, "is_unseen", False) for each in operands.values() for part in v.within(each))
         is_ignored = isinstance(node, ast.stmt) or any(
             getattr(step, "value", 0) is node for step in frame.todo[:1] if isinstance(step, ast.Expr)
@@ -87,7 +92,35 @@ class Python:
             is_unseen=is_unseen,
             temporaries={id(each) for part in parts for each in _temporaries(part, operands[part])},
         )
-        return self._evaluator.emitter.emit(frame, request)
+        result = self._evaluator.emitter.emit(frame, request)
+        if isinstance(node, ast.Call) and isinstance(result, Opaque) and has_finalizer(result.kind):
+            self._let_die_in_time(node)
+        return result
+
+    def run_whole(self, node: ast.expr | ast.stmt) -> Value:
+        """The value of an expression, of which the tracer evaluates no part."""
+        _require_plain(operation := Operation(node, {}, has_code=True), node)
+        code = partial(self._code, node, {}, syntax.mentioned(node), False)
+        request = Request(_name(node), node, code, WILD, certain_type(operation))
+        return self._evaluator.emitter.emit(self._frame, request)
+
+    def _operands(self, node: ast.AST, parts: Sequence[ast.expr]) -> dict[ast.AST, Value]:
+        """The values of the parts. One that Python would read at once must not be changed by those after it."""
+        operands: dict[ast.AST, Value] = {}
+        early = read_at_once(node)
+        try:
+            for part in parts:
+                operands[part] = self._evaluator.operand(part)
+                if part in early and not all(map(_is_immutable, v.within(operands[part]))):
+                    assert isinstance(node, (ast.expr, ast.stmt))
+                    self._b.frozen.setdefault(node, (self._b.now(), Retrace((Way.WHOLE, self._frame.site(node)))))
+        finally:
+            self._b.frozen.pop(node, None)
+        return operands
+
+    def _let_die_in_time(self, call: ast.AST) -> None:
+        if (lesson := lesson_for_resource(self._frame, call)) and lesson not in self._b.lessons:
+            raise Retrace(lesson)
 
     def certain(self, like: ast.AST, value: Value, kind: types.ResultType, effects: Effects = _PRIVATE) -> Value:
         """A step of our own, which `explain` does not count as a callback. `value` is boxed to give the result."""
@@ -251,6 +284,10 @@ def _method(owner: Value, name: str) -> tuple[Any, Value]:
     if kind is None or issubclass(kind, (ModuleType, type)):
         return None, owner
     return inspect.getattr_static(kind, name, None), owner
+
+
+def _is_immutable(value: Value) -> bool:
+    return isinstance(value, tuple) or is_plain_class(v.class_of(value))
 
 
 def _temporaries(node: ast.AST, value: Value) -> Iterator[Value]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import count
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from sdfgjit.frontend import syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.fragments import with_operands
+from sdfgjit.frontend.callbacks.resources import is_resource
 from sdfgjit.frontend.definitions import traceable_code
 from sdfgjit.frontend.frames import CallSite, Frame, Sequel, Trip
 from sdfgjit.frontend.values import Value
@@ -45,17 +45,23 @@ class Resumption:
     is_planned: bool = False  # Otherwise the program's expectations have failed.
     # Compiled code would only stop again, so Python runs the first continuation, and those that repeat it.
     needs_python: bool = False
+    # Objects that have to live until the call ends, although no continuation uses them.
+    resources: Sequence[Any] = ()
 
     def finish(self, run: Callable[..., Any]) -> Any:
         """`run` calls a function as compiled code, and may return another resumption."""
         waiting: list[Pending] = []
+        kept: list[Any] = []
         value, in_python, is_first = self, False, False
         while True:
             while type(value) is Resumption:
                 waiting += value.continuations
+                kept += value.resources
                 in_python, is_first, value = in_python or value.needs_python, True, value.value
             if not waiting:
                 return value
+            if is_resource(type(value)):
+                kept.append(value)
             function, arguments, is_repeated = waiting.pop()
             in_python, is_first = in_python and (is_first or is_repeated), False
             value = function(value, *arguments) if in_python else run(function, value, *arguments)
@@ -64,13 +70,18 @@ class Resumption:
 def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr, is_planned: bool = False) -> ast.expr:
     """Goes on from where `hole` has this value; without a hole, from after the present step of the statement."""
     first = _Rest(frame, frame.todo if hole else frame.todo[1:], hole)
-    return boxer.call(Resumption, value, _continuations(boxer, first), ast.Constant(is_planned))
+    return _resumption(boxer, first, value, is_planned, needs_python=False)
 
 
 def handover(boxer: Boxer, frame: Frame, note: ast.expr) -> ast.expr:
     """Goes on in Python from the operation at hand, which has its operands but no result. `note` is evaluated."""
     first = _Rest(frame, frame.todo, frame.node, is_awaited=False)
-    return boxer.call(partial(Resumption, needs_python=True), note, _continuations(boxer, first))
+    return _resumption(boxer, first, note, is_planned=False, needs_python=True)
+
+
+def _resumption(boxer: Boxer, first: _Rest, value: ast.expr, is_planned: bool, needs_python: bool) -> ast.expr:
+    flags = ast.Constant(is_planned), ast.Constant(needs_python)
+    return boxer.call(Resumption, value, _continuations(boxer, first), *flags, boxer.resources())
 
 
 def _continuations(boxer: Boxer, first: _Rest) -> ast.expr:
