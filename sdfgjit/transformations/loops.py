@@ -84,6 +84,8 @@ class MapTiling(Transformation):
                 continue
             if not scope.range_symbols.isdisjoint(each.symbol for each in maps):
                 raise Refused(f"the range of {scope.symbol} depends on an outer dimension")
+            if depth and maps[0].raises:
+                raise Refused(f"tiling {scope.symbol} could change which exception comes first")
             tile = match.new_symbol(f"{scope.symbol}.tile")
             grid.append(Map(str(tile), ZERO, (scope.extent + (size - 1)) // size, (), line=scope.line))
             start = scope.start + tile * size

@@ -274,3 +274,22 @@ def test_an_invalid_result_names_the_transformation():
 def test_maps_are_classified(function, kind):
     sdfg = sdfgjit.jit(function).to_sdfg(np.ones((9, 9)), np.zeros(9, int), optimize=False)
     assert sdfg.classify(sdfg.maps()[-1]) == kind
+
+
+def test_tiling_keeps_the_first_failure_first():
+    def looked_up(a, index):
+        out = np.empty(index.shape)
+        for i in range(index.shape[0]):
+            for j in range(index.shape[1]):
+                out[i, j] = a[index[i, j]] + 1 // int(index[i, j])
+        return out
+
+    def make(rng):
+        index = np.ones((20, 20), int)
+        index[0, 15], index[1, 0] = 0, 99
+        return np.ones(5), index
+
+    to_maps = ("LoopToMap", {}), ("LoopToMap", {})
+    sdfg = applied(looked_up, make, *to_maps)
+    assert "which exception comes first" in sdfg.refusals("MapTiling", sizes=8)[0].refusal
+    applied(looked_up, make, *to_maps, ("MapTiling", {"sizes": (8, None)}))
