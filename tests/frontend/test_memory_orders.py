@@ -99,3 +99,11 @@ def test_rules_of_their_own(function):
     ]
     agree_in_layout(function, *makers)
     agree_in_layout(function, lambda rng: (np.broadcast_to(rng.random((3, 1, 3)), (3, 3, 3)),))
+
+
+@pytest.mark.parametrize("axes", [(2, 0, 1), (2, 1, 0)])
+def test_the_axis_that_vecdot_sums_has_no_say_in_the_order(axes):
+    def make(rng):
+        return (np.broadcast_to(rng.random((3, 1, 5)).transpose(axes).copy().transpose(np.argsort(axes)), (3, 4, 5)),)
+
+    agree_in_layout(lambda a: (np.vecdot(a, a), np.vecdot(a, a[0, 0]), np.vecdot(a, a, axis=0)), make)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sdfgjit.frontend.numpy.products import laid_out_by_batch
 from sdfgjit.frontend.numpy.reductions import sum_of_products
 from sdfgjit.frontend.numpy.tracing_aids import one_axis, unsupported, weak_or_array
 from sdfgjit.frontend.registry import traces
@@ -30,7 +31,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     x1, x2 = _core_axis_last(np.asarray(x1), axis), _core_axis_last(np.asarray(x2), axis)
     if x1.shape[-1] != x2.shape[-1]:
         raise ValueError("the vectors of np.vecdot differ in length")
-    return sum_of_products(x1.conj() * x2, -1)
+    return laid_out_by_batch(sum_of_products(x1.conj() * x2, -1), x1, x2)
 
 
 @traces(np.matvec)

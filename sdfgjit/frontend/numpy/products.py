@@ -1,6 +1,8 @@
 """Matrix and vector products, as library nodes."""
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +34,7 @@ def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> Value:
     left, right = arrays.in_memory(b, left, dtype), arrays.in_memory(b, right, dtype)
     batch = arrays.broadcast_shape(b, [left.shape[:-2], right.shape[:-2]])
     core = left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
-    ranks = [arrays.telling_ranks(b, each)[:-2] for each in (left, right)]
-    batch_order = v.common_order([(0,) * (len(batch) - len(own)) + own for own in ranks], len(batch))
+    batch_order = _batch_order(b, (left, right), 2, len(batch))
     result = b.allocate(dtype, batch + core, batch_order + tuple(range(len(batch), len(batch + core))), "product")
     if batch and right.ndim == 2 and (rows := _as_rows(b, left)) and (result_rows := _as_rows(b, result)):
         _multiply(b, dtype, rows, right.stored[0], result_rows)
@@ -47,6 +48,25 @@ def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> Value:
     if out is not None and (out.ndim != result.ndim or not all(map(b.facts.are_equal, out.shape, result.shape))):
         raise UnsupportedError("a product whose `out` may have another shape", "assign the result instead")
     return ufuncs.deliver_same_kind(b, arrays.scalar_or_array(b, result), out)
+
+
+def _batch_order(b: Builder, operands: Sequence[ArrayValue], core_ndim: int, ndim: int) -> tuple[int, ...]:
+    """The order of the batch's axes in a product's result. The operands' last `core_ndim` axes have no say in it."""
+    ranks = [arrays.telling_ranks(b, each)[:-core_ndim] for each in operands]
+    return v.common_order([(0,) * (ndim - len(own)) + own for own in ranks], ndim)
+
+
+def laid_out_by_batch(result: Any, *vectors: Any) -> Any:
+    """For a traced formula: its result, in the memory order that NumPy gives a product of these stacks of vectors."""
+    return result
+
+
+@replaces(laid_out_by_batch)
+def _laid_out_by_batch(b: Builder, result: Value, *vectors: Value) -> Value:
+    if not isinstance(result, ArrayValue):
+        return result
+    order = _batch_order(b, [as_array(b, each) for each in vectors], 1, result.ndim)
+    return result if result.order == order else arrays.converted(b, result, result.dtype, order)
 
 
 def _member(array: ArrayValue, position: v.Position) -> Memlet:
