@@ -184,3 +184,34 @@ def test_long_sums_of_products_keep_their_threads_and_register_tiles():
     sdfg = optimized(overlap, scattered((30, 64), (30, 64)))
     assert threaded(sdfg)
     assert sum(bool(node.wcr) and "left" in node.reads for node in found(sdfg, Tasklet)) >= 4
+
+
+def sparse_tails(shape):
+    """Values of which a few lie far out, and weights for them."""
+    return lambda rng: (rng.standard_t(5, shape), *scattered(shape)(rng))
+
+
+def test_a_bin_with_few_weights_is_added_in_order():
+    def totals(x, w):
+        return np.bincount(abs(x * 10).astype(int), w), np.histogram2d(x, x * x, 30, weights=w)[0]
+
+    agree(totals, sparse_tails((400_000,)), sparse_tails((50,)), threads=4)
+
+
+@pytest.mark.parametrize("limits", [None, (-12, 15)])
+def test_so_is_that_of_a_histogram(limits):
+    def totals(x, w):
+        return np.histogram(x.T, 200, limits, weights=w.T)[0]
+
+    agree(totals, sparse_tails((1000, 400)), sparse_tails((30, 20)), threads=4)
+
+
+def test_a_histogram_does_not_trust_counts_that_have_changed():
+    def totals(x, w, is_changed):
+        counts = np.histogram(x, 200)[0]
+        if is_changed:
+            counts += 100
+        return counts, np.histogram(x, 200, weights=w)[0]
+
+    for is_changed in (False, True):
+        agree(totals, lambda rng, flag=is_changed: (*sparse_tails((400_000,))(rng), flag), threads=4)

@@ -1,6 +1,8 @@
 """Counting values into bins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,10 +42,14 @@ from sdfgjit.ir.expr import (
     operation,
     select,
 )
-from sdfgjit.ir.index import Index, maximum, minimum
+from sdfgjit.ir.index import ZERO, Index, maximum, minimum
 from sdfgjit.ir.memlet import axes
+from sdfgjit.ir.summation import MOST_ORDERED_TERMS
 
 _UINT64 = np.dtype(np.uint64)
+_IN_ORDER = partial(nodes.Loop, is_sum=True)
+# `np.histogram` totals this many values at a time, and then adds those totals to its result.
+_BLOCK = 65536
 
 
 def _zeros(b: Builder, dtype: DType, length: Index) -> ArrayValue:
@@ -75,13 +81,21 @@ def bincount(b: Builder, x: Value, /, weights: Value = None, minlength: Value = 
     b.check(compare("less", highest, 2**62), MemoryError, "too many bins")
     length = maximum(b.index(highest, "highest", EXTENT_RANGE) + minimum(values.size, 1), least)
     counts = _zeros(b, INT64 if weights is None else FLOAT64, length)
-    with b.nest(values.shape) as position:
+    with b.nest(values.shape, kind=nodes.Map if weights is None else _IN_ORDER) as position:
         slot = b.load_index(values.reader()(position), "bin", EXTENT_RANGE)
-        arrays.store_element(b, counts, [slot], weight(position), "add")
+        if weights is None:
+            arrays.store_element(b, counts, [slot], weight(position), "add")
+        else:
+            _add_in_order(b, counts, slot, weight(position))
     return counts
 
 
-@dataclass(frozen=True)
+def _add_in_order(b: Builder, totals: ArrayValue, slot: Index, term: Expr) -> None:
+    """A plain addition, which threads do not share: any bin may have so few terms that it must have NumPy's bits."""
+    arrays.store_element(b, totals, [slot], operation("add", FLOAT64, totals.reader()([slot]), cast(term, FLOAT64)))
+
+
+@dataclass(frozen=True, eq=False)
 class _Bins:
     """Equal bins from `low` to `high`, `scale` of them to a unit."""
 
@@ -89,6 +103,11 @@ class _Bins:
     high: Expr
     scale: Expr
     edges: ArrayValue
+    holds_all: bool
+
+    def holds(self, value: Expr) -> Expr:
+        is_inside = all_of(compare("less_equal", self.low, value), compare("less_equal", value, self.high))
+        return TRUE if self.holds_all else is_inside
 
     def locate(self, b: Builder, value: Expr) -> Index:
         edge, last = self.edges.reader(), self.edges.shape[0] - 2
@@ -153,13 +172,62 @@ def _in_equal_bins(
     if weights is not None and dtype != FLOAT64:
         raise UnsupportedError(f"np.histogram with {dtype} weights", "use float64 weights")
     grid = _bins(b, values, count, range)
-    counts = _zeros(b, dtype, count)
+    totals = _totals(b, values, grid, dtype, weight)
+    if weights is None:
+        b.remember(("counts", grid), (totals.reader(), arrays.version(b, totals.reader()([ZERO]))))
+    else:
+        counts = _counts(b, values, grid)
+        is_short = arrays.deferred(b, BOOL, [count], lambda at: _shows_order(counts(at)))
+        with b.when(v.expr_of(reduce(b, np.logical_or, is_short))):
+            _redo_in_order(b, totals, values, grid, weight)
+    return totals, arrays.converted(b, grid.edges, grid.edges.dtype)
+
+
+def _totals(b: Builder, values: ArrayValue, grid: _Bins, dtype: DType, weight: v.Element) -> ArrayValue:
+    """The sum of the weights in each bin, in any order."""
+    totals = _zeros(b, dtype, grid.edges.size - 1)
     with b.nest(values.shape, values.order) as position:
         value = cast(values.reader()(position), grid.edges.dtype)
-        is_inside = all_of(compare("less_equal", grid.low, value), compare("less_equal", value, grid.high))
-        with b.when(TRUE if range is None else is_inside):
-            arrays.store_element(b, counts, [grid.locate(b, value)], weight(position), "add")
-    return counts, arrays.converted(b, grid.edges, grid.edges.dtype)
+        with b.when(grid.holds(value)):
+            arrays.store_element(b, totals, [grid.locate(b, value)], weight(position), "add")
+    return totals
+
+
+def _counts(b: Builder, values: ArrayValue, grid: _Bins) -> v.Element:
+    """The number of values in each bin. Programs often count them first, to take each bin's mean."""
+    counts: v.Element | None
+    counts, version = b.recall(("counts", grid)) or (None, None)
+    if counts and version == arrays.version(b, counts([ZERO])):
+        return counts
+    return _totals(b, values, grid, *_weights(b, None, values)).reader()
+
+
+def _shows_order(terms: Expr) -> Expr:
+    """The condition that a sum must have NumPy's order, and could differ in another."""
+    return all_of(compare("greater", terms, 2), compare("less_equal", terms, MOST_ORDERED_TERMS))
+
+
+def _redo_in_order(b: Builder, totals: ArrayValue, values: ArrayValue, grid: _Bins, weight: v.Element) -> None:
+    arrays.fill(b, totals, arrays.everywhere(constant(0, FLOAT64)))
+    with b.nest([(values.size + (_BLOCK - 1)) // _BLOCK], kind=nodes.Loop) as (block,):
+        own, start = _zeros(b, FLOAT64, totals.size), block * _BLOCK
+        with b.nest([minimum(values.size - start, _BLOCK)], kind=_IN_ORDER) as (step,):
+            position = _unravelled(b, start + step, values.shape)
+            value = cast(values.reader()(position), grid.edges.dtype)
+            with b.when(grid.holds(value)):
+                _add_in_order(b, own, grid.locate(b, value), weight(position))
+        with b.nest(totals.shape) as (slot,):
+            _add_in_order(b, totals, slot, own.reader()([slot]))
+
+
+def _unravelled(b: Builder, flat: Index, shape: Sequence[Index]) -> v.Position:
+    """The position of the element that is number `flat` in C order."""
+    position = []
+    for extent in reversed(shape[1:]):
+        row = b.load_index(index_value(flat // maximum(extent, 1)), "row", EXTENT_RANGE)
+        position.append(flat - row * extent)
+        flat = row
+    return [flat, *reversed(position)] if shape else []
 
 
 def _bins(b: Builder, values: ArrayValue, count: Index, limits: Value) -> _Bins:
@@ -179,7 +247,7 @@ def _bins(b: Builder, values: ArrayValue, count: Index, limits: Value) -> _Bins:
     scale = b.settle(operation("divide", FLOAT64, cast(index_value(count), FLOAT64), span))
     is_finite = all_of(*(operation("isfinite", BOOL, each) for each in (span, scale)))
     check_python_agrees(b, is_finite, "the bins' width overflows")
-    found = _Bins(low, high, scale, edges)
+    found = _Bins(low, high, scale, edges, holds_all=limits is None)
     if limits is None:
         b.remember(key, found)
     return found
