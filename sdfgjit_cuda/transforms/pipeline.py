@@ -22,6 +22,7 @@ from sdfgjit_cuda.transforms.map_lifting import lift_maps
 from sdfgjit_cuda.transforms.offloading import offload
 from sdfgjit_cuda.transforms.regrouping import regroup_loops
 from sdfgjit_cuda.transforms.scans import form_scans
+from sdfgjit_cuda.transforms.scattered_sums import order_scattered_sums
 from sdfgjit_cuda.transforms.scatters import share_scatters
 from sdfgjit_cuda.transforms.scheduling import schedule
 
@@ -33,6 +34,8 @@ def steps(fastmath: bool, is_entry: bool) -> Iterator[Step]:
     # A warp's worth of doubles, and the caches of one multiprocessor and of the device.
     yield from preparation(Target(256, 128 << 10, 32 << 20, fastmath))
     yield from (order_outer_sums, order_short_sums, _validated)
+    if not fastmath:
+        yield order_scattered_sums
     yield from (regroup_loops, lift_maps, partial(form_scans, fastmath=fastmath), share_scatters)
     yield from (order_failures, foresee_exits, keep_on_host)
     if is_entry:

@@ -15,14 +15,14 @@ _EXTREMES = {"greater": "maximum", "greater_equal": "maximum", "less": "minimum"
 
 
 def regroup_loops(sdfg: SDFG) -> SDFG:
-    """These are NumPy's own sums, such as `np.add.at`, and loops over Python's `max` or `min` of integers."""
+    """These are loops over Python's `max` or `min` of integers."""
     dependences = Dependences(sdfg)
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
         if isinstance(node, Loop):
             loop = node.with_bodies(lambda body: rewrite_nodes(body, with_extreme))
-            if node.is_sum or loop is not node:
-                return (as_map(loop, outside, dependences, node.is_sum) or node,)
+            if loop is not node:
+                return (as_map(loop, outside, dependences, may_regroup=False) or node,)
         return (node,)
 
     return rewrite_each(sdfg, rewrite)

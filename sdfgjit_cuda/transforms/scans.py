@@ -18,6 +18,7 @@ from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, Sta
 from sdfgjit.ir.operations import REDUCTIONS
 from sdfgjit.ir.resolution import Resolution
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.ir.summation import MOST_ORDERED_TERMS
 from sdfgjit.transforms.scopes import Definitions
 from sdfgjit_cuda.nodes import Prefix
 from sdfgjit_cuda.transforms.context import Context
@@ -42,10 +43,20 @@ class _Scans:
 
     def body(self, body: Body, is_in_map: bool) -> Iterable[Node]:
         for node in body:
-            if isinstance(node, Loop) and (scan := self._scan(node, is_in_map)):
-                yield from scan
+            head, rest = self._without_short_sums(node)
+            if isinstance(rest, Loop) and (scan := self._scan(rest, is_in_map)):
+                yield from (*self._context.copy(head), *scan)
             else:
                 yield node.with_bodies(partial(self.body, is_in_map=is_in_map or isinstance(node, Map)))
+
+    def _without_short_sums(self, node: Node) -> tuple[Body, Node]:
+        """The first trips of a floating-point `cumsum`, whose totals must have NumPy's order, and the other trips."""
+        if self._fastmath or not (isinstance(node, Loop) and node.is_sum):
+            return (), node
+        if not any(isinstance(each, Tasklet) and each.value.dtype.kind in "fc" for each in node.body):
+            return (), node
+        cut = node.start + MOST_ORDERED_TERMS
+        return (replace(node, stop=minimum(cut, node.stop)),), replace(node, start=cut)
 
     def _scan(self, loop: Loop, is_in_map: bool) -> Body | None:
         scopes, traced = perfect_nest(loop, Loop)

@@ -3,12 +3,12 @@
 Each position first learns which iteration is its last. Then all the winners store at once.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import nested_in
-from sdfgjit.ir.expr import INT64, Read, all_of, at_most, compare, index_value
-from sdfgjit.ir.index import ZERO, symbol
+from sdfgjit.ir.expr import INT64, Expr, Read, all_of, at_most, compare, index_value
+from sdfgjit.ir.index import ZERO, Index, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Branch, Counted, Loop, Map, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
@@ -18,7 +18,7 @@ from sdfgjit_cuda.transforms.extents import volume
 from sdfgjit_cuda.transforms.nests import is_value
 from sdfgjit_cuda.transforms.scalars import are_temporaries, exposed, read_counts
 
-_LEAST_STORES = 256
+LEAST_STORES = 256
 # The winners take an array of the target's shape, which a few stores do not justify.
 _MOST_ELEMENTS_PER_STORE = 4096
 
@@ -52,7 +52,7 @@ def _scatter(loop: Loop, context: Context) -> tuple[list[Counted], Body] | None:
         return None
     target = context.memory(last.writes)
     is_indirect = not last.output.symbols.isdisjoint(State(tuple(values)).defines)
-    is_long = not is_short(volume(each.extent for each in scopes), _LEAST_STORES - 1)
+    is_long = not is_short(volume(each.extent for each in scopes), LEAST_STORES - 1)
     return (
         (scopes, (*values, last)) if is_indirect and is_long and target.isdisjoint(context.memory(loop.reads)) else None
     )
@@ -73,5 +73,9 @@ def _with_winners(loop: Loop, scopes: list[Counted], body: Body, context: Contex
     )
     maps = [Map(each.symbol, each.start, each.stop, (), line=line) for each in scopes]
     passes = (nested_in(maps, context.copy((*values, step)))[0] for step in steps)
-    is_dense = all_of(at_most(_LEAST_STORES, stores), at_most(volume(shape) // _MOST_ELEMENTS_PER_STORE, stores))
-    return Shortcut(is_dense, (winners, *passes), (loop,), line=line)
+    return Shortcut(is_dense(stores, shape), (winners, *passes), (loop,), line=line)
+
+
+def is_dense(stores: Index, shape: Sequence[Index]) -> Expr:
+    """The condition that the stores are worth several kernels, and tables of their target's shape."""
+    return all_of(at_most(LEAST_STORES, stores), at_most(volume(shape) // _MOST_ELEMENTS_PER_STORE, stores))
