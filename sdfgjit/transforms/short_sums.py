@@ -4,8 +4,9 @@ Until here they are ordinary reductions, which fuse. Where the length is known o
 version for short sums, and the first stays as it is.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import map_nest, outermost_maps
@@ -17,7 +18,15 @@ from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS, SELECTED, Summand, run_total, tree_width
 from sdfgjit.transforms.selected_sums import order_selected_sums
-from sdfgjit.transforms.summands import Sums, in_numpy_order, is_summed_over, sums_in, with_replaced, without_marks
+from sdfgjit.transforms.summands import (
+    Sums,
+    in_numpy_order,
+    is_summed_over,
+    sums_in,
+    visits_in_order,
+    with_replaced,
+    without_marks,
+)
 
 
 def order_constant_sums(sdfg: SDFG, fastmath: bool = False) -> SDFG:
@@ -96,13 +105,15 @@ class _Ordering:
         before: list[Node] = []
         after: list[Node] = []
         for update, term in sums.items():
-            if term.run is ONE or is_short(term.run, tree_width(term.value.dtype) - 1):
-                store = _added(update.output, term.value, update)
+            scope = in_numpy_order(scope, term)
+            is_chain = term.run is ONE or is_short(term.run, tree_width(term.value.dtype) - 1)
+            if is_chain and visits_in_order(scope, update, term):
+                store = _added(update.output, [term.value], update)
             else:
                 *setup, store, total = self._buffered(scope, update, term)
                 before += setup
                 after.append(total)
-            scope = with_replaced(in_numpy_order(scope, term), update, store)
+            scope = with_replaced(scope, update, store)
         return *before, scope, *after
 
     def _buffered(self, scope: Counted, update: Tasklet, term: Summand) -> Iterator[Node]:
@@ -121,13 +132,16 @@ class _Ordering:
         yield Alloc(name, Array.dense(dtype, [as_index(MOST_ORDERED_TERMS), *shape]), line=line)
         yield from (everywhere(Tasklet(slot, constant(0, dtype), line=line)) for slot in slots)
         yield Tasklet(Memlet.element(name, [term.position, *(out.subset[k] for k in moving)]), term.value, line=line)
-        total = run_total([Read(dtype, slot) for slot in slots], index_value(term.run))
-        yield everywhere(_added(element, total, update))
+        terms = [Read(dtype, slot) for slot in slots]
+        totals = terms if term.run is ONE else [run_total(terms, index_value(term.run))]
+        yield everywhere(_added(element, totals, update))
 
 
-def _added(total: Memlet, value: Expr, update: Tasklet) -> Node:
-    """The update as a plain addition, which nothing may regroup."""
-    return replace(update, output=total, value=operation("add", value.dtype, Read(value.dtype, total), value), wcr=None)
+def _added(total: Memlet, values: Sequence[Expr], update: Tasklet) -> Node:
+    """The update as plain additions from left to right, which nothing may regroup."""
+    dtype = values[0].dtype
+    value = reduce(partial(operation, "add", dtype), [Read(dtype, total), *values])
+    return replace(update, output=total, value=value, wcr=None)
 
 
 def _choice(condition: Expr, then: Body, otherwise: Body) -> Body:

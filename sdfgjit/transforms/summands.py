@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable
 from dataclasses import replace
+from functools import partial
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_nodes, walk
@@ -37,11 +38,6 @@ def in_numpy_order(scope: Counted, term: Summand) -> Counted:
     """The scope with loops for its maps over the terms, and with any interchange of those undone."""
     stepping = term.position.symbols
 
-    def stride(each: Counted) -> int:
-        """The distance between the terms of two iterations, as if every axis had two elements."""
-        slope = term.position.coefficient(each.symbol)
-        return slope.evaluate(dict.fromkeys(slope.symbols, 2)) if slope else 0
-
     def as_loop(node: Node) -> Iterable[Node]:
         if isinstance(node, Map) and node.symbol in stepping:
             return (Loop(node.symbol, node.start, node.stop, node.body, line=node.line),)
@@ -49,11 +45,25 @@ def in_numpy_order(scope: Counted, term: Summand) -> Counted:
 
     maps, body = perfect_nest(scope, Map)
     if all(scope.defines.isdisjoint(each.range_symbols) for each in maps):
-        slowest_first = iter(sorted((each for each in maps if each.symbol in stepping), key=stride, reverse=True))
+        over_terms = (each for each in maps if each.symbol in stepping)
+        slowest_first = iter(sorted(over_terms, key=partial(_stride, term), reverse=True))
         maps = [next(slowest_first) if each.symbol in stepping else each for each in maps]
     (ordered,) = rewrite_nodes(nested_in(maps, body), as_loop)
     assert isinstance(ordered, Counted)
     return ordered
+
+
+def visits_in_order(scope: Counted, update: Tasklet, term: Summand) -> bool:
+    """Whether the scope comes to the terms in NumPy's order. One that it shares with another sum may not."""
+    around = (each for each in walk((scope,)) if isinstance(each, Counted) and update in walk(each.body))
+    strides = [_stride(term, each) for each in around if each.symbol in term.position.symbols]
+    return strides == sorted(strides, reverse=True)
+
+
+def _stride(term: Summand, scope: Counted) -> int:
+    """The distance between the terms of two iterations, as if every axis had two elements."""
+    slope = term.position.coefficient(scope.symbol)
+    return slope.evaluate(dict.fromkeys(slope.symbols, 2)) if slope else 0
 
 
 def with_replaced(scope: Counted, old: Node, *new: Node) -> Counted:

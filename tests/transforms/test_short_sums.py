@@ -215,3 +215,11 @@ def test_a_histogram_does_not_trust_counts_that_have_changed():
 
     for is_changed in (False, True):
         agree(totals, lambda rng, flag=is_changed: (*sparse_tails((400_000,))(rng), flag), threads=4)
+
+
+def test_fused_sums_each_keep_their_own_order():
+    def totals(a):
+        block = a[:2, :3] * 1.5
+        return block.sum(), block.T.copy().sum(), (a * 2).sum(), (a * 2).T.copy().sum()
+
+    agree(totals, *(lambda rng, k=k: scattered((2, 3))(np.random.default_rng(k)) for k in range(12)))
