@@ -322,11 +322,18 @@ def _accumulated(call: _Call) -> Term:
     array, *axis = call.terms()
     _require(is_array(array.type) and all(is_integer(each.type) for each in axis))
     _require("dtype" not in call.nodes or np.can_cast(dtype_name(array.type), dtype))
-    if call.function is np.prod and bare(array.type).layout == "F":  # Numba goes in the order of memory.
+    is_fortran = bare(array.type).layout == "F"
+    if is_fortran and not axis and call.function in (np.prod, np.sum, np.mean):
+        # Numba goes through a Fortran array in the order of memory, and through any other in C's.
         array = Term(ast.Attribute(array.code, "T", ast.Load()), array.type)
+    elif call.function is np.prod and bare(array.type).ndim > 1:
+        array = Term(writer.call(operations.in_c_order, array), array.type)
     is_regrouped = context.is_parallel or not context.is_exact
-    if call.function not in (np.sum, np.mean) or dtype not in ("float32", "complex64") or is_regrouped:
+    if call.function not in (np.sum, np.mean) or np.dtype(dtype).kind not in "fc" or is_regrouped:
         return call.made(array, *axis, dtype=call.dtype)
+    if dtype in ("float64", "complex128"):
+        total = operations.double_sum if call.function is np.sum else operations.double_mean
+        return Term(writer.call(total, dtype, array, *axis), call.result)
     # In single precision, the order of a long sum shows in its leading digits.
-    _require(call.function is np.sum and not axis and bare(array.type).layout != "F")
+    _require(call.function is np.sum and not axis)
     return Term(writer.call(operations.ordered_sum, writer.applier, dtype, array), call.result)

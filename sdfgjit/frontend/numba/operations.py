@@ -16,11 +16,12 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.facts import INT64_RANGE
 from sdfgjit.frontend.numpy import conversion, ufuncs
+from sdfgjit.frontend.numpy.reductions import reduce_elements, reduced_axes
 from sdfgjit.frontend.operators import OPERATORS, operate
 from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.scalars import truth
 from sdfgjit.frontend.values import ArrayValue, Value
-from sdfgjit.ir.expr import INT64, at_most, index_of
+from sdfgjit.ir.expr import INT64, at_most, constant, index_of
 from sdfgjit.ir.index import Index, as_index
 from sdfgjit.ir.operations import COMPARISONS
 
@@ -254,6 +255,23 @@ def ordered_sum(apply: Callable[..., Any], dtype: str, array: Any) -> Any:
     for position in np.ndindex(array.shape):
         total = apply("add", dtype, total, array[position])
     return total
+
+
+def double_sum(dtype: str, array: Any, axis: Any = None) -> Any:
+    """The sum in double precision, first to last. Where it is traced, only a short one keeps that order."""
+    terms = np.ravel(array) if axis is None else np.moveaxis(array, axis, 0)
+    return np.cumsum(terms, 0, dtype)[-1].copy("K") if len(terms) else np.sum(terms, 0, dtype)
+
+
+@replaces(double_sum)
+def _double_sum(b: Builder, dtype: str, array: ArrayValue, axis: Value = None) -> Value:
+    order = range(array.ndim) if axis is None else array.order
+    reduced, zero = reduced_axes(b, axis, array), constant(0, np.dtype(dtype))
+    return reduce_elements(b, "add", array.shape, order, reduced, arrays.reader(b, array), zero, terms="sequence")
+
+
+def double_mean(dtype: str, array: Any) -> Any:
+    return double_sum(dtype, array) / array.size
 
 
 def in_c_order(array: Any) -> Any:

@@ -41,7 +41,8 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.operations import REDUCTIONS, identity
 
 # What is reduced: an array, the vector of the elements that a mask keeps, or products that may fuse with their sum.
-Terms = Literal["plain", "selection", "contraction"]
+# A "sequence" is an array whose short sums go strictly from first to last, as Numba's do.
+Terms = Literal["plain", "selection", "contraction", "sequence"]
 _MASK_BLOCK = 16384
 
 
@@ -71,6 +72,8 @@ def reduce_elements(
         summation = Sum(shape, order, reduced, out.dtype, element, total)
         if keep and terms == "selection":
             summation.emit_selected(b, keep)
+        elif terms == "sequence":
+            summation.emit_one_by_one(b)
         else:
             summation.emit(b, keep, starts_at_zero=initial is constant(0, out.dtype))
     elif rounds and name == "multiply":

@@ -45,6 +45,10 @@ class Sum:
         """As the sum of a vector that holds the kept elements."""
         self._marked(b, keep, SELECTED)
 
+    def emit_one_by_one(self, b: Builder) -> None:
+        """With no runs: each term is added to the total of those before it."""
+        self._marked(b, None, ONE)
+
     def _marked(self, b: Builder, keep: Element | None, run: Index) -> None:
         with b.nest(self.shape, self.order) as at, b.when(keep(at) if keep else TRUE):
             term = Summand(cast(self.element(at), self.dtype), self._position(at, self.reduced), run, self.count)

@@ -283,6 +283,24 @@ def single_precision_sum(a):
     return a.sum()
 
 
+SPREAD = np.random.default_rng(0).normal(size=(8, 8)) * 10.0 ** np.random.default_rng(1).integers(-3, 4, (8, 8))
+
+
+@case((SPREAD,), (SPREAD.T,), (SPREAD[::-1, 1:],), (SPREAD[:2, :4].copy().T,))
+def short_sums(a):
+    return a.sum(axis=1), a.sum(0), a[0].sum(), a[1].mean(), (a[1] * 1j).sum()
+
+
+@case(*((SPREAD[k:].copy().T,) for k in range(5)))
+def reductions_of_strided_blocks(a):
+    return a[:2, :4].sum(), a[:2, :4].T.sum(), a[:3, :3].prod(), a[:3, :3].T.prod()
+
+
+@case(*((SPREAD[k : k + 2, :4].copy().T,) for k in range(7)))
+def short_sum_in_fortran_order(a):
+    return a.sum(), a.mean()
+
+
 @case((np.array([1.0, np.nan, 3.0]),), (np.zeros(0),))
 def extremes_of_arrays(a):
     return a.max(), a.min(), a.argmax(), np.argmin(a)
