@@ -223,3 +223,12 @@ def test_fused_sums_each_keep_their_own_order():
         return block.sum(), block.T.copy().sum(), (a * 2).sum(), (a * 2).T.copy().sum()
 
     agree(totals, *(lambda rng, k=k: scattered((2, 3))(np.random.default_rng(k)) for k in range(12)))
+
+
+def test_a_mask_has_a_say_in_the_order():
+    def totals(a, stack):
+        mask = np.ascontiguousarray(a > -0.5)
+        return a.sum(where=mask), a.prod(where=mask), stack.sum(1, where=np.ascontiguousarray(stack > 0)).ravel("K")
+
+    make = scattered((2, 4), (3, 4, 5), order="F")
+    agree(totals, *(lambda rng, k=k: make(np.random.default_rng(k)) for k in range(12)))

@@ -189,15 +189,16 @@ def reduce(
     is_whole = len(reduced) == source.ndim and not keeps_axes and where is True and initial is None
     if is_whole and name in ("logical_or", "logical_and") and is_given_mask(b, source) and (line := as_line(b, source)):
         return ufuncs.deliver_unconverted(b, _until_decided(b, name, line, start), out)
-    keep = None
+    keep, order = None, source.order
     if where is not True:
         if (mask := ufuncs.as_mask(b, where)).ndim > source.ndim:
             b.fail(ValueError, "`where` has more axes than the array")
         arrays.check_broadcasts_to(b, mask.shape, source.shape)
         keep = arrays.broadcast_reader(b, mask, source.shape)
-    total = reduce_elements(
-        b, name, source.shape, source.order, reduced, arrays.reader(b, source), start, keep, keeps_axes
-    )
+        # The mask is one more operand of NumPy's loop, and so has a say in its order.
+        mask_ranks = (0,) * (source.ndim - mask.ndim) + arrays.telling_ranks(b, mask)
+        order = v.common_order([source.ranks, mask_ranks], source.ndim)
+    total = reduce_elements(b, name, source.shape, order, reduced, arrays.reader(b, source), start, keep, keeps_axes)
     return ufuncs.deliver_unconverted(b, total, out)
 
 
