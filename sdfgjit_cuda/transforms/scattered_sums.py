@@ -32,7 +32,7 @@ from sdfgjit.ir.expr import (
 )
 from sdfgjit.ir.index import ZERO, Index, as_index, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, State, Tasklet, While
+from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, Tasklet, While
 from sdfgjit.ir.resolution import Resolution
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS
@@ -70,13 +70,19 @@ def order_scattered_sums(sdfg: SDFG) -> SDFG:
             (scope,) = rewrite_each_in((node,), beyond, regrouped)
             if scope is not node:
                 yield _reproducible(scope, node, context) or node
-            elif isinstance(node, Map) and not State(node.body).contains(Counted):
-                # The terms of a deeper nest, such as one over all pairs, may be too many to list.
-                yield _reproducible(node, as_loop(node), context) or node
+            elif isinstance(node, Map) and _is_one_pass(node):
+                (in_order,) = rewrite_nodes((node,), lambda each: (as_loop(each) if isinstance(each, Map) else each,))
+                yield _reproducible(node, in_order, context) or node
             else:
                 yield node
 
     return sdfg.with_body(tuple(visit(sdfg.body, outside_of(sdfg))))
+
+
+def _is_one_pass(scope: Map) -> bool:
+    """Whether it has one axis, or those of an array. The terms of a nest over all pairs may be too many to list."""
+    counters = {node.symbol for node in walk((scope,)) if isinstance(node, Counted)}
+    return len(counters) == 1 or any(counters <= each.memlet.symbols for each in accesses(scope))
 
 
 def _reproducible(scope: Node, in_order: Node, context: Context) -> Node | None:

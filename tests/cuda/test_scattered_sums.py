@@ -45,7 +45,11 @@ def test_so_are_the_weights_of_a_bin(cuda):
 
 @pytest.mark.parametrize("scale", [1.0, 1e-310, 1e301])
 @pytest.mark.parametrize(
-    "totals", [lambda k, w: np.bincount(k, w), lambda k, w: np.histogram(k, 7, (0, 7), weights=w)[0]]
+    "totals",
+    [
+        lambda k, w: np.bincount(k, w),
+        lambda k, w: np.histogram(k.reshape(90, 100), 7, (0, 7), weights=w.reshape(90, 100))[0],
+    ],
 )
 def test_many_terms_give_the_same_bits_in_any_order(cuda, totals, scale):
     rng = np.random.default_rng(0)

@@ -195,8 +195,8 @@ def _totals(b: Builder, values: ArrayValue, grid: _Bins, dtype: DType, weight: v
 
 def _counts(b: Builder, values: ArrayValue, grid: _Bins) -> v.Element:
     """The number of values in each bin. Programs often count them first, to take each bin's mean."""
-    counts: v.Element | None
-    counts, version = b.recall(("counts", grid)) or (None, None)
+    known: tuple[v.Element | None, int] = b.recall(("counts", grid)) or (None, 0)
+    counts, version = known
     if counts and version == arrays.version(b, counts([ZERO])):
         return counts
     return _totals(b, values, grid, *_weights(b, None, values)).reader()
