@@ -41,7 +41,8 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.operations import REDUCTIONS, identity
 
 # What is reduced: an array, the vector of the elements that a mask keeps, or products that may fuse with their sum.
-Terms = Literal["plain", "selection", "contraction"]
+# A "sequence" is an array whose short sums go strictly from first to last, as Numba's do.
+Terms = Literal["plain", "selection", "contraction", "sequence"]
 _MASK_BLOCK = 16384
 
 
@@ -71,6 +72,8 @@ def reduce_elements(
         summation = Sum(shape, order, reduced, out.dtype, element, total)
         if keep and terms == "selection":
             summation.emit_selected(b, keep)
+        elif terms == "sequence":
+            summation.emit_one_by_one(b)
         else:
             summation.emit(b, keep, starts_at_zero=initial is constant(0, out.dtype))
     elif rounds and name == "multiply":
@@ -186,15 +189,16 @@ def reduce(
     is_whole = len(reduced) == source.ndim and not keeps_axes and where is True and initial is None
     if is_whole and name in ("logical_or", "logical_and") and is_given_mask(b, source) and (line := as_line(b, source)):
         return ufuncs.deliver_unconverted(b, _until_decided(b, name, line, start), out)
-    keep = None
+    keep, order = None, source.order
     if where is not True:
         if (mask := ufuncs.as_mask(b, where)).ndim > source.ndim:
             b.fail(ValueError, "`where` has more axes than the array")
         arrays.check_broadcasts_to(b, mask.shape, source.shape)
         keep = arrays.broadcast_reader(b, mask, source.shape)
-    total = reduce_elements(
-        b, name, source.shape, source.order, reduced, arrays.reader(b, source), start, keep, keeps_axes
-    )
+        # The mask is one more operand of NumPy's loop, and so has a say in its order.
+        mask_ranks = (0,) * (source.ndim - mask.ndim) + arrays.telling_ranks(b, mask)
+        order = v.common_order([source.ranks, mask_ranks], source.ndim)
+    total = reduce_elements(b, name, source.shape, order, reduced, arrays.reader(b, source), start, keep, keeps_axes)
     return ufuncs.deliver_unconverted(b, total, out)
 
 
