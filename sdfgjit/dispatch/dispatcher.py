@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Collection
@@ -374,7 +375,7 @@ class Dispatcher(Generic[P, R]):
         if error.line not in self._reported:
             self._reported.add(error.line)
             text = f"{self._function.__qualname__} runs as plain Python.\n{error}"
-            warnings.warn(text, FallbackWarning, stacklevel=4)
+            warnings.warn(text, FallbackWarning, stacklevel=_level_of_caller())
 
     def _too_many_specializations(self) -> UnsupportedError:
         code = self._function.__code__
@@ -383,3 +384,11 @@ class Dispatcher(Generic[P, R]):
             "call it with fewer combinations of types, strings and flags",
             SourceLine(code.co_filename, code.co_firstlineno),
         )
+
+
+def _level_of_caller() -> int:
+    """The stack level, for a warning, of the first frame outside this package."""
+    level = 1
+    while sys._getframe(level).f_globals.get("__package__") == __package__:
+        level += 1
+    return level

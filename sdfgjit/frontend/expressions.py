@@ -13,11 +13,12 @@ from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign
 from sdfgjit.frontend.branching import conditional, distribute, settled
 from sdfgjit.frontend.callbacks.effects import has_no_hooks, is_plain_constant
+from sdfgjit.frontend.callbacks.fragments import read_at_once
 from sdfgjit.frontend.callbacks.known import Depth
 from sdfgjit.frontend.callbacks.python import Python
 from sdfgjit.frontend.frames import CallSite, Closure, Frame
 from sdfgjit.frontend.iteration import DictView, unrolled
-from sdfgjit.frontend.lessons import NeedsConstant, Way, avoidable
+from sdfgjit.frontend.lessons import NeedsConstant, Retrace, Way, avoidable
 from sdfgjit.frontend.liveness import suspends
 from sdfgjit.frontend.merge import alternatives
 from sdfgjit.frontend.scalars import has_truth, truth
@@ -268,12 +269,14 @@ class Evaluator:
             return lowering(self, node, self._spread(node.args))
         if not self.call.is_lowered(function):
             return self.python.run(node, is_apart=self.call.is_apart(function))
-        arguments = self._spread(node.args)
+        start, arguments = self.b.now(), self._spread(node.args)
         names = [keyword.arg and ast.Constant(keyword.arg) for keyword in node.keywords]
         pairs = list(self.pairs(names, [keyword.value for keyword in node.keywords], settle=False))
         if len(keywords := dict(pairs)) < len(pairs):
             self.b.fail(TypeError, "got multiple values for a keyword argument")
         if not self.call.takes(function, arguments, keywords):
+            if read_at_once(node) & self.frame.operands.keys() and self.b.has_changed_since(start):
+                raise Retrace((Way.WHOLE, self.frame.site(node)))  # Python would spread them again, too late.
             return self.python.run(node)
         result = self.call(function, arguments, keywords, CallSite(self.frame, node))
         owner, lowered = (function.owner, function.function) if isinstance(function, v.Method) else (None, function)

@@ -20,7 +20,7 @@ from sdfgjit.frontend.fingerprint import MISSING
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.iteration import DictView, unrolled
 from sdfgjit.frontend.lessons import Retrace, Way
-from sdfgjit.frontend.libraries import is_library, unpatched
+from sdfgjit.frontend.libraries import is_genuine, is_library, unpatched
 from sdfgjit.frontend.merge import alternatives, usable
 from sdfgjit.frontend.numpy import index_objects, indexing, reductions, shapes, ufuncs
 from sdfgjit.frontend.operators import require_own
@@ -98,8 +98,7 @@ def _is_followed(value: Any, name: str) -> bool:
     if isinstance(found, property) and not isinstance(value, type):
         return not is_library(found.fget)
     if found is MISSING and isinstance(value, ModuleType):  # It may import what it exports at first use.
-        is_exported = is_library(value) and name in vars(value).get("__all__", ())
-        return is_exported and hasattr(value, name) and name in vars(value)
+        return is_genuine(value) and name in vars(value).get("__all__", ()) and hasattr(value, name)
     if found is MISSING or is_intercepted(type(value), "__getattribute__"):
         return False
     if isinstance(value, ModuleType):

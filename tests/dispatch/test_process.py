@@ -68,7 +68,7 @@ def where_it_is_translated(builder):
         raise TypeError("an argument is wrong") from None
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::RuntimeWarning")  # With the first alone, calls are left to Python.
 @pytest.mark.parametrize("kind", [TimeoutError, ValueError, KeyboardInterrupt])
 @pytest.mark.parametrize(
     "arrive", [plainly, on_the_programs_behalf, in_a_finalizer, where_all_is_caught, where_it_is_translated]

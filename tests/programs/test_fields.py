@@ -10,7 +10,7 @@ from programs import field_society as society
 # The start of each callback's name.
 CALLBACKS = {
     physics.ising: "np.random.default_rng; rng.random; magnetisation.append; np.mean; np.std",
-    physics.quantum_circuit: "state.ravel",
+    physics.quantum_circuit: "",
     physics.finite_elements: "rows.app; columns.app; entries.app; sparse; sparse; stiff; stiff; spsolve; stiff",
     physics.ray_tracer: "",
     physics.debye_heat_capacity: "",
@@ -24,7 +24,7 @@ CALLBACKS = {
     society.shortest_routes: "the loop; set; the loop; len",
     society.bayesian_regression: "optimize; optimize; rng.normal; rng.uniform; np.quantile; special.expit; f-string",
     society.regression_tree: "np.argsort; best[0]",
-    society.sudoku: "solve",
+    society.sudoku: "filter; for",
 }
 
 
