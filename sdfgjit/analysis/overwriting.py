@@ -5,7 +5,7 @@ from sdfgjit.analysis.propagation import walked_axes
 from sdfgjit.ir.bodies import perfect_nest, walk
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.index import ZERO
-from sdfgjit.ir.nodes import Body, Map, Node, State, Tasklet
+from sdfgjit.ir.nodes import Body, Branch, Map, Node, State, Tasklet
 
 
 def overwriter(body: Body, name: str, data: Array) -> Node | None:
@@ -13,6 +13,8 @@ def overwriter(body: Body, name: str, data: Array) -> Node | None:
     node = next((each for each in body if name in touched((each,))), None)
     if node is None or name in node.reads or node.raises or State(body[: body.index(node)]).raises:
         return None
+    if isinstance(node, Branch):
+        return node if all(overwriter(arm, name, data) for arm in node.bodies) else None
     maps, inner = perfect_nest(node, Map)
     stores = [each for each in walk(inner) if isinstance(each, Tasklet) and each.output.container == name]
     if (

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,19 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.builder import Builder, Draft
 from sdfgjit.frontend.facts import EXTENT_RANGE, INT64_RANGE
-from sdfgjit.frontend.lessons import Lesson, Retrace, avoidable
+from sdfgjit.frontend.lessons import Retrace, avoidable
+from sdfgjit.frontend.merge_slots import (
+    ArraySlot,
+    Cell,
+    Form,
+    Kept,
+    NumberSlot,
+    ObjectSlot,
+    Slot,
+    TupleSlot,
+    WideSlot,
+    identical,
+)
 from sdfgjit.frontend.values import UNBOUND, ArrayValue, Choice, Number, Opaque, Unmergeable, Value
 from sdfgjit.frontend.wide import integers, words
 from sdfgjit.frontend.wide.integers import WideInteger
@@ -34,85 +45,6 @@ class Edge:
     variables: Variables
 
 
-@dataclass(frozen=True)
-class _Cell:
-    """A scalar container. Equal values on every edge share one, so equal extents stay equal."""
-
-    number: int
-    dtype: DType
-    bounds: tuple[int, int] = INT64_RANGE
-
-
-@dataclass(frozen=True, eq=False)
-class _Kept:
-    """A value that needs no storage, or for a number, only so as to have it in a wider dtype."""
-
-    value: Value
-    wide: _Cell | None = None
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Kept) and _identical(self.value, other.value) and self.wide == other.wide
-
-
-@dataclass(frozen=True)
-class _NumberSlot:
-    kind: type
-    cell: _Cell
-    origins: tuple[object, ...] = field(default=(), compare=False)
-
-
-@dataclass(frozen=True)
-class _WideSlot:
-    """A Python integer that does not fit int64 on some edge, with a cell for each of its words."""
-
-    bounds: tuple[int, int]
-    cells: tuple[_Cell, ...]
-    origins: tuple[object, ...] = field(compare=False)
-    narrowing: Lesson | None = field(compare=False)
-
-
-@dataclass(frozen=True)
-class _ArraySlot:
-    number: int
-    dtype: DType
-    part: Any
-    element_dtype: DType
-    writeable: bool
-    order: tuple[int, ...]
-    broadcast: frozenset[int]
-    shape: tuple[Index | _Cell, ...]
-    strides: tuple[Index | _Cell, ...] | None  # None if it is dense.
-    partners: frozenset[str]
-    siblings: frozenset[int]  # The earlier slots that it may share memory with.
-    identity: _Cell | None  # The number of a view that could be taken for its base.
-
-
-@dataclass(frozen=True)
-class _ObjectSlot:
-    number: int
-    kind: type | None
-    is_own: bool
-    is_unseen: bool
-    hints: Mapping[object, Any] = field(compare=False)
-
-
-@dataclass(frozen=True)
-class _TupleSlot:
-    kind: Any
-    members: tuple[_Form, ...]
-
-
-_Slot = _Kept | _NumberSlot | _WideSlot | _ArraySlot | _ObjectSlot | _TupleSlot
-
-
-@dataclass(frozen=True)
-class _Form:
-    """How one variable is carried: a slot for each type that it may have."""
-
-    slots: Mapping[object, _Slot]
-    tag: _Cell | None = None
-
-
 @dataclass
 class Meeting:
     """The storage for `names`, given their values on each edge. Whatever was named before `mark` is in scope."""
@@ -123,16 +55,16 @@ class Meeting:
     mark: int
     # Whether what is computed after the meeting may come back to it, as in a loop.
     recurs: bool = True
-    forms: dict[str, _Form] = field(init=False)
+    forms: dict[str, Form] = field(init=False)
     # By the container that each is bound from.
     loaded_references: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._cells: dict[object, _Cell] = {}
+        self._cells: dict[object, Cell] = {}
         self._arrays: list[Sequence[ArrayValue | None]] = []
         self._carriers: list[Reference] = []
         self._hints: list[str] = []
-        self.forms: dict[str, _Form] = {}
+        self.forms: dict[str, Form] = {}
         for name in self.names:
             self.forms[name] = self._form([self._value(edge, name) for edge in self.edges])
             self._hints += [name] * (len(self._cells) - len(self._hints))
@@ -150,7 +82,7 @@ class Meeting:
 
     def contents(self, variables: Variables) -> tuple[Expr | Memlet, ...]:
         """What each of `containers` gets on an edge. Where that is nothing, it is zero."""
-        cells: dict[_Cell, Expr] = {}
+        cells: dict[Cell, Expr] = {}
         sources: dict[int, Memlet] = {}
         for name, form in self.forms.items():
             self._collect(form, self._value(variables, name), cells, sources)
@@ -177,7 +109,7 @@ class Meeting:
 
     def load(self, among: Sequence[Variables] | None = None) -> dict[str, Value]:
         """The variables after the meeting, with only the types that they have `among` certain edges."""
-        self._loaded: dict[_Cell, Expr] = {}
+        self._loaded: dict[Cell, Expr] = {}
         self._references: dict[int, str] = {}
         edges = self.edges if among is None else among
         found = {
@@ -192,23 +124,23 @@ class Meeting:
 
     # Planning
 
-    def _form(self, incoming: Sequence[Value | None]) -> _Form:
+    def _form(self, incoming: Sequence[Value | None]) -> Form:
         present = [value for value in incoming if value is not _ABSENT]
-        if all(_identical(value, present[0]) for value in present) and self._is_in_scope(present[0]):
-            return _Form({None: _Kept(present[0])})
+        if all(identical(value, present[0]) for value in present) and self._is_in_scope(present[0]):
+            return Form({None: Kept(present[0])})
         groups: dict[object, list[Value]] = {}
         for position, value in enumerate(incoming):
             for key, (_, member) in _by_type(value).items() if value is not _ABSENT else ():
                 groups.setdefault(key, [_ABSENT] * len(incoming))[position] = member
         if any(type(x) is int and not words.is_within((x, x), integers.WIDEST) for x in groups.get(int, ())):
-            return _Form({None: _Kept(Unmergeable("is an integer of hundreds of bits on some path"))})
+            return Form({None: Kept(Unmergeable("is an integer of hundreds of bits on some path"))})
         if len(groups) > _MOST_TYPES or not all(self._can_carry(x) for group in groups.values() for x in group):
-            return _Form({None: _Kept(_unmergeable(tuple(present)))})
+            return Form({None: Kept(_unmergeable(tuple(present)))})
         tag = self._cell(INT64, ("tag", *(_tag(value, groups) for value in incoming))) if len(groups) > 1 else None
         shared = self._shared_cell(groups)
-        return _Form({key: self._slot(group, shared) for key, group in groups.items()}, tag)
+        return Form({key: self._slot(group, shared) for key, group in groups.items()}, tag)
 
-    def _shared_cell(self, groups: Mapping[object, list[Value]]) -> _Cell | None:
+    def _shared_cell(self, groups: Mapping[object, list[Value]]) -> Cell | None:
         """One cell for all the numbers of a variable that fit in it, such as the 0 that a sum starts from."""
         numbers = [[x for x in group if x is not _ABSENT] for group in groups.values()]
         numbers = [group for group in numbers if v.is_number(group[0]) and not any(map(integers.is_wide, group))]
@@ -217,21 +149,21 @@ class Meeting:
             return None
         return self._cell(v.dtype_of(varying[-1][0]), ("shared", len(self._cells)))
 
-    def _slot(self, group: list[Value], shared: _Cell | None) -> _Slot:
+    def _slot(self, group: list[Value], shared: Cell | None) -> Slot:
         present = [value for value in group if value is not _ABSENT]
         first = present[0]
         if v.is_number(first):
             if _is_one_constant(present):
                 known = v.plain(first)
-                return _Kept(known, shared if shared and _fits(known, shared.dtype) else None)
+                return Kept(known, shared if shared and _fits(known, shared.dtype) else None)
             origins = () if self.recurs else integers.origins_of(present)
             if any(map(integers.is_wide, present)):
                 return self._wide_slot(present, origins)
             dtype = v.dtype_of(first)
             if shared and shared.dtype == dtype:
-                return _NumberSlot(v.kind_of(first), shared)
+                return NumberSlot(v.kind_of(first), shared)
             cell = self._cell(dtype, ("own", len(self._cells)), self._bounds(present))
-            return _NumberSlot(v.kind_of(first), cell, origins)
+            return NumberSlot(v.kind_of(first), cell, origins)
         if isinstance(first, ArrayValue):
             return self._array_slot([None if value is _ABSENT else value for value in group])
         if isinstance(first, Opaque):
@@ -239,13 +171,13 @@ class Meeting:
             self._carriers.append(Object())
             kind = first.kind if all(each.kind is first.kind for each in present) else None
             traits = all(each.is_own for each in present), any(each.is_unseen for each in present)
-            return _ObjectSlot(len(self._arrays) - 1, kind, *traits, first.hints)
+            return ObjectSlot(len(self._arrays) - 1, kind, *traits, first.hints)
         if isinstance(first, tuple):
             columns = [[value if value is _ABSENT else value[k] for value in group] for k in range(len(first))]
-            return _TupleSlot(type(first), tuple(map(self._form, columns)))
-        return _Kept(first)
+            return TupleSlot(type(first), tuple(map(self._form, columns)))
+        return Kept(first)
 
-    def _wide_slot(self, numbers: Sequence[Value], origins: tuple[object, ...]) -> _WideSlot:
+    def _wide_slot(self, numbers: Sequence[Value], origins: tuple[object, ...]) -> WideSlot:
         bounds = words.hull(integers.bounds_of(self.b, number) for number in numbers)
         narrowing = integers.narrowing_of(numbers)
         if self.recurs:
@@ -253,14 +185,14 @@ class Meeting:
                 raise Retrace(narrowing)  # It goes round unreduced, so no number of words would be sure to hold it.
             bounds = integers.carried_bounds(bounds)
         cells = [self._cell(words.UINT64, ("word", len(self._cells))) for _ in range(words.word_count(bounds))]
-        return _WideSlot(bounds, tuple(cells), origins, narrowing)
+        return WideSlot(bounds, tuple(cells), origins, narrowing)
 
     def _bounds(self, numbers: Sequence[Value]) -> tuple[int, int]:
         if v.kind_of(numbers[0]) is not int:
             return INT64_RANGE
         return self.b.facts.tally_bounds([index_of(v.expr_of(number)) for number in numbers])
 
-    def _array_slot(self, group: Sequence[ArrayValue | None]) -> _ArraySlot:
+    def _array_slot(self, group: Sequence[ArrayValue | None]) -> ArraySlot:
         b, present = self.b, [array for array in group if array]
         first = present[0]
         order, broadcast = layout_of(first)
@@ -287,11 +219,11 @@ class Meeting:
         described = (first.dtype, first.part, first.stored[1].dtype, first.writeable, order, broadcast)
         needs_identity = any(array.identity and array.identity.may_be_whole for array in present)
         identity = self._cell(INT64, ("identity", len(self._cells))) if needs_identity else None
-        return _ArraySlot(len(self._arrays) - 1, *described, shape, strides, partners, siblings, identity)
+        return ArraySlot(len(self._arrays) - 1, *described, shape, strides, partners, siblings, identity)
 
     def _index(
         self, incoming: Sequence[Index | None], bounds: tuple[int, int], simplifies_to_one: bool = True
-    ) -> Index | _Cell:
+    ) -> Index | Cell:
         canonical = [index and self.b.facts.canonical(index) for index in incoming]
         if ONE in canonical and not simplifies_to_one:
             canonical = list(incoming)
@@ -300,8 +232,8 @@ class Meeting:
             return first
         return self._cell(INT64, (*canonical, bounds), bounds)
 
-    def _cell(self, dtype: DType, key: object, bounds: tuple[int, int] = INT64_RANGE) -> _Cell:
-        return self._cells.setdefault(key, _Cell(len(self._cells), dtype, bounds))
+    def _cell(self, dtype: DType, key: object, bounds: tuple[int, int] = INT64_RANGE) -> Cell:
+        return self._cells.setdefault(key, Cell(len(self._cells), dtype, bounds))
 
     def _precede(self, names: frozenset[str] | set[str]) -> bool:
         return all(self.b.precedes(name, self.mark) for name in names)
@@ -338,35 +270,35 @@ class Meeting:
 
     # Moving values
 
-    def _memlet(self, cell: _Cell) -> Memlet:
+    def _memlet(self, cell: Cell) -> Memlet:
         return Memlet.element(self._cell_names[cell.number])
 
-    def _collect(self, form: _Form, value: Value, cells: dict[_Cell, Expr], sources: dict[int, Memlet]) -> None:
+    def _collect(self, form: Form, value: Value, cells: dict[Cell, Expr], sources: dict[int, Memlet]) -> None:
         if None in form.slots:
             return
         # Later alternatives first, so that each cell ends as a chain of selects in the order of the conditions.
         for key, (condition, member) in reversed(_by_type(value).items()):
-            own: dict[_Cell, Expr] = {form.tag: constant(list(form.slots).index(key), INT64)} if form.tag else {}
+            own: dict[Cell, Expr] = {form.tag: constant(list(form.slots).index(key), INT64)} if form.tag else {}
             match form.slots[key]:
-                case _Kept(wide=_Cell() as cell) | _NumberSlot(cell=cell):
+                case Kept(wide=Cell() as cell) | NumberSlot(cell=cell):
                     own[cell] = v.expr_of(member, cell.dtype)
-                case _WideSlot(cells=parts):
+                case WideSlot(cells=parts):
                     own |= {cell: integers.words_of(member).at(k) for k, cell in enumerate(parts)}
-                case _TupleSlot(members=forms):
+                case TupleSlot(members=forms):
                     for inner, part in zip(forms, member, strict=True):
                         self._collect(inner, part, own, sources)
-                case _ObjectSlot(number=number):
+                case ObjectSlot(number=number):
                     sources[number] = Memlet.element(member.container)
-                case _ArraySlot() as slot:
+                case ArraySlot() as slot:
                     pairs = zip(slot.shape + (slot.strides or ()), member.shape + member.strides, strict=False)
-                    own |= {cell: index_value(index) for cell, index in pairs if isinstance(cell, _Cell)}
+                    own |= {cell: index_value(index) for cell, index in pairs if isinstance(cell, Cell)}
                     if slot.identity:
                         own[slot.identity] = member.identity.number if member.identity else constant(0, INT64)
                     sources[slot.number] = member.stored[0]
             for cell, expr in own.items():
                 cells[cell] = select(condition, expr, cells[cell]) if cell in cells else expr
 
-    def _load(self, form: _Form, hint: str, types: set[object] | None = None) -> Value:
+    def _load(self, form: Form, hint: str, types: set[object] | None = None) -> Value:
         found = []
         for number, (key, slot) in enumerate(form.slots.items()):
             if key is None or types is None or key in types:
@@ -374,24 +306,24 @@ class Meeting:
                 found.append((condition, self._load_slot(slot, hint)))
         return choice(found)
 
-    def _load_slot(self, slot: _Slot, hint: str) -> Value:
-        if isinstance(slot, _Kept):
+    def _load_slot(self, slot: Slot, hint: str) -> Value:
+        if isinstance(slot, Kept):
             if slot.wide is None:
                 return slot.value
             return Number(type(slot.value), v.expr_of(slot.value), self._read(slot.wide, hint))
-        if isinstance(slot, _NumberSlot):
+        if isinstance(slot, NumberSlot):
             is_tally = slot.cell.bounds != INT64_RANGE
             expr = self._read(slot.cell, hint, as_symbol=is_tally)
             if is_tally:
                 self.b.facts.declare_tally(self.b.index(expr))
             return Number(slot.kind, expr, origins=slot.origins)
-        if isinstance(slot, _WideSlot):
+        if isinstance(slot, WideSlot):
             loaded = words.Words(tuple(self._read(cell, hint) for cell in slot.cells), slot.bounds)
             return WideInteger(loaded, slot.origins, slot.narrowing)
-        if isinstance(slot, _TupleSlot):
+        if isinstance(slot, TupleSlot):
             parts = [self._load(form, hint) for form in slot.members]
             return tuple(parts) if slot.kind is tuple else slot.kind(*parts)
-        if isinstance(slot, _ObjectSlot):
+        if isinstance(slot, ObjectSlot):
             held = self.b.bind(Object(), Memlet.element(self._array_names[slot.number]), (), hint)
             return Opaque(held.container, slot.kind, slot.is_own, slot.hints, slot.is_unseen)
         shape = tuple(self._indices(slot.shape))
@@ -406,11 +338,11 @@ class Meeting:
             array.identity = v.ViewIdentity(self._read(slot.identity, "view"), may_be_whole=True, is_named=True)
         return array
 
-    def _indices(self, parts: Sequence[Index | _Cell]) -> Iterator[Index]:
+    def _indices(self, parts: Sequence[Index | Cell]) -> Iterator[Index]:
         for part in parts:
             yield part if isinstance(part, Index) else self.b.index(self._read(part, "n", as_symbol=True))
 
-    def _read(self, cell: _Cell, hint: str, as_symbol: bool = False) -> Expr:
+    def _read(self, cell: Cell, hint: str, as_symbol: bool = False) -> Expr:
         if cell not in self._loaded:
             current = Read(cell.dtype, self._memlet(cell))
             if as_symbol:
@@ -491,19 +423,9 @@ def layout_of(array: ArrayValue) -> tuple[tuple[int, ...], frozenset[int]]:
     return array.order, frozenset(axis for axis, (rank, extent) in pairs if not rank and extent is not ONE)
 
 
-def _identical(left: Value, right: Value) -> bool:
-    if left is right or type(left) is not type(right):
-        return left is right
-    if isinstance(left, (Number, str, Unmergeable)):
-        return bool(left == right)
-    if v.is_number(left):
-        return repr(left) == repr(right)
-    return isinstance(left, tuple) and len(left) == len(right) and all(map(_identical, left, right))
-
-
 def _is_one_constant(numbers: Sequence[Value]) -> bool:
     first = v.plain(numbers[0])
-    return not isinstance(first, Number) and all(_identical(v.plain(each), first) for each in numbers)
+    return not isinstance(first, Number) and all(identical(v.plain(each), first) for each in numbers)
 
 
 def _fits(value: Value, dtype: DType) -> bool:

@@ -23,7 +23,10 @@ def is_resource(kind: type | None) -> bool:
 
 def lesson_for_resource(frame: Frame, call: ast.AST) -> Lesson | None:
     """What lets the result of a call die when it does in Python, if it does so before the function ends."""
-    if frame.caller and not any(isinstance(node, (ast.For, ast.While)) for node in ast.walk(frame.definition)):
+    parts = list(ast.walk(frame.definition))
+    has_loop = any(isinstance(part, (ast.For, ast.While)) for part in parts)
+    closes = any(isinstance(part, ast.Attribute) and part.attr == "close" for part in parts)
+    if frame.caller and not (has_loop or closes):
         return Way.CALLBACK, frame.caller.frame.site(frame.caller.node)
     statement = next((step.current for step in reversed(frame.path) if isinstance(step, Sequel)), None)
     is_named = isinstance(statement, ast.Assign) and statement.value is call
