@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit.frontend.device_arrays import home_of, with_header
-from sdfgjit.frontend.libraries import is_library
+from sdfgjit.frontend.libraries import is_genuine
 
 # Integers up to this size can be multiplied in pairs without a check for overflow.
 SMALL_INTEGER = 2**30
@@ -135,7 +135,7 @@ def stands_for_itself(value: Any) -> bool:
 def hooks_of(kind: Any) -> frozenset[str]:
     """The special methods that the user has written for a class, besides those that make an instance."""
     members = (pair for base in kind.__mro__ for pair in vars(base).items())
-    written = (name for name, member in members if isinstance(member, FunctionType) and not is_library(member))
+    written = (name for name, member in members if isinstance(member, FunctionType) and not is_genuine(member))
     return frozenset(name for name in written if name.startswith("__") or name == "_missing_") - _MAKING_HOOKS
 
 

@@ -67,7 +67,9 @@ class Inputs:
         self._watchlist = Watchlist(experience or Experience())
         self._dicts: list[v.TracedDict] = []
         self._namespaces: dict[str, Source] = {}
-        self._has_unwatched_stores = False
+        self._has_unwatched_stores = self._has_traced_lists = False
+        # Whether a callback changes a list that may have come from outside.
+        self.changes_lists = False
         self._owners: dict[str, dict[str, Foreign]] = {}
         self.data: dict[str, Data] = {}
         self.sources: dict[str, Source] = {}
@@ -106,7 +108,7 @@ class Inputs:
 
     def has_users_stdout(self) -> bool:
         """Whether `print` runs the user's code."""
-        return bool(self._watch("sys.stdout's class", lambda _: not is_installed(type(sys.stdout)), True, None))
+        return bool(self._watch("sys.stdout's class", _has_users_stdout, True, None))
 
     def recursion_limit(self) -> Value:
         """It is large in the call being traced, for the tracer's own sake."""
@@ -195,6 +197,8 @@ class Inputs:
 
     def watch_identities(self) -> None:
         """Have later calls find the same aliases among the objects that the program changes and those that it reads."""
+        if self.changes_lists and self._has_traced_lists and (Way.ALIASES, None) not in self.b.lessons:
+            raise Retrace((Way.ALIASES, None))
         for name, owners in self._owners.items():
             if len(owners) > 1 and any(f"{path}.{name}" in self.b.initial_attributes for path in owners):
                 sources: list[Source] = [Part(owner.source, _namespace) for owner in owners.values()]
@@ -274,6 +278,8 @@ class Inputs:
             made.source, made.path = source, path
             if isinstance(made, v.TracedDict):
                 self._dicts.append(made)
+            else:
+                self._has_traced_lists = True
             return made
         if type(value) is slice:
             return slice(*attributes("start", "stop", "step"))
@@ -363,6 +369,11 @@ def is_addressable(array: NDArray[Any]) -> bool:
     """Whether compiled code can load and store the array's elements."""
     flags = array.flags
     return array.dtype in v.DTYPES and flags.aligned and (flags.forc or strided_layout(array) is not None)
+
+
+def _has_users_stdout(arguments: tuple[Any, ...]) -> bool:
+    kind: Any = type(sys.stdout)
+    return not is_installed(kind)
 
 
 def _namespace(owner: Any) -> Any:

@@ -39,6 +39,7 @@ class Way(Enum):
     LEAVE = "the checks on a line hand the call over to Python, in place of running it again"
     POLL = "a loop's site looks for flags that a thread or a signal handler has set"
     WATCH = "the surroundings are watched, so a store to an attribute has to tell them"
+    ALIASES = "a list that Python changes may be one that the trace has taken apart"
     SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
     APART = "a function is compiled by itself, and called through Python"
     WIDE = "an operation on integers gives all the bits of its result"

@@ -21,14 +21,22 @@ _UNPATCHED = {module: dict(vars(module)) for module in (math, operator, np, np.l
 
 
 def is_library(thing: Any) -> bool:
-    """Whether a function, class or module belongs to Python or to one of the large scientific packages."""
+    """Whether a function, class or module belongs, or says that it belongs, to Python or a large scientific package."""
+    claims = isinstance(thing, FunctionType) and _is_library_scope(_scope_named(thing.__module__))
+    return claims or _is_defined_by_library(thing)
+
+
+def _is_defined_by_library(thing: Any) -> bool:
     if isinstance(getattr(thing, "__objclass__", None), type):
         thing = thing.__objclass__
     if isinstance(thing, np.ufunc):
         return has_native_loops(thing)
     if inspect.isbuiltin(thing) and not isinstance(thing.__self__, (ModuleType, type(None))):
         thing = thing.__self__ if isinstance(thing.__self__, type) else type(thing.__self__)
-    scope = _scope_of(thing)
+    return _is_library_scope(_scope_of(thing))
+
+
+def _is_library_scope(scope: dict[str, Any]) -> bool:
     package = _package_in(scope)
     if package in sys.stdlib_module_names:  # A user's `wave.py` has such a name too, but lies elsewhere.
         return str(scope.get("__file__") or _STANDARD_FOLDER).startswith(_STANDARD_FOLDER)
@@ -44,7 +52,7 @@ def is_installed(kind: Any) -> bool:
 def is_genuine(function: Any) -> bool:
     """Whether what was found under a library's name is the library's own, or ours, and not a user's patch."""
     package = package_of(function)
-    return package.startswith("sdfgjit") or (is_library(function) and package != "unittest")
+    return package.startswith("sdfgjit") or (_is_defined_by_library(function) and package != "unittest")
 
 
 def package_of(thing: Any) -> str:
@@ -68,8 +76,11 @@ def _scope_of(thing: Any) -> dict[str, Any]:
         return vars(thing)
     if isinstance(thing, FunctionType):  # `functools.wraps` copies `__module__`.
         return thing.__globals__
-    name = str(getattr(thing, "__module__", None) or "")
-    return getattr(sys.modules.get(name), "__dict__", None) or {"__name__": name}
+    return _scope_named(getattr(thing, "__module__", None))
+
+
+def _scope_named(module: object) -> dict[str, Any]:
+    return getattr(sys.modules.get(str(module)), "__dict__", None) or {"__name__": module}
 
 
 def _package_in(scope: dict[str, Any]) -> str:

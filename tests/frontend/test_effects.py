@@ -180,7 +180,13 @@ def stores_to_a_namespace(settings, table):
     return table["dt"]
 
 
+def appends_to_one(one, other):
+    one.append(1.0)
+    return len(other)
+
+
 def test_a_store_is_seen_through_every_alias():
+    agree(appends_to_one, *[lambda rng: ([], [])] * 5, lambda rng: (both := [], both))
     always(stores_through_a_list, lambda rng: ([SimpleNamespace(mass=1.0) for _ in range(2)], rng.random(2)))
     apart, same = (
         lambda rng: (SimpleNamespace(dt=1.0), {"dt": 1.0}),
@@ -721,6 +727,19 @@ def reads_what_it_wrote(path):
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_file_is_closed_when_python_would_close_it(tmp_path):
     always(reads_what_it_wrote, lambda rng: (tmp_path / "file",))
+
+
+def reopens(path):
+    file = open(path, "w")  # noqa: SIM115
+    file.write("text")
+    file = open(path)  # noqa: SIM115
+    return file.read()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_file_is_closed_when_its_name_is_rebound(tmp_path):
+    with pytest.warns(sdfgjit.FallbackWarning, match="rebound"):
+        assert sdfgjit.jit(reopens)(tmp_path / "file") == "text"
 
 
 def uses_a_temporary_folder(a):

@@ -194,13 +194,13 @@ class Boxer:
 
     def _array(self, array: ArrayValue, is_nested: bool) -> ast.expr:
         use = Use.KEPT if self._may_be_kept(array, is_nested) else self._use
-        identity, is_stored = array.identity, array.memlet is not None
+        identity, is_named = array.identity, id(array) not in self._temporaries
         result = self._window(array)
         if use in (Use.CONSUMED, Use.READ):
             return result
         if identity is None:
-            if use is Use.KEPT and is_stored and array.stored[0].container not in self._b.given_arrays:
-                return self._loan(Loans.lend, self.constant(array.stored[0]), result)
+            if use is Use.KEPT and is_named and array.stored[0].container not in self._b.given_arrays:
+                return self._loan(Loans.lend, ast.Constant(str(array.stored[0])), result)
             return self._loan(Loans.current, result) if self._after_wild else result
         is_last_use = use is Use.FINAL and not self._inputs.has_loans and isinstance(identity.number, Constant)
         if is_last_use or not identity.is_named:

@@ -66,6 +66,8 @@ class Operation:
     owner: Value = None  # For a method.
     # Whether the node has parts that were not traced.
     has_code: bool = False
+    # Whether the trace has taken apart a list from outside, which any other list from outside may then be.
+    has_traced_lists: bool = True
 
     @property
     def name(self) -> str:
@@ -127,8 +129,11 @@ class Operation:
         if known.may_try and any(isinstance(part, dict) for part in v.within(tuple(others))):
             return False  # NumPy keeps it, in an array of objects.
         if known.action is Action.CONTAINER:
-            # Any other container may be one that the trace has taken apart.
-            if not (isinstance(subject, v.Opaque) and subject.is_own and subject.kind in _CONTAINERS):
+            if v.class_of(subject) not in _CONTAINERS:
+                return False
+            # A dict from outside may also hold an object's attributes, or a module's.
+            untraced = (set, deque) if self.has_traced_lists else (set, deque, list)
+            if not (self.changes_own or (v.is_opaque(subject) and v.class_of(subject) in untraced)):
                 return False
             if isinstance(self.node, ast.Assign):  # The value is only stored, unless it is spread over a slice.
                 value, key = others
@@ -136,6 +141,15 @@ class Operation:
         elif not (isinstance(self.node, ast.Attribute) or has_no_hooks(subject, Depth.TOP) or self._draws):
             return False
         return all(has_no_hooks(each, known.depth) for each in others)
+
+    @property
+    def changes_own(self) -> bool:
+        """Whether it changes a container that was made during this call."""
+        return self.known.action is Action.CONTAINER and isinstance(self.subject, v.Opaque) and self.subject.is_own
+
+    @property
+    def changes_outside(self) -> bool:
+        return self.known.action is Action.CONTAINER and not self.changes_own
 
     @property
     def _draws(self) -> bool:
@@ -166,8 +180,8 @@ def effects_of(operation: Operation) -> Effects:
     if not operation.is_tame:
         return replace(WILD, gives_own=gives_own)
     if known.action is Action.CONTAINER and known.certain is list:  # `+=` gives the list that it has extended.
-        gives_own = True
-    is_visible = known.action is Action.OUTPUT or operation.has_output_argument
+        gives_own = operation.changes_own
+    is_visible = known.action is Action.OUTPUT or operation.changes_outside or operation.has_output_argument
     is_confined = not any(map(_may_lead_to_arrays, v.within((subject, *operation.others))))
     return Effects(known.use, False, is_visible, gives_own, is_confined)
 

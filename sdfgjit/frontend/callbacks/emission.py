@@ -98,8 +98,9 @@ class Emitter:
 
     def emit(self, frame: Frame, request: Request) -> Value:
         b, effects, site = self._b, request.effects, frame.site(request.node)
+        unnamed = [id(array) for array in b.pending.values() if array.memlet is None]
         store_pending(b)
-        boxer = Boxer(self._inputs, effects.use, request.temporaries)
+        boxer = Boxer(self._inputs, effects.use, {*request.temporaries, *unnamed})
         code = request.code(boxer)
         expected = request.certain or self._expected(site, request)
         is_unseen = self.is_preview and (expected is None or (request.is_unseen and not request.certain))
@@ -174,7 +175,7 @@ class Emitter:
         if shares_arrays and is_checked:  # Python still has them, and may change their headers later.
             arrived = ast.Subscript(holder, ast.Constant(0), ast.Load())
             loans = boxer.box(self._inputs.loans())
-            body.append(ast.Expr(boxer.call(Loans.receive, loans, boxer.constant(receiver.site), arrived)))
+            body.append(ast.Expr(boxer.call(Loans.receive, loans, ast.Constant(str(receiver.site)), arrived)))
         if is_wild:
             around, loans = boxer.box(self._inputs.surroundings()), boxer.box(self._inputs.loans())
             before = boxer.call(Loans.record_headers, loans, ast.Attribute(around, "arrays", ast.Load()))

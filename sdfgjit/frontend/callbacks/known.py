@@ -127,11 +127,11 @@ def _add_containers() -> None:
     # These may give back an argument, or go on reading it later.
     _add(Known(use=Use.KEPT), dict.get, max, min, sum)
     _add(Known(use=Use.KEPT, depth=Depth.TOP), dict.items, dict.keys, dict.values, enumerate, iter, reversed, zip)
-    _add(_STORE, list.append, list.clear, list.reverse)
+    _add(_STORE, list.append, list.clear, list.reverse, deque.append, deque.appendleft)
     _add(replace(_STORE, depth=Depth.TOP), list.extend)
     _add(replace(_STORE, depth=Depth.ALL), list.insert, set.add, set.discard)
-    _add(Known(Action.CONTAINER, Use.KEPT), list.pop, dict.pop, dict.setdefault)
-    _add(Known(Action.ANYTHING, certain=NoneType), deque.append, deque.appendleft, heapq.heappush)
+    _add(Known(Action.CONTAINER, Use.KEPT), list.pop, deque.pop, deque.popleft, dict.pop, dict.setdefault)
+    _add(Known(Action.ANYTHING, certain=NoneType), heapq.heappush)
 
 
 _NUMPY_FORMULAS = """

@@ -1,8 +1,8 @@
 """What Python has been handed during one call: its identity, and for an array, whether its header has changed."""
 
 import ctypes
-from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,23 +10,27 @@ import numpy as np
 _DATA, _SHAPE = object.__basicsize__, object.__basicsize__ + 16
 _Fields = ctypes.c_char * 52
 _pointer_at = ctypes.c_size_t.from_address
+# The data pointer, shape and strides, which are the array's window; then the dtype, and whether it is writeable.
+Header = tuple[int, tuple[int, ...], tuple[int, ...], Any, bool]
 Window = tuple[int, tuple[int, ...], tuple[int, ...]]
-
-
-class _Loan(NamedTuple):
-    array: Any
-    # For a view that has an identity of its own: its window when it was made.
-    window: Window | None
+# Recording raw memory takes as long as a few plain comparisons.
+_CHECKS_BEFORE_RAW = 3
 
 
 class Loans:
     """Holds the latest array for each place in the program that lends or receives one."""
 
+    __slots__ = ("_arrays", "_before", "_checks", "_containers", "_given", "_moved", "_raw", "_views")
+
     def __init__(self, arguments: tuple[Any, ...] = ()) -> None:
-        self._loans: dict[Hashable, _Loan] = {}
-        self._moved: dict[Window, Any] = {}
+        self._arrays: dict[Hashable, Any] = {}
+        # By the number of its identity, each view with the window that it was made for.
+        self._views: dict[int, tuple[Any, Window]] = {}
         self._containers: dict[Hashable, Any] = {}
-        self._is_stale = True
+        self._moved: dict[Window, Any] = {}
+        self._given: list[tuple[Any, Header]] | None = None
+        self._raw: _RawHeaders | None = None
+        self._checks = 0
 
     def first(self, key: Hashable, container: Any) -> Any:
         """Returns the first copy that has been made of a traced list or dict."""
@@ -34,8 +38,8 @@ class Loans:
 
     def lend(self, key: Hashable, array: Any) -> Any:
         """Returns the array, whose header is watched from now on."""
-        if type(array) is np.ndarray and (key not in self._loans or self._loans[key].array is not array):
-            self._loans[key], self._is_stale = _Loan(array, None), True
+        if type(array) is np.ndarray:
+            self._arrays[key] = array
         return array
 
     def receive(self, key: Hashable, result: Any) -> None:
@@ -46,54 +50,56 @@ class Loans:
         else:
             self.lend(key, result)
 
-    def view(self, key: int, array: Any, is_new: bool) -> Any:
-        """Returns the one object for a view that the program has made, given any array with its window.
-
-        `key` is the number of its identity.
-        """
-        if type(array) is not np.ndarray or not key:
-            return self.lend(key, self.current(array))
-        window = _window(array)
-        if is_new or key not in self._loans or self._loans[key].window != window:
-            self._loans[key], self._is_stale = _Loan(array.view(), window), True
-        return self._loans[key].array
+    def view(self, number: int, array: Any, is_new: bool) -> Any:
+        """Returns the one object for the view with this identity, given any array with its window."""
+        if type(array) is not np.ndarray or not number:
+            return self.lend(number, self.current(array))
+        window = _header(array)[:3]
+        if is_new or number not in self._views or self._views[number][1] != window:
+            self._views[number] = self.lend(number, array.view()), window
+        return self._views[number][0]
 
     def current(self, array: Any) -> Any:
         """Returns the object that had this array's window until a callback changed its header, or else the array."""
-        return self._moved.get(_window(array), array) if self._moved and type(array) is np.ndarray else array
+        return self._moved.get(_header(array)[:3], array) if self._moved and type(array) is np.ndarray else array
 
-    def record_headers(self, given: Iterable[Any]) -> None:
+    def record_headers(self, given: Sequence[Any]) -> None:
         """Before a callback. `given` are the arrays that came from outside."""
-        if not self._is_stale:
-            return
-        self._is_stale = False
-        self._watched = [_Loan(array, None) for array in given if type(array) is np.ndarray]
-        self._watched += self._loans.values()
-        arrays = [loan.array for loan in self._watched]
-        self._headers = list(map(_header, arrays))
-        # The raw memory of all the headers is compared in one step, which is far quicker than asking each array.
-        self._fields = [_Fields.from_address(id(array) + _DATA) for array in arrays]
-        self._axes = [_axes(array) for array in arrays if array.ndim]
-        self._bytes = b"".join(self._fields), b"".join(self._axes)
+        if self._given is None:
+            self._given = [(array, _header(array)) for array in given if type(array) is np.ndarray]
+        self._before = [(array, _header(array)) for array in self._arrays.values()] if self._arrays else []
 
     def have_changed(self) -> bool:
-        """Whether a callback has changed the data pointer, shape, strides, dtype or flags of an array."""
+        """Whether the callback has changed the data pointer, shape, strides, dtype or flags of an array."""
+        assert self._given is not None
+        suspects = self._before if self._raw and self._raw.are_same() else self._before + self._given
+        has_changed = False
+        for array, header in suspects:
+            if _header(array) != header:
+                has_changed = True
+                if not any(array is view for view, _ in self._views.values()):
+                    self._moved[header[:3]] = array
+        self._checks += 1
+        if self._checks == _CHECKS_BEFORE_RAW:
+            self._raw = _RawHeaders([array for array, _ in self._given])
+        return has_changed
+
+
+class _RawHeaders:
+    """The memory of some arrays' headers. Comparing it in one step is far quicker than asking each array."""
+
+    def __init__(self, arrays: Sequence[Any]) -> None:
+        self._fields = [_Fields.from_address(id(array) + _DATA) for array in arrays]
+        self._axes = [_axes(array) for array in arrays if array.ndim]
+        self._field_bytes, self._axis_bytes = b"".join(self._fields), b"".join(self._axes)
+
+    def are_same(self) -> bool:
         # The memory of the axes is still there only if the fields are the same.
-        if b"".join(self._fields) == self._bytes[0] and b"".join(self._axes) == self._bytes[1]:
-            return False
-        self._is_stale = True
-        pairs = zip(self._watched, self._headers, strict=True)
-        changed = [(loan, header) for loan, header in pairs if _header(loan.array) != header]
-        self._moved |= {window: loan.array for loan, (window, _, _) in changed if loan.window is None}
-        return bool(changed)
+        return b"".join(self._fields) == self._field_bytes and b"".join(self._axes) == self._axis_bytes
 
 
-def _window(array: Any) -> Window:
-    return _pointer_at(id(array) + _DATA).value, array.shape, array.strides
-
-
-def _header(array: Any) -> tuple[Window, Any, bool]:
-    return _window(array), array.dtype, array.flags.writeable
+def _header(array: Any) -> Header:
+    return _pointer_at(id(array) + _DATA).value, array.shape, array.strides, array.dtype, array.flags.writeable
 
 
 def _axes(array: Any) -> Any:

@@ -68,12 +68,16 @@ class Python:
         operands = self._operands(node, parts)
         left = with_operands(node, operands, lambda _: ast.Constant(None))
         has_code = any(isinstance(part, _CODE) for part in ast.walk(left)) and not isinstance(node, ast.Name)
-        operation = Operation(node, operands, *_callee(node, operands), has_code)
+        operation = Operation(
+            node, operands, *_callee(node, operands), has_code, (Way.ALIASES, None) in self._b.lessons
+        )
         _require_plain(operation, left)
         if isinstance(node, ast.Call) and lookup(operation.function):
             self._pin(operands.get(node.func))
         if operation.function is print and self._evaluator.inputs.has_users_stdout():
             effects = WILD
+        if operation.changes_outside and v.class_of(operation.subject) is list:
+            self._evaluator.inputs.changes_lists = True
         if operation.known.gives_resource:
             self._let_die_in_time(node)
         is_unseen = any(getattr(part, "is_unseen", False) for each in operands.values() for part in v.within(each))

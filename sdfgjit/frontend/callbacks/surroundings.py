@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from operator import call, is_
 from types import MethodType
@@ -19,6 +19,7 @@ from sdfgjit.frontend.values import Source
 # Waiting for the GIL can take 5 ms, so a loop looks at its stop flags about this often, in seconds.
 _POLL_INTERVAL = 0.02
 _MOST_TRIPS_BETWEEN_POLLS = 1 << 24
+Reader = Callable[[], Any]
 
 
 class Place(NamedTuple):
@@ -42,30 +43,57 @@ class Watchlist:
     def __call__(self, arguments: tuple[Any, ...]) -> "Surroundings":
         return Surroundings(self, arguments)
 
+    @cached_property
+    def plan(self) -> "_Plan":
+        """All that is the same for every call. It is made at the first, when the trace is complete."""
+        globals_ = [place for place in self.places if isinstance(place.source, Global)]
+        places = globals_ + [place for place in self.places if not isinstance(place.source, Global)]
+        return _Plan(
+            places,
+            [_reader(place.source)(()) for place in globals_],
+            [_reader(place.source) for place in places[len(globals_) :]],
+            [(position, place.flag) for position, place in enumerate(places) if place.flag is not MISSING],
+            [position for position, place in enumerate(places) if place.has_traced_members],
+        )
+
+
+class _Plan(NamedTuple):
+    places: list[Place]
+    # The first places are globals, whose readers need no arguments. The rest get theirs in each call.
+    readers: list[Reader]
+    reader_makers: list[Callable[[tuple[Any, ...]], Reader]]
+    flags: list[tuple[int, Any]]
+    containers: list[int]
+
 
 class Surroundings:
     """The state of a watchlist when the call began, with the stores that compiled code has made since."""
 
     def __init__(self, watchlist: Watchlist, arguments: tuple[Any, ...]) -> None:
-        self._experience, self._places = watchlist.experience, watchlist.places
+        plan = watchlist.plan
+        self._experience, self._places = watchlist.experience, plan.places
         self.arrays = [source(arguments) for source in watchlist.arrays]
-        self._readers = [_reader(place.source, arguments) for place in self._places]
+        self._readers = plan.readers + [make(arguments) for make in plan.reader_makers]
         self._values = list(map(call, self._readers))
+        for position, flag in plan.flags:
+            self._values[position] = flag
         self._containers: list[Any] = []
-        self._container_names: list[str] = []
-        for position, place in enumerate(self._places):
-            if place.flag is not MISSING:
-                self._values[position] = place.flag
-            elif place.has_traced_members:
-                self._containers += (found := list(_containers_in(self._values[position], 0)))
-                self._container_names += [place.name] * len(found)
-        self._contents = list(map(_content, self._containers))
-        self._sizes = list(map(len, self._containers))
-        self._views = self._containers + [each.values() for each in self._containers if type(each) is dict]
-        self._members = list(chain.from_iterable(self._views))
+        # For each container: the name of its place, and what is in it.
+        self._contents: list[tuple[str, list[Any]]] = []
+        if plan.containers:
+            self._record_containers(plan.containers)
         self._attributes: dict[tuple[int, str], list[int]] = {}
         self._were_errors_reported = float_errors.are_reported()
         self._paces: dict[Hashable, tuple[int, float]] = {}
+
+    def _record_containers(self, positions: list[int]) -> None:
+        for position in positions:
+            for container in _containers_in(self._values[position], 0):
+                self._containers.append(container)
+                self._contents.append((self._places[position].name, _content(container)))
+        self._sizes = list(map(len, self._containers))
+        self._views = self._containers + [each.values() for each in self._containers if type(each) is dict]
+        self._members = list(chain.from_iterable(self._views))
 
     def store(self, owner: Any, name: str, value: Any) -> None:
         """Set an attribute for compiled code, which knows of its own stores."""
@@ -105,7 +133,7 @@ class Surroundings:
         """Whether anything has really changed."""
         places = zip(self._places, self._readers, self._values, strict=True)
         lessons = {(Way.VOLATILE, place.name) for place, reader, old in places if not _is_same(old, reader())}
-        for name, container, old in zip(self._container_names, self._containers, self._contents, strict=True):
+        for container, (name, old) in zip(self._containers, self._contents, strict=True):
             new = _content(container)
             if len(old) != len(new) or not all(map(is_, old, new)):
                 lessons.add((Way.OBJECT, name))
@@ -114,16 +142,16 @@ class Surroundings:
         return bool(lessons)
 
 
-def _reader(source: Source, arguments: tuple[Any, ...]) -> Callable[[], Any]:
-    """A function that reads a place of the owner that it has when the call begins."""
+def _reader(source: Source) -> Callable[[tuple[Any, ...]], Reader]:
+    """Given a call's arguments, it makes a function that reads the place in the owner that it has then."""
     match source:
-        case Global():  # A built-in name has a second place.
-            return partial(source.scope.get, source.name, MISSING)
-        case Part(get=Attribute(name=name, avoids_hook=False)):
-            return partial(getattr, source.owner(arguments), name, MISSING)
-        case Part():
-            return partial(source.get, source.owner(arguments))
-    return partial(source, arguments)
+        case Global(scope=scope, name=name):  # A built-in name has a second place.
+            return lambda arguments: partial(scope.get, name, MISSING)
+        case Part(owner=owner, get=Attribute(name=name, avoids_hook=False)):
+            return lambda arguments: partial(getattr, owner(arguments), name, MISSING)
+        case Part(owner=owner, get=get):
+            return lambda arguments: partial(get, owner(arguments))
+    return lambda arguments: partial(source, arguments)
 
 
 def _reads(reader: Any, owner: Any, name: str) -> bool:
