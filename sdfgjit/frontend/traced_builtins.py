@@ -17,7 +17,7 @@ _COMPENSATES_ALL = sys.version_info >= (3, 14)
 
 @traces(sum)
 def builtin_sum(iterable: Any, /, start: Any = 0) -> Any:
-    if not COMPENSATES_SUMS or isinstance(iterable, np.ndarray):
+    if not COMPENSATES_SUMS:
         for member in iterable:
             start = start + member
         return start

@@ -85,7 +85,7 @@ class Boxer:
                 number = self._operand(value.expr)
                 return number if value.kind in v.PYTHON_DTYPES else self.call(value.kind, number)
             case ArrayValue():
-                return self._once(value, partial(self._array, value, is_nested))
+                return self._once(value, partial(self._array, value))
             case v.Opaque():
                 return self._operand(Memlet.element(value.container))
             case v.Foreign():
@@ -192,11 +192,10 @@ class Boxer:
             return self.call(_restricted, result, ast.Constant(array.part), ast.Constant(array.writeable))
         return result
 
-    def _array(self, array: ArrayValue, is_nested: bool) -> ast.expr:
-        use = Use.KEPT if self._may_be_kept(array, is_nested) else self._use
-        identity, is_named = array.identity, id(array) not in self._temporaries
+    def _array(self, array: ArrayValue) -> ast.expr:
+        use, identity, is_named = self._use, array.identity, id(array) not in self._temporaries
         result = self._window(array)
-        if use in (Use.CONSUMED, Use.READ):
+        if use is Use.CONSUMED:
             return result
         if identity is None:
             if use is Use.KEPT and is_named and array.stored[0].container not in self._b.given_arrays:
