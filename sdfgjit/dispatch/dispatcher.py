@@ -305,26 +305,26 @@ class Dispatcher(Generic[P, R]):
             del outcome
 
     def _unusual(self, family: _Family, member: Specialization, outcome: Failed | Resumption) -> Any:
-        experience = self._parts.experience
         if isinstance(outcome, Resumption):
-            has_learnt = experience.revision != member.trace.revision
-            return _Interrupted(
-                outcome, has_learnt, has_learnt and not outcome.is_planned and self._retire(family, member)
-            )
+            has_learnt = self._parts.experience.revision != member.trace.revision
+            was_first = not outcome.is_planned and self._retire_if_outdated(family, member)
+            return _Interrupted(outcome, has_learnt, was_first)
         if outcome.site.failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
-            if (lesson := (Way.LEAVE, outcome.site.line)) not in experience.lessons:  # Later calls keep their work.
-                experience.learn(lesson)
-                self._retire(family, member)
+            # Later calls hand over there, and so keep the work that they have done.
+            self._parts.experience.learn((Way.LEAVE, outcome.site.line))
+            self._retire_if_outdated(family, member)
             return _USE_PYTHON
         try:
             raise exception_for(outcome)
         finally:
             del outcome  # It may hold the exception, whose traceback holds this frame.
 
-    def _retire(self, family: _Family, member: Specialization) -> bool:
-        if was_there := family.retire(member):
+    def _retire_if_outdated(self, family: _Family, member: Specialization) -> bool:
+        """Drop a member if a new trace would know more, and say whether this call has done so."""
+        is_retired = self._parts.experience.revision != member.trace.revision and family.retire(member)
+        if is_retired:
             self._close_gates()
-        return was_there
+        return is_retired
 
     @with_compilers_stack
     def _extend(self, family: _Family, arguments: tuple[Any, ...], broken: list[object]) -> Specialization:

@@ -272,6 +272,17 @@ def test_the_function_may_ask_for_errors_itself():
             compiled(np.zeros(2))
 
 
+def asks_inside_a_block(a):
+    with np.errstate(over="ignore"):
+        np.seterr(divide="raise")
+        return 1 / a
+
+
+def test_a_setting_lasts_until_its_block_ends():
+    with pytest.warns(sdfgjit.FallbackWarning, match="seterr"), pytest.raises(FloatingPointError):
+        sdfgjit.jit(asks_inside_a_block)(np.zeros(2))
+
+
 # Stop flags. Each loop has a limit, which it reaches only if it does not see the flag.
 
 

@@ -72,14 +72,9 @@ class Python:
             node, operands, *_callee(node, operands), has_code, (Way.ALIASES, None) in self._b.lessons
         )
         _require_plain(operation, left)
-        if isinstance(node, ast.Call) and lookup(operation.function):
-            self._pin(operands.get(node.func))
+        self._note(operation)
         if operation.function is print and self._evaluator.inputs.has_users_stdout():
             effects = WILD
-        if operation.changes_outside and v.class_of(operation.subject) is list:
-            self._evaluator.inputs.changes_lists = True
-        if operation.known.gives_resource:
-            self._let_die_in_time(node)
         is_unseen = any(getattr(part, "is_unseen", False) for each in operands.values() for part in v.within(each))
         is_ignored = isinstance(node, ast.stmt) or any(
             getattr(step, "value", 0) is node for step in frame.todo[:1] if isinstance(step, ast.Expr)
@@ -121,6 +116,19 @@ class Python:
         finally:
             self._b.frozen.pop(node, None)
         return operands
+
+    def _note(self, operation: Operation) -> None:
+        """Tell the trace what it relies on, or has to do, for the operation's entry to hold."""
+        node, inputs = operation.node, self._evaluator.inputs
+        if isinstance(node, ast.Call) and lookup(operation.function):
+            self._pin(operation.operands.get(node.func))
+        if operation.changes_outside and v.class_of(operation.subject) is list:
+            inputs.changes_lists = True
+        if operation.known.gives_resource:
+            self._let_die_in_time(node)
+        steps = (step for frame in self._frame.callers for step in frame.path)
+        if operation.function is np.seterr and any(isinstance(step, ast.With) for step in steps):
+            raise Refusal("`np.seterr` inside `np.errstate`", "give its settings to `np.errstate`")
 
     def _let_die_in_time(self, call: ast.AST) -> None:
         if (lesson := lesson_for_resource(self._frame, call)) and lesson not in self._b.lessons:
