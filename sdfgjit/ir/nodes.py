@@ -313,6 +313,7 @@ class Callback(Invocation):
     function: Callable[..., Any]
     is_visible: bool = True  # Whether running it twice could be told from running it once.
     is_confined: bool = False  # Whether the only arrays that it can reach are those that it is given.
+    is_library: bool = field(default=False, kw_only=True)  # Whether it calls a library, which expects NumPy's arrays.
 
 
 @dataclass(frozen=True, eq=False)

@@ -128,7 +128,7 @@ class _Lowering:
             for position, (name, result) in enumerate(node.results)
             if _is_array(result)
         )
-        plain = operations.Python(node.function, arrays, results, node.is_visible, node.is_confined)
+        plain = operations.Python(node.function, arrays, results, node.is_visible, node.is_confined, node.is_library)
         if node.name.endswith((".Free", ".free")):
             return staging.Freeing(plain)
         if not (arrays and _BUFFER_METHOD.fullmatch(node.name)):

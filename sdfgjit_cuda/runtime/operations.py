@@ -126,6 +126,7 @@ class Python:
     results: tuple[tuple[int, bool], ...]
     is_visible: bool
     is_confined: bool
+    is_library: bool
 
     def __call__(self, *given: Any) -> Any:
         given = Unprinted(given)
@@ -135,7 +136,7 @@ class Python:
         mirrors, arguments = call.mirrors, list(given)
         for position in lent:
             # A library gets NumPy's arrays, since few know any others.
-            arguments[position] = call.for_python(given[position], not self.is_confined)
+            arguments[position] = call.for_python(given[position], not (self.is_confined or self.is_library))
         if not self.is_confined:
             mirrors.write_back()
         try:

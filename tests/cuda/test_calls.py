@@ -89,6 +89,17 @@ def test_a_callback_sees_and_makes_current_data(cuda, capsys):
     assert set(capsys.readouterr().out.split()) == {"True"}
 
 
+def test_a_library_gets_numpys_arrays_even_if_its_effects_are_unknown(cuda, tmp_path):
+    @sdfgjit.jit(strict=True)
+    def function(x, path):
+        x += 1
+        np.save(path, x)
+        x *= 2
+
+    function(x := cuda.array(np.ones(N)), tmp_path / "x.npy")
+    assert (np.load(tmp_path / "x.npy") == 2).all() and (x.get() == 4).all()
+
+
 def test_recursion_and_swapped_buffers(cuda):
     def halved(x, depth):
         return x if depth == 0 else halved(x[::2] + x[1::2], depth - 1) * 2

@@ -21,7 +21,7 @@ from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.known import GENERATORS, Action, Depth, Known, is_plain_class, lookup
 from sdfgjit.frontend.fingerprint import hooks_of
 from sdfgjit.frontend.iteration import DictView
-from sdfgjit.frontend.libraries import has_native_loops
+from sdfgjit.frontend.libraries import has_native_loops, is_library
 from sdfgjit.frontend.values import Value
 
 _CONTAINERS: tuple[type, ...] = (list, tuple, dict, set, frozenset, deque)
@@ -51,6 +51,8 @@ class Effects:
     gives_own: bool = False
     # It can reach no array but those that it is given.
     is_confined: bool = False
+    # It calls a library's function, known or not.
+    is_library: bool = False
 
 
 WILD = Effects(Use.KEPT, is_wild=True, is_visible=True)
@@ -73,6 +75,14 @@ class Operation:
     def name(self) -> str:
         has_hook = is_intercepted(type(self.function), "__getattr__")
         return "" if has_hook else str(getattr(self.function, "__name__", ""))
+
+    @property
+    def calls_library(self) -> bool:
+        return (
+            self.function is not None
+            and not is_intercepted(type(self.function), "__getattr__")
+            and is_library(self.function)
+        )
 
     @cached_property
     def known(self) -> Known:
@@ -178,7 +188,7 @@ def effects_of(operation: Operation) -> Effects:
     if isinstance(node := operation.node, ast.Subscript) and v.class_of(subject) is list:
         gives_own = isinstance(operation.operands[node.slice], slice)
     if not operation.is_tame:
-        return replace(WILD, gives_own=gives_own)
+        return replace(WILD, gives_own=gives_own, is_library=operation.calls_library)
     if known.action is Action.CONTAINER and known.certain is list:  # `+=` gives the list that it has extended.
         gives_own = operation.changes_own
     is_visible = known.action is Action.OUTPUT or operation.changes_outside or operation.has_output_argument

@@ -122,7 +122,8 @@ class Emitter:
         results, shared = tuple(arrival.results), frozenset(arrival.shared)
         with b.into(place):
             flags = effects.is_visible, effects.is_confined
-            b.emit(nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, *flags))
+            callback = nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, *flags)
+            b.emit(replace(callback, is_library=effects.is_library))
         starts_anew = isinstance(request.node, ast.Call) and _is_better_as_argument(frame, result)
         if not is_checked:
             return (
