@@ -1,5 +1,6 @@
 """Where a call's data lives, what crosses to the host, and how it fails."""
 
+import io
 import threading
 
 import numpy as np
@@ -89,15 +90,15 @@ def test_a_callback_sees_and_makes_current_data(cuda, capsys):
     assert set(capsys.readouterr().out.split()) == {"True"}
 
 
-def test_a_library_gets_numpys_arrays_even_if_its_effects_are_unknown(cuda, tmp_path):
+def test_a_library_gets_numpys_arrays_even_if_its_effects_are_unknown(cuda):
     @sdfgjit.jit(strict=True)
-    def function(x, path):
+    def function(x, file):
         x += 1
-        np.save(path, x)
+        np.save(file, x)
         x *= 2
 
-    function(x := cuda.array(np.ones(N)), tmp_path / "x.npy")
-    assert (np.load(tmp_path / "x.npy") == 2).all() and (x.get() == 4).all()
+    function(x := cuda.array(np.ones(N)), file := io.BytesIO())
+    assert (np.load(io.BytesIO(file.getvalue())) == 2).all() and (x.get() == 4).all()
 
 
 def test_recursion_and_swapped_buffers(cuda):

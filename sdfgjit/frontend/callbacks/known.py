@@ -67,7 +67,18 @@ _STORE = Known(Action.CONTAINER, Use.KEPT, Depth.NONE, NoneType)
 # Each entry holds its function, so that the identity cannot pass to another.
 _entries: dict[int, tuple[Any, Known]] = {}
 # Classes whose operators read their operands and change nothing. Subclasses do not count.
-_plain_classes: set[type] = {bool, int, float, complex, str, bytes, range, NoneType, type(Ellipsis)}
+_plain_classes: set[type] = {
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    NoneType,
+    type(Ellipsis),
+    type(pathlib.Path()),
+}
 _plain_classes |= {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 
@@ -166,6 +177,9 @@ def _add_numpy() -> None:
     _add(replace(FORMULA, use=Use.READ), *_members(np, "array asarray ascontiguousarray asfortranarray full full_like"))
     _add(_WRITER, *_members(np, "copyto fill_diagonal place put put_along_axis putmask"), np.ufunc.at)
     _add(_WRITER, *_members(np.ndarray, "fill partition put sort"))
+    _add(
+        Known(Action.OUTPUT, certain=NoneType), *_members(np, "save savetxt savez savez_compressed"), np.ndarray.tofile
+    )
     for kind in np.random.Generator, np.random.RandomState:
         _add(replace(_DRAW, may_try=True), *_public(kind))
         _add(replace(_DRAW, use=Use.KEPT), kind.shuffle)
