@@ -37,7 +37,6 @@ exception types. `make sweep SETTINGS=10 SEED=1` draws more, at about 45 seconds
 These are left open, because NumPy's own answer depends on the loop or the BLAS routine that it picks:
 
 - Whether an element of an `einsum` or of a complex matrix product is infinite or NaN, if it is not finite.
-- The axis order of the result of `einsum` with `optimize`.
 - Where a search ends in a table that is not sorted.
 
 ## Speed of single calls

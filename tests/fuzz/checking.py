@@ -33,7 +33,8 @@ SMALL_GPU = {
     "hosting._ITERATIONS_PER_LAUNCH": 4,
     "reductions._LEAST_TERMS_PER_THREAD": 1,
     "scans._LEAST_CHUNK": 4,
-    "scatters._LEAST_STORES": 1,
+    "scatters.LEAST_STORES": 1,
+    "scattered_sums.LEAST_STORES": 1,
     "graphs.TRIPS_PER_GRAPH": 2,
     "graphs._LEAST_REPLAYS": 1,
 }
