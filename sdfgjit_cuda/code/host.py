@@ -25,6 +25,7 @@ from sdfgjit_cuda.runtime import operations, staging
 _NO_RESULT = Failure(AssertionError, "a function has ended without a result")
 # How mpi4py names the methods that take buffers.
 _BUFFER_METHOD = re.compile(r".*\.[A-Z][a-z_]+")
+_WAITING_METHOD = re.compile(r"\b(wait|test)(all|any|some)?$", re.IGNORECASE)
 
 
 def host_program(sdfg: SDFG, source: Source) -> SDFG:
@@ -128,7 +129,10 @@ class _Lowering:
             for position, (name, result) in enumerate(node.results)
             if _is_array(result)
         )
-        plain = operations.Python(node.function, arrays, results, node.is_visible, node.is_confined, node.is_library)
+        is_wait = _WAITING_METHOD.search(node.name) is not None
+        plain = operations.Python(
+            node.function, arrays, results, node.is_visible, node.is_confined, node.is_library, is_wait
+        )
         if node.name.endswith((".Free", ".free")):
             return staging.Freeing(plain)
         if not (arrays and _BUFFER_METHOD.fullmatch(node.name)):

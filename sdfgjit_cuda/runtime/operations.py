@@ -127,11 +127,12 @@ class Python:
     is_visible: bool
     is_confined: bool
     is_library: bool
+    is_wait: bool  # It is named like a method with which mpi4py completes requests.
 
     def __call__(self, *given: Any) -> Any:
         given = Unprinted(given)
         call, lent = current.get(), [position for position in self.arrays if given[position] is not None]
-        unseen = receives_unseen_by(call, given, lent) if call.flights and not self.is_confined else ()
+        unseen = receives_unseen_by(call, given, lent, self.is_wait) if call.flights and not self.is_confined else ()
         call.enter_python()
         mirrors, arguments = call.mirrors, list(given)
         for position in lent:
@@ -148,8 +149,8 @@ class Python:
                 mirrors.reload(filter(None, reached) if self.is_confined else None)
         if not all(flight.request for flight in unseen):
             raise NotImplementedError(
-                "a callback of a function for CUDA has completed a receive into an array that it was given; "
-                "pass it the request as an argument, or wait in the function itself"
+                "a callback of a function for CUDA has completed a receive into an array that it can reach; "
+                "pass it the request and the array as arguments, or wait in the function itself"
             )
         if self.results:
             returned = list(returned)

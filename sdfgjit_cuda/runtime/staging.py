@@ -38,6 +38,11 @@ class Stage:
         start, size = extent(window_of(array))
         return self.before is not None and start < self._start + self._bytes.size and self._start < start + size
 
+    def receives_in_sight(self, call: Call) -> bool:
+        """Whether MPI may store to an array that Python holds, and that any callback may therefore read."""
+        is_held = call.mirrors.mirror_of(self._reach) is not None or anchored(self._reach)[1].block.is_foreign
+        return self.before is not None and is_held
+
     def deliver(self, call: Call, is_current: bool) -> None:
         """Unless the copy `is_current`, the device may have stored between the bytes that MPI has changed."""
         if self.before is None or not (changed := self._bytes != self.before).any():
@@ -158,10 +163,11 @@ def finish(call: Call, has_failed: bool) -> None:
     _left_behind[:] = [each for each in (*_left_behind, *call.flights) if each.request]
 
 
-def receives_unseen_by(call: Call, given: Sequence[Any], arrays: Sequence[int]) -> list[Flight]:
-    """The receives that a callback could wait for, and would then not find in its arrays.
+def receives_unseen_by(call: Call, given: Sequence[Any], arrays: Sequence[int], is_wait: bool) -> list[Flight]:
+    """The receives that a callback could wait for, and would then not find in the arrays that it can reach.
 
-    Those whose requests it is given are not among them, since they are first completed and delivered here.
+    One whose array and request it is given is not among them, since that is first completed and delivered here.
+    A callback that `is_wait` reads no array after it has completed the requests that it is given.
     """
     into_arrays = [
         flight
@@ -170,7 +176,12 @@ def receives_unseen_by(call: Call, given: Sequence[Any], arrays: Sequence[int]) 
     ]
     requests = {id(member) for each in given for member in (each if isinstance(each, (list, tuple)) else (each,))}
     _wait_for(call, [flight for flight in into_arrays if id(flight.request) in requests])
-    return [flight for flight in into_arrays if flight in call.flights]
+    return [
+        flight
+        for flight in call.flights
+        if flight in into_arrays or any(stage.receives_in_sight(call) for stage in flight.stages)
+        if not (is_wait and id(flight.request) in requests)
+    ]
 
 
 def _wait_for(call: Call, flights: Sequence[Flight]) -> None:

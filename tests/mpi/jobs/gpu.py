@@ -256,6 +256,42 @@ def check_a_callback_that_completes_a_receive():
         hidden(np.zeros(5))
 
 
+def check_a_callback_that_reaches_the_array_by_another_route():
+    @functools.lru_cache(0)  # So that it is not followed.
+    def exchange_and_sum(*requests):
+        world.Send(np.ones(5), RANK)
+        MPI.Request.Waitall([*requests] or [held["request"]])
+        held["sum"] = on_host(held["array"]).sum()
+
+    def passes_nothing(got):
+        got += 2
+        held["request"] = world.Irecv(got, RANK)
+        exchange_and_sum()
+
+    def passes_the_request(got):
+        got += 2
+        exchange_and_sum(world.Irecv(got, RANK))
+
+    for function in (passes_nothing, passes_the_request):
+        for place in (np.copy, on_device):
+            held = {"array": place(np.zeros(5))}
+            with pytest.raises(NotImplementedError, match="that it can reach"):
+                for_cuda(function)(held["array"])
+
+
+def check_waits_that_are_callbacks():
+    def function(comm, a, got):
+        requests = []
+        for k in range(got.size):
+            requests.append(comm.Irecv(got[k : k + 1], BEFORE, k))
+        for k in range(got.size):
+            comm.Send(a[k : k + 1] + 1, AFTER, k)
+        MPI.Request.Waitall(requests)
+        return (got * 2,)
+
+    same(function, of(RANK, 5), np.zeros(5), calls=2)
+
+
 def check_an_active_request_is_not_freed():
     @for_cuda
     def forget(a):
