@@ -19,7 +19,7 @@ _SCRIPT = """
 import numpy as np
 import {package}
 
-@{package}.njit(cache=True)
+@{package}.{decorator}(cache=True)
 def diffuse(u, steps):
     for _ in range(steps):
         u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
@@ -65,14 +65,14 @@ def call_microseconds(function: Any) -> list[float]:
     return list(np.min(rounds, axis=0))
 
 
-def warm_start_seconds(folder: Path) -> list[float]:
+def warm_start_seconds(folder: Path, decorator: str) -> list[float]:
     def seconds(package: str) -> float:
         start = time.perf_counter()
         _run(folder / f"with_{package}.py")
         return time.perf_counter() - start
 
     for package in (packages := ("sdfgjit", "numba")):
-        (folder / f"with_{package}.py").write_text(_SCRIPT.format(package=package))
+        (folder / f"with_{package}.py").write_text(_SCRIPT.format(package=package, decorator=decorator))
     return list(np.min([list(map(seconds, packages)) for _ in range(8)], axis=0))
 
 
@@ -99,7 +99,8 @@ def main() -> None:
         rows = {
             "A call that updates one small array from another, µs": call_microseconds(add_in_place),
             "A call that returns their sum, µs": call_microseconds(add),
-            "A new process with a warm cache, s": warm_start_seconds(Path(folder)),
+            "A new process with a warm cache, s": warm_start_seconds(Path(folder), "jit"),
+            "The same under `njit`, which imports Numba, s": warm_start_seconds(Path(folder), "njit"),
         }
         for name, (ours, theirs) in rows.items():
             print(f"| {name} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} |")
