@@ -31,7 +31,7 @@ def rewrite_each(sdfg: SDFG, rewrite: Callable[[Node, Outside], Iterable[Node]])
 
 
 def rewrite_each_in(body: Body, outside: Outside, rewrite: Callable[[Node, Outside], Iterable[Node]]) -> Body:
-    """Likewise within one body."""
+    """The body with `rewrite` applied to each node, as `rewrite_each` does for a whole SDFG."""
     return _visit_all(body, outside, lambda nested, _: nested, rewrite)
 
 

@@ -15,7 +15,7 @@ _EXTREMES = {"greater": "maximum", "greater_equal": "maximum", "less": "minimum"
 
 
 def regroup_loops(sdfg: SDFG) -> SDFG:
-    """These are loops over Python's `max` or `min` of integers."""
+    """The SDFG with loops that take Python's `max` or `min` of integers turned into maps, where that is legal."""
     dependences = Dependences(sdfg)
 
     def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
