@@ -79,12 +79,12 @@ class _Rewriter:
             return self._after_scan(loop, scope, scan, private)
         if not isinstance(scope, Map):
             return None
-        backup = backup_for(scope, private, self._data, self._names)
         # Restoring would undo a message that has arrived meanwhile.
         can_undo = scope.writes.isdisjoint(aliases.in_flight())
-        if scan and not (can_undo and _typical(work(scan)) > _DEAREST_SCAN * _typical(backup.elements)):
+        backup = backup_for(scope, private, self._data, aliases, self._names) if can_undo else None
+        if scan and not (backup and _typical(work(scan)) > _DEAREST_SCAN * _typical(backup.elements)):
             return self._after_scan(loop, scope, scan, private)
-        return self._on_trial(loop, scope, backup, private) if can_undo else None
+        return self._on_trial(loop, backup, private) if backup else None
 
     def _with_maps(self, body: Body, outside: Outside) -> Body:
         """The body with a map for each loop that only its checks keep in order."""
@@ -110,10 +110,10 @@ class _Rewriter:
         unchecked = private_copy(without_checks((scope,)), {}, private, self._names)
         return Tasklet(flag, FALSE, line=line), *scanning, Branch(Read(BOOL, flag), (loop,), unchecked, line=line)
 
-    def _on_trial(self, loop: Loop, scope: Map, backup: Backup, private: frozenset[str]) -> Body:
+    def _on_trial(self, loop: Loop, backup: Backup, private: frozenset[str]) -> Body:
         flag, line = new_flag(self._names), loop.line
         is_set = Read(BOOL, flag)
-        trial = private_copy((flagged(scope, flag, self._names),), {}, private, self._names)
+        trial = private_copy((flagged(backup.scope, flag, self._names),), {}, private, self._names)
         clear, undo = Tasklet(flag, FALSE, line=line), Branch(is_set, backup.restore, line=line)
         # A few stores far apart would take a large backup.
         is_dense = at_most(_CHEAPEST_TRIAL * backup.elements, work(loop))

@@ -13,6 +13,7 @@ import sdfgjit
 from sdfgjit.dispatch.compiler import host_target
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.interpreter import interpret
 from sdfgjit.transforms import exits, pipeline
 
 LARGE = 30_000
@@ -345,3 +346,34 @@ def test_a_statement_that_fails_leaves_what_numpy_leaves(function):
         return np.arange(LARGE), index, exponents
 
     agree(function, make, threads=3)
+
+
+def every_other(out, x, index):
+    for i in range(len(x) // 2):
+        out[2 * i] += x[i]
+        out[2 * i] = math.sqrt(out[2 * i])
+
+
+def where_chosen(out, x, index):
+    for i in range(len(x)):
+        if i % 2 == 0:
+            out[i] += x[i // 2]
+            out[i] = math.sqrt(out[i])
+
+
+@pytest.mark.parametrize("function", [every_other, where_chosen])
+def test_undoing_a_trial_spares_the_elements_between_its_stores(function):
+    make = with_faults(20, x={0.25: -9.0})
+    agree(function, with_faults(LARGE), with_faults(LARGE, x={0.25: -9.0}), threads=3)
+    sdfg = agree_at_every_step(function, make)
+    assert any("out" in each.writes for each in threaded(sdfg))
+    arrays, stored = dict(zip(sdfg.arguments, make(np.random.default_rng(0)), strict=True)), set()
+
+    class Watched(np.ndarray):
+        def __setitem__(self, position, value):
+            stored.update(np.ravel(position))
+            super().__setitem__(position, value)
+
+    with pytest.raises(Exception):  # noqa: B017
+        interpret(sdfg, arrays | {"out": arrays["out"].view(Watched)})
+    assert stored == set(range(0, 20, 2))
