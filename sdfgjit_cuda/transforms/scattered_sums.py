@@ -18,6 +18,7 @@ from sdfgjit.ir.expr import (
     BOOL,
     FLOAT64,
     INT64,
+    Constant,
     Expr,
     Read,
     all_of,
@@ -50,6 +51,8 @@ _PIECES = 3
 _EPSILON = 2.0**-52
 # Large terms are scaled by this, so that their grid does not overflow.
 _SHRINK = 2.0**-64
+# For a nest with more terms than its arrays have elements. Their list then takes a few GiB.
+_MOST_LISTED_TERMS = 1 << 27
 
 _add, _subtract, _multiply = (partial(operation, name, FLOAT64) for name in ("add", "subtract", "multiply"))
 
@@ -70,16 +73,23 @@ def order_scattered_sums(sdfg: SDFG) -> SDFG:
             (scope,) = rewrite_each_in((node,), beyond, regrouped)
             if scope is not node:
                 yield _reproducible(scope, node, context) or node
-            elif isinstance(node, Map) and _is_one_pass(node):
+            elif isinstance(node, Map) and _depends_on_order(node, context):
                 (in_order,) = rewrite_nodes((node,), lambda each: (as_loop(each) if isinstance(each, Map) else each,))
-                yield _reproducible(node, in_order, context) or node
+                yield _reproducible(node, in_order, context) or in_order
             else:
                 yield node
 
     return sdfg.with_body(tuple(visit(sdfg.body, outside_of(sdfg))))
 
 
-def _is_one_pass(scope: Map) -> bool:
+def _depends_on_order(scope: Map, context: Context) -> bool:
+    """Whether the map has scattered sums whose terms differ. Equal terms round alike in any order."""
+    updates = [each for each in updates_in((scope,)) if _is_scattered_sum(each, scope, context)]
+    terms = {each.value for each in updates}
+    return len(terms) > 1 or not all(isinstance(term, Constant) for term in terms)
+
+
+def _is_one_pass(scope: Node) -> bool:
     """Whether it has one axis, or those of an array. The terms of a nest over all pairs may be too many to list."""
     counters = {node.symbol for node in walk((scope,)) if isinstance(node, Counted)}
     return len(counters) == 1 or any(counters <= each.memlet.symbols for each in accesses(scope))
@@ -105,6 +115,8 @@ def _reproducible(scope: Node, in_order: Node, context: Context) -> Node | None:
     after = [node for each in sums.values() for node in each.finish()]
     parallel = (*before, *context.copy(rewrite_nodes((scope,), listing)), *after)
     condition = all_of(*(is_dense(count, each.shape) for each in sums.values()))
+    if not _is_one_pass(scope):
+        condition = all_of(condition, at_most(count, _MOST_LISTED_TERMS))
     return Shortcut(condition, parallel, (in_order,), line=scope.line)
 
 

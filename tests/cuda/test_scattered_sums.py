@@ -75,3 +75,26 @@ def test_the_first_running_totals_are_in_order(cuda):
         return np.cumsum(a, axis=1)[:, :8], np.cumsum(a[0])[:8], np.cumsum(a)[:8]
 
     cuda.agree(first_totals, *(lambda rng, n=n: (spread(rng, (40, n)),) for n in (300, 8, 9, 5, 1, 0)))
+
+
+def over_all_pairs(out, k, w):
+    for i in sdfgjit.prange(len(k)):
+        for j in sdfgjit.prange(len(k)):
+            out[abs(k[i] - k[j])] += w[i] * w[j]
+
+
+def over_each_pair_once(out, k, w):
+    for i in sdfgjit.prange(len(k)):
+        for j in sdfgjit.prange(i):
+            out[abs(k[i] - k[j])] += w[i] * w[j]
+
+
+@pytest.mark.parametrize("function", [over_all_pairs, over_each_pair_once])
+def test_a_nest_over_pairs_adds_no_rounded_term_atomically(cuda, function):
+    rng = np.random.default_rng(0)
+    k, w = rng.integers(0, 7, 60), spread(rng, (60,))
+    compiled, got, wanted = sdfgjit.jit(function, target="cuda", strict=True), np.zeros(7), np.zeros(7)
+    compiled(got, k, w)
+    function(wanted, k, w)
+    np.testing.assert_allclose(got, wanted, rtol=1e-10)
+    assert "atomic out" not in str(compiled.to_sdfg(got, k, w))
