@@ -109,7 +109,8 @@ class Aliases:
                 if isinstance(node, Alloc) and (name := node.container) in self.bound:
                     uses = [later for later in nodes[position + 1 :] if name in later.reads | later.writes]
                     binding = [isinstance(use, (Bind, Invocation)) for use in uses]
-                    nested = any(use.bodies and use.contains(Bind, Invocation) for use in uses)
+                    inner = (each for use in uses for body in use.bodies for each in walk(body))
+                    nested = any(isinstance(x, (Bind, Invocation)) and name in x.reads | x.writes for x in inner)
                     if binding == sorted(binding) and not nested:
                         sealed.add(name)
             return nodes

@@ -20,7 +20,7 @@ from sdfgjit.frontend import builtin_functions, index_spaces  # noqa: F401  (The
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.arrays import store_pending
 from sdfgjit.frontend.branching import distribute, is_numeric, settled
-from sdfgjit.frontend.callbacks.effects import is_plain_constant
+from sdfgjit.frontend.callbacks.effects import has_fixed_text, is_plain_constant
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.definitions import definition_of
 from sdfgjit.frontend.expressions import Evaluator
@@ -225,7 +225,7 @@ class Caller:
         default: Callable[[str], Value],
     ) -> Value:
         b, line = self.b, self.b.line
-        is_subroutine = (Way.SUBROUTINE, _key(frame)) in b.lessons
+        is_subroutine = (Way.SUBROUTINE, frame.key) in b.lessons
         if not is_subroutine:
             self._require_small(frame)
         store_pending(b)
@@ -234,7 +234,7 @@ class Caller:
         try:
             result = self.recursion.call(frame, self._run) if is_subroutine else self._run(frame)
         except UnsupportedError as error:
-            raise avoidable(error, [(Way.APART, _key(frame))] * is_subroutine) from None
+            raise avoidable(error, [(Way.APART, frame.key)] * is_subroutine) from None
         b.line = line
         return result
 
@@ -268,9 +268,9 @@ class Caller:
         is_repeated = frame.is_users and self._inlined[definition] > _LARGEST_REPETITION
         if len(self.stack) > _DEEPEST_CALL or (is_recursive and is_large) or is_repeated:
             if is_recursive and not is_repeated:
-                raise Retrace((Way.SUBROUTINE, _key(frame)))
-            if (Way.APART, _key(frame)) not in self.b.lessons and frame.caller:
-                raise Retrace((Way.APART, _key(frame)))
+                raise Retrace((Way.SUBROUTINE, frame.key))
+            if (Way.APART, frame.key) not in self.b.lessons and frame.caller:
+                raise Retrace((Way.APART, frame.key))
             if not is_repeated:
                 raise UnsupportedError(
                     "recursion that is deep, or whose depth is known only at run time", "write a loop"
@@ -297,10 +297,6 @@ class Caller:
                 if bound[name] is MISSING:
                     self.b.fail(TypeError, f"missing a required argument: {name!r}")
         return bound
-
-
-def _key(frame: Frame) -> Hashable:
-    return (frame.file, frame.definition.lineno) if frame.parent else frame.function.value.__code__
 
 
 @lru_cache(maxsize=512)
@@ -338,6 +334,9 @@ def _is_pure(function: Value, arguments: list[Value], keywords: dict[str, Value]
     if not (is_plain_constant(arguments) and is_plain_constant(keywords)):
         return False
     if arguments and isinstance(arguments[0], (list, dict)):  # Its type is not Python's own.
+        return False
+    makes_text = function is repr or function is str or _is_method_of_constant(function)
+    if makes_text and not has_fixed_text([arguments, keywords]):
         return False
     return _is_method_of_constant(function) or (isinstance(function, Hashable) and function in _PURE)
 

@@ -1,5 +1,7 @@
 """The syntax tree of a function, with what Python's compiler does implicitly spelled out."""
 
+import __future__
+
 import ast
 from collections.abc import Iterable
 from functools import lru_cache
@@ -17,12 +19,17 @@ _generated: dict[int, Definition] = {}
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
-    return _generated.get(id(code)) or spelled_out(source.definition_of(function), _class_name(code))
+    if id(code) in _generated:
+        return _generated[id(code)]
+    quotes_annotations = bool(code.co_flags & __future__.annotations.compiler_flag)
+    return spelled_out(source.definition_of(function), _class_name(code), quotes_annotations)
 
 
-def traceable_code(definition: Definition, file: str, enclosing: Iterable[str]) -> CodeType:
+def traceable_code(
+    definition: Definition, file: str, enclosing: Iterable[str], qualname: str | None = None
+) -> CodeType:
     """Code that has no source, but can be traced all the same."""
-    code = syntax.compiled(definition, file, enclosing)
+    code = syntax.compiled(definition, file, enclosing, qualname)
     if not suspends(definition):
         _generated[id(code)] = definition
         finalize(code, _generated.pop, id(code))
@@ -37,18 +44,27 @@ def _class_name(code: CodeType) -> str:
 
 
 @lru_cache(maxsize=512)
-def spelled_out(definition: Definition, class_name: str) -> Definition:
+def spelled_out(definition: Definition, class_name: str, quotes_annotations: bool = False) -> Definition:
+    """A copy of the tree with private names mangled, and `super()` given its arguments."""
     first = [parameter.arg for parameter in definition.args.posonlyargs + definition.args.args][:1]
 
     def private(name: str) -> str:
         return f"_{class_name}{name}" if class_name and name.startswith("__") and not name.endswith("__") else name
+
+    def annotation(node: ast.expr | None) -> ast.expr | None:
+        if node and quotes_annotations:
+            return ast.copy_location(ast.Constant(ast.unparse(node)), node)
+        return node and syntax.rewritten(node, replacement)
 
     def replacement(node: ast.AST) -> ast.AST | None:
         match node:
             case ast.Name():
                 return syntax.changed(node, id=private(node.id))
             case ast.arg():
-                return syntax.changed(node, arg=private(node.arg), annotation=None)
+                return syntax.changed(node, arg=private(node.arg), annotation=annotation(node.annotation))
+            case ast.FunctionDef(returns=ast.expr() as returns):
+                bare = syntax.rewritten(syntax.changed(node, returns=None), replacement)
+                return syntax.changed(bare, returns=annotation(returns))
             case ast.Attribute():
                 return syntax.changed(node, value=syntax.rewritten(node.value, replacement), attr=private(node.attr))
             case ast.AnnAssign(value=ast.expr() as value):
@@ -62,3 +78,14 @@ def spelled_out(definition: Definition, class_name: str) -> Definition:
         return None
 
     return syntax.rewritten(definition, replacement)
+
+
+def annotations_maker(definition: Definition) -> ast.FunctionDef | None:
+    """A function that returns an empty one with the annotations of the definition, if that has any."""
+    listed = definition.args
+    parameters = [*listed.posonlyargs, *listed.args, listed.vararg, *listed.kwonlyargs, listed.kwarg]
+    if isinstance(definition, ast.Lambda) or not (definition.returns or any(p and p.annotation for p in parameters)):
+        return None
+    bare = syntax.without_defaults(listed)
+    empty = syntax.changed(definition, name=".annotated", args=bare, body=[ast.Pass()], decorator_list=[])
+    return syntax.function_definition(definition.name, (), [empty, ast.Return(syntax.load(".annotated"))], definition)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from sdfgjit.errors import UnsupportedError
@@ -12,13 +13,14 @@ from sdfgjit.frontend import comprehensions, higher_order, members, operators, s
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.assignment import assign
 from sdfgjit.frontend.branching import conditional, distribute, settled
-from sdfgjit.frontend.callbacks.effects import has_no_hooks, is_plain_constant
+from sdfgjit.frontend.callbacks.effects import has_fixed_text, has_no_hooks
 from sdfgjit.frontend.callbacks.fragments import read_at_once
 from sdfgjit.frontend.callbacks.known import Depth
 from sdfgjit.frontend.callbacks.python import Python
 from sdfgjit.frontend.frames import CallSite, Closure, Frame
 from sdfgjit.frontend.iteration import DictView, unrolled
 from sdfgjit.frontend.lessons import NeedsConstant, Retrace, Way, avoidable
+from sdfgjit.frontend.libraries import is_library
 from sdfgjit.frontend.liveness import suspends
 from sdfgjit.frontend.merge import alternatives
 from sdfgjit.frontend.scalars import has_truth, truth
@@ -160,9 +162,7 @@ class Evaluator:
             return truth(self.b, self._short_circuit(node, isinstance(node.op, ast.And), parts))
         seen, value = len(self.b.sightings), self.value(node)
         condition = truth(self.b, value if has_truth(value) else self.python.truth(node, value))
-        self.frame.steady_tests.pop(node, None)
-        if self.b.is_fixed(condition):
-            self.frame.steady_tests[node] = len(self.b.sightings) > seen
+        stop_flags.note_test(self.b, self.frame, node, condition, seen)
         return condition
 
     def closure(self, node: Definition) -> Closure:
@@ -194,7 +194,7 @@ class Evaluator:
         return v.number(bool, self.condition(node))
 
     def _operate(self, node: ast.expr, op: ast.AST, *operands: Value) -> Value:
-        is_formatting = isinstance(operands[0], str) and isinstance(op, ast.Mod) and not is_plain_constant(operands)
+        is_formatting = isinstance(operands[0], str) and isinstance(op, ast.Mod) and not has_fixed_text(operands)
         is_joining = isinstance(op, (ast.Add, ast.Mult)) and not any(isinstance(x, v.ArrayValue) for x in operands)
         if is_formatting or any(map(v.is_opaque if is_joining else v.holds_opaque, operands)):
             if not (isinstance(node, ast.Compare) and node.ops[1:]):
@@ -213,7 +213,7 @@ class Evaluator:
             assert isinstance(node, ast.expr)
             return self.call(found, (), {}, CallSite(self.frame, node))
         if isinstance(owner, v.Foreign):
-            stop_flags.note_read(self.b, found)
+            stop_flags.note_read(self.b, found, type(owner.value) is ModuleType and is_library(owner.value))
         return self._marked(found, [owner])
 
     def _exposed(self, owner: Value, name: str) -> tuple[Value, str]:
@@ -243,7 +243,7 @@ class Evaluator:
                 pieces.append(ast.literal_eval(part))
                 continue
             value, spec = v.plain(self.value(part.value)), part.format_spec
-            if not (type(value) is str or (v.is_number(value) and v.is_known(value))):
+            if not (type(value) is str or (v.is_number(value) and has_fixed_text(value))):
                 return None
             if (form := self._known_text(spec) if isinstance(spec, ast.JoinedStr) else "") is None:
                 return None

@@ -44,6 +44,8 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
         return kind, "unsigned"
     if kind is int:
         return (kind, "exact", value) if exact_numbers else (kind, abs(value) < SMALL_INTEGER, fits_64_bits(value))
+    if kind is not float and hides_class(kind):
+        return _Identity(kind)
     if kind is float or kind is complex or isinstance(value, (np.number, np.bool_)):
         return (kind, np.asarray(value).tobytes()) if exact_numbers else kind
     if is_container(value):
@@ -99,7 +101,16 @@ def needs_unsigned(value: int) -> bool:
 
 def is_container(value: Any) -> bool:
     kind: Any = type(value)
-    return kind is tuple or kind is list or kind is dict or (isinstance(value, tuple) and is_named_tuple(kind))
+    return kind is tuple or kind is list or kind is dict or (issubclass(kind, tuple) and is_named_tuple(kind))
+
+
+@lru_cache(maxsize=1024)
+def hides_class(kind: Any) -> bool:
+    """Whether `isinstance` runs the user's code on an instance, as on a proxy or a mock. Only Python may touch one."""
+    if issubclass(kind, (type, ModuleType, Enum, tuple)):
+        return False
+    own = (vars(base) for base in kind.__mro__[:-1])
+    return any("__class__" in names or type(names.get("__getattribute__")) is FunctionType for names in own)
 
 
 @lru_cache(maxsize=256)
@@ -124,6 +135,9 @@ def _is_plain_key(key: Any) -> bool:
 
 def stands_for_itself(value: Any) -> bool:
     """Modules, classes, dtypes, enumerations, and the functions and unchanging helper objects of Python and NumPy."""
+    kind: Any = type(value)
+    if hides_class(kind):
+        return False
     if isinstance(value, BuiltinFunctionType):  # A bound method is a new object each time.
         return value.__self__ is None or isinstance(value.__self__, ModuleType)
     if isinstance(value, Enum):  # The tracer applies operators to constants, and must not run the user's.

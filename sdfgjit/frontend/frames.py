@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -42,6 +42,13 @@ class Trip(NamedTuple):
     rest: Callable[[], Value] | None
 
 
+class Test(NamedTuple):
+    """What the condition of a branch or a loop depends on."""
+
+    is_steady: bool  # Nothing in the program can change it.
+    sightings: Sequence[object]  # What it has read from outside; see `stop_flags.py`.
+
+
 class CallSite(NamedTuple):
     """The expression that a call gives its value."""
 
@@ -75,8 +82,7 @@ class Frame:
     # The innermost node being lowered, and when it had its latest operand; None if Python could not do that again.
     node: ast.expr | ast.stmt | None = None
     began: Moment | None = None
-    # The tests that nothing in the program can change, each with whether it has read a value from outside.
-    steady_tests: dict[ast.expr, bool] = field(default_factory=dict)
+    tests: dict[ast.expr, Test] = field(default_factory=dict)
 
     @contextmanager
     def inside(self, step: Sequel | Trip | ast.With) -> Iterator[None]:
@@ -121,6 +127,19 @@ class Frame:
     @property
     def file(self) -> str:
         return str(self.function.value.__code__.co_filename)
+
+    @property
+    def key(self) -> Hashable:
+        """What lessons about the function go by."""
+        return (self.file, self.definition.lineno) if self.parent else self.function.value.__code__
+
+    @property
+    def qualname(self) -> str:
+        return self.parent.qualname_of(self.definition) if self.parent else self.function.value.__code__.co_qualname
+
+    def qualname_of(self, nested: Definition) -> str:
+        """The qualified name of a function that is defined here."""
+        return f"{self.qualname}.<locals>.{getattr(nested, 'name', '<lambda>')}"
 
     @property
     def liveness(self) -> Liveness:

@@ -26,6 +26,7 @@ from sdfgjit.frontend.fingerprint import (
     SMALL_INTEGER,
     fingerprint,
     fits_64_bits,
+    hides_class,
     identity_of,
     is_container,
     is_traceable,
@@ -63,6 +64,7 @@ class Inputs:
         self._read: dict[str, Value] = {}
         self._roots: dict[str, list[object]] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
+        self._foreign: list[Foreign] = []
         self._captured: dict[str, str] = {}
         self._watchlist = Watchlist(experience or Experience())
         self._dicts: list[v.TracedDict] = []
@@ -80,8 +82,10 @@ class Inputs:
         self.watches: list[Watch] = []
 
     def let_go(self) -> None:
-        """The tracer's objects refer to each other, and would keep large arrays alive until the next collection."""
+        """Drop the caller's values, which the tracer's reference cycles would keep alive until the next collection."""
         self._arguments, self._arrays = (), {}
+        for foreign in self._foreign:
+            foreign.value = None
 
     def argument(self, position: int, name: str) -> Value:
         value = self._arguments[position]
@@ -255,6 +259,9 @@ class Inputs:
         def attributes(*names: str) -> list[Value]:
             return [inner(attrgetter(name), f".{name}") for name in names]
 
+        kind: Any = type(value)
+        if hides_class(kind):
+            return self._object(value, source, path)
         if type(value) is np.ndarray and is_addressable(value):
             return self._array(value, source, path)
         if (home := home_of(value)) and is_addressable(header := with_header(value)):
@@ -297,7 +304,8 @@ class Inputs:
             return self._object(value, source, path)
         if not is_library(type(value)):  # A callback may assign its `__class__`.
             self._watchlist.places.append(Place("__class__", Part(source, type), False))
-        return Foreign(value, source, path)
+        self._foreign.append(Foreign(value, source, path))
+        return self._foreign[-1]
 
     def _declare(self, path: str, source: Source) -> str:
         name = self.b.names.fresh(path.rpartition(":")[2].replace("[", "_").replace("]", "").replace("'", ""))

@@ -25,7 +25,7 @@ class Liveness:
 
 
 def analyze(function: ast.FunctionDef | ast.Lambda) -> Liveness:
-    local = frozenset(node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg))
+    local = frozenset(node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg))
     if isinstance(function, ast.Lambda):
         return Liveness(local, local)
     later = _run_later(function)

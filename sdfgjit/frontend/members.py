@@ -95,7 +95,7 @@ def _library_member(owner: Value, name: str) -> Method | None:
 
 def _is_followed(value: Any, name: str) -> bool:
     found = _static(value, name)
-    if isinstance(found, property) and not isinstance(value, type):
+    if issubclass(type(found), property) and not isinstance(value, type):
         return not is_library(found.fget)
     if found is MISSING and isinstance(value, ModuleType):  # It may import what it exports at first use.
         return is_genuine(value) and name in vars(value).get("__all__", ()) and hasattr(value, name)
@@ -103,7 +103,9 @@ def _is_followed(value: Any, name: str) -> bool:
         return False
     if isinstance(value, ModuleType):
         return name in vars(value)
-    is_plain = isinstance(found, _PLAIN_DESCRIPTORS) or not hasattr(type(found), "__get__") or bool(stand_in(found))
+    is_plain = (
+        issubclass(type(found), _PLAIN_DESCRIPTORS) or not hasattr(type(found), "__get__") or bool(stand_in(found))
+    )
     # What a library's object holds is its own business, and may change in any of its methods.
     is_record = type(value) in _RECORDS or isinstance(value, Enum)
     return is_plain and (is_record or not is_library(value if isinstance(value, type) else type(value)))
@@ -172,7 +174,7 @@ def has_attribute(owner: Value, name: str) -> bool | None:
 def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) -> Value:
     # In its own methods, a member of an enumeration is a constant again.
     instance = owner.value if isinstance(owner.source, Fixed) and isinstance(owner.value, Enum) else owner
-    if isinstance(_static(owner.value, name), property) and not isinstance(owner.value, type):
+    if issubclass(type(_static(owner.value, name)), property) and not isinstance(owner.value, type):
         return Property(instance, inputs.member(owner, f".{name}.fget", partial(_accessor, name, "fget"), name=name))
     if (variable := inputs.attribute_variable(owner, name)) not in b.initial_attributes:
         if isinstance(_own_method(name, owner.value), FunctionType):  # A recursive one keeps its `self`.

@@ -217,9 +217,10 @@ class Meeting:
         for array in present:
             array.region = None
         described = (first.dtype, first.part, first.stored[1].dtype, first.writeable, order, broadcast)
-        needs_identity = any(array.identity and array.identity.may_be_whole for array in present)
-        identity = self._cell(INT64, ("identity", len(self._cells))) if needs_identity else None
-        return ArraySlot(len(self._arrays) - 1, *described, shape, strides, partners, siblings, identity)
+        views = [array.identity for array in present if array.identity]
+        identity = self._cell(INT64, ("identity", len(self._cells))) if views else None
+        may_be_whole = any(view.may_be_whole for view in views)
+        return ArraySlot(len(self._arrays) - 1, *described, shape, strides, partners, siblings, identity, may_be_whole)
 
     def _index(
         self, incoming: Sequence[Index | None], bounds: tuple[int, int], simplifies_to_one: bool = True
@@ -335,7 +336,7 @@ class Meeting:
         ranks = tuple(0 if k in slot.broadcast else rank for k, rank in enumerate(v.ranks_of(slot.order, shape)))
         array = ArrayValue(slot.dtype, shape, ranks, memlet, data, None, None, slot.part, slot.writeable)
         if slot.identity:
-            array.identity = v.ViewIdentity(self._read(slot.identity, "view"), may_be_whole=True, is_named=True)
+            array.identity = v.ViewIdentity(self._read(slot.identity, "view"), slot.may_be_whole, is_named=True)
         return array
 
     def _indices(self, parts: Sequence[Index | Cell]) -> Iterator[Index]:

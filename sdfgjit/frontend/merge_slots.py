@@ -64,7 +64,8 @@ class ArraySlot:
     strides: tuple[Index | Cell, ...] | None  # None if it is dense.
     partners: frozenset[str]
     siblings: frozenset[int]  # The earlier slots that it may share memory with.
-    identity: Cell | None  # The number of a view that could be taken for its base.
+    identity: Cell | None  # The number of its `ViewIdentity`, if it is a view on some edge.
+    may_be_whole: bool
 
 
 @dataclass(frozen=True)

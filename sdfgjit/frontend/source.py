@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import inspect
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -29,6 +30,17 @@ def definition_of(function: FunctionType) -> Definition:
 def source_text(function: FunctionType) -> str:
     """The file or cell that defines the function."""
     return _locate(function)[1]
+
+
+def names_declared_outer(function: FunctionType) -> frozenset[str]:
+    """The names that some function in this one's file or cell declares `global` or `nonlocal`."""
+    return _declared_outer(next(filter(None, own_texts(function)), ""))
+
+
+@lru_cache(maxsize=32)
+def _declared_outer(text: str) -> frozenset[str]:
+    lists = re.findall(r"\b(?:global|nonlocal) +([\w, ]+)", text)
+    return frozenset(name for names in lists for name in re.findall(r"\w+", names))
 
 
 def suspending_function(name: str, place: SourceLine | None = None) -> UnsupportedError:

@@ -66,8 +66,8 @@ class Executor:
     def _execute(self, node: ast.stmt) -> None:
         b, evaluator = self.b, self.evaluator
         match node:
-            case ast.Expr() | ast.Assign() if (Way.STATEMENT, self.frame.site(node)) in b.lessons:
-                run_in_python(self, node, "open")
+            case ast.Expr() | ast.Assign() | ast.For() if (Way.STATEMENT, self.frame.site(node)) in b.lessons:
+                run_in_python(self, node, "for" if isinstance(node, ast.For) else "open")
             case ast.Expr():
                 evaluator.value(node.value)
             case ast.Assign(targets=[ast.Subscript() as element]):

@@ -4,7 +4,9 @@ To the trace, such a flag is a constant. So a loop that one may end asks Python,
 changed. That keeps the loop in order, so only these do it:
 
 - any loop with a test for leaving it that reads something from outside, and that nothing in the program can change;
-- an outermost loop that has some exit, and that reads a bool from outside.
+- an outermost loop that has some exit, and that reads a bool from outside;
+- an outermost `while` loop with a test for leaving it that reads a limit from outside. A global that no function
+  of its file assigns is taken for a constant, and so is a library's number.
 """
 
 from __future__ import annotations
@@ -25,12 +27,12 @@ from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.result_types import NumberKind, only
 from sdfgjit.frontend.callbacks.resumption import resumption
 from sdfgjit.frontend.callbacks.surroundings import Surroundings
-from sdfgjit.frontend.frames import Frame
+from sdfgjit.frontend.frames import Frame, Test
 from sdfgjit.frontend.lessons import Lesson, Way
 from sdfgjit.frontend.liveness import own_nodes
 from sdfgjit.frontend.values import Value
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import INT64, Read, compare, constant, operation
+from sdfgjit.ir.expr import INT64, Expr, Read, compare, constant, operation
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.library import LibraryNode
 
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
     from sdfgjit.frontend.expressions import Evaluator
 
 _POLL = Effects(Use.CONSUMED, is_confined=True)
+# A loop with only scalar work makes this many trips before its first poll, so that a short call pays for none.
+_SCALAR_TRIPS_BEFORE_POLL = 4096
 
 
 class _Wanted(list[object]):
@@ -48,16 +52,24 @@ class _Wanted(list[object]):
 
 class Sighting(Enum):
     VALUE = "a number, text, member of an enumeration, container or None was read from outside"
+    CONSTANT = "a number was, which nothing seems to change"
     BOOL = "a bool was"
     RAISE = "such a bool decides whether to raise"
 
 
-def note_read(b: Builder, value: Value) -> None:
-    """The value comes from a global, an attribute, or a container that is not the function's own."""
+def note_read(b: Builder, value: Value, seems_constant: bool = False) -> None:
+    """Record a read of a global, an attribute, or a container that is not the function's own."""
     if v.kind_of(value) in (bool, np.bool_):
         b.sightings.append(Sighting.BOOL)
+    elif seems_constant and v.is_number(value):
+        b.sightings.append(Sighting.CONSTANT)
     elif value is None or v.is_number(value) or isinstance(value, (str, Enum, list, dict)):
         b.sightings.append(Sighting.VALUE)
+
+
+def note_test(b: Builder, frame: Frame, test: ast.expr, condition: Expr, seen: int) -> None:
+    """Record what a test depends on. `seen` is the number of sightings before it."""
+    frame.tests[test] = Test(b.is_fixed(condition), b.sightings[seen:])
 
 
 def note_branch(b: Builder, branch: ast.If, seen: int) -> None:
@@ -85,17 +97,24 @@ def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, sigh
     if b.open_loops == 1 and Sighting.BOOL in sightings:
         if Sighting.RAISE in sightings or isinstance(loop, ast.While) or any(map(_is_exit, own_nodes(loop))):
             return True
+    tests = {node: frame.tests[node] for node in _exit_tests(loop) if node in frame.tests}
+    if b.open_loops == 1 and isinstance(loop, ast.While):
+        if any(Sighting.VALUE in test.sightings for test in tests.values()):
+            return True
     # A flag may also come through a variable, as in `state = job.state`.
-    steady = (test for test in _exit_tests(loop) if test in frame.steady_tests)
-    return any(frame.steady_tests[test] or _is_set_in(test, loop) for test in steady)
+    return any(test.sightings or _is_set_in(node, loop) for node, test in tests.items() if test.is_steady)
 
 
 def _is_one_pass(counter: Index | None, trip: Draft) -> bool:
     """Whether the loop only walks along an array, with scalar work. It is soon over, and has to be fast."""
     body = finished(trip)
-    if counter is None or nodes.State(body).contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryNode):
+    if counter is None or not _is_scalar_work(body):
         return False
     return any(counter.symbols & access.memlet.symbols for access in accesses_in(body))
+
+
+def _is_scalar_work(body: nodes.Body) -> bool:
+    return not nodes.State(body).contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryNode)
 
 
 def wanted_polls(draft: Draft) -> Iterator[Lesson]:
@@ -109,8 +128,9 @@ def wanted_polls(draft: Draft) -> Iterator[Lesson]:
 
 def _poll(evaluator: Evaluator, loop: ast.For | ast.While, start: Draft) -> None:
     b, frame, emitter = evaluator.b, evaluator.frame, evaluator.emitter
+    first_trips = _SCALAR_TRIPS_BEFORE_POLL if _is_scalar_work(finished(b.draft)) else 1
     with b.into(start):
-        countdown = b.variable(constant(1, INT64), "trips")
+        countdown = b.variable(constant(first_trips, INT64), "trips")
     left = Read(INT64, countdown)
     b.emit(nodes.Tasklet(countdown, operation("subtract", INT64, left, constant(1, INT64))))
     with b.when(compare("equal", left, 0)):

@@ -68,6 +68,10 @@ def parameters(names: Iterable[str]) -> ast.arguments:
     return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
 
 
+def without_defaults(listed: ast.arguments) -> ast.arguments:
+    return changed(listed, defaults=[], kw_defaults=[None] * len(listed.kwonlyargs))
+
+
 def function_definition(name: str, names: Iterable[str], body: Sequence[ast.stmt], like: ast.AST) -> ast.FunctionDef:
     node = ast.parse("def f(): pass").body[0]  # Its fields depend on Python's version.
     assert isinstance(node, ast.FunctionDef)
@@ -80,10 +84,9 @@ def mentioned(tree: ast.AST) -> set[str]:
     return found.union(*(node.names for node in ast.walk(tree) if isinstance(node, ast.Nonlocal)))
 
 
-def compiled(definition: Definition, file: str, enclosing: Iterable[str]) -> CodeType:
+def compiled(definition: Definition, file: str, enclosing: Iterable[str], qualname: str | None = None) -> CodeType:
     """The code of a function around which the names in `enclosing` are variables."""
-    bare = changed(definition.args, defaults=[], kw_defaults=[None] * len(definition.args.kwonlyargs))
-    inner = changed(definition, args=bare)
+    inner = changed(definition, args=without_defaults(definition.args))
     if isinstance(inner, ast.FunctionDef):
         # Under its own name, a recursive function would find a variable that is not among `enclosing`.
         statement: ast.stmt = changed(inner, name=".function", decorator_list=[])
@@ -95,7 +98,13 @@ def compiled(definition: Definition, file: str, enclosing: Iterable[str]) -> Cod
     for _ in range(2):
         code = next(constant for constant in reversed(code.co_consts) if isinstance(constant, CodeType))
     name = getattr(definition, "name", "<lambda>")
-    return code.replace(co_name=name, co_qualname=name)
+    return _requalified(code, code.co_qualname, qualname or name).replace(co_name=name)
+
+
+def _requalified(code: CodeType, old: str, new: str) -> CodeType:
+    """The code with another start for its qualified name, and for those of the functions in it."""
+    constants = tuple(_requalified(each, old, new) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.replace(co_qualname=code.co_qualname.replace(old, new, 1), co_consts=constants)
 
 
 def instantiated(code: CodeType, scope: dict[str, Any], cells: Mapping[str, CellType]) -> FunctionType:

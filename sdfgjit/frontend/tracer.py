@@ -115,7 +115,7 @@ class Tracer:
         inputs = self._inputs
         frame = Frame(definition_of(self._function), inputs.function(self._function), is_outermost=True)
         for name, value in self._arguments.items():
-            if self._is_entry and isinstance(value, np.ndarray):
+            if self._is_entry and issubclass(type(value), np.ndarray):
                 _require_plain(name, value)
         frame.variables = {name: inputs.argument(position, name) for position, name in enumerate(self._arguments)}
         for name, default in _defaults(self._function).items():

@@ -273,7 +273,7 @@ class Opaque:
     is_traced = True
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Foreign:
     """A user's function, module or object. What is read from it is read again, and compared, at every call."""
 

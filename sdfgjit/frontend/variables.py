@@ -16,6 +16,7 @@ from sdfgjit.frontend.fingerprint import MISSING
 from sdfgjit.frontend.frames import Frame
 from sdfgjit.frontend.lessons import Retrace, Way
 from sdfgjit.frontend.merge import choice, usable
+from sdfgjit.frontend.source import names_declared_outer
 from sdfgjit.frontend.values import UNBOUND, Choice, Value
 from sdfgjit.ir.expr import all_of, negation
 
@@ -55,7 +56,8 @@ class Variables:
             found = self._inputs.global_name(function.value, name)
         if found is MISSING:
             self._b.fail(NameError, f"name {name!r} is not defined")
-        stop_flags.note_read(self._b, found)
+        seems_constant = v.is_number(found) and name not in names_declared_outer(function.value)
+        stop_flags.note_read(self._b, found, seems_constant)
         return found
 
     def bind(self, name: str, value: Value, like: ast.AST) -> None:

@@ -627,6 +627,20 @@ def test_a_view_is_an_object_of_its_own():
     assert whole is not a and row is again and row is not other
 
 
+def lends_a_view_around_a_merge(a):
+    row = a[1:]
+    keep(row)
+    if a[0] > 2:
+        row = a[2:]
+    other = a[:1] if a[0] > 2 else a[:2]
+    keep(other)
+    return row is KEPT[-2], other is KEPT[-1]
+
+
+def test_a_view_keeps_its_identity_where_paths_meet():
+    always(lends_a_view_around_a_merge, vector(4))
+
+
 def counts_its_calls(a):
     def double(x):
         double.calls += 1
@@ -753,3 +767,157 @@ def uses_a_temporary_folder(a):
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_named_object_outlives_its_last_use():
     agree(uses_a_temporary_folder, *(lambda rng, x=x: (np.array([1.0, x]),) for x in (1, 1, 1, 0, 0)))
+
+
+def shows_a_scalar():
+    x = np.float64(0.1) + np.float64(0.2)
+    return repr(x), str((x,)), f"{x!r}", "%r" % x, "{!r}".format(x), "{x!r}".format(x=x)  # noqa: UP031, UP032
+
+
+def test_text_follows_the_print_options():
+    compiled = sdfgjit.jit(strict=True)(shows_a_scalar)
+    for legacy in False, "1.25", "1.13":
+        with np.printoptions(legacy=legacy):
+            assert compiled() == shows_a_scalar()
+
+
+class Logged:
+    scale = 2.0
+
+    def __getattribute__(self, name):
+        KEPT.append(name)
+        return object.__getattribute__(self, name)
+
+
+LOGGED = Logged()
+
+
+@opaque
+def fetch_logged():
+    return LOGGED
+
+
+def reads_logged(a, logged, holder):
+    return a * logged.scale * LOGGED.scale * holder.member.scale * fetch_logged().scale, list(KEPT)
+
+
+def test_an_attribute_hook_sees_only_the_programs_reads():
+    compiled = sdfgjit.jit(strict=True)(reads_logged)
+    for _ in range(6):
+        KEPT.clear()
+        assert compiled(1.0, Logged(), SimpleNamespace(member=Logged())) == (16.0, ["scale"] * 4)
+        assert KEPT == ["scale"] * 4
+
+
+@opaque
+def described(function):
+    return function.__qualname__, function.__annotations__
+
+
+def describes_nested_functions(a):
+    kind = float
+
+    def outer(x: kind, *rest: "text", scale: int = 2) -> np.ndarray:  # noqa: F821
+        def inner(y: kind):
+            return y
+
+        return inner
+
+    return described(outer), described(outer(a)), described(lambda: 0), halved(a[0]), described(outer(a))
+
+
+def test_a_nested_function_has_its_qualified_name_and_annotations():
+    always(describes_nested_functions, vector(4))
+
+
+def test_postponed_annotations_are_not_evaluated(tmp_path, monkeypatch):
+    (tmp_path / "postponed.py").write_text(
+        "from __future__ import annotations\n"
+        "def function(described):\n"
+        "    described(lambda: 0)[0].upper()\n"
+        "    def nested(x: Missing[int]) -> Absent: ...\n"
+        "    return described(nested)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    always(importlib.import_module("postponed").function, lambda rng: (described,))
+
+
+def write_each(path, a):
+    file = open(path, "w")  # noqa: SIM115
+    for x in a:
+        file.write(f"{x}\n")
+
+
+def reads_what_a_loop_wrote(path, a):
+    write_each(path, a)
+    return path.read_text()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_helper_with_a_loop_closes_its_file(tmp_path):
+    compiled = sdfgjit.jit(strict=True)(reads_what_a_loop_wrote)
+    assert [compiled(tmp_path / "file", np.arange(2)) for _ in range(6)] == ["0\n1\n"] * 6
+
+
+def tidy_numbers():
+    try:
+        yield from range(5)
+    finally:
+        KEPT.append("closed")
+
+
+def breaks_off():
+    for k in tidy_numbers():
+        if k == 2:
+            break
+    return k, len(KEPT)
+
+
+def zips_it_short():
+    for k, _ in zip(tidy_numbers(), range(2), strict=False):  # noqa: B007
+        pass
+    return k, len(KEPT)
+
+
+def first_of_tidy():
+    for k in tidy_numbers():
+        return k
+
+
+class Mortal:
+    def __del__(self):
+        KEPT.append("died")
+
+
+def holds_a_mortal():
+    mortal = Mortal()  # noqa: F841
+    return len(KEPT)
+
+
+def drops_a_mortal():
+    Mortal()
+    return len(KEPT)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        breaks_off,
+        zips_it_short,
+        drops_a_mortal,
+        lambda: (first_of_tidy(), len(KEPT)),
+        lambda: (holds_a_mortal(), len(KEPT)),
+    ],
+)
+def test_a_finalizer_runs_when_python_would_run_it(function):
+    always(function, lambda rng: KEPT.clear() or ())
+
+
+def test_compiling_keeps_no_argument_alive():
+    compiled = sdfgjit.jit(strict=True)(lambda mortal: mortal.size + 1)
+    KEPT.clear()
+    mortal = Mortal()
+    mortal.size = 1
+    assert compiled(mortal) == 2
+    del mortal
+    assert KEPT == ["died"]

@@ -14,6 +14,10 @@ import scipy.linalg
 from agreement import agree
 
 import sdfgjit
+from sdfgjit.dispatch.compiler import optimized
+from sdfgjit.frontend.tracer import trace
+from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.nodes import Alloc
 
 STOP = False
 
@@ -351,17 +355,25 @@ def asks_a_helper(job, a, limit):
     return steps < limit
 
 
-@pytest.mark.parametrize(
-    "function",
-    [sleeps, reads_a_global, sets_its_own_flag, copies_an_item, looks_now_and_then, may_stop_itself, asks_a_helper],
-)
+def runs_to_a_limit(job, a, limit):
+    steps = 0
+    while steps < min(job.limit, limit):
+        a[0] = np.sin(a[0])
+        steps += 1
+    return steps < limit
+
+
+STOPPABLE = [sleeps, reads_a_global, sets_its_own_flag, copies_an_item, looks_now_and_then, may_stop_itself]
+
+
+@pytest.mark.parametrize("function", [*STOPPABLE, asks_a_helper, runs_to_a_limit])
 @pytest.mark.parametrize("by_signal", [False, True])
 def test_a_loop_sees_a_stop_flag(function, by_signal, monkeypatch):
-    job, compiled = SimpleNamespace(stop=False, table={"state": "run"}), sdfgjit.jit(strict=True)(function)
+    job, compiled = SimpleNamespace(stop=False, limit=10**9, table={"state": "run"}), sdfgjit.jit(strict=True)(function)
     compiled(job, np.ones(1), 10)
 
     def stop(*_):
-        job.stop, job.table["state"] = True, "stop"
+        job.stop, job.limit, job.table["state"] = True, 0, "stop"
         monkeypatch.setitem(globals(), "STOP", True)
 
     previous = signal.signal(signal.SIGUSR1, stop)
@@ -375,11 +387,12 @@ def test_a_loop_sees_a_stop_flag(function, by_signal, monkeypatch):
 
 
 def converges(job, a):
-    done, steps = False, 0
-    while not done and steps < job.limit:
-        a *= 0.5
-        steps += 1
-        done = a[0] < job.tolerance
+    for k in range(len(a)):
+        done, steps = False, 0
+        while not done and steps < job.limit:
+            a[k] *= 0.5
+            steps += 1
+            done = a[k] < job.tolerance
 
 
 def guards_a_pass(job, a):
@@ -389,8 +402,30 @@ def guards_a_pass(job, a):
         a[k] *= job.tolerance
 
 
-@pytest.mark.parametrize("function", [converges, guards_a_pass])
+def halves(job, a):
+    while np.pi * a[0] > TOLERANCE:
+        a *= 0.5
+
+
+TOLERANCE = 0.1
+
+
+@pytest.mark.parametrize("function", [converges, guards_a_pass, halves])
 def test_an_ordinary_loop_does_not_poll(function):
     arguments = SimpleNamespace(limit=9, tolerance=0.1), np.ones(3)
     (compiled := sdfgjit.jit(strict=True)(function))(*arguments)
     assert "#surroundings" not in compiled.signatures[0]
+
+
+def test_a_poll_does_not_keep_a_step_from_fusing():
+    def diffuse(job, u):
+        time = 0.0
+        while time < job.end:
+            u = u + 0.1 * (np.roll(u, 1) + np.roll(u, -1) - 2 * u)
+            time += 1
+        return u
+
+    arguments = {"job": SimpleNamespace(end=3.0), "u": np.arange(9.0)}
+    sdfg = optimized(trace(diffuse, arguments).sdfg, fastmath=False)
+    assert sum(isinstance(node, Alloc) for node in walk(sdfg.body)) == 1
+    agree(diffuse, lambda rng: tuple(arguments.values()))

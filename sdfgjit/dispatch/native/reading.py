@@ -13,6 +13,7 @@ from sdfgjit.frontend.fingerprint import (
     MISSING,
     SMALL_INTEGER,
     fingerprint,
+    hides_class,
     is_container,
     is_traceable,
     stands_for_itself,
@@ -73,7 +74,9 @@ def require_fingerprint(out: ObjectWriter, value: str, expected: object, exact: 
 
 def require_like(out: ObjectWriter, value: str, example: Any, exact: bool = False, depth: int = 0) -> None:
     """It may refuse a value that has the example's fingerprint, but never takes one that has not."""
-    kind = type(example)
+    kind: Any = type(example)
+    if hides_class(kind):
+        return out.require(out.has_type(value, kind))
     if example is None or kind is bool or (stands_for_itself(example) and not isinstance(example, np.dtype)):
         return out.require(out.is_(value, example))
     out.require(out.has_type(value, kind))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from enum import Enum
@@ -18,7 +19,7 @@ from sdfgjit.frontend import syntax
 from sdfgjit.frontend import values as v
 from sdfgjit.frontend.arrays import stored
 from sdfgjit.frontend.callbacks.loans import Loans
-from sdfgjit.frontend.definitions import traceable_code
+from sdfgjit.frontend.definitions import annotations_maker, traceable_code
 from sdfgjit.frontend.frames import Closure, Frame
 from sdfgjit.frontend.inputs import Inputs
 from sdfgjit.frontend.iteration import DictView, items_of, rest_of
@@ -30,6 +31,9 @@ from sdfgjit.frontend.wide.integers import WideInteger
 from sdfgjit.ir.expr import Constant, Expr
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.memlet import Memlet
+
+# From Python 3.14 on, annotations are evaluated only when they are asked for.
+_ANNOTATIONS = "__annotate__" if sys.version_info >= (3, 14) else "__annotations__"
 
 
 class Use(Enum):
@@ -197,17 +201,21 @@ class Boxer:
         result = self._window(array)
         if use is Use.CONSUMED:
             return result
+        place = ast.Constant(str(array.memlet))
         if identity is None:
             if use is Use.KEPT and is_named and array.stored[0].container not in self._b.given_arrays:
-                return self._loan(Loans.lend, ast.Constant(str(array.stored[0])), result)
+                return self._loan(Loans.lend, place, result)
             return self._loan(Loans.current, result) if self._after_wild else result
-        is_last_use = use is Use.FINAL and not self._inputs.has_loans and isinstance(identity.number, Constant)
-        if is_last_use or not identity.is_named:
+        is_only_use = use is Use.FINAL and not self._inputs.has_loans
+        if (is_only_use and isinstance(identity.number, Constant)) or not identity.is_named:
             return self.call(_new_view, result)
+        if is_only_use and not identity.may_be_whole:
+            return result
         is_new = identity.region == self._b.region
         if use is not Use.FINAL:
             identity.region = None
-        return self._loan(Loans.view, self.box(v.number(int, identity.number)), result, ast.Constant(is_new))
+        number = self.box(v.number(int, identity.number))
+        return self._loan(Loans.view, place, number, result, ast.Constant(is_new))
 
     def _loan(self, method: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
         return self.call(method, self.box(self._inputs.loans()), *arguments)
@@ -250,15 +258,17 @@ class Boxer:
         return syntax.changed(made, keywords=named)
 
     def _closure(self, closure: Closure) -> ast.expr:
-        frame = closure.frame
-        code = traceable_code(
-            closure.definition, frame.file, filter(frame.encloses, syntax.mentioned(closure.definition))
-        )
+        frame, definition = closure.frame, closure.definition
+        enclosing = filter(frame.encloses, syntax.mentioned(definition))
+        code = traceable_code(definition, frame.file, enclosing, frame.qualname_of(definition))
         cells = ast.Tuple([self.cell(frame, name) for name in code.co_freevars], ast.Load())
         defaults = ast.Dict(
             list(map(self.constant, closure.defaults)), [self.box(x, True) for x in closure.defaults.values()]
         )
-        return self.call(partial(_made_function, code, frame.function.value.__globals__), cells, defaults)
+        made = self.call(partial(_made_function, code, frame.function.value.__globals__), cells, defaults)
+        if maker := annotations_maker(definition):
+            return self.call(_annotated_like, made, syntax.call(self._closure(Closure(maker, frame, {}, 0))))
+        return made
 
 
 def fill_cell(cell: CellType, value: Any) -> CellType:
@@ -286,4 +296,9 @@ def _made_function(code: CodeType, scope: dict[str, Any], cells: tuple[CellType,
     positional = tuple(defaults.pop(name) for name in code.co_varnames[: code.co_argcount] if name in defaults)
     function = FunctionType(code, scope, None, positional or None, cells)
     function.__kwdefaults__ = defaults or None
+    return function
+
+
+def _annotated_like(function: FunctionType, model: FunctionType) -> FunctionType:
+    setattr(function, _ANNOTATIONS, getattr(model, _ANNOTATIONS))
     return function

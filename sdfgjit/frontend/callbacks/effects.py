@@ -234,6 +234,11 @@ def is_plain_constant(value: Value) -> bool:
     return v.is_known(value) and not any(isinstance(part, Enum) and hooks_of(type(part)) for part in v.within(value))
 
 
+def has_fixed_text(value: Value) -> bool:
+    """Whether the value is a plain constant whose text does not depend on NumPy's print options."""
+    return is_plain_constant(value) and not any(isinstance(part, np.generic) for part in v.within(value))
+
+
 def _have_no_hooks(values: Iterable[Value], depth: Depth = Depth.ALL) -> bool:
     return all(has_no_hooks(each, depth) for each in values)
 

@@ -50,10 +50,13 @@ class Loans:
         else:
             self.lend(key, result)
 
-    def view(self, number: int, array: Any, is_new: bool) -> Any:
-        """Returns the one object for the view with this identity, given any array with its window."""
+    def view(self, key: Hashable, number: int, array: Any, is_new: bool) -> Any:
+        """Returns the one object for the view with this number, given any array with its window.
+
+        The number 0 stands for an array that is no view, and which is lent under `key`.
+        """
         if type(array) is not np.ndarray or not number:
-            return self.lend(number, self.current(array))
+            return self.lend(key, self.current(array))
         window = _header(array)[:3]
         if is_new or number not in self._views or self._views[number][1] != window:
             self._views[number] = self.lend(number, array.view()), window

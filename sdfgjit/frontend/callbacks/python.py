@@ -23,7 +23,7 @@ from sdfgjit.frontend.callbacks.emission import Request
 from sdfgjit.frontend.callbacks.fragments import read_at_once, strict_parts, with_operands
 from sdfgjit.frontend.callbacks.known import GENERATORS, Depth, is_plain_class, lookup
 from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
-from sdfgjit.frontend.callbacks.resources import has_finalizer, lesson_for_resource
+from sdfgjit.frontend.callbacks.resources import has_finalizer, lesson_for_resource, makes_finalized
 from sdfgjit.frontend.frames import Closure
 from sdfgjit.frontend.lessons import Refusal, Retrace, Way
 from sdfgjit.frontend.registry import Replacement
@@ -124,14 +124,14 @@ class Python:
             self._pin(operation.operands.get(node.func))
         if operation.changes_outside and v.class_of(operation.subject) is list:
             inputs.changes_lists = True
-        if operation.known.gives_resource:
-            self._let_die_in_time(node)
+        if operation.known.gives_resource or makes_finalized(operation.function):
+            self._let_die_in_time(node, is_generator=inspect.isgeneratorfunction(operation.function))
         steps = (step for frame in self._frame.callers for step in frame.path)
         if operation.function is np.seterr and any(isinstance(step, ast.With) for step in steps):
             raise Refusal("`np.seterr` inside `np.errstate`", "give its settings to `np.errstate`")
 
-    def _let_die_in_time(self, call: ast.AST) -> None:
-        if (lesson := lesson_for_resource(self._frame, call)) and lesson not in self._b.lessons:
+    def _let_die_in_time(self, call: ast.AST, is_generator: bool = False) -> None:
+        if (lesson := lesson_for_resource(self._frame, call, is_generator)) and lesson not in self._b.lessons:
             raise Retrace(lesson)
 
     def certain(self, like: ast.AST, value: Value, kind: types.ResultType, effects: Effects = _PRIVATE) -> Value:

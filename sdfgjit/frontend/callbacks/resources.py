@@ -4,17 +4,31 @@ Compiled code holds a callback's result until the call ends, so Python has to ru
 """
 
 import ast
+import dis
+import inspect
 import io
-from types import GeneratorType
+from types import FunctionType, GeneratorType
+from typing import Any
 
 from sdfgjit.frontend.callbacks.compound import can_run_in_python
 from sdfgjit.frontend.frames import Frame, Sequel
 from sdfgjit.frontend.lessons import Lesson, Refusal, Way
+from sdfgjit.frontend.liveness import own_nodes
 
 
 def has_finalizer(kind: type | None) -> bool:
-    """Whether the class has one. A generator's does not count, since a loop over one has to stay compiled."""
+    """Whether the class has one. A generator's does not count, since most have nothing to do."""
     return kind is not GeneratorType and hasattr(kind, "__del__")
+
+
+def makes_finalized(function: Any) -> bool:
+    """Whether a call gives an instance with a finalizer, or a generator that has something to do when it is closed."""
+    if issubclass(type(function), type):
+        return has_finalizer(function)
+    if type(function) is not FunctionType or not function.__code__.co_flags & inspect.CO_GENERATOR:
+        return False
+    # Every handler starts by pushing the exception. A generator that delegates closes the other one too.
+    return any(each.opname in ("PUSH_EXC_INFO", "SEND") for each in dis.get_instructions(function))
 
 
 def is_resource(kind: type | None) -> bool:
@@ -22,20 +36,38 @@ def is_resource(kind: type | None) -> bool:
     return kind is not None and not issubclass(kind, io.IOBase) and (has_finalizer(kind) or hasattr(kind, "__exit__"))
 
 
-def lesson_for_resource(frame: Frame, call: ast.AST) -> Lesson | None:
+def lesson_for_resource(frame: Frame, call: ast.AST, is_generator: bool) -> Lesson | None:
     """What lets the result of a call die when it does in Python, if it does so before the function ends."""
     parts = list(ast.walk(frame.definition))
     has_loop = any(isinstance(part, (ast.For, ast.While)) for part in parts)
     closes = any(isinstance(part, ast.Attribute) and part.attr == "close" for part in parts)
-    if frame.caller and not (has_loop or closes):
-        return Way.CALLBACK, frame.caller.frame.site(frame.caller.node)
-    match next((step.current for step in reversed(frame.path) if isinstance(step, Sequel)), None):
+    statement = next((step.current for step in reversed(frame.path) if isinstance(step, Sequel)), None)
+    if isinstance(statement, ast.For) and is_generator:
+        return _lesson_for_loop(frame, statement, call)
+    if frame.caller and not closes:
+        # A helper that is compiled by itself lets go of all that it holds when it returns.
+        return (Way.APART, frame.key) if has_loop else (Way.CALLBACK, frame.caller.frame.site(frame.caller.node))
+    match statement:
         case ast.Assign(targets=[ast.Name(id=name)], value=value) if value is call:
             bindings = [
                 x for x in parts if isinstance(x, ast.Name) and x.id == name and not isinstance(x.ctx, ast.Load)
             ]
             if len(bindings) > 1 and not closes:
                 raise Refusal(f"`{name}`, which is finalized when the name is rebound", "close it, or use `with`")
-        case ast.Expr() | ast.Assign() as statement if statement.value is not call or isinstance(statement, ast.Expr):
+        case ast.Expr() | ast.Assign() if statement.value is not call or isinstance(statement, ast.Expr):
             return (Way.STATEMENT, frame.site(statement)) if can_run_in_python(frame, statement) else None
     return None
+
+
+def _lesson_for_loop(frame: Frame, loop: ast.For, call: ast.AST) -> Lesson | None:
+    """What closes a generator when the loop over it is left early. One that runs to its end needs nothing."""
+    exits = (ast.Break, ast.Return) if frame.caller else (ast.Break,)
+    # A wrapper such as `zip` may stop before the generator does.
+    walked = loop.iter
+    while isinstance(walked, ast.Call) and getattr(walked.func, "id", None) == "enumerate" and walked.args:
+        walked = walked.args[0]
+    if walked is call and not any(isinstance(part, exits) for part in own_nodes(loop)):
+        return None
+    if not can_run_in_python(frame, loop):
+        raise Refusal("a loop that may leave a generator before its `finally`", "move the loop into a helper")
+    return Way.STATEMENT, frame.site(loop)

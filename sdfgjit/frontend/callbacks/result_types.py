@@ -13,7 +13,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdfgjit.frontend import values as v
-from sdfgjit.frontend.fingerprint import fits_64_bits, is_named_tuple, needs_unsigned, stands_for_itself, strided_layout
+from sdfgjit.frontend.fingerprint import (
+    fits_64_bits,
+    hides_class,
+    is_named_tuple,
+    needs_unsigned,
+    stands_for_itself,
+    strided_layout,
+)
 from sdfgjit.frontend.merge import choice
 from sdfgjit.frontend.values import Value
 from sdfgjit.frontend.wide.integers import WideInteger
@@ -296,6 +303,8 @@ def type_of(value: Any, fresh: Collection[int] = (), depth: int = 0) -> ResultTy
 
 def _kind_of(value: Any, fresh: Collection[int], depth: int) -> Kind:
     kind: Any = type(value)
+    if hides_class(kind):
+        return ObjectKind(kind)
     if value is None or value is EXHAUSTED or (stands_for_itself(value) and isinstance(value, (ModuleType, type))):
         return ConstantKind(value)
     if isinstance(value, (np.dtype, np.ufunc)) and stands_for_itself(value):
@@ -331,7 +340,7 @@ def hints_of(value: Any, depth: int = 0) -> dict[object, ResultType]:
     """The types of an object's attributes and items, found without running any of its code."""
     members: Iterable[tuple[object, Any]] = ()
     if depth < 2:
-        if isinstance(value, dict):
+        if issubclass(type(value), dict):
             members = ((key if type(key) is str else ITEM, member) for key, member in dict.items(value))
         elif type(value) in (list, tuple):
             members = ((ITEM, member) for member in value[:1])

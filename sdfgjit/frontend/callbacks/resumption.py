@@ -137,6 +137,7 @@ class _Rest:
         return _Continuation(
             frame.definition,
             frame.file,
+            frame.qualname,
             scope,
             self._awaited,
             self._body,
@@ -183,6 +184,7 @@ def last_of_trip(body: Sequence[ast.stmt], loop: ast.For | ast.While) -> ast.stm
 class _Continuation:
     original: ast.AST
     file: str
+    qualname: str
     scope: dict[str, Any]
     awaited: str
     body: list[ast.stmt]
@@ -194,7 +196,8 @@ class _Continuation:
     def __call__(self, values: dict[str, Any], cells: dict[str, CellType]) -> Pending:
         bound = {name: value for name, value in values.items() if value is not v.UNBOUND}
         if (names := (self.awaited, *bound)) not in self._codes:
-            self._codes[names] = traceable_code(self._definition(names, frozenset(cells)), self.file, cells)
+            definition = self._definition(names, frozenset(cells))
+            self._codes[names] = traceable_code(definition, self.file, cells, self.qualname)
         function = syntax.instantiated(self._codes[names], self.scope, cells)
         return Pending(function, tuple(bound.values()), self.is_repeated)
 

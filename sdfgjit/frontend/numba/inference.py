@@ -57,6 +57,8 @@ def normalized(definition: Definition) -> ast.FunctionDef:
 
     def replacement(node: ast.AST) -> ast.AST | None:
         match node:
+            case ast.arg():
+                return syntax.changed(node, annotation=None)
             case ast.BinOp() | ast.UnaryOp() if _is_folded(node):
                 return ast.copy_location(ast.Constant(eval(compile(ast.Expression(node), "", "eval"))), node)
             case ast.Compare(comparators=[*middle, _]) if middle:
@@ -69,8 +71,7 @@ def normalized(definition: Definition) -> ast.FunctionDef:
 
     body = definition.body if isinstance(definition, ast.FunctionDef) else [ast.Return(definition.body)]
     function = syntax.function_definition(getattr(definition, "name", "<lambda>"), (), body, definition)
-    parameters = syntax.changed(definition.args, defaults=[], kw_defaults=[None] * len(definition.args.kwonlyargs))
-    return syntax.rewritten(syntax.changed(function, args=parameters), replacement)
+    return syntax.rewritten(syntax.changed(function, args=syntax.without_defaults(definition.args)), replacement)
 
 
 def _is_folded(node: ast.expr) -> bool:
