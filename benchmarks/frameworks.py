@@ -79,10 +79,10 @@ class Sdfgjit(Framework):
 
     def counts(self, kernel: Any, arguments: list[Any]) -> "Counts | None":
         from sdfgjit.analysis.counts import count
-        from sdfgjit.transforms.contractions import recognize_contractions
-        from sdfgjit.transforms.control_flow import simplify_control_flow
-        from sdfgjit.transforms.dead_code import remove_dead_code
-        from sdfgjit.transforms.product_chains import fold_into_products
+        from sdfgjit.passes.products.contractions import recognize_contractions
+        from sdfgjit.passes.products.product_chains import fold_into_products
+        from sdfgjit.passes.simplify.control_flow import simplify_control_flow
+        from sdfgjit.passes.simplify.dead_code import remove_dead_code
 
         sdfg = kernel.to_sdfg(*arguments, optimize=False)
         # Only the steps that save arithmetic: later ones may recompute, which no floor should include.

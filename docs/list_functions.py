@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import sdfgjit.frontend.tracer  # noqa: F401  (It registers the replacements.)
-from sdfgjit.frontend.higher_order import LOWERINGS
+from sdfgjit.frontend.core.registry import ATTRIBUTES, FUNCTIONS, METHODS
+from sdfgjit.frontend.interpreter.higher_order import LOWERINGS
 from sdfgjit.frontend.numpy.index_objects import INDEX_OBJECTS
 from sdfgjit.frontend.numpy.ufuncs import ALIASES
-from sdfgjit.frontend.registry import ATTRIBUTES, FUNCTIONS, METHODS
 from sdfgjit.ir.operations import UFUNCS
 
 PAGE = Path(__file__).with_name("functions.md")

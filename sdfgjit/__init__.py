@@ -3,8 +3,8 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from sdfgjit.dispatch.decorator import jit, njit
-from sdfgjit.dispatch.graph import SDFG
+from sdfgjit.api.decorator import jit, njit
+from sdfgjit.api.sdfg import SDFG
 from sdfgjit.errors import Deadlock, DeviceUnavailable, ExtensionError, FallbackWarning, InvalidSDFG, UnsupportedError
 from sdfgjit.extension.replacements import replaces
 from sdfgjit.markers import prange
@@ -34,20 +34,20 @@ __all__ = [
 
 # Imported at first use, since SymPy alone would double the time to start.
 _HOMES = {
-    "InterstateEdge": "builder.program",
+    "InterstateEdge": "handbuilt.program",
     "LibraryNode": "extension.library_node",
-    "Memlet": "builder.memlets",
+    "Memlet": "handbuilt.memlets",
     "NativeCode": "ir.devices",
-    "SDFGBuilder": "builder.program",
+    "SDFGBuilder": "handbuilt.program",
     "symbol": "ir.symbolic",
 }
 
 if _TYPE_CHECKING:
     from sdfgjit import nodes, stencils, transformations
     from sdfgjit import onnx as onnx
-    from sdfgjit.builder.memlets import Memlet
-    from sdfgjit.builder.program import InterstateEdge, SDFGBuilder
     from sdfgjit.extension.library_node import LibraryNode
+    from sdfgjit.handbuilt.memlets import Memlet
+    from sdfgjit.handbuilt.program import InterstateEdge, SDFGBuilder
     from sdfgjit.ir.devices import NativeCode
     from sdfgjit.ir.symbolic import symbol
 else:  # A type checker would take this to mean that every name exists.

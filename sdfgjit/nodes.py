@@ -4,11 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sdfgjit.builder.memlets import Memlet
-from sdfgjit.builder.program import SDFGBuilder
-from sdfgjit.builder.resolutions import resolution_text
 from sdfgjit.extension.library_node import LibraryNode, Operand
-from sdfgjit.frontend.numpy.reductions import sum_of_products
+from sdfgjit.frontend.numpy.reducing.reductions import sum_of_products
+from sdfgjit.handbuilt.memlets import Memlet
+from sdfgjit.handbuilt.program import SDFGBuilder
+from sdfgjit.handbuilt.resolutions import resolution_text
 
 __all__ = ["Axpy", "Dot", "Einsum", "Gemm", "Gemv", "Reduce"]
 

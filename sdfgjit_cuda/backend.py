@@ -43,7 +43,7 @@ def register_expansions() -> None:
 
 
 def optimize(sdfg: S, fastmath: bool) -> S:
-    from sdfgjit_cuda.transforms import pipeline
+    from sdfgjit_cuda.passes import pipeline
 
     return pipeline.optimize(sdfg, fastmath)
 

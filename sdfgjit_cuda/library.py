@@ -1,14 +1,14 @@
 """The expansions that library nodes have for a GPU."""
 
 from sdfgjit import NativeCode
-from sdfgjit.builder.resolutions import resolution
 from sdfgjit.cxx.expressions import type_name
 from sdfgjit.extension.library_node import Operand
+from sdfgjit.handbuilt.resolutions import resolution
 from sdfgjit.ir.expr import constant
 from sdfgjit.nodes import Reduce, kept_axes, reduce_with_maps
 from sdfgjit_cuda.code.values import Values
 from sdfgjit_cuda.nodes import BLOCK_THREADS
-from sdfgjit_cuda.transforms.updates import identity
+from sdfgjit_cuda.passes.schedules.updates import identity
 
 # The first is the default. It leaves the schedule to the optimizer, which uses the whole device for a large one.
 Reduce.expansion("grid", target="cuda", builds=True)(reduce_with_maps)

@@ -13,7 +13,7 @@ from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.library.lapack import Cholesky, Solve
+from sdfgjit.ops.lapack import Cholesky, Solve
 from sdfgjit_cuda.nodes import SHARED, Atomic, Combine, CopyIn, Fetch, Graph, Kernel, Scan, StreamCall
 
 Notes = Iterator[tuple[SourceLine | None, str]]

@@ -41,7 +41,7 @@ class _Backend:
         """Library nodes expand to maps and products, and those become hardware like any others."""
 
     def optimize(self, sdfg: S, fastmath: bool) -> S:
-        from sdfgjit_fpga.transforms import pipeline
+        from sdfgjit_fpga.passes import pipeline
 
         return pipeline.optimize(sdfg, self.settings, fastmath)
 
@@ -67,7 +67,7 @@ class _Backend:
     def _compile(self, sdfg: SDFG, fastmath: bool, cache: bool) -> tuple[Image, Hardware]:
         from sdfgjit.cpu.compilation import compile_image
         from sdfgjit_fpga.code import program
-        from sdfgjit_fpga.transforms.anonymity import anonymous
+        from sdfgjit_fpga.passes.anonymity import anonymous
 
         made = program.Program(self.optimize(sdfg if sdfg.stage else anonymous(sdfg), fastmath), self.settings, cache)
         return compile_image(made.host(), fastmath), made.hardware

@@ -12,8 +12,8 @@ from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_fpga.estimates import Estimator
 from sdfgjit_fpga.nodes import Kernel, Offload, Pipelined, Word, descriptors
+from sdfgjit_fpga.passes.placement import obstacle
 from sdfgjit_fpga.settings import Settings
-from sdfgjit_fpga.transforms.placement import obstacle
 
 Notes = Iterator[tuple[SourceLine | None, str]]
 

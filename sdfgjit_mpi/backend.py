@@ -14,7 +14,7 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.targets import Runnable, join_mpi
 
 if TYPE_CHECKING:
-    from sdfgjit_mpi.transforms.distribution import Distribution
+    from sdfgjit_mpi.passes.distribution import Distribution
 
 S = TypeVar("S", bound=SDFG)
 _MISSING = "the target 'mpi' needs mpi4py and an MPI library"
@@ -52,7 +52,7 @@ def register_expansions() -> None:
 
 def optimize(sdfg: S, fastmath: bool) -> S:
     check()
-    from sdfgjit_mpi.transforms import pipeline
+    from sdfgjit_mpi.passes import pipeline
 
     optimized, distribution = pipeline.optimize(sdfg, fastmath)
     _distributions[optimized] = distribution

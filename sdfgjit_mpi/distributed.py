@@ -12,7 +12,7 @@ from mpi4py import MPI
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sdfgjit.cpu.runtime.arrays import view
-from sdfgjit.frontend.values import DTYPES
+from sdfgjit.frontend.core.values import DTYPES
 from sdfgjit.targets import MPI as TARGET
 from sdfgjit_mpi.runtime.handles import world
 from sdfgjit_mpi.runtime.memory import reserve

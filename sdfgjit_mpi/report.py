@@ -14,11 +14,11 @@ from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol, to_sympy
-from sdfgjit.transforms.exits import is_fallback
-from sdfgjit_mpi.transforms.distribution import Distribution
-from sdfgjit_mpi.transforms.layouts import Layouts
-from sdfgjit_mpi.transforms.messages import Message
-from sdfgjit_mpi.transforms.spans import Span
+from sdfgjit.passes.checks.exits import is_fallback
+from sdfgjit_mpi.passes.distribution import Distribution
+from sdfgjit_mpi.passes.layouts import Layouts
+from sdfgjit_mpi.passes.messages import Message
+from sdfgjit_mpi.passes.spans import Span
 
 P = symbol("P")
 Note = tuple[SourceLine | None, str]

@@ -13,7 +13,7 @@ from sdfgjit.dispatch.compiler import compiling, host_target
 from sdfgjit.frontend.callbacks.resumption import Resumption
 from sdfgjit.frontend.tracer import trace
 from sdfgjit.ir.interpreter import interpret
-from sdfgjit.transforms.pipeline import steps
+from sdfgjit.passes.pipeline import steps
 
 _EQUATABLE = (int, str, bytes, bytearray, np.dtype, np.ufunc, ModuleType)
 # Python does not say when two equal values of these types are one object.

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from sdfgjit import transformations
-from sdfgjit.frontend.registry import FUNCTIONS
+from sdfgjit.frontend.core.registry import FUNCTIONS
 from sdfgjit.transformations.matching import TRANSFORMATIONS
 from tests.mpi.launching import launch
 

@@ -18,7 +18,7 @@ from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet, axis_name
 from sdfgjit.ir.operations import ELEMENTARY, UFUNCS
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.library.blas import Syrk
+from sdfgjit.ops.blas import Syrk
 
 _MOST_POINTS = 1 << 22
 # The real operations in a complex one. Comparing, converting and changing a sign are free.

@@ -16,8 +16,8 @@ from sdfgjit.ir.expr import Operation, index_of
 from sdfgjit.ir.library import LibraryNode, is_library_choice
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol, to_sympy
-from sdfgjit.library.blas import Syrk
-from sdfgjit.library.extension import Extension
+from sdfgjit.ops.blas import Syrk
+from sdfgjit.ops.extension import Extension
 
 
 class Counts(NamedTuple):

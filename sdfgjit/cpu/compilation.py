@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from sdfgjit.cpu import abi, loader
+from sdfgjit.cpu.codegen.module import lower
+from sdfgjit.cpu.codegen.profiling import Clock
 from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.machine import host
-from sdfgjit.cpu.module import lower
-from sdfgjit.cpu.profiling import Clock
 from sdfgjit.cpu.runtime.stacks import with_stack
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.memlet import Memlet

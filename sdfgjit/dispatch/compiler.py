@@ -24,16 +24,16 @@ from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.dispatch.options import Options
 from sdfgjit.dispatch.signals import handlers_relayed, stop_if_interrupted
 from sdfgjit.errors import CompilerBug, DeviceUnavailable, ExtensionError, UnsupportedError
-from sdfgjit.extension.purpose import expanding_for
-from sdfgjit.frontend.builder import CertainException
+from sdfgjit.extension.context import expanding_for
+from sdfgjit.frontend.core.builder import CertainException
 from sdfgjit.frontend.tracer import Trace
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.library.extension import Extension
 from sdfgjit.locks import fork_safe_lock
+from sdfgjit.ops.extension import Extension
+from sdfgjit.passes.target import Target
 from sdfgjit.targets import CPU, CUDA, Runnable, backend
-from sdfgjit.transforms.target import Target
 
 S = TypeVar("S", bound=SDFG)
 
@@ -142,7 +142,7 @@ def expanded(sdfg: S, prepare: bool = True) -> S:
 
 @with_compilers_stack
 def optimized(sdfg: S, fastmath: bool) -> S:
-    from sdfgjit.transforms.pipeline import optimize
+    from sdfgjit.passes.pipeline import optimize
 
     return optimize(expanded(sdfg), host_target(fastmath))
 
@@ -174,7 +174,8 @@ def _announced(name: str) -> Iterator[None]:
 
 def image_of(sdfg: SDFG, options: Options) -> Image:
     if options.clocks is not None:
-        from sdfgjit.cpu import compilation, profiling
+        from sdfgjit.cpu import compilation
+        from sdfgjit.cpu.codegen import profiling
 
         options.clocks.append(clock := profiling.Clock(sdfg := optimized(sdfg, options.fastmath)))
         return compilation.compile_image(sdfg, options.fastmath, clock)
@@ -196,7 +197,7 @@ def program_of(sdfg: SDFG, options: Options, target: str) -> Runnable:
 
 def specialize(traced: Trace, sdfg: SDFG, options: Options) -> Specialization:
     """`sdfg` is the traced one, as the user's own steps are to get it."""
-    with expanding_for(target := target_of(traced, options)) as watches:
+    with expanding_for(target := target_of(traced, options)) as guards:
         sdfg = expanded(transformed(sdfg, options, target))
-    watched = replace(traced, watches=[*traced.watches, *watches])
+    watched = replace(traced, guards=[*traced.guards, *guards])
     return Specialization(watched, program_of(sdfg, options, target), format_signature(traced.sdfg))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, Literal, Self, TypedDict
 
-from sdfgjit.frontend.stand_ins import permits_fastmath
+from sdfgjit.frontend.boundary.stand_ins import permits_fastmath
 from sdfgjit.frontend.tracer import Trace
 from sdfgjit.targets import CPU, backend, with_options
 

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import ExtensionError, Fault
+from sdfgjit.extension.context import context
 from sdfgjit.extension.library_node import Operand, choose_expansion
-from sdfgjit.extension.purpose import purpose
-from sdfgjit.frontend.inputs import Inputs
-from sdfgjit.frontend.premises import Watch
+from sdfgjit.frontend.boundary.guards import Guard
+from sdfgjit.frontend.boundary.inputs import Inputs
+from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.snippets import Setting, array_at, trace_snippet
-from sdfgjit.frontend.values import Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import map_nest, rewrite_nodes
 from sdfgjit.ir.data import Array, Data, Scalar
@@ -27,11 +27,11 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.printer import format_expr
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.library.extension import Extension
+from sdfgjit.ops.extension import Extension
+from sdfgjit.passes.primitives.inlining import inline
+from sdfgjit.passes.primitives.scopes import copy_into
+from sdfgjit.passes.simplify.control_flow import simplified
 from sdfgjit.targets import CPU, backend
-from sdfgjit.transforms.control_flow import simplified
-from sdfgjit.transforms.inlining import inline
-from sdfgjit.transforms.scopes import copy_into
 
 S = TypeVar("S", bound=SDFG)
 
@@ -53,7 +53,7 @@ def expand_all(sdfg: S) -> S:
 
 class Expander:
     def __init__(self, sdfg: SDFG) -> None:
-        self._sdfg, (self._target, self._watches) = sdfg, purpose()
+        self._sdfg, (self._target, self._guards) = sdfg, context()
         if self._target != CPU:
             backend(self._target).register_expansions()
         self._classes = Aliases(sdfg).classes()
@@ -73,7 +73,7 @@ class Expander:
         bounds |= {n.name: (0, LARGEST_SYMBOL) for memlet in node.operands for n in memlet.shape if n.name}
         facts = [at_most(0, extent) for memlet in node.operands for extent in memlet.shape]
         setting = Setting(self._sdfg.names, bounds, facts, node.line)
-        return call_with_operands(function, node, self._sdfg.data, setting, self._classes, self._watches)
+        return call_with_operands(function, node, self._sdfg.data, setting, self._classes, self._guards)
 
     def _built(self, node: Extension, function: Callable[..., Any]) -> Body:
         from sdfgjit.ir.symbolic import symbol
@@ -137,7 +137,7 @@ def call_with_operands(
     data: Mapping[str, Data],
     setting: Setting,
     classes: Mapping[str, str],
-    watches: list[Watch],
+    guards: list[Guard],
 ) -> Body:
     """Trace `function(definition, *operands)`. `classes` says which containers may share memory."""
     containers = {memlet.container for memlet in node.operands}
@@ -155,18 +155,18 @@ def call_with_operands(
             else:
                 yield array_at(memlet, descriptor, is_output)
 
-    return traced_body(function, arguments, setting, watches)
+    return traced_body(function, arguments, setting, guards)
 
 
 def traced_body(
     function: Callable[..., Any],
     arguments: Callable[[Inputs], Iterable[Value]],
     setting: Setting,
-    watches: list[Watch],
+    guards: list[Guard],
 ) -> Body:
     """Code that is certain to raise is a fault now."""
     traced = trace_snippet(function, arguments, setting)
-    watches += traced.watches
+    guards += traced.guards
     body = rewrite_nodes(traced.sdfg.body, simplified)
     for node in body:
         if isinstance(node, nodes.Raise):

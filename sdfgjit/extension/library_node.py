@@ -11,12 +11,12 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 import numpy as np
 
 from sdfgjit.errors import Fault, UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.values import ArrayValue
-from sdfgjit.library.extension import DEFINITIONS, Extension, definition_name
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.values import ArrayValue
 from sdfgjit.markers import Frozen
+from sdfgjit.ops.extension import DEFINITIONS, Extension, definition_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 

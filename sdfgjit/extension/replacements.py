@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
 
-from sdfgjit.frontend.registry import FUNCTIONS, Replacement
+from sdfgjit.frontend.core.registry import FUNCTIONS, Replacement
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -19,7 +19,7 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.resolution import NEW, OLD, Combiner, Resolution
 from sdfgjit.ir.sdfg import SDFG, Parameter
-from sdfgjit.library.extension import DEFINITIONS, Extension
+from sdfgjit.ops.extension import DEFINITIONS, Extension
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from sdfgjit.errors import Deadlock
 from sdfgjit.ir import data, nodes
-from sdfgjit.library import blas, lapack
-from sdfgjit.library.extension import Extension
+from sdfgjit.ops import blas, lapack
+from sdfgjit.ops.extension import Extension
 
 VERSION = 2
 # Python's own parser and the tracer give up before this.

@@ -17,7 +17,7 @@ from sdfgjit.ir.index import Factor, Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.resolution import Combiner, Resolution
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.library.extension import definition_name
+from sdfgjit.ops.extension import definition_name
 
 _NODE_NAMES = {kind: (name, fields) for name, (kind, fields) in schema.NODES.items()}
 _DESCRIPTOR_NAMES = {kind: name for name, kind in schema.DESCRIPTORS.items()}

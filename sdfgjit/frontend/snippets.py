@@ -12,15 +12,15 @@ from types import FunctionType
 from typing import Any
 
 from sdfgjit.errors import Fault, SourceLine, UnsupportedError
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder, Unreachable, finished
+from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.emission import Emitter
-from sdfgjit.frontend.calls import Caller
-from sdfgjit.frontend.definitions import definition_of
-from sdfgjit.frontend.frames import Frame
-from sdfgjit.frontend.inputs import Inputs
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder, Unreachable, finished
+from sdfgjit.frontend.core.frames import Frame
+from sdfgjit.frontend.core.values import ArrayValue, Source, Value
+from sdfgjit.frontend.interpreter.calls import Caller
+from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.frontend.tracer import Trace, Tracer
-from sdfgjit.frontend.values import ArrayValue, Source, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data
@@ -81,7 +81,7 @@ class _SnippetTracer(Tracer):
         super().__init__(function, {}, is_preview=True)
 
     def _begin(self) -> None:
-        self._b = Builder((), self.lessons, self._setting.names)
+        self._b = Builder((), self.retrace_hints, self._setting.names)
         self._b.line = self._setting.line
         for name, bounds in self._setting.bounds.items():
             self._b.facts.declare(name, bounds)
@@ -90,8 +90,8 @@ class _SnippetTracer(Tracer):
     def _attempt(self) -> Trace:
         b, inputs, root = self._b, self._inputs, _caller
         assert isinstance(root, FunctionType)
-        emitter = Emitter(inputs, self._experience, is_preview=True)
+        emitter = Emitter(inputs, self._feedback, is_preview=True)
         call = Caller(inputs, emitter, Frame(definition_of(root), inputs.function(root)))
         with b.control_flow(*self._setting.facts) as draft, suppress(Unreachable):
             call(inputs.function(self._function), list(self._values(inputs)), {})
-        return Trace(SDFG("", {}, {}, (*b.prologue, *finished(draft))), inputs.sources, inputs.watches, ())
+        return Trace(SDFG("", {}, {}, (*b.prologue, *finished(draft))), inputs.sources, inputs.guards, ())

@@ -13,20 +13,20 @@ import numpy as np
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import SourceLine, UnsupportedError
-from sdfgjit.frontend.builder import Builder, Unreachable, finished
+from sdfgjit.frontend.boundary.guards import Assumptions, Guard
+from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.callbacks.leaving import leave_unless, lines_that_must_leave
-from sdfgjit.frontend.calls import Caller
-from sdfgjit.frontend.definitions import definition_of
-from sdfgjit.frontend.expressions import Evaluator
-from sdfgjit.frontend.frames import Frame
-from sdfgjit.frontend.inputs import Inputs
-from sdfgjit.frontend.lessons import Experience, Lesson, Refusal, Retrace, Way, ways_out
-from sdfgjit.frontend.lifting import Subroutine, with_functions
-from sdfgjit.frontend.premises import Premises, Watch
-from sdfgjit.frontend.statements import Executor
-from sdfgjit.frontend.stop_flags import wanted_polls
-from sdfgjit.frontend.values import Source, supported
+from sdfgjit.frontend.core.builder import Builder, Unreachable, finished
+from sdfgjit.frontend.core.frames import Frame
+from sdfgjit.frontend.core.retracing import Feedback, Refusal, Retrace, RetraceHint, Treatment, ways_out
+from sdfgjit.frontend.core.values import Source, supported
+from sdfgjit.frontend.interpreter.calls import Caller
+from sdfgjit.frontend.interpreter.expressions import Evaluator
+from sdfgjit.frontend.interpreter.lifting import Subroutine, with_functions
+from sdfgjit.frontend.interpreter.statements import Executor
+from sdfgjit.frontend.interpreter.stop_flags import wanted_polls
+from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.sdfg import SDFG
@@ -39,7 +39,7 @@ _MOST_ATTEMPTS = 256
 class Trace:
     sdfg: SDFG
     sources: Mapping[str, Source]  # Where each argument of the SDFG comes from.
-    watches: Sequence[Watch]
+    guards: Sequence[Guard]
     # For each `Return.exit`, what makes the result, or a `Resumption`, of its values.
     recipes: Sequence[Callable[..., Any]]
     # The target of each array that belongs to one, as the user's code names it.
@@ -59,7 +59,7 @@ class Tracer:
         function: FunctionType,
         arguments: Mapping[str, Any],
         general: Collection[object] = (),
-        experience: Experience | None = None,
+        feedback: Feedback | None = None,
         is_preview: bool = False,
         is_entry: bool = True,
     ) -> None:
@@ -70,9 +70,9 @@ class Tracer:
         join_mpi()
         self._is_entry = is_entry
         self._function, self._arguments, self._general = function, arguments, general
-        self._experience, self._is_preview = experience or Experience(), is_preview
-        self._revision = self._experience.revision
-        self.lessons: set[Lesson] = set(self._experience.lessons)
+        self._feedback, self._is_preview = feedback or Feedback(), is_preview
+        self._revision = self._feedback.revision
+        self.retrace_hints: set[RetraceHint] = set(self._feedback.retrace_hints)
         self._begin()
 
     @property
@@ -81,9 +81,9 @@ class Tracer:
         return self._b.line
 
     @property
-    def premises(self) -> Premises:
+    def assumptions(self) -> Assumptions:
         inputs = self._inputs
-        return Premises(inputs.watches, inputs.sources, inputs.parameters, self._b.prologue)
+        return Assumptions(inputs.guards, inputs.sources, inputs.parameters, self._b.prologue)
 
     def run(self) -> Trace:
         """Whatever stops an attempt is treated in a more general way by the next."""
@@ -91,25 +91,27 @@ class Tracer:
             try:
                 return self._attempt()
             except Retrace as retrace:
-                lessons = retrace.lessons
-                assert not lessons <= self.lessons, f"learning {lessons} changed nothing"
+                retrace_hints = retrace.retrace_hints
+                assert not retrace_hints <= self.retrace_hints, f"learning {retrace_hints} changed nothing"
             except UnsupportedError as error:
-                untried = [way for way in ways_out(error) if way not in self.lessons]
+                untried = [way for way in ways_out(error) if way not in self.retrace_hints]
                 if not untried or isinstance(error, Refusal):
                     raise UnsupportedError(error.reason, error.remedy, error.line or self.line) from None
-                lessons = {untried[0]}
+                retrace_hints = {untried[0]}
             finally:
                 self._inputs.let_go()
-            self.lessons |= lessons
-            self._experience.lessons |= {each for each in lessons if each[0] in (Way.SUBROUTINE, Way.APART)}
+            self.retrace_hints |= retrace_hints
+            self._feedback.retrace_hints |= {
+                each for each in retrace_hints if each[0] in (Treatment.SUBROUTINE, Treatment.APART)
+            }
             self._begin()
         raise UnsupportedError(f"over {_MOST_ATTEMPTS} operations that need Python", "compile its parts", self.line)
 
     def _begin(self) -> None:
         code = self._function.__code__
-        self._b = Builder(self._general, self.lessons)
+        self._b = Builder(self._general, self.retrace_hints)
         self._b.line = SourceLine(code.co_filename, code.co_firstlineno)
-        self._inputs = Inputs(self._b, tuple(self._arguments.values()), self._experience)
+        self._inputs = Inputs(self._b, tuple(self._arguments.values()), self._feedback)
 
     def _attempt(self) -> Trace:
         inputs = self._inputs
@@ -121,7 +123,7 @@ class Tracer:
         for name, default in _defaults(self._function).items():
             if type(default) is int and self._arguments[name] is default:
                 frame.variables[name] = inputs.fixed_at_first(frame.variables[name], default)
-        emitter = Emitter(inputs, self._experience, self._is_preview, is_part=not self._is_entry)
+        emitter = Emitter(inputs, self._feedback, self._is_preview, is_part=not self._is_entry)
         caller = Caller(inputs, emitter, frame)
         if not self._is_preview:  # An SDFG that is run by itself has no function to go on with.
             self._b.leave_unless = partial(leave_unless, self._b, emitter, caller.stack)
@@ -131,25 +133,30 @@ class Tracer:
         sdfg = self._assemble(caller.recursion.subroutines)
         if not self._is_preview:
             drafts = [self._b.draft, *(each.draft for each in caller.recursion.subroutines.values())]
-            if lessons := [*wanted_polls(drafts), *((Way.LEAVE, line) for line in lines_that_must_leave(sdfg))]:
-                raise Retrace(*lessons)
+            if retrace_hints := [
+                *wanted_polls(drafts),
+                *((Treatment.LEAVE, line) for line in lines_that_must_leave(sdfg)),
+            ]:
+                raise Retrace(*retrace_hints)
         return Trace(
-            sdfg, inputs.sources, inputs.watches, emitter.recipes, inputs.homes, self._revision, self._b.allows_fastmath
+            sdfg, inputs.sources, inputs.guards, emitter.recipes, inputs.homes, self._revision, self._b.allows_fastmath
         )
 
     def _assemble(self, subroutines: Mapping[str, Subroutine]) -> SDFG:
         b, inputs, name = self._b, self._inputs, self._function.__name__
-        if b.second_thoughts and not subroutines:
+        if b.late_fixups and not subroutines:
             read = nodes.State(finished(b.draft)).reads
-            for reconsider in b.second_thoughts:
+            for reconsider in b.late_fixups:
                 reconsider(read)
         body = substitute(finished(b.draft), b.facts.equalities)
         data = {argument: descriptor.substitute(b.facts.equalities) for argument, descriptor in inputs.data.items()}
         sdfg = SDFG(name, data, inputs.parameters, body, tuple(b.prologue), tuple(inputs.overlapping), b.names)
         sdfg = with_functions(b, sdfg, subroutines) if subroutines else sdfg
-        if inputs.tangled and (tangled := inputs.tangled & Aliases(sdfg).written_arguments(sdfg.body)):
+        if inputs.self_overlapping and (
+            self_overlapping := inputs.self_overlapping & Aliases(sdfg).written_arguments(sdfg.body)
+        ):
             raise UnsupportedError(
-                f"writing to `{min(tangled)}`, whose elements overlap each other", "pass a copy of it"
+                f"writing to `{min(self_overlapping)}`, whose elements overlap each other", "pass a copy of it"
             )
         return sdfg
 

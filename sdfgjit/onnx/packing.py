@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sdfgjit import LibraryNode, replaces
 from sdfgjit.extension import vector_bytes
-from sdfgjit.frontend.numpy.reductions import sum_of_products
+from sdfgjit.frontend.numpy.reducing.reductions import sum_of_products
 from sdfgjit.onnx.formulas.spreading import Spread, overlaid, spread_order, spreads_of
 from sdfgjit.onnx.formulas.table import Tensor, require
 from sdfgjit.onnx.formulas.windows import Option, Sweep, framed, sweeps_of

@@ -21,8 +21,8 @@ from sdfgjit.ir.nodes import Body, Counted, Map, Node, Tasklet
 from sdfgjit.ir.printer import format_condition, format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol
-from sdfgjit.library.blas import Product
-from sdfgjit.library.extension import Extension
+from sdfgjit.ops.blas import Product
+from sdfgjit.ops.extension import Extension
 
 Notes = Iterator[tuple[SourceLine | None, str]]
 

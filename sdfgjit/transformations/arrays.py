@@ -18,8 +18,8 @@ from sdfgjit.ir.index import ZERO, Index, maximum, minimum
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.primitives.scopes import addressed, copy_into
 from sdfgjit.transformations.matching import Match, Transformation
-from sdfgjit.transforms.scopes import addressed, copy_into
 
 
 class RedundantArray(Transformation):

@@ -10,9 +10,9 @@ from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.index import symbol
 from sdfgjit.ir.nodes import Alloc, Body, Map, Node
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.fusion import map_fusion
+from sdfgjit.passes.fusion.shrinking import shrink_transients
 from sdfgjit.transformations.matching import Match, Transformation
-from sdfgjit.transforms import map_fusion
-from sdfgjit.transforms.shrinking import shrink_transients
 
 
 class MapFusion(Transformation):

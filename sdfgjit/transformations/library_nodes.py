@@ -7,7 +7,7 @@ from sdfgjit.extension.expansion import Expander
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.nodes import Node
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.library.extension import Extension, definition_name
+from sdfgjit.ops.extension import Extension, definition_name
 from sdfgjit.transformations.matching import Match, Transformation
 
 

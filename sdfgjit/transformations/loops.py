@@ -10,10 +10,10 @@ from sdfgjit.ir.bodies import nested_in, perfect_nest, walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.index import ZERO, minimum
 from sdfgjit.ir.nodes import Counted, Loop, Map, Node
+from sdfgjit.passes.fusion.producer_inlining import inline_producers
+from sdfgjit.passes.loops import loop_order, loop_to_map
+from sdfgjit.passes.simplify.dead_code import remove_dead_code
 from sdfgjit.transformations.matching import Match, Transformation
-from sdfgjit.transforms import loop_order, loop_to_map
-from sdfgjit.transforms.dead_code import remove_dead_code
-from sdfgjit.transforms.producer_inlining import inline_producers
 
 
 class LoopToMap(Transformation):

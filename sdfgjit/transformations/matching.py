@@ -17,7 +17,7 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, State
 from sdfgjit.ir.printer import format_node
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.transforms.target import Target
+from sdfgjit.passes.target import Target
 
 S = TypeVar("S", bound=SDFG)
 # For each scope on the way to a body: its position, and which of its bodies.

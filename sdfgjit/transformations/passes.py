@@ -7,12 +7,12 @@ from typing import Any
 from sdfgjit.errors import Refused
 from sdfgjit.extension.expansion import expand_all
 from sdfgjit.ir.sdfg import FINISHED, SDFG
+from sdfgjit.passes import pipeline
+from sdfgjit.passes.simplify.control_flow import simplify_control_flow
+from sdfgjit.passes.simplify.dead_code import remove_dead_code
+from sdfgjit.passes.simplify.state_fusion import fuse_states
+from sdfgjit.passes.target import Target
 from sdfgjit.transformations.matching import TRANSFORMATIONS, Match, Transformation
-from sdfgjit.transforms import pipeline
-from sdfgjit.transforms.control_flow import simplify_control_flow
-from sdfgjit.transforms.dead_code import remove_dead_code
-from sdfgjit.transforms.state_fusion import fuse_states
-from sdfgjit.transforms.target import Target
 
 _NO_GAIN = "nothing in the SDFG both allows it and would gain from it"
 UNNECESSARY = {

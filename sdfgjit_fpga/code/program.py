@@ -14,8 +14,8 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Node, State, Tasklet
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.transforms.early_release import release_early
-from sdfgjit.transforms.pipeline import finalize, ready_to_schedule
+from sdfgjit.passes.memory.early_release import release_early
+from sdfgjit.passes.pipeline import finalize, ready_to_schedule
 from sdfgjit_fpga.code.kernels import KernelSource
 from sdfgjit_fpga.design import Design
 from sdfgjit_fpga.launches import Copy, Hardware, Launch

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.arrays import store_pending
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.registry import MEMBERS, Replacement
-from sdfgjit.frontend.values import Opaque, Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.arrays import store_pending
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import MEMBERS, Replacement
+from sdfgjit.frontend.core.values import Opaque, Value
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import Index

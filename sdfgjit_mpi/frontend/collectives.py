@@ -4,9 +4,9 @@ from functools import partial
 
 from mpi4py import MPI
 
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.scalars import to_index
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.scalars import to_index
+from sdfgjit.frontend.core.values import Value
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, any_of, compare, equal, negation
 from sdfgjit.ir.index import Index
 from sdfgjit_mpi.frontend import messages

@@ -2,11 +2,11 @@
 
 from mpi4py import MPI
 
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.arrays import check_extents_equal, everywhere, fill
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.scalars import to_index, truth
-from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.arrays import check_extents_equal, everywhere, fill
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.scalars import to_index, truth
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.ir.expr import INT64, cast
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet

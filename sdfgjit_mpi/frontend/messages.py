@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from mpi4py import MPI
 
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import distribute
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.scalars import is_integer, to_index
-from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import distribute
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.scalars import is_integer, to_index
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType, dense_strides
 from sdfgjit.ir.expr import (

@@ -4,12 +4,12 @@ from functools import partial
 
 from mpi4py import MPI
 
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import distribute
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import to_index
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import distribute
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.scalars import to_index
+from sdfgjit.frontend.core.values import Value
 from sdfgjit.ir.expr import Expr, equal, negation
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet

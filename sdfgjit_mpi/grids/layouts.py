@@ -9,7 +9,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import DTypeLike, NDArray
 
-from sdfgjit.frontend.registry import replaces
+from sdfgjit.frontend.core.registry import replaces
 from sdfgjit_mpi.grids.lowering import lower_calls
 from sdfgjit_mpi.grids.nodes import BlockGather, BlockScatter, Redistribute
 from sdfgjit_mpi.grids.placements import NONE, block_of, box_datatype, check_layout

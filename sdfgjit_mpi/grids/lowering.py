@@ -5,12 +5,12 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.registry import FUNCTIONS, Replacement
-from sdfgjit.frontend.scalars import is_integer, to_index
-from sdfgjit.frontend.values import ArrayValue, Opaque, Value
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import FUNCTIONS, Replacement
+from sdfgjit.frontend.core.scalars import is_integer, to_index
+from sdfgjit.frontend.core.values import ArrayValue, Opaque, Value
 from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.expr import INT64, Expr, Read, index_value
 from sdfgjit.ir.memlet import Memlet

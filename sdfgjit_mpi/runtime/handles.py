@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from sdfgjit.frontend.values import DTYPES
+from sdfgjit.frontend.core.values import DTYPES
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.operations import REDUCTIONS
 

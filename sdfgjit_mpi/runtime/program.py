@@ -136,8 +136,8 @@ def _raising(error: BaseException) -> Failed:
 
 def _compile(sdfg: SDFG, fastmath: bool, may_spread: bool) -> _RankImage:
     from sdfgjit.cpu.compilation import compile_image
-    from sdfgjit_mpi.transforms import pipeline
-    from sdfgjit_mpi.transforms.inputs import compared_arguments
+    from sdfgjit_mpi.passes import pipeline
+    from sdfgjit_mpi.passes.inputs import compared_arguments
 
     optimized, distribution = pipeline.optimize(sdfg, fastmath, may_spread)
     if distribution is None:

@@ -5,8 +5,8 @@ import pytest
 
 import sdfgjit
 from sdfgjit.analysis.counts import Counts, count
-from sdfgjit.transforms.control_flow import simplify_control_flow
-from sdfgjit.transforms.dead_code import remove_dead_code
+from sdfgjit.passes.simplify.control_flow import simplify_control_flow
+from sdfgjit.passes.simplify.dead_code import remove_dead_code
 
 
 def counts_of(function, *arguments):

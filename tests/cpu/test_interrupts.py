@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import sdfgjit
-from sdfgjit.cpu import interrupts, runtime
+from sdfgjit.cpu import runtime
+from sdfgjit.cpu.codegen import interrupts
 
 
 def time_loop(a, n):

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.parametrize("cuda", ["emulator"], indirect=True)
 
 
 def test_a_missing_atomic_shows(cuda, monkeypatch):
-    monkeypatch.setattr("sdfgjit_cuda.transforms.reductions.with_atomics", lambda body, _: body)
+    monkeypatch.setattr("sdfgjit_cuda.passes.schedules.reductions.with_atomics", lambda body, _: body)
     compiled = sdfgjit.jit(lambda k: np.bincount(k), target="cuda", strict=True, cache=False)
     with pytest.raises(KernelError, match="a data race"):
         compiled(np.arange(9000) % 7)
@@ -22,6 +22,6 @@ def test_a_missing_barrier_shows(cuda, monkeypatch):
             b[1:] = a[:-1] + b[0]
             a[:] = b[::-1]
 
-    monkeypatch.setattr("sdfgjit_cuda.transforms.lanes._Lanes.barrier", lambda _: ())
+    monkeypatch.setattr("sdfgjit_cuda.passes.schedules.lanes._Lanes.barrier", lambda _: ())
     with pytest.raises(KernelError, match="a data race"):
         sdfgjit.jit(function, target="cuda", strict=True, cache=False)(np.zeros(99), np.zeros(99))

@@ -22,12 +22,12 @@ from numpy.lib.stride_tricks import as_strided
 
 import sdfgjit
 from sdfgjit.cpu import loader
+from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.runtime import live_buffers
-from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 from sdfgjit.dispatch.numba.callee import Callee
 from sdfgjit.dispatch.numba.layouts import Conditions
-from sdfgjit.frontend.fingerprint import fingerprint, strided_layout
+from sdfgjit.frontend.boundary.fingerprint import fingerprint, strided_layout
 
 strict = sdfgjit.jit(strict=True)
 ROOT = Path(sdfgjit.__file__).parent.parent

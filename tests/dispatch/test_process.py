@@ -14,7 +14,7 @@ from subprocesses import run_script
 
 import sdfgjit
 from sdfgjit.cpu.runtime import blas
-from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.core.builder import Builder
 
 
 def doubled(a):

@@ -12,7 +12,7 @@ from building import builder, run
 
 import sdfgjit
 from sdfgjit import ExtensionError, InvalidSDFG, LibraryNode, Memlet, SDFGBuilder, symbol
-from sdfgjit.frontend.registry import FUNCTIONS
+from sdfgjit.frontend.core.registry import FUNCTIONS
 from sdfgjit.nodes import Axpy, Dot, Einsum, Gemm, Gemv, Reduce
 
 

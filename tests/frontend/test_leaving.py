@@ -414,7 +414,7 @@ TOLERANCE = 0.1
 def test_an_ordinary_loop_does_not_poll(function):
     arguments = SimpleNamespace(limit=9, tolerance=0.1), np.ones(3)
     (compiled := sdfgjit.jit(strict=True)(function))(*arguments)
-    assert "#surroundings" not in compiled.signatures[0]
+    assert "#watched_state" not in compiled.signatures[0]
 
 
 def test_a_poll_does_not_keep_a_step_from_fusing():

@@ -43,7 +43,7 @@ SMALL_GPU = {
 def check_on_cuda(program, seed, folder):
     with ExitStack() as stack:
         for name, value in SMALL_GPU.items() if seed % 2 else ():
-            stack.enter_context(mock.patch(f"sdfgjit_cuda.transforms.{name}", value))
+            stack.enter_context(mock.patch(f"sdfgjit_cuda.passes.{name}", value))
         return _check_on("cuda", program, seed, folder)
 
 

@@ -8,7 +8,7 @@ from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Assign, Bind, Block, Branch, Break, Check, Failure, Free, Return, State, While
 from sdfgjit.ir.printer import format_expr, format_node
-from sdfgjit.library.blas import Axpy
+from sdfgjit.ops.blas import Axpy
 
 TEXT = """\
 sdfg f(x: float64[N], y: float64[N], A: float64[N, N]):

@@ -8,8 +8,8 @@ import numpy as np
 
 from sdfgjit.cpu import abi
 from sdfgjit.dispatch.native.writer import ObjectWriter
-from sdfgjit.frontend import sources
-from sdfgjit.frontend.fingerprint import (
+from sdfgjit.frontend.boundary import sources
+from sdfgjit.frontend.boundary.fingerprint import (
     MISSING,
     SMALL_INTEGER,
     fingerprint,
@@ -18,7 +18,7 @@ from sdfgjit.frontend.fingerprint import (
     is_traceable,
     stands_for_itself,
 )
-from sdfgjit.frontend.values import Source, is_number
+from sdfgjit.frontend.core.values import Source, is_number
 
 _C_ORDER, _F_ORDER, _ALIGNED, _WRITEABLE = 0x1, 0x2, 0x100, 0x400
 

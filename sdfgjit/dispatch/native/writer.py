@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from sdfgjit.cpu import loader
+from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.runtime.capi import python_address
-from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 
 _FASTCALL_WITH_KEYWORDS = 0x82
 _NAME = ctypes.create_string_buffer(b"gate")

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from sdfgjit.api.function import JitFunction
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.dispatch.compiler import Specialization, compiling
 from sdfgjit.dispatch.dispatcher import Dispatcher
-from sdfgjit.dispatch.function import JitFunction
 from sdfgjit.dispatch.numba import exceptions
 from sdfgjit.dispatch.numba.forms import Form, Leaf, filled, scalar_type
 from sdfgjit.dispatch.numba.inference import infer_result
 from sdfgjit.dispatch.numba.results import outputs_of
 from sdfgjit.dispatch.numba.routes import Route
-from sdfgjit.frontend.fingerprint import stands_for_itself
+from sdfgjit.frontend.boundary.fingerprint import stands_for_itself
+from sdfgjit.frontend.boundary.stand_ins import stand_in
+from sdfgjit.frontend.core.values import is_number
 from sdfgjit.frontend.numba.functions import NumbaFunction
-from sdfgjit.frontend.stand_ins import stand_in
-from sdfgjit.frontend.values import is_number
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.nodes import Return
@@ -99,7 +99,7 @@ def _is_native(member: Specialization, arguments: tuple[Any, ...]) -> bool:
         return False
     if any(isinstance(node, Return) and node.is_for_python for node in walk(sdfg.body)):
         return False
-    return all(_is_constant_to_numba(watch.source((arguments,))) for watch in member.trace.watches)
+    return all(_is_constant_to_numba(watch.source((arguments,))) for watch in member.trace.guards)
 
 
 def _is_constant_to_numba(value: Any) -> bool:

@@ -12,7 +12,7 @@ from numba import types
 from numba.core.errors import TypingError
 
 from sdfgjit.cpu import abi
-from sdfgjit.frontend.values import DTYPES, PYTHON_DTYPES
+from sdfgjit.frontend.core.values import DTYPES, PYTHON_DTYPES
 
 # A `Leaf`, a tuple of forms, or a constant: None or a string.
 Form = Any

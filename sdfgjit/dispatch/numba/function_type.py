@@ -11,7 +11,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing import signature
 from numba.extending import NativeValue, box, models, register_model, typeof_impl, unbox
 
-from sdfgjit.dispatch.function import JitFunction
+from sdfgjit.api.function import JitFunction
 from sdfgjit.dispatch.numba.callee import Callee
 from sdfgjit.dispatch.numba.forms import form_of_type, type_of_form
 from sdfgjit.dispatch.numba.lowering import CallSite

@@ -9,16 +9,16 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numba.core.errors import TypingError
 
+from sdfgjit.api.function import JitFunction
 from sdfgjit.dispatch.compiler import compiling
-from sdfgjit.dispatch.function import JitFunction
 from sdfgjit.dispatch.numba.forms import Form, Leaf, filled, is_group, scalar_type, type_of_form
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import signatures
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder, CertainException
-from sdfgjit.frontend.merge import alternatives
+from sdfgjit.frontend.boundary import signatures
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder, CertainException
+from sdfgjit.frontend.core.merge import alternatives
+from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.numpy.conversion import contiguity
-from sdfgjit.frontend.registry import replaces
 from sdfgjit.frontend.tracer import Tracer
 
 # The extent of every axis, the value of every integer, and that of every bool. Later ones suit fussier functions.

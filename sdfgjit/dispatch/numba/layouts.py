@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from sdfgjit.cpu.writer import FunctionWriter
-from sdfgjit.frontend.fingerprint import SMALL_INTEGER, strided_layout
+from sdfgjit.cpu.codegen.writer import FunctionWriter
+from sdfgjit.frontend.boundary.fingerprint import SMALL_INTEGER, strided_layout
 
 
 class Conditions:
@@ -43,7 +43,7 @@ class Conditions:
     def _strided_like(self, example: NDArray[Any], axes: Sequence[tuple[str, str]]) -> list[str]:
         layout, size = strided_layout(example), example.itemsize
         assert layout is not None
-        order, known, is_tangled = layout
+        order, known, is_self_overlapping = layout
         tests = [self._divides(size, stride) for _, stride in axes]
         for (_, stride), elements in zip(axes, known, strict=True):
             tests += [self._compare("eq" if elements == step else "ne", stride, step * size) for step in (0, 1)]
@@ -54,7 +54,7 @@ class Conditions:
             last = self._out.value(f"sub i64 {axes[axis][0]}, 1")
             collisions.append(self.all_of([self._compare("sgt", last, 0), self._compare("ult", steps[axis], reach)]))
             reach = self._out.value(f"add i64 {reach}, {self._out.value(f'mul i64 {steps[axis]}, {last}')}")
-        return [*tests, self._any_of(collisions) if is_tangled else self._not(self._any_of(collisions))]
+        return [*tests, self._any_of(collisions) if is_self_overlapping else self._not(self._any_of(collisions))]
 
     def _is_dense(self, fastest_first: Sequence[tuple[str, str]], size: int) -> str:
         step, tests = str(size), []

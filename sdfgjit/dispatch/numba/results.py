@@ -6,11 +6,11 @@ import numpy as np
 
 from sdfgjit.dispatch.numba.forms import Form, Leaf, flattened, is_group, leaves, type_of_form
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import distribute
-from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import distribute
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.numpy.conversion import contiguity
-from sdfgjit.frontend.registry import replaces
 from sdfgjit.ir.nodes import literal_template
 
 

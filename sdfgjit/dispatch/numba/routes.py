@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdfgjit.cpu import abi, loader
+from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
 from sdfgjit.cpu.machine import host
-from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 from sdfgjit.dispatch.compiler import Specialization
 from sdfgjit.dispatch.numba import exceptions
 from sdfgjit.dispatch.numba.forms import ARRAY_HEAD_WORDS, Form, Leaf, filled, flattened, leaves, words
@@ -57,7 +57,7 @@ class Route:
     def is_current(self, arguments: tuple[Any, ...]) -> bool:
         """Whether the globals are still those that it was made with."""
         traced = self.member.trace
-        return all(watch.holds((arguments,)) for watch in traced.watches) and all(
+        return all(watch.holds((arguments,)) for watch in traced.guards) and all(
             isinstance(read, _Position) or source((arguments,)) is read
             for source, read in zip(traced.sources.values(), self._read, strict=True)
         )

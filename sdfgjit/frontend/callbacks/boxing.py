@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.arrays import stored
+from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.loans import Loans
-from sdfgjit.frontend.definitions import annotations_maker, traceable_code
-from sdfgjit.frontend.frames import Closure, Frame
-from sdfgjit.frontend.inputs import Inputs
-from sdfgjit.frontend.iteration import DictView, items_of, rest_of
-from sdfgjit.frontend.lessons import Retrace, Way, avoidable
-from sdfgjit.frontend.merge import usable
-from sdfgjit.frontend.registry import Replacement
-from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.arrays import stored
+from sdfgjit.frontend.core.frames import Closure, Frame
+from sdfgjit.frontend.core.merge import usable
+from sdfgjit.frontend.core.registry import Replacement
+from sdfgjit.frontend.core.retracing import Retrace, Treatment, avoidable
+from sdfgjit.frontend.core.values import ArrayValue, Value
+from sdfgjit.frontend.python.iteration import DictView, items_of, rest_of
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.definitions import annotations_maker, traceable_code
 from sdfgjit.frontend.wide.integers import WideInteger
 from sdfgjit.ir.expr import Constant, Expr
 from sdfgjit.ir.index import ZERO
@@ -47,10 +47,12 @@ class Use(Enum):
 
 
 class Boxer:
-    def __init__(self, inputs: Inputs, use: Use, temporaries: Collection[int] = (), after_wild: bool = False) -> None:
+    def __init__(
+        self, inputs: Inputs, use: Use, temporaries: Collection[int] = (), after_arbitrary: bool = False
+    ) -> None:
         """`temporaries` are the ids of values that have no name. `after_wild`, an array may have another header."""
         self._inputs, self._b, self._use = inputs, inputs.b, use
-        self._temporaries, self._after_wild = temporaries, after_wild
+        self._temporaries, self._after_arbitrary = temporaries, after_arbitrary
         # What the program has to pass to the function.
         self.operands: list[Expr | Memlet] = []
         self._parameters: dict[Expr | Memlet, str] = {}
@@ -67,18 +69,18 @@ class Boxer:
             self._statements.append(ast.Expr(self.call(fill_cell, cell, self.box(value))))
         name = getattr(frame.definition, "name", "<lambda>")
         parameters = (f".operand{position}" for position in range(len(self.operands)))
-        definition = syntax.function_definition(name, parameters, [*self._statements, *body], like)
+        definition = trees.function_definition(name, parameters, [*self._statements, *body], like)
         cells = {name: CellType(value) for name, value in self._constants.items()}
-        code = syntax.compiled(definition, frame.file, cells)
-        return syntax.instantiated(code, frame.function.value.__globals__, cells)
+        code = trees.compiled(definition, frame.file, cells)
+        return trees.instantiated(code, frame.function.value.__globals__, cells)
 
     def constant(self, value: Any) -> ast.expr:
         name = f".constant{len(self._constants)}"
         self._constants[name] = value
-        return syntax.load(name)
+        return trees.load(name)
 
     def call(self, function: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
-        return syntax.call(self.constant(function), *arguments)
+        return trees.call(self.constant(function), *arguments)
 
     def box(self, value: Value, is_nested: bool = False) -> ast.expr:
         value = v.plain(usable(value, "a variable that"))
@@ -147,18 +149,18 @@ class Boxer:
         if name not in home.liveness.captured:
             return self.call(fill_cell, self.call(CellType), self.box(value, True))
         if self._use is not Use.FINAL:
-            raise Retrace((Way.CELLS, home.site(home.definition)))
+            raise Retrace((Treatment.CELLS, home.site(home.definition)))
         if (home, name) not in self.cells:
             # It is filled last, since a function may be in a cell of its own.
             self.cells[home, name] = self._variable(self.call(CellType))
-            self._unfilled.append((syntax.load(self.cells[home, name]), value))
-        return syntax.load(self.cells[home, name])
+            self._unfilled.append((trees.load(self.cells[home, name]), value))
+        return trees.load(self.cells[home, name])
 
     def _operand(self, operand: Expr | Memlet) -> ast.expr:
         if operand not in self._parameters:
             self._parameters[operand] = f".operand{len(self.operands)}"
             self.operands.append(operand)
-        return syntax.load(self._parameters[operand])
+        return trees.load(self._parameters[operand])
 
     def _output(self, value: Value) -> ast.expr:
         self._parameters.clear()
@@ -168,7 +170,7 @@ class Boxer:
 
     def _variable(self, value: ast.expr) -> str:
         name = f".made{len(self._statements)}"
-        self._statements.append(syntax.store(name, value))
+        self._statements.append(trees.store(name, value))
         return name
 
     def _once(self, value: Value, make: Callable[[], ast.expr]) -> ast.expr:
@@ -177,8 +179,8 @@ class Boxer:
             self._made[id(value)] = value, ""
             self._made[id(value)] = value, self._variable(make())
         if not (name := self._made[id(value)][1]):
-            raise avoidable(UnsupportedError("a container that holds itself", v.MOVE_IT_OUT), [value.lesson])
-        return syntax.load(name)
+            raise avoidable(UnsupportedError("a container that holds itself", v.MOVE_IT_OUT), [value.retrace_hint])
+        return trees.load(name)
 
     def _may_be_kept(self, value: Value, is_nested: bool) -> bool:
         """Whether Python may go on holding a value that compiled code still has a name for."""
@@ -205,7 +207,7 @@ class Boxer:
         if identity is None:
             if use is Use.KEPT and is_named and array.stored[0].container not in self._b.given_arrays:
                 return self._loan(Loans.lend, place, result)
-            return self._loan(Loans.current, result) if self._after_wild else result
+            return self._loan(Loans.current, result) if self._after_arbitrary else result
         is_only_use = use is Use.FINAL and not self._inputs.has_loans
         if (is_only_use and isinstance(identity.number, Constant)) or not identity.is_named:
             return self.call(_new_view, result)
@@ -224,16 +226,18 @@ class Boxer:
         """A function that Python may keep, or give attributes, is made once, where it is defined."""
         if value.shared:
             return self.box(value.shared)
-        if value.lesson and (self._may_be_kept(value, is_nested) or self._use is Use.COMPARED):
-            raise Retrace((Way.SHARED, value.lesson[1]))
+        if value.retrace_hint and (self._may_be_kept(value, is_nested) or self._use is Use.COMPARED):
+            raise Retrace((Treatment.SHARED, value.retrace_hint[1]))
         return self._once(value, make)
 
     def _container(self, value: v.TracedList | v.TracedDict, is_nested: bool) -> ast.expr:
         # Each level of a recursion leaves by itself, and all must get one object for a container from around them.
-        around = [value.born <= mark for mark in self._b.recursions if self._use is Use.FINAL and not value.source]
+        around = [
+            value.created_at <= mark for mark in self._b.recursions if self._use is Use.FINAL and not value.source
+        ]
         if self._may_be_kept(value, is_nested) or (any(around) and not all(around)):
             error = UnsupportedError(f"handing {v.describe(value)} over to Python", "pass a copy of it")
-            raise Retrace(value.lesson) if value.lesson else error
+            raise Retrace(value.retrace_hint) if value.retrace_hint else error
         if value.source:
             return self.box(self._inputs.captured(value.path, value.source))
 
@@ -244,7 +248,7 @@ class Boxer:
             return ast.Dict([self.constant(key) for key in value], members)
 
         if any(around):
-            return self._once(value, lambda: self._loan(Loans.first, ast.Constant(value.born), make()))
+            return self._once(value, lambda: self._loan(Loans.first, ast.Constant(value.created_at), make()))
         return self._once(value, make)
 
     def _iterator(self, items: v.Items) -> ast.expr:
@@ -255,11 +259,11 @@ class Boxer:
     def _partial(self, value: v.Partial) -> ast.expr:
         made = self.call(partial, *(self.box(each, True) for each in (value.function, *value.arguments)))
         named = [ast.keyword(name, self.box(each, True)) for name, each in value.keywords.items()]
-        return syntax.changed(made, keywords=named)
+        return trees.changed(made, keywords=named)
 
     def _closure(self, closure: Closure) -> ast.expr:
         frame, definition = closure.frame, closure.definition
-        enclosing = filter(frame.encloses, syntax.mentioned(definition))
+        enclosing = filter(frame.encloses, trees.mentioned(definition))
         code = traceable_code(definition, frame.file, enclosing, frame.qualname_of(definition))
         cells = ast.Tuple([self.cell(frame, name) for name in code.co_freevars], ast.Load())
         defaults = ast.Dict(
@@ -267,7 +271,7 @@ class Boxer:
         )
         made = self.call(partial(_made_function, code, frame.function.value.__globals__), cells, defaults)
         if maker := annotations_maker(definition):
-            return self.call(_annotated_like, made, syntax.call(self._closure(Closure(maker, frame, {}, 0))))
+            return self.call(_annotated_like, made, trees.call(self._closure(Closure(maker, frame, {}, 0))))
         return made
 
 

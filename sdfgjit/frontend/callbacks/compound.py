@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend.frames import Closure, Frame
-from sdfgjit.frontend.liveness import own_nodes
+from sdfgjit.frontend.core.frames import Closure, Frame
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.liveness import own_nodes
 
 if TYPE_CHECKING:
-    from sdfgjit.frontend.statements import Executor
+    from sdfgjit.frontend.interpreter.statements import Executor
 
 _JUMPS = ast.Break, ast.Continue, ast.Return
 _NAMING = ast.Global, ast.Nonlocal, ast.FunctionDef, ast.ClassDef, ast.alias, ast.pattern
@@ -33,9 +33,9 @@ def run_in_python(executor: Executor, node: ast.stmt, name: str) -> None:
     inner = _definition(frame, assigned, [_reporting(node, jumps), ast.Return(_jump(None))], node)
     outputs = sorted(assigned if jumps - {ast.Return} else assigned & liveness.after[node])
     function = Closure(_with_outputs(frame, inner, assigned, outputs), frame, {}, 0)
-    call = syntax.located(syntax.call(syntax.given(function)), node)
+    call = trees.located(trees.call(trees.given(function)), node)
     frame.todo = _epilogue(call, outputs, jumps, node) or [ast.copy_location(ast.Expr(call), node)]
-    steps = _epilogue(syntax.given(executor.evaluator.python.run(call, name)), outputs, jumps, node)
+    steps = _epilogue(trees.given(executor.evaluator.python.run(call, name)), outputs, jumps, node)
     for step in (*steps, *(step.body[0] for step in steps)):
         liveness.before[step] = liveness.after[step] = live.union(outputs)
     executor.run(steps)
@@ -50,37 +50,37 @@ def _reporting(node: ast.stmt, jumps: set[type]) -> ast.stmt:
 
     def replacement(kinds: tuple[type, ...], part: ast.AST) -> ast.AST | None:
         if isinstance(part, (ast.For, ast.While)) and kinds is _JUMPS:
-            loop = syntax.rewritten(syntax.changed(part, orelse=[]), partial(replacement, (ast.Return,)))
-            return syntax.changed(loop, orelse=[_reporting(step, jumps) for step in part.orelse])
+            loop = trees.rewritten(trees.changed(part, orelse=[]), partial(replacement, (ast.Return,)))
+            return trees.changed(loop, orelse=[_reporting(step, jumps) for step in part.orelse])
         if not isinstance(part, kinds):
             return None
         jumps.add(type(part))
-        return syntax.located(ast.Return(_jump(part)), part)
+        return trees.located(ast.Return(_jump(part)), part)
 
-    return syntax.rewritten(node, partial(replacement, _JUMPS))
+    return trees.rewritten(node, partial(replacement, _JUMPS))
 
 
 def _jump(taken: ast.AST | None) -> ast.expr:
     """A tuple for each kind of jump, which is empty unless it is the one taken."""
-    value = syntax.rewritten(getattr(taken, "value", None) or ast.Constant(None))
+    value = trees.rewritten(getattr(taken, "value", None) or ast.Constant(None))
     return _tuple(*(_tuple(value) if isinstance(taken, kind) else _tuple() for kind in _JUMPS))
 
 
 def _definition(frame: Frame, assigned: set[str], body: Sequence[ast.stmt], like: ast.stmt) -> ast.FunctionDef:
     declarations = [ast.Nonlocal([name]) for name in sorted(assigned)]
-    return syntax.function_definition(getattr(frame.definition, "name", ""), [], [*declarations, *body], like)
+    return trees.function_definition(getattr(frame.definition, "name", ""), [], [*declarations, *body], like)
 
 
 def _with_outputs(frame: Frame, inner: ast.FunctionDef, assigned: set[str], outputs: Sequence[str]) -> ast.FunctionDef:
     """To the report of `inner` it adds a tuple for each output, which is empty if that is unbound."""
     body: list[ast.stmt] = [
-        syntax.changed(inner, name=".statement"),
-        syntax.store(".jump", syntax.call(syntax.load(".statement"))),
+        trees.changed(inner, name=".statement"),
+        trees.store(".jump", trees.call(trees.load(".statement"))),
     ]
     for name in outputs:
-        missing = ast.ExceptHandler(None, None, [syntax.store(f".{name}.out", _tuple())])
-        body.append(ast.Try([syntax.store(f".{name}.out", _tuple(syntax.load(name)))], [missing], [], []))
-    report = ast.BinOp(syntax.load(".jump"), ast.Add(), _tuple(*(syntax.load(f".{name}.out") for name in outputs)))
+        missing = ast.ExceptHandler(None, None, [trees.store(f".{name}.out", _tuple())])
+        body.append(ast.Try([trees.store(f".{name}.out", _tuple(trees.load(name)))], [missing], [], []))
+    report = ast.BinOp(trees.load(".jump"), ast.Add(), _tuple(*(trees.load(f".{name}.out") for name in outputs)))
     return _definition(frame, assigned, [*body, ast.Return(report)], inner)
 
 
@@ -93,10 +93,10 @@ def _epilogue(report: ast.expr, outputs: Sequence[str], jumps: set[type], like: 
     def content(position: int) -> ast.expr:
         return ast.Subscript(member(position), ast.Constant(0), ast.Load())
 
-    steps: list[tuple[int, ast.stmt]] = [(k, syntax.store(x, content(k))) for k, x in enumerate(outputs, len(_JUMPS))]
+    steps: list[tuple[int, ast.stmt]] = [(k, trees.store(x, content(k))) for k, x in enumerate(outputs, len(_JUMPS))]
     possible = ast.Break(), ast.Continue(), ast.Return(content(_JUMPS.index(ast.Return)))
     steps += [(k, jump) for k, jump in enumerate(possible) if type(jump) in jumps]
-    return [syntax.located(ast.If(member(position), [step], []), like) for position, step in steps]
+    return [trees.located(ast.If(member(position), [step], []), like) for position, step in steps]
 
 
 def _tuple(*members: ast.expr) -> ast.expr:

@@ -16,13 +16,13 @@ from weakref import ProxyTypes
 
 import numpy as np
 
-from sdfgjit.frontend import values as v
+from sdfgjit.frontend.boundary.fingerprint import hooks_of
+from sdfgjit.frontend.boundary.libraries import has_native_loops, is_library
 from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.known import GENERATORS, Action, Depth, Known, is_plain_class, lookup
-from sdfgjit.frontend.fingerprint import hooks_of
-from sdfgjit.frontend.iteration import DictView
-from sdfgjit.frontend.libraries import has_native_loops, is_library
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.python.iteration import DictView
 
 _CONTAINERS: tuple[type, ...] = (list, tuple, dict, set, frozenset, deque)
 _CONTAINERS += type({}.keys()), type({}.values()), type({}.items())
@@ -44,7 +44,7 @@ _UNKNOWN = Known(Action.ANYTHING)
 class Effects:
     use: Use
     # It may run any code, and so change a global, attribute, container or array header that the trace has read.
-    is_wild: bool = False
+    is_arbitrary: bool = False
     # Running it twice could be told from running it once.
     is_visible: bool = False
     # The container or cell that it gives is new, so that a change to it cannot be a change to what the trace has read.
@@ -55,7 +55,7 @@ class Effects:
     is_library: bool = False
 
 
-WILD = Effects(Use.KEPT, is_wild=True, is_visible=True)
+ARBITRARY = Effects(Use.KEPT, is_arbitrary=True, is_visible=True)
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ def effects_of(operation: Operation) -> Effects:
     if isinstance(node := operation.node, ast.Subscript) and v.class_of(subject) is list:
         gives_own = isinstance(operation.operands[node.slice], slice)
     if not operation.is_tame:
-        return replace(WILD, gives_own=gives_own, is_library=operation.calls_library)
+        return replace(ARBITRARY, gives_own=gives_own, is_library=operation.calls_library)
     if known.action is Action.CONTAINER and known.certain is list:  # `+=` gives the list that it has extended.
         gives_own = operation.changes_own
     is_visible = known.action is Action.OUTPUT or operation.changes_outside or operation.has_output_argument
@@ -198,7 +198,7 @@ def effects_of(operation: Operation) -> Effects:
 
 def iteration_effects(iterable: Value, use: Use) -> Effects:
     """The effects of asking for an iterator over the value, or for that iterator's items."""
-    return Effects(use) if has_no_hooks(iterable, Depth.TOP) else WILD
+    return Effects(use) if has_no_hooks(iterable, Depth.TOP) else ARBITRARY
 
 
 def has_no_hooks(value: Value, depth: Depth = Depth.ALL) -> bool:

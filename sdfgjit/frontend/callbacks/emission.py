@@ -11,15 +11,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.arrays import store_pending
-from sdfgjit.frontend.builder import Unreachable
-from sdfgjit.frontend.callbacks.arrival import Arrival
+from sdfgjit.frontend.boundary.inputs import Inputs
+from sdfgjit.frontend.boundary.libraries import is_library
 from sdfgjit.frontend.callbacks.boxing import Boxer, Use
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.loans import Loans
-from sdfgjit.frontend.callbacks.overhead import CHECKED, QUICK, WILD
+from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK
+from sdfgjit.frontend.callbacks.result_slots import ResultSlots
 from sdfgjit.frontend.callbacks.result_types import (
     ANYTHING,
     NOTHING,
@@ -29,11 +27,13 @@ from sdfgjit.frontend.callbacks.result_types import (
     type_of,
 )
 from sdfgjit.frontend.callbacks.resumption import resumption
-from sdfgjit.frontend.frames import Frame
-from sdfgjit.frontend.inputs import Inputs
-from sdfgjit.frontend.lessons import Experience, Site
-from sdfgjit.frontend.libraries import is_library
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.arrays import store_pending
+from sdfgjit.frontend.core.builder import Unreachable
+from sdfgjit.frontend.core.frames import Frame
+from sdfgjit.frontend.core.retracing import Feedback, Site
+from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.syntax import trees
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import BOOL, all_of, negation
@@ -61,12 +61,12 @@ class Request:
 
 
 class Emitter:
-    def __init__(self, inputs: Inputs, experience: Experience, is_preview: bool, is_part: bool = False) -> None:
+    def __init__(self, inputs: Inputs, feedback: Feedback, is_preview: bool, is_part: bool = False) -> None:
         """A preview is not run, so it goes on past a result whose type has never been seen.
 
         A part is a continuation, or a helper that is compiled by itself.
         """
-        self._inputs, self._b, self.experience = inputs, inputs.b, experience
+        self._inputs, self._b, self.feedback = inputs, inputs.b, feedback
         self.is_preview, self.is_part = is_preview, is_part
         # For each `Return.exit`, the function that makes the result of its values.
         self.recipes: list[FunctionType] = []
@@ -77,11 +77,11 @@ class Emitter:
         frame: Frame,
         like: ast.AST,
         result: Callable[[Boxer], ast.expr],
-        after_wild: bool = False,
+        after_arbitrary: bool = False,
         is_for_python: bool = False,
     ) -> None:
         """End the call with this result, or from a recursive function, with this resumption."""
-        b, boxer = self._b, Boxer(self._inputs, Use.FINAL, after_wild=after_wild)
+        b, boxer = self._b, Boxer(self._inputs, Use.FINAL, after_arbitrary=after_arbitrary)
         value = result(boxer)
         if unwind := next(filter(None, (each.unwind for each in frame.callers)), None):
             function = boxer.function(frame, [ast.Return(ast.Tuple([value], ast.Load()))], like)
@@ -104,22 +104,22 @@ class Emitter:
         code = request.code(boxer)
         expected = request.certain or self._expected(site, request)
         is_unseen = self.is_preview and (expected is None or (request.is_unseen and not request.certain))
-        is_checked = (effects.is_wild or not request.certain) and not self.is_preview
+        is_checked = (effects.is_arbitrary or not request.certain) and not self.is_preview
         expected = ANYTHING if is_unseen else expected
-        receiver = _Receiver(self.experience, site, request.signature, expected, not request.certain)
+        receiver = _Receiver(self.feedback, site, request.signature, expected, not request.certain)
 
         place = b.reserve()
         b.epoch += 1
-        arrival = Arrival(self._inputs, effects.gives_own, site not in self.experience.unforeseen_shapes)
+        slots = ResultSlots(self._inputs, effects.gives_own, site not in self.feedback.unforeseen_shapes)
         if is_checked:
-            is_expected, whole = arrival.scalar(BOOL), arrival.object(None, {})
-        result = expected.arrive(arrival) if expected else None
-        body = self._body(boxer, code, receiver, effects.is_wild and is_checked, is_checked, bool(arrival.shared))
+            is_expected, whole = slots.scalar(BOOL), slots.object(None, {})
+        result = expected.arrive(slots) if expected else None
+        body = self._body(boxer, code, receiver, effects.is_arbitrary and is_checked, is_checked, bool(slots.shared))
         function = boxer.function(frame, body, request.node)
         self.overheads[function] = (
-            WILD if effects.is_wild else QUICK if request.certain or v.is_number(result) else CHECKED
+            ARBITRARY if effects.is_arbitrary else QUICK if request.certain or v.is_number(result) else CHECKED
         )
-        results, shared = tuple(arrival.results), frozenset(arrival.shared)
+        results, shared = tuple(slots.results), frozenset(slots.shared)
         with b.into(place):
             flags = effects.is_visible, effects.is_confined
             callback = nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, *flags)
@@ -138,10 +138,10 @@ class Emitter:
             return resumption(final, frame, hole, final.box(request.awaited(value)))
 
         if expected is None:
-            self.leave(frame, request.node, go_on, effects.is_wild)
+            self.leave(frame, request.node, go_on, effects.is_arbitrary)
             raise Unreachable
-        with b.when(negation(all_of(is_expected, *arrival.shape_checks))):
-            self.leave(frame, request.node, go_on, effects.is_wild)
+        with b.when(negation(all_of(is_expected, *slots.shape_checks))):
+            self.leave(frame, request.node, go_on, effects.is_arbitrary)
         if starts_anew:
             hole, awaited = request.node, request.awaited(result)
             self.leave(frame, hole, lambda final: resumption(final, frame, hole, final.box(awaited), is_planned=True))
@@ -149,7 +149,7 @@ class Emitter:
         return result
 
     def _expected(self, site: Site, request: Request) -> ResultType | None:
-        seen = self.experience.results.get(site, {})
+        seen = self.feedback.results.get(site, {})
         found: ResultType | None = seen.get(request.signature) or request.likely() or next(iter(seen.values()), None)
         return found.join(request.possible) if found and request.possible else found
 
@@ -158,18 +158,18 @@ class Emitter:
         boxer: Boxer,
         code: ast.expr | ast.stmt,
         receiver: _Receiver,
-        is_wild: bool,
+        is_arbitrary: bool,
         is_checked: bool,
         shares_arrays: bool,
     ) -> Sequence[ast.stmt]:
-        holder, expected = syntax.load(_HOLDER), receiver.expected
+        holder, expected = trees.load(_HOLDER), receiver.expected
         is_ignored = isinstance(code, ast.stmt) or (expected is NOTHING and not is_checked)
         if is_ignored:
             body = [code if isinstance(code, ast.stmt) else ast.Expr(code)]
             holder = ast.List([ast.Constant(None)], ast.Load())  # type: ignore[assignment]
         else:
             assert isinstance(code, ast.expr)
-            body = [syntax.store(_HOLDER, ast.List([code], ast.Load()))]
+            body = [trees.store(_HOLDER, ast.List([code], ast.Load()))]
         if self._b.errstate:
             state = ast.withitem(boxer.call(partial(np.errstate, **self._b.errstate)))
             body = [ast.With([state], body)]
@@ -177,10 +177,10 @@ class Emitter:
             arrived = ast.Subscript(holder, ast.Constant(0), ast.Load())
             loans = boxer.box(self._inputs.loans())
             body.append(ast.Expr(boxer.call(Loans.receive, loans, ast.Constant(str(receiver.site)), arrived)))
-        if is_wild:
-            around, loans = boxer.box(self._inputs.surroundings()), boxer.box(self._inputs.loans())
+        if is_arbitrary:
+            around, loans = boxer.box(self._inputs.watched_state()), boxer.box(self._inputs.loans())
             before = boxer.call(Loans.record_headers, loans, ast.Attribute(around, "arrays", ast.Load()))
-            has_changed = syntax.call(ast.Attribute(around, "have_changed", ast.Load()), loans)
+            has_changed = trees.call(ast.Attribute(around, "have_changed", ast.Load()), loans)
             return [ast.Expr(before), *body, ast.Return(boxer.call(receiver.checked, holder, has_changed))]
         if is_checked:
             return [*body, ast.Return(boxer.call(receiver.quick_check(), holder))]
@@ -198,14 +198,14 @@ def _is_better_as_argument(frame: Frame, result: Value) -> bool:
 class _Receiver:
     """Takes a result at run time. It comes in a list, so that nothing else of ours refers to it."""
 
-    experience: Experience
+    feedback: Feedback
     site: Site
     signature: Hashable
     expected: ResultType | None
     is_guessed: bool
 
     def __post_init__(self) -> None:
-        self._is_recorded = not self.is_guessed or self.signature in self.experience.results.get(self.site, {})
+        self._is_recorded = not self.is_guessed or self.signature in self.feedback.results.get(self.site, {})
         self._has_learnt = False
         self._wants_fresh = self.expected is not None and self.expected.has_fresh_arrays
 
@@ -236,15 +236,15 @@ class _Receiver:
 
     def surprise(self, had_expected_type: bool, result: Any) -> Any:
         if had_expected_type and not self._has_learnt:
-            self.experience.unforeseen_shapes.add(self.site)
-            self.experience.revision += 1
+            self.feedback.unforeseen_shapes.add(self.site)
+            self.feedback.revision += 1
         return result
 
     def _record(self, found: ResultType, is_miss: bool) -> None:
-        seen = self.experience.results.setdefault(self.site, {})
+        seen = self.feedback.results.setdefault(self.site, {})
         old = seen.get(self.signature)
         new = old.join(found) if old else found
         # Whatever the reason for a miss, the next trace must not expect the same again.
         seen[self.signature] = ANYTHING if is_miss and new == self.expected else new
         self._has_learnt, self._is_recorded = new != self.expected, True
-        self.experience.revision += is_miss
+        self.feedback.revision += is_miss

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.syntax import trees
 
 N = TypeVar("N", bound=ast.AST)
 
@@ -19,26 +19,26 @@ def with_operands(
         return hole is not None and any(each is hole for each in ast.walk(part))
 
     def replacement(part: ast.AST) -> ast.AST | None:
-        if isinstance(part, syntax.Given) or part in operands:
-            return syntax.located(put(part.given if isinstance(part, syntax.Given) else operands[part]), part)
+        if isinstance(part, trees.Given) or part in operands:
+            return trees.located(put(part.given if isinstance(part, trees.Given) else operands[part]), part)
         # The tests that led to the hole are not made again.
         match part:
             case ast.IfExp() if arm := next(filter(leads_to_hole, (part.body, part.orelse)), None):
-                return syntax.rewritten(arm, replacement)
+                return trees.rewritten(arm, replacement)
             case ast.BoolOp() if any(map(leads_to_hole, part.values)):
                 untested = part.values[list(map(leads_to_hole, part.values)).index(True) :]
-                untested = [syntax.rewritten(each, replacement) for each in untested]
-                return syntax.changed(part, values=untested) if untested[1:] else untested[0]
+                untested = [trees.rewritten(each, replacement) for each in untested]
+                return trees.changed(part, values=untested) if untested[1:] else untested[0]
             case ast.Compare(comparators=[_, *later]) if any(map(leads_to_hole, later)):
                 passed = list(map(leads_to_hole, later)).index(True) + 1
-                left, *rest = (syntax.rewritten(each, replacement) for each in part.comparators[passed - 1 :])
-                return syntax.changed(part, left=left, ops=part.ops[passed:], comparators=rest)
+                left, *rest = (trees.rewritten(each, replacement) for each in part.comparators[passed - 1 :])
+                return trees.changed(part, left=left, ops=part.ops[passed:], comparators=rest)
             case ast.Assert(msg=ast.expr() as message) if leads_to_hole(message):
-                failing = syntax.located(ast.Assert(ast.Constant(False), message), part)
-                return syntax.changed(failing, msg=syntax.rewritten(message, replacement))
+                failing = trees.located(ast.Assert(ast.Constant(False), message), part)
+                return trees.changed(failing, msg=trees.rewritten(message, replacement))
         return None
 
-    return syntax.rewritten(node, replacement)
+    return trees.rewritten(node, replacement)
 
 
 def strict_parts(node: ast.AST) -> Iterator[ast.expr]:

@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from sdfgjit.frontend.boundary.libraries import has_native_loops, is_genuine
 from sdfgjit.frontend.callbacks.boxing import Use
-from sdfgjit.frontend.libraries import has_native_loops, is_genuine
 
 
 class Action(Enum):

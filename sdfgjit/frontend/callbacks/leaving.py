@@ -12,13 +12,13 @@ from functools import partial
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import SourceLine, UnsupportedError
-from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.callbacks.resumption import handover
-from sdfgjit.frontend.frames import Frame
-from sdfgjit.frontend.lessons import Way
-from sdfgjit.frontend.values import MOVE_IT_OUT
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.frames import Frame
+from sdfgjit.frontend.core.retracing import Treatment
+from sdfgjit.frontend.core.values import MOVE_IT_OUT
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import Expr, negation
@@ -38,7 +38,7 @@ def leave_unless(b: Builder, emitter: Emitter, stack: Sequence[Frame], condition
     def result(boxer: Boxer) -> ast.expr:
         note: ast.expr = ast.Constant(None)
         if frame.node and not frame.is_repeated:  # One callback costs little, and lets the rest stay compiled.
-            note = boxer.call(partial(emitter.experience.learn, (Way.CALLBACK, frame.site(node))))
+            note = boxer.call(partial(emitter.feedback.learn, (Treatment.CALLBACK, frame.site(node))))
         return handover(boxer, frame, note)
 
     with b.when(negation(condition)):

@@ -11,7 +11,7 @@ from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.runtime_calls import RuntimeCall
 
 # What a callback costs beyond the work that it does.
-QUICK, CHECKED, WILD = 0.3, 1.5, 4.0
+QUICK, CHECKED, ARBITRARY = 0.3, 1.5, 4.0
 # What Python takes for a step that is compiled.
 _ARITHMETIC, _ELEMENT, _ARRAY_OPERATION = 0.03, 0.1, 1.0
 _INNER_TRIPS = 4

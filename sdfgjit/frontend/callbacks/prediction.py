@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
 from sdfgjit.frontend.callbacks.effects import Operation, arguments_of
 from sdfgjit.frontend.callbacks.known import GENERATORS
 from sdfgjit.frontend.callbacks.result_types import (
@@ -26,7 +24,9 @@ from sdfgjit.frontend.callbacks.result_types import (
     only,
     type_of,
 )
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.values import Value
 
 _TINY = 4
 

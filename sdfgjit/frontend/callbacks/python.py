@@ -14,23 +14,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend import values as v
 from sdfgjit.frontend.callbacks import result_types as types
 from sdfgjit.frontend.callbacks.boxing import Boxer, Use, fill_cell
-from sdfgjit.frontend.callbacks.effects import WILD, Effects, Operation, effects_of, has_no_hooks, iteration_effects
+from sdfgjit.frontend.callbacks.effects import (
+    ARBITRARY,
+    Effects,
+    Operation,
+    effects_of,
+    has_no_hooks,
+    iteration_effects,
+)
 from sdfgjit.frontend.callbacks.emission import Request
 from sdfgjit.frontend.callbacks.fragments import read_at_once, strict_parts, with_operands
 from sdfgjit.frontend.callbacks.known import GENERATORS, Depth, is_plain_class, lookup
 from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
-from sdfgjit.frontend.callbacks.resources import has_finalizer, lesson_for_resource, makes_finalized
-from sdfgjit.frontend.frames import Closure
-from sdfgjit.frontend.lessons import Refusal, Retrace, Way
-from sdfgjit.frontend.registry import Replacement
-from sdfgjit.frontend.values import Opaque, Value
+from sdfgjit.frontend.callbacks.resources import has_finalizer, hint_for_resource, makes_finalized
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.frames import Closure
+from sdfgjit.frontend.core.registry import Replacement
+from sdfgjit.frontend.core.retracing import Refusal, Retrace, Treatment
+from sdfgjit.frontend.core.values import Opaque, Value
+from sdfgjit.frontend.syntax import trees
 
 if TYPE_CHECKING:
-    from sdfgjit.frontend.expressions import Evaluator
+    from sdfgjit.frontend.interpreter.expressions import Evaluator
 
 # These look at their caller's variables, which compiled code does not have.
 _INTROSPECTIVE = set("_getframe breakpoint currentframe dir eval evaluate exec locals query set_trace vars".split())
@@ -69,12 +76,12 @@ class Python:
         left = with_operands(node, operands, lambda _: ast.Constant(None))
         has_code = any(isinstance(part, _CODE) for part in ast.walk(left)) and not isinstance(node, ast.Name)
         operation = Operation(
-            node, operands, *_callee(node, operands), has_code, (Way.ALIASES, None) in self._b.lessons
+            node, operands, *_callee(node, operands), has_code, (Treatment.ALIASES, None) in self._b.retrace_hints
         )
         _require_plain(operation, left)
         self._note(operation)
         if operation.function is print and self._evaluator.inputs.has_users_stdout():
-            effects = WILD
+            effects = ARBITRARY
         is_unseen = any(getattr(part, "is_unseen", False) for each in operands.values() for part in v.within(each))
         is_ignored = isinstance(node, ast.stmt) or any(
             getattr(step, "value", 0) is node for step in frame.todo[:1] if isinstance(step, ast.Expr)
@@ -83,7 +90,7 @@ class Python:
         request = Request(
             "" if is_unseen and is_lowered else _name(node) if name is None else name,
             node,
-            partial(self._code, node, operands, syntax.mentioned(left), is_apart),
+            partial(self._code, node, operands, trees.mentioned(left), is_apart),
             effects or effects_of(operation),
             types.NOTHING if is_ignored else certain_type(operation),
             lambda: likely or likely_type(self._b, operation),
@@ -99,8 +106,8 @@ class Python:
     def run_whole(self, node: ast.expr | ast.stmt) -> Value:
         """The value of an expression, of which the tracer evaluates no part."""
         _require_plain(operation := Operation(node, {}, has_code=True), node)
-        code = partial(self._code, node, {}, syntax.mentioned(node), False)
-        request = Request(_name(node), node, code, WILD, certain_type(operation))
+        code = partial(self._code, node, {}, trees.mentioned(node), False)
+        request = Request(_name(node), node, code, ARBITRARY, certain_type(operation))
         return self._evaluator.emitter.emit(self._frame, request)
 
     def _operands(self, node: ast.AST, parts: Sequence[ast.expr]) -> dict[ast.AST, Value]:
@@ -112,7 +119,7 @@ class Python:
                 operands[part] = self._evaluator.operand(part)
                 if part in early and not all(map(_is_immutable, v.within(operands[part]))):
                     assert isinstance(node, (ast.expr, ast.stmt))
-                    self._b.frozen.setdefault(node, (self._b.now(), Retrace((Way.WHOLE, self._frame.site(node)))))
+                    self._b.frozen.setdefault(node, (self._b.now(), Retrace((Treatment.WHOLE, self._frame.site(node)))))
         finally:
             self._b.frozen.pop(node, None)
         return operands
@@ -131,12 +138,14 @@ class Python:
             raise Refusal("`np.seterr` inside `np.errstate`", "give its settings to `np.errstate`")
 
     def _let_die_in_time(self, call: ast.AST, is_generator: bool = False) -> None:
-        if (lesson := lesson_for_resource(self._frame, call, is_generator)) and lesson not in self._b.lessons:
-            raise Retrace(lesson)
+        if (
+            retrace_hint := hint_for_resource(self._frame, call, is_generator)
+        ) and retrace_hint not in self._b.retrace_hints:
+            raise Retrace(retrace_hint)
 
     def certain(self, like: ast.AST, value: Value, kind: types.ResultType, effects: Effects = _PRIVATE) -> Value:
         """A step of our own, which `explain` does not count as a callback. `value` is boxed to give the result."""
-        node = syntax.located(ast.Constant(None), like)
+        node = trees.located(ast.Constant(None), like)
         self._require_permission(node)
         return self._evaluator.emitter.emit(
             self._frame, Request("", node, lambda boxer: boxer.box(value), effects, kind)
@@ -145,7 +154,7 @@ class Python:
     def truth(self, node: ast.expr, value: Value) -> Value:
         """The truth of the node's value. If that has hooks, only its truth may be wanted of the node."""
         self._require_permission(node)
-        effects = Effects(Use.CONSUMED) if has_no_hooks(value, Depth.TOP) else WILD
+        effects = Effects(Use.CONSUMED) if has_no_hooks(value, Depth.TOP) else ARBITRARY
         is_true = v.Construction(bool, (value,))
         request = Request("", node, lambda boxer: boxer.box(is_true), effects, types.only(types.NumberKind(bool)))
         return self._evaluator.emitter.emit(self._frame, request)
@@ -170,8 +179,8 @@ class Python:
     ) -> Sequence[Value]:
         """A member of the object for each target; the one at `star` gets a list."""
         count = len(target.elts)
-        node = syntax.located(ast.Starred(syntax.given(value), ast.Load()), target)
-        self._frame.todo = [syntax.located(ast.Assign([target], node), target), *later]
+        node = trees.located(ast.Starred(trees.given(value), ast.Load()), target)
+        self._frame.todo = [trees.located(ast.Assign([target], node), target), *later]
         self._require_permission(node)
         item = getattr(value, "hints", {}).get(types.ITEM)
         request = Request(
@@ -204,8 +213,8 @@ class Python:
 
     def next_item(self, loop: ast.For, iterator: Opaque, effects: Effects) -> Value:
         """The next item, or `EXHAUSTED`."""
-        node = syntax.located(ast.Starred(syntax.given(iterator), ast.Load()), loop)
-        self._frame.todo = [syntax.changed(loop, iter=node)]
+        node = trees.located(ast.Starred(trees.given(iterator), ast.Load()), loop)
+        self._frame.todo = [trees.changed(loop, iter=node)]
         request = Request(
             "" if iterator.is_unseen else f"for ... in {_name(loop.iter)}",
             node,
@@ -248,8 +257,8 @@ class Python:
         frame = self._frame
         if is_apart:
             assert isinstance(node, ast.Call)
-            runner = syntax.given(self._evaluator.emitter.experience.run_apart)
-            node = syntax.changed(node, func=syntax.located(runner, node), args=[node.func, *node.args])
+            runner = trees.given(self._evaluator.emitter.feedback.run_apart)
+            node = trees.changed(node, func=trees.located(runner, node), args=[node.func, *node.args])
         if not any(map(frame.encloses, names)):
             return with_operands(node, operands, boxer.box)
         # It uses variables of its own accord, so it becomes a nested function.
@@ -257,12 +266,12 @@ class Python:
 
         def parameter(value: Value) -> ast.expr:
             values[name := f".part{len(values)}"] = value
-            return syntax.load(name)
+            return trees.load(name)
 
         code = with_operands(node, operands, parameter)
         body = code if isinstance(code, ast.stmt) else ast.Return(code)
-        definition = syntax.function_definition(getattr(frame.definition, "name", "<lambda>"), values, [body], node)
-        return syntax.call(boxer.box(Closure(definition, frame, {}, 0)), *map(boxer.box, values.values()))
+        definition = trees.function_definition(getattr(frame.definition, "name", "<lambda>"), values, [body], node)
+        return trees.call(boxer.box(Closure(definition, frame, {}, 0)), *map(boxer.box, values.values()))
 
 
 _CODE = (ast.Name, ast.Lambda, ast.comprehension, ast.Import, ast.ImportFrom)
@@ -341,11 +350,11 @@ def _require_plain(operation: Operation, left: ast.AST) -> None:
 
 def _name(node: ast.AST) -> str:
     def shown(part: ast.AST) -> ast.AST | None:
-        return ast.Name(getattr(part.given, "__name__", "..."), ast.Load()) if isinstance(part, syntax.Given) else None
+        return ast.Name(getattr(part.given, "__name__", "..."), ast.Load()) if isinstance(part, trees.Given) else None
 
     if isinstance(node, ast.JoinedStr):
         return "f-string"
-    text = ast.unparse(syntax.rewritten(node.func if isinstance(node, ast.Call) else node, shown))
+    text = ast.unparse(trees.rewritten(node.func if isinstance(node, ast.Call) else node, shown))
     return text if len(text) <= 60 else text[:57] + "..."
 
 

@@ -11,9 +11,9 @@ from types import FunctionType, GeneratorType
 from typing import Any
 
 from sdfgjit.frontend.callbacks.compound import can_run_in_python
-from sdfgjit.frontend.frames import Frame, Sequel
-from sdfgjit.frontend.lessons import Lesson, Refusal, Way
-from sdfgjit.frontend.liveness import own_nodes
+from sdfgjit.frontend.core.frames import Frame, RestOfBlock
+from sdfgjit.frontend.core.retracing import Refusal, RetraceHint, Treatment
+from sdfgjit.frontend.syntax.liveness import own_nodes
 
 
 def has_finalizer(kind: type | None) -> bool:
@@ -36,17 +36,21 @@ def is_resource(kind: type | None) -> bool:
     return kind is not None and not issubclass(kind, io.IOBase) and (has_finalizer(kind) or hasattr(kind, "__exit__"))
 
 
-def lesson_for_resource(frame: Frame, call: ast.AST, is_generator: bool) -> Lesson | None:
+def hint_for_resource(frame: Frame, call: ast.AST, is_generator: bool) -> RetraceHint | None:
     """What lets the result of a call die when it does in Python, if it does so before the function ends."""
     parts = list(ast.walk(frame.definition))
     has_loop = any(isinstance(part, (ast.For, ast.While)) for part in parts)
     closes = any(isinstance(part, ast.Attribute) and part.attr == "close" for part in parts)
-    statement = next((step.current for step in reversed(frame.path) if isinstance(step, Sequel)), None)
+    statement = next((step.current for step in reversed(frame.path) if isinstance(step, RestOfBlock)), None)
     if isinstance(statement, ast.For) and is_generator:
-        return _lesson_for_loop(frame, statement, call)
+        return _hint_for_loop(frame, statement, call)
     if frame.caller and not closes:
         # A helper that is compiled by itself lets go of all that it holds when it returns.
-        return (Way.APART, frame.key) if has_loop else (Way.CALLBACK, frame.caller.frame.site(frame.caller.node))
+        return (
+            (Treatment.APART, frame.key)
+            if has_loop
+            else (Treatment.CALLBACK, frame.caller.frame.site(frame.caller.node))
+        )
     match statement:
         case ast.Assign(targets=[ast.Name(id=name)], value=value) if value is call:
             bindings = [
@@ -55,11 +59,11 @@ def lesson_for_resource(frame: Frame, call: ast.AST, is_generator: bool) -> Less
             if len(bindings) > 1 and not closes:
                 raise Refusal(f"`{name}`, which is finalized when the name is rebound", "close it, or use `with`")
         case ast.Expr() | ast.Assign() if statement.value is not call or isinstance(statement, ast.Expr):
-            return (Way.STATEMENT, frame.site(statement)) if can_run_in_python(frame, statement) else None
+            return (Treatment.STATEMENT, frame.site(statement)) if can_run_in_python(frame, statement) else None
     return None
 
 
-def _lesson_for_loop(frame: Frame, loop: ast.For, call: ast.AST) -> Lesson | None:
+def _hint_for_loop(frame: Frame, loop: ast.For, call: ast.AST) -> RetraceHint | None:
     """What closes a generator when the loop over it is left early. One that runs to its end needs nothing."""
     exits = (ast.Break, ast.Return) if frame.caller else (ast.Break,)
     # A wrapper such as `zip` may stop before the generator does.
@@ -70,4 +74,4 @@ def _lesson_for_loop(frame: Frame, loop: ast.For, call: ast.AST) -> Lesson | Non
         return None
     if not can_run_in_python(frame, loop):
         raise Refusal("a loop that may leave a generator before its `finally`", "move the loop into a helper")
-    return Way.STATEMENT, frame.site(loop)
+    return Treatment.STATEMENT, frame.site(loop)

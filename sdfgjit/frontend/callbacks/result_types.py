@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.fingerprint import (
+from sdfgjit.frontend.boundary.fingerprint import (
     fits_64_bits,
     hides_class,
     is_named_tuple,
@@ -21,8 +20,9 @@ from sdfgjit.frontend.fingerprint import (
     stands_for_itself,
     strided_layout,
 )
-from sdfgjit.frontend.merge import choice
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.merge import choice
+from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.wide.integers import WideInteger
 from sdfgjit.frontend.wide.words import UINT64, Words
 from sdfgjit.ir.data import DType, Reference, dense_strides
@@ -30,7 +30,7 @@ from sdfgjit.ir.expr import INT64, TRUE, compare
 from sdfgjit.ir.index import ONE
 
 if TYPE_CHECKING:
-    from sdfgjit.frontend.callbacks.arrival import Arrival
+    from sdfgjit.frontend.callbacks.result_slots import ResultSlots
 
 _MOST_ALTERNATIVES = 4
 _LONGEST_TUPLE = 16
@@ -59,7 +59,7 @@ class Kind:
         """What compiled code is given for the value, or None if it is of another kind."""
         raise NotImplementedError
 
-    def arrive(self, arrival: Arrival) -> Value:
+    def arrive(self, slots: ResultSlots) -> Value:
         raise NotImplementedError
 
     def join(self, other: Any) -> Kind:
@@ -99,12 +99,12 @@ class ResultType:
 
         return tagged
 
-    def arrive(self, arrival: Arrival) -> Value:
+    def arrive(self, slots: ResultSlots) -> Value:
         if len(self.kinds) == 1:
-            return self.kinds[0].arrive(arrival)
-        tag, last = arrival.scalar(INT64), len(self.kinds) - 1
-        with arrival.perhaps():
-            values = [kind.arrive(arrival) for kind in self.kinds]
+            return self.kinds[0].arrive(slots)
+        tag, last = slots.scalar(INT64), len(self.kinds) - 1
+        with slots.perhaps():
+            values = [kind.arrive(slots) for kind in self.kinds]
         return choice([(TRUE if k == last else compare("equal", tag, k), value) for k, value in enumerate(values)])
 
     def join(self, other: ResultType) -> ResultType:
@@ -138,8 +138,8 @@ class ConstantKind(Kind):
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         return [] if value is self.value else None
 
-    def arrive(self, arrival: Arrival) -> Value:
-        return self.value if self.value is None or self.value is EXHAUSTED else arrival.inputs.constant(self.value)
+    def arrive(self, slots: ResultSlots) -> Value:
+        return self.value if self.value is None or self.value is EXHAUSTED else slots.inputs.constant(self.value)
 
 
 @dataclass(frozen=True)
@@ -159,8 +159,8 @@ class NumberKind(Kind):
             return None
         return [complex(value) if self.kind is np.complex64 else value]
 
-    def arrive(self, arrival: Arrival) -> Value:
-        return v.Number(self.kind, arrival.scalar(v.dtype_of(self.kind(0))))
+    def arrive(self, slots: ResultSlots) -> Value:
+        return v.Number(self.kind, slots.scalar(v.dtype_of(self.kind(0))))
 
     def join(self, other: Kind) -> Kind:
         return other
@@ -183,8 +183,8 @@ class WideKind(Kind):
             return None
         return [np.uint64(value % 2**64), np.uint64((value >> 64) % 2**64)]
 
-    def arrive(self, arrival: Arrival) -> Value:
-        return WideInteger(Words((arrival.scalar(UINT64), arrival.scalar(UINT64)), (-(2**64), 2**64 - 1)))
+    def arrive(self, slots: ResultSlots) -> Value:
+        return WideInteger(Words((slots.scalar(UINT64), slots.scalar(UINT64)), (-(2**64), 2**64 - 1)))
 
 
 @dataclass(frozen=True)
@@ -219,13 +219,13 @@ class ArrayKind(Kind):
             return None
         return [value, *shape, *(stride // value.itemsize for stride in value.strides)]
 
-    def arrive(self, arrival: Arrival) -> Value:
-        first = arrival.reference(Reference(self.dtype), is_shared=not self.is_fresh)
-        extents = [arrival.extent() for _ in self.order]
+    def arrive(self, slots: ResultSlots) -> Value:
+        first = slots.reference(Reference(self.dtype), is_shared=not self.is_fresh)
+        extents = [slots.extent() for _ in self.order]
         shape = tuple(ONE if axis in self.ones else extent for axis, extent in enumerate(extents))
-        strides = dense_strides(shape, self.order) if self.is_dense else tuple(arrival.stride() for _ in shape)
+        strides = dense_strides(shape, self.order) if self.is_dense else tuple(slots.stride() for _ in shape)
         data = Reference(self.dtype, shape, strides)
-        memlet = arrival.bind(data, first, is_shared=not self.is_fresh)
+        memlet = slots.bind(data, first, is_shared=not self.is_fresh)
         return v.ArrayValue(self.dtype, shape, v.ranks_of(self.order, shape), memlet, data, writeable=self.writeable)
 
     def join(self, other: ArrayKind) -> Kind:
@@ -263,8 +263,8 @@ class TupleKind(Kind):
             found += own
         return found
 
-    def arrive(self, arrival: Arrival) -> Value:
-        return tuple.__new__(self.kind, [member.arrive(arrival) for member in self.members])
+    def arrive(self, slots: ResultSlots) -> Value:
+        return tuple.__new__(self.kind, [member.arrive(slots) for member in self.members])
 
     def join(self, other: TupleKind) -> Kind:
         return replace(self, members=tuple(map(ResultType.join, self.members, other.members)))
@@ -286,8 +286,8 @@ class ObjectKind(Kind):
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         return [value] if self.kind is None or (type(value) is self.kind and _has_own_methods(value)) else None
 
-    def arrive(self, arrival: Arrival) -> Value:
-        return arrival.object(self.kind, self.hints)
+    def arrive(self, slots: ResultSlots) -> Value:
+        return slots.object(self.kind, self.hints)
 
     def join(self, other: ObjectKind) -> Kind:
         return other if self.kind is other.kind else ObjectKind()

@@ -13,14 +13,14 @@ from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend import values as v
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.fragments import with_operands
 from sdfgjit.frontend.callbacks.resources import is_resource
-from sdfgjit.frontend.definitions import traceable_code
-from sdfgjit.frontend.frames import CallSite, Frame, Sequel, Trip
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.frames import CallSite, Frame, RestOfBlock, Trip
+from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.definitions import traceable_code
 
 _HOLE = object()
 
@@ -121,13 +121,13 @@ class _Rest:
         self._awaited = self._unused(".awaited")
         operands = frame.operands | ({hole: _HOLE} if hole and is_awaited else {})
         self._body = self._continued([with_operands(step, operands, self._put, hole) for step in todo])
-        sequels = [step for step in frame.path if isinstance(step, Sequel)]
+        blocks = [step for step in frame.path if isinstance(step, RestOfBlock)]
         liveness = frame.liveness
-        live = liveness.before[sequels[-1].current] | liveness.after[sequels[-1].current] if sequels else liveness.local
+        live = liveness.before[blocks[-1].current] | liveness.after[blocks[-1].current] if blocks else liveness.local
         for step in frame.path:
             if isinstance(step, Trip):
                 live |= liveness.carried[step.loop] | liveness.on_exhaustion[step.loop]
-        used = syntax.mentioned(ast.Module(self._body, []))
+        used = trees.mentioned(ast.Module(self._body, []))
         self.values |= {name: frame.variables[name] for name in sorted(live & used & frame.variables.keys())}
         self.enclosing = sorted(name for name in used - liveness.local if frame.encloses(name))
 
@@ -154,30 +154,30 @@ class _Rest:
 
     def _put(self, value: Value) -> ast.expr:
         if value is _HOLE:
-            return syntax.load(self._awaited)
+            return trees.load(self._awaited)
         if isinstance(value, v.Construction) and not value.is_made_on_leaving:
-            return syntax.call(self._put(value.function), *map(self._put, value.arguments))
+            return trees.call(self._put(value.function), *map(self._put, value.arguments))
         if value is None or type(value) in (bool, int, float, complex, str):
             return ast.Constant(value)
         self.values[name := self._unused(".kept")] = value
-        return syntax.load(name)
+        return trees.load(name)
 
     def _continued(self, body: list[ast.stmt]) -> list[ast.stmt]:
         for step in reversed(self.frame.path):
-            if isinstance(step, Sequel):
+            if isinstance(step, RestOfBlock):
                 body = [*body, *step.later]
             elif isinstance(step, Trip):
-                again = syntax.changed(step.loop, iter=self._put(step.rest())) if step.rest else step.loop
+                again = trees.changed(step.loop, iter=self._put(step.rest())) if step.rest else step.loop
                 body = [last_of_trip(body, again)]
             else:
-                body = [syntax.changed(step, body=body or [ast.Pass()])]
+                body = [trees.changed(step, body=body or [ast.Pass()])]
         return body
 
 
 def last_of_trip(body: Sequence[ast.stmt], loop: ast.For | ast.While) -> ast.stmt:
     """Finishes a trip and goes on with the loop. In a loop of one trip, `break` and `continue` keep their meaning."""
     once = ast.Tuple([ast.Constant(0)], ast.Load())
-    return syntax.located(ast.For(ast.Name(".once", ast.Store()), once, [*body] or [ast.Pass()], [loop]), loop)
+    return trees.located(ast.For(ast.Name(".once", ast.Store()), once, [*body] or [ast.Pass()], [loop]), loop)
 
 
 @dataclass
@@ -198,19 +198,19 @@ class _Continuation:
         if (names := (self.awaited, *bound)) not in self._codes:
             definition = self._definition(names, frozenset(cells))
             self._codes[names] = traceable_code(definition, self.file, cells, self.qualname)
-        function = syntax.instantiated(self._codes[names], self.scope, cells)
+        function = trees.instantiated(self._codes[names], self.scope, cells)
         return Pending(function, tuple(bound.values()), self.is_repeated)
 
     def _definition(self, names: Sequence[str], in_cells: frozenset[str]) -> ast.FunctionDef:
         def undeclared(node: ast.AST) -> ast.AST | None:
             if isinstance(node, (ast.FunctionDef, ast.Lambda)):
-                return syntax.rewritten(node)
-            return syntax.located(ast.Pass(), node) if isinstance(node, (ast.Global, ast.Nonlocal)) else None
+                return trees.rewritten(node)
+            return trees.located(ast.Pass(), node) if isinstance(node, (ast.Global, ast.Nonlocal)) else None
 
         declarations: list[ast.stmt] = [ast.Global([name]) for name in sorted(self.outer - in_cells)]
         declarations += [ast.Nonlocal([name]) for name in sorted(in_cells)]
         # An annotation keeps a variable local even if nothing assigns it any more.
         unbound = sorted(self.local - in_cells - set(names))
         declarations += [ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1) for name in unbound]
-        body = [*declarations, *(syntax.rewritten(statement, undeclared) for statement in self.body), ast.Pass()]
-        return syntax.function_definition(getattr(self.original, "name", "<lambda>"), names, body, self.original)
+        body = [*declarations, *(trees.rewritten(statement, undeclared) for statement in self.body), ast.Pass()]
+        return trees.function_definition(getattr(self.original, "name", "<lambda>"), names, body, self.original)

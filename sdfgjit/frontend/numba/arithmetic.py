@@ -9,11 +9,11 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.np.numpy_support import ufunc_find_matching_loop
 
-from sdfgjit.frontend import syntax
 from sdfgjit.frontend.numba import operations
 from sdfgjit.frontend.numba.forms import Type, Untranslatable, bare, dtype_name, element, form_of, is_array, is_integer
 from sdfgjit.frontend.numba.frozen import Scope
-from sdfgjit.frontend.operators import OPERATORS, Operator
+from sdfgjit.frontend.python.operators import OPERATORS, Operator
+from sdfgjit.frontend.syntax import trees
 from sdfgjit.ir.operations import COMPARISONS
 
 _DIVISIONS = ("divide", "floor_divide", "remainder")
@@ -60,7 +60,7 @@ class Arithmetic:
         stem = "." + getattr(value, "__name__", "constant")
         while self.scope.setdefault(stem, value) is not value:
             stem += "'"
-        return syntax.load(stem)
+        return trees.load(stem)
 
     def call(self, function: Any, *arguments: Any) -> ast.Call:
         """An argument is a term, an expression or a constant."""
@@ -70,7 +70,7 @@ class Arithmetic:
                 return each.code if isinstance(each, Term) else each
             return ast.Tuple(list(map(code, each)), ast.Load()) if type(each) is tuple else self.name(each)
 
-        return syntax.call(self.name(function), *map(code, arguments))
+        return trees.call(self.name(function), *map(code, arguments))
 
     def held(self, term: Term, kind: Type) -> Term:
         """The value as a variable of this type holds it, which is in the same class on every path."""

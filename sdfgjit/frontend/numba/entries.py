@@ -15,15 +15,15 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.typeof import typeof, typeof_impl
 from numba.np.numpy_support import from_dtype
 
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.definitions import traceable_code
+from sdfgjit.frontend.boundary.sources import Fixed
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.numba.forms import Type
 from sdfgjit.frontend.numpy.conversion import contiguity
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.source import Definition
-from sdfgjit.frontend.sources import Fixed
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.definitions import traceable_code
+from sdfgjit.frontend.syntax.source import Definition
 
 if TYPE_CHECKING:
     from sdfgjit.frontend.numba.functions import NumbaFunction
@@ -48,7 +48,7 @@ class Busy(Exception):
 def function_like(original: FunctionType, definition: Definition, scope: dict[str, Any]) -> FunctionType:
     """A function that can be traced, with the name, file and defaults of the original."""
     code = traceable_code(definition, original.__code__.co_filename, ())
-    made = syntax.instantiated(code, {"__name__": original.__globals__.get("__name__"), **scope}, {})
+    made = trees.instantiated(code, {"__name__": original.__globals__.get("__name__"), **scope}, {})
     made.__name__, made.__qualname__ = original.__name__, original.__qualname__
     made.__defaults__, made.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
     return made
@@ -65,7 +65,7 @@ def forwarding(original: FunctionType, body: str, is_variadic: bool = False, /, 
     for node in ast.walk(definition):
         if hasattr(node, "lineno"):
             vars(node).update(lineno=code.co_firstlineno, end_lineno=code.co_firstlineno)
-    made = function_like(original, syntax.changed(definition, name=original.__name__), scope)
+    made = function_like(original, trees.changed(definition, name=original.__name__), scope)
     if is_variadic:
         made.__defaults__ = made.__kwdefaults__ = None
     return made

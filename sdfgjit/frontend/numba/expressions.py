@@ -13,9 +13,7 @@ from typing import Any
 import numpy as np
 from numba import typeof, types
 
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend.fingerprint import MISSING
-from sdfgjit.frontend.liveness import analyze
+from sdfgjit.frontend.boundary.fingerprint import MISSING
 from sdfgjit.frontend.numba import library, operations
 from sdfgjit.frontend.numba.arithmetic import Arithmetic, Term
 from sdfgjit.frontend.numba.forms import (
@@ -30,7 +28,9 @@ from sdfgjit.frontend.numba.forms import (
 )
 from sdfgjit.frontend.numba.frozen import Scope
 from sdfgjit.frontend.numba.inference import Typing
-from sdfgjit.frontend.operators import OPERATORS
+from sdfgjit.frontend.python.operators import OPERATORS
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.liveness import analyze
 
 _ARRAY_ATTRIBUTES = {"T", "dtype", "imag", "itemsize", "nbytes", "ndim", "real", "shape", "size"}
 
@@ -95,20 +95,20 @@ class Expressions(Arithmetic):
         if isinstance(kind, (types.NumberClass, types.DType)):
             return Term(self.name(np.dtype(dtype_name(kind.dtype))), kind)
         made = self.coerced(self._term(node, kind), kind)
-        return Term(syntax.located(made.code, node), kind)
+        return Term(trees.located(made.code, node), kind)
 
     def variable(self, name: str, kind: Type) -> Term:
         """A variable's value. Where paths meet, Numba converts it to a type that suits them all."""
-        term = Term(syntax.load(name), kind)
+        term = Term(trees.load(name), kind)
         return self.held(term, kind) if len(self._forms[name]) > 1 else term
 
     def test(self, node: ast.expr) -> ast.expr:
         """An expression of which only the truth counts."""
         if isinstance(node, ast.BoolOp):
             tests = [self.test(each) for each in node.values if not self.is_pruned(each)]
-            return syntax.changed(node, values=tests) if tests[1:] else tests[0]
+            return trees.changed(node, values=tests) if tests[1:] else tests[0]
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            return syntax.changed(node, operand=self.test(node.operand))
+            return trees.changed(node, operand=self.test(node.operand))
         return self.term(node).code
 
     def key(self, owner: Type, node: ast.expr) -> ast.expr:
@@ -120,7 +120,7 @@ class Expressions(Arithmetic):
         elif not isinstance(bare(owner), types.BaseTuple):
             raise Untranslatable(f"an item of {owner}")
         codes = [part if _is_ellipsis(part) else self._index(part) for part in parts]
-        return syntax.changed(node, elts=codes) if isinstance(node, ast.Tuple) else codes[0]
+        return trees.changed(node, elts=codes) if isinstance(node, ast.Tuple) else codes[0]
 
     def _index(self, node: ast.expr) -> ast.expr:
         term = self.term(node)
@@ -149,13 +149,13 @@ class Expressions(Arithmetic):
                 return self.variable(node.id, kind)
             case ast.Slice():
                 bounds = {name: part and self.term(part).code for name, part in ast.iter_fields(node)}
-                return Term(syntax.changed(node, **bounds), kind)
+                return Term(trees.changed(node, **bounds), kind)
             case ast.Tuple():
                 members = [self.coerced(self.term(x), each).code for x, each in zip(node.elts, bare(kind), strict=True)]
-                return Term(syntax.changed(node, elts=members), kind)
+                return Term(trees.changed(node, elts=members), kind)
             case ast.Subscript():
                 owner = self.term(node.value)
-                return Term(syntax.changed(node, value=owner.code, slice=self.key(owner.type, node.slice)), kind)
+                return Term(trees.changed(node, value=owner.code, slice=self.key(owner.type, node.slice)), kind)
             case ast.Attribute():
                 return Term(self._attribute(node), kind)
             case ast.IfExp():
@@ -163,16 +163,14 @@ class Expressions(Arithmetic):
                 body, orelse = (ast.Constant(None) if self.is_pruned(x) else self._arm(x, kind) for x in _arms(node))
                 return Term(ast.IfExp(self.test(node.test), body, orelse), kind)
             case ast.BoolOp():
-                return Term(syntax.changed(node, values=[self._arm(each, kind) for each in node.values]), kind)
+                return Term(trees.changed(node, values=[self._arm(each, kind) for each in node.values]), kind)
             case ast.UnaryOp(op=ast.Not()):
                 return Term(self.test(node), kind)
             case ast.Compare(left=ast.Name(), ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(value=None)]):
                 value = self.static(node.left)
-                return Term(node if value is MISSING else syntax.changed(node, left=self.name(value)), kind)
+                return Term(node if value is MISSING else trees.changed(node, left=self.name(value)), kind)
             case ast.BinOp(op=ast.MatMult()):
-                return Term(
-                    syntax.changed(node, left=self.term(node.left).code, right=self.term(node.right).code), kind
-                )
+                return Term(trees.changed(node, left=self.term(node.left).code, right=self.term(node.right).code), kind)
             case ast.Call():
                 return self._call(node, kind)
         return self._operation(node, self.term, self.raises)
@@ -224,7 +222,7 @@ class Expressions(Arithmetic):
         names = getattr(bare(owner.type), "fields", {"real", "imag"} if is_number(owner.type) else ())
         if node.attr not in (_ARRAY_ATTRIBUTES if is_array(owner.type) else names):
             raise Untranslatable(f"the attribute {node.attr} of {owner.type}")
-        return syntax.changed(node, value=owner.code)
+        return trees.changed(node, value=owner.code)
 
     def _call(self, node: ast.Call, kind: Type) -> Term:
         function = self.static(node.func)

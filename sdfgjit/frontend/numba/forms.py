@@ -5,7 +5,7 @@ from typing import Any
 from numba import types
 from numba.core import errors
 
-from sdfgjit.frontend import values as v
+from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.numba.operations import Form
 
 Type = Any

@@ -18,14 +18,14 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.definitions import definition_of
-from sdfgjit.frontend.libraries import is_library
+from sdfgjit.frontend.boundary.libraries import is_library
+from sdfgjit.frontend.boundary.stand_ins import permits_fastmath
 from sdfgjit.frontend.numba import entries, frozen, inference, operations, statements
 from sdfgjit.frontend.numba.arithmetic import signature_of
 from sdfgjit.frontend.numba.expressions import Context
 from sdfgjit.frontend.numba.forms import Type, Untranslatable, form_of
 from sdfgjit.frontend.numba.frozen import Scope
-from sdfgjit.frontend.stand_ins import permits_fastmath
+from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.markers import Jitted, prange
 
 # The types of the arguments, and that of the result if it is declared.

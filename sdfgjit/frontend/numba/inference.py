@@ -19,10 +19,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 
-from sdfgjit.frontend import syntax
 from sdfgjit.frontend.numba.forms import REJECTIONS, Type, Untranslatable
 from sdfgjit.frontend.numba.frozen import Scope
-from sdfgjit.frontend.source import Definition
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.source import Definition
 
 _PROBE = "_sdfgjit_probe"
 _PLAIN_STATEMENTS = (ast.Return, ast.Expr, ast.Pass, ast.Break, ast.Continue)
@@ -58,7 +58,7 @@ def normalized(definition: Definition) -> ast.FunctionDef:
     def replacement(node: ast.AST) -> ast.AST | None:
         match node:
             case ast.arg():
-                return syntax.changed(node, annotation=None)
+                return trees.changed(node, annotation=None)
             case ast.BinOp() | ast.UnaryOp() if _is_folded(node):
                 return ast.copy_location(ast.Constant(eval(compile(ast.Expression(node), "", "eval"))), node)
             case ast.Compare(comparators=[*middle, _]) if middle:
@@ -66,12 +66,12 @@ def normalized(definition: Definition) -> ast.FunctionDef:
                     raise Untranslatable("a call in a chain of comparisons")
                 links = zip([node.left, *middle], node.ops, node.comparators, strict=True)
                 chain = ast.BoolOp(ast.And(), [ast.Compare(left, [op], [right]) for left, op, right in links])
-                return syntax.rewritten(syntax.located(chain, node), replacement)
+                return trees.rewritten(trees.located(chain, node), replacement)
         return None
 
     body = definition.body if isinstance(definition, ast.FunctionDef) else [ast.Return(definition.body)]
-    function = syntax.function_definition(getattr(definition, "name", "<lambda>"), (), body, definition)
-    return syntax.rewritten(syntax.changed(function, args=syntax.without_defaults(definition.args)), replacement)
+    function = trees.function_definition(getattr(definition, "name", "<lambda>"), (), body, definition)
+    return trees.rewritten(trees.changed(function, args=trees.without_defaults(definition.args)), replacement)
 
 
 def _is_folded(node: ast.expr) -> bool:
@@ -95,8 +95,8 @@ def infer(
 ) -> Typing:
     """`result` is the type that a signature gives, and `declared` are Numba's `locals`. No machine code is made."""
     probes = _Probes()
-    code = syntax.compiled(probes.function(definition), "<probes>", ())
-    function = syntax.instantiated(code.replace(co_name="probed", co_qualname="probed"), scope, {})
+    code = trees.compiled(probes.function(definition), "<probes>", ())
+    function = trees.instantiated(code.replace(co_name="probed", co_qualname="probed"), scope, {})
     contexts = cpu_target.typing_context, cpu_target.target_context
     try:
         identity = bytecode.FunctionIdentity.from_function(function)
@@ -142,8 +142,8 @@ class _Probes:
         if node.args.vararg or node.args.kwarg or node.args.kwonlyargs:
             raise Untranslatable("variadic or keyword-only parameters")
         parameters = node.args.posonlyargs + node.args.args
-        entry = [ast.Expr(self._probe(each, syntax.load(each.arg))) for each in parameters]
-        return syntax.located(syntax.changed(node, body=[*entry, *self._block(node.body)]), node)
+        entry = [ast.Expr(self._probe(each, trees.load(each.arg))) for each in parameters]
+        return trees.located(trees.changed(node, body=[*entry, *self._block(node.body)]), node)
 
     def _probe(self, original: ast.AST, value: ast.expr) -> ast.expr:
         self.nodes[name := f"{_PROBE}{len(self.nodes)}"] = original
@@ -155,25 +155,25 @@ class _Probes:
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         match node:
             case ast.Assign():
-                probed = syntax.changed(
+                probed = trees.changed(
                     node, value=self._value(node.value), targets=list(map(self._parts, node.targets))
                 )
                 return [probed, *self._bound(*node.targets)]
             case ast.AugAssign():
-                before = self._probe(node, syntax.changed(self._parts(node.target), ctx=ast.Load()))
+                before = self._probe(node, trees.changed(self._parts(node.target), ctx=ast.Load()))
                 return [
                     ast.Expr(before),
-                    syntax.changed(node, value=self._value(node.value)),
+                    trees.changed(node, value=self._value(node.value)),
                     *self._bound(node.target),
                 ]
             case ast.For():
                 body = [*self._bound(node.target), *self._block(node.body)]
-                return [syntax.changed(node, iter=self._value(node.iter), body=body, orelse=self._block(node.orelse))]
+                return [trees.changed(node, iter=self._value(node.iter), body=body, orelse=self._block(node.orelse))]
             case ast.If() | ast.While():
                 blocks = {"body": self._block(node.body), "orelse": self._block(node.orelse)}
-                return [syntax.changed(node, test=self._test(node.test), **blocks)]
+                return [trees.changed(node, test=self._test(node.test), **blocks)]
             case ast.Assert():
-                return [syntax.changed(node, test=self._test(node.test))]
+                return [trees.changed(node, test=self._test(node.test))]
             case ast.Raise():
                 return [node]
         if not isinstance(node, _PLAIN_STATEMENTS):
@@ -182,15 +182,15 @@ class _Probes:
 
     def _bound(self, *targets: ast.expr) -> list[ast.stmt]:
         names = [part for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)]
-        return [ast.Expr(self._probe(name, syntax.load(name.id))) for name in names if isinstance(name.ctx, ast.Store)]
+        return [ast.Expr(self._probe(name, trees.load(name.id))) for name in names if isinstance(name.ctx, ast.Store)]
 
     def _test(self, node: ast.expr) -> ast.expr:
         """The operands of `and` and `or` need no common type here."""
         match node:
             case ast.BoolOp():
-                return syntax.changed(node, values=list(map(self._test, node.values)))
+                return trees.changed(node, values=list(map(self._test, node.values)))
             case ast.UnaryOp(op=ast.Not()):
-                return syntax.changed(node, operand=self._test(node.operand))
+                return trees.changed(node, operand=self._test(node.operand))
         return self._value(node)
 
     def _value(self, node: ast.expr) -> ast.expr:
@@ -208,19 +208,19 @@ class _Probes:
                 return self._test(node)
             case ast.IfExp():
                 arms = {"body": self._value(node.body), "orelse": self._value(node.orelse)}
-                return syntax.changed(node, test=self._test(node.test), **arms)
+                return trees.changed(node, test=self._test(node.test), **arms)
             case ast.Call() if all(each.arg for each in node.keywords):
                 function = self._parts(node.func) if isinstance(node.func, ast.Attribute) else node.func
                 named = list(map(self._children, node.keywords))
-                return syntax.changed(node, func=function, args=list(map(self._value, node.args)), keywords=named)
+                return trees.changed(node, func=function, args=list(map(self._value, node.args)), keywords=named)
         if not isinstance(node, (*_COMPOUND_EXPRESSIONS, ast.Attribute, ast.Slice)):
             raise Untranslatable(f"a {type(node).__name__} expression")
         return self._children(node)
 
-    def _children(self, node: syntax.N) -> syntax.N:
+    def _children(self, node: trees.N) -> trees.N:
         def probed(field: Any) -> Any:
             if isinstance(field, list):
                 return list(map(probed, field))
             return self._value(field) if isinstance(field, ast.expr) else field
 
-        return syntax.changed(node, **{name: probed(field) for name, field in ast.iter_fields(node)})
+        return trees.changed(node, **{name: probed(field) for name, field in ast.iter_fields(node)})

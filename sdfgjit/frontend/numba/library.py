@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba import types
 
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend.fingerprint import MISSING, is_named_tuple
+from sdfgjit.frontend.boundary.fingerprint import MISSING, is_named_tuple
 from sdfgjit.frontend.numba import operations
 from sdfgjit.frontend.numba.arithmetic import Term, signature_of
 from sdfgjit.frontend.numba.forms import (
@@ -25,7 +24,8 @@ from sdfgjit.frontend.numba.forms import (
     is_integer,
     is_number,
 )
-from sdfgjit.frontend.operators import OPERATORS
+from sdfgjit.frontend.python.operators import OPERATORS
+from sdfgjit.frontend.syntax import trees
 
 if TYPE_CHECKING:
     from sdfgjit.frontend.numba.expressions import Expressions
@@ -201,7 +201,7 @@ def _as_in_numpy(call: _Call) -> Term:
 
 def _method(call: _Call, name: str, terms: list[Term]) -> Term:
     owner, *arguments = (each.code for each in terms)
-    return Term(syntax.call(ast.Attribute(owner, name, ast.Load()), *arguments), call.result)
+    return Term(trees.call(ast.Attribute(owner, name, ast.Load()), *arguments), call.result)
 
 
 @_rule("*", np.reshape, np.transpose, np.ndarray.reshape, np.ndarray.transpose)
@@ -283,7 +283,7 @@ def _array(call: _Call) -> Term:
         if isinstance(node, (ast.List, ast.Tuple)):
             inner = getattr(writer.type_of(node), "dtype", None)
             _require(inner is not None)
-            return syntax.changed(node, elts=[members(each, inner) for each in node.elts])
+            return trees.changed(node, elts=[members(each, inner) for each in node.elts])
         _require(is_number(kind))
         return writer.cast(writer.coerced(writer.term(node), kind), call.result).code
 

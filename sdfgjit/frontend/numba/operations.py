@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import INT64_RANGE
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import INT64_RANGE
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.scalars import truth
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import conversion, ufuncs
-from sdfgjit.frontend.numpy.reductions import reduce_elements, reduced_axes
-from sdfgjit.frontend.operators import OPERATORS, operate
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import truth
-from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.frontend.numpy.reducing.reductions import reduce_elements, reduced_axes
+from sdfgjit.frontend.python.operators import OPERATORS, operate
 from sdfgjit.ir.expr import INT64, at_most, constant, index_of
 from sdfgjit.ir.index import Index, as_index
 from sdfgjit.ir.operations import COMPARISONS
@@ -171,7 +171,7 @@ def nonzero(divisor: Any) -> Any:
 @replaces(nonzero)
 def _nonzero(b: Builder, divisor: Value) -> Value:
     if isinstance(divisor, v.Number) and index_of(divisor.expr) is None:
-        divisor = v.Number(divisor.kind, b.settle(divisor.expr))
+        divisor = v.Number(divisor.kind, b.materialize(divisor.expr))
     b.check(truth(b, divisor), ZeroDivisionError, "division by zero")
     return divisor
 

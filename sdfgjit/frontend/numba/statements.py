@@ -9,8 +9,6 @@ import numpy as np
 from numba import types
 from numba.core.registry import cpu_target
 
-from sdfgjit.frontend import syntax
-from sdfgjit.frontend.liveness import analyze
 from sdfgjit.frontend.numba import operations
 from sdfgjit.frontend.numba.arithmetic import Term, loop_of
 from sdfgjit.frontend.numba.expressions import Context, Expressions
@@ -25,7 +23,9 @@ from sdfgjit.frontend.numba.forms import (
     is_number,
 )
 from sdfgjit.frontend.numba.frozen import Scope
-from sdfgjit.frontend.operators import OPERATORS
+from sdfgjit.frontend.python.operators import OPERATORS
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.liveness import analyze
 from sdfgjit.markers import prange
 
 
@@ -43,17 +43,17 @@ class _Statements(Expressions):
     def function(self, node: ast.FunctionDef) -> ast.FunctionDef:
         parameters = {each.arg: self.type_of(each) for each in node.args.posonlyargs + node.args.args}
         entry = [step for name, kind in parameters.items() for step in self._rebind(name, kind)]
-        made = syntax.located(syntax.changed(node, body=[*entry, *self._block(node.body)]), node)
+        made = trees.located(trees.changed(node, body=[*entry, *self._block(node.body)]), node)
         # In Numba, a number that no path has assigned is zero.
         probe = ast.While(ast.Constant(False), made.body, [])
-        liveness = analyze(syntax.changed(made, body=[probe]))
+        liveness = analyze(trees.changed(made, body=[probe]))
         unset = sorted((liveness.carried[probe] & liveness.local) - parameters.keys())
         numbers = [name for name in unset if self.read_as[name] and is_number(self.read_as[name][0])]
         zeros = [self._bind(name, Term(ast.Constant(0), types.int64), self.read_as[name][0]) for name in numbers]
-        return syntax.located(syntax.changed(made, body=[*zeros, *made.body]), node)
+        return trees.located(trees.changed(made, body=[*zeros, *made.body]), node)
 
     def _block(self, block: list[ast.stmt]) -> list[ast.stmt]:
-        return [syntax.located(step, statement) for statement in block for step in self._statement(statement)]
+        return [trees.located(step, statement) for statement in block for step in self._statement(statement)]
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         if not isinstance(node, ast.Raise) and self.is_pruned(node):
@@ -70,13 +70,13 @@ class _Statements(Expressions):
                 return [self._loop(node)]
             case ast.If() | ast.While():
                 blocks = {"body": self._block(node.body), "orelse": self._block(node.orelse)}
-                return [syntax.changed(node, test=self.test(node.test), **blocks)]
+                return [trees.changed(node, test=self.test(node.test), **blocks)]
             case ast.Return(value=ast.expr() as value):
                 return [ast.Return(self.held(self.term(value), self.context.typing.result).code)]
             case ast.Expr():
                 return [ast.Expr(self.term(node.value).code)]
             case ast.Assert(msg=None | ast.Constant()):
-                return [syntax.changed(node, test=self.test(node.test))]
+                return [trees.changed(node, test=self.test(node.test))]
             case ast.Raise(exc=ast.expr() as error, cause=None):
                 return [ast.Raise(self._exception(error), None)]
             case ast.Return() | ast.Pass() | ast.Break() | ast.Continue():
@@ -84,7 +84,7 @@ class _Statements(Expressions):
         raise Untranslatable(f"this {type(node).__name__} statement")
 
     def _exception(self, node: ast.expr) -> ast.expr:
-        call = node if isinstance(node, ast.Call) else syntax.call(node)
+        call = node if isinstance(node, ast.Call) else trees.call(node)
         parts = [
             each.value if isinstance(each, ast.Constant) else self.static(each) for each in (call.func, *call.args)
         ]
@@ -94,7 +94,7 @@ class _Statements(Expressions):
 
     def _temporary(self, term: Term) -> tuple[ast.stmt, Term]:
         name = next(self._temporaries)
-        return syntax.store(name, term.code), Term(syntax.load(name), term.type)
+        return trees.store(name, term.code), Term(trees.load(name), term.type)
 
     def _bind(self, name: str, value: Term, kind: Type) -> ast.stmt:
         """An assignment to a variable that thereby has this type."""
@@ -103,10 +103,10 @@ class _Statements(Expressions):
         uses = {bare(each) for each in self.read_as[name]}
         if is_number(kind) and len(uses) == 1 and cpu_target.typing_context.unify_types(bare(kind), *uses) in uses:
             value = self.coerced(value, *uses)
-        return syntax.store(name, value.code)
+        return trees.store(name, value.code)
 
     def _rebind(self, name: str, kind: Type) -> list[ast.stmt]:
-        return [self._bind(name, Term(syntax.load(name), kind), kind)] if form_of(kind) else []
+        return [self._bind(name, Term(trees.load(name), kind), kind)] if form_of(kind) else []
 
     def _assign(self, target: ast.expr, value: Term) -> list[ast.stmt]:
         match target:
@@ -120,7 +120,7 @@ class _Statements(Expressions):
                 kinds = _members(value.type, len(target.elts))
                 names = [next(self._temporaries) for _ in kinds]
                 unpack = ast.Assign([ast.Tuple([ast.Name(x, ast.Store()) for x in names], ast.Store())], value.code)
-                members = zip(target.elts, map(Term, map(syntax.load, names), kinds), strict=True)
+                members = zip(target.elts, map(Term, map(trees.load, names), kinds), strict=True)
                 return [unpack, *(step for pair in members for step in self._assign(*pair))]
         raise Untranslatable(f"assigning {value.type} to a {type(target).__name__}")
 
@@ -149,9 +149,9 @@ class _Statements(Expressions):
             if is_view and is_array(value.type) and not self.is_elementwise(node.value):
                 return [*steps, self._update(name, computed, old, value)]
             new = self.apply(name, computed, [old, value], given)
-        place = syntax.rewritten(old.code)
+        place = trees.rewritten(old.code)
         place = ast.Subscript(place, ast.Constant(...), ast.Store()) if isinstance(target, ast.Name) else place
-        return [*steps, ast.Assign([syntax.changed(place, ctx=ast.Store())], self.cast(new, kind).code)]
+        return [*steps, ast.Assign([trees.changed(place, ctx=ast.Store())], self.cast(new, kind).code)]
 
     def _update(self, name: str, computed: Type, target: Term, value: Term) -> ast.stmt:
         operands = [target.code, value.code]
@@ -167,10 +167,10 @@ class _Statements(Expressions):
             case ast.Name() | ast.Constant():
                 return code
             case ast.Tuple():
-                return syntax.changed(code, elts=[self._evaluated_once(each, steps) for each in code.elts])
+                return trees.changed(code, elts=[self._evaluated_once(each, steps) for each in code.elts])
             case ast.Slice():
                 bounds = {name: part and self._evaluated_once(part, steps) for name, part in ast.iter_fields(code)}
-                return syntax.changed(code, **bounds)
+                return trees.changed(code, **bounds)
         step, term = self._temporary(Term(code, None))
         steps.append(step)
         return term.code
@@ -187,7 +187,7 @@ class _Statements(Expressions):
         self.raises &= not (is_prange and self.context.is_parallel)  # Numba's threads do not check.
         body = self._block(node.body)
         self.raises = outer
-        return syntax.changed(node, iter=iterable, body=[*entry, *body], orelse=self._block(node.orelse))
+        return trees.changed(node, iter=iterable, body=[*entry, *body], orelse=self._block(node.orelse))
 
     def _iterable(self, node: ast.expr) -> ast.expr:
         function = self.static(node.func) if isinstance(node, ast.Call) and not node.keywords else None
@@ -196,14 +196,14 @@ class _Statements(Expressions):
             regroups = not self.context.is_exact or (function is not range and self.context.regroups_prange)
             terms = map(self.term, arguments)
             bounds = [each if is_integer(each.type) else self.held(each, types.int64) for each in terms]
-            return syntax.located(self.call(prange if regroups else range, *bounds), node)
+            return trees.located(self.call(prange if regroups else range, *bounds), node)
         if function is zip:
-            return syntax.located(self.call(zip, *map(self._iterable, arguments)), node)
+            return trees.located(self.call(zip, *map(self._iterable, arguments)), node)
         if function is enumerate:
             start = [self.held(self.term(each), types.int64) for each in arguments[1:]]
-            return syntax.located(self.call(enumerate, self._iterable(arguments[0]), *start), node)
+            return trees.located(self.call(enumerate, self._iterable(arguments[0]), *start), node)
         if function is np.ndindex:
-            return syntax.located(self.call(np.ndindex, *map(self.term, arguments)), node)
+            return trees.located(self.call(np.ndindex, *map(self.term, arguments)), node)
         term = self.term(node)
         if not is_array(term.type) and not isinstance(term.type, types.BaseTuple):
             raise Untranslatable(f"a loop over {term.type}")

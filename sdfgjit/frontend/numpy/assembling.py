@@ -6,16 +6,16 @@ from itertools import chain, product
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.scalars import is_integer, to_axis, to_flag, to_index, to_numpy_dtype, to_shape
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d, atleast_2d, atleast_3d, listed, with_leading_axes
 from sdfgjit.frontend.numpy.shapes import diagonal, expand_dims, ravel, reshape, transpose
 from sdfgjit.frontend.numpy.slicing import larger
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import is_integer, to_axis, to_flag, to_index, to_numpy_dtype, to_shape
-from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import INT64, Read, all_of, at_most, cast, compare, constant, equal, index_value, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.values import ArrayValue, Position, Value
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array, contiguity
 from sdfgjit.frontend.numpy.indexing import as_positions, confined
 from sdfgjit.frontend.numpy.shapes import flatten, ravel
 from sdfgjit.frontend.numpy.slicing import checked_position
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.values import ArrayValue, Position, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType, dense_strides
 from sdfgjit.ir.expr import BOOL, INT64, Expr, all_of, at_most, compare, equal, select

@@ -9,15 +9,15 @@ from typing import Literal
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.arrays import converted, deferred, fill, reader, store_element, stored
-from sdfgjit.frontend.branching import is_numeric
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.merge import alternatives
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.arrays import converted, deferred, fill, reader, store_element, stored
+from sdfgjit.frontend.core.branching import is_numeric
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.merge import alternatives
+from sdfgjit.frontend.core.registry import attribute, replaces
+from sdfgjit.frontend.core.scalars import check_python_agrees, to_constant, to_dtype, to_flag, to_index, to_numpy_dtype
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.slicing import range_length
-from sdfgjit.frontend.registry import attribute, replaces
-from sdfgjit.frontend.scalars import check_python_agrees, to_constant, to_dtype, to_flag, to_index, to_numpy_dtype
-from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.frontend.wide.arithmetic import from_number
 from sdfgjit.ir.data import DType, dense_strides
 from sdfgjit.ir.expr import INT64, Expr, all_of, any_of, at_most, cast, equal, index_value, operation
@@ -36,7 +36,7 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue
     leaves = dict(_leaves(value, ()))
     dtype = dtype or _common_dtype(list(leaves.values()))
     if is_numeric(value):
-        expr = b.settle(to_dtype(b, value, dtype))
+        expr = b.materialize(to_dtype(b, value, dtype))
         return deferred(b, dtype, (), lambda position: expr)
     out = b.allocate(dtype, _nested_shape(b, value))
     for place, leaf in leaves.items():

@@ -6,17 +6,13 @@ from functools import partial
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import settled
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import EXTENT_RANGE
-from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.numpy.conversion import as_array, axis_order, listed
-from sdfgjit.frontend.numpy.reductions import reduce
-from sdfgjit.frontend.numpy.slicing import range_length
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import (
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import materialized
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.scalars import (
     check_fits_64_bits,
     check_python_agrees,
     is_integer,
@@ -26,7 +22,11 @@ from sdfgjit.frontend.scalars import (
     to_numpy_dtype,
     to_shape,
 )
-from sdfgjit.frontend.values import ArrayValue, Position, Value
+from sdfgjit.frontend.core.values import ArrayValue, Position, Value
+from sdfgjit.frontend.numpy import ufuncs
+from sdfgjit.frontend.numpy.conversion import as_array, axis_order, listed
+from sdfgjit.frontend.numpy.reducing.reductions import reduce
+from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
     BOOL,
@@ -163,8 +163,8 @@ def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype:
         for k, end in enumerate(ends):
             present = select(at_most(k + 1, length), end, constant(0, end.dtype))
             to_dtype(b, v.number(float if end.dtype == FLOAT64 else int, present), wanted)
-    ends = [b.settle(cast(each, wanted)) for each in ends]
-    delta = b.settle(operation("subtract", wanted, ends[1], ends[0]))
+    ends = [b.materialize(cast(each, wanted)) for each in ends]
+    delta = b.materialize(operation("subtract", wanted, ends[1], ends[0]))
 
     def element(at: Position) -> Expr:
         value = operation(
@@ -177,7 +177,7 @@ def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype:
 
 def _fractional_length(b: Builder, start: Expr, stop: Expr, step: Expr) -> Index:
     span = operation("subtract", FLOAT64, stop, start)
-    quotient = b.settle(operation("divide", FLOAT64, span, step))
+    quotient = b.materialize(operation("divide", FLOAT64, span, step))
     b.check(
         compare("less", operation("absolute", FLOAT64, quotient), 2**62), ValueError, "arange: cannot compute length"
     )
@@ -203,9 +203,9 @@ def linspace(
     count, is_closed = to_index(b, num), to_flag(b, endpoint, "`endpoint`")
     b.check_extent(count, "Number of samples must be non-negative.")
     wanted, gaps = work if dtype is None else to_numpy_dtype(b, dtype), count - int(is_closed)
-    divisor = v.number(work.type, b.settle(cast(index_value(maximum(gaps, 1)), work)))
-    span = settled(b, ufuncs.apply(b, np.subtract, ends[1], ends[0], dtype=work))
-    step = settled(b, ufuncs.apply(b, np.divide, span, divisor))
+    divisor = v.number(work.type, b.materialize(cast(index_value(maximum(gaps, 1)), work)))
+    span = materialized(b, ufuncs.apply(b, np.subtract, ends[1], ends[0], dtype=work))
+    step = materialized(b, ufuncs.apply(b, np.divide, span, divisor))
     vanishes = ufuncs.apply(b, np.equal, step, 0)
     vanishes = reduce(b, np.logical_or, vanishes, None) if isinstance(step, ArrayValue) else vanishes
 

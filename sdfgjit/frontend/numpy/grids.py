@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.scalars import check_python_agrees, to_flag, to_index, to_numpy_dtype, to_python_integer
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.conversion import as_array, listed
 from sdfgjit.frontend.numpy.creation import arange, checked_shape
 from sdfgjit.frontend.numpy.shapes import ravel
 from sdfgjit.frontend.numpy.ufuncs import apply
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import check_python_agrees, to_flag, to_index, to_numpy_dtype, to_python_integer
-from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import FLOAT64, INT64, all_of, compare
 from sdfgjit.ir.index import ONE, as_index, maximum

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.registry import replaces, traces
+from sdfgjit.frontend.core.scalars import check_python_agrees, is_integer, to_flag, to_index
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.numpy.creation import linspace
 from sdfgjit.frontend.numpy.indexing import get_item
-from sdfgjit.frontend.numpy.reductions import reduce
+from sdfgjit.frontend.numpy.reducing.reductions import reduce
 from sdfgjit.frontend.numpy.searching import ranks
 from sdfgjit.frontend.numpy.tracing_aids import rerun_unless, unsupported
-from sdfgjit.frontend.registry import replaces, traces
-from sdfgjit.frontend.scalars import check_python_agrees, is_integer, to_flag, to_index
-from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
@@ -244,7 +244,7 @@ def _bins(b: Builder, values: ArrayValue, count: Index, limits: Value) -> _Bins:
     gaps = arrays.deferred(b, BOOL, [count], lambda at: compare("less", edge(at), edge([at[0] + 1])))
     ufuncs.check_all(b, gaps, lambda is_rising: is_rising, ValueError, "Too many bins for data range.")
     span = operation("subtract", FLOAT64, cast(high, FLOAT64), cast(low, FLOAT64))
-    scale = b.settle(operation("divide", FLOAT64, cast(index_value(count), FLOAT64), span))
+    scale = b.materialize(operation("divide", FLOAT64, cast(index_value(count), FLOAT64), span))
     is_finite = all_of(*(operation("isfinite", BOOL, each) for each in (span, scale)))
     check_python_agrees(b, is_finite, "the bins' width overflows")
     found = _Bins(low, high, scale, edges, holds_all=limits is None)
@@ -259,11 +259,11 @@ def _outer_edges(b: Builder, values: ArrayValue, given: Value, work: DType) -> t
         given = [reduce(b, ufunc, values, None) for ufunc in (np.minimum, np.maximum)]
     elif not isinstance(given, (tuple, list)) or len(given) != 2 or np.float32 in map(v.kind_of, given):
         raise UnsupportedError("this `range` of np.histogram", "give a pair of float64 numbers")
-    low, high = (b.settle(v.expr_of(each, work)) for each in given)
+    low, high = (b.materialize(v.expr_of(each, work)) for each in given)
     is_valid = all_of(compare("less_equal", low, high), *(operation("isfinite", BOOL, each) for each in (low, high)))
     b.check(is_valid, ValueError, "the range of a histogram must be finite and ascending")
     margin = select(compare("equal", low, high), constant(0.5, work), constant(0, work))
-    return b.settle(operation("subtract", work, low, margin)), b.settle(operation("add", work, high, margin))
+    return b.materialize(operation("subtract", work, low, margin)), b.materialize(operation("add", work, high, margin))
 
 
 def _axis_edges(values: Any, bins: Any, limits: Any) -> Any:

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.scalars import to_python_integer
+from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.numpy import grids, ufuncs
 from sdfgjit.frontend.numpy.assembling import as_column, concatenate
 from sdfgjit.frontend.numpy.conversion import asarray, atleast_1d
 from sdfgjit.frontend.numpy.creation import arange, linspace
-from sdfgjit.frontend.scalars import to_python_integer
-from sdfgjit.frontend.values import Value
 
 Subscript = Callable[[Builder, Value], Value]
 

@@ -9,19 +9,19 @@ from functools import partial
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.bitmasks import CountedMask
-from sdfgjit.frontend.branching import is_numeric
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.bitmasks import CountedMask
+from sdfgjit.frontend.core.branching import is_numeric
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.scalars import is_integer, to_axis, to_dtype
+from sdfgjit.frontend.core.values import ArrayValue, Element, Position, Selection, Value
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.numpy.shapes import ravel
 from sdfgjit.frontend.numpy.slicing import OUT_OF_BOUNDS, basic_view, smaller, wrapped
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import is_integer, to_axis, to_dtype
-from sdfgjit.frontend.values import ArrayValue, Element, Position, Selection, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import BOOL, INT64, TRUE, Expr, all_of, at_most, cast, compare, equal, index_value, operation
@@ -92,7 +92,7 @@ def _spells_out(b: Builder, value: Value, shape: Sequence[Index]) -> bool:
 def _source(b: Builder, value: Value, dtype: DType, shape: Sequence[Index], checked: bool = False) -> Element:
     if is_numeric(value):
         expr = to_dtype(b, value, dtype, checked)
-        return arrays.everywhere(b.settle(expr) if shape or b.is_fixed(expr) else expr)
+        return arrays.everywhere(b.materialize(expr) if shape or b.is_fixed(expr) else expr)
     source = as_array(b, value, dtype)
     arrays.check_broadcasts_to(b, source.shape, shape)
     return arrays.broadcast_reader(b, source, shape)

@@ -5,19 +5,19 @@ from itertools import chain
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.registry import FUNCTIONS, replaces
+from sdfgjit.frontend.core.scalars import check_python_agrees, to_dtype, to_index
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.assembling import block
 from sdfgjit.frontend.numpy.conversion import as_array, axis_order, listed
 from sdfgjit.frontend.numpy.creation import linspace
 from sdfgjit.frontend.numpy.indexing import get_item
 from sdfgjit.frontend.numpy.shapes import flip, moveaxis
-from sdfgjit.frontend.registry import FUNCTIONS, replaces
-from sdfgjit.frontend.scalars import check_python_agrees, to_dtype, to_index
-from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir.expr import any_of, at_most, equal, index_value
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum
 
@@ -58,7 +58,7 @@ def pad(
             border = block(out, spans | {axis: (first + start, width)})
             as_numpy = v.number(v.dtype_of(filler).type, v.expr_of(filler))
             if mode == "constant":
-                arrays.fill(b, border, arrays.everywhere(b.settle(to_dtype(b, as_numpy, out.dtype, checked=True))))
+                arrays.fill(b, border, arrays.everywhere(b.materialize(to_dtype(b, as_numpy, out.dtype, checked=True))))
                 continue
             b.check(any_of(equal(width, 0), at_most(1, extent)), ValueError, "can't extend an empty axis")
             if mode in _STATISTICS or mode == "linear_ramp":

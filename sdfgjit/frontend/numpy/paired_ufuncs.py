@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.values import Value
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import BOOL, Expr, constant, operation, select
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import EXTENT_RANGE
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.registry import replaces, traces
+from sdfgjit.frontend.core.scalars import check_python_agrees
+from sdfgjit.frontend.core.values import ArrayValue, Position, Value
 from sdfgjit.frontend.numpy.conversion import as_array
-from sdfgjit.frontend.numpy.reductions import reduce
+from sdfgjit.frontend.numpy.reducing.reductions import reduce
 from sdfgjit.frontend.numpy.tracing_aids import rerun_unless
-from sdfgjit.frontend.registry import replaces, traces
-from sdfgjit.frontend.scalars import check_python_agrees
-from sdfgjit.frontend.values import ArrayValue, Position, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
@@ -163,7 +163,7 @@ def interp(b: Builder, x: Value, xp: Value, fp: Value, left: Value = None, right
     knots, heights = (arrays.in_memory(b, each, FLOAT64) for each in (knots, heights))
     knot, height, last = knots.reader(), heights.reader(), knots.size - 1
     below, above = (
-        height([end]) if given is None else b.settle(v.expr_of(given, FLOAT64))
+        height([end]) if given is None else b.materialize(v.expr_of(given, FLOAT64))
         for given, end in ((left, ZERO), (right, last))
     )
     out = b.allocate(FLOAT64, keys.shape, hint="interpolated")

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import conditional
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import EXTENT_RANGE
-from sdfgjit.frontend.lessons import Refusal
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import conditional
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.registry import attribute, replaces
+from sdfgjit.frontend.core.retracing import Refusal
+from sdfgjit.frontend.core.scalars import check_python_agrees, to_axes, to_axis, to_index, to_shape
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.conversion import as_array, axis_order, contiguity, listed
 from sdfgjit.frontend.numpy.slicing import choose, larger, smaller
-from sdfgjit.frontend.registry import attribute, replaces
-from sdfgjit.frontend.scalars import check_python_agrees, to_axes, to_axis, to_index, to_shape
-from sdfgjit.frontend.values import ArrayValue, Value
 from sdfgjit.ir.data import Reference, dense_strides
 from sdfgjit.ir.expr import INT64, TRUE, Expr, all_of, any_of, at_most, compare, equal, index_value, negation, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, product

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import EXTENT_RANGE
-from sdfgjit.frontend.scalars import to_index
-from sdfgjit.frontend.values import ArrayValue, Value
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.scalars import to_index
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.ir.expr import Expr, at_most, compare, index_value, operation, select
 from sdfgjit.ir.index import ONE, ZERO, Index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import axis_name

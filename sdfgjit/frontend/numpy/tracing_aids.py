@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import check_python_agrees, to_axes, to_axis, truth
-from sdfgjit.frontend.values import MOVE_IT_OUT, Value
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.scalars import check_python_agrees, to_axes, to_axis, truth
+from sdfgjit.frontend.core.values import MOVE_IT_OUT, Value
 
 
 def unsupported(form: str) -> NoReturn:

@@ -12,16 +12,16 @@ import numpy as np
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import arrays
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.branching import distribute, is_numeric
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.float_formulas import real_power
-from sdfgjit.frontend.merge import alternatives
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import distribute, is_numeric
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.float_formulas import real_power
+from sdfgjit.frontend.core.merge import alternatives
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.scalars import check_python_agrees, to_constant, to_dtype, to_numpy_dtype
+from sdfgjit.frontend.core.values import ArrayValue, Element, Value
 from sdfgjit.frontend.numpy.conversion import as_array, axis_order, real
-from sdfgjit.frontend.registry import replaces
-from sdfgjit.frontend.scalars import check_python_agrees, to_constant, to_dtype, to_numpy_dtype
-from sdfgjit.frontend.values import ArrayValue, Element, Value
 from sdfgjit.frontend.wide.integers import is_wide, words_of
 from sdfgjit.frontend.wide.words import UINT64, UINT64_RANGE, is_within
 from sdfgjit.ir import nodes
@@ -71,7 +71,7 @@ def elementwise(
     readers = []
     for value, dtype in zip(operands, dtypes, strict=True):
         if not isinstance(value, ArrayValue):
-            readers.append(arrays.everywhere(b.settle(to_dtype(b, value, dtype))))
+            readers.append(arrays.everywhere(b.materialize(to_dtype(b, value, dtype))))
         elif not value.shape:
             readers.append(arrays.everywhere(b.load(arrays.reader(b, value)(()))))
         elif is_selected and value.selection:

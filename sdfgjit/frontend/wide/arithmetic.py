@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import INT64_RANGE
-from sdfgjit.frontend.lessons import Way
-from sdfgjit.frontend.scalars import EXACT_IN_FLOAT, check_fits_64_bits, python_arithmetic, to_python_integer
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import INT64_RANGE
+from sdfgjit.frontend.core.retracing import Treatment
+from sdfgjit.frontend.core.scalars import EXACT_IN_FLOAT, check_fits_64_bits, python_arithmetic, to_python_integer
+from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.wide import division, integers
 from sdfgjit.frontend.wide import words as w
 from sdfgjit.frontend.wide.integers import WIDEST, bounds_of, from_words, is_wide, origins_of, with_origins
@@ -54,8 +54,8 @@ def integer_operation(b: Builder, name: str, kind: type, *operands: Value) -> Va
         is_checked = name in GROWING and _may_overflow(b, name, operands)
         return with_origins(result, (*origins, origin) if is_checked else origins)
     words = _on_words(b, name, *(operand_words(b, each) for each in operands))
-    narrowing = (Way.NARROW, origin) if not has_wide or integers.narrowing_of(operands) else None
-    if narrowing in b.lessons:
+    narrowing = (Treatment.NARROW, origin) if not has_wide or integers.narrowing_of(operands) else None
+    if narrowing in b.retrace_hints:
         words = narrowed(b, words, INT64_RANGE)
     result = from_words(b, words, origins, narrowing)
     if name == "remainder":
@@ -65,8 +65,8 @@ def integer_operation(b: Builder, name: str, kind: type, *operands: Value) -> Va
 
 def from_number(b: Builder, expr: Expr) -> Value:
     """`int(x)`, which keeps all the bits of a uint64."""
-    narrowing = Way.NARROW, Origin(b.line, "int")
-    if expr.dtype != UINT64 or narrowing in b.lessons:
+    narrowing = Treatment.NARROW, Origin(b.line, "int")
+    if expr.dtype != UINT64 or narrowing in b.retrace_hints:
         return to_python_integer(b, expr)
     return from_words(b, Words((expr,), w.UINT64_RANGE), narrowing=narrowing)
 
@@ -76,7 +76,7 @@ def operand_words(b: Builder, value: Value) -> Words:
     if not w.is_within(bounds, WIDEST):
         raise UnsupportedError(f"an integer of {w.magnitude_bits(bounds)} bits", "use a float")
     if isinstance(value, v.Number) and not is_wide(value):
-        value = v.number(int, b.settle(v.expr_of(value, INT64)))
+        value = v.number(int, b.materialize(v.expr_of(value, INT64)))
     return integers.words_of(value, bounds)
 
 
@@ -94,13 +94,13 @@ def remainder(b: Builder, x: Words, y: Words) -> Words:
         return _binary("bitwise_and", x, Words.of(y.bounds[0] - 1))
     is_fixed = all(map(b.is_fixed, x.parts + y.parts))
     if len(x.parts) == 1 or is_fixed or not w.is_within(y.bounds, INT64_RANGE):
-        return division.floor_division(b.settle, x, y)[1]
+        return division.floor_division(b.materialize, x, y)[1]
     # Most products do fit, and then one short division will do.
-    result, is_short = b.variable(constant(0, INT64), "remainder"), b.settle(w.fits(x, INT64_RANGE))
+    result, is_short = b.variable(constant(0, INT64), "remainder"), b.materialize(w.fits(x, INT64_RANGE))
     with b.when(is_short):
         b.emit(nodes.Tasklet(result, operation("remainder", INT64, w.signed(x.at(0)), w.signed(y.at(0)))))
     with b.when(negation(is_short)):
-        rest = division.floor_division(b.settle, x, y)[1]
+        rest = division.floor_division(b.materialize, x, y)[1]
         b.emit(nodes.Tasklet(result, w.signed(rest.at(0))))
     return Words((cast(b.load(Read(INT64, result)), UINT64),), rest.bounds)
 
@@ -115,7 +115,7 @@ def _on_words(b: Builder, name: str, x: Words, y: Words | None = None) -> Words:
     if name == "power":
         result = x
         for _ in range(y.bounds[0] - 1):
-            result = _on_words(b, "multiply", result.map(b.settle), x)
+            result = _on_words(b, "multiply", result.map(b.materialize), x)
         return result
     if name in ("left_shift", "right_shift"):
         y = _shift_count(b, name, y)
@@ -171,14 +171,14 @@ def _floor_division(b: Builder, name: str, x: Words, y: Words) -> Words:
     if (exponent := _exponent_of_two(y)) is not None:
         return remainder(b, x, y) if name == "remainder" else _binary("right_shift", x, Words.of(exponent))
     x, y = _with_room(b, x), _divisor(b, y)
-    return remainder(b, x, y) if name == "remainder" else division.floor_division(b.settle, x, y)[0]
+    return remainder(b, x, y) if name == "remainder" else division.floor_division(b.materialize, x, y)[0]
 
 
 def _true_division(b: Builder, x: Words, y: Words) -> Expr:
     if _exponent_of_two(y) is not None:
         return operation("divide", FLOAT64, division.as_float(x), constant(y.known, FLOAT64))
     y = _divisor(b, y)
-    return division.true_quotient(b.settle, narrowed(b, x, _WORD_MAGNITUDE), y)
+    return division.true_quotient(b.materialize, narrowed(b, x, _WORD_MAGNITUDE), y)
 
 
 def _divisor(b: Builder, y: Words) -> Words:

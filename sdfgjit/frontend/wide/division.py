@@ -10,7 +10,7 @@ from sdfgjit.frontend.wide.words import UINT64, ZEROS, Words, is_below, on_words
 from sdfgjit.ir.expr import FLOAT64, Expr, cast, compare, operation, select
 
 # Gives an expression a name, so that it is computed once.
-Settle = Callable[[Expr], Expr]
+Materialize = Callable[[Expr], Expr]
 _HALF = 32
 _LOWER_HALF = 2**_HALF - 1
 
@@ -26,12 +26,12 @@ class Divisor(NamedTuple):
     reciprocal: Expr  # (2**128 - 1) // normal - 2**64
 
     @staticmethod
-    def of(settle: Settle, value: Expr) -> Divisor:
-        shift = settle(w.leading_zeros(value))
-        normal = settle(on_words("left_shift", value, shift))
+    def of(materialize: Materialize, value: Expr) -> Divisor:
+        shift = materialize(w.leading_zeros(value))
+        normal = materialize(on_words("left_shift", value, shift))
         upper, rest = _next_digit(on_words("bitwise_xor", normal, w.ONES), normal)
         lower, _ = _next_digit(rest, normal)
-        return Divisor(shift, normal, settle(on_words("bitwise_or", on_words("left_shift", upper, _HALF), lower)))
+        return Divisor(shift, normal, materialize(on_words("bitwise_or", on_words("left_shift", upper, _HALF), lower)))
 
     def step(self, high: Expr, low: Expr) -> tuple[Expr, Expr]:
         """The quotient and remainder of two words by `normal`, which is greater than the high one."""
@@ -64,31 +64,31 @@ def _with_ones(bits: Expr) -> Expr:
     return on_words("bitwise_or", on_words("left_shift", bits, _HALF), _LOWER_HALF)
 
 
-def long_division(settle: Settle, x: Words, divisor: Divisor) -> tuple[Words, Expr]:
+def long_division(materialize: Materialize, x: Words, divisor: Divisor) -> tuple[Words, Expr]:
     """The quotient and remainder of an integer that is not negative."""
     scaled = w.shift("left_shift", x, Words((divisor.shift,), (0, 63)), (0, 2 ** (64 * len(x.parts) + 63)))
     rest = scaled.at(len(x.parts))
     digits: list[Expr] = []
     for position in reversed(range(len(x.parts))):
-        digit, rest = divisor.step(settle(rest), settle(scaled.at(position)))
+        digit, rest = divisor.step(materialize(rest), materialize(scaled.at(position)))
         digits.insert(0, digit)
     return Words(tuple(digits), (0, x.bounds[1])), on_words("right_shift", rest, divisor.shift)
 
 
-def floor_division(settle: Settle, x: Words, y: Words) -> tuple[Words, Words]:
+def floor_division(materialize: Materialize, x: Words, y: Words) -> tuple[Words, Words]:
     """Python's `divmod(x, y)`, where `y` is not zero and its magnitude fits one word."""
     # Negating both operands keeps the quotient and negates the remainder.
     largest = max(map(abs, x.bounds))
-    x = w.negated_if(y.sign, x, x.bounds if y.sign is ZEROS else (-largest, largest)).map(settle)
-    size = w.absolute(y).assuming((1, 2**64 - 1)).map(settle)
+    x = w.negated_if(y.sign, x, x.bounds if y.sign is ZEROS else (-largest, largest)).map(materialize)
+    size = w.absolute(y).assuming((1, 2**64 - 1)).map(materialize)
     # For a negative x, x // y is ~(~x // y).
-    sign = Words((settle(x.sign),), (-1, 0))
-    flipped = w.bitwise("bitwise_xor", x, sign, (0, max(x.bounds[1], ~x.bounds[0]))).map(settle)
+    sign = Words((materialize(x.sign),), (-1, 0))
+    flipped = w.bitwise("bitwise_xor", x, sign, (0, max(x.bounds[1], ~x.bounds[0]))).map(materialize)
     if len(flipped.parts) == 1:
         quotient = Words((on_words("floor_divide", flipped.at(0), size.at(0)),), flipped.bounds)
         rest = on_words("remainder", flipped.at(0), size.at(0))
     else:
-        quotient, rest = long_division(settle, flipped, Divisor.of(settle, size.at(0)))
+        quotient, rest = long_division(materialize, flipped, Divisor.of(materialize, size.at(0)))
     rest = on_words("add", on_words("bitwise_xor", rest, sign.at(0)), on_words("bitwise_and", size.at(0), sign.at(0)))
     quotients = min(x.bounds[0], 0) // size.bounds[0], max(x.bounds[1], 0) // size.bounds[0]
     remainders = min(y.bounds[0] + 1, 0), max(y.bounds[1] - 1, 0)
@@ -109,10 +109,10 @@ def as_float(x: Words) -> Expr:
     return _with_sign(x.sign, result)
 
 
-def true_quotient(settle: Settle, x: Words, y: Words) -> Expr:
+def true_quotient(materialize: Materialize, x: Words, y: Words) -> Expr:
     """Python's `x / y`, which is rounded once. Both magnitudes fit one word, and `y` is not zero."""
-    size, divisor = settle(w.absolute(x).at(0)), Divisor.of(settle, settle(w.absolute(y).at(0)))
-    zeros = settle(w.leading_zeros(size))
+    size, divisor = materialize(w.absolute(x).at(0)), Divisor.of(materialize, materialize(w.absolute(y).at(0)))
+    zeros = materialize(w.leading_zeros(size))
     normal = on_words("left_shift", size, zeros)
     quotient, rest = divisor.step(on_words("right_shift", normal, 1), on_words("left_shift", normal, 63))
     exponent = on_words("subtract", divisor.shift, on_words("add", zeros, 63))

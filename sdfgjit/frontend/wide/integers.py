@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.facts import INT64_RANGE, dtype_range
-from sdfgjit.frontend.lessons import Lesson, avoidable
-from sdfgjit.frontend.values import Number, Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import INT64_RANGE, dtype_range
+from sdfgjit.frontend.core.retracing import RetraceHint, avoidable
+from sdfgjit.frontend.core.values import Number, Value
 from sdfgjit.frontend.wide import words as w
 from sdfgjit.frontend.wide.words import UINT64, UINT64_RANGE, Words
 from sdfgjit.ir.expr import INT64, Constant, Expr, Operation, at_most, cast, index_of
@@ -31,9 +31,9 @@ class WideInteger(Number):
     """
 
     words: Words
-    narrowing: Lesson | None
+    narrowing: RetraceHint | None
 
-    def __init__(self, words: Words, origins: tuple[object, ...] = (), narrowing: Lesson | None = None) -> None:
+    def __init__(self, words: Words, origins: tuple[object, ...] = (), narrowing: RetraceHint | None = None) -> None:
         vars(self).update(kind=int, wide=None, words=words, origins=origins, narrowing=narrowing)
 
     @property
@@ -60,7 +60,7 @@ def _joined(is_signed: bool, *parts: np.uint64) -> int:
     return int.from_bytes(b"".join(int(part).to_bytes(8, "little") for part in parts), "little", signed=is_signed)
 
 
-def unsigned(expr: Expr, narrowing: Lesson | None = None) -> WideInteger:
+def unsigned(expr: Expr, narrowing: RetraceHint | None = None) -> WideInteger:
     """A uint64 as a Python integer."""
     return WideInteger(Words((expr,), UINT64_RANGE), narrowing=narrowing)
 
@@ -111,7 +111,9 @@ def words_of(value: Value, bounds: Interval = INT64_RANGE) -> Words:
     return Words((cast(v.expr_of(value, INT64), UINT64),), bounds)
 
 
-def from_words(b: Builder, words: Words, origins: tuple[object, ...] = (), narrowing: Lesson | None = None) -> Value:
+def from_words(
+    b: Builder, words: Words, origins: tuple[object, ...] = (), narrowing: RetraceHint | None = None
+) -> Value:
     """The integer as a constant or an int64 where it is one."""
     if words.known is not None:
         return words.known
@@ -119,7 +121,7 @@ def from_words(b: Builder, words: Words, origins: tuple[object, ...] = (), narro
     if len(constants) == len(words.parts):
         return _joined(words.bounds[0] < 0, *constants)
     if not w.is_within(words.bounds, INT64_RANGE):
-        return WideInteger(words.map(b.settle), origins, narrowing)
+        return WideInteger(words.map(b.materialize), origins, narrowing)
     expr = w.signed(words.at(0))
     is_bounded = words.bounds != INT64_RANGE
     return with_origins(v.integer(b.index(expr, bounds=words.bounds)) if is_bounded else v.number(int, expr), origins)
@@ -133,10 +135,10 @@ def with_origins(value: Value, origins: tuple[object, ...]) -> Value:
     return replace(value, origins=origins) if origins and type(value) is Number and value.kind is int else value
 
 
-def narrowing_of(values: Iterable[Value]) -> Lesson | None:
+def narrowing_of(values: Iterable[Value]) -> RetraceHint | None:
     """A lesson that narrows one of the wide integers among the values, if each of them has one."""
-    lessons = [getattr(value, "narrowing", None) for value in values if is_wide(value)]
-    return lessons[-1] if lessons and all(lessons) else None
+    retrace_hints = [getattr(value, "narrowing", None) for value in values if is_wide(value)]
+    return retrace_hints[-1] if retrace_hints and all(retrace_hints) else None
 
 
 def carried_bounds(bounds: Interval) -> Interval:

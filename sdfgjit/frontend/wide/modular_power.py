@@ -1,10 +1,10 @@
 """`pow(base, exponent, modulus)` on Python's integers, by repeated squaring."""
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.scalars import check_python_agrees
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.scalars import check_python_agrees
+from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.wide import words as w
 from sdfgjit.frontend.wide.arithmetic import narrowed, operand_words, remainder
 from sdfgjit.frontend.wide.division import Divisor, long_division
@@ -29,11 +29,11 @@ def modular_power(b: Builder, *operands: Value) -> Value:
     residues = 0, modulus.bounds[1] - 1
     products = 0, residues[1] ** 2
     is_plain = w.word_count(products) == 1 or (modulus.known or 0).bit_count() == 1
-    divisor = None if is_plain else Divisor.of(b.settle, modulus.at(0))
+    divisor = None if is_plain else Divisor.of(b.materialize, modulus.at(0))
 
     def times(left: Expr, right: Expr) -> Expr:
         product = w.multiply(Words((left,), residues), Words((right,), residues), products)
-        return (long_division(b.settle, product, divisor)[1]) if divisor else remainder(b, product, modulus).at(0)
+        return (long_division(b.materialize, product, divisor)[1]) if divisor else remainder(b, product, modulus).at(0)
 
     result = Read(UINT64, b.variable(remainder(b, Words.of(1), modulus).at(0), "power"))
     square = Read(UINT64, b.variable(remainder(b, base, modulus).at(0), "square"))

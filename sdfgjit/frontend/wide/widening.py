@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sdfgjit.errors import SourceLine
-from sdfgjit.frontend import values as v
-from sdfgjit.frontend.builder import Builder
-from sdfgjit.frontend.lessons import Retrace, Way
-from sdfgjit.frontend.values import Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.retracing import Retrace, Treatment
+from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.wide.integers import bounds_of, is_wide, origins_of
 
 # The operations whose result may leave int64: by many bits, or by one.
@@ -25,7 +25,7 @@ _LARGE_MODULUS = 2**62
 # A shorter shift rescales a fixed-point number. This one takes the upper part of a product.
 _LONG_SHIFT = 32
 # Each may cost an attempt at tracing, and those are limited.
-_MOST_LESSONS = 128
+_MOST_RETRACE_HINTS = 128
 
 
 class Origin(NamedTuple):
@@ -36,7 +36,7 @@ class Origin(NamedTuple):
 
 
 def is_widened(b: Builder, origin: Origin) -> bool:
-    return (Way.WIDE, origin) in b.lessons
+    return (Treatment.WIDE, origin) in b.retrace_hints
 
 
 def widen_origins(b: Builder, name: str, operands: Sequence[Value]) -> None:
@@ -49,7 +49,7 @@ def widen_origins(b: Builder, name: str, operands: Sequence[Value]) -> None:
 
 def _widen(b: Builder, name: str, reduced: Value, limit: Value) -> None:
     origins = [each for each in origins_of([reduced]) if isinstance(each, Origin) and not is_widened(b, each)]
-    if not origins or sum(way is Way.WIDE for way, _ in b.lessons) >= _MOST_LESSONS:
+    if not origins or sum(way is Treatment.WIDE for way, _ in b.retrace_hints) >= _MOST_RETRACE_HINTS:
         return
     is_scaled = any(origin.name in _SCALING for origin in origins)
     if name == "right_shift":
@@ -59,7 +59,7 @@ def _widen(b: Builder, name: str, reduced: Value, limit: Value) -> None:
     else:
         expects_overflow = False
     if expects_overflow:
-        raise Retrace(*((Way.WIDE, origin) for origin in origins))
+        raise Retrace(*((Treatment.WIDE, origin) for origin in origins))
 
 
 def is_mask(b: Builder, value: Value) -> bool:

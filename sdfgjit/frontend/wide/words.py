@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from sdfgjit.frontend.facts import INT64_RANGE
+from sdfgjit.frontend.core.facts import INT64_RANGE
 from sdfgjit.ir.expr import (
     FALSE,
     INT64,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sdfgjit.frontend.values import DTYPES
+from sdfgjit.frontend.core.values import DTYPES
 
 _LAYOUTS = ("C", "F", "strided", "reversed", "broadcast", "rotated")
 _SHAPES = ((), (0,), (1,), (5,), (3, 4), (4, 3), (1, 3), (3, 1), (0, 3), (2, 3, 4), (3, 1, 2))

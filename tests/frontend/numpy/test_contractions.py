@@ -4,7 +4,7 @@ from agreement import agree
 
 import sdfgjit
 from sdfgjit.ir.bodies import walk
-from sdfgjit.library.blas import Gemm
+from sdfgjit.ops.blas import Gemm
 
 
 def test_products_of_every_rank_and_dtype(like_numpy):

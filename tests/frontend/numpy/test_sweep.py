@@ -8,9 +8,9 @@ from sweep_checking import check, drawn_settings, forget_sources, numpy_accepts
 from sweep_forms import FORMS
 from sweep_operands import Setting
 
+from sdfgjit.frontend.core.registry import ATTRIBUTES, FUNCTIONS, METHODS
 from sdfgjit.frontend.numpy.index_objects import INDEX_OBJECTS
 from sdfgjit.frontend.numpy.ufuncs import ALIASES
-from sdfgjit.frontend.registry import ATTRIBUTES, FUNCTIONS, METHODS
 from sdfgjit.ir.operations import UFUNCS
 
 PLAIN = [Setting(dtype, dtype, shape) for shape in [(4, 3), (6,), ()] for dtype in ("float64", "int64")]

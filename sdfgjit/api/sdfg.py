@@ -1,0 +1,248 @@
+"""The SDFG as users get it. What its methods need is imported when they are called, to keep the start quick."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sdfgjit.dispatch import compiler
+from sdfgjit.dispatch.options import Options
+from sdfgjit.errors import InvalidSDFG, Refused
+from sdfgjit.extension.context import expanding_for
+from sdfgjit.ir import nodes
+from sdfgjit.ir import sdfg as ir
+from sdfgjit.ir.bodies import outermost_maps, walk
+from sdfgjit.ir.data import Scalar
+from sdfgjit.ir.names import Names
+from sdfgjit.ir.runtime_calls import is_users_callback
+from sdfgjit.targets import CPU, backend, with_options
+
+if TYPE_CHECKING:
+    from sdfgjit.analysis.classification import Kind
+    from sdfgjit.analysis.volumes import Counts
+    from sdfgjit.api.executable import CompiledSDFG
+    from sdfgjit.transformations import Match, Transformation
+
+    Named = str | type[Transformation] | Transformation
+
+File = str | os.PathLike[str]
+
+
+class Movement(NamedTuple):
+    """`subset` has a start and a stop for each axis of a box around the elements. `volume` counts the accesses."""
+
+    subset: tuple[tuple[Any, Any], ...]
+    volume: Any
+    wcr: str | None
+    dynamic: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SDFG(ir.SDFG):
+    """A stateful dataflow multigraph. It prints as text, and never changes: a transformation gives a new one."""
+
+    # What it was before any transformation.
+    _origin: SDFG | None = None
+
+    @staticmethod
+    def of(sdfg: ir.SDFG) -> SDFG:
+        return SDFG(**{field.name: getattr(sdfg, field.name) for field in fields(ir.SDFG)})
+
+    # Running
+
+    @compiler.with_compilers_stack
+    def compile(
+        self,
+        *,
+        target: str = CPU,
+        target_options: Mapping[str, Any] | None = None,
+        optimize: bool = True,
+        fastmath: bool = False,
+        cache: bool = True,
+        threads: int | None = None,
+    ) -> CompiledSDFG:
+        """Native code, which takes the arguments by name or in order."""
+        from sdfgjit.api.executable import CompiledSDFG
+
+        for name in (name for name, data in self.streams.items() if not data.transient):
+            raise InvalidSDFG(
+                f"the stream `{name}` is a connector, so `{self.name}` can only be nested in another SDFG"
+            )
+        if any(map(is_users_callback, walk(self.bodies))):
+            raise InvalidSDFG(f"`{self.name}` has callbacks, which need its function; use `jit(transform=...)`")
+        options = Options(
+            target := with_options(target, target_options), fastmath=fastmath, cache=cache, threads=threads
+        )
+        with compiler.compiling(), expanding_for(target):
+            plain = compiler.expanded(replace(self if optimize else self.finalize(), names=Names(self.names)))
+            return CompiledSDFG(plain, compiler.program_of(plain, options, target), threads)
+
+    def specialize(self, /, **values: Any) -> SDFG:
+        """With these symbols or scalar arguments as constants."""
+        from sdfgjit.passes.primitives.specialization import specialize
+
+        return specialize(self._successor(), values)
+
+    @compiler.with_compilers_stack
+    def optimize(
+        self, *, fastmath: bool = False, target: str = CPU, target_options: Mapping[str, Any] | None = None
+    ) -> SDFG:
+        """After the steps of the optimizer that are left."""
+        target = with_options(target, target_options)
+        if target == CPU:
+            with compiler.compiling():
+                return compiler.optimized(self._successor(), fastmath)
+        plug_in = backend(target)
+        with compiler.compiling(), expanding_for(target):
+            return plug_in.optimize(compiler.expanded(self._successor()), fastmath)
+
+    @compiler.with_compilers_stack
+    def generate_code(
+        self, *, target: str = CPU, target_options: Mapping[str, Any] | None = None, fastmath: bool = False
+    ) -> dict[str, str]:
+        """The optimized code by file name: LLVM IR and assembly, or a device's source."""
+        from sdfgjit.cpu.compilation import generate_code
+
+        optimized = self.optimize(fastmath=fastmath, target=(target := with_options(target, target_options)))
+        with compiler.compiling():
+            return (generate_code if target == CPU else backend(target).generate_code)(optimized, fastmath)
+
+    @compiler.with_compilers_stack
+    def finalize(self) -> SDFG:
+        """With its library nodes expanded, and closed to the optimizer."""
+        from sdfgjit.passes.pipeline import finalize
+
+        with compiler.compiling():
+            return finalize(compiler.expanded(self._successor(), prepare=False))
+
+    # Transforming
+
+    def matches(self, transformation: Named, /, **options: Any) -> list[Match]:
+        """The places where it can be applied, in program order."""
+        return [match for match in self._candidates(transformation, options) if not match.refusal]
+
+    def refusals(self, transformation: Named, /, **options: Any) -> list[Match]:
+        """The places where its pattern stands but it cannot be applied, each with its `refusal`."""
+        return [match for match in self._candidates(transformation, options) if match.refusal]
+
+    def apply(self, transformation: Named | Match, /, **options: Any) -> SDFG:
+        """Apply a match, or a transformation at its first. Raises `Refused`, with the reasons, if there is none."""
+        from sdfgjit.transformations.matching import Match, apply_match
+
+        found = [transformation] if isinstance(transformation, Match) else self._candidates(transformation, options)
+        for match in (match for match in found if not match.refusal):
+            return replace(apply_match(self, match), _origin=self._origin or self)
+        raise Refused("\n".join(map(str, found)) or f"the pattern of {transformation} is nowhere in `{self.name}`")
+
+    def apply_all(self, transformation: Named, /, **options: Any) -> SDFG:
+        """Apply it wherever it can be, which may be nowhere."""
+        from sdfgjit.transformations.matching import apply_everywhere
+        from sdfgjit.transformations.passes import instance
+
+        return apply_everywhere(self._successor(), instance(transformation, options), compiler.host_target(False))
+
+    # Inspecting
+
+    def maps(self) -> list[nodes.Map]:
+        """The outermost maps, in program order."""
+        return list(outermost_maps(self.body))
+
+    def classify(self, node: nodes.Map) -> Kind:
+        """Whether a map is "element-wise", a "stencil", a "reduction" or "irregular"."""
+        from sdfgjit.analysis.classification import classify
+
+        return classify(node, self.data)
+
+    def reads(self, node: nodes.Node | None = None) -> dict[str, Movement]:
+        """What a node, or else the whole SDFG, reads of each array."""
+        return self._movements(node, is_write=False)
+
+    def writes(self, node: nodes.Node | None = None) -> dict[str, Movement]:
+        return self._movements(node, is_write=True)
+
+    def counts(self) -> Counts:
+        """The floating-point `operations` and the `bytes` that are loaded and stored, in SymPy."""
+        from sdfgjit.analysis.volumes import counts_by_line, total
+
+        return total(counts_by_line(self))
+
+    # Drawing
+
+    def to_dot(self) -> str:
+        from sdfgjit.report.drawing import to_dot
+
+        return to_dot(self)
+
+    def to_svg(self, path: File | None = None) -> str:
+        """The drawing, which is also written to `path` if that is given."""
+        from sdfgjit.report.rendering import to_svg
+
+        return _written(to_svg(self), path)
+
+    def to_html(self, path: File | None = None) -> str:
+        """A self-contained page with the source beside the graph, before and after optimization."""
+        from sdfgjit.report.page import to_html
+
+        before = self._origin or (None if self.stage == ir.FINISHED else self)
+        return _written(
+            to_html(before, self if self.stage == ir.FINISHED or self.scheduled_for else self.optimize()), path
+        )
+
+    def _repr_svg_(self) -> str | None:
+        from sdfgjit.report.rendering import is_available
+
+        return self.to_svg() if is_available() else None
+
+    # Files
+
+    @compiler.with_compilers_stack
+    def save(self, path: File) -> None:
+        from sdfgjit.files.container import save
+
+        with compiler.room_to_recurse():
+            save(self, Path(path))
+
+    @staticmethod
+    @compiler.with_compilers_stack
+    def load(path: File) -> SDFG:
+        """Nothing in the file is run. Raises `InvalidSDFG` if it is damaged, too large or of a newer format."""
+        from sdfgjit.files.container import load
+
+        for module in "nodes", "stencils":  # They register the library nodes that come with sdfgjit.
+            importlib.import_module(f"sdfgjit.{module}")
+        with compiler.room_to_recurse():
+            return SDFG.of(load(Path(path)))
+
+    def _successor(self) -> SDFG:
+        return replace(self, names=Names(self.names), _origin=self._origin or (None if self.stage else self))
+
+    def _candidates(self, transformation: Named, options: dict[str, Any]) -> list[Match]:
+        from sdfgjit.transformations.matching import candidates
+        from sdfgjit.transformations.passes import instance
+
+        return candidates(self, instance(transformation, options), compiler.host_target(False))
+
+    def _movements(self, node: nodes.Node | None, is_write: bool) -> dict[str, Movement]:
+        from sdfgjit.analysis.propagation import propagate
+        from sdfgjit.ir.printer import format_resolution
+        from sdfgjit.ir.symbolic import to_sympy
+
+        found = {}
+        for name, each in propagate(node or nodes.State(self.body), self.data, is_write).items():
+            if name != nodes.PYTHON and not isinstance(self.data[name], Scalar):
+                sides = zip(each.memlet.first().subset, each.memlet.shape, strict=True)
+                subset = tuple((to_sympy(start), to_sympy(start + extent)) for start, extent in sides)
+                found[name] = Movement(
+                    subset, to_sympy(each.volume), format_resolution(each.wcr) if each.wcr else None, each.dynamic
+                )
+        return found
+
+
+def _written(text: str, path: File | None) -> str:
+    if path is not None:
+        Path(path).write_text(text, encoding="utf-8")
+    return text

@@ -1,0 +1,1 @@
+"""Translates an optimized SDFG into LLVM IR."""

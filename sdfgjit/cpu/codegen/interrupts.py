@@ -1,0 +1,177 @@
+"""Long loops and recursions let Python handle its signals, so that Ctrl-C stops them.
+
+A function has a budget of work, in the units of `analysis.cost`. An innermost loop pays for all its trips before it
+starts, so its body stays as it is. Each trip of the loops around it tests the budget, and polls once that is spent.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.cost import body_cost, is_short, work
+from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.expr import index_value
+from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
+from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.nodes import (
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Callback,
+    Counted,
+    Failure,
+    Invocation,
+    Loop,
+    Map,
+    Node,
+    Outcome,
+    State,
+    While,
+)
+from sdfgjit.ir.sdfg import SDFG
+
+if TYPE_CHECKING:
+    from sdfgjit.cpu.codegen.statements import Function
+
+INTERRUPTED = Failure(KeyboardInterrupt, "", (), Outcome.PROPAGATE)
+INTERRUPTED_STATUS = -1  # It is the first failure of every program.
+# About a millisecond of vectorized code, and some tens of them where each operation waits for the last.
+BUDGET = 1 << 24
+_WORK_OF_A_CALL = 4096
+_WORK_OF_A_SHORT_TRIP = 2000
+_WORK_OF_A_TINY_TRIP = 100
+_TINY_TRIPS_PER_TEST = 4
+_SHORT_LOOP = 16
+_WORK_OF_A_STRIP = 4 * BUDGET
+# With trips this dear, even one pass over an array is long.
+_WORK_OF_A_DEAR_TRIP = 400
+_STRIP_SUFFIX = "#strip"
+
+
+def needs_poll(node: Counted | While) -> bool:
+    """Whether each trip tests the budget. A few passes over arrays, as for three coordinates, need not."""
+    if isinstance(node, While):
+        return True
+    if not _has_long_trips(node):
+        return False
+    return not is_short(node.extent, _SHORT_LOOP) or any(
+        isinstance(inner, LibraryNode) or (isinstance(inner, Counted) and _has_long_trips(inner))
+        for inner in walk(node.body)
+    )
+
+
+def unrolled(node: While) -> While:
+    """A tiny `while` loop with several of its trips in one, so that they share a test of the budget."""
+    if any(each.contains(Counted, While, Invocation, LibraryNode, Alloc) for each in node.body):
+        return node
+    if body_cost(node.body) > _WORK_OF_A_TINY_TRIP:
+        return node
+    # A block is a scope, so each copy may define the symbols anew.
+    return replace(node, body=(Block("#trip", node.body),) * _TINY_TRIPS_PER_TEST)
+
+
+def _has_long_trips(node: Counted) -> bool:
+    """Short inner loops, as over three coordinates, are unrolled, and the loop around them is then vectorized."""
+    if node.contains(While, LibraryNode, Invocation):
+        return True
+    inner_loops = [each for each in walk(node.body) if isinstance(each, Counted)]
+    if not all(each.extent.is_constant for each in inner_loops):
+        return True
+    return bool(inner_loops) and not is_short(work(State(node.body)), _WORK_OF_A_SHORT_TRIP)
+
+
+def _work_of_a_trip(node: Counted) -> int:
+    """For a loop without long trips."""
+    return max(work(State(node.body)).offset, 1)
+
+
+def in_strips(node: Counted, sdfg: SDFG) -> Body | None:
+    """An innermost loop that may be long, as two. A poll in each trip would keep it from being vectorized."""
+    name = node.symbol + _STRIP_SUFFIX
+    if name in node.start.symbols or _has_long_trips(node):
+        return None
+    trip = _work_of_a_trip(node)
+    length = max(_WORK_OF_A_STRIP // trip, 1)
+    if _is_at_most(node.extent, length) or (trip < _WORK_OF_A_DEAR_TRIP and _is_one_pass(node, sdfg)):
+        return None
+    # As a symbol, since dividing an index may add to it first, which overflows for `range(sys.maxsize)`.
+    extent, done = symbol(f"{name}.extent"), symbol(name) * length
+    start = node.start + done
+    strip: Node = replace(node, start=start, stop=start + minimum(extent - done, length))
+    strips = Loop(name, ZERO, extent // length + 1, (strip,), line=node.line)
+    return Assign(str(extent), index_value(node.extent)), strips
+
+
+def _is_at_most(extent: Index, most: int) -> bool:
+    return extent.interval(lambda _: (-(2**63), 2**63))[1] <= most
+
+
+def _is_one_pass(node: Counted, sdfg: SDFG) -> bool:
+    """Whether the length of an array bounds the number of trips."""
+    lengths = {name for name, parameter in sdfg.parameters.items() if parameter.source == "shape"}
+    if node.extent.symbols <= lengths and all(len(monomial) == 1 for monomial, _ in node.extent.terms):
+        return True
+    certain = [access for access in accesses_in(node.body) if not access.dynamic]
+    slopes = (index.coefficient(node.symbol) for access in certain for index in access.memlet.subset)
+    return any(slope is not None and slope is not ZERO for slope in slopes)
+
+
+def charge(function: Function, node: Node) -> None:
+    """Pay for a node that has no polls of its own, or whose polls are those of its tasks."""
+    if not function.repeats:
+        return
+    if isinstance(node, Map) and node.parallel:
+        _spend(function, _clamped(work(node)))
+    elif isinstance(node, Counted) and not node.extent.is_constant and not _has_long_trips(node):
+        _spend(function, _clamped(node.extent) * _work_of_a_trip(node))
+    elif isinstance(node, LibraryNode):
+        _spend(function, _clamped(node.work) + _WORK_OF_A_CALL)
+
+
+def _clamped(amount: Index) -> Index:
+    """An amount that neither adds to the budget nor overflows it."""
+    return minimum(maximum(amount, 0), BUDGET)
+
+
+def _spend(function: Function, amount: Index) -> str:
+    """Gives what is left of the budget."""
+    out = function.out
+    before = out.value(f"load i64, ptr {function.budget}")
+    left = out.value(f"sub i64 {before}, {function.values.index(amount)}")
+    out.do(f"store i64 {left}, ptr {function.budget}")
+    return left
+
+
+def _fixed_work(body: Body) -> int:
+    """The work of one pass over a body that nothing in it pays for itself."""
+    total = 0
+    for node in body:
+        if isinstance(node, Counted) and node.extent.is_constant and not needs_poll(node):
+            total += max(node.extent.offset, 0) * _fixed_work(node.body)
+        elif isinstance(node, Callback):
+            total += _WORK_OF_A_CALL
+        elif not isinstance(node, (Counted, While)):
+            total += sum(map(_fixed_work, node.bodies)) if node.bodies else body_cost([node])
+    return min(total + 1, BUDGET)
+
+
+def pay_for(function: Function, body: Body) -> str:
+    """Pay for one pass over a body. Gives whether the budget is now spent."""
+    return function.out.value(f"icmp slt i64 {_spend(function, as_index(_fixed_work(body)))}, 0")
+
+
+def poll(function: Function, node: Counted | While) -> None:
+    """Pay for one trip, and let the handlers run if the budget is spent."""
+    out = function.out
+    with out.when(pay_for(function, node.body), is_rare=True), function.values.scope():
+        out.do(f"store i64 {BUDGET}, ptr {function.budget}")
+        if function.is_task:  # Only the main thread handles signals, and the others follow it out.
+            status = out.value(f"load atomic i64, ptr {function.shared_status} monotonic, align 8")
+            with out.when(out.value(f"icmp ne i64 {status}, 0")):
+                function.leave(status)
+        exception = out.value("call ptr @sdfgjit_poll()")
+        with out.when(out.value(f"icmp ne ptr {exception}, null")):
+            function.fail(INTERRUPTED, node, exception)

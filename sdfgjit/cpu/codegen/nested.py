@@ -1,0 +1,182 @@
+"""The functions of an SDFG, and the calls to them. A result takes two words of the program's outputs.
+
+A function returns its status, and what is left of the budget for polls. One that finds the budget spent, or too little
+stack, sees to that out of line and calls itself again. So only Python's recursion limit bounds the depth.
+"""
+
+from dataclasses import replace
+
+from sdfgjit.cpu.codegen import interrupts, stack
+from sdfgjit.cpu.codegen.statements import Function, Unit
+from sdfgjit.cpu.codegen.writer import FunctionWriter
+from sdfgjit.cpu.scalar import Value, literal, register_type
+from sdfgjit.ir.data import Scalar
+from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import NestedSDFG, Return
+from sdfgjit.ir.sdfg import THREADS
+
+_RESULT = "{i64, i64}"
+# What all the calls on one stack have in common is in a record, which leaves the registers to their own arguments.
+_FLOOR, _STORED_FLAG, _ARGUMENT_OBJECTS, _THREADS = range(4)
+_CALL_RECORD = "[4 x i64]"
+# Which containers overlap is known within one call, so LLVM must not merge two calls.
+_KEPT_APART = 'noinline "disable-tail-calls"="true"'
+
+
+class _Callee(Function):
+    def give(self, node: Return) -> None:
+        for position, result in enumerate(node.values):
+            word = self.values.word(self.outputs, 1 + 2 * position)
+            if isinstance(result, Expr):
+                self.out.do(f"store [2 x i64] zeroinitializer, ptr {word}")
+                self.values.store_to(word, self.values.expr(result))
+            else:
+                address, owner = _pointers(self, result)
+                self.out.do(f"call void @sdfgjit_retain(ptr {owner})")
+                self.out.do(f"store ptr {owner}, ptr {word}")
+                self.out.do(f"store ptr {address}, ptr {self.values.word(word, 1)}")
+        self.leave(0)
+
+
+def define_function(unit: Unit, name: str) -> None:
+    sdfg, symbol = unit.functions[name], _symbol(unit, name)
+    listed = ["i64 %budget", "ptr %common", "ptr %outputs"]
+    parts: dict[str, list[str]] = {}
+    for argument, data in sdfg.arguments.items():
+        types = (
+            [register_type(data.dtype)] * len(literal(0, data.dtype).parts) if isinstance(data, Scalar) else ["ptr"] * 2
+        )
+        parts[argument] = [f"%a{len(listed) + k}" for k in range(len(types))]
+        listed += map("{} {}".format, types, parts[argument])
+    header = f"define internal fastcc {_RESULT} {symbol}({', '.join(listed)}) {_KEPT_APART}"
+    callee = _Callee(replace(unit, sdfg=sdfg), header)
+    out, values = callee.out, callee.values
+
+    def common(type_: str, position: int) -> str:
+        return out.value(f"load {type_}, ptr {values.word('%common', position)}")
+
+    out.do(f"store i64 %budget, ptr {callee.budget}")
+    is_low = out.value(f"icmp ule ptr {stack.top(out)}, {common('ptr', _FLOOR)}")
+    with out.when(out.value(f"or i1 {is_low}, {interrupts.pay_for(callee, sdfg.body)}"), is_rare=True):
+        resumed = out.value(f"call fastcc {_RESULT} {symbol}.pause({', '.join(listed[1:])})")
+        out.do(f"ret {_RESULT} {resumed}")
+        out.start(out.label("unreachable"))
+    callee.repeats, callee.call_record = True, "%common"
+    callee.stored_flag, callee.argument_objects = common("ptr", _STORED_FLAG), common("ptr", _ARGUMENT_OBJECTS)
+    values.symbols[THREADS] = common("i64", _THREADS)
+    for argument, data in sdfg.arguments.items():
+        if isinstance(data, Scalar):
+            values.store(Memlet.element(argument), Value(data.dtype, tuple(parts[argument])))
+        else:
+            storage = callee.declare(argument, data)
+            for part, slot in zip(parts[argument], (storage.slots[0], storage.owner), strict=True):
+                out.do(f"store ptr {part}, ptr {slot}")
+    values.symbols |= {own: parts[parameter.argument][0] for own, parameter in sdfg.parameters.items()}
+    callee.body(sdfg.body)
+    callee.release_all()
+    _give_result(out, out.value(f"load i64, ptr {callee.status}"), out.value(f"load i64, ptr {callee.budget}"))
+    out.finish()
+    _define_pause(unit, symbol, listed[1:])
+    _define_resume(unit, symbol, listed[1:])
+
+
+def _define_pause(unit: Unit, symbol: str, parameters: list[str]) -> None:
+    """`<symbol>.pause` polls, and then has `<symbol>.resume` called with enough stack and a new budget."""
+    header = f"define internal fastcc {_RESULT} {symbol}.pause({', '.join(parameters)}) cold noinline"
+    out = FunctionWriter(unit.module, f"{header} {unit.attributes}")
+    exception = out.value("call ptr @sdfgjit_poll()")
+    with out.when(out.value(f"icmp ne ptr {exception}, null")):
+        out.do(f"store ptr {exception}, ptr {out.value('getelementptr i64, ptr %outputs, i64 1')}")
+        _give_result(out, str(interrupts.INTERRUPTED_STATUS), "0")
+        out.start(out.label("unreachable"))
+    arguments, budget = out.slot(_record_of(parameters)), out.slot("i64", str(interrupts.BUDGET))
+    for parameter, field in zip(parameters, _fields(out, arguments, parameters), strict=True):
+        out.do(f"store {parameter}, ptr {field}")
+    status = stack.call_with_enough(out, unit, f"{symbol}.resume", arguments, budget)
+    _give_result(out, status, out.value(f"load i64, ptr {budget}"))
+    out.finish()
+
+
+def _define_resume(unit: Unit, symbol: str, parameters: list[str]) -> None:
+    """`<symbol>.resume` makes the call, with a copy of the common record that has the floor of the present stack."""
+    header = f"define internal i64 {symbol}.resume(ptr %arguments, ptr %budget)"
+    out = FunctionWriter(unit.module, f"{header} {unit.attributes}")
+    types = (parameter.split()[0] for parameter in parameters)
+    fields = zip(types, _fields(out, "%arguments", parameters), strict=True)
+    outer, *operands = (f"{type_} {out.value(f'load {type_}, ptr {field}')}" for type_, field in fields)
+    common = out.slot(_CALL_RECORD)
+    out.do(f"store {_CALL_RECORD} {out.value(f'load {_CALL_RECORD}, {outer}')}, ptr {common}")
+    out.do(f"store ptr {stack.floor(out)}, ptr {common}")
+    out.do(f"ret i64 {_call(out, symbol, '%budget', [f'ptr {common}', *operands])}")
+    out.finish()
+
+
+def _record_of(parameters: list[str]) -> str:
+    return f"{{{', '.join(parameter.split()[0] for parameter in parameters)}}}"
+
+
+def _fields(out: FunctionWriter, record: str, parameters: list[str]) -> list[str]:
+    step = f"getelementptr {_record_of(parameters)}, ptr {record}, i32 0"
+    return [out.value(f"{step}, i32 {position}") for position in range(len(parameters))]
+
+
+def _give_result(out: FunctionWriter, status: str, budget: str) -> None:
+    half = out.value(f"insertvalue {_RESULT} poison, i64 {status}, 0")
+    out.do(f"ret {_RESULT} {out.value(f'insertvalue {_RESULT} {half}, i64 {budget}, 1')}")
+
+
+def _call_record(caller: Function) -> str:
+    """The record for a call from outside the recursion."""
+    out, record = caller.out, caller.out.slot(_CALL_RECORD)
+    words = {
+        _FLOOR: f"ptr {stack.floor(out)}",
+        _STORED_FLAG: f"ptr {caller.stored_flag}",
+        _ARGUMENT_OBJECTS: f"ptr {caller.argument_objects}",
+        _THREADS: f"i64 {caller.values.symbols[THREADS]}",
+    }
+    for position, word in words.items():
+        out.do(f"store {word}, ptr {caller.values.word(record, position)}")
+    return record
+
+
+def _call(out: FunctionWriter, symbol: str, budget_slot: str, operands: list[str]) -> str:
+    """Gives the status."""
+    budget = out.value(f"load i64, ptr {budget_slot}")
+    result = out.value(f"call fastcc {_RESULT} {symbol}(i64 {budget}, {', '.join(operands)})")
+    out.do(f"store i64 {out.value(f'extractvalue {_RESULT} {result}, 1')}, ptr {budget_slot}")
+    return out.value(f"extractvalue {_RESULT} {result}, 0")
+
+
+def call_nested(caller: Function, node: NestedSDFG) -> None:
+    out, values, unit = caller.out, caller.values, caller.unit
+    operands = [f"ptr {caller.call_record or _call_record(caller)}", f"ptr {caller.outputs}"]
+    for argument, data in zip(node.arguments, unit.functions[node.callee].arguments.values(), strict=True):
+        if isinstance(argument, Memlet):
+            operands += [f"ptr {each}" for each in _pointers(caller, argument)]
+        elif isinstance(data, Scalar):
+            operands += [f"{register_type(data.dtype)} {part}" for part in values.expr(argument).parts]
+        else:
+            operands += ["ptr null"] * 2
+    status = _call(out, _symbol(unit, node.callee), caller.budget, operands)
+    with out.when(out.value(f"icmp ne i64 {status}, 0")):
+        caller.leave(status)
+    for position, (name, data) in enumerate(node.results):
+        word = values.word(caller.outputs, 1 + 2 * position)
+        if isinstance(data, Scalar):
+            values.store(Memlet.element(name), values.load_from(word, data.dtype))
+        else:
+            storage = caller.declare(name, data, owns=True)
+            caller.release(storage.owner)
+            for k, slot in enumerate((storage.owner, storage.slots[0])):
+                out.do(f"store ptr {out.value(f'load ptr, ptr {values.word(word, k)}')}, ptr {slot}")
+
+
+def _symbol(unit: Unit, name: str) -> str:
+    return f"@function{list(unit.functions).index(name)}"
+
+
+def _pointers(function: Function, memlet: Memlet) -> tuple[str, str]:
+    """The first element, and the owner of its buffer."""
+    owner = function.values.storage[memlet.container].owner
+    return function.values.address(memlet.first(), ""), function.out.value(f"load ptr, ptr {owner}")

@@ -1,0 +1,141 @@
+"""A gate takes the calls of one form and one set of argument types to their specializations, without Python."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+from sdfgjit.cpu.program import Failed
+from sdfgjit.dispatch.binding import Binder
+from sdfgjit.dispatch.compiler import Specialization
+from sdfgjit.dispatch.native.entering import boxed_outputs, enter
+from sdfgjit.dispatch.native.reading import Reader, require_fingerprint, require_like, result_of
+from sdfgjit.dispatch.native.writer import ObjectWriter
+from sdfgjit.frontend.boundary import float_errors
+from sdfgjit.frontend.boundary.fingerprint import MISSING, identity_of, is_container
+from sdfgjit.frontend.callbacks.resumption import Resumption
+from sdfgjit.ir.nodes import Outcome
+
+_EQUAL = 2  # Python's C API calls it Py_EQ.
+
+
+@dataclass(frozen=True)
+class Example:
+    """A call, whose form and types the gate is for."""
+
+    function: FunctionType
+    bind: Binder
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    # The parameters whose lists and dicts count by their type alone.
+    object_positions: Collection[int]
+
+
+# Given what a program gave in place of a result, it raises or gives a function that finishes the call.
+Recovery = Callable[[Specialization, Failed | Resumption], Callable[..., Any]]
+
+
+def stub(
+    example: Example, members: Sequence[Specialization], threads: int, recover: Recovery, following: Callable[..., Any]
+) -> Callable[..., Any]:
+    out, arguments = ObjectWriter(), example.bind(example.args, example.kwargs)
+    result = out.slot("ptr", "null")
+
+    def hand_over(function: str) -> None:
+        out.put(result, out.api("ptr", "PyObject_Vectorcall", function, "%args", "i64 %count", "%names"))
+        out.jump("leave")
+
+    def try_member(member: Specialization, reader: Reader) -> None:
+        _require_guards(out, reader, member, arguments)
+        inputs, image = [reader.read(source) for source in member.trace.sources.values()], member.native.image
+        status, outputs = enter(out, member.native, inputs, threads)
+        for exit in image.returns:
+            with out.when(out.equals("i64", status, exit)):
+                if exit < len(member.trace.recipes):
+                    made = result_of(out, member.trace.recipes[exit], *boxed_outputs(out, image, exit, outputs, inputs))
+                    with out.when(out.has_type(made, Resumption)):
+                        hand_over(result_of(out, partial(recover, member), made))
+                    out.api("void", "Py_IncRef", made)
+                    out.do(f"store ptr {made}, ptr {result}")
+                out.jump("leave")
+        for position, site in enumerate(image.failures):
+            if site.failure.outcome is Outcome.GUARD:
+                out.require(out.value(f"icmp ne i64 {status}, {-1 - position}"))
+        numbers = out.api("ptr", "PyLong_FromLongLong", f"i64 {status}"), out.api("ptr", "PyLong_FromVoidPtr", outputs)
+        hand_over(
+            result_of(out, lambda *given: recover(member, member.native.failure_at(*given)), *map(out.own, numbers))
+        )
+
+    with out.attempt():
+        given = _bound(out, example)
+        _require_silent_float_errors(out)
+        for position, (value, sample) in enumerate(zip(given, arguments, strict=True)):
+            if position in example.object_positions and is_container(sample):
+                out.require(out.has_type(value, type(sample)))
+            else:
+                require_like(out, value, sample)
+        for member in members:
+            with out.attempt():
+                try_member(member, Reader(out, given))
+    hand_over(out.constant(following))
+    out.enter("leave")
+    out.drop_owned()
+    out.do(f"ret ptr {out.field('ptr', result, 0)}")
+    return out.load()
+
+
+def _require_silent_float_errors(out: ObjectWriter) -> None:
+    """Python is asked only if NumPy's error state or the warning filters are not what they are now."""
+    state, filters = float_errors.ERROR_STATE.get(), list(float_errors.warning_filters())
+    is_unchanged = "false"
+    if float_errors.HAS_GLOBAL_FILTERS:
+        out.api("i32", "PyContextVar_Get", out.constant(float_errors.ERROR_STATE), "null", found := out.slot("ptr"))
+        has_state = out.is_(out.own(out.field("ptr", found, 0)), state)
+        present = out.api("ptr", "PyDict_GetItem", out.constant(vars(warnings)), out.constant("filters"))
+        are_equal = out.api("i32", "PyObject_RichCompareBool", present, out.constant(filters), f"i32 {_EQUAL}")
+        is_unchanged = out.value(f"and i1 {has_state}, {out.equals('i32', are_equal, 1)}")
+    with out.when(out.value(f"xor i1 {is_unchanged}, true")):
+        out.require(out.is_(result_of(out, float_errors.are_reported), False))
+
+
+def _bound(out: ObjectWriter, example: Example) -> list[str]:
+    """A value for each parameter."""
+    function, count, names = example.function, len(example.args), list(example.kwargs)
+    out.require(out.equals("i64", "%count", count))
+    out.require(out.is_(out.api("ptr", "PyFunction_GetCode", out.constant(function)), example.bind.code))
+    out.require(out.is_present("%names") if names else out.equals("ptr", "%names", "null"))
+    if names:
+        out.require(out.has_length("%names", len(names)))
+    for position, name in enumerate(names):
+        out.require(out.is_(out.api("ptr", "PyTuple_GetItem", "%names", f"i64 {position}"), name))
+    parameters, positional = example.bind.names, example.bind.code.co_argcount
+    found = {name: out.field("ptr", "%args", 8 * k) for k, name in enumerate((*parameters[:count], *names))}
+    if omitted := [k for k, name in enumerate(parameters[:positional]) if name not in found]:
+        defaults = function.__defaults__ or ()
+        out.require(out.is_(out.api("ptr", "PyFunction_GetDefaults", out.constant(function)), defaults))
+        found |= {parameters[k]: out.constant(defaults[k - positional]) for k in omitted}
+    for name in parameters[positional:]:
+        if name not in found:
+            found[name] = result_of(out, partial(_keyword_default, function, name))
+    return [found[name] for name in parameters]
+
+
+def _keyword_default(function: FunctionType, name: str) -> Any:
+    return (function.__kwdefaults__ or {}).get(name, MISSING)
+
+
+def _require_guards(out: ObjectWriter, reader: Reader, member: Specialization, arguments: tuple[Any, ...]) -> None:
+    has_examples = True
+    for watch in member.trace.guards:
+        # Once one fails, those after it may not even be readable.
+        has_examples = has_examples and watch.holds(arguments)
+        if watch.fingerprint == identity_of(watch.constant):
+            out.require(out.is_(reader.read(watch.source), watch.constant))
+        elif has_examples:
+            require_like(out, reader.read(watch.source), watch.source(arguments), watch.exact_numbers)
+        else:
+            require_fingerprint(out, reader.read(watch.source), watch.fingerprint, watch.exact_numbers)

@@ -1,0 +1,34 @@
+"""What library nodes are expanded for. It is ambient, since a user's `transform` may expand them by many routes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from sdfgjit.frontend.boundary.guards import Guard
+from sdfgjit.targets import CPU
+
+
+class ExpansionContext(NamedTuple):
+    target: str
+    # Collects what the expansions read besides their operands.
+    guards: list[Guard]
+
+
+_current: ContextVar[ExpansionContext | None] = ContextVar("purpose", default=None)
+
+
+def context() -> ExpansionContext:
+    return _current.get() or ExpansionContext(CPU, [])
+
+
+@contextmanager
+def expanding_for(target: str) -> Iterator[list[Guard]]:
+    """Gives the watches. Those of an inner block count for the outer one too."""
+    outer, inner = context(), ExpansionContext(target, [])
+    token = _current.set(inner)
+    try:
+        yield inner.guards
+    finally:
+        _current.reset(token)
+        outer.guards.extend(inner.guards)

@@ -1,0 +1,1 @@
+"""What a trace reads from Python, and the guards that test it again in later calls."""

@@ -1,0 +1,64 @@
+"""What a trace took for granted about its call, in a form that later calls can be tested against."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sdfgjit.frontend.boundary.device_arrays import with_header
+from sdfgjit.frontend.boundary.fingerprint import fingerprint
+from sdfgjit.frontend.core.values import Source, dtype_of
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import Expr, evaluate
+from sdfgjit.ir.sdfg import Parameter
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Something outside the arguments that the trace read."""
+
+    path: str
+    source: Source
+    exact_numbers: bool
+    fingerprint: object
+    # The value, if it is a module, class or library function: most are, and identity is quick to test.
+    constant: object
+
+    def holds(self, arguments: tuple[Any, ...]) -> bool:
+        value = self.source(arguments)
+        return value is self.constant or fingerprint(value, self.exact_numbers) == self.fingerprint
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """The watches and guards of a trace that gave no program. A call that meets them would end the same way."""
+
+    guards: Sequence[Guard]
+    sources: Mapping[str, Source]
+    parameters: Mapping[str, Parameter]
+    prologue: Sequence[nodes.Node]
+
+    def hold(self, arguments: tuple[Any, ...]) -> bool:
+        if not all(watch.holds(arguments) for watch in self.guards):
+            return False
+        given = {name: with_header(source(arguments)) for name, source in self.sources.items()}
+        symbols = {name: parameter.value(given) for name, parameter in self.parameters.items()}
+
+        def value_of(expr: Expr) -> Any:
+            return evaluate(expr, symbols, lambda memlet: _as_scalar(given[memlet.container]))
+
+        try:
+            for node in self.prologue:
+                match node:
+                    case nodes.Assign():
+                        symbols[node.symbol] = int(value_of(node.value))
+                    case nodes.Tasklet():
+                        given[node.output.container] = value_of(node.value)
+                    case nodes.Check() if not value_of(node.condition):
+                        return False
+        except OverflowError:
+            return False
+        return True
+
+
+def _as_scalar(value: Any) -> Any:
+    return dtype_of(value).type(value)

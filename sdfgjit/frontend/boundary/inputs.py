@@ -1,0 +1,410 @@
+"""Brings Python values into a trace: arguments, globals, closure cells and attributes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter, itemgetter
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdfgjit.frontend.boundary.device_arrays import home_of, with_header
+from sdfgjit.frontend.boundary.fingerprint import (
+    LONGEST_OPTION,
+    MISSING,
+    SMALL_INTEGER,
+    fingerprint,
+    fits_64_bits,
+    hides_class,
+    identity_of,
+    is_container,
+    is_traceable,
+    needs_unsigned,
+    stands_for_itself,
+    strided_layout,
+)
+from sdfgjit.frontend.boundary.guards import Guard
+from sdfgjit.frontend.boundary.libraries import is_installed, is_library, package_of
+from sdfgjit.frontend.boundary.sources import Argument, Attribute, Fixed, Global, Part
+from sdfgjit.frontend.callbacks.loans import Loans
+from sdfgjit.frontend.callbacks.result_types import hints_of
+from sdfgjit.frontend.callbacks.watched_state import Place, Watchlist
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE, INT64_RANGE
+from sdfgjit.frontend.core.registry import FUNCTIONS
+from sdfgjit.frontend.core.retracing import Feedback, Retrace, Treatment
+from sdfgjit.frontend.core.values import ArrayValue, Foreign, Opaque, Source, Value
+from sdfgjit.frontend.wide.integers import unsigned
+from sdfgjit.ir.data import DISTRIBUTED, Array, Data, Location, Object, Scalar, dense_strides
+from sdfgjit.ir.expr import Read, at_most, equal
+from sdfgjit.ir.index import ZERO, Index, as_index
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.sdfg import Parameter
+from sdfgjit.targets import MPI
+
+# Beside a long axis, an axis this short is usually part of the problem (x, y, z), not of its size.
+_SHORT_AXIS = 8
+_LEAST_SIZE_FOR_SHORT_AXES = 128
+_LIMIT = ":recursion_limit"
+_WATCHED_STATE, _LOANS = "#watched_state", "#loans"
+
+
+class Inputs:
+    def __init__(self, b: Builder, arguments: tuple[Any, ...], feedback: Feedback | None = None) -> None:
+        self.b = b
+        self._arguments = arguments
+        sizes = (each.size for each in map(with_header, arguments) if type(each) is np.ndarray)
+        self._fixes_short_axes = sum(sizes) >= _LEAST_SIZE_FOR_SHORT_AXES
+        self._read: dict[str, Value] = {}
+        self._roots: dict[str, list[object]] = {}
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self._foreign: list[Foreign] = []
+        self._captured: dict[str, str] = {}
+        self._watchlist = Watchlist(feedback or Feedback())
+        self._dicts: list[v.TracedDict] = []
+        self._namespaces: dict[str, Source] = {}
+        self._has_unwatched_stores = self._has_traced_lists = False
+        # Whether a callback changes a list that may have come from outside.
+        self.changes_lists = False
+        self._owners: dict[str, dict[str, Foreign]] = {}
+        self.data: dict[str, Data] = {}
+        self.sources: dict[str, Source] = {}
+        self.parameters: dict[str, Parameter] = {}
+        self.overlapping: list[frozenset[str]] = []
+        self.self_overlapping: set[str] = set()
+        self.homes: dict[str, str] = {}
+        self.guards: list[Guard] = []
+
+    def let_go(self) -> None:
+        """Drop the caller's values, which the tracer's reference cycles would keep alive until the next collection."""
+        self._arguments, self._arrays = (), {}
+        for foreign in self._foreign:
+            foreign.value = None
+
+    def argument(self, position: int, name: str) -> Value:
+        value = self._arguments[position]
+        if is_container(value) and not self._stays_object(value, name):
+            self._watchlist.places.append(Place(name, Argument(position), True))
+        return self._admit_named(value, Argument(position), self._root(name, position), False, name)
+
+    def fixed_at_first(self, argument: Value, value: int) -> Value:
+        """An integer argument as a constant, until a call passes another."""
+        is_fixed = type(argument) is v.Number and self.b.facts.assume_at_first(
+            equal(self.b.index(argument.expr), value)
+        )
+        return value if is_fixed else argument
+
+    def global_name(self, function: FunctionType, name: str) -> Value:
+        scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
+        if (path := self._root(name, id(scope))) not in self._read and name not in scope:
+            self._watchlist.places.append(Place(name, Global(builtins, {}, name), False))
+        return self._watch(path, Global(scope, builtins, name), True, name)
+
+    def module(self, name: str) -> Value:
+        """A module that is already loaded, or None."""
+        return self._watch(self._root(name, "import"), lambda _: sys.modules.get(name), True, None)
+
+    def has_users_stdout(self) -> bool:
+        """Whether `print` runs the user's code."""
+        return bool(self._watch("sys.stdout's class", _has_users_stdout, True, None))
+
+    def recursion_limit(self) -> Value:
+        """It is large in the call being traced, for the tracer's own sake."""
+        if _LIMIT not in self._read:
+            self._read[_LIMIT] = self._number(sys.getrecursionlimit(), lambda _: sys.getrecursionlimit(), _LIMIT)
+        return self._read[_LIMIT]
+
+    def function(self, function: FunctionType) -> Foreign:
+        """A function that is the same at every call."""
+        return Foreign(function, Fixed(function), self._root(function.__name__, function))
+
+    def constant(self, value: Any) -> Value:
+        """A module, class or the like that is the same at every call."""
+        return self._admit(value, Fixed(value), self._root(getattr(value, "__name__", "constant"), id(value)), True)
+
+    def exposed(self, constant: Any) -> Foreign:
+        """A module, class or member of an enumeration, as an object whose attributes may change."""
+        return Foreign(constant, Fixed(constant), self._root(getattr(constant, "__name__", "member"), id(constant)))
+
+    def attribute(self, owner: Foreign, get: Attribute, exact_numbers: bool) -> Value:
+        source: Source = Part(owner.source, get)
+        if type(owner.value) is ModuleType and get.name in vars(owner.value):  # Native code reads this form by itself.
+            source = Global(vars(owner.value), {}, get.name)
+        return self._watch(f"{owner.path}.{get.name}", source, exact_numbers, get.name)
+
+    def pin(self, function: Foreign) -> None:
+        """Have later calls find this very function, since more than its code and type is relied on."""
+        if (path := f"{function.path} itself") not in self._read:
+            self._read[path] = function
+            self.guards.append(Guard(path, function.source, True, identity_of(function.value), function.value))
+
+    def member(
+        self,
+        owner: Foreign,
+        suffix: str,
+        get: Callable[[Any], Any],
+        exact_numbers: bool = True,
+        name: str | None = None,
+    ) -> Value:
+        """`name` is given for an attribute or a cell, which the program could change."""
+        return self._watch(owner.path + suffix, Part(owner.source, get), exact_numbers, name)
+
+    def captured(self, path: str, source: Source, kind: type | None = None) -> Opaque:
+        """A value as the Python object that it is when the call begins."""
+        if path not in self._captured:
+            name = self._captured[path] = self._declare(path, source)
+            self.data[name] = Object(transient=False)
+            self.b.given_arrays.add(name)
+        return Opaque(self._captured[path], kind)
+
+    def cell(self, function: Foreign, name: str) -> Opaque:
+        position = function.value.__code__.co_freevars.index(name)
+        return self.captured(f"{function.path}:{name} cell", Part(function.source, lambda f: f.__closure__[position]))
+
+    @property
+    def is_watching(self) -> bool:
+        """Whether the program checks its surroundings in mid-call."""
+        return _WATCHED_STATE in self._captured or (Treatment.WATCH, None) in self.b.retrace_hints
+
+    def watched_state(self) -> Opaque:
+        if self._has_unwatched_stores:
+            raise Retrace((Treatment.WATCH, None))
+        return self.captured(_WATCHED_STATE, self._watchlist)
+
+    @property
+    def has_loans(self) -> bool:
+        return _LOANS in self._captured
+
+    def loans(self) -> Opaque:
+        return self.captured(_LOANS, Loans)
+
+    def note_store(self, owner: Foreign) -> None:
+        """The program assigns an attribute of the object."""
+        self._has_unwatched_stores |= not self.is_watching
+        self._namespaces.setdefault(owner.path, Part(owner.source, _namespace))
+
+    def note_global_store(self, scope: dict[str, Any]) -> None:
+        self._namespaces.setdefault(self._root("globals", id(scope)), Fixed(scope))
+
+    def attribute_variable(self, owner: Foreign, name: str) -> str:
+        """The name under which an attribute is a variable, if the program assigns it."""
+        owners = self._owners.setdefault(name, {})
+        owners.setdefault(owner.path, owner)
+        sharing = (each for each in owners.values() if _namespace(each.value) is _namespace(owner.value))
+        return f"{next(sharing).path}.{name}"
+
+    def watch_identities(self) -> None:
+        """Have later calls find the same aliases among the objects that the program changes and those that it reads."""
+        if self.changes_lists and self._has_traced_lists and (Treatment.ALIASES, None) not in self.b.retrace_hints:
+            raise Retrace((Treatment.ALIASES, None))
+        for name, owners in self._owners.items():
+            if len(owners) > 1 and any(f"{path}.{name}" in self.b.initial_attributes for path in owners):
+                sources: list[Source] = [Part(owner.source, _namespace) for owner in owners.values()]
+                self._watch(f"owners of .{name}", partial(_identities, sources), True, None)
+        if self._dicts and self._namespaces:  # A dict that was taken apart would not show a store to an attribute.
+            dicts = [each.source for each in self._dicts if each.source]
+            aliased = partial(_common_objects, dicts, list(self._namespaces.values()))
+            retrace_hints = [self._dicts[position].retrace_hint for position in aliased(self._arguments)]
+            if any(retrace_hints):
+                raise Retrace(*filter(None, retrace_hints))
+            self._watch("dicts of objects", aliased, True, None)
+
+    def _watch(self, path: str, source: Source, exact_numbers: bool, name: str | None) -> Value:
+        """Read a value that is checked again at each call. Numbers are constants until they are seen to change."""
+        if path not in self._read:
+            value, exact = source(self._arguments), exact_numbers and path not in self.b.general
+            if is_object := self._stays_object(value, name):
+                self.guards.append(Guard(path, Part(source, type), False, None, type(value)))
+            else:
+                constant = value if stands_for_itself(value) else object()
+                self.guards.append(Guard(path, source, exact, fingerprint(value, exact), constant))
+            if name:
+                flag = value if value is None or type(value) is bool else MISSING
+                self._watchlist.places.append(Place(name, source, is_container(value) and not is_object, flag))
+            self._read[path] = self._admit_named(value, source, path, exact, name)
+        return self._read[path]
+
+    def _stays_object(self, value: Any, name: str | None) -> bool:
+        return (Treatment.OBJECT, name) in self.b.retrace_hints and is_container(value)
+
+    def _admit_named(self, value: Any, source: Source, path: str, exact: bool, name: str | None) -> Value:
+        if self._stays_object(value, name):
+            return self._object(value, source, path)
+        admitted = self._admit(value, source, path, exact)
+        for part in v.within(admitted):
+            if isinstance(part, (v.TracedList, v.TracedDict)) and name:
+                part.retrace_hint = Treatment.OBJECT, name
+        return admitted
+
+    def _object(self, value: Any, source: Source, path: str) -> Opaque:
+        return replace(self.captured(path, source, type(value)), hints=hints_of(value))
+
+    def _root(self, name: str, home: object) -> str:
+        """The start of a path: the name, with primes if it means something else elsewhere."""
+        homes = self._roots.setdefault(name, [])
+        if home not in homes:
+            homes.append(home)
+        return name + "'" * homes.index(home)
+
+    def _admit(self, value: Any, source: Source, path: str, exact: bool, depth: int = 0) -> Value:
+        def inner(get: Callable[[Any], Any], suffix: str) -> Value:
+            return self._admit(get(value), Part(source, get), path + suffix, exact, depth + 1)
+
+        def attributes(*names: str) -> list[Value]:
+            return [inner(attrgetter(name), f".{name}") for name in names]
+
+        kind: Any = type(value)
+        if hides_class(kind):
+            return self._object(value, source, path)
+        if type(value) is np.ndarray and is_addressable(value):
+            return self._array(value, source, path)
+        if (home := home_of(value)) and is_addressable(header := with_header(value)):
+            self.homes[path] = home
+            return self._array(header, source, path, DISTRIBUTED if home == MPI else ())
+        if type(value) is int and not exact and needs_unsigned(value):
+            return unsigned(self._number(np.uint64(value), Part(source, np.uint64), path).expr)
+        if type(value) in v.PYTHON_DTYPES or (v.is_number(value) and value.dtype in v.DTYPES):
+            if exact or type(value) is bool:
+                return value
+            is_wide = type(value) is int and not fits_64_bits(value)
+            return self._wide_integer(value, source, path) if is_wide else self._number(value, source, path)
+        if is_container(value):
+            if not is_traceable(value, depth):
+                return self._object(value, source, path)
+            keys = list(value) if isinstance(value, dict) else range(len(value))
+            parts = [inner(itemgetter(key), f"[{key!r}]") for key in keys]
+            if isinstance(value, tuple):
+                return tuple.__new__(type(value), parts)
+            made = v.TracedDict(zip(keys, parts, strict=True)) if isinstance(value, dict) else v.TracedList(parts)
+            made.source, made.path = source, path
+            if isinstance(made, v.TracedDict):
+                self._dicts.append(made)
+            else:
+                self._has_traced_lists = True
+            return made
+        if type(value) is slice:
+            return slice(*attributes("start", "stop", "step"))
+        if type(value) is range:
+            return v.Range(*attributes("start", "stop", "step"))
+        if type(value) is MethodType:
+            return v.Method(*attributes("__self__", "__func__"))
+        if type(value) is str and len(value) > LONGEST_OPTION and not exact:
+            return self._object(value, source, path)
+        if type(value) is str or value is None or value is MISSING:
+            return value
+        if is_library_object(value):
+            return value
+        if isinstance(value, (np.ndarray, np.generic)) or hasattr(type(value), "__index__"):
+            return self._object(value, source, path)
+        if not is_library(type(value)):  # A callback may assign its `__class__`.
+            self._watchlist.places.append(Place("__class__", Part(source, type), False))
+        self._foreign.append(Foreign(value, source, path))
+        return self._foreign[-1]
+
+    def _declare(self, path: str, source: Source) -> str:
+        name = self.b.names.fresh(path.rpartition(":")[2].replace("[", "_").replace("]", "").replace("'", ""))
+        self.sources[name] = source
+        return name
+
+    def _wide_integer(self, value: int, source: Source, path: str) -> Value:
+        """A constant, as a mask or a modulus is, until a call passes another. Then it is a Python object."""
+        if (label := f"the value of {path}") in self.b.general:
+            return self._object(value, source, path)
+        self.guards.append(Guard(label, source, True, fingerprint(value, True), value))
+        return value
+
+    def _number(self, value: Any, source: Source, path: str) -> Value:
+        name, dtype = self._declare(path, source), v.dtype_of(value)
+        self.data[name] = Scalar(dtype, transient=False)
+        if type(value) is int:
+            self.parameters[name] = Parameter(name)
+            bounds = (1 - SMALL_INTEGER, SMALL_INTEGER - 1) if abs(value) < SMALL_INTEGER else INT64_RANGE
+            return v.integer(self.b.facts.declare(name, bounds, value))
+        self.b.fixed_scalars[name] = dtype.type(value)
+        return v.Number(type(value), Read(dtype, Memlet.element(name)))
+
+    def _array(self, array: NDArray[Any], source: Source, path: str, location: Location = ()) -> ArrayValue:
+        dtype, name = v.supported(array.dtype), self._declare(path, source)
+        self.b.given_arrays.add(name)
+        shape = tuple(self._extent(name, array, axis) for axis in range(array.ndim))
+        if array.flags.c_contiguous or array.flags.f_contiguous:
+            order = tuple(range(array.ndim))[:: 1 if array.flags.c_contiguous else -1]
+            strides = dense_strides(shape, order)
+        else:
+            layout = strided_layout(array)
+            assert layout is not None
+            order, known, is_self_overlapping = layout
+            strides = tuple(
+                self._parameter(Parameter(name, "stride", axis), INT64_RANGE, array.strides[axis] // array.itemsize)
+                if stride is None
+                else as_index(stride)
+                for axis, stride in enumerate(known)
+            )
+            self.self_overlapping |= {name} if is_self_overlapping else set()
+        data = self.data[name] = Array(dtype, shape, strides, transient=False, order=order, location=location)
+        for other, earlier in self._arrays.items():
+            if np.may_share_memory(array, earlier):
+                self.overlapping.append(frozenset((name, other)))
+                self.b.link(name, self.b.sharing(other))
+        self._arrays[name] = array
+        self._watchlist.arrays.append(source)
+        ranks = tuple(
+            0 if stride is ZERO else rank for rank, stride in zip(v.ranks_of(order, shape), strides, strict=True)
+        )
+        return ArrayValue(dtype, shape, ranks, Memlet.whole(name, shape), data, writeable=array.flags.writeable)
+
+    def _extent(self, name: str, array: NDArray[Any], axis: int) -> Index:
+        extent = self._parameter(Parameter(name, "shape", axis), EXTENT_RANGE, array.shape[axis])
+        if array.ndim > 1 and self._fixes_short_axes and 0 < array.shape[axis] <= _SHORT_AXIS:
+            if self.b.facts.assume_at_first(equal(extent, array.shape[axis])):
+                return as_index(array.shape[axis])
+        self.b.facts.assume(at_most(extent, SMALL_INTEGER - 1))
+        return extent
+
+    def _parameter(self, parameter: Parameter, bounds: tuple[int, int], value: int) -> Index:
+        name = self.b.names.fresh(f"{parameter.argument}.{parameter.source}{parameter.axis}")
+        self.parameters[name] = parameter
+        return self.b.facts.declare(name, bounds, value)
+
+
+def is_addressable(array: NDArray[Any]) -> bool:
+    """Whether compiled code can load and store the array's elements."""
+    flags = array.flags
+    return array.dtype in v.DTYPES and flags.aligned and (flags.forc or strided_layout(array) is not None)
+
+
+def _has_users_stdout(arguments: tuple[Any, ...]) -> bool:
+    kind: Any = type(sys.stdout)
+    return not is_installed(kind)
+
+
+def _namespace(owner: Any) -> Any:
+    """The dict that holds an object's attributes, which other objects may share; or the object, if it has none."""
+    has_dict = type(owner).__dictoffset__ and not isinstance(owner, type)
+    return object.__getattribute__(owner, "__dict__") if has_dict else owner
+
+
+def _common_objects(first: list[Source], second: list[Source], arguments: tuple[Any, ...]) -> tuple[int, ...]:
+    """The positions of the first sources that give an object which one of the second gives too."""
+    others = {id(source(arguments)) for source in second}
+    return tuple(position for position, source in enumerate(first) if id(source(arguments)) in others)
+
+
+def _identities(sources: list[Source], arguments: tuple[Any, ...]) -> str:
+    found = [id(source(arguments)) for source in sources]
+    return str(list(map(found.index, found)))
+
+
+def is_library_object(value: Any) -> bool:
+    """Whether the value belongs to Python, NumPy or sdfgjit, and so stands for itself in a trace."""
+    if isinstance(value, (ModuleType, type, FunctionType)):
+        is_error = isinstance(value, type) and issubclass(value, BaseException)
+        is_replaced = type(value) in (type, FunctionType) and value in FUNCTIONS
+        return is_error or is_replaced or package_of(value) in ("numpy", "builtins", "math")
+    return stands_for_itself(value)

@@ -1,0 +1,1 @@
+"""Traced values, and the state in which a trace builds its SDFG."""

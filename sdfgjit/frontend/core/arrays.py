@@ -1,0 +1,291 @@
+"""The primitives under every array operation: defer, broadcast, store and compact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.frontend.core.bitmasks import CountedMask
+from sdfgjit.frontend.core.builder import Builder, finished
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.values import ArrayValue, Element, Position, Selection, Value, common_order, number, ranks_of
+from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import nested_in, perfect_nest
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.expr import (
+    BOOL,
+    FLOAT64,
+    Expr,
+    Operation,
+    Read,
+    any_of,
+    cast,
+    compare,
+    constant,
+    equal,
+    index_value,
+    operation,
+    select,
+)
+from sdfgjit.ir.index import ONE, ZERO, Index, minimum, product, symbol
+from sdfgjit.ir.memlet import Memlet, axes
+from sdfgjit.ir.operations import ELEMENTARY
+from sdfgjit.ir.resolution import Resolution, combined
+
+_LARGEST_SIZE = 2**60
+_COSTLY = ELEMENTARY | {"sqrt", "floor_divide", "remainder", "fmod"}
+
+
+def deferred(
+    b: Builder, dtype: DType, shape: Sequence[Index], element: Element, order: Sequence[int] | None = None
+) -> ArrayValue:
+    """A new array that is not stored until it has to be."""
+    ranks = ranks_of(range(len(shape)) if order is None else order, shape)
+    return _pending(b, ArrayValue(dtype, tuple(shape), ranks, element=element))
+
+
+def selected(b: Builder, dtype: DType, count: Index, selection: Selection) -> ArrayValue:
+    return _pending(b, ArrayValue(dtype, (count,), (1,), selection=selection))
+
+
+def _pending(b: Builder, array: ArrayValue) -> ArrayValue:
+    array.region = b.region
+    b.pending[id(array)] = array
+    return array
+
+
+def everywhere(expr: Expr) -> Element:
+    return lambda position: expr
+
+
+def scalar_or_array(b: Builder, array: ArrayValue) -> Value:
+    """NumPy's functions give a scalar in place of an array without axes."""
+    return array if array.shape else number(array.dtype.type, b.load(array.reader()(())))
+
+
+def stored(b: Builder, array: ArrayValue, hint: str = "tmp") -> ArrayValue:
+    """The same array, now in memory."""
+    if array.memlet is None:
+        out = b.allocate(array.dtype, array.shape, array.order, hint)
+        if array.element:
+            fill(b, out, array.element)
+        elif array.selection:
+            _compact(b, out, array.selection)
+        array.memlet, array.data, array.element = out.memlet, out.data, None
+    return array
+
+
+def store_pending(b: Builder) -> None:
+    """Store the statement's deferred arrays, because what they read may be about to change."""
+    for array in list(b.pending.values()):
+        stored(b, array)
+    b.pending.clear()
+
+
+def reader(b: Builder, array: ArrayValue) -> Element:
+    return (array if array.element else stored(b, array)).reader()
+
+
+def selection_of(b: Builder, array: ArrayValue) -> Selection | None:
+    """The array before compaction, as long as that still describes it."""
+    selection = array.selection
+    return selection if selection and (array.memlet is None or selection.epoch == b.epoch) else None
+
+
+def converted(b: Builder, array: ArrayValue, dtype: DType, order: Sequence[int] | None = None) -> ArrayValue:
+    """A copy in another dtype, by default in the same axis order."""
+    if selection := selection_of(b, array):
+        source = selection.element
+        return selected(b, dtype, array.shape[0], replace(selection, element=lambda at: cast(source(at), dtype)))
+    element = reader(b, array)
+    return deferred(
+        b, dtype, array.shape, lambda at: cast(element(at), dtype), array.copy_order if order is None else order
+    )
+
+
+def in_memory(b: Builder, array: ArrayValue, dtype: DType) -> ArrayValue:
+    """The array as plain elements of `dtype`, for a library node."""
+    return stored(b, array if array.dtype == dtype and not array.part else converted(b, array, dtype))
+
+
+def fill(b: Builder, out: ArrayValue, element: Element, keep: Element | None = None) -> None:
+    """Store elements that do not depend on other elements of `out`."""
+    with b.nest(out.shape, out.order) as position:
+        if keep:
+            with b.when(keep(position)):
+                store_element(b, out, position, element(position))
+        else:
+            store_element(b, out, position, element(position))
+
+
+def store_element(b: Builder, out: ArrayValue, position: Position, value: Expr, wcr: Resolution | None = None) -> None:
+    memlet, data = out.stored
+    target, value = memlet.at(position), cast(value, out.dtype)
+    if out.part:
+        old = Read(data.dtype, target)
+        value = combined(wcr, operation(out.part, out.dtype, old), value) if wcr else value
+        parts = (value if part == out.part else operation(part, out.dtype, old) for part in ("real", "imag"))
+        value, wcr = operation("complex", data.dtype, *parts), None
+    b.emit(nodes.Tasklet(target, value, wcr))
+
+
+def check_writeable(b: Builder, target: ArrayValue) -> None:
+    """NumPy does this before it looks at anything else, even if nothing is to be stored."""
+    if not target.writeable:
+        b.fail(ValueError, "assignment destination is read-only")
+
+
+def prepare_write(b: Builder, target: ArrayValue) -> None:
+    check_writeable(b, stored(b, target))
+    b.remember(("written", b.epoch), b.sharing(target.stored[0].container))
+    b.epoch += 1
+
+
+def version(b: Builder, *exprs: Expr) -> int:
+    """The first epoch of the present stretch in which nothing that the expressions read was written."""
+    read, epoch = {memlet.container for expr in exprs for memlet in expr.reads}, b.epoch
+    while (written := b.recall(("written", epoch - 1))) and read.isdisjoint(written):
+        epoch -= 1
+    return epoch
+
+
+def overwrite(b: Builder, target: ArrayValue, element: Element, keep: Element | None = None) -> None:
+    """Store into a user's array as NumPy does: as if everything were read before anything is written."""
+    prepare_write(b, target)
+    memlet = target.stored[0]
+    with b.into([]) as draft:
+        fill(b, target, element, keep)
+    body = finished(draft)
+    found = accesses_in(body)
+    written = {access.memlet for access in found if access.is_write}
+    sharing = b.sharing(memlet.container)
+    hazards = [a.memlet for a in found if a.memlet.container in sharing and a.memlet not in written]
+    if not hazards or not body[0].bodies:
+        b.draft.extend(body)
+    elif (snapshotted := _with_snapshots(b, body, hazards)) is not None:
+        b.draft.extend(snapshotted)
+    else:
+        if keep:
+            mask = b.allocate(BOOL, target.shape, target.order)
+            fill(b, mask, keep)
+            keep = mask.reader()
+        values = b.allocate(target.dtype, target.shape, target.order)
+        fill(b, values, element, keep)
+        fill(b, target, values.reader(), keep)
+
+
+def _with_snapshots(b: Builder, body: nodes.Body, hazards: list[Memlet]) -> nodes.Body | None:
+    """Copy only the overlapping operands, if each is broadcast and so smaller than the result."""
+    scopes, inner = perfect_nest(body[0])
+    counters = {scope.symbol for scope in scopes}
+    if len(inner) != 1 or not isinstance(inner[0], nodes.Tasklet) or any(counters <= m.symbols for m in hazards):
+        return None
+    copies: dict[Expr, Expr] = {}
+    for read in inner[0].value.walk():
+        if isinstance(read, Read) and read.memlet in hazards:
+            used = [scope for scope in scopes if scope.symbol in read.symbols]
+            names = [scope.symbol for scope in used]
+            copy = b.allocate(read.dtype, [scope.extent for scope in used])
+            with b.nest(copy.shape) as position:
+                store_element(b, copy, position, read.substitute(dict(zip(names, position, strict=True))))
+            copies[read] = copy.reader()([symbol(name) for name in names])
+    value = inner[0].value.with_leaves(lambda leaf: copies.get(leaf, leaf))
+    return nested_in(scopes, (replace(inner[0], value=value),))
+
+
+def _compact(b: Builder, out: ArrayValue, selection: Selection) -> None:
+    assert isinstance(selection.mask, CountedMask)
+    with selection.mask.each_kept(b, out.stored[0].container) as (slot, position):
+        store_element(b, out, [slot], selection.element(position))
+
+
+def is_costly(expr: Expr) -> bool:
+    return any(
+        isinstance(part, Operation) and (part.name in _COSTLY or any(each.dtype.kind == "c" for each in part.operands))
+        for part in expr.walk()
+    )
+
+
+def result_order(b: Builder, operands: Iterable[ArrayValue], ndim: int) -> tuple[int, ...]:
+    """The axis order of an element-wise result, in which an axis of one element has no say."""
+    return common_order([(0,) * (ndim - each.ndim) + telling_ranks(b, each) for each in operands], ndim)
+
+
+def telling_ranks(b: Builder, array: ArrayValue) -> tuple[int, ...]:
+    return tuple(0 if b.facts.canonical(n) is ONE else rank for rank, n in zip(array.ranks, array.shape, strict=True))
+
+
+def broadcast_shape(
+    b: Builder, shapes: Sequence[Sequence[Index]], error: type[Exception] = ValueError
+) -> tuple[Index, ...]:
+    ndim = max(map(len, shapes), default=0)
+    result = [ONE] * ndim
+    for shape in shapes:
+        for axis, extent in enumerate(shape, ndim - len(shape)):
+            result[axis] = _broadcast_extent(b, result[axis], extent, error)
+    return tuple(result)
+
+
+def _broadcast_extent(b: Builder, left: Index, right: Index, error: type[Exception]) -> Index:
+    left, right = b.facts.canonical(left), b.facts.canonical(right)
+    if left is ONE or right is ONE:
+        return right if left is ONE else left
+    if b.facts.are_equal(left, right) or b.facts.are_equal(right, ONE):
+        return left
+    if b.facts.are_equal(left, ONE):
+        return right
+    fits = any_of(equal(left, right), equal(left, 1), equal(right, 1))
+    b.check(fits, error, "operands could not be broadcast together, with extents {} and {}", left, right)
+    for one in (left, right):
+        if b.facts.decide_branch(equal(one, 1)) is False:
+            return one
+    return b.index(select(equal(left, 1), index_value(right), index_value(left)), "extent", EXTENT_RANGE)
+
+
+def broadcast_position(b: Builder, shape: Sequence[Index], target: Sequence[Index], position: Position) -> list[Index]:
+    """Where an operand of `shape` is read for a position in the `target` shape that it broadcasts to."""
+    found = []
+    for extent, wanted, index in zip(reversed(shape), reversed(target), reversed(position), strict=False):
+        extent, wanted = b.facts.canonical(extent), b.facts.canonical(wanted)
+        if extent is ONE or extent is wanted:
+            found.append(ZERO if extent is ONE else index)
+        elif b.facts.prove(equal(extent, wanted)):
+            found.append(index)
+        else:
+            found.append(minimum(index, extent - 1))
+    return [ZERO] * (len(shape) - len(found)) + found[::-1]
+
+
+def broadcast_reader(b: Builder, array: ArrayValue, target: Sequence[Index]) -> Element:
+    element = reader(b, array)
+    if array.shape == tuple(target):
+        return element
+    # The facts that hold here may not be in reach when the element is asked for.
+    pattern = Memlet("", tuple(broadcast_position(b, array.shape, target, axes(len(target)))), tuple(target))
+    return lambda position: element(pattern.at(position).subset)
+
+
+def check_broadcasts_to(b: Builder, shape: Sequence[Index], target: Sequence[Index]) -> None:
+    padded = [ONE] * (len(shape) - len(target)) + list(target)
+    for extent, wanted in zip(reversed(shape), reversed(padded), strict=False):
+        if b.facts.canonical(extent) is not ONE and not any(b.facts.are_equal(extent, n) for n in (wanted, ONE)):
+            fits = any_of(equal(extent, wanted), equal(extent, 1))
+            b.check(fits, ValueError, "could not broadcast an axis of {} elements into one of {}", extent, wanted)
+
+
+def check_extents_equal(
+    b: Builder, left: Index, right: Index, message: str, error: type[Exception] = ValueError
+) -> None:
+    """`message` is a template for the two extents."""
+    if not b.facts.are_equal(left, right):
+        b.check(equal(left, right), error, message, left, right)
+
+
+def check_size(b: Builder, *factors: Index) -> None:
+    """Raise where the product is more than any array holds, before arithmetic on extents can wrap around."""
+    if max(map(abs, b.facts.interval(product(factors)))) > 4 * _LARGEST_SIZE:
+        size: Expr = constant(1, FLOAT64)
+        for factor in factors:
+            size = operation("multiply", FLOAT64, size, cast(index_value(factor), FLOAT64))
+        b.check(compare("less", operation("absolute", FLOAT64, size), _LARGEST_SIZE), ValueError, "array is too big")

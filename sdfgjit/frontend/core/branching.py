@@ -1,0 +1,128 @@
+"""Conditional evaluation within an expression, and operations on values whose type depends on the path."""
+
+from collections.abc import Callable, Sequence
+
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.arrays import store_pending, stored
+from sdfgjit.frontend.core.builder import Builder, Draft, Unreachable, finished
+from sdfgjit.frontend.core.merge import Edge, alternatives, choice, join, usable
+from sdfgjit.frontend.core.values import ArrayValue, Choice, Number, Value
+from sdfgjit.frontend.wide.integers import is_wide
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import TRUE, Expr, all_of, any_of, index_value, negation, select
+
+
+def materialized(b: Builder, value: Value, hint: str = "value") -> Value:
+    """The value in a form that can outlive the statement."""
+    if isinstance(value, ArrayValue):
+        stored(b, value, hint)
+        if value.identity:
+            value.identity.is_named = True
+    elif type(value) is Number and value.wide is None:
+        is_index = value.kind is int and b.is_fixed(value.expr)
+        expr = index_value(b.index(value.expr, hint)) if is_index else b.materialize(value.expr, hint)
+        return Number(value.kind, expr, origins=value.origins)
+    elif isinstance(value, Choice):
+        results: dict[Expr, Expr] = {}
+        options = []
+        for condition, member in value.alternatives:
+            if type(member) is Number and member.wide is None:
+                results[member.expr] = results.get(member.expr) or b.materialize(member.expr, hint)
+                member = Number(member.kind, results[member.expr])
+            options.append((condition, member))
+        return value if tuple(options) == value.alternatives else Choice(tuple(options))
+    elif isinstance(value, v.Method):
+        materialized(b, value.owner)
+    elif type(value) is tuple:
+        return tuple(materialized(b, member, hint) for member in value)
+    return value
+
+
+def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+    if (known := b.facts.decide_branch(condition)) is not None:
+        return then() if known else otherwise()
+    store_pending(b)
+    mark = b.names.mark()
+    drafts: list[Draft] = []
+    edges: list[Edge] = []
+    attributes = b.attributes
+    for fact, arm in ((condition, then), (negation(condition), otherwise)):
+        b.attributes = dict(attributes)
+        with b.control_flow(fact) as draft:
+            drafts.append(draft)
+            try:
+                value = arm()
+            except Unreachable:
+                continue
+            value = value if is_numeric(value) else materialized(b, value)
+            edges.append(Edge(b.reserve(), {"value": value, **b.attributes}))
+    results = [edge.variables["value"] for edge in edges]
+    if len(edges) == 2 and not finished(drafts) and all(map(is_numeric, results)):
+        if not any(map(is_wide, v.within(tuple(results)))):
+            return either(condition, *results)
+    b.emit(nodes.Branch(condition, ()), *drafts)
+    if not edges:
+        raise Unreachable
+    b.attributes = join(b, edges, ["value", *b.initial_attributes], mark)
+    return usable(b.attributes.pop("value"), "a value that")
+
+
+def is_numeric(value: Value) -> bool:
+    return all(v.is_number(member) for _, member in alternatives(value))
+
+
+def either(condition: Expr, chosen: Value, otherwise: Value) -> Value:
+    """One of two numbers, without a branch."""
+    options = [(all_of(condition, when), x) for when, x in _with_default(chosen)] + _with_default(otherwise)
+    by_kind: dict[type, tuple[Expr, Value]] = {}
+    exclusive = []
+    for position, (when, member) in enumerate(options):
+        exclusive.append((all_of(*(negation(earlier) for earlier, _ in options[:position]), when), when, member))
+    for alone, when, member in reversed(exclusive):
+        kind = v.kind_of(member)
+        if kind in by_kind:
+            later, other = by_kind.pop(kind)
+            if member is not other:
+                member = v.number(kind, select(when, v.expr_of(member), v.expr_of(other)))
+            alone = any_of(alone, later)
+        by_kind[kind] = (alone, member)
+    return choice(list(reversed(by_kind.values())))
+
+
+def distribute(b: Builder, function: Callable[..., Value], *operands: Value) -> Value:
+    """Apply a function to operands, once for each type that they may have."""
+    found = _first_choice(operands)
+    if found is None:
+        return function(*operands)
+
+    def attempt(options: Sequence[tuple[Expr, Value]]) -> Value:
+        (condition, member), *rest = options
+
+        def take() -> Value:
+            return distribute(b, function, *_replaced(operands, found, member))
+
+        return conditional(b, condition, take, lambda: attempt(rest)) if rest else take()
+
+    return attempt(found.alternatives)
+
+
+def _with_default(value: Value) -> list[tuple[Expr, Value]]:
+    *options, (_, last) = alternatives(value)
+    return [*options, (TRUE, last)]
+
+
+def _first_choice(value: Value) -> Choice | None:
+    if isinstance(value, Choice):
+        return value
+    if isinstance(value, (tuple, slice)):
+        return next(filter(None, map(_first_choice, v.members(value))), None)
+    return None
+
+
+def _replaced(value: Value, old: Choice, new: Value) -> Value:
+    if value is old:
+        return new
+    if isinstance(value, Choice) or _first_choice(value) is None:
+        return value
+    parts = [_replaced(member, old, new) for member in v.members(value)]
+    return tuple(parts) if type(value) is tuple else type(value)(*parts)

@@ -1,0 +1,168 @@
+"""The state of one call being traced."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from sdfgjit.frontend.core.builder import Moment
+from sdfgjit.frontend.core.merge import Edge
+from sdfgjit.frontend.core.retracing import RetraceHint, Site
+from sdfgjit.frontend.core.values import Foreign, Opaque, Value
+from sdfgjit.frontend.syntax.liveness import Liveness, analyze
+from sdfgjit.frontend.syntax.source import Definition
+
+# The variable that carries a helper's result to its caller.
+RESULT = "return"
+
+
+@dataclass
+class Target:
+    """The end of a block, and the paths that jump to it."""
+
+    label: str
+    edges: list[Edge] = field(default_factory=list)
+
+
+class RestOfBlock(NamedTuple):
+    """The statements of a block that follow the one being traced."""
+
+    current: ast.stmt
+    later: Sequence[ast.stmt]
+
+
+class Trip(NamedTuple):
+    """A loop whose body is being traced. For a `for` loop, `rest` gives the items that are left."""
+
+    loop: ast.For | ast.While
+    rest: Callable[[], Value] | None
+
+
+class Test(NamedTuple):
+    """What the condition of a branch or a loop depends on."""
+
+    is_steady: bool  # Nothing in the program can change it.
+    sightings: Sequence[object]  # What it has read from outside; see `stop_flags.py`.
+
+
+class CallSite(NamedTuple):
+    """The expression that a call gives its value."""
+
+    frame: Frame
+    node: ast.expr
+
+
+@dataclass(eq=False)
+class Frame:
+    definition: Definition
+    # The Python function whose globals and closure cells this sees.
+    function: Foreign
+    # The frame of the enclosing function, for one that is defined inside the traced code.
+    parent: Frame | None = None
+    variables: dict[str, Value] = field(default_factory=dict)
+    on_return: Target | None = None
+    on_break: Target | None = None
+    on_continue: Target | None = None
+    # Python's cells for the captured variables, if a nested function is handed to Python.
+    cells: dict[str, Opaque] = field(default_factory=dict)
+
+    # Where tracing has got to, which is what Python needs to go on from there.
+    caller: CallSite | None = None
+    is_outermost: bool = False
+    # For a recursive function of the SDFG: returns with the container of a resumption, for the caller to extend.
+    unwind: Callable[[str], None] | None = None
+    path: list[RestOfBlock | Trip | ast.With] = field(default_factory=list)
+    # What is left to do of the present statement, and the values of those of its parts that are still needed.
+    todo: Sequence[ast.stmt] = ()
+    operands: dict[ast.AST, Value] = field(default_factory=dict)
+    # The innermost node being lowered, and when it had its latest operand; None if Python could not do that again.
+    node: ast.expr | ast.stmt | None = None
+    began: Moment | None = None
+    tests: dict[ast.expr, Test] = field(default_factory=dict)
+
+    @contextmanager
+    def inside(self, step: RestOfBlock | Trip | ast.With) -> Iterator[None]:
+        self.path.append(step)
+        try:
+            yield
+        finally:
+            self.path.pop()
+
+    def site(self, node: ast.expr | ast.stmt) -> Site:
+        return Site.of(self.file, node)
+
+    def home(self, name: str) -> Frame | None:
+        """The traced frame that has this variable, unless it is a global or in a cell of `function`."""
+        if name in self.variables or name in self.liveness.local:
+            return self
+        return self.parent.home(name) if self.parent else None
+
+    def encloses(self, name: str) -> bool:
+        """Whether a function defined here would find this variable in a cell."""
+        return self.home(name) is not None or name in self.function.value.__code__.co_freevars
+
+    @property
+    def callers(self) -> Iterator[Frame]:
+        """This frame and those that wait for it, as far as they are known."""
+        yield self
+        yield from self.caller.frame.callers if self.caller else ()
+
+    @property
+    def is_resumable(self) -> bool:
+        return any(frame.is_outermost or frame.unwind for frame in self.callers)
+
+    @property
+    def is_in_recursion(self) -> bool:
+        return any(frame.unwind for frame in self.callers)
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether tracing stands in a loop or a recursion, here or in a caller."""
+        return self.is_in_recursion or any(isinstance(step, Trip) for frame in self.callers for step in frame.path)
+
+    @property
+    def file(self) -> str:
+        return str(self.function.value.__code__.co_filename)
+
+    @property
+    def key(self) -> Hashable:
+        """What lessons about the function go by."""
+        return (self.file, self.definition.lineno) if self.parent else self.function.value.__code__
+
+    @property
+    def qualname(self) -> str:
+        return self.parent.qualname_of(self.definition) if self.parent else self.function.value.__code__.co_qualname
+
+    def qualname_of(self, nested: Definition) -> str:
+        """The qualified name of a function that is defined here."""
+        return f"{self.qualname}.<locals>.{getattr(nested, 'name', '<lambda>')}"
+
+    @property
+    def liveness(self) -> Liveness:
+        return _liveness(self.definition)
+
+    @property
+    def is_users(self) -> bool:
+        """Whether its lines are the ones to show in errors and reports."""
+        return not (self.function.value.__module__ or "").startswith(("sdfgjit.", "sdfgjit_mpi."))
+
+
+@dataclass(eq=False)
+class Closure:
+    """A function that is defined inside the traced code."""
+
+    definition: Definition
+    frame: Frame
+    defaults: dict[str, Value]
+    created_at: int
+    retrace_hint: RetraceHint | None = None
+    shared: Opaque | None = None  # The Python object for it, if its identity can matter.
+
+    is_traced = True
+
+
+_liveness = lru_cache(maxsize=512)(analyze)

@@ -1,0 +1,105 @@
+"""The kinds of storage that carry a variable through a merge."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.facts import INT64_RANGE
+from sdfgjit.frontend.core.retracing import RetraceHint
+from sdfgjit.frontend.core.values import Number, Unmergeable, Value
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.index import Index
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A scalar container. Equal values on every edge share one, so equal extents stay equal."""
+
+    number: int
+    dtype: DType
+    bounds: tuple[int, int] = INT64_RANGE
+
+
+@dataclass(frozen=True, eq=False)
+class Kept:
+    """A value that needs no storage, or for a number, only so as to have it in a wider dtype."""
+
+    value: Value
+    wide: Cell | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kept) and identical(self.value, other.value) and self.wide == other.wide
+
+
+@dataclass(frozen=True)
+class NumberSlot:
+    kind: type
+    cell: Cell
+    origins: tuple[object, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True)
+class WideSlot:
+    """A Python integer that does not fit int64 on some edge, with a cell for each of its words."""
+
+    bounds: tuple[int, int]
+    cells: tuple[Cell, ...]
+    origins: tuple[object, ...] = field(compare=False)
+    narrowing: RetraceHint | None = field(compare=False)
+
+
+@dataclass(frozen=True)
+class ArraySlot:
+    number: int
+    dtype: DType
+    part: Any
+    element_dtype: DType
+    writeable: bool
+    order: tuple[int, ...]
+    broadcast: frozenset[int]
+    shape: tuple[Index | Cell, ...]
+    strides: tuple[Index | Cell, ...] | None  # None if it is dense.
+    partners: frozenset[str]
+    siblings: frozenset[int]  # The earlier slots that it may share memory with.
+    identity: Cell | None  # The number of its `ViewIdentity`, if it is a view on some edge.
+    may_be_whole: bool
+
+
+@dataclass(frozen=True)
+class ObjectSlot:
+    number: int
+    kind: type | None
+    is_own: bool
+    is_unseen: bool
+    hints: Mapping[object, Any] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class TupleSlot:
+    kind: Any
+    members: tuple[Form, ...]
+
+
+Slot = Kept | NumberSlot | WideSlot | ArraySlot | ObjectSlot | TupleSlot
+
+
+@dataclass(frozen=True)
+class Form:
+    """How one variable is carried: a slot for each type that it may have."""
+
+    slots: Mapping[object, Slot]
+    tag: Cell | None = None
+
+
+def identical(left: Value, right: Value) -> bool:
+    """Whether two values are certain to be the same at run time."""
+    if left is right or type(left) is not type(right):
+        return left is right
+    if isinstance(left, (Number, str, Unmergeable)):
+        return bool(left == right)
+    if v.is_number(left):
+        return repr(left) == repr(right)
+    return isinstance(left, tuple) and len(left) == len(right) and all(map(identical, left, right))

@@ -1,0 +1,101 @@
+"""What the tracer finds out too late to act on, and so takes into another attempt."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from sdfgjit.errors import UnsupportedError
+
+
+class Site(NamedTuple):
+    """A place in the source. Copies of a syntax tree keep their sites."""
+
+    file: str
+    kind: str
+    span: tuple[int | None, ...]
+
+    @staticmethod
+    def of(file: str, node: ast.expr | ast.stmt) -> Site:
+        return Site(file, type(node).__name__, (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset))
+
+
+class Treatment(Enum):
+    """A more general way to treat something, and what that something is."""
+
+    CALLBACK = "a site runs in Python"
+    WHOLE = "a site runs in Python with all its operands"
+    STATEMENT = "a statement's site runs in Python, so that its temporaries die when they should"
+    LOOP = "a comprehension's site is not unrolled"
+    SELECT = "a subscript's site chooses among the members of a tuple or list at run time"
+    OBJECT = "the container that a site makes, or that has a name, is a Python object"
+    CELLS = "the captured variables of a function's site live in Python's cells"
+    VOLATILE = "globals, cells and attributes of a name are read where the program reads them"
+    SHARED = "the function that a site makes is also a Python object, which has its identity"
+    LEAVE = "the checks on a line hand the call over to Python, in place of running it again"
+    POLL = "a loop's site looks for flags that a thread or a signal handler has set"
+    WATCH = "the surroundings are watched, so a store to an attribute has to tell them"
+    ALIASES = "a list that Python changes may be one that the trace has taken apart"
+    SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
+    APART = "a function is compiled by itself, and called through Python"
+    WIDE = "an operation on integers gives all the bits of its result"
+    NARROW = "the result of an operation on integers is checked to fit int64"
+
+
+RetraceHint = tuple[Treatment, Hashable]
+
+
+class Refusal(UnsupportedError):
+    """No callback can stand in for this, so the whole function is left to Python."""
+
+
+class NeedsConstant(UnsupportedError):
+    """A value is known only at run time, which unrolling a loop may change."""
+
+
+class Retrace(Exception):
+    """Ends an attempt, so that the next one starts with these lessons."""
+
+    def __init__(self, *retrace_hints: RetraceHint) -> None:
+        self.retrace_hints = set(retrace_hints)
+
+
+def ways_out(error: UnsupportedError) -> list[RetraceHint]:
+    """The lessons that may avoid the error, the least drastic first."""
+    found: list[RetraceHint] = vars(error).setdefault("ways_out", [])
+    return found
+
+
+def avoidable(error: UnsupportedError, retrace_hints: Iterable[RetraceHint | None]) -> UnsupportedError:
+    ways_out(error).extend(filter(None, retrace_hints))
+    return error
+
+
+def _uncompiled(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+@dataclass
+class Feedback:
+    """What running a function has shown. Its continuations and separately compiled helpers share it."""
+
+    # Calls a function, compiled by itself.
+    run_apart: Callable[..., Any] = _uncompiled
+    retrace_hints: set[RetraceHint] = field(default_factory=set)
+    # The types that callbacks have returned, by site and then by the types of the operands.
+    results: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)
+    # The callbacks whose results' extents were not the ones that later code combines them with.
+    unforeseen_shapes: set[Site] = field(default_factory=set)
+    # What `explain` calls the loops that are left to Python.
+    loop_names: dict[Site, str] = field(default_factory=dict)
+    imports: set[Site] = field(default_factory=set)
+    # Grows whenever a run shows something that a new trace would act on.
+    revision: int = 0
+
+    def learn(self, *retrace_hints: RetraceHint) -> None:
+        self.revision += not self.retrace_hints.issuperset(retrace_hints)
+        self.retrace_hints.update(retrace_hints)

@@ -1,0 +1,1 @@
+"""The abstract interpreter, which walks a function's syntax tree."""

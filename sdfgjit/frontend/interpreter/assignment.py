@@ -1,0 +1,148 @@
+"""Assigns values to targets: names, items, attributes, and tuples of them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.result_types import NOTHING
+from sdfgjit.frontend.callbacks.watched_state import WatchedState
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
+from sdfgjit.frontend.core.values import ArrayValue, Choice, Value
+from sdfgjit.frontend.python import members, operators
+from sdfgjit.frontend.python.iteration import unpacked, unrolled
+from sdfgjit.frontend.syntax import trees
+
+if TYPE_CHECKING:
+    from sdfgjit.frontend.interpreter.expressions import Evaluator
+
+_STORE = Effects(Use.KEPT, is_visible=True)
+
+
+def assign(evaluator: Evaluator, target: ast.expr, value: Value, later: Sequence[ast.stmt] = ()) -> None:
+    """`later` are the assignments that the statement makes after this one."""
+    if isinstance(target, ast.Name):
+        evaluator.variables.bind(target.id, materialized(evaluator.b, value, target.id), target)
+    elif isinstance(target, (ast.Tuple, ast.List)):
+        parts = _unpack(evaluator, target, value, later)
+        assign_all(
+            evaluator, [getattr(x, "value", x) if isinstance(x, ast.Starred) else x for x in target.elts], parts, later
+        )
+    else:
+        assert isinstance(target, (ast.Subscript, ast.Attribute))
+        step = _step(target, value)
+        evaluator.frame.todo = [step, *later]
+        store: Any = _store_item if isinstance(target, ast.Subscript) else _store_attribute
+        evaluator.lowered(step, partial(store, evaluator, step, target, value))
+
+
+def assign_all(
+    evaluator: Evaluator, targets: Sequence[ast.expr], values: Sequence[Value], later: Sequence[ast.stmt] = ()
+) -> None:
+    steps = list(map(_step, targets, values))
+    for position, (target, value) in enumerate(zip(targets, values, strict=True), 1):
+        assign(evaluator, target, value, [*steps[position:], *later])
+
+
+def _step(target: ast.expr, value: Value) -> ast.Assign:
+    return ast.copy_location(ast.Assign([target], ast.copy_location(trees.given(value), target)), target)
+
+
+def _store_item(evaluator: Evaluator, step: ast.Assign, target: ast.Subscript, value: Value) -> None:
+    b, owner, key = evaluator.b, evaluator.operand(target.value), evaluator.operand(target.slice)
+    is_traced_container = isinstance(owner, (list, dict))
+    if v.is_opaque(owner) or v.holds_opaque(key) or (v.holds_opaque(value) and not is_traced_container):
+        evaluator.python.run(step)
+    elif isinstance(value, Choice) and isinstance(owner, (ArrayValue, Choice)) and not is_numeric(value):
+        distribute(b, partial(members.set_item, b), owner, key, value)
+    else:
+        distribute(b, partial(members.set_item, b, value=value), owner, key)
+
+
+def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribute, value: Value) -> None:
+    b, owner, name = evaluator.b, evaluator.operand(target.value), target.attr
+    if setter := members.setter(evaluator.inputs, owner, name):
+        evaluator.call(setter, [value], {})
+    elif isinstance(owner, v.Foreign) and members.is_plain_storage(owner, name):
+        step.value.given = value = materialized(b, value, name)  # type: ignore[attr-defined]
+        members.track_attribute(b, evaluator.inputs, owner, name, value)
+        evaluator.inputs.note_store(owner)
+        if evaluator.inputs.is_watching:
+            store = v.Construction(WatchedState.store, (evaluator.inputs.watched_state(), owner, name, value))
+            evaluator.python.certain(step, store, NOTHING, _STORE)
+        else:
+            evaluator.python.run(step, "", _STORE)
+    elif v.is_opaque(owner):
+        evaluator.python.run(step)
+    else:
+        members.set_attribute(b, owner, name, value)
+
+
+def _unpack(
+    evaluator: Evaluator, target: ast.Tuple | ast.List, value: Value, later: Sequence[ast.stmt]
+) -> Sequence[Value]:
+    b, count = evaluator.b, len(target.elts)
+    star = next((k for k, each in enumerate(target.elts) if isinstance(each, ast.Starred)), None)
+    if v.is_opaque(value):
+        return evaluator.python.unpacked(target, value, star, later)
+    if star is None:
+        if not (isinstance(value, tuple) and len(value) == count):
+            value = distribute(b, lambda whole: tuple(unpacked(b, whole, count)), value)
+        parts: tuple[Value, ...] = materialized(b, tuple(value))
+        return parts
+    parts = materialized(b, tuple(unrolled(b, value)))
+    if len(parts) < count - 1:
+        b.fail(ValueError, f"not enough values to unpack (expected at least {count - 1}, got {len(parts)})")
+    end = star + len(parts) - count + 1
+    return [*parts[:star], b.new_list(parts[star:end]), *parts[end:]]
+
+
+def augment(evaluator: Evaluator, node: ast.AugAssign) -> None:
+    """As `target = operator(target, value)`, with the parts of the target evaluated once."""
+    b, target, owner = evaluator.b, node.target, None
+    if not isinstance(target, ast.Name):
+        owner = evaluator.value(target.value)
+        target = trees.changed(target, value=trees.located(trees.given(owner), target))
+    if isinstance(target, ast.Subscript):
+        key = evaluator.value(target.slice)
+        if isinstance(key, tuple) or (isinstance(key, ArrayValue) and key.dtype.kind != "b"):
+            key = materialized(b, key)
+        target.slice = trees.located(trees.given(key), target)
+    current, op = trees.changed(target, ctx=ast.Load()), operators.OPERATORS[type(node.op)]
+    update = ast.copy_location(trees.call(trees.located(trees.given(op.in_place), node), current, node.value), node)
+    evaluator.frame.todo = [ast.copy_location(ast.Assign([target], update), node)]
+    old = evaluator.value(current)
+
+    def updated() -> Value:
+        value = evaluator.value(node.value)
+        if v.is_opaque(old) or (v.is_opaque(value) if isinstance(old, list) else v.holds_opaque(value)):
+            evaluator.operand(update.func)
+            return evaluator.python.run(update, ast.unparse(node))
+        return operators.update(b, op, old, value)
+
+    new = evaluator.lowered(update, updated)
+    if new is not old or not _holds_already(evaluator, current, owner, new):
+        assign(evaluator, target, new)
+
+
+def _holds_already(evaluator: Evaluator, target: ast.expr, owner: Value, array: Value) -> bool:
+    """Whether an array that was updated in place need not be stored back. The right side may have rebound its place."""
+    if not isinstance(array, ArrayValue) or array.memlet is None or isinstance(target, ast.Name):
+        return False
+    if isinstance(owner, ArrayValue):  # An index array gives a copy, and the rest give views.
+        if isinstance(target, ast.Attribute):
+            return members.is_plain_storage(owner, target.attr)
+        return owner.memlet is not None and owner.memlet.container == array.memlet.container
+    if isinstance(target, ast.Attribute):
+        if not (members.is_instance_storage(owner, target.attr) and evaluator.lowers_attribute(owner, target.attr)):
+            return False
+    elif not isinstance(owner, (list, dict)):
+        return False
+    is_same = evaluator.value(target) is array
+    evaluator.frame.began = None  # The update must not be done again.
+    return is_same

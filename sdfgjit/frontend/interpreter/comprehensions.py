@@ -1,0 +1,175 @@
+"""Comprehensions and generator expressions: unrolled if they are short, and otherwise functions with loops."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import materialized
+from sdfgjit.frontend.core.frames import CallSite, Closure, Frame
+from sdfgjit.frontend.core.retracing import Refusal, Treatment, avoidable
+from sdfgjit.frontend.core.scalars import to_flag
+from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.interpreter.assignment import assign
+from sdfgjit.frontend.python.iteration import MOST_UNROLLED, derived, items_of, one_by_one
+from sdfgjit.frontend.python.traced_builtins import COMPENSATES_SUMS, add_term, total_of
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.ir.index import Index
+
+if TYPE_CHECKING:
+    from sdfgjit.frontend.interpreter.expressions import Evaluator
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+# A length that the arguments determine becomes a constant up to this size.
+_MOST_FIXED = 16
+_NO_LOCALS = ast.Lambda(trees.parameters([]), ast.Constant(None))
+_ITERABLE, _RESULT = "__iterable__", "__result__"  # Parameters, so they have to be identifiers.
+
+
+def comprehension(evaluator: Evaluator, node: Comprehension, is_folded: bool = False) -> Value:
+    """The list, dict or set. A generator that is about to be used up gives a list.
+
+    If it `is_folded`, its consumer would take each member before the next is made, which must make no difference.
+    """
+    b, retrace_hint, start = evaluator.b, (Treatment.LOOP, evaluator.frame.site(node)), evaluator.b.now()
+    if retrace_hint in b.retrace_hints or isinstance(node, ast.SetComp):
+        return as_loop(evaluator, node, node, None)
+    try:
+        members = _unrolled(evaluator, node)
+        if is_folded and (b.has_changed_since(start) or v.holds_opaque(members)):
+            raise UnsupportedError("a generator whose members have effects", "write a loop")
+    except UnsupportedError as error:
+        raise avoidable(error, [retrace_hint]) from None
+    return members
+
+
+def prefers_loop(evaluator: Evaluator, node: ast.GeneratorExp, consumer: Any) -> bool:
+    """Whether a generator that is folded is best written as a loop. Arrays fuse only if it is unrolled."""
+    if consumer is any or consumer is all or (consumer is sum and is_simple(node)):
+        return True
+    return (Treatment.LOOP, evaluator.frame.site(node)) in evaluator.b.retrace_hints
+
+
+def as_loop(evaluator: Evaluator, node: Comprehension, whole: ast.expr, consumer: Any) -> Value:
+    """The value of `whole`, which is the node itself or the call of `consumer` on it."""
+    if any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
+        raise Refusal("`:=` in a comprehension", "write it as a loop")
+    first = node.generators[0].iter
+    arguments = [evaluator.value(first), *map(evaluator.value, getattr(whole, "args", ())[1:])]
+    function = Closure(_definition(node, consumer, len(arguments) > 1), evaluator.frame, {}, 0)
+    if consumer is sum and COMPENSATES_SUMS:
+        arguments += map(evaluator.inputs.constant, (add_term, total_of))
+    elif consumer is max or consumer is min:
+        arguments.append(consumer)
+    return evaluator.call(function, arguments, {}, CallSite(evaluator.frame, whole))
+
+
+@lru_cache(maxsize=512)
+def _definition(node: Comprehension, consumer: Any, has_start: bool) -> ast.FunctionDef:
+    result: ast.expr = trees.load(_RESULT)
+    parameters = [_ITERABLE, _RESULT][: 1 + has_start]
+    before: list[ast.stmt] = []
+    after: list[ast.stmt] = []
+    start: ast.expr | None
+    step: ast.stmt
+    if isinstance(node, ast.DictComp):
+        key = trees.located(trees.store(".key", node.key), node.key)  # It is evaluated before the value.
+        start, step = (
+            ast.Dict([], []),
+            ast.Assign([ast.Subscript(result, trees.load(".key"), ast.Store())], node.value),
+        )
+        step = ast.If(ast.Constant(True), [key, step], [])
+    elif consumer is sum and COMPENSATES_SUMS:
+        parameters += ["__add_term__", "__total_of__"]
+        start, before = ast.Constant(0), _statements("__error__ = 0.0", node)
+        step = _step("__result__, __error__ = __add_term__(__result__, __error__, __member__)", node.elt)
+        after = _statements("return __total_of__(__result__, __error__)", node)
+    elif consumer is max or consumer is min:
+        parameters.append("__consumer__")
+        start, before = None, _statements("__is_empty__ = True", node)
+        is_better = f"__is_empty__ or __member__ {'>' if consumer is max else '<'} __result__"
+        step = _step(f"if {is_better}: __result__ = __member__\n__is_empty__ = False", node.elt)
+        after = _statements("if __is_empty__: return __consumer__(())", node)
+    elif consumer is sum:
+        start, step = ast.Constant(0), trees.store(_RESULT, ast.BinOp(result, ast.Add(), node.elt))
+    elif consumer is any or consumer is all:
+        test = node.elt if consumer is any else ast.UnaryOp(ast.Not(), node.elt)
+        start, step = ast.Constant(consumer is all), ast.If(test, [ast.Return(ast.Constant(consumer is any))], [])
+    else:
+        is_set = isinstance(node, ast.SetComp)
+        start = ast.Set([]) if is_set else ast.List([], ast.Load())
+        step = ast.Expr(trees.call(ast.Attribute(result, "add" if is_set else "append", ast.Load()), node.elt))
+    for clause in reversed(node.generators):
+        for test in reversed(clause.ifs):
+            step = ast.If(test, [step], [])
+        iterable = trees.load(_ITERABLE) if clause is node.generators[0] else clause.iter
+        step = ast.copy_location(ast.For(clause.target, iterable, [step], []), clause.target)
+    if start and not has_start:
+        before.append(trees.store(_RESULT, start))
+    return trees.function_definition("<comprehension>", parameters, [*before, step, *after, ast.Return(result)], node)
+
+
+def _statements(text: str, like: ast.AST) -> list[ast.stmt]:
+    """The statements of a text, all at the place of `like`."""
+    module = ast.parse(text)
+    for part in ast.walk(module):
+        ast.copy_location(part, like)
+    return module.body
+
+
+def _step(text: str, member: ast.expr) -> ast.stmt:
+    """Statements that use the member, under the name `__member__`."""
+    return ast.If(ast.Constant(True), [trees.store("__member__", member), *_statements(text, member)], [])
+
+
+def _unrolled(evaluator: Evaluator, node: Comprehension) -> Value:
+    b = evaluator.b
+    members: list[Value] = []
+    for inner in _scopes(evaluator, node.generators, _nested(evaluator)):
+        if len(members) == MOST_UNROLLED:
+            raise UnsupportedError("a long comprehension", "use a NumPy array")
+        if isinstance(node, ast.DictComp):
+            members += inner.pairs([node.key], [node.value])
+        else:
+            members.append(materialized(b, inner.value(node.elt)))
+    return b.new_dict(members) if isinstance(node, ast.DictComp) else b.new_list(members)
+
+
+def _nested(evaluator: Evaluator) -> Evaluator:
+    return evaluator.within(Frame(_NO_LOCALS, evaluator.frame.function, evaluator.frame))
+
+
+def _scopes(outer: Evaluator, clauses: Sequence[ast.comprehension], inner: Evaluator) -> Iterator[Evaluator]:
+    """The scope of a comprehension, once with each value of its variables."""
+    first, *rest = clauses
+    for member in one_by_one(outer.b, outer.value(first.iter), _MOST_FIXED):
+        assign(inner, first.target, member)
+        if all(to_flag(outer.b, inner.value(test), "a comprehension's condition") for test in first.ifs):
+            yield from _scopes(inner, rest, inner) if rest else [inner]
+
+
+def generator(evaluator: Evaluator, node: ast.GeneratorExp) -> Value:
+    """Each element is evaluated when it is asked for, so a long generator becomes a loop."""
+    if not is_simple(node):
+        raise UnsupportedError("a generator with a condition or several loops", "write it as a list, or as a loop")
+    b, (clause,), inner = evaluator.b, node.generators, _nested(evaluator)
+    items = items_of(b, evaluator.value(clause.iter))
+
+    def item(position: Index) -> Value:
+        try:
+            assign(inner, clause.target, items.item(position))
+            return materialized(b, inner.value(node.elt))
+        except UnsupportedError as error:
+            raise avoidable(error, [(Treatment.CALLBACK, evaluator.frame.site(node))]) from None
+
+    made = derived(b, items, item, None)
+    made.regroup, made.retrace_hint, made.runs_code = False, (Treatment.CALLBACK, evaluator.frame.site(node)), True
+    return made
+
+
+def is_simple(node: ast.GeneratorExp) -> bool:
+    return len(node.generators) == 1 and not node.generators[0].ifs

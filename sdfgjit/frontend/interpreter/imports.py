@@ -1,0 +1,48 @@
+"""`import` inside a function. Loading a module runs code, so Python does that, at its place in the program."""
+
+import ast
+import importlib.util
+import sys
+from functools import partial
+from types import ModuleType
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.core.retracing import Feedback, Site
+from sdfgjit.frontend.interpreter.expressions import Evaluator
+
+
+def import_statement(evaluator: Evaluator, node: ast.Import | ast.ImportFrom) -> None:
+    frame, inputs, emitter = evaluator.frame, evaluator.inputs, evaluator.emitter
+    scope = frame.function.value.__globals__
+    if isinstance(node, ast.Import):
+        wanted = [(alias.name, "") for alias in node.names]
+    else:
+        with evaluator.b.running_python():
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), scope.get("__package__"))
+        wanted = [(module, alias.name) for alias in node.names]
+    if emitter.is_preview:
+        for module, member in wanted:
+            __import__(module, fromlist=[member] * bool(member))
+    if not all(_is_loaded(sys.modules.get(module), member) for module, member in wanted):
+        if (site := frame.site(node)) in emitter.feedback.imports:
+            raise UnsupportedError("an import that a module computes", "import it at the top of the file")
+        evaluator.python.run(node, effects=Effects(Use.KEPT, is_visible=True))
+        frame.todo = [node, node]
+        emitter.resume(frame, node, partial(_note_import, emitter.feedback, site))
+    for alias, (module, member) in zip(node.names, wanted, strict=True):
+        name = alias.asname or alias.name.partition(".")[0]
+        value = inputs.module(module if member or alias.asname else name)
+        if member:
+            value = evaluator.attribute(node, member, value)
+        evaluator.variables.bind(name, value, node)
+
+
+def _note_import(feedback: Feedback, site: Site) -> None:
+    feedback.imports.add(site)
+    feedback.revision += 1
+
+
+def _is_loaded(module: ModuleType | None, member: str) -> bool:
+    return module is not None and (not member or member in vars(module))

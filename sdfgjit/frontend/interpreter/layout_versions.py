@@ -1,0 +1,49 @@
+"""Traces a loop's body once for each memory order that its arrays may have, so that each version fuses as usual."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import partial
+
+from sdfgjit.frontend.core.merge import choice, layout_of
+from sdfgjit.frontend.core.values import ArrayValue, Choice, Value
+from sdfgjit.frontend.interpreter.control import Control
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.ir.expr import Expr
+
+# Beyond this many branches inside each other, each operation branches for itself.
+_DEEPEST = 3
+
+
+def for_each_layout(control: Control, loop: ast.For | ast.While, body: Callable[[], None], depth: int = 0) -> None:
+    """Trace the loop's body with one order for each array that it uses."""
+    frame, carried = control.frame, control.frame.liveness.carried[loop]
+    varying = {name for name in carried if _varies_in_layout(frame.variables.get(name))}
+    if not varying or depth == _DEEPEST or not (used := varying & trees.mentioned(loop)):
+        return body()
+    before = dict(frame.variables)
+    condition = before[min(used)].alternatives[0][0]
+
+    def version(holds: bool) -> None:
+        decided = {name: _given(condition, holds, value) for name, value in before.items()}
+        frame.variables = dict(decided)
+        for_each_layout(control, loop, body, depth + 1)
+        # What the body left alone needs no merging.
+        frame.variables |= {name: before[name] for name, x in decided.items() if frame.variables.get(name) is x}
+
+    live = carried | frame.liveness.on_exhaustion[loop]
+    control.branch(condition, live, partial(version, True), partial(version, False))
+
+
+def _varies_in_layout(value: Value) -> bool:
+    members = [member for _, member in value.alternatives] if isinstance(value, Choice) else []
+    given = [member for member in members if isinstance(member, ArrayValue)]
+    return len({(array.ndim, layout_of(array)) for array in given}) > len({array.ndim for array in given})
+
+
+def _given(condition: Expr, holds: bool, value: Value) -> Value:
+    """The value, where the condition is known to hold or not to."""
+    if not isinstance(value, Choice) or value.alternatives[0][0] is not condition:
+        return value
+    return value.alternatives[0][1] if holds else choice(value.alternatives[1:])

@@ -1,0 +1,94 @@
+"""Makes each traced subroutine an SDFG, with an argument for everything that it uses from around it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.frontend.core.builder import Builder, Draft, finished
+from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import rewrite_nodes, substitute, walk
+from sdfgjit.ir.data import Data, Object, Scalar
+from sdfgjit.ir.expr import INT64, Expr, Read, index_value
+from sdfgjit.ir.index import symbol
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Body, NestedSDFG, Node
+from sdfgjit.ir.sdfg import SDFG, Parameter
+
+
+class Subroutine(NamedTuple):
+    parameters: tuple[tuple[str, Data], ...]
+    # The name by which the trace knows each array among them.
+    references: Mapping[str, str]
+    draft: Draft
+
+
+def with_functions(b: Builder, sdfg: SDFG, subroutines: Mapping[str, Subroutine]) -> SDFG:
+    functions: dict[str, SDFG] = {}
+    pending = _callees(sdfg.body)
+    while pending:
+        if (name := pending.pop()) not in functions:
+            body = substitute(finished(subroutines[name].draft), b.facts.equalities)
+            functions[name] = SDFG(name, dict(subroutines[name].parameters), {}, body, names=sdfg.names)
+            pending += _callees(body)
+    # By itself, a function takes an array of another that it stores to for a scalar of its own.
+    declared = [pair for function in (*functions.values(), sdfg) for pair in function.data.items()]
+    data = dict(sorted(declared, key=lambda pair: not isinstance(pair[1], Scalar)))
+    free = _free_names(functions, data)
+
+    def completed(function: SDFG, writers: Iterable[str]) -> SDFG:
+        def complete(node: Node) -> Iterable[Node]:
+            if isinstance(node, NestedSDFG):
+                containers, symbols = free[node.callee]
+                more = *(_whole(name, data[name]) for name in containers), *map(index_value, map(symbol, symbols))
+                node = replace(node, arguments=(*node.arguments, *more), writes_arguments=node.callee in writers)
+            return (node,)
+
+        return function.with_body(rewrite_nodes(function.body, complete))
+
+    for name, function in functions.items():
+        containers, symbols = free[name]
+        parameters = {each: Parameter(b.names.fresh(each)) for each in symbols}
+        arguments = {**function.arguments, **{each: data[each] for each in containers}}
+        arguments |= {parameter.argument: Scalar(INT64) for parameter in parameters.values()}
+        arguments = {each: replace(descriptor, transient=False) for each, descriptor in arguments.items()}
+        overlapping = _overlapping(b, arguments, subroutines[name].references)
+        functions[name] = replace(function, arguments=arguments, parameters=parameters, overlapping=overlapping)
+    has_writer = any(Aliases(each).written_arguments(completed(each, ()).body) for each in functions.values())
+    writers = functions if has_writer else ()
+    return replace(completed(sdfg, writers), functions={name: completed(f, writers) for name, f in functions.items()})
+
+
+def _callees(body: Body) -> list[str]:
+    return [node.callee for node in walk(body) if isinstance(node, NestedSDFG)]
+
+
+def _free_names(functions: Mapping[str, SDFG], data: Mapping[str, Data]) -> dict[str, tuple[list[str], list[str]]]:
+    """The containers and the symbols that each function, or any that it calls, takes from around it."""
+    found: dict[str, tuple[list[str], list[str]]] = {name: ([], []) for name in functions}
+    for _ in functions:
+        for name, function in functions.items():
+            inherited = [found[callee] for callee in _callees(function.body)]
+            used = {each for node in function.body for each in node.reads | node.writes}
+            own = {each for each, descriptor in function.data.items() if descriptor == data[each]}
+            containers = used.union(*(each for each, _ in inherited)) - own - {nodes.PYTHON}
+            symbols = {each for node in function.body for each in node.symbols}
+            symbols = symbols.union(*(each for _, each in inherited), *(data[each].symbols for each in containers))
+            found[name] = sorted(containers), sorted(symbols.difference(*(node.defines for node in function.body)))
+    return found
+
+
+def _whole(name: str, data: Data) -> Expr | Memlet:
+    return Read(data.dtype, Memlet.element(name)) if isinstance(data, Scalar) else Memlet.whole(name, data.shape)
+
+
+def _overlapping(b: Builder, arguments: Mapping[str, Data], known_as: Mapping[str, str]) -> tuple[frozenset[str], ...]:
+    arrays = {
+        name: known_as.get(name, name) for name, data in arguments.items() if not isinstance(data, (Scalar, Object))
+    }
+    return tuple(
+        frozenset((one, other))
+        for one, other in combinations(arrays, 2)
+        if arrays[one] in b.sharing(arrays[other]) or arrays[other] in b.sharing(arrays[one])
+    )

@@ -1,0 +1,181 @@
+"""Executes `for` and `while` statements."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.callbacks.compound import can_run_in_python, run_in_python
+from sdfgjit.frontend.callbacks.overhead import costly_callbacks
+from sdfgjit.frontend.callbacks.python import rest_of_iterator
+from sdfgjit.frontend.callbacks.result_types import EXHAUSTED
+from sdfgjit.frontend.callbacks.resumption import last_of_trip
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Draft, finished
+from sdfgjit.frontend.core.frames import RestOfBlock, Target, Trip
+from sdfgjit.frontend.core.merge import alternatives, choice
+from sdfgjit.frontend.core.retracing import NeedsConstant, Retrace, Treatment
+from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.interpreter import stop_flags
+from sdfgjit.frontend.interpreter.assignment import assign
+from sdfgjit.frontend.interpreter.layout_versions import for_each_layout
+from sdfgjit.frontend.python.iteration import fixed_length, is_long_text, items_of, require_unchanged, rest_of
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.ir.expr import FALSE, Expr, all_of, any_of, negation
+from sdfgjit.ir.index import ZERO, Index, as_index, product
+
+if TYPE_CHECKING:
+    from sdfgjit.frontend.interpreter.statements import Executor
+
+# A loop that needs its counter as a constant, as an index into a tuple say, is unrolled up to this length.
+_MOST_TRIPS_UNROLLED = 64
+# For any other obstacle there is a callback, so the loop is unrolled only if it is this short whatever the arguments.
+_MOST_TRIPS_OTHERWISE = 16
+_PREFIX = "the loop around "
+
+
+class Loops:
+    def __init__(self, executor: Executor) -> None:
+        self._executor, self._evaluator, self._control = executor, executor.evaluator, executor.control
+        self._b, self._frame = executor.b, executor.frame
+        self._before: Draft = self._b.reserve()
+        self._is_unrolled = False
+        self._counter: Index | None = None
+        self._seen = len(self._b.sightings)
+
+    def run(self, node: ast.For | ast.While) -> None:
+        b, frame, outer, start = self._b, self._frame, self._frame.on_break, len(self._b.draft)
+        emitter, site = self._evaluator.emitter, frame.site(node)
+        if (Treatment.CALLBACK, site) in b.retrace_hints:
+            return run_in_python(self._executor, node, emitter.feedback.loop_names[site])
+        earlier = len(emitter.overheads)
+
+        def whole(end: Target) -> None:
+            frame.on_break = end
+            try:
+                self._for(node) if isinstance(node, ast.For) else self._while(node)
+            finally:
+                frame.on_break = outer
+            self._executor.run(node.orelse)
+
+        self._control.block("loop", frame.liveness.after[node], whole)
+        if len(emitter.overheads) > earlier and frame.is_resumable and can_run_in_python(frame, node):
+            if names := costly_callbacks(finished(b.draft[start:]), emitter.overheads):
+                emitter.feedback.loop_names[site] = _PREFIX + ", ".join(name.removeprefix(_PREFIX) for name in names)
+                raise Retrace((Treatment.CALLBACK, site))
+
+    def _trip(self, node: ast.For | ast.While, item: Value = None, rest: Callable[[], Value] | None = None) -> None:
+        frame, outer = self._frame, self._frame.on_continue
+
+        def body(end: Target) -> None:
+            frame.on_continue = end
+            try:
+                for_each_layout(self._control, node, partial(self._executor.run, node.body))
+            finally:
+                frame.on_continue = outer
+
+        with frame.inside(Trip(node, rest)):
+            if isinstance(node, ast.For):
+                with frame.inside(RestOfBlock(node.body[0], node.body)):
+                    assign(self._evaluator, node.target, item)
+                del item  # A deferred array that is still referred to would have to be stored.
+            self._control.block("trip", frame.liveness.carried[node] | frame.liveness.on_exhaustion[node], body)
+            if not self._is_unrolled:
+                stop_flags.end_trip(self._evaluator, node, self._before, self._b.sightings[self._seen :], self._counter)
+        self._executor.locate(node)
+
+    def _for(self, node: ast.For) -> None:
+        b, liveness = self._b, self._frame.liveness
+        iterable = self._evaluator.value(node.iter)
+        if v.is_opaque(iterable) or isinstance(iterable, v.Choice) or is_long_text(iterable):
+            return self._for_object(node, iterable)
+        items = items_of(b, iterable)
+        b.pending.clear()
+
+        def trip(position: Index) -> None:
+            self._locate_trip(node, position)
+            self._trip(node, items.item(position), lambda: rest_of(items, position + 1))
+
+        failure = None
+        if not items.unroll and not (items.length.is_constant and items.length.offset <= 1):
+            hint, live = getattr(node.target, "id", "k"), (liveness.carried[node], liveness.on_exhaustion[node])
+            loop = partial(self._control.counted_loop, hint, items.length, items.regroup, *live, trip)
+            if items.grid and items.grid.shape:
+                loop = partial(self._nest, node, items, items.grid, ())
+            if not (failure := self._control.attempt(loop)):
+                return
+        if (length := self._unrolled_length(items, failure)) is None:
+            raise failure or UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
+        self._is_unrolled = True
+        for position in range(length):
+            trip(as_index(position))
+        require_unchanged(items.walked)
+
+    def _locate_trip(self, node: ast.For, counter: Index | None = None) -> None:
+        self._executor.locate(node)
+        self._counter = counter
+        self._frame.began = None  # Python would start the whole loop again.
+
+    def _nest(self, node: ast.For, items: v.Items, grid: v.Grid, outer: tuple[Index, ...]) -> None:
+        if len(outer) == len(grid.shape):
+            flat = sum((index * product(grid.shape[axis:]) for axis, index in enumerate(outer, 1)), ZERO)
+            self._locate_trip(node, outer[-1])
+            return self._trip(node, grid.item(outer), lambda: rest_of(items, flat + 1))
+        carried, after = self._frame.liveness.carried[node], self._frame.liveness.on_exhaustion[node]
+        self._control.counted_loop(
+            "k", grid.shape[len(outer)], False, carried, after, lambda k: self._nest(node, items, grid, (*outer, k))
+        )
+
+    def _unrolled_length(self, items: v.Items, failure: UnsupportedError | None) -> int | None:
+        if failure is None:
+            return fixed_length(self._b, items)
+        if isinstance(failure, NeedsConstant):
+            return fixed_length(self._b, items, _MOST_TRIPS_UNROLLED)
+        is_constant = self._b.facts.canonical(items.length).is_constant
+        return fixed_length(self._b, items, _MOST_TRIPS_OTHERWISE) if is_constant else None
+
+    def _for_object(self, node: ast.For, iterable: Value) -> None:
+        python, liveness = self._evaluator.python, self._frame.liveness
+        iterator, effects = python.iterator(node, iterable)
+
+        def trip(leave: Callable[[], None]) -> None:
+            self._locate_trip(node)
+            options = alternatives(python.next_item(node, iterator, effects))
+            self._control.branch(_is_exhausted(options), (), leave, lambda: None)
+            self._trip(
+                node,
+                choice([each for each in options if each[1] is not EXHAUSTED]),
+                partial(rest_of_iterator, iterator),
+            )
+
+        self._repeat(liveness.carried[node] | liveness.on_exhaustion[node], node, trip)
+
+    def _while(self, node: ast.While) -> None:
+        def trip(leave: Callable[[], None]) -> None:
+            self._executor.locate(node)
+            again = trees.changed(node, test=trees.rewritten(node.test))
+            self._frame.todo = [
+                ast.copy_location(ast.If(node.test, [last_of_trip(node.body, again)], node.orelse), node)
+            ]
+            self._control.branch(negation(self._executor.test(node.test)), (), leave, lambda: None)
+            self._trip(node)
+
+        self._repeat(self._frame.liveness.carried[node], node, trip)
+
+    def _repeat(self, carried: frozenset[str], node: ast.stmt, trip: Callable[[Callable[[], None]], None]) -> None:
+        def repeat(end: Target) -> None:
+            self._control.endless_loop(carried, lambda: trip(partial(self._control.jump, end)))
+
+        self._control.block("exhausted", self._frame.liveness.on_exhaustion[node], repeat)
+
+
+def _is_exhausted(options: Sequence[tuple[Expr, Value]]) -> Expr:
+    earlier: list[Expr] = []
+    for condition, member in options:
+        if member is EXHAUSTED:
+            return all_of(negation(any_of(*earlier)), condition)
+        earlier.append(condition)
+    return FALSE

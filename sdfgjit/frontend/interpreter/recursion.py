@@ -1,0 +1,164 @@
+"""A recursive function is traced once, to a fixed point of the types of its parameters and its result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.frontend.boundary.inputs import Inputs
+from sdfgjit.frontend.callbacks.emission import Emitter
+from sdfgjit.frontend.callbacks.resumption import resumption
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Draft, Unreachable
+from sdfgjit.frontend.core.frames import RESULT, CallSite, Frame
+from sdfgjit.frontend.core.merge import Join, Variables, usable
+from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.interpreter.lifting import Subroutine
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Data, Object, Scalar
+from sdfgjit.ir.expr import BOOL, FALSE, INT64, TRUE, Expr, Read, compare, constant
+from sdfgjit.ir.memlet import Memlet
+
+_DEPTH = ".depth"
+_MOST_PASSES = 12
+
+
+class _Call(NamedTuple):
+    place: Draft
+    line: SourceLine | None
+    given: Variables
+    results: tuple[tuple[str, Data], ...]
+
+
+@dataclass
+class _Active:
+    """A function whose body is being traced."""
+
+    frame: Frame
+    depth: Value = 0
+    # How its result comes back, once a path has been seen to give one.
+    tail: Join | None = None
+    calls: list[_Call] = field(default_factory=list)
+    # Whether it may leave compiled code. Then two more results say if it has, and hold the resumption.
+    unwinds: bool = False
+    # For each place where it does so, the resumption's container.
+    exits: list[tuple[Draft, str]] = field(default_factory=list)
+
+    def is_called_by(self, frame: Frame) -> bool:
+        own = self.frame
+        return (own.definition, own.parent, own.function.value) == (
+            frame.definition,
+            frame.parent,
+            frame.function.value,
+        )
+
+
+class Recursion:
+    def __init__(self, inputs: Inputs, emitter: Emitter) -> None:
+        self._inputs, self._b, self._emitter = inputs, inputs.b, emitter
+        self._active: list[_Active] = []
+        self.subroutines: dict[str, Subroutine] = {}
+
+    def call(self, frame: Frame, run: Callable[[Frame], Value]) -> Value:
+        """The frame has its parameters, and `run` traces the body of one."""
+        depth = v.integer(self._b.index(v.expr_of(self._active[-1].depth)) + 1) if self._active else 1
+        given = {**frame.variables, **self._b.attributes, _DEPTH: depth}
+        if active := next((each for each in self._active if each.is_called_by(frame)), None):
+            return self._call(active, given, frame.caller)
+        if len(self._active) > _MOST_PASSES:
+            raise UnsupportedError("recursion through functions that are made anew each time", "write a loop")
+        self._b.recursions.append(self._b.names.mark())
+        try:
+            return self._define_and_call(_Active(frame), given, run)
+        finally:
+            self._b.recursions.pop()
+
+    def _define_and_call(self, active: _Active, given: Variables, run: Callable[[Frame], Value]) -> Value:
+        self._active.append(active)
+        try:
+            name, head = self._trace(active, given, run)
+        finally:
+            self._active.pop()
+        try:
+            return self._call(active, given, active.frame.caller)
+        finally:
+            for place, line, variables, results in active.calls:
+                shared = frozenset(result for result, data in results if not isinstance(data, Scalar))
+                place.append(nodes.NestedSDFG(head.contents(variables), results, shared, name, line=line))
+
+    def _trace(self, active: _Active, first: Variables, run: Callable[[Frame], Value]) -> tuple[str, Join]:
+        b, mark, line = self._b, self._b.names.mark(), self._b.line
+        limit, parameters = self._inputs.recursion_limit(), [*active.frame.variables, _DEPTH]
+        entries: list[Variables] = [first]
+        exits: list[Variables] = []
+        head = Join(b, [*parameters, *b.initial_attributes], entries, mark)
+        for _ in range(_MOST_PASSES):
+            active.calls, active.exits, end = [], [], None
+            with b.loop_body() as draft:
+                variables = head.load()
+                active.depth = variables.pop(_DEPTH)
+                b.attributes = {name: variables.pop(name) for name in b.initial_attributes if name in variables}
+                with suppress(Unreachable):
+                    is_shallow = compare("less", v.expr_of(active.depth), v.expr_of(limit))
+                    if isinstance(active.depth, v.Number):
+                        b.check(is_shallow, RecursionError, "maximum recursion depth exceeded")
+                    unwind = partial(self._unwind, active)
+                    result = run(replace(active.frame, variables=variables, caller=None, unwind=unwind))
+                    end = {RESULT: result, **b.attributes}
+            b.line = line
+            entries, exits = [*entries, *(call.given for call in active.calls)], [*exits, *filter(None, [end])]
+            wider = Join(b, [*parameters, *b.initial_attributes], entries, mark)
+            tail = Join(b, [RESULT, *b.initial_attributes], exits, mark) if exits else None
+            is_materialized = wider.forms == head.forms and (tail and tail.forms) == (active.tail and active.tail.forms)
+            if is_materialized and (end or active.exits) and (active.unwinds or not active.exits):
+                self._add_returns(active, draft, end)
+                name = b.names.fresh(getattr(active.frame.definition, "name", "lambda"))
+                self.subroutines[name] = Subroutine(head.containers, head.loaded_references, draft)
+                return name, head
+            head, active.tail, active.unwinds = wider, tail, active.unwinds or bool(active.exits)
+        raise UnsupportedError("recursion that never ends, or whose types change at every level", "write a loop")
+
+    def _unwind(self, active: _Active, container: str) -> None:
+        active.exits.append((self._b.reserve(), container))
+
+    def _add_returns(self, active: _Active, draft: Draft, end: Variables | None) -> None:
+        tail, line, nothing = active.tail, self._b.line, constant(0, INT64)
+        if tail and end:
+            draft.append(nodes.Return(0, (*tail.contents(end), *(FALSE, nothing) * active.unwinds), line=line))
+        results = tail.containers if tail else ()
+        blanks: list[Expr] = [constant(0, data.dtype) if isinstance(data, Scalar) else nothing for _, data in results]
+        for place, container in active.exits:
+            place.append(nodes.Return(0, (*blanks, TRUE, Memlet.element(container)), line=line))
+
+    def _leave_too(self, site: CallSite | None, has_left: Expr, inner: v.Opaque) -> None:
+        """Where the callee has left compiled code, add the caller's frames to its resumption, and leave as well."""
+        if site is None:
+            raise UnsupportedError("a recursion that a library calls, and that may need Python", v.MOVE_IT_OUT)
+        frame, node = site
+        with self._b.when(has_left):
+            self._emitter.leave(frame, node, lambda boxer: resumption(boxer, frame, node, boxer.box(inner)), True)
+
+    def _call(self, active: _Active, given: Variables, site: CallSite | None) -> Value:
+        b, tail = self._b, active.tail
+        if tail:
+            tail.rename()
+        results = tail.containers if tail else ()
+        if active.unwinds:
+            flag, inner = b.names.fresh("has_left"), b.names.fresh("resumption")
+            results += (flag, Scalar(BOOL)), (inner, Object())
+        active.calls.append(_Call(b.reserve(), b.line, given, results))
+        b.note_change(nodes.PYTHON)
+        if active.unwinds:
+            self._leave_too(site, Read(BOOL, Memlet.element(flag)) if tail else TRUE, v.Opaque(inner))
+        if tail is None:
+            raise Unreachable
+        b.epoch += 1
+        b.attributes = tail.load()
+        lent = [part.stored[0].container for part in v.within(tuple(given.values())) if isinstance(part, v.ArrayValue)]
+        for reference in tail.loaded_references.values():
+            b.link(reference, {name for each in (*lent, *b.partners[reference]) for name in b.sharing(each)})
+        return usable(b.attributes.pop(RESULT), "the result of this call")

@@ -1,0 +1,185 @@
+"""Executes statements."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.frontend.callbacks.compound import can_run_in_python, run_in_python
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import materialized
+from sdfgjit.frontend.core.builder import Unreachable
+from sdfgjit.frontend.core.frames import RESULT, RestOfBlock
+from sdfgjit.frontend.core.retracing import Treatment
+from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.interpreter import stop_flags
+from sdfgjit.frontend.interpreter.assignment import assign, assign_all, augment
+from sdfgjit.frontend.interpreter.control import Control
+from sdfgjit.frontend.interpreter.expressions import Evaluator
+from sdfgjit.frontend.interpreter.imports import import_statement
+from sdfgjit.frontend.interpreter.loops import Loops
+from sdfgjit.frontend.interpreter.raising import failed_assertion, raise_statement
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.liveness import own_nodes
+from sdfgjit.ir.expr import Expr, negation
+
+
+class Executor:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.b, self.frame = evaluator, evaluator.b, evaluator.frame
+        self.control = Control(self.b, self.frame)
+
+    def function_body(self) -> None:
+        definition = self.frame.definition
+        self.evaluator.variables.make_cells()
+        if isinstance(definition.body, ast.expr):
+            self.locate(result := ast.copy_location(ast.Return(definition.body), definition.body))
+            self._execute(result)
+        else:
+            self.run(definition.body)
+            self._return(None, definition)
+
+    def run(self, statements: Sequence[ast.stmt]) -> None:
+        for position, statement in enumerate(statements, 1):
+            self.locate(statement)
+            with self.frame.inside(RestOfBlock(statement, statements[position:])):
+                self._execute(statement)
+            self.frame.operands.clear()
+            self.b.pending.clear()
+
+    def locate(self, node: ast.stmt) -> None:
+        self.evaluator.statement_region = self.b.region
+        self.frame.todo, self.frame.operands, self.frame.began = [node], {}, self.b.now()
+        self.b.frozen.pop(self.frame, None)
+        if self.frame.is_users:
+            self.b.line = SourceLine(self.frame.file, node.lineno)
+
+    def test(self, node: ast.expr) -> Expr:
+        condition = self.evaluator.condition(node)
+        self.frame.operands.clear()
+        self.b.pending.clear()
+        return condition
+
+    def _execute(self, node: ast.stmt) -> None:
+        b, evaluator = self.b, self.evaluator
+        match node:
+            case ast.Expr() | ast.Assign() | ast.For() if (
+                Treatment.STATEMENT,
+                self.frame.site(node),
+            ) in b.retrace_hints:
+                run_in_python(self, node, "for" if isinstance(node, ast.For) else "open")
+            case ast.Expr():
+                evaluator.value(node.value)
+            case ast.Assign(targets=[ast.Subscript() as element]):
+                assign(evaluator, element, evaluator.value(node.value))
+            case ast.Assign():
+                value = materialized(b, evaluator.value(node.value), getattr(node.targets[0], "id", "value"))
+                assign_all(evaluator, node.targets, [value] * len(node.targets))
+            case ast.AugAssign():
+                augment(evaluator, node)
+            case ast.If():
+                arms = (partial(self.run, arm) for arm in (node.body, node.orelse))
+                seen, condition = len(b.sightings), self.test(node.test)
+                stop_flags.note_branch(b, node, seen)
+                self.control.branch(condition, self.frame.liveness.after[node], *arms)
+            case ast.For() | ast.While():
+                Loops(self).run(node)
+            case ast.Break():
+                self.control.jump(self.frame.on_break)
+            case ast.Continue():
+                self.control.jump(self.frame.on_continue)
+            case ast.Return():
+                self._return(node.value and evaluator.value(node.value), node)
+            case ast.Raise(exc=ast.expr()):
+                raise_statement(evaluator, node)
+            case ast.Assert():
+                if __debug__:
+                    fail = partial(failed_assertion, evaluator, node)
+                    self.control.branch(negation(self.test(node.test)), (), fail, lambda: None)
+            case ast.FunctionDef():
+                self._define(node)
+            case ast.Delete():
+                self._delete(node)
+            case ast.With() if (state := self._error_state(node)) is not None:
+                outer, b.errstate = b.errstate, b.errstate | state
+                try:
+                    with self.frame.inside(node):
+                        self.run(node.body)
+                finally:
+                    b.errstate = outer
+            case ast.Try() | ast.With():
+                self._guarded(node)
+            case ast.Import() | ast.ImportFrom():
+                import_statement(evaluator, node)
+            case ast.Global() if self.frame.parent is None:
+                pass
+            case ast.Pass() | ast.Nonlocal() | ast.AnnAssign():
+                pass
+            case _:
+                keyword = ast.unparse(node).split()[0].rstrip(":")
+                raise UnsupportedError(
+                    f"this `{keyword}` statement", "move it into a helper, which then runs in Python"
+                )
+
+    def _guarded(self, node: ast.Try | ast.With) -> None:
+        """A loop in there would be left uncompiled, which the user should hear of."""
+        keyword = type(node).__name__.lower()
+        has_loop = any(isinstance(part, (ast.For, ast.While)) for part in own_nodes(node))
+        if has_loop or not can_run_in_python(self.frame, node):
+            reason = f"a `{keyword}` statement around a loop, a definition, an import or a `del`"
+            raise UnsupportedError(reason, "move what is inside it into a function, and compile that")
+        run_in_python(self, node, keyword)
+
+    def _define(self, node: ast.FunctionDef) -> None:
+        evaluator, mark = self.evaluator, self.b.names.mark()
+        decorators = [evaluator.value(decorator) for decorator in node.decorator_list]
+        value: ast.expr = trees.given(evaluator.identified(node, evaluator.closure(node), mark))
+        for decorator, place in zip(decorators[::-1], node.decorator_list[::-1], strict=True):
+            value = trees.located(trees.call(trees.given(decorator), value), place)
+        self.frame.todo = [step := trees.located(trees.store(node.name, value), node)]
+        self._execute(step)
+
+    def _delete(self, node: ast.Delete) -> None:
+        steps = [ast.copy_location(ast.Delete([target]), target) for target in node.targets]
+        for position, step in enumerate(steps):
+            self.frame.todo = steps[position:]
+            match step.targets[0]:
+                case ast.Name() as name:
+                    self.evaluator.variables.delete(name)
+                case ast.Subscript() | ast.Attribute():
+                    self.evaluator.python.run(step)
+                case _:
+                    raise UnsupportedError("deleting a tuple of variables", "leave out the brackets")
+
+    def _return(self, value: Value, node: ast.AST) -> None:
+        if self.frame.is_outermost:
+            self.evaluator.emitter.leave(self.frame, node, lambda boxer: boxer.box(value))
+            raise Unreachable
+        self.frame.variables[RESULT] = materialized(self.b, value, "result")
+        self.control.jump(self.frame.on_return)
+
+    def _error_state(self, node: ast.With) -> dict[str, str] | None:
+        """The settings, if the statement only silences floating-point warnings."""
+        state: dict[str, str] = {}
+        for item in node.items:
+            call = item.context_expr
+            if item.optional_vars or not isinstance(call, ast.Call) or call.args:
+                return None
+            # Python evaluates these parts again if this is some other statement, so they must have no effects.
+            if not all(map(_is_name_or_constant, [call.func, *(keyword.value for keyword in call.keywords)])):
+                return None
+            if self.evaluator.value(call.func) is not np.errstate:
+                return None
+            state |= {str(keyword.arg): self.evaluator.value(keyword.value) for keyword in call.keywords}
+        return state if all(v.is_known(mode) and mode in ("ignore", "warn") for mode in state.values()) else None
+
+
+def _is_name_or_constant(node: ast.expr) -> bool:
+    """Whether the node is a constant, a name, or the attribute `errstate` of a name."""
+    if isinstance(node, ast.Attribute) and node.attr == "errstate":
+        node = node.value
+    return isinstance(node, (ast.Name, ast.Constant))

@@ -1,0 +1,181 @@
+"""Loops that only another thread or a signal handler can end, by setting a global, an attribute or an item.
+
+To the trace, such a flag is a constant. So a loop that one may end asks Python, now and then, whether anything has
+changed. That keeps the loop in order, so only these do it:
+
+- any loop with a test for leaving it that reads something from outside, and that nothing in the program can change;
+- an outermost loop that has some exit, and that reads a bool from outside;
+- an outermost `while` loop with a test for leaving it that reads a limit from outside. A global that no function
+  of its file assigns is taken for a constant, and so is a library's number.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.result_types import NumberKind, only
+from sdfgjit.frontend.callbacks.resumption import resumption
+from sdfgjit.frontend.callbacks.watched_state import WatchedState
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder, Draft, Scope, finished
+from sdfgjit.frontend.core.frames import Frame, Test
+from sdfgjit.frontend.core.retracing import RetraceHint, Treatment
+from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.liveness import own_nodes
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import INT64, Expr, Read, compare, constant, operation
+from sdfgjit.ir.index import Index
+from sdfgjit.ir.library import LibraryNode
+
+if TYPE_CHECKING:
+    from sdfgjit.frontend.interpreter.expressions import Evaluator
+
+_POLL = Effects(Use.CONSUMED, is_confined=True)
+# A loop with only scalar work makes this many trips before its first poll, so that a short call pays for none.
+_SCALAR_TRIPS_BEFORE_POLL = 4096
+
+
+class _Wanted(list[object]):
+    """An empty draft that marks a loop as needing a poll. One in a pass that is thrown away does not count."""
+
+    retrace_hint: RetraceHint
+
+
+class Sighting(Enum):
+    VALUE = "a number, text, member of an enumeration, container or None was read from outside"
+    CONSTANT = "a number was, which nothing seems to change"
+    BOOL = "a bool was"
+    RAISE = "such a bool decides whether to raise"
+
+
+def note_read(b: Builder, value: Value, seems_constant: bool = False) -> None:
+    """Record a read of a global, an attribute, or a container that is not the function's own."""
+    if v.kind_of(value) in (bool, np.bool_):
+        b.sightings.append(Sighting.BOOL)
+    elif seems_constant and v.is_number(value):
+        b.sightings.append(Sighting.CONSTANT)
+    elif value is None or v.is_number(value) or isinstance(value, (str, Enum, list, dict)):
+        b.sightings.append(Sighting.VALUE)
+
+
+def note_test(b: Builder, frame: Frame, test: ast.expr, condition: Expr, seen: int) -> None:
+    """Record what a test depends on. `seen` is the number of sightings before it."""
+    frame.tests[test] = Test(b.is_fixed(condition), b.sightings[seen:])
+
+
+def note_branch(b: Builder, branch: ast.If, seen: int) -> None:
+    """`seen` is the number of sightings before the branch's test."""
+    if Sighting.BOOL in b.sightings[seen:] and any(isinstance(x, ast.Raise) for x in (*branch.body, *branch.orelse)):
+        b.sightings.append(Sighting.RAISE)
+
+
+def end_trip(
+    evaluator: Evaluator, loop: ast.For | ast.While, before_loop: Draft, sightings: list[object], counter: Index | None
+) -> None:
+    """At the end of a trip: poll if the loop is known to need it, or else mark it if it does."""
+    b, frame = evaluator.b, evaluator.frame
+    if evaluator.emitter.is_preview or not (frame.is_resumable and evaluator.call.may_call_back(frame)):
+        return
+    retrace_hint = Treatment.POLL, frame.site(loop)
+    if retrace_hint in b.retrace_hints:
+        _poll(evaluator, loop, before_loop if frame.is_in_recursion else b.entry)
+    elif sightings and _may_wait_for_flag(b, frame, loop, sightings) and not _is_one_pass(counter, b.draft):
+        b.draft.append(mark := _Wanted())
+        mark.retrace_hint = retrace_hint
+
+
+def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, sightings: list[object]) -> bool:
+    if b.open_loops == 1 and Sighting.BOOL in sightings:
+        if Sighting.RAISE in sightings or isinstance(loop, ast.While) or any(map(_is_exit, own_nodes(loop))):
+            return True
+    tests = {node: frame.tests[node] for node in _exit_tests(loop) if node in frame.tests}
+    if b.open_loops == 1 and isinstance(loop, ast.While):
+        if any(Sighting.VALUE in test.sightings for test in tests.values()):
+            return True
+    # A flag may also come through a variable, as in `state = job.state`.
+    return any(test.sightings or _is_set_in(node, loop) for node, test in tests.items() if test.is_steady)
+
+
+def _is_one_pass(counter: Index | None, trip: Draft) -> bool:
+    """Whether the loop only walks along an array, with scalar work. It is soon over, and has to be fast."""
+    body = finished(trip)
+    if counter is None or not _is_scalar_work(body):
+        return False
+    return any(counter.symbols & access.memlet.symbols for access in accesses_in(body))
+
+
+def _is_scalar_work(body: nodes.Body) -> bool:
+    return not nodes.State(body).contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryNode)
+
+
+def wanted_polls(draft: Draft) -> Iterator[RetraceHint]:
+    """The lessons that give a poll to each marked loop."""
+    for entry in draft:
+        if isinstance(entry, _Wanted):
+            yield entry.retrace_hint
+        elif isinstance(entry, (list, Scope)):
+            yield from wanted_polls(entry if isinstance(entry, list) else list(entry.drafts))
+
+
+def _poll(evaluator: Evaluator, loop: ast.For | ast.While, start: Draft) -> None:
+    b, frame, emitter = evaluator.b, evaluator.frame, evaluator.emitter
+    first_trips = _SCALAR_TRIPS_BEFORE_POLL if _is_scalar_work(finished(b.draft)) else 1
+    with b.into(start):
+        countdown = b.variable(constant(first_trips, INT64), "trips")
+    left = Read(INT64, countdown)
+    b.emit(nodes.Tasklet(countdown, operation("subtract", INT64, left, constant(1, INT64))))
+    with b.when(compare("equal", left, 0)):
+        # A flag is usually set once, so the function stays as it is. Its continuation must not be stopped for ever.
+        arguments = evaluator.inputs.watched_state(), countdown.container, emitter.is_part
+        trips = evaluator.python.certain(
+            loop, v.Construction(WatchedState.poll, arguments), only(NumberKind(int)), _POLL
+        )
+        b.emit(nodes.Tasklet(countdown, trips.expr))
+        frame.todo, frame.operands = [trees.located(ast.Pass(), loop)], {}
+        with b.when(compare("equal", trips.expr, 0)):
+            emitter.leave(frame, loop, lambda boxer: resumption(boxer, frame, None, ast.Constant(None)))
+
+
+def _exit_tests(loop: ast.For | ast.While) -> Iterator[ast.expr]:
+    """The tests for leaving the loop, taken apart at `and`, `or` and `not`."""
+    if isinstance(loop, ast.While):
+        yield from _parts(loop.test)
+    for branch in _branches(loop.body):
+        if any(map(_is_exit, (*branch.body, *branch.orelse))):
+            yield from _parts(branch.test)
+
+
+def _is_exit(node: ast.AST) -> bool:
+    return isinstance(node, (ast.Break, ast.Return, ast.Raise))
+
+
+def _branches(body: Sequence[ast.stmt]) -> Iterator[ast.If]:
+    for statement in body:
+        if isinstance(statement, ast.If):
+            yield statement
+            yield from _branches([*statement.body, *statement.orelse])
+        elif isinstance(statement, ast.With):
+            yield from _branches(statement.body)
+
+
+def _parts(test: ast.expr) -> Iterator[ast.expr]:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        yield from _parts(test.operand)
+    elif isinstance(test, ast.BoolOp):
+        yield from (part for operand in test.values for part in _parts(operand))
+    else:
+        yield test
+
+
+def _is_set_in(test: ast.expr, loop: ast.stmt) -> bool:
+    stored = (node.id for node in own_nodes(loop) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    return not trees.mentioned(test).isdisjoint(stored)

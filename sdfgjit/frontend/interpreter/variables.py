@@ -1,0 +1,114 @@
+"""Reading and binding names: locals, cells and globals."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from sdfgjit.frontend.boundary.fingerprint import MISSING
+from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.resources import is_resource
+from sdfgjit.frontend.callbacks.result_types import NOTHING, NumberKind, only, type_of
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.frames import Frame
+from sdfgjit.frontend.core.merge import choice, usable
+from sdfgjit.frontend.core.retracing import Retrace, Treatment
+from sdfgjit.frontend.core.values import UNBOUND, Choice, Value
+from sdfgjit.frontend.interpreter import stop_flags
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.source import names_declared_outer
+from sdfgjit.ir.expr import all_of, negation
+
+if TYPE_CHECKING:
+    from sdfgjit.frontend.interpreter.expressions import Evaluator
+
+_FETCH = Effects(Use.READ)
+
+
+class Variables:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._b, self._frame = evaluator.b, evaluator.frame
+        self._inputs, self._python = evaluator.inputs, evaluator.python
+
+    def make_cells(self) -> None:
+        """If nested functions assign the frame's variables or are handed to Python, Python keeps those variables."""
+        frame, liveness = self._frame, self._frame.liveness
+        if (
+            liveness.rebound & liveness.local
+            or (Treatment.CELLS, frame.site(frame.definition)) in self._b.retrace_hints
+        ):
+            for name in sorted(liveness.captured & liveness.local):
+                frame.cells[name] = self._python.new_cell(frame.variables.get(name, UNBOUND))
+
+    def lookup(self, node: ast.Name) -> Value:
+        name, function = node.id, self._frame.function
+        if home := self._frame.home(name):
+            if name not in home.liveness.rebound:
+                return self._bound(name, home)
+            last = home.variables.get(name)
+            return self._python.run(node, "", _FETCH, only(NumberKind(v.kind_of(last))) if v.is_number(last) else None)
+        cells = function.value.__code__.co_freevars
+        get = partial(_cell_contents, cells.index(name)) if name in cells else None
+        if (Treatment.VOLATILE, name) in self._b.retrace_hints:
+            now = get(function.value) if get else function.value.__globals__.get(name, MISSING)
+            return self._python.run(node, None, _FETCH, None if now is MISSING else type_of(now))
+        if get:
+            found = self._inputs.member(function, f":{name}", get, name=name)
+        else:
+            found = self._inputs.global_name(function.value, name)
+        if found is MISSING:
+            self._b.fail(NameError, f"name {name!r} is not defined")
+        seems_constant = v.is_number(found) and name not in names_declared_outer(function.value)
+        stop_flags.note_read(self._b, found, seems_constant)
+        return found
+
+    def bind(self, name: str, value: Value, like: ast.AST) -> None:
+        frame = self._frame
+        home = frame.home(name) if name in frame.liveness.outer else frame
+        if home is frame:
+            frame.variables[name] = value
+            if isinstance(value, v.Opaque) and is_resource(value.kind) and self._b.is_at_top_level:
+                self._b.resources.append(value)
+        if home:
+            if name in home.cells:
+                self._python.set_cell(like, home.cells[name], value)
+        elif (Treatment.VOLATILE, name) not in self._b.retrace_hints:
+            raise Retrace((Treatment.VOLATILE, name))
+        elif frame.encloses(name):
+            self._python.set_cell(like, self._inputs.cell(frame.function, name), value)
+        else:
+            self._inputs.note_global_store(frame.function.value.__globals__)
+            store = v.Construction(partial(_set_global, frame.function.value.__globals__, name), (value,))
+            self._python.certain(like, store, NOTHING, Effects(Use.KEPT, is_visible=True))
+
+    def delete(self, node: ast.Name) -> None:
+        self.lookup(trees.changed(node, ctx=ast.Load()))
+        self.bind(node.id, UNBOUND, node)
+
+    def _bound(self, name: str, frame: Frame) -> Value:
+        value = usable(frame.variables.get(name, UNBOUND), f"`{name}`")
+        message = f"cannot access local variable {name!r} where it is not associated with a value"
+        error = UnboundLocalError if frame is self._frame else NameError
+        if value is UNBOUND:
+            self._b.fail(error, message)
+        if isinstance(value, Choice) and any(member is UNBOUND for _, member in value.alternatives):
+            position = [member is UNBOUND for _, member in value.alternatives].index(True)
+            earlier = [negation(condition) for condition, _ in value.alternatives[:position]]
+            self._b.check(negation(all_of(*earlier, value.alternatives[position][0])), error, message)
+            return choice([option for option in value.alternatives if option[1] is not UNBOUND])
+        return value
+
+
+def _cell_contents(position: int, function: Any) -> Any:
+    try:
+        return function.__closure__[position].cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _set_global(scope: dict[str, Any], name: str, value: Any) -> None:
+    scope[name] = value
+    if value is UNBOUND:
+        del scope[name]

@@ -1,0 +1,1 @@
+"""Lowerings of NumPy's products and factorizations."""

@@ -1,0 +1,78 @@
+"""Factorizations. Like NumPy, they work in double precision on column-major copies."""
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.values import ArrayValue, Position, Value, integer
+from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.creation import eye
+from sdfgjit.frontend.numpy.shapes import expand_dims, squeeze
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.expr import FLOAT64, Expr, at_most, cast, compare, constant, equal, select
+from sdfgjit.ops.blas import LARGEST_SIZE
+from sdfgjit.ops.lapack import Cholesky, Solve
+
+_INT32 = np.dtype(np.int32)
+
+
+def _square(b: Builder, value: Value) -> ArrayValue:
+    matrix = as_array(b, value)
+    if matrix.ndim > 2:
+        raise UnsupportedError("linear algebra on a stack of matrices", "loop over the stack")
+    if matrix.ndim < 2:
+        b.fail(np.linalg.LinAlgError, "Array must be at least two-dimensional")
+    b.check(equal(*matrix.shape), np.linalg.LinAlgError, "Last 2 dimensions of the array must be square")
+    return matrix
+
+
+def _result_dtype(*operands: ArrayValue) -> DType:
+    return np.result_type(*(x.dtype if x.dtype.kind in "fc" else FLOAT64 for x in operands))
+
+
+def _workspace(b: Builder, matrix: ArrayValue, result: DType) -> ArrayValue:
+    b.check(at_most(matrix.shape[1], LARGEST_SIZE), ValueError, "the matrix is too large for LAPACK")
+    return arrays.stored(b, arrays.converted(b, matrix, np.result_type(result, FLOAT64), (1, 0)), "work")
+
+
+def _check_success(b: Builder, info: ArrayValue, message: str) -> None:
+    b.check(compare("equal", b.load(info.reader()(())), 0), np.linalg.LinAlgError, message)
+
+
+@replaces(np.linalg.solve)
+def solve(b: Builder, a: Value, rhs: Value, /) -> Value:
+    matrix, right = _square(b, a), as_array(b, rhs)
+    if right.ndim == 1:
+        return squeeze(b, solve(b, matrix, expand_dims(b, right, 1)), 1)
+    if right.ndim != 2:
+        raise UnsupportedError("np.linalg.solve for a right side that is no vector or matrix", "loop over the stack")
+    b.check(equal(matrix.shape[0], right.shape[0]), ValueError, "solve: the operands' core dimensions differ")
+    dtype = _result_dtype(matrix, right)
+    factors, solution = _workspace(b, matrix, dtype), _workspace(b, right, dtype)
+    pivots, info = b.allocate(_INT32, matrix.shape[:1], hint="pivots"), b.allocate(_INT32, (), hint="info")
+    b.emit(Solve(*(each.stored[0] for each in (factors, solution, pivots, info))))
+    _check_success(b, info, "Singular matrix")
+    return arrays.converted(b, solution, dtype, (0, 1))
+
+
+@replaces(np.linalg.inv)
+def inv(b: Builder, a: Value) -> Value:
+    matrix = _square(b, a)
+    return solve(b, matrix, eye(b, integer(matrix.shape[0]), dtype=_result_dtype(matrix)))
+
+
+@replaces(np.linalg.cholesky)
+def cholesky(b: Builder, a: Value, /) -> ArrayValue:
+    matrix = _square(b, a)
+    dtype = _result_dtype(matrix)
+    factor, info = _workspace(b, matrix, dtype), b.allocate(_INT32, (), hint="info")
+    b.emit(Cholesky(factor.stored[0], info.stored[0]))
+    _check_success(b, info, "Matrix is not positive definite")
+    read = factor.reader()
+
+    def element(at: Position) -> Expr:
+        return select(at_most(at[1], at[0]), cast(read(at), dtype), constant(0, dtype))
+
+    return arrays.deferred(b, dtype, matrix.shape, element)

@@ -1,0 +1,1 @@
+"""NumPy functions that are written as NumPy code, and traced like the user's."""

@@ -1,0 +1,1 @@
+"""Lowerings of Python's operators, containers and built-in functions."""

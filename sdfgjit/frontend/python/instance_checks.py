@@ -1,0 +1,80 @@
+"""`isinstance` while tracing, where its answer depends on nothing but the classes themselves."""
+
+import collections.abc
+import numbers
+from abc import ABCMeta
+from collections.abc import Iterator
+from types import FunctionType, UnionType
+from typing import Any
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.values import Value
+
+# Py_TPFLAGS_IMMUTABLETYPE, which no `class` statement sets.
+_IMMUTABLE = 1 << 8
+_STANDARD_CLASSES = [
+    each for module in (numbers, collections.abc) for each in vars(module).values() if type(each) is ABCMeta
+]
+_STANDARD_HOOKS = [
+    vars(each)["__subclasshook__"] for each in (object, *_STANDARD_CLASSES) if "__subclasshook__" in vars(each)
+]
+
+
+def is_instance(kind: type, classes: Value) -> bool:
+    """`isinstance(x, classes)` for any `x` of exactly this kind."""
+    return any(_is_instance_of(kind, each) for each in _listed(classes))
+
+
+def _listed(classes: Value) -> Iterator[type]:
+    if isinstance(classes, (tuple, UnionType)):
+        for member in classes if isinstance(classes, tuple) else classes.__args__:
+            yield from _listed(member)
+    elif issubclass(type(found := classes.value if isinstance(classes, v.Foreign) else classes), type):
+        yield found
+    else:
+        raise UnsupportedError(f"isinstance() with {v.describe(classes)} as the class", "name a class")
+
+
+def _is_instance_of(kind: type, wanted: type) -> bool:
+    is_derived = any(base is wanted for base in kind.__mro__)
+    if kind is wanted:  # Python asks no hook then.
+        return True
+    if _checks_like(type, wanted) and (is_derived or not _may_pose(kind)):
+        return is_derived
+    if _is_plain_abstract(wanted) and not _may_pose(kind):
+        if is_derived:
+            return True
+        # Any other pair of classes may be registered with each other between two calls.
+        is_standard = kind.__flags__ & _IMMUTABLE and any(wanted is each for each in _STANDARD_CLASSES)
+        if is_standard and all(map(_is_plain_abstract, _descendants(wanted))):
+            return issubclass(kind, wanted)
+    raise UnsupportedError(f"isinstance() with {wanted.__name__}, which only Python can answer", "name a plain class")
+
+
+def _inherited(kind: type, name: str) -> Any:
+    return next(vars(base)[name] for base in kind.__mro__ if name in vars(base))
+
+
+def _checks_like(metaclass: type, wanted: type) -> bool:
+    hooks = "__instancecheck__", "__subclasscheck__"
+    return all(_inherited(type(wanted), name) is vars(metaclass)[name] for name in hooks)
+
+
+def _is_plain_abstract(wanted: type) -> bool:
+    hook = _inherited(wanted, "__subclasshook__")
+    return _checks_like(ABCMeta, wanted) and any(hook is each for each in _STANDARD_HOOKS)
+
+
+def _may_pose(kind: type) -> bool:
+    """Whether an instance's `__class__`, which `isinstance` also asks, may be other than its type."""
+    is_intercepted = isinstance(_inherited(kind, "__getattribute__"), FunctionType) or kind.__module__ == "weakref"
+    return is_intercepted or _inherited(kind, "__class__") is not vars(object)["__class__"]
+
+
+def _descendants(kind: type) -> Iterator[type]:
+    """An abstract class asks each of these in turn."""
+    subclasses: list[type] = type.__subclasses__(kind)
+    for subclass in subclasses:
+        yield subclass
+        yield from _descendants(subclass)

@@ -1,0 +1,282 @@
+"""What loops and unpacking iterate over."""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import materialized
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import INT64_RANGE
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.retracing import avoidable
+from sdfgjit.frontend.core.scalars import check_fits_64_bits, to_flag, to_index
+from sdfgjit.frontend.core.values import ArrayValue, Construction, Items, Range, Value, Walk
+from sdfgjit.frontend.numpy.slicing import range_length
+from sdfgjit.ir.expr import BOOL, at_most, compare, equal, index_value, negation, operation
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
+from sdfgjit.ir.memlet import axes
+from sdfgjit.markers import prange
+
+MOST_UNROLLED = 512
+_MOST_CHARACTERS_UNROLLED = 16
+
+
+@dataclass(frozen=True, eq=False)
+class DictView:
+    """`keys()`, `values()` or `items()`, which follow later changes of the dict."""
+
+    owner: dict[Value, Value]
+    name: str
+    created_at: int
+
+    is_traced = True
+
+    def __len__(self) -> int:
+        return len(self.owner)
+
+    def __iter__(self) -> Iterator[Value]:
+        yield from getattr(self.owner, self.name)()
+
+
+def items_of(b: Builder, value: Value) -> Items:
+    if isinstance(value, Items):
+        if value.region != b.region:
+            error = UnsupportedError("an iterator that is used twice, or far from where it was made", "make it a list")
+            raise avoidable(error, [value.retrace_hint])
+        value.region = None
+        return value
+    if isinstance(value, Range):
+        start, stop, step = (to_index(b, part) for part in (value.start, value.stop, value.step))
+        _check_fits(b, "subtract", stop, start)
+        if b.facts.interval(step)[0] < 0:
+            _check_fits(b, "subtract", start, stop)
+        # A plain loop that is empty needs no clamp, and so no guard.
+        length = stop - start if step is ONE else range_length(b, start, stop, step)
+
+        def number(position: Index) -> Value:
+            return v.integer(start + step * position)
+
+        return Items(length, number, lambda k: Range(number(k), value.stop, value.step), regroup=value.regroup)
+    if isinstance(value, ArrayValue):
+        if not value.shape:
+            b.fail(TypeError, "iteration over a 0-d array")
+        array, rest = arrays.stored(b, value), value.shape[1:]
+
+        def row(position: Index) -> Value:
+            view = array.view([position, *axes(len(rest))], rest)
+            view.region = b.region
+            return arrays.scalar_or_array(b, view)
+
+        return Items(value.shape[0], row, lambda k: _sliced(array, v.integer(k), None))
+    if isinstance(value, (tuple, list, dict, str, DictView)) and not is_long_text(value):
+        # A tuple may hold deferred arrays, and the loop may change what they read.
+        return _known_items(materialized(b, value))
+    if v.is_number(value) or value is None:
+        b.fail(TypeError, f"{v.describe(value)} is not iterable")
+    raise UnsupportedError(f"iteration over {v.describe(value)}", "iterate over a range, an array or a tuple")
+
+
+def is_long_text(value: Value) -> bool:
+    return isinstance(value, str) and len(value) > _MOST_CHARACTERS_UNROLLED
+
+
+def _sliced(sequence: Value, start: Value, stop: Value) -> Construction:
+    return Construction(operator.getitem, (sequence, slice(start, stop)))
+
+
+def rest_of(items: Items, position: Index) -> Value:
+    if items.rest is None:
+        raise avoidable(UnsupportedError("handing a generator over to Python", "make it a list"), [items.retrace_hint])
+    return items.rest(position)
+
+
+def _check_fits(b: Builder, name: str, left: Index, right: Index) -> None:
+    """The index algebra takes it for granted that this sum or difference stays within 64 bits."""
+    low, high = b.facts.interval(left + right if name == "add" else left - right)
+    if low < INT64_RANGE[0] or high > INT64_RANGE[1]:
+        check_fits_64_bits(b, negation(operation(f"{name}_overflows", BOOL, index_value(left), index_value(right))))
+
+
+def require_unchanged(walks: Iterable[Walk]) -> None:
+    for container, outline in walks:
+        if _outline(container) != outline:
+            error = UnsupportedError(
+                "changing the length of a container while iterating over it", "iterate over a copy"
+            )
+            raise avoidable(error, [getattr(getattr(container, "owner", container), "retrace_hint", None)])
+
+
+def _outline(container: Value) -> object:
+    container = container.owner if isinstance(container, DictView) else container
+    return list(container) if isinstance(container, dict) else len(container)
+
+
+def _known_items(container: Sequence[Value] | dict[Value, Value] | DictView) -> Items:
+    size, walked = len(container), (Walk(container, _outline(container)),)
+
+    def item(position: Index) -> Value:
+        require_unchanged(walked)
+        return list(container)[position.offset]
+
+    def rest(position: Index) -> Value:
+        if isinstance(container, (tuple, str)):
+            return tuple(container)[position.offset :]
+        return _live_rest(container, size, position, is_reversed=False)
+
+    return Items(as_index(size), item, rest, unroll=True, walked=walked)
+
+
+def _live_rest(container: Value, size: int, position: Index, is_reversed: bool) -> Construction:
+    return Construction(_iterator_at, (container, size, position.offset, is_reversed), is_made_on_leaving=True)
+
+
+def _iterator_at(container: Any, size: int, position: int, is_reversed: bool) -> Iterator[Any]:
+    """Stands for an iterator that was made when the list or dict had `size` members, and has given `position`."""
+    if type(container) is list:
+        return _list_items(container, range(size - 1 - position, -1, -1) if is_reversed else itertools.count(position))
+    if len(container) != size:
+        return iter(_refuse_changed_size, None)
+    iterator: Iterator[Any] = reversed(container) if is_reversed else iter(container)
+    next(itertools.islice(iterator, position, position), None)
+    return iterator
+
+
+def _list_items(items: list[Any], positions: Iterable[int]) -> Iterator[Any]:
+    for position in positions:
+        if position >= len(items):
+            return
+        yield items[position]
+
+
+def _refuse_changed_size() -> None:
+    raise RuntimeError("dictionary changed size during iteration")
+
+
+def fixed_length(b: Builder, items: Items, most: int = MOST_UNROLLED) -> int | None:
+    """The length, if the arguments determine it and it is short enough to unroll."""
+    length = b.facts.canonical(items.length)
+    if not b.facts.is_parametric(length.symbols) or length.evaluate(b.facts.parameters) > most:
+        return None
+    return 0 if b.facts.assume(at_most(length, 0), essential=True) else b.facts.fix(length)
+
+
+def unrolled(b: Builder, value: Value) -> list[Value]:
+    return list(value) if isinstance(value, (tuple, list)) else list(one_by_one(b, value))
+
+
+def one_by_one(b: Builder, value: Value, most_fixed: int = MOST_UNROLLED) -> Iterator[Value]:
+    """The members, each read only when it is asked for. A length that varies is fixed up to `most_fixed`."""
+    items = items_of(b, value)
+    length = fixed_length(b, items, MOST_UNROLLED if b.facts.canonical(items.length).is_constant else most_fixed)
+    if length is None:
+        raise UnsupportedError("a list or tuple whose length is large, or known only at run time", "use a NumPy array")
+    for position in range(length):
+        yield items.item(as_index(position))
+    require_unchanged(items.walked)
+
+
+def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
+    items = items_of(b, value)
+    if items.runs_code and not b.facts.are_equal(items.length, as_index(count)):  # It would run before the error.
+        raise avoidable(
+            UnsupportedError("unpacking a generator of another length", "make it a list"), [items.retrace_hint]
+        )
+    b.check(equal(items.length, count), ValueError, f"expected {count} values to unpack, got {{}}", items.length)
+    return [items.item(as_index(k)) for k in range(count)]
+
+
+def iterator(b: Builder, values: Sequence[Value]) -> Items:
+    items = _known_items(values)
+    items.region = b.region
+    return items
+
+
+def derived(b: Builder, items: Items, item: Callable[[Index], Value], rest: Callable[[Index], Value] | None) -> Items:
+    """An iterator with an item for each of `items`."""
+    return replace(items, item=item, rest=rest, region=b.region, grid=None, retrace_hint=None)
+
+
+def _range(b: Builder, bounds: Sequence[Value], regroup: bool) -> Range:
+    if not 1 <= len(bounds) <= 3:
+        b.fail(TypeError, "range expected 1 to 3 arguments")
+    given = [to_index(b, bound) for bound in bounds]
+    start, stop, step = (ZERO, given[0], ONE) if len(given) == 1 else (*given, ONE)[:3]
+    b.check(compare("not_equal", step, 0), ValueError, "range() arg 3 must not be zero")
+    return Range(v.integer(start), v.integer(stop), v.integer(step), regroup)
+
+
+@replaces(range, takes_choices=True)
+def range_(b: Builder, *bounds: Value) -> Range:
+    return _range(b, bounds, regroup=False)
+
+
+@replaces(prange, takes_choices=True)
+def prange_(b: Builder, *bounds: Value) -> Range:
+    return _range(b, bounds, regroup=True)
+
+
+@replaces(len)
+def len_(b: Builder, value: Value, /) -> Value:
+    if isinstance(value, ArrayValue) and value.shape:
+        return v.integer(b.facts.canonical(value.shape[0]))
+    if isinstance(value, Items):
+        b.fail(TypeError, "an iterator has no len()")
+    if isinstance(value, Sized):
+        return len(value)
+    length = items_of(b, value).length
+    return v.integer(length if b.facts.prove(at_most(0, length)) else maximum(length, 0))
+
+
+@replaces(enumerate)
+def enumerate_(b: Builder, iterable: Value, start: Value = 0) -> Items:
+    items, first = items_of(b, iterable), to_index(b, start)
+    if b.facts.interval(first)[1] > 2**62:
+        _check_fits(b, "add", first, items.length)
+
+    def rest(position: Index) -> Value:
+        return Construction(enumerate, (rest_of(items, position), v.integer(first + position)))
+
+    return derived(b, items, lambda k: (v.integer(first + k), items.item(k)), rest)
+
+
+@replaces(zip)
+def zip_(b: Builder, *iterables: Value, strict: Value = False) -> Items:
+    parts = [items_of(b, each) for each in iterables]
+    lengths = [part.length for part in parts] or [as_index(0)]
+    if to_flag(b, strict, "`strict`") and not all(b.facts.are_equal(lengths[0], other) for other in lengths):
+        raise UnsupportedError("a strict zip of lengths that may differ", "check the lengths before the loop")
+    length = reduce(lambda one, other: one if b.facts.are_equal(one, other) else minimum(one, other), lengths)
+    # Python asks each iterator in turn, so one that comes before the shortest makes an item too many.
+    for position, part in enumerate(parts):
+        if part.runs_code and not all(b.facts.assume(at_most(part.length, later)) for later in lengths[position + 1 :]):
+            raise UnsupportedError("a generator that is zipped with something shorter", "put it last")
+    unroll, runs_code = any(part.unroll for part in parts), any(part.runs_code for part in parts)
+    walked = tuple(walk for part in parts for walk in part.walked)
+
+    def rest(position: Index) -> Value:
+        return Construction(zip, tuple(rest_of(part, position) for part in parts))
+
+    def item(position: Index) -> Value:
+        return tuple(part.item(position) for part in parts)
+
+    return Items(length, item, rest, unroll, False, b.region, walked=walked, runs_code=runs_code)
+
+
+@replaces(reversed)
+def reversed_(b: Builder, sequence: Value, /) -> Items:
+    if isinstance(sequence, Items):
+        b.fail(TypeError, "an iterator is not reversible")
+    items = items_of(b, sequence)
+
+    def rest(position: Index) -> Value:
+        if isinstance(sequence, (list, dict, DictView)):
+            return _live_rest(sequence, items.length.offset, position, is_reversed=True)
+        return Construction(reversed, (_sliced(rest_of(items, ZERO), None, v.integer(items.length - position)),))
+
+    return derived(b, items, lambda k: items.item(items.length - 1 - k), rest)

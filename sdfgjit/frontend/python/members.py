@@ -1,0 +1,333 @@
+"""Attributes and items of values."""
+
+import inspect
+from argparse import Namespace
+from collections.abc import Sequence
+from enum import Enum
+from functools import partial
+from operator import attrgetter, getitem
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.boundary.fingerprint import MISSING
+from sdfgjit.frontend.boundary.inputs import Inputs
+from sdfgjit.frontend.boundary.libraries import is_genuine, is_library, unpatched
+from sdfgjit.frontend.boundary.sources import Attribute, Fixed
+from sdfgjit.frontend.boundary.stand_ins import stand_in
+from sdfgjit.frontend.callbacks.effects import is_intercepted
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.branching import conditional, materialized
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.merge import alternatives, usable
+from sdfgjit.frontend.core.registry import ATTRIBUTES, MEMBERS, METHODS, Replacement, replaces
+from sdfgjit.frontend.core.retracing import Retrace, Treatment
+from sdfgjit.frontend.core.scalars import is_integer, to_constant, to_index
+from sdfgjit.frontend.core.values import ArrayValue, Foreign, Method, Value
+from sdfgjit.frontend.numpy import index_objects, indexing, shapes, ufuncs
+from sdfgjit.frontend.numpy.reducing import reductions
+from sdfgjit.frontend.python.iteration import DictView, unrolled
+from sdfgjit.frontend.python.operators import require_own
+from sdfgjit.ir.expr import all_of, at_most
+from sdfgjit.markers import Frozen
+
+_UFUNC_METHODS: dict[str, Any] = {
+    "reduce": reductions.reduce,
+    "accumulate": reductions.accumulate,
+    "outer": ufuncs.outer,
+    "at": indexing.ufunc_at,
+}
+_CHANGING_METHODS = {"append", "extend", "insert", "pop", "reverse", "update", "setdefault"}
+_READING_METHODS = {"get", "keys", "values", "items", "copy"}
+_INTERCEPTORS = "setattr", "getattr", "getattribute"
+_MOST_SELECTED = 64
+_IMMUTABLE_TYPE = 1 << 8  # Among the flags of a class.
+_RECORDS = (SimpleNamespace, Namespace, super)
+_PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod)
+
+
+class Property(Method):
+    """A getter or setter that has still to be called."""
+
+
+def exposed(inputs: Inputs, owner: Value, name: str) -> tuple[Value, str]:
+    """The owner and the name to read an attribute by. A constant whose attributes can change is a foreign object."""
+    if isinstance(owner, Enum):
+        # `name` and `value` are properties, which Python's own code backs with these attributes.
+        is_standard = name in ("name", "value") and _static(type(owner), name) is vars(Enum)[name]
+        return inputs.exposed(owner), f"_{name}_" if is_standard else name
+    is_mutable_class = isinstance(owner, type) and not owner.__flags__ & _IMMUTABLE_TYPE
+    if is_mutable_class or isinstance(owner, (ModuleType, FunctionType)):
+        return inputs.exposed(owner), name
+    return owner, name
+
+
+def is_lowered(b: Builder, owner: Value, name: str) -> bool:
+    """Whether the tracer reads this attribute itself. Otherwise a callback does."""
+    if _library_member(owner, name):
+        return True
+    if isinstance(owner, Foreign):
+        is_assigned = any(variable.endswith(f".{name}") for variable in b.initial_attributes)
+        is_new = is_assigned and _static(owner.value, name) is MISSING and is_plain_storage(owner, name)
+        return (Treatment.VOLATILE, name) not in b.retrace_hints and (is_new or _is_followed(owner.value, name))
+    if isinstance(owner, v.Opaque):
+        found = inspect.getattr_static(owner.kind, name, None) if owner.kind and not is_library(owner.kind) else None
+        is_changing = (Treatment.VOLATILE, name) in b.retrace_hints or is_intercepted(owner.kind, "__getattribute__")
+        return isinstance(found, (FunctionType, property)) and not is_changing
+    if isinstance(owner, (ArrayValue, v.Number, np.generic)):
+        kind = np.ndarray if isinstance(owner, ArrayValue) else v.kind_of(owner)
+        return name in ATTRIBUTES or name in METHODS or name == "T" or not hasattr(kind, name)
+    if isinstance(owner, (list, dict)):
+        return name in _CHANGING_METHODS | _READING_METHODS
+    return True
+
+
+def _library_member(owner: Value, name: str) -> Method | None:
+    if not MEMBERS or not isinstance(owner, (Foreign, v.Opaque)):
+        return None
+    found = _static(owner.value if isinstance(owner, Foreign) else owner.kind, name)
+    is_class = isinstance(owner, Foreign) and isinstance(owner.value, type)
+    if id(found) not in MEMBERS or (is_class and not isinstance(found, classmethod)):
+        return None
+    return (Property if inspect.isdatadescriptor(found) else Method)(owner, MEMBERS[id(found)])
+
+
+def _is_followed(value: Any, name: str) -> bool:
+    found = _static(value, name)
+    if issubclass(type(found), property) and not isinstance(value, type):
+        return not is_library(found.fget)
+    if found is MISSING and isinstance(value, ModuleType):  # It may import what it exports at first use.
+        return is_genuine(value) and name in vars(value).get("__all__", ()) and hasattr(value, name)
+    if found is MISSING or is_intercepted(type(value), "__getattribute__"):
+        return False
+    if isinstance(value, ModuleType):
+        return name in vars(value)
+    is_plain = (
+        issubclass(type(found), _PLAIN_DESCRIPTORS) or not hasattr(type(found), "__get__") or bool(stand_in(found))
+    )
+    # What a library's object holds is its own business, and may change in any of its methods.
+    is_record = type(value) in _RECORDS or isinstance(value, Enum)
+    return is_plain and (is_record or not is_library(value if isinstance(value, type) else type(value)))
+
+
+def _static(value: Any, name: str) -> Any:
+    if type(value) is not super:
+        return inspect.getattr_static(value, name, MISSING)
+    order = value.__self_class__.__mro__  # type: ignore[attr-defined]
+    later = order[order.index(value.__thisclass__) + 1 :]  # type: ignore[attr-defined]
+    return next((vars(base)[name] for base in later if isinstance(vars(base).get(name), FunctionType)), MISSING)
+
+
+def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
+    if member := _library_member(owner, name):
+        return member
+    if isinstance(owner, Foreign):
+        return _foreign_attribute(b, inputs, owner, name)
+    if isinstance(owner, v.Opaque):
+        return _class_member(inputs, owner, owner.kind, name)
+    if isinstance(owner, (ArrayValue, v.Number, np.generic)):
+        kind = np.ndarray if isinstance(owner, ArrayValue) else v.kind_of(owner)
+        if not hasattr(kind, name):
+            b.fail(AttributeError, f"{kind.__name__!r} object has no attribute {name!r}")
+        if name == "T" and kind is not np.ndarray:
+            return owner
+        if name in ATTRIBUTES:
+            return ATTRIBUTES[name].function(b, owner)
+        if name in METHODS:
+            return Method(owner, METHODS[name])
+    elif isinstance(owner, np.ufunc) and name in _UFUNC_METHODS:
+        return Method(owner, Replacement(f"{owner.__name__}.{name}", _UFUNC_METHODS[name]))
+    elif isinstance(owner, (list, dict)):
+        if name in _CHANGING_METHODS | _READING_METHODS and hasattr(owner, name):
+            return Method(owner, Replacement(name, partial(_container_method, name), takes_choices=True))
+    elif isinstance(owner, (slice, v.Range)) and name in ("start", "stop", "step"):
+        return getattr(owner, name)
+    elif isinstance(owner, tuple):
+        if name in getattr(owner, "_fields", ()):
+            return getattr(owner, name)
+        found = inspect.getattr_static(type(owner), name, None)
+        if name in _RECORD_METHODS and getattr(found, "__module__", None) == "collections":
+            return Method(owner, Replacement(name, _RECORD_METHODS[name], takes_choices=True))
+        if isinstance(found, (FunctionType, property)) and not is_library(getattr(found, "fget", found)):
+            return _class_member(inputs, owner, type(owner), name)
+    elif v.is_known(owner):
+        with b.running_python():
+            return unpatched(owner, name) if isinstance(owner, ModuleType) else getattr(owner, name)
+    raise UnsupportedError(f"the attribute `{name}` of {v.describe(owner)}", v.MOVE_IT_OUT)
+
+
+def _class_member(inputs: Inputs, owner: Value, kind: type | None, name: str) -> Method:
+    if isinstance(inspect.getattr_static(kind, name), property):
+        getter = inputs.member(inputs.constant(kind), f".{name}.fget", attrgetter(f"{name}.fget"), name=name)
+        return Property(owner, getter)
+    return Method(owner, inputs.attribute(inputs.constant(kind), Attribute(name), True))
+
+
+def has_attribute(owner: Value, name: str) -> bool | None:
+    """None if only Python can tell."""
+    if isinstance(owner, ArrayValue) or v.is_number(owner) or owner is None or type(owner) is tuple:
+        return None if name == "mT" else hasattr(v.class_of(owner), name)
+    return None
+
+
+def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) -> Value:
+    # In its own methods, a member of an enumeration is a constant again.
+    instance = owner.value if isinstance(owner.source, Fixed) and isinstance(owner.value, Enum) else owner
+    if issubclass(type(_static(owner.value, name)), property) and not isinstance(owner.value, type):
+        return Property(instance, inputs.member(owner, f".{name}.fget", partial(_accessor, name, "fget"), name=name))
+    if (variable := inputs.attribute_variable(owner, name)) not in b.initial_attributes:
+        if isinstance(_own_method(name, owner.value), FunctionType):  # A recursive one keeps its `self`.
+            return Method(instance, inputs.member(owner, f".{name}.__func__", partial(_own_method, name), name=name))
+        value = _value_at_entry(inputs, owner, name)
+    else:
+        value = usable(b.attributes.get(variable, b.initial_attributes[variable]), f"`{variable}`")
+    if any(member is MISSING for _, member in alternatives(value)):
+        raise UnsupportedError(f"`{variable}`, which may not have been set", "set it beforehand")
+    return value
+
+
+def _own_method(name: str, instance: Any) -> Any:
+    found = getattr(instance, name, None)
+    return found.__func__ if type(found) is MethodType and found.__self__ is instance else None
+
+
+def _value_at_entry(inputs: Inputs, owner: Foreign, name: str) -> Value:
+    # The numbers in a module are usually constants, and those in an object usually are not.
+    is_constant = isinstance(owner.value, (ModuleType, type, Frozen, Enum))
+    return inputs.attribute(owner, Attribute(name, is_intercepted(type(owner.value), "__getattr__")), is_constant)
+
+
+def _accessor(name: str, role: str, instance: Any) -> Any:
+    return getattr(getattr(type(instance), name, None), role, None)
+
+
+def is_plain_storage(owner: Value, name: str) -> bool:
+    """Whether assigning to the attribute does nothing but store the value."""
+    if not isinstance(owner, Foreign):
+        return isinstance(owner, ArrayValue) and name in ("real", "imag")
+    found = inspect.getattr_static(type(owner.value), name, None)
+    is_managed = hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType)
+    return not is_managed and not any(is_intercepted(type(owner.value), f"__{x}__") for x in _INTERCEPTORS)
+
+
+def is_instance_storage(owner: Value, name: str) -> bool:
+    """Whether the attribute is plain storage, and is not found in the object's class."""
+    if not isinstance(owner, Foreign) or not is_plain_storage(owner, name):
+        return False
+    found = inspect.getattr_static(type(owner.value), name, None)
+    return found is None or isinstance(found, MemberDescriptorType)
+
+
+def setter(inputs: Inputs, owner: Value, name: str) -> Property | None:
+    if isinstance(owner, Foreign) and not is_intercepted(type(owner.value), "__setattr__"):
+        found = inspect.getattr_static(type(owner.value), name, None)
+        if isinstance(found, property) and found.fset and not is_library(found.fset):
+            return Property(owner, inputs.member(owner, f".{name}.fset", partial(_accessor, name, "fset")))
+    return None
+
+
+def track_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str, value: Value) -> None:
+    """Lets later reads see what has just been stored in Python's object."""
+    if isinstance(owner.value, (ModuleType, type)):  # It can be reached by other ways than this owner.
+        if (Treatment.VOLATILE, name) not in b.retrace_hints:
+            raise Retrace((Treatment.VOLATILE, name))
+    elif (Treatment.VOLATILE, name) not in b.retrace_hints:
+        variable = inputs.attribute_variable(owner, name)
+        b.initial_attributes.setdefault(variable, _value_at_entry(inputs, owner, name))
+        b.attributes[variable] = value
+
+
+def set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
+    if isinstance(owner, ArrayValue) and name == "shape":
+        shapes.set_shape(b, owner, value)
+    elif isinstance(owner, ArrayValue) and name in ("real", "imag") and owner.dtype.kind == "c":
+        indexing.set_item(b, ATTRIBUTES[name].function(b, owner), Ellipsis, value)
+    else:
+        raise UnsupportedError(f"assigning to an attribute of {v.describe(owner)}", "return the value instead")
+
+
+def _container_method(name: str, b: Builder, container: Value, /, *arguments: Value) -> Value:
+    if name in _CHANGING_METHODS:
+        require_own(b, container)
+    if name in ("keys", "values", "items") and not arguments:
+        return DictView(container, name, b.timestamp())
+    arguments = materialized(b, arguments)
+    if name == "update" and not all(isinstance(each, dict) for each in arguments):
+        raise UnsupportedError("updating a dict from anything but a dict", "assign its items one by one")
+    if name == "extend" and len(arguments) == 1:
+        arguments = (materialized(b, tuple(unrolled(b, arguments[0]))),)
+    elif arguments and name not in ("append", "update"):
+        arguments = (_known_key(b, arguments[0]), *arguments[1:])
+    with b.running_python():
+        result = getattr(container, name)(*arguments)
+    if name == "copy":
+        return b.new_list(result) if isinstance(container, list) else b.new_dict(result.items())
+    return result
+
+
+def _as_dict(b: Builder, record: Any, /) -> Value:
+    return b.new_dict(zip(record._fields, record, strict=True))
+
+
+def _replaced(b: Builder, record: Any, /, **changes: Value) -> Value:
+    with b.running_python():
+        return record._replace(**{name: materialized(b, value) for name, value in changes.items()})
+
+
+_RECORD_METHODS: dict[str, Any] = {"_asdict": _as_dict, "_replace": _replaced}
+
+
+def _known_key(b: Builder, key: Value) -> Any:
+    if isinstance(key, slice):
+        return slice(*(_known_key(b, part) for part in v.members(key)))
+    if is_integer(key):
+        return to_constant(b, key, "an index into a list, tuple or dict")
+    if not v.is_known(key):
+        raise UnsupportedError(f"{v.describe(key)} as the key of a list, tuple or dict", "use a NumPy array")
+    return key
+
+
+@replaces(getitem)
+def get_item(b: Builder, owner: Value, key: Value) -> Value:
+    if isinstance(owner, ArrayValue):
+        return indexing.get_item(b, owner, key)
+    if subscript := index_objects.subscript_of(owner):
+        return subscript(b, key)
+    if v.is_number(owner) and v.kind_of(owner) in v.PYTHON_DTYPES:
+        b.fail(TypeError, f"{v.kind_of(owner).__name__!r} object is not subscriptable")
+    if not isinstance(owner, (tuple, list, dict, str)):
+        raise UnsupportedError(f"indexing {v.describe(owner)}", v.MOVE_IT_OUT)
+    key = _known_key(b, key)
+    with b.running_python():
+        found = owner[key]
+    return b.new_list(found) if isinstance(owner, list) and isinstance(key, slice) else found
+
+
+def select_item(b: Builder, owner: Sequence[Value], key: Value) -> Value:
+    """The member at an index that is known only at run time."""
+    if not is_integer(key) or len(owner) > _MOST_SELECTED:
+        return get_item(b, owner, key)
+    index, count = to_index(b, key), len(owner)
+    b.check(all_of(at_most(-count, index), at_most(index, count - 1)), IndexError, "index out of range")
+    index %= max(count, 1)
+
+    def among(first: int, stop: int) -> Value:
+        if (middle := (first + stop) // 2) == first:
+            return owner[first]
+        return conditional(b, at_most(middle, index), lambda: among(middle, stop), lambda: among(first, middle))
+
+    return among(0, count) if count else b.fail(IndexError, "index out of range")
+
+
+def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
+    if isinstance(owner, ArrayValue):
+        indexing.set_item(b, owner, key, value)
+    elif isinstance(owner, (list, dict)) and not isinstance(key, slice):
+        require_own(b, owner)
+        key, value = _known_key(b, key), materialized(b, value)
+        with b.running_python():
+            owner[key] = value
+    else:
+        raise UnsupportedError(f"assigning to an item of {v.describe(owner)}", "use a NumPy array")

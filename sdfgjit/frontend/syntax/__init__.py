@@ -1,0 +1,1 @@
+"""Finds, rewrites and compiles the syntax trees of functions."""

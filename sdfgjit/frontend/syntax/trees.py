@@ -1,0 +1,111 @@
+"""Building and compiling syntax trees. A name that starts with a dot is ours, and cannot clash with the user's."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import CellType, CodeType, FunctionType
+from typing import Any, TypeVar
+
+from sdfgjit.frontend.syntax.source import Definition
+
+N = TypeVar("N", bound=ast.AST)
+
+
+class Given(ast.expr):
+    """An expression whose value the tracer already has."""
+
+    _fields = ()
+    given: Any
+
+
+def given(value: Any) -> Given:
+    node = Given()
+    node.given = value
+    return node
+
+
+def load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def store(name: str, value: ast.expr) -> ast.Assign:
+    return ast.Assign([ast.Name(name, ast.Store())], value)
+
+
+def call(function: ast.expr, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(function, list(arguments), [])
+
+
+def located(node: N, like: ast.AST) -> N:
+    """The node, with the place of `like` for it and for each part that has none."""
+    return ast.fix_missing_locations(ast.copy_location(node, like))
+
+
+def changed(node: N, **fields: Any) -> N:
+    node = copy.copy(node)
+    vars(node).update(fields)
+    return node
+
+
+def rewritten(node: N, replacement: Callable[[ast.AST], ast.AST | None] = lambda _: None) -> N:
+    """A copy of the tree, in which the nodes that have a replacement are replaced."""
+
+    def visit(part: Any) -> Any:
+        if isinstance(part, list):
+            return [visit(member) for member in part]
+        if not isinstance(part, ast.AST):
+            return part
+        return replacement(part) or changed(part, **{name: visit(field) for name, field in ast.iter_fields(part)})
+
+    result: N = visit(node)
+    return result
+
+
+def parameters(names: Iterable[str]) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def without_defaults(listed: ast.arguments) -> ast.arguments:
+    return changed(listed, defaults=[], kw_defaults=[None] * len(listed.kwonlyargs))
+
+
+def function_definition(name: str, names: Iterable[str], body: Sequence[ast.stmt], like: ast.AST) -> ast.FunctionDef:
+    node = ast.parse("def f(): pass").body[0]  # Its fields depend on Python's version.
+    assert isinstance(node, ast.FunctionDef)
+    return located(changed(node, name=name, args=parameters(names), body=list(body)), like)
+
+
+def mentioned(tree: ast.AST) -> set[str]:
+    """The variables that the tree may read, write or declare nonlocal."""
+    found = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return found.union(*(node.names for node in ast.walk(tree) if isinstance(node, ast.Nonlocal)))
+
+
+def compiled(definition: Definition, file: str, enclosing: Iterable[str], qualname: str | None = None) -> CodeType:
+    """The code of a function around which the names in `enclosing` are variables."""
+    inner = changed(definition, args=without_defaults(definition.args))
+    if isinstance(inner, ast.FunctionDef):
+        # Under its own name, a recursive function would find a variable that is not among `enclosing`.
+        statement: ast.stmt = changed(inner, name=".function", decorator_list=[])
+    else:
+        statement = ast.Expr(inner)
+    module = ast.Module([function_definition(".scope", sorted(enclosing), [statement], definition)], [])
+    with warnings.catch_warnings(action="ignore"):
+        code = compile(module, file, "exec", dont_inherit=True)
+    for _ in range(2):
+        code = next(constant for constant in reversed(code.co_consts) if isinstance(constant, CodeType))
+    name = getattr(definition, "name", "<lambda>")
+    return _requalified(code, code.co_qualname, qualname or name).replace(co_name=name)
+
+
+def _requalified(code: CodeType, old: str, new: str) -> CodeType:
+    """The code with another start for its qualified name, and for those of the functions in it."""
+    constants = tuple(_requalified(each, old, new) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.replace(co_qualname=code.co_qualname.replace(old, new, 1), co_consts=constants)
+
+
+def instantiated(code: CodeType, scope: dict[str, Any], cells: Mapping[str, CellType]) -> FunctionType:
+    return FunctionType(code, scope, None, None, tuple(cells[name] for name in code.co_freevars))

@@ -1,0 +1,1 @@
+"""Passes that move run-time checks out of a loop's way."""

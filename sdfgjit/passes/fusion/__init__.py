@@ -1,0 +1,1 @@
+"""Passes that merge maps, so that temporaries shrink or disappear."""

@@ -1,0 +1,1 @@
+"""Passes that reorder, split and unroll the iterations of a nest."""

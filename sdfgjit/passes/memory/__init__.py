@@ -1,0 +1,1 @@
+"""Passes that decide which buffers exist, and for how long."""

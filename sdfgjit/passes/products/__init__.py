@@ -1,0 +1,1 @@
+"""Passes that find, combine and expand matrix products."""

@@ -1,0 +1,1 @@
+"""Passes that remove or straighten what the tracer has left."""

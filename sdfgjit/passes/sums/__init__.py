@@ -1,0 +1,1 @@
+"""Passes that give short floating-point sums NumPy's order."""

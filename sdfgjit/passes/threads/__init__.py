@@ -1,0 +1,1 @@
+"""Passes that share maps among threads."""

@@ -1,0 +1,1 @@
+"""The schedules that turn a nest of maps into kernels."""

@@ -1,0 +1,122 @@
+"""Which arrays can be partitioned. A row is one index of the slowest axis, and rank q owns the q-th block of rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import permutations
+
+from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.data import DISTRIBUTED, Data, Object, Scalar, dense_strides
+from sdfgjit.ir.index import ZERO, Index, product
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.primitives.scopes import inside_maps
+
+_MOST_PERMUTED_AXES = 5
+
+
+class Layouts:
+    """The containers that may share a buffer are a group. They must all be the whole of it, with the same rows."""
+
+    def __init__(self, sdfg: SDFG) -> None:
+        aliases = Aliases(_with_confined_results(sdfg))
+        self.data, self._classes = sdfg.data, aliases.classes()
+        self.distributed = frozenset(name for name, data in sdfg.arguments.items() if data.location == DISTRIBUTED)
+        self.plain = [name for name in sdfg.arguments if self.is_array(name) and name not in self.distributed]
+        self._unwritten = frozenset(self.plain) - aliases.written_arguments(sdfg.body)
+        self._groups: defaultdict[str, set[str]] = defaultdict(set)
+        for name in filter(self.is_array, self.data):
+            self._groups[self.leader(name)].add(name)
+        self._obstacles: dict[str, str] = {}
+        # The arguments that Python may hold as NumPy arrays during the call.
+        self.kept = list(self.plain)
+        self._find_obstacles(sdfg)
+
+    def is_array(self, name: str) -> bool:
+        return not isinstance(self.data[name], (Scalar, Object))
+
+    def leader(self, name: str) -> str:
+        return self._classes.get(name, name)
+
+    def group(self, name: str) -> set[str]:
+        return self._groups.get(self.leader(name), {name})
+
+    def reached(self, names: Iterable[str]) -> frozenset[str]:
+        """The containers that a store to these may change."""
+        return frozenset().union(*map(self.group, names)) - self._unwritten
+
+    def obstacle(self, name: str) -> str | None:
+        """Why every rank has to keep all of it up to date."""
+        return self._obstacles.get(self.leader(name)) or (None if self.data[name].shape else "is a single number")
+
+    def axis(self, name: str) -> int:
+        axis = _slowest_axis(self.data[name])
+        assert axis is not None
+        return axis
+
+    def is_c_array(self, name: str) -> bool:
+        data = self.data[name]
+        return data.strides == dense_strides(data.shape, range(len(data.shape)))
+
+    def row(self, memlet: Memlet) -> Index:
+        return memlet.subset[self.axis(memlet.container)]
+
+    def rows(self, name: str) -> Index:
+        return self.data[name].shape[self.axis(name)]
+
+    def row_bytes(self, name: str) -> Index:
+        data, axis = self.data[name], self.axis(name)
+        return product(data.shape[:axis] + data.shape[axis + 1 :]) * data.dtype.itemsize
+
+    def whole(self, name: str) -> Memlet:
+        return Memlet.whole(name, self.data[name].shape)
+
+    def _find_obstacles(self, sdfg: SDFG) -> None:
+        def note(name: str, reason: str) -> None:
+            self._obstacles.setdefault(self.leader(name), reason)
+
+        accessed, in_maps = {access.memlet.container for access in accesses_in(sdfg.body)}, inside_maps(sdfg)
+        for name in frozenset().union(*sdfg.overlapping):
+            note(name, "overlaps another argument")
+        for node in walk(sdfg.body):
+            if isinstance(node, nodes.Bind) and (node in in_maps or any(i is not ZERO for i in node.source.subset)):
+                note(node.container, "is used through a view that is kept")
+            elif isinstance(node, nodes.Invocation):
+                is_confined = getattr(node, "is_confined", False)
+                keeps = not is_confined or any(isinstance(data, Object) for _, data in node.results)
+                given = sorted(self.distributed & self.reached(node.lent))
+                self.kept += given * keeps
+                # Arguments are brought up to date whenever Python could look at them.
+                kept = (name for name in node.lent if keeps and not self.group(name) <= sdfg.arguments.keys())
+                for name in (*node.shared, *kept, *(node.lent if node.shared else ())):
+                    note(name, "is shared with Python")
+        results = {name for node in walk(sdfg.body) for name, _ in getattr(node, "results", ())}
+        for leader, group in self._groups.items():
+            # A reference without axes, which nothing accesses, only carries a buffer from one name to another.
+            used = [self.data[name] for name in group if self.data[name].shape or name in accessed - results]
+            if any(data.shape and _slowest_axis(data) is None for data in used):
+                note(leader, "is not contiguous")
+            elif len({(data.dtype, product(data.shape), data.shape and _rows(data)) for data in used}) > 1:
+                note(leader, "is used in shapes with different rows")
+
+
+def _with_confined_results(sdfg: SDFG) -> SDFG:
+    """A confined callback's result can only be a view of what it is given, not of every argument."""
+
+    def rewrite(node: nodes.Node) -> list[nodes.Node]:
+        return [replace(node, shared=frozenset()) if isinstance(node, nodes.Callback) and node.is_confined else node]
+
+    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
+
+
+def _rows(data: Data) -> Index:
+    return data.shape[_slowest_axis(data) or 0]
+
+
+def _slowest_axis(data: Data) -> int | None:
+    axes = tuple(range(len(data.shape)))
+    orders = permutations(axes) if len(axes) <= _MOST_PERMUTED_AXES else (axes, axes[::-1])
+    return next((order[0] for order in orders if dense_strides(data.shape, order) == data.strides), None)
