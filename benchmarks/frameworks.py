@@ -14,7 +14,7 @@ from benchmarks.store import Data
 from benchmarks.validation import Outputs
 
 if TYPE_CHECKING:
-    from sdfgjit.analysis.counts import Counts
+    from benchmarks.harness.counts import Counts
 
 Kernel = Callable[..., Any]
 
@@ -78,7 +78,7 @@ class Sdfgjit(Framework):
         return runtime.cached_bytes()
 
     def counts(self, kernel: Any, arguments: list[Any]) -> "Counts | None":
-        from sdfgjit.analysis.counts import count
+        from benchmarks.harness.counts import count
         from sdfgjit.passes.products.contractions import recognize_contractions
         from sdfgjit.passes.products.product_chains import fold_into_products
         from sdfgjit.passes.simplify.control_flow import simplify_control_flow

@@ -1,0 +1,1 @@
+"""The harness: what every suite and framework is measured with."""
