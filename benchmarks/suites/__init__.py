@@ -1,0 +1,1 @@
+"""What is measured: two suites of kernels, and the measurements that are a subcommand each."""
