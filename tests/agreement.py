@@ -8,12 +8,12 @@ from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleT
 import numpy as np
 
 import sdfgjit
-from sdfgjit.analysis.validation import validate
 from sdfgjit.dispatch.compiler import compiling, host_target
 from sdfgjit.frontend.callbacks.resumption import Resumption
 from sdfgjit.frontend.tracer import trace
 from sdfgjit.ir.interpreter import interpret
-from sdfgjit.passes.pipeline import steps
+from sdfgjit.passes.manager import recording, validate_after
+from sdfgjit.passes.pipeline import PASSES
 
 _EQUATABLE = (int, str, bytes, bytearray, np.dtype, np.ufunc, ModuleType)
 # Python does not say when two equal values of these types are one object.
@@ -32,26 +32,27 @@ def agree(function, *makers, rtol=0.0, **options):
 
 
 def agree_at_every_step(function, make, rtol=0.0, fastmath=False):
-    """Interpret the SDFG as traced and after each transformation that changes it. Keep the arguments small."""
+    """Interpret the SDFG as traced and after each pass that changes it. Keep the arguments small."""
     code, expected = function.__code__, observe(function, make)
     with compiling():
         traced = trace(function, dict(zip(code.co_varnames, make(np.random.default_rng(0)), strict=False)))
-    sdfg, checked = traced.sdfg, None
+    with recording() as runs:
+        final = PASSES.run(traced.sdfg, host_target(fastmath), fastmath)
+    versions = [("tracing", traced.sdfg), *((run.name, run.after) for run in runs if run.after is not run.before)]
 
     def interpreted(*arguments):
         returned = interpret(sdfg, {name: source(arguments) for name, source in traced.sources.items()})
         result = traced.recipes[returned.exit](*returned.values)
         return result.finish(operator.call) if isinstance(result, Resumption) else result
 
-    for step in [lambda unchanged: unchanged, *steps(host_target(fastmath))]:
-        if (sdfg := step(sdfg)) is not checked:
-            validate(checked := sdfg)
-            try:
-                assert_same(expected, observe(interpreted, make), rtol)
-            except AssertionError as error:
-                error.add_note(f"after {step}:\n{sdfg}")
-                raise
-    return sdfg
+    for name, sdfg in versions:
+        validate_after(name, sdfg)
+        try:
+            assert_same(expected, observe(interpreted, make), rtol)
+        except AssertionError as error:
+            error.add_note(f"after {name}:\n{sdfg}")
+            raise
+    return final
 
 
 def observe(function, make):

@@ -25,6 +25,11 @@ class Access(NamedTuple):
     ranges: tuple[Range, ...] = ()
     dynamic: bool = False  # It may happen fewer or more times than its ranges say.
 
+    @property
+    def symbols(self) -> frozenset[str]:
+        """The symbols that decide which elements are touched: those of the memlet and of the ranges around it."""
+        return self.memlet.symbols.union(*(each.start.symbols | each.stop.symbols for each in self.ranges))
+
 
 _found: WeakKeyDictionary[Node, tuple[Access, ...]] = WeakKeyDictionary()
 

@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from sdfgjit.analysis.counts import ARITHMETIC
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Operation, index_of
 from sdfgjit.ir.library import LibraryNode, is_library_choice
+from sdfgjit.ir.operations import ELEMENTARY
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol, to_sympy
 from sdfgjit.ops.blas import Syrk
 from sdfgjit.ops.extension import Extension
+
+# The real operations in a complex one. Comparing, converting and changing a sign are free.
+ARITHMETIC = dict.fromkeys(ELEMENTARY | {"add", "subtract", "sqrt", "reciprocal", "square"}, 2)
+ARITHMETIC |= dict.fromkeys(("multiply", "product", "divide"), 6)
 
 
 class Counts(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 from sdfgjit.ir.expr import Expr, Read
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Counted, Map, Node, While
+from sdfgjit.ir.nodes import Body, Counted, Loop, Map, Node
 
 
 def walk(body: Iterable[Node]) -> Iterator[Node]:
@@ -79,6 +79,16 @@ def nested_in(scopes: Iterable[Counted], body: Body) -> Body:
     return body
 
 
+def as_loop(scope: Counted, regroup: bool = False) -> Loop:
+    """A loop with the scope's range and body."""
+    return Loop(scope.symbol, scope.start, scope.stop, scope.body, regroup, line=scope.line)
+
+
+def replace_node(body: Body, old: Node, *new: Node) -> Body:
+    """The body with any number of nodes in the place of one, at whatever depth that stands."""
+    return rewrite_nodes(body, lambda node: new if node is old else (node,))
+
+
 def replace_reads(node: Node, container: str, value: Callable[[Read], Expr]) -> Node:
     """Replace each read of a container, in any expression, by an expression."""
 
@@ -105,8 +115,7 @@ def with_axis(body: Body, container: str, renamed: str, axis: int, index: Index)
 
 def leaves(body: Body) -> list[Counted]:
     """The loops and maps that hold no others."""
-    scopes = (node for node in walk(body) if isinstance(node, Counted))
-    return [scope for scope in scopes if not any(inner.contains(Counted, While) for inner in scope.body)]
+    return [node for node in walk(body) if isinstance(node, Counted) and node.is_innermost]
 
 
 def outermost_maps(body: Iterable[Node]) -> Iterator[Map]:

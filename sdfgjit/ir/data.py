@@ -100,6 +100,11 @@ class Stream(Data):
     """A first-in, first-out queue. Its one extent is how many numbers it can hold."""
 
 
+def axis_order(data: Data) -> tuple[int, ...]:
+    """The container's axes, slowest first. Where its layout does not say, they are taken to be in C order."""
+    return getattr(data, "order", ()) or tuple(range(len(data.shape)))
+
+
 def dense_strides(shape: Sequence[Index], order: Sequence[int]) -> tuple[Index, ...]:
     strides, step = [ONE] * len(shape), ONE
     for axis in reversed(order):

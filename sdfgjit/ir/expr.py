@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -169,6 +169,11 @@ def any_of(*conditions: Expr) -> Expr:
     for condition in conditions:
         result = operation("logical_or", BOOL, result, condition)
     return result
+
+
+def in_bounds(subset: Sequence[Index], shape: Sequence[Index]) -> Expr:
+    """The condition that each index lies within its extent."""
+    return all_of(*(all_of(at_most(0, i), at_most(i + 1, n)) for i, n in zip(subset, shape, strict=True)))
 
 
 def evaluate(expr: Expr, symbols: Mapping[str, int], load: Callable[[Memlet], Any]) -> Any:

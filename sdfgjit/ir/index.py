@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -208,6 +208,19 @@ def symbol(name: str) -> Index:
 
 def product(factors: Iterable[Index]) -> Index:
     return math.prod(factors, start=ONE)
+
+
+def ceil_div(dividend: Index, divisor: Index | int) -> Index:
+    """The quotient, rounded up. The divisor must be positive."""
+    return (dividend + divisor - 1) // divisor
+
+
+def flattened(position: Sequence[Index], shape: Sequence[Index]) -> Index:
+    """The offset of a position among the elements of a shape, in C order."""
+    flat = ZERO
+    for index, extent in zip(position, shape, strict=True):
+        flat = flat * extent + index
+    return flat
 
 
 def minimum(left: Index | int, right: Index | int) -> Index:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any, ClassVar, Self
+from itertools import takewhile
+from typing import Any, ClassVar, NamedTuple, Self
 
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir.data import Array, Data, Reference
@@ -108,6 +109,11 @@ class Node:
         return self._gathered("writes", (memlet.container for memlet in self.outputs))
 
     @derived
+    def touches(self) -> frozenset[str]:
+        """The containers read or written here or in a nested node."""
+        return self.reads | self.writes
+
+    @derived
     def symbols(self) -> frozenset[str]:
         """The symbols used here or in a nested node."""
         return self._gathered("symbols", (name for part in self.parts for name in part.symbols))
@@ -138,6 +144,11 @@ class Node:
     @derived
     def raises(self) -> bool:
         return self.contains(Check, Raise, Invocation)
+
+    @derived
+    def uses_threads(self) -> bool:
+        """Whether this node is, or holds, a map on threads."""
+        return (isinstance(self, Map) and self.parallel) or any(n.uses_threads for body in self.bodies for n in body)
 
     def _gathered(self, attribute: str, own: Iterable[Any]) -> frozenset[Any]:
         return frozenset(own).union(*(getattr(node, attribute) for body in self.bodies for node in body))
@@ -196,6 +207,16 @@ class Counted(Node):
     def range_symbols(self) -> frozenset[str]:
         return self.start.symbols | self.stop.symbols
 
+    @property
+    def is_nest(self) -> bool:
+        """Whether the body holds another map or counted loop."""
+        return any(node.contains(Counted) for node in self.body)
+
+    @property
+    def is_innermost(self) -> bool:
+        """Whether the body holds no map and no loop of any kind."""
+        return not any(node.contains(Counted, While) for node in self.body)
+
 
 @dataclass(frozen=True, eq=False)
 class Map(Counted):
@@ -220,8 +241,56 @@ class State(Node):
 # Control flow
 
 
+class Carried(NamedTuple):
+    """An array variable that each trip of a loop hands to the next, through a reference without a shape: its carrier.
+
+    bind carrier to first[0]
+    loop t in 0:steps:
+      bind x to carrier           # `load`
+      ...
+      bind carrier to new[0]      # `store`
+    """
+
+    load: Bind
+    store: Bind
+
+    @property
+    def reference(self) -> str:
+        """The name by which a trip knows the array that it was handed."""
+        return self.load.container
+
+    @property
+    def carrier(self) -> str:
+        return self.store.container
+
+    @property
+    def successor(self) -> str:
+        """The array that the reference stands for on the next trip."""
+        return self.store.source.container
+
+
+class Repeating:
+    """What `Loop` and `While` share: trips that run in order, and may hand arrays on to the next."""
+
+    body: Body
+
+    @derived
+    def handovers(self) -> tuple[Bind, ...]:
+        """The bindings of carriers directly in the body. Each keeps an array for the next trip, or for later."""
+        return tuple(node for node in self.body if isinstance(node, Bind) and not node.data.shape)
+
+    @derived
+    def carried(self) -> tuple[Carried, ...]:
+        """The loop-carried arrays: those that a trip first takes from a carrier, and later replaces there."""
+        stores = {store.container: store for store in self.handovers}
+        opening = takewhile(lambda node: isinstance(node, (Assign, Bind, Free)), self.body)
+        loads = (node for node in opening if isinstance(node, Bind) and node.source.container in stores)
+        pairs = (Carried(load, stores[load.source.container]) for load in loads)
+        return tuple(pair for pair in pairs if self.body.index(pair.load) < self.body.index(pair.store))
+
+
 @dataclass(frozen=True, eq=False)
-class Loop(Counted):
+class Loop(Counted, Repeating):
     """Its iterations run in order. With `regroup`, its floating-point reductions need not."""
 
     regroup: bool = False
@@ -230,7 +299,7 @@ class Loop(Counted):
 
 
 @dataclass(frozen=True, eq=False)
-class While(Node):
+class While(Node, Repeating):
     """Repeats its body until something leaves it."""
 
     body: Body

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from sdfgjit.analysis.validation import validate
 from sdfgjit.errors import InvalidSDFG, UnsupportedError
 from sdfgjit.ir.sdfg import FINISHED, SDFG
 from sdfgjit.passes.checks.check_first import check_first
 from sdfgjit.passes.checks.invariant_checks import check_once
+from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.fusion.map_fusion import fuse_maps
 from sdfgjit.passes.fusion.producer_inlining import inline_producers
 from sdfgjit.passes.fusion.ragged_fusion import fuse_ragged
@@ -27,6 +28,8 @@ from sdfgjit.passes.loops.range_splitting import split_ranges
 from sdfgjit.passes.loops.recurrence_blocking import block_recurrences
 from sdfgjit.passes.loops.unroll_and_jam import unroll_and_jam
 from sdfgjit.passes.loops.wavefronts import form_wavefronts
+from sdfgjit.passes.machine import MachineModel
+from sdfgjit.passes.manager import Pass, Pipeline
 from sdfgjit.passes.memory.border_filling import fill_borders
 from sdfgjit.passes.memory.buffer_reuse import reuse_buffers
 from sdfgjit.passes.memory.buffer_rotation import unroll_rotations
@@ -131,23 +134,114 @@ def schedule(target: Target) -> dict[str, Step]:
     }
 
 
-def steps(target: Target, stage: str | None = None) -> list[Step]:
-    """Those that are left at a stage."""
-    late = schedule(target)
-    if stage is None:
-        return [*preparation(target), *late.values()]
-    if stage not in late:
-        raise InvalidSDFG(f"the stage {stage!r} is unknown")
-    return list(late.values())[list(late).index(stage) + 1 :]
+def _named(name: str, function: Callable[..., SDFG], wants: str = "") -> Pass:
+    def run(context: PassContext, **options: Any) -> SDFG:
+        machine = context.machine
+        target = Target(machine.vector_bytes, machine.l1_bytes, machine.l2_bytes, context.fastmath)
+        given = {"target": target, "fastmath": context.fastmath}
+        return function(context.sdfg, **options, **({wants: given[wants]} if wants else {}))
+
+    return Pass(name, run, is_required=name == "LibraryCalls")
 
 
-def optimize(sdfg: S, target: Target, is_prepared: bool = False) -> S:
+_recompute = partial(inline_producers, recompute=True)
+PREPARATION = Pipeline(
+    _named("KnownExtents", fix_known_extents),
+    _named("ControlFlow", simplify_control_flow),
+    _named("DeadCode", remove_dead_code),
+    _named("BufferRotation", unroll_rotations),
+    _named("Contractions", recognize_contractions, "fastmath"),
+    _named("ProductChains", fold_into_products, "fastmath"),
+    _named("OutputForwarding", forward_outputs),
+    _named("Batching", batch_products),
+    _named("LibraryCalls", choose_implementations),
+    _named("ControlFlow", simplify_control_flow),
+    _named("Predication", predicate_stores),
+    _named("IfConversion", convert_branches),
+    _named("ViewResolution", resolve_views),
+    _named("PieceMerging", merge_pieces),
+    _named("Shrinking", shrink_transients),
+    _named("ProducerInlining", inline_producers),
+    _named("DeadCode", remove_dead_code),
+    _named("StoreSeparation", separate_stores),
+    _named("ViewResolution", resolve_views),
+    _named("ViewHoisting", hoist_views),
+    _named("CarriedArrays", keep_carried_arrays),
+    _named("LoopToMap", loops_to_maps, "target"),
+    _named("LoopProducts", lift_products, "target"),
+    _named("LoopOrder", order_loops),
+    _named("MapFusion", fuse_maps),
+    _named("Shrinking", shrink_transients),
+    _named("ProducerInlining", inline_producers),
+    _named("DeadCode", remove_dead_code),
+    _named("LoopDistribution", distribute_loops),
+    _named("RecurrenceBlocking", block_recurrences),
+    _named("LoopToMap", loops_to_maps, "target"),
+    _named("CheckFirst", check_first, "target"),
+    _named("LoopOrder", order_loops),
+    _named("MapFusion", fuse_maps),
+    _named("Shrinking", shrink_transients),
+    _named("Recomputation", _recompute),
+    _named("DeadCode", remove_dead_code),
+    _named("Recomputation", _recompute),
+    _named("DeadCode", remove_dead_code),
+    _named("BufferReuse", reuse_buffers),
+    _named("ConstantSums", order_constant_sums, "fastmath"),
+)
+SCHEDULE = Pipeline(
+    _named("Packing", pack_transposed),
+    _named("TimeTiling", tile_time, "target"),
+    _named("RowBuffers", buffer_rows, "target"),
+    _named("BorderFilling", fill_borders),
+    _named("RaggedFusion", fuse_ragged),
+    _named("ScatterOwnership", share_scatters),
+    _named("InvariantChecks", check_once),
+    _named("OuterSums", order_outer_sums),
+    _named("Parallelization", parallelize),
+    _named("ShortSums", order_short_sums),
+    _named("MapSinking", sink_maps, "target"),
+    _named("UnrollAndJam", unroll_and_jam, "target"),
+    _named("CacheTiling", tile_for_cache, "target"),
+    _named("Wavefronts", form_wavefronts),
+    _named("RangeSplitting", split_ranges),
+    _named("LocalAccumulators", localize_accumulators, "target"),
+    _named("StackStorage", place_on_stack),
+    _named("AllocationHoisting", hoist_allocations),
+    _named("EarlyRelease", release_early),
+    _named("StateFusion", fuse_states),
+)
+PASSES = Pipeline(*PREPARATION, *SCHEDULE)
+
+
+def optimize(sdfg: S, machine: MachineModel, fastmath: bool = False, *, is_prepared: bool = False) -> S:
+    """The SDFG and its functions after the passes that their stages leave."""
     _require_for_cpu(sdfg)
-    for step in schedule(target).values() if is_prepared else steps(target, sdfg.stage):
-        sdfg = cast(S, step(sdfg))
-    validate(sdfg)
-    functions = {name: optimize(function, target) for name, function in sdfg.functions.items()}
+    fastmath = fastmath or getattr(machine, "fastmath", False)
+    sdfg = (SCHEDULE if is_prepared else _passes_after(sdfg.stage)).run(sdfg, machine, fastmath)
+    functions = {name: optimize(function, machine, fastmath) for name, function in sdfg.functions.items()}
     return replace(sdfg, functions=functions, stage=FINISHED)
+
+
+def optimize_for(target: str, sdfg: S, on_entry: Callable[[S], S], on_function: Callable[[SDFG], SDFG]) -> S:
+    """The SDFG after a plug-in's passes for itself and for each of its functions, marked as optimized for `target`."""
+    if sdfg.scheduled_for == target:
+        return sdfg
+    if sdfg.stage:
+        reason = f"an SDFG that is scheduled for another target, on the target {target!r}"
+        raise UnsupportedError(reason, "start from `optimize=False`")
+    sdfg = on_entry(sdfg)
+    functions = {name: on_function(function) for name, function in sdfg.functions.items()}
+    return replace(sdfg, functions=functions, stage=f"for {target}")
+
+
+def _passes_after(stage: str | None) -> Pipeline:
+    if stage is None:
+        return PASSES
+    if stage == FINISHED:
+        return Pipeline()
+    if stage not in SCHEDULE.names:
+        raise InvalidSDFG(f"the stage {stage!r} is unknown")
+    return SCHEDULE.after(stage)
 
 
 def ready_to_schedule(sdfg: SDFG) -> SDFG:

@@ -1,16 +1,10 @@
-"""What the transformations may know about the machine and the options."""
+"""A machine model together with the option `fastmath`."""
 
 from dataclasses import dataclass
 
+from sdfgjit.passes.machine import MachineModel
+
 
 @dataclass(frozen=True)
-class Target:
-    vector_bytes: int
-    l1_bytes: int
-    l2_bytes: int
+class Target(MachineModel):
     fastmath: bool = False
-
-    @property
-    def vector_registers(self) -> int:
-        """AVX2 has 16; AVX-512 and NEON have 32."""
-        return 16 if self.vector_bytes == 32 else 32

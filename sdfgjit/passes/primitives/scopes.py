@@ -35,6 +35,11 @@ def rewrite_each_in(body: Body, outside: Outside, rewrite: Callable[[Node, Outsi
     return _visit_all(body, outside, lambda nested, _: nested, rewrite)
 
 
+def rewrite_bodies_in(body: Body, outside: Outside, rewrite: Callable[[Body, Outside], Iterable[Node]]) -> Body:
+    """The body with `rewrite` applied to each body in it and then to itself."""
+    return _visit_all(body, outside, rewrite, lambda node, _: (node,))
+
+
 def outside_of(sdfg: SDFG) -> Outside:
     """The containers that are touched outside the SDFG's body."""
     return touched(sdfg.prologue) | frozenset(sdfg.arguments)

@@ -1,0 +1,119 @@
+"""The context of a pass: its SDFG, the machine model, the options, cached analyses, and a place for remarks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import NamedTuple, TypeVar
+
+from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.analysis.dependence import Dependences, private_to
+from sdfgjit.analysis.uses import Uses
+from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import rewrite_nodes
+from sdfgjit.ir.data import Scalar
+from sdfgjit.ir.nodes import Body, Node
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.machine import MachineModel
+from sdfgjit.passes.primitives.scopes import Outside, addressed, outside_of, rewrite_bodies_in, rewrite_each_in
+
+N = TypeVar("N", bound=Node)
+
+
+class Remark(NamedTuple):
+    """What a pass says about a node: why it has refused to rewrite it, or else what it has done with it."""
+
+    node: Node
+    text: str
+    is_refusal: bool
+
+
+class PassContext:
+    """All that a pass is given. A pass is a function from its context to the rewritten SDFG.
+
+    The analyses describe `sdfg` and are computed on first use. Passes that change nothing share them.
+    """
+
+    def __init__(self, sdfg: SDFG, machine: MachineModel, fastmath: bool = False) -> None:
+        self.sdfg, self.names, self.data = sdfg, sdfg.names, sdfg.data
+        self.machine, self.fastmath = machine, fastmath
+        self.remarks: list[Remark] = []
+        self.uses: Callable[[Body], Uses] = cache(Uses)
+
+    def at(self, sdfg: SDFG) -> PassContext:
+        """The context for a later version of the SDFG. Its remarks go to the same list."""
+        if sdfg is self.sdfg:
+            return self
+        later = PassContext(sdfg, self.machine, self.fastmath)
+        later.remarks = self.remarks
+        return later
+
+    # Analyses
+
+    @cached_property
+    def dependences(self) -> Dependences:
+        return Dependences(self.sdfg)
+
+    @property
+    def aliases(self) -> Aliases:
+        return self.dependences.aliases
+
+    @cached_property
+    def addressed(self) -> frozenset[str]:
+        """The containers that must exist in memory as they are: returned, bound, or passed to a library or Python."""
+        return addressed(self.sdfg)
+
+    @cached_property
+    def scalars(self) -> frozenset[str]:
+        return frozenset(name for name, data in self.data.items() if isinstance(data, Scalar))
+
+    def private_to(self, body: Body) -> frozenset[str]:
+        """The containers that each iteration of a map with this body has for itself."""
+        return private_to(body, self.scalars)
+
+    # Remarks
+
+    def refuse(self, node: Node, reason: str) -> None:
+        """Record why the node stays as it is."""
+        self.remarks.append(Remark(node, reason, True))
+
+    def note(self, node: Node, outcome: str) -> None:
+        """Record what has become of the node."""
+        self.remarks.append(Remark(node, outcome, False))
+
+    @contextmanager
+    def attempt(self, node: Node) -> Iterator[None]:
+        """A block that tries to rewrite the node. `Refused` ends the block, and its reason is recorded."""
+        try:
+            yield
+        except Refused as refused:
+            self.refuse(node, str(refused))
+
+    # Traversals. Each works from the innermost nodes outwards, and returns the new SDFG.
+
+    def rewrite_nodes(self, kind: type[N], rule: Callable[[N], Iterable[Node]]) -> SDFG:
+        """Replace each node of a kind by what the rule returns. Where the rule raises `Refused`, the node stays."""
+
+        def rewrite(node: Node) -> Iterable[Node]:
+            if isinstance(node, kind):
+                with self.attempt(node):
+                    return tuple(rule(node))
+            return (node,)
+
+        return self.sdfg.with_body(rewrite_nodes(self.sdfg.body, rewrite))
+
+    def rewrite_scopes(self, kind: type[N], rule: Callable[[N, Outside], Iterable[Node]]) -> SDFG:
+        """Like `rewrite_nodes`, for nodes with a body. The rule also gets the containers used outside the node."""
+
+        def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
+            if isinstance(node, kind):
+                with self.attempt(node):
+                    return tuple(rule(node, outside))
+            return (node,)
+
+        return self.sdfg.with_body(rewrite_each_in(self.sdfg.body, outside_of(self.sdfg), rewrite))
+
+    def rewrite_bodies(self, rule: Callable[[Body, Outside], Iterable[Node]]) -> SDFG:
+        """Replace each body by what the rule returns. The rule also gets the containers used outside the body."""
+        return self.sdfg.with_body(rewrite_bodies_in(self.sdfg.body, outside_of(self.sdfg), rule))

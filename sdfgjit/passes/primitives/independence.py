@@ -1,0 +1,75 @@
+"""The primitive that turns a loop with independent trips into a map. Updates that may be regrouped become WCRs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from sdfgjit.analysis.accesses import Access, accesses_in
+from sdfgjit.analysis.cost import is_short
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.expr import Expr, Operation, Read
+from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Node, Raise, Tasklet
+from sdfgjit.ir.operations import REDUCTIONS
+from sdfgjit.passes.primitives.refusals import require, require_plain
+from sdfgjit.passes.primitives.scopes import Outside
+
+
+def as_map(loop: Loop, outside: Outside, dependences: Dependences, may_regroup: bool) -> Map:
+    """The loop as a map. Raises `Refused` if its order matters. `may_regroup` also frees floating-point updates."""
+    require_plain(loop, Bind, may_raise=True)
+    # An exception would show which stores had been done.
+    is_telling = loop.contains(Raise) or (loop.raises and dependences.aliases.are_exposed(loop.writes))
+    require(not is_telling, "it may raise after storing to an array that Python can see")
+    return as_map_but_for_checks(loop, outside, dependences, may_regroup)
+
+
+def as_map_but_for_checks(loop: Loop, outside: Outside, dependences: Dependences, may_regroup: bool) -> Map:
+    """The map that does the same as the loop as long as no check fails. Raises `Refused` if there is none."""
+    require_plain(loop, Bind, may_raise=True)
+    private, body = loop.writes - outside, loop.body
+    if pairs := list(dependences.conflicts(body, body, [(loop, "<")], private)):
+        body = _with_resolutions(body, {one.memlet.container for one, _ in pairs}, loop.regroup or may_regroup)
+        if body != loop.body:
+            pairs = list(dependences.conflicts(body, body, [(loop, "<")], private))
+    if pairs:
+        raise Refused(_dependence_in_words(pairs, body))
+    # Trips that all store to one place are independent only where there is at most one, so a map would gain nothing.
+    stores = (a for a in accesses_in(body) if a.is_write and not a.wcr and a.memlet.container not in private)
+    require(is_short(loop.extent, 1) or all(loop.symbol in a.symbols for a in stores), "it accumulates in place")
+    return Map(loop.symbol, loop.start, loop.stop, body, line=loop.line)
+
+
+def _with_resolutions(body: Body, containers: set[str], may_regroup: bool) -> Body:
+    """The body in which updates of the containers, such as `x = x + y`, are WCRs where their order may change."""
+
+    def rewrite(node: Node) -> Iterable[Node]:
+        if isinstance(node, Tasklet) and node.output.container in containers and (update := _as_update(node)):
+            if may_regroup or node.value.dtype.kind in "biu":
+                return (replace(node, wcr=update[0], value=update[1]),)
+        return (node,)
+
+    return rewrite_nodes(body, rewrite)
+
+
+def _as_update(store: Tasklet) -> tuple[str, Expr] | None:
+    """The reduction and the operand with which a store combines the old value, if that is all that it does."""
+    value, old = store.value, Read(store.value.dtype, store.output)
+    if not store.wcr and isinstance(value, Operation) and old in value.operands:
+        other = value.operands[-1 if value.operands[0] is old else 0]
+        if value.name in REDUCTIONS and other.dtype == value.dtype:
+            return value.name, other
+        if value.name == "subtract" and value.operands[0] is old:
+            return "add", Operation(value.dtype, "negative", (other,))
+    return None
+
+
+def _dependence_in_words(pairs: Sequence[tuple[Access, Access]], body: Body) -> str:
+    """The reason why conflicting accesses keep a loop in order. Rounding is blamed only if nothing else is."""
+    updates = (node for node in walk(body) if isinstance(node, Tasklet) and _as_update(node))
+    sums = {node.output.container for node in updates if node.value.dtype.kind in "fc" and not node.output.symbols}
+    for pair in pairs:
+        if pair[0].memlet.container not in sums:
+            earlier, later = (f"{'writes' if each.is_write else 'reads'} {each.memlet}" for each in pair)
+            return f"a trip {earlier}, and a later one {later}, which may be the same element"
+    return f"the rounding of `{pairs[0][0].memlet.container}` depends on their order; prange or fastmath allow any"
