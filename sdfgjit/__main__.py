@@ -11,7 +11,7 @@ import scipy
 
 from sdfgjit.cpu.machine import default_threads, host
 from sdfgjit.dispatch.cache.store import NOWHERE, Store
-from sdfgjit.targets import CPU, backend, plug_ins
+from sdfgjit.targets.registry import backend_for, target_names
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -30,17 +30,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _environment() -> dict[str, str]:
-    machine, blas = host(), scipy.show_config("dicts")["Build Dependencies"]["blas"]
-    caches = " / ".join(str(size >> 10) for size in (machine.l1_bytes, machine.l2_bytes, machine.l3_bytes))
+    blas = scipy.show_config("dicts")["Build Dependencies"]["blas"]
+    targets = target_names()
     return {
-        "Python": f"{platform.python_version()} on {machine.triple}",
+        "Python": f"{platform.python_version()} on {host().triple}",
         "packages": ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "llvmlite", "islpy")),
         "LLVM": ".".join(map(str, llvm.llvm_version_info)),
-        "processor": f"{machine.cpu}, {machine.vector_bits}-bit vectors, caches of {caches} KiB",
         "threads": str(default_threads()),
         "BLAS": f"{blas['name']} {blas['version']}",
-        "targets": ", ".join([CPU, *plug_ins()]),
-        **{name: backend(name).availability() for name in plug_ins()},
+        "targets": ", ".join(targets),
+        **{name: backend_for(name).availability() for name in targets},
     }
 
 

@@ -9,11 +9,13 @@ def prange(*bounds: int) -> range:
 
 
 class Jitted:
-    """A callable that does what its `traced_function` does."""
+    """The base of what `jit` returns, for the layers below it: a callable that does what `traced_function` does."""
 
     __slots__ = ()
     py_func: Any
     traced_function: Any
+    options: Any
+    declared_signatures: Any
     # What gives it Numba's meaning, or None if it has Python's.
     numba_function: Any
 

@@ -1,79 +1,78 @@
-"""The target "fpga", as `sdfgjit.targets.Backend` describes it. A warm cache needs neither optimizer nor printer."""
+"""The target "fpga". A warm cache needs neither the optimizer nor the printer, so they are imported late."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
+from dataclasses import fields
+from typing import Any
 
-from sdfgjit.cpu.image import Image
-from sdfgjit.cpu.machine import host
-from sdfgjit.cpu.program import Failed, Program, Returned
-from sdfgjit.dispatch.cache.images import cached_image
-from sdfgjit.dispatch.cache.keys import Key, stamp
-from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.targets import Runnable
+from sdfgjit.plugin import Backend, CpuBackend, Failed, Image, Optimized, Program, Request, Returned, Runnable
 from sdfgjit_fpga import devices
 from sdfgjit_fpga.launches import Hardware
 from sdfgjit_fpga.settings import Settings
 
-S = TypeVar("S", bound=SDFG)
 
+class FpgaBackend(Backend):
+    """Compiles a host program, and a design that is built or simulated when the program first runs."""
 
-def configured(options: dict[str, Any]) -> _Backend:
-    return _Backend(Settings.of(options))
+    name = "fpga"
+    option_names = tuple(each.name for each in fields(Settings))
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Settings(**self.options)  # It checks their values.
 
-@dataclass(frozen=True)
-class _Backend:
-    settings: Settings
+    @property
+    def settings(self) -> Settings:
+        """The options, with the defaults that the environment has now."""
+        return Settings(**self.options)
+
+    def before_build(self, sdfg: SDFG) -> SDFG:
+        """Return the SDFG without the user's names, so that renaming a variable costs no new bitstream."""
+        from sdfgjit_fpga.passes.anonymity import anonymous
+
+        return sdfg if sdfg.stage else anonymous(sdfg)
+
+    def optimize(self, sdfg: SDFG, fastmath: bool) -> Optimized:
+        from sdfgjit_fpga.passes import pipeline
+
+        return Optimized(pipeline.optimize(sdfg, self.settings, fastmath), fastmath)
+
+    def generate(self, optimized: Optimized) -> tuple[Image, Hardware]:
+        from sdfgjit_fpga.code import program
+
+        printed = program.Program(optimized.sdfg, self.settings)
+        return CpuBackend().generate(Optimized(printed.host(), optimized.fastmath)), printed.hardware
+
+    def load(self, code: tuple[Image, Hardware], request: Request) -> Runnable:
+        image, hardware = code
+        hardware.cache = request.cache
+        host = Program(image)
+
+        def run(arguments: Sequence[Any], threads: int) -> Returned | Failed:
+            if hardware.design.kernels:
+                hardware.loaded()  # So that a build fails before anything has been stored.
+            return host(arguments, threads)
+
+        return run
+
+    def cache_key(self) -> str:
+        return repr(self.settings)
+
+    def source_files(self, optimized: Optimized) -> dict[str, str]:
+        from sdfgjit_fpga.code import program
+
+        printed = program.Program(optimized.sdfg, self.settings, has_comments=True)
+        return devices.project_files(printed.hardware.design, self.settings)
+
+    def describe(self, traced: SDFG, optimized: Optimized, symbols: Mapping[str, int]) -> str:
+        from sdfgjit_fpga.report import describe
+
+        return describe(optimized.sdfg, self.settings, symbols)
 
     def availability(self) -> str:
         return devices.availability()
 
     def check(self) -> None:
-        devices.check(self.settings)
-
-    def register_expansions(self) -> None:
-        """Library nodes expand to maps and products, and those become hardware like any others."""
-
-    def optimize(self, sdfg: S, fastmath: bool) -> S:
-        from sdfgjit_fpga.passes import pipeline
-
-        return pipeline.optimize(sdfg, self.settings, fastmath)
-
-    def generate_code(self, optimized: SDFG, fastmath: bool) -> dict[str, str]:
-        from sdfgjit_fpga.code import program
-
-        return devices.project_files(
-            program.Program(optimized, self.settings, has_comments=True).hardware.design, self.settings
-        )
-
-    def describe(self, optimized: SDFG, symbols: Mapping[str, int]) -> str:
-        from sdfgjit_fpga.report import describe
-
-        return describe(optimized, self.settings, symbols)
-
-    def program(self, sdfg: SDFG, fastmath: bool, cache: bool) -> Runnable:
-        self.check()
-        make = partial(self._compile, sdfg, fastmath, cache)
-        key = partial(Key, sdfg, host(), fastmath, (repr(self.settings), stamp(Path(__file__).parent)))
-        image, hardware = cached_image(key(), Store.default(), make) if cache else make()
-        return partial(_run, Program(image), hardware)
-
-    def _compile(self, sdfg: SDFG, fastmath: bool, cache: bool) -> tuple[Image, Hardware]:
-        from sdfgjit.cpu.compilation import compile_image
-        from sdfgjit_fpga.code import program
-        from sdfgjit_fpga.passes.anonymity import anonymous
-
-        made = program.Program(self.optimize(sdfg if sdfg.stage else anonymous(sdfg), fastmath), self.settings, cache)
-        return compile_image(made.host(), fastmath), made.hardware
-
-
-def _run(program: Program, hardware: Hardware, arguments: Sequence[Any], threads: int) -> Returned | Failed:
-    if hardware.design.kernels:
-        hardware.loaded()  # So that a build fails before anything has been stored.
-    return program(arguments, threads)
+        devices.checked_mode(self.settings)

@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,6 @@ class Settings:
         if not isinstance(self.banks, tuple | list) or not self.banks or not all(map(_is_bank, self.banks)):
             raise ValueError(f'banks must be a list such as ["DDR[0]", "HBM[0:3]"], not {self.banks!r}')
         object.__setattr__(self, "banks", tuple(self.banks))
-
-    @classmethod
-    def of(cls, options: dict[str, Any]) -> Self:
-        if unknown := options.keys() - (known := [each.name for each in fields(cls)]):
-            raise TypeError(f"the target 'fpga' has no option {min(unknown)!r}; its options are {', '.join(known)}")
-        return cls(**options)
 
 
 def _is_bank(name: object) -> bool:

@@ -11,9 +11,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sdfgjit.cpu.runtime.arrays import view
-from sdfgjit.frontend.core.values import DTYPES
-from sdfgjit.targets import MPI as TARGET
+from sdfgjit.plugin import DTYPES, view
 from sdfgjit_mpi.runtime.handles import world
 from sdfgjit_mpi.runtime.memory import reserve
 from sdfgjit_mpi.runtime.votes import spread_call
@@ -27,7 +25,7 @@ class DistributedArray:
     All ranks make it, and call its methods, together.
     """
 
-    __sdfgjit_target__ = TARGET
+    __sdfgjit_target__ = "mpi"
     __slots__ = "__weakref__", "_loans", "_whole"
     # Of its rows, only the own ones are up to date.
     _whole: NDArray[Any]

@@ -6,7 +6,7 @@ from types import FunctionType, MethodType
 from typing import Any, ParamSpec, TypeVar, Unpack, cast, overload
 
 from sdfgjit.api.function import JitFunction
-from sdfgjit.dispatch.options import Keywords, read_options
+from sdfgjit.api.keywords import Keywords, read_options
 from sdfgjit.frontend.boundary.signatures import read_signature
 from sdfgjit.frontend.boundary.stand_ins import is_numba_function
 

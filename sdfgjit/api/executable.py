@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
-from sdfgjit.dispatch.failures import exception_for
 from sdfgjit.frontend.boundary.fingerprint import strided_layout
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, Lifetime, Scalar
@@ -21,7 +20,7 @@ from sdfgjit.ir.interpreter import Interpreter
 from sdfgjit.ir.nodes import Check, Outcome, Return
 from sdfgjit.ir.printer import format_condition, format_signature
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.targets import Runnable
+from sdfgjit.targets.interface import Runnable
 
 
 class CompiledSDFG:
@@ -141,7 +140,7 @@ class CompiledSDFG:
     def _error(self, outcome: Failed) -> BaseException:
         failure, _, condition = outcome.site
         if failure.outcome is not Outcome.GUARD:
-            return exception_for(outcome)
+            return outcome.exception()
         reason = f"it assumes {format_condition(condition)}" if condition else "one that is written overlaps another"
         return ValueError(f"`{self._sdfg.name}` cannot take these arguments: {reason}")
 

@@ -1,4 +1,4 @@
-"""What `@jit` gives: a dispatcher that can be copied, pickled, and called by compiled code as a function can."""
+"""What `@jit` returns: a dispatcher that can be inspected, copied, pickled, and called by compiled code."""
 
 from __future__ import annotations
 
@@ -6,29 +6,39 @@ import functools
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from types import FunctionType
+from dataclasses import replace
+from types import FunctionType, MethodType
 from typing import Any, ParamSpec, Self, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from sdfgjit.api import inspection
 from sdfgjit.api.pickling import Courier
-from sdfgjit.dispatch.compiler import compiling
+from sdfgjit.api.sdfg import SDFG
+from sdfgjit.dispatch import compiler
+from sdfgjit.dispatch.compiling import compiling
 from sdfgjit.dispatch.dispatcher import Dispatcher
 from sdfgjit.dispatch.options import NumbaOptions, Options
-from sdfgjit.errors import CompilerBug
+from sdfgjit.dispatch.specialization import request_for
+from sdfgjit.errors import CompilerBug, UnsupportedError
 from sdfgjit.frontend.boundary.signatures import Signature, with_signatures
 from sdfgjit.frontend.core.builder import CertainException
 from sdfgjit.markers import Jitted
+from sdfgjit.report.explain import Report
+from sdfgjit.report.profile import Profile
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# The functions of this process by their couriers' tokens, so that one that is unpickled by name is the same object.
 _by_token: WeakValueDictionary[object, JitFunction[..., Any]] = WeakValueDictionary()
 
 
 class JitFunction(Dispatcher[P, R], Jitted):
-    __slots__ = ("_courier", "_left_to_numba", "declared_signatures", "numba_function", "options", "traced_function")
+    """A function under `jit` or `njit`. `py_func` is the original."""
+
+    __slots__ = "_courier _left_to_numba declared_signatures numba_function options py_func traced_function".split()
 
     def __init__(self, function: FunctionType, options: Options, signatures: Sequence[Signature] = ()) -> None:
         self.traced_function = with_signatures(function, signatures) if signatures else function
@@ -45,12 +55,56 @@ class JitFunction(Dispatcher[P, R], Jitted):
         _by_token[self._courier.token] = self
         _follow_autoreload()
 
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<sdfgjit function {self.py_func.__qualname__}>"
+
+    # Inspecting
+
+    @property
+    def signatures(self) -> list[str]:
+        """One entry for each compiled specialization."""
+        return [member.signature for member in self._table.specializations()]
+
+    def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
+        """Return the SDFG for these arguments: optimized, or as traced. The function is not run."""
+        traced = inspection.preview(self._specializer, args, kwargs).trace
+        if not optimize:
+            return SDFG.of(traced.sdfg)
+        request = request_for(traced, self.options)
+        return SDFG.of(request.sdfg).optimize(fastmath=request.fastmath, target=request.backend)
+
+    def generate_code(self, *args: Any, **kwargs: Any) -> dict[str, str]:
+        """Return the code for these arguments, by file name: optimized LLVM IR and assembly, or a device's source."""
+        traced = inspection.preview(self._specializer, args, kwargs).trace
+        return compiler.source_files(request_for(traced, self.options))
+
+    def explain(self, *args: Any, **kwargs: Any) -> Report:
+        """Return what becomes of each source line for these arguments, or why the function cannot be compiled."""
+        try:
+            previewed = inspection.preview(self._specializer, args, kwargs)
+        except UnsupportedError as error:
+            return Report(False, (), error.__str__)
+        return inspection.report(previewed, request_for(previewed.trace, self.options))
+
+    def profile(self, *args: Any, **kwargs: Any) -> Profile:
+        """Run the function once, in code that reads the clock, and return the time of each source line."""
+        clocks: list[Any] = []
+        options = replace(self.options, strict=True, cache=False, clocks=clocks, is_disabled=False)
+        result = Dispatcher(self._function, options)(*args, **kwargs)
+        return inspection.profile(result, clocks)
+
+    # Numba
+
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.numba_function and self._is_left_to_numba(args, kwargs):
             return self.numba_function.run(*args, **kwargs)
         return super()._call(*args, **kwargs)
 
     def _is_left_to_numba(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Return whether a trace of this call would do nothing but call Numba's own code for it."""
         # Either way gives the same values, so a rough summary of the arguments will do.
         key = (*[each.dtype if type(each) is np.ndarray else type(each) for each in args], *kwargs)
         if key not in self._left_to_numba:
@@ -61,10 +115,12 @@ class JitFunction(Dispatcher[P, R], Jitted):
 
     @property
     def _numba_type_(self) -> Any:
-        """Numba asks for this if its entry point has not told it about us, as in a checkout that is not installed."""
+        """The function's type in Numba, which asks for it if its entry point is missing, as in a plain checkout."""
         from sdfgjit.dispatch.numba.function_type import JitFunctionType
 
         return JitFunctionType(self)
+
+    # Copying and pickling
 
     def __copy__(self) -> Self:
         return self
@@ -85,7 +141,7 @@ class JitFunction(Dispatcher[P, R], Jitted):
 
 
 def _with_numbas_meaning(function: FunctionType, in_python: FunctionType, options: NumbaOptions) -> Any:
-    """None if Numba is switched off, since its functions then have Python's meaning."""
+    """Return what gives the function Numba's meaning, or None if Numba is switched off, which leaves it Python's."""
     import numba
 
     from sdfgjit.frontend.numba.njit import Njit
@@ -94,7 +150,7 @@ def _with_numbas_meaning(function: FunctionType, in_python: FunctionType, option
 
 
 def _follow_autoreload() -> None:
-    """IPython's %autoreload updates in place the functions that were imported by name, if it has a rule for them."""
+    """Give IPython's %autoreload a rule for updating in place the jitted functions that were imported by name."""
     rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
     if rules is not None and (_are_jitted, _become) not in rules:
         rules.append((_are_jitted, _become))
@@ -110,6 +166,7 @@ def _become(old: JitFunction[..., Any], new: Any) -> None:
 
 
 def _existing_or_blank(token: object) -> JitFunction[..., Any]:
+    """Return the function that has this token, or an object for `__setstate__` to fill."""
     return _by_token.get(token) or JitFunction.__new__(JitFunction)
 
 
@@ -117,5 +174,5 @@ def _existing_or_blank(token: object) -> JitFunction[..., Any]:
 def _shared(
     function: FunctionType, options: Options, signatures: tuple[Signature, ...], _sources: None
 ) -> JitFunction[..., Any]:
-    """A worker that gets `jit(function)` with each task compiles it once."""
+    """Return one object for equal arguments, so that a worker given `jit(function)` with each task compiles once."""
     return JitFunction(function, options, signatures)

@@ -1,78 +1,77 @@
-"""What a jitted function tells about itself: its SDFG, the report on it, and where its time goes."""
+"""What `to_sdfg`, `explain` and `profile` need besides the compiler."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from sdfgjit.api.sdfg import SDFG
 from sdfgjit.dispatch import compiler
-from sdfgjit.dispatch.options import Options
+from sdfgjit.dispatch.compiling import compiling, with_compilers_stack
+from sdfgjit.dispatch.specializer import Specializer
 from sdfgjit.errors import SourceLine
-from sdfgjit.frontend.boundary.device_arrays import with_header
 from sdfgjit.frontend.boundary.fingerprint import SMALL_INTEGER
+from sdfgjit.frontend.core.builder import CertainException
 from sdfgjit.frontend.tracer import Trace
-from sdfgjit.ir import sdfg as ir
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import symbol
 from sdfgjit.ir.nodes import SMALL_INTEGER_RANGE, Check
+from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.report.explain import Report, callbacks_of
 from sdfgjit.report.profile import Profile
-from sdfgjit.targets import CPU, backend
+from sdfgjit.targets.arrays import with_header
+from sdfgjit.targets.interface import Request
 
 
-def standalone(traced: Trace, arguments: tuple[Any, ...]) -> Trace:
-    """With guards for the integers whose size the dispatcher would have checked."""
-    sdfg, values = traced.sdfg, _parameter_values(traced, arguments)
-    small = (
-        symbol(name)
-        for name, each in sdfg.parameters.items()
-        if each.source == "value" and abs(values[name]) < SMALL_INTEGER
-    )
-    guards = (
-        Check(all_of(at_most(1 - SMALL_INTEGER, x), at_most(x, SMALL_INTEGER - 1)), SMALL_INTEGER_RANGE) for x in small
-    )
-    return replace(traced, sdfg=replace(sdfg, prologue=(*guards, *sdfg.prologue)))
+class Preview(NamedTuple):
+    """A trace whose SDFG can be run without the dispatcher, and the values of its parameters in the traced call."""
+
+    trace: Trace
+    symbols: dict[str, int]
 
 
-def _parameter_values(traced: Trace, arguments: tuple[Any, ...]) -> dict[str, int]:
+@with_compilers_stack
+def preview(specializer: Specializer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Preview:
+    """Trace a call without compiling or running it."""
+    arguments = specializer.bind(args, kwargs)
+    try:
+        with compiling():
+            traced = specializer.tracer(arguments, is_preview=True).run()
+    except CertainException:
+        raise ValueError("with these arguments the function raises an exception; call it to see which") from None
     given = {name: with_header(source(arguments)) for name, source in traced.sources.items()}
-    return {name: parameter.value(given) for name, parameter in traced.sdfg.parameters.items()}
+    symbols = {name: parameter.value(given) for name, parameter in traced.sdfg.parameters.items()}
+    return Preview(replace(traced, sdfg=_with_integer_guards(traced.sdfg, symbols)), symbols)
 
 
-def starting_point(trace: Trace, options: Options) -> tuple[SDFG, str]:
-    """What the optimizer is given, and for which target."""
-    target = compiler.target_of(trace, options)
-    return compiler.transformed(SDFG.of(trace.sdfg), options, target), target
+def _with_integer_guards(sdfg: SDFG, symbols: Mapping[str, int]) -> SDFG:
+    """Return the SDFG with a guard that each small integer argument is small, which a dispatcher's key would ensure."""
+    guards = []
+    for name, parameter in sdfg.parameters.items():
+        if parameter.source == "value" and abs(symbols[name]) < SMALL_INTEGER:
+            is_small = all_of(at_most(1 - SMALL_INTEGER, symbol(name)), at_most(symbol(name), SMALL_INTEGER - 1))
+            guards.append(Check(is_small, SMALL_INTEGER_RANGE))
+    return replace(sdfg, prologue=(*guards, *sdfg.prologue))
 
 
-def report(trace: Trace, arguments: tuple[Any, ...], options: Options) -> Report:
-    traced, values = SDFG.of(trace.sdfg), _parameter_values(trace, arguments)
-    start, target = starting_point(trace, options)
-    final = start.optimize(fastmath=options.fastmath, target=target)
-    if target != CPU:
-        return Report(True, callbacks_of(final), lambda: backend(target).describe(final, values))
+def report(previewed: Preview, request: Request) -> Report:
+    """Return the result of `explain()`. The request is optimized now, and described when the text is asked for."""
+    optimized = compiler.optimize(request)
 
-    @compiler.with_compilers_stack
+    @with_compilers_stack
     def text() -> str:
-        from sdfgjit.cpu.codegen.vector_report import vector_lanes
-        from sdfgjit.passes.pipeline import preparation
-        from sdfgjit.report.findings import Stages, describe
+        with compiling():
+            return request.backend.describe(previewed.trace.sdfg, optimized, previewed.symbols)
 
-        with compiler.compiling():
-            fused: ir.SDFG = compiler.expanded(start._successor())
-            for step in () if start.stage else preparation(compiler.host_target(options.fastmath)):
-                fused = step(fused)
-            return describe(Stages(traced, fused, final), vector_lanes(final, options.fastmath), values)
-
-    return Report(True, callbacks_of(final), text)
+    return Report(True, callbacks_of(optimized.sdfg), text)
 
 
 def profile(result: Any, clocks: Iterable[Any]) -> Profile:
+    """Return the result of `profile()`, given the clock of each program that has run."""
     seconds: defaultdict[tuple[SourceLine, ...], float] = defaultdict(float)
     for clock in clocks:
         for lines, own in clock.seconds.items():
             seconds[tuple(sorted(lines))] += own
-    return Profile({lines: own for lines, own in sorted(seconds.items(), key=lambda pair: -pair[1]) if own}, result)
+    longest_first = sorted(seconds, key=seconds.__getitem__, reverse=True)
+    return Profile({lines: seconds[lines] for lines in longest_first if seconds[lines]}, result)

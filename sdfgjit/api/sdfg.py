@@ -9,8 +9,10 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sdfgjit.cpu.backend import host_target
 from sdfgjit.dispatch import compiler
-from sdfgjit.dispatch.options import Options
+from sdfgjit.dispatch.compiling import compiling, room_to_recurse, with_compilers_stack
+from sdfgjit.dispatch.options import require_thread_count
 from sdfgjit.errors import InvalidSDFG, Refused
 from sdfgjit.extension.context import expanding_for
 from sdfgjit.ir import nodes
@@ -19,7 +21,8 @@ from sdfgjit.ir.bodies import outermost_maps, walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.runtime_calls import is_users_callback
-from sdfgjit.targets import CPU, backend, with_options
+from sdfgjit.targets.interface import CPU, Backend, Request
+from sdfgjit.targets.registry import backend_for
 
 if TYPE_CHECKING:
     from sdfgjit.analysis.classification import Kind
@@ -30,10 +33,14 @@ if TYPE_CHECKING:
     Named = str | type[Transformation] | Transformation
 
 File = str | os.PathLike[str]
+TargetOptions = Mapping[str, Any] | None
 
 
 class Movement(NamedTuple):
-    """`subset` has a start and a stop for each axis of a box around the elements. `volume` counts the accesses."""
+    """What a node reads or writes of one array.
+
+    `subset` has a start and a stop for each axis of a box around the elements. `volume` counts the accesses.
+    """
 
     subset: tuple[tuple[Any, Any], ...]
     volume: Any
@@ -50,83 +57,75 @@ class SDFG(ir.SDFG):
 
     @staticmethod
     def of(sdfg: ir.SDFG) -> SDFG:
+        """Return the public form of an SDFG, which may be the object itself."""
+        if isinstance(sdfg, SDFG):
+            return sdfg
         return SDFG(**{field.name: getattr(sdfg, field.name) for field in fields(ir.SDFG)})
 
     # Running
 
-    @compiler.with_compilers_stack
+    @with_compilers_stack
     def compile(
         self,
         *,
-        target: str = CPU,
-        target_options: Mapping[str, Any] | None = None,
+        target: str | Backend = CPU,
+        target_options: TargetOptions = None,
         optimize: bool = True,
         fastmath: bool = False,
         cache: bool = True,
         threads: int | None = None,
     ) -> CompiledSDFG:
-        """Native code, which takes the arguments by name or in order."""
+        """Return native code, which takes the arguments by name or in order."""
         from sdfgjit.api.executable import CompiledSDFG
 
-        for name in (name for name, data in self.streams.items() if not data.transient):
-            raise InvalidSDFG(
-                f"the stream `{name}` is a connector, so `{self.name}` can only be nested in another SDFG"
-            )
+        for name, stream in self.streams.items():
+            if not stream.transient:
+                raise InvalidSDFG(
+                    f"the stream `{name}` is a connector, so `{self.name}` can only be nested in another SDFG"
+                )
         if any(map(is_users_callback, walk(self.bodies))):
             raise InvalidSDFG(f"`{self.name}` has callbacks, which need its function; use `jit(transform=...)`")
-        options = Options(
-            target := with_options(target, target_options), fastmath=fastmath, cache=cache, threads=threads
-        )
-        with compiler.compiling(), expanding_for(target):
-            plain = compiler.expanded(replace(self if optimize else self.finalize(), names=Names(self.names)))
-            return CompiledSDFG(plain, compiler.program_of(plain, options, target), threads)
+        backend = backend_for(target, target_options)
+        require_thread_count(threads)
+        with compiling(), expanding_for(backend.name):
+            sdfg = compiler.expanded(self._successor() if optimize else self.finalize())
+            return CompiledSDFG(sdfg, compiler.build(Request(sdfg, backend, fastmath, cache)), threads)
 
     def specialize(self, /, **values: Any) -> SDFG:
-        """With these symbols or scalar arguments as constants."""
+        """Return the SDFG with these symbols or scalar arguments as constants."""
         from sdfgjit.passes.primitives.specialization import specialize
 
         return specialize(self._successor(), values)
 
-    @compiler.with_compilers_stack
     def optimize(
-        self, *, fastmath: bool = False, target: str = CPU, target_options: Mapping[str, Any] | None = None
+        self, *, fastmath: bool = False, target: str | Backend = CPU, target_options: TargetOptions = None
     ) -> SDFG:
-        """After the steps of the optimizer that are left."""
-        target = with_options(target, target_options)
-        if target == CPU:
-            with compiler.compiling():
-                return compiler.optimized(self._successor(), fastmath)
-        plug_in = backend(target)
-        with compiler.compiling(), expanding_for(target):
-            return plug_in.optimize(compiler.expanded(self._successor()), fastmath)
+        """Return the SDFG after those passes of the optimizer that it has not had yet."""
+        request = Request(self._successor(), backend_for(target, target_options), fastmath)
+        return SDFG.of(compiler.optimize(request).sdfg)
 
-    @compiler.with_compilers_stack
     def generate_code(
-        self, *, target: str = CPU, target_options: Mapping[str, Any] | None = None, fastmath: bool = False
+        self, *, target: str | Backend = CPU, target_options: TargetOptions = None, fastmath: bool = False
     ) -> dict[str, str]:
-        """The optimized code by file name: LLVM IR and assembly, or a device's source."""
-        from sdfgjit.cpu.compilation import generate_code
+        """Return the optimized code by file name: LLVM IR and assembly, or a device's source."""
+        return compiler.source_files(Request(self._successor(), backend_for(target, target_options), fastmath))
 
-        optimized = self.optimize(fastmath=fastmath, target=(target := with_options(target, target_options)))
-        with compiler.compiling():
-            return (generate_code if target == CPU else backend(target).generate_code)(optimized, fastmath)
-
-    @compiler.with_compilers_stack
+    @with_compilers_stack
     def finalize(self) -> SDFG:
-        """With its library nodes expanded, and closed to the optimizer."""
+        """Return the SDFG with its library nodes expanded, and closed to the optimizer."""
         from sdfgjit.passes.pipeline import finalize
 
-        with compiler.compiling():
+        with compiling():
             return finalize(compiler.expanded(self._successor(), prepare=False))
 
     # Transforming
 
     def matches(self, transformation: Named, /, **options: Any) -> list[Match]:
-        """The places where it can be applied, in program order."""
+        """Return the places where a transformation can be applied, in program order."""
         return [match for match in self._candidates(transformation, options) if not match.refusal]
 
     def refusals(self, transformation: Named, /, **options: Any) -> list[Match]:
-        """The places where its pattern stands but it cannot be applied, each with its `refusal`."""
+        """Return the places where a transformation's pattern stands but it is refused, each with its `refusal`."""
         return [match for match in self._candidates(transformation, options) if match.refusal]
 
     def apply(self, transformation: Named | Match, /, **options: Any) -> SDFG:
@@ -139,33 +138,34 @@ class SDFG(ir.SDFG):
         raise Refused("\n".join(map(str, found)) or f"the pattern of {transformation} is nowhere in `{self.name}`")
 
     def apply_all(self, transformation: Named, /, **options: Any) -> SDFG:
-        """Apply it wherever it can be, which may be nowhere."""
+        """Apply a transformation wherever it can be, which may be nowhere."""
         from sdfgjit.transformations.matching import apply_everywhere
         from sdfgjit.transformations.passes import instance
 
-        return apply_everywhere(self._successor(), instance(transformation, options), compiler.host_target(False))
+        return apply_everywhere(self._successor(), instance(transformation, options), host_target(False))
 
     # Inspecting
 
     def maps(self) -> list[nodes.Map]:
-        """The outermost maps, in program order."""
+        """Return the outermost maps, in program order."""
         return list(outermost_maps(self.body))
 
     def classify(self, node: nodes.Map) -> Kind:
-        """Whether a map is "element-wise", a "stencil", a "reduction" or "irregular"."""
+        """Return whether a map is "element-wise", a "stencil", a "reduction" or "irregular"."""
         from sdfgjit.analysis.classification import classify
 
         return classify(node, self.data)
 
     def reads(self, node: nodes.Node | None = None) -> dict[str, Movement]:
-        """What a node, or else the whole SDFG, reads of each array."""
+        """Return what a node, or else the whole SDFG, reads of each array."""
         return self._movements(node, is_write=False)
 
     def writes(self, node: nodes.Node | None = None) -> dict[str, Movement]:
+        """Return what a node, or else the whole SDFG, writes of each array."""
         return self._movements(node, is_write=True)
 
     def counts(self) -> Counts:
-        """The floating-point `operations` and the `bytes` that are loaded and stored, in SymPy."""
+        """Return the floating-point `operations` and the `bytes` that are loaded and stored, in SymPy."""
         from sdfgjit.analysis.volumes import counts_by_line, total
 
         return total(counts_by_line(self))
@@ -173,24 +173,25 @@ class SDFG(ir.SDFG):
     # Drawing
 
     def to_dot(self) -> str:
+        """Return the graph in Graphviz's language."""
         from sdfgjit.report.drawing import to_dot
 
         return to_dot(self)
 
     def to_svg(self, path: File | None = None) -> str:
-        """The drawing, which is also written to `path` if that is given."""
+        """Return the drawing, which is also written to `path` if that is given."""
         from sdfgjit.report.rendering import to_svg
 
         return _written(to_svg(self), path)
 
     def to_html(self, path: File | None = None) -> str:
-        """A self-contained page with the source beside the graph, before and after optimization."""
+        """Return a self-contained page with the source beside the graph, before and after optimization."""
         from sdfgjit.report.page import to_html
 
-        before = self._origin or (None if self.stage == ir.FINISHED else self)
-        return _written(
-            to_html(before, self if self.stage == ir.FINISHED or self.scheduled_for else self.optimize()), path
-        )
+        is_finished = self.stage == ir.FINISHED
+        before = self._origin or (None if is_finished else self)
+        after = self if is_finished or self.scheduled_for else self.optimize()
+        return _written(to_html(before, after), path)
 
     def _repr_svg_(self) -> str | None:
         from sdfgjit.report.rendering import is_available
@@ -199,32 +200,34 @@ class SDFG(ir.SDFG):
 
     # Files
 
-    @compiler.with_compilers_stack
+    @with_compilers_stack
     def save(self, path: File) -> None:
+        """Write the SDFG to a file that `SDFG.load` reads."""
         from sdfgjit.files.container import save
 
-        with compiler.room_to_recurse():
+        with room_to_recurse():
             save(self, Path(path))
 
     @staticmethod
-    @compiler.with_compilers_stack
+    @with_compilers_stack
     def load(path: File) -> SDFG:
-        """Nothing in the file is run. Raises `InvalidSDFG` if it is damaged, too large or of a newer format."""
+        """Read a saved SDFG, and run nothing in it. Raises `InvalidSDFG` if it is damaged, too large or too new."""
         from sdfgjit.files.container import load
 
         for module in "nodes", "stencils":  # They register the library nodes that come with sdfgjit.
             importlib.import_module(f"sdfgjit.{module}")
-        with compiler.room_to_recurse():
+        with room_to_recurse():
             return SDFG.of(load(Path(path)))
 
     def _successor(self) -> SDFG:
+        """Return a copy for passes to work on: it has its own supply of names, and remembers its origin."""
         return replace(self, names=Names(self.names), _origin=self._origin or (None if self.stage else self))
 
     def _candidates(self, transformation: Named, options: dict[str, Any]) -> list[Match]:
         from sdfgjit.transformations.matching import candidates
         from sdfgjit.transformations.passes import instance
 
-        return candidates(self, instance(transformation, options), compiler.host_target(False))
+        return candidates(self, instance(transformation, options), host_target(False))
 
     def _movements(self, node: nodes.Node | None, is_write: bool) -> dict[str, Movement]:
         from sdfgjit.analysis.propagation import propagate

@@ -9,7 +9,7 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from sdfgjit.cpu.machine import Machine
+from sdfgjit.cpu.machine import Machine, host
 from sdfgjit.locks import hold_across_forks, hold_from_exit
 
 # llvmlite makes every call into LLVM under this lock, which is what makes this module thread-safe. Another thread's
@@ -72,6 +72,11 @@ def load(object_code: bytes, imports: Mapping[str, int], exports: Sequence[str])
         linker = resources.enter_context(llvm.create_lljit_compiler(use_jit_link=True))
         tracker = resources.enter_context(builder.link(linker, "sdfgjit"))
         return Library({name: tracker[name] for name in exports}, resources.pop_all())
+
+
+def load_unoptimized(llvm_ir: str, imports: Mapping[str, int], exports: Sequence[str]) -> Library:
+    """Compile IR as written, for this processor, and `load` it."""
+    return load(emit_unoptimized(llvm_ir, host()), imports, exports)
 
 
 def _parse(llvm_ir: str, target: llvm.TargetMachine) -> llvm.ModuleRef:

@@ -15,23 +15,45 @@ from sdfgjit.cpu.runtime.blas import routine_address
 from sdfgjit.cpu.runtime.capi import python_address
 from sdfgjit.cpu.runtime.libm import address_of
 from sdfgjit.ir.data import Scalar
+from sdfgjit.ir.nodes import Outcome
 
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_void_p)
 
 
 class Returned(NamedTuple):
+    """The outcome of a call that has reached the `Return` with this `exit`."""
+
     exit: int
     values: Sequence[Any]
 
 
 @dataclass(frozen=True)
 class Failed:
+    """The outcome of a call that has stopped at a guard, a check, a `Raise` or a callback's exception.
+
+    `values` are the numbers for the failure's message, or else the exception. A call that has not written to its
+    arguments can be made again.
+    """
+
     site: FailureSite
     values: Sequence[Any]
     has_written_arguments: bool
 
+    def exception(self) -> BaseException:
+        """Return the exception to raise. Raise it without naming it, or its frame will keep the arguments alive."""
+        failure, line, _ = self.site
+        if failure.outcome is Outcome.PROPAGATE:
+            raised: BaseException = self.values[0]
+            return raised
+        error = failure.exception(failure.message.format(*self.values)) if failure.message else failure.exception()
+        if line:
+            error.add_note(f"raised by compiled code for {line}: {line.text}")
+        return error
+
 
 class Program:
+    """An image that is linked into this process. Its code stays mapped for as long as this object lives."""
+
     def __init__(self, image: Image) -> None:
         imports = dict(runtime.symbols())
         imports |= {name: address for name in image.math_functions if (address := address_of(name))}
@@ -39,16 +61,17 @@ class Program:
         imports |= {name: python_address(name) for name in image.python_functions}
         imports |= {name: id(value) for name, value in image.objects.items()}
         imports |= {name: function.address for name, function in image.native_functions.items()}
-        self._library, self.image = loader.load(image.code, imports, [abi.ENTRY]), image
+        self.image = image
+        self._library = loader.load(image.code, imports, [abi.ENTRY])
         self.entry_address = self._library[abi.ENTRY]
-        self._entry, self._failures = _Entry(self.entry_address), image.failures
+        self._entry = _Entry(self.entry_address)
         self._readers = {exit: OutputReader(values, image.returned_data) for exit, values in image.returns.items()}
         self._scalar_types = [data.dtype.type if isinstance(data, Scalar) else None for data in image.arguments]
         self._pack = struct.Struct("q" + "".join("16s" if kind else "Q" for kind in self._scalar_types)).pack
         self._outputs = ctypes.c_int64 * image.output_words
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
-        """The arguments are in the SDFG's order, and have its dtypes and layouts."""
+        """Run the program. The arguments are in the SDFG's order, and have its dtypes and layouts."""
         words = [
             bytes(kind(value).data) if kind else id(value)
             for kind, value in zip(self._scalar_types, arguments, strict=True)
@@ -60,5 +83,7 @@ class Program:
         return self.failure_at(status, ctypes.addressof(outputs))
 
     def failure_at(self, status: int, outputs_address: int) -> Failed:
-        site, outputs = self._failures[-1 - status], self._outputs.from_address(outputs_address)
+        """Return the outcome for a negative status, given the address of the outputs that the program has filled."""
+        site = self.image.failures[-1 - status]
+        outputs = self._outputs.from_address(outputs_address)
         return Failed(site, failure_values(site.failure, outputs), bool(outputs[0]))

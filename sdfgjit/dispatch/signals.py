@@ -21,7 +21,7 @@ Handler = Callable[[int, FrameType | None], Any]
 # An exception in the middle of these leaves a lock taken or a module half made.
 _NEVER_WITHIN = "importlib", "_frozen_importlib", "llvmlite"
 # In these it is ignored, or skips the cleanup of a `with` statement.
-_NEVER_IN = "weakref", "_weakrefset", "sdfgjit.dispatch.compiler", __name__
+_NEVER_IN = "weakref", "_weakrefset", "sdfgjit.dispatch.compiling", __name__
 _CONTEXT_METHODS = "__enter__", "__exit__"
 _SIGACTION_BYTES = 256  # More than the structure has on any platform.
 _sigaction = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)(

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sdfgjit.cpu.runtime.arrays import view
+from sdfgjit.plugin import is_own_module, view
 from sdfgjit_cuda.devices.interface import Device, Window
 from sdfgjit_cuda.devices.windows import extent
-
-_OWN_PACKAGES = ("sdfgjit", "sdfgjit_cuda", "sdfgjit_mpi")
 
 
 class Block:
@@ -56,7 +54,7 @@ def forget_headers(error: BaseException) -> None:
             seen.add(id(error))
             pending += (each for each in (error.__cause__, error.__context__) if each is not None)
             for frame, _ in walk_tb(error.__traceback__):
-                if str(frame.f_globals.get("__name__")).partition(".")[0] in _OWN_PACKAGES:
+                if is_own_module(str(frame.f_globals.get("__name__"))):
                     with suppress(RuntimeError):  # It is still running.
                         frame.clear()
 

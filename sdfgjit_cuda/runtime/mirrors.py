@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sdfgjit.cpu.runtime.arrays import view
+from sdfgjit.plugin import view
 from sdfgjit_cuda.devices.interface import Device, Window
 from sdfgjit_cuda.devices.windows import extent
 from sdfgjit_cuda.runtime.headers import Anchor, Block, anchored, header, window_of

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sdfgjit.cpu.image import FailureSite, Image
-from sdfgjit.cpu.program import Failed, Program, Returned
 from sdfgjit.ir.data import Array, Object
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Outcome
+from sdfgjit.plugin import Failed, FailureSite, Image, Program, Returned, Runnable
 from sdfgjit_cuda.devices import current_device
 from sdfgjit_cuda.devices.interface import Device, Launcher
 from sdfgjit_cuda.runtime import staging
@@ -32,17 +31,25 @@ class DeviceImage:
 
 
 class DeviceProgram:
-    """`images` gives the image for a device. A program runs on whichever is current when it is called."""
+    """An image that is loaded on one device. A call runs on whichever device is current, and may need another build."""
 
-    def __init__(self, images: Callable[[Device], DeviceImage]) -> None:
-        self._images = images
-        self._loaded: dict[Device, _Loaded] = {}
-        self._load(current_device())
+    def __init__(self, image: DeviceImage, build: Callable[[], Runnable]) -> None:
+        """`build` compiles and loads the same SDFG for the current device."""
+        self._image, self._host, self._build = image, Program(image.host), build
+        self._device = current_device()
+        self._on_other_devices: dict[Device, Runnable] = {}
+        module = self._device.load(image.binary) if image.kernels else None
+        self._kernels: list[Launcher] = [module.kernel(*each) for each in image.kernels if module]
+        self._arrays = [position for position, data in enumerate(image.host.arguments) if isinstance(data, Array)]
 
-    def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
+    def __call__(self, arguments: Sequence[Any], threads: int) -> Any:
         device = current_device()
+        if device is not self._device:
+            if device not in self._on_other_devices:
+                self._on_other_devices[device] = self._build()
+            return self._on_other_devices[device](arguments, threads)
         try:
-            outcome = (self._loaded.get(device) or self._load(device))(arguments)
+            outcome = self._call(arguments)
         except BaseException as error:
             forget_headers(error)
             raise
@@ -50,18 +57,7 @@ class DeviceProgram:
             forget_headers(outcome.values[0])
         return outcome
 
-    def _load(self, device: Device) -> _Loaded:
-        return self._loaded.setdefault(device, _Loaded(self._images(device), device))
-
-
-class _Loaded:
-    def __init__(self, image: DeviceImage, device: Device) -> None:
-        self._image, self._device, self._host = image, device, Program(image.host)
-        module = device.load(image.binary) if image.kernels else None
-        self._kernels: list[Launcher] = [module.kernel(*each) for each in image.kernels if module]
-        self._arrays = [position for position, data in enumerate(image.host.arguments) if isinstance(data, Array)]
-
-    def __call__(self, arguments: Sequence[Any]) -> Returned | Failed:
+    def _call(self, arguments: Sequence[Any]) -> Returned | Failed:
         call = Call(self._device, self._kernels, self._image.state_bytes, bool(self._image.failures))
         call.arguments = Unprinted(self._headers(call, arguments))
         has_failed = True

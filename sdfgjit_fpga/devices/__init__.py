@@ -8,12 +8,7 @@ from sdfgjit_fpga.devices.project import project_files
 from sdfgjit_fpga.devices.simulator.device import Simulation
 from sdfgjit_fpga.settings import Settings
 
-__all__ = ["availability", "check", "load", "project_files"]
-
-
-def check(settings: Settings) -> None:
-    """Raises DeviceUnavailable."""
-    checked_mode(settings)
+__all__ = ["availability", "checked_mode", "load", "project_files"]
 
 
 def load(design: Design, settings: Settings, cache: bool) -> Loaded:

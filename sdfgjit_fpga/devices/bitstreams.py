@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from sdfgjit.dispatch.cache.store import Store
+from sdfgjit.plugin import Store
 from sdfgjit_fpga.devices.errors import CacheError
 from sdfgjit_fpga.devices.project import EMULATION_CONFIG, XCLBIN
 from sdfgjit_fpga.devices.vitis import report

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit.errors import DeviceUnavailable
-from sdfgjit.locks import fork_safe_lock
+from sdfgjit.plugin import fork_safe_lock
 from sdfgjit_fpga.design import Buffer, Design, Signature
 from sdfgjit_fpga.devices import xrt
 from sdfgjit_fpga.devices.errors import KernelError

@@ -6,7 +6,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from sdfgjit.frontend.core.values import DTYPES
+from sdfgjit.plugin import DTYPES
 from sdfgjit_mpi.grids.agreement import agreement
 from sdfgjit_mpi.grids.placements import NONE, Placement, described, parts
 from sdfgjit_mpi.grids.topologies import Topology, topology

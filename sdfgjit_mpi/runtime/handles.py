@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from sdfgjit.frontend.core.values import DTYPES
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.operations import REDUCTIONS
+from sdfgjit.plugin import DTYPES
 
 WORLD, SUM, BYTE = "world", "sum", "byte"
 SLOTS: dict[Hashable, int] = {

@@ -6,8 +6,7 @@ from string import Template
 
 from mpi4py import MPI
 
-from sdfgjit.cpu import loader
-from sdfgjit.cpu.machine import host
+from sdfgjit.plugin import Library, load_unoptimized
 from sdfgjit_mpi.runtime import handles
 
 # A search from mpi4py's extension reaches its MPI library, whatever that is called.
@@ -41,14 +40,14 @@ def has(name: str) -> bool:
     return hasattr(_LIBRARY, name)
 
 
-def link(code: str, *exports: str, **values: object) -> loader.Library:
+def link(code: str, *exports: str, **values: object) -> Library:
     """`code` is a template of LLVM IR, which may use `$handle`, `@place` and `@handle`."""
     samples = MPI.COMM_WORLD, MPI.SUM, MPI.BYTE, MPI.REQUEST_NULL, MPI.Status()
     (offset,) = {MPI._addressof(each) - id(each) for each in samples}
     text = Template(code + _COMMON).substitute(values, handle=HANDLE, slots=len(handles.SLOTS), offset=offset)
     imports = {name: _address(name) for name in re.findall(r"declare i32 @(MPI_\w+)", text)}
     imports["table"] = ctypes.addressof(handles.table)
-    return loader.load(loader.emit_unoptimized(text, host()), imports, exports)
+    return load_unoptimized(text, imports, exports)
 
 
 def _address(name: str) -> int:

@@ -1,28 +1,20 @@
-"""One rank's program, and the calls to it. A warm cache needs no optimizer."""
+"""One rank's program, and the calls to it."""
 
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, cast
 
 from mpi4py import MPI
 
-from sdfgjit.cpu.image import FailureSite, Image
-from sdfgjit.cpu.machine import host
-from sdfgjit.cpu.program import Failed, Program, Returned
-from sdfgjit.dispatch.cache.images import cached_image
-from sdfgjit.dispatch.cache.keys import Key, stamp
-from sdfgjit.dispatch.cache.store import Store
-from sdfgjit.dispatch.failures import exception_for
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.data import DISTRIBUTED
 from sdfgjit.ir.nodes import Callback, Failure, Outcome, Return
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.plugin import Failed, FailureSite, Image, Program, Returned, Runnable
+from sdfgjit_mpi.declaration import DISTRIBUTED
 from sdfgjit_mpi.distributed import complete, lend, whole_of
 from sdfgjit_mpi.nodes import MPIError
-from sdfgjit_mpi.runtime import memory
 from sdfgjit_mpi.runtime.agreement import CallbackFailed, Compared, require_same_call
 from sdfgjit_mpi.runtime.sharing import Sharing
 from sdfgjit_mpi.runtime.votes import spread_call, vote
@@ -30,7 +22,7 @@ from sdfgjit_mpi.runtime.votes import spread_call, vote
 _COMMUNICATING = (MPI.Comm, MPI.Request, MPI.Win, MPI.File)
 
 
-class _Spread(NamedTuple):
+class Spread(NamedTuple):
     """What a call has to know of a program that is spread over the ranks."""
 
     # The positions of the NumPy arguments that are partitioned, each with the axis.
@@ -38,15 +30,20 @@ class _Spread(NamedTuple):
     compared: list[Compared]
 
 
-class _RankImage(NamedTuple):
+class RankImage(NamedTuple):
+    """What the cache keeps of a program."""
+
     image: Image
-    spread: _Spread | None  # None if the program communicates by itself.
+    spread: Spread | None  # None if the program communicates by itself.
 
 
 class RankProgram:
-    def __init__(self, sdfg: SDFG, fastmath: bool, cache: bool) -> None:
-        self._sdfg, self._fastmath, self._cache = sdfg, fastmath, cache
-        self._program, self._spread = self._loaded(may_spread=True)
+    """A loaded `RankImage`. A call checks that the ranks agree, lends their blocks, and votes on the outcome."""
+
+    def __init__(self, sdfg: SDFG, code: RankImage, build_unspread: Callable[[], Runnable]) -> None:
+        """`build_unspread` compiles the same SDFG without spreading it."""
+        self._sdfg, self._program, self._spread = sdfg, Program(code.image), code.spread
+        self._unspread = cache(build_unspread)
         self._digest = zlib.crc32(repr(sdfg).encode())
         self._distributed = [k for k, data in enumerate(sdfg.arguments.values()) if data.location == DISTRIBUTED]
         callbacks = [node for node in walk(sdfg.body) if isinstance(node, Callback)]
@@ -63,12 +60,12 @@ class RankProgram:
             return self._program(arrays, threads)
         # The SDFG does not show that a callback such as `comm.allreduce` communicates.
         if any(isinstance(getattr(arrays[k], "__self__", arrays[k]), _COMMUNICATING) for k in self._lent):
-            return self._unspread(arrays, threads)
+            return cast(Returned | Failed, self._unspread()(arguments, threads))
         with spread_call:
             threads = require_same_call(self._sdfg.name, self._digest, arrays, threads, self._spread.compared)
             return self._run(arguments, threads, self._spread)
 
-    def _run(self, arguments: Sequence[Any], threads: int, spread: _Spread) -> Returned | Failed:
+    def _run(self, arguments: Sequence[Any], threads: int, spread: Spread) -> Returned | Failed:
         with Sharing([arguments[k] for k in self._distributed]) as sharing:
             outcome = self._program(lent := self._converted(arguments, lend), threads)
         lent.clear()  # A traceback may hold the list, which would then count as a loan.
@@ -96,20 +93,6 @@ class RankProgram:
             array = arguments[position]
             complete(array.transpose(sorted(range(array.ndim), key=lambda k: (k != axis, -array.strides[k]))))
 
-    @cached_property
-    def _unspread(self) -> Program:
-        return self._loaded(may_spread=False)[0]
-
-    def _loaded(self, may_spread: bool) -> tuple[Program, _Spread | None]:
-        make = partial(_compile, self._sdfg, self._fastmath, may_spread)
-        setting = stamp(Path(__file__).parents[1]), str((int(MPI.IN_PLACE), memory.LARGEST_ALLOCATION, may_spread))
-        image, spread = (
-            cached_image(Key(self._sdfg, host(), self._fastmath, setting), Store.default(), make)
-            if self._cache
-            else make()
-        )
-        return Program(image), spread
-
 
 def _agreed(outcome: Returned | Failed, has_loans: bool) -> tuple[Returned | Failed, bool]:
     """The last vote of a call: the exception of any rank or else the own outcome, and whether any rank has loans."""
@@ -120,7 +103,7 @@ def _agreed(outcome: Returned | Failed, has_loans: bool) -> tuple[Returned | Fai
             outcome = replace(outcome, values=[outcome.values[0].error])
         # Checks are replicated. A signal, a failed allocation or a failed message may strike one rank alone.
         elif failure.outcome is Outcome.PROPAGATE or failure.exception in (MemoryError, MPIError):
-            error = exception_for(outcome)
+            error = outcome.exception()
     is_untouched = isinstance(outcome, Failed) and not outcome.has_written_arguments
     tally = vote(amount=is_untouched, flag=has_loans, error=error, is_midway=True)
     if tally.error is not None:
@@ -132,18 +115,3 @@ def _agreed(outcome: Returned | Failed, has_loans: bool) -> tuple[Returned | Fai
 
 def _raising(error: BaseException) -> Failed:
     return Failed(FailureSite(Failure(type(error), "", (), Outcome.PROPAGATE), None, None), [error], True)
-
-
-def _compile(sdfg: SDFG, fastmath: bool, may_spread: bool) -> _RankImage:
-    from sdfgjit.cpu.compilation import compile_image
-    from sdfgjit_mpi.passes import pipeline
-    from sdfgjit_mpi.passes.inputs import compared_arguments
-
-    optimized, distribution = pipeline.optimize(sdfg, fastmath, may_spread)
-    if distribution is None:
-        spread = _Spread({}, compared_arguments(sdfg)) if sdfg.scheduled_for else None
-        return _RankImage(compile_image(optimized, fastmath), spread)
-    layouts, positions = distribution.layouts, list(sdfg.arguments)
-    axes = {positions.index(name): layouts.axis(name) for name in layouts.plain if name in distribution.partitioned}
-    image = compile_image(pipeline.with_reservations(optimized, distribution), fastmath)
-    return _RankImage(image, _Spread(axes, compared_arguments(distribution.serial)))

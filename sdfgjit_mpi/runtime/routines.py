@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from sdfgjit.cpu.loader import Library
+from sdfgjit.plugin import Library
 from sdfgjit_mpi.runtime import linking
 
 # The kinds of parameters:

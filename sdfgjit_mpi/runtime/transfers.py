@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from mpi4py import MPI
 
-from sdfgjit.cpu.loader import Library
+from sdfgjit.plugin import Library
 from sdfgjit_mpi.runtime import linking
 from sdfgjit_mpi.runtime.handles import BYTE, SLOTS, WORLD
 from sdfgjit_mpi.runtime.routines import Routine

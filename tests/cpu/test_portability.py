@@ -32,7 +32,7 @@ def arguments(rng):
 @pytest.fixture
 def pretend(monkeypatch):
     def use(machine):
-        for module in ("sdfgjit.dispatch.compiler", "sdfgjit.cpu.compilation"):
+        for module in ("sdfgjit.dispatch.compiler", "sdfgjit.cpu.backend", "sdfgjit.cpu.compilation"):
             monkeypatch.setattr(f"{module}.host", mock.Mock(return_value=machine))
 
     return use

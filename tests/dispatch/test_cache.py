@@ -14,7 +14,7 @@ from agreement import agree
 import sdfgjit
 from sdfgjit.__main__ import main
 from sdfgjit.cpu.machine import host
-from sdfgjit.dispatch import compiler
+from sdfgjit.dispatch import compiler, compiling
 from sdfgjit.dispatch.cache import keys
 from sdfgjit.dispatch.cache.store import Store
 
@@ -39,7 +39,7 @@ def step(a):
     return a, depth(a - 9, 0), np.linalg.solve(np.eye(len(a)) + 1, a)
 
 if "warm" in sys.argv:
-    compiler.compile_image = lambda *_: sys.exit("it was not in the cache")
+    compiler._compile = lambda *_: sys.exit("it was not in the cache")
 if "killed" in sys.argv:
     os.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
 compiled = sdfgjit.jit(strict=True)(step)
@@ -65,8 +65,8 @@ def start(tmp_path):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    calls, compile_image = [], compiler.compile_image
-    monkeypatch.setattr(compiler, "compile_image", lambda *given: calls.append(given) or compile_image(*given))
+    calls, compile_image = [], compiler._compile
+    monkeypatch.setattr(compiler, "_compile", lambda *given: calls.append(given) or compile_image(*given))
     return calls
 
 
@@ -167,7 +167,7 @@ def test_the_command_shows_and_clears_the_cache(cache_folder, capsys):
 
 
 def test_a_long_compilation_is_announced_on_a_terminal_only(monkeypatch, capsys):
-    monkeypatch.setattr(compiler, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr(compiling, "_SILENT_SECONDS", 0)
     run_wave(cache=False)
     assert not capsys.readouterr().err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

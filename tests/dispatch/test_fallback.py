@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import sdfgjit
-from sdfgjit.dispatch import compiler
+from sdfgjit.cpu.backend import CpuBackend
+from sdfgjit.dispatch.compiling import compiling
 from sdfgjit.errors import CompilerBug
 
 
@@ -90,7 +91,7 @@ def test_unusual_arguments_fall_back(argument, reason):
 
 
 def test_a_bug_is_labelled_as_one(monkeypatch):
-    monkeypatch.setattr(compiler, "optimized", lambda *_: 1 / 0)
+    monkeypatch.setattr(CpuBackend, "optimize", lambda *_: 1 / 0)
     with pytest.warns(sdfgjit.FallbackWarning, match=r"test_fallback.py:\d+: a bug in sdfgjit.*ZeroDivisionError"):
         assert sdfgjit.jit(double.py_func)(2) == 4
     with pytest.raises(CompilerBug):
@@ -133,7 +134,7 @@ def test_a_child_forked_during_a_compilation_can_compile():
     started = threading.Event()
 
     def compile_slowly():
-        with compiler.compiling():
+        with compiling():
             started.set()
             time.sleep(0.2)
 

@@ -10,7 +10,7 @@ from agreement import agree
 
 import sdfgjit
 from sdfgjit.cpu.runtime import live_buffers
-from sdfgjit.dispatch import dispatcher
+from sdfgjit.dispatch import overloads, specializer
 
 strict = sdfgjit.jit(strict=True)
 GAIN = 2.0
@@ -199,14 +199,15 @@ def test_a_predicted_exception_is_traced_once(monkeypatch):
     with pytest.raises(IndexError, match="for axis 0 with size 3"):
         element(np.ones(3), 5)
     with monkeypatch.context() as patch, pytest.raises(IndexError):
-        patch.setattr(dispatcher, "Tracer", None)
+        patch.setattr(specializer, "Tracer", None)
         element(np.ones(4), 7)
     assert element(np.ones(9), 5) == 1
     assert len(element.signatures) == 1
 
 
 def test_specializations_are_limited(monkeypatch):
-    monkeypatch.setattr(dispatcher, "MOST_SPECIALIZATIONS", 2)
+    for module in (overloads, specializer):
+        monkeypatch.setattr(module, "MOST_SPECIALIZATIONS", 2)
     length = sdfgjit.jit(lambda text: len(text))
     with pytest.warns(sdfgjit.FallbackWarning, match="more than 2 specializations"):
         assert [length("x" * n) for n in range(5)] == list(range(5))

@@ -80,10 +80,9 @@ def source(triple: str) -> str:
 
 
 def _load() -> loader.Library:
-    machine = host()
     # Optimizing would add over 100 ms to every process, to save nanoseconds in code that mostly waits for memory.
-    object_code = loader.emit_unoptimized(source(machine.triple), machine)
-    return loader.load(object_code, capi.imports(), _FOR_PROGRAMS + _OPTIONAL + _AFTER_FORK + _FOR_PYTHON)
+    exports = _FOR_PROGRAMS + _OPTIONAL + _AFTER_FORK + _FOR_PYTHON
+    return loader.load_unoptimized(source(host().triple), capi.imports(), exports)
 
 
 def _load_on_large_stack() -> loader.Library:

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -16,18 +15,23 @@ import numpy as np
 
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.targets.interface import Request
 
-_PACKAGE = Path(__file__).parents[2]
+_SOURCE_SUFFIXES = (".py", ".ll", ".h", ".cuh", ".cpp")
 
 
 class Key:
-    """`objects` are the functions and exception classes in the SDFG. Code depends only on their places in that list."""
+    """The name of a request's entry in the cache, in `text`.
 
-    def __init__(self, sdfg: SDFG, machine: Machine, fastmath: bool, device: tuple[str, ...] = ()) -> None:
+    `objects` are the functions and exception classes in the SDFG. Code depends only on their places in that list.
+    """
+
+    def __init__(self, request: Request, machine: Machine) -> None:
+        backend = request.backend
+        target = backend.name, backend.cache_key(), _source_stamp(type(backend))
         self.objects: list[Any] = []
         self._digests: dict[int, tuple[Any, str]] = {}
-        self.text = self._digest((versions(), machine, fastmath, device, sdfg))
+        self.text = self._digest((versions(), machine, request.fastmath, target, request.sdfg))
 
     def _digest(self, value: Any) -> str:
         if value is None or isinstance(value, (str, int, float, bytes, Enum, np.dtype)):
@@ -37,6 +41,7 @@ class Key:
         return self._digests[id(value)][1]
 
     def _parts(self, value: Any) -> list[Any]:
+        """Return what the digest of a compound value is made of."""
         if isinstance(value, tuple):
             return list(map(self._digest, value))
         if isinstance(value, frozenset):
@@ -55,12 +60,22 @@ class Key:
 
 @cache
 def versions() -> tuple[Any, ...]:
-    return stamp(_PACKAGE), sys.version, np.__version__, llvmlite.__version__, platform.libc_ver()
+    """Return the versions of the software that all compiled code depends on."""
+    return _source_stamp(Key), sys.version, np.__version__, llvmlite.__version__, platform.libc_ver()
 
 
 @cache
-def stamp(package: Path) -> str:
-    """A package's files count by size and time, since a checkout changes without a new version number."""
-    files = (f"{folder}/{name}" for folder, _, names in os.walk(package) for name in names)
-    sources = sorted(path for path in files if path.endswith((".py", ".ll", ".h", ".cuh", ".cpp")))
-    return repr([(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in sources])
+def _source_stamp(defined: type) -> str:
+    """Return a text that changes with the source of the package, or the lone module, that defines a class."""
+    top = sys.modules.get(defined.__module__.partition(".")[0])
+    places = tuple(getattr(top, "__path__", ())) or (getattr(top, "__file__", None),)
+    # A class from a notebook has no file to tell a change by, so no other class may find its entries.
+    return _files_stamp(places) if places[0] and os.path.exists(places[0]) else os.urandom(16).hex()
+
+
+@cache
+def _files_stamp(places: tuple[str, ...]) -> str:
+    """Return the size and time of each source file in these files or folders: a checkout has no version number."""
+    files = [f"{folder}/{name}" for place in places for folder, _, names in os.walk(place) for name in names]
+    statuses = {path: os.stat(path) for path in sorted([*places, *files]) if path.endswith(_SOURCE_SUFFIXES)}
+    return repr([(path, status.st_size, status.st_mtime_ns) for path, status in statuses.items()])

@@ -11,10 +11,10 @@ from typing import Any
 
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch.binding import Binder
-from sdfgjit.dispatch.compiler import Specialization
 from sdfgjit.dispatch.native.entering import boxed_outputs, enter
 from sdfgjit.dispatch.native.reading import Reader, require_fingerprint, require_like, result_of
 from sdfgjit.dispatch.native.writer import ObjectWriter
+from sdfgjit.dispatch.specialization import Specialization
 from sdfgjit.frontend.boundary import float_errors
 from sdfgjit.frontend.boundary.fingerprint import MISSING, identity_of, is_container
 from sdfgjit.frontend.callbacks.resumption import Resumption

@@ -9,7 +9,6 @@ from typing import Any
 
 from sdfgjit.cpu import loader
 from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
-from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.runtime.capi import python_address
 
 _FASTCALL_WITH_KEYWORDS = 0x82
@@ -100,7 +99,7 @@ class ObjectWriter(FunctionWriter):
 
     def load(self) -> Callable[..., Any]:
         self.finish()
-        library = loader.load(loader.emit_unoptimized(self.module.text(), host()), {}, ["gate"])
+        library = loader.load_unoptimized(self.module.text(), {}, ["gate"])
         # Python reads this definition while it frees the function, so it is never freed itself.
         definition = (ctypes.c_size_t * 4).from_address(_allocate(32))
         definition[:] = [ctypes.addressof(_NAME), library["gate"], _FASTCALL_WITH_KEYWORDS, 0]

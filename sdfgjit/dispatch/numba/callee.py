@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from sdfgjit.api.function import JitFunction
 from sdfgjit.cpu.machine import default_threads
-from sdfgjit.dispatch.compiler import Specialization, compiling
+from sdfgjit.dispatch.compiling import compiling
 from sdfgjit.dispatch.dispatcher import Dispatcher
 from sdfgjit.dispatch.numba import exceptions
 from sdfgjit.dispatch.numba.forms import Form, Leaf, filled, scalar_type
 from sdfgjit.dispatch.numba.inference import infer_result
 from sdfgjit.dispatch.numba.results import outputs_of
 from sdfgjit.dispatch.numba.routes import Route
+from sdfgjit.dispatch.specialization import Specialization
 from sdfgjit.frontend.boundary.fingerprint import stands_for_itself
 from sdfgjit.frontend.boundary.stand_ins import stand_in
 from sdfgjit.frontend.core.values import is_number
@@ -25,12 +25,13 @@ from sdfgjit.frontend.numba.functions import NumbaFunction
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.nodes import Return
+from sdfgjit.markers import Jitted
 
 
 class Callee:
     """`first` holds the address of the first route, or null. The last arguments go by the names in `keywords`."""
 
-    def __init__(self, function: JitFunction[..., Any], arguments: Form, keywords: tuple[str, ...]) -> None:
+    def __init__(self, function: Jitted, arguments: Form, keywords: tuple[str, ...]) -> None:
         self.first = ctypes.c_void_p()
         self.arguments = arguments
         call = _with_keywords(function.traced_function, len(arguments) - len(keywords), keywords)

@@ -4,7 +4,6 @@ import sys
 import threading
 
 from sdfgjit.cpu.program import Program
-from sdfgjit.dispatch.failures import exception_for
 
 # Not a `threading.local`: on Numba's worker threads, that forgets whenever the GIL is released.
 _held: dict[int, BaseException] = {}
@@ -29,4 +28,4 @@ def hold(error: BaseException) -> None:
 
 
 def hold_failure(program: Program, status: int, outputs: int) -> None:
-    hold(exception_for(program.failure_at(status, outputs)))
+    hold(program.failure_at(status, outputs).exception())

@@ -11,17 +11,17 @@ from numba.core.registry import cpu_target
 from numba.core.typing import signature
 from numba.extending import NativeValue, box, models, register_model, typeof_impl, unbox
 
-from sdfgjit.api.function import JitFunction
 from sdfgjit.dispatch.numba.callee import Callee
 from sdfgjit.dispatch.numba.forms import form_of_type, type_of_form
 from sdfgjit.dispatch.numba.lowering import CallSite
 from sdfgjit.frontend.numba.functions import NumbaFunction
+from sdfgjit.markers import Jitted
 
 
 class JitFunctionType(types.Callable, types.Dummy):  # type: ignore[misc]
     """Each function has a type of its own, so a value of it carries nothing."""
 
-    def __init__(self, function: JitFunction[..., Any]) -> None:
+    def __init__(self, function: Jitted) -> None:
         self.function = function
         super().__init__(f"sdfgjit({function.py_func.__qualname__} at {id(function):#x})")
 
@@ -81,7 +81,7 @@ def _box(kind: JitFunctionType, value: Any, c: Any) -> Any:
     return function
 
 
-typeof_impl.register(JitFunction)(lambda function, _: JitFunctionType(function))
+typeof_impl.register(Jitted)(lambda function, _: JitFunctionType(function))
 register_model(JitFunctionType)(models.OpaqueModel)
 unbox(JitFunctionType)(_unbox)
 box(JitFunctionType)(_box)

@@ -9,8 +9,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numba.core.errors import TypingError
 
-from sdfgjit.api.function import JitFunction
-from sdfgjit.dispatch.compiler import compiling
+from sdfgjit.dispatch.compiling import compiling
 from sdfgjit.dispatch.numba.forms import Form, Leaf, filled, is_group, scalar_type, type_of_form
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.boundary import signatures
@@ -20,6 +19,7 @@ from sdfgjit.frontend.core.merge import alternatives
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.numpy.conversion import contiguity
 from sdfgjit.frontend.tracer import Tracer
+from sdfgjit.markers import Jitted
 
 # The extent of every axis, the value of every integer, and that of every bool. Later ones suit fussier functions.
 _EXAMPLES = (
@@ -55,9 +55,7 @@ class _EveryGuard(Collection[object]):
         return 1
 
 
-def infer_result(
-    function: JitFunction[..., Any], call: Callable[..., Any], arguments: Form, keywords: tuple[str, ...]
-) -> Form:
+def infer_result(function: Jitted, call: Callable[..., Any], arguments: Form, keywords: tuple[str, ...]) -> Form:
     """`call` takes all the arguments by position. A signature leaves layouts open, so it is the last resort."""
     errors: list[Exception] = []
     found = list(islice(_results(call, arguments, errors), _ENOUGH_EXAMPLES))

@@ -13,10 +13,10 @@ import numpy as np
 from sdfgjit.cpu import abi, loader
 from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
 from sdfgjit.cpu.machine import host
-from sdfgjit.dispatch.compiler import Specialization
 from sdfgjit.dispatch.numba import exceptions
 from sdfgjit.dispatch.numba.forms import ARRAY_HEAD_WORDS, Form, Leaf, filled, flattened, leaves, words
 from sdfgjit.dispatch.numba.layouts import Conditions
+from sdfgjit.dispatch.specialization import Specialization
 from sdfgjit.ir.data import Scalar
 
 _Report = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)

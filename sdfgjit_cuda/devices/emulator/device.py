@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sdfgjit.cpu.runtime.blas import routine_address
 from sdfgjit.cxx.host.compiler import load_library
-from sdfgjit.locks import fork_safe_lock
+from sdfgjit.plugin import fork_safe_lock, routine_address
 from sdfgjit_cuda.devices import checks
 from sdfgjit_cuda.devices.emulator.arrays import EmulatedArray
 from sdfgjit_cuda.devices.emulator.memory import Allocation, Heap, Region, host_address

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit.errors import Deadlock
-from sdfgjit.locks import fork_safe_lock
+from sdfgjit.plugin import fork_safe_lock
 from sdfgjit_fpga.design import PORT_BYTES, Buffer, Design
 from sdfgjit_fpga.devices.errors import KernelError
 from sdfgjit_fpga.devices.simulator.toolchain import Toolchain

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sdfgjit.cxx.host.compiler import FIBERS, PROGRAM_OPTIONS, HostCompiler, load_library
-from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.errors import CompilerBug
+from sdfgjit.plugin import Store
 from sdfgjit_fpga.design import Design, Signature
 
 _FOLDER = Path(__file__).parent

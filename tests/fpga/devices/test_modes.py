@@ -20,21 +20,21 @@ def test_simulation_needs_no_tools():
 def test_the_error_says_what_is_missing_and_how_to_simulate(monkeypatch, mode):
     monkeypatch.setenv("SDFGJIT_FPGA_MODE", mode)
     with pytest.raises(DeviceUnavailable, match=r"(?s)v\+\+.*XRT.*platform.*SDFGJIT_FPGA_MODE=sim"):
-        devices.check(Settings())
+        devices.checked_mode(Settings())
     assert "XRT" in devices.availability() and "\n" not in devices.availability()
 
 
 def test_a_bad_mode(monkeypatch):
     monkeypatch.setenv("SDFGJIT_FPGA_MODE", "sw_emu")
     with pytest.raises(DeviceUnavailable, match="must be sim, hw_emu or hw, not 'sw_emu'"):
-        devices.check(Settings())
+        devices.checked_mode(Settings())
 
 
 def test_a_runtime_means_hardware(noop_board, monkeypatch):
     monkeypatch.delenv("SDFGJIT_FPGA_MODE")
     assert checked_mode(Settings("u250")) == "hw"
     with pytest.raises(DeviceUnavailable, match="no platform is chosen"):
-        devices.check(Settings())
+        devices.checked_mode(Settings())
 
 
 def test_a_machine_without_the_runtime_builds_only_when_asked(vitis, monkeypatch):
@@ -48,7 +48,7 @@ def test_a_machine_without_the_runtime_builds_only_when_asked(vitis, monkeypatch
         devices.load(design(), Settings(), cache=False)
     monkeypatch.delenv("SDFGJIT_FPGA_MODE")
     with pytest.raises(DeviceUnavailable, match="cannot run: the runtime XRT"):
-        devices.check(Settings())
+        devices.checked_mode(Settings())
 
 
 def test_the_macros_suit_amds_header(amd_headers, tmp_path):
