@@ -24,7 +24,7 @@ class Hardware:
 
     design: Design
     settings: Settings
-    cache: bool
+    cache: bool = True
     _loaded: Loaded | None = field(default=None, init=False)
 
     def loaded(self) -> Loaded:

@@ -40,7 +40,7 @@ class MpiBackend(Backend):
         from sdfgjit_mpi.passes.pipeline import with_reservations
         from sdfgjit_mpi.runtime.program import RankImage, Spread
 
-        sdfg, fastmath, distribution = optimized
+        sdfg, fastmath, distribution = optimized.sdfg, optimized.fastmath, optimized.notes
         if distribution is None:
             spread = Spread({}, compared_arguments(sdfg)) if sdfg.scheduled_for and self.may_spread else None
             return RankImage(CpuBackend().generate(optimized), spread)

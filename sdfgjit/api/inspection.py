@@ -57,7 +57,10 @@ def _with_integer_guards(sdfg: SDFG, symbols: Mapping[str, int]) -> SDFG:
 
 def report(previewed: Preview, request: Request) -> Report:
     """Return the result of `explain()`. The request is optimized now, and described when the text is asked for."""
-    optimized = compiler.optimize(request)
+    from sdfgjit.passes.manager import recording
+
+    with recording() as runs:
+        optimized = compiler.optimize(request)._replace(runs=runs)
 
     @with_compilers_stack
     def text() -> str:

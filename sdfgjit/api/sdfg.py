@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sdfgjit.cpu.backend import host_target
+from sdfgjit.cpu.backend import host_model
 from sdfgjit.dispatch import compiler
 from sdfgjit.dispatch.compiling import compiling, room_to_recurse, with_compilers_stack
 from sdfgjit.dispatch.options import require_thread_count
@@ -142,7 +142,7 @@ class SDFG(ir.SDFG):
         from sdfgjit.transformations.matching import apply_everywhere
         from sdfgjit.transformations.passes import instance
 
-        return apply_everywhere(self._successor(), instance(transformation, options), host_target(False))
+        return apply_everywhere(self._successor(), instance(transformation, options), host_model())
 
     # Inspecting
 
@@ -227,7 +227,7 @@ class SDFG(ir.SDFG):
         from sdfgjit.transformations.matching import candidates
         from sdfgjit.transformations.passes import instance
 
-        return candidates(self, instance(transformation, options), host_target(False))
+        return candidates(self, instance(transformation, options), host_model())
 
     def _movements(self, node: nodes.Node | None, is_write: bool) -> dict[str, Movement]:
         from sdfgjit.analysis.propagation import propagate

@@ -10,28 +10,31 @@ from sdfgjit.cpu.image import Image
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.program import Program
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.machine import MachineModel
 from sdfgjit.passes.target import Target
 from sdfgjit.targets.interface import CPU, Backend, Optimized, Request
 
 
-def host_target(fastmath: bool) -> Target:
+def host_model() -> MachineModel:
     """Return the optimizer's model of the processor that this process runs on."""
+    machine = host()
+    return MachineModel(machine.vector_bits // 8, machine.l1_bytes, machine.l2_bytes)
+
+
+def host_target(fastmath: bool) -> Target:  # Until its last users have moved.
     machine = host()
     return Target(machine.vector_bits // 8, machine.l1_bytes, machine.l2_bytes, fastmath)
 
 
 class CpuBackend(Backend):
-    """Compiles through LLVM. Its notes are the SDFG from before scheduling cut its ranges into chunks and tiles."""
+    """Compiles through LLVM."""
 
     name = CPU
 
     def optimize(self, sdfg: SDFG, fastmath: bool) -> Optimized:
         from sdfgjit.passes import pipeline
 
-        target = host_target(fastmath)
-        for step in () if sdfg.stage else pipeline.preparation(target):
-            sdfg = step(sdfg)
-        return Optimized(pipeline.optimize(sdfg, target, is_prepared=not sdfg.stage), fastmath, sdfg)
+        return Optimized(pipeline.optimize(sdfg, host_model(), fastmath), fastmath)
 
     def generate(self, optimized: Optimized) -> Image:
         from sdfgjit.cpu.compilation import compile_image
@@ -51,7 +54,8 @@ class CpuBackend(Backend):
         from sdfgjit.report.findings import Stages, describe
 
         lanes = vector_lanes(optimized.sdfg, optimized.fastmath)
-        return describe(Stages(traced, optimized.notes, optimized.sdfg), lanes, symbols)
+        fused = next((run.before for run in optimized.runs if run.name == "Packing"), optimized.sdfg)
+        return describe(Stages(traced, fused, optimized.sdfg), lanes, symbols)
 
     def profiling(self, clocks: list[Any]) -> Backend:
         return _ProfilingBackend(clocks=clocks)

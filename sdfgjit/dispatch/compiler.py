@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, TypeVar
 
-from sdfgjit.cpu.backend import CpuBackend
+from sdfgjit.cpu.backend import CpuBackend, host_model
 from sdfgjit.cpu.backend import host_target as host_target
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.support import require_supported_python
@@ -19,6 +19,7 @@ from sdfgjit.extension.context import expanding_for
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.extension import Extension
+from sdfgjit.passes.debugging import bypasses_cache
 from sdfgjit.targets.interface import Optimized, Request, Runnable
 
 S = TypeVar("S", bound=SDFG)
@@ -32,7 +33,7 @@ def build(request: Request) -> Runnable:
         require_supported_python(request.sdfg)
         request.backend.check()
         stop_if_interrupted()
-        if request.cache:
+        if request.cache and not bypasses_cache():
             code = cached_image(Key(request, host()), Store.default(), partial(_compile, request))
         else:
             code = _compile(request)
@@ -79,7 +80,7 @@ def expanded(sdfg: S, prepare: bool = True) -> S:
     for transformation in dict.fromkeys(each for node in library for each in node._preparations):
         from sdfgjit.transformations.matching import apply_everywhere
 
-        sdfg = apply_everywhere(sdfg, transformation, host_target(False))
+        sdfg = apply_everywhere(sdfg, transformation, host_model())
     return expand_all(sdfg)
 
 

@@ -42,6 +42,8 @@ class Optimized(NamedTuple):
     fastmath: bool
     # What the optimizer has found out besides the graph. Only the back end that made it reads it.
     notes: Any = None
+    # For `describe`, the compiler adds the pass manager's record of each pass, with its remarks.
+    runs: Sequence[Any] = ()
 
 
 @dataclass(frozen=True)

@@ -146,6 +146,12 @@ def test_the_cache_is_private_and_can_be_turned_off(cache_folder):
     assert [path.stat().st_mode & 0o077 for path in (cache_folder, *cache_folder.iterdir())] == [0, 0]
 
 
+def test_the_cache_is_left_alone_while_a_pass_is_switched_off(cache_folder, monkeypatch):
+    monkeypatch.setenv("SDFGJIT_SKIP_PASSES", "BufferReuse")
+    run_wave()
+    assert not cache_folder.exists()
+
+
 def test_the_entries_used_longest_ago_are_evicted(tmp_path):
     store = Store(tmp_path, 3500)
     for age, key in enumerate("abc"):
