@@ -54,6 +54,10 @@ class Region(Node):
 
     BODIES = ("body",)
 
+    @property
+    def caption(self) -> str:
+        return f"region of {'the device' if self.is_parallel else 'one group'}"
+
 
 @dataclass(frozen=True, eq=False)
 class Kernel(Node):

@@ -6,7 +6,6 @@ from importlib.resources import files
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import allocated_in, touched
-from sdfgjit.cpu.image import FailureSite
 from sdfgjit.cxx.expressions import header, type_name
 from sdfgjit.cxx.identifiers import Identifiers
 from sdfgjit.ir.bodies import walk
@@ -17,6 +16,7 @@ from sdfgjit.ir.index import ONE, symbol, symbols_of
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Check, Raise
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.plugin import FailureSite
 from sdfgjit_cuda.code.statements import Statements
 from sdfgjit_cuda.nodes import BLOCK_THREADS, GROUPS, POSITIONS, SLOT, Kernel
 from sdfgjit_cuda.runtime.state import CELL_BYTES

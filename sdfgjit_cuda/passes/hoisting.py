@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from sdfgjit.ir.nodes import Assign, Body, Loop, Node, While
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.memory.storage import hoist_allocations
 from sdfgjit_cuda.nodes import Kernel
 
 
 def hoist_invariants(sdfg: SDFG) -> SDFG:
-    return hoist_allocations(sdfg.with_body(tuple(_hoisted(sdfg.body))))
+    return sdfg.with_body(tuple(_hoisted(sdfg.body)))
 
 
 def _hoisted(body: Body) -> Iterable[Node]:

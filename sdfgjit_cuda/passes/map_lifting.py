@@ -3,31 +3,31 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sdfgjit.errors import Refused
 from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Loop, Map, Node
+from sdfgjit.ir.nodes import Counted, Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.loops.loop_order import is_legal
-from sdfgjit.passes.primitives.scopes import Outside, rewrite_each
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.reordering import interchange
+from sdfgjit.passes.primitives.scopes import Outside
 from sdfgjit_cuda.passes.context import Context
 from sdfgjit_cuda.passes.nests import only_map
 
 
-def lift_maps(sdfg: SDFG) -> SDFG:
-    context = Context(sdfg)
+def lift_maps(given: PassContext) -> SDFG:
+    context = Context(given.sdfg)
 
-    def lifted(loop: Loop, private: frozenset[str]) -> Node | None:
+    def lifted(loop: Counted, private: frozenset[str]) -> Node:
         """All of the maps or none, since one that stayed inside would get only a block."""
         if not loop.contains(Map):
             return loop
         inner = only_map(loop.body, context)
-        if not inner or not is_legal(loop, inner, inner.body, private, context.dependences):
-            return None
-        rest = lifted(replace(loop, body=inner.body), private)
-        return rest and replace(inner, body=(rest,))
+        if not inner or loop.symbol in inner.range_symbols:
+            raise Refused("its body is not one map of a fixed range")
+        swapped = interchange(loop, inner, private, context.dependences)
+        return replace(swapped, body=(lifted(replace(loop, body=inner.body), private),))
 
-    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if isinstance(node, Loop) and not node.contains(LibraryNode):
-            return (lifted(node, node.writes - outside) or node,)
-        return (node,)
+    def rewrite(loop: Loop, outside: Outside) -> Iterable[Node]:
+        return (loop if loop.contains(LibraryNode) else lifted(loop, loop.writes - outside),)
 
-    return rewrite_each(sdfg, rewrite)
+    return given.rewrite_scopes(Loop, rewrite)

@@ -1,17 +1,14 @@
 """The optimizer for a GPU, top to bottom."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
-from typing import TypeVar, cast
+from typing import TypeVar
 
-from sdfgjit.analysis.validation import validate
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.memory.early_release import release_early
-from sdfgjit.passes.pipeline import Step, preparation
-from sdfgjit.passes.sums.short_sums import order_outer_sums, order_short_sums
-from sdfgjit.passes.target import Target
+from sdfgjit.passes.manager import Pass, Pipeline
+from sdfgjit.passes.pipeline import PASSES, PREPARATION, optimize_for
+from sdfgjit.plugin import host_target
 from sdfgjit_cuda.passes.copies import copy_arguments
 from sdfgjit_cuda.passes.exits import foresee_exits
 from sdfgjit_cuda.passes.first_failures import order_failures
@@ -27,35 +24,36 @@ from sdfgjit_cuda.passes.scatters import share_scatters
 from sdfgjit_cuda.passes.schedules.scheduling import schedule
 
 S = TypeVar("S", bound=SDFG)
-STAGE = "for cuda"
 
 
-def steps(fastmath: bool, is_entry: bool) -> Iterator[Step]:
-    # A warp's worth of doubles, and the caches of one multiprocessor and of the device.
-    yield from preparation(Target(256, 128 << 10, 32 << 20, fastmath))
-    yield from (order_outer_sums, order_short_sums, _validated)
-    if not fastmath:
-        yield order_scattered_sums
-    yield from (regroup_loops, lift_maps, partial(form_scans, fastmath=fastmath), share_scatters)
-    yield from (order_failures, foresee_exits, keep_on_host)
-    if is_entry:
-        yield copy_arguments
-    yield from (offload, schedule, hoist_invariants, release_early, replay_loops)
+def _named(name: str, function: Callable[[SDFG], SDFG], is_required: bool = False) -> Pass:
+    return Pass(name, lambda context: function(context.sdfg), is_required)
 
 
-def optimize(sdfg: S, fastmath: bool, is_entry: bool = True) -> S:
-    if sdfg.stage == STAGE:
-        return sdfg
-    if sdfg.stage:
-        raise UnsupportedError("an SDFG that is scheduled for another target, on a GPU", "start from `optimize=False`")
-    if sdfg.streams:
-        raise UnsupportedError("streams on a GPU", "use the CPU, or pass the data through arrays")
-    for step in steps(fastmath, is_entry):
-        sdfg = cast(S, step(sdfg))
-    functions = {name: optimize(function, fastmath, False) for name, function in sdfg.functions.items()}
-    return replace(sdfg, functions=functions, stage=STAGE)
+SHARED = Pipeline(*PREPARATION, *PASSES.only("OuterSums", "ShortSums"))
+DEVICE = Pipeline(
+    Pass("ScatteredSums", lambda c: c.sdfg if c.fastmath else order_scattered_sums(c.sdfg), is_required=True),
+    Pass("Extrema", regroup_loops),
+    Pass("MapLifting", lift_maps),
+    Pass("Scans", lambda context: form_scans(context.sdfg, context.fastmath)),
+    _named("Scatters", share_scatters),
+    _named("FirstFailures", order_failures, True),
+    _named("DryRuns", foresee_exits),
+    _named("Hosting", keep_on_host, True),
+    _named("ArgumentCopies", copy_arguments, True),
+    _named("Offloading", offload, True),
+    _named("KernelScheduling", schedule, True),
+    _named("DefinitionHoisting", hoist_invariants),
+    *PASSES.only("AllocationHoisting", "EarlyRelease"),
+    _named("Graphs", replay_loops),
+)
 
 
-def _validated(sdfg: SDFG) -> SDFG:
-    validate(sdfg)
-    return sdfg
+def optimize(sdfg: S, fastmath: bool) -> S:
+    def run(device: Pipeline, each: S) -> S:
+        if each.streams:
+            raise UnsupportedError("streams on a GPU", "use the CPU, or pass the data through arrays")
+        host = host_target(fastmath)
+        return device.run(SHARED.run(each, host, fastmath), host, fastmath, validates=False)
+
+    return optimize_for("cuda", sdfg, partial(run, DEVICE), partial(run, DEVICE.without("ArgumentCopies")))

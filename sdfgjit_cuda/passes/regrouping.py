@@ -3,29 +3,25 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.expr import Operation, operation
 from sdfgjit.ir.nodes import Loop, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.loops.loop_to_map import as_map
-from sdfgjit.passes.primitives.scopes import Outside, rewrite_each
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.independence import as_map
+from sdfgjit.passes.primitives.scopes import Outside
 
 _EXTREMES = {"greater": "maximum", "greater_equal": "maximum", "less": "minimum", "less_equal": "minimum"}
 
 
-def regroup_loops(sdfg: SDFG) -> SDFG:
+def regroup_loops(context: PassContext) -> SDFG:
     """The SDFG with loops that take Python's `max` or `min` of integers turned into maps, where that is legal."""
-    dependences = Dependences(sdfg)
 
-    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if isinstance(node, Loop):
-            loop = node.with_bodies(lambda body: rewrite_nodes(body, with_extreme))
-            if loop is not node:
-                return (as_map(loop, outside, dependences, may_regroup=False) or node,)
-        return (node,)
+    def rewrite(loop: Loop, outside: Outside) -> Iterable[Node]:
+        new = loop.with_bodies(lambda body: rewrite_nodes(body, with_extreme))
+        return (loop if new is loop else as_map(new, outside, context.dependences, may_regroup=False),)
 
-    return rewrite_each(sdfg, rewrite)
+    return context.rewrite_scopes(Loop, rewrite)
 
 
 def with_extreme(node: Node) -> Iterable[Node]:

@@ -7,11 +7,12 @@ Atomic additions come in any order, so they must not round. The terms are first 
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.errors import SourceLine
+from sdfgjit.errors import Refused, SourceLine
 from sdfgjit.ir.bodies import map_nest, rewrite_nodes, walk
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
@@ -37,7 +38,7 @@ from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, Tas
 from sdfgjit.ir.resolution import Resolution
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS
-from sdfgjit.passes.loops.loop_to_map import as_map
+from sdfgjit.passes.primitives.independence import as_map
 from sdfgjit.passes.primitives.scopes import Outside, outside_of, rewrite_each_in, with_outsides
 from sdfgjit_cuda.nodes import Shortcut
 from sdfgjit_cuda.passes.context import Context
@@ -62,7 +63,8 @@ def order_scattered_sums(sdfg: SDFG) -> SDFG:
 
     def regrouped(node: Node, outside: Outside) -> Iterable[Node]:
         if isinstance(node, Loop) and node.is_sum:
-            return (as_map(node, outside, context.dependences, may_regroup=True) or node,)
+            with suppress(Refused):
+                return (as_map(node, outside, context.dependences, may_regroup=True),)
         return (node,)
 
     def visit(body: Body, outside: Outside) -> Iterable[Node]:

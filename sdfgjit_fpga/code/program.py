@@ -14,8 +14,8 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Node, State, Tasklet
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.memory.early_release import release_early
-from sdfgjit.passes.pipeline import finalize, ready_to_schedule
+from sdfgjit.passes.pipeline import PASSES, finalize, ready_to_schedule
+from sdfgjit.plugin import host_target
 from sdfgjit_fpga.code.kernels import KernelSource
 from sdfgjit_fpga.design import Design
 from sdfgjit_fpga.launches import Copy, Hardware, Launch
@@ -24,7 +24,7 @@ from sdfgjit_fpga.settings import Settings
 
 
 class Program:
-    def __init__(self, sdfg: SDFG, settings: Settings, cache: bool = True, has_comments: bool = False) -> None:
+    def __init__(self, sdfg: SDFG, settings: Settings, has_comments: bool = False) -> None:
         self._sdfg, self._aliases = sdfg, Aliases(sdfg)
         kernels = (node for node in walk(sdfg.body) if isinstance(node, Kernel))
         self.sources = {
@@ -34,7 +34,7 @@ class Program:
         texts["dataflow.h"] = files("sdfgjit_fpga").joinpath("include/dataflow.h").read_text()
         texts["operations.h"] = f"#pragma once\n\n{header()}"
         design = Design(texts, tuple(source.signature for source in self.sources.values()))
-        self.hardware = Hardware(design, settings, cache)
+        self.hardware = Hardware(design, settings, cache=True)
 
     def host(self) -> SDFG:
         sdfg = self._sdfg
@@ -48,7 +48,8 @@ class Program:
         body = (*zeros, *self._body(sdfg.body))
         used = {node.stream for node in walk(body) if isinstance(node, nodes.StreamAccess)}
         streams = {name: data for name, data in sdfg.streams.items() if name in used}
-        return finalize(release_early(ready_to_schedule(replace(sdfg, body=body, streams=streams, stage=None))))
+        host = ready_to_schedule(replace(sdfg, body=body, streams=streams, stage=None))
+        return finalize(PASSES.only("EarlyRelease").run(host, host_target(False), validates=False))
 
     def _body(self, body: Body) -> Iterable[Node]:
         return (self._launch(node) if isinstance(node, Kernel) else node.with_bodies(self._body) for node in body)

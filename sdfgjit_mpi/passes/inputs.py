@@ -12,10 +12,11 @@ from sdfgjit.analysis.accesses import Access, Range, accesses
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.overwriting import overwriter
 from sdfgjit.analysis.propagation import box
-from sdfgjit.ir.data import DISTRIBUTED, Array
+from sdfgjit.ir.data import Array
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.nodes import Bind, Body, Counted, Loop, Return, State
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit_mpi.declaration import DISTRIBUTED
 from sdfgjit_mpi.runtime.agreement import Compared
 
 

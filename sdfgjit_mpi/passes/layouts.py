@@ -9,11 +9,12 @@ from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes, walk
-from sdfgjit.ir.data import DISTRIBUTED, Data, Object, Scalar, dense_strides
+from sdfgjit.ir.data import Data, Object, Scalar, dense_strides
 from sdfgjit.ir.index import ZERO, Index, product
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.primitives.scopes import inside_maps
+from sdfgjit_mpi.declaration import DISTRIBUTED
 
 _MOST_PERMUTED_AXES = 5
 

@@ -5,16 +5,17 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
 
-from sdfgjit.dispatch.compiler import host_target
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.ir.bodies import rewrite_nodes
-from sdfgjit.ir.data import DISTRIBUTED, Storage
+from sdfgjit.ir.data import Storage
 from sdfgjit.ir.expr import at_most, index_value
 from sdfgjit.ir.index import product
 from sdfgjit.ir.nodes import Alloc, Branch, Node
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes import pipeline
+from sdfgjit.plugin import host_target
+from sdfgjit_mpi.declaration import DISTRIBUTED
 from sdfgjit_mpi.nodes import python_call
 from sdfgjit_mpi.passes.distribution import Distribution
 from sdfgjit_mpi.runtime import memory
@@ -31,11 +32,9 @@ def optimize(sdfg: S, fastmath: bool, may_spread: bool = True) -> tuple[S, Distr
     if not may_spread or sdfg.stage or sdfg.streams or any(node.contains(RuntimeCall) for node in sdfg.bodies):
         if not sdfg.stage and any(data.location == DISTRIBUTED for data in sdfg.arguments.values()):
             raise UnsupportedError("a DistributedArray in a function that calls MPI itself", "pass its `local` block")
-        return pipeline.optimize(sdfg, target), None
-    for step in pipeline.preparation(target):
-        sdfg = cast(S, step(sdfg))
-    distribution = Distribution(sdfg)
-    optimized = pipeline.optimize(cast(S, distribution.sdfg), target, is_prepared=True)
+        return pipeline.optimize(sdfg, target, fastmath), None
+    distribution = Distribution(pipeline.PREPARATION.run(sdfg, target, fastmath, validates=False))
+    optimized = pipeline.optimize(cast(S, distribution.sdfg), target, fastmath, is_prepared=True)
     return replace(optimized, stage=STAGE), distribution
 
 

@@ -18,13 +18,13 @@ _HEADER = Path(__file__).with_suffix(".h").read_text()
 
 def watch_races(monkeypatch, emulator):
     """Only the emulator's builds change, so `generate_code` still gives what a GPU would run."""
-    compile_image, build = backend._compile, emulator.build
+    generate, build = backend.CudaBackend.generate, emulator.build
 
     def watched(*arguments):
         with mock.patch.object(kernels, "Statements", _WatchedStatements):
-            return compile_image(*arguments)
+            return generate(*arguments)
 
-    monkeypatch.setattr(backend, "_compile", watched)
+    monkeypatch.setattr(backend.CudaBackend, "generate", watched)
     monkeypatch.setattr(emulator, "build", lambda source, names: build(_HEADER + source, names))
 
 

@@ -1,0 +1,31 @@
+"""The printed IR before and after distribution. `--update-golden` rewrites the files in golden/."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.golden.test_golden import assert_golden  # noqa: F401
+from tests.mpi.launching import launch
+from tests.mpi_passes.examples import EXAMPLES
+
+FOLDER = Path(__file__).with_name("golden")
+
+
+@pytest.fixture(scope="module")
+def printed(tmp_path_factory):
+    """The passes need MPI, which must not start in pytest's own process. So a job of one rank runs them."""
+    path = tmp_path_factory.mktemp("printed") / "examples.json"
+    done = launch(1, "-m", "tests.mpi_passes.examples", path)
+    assert done.returncode == 0, done.stdout
+    return json.loads(path.read_text())
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_program_is_distributed_as_recorded(name, printed, assert_golden):  # noqa: F811
+    assert "MPI_Comm_rank" in printed[name]["after"]
+    assert_golden(FOLDER / f"{name}.txt", before=printed[name]["before"], after=printed[name]["after"])
+
+
+def test_no_file_is_left_over():
+    assert {path.stem for path in FOLDER.iterdir()} == EXAMPLES.keys()
