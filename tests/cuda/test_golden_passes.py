@@ -127,15 +127,12 @@ def timed_steps(a, b, steps, dt):
         a[:] = b[::-1]
 
 
-class Optimized(Exception):
-    pass
-
-
 def runs_of(function, arguments):
     """The passes of a real call, since no other has exits to Python. It ends where it would need a device."""
     copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
-    without_device = mock.patch.multiple(CudaBackend, check=mock.Mock(), generate=mock.Mock(side_effect=Optimized))
-    with without_device, recording() as runs, pytest.raises(Optimized):
+    generate = mock.Mock(side_effect=sdfgjit.DeviceUnavailable("the test ends here"))
+    without_device = mock.patch.multiple(CudaBackend, check=mock.Mock(), generate=generate)
+    with without_device, recording() as runs, pytest.raises(sdfgjit.DeviceUnavailable, match="ends here"):
         sdfgjit.jit(function, target="cuda", strict=True, cache=False)(*copies)
     return runs
 
