@@ -15,8 +15,9 @@ from sdfgjit.errors import Fault, SourceLine, UnsupportedError
 from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.builder import Builder, Unreachable, finished
+from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.frames import Frame
+from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.values import ArrayValue, Source, Value
 from sdfgjit.frontend.interpreter.calls import Caller
 from sdfgjit.frontend.syntax.definitions import definition_of
@@ -94,4 +95,4 @@ class _SnippetTracer(Tracer):
         call = Caller(inputs, emitter, Frame(definition_of(root), inputs.function(root)))
         with b.control_flow(*self._setting.facts) as draft, suppress(Unreachable):
             call(inputs.function(self._function), list(self._values(inputs)), {})
-        return Trace(SDFG("", {}, {}, (*b.prologue, *finished(draft))), inputs.sources, inputs.guards, ())
+        return Trace(SDFG("", {}, {}, (*b.prologue, *draft.finished())), inputs.sources, inputs.guards, ())

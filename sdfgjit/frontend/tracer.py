@@ -17,20 +17,21 @@ from sdfgjit.frontend.boundary.guards import Assumptions, Guard
 from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.callbacks.leaving import leave_unless, lines_that_must_leave
-from sdfgjit.frontend.core.builder import Builder, Unreachable, finished
+from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.frames import Frame
-from sdfgjit.frontend.core.retracing import Feedback, Refusal, Retrace, RetraceHint, Treatment, ways_out
+from sdfgjit.frontend.core.graph import Unreachable
+from sdfgjit.frontend.core.retracing import Feedback, Refusal, Retrace, RetraceHint, Treatment, fallbacks
 from sdfgjit.frontend.core.values import Source, supported
 from sdfgjit.frontend.interpreter.calls import Caller
 from sdfgjit.frontend.interpreter.expressions import Evaluator
 from sdfgjit.frontend.interpreter.lifting import Subroutine, with_functions
 from sdfgjit.frontend.interpreter.statements import Executor
-from sdfgjit.frontend.interpreter.stop_flags import wanted_polls
 from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.targets import join_mpi
+from sdfgjit.targets.interface import Backend
+from sdfgjit.targets.registry import activate_plug_ins
 
 _MOST_ATTEMPTS = 256
 
@@ -40,13 +41,20 @@ class Trace:
     sdfg: SDFG
     sources: Mapping[str, Source]  # Where each argument of the SDFG comes from.
     guards: Sequence[Guard]
-    # For each `Return.exit`, what makes the result, or a `Resumption`, of its values.
-    recipes: Sequence[Callable[..., Any]]
+    # For each `Return.exit`, the function that makes the result, or a `Resumption`, of its values.
+    result_builders: Sequence[Callable[..., Any]]
     # The target of each array that belongs to one, as the user's code names it.
-    homes: Mapping[str, str] = field(default_factory=dict)
+    homes: Mapping[str, Backend] = field(default_factory=dict)
     # The revision of the function's experience that it was traced with.
     revision: int = 0
     allows_fastmath: bool = True
+
+    # SHIM begin
+    @property
+    def recipes(self) -> Sequence[Callable[..., Any]]:
+        return self.result_builders
+
+    # SHIM end
 
 
 def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> Trace:
@@ -67,7 +75,7 @@ class Tracer:
 
         The function `is_entry` if the user calls it, and so wants to know if its arrays cannot be compiled for.
         """
-        join_mpi()
+        activate_plug_ins()
         self._is_entry = is_entry
         self._function, self._arguments, self._general = function, arguments, general
         self._feedback, self._is_preview = feedback or Feedback(), is_preview
@@ -94,15 +102,15 @@ class Tracer:
                 retrace_hints = retrace.retrace_hints
                 assert not retrace_hints <= self.retrace_hints, f"learning {retrace_hints} changed nothing"
             except UnsupportedError as error:
-                untried = [way for way in ways_out(error) if way not in self.retrace_hints]
+                untried = [way for way in fallbacks(error) if way not in self.retrace_hints]
                 if not untried or isinstance(error, Refusal):
                     raise UnsupportedError(error.reason, error.remedy, error.line or self.line) from None
                 retrace_hints = {untried[0]}
             finally:
-                self._inputs.let_go()
+                self._inputs.release()
             self.retrace_hints |= retrace_hints
             self._feedback.retrace_hints |= {
-                each for each in retrace_hints if each[0] in (Treatment.SUBROUTINE, Treatment.APART)
+                each for each in retrace_hints if each[0] in (Treatment.SUBROUTINE, Treatment.SEPARATE)
             }
             self._begin()
         raise UnsupportedError(f"over {_MOST_ATTEMPTS} operations that need Python", "compile its parts", self.line)
@@ -133,22 +141,27 @@ class Tracer:
         sdfg = self._assemble(caller.recursion.subroutines)
         if not self._is_preview:
             drafts = [self._b.draft, *(each.draft for each in caller.recursion.subroutines.values())]
-            if retrace_hints := [
-                *wanted_polls(drafts),
-                *((Treatment.LEAVE, line) for line in lines_that_must_leave(sdfg)),
-            ]:
+            retrace_hints = [hint for draft in drafts for hint in draft.retrace_hints()]
+            retrace_hints += [(Treatment.LEAVE, line) for line in lines_that_must_leave(sdfg)]
+            if retrace_hints:
                 raise Retrace(*retrace_hints)
         return Trace(
-            sdfg, inputs.sources, inputs.guards, emitter.recipes, inputs.homes, self._revision, self._b.allows_fastmath
+            sdfg,
+            inputs.sources,
+            inputs.guards,
+            emitter.result_builders,
+            inputs.homes,
+            self._revision,
+            self._b.allows_fastmath,
         )
 
     def _assemble(self, subroutines: Mapping[str, Subroutine]) -> SDFG:
         b, inputs, name = self._b, self._inputs, self._function.__name__
         if b.late_fixups and not subroutines:
-            read = nodes.State(finished(b.draft)).reads
+            read = nodes.State(b.draft.finished()).reads
             for reconsider in b.late_fixups:
                 reconsider(read)
-        body = substitute(finished(b.draft), b.facts.equalities)
+        body = substitute(b.draft.finished(), b.facts.equalities)
         data = {argument: descriptor.substitute(b.facts.equalities) for argument, descriptor in inputs.data.items()}
         sdfg = SDFG(name, data, inputs.parameters, body, tuple(b.prologue), tuple(inputs.overlapping), b.names)
         sdfg = with_functions(b, sdfg, subroutines) if subroutines else sdfg

@@ -11,7 +11,7 @@ import numpy as np
 from sdfgjit.errors import Fault, UnsupportedError
 from sdfgjit.extension.expansion import traced_body
 from sdfgjit.frontend.boundary.inputs import Inputs
-from sdfgjit.frontend.core.registry import Replacement
+from sdfgjit.frontend.core.registry import Entry
 from sdfgjit.frontend.core.scalars import to_dtype
 from sdfgjit.frontend.core.values import Number, Value
 from sdfgjit.frontend.snippets import Setting
@@ -97,9 +97,7 @@ def _traced(text: str, dtype: DType) -> Expr:
 
     def arguments(inputs: Inputs) -> Iterable[Value]:
         yield from (Number(dtype.type, Read(dtype, Memlet.element(name))) for name in (OLD, NEW))
-        yield Replacement(
-            "give", lambda b, value: b.emit(Tasklet(result, to_dtype(b, value, dtype))), takes_choices=True
-        )
+        yield Entry("give", lambda b, value: b.emit(Tasklet(result, to_dtype(b, value, dtype))), takes_choices=True)
 
     values: dict[str, Expr] = {}
     for node in traced_body(function, arguments, Setting(Names([OLD, NEW, result.container]), {}, (), None), []):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from sdfgjit.analysis.accesses import Range
 from sdfgjit.errors import Fault, InvalidSDFG, SourceLine
-from sdfgjit.frontend.core.facts import INT64_RANGE
 from sdfgjit.frontend.snippets import Setting
+from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.handbuilt.descriptors import Container
 from sdfgjit.ir.data import DType, Scalar, Stream
 from sdfgjit.ir.expr import INT64, Expr, Read, at_most, cast

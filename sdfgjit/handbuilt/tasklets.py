@@ -13,7 +13,7 @@ from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.registry import Replacement
+from sdfgjit.frontend.core.registry import Entry
 from sdfgjit.frontend.core.scalars import to_dtype, to_index, truth
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.snippets import array_at
@@ -61,7 +61,7 @@ def evaluate(scope: Scope, tree: ast.expr, dtype: DType) -> tuple[Expr, Body]:
         b.emit(nodes.Tasklet(result.memlet, truth(b, value) if dtype == BOOL else to_dtype(b, value, dtype)))
 
     statement = ast.Expr(trees.call(trees.load(".give"), tree))
-    body = _Tasklet(inner, [statement], inputs, {}).body({".give": Replacement("give", give, takes_choices=True)})
+    body = _Tasklet(inner, [statement], inputs, {}).body({".give": Entry("give", give, takes_choices=True)})
     return result, (*inner.guards, *body)
 
 
@@ -83,15 +83,15 @@ class _Tasklet:
     def body(self, more: Mapping[str, Value] | None = None) -> Body:
         helpers, in_place = dict(more or {}), {}
         for name in self._queues & self._inputs.keys():
-            helpers[f".pop {name}"] = Replacement("pop", partial(load, self._inputs[name]))
+            helpers[f".pop {name}"] = Entry("pop", partial(load, self._inputs[name]))
         for name, sinks in self._outputs.items():
-            helpers[f".store {name}"] = Replacement("store", partial(self._store, name), takes_choices=True)
+            helpers[f".store {name}"] = Entry("store", partial(self._store, name), takes_choices=True)
             if name not in self._assigned and name not in self._queues:
                 in_place[name] = self._array_output(name, sinks)
         final = [name for name in self._outputs if name in self._assigned and not self._is_dynamic(name)]
         code = self._rewritten(self._code, in_place)
         if len(final) > 1:
-            helpers[".detached"] = Replacement("detached", self._detached, takes_choices=True)
+            helpers[".detached"] = Entry("detached", self._detached, takes_choices=True)
             code += (trees.store(name, trees.call(trees.load(".detached"), trees.load(name))) for name in final)
         code += (_storing(name, trees.load(name)) for name in final)
         read = {name: port for name, port in self._inputs.items() if name not in self._queues and name not in in_place}

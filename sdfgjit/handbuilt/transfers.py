@@ -11,8 +11,7 @@ from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import is_numeric
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.merge import alternatives
-from sdfgjit.frontend.core.values import ArrayValue, Value
+from sdfgjit.frontend.core.values import ArrayValue, Value, alternatives
 from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.numpy.indexing import set_item
 from sdfgjit.frontend.snippets import array_at

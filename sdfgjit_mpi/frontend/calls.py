@@ -1,14 +1,15 @@
 """What the lowerings share. A form that they do not know is unsupported, and so becomes a callback to mpi4py."""
 
-import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core import registry
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import store_pending
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.registry import MEMBERS, Replacement
+from sdfgjit.frontend.core.registry import Objects, Role
 from sdfgjit.frontend.core.values import Opaque, Value
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import Expr
@@ -17,18 +18,11 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit_mpi.nodes import Word, native_call, python_call
 from sdfgjit_mpi.runtime.routines import Routine, routine
 
-F = TypeVar("F", bound=Callable[..., Any])
 C_INT = (-(2**31), 2**31 - 1)
 
 
-def member(kind: type, *names: str) -> Callable[[F], F]:
-    def register(function: F) -> F:
-        for name in names:
-            replacement = Replacement(f"{kind.__name__}.{name}", function, takes_objects=True)
-            MEMBERS[id(inspect.getattr_static(kind, name))] = replacement
-        return function
-
-    return register
+# A decorator that registers the lowering of these members of one of mpi4py's classes.
+member = partial(registry.member, role=Role.MEMBER, objects=Objects.CAPTURED)
 
 
 def unsupported(value: Value, role: str) -> UnsupportedError:
@@ -53,7 +47,7 @@ def call(
     emitted, results = native_call(found, arguments, b.names, stores, is_blocking)
     for node in emitted:
         b.emit(node)
-    b.epoch += 1
+    b.deferred.invalidate()
     return results
 
 

@@ -14,7 +14,7 @@ import scipy.linalg
 from agreement import agree
 
 import sdfgjit
-from sdfgjit.dispatch.compiler import optimized
+from sdfgjit.cpu.backend import CpuBackend
 from sdfgjit.frontend.tracer import trace
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.nodes import Alloc
@@ -426,6 +426,6 @@ def test_a_poll_does_not_keep_a_step_from_fusing():
         return u
 
     arguments = {"job": SimpleNamespace(end=3.0), "u": np.arange(9.0)}
-    sdfg = optimized(trace(diffuse, arguments).sdfg, fastmath=False)
+    sdfg = CpuBackend().optimize(trace(diffuse, arguments).sdfg, fastmath=False).sdfg
     assert sum(isinstance(node, Alloc) for node in walk(sdfg.body)) == 1
     agree(diffuse, lambda rng: tuple(arguments.values()))

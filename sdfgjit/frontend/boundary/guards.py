@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sdfgjit.frontend.boundary.device_arrays import with_header
 from sdfgjit.frontend.boundary.fingerprint import fingerprint
 from sdfgjit.frontend.core.values import Source, dtype_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import Expr, evaluate
 from sdfgjit.ir.sdfg import Parameter
+from sdfgjit.targets.arrays import with_header
 
 
 @dataclass(frozen=True)

@@ -13,46 +13,50 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sdfgjit.frontend.boundary.device_arrays import home_of, with_header
-from sdfgjit.frontend.boundary.fingerprint import (
-    LONGEST_OPTION,
+from sdfgjit.frontend.boundary.escapes import Escapes
+from sdfgjit.frontend.boundary.fingerprint import LONGEST_OPTION, SMALL_INTEGER, fingerprint, identity_of
+from sdfgjit.frontend.boundary.guards import Guard
+from sdfgjit.frontend.boundary.sources import Argument, Attribute, Fixed, Global, Part
+from sdfgjit.frontend.boundary.watched_state import Place, Watchlist
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.integers import WideInteger, is_wide
+from sdfgjit.frontend.core.registry import Role, lowered_as
+from sdfgjit.frontend.core.retracing import Feedback, Retrace, Treatment
+from sdfgjit.frontend.core.types import hints_of
+from sdfgjit.frontend.core.values import ArrayValue, Foreign, Opaque, Source, Value
+from sdfgjit.frontend.introspection.classes import (
+    ARRAY,
+    BOUNDS,
+    CONTAINER,
     MISSING,
-    SMALL_INTEGER,
-    fingerprint,
-    fits_64_bits,
-    hides_class,
-    identity_of,
+    NUMBER,
+    PROXY,
+    TUPLE,
+    category_of,
+    dense_order,
     is_container,
     is_traceable,
     needs_unsigned,
     stands_for_itself,
     strided_layout,
 )
-from sdfgjit.frontend.boundary.guards import Guard
-from sdfgjit.frontend.boundary.libraries import is_installed, is_library, package_of
-from sdfgjit.frontend.boundary.sources import Argument, Attribute, Fixed, Global, Part
-from sdfgjit.frontend.callbacks.loans import Loans
-from sdfgjit.frontend.callbacks.result_types import hints_of
-from sdfgjit.frontend.callbacks.watched_state import Place, Watchlist
-from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.facts import EXTENT_RANGE, INT64_RANGE
-from sdfgjit.frontend.core.registry import FUNCTIONS
-from sdfgjit.frontend.core.retracing import Feedback, Retrace, Treatment
-from sdfgjit.frontend.core.values import ArrayValue, Foreign, Opaque, Source, Value
-from sdfgjit.frontend.wide.integers import unsigned
-from sdfgjit.ir.data import DISTRIBUTED, Array, Data, Location, Object, Scalar, dense_strides
+from sdfgjit.frontend.introspection.libraries import is_installed, is_library, package_of
+from sdfgjit.frontend.wide.words import INT64_RANGE, UINT64_RANGE, Words
+from sdfgjit.ir.data import Array, Data, Location, Object, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
 from sdfgjit.ir.index import ZERO, Index, as_index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import Parameter
-from sdfgjit.targets import MPI
+from sdfgjit.targets.arrays import home_of, with_header
+from sdfgjit.targets.interface import Backend
 
 # Beside a long axis, an axis this short is usually part of the problem (x, y, z), not of its size.
 _SHORT_AXIS = 8
 _LEAST_SIZE_FOR_SHORT_AXES = 128
 _LIMIT = ":recursion_limit"
-_WATCHED_STATE, _LOANS = "#watched_state", "#loans"
+_WATCHED_STATE, _ESCAPES = "#watched_state", "#escapes"
 
 
 class Inputs:
@@ -78,10 +82,10 @@ class Inputs:
         self.parameters: dict[str, Parameter] = {}
         self.overlapping: list[frozenset[str]] = []
         self.self_overlapping: set[str] = set()
-        self.homes: dict[str, str] = {}
+        self.homes: dict[str, Backend] = {}
         self.guards: list[Guard] = []
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         """Drop the caller's values, which the tracer's reference cycles would keep alive until the next collection."""
         self._arguments, self._arrays = (), {}
         for foreign in self._foreign:
@@ -95,10 +99,9 @@ class Inputs:
 
     def fixed_at_first(self, argument: Value, value: int) -> Value:
         """An integer argument as a constant, until a call passes another."""
-        is_fixed = type(argument) is v.Number and self.b.facts.assume_at_first(
-            equal(self.b.index(argument.expr), value)
-        )
-        return value if is_fixed else argument
+        if type(argument) is v.Number and self.b.facts.assume_at_first(equal(self.b.index(argument.expr), value)):
+            return value
+        return argument
 
     def global_name(self, function: FunctionType, name: str) -> Value:
         scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
@@ -160,7 +163,7 @@ class Inputs:
         if path not in self._captured:
             name = self._captured[path] = self._declare(path, source)
             self.data[name] = Object(transient=False)
-            self.b.given_arrays.add(name)
+            self.b.aliases.given.add(name)
         return Opaque(self._captured[path], kind)
 
     def cell(self, function: Foreign, name: str) -> Opaque:
@@ -170,7 +173,7 @@ class Inputs:
     @property
     def is_watching(self) -> bool:
         """Whether the program checks its surroundings in mid-call."""
-        return _WATCHED_STATE in self._captured or (Treatment.WATCH, None) in self.b.retrace_hints
+        return _WATCHED_STATE in self._captured or self.b.has_hint(Treatment.WATCH)
 
     def watched_state(self) -> Opaque:
         if self._has_unwatched_stores:
@@ -178,11 +181,11 @@ class Inputs:
         return self.captured(_WATCHED_STATE, self._watchlist)
 
     @property
-    def has_loans(self) -> bool:
-        return _LOANS in self._captured
+    def tracks_escapes(self) -> bool:
+        return _ESCAPES in self._captured
 
-    def loans(self) -> Opaque:
-        return self.captured(_LOANS, Loans)
+    def escapes(self) -> Opaque:
+        return self.captured(_ESCAPES, Escapes)
 
     def note_store(self, owner: Foreign) -> None:
         """The program assigns an attribute of the object."""
@@ -201,10 +204,10 @@ class Inputs:
 
     def watch_identities(self) -> None:
         """Have later calls find the same aliases among the objects that the program changes and those that it reads."""
-        if self.changes_lists and self._has_traced_lists and (Treatment.ALIASES, None) not in self.b.retrace_hints:
-            raise Retrace((Treatment.ALIASES, None))
+        if self.changes_lists and self._has_traced_lists:
+            self.b.require_hint(Treatment.ALIASES)
         for name, owners in self._owners.items():
-            if len(owners) > 1 and any(f"{path}.{name}" in self.b.initial_attributes for path in owners):
+            if len(owners) > 1 and any(f"{path}.{name}" in self.b.objects.initial_attributes for path in owners):
                 sources: list[Source] = [Part(owner.source, _namespace) for owner in owners.values()]
                 self._watch(f"owners of .{name}", partial(_identities, sources), True, None)
         if self._dicts and self._namespaces:  # A dict that was taken apart would not show a store to an attribute.
@@ -231,14 +234,14 @@ class Inputs:
         return self._read[path]
 
     def _stays_object(self, value: Any, name: str | None) -> bool:
-        return (Treatment.OBJECT, name) in self.b.retrace_hints and is_container(value)
+        return self.b.has_hint(Treatment.OBJECT, name) and is_container(value)
 
     def _admit_named(self, value: Any, source: Source, path: str, exact: bool, name: str | None) -> Value:
         if self._stays_object(value, name):
             return self._object(value, source, path)
         admitted = self._admit(value, source, path, exact)
         for part in v.within(admitted):
-            if isinstance(part, (v.TracedList, v.TracedDict)) and name:
+            if isinstance(part, v.TracedContainer) and name:
                 part.retrace_hint = Treatment.OBJECT, name
         return admitted
 
@@ -260,21 +263,19 @@ class Inputs:
             return [inner(attrgetter(name), f".{name}") for name in names]
 
         kind: Any = type(value)
-        if hides_class(kind):
+        category = category_of(kind)
+        if category is PROXY:
             return self._object(value, source, path)
-        if type(value) is np.ndarray and is_addressable(value):
+        if category is ARRAY and is_addressable(value):
             return self._array(value, source, path)
         if (home := home_of(value)) and is_addressable(header := with_header(value)):
             self.homes[path] = home
-            return self._array(header, source, path, DISTRIBUTED if home == MPI else ())
-        if type(value) is int and not exact and needs_unsigned(value):
-            return unsigned(self._number(np.uint64(value), Part(source, np.uint64), path).expr)
-        if type(value) in v.PYTHON_DTYPES or (v.is_number(value) and value.dtype in v.DTYPES):
-            if exact or type(value) is bool:
+            return self._array(header, source, path, home.array_location)
+        if category is NUMBER and (kind in v.PYTHON_DTYPES or value.dtype in v.DTYPES):
+            if exact or kind is bool:
                 return value
-            is_wide = type(value) is int and not fits_64_bits(value)
-            return self._wide_integer(value, source, path) if is_wide else self._number(value, source, path)
-        if is_container(value):
+            return self._wide_integer(value, source, path) if is_wide(value) else self._number(value, source, path)
+        if category is TUPLE or category is CONTAINER:
             if not is_traceable(value, depth):
                 return self._object(value, source, path)
             keys = list(value) if isinstance(value, dict) else range(len(value))
@@ -288,17 +289,13 @@ class Inputs:
             else:
                 self._has_traced_lists = True
             return made
-        if type(value) is slice:
-            return slice(*attributes("start", "stop", "step"))
-        if type(value) is range:
-            return v.Range(*attributes("start", "stop", "step"))
+        if category is BOUNDS:
+            return (slice if kind is slice else v.Range)(*attributes("start", "stop", "step"))
         if type(value) is MethodType:
             return v.Method(*attributes("__self__", "__func__"))
         if type(value) is str and len(value) > LONGEST_OPTION and not exact:
             return self._object(value, source, path)
-        if type(value) is str or value is None or value is MISSING:
-            return value
-        if is_library_object(value):
+        if type(value) is str or value is None or is_library_object(value):
             return value
         if isinstance(value, (np.ndarray, np.generic)) or hasattr(type(value), "__index__"):
             return self._object(value, source, path)
@@ -313,7 +310,10 @@ class Inputs:
         return name
 
     def _wide_integer(self, value: int, source: Source, path: str) -> Value:
-        """A constant, as a mask or a modulus is, until a call passes another. Then it is a Python object."""
+        """An integer beyond int64. Beyond uint64 too, it is a constant until a call passes another, then an object."""
+        if needs_unsigned(value):
+            word = v.expr_of(self._number(np.uint64(value), Part(source, np.uint64), path))
+            return WideInteger(Words((word,), UINT64_RANGE))
         if (label := f"the value of {path}") in self.b.general:
             return self._object(value, source, path)
         self.guards.append(Guard(label, source, True, fingerprint(value, True), value))
@@ -331,10 +331,10 @@ class Inputs:
 
     def _array(self, array: NDArray[Any], source: Source, path: str, location: Location = ()) -> ArrayValue:
         dtype, name = v.supported(array.dtype), self._declare(path, source)
-        self.b.given_arrays.add(name)
+        self.b.aliases.given.add(name)
         shape = tuple(self._extent(name, array, axis) for axis in range(array.ndim))
-        if array.flags.c_contiguous or array.flags.f_contiguous:
-            order = tuple(range(array.ndim))[:: 1 if array.flags.c_contiguous else -1]
+        order = dense_order(array)
+        if order is not None:
             strides = dense_strides(shape, order)
         else:
             layout = strided_layout(array)
@@ -346,12 +346,13 @@ class Inputs:
                 else as_index(stride)
                 for axis, stride in enumerate(known)
             )
-            self.self_overlapping |= {name} if is_self_overlapping else set()
+            if is_self_overlapping:
+                self.self_overlapping.add(name)
         data = self.data[name] = Array(dtype, shape, strides, transient=False, order=order, location=location)
         for other, earlier in self._arrays.items():
             if np.may_share_memory(array, earlier):
                 self.overlapping.append(frozenset((name, other)))
-                self.b.link(name, self.b.sharing(other))
+                self.b.aliases.link(name, self.b.aliases.sharing(other))
         self._arrays[name] = array
         self._watchlist.arrays.append(source)
         ranks = tuple(
@@ -405,6 +406,6 @@ def is_library_object(value: Any) -> bool:
     """Whether the value belongs to Python, NumPy or sdfgjit, and so stands for itself in a trace."""
     if isinstance(value, (ModuleType, type, FunctionType)):
         is_error = isinstance(value, type) and issubclass(value, BaseException)
-        is_replaced = type(value) in (type, FunctionType) and value in FUNCTIONS
+        is_replaced = type(value) in (type, FunctionType) and lowered_as(Role.FUNCTION, value) is not None
         return is_error or is_replaced or package_of(value) in ("numpy", "builtins", "math")
     return stands_for_itself(value)

@@ -15,6 +15,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.frames import Closure
 from sdfgjit.frontend.core.registry import replaces
 
 Form = str | tuple["Form", ...]
@@ -137,7 +138,7 @@ def _form_of_value(value: Any) -> Form:
         return np.dtype(v.kind_of(value)).name
     if isinstance(value, v.Foreign):
         return _form_of_value(value.value)
-    if type(value).__module__ == v.__name__ and not isinstance(value, (list, dict)):
+    if isinstance(value, v.Traced) and not isinstance(value, (v.TracedContainer, Closure)):
         raise UnsupportedError(f"matching {v.describe(value)} to a signature", "leave the signature out")
     return "none" if value is None else type(value).__name__
 

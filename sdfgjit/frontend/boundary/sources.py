@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sdfgjit.frontend.boundary.fingerprint import MISSING
 from sdfgjit.frontend.core.values import Source
+from sdfgjit.frontend.introspection.classes import MISSING
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import ast
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from enum import Enum
 from functools import partial
 from operator import attrgetter, methodcaller
 from types import CellType, CodeType, FunctionType, MethodType
@@ -15,35 +14,25 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.inputs import Inputs
-from sdfgjit.frontend.callbacks.loans import Loans
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import stored
 from sdfgjit.frontend.core.frames import Closure, Frame
-from sdfgjit.frontend.core.merge import usable
-from sdfgjit.frontend.core.registry import Replacement
+from sdfgjit.frontend.core.integers import WideInteger
+from sdfgjit.frontend.core.joins import usable
+from sdfgjit.frontend.core.registry import Entry, Use
 from sdfgjit.frontend.core.retracing import Retrace, Treatment, avoidable
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.python.iteration import DictView, items_of, rest_of
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import annotations_maker, traceable_code
-from sdfgjit.frontend.wide.integers import WideInteger
 from sdfgjit.ir.expr import Constant, Expr
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.memlet import Memlet
 
 # From Python 3.14 on, annotations are evaluated only when they are asked for.
 _ANNOTATIONS = "__annotate__" if sys.version_info >= (3, 14) else "__annotations__"
-
-
-class Use(Enum):
-    """What becomes of the values. It decides whether a copy of a traced list, dict or variable will do."""
-
-    CONSUMED = "they are read, and nothing in them is kept"
-    COMPARED = "their identities are compared"
-    READ = "they are read, and their members may be kept"
-    KEPT = "they may be kept and changed"
-    FINAL = "compiled code never sees them again"
 
 
 class Boxer:
@@ -122,7 +111,7 @@ class Boxer:
                 return self._once(value, partial(self._iterator, value))
             case DictView():
                 return self.call(methodcaller(value.name), self.box(value.owner, is_nested))
-            case v.Method(function=Replacement(name=name)):
+            case v.Method(function=Entry(name=name)):
                 return self.call(attrgetter(name.rpartition(".")[2]), self.box(value.owner, is_nested))
             case v.Method():
                 return self.call(MethodType, self.box(value.function), self.box(value.owner, is_nested))
@@ -134,7 +123,7 @@ class Boxer:
 
     def resources(self) -> ast.expr:
         """A tuple of the named objects that must not die when compiled code is left."""
-        return self.box(tuple(self._b.resources))
+        return self.box(tuple(self._b.objects.resources))
 
     def cell(self, frame: Frame, name: str) -> ast.expr:
         """The cell in which a function defined in the frame finds a variable."""
@@ -205,10 +194,10 @@ class Boxer:
             return result
         place = ast.Constant(str(array.memlet))
         if identity is None:
-            if use is Use.KEPT and is_named and array.stored[0].container not in self._b.given_arrays:
-                return self._loan(Loans.lend, place, result)
-            return self._loan(Loans.current, result) if self._after_arbitrary else result
-        is_only_use = use is Use.FINAL and not self._inputs.has_loans
+            if use is Use.KEPT and is_named and array.stored[0].container not in self._b.aliases.given:
+                return self._tracked(Escapes.watch, place, result)
+            return self._tracked(Escapes.current, result) if self._after_arbitrary else result
+        is_only_use = use is Use.FINAL and not self._inputs.tracks_escapes
         if (is_only_use and isinstance(identity.number, Constant)) or not identity.is_named:
             return self.call(_new_view, result)
         if is_only_use and not identity.may_be_whole:
@@ -217,10 +206,10 @@ class Boxer:
         if use is not Use.FINAL:
             identity.region = None
         number = self.box(v.number(int, identity.number))
-        return self._loan(Loans.view, place, number, result, ast.Constant(is_new))
+        return self._tracked(Escapes.view, place, number, result, ast.Constant(is_new))
 
-    def _loan(self, method: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
-        return self.call(method, self.box(self._inputs.loans()), *arguments)
+    def _tracked(self, method: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
+        return self.call(method, self.box(self._inputs.escapes()), *arguments)
 
     def _function(self, value: Closure | v.Partial, make: Callable[[], ast.expr], is_nested: bool) -> ast.expr:
         """A function that Python may keep, or give attributes, is made once, where it is defined."""
@@ -248,7 +237,7 @@ class Boxer:
             return ast.Dict([self.constant(key) for key in value], members)
 
         if any(around):
-            return self._once(value, lambda: self._loan(Loans.first, ast.Constant(value.created_at), make()))
+            return self._once(value, lambda: self._tracked(Escapes.first, ast.Constant(value.created_at), make()))
         return self._once(value, make)
 
     def _iterator(self, items: v.Items) -> ast.expr:

@@ -10,34 +10,33 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property, lru_cache
-from types import ModuleType, WrapperDescriptorType
+from types import ModuleType
 from typing import Any
-from weakref import ProxyTypes
 
 import numpy as np
 
-from sdfgjit.frontend.boundary.fingerprint import hooks_of
-from sdfgjit.frontend.boundary.libraries import has_native_loops, is_library
-from sdfgjit.frontend.callbacks.boxing import Use
-from sdfgjit.frontend.callbacks.known import GENERATORS, Action, Depth, Known, is_plain_class, lookup
+from sdfgjit.frontend.callbacks.known import GENERATORS, behaviour_of, is_plain_class
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.registry import Action, Behaviour, Depth, Use
 from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.introspection.classes import hooks_of, is_intercepted
+from sdfgjit.frontend.introspection.libraries import has_native_loops, is_library
 from sdfgjit.frontend.python.iteration import DictView
 
 _CONTAINERS: tuple[type, ...] = (list, tuple, dict, set, frozenset, deque)
 _CONTAINERS += type({}.keys()), type({}.values()), type({}.items())
 _OUTPUT_PARAMETERS = ("out", "output", "copy", "inplace", "overwrite")
-_BY_SYNTAX: dict[type, Known] = {
-    ast.JoinedStr: Known(certain=str),
-    ast.Compare: Known(),
-    ast.UnaryOp: Known(),
-    ast.BinOp: Known(use=Use.READ),
-    ast.Tuple: Known(use=Use.KEPT),
-    **dict.fromkeys((ast.List, ast.ListComp), Known(use=Use.KEPT, certain=list)),
-    **dict.fromkeys((ast.Dict, ast.DictComp), Known(use=Use.KEPT, certain=dict)),
-    **dict.fromkeys((ast.Set, ast.SetComp), Known(use=Use.KEPT, certain=set)),
+_BY_SYNTAX: dict[type, Behaviour] = {
+    ast.JoinedStr: Behaviour(certain=str),
+    ast.Compare: Behaviour(),
+    ast.UnaryOp: Behaviour(),
+    ast.BinOp: Behaviour(use=Use.READ),
+    ast.Tuple: Behaviour(use=Use.KEPT),
+    **dict.fromkeys((ast.List, ast.ListComp), Behaviour(use=Use.KEPT, certain=list)),
+    **dict.fromkeys((ast.Dict, ast.DictComp), Behaviour(use=Use.KEPT, certain=dict)),
+    **dict.fromkeys((ast.Set, ast.SetComp), Behaviour(use=Use.KEPT, certain=set)),
 }
-_UNKNOWN = Known(Action.ANYTHING)
+_UNKNOWN = Behaviour(Action.ANYTHING)
 
 
 @dataclass(frozen=True)
@@ -85,26 +84,26 @@ class Operation:
         )
 
     @cached_property
-    def known(self) -> Known:
+    def behaviour(self) -> Behaviour:
         """The function's entry, or what stands for one if the node is not a call."""
         match self.node:
             case ast.Call() if self.function is operator.iadd:
                 is_extension = v.class_of(self.subject) is list and isinstance(self.others[0], list)
-                return Known(Action.CONTAINER, Use.KEPT, Depth.TOP, list) if is_extension else _UNKNOWN
+                return Behaviour(Action.CONTAINER, Use.KEPT, Depth.TOP, list) if is_extension else _UNKNOWN
             case ast.Call():
-                return lookup(self.function) or _UNKNOWN
+                return behaviour_of(self.function) or _UNKNOWN
             case ast.Compare(ops=ops) if all(isinstance(op, (ast.Is, ast.IsNot)) for op in ops):
-                return Known(use=Use.COMPARED, depth=Depth.NONE, certain=bool)
+                return Behaviour(use=Use.COMPARED, depth=Depth.NONE, certain=bool)
             case ast.Compare(ops=ops) if all(isinstance(op, (ast.Is, ast.IsNot, ast.In, ast.NotIn)) for op in ops):
-                return Known(certain=bool)
+                return Behaviour(certain=bool)
             case ast.Attribute(attr=name):
                 is_builtin = isinstance(self.subject, v.ArrayValue) or is_plain_class(v.class_of(self.subject))
-                return Known(use=Use.READ) if is_builtin or _is_stored(self.subject, name) else _UNKNOWN
+                return Behaviour(use=Use.READ) if is_builtin or _is_stored(self.subject, name) else _UNKNOWN
             case ast.Subscript():
-                return Known(use=Use.READ)
+                return Behaviour(use=Use.READ)
             case ast.Assign(targets=[ast.Subscript()]) | ast.Delete(targets=[ast.Subscript()]):
                 is_array = isinstance(self.subject, v.ArrayValue)
-                return Known(Action.OUTPUT) if is_array else Known(Action.CONTAINER, Use.KEPT)
+                return Behaviour(Action.OUTPUT) if is_array else Behaviour(Action.CONTAINER, Use.KEPT)
         return _BY_SYNTAX.get(type(self.node), _UNKNOWN)
 
     @cached_property
@@ -131,14 +130,14 @@ class Operation:
         return [value for node, value in self.operands.items() if node not in skipped]
 
     @property
-    def is_tame(self) -> bool:
+    def has_known_effects(self) -> bool:
         """Whether it does only what its entry says."""
-        known, subject, others = self.known, self.subject, self.others
-        if self.has_code or known.action is Action.ANYTHING or not self._unpacks_only_containers:
+        behaviour, subject, others = self.behaviour, self.subject, self.others
+        if self.has_code or behaviour.action is Action.ANYTHING or not self._unpacks_only_containers:
             return False
-        if known.may_try and any(isinstance(part, dict) for part in v.within(tuple(others))):
+        if behaviour.may_try and any(isinstance(part, dict) for part in v.within(tuple(others))):
             return False  # NumPy keeps it, in an array of objects.
-        if known.action is Action.CONTAINER:
+        if behaviour.action is Action.CONTAINER:
             if v.class_of(subject) not in _CONTAINERS:
                 return False
             # A dict from outside may also hold an object's attributes, or a module's.
@@ -150,16 +149,16 @@ class Operation:
                 return has_no_hooks(key) and (not isinstance(key, slice) or has_no_hooks(value, Depth.TOP))
         elif not (isinstance(self.node, ast.Attribute) or has_no_hooks(subject, Depth.TOP) or self._draws):
             return False
-        return all(has_no_hooks(each, known.depth) for each in others)
+        return all(has_no_hooks(each, behaviour.depth) for each in others)
 
     @property
     def changes_own(self) -> bool:
         """Whether it changes a container that was made during this call."""
-        return self.known.action is Action.CONTAINER and isinstance(self.subject, v.Opaque) and self.subject.is_own
+        return self.behaviour.action is Action.CONTAINER and isinstance(self.subject, v.Opaque) and self.subject.is_own
 
     @property
     def changes_outside(self) -> bool:
-        return self.known.action is Action.CONTAINER and not self.changes_own
+        return self.behaviour.action is Action.CONTAINER and not self.changes_own
 
     @property
     def _draws(self) -> bool:
@@ -173,7 +172,7 @@ class Operation:
     @property
     def has_output_argument(self) -> bool:
         """Whether a call may name an array for its result, or allow its inputs to be overwritten."""
-        if not isinstance(node := self.node, ast.Call) or not self.known.may_try:
+        if not isinstance(node := self.node, ast.Call) or not self.behaviour.may_try:
             return False
         if any(isinstance(each, ast.Starred) for each in node.args):
             return True
@@ -183,17 +182,17 @@ class Operation:
 
 
 def effects_of(operation: Operation) -> Effects:
-    known, subject = operation.known, operation.subject
-    gives_own = known.gives_new_container and known.action is not Action.CONTAINER
+    behaviour, subject = operation.behaviour, operation.subject
+    gives_own = behaviour.certain in (list, dict, set) and behaviour.action is not Action.CONTAINER
     if isinstance(node := operation.node, ast.Subscript) and v.class_of(subject) is list:
         gives_own = isinstance(operation.operands[node.slice], slice)
-    if not operation.is_tame:
+    if not operation.has_known_effects:
         return replace(ARBITRARY, gives_own=gives_own, is_library=operation.calls_library)
-    if known.action is Action.CONTAINER and known.certain is list:  # `+=` gives the list that it has extended.
+    if behaviour.action is Action.CONTAINER and behaviour.certain is list:  # `+=` gives the list that it has extended.
         gives_own = operation.changes_own
-    is_visible = known.action is Action.OUTPUT or operation.changes_outside or operation.has_output_argument
+    is_visible = behaviour.action is Action.OUTPUT or operation.changes_outside or operation.has_output_argument
     is_confined = not any(map(_may_lead_to_arrays, v.within((subject, *operation.others))))
-    return Effects(known.use, False, is_visible, gives_own, is_confined)
+    return Effects(behaviour.use, False, is_visible, gives_own, is_confined)
 
 
 def iteration_effects(iterable: Value, use: Use) -> Effects:
@@ -230,7 +229,7 @@ def has_no_hooks(value: Value, depth: Depth = Depth.ALL) -> bool:
 
 
 def is_plain_constant(value: Value) -> bool:
-    """Whether the value is known, and the tracer runs no code of the user's if it turns it into text."""
+    """Whether the value is behaviour, and the tracer runs no code of the user's if it turns it into text."""
     return v.is_known(value) and not any(isinstance(part, Enum) and hooks_of(type(part)) for part in v.within(value))
 
 
@@ -241,12 +240,6 @@ def has_fixed_text(value: Value) -> bool:
 
 def _have_no_hooks(values: Iterable[Value], depth: Depth = Depth.ALL) -> bool:
     return all(has_no_hooks(each, depth) for each in values)
-
-
-def is_intercepted(kind: type | None, method: str) -> bool:
-    """Whether the class has code of its own for a special method that looks up or sets attributes."""
-    found = inspect.getattr_static(kind, method, None)
-    return kind in ProxyTypes or not (found is None or isinstance(found, WrapperDescriptorType))
 
 
 def _is_stored(owner: Value, name: str) -> bool:

@@ -11,28 +11,22 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.inputs import Inputs
-from sdfgjit.frontend.boundary.libraries import is_library
-from sdfgjit.frontend.callbacks.boxing import Boxer, Use
+from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.effects import Effects
-from sdfgjit.frontend.callbacks.loans import Loans
 from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK
 from sdfgjit.frontend.callbacks.result_slots import ResultSlots
-from sdfgjit.frontend.callbacks.result_types import (
-    ANYTHING,
-    NOTHING,
-    NumberKind,
-    ResultType,
-    fresh_arrays,
-    type_of,
-)
 from sdfgjit.frontend.callbacks.resumption import resumption
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import store_pending
-from sdfgjit.frontend.core.builder import Unreachable
 from sdfgjit.frontend.core.frames import Frame
+from sdfgjit.frontend.core.graph import Unreachable
+from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.retracing import Feedback, Site
+from sdfgjit.frontend.core.types import ANYTHING, NOTHING, NumberKind, Type, fresh_arrays, type_of
 from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Object
@@ -50,10 +44,10 @@ class Request:
     code: Callable[[Boxer], ast.expr | ast.stmt]
     effects: Effects
     # Without a certain type, the result is expected to be what it was before for the same `signature`.
-    certain: ResultType | None = None
-    likely: Callable[[], ResultType | None] = lambda: None
+    certain: Type | None = None
+    likely: Callable[[], Type | None] = lambda: None
     signature: Hashable = ()
-    possible: ResultType | None = None
+    possible: Type | None = None
     # The value of the node, given the result.
     awaited: Callable[[Value], Value] = lambda result: result
     is_unseen: bool = False
@@ -69,7 +63,7 @@ class Emitter:
         self._inputs, self._b, self.feedback = inputs, inputs.b, feedback
         self.is_preview, self.is_part = is_preview, is_part
         # For each `Return.exit`, the function that makes the result of its values.
-        self.recipes: list[FunctionType] = []
+        self.result_builders: list[FunctionType] = []
         self.overheads: dict[Callable[..., Any], float] = {}
 
     def leave(
@@ -88,8 +82,8 @@ class Emitter:
             self.overheads[function], name = QUICK, b.names.fresh("resumption")
             b.emit(nodes.Callback(tuple(boxer.operands), ((name, Object()),), frozenset(), "", function, False))
             return unwind(name)
-        self.recipes.append(boxer.function(frame, [ast.Return(value)], like))
-        b.emit(nodes.Return(len(self.recipes) - 1, tuple(boxer.operands), is_for_python))
+        self.result_builders.append(boxer.function(frame, [ast.Return(value)], like))
+        b.emit(nodes.Return(len(self.result_builders) - 1, tuple(boxer.operands), is_for_python))
 
     def resume(self, frame: Frame, like: ast.AST, note: Callable[[], None]) -> NoReturn:
         """Leave compiled code, call `note`, and go on after the present step of the statement."""
@@ -98,7 +92,7 @@ class Emitter:
 
     def emit(self, frame: Frame, request: Request) -> Value:
         b, effects, site = self._b, request.effects, frame.site(request.node)
-        unnamed = [id(array) for array in b.pending.values() if array.memlet is None]
+        unnamed = [id(array) for array in b.deferred.pending() if array.memlet is None]
         store_pending(b)
         boxer = Boxer(self._inputs, effects.use, {*request.temporaries, *unnamed})
         code = request.code(boxer)
@@ -109,11 +103,11 @@ class Emitter:
         receiver = _Receiver(self.feedback, site, request.signature, expected, not request.certain)
 
         place = b.reserve()
-        b.epoch += 1
+        b.deferred.invalidate()
         slots = ResultSlots(self._inputs, effects.gives_own, site not in self.feedback.unforeseen_shapes)
         if is_checked:
             is_expected, whole = slots.scalar(BOOL), slots.object(None, {})
-        result = expected.arrive(slots) if expected else None
+        result = expected.receive(slots) if expected else None
         body = self._body(boxer, code, receiver, effects.is_arbitrary and is_checked, is_checked, bool(slots.shared))
         function = boxer.function(frame, body, request.node)
         self.overheads[function] = (
@@ -148,9 +142,9 @@ class Emitter:
             raise Unreachable
         return result
 
-    def _expected(self, site: Site, request: Request) -> ResultType | None:
+    def _expected(self, site: Site, request: Request) -> Type | None:
         seen = self.feedback.results.get(site, {})
-        found: ResultType | None = seen.get(request.signature) or request.likely() or next(iter(seen.values()), None)
+        found: Type | None = seen.get(request.signature) or request.likely() or next(iter(seen.values()), None)
         return found.join(request.possible) if found and request.possible else found
 
     def _body(
@@ -170,17 +164,17 @@ class Emitter:
         else:
             assert isinstance(code, ast.expr)
             body = [trees.store(_HOLDER, ast.List([code], ast.Load()))]
-        if self._b.errstate:
-            state = ast.withitem(boxer.call(partial(np.errstate, **self._b.errstate)))
+        if self._b.objects.errstate:
+            state = ast.withitem(boxer.call(partial(np.errstate, **self._b.objects.errstate)))
             body = [ast.With([state], body)]
         if shares_arrays and is_checked:  # Python still has them, and may change their headers later.
             arrived = ast.Subscript(holder, ast.Constant(0), ast.Load())
-            loans = boxer.box(self._inputs.loans())
-            body.append(ast.Expr(boxer.call(Loans.receive, loans, ast.Constant(str(receiver.site)), arrived)))
+            escapes = boxer.box(self._inputs.escapes())
+            body.append(ast.Expr(boxer.call(Escapes.watch_result, escapes, ast.Constant(str(receiver.site)), arrived)))
         if is_arbitrary:
-            around, loans = boxer.box(self._inputs.watched_state()), boxer.box(self._inputs.loans())
-            before = boxer.call(Loans.record_headers, loans, ast.Attribute(around, "arrays", ast.Load()))
-            has_changed = trees.call(ast.Attribute(around, "have_changed", ast.Load()), loans)
+            around, escapes = boxer.box(self._inputs.watched_state()), boxer.box(self._inputs.escapes())
+            before = boxer.call(Escapes.record_headers, escapes, ast.Attribute(around, "arrays", ast.Load()))
+            has_changed = trees.call(ast.Attribute(around, "have_changed", ast.Load()), escapes)
             return [ast.Expr(before), *body, ast.Return(boxer.call(receiver.checked, holder, has_changed))]
         if is_checked:
             return [*body, ast.Return(boxer.call(receiver.quick_check(), holder))]
@@ -201,7 +195,7 @@ class _Receiver:
     feedback: Feedback
     site: Site
     signature: Hashable
-    expected: ResultType | None
+    expected: Type | None
     is_guessed: bool
 
     def __post_init__(self) -> None:
@@ -217,7 +211,7 @@ class _Receiver:
 
     def quick_check(self) -> Callable[[list[Any]], tuple[Any, ...]]:
         match self.expected:
-            case ResultType(kinds=(NumberKind(kind=kind),)) if kind not in (int, np.complex64):
+            case Type(kinds=(NumberKind(kind=kind),)) if kind not in (int, np.complex64):
                 checked = self.checked
                 return lambda holder: (True, None, holder[0]) if type(holder[0]) is kind else checked(holder)
         return self.checked
@@ -240,7 +234,7 @@ class _Receiver:
             self.feedback.revision += 1
         return result
 
-    def _record(self, found: ResultType, is_miss: bool) -> None:
+    def _record(self, found: Type, is_miss: bool) -> None:
         seen = self.feedback.results.setdefault(self.site, {})
         old = seen.get(self.signature)
         new = old.join(found) if old else found

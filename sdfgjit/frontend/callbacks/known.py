@@ -1,4 +1,7 @@
-"""The one list of functions whose effects are known, matched by identity. Any other function may do anything."""
+"""Fills in the registry's effects and type rules in bulk, for Python, NumPy and SciPy.
+
+A function that is neither listed here nor given a behaviour with its lowering may do anything.
+"""
 
 from __future__ import annotations
 
@@ -12,83 +15,29 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from enum import Enum
-from types import ModuleType, NoneType
+from dataclasses import replace
+from types import EllipsisType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
 
-from sdfgjit.frontend.boundary.libraries import has_native_loops, is_genuine
-from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.core.registry import FORMULA, WRITER, Action, Behaviour, Depth, Use, entry_of, register
+from sdfgjit.frontend.introspection.libraries import has_native_loops, is_genuine
 
-
-class Action(Enum):
-    """What a function changes."""
-
-    NOTHING = "nothing, unless it is given an array for its output"
-    CONTAINER = "the container that is its first argument"
-    OUTPUT = "the elements of the arrays that it is given, a random generator's state, or a stream"
-    ANYTHING = "anything; only the type of its result is known"
-
-
-class Depth(Enum):
-    """How far a function looks into its arguments, and so whose hooks it may run."""
-
-    NONE = "it only passes them on"
-    TOP = "it measures, indexes or lists containers, and leaves their members alone"
-    ALL = "it compares, converts or prints all that is in them"
-
-
-@dataclass(frozen=True)
-class Known:
-    """A function's effects and type rule. The effects hold only if no argument has hooks within `depth`."""
-
-    action: Action = Action.NOTHING
-    use: Use = Use.CONSUMED
-    depth: Depth = Depth.ALL
-    # The class of its result, whatever the arguments are; or the class that it usually is.
-    certain: type | None = None
-    likely: type | None = None
-    # The tracer may call it on stand-ins, to see the type of its result.
-    may_try: bool = False
-    # Its result does something when it dies.
-    gives_resource: bool = False
-
-    @property
-    def gives_new_container(self) -> bool:
-        return self.certain in (list, dict, set)
-
-
-FORMULA = Known(may_try=True)
-_DRAW = Known(Action.OUTPUT, Use.READ)
-_WRITER = Known(Action.OUTPUT, Use.READ)
-_STORE = Known(Action.CONTAINER, Use.KEPT, Depth.NONE, NoneType)
-# Each entry holds its function, so that the identity cannot pass to another.
-_entries: dict[int, tuple[Any, Known]] = {}
+_DRAW = Behaviour(Action.OUTPUT, Use.READ)
+_STORE = Behaviour(Action.CONTAINER, Use.KEPT, Depth.NONE, NoneType)
 # Classes whose operators read their operands and change nothing. Subclasses do not count.
-_plain_classes: set[type] = {
-    bool,
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    range,
-    NoneType,
-    type(Ellipsis),
-    type(pathlib.Path()),
-}
+_plain_classes: set[type] = {bool, int, float, complex, str, bytes, range, NoneType, EllipsisType, type(pathlib.Path())}
 _plain_classes |= {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 
 
-def lookup(function: Any) -> Known | None:
-    """The entry for a function, or for a method as its class holds it."""
+def behaviour_of(function: Any) -> Behaviour | None:
+    """The effects and type rule of a function, or of a method as its class holds it. None if they are unknown."""
     if isinstance(function, np.ufunc):
         return FORMULA if has_native_loops(function) else None
     _load_imported()
-    return _entries.get(id(function), (None, None))[1]
+    return entry_of(function).behaviour
 
 
 def is_plain_class(kind: type | None) -> bool:
@@ -97,8 +46,14 @@ def is_plain_class(kind: type | None) -> bool:
     return kind in _plain_classes
 
 
-def _add(known: Known, *functions: Any) -> None:
-    _entries.update({id(function): (function, known) for function in functions if is_genuine(function)})
+def _add(behaviour: Behaviour, *functions: Any) -> None:
+    _mark(functions, behaviour=behaviour)
+
+
+def _mark(functions: Iterable[Any], **fields: Any) -> None:
+    """Set fields in the entries of the functions that the user has not patched."""
+    for function in filter(is_genuine, functions):
+        register(function, **fields)
 
 
 def _members(owner: Any, names: str | Iterable[str]) -> list[Any]:
@@ -113,36 +68,38 @@ def _public(owner: Any) -> list[Any]:
 
 
 def _add_python() -> None:
+    _mark([abs, bool, complex, divmod, float, int, len, max, min, pow, repr, round, str, type], is_foldable=True)
+    _mark(_public(math), is_foldable=True)
     _add(FORMULA, *_public(math), *_public(cmath))
-    _add(Known(), abs, bin, chr, complex, divmod, hash, hex, oct, ord, pow, range, round, *_public(str))
-    _add(Known(likely=str), ascii, format, repr, str, str.format, str.join)
-    _add(Known(likely=int), int, operator.index)
-    _add(Known(certain=float), float, time.time, time.perf_counter, time.monotonic, time.process_time)
-    _add(Known(certain=bool), all, any)
-    _add(Known(depth=Depth.TOP, certain=bool), bool)
-    _add(Known(depth=Depth.TOP, certain=int), len)
-    _add(Known(depth=Depth.NONE, certain=bool), callable)
-    _add(Known(Action.ANYTHING, certain=bool), hasattr, isinstance)
-    _add(Known(Action.OUTPUT, certain=NoneType), print)
-    _add(Known(Action.ANYTHING, gives_resource=True), open, pathlib.Path.open)
+    _add(Behaviour(), abs, bin, chr, complex, divmod, hash, hex, oct, ord, pow, range, round, *_public(str))
+    _add(Behaviour(likely=str), ascii, format, repr, str, str.format, str.join)
+    _add(Behaviour(likely=int), int, operator.index)
+    _add(Behaviour(certain=float), float, time.time, time.perf_counter, time.monotonic, time.process_time)
+    _add(Behaviour(certain=bool), all, any)
+    _add(Behaviour(depth=Depth.TOP, certain=bool), bool)
+    _add(Behaviour(depth=Depth.TOP, certain=int), len)
+    _add(Behaviour(depth=Depth.NONE, certain=bool), callable)
+    _add(Behaviour(Action.ANYTHING, certain=bool), hasattr, isinstance)
+    _add(Behaviour(Action.OUTPUT, certain=NoneType), print)
+    _add(Behaviour(Action.ANYTHING, gives_resource=True), open, pathlib.Path.open)
     _add(_DRAW, *_members(random.Random, "betavariate choice choices expovariate gammavariate gauss lognormvariate"))
     _add(_DRAW, *_members(random.Random, "normalvariate randint randrange sample seed triangular uniform"))
     _add(_DRAW, random.Random.random, random.Random.getrandbits)
 
 
 def _add_containers() -> None:
-    _add(Known(use=Use.READ, depth=Depth.TOP, certain=list), list, list.copy)
-    _add(Known(use=Use.READ, depth=Depth.TOP), tuple)
+    _add(Behaviour(use=Use.READ, depth=Depth.TOP, certain=list), list, list.copy)
+    _add(Behaviour(use=Use.READ, depth=Depth.TOP), tuple)
     for kind, function in (list, sorted), (dict, dict), (set, set):
-        _add(Known(use=Use.READ, certain=kind), function)
+        _add(Behaviour(use=Use.READ, certain=kind), function)
     # These may give back an argument, or go on reading it later.
-    _add(Known(use=Use.KEPT), dict.get, max, min, sum)
-    _add(Known(use=Use.KEPT, depth=Depth.TOP), dict.items, dict.keys, dict.values, enumerate, iter, reversed, zip)
+    _add(Behaviour(use=Use.KEPT), dict.get, max, min, sum)
+    _add(Behaviour(use=Use.KEPT, depth=Depth.TOP), dict.items, dict.keys, dict.values, enumerate, iter, reversed, zip)
     _add(_STORE, list.append, list.clear, list.reverse, deque.append, deque.appendleft)
     _add(replace(_STORE, depth=Depth.TOP), list.extend)
     _add(replace(_STORE, depth=Depth.ALL), list.insert, set.add, set.discard)
-    _add(Known(Action.CONTAINER, Use.KEPT), list.pop, deque.pop, deque.popleft, dict.pop, dict.setdefault)
-    _add(Known(Action.ANYTHING, certain=NoneType), heapq.heappush)
+    _add(Behaviour(Action.CONTAINER, Use.KEPT), list.pop, deque.pop, deque.popleft, dict.pop, dict.setdefault)
+    _add(Behaviour(Action.ANYTHING, certain=NoneType), heapq.heappush)
 
 
 _NUMPY_FORMULAS = """
@@ -170,21 +127,25 @@ _ARRAY_FORMULAS = """
 
 
 def _add_numpy() -> None:
+    _mark([np.can_cast, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types], is_foldable=True)
+    _mark([np.ravel, np.reshape, np.ndarray.ravel, np.ndarray.reshape], rebinds=True)
     _add(FORMULA, *_members(np, _NUMPY_FORMULAS), *_public(np.linalg), *_public(np.fft))
     _add(FORMULA, *_members(np.ndarray, _ARRAY_FORMULAS), *_members(np.generic, _ARRAY_FORMULAS))
     _add(FORMULA, *_members(np.ufunc, "accumulate outer reduce reduceat"))
     # With `dtype="O"`, the members of a list are kept.
     _add(replace(FORMULA, use=Use.READ), *_members(np, "array asarray ascontiguousarray asfortranarray full full_like"))
-    _add(_WRITER, *_members(np, "copyto fill_diagonal place put put_along_axis putmask"), np.ufunc.at)
-    _add(_WRITER, *_members(np.ndarray, "fill partition put sort"))
+    _add(WRITER, *_members(np, "copyto fill_diagonal place put put_along_axis putmask"), np.ufunc.at)
+    _add(WRITER, *_members(np.ndarray, "fill partition put sort"))
     _add(
-        Known(Action.OUTPUT, certain=NoneType), *_members(np, "save savetxt savez savez_compressed"), np.ndarray.tofile
+        Behaviour(Action.OUTPUT, certain=NoneType),
+        *_members(np, "save savetxt savez savez_compressed"),
+        np.ndarray.tofile,
     )
     for kind in np.random.Generator, np.random.RandomState:
         _add(replace(_DRAW, may_try=True), *_public(kind))
         _add(replace(_DRAW, use=Use.KEPT), kind.shuffle)
     _add(replace(_DRAW, certain=NoneType), np.random.seed)
-    _add(Known(likely=np.random.Generator), np.random.default_rng)
+    _add(Behaviour(likely=np.random.Generator), np.random.default_rng)
 
 
 _SCIPY_LINALG = """
@@ -213,11 +174,11 @@ def _add_sparse(module: ModuleType) -> None:
     kinds = (getattr(module, f"{form}_{kind}") for form in ("coo", "csc", "csr", "dia") for kind in ("array", "matrix"))
     for kind in filter(is_genuine, kinds):
         _plain_classes.add(kind)
-        _add(Known(), kind.dot)
+        _add(Behaviour(), kind.dot)
 
 
 # These modules are slow to import, so their entries are made once the program has imported them.
-_waiting: dict[str, Callable[[ModuleType], None]] = {
+_WHEN_IMPORTED: dict[str, Callable[[ModuleType], None]] = {
     "scipy.fft": lambda module: _add(FORMULA, *_members(module, _SCIPY_FFT)),
     "scipy.linalg": lambda module: _add(FORMULA, *_members(module, _SCIPY_LINALG)),
     "scipy.ndimage": _add_ndimage,
@@ -229,8 +190,11 @@ _waiting: dict[str, Callable[[ModuleType], None]] = {
 
 
 def _load_imported() -> None:
-    for name in [name for name in _waiting if name in sys.modules]:
-        _waiting.pop(name)(sys.modules[name])
+    """Make the entries for the modules that have been imported since. An entry for the module marks it as done."""
+    for name, add in _WHEN_IMPORTED.items():
+        if (module := sys.modules.get(name)) and entry_of(module).original is None:
+            register(module)
+            add(module)
 
 
 _add_python()

@@ -29,10 +29,10 @@ def leave_unless(b: Builder, emitter: Emitter, stack: Sequence[Frame], condition
     """Emit an exit, after which Python does the present operation of the innermost frame that it can resume."""
     frame = next(each for each in reversed(stack) if each.is_resumable)
     error = UnsupportedError("an operation that has effects, and may have to be finished by Python", MOVE_IT_OUT)
-    if frame.began is None or b.open_nests or b.has_changed_since(frame.began):
+    if frame.began is None or b.open_nests or b.changes.has_any_since(frame.began):
         raise error
     if b.open_loops > frame.began.open_loops:  # What comes later in that loop may have run already.
-        b.frozen[frame] = frame.began, error
+        b.changes.forbidden[frame] = frame.began, error
     node = frame.node or frame.todo[0]
 
     def result(boxer: Boxer) -> ast.expr:

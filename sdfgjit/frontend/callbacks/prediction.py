@@ -1,58 +1,44 @@
 """The type of a callback's result, before it has ever run.
 
-A known function that has no effects is tried on tiny stand-ins for its arguments.
+A known function that has no effects is tried on tiny samples of its arguments.
 A wrong prediction only costs a compilation.
 """
 
 import ast
 import inspect
 import warnings
-from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from sdfgjit.frontend.callbacks.effects import Operation, arguments_of
 from sdfgjit.frontend.callbacks.known import GENERATORS
-from sdfgjit.frontend.callbacks.result_types import (
-    ITEM,
-    NOTHING,
-    NumberKind,
-    ObjectKind,
-    ResultType,
-    fresh_arrays,
-    only,
-    type_of,
-)
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.types import ITEM, ObjectKind, Type, fresh_arrays, instances_of, only, type_of
 from sdfgjit.frontend.core.values import Value
 
 _TINY = 4
 
 
-class _NoStandIn(Exception):
+class _NoSample(Exception):
     pass
 
 
-def certain_type(operation: Operation) -> ResultType | None:
-    return _of_class(operation.known.certain)
+def certain_type(operation: Operation) -> Type | None:
+    """The type of the result, if it does not depend on the operands."""
+    kind = operation.behaviour.certain
+    return instances_of(kind) if kind else None
 
 
-def _of_class(kind: type | None) -> ResultType | None:
-    if kind is None or kind is NoneType:
-        return None if kind is None else NOTHING
-    return only(NumberKind(kind) if kind in v.PYTHON_DTYPES else ObjectKind(kind))
-
-
-def likely_type(b: Builder, operation: Operation) -> ResultType | None:
+def likely_type(b: Builder, operation: Operation) -> Type | None:
+    """A guess at the type of the result, or None."""
     node, operands = operation.node, operation.operands
     match node:
-        case ast.BinOp(op=ast.Mod() | ast.Add()) if str in (
-            type(left := operands[node.left]),
-            getattr(left, "kind", 0),
-        ):
-            return _of_class(str)
+        case ast.BinOp(op=ast.Mod() | ast.Add()):
+            left = operands[node.left]
+            is_text = type(left) is str or (isinstance(left, v.Opaque) and left.kind is str)
+            return instances_of(str) if is_text else None
         case ast.Attribute() | ast.Subscript() if isinstance(owner := operands[node.value], v.Opaque):
             key = node.attr if isinstance(node, ast.Attribute) else operands[node.slice]
             if isinstance(key, slice):
@@ -62,13 +48,14 @@ def likely_type(b: Builder, operation: Operation) -> ResultType | None:
             found = inspect.getattr_static(owner.value, node.attr, None)
             return None if found is None or hasattr(type(found), "__get__") else type_of(found)
         case ast.Call():
-            return _of_class(operation.known.likely) or _tried(b, operation)
+            kind = operation.behaviour.likely
+            return instances_of(kind) if kind else _tried(b, operation)
     return None
 
 
-def _tried(b: Builder, operation: Operation) -> ResultType | None:
+def _tried(b: Builder, operation: Operation) -> Type | None:
     given = arguments_of(operation)
-    if given is None or not (operation.known.may_try and operation.is_tame):
+    if given is None or not (operation.behaviour.may_try and operation.has_known_effects):
         return None
     function, (arguments, keywords) = operation.function, given
     if (kind := v.class_of(operation.owner)) in GENERATORS:  # A draw, from a generator that the program does not use.
@@ -77,15 +64,16 @@ def _tried(b: Builder, operation: Operation) -> ResultType | None:
         arguments = [operation.owner, *arguments]
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            named = {name: _stand_in(b, value) for name, value in keywords.items()}
-            stand_ins = _stand_in(b, tuple(arguments))
-            holder = [function(*stand_ins, **named)]
+            named = {name: _sample(b, value) for name, value in keywords.items()}
+            samples = _sample(b, tuple(arguments))
+            holder = [function(*samples, **named)]
     except Exception:
         return None
-    return type_of(holder[0], fresh) if (fresh := fresh_arrays(holder)) else type_of(holder[0])
+    fresh = fresh_arrays(holder)  # It counts references, so it comes before the result is an argument of anything.
+    return type_of(holder[0], fresh)
 
 
-def _stand_in(b: Builder, value: Value) -> Any:
+def _sample(b: Builder, value: Value) -> Any:
     if isinstance(value, v.ArrayValue):
         shape = [min(n.offset, _TINY) if n.is_constant else _TINY for n in map(b.facts.canonical, value.shape)]
         # Its elements differ and lie between 0 and 1, and as a matrix it is positive definite.
@@ -99,10 +87,10 @@ def _stand_in(b: Builder, value: Value) -> Any:
     if isinstance(value := v.plain(value), v.Number):
         return value.kind(_TINY if value.kind is int or value.expr.dtype.kind in "iu" else 0.5)
     if isinstance(value, v.Choice):
-        return _stand_in(b, value.alternatives[-1][1])
+        return _sample(b, value.alternatives[-1][1])
     if isinstance(value, (tuple, list)):
-        members = [_stand_in(b, member) for member in value]
+        members = [_sample(b, member) for member in value]
         return members if isinstance(value, list) else tuple(members)
     if not v.is_known(value):
-        raise _NoStandIn
+        raise _NoSample
     return type(value)(min(value, _TINY)) if isinstance(value, (int, np.integer)) else value

@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.callbacks import result_types as types
-from sdfgjit.frontend.callbacks.boxing import Boxer, Use, fill_cell
+from sdfgjit.frontend.callbacks.boxing import Boxer, fill_cell
 from sdfgjit.frontend.callbacks.effects import (
     ARBITRARY,
     Effects,
@@ -26,13 +25,25 @@ from sdfgjit.frontend.callbacks.effects import (
 )
 from sdfgjit.frontend.callbacks.emission import Request
 from sdfgjit.frontend.callbacks.fragments import read_at_once, strict_parts, with_operands
-from sdfgjit.frontend.callbacks.known import GENERATORS, Depth, is_plain_class, lookup
+from sdfgjit.frontend.callbacks.known import GENERATORS, behaviour_of, is_plain_class
 from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
 from sdfgjit.frontend.callbacks.resources import has_finalizer, hint_for_resource, makes_finalized
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Closure
-from sdfgjit.frontend.core.registry import Replacement
+from sdfgjit.frontend.core.registry import Depth, Entry, Use
 from sdfgjit.frontend.core.retracing import Refusal, Retrace, Treatment
+from sdfgjit.frontend.core.types import (
+    ANYTHING,
+    EXHAUSTED,
+    ITEM,
+    NOTHING,
+    NumberKind,
+    ObjectKind,
+    TupleKind,
+    Type,
+    constant_kind,
+    only,
+)
 from sdfgjit.frontend.core.values import Opaque, Value
 from sdfgjit.frontend.syntax import trees
 
@@ -55,10 +66,10 @@ class Python:
         node: ast.expr | ast.stmt,
         name: str | None = None,
         effects: Effects | None = None,
-        likely: types.ResultType | None = None,
-        is_apart: bool = False,
+        likely: Type | None = None,
+        is_separate: bool = False,
     ) -> Value:
-        """The value of an expression; a statement gives None. A call that `is_apart` is compiled by itself."""
+        """The value of an expression; a statement gives None. A call that `is_separate` is compiled by itself."""
         frame = self._frame
         self._require_permission(node)
         if isinstance(node, ast.Call):
@@ -75,9 +86,7 @@ class Python:
         operands = self._operands(node, parts)
         left = with_operands(node, operands, lambda _: ast.Constant(None))
         has_code = any(isinstance(part, _CODE) for part in ast.walk(left)) and not isinstance(node, ast.Name)
-        operation = Operation(
-            node, operands, *_callee(node, operands), has_code, (Treatment.ALIASES, None) in self._b.retrace_hints
-        )
+        operation = Operation(node, operands, *_callee(node, operands), has_code, self._b.has_hint(Treatment.ALIASES))
         _require_plain(operation, left)
         self._note(operation)
         if operation.function is print and self._evaluator.inputs.has_users_stdout():
@@ -90,9 +99,9 @@ class Python:
         request = Request(
             "" if is_unseen and is_lowered else _name(node) if name is None else name,
             node,
-            partial(self._code, node, operands, trees.mentioned(left), is_apart),
+            partial(self._code, node, operands, trees.mentioned(left), is_separate),
             effects or effects_of(operation),
-            types.NOTHING if is_ignored else certain_type(operation),
+            NOTHING if is_ignored else certain_type(operation),
             lambda: likely or likely_type(self._b, operation),
             tuple(map(_signature, operands.values())),
             is_unseen=is_unseen,
@@ -119,19 +128,21 @@ class Python:
                 operands[part] = self._evaluator.operand(part)
                 if part in early and not all(map(_is_immutable, v.within(operands[part]))):
                     assert isinstance(node, (ast.expr, ast.stmt))
-                    self._b.frozen.setdefault(node, (self._b.now(), Retrace((Treatment.WHOLE, self._frame.site(node)))))
+                    self._b.changes.forbidden.setdefault(
+                        node, (self._b.now(), Retrace((Treatment.WHOLE, self._frame.site(node))))
+                    )
         finally:
-            self._b.frozen.pop(node, None)
+            self._b.changes.forbidden.pop(node, None)
         return operands
 
     def _note(self, operation: Operation) -> None:
         """Tell the trace what it relies on, or has to do, for the operation's entry to hold."""
         node, inputs = operation.node, self._evaluator.inputs
-        if isinstance(node, ast.Call) and lookup(operation.function):
+        if isinstance(node, ast.Call) and behaviour_of(operation.function):
             self._pin(operation.operands.get(node.func))
         if operation.changes_outside and v.class_of(operation.subject) is list:
             inputs.changes_lists = True
-        if operation.known.gives_resource or makes_finalized(operation.function):
+        if operation.behaviour.gives_resource or makes_finalized(operation.function):
             self._let_die_in_time(node, is_generator=inspect.isgeneratorfunction(operation.function))
         steps = (step for frame in self._frame.callers for step in frame.path)
         if operation.function is np.seterr and any(isinstance(step, ast.With) for step in steps):
@@ -143,7 +154,7 @@ class Python:
         ) and retrace_hint not in self._b.retrace_hints:
             raise Retrace(retrace_hint)
 
-    def certain(self, like: ast.AST, value: Value, kind: types.ResultType, effects: Effects = _PRIVATE) -> Value:
+    def certain(self, like: ast.AST, value: Value, kind: Type, effects: Effects = _PRIVATE) -> Value:
         """A step of our own, which `explain` does not count as a callback. `value` is boxed to give the result."""
         node = trees.located(ast.Constant(None), like)
         self._require_permission(node)
@@ -156,23 +167,23 @@ class Python:
         self._require_permission(node)
         effects = Effects(Use.CONSUMED) if has_no_hooks(value, Depth.TOP) else ARBITRARY
         is_true = v.Construction(bool, (value,))
-        request = Request("", node, lambda boxer: boxer.box(is_true), effects, types.only(types.NumberKind(bool)))
+        request = Request("", node, lambda boxer: boxer.box(is_true), effects, only(NumberKind(bool)))
         return self._evaluator.emitter.emit(self._frame, request)
 
     def as_object(self, node: ast.expr | ast.stmt, value: Value) -> Value:
         """A list, dict, iterator or function that has just been made, as a Python object."""
         kind = v.class_of(value) if isinstance(value, (list, dict)) else None
-        made = types.only(types.ObjectKind(kind))
+        made = only(ObjectKind(kind))
         request = Request("", node, lambda boxer: boxer.box(value), _PRIVATE, made, temporaries=[id(value)])
         return self._evaluator.emitter.emit(self._frame, request)
 
     def new_cell(self, value: Value) -> Value:
         cell = v.Construction(fill_cell, (v.Construction(CellType, ()), value))
-        return self.certain(self._frame.definition, cell, types.only(types.ObjectKind(CellType)))
+        return self.certain(self._frame.definition, cell, only(ObjectKind(CellType)))
 
     def set_cell(self, like: ast.AST, cell: Opaque, value: Value) -> None:
         effects = Effects(Use.KEPT, is_visible=not cell.is_own)
-        self.certain(like, v.Construction(fill_cell, (cell, value)), types.NOTHING, effects)
+        self.certain(like, v.Construction(fill_cell, (cell, value)), NOTHING, effects)
 
     def unpacked(
         self, target: ast.Tuple | ast.List, value: Value, star: int | None, later: Sequence[ast.stmt]
@@ -182,13 +193,13 @@ class Python:
         node = trees.located(ast.Starred(trees.given(value), ast.Load()), target)
         self._frame.todo = [trees.located(ast.Assign([target], node), target), *later]
         self._require_permission(node)
-        item = getattr(value, "hints", {}).get(types.ITEM)
+        item = getattr(value, "hints", {}).get(ITEM)
         request = Request(
             "",
             node,
             lambda boxer: boxer.call(partial(_unpack, count, star), boxer.box(value)),
             iteration_effects(value, Use.READ),
-            likely=lambda: types.only(types.TupleKind(tuple, (item,) * count)) if item and star is None else None,
+            likely=lambda: only(TupleKind(tuple, (item,) * count)) if item and star is None else None,
             awaited=lambda result: v.Construction(_flattened, (result, star)),
             is_unseen=getattr(value, "is_unseen", False),
         )
@@ -204,7 +215,7 @@ class Python:
             loop.iter,
             lambda boxer: boxer.box(v.Construction(iter, (iterable,))),
             effects,
-            types.ANYTHING,
+            ANYTHING,
             awaited=rest_of_iterator,
         )
         made = self._evaluator.emitter.emit(self._frame, request)
@@ -218,10 +229,10 @@ class Python:
         request = Request(
             "" if iterator.is_unseen else f"for ... in {_name(loop.iter)}",
             node,
-            lambda boxer: boxer.box(v.Construction(next, (iterator, types.EXHAUSTED))),
+            lambda boxer: boxer.box(v.Construction(next, (iterator, EXHAUSTED))),
             effects,
-            likely=lambda: iterator.hints.get(types.ITEM),
-            possible=types.only(types.ConstantKind(types.EXHAUSTED)),
+            likely=lambda: iterator.hints.get(ITEM),
+            possible=only(constant_kind(EXHAUSTED)),
             awaited=lambda item: v.Construction(_pushed_back, (item, iterator)),
             is_unseen=iterator.is_unseen,
         )
@@ -251,13 +262,13 @@ class Python:
         node: ast.expr | ast.stmt,
         operands: Mapping[ast.AST, Value],
         names: set[str],
-        is_apart: bool,
+        is_separate: bool,
         boxer: Boxer,
     ) -> ast.expr | ast.stmt:
         frame = self._frame
-        if is_apart:
+        if is_separate:
             assert isinstance(node, ast.Call)
-            runner = trees.given(self._evaluator.emitter.feedback.run_apart)
+            runner = trees.given(self._evaluator.emitter.feedback.run_separately)
             node = trees.changed(node, func=trees.located(runner, node), args=[node.func, *node.args])
         if not any(map(frame.encloses, names)):
             return with_operands(node, operands, boxer.box)
@@ -289,7 +300,7 @@ def _callee(node: ast.AST, operands: Mapping[ast.AST, Value]) -> tuple[Any, Valu
             return _method(Opaque("", type(method.__self__)), method.__name__)
         case v.Foreign(value=function):
             return function, None
-        case v.Method(owner=owner, function=Replacement(name=name)):
+        case v.Method(owner=owner, function=Entry(name=name)):
             return _method(owner, name.rpartition(".")[2])
         case v.Method(owner=owner, function=function):
             return function.value if isinstance(function, v.Foreign) else function, owner
@@ -406,4 +417,4 @@ def _remaining(iterator: Any) -> Any:
 
 
 def _pushed_back(item: Any, iterator: Any) -> Any:
-    return () if item is types.EXHAUSTED else chain((item,), _remaining(iterator))
+    return () if item is EXHAUSTED else chain((item,), _remaining(iterator))

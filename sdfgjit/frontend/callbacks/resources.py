@@ -47,7 +47,7 @@ def hint_for_resource(frame: Frame, call: ast.AST, is_generator: bool) -> Retrac
     if frame.caller and not closes:
         # A helper that is compiled by itself lets go of all that it holds when it returns.
         return (
-            (Treatment.APART, frame.key)
+            (Treatment.SEPARATE, frame.key)
             if has_loop
             else (Treatment.CALLBACK, frame.caller.frame.site(frame.caller.node))
         )

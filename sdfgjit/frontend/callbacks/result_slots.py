@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
-from sdfgjit.frontend.core.values import Opaque
-from sdfgjit.ir.data import Data, DType, Object, Reference, Scalar
+from sdfgjit.frontend.core.types import ArrayKind
+from sdfgjit.frontend.core.values import ArrayValue, Opaque, ranks_of
+from sdfgjit.ir.data import Data, DType, Object, Reference, Scalar, dense_strides
 from sdfgjit.ir.expr import INT64, Expr, Read, compare
-from sdfgjit.ir.index import Index
+from sdfgjit.ir.index import ONE, Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import PYTHON
-
-if TYPE_CHECKING:
-    from sdfgjit.frontend.boundary.inputs import Inputs
 
 
 class ResultSlots:
     def __init__(self, inputs: Inputs, is_own: bool, guesses_shapes: bool) -> None:
-        self.inputs, self._b = inputs, inputs.b
+        self.constant, self._b = inputs.constant, inputs.b
         self._is_own, self._guesses_shapes = is_own, guesses_shapes
         self.results: list[tuple[str, Data]] = []
         self.shared: set[str] = set()
@@ -37,25 +36,28 @@ class ResultSlots:
     def scalar(self, dtype: DType) -> Expr:
         return Read(dtype, Memlet.element(self._result(Scalar(dtype))))
 
-    def extent(self) -> Index:
+    def array(self, kind: ArrayKind) -> ArrayValue:
+        """An array of this kind. Unless it is fresh, Python may go on using its memory."""
+        b, name = self._b, self._result(Reference(kind.dtype))
+        if not kind.is_fresh:
+            self.shared.add(name)
+        extents = [self._extent() for _ in kind.order]
+        shape = tuple(ONE if axis in kind.ones else extent for axis, extent in enumerate(extents))
+        if kind.is_dense:
+            strides = dense_strides(shape, kind.order)
+        else:
+            strides = tuple(b.load_index(self.scalar(INT64), "stride") for _ in shape)
+        data = Reference(kind.dtype, shape, strides)
+        memlet = b.bind(data, Memlet.element(name), [] if kind.is_fresh else [PYTHON], "array")
+        return ArrayValue(kind.dtype, shape, ranks_of(kind.order, shape), memlet, data, writeable=kind.writeable)
+
+    def _extent(self) -> Index:
         arrived, mark = self.scalar(INT64), self._b.names.mark()
         extent = self._b.load_index(arrived, "extent", EXTENT_RANGE)
         if self._guesses_shapes:
             self._b.facts.guessable[str(extent)] = mark
             self.shape_checks.append(compare("equal", arrived, extent))
         return extent
-
-    def stride(self) -> Index:
-        return self._b.load_index(self.scalar(INT64), "stride")
-
-    def reference(self, data: Reference, is_shared: bool) -> Memlet:
-        name = self._result(data)
-        if is_shared:
-            self.shared.add(name)
-        return Memlet.element(name)
-
-    def bind(self, data: Reference, first: Memlet, is_shared: bool) -> Memlet:
-        return self._b.bind(data, first, [PYTHON] if is_shared else [], "array")
 
     def object(self, kind: type | None, hints: Mapping[Any, Any]) -> Opaque:
         return Opaque(self._result(Object()), kind, self._is_own, hints)

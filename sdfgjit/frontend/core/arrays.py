@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.frontend.core.bitmasks import CountedMask
-from sdfgjit.frontend.core.builder import Builder, finished
+from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.values import ArrayValue, Element, Position, Selection, Value, common_order, number, ranks_of
 from sdfgjit.ir import nodes
@@ -51,7 +51,7 @@ def selected(b: Builder, dtype: DType, count: Index, selection: Selection) -> Ar
 
 def _pending(b: Builder, array: ArrayValue) -> ArrayValue:
     array.region = b.region
-    b.pending[id(array)] = array
+    b.deferred.add(array)
     return array
 
 
@@ -78,9 +78,9 @@ def stored(b: Builder, array: ArrayValue, hint: str = "tmp") -> ArrayValue:
 
 def store_pending(b: Builder) -> None:
     """Store the statement's deferred arrays, because what they read may be about to change."""
-    for array in list(b.pending.values()):
+    for array in b.deferred.pending():
         stored(b, array)
-    b.pending.clear()
+    b.deferred.forget()
 
 
 def reader(b: Builder, array: ArrayValue) -> Element:
@@ -90,7 +90,7 @@ def reader(b: Builder, array: ArrayValue) -> Element:
 def selection_of(b: Builder, array: ArrayValue) -> Selection | None:
     """The array before compaction, as long as that still describes it."""
     selection = array.selection
-    return selection if selection and (array.memlet is None or selection.epoch == b.epoch) else None
+    return selection if selection and (array.memlet is None or selection.epoch == b.deferred.epoch) else None
 
 
 def converted(b: Builder, array: ArrayValue, dtype: DType, order: Sequence[int] | None = None) -> ArrayValue:
@@ -138,13 +138,13 @@ def check_writeable(b: Builder, target: ArrayValue) -> None:
 
 def prepare_write(b: Builder, target: ArrayValue) -> None:
     check_writeable(b, stored(b, target))
-    b.remember(("written", b.epoch), b.sharing(target.stored[0].container))
-    b.epoch += 1
+    b.remember(("written", b.deferred.epoch), b.aliases.sharing(target.stored[0].container))
+    b.deferred.invalidate()
 
 
 def version(b: Builder, *exprs: Expr) -> int:
     """The first epoch of the present stretch in which nothing that the expressions read was written."""
-    read, epoch = {memlet.container for expr in exprs for memlet in expr.reads}, b.epoch
+    read, epoch = {memlet.container for expr in exprs for memlet in expr.reads}, b.deferred.epoch
     while (written := b.recall(("written", epoch - 1))) and read.isdisjoint(written):
         epoch -= 1
     return epoch
@@ -154,12 +154,12 @@ def overwrite(b: Builder, target: ArrayValue, element: Element, keep: Element | 
     """Store into a user's array as NumPy does: as if everything were read before anything is written."""
     prepare_write(b, target)
     memlet = target.stored[0]
-    with b.into([]) as draft:
+    with b.into() as draft:
         fill(b, target, element, keep)
-    body = finished(draft)
+    body = draft.finished()
     found = accesses_in(body)
     written = {access.memlet for access in found if access.is_write}
-    sharing = b.sharing(memlet.container)
+    sharing = b.aliases.sharing(memlet.container)
     hazards = [a.memlet for a in found if a.memlet.container in sharing and a.memlet not in written]
     if not hazards or not body[0].bodies:
         b.draft.extend(body)
@@ -209,10 +209,10 @@ def is_costly(expr: Expr) -> bool:
 
 def result_order(b: Builder, operands: Iterable[ArrayValue], ndim: int) -> tuple[int, ...]:
     """The axis order of an element-wise result, in which an axis of one element has no say."""
-    return common_order([(0,) * (ndim - each.ndim) + telling_ranks(b, each) for each in operands], ndim)
+    return common_order([(0,) * (ndim - each.ndim) + significant_ranks(b, each) for each in operands], ndim)
 
 
-def telling_ranks(b: Builder, array: ArrayValue) -> tuple[int, ...]:
+def significant_ranks(b: Builder, array: ArrayValue) -> tuple[int, ...]:
     return tuple(0 if b.facts.canonical(n) is ONE else rank for rank, n in zip(array.ranks, array.shape, strict=True))
 
 
@@ -289,3 +289,6 @@ def check_size(b: Builder, *factors: Index) -> None:
         for factor in factors:
             size = operation("multiply", FLOAT64, size, cast(index_value(factor), FLOAT64))
         b.check(compare("less", operation("absolute", FLOAT64, size), _LARGEST_SIZE), ValueError, "array is too big")
+
+
+telling_ranks = significant_ranks  # SHIM

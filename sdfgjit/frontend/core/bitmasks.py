@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from sdfgjit.frontend.core.builder import Builder, Draft
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.values import ArrayValue, Element, Position
 from sdfgjit.ir import nodes
@@ -32,9 +33,9 @@ class CountedMask:
         self._counting = b.reserve()
         with b.into(self._counting), b.nest(shape, order) as position:
             b.emit(nodes.Tasklet(total, cast(keep(position), INT64), "add"))
-        self._plain_counting = list(self._counting)
+        self._plain_counting = self._counting.tail(0)
         self._visits: list[tuple[Draft, str]] = []
-        with b.into([]) as self._packing:
+        with b.into() as self._packing:
             self._words = b.allocate(_WORD, [*shape[:-1], (shape[-1] + (_WIDTH - 1)) // _WIDTH], hint="words")
             with b.nest(self._words.shape) as place:
                 word = self._packed(b, place, shape[-1])
@@ -74,20 +75,19 @@ class CountedMask:
     @contextmanager
     def each_kept(self, b: Builder, target: str) -> Iterator[tuple[Index, Position]]:
         """Independent iterations that fill `target`; gives each kept element's rank among them, and its position."""
-        self._counting[:] = self._packing
+        self._counting.replace_with(self._packing)
         b.late_fixups.append(self._unpack_unless_read)
-        first = len(b.draft)
+        start = b.checkpoint()
         with self._visit(b) as found:
             yield found
-        b.draft[first:] = [visit := b.draft[first:]]
-        self._visits.append((visit, target))
+        self._visits.append((b.draft.include(start.cut()), target))
 
     def _unpack_unless_read(self, read: Set[str]) -> None:
         """`x = a[mask]` is stored because it is named, but `x.mean()` needs only the plain count."""
         if read.isdisjoint(target for _, target in self._visits):
-            self._counting[:] = self._plain_counting
+            self._counting.replace_with(self._plain_counting)
             for visit, _ in self._visits:
-                visit.clear()
+                visit.replace_with(Draft())
 
     @contextmanager
     def _visit(self, b: Builder) -> Iterator[tuple[Index, Position]]:

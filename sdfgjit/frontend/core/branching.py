@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import store_pending, stored
-from sdfgjit.frontend.core.builder import Builder, Draft, Unreachable, finished
-from sdfgjit.frontend.core.merge import Edge, alternatives, choice, join, usable
-from sdfgjit.frontend.core.values import ArrayValue, Choice, Number, Value
-from sdfgjit.frontend.wide.integers import is_wide
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.drafts import Draft
+from sdfgjit.frontend.core.graph import Edge, Unreachable
+from sdfgjit.frontend.core.integers import is_wide
+from sdfgjit.frontend.core.joins import join, usable
+from sdfgjit.frontend.core.values import ArrayValue, Choice, Number, Value, alternatives, choice
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import TRUE, Expr, all_of, any_of, index_value, negation, select
 
@@ -45,9 +47,9 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
     mark = b.names.mark()
     drafts: list[Draft] = []
     edges: list[Edge] = []
-    attributes = b.attributes
+    attributes = b.objects.attributes
     for fact, arm in ((condition, then), (negation(condition), otherwise)):
-        b.attributes = dict(attributes)
+        b.objects.attributes = dict(attributes)
         with b.control_flow(fact) as draft:
             drafts.append(draft)
             try:
@@ -55,20 +57,20 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
             except Unreachable:
                 continue
             value = value if is_numeric(value) else materialized(b, value)
-            edges.append(Edge(b.reserve(), {"value": value, **b.attributes}))
+            edges.append(Edge(b.reserve(), {"value": value, **b.objects.attributes}))
     results = [edge.variables["value"] for edge in edges]
-    if len(edges) == 2 and not finished(drafts) and all(map(is_numeric, results)):
+    if len(edges) == 2 and not any(map(Draft.finished, drafts)) and all(map(is_numeric, results)):
         if not any(map(is_wide, v.within(tuple(results)))):
             return either(condition, *results)
     b.emit(nodes.Branch(condition, ()), *drafts)
     if not edges:
         raise Unreachable
-    b.attributes = join(b, edges, ["value", *b.initial_attributes], mark)
-    return usable(b.attributes.pop("value"), "a value that")
+    b.objects.attributes = join(b, edges, ["value", *b.objects.initial_attributes], mark)
+    return usable(b.objects.attributes.pop("value"), "a value that")
 
 
 def is_numeric(value: Value) -> bool:
-    return all(v.is_number(member) for _, member in alternatives(value))
+    return all(map(v.is_number, v.possibilities(value)))
 
 
 def either(condition: Expr, chosen: Value, otherwise: Value) -> Value:
@@ -107,6 +109,7 @@ def distribute(b: Builder, function: Callable[..., Value], *operands: Value) -> 
 
 
 def _with_default(value: Value) -> list[tuple[Expr, Value]]:
+    """The value's alternatives, with no condition for the last."""
     *options, (_, last) = alternatives(value)
     return [*options, (TRUE, last)]
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from sdfgjit.analysis.polyhedra import System
+from sdfgjit.frontend.wide.words import INT64_RANGE
+from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, Operation, at_most, equal, evaluate, index_of, negation
 from sdfgjit.ir.index import ONE, Index, Interval, monomial_symbols, symbol
 
-INT64_RANGE = (-(2**63), 2**63 - 1)
 EXTENT_RANGE = (0, 2**62)
 _MOST_CONDITIONS = 24
 # A tally starts within half of this and moves by small steps. No program runs long enough to cover the other half.
@@ -240,7 +241,13 @@ class Facts:
 def dtype_range(dtype: np.dtype[np.generic]) -> Interval:
     if dtype.kind == "b":
         return 0, 1
-    return (int(np.iinfo(dtype.str).min), int(np.iinfo(dtype.str).max)) if dtype.itemsize < 8 else INT64_RANGE
+    return integer_limits(dtype) if dtype.itemsize < 8 else INT64_RANGE
+
+
+def integer_limits(dtype: DType) -> Interval:
+    """The least and the greatest value of an integer dtype."""
+    limits = np.iinfo(dtype.str)
+    return int(limits.min), int(limits.max)
 
 
 def as_comparison(condition: Expr) -> tuple[str, Index] | None:
@@ -260,3 +267,6 @@ def as_comparison(condition: Expr) -> tuple[str, Index] | None:
     if condition.name in forms:
         return ">=", forms[condition.name]
     return {"equal": ("=", gap), "not_equal": ("!=", gap)}.get(condition.name)
+
+
+__all__ = ["EXTENT_RANGE", "INT64_RANGE", "Facts"]  # SHIM

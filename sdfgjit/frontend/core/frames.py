@@ -9,23 +9,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from sdfgjit.frontend.core.builder import Moment
-from sdfgjit.frontend.core.merge import Edge
-from sdfgjit.frontend.core.retracing import RetraceHint, Site
-from sdfgjit.frontend.core.values import Foreign, Opaque, Value
+from sdfgjit.frontend.core.retracing import Site
+from sdfgjit.frontend.core.state import Moment
+from sdfgjit.frontend.core.values import Foreign, Opaque, TracedFunction, Value
 from sdfgjit.frontend.syntax.liveness import Liveness, analyze
 from sdfgjit.frontend.syntax.source import Definition
+from sdfgjit.targets.registry import is_own_module
 
 # The variable that carries a helper's result to its caller.
 RESULT = "return"
-
-
-@dataclass
-class Target:
-    """The end of a block, and the paths that jump to it."""
-
-    label: str
-    edges: list[Edge] = field(default_factory=list)
 
 
 class RestOfBlock(NamedTuple):
@@ -46,7 +38,7 @@ class Test(NamedTuple):
     """What the condition of a branch or a loop depends on."""
 
     is_steady: bool  # Nothing in the program can change it.
-    sightings: Sequence[object]  # What it has read from outside; see `stop_flags.py`.
+    outside_reads: Sequence[object]  # What it has read from outside; see `stop_flags.py`.
 
 
 class CallSite(NamedTuple):
@@ -64,9 +56,10 @@ class Frame:
     # The frame of the enclosing function, for one that is defined inside the traced code.
     parent: Frame | None = None
     variables: dict[str, Value] = field(default_factory=dict)
-    on_return: Target | None = None
-    on_break: Target | None = None
-    on_continue: Target | None = None
+    # The labels of the blocks that `return`, `break` and `continue` leave.
+    on_return: str | None = None
+    on_break: str | None = None
+    on_continue: str | None = None
     # Python's cells for the captured variables, if a nested function is handed to Python.
     cells: dict[str, Opaque] = field(default_factory=dict)
 
@@ -146,23 +139,19 @@ class Frame:
         return _liveness(self.definition)
 
     @property
-    def is_users(self) -> bool:
+    def is_user_code(self) -> bool:
         """Whether its lines are the ones to show in errors and reports."""
-        return not (self.function.value.__module__ or "").startswith(("sdfgjit.", "sdfgjit_mpi."))
+        return not is_own_module(self.function.value.__module__ or "")
 
 
 @dataclass(eq=False)
-class Closure:
+class Closure(TracedFunction):
     """A function that is defined inside the traced code."""
 
     definition: Definition
     frame: Frame
-    defaults: dict[str, Value]
-    created_at: int
-    retrace_hint: RetraceHint | None = None
-    shared: Opaque | None = None  # The Python object for it, if its identity can matter.
-
-    is_traced = True
+    defaults: dict[str, Value] = field(default_factory=dict)
+    created_at: int = 0
 
 
 _liveness = lru_cache(maxsize=512)(analyze)

@@ -41,7 +41,7 @@ class Treatment(Enum):
     WATCH = "the surroundings are watched, so a store to an attribute has to tell them"
     ALIASES = "a list that Python changes may be one that the trace has taken apart"
     SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
-    APART = "a function is compiled by itself, and called through Python"
+    SEPARATE = "a function is compiled by itself, and called through Python"
     WIDE = "an operation on integers gives all the bits of its result"
     NARROW = "the result of an operation on integers is checked to fit int64"
 
@@ -64,14 +64,14 @@ class Retrace(Exception):
         self.retrace_hints = set(retrace_hints)
 
 
-def ways_out(error: UnsupportedError) -> list[RetraceHint]:
+def fallbacks(error: UnsupportedError) -> list[RetraceHint]:
     """The lessons that may avoid the error, the least drastic first."""
-    found: list[RetraceHint] = vars(error).setdefault("ways_out", [])
+    found: list[RetraceHint] = vars(error).setdefault("fallbacks", [])
     return found
 
 
 def avoidable(error: UnsupportedError, retrace_hints: Iterable[RetraceHint | None]) -> UnsupportedError:
-    ways_out(error).extend(filter(None, retrace_hints))
+    fallbacks(error).extend(filter(None, retrace_hints))
     return error
 
 
@@ -84,7 +84,7 @@ class Feedback:
     """What running a function has shown. Its continuations and separately compiled helpers share it."""
 
     # Calls a function, compiled by itself.
-    run_apart: Callable[..., Any] = _uncompiled
+    run_separately: Callable[..., Any] = _uncompiled
     retrace_hints: set[RetraceHint] = field(default_factory=set)
     # The types that callbacks have returned, by site and then by the types of the operands.
     results: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)

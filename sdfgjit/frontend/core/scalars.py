@@ -13,13 +13,14 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import reader
 from sdfgjit.frontend.core.branching import conditional, distribute
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.facts import INT64_RANGE
+from sdfgjit.frontend.core.facts import integer_limits
 from sdfgjit.frontend.core.float_formulas import real_power
-from sdfgjit.frontend.core.retracing import NeedsConstant
+from sdfgjit.frontend.core.integers import Origin, WideInteger, from_words, range_of
+from sdfgjit.frontend.core.retracing import NeedsConstant, Treatment
 from sdfgjit.frontend.core.values import ArrayValue, Choice, Number, Value
 from sdfgjit.frontend.wide import words as w
 from sdfgjit.frontend.wide.division import as_float
-from sdfgjit.frontend.wide.integers import WideInteger, range_of
+from sdfgjit.frontend.wide.words import INT64_RANGE, UINT64, Words
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
     BOOL,
@@ -56,7 +57,7 @@ _POLYNOMIAL: dict[str, Callable[..., Index]] = {
 def has_truth(value: Value) -> bool:
     """Whether the value's truth can be had without a callback."""
     if isinstance(value, Choice):
-        return all(has_truth(member) for _, member in value.alternatives)
+        return all(map(has_truth, value.parts))
     if isinstance(value, (v.Foreign, v.Opaque)):
         kind = v.class_of(value)
         return kind is not None and not hasattr(kind, "__bool__") and not hasattr(kind, "__len__")
@@ -151,8 +152,8 @@ def to_dtype(b: Builder, value: Value, dtype: DType, checked: bool = False) -> E
 def _wide_to_dtype(b: Builder, value: WideInteger, dtype: DType) -> Expr:
     if dtype.kind not in "iu":
         return truth(b, value) if dtype == BOOL else cast(as_float(value.words), dtype)
-    span = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-    b.check(w.fits(value.words, span), OverflowError, f"Python integer out of bounds for {dtype}")
+
+    b.check(w.fits(value.words, integer_limits(dtype)), OverflowError, f"Python integer out of bounds for {dtype}")
     return cast(value.words.at(0), dtype)
 
 
@@ -162,7 +163,7 @@ def inexact(b: Builder, value: Value, dtype: DType = FLOAT64) -> Expr:
 
 
 def _check_range(b: Builder, expr: Expr, dtype: DType) -> None:
-    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    low, high = integer_limits(dtype)
     if expr.dtype.kind == "f":
         wide = cast(expr, FLOAT64)
         b.check(compare("equal", wide, wide), ValueError, "cannot convert float NaN to integer")
@@ -378,3 +379,11 @@ def to_numpy_dtype(b: Builder, value: Value) -> DType:
     with b.running_python():
         dtype = np.dtype(value)
     return v.supported(dtype)
+
+
+def from_number(b: Builder, expr: Expr) -> Value:
+    """`int(x)`, which keeps all the bits of a uint64."""
+    narrowing = Treatment.NARROW, Origin(b.line, "int")
+    if expr.dtype != UINT64 or narrowing in b.retrace_hints:
+        return to_python_integer(b, expr)
+    return from_words(b, Words((expr,), w.UINT64_RANGE), narrowing=narrowing)

@@ -1,10 +1,12 @@
 """What the tracer computes with.
 
-Whatever is known while tracing (constants, strings, tuples, slices, modules, dtypes) stands for itself.
+A value that is known while tracing (a constant, string, tuple, slice, module or dtype) stands for itself. Any other is
+an instance of `Traced`. Tuples and slices may hold traced members.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -13,25 +15,30 @@ import numpy as np
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core.retracing import RetraceHint
+from sdfgjit.frontend.introspection.classes import fits_64_bits, needs_unsigned
 from sdfgjit.ir.data import Data, DType
 from sdfgjit.ir.expr import (
     BOOL,
     COMPLEX128,
+    FALSE,
     FLOAT64,
     INT64,
+    TRUE,
     Constant,
     Expr,
     Read,
+    all_of,
     cast,
     constant,
     index_value,
+    negation,
     operation,
 )
 from sdfgjit.ir.index import ONE, Index, product
 from sdfgjit.ir.memlet import Memlet, axis_name
 
-Value = Any
 Position = Sequence[Index]
+# An array as a formula: the expression for its element at a position.
 Element = Callable[[Position], Expr]
 # Reads an input again, given the arguments of a later call.
 Source = Callable[[tuple[Any, ...]], Any]
@@ -44,12 +51,59 @@ MOVE_IT_OUT = "move this out of the compiled function, and pass its result in"
 UNBOUND = type("Unbound", (), {"__repr__": lambda self: "<unbound>"})()
 
 
+class Traced:
+    """The base of the values that stand for something else, which exists only at run time.
+
+    A new kind of value overrides what applies to it. With the defaults it can be held in a variable, passes a join
+    only if it is the same on every path, and cannot be handed to Python.
+    """
+
+    # For a value with an identity: when it was made, and the hint that would make it a real Python object.
+    created_at: int = 0
+    retrace_hint: RetraceHint | None = None
+
+    @property
+    def python_class(self) -> type | None:
+        """The class of the Python value that this stands for, or None if that is not known."""
+        return None
+
+    @property
+    def description(self) -> str:
+        """How an error message refers to the value."""
+        return f"a value of type {kind_of(self).__name__}"
+
+    @property
+    def names(self) -> frozenset[str]:
+        """The symbols and containers that have to be in scope where the value is used, besides those of its parts."""
+        return frozenset()
+
+    @property
+    def parts(self) -> Sequence[Value]:
+        """The other values that have to be in scope where this one is used."""
+        return members(self)
+
+    def construction(self) -> Construction | None:
+        """The call by which Python makes the real value, if there is one."""
+        return None
+
+
+# A traced value, or any object that stands for itself.
+Value = Any
+
+
+def names_in(*exprs: Expr | None) -> frozenset[str]:
+    """The symbols and containers that the expressions use."""
+    given = [expr for expr in exprs if expr]
+    containers = frozenset(memlet.container for expr in given for memlet in expr.reads)
+    return containers.union(*(expr.symbols for expr in given))
+
+
 @dataclass(frozen=True)
-class Number:
+class Number(Traced):
     """A scalar of the Python or NumPy type `kind`. Its expression reads only what never changes.
 
     `wide`, if given, holds the same value in another dtype, which spares a `Choice` its branch.
-    `origins` are the checked operations that a Python integer comes from; see `wide/widening.py`.
+    `origins` are the checked operations that a Python integer comes from; see `python/widening.py`.
     """
 
     kind: type
@@ -57,12 +111,28 @@ class Number:
     wide: Expr | None = None
     origins: tuple[object, ...] = field(default=(), compare=False)
 
+    @property
+    def python_class(self) -> type:
+        return self.kind
+
+    @property
+    def names(self) -> frozenset[str]:
+        return names_in(self.expr, self.wide)
+
 
 @dataclass(frozen=True)
-class Choice:
+class Choice(Traced):
     """A value whose type depends on the path taken: the first alternative whose condition holds."""
 
     alternatives: tuple[tuple[Expr, Value], ...]
+
+    @property
+    def names(self) -> frozenset[str]:
+        return names_in(*(condition for condition, _ in self.alternatives))
+
+    @property
+    def parts(self) -> Sequence[Value]:
+        return [member for _, member in self.alternatives]
 
 
 @dataclass(frozen=True)
@@ -91,7 +161,7 @@ class ViewIdentity:
 
 
 @dataclass(eq=False)
-class ArrayValue:
+class ArrayValue(Traced):
     """An array: a view of a container, or within one statement an expression that is not stored yet.
 
     `ranks` orders the axes by stride, larger for slower; it is 0 where the stride says nothing.
@@ -109,6 +179,21 @@ class ArrayValue:
     # The stretch of straight-line code in which this is known to be one Python object, if any.
     region: object = None
     identity: ViewIdentity | None = field(default=None, init=False)
+
+    python_class = np.ndarray
+
+    @property
+    def description(self) -> str:
+        return f"a {self.ndim}-dimensional {self.dtype} array"
+
+    @property
+    def names(self) -> frozenset[str]:
+        return self.stored[0].symbols | {self.container}
+
+    @property
+    def container(self) -> str:
+        """The container that a stored array is a view of."""
+        return self.stored[0].container
 
     @property
     def ndim(self) -> int:
@@ -161,15 +246,26 @@ class ArrayValue:
 
 
 @dataclass(frozen=True)
-class Range:
+class Range(Traced):
+    """A `range`, or with `regroup` a `prange`, whose loop may regroup its floating-point sums."""
+
     start: Value
     stop: Value
     step: Value
     regroup: bool = False
 
+    python_class = range
+
+    @property
+    def parts(self) -> tuple[Value, ...]:
+        return self.start, self.stop, self.step
+
+    def construction(self) -> Construction:
+        return Construction(range, self.parts)
+
 
 @dataclass(frozen=True, eq=False)
-class Construction:
+class Construction(Traced):
     """The result of a call that is made only if the value is handed to Python."""
 
     function: Callable[..., Any]
@@ -177,30 +273,29 @@ class Construction:
     # A continuation gets the result, since the call would give another if it were made later.
     is_made_on_leaving: bool = False
 
-    is_traced = True
+
+class TracedFunction(Traced):
+    """A callable that the traced code has made."""
+
+    # The Python object for it, if its identity can matter.
+    shared: Opaque | None = None
 
 
 @dataclass(eq=False)
-class Partial:
+class Partial(TracedFunction):
     """What `functools.partial` makes."""
 
     function: Value
     arguments: tuple[Value, ...]
     keywords: Mapping[str, Value]
     created_at: int
-    retrace_hint: RetraceHint | None = None
-    shared: Opaque | None = None  # The Python object for it, if its identity can matter.
-
-    is_traced = True
 
 
 @dataclass(frozen=True, eq=False)
-class Outputs:
+class Outputs(Traced):
     """A tuple of numbers and arrays, each of which is an output of its own, even if it is constant or repeated."""
 
     members: tuple[Value, ...]
-
-    is_traced = True
 
 
 @dataclass(frozen=True)
@@ -219,7 +314,7 @@ class Walk(NamedTuple):
 
 
 @dataclass(eq=False)
-class Items:
+class Items(Traced):
     """Something to iterate over. With `unroll`, `item` needs a constant position.
 
     `rest` gives an iterable of the items from a position on, for Python to go on with.
@@ -238,27 +333,35 @@ class Items:
     # Asking for an item runs the user's code, as for a generator.
     runs_code: bool = False
 
+    created_at = sys.maxsize  # An iterator has a position, which no join can carry.
 
-class TracedList(list[Value]):
-    """A list, which can be changed only in the straight-line code that made it."""
+
+class TracedContainer(Traced):
+    """A destructured list or dict: the trace follows each member, and no object exists at run time.
+
+    It can be changed only in the straight-line code that made it.
+    """
 
     region: object = None
+    # For one that came from outside: how to read the real object, and what to call it.
     source: Source | None = None
     path: str = ""
-    created_at: int = 0
-    retrace_hint: RetraceHint | None = None  # What makes it a Python object.
 
 
-class TracedDict(dict[Any, Value]):
-    region: object = None
-    source: Source | None = None
-    path: str = ""
-    created_at: int = 0
-    retrace_hint: RetraceHint | None = None
+class TracedList(list[Value], TracedContainer):
+    """A destructured list."""
+
+    python_class, description = list, "a list"
+
+
+class TracedDict(dict[Any, Value], TracedContainer):
+    """A destructured dict, whose keys are known."""
+
+    python_class, description = dict, "a dict"
 
 
 @dataclass(frozen=True, eq=False)
-class Opaque:
+class Opaque(Traced):
     """A Python object that exists only at run time. Whatever is done with it is a callback."""
 
     container: str
@@ -270,29 +373,53 @@ class Opaque:
     # Its type has yet to be seen. Only a preview goes on from there.
     is_unseen: bool = False
 
-    is_traced = True
+    @property
+    def python_class(self) -> type | None:
+        return self.kind
+
+    @property
+    def description(self) -> str:
+        return f"a {self.kind.__name__ if self.kind else 'Python object'} that is known only at run time"
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset({self.container})
 
 
 @dataclass(eq=False)
-class Foreign:
+class Foreign(Traced):
     """A user's function, module or object. What is read from it is read again, and compared, at every call."""
 
     value: Any
     source: Source
     path: str
 
+    @property
+    def python_class(self) -> type:
+        return type(self.value)
+
+    @property
+    def description(self) -> str:
+        return f"`{self.path}`"
+
 
 @dataclass(frozen=True, eq=False)
-class Method:
+class Method(Traced):
+    """A bound method. `function` is the user's, or a registry entry."""
+
     owner: Value
     function: Value
 
+    @property
+    def parts(self) -> Sequence[Value]:
+        return self.owner, self.function
+
 
 @dataclass(frozen=True)
-class Unmergeable:
+class Unmergeable(Traced):
     """A variable whose values on different paths cannot be held together. Only using it is an error."""
 
-    description: str
+    reason: str
     retrace_hints: tuple[RetraceHint | None, ...] = ()
 
 
@@ -339,8 +466,8 @@ def expr_of(value: Value, dtype: DType | None = None) -> Expr:
             return value.wide
         through = FLOAT64 if value.kind is int and dtype.kind in "fc" else dtype
         return cast(cast(value.expr, through), dtype)
-    if type(value) is int and not -(2**63) <= value < 2**63:
-        if dtype.kind not in "fc" and not (dtype == np.uint64 and 0 <= value < 2**64):
+    if type(value) is int and not fits_64_bits(value):
+        if dtype.kind not in "fc" and not (dtype == np.uint64 and needs_unsigned(value)):
             raise UnsupportedError(f"the integer {value}, which needs more than 64 bits", "use a float")
         return constant(value, dtype)
     return cast(constant(value, INT64 if type(value) is int else dtype_of(value)), dtype)
@@ -355,34 +482,63 @@ def members(value: Value) -> Sequence[Value]:
 
 
 def is_known(value: Value) -> bool:
-    """Whether the value, and all in it, stands for itself."""
-    traced = (Number, Choice, ArrayValue, Range, Items, Foreign, Method, Unmergeable)
-    return not isinstance(value, traced) and not hasattr(value, "is_traced") and all(map(is_known, members(value)))
+    """Whether the value, and all in it, stands for itself. A traced list or dict of constants does."""
+    return (not isinstance(value, Traced) or isinstance(value, TracedContainer)) and all(map(is_known, members(value)))
+
+
+def is_from_outside(value: Value) -> bool:
+    """Whether the value is a destructured list or dict that the traced code has not made itself."""
+    return isinstance(value, TracedContainer) and value.source is not None
+
+
+def alternatives(value: Value) -> Sequence[tuple[Expr, Value]]:
+    """Each thing that the value may be, with its condition. The first whose condition holds is the one."""
+    return value.alternatives if isinstance(value, Choice) else ((TRUE, value),)
+
+
+def possibilities(value: Value) -> Sequence[Value]:
+    """The alternatives without their conditions."""
+    return value.parts if isinstance(value, Choice) else (value,)
+
+
+def choice(options: Sequence[tuple[Expr, Value]]) -> Value:
+    """The value that has these alternatives."""
+    return options[0][1] if len(options) == 1 else Choice(tuple(options))
+
+
+def condition_for(value: Value, wanted: object) -> Expr:
+    """The condition under which the value is this very object."""
+    earlier: list[Expr] = []
+    for condition, member in alternatives(value):
+        if member is wanted:
+            return all_of(*map(negation, earlier), condition)
+        earlier.append(condition)
+    return FALSE
+
+
+def without(value: Value, excluded: object) -> Value:
+    """The value, where it is known not to be this very object."""
+    return choice([option for option in alternatives(value) if option[1] is not excluded])
 
 
 def within(value: Value) -> Iterator[Value]:
     """The value and all that is in it, with the alternatives of a choice in its place."""
     if not isinstance(value, Choice):
         yield value
-    for member in [x for _, x in value.alternatives] if isinstance(value, Choice) else members(value):
+    for member in value.parts if isinstance(value, Choice) else members(value):
         yield from within(member)
 
 
 def class_of(value: Value) -> Any:
     """The class of the Python value that this stands for, or None if that is not known."""
-    if isinstance(value, (Number, Opaque)):
-        return value.kind
-    if isinstance(value, Foreign):
-        return type(value.value)
-    stand_ins: dict[type, type] = {ArrayValue: np.ndarray, TracedList: list, TracedDict: dict, Range: range}
-    return stand_ins.get(type(value)) or (type(value) if isinstance(value, (tuple, slice)) or is_known(value) else None)
+    if isinstance(value, Traced):
+        return value.python_class
+    return type(value) if isinstance(value, (tuple, slice)) or is_known(value) else None
 
 
 def is_opaque(value: Value) -> bool:
     """Whether only Python can operate on the value, on some path."""
-    if isinstance(value, Choice):
-        return any(is_opaque(member) for _, member in value.alternatives)
-    return isinstance(value, (Opaque, Foreign))
+    return any(map(is_opaque, value.parts)) if isinstance(value, Choice) else isinstance(value, (Opaque, Foreign))
 
 
 def holds_opaque(value: Value) -> bool:
@@ -390,15 +546,13 @@ def holds_opaque(value: Value) -> bool:
 
 
 def describe(value: Value) -> str:
-    if isinstance(value, ArrayValue):
-        return f"a {value.ndim}-dimensional {value.dtype} array"
-    if isinstance(value, Foreign):
-        return f"`{value.path}`"
-    if isinstance(value, Opaque):
-        return f"a {value.kind.__name__ if value.kind else 'Python object'} that is known only at run time"
-    if isinstance(value, (TracedList, TracedDict)):
-        return "a list" if isinstance(value, list) else "a dict"
-    return f"a value of type {kind_of(value).__name__}"
+    """How an error message refers to the value."""
+    return value.description if isinstance(value, Traced) else f"a value of type {type(value).__name__}"
+
+
+def unsupported(reason: str) -> UnsupportedError:
+    """The error for something that has no better remedy than to do it outside the compiled function."""
+    return UnsupportedError(reason, MOVE_IT_OUT)
 
 
 def ranks_of(order: Sequence[int], shape: Sequence[Index]) -> tuple[int, ...]:

@@ -17,7 +17,7 @@ def mark_views(b: Builder, result: Value, operands: Sequence[Value], rebinds: bo
         if not isinstance(part, ArrayValue) or not part.memlet or any(part is array for array in arrays):
             continue
         name = part.memlet.container
-        if name in containers or (rebinds and not containers.isdisjoint(b.partners[name])):
+        if name in containers or (rebinds and not containers.isdisjoint(b.aliases.partners[name])):
             may_be_whole = any(_may_cover_base(b, part, array) for array in arrays)
             part.identity = v.ViewIdentity(constant(b.timestamp(), INT64), may_be_whole, b.region)
 

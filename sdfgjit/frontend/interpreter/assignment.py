@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.boundary.watched_state import WatchedState
 from sdfgjit.frontend.callbacks.effects import Effects
-from sdfgjit.frontend.callbacks.result_types import NOTHING
-from sdfgjit.frontend.callbacks.watched_state import WatchedState
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
+from sdfgjit.frontend.core.registry import Use
+from sdfgjit.frontend.core.types import NOTHING
 from sdfgjit.frontend.core.values import ArrayValue, Choice, Value
 from sdfgjit.frontend.python import members, operators
 from sdfgjit.frontend.python.iteration import unpacked, unrolled
@@ -80,7 +80,7 @@ def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribu
     elif v.is_opaque(owner):
         evaluator.python.run(step)
     else:
-        members.set_attribute(b, owner, name, value)
+        members.set_attribute(evaluator.inputs, owner, name, value)
 
 
 def _unpack(

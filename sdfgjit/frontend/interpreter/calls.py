@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import ast
 import inspect
-import math
-import operator
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache, partial, reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from operator import attrgetter
 from types import BuiltinMethodType, FunctionType
 from typing import Any, cast
@@ -16,23 +14,24 @@ from typing import Any, cast
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.boundary.fingerprint import MISSING, is_container, is_named_tuple
 from sdfgjit.frontend.boundary.inputs import Inputs
-from sdfgjit.frontend.boundary.libraries import is_genuine, is_library
 from sdfgjit.frontend.boundary.stand_ins import stand_in
 from sdfgjit.frontend.callbacks.effects import has_fixed_text, is_plain_constant
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import store_pending
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
-from sdfgjit.frontend.core.frames import RESULT, CallSite, Closure, Frame, Target
-from sdfgjit.frontend.core.merge import usable
-from sdfgjit.frontend.core.registry import FUNCTIONS, Replacement
+from sdfgjit.frontend.core.frames import RESULT, CallSite, Closure, Frame
+from sdfgjit.frontend.core.joins import usable
+from sdfgjit.frontend.core.registry import Entry, Objects, Role, entry_of, lowered_as
 from sdfgjit.frontend.core.retracing import Retrace, Treatment, avoidable
 from sdfgjit.frontend.core.values import Foreign, Method, Value
+from sdfgjit.frontend.interpreter import higher_order  # noqa: F401
 from sdfgjit.frontend.interpreter.expressions import Evaluator
 from sdfgjit.frontend.interpreter.recursion import Recursion
 from sdfgjit.frontend.interpreter.statements import Executor
+from sdfgjit.frontend.introspection.classes import MISSING, is_container, is_named_tuple
+from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.python import (
     builtin_functions,  # noqa: F401
@@ -47,14 +46,6 @@ _MOST_RECURSIVE_CALLS = 128
 _LARGEST_RECURSION = 400  # In names given out; beyond it, compiling takes minutes.
 _LARGEST_REPETITION = 6000  # Likewise, for all the copies of one helper.
 _PARTIAL_PARTS = "func", "args", "keywords"
-# These look only at an object's type, and these only at a container's structure.
-_INSPECTING = {callable, dict, isinstance, partial, reduce, slice, type}
-_STRUCTURAL = _INSPECTING | {enumerate, len, list, operator.getitem, reversed, tuple, zip}
-_PURE = {abs, bool, complex, divmod, float, int, len, max, min, pow, repr, round, str, type}
-_PURE |= {np.can_cast, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types}
-_PURE |= {member for member in vars(math).values() if callable(member)}
-_PURE = set(filter(is_genuine, _PURE))
-_WRITING_FUNCTIONS = {"at", "copyto", "fill", "fill_diagonal", "place", "put", "putmask"}
 _signature = lru_cache(maxsize=None)(inspect.signature)
 
 
@@ -71,7 +62,7 @@ class Caller:
     def may_call_back(self, frame: Frame) -> bool:
         """A function of an installed library is either lowered whole or called whole."""
         is_installed = "-packages" in frame.file and _package(frame.function.value) != self._package
-        return frame.is_users and not is_installed
+        return frame.is_user_code and not is_installed
 
     def is_lowered(self, function: Value) -> bool:
         """Whether some calls of the function are traced, and not left to a callback."""
@@ -80,40 +71,33 @@ class Caller:
         if isinstance(function, (Method, v.Partial)):
             return self.is_lowered(function.function)
         if isinstance(function, (Closure, Foreign)):
-            return not self.is_apart(function) and (isinstance(function, Closure) or _is_followed(function.value))
-        is_registered = isinstance(function, Hashable) and (function in FUNCTIONS or function in _PURE)
-        return is_registered or isinstance(function, (Replacement, np.ufunc)) or _is_method_of_constant(function)
+            return not self.is_separate(function) and (isinstance(function, Closure) or _is_followed(function.value))
+        is_registered = _lowered_entry(function) is not None or entry_of(function).is_foldable
+        return is_registered or isinstance(function, np.ufunc) or _is_method_of_constant(function)
 
-    def is_apart(self, function: Value) -> bool:
+    def is_separate(self, function: Value) -> bool:
         if isinstance(function, Method):
-            return self.is_apart(function.function)
+            return self.is_separate(function.function)
         if isinstance(function, Closure):
-            return (Treatment.APART, (function.frame.file, function.definition.lineno)) in self.b.retrace_hints
+            return (Treatment.SEPARATE, (function.frame.file, function.definition.lineno)) in self.b.retrace_hints
         followed = (stand_in(function.value) or function.value) if isinstance(function, Foreign) else None
-        return isinstance(followed, FunctionType) and (Treatment.APART, followed.__code__) in self.b.retrace_hints
+        return isinstance(followed, FunctionType) and self.b.has_hint(Treatment.SEPARATE, followed.__code__)
 
     def takes(self, function: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> bool:
         """Whether a function that is lowered is so for these arguments, as far as can be told beforehand."""
         if isinstance(function, v.Partial):
             return self.takes(function.function, [*function.arguments, *arguments], {**function.keywords, **keywords})
-        operands = [*arguments, *keywords.values()]
-        if isinstance(function, Method):
-            if isinstance(function.owner, (list, dict)):
-                return not any(isinstance(each, v.Opaque) for each in operands) or function.function.name == "append"
-            function = function.function
-        if isinstance(function, (Closure, Foreign, v.Choice)) or getattr(function, "takes_objects", False):
+        function = function.function if isinstance(function, Method) else function
+        if isinstance(function, (Closure, Foreign, v.Choice)):
             return True
-        if (
-            isinstance(function, np.ufunc)
-            and function not in FUNCTIONS
-            and getattr(np, function.__name__, None) is not function
-        ):
-            return False
-        if not (isinstance(function, (Replacement, np.ufunc)) or function in FUNCTIONS):
+        operands, entry = [*arguments, *keywords.values()], _lowered_entry(function)
+        if entry is None and isinstance(function, np.ufunc):
+            return getattr(np, function.__name__, None) is function and not v.holds_opaque(operands)
+        if entry is None:
             return _is_pure(function, [v.plain(each) for each in arguments], keywords)
-        if not isinstance(function, (Replacement, np.ufunc)) and function in _STRUCTURAL:
-            return function in _INSPECTING or not any(isinstance(x, v.Opaque) for x in operands)
-        return not v.holds_opaque(operands) or _package(function) == "sdfgjit"
+        if entry.objects is Objects.NESTED:
+            return not any(isinstance(each, v.Opaque) for each in operands)
+        return entry.objects is not Objects.NONE or not v.holds_opaque(operands)
 
     def __call__(
         self, function: Value, arguments: Sequence[Value], keywords: dict[str, Value], site: CallSite | None = None
@@ -131,36 +115,40 @@ class Caller:
             return self._inline(frame, arguments, keywords, lambda name: function.defaults.get(name, MISSING))
         if isinstance(function, Foreign):
             return self._follow(function, arguments, keywords, site)
-        if isinstance(function, np.ufunc) and function not in FUNCTIONS and len(arguments) >= function.nin:
+        entry = _lowered_entry(function)
+        if isinstance(function, np.ufunc) and entry is None and len(arguments) >= function.nin:
             return self._apply_ufunc(function, arguments, keywords)
         known = [v.plain(each) for each in arguments]
         if _is_pure(function, known, keywords):
             with b.running_python():
                 result = function(*known, **keywords)
-            return b.new_list(result) if type(result) is list else result
-        found = _replacement(function)
-        if found.is_traced:
-            self._check_form(found.name, found.function, arguments, keywords)
-            return self._follow(self.inputs.function(cast(FunctionType, found.function)), arguments, keywords)
-        return self._replace(found, arguments, keywords)
+            return b.adopted(result)
+        if entry is None:
+            name = getattr(function, "__qualname__", None) or v.describe(function)
+            raise UnsupportedError(f"a call to {name}", v.MOVE_IT_OUT)
+        return self._lower(entry, arguments, keywords)
 
     def _apply_ufunc(self, ufunc: np.ufunc, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
         if len(arguments) > ufunc.nin:  # The output is given by position.
             store_pending(self.b)
         # A ufunc needs a branch only if the types that a number may have lead to different loops.
         takes_choices = not keywords and all(is_numeric(each) for each in arguments if isinstance(each, v.Choice))
-        replacement = Replacement(ufunc.__name__, ufuncs.apply, takes_choices=takes_choices)
-        return self._replace(replacement, [ufunc, *arguments], keywords)
+        entry = Entry(ufunc.__name__, ufuncs.apply, takes_choices=takes_choices)
+        return self._lower(entry, [ufunc, *arguments], keywords)
 
-    def _replace(self, replacement: Replacement, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
-        b, name, function = self.b, replacement.name, replacement.function
-        if replacement.takes_objects:
+    def _lower(self, entry: Entry, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+        """The value of a call of the entry's lowering."""
+        b, function = self.b, cast(FunctionType, entry.lowering)
+        if entry.is_traced:
+            self._check_form(entry.name, function, arguments, keywords)
+            return self._follow(self.inputs.function(function), arguments, keywords)
+        if entry.objects is Objects.CAPTURED:
             arguments = [self._as_objects(each) for each in arguments]
             keywords = {key: self._as_objects(each) for key, each in keywords.items()}
-        given = self._check_form(name, function, [b, *arguments], keywords)
-        if "out" in given or name.rpartition(".")[2] in _WRITING_FUNCTIONS:
+        given = self._check_form(entry.name, function, [b, *arguments], keywords)
+        if "out" in given or entry.writes:
             store_pending(b)
-        if replacement.takes_choices:
+        if entry.takes_choices:
             return function(b, *arguments, **keywords)
 
         def apply(positional: tuple[Value, ...], named: tuple[Value, ...]) -> Value:
@@ -228,7 +216,7 @@ class Caller:
         default: Callable[[str], Value],
     ) -> Value:
         b, line = self.b, self.b.line
-        is_subroutine = (Treatment.SUBROUTINE, frame.key) in b.retrace_hints
+        is_subroutine = b.has_hint(Treatment.SUBROUTINE, frame.key)
         if not is_subroutine:
             self._require_small(frame)
         store_pending(b)
@@ -237,7 +225,7 @@ class Caller:
         try:
             result = self.recursion.call(frame, self._run) if is_subroutine else self._run(frame)
         except UnsupportedError as error:
-            raise avoidable(error, [(Treatment.APART, frame.key)] * is_subroutine) from None
+            raise avoidable(error, [(Treatment.SEPARATE, frame.key)] * is_subroutine) from None
         b.line = line
         return result
 
@@ -245,7 +233,7 @@ class Caller:
         b = self.b
         executor = Executor(Evaluator(self, frame))
 
-        def body(end: Target) -> None:
+        def body(end: str) -> None:
             frame.on_return = end
             executor.function_body()
 
@@ -261,19 +249,19 @@ class Caller:
     def _require_small(self, frame: Frame) -> None:
         """Inlining has to stop somewhere. Then the function is compiled by itself, and called."""
         definition, mark = frame.definition, self.b.names.mark()
-        is_recursive = frame.is_users and any(each.definition is definition for each in self.stack)
+        is_recursive = frame.is_user_code and any(each.definition is definition for each in self.stack)
         self._recursive_calls += is_recursive
         if not is_recursive:
             self._entered[definition] = mark
         is_large = (
             mark - self._entered[definition] > _LARGEST_RECURSION or self._recursive_calls > _MOST_RECURSIVE_CALLS
         )
-        is_repeated = frame.is_users and self._inlined[definition] > _LARGEST_REPETITION
+        is_repeated = frame.is_user_code and self._inlined[definition] > _LARGEST_REPETITION
         if len(self.stack) > _DEEPEST_CALL or (is_recursive and is_large) or is_repeated:
             if is_recursive and not is_repeated:
                 raise Retrace((Treatment.SUBROUTINE, frame.key))
-            if (Treatment.APART, frame.key) not in self.b.retrace_hints and frame.caller:
-                raise Retrace((Treatment.APART, frame.key))
+            if not self.b.has_hint(Treatment.SEPARATE, frame.key) and frame.caller:
+                raise Retrace((Treatment.SEPARATE, frame.key))
             if not is_repeated:
                 raise UnsupportedError(
                     "recursion that is deep, or whose depth is known only at run time", "write a loop"
@@ -341,7 +329,7 @@ def _is_pure(function: Value, arguments: list[Value], keywords: dict[str, Value]
     makes_text = function is repr or function is str or _is_method_of_constant(function)
     if makes_text and not has_fixed_text([arguments, keywords]):
         return False
-    return _is_method_of_constant(function) or (isinstance(function, Hashable) and function in _PURE)
+    return _is_method_of_constant(function) or entry_of(function).is_foldable
 
 
 def _is_method_of_constant(function: Value) -> bool:
@@ -363,10 +351,6 @@ def _package(function: Any) -> str:
     return str(getattr(function, "__module__", None) or "").partition(".")[0]
 
 
-def _replacement(function: Value) -> Replacement:
-    if isinstance(function, Replacement):
-        return function
-    if isinstance(function, Hashable) and function in FUNCTIONS:
-        return FUNCTIONS[function]
-    name = getattr(function, "__qualname__", None) or v.describe(function)
-    raise UnsupportedError(f"a call to {name}", v.MOVE_IT_OUT)
+def _lowered_entry(function: Value) -> Entry | None:
+    """The entry whose lowering a call of the value reaches."""
+    return function if isinstance(function, Entry) else lowered_as(Role.FUNCTION, function)

@@ -40,7 +40,7 @@ def comprehension(evaluator: Evaluator, node: Comprehension, is_folded: bool = F
         return as_loop(evaluator, node, node, None)
     try:
         members = _unrolled(evaluator, node)
-        if is_folded and (b.has_changed_since(start) or v.holds_opaque(members)):
+        if is_folded and (b.changes.has_any_since(start) or v.holds_opaque(members)):
             raise UnsupportedError("a generator whose members have effects", "write a loop")
     except UnsupportedError as error:
         raise avoidable(error, [retrace_hint]) from None

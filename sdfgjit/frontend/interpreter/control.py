@@ -8,9 +8,11 @@ from typing import NoReturn
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core.arrays import store_pending
-from sdfgjit.frontend.core.builder import Builder, Draft, Unreachable
-from sdfgjit.frontend.core.frames import RESULT, Frame, Target
-from sdfgjit.frontend.core.merge import Edge, Join, Variables, join
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.drafts import Draft
+from sdfgjit.frontend.core.frames import RESULT, Frame
+from sdfgjit.frontend.core.graph import Edge, Unreachable
+from sdfgjit.frontend.core.joins import Join, Variables, join
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import Expr, at_most, negation
 from sdfgjit.ir.index import ZERO, Index
@@ -21,41 +23,38 @@ _MOST_PASSES = 12
 class Control:
     def __init__(self, b: Builder, frame: Frame) -> None:
         self.b, self.frame = b, frame
-        self._targets: list[Target] = []
 
-    def here(self) -> Edge:
-        return Edge(self.b.reserve(), self._variables())
+    def here(self, label: str | None = None) -> Edge:
+        """An edge from the present point, with the variables as they are now."""
+        return Edge(self.b.reserve(), self._variables(), label)
 
-    def jump(self, target: Target | None) -> NoReturn:
-        assert target is not None
-        target.edges.append(edge := self.here())
-        self.b.emit(nodes.Break(target.label))
-        self.b.open_jumps += (edge,)
+    def jump(self, label: str | None) -> NoReturn:
+        """Leave the block with this label."""
+        assert label is not None
+        self.b.open_jumps += (self.here(label),)
+        self.b.emit(nodes.Break(label))
         raise Unreachable
 
-    def block(self, hint: str, live: Collection[str], body: Callable[[Target], None]) -> None:
-        """Trace code that may jump to its own end."""
+    def block(self, hint: str, live: Collection[str], body: Callable[[str], None]) -> None:
+        """Trace code that may jump to its own end, whose label it is given. `live` are needed after it."""
         b = self.b
-        target, start, mark, snapshot = Target(b.names.fresh(hint)), len(b.draft), b.names.mark(), b.snapshot()
-        falls_through = True
-        self._targets.append(target)
-        try:
-            body(target)
-        except Unreachable:
-            falls_through = False
-        finally:
-            self._targets.pop()
-        if not target.edges and not falls_through:
+        label, mark, start = b.names.fresh(hint), b.names.mark(), b.checkpoint()
+        falls_through = False
+        with suppress(Unreachable):
+            body(label)
+            falls_through = True
+        jumps = [edge for edge in b.open_jumps if edge.label == label]
+        if not jumps and not falls_through:
             raise Unreachable
-        b.open_jumps = tuple(edge for edge in b.open_jumps if edge not in target.edges)
-        if len(target.edges) == 1 and not falls_through and b.draft[-2:-1] and b.draft[-2] is target.edges[0].place:
-            b.draft.pop()  # The only jump is the last statement.
-        elif target.edges:
-            edges = [*target.edges, self.here()] if falls_through else target.edges
-            inner, b.draft[start:] = b.draft[start:], []
-            b.emit(nodes.Block(target.label, ()), inner)
-            b.restore(snapshot)
-            self._meet(edges, live, mark)
+        b.open_jumps = tuple(edge for edge in b.open_jumps if edge.label != label)
+        # If the only way out is a jump at the very end, that jump can go, and no block is needed.
+        if not jumps or (len(jumps) == 1 and not falls_through and b.draft.drop_last_after(jumps[0].place)):
+            return
+        edges = [*jumps, self.here()] if falls_through else jumps
+        b.emit(nodes.Block(label, ()), start.cut())
+        b.forget_since(start)
+        b.deferred.invalidate()
+        self._join(edges, live, mark)
 
     def branch(
         self, condition: Expr, live: Collection[str], then: Callable[[], None], otherwise: Callable[[], None]
@@ -77,7 +76,7 @@ class Control:
             # What follows is the rest of the one arm that goes on, so its values need no copies.
             ((fact, end),) = ends.items()
             going, leaving = drafts if fact is condition else drafts[::-1]
-            b.emit(nodes.Branch(negation(fact), ()), leaving, [])
+            b.emit(nodes.Branch(negation(fact), ()), leaving, Draft())
             b.draft.extend(going)
             b.facts.learn(fact)
             self._adopt(end.variables)
@@ -85,7 +84,7 @@ class Control:
         b.emit(nodes.Branch(condition, ()), *drafts)
         if not ends:
             raise Unreachable
-        self._meet(list(ends.values()), live, mark)
+        self._join(list(ends.values()), live, mark)
 
     def counted_loop(
         self,
@@ -115,7 +114,7 @@ class Control:
             late.store(end)
         self._adopt(head.load([end.variables for end in ends]) | late.load())
         for reference in late.loaded_references.values():
-            b.link(reference, head.loaded_references.values())
+            b.aliases.link(reference, head.loaded_references.values())
 
     def endless_loop(self, carried: Collection[str], trip: Callable[[], None]) -> None:
         _, _, draft = self._fixed_point(self.here(), self.b.names.mark(), carried, (), trip)
@@ -125,13 +124,12 @@ class Control:
     def attempt(self, trace: Callable[[], None]) -> UnsupportedError | None:
         """Trace, or undo the attempt and say why it failed."""
         b, variables, line = self.b, self._variables(), self.b.line
-        start, undo = len(b.draft), self._checkpoint()
+        start = b.checkpoint()
         try:
             trace()
         except UnsupportedError as error:
             error.line = error.line or b.line
-            del b.draft[start:]
-            undo()
+            b.roll_back(start)
             self._adopt(variables)
             b.line = line
             return error
@@ -142,47 +140,37 @@ class Control:
     ) -> tuple[Join, Edge | None, Draft]:
         """Trace a loop's body until the types at its end are among those that its start allows for."""
         b = self.b
-        undo = self._checkpoint()
+
         seen: list[Variables] = [entry.variables]
         head = Join(b, self._own(carried), seen, mark)
         for _ in range(_MOST_PASSES):
-            back = None
-            with b.loop_body(*facts) as draft:
+            start, back = b.checkpoint(), None
+            with b.control_flow(*facts, is_loop=True) as draft:
                 self._adopt({**entry.variables, **head.load()})
                 with suppress(Unreachable):
                     trip()
                     back = self.here()
-            wider = Join(b, self._own(carried), seen := [*seen, back.variables], mark) if back else head
+            if back:
+                seen = [*seen, back.variables]
+            wider = Join(b, self._own(carried), seen, mark) if back else head
             if wider.forms == head.forms:
                 head.store_all([entry, back] if back else [entry])
                 return head, back, draft
             head = wider
-            undo()
+            b.roll_back(start)
         raise UnsupportedError("a variable whose type changes on every trip of a loop", "give it one type and rank")
 
-    def _checkpoint(self) -> Callable[[], None]:
-        """A way to forget the jumps of a trace that is thrown away."""
-        jumps, targets = self.b.open_jumps, [(target, len(target.edges)) for target in self._targets]
-
-        def undo() -> None:
-            self.b.open_jumps = jumps
-            self.b.pending.clear()
-            for target, count in targets:
-                del target.edges[count:]
-
-        return undo
-
-    def _meet(self, edges: Sequence[Edge], live: Collection[str], mark: int) -> None:
+    def _join(self, edges: Sequence[Edge], live: Collection[str], mark: int) -> None:
         self._adopt(join(self.b, edges, self._own(live), mark))
 
     def _variables(self) -> Variables:
-        return self.frame.variables | self.b.attributes
+        return self.frame.variables | self.b.objects.attributes
 
     def _adopt(self, variables: Variables) -> None:
-        attributes = self.b.initial_attributes
+        attributes = self.b.objects.initial_attributes
         self.frame.variables = {name: value for name, value in variables.items() if name not in attributes}
-        self.b.attributes = {name: value for name, value in variables.items() if name in attributes}
+        self.b.objects.attributes = {name: value for name, value in variables.items() if name in attributes}
 
     def _own(self, names: Collection[str]) -> list[str]:
         local = (name for name in names if name in self.frame.liveness.local or name == RESULT)
-        return sorted((*local, *self.b.initial_attributes))
+        return sorted((*local, *self.b.objects.initial_attributes))

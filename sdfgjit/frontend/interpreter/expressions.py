@@ -9,22 +9,21 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.boundary.libraries import is_library
 from sdfgjit.frontend.callbacks.effects import has_fixed_text, has_no_hooks
 from sdfgjit.frontend.callbacks.fragments import read_at_once
-from sdfgjit.frontend.callbacks.known import Depth
 from sdfgjit.frontend.callbacks.python import Python
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import conditional, distribute, materialized
 from sdfgjit.frontend.core.frames import CallSite, Closure, Frame
-from sdfgjit.frontend.core.merge import alternatives
+from sdfgjit.frontend.core.registry import Depth, Entry, Role, entry_of
 from sdfgjit.frontend.core.retracing import NeedsConstant, Retrace, Treatment, avoidable
 from sdfgjit.frontend.core.scalars import has_truth, truth
-from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.core.values import Value, alternatives
 from sdfgjit.frontend.core.view_identities import mark_views
-from sdfgjit.frontend.interpreter import comprehensions, higher_order, stop_flags
+from sdfgjit.frontend.interpreter import comprehensions, stop_flags
 from sdfgjit.frontend.interpreter.assignment import assign
 from sdfgjit.frontend.interpreter.variables import Variables
+from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.python import members, operators
 from sdfgjit.frontend.python.iteration import DictView, unrolled
 from sdfgjit.frontend.syntax import trees
@@ -78,14 +77,14 @@ class Evaluator:
         retrace_hint = Treatment.CALLBACK, frame.site(node)
         frame.node, frame.began = node, self.b.now()
         try:
-            if (Treatment.WHOLE, frame.site(node)) in self.b.retrace_hints:
+            if self.b.has_hint(Treatment.WHOLE, frame.site(node)):
                 return self.python.run_whole(node)
             return self.python.run(node) if retrace_hint in self.b.retrace_hints else lower()
         except UnsupportedError as error:
             raise avoidable(error, [retrace_hint] * self.call.may_call_back(frame)) from None
         finally:
             frame.node, frame.began = outer, None
-            self.b.frozen.pop(frame, None)
+            self.b.changes.forbidden.pop(frame, None)
 
     def identified(self, node: ast.expr | ast.stmt, value: Value, mark: int) -> Value:
         """A container, iterator or function that was made since `mark` goes by the node that made it."""
@@ -96,10 +95,7 @@ class Evaluator:
                 value.retrace_hint = Treatment.OBJECT, self.frame.site(node)  # type: ignore[union-attr]
                 if value.retrace_hint in self.b.retrace_hints:  # type: ignore[union-attr]
                     return self.python.as_object(node, value)
-                if (
-                    isinstance(value, (v.Partial, Closure))
-                    and (Treatment.SHARED, self.frame.site(node)) in self.b.retrace_hints
-                ):
+                if isinstance(value, (v.Partial, Closure)) and self.b.has_hint(Treatment.SHARED, self.frame.site(node)):
                     value.shared = self.python.as_object(node, value)
         return value
 
@@ -169,7 +165,7 @@ class Evaluator:
         if isinstance(node, ast.BoolOp):
             parts = [partial(self._truth_value, operand) for operand in node.values]
             return truth(self.b, self._short_circuit(node, isinstance(node.op, ast.And), parts))
-        seen, value = len(self.b.sightings), self.value(node)
+        seen, value = len(self.b.objects.outside_reads), self.value(node)
         condition = truth(self.b, value if has_truth(value) else self.python.truth(node, value))
         stop_flags.note_test(self.b, self.frame, node, condition, seen)
         return condition
@@ -217,7 +213,7 @@ class Evaluator:
 
     def attribute(self, node: ast.expr | ast.stmt, name: str, owner: Value) -> Value:
         owner, name = self._exposed(owner, name)
-        found = members.get_attribute(self.b, self.inputs, owner, name)
+        found = members.get_attribute(self.inputs, owner, name)
         if isinstance(found, members.Property):
             assert isinstance(node, ast.expr)
             return self.call(found, (), {}, CallSite(self.frame, node))
@@ -226,10 +222,10 @@ class Evaluator:
         return self._marked(found, [owner])
 
     def _exposed(self, owner: Value, name: str) -> tuple[Value, str]:
-        return members.exposed(self.inputs, owner, name) if self.frame.is_users else (owner, name)
+        return members.exposed(self.inputs, owner, name) if self.frame.is_user_code else (owner, name)
 
     def _marked(self, result: Value, operands: Sequence[Value], rebinds: bool = False) -> Value:
-        if self.frame.is_users:
+        if self.frame.is_user_code:
             mark_views(self.b, result, operands, rebinds)
         return result
 
@@ -274,25 +270,26 @@ class Evaluator:
                     mark, listed = self.b.names.mark(), comprehensions.comprehension(self, first, is_folded)
                     self.frame.operands[first] = self.identified(first, listed, mark)
                     self.frame.began = self.b.now()
-        if lowering := higher_order.lowering_for(function, node):
-            return lowering(self, node, self._spread(node.args))
+        special = entry_of(function)
+        if special.role is Role.SPECIAL and special.lowering and not node.keywords:
+            return special.lowering(self, node, self._spread(node.args))
         if not self.call.is_lowered(function):
-            return self.python.run(node, is_apart=self.call.is_apart(function))
+            return self.python.run(node, is_separate=self.call.is_separate(function))
         start, arguments = self.b.now(), self._spread(node.args)
         names = [keyword.arg and ast.Constant(keyword.arg) for keyword in node.keywords]
         pairs = list(self.pairs(names, [keyword.value for keyword in node.keywords], materialize=False))
         if len(keywords := dict(pairs)) < len(pairs):
             self.b.fail(TypeError, "got multiple values for a keyword argument")
         if not self.call.takes(function, arguments, keywords):
-            if read_at_once(node) & self.frame.operands.keys() and self.b.has_changed_since(start):
+            if read_at_once(node) & self.frame.operands.keys() and self.b.changes.has_any_since(start):
                 raise Retrace((Treatment.WHOLE, self.frame.site(node)))  # Python would spread them again, too late.
             return self.python.run(node)
         result = self.call(function, arguments, keywords, CallSite(self.frame, node))
         owner, lowered = (function.owner, function.function) if isinstance(function, v.Method) else (None, function)
         if isinstance(lowered, (Closure, v.Foreign, v.Partial, v.Choice)):  # Its own code has marked them.
             return result
-        name = getattr(lowered, "__name__", None) or getattr(lowered, "name", "")
-        return self._marked(result, [owner, *arguments], name.endswith(("ravel", "reshape")))
+        entry = lowered if isinstance(lowered, Entry) else entry_of(lowered)
+        return self._marked(result, [owner, *arguments], entry.rebinds)
 
     def _short_circuit(self, node: ast.expr, is_and: bool, parts: Sequence[Callable[[], Value]]) -> Value:
         if len(parts) == 1:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
+from sdfgjit.frontend.core.registry import Role, replaces
 from sdfgjit.frontend.core.retracing import Treatment, avoidable
 from sdfgjit.frontend.core.values import Construction, Value
 from sdfgjit.frontend.python import members
@@ -20,13 +21,8 @@ from sdfgjit.ir.index import Index
 if TYPE_CHECKING:
     from sdfgjit.frontend.interpreter.expressions import Evaluator
 
-Lowering = Callable[["Evaluator", ast.Call, Sequence[Value]], Value]
 
-
-def lowering_for(function: Value, node: ast.Call) -> Lowering | None:
-    return LOWERINGS.get(function) if isinstance(function, Hashable) and not node.keywords else None
-
-
+@replaces(map, role=Role.SPECIAL)
 def _map(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Value:
     b, retrace_hint = evaluator.b, (Treatment.CALLBACK, evaluator.frame.site(node))
     function, *iterables = materialized(b, tuple(arguments)) or [None]
@@ -48,6 +44,7 @@ def _map(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Va
     return made
 
 
+@replaces(getattr, role=Role.SPECIAL)
 def _getattr(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Value:
     if len(arguments) not in (2, 3) or type(name := arguments[1]) is not str:
         raise UnsupportedError("an attribute whose name is known only at run time", "use a dict")
@@ -58,6 +55,7 @@ def _getattr(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -
     return evaluator.attribute(node, name, arguments[0])
 
 
+@replaces(hasattr, role=Role.SPECIAL)
 def _hasattr(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Value:
     match arguments:
         case [owner, str(name)] if (found := members.has_attribute(owner, name)) is not None:
@@ -65,6 +63,7 @@ def _hasattr(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -
     raise UnsupportedError("this form of hasattr", v.MOVE_IT_OUT)
 
 
+@replaces(super, role=Role.SPECIAL)
 def _super(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Value:
     match arguments:
         case [v.Foreign(value=type() as kind), v.Foreign() as instance] if isinstance(instance.value, kind):
@@ -72,4 +71,4 @@ def _super(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> 
     raise UnsupportedError("this form of super", v.MOVE_IT_OUT)
 
 
-LOWERINGS: dict[Any, Lowering] = {super: _super, map: _map, getattr: _getattr, hasattr: _hasattr}
+LOWERINGS = (super, map, getattr, hasattr)  # SHIM

@@ -7,8 +7,8 @@ from functools import partial
 from types import ModuleType
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.retracing import Feedback, Site
 from sdfgjit.frontend.interpreter.expressions import Evaluator
 

@@ -6,8 +6,9 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
-from sdfgjit.frontend.core.merge import choice, layout_of
-from sdfgjit.frontend.core.values import ArrayValue, Choice, Value
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.types import ArrayKind, kind_of_traced
+from sdfgjit.frontend.core.values import Choice, Value, choice
 from sdfgjit.frontend.interpreter.control import Control
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.ir.expr import Expr
@@ -37,9 +38,9 @@ def for_each_layout(control: Control, loop: ast.For | ast.While, body: Callable[
 
 
 def _varies_in_layout(value: Value) -> bool:
-    members = [member for _, member in value.alternatives] if isinstance(value, Choice) else []
-    given = [member for member in members if isinstance(member, ArrayValue)]
-    return len({(array.ndim, layout_of(array)) for array in given}) > len({array.ndim for array in given})
+    """Whether the value may be either of two arrays of one rank, whose results would have different memory orders."""
+    kinds = [kind for kind in map(kind_of_traced, v.possibilities(value)) if isinstance(kind, ArrayKind)]
+    return len({(kind.order, kind.broadcast) for kind in kinds}) > len({len(kind.order) for kind in kinds})
 
 
 def _given(condition: Expr, holds: bool, value: Value) -> Value:

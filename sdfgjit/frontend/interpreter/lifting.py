@@ -6,7 +6,8 @@ from itertools import combinations
 from typing import NamedTuple
 
 from sdfgjit.analysis.aliasing import Aliases
-from sdfgjit.frontend.core.builder import Builder, Draft, finished
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes, substitute, walk
 from sdfgjit.ir.data import Data, Object, Scalar
@@ -29,7 +30,7 @@ def with_functions(b: Builder, sdfg: SDFG, subroutines: Mapping[str, Subroutine]
     pending = _callees(sdfg.body)
     while pending:
         if (name := pending.pop()) not in functions:
-            body = substitute(finished(subroutines[name].draft), b.facts.equalities)
+            body = substitute(subroutines[name].draft.finished(), b.facts.equalities)
             functions[name] = SDFG(name, dict(subroutines[name].parameters), {}, body, names=sdfg.names)
             pending += _callees(body)
     # By itself, a function takes an array of another that it stores to for a scalar of its own.
@@ -90,5 +91,5 @@ def _overlapping(b: Builder, arguments: Mapping[str, Data], known_as: Mapping[st
     return tuple(
         frozenset((one, other))
         for one, other in combinations(arrays, 2)
-        if arrays[one] in b.sharing(arrays[other]) or arrays[other] in b.sharing(arrays[one])
+        if arrays[one] in b.aliases.sharing(arrays[other]) or arrays[other] in b.aliases.sharing(arrays[one])
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,20 +11,19 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.callbacks.compound import can_run_in_python, run_in_python
 from sdfgjit.frontend.callbacks.overhead import costly_callbacks
 from sdfgjit.frontend.callbacks.python import rest_of_iterator
-from sdfgjit.frontend.callbacks.result_types import EXHAUSTED
 from sdfgjit.frontend.callbacks.resumption import last_of_trip
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.builder import Draft, finished
-from sdfgjit.frontend.core.frames import RestOfBlock, Target, Trip
-from sdfgjit.frontend.core.merge import alternatives, choice
+from sdfgjit.frontend.core.drafts import Draft
+from sdfgjit.frontend.core.frames import RestOfBlock, Trip
 from sdfgjit.frontend.core.retracing import NeedsConstant, Retrace, Treatment
+from sdfgjit.frontend.core.types import EXHAUSTED
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter import stop_flags
 from sdfgjit.frontend.interpreter.assignment import assign
 from sdfgjit.frontend.interpreter.layout_versions import for_each_layout
 from sdfgjit.frontend.python.iteration import fixed_length, is_long_text, items_of, require_unchanged, rest_of
 from sdfgjit.frontend.syntax import trees
-from sdfgjit.ir.expr import FALSE, Expr, all_of, any_of, negation
+from sdfgjit.ir.expr import negation
 from sdfgjit.ir.index import ZERO, Index, as_index, product
 
 if TYPE_CHECKING:
@@ -44,16 +43,16 @@ class Loops:
         self._before: Draft = self._b.reserve()
         self._is_unrolled = False
         self._counter: Index | None = None
-        self._seen = len(self._b.sightings)
+        self._seen = len(self._b.objects.outside_reads)
 
     def run(self, node: ast.For | ast.While) -> None:
-        b, frame, outer, start = self._b, self._frame, self._frame.on_break, len(self._b.draft)
+        b, frame, outer, start = self._b, self._frame, self._frame.on_break, self._b.checkpoint()
         emitter, site = self._evaluator.emitter, frame.site(node)
-        if (Treatment.CALLBACK, site) in b.retrace_hints:
+        if b.has_hint(Treatment.CALLBACK, site):
             return run_in_python(self._executor, node, emitter.feedback.loop_names[site])
         earlier = len(emitter.overheads)
 
-        def whole(end: Target) -> None:
+        def whole(end: str) -> None:
             frame.on_break = end
             try:
                 self._for(node) if isinstance(node, ast.For) else self._while(node)
@@ -63,14 +62,14 @@ class Loops:
 
         self._control.block("loop", frame.liveness.after[node], whole)
         if len(emitter.overheads) > earlier and frame.is_resumable and can_run_in_python(frame, node):
-            if names := costly_callbacks(finished(b.draft[start:]), emitter.overheads):
+            if names := costly_callbacks(start.emitted().finished(), emitter.overheads):
                 emitter.feedback.loop_names[site] = _PREFIX + ", ".join(name.removeprefix(_PREFIX) for name in names)
                 raise Retrace((Treatment.CALLBACK, site))
 
     def _trip(self, node: ast.For | ast.While, item: Value = None, rest: Callable[[], Value] | None = None) -> None:
         frame, outer = self._frame, self._frame.on_continue
 
-        def body(end: Target) -> None:
+        def body(end: str) -> None:
             frame.on_continue = end
             try:
                 for_each_layout(self._control, node, partial(self._executor.run, node.body))
@@ -84,7 +83,9 @@ class Loops:
                 del item  # A deferred array that is still referred to would have to be stored.
             self._control.block("trip", frame.liveness.carried[node] | frame.liveness.on_exhaustion[node], body)
             if not self._is_unrolled:
-                stop_flags.end_trip(self._evaluator, node, self._before, self._b.sightings[self._seen :], self._counter)
+                stop_flags.end_trip(
+                    self._evaluator, node, self._before, self._b.objects.outside_reads[self._seen :], self._counter
+                )
         self._executor.locate(node)
 
     def _for(self, node: ast.For) -> None:
@@ -93,7 +94,7 @@ class Loops:
         if v.is_opaque(iterable) or isinstance(iterable, v.Choice) or is_long_text(iterable):
             return self._for_object(node, iterable)
         items = items_of(b, iterable)
-        b.pending.clear()
+        b.deferred.forget()
 
         def trip(position: Index) -> None:
             self._locate_trip(node, position)
@@ -143,13 +144,9 @@ class Loops:
 
         def trip(leave: Callable[[], None]) -> None:
             self._locate_trip(node)
-            options = alternatives(python.next_item(node, iterator, effects))
-            self._control.branch(_is_exhausted(options), (), leave, lambda: None)
-            self._trip(
-                node,
-                choice([each for each in options if each[1] is not EXHAUSTED]),
-                partial(rest_of_iterator, iterator),
-            )
+            item = python.next_item(node, iterator, effects)
+            self._control.branch(v.condition_for(item, EXHAUSTED), (), leave, lambda: None)
+            self._trip(node, v.without(item, EXHAUSTED), partial(rest_of_iterator, iterator))
 
         self._repeat(liveness.carried[node] | liveness.on_exhaustion[node], node, trip)
 
@@ -166,16 +163,7 @@ class Loops:
         self._repeat(self._frame.liveness.carried[node], node, trip)
 
     def _repeat(self, carried: frozenset[str], node: ast.stmt, trip: Callable[[Callable[[], None]], None]) -> None:
-        def repeat(end: Target) -> None:
+        def repeat(end: str) -> None:
             self._control.endless_loop(carried, lambda: trip(partial(self._control.jump, end)))
 
         self._control.block("exhausted", self._frame.liveness.on_exhaustion[node], repeat)
-
-
-def _is_exhausted(options: Sequence[tuple[Expr, Value]]) -> Expr:
-    earlier: list[Expr] = []
-    for condition, member in options:
-        if member is EXHAUSTED:
-            return all_of(negation(any_of(*earlier)), condition)
-        earlier.append(condition)
-    return FALSE

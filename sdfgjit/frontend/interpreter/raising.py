@@ -4,10 +4,10 @@ import ast
 from typing import NoReturn
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.effects import Effects, is_plain_constant
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.retracing import Treatment, ways_out
+from sdfgjit.frontend.core.registry import Use
+from sdfgjit.frontend.core.retracing import Treatment, fallbacks
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter.expressions import Evaluator
 from sdfgjit.frontend.syntax import trees
@@ -24,7 +24,7 @@ def raise_statement(evaluator: Evaluator, node: ast.Raise) -> NoReturn:
     try:
         b.stop(_failure(evaluator, node))
     except UnsupportedError as error:
-        ways_out(error).insert(0, retrace_hint)
+        fallbacks(error).insert(0, retrace_hint)
         raise
 
 

@@ -13,9 +13,10 @@ from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.callbacks.resumption import resumption
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.builder import Draft, Unreachable
+from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.frames import RESULT, CallSite, Frame
-from sdfgjit.frontend.core.merge import Join, Variables, usable
+from sdfgjit.frontend.core.graph import Unreachable
+from sdfgjit.frontend.core.joins import Join, Variables, usable
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter.lifting import Subroutine
 from sdfgjit.ir import nodes
@@ -66,7 +67,7 @@ class Recursion:
     def call(self, frame: Frame, run: Callable[[Frame], Value]) -> Value:
         """The frame has its parameters, and `run` traces the body of one."""
         depth = v.integer(self._b.index(v.expr_of(self._active[-1].depth)) + 1) if self._active else 1
-        given = {**frame.variables, **self._b.attributes, _DEPTH: depth}
+        given = {**frame.variables, **self._b.objects.attributes, _DEPTH: depth}
         if active := next((each for each in self._active if each.is_called_by(frame)), None):
             return self._call(active, given, frame.caller)
         if len(self._active) > _MOST_PASSES:
@@ -88,33 +89,35 @@ class Recursion:
         finally:
             for place, line, variables, results in active.calls:
                 shared = frozenset(result for result, data in results if not isinstance(data, Scalar))
-                place.append(nodes.NestedSDFG(head.contents(variables), results, shared, name, line=line))
+                place.add(nodes.NestedSDFG(head.contents(variables), results, shared, name, line=line))
 
     def _trace(self, active: _Active, first: Variables, run: Callable[[Frame], Value]) -> tuple[str, Join]:
         b, mark, line = self._b, self._b.names.mark(), self._b.line
         limit, parameters = self._inputs.recursion_limit(), [*active.frame.variables, _DEPTH]
         entries: list[Variables] = [first]
         exits: list[Variables] = []
-        head = Join(b, [*parameters, *b.initial_attributes], entries, mark)
+        head = Join(b, [*parameters, *b.objects.initial_attributes], entries, mark)
         for _ in range(_MOST_PASSES):
             active.calls, active.exits, end = [], [], None
-            with b.loop_body() as draft:
+            with b.control_flow(is_loop=True) as draft:
                 variables = head.load()
                 active.depth = variables.pop(_DEPTH)
-                b.attributes = {name: variables.pop(name) for name in b.initial_attributes if name in variables}
+                b.objects.attributes = {
+                    name: variables.pop(name) for name in b.objects.initial_attributes if name in variables
+                }
                 with suppress(Unreachable):
                     is_shallow = compare("less", v.expr_of(active.depth), v.expr_of(limit))
                     if isinstance(active.depth, v.Number):
                         b.check(is_shallow, RecursionError, "maximum recursion depth exceeded")
                     unwind = partial(self._unwind, active)
                     result = run(replace(active.frame, variables=variables, caller=None, unwind=unwind))
-                    end = {RESULT: result, **b.attributes}
+                    end = {RESULT: result, **b.objects.attributes}
             b.line = line
             entries, exits = [*entries, *(call.given for call in active.calls)], [*exits, *filter(None, [end])]
-            wider = Join(b, [*parameters, *b.initial_attributes], entries, mark)
-            tail = Join(b, [RESULT, *b.initial_attributes], exits, mark) if exits else None
-            is_materialized = wider.forms == head.forms and (tail and tail.forms) == (active.tail and active.tail.forms)
-            if is_materialized and (end or active.exits) and (active.unwinds or not active.exits):
+            wider = Join(b, [*parameters, *b.objects.initial_attributes], entries, mark)
+            tail = Join(b, [RESULT, *b.objects.initial_attributes], exits, mark) if exits else None
+            is_stable = wider.forms == head.forms and (tail and tail.forms) == (active.tail and active.tail.forms)
+            if is_stable and (end or active.exits) and (active.unwinds or not active.exits):
                 self._add_returns(active, draft, end)
                 name = b.names.fresh(getattr(active.frame.definition, "name", "lambda"))
                 self.subroutines[name] = Subroutine(head.containers, head.loaded_references, draft)
@@ -128,11 +131,11 @@ class Recursion:
     def _add_returns(self, active: _Active, draft: Draft, end: Variables | None) -> None:
         tail, line, nothing = active.tail, self._b.line, constant(0, INT64)
         if tail and end:
-            draft.append(nodes.Return(0, (*tail.contents(end), *(FALSE, nothing) * active.unwinds), line=line))
+            draft.add(nodes.Return(0, (*tail.contents(end), *(FALSE, nothing) * active.unwinds), line=line))
         results = tail.containers if tail else ()
         blanks: list[Expr] = [constant(0, data.dtype) if isinstance(data, Scalar) else nothing for _, data in results]
         for place, container in active.exits:
-            place.append(nodes.Return(0, (*blanks, TRUE, Memlet.element(container)), line=line))
+            place.add(nodes.Return(0, (*blanks, TRUE, Memlet.element(container)), line=line))
 
     def _leave_too(self, site: CallSite | None, has_left: Expr, inner: v.Opaque) -> None:
         """Where the callee has left compiled code, add the caller's frames to its resumption, and leave as well."""
@@ -151,14 +154,17 @@ class Recursion:
             flag, inner = b.names.fresh("has_left"), b.names.fresh("resumption")
             results += (flag, Scalar(BOOL)), (inner, Object())
         active.calls.append(_Call(b.reserve(), b.line, given, results))
-        b.note_change(nodes.PYTHON)
+        b.changes.record(nodes.PYTHON)
         if active.unwinds:
             self._leave_too(site, Read(BOOL, Memlet.element(flag)) if tail else TRUE, v.Opaque(inner))
         if tail is None:
             raise Unreachable
-        b.epoch += 1
-        b.attributes = tail.load()
+        b.deferred.invalidate()
+        b.objects.attributes = tail.load()
         lent = [part.stored[0].container for part in v.within(tuple(given.values())) if isinstance(part, v.ArrayValue)]
         for reference in tail.loaded_references.values():
-            b.link(reference, {name for each in (*lent, *b.partners[reference]) for name in b.sharing(each)})
-        return usable(b.attributes.pop(RESULT), "the result of this call")
+            b.aliases.link(
+                reference,
+                {name for each in (*lent, *b.aliases.partners[reference]) for name in b.aliases.sharing(each)},
+            )
+        return usable(b.objects.attributes.pop(RESULT), "the result of this call")

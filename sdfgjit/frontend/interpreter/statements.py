@@ -12,8 +12,8 @@ from sdfgjit.errors import SourceLine, UnsupportedError
 from sdfgjit.frontend.callbacks.compound import can_run_in_python, run_in_python
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
-from sdfgjit.frontend.core.builder import Unreachable
 from sdfgjit.frontend.core.frames import RESULT, RestOfBlock
+from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter import stop_flags
@@ -49,19 +49,19 @@ class Executor:
             with self.frame.inside(RestOfBlock(statement, statements[position:])):
                 self._execute(statement)
             self.frame.operands.clear()
-            self.b.pending.clear()
+            self.b.deferred.forget()
 
     def locate(self, node: ast.stmt) -> None:
         self.evaluator.statement_region = self.b.region
         self.frame.todo, self.frame.operands, self.frame.began = [node], {}, self.b.now()
-        self.b.frozen.pop(self.frame, None)
-        if self.frame.is_users:
+        self.b.changes.forbidden.pop(self.frame, None)
+        if self.frame.is_user_code:
             self.b.line = SourceLine(self.frame.file, node.lineno)
 
     def test(self, node: ast.expr) -> Expr:
         condition = self.evaluator.condition(node)
         self.frame.operands.clear()
-        self.b.pending.clear()
+        self.b.deferred.forget()
         return condition
 
     def _execute(self, node: ast.stmt) -> None:
@@ -83,7 +83,7 @@ class Executor:
                 augment(evaluator, node)
             case ast.If():
                 arms = (partial(self.run, arm) for arm in (node.body, node.orelse))
-                seen, condition = len(b.sightings), self.test(node.test)
+                seen, condition = len(b.objects.outside_reads), self.test(node.test)
                 stop_flags.note_branch(b, node, seen)
                 self.control.branch(condition, self.frame.liveness.after[node], *arms)
             case ast.For() | ast.While():
@@ -105,12 +105,12 @@ class Executor:
             case ast.Delete():
                 self._delete(node)
             case ast.With() if (state := self._error_state(node)) is not None:
-                outer, b.errstate = b.errstate, b.errstate | state
+                outer, b.objects.errstate = b.objects.errstate, b.objects.errstate | state
                 try:
                     with self.frame.inside(node):
                         self.run(node.body)
                 finally:
-                    b.errstate = outer
+                    b.objects.errstate = outer
             case ast.Try() | ast.With():
                 self._guarded(node)
             case ast.Import() | ast.ImportFrom():

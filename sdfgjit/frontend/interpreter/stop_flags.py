@@ -19,15 +19,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.frontend.callbacks.boxing import Use
+from sdfgjit.frontend.boundary.watched_state import WatchedState
 from sdfgjit.frontend.callbacks.effects import Effects
-from sdfgjit.frontend.callbacks.result_types import NumberKind, only
 from sdfgjit.frontend.callbacks.resumption import resumption
-from sdfgjit.frontend.callbacks.watched_state import WatchedState
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.builder import Builder, Draft, Scope, finished
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.frames import Frame, Test
-from sdfgjit.frontend.core.retracing import RetraceHint, Treatment
+from sdfgjit.frontend.core.registry import Use
+from sdfgjit.frontend.core.retracing import Treatment
+from sdfgjit.frontend.core.types import NumberKind, only
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import own_nodes
@@ -44,13 +45,7 @@ _POLL = Effects(Use.CONSUMED, is_confined=True)
 _SCALAR_TRIPS_BEFORE_POLL = 4096
 
 
-class _Wanted(list[object]):
-    """An empty draft that marks a loop as needing a poll. One in a pass that is thrown away does not count."""
-
-    retrace_hint: RetraceHint
-
-
-class Sighting(Enum):
+class OutsideRead(Enum):
     VALUE = "a number, text, member of an enumeration, container or None was read from outside"
     CONSTANT = "a number was, which nothing seems to change"
     BOOL = "a bool was"
@@ -60,26 +55,32 @@ class Sighting(Enum):
 def note_read(b: Builder, value: Value, seems_constant: bool = False) -> None:
     """Record a read of a global, an attribute, or a container that is not the function's own."""
     if v.kind_of(value) in (bool, np.bool_):
-        b.sightings.append(Sighting.BOOL)
+        b.objects.outside_reads.append(OutsideRead.BOOL)
     elif seems_constant and v.is_number(value):
-        b.sightings.append(Sighting.CONSTANT)
+        b.objects.outside_reads.append(OutsideRead.CONSTANT)
     elif value is None or v.is_number(value) or isinstance(value, (str, Enum, list, dict)):
-        b.sightings.append(Sighting.VALUE)
+        b.objects.outside_reads.append(OutsideRead.VALUE)
 
 
 def note_test(b: Builder, frame: Frame, test: ast.expr, condition: Expr, seen: int) -> None:
-    """Record what a test depends on. `seen` is the number of sightings before it."""
-    frame.tests[test] = Test(b.is_fixed(condition), b.sightings[seen:])
+    """Record what a test depends on. `seen` is the number of outside_reads before it."""
+    frame.tests[test] = Test(b.is_fixed(condition), b.objects.outside_reads[seen:])
 
 
 def note_branch(b: Builder, branch: ast.If, seen: int) -> None:
-    """`seen` is the number of sightings before the branch's test."""
-    if Sighting.BOOL in b.sightings[seen:] and any(isinstance(x, ast.Raise) for x in (*branch.body, *branch.orelse)):
-        b.sightings.append(Sighting.RAISE)
+    """`seen` is the number of outside_reads before the branch's test."""
+    if OutsideRead.BOOL in b.objects.outside_reads[seen:] and any(
+        isinstance(x, ast.Raise) for x in (*branch.body, *branch.orelse)
+    ):
+        b.objects.outside_reads.append(OutsideRead.RAISE)
 
 
 def end_trip(
-    evaluator: Evaluator, loop: ast.For | ast.While, before_loop: Draft, sightings: list[object], counter: Index | None
+    evaluator: Evaluator,
+    loop: ast.For | ast.While,
+    before_loop: Draft,
+    outside_reads: list[object],
+    counter: Index | None,
 ) -> None:
     """At the end of a trip: poll if the loop is known to need it, or else mark it if it does."""
     b, frame = evaluator.b, evaluator.frame
@@ -88,26 +89,25 @@ def end_trip(
     retrace_hint = Treatment.POLL, frame.site(loop)
     if retrace_hint in b.retrace_hints:
         _poll(evaluator, loop, before_loop if frame.is_in_recursion else b.entry)
-    elif sightings and _may_wait_for_flag(b, frame, loop, sightings) and not _is_one_pass(counter, b.draft):
-        b.draft.append(mark := _Wanted())
-        mark.retrace_hint = retrace_hint
+    elif outside_reads and _may_wait_for_flag(b, frame, loop, outside_reads) and not _is_one_pass(counter, b.draft):
+        b.reserve().retrace_hint = retrace_hint
 
 
-def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, sightings: list[object]) -> bool:
-    if b.open_loops == 1 and Sighting.BOOL in sightings:
-        if Sighting.RAISE in sightings or isinstance(loop, ast.While) or any(map(_is_exit, own_nodes(loop))):
+def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, outside_reads: list[object]) -> bool:
+    if b.open_loops == 1 and OutsideRead.BOOL in outside_reads:
+        if OutsideRead.RAISE in outside_reads or isinstance(loop, ast.While) or any(map(_is_exit, own_nodes(loop))):
             return True
     tests = {node: frame.tests[node] for node in _exit_tests(loop) if node in frame.tests}
     if b.open_loops == 1 and isinstance(loop, ast.While):
-        if any(Sighting.VALUE in test.sightings for test in tests.values()):
+        if any(OutsideRead.VALUE in test.outside_reads for test in tests.values()):
             return True
     # A flag may also come through a variable, as in `state = job.state`.
-    return any(test.sightings or _is_set_in(node, loop) for node, test in tests.items() if test.is_steady)
+    return any(test.outside_reads or _is_set_in(node, loop) for node, test in tests.items() if test.is_steady)
 
 
 def _is_one_pass(counter: Index | None, trip: Draft) -> bool:
     """Whether the loop only walks along an array, with scalar work. It is soon over, and has to be fast."""
-    body = finished(trip)
+    body = trip.finished()
     if counter is None or not _is_scalar_work(body):
         return False
     return any(counter.symbols & access.memlet.symbols for access in accesses_in(body))
@@ -117,18 +117,9 @@ def _is_scalar_work(body: nodes.Body) -> bool:
     return not nodes.State(body).contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryNode)
 
 
-def wanted_polls(draft: Draft) -> Iterator[RetraceHint]:
-    """The lessons that give a poll to each marked loop."""
-    for entry in draft:
-        if isinstance(entry, _Wanted):
-            yield entry.retrace_hint
-        elif isinstance(entry, (list, Scope)):
-            yield from wanted_polls(entry if isinstance(entry, list) else list(entry.drafts))
-
-
 def _poll(evaluator: Evaluator, loop: ast.For | ast.While, start: Draft) -> None:
     b, frame, emitter = evaluator.b, evaluator.frame, evaluator.emitter
-    first_trips = _SCALAR_TRIPS_BEFORE_POLL if _is_scalar_work(finished(b.draft)) else 1
+    first_trips = _SCALAR_TRIPS_BEFORE_POLL if _is_scalar_work(b.draft.finished()) else 1
     with b.into(start):
         countdown = b.variable(constant(first_trips, INT64), "trips")
     left = Read(INT64, countdown)

@@ -6,20 +6,20 @@ import ast
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sdfgjit.frontend.boundary.fingerprint import MISSING
-from sdfgjit.frontend.callbacks.boxing import Use
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.resources import is_resource
-from sdfgjit.frontend.callbacks.result_types import NOTHING, NumberKind, only, type_of
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Frame
-from sdfgjit.frontend.core.merge import choice, usable
+from sdfgjit.frontend.core.joins import usable
+from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.retracing import Retrace, Treatment
-from sdfgjit.frontend.core.values import UNBOUND, Choice, Value
+from sdfgjit.frontend.core.types import NOTHING, NumberKind, only, type_of
+from sdfgjit.frontend.core.values import UNBOUND, Value
 from sdfgjit.frontend.interpreter import stop_flags
+from sdfgjit.frontend.introspection.classes import MISSING
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.source import names_declared_outer
-from sdfgjit.ir.expr import all_of, negation
+from sdfgjit.ir.expr import negation
 
 if TYPE_CHECKING:
     from sdfgjit.frontend.interpreter.expressions import Evaluator
@@ -35,10 +35,7 @@ class Variables:
     def make_cells(self) -> None:
         """If nested functions assign the frame's variables or are handed to Python, Python keeps those variables."""
         frame, liveness = self._frame, self._frame.liveness
-        if (
-            liveness.rebound & liveness.local
-            or (Treatment.CELLS, frame.site(frame.definition)) in self._b.retrace_hints
-        ):
+        if liveness.rebound & liveness.local or self._b.has_hint(Treatment.CELLS, frame.site(frame.definition)):
             for name in sorted(liveness.captured & liveness.local):
                 frame.cells[name] = self._python.new_cell(frame.variables.get(name, UNBOUND))
 
@@ -51,7 +48,7 @@ class Variables:
             return self._python.run(node, "", _FETCH, only(NumberKind(v.kind_of(last))) if v.is_number(last) else None)
         cells = function.value.__code__.co_freevars
         get = partial(_cell_contents, cells.index(name)) if name in cells else None
-        if (Treatment.VOLATILE, name) in self._b.retrace_hints:
+        if self._b.has_hint(Treatment.VOLATILE, name):
             now = get(function.value) if get else function.value.__globals__.get(name, MISSING)
             return self._python.run(node, None, _FETCH, None if now is MISSING else type_of(now))
         if get:
@@ -70,11 +67,11 @@ class Variables:
         if home is frame:
             frame.variables[name] = value
             if isinstance(value, v.Opaque) and is_resource(value.kind) and self._b.is_at_top_level:
-                self._b.resources.append(value)
+                self._b.objects.resources.append(value)
         if home:
             if name in home.cells:
                 self._python.set_cell(like, home.cells[name], value)
-        elif (Treatment.VOLATILE, name) not in self._b.retrace_hints:
+        elif not self._b.has_hint(Treatment.VOLATILE, name):
             raise Retrace((Treatment.VOLATILE, name))
         elif frame.encloses(name):
             self._python.set_cell(like, self._inputs.cell(frame.function, name), value)
@@ -93,11 +90,9 @@ class Variables:
         error = UnboundLocalError if frame is self._frame else NameError
         if value is UNBOUND:
             self._b.fail(error, message)
-        if isinstance(value, Choice) and any(member is UNBOUND for _, member in value.alternatives):
-            position = [member is UNBOUND for _, member in value.alternatives].index(True)
-            earlier = [negation(condition) for condition, _ in value.alternatives[:position]]
-            self._b.check(negation(all_of(*earlier, value.alternatives[position][0])), error, message)
-            return choice([option for option in value.alternatives if option[1] is not UNBOUND])
+        if any(each is UNBOUND for each in v.possibilities(value)):
+            self._b.check(negation(v.condition_for(value, UNBOUND)), error, message)
+            return v.without(value, UNBOUND)
         return value
 
 

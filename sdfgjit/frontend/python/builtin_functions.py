@@ -12,12 +12,13 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import conditional, distribute, either, materialized
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.float_formulas import decimal_rounding
-from sdfgjit.frontend.core.frames import Closure
-from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.integers import is_wide
+from sdfgjit.frontend.core.registry import Objects, replaces
 from sdfgjit.frontend.core.scalars import (
     check_no_overflow,
     check_python_agrees,
     checked_power,
+    from_number,
     inexact,
     to_constant,
     to_dtype,
@@ -30,10 +31,8 @@ from sdfgjit.frontend.numpy.reducing import reductions
 from sdfgjit.frontend.python import traced_builtins  # noqa: F401
 from sdfgjit.frontend.python.instance_checks import is_instance
 from sdfgjit.frontend.python.iteration import unrolled
+from sdfgjit.frontend.python.modular_power import modular_power
 from sdfgjit.frontend.python.operators import ABSOLUTE, OPERATORS, operate
-from sdfgjit.frontend.wide.arithmetic import from_number
-from sdfgjit.frontend.wide.integers import is_wide
-from sdfgjit.frontend.wide.modular_power import modular_power
 from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, any_of, at_most, index_of, negation, operation
 from sdfgjit.ir.index import ZERO, maximum, minimum
 
@@ -168,22 +167,22 @@ replaces(max)(partial(_extreme, True))
 replaces(min)(partial(_extreme, False))
 
 
-@replaces(tuple)
+@replaces(tuple, objects=Objects.NESTED)
 def tuple_(b: Builder, iterable: Value = (), /) -> Value:
     return materialized(b, tuple(unrolled(b, iterable)))
 
 
-@replaces(list)
+@replaces(list, objects=Objects.NESTED)
 def list_(b: Builder, iterable: Value = (), /) -> Value:
     return b.new_list(tuple_(b, iterable))
 
 
-@replaces(dict)
+@replaces(dict, objects=Objects.ANY)
 def dict_(b: Builder, /, **members: Value) -> Value:
     return b.new_dict((key, materialized(b, value)) for key, value in members.items())
 
 
-@replaces(slice)
+@replaces(slice, objects=Objects.ANY)
 def slice_(b: Builder, *bounds: Value) -> Value:
     with b.running_python():
         return slice(*materialized(b, bounds))
@@ -196,12 +195,12 @@ def _python_type(value: Value) -> type:
     return kind
 
 
-@replaces(isinstance)
+@replaces(isinstance, objects=Objects.ANY)
 def isinstance_(b: Builder, value: Value, kinds: Value, /) -> Value:
     return is_instance(_python_type(value), kinds)
 
 
-@replaces(type)
+@replaces(type, objects=Objects.ANY)
 def type_(b: Builder, value: Value, /) -> Value:
     kind = _python_type(value)
     if kind.__module__ not in ("builtins", "numpy"):
@@ -209,14 +208,14 @@ def type_(b: Builder, value: Value, /) -> Value:
     return kind
 
 
-@replaces(callable)
+@replaces(callable, objects=Objects.ANY)
 def callable_(b: Builder, value: Value, /) -> Value:
-    if isinstance(value, (Closure, v.Method, v.Partial)):
+    if isinstance(value, (v.Method, v.TracedFunction)):
         return True
     return any("__call__" in vars(base) for base in _python_type(value).__mro__)
 
 
-@replaces(partial)
+@replaces(partial, objects=Objects.ANY)
 def partial_(b: Builder, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
     if not callable_(b, function):
         b.fail(TypeError, "the first argument must be callable")

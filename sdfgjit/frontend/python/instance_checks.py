@@ -10,9 +10,8 @@ from typing import Any
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.introspection.classes import is_immutable_class
 
-# Py_TPFLAGS_IMMUTABLETYPE, which no `class` statement sets.
-_IMMUTABLE = 1 << 8
 _STANDARD_CLASSES = [
     each for module in (numbers, collections.abc) for each in vars(module).values() if type(each) is ABCMeta
 ]
@@ -46,7 +45,7 @@ def _is_instance_of(kind: type, wanted: type) -> bool:
         if is_derived:
             return True
         # Any other pair of classes may be registered with each other between two calls.
-        is_standard = kind.__flags__ & _IMMUTABLE and any(wanted is each for each in _STANDARD_CLASSES)
+        is_standard = is_immutable_class(kind) and any(wanted is each for each in _STANDARD_CLASSES)
         if is_standard and all(map(_is_plain_abstract, _descendants(wanted))):
             return issubclass(kind, wanted)
     raise UnsupportedError(f"isinstance() with {wanted.__name__}, which only Python can answer", "name a plain class")

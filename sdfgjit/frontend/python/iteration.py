@@ -12,12 +12,12 @@ from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.facts import INT64_RANGE
-from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.registry import Objects, replaces
 from sdfgjit.frontend.core.retracing import avoidable
 from sdfgjit.frontend.core.scalars import check_fits_64_bits, to_flag, to_index
-from sdfgjit.frontend.core.values import ArrayValue, Construction, Items, Range, Value, Walk
+from sdfgjit.frontend.core.values import ArrayValue, Construction, Items, Range, Traced, Value, Walk
 from sdfgjit.frontend.numpy.slicing import range_length
+from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.ir.expr import BOOL, at_most, compare, equal, index_value, negation, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
 from sdfgjit.ir.memlet import axes
@@ -28,14 +28,15 @@ _MOST_CHARACTERS_UNROLLED = 16
 
 
 @dataclass(frozen=True, eq=False)
-class DictView:
+class DictView(Traced):
     """`keys()`, `values()` or `items()`, which follow later changes of the dict."""
 
     owner: dict[Value, Value]
     name: str
     created_at: int
 
-    is_traced = True
+    def construction(self) -> Construction:
+        return Construction(operator.methodcaller(self.name), (self.owner,))
 
     def __len__(self) -> int:
         return len(self.owner)
@@ -109,7 +110,8 @@ def require_unchanged(walks: Iterable[Walk]) -> None:
             error = UnsupportedError(
                 "changing the length of a container while iterating over it", "iterate over a copy"
             )
-            raise avoidable(error, [getattr(getattr(container, "owner", container), "retrace_hint", None)])
+            owner = container.owner if isinstance(container, DictView) else container
+            raise avoidable(error, [owner.retrace_hint] if isinstance(owner, Traced) else [])
 
 
 def _outline(container: Value) -> object:
@@ -221,7 +223,7 @@ def prange_(b: Builder, *bounds: Value) -> Range:
     return _range(b, bounds, regroup=True)
 
 
-@replaces(len)
+@replaces(len, objects=Objects.NESTED)
 def len_(b: Builder, value: Value, /) -> Value:
     if isinstance(value, ArrayValue) and value.shape:
         return v.integer(b.facts.canonical(value.shape[0]))
@@ -233,7 +235,7 @@ def len_(b: Builder, value: Value, /) -> Value:
     return v.integer(length if b.facts.prove(at_most(0, length)) else maximum(length, 0))
 
 
-@replaces(enumerate)
+@replaces(enumerate, objects=Objects.NESTED)
 def enumerate_(b: Builder, iterable: Value, start: Value = 0) -> Items:
     items, first = items_of(b, iterable), to_index(b, start)
     if b.facts.interval(first)[1] > 2**62:
@@ -245,7 +247,7 @@ def enumerate_(b: Builder, iterable: Value, start: Value = 0) -> Items:
     return derived(b, items, lambda k: (v.integer(first + k), items.item(k)), rest)
 
 
-@replaces(zip)
+@replaces(zip, objects=Objects.NESTED)
 def zip_(b: Builder, *iterables: Value, strict: Value = False) -> Items:
     parts = [items_of(b, each) for each in iterables]
     lengths = [part.length for part in parts] or [as_index(0)]
@@ -268,7 +270,7 @@ def zip_(b: Builder, *iterables: Value, strict: Value = False) -> Items:
     return Items(length, item, rest, unroll, False, b.region, walked=walked, runs_code=runs_code)
 
 
-@replaces(reversed)
+@replaces(reversed, objects=Objects.NESTED)
 def reversed_(b: Builder, sequence: Value, /) -> Items:
     if isinstance(sequence, Items):
         b.fail(TypeError, "an iterator is not reversible")

@@ -12,20 +12,19 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.boundary.fingerprint import MISSING
 from sdfgjit.frontend.boundary.inputs import Inputs
-from sdfgjit.frontend.boundary.libraries import is_genuine, is_library, unpatched
 from sdfgjit.frontend.boundary.sources import Attribute, Fixed
 from sdfgjit.frontend.boundary.stand_ins import stand_in
-from sdfgjit.frontend.callbacks.effects import is_intercepted
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import conditional, materialized
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.merge import alternatives, usable
-from sdfgjit.frontend.core.registry import ATTRIBUTES, MEMBERS, METHODS, Replacement, replaces
-from sdfgjit.frontend.core.retracing import Retrace, Treatment
+from sdfgjit.frontend.core.joins import usable
+from sdfgjit.frontend.core.registry import Entry, Objects, Role, entry_of, lowered_as, member, replaces
+from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.scalars import is_integer, to_constant, to_index
 from sdfgjit.frontend.core.values import ArrayValue, Foreign, Method, Value
+from sdfgjit.frontend.introspection.classes import MISSING, is_immutable_class, is_intercepted
+from sdfgjit.frontend.introspection.libraries import is_genuine, is_library, unpatched
 from sdfgjit.frontend.numpy import index_objects, indexing, shapes, ufuncs
 from sdfgjit.frontend.numpy.reducing import reductions
 from sdfgjit.frontend.python.iteration import DictView, unrolled
@@ -33,17 +32,8 @@ from sdfgjit.frontend.python.operators import require_own
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.markers import Frozen
 
-_UFUNC_METHODS: dict[str, Any] = {
-    "reduce": reductions.reduce,
-    "accumulate": reductions.accumulate,
-    "outer": ufuncs.outer,
-    "at": indexing.ufunc_at,
-}
-_CHANGING_METHODS = {"append", "extend", "insert", "pop", "reverse", "update", "setdefault"}
-_READING_METHODS = {"get", "keys", "values", "items", "copy"}
 _INTERCEPTORS = "setattr", "getattr", "getattribute"
 _MOST_SELECTED = 64
-_IMMUTABLE_TYPE = 1 << 8  # Among the flags of a class.
 _RECORDS = (SimpleNamespace, Namespace, super)
 _PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod)
 
@@ -58,7 +48,7 @@ def exposed(inputs: Inputs, owner: Value, name: str) -> tuple[Value, str]:
         # `name` and `value` are properties, which Python's own code backs with these attributes.
         is_standard = name in ("name", "value") and _static(type(owner), name) is vars(Enum)[name]
         return inputs.exposed(owner), f"_{name}_" if is_standard else name
-    is_mutable_class = isinstance(owner, type) and not owner.__flags__ & _IMMUTABLE_TYPE
+    is_mutable_class = isinstance(owner, type) and not is_immutable_class(owner)
     if is_mutable_class or isinstance(owner, (ModuleType, FunctionType)):
         return inputs.exposed(owner), name
     return owner, name
@@ -69,29 +59,34 @@ def is_lowered(b: Builder, owner: Value, name: str) -> bool:
     if _library_member(owner, name):
         return True
     if isinstance(owner, Foreign):
-        is_assigned = any(variable.endswith(f".{name}") for variable in b.initial_attributes)
+        is_assigned = any(variable.endswith(f".{name}") for variable in b.objects.initial_attributes)
         is_new = is_assigned and _static(owner.value, name) is MISSING and is_plain_storage(owner, name)
-        return (Treatment.VOLATILE, name) not in b.retrace_hints and (is_new or _is_followed(owner.value, name))
+        return not b.has_hint(Treatment.VOLATILE, name) and (is_new or _is_followed(owner.value, name))
     if isinstance(owner, v.Opaque):
         found = inspect.getattr_static(owner.kind, name, None) if owner.kind and not is_library(owner.kind) else None
-        is_changing = (Treatment.VOLATILE, name) in b.retrace_hints or is_intercepted(owner.kind, "__getattribute__")
+        is_changing = b.has_hint(Treatment.VOLATILE, name) or is_intercepted(owner.kind, "__getattribute__")
         return isinstance(found, (FunctionType, property)) and not is_changing
     if isinstance(owner, (ArrayValue, v.Number, np.generic)):
-        kind = np.ndarray if isinstance(owner, ArrayValue) else v.kind_of(owner)
-        return name in ATTRIBUTES or name in METHODS or name == "T" or not hasattr(kind, name)
-    if isinstance(owner, (list, dict)):
-        return name in _CHANGING_METHODS | _READING_METHODS
-    return True
+        return _builtin_member(owner, name).lowering is not None or not hasattr(v.class_of(owner), name)
+    return not isinstance(owner, (list, dict)) or _builtin_member(owner, name).lowering is not None
+
+
+def _builtin_member(owner: Value, name: str) -> Entry:
+    """The entry for a member of a ufunc, a list, a dict or an array. A scalar has the members of an array."""
+    kind = next((each for each in (np.ufunc, list, dict) if isinstance(owner, each)), np.ndarray)
+    return entry_of(vars(kind).get(name))
 
 
 def _library_member(owner: Value, name: str) -> Method | None:
-    if not MEMBERS or not isinstance(owner, (Foreign, v.Opaque)):
+    """The method or property of a library's object, if a plug-in has registered a lowering for it."""
+    if not isinstance(owner, (Foreign, v.Opaque)):
         return None
     found = _static(owner.value if isinstance(owner, Foreign) else owner.kind, name)
     is_class = isinstance(owner, Foreign) and isinstance(owner.value, type)
-    if id(found) not in MEMBERS or (is_class and not isinstance(found, classmethod)):
+    entry = lowered_as(Role.MEMBER, found)
+    if not entry or (is_class and not isinstance(found, classmethod)):
         return None
-    return (Property if inspect.isdatadescriptor(found) else Method)(owner, MEMBERS[id(found)])
+    return (Property if inspect.isdatadescriptor(found) else Method)(owner, entry)
 
 
 def _is_followed(value: Any, name: str) -> bool:
@@ -120,39 +115,36 @@ def _static(value: Any, name: str) -> Any:
     return next((vars(base)[name] for base in later if isinstance(vars(base).get(name), FunctionType)), MISSING)
 
 
-def get_attribute(b: Builder, inputs: Inputs, owner: Value, name: str) -> Value:
-    if member := _library_member(owner, name):
-        return member
+def get_attribute(inputs: Inputs, owner: Value, name: str) -> Value:
+    """The value of an attribute for which `is_lowered` holds. A `Property` has yet to be called."""
+    b = inputs.b
+    if found_member := _library_member(owner, name):
+        return found_member
     if isinstance(owner, Foreign):
         return _foreign_attribute(b, inputs, owner, name)
     if isinstance(owner, v.Opaque):
         return _class_member(inputs, owner, owner.kind, name)
     if isinstance(owner, (ArrayValue, v.Number, np.generic)):
-        kind = np.ndarray if isinstance(owner, ArrayValue) else v.kind_of(owner)
+        kind = v.class_of(owner)
         if not hasattr(kind, name):
             b.fail(AttributeError, f"{kind.__name__!r} object has no attribute {name!r}")
         if name == "T" and kind is not np.ndarray:
             return owner
-        if name in ATTRIBUTES:
-            return ATTRIBUTES[name].function(b, owner)
-        if name in METHODS:
-            return Method(owner, METHODS[name])
-    elif isinstance(owner, np.ufunc) and name in _UFUNC_METHODS:
-        return Method(owner, Replacement(f"{owner.__name__}.{name}", _UFUNC_METHODS[name]))
-    elif isinstance(owner, (list, dict)):
-        if name in _CHANGING_METHODS | _READING_METHODS and hasattr(owner, name):
-            return Method(owner, Replacement(name, partial(_container_method, name), takes_choices=True))
-    elif isinstance(owner, (slice, v.Range)) and name in ("start", "stop", "step"):
+    if isinstance(owner, (ArrayValue, v.Number, np.generic, np.ufunc, list, dict)):
+        entry = _builtin_member(owner, name)
+        if entry.lowering:
+            return entry.lowering(b, owner) if entry.role is Role.ATTRIBUTE else Method(owner, entry)
+    if isinstance(owner, (slice, v.Range)) and name in ("start", "stop", "step"):
         return getattr(owner, name)
-    elif isinstance(owner, tuple):
+    if isinstance(owner, tuple):
         if name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
         found = inspect.getattr_static(type(owner), name, None)
         if name in _RECORD_METHODS and getattr(found, "__module__", None) == "collections":
-            return Method(owner, Replacement(name, _RECORD_METHODS[name], takes_choices=True))
+            return Method(owner, Entry(name, _RECORD_METHODS[name], takes_choices=True, objects=Objects.ANY))
         if isinstance(found, (FunctionType, property)) and not is_library(getattr(found, "fget", found)):
             return _class_member(inputs, owner, type(owner), name)
-    elif v.is_known(owner):
+    elif v.is_known(owner) and not isinstance(owner, (np.generic, list, dict)):
         with b.running_python():
             return unpatched(owner, name) if isinstance(owner, ModuleType) else getattr(owner, name)
     raise UnsupportedError(f"the attribute `{name}` of {v.describe(owner)}", v.MOVE_IT_OUT)
@@ -177,13 +169,13 @@ def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) ->
     instance = owner.value if isinstance(owner.source, Fixed) and isinstance(owner.value, Enum) else owner
     if issubclass(type(_static(owner.value, name)), property) and not isinstance(owner.value, type):
         return Property(instance, inputs.member(owner, f".{name}.fget", partial(_accessor, name, "fget"), name=name))
-    if (variable := inputs.attribute_variable(owner, name)) not in b.initial_attributes:
+    if (variable := inputs.attribute_variable(owner, name)) not in b.objects.initial_attributes:
         if isinstance(_own_method(name, owner.value), FunctionType):  # A recursive one keeps its `self`.
             return Method(instance, inputs.member(owner, f".{name}.__func__", partial(_own_method, name), name=name))
         value = _value_at_entry(inputs, owner, name)
     else:
-        value = usable(b.attributes.get(variable, b.initial_attributes[variable]), f"`{variable}`")
-    if any(member is MISSING for _, member in alternatives(value)):
+        value = usable(b.objects.attributes.get(variable, b.objects.initial_attributes[variable]), f"`{variable}`")
+    if any(each is MISSING for each in v.possibilities(value)):
         raise UnsupportedError(f"`{variable}`, which may not have been set", "set it beforehand")
     return value
 
@@ -231,25 +223,26 @@ def setter(inputs: Inputs, owner: Value, name: str) -> Property | None:
 def track_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str, value: Value) -> None:
     """Lets later reads see what has just been stored in Python's object."""
     if isinstance(owner.value, (ModuleType, type)):  # It can be reached by other ways than this owner.
-        if (Treatment.VOLATILE, name) not in b.retrace_hints:
-            raise Retrace((Treatment.VOLATILE, name))
-    elif (Treatment.VOLATILE, name) not in b.retrace_hints:
+        b.require_hint(Treatment.VOLATILE, name)
+    elif not b.has_hint(Treatment.VOLATILE, name):
         variable = inputs.attribute_variable(owner, name)
-        b.initial_attributes.setdefault(variable, _value_at_entry(inputs, owner, name))
-        b.attributes[variable] = value
+        b.objects.initial_attributes.setdefault(variable, _value_at_entry(inputs, owner, name))
+        b.objects.attributes[variable] = value
 
 
-def set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
+def set_attribute(inputs: Inputs, owner: Value, name: str, value: Value) -> None:
+    """Assign the shape, or the real or imaginary part, of an array."""
     if isinstance(owner, ArrayValue) and name == "shape":
-        shapes.set_shape(b, owner, value)
+        shapes.set_shape(inputs.b, owner, value)
     elif isinstance(owner, ArrayValue) and name in ("real", "imag") and owner.dtype.kind == "c":
-        indexing.set_item(b, ATTRIBUTES[name].function(b, owner), Ellipsis, value)
+        indexing.set_item(inputs.b, get_attribute(inputs, owner, name), Ellipsis, value)
     else:
         raise UnsupportedError(f"assigning to an attribute of {v.describe(owner)}", "return the value instead")
 
 
-def _container_method(name: str, b: Builder, container: Value, /, *arguments: Value) -> Value:
-    if name in _CHANGING_METHODS:
+def _container_method(name: str, changes: bool, b: Builder, container: Value, /, *arguments: Value) -> Value:
+    """Call a method of a traced list or dict, while tracing."""
+    if changes:
         require_own(b, container)
     if name in ("keys", "values", "items") and not arguments:
         return DictView(container, name, b.timestamp())
@@ -265,6 +258,22 @@ def _container_method(name: str, b: Builder, container: Value, /, *arguments: Va
     if name == "copy":
         return b.new_list(result) if isinstance(container, list) else b.new_dict(result.items())
     return result
+
+
+def _register_methods(kind: type, names: str, changes: bool = False, objects: Objects = Objects.NESTED) -> None:
+    for name in names.split():
+        member(kind, name, takes_choices=True, objects=objects)(partial(_container_method, name, changes))
+
+
+_register_methods(list, "append", changes=True, objects=Objects.ANY)
+_register_methods(list, "extend insert pop reverse", changes=True)
+_register_methods(dict, "pop setdefault update", changes=True)
+_register_methods(list, "copy")
+_register_methods(dict, "copy get items keys values")
+member(np.ufunc, "reduce")(reductions.reduce)
+member(np.ufunc, "accumulate")(reductions.accumulate)
+member(np.ufunc, "outer")(ufuncs.outer)
+member(np.ufunc, "at")(indexing.ufunc_at)
 
 
 def _as_dict(b: Builder, record: Any, /) -> Value:
@@ -289,7 +298,7 @@ def _known_key(b: Builder, key: Value) -> Any:
     return key
 
 
-@replaces(getitem)
+@replaces(getitem, objects=Objects.NESTED)
 def get_item(b: Builder, owner: Value, key: Value) -> Value:
     if isinstance(owner, ArrayValue):
         return indexing.get_item(b, owner, key)

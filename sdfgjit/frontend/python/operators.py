@@ -10,22 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.boundary.fingerprint import stands_for_itself
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.float_formulas import real_power
-from sdfgjit.frontend.core.merge import alternatives
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.retracing import avoidable
 from sdfgjit.frontend.core.scalars import is_integer, python_arithmetic, to_constant, truth
-from sdfgjit.frontend.core.values import ArrayValue, Value
+from sdfgjit.frontend.core.values import ArrayValue, TracedContainer, Value
+from sdfgjit.frontend.introspection.classes import stands_for_itself
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.algebra import products
 from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.numpy.reducing import reductions
-from sdfgjit.frontend.wide.arithmetic import integer_operation
+from sdfgjit.frontend.python.integer_arithmetic import integer_operation
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation
 
 
@@ -76,7 +75,7 @@ def operate(b: Builder, op: Operator, *operands: Value) -> Value:
     if all(map(v.is_known, known := [v.plain(each) for each in operands])) and not _mixes_scalar_and_sequence(known):
         with b.running_python():
             result = op.python(*known)
-        return b.new_list(result) if isinstance(result, list) else result
+        return b.adopted(result)
     if _mixes_scalar_and_sequence(known) and op.ufunc not in (np.multiply, np.matmul):
         return ufuncs.apply(b, op.ufunc, *operands)
     if not all(map(v.is_number, operands)):
@@ -114,7 +113,7 @@ def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> V
 
 def _require_no_text(op: Operator, operands: tuple[Value, ...]) -> None:
     """Each text is a constant, so a loop would make ever more of them."""
-    members = (member for each in operands for _, member in alternatives(each))
+    members = (member for each in operands for member in v.possibilities(each))
     if op.ufunc in (np.add, np.multiply) and any(isinstance(member, str) for member in members):
         raise UnsupportedError("building a text that depends on the path taken", v.MOVE_IT_OUT)
 
@@ -141,11 +140,12 @@ for _op in OPERATORS.values():
 
 
 def require_own(b: Builder, container: Value) -> None:
-    """Before a traced list or dict is changed."""
-    if getattr(container, "region", None) != b.region:
+    """Record that a list or dict is about to change, which only the straight-line code that made it can do."""
+    if not isinstance(container, TracedContainer) or container.region != b.region:
         reason = f"changing {v.describe(container)} that was made outside this loop, branch or function"
-        raise avoidable(UnsupportedError(reason, "use a preallocated NumPy array"), [container.retrace_hint])
-    b.note_change(container.created_at)
+        hints = [container.retrace_hint] if isinstance(container, TracedContainer) else []
+        raise avoidable(UnsupportedError(reason, "use a preallocated NumPy array"), hints)
+    b.changes.record(container.created_at)
 
 
 def _selects_alike(b: Builder, left: ArrayValue, right: Value) -> bool:
@@ -196,7 +196,7 @@ def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -
             result = sequences[0] * to_constant(b, count, "the number of repetitions")
     if result is None:
         raise UnsupportedError(f"`{op.python.__name__}` of {v.describe(left)} and {v.describe(right)}", v.MOVE_IT_OUT)
-    return b.new_list(result) if isinstance(result, list) else result
+    return b.adopted(result)
 
 
 def equality(b: Builder, left: Value, right: Value) -> Expr:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sdfgjit.frontend.core.registry import traces
+from sdfgjit.frontend.core.registry import Objects, traces
 from sdfgjit.frontend.numpy.tracing_aids import unsupported
 
 # Newer Pythons carry the rounding error of a sum along: for floats, and later for integers and complex numbers too.
@@ -63,7 +63,7 @@ def builtin_all(iterable: Any, /) -> Any:
     return True
 
 
-@traces(functools.reduce)
+@traces(functools.reduce, objects=Objects.ANY)
 def reduce(function: Any, iterable: Any, /, *initial: Any) -> Any:
     if len(initial) > 1:
         raise TypeError("reduce expected at most 3 arguments")

@@ -8,7 +8,6 @@ from functools import reduce
 
 import numpy as np
 
-from sdfgjit.frontend.core.facts import INT64_RANGE
 from sdfgjit.ir.expr import (
     FALSE,
     INT64,
@@ -28,7 +27,7 @@ from sdfgjit.ir.expr import (
 from sdfgjit.ir.index import Interval
 
 UINT64 = np.dtype(np.uint64)
-UINT64_RANGE = (0, 2**64 - 1)
+INT64_RANGE, UINT64_RANGE = (-(2**63), 2**63 - 1), (0, 2**64 - 1)
 
 
 def word(value: int) -> Expr:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.facts import INT64_RANGE
 from sdfgjit.frontend.core.retracing import RetraceHint
+from sdfgjit.frontend.core.types import ArrayKind
 from sdfgjit.frontend.core.values import Number, Unmergeable, Value
+from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.index import Index
 
@@ -53,13 +54,11 @@ class WideSlot:
 
 @dataclass(frozen=True)
 class ArraySlot:
+    """An array, carried by the reference with this `number` and by a cell for each extent or stride that varies."""
+
     number: int
-    dtype: DType
-    part: Any
-    element_dtype: DType
-    writeable: bool
-    order: tuple[int, ...]
-    broadcast: frozenset[int]
+    kind: ArrayKind
+    element_dtype: DType  # Unlike the kind's, it is complex for the real part of a complex array.
     shape: tuple[Index | Cell, ...]
     strides: tuple[Index | Cell, ...] | None  # None if it is dense.
     partners: frozenset[str]

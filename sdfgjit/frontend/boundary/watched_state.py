@@ -10,11 +10,11 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 from sdfgjit.frontend.boundary import float_errors
-from sdfgjit.frontend.boundary.fingerprint import MISSING, is_container, is_traceable
+from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.sources import Attribute, Global, Part
-from sdfgjit.frontend.callbacks.loans import Loans
 from sdfgjit.frontend.core.retracing import Feedback, Treatment
 from sdfgjit.frontend.core.values import Source
+from sdfgjit.frontend.introspection.classes import MISSING, is_container, is_traceable
 
 # Waiting for the GIL can take 5 ms, so a loop looks at its stop flags about this often, in seconds.
 _POLL_INTERVAL = 0.02
@@ -103,10 +103,10 @@ class WatchedState:
         for position in self._attributes[key]:
             self._values[position] = value
 
-    def have_changed(self, loans: Loans) -> bool:
+    def have_changed(self, escapes: Escapes) -> bool:
         """After a callback: whether compiled code has to stop. Later traces do not rely on what has changed."""
-        # The headers come first, because the loans have to note every change.
-        has_changed = loans.have_changed() | (not self._are_same() and self._learn(True))
+        # The headers come first, because the escapes have to note every change.
+        has_changed = escapes.have_changed() | (not self._are_same() and self._learn(True))
         return has_changed or float_errors.are_reported() > self._were_errors_reported
 
     def poll(self, loop: Hashable, learns: bool) -> int:

@@ -17,7 +17,7 @@ Window = tuple[int, tuple[int, ...], tuple[int, ...]]
 _CHECKS_BEFORE_RAW = 3
 
 
-class Loans:
+class Escapes:
     """Holds the latest array for each place in the program that lends or receives one."""
 
     __slots__ = ("_arrays", "_before", "_checks", "_containers", "_given", "_moved", "_raw", "_views")
@@ -36,19 +36,19 @@ class Loans:
         """Returns the first copy that has been made of a traced list or dict."""
         return self._containers.setdefault(key, container)
 
-    def lend(self, key: Hashable, array: Any) -> Any:
+    def watch(self, key: Hashable, array: Any) -> Any:
         """Returns the array, whose header is watched from now on."""
         if type(array) is np.ndarray:
             self._arrays[key] = array
         return array
 
-    def receive(self, key: Hashable, result: Any) -> None:
+    def watch_result(self, key: Hashable, result: Any) -> None:
         """Watch the arrays in a callback's result."""
         if isinstance(result, tuple):
             for position, member in enumerate(result):
-                self.receive((key, position), member)
+                self.watch_result((key, position), member)
         else:
-            self.lend(key, result)
+            self.watch(key, result)
 
     def view(self, key: Hashable, number: int, array: Any, is_new: bool) -> Any:
         """Returns the one object for the view with this number, given any array with its window.
@@ -56,10 +56,10 @@ class Loans:
         The number 0 stands for an array that is no view, and which is lent under `key`.
         """
         if type(array) is not np.ndarray or not number:
-            return self.lend(key, self.current(array))
+            return self.watch(key, self.current(array))
         window = _header(array)[:3]
         if is_new or number not in self._views or self._views[number][1] != window:
-            self._views[number] = self.lend(number, array.view()), window
+            self._views[number] = self.watch(number, array.view()), window
         return self._views[number][0]
 
     def current(self, array: Any) -> Any:

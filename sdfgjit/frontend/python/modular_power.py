@@ -3,13 +3,13 @@
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.integers import from_words
 from sdfgjit.frontend.core.scalars import check_python_agrees
 from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.python.integer_arithmetic import narrowed, operand_words, remainder
+from sdfgjit.frontend.python.widening import widen_origins
 from sdfgjit.frontend.wide import words as w
-from sdfgjit.frontend.wide.arithmetic import narrowed, operand_words, remainder
 from sdfgjit.frontend.wide.division import Divisor, long_division
-from sdfgjit.frontend.wide.integers import from_words
-from sdfgjit.frontend.wide.widening import widen_origins
 from sdfgjit.frontend.wide.words import UINT64, Words, on_words
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import FALSE, Expr, Read, all_of, cast, compare, index_value, select

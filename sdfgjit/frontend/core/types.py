@@ -1,66 +1,95 @@
-"""The types that compiled code expects of a callback's result, and how a value of such a type comes into a trace."""
+"""The type lattice: what compiled code has to know about a value in order to hold it.
+
+A `Kind` is one way to hold a value: as a constant, a number, an array, a tuple or a Python object. A `Type` is a union
+of a few kinds, told apart by a tag at run time, and `ANYTHING` is the top. Two things use the lattice:
+
+- A callback expects a type of its result. `type_of` finds that of a real value, and `Type.join` widens it.
+- A join gives a variable a slot for each kind that it may have. `kind_of_traced` finds that of a traced value.
+
+To pass a new kind of value between Python and compiled code, subclass `Kind` and add a case to those two functions.
+"""
 
 from __future__ import annotations
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import chain, islice
-from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from types import FunctionType, ModuleType, NoneType
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from sdfgjit.frontend.boundary.fingerprint import (
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.integers import WideInteger
+from sdfgjit.frontend.core.values import ArrayValue, Opaque, Value, choice
+from sdfgjit.frontend.introspection.classes import (
+    ARRAY,
+    NUMBER,
+    PROXY,
+    TUPLE,
+    category_of,
+    dense_order,
     fits_64_bits,
-    hides_class,
     is_named_tuple,
     needs_unsigned,
     stands_for_itself,
     strided_layout,
 )
-from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.merge import choice
-from sdfgjit.frontend.core.values import Value
-from sdfgjit.frontend.wide.integers import WideInteger
 from sdfgjit.frontend.wide.words import UINT64, Words
-from sdfgjit.ir.data import DType, Reference, dense_strides
-from sdfgjit.ir.expr import INT64, TRUE, compare
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.expr import INT64, TRUE, Expr, compare
 from sdfgjit.ir.index import ONE
 
-if TYPE_CHECKING:
-    from sdfgjit.frontend.callbacks.result_slots import ResultSlots
-
 _MOST_ALTERNATIVES = 4
-_LONGEST_TUPLE = 16
+_LONGEST_TUPLE, _DEEPEST_TUPLE = 16, 4
 _MOST_HINTS = 64
 # In `hints`, the key for the items of a sequence.
 ITEM = ()
 # What stands in for the next item of an iterator that has none.
 EXHAUSTED = type("Exhausted", (), {})()
+# The plain numbers, arrays and objects that compiled code is given for a value; None if it has another type.
 Outputs = list[Any] | None
 
 
-class Kind:
+class Receiver(Protocol):
+    """Makes the containers that take the outputs of a value, in the order of `Kind.outputs`."""
+
+    def scalar(self, dtype: DType) -> Expr: ...
+
+    def array(self, kind: ArrayKind) -> ArrayValue: ...
+
+    def object(self, kind: type | None, hints: Mapping[Any, Type]) -> Opaque: ...
+
+    def constant(self, value: Any) -> Value: ...
+
+    def perhaps(self) -> AbstractContextManager[None]:
+        """A context for the outputs that are there on some paths only."""
+
+
+class Kind(ABC):
     """One alternative of a type."""
 
     @property
+    @abstractmethod
     def key(self) -> Hashable:
-        """Alternatives with equal keys would share their storage where paths meet."""
-        raise NotImplementedError
+        """What the kinds that `join` can merge have in common. A type has one kind for each key."""
 
     @property
+    @abstractmethod
     def blank(self) -> list[Any]:
         """The outputs when the value is of another kind."""
-        raise NotImplementedError
 
+    @abstractmethod
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
-        """What compiled code is given for the value, or None if it is of another kind."""
-        raise NotImplementedError
+        """At run time: the outputs for a real value. `fresh` is what `fresh_arrays` has found in it."""
 
-    def arrive(self, slots: ResultSlots) -> Value:
-        raise NotImplementedError
+    @abstractmethod
+    def receive(self, slots: Receiver) -> Value:
+        """While tracing: the traced value that those outputs make up."""
 
     def join(self, other: Any) -> Kind:
         """A kind that covers this one and another with the same key."""
@@ -68,12 +97,14 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class ResultType:
+class Type:
     kinds: tuple[Kind, ...]
 
     @property
     def blank(self) -> list[Any]:
-        return [0] * (len(self.kinds) > 1) + [output for kind in self.kinds for output in kind.blank]
+        """The outputs when the value is of another type."""
+        tag = [0] if len(self.kinds) > 1 else []
+        return tag + [output for kind in self.kinds for output in kind.blank]
 
     @property
     def has_fresh_arrays(self) -> bool:
@@ -87,27 +118,27 @@ class ResultType:
         if len(self.kinds) == 1:
             return self.kinds[0].outputs
         blanks = [kind.blank for kind in self.kinds]
-        frames = [
-            (kind.outputs, [k, *chain(*blanks[:k])], [*chain(*blanks[k + 1 :])]) for k, kind in enumerate(self.kinds)
-        ]
+        layouts = []
+        for tag, kind in enumerate(self.kinds):
+            layouts.append((kind.outputs, [tag, *chain(*blanks[:tag])], [*chain(*blanks[tag + 1 :])]))
 
         def tagged(value: Any, fresh: Collection[int]) -> Outputs:
-            for outputs, before, after in frames:
+            for outputs, before, after in layouts:
                 if (own := outputs(value, fresh)) is not None:
                     return before + own + after
             return None
 
         return tagged
 
-    def arrive(self, slots: ResultSlots) -> Value:
+    def receive(self, slots: Receiver) -> Value:
         if len(self.kinds) == 1:
-            return self.kinds[0].arrive(slots)
+            return self.kinds[0].receive(slots)
         tag, last = slots.scalar(INT64), len(self.kinds) - 1
         with slots.perhaps():
-            values = [kind.arrive(slots) for kind in self.kinds]
+            values = [kind.receive(slots) for kind in self.kinds]
         return choice([(TRUE if k == last else compare("equal", tag, k), value) for k, value in enumerate(values)])
 
-    def join(self, other: ResultType) -> ResultType:
+    def join(self, other: Type) -> Type:
         found: dict[Hashable, Kind] = {}
         for kind in (*self.kinds, *other.kinds):
             if kind.key in found:
@@ -116,20 +147,23 @@ class ResultType:
         if len(found) > _MOST_ALTERNATIVES:
             return ANYTHING
         # An object of any class would take every value, so it comes last.
-        return ResultType(tuple(sorted(found.values(), key=lambda kind: isinstance(kind, ObjectKind))))
+        return Type(tuple(sorted(found.values(), key=lambda kind: isinstance(kind, ObjectKind))))
 
 
-def only(kind: Kind) -> ResultType:
-    return ResultType((kind,))
+def only(kind: Kind) -> Type:
+    return Type((kind,))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class ConstantKind(Kind):
-    value: Any
+    """One particular object, which needs no storage. Make it with `constant_kind`."""
+
+    value: Any = field(compare=False)
+    identity: Hashable
 
     @property
     def key(self) -> Hashable:
-        return id(self.value)
+        return self.identity
 
     @property
     def blank(self) -> list[Any]:
@@ -138,8 +172,13 @@ class ConstantKind(Kind):
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         return [] if value is self.value else None
 
-    def arrive(self, slots: ResultSlots) -> Value:
-        return self.value if self.value is None or self.value is EXHAUSTED else slots.inputs.constant(self.value)
+    def receive(self, slots: Receiver) -> Value:
+        return self.value if self.value is None or self.value is EXHAUSTED else slots.constant(self.value)
+
+
+def constant_kind(value: Any) -> ConstantKind:
+    """The kind of this very object. Equal strings count as one."""
+    return ConstantKind(value, (type(value), value) if isinstance(value, str) else id(value))
 
 
 @dataclass(frozen=True)
@@ -159,7 +198,7 @@ class NumberKind(Kind):
             return None
         return [complex(value) if self.kind is np.complex64 else value]
 
-    def arrive(self, slots: ResultSlots) -> Value:
+    def receive(self, slots: Receiver) -> Value:
         return v.Number(self.kind, slots.scalar(v.dtype_of(self.kind(0))))
 
     def join(self, other: Kind) -> Kind:
@@ -183,18 +222,24 @@ class WideKind(Kind):
             return None
         return [np.uint64(value % 2**64), np.uint64((value >> 64) % 2**64)]
 
-    def arrive(self, slots: ResultSlots) -> Value:
+    def receive(self, slots: Receiver) -> Value:
         return WideInteger(Words((slots.scalar(UINT64), slots.scalar(UINT64)), (-(2**64), 2**64 - 1)))
 
 
 @dataclass(frozen=True)
 class ArrayKind(Kind):
+    """An array of one dtype, rank and memory order. Its outputs are the object, its shape, and perhaps its strides."""
+
     dtype: DType
-    order: tuple[int, ...]
-    is_dense: bool
+    order: tuple[int, ...]  # The axes, slowest first.
     writeable: bool
-    is_fresh: bool  # Nothing else can reach its memory.
-    ones: frozenset[int]  # The axes of one element.
+    # Known only of a real array:
+    is_dense: bool = False
+    is_fresh: bool = False  # Nothing else can reach its memory.
+    ones: frozenset[int] = frozenset()  # The axes of one element.
+    # Known only of a traced one:
+    broadcast: frozenset[int] = frozenset()  # The axes whose stride is zero.
+    part: Literal["real", "imag"] | None = None
 
     @property
     def key(self) -> Hashable:
@@ -219,14 +264,8 @@ class ArrayKind(Kind):
             return None
         return [value, *shape, *(stride // value.itemsize for stride in value.strides)]
 
-    def arrive(self, slots: ResultSlots) -> Value:
-        first = slots.reference(Reference(self.dtype), is_shared=not self.is_fresh)
-        extents = [slots.extent() for _ in self.order]
-        shape = tuple(ONE if axis in self.ones else extent for axis, extent in enumerate(extents))
-        strides = dense_strides(shape, self.order) if self.is_dense else tuple(slots.stride() for _ in shape)
-        data = Reference(self.dtype, shape, strides)
-        memlet = slots.bind(data, first, is_shared=not self.is_fresh)
-        return v.ArrayValue(self.dtype, shape, v.ranks_of(self.order, shape), memlet, data, writeable=self.writeable)
+    def receive(self, slots: Receiver) -> Value:
+        return slots.array(self)
 
     def join(self, other: ArrayKind) -> Kind:
         ones = self.ones & other.ones
@@ -243,7 +282,7 @@ class ArrayKind(Kind):
 @dataclass(frozen=True)
 class TupleKind(Kind):
     kind: Any
-    members: tuple[ResultType, ...]
+    members: tuple[Type, ...]
 
     @property
     def key(self) -> Hashable:
@@ -263,17 +302,17 @@ class TupleKind(Kind):
             found += own
         return found
 
-    def arrive(self, slots: ResultSlots) -> Value:
-        return tuple.__new__(self.kind, [member.arrive(slots) for member in self.members])
+    def receive(self, slots: Receiver) -> Value:
+        return tuple.__new__(self.kind, [member.receive(slots) for member in self.members])
 
     def join(self, other: TupleKind) -> Kind:
-        return replace(self, members=tuple(map(ResultType.join, self.members, other.members)))
+        return replace(self, members=tuple(map(Type.join, self.members, other.members)))
 
 
 @dataclass(frozen=True)
 class ObjectKind(Kind):
     kind: type | None = None
-    hints: Mapping[object, ResultType] = field(default_factory=dict, compare=False)
+    hints: Mapping[object, Type] = field(default_factory=dict, compare=False)
 
     @property
     def key(self) -> Hashable:
@@ -286,7 +325,7 @@ class ObjectKind(Kind):
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         return [value] if self.kind is None or (type(value) is self.kind and _has_own_methods(value)) else None
 
-    def arrive(self, slots: ResultSlots) -> Value:
+    def receive(self, slots: Receiver) -> Value:
         return slots.object(self.kind, self.hints)
 
     def join(self, other: ObjectKind) -> Kind:
@@ -294,30 +333,53 @@ class ObjectKind(Kind):
 
 
 ANYTHING = only(ObjectKind())
-NOTHING = only(ConstantKind(None))
+NOTHING = only(constant_kind(None))
 
 
-def type_of(value: Any, fresh: Collection[int] = (), depth: int = 0) -> ResultType:
+def instances_of(kind: type) -> Type:
+    """The type of any instance of a built-in class."""
+    if kind is NoneType:
+        return NOTHING
+    return only(NumberKind(kind) if kind in v.PYTHON_DTYPES else ObjectKind(kind))
+
+
+def type_of(value: Any, fresh: Collection[int] = (), depth: int = 0) -> Type:
     return only(_kind_of(value, fresh, depth))
 
 
 def _kind_of(value: Any, fresh: Collection[int], depth: int) -> Kind:
     kind: Any = type(value)
-    if hides_class(kind):
+    category = category_of(kind)
+    if category is PROXY:
         return ObjectKind(kind)
-    if value is None or value is EXHAUSTED or (stands_for_itself(value) and isinstance(value, (ModuleType, type))):
-        return ConstantKind(value)
-    if isinstance(value, (np.dtype, np.ufunc)) and stands_for_itself(value):
-        return ConstantKind(value)
-    if kind is int and needs_unsigned(value):
-        return WideKind()
-    if kind in v.PYTHON_DTYPES or (isinstance(value, (np.number, np.bool_)) and _is_plain_scalar(value)):
-        return NumberKind(kind) if kind is not int or fits_64_bits(value) else ObjectKind(int)
-    if kind is np.ndarray and value.dtype in v.DTYPES and value.flags.aligned:
+    if value is None or value is EXHAUSTED:
+        return constant_kind(value)
+    if isinstance(value, (ModuleType, type, np.dtype, np.ufunc)) and stands_for_itself(value):
+        return constant_kind(value)
+    if kind is int and not fits_64_bits(value):
+        return WideKind() if needs_unsigned(value) else ObjectKind(int)
+    if category is NUMBER and (kind in v.PYTHON_DTYPES or _is_plain_scalar(value)):
+        return NumberKind(kind)
+    if category is ARRAY and value.dtype in v.DTYPES and value.flags.aligned:
         return _array_kind(value, id(value) in fresh)
-    if (kind is tuple or is_named_tuple(kind)) and len(value) <= _LONGEST_TUPLE and depth < 4:
+    if category is TUPLE and len(value) <= _LONGEST_TUPLE and depth < _DEEPEST_TUPLE:
         return TupleKind(kind, tuple(type_of(member, fresh, depth + 1) for member in value))
     return ObjectKind(kind, hints_of(value, depth)) if _has_own_methods(value) else ObjectKind()
+
+
+def kind_of_traced(value: Value) -> Kind:
+    """The kind of a traced value that is no `Choice`. It leaves a tuple's members and an object's class open."""
+    if v.is_number(value):
+        return NumberKind(v.kind_of(value))
+    if isinstance(value, ArrayValue):
+        axes = enumerate(zip(value.ranks, value.shape, strict=True))
+        broadcast = frozenset(axis for axis, (rank, extent) in axes if not rank and extent is not ONE)
+        return ArrayKind(value.dtype, value.order, value.writeable, broadcast=broadcast, part=value.part)
+    if isinstance(value, Opaque):
+        return ObjectKind()
+    if isinstance(value, tuple):
+        return TupleKind(type(value), (ANYTHING,) * len(value))
+    return constant_kind(value)
 
 
 def _is_plain_scalar(value: Any) -> bool:
@@ -325,18 +387,18 @@ def _is_plain_scalar(value: Any) -> bool:
 
 
 def _array_kind(array: Any, is_fresh: bool) -> Kind:
-    if array.flags.c_contiguous or array.flags.f_contiguous:
-        order = tuple(range(array.ndim))[:: 1 if array.flags.c_contiguous else -1]
-    elif (layout := strided_layout(array)) and not layout[2]:
+    order = dense_order(array)
+    if order is None:
+        layout = strided_layout(array)
+        if layout is None or layout[2]:  # Its elements overlap.
+            return ObjectKind(np.ndarray)
         order = layout[0]
-    else:
-        return ObjectKind(np.ndarray)
     ones = frozenset(axis for axis, extent in enumerate(array.shape) if extent == 1)
     is_dense = array.transpose(order).flags.c_contiguous
-    return ArrayKind(v.DTYPES[array.dtype], order, is_dense, array.flags.writeable, is_fresh, ones)
+    return ArrayKind(v.DTYPES[array.dtype], order, array.flags.writeable, is_dense, is_fresh, ones)
 
 
-def hints_of(value: Any, depth: int = 0) -> dict[object, ResultType]:
+def hints_of(value: Any, depth: int = 0) -> dict[object, Type]:
     """The types of an object's attributes and items, found without running any of its code."""
     members: Iterable[tuple[object, Any]] = ()
     if depth < 2:

@@ -8,14 +8,12 @@ those operations wide.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.integers import Origin, bounds_of, is_wide, origins_of
 from sdfgjit.frontend.core.retracing import Retrace, Treatment
 from sdfgjit.frontend.core.values import Value
-from sdfgjit.frontend.wide.integers import bounds_of, is_wide, origins_of
 
 # The operations whose result may leave int64: by many bits, or by one.
 _SCALING = frozenset(("multiply", "left_shift", "power"))
@@ -28,17 +26,6 @@ _LONG_SHIFT = 32
 _MOST_RETRACE_HINTS = 128
 
 
-class Origin(NamedTuple):
-    """The operations of one kind on one line."""
-
-    line: SourceLine | None
-    name: str
-
-
-def is_widened(b: Builder, origin: Origin) -> bool:
-    return (Treatment.WIDE, origin) in b.retrace_hints
-
-
 def widen_origins(b: Builder, name: str, operands: Sequence[Value]) -> None:
     """Trace again if the operation reduces a value whose origins are still checked."""
     if name in ("remainder", "bitwise_and", "right_shift"):
@@ -48,8 +35,10 @@ def widen_origins(b: Builder, name: str, operands: Sequence[Value]) -> None:
 
 
 def _widen(b: Builder, name: str, reduced: Value, limit: Value) -> None:
-    origins = [each for each in origins_of([reduced]) if isinstance(each, Origin) and not is_widened(b, each)]
-    if not origins or sum(way is Treatment.WIDE for way, _ in b.retrace_hints) >= _MOST_RETRACE_HINTS:
+    origins = [
+        each for each in origins_of([reduced]) if isinstance(each, Origin) and not b.has_hint(Treatment.WIDE, each)
+    ]
+    if not origins or sum(each is Treatment.WIDE for each, _ in b.retrace_hints) >= _MOST_RETRACE_HINTS:
         return
     is_scaled = any(origin.name in _SCALING for origin in origins)
     if name == "right_shift":
