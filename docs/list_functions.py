@@ -42,7 +42,7 @@ These are left open, because NumPy's own answer depends on the loop or the BLAS 
 ## Speed of single calls
 
 ```sh
-OPENBLAS_NUM_THREADS=1 python -m benchmarks.functions [PATTERN]
+OPENBLAS_NUM_THREADS=1 python -m benchmarks functions [PATTERN]
 ```
 
 This times 156 calls, each alone and on one thread, against NumPy in the same run: the best CPU time of six. Nothing

@@ -2,10 +2,10 @@
 
 from sdfgjit import NativeCode
 from sdfgjit.cxx.expressions import type_name
-from sdfgjit.extension.library_node import Operand
 from sdfgjit.handbuilt.resolutions import resolution
 from sdfgjit.ir.expr import constant
 from sdfgjit.nodes import Reduce, kept_axes, reduce_with_maps
+from sdfgjit.ops.definition import Operand
 from sdfgjit_cuda.code.values import Values
 from sdfgjit_cuda.nodes import BLOCK_THREADS
 from sdfgjit_cuda.passes.schedules.updates import identity

@@ -1,8 +1,12 @@
-"""Teaching the compiler new operations: replacements for functions, and library nodes."""
+"""The parts of extending the compiler that need the tracer: replacing a function, and expanding a library node.
+
+Library nodes themselves are defined in `ops`.
+"""
 
 from sdfgjit.cpu.machine import host
+from sdfgjit.ops.native import NativeFunction
 
-__all__ = ["vector_bytes"]
+__all__ = ["NativeFunction", "vector_bytes"]
 
 
 def vector_bytes() -> int:

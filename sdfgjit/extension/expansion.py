@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import ExtensionError, Fault
 from sdfgjit.extension.context import context
-from sdfgjit.extension.library_node import Operand, choose_expansion
 from sdfgjit.frontend.boundary.guards import Guard
 from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.core.values import Value
@@ -27,7 +26,7 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.printer import format_expr
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.extension import Extension
+from sdfgjit.ops.definition import Extension, Operand, choose_expansion
 from sdfgjit.passes.primitives.inlining import inline
 from sdfgjit.passes.primitives.scopes import copy_into
 from sdfgjit.passes.simplify.control_flow import simplified
@@ -63,7 +62,7 @@ class Expander:
         if not isinstance(node, Extension):
             return (node,)
         try:
-            _, expansion = choose_expansion(node.definition, self._target)
+            expansion = choose_expansion(node.definition, self._target)
             return (self._built if expansion.builds else self._traced)(node, expansion.function)
         except Fault as fault:
             raise error(f"{f'{node.line}: ' * bool(node.line)}{node.definition}: {fault}") from None

@@ -19,11 +19,12 @@ LARGEST_FILE = 64 << 20
 
 
 def checksum(content: Any) -> str:
-    """Of the values, so that the file may be indented or encoded otherwise."""
+    """The digest of the content's values, so that the file may be indented or encoded otherwise."""
     return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 def save(sdfg: SDFG, path: Path) -> None:
+    """Write a file. Raises `ValueError`, and leaves an older file whole, unless `load` would accept the new one."""
     content = encoded(sdfg)
     text = json.dumps({"format": _FORMAT, "version": VERSION, "sha256": checksum(content), "content": content}) + "\n"
     if len(text) > LARGEST_FILE:
@@ -35,11 +36,13 @@ def save(sdfg: SDFG, path: Path) -> None:
     # An older file stays whole until the new one is.
     path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent.resolve(strict=True)) as folder:
-        (partial := Path(folder, path.name)).write_text(text, encoding="ascii")
+        partial = Path(folder, path.name)
+        partial.write_text(text, encoding="ascii")
         partial.replace(path)
 
 
 def load(path: Path) -> SDFG:
+    """The validated SDFG in a file of any format so far. Raises `InvalidSDFG` for every other file."""
     with path.open("rb") as file:
         stored = file.read(LARGEST_FILE + 1)
     if len(stored) > LARGEST_FILE:

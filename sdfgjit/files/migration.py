@@ -6,7 +6,7 @@ _BODY_FIELDS = "prologue", "body", "then", "otherwise"
 
 
 def from_format_1(content: Any) -> Any:
-    """Format 1 has each body in its place, not in a table."""
+    """The content with its bodies in a table. Format 1 has each in its place."""
     if not isinstance(content, dict):
         return content
     bodies: list[Any] = []
@@ -16,7 +16,7 @@ def from_format_1(content: Any) -> Any:
         return len(bodies) - 1
 
     def owner(value: Any) -> Any:
-        """An SDFG or a node."""
+        """An SDFG or a node, with positions in the table for its bodies."""
         if not isinstance(value, dict):
             return value
         changed: dict[str, Any] = {field: entered(value[field]) for field in _BODY_FIELDS if field in value}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import MISSING, replace
 from string import Formatter
 from typing import Any, TypeVar
 
@@ -19,7 +19,9 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.resolution import NEW, OLD, Combiner, Resolution
 from sdfgjit.ir.sdfg import SDFG, Parameter
-from sdfgjit.ops.extension import DEFINITIONS, Extension
+from sdfgjit.ops.definition import DEFINITIONS, Extension
+from sdfgjit.ops.lapack import Factorization, Lapack
+from sdfgjit.ops.products import Product
 
 T = TypeVar("T")
 
@@ -34,6 +36,7 @@ _ATTRIBUTES: dict[str, Callable[[str], Any]] = {"float": float, "complex": compl
 
 
 def decoded(content: Any) -> SDFG:
+    """The SDFG in a file's content. Raises `Fault` if that is malformed."""
     graph, *tables = _fields(content, "sdfg", "indices", "expressions", "lines", "bodies")
     return _Reader(*tables).sdfg(graph)
 
@@ -45,12 +48,14 @@ def _typed(value: Any, kind: type[T]) -> T:
 
 
 def _members(value: Any, count: int) -> list[Any]:
+    """The members of a list that must have `count` of them."""
     if len(_typed(value, list)) != count:
         raise Fault(f"expected {count} members in {value!r:.60}")
     return list(value)
 
 
 def _fields(value: Any, *names: str) -> list[Any]:
+    """The values of an object that must have exactly these fields."""
     if differing := _typed(value, dict).keys() ^ set(names):
         raise Fault(f"the field {min(differing)!r:.60} is {'unknown' if min(differing) in value else 'missing'}")
     return [value[name] for name in names]
@@ -79,6 +84,8 @@ def _dtype(name: Any) -> DType:
 
 
 class _Reader:
+    """Has a method for each kind of field in `schema`, which checks a saved value and returns what it stands for."""
+
     def __init__(self, indices: Any, expressions: Any, lines: Any, bodies: Any) -> None:
         self._names: dict[str, None] = {}
         self._depth = 0
@@ -122,6 +129,7 @@ class _Reader:
         return self.name(name), Parameter(argument, source, self.count(axis))
 
     def _nested(self, read: Callable[[Any], T], value: Any) -> T:
+        """`read(value)`, one level deeper."""
         self._depth += 1
         if self._depth > schema.DEEPEST_BODY:
             raise Fault(f"scopes nest more than {schema.DEEPEST_BODY} deep")
@@ -136,12 +144,16 @@ class _Reader:
         return tuple([self._nested(self._node, each) for each in _typed(members, list)])
 
     def _node(self, value: Any) -> nodes.Node:
-        kind, fields = _named(schema.NODES, _typed(value, dict).get("node"), "node")
-        # A flag may be newer than the file.
-        defaults = {field: getattr(kind, field) for field, method in fields.items() if method == "flag"}
-        _, line, *own = _fields(defaults | value, "node", "line", *fields)
+        name = _typed(_typed(value, dict).get("node"), str)
+        if name in schema.FACTORIZATIONS:
+            _, line, *operands = _fields(value, "node", "line", *Lapack(schema.FACTORIZATIONS[name]).outputs)
+            return Factorization(schema.FACTORIZATIONS[name], self.memlets(operands), line=self._line(line))
+        kind = Product if name in schema.PRODUCTS else _named(schema.NODES, name, "node")
+        # A field with a default may be newer than the file.
+        fields = {f.name: k for f, k in schema.saved_fields(kind).items() if f.name in value or f.default is MISSING}
+        _, line, *own = _fields(value, "node", "line", *fields)
         parts = {field: getattr(self, method)(each) for (field, method), each in zip(fields.items(), own, strict=True)}
-        node = kind(**parts, line=None if line is None else _entry(self._lines, line))
+        node = kind(**parts, line=self._line(line))
         match node:
             case nodes.Alloc() | nodes.Bind():
                 _typed(node.data, Array if isinstance(node, nodes.Alloc) else Reference)
@@ -149,9 +161,16 @@ class _Reader:
                 shape = [isinstance(each, Expr) for each in node.arguments], [type(data) for _, data in node.results]
                 if shape != (([True], []) if isinstance(node, nodes.Push) else ([], [Scalar])):
                     raise Fault("a push or pop moves one number")
+            case Product():
+                node = replace(node, is_symmetric=name == "syrk")
+                if len(node.out.shape) > 2 or node.title.lower() != name:
+                    raise Fault(f"the result of a {name} has {len(node.out.shape)} axes")
             case Extension() if len(node.operands) != len(node.definition.inputs) + len(node.definition.outputs):
                 raise Fault(f"{node.definition} has {len(node.operands)} operands")
         return node
+
+    def _line(self, position: Any) -> SavedLine | None:
+        return None if position is None else _entry(self._lines, position)
 
     def _new_line(self, value: Any) -> SavedLine:
         file, number, text = _members(value, 3)

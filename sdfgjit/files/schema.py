@@ -1,53 +1,70 @@
-"""What the format calls each node and descriptor, and its fields in order. Files depend on all of it."""
+"""What the format calls each node and descriptor. Files depend on these names, and on those of the nodes' fields.
+
+A node is saved as its dataclass's fields, so a new field is saved as soon as it exists. Older files lack it, so give it
+a default. `tests/files` lists the fields of each format, and fails if one is renamed or dropped.
+"""
 
 import builtins
+from dataclasses import Field, fields
 from typing import Any
 
 import numpy as np
 
 from sdfgjit.errors import Deadlock
 from sdfgjit.ir import data, nodes
-from sdfgjit.ops import blas, lapack
-from sdfgjit.ops.extension import Extension
+from sdfgjit.ops.definition import Extension
+from sdfgjit.ops.lapack import ROUTINES
+from sdfgjit.ops.products import Product
 
 VERSION = 2
 # Python's own parser and the tracer give up before this.
 DEEPEST_BODY = 4000
 
-# A field's kind is the name of the method that writes it, and of the one that reads it.
-Fields = dict[str, str]
-_COUNTED = {"symbol": "name", "start": "index", "stop": "index", "body": "body"}
-_INVOCATION = {"arguments": "values", "results": "results", "shared": "name_set"}
-_PRODUCT = {"a": "memlet", "b": "memlet", "out": "memlet", "alpha": "expr", "accumulate": "flag"}
-NODES: dict[str, tuple[type[nodes.Node], Fields]] = {
-    "tasklet": (nodes.Tasklet, {"output": "memlet", "value": "expr", "wcr": "resolution"}),
-    "check": (nodes.Check, {"condition": "expr", "failure": "failure"}),
-    "map": (nodes.Map, _COUNTED | {"parallel": "flag"}),
-    "state": (nodes.State, {"body": "body"}),
-    "loop": (nodes.Loop, _COUNTED | {"regroup": "flag", "is_sum": "flag"}),
-    "while": (nodes.While, {"body": "body"}),
-    "branch": (nodes.Branch, {"condition": "expr", "then": "body", "otherwise": "body"}),
-    "block": (nodes.Block, {"label": "name", "body": "body"}),
-    "break": (nodes.Break, {"label": "name"}),
-    "return": (nodes.Return, {"exit": "count", "values": "values", "is_for_python": "flag"}),
-    "raise": (nodes.Raise, {"failure": "failure"}),
-    "assign": (nodes.Assign, {"symbol": "name", "value": "expr"}),
-    "alloc": (nodes.Alloc, {"container": "name", "data": "data"}),
-    "free": (nodes.Free, {"container": "name"}),
-    "bind": (nodes.Bind, {"container": "name", "data": "data", "source": "memlet"}),
-    "call": (nodes.NestedSDFG, _INVOCATION | {"callee": "name", "writes_arguments": "flag"}),
-    "push": (nodes.Push, _INVOCATION | {"stream": "name"}),
-    "pop": (nodes.Pop, _INVOCATION | {"stream": "name"}),
-    "concurrent": (nodes.Concurrent, {"body": "body"}),
-    "process": (nodes.Process, {"name": "name", "after": "names", "body": "body"}),
-    "gemm": (blas.Gemm, _PRODUCT),
-    "syrk": (blas.Syrk, _PRODUCT),
-    "gemv": (blas.Gemv, _PRODUCT),
-    "dot": (blas.Dot, _PRODUCT),
-    "axpy": (blas.Axpy, {"alpha": "expr", "x": "memlet", "y": "memlet"}),
-    "solve": (lapack.Solve, {"a": "memlet", "b": "memlet", "pivots": "memlet", "info": "memlet"}),
-    "cholesky": (lapack.Cholesky, {"a": "memlet", "info": "memlet"}),
-    "library": (Extension, {"definition": "definition", "operands": "memlets"}),
+NODES: dict[str, type[nodes.Node]] = {
+    "tasklet": nodes.Tasklet,
+    "check": nodes.Check,
+    "map": nodes.Map,
+    "state": nodes.State,
+    "loop": nodes.Loop,
+    "while": nodes.While,
+    "branch": nodes.Branch,
+    "block": nodes.Block,
+    "break": nodes.Break,
+    "return": nodes.Return,
+    "raise": nodes.Raise,
+    "assign": nodes.Assign,
+    "alloc": nodes.Alloc,
+    "free": nodes.Free,
+    "bind": nodes.Bind,
+    "call": nodes.NestedSDFG,
+    "push": nodes.Push,
+    "pop": nodes.Pop,
+    "concurrent": nodes.Concurrent,
+    "process": nodes.Process,
+    "library": Extension,
+}
+# Our own library calls are saved under the names of what they apply. A factorization has a field for each operand.
+PRODUCTS = "gemm", "syrk", "gemv", "dot"
+FACTORIZATIONS = {name.lower(): name for name in ROUTINES}
+# By a field's annotation, its kind: the name of the method that writes it, and of the one that reads it.
+_KINDS = {
+    "str": "name",
+    "bool": "flag",
+    "int": "count",
+    "Index": "index",
+    "Expr": "expr",
+    "Memlet": "memlet",
+    "Body": "body",
+    "Failure": "failure",
+    "Array": "data",
+    "Reference": "data",
+    "Resolution | None": "resolution",
+    "tuple[str, ...]": "names",
+    "frozenset[str]": "name_set",
+    "tuple[Memlet, ...]": "memlets",
+    "tuple[Expr | Memlet, ...]": "values",
+    "tuple[tuple[str, Data], ...]": "results",
+    "Any": "definition",
 }
 DESCRIPTORS: dict[str, type[data.Data]] = {
     "scalar": data.Scalar,
@@ -61,3 +78,9 @@ EXCEPTIONS: dict[str, Any] = {
     for kind in (*vars(builtins).values(), np.linalg.LinAlgError, np.exceptions.AxisError, Deadlock)
     if isinstance(kind, type) and issubclass(kind, Exception)
 }
+
+
+def saved_fields(kind: type[nodes.Node]) -> dict[Field[Any], str]:
+    """The fields of a node that a file holds besides its line, each with its kind."""
+    implied = ("line", "is_symmetric") if kind is Product else ("line",)
+    return {each: _KINDS[str(each.type)] for each in fields(kind) if each.name not in implied}

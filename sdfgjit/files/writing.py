@@ -14,16 +14,20 @@ from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, Data
 from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation, Read
 from sdfgjit.ir.index import Factor, Index
+from sdfgjit.ir.library import ExternCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.resolution import Combiner, Resolution
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.extension import definition_name
+from sdfgjit.ops.definition import definition_name
+from sdfgjit.ops.lapack import Factorization
+from sdfgjit.ops.products import Product
 
-_NODE_NAMES = {kind: (name, fields) for name, (kind, fields) in schema.NODES.items()}
+_NODE_NAMES = {kind: name for name, kind in schema.NODES.items()}
 _DESCRIPTOR_NAMES = {kind: name for name, kind in schema.DESCRIPTORS.items()}
 
 
 def encoded(sdfg: SDFG) -> dict[str, Any]:
+    """The content of a file. Raises `ValueError` for what a file cannot hold."""
     if target := sdfg.scheduled_for:
         raise ValueError(f"`{sdfg.name}` is optimized for the target {target!r}; save it from before that")
     for node in (each for each in walk(sdfg.bodies) if isinstance(each, nodes.Callback)):
@@ -35,11 +39,14 @@ def encoded(sdfg: SDFG) -> dict[str, Any]:
 
 
 class _Writer:
+    """Has a method for each kind of field in `schema`, which returns the value to save."""
+
     def __init__(self) -> None:
         self.tables: dict[str, list[Any]] = {"indices": [], "expressions": [], "lines": [], "bodies": []}
         self._positions: dict[object, int] = {}
 
     def _entered(self, table: str, key: object, entry: Any) -> int:
+        """Append the entry for `key` to a table, and return its position."""
         self._positions[key] = len(self.tables[table])
         self.tables[table].append(entry)
         return self._positions[key]
@@ -58,19 +65,24 @@ class _Writer:
         }
 
     def body(self, body: nodes.Body) -> int:
-        """Through the table, the file stays flat: JSON's readers cannot nest as deeply as programs do."""
+        """The position of a body in its table. That keeps the file flat: JSON's readers cannot nest deeply."""
         self.tables["bodies"].append([self._node(node) for node in body])
         return len(self.tables["bodies"]) - 1
 
     def _node(self, node: nodes.Node) -> dict[str, Any]:
-        if type(node) not in _NODE_NAMES:
-            raise ValueError(f"an SDFG with a {type(node).__name__} node cannot be saved")
-        name, fields = _NODE_NAMES[type(node)]
-        own = {field: getattr(self, kind)(getattr(node, field)) for field, kind in fields.items()}
+        name = node.title.lower() if isinstance(node, (Product, Factorization)) else _NODE_NAMES.get(type(node))
+        if name is None:
+            what = f"a call of {node.title}" if isinstance(node, ExternCall) else f"a {type(node).__name__} node"
+            raise ValueError(f"an SDFG with {what} cannot be saved")
+        if isinstance(node, Factorization):
+            own = dict(zip(node.definition.outputs, self.memlets(node.operands), strict=True))
+        else:
+            fields = schema.saved_fields(type(node)).items()
+            own = {field.name: getattr(self, kind)(getattr(node, field.name)) for field, kind in fields}
         return {"node": name, "line": node.line and self._line(node.line), **own}
 
     def _line(self, line: SourceLine) -> int:
-        """Without its folder, which is nobody else's business."""
+        """The position of a line in its table. The folder is left out, being nobody else's business."""
         if line not in self._positions:
             self._entered("lines", line, [PurePath(line.file).name, line.number, line.raw_text.rstrip()])
         return self._positions[line]
@@ -156,7 +168,7 @@ class _Writer:
         return [definition_name(type(definition)), attributes]
 
     def _attribute(self, value: Any) -> Any:
-        """JSON has no infinity, and tools that rewrite it lose the point of `1.0`."""
+        """A field of a library node. Floats are text: JSON has no infinity, and tools turn `1.0` into `1`."""
         if isinstance(value, tuple):
             return list(map(self._attribute, value))
         if isinstance(value, (float, complex, np.dtype)):

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sdfgjit.ir.index import ONE, Index
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Node
 from sdfgjit.ir.runtime_calls import RuntimeCall
@@ -33,7 +32,7 @@ class NativeCode:
 
 
 @dataclass(frozen=True, eq=False)
-class NativeTasklet(LibraryNode):
+class NativeTasklet(LibraryCall):
     """Code in a device's language. It knows the operands by `names`, and may store to those from `first_output` on."""
 
     source: NativeCode
@@ -50,14 +49,10 @@ class NativeTasklet(LibraryNode):
         return self.operands[self.first_output :]
 
     @property
-    def work(self) -> Index:
-        return ONE
-
-    @property
     def caption(self) -> str:
         return f"native({', '.join(map('{}={}'.format, self.names, self.operands))})"
 
 
 def calls_library(node: Node) -> bool:
-    """Whether it holds a call that only the host can make."""
-    return any(issubclass(kind, LibraryNode) and kind is not NativeTasklet for kind in node.kinds)
+    """Whether the node holds a library call that only the host can make."""
+    return any(issubclass(kind, LibraryCall) and kind is not NativeTasklet for kind in node.kinds)

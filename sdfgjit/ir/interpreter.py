@@ -14,7 +14,7 @@ from sdfgjit.ir.channels import Channels
 from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.expr import Expr, Read, evaluate
 from sdfgjit.ir.index import Index
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.resolution import combined
 from sdfgjit.ir.sdfg import SDFG, THREADS
@@ -137,7 +137,7 @@ class Interpreter:
                 self._point(node.container, source, _offset(source, self._numbers(node.source.subset)), node)
             case nodes.Free():
                 self.containers.pop(node.container, None)
-            case LibraryNode():
+            case LibraryCall():
                 node.evaluate(self._array, self.value)
             case _:
                 raise InvalidSDFG(f"unknown node {type(node).__name__}")

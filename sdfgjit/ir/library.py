@@ -1,50 +1,174 @@
-"""The interface of library nodes: whole operations that a target may hand to a tuned routine."""
+"""Library calls: dataflow nodes that the optimizer cannot look into, and knows by their memlets alone."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from enum import Enum
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from sdfgjit.ir.data import Data
-from sdfgjit.ir.expr import Expr
-from sdfgjit.ir.index import Index
+from sdfgjit.ir.data import Data, DType
+from sdfgjit.ir.expr import TRUE, Expr
+from sdfgjit.ir.index import ONE, ZERO, Index
+from sdfgjit.ir.interning import derived
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Body, Branch, Node
+from sdfgjit.ir.printer import format_expr
 
-Arguments = tuple[str | Index | Expr | Memlet, ...]
-
-
-class Routine(NamedTuple):
-    """A call with Fortran's convention: values by address, an index as a 32-bit integer, a memlet as a pointer."""
-
-    name: str
-    arguments: Arguments
+# How the interpreter lends a call its operands: a memlet as a NumPy view, and an expression as a NumPy scalar.
+ViewOf = Callable[[Memlet], NDArray[Any]]
+ValueOf = Callable[[Expr], Any]
+# The start of the name of each container that stands for an `ExternFunction.state`. No user's name has it.
+STATE_PREFIX = "#state."
 
 
 @dataclass(frozen=True, eq=False)
-class LibraryNode(Node):
+class LibraryCall(Node):
+    """A computation that reads only its `inputs`, writes only its `outputs`, and always returns.
+
+    Unlike an `Invocation`, it may be moved, run on any thread, and dropped if nothing uses its outputs.
+    """
+
+    @property
+    def title(self) -> str:
+        """The name of what is called, for reports."""
+        return type(self).__name__
+
     @property
     def work(self) -> Index:
-        """The number of multiplications."""
-        raise NotImplementedError
+        """The cost for the optimizer, in multiplications."""
+        return ONE
 
-    def evaluate(self, array: Callable[[Memlet], NDArray[Any]], value: Callable[[Expr], Any]) -> None:
-        """The reference semantics, for the interpreter."""
+    def flops(self, data: Mapping[str, Data]) -> Index:
+        """The number of real floating-point operations, for reports."""
+        return ZERO
+
+    def evaluate(self, view: ViewOf, value: ValueOf) -> None:
+        """Store the outputs with NumPy. This is the call's reference meaning."""
         raise NotImplementedError
 
     def expand(self, names: Names) -> Body | None:
-        """The same operation as maps and tasklets, if it has such a form."""
+        """The same computation as maps and tasklets, if it has such a form."""
         return None
 
-    def routine(self, data: Mapping[str, Data]) -> tuple[Expr, Routine] | None:
-        """The call that does the work, and the condition on sizes and strides under which it is valid."""
+    def routine(self, data: Mapping[str, Data]) -> tuple[Expr, ExternCall] | None:
+        """The condition on sizes and strides under which native code can do the work, and the call to that code."""
         return None
+
+
+LibraryNode = LibraryCall  # TRANSITION
 
 
 def is_library_choice(node: Node) -> bool:
-    """A branch between a library call and, for small operands, its expansion, which is then not worth tuning."""
-    return isinstance(node, Branch) and bool(node.then) and isinstance(node.then[-1], LibraryNode)
+    """Whether the node branches between a library call and, for small operands, an expansion not worth tuning."""
+    if not isinstance(node, Branch) or not node.then:
+        return False
+    return isinstance(node.then[-1], LibraryCall) and not isinstance(node.then[-1], ExternCall)
+
+
+def holds_whole_operation(node: Node) -> bool:
+    """Whether the node holds a library call other than an `ExternCall`, which maps treat like a tasklet."""
+    return any(issubclass(kind, LibraryCall) and kind is not ExternCall for kind in node.kinds)
+
+
+class Passing(Enum):
+    """How a native function takes one argument, and what it does with it."""
+
+    VALUE = "value"  # A real number, in a register.
+    ADDRESS = "address"  # A number or a letter, by the address of a copy, as in Fortran.
+    READ = "read"  # An array, by the address of its first element.
+    WRITE = "write"  # An array that it may also store to.
+
+
+class Implementation(Protocol):
+    """The code of an `ExternFunction`."""
+
+    @property
+    def address(self) -> int:
+        """Where the machine code is in this process."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        """The reference meaning, on NumPy's scalars and views."""
+
+
+@dataclass(frozen=True)
+class ExternFunction:
+    """The declaration of a function with C's calling convention. It is safe to call from any thread, without the GIL.
+
+    Besides its arguments, it reads and changes at most one named `state`, such as a random stream. The calls that
+    share a state stay in order, with each other and with Python, and are never dropped.
+
+    Without an `implementation`, it is the BLAS or LAPACK routine of that `name`, which each target supplies.
+    """
+
+    name: str
+    parameters: tuple[Passing, ...]
+    result: DType | None = None
+    state: str | None = None
+    implementation: Implementation | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ExternCall(LibraryCall):
+    """A call of native code. `result` is the element that takes what the function returns.
+
+    An array argument is the memlet of all the elements that the function may touch. The function gets the address of
+    the first, so whoever makes the call sees to the strides that it expects.
+    """
+
+    function: ExternFunction
+    arguments: tuple[Expr | Memlet | str, ...]
+    result: Memlet | None = None
+    cost: Index = ONE
+
+    @derived
+    def inputs(self) -> tuple[Memlet, ...]:
+        arrays = (each for each in self.arguments if isinstance(each, Memlet))
+        elements = (memlet for each in self.arguments if isinstance(each, Expr) for memlet in each.reads)
+        return (*arrays, *elements, *self.states)
+
+    @derived
+    def outputs(self) -> tuple[Memlet, ...]:
+        pairs = zip(self.arguments, self.function.parameters, strict=True)
+        written = (each for each, passing in pairs if isinstance(each, Memlet) and passing is Passing.WRITE)
+        return (*written, *([self.result] if self.result else []), *self.states)
+
+    @property
+    def states(self) -> tuple[Memlet, ...]:
+        """The memlet that stands for the function's state, if it has one."""
+        return (Memlet.element(STATE_PREFIX + self.function.state),) if self.function.state else ()
+
+    @property
+    def title(self) -> str:
+        return self.function.name
+
+    @property
+    def work(self) -> Index:
+        return self.cost
+
+    @property
+    def caption(self) -> str:
+        operands = ", ".join(format_expr(each) if isinstance(each, Expr) else str(each) for each in self.arguments)
+        target = f"{self.result} = " if self.result else ""
+        state = f" with the state {self.function.state}" if self.function.state else ""
+        return f"{target}extern {self.title}({operands}){state}"
+
+    def evaluate(self, view: ViewOf, value: ValueOf) -> None:
+        if self.function.implementation is None:
+            raise NotImplementedError(f"{self.title} means what the library call that it stands for does")
+        operands = (
+            view(each) if isinstance(each, Memlet) else value(each) if isinstance(each, Expr) else each
+            for each in self.arguments
+        )
+        returned = self.function.implementation(*operands)
+        if self.result:
+            view(self.result)[...] = returned
+
+    def routine(self, data: Mapping[str, Data]) -> tuple[Expr, ExternCall]:
+        return TRUE, self
+
+    def __iter__(self) -> Any:  # TRANSITION
+        return iter((self.function.name, self.arguments))

@@ -12,11 +12,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sdfgjit import LibraryNode, replaces
 from sdfgjit.extension import vector_bytes
-from sdfgjit.frontend.numpy.reducing.reductions import sum_of_products
 from sdfgjit.onnx.formulas.spreading import Spread, overlaid, spread_order, spreads_of
 from sdfgjit.onnx.formulas.table import Tensor, require
 from sdfgjit.onnx.formulas.windows import Option, Sweep, framed, sweeps_of
 from sdfgjit.onnx.reading import Graph, Step
+from sdfgjit.ops.products import sum_of_products
 
 # A tile of five rows by two vectors hides the latency of the multipliers, and fits in 16 registers.
 _TILE_ROWS = (0, 1, 2, 3, 4)

@@ -1,7 +1,7 @@
 """Whatever `save` writes, `load` reads, with every field."""
 
 import runpy
-from dataclasses import fields, replace
+from dataclasses import MISSING, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,22 +15,63 @@ from sdfgjit.files.writing import encoded
 from sdfgjit.ir import nodes
 from sdfgjit.ir import sdfg as ir
 from sdfgjit.ir.bodies import walk
+from sdfgjit.ops.products import Product
 
 
 def names_of(kind):
     return {field.name for field in fields(kind)}
 
 
-@pytest.mark.parametrize("name", schema.NODES)
-def test_the_schema_has_every_field_of_a_node(name):
-    kind, saved = schema.NODES[name]
-    assert {"line", *saved} == names_of(kind)
+# The fields that files of format 2 have. One that is renamed or dropped needs a new format, and a migration.
+FORMAT_2 = {
+    "tasklet": "output value wcr",
+    "check": "condition failure",
+    "map": "symbol start stop body parallel",
+    "state": "body",
+    "loop": "symbol start stop body regroup is_sum",
+    "while": "body",
+    "branch": "condition then otherwise",
+    "block": "label body",
+    "break": "label",
+    "return": "exit values is_for_python",
+    "raise": "failure",
+    "assign": "symbol value",
+    "alloc": "container data",
+    "free": "container",
+    "bind": "container data source",
+    "call": "arguments results shared callee writes_arguments",
+    "push": "arguments results shared stream",
+    "pop": "arguments results shared stream",
+    "concurrent": "body",
+    "process": "name after body",
+    "library": "definition operands",
+    "gemm": "a b out alpha accumulate",
+}
+
+
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_a_node_keeps_its_saved_fields_and_a_new_one_has_a_default(name):
+    saved, old = schema.saved_fields(schema.NODES.get(name, Product)), FORMAT_2[name].split()
+    assert set(old) <= {field.name for field in saved}
+    assert all(field.default is not MISSING for field in saved if field.name not in old)
+
+
+def solved(a, b):
+    return np.linalg.solve(np.linalg.cholesky(a @ a.T), a @ (a @ b)) + b @ b
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_our_library_calls_are_saved(optimize):
+    a, b = np.eye(3) + 1, np.arange(3.0)
+    sdfg = sdfgjit.jit(solved).to_sdfg(a, b, optimize=optimize)
+    assert str(reloaded(sdfg)) == str(sdfg)
+    np.testing.assert_allclose(reloaded(sdfg).compile()(a, b), solved(a, b))
 
 
 def test_the_schema_has_every_node_that_needs_no_python():
     kinds = {kind for kind in vars(nodes).values() if isinstance(kind, type) and issubclass(kind, nodes.Node)}
     abstract = {nodes.Node, nodes.Counted, nodes.Invocation, nodes.StreamAccess}
-    assert kinds - abstract - {kind for kind, _ in schema.NODES.values()} == {nodes.Callback}
+    assert kinds - abstract - set(schema.NODES.values()) == {nodes.Callback}
 
 
 def running_total(a):

@@ -12,7 +12,7 @@ from agreement import assert_same
 from building import builder, loop, mapped, reloaded
 
 import sdfgjit
-from benchmarks.builtin import load_cases
+from benchmarks.suites.builtin import load_cases
 from sdfgjit import SDFG, InvalidSDFG, Memlet
 from sdfgjit.files import container, schema
 from sdfgjit.ir.bodies import walk

@@ -11,7 +11,7 @@ import pytest
 from onnxruntime import InferenceSession
 
 import sdfgjit
-from benchmarks.onnx import resnet
+from benchmarks.suites.onnx import resnet
 
 rng = np.random.default_rng(0)
 

@@ -9,15 +9,18 @@ import pytest
 from sdfgjit.analysis.validation import validate
 from sdfgjit.cpu.compilation import compile_image
 from sdfgjit.cpu.program import Failed, Program
+from sdfgjit.extension.expansion import expand_all
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import constant
 from sdfgjit.ir.index import ONE, symbol
 from sdfgjit.ir.interpreter import Interpreter, interpret
 from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Return
 from sdfgjit.ir.sdfg import SDFG, Parameter
-from sdfgjit.ops.blas import Axpy, Dot, Gemm, Gemv, Syrk
-from sdfgjit.ops.lapack import Cholesky, Solve
+from sdfgjit.ops.definition import Extension
+from sdfgjit.ops.lapack import Factorization
+from sdfgjit.ops.products import Axpy, Dot, Gemm, Gemv, Product, Syrk, is_product
 
 BLAS_TYPES = ["float32", "float64", "complex64", "complex128"]
 WAYS = ["evaluate", "expand", "routine"]
@@ -69,9 +72,11 @@ class Bench:
         sdfg = SDFG("f", self.data, self.parameters, (*self.nodes, Return(0, ())))
         if way == "expand":
             sdfg = replace(sdfg, body=tuple(part for node in self.nodes for part in node.expand(sdfg.names)))
+        if way == "compiled":
+            sdfg = expand_all(replace(sdfg, names=Names([*self.data, *self.parameters])))
         validate(sdfg)
-        if way == "routine":
-            assert all(map(self.is_valid, self.nodes))
+        if way in ("routine", "compiled"):
+            assert way == "compiled" or all(map(self.is_valid, self.nodes))
             assert not isinstance(Program(compile_image(sdfg))(list(self.arrays.values()), 1), Failed)
         else:
             interpret(sdfg, self.arrays)
@@ -95,13 +100,14 @@ class Bench:
         first, result = self.memlet(a), self.memlet(out)
         second = first.permuted((1, 0)) if kind is Syrk else self.memlet(b)
         result = result.first() if kind is Dot else result
-        self.nodes.append(kind(first, second, result, constant(alpha, self.dtype), accumulate))
+        self.nodes.append(Product(first, second, result, constant(alpha, self.dtype), accumulate, kind is Syrk))
+        assert is_product(self.nodes[-1], kind)
         return out
 
 
 def assert_expected(bench):
     for node, (got, want) in zip(bench.nodes, bench.expected, strict=True):
-        if isinstance(node, Syrk):
+        if is_product(node, Syrk):
             got, want = np.tril(got), np.tril(want)
         np.testing.assert_array_equal(got, want, err_msg=str(node))
 
@@ -169,17 +175,17 @@ def test_an_empty_sum_is_zero_and_is_not_left_to_blas(kind, way):
 )
 def test_strides_that_blas_cannot_take(matrix, vector):
     bench = Bench("float64")
-    assert not bench.is_valid(Gemv(*map(bench.memlet, (matrix, vector, np.ones(4))), constant(1, bench.dtype)))
+    assert not bench.is_valid(Product(*map(bench.memlet, (matrix, vector, np.ones(4))), constant(1, bench.dtype)))
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", ["evaluate", "compiled"])
 @pytest.mark.parametrize("dtype", BLAS_TYPES)
 def test_axpy(dtype, way):
     bench = Bench(dtype)
     for x_layout, y_layout, alpha in itertools.product("CF", "CF", [1, 2 - 1j if bench.dtype.kind == "c" else -2]):
         x, y = bench.values((7,), x_layout), bench.values((7,), y_layout)
         bench.expect(y, y + alpha * x)
-        bench.nodes.append(Axpy(constant(alpha, bench.dtype), bench.memlet(x), bench.memlet(y)))
+        bench.nodes.append(Extension(Axpy(alpha), (bench.memlet(x), bench.memlet(y))))
     bench.run(way)
     assert_expected(bench)
 
@@ -192,7 +198,7 @@ def test_solve_pivots_and_reports_a_singular_matrix(dtype, way):
     sides, outcomes = bench.values((4, 2)), []
     for matrix in (regular, np.ones((4, 4), dtype)):
         a, b, (info, status) = np.array(matrix, order="F"), np.array(sides, order="F"), bench.status()
-        bench.nodes.append(Solve(bench.memlet(a), bench.memlet(b), bench.memlet(np.zeros(4, np.int32)), status))
+        bench.nodes.append(Factorization("Solve", (*map(bench.memlet, (a, b, np.zeros(4, np.int32))), status)))
         outcomes.append((b, info))
     bench.run(way)
     np.testing.assert_allclose(outcomes[0][0], np.linalg.solve(regular, sides), atol=10 * np.finfo(dtype).eps)
@@ -207,7 +213,7 @@ def test_cholesky_uses_the_lower_triangle_and_reports_an_indefinite_matrix(dtype
     outcomes = []
     for sign in (1, -1):
         a, (info, status) = np.array(sign * np.tril(factor @ factor.conj().T) + upper, dtype, order="F"), bench.status()
-        bench.nodes.append(Cholesky(bench.memlet(a), status))
+        bench.nodes.append(Factorization("Cholesky", (bench.memlet(a), status)))
         outcomes.append((a, info))
     bench.run(way)
     np.testing.assert_allclose(outcomes[0][0], factor + upper, atol=100 * np.finfo(dtype).eps)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sdfgjit
-from benchmarks.stencils import chain
+from benchmarks.suites.stencils import chain
 from tests.stencils.references import BOUNDARIES, diffusion, random_stage, stencils_in, stored
 
 

@@ -1,9 +1,9 @@
-"""A callback: takes the GIL, boxes the arguments, calls the Python function, and unboxes its results."""
+"""Callbacks: taking the GIL, boxing the arguments, calling the Python function, and unboxing its results."""
 
 import numpy as np
 
 from sdfgjit.cpu import abi
-from sdfgjit.cpu.codegen.statements import Function
+from sdfgjit.cpu.codegen.function import Function
 from sdfgjit.cpu.scalar import Value
 from sdfgjit.ir.data import Data, DType, Object, Scalar
 from sdfgjit.ir.devices import DeviceCall
@@ -18,21 +18,15 @@ _WIDEST = {"b": BOOL, "i": INT64, "u": np.dtype(np.uint64), "f": FLOAT64, "c": C
 
 
 def call_python(caller: Function, node: Callback) -> None:
+    """Write a callback. If it raises, the program fails with its exception."""
     out, values = caller.out, caller.values
     if node.is_visible:
-        out.do(f"store i64 1, ptr {caller.stored_flag}")
+        caller.note_effect()
     if isinstance(node, NativeCall):
         return _call_native(caller, node)
     gil = _invoke(caller, "i32", "PyGILState_Ensure")
     boxes = out.slot(f"[{len(node.arguments)} x ptr]")
-    for position, argument in enumerate(node.arguments):
-        if isinstance(argument, Expr):
-            box = _boxed_number(caller, argument)
-        elif isinstance(node, DeviceCall):
-            box = _invoke(caller, "ptr", "PyLong_FromVoidPtr", f"ptr {values.address(argument.first(), '')}")
-        else:
-            box = _boxed(caller, argument)
-        out.do(f"store ptr {box}, ptr {values.word(boxes, position)}")
+    values.store_words(boxes, (f"ptr {_box(caller, node, argument)}" for argument in node.arguments))
     operands = [f"ptr {caller.unit.object(node.function)}", f"ptr {boxes}", f"i64 {len(node.arguments)}"]
     returned = _invoke(caller, "ptr", "sdfgjit_call", *operands, f"ptr {values.word(caller.outputs, 1)}")
     has_returned = out.value(f"icmp ne ptr {returned}, null")
@@ -45,16 +39,17 @@ def call_python(caller: Function, node: Callback) -> None:
 
 
 def _call_native(caller: Function, node: NativeCall) -> None:
-    out, values, unit = caller.out, caller.values, caller.unit
-    words = out.slot(f"[{len(node.arguments) + len(node.results)} x i64]")
-    for position, argument in enumerate(node.arguments):
+    """Call a plug-in's runtime without the GIL, on an array of words for the arguments and results."""
+    values = caller.values
+
+    def word(argument: Expr | Memlet) -> str:
         if isinstance(argument, Expr):
-            word = f"i64 {values.expr(cast(argument, INT64)).parts[0]}"
-        else:
-            word = f"ptr {values.address(argument.first(), '')}"
-        out.do(f"store {word}, ptr {values.word(words, position)}")
-    unit.native_functions[name := f"sdfgjit.native{len(unit.native_functions)}"] = node.function
-    _invoke(caller, "void", name, f"ptr {words}")
+            return f"i64 {values.real(cast(argument, INT64))}"
+        return f"ptr {values.address(argument.first(), '')}"
+
+    words = caller.out.slot(f"[{len(node.arguments) + len(node.results)} x i64]")
+    values.store_words(words, map(word, node.arguments))
+    caller.out.extern("void", caller.unit.native_symbol(node.function), f"ptr {words}")
     for position, (result, _) in enumerate(node.results, len(node.arguments)):
         values.store(Memlet.element(result), values.load_from(values.word(words, position), INT64))
 
@@ -63,22 +58,23 @@ def _invoke(caller: Function, result: str, name: str, *operands: str) -> str:
     """Call a function of the runtime or of Python's C API. Each operand starts with its type."""
     if name.startswith("Py"):
         caller.unit.python_functions.add(name)
-    caller.unit.module.declare(f"declare {result} @{name}({', '.join(x.split()[0] for x in operands)}) nounwind")
-    call = f"call {result} @{name}({', '.join(operands)})"
-    if result != "void":
-        return caller.out.value(call)
-    caller.out.do(call)
-    return ""
+    return caller.out.extern(result, name, *operands)
 
 
-def _boxed_number(caller: Function, expr: Expr) -> str:
-    kind = expr.dtype.kind
-    parts = caller.values.expr(cast(expr, INT64 if kind == "b" else _WIDEST[kind])).parts
-    maker = abi.NUMBER_MAKERS[kind]
-    return _invoke(caller, "ptr", maker, *(f"{'double' if kind in 'fc' else 'i64'} {part}" for part in parts))
+def _box(caller: Function, node: Callback, argument: Expr | Memlet) -> str:
+    """A new reference to the Python object for an argument."""
+    if isinstance(argument, Expr):
+        kind = argument.dtype.kind
+        parts = caller.values.expr(cast(argument, INT64 if kind == "b" else _WIDEST[kind])).parts
+        type_ = "double" if kind in "fc" else "i64"
+        return _invoke(caller, "ptr", abi.NUMBER_MAKERS[kind], *(f"{type_} {part}" for part in parts))
+    if isinstance(node, DeviceCall):
+        return _invoke(caller, "ptr", "PyLong_FromVoidPtr", f"ptr {caller.values.address(argument.first(), '')}")
+    return _boxed(caller, argument)
 
 
 def _boxed(caller: Function, memlet: Memlet) -> str:
+    """A new reference to an object, or to a NumPy array on the memlet's memory."""
     out, values = caller.out, caller.values
     data = values.storage[memlet.container].data
     if isinstance(data, Object):
@@ -86,28 +82,25 @@ def _boxed(caller: Function, memlet: Memlet) -> str:
     window = out.slot(f"[{abi.words(memlet)} x i64]")
     owner = caller.write_window(memlet, window)
     tag = out.value(f"ptrtoint ptr {owner} to i64")
-    tag = out.value(f"select i1 {out.value(f'icmp ult i64 {tag}, {abi.FIRST_BUFFER}')}, i64 {tag}, i64 0")
-    argument = out.value(f"load ptr, ptr {values.word(caller.argument_objects, tag)}")
-    address = out.value(f"load ptr, ptr {values.word(window, 1)}")
+    is_argument = out.value(f"icmp ult i64 {tag}, {abi.FIRST_BUFFER}")
+    tag = out.value(f"select i1 {is_argument}, i64 {tag}, i64 0")
+    argument = out.read("ptr", values.word(caller.argument_objects, tag))
+    address = out.read("ptr", values.word(window, 1))
     pointers = (f"ptr {each}" for each in (owner, argument, address, caller.unit.object(data.dtype)))
     layout = f"i64 {data.dtype.itemsize}", f"i32 {len(memlet.shape)}", f"ptr {values.word(window, 2)}"
     return _invoke(caller, "ptr", "sdfgjit_box_array", *pointers, *layout)
 
 
 def _unbox(caller: Function, item: str, name: str, data: Data) -> None:
+    """Store a result in the container `name`. An array or object is held from then on."""
     out = caller.out
     if isinstance(data, Scalar):
         caller.values.store(Memlet.element(name), _unboxed_number(caller, item, data.dtype))
         return
-    storage = caller.declare(name, data, owns=True)
-    holder = _invoke(caller, "ptr", "sdfgjit_hold", f"ptr {item}")
-    caller.release(storage.owner)
-    out.do(f"store ptr {holder}, ptr {storage.owner}")
-    out.do(f"store ptr {item}, ptr {storage.slots[0]}")
+    storage = caller.point(name, data, item, _invoke(caller, "ptr", "sdfgjit_hold", f"ptr {item}"))
     if not isinstance(data, Object):
         with out.when(out.value(f"icmp ne ptr {item}, {caller.unit.object(None)}")):
-            field = out.value(f"getelementptr i8, ptr {item}, i64 {abi.ARRAY_DATA}")
-            out.do(f"store ptr {out.value(f'load ptr, ptr {field}')}, ptr {storage.slots[0]}")
+            out.do(f"store ptr {caller.values.array_field(item, abi.ARRAY_DATA)}, ptr {storage.slots[0]}")
 
 
 def _unboxed_number(caller: Function, item: str, dtype: DType) -> Value:

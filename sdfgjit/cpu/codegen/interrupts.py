@@ -1,4 +1,4 @@
-"""Long loops and recursions let Python handle its signals, so that Ctrl-C stops them.
+"""The polls at which long loops and recursions let Python handle its signals, so that Ctrl-C stops them.
 
 A function has a budget of work, in the units of `analysis.cost`. An innermost loop pays for all its trips before it
 starts, so its body stays as it is. Each trip of the loops around it tests the budget, and polls once that is spent.
@@ -7,14 +7,15 @@ starts, so its body stays as it is. Each trip of the loops around it tests the b
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TypeGuard
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short, work
+from sdfgjit.cpu.codegen.function import BUDGET, INTERRUPTED, Function
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import index_value
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import ExternCall, LibraryCall
 from sdfgjit.ir.nodes import (
     Alloc,
     Assign,
@@ -22,32 +23,23 @@ from sdfgjit.ir.nodes import (
     Body,
     Callback,
     Counted,
-    Failure,
     Invocation,
     Loop,
     Map,
     Node,
-    Outcome,
     State,
     While,
 )
 from sdfgjit.ir.sdfg import SDFG
 
-if TYPE_CHECKING:
-    from sdfgjit.cpu.codegen.statements import Function
-
-INTERRUPTED = Failure(KeyboardInterrupt, "", (), Outcome.PROPAGATE)
-INTERRUPTED_STATUS = -1  # It is the first failure of every program.
-# About a millisecond of vectorized code, and some tens of them where each operation waits for the last.
-BUDGET = 1 << 24
 _WORK_OF_A_CALL = 4096
 _WORK_OF_A_SHORT_TRIP = 2000
 _WORK_OF_A_TINY_TRIP = 100
 _TINY_TRIPS_PER_TEST = 4
 _SHORT_LOOP = 16
 _WORK_OF_A_STRIP = 4 * BUDGET
-# With trips this dear, even one pass over an array is long.
-_WORK_OF_A_DEAR_TRIP = 400
+# With trips this expensive, even one pass over an array is long.
+_WORK_OF_AN_EXPENSIVE_TRIP = 400
 _STRIP_SUFFIX = "#strip"
 
 
@@ -58,14 +50,13 @@ def needs_poll(node: Counted | While) -> bool:
     if not _has_long_trips(node):
         return False
     return not is_short(node.extent, _SHORT_LOOP) or any(
-        isinstance(inner, LibraryNode) or (isinstance(inner, Counted) and _has_long_trips(inner))
-        for inner in walk(node.body)
+        _is_long_call(inner) or (isinstance(inner, Counted) and _has_long_trips(inner)) for inner in walk(node.body)
     )
 
 
 def unrolled(node: While) -> While:
     """A tiny `while` loop with several of its trips in one, so that they share a test of the budget."""
-    if any(each.contains(Counted, While, Invocation, LibraryNode, Alloc) for each in node.body):
+    if any(each.contains(Counted, While, Invocation, LibraryCall, Alloc) for each in node.body):
         return node
     if body_cost(node.body) > _WORK_OF_A_TINY_TRIP:
         return node
@@ -74,8 +65,11 @@ def unrolled(node: While) -> While:
 
 
 def _has_long_trips(node: Counted) -> bool:
-    """Short inner loops, as over three coordinates, are unrolled, and the loop around them is then vectorized."""
-    if node.contains(While, LibraryNode, Invocation):
+    """Whether one trip may take long enough to need a test of the budget.
+
+    Short inner loops, as over three coordinates, do not count: they are unrolled, and the loop is then vectorized.
+    """
+    if node.contains(While, Invocation) or (node.contains(LibraryCall) and any(map(_is_long_call, walk(node.body)))):
         return True
     inner_loops = [each for each in walk(node.body) if isinstance(each, Counted)]
     if not all(each.extent.is_constant for each in inner_loops):
@@ -83,19 +77,28 @@ def _has_long_trips(node: Counted) -> bool:
     return bool(inner_loops) and not is_short(work(State(node.body)), _WORK_OF_A_SHORT_TRIP)
 
 
+def _is_long_call(node: Node) -> TypeGuard[LibraryCall]:
+    """Whether the node is a library call that pays for itself. A short native call counts like a tasklet."""
+    is_short_call = isinstance(node, ExternCall) and is_short(node.work, _WORK_OF_A_SHORT_TRIP)
+    return isinstance(node, LibraryCall) and not is_short_call
+
+
 def _work_of_a_trip(node: Counted) -> int:
-    """For a loop without long trips."""
+    """The work of one trip of a loop that has no long trips."""
     return max(work(State(node.body)).offset, 1)
 
 
-def in_strips(node: Counted, sdfg: SDFG) -> Body | None:
-    """An innermost loop that may be long, as two. A poll in each trip would keep it from being vectorized."""
+def in_strips(node: Counted, sdfg: SDFG) -> tuple[Assign, Loop] | None:
+    """An innermost loop that may be long, as a loop over strips of it; or None if it needs none.
+
+    A poll in each trip would keep it from being vectorized, so there is one for each strip.
+    """
     name = node.symbol + _STRIP_SUFFIX
     if name in node.start.symbols or _has_long_trips(node):
         return None
     trip = _work_of_a_trip(node)
     length = max(_WORK_OF_A_STRIP // trip, 1)
-    if _is_at_most(node.extent, length) or (trip < _WORK_OF_A_DEAR_TRIP and _is_one_pass(node, sdfg)):
+    if _is_at_most(node.extent, length) or (trip < _WORK_OF_AN_EXPENSIVE_TRIP and _is_one_pass(node, sdfg)):
         return None
     # As a symbol, since dividing an index may add to it first, which overflows for `range(sys.maxsize)`.
     extent, done = symbol(f"{name}.extent"), symbol(name) * length
@@ -127,7 +130,7 @@ def charge(function: Function, node: Node) -> None:
         _spend(function, _clamped(work(node)))
     elif isinstance(node, Counted) and not node.extent.is_constant and not _has_long_trips(node):
         _spend(function, _clamped(node.extent) * _work_of_a_trip(node))
-    elif isinstance(node, LibraryNode):
+    elif _is_long_call(node):
         _spend(function, _clamped(node.work) + _WORK_OF_A_CALL)
 
 
@@ -137,9 +140,9 @@ def _clamped(amount: Index) -> Index:
 
 
 def _spend(function: Function, amount: Index) -> str:
-    """Gives what is left of the budget."""
+    """Take an amount from the budget. Returns what is left."""
     out = function.out
-    before = out.value(f"load i64, ptr {function.budget}")
+    before = out.read("i64", function.budget)
     left = out.value(f"sub i64 {before}, {function.values.index(amount)}")
     out.do(f"store i64 {left}, ptr {function.budget}")
     return left
@@ -153,13 +156,15 @@ def _fixed_work(body: Body) -> int:
             total += max(node.extent.offset, 0) * _fixed_work(node.body)
         elif isinstance(node, Callback):
             total += _WORK_OF_A_CALL
+        elif isinstance(node, ExternCall) and not _is_long_call(node):
+            total += node.work.offset
         elif not isinstance(node, (Counted, While)):
             total += sum(map(_fixed_work, node.bodies)) if node.bodies else body_cost([node])
     return min(total + 1, BUDGET)
 
 
 def pay_for(function: Function, body: Body) -> str:
-    """Pay for one pass over a body. Gives whether the budget is now spent."""
+    """Pay for one pass over a body. Returns whether the budget is now spent."""
     return function.out.value(f"icmp slt i64 {_spend(function, as_index(_fixed_work(body)))}, 0")
 
 
@@ -168,10 +173,7 @@ def poll(function: Function, node: Counted | While) -> None:
     out = function.out
     with out.when(pay_for(function, node.body), is_rare=True), function.values.scope():
         out.do(f"store i64 {BUDGET}, ptr {function.budget}")
-        if function.is_task:  # Only the main thread handles signals, and the others follow it out.
-            status = out.value(f"load atomic i64, ptr {function.shared_status} monotonic, align 8")
-            with out.when(out.value(f"icmp ne i64 {status}, 0")):
-                function.leave(status)
+        function.follow_others()
         exception = out.value("call ptr @sdfgjit_poll()")
         with out.when(out.value(f"icmp ne ptr {exception}, null")):
             function.fail(INTERRUPTED, node, exception)

@@ -1,58 +1,72 @@
 """The LLVM module of a program. Its entry point reads the arguments and checks the guards itself."""
 
+from typing import Any
+
 from sdfgjit.cpu import abi, runtime
-from sdfgjit.cpu.codegen import stack
-from sdfgjit.cpu.codegen.callbacks import call_python
-from sdfgjit.cpu.codegen.nested import call_nested, define_function
+from sdfgjit.cpu.codegen import nested, stack
+from sdfgjit.cpu.codegen.function import Function, Unit
 from sdfgjit.cpu.codegen.overlap import check_overlap
 from sdfgjit.cpu.codegen.profiling import Clock
-from sdfgjit.cpu.codegen.statements import Function, Unit
-from sdfgjit.cpu.codegen.streams import StreamingFunction
-from sdfgjit.cpu.codegen.tasks import run_on_threads
+from sdfgjit.cpu.codegen.statements import Translator
+from sdfgjit.cpu.codegen.streams import StreamingTranslator
 from sdfgjit.cpu.codegen.zeros import skip_needless_fills
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.scalar import ScalarLowering
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Counted
+from sdfgjit.ir.nodes import Node
 from sdfgjit.ir.sdfg import SDFG, THREADS
 
 
-def lower(
-    sdfg: SDFG, machine: Machine, fastmath: bool, clock: Clock | None = None, marked_loops: list[Counted] | None = None
-) -> Unit:
-    attributes = (
-        f'nounwind "prefer-vector-width"="{machine.vector_bits}" "min-legal-vector-width"="{machine.vector_bits}"'
+def lower(sdfg: SDFG, machine: Machine, fastmath: bool, clock: Clock | None = None, marks_loops: bool = False) -> Unit:
+    """The finished module of an optimized SDFG.
+
+    With a `clock`, the code times its parts. With `marks_loops`, the same code gets the metadata that
+    `Unit.marked_loops` explains.
+    """
+    rewritten = skip_needless_fills(sdfg)
+    # The clock and the report know nodes by their identity, which the rewrite has changed.
+    origins: dict[Node, Any] = (
+        dict(zip(walk(rewritten.body), walk(sdfg.body), strict=True)) if clock or marks_loops else {}
     )
-    if clock is None and marked_loops is None:  # These know the nodes by their identity.
-        sdfg = skip_needless_fills(sdfg)
-    scalars = ScalarLowering(machine, fastmath)
-    unit = Unit(sdfg, scalars, attributes, machine, run_on_threads, call_python, call_nested, sdfg.functions)
-    unit.marked_loops = marked_loops
+    unit = Unit(rewritten, ScalarLowering(machine, fastmath), machine, sdfg.functions)
+    unit.marked_loops = [] if marks_loops else None
     unit.module.declare(runtime.DECLARATIONS)
-    for name in sdfg.functions:
-        define_function(unit, name)
-    header = "define internal i64 @program(ptr noalias %inputs, ptr %outputs)"
-    entry = (StreamingFunction if sdfg.streams else Function)(unit, header)
-    stored = entry.stored_flag = entry.out.slot("i64", "0")
-    _read_arguments(entry, sdfg)
-    entry.body(sdfg.prologue)
-    check_overlap(entry)
-    if isinstance(entry, StreamingFunction):
-        entry.open_streams()
-    entry.clock = clock
-    entry.body(sdfg.body)
-    entry.release_all()
+    for name, function in sdfg.functions.items():
+        with nested.defining(unit, name) as callee:
+            Translator(callee).body(function.body)
     if clock:
-        clock.switch(entry)
-    entry.out.do(f"store i64 {entry.out.value(f'load i64, ptr {stored}')}, ptr %outputs")
-    entry.out.do(f"ret i64 {entry.out.value(f'load i64, ptr {entry.status}')}")
-    entry.out.finish()
+        clock.follow(origins)
+    _define_program(unit, clock)
+    if unit.marked_loops:
+        unit.marked_loops = [origins.get(loop, loop) for loop in unit.marked_loops]
     stack.define_entry(unit, "@program")
     return unit
 
 
+def _define_program(unit: Unit, clock: Clock | None) -> None:
+    """Define `@program`, which reads the arguments, checks the guards and runs the body."""
+    sdfg, entry = unit.sdfg, Function(unit, "define internal i64 @program(ptr noalias %inputs, ptr %outputs)")
+    out, translator = entry.out, (StreamingTranslator if sdfg.streams else Translator)(entry)
+    entry.stored_flag = out.slot("i64", "0")
+    _read_arguments(entry, sdfg)
+    translator.body(sdfg.prologue)
+    check_overlap(entry)
+    if isinstance(translator, StreamingTranslator):
+        translator.open_streams()
+    translator.clock = clock
+    translator.body(sdfg.body)
+    entry.release_all()
+    if clock:
+        clock.switch(entry)
+    out.do(f"store i64 {out.read('i64', entry.stored_flag)}, ptr %outputs")
+    out.do(f"ret i64 {out.read('i64', entry.status)}")
+    out.finish()
+
+
 def _read_arguments(entry: Function, sdfg: SDFG) -> None:
+    """Give the arguments and the symbols their values, from the words that `abi` describes."""
     out, values = entry.out, entry.values
     values.symbols[THREADS] = out.value("load i64, ptr %inputs")
     objects, position = {}, 1
@@ -62,9 +76,9 @@ def _read_arguments(entry: Function, sdfg: SDFG) -> None:
         if isinstance(data, Scalar):
             values.store(Memlet.element(name), values.load_from(word, data.dtype))
         elif isinstance(data, Object):
-            out.do(f"store ptr {out.value(f'load ptr, ptr {word}')}, ptr {entry.declare(name, data).slots[0]}")
+            out.do(f"store ptr {out.read('ptr', word)}, ptr {entry.declare(name, data).slots[0]}")
         else:
-            objects[name], storage = out.value(f"load ptr, ptr {word}"), entry.declare(name, data)
+            objects[name], storage = out.read("ptr", word), entry.declare(name, data)
             out.do(f"store ptr {objects[name]}, ptr {values.word(entry.argument_objects, number)}")
             out.do(f"store ptr {values.array_field(objects[name], abi.ARRAY_DATA)}, ptr {storage.slots[0]}")
             out.do(f"store ptr inttoptr (i64 {number} to ptr), ptr {storage.owner}")

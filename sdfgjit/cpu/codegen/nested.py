@@ -4,10 +4,12 @@ A function returns its status, and what is left of the budget for polls. One tha
 stack, sees to that out of line and calls itself again. So only Python's recursion limit bounds the depth.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from sdfgjit.cpu.codegen import interrupts, stack
-from sdfgjit.cpu.codegen.statements import Function, Unit
+from sdfgjit.cpu.codegen.function import BUDGET, INTERRUPTED_STATUS, Function, Unit
 from sdfgjit.cpu.codegen.writer import FunctionWriter
 from sdfgjit.cpu.scalar import Value, literal, register_type
 from sdfgjit.ir.data import Scalar
@@ -25,6 +27,8 @@ _KEPT_APART = 'noinline "disable-tail-calls"="true"'
 
 
 class _Callee(Function):
+    """One of the SDFG's `functions`. It returns an array as its owner and its first element."""
+
     def give(self, node: Return) -> None:
         for position, result in enumerate(node.values):
             word = self.values.word(self.outputs, 1 + 2 * position)
@@ -32,21 +36,22 @@ class _Callee(Function):
                 self.out.do(f"store [2 x i64] zeroinitializer, ptr {word}")
                 self.values.store_to(word, self.values.expr(result))
             else:
-                address, owner = _pointers(self, result)
+                address, owner = self.pointers(result)
                 self.out.do(f"call void @sdfgjit_retain(ptr {owner})")
-                self.out.do(f"store ptr {owner}, ptr {word}")
-                self.out.do(f"store ptr {address}, ptr {self.values.word(word, 1)}")
+                self.values.store_words(word, [f"ptr {owner}", f"ptr {address}"])
         self.leave(0)
 
 
-def define_function(unit: Unit, name: str) -> None:
+@contextmanager
+def defining(unit: Unit, name: str) -> Iterator[Function]:
+    """The LLVM function for one of the SDFG's `functions`. The block has to write its body."""
     sdfg, symbol = unit.functions[name], _symbol(unit, name)
     listed = ["i64 %budget", "ptr %common", "ptr %outputs"]
     parts: dict[str, list[str]] = {}
     for argument, data in sdfg.arguments.items():
-        types = (
-            [register_type(data.dtype)] * len(literal(0, data.dtype).parts) if isinstance(data, Scalar) else ["ptr"] * 2
-        )
+        types = ["ptr", "ptr"]
+        if isinstance(data, Scalar):
+            types = [register_type(data.dtype) for _ in literal(0, data.dtype).parts]
         parts[argument] = [f"%a{len(listed) + k}" for k in range(len(types))]
         listed += map("{} {}".format, types, parts[argument])
     header = f"define internal fastcc {_RESULT} {symbol}({', '.join(listed)}) {_KEPT_APART}"
@@ -73,38 +78,38 @@ def define_function(unit: Unit, name: str) -> None:
             for part, slot in zip(parts[argument], (storage.slots[0], storage.owner), strict=True):
                 out.do(f"store ptr {part}, ptr {slot}")
     values.symbols |= {own: parts[parameter.argument][0] for own, parameter in sdfg.parameters.items()}
-    callee.body(sdfg.body)
+    yield callee
     callee.release_all()
-    _give_result(out, out.value(f"load i64, ptr {callee.status}"), out.value(f"load i64, ptr {callee.budget}"))
+    _give_result(out, out.read("i64", callee.status), out.read("i64", callee.budget))
     out.finish()
     _define_pause(unit, symbol, listed[1:])
     _define_resume(unit, symbol, listed[1:])
 
 
 def _define_pause(unit: Unit, symbol: str, parameters: list[str]) -> None:
-    """`<symbol>.pause` polls, and then has `<symbol>.resume` called with enough stack and a new budget."""
+    """Define `<symbol>.pause`, which polls, and has `<symbol>.resume` called with enough stack and a new budget."""
     header = f"define internal fastcc {_RESULT} {symbol}.pause({', '.join(parameters)}) cold noinline"
     out = FunctionWriter(unit.module, f"{header} {unit.attributes}")
     exception = out.value("call ptr @sdfgjit_poll()")
     with out.when(out.value(f"icmp ne ptr {exception}, null")):
         out.do(f"store ptr {exception}, ptr {out.value('getelementptr i64, ptr %outputs, i64 1')}")
-        _give_result(out, str(interrupts.INTERRUPTED_STATUS), "0")
+        _give_result(out, str(INTERRUPTED_STATUS), "0")
         out.start(out.label("unreachable"))
-    arguments, budget = out.slot(_record_of(parameters)), out.slot("i64", str(interrupts.BUDGET))
+    arguments, budget = out.slot(_record_of(parameters)), out.slot("i64", str(BUDGET))
     for parameter, field in zip(parameters, _fields(out, arguments, parameters), strict=True):
         out.do(f"store {parameter}, ptr {field}")
     status = stack.call_with_enough(out, unit, f"{symbol}.resume", arguments, budget)
-    _give_result(out, status, out.value(f"load i64, ptr {budget}"))
+    _give_result(out, status, out.read("i64", budget))
     out.finish()
 
 
 def _define_resume(unit: Unit, symbol: str, parameters: list[str]) -> None:
-    """`<symbol>.resume` makes the call, with a copy of the common record that has the floor of the present stack."""
+    """Define `<symbol>.resume`, which makes the call with the floor of the present stack in its record."""
     header = f"define internal i64 {symbol}.resume(ptr %arguments, ptr %budget)"
     out = FunctionWriter(unit.module, f"{header} {unit.attributes}")
     types = (parameter.split()[0] for parameter in parameters)
     fields = zip(types, _fields(out, "%arguments", parameters), strict=True)
-    outer, *operands = (f"{type_} {out.value(f'load {type_}, ptr {field}')}" for type_, field in fields)
+    outer, *operands = (f"{type_} {out.read(type_, field)}" for type_, field in fields)
     common = out.slot(_CALL_RECORD)
     out.do(f"store {_CALL_RECORD} {out.value(f'load {_CALL_RECORD}, {outer}')}, ptr {common}")
     out.do(f"store ptr {stack.floor(out)}, ptr {common}")
@@ -113,6 +118,7 @@ def _define_resume(unit: Unit, symbol: str, parameters: list[str]) -> None:
 
 
 def _record_of(parameters: list[str]) -> str:
+    """The type of a structure with a field for each parameter."""
     return f"{{{', '.join(parameter.split()[0] for parameter in parameters)}}}"
 
 
@@ -128,55 +134,39 @@ def _give_result(out: FunctionWriter, status: str, budget: str) -> None:
 
 def _call_record(caller: Function) -> str:
     """The record for a call from outside the recursion."""
-    out, record = caller.out, caller.out.slot(_CALL_RECORD)
-    words = {
-        _FLOOR: f"ptr {stack.floor(out)}",
-        _STORED_FLAG: f"ptr {caller.stored_flag}",
-        _ARGUMENT_OBJECTS: f"ptr {caller.argument_objects}",
-        _THREADS: f"i64 {caller.values.symbols[THREADS]}",
-    }
-    for position, word in words.items():
-        out.do(f"store {word}, ptr {caller.values.word(record, position)}")
+    record, threads = caller.out.slot(_CALL_RECORD), caller.values.symbols[THREADS]
+    pointers = stack.floor(caller.out), caller.stored_flag, caller.argument_objects
+    caller.values.store_words(record, [*(f"ptr {each}" for each in pointers), f"i64 {threads}"])
     return record
 
 
 def _call(out: FunctionWriter, symbol: str, budget_slot: str, operands: list[str]) -> str:
-    """Gives the status."""
-    budget = out.value(f"load i64, ptr {budget_slot}")
+    """Call a function with the budget in a slot, and store what is left there. Returns the status."""
+    budget = out.read("i64", budget_slot)
     result = out.value(f"call fastcc {_RESULT} {symbol}(i64 {budget}, {', '.join(operands)})")
     out.do(f"store i64 {out.value(f'extractvalue {_RESULT} {result}, 1')}, ptr {budget_slot}")
     return out.value(f"extractvalue {_RESULT} {result}, 0")
 
 
 def call_nested(caller: Function, node: NestedSDFG) -> None:
+    """Write the call of one of the SDFG's `functions`, and take its results."""
     out, values, unit = caller.out, caller.values, caller.unit
     operands = [f"ptr {caller.call_record or _call_record(caller)}", f"ptr {caller.outputs}"]
     for argument, data in zip(node.arguments, unit.functions[node.callee].arguments.values(), strict=True):
         if isinstance(argument, Memlet):
-            operands += [f"ptr {each}" for each in _pointers(caller, argument)]
+            operands += [f"ptr {each}" for each in caller.pointers(argument)]
         elif isinstance(data, Scalar):
             operands += [f"{register_type(data.dtype)} {part}" for part in values.expr(argument).parts]
         else:
             operands += ["ptr null"] * 2
-    status = _call(out, _symbol(unit, node.callee), caller.budget, operands)
-    with out.when(out.value(f"icmp ne i64 {status}, 0")):
-        caller.leave(status)
+    caller.leave_unless_zero(_call(out, _symbol(unit, node.callee), caller.budget, operands))
     for position, (name, data) in enumerate(node.results):
         word = values.word(caller.outputs, 1 + 2 * position)
         if isinstance(data, Scalar):
             values.store(Memlet.element(name), values.load_from(word, data.dtype))
         else:
-            storage = caller.declare(name, data, owns=True)
-            caller.release(storage.owner)
-            for k, slot in enumerate((storage.owner, storage.slots[0])):
-                out.do(f"store ptr {out.value(f'load ptr, ptr {values.word(word, k)}')}, ptr {slot}")
+            caller.point(name, data, out.read("ptr", values.word(word, 1)), out.read("ptr", word))
 
 
 def _symbol(unit: Unit, name: str) -> str:
     return f"@function{list(unit.functions).index(name)}"
-
-
-def _pointers(function: Function, memlet: Memlet) -> tuple[str, str]:
-    """The first element, and the owner of its buffer."""
-    owner = function.values.storage[memlet.container].owner
-    return function.values.address(memlet.first(), ""), function.out.value(f"load ptr, ptr {owner}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 from itertools import combinations, permutations
 
 from sdfgjit.cpu import abi
-from sdfgjit.cpu.codegen.statements import Function
+from sdfgjit.cpu.codegen.function import Function
 from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.nodes import Failure, Outcome
 
@@ -15,6 +15,7 @@ _SPAN_WORDS = 4
 
 
 def check_overlap(entry: Function) -> None:
+    """Write the guard into the program's entry."""
     sdfg = entry.unit.sdfg
     arrays = [name for name, data in sdfg.arguments.items() if not isinstance(data, (Scalar, Object))]
     if written := entry.unit.aliases.written_arguments(sdfg.body):
@@ -24,7 +25,7 @@ def check_overlap(entry: Function) -> None:
 
 
 def _by_sorting(entry: Function, arrays: Sequence[str], written: Set[str], allowed: Set[tuple[str, str]]) -> str:
-    """The tables are those that runtime/overlap.ll describes."""
+    """Whether the arrays are apart, as the runtime finds from the tables that runtime/overlap.ll describes."""
     module, arguments, count = entry.unit.module, entry.unit.sdfg.arguments, len(arrays)
     places, positions = _places(entry), {name: position for position, name in enumerate(arrays)}
     operands = [x for name in arrays for x in (places[name], arguments[name].dtype.itemsize, int(name in written))]
@@ -35,6 +36,7 @@ def _by_sorting(entry: Function, arrays: Sequence[str], written: Set[str], allow
 
 
 def _by_pairs(entry: Function, arrays: Sequence[str], written: Set[str], allowed: Set[tuple[str, str]]) -> str:
+    """Whether the arrays are apart, by a comparison of each pair that matters."""
     out, apart = entry.out, "true"
     pairs = [pair for pair in combinations(arrays, 2) if not written.isdisjoint(pair) and pair not in allowed]
     spans = {name: _span(entry, name) for name in arrays if any(name in pair for pair in pairs)}
@@ -52,7 +54,7 @@ def _places(entry: Function) -> dict[str, int]:
 def _span(entry: Function, name: str) -> tuple[str, str]:
     """The first address of an array and the one after its last. An empty array lies before all others."""
     out, values, data = entry.out, entry.values, entry.unit.sdfg.arguments[name]
-    array = out.value(f"load ptr, ptr {values.word(entry.argument_objects, _places(entry)[name])}")
+    array = out.read("ptr", values.word(entry.argument_objects, _places(entry)[name]))
     low = out.value(f"ptrtoint ptr {values.array_field(array, abi.ARRAY_DATA)} to i64")
     high, is_empty = out.value(f"add i64 {low}, {data.dtype.itemsize}"), "false"
     for axis in range(len(data.shape)):

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from sdfgjit.cpu import abi
+from sdfgjit.cpu.codegen.function import Function
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.sdfg import SDFG
-
-if TYPE_CHECKING:
-    from sdfgjit.cpu.codegen.statements import Function
 
 Lines = frozenset[SourceLine]
 # A reading takes some tens of nanoseconds, which deeper loops would feel.
 _TIMED_LEVELS = 2
-_WORK = (nodes.Tasklet, nodes.Invocation, LibraryNode)
+_WORK = (nodes.Tasklet, nodes.Invocation, LibraryCall)
 
 
 class Clock:
+    """The time that a program has spent in each of its parts. The compiled code adds to it as it runs."""
+
     def __init__(self, sdfg: SDFG) -> None:
         self._parts = dict(_parts(sdfg.body, 0))
         self._accounts = {lines: k for k, lines in enumerate(dict.fromkeys(self._parts.values()), 1)}
@@ -34,7 +33,12 @@ class Clock:
     def seconds(self) -> dict[Lines, float]:
         return {lines: int(self._nanoseconds[account]) / 1e9 for lines, account in self._accounts.items()}
 
+    def follow(self, origins: Mapping[nodes.Node, nodes.Node]) -> None:
+        """Time the nodes of a rewritten SDFG in place of those that they come from."""
+        self._parts = {node: self._parts[origin] for node, origin in origins.items() if origin in self._parts}
+
     def enter(self, function: Function, node: nodes.Node) -> None:
+        """Open the node's account, if it is timed as a part."""
         if node in self._parts:
             self.switch(function, self._accounts[self._parts[node]])
 
@@ -42,13 +46,12 @@ class Clock:
         """Charge the time since the last reading to the open account, and open another. The first is nobody's."""
         out = function.out
         if self._slots is None:
-            function.unit.module.declare("declare i64 @sdfgjit_nanoseconds() nounwind")
             self._slots = out.slot("i64", "0"), out.slot("i64", "0"), function.unit.object(self._nanoseconds)
         opened, last, array = self._slots
-        now, then = out.value("call i64 @sdfgjit_nanoseconds()"), out.value(f"load i64, ptr {last}")
-        totals = out.value(f"load ptr, ptr {out.value(f'getelementptr i8, ptr {array}, i64 {abi.ARRAY_DATA}')}")
-        total = function.values.word(totals, out.value(f"load i64, ptr {opened}"))
-        grown = out.value(f"add i64 {out.value(f'load i64, ptr {total}')}, {out.value(f'sub i64 {now}, {then}')}")
+        now = out.extern("i64", "sdfgjit_nanoseconds")
+        elapsed = out.value(f"sub i64 {now}, {out.read('i64', last)}")
+        total = function.values.word(function.values.array_field(array, abi.ARRAY_DATA), out.read("i64", opened))
+        grown = out.value(f"add i64 {out.read('i64', total)}, {elapsed}")
         for value, place in ((grown, total), (now, last), (account, opened)):
             out.do(f"store i64 {value}, ptr {place}")
 
@@ -66,4 +69,4 @@ def _parts(body: nodes.Body, depth: int) -> Iterator[tuple[nodes.Node, Lines]]:
 
 
 def _is_long(body: list[nodes.Node]) -> bool:
-    return any(node.contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryNode) for node in body)
+    return any(node.contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryCall) for node in body)

@@ -1,7 +1,7 @@
-"""A program makes sure that it has enough stack, and moves to a further segment where the thread's own is too small."""
+"""The check that a program has enough stack. Where the thread's own is too small, it moves to a further segment."""
 
 from sdfgjit.cpu import abi
-from sdfgjit.cpu.codegen.statements import Unit
+from sdfgjit.cpu.codegen.function import Unit
 from sdfgjit.cpu.codegen.writer import FunctionWriter
 from sdfgjit.ir.nodes import Failure
 
@@ -15,7 +15,7 @@ _NEED = "@stack_need"
 
 
 def define_entry(unit: Unit, program: str) -> None:
-    """The entry point, which calls the function `program`. It comes after every other function."""
+    """Define the entry point, which calls the function `program`. It has to come after every other function."""
     instructions = sum(definition.count("\n") for definition in unit.module.definitions)
     need = _RESERVED_BYTES + unit.module.stack_array_bytes + _BYTES_PER_INSTRUCTION * instructions
     unit.module.declare(f"{_NEED} = private constant i64 {need}")
@@ -26,8 +26,8 @@ def define_entry(unit: Unit, program: str) -> None:
 
 
 def top(out: FunctionWriter) -> str:
-    out.module.declare("declare ptr @llvm.stacksave.p0()")
-    return out.value("call ptr @llvm.stacksave.p0()")
+    """The present stack pointer."""
+    return out.extern("ptr", "llvm.stacksave.p0")
 
 
 def floor(out: FunctionWriter) -> str:
@@ -36,10 +36,10 @@ def floor(out: FunctionWriter) -> str:
 
 
 def call_with_enough(out: FunctionWriter, unit: Unit, function: str, first: str, second: str) -> str:
-    """Gives the status that `function(first, second)` returns."""
+    """Call `function(first, second)` with enough stack. Returns its status."""
     operands = f"ptr {function}, ptr {first}, ptr {second}, i64 {_need(out)}, i64 {unit.status_of(_NO_STACK)}"
     return out.value(f"call i64 @sdfgjit_with_stack({operands})")
 
 
 def _need(out: FunctionWriter) -> str:
-    return out.value(f"load i64, ptr {_NEED}")
+    return out.read("i64", _NEED)

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sdfgjit.cpu.codegen.statements import Function, Unit
+from sdfgjit.cpu.codegen.function import Function
+from sdfgjit.cpu.codegen.statements import Translator
 from sdfgjit.errors import Deadlock
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array
@@ -31,6 +32,7 @@ class _Turn:
 
 
 def _counter(owner: str, role: str) -> Read:
+    """A scalar that the code generator keeps for a stream or loop."""
     return Read(INT64, Memlet.element(f"{owner}#{role}"))
 
 
@@ -38,14 +40,19 @@ def _plus(counter: Expr, step: int) -> Expr:
     return operation("add", INT64, counter, constant(step, INT64))
 
 
-class StreamingFunction(Function):
-    def __init__(self, unit: Unit, header: str) -> None:
-        super().__init__(unit, header)
+class StreamingTranslator(Translator):
+    """The translator for a program that has streams."""
+
+    def __init__(self, function: Function) -> None:
+        super().__init__(function)
         self._turn: _Turn | None = None
+        # The slot that keeps each symbol of a process across a wait.
         self._saved: dict[str, str] = {}
+        # Counts the pushes, pops and finished processes. A round that leaves it as it was is a deadlock.
         self._progress = self.out.slot("i64", "0")
 
     def open_streams(self) -> None:
+        """Allocate each stream's buffer, and clear its counters."""
         for name, data in self.unit.sdfg.streams.items():
             clears = (Tasklet(_counter(name, role).memlet, index_value(0)) for role in ("head", "tail", "count"))
             self.body((nodes.Alloc(name, Array.dense(data.dtype, data.shape)), *clears))
@@ -64,19 +71,20 @@ class StreamingFunction(Function):
                 slot = self._saved.setdefault(node.symbol, self.out.slot("i64", "0"))
                 self.out.do(f"store i64 {self.values.symbols[node.symbol]}, ptr {slot}")
 
-    def _node(self, node: nodes.Node) -> None:
+    def node(self, node: nodes.Node) -> None:
         if isinstance(node, nodes.StreamAccess):
             self._access(node)
         elif isinstance(node, nodes.Concurrent):
             self._take_turns(node)
         else:
-            super()._node(node)
+            super().node(node)
 
     def _access(self, node: nodes.StreamAccess) -> None:
+        """Write a push or pop, which first waits for room or for a number."""
         data, is_push = self.unit.sdfg.streams[node.stream], isinstance(node, nodes.Push)
         count, end = _counter(node.stream, "count"), _counter(node.stream, "tail" if is_push else "head")
         is_ready = compare("less", count, data.shape[0]) if is_push else compare("greater", count, 0)
-        self._wait(lambda: self.values.expr(is_ready).parts[0], node)
+        self._wait(lambda: self.values.real(is_ready), node)
         position = f"{node.stream}#position"
         element = Memlet.element(node.stream, [symbol(position)])
         if isinstance(node, nodes.Push):
@@ -90,12 +98,14 @@ class StreamingFunction(Function):
         self._note_progress()
 
     def _take_turns(self, node: nodes.Concurrent) -> None:
+        """Write rounds in which each process runs until it has to wait, and repeat them until all have finished."""
         out, outer, before = self.out, self._turn, self.out.slot("i64")
         places = {process.name: out.slot("i64") for process in node.processes}
         for place in places.values():
             out.do(f"store i64 0, ptr {place}")
-        out.enter(top := out.label("round"))
-        out.do(f"store i64 {out.value(f'load i64, ptr {self._progress}')}, ptr {before}")
+        top = out.label("round")
+        out.enter(top)
+        out.do(f"store i64 {out.read('i64', self._progress)}, ptr {before}")
         for process in node.processes:
             self._turn = _Turn(places[process.name], out.label("next"))
             with self.values.scope():
@@ -105,7 +115,7 @@ class StreamingFunction(Function):
             out.jump(end)
 
         def has_progressed() -> str:
-            then, now = (out.value(f"load i64, ptr {slot}") for slot in (before, self._progress))
+            then, now = (out.read("i64", slot) for slot in (before, self._progress))
             return out.value(f"icmp ne i64 {then}, {now}")
 
         self._wait(has_progressed, node)
@@ -114,6 +124,7 @@ class StreamingFunction(Function):
         self._saved = self._saved if outer else {}
 
     def _process(self, process: nodes.Process, turn: _Turn, awaited: list[str]) -> None:
+        """Write one process, and the switch that enters it where it last had to wait."""
         out, choice = self.out, self.out.label("resume")
         out.jump(choice)
         self._wait(lambda: self._have_finished(awaited), process)
@@ -123,15 +134,17 @@ class StreamingFunction(Function):
         out.jump(turn.next_label)
         out.enter(choice)
         cases = " ".join(f"i64 {number}, label %{label}" for number, label in enumerate(turn.resumptions))
-        out.do(f"switch i64 {out.value(f'load i64, ptr {turn.place}')}, label %{turn.next_label} [{cases}]")
+        out.do(f"switch i64 {out.read('i64', turn.place)}, label %{turn.next_label} [{cases}]")
         out.start(turn.next_label)
 
     def _wait(self, is_ready: Callable[[], str], node: nodes.Node) -> None:
+        """Yield to the next process until a condition holds. Outside any process, waiting is a deadlock."""
         out, turn = self.out, self._turn
         if turn is None:
-            self.require(is_ready(), self._deadlock(), node)
+            self.function.require(is_ready(), self._deadlock(), node)
             return
-        out.enter(label := out.label("wait"))
+        label = out.label("wait")
+        out.enter(label)
         self._restore_symbols()
         with out.when(out.value(f"xor i1 {is_ready()}, true")):
             out.do(f"store i64 {len(turn.resumptions)}, ptr {turn.place}")
@@ -140,17 +153,17 @@ class StreamingFunction(Function):
 
     def _restore_symbols(self) -> None:
         self.values.forget_indices()
-        self.values.symbols |= {name: self.out.value(f"load i64, ptr {slot}") for name, slot in self._saved.items()}
+        self.values.symbols |= {name: self.out.read("i64", slot) for name, slot in self._saved.items()}
 
     def _have_finished(self, places: list[str]) -> str:
         result = "true"
         for place in places:
-            is_over = self.out.value(f"icmp eq i64 {self.out.value(f'load i64, ptr {place}')}, {_FINISHED}")
+            is_over = self.out.value(f"icmp eq i64 {self.out.read('i64', place)}, {_FINISHED}")
             result = self.out.value(f"and i1 {result}, {is_over}")
         return result
 
     def _note_progress(self) -> None:
-        more = self.out.value(f"add i64 {self.out.value(f'load i64, ptr {self._progress}')}, 1")
+        more = self.out.value(f"add i64 {self.out.read('i64', self._progress)}, 1")
         self.out.do(f"store i64 {more}, ptr {self._progress}")
 
     def _deadlock(self) -> nodes.Failure:
@@ -161,6 +174,7 @@ class StreamingFunction(Function):
 
 
 def _with_counter_in_memory(node: nodes.Counted) -> nodes.Body:
+    """A counted loop as a `while` loop, whose counter survives a wait."""
     counter, label = _counter(node.symbol, "next"), f"{node.symbol}#end"
     leave = nodes.Branch(compare("greater_equal", counter, node.stop), (nodes.Break(label),))
     trip = (leave, Assign(node.symbol, counter), Tasklet(counter.memlet, _plus(counter, 1)), *node.body)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -26,6 +26,8 @@ class Storage:
 
 @dataclass
 class Values:
+    """The LLVM values of one function's symbols and containers. Indices are computed once in each scope."""
+
     out: FunctionWriter
     scalars: ScalarLowering
     symbols: dict[str, str] = field(default_factory=dict)
@@ -38,18 +40,18 @@ class Values:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Around code that does not dominate what follows."""
+        """Forget, after the block, the values computed in it. For code that does not dominate what follows."""
         saved = self._indices, self.access_groups, self.preloaded
         self._indices = dict(self._indices)
         yield
         self._indices, self.access_groups, self.preloaded = saved
 
     def forget_indices(self) -> None:
-        """Where control arrives from elsewhere."""
+        """Forget the computed indices, at a place that control can reach without having computed them."""
         self._indices = {}
 
     def index(self, index: Index, flags: str = "") -> str:
-        """`flags` is "nsw" where the value is part of an address, and so cannot overflow."""
+        """The value of an index. `flags` is "nsw" where the value is part of an address, and so cannot overflow."""
         if index.is_constant:
             return str(index.offset)
         if (index, flags) not in self._indices:
@@ -60,7 +62,9 @@ class Values:
                 total = self.out.value(f"add {flags} i64 {rest}, {last}")
             else:
                 ((monomial, coefficient),) = index.terms
-                total, *factors = [*map(self._factor, monomial)] + [str(coefficient)] * (coefficient != 1)
+                total, *factors = map(self._factor, monomial)
+                if coefficient != 1:
+                    factors.append(str(coefficient))
                 for factor in factors:
                     total = self.out.value(f"mul {flags} i64 {total}, {factor}")
             self._indices[index, flags] = total
@@ -91,14 +95,19 @@ class Values:
                     values[part] = self.scalars.operation(self.out, part.name, operands, part.dtype)
         return values[expr]
 
+    def real(self, expr: Expr) -> str:
+        """The one LLVM value of an expression that is not complex."""
+        return self.expr(expr).parts[0]
+
     def declare_scalar(self, name: str, dtype: DType) -> Storage:
         slots = [self.out.slot(register_type(dtype), part) for part in literal(0, dtype).parts]
         self.storage[name] = Storage(Scalar(dtype), slots)
         return self.storage[name]
 
     def address(self, memlet: Memlet, flags: str = "nsw") -> str:
+        """The address of an element. Without `flags`, it need not lie within its array."""
         storage = self.storage[memlet.container]
-        pointer = self.out.value(f"load ptr, ptr {storage.slots[0]}")
+        pointer = self.out.read("ptr", storage.slots[0])
         step = f"getelementptr {'inbounds' if flags else ''} [{storage.data.dtype.itemsize} x i8]"
         dimensions = zip(memlet.subset, storage.data.strides, strict=True)
         # The unit stride comes last, so that the rest of the address is invariant in the innermost loop.
@@ -106,6 +115,10 @@ class Values:
             if (offset := index * stride) is not ZERO:
                 pointer = self.out.value(f"{step}, ptr {pointer}, i64 {self.index(offset, flags)}")
         return pointer
+
+    def prefetch(self, memlet: Memlet) -> None:
+        """Ask for an element to be cached. It may lie outside its array, which a prefetch ignores."""
+        self.out.extern("void", "llvm.prefetch.p0", f"ptr {self.address(memlet, '')}", "i32 0", "i32 3", "i32 1")
 
     def load(self, memlet: Memlet) -> Value:
         storage = self.storage[memlet.container]
@@ -135,17 +148,24 @@ class Values:
             self.out.do(f"store {memory_type(value.dtype)} {part}, ptr {place}, align 1{metadata}")
 
     def word(self, base: str, position: int | str) -> str:
+        """The address of a word in an array of 8-byte words."""
         return self.out.value(f"getelementptr inbounds i64, ptr {base}, i64 {position}")
+
+    def store_words(self, base: str, words: Iterable[str]) -> None:
+        """Fill an array of words. Each is a type and a value."""
+        for position, word in enumerate(words):
+            self.out.do(f"store {word}, ptr {self.word(base, position)}")
 
     def array_field(self, array: str, offset: int) -> str:
         """A pointer in NumPy's array object."""
-        return self.out.value(f"load ptr, ptr {self.out.value(f'getelementptr i8, ptr {array}, i64 {offset}')}")
+        return self.out.read("ptr", self.out.value(f"getelementptr i8, ptr {array}, i64 {offset}"))
 
     def array_axis(self, array: str, offset: int, axis: int) -> str:
         """An entry of the shape or the strides in NumPy's array object."""
-        return self.out.value(f"load i64, ptr {self.word(self.array_field(array, offset), axis)}")
+        return self.out.read("i64", self.word(self.array_field(array, offset), axis))
 
     def _places(self, pointer: str, dtype: DType) -> list[str]:
+        """The address of each part of a number: one, or for a complex number two."""
         if dtype.kind != "c":
             return [pointer]
         return [pointer, self.out.value(f"getelementptr inbounds {memory_type(dtype)}, ptr {pointer}, i64 1")]

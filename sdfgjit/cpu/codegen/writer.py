@@ -8,6 +8,8 @@ _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 
 
 class ModuleWriter:
+    """Collects the functions, declarations and metadata of one module."""
+
     def __init__(self) -> None:
         self.definitions: list[str] = []
         self.stack_array_bytes = 0  # Of all its functions.
@@ -53,6 +55,20 @@ class FunctionWriter:
     def do(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")
 
+    def read(self, type_: str, pointer: str) -> str:
+        """Load a value."""
+        return self.value(f"load {type_}, ptr {pointer}")
+
+    def extern(self, result: str, name: str, *operands: str, attributes: str = "") -> str:
+        """Declare and call an external function. Each operand is a type and a value. Returns "" for `void`."""
+        types = (operand.rpartition(" ")[0] for operand in operands)
+        self.module.declare(f"declare {result} @{name}({', '.join(types)}) nounwind {attributes}")
+        call = f"call {result} @{name}({', '.join(operands)})"
+        if result != "void":
+            return self.value(call)
+        self.do(call)
+        return ""
+
     def slot(self, type_: str, initial: str | None = None, align: int = 8) -> str:
         """A stack slot, made on entry to the function."""
         name = f"%s{next(self._numbers)}"
@@ -62,9 +78,11 @@ class FunctionWriter:
         return name
 
     def label(self, hint: str) -> str:
+        """A new name for a block."""
         return f"{hint}{next(self._numbers)}"
 
     def start(self, label: str) -> None:
+        """Begin a block. The one before it must have ended in a branch."""
         self._lines.append(f"{label}:")
 
     def jump(self, label: str) -> None:
@@ -79,6 +97,7 @@ class FunctionWriter:
 
     @contextmanager
     def when(self, condition: str, is_rare: bool = False) -> Iterator[None]:
+        """Run the code that is written in the block only if the condition holds."""
         then, after = self.label("then"), self.label("after")
         self.do(f"br i1 {condition}, label %{then}, label %{after}{_RARELY if is_rare else ''}")
         self.start(then)
@@ -86,4 +105,5 @@ class FunctionWriter:
         self.enter(after)
 
     def finish(self) -> None:
+        """Add the function to its module."""
         self.module.definitions.append("\n".join([f"{self._header} {{", "entry:", *self._entry, *self._lines, "}"]))

@@ -1,4 +1,4 @@
-"""A new array is not filled with zeros if its memory is new from the system, so pages that nothing uses stay unmapped.
+"""Skipping the fill of an array of zeros whose memory is new from the system, so that unused pages stay unmapped.
 
 This comes after the optimizer, which may have fused or removed the fill. What is left of it keeps its place, and its
 number of trips is multiplied by a symbol that the allocation sets to 0 or 1.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,16 +20,13 @@ from sdfgjit.ir.interning import derived
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Counted, Invocation, Map, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 
-if TYPE_CHECKING:
-    from sdfgjit.cpu.codegen.statements import Function
-
 # A loop of up to this many trips is left as it is, since LLVM may unroll it.
 _SHORT_FILL = 512
 
 
 @dataclass(frozen=True, eq=False)
 class AllocForZeros(Alloc):
-    """Also defines the symbol `needs_filling`, which is 0 if the buffer holds only zeros, and otherwise 1."""
+    """An allocation that also defines the symbol `needs_filling`: 0 if the buffer holds only zeros, else 1."""
 
     needs_filling: str
 
@@ -39,15 +35,8 @@ class AllocForZeros(Alloc):
         return frozenset((self.needs_filling,))
 
 
-def allocate(function: Function, node: AllocForZeros, old: str, size: str) -> str:
-    """Gives the buffer."""
-    out, answer = function.out, function.out.slot("i64")
-    buffer = out.value(f"call ptr @sdfgjit_allocate_for_zeros(ptr {old}, i64 {size}, ptr {answer})")
-    function.values.symbols[node.needs_filling] = out.value(f"load i64, ptr {answer}")
-    return buffer
-
-
 def skip_needless_fills(sdfg: SDFG) -> SDFG:
+    """The SDFG with such fills made conditional. It has a node for each of the original's, in the same order."""
     if sdfg.streams:  # A process keeps only the symbols of `Assign` across a wait.
         return sdfg
 

@@ -8,6 +8,7 @@ from sdfgjit.frontend.numpy import (
     grids,  # noqa: F401
     histograms,  # noqa: F401
     indexing,  # noqa: F401
+    library_calls,  # noqa: F401
     padding,  # noqa: F401
     paired_ufuncs,  # noqa: F401
     searching,  # noqa: F401

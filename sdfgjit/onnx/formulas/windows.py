@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sdfgjit.frontend.numpy.reducing.reductions import sum_of_products
 from sdfgjit.onnx.formulas.reductions import Axes, largest, mean, trailing
 from sdfgjit.onnx.formulas.table import Flag, Tensor, defines, lowest, padded, require
+from sdfgjit.ops.products import sum_of_products
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Option = tuple[int, ...] | None

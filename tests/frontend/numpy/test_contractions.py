@@ -4,7 +4,7 @@ from agreement import agree
 
 import sdfgjit
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ops.blas import Gemm
+from sdfgjit.ops.products import Gemm, is_product
 
 
 def test_products_of_every_rank_and_dtype(like_numpy):
@@ -80,7 +80,7 @@ def test_einsum_takes_the_order_of_least_work():
 
     compiled, arguments = agree(change_of_basis, make, rtol=1e-12), make(np.random.default_rng(0))
     assert not compiled.explain(*arguments).callbacks
-    products = [node for node in walk(compiled.to_sdfg(*arguments, optimize=False).body) if isinstance(node, Gemm)]
+    products = [node for node in walk(compiled.to_sdfg(*arguments, optimize=False).body) if is_product(node, Gemm)]
     assert [node.a.shape[1].offset for node in products] == [5] * 4, "each sums over one axis"
 
 

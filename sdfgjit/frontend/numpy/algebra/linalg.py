@@ -12,10 +12,8 @@ from sdfgjit.frontend.numpy.creation import eye
 from sdfgjit.frontend.numpy.shapes import expand_dims, squeeze
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import FLOAT64, Expr, at_most, cast, compare, constant, equal, select
-from sdfgjit.ops.blas import LARGEST_SIZE
-from sdfgjit.ops.lapack import Cholesky, Solve
-
-_INT32 = np.dtype(np.int32)
+from sdfgjit.ops.fortran import INTEGER, LARGEST_SIZE
+from sdfgjit.ops.lapack import Factorization
 
 
 def _square(b: Builder, value: Value) -> ArrayValue:
@@ -37,8 +35,11 @@ def _workspace(b: Builder, matrix: ArrayValue, result: DType) -> ArrayValue:
     return arrays.stored(b, arrays.converted(b, matrix, np.result_type(result, FLOAT64), (1, 0)), "work")
 
 
-def _check_success(b: Builder, info: ArrayValue, message: str) -> None:
-    b.check(compare("equal", b.load(info.reader()(())), 0), np.linalg.LinAlgError, message)
+def _factorize(b: Builder, name: str, *operands: ArrayValue, failure: str) -> None:
+    """Call a row of `ops.lapack.ROUTINES`, and raise `LinAlgError` with the message `failure` if it fails."""
+    info = b.allocate(INTEGER, (), hint="info")
+    b.emit(Factorization(name, tuple(each.stored[0] for each in (*operands, info))))
+    b.check(compare("equal", b.load(info.reader()(())), 0), np.linalg.LinAlgError, failure)
 
 
 @replaces(np.linalg.solve)
@@ -51,9 +52,8 @@ def solve(b: Builder, a: Value, rhs: Value, /) -> Value:
     b.check(equal(matrix.shape[0], right.shape[0]), ValueError, "solve: the operands' core dimensions differ")
     dtype = _result_dtype(matrix, right)
     factors, solution = _workspace(b, matrix, dtype), _workspace(b, right, dtype)
-    pivots, info = b.allocate(_INT32, matrix.shape[:1], hint="pivots"), b.allocate(_INT32, (), hint="info")
-    b.emit(Solve(*(each.stored[0] for each in (factors, solution, pivots, info))))
-    _check_success(b, info, "Singular matrix")
+    pivots = b.allocate(INTEGER, matrix.shape[:1], hint="pivots")
+    _factorize(b, "Solve", factors, solution, pivots, failure="Singular matrix")
     return arrays.converted(b, solution, dtype, (0, 1))
 
 
@@ -67,9 +67,8 @@ def inv(b: Builder, a: Value) -> Value:
 def cholesky(b: Builder, a: Value, /) -> ArrayValue:
     matrix = _square(b, a)
     dtype = _result_dtype(matrix)
-    factor, info = _workspace(b, matrix, dtype), b.allocate(_INT32, (), hint="info")
-    b.emit(Cholesky(factor.stored[0], info.stored[0]))
-    _check_success(b, info, "Matrix is not positive definite")
+    factor = _workspace(b, matrix, dtype)
+    _factorize(b, "Cholesky", factor, failure="Matrix is not positive definite")
     read = factor.reader()
 
     def element(at: Position) -> Expr:

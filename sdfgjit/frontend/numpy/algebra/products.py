@@ -20,7 +20,7 @@ from sdfgjit.ir.data import DType, Reference
 from sdfgjit.ir.expr import Read, constant
 from sdfgjit.ir.index import ONE, ZERO, product
 from sdfgjit.ir.memlet import Memlet, axes
-from sdfgjit.ops.blas import Dot, Gemm, Gemv, Syrk
+from sdfgjit.ops.products import Product
 
 
 @replaces(np.matmul, np.linalg.matmul)
@@ -89,16 +89,12 @@ def _multiply(b: Builder, dtype: DType, left: Memlet, right: Memlet, out: Memlet
         right, out = (each.view([*axes(len(each.shape) - 1), ZERO], each.shape[:-1]) for each in (right, out))
     if len(left.shape) == 2 and left.shape[0] is ONE:
         left, out = (each.view([ZERO, *axes(len(each.shape) - 1)], each.shape[1:]) for each in (left, out))
-    one = constant(1, dtype)
-    if len(left.shape) == 1:
-        b.emit(Dot(left, right, out, one) if len(right.shape) == 1 else Gemv(right.permuted((1, 0)), left, out, one))
-    elif len(right.shape) == 1:
-        b.emit(Gemv(left, right, out, one))
-    elif right is left.permuted((1, 0)):
-        b.emit(Syrk(left, right, out, one))
+    if len(left.shape) < len(right.shape):
+        left, right = right.transposed, left
+    is_symmetric = len(right.shape) == 2 and right is left.transposed
+    b.emit(Product(left, right, out, constant(1, dtype), is_symmetric=is_symmetric))
+    if is_symmetric:
         _mirror_lower_triangle(b, dtype, out)
-    else:
-        b.emit(Gemm(left, right, out, one))
 
 
 def _mirror_lower_triangle(b: Builder, dtype: DType, matrix: Memlet) -> None:

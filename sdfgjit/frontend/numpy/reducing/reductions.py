@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -39,6 +39,7 @@ from sdfgjit.ir.expr import (
 from sdfgjit.ir.index import ONE, ZERO, Index, minimum, product
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.operations import REDUCTIONS, identity
+from sdfgjit.ops.products import sum_of_products
 
 # What is reduced: an array, the vector of the elements that a mask keeps, or products that may fuse with their sum.
 # A "sequence" is an array whose short sums go strictly from first to last, as Numba's do.
@@ -237,11 +238,6 @@ replaces(np.nanmax)(partial(_selective, np.fmax))
 replaces(np.nanmin)(partial(_selective, np.fmin))
 replaces(np.any, "any")(partial(_selective, np.logical_or))
 replaces(np.all, "all")(partial(_selective, np.logical_and))
-
-
-def sum_of_products(products: Any, axis: Any = None, keepdims: Any = False) -> Any:
-    """A sum in its terms' dtype, for a traced formula that stands for a call to BLAS. It may use FMA."""
-    return np.sum(products, axis, products.dtype, keepdims=keepdims)
 
 
 @replaces(sum_of_products)

@@ -6,8 +6,8 @@ import numpy as np
 
 from sdfgjit.frontend.core.registry import traces
 from sdfgjit.frontend.numpy.algebra.products import laid_out_by_batch
-from sdfgjit.frontend.numpy.reducing.reductions import sum_of_products
 from sdfgjit.frontend.numpy.tracing_aids import one_axis, unsupported, weak_or_array
+from sdfgjit.ops.products import sum_of_products
 
 
 @traces(np.trace, "trace")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.frontend.core.registry import traces
-from sdfgjit.frontend.numpy.reducing.reductions import sum_of_products
 from sdfgjit.frontend.numpy.tracing_aids import several_axes, unsupported
+from sdfgjit.ops.products import sum_of_products
 
 
 def squared_magnitude(x: Any) -> Any:

@@ -1,20 +1,49 @@
-"""When LLVM may be told that the iterations of a loop are independent."""
+"""What LLVM is told about a loop: whether its iterations are independent, and how far to unroll it."""
 
 from collections.abc import Mapping
 
 from sdfgjit.analysis.accesses import accesses
-from sdfgjit.analysis.cost import step_cost
+from sdfgjit.analysis.cost import body_cost, is_short, step_cost
 from sdfgjit.analysis.dependence import Dependences, private_axis, touched
+from sdfgjit.cpu.scalar.lowering import EXTREME_REDUCTIONS
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Scalar
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
+
+# This also stops the vectorizer from interleaving, unless a count is given.
+NOT_UNROLLED = '!{!"llvm.loop.unroll.disable"}'
+NOT_VECTORIZED = '!{!"llvm.loop.vectorize.width", i32 1}'
+_INTERLEAVED = '!{!"llvm.loop.interleave.count", i32 4}'
+_LONGEST_UNROLLED = 32
+_COST_THAT_HIDES_LATENCY = 14
+
+
+def unrolling(node: nodes.Counted) -> list[str]:
+    """The metadata that keeps LLVM from unrolling a long loop, which mostly only costs compile time."""
+    if is_short(node.extent, _LONGEST_UNROLLED):
+        return []
+    return [NOT_UNROLLED, _INTERLEAVED] if _waits_for_an_extreme(node) else [NOT_UNROLLED]
+
+
+def _waits_for_an_extreme(node: nodes.Counted) -> bool:
+    """Whether the loop is bound by the latency of a floating-point maximum or minimum.
+
+    A step that honours NaN is a chain of three instructions, and with one accumulator the steps cannot overlap.
+    """
+    tasklets = [each for each in node.body if isinstance(each, nodes.Tasklet)]
+    if len(tasklets) < len(node.body) or body_cost(tasklets) >= _COST_THAT_HIDES_LATENCY:
+        return False
+    return any(
+        each.wcr in EXTREME_REDUCTIONS and each.value.dtype.kind == "f" and node.symbol not in each.output.symbols
+        for each in tasklets
+    )
 
 
 def has_independent_accesses(node: nodes.Counted, data: Mapping[str, Data], dependences: Dependences) -> bool:
     """Whether no two iterations touch one element of memory, even through a WCR or a private array."""
-    if not isinstance(node, nodes.Map) or node.contains(nodes.Alloc, nodes.While, LibraryNode):
+    if not isinstance(node, nodes.Map) or node.contains(nodes.Alloc, nodes.While, LibraryCall):
         return False
     # Only a loop whose inner ones are unrolled can be vectorized.
     if any(isinstance(inner, nodes.Counted) and not inner.extent.is_constant for inner in walk(node.body)):

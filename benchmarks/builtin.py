@@ -1,1 +1,0 @@
-from benchmarks.suites.builtin import load_cases as load_cases

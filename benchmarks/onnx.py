@@ -1,1 +1,0 @@
-from benchmarks.suites.onnx import resnet as resnet

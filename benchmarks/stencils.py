@@ -1,1 +1,0 @@
-from benchmarks.suites.stencils import chain as chain

@@ -1,0 +1,60 @@
+"""The nodes for storage: allocating, binding and freeing reference-counted buffers."""
+
+from sdfgjit.cpu.codegen.function import Function
+from sdfgjit.cpu.codegen.zeros import AllocForZeros
+from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Storage
+from sdfgjit.ir.index import maximum, product
+
+_OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
+
+
+def allocate(function: Function, node: nodes.Alloc) -> None:
+    is_on_stack = node.data.storage is Storage.STACK
+    storage = function.declare(node.container, node.data, owns=not is_on_stack)
+    if is_on_stack:
+        size = product(node.data.shape).offset * node.data.dtype.itemsize
+        function.out.module.stack_array_bytes += size
+        buffer = function.out.slot(f"[{size} x i8]", align=64)
+    else:
+        buffer = _on_heap(function, node, storage.owner)
+    function.out.do(f"store ptr {buffer}, ptr {storage.slots[0]}")
+
+
+def _on_heap(function: Function, node: nodes.Alloc, owner: str) -> str:
+    """A new buffer for the slot `owner`. The runtime gets an old one, which it reuses if nothing else holds it."""
+    out, values, size = function.out, function.values, str(node.data.dtype.itemsize)
+    for extent in node.data.shape:
+        length = values.index(maximum(extent, 0))
+        size = out.value(f"call i64 @llvm.smul.fix.sat.i64(i64 {size}, i64 {length}, i32 0)")
+    old = out.read("ptr", owner)
+    if node.container in function.unit.carried:
+        # A reference still holds the last buffer, but is done with the one before.
+        spare = out.slot("ptr", "null")
+        function.owners.append(spare)
+        old, last = out.read("ptr", spare), old
+        out.do(f"store ptr {last}, ptr {spare}")
+    if isinstance(node, AllocForZeros):
+        answer = out.slot("i64")
+        buffer = out.value(f"call ptr @sdfgjit_allocate_for_zeros(ptr {old}, i64 {size}, ptr {answer})")
+        values.symbols[node.needs_filling] = out.read("i64", answer)
+    else:
+        buffer = out.value(f"call ptr @sdfgjit_allocate(ptr {old}, i64 {size})")
+    out.do(f"store ptr {buffer}, ptr {owner}")
+    function.require(out.value(f"icmp ne ptr {buffer}, null"), _OUT_OF_MEMORY, node)
+    return buffer
+
+
+def bind(function: Function, node: nodes.Bind) -> None:
+    source = node.source.container
+    if source not in function.values.storage:  # It is bound later in a loop, or on another path.
+        function.declare(source, function.unit.sdfg.data[source], owns=True)
+    address, owner = function.pointers(node.source)
+    function.out.do(f"call void @sdfgjit_retain(ptr {owner})")
+    function.point(node.container, node.data, address, owner)
+
+
+def free(function: Function, node: nodes.Free) -> None:
+    owner = function.values.storage[node.container].owner
+    function.release(owner)
+    function.out.do(f"store ptr null, ptr {owner}")

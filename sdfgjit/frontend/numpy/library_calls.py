@@ -1,0 +1,80 @@
+"""The lowering of calls to library nodes and to native functions."""
+
+from typing import Any
+
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.values import ArrayValue, Value
+from sdfgjit.ir.data import Scalar, dense_strides
+from sdfgjit.ir.expr import Expr, Read, cast, constant
+from sdfgjit.ir.index import ONE, as_index
+from sdfgjit.ir.library import ExternCall, Passing
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ops import definition, native
+
+
+@replaces(definition.call_method)
+def _call_method(b: Builder, token: str, method: str, constants: tuple[Any, ...]) -> Any:
+    with b.running_python():
+        return definition.call_method(token, method, constants)
+
+
+@replaces(definition.apply)
+def _apply(b: Builder, token: str, operands: tuple[ArrayValue, ...]) -> None:
+    node = definition.BY_TOKEN[token]
+    arrays.store_pending(b)
+    for output in operands[len(node.inputs) :]:
+        if output.part:
+            raise UnsupportedError("a library node that stores to one part of a complex array", "pass a real array")
+        arrays.prepare_write(b, output)
+    b.emit(definition.Extension(node, tuple(arrays.in_memory(b, each, each.dtype).stored[0] for each in operands)))
+
+
+@replaces(native.call)
+def _call_native(b: Builder, token: int, given: tuple[Value, ...]) -> Value:
+    function = native.BY_TOKEN[token]
+    declaration = function.declaration
+    with b.running_python():
+        function.check([_example(each) for each in given])
+    written = [each for each, passing in zip(given, declaration.parameters, strict=True) if passing is Passing.WRITE]
+    if written:
+        arrays.store_pending(b)
+    for array in written:
+        arrays.prepare_write(b, array)
+    dense = {id(each): _in_c_order(b, each) for each in given if isinstance(each, ArrayValue)}
+    arguments: list[Expr | Memlet] = [
+        dense[id(each)].stored[0] if id(each) in dense else cast(v.expr_of(each), dtype)
+        for each, dtype in zip(given, function.dtypes, strict=True)
+    ]
+    result = None if declaration.result is None else b.variable(constant(0, declaration.result), "result")
+    cost = sum((array.size for array in dense.values()), as_index(function.cost))
+    b.emit(ExternCall(declaration, tuple(arguments), result, cost))
+    for array in written:
+        if dense[id(array)] is not array:
+            arrays.fill(b, array, dense[id(array)].reader())
+    if declaration.result is None or result is None:
+        return None
+    return v.number(declaration.result.type, Read(declaration.result, result))
+
+
+def _example(value: Value) -> Any:
+    """A plain value of the same type, for the checks that only look at types."""
+    if isinstance(value, ArrayValue):
+        return np.empty(0, value.dtype)
+    return v.kind_of(value)(0) if v.is_number(value) else None
+
+
+def _in_c_order(b: Builder, array: ArrayValue) -> ArrayValue:
+    """The array itself if it is certain to be dense in C order, and otherwise a copy that is."""
+    if not array.part and not isinstance(arrays.stored(b, array).stored[1], Scalar):
+        axes = zip(array.shape, array.strides, dense_strides(array.shape, range(array.ndim)), strict=True)
+        if all(
+            extent is ONE or b.facts.canonical(stride) is b.facts.canonical(dense) for extent, stride, dense in axes
+        ):
+            return array
+    return arrays.stored(b, arrays.converted(b, array, array.dtype, range(array.ndim)), "dense")
