@@ -15,9 +15,12 @@ def example(name, *arguments, fastmath=False):
 
 
 @example("KnownExtents", np.ones(2))
-def scale_pair(pair):
-    first, second = pair
-    pair *= first + second
+def weigh_pair(pair):
+    weights = np.ones(2)
+    for i in range(2):
+        weights[i] = pair[i]
+    for i in range(len(pair)):
+        pair[i] *= weights[i]
 
 
 @example("ControlFlow", VECTOR)
