@@ -11,6 +11,7 @@ import scipy
 
 from sdfgjit.cpu.machine import default_threads, host
 from sdfgjit.dispatch.cache.store import NOWHERE, Store
+from sdfgjit.errors import DeviceUnavailable
 from sdfgjit.targets.registry import backend_for, target_names
 
 
@@ -30,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _environment() -> dict[str, str]:
+    """Return the rows that describe the versions, the threads and each target."""
     blas = scipy.show_config("dicts")["Build Dependencies"]["blas"]
     targets = target_names()
     return {
@@ -39,11 +41,19 @@ def _environment() -> dict[str, str]:
         "threads": str(default_threads()),
         "BLAS": f"{blas['name']} {blas['version']}",
         "targets": ", ".join(targets),
-        **{name: backend_for(name).availability() for name in targets},
+        **{name: _availability(name) for name in targets},
     }
 
 
+def _availability(target: str) -> str:
+    try:
+        return backend_for(target).availability()
+    except DeviceUnavailable as error:
+        return " ".join(str(error).replace("\nRemedy:", ". Remedy:").split())
+
+
 def _cache(store: Store) -> dict[str, str]:
+    """Return the row that describes the cache."""
     if store.folder == NOWHERE:
         return {"cache": "none, since there is no home folder; set SDFGJIT_CACHE_DIR"}
     sizes = store.sizes()

@@ -17,12 +17,13 @@ TOLERANCE = 1e-12
 
 
 def laplacian(field: Field) -> Field:
+    """Return the five-point Laplacian of a field's interior."""
     return field[:-2, 1:-1] + field[2:, 1:-1] + field[1:-1, :-2] + field[1:-1, 2:] - 4.0 * field[1:-1, 1:-1]
 
 
 @sdfgjit.jit(strict=True)
 def simulate(u: Field, v: Field, steps: int) -> None:
-    """Two chemicals diffuse, and `v` feeds on `u`."""
+    """Advance two chemicals in place. Both diffuse, and `v` feeds on `u`."""
     for _ in range(steps):
         food, feeder = u[1:-1, 1:-1], v[1:-1, 1:-1]
         reaction = food * feeder * feeder
@@ -31,7 +32,7 @@ def simulate(u: Field, v: Field, steps: int) -> None:
 
 
 def initial_state(size: int) -> tuple[Field, Field]:
-    """A dish full of `u`, with a trace and some drops of `v`."""
+    """Return a dish full of `u`, with a trace and some drops of `v`."""
     u, v = np.ones((size, size)), np.full((size, size), 0.001)
     for row, column in np.random.default_rng(0).integers(1, size - 8, (1 + size // 16, 2)):
         drop = np.s_[row : row + 8, column : column + 8]
@@ -40,6 +41,7 @@ def initial_state(size: int) -> tuple[Field, Field]:
 
 
 def timed(function: Callable[[Field, Field, int], None], size: int, steps: int) -> tuple[float, Field]:
+    """Return the seconds that a simulation takes from the initial state, and the two fields that it ends with."""
     u, v = initial_state(size)
     start = time.perf_counter()
     function(u, v, steps)
@@ -47,6 +49,7 @@ def timed(function: Callable[[Field, Field, int], None], size: int, steps: int) 
 
 
 def picture(field: Field, rows: int = 24) -> str:
+    """Return a field as text, with darker characters for larger values."""
     down, across = (np.linspace(0, len(field) - 1, count).astype(int) for count in (rows, 3 * rows))
     levels = np.digitize(field[np.ix_(down, across)], [0.05, 0.12, 0.2, 0.28])
     return "\n".join("".join(" .:*#"[level] for level in row).rstrip() for row in levels)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class SourceLine(NamedTuple):
+    """A line of the user's source. Its text is read from the file when it is asked for."""
+
     file: str
     number: int
 
@@ -31,7 +33,7 @@ class SavedLine(SourceLine):
 
 
 class UnsupportedError(Exception):
-    """The function uses something that cannot be compiled."""
+    """The function uses something that cannot be compiled. The message has the line, the reason and a remedy."""
 
     def __init__(self, reason: str, remedy: str, line: SourceLine | None = None) -> None:
         super().__init__(reason, remedy, line)
@@ -64,7 +66,7 @@ class InvalidSDFG(Exception):
 
 
 class Deadlock(RuntimeError):
-    """Everything that is left of an SDFG waits for a full or an empty stream."""
+    """Every process that is left of an SDFG waits for a full or an empty stream."""
 
 
 class ExtensionError(Exception):

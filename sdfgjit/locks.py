@@ -12,10 +12,12 @@ import weakref
 from _thread import RLock
 
 _locks: list[RLock] = []
-_exit_watches: list[object] = []
+_exit_references: list[object] = []
 
 
 class _Fork(threading.local):
+    """The locks that this thread has taken for the fork that it is making."""
+
     def __init__(self) -> None:
         self.held: list[RLock] = []
 
@@ -28,8 +30,9 @@ _fork = _Fork()
 
 
 def fork_safe_lock() -> RLock:
-    """A reentrant lock for which a fork waits."""
-    hold_across_forks(lock := RLock())
+    """Return a new reentrant lock, which a fork waits for."""
+    lock = RLock()
+    hold_across_forks(lock)
     return lock
 
 
@@ -46,12 +49,13 @@ def hold_from_exit(lock: RLock) -> None:
 
     def handler(token: _Token) -> None:
         # Only now, since `multiprocessing` drops the handlers in a child that goes on running.
-        _exit_watches.append(weakref.ref(token, lambda _: lock.acquire()))
+        _exit_references.append(weakref.ref(token, lambda _: lock.acquire()))
 
     atexit.register(handler, _Token())
 
 
 def _before_fork() -> None:
+    """Take every lock, the newest first."""
     # While this waits, another thread may import a module that adds a lock.
     while lock := next((each for each in reversed(_locks) if each not in _fork.held), None):
         lock.acquire()

@@ -4,7 +4,7 @@ from typing import Any
 
 
 def prange(*bounds: int) -> range:
-    """`range`, with leave to regroup the loop's floating-point reductions so that it can run in parallel."""
+    """Return a `range` whose loop may have its floating-point reductions regrouped, so that it can run in parallel."""
     return range(*bounds)
 
 

@@ -8,7 +8,7 @@ from sdfgjit.cpu.backend import CpuBackend, host_model, host_target
 from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.loader import Library, load_unoptimized
 from sdfgjit.cpu.program import Failed, Program, Returned
-from sdfgjit.cpu.runtime.arrays import view
+from sdfgjit.cpu.runtime import view
 from sdfgjit.cpu.runtime.blas import routine_address
 from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.dispatch.compiler import build

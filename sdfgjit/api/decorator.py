@@ -68,7 +68,11 @@ def _is_signature(given: object) -> bool:
 
 
 def _decorate(function: Any, keywords: Keywords, signatures: Sequence[Any]) -> Any:
-    """Where another decorator came first, the function inside it is compiled, and keeps the meaning that it had."""
+    """Return the jitted form of a function.
+
+    Where another decorator came first, such as `staticmethod` or Numba's, the function inside it is compiled, and keeps
+    the meaning that it had.
+    """
     decorate = partial(_decorate, keywords=keywords, signatures=signatures)
     if isinstance(function, FunctionType):
         return JitFunction(function, read_options(keywords, signatures), tuple(map(read_signature, signatures)))
@@ -97,7 +101,7 @@ def _decorate(function: Any, keywords: Keywords, signatures: Sequence[Any]) -> A
 
 
 def _inherited(numba_options: Mapping[str, Any]) -> Keywords:
-    """The options of a function with Numba's meaning that bear on its values."""
+    """Return those of a Numba function's options that bear on its values."""
     kept = {name: numba_options[name] for name in ("error_model", "fastmath", "locals") if name in numba_options}
     if numba_options.get("parallel"):
         kept["parallel"] = numba_options["parallel"]

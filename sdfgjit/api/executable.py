@@ -24,10 +24,14 @@ from sdfgjit.targets.interface import Runnable
 
 
 class CompiledSDFG:
+    """What `SDFG.compile` returns: a callable that checks its arguments against the SDFG's, and runs the program."""
+
     def __init__(self, sdfg: SDFG, program: Runnable, threads: int | None) -> None:
         self._sdfg, self._program, self._threads = sdfg, program, threads or default_threads()
         self._written = Aliases(sdfg).written_arguments(sdfg.body)
         self._returns = {node.exit: node.values for node in walk(sdfg.body) if isinstance(node, Return)}
+        self._arrays = {name: data for name, data in sdfg.arguments.items() if isinstance(data, Array)}
+        # The persistent arrays, which the caller does not pass and which last from call to call.
         self._kept: dict[str, NDArray[Any]] = {}
         self._names = [name for name, data in sdfg.arguments.items() if data.lifetime is not Lifetime.PERSISTENT]
 
@@ -35,7 +39,7 @@ class CompiledSDFG:
         return f"<compiled {format_signature(self._sdfg)}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Symbols that follow from the arrays' shapes and strides may be left out."""
+        """Run the program. Symbols that follow from the arrays' shapes and strides may be left out."""
         arguments = self._bound(args, kwargs)
         symbols = self._symbols(arguments)
         for name, data in self._sdfg.arguments.items():
@@ -50,16 +54,15 @@ class CompiledSDFG:
         if isinstance(outcome, Failed):
             raise self._error(outcome)
         kinds = self._returns.get(outcome.exit, ())
-        values = [
-            kind.dtype.type(x) if isinstance(kind, Expr) else x for kind, x in zip(kinds, outcome.values, strict=True)
-        ]
+        pairs = zip(kinds, outcome.values, strict=True)
+        values = [kind.dtype.type(value) if isinstance(kind, Expr) else value for kind, value in pairs]
         return tuple(values) if len(values) > 1 else next(iter(values), None)
 
     def zeros(self, name: str, /, **symbols: int) -> NDArray[Any]:
-        """An array with the shape, dtype and strides that an argument must have."""
-        if not isinstance(data := self._sdfg.arguments.get(name), Array):
+        """Return an array of zeros with the shape, dtype and strides that an argument must have."""
+        if name not in self._arrays:
             raise ValueError(f"`{self._sdfg.name}` has no array argument `{name}`")
-        if missing := sorted(data.symbols - symbols.keys()):
+        if missing := sorted(self._arrays[name].symbols - symbols.keys()):
             raise TypeError(f"the layout of `{name}` needs a value for {', '.join(missing)}")
         return self._zeros(name, symbols)
 
@@ -72,12 +75,12 @@ class CompiledSDFG:
         return np.ndarray(shape, data.dtype, buffer, -sum(min(reach, 0) for reach in reaches), strides)
 
     def _bound(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments by name, converted to the SDFG's types. Symbols may still be missing."""
         sdfg, given = self._sdfg, dict(zip(self._names, args, strict=False))
         if len(args) > len(self._names) or kwargs.keys() & given.keys() or kwargs.keys() - set(self._names):
             extra = min(kwargs.keys() - (set(self._names) - given.keys()), default=f"number {len(args)}")
-            raise TypeError(
-                f"`{sdfg.name}` got the argument {extra} twice or in vain; it takes {', '.join(self._names)}"
-            )
+            names = ", ".join(self._names)
+            raise TypeError(f"`{sdfg.name}` got the argument {extra} twice or in vain; it takes {names}")
         given |= kwargs
         for name in self._names:
             data = sdfg.arguments[name]
@@ -91,20 +94,16 @@ class CompiledSDFG:
         return given
 
     def _symbols(self, arguments: dict[str, Any]) -> dict[str, int]:
-        """It adds those that were left out to the arguments."""
+        """Return the value of every symbol, and add those that the caller left out to `arguments`."""
         sdfg = self._sdfg
         known = {name: each.value(arguments) for name, each in sdfg.parameters.items() if each.argument in arguments}
+        arrays = [(data, arguments[name]) for name, data in self._arrays.items() if name in arguments]
+        # Shapes come first, since the stride of an axis with one element may be anything.
         equations: list[tuple[Index, int]] = []
-        arrays = [
-            (data, arguments[name])
-            for name, data in sdfg.arguments.items()
-            if isinstance(data, Array) and name in arguments
-        ]
-        equations += (pair for data, array in arrays for pair in zip(data.shape, array.shape, strict=True))
         for data, array in arrays:
-            equations += (
-                (own, stride // array.itemsize) for own, stride in zip(data.strides, array.strides, strict=True)
-            )
+            equations += zip(data.shape, array.shape, strict=True)
+        for data, array in arrays:
+            equations += zip(data.strides, (stride // array.itemsize for stride in array.strides), strict=True)
         while missing := [name for name in sdfg.parameters if name not in known]:
             solutions = ((name, _solve(*equation, name, known)) for equation in equations for name in missing)
             name, value = next(((name, x) for name, x in solutions if x is not None), (missing[0], None))
@@ -114,7 +113,7 @@ class CompiledSDFG:
         return known if all(data.symbols <= known.keys() for data, _ in arrays) else self._computed(known, arguments)
 
     def _computed(self, known: Mapping[str, int], arguments: Mapping[str, Any]) -> dict[str, int]:
-        """A traced extent may be a symbol that the prologue computes, such as `2**k`."""
+        """Return the symbols with those that the prologue computes, such as a traced extent of `2**k`."""
         interpreter = Interpreter()
         interpreter.symbols |= known
         for name, value in arguments.items():
@@ -123,13 +122,13 @@ class CompiledSDFG:
         return interpreter.symbols
 
     def _check_layout(self, name: str, data: Array, array: NDArray[Any], symbols: Mapping[str, int]) -> None:
+        """Raise ValueError unless the array has the descriptor's shape and strides, and can be written if need be."""
         shape = tuple(extent.evaluate(symbols) for extent in data.shape)
         if shape != array.shape:
             raise ValueError(f"`{name}` must have the shape {list(data.shape)}, which is {shape}; it has {array.shape}")
         strides = tuple(stride.evaluate(symbols) * array.itemsize for stride in data.strides)
-        if array.size and any(
-            n > 1 and own != wanted for n, own, wanted in zip(shape, array.strides, strides, strict=True)
-        ):
+        axes = zip(shape, array.strides, strides, strict=True)
+        if array.size and any(extent > 1 and own != wanted for extent, own, wanted in axes):
             remedy = f"copy it into the compiled SDFG's `zeros({name!r}, ...)`"
             raise ValueError(f"`{name}` must have the strides {strides} in bytes, and has {array.strides}; {remedy}")
         if name in self._written:
@@ -138,6 +137,7 @@ class CompiledSDFG:
                 raise ValueError(f"`{name}` is written, but is read-only or has elements that overlap")
 
     def _error(self, outcome: Failed) -> BaseException:
+        """Return the exception for a failure. A failed guard is the caller's fault, since nothing is recompiled."""
         failure, _, condition = outcome.site
         if failure.outcome is not Outcome.GUARD:
             return outcome.exception()
@@ -146,6 +146,7 @@ class CompiledSDFG:
 
 
 def _array(name: str, data: Array, array: Any) -> NDArray[Any]:
+    """Return the array as the program takes it, with a last axis for the lanes of a vector type."""
     if type(array) not in (np.ndarray, np.memmap) or array.dtype != data.dtype or not array.flags.aligned:
         found = f"an array of {array.dtype}" if type(array) is np.ndarray else type(array).__name__
         raise TypeError(f"`{name}` must be an aligned NumPy array of {data.dtype}, not {found}")
@@ -157,6 +158,7 @@ def _array(name: str, data: Array, array: Any) -> NDArray[Any]:
 
 
 def _solve(index: Index, value: int, name: str, known: Mapping[str, int]) -> int | None:
+    """Return the value of the symbol `name` for which `index` equals `value`, or None if that does not determine it."""
     slope = index.coefficient(name)
     if index.symbols - known.keys() != {name} or slope is None or not (rate := slope.evaluate(known)):
         return None

@@ -13,10 +13,10 @@ from sdfgjit.markers import Jitted
 
 
 class Courier:
-    """Two plain functions that can be imported through the jitted one, which has taken its original's name.
+    """Carries a jitted function's contents in two plain functions, which can be imported through the jitted one.
 
-    An object cannot tell which pickler is at work, but each pickler has its own way with functions. `token` arrives
-    as an existing object only if it went by name. `contents` gives what was passed in, and the sources.
+    An object cannot tell which pickler is at work, but each pickler has its own way with functions. `token` arrives as
+    an existing object only if it went by name. `contents` returns what was passed in, and the sources.
     """
 
     def __init__(self, function: FunctionType, contents: tuple[Any, ...]) -> None:
@@ -27,6 +27,7 @@ class Courier:
             carrier.__module__, carrier.__qualname__ = function.__module__, f"{function.__qualname__}._courier.{name}"
 
     def is_importable(self) -> bool:
+        """Return whether the jitted function can be found under its original's name."""
         found: object = sys.modules.get(self.token.__module__)
         for name in self.token.__qualname__.split("."):
             found = getattr(found, name, None)
@@ -59,10 +60,12 @@ class _Sources:
 
 
 def _travels_by_value(function: FunctionType) -> bool:
+    """Return whether cloudpickle sends the function's code, since another process could not import it."""
     return function.__module__ == "__main__" or "<" in function.__code__.co_qualname
 
 
 def _referents(function: FunctionType) -> Iterator[object]:
+    """Yield the globals, defaults and cell contents that a function refers to."""
     yield from map(function.__globals__.get, _global_names(function.__code__))
     yield from function.__defaults__ or ()
     for cell in function.__closure__ or ():

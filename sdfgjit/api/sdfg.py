@@ -239,9 +239,8 @@ class SDFG(ir.SDFG):
             if name != nodes.PYTHON and not isinstance(self.data[name], Scalar):
                 sides = zip(each.memlet.first().subset, each.memlet.shape, strict=True)
                 subset = tuple((to_sympy(start), to_sympy(start + extent)) for start, extent in sides)
-                found[name] = Movement(
-                    subset, to_sympy(each.volume), format_resolution(each.wcr) if each.wcr else None, each.dynamic
-                )
+                wcr = format_resolution(each.wcr) if each.wcr else None
+                found[name] = Movement(subset, to_sympy(each.volume), wcr, each.dynamic)
         return found
 
 

@@ -16,6 +16,8 @@ ROUTINE_PREFIX = "sdfgjit.routine."
 SCALAR_WORDS = 2
 # Byte offsets in NumPy's array object, fixed by its ABI.
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 16, 24, 32, 40, 56, 64
+# Bits of its flags.
+C_ORDER, F_ORDER, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400
 # An owner below this is not a buffer but 1 + the position of an argument.
 FIRST_BUFFER = 65536
 # By the kind of a dtype, what makes a Python number of its widest form.
@@ -29,4 +31,5 @@ NUMBER_MAKERS = {
 
 
 def words(value: Expr | Memlet) -> int:
+    """Return how many words a value takes in the outputs."""
     return SCALAR_WORDS if isinstance(value, Expr) else 2 + 2 * len(value.shape)

@@ -20,6 +20,7 @@ with_llvms_stack = with_stack(32 << 20)
 
 @with_llvms_stack
 def compile_image(sdfg: SDFG, fastmath: bool = False, clock: Clock | None = None) -> Image:
+    """Return the object code for an optimized SDFG. With a `clock`, the code times its source lines."""
     unit = lower(sdfg, host(), fastmath, clock)
     returns = {0: ()} | {node.exit: node.values for node in walk(sdfg.body) if isinstance(node, Return)}
     returned = (value.container for values in returns.values() for value in values if isinstance(value, Memlet))
@@ -45,5 +46,6 @@ def compile_image(sdfg: SDFG, fastmath: bool = False, clock: Clock | None = None
 
 @with_llvms_stack
 def generate_code(sdfg: SDFG, fastmath: bool = False) -> dict[str, str]:
+    """Return the optimized LLVM IR and the assembly for an optimized SDFG, by file name."""
     module = loader.optimize(lower(sdfg, host(), fastmath).module.text(), host())
     return {"program.ll": str(module), "program.s": loader.assembly(module, host())}

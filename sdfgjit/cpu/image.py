@@ -14,6 +14,8 @@ from sdfgjit.ir.nodes import Failure
 
 
 class FailureSite(NamedTuple):
+    """A place at which a program can stop with a failure."""
+
     failure: Failure
     line: SourceLine | None
     condition: Expr | None  # Of a check.
@@ -21,6 +23,8 @@ class FailureSite(NamedTuple):
 
 @dataclass(frozen=True)
 class Image:
+    """A compiled SDFG, as the disk cache keeps it. `Program` loads it, and `cpu.abi` says how it is called."""
+
     code: bytes
     # What it imports besides the runtime.
     math_functions: Sequence[str]

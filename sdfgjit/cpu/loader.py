@@ -32,7 +32,7 @@ class Library:
 
 
 def optimize(llvm_ir: str, machine: Machine) -> llvm.ModuleRef:
-    """A verified module for `machine`, optimized and vectorized. Raises RuntimeError if the IR is invalid."""
+    """Return a verified module for `machine`, optimized and vectorized. Raises RuntimeError if the IR is invalid."""
     module = _parse(llvm_ir, _target_machine(machine))
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = True
@@ -48,12 +48,12 @@ def assembly(module: llvm.ModuleRef, machine: Machine) -> str:
 
 
 def emit_object(module: llvm.ModuleRef, machine: Machine) -> bytes:
-    """Object code for `load`. It holds no addresses, so another process can load it too."""
+    """Return object code for `load`. It holds no addresses, so another process can load it too."""
     return bytes(_target_machine(machine).emit_object(module.clone()))
 
 
 def emit_unoptimized(llvm_ir: str, machine: Machine) -> bytes:
-    """Object code for the IR as written, in a fraction of the time that optimized code takes."""
+    """Return object code for the IR as written, in a fraction of the time that optimized code takes."""
     target = _target_machine(machine, level=0)
     return bytes(target.emit_object(_parse(llvm_ir, target)))
 
@@ -106,6 +106,6 @@ def _target_machine(machine: Machine, level: int = 3) -> llvm.TargetMachine:
     _initialize()
     target = llvm.Target.from_triple(machine.triple)
     # LLVM underrates what x86's gathers cost, and makes them even of a few loads from neighbouring rows.
-    tuning = ["+prefer-no-gather"] * machine.triple.startswith("x86_64")
-    features = ",".join(filter(None, [machine.features, *tuning]))
+    tuning = "+prefer-no-gather" if machine.triple.startswith("x86_64") else ""
+    features = ",".join(filter(None, [machine.features, tuning]))
     return target.create_target_machine(machine.cpu, features, opt=level, reloc="pic", codemodel="small")

@@ -34,7 +34,7 @@ class Machine:
 
 @cache
 def host() -> Machine:
-    """The machine that this process runs on."""
+    """Return the machine that this process runs on."""
     try:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot list them everywhere; the CPU's name then implies them.
@@ -48,7 +48,7 @@ def host() -> Machine:
 
 
 def default_threads() -> int:
-    """SDFGJIT_NUM_THREADS, else OMP_NUM_THREADS, else this process's share of the CPUs that it may use."""
+    """Return SDFGJIT_NUM_THREADS, else OMP_NUM_THREADS, else this process's share of the CPUs that it may use."""
     if setting := os.environ.get("SDFGJIT_NUM_THREADS"):
         if threads := _positive_integer(setting):
             return threads
@@ -65,14 +65,14 @@ def default_threads() -> int:
 
 
 def memory_bytes() -> int:
-    """The memory that this process may use: the machine's, or less if a control group says so."""
+    """Return the memory that this process may use: the machine's, or less if a control group says so."""
     files = "memory.max", "memory.high", "memory.limit_in_bytes"
     limits = (_positive_integer(_read(group / name)) for group in _cgroups("memory", *_CGROUPS) for name in files)
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *filter(None, limits)])
 
 
 def ranks_on_node() -> int:
-    """How many ranks of an MPI job share this node, as the launcher says."""
+    """Return how many processes of a parallel job share this node, as its launcher says."""
     for name in _LOCAL_RANK_COUNTS:
         # Slurm lists the nodes' counts, as in "4(x2),3", with the largest first.
         if ranks := _positive_integer(re.split(r"[(,]", os.environ.get(name, ""))[0]):
@@ -81,7 +81,7 @@ def ranks_on_node() -> int:
 
 
 def _node_cpus() -> int:
-    """In a container, its first process has all the CPUs that there are."""
+    """Return the number of the node's CPUs. In a container, the first process has all that there are."""
     with suppress(AttributeError, OSError):
         return max(len(os.sched_getaffinity(process)) for process in (0, 1))
     return os.cpu_count() or 1
@@ -92,7 +92,7 @@ def _positive_integer(text: str) -> int | None:
 
 
 def _read(path: Path) -> str:
-    """The text of a system file, empty if there is none."""
+    """Return the text of a system file, which is empty if there is no such file."""
     try:
         return path.read_text().strip()
     except OSError:
@@ -101,7 +101,7 @@ def _read(path: Path) -> str:
 
 @cache
 def _cgroup_cpus(membership: Path, mount: Path) -> int | None:
-    """The tightest CPU quota, rounded up, on this process's control groups and their ancestors."""
+    """Return the tightest CPU quota, rounded up, on this process's control groups and their ancestors."""
     quotas = []
     for group in _cgroups("cpu", membership, mount):
         setting = _read(group / "cpu.max") or " ".join(_read(group / f"cpu.cfs_{x}_us") for x in ("quota", "period"))
@@ -112,7 +112,7 @@ def _cgroup_cpus(membership: Path, mount: Path) -> int | None:
 
 
 def _cgroups(controller: str, membership: Path, mount: Path) -> Iterator[Path]:
-    """The folders of this process's control groups, and of their ancestors, that may limit one resource."""
+    """Yield the folders of this process's control groups, and of their ancestors, that may limit one resource."""
     for line in _read(membership).splitlines():
         _, controllers, name = line.split(":", 2)
         group = PurePosixPath(name.lstrip("/"))
@@ -122,6 +122,7 @@ def _cgroups(controller: str, membership: Path, mount: Path) -> Iterator[Path]:
 
 
 def _linux_caches() -> dict[int, int]:
+    """Return the bytes of the first CPU's data caches, by level."""
     sizes = {}
     for entry in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         if _read(entry / "type") != "Instruction":
@@ -131,6 +132,7 @@ def _linux_caches() -> dict[int, int]:
 
 
 def _darwin_caches() -> dict[int, int]:
+    """Return the bytes of the data caches, by level."""
     sysctl = ctypes.CDLL(None).sysctlbyname
     sizes = {}
     for level, name in enumerate((b"hw.l1dcachesize", b"hw.l2cachesize", b"hw.l3cachesize"), start=1):

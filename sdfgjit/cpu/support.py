@@ -11,6 +11,7 @@ _OBJECT_HEADER_BYTES = 16
 
 
 def require_supported_python(sdfg: SDFG) -> None:
+    """Raise `UnsupportedError` if the SDFG's code would go wrong on this build of Python."""
     # The runtime also counts on the GIL to guard its buffers while Python has them.
     if sysconfig.get_config_var("Py_GIL_DISABLED") or object.__basicsize__ != _OBJECT_HEADER_BYTES:
         raise UnsupportedError("anything on a free-threaded or debugging build of Python", "use the standard build")

@@ -1,1 +1,1 @@
-"""The decorator, its specializations, and the fallback to Python."""
+"""From a call to running code: specializations, the compiler's sequence, the cache, and Numba's calls."""

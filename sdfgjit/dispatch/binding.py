@@ -7,7 +7,10 @@ from typing import Any
 
 
 class Binder:
-    """Lets Python do the matching, through a function with the same parameters: `inspect` takes far longer."""
+    """Gives the value of each of a function's parameters in a call.
+
+    Python does the matching, through a function with the same parameters: `inspect` takes far longer.
+    """
 
     def __init__(self, function: FunctionType) -> None:
         self._function = function
@@ -19,6 +22,7 @@ class Binder:
 
     @cached_property
     def _collect(self) -> Any:
+        """A function with the same parameters, which returns their values as a tuple."""
         code, (has_rest, has_keywords) = self.code, self._variadic
         named = code.co_argcount + code.co_kwonlyargcount
         listed = list(self.names[: code.co_argcount])
@@ -28,10 +32,11 @@ class Binder:
             listed += [f"*{self.names[named]}" if has_rest else "*", *self.names[code.co_argcount : named]]
         if has_keywords:
             listed.append(f"**{self.names[-1]}")
-        return eval(f"lambda {', '.join(listed)}: ({''.join(f'{name}, ' for name in self.names)})", {})
+        returned = "".join(f"{name}, " for name in self.names)
+        return eval(f"lambda {', '.join(listed)}: ({returned})", {})
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """A value for each of `names`. A call that does not fit raises TypeError."""
+        """Return a value for each of `names`. A call that does not fit raises TypeError."""
         if len(args) == self._arity and not kwargs:
             return args
         collect = self._collect

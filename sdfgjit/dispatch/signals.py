@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from sdfgjit.cpu.runtime.capi import python_function
+
 Handler = Callable[[int, FrameType | None], Any]
 
 # An exception in the middle of these leaves a lock taken or a module half made.
@@ -24,9 +26,7 @@ _NEVER_WITHIN = "importlib", "_frozen_importlib", "llvmlite"
 _NEVER_IN = "weakref", "_weakrefset", "sdfgjit.dispatch.compiling", __name__
 _CONTEXT_METHODS = "__enter__", "__exit__"
 _SIGACTION_BYTES = 256  # More than the structure has on any platform.
-_sigaction = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)(
-    ("sigaction", ctypes.CDLL(None))
-)
+_sigaction = python_function("sigaction", ctypes.c_int, ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)
 
 
 class _Abort(BaseException):
@@ -35,7 +35,7 @@ class _Abort(BaseException):
 
 @dataclass
 class _Compilation:
-    """The one that the main thread is in."""
+    """The compilation that the main thread is in, and the exception that is to end it."""
 
     callers: set[FrameType]  # The frames that were there before it.
     exception: BaseException | None = None
@@ -46,12 +46,13 @@ _current: _Compilation | None = None
 
 @contextmanager
 def handlers_relayed() -> Iterator[None]:
-    """Handlers run as promptly as ever in this block, and it ends with the exception that one raises."""
+    """Run a block in which signal handlers run as promptly as ever, and end it with the exception that one raises."""
     global _current
     if _current or threading.current_thread() is not threading.main_thread():
         yield
         return
-    relays = [_Relay(n, handler) for n in signal.valid_signals() if callable(handler := signal.getsignal(n))]
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    relays = [_Relay(number, handler) for number, handler in handlers.items() if callable(handler)]
     _current = compilation = _Compilation(set(_frames(inspect.currentframe())))
     try:
         for relay in relays:
@@ -77,7 +78,7 @@ def stop_if_interrupted() -> None:
 
 @dataclass(frozen=True, eq=False)
 class _Relay:
-    """Stands in for a handler."""
+    """Stands in for a signal's handler during a compilation, and keeps its exception aside."""
 
     number: int
     handler: Handler
@@ -95,6 +96,7 @@ class _Relay:
 
 
 def _may_abort(innermost: FrameType | None, compilation: _Compilation) -> bool:
+    """Return whether it is safe to raise in the frame that a signal has interrupted."""
     if innermost is None or _module(innermost) in _NEVER_IN or innermost.f_code.co_name in _CONTEXT_METHODS:
         return False
     own = (frame for frame in _frames(innermost) if frame not in compilation.callers)
@@ -114,8 +116,9 @@ def _module(frame: FrameType) -> str:
 
 
 def _replace(number: int, old: Handler, new: Handler) -> None:
-    """Change Python's handler, unless a handler has just done so. What the system has for the signal stays."""
+    """Change Python's handler for a signal, unless a handler has just done so. The system's own action stays."""
     if signal.getsignal(number) is old:
-        _sigaction(number, None, action := ctypes.create_string_buffer(_SIGACTION_BYTES))
+        action = ctypes.create_string_buffer(_SIGACTION_BYTES)
+        _sigaction(number, None, action)
         signal.signal(number, new)
         _sigaction(number, action, None)

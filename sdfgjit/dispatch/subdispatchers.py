@@ -21,25 +21,27 @@ _DEEPEST_APART = 12
 
 
 class Subdispatchers:
+    """The dispatchers of one function's continuations and large helpers, and the feedback that they all share."""
+
     def __init__(self, compiled: Callable[[FunctionType, Subdispatchers], Callable[..., Any]]) -> None:
-        """What `compiled` makes of a function may return a resumption in place of its result."""
+        """`compiled` makes a dispatcher for a function. A call of that may return a resumption in place of a result."""
         self.feedback = Feedback(self._run_apart)
         self._compiled = compiled
         self._nesting = threading.local()
         self._kept: dict[tuple[CodeType, int], Callable[..., Any]] = {}
 
     def finish(self, resumption: Resumption) -> Any:
+        """Run the rest of an interrupted call, in compiled continuations, and return its result."""
         return resumption.finish(self._continue)
 
     def _continue(self, function: FunctionType, *arguments: Any) -> Any:
         if _has_cells(function):  # It is a new function each time, so it becomes an argument of one that is not.
-            function, arguments = (
-                instantiated(_calling(function.__code__), function.__globals__, {}),
-                (function, *arguments),
-            )
+            caller = instantiated(_calling(function.__code__), function.__globals__, {})
+            return self._entry(caller)(function, *arguments)
         return self._entry(function)(*arguments)
 
     def _run_apart(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a helper that is compiled by itself. Compiled code calls this as a callback."""
         if isinstance(function, MethodType):
             function, args = function.__func__, (function.__self__, *args)
         function = stand_in(function) or function
@@ -55,6 +57,7 @@ class Subdispatchers:
             self._nesting.depth = depth
 
     def _entry(self, function: FunctionType) -> Callable[..., Any]:
+        """Return the function's dispatcher. Those that were used longest ago are dropped."""
         key = function.__code__, id(function.__globals__)
         known = self._kept.pop(key, None)
         entry = self._kept[key] = self._compiled(function, self) if known is None else known
@@ -69,7 +72,7 @@ def _has_cells(function: FunctionType) -> bool:
 
 @lru_cache(maxsize=_MOST_KEPT)
 def _calling(code: CodeType) -> CodeType:
-    """Code that takes a function with this code and then its arguments, and calls it."""
+    """Return code that takes a function with this code and then its arguments, and calls it."""
     names = f".function{code.co_argcount}", *code.co_varnames[: code.co_argcount]
     place = ast.Pass(lineno=code.co_firstlineno, col_offset=0, end_lineno=code.co_firstlineno, end_col_offset=0)
     definition = function_definition(code.co_name, names, [ast.Return(call(*map(load, names)))], place)

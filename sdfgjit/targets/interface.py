@@ -117,7 +117,7 @@ class Backend(ABC):
     # The environment
 
     def availability(self) -> str:
-        """Return one line for `python -m sdfgjit`: what programs would run on, or what is missing."""
+        """Return one line for `python -m sdfgjit`: what programs would run on. It may raise `DeviceUnavailable`."""
         return "available"
 
     def check(self) -> None:  # noqa: B027

@@ -88,7 +88,7 @@ def test_a_long_single_precision_sum_is_accurate(cpu, feature, bits, monkeypatch
         if feature not in host().features:
             pytest.skip(f"this processor cannot run code for {cpu}")
         narrower = replace(host(), cpu=cpu, features="", vector_bits=bits)
-        for module in ("dispatch.compiler", "cpu.compilation"):
+        for module in ("dispatch.compiler", "cpu.backend", "cpu.compilation"):
             monkeypatch.setattr(f"sdfgjit.{module}.host", lambda: narrower)
     a = np.full(20_000_000, 0.1, np.float32)
     assert sdfgjit.jit(strict=True)(lambda a: a.sum())(a) == pytest.approx(a.astype(float).sum(), rel=1e-6)

@@ -29,7 +29,10 @@ assert all(other == first for other in others)
 assert "scipy" not in sys.modules
 
 allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(first["sdfgjit_allocate"])
-cycle = [runtime.adopt(allocate(None, 8 * n), np.dtype(float), (n,), (8,)) for n in (1, 100_000)]
+words = lambda n: np.intp(n).tobytes()
+prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_int, *[ctypes.c_char_p] * 2)
+adopt = prototype(runtime.native.address("sdfgjit_adopt"))
+cycle = [adopt(allocate(None, 8 * n), np.dtype(float), 1, words(n), words(8)) for n in (1, 100_000)]
 cycle.append(cycle)
 sys.kept_to_the_end = cycle
 parallel = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(first["sdfgjit_parallel"])

@@ -15,11 +15,12 @@ from forking import in_children_while
 from numpy.typing import NDArray
 
 from sdfgjit.cpu import runtime
-from sdfgjit.cpu.runtime import adopt, buffer_size, cached_bytes, live_buffers, release, view
+from sdfgjit.cpu.runtime import bindings, cached_bytes, live_buffers, native, view
 
 MIB = 1 << 20
 FLOAT = np.dtype(np.float64)
 ALLOCATE = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int64)
+ADOPT = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_int, *[ctypes.c_char_p] * 2)
 RETAIN = ctypes.CFUNCTYPE(None, ctypes.c_size_t)
 
 
@@ -29,6 +30,20 @@ def allocate(size: int, old: int = 0) -> int:
 
 def retain(buffer: int) -> None:
     RETAIN(runtime.symbols()["sdfgjit_retain"])(buffer)
+
+
+def release(buffer):
+    bindings.function("sdfgjit_release")(buffer)
+
+
+def buffer_size(buffer):
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(native.address("sdfgjit_buffer_size"))(buffer)
+
+
+def adopt(buffer, dtype, shape, strides):
+    """An array that takes over one reference to the buffer."""
+    axes = [np.array(each, np.intp).tobytes() for each in (shape, strides)]
+    return ADOPT(native.address("sdfgjit_adopt"))(buffer, np.dtype(dtype), len(shape), *axes)
 
 
 def adopt_copy(source: NDArray[Any]) -> NDArray[Any]:

@@ -30,7 +30,7 @@ def descend(visits, k, z):
 
 def test_a_deep_recursion_that_writes_does_everything_once(high_limit):
     compiled = sdfgjit.jit(descend, strict=True)
-    for _ in range(6):  # The later calls go through a gate.
+    for _ in range(6):  # The later calls go through a dispatch stub.
         visits = np.zeros(DEPTH + 1, int)
         assert compiled(visits, DEPTH, 0j) == DEPTH + DEPTH * 1j
         assert (visits == 1).all()

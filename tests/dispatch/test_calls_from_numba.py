@@ -22,11 +22,12 @@ from numpy.lib.stride_tricks import as_strided
 
 import sdfgjit
 from sdfgjit.cpu import loader
-from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
+from sdfgjit.cpu.codegen.writer import ModuleWriter
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.runtime import live_buffers
+from sdfgjit.dispatch.native.writer import NativeWriter
 from sdfgjit.dispatch.numba.callee import Callee
-from sdfgjit.dispatch.numba.layouts import Conditions
+from sdfgjit.dispatch.numba.layouts import array_like
 from sdfgjit.frontend.boundary.fingerprint import fingerprint, strided_layout
 
 strict = sdfgjit.jit(strict=True)
@@ -314,8 +315,8 @@ def test_the_native_test_of_a_layout_agrees_with_the_fingerprint():
     module, names = ModuleWriter(), [f"like{k}" for k in range(len(examples))]
     shape, strides = ([f"%{part}{axis}" for axis in range(3)] for part in ("n", "s"))
     for name, example in zip(names, examples, strict=True):
-        out = FunctionWriter(module, f"define zeroext i1 @{name}(i64 %data, i64 {', i64 '.join(shape + strides)})")
-        out.do(f"ret i1 {Conditions(out).array_like(example, '%data', shape, strides)}")
+        out = NativeWriter(module, f"define zeroext i1 @{name}(i64 %data, i64 {', i64 '.join(shape + strides)})")
+        out.do(f"ret i1 {array_like(out, example, '%data', list(zip(shape, strides, strict=True)))}")
         out.finish()
     library = loader.load(loader.emit_unoptimized(module.text(), host()), {}, names)
     given = [(fingerprint(a), (a.ctypes.data, *a.shape, *a.strides)) for a in arrays]

@@ -126,7 +126,7 @@ def test_memory_is_flat_over_many_calls():
     assert after[0] - before[0] < 20_000 and after[1:] == before[1:]
 
 
-def test_a_gate_keeps_neither_its_example_nor_its_function_alive(request):
+def test_a_stub_keeps_neither_its_example_nor_its_function_alive(request):
     request.addfinalizer(gc.enable)
     gc.disable()
     compiled = warm(combine, a := np.ones(4))

@@ -3,8 +3,7 @@
 It is written in LLVM IR, so that it needs no C compiler, and is compiled on first use.
 """
 
-from sdfgjit.cpu.runtime.arrays import adopt, view
-from sdfgjit.cpu.runtime.buffers import buffer_size, cached_bytes, live_buffers, release
+from sdfgjit.cpu.runtime.bindings import cached_bytes, live_buffers, view
 from sdfgjit.cpu.runtime.native import DECLARATIONS, symbols
 
-__all__ = ["DECLARATIONS", "adopt", "buffer_size", "cached_bytes", "live_buffers", "release", "symbols", "view"]
+__all__ = ["DECLARATIONS", "cached_bytes", "live_buffers", "symbols", "view"]

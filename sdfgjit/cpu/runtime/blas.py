@@ -16,7 +16,7 @@ _SPIN_SETTING, _SPIN_EXPONENT = "OPENBLAS_THREAD_TIMEOUT", "18"
 
 @cache
 def routine_address(name: str) -> int:
-    """The address of a routine such as "dgemm" or "zgesv".
+    """Return the address of a routine such as "dgemm" or "zgesv".
 
     Every argument is passed by pointer, integers have 32 bits, and strings have no hidden length arguments.
     """
@@ -27,7 +27,10 @@ def routine_address(name: str) -> int:
 
 @cache
 def _takes_wide_integers() -> bool:
-    """Asks BLAS itself, with a length that is 1 in its low 32 bits, and negative as a whole."""
+    """Return whether BLAS has 64-bit integers.
+
+    It is given a length that is 1 in its low 32 bits, and negative as a whole.
+    """
     length, factor, x, step = ctypes.c_int64(1 - 2**32), ctypes.c_double(2), ctypes.c_double(1), ctypes.c_int64(1)
     scale = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(_address("dscal"))
     scale(ctypes.byref(length), ctypes.byref(factor), ctypes.byref(x), ctypes.byref(step))
@@ -44,11 +47,15 @@ def _address(name: str) -> int:
 
 
 def _imported(module: str) -> ModuleType:
-    """OpenBLAS reads its settings when it is loaded. Left to spin, its threads take the cores of the next map."""
+    """Import a module of SciPy's with our settings for OpenBLAS, which reads them when it is loaded.
+
+    Left to spin, its threads would take the cores of the next map.
+    """
     wanted = {_SPIN_SETTING: _SPIN_EXPONENT}
     if ranks_on_node() > 1:
         wanted["OPENBLAS_NUM_THREADS"] = str(default_threads())
-    os.environ.update(added := {name: value for name, value in wanted.items() if name not in os.environ})
+    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(added)
     try:
         return importlib.import_module(module)
     finally:

@@ -16,7 +16,7 @@ def _find(library: str | None, name: str) -> int | None:
 
 
 def address_of(symbol: str) -> int | None:
-    """Where this process has a symbol that `ScalarLowering.imports` listed, maybe in another process."""
+    """Return the address here of a math function that a program imports, or None if this system lacks it."""
     if symbol.startswith("_ZGV"):
         return _find("libmvec.so.1", symbol)
     if symbol.startswith(PREFIX):

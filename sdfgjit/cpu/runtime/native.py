@@ -33,21 +33,9 @@ _FOR_PROGRAMS = tuple(re.findall(r"@(\w+)", DECLARATIONS))
 # Declared by the programs that have callbacks, or are profiled.
 _OPTIONAL = ("sdfgjit_hold", "sdfgjit_box_object", "sdfgjit_box_array", "sdfgjit_call", "sdfgjit_nanoseconds")
 _PORTABLE_PARTS = "threads", "memory", "cache", "zeros", "arrays", "objects", "overlap", "signals", "stacks"
-_AFTER_FORK = ("sdfgjit_threads_after_fork", "sdfgjit_cache_after_fork")
-_FOR_PYTHON = (
-    "sdfgjit_adopt",
-    "sdfgjit_buffer_size",
-    "sdfgjit_cache_limit",
-    "sdfgjit_cached_bytes",
-    "sdfgjit_live_counts",
-    "sdfgjit_main_thread",
-    "sdfgjit_prepare_arrays",
-    "sdfgjit_prepare_stacks",
-    "sdfgjit_reset_python_stack",
-    "sdfgjit_set_python_stack",
-    "sdfgjit_view",
-)
-
+# A function or variable that the IR defines, and that is not `internal` or `private`.
+_EXPORT = re.compile(r"^(?:define (?:void|ptr|i\d+) @(\w+)|@(\w+) = global)", re.MULTILINE)
+# Variables of the runtime, and the functions of Python 3.14 and later that they point to.
 _PYTHON_STACK_SETTERS = {
     "sdfgjit_set_python_stack": "PyUnstable_ThreadState_SetStackProtection",
     "sdfgjit_reset_python_stack": "PyUnstable_ThreadState_ResetStackProtection",
@@ -59,18 +47,18 @@ _lock = fork_safe_lock()
 
 @cache
 def symbols() -> Mapping[str, int]:
-    """The addresses of the functions that compiled programs may import."""
+    """Return the addresses of the functions that compiled programs may import."""
     return MappingProxyType({name: address(name) for name in _FOR_PROGRAMS + _OPTIONAL})
 
 
 def address(name: str) -> int:
-    """The address of a function or variable that the runtime exports."""
+    """Return the address of a function or variable that the runtime exports."""
     with _lock:
         return _library()[name]
 
 
 def source(triple: str) -> str:
-    """The runtime's IR for a target, as one module."""
+    """Return the runtime's IR for a processor and system, as one module."""
     processor = triple.partition("-")[0].replace("arm64", "aarch64")
     system = "darwin" if "-apple-" in triple else "linux" if "-linux" in triple else None
     if processor not in ("x86_64", "aarch64") or system is None:
@@ -81,12 +69,16 @@ def source(triple: str) -> str:
 
 def _load() -> loader.Library:
     # Optimizing would add over 100 ms to every process, to save nanoseconds in code that mostly waits for memory.
-    exports = _FOR_PROGRAMS + _OPTIONAL + _AFTER_FORK + _FOR_PYTHON
-    return loader.load_unoptimized(source(host().triple), capi.imports(), exports)
+    text = source(host().triple)
+    exports = [function or variable for function, variable in _EXPORT.findall(text)]
+    return loader.load_unoptimized(text, capi.imports(), exports)
 
 
 def _load_on_large_stack() -> loader.Library:
-    """Until the runtime is there to switch stacks, a thread whose own may be too small for LLVM needs another."""
+    """Load the runtime on a new thread, since this one's stack may be too small for LLVM.
+
+    Later compilations switch stacks, but it is the runtime that does so.
+    """
     with ThreadPoolExecutor(1) as pool:
         usual = threading.stack_size(_LOADING_STACK_BYTES)
         try:
@@ -100,6 +92,7 @@ def _load_on_large_stack() -> loader.Library:
 
 @cache
 def _library() -> loader.Library:
+    """Return the loaded and initialized runtime."""
     library = _load() if threading.current_thread() is threading.main_thread() else _load_on_large_stack()
     # Never unloaded: workers run its code, and arrays call its handler, until the process is gone.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
@@ -113,6 +106,6 @@ def _library() -> loader.Library:
     main_thread = ctypes.c_void_p.from_address(library["sdfgjit_main_thread"])
     main_thread.value = threading.main_thread().ident
     os.register_at_fork(after_in_child=lambda: setattr(main_thread, "value", threading.get_ident()))
-    for name in _AFTER_FORK:
+    for name in ("sdfgjit_threads_after_fork", "sdfgjit_cache_after_fork"):
         os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(library[name]))
     return library

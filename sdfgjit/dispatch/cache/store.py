@@ -23,11 +23,14 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 @dataclass(frozen=True)
 class Store:
+    """A folder of entries, each of which is some bytes under a key. Several processes may share it."""
+
     folder: Path
     most_bytes: int = MOST_BYTES
 
     @staticmethod
     def default() -> Store:
+        """Return the store in `SDFGJIT_CACHE_DIR`, or else in the platform's cache folder."""
         try:
             if chosen := os.environ.get("SDFGJIT_CACHE_DIR"):
                 return Store(Path(chosen).expanduser())
@@ -39,6 +42,7 @@ class Store:
         return Store(folder if folder.is_absolute() else NOWHERE)
 
     def read(self, key: str) -> bytes | None:
+        """Return an entry and mark it as used, or return None if it is missing, damaged or not to be trusted."""
         try:
             with self._path(key).open("rb") as file:
                 # An entry is code, so one that another user could have written is never run.
@@ -54,6 +58,7 @@ class Store:
         return content
 
     def write(self, key: str, content: bytes) -> None:
+        """Add an entry atomically, and evict old ones if the store has grown too large."""
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             descriptor, partial = tempfile.mkstemp(_SUFFIX, "partial-", self.folder)
@@ -66,16 +71,17 @@ class Store:
             self._evict()
 
     def get(self, key: str, make: Callable[[], bytes]) -> bytes:
-        """The entry, which is made if it is missing."""
+        """Return an entry, which is made if it is missing."""
         if (content := self.read(key)) is None:
             with self._turn(key):
                 if (content := self.read(key)) is None:
-                    self.write(key, content := make())
+                    content = make()
+                    self.write(key, content)
         return content
 
     @contextmanager
     def _turn(self, key: str) -> Iterator[None]:
-        """Waits while another process makes this entry, so that the ranks of a job compile it once.
+        """Wait while another process makes this entry, so that the ranks of a job compile it once.
 
         The holder waits for nobody, and the system unlocks when it dies. One that is stopped is given up on.
         """
@@ -83,7 +89,8 @@ class Store:
             with suppress(OSError):
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
                 path = self._path(f"lock-{key}")
-                held.callback(os.close, lock := os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+                lock = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+                held.callback(os.close, lock)
                 deadline = time.monotonic() + LONGEST_WAIT_SECONDS
                 while not _try_lock(lock) and time.monotonic() < deadline:
                     time.sleep(0.01)
@@ -91,7 +98,7 @@ class Store:
             yield
 
     def sizes(self) -> dict[Path, int]:
-        """The bytes of each file, from the one last used to the oldest."""
+        """Return the bytes of each file, from the one last used to the oldest."""
         found = []
         for path in self.folder.glob(f"*{_SUFFIX}"):
             with suppress(FileNotFoundError):  # Another process has evicted it.
@@ -105,7 +112,8 @@ class Store:
     def _evict(self) -> None:
         total = 0
         for path, size in self.sizes().items():
-            if (total := total + size) > self.most_bytes:
+            total += size
+            if total > self.most_bytes:
                 path.unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:

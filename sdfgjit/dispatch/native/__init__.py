@@ -1,1 +1,1 @@
-"""Dispatch in native code. A call that a gate does not recognize goes on to the next, and at last to Python."""
+"""Dispatch in native code. A call that a stub does not recognize goes on to the next stub, and at last to Python."""

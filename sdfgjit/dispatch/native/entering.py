@@ -13,69 +13,67 @@ from sdfgjit.ir.expr import INT64, Expr
 
 
 def enter(out: ObjectWriter, program: Program, inputs: Sequence[str], threads: int) -> tuple[str, str]:
-    """Gives the status and the outputs."""
+    """Write a call of a program with Python's objects as inputs, without the GIL. Return the status and the outputs."""
     arguments = program.image.arguments
     words, offset = out.slot(f"[{1 + abi.SCALAR_WORDS * len(arguments)} x i64]"), 8
-    out.do(f"store i64 {threads}, ptr {words}")
+    out.store("i64", threads, words)
     for data, given in zip(arguments, inputs, strict=True):
         if isinstance(data, Scalar):
             _unbox(out, given, data.dtype, out.at(words, offset))
         else:
-            out.do(f"store ptr {given}, ptr {out.at(words, offset)}")
+            out.store("ptr", given, words, offset)
         offset += 8 * (abi.SCALAR_WORDS if isinstance(data, Scalar) else 1)
-    outputs, thread = out.slot(f"[{program.image.output_words} x i64]"), out.api("ptr", "PyEval_SaveThread")
+    outputs = out.slot(f"[{program.image.output_words} x i64]")
+    thread = out.api("ptr", "PyEval_SaveThread")
     status = out.api("i64", program.entry_address, words, outputs)
     out.api("void", "PyEval_RestoreThread", thread)
     return status, outputs
 
 
 def _unbox(out: ObjectWriter, number: str, dtype: DType, place: str) -> None:
-    """Every number but Python's integer has its bytes right after the object's header."""
+    """Write code that stores a Python or NumPy number at `place`.
+
+    Every number but Python's integer has its bytes right after the object's header.
+    """
     content = f"[{dtype.itemsize} x i8]"
     is_python_integer = out.has_type(number, int) if dtype == INT64 else "false"
     with out.when(is_python_integer):
-        out.do(f"store i64 {out.api('i64', 'PyLong_AsLongLong', number)}, ptr {place}")
-    with out.when(out.value(f"xor i1 {is_python_integer}, true")):
-        out.do(f"store {content} {out.field(content, number, PAYLOAD)}, ptr {place}")
+        out.store("i64", out.api("i64", "PyLong_AsLongLong", number), place)
+    with out.when(out.negated(is_python_integer)):
+        out.store(content, out.field(content, number, PAYLOAD), place)
 
 
 def boxed_outputs(out: ObjectWriter, image: Image, exit: int, outputs: str, inputs: Sequence[str]) -> list[str]:
-    """If one cannot be made, the function is left with that exception."""
-    values, boxes = image.returns[exit], {}
+    """Write code that makes Python's objects of a `Return`'s values, and return them.
+
+    If one cannot be made, the stub is left with that exception.
+    """
+    values, symbols, boxes = image.returns[exit], runtime.symbols(), {}
     for slot, position in boxing_order(values, image.returned_data):
         place, value = out.at(outputs, 8 * position), values[slot]
         if isinstance(value, Expr):
             boxes[slot] = out.own(_boxed_number(out, place, value.dtype))
             continue
-        owner, first, data = (
-            out.field("ptr", place, 0),
-            out.field("ptr", place, 8),
-            image.returned_data[value.container],
-        )
+        owner, first = out.field("ptr", place), out.field("ptr", place, 8)
+        data = image.returned_data[value.container]
         if isinstance(data, Object):
-            boxes[slot] = out.own(out.api("ptr", runtime.symbols()["sdfgjit_box_object"], first))
+            boxes[slot] = out.own(out.api("ptr", symbols["sdfgjit_box_object"], first))
         else:
-            argument = "null"
+            argument = "null"  # The one that the array is a view of, if any.
             for number, given in enumerate(inputs, 1):
-                is_this = out.equals("i64", out.field("i64", place, 0), number)
+                is_this = out.compare("eq", out.field("i64", place), number)
                 argument = out.value(f"select i1 {is_this}, ptr {given}, ptr {argument}")
-            layout = (
-                out.constant(data.dtype),
-                f"i64 {data.dtype.itemsize}",
-                f"i32 {len(value.shape)}",
-                out.at(place, 16),
-            )
-            boxes[slot] = out.own(
-                out.api("ptr", runtime.symbols()["sdfgjit_box_array"], owner, argument, first, *layout)
-            )
-        out.api("void", runtime.symbols()["sdfgjit_release"], owner)
+            dtype = out.constant(data.dtype), f"i64 {data.dtype.itemsize}"
+            axes = f"i32 {len(value.shape)}", out.at(place, 16)
+            boxes[slot] = out.own(out.api("ptr", symbols["sdfgjit_box_array"], owner, argument, first, *dtype, *axes))
+        out.api("void", symbols["sdfgjit_release"], owner)
     for box in boxes.values():
-        with out.when(out.equals("ptr", box, "null")):
-            out.jump("leave")
+        out.leave_if_null(box)
     return [boxes[slot] for slot in range(len(values))]
 
 
 def _boxed_number(out: ObjectWriter, place: str, dtype: DType) -> str:
+    """Write code that makes a Python number of the one at `place`, and return it."""
     stored, wide = memory_type(dtype), "double" if dtype.kind in "fc" else "i64"
     parts = [out.field(stored, place, k * dtype.itemsize // 2) for k in range(2 if dtype.kind == "c" else 1)]
     if stored != wide:

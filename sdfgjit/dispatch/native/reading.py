@@ -1,6 +1,6 @@
 """Native code that reads a trace's inputs, and tests that they have the fingerprints of examples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -20,17 +20,16 @@ from sdfgjit.frontend.boundary.fingerprint import (
 )
 from sdfgjit.frontend.core.values import Source, is_number
 
-_C_ORDER, _F_ORDER, _ALIGNED, _WRITEABLE = 0x1, 0x2, 0x100, 0x400
-
 
 class Reader:
-    """Reads each source once. It serves one path through the function."""
+    """Writes the code that reads a trace's sources, each of them once. It serves one path through a stub."""
 
     def __init__(self, out: ObjectWriter, arguments: Sequence[str]) -> None:
         self._out, self._arguments = out, arguments
         self._found: dict[Source, str] = {}
 
     def read(self, source: Source) -> str:
+        """Return the object that a source gives."""
         if source not in self._found:
             self._found[source] = self._read(source)
         return self._found[source]
@@ -44,36 +43,30 @@ class Reader:
                 return out.constant(source.value)
             case sources.Global() if type(source.scope) is dict:
                 found, name = out.slot("ptr"), out.constant(source.name)
-                out.put(found, own := out.api("ptr", "PyDict_GetItem", out.constant(source.scope), name))
-                with out.when(out.equals("ptr", own, "null")):
-                    out.put(found, out.api("ptr", "PyDict_GetItem", out.constant(source.builtins), name))
-                value = out.field("ptr", found, 0)
-                value = out.value(f"select i1 {out.is_present(value)}, ptr {value}, ptr {out.constant(MISSING)}")
+                out.store("ptr", out.api("ptr", "PyDict_GetItem", out.constant(source.scope), name), found)
+                with out.when(out.is_null(out.field("ptr", found))):
+                    out.store("ptr", out.api("ptr", "PyDict_GetItem", out.constant(source.builtins), name), found)
+                value = out.field("ptr", found)
+                value = out.value(f"select i1 {out.is_null(value)}, ptr {out.constant(MISSING)}, ptr {value}")
                 out.api("void", "Py_IncRef", value)
                 return out.own(value)
             case sources.Part(get=sources.Attribute(name=name, avoids_hook=False)):
-                named = out.constant(name), out.constant(MISSING)
-                return result_of(out, getattr, self.read(source.owner), *named)
+                return out.result_of(getattr, self.read(source.owner), out.constant(name), out.constant(MISSING))
             case sources.Part():
-                return result_of(out, source.get, self.read(source.owner))
-        return result_of(out, lambda *arguments: source(arguments), *self._arguments)
-
-
-def result_of(out: ObjectWriter, function: Callable[..., Any], *arguments: str) -> str:
-    """An exception leaves the function at once."""
-    result = out.own(out.call(out.constant(function), *arguments))
-    with out.when(out.equals("ptr", result, "null")):
-        out.jump("leave")
-    return result
+                return out.result_of(source.get, self.read(source.owner))
+        return out.result_of(lambda *arguments: source(arguments), *self._arguments)
 
 
 def require_fingerprint(out: ObjectWriter, value: str, expected: object, exact: bool, depth: int = 0) -> None:
-    """The slow way, which serves for any value."""
-    out.require(out.is_(result_of(out, lambda given: fingerprint(given, exact, depth) == expected, value), True))
+    """Require a fingerprint by having Python compute it. That is slow, but serves for any value."""
+    out.require(out.is_(out.result_of(lambda given: fingerprint(given, exact, depth) == expected, value), True))
 
 
 def require_like(out: ObjectWriter, value: str, example: Any, exact: bool = False, depth: int = 0) -> None:
-    """It may refuse a value that has the example's fingerprint, but never takes one that has not."""
+    """Require that a value has the example's fingerprint, natively where the example's type allows.
+
+    The test may refuse a value that has that fingerprint, but never takes one that has not.
+    """
     kind: Any = type(example)
     if hides_class(kind):
         return out.require(out.has_type(value, kind))
@@ -82,15 +75,16 @@ def require_like(out: ObjectWriter, value: str, example: Any, exact: bool = Fals
     out.require(out.has_type(value, kind))
     if kind is np.ndarray and example.flags.forc:
         out.require(out.is_(out.field("ptr", value, abi.ARRAY_DTYPE), example.dtype))
-        out.require(out.equals("i32", out.field("i32", value, abi.ARRAY_RANK), example.ndim))
-        mask = _C_ORDER | _ALIGNED | _WRITEABLE | (0 if example.flags.c_contiguous else _F_ORDER)
+        out.require(out.compare("eq", out.field("i32", value, abi.ARRAY_RANK), example.ndim, "i32"))
+        mask = abi.C_ORDER | abi.ALIGNED | abi.WRITEABLE | (0 if example.flags.c_contiguous else abi.F_ORDER)
         flags = out.value(f"and i32 {out.field('i32', value, abi.ARRAY_FLAGS)}, {mask}")
-        out.require(out.equals("i32", flags, example.flags.num & mask))
+        out.require(out.compare("eq", flags, example.flags.num & mask, "i32"))
     elif kind is int and not exact and abs(example) < SMALL_INTEGER:
-        number = out.api("i64", "PyLong_AsLongLongAndOverflow", value, overflow := out.slot("i32"))
-        out.require(out.equals("i32", out.field("i32", overflow, 0), 0))
+        overflow = out.slot("i32")
+        number = out.api("i64", "PyLong_AsLongLongAndOverflow", value, overflow)
+        out.require(out.compare("eq", out.field("i32", overflow), 0, "i32"))
         shifted = out.value(f"add i64 {number}, {SMALL_INTEGER - 1}")
-        out.require(out.value(f"icmp ult i64 {shifted}, {2 * SMALL_INTEGER - 1}"))
+        out.require(out.compare("ult", shifted, 2 * SMALL_INTEGER - 1))
     elif kind is FunctionType:
         out.require(out.is_(out.api("ptr", "PyFunction_GetCode", value), example.__code__))
         out.require(out.is_(out.api("ptr", "PyFunction_GetGlobals", value), example.__globals__))
@@ -99,7 +93,7 @@ def require_like(out: ObjectWriter, value: str, example: Any, exact: bool = Fals
         for position, member in enumerate(example):
             require_like(out, out.api("ptr", "PyTuple_GetItem", value, f"i64 {position}"), member, exact, depth + 1)
     elif kind in (str, int) or isinstance(example, np.dtype) or (exact and is_number(example)):
-        with out.when(out.value(f"xor i1 {out.is_(value, example)}, true")):  # These cannot change.
+        with out.when(out.negated(out.is_(value, example))):  # These are immutable, so the same object will do.
             require_fingerprint(out, value, fingerprint(example, exact, depth), exact, depth)
     elif kind in (np.ndarray, slice, range, MethodType, BuiltinFunctionType) or is_container(example):
         require_fingerprint(out, value, fingerprint(example, exact, depth), exact, depth)

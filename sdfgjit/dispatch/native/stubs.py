@@ -1,4 +1,4 @@
-"""A gate takes the calls of one form and one set of argument types to their specializations, without Python."""
+"""A dispatch stub takes calls of one form and one set of argument types to their specializations, without Python."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch.binding import Binder
 from sdfgjit.dispatch.native.entering import boxed_outputs, enter
-from sdfgjit.dispatch.native.reading import Reader, require_fingerprint, require_like, result_of
+from sdfgjit.dispatch.native.reading import Reader, require_fingerprint, require_like
 from sdfgjit.dispatch.native.writer import ObjectWriter
 from sdfgjit.dispatch.specialization import Specialization
 from sdfgjit.frontend.boundary import float_errors
@@ -25,7 +25,7 @@ _EQUAL = 2  # Python's C API calls it Py_EQ.
 
 @dataclass(frozen=True)
 class Example:
-    """A call, whose form and types the gate is for."""
+    """A call whose form and argument types a stub is made for."""
 
     function: FunctionType
     bind: Binder
@@ -42,33 +42,35 @@ Recovery = Callable[[Specialization, Failed | Resumption], Callable[..., Any]]
 def stub(
     example: Example, members: Sequence[Specialization], threads: int, recover: Recovery, following: Callable[..., Any]
 ) -> Callable[..., Any]:
+    """Return a stub that tries the `members` in turn, and passes any call that none of them takes to `following`."""
     out, arguments = ObjectWriter(), example.bind(example.args, example.kwargs)
     result = out.slot("ptr", "null")
 
     def hand_over(function: str) -> None:
-        out.put(result, out.api("ptr", "PyObject_Vectorcall", function, "%args", "i64 %count", "%names"))
+        """Leave with the result of another callable for the same arguments."""
+        out.store("ptr", out.api("ptr", "PyObject_Vectorcall", function, "%args", "i64 %count", "%names"), result)
         out.jump("leave")
 
     def try_member(member: Specialization, reader: Reader) -> None:
+        """Run a specialization and leave, or miss if one of its guards fails."""
         _require_guards(out, reader, member, arguments)
         inputs, image = [reader.read(source) for source in member.trace.sources.values()], member.native.image
         status, outputs = enter(out, member.native, inputs, threads)
         for exit in image.returns:
-            with out.when(out.equals("i64", status, exit)):
+            with out.when(out.compare("eq", status, exit)):
                 if exit < len(member.trace.recipes):
-                    made = result_of(out, member.trace.recipes[exit], *boxed_outputs(out, image, exit, outputs, inputs))
+                    made = out.result_of(member.trace.recipes[exit], *boxed_outputs(out, image, exit, outputs, inputs))
                     with out.when(out.has_type(made, Resumption)):
-                        hand_over(result_of(out, partial(recover, member), made))
+                        hand_over(out.result_of(partial(recover, member), made))
                     out.api("void", "Py_IncRef", made)
-                    out.do(f"store ptr {made}, ptr {result}")
+                    out.store("ptr", made, result)
                 out.jump("leave")
         for position, site in enumerate(image.failures):
             if site.failure.outcome is Outcome.GUARD:
-                out.require(out.value(f"icmp ne i64 {status}, {-1 - position}"))
-        numbers = out.api("ptr", "PyLong_FromLongLong", f"i64 {status}"), out.api("ptr", "PyLong_FromVoidPtr", outputs)
-        hand_over(
-            result_of(out, lambda *given: recover(member, member.native.failure_at(*given)), *map(out.own, numbers))
-        )
+                out.require(out.compare("ne", status, -1 - position))
+        code = out.own(out.api("ptr", "PyLong_FromLongLong", f"i64 {status}"))
+        place = out.own(out.api("ptr", "PyLong_FromVoidPtr", outputs))
+        hand_over(out.result_of(lambda *given: recover(member, member.native.failure_at(*given)), code, place))
 
     with out.attempt():
         given = _bound(out, example)
@@ -84,30 +86,34 @@ def stub(
     hand_over(out.constant(following))
     out.enter("leave")
     out.drop_owned()
-    out.do(f"ret ptr {out.field('ptr', result, 0)}")
+    out.do(f"ret ptr {out.field('ptr', result)}")
     return out.load()
 
 
 def _require_silent_float_errors(out: ObjectWriter) -> None:
-    """Python is asked only if NumPy's error state or the warning filters are not what they are now."""
+    """Require that NumPy would not report floating-point errors.
+
+    Python is asked only if NumPy's error state or the warning filters are not what they are now.
+    """
     state, filters = float_errors.ERROR_STATE.get(), list(float_errors.warning_filters())
     is_unchanged = "false"
     if float_errors.HAS_GLOBAL_FILTERS:
-        out.api("i32", "PyContextVar_Get", out.constant(float_errors.ERROR_STATE), "null", found := out.slot("ptr"))
-        has_state = out.is_(out.own(out.field("ptr", found, 0)), state)
+        found = out.slot("ptr")
+        out.api("i32", "PyContextVar_Get", out.constant(float_errors.ERROR_STATE), "null", found)
+        has_state = out.is_(out.own(out.field("ptr", found)), state)
         present = out.api("ptr", "PyDict_GetItem", out.constant(vars(warnings)), out.constant("filters"))
         are_equal = out.api("i32", "PyObject_RichCompareBool", present, out.constant(filters), f"i32 {_EQUAL}")
-        is_unchanged = out.value(f"and i1 {has_state}, {out.equals('i32', are_equal, 1)}")
-    with out.when(out.value(f"xor i1 {is_unchanged}, true")):
-        out.require(out.is_(result_of(out, float_errors.are_reported), False))
+        is_unchanged = out.all_of(has_state, out.compare("eq", are_equal, 1, "i32"))
+    with out.when(out.negated(is_unchanged)):
+        out.require(out.is_(out.result_of(float_errors.are_reported), False))
 
 
 def _bound(out: ObjectWriter, example: Example) -> list[str]:
-    """A value for each parameter."""
+    """Require a call of the example's form, and return the value of each parameter."""
     function, count, names = example.function, len(example.args), list(example.kwargs)
-    out.require(out.equals("i64", "%count", count))
+    out.require(out.compare("eq", "%count", count))
     out.require(out.is_(out.api("ptr", "PyFunction_GetCode", out.constant(function)), example.bind.code))
-    out.require(out.is_present("%names") if names else out.equals("ptr", "%names", "null"))
+    out.require(out.compare("ne" if names else "eq", "%names", "null", "ptr"))
     if names:
         out.require(out.has_length("%names", len(names)))
     for position, name in enumerate(names):
@@ -120,7 +126,7 @@ def _bound(out: ObjectWriter, example: Example) -> list[str]:
         found |= {parameters[k]: out.constant(defaults[k - positional]) for k in omitted}
     for name in parameters[positional:]:
         if name not in found:
-            found[name] = result_of(out, partial(_keyword_default, function, name))
+            found[name] = out.result_of(partial(_keyword_default, function, name))
     return [found[name] for name in parameters]
 
 
@@ -129,13 +135,14 @@ def _keyword_default(function: FunctionType, name: str) -> Any:
 
 
 def _require_guards(out: ObjectWriter, reader: Reader, member: Specialization, arguments: tuple[Any, ...]) -> None:
+    """Require the guards that a specialization has on Python's side: those on globals, cells and attributes."""
     has_examples = True
-    for watch in member.trace.guards:
+    for guard in member.trace.guards:
         # Once one fails, those after it may not even be readable.
-        has_examples = has_examples and watch.holds(arguments)
-        if watch.fingerprint == identity_of(watch.constant):
-            out.require(out.is_(reader.read(watch.source), watch.constant))
+        has_examples = has_examples and guard.holds(arguments)
+        if guard.fingerprint == identity_of(guard.constant):
+            out.require(out.is_(reader.read(guard.source), guard.constant))
         elif has_examples:
-            require_like(out, reader.read(watch.source), watch.source(arguments), watch.exact_numbers)
+            require_like(out, reader.read(guard.source), guard.source(arguments), guard.exact_numbers)
         else:
-            require_fingerprint(out, reader.read(watch.source), watch.fingerprint, watch.exact_numbers)
+            require_fingerprint(out, reader.read(guard.source), guard.fingerprint, guard.exact_numbers)

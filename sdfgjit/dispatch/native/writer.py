@@ -1,39 +1,64 @@
-"""Writes a native function that works on Python's objects. It holds addresses, so it serves one process."""
+"""Writers of LLVM IR for the code that stands between a caller and a program: dispatch stubs, and routes from Numba.
+
+Such code holds addresses, so it serves one process. Values are passed around as their names in the IR.
+"""
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 from sdfgjit.cpu import loader
 from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
-from sdfgjit.cpu.runtime.capi import python_address
+from sdfgjit.cpu.runtime.capi import python_address, python_function
 
 _FASTCALL_WITH_KEYWORDS = 0x82
-_NAME = ctypes.create_string_buffer(b"gate")
-_allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawMalloc", ctypes.pythonapi))
-_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
-    ("PyCFunction_NewEx", ctypes.pythonapi)
+_NAME = ctypes.create_string_buffer(b"dispatch_stub")
+_allocate = python_function("PyMem_RawMalloc", ctypes.c_void_p, ctypes.c_size_t)
+_new_function = python_function(
+    "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )
-# Byte offsets in Python's objects, fixed by its ABI.
+# Byte offsets in Python's objects, fixed by its ABI: the type, a tuple's length, and a number's bytes.
 _TYPE, _SIZE = object.__basicsize__ - 8, object.__basicsize__
 PAYLOAD = object.__basicsize__
 
 
-class ObjectWriter(FunctionWriter):
-    """The function takes `%args`, `%count` and `%names` as in a vectorcall."""
+def address(number: int) -> str:
+    """Return the pointer constant for an address."""
+    return f"inttoptr (i64 {number} to ptr)"
 
-    def __init__(self) -> None:
-        super().__init__(ModuleWriter(), "define ptr @gate(ptr %self, ptr %args, i64 %count, ptr %names) nounwind")
-        self.on_miss = self.label("miss")
-        self._kept: list[Any] = []
-        self._owned: list[str] = []
 
-    def constant(self, value: Any) -> str:
-        self._kept.append(value)
-        return address(id(value))
+class NativeWriter(FunctionWriter):
+    """A function writer with loads and stores at byte offsets, conditions, and calls to addresses."""
+
+    def at(self, pointer: str, offset: int) -> str:
+        return self.value(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
+
+    def field(self, type_: str, pointer: str, offset: int = 0) -> str:
+        """Return the value that is loaded from `offset` bytes past the pointer."""
+        return self.value(f"load {type_}, ptr {self.at(pointer, offset)}")
+
+    def store(self, type_: str, value: str | int, pointer: str, offset: int = 0) -> None:
+        self.do(f"store {type_} {value}, ptr {self.at(pointer, offset)}")
+
+    def compare(self, relation: str, left: str, right: str | int, type_: str = "i64") -> str:
+        """Return the outcome of an `icmp`, whose `relation` is "eq", "ult" or the like."""
+        return self.value(f"icmp {relation} {type_} {left}, {right}")
+
+    def all_of(self, *conditions: str) -> str:
+        return reduce(lambda left, right: self.value(f"and i1 {left}, {right}"), conditions, "true")
+
+    def any_of(self, *conditions: str) -> str:
+        return reduce(lambda left, right: self.value(f"or i1 {left}, {right}"), conditions, "false")
+
+    def negated(self, condition: str) -> str:
+        return self.value(f"xor i1 {condition}, true")
+
+    def is_null(self, pointer: str) -> str:
+        return self.compare("eq", pointer, "null", "ptr")
 
     def api(self, result: str, function: str | int, *operands: str) -> str:
         """Call a function of Python's C API, or one at an address. An operand without a type is a pointer."""
@@ -44,68 +69,77 @@ class ObjectWriter(FunctionWriter):
         self.do(call)
         return ""
 
-    def call(self, function: str, *arguments: str) -> str:
-        """A new reference to the result of a Python callable, or null."""
+
+class ObjectWriter(NativeWriter):
+    """Writes a Python callable, which takes `%args`, `%count` and `%names` as in a vectorcall.
+
+    The user of this class writes the block "leave", to which the function jumps when Python has raised.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(ModuleWriter(), "define ptr @stub(ptr %self, ptr %args, i64 %count, ptr %names) nounwind")
+        self._on_miss = self.label("miss")
+        self._kept: list[Any] = []
+        self._owned: list[str] = []
+
+    def constant(self, value: Any) -> str:
+        """Return the address of an object, which the callable keeps alive."""
+        self._kept.append(value)
+        return address(id(value))
+
+    def result_of(self, function: Callable[..., Any], *arguments: str) -> str:
+        """Call a Python function, and return its result. An exception leaves the callable at once."""
         vector = self.slot(f"[{len(arguments)} x ptr]")
         for position, argument in enumerate(arguments):
-            self.do(f"store ptr {argument}, ptr {self.at(vector, 8 * position)}")
-        return self.api("ptr", "PyObject_Vectorcall", function, vector, f"i64 {len(arguments)}", "null")
+            self.store("ptr", argument, vector, 8 * position)
+        count = f"i64 {len(arguments)}"
+        result = self.own(self.api("ptr", "PyObject_Vectorcall", self.constant(function), vector, count, "null"))
+        self.leave_if_null(result)
+        return result
+
+    def leave_if_null(self, reference: str) -> None:
+        with self.when(self.is_null(reference)):
+            self.jump("leave")
 
     def own(self, reference: str) -> str:
-        """Keep a new reference until `drop_owned`."""
-        self._owned.append(slot := self.slot("ptr", "null"))
-        self.do(f"store ptr {reference}, ptr {slot}")
+        """Keep a new reference until `drop_owned`, and return it."""
+        self._owned.append(self.slot("ptr", "null"))
+        self.store("ptr", reference, self._owned[-1])
         return reference
 
     def drop_owned(self) -> None:
         for slot in self._owned:
-            self.api("void", "Py_DecRef", self.field("ptr", slot, 0))
-
-    def put(self, slot: str, pointer: str) -> None:
-        self.do(f"store ptr {pointer}, ptr {slot}")
-
-    def at(self, pointer: str, offset: int) -> str:
-        return self.value(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
-
-    def field(self, type_: str, pointer: str, offset: int) -> str:
-        return self.value(f"load {type_}, ptr {self.at(pointer, offset)}")
-
-    def equals(self, type_: str, left: str, right: str | int) -> str:
-        return self.value(f"icmp eq {type_} {left}, {right}")
+            self.api("void", "Py_DecRef", self.field("ptr", slot))
 
     def is_(self, value: str, expected: Any) -> str:
-        return self.equals("ptr", value, self.constant(expected))
+        return self.compare("eq", value, self.constant(expected), "ptr")
 
     def has_type(self, value: str, kind: type) -> str:
         return self.is_(self.field("ptr", value, _TYPE), kind)
 
     def has_length(self, sequence: str, length: int) -> str:
-        return self.equals("i64", self.field("i64", sequence, _SIZE), length)
-
-    def is_present(self, pointer: str) -> str:
-        return self.value(f"icmp ne ptr {pointer}, null")
+        return self.compare("eq", self.field("i64", sequence, _SIZE), length)
 
     def require(self, condition: str) -> None:
-        self.do(f"br i1 {condition}, label %{(fine := self.label('fine'))}, label %{self.on_miss}")
+        """Unless the condition holds, skip the rest of the innermost `attempt`."""
+        fine = self.label("fine")
+        self.do(f"br i1 {condition}, label %{fine}, label %{self._on_miss}")
         self.start(fine)
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """A requirement that fails in here skips the rest of the block."""
-        outer, self.on_miss = self.on_miss, self.label("miss")
+        """Write a block of which a failed `require` skips the rest."""
+        outer, self._on_miss = self._on_miss, self.label("miss")
         yield
-        self.enter(self.on_miss)
-        self.on_miss = outer
+        self.enter(self._on_miss)
+        self._on_miss = outer
 
     def load(self) -> Callable[..., Any]:
+        """Compile what has been written, and return it as a built-in function."""
         self.finish()
-        library = loader.load_unoptimized(self.module.text(), {}, ["gate"])
-        # Python reads this definition while it frees the function, so it is never freed itself.
+        library = loader.load_unoptimized(self.module.text(), {}, ["stub"])
+        # A PyMethodDef. Python reads it while it frees the function, so it is never freed itself.
         definition = (ctypes.c_size_t * 4).from_address(_allocate(32))
-        definition[:] = [ctypes.addressof(_NAME), library["gate"], _FASTCALL_WITH_KEYWORDS, 0]
+        definition[:] = [ctypes.addressof(_NAME), library["stub"], _FASTCALL_WITH_KEYWORDS, 0]
         function: Callable[..., Any] = _new_function(ctypes.addressof(definition), (library, self._kept), None)
         return function
-
-
-def address(number: int) -> str:
-    return f"inttoptr (i64 {number} to ptr)"

@@ -2,5 +2,5 @@
 
 
 def init() -> None:
-    """The `numba_extensions` entry point."""
+    """Register the type of jitted functions with Numba. This is the `numba_extensions` entry point."""
     import sdfgjit.dispatch.numba.function_type  # noqa: F401  (It registers itself.)

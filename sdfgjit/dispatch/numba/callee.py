@@ -29,7 +29,10 @@ from sdfgjit.markers import Jitted
 
 
 class Callee:
-    """`first` holds the address of the first route, or null. The last arguments go by the names in `keywords`."""
+    """A jitted function for one set of Numba's argument types.
+
+    `first` holds the address of the first route, or null. The last arguments go by the names in `keywords`.
+    """
 
     def __init__(self, function: Jitted, arguments: Form, keywords: tuple[str, ...]) -> None:
         self.first = ctypes.c_void_p()
@@ -44,7 +47,10 @@ class Callee:
         self._retired: list[Route] = []
 
     def call_in_python(self, given: tuple[Any, ...]) -> tuple[Any] | None:
-        """Takes the leaves. Gives the result in a tuple, or holds the exception and gives None."""
+        """Serve a call that no route has taken, given the leaves of its arguments.
+
+        Return the result in a tuple, or hold the exception and return None.
+        """
         try:
             boxed = iter(given)
             arguments = filled(self.arguments, lambda leaf: _unboxed(leaf, next(boxed)))
@@ -56,6 +62,7 @@ class Callee:
             return None
 
     def _update_routes(self, arguments: tuple[Any, ...]) -> None:
+        """Chain a route for each specialization that these arguments may enter, and drop the outdated ones."""
         members = [each for each in self._dispatcher.specializations_for(arguments) if _is_native(each, arguments)]
         if not members and not self._chain:
             return
@@ -75,6 +82,8 @@ class Callee:
 
 
 def _with_keywords(function: FunctionType, positional: int, keywords: tuple[str, ...]) -> Callable[..., Any]:
+    """Return a function that takes all arguments by position, and passes the last ones by these keywords."""
+
     def call(*given: Any) -> Any:
         return function(*given[:positional], **{name: given[positional + k] for k, name in enumerate(keywords)})
 
@@ -82,6 +91,8 @@ def _with_keywords(function: FunctionType, positional: int, keywords: tuple[str,
 
 
 def _adapter(name: str, call: Callable[..., Any], result: Form) -> Callable[..., Any]:
+    """Return the function that is compiled: it takes the arguments as one tuple, and returns the result's outputs."""
+
     def adapter(given: tuple[Any, ...]) -> Any:
         return outputs_of(call(*given), result)
 
@@ -94,17 +105,23 @@ def _unboxed(leaf: Leaf, value: Any) -> Any:
 
 
 def _is_native(member: Specialization, arguments: tuple[Any, ...]) -> bool:
-    """A route passes only the headers of arrays, and no objects, so Python cannot be given any."""
+    """Return whether a route can enter a specialization.
+
+    A route passes only the headers of arrays, and no objects, so the program must not hand anything to Python.
+    """
     sdfg = member.trace.sdfg
     if not member.is_native or any(isinstance(data, Object) for data in sdfg.data.values()):
         return False
     if any(isinstance(node, Return) and node.is_for_python for node in walk(sdfg.body)):
         return False
-    return all(_is_constant_to_numba(watch.source((arguments,))) for watch in member.trace.guards)
+    return all(_is_constant_to_numba(guard.source((arguments,))) for guard in member.trace.guards)
 
 
 def _is_constant_to_numba(value: Any) -> bool:
-    """Numba's users expect these to be frozen. Other objects, such as lists and instances, are read at each call."""
+    """Return whether Numba's users expect a global with this value to be frozen.
+
+    Other objects, such as lists and instances, are read at each call.
+    """
     if isinstance(value, tuple):
         return all(map(_is_constant_to_numba, value))
     is_plain = value is None or is_number(value) or isinstance(value, (str, np.ndarray, FunctionType, NumbaFunction))

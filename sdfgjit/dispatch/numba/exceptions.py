@@ -10,7 +10,7 @@ _held: dict[int, BaseException] = {}
 
 
 class Held(Exception):
-    """Calling this class raises the exception that the thread is holding."""
+    """A class that, when it is called, raises the exception that the thread is holding."""
 
     def __new__(cls) -> "Held":
         error = _held.pop(threading.get_ident(), None) or RuntimeError("a call from Numba to sdfgjit failed")
@@ -24,6 +24,7 @@ class Held(Exception):
 
 
 def hold(error: BaseException) -> None:
+    """Keep an exception for this thread's next `Held`."""
     _held[threading.get_ident()] = error
 
 

@@ -4,7 +4,7 @@ A frame has each leaf in turn. A scalar takes two words. An array takes its owne
 strides in bytes. The owner of a result is a buffer, or 1 + the position of an argument's leaf, or 0 for a global.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ _DTYPE_NAMES = {dtype.name for dtype in DTYPES}
 
 
 class Leaf(NamedTuple):
+    """The type of a number or an array."""
+
     dtype: str
     rank: int | None = None  # None for a scalar.
     layout: str = "A"  # "C", "F", or "A" for any.
@@ -28,41 +30,54 @@ class Leaf(NamedTuple):
 
 
 def words(leaf: Leaf) -> int:
+    """Return how many words a leaf takes in a frame."""
     return abi.SCALAR_WORDS if leaf.rank is None else ARRAY_HEAD_WORDS + 2 * leaf.rank
 
 
 def scalar_type(leaf: Leaf) -> type:
-    """Numba has one type for `float` and `np.float64`, and gives Python the first."""
+    """Return the class of a leaf's numbers.
+
+    Numba has one type for `float` and `np.float64`, and gives Python the first.
+    """
     dtype = np.dtype(leaf.dtype)
     return next((kind for kind, held_as in PYTHON_DTYPES.items() if held_as == dtype), dtype.type)
 
 
 def is_group(form: Form) -> bool:
+    """Return whether a form is a tuple of forms."""
     return isinstance(form, tuple) and not isinstance(form, Leaf)
 
 
-def leaves(form: Form) -> Iterator[Leaf]:
-    if isinstance(form, Leaf):
-        yield form
-    elif is_group(form):
-        for member in form:
-            yield from leaves(member)
+def leaves(form: Form) -> list[Leaf]:
+    """Return the leaves of a form, in order."""
+    return flattened(form, form)
+
+
+def placed(form: Form) -> Iterator[tuple[Leaf, int]]:
+    """Yield each leaf with its byte offset in a frame."""
+    offset = 0
+    for leaf in leaves(form):
+        yield leaf, offset
+        offset += 8 * words(leaf)
 
 
 def filled(form: Form, fill: Callable[[Leaf], Any]) -> Any:
-    """The value of this form whose leaves `fill` makes, in order."""
+    """Return the value of this form whose leaves `fill` makes, in order."""
     if is_group(form):
         return tuple.__new__(type(form), [filled(member, fill) for member in form])
     return fill(form) if isinstance(form, Leaf) else form
 
 
-def flattened(form: Form, value: Any) -> list[Any]:
+def flattened(form: Form, value: Any, members: Callable[[Any], Iterable[Any]] = iter) -> list[Any]:
+    """Return the parts of a value that stand where its form has leaves. `members` takes a tuple apart."""
     if is_group(form):
-        return [leaf for pair in zip(form, value, strict=True) for leaf in flattened(*pair)]
+        pairs = zip(form, members(value), strict=True)
+        return [leaf for inner, member in pairs for leaf in flattened(inner, member, members)]
     return [value] if isinstance(form, Leaf) else []
 
 
 def form_of_type(kind: Any) -> Form:
+    """Return the form of one of Numba's types. Raises TypingError if it has none."""
     if isinstance(kind, types.BaseTuple):
         return tuple.__new__(getattr(kind, "instance_class", tuple), map(form_of_type, kind))
     if isinstance(kind, types.StringLiteral):
@@ -80,6 +95,7 @@ def form_of_type(kind: Any) -> Form:
 
 
 def type_of_form(form: Form) -> Any:
+    """Return Numba's type for a form."""
     if is_group(form):
         return types.BaseTuple.from_types([type_of_form(member) for member in form], type(form))
     if not isinstance(form, Leaf):

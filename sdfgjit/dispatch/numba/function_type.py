@@ -19,13 +19,14 @@ from sdfgjit.markers import Jitted
 
 
 class JitFunctionType(types.Callable, types.Dummy):  # type: ignore[misc]
-    """Each function has a type of its own, so a value of it carries nothing."""
+    """Numba's type for one jitted function. Each has a type of its own, so a value of it carries nothing."""
 
     def __init__(self, function: Jitted) -> None:
         self.function = function
         super().__init__(f"sdfgjit({function.py_func.__qualname__} at {id(function):#x})")
 
     def get_call_type(self, context: Any, args: Sequence[Any], kws: Mapping[str, Any]) -> Any:
+        """Return the signature of a call, and register the code that Numba is to emit for it."""
         meaning, kws = self.function.numba_function, dict(kws)
         if meaning and not _gains_from_our_code(meaning, args, kws) and meaning.is_typed(args, kws):
             found = types.Dispatcher(meaning.dispatcher).get_call_type(context, args, kws)
@@ -50,6 +51,7 @@ class JitFunctionType(types.Callable, types.Dummy):  # type: ignore[misc]
         return [], True
 
     def get_impl_key(self, sig: Any) -> Any:
+        """Return the key under which `get_call_type` has registered the code for a signature."""
         if (self.function, sig.args) in _compiled_by_numba:
             return self.function.numba_function.dispatcher.get_overload(sig.args)
         keywords = (name for name, each in sig.pysig.parameters.items() if each.kind is not each.POSITIONAL_ONLY)
@@ -62,7 +64,10 @@ _compiled_by_numba: set[object] = set()
 
 
 def _gains_from_our_code(meaning: NumbaFunction, args: Sequence[Any], kws: Mapping[str, Any]) -> bool:
-    """Whether a function with Numba's meaning works on arrays, and a call through Python keeps its result's type."""
+    """Return whether a function with Numba's meaning is better compiled by us than by Numba.
+
+    It is if it works on arrays, and a call through Python keeps its result's type.
+    """
     if not any(isinstance(each, types.Array) for each in (*args, *kws.values())):
         return False
     if (found := meaning.translation(args, kws)) is None or found.from_python is not found.function:
@@ -71,10 +76,12 @@ def _gains_from_our_code(meaning: NumbaFunction, args: Sequence[Any], kws: Mappi
     return all(isinstance(each, (types.Array, types.Number, types.Boolean, types.NoneType)) for each in members)
 
 
+@unbox(JitFunctionType)  # type: ignore[untyped-decorator]
 def _unbox(kind: JitFunctionType, value: Any, c: Any) -> Any:
     return NativeValue(c.context.get_dummy_value())
 
 
+@box(JitFunctionType)  # type: ignore[untyped-decorator]
 def _box(kind: JitFunctionType, value: Any, c: Any) -> Any:
     function = c.env_manager.read_const(c.env_manager.add_const(kind.function))
     c.pyapi.incref(function)
@@ -83,5 +90,3 @@ def _box(kind: JitFunctionType, value: Any, c: Any) -> Any:
 
 typeof_impl.register(Jitted)(lambda function, _: JitFunctionType(function))
 register_model(JitFunctionType)(models.OpaqueModel)
-unbox(JitFunctionType)(_unbox)
-box(JitFunctionType)(_box)

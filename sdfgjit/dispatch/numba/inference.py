@@ -1,6 +1,7 @@
 """Finds the type of a result from the types of the arguments, by tracing examples. Nothing is run."""
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import partial, reduce
 from itertools import islice
 from types import FunctionType
@@ -34,7 +35,6 @@ _EXAMPLES = (
 )
 _ENOUGH_EXAMPLES = 4
 _LARGEST_EXAMPLE = 2**20
-_NOT_FOUND = object()
 _REMEDY = "Give it a signature, as in @sdfgjit.njit('float64(float64[:])')"
 
 
@@ -43,7 +43,7 @@ class _Found(Exception):
 
 
 class _EveryGuard(Collection[object]):
-    """As if every guard had failed before, so that the trace takes both sides of each branch."""
+    """Holds every guard, as if each had failed before, so that a trace takes both sides of a branch."""
 
     def __contains__(self, guard: object) -> bool:
         return True
@@ -56,7 +56,10 @@ class _EveryGuard(Collection[object]):
 
 
 def infer_result(function: Jitted, call: Callable[..., Any], arguments: Form, keywords: tuple[str, ...]) -> Form:
-    """`call` takes all the arguments by position. A signature leaves layouts open, so it is the last resort."""
+    """Return the form of a function's result. `call` takes all the arguments by position.
+
+    A declared signature leaves layouts open, so it is the last resort.
+    """
     errors: list[Exception] = []
     found = list(islice(_results(call, arguments, errors), _ENOUGH_EXAMPLES))
     try:
@@ -72,27 +75,25 @@ def infer_result(function: Jitted, call: Callable[..., Any], arguments: Form, ke
 
 
 def _results(call: Callable[..., Any], arguments: Form, errors: list[Exception]) -> Iterator[Form]:
+    """Yield the form of the result for each example that can be traced, and add what stops the others to `errors`."""
+
     def probe(given: tuple[Any, ...]) -> None:
         _reveal(call(*given))
 
     for number, general in [(0, _EveryGuard()), *((number, ()) for number in range(len(_EXAMPLES)))]:
-        form = _NOT_FOUND
-        with compiling():
+        example, forms = filled(arguments, partial(_example, number)), []
+        with compiling(), suppress(CertainException):
             try:
-                Tracer(
-                    cast(FunctionType, probe), {"given": filled(arguments, partial(_example, number))}, general
-                ).run()
+                Tracer(cast(FunctionType, probe), {"given": example}, general).run()
             except _Found as found:
-                form = found.args[0]
+                forms.append(found.args[0])
             except (UnsupportedError, TypingError) as error:
                 errors.append(error)
-            except CertainException:
-                pass
-        if form is not _NOT_FOUND:
-            yield form
+        yield from forms  # Not inside the block, or the compiler's lock would stay taken.
 
 
 def _example(number: int, leaf: Leaf) -> Any:
+    """Return a value for a leaf, from that row of `_EXAMPLES`."""
     extent, integer, flag = _EXAMPLES[number]
     if leaf.rank is None:
         return scalar_type(leaf)({"b": flag, "i": integer, "u": integer}.get(np.dtype(leaf.dtype).kind, integer + 0.5))
@@ -108,6 +109,7 @@ def _example(number: int, leaf: Leaf) -> Any:
 
 
 def _reveal(result: Any) -> None:
+    """Mark the result in a probe. Tracing this call ends the trace."""
     raise AssertionError("a probe is only traced")
 
 
@@ -117,6 +119,7 @@ def _stop_with_form(b: Builder, result: v.Value) -> NoReturn:
 
 
 def _form_of(b: Builder, value: v.Value) -> Form:
+    """Return the form of a traced value."""
     if isinstance(value, v.Choice):
         return reduce(_unified, (_form_of(b, member) for _, member in alternatives(value)))
     if isinstance(value, tuple):
@@ -133,6 +136,7 @@ def _form_of(b: Builder, value: v.Value) -> Form:
 
 
 def _unified(first: Form, second: Form) -> Form:
+    """Return a form that holds the values of both. Raises TypingError if there is none."""
     if is_group(first) and type(first) is type(second) and len(first) == len(second):
         return tuple.__new__(type(first), map(_unified, first, second))
     if isinstance(first, Leaf) and isinstance(second, Leaf) and first.rank == second.rank:
@@ -147,6 +151,7 @@ def _unified(first: Form, second: Form) -> Form:
 
 
 def _declared(form: signatures.Form) -> Form:
+    """Return the form of the result that a signature declares."""
     if isinstance(form, tuple):
         return tuple(map(_declared, form))
     if form == "any":

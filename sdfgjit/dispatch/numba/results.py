@@ -15,7 +15,7 @@ from sdfgjit.ir.nodes import literal_template
 
 
 def outputs_of(result: Any, form: Form) -> tuple[Any, ...]:
-    """Two values for each leaf: itself, and what native code adds to an array's address."""
+    """Return two values for each leaf of a result: itself, and what native code adds to an array's address."""
     if not _fits(result, form):
         raise TypeError(_misfit(form))
     outputs: list[Any] = []
@@ -28,34 +28,33 @@ def outputs_of(result: Any, form: Form) -> tuple[Any, ...]:
 
 @replaces(outputs_of, takes_choices=True)
 def _traced_outputs_of(b: Builder, result: v.Value, form: Form) -> v.Outputs:
+    """Trace `outputs_of`. The layouts that cannot be proved are checked at run time."""
+
     def fit(value: v.Value) -> tuple[v.Value, ...]:
         if not _fits(value, form):
             b.fail(TypeError, _misfit(form))
-        return tuple(
-            v.number(dtype.type, v.expr_of(each, dtype)) if leaf.rank is None else each
-            for leaf, each in zip(leaves(form), flattened(form, value), strict=True)
-            for dtype in [np.dtype(leaf.dtype)]
-        )
+        return tuple(map(_converted, leaves(form), flattened(form, value)))
 
     outputs: list[v.Value] = []
     for leaf, value in zip(leaves(form), distribute(b, fit, result), strict=True):
-        offset = 0
         if isinstance(value, v.Choice):
             raise UnsupportedError("returning arrays of different kinds to Numba", "return a copy on each path")
-        if leaf.rank is None:
-            outputs.append(value)
-        else:
-            if leaf.layout != "A":
-                order = range(leaf.rank)[:: 1 if leaf.layout == "C" else -1]
-                b.check(contiguity(b, value, order), TypeError, literal_template(_misfit(form)))
-            outputs.append(value)
-            offset = value.dtype.itemsize if value.part == "imag" else 0
-        outputs.append(offset)
+        if leaf.rank is not None and leaf.layout != "A":
+            order = range(leaf.rank)[:: 1 if leaf.layout == "C" else -1]
+            b.check(contiguity(b, value, order), TypeError, literal_template(_misfit(form)))
+        is_imaginary_part = leaf.rank is not None and value.part == "imag"
+        outputs += [value, value.dtype.itemsize if is_imaginary_part else 0]
     return v.Outputs(tuple(outputs))
 
 
+def _converted(leaf: Leaf, value: v.Value) -> v.Value:
+    """Return a traced number in the leaf's dtype, or an array as it is."""
+    dtype = np.dtype(leaf.dtype)
+    return v.number(dtype.type, v.expr_of(value, dtype)) if leaf.rank is None else value
+
+
 def _fits(value: Any, form: Form) -> bool:
-    """Apart from the layouts."""
+    """Return whether a value, real or traced, has the form, apart from the layouts."""
     if is_group(form):
         return isinstance(value, tuple) and len(value) == len(form) and all(map(_fits, value, form))
     if value is None or not isinstance(form, Leaf):
