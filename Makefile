@@ -34,10 +34,10 @@ onnx-cases: .venv/installed-dev
 
 # For example: make gpu GPU='--npbench ../npbench'
 gpu: .venv/installed-gpu
-	$(BIN)/python -m benchmarks.gpu $(GPU)
+	$(BIN)/python -m benchmarks gpu $(GPU)
 
 gpu-check: .venv/installed-dev
-	$(BIN)/python -m benchmarks.gpu --check $(GPU)
+	$(BIN)/python -m benchmarks check cuda $(GPU)
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sdfgjit needs Python 3.11 or later: try make PYTHON=python3.11")'
@@ -53,7 +53,7 @@ gpu-check: .venv/installed-dev
 
 # These are gigabytes, so first see that there is a GPU. Without JAX, the benchmark reports it as missing.
 .venv/installed-gpu: .venv/installed-dev
-	$(BIN)/python -m benchmarks.gpu --probe
+	$(BIN)/python -m benchmarks gpu --probe
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[cuda]'
 	-$(BIN)/python -m pip install --quiet --disable-pip-version-check 'jax[cuda13]'
 	@touch $@

@@ -1,5 +1,6 @@
 """The arithmetic and the memory that an SDFG needs for concrete arguments. Where a count is not exact, it is low."""
 
+import inspect
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.harness.results import Counts
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, DType
@@ -20,19 +22,15 @@ from sdfgjit.ir.operations import ELEMENTARY, UFUNCS
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.blas import Syrk
 
+# Only transformations that save arithmetic: others may recompute, which no floor should include.
+_SAVING_ARITHMETIC = ("PruneUnusedOutputs", "Contractions", "ProductChains", "PruneUnusedOutputs")
 _MOST_POINTS = 1 << 22
 # The real operations in a complex one. Comparing, converting and changing a sign are free.
-ARITHMETIC = dict.fromkeys(ELEMENTARY | {"add", "subtract", "sqrt", "reciprocal", "square"}, 2)
-ARITHMETIC |= dict.fromkeys(("multiply", "product", "divide"), 6)
+_ARITHMETIC = dict.fromkeys(ELEMENTARY | {"add", "subtract", "sqrt", "reciprocal", "square"}, 2)
+_ARITHMETIC |= dict.fromkeys(("multiply", "product", "divide"), 6)
 
 # All the iterations that reach a node are counted at once: each symbol and each count has one element for each.
 _Values = NDArray[Any]
-
-
-@dataclass(frozen=True)
-class Counts:
-    operations: dict[str, int]  # Floating-point operations, by the name of the real dtype.
-    footprint: int  # The bytes of arguments and results that are read or written, each once.
 
 
 @dataclass(frozen=True)
@@ -49,11 +47,13 @@ _Tally = dict[_Arithmetic | Memlet, _Values]
 
 
 class _Uncountable(Exception):
-    pass
+    """A count depends on data, or on too many iterations."""
 
 
 @dataclass
 class _Points:
+    """The iterations that reach a node, with the value of each symbol in each."""
+
     size: int
     symbols: dict[str, _Values]
 
@@ -88,11 +88,24 @@ class _Points:
         raise _Uncountable
 
 
-def count(sdfg: SDFG, arguments: Mapping[str, Any]) -> Counts | None:
-    """The counts for a call, with the arguments by their names in the SDFG.
+def count_call(function: Any, *arguments: Any) -> Counts | None:
+    """The counts for a call of a jitted function. Of the arrays, only the layouts matter.
 
-    None if control flow depends on data or jumps, or if ranges depend on millions of outer iterations.
+    None if control flow depends on data or jumps, if ranges depend on millions of outer iterations, or if the function
+    reads arrays that are not its arguments.
     """
+    sdfg = function.to_sdfg(*arguments, optimize=False)
+    for name in _SAVING_ARITHMETIC:
+        sdfg = sdfg.apply_all(name)
+    bound = inspect.signature(function.py_func).bind(*arguments)
+    bound.apply_defaults()
+    named = {name.lstrip("_"): value for name, value in bound.arguments.items()}  # as the SDFG spells them
+    if len(named) < len(bound.arguments) or not sdfg.arguments.keys() <= named.keys():
+        return None
+    return _count(sdfg, named)
+
+
+def _count(sdfg: SDFG, arguments: Mapping[str, Any]) -> Counts | None:
     symbols = {name: np.array([each.value(arguments)], np.int64) for name, each in sdfg.parameters.items()}
     body, results = sdfg.body, set()
     if body and isinstance(last := body[-1], nodes.Return):
@@ -122,8 +135,10 @@ def count(sdfg: SDFG, arguments: Mapping[str, Any]) -> Counts | None:
 
 @dataclass(frozen=True)
 class _Counter:
+    """Tallies a body. Operations add up; of the elements that a memlet touches, the largest number stands."""
+
     sdfg: SDFG
-    visible: set[str]
+    visible: set[str]  # the containers whose bytes count
 
     def body(self, body: nodes.Body, points: _Points) -> _Tally:
         tally: _Tally = {}
@@ -162,9 +177,8 @@ class _Counter:
             raise _Uncountable
         owners = np.repeat(np.arange(points.size), visits)
         inner = points.take(owners)
-        inner.symbols[node.symbol] = (points.index(node.start) + visits - visits.cumsum())[owners] + np.arange(
-            inner.size
-        )
+        first_positions = visits.cumsum() - visits
+        inner.symbols[node.symbol] = (points.index(node.start) - first_positions)[owners] + np.arange(inner.size)
         for key, numbers in self.body(node.body, inner).items():
             if _is_new_each_iteration(key, node):
                 yield key, np.bincount(owners, numbers, points.size) * (trips // np.maximum(visits, 1))
@@ -183,12 +197,11 @@ class _Counter:
         found = [(node.wcr, _Arithmetic(node.value.dtype, node.symbols, node.reads))]
         for part in node.value.walk():
             if isinstance(part, Operation):
-                found.append(
-                    (part.name, _Arithmetic(part.dtype, part.symbols, frozenset(m.container for m in part.reads)))
-                )
+                reads = frozenset(memlet.container for memlet in part.reads)
+                found.append((part.name, _Arithmetic(part.dtype, part.symbols, reads)))
         for name, key in found:
-            if name in ARITHMETIC and key.dtype.kind in "fc":
-                yield key, np.full(points.size, float(ARITHMETIC[name] if key.dtype.kind == "c" else 1))
+            if name in _ARITHMETIC and key.dtype.kind in "fc":
+                yield key, np.full(points.size, float(_ARITHMETIC[name] if key.dtype.kind == "c" else 1))
 
 
 def _assign(node: nodes.Assign, points: _Points) -> None:
@@ -222,12 +235,12 @@ def _is_new_each_iteration(key: _Arithmetic | Memlet, scope: nodes.Counted) -> b
 
 
 def _elements(memlet: Memlet, points: _Points) -> _Values:
+    """A lower bound on the distinct elements of a memlet."""
     numbers = np.ones(points.size)
     names = [axis_name(k) for k in range(len(memlet.shape))]
     for k, extent in enumerate(memlet.shape):
-        numbers *= np.clip(
-            points.index(extent), 0, None if _separates(memlet, names[k], frozenset(names[k + 1 :])) else 1
-        )
+        most = None if _separates(memlet, names[k], frozenset(names[k + 1 :])) else 1
+        numbers *= np.clip(points.index(extent), 0, most)
     return numbers
 
 

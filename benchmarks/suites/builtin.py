@@ -1,11 +1,12 @@
-"""Reads the kernels in benchmarks/kernels."""
+"""Reads the kernels in the folder kernels/."""
 
 import importlib
 import inspect
 import pkgutil
 from pathlib import Path
 
-from benchmarks.case import Case, Function, Initializer, Port, Tolerance
+from benchmarks.harness.case import Case, Function, Initializer, Port, Tolerance
+from benchmarks.harness.errors import UsageError
 from benchmarks.suites import kernels
 
 
@@ -16,7 +17,7 @@ def load_cases(preset: str) -> list[Case]:
 def _read_case(name: str, preset: str) -> Case:
     module = importlib.import_module(f"{kernels.__name__}.{name}")
     if preset not in module.PRESETS:
-        raise ValueError(f"the built-in kernels have presets {', '.join(module.PRESETS)}, not {preset}")
+        raise UsageError(f"the built-in kernels have presets {', '.join(module.PRESETS)}, not {preset}")
     path = Path(inspect.getfile(module))
     kernel = Function(path, "kernel")
     arguments = tuple(inspect.signature(module.kernel).parameters)

@@ -1,4 +1,4 @@
-"""Imported ONNX models beside ONNX Runtime: `python -m benchmarks.onnx [resnet] [minilm] [--threads N]`."""
+"""Time imported ONNX models beside ONNX Runtime."""
 
 import argparse
 import os
@@ -13,6 +13,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 import sdfgjit.onnx
+from benchmarks.harness.errors import UsageError
+from benchmarks.report.tables import print_header, print_row
 
 BATCHES = (1, 8)
 TOKENS = 128
@@ -22,10 +24,11 @@ _PAUSE = 0.2
 
 
 def resnet(widths: tuple[int, ...] = (64, 128, 256, 512), side: int = 224, classes: int = 1000) -> onnx.ModelProto:
-    """With random weights. By default it has the shape of ResNet-18."""
+    """A residual network with random weights. By default it has the shape of ResNet-18."""
     rng, nodes, weights = np.random.default_rng(0), [], []
 
     def add(kind: str, *inputs: Any, **attributes: Any) -> str:
+        """Appends a node, whose inputs are names or weights, and returns the name of its output."""
         names = [each if isinstance(each, str) else f"w{len(nodes)}_{k}" for k, each in enumerate(inputs)]
         for name, each in zip(names, inputs, strict=True):
             if each is not name:
@@ -39,12 +42,14 @@ def resnet(widths: tuple[int, ...] = (64, 128, 256, 512), side: int = 224, class
         (scale, variance), (bias, mean) = rng.uniform(0.5, 1.5, (2, width)), rng.normal(0, 0.1, (2, width))
         return add("BatchNormalization", y, scale, bias, mean, variance)
 
-    x = add("Relu", convolved("image", 3, depth := widths[0], 7, 2))
+    depth = widths[0]
+    x = add("Relu", convolved("image", 3, depth, 7, 2))
     x = add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for width in np.repeat(widths, 2).tolist():
         stride = 1 if width == depth else 2
         y = convolved(add("Relu", convolved(x, depth, width, 3, stride)), width, width, 3, 1)
-        x, depth = add("Relu", add("Add", y, x if stride == 1 else convolved(x, depth, width, 1, stride))), width
+        shortcut = x if stride == 1 else convolved(x, depth, width, 1, stride)
+        x, depth = add("Relu", add("Add", y, shortcut)), width
     x = add("Flatten", add("GlobalAveragePool", x))
     x = add("Gemm", x, rng.normal(0, depth**-0.5, (classes, depth)), rng.normal(0, 0.1, classes), transB=1)
     image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["batch", 3, side, side])
@@ -58,6 +63,7 @@ def images(batch: int) -> dict[str, Any]:
 
 
 def minilm() -> onnx.ModelProto:
+    """The ONNX export of all-MiniLM-L6-v2, downloaded at first use."""
     from huggingface_hub import hf_hub_download
 
     return onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
@@ -77,7 +83,7 @@ MODELS = {"resnet": (resnet, images), "minilm": (minilm, sentences)}
 
 
 def median_times(*calls: Callable[[], Any]) -> list[float]:
-    """The calls take turns, so that a change in the machine's load falls on all."""
+    """The median seconds of each call. The calls take turns, so that a change in load falls on all."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(_ROUNDS):
         for call, own in zip(calls, times, strict=True):
@@ -91,6 +97,7 @@ def median_times(*calls: Callable[[], Any]) -> list[float]:
 
 
 def compare(name: str, threads: int) -> None:
+    """Validates and times a model at each batch size, and prints the rows."""
     import onnxruntime
 
     make, inputs = MODELS[name]
@@ -107,21 +114,20 @@ def compare(name: str, threads: int) -> None:
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
         own, peer = median_times(partial(model, **given), partial(session.run, None, given))
         cells = f"{own * 1e3:.1f} ms", f"{peer * 1e3:.1f} ms", f"{own / peer:.2f}", f"{np.abs(ours - theirs).max():.0e}"
-        print("", name, batch, *cells, len(model.signatures), f"{first_call:.0f} s", "", sep=" | ", flush=True)
+        print_row(name, batch, *cells, len(model.signatures), f"{first_call:.0f} s")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=" or ".join(MODELS))
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
-    arguments = parser.parse_args()
-    if unknown := set(arguments.models) - MODELS.keys():
-        parser.error(f"there is no model {min(unknown)}")
-    os.environ["OPENBLAS_NUM_THREADS"] = str(arguments.threads)  # SciPy's copy is not loaded yet.
-    print(" | Model | Batch | sdfgjit | ONNX Runtime | Ratio | Largest difference | Compiles | Load and first call |")
-    for name in arguments.models or MODELS:
-        compare(name, arguments.threads)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="*", help=f"any of {', '.join(MODELS)} (default: all)")
+    parser.add_argument("--threads", type=int, default=os.cpu_count(), metavar="N", help="for each side (default: all)")
 
 
-if __name__ == "__main__":
-    main()
+def run(options: argparse.Namespace) -> None:
+    if unknown := set(options.models) - MODELS.keys():
+        raise UsageError(f"there is no model {min(unknown)}")
+    os.environ["OPENBLAS_NUM_THREADS"] = str(options.threads)  # SciPy's copy is not loaded yet.
+    print_header(
+        "Model", "Batch", "sdfgjit", "ONNX Runtime", "Ratio", "Largest difference", "Compiles", "Load and first call"
+    )
+    for name in options.models or MODELS:
+        compare(name, options.threads)

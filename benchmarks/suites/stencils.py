@@ -1,13 +1,16 @@
-"""Horizontal diffusion as a chain of stencil nodes, against the same code in slices."""
+"""Time horizontal diffusion as a chain of stencil nodes, against the same code in slices."""
 
-import time
+import argparse
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 import sdfgjit
+from benchmarks.harness.timing import best_times
+from benchmarks.report.tables import print_header, print_row
 from sdfgjit.stencils import Stencil
 
 _SHAPES = [(64, 64, 60), (256, 256, 160), (1024, 1024)]
@@ -15,10 +18,12 @@ _ROUNDS = 50
 
 
 def chain(boundary: Any, ndim: int) -> Callable[..., None]:
+    """The diffusion as four stencil nodes, which act on the first two of `ndim` dimensions."""
+
     def stencil(inputs: list[str], output: str, formula: str) -> Stencil:
-        return Stencil(
-            inputs, [output], f"{output} = {formula}".replace("]", ", 0" * (ndim - 2) + "]"), boundary=boundary
-        )
+        other_offsets = ", 0" * (ndim - 2)
+        code = f"{output} = {formula}".replace("]", f"{other_offsets}]")
+        return Stencil(inputs, [output], code, boundary=boundary)
 
     def flux(step: str) -> Stencil:
         change = f"(lap[{step}] - lap[0, 0])"
@@ -44,8 +49,9 @@ def limited(change: Any, slope: Any) -> Any:
 
 
 def in_slices(boundary: Any, ndim: int) -> Callable[..., None]:
-    """The same results as the chain's, on the border too."""
-    mode, levels = {"copy": "edge", "periodic": "wrap"}.get(boundary, "constant"), ((0, 0),) * (ndim - 2)
+    """The diffusion in slices, with the same results as the chain's on the border too."""
+    mode = {"copy": "edge", "periodic": "wrap"}.get(boundary, "constant")
+    levels = ((0, 0),) * (ndim - 2)
 
     def pad(field: Any, rows: Any = (0, 0), columns: Any = (0, 0)) -> Any:
         return np.pad(field, (rows, columns, *levels), mode)
@@ -67,37 +73,29 @@ def in_slices(boundary: Any, ndim: int) -> Callable[..., None]:
 
 
 def interior_only(u: Any, c: Any, out: Any) -> None:
-    """It leaves out a border of two points, and so has no boundary to handle."""
+    """The diffusion in slices, without a border of two points, so that there is no boundary to handle."""
     lap = laplacian(u)
     x = limited(lap[1:, 1:-1] - lap[:-1, 1:-1], u[2:-1, 2:-2] - u[1:-2, 2:-2])
     y = limited(lap[1:-1, 1:] - lap[1:-1, :-1], u[2:-2, 2:-1] - u[2:-2, 1:-2])
     out[2:-2, 2:-2] = u[2:-2, 2:-2] - c[2:-2, 2:-2] * (x[1:] - x[:-1] + y[:, 1:] - y[:, :-1])
 
 
-def best_times(functions: list[Callable[..., None]], *arguments: Any) -> list[float]:
-    """In turns, so that a busy machine slows all of them alike."""
-    times = np.empty((_ROUNDS, len(functions)))
-    for trip, position in np.ndindex(times.shape):
-        start = time.perf_counter()
-        functions[position](*arguments)
-        times[trip, position] = time.perf_counter() - start
-    return list(times.min(axis=0))
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds nothing: this subcommand has no options."""
 
 
-def main() -> None:
-    print("| Shape | Boundary | Stencils (ms) | Over slices | Over the interior alone |\n|---|---|---|---|---|")
+def run(options: argparse.Namespace) -> None:
+    print_header("Shape", "Boundary", "Stencils (ms)", "Over slices", "Over the interior alone")
     for shape, boundary in product(_SHAPES, ("shrink", 0.0, "copy", "periodic")):
         u, c = np.random.default_rng(0).random((2, *shape))
-        plain = chain(boundary, len(shape)), in_slices(boundary, len(shape)), interior_only
-        functions: list[Any] = [sdfgjit.jit(each, strict=True, threads=1) for each in plain]
-        plain[1](u, c, expected := np.zeros(shape))
+        sliced, expected = in_slices(boundary, len(shape)), np.zeros(shape)
+        sliced(u, c, expected)
+        versions = chain(boundary, len(shape)), sliced, interior_only
+        functions = [sdfgjit.jit(each, strict=True, threads=1) for each in versions]
         for function, part in zip(functions, (..., ..., np.s_[2:-2, 2:-2]), strict=True):
-            function(u, c, out := np.zeros(shape))
+            out = np.zeros(shape)
+            function(u, c, out)
             np.testing.assert_array_equal(out[part], expected[part])
-        own, slices, interior = best_times(functions, u, c, out)
+        own, slices, interior = best_times([partial(function, u, c, out) for function in functions], _ROUNDS)
         size = " x ".join(map(str, shape))
-        print(f"| {size} | {boundary} | {own * 1e3:.2f} | {own / slices:.2f} | {own / interior:.2f} |")
-
-
-if __name__ == "__main__":
-    main()
+        print_row(size, boundary, f"{own * 1e3:.2f}", f"{own / slices:.2f}", f"{own / interior:.2f}")

@@ -1,18 +1,13 @@
-import inspect
-
 import numpy as np
 import pytest
 
 import sdfgjit
-from benchmarks.harness.counts import Counts, count
-from sdfgjit.passes.simplify.control_flow import simplify_control_flow
-from sdfgjit.passes.simplify.dead_code import remove_dead_code
+from benchmarks.harness.counts import count_call
+from benchmarks.harness.results import Counts
 
 
 def counts_of(function, *arguments):
-    sdfg = sdfgjit.jit(function, strict=True).to_sdfg(*arguments, optimize=False)
-    names = inspect.signature(function).parameters
-    return count(remove_dead_code(simplify_control_flow(sdfg)), dict(zip(names, arguments, strict=True)))
+    return count_call(sdfgjit.jit(function, strict=True), *arguments)
 
 
 def test_arguments_and_results_count_once_and_temporaries_not_at_all():

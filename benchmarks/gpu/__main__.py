@@ -1,5 +1,0 @@
-import sys
-
-from benchmarks.gpu.cli import main
-
-sys.exit(main())

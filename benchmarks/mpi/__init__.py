@@ -1,1 +1,0 @@
-"""The MPI benchmark: python -m benchmarks.mpi"""

@@ -1,5 +1,0 @@
-import sys
-
-from benchmarks.mpi.cli import main
-
-sys.exit(main())
