@@ -11,23 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.harness.results import Counts
+from sdfgjit.analysis.volumes import ARITHMETIC
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, DType
 from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation
 from sdfgjit.ir.index import Factor, Index
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet, axis_name
-from sdfgjit.ir.operations import ELEMENTARY, UFUNCS
+from sdfgjit.ir.operations import UFUNCS
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.blas import Syrk
 
 # Only transformations that save arithmetic: others may recompute, which no floor should include.
 _SAVING_ARITHMETIC = ("PruneUnusedOutputs", "Contractions", "ProductChains", "PruneUnusedOutputs")
 _MOST_POINTS = 1 << 22
-# The real operations in a complex one. Comparing, converting and changing a sign are free.
-_ARITHMETIC = dict.fromkeys(ELEMENTARY | {"add", "subtract", "sqrt", "reciprocal", "square"}, 2)
-_ARITHMETIC |= dict.fromkeys(("multiply", "product", "divide"), 6)
 
 # All the iterations that reach a node are counted at once: each symbol and each count has one element for each.
 _Values = NDArray[Any]
@@ -163,7 +160,7 @@ class _Counter:
                         yield key, np.bincount(chosen, numbers, points.size)
             case nodes.Counted():
                 yield from self._scope(node, points)
-            case nodes.Tasklet() | LibraryNode():
+            case nodes.Tasklet() | LibraryCall():
                 yield from self._arithmetic(node, points)
                 for memlet in (*node.inputs, *node.outputs):
                     if memlet.container in self.visible:
@@ -187,12 +184,11 @@ class _Counter:
                 np.maximum.at(largest, owners, numbers)
                 yield key, largest
 
-    def _arithmetic(self, node: nodes.Tasklet | LibraryNode, points: _Points) -> Iterator[tuple[_Arithmetic, _Values]]:
-        if isinstance(node, LibraryNode):
-            if (dtype := self.sdfg.data[node.outputs[0].container].dtype).kind in "fc":
-                # An addition goes with each multiplication, and a symmetric product needs only half of them.
-                each = (1.0 if isinstance(node, Syrk) else 2.0) * (4 if dtype.kind == "c" else 1)
-                yield _Arithmetic(dtype, node.symbols, node.reads), each * points.index(node.work)
+    def _arithmetic(self, node: nodes.Tasklet | LibraryCall, points: _Points) -> Iterator[tuple[_Arithmetic, _Values]]:
+        if isinstance(node, LibraryCall):
+            dtype = self.sdfg.data[node.outputs[0].container].dtype
+            if dtype.kind in "fc":
+                yield _Arithmetic(dtype, node.symbols, node.reads), points.index(node.flops(self.sdfg.data))
             return
         found = [(node.wcr, _Arithmetic(node.value.dtype, node.symbols, node.reads))]
         for part in node.value.walk():
@@ -200,8 +196,8 @@ class _Counter:
                 reads = frozenset(memlet.container for memlet in part.reads)
                 found.append((part.name, _Arithmetic(part.dtype, part.symbols, reads)))
         for name, key in found:
-            if name in _ARITHMETIC and key.dtype.kind in "fc":
-                yield key, np.full(points.size, float(_ARITHMETIC[name] if key.dtype.kind == "c" else 1))
+            if name in ARITHMETIC and key.dtype.kind in "fc":
+                yield key, np.full(points.size, float(ARITHMETIC[name] if key.dtype.kind == "c" else 1))
 
 
 def _assign(node: nodes.Assign, points: _Points) -> None:
@@ -221,7 +217,7 @@ def _steering(body: nodes.Body) -> set[str]:
                 symbols |= node.condition.symbols
             case nodes.Assign() if node.symbol in symbols:
                 symbols |= node.value.symbols
-            case LibraryNode():
+            case LibraryCall():
                 symbols |= {name for memlet in (*node.inputs, *node.outputs) for name in memlet.volume.symbols}
     return symbols
 
