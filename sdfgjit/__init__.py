@@ -35,7 +35,7 @@ __all__ = [
 # Imported at first use, since SymPy alone would double the time to start.
 _HOMES = {
     "InterstateEdge": "handbuilt.program",
-    "LibraryNode": "extension.library_node",
+    "LibraryNode": "ops.definition",
     "Memlet": "handbuilt.memlets",
     "NativeCode": "ir.devices",
     "SDFGBuilder": "handbuilt.program",
@@ -45,11 +45,11 @@ _HOMES = {
 if _TYPE_CHECKING:
     from sdfgjit import nodes, stencils, transformations
     from sdfgjit import onnx as onnx
-    from sdfgjit.extension.library_node import LibraryNode
     from sdfgjit.handbuilt.memlets import Memlet
     from sdfgjit.handbuilt.program import InterstateEdge, SDFGBuilder
     from sdfgjit.ir.devices import NativeCode
     from sdfgjit.ir.symbolic import symbol
+    from sdfgjit.ops.definition import LibraryNode
 else:  # A type checker would take this to mean that every name exists.
 
     def __getattr__(name: str) -> object:

@@ -8,17 +8,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from sdfgjit.errors import DeviceUnavailable
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.nodes import Invocation
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.plugin import Backend, CpuBackend, Optimized, Request, build
 from sdfgjit_cuda.devices import current_device
+from sdfgjit_cuda.devices.windows import has_dlpack_on_gpu
 from sdfgjit_cuda.runtime.headers import foreign_header
 from sdfgjit_cuda.runtime.program import DeviceImage, DeviceProgram
-
-# DLPack's kDLCUDA and kDLCUDAManaged.
-_DLPACK_CUDA_DEVICES = (2, 13)
 
 
 class CudaBackend(Backend):
@@ -68,10 +65,7 @@ class CudaBackend(Backend):
         return report.describe(optimized.sdfg, symbols)
 
     def availability(self) -> str:
-        try:
-            return current_device().architecture
-        except DeviceUnavailable as error:
-            return str(error).splitlines()[0]
+        return current_device().architecture
 
     def check(self) -> None:
         current_device()
@@ -79,7 +73,7 @@ class CudaBackend(Backend):
     def recognizes(self, value: Any) -> bool:
         if hasattr(type(value), "__cuda_array_interface__"):
             return hasattr(value, "__cuda_array_interface__")  # The property raises for a tensor on the CPU.
-        return value.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+        return has_dlpack_on_gpu(value)
 
     def header(self, array: Any) -> NDArray[Any]:
         return foreign_header(current_device(), array)

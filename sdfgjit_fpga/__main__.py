@@ -28,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(options: argparse.Namespace, cache: Bitstreams) -> Iterator[str]:
+    """Carry out a command, and yield the lines to print."""
     names = sorted({cache.resolve(each) for each in getattr(options, "names", ())}) or cache.names()
     match options.command:
         case "list":

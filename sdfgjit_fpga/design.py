@@ -32,7 +32,7 @@ class Number(NamedTuple):
 
 @dataclass(frozen=True)
 class Signature:
-    """`extern "C" void name(ports..., numbers...)`, which is defined in the file `name.cpp`."""
+    """A kernel's parameters: `extern "C" void name(ports..., numbers...)`, which is defined in the file `name.cpp`."""
 
     name: str
     ports: tuple[Port, ...]
@@ -41,13 +41,18 @@ class Signature:
 
 @dataclass(frozen=True)
 class Design:
+    """The source of a program's kernels, from which one bitstream is built."""
+
     # The kernels, and the headers that they include besides <hls_stream.h>, by file name.
     sources: Mapping[str, str]
     kernels: tuple[Signature, ...]
 
 
 class Buffer(NamedTuple):
-    """`fill` writes a launch's input into a buffer's bytes, and `drain` takes its output. Either may be missing."""
+    """The memory of one array during a launch.
+
+    `fill` writes the input into the buffer's bytes, and `drain` takes the output. Either may be missing.
+    """
 
     size: int
     fill: Callable[[NDArray[np.uint8]], None] | None = None
@@ -55,6 +60,7 @@ class Buffer(NamedTuple):
 
 
 class Loaded(Protocol):
+    """A design that is ready to run, on a board or in the simulator."""
+
     def run(self, kernel: int, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> None:
-        """Launch, and wait for the end. It may be called from several threads."""
-        ...
+        """Launch a kernel, and wait for its end. It may be called from several threads."""

@@ -44,7 +44,10 @@ class Copy(NamedTuple):
 
 @dataclass(frozen=True)
 class Launch:
-    """It takes the arrays, then the bytes of each scratch buffer, then the numbers. It gives the scalar results."""
+    """The callback by which the host program runs one kernel.
+
+    It takes the arrays, then the bytes of each scratch buffer, then the numbers. It returns the scalar results.
+    """
 
     hardware: Hardware
     kernel: int
@@ -56,7 +59,8 @@ class Launch:
         count, results = len(self.copies), np.zeros(RESULT_BYTES * len(self.results), np.uint8)
         buffers = [*map(_buffer, arguments, self.copies)]
         buffers += (Buffer(_padded(size)) for size in arguments[count : count + self.scratch_count])
-        buffers += [_buffer(results, Copy((0,), False, True))] * bool(self.results)
+        if self.results:
+            buffers.append(_buffer(results, Copy((0,), goes_in=False, comes_back=True)))
         types = (number.dtype.type for number in self.hardware.design.kernels[self.kernel].numbers)
         numbers = [kind(value) for kind, value in zip(types, arguments[count + self.scratch_count :], strict=True)]
         self.hardware.loaded().run(self.kernel, buffers, numbers)
@@ -64,14 +68,17 @@ class Launch:
 
 
 def are_apart(*pairs: NDArray[Any]) -> tuple[bool]:
+    """Return whether no array at an even position may overlap the one after it."""
     return (not any(map(np.may_share_memory, pairs[::2], pairs[1::2])),)
 
 
 def _padded(size: int) -> int:
+    """Return a size in bytes rounded up to whole words of a port, and to at least one."""
     return max(-(-size // PORT_BYTES), 1) * PORT_BYTES
 
 
 def _buffer(array: NDArray[Any], copy: Copy) -> Buffer:
+    """Return the buffer that holds an array densely on the device."""
     array = array.transpose(copy.order)
 
     def on_device(memory: NDArray[np.uint8]) -> NDArray[Any]:

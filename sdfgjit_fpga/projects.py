@@ -6,15 +6,17 @@ from pathlib import Path
 
 
 def write_project(files: Mapping[str, str], folder: str | os.PathLike[str]) -> Path:
-    """`files` are what `generate_code` gives. A file that differs from the one in the folder replaces nothing."""
+    """Write the `files` that `generate_code` has given to a folder, and return it.
+
+    If the folder has a different file under one of the names, nothing is written.
+    """
     target, contents = Path(folder), {name: text.encode() for name, text in files.items()}
     if "link.cfg" not in files:
         raise ValueError('these files are not an FPGA project; generate them with target="fpga"')
     for name, content in contents.items():
         if (target / name).exists() and (target / name).read_bytes() != content:
-            raise FileExistsError(
-                f"{target / name} exists and may have been edited; remove it, or choose another folder"
-            )
+            remedy = "remove it, or choose another folder"
+            raise FileExistsError(f"{target / name} exists and may have been edited; {remedy}")
     target.mkdir(parents=True, exist_ok=True)
     for name, content in contents.items():
         (target / name).write_bytes(content)

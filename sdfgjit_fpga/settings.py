@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, fields
 
 @dataclass(frozen=True)
 class Settings:
+    """The `target_options` of the FPGA target, checked and with their defaults."""
+
     platform: str | None = field(default_factory=lambda: os.environ.get("SDFGJIT_FPGA_PLATFORM"))
     clock_mhz: int = 300
     # The elements that a processing element takes in a cycle.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from sdfgjit_mpi.runtime.handles import world
 from sdfgjit_mpi.runtime.memory import reserve
 from sdfgjit_mpi.runtime.votes import spread_call
 
+# Every DistributedArray, by the address and shape of its whole, so that a result can be told to be one.
 _by_address: weakref.WeakValueDictionary[tuple[int, tuple[int, ...]], DistributedArray] = weakref.WeakValueDictionary()
 
 
@@ -33,7 +36,7 @@ class DistributedArray:
     _loans: Loans
 
     def __init__(self, block: ArrayLike) -> None:
-        """The ranks' blocks, one after the other. They are copied, and rows move so that the shares are even."""
+        """Join the ranks' blocks, one after the other. They are copied, and rows move so that the shares are even."""
         block = np.asarray(block, order="C")
         found = world().allgather((block.shape, block.dtype))
         if any(not shape or (shape[1:], dtype) != (block.shape[1:], block.dtype) for shape, dtype in found):
@@ -42,13 +45,14 @@ class DistributedArray:
         given = np.cumsum([0, *(shape[0] for shape, _ in found)])
         self._hold(_zeros((given[-1], *block.shape[1:]), block.dtype))
         wanted, rank = _boundaries(given[-1]), world().rank
-        sent, received = np.clip(wanted - given[rank], 0, len(block)), np.clip(given - wanted[rank], 0, len(self.local))
-        with _Rows(block) as row:
-            world().Alltoallv(row.message(block, sent), row.message(self.local, received))
+        sent = np.clip(wanted - given[rank], 0, len(block))
+        received = np.clip(given - wanted[rank], 0, len(self.local))
+        with _row_datatype(block) as row:
+            world().Alltoallv(_message(block, sent, row), _message(self.local, received, row))
 
     @staticmethod
     def zeros(shape: int | Iterable[int], dtype: DTypeLike = float) -> DistributedArray:
-        """Fill it through `local`, and no rank ever has more than its share."""
+        """Return an array of zeros. Fill it through `local`, and no rank ever has more than its share."""
         made: DistributedArray = adopt(_zeros(shape if isinstance(shape, Iterable) else (shape,), np.dtype(dtype)))[0]
         return made
 
@@ -72,14 +76,17 @@ class DistributedArray:
 
     @property
     def local(self) -> NDArray[Any]:
-        """A view of those rows. It is read-only while a NumPy array of the whole is kept, which would miss a store."""
+        """A view of this rank's rows.
+
+        It is read-only while a NumPy array of the whole is kept, which would miss a store.
+        """
         block = self._whole[self.rows]
         if not spread_call.depth and any(loan.is_kept for loan in self._loans):
             block.flags.writeable = False
         return block
 
     def gather(self) -> NDArray[Any]:
-        """A copy of the whole array, on every rank."""
+        """Return a copy of the whole array, on every rank."""
         whole = np.empty(self.shape, self.dtype)
         whole[self.rows] = self.local
         complete(whole)
@@ -126,7 +133,7 @@ class Loans(weakref.WeakSet[Loan]):
 
 
 def lend(array: DistributedArray) -> NDArray[Any]:
-    """A NumPy array of the whole, on a new loan."""
+    """Return a NumPy array of the whole, on a new loan."""
     whole = array._whole
     return view(Loan(array), whole.ctypes.data, whole.dtype, whole.shape, whole.strides, True)
 
@@ -136,6 +143,7 @@ def loans_of(array: DistributedArray) -> Loans:
 
 
 def lender_of(array: NDArray[Any]) -> DistributedArray | None:
+    """Return the DistributedArray that a NumPy array is on loan from, or None."""
     base: Any = array
     while isinstance(base, np.ndarray):
         base = base.base
@@ -143,11 +151,12 @@ def lender_of(array: NDArray[Any]) -> DistributedArray | None:
 
 
 def whole_of(array: DistributedArray) -> NDArray[Any]:
+    """Return the array of the full shape, of which only this rank's rows are up to date."""
     return array._whole
 
 
 def adopt(whole: NDArray[Any] | None) -> tuple[Any]:
-    """The one object for an array whose own rows are up to date on each rank."""
+    """Return, in a tuple, the one DistributedArray for an array whose own rows are up to date on each rank."""
     if whole is None:  # It is there only on another path.
         return (None,)
     if (array := _by_address.get((whole.ctypes.data, whole.shape))) is None:
@@ -157,13 +166,14 @@ def adopt(whole: NDArray[Any] | None) -> tuple[Any]:
 
 
 def recognize(array: NDArray[Any] | None) -> tuple[Any]:
-    """The DistributedArray that this is the whole of, or else the array itself."""
+    """Return, in a tuple, the DistributedArray that this is the whole of, or else the array itself."""
     known = None if array is None else _by_address.get((array.ctypes.data, array.shape))
     is_same = array is not None and known is not None and array.flags.c_contiguous and array.dtype == known.dtype
     return (known if is_same else array,)
 
 
 def recognize_unless_view(array: NDArray[Any] | None) -> tuple[Any]:
+    """Like `recognize`, but raise TypeError for a part of a DistributedArray."""
     (found,) = recognize(array)
     if isinstance(found, np.ndarray) and any(np.may_share_memory(found, each._whole) for each in _by_address.values()):
         raise TypeError("a function cannot return a view of a DistributedArray; return a copy")
@@ -171,9 +181,9 @@ def recognize_unless_view(array: NDArray[Any] | None) -> tuple[Any]:
 
 
 def complete(whole: NDArray[Any]) -> None:
-    """Gives every rank the other ranks' rows of a C array."""
-    with _Rows(whole) as row:
-        world().Allgatherv(MPI.IN_PLACE, row.message(whole, _boundaries(len(whole))))
+    """Give every rank the other ranks' rows of a C array."""
+    with _row_datatype(whole) as row:
+        world().Allgatherv(MPI.IN_PLACE, _message(whole, _boundaries(len(whole)), row))
 
 
 def _zeros(shape: Iterable[int], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -186,20 +196,20 @@ def _zeros(shape: Iterable[int], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _boundaries(extent: int) -> NDArray[np.int64]:
+    """Return the first row of each rank, and then the extent."""
     return np.arange(world().size + 1) * extent // world().size
 
 
-class _Rows:
-    """A datatype for one row, in which counts stay small."""
+@contextmanager
+def _row_datatype(array: NDArray[Any]) -> Iterator[MPI.Datatype]:
+    """Give a datatype for one row of a C array, in which counts stay small."""
+    datatype = MPI.BYTE.Create_contiguous(array.itemsize * math.prod(array.shape[1:])).Commit()
+    try:
+        yield datatype
+    finally:
+        datatype.Free()
 
-    def __init__(self, array: NDArray[Any]) -> None:
-        self._datatype = MPI.BYTE.Create_contiguous(array.itemsize * int(np.prod(array.shape[1:]))).Commit()
 
-    def __enter__(self) -> _Rows:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._datatype.Free()
-
-    def message(self, array: NDArray[Any], boundaries: NDArray[Any]) -> Any:
-        return [array, np.diff(boundaries), boundaries[:-1], self._datatype]
+def _message(array: NDArray[Any], boundaries: NDArray[Any], row: MPI.Datatype) -> Any:
+    """Return the buffer of a vector collective in which each rank has the rows between two boundaries."""
+    return [array, np.diff(boundaries), boundaries[:-1], row]

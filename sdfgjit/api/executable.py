@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
-from sdfgjit.frontend.boundary.fingerprint import strided_layout
+from sdfgjit.frontend.introspection.classes import strided_layout
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, Lifetime, Scalar
 from sdfgjit.ir.expr import Expr

@@ -18,7 +18,7 @@ from sdfgjit.dispatch.signals import stop_if_interrupted
 from sdfgjit.extension.context import expanding_for
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.extension import Extension
+from sdfgjit.ops.definition import Extension
 from sdfgjit.passes.debugging import bypasses_cache
 from sdfgjit.targets.interface import Optimized, Request, Runnable
 

@@ -158,7 +158,7 @@ class Dispatcher(Generic[P, R]):
         self._threads = self._threads or default_threads()
         outcome = member.program([source(arguments) for source in traced.sources.values()], self._threads)
         if not isinstance(outcome, Failed):
-            result = traced.recipes[outcome.exit](*outcome.values)
+            result = traced.result_builders[outcome.exit](*outcome.values)
             return self._recover(overloads, member, result) if type(result) is Resumption else result
         failure, _, condition = outcome.site
         if failure.outcome is Outcome.GUARD:

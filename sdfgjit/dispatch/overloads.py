@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sdfgjit.dispatch.specialization import Specialization
-from sdfgjit.frontend.boundary.fingerprint import fingerprint, is_container
+from sdfgjit.frontend.boundary.fingerprint import fingerprint
 from sdfgjit.frontend.boundary.guards import Assumptions
+from sdfgjit.frontend.introspection.classes import is_container
 
 MOST_SPECIALIZATIONS = 128
 _MOST_OVERLOAD_SETS = 2 * MOST_SPECIALIZATIONS

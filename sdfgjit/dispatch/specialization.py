@@ -14,7 +14,6 @@ from sdfgjit.extension.context import expanding_for
 from sdfgjit.frontend.tracer import Trace
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.targets.interface import CPU, Backend, Request, Runnable
-from sdfgjit.targets.registry import backend_for
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,8 @@ def request_for(traced: Trace, options: Options) -> Request:
 
 def _backend_of(traced: Trace, options: Options) -> Backend:
     """Return the user's target, or else the one that the arrays belong to, or else the CPU."""
-    homes = {path: backend_for(home) for path, home in traced.homes.items()}
-    backend = options.backend or next(iter(homes.values()), CpuBackend())
-    for path, home in homes.items():
+    backend = options.backend or next(iter(traced.homes.values()), CpuBackend())
+    for path, home in traced.homes.items():
         if home.name != backend.name:
             remedy = "leave the target out, or copy the array to a NumPy array"
             raise UnsupportedError(f"`{path}`, which is {home.array_place}, for the target {backend.name!r}", remedy)

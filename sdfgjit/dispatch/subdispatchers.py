@@ -17,7 +17,7 @@ from sdfgjit.frontend.syntax.trees import call, function_definition, instantiate
 
 _MOST_KEPT = 64
 # A call through Python takes several of its frames, which count towards the recursion limit.
-_DEEPEST_APART = 12
+_DEEPEST_NESTING = 12
 
 
 class Subdispatchers:
@@ -25,7 +25,7 @@ class Subdispatchers:
 
     def __init__(self, compiled: Callable[[FunctionType, Subdispatchers], Callable[..., Any]]) -> None:
         """`compiled` makes a dispatcher for a function. A call of that may return a resumption in place of a result."""
-        self.feedback = Feedback(self._run_apart)
+        self.feedback = Feedback(self._run_separately)
         self._compiled = compiled
         self._nesting = threading.local()
         self._kept: dict[tuple[CodeType, int], Callable[..., Any]] = {}
@@ -40,14 +40,14 @@ class Subdispatchers:
             return self._entry(caller)(function, *arguments)
         return self._entry(function)(*arguments)
 
-    def _run_apart(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _run_separately(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Call a helper that is compiled by itself. Compiled code calls this as a callback."""
         if isinstance(function, MethodType):
             function, args = function.__func__, (function.__self__, *args)
         function = stand_in(function) or function
         depth = getattr(self._nesting, "depth", 0)
         # One that has cells is a new function each time, which would be compiled again.
-        if _has_cells(function) or depth >= _DEEPEST_APART:
+        if _has_cells(function) or depth >= _DEEPEST_NESTING:
             return function(*args, **kwargs)
         self._nesting.depth = depth + 1
         try:

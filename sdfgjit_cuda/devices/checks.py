@@ -1,6 +1,7 @@
 """The checks of arguments that both devices make, so that what passes under emulation passes on a GPU."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,31 +27,33 @@ _ROUTINE_TYPES: dict[str, tuple[type, ...]] = {"f": (str,), "i": (int,), "s": (i
 
 
 def parameter_types(kernel: str, signature: str) -> list[type]:
+    """Return the Python type that each parameter of a kernel is given as."""
     if set(signature) - set(_KERNEL_TYPES):
         raise ValueError(f"the signature {signature!r} of kernel `{kernel}` has letters other than p, q and d")
     return [_KERNEL_TYPES[letter] for letter in signature]
 
 
-def argument_error(kernel: str, types: Sequence[type], arguments: Sequence[object]) -> TypeError:
-    if len(arguments) != len(types):
-        return TypeError(f"kernel `{kernel}` takes {len(types)} arguments, not {len(arguments)}")
-    i = next(i for i, argument in enumerate(arguments) if type(argument) is not types[i])
-    return TypeError(f"argument {i} of kernel `{kernel}` must be a Python {types[i].__name__}, not {arguments[i]!r}")
-
-
-def check_shape(kernel: str, blocks: int, x: int, y: int, most_threads: int = MOST_THREADS) -> None:
-    """CuPy would launch one block or thread in place of none."""
+def check_launch(
+    kernel: str, types: list[type], most_threads: int, shape: Sequence[int], arguments: Sequence[Any]
+) -> None:
+    """Raise unless CUDA allows the shape, and the arguments have the `types`. CuPy checks neither."""
+    blocks, x, y = shape
     if not type(blocks) is type(x) is type(y) is int:
-        raise TypeError(f"the launch shape of kernel `{kernel}` must be Python ints, not {(blocks, x, y)!r}")
+        raise TypeError(f"the launch shape of kernel `{kernel}` must be Python ints, not {shape!r}")
     if not (0 < blocks <= MOST_BLOCKS and x > 0 and 0 < x * y <= most_threads):
         raise ValueError(
             f"kernel `{kernel}` cannot be launched with {blocks} blocks of {x} x {y} threads: "
             f"it takes 1 to {MOST_BLOCKS} blocks of 1 to {most_threads} threads"
         )
+    if list(map(type, arguments)) != types:
+        if len(arguments) != len(types):
+            raise TypeError(f"kernel `{kernel}` takes {len(types)} arguments, not {len(arguments)}")
+        i = next(i for i, argument in enumerate(arguments) if type(argument) is not types[i])
+        raise TypeError(f"argument {i} of kernel `{kernel}` must be a Python {types[i].__name__}, not {arguments[i]!r}")
 
 
 def check_routine(name: str, arguments: Sequence[RoutineArgument]) -> str:
-    """Returns the letters of the routine's parameters."""
+    """Raise unless the arguments suit a BLAS or LAPACK routine, and return the letters of its parameters."""
     if name[:1] not in PRECISIONS or name[1:] not in ROUTINES:
         raise LookupError(f"a device has no routine named {name!r}")
     letters = ROUTINES[name[1:]]
@@ -62,16 +65,14 @@ def check_routine(name: str, arguments: Sequence[RoutineArgument]) -> str:
             raise TypeError(f"argument {i} of {name} cannot be {argument!r}")
         if letter == "i" and isinstance(argument, int) and not -(2**31) <= argument < 2**31:
             raise OverflowError(f"argument {i} of {name} does not fit in 32 bits: {argument}")
-        if letter == "f" and argument not in (flags := _flags(name, i)):
+        flags = ("L", "U") if i == 0 and name[1:] in ("syrk", "potrf") else ("N", "T", "C")
+        if letter == "f" and argument not in flags:
             raise ValueError(f"argument {i} of {name} must be one of {flags}, not {argument!r}")
     return letters
 
 
-def _flags(name: str, position: int) -> tuple[str, ...]:
-    return ("L", "U") if position == 0 and name[1:] in ("syrk", "potrf") else ("N", "T", "C")
-
-
 def check_host_bytes(array: NDArray[np.uint8], written: bool) -> None:
+    """Raise unless the array can be the host's side of a copy."""
     if not isinstance(array, np.ndarray) or array.dtype != np.uint8 or not array.flags.c_contiguous:
         raise TypeError("the host's side of a copy must be a contiguous NumPy array of uint8")
     if written and not array.flags.writeable:

@@ -22,7 +22,7 @@ _NOT_FOUND = 500  # CUDA_ERROR_NOT_FOUND
 
 
 def gpu_chooser() -> Callable[[], Device]:
-    """What it returns gives the same device whenever the same GPU is current. Both raise DeviceUnavailable."""
+    """Return a function that gives the current GPU, as the same object each time. Both raise DeviceUnavailable."""
     cupy = cupy_with_gpu()
     current_number = cupy.cuda.runtime.getDevice
     gpus: dict[int, Gpu] = {}
@@ -35,11 +35,15 @@ def gpu_chooser() -> Callable[[], Device]:
 
 
 class _Capture(NamedTuple):
+    """A recording of launches: its private stream, and the memory that was dropped meanwhile."""
+
     stream: Any
     dropped: list[Any]
 
 
 class _Allocation:
+    """Memory from CuPy's allocator, which outlives any recording that is under way when it is dropped."""
+
     __slots__ = ("__weakref__", "_captures", "_memory", "ptr")
 
     def __init__(self, memory: Any, captures: dict[int, _Capture]) -> None:
@@ -53,7 +57,7 @@ class _Allocation:
 
 
 class Gpu:
-    """It may be used only while its GPU is the current one."""
+    """One GPU. It may be used only while that GPU is the current one."""
 
     def __init__(self, cupy: Any, number: int) -> None:
         self._cupy, self._number = cupy, number
@@ -77,7 +81,8 @@ class Gpu:
     def load(self, binary: bytes) -> "_Module":
         with tempfile.TemporaryDirectory() as folder:
             # CuPy remembers modules by their paths, so a path must never stand for two binaries.
-            (path := Path(folder, f"{hashlib.sha256(binary).hexdigest()}.cubin")).write_bytes(binary)
+            path = Path(folder, f"{hashlib.sha256(binary).hexdigest()}.cubin")
+            path.write_bytes(binary)
             # A RawModule reads its file only when it is used, and again after `cupy.clear_memo()`.
             loaded = self._cupy.RawModule(path=str(path)).module
         return _Module(self._cupy.cuda.driver, loaded, self._captures)
@@ -112,9 +117,10 @@ class Gpu:
         call_routine(self._cupy.cuda, name, checks.check_routine(name, arguments), arguments)
 
     def begin_capture(self) -> None:
-        """The default stream cannot be captured, so a private one records.
+        """Start recording on a private stream, since the default stream cannot be captured.
 
-        Nothing ever runs on it. The current stream stays current, gets the replays, and so orders them by itself.
+        Nothing ever runs on the private one. The current stream stays current, gets the replays, and so orders them by
+        itself.
         """
         self._refuse_in_capture("begin a capture")
         # Capturing a blocking stream would make the default stream unusable in every thread.
@@ -152,6 +158,8 @@ class Gpu:
 
 
 class _Module:
+    """A cubin that CuPy has loaded."""
+
     def __init__(self, driver: Any, module: Any, captures: dict[int, _Capture]) -> None:
         self._driver, self._module, self._captures = driver, module, captures
 
@@ -167,9 +175,7 @@ class _Module:
         most_threads = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.ptr)
 
         def launch(blocks: int, x: int, y: int, *arguments: Any) -> None:
-            checks.check_shape(name, blocks, x, y, most_threads)
-            if list(map(type, arguments)) != types:
-                raise checks.argument_error(name, types, arguments)
+            checks.check_launch(name, types, most_threads, (blocks, x, y), arguments)
             capture = captures.get(get_ident())
             # CuPy passes an int as a long long, which has the bytes of a pointer too, and a float as a double.
             function((blocks,), (x, y), arguments, stream=capture.stream if capture else None)

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sdfgjit_cuda.devices.interface import Window
-from sdfgjit_cuda.devices.windows import described_window, extent
-
-_DLPACK_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+from sdfgjit_cuda.devices.windows import described_window, extent, has_dlpack_on_gpu
 
 
 def gpu_window(cupy: Any, gpu: int, array: Any) -> Window:
+    """Return the window of any library's array, and have the current stream wait for the work on it."""
     if not isinstance(array, cupy.ndarray):
-        description, has_dlpack = getattr(array, "__cuda_array_interface__", None), _has_dlpack_on_gpu(array)
+        description, has_dlpack = getattr(array, "__cuda_array_interface__", None), has_dlpack_on_gpu(array)
         # JAX and PyTorch have both protocols, but only their DLPack orders the work.
         if description is not None and (_tells_stream(description) or not has_dlpack):
             window = described_window(array, description)
@@ -28,7 +27,7 @@ def gpu_window(cupy: Any, gpu: int, array: Any) -> Window:
 
 
 def hand_back(cupy: Any, arrays: Sequence[Any]) -> None:
-    """Makes the producers' streams wait for the current one. Where one is not known, the host has to wait instead."""
+    """Make the producers' streams wait for the current one. Where one is not known, the host has to wait instead."""
     foreign = (each for each in arrays if not isinstance(each, cupy.ndarray))
     if not (producers := {getattr(each, "__cuda_array_interface__", {}).get("stream") for each in foreign}):
         return
@@ -43,31 +42,32 @@ def hand_back(cupy: Any, arrays: Sequence[Any]) -> None:
 
 
 def wrapped_array(cupy: Any, gpu: int, window: Window) -> Any:
+    """Return a CuPy array over a window."""
     start, size = extent(window)
     first = memory_pointer(cupy, gpu, start, size, window.owner) + (window.address - start)
     return cupy.ndarray(window.shape, window.dtype, first, window.strides)
 
 
 def memory_pointer(cupy: Any, gpu: int, address: int, size: int, owner: object) -> Any:
+    """Return CuPy's pointer to memory that `owner` keeps alive."""
     return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, size, owner, gpu), 0)
 
 
-def _has_dlpack_on_gpu(array: Any) -> bool:
-    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_DEVICES
-
-
 def _tells_stream(description: Mapping[str, Any]) -> bool:
-    """From version 3 on, an interface without a stream says that no work is pending. Before, it says nothing."""
+    """Return whether a CUDA array interface says what work is pending.
+
+    From version 3 on, one without a stream says that there is none. Before, it says nothing.
+    """
     return description.get("stream") is not None or description.get("version", 0) >= 3
 
 
 def _number_of(cuda: Any, stream: Any) -> int:
-    """A stream as the interface names it."""
+    """Return a stream's number in the CUDA array interface."""
     return int(stream.ptr or cuda.runtime.streamLegacy)
 
 
 def _follow(cuda: Any, description: Mapping[str, Any]) -> None:
-    """`cupy.asarray` would make the host wait, and not just the stream."""
+    """Make the current stream wait for an array's producer. `cupy.asarray` would make the host wait too."""
     current, producer = cuda.get_current_stream(), description.get("stream")
     if not _tells_stream(description):
         cuda.runtime.deviceSynchronize()
@@ -78,6 +78,7 @@ def _follow(cuda: Any, description: Mapping[str, Any]) -> None:
 
 
 def _check_address(runtime: Any, gpu: int, address: int) -> None:
+    """Raise ValueError unless the current GPU can reach the address."""
     attributes = runtime.pointerGetAttributes(address)
     if attributes.type == runtime.memoryTypeUnregistered:
         raise ValueError(f"the array is at {address:#x}, which is not device memory")

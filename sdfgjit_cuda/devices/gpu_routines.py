@@ -19,6 +19,7 @@ _INFO_BYTES = 4
 
 
 def call_routine(cuda: Any, name: str, letters: str, arguments: Sequence[RoutineArgument]) -> None:
+    """Queue a routine whose arguments are checked. `letters` are those of `checks.ROUTINES`."""
     factors = []  # Kept until the call is over.
     values: list[Any] = []
     for letter, argument in zip(letters, arguments, strict=True):
@@ -56,7 +57,10 @@ def _blas(cuda: Any, name: str, values: Sequence[int]) -> None:
 def _solve(
     cuda: Any, prefix: str, n: int, columns: int, a: int, lda: int, pivots: int, b: int, ldb: int, info: int
 ) -> None:
-    """Unlike LAPACK it overwrites `b` even if `a` is singular, since the host does not wait for `info`."""
+    """Queue `gesv`.
+
+    Unlike LAPACK it overwrites `b` even if `a` is singular, since the host does not wait for `info`.
+    """
     cusolver, handle = _solver(cuda, info)
     if n:
         work = _workspace(cuda, prefix, getattr(cusolver, f"{prefix}getrf_bufferSize")(handle, n, n, a, lda))
@@ -76,7 +80,7 @@ def _cholesky(cuda: Any, prefix: str, triangle: int, n: int, a: int, lda: int, i
 
 
 def _solver(cuda: Any, info: int) -> tuple[Any, int]:
-    """Also clears `info`, which is all that there is to do for an empty matrix."""
+    """Return cuSOLVER and its handle, and clear `info`, which is all that there is to do for an empty matrix."""
     cusolver = _library(cuda, "cuSOLVER")
     cuda.runtime.memsetAsync(info, 0, _INFO_BYTES, cuda.get_current_stream().ptr)
     return cusolver, cuda.device.get_cusolver_handle()

@@ -11,7 +11,10 @@ _MOST_STAGED_BYTES, _MOST_STAGED_COPIES = 1 << 20, 256
 
 
 class Uploads:
-    """A small upload reads a private copy, which is kept until its stream has been waited for. A large one waits."""
+    """The uploads to one GPU that may still be under way.
+
+    A small upload reads a private copy, which is kept until its stream has been waited for. A large one waits.
+    """
 
     def __init__(self) -> None:
         self._lock = Lock()
@@ -19,7 +22,7 @@ class Uploads:
         self._staged_bytes = 0
 
     def start(self, target: Any, source: NDArray[np.uint8], stream: Any) -> None:
-        """`target` is a memory pointer of CuPy's, and `stream` is the current one."""
+        """Queue a copy to `target`, which is a memory pointer of CuPy's, on the current `stream`."""
         if source.size > _MOST_STAGED_BYTES:
             target.copy_from_host_async(source.ctypes.data, source.size)
             self.wait_for(stream)
@@ -35,7 +38,7 @@ class Uploads:
             self.wait_for(oldest)
 
     def wait_for(self, stream: Any) -> None:
-        """Waits for the stream's work, and lets go of the copies that it has read."""
+        """Wait for the stream's work, and let go of the copies that it has read."""
         with self._lock:
             done = [private for own, private in self._staged if own.ptr == stream.ptr]
         stream.synchronize()

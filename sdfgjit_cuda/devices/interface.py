@@ -26,6 +26,8 @@ class Memory(Protocol):
 
 
 class Pointer(NamedTuple):
+    """A device address, as an argument of a routine."""
+
     address: int
 
 
@@ -40,57 +42,56 @@ class Window(NamedTuple):
 
 
 class Module(Protocol):
-    def kernel(self, name: str, signature: str) -> Launcher:
-        """`signature` has a letter for each parameter: `p` a pointer, `q` a long long, `d` a double.
+    """A loaded binary."""
 
-        The first two are given as Python ints, the last as a float. Anything else raises TypeError.
-        A launch with no blocks, or with a shape that CUDA does not allow, raises ValueError.
+    def kernel(self, name: str, signature: str) -> Launcher:
+        """Return the launcher of a kernel.
+
+        `signature` has a letter for each parameter: `p` a pointer, `q` a long long, `d` a double. The first two are
+        given as Python ints, the last as a float. Anything else raises TypeError. A launch with no blocks, or with a
+        shape that CUDA does not allow, raises ValueError.
         """
-        ...
 
 
 class Device(Protocol):
+    """A GPU, or the emulator."""
+
     @property
     def architecture(self) -> str:
         """What `build` compiles for, with the compiler's version. It is part of the cache's key."""
-        ...
 
     def build(self, source: str, kernels: Sequence[str]) -> bytes:
-        """The binary of CUDA C++ text that defines these `extern "C"` kernels."""
-        ...
+        """Return the binary of CUDA C++ text that defines these `extern "C"` kernels."""
 
-    def load(self, binary: bytes) -> Module: ...
+    def load(self, binary: bytes) -> Module:
+        """Return the module for what `build` has returned."""
 
     def allocate(self, size: int) -> Memory:
-        """Raises MemoryError if there is no room."""
-        ...
+        """Return new device memory. Raises MemoryError if there is no room."""
 
     def upload(self, address: int, source: NDArray[np.uint8]) -> None:
-        """The caller may change `source` as soon as this returns."""
-        ...
+        """Queue a copy to device memory. The caller may change `source` as soon as this returns."""
 
-    def download(self, target: NDArray[np.uint8], address: int) -> None: ...
+    def download(self, target: NDArray[np.uint8], address: int) -> None:
+        """Wait for the queued work, and copy from device memory."""
 
     def routine(self, name: str, arguments: Sequence[str | int | float | complex | Pointer]) -> None:
-        """A BLAS or LAPACK routine, with its Fortran name and arguments: gemm, syrk, gemv, axpy, gesv or potrf."""
-        ...
+        """Queue a BLAS or LAPACK routine, by its Fortran name and arguments: gemm, syrk, gemv, axpy, gesv or potrf."""
 
     def begin_capture(self) -> None:
         """Record this thread's launches instead of queueing them. Meanwhile it may only launch and allocate."""
-        ...
 
     def end_capture(self, replays: int) -> None:
         """Queue what was recorded this many times, which may be none."""
-        ...
 
     def window(self, array: Any) -> Window:
-        """Of an object with the CUDA array interface or DLPack. Later work follows what is queued for the array."""
-        ...
+        """Return the window of an array with the CUDA array interface or DLPack.
+
+        Later work follows what is queued for the array.
+        """
 
     def hand_back(self, arrays: Sequence[Any]) -> None:
-        """The reverse of `window`: what the arrays' libraries do from now on follows the work that is queued."""
-        ...
+        """Have what the arrays' libraries do from now on follow the queued work. This is the reverse of `window`."""
 
     def array(self, window: Window) -> Any:
-        """The device's own kind of array, without a copy."""
-        ...
+        """Return the device's own kind of array over a window, without a copy."""

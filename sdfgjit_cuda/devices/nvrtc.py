@@ -17,7 +17,10 @@ OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--p
 
 
 class Usage(NamedTuple):
-    """Shared memory is per block, and the rest per thread. `spilled_bytes` counts the stores of spilled registers."""
+    """The resources of one kernel. Shared memory is per block, and the rest per thread.
+
+    `spilled_bytes` counts the stores of spilled registers.
+    """
 
     registers: int
     spilled_bytes: int
@@ -26,11 +29,14 @@ class Usage(NamedTuple):
 
 
 class Compiled(NamedTuple):
+    """A binary, and the resources of each of its kernels."""
+
     cubin: bytes
     usage: dict[str, Usage]
 
 
 def compile_cubin(source: str, architecture: str = "sm_90") -> Compiled:
+    """Compile CUDA C++ for an architecture. Raises BuildError with the compiler's log."""
     nvrtc = _bindings()
     options = [f"--gpu-architecture={architecture}", *OPTIONS, "--ptxas-options=-v"]
     options += [f"--include-path={folder}" for folder in include_folders()]
@@ -50,7 +56,7 @@ def compile_cubin(source: str, architecture: str = "sm_90") -> Compiled:
 
 @cache
 def version() -> tuple[int, int]:
-    """Raises DeviceUnavailable if CuPy or NVRTC is missing."""
+    """Return NVRTC's version. Raises DeviceUnavailable if CuPy or NVRTC is missing."""
     major, minor = _bindings().getVersion()
     return major, minor
 
@@ -61,7 +67,7 @@ def architectures() -> list[str]:
 
 @cache
 def include_folders() -> tuple[Path, ...]:
-    """The headers of NVIDIA's wheels, which match the wheel of NVRTC, and then those of an installed toolkit."""
+    """Return the header folders of NVIDIA's wheels, which match NVRTC's, and then those of an installed toolkit."""
     roots = [Path(entry, "nvidia", f"cu{version()[0]}") for entry in sys.path if entry]
     roots += [Path(os.environ[name]) for name in ("CUDA_PATH", "CUDA_HOME") if os.environ.get(name)]
     roots += [*Path(sys.prefix).glob("targets/*-linux"), Path("/usr/local/cuda")]
@@ -81,7 +87,7 @@ def _bindings() -> Any:
 
 
 def _usage(log: str) -> dict[str, Usage]:
-    """A kernel's part of the log includes the functions that it calls."""
+    """Return each kernel's resources from the log of ptxas. They include those of the functions that it calls."""
     parts = re.split(r"Compiling entry function '(\w+)'", log)[1:]
 
     def numbers(pattern: str, text: str) -> list[int]:

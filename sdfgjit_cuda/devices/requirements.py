@@ -12,12 +12,14 @@ _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
 
 
 def unavailable(problem: str, remedy: str) -> DeviceUnavailable:
+    """Return the error for something that is missing, with the emulator as a further remedy."""
     return DeviceUnavailable(
         f"{problem}\nRemedy: {remedy}, or set SDFGJIT_CUDA_EMULATE=1 to run the kernels slowly on the CPU"
     )
 
 
 def from_cupy(module: str) -> Any:
+    """Import a module of CuPy's. Raises DeviceUnavailable."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -27,6 +29,7 @@ def from_cupy(module: str) -> Any:
 
 
 def cupy_with_gpu() -> Any:
+    """Return the module `cupy`, once it is known to have a GPU. Raises DeviceUnavailable."""
     cupy = from_cupy("cupy")
     runtime = cupy.cuda.runtime
     try:
@@ -44,7 +47,7 @@ def cupy_with_gpu() -> Any:
 
 
 def _driver_error(version: int) -> DeviceUnavailable:
-    """`version` is that of the newest CUDA that the driver supports, or 0."""
+    """Return the error for an insufficient driver. `version` is the newest CUDA that it supports, or 0."""
     if not version:
         problem = "the CUDA target needs an NVIDIA GPU and its driver, and no driver is installed"
         return unavailable(problem, "install NVIDIA's driver on a machine with a GPU")

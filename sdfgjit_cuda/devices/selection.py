@@ -8,7 +8,7 @@ from sdfgjit_cuda.devices.interface import Device
 
 
 def current_device() -> Device:
-    """The emulator if `SDFGJIT_CUDA_EMULATE=1`, or else CuPy's current GPU. Raises DeviceUnavailable."""
+    """Return the emulator if `SDFGJIT_CUDA_EMULATE=1`, or else CuPy's current GPU. Raises DeviceUnavailable."""
     return _chooser(os.environ.get("SDFGJIT_CUDA_EMULATE") == "1")()
 
 

@@ -25,6 +25,7 @@ class Block:
 
     @staticmethod
     def allocate(device: Device, size: int, offset: int = 0) -> Block:
+        """Return a new block, which starts `offset` bytes past an aligned address."""
         # An atomic operation on a last byte takes its whole word, and NumPy takes no null pointer.
         memory = device.allocate(offset + size + (-(offset + size) % 8 if size else 8))
         return Block(memory, memory.ptr + offset, size)
@@ -47,10 +48,11 @@ class Unprinted(tuple[Any, ...]):
 
 
 def forget_headers(error: BaseException) -> None:
-    """Clears the locals of our own finished frames in the exception's tracebacks, so that none is printed."""
+    """Clear the locals of our own finished frames in the exception's tracebacks, so that no header is printed."""
     pending, seen = [error], set[int]()
     while pending:
-        if id(error := pending.pop()) not in seen:
+        error = pending.pop()
+        if id(error) not in seen:
             seen.add(id(error))
             pending += (each for each in (error.__cause__, error.__context__) if each is not None)
             for frame, _ in walk_tb(error.__traceback__):
@@ -60,10 +62,12 @@ def forget_headers(error: BaseException) -> None:
 
 
 def header(anchor: Any, address: int, like: NDArray[Any] | Window, is_writeable: bool = True) -> NDArray[Any]:
+    """Return an array at `address` with the layout of `like`, and with `anchor` as its base."""
     return view(anchor, address, like.dtype, like.shape, like.strides, is_writeable)
 
 
 def dense_header(device: Device, dtype: np.dtype[Any], shape: Sequence[int], order: Sequence[int]) -> NDArray[Any]:
+    """Allocate a dense array on the device, and return its header. `order` has the axes, slowest first."""
     strides, size = [0] * len(shape), dtype.itemsize
     for axis in reversed(order):
         strides[axis], size = size, size * shape[axis]
@@ -74,6 +78,7 @@ def dense_header(device: Device, dtype: np.dtype[Any], shape: Sequence[int], ord
 
 
 def foreign_header(device: Device, array: Any) -> NDArray[Any]:
+    """Return the header of another library's device array."""
     window = device.window(array)
     is_read_only = getattr(array, "__cuda_array_interface__", {"data": (0, False)})["data"][1]
     block = Block(window.owner, *extent(window), is_foreign=True) if window.address else Block.allocate(device, 0)
@@ -81,10 +86,18 @@ def foreign_header(device: Device, array: Any) -> NDArray[Any]:
 
 
 def anchored(array: NDArray[Any]) -> tuple[NDArray[Any], Anchor]:
-    """The header that an array is, or is a view of."""
+    """Return the header that an array is, or is a view of, and that header's anchor."""
     base: Any = array.base
     return (array, base) if isinstance(base, Anchor) else anchored(base)
 
 
+def downloaded(device: Device, address: int, size: int) -> NDArray[np.uint8]:
+    """Return a copy in host memory of so many bytes of the device's."""
+    content = np.empty(size, np.uint8)
+    device.download(content, address)
+    return content
+
+
 def window_of(array: NDArray[Any], owner: Any = None) -> Window:
+    """Return the address and layout of a header, or of any NumPy array."""
     return Window(owner, array.__array_interface__["data"][0], array.dtype, array.shape, array.strides)

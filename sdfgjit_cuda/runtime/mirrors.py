@@ -15,13 +15,17 @@ from numpy.typing import NDArray
 from sdfgjit.plugin import view
 from sdfgjit_cuda.devices.interface import Device, Window
 from sdfgjit_cuda.devices.windows import extent
-from sdfgjit_cuda.runtime.headers import Anchor, Block, anchored, header, window_of
+from sdfgjit_cuda.runtime.headers import Anchor, Block, anchored, downloaded, header, window_of
 
 _BYTE = np.dtype(np.uint8)
 
 
 class Mirror:
-    """`holder` gives an array that keeps the host's side alive, until Python has let go of that."""
+    """A range of host memory and its copy in a block of the device's, which lies `shift` bytes further on.
+
+    `holder` gives an array that keeps the host's side alive, until Python has let go of that. The mirror `is_loaded`
+    once the device works on it, and `is_stale` if the host's side may lack what the device has `written`.
+    """
 
     def __init__(self, block: Block, start: int, holder: Callable[[], NDArray[Any] | None]) -> None:
         self.block, self.start, self.holder = weakref.ref(block), start, holder
@@ -30,12 +34,15 @@ class Mirror:
         self.is_loaded = self.is_stale = False
 
     def bytes(self, start: int, size: int) -> NDArray[np.uint8]:
+        """Return a view of some bytes of the host's side."""
         holder = self.holder()
         assert holder is not None
         return view(holder, start, _BYTE, (size,), (1,), True)
 
 
 class Mirrors:
+    """All the mirrors of one call. A twin is one whose host side was made for an array that began on the device."""
+
     def __init__(self, device: Device) -> None:
         self._device = device
         self._mirrors: list[Mirror] = []
@@ -43,7 +50,7 @@ class Mirrors:
         self.has_written_back = False
 
     def of_arguments(self, arrays: Sequence[NDArray[Any]], with_bases: bool) -> list[NDArray[Any]]:
-        """Headers that overlap as the arrays do. Nothing is copied yet."""
+        """Return headers that overlap as the arrays do. Nothing is copied yet."""
         spans = [_span(array, with_bases) for array in arrays]
         groups: list[tuple[int, int, list[int]]] = []
         for position in sorted(range(len(arrays)), key=spans.__getitem__):
@@ -59,17 +66,15 @@ class Mirrors:
         return [headers[position] for position in range(len(arrays))]
 
     def of_result(self, array: NDArray[Any], is_written: bool) -> NDArray[Any]:
-        """The header for an array that a callback has given."""
+        """Return the header for an array that a callback has given, and load it."""
         start, stop = _span(array, with_base=False)
         self.sweep()
-        mirror = next(
-            (each for each in self._mirrors if max(start, each.start) < min(stop, each.start + each.size)), None
-        )
+        overlapping = (each for each in self._mirrors if max(start, each.start) < min(stop, each.start + each.size))
+        mirror = next(overlapping, None)
         if mirror is None:
             base = _base(array)
-            block, mirror = self._add(
-                *_span(array, with_base=True), weakref.ref(base) if base.flags.owndata else _strong(base)
-            )
+            holder = weakref.ref(base) if base.flags.owndata else _strong(base)
+            block, mirror = self._add(*_span(array, with_base=True), holder)
         elif start < mirror.start or stop > mirror.start + mirror.size or not (block := mirror.block()):  # type: ignore[assignment]
             raise RuntimeError("a callback's result partly overlaps another array, with which it shares no base")
         result = _mirrored(array, block, mirror, weakref.ref(array))
@@ -77,7 +82,7 @@ class Mirrors:
         return result
 
     def load(self, array: NDArray[Any], is_written: bool, is_overwritten: bool = False) -> None:
-        """From now on the device works on this header's elements."""
+        """Have the device work on this header's elements from now on. They are uploaded unless all are overwritten."""
         if mirror := self.mirror_of(array):
             if not (mirror.is_loaded or is_overwritten):
                 self._upload(mirror)
@@ -91,11 +96,11 @@ class Mirrors:
         return next((each for each in self._mirrors if each.block() is block and each.holder() is not None), None)
 
     def covers(self, address: int) -> bool:
-        """Whether a device address has a copy on the host."""
+        """Return whether a device address has a copy on the host."""
         return any(0 <= address - each.shift - each.start < each.size for each in self._mirrors)
 
     def on_host(self, array: NDArray[Any]) -> NDArray[Any]:
-        """The NumPy array for a header, with its present elements."""
+        """Return the NumPy array for a header, with its present elements."""
         whole, anchor = anchored(array)
         if (mirror := self.mirror_of(array)) and (base := mirror.holder()) is not None:
             self.write_back([mirror])
@@ -104,19 +109,16 @@ class Mirrors:
             base, mirror = self._twin(whole, anchor.block)
         window, own = window_of(array), window_of(base)
         address = window.address - mirror.shift
-        if type(base) is not np.ndarray or own[1:] != (address, *window[2:]):
-            return (
-                base
-                if array is whole and anchor.original() is base
-                else header(base, address, array, array.flags.writeable)
-            )
-        return base
+        is_alike = type(base) is np.ndarray and own[1:] == (address, *window[2:])
+        is_original = array is whole and anchor.original() is base
+        return base if is_alike or is_original else header(base, address, array, array.flags.writeable)
 
     def mark_stale(self) -> None:
         for mirror in self._mirrors:
             mirror.is_stale = True
 
     def write_back(self, mirrors: Iterable[Mirror] | None = None) -> None:
+        """Bring the host's side of these mirrors, or of all, up to date."""
         for mirror in self._mirrors if mirrors is None else mirrors:
             if mirror.is_stale and (holder := mirror.holder()) is not None:
                 for window in mirror.written:
@@ -125,18 +127,18 @@ class Mirrors:
             mirror.is_stale = False
 
     def reload(self, mirrors: Iterable[Mirror] | None = None) -> None:
-        """After Python may have stored to them."""
+        """Upload these mirrors, or all, again, after Python may have stored to them."""
         for mirror in self._mirrors if mirrors is None else mirrors:
             if mirror.is_loaded and mirror.block() and mirror.holder() is not None:
                 self._upload(mirror)
 
     def sweep(self) -> None:
-        """Let go of those that one side is done with."""
+        """Let go of the mirrors that one side is done with."""
         self.write_back(each for each in self._mirrors if each.block() is None)
         self._mirrors = [each for each in self._mirrors if each.block() and each.holder() is not None]
 
     def forget_foreign(self) -> None:
-        """Python may change such a block without our knowledge, so its copy is good only for one callback."""
+        """Drop the mirrors of foreign blocks, which Python may change without our knowledge."""
         self._mirrors = [each for each in self._mirrors if not ((block := each.block()) and block.is_foreign)]
 
     def _add(self, start: int, stop: int, holder: Callable[[], NDArray[Any] | None]) -> tuple[Block, Mirror]:
@@ -145,7 +147,7 @@ class Mirrors:
         return block, self._mirrors[-1]
 
     def _twin(self, whole: NDArray[Any], block: Block) -> tuple[NDArray[Any], Mirror]:
-        """New host memory for a block."""
+        """Return new host memory with a block's content, and its mirror."""
         twin: NDArray[Any]
         if extent(window_of(whole)) == (block.address, block.size) and _is_dense(whole):
             twin = np.ndarray(whole.shape, whole.dtype, strides=whole.strides if whole.size else None)
@@ -164,13 +166,13 @@ class Mirrors:
             self._device.upload(mirror.start + mirror.shift, mirror.bytes(mirror.start, mirror.size))
 
     def _download(self, mirror: Mirror, target: NDArray[Any]) -> None:
-        """The gaps between the elements may be another thread's."""
+        """Copy the elements of `target` from the device, but not the gaps, which may be another thread's."""
         window = window_of(target)
         start, size = extent(window)
         if size and _is_dense(target):
             self._device.download(mirror.bytes(start, size), start + mirror.shift)
         elif size:
-            self._device.download(staged := np.empty(size, _BYTE), start + mirror.shift)
+            staged = downloaded(self._device, start + mirror.shift, size)
             target[...] = np.ndarray(target.shape, target.dtype, staged, window.address - start, target.strides)
 
 
@@ -183,7 +185,7 @@ def _strong(array: NDArray[Any]) -> Callable[[], NDArray[Any]]:
 
 
 def _base(array: NDArray[Any]) -> NDArray[Any]:
-    """The last array in the chain of bases."""
+    """Return the last array in the chain of bases."""
     link: Any = array
     while (link := getattr(link, "base", None)) is not None:
         array = link if isinstance(link, np.ndarray) else array
@@ -191,7 +193,9 @@ def _base(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _span(array: NDArray[Any], with_base: bool) -> tuple[int, int]:
-    extents = [extent(window_of(each)) for each in (array, *[_base(array)] * (with_base and array.size > 0))]
+    """Return the start and the stop of the addresses of an array, or of it and its base."""
+    arrays = (array, _base(array)) if with_base and array.size else (array,)
+    extents = [extent(window_of(each)) for each in arrays]
     return min(start for start, _ in extents), max(start + size for start, size in extents)
 
 

@@ -1,4 +1,4 @@
-"""What a host's program calls. Those with results give a tuple, as every callback does."""
+"""The operations that a host's program calls. Those with results return a tuple, as every callback does."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -9,13 +9,15 @@ import numpy as np
 
 from sdfgjit_cuda.devices.interface import Pointer
 from sdfgjit_cuda.nodes import BLOCK_THREADS, WARP
-from sdfgjit_cuda.runtime.headers import Unprinted, anchored, dense_header, window_of
+from sdfgjit_cuda.runtime.headers import Unprinted, anchored, dense_header, downloaded, window_of
 from sdfgjit_cuda.runtime.staging import land, receives_unseen_by
 from sdfgjit_cuda.runtime.state import current
 
 
 @dataclass(frozen=True)
 class Launch:
+    """Launches the kernel at `position`, with `groups` groups of `lanes` threads each."""
+
     position: int
     has_lanes: bool
     may_fail: bool
@@ -24,15 +26,14 @@ class Launch:
         if groups > 0:
             call, per_block = current.get(), BLOCK_THREADS // lanes if lanes <= WARP else 1
             shape = (lanes, per_block) if self.has_lanes else (BLOCK_THREADS, 1)
-            call.kernels[self.position](
-                -(-groups // per_block), *shape, call.state, next(call.numbers), groups, *arguments
-            )
+            blocks = -(-groups // per_block)
+            call.kernels[self.position](blocks, *shape, call.state, next(call.numbers), groups, *arguments)
             call.note_work(self.may_fail)
 
 
 @dataclass(frozen=True)
 class Routine:
-    """For each argument, `kinds` has a flag's letter, or else whether it is a pointer."""
+    """Queues a BLAS or LAPACK routine. For each argument, `kinds` has a flag's letter, or whether it is a pointer."""
 
     name: str
     kinds: tuple[str | bool, ...]
@@ -49,7 +50,7 @@ class Routine:
 
 @dataclass(frozen=True)
 class Queued:
-    """A `StreamCall`. `arrays` and `written` are positions among the arguments."""
+    """Makes a `StreamCall`, with device arrays. `arrays` and `written` are positions among the arguments."""
 
     function: Callable[..., Any]
     arrays: tuple[int, ...]
@@ -59,7 +60,8 @@ class Queued:
         call, arguments = current.get(), list(given)
         call.check()
         for position in self.arrays:
-            call.mirrors.load(array := given[position], position in self.written)
+            array = given[position]
+            call.mirrors.load(array, position in self.written)
             arguments[position] = call.device.array(window_of(array, anchored(array)[1].block.owner))
         self.function(*arguments)
         call.note_work(False)
@@ -67,6 +69,8 @@ class Queued:
 
 @dataclass(frozen=True)
 class Allocate:
+    """Allocates an array of a given shape on the device."""
+
     dtype: np.dtype[Any]
     order: tuple[int, ...]
 
@@ -76,57 +80,73 @@ class Allocate:
 
 @dataclass(frozen=True)
 class FetchSlot:
+    """Reads a scalar that a kernel has left in the call's cells."""
+
     dtype: np.dtype[Any]
     offset: int
 
     def __call__(self) -> tuple[Any]:
-        (call := current.get()).check()
+        call = current.get()
+        call.check()
         call.fetch_cells()
         return (np.frombuffer(call.cells, self.dtype, 1, self.offset).item(),)
 
 
 @dataclass(frozen=True)
 class FetchElement:
+    """Reads one element of device memory."""
+
     dtype: np.dtype[Any]
 
     def __call__(self, address: int) -> tuple[Any]:
-        (call := current.get()).check()
-        call.device.download(content := np.empty(self.dtype.itemsize, np.uint8), address)
-        return (content.view(self.dtype).item(),)
+        call = current.get()
+        call.check()
+        return (downloaded(call.device, address, self.dtype.itemsize).view(self.dtype).item(),)
 
 
 @dataclass(frozen=True)
 class CopyIn:
+    """Makes the argument at `position` ready on the device. One that `is_overwritten` need not be uploaded."""
+
     position: int
     is_written: bool
     is_overwritten: bool
 
     def __call__(self) -> None:
-        array = (call := current.get()).arguments[self.position]
+        call = current.get()
+        array = call.arguments[self.position]
         call.mirrors.load(array, self.is_written and array.flags.writeable, self.is_overwritten)
         call.has_written_device_arrays |= self.is_written and anchored(array)[1].block.is_foreign
 
 
 def begin_graph() -> None:
-    (call := current.get()).device.begin_capture()
+    """Start recording launches, in place of queueing them."""
+    call = current.get()
+    call.device.begin_capture()
     call.is_capturing = True
 
 
 def end_graph(replays: int) -> None:
-    (call := current.get()).is_capturing = False
+    """Queue the recorded launches so many times."""
+    call = current.get()
+    call.is_capturing = False
     call.device.end_capture(replays)
 
 
 @dataclass(frozen=True)
 class Python:
-    """A callback of the user's. `results` has the position of each array, and whether the device may store to it."""
+    """Calls a callback of the user's, and keeps the arrays on both sides in step around it.
+
+    `arrays` has the positions of the array arguments. `results` has the position of each array result, and whether the
+    device may store to it.
+    """
 
     function: Callable[..., Any]
     arrays: tuple[int, ...]
     results: tuple[tuple[int, bool], ...]
-    is_visible: bool
-    is_confined: bool
-    is_library: bool
+    is_visible: bool  # It may store to arrays.
+    is_confined: bool  # It touches only its arguments.
+    is_library: bool  # It is a library's function, which may not know device arrays.
     is_wait: bool  # It is named like a method with which mpi4py completes requests.
 
     def __call__(self, *given: Any) -> Any:

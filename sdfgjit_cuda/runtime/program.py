@@ -21,6 +21,8 @@ from sdfgjit_cuda.runtime.state import CELL_BYTES, Call, at_end_of_call, current
 
 @dataclass(frozen=True)
 class DeviceImage:
+    """What the cache keeps of a program: the host's code, the device's binary, and what the kernels can report."""
+
     host: Image
     binary: bytes
     kernels: Sequence[tuple[str, str]]  # Names and signatures.
@@ -71,6 +73,7 @@ class DeviceProgram:
                 observer(has_failed)
 
     def _run(self, call: Call) -> Returned | Failed:
+        """Run the host's program, and bring the results and the written arguments back from the device."""
         token = current.set(call)
         try:
             outcome = self._host(call.arguments, 1)
@@ -83,19 +86,18 @@ class DeviceProgram:
         if (site := call.failed_site()) is not None:
             outcome = self._failure(call, site, isinstance(outcome, Failed) and outcome.has_written_arguments)
         if isinstance(outcome, Failed):
-            has_written = (
-                outcome.has_written_arguments or call.has_written_device_arrays or call.mirrors.has_written_back
-            )
+            has_written = outcome.has_written_arguments or call.has_written_device_arrays
+            has_written |= call.mirrors.has_written_back
             if has_written or outcome.site.failure.outcome is not Outcome.RERUN:
                 call.mirrors.write_back()
             return replace(outcome, has_written_arguments=has_written)
         call.mirrors.write_back()
         kinds = zip(self._image.host.returns[outcome.exit], outcome.values, strict=True)
-        return outcome._replace(
-            values=[call.for_python(x) if self._is_array(kind) and x is not None else x for kind, x in kinds]
-        )
+        values = [call.for_python(x) if self._is_array(kind) and x is not None else x for kind, x in kinds]
+        return Returned(outcome.exit, values)
 
     def _headers(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
+        """Return the arguments, with a header for each array."""
         on_host = [position for position in self._arrays if isinstance(arguments[position], np.ndarray)]
         mirrored = call.mirrors.of_arguments([arguments[k] for k in on_host], self._image.shares_results)
         headers = dict(zip(on_host, mirrored, strict=True))
@@ -108,8 +110,8 @@ class DeviceProgram:
         return isinstance(value, Memlet) and not isinstance(self._image.host.returned_data[value.container], Object)
 
     def _failure(self, call: Call, number: int, has_written: bool) -> Failed:
+        """Return the outcome for a kernel's failure, with the values that it has left in the cells."""
         site = self._image.failures[number]
         cells = enumerate(site.failure.values, 1)
-        return Failed(
-            site, [np.frombuffer(call.cells, each.dtype, 1, CELL_BYTES * k)[0] for k, each in cells], has_written
-        )
+        values = [np.frombuffer(call.cells, each.dtype, 1, CELL_BYTES * k)[0] for k, each in cells]
+        return Failed(site, values, has_written)

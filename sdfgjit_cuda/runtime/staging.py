@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit_cuda.devices.windows import extent
-from sdfgjit_cuda.runtime.headers import Unprinted, anchored, header, window_of
+from sdfgjit_cuda.runtime.headers import Unprinted, anchored, downloaded, header, window_of
 from sdfgjit_cuda.runtime.state import Call, current
 
 PATIENCE_SECONDS = 30.0
@@ -22,49 +22,62 @@ _left_behind: list[Flight] = []
 
 
 class Stage:
-    """`reach` is the header that covers whatever MPI may touch, given the header `array`."""
+    """The copy in host memory of one buffer of an MPI call. `array` is what MPI is given.
+
+    `reach` is the header that covers whatever MPI may touch.
+    """
 
     def __init__(self, call: Call, array: NDArray[Any], reach: NDArray[Any], is_written: bool) -> None:
-        self._reach, (self._start, size) = reach, extent(window_of(reach))
-        self._bytes = np.empty(size, np.uint8)
-        if size:  # For a receive too, since the message may be shorter.
-            call.device.download(self._bytes, self._start)
-        self.before = self._bytes.copy() if is_written and size else None
-        address = self._bytes.ctypes.data + window_of(array).address - self._start
+        self.reach, (self.start, self.size) = reach, extent(window_of(reach))
+        # For a receive too, since the message may be shorter.
+        self._bytes = downloaded(call.device, self.start, self.size) if self.size else np.empty(0, np.uint8)
+        # The bytes as they were, if MPI may store to them.
+        self.before = self._bytes.copy() if is_written and self.size else None
+        address = self._bytes.ctypes.data + window_of(array).address - self.start
         self.array = header(self._bytes, address, array, array.flags.writeable)
 
-    def receives_into(self, array: NDArray[Any]) -> bool:
-        """Whether MPI may store within the span of this header."""
-        start, size = extent(window_of(array))
-        return self.before is not None and start < self._start + self._bytes.size and self._start < start + size
-
-    def receives_in_sight(self, call: Call) -> bool:
-        """Whether MPI may store to an array that Python holds, and that any callback may therefore read."""
-        is_held = call.mirrors.mirror_of(self._reach) is not None or anchored(self._reach)[1].block.is_foreign
-        return self.before is not None and is_held
-
     def deliver(self, call: Call, is_current: bool) -> None:
-        """Unless the copy `is_current`, the device may have stored between the bytes that MPI has changed."""
+        """Upload the bytes that MPI has changed.
+
+        Unless the copy `is_current`, the device may have stored between them.
+        """
         if self.before is None or not (changed := self._bytes != self.before).any():
             return
-        span = slice(first := int(changed.argmax()), changed.size - int(changed[::-1].argmax()))
+        first = int(changed.argmax())
+        span = slice(first, changed.size - int(changed[::-1].argmax()))
         content = self._bytes[span]
         if not (is_current or changed[span].all()):
-            call.device.download(present := np.empty_like(content), self._start + first)
-            content = np.where(changed[span], content, present)
-        call.device.upload(self._start + first, content)
-        call.mirrors.load(self._reach, is_written=True)
+            content = np.where(changed[span], content, downloaded(call.device, self.start + first, content.size))
+        call.device.upload(self.start + first, content)
+        call.mirrors.load(self.reach, is_written=True)
         call.note_work(False)
 
 
 @dataclass(frozen=True, eq=False)
 class Flight:
+    """A nonblocking call whose buffers are staged."""
+
     request: Any
     stages: Sequence[Stage]
 
     @property
+    def receives(self) -> list[Stage]:
+        """The buffers that MPI may store to."""
+        return [stage for stage in self.stages if stage.before is not None]
+
+    def receives_into(self, array: NDArray[Any]) -> bool:
+        """Return whether MPI may store within the span of this header."""
+        start, size = extent(window_of(array))
+        return any(start < each.start + each.size and each.start < start + size for each in self.receives)
+
+    def receives_in_sight(self, call: Call) -> bool:
+        """Return whether MPI may store to an array that Python holds, and that any callback may therefore read."""
+        reaches = (stage.reach for stage in self.receives)
+        return any(call.mirrors.mirror_of(each) or anchored(each)[1].block.is_foreign for each in reaches)
+
+    @property
     def is_over(self) -> bool:
-        """It leaves the request to the program, whose own wait raises any error."""
+        """Whether MPI is done with the buffers. The request is left to the program, whose own wait raises any error."""
         try:
             return not self.request or bool(self.request.Get_status())
         except modules["mpi4py.MPI"].Exception:
@@ -73,7 +86,10 @@ class Flight:
 
 @dataclass(frozen=True)
 class Staged:
-    """A call of the MPI plug-in's. `arrays` and `written` are positions among the arguments."""
+    """Makes a call of the MPI plug-in's with staged buffers.
+
+    `arrays` and `written` are positions among the arguments.
+    """
 
     function: Callable[..., Any]
     name: str
@@ -81,7 +97,8 @@ class Staged:
     written: tuple[int, ...]
 
     def __call__(self, *given: Any) -> Any:
-        (call := current.get()).enter_python()
+        call = current.get()
+        call.enter_python()
         arguments, stages = list(given), list[Stage]()
         for position in (k for k in self.arrays if given[k] is not None):
             array = given[position]
@@ -102,7 +119,10 @@ class Staged:
         return returned
 
     def _stays_inside(self, given: Sequence[Any], position: int) -> bool:
-        """With a datatype of the user's, a view may only mark where the message starts."""
+        """Return whether MPI touches only the view at `position`.
+
+        With a datatype of the user's, a view may only mark where the message starts.
+        """
         if not _instances(given, "Datatype"):
             return True
         if "send" not in self.name.lower() and "recv" not in self.name.lower():
@@ -148,7 +168,7 @@ class Freeing:
 
 
 def land(call: Call) -> None:
-    """Brings to the device the messages that have arrived."""
+    """Bring to the device the messages that have arrived."""
     for flight in [each for each in call.flights if each.is_over]:
         call.flights.remove(flight)
         for stage in flight.stages:
@@ -156,35 +176,27 @@ def land(call: Call) -> None:
 
 
 def finish(call: Call, has_failed: bool) -> None:
-    """Nothing could deliver a message after the call, so it waits for those that are still to come."""
-    receives = [each for each in call.flights if any(stage.before is not None for stage in each.stages)]
-    _wait_for(call, () if has_failed else receives)
+    """Wait for the messages that are still to come, since nothing could deliver them after the call."""
+    _wait_for(call, () if has_failed else [each for each in call.flights if each.receives])
     # Only the request is asked, since MPI may have been finalized.
     _left_behind[:] = [each for each in (*_left_behind, *call.flights) if each.request]
 
 
 def receives_unseen_by(call: Call, given: Sequence[Any], arrays: Sequence[int], is_wait: bool) -> list[Flight]:
-    """The receives that a callback could wait for, and would then not find in the arrays that it can reach.
+    """Return the receives that a callback could wait for, and would then not find in the arrays that it can reach.
 
-    One whose array and request it is given is not among them, since that is first completed and delivered here.
-    A callback that `is_wait` reads no array after it has completed the requests that it is given.
+    One whose array and request it is given is not among them, since that is first completed and delivered here. A
+    callback that `is_wait` reads no array after it has completed the requests that it is given.
     """
-    into_arrays = [
-        flight
-        for flight in call.flights
-        if any(stage.receives_into(given[k]) for stage in flight.stages for k in arrays)
-    ]
+    into_arrays = [each for each in call.flights if any(each.receives_into(given[k]) for k in arrays)]
     requests = {id(member) for each in given for member in (each if isinstance(each, (list, tuple)) else (each,))}
     _wait_for(call, [flight for flight in into_arrays if id(flight.request) in requests])
-    return [
-        flight
-        for flight in call.flights
-        if flight in into_arrays or any(stage.receives_in_sight(call) for stage in flight.stages)
-        if not (is_wait and id(flight.request) in requests)
-    ]
+    reachable = [each for each in call.flights if each in into_arrays or each.receives_in_sight(call)]
+    return [flight for flight in reachable if not (is_wait and id(flight.request) in requests)]
 
 
 def _wait_for(call: Call, flights: Sequence[Flight]) -> None:
+    """Wait until these flights have landed, with a warning if that takes long."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     land(call)
     while any(each in call.flights for each in flights):
@@ -200,5 +212,5 @@ def _wait_for(call: Call, flights: Sequence[Flight]) -> None:
 
 
 def _instances(values: Sequence[Any], kind: str) -> list[Any]:
-    """mpi4py is not imported here, since that would start MPI."""
+    """Return the values that are of one of mpi4py's classes. It is not imported here, since that would start MPI."""
     return [each for each in values if isinstance(each, getattr(modules.get("mpi4py.MPI"), kind, ()))]

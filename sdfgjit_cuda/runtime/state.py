@@ -33,6 +33,8 @@ class KernelFailed(Exception):
 
 
 class Call:
+    """The state of one call of a program, which the host's operations find in `current`."""
+
     def __init__(self, device: Device, kernels: Sequence[Launcher], state_bytes: int, may_fail: bool) -> None:
         self.device, self.kernels, self.mirrors = device, kernels, Mirrors(device)
         self.arguments: Sequence[Any] = ()
@@ -49,6 +51,7 @@ class Call:
         self.numbers = (k % (2**32 - 1) + 1 for k in count())  # For the launches.
 
     def note_work(self, may_fail: bool) -> None:
+        """Note that work has been queued on the device, which makes the host's copies stale."""
         self._are_cells_current = False
         if not self._are_mirrors_marked:
             self.mirrors.mark_stale()
@@ -59,11 +62,13 @@ class Call:
                 self.check()
 
     def fetch_cells(self) -> None:
+        """Bring `cells` up to date with the device."""
         if not self._are_cells_current:
             self.device.download(self.cells, self.state)
             self._are_cells_current = True
 
     def failed_site(self) -> int | None:
+        """Return the number of the site at which a kernel has failed, or None. This waits if any may have."""
         if not self._unchecked:
             return None
         self.fetch_cells()
@@ -73,17 +78,19 @@ class Call:
         return None
 
     def check(self) -> None:
+        """Raise KernelFailed if a kernel has failed."""
         if self.failed_site() is not None:
             raise KernelFailed
 
     def enter_python(self) -> None:
+        """Prepare for code that may look at host memory or have effects."""
         self.check()
         self._are_mirrors_marked = False
         self.mirrors.sweep()
 
     @contextmanager
     def handed_back(self) -> Iterator[None]:
-        """Around the user's code, which may queue work on the device arrays through their own libraries."""
+        """Run a block of the user's code, which may queue work on the device arrays through their own libraries."""
         self.device.hand_back(self.device_arrays)
         try:
             yield
@@ -92,11 +99,11 @@ class Call:
                 self.device.window(array)
 
     def is_for_host(self, address: int) -> bool:
-        """Whether Python would get a copy in host memory of what is at this device address."""
+        """Return whether Python would get a copy in host memory of what is at this device address."""
         return not self.device_arrays or self.mirrors.covers(address)
 
     def for_python(self, array: NDArray[Any], may_be_on_device: bool = True) -> Any:
-        """What Python gets for a header."""
+        """Return what Python gets for a header: a device array if the call was given any, or else a NumPy array."""
         if not (may_be_on_device and self.device_arrays) or self.mirrors.mirror_of(array):
             return self.mirrors.on_host(array)
         whole, anchor = anchored(array)

@@ -12,7 +12,10 @@ __all__ = ["availability", "checked_mode", "load", "project_files"]
 
 
 def load(design: Design, settings: Settings, cache: bool) -> Loaded:
-    """`cache` is for the simulator. A bitstream takes too long to build to be thrown away."""
+    """Return a design that is ready to run.
+
+    `cache` is for the simulator. A bitstream takes too long to build to be thrown away.
+    """
     mode = checked_mode(settings)
     # Vitis cannot link nothing.
     if mode == "sim" or not design.kernels:

@@ -15,6 +15,7 @@ _MOST_BYTES = 8 << 30
 
 
 def export_archive(cache: Bitstreams, names: Sequence[str], path: Path) -> None:
+    """Write the named bitstreams to an archive, which appears whole or not at all."""
     manifests = [cache.manifest(name, verify=True) for name in dict.fromkeys(names)]
     if not manifests:
         raise CacheError(f"there are no bitstreams in {cache.folder}")
@@ -30,7 +31,10 @@ def export_archive(cache: Bitstreams, names: Sequence[str], path: Path) -> None:
 
 
 def import_archive(cache: Bitstreams, path: Path) -> dict[str, bool]:
-    """Whether each bitstream was new. Paths come from checked manifests, and never from the archive's own names."""
+    """Add an archive's bitstreams to the cache, and return whether each was new.
+
+    Paths come from checked manifests, and never from the archive's own names.
+    """
     try:
         with ZipFile(path) as archive:
             return {manifest.name: _unpack(cache, archive, manifest) for manifest in _manifests(archive)}
@@ -39,6 +43,7 @@ def import_archive(cache: Bitstreams, path: Path) -> dict[str, bool]:
 
 
 def _manifests(archive: ZipFile) -> list[Manifest]:
+    """Return an archive's manifests. Raises ValueError unless they list exactly its files."""
     members = archive.infolist()
     if any(not 0 <= each.header_offset < archive.start_dir for each in members):
         raise ValueError("its directory points outside it")
@@ -58,6 +63,7 @@ def _manifests(archive: ZipFile) -> list[Manifest]:
 
 
 def _unpack(cache: Bitstreams, archive: ZipFile, manifest: Manifest) -> bool:
+    """Add one bitstream to the cache, and return whether it was new."""
     with cache.turn(manifest.name):
         if cache.find(manifest.recipe, manifest.tool):
             return False

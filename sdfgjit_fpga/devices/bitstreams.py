@@ -32,12 +32,14 @@ def checksum(path: Path) -> str:
 
 
 def name_of(recipe: str, tool: str) -> str:
-    """The tool's version is kept apart, since a machine with only the runtime does not know it."""
+    """Return a bitstream's name. The tool's version is a part of its own, since a machine without Vitis lacks it."""
     return f"{recipe}-{digest(tool)[:8]}"
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """What is known of a bitstream: how it was built, and the files in its folder."""
+
     # A digest of the source, platform, mode and flags.
     recipe: str
     tool: str
@@ -54,7 +56,10 @@ class Manifest:
 
     @classmethod
     def parse(cls, content: bytes) -> Self:
-        """Raises ValueError. It may come from anywhere, and its text ends up in paths and on the terminal."""
+        """Return the manifest in a file's content. Raises ValueError.
+
+        The content may come from anywhere, and its text ends up in paths and on the terminal.
+        """
         try:
             self = cls(**json.loads(content))
             texts = self.recipe, self.tool, self.platform, self.mode, self.kernels, self.built, *self.files.values()
@@ -68,16 +73,20 @@ class Manifest:
         return self
 
     def check(self, folder: Path) -> None:
+        """Raise ValueError if a file in the folder does not match its checksum."""
         for name, expected in self.files.items():
             if checksum(folder / name) != expected:
                 raise ValueError(f"{name} does not match its checksum")
 
 
 def products(mode: str) -> set[str]:
+    """Return the names of the files that a build must make."""
     return {XCLBIN, EMULATION_CONFIG} if mode == "hw_emu" else {XCLBIN}
 
 
 class Bitstreams:
+    """The cache of bitstreams, which lies inside the cache of compiled programs."""
+
     def __init__(self) -> None:
         self.folder = (Store.default().folder / "bitstreams").absolute()
         self._unfinished = self.folder / "unfinished"
@@ -87,20 +96,23 @@ class Bitstreams:
         return sorted(name for name in found if name.startswith(prefix))
 
     def resolve(self, prefix: str) -> str:
-        if len(found := self.names(prefix)) != 1 or not prefix:
-            raise CacheError(
-                f"{len(found) or 'no'} bitstreams in {self.folder} have a name that starts with {prefix!r}"
-            )
+        """Return the one name that starts with the prefix. Raises CacheError."""
+        found = self.names(prefix)
+        if len(found) != 1 or not prefix:
+            count = len(found) or "no"
+            raise CacheError(f"{count} bitstreams in {self.folder} have a name that starts with {prefix!r}")
         return found[0]
 
     def manifest(self, name: str, verify: bool = False) -> Manifest:
+        """Return a bitstream's manifest, after checking its files too if `verify`. Raises CacheError."""
         folder = self.folder / name
         try:
-            if (manifest := Manifest.parse((folder / MANIFEST).read_bytes())).name != name:
+            manifest = Manifest.parse((folder / MANIFEST).read_bytes())
+            if manifest.name != name:
                 raise ValueError("the manifest is that of another one")
             if verify:
                 # It is code, and for hw_emu it runs on the host.
-                if (status := folder.stat()).st_uid != os.geteuid() or status.st_mode & 0o022:
+                if not Store.is_trusted(folder.stat()):
                     raise ValueError("another user can write to it")
                 manifest.check(folder)
         except (OSError, ValueError) as error:
@@ -111,7 +123,10 @@ class Bitstreams:
         return manifest
 
     def find(self, recipe: str, tool: str | None) -> Path | None:
-        """Without a tool, it is the latest one that any version has built."""
+        """Return the folder of a recipe's bitstream, or None.
+
+        Without a tool, it is the latest that any version built.
+        """
         if not (found := self.names(name_of(recipe, tool) if tool else recipe)):
             return None
         name = max(found, key=lambda each: self.manifest(each).built)
@@ -120,7 +135,7 @@ class Bitstreams:
 
     @contextmanager
     def turn(self, name: str) -> Iterator[None]:
-        """Excludes other threads and processes. The system unlocks when the holder dies."""
+        """Hold a name against other threads and processes. The system unlocks when the holder dies."""
         for folder in self.folder.parent, self.folder, self._unfinished:
             folder.mkdir(0o700, parents=True, exist_ok=True)
         with (self._unfinished / f"{name}.lock").open("w") as lock:
@@ -135,12 +150,13 @@ class Bitstreams:
                 fcntl.flock(lock, fcntl.LOCK_UN)  # Closing would not do, if a child has been forked meanwhile.
 
     def workplace(self, name: str) -> Path:
-        """An empty folder, in place of those that earlier attempts have left. It needs the turn."""
+        """Return an empty folder, in place of those that earlier attempts have left. The caller holds the turn."""
         for earlier in self._unfinished.glob(f"{name}-*"):
             shutil.rmtree(earlier, ignore_errors=True)
         return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self._unfinished))
 
     def publish(self, manifest: Manifest, workplace: Path) -> Path:
+        """Make a finished workplace an entry of the cache, and return its folder."""
         (workplace / MANIFEST).write_text(json.dumps(asdict(manifest), indent=2))
         for name in MANIFEST, *manifest.files:  # A power cut must not leave an entry without its contents.
             with (workplace / name).open("rb") as file:
@@ -149,5 +165,6 @@ class Bitstreams:
 
     def remove(self, name: str) -> None:
         with self.turn(name):
-            (self.folder / name).rename((workplace := self.workplace(name)) / "removed")
+            workplace = self.workplace(name)
+            (self.folder / name).rename(workplace / "removed")  # At once, unlike deleting it.
             shutil.rmtree(workplace)

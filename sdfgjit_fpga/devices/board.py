@@ -24,6 +24,8 @@ _board: "Board | None" = None
 
 
 class Allocation(NamedTuple):
+    """A buffer object of XRT's, and its mapping in host memory."""
+
     handle: int
     memory: NDArray[np.uint8]
 
@@ -52,18 +54,25 @@ class Programmed:
 
 
 def _choose_emulation(mode: str, folder: Path) -> None:
-    """XRT reads these variables once. Its own mode `noop` takes the place of any device."""
+    """Set the variables that tell XRT whether to emulate, which it reads only once.
+
+    Its own mode `noop` takes the place of any device.
+    """
     given, wanted = os.environ.get("XCL_EMULATION_MODE", ""), "hw_emu" if mode == "hw_emu" else ""
-    if (settled := _board.emulation if _board else given or wanted) not in (wanted, "noop"):
-        raise DeviceUnavailable(f"the mode {mode} cannot run in a process where XCL_EMULATION_MODE is {settled!r}")
+    in_force = _board.emulation if _board else given or wanted
+    if in_force not in (wanted, "noop"):
+        raise DeviceUnavailable(f"the mode {mode} cannot run in a process where XCL_EMULATION_MODE is {in_force!r}")
     if wanted and not _board:
-        os.environ["XCL_EMULATION_MODE"] = settled
+        os.environ["XCL_EMULATION_MODE"] = in_force
         os.environ.setdefault("EMCONFIG_PATH", str(folder))
 
 
 class Board:
+    """The process's one open device, with the kernels and buffers of the bitstream that it holds."""
+
     def __init__(self) -> None:
-        if not (index := os.environ.get("SDFGJIT_FPGA_DEVICE") or "0").isdecimal() or int(index) >> 32:
+        index = os.environ.get("SDFGJIT_FPGA_DEVICE") or "0"
+        if not index.isdecimal() or int(index) >> 32:
             raise DeviceUnavailable(f"SDFGJIT_FPGA_DEVICE must be the index of a board, not {index!r}")
         self.emulation, self._process = os.environ.get("XCL_EMULATION_MODE", ""), os.getpid()
         self._xrt = xrt.Runtime()
@@ -77,6 +86,7 @@ class Board:
         atexit.register(self._close)
 
     def program(self, xclbin: Path) -> None:
+        """Load a bitstream, unless it is the one that the board holds."""
         if self._process != os.getpid():
             raise DeviceUnavailable("XRT cannot be used after a fork\nRemedy: use the start method 'spawn'")
         self._finish()  # A kernel cannot be stopped, so one whose wait was interrupted may still use its buffers.
@@ -88,6 +98,7 @@ class Board:
         self._xclbin = xclbin
 
     def launch(self, signature: Signature, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> None:
+        """Copy the inputs, run a kernel to its end, and copy the outputs."""
         name = signature.name
         if name not in self._kernels:
             self._kernels[name] = self._xrt(f"open {name}", "xrtPLKernelOpen", self._device, self._uuid, name.encode())
@@ -116,7 +127,7 @@ class Board:
             self._xrt("close a kernel", "xrtKernelClose", self._kernels.popitem()[1])
 
     def _close(self) -> None:
-        """XRT's own destructors crash on handles that are still open. It does not wait, since a kernel may hang."""
+        """Close every handle, since XRT's destructors crash on open ones. It does not wait, as a kernel may hang."""
         if self._process == os.getpid() and _lock.acquire(blocking=False):
             if self._running is not None:
                 self._xrt("close a run", "xrtRunClose", self._running)
@@ -124,7 +135,7 @@ class Board:
             self._xrt("close the device", "xrtDeviceClose", self._device)
 
     def _place(self, signature: Signature, buffers: Sequence[Buffer]) -> list[Allocation]:
-        """A buffer that no port points to stays on the host, and has no handle."""
+        """Return an allocation for each buffer. One that no port points to stays on the host, and has no handle."""
         kernel, placed, taken = self._kernels[signature.name], {}, Counter[int]()
         for index, port in enumerate(signature.ports):
             if port.buffer not in placed:
@@ -134,6 +145,7 @@ class Board:
         return [placed.get(i) or Allocation(0, np.empty(each.size, np.uint8)) for i, each in enumerate(buffers)]
 
     def _allocation(self, group: int, position: int, size: int) -> Allocation:
+        """Return an allocation of at least `size` bytes, which later launches use again."""
         key = group, position
         if key in self._allocations and self._allocations[key].memory.size < size:
             self._xrt("free a buffer", "xrtBOFree", self._allocations.pop(key).handle)
@@ -156,7 +168,7 @@ class Board:
         self._running = run
 
     def _finish(self) -> int:
-        """Waits in short spells, between which Python handles signals."""
+        """Wait for the running kernel, and return its state. Python handles signals between short waits."""
         if (run := self._running) is None:
             return xrt.COMPLETED
         while (state := self._xrt("follow a kernel", "xrtRunState", run)) in xrt.UNDER_WAY:

@@ -14,7 +14,7 @@ from sdfgjit_fpga.settings import Settings
 
 
 def bitstream(design: Design, settings: Settings, mode: str) -> Path:
-    """Its folder in the cache."""
+    """Return the folder of a design's bitstream in the cache, after building it if it is missing."""
     cache, platform, tool = Bitstreams(), project.platform_of(settings), vitis.version()
     commands = {step.title: step.command(platform, mode) for step in project.steps(design, settings, mode)}
     # The commands hold the platform, the mode and the flags.
@@ -26,7 +26,8 @@ def bitstream(design: Design, settings: Settings, mode: str) -> Path:
             f"{cache.folder} has no bitstream {recipe} (mode {mode}, platform {platform}), and {NO_VITIS}\n"
             f"Remedy: install Vitis, bring the bitstream with `python -m sdfgjit_fpga import`, or {HOW_TO_SIMULATE}"
         )
-    with cache.turn(name := name_of(recipe, tool)):
+    name = name_of(recipe, tool)
+    with cache.turn(name):
         if found := cache.find(recipe, tool):
             return found
         folder, files = cache.workplace(name), project.project_files(design, settings)
@@ -41,7 +42,7 @@ def bitstream(design: Design, settings: Settings, mode: str) -> Path:
 def _build(folder: Path, files: dict[str, str], commands: dict[str, list[str]], mode: str) -> None:
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
-    (scratch := folder / project.SCRATCH).mkdir()
+    (folder / project.SCRATCH).mkdir()
     try:
         vitis.run(commands, folder)
     except KeyboardInterrupt as interrupt:
@@ -50,4 +51,4 @@ def _build(folder: Path, files: dict[str, str], commands: dict[str, list[str]], 
     for name in products(mode):
         if not (folder / name).is_file() or not (folder / name).stat().st_size:
             raise BuildError(f"Vitis has ended without writing {name}\nThe log is {folder / vitis.LOG}")
-    shutil.rmtree(scratch)
+    shutil.rmtree(folder / project.SCRATCH)

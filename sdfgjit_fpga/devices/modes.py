@@ -13,7 +13,10 @@ _NO_PLATFORM = "no platform is chosen (the option `platform`, or SDFGJIT_FPGA_PL
 
 
 def checked_mode(settings: Settings) -> str:
-    """A board needs no Vitis, as the bitstream may be cached. A mode that is set needs no XRT, in order to build."""
+    """Return the mode: "sim", "hw_emu" or "hw". Raises DeviceUnavailable if what it needs is missing.
+
+    A board needs no Vitis, as the bitstream may be cached. A mode that is set needs no XRT, in order to build.
+    """
     chosen = os.environ.get("SDFGJIT_FPGA_MODE")
     if chosen == "sim":
         the_toolchain()
@@ -29,12 +32,10 @@ def checked_mode(settings: Settings) -> str:
 
 
 def availability() -> str:
-    try:
-        mode = checked_mode(settings := Settings())
-        if mode == "sim":
-            return "simulated on the CPU"
-        runtime = f"in {found.root}" if (found := xrt.installation()) else "missing"
-        tools = f"Vitis {vitis.version() or 'missing'}, XRT {runtime}"
-        return f"{mode} on {settings.platform}; {tools}"
-    except DeviceUnavailable as error:
-        return " ".join(str(error).replace("\nRemedy:", ". Remedy:").split())
+    """Return the mode and the tools that it would use. Raises DeviceUnavailable."""
+    settings = Settings()
+    mode = checked_mode(settings)
+    if mode == "sim":
+        return "simulated on the CPU"
+    runtime = f"in {found.root}" if (found := xrt.installation()) else "missing"
+    return f"{mode} on {settings.platform}; Vitis {vitis.version() or 'missing'}, XRT {runtime}"

@@ -13,6 +13,8 @@ SCRATCH = "scratch"
 
 
 class Step(NamedTuple):
+    """One command of a build."""
+
     title: str
     # "{platform}" and "{mode}" stand for those.
     words: tuple[str, ...]
@@ -21,6 +23,7 @@ class Step(NamedTuple):
         return [{"{platform}": platform, "{mode}": mode}.get(word, word) for word in self.words]
 
     def line(self) -> str:
+        """Return the command as a line of `build.sh`."""
         variables = {"{platform}": '"$PLATFORM"', "{mode}": '"$MODE"'}
         return " ".join(variables.get(word) or shlex.quote(word) for word in self.words)
 
@@ -29,31 +32,31 @@ _CONFIGURE = Step("describing the emulated board", ("emconfigutil", "--platform"
 
 
 def steps(design: Design, settings: Settings, mode: str) -> list[Step]:
+    """Return the commands that synthesize each kernel, link them and package the bitstream."""
+
     def vitis(title: str, action: str, *words: str) -> Step:
         folders = "--temp_dir", SCRATCH, "--log_dir", "logs", "--report_dir", "reports"
         return Step(title, ("v++", action, "-t", "{mode}", "--platform", "{platform}", *folders, *words))
 
-    objects, linked = (
-        {kernel.name: f"{SCRATCH}/{kernel.name}.xo" for kernel in design.kernels},
-        f"{SCRATCH}/link.xclbin",
-    )
+    objects = {kernel.name: f"{SCRATCH}/{kernel.name}.xo" for kernel in design.kernels}
+    linked = f"{SCRATCH}/link.xclbin"
     found = []
     for name, output in objects.items():
         clock = "--hls.clock", f"{_hertz(settings)}:{name}"
         found.append(vitis(f"synthesizing {name}", "-c", "-k", name, *clock, "-I", ".", "-o", output, f"{name}.cpp"))
     found.append(vitis("linking", "-l", "--config", "link.cfg", "-o", linked, *objects.values()))
     found.append(vitis("packaging", "-p", linked, "--package.out_dir", f"{SCRATCH}/package", "-o", XCLBIN))
-    return found + [_CONFIGURE] * (mode == "hw_emu")
+    return [*found, _CONFIGURE] if mode == "hw_emu" else found
 
 
 def platform_of(settings: Settings) -> str:
-    """A path is made absolute, since builds run in a folder of their own."""
+    """Return the platform's name or path. A path is made absolute, since builds run in a folder of their own."""
     name = settings.platform or ""
     return os.path.abspath(os.path.expanduser(name)) if "/" in name or name.endswith(".xpfm") else name
 
 
 def inputs(design: Design, settings: Settings) -> dict[str, str]:
-    """The files that Vitis reads."""
+    """Return the files that Vitis reads, by name."""
     connections, clocks = [], []
     for kernel in design.kernels:
         connections.append(f"nk={kernel.name}:1:{kernel.name}_1")
@@ -63,7 +66,7 @@ def inputs(design: Design, settings: Settings) -> dict[str, str]:
 
 
 def project_files(design: Design, settings: Settings) -> dict[str, str]:
-    """What an FPGA engineer needs to take a design over. Writing it needs no toolchain."""
+    """Return the files that an FPGA engineer needs to take a design over. Writing them needs no toolchain."""
     return inputs(design, settings) | {"build.sh": _script(design, settings), "README.md": _readme(design, settings)}
 
 

@@ -24,6 +24,7 @@ def is_installed() -> bool:
 
 
 def version() -> str | None:
+    """Return the version and build of `v++`, or None if it is not on the PATH."""
     path = shutil.which("v++")
     return path and _version(path, Path(path).stat().st_mtime_ns)
 
@@ -45,12 +46,13 @@ def report(text: str) -> None:
 
 
 def run(commands: Mapping[str, list[str]], folder: Path) -> None:
-    """Runs them in order, showing progress under their titles."""
+    """Run the commands in order, and show progress under their titles. Raises BuildError."""
     log, start = folder / LOG, time.monotonic()
     report(f"building a bitstream, which can take hours; the log is {log}")
     with log.open("ab", buffering=0) as file, _process_group() as group:
         for number, (title, command) in enumerate(commands.items(), 1):
-            report(heading := f"[{number}/{len(commands)}] {title}")
+            heading = f"[{number}/{len(commands)}] {title}"
+            report(heading)
             file.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
             try:
                 tool = subprocess.Popen(
@@ -68,7 +70,10 @@ def run(commands: Mapping[str, list[str]], folder: Path) -> None:
 
 @contextmanager
 def _process_group() -> Iterator[int]:
-    """Its members end with the block, or with this process, even if that is killed: Vivado would go on for hours."""
+    """Give a process group whose members end with the block, or with this process, even if that is killed.
+
+    Otherwise Vivado would go on for hours.
+    """
     leader = subprocess.Popen(["/bin/sh", "-c", "read _; kill 0"], stdin=subprocess.PIPE, process_group=0)
     try:
         yield leader.pid

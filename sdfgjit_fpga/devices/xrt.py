@@ -44,7 +44,10 @@ class Installation(NamedTuple):
 
 
 def installation() -> Installation | None:
-    """Not in Debian's multiarch folder, where XRT misses its own driver library and aborts the process."""
+    """Return where XRT is, or None.
+
+    Debian's multiarch folder does not count: there XRT misses its own driver library and aborts the process.
+    """
     chosen = os.environ.get("XILINX_XRT")
     for root in [chosen] if chosen else ["/opt/xilinx/xrt", "/usr/local", "/usr"]:
         for folder in "lib", "lib64":
@@ -54,6 +57,8 @@ def installation() -> Installation | None:
 
 
 class Runtime:
+    """The loaded library. Calling this object calls one of its functions."""
+
     def __init__(self) -> None:
         if (found := installation()) is None:
             raise DeviceUnavailable(MISSING)
@@ -68,6 +73,7 @@ class Runtime:
             raise DeviceUnavailable(f"XRT cannot be loaded: {error}") from None
 
     def __call__(self, purpose: str, name: str, *arguments: object) -> int:
+        """Return the result of the function `name`. If that fails, raise KernelError that XRT cannot do `purpose`."""
         ctypes.set_errno(0)
         result: int | None = getattr(self.library, name)(*arguments)
         if result is None or result < 0:
@@ -77,9 +83,10 @@ class Runtime:
 
 
 def variadic(value: Any, dtype: DType) -> tuple[object, ...]:
-    """XRT takes a double if the xclbin spells the type `float` or `double`, and the bits for any other spelling.
+    """Return the arguments that pass a number to `xrtRunSetArg`.
 
-    The two travel in different registers, so a float is passed both ways.
+    XRT takes a double if the xclbin spells the type `float` or `double`, and the bits for any other spelling. The two
+    travel in different registers, so a float is passed both ways.
     """
     number = np.array(value, dtype)
     bits = c_uint64(int(number.view(f"u{dtype.itemsize}")))

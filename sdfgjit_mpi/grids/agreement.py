@@ -16,7 +16,7 @@ def require_intracommunicator(comm: object) -> MPI.Intracomm:
 
 @contextmanager
 def agreement(comm: MPI.Intracomm, call: str) -> Iterator[dict[str, object]]:
-    """If the block raises on one rank, or the ranks put different terms into the dict, all of them raise.
+    """Run a block so that all ranks raise if it raises on one, or if they put different terms into the dict.
 
     When all is well it costs one small Allreduce.
     """

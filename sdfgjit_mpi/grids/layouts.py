@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,10 @@ for _function in (create_grid, create_sub_grid):
 
 
 def process_grid(shape: Sequence[int], comm: MPI.Intracomm = MPI.COMM_WORLD) -> ProcessGrid:
-    """The ranks of `comm`, row by row. MPI chooses the extents that are 0. All of its ranks must call this."""
+    """Return a grid of the ranks of `comm`, row by row. All of them must call this.
+
+    MPI chooses the extents that are 0.
+    """
     return _grid(create_grid(comm, *shape))
 
 
@@ -38,7 +42,7 @@ def _grid(numbers: tuple[int, ...]) -> ProcessGrid:
 
 
 class ProcessGrid(NamedTuple):
-    """Made by `process_grid`. `coords` are this rank's."""
+    """A Cartesian arrangement of ranks, made by `process_grid`. `coords` are this rank's."""
 
     shape: tuple[int, ...]
     coords: tuple[int, ...]
@@ -53,15 +57,18 @@ class ProcessGrid(NamedTuple):
 
     @property
     def comm(self) -> MPI.Cartcomm:
-        """For messages of your own. The grid owns it."""
+        """The grid's communicator, for messages of your own. The grid owns it."""
         return communicator(self.handle)[0]
 
     def sub(self, *dims: int) -> ProcessGrid:
-        """The grid of the ranks that differ from this one only in these dimensions. All ranks must call it."""
+        """Return the grid of the ranks that differ from this one only in these dimensions. All ranks must call it."""
         return _grid(create_sub_grid(self.handle, *dims))
 
     def subarray(self, shape: Sequence[int], dtype: DTypeLike, dims: Sequence[int | None] | None = None) -> SubArray:
-        """`dims` has the dimension that divides each axis, or None. By default, axis k goes with dimension k."""
+        """Return the layout of an array's blocks on this grid.
+
+        `dims` has the dimension that divides each axis, or None. By default, axis k goes with dimension k.
+        """
         if dims is None:
             dims = [axis if axis < len(self.shape) else None for axis in range(len(shape))]
         for dim in dims:
@@ -92,25 +99,25 @@ class SubArray(NamedTuple):
         return tuple([each.stop - each.start for each in self.slices])
 
     def descriptor(self, root: int | None = 0) -> NDArray[np.int64]:
-        """What the library nodes take as a layout. It has two entries, and two more for each axis."""
+        """Return the layout as the library nodes take it: an array with two entries, and two more for each axis."""
         # A negative root must not pass for None.
         owner = NONE if root is None else root if root >= 0 else root + NONE
         return np.array([self.grid.handle, owner, *self.shape, *_numbered(self.dims)], np.int64)
 
     def datatype(self, rank: int) -> MPI.Datatype:
-        """A new, committed datatype for that rank's block within the whole array in C's order. The caller frees it."""
+        """Return a new, committed datatype for that rank's block within the whole C array. The caller frees it."""
         box = block_of(self.shape, _numbered(self.dims), self.grid.shape, self.grid.comm.Get_coords(rank))
-        strides = [self.dtype.itemsize * int(np.prod(self.shape[axis + 1 :])) for axis in range(len(self.shape))]
+        strides = [self.dtype.itemsize * prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
         return box_datatype(self.dtype, strides, box)
 
     def scatter(self, whole: Array | None, root: int | None = 0, out: Array | None = None) -> Array:
-        """This rank's block of the root's array. On other ranks `whole` is not looked at."""
+        """Return this rank's block of the root's array. On other ranks `whole` is not looked at."""
         given = _unless_none(whole, np.empty((0,) * len(self.shape), self.dtype))
         block: Array = _scatter(self.descriptor(root), given, self._block(out))
         return block
 
     def gather(self, block: Array, root: int | None = 0, op: str | None = None, out: Array | None = None) -> Array:
-        """The whole array on the root, and one without elements elsewhere."""
+        """Return the whole array on the root, and one without elements elsewhere."""
         if out is None:
             is_root = 1 if root is None or root == self.grid.rank else 0
             out = np.empty(tuple([extent * is_root for extent in self.shape]), self.dtype)
@@ -118,7 +125,7 @@ class SubArray(NamedTuple):
         return whole
 
     def redistribute(self, block: Array, to: SubArray, out: Array | None = None) -> Array:
-        """This rank's block in another layout, whose grid has the same ranks."""
+        """Return this rank's block in another layout, whose grid has the same ranks."""
         moved: Array = _redistribute(self.descriptor(), to.descriptor(), block, to._block(out))
         return moved
 

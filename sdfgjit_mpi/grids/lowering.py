@@ -8,7 +8,7 @@ from typing import Any
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.registry import FUNCTIONS, Replacement
+from sdfgjit.frontend.core.registry import Objects, register
 from sdfgjit.frontend.core.scalars import is_integer, to_index
 from sdfgjit.frontend.core.values import ArrayValue, Opaque, Value
 from sdfgjit.ir.data import Object, Scalar
@@ -26,9 +26,10 @@ def lower_calls(
     kind: type[RuntimeCall] = RuntimeCall,
     is_confined: bool = True,
 ) -> None:
-    """The function takes options (strings or None), and then integers, objects and arrays.
+    """Have the tracer turn each call of a function into one node of the class `kind`.
 
-    From the number of those operands, `gives` tells the classes of its results: `int` is for one like a rank.
+    The function takes options (strings or None), and then integers, objects and arrays. From the number of those
+    operands, `gives` tells the classes of its results: `int` is for one like a rank.
     """
 
     def lower(b: Builder, /, *given: Value) -> Value:
@@ -45,14 +46,14 @@ def lower_calls(
         results = tuple((name, Scalar(INT64) if each is int else Object()) for name, each in classes.items())
         label = function.__name__ + "".join(f"[{each}]" for each in options if each)
         b.emit(kind(words, results, frozenset(), "", partial(function, *options), True, is_confined, stores, label))
-        b.epoch += 1
+        b.deferred.invalidate()
         return tuple(_result(b, name, each) for name, each in classes.items()) or None
 
-    FUNCTIONS[function] = Replacement(function.__name__, lower, takes_objects=True)
-    vars(function)["takes_objects"] = True  # The tracer asks the function itself, before it looks it up.
+    register(function, lowering=lower, objects=Objects.CAPTURED)
 
 
 def _word(b: Builder, value: Value) -> Expr | Memlet:
+    """Return the argument of the node for a traced operand."""
     if isinstance(value, ArrayValue):
         return arrays.in_memory(b, value, value.dtype).stored[0]
     if isinstance(value, Opaque):
@@ -63,6 +64,7 @@ def _word(b: Builder, value: Value) -> Expr | Memlet:
 
 
 def _result(b: Builder, name: str, kind: type) -> Value:
+    """Return the traced value for a result of the node."""
     if kind is not int:
         return Opaque(name, kind)
     return v.integer(b.load_index(Read(INT64, Memlet.element(name)), "mpi", (0, MOST_RANKS)))

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from sdfgjit.extension.library_node import LibraryNode
+from sdfgjit.ops.definition import LibraryNode
 from sdfgjit_mpi.grids.lowering import lower_calls
 from sdfgjit_mpi.grids.transfers import block_gather, block_scatter, redistribute
 

@@ -1,4 +1,7 @@
-"""What is made from a user's communicator. Each is made once, and lives until that communicator is freed."""
+"""What is made from a user's communicator.
+
+Each such object is made once, and lives until that communicator is freed.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +18,14 @@ _handles = count(1)
 
 
 class Owned(ABC):
-    """Compiled code knows it by its `handle`."""
+    """An object that is made from a communicator. Compiled code knows it by its `handle`."""
 
     def __init__(self) -> None:
         self.handle = next(_handles)
 
     @classmethod
     def find(cls, handle: int, noun: str) -> Self:
+        """Return the object with a handle. Raises ValueError, which calls it a `noun`."""
         if not isinstance(found := _by_handle.get(handle), cls):
             raise ValueError(f"this is no {noun}, or the communicator that it was made from has been freed")
         return found
@@ -34,9 +38,11 @@ T = TypeVar("T", bound=Owned)
 
 
 def made_from(comm: MPI.Comm, key: Hashable, make: Callable[[], T]) -> T:
+    """Return what has been made from a communicator under a key, after making it if this is the first time."""
     made: Any = comm.Get_attr(_attribute())
     if made is None:
-        comm.Set_attr(_attribute(), made := {})
+        made = {}
+        comm.Set_attr(_attribute(), made)
     if key not in made:
         made[key] = make()
         _by_handle[made[key].handle] = made[key]
@@ -46,6 +52,7 @@ def made_from(comm: MPI.Comm, key: Hashable, make: Callable[[], T]) -> T:
 
 @cache
 def _attribute() -> int:
+    """Return the key of the attribute in which a communicator keeps what was made from it."""
     return MPI.Comm.Create_keyval(delete_fn=_free_all)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,14 +23,14 @@ Box = tuple[slice, ...]
 
 
 def block_of(shape: Sequence[int], dims: Sequence[int], grid: Sequence[int], coords: Sequence[int]) -> Box:
-    """It is traced too."""
+    """Return the slices of the block at `coords`. Jitted functions trace this, so it keeps to what compiles."""
     parts, places = (*grid, 1), (*coords, 0)  # `NONE` picks the last.
     pairs = zip(shape, dims, strict=True)
     return tuple([slice(n * places[d] // parts[d], n * (places[d] + 1) // parts[d]) for n, d in pairs])
 
 
 def check_layout(shape: Sequence[int], dims: Sequence[int], grid: Sequence[int]) -> None:
-    """It is traced too."""
+    """Raise ValueError unless `dims` can divide the shape. Jitted functions trace this too."""
     if not shape or len(dims) != len(shape):
         raise ValueError("a sub-array needs at least one axis, and an entry of `dims` for each")
     for axis, (extent, dim) in enumerate(zip(shape, dims, strict=True)):
@@ -43,7 +44,10 @@ def check_layout(shape: Sequence[int], dims: Sequence[int], grid: Sequence[int])
 
 
 class Placement(NamedTuple):
-    """`dims` has the grid's dimension for each axis. If there is an `owner`, no other rank holds anything."""
+    """Where an array's blocks are.
+
+    `dims` has the grid's dimension for each axis. If there is an `owner`, no other rank holds anything.
+    """
 
     grid: tuple[int, ...]
     shape: tuple[int, ...]
@@ -52,25 +56,31 @@ class Placement(NamedTuple):
 
     @property
     def unused(self) -> tuple[int, ...]:
+        """The dimensions of the grid that divide no axis. Along them, ranks hold copies of one block."""
         return tuple(dim for dim in range(len(self.grid)) if dim not in self.dims)
 
     def whole_on(self, owner: int) -> Placement:
+        """Return the placement of the whole array on one rank, or on all for `NONE`."""
         return self._replace(dims=(NONE,) * len(self.shape), owner=owner)
 
     def coords(self, rank: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(rank, self.grid)))
 
     def box(self, rank: int) -> Box | None:
+        """Return the part of the array that a rank holds, if any."""
         return block_of(self.shape, self.dims, self.grid, self.coords(rank)) if self.owner in (NONE, rank) else None
 
     def serves(self, sender: int, receiver: int) -> bool:
-        """Of the copies of a block, a rank takes that in its own layer, so that the copies share the work."""
+        """Return whether the receiver takes a block from this sender.
+
+        Of the copies of a block, a rank takes that in its own layer, so that the copies share the work.
+        """
         ours, theirs = self.coords(sender), self.coords(receiver)
         return self.owner != NONE or all(ours[dim] == theirs[dim] for dim in self.unused)
 
 
 def described(descriptor: NDArray[Any]) -> tuple[Placement, int]:
-    """The placement and the root that `SubArray.descriptor` has written down."""
+    """Return the placement and the root that `SubArray.descriptor` has written down."""
     handle, root, *rest = map(int, descriptor)
     grid = topology(handle)
     placement = Placement(grid.shape, tuple(rest[: len(rest) // 2]), tuple(rest[len(rest) // 2 :]))
@@ -81,7 +91,7 @@ def described(descriptor: NDArray[Any]) -> tuple[Placement, int]:
 
 
 def box_datatype(dtype: DType, strides: Sequence[int], box: Box) -> MPI.Datatype:
-    """One entry of it, at an array's first element, is that part of the array in C's order."""
+    """Return a datatype of which one entry, at an array's first element, is that part of the array in C's order."""
     pattern = as_strided(np.empty(0, dtype), [each.stop - each.start for each in box], strides)
     offset = sum(each.start * stride for each, stride in zip(box, strides, strict=True))
     return strided_datatype(pattern)[0].Create_hindexed([1], [offset]).Commit()
@@ -97,7 +107,7 @@ class Parts:
         weakref.finalize(self, _free, self._datatypes)
 
     def message(self, array: NDArray[Any]) -> Any:
-        """The offsets are in the datatypes, since MPI's displacements may have only 32 bits."""
+        """Return the buffer for Alltoallw. The offsets are in the datatypes, as displacements may have only 32 bits."""
         return MPI.buffer.fromaddress(array.ctypes.data, 0), self._counts, [0] * len(self._counts), self._datatypes
 
 
@@ -105,15 +115,15 @@ class Parts:
 def parts(
     source: Placement, target: Placement, rank: int, dtype: DType, sent: tuple[int, ...], received: tuple[int, ...]
 ) -> tuple[Parts, Parts]:
-    """What the rank sends and receives, for arrays with those strides."""
-    ranks = range(int(np.prod(source.grid)))
+    """Return what the rank sends and what it receives, for arrays with those strides."""
+    ranks = range(prod(source.grid))
     receivers = [target.box(other) if source.serves(rank, other) else None for other in ranks]
     senders = [source.box(other) if source.serves(other, rank) else None for other in ranks]
     return Parts(source.box(rank), receivers, dtype, sent), Parts(target.box(rank), senders, dtype, received)
 
 
 def _shared(own: Box, other: Box) -> Box | None:
-    """Counted from the start of `own`."""
+    """Return the intersection of two boxes, counted from the start of `own`, or None if it is empty."""
     pairs = zip(own, other, strict=True)
     box = tuple(slice(max(a.start, b.start) - a.start, min(a.stop, b.stop) - a.start) for a, b in pairs)
     return box if all(each.start < each.stop for each in box) else None

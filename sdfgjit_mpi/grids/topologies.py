@@ -12,7 +12,7 @@ from sdfgjit_mpi.grids.ownership import Owned, made_from
 
 
 class Topology(Owned):
-    """`comm` is the user's, and `private` carries the blocks."""
+    """The two communicators of a grid: `comm` is for the user, and `private` carries the blocks."""
 
     def __init__(self, comm: MPI.Cartcomm) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ def communicator(handle: int) -> tuple[MPI.Cartcomm]:
 
 
 def create_grid(comm: MPI.Intracomm, *wanted: int) -> tuple[int, ...]:
-    """Gives the handle, the shape and the coordinates."""
+    """Return the handle, the shape and this rank's coordinates of a grid, in one flat tuple."""
     size = require_intracommunicator(comm).size
     with agreement(comm, "process_grid") as terms:
         terms["shape"] = wanted = tuple(map(index, wanted))
@@ -50,7 +50,7 @@ def create_grid(comm: MPI.Intracomm, *wanted: int) -> tuple[int, ...]:
 
 
 def create_sub_grid(handle: int, *kept: int) -> tuple[int, ...]:
-    """Gives the same as `create_grid`."""
+    """Return the same as `create_grid`, for the grid that has only the `kept` dimensions of another."""
     grid = topology(handle)
     with agreement(grid.private, "sub") as terms:
         terms["dims"] = kept = tuple(map(index, kept))

@@ -26,7 +26,8 @@ def block_scatter(layout: Array, whole: Array, block: Array) -> None:
 
 
 def block_gather(op: str | None, layout: Array, block: Array, whole: Array) -> None:
-    comm = (grid := _grid(layout)).private
+    grid = _grid(layout)
+    comm = grid.private
     with agreement(comm, "gather") as terms:
         blocks, root = described(layout)
         terms.update(shape=blocks.shape, dims=blocks.dims, root=root, dtype=block.dtype, op=op)
@@ -34,7 +35,8 @@ def block_gather(op: str | None, layout: Array, block: Array, whole: Array) -> N
             raise ValueError(f"`op` must be None or one of {OPERATIONS}")
         _check(blocks, block, blocks.whole_on(root), whole, comm.rank)
     if op and blocks.unused:
-        copies, given, block = grid.sub(blocks.unused), np.ascontiguousarray(block), np.empty(block.shape, block.dtype)
+        copies = grid.sub(blocks.unused)  # The ranks that hold the same block.
+        given, block = np.ascontiguousarray(block), np.empty(block.shape, block.dtype)
         if root == NONE:
             copies.private.Allreduce(given, block, operation(op, block.dtype))
         else:  # To the layer that the root takes its blocks from.
@@ -57,13 +59,14 @@ def redistribute(layout: Array, new_layout: Array, block: Array, new_block: Arra
 
 
 def _grid(layout: Array) -> Topology:
+    """Return the grid that a layout's descriptor names."""
     if layout.dtype != np.int64 or layout.ndim != 1 or layout.size < 4:
         raise ValueError("a layout is the array that `SubArray.descriptor()` gives")
     return topology(int(layout[0]))
 
 
 def _check(source: Placement, given: Array, target: Placement, out: Array, rank: int) -> None:
-    """An array on a rank that holds nothing is not looked at."""
+    """Raise unless the input and the output suit their placements. An array on a rank that holds nothing is ignored."""
     for role, box, array in (("input", source.box(rank), given), ("output", target.box(rank), out)):
         if box and array.shape != (shape := tuple(each.stop - each.start for each in box)):
             raise ValueError(f"the {role} has the shape {array.shape}, and should have {shape}")
@@ -76,6 +79,7 @@ def _check(source: Placement, given: Array, target: Placement, out: Array, rank:
 
 
 def _move(comm: MPI.Intracomm, source: Placement, given: Array, target: Placement, out: Array) -> None:
+    """Fill `out` with this rank's part of the target placement."""
     # MPI refuses one address for both buffers, even if one is empty.
     if np.may_share_memory(given, out) or given.ctypes.data == out.ctypes.data:
         given = given.copy()

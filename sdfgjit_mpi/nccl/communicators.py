@@ -22,12 +22,15 @@ lower_calls(connect, gives=lambda count: [int] * 3)
 
 
 def communicator(comm: MPI.Intracomm = MPI.COMM_WORLD) -> Communicator:
-    """For the ranks of `comm`, which must all call this, each with a GPU of its own as the current one."""
+    """Return the communicator for the ranks of `comm`.
+
+    They must all call this, each with a GPU of its own as the current one.
+    """
     return Communicator(*connect(comm))
 
 
 class Communicator(NamedTuple):
-    """Made by `communicator`. Its methods queue their work on the current stream, and do not wait for it."""
+    """An NCCL communicator. Its methods queue their work on the current stream, and do not wait for it."""
 
     rank: int
     size: int
@@ -43,14 +46,14 @@ class Communicator(NamedTuple):
         nccl_broadcast(self.handle, root, array)
 
     def reduce(self, array: Any, out: Any, op: str = "add", root: int = 0) -> None:
-        """Only the root's `out` is stored to."""
+        """Combine the ranks' arrays into the root's `out`. No other rank's is stored to."""
         nccl_reduce(op, self.handle, root, array, out)
 
     def all_reduce(self, array: Any, out: Any, op: str = "add") -> None:
         nccl_all_reduce(op, self.handle, array, out)
 
     def group_start(self) -> None:
-        """The calls up to `group_end` make progress together. Leave their arrays alone until then."""
+        """Start a group, whose calls make progress together. Leave their arrays alone until `group_end`."""
         nccl_group_start(self.handle)
 
     def group_end(self) -> None:

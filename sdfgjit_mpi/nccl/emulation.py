@@ -21,6 +21,8 @@ Start = Callable[[], MPI.Request]
 
 
 class _Queue(threading.local):
+    """This thread's depth of groups, and the operations that wait for the outermost one's end."""
+
     def __init__(self) -> None:
         self.depth, self.starts = 0, list[Start]()
 
@@ -49,6 +51,8 @@ def _message(address: int, count: int, datatype: MPI.Datatype) -> Any:
 
 
 class NcclCommunicator:
+    """The methods of CuPy's class of this name that we call."""
+
     def __init__(self, comm: MPI.Intracomm) -> None:
         self._comm = comm
 

@@ -5,17 +5,17 @@ So an error can drop a group whole. NCCL itself would hold back all later work, 
 
 import threading
 from collections.abc import Callable
-from functools import partial, wraps
-from typing import Any, ParamSpec
+from functools import partial
+from typing import Any
 
 from sdfgjit_cuda.devices.interface import Window
 from sdfgjit_cuda.runtime.state import at_end_of_call, current
 from sdfgjit_mpi.nccl.links import Link
 
-P = ParamSpec("P")
-
 
 class _Group(threading.local):
+    """The group that this thread has open. Outside any group, each operation makes one of its own."""
+
     def __init__(self) -> None:
         self.clear()
 
@@ -45,7 +45,7 @@ def end(to: Link) -> None:
 
 
 def hold(array: Any, window: Window, is_written: bool) -> None:
-    """Notes an array of the operation that is submitted next."""
+    """Note an array of the operation that is submitted next."""
     _group.arrays.append((array, window))
     if (call := current.get(None)) is not None:
         _group.is_compiled = True
@@ -53,27 +53,19 @@ def hold(array: Any, window: Window, is_written: bool) -> None:
 
 
 def submit(to: Link, operation: Callable[..., None], *arguments: object) -> None:
-    """The operation takes the current stream after these arguments."""
+    """Add an operation to the group. It is called with these arguments and then the current stream."""
     _group.operations.append(partial(operation, *arguments, to.stream))
     if not _group.depth:
         _launch(to)
 
 
-def dropping_on_error(function: Callable[P, None]) -> Callable[P, None]:
-    """The function, which drops the open group if it raises."""
-
-    @wraps(function)
-    def dropping(*args: P.args, **kwargs: P.kwargs) -> None:
-        try:
-            function(*args, **kwargs)
-        except BaseException:
-            _group.clear()
-            raise
-
-    return dropping
+def drop() -> None:
+    """Forget the open group, with all that has been submitted to it."""
+    _group.clear()
 
 
 def _launch(to: Link) -> None:
+    """Pass the group's operations to NCCL."""
     to.library.groupStart()
     try:
         for operation in _group.operations:
@@ -85,6 +77,7 @@ def _launch(to: Link) -> None:
 
 
 def _leave_compiled_code(has_failed: bool) -> None:
+    """Drop a group that a compiled call has failed in, or whose results could no longer reach the host."""
     if has_failed and _group.is_compiled:
         _group.clear()
     elif _group.has_outputs_for_host:

@@ -16,7 +16,7 @@ from sdfgjit_mpi.nccl import emulation
 
 
 class Link(Owned):
-    """`library` is `cupy.cuda.nccl` or its emulation, and `comm` is that library's communicator."""
+    """NCCL as set up for some ranks. `library` is `cupy.cuda.nccl` or its emulation, and `comm` is its communicator."""
 
     def __init__(self, ranks: MPI.Intracomm, device: Device, library: Any, identifier: object) -> None:
         super().__init__()
@@ -35,6 +35,7 @@ class Link(Owned):
 
 
 def link(handle: int) -> Link:
+    """Return the link with a handle. Raises ValueError if it is gone, or is for another GPU."""
     found = Link.find(handle, "NCCL communicator")
     if current_device() is not found.device:
         raise ValueError("the NCCL communicator was made while another GPU was current")
@@ -42,7 +43,7 @@ def link(handle: int) -> Link:
 
 
 def connect(comm: MPI.Intracomm) -> tuple[int, int, int]:
-    """Gives the rank, the size and the handle."""
+    """Set NCCL up for a communicator, once, and return the rank, the size and the handle."""
     with agreement(require_intracommunicator(comm), "nccl.communicator") as terms:
         device = current_device()
         library = _cupy_nccl() if isinstance(device, Gpu) else emulation

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from sdfgjit.extension.library_node import LibraryNode
+from sdfgjit.ops.definition import LibraryNode
 from sdfgjit_mpi.nccl.operations import (
     nccl_all_reduce,
     nccl_broadcast,
@@ -15,6 +15,8 @@ from sdfgjit_mpi.nccl.operations import (
 
 
 class Send(LibraryNode):
+    """Sends `x` to the rank `peer`."""
+
     inputs: ClassVar = ("comm", "peer", "x")
 
 
@@ -24,6 +26,8 @@ def _send(node: Send, comm: Any, peer: Any, x: Any) -> None:
 
 
 class Recv(LibraryNode):
+    """Receives `y` from the rank `peer`."""
+
     inputs: ClassVar = ("comm", "peer")
     outputs: ClassVar = ("y",)
 
@@ -34,7 +38,7 @@ def _recv(node: Recv, comm: Any, peer: Any, y: Any) -> None:
 
 
 class Broadcast(LibraryNode):
-    """The root reads its `y`."""
+    """Gives every rank the root's `y`."""
 
     inputs: ClassVar = ("comm", "root")
     outputs: ClassVar = ("y",)
@@ -46,6 +50,8 @@ def _broadcast(node: Broadcast, comm: Any, root: Any, y: Any) -> None:
 
 
 class Reduce(LibraryNode):
+    """Combines the ranks' `x` with `op` into the root's `y`."""
+
     inputs: ClassVar = ("comm", "root", "x")
     outputs: ClassVar = ("y",)
     op: str = "add"
@@ -57,6 +63,8 @@ def _reduce(node: Reduce, comm: Any, root: Any, x: Any, y: Any) -> None:
 
 
 class AllReduce(LibraryNode):
+    """Combines the ranks' `x` with `op` into every rank's `y`."""
+
     inputs: ClassVar = ("comm", "x")
     outputs: ClassVar = ("y",)
     op: str = "add"
@@ -68,6 +76,8 @@ def _all_reduce(node: AllReduce, comm: Any, x: Any, y: Any) -> None:
 
 
 class GroupStart(LibraryNode):
+    """Starts a group, whose operations make progress together."""
+
     inputs: ClassVar = ("comm",)
 
 
@@ -77,6 +87,8 @@ def _group_start(node: GroupStart, comm: Any) -> None:
 
 
 class GroupEnd(LibraryNode):
+    """Ends a group."""
+
     inputs: ClassVar = ("comm",)
 
 

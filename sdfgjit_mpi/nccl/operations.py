@@ -1,76 +1,93 @@
 """NCCL's operations on device arrays. Each checks its arguments, and makes one call into CuPy."""
 
+from collections.abc import Callable
+from functools import wraps
 from math import prod
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
 from sdfgjit_cuda.devices.interface import Window
+from sdfgjit_cuda.devices.windows import c_strides
 from sdfgjit_cuda.nodes import StreamCall
 from sdfgjit_mpi.grids.lowering import lower_calls
 from sdfgjit_mpi.nccl import groups
 from sdfgjit_mpi.nccl.links import Link, link
+
+P = ParamSpec("P")
 
 _OPERATIONS = {"add": "SUM", "multiply": "PROD", "maximum": "MAX", "minimum": "MIN"}
 # NumPy's sum of booleans is their maximum.
 _ON_BOOLEANS = {"SUM": "MAX", "PROD": "MIN"}
 
 
-@groups.dropping_on_error
+def _operation(stores_last: bool = False) -> Callable[[Callable[P, None]], Callable[P, None]]:
+    """Return a decorator that lets compiled code queue a function, and has an error in it drop the open group."""
+
+    def decorate(function: Callable[P, None]) -> Callable[P, None]:
+        @wraps(function)
+        def dropping(*args: P.args, **kwargs: P.kwargs) -> None:
+            try:
+                function(*args, **kwargs)
+            except BaseException:
+                groups.drop()
+                raise
+
+        lower_calls(dropping, stores_last, kind=StreamCall, is_confined=False)
+        return dropping
+
+    return decorate
+
+
+@_operation()
 def nccl_send(handle: int, peer: int, array: Any) -> None:
-    window = _window(to := link(handle), array)
-    groups.submit(to, to.comm.send, window.address, *_as_bytes(to, window), _rank(to, peer))
+    to = link(handle)
+    groups.submit(to, to.comm.send, *_as_bytes(to, array), _rank(to, peer))
 
 
-@groups.dropping_on_error
+@_operation(stores_last=True)
 def nccl_recv(handle: int, peer: int, out: Any) -> None:
-    window = _window(to := link(handle), out, is_written=True)
-    groups.submit(to, to.comm.recv, window.address, *_as_bytes(to, window), _rank(to, peer))
+    to = link(handle)
+    groups.submit(to, to.comm.recv, *_as_bytes(to, out, is_written=True), _rank(to, peer))
 
 
-@groups.dropping_on_error
+@_operation(stores_last=True)
 def nccl_broadcast(handle: int, root: int, array: Any) -> None:
-    window = _window(to := link(handle), array, is_written=True)
-    groups.submit(to, to.comm.broadcast, window.address, window.address, *_as_bytes(to, window), _rank(to, root))
+    to = link(handle)
+    address, *length = _as_bytes(to, array, is_written=True)
+    groups.submit(to, to.comm.broadcast, address, address, *length, _rank(to, root))
 
 
-@groups.dropping_on_error
+@_operation(stores_last=True)
 def nccl_reduce(op: str, handle: int, root: int, array: Any, out: Any) -> None:
     to = link(handle)
     groups.submit(to, to.comm.reduce, *_reduction(to, op, array, out), _rank(to, root))
 
 
-@groups.dropping_on_error
+@_operation(stores_last=True)
 def nccl_all_reduce(op: str, handle: int, array: Any, out: Any) -> None:
     to = link(handle)
     groups.submit(to, to.comm.allReduce, *_reduction(to, op, array, out))
 
 
-@groups.dropping_on_error
+@_operation()
 def nccl_group_start(handle: int) -> None:
     link(handle)
     groups.start()
 
 
-@groups.dropping_on_error
+@_operation()
 def nccl_group_end(handle: int) -> None:
     groups.end(link(handle))
 
 
-for _function in (nccl_recv, nccl_broadcast, nccl_reduce, nccl_all_reduce):
-    lower_calls(_function, stores_last=True, kind=StreamCall, is_confined=False)
-for _reader in (nccl_send, nccl_group_start, nccl_group_end):
-    lower_calls(_reader, kind=StreamCall, is_confined=False)
-
-
 def _window(to: Link, array: Any, is_written: bool = False) -> Window:
+    """Return the window of a contiguous device array, which is held until the operation is queued."""
     if isinstance(array, np.ndarray):
         raise TypeError('NCCL needs arrays on the GPU: pass CuPy\'s, or compile the function with target="cuda"')
     window = to.device.window(array)
-    dense = (window.dtype.itemsize * prod(window.shape[axis + 1 :]) for axis in range(len(window.shape)))
-    if 0 not in window.shape and any(
-        n > 1 and a != b for n, a, b in zip(window.shape, window.strides, dense, strict=True)
-    ):
+    axes = zip(window.shape, window.strides, c_strides(window.shape, window.dtype.itemsize), strict=True)
+    if 0 not in window.shape and any(extent > 1 and own != dense for extent, own, dense in axes):
         raise ValueError("NCCL needs arrays that are contiguous, in C's order")
     groups.hold(array, window, is_written)
     return window
@@ -82,13 +99,14 @@ def _rank(to: Link, rank: int) -> int:
     return rank
 
 
-def _as_bytes(to: Link, window: Window) -> tuple[int, int]:
-    """So that dtypes which NCCL lacks can travel too."""
-    return prod(window.shape) * window.dtype.itemsize, to.library.NCCL_UINT8
+def _as_bytes(to: Link, array: Any, is_written: bool = False) -> tuple[int, int, int]:
+    """Return an array's address, count and datatype as bytes, so that dtypes which NCCL lacks can travel too."""
+    window = _window(to, array, is_written)
+    return window.address, prod(window.shape) * window.dtype.itemsize, to.library.NCCL_UINT8
 
 
 def _reduction(to: Link, op: str, array: Any, out: Any) -> tuple[int, int, int, int, int]:
-    """The two addresses, the count, the datatype and the operation."""
+    """Return a reduction's two addresses, its count, its datatype and its operation."""
     given, wanted = _window(to, array), _window(to, out, is_written=True)
     if op not in _OPERATIONS:
         raise ValueError(f"`op` must be one of {tuple(_OPERATIONS)}, not {op!r}")

@@ -17,7 +17,10 @@ _REMEDY = "for a block on each rank, pass a DistributedArray"
 
 
 class Compared(NamedTuple):
-    """A NumPy argument. If it `is_room` for results, the program stores to its elements before it reads them."""
+    """A NumPy argument that must be the same on all ranks.
+
+    If it `is_room` for results, the program stores to its elements before it reads them.
+    """
 
     position: int
     name: str
@@ -34,9 +37,9 @@ class CallbackFailed(Exception):
 def require_same_call(
     name: str, program: int, arguments: Sequence[Any], threads: int, compared: Sequence[Compared] = ()
 ) -> int:
-    """The number of threads for all ranks to use, since the bits of a replicated sum depend on it.
+    """Raise unless all ranks make the same call, and return the number of threads for all of them to use.
 
-    `program` is a digest.
+    The bits of a replicated sum depend on that number. `program` is a digest.
     """
     if voters().size == 1:
         return threads
@@ -62,16 +65,16 @@ def require_same_call(
 
 
 def require_python_on_all(name: str) -> None:
-    """For a call that runs as plain Python here, as one that is certain to raise does. Others may have compiled it."""
+    """Raise unless all ranks leave this call to plain Python. Others may have compiled it."""
     with spread_call:
         require_same_call(name, zlib.crc32(name.encode()), (), 1)
 
 
 def in_step(function: Callable[..., Any], may_differ: bool, *arguments: Any) -> Any:
-    """A callback's results. If it raises on one rank, it raises on all.
+    """Call a callback and return its results. If it raises on one rank, it raises on all.
 
-    If it `may_differ`, as a clock or a random generator without a seed does, all ranks take the first one's numbers
-    and arrays. Those include its arguments, which it may have shuffled in place.
+    If it `may_differ`, as a clock or a random generator without a seed does, all ranks take the first one's numbers and
+    arrays. Those include its arguments, which it may have shuffled in place.
     """
     members: list[Any] = []
     try:
@@ -108,7 +111,7 @@ def _combined(parts: Sequence[object]) -> int:
 
 
 def _bits(number: Any) -> object:
-    """A form of the number whose `repr` does not depend on NumPy's print options."""
+    """Return a form of the number whose `repr` does not depend on NumPy's print options."""
     return number.tobytes() if isinstance(number, np.generic) else hex(number) if isinstance(number, int) else number
 
 
@@ -117,20 +120,24 @@ def _is_plain_array(value: Any) -> bool:
 
 
 def _members(value: Any) -> Iterator[Any]:
+    """Yield the leaves of nested tuples."""
     return (leaf for member in value for leaf in _members(member)) if type(value) is tuple else iter((value,))
 
 
 def _rebuilt(like: Any, members: Iterator[Any]) -> Any:
+    """Return tuples nested as in `like`, with these leaves."""
     return tuple(_rebuilt(each, members) for each in like) if type(like) is tuple else next(members)
 
 
 def _kind(value: Any) -> str:
+    """Return a description of a value, on which the ranks must agree."""
     if _is_plain_array(value):
         return f"{value.dtype}{list(value.shape)}"
     return "a number" if isinstance(value, _NUMBERS) else "an object"
 
 
 def _take_first_ranks(array: NDArray[Any]) -> None:
+    """Overwrite an array with rank 0's."""
     dense = np.ascontiguousarray(array)
     voters().Bcast(dense.reshape(-1).view(np.uint8))
     if not array.flags.c_contiguous:

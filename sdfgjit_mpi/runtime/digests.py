@@ -18,7 +18,7 @@ _HALF = np.uint64(32)
 
 
 def digest_of(array: NDArray[Any]) -> int:
-    """A digest of the elements' bits, in the order that they have in memory. It has at most 62 bits."""
+    """Return a digest of the elements' bits, in the order that they have in memory. It has at most 62 bits."""
     content = np.ascontiguousarray(_in_memory_order(array)).reshape(-1).view(np.uint8)
     if content.size < _LEAST_BYTES_FOR_COMPILED:
         return zlib.crc32(content.data)
@@ -29,7 +29,7 @@ def digest_of(array: NDArray[Any]) -> int:
 
 
 def _in_memory_order(array: NDArray[Any]) -> NDArray[Any]:
-    """A view with the slowest axis first, and without the repeats of a broadcast."""
+    """Return a view with the slowest axis first, and without the repeats of a broadcast."""
     if array.flags.c_contiguous:
         return array
     distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
@@ -42,7 +42,7 @@ def _compiled() -> Callable[[NDArray[np.uint64]], Any]:
 
 
 def _mixed_sum(words: NDArray[np.uint64]) -> Any:
-    """Each word is mixed with its position first, so that neither swaps nor changes of sign cancel out."""
+    """Return the sum of the words, each mixed with its position so that no swap or change of sign cancels out."""
     placed = words + np.arange(len(words), dtype=np.uint64) * _STEP
     mixed = (placed ^ (placed >> _HALF)) * _MULTIPLIER
     return (mixed ^ (mixed >> _HALF)).sum()

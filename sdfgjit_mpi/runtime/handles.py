@@ -39,28 +39,34 @@ for _dtype in DTYPES:
 
 
 def operation_slot(ufunc: str, dtype: DType) -> int:
-    """MPI's own operations serve where they give NumPy's result. Its maximum of floats loses NaNs."""
+    """Return the slot of a reduction's operation.
+
+    MPI's own operations serve where they give NumPy's result. Its maximum of floats loses NaNs.
+    """
     is_native = ufunc in {"b": _FOR_TRUTHS, "i": _FOR_NUMBERS | _FOR_SIGNED}.get(dtype.kind, _FOR_NUMBERS)
     return SLOTS[(ufunc, "native") if is_native else ufunc]
 
 
 @cache
 def voters() -> MPI.Intracomm:
-    """All the ranks, for their votes. The first call is collective, and fills the table."""
+    """Return the communicator of all ranks for their votes. The first call is collective, and fills the table."""
     table[SLOTS[WORLD]] = MPI.COMM_WORLD.Dup()
     _list_operations()
     return MPI.COMM_WORLD.Dup()
 
 
 def world() -> MPI.Intracomm:
-    """All the ranks, for rows and partial results, apart from the program's own messages."""
+    """Return the communicator of all ranks for rows and partial results, apart from the program's own messages."""
     voters()
     private: MPI.Intracomm = table[SLOTS[WORLD]]
     return private
 
 
 def renew_world() -> None:
-    """Leaves behind the messages that a failed rank never received. Freeing their communicator could revive them."""
+    """Replace `world`, to leave behind the messages that a failed rank never received.
+
+    The old communicator is not freed, since that could revive them.
+    """
     table[SLOTS[WORLD]] = voters().Dup()
 
 
@@ -79,6 +85,7 @@ def _list_operations() -> None:
 
 
 def _combine(ufunc: np.ufunc, given: Any, result: Any, datatype: MPI.Datatype) -> None:
+    """Apply a ufunc as an operation of MPI's."""
     left, right = (np.frombuffer(each, datatype.tocode()) for each in (given, result))
     with np.errstate(all="ignore"):
         right[...] = ufunc(left, right)

@@ -8,6 +8,7 @@ from mpi4py.run import set_abort_status
 
 
 def abort_on_uncaught_errors() -> None:
+    """Install an exception hook that has the process end in MPI_Abort."""
     report = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:

@@ -37,11 +37,12 @@ define internal $handle @handle(i64 %word) nounwind {
 
 
 def has(name: str) -> bool:
+    """Return whether the MPI library has a function."""
     return hasattr(_LIBRARY, name)
 
 
 def link(code: str, *exports: str, **values: object) -> Library:
-    """`code` is a template of LLVM IR, which may use `$handle`, `@place` and `@handle`."""
+    """Compile and load a template of LLVM IR, which may use `$handle`, `@place`, `@handle` and the `values`."""
     samples = MPI.COMM_WORLD, MPI.SUM, MPI.BYTE, MPI.REQUEST_NULL, MPI.Status()
     (offset,) = {MPI._addressof(each) - id(each) for each in samples}
     text = Template(code + _COMMON).substitute(values, handle=HANDLE, slots=len(handles.SLOTS), offset=offset)

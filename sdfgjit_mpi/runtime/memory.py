@@ -18,7 +18,7 @@ LARGEST_ALLOCATION = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") //
 
 
 def reserve(dtype: DType, *shape: int) -> tuple[NDArray[Any]]:
-    """An array of zeros."""
+    """Return, in a tuple, an array of zeros whose pages take no memory until they are touched."""
     size = max(math.prod(shape) * dtype.itemsize, 1)
     try:
         pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVATION)

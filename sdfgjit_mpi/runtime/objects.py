@@ -11,7 +11,7 @@ from sdfgjit_mpi.runtime.handles import datatype_of
 
 
 class Request(MPI.Request):
-    """It keeps its buffer alive, as mpi4py's own do."""
+    """A request that keeps its buffer alive, as mpi4py's own do."""
 
     __slots__ = ("buffer",)
     buffer: NDArray[Any]
@@ -33,7 +33,7 @@ def new_cartesian() -> tuple[MPI.Cartcomm]:
 
 
 def strided_datatype(array: NDArray[Any], element: MPI.Datatype | None = None) -> tuple[MPI.Datatype]:
-    """One entry of it is the array's elements in C's order."""
+    """Return, in a tuple, a datatype of which one entry is the array's elements in C's order."""
     if element is not None and element.extent != array.itemsize:
         raise ValueError(f"a strided buffer of {array.dtype} needs a datatype of {array.itemsize} bytes")
     return (_strided(array.dtype if element is None else element.handle, array.shape, array.strides).datatype,)

@@ -66,8 +66,10 @@ class RankProgram:
             return self._run(arguments, threads, self._spread)
 
     def _run(self, arguments: Sequence[Any], threads: int, spread: Spread) -> Returned | Failed:
+        """Run a spread program, and agree with the other ranks on how it has ended."""
         with Sharing([arguments[k] for k in self._distributed]) as sharing:
-            outcome = self._program(lent := self._converted(arguments, lend), threads)
+            lent = self._converted(arguments, lend)
+            outcome = self._program(lent, threads)
         lent.clear()  # A traceback may hold the list, which would then count as a loan.
         if isinstance(outcome, Returned):
             if outcome.exit not in self._exits_for_python:
@@ -83,19 +85,22 @@ class RankProgram:
         return outcome
 
     def _converted(self, arguments: Sequence[Any], convert: Callable[[Any], Any]) -> list[Any]:
-        """The arguments, with a NumPy array for each distributed one."""
+        """Return the arguments, with a NumPy array for each distributed one."""
         return [convert(each) if k in self._distributed else each for k, each in enumerate(arguments)]
 
     @staticmethod
     def _complete(arguments: Sequence[Any], partitioned: dict[int, int]) -> None:
-        """Gathers the NumPy arguments, as the program would have before it returned."""
+        """Gather the partitioned NumPy arguments, as the program would have before it returned."""
         for position, axis in partitioned.items():
             array = arguments[position]
             complete(array.transpose(sorted(range(array.ndim), key=lambda k: (k != axis, -array.strides[k]))))
 
 
 def _agreed(outcome: Returned | Failed, has_loans: bool) -> tuple[Returned | Failed, bool]:
-    """The last vote of a call: the exception of any rank or else the own outcome, and whether any rank has loans."""
+    """Hold the last vote of a call.
+
+    Return the exception of any rank, or else the own outcome, and whether any rank has loans.
+    """
     error = None
     if isinstance(outcome, Failed):
         failure = outcome.site.failure

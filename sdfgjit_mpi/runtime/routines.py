@@ -52,7 +52,11 @@ _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 class Routine:
-    """Called from Python, as the interpreter does, it takes arrays and objects for their addresses."""
+    """A native function that takes an array of words: the arguments, and then room for the results.
+
+    It is compiled when it is first needed. Called from Python, as the interpreter does, it takes arrays and objects for
+    their addresses.
+    """
 
     def __init__(self, name: str, results: int, link: Callable[[], Library]) -> None:
         self.name, self.results, self._link = name, results, cache(link)
@@ -61,9 +65,9 @@ class Routine:
     def address(self) -> int:
         return self._link()[f"call.{self.name}"]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The disk cache holds it by name."""
-        return named, (self.name,)
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickle it by name. The disk cache holds only the routines that passes have added to a program."""
+        return routine, (self.name.removeprefix("MPI_"),)
 
     def __call__(self, *arguments: Any) -> tuple[int, ...]:
         given = (x.ctypes.data if isinstance(x, np.ndarray) else x if type(x) is int else id(x) for x in arguments)
@@ -72,28 +76,25 @@ class Routine:
         return tuple(words[len(arguments) :])
 
 
-def named(name: str) -> Routine:
-    """One that an optimizer has added to a program."""
-    from sdfgjit_mpi.runtime.transfers import FINISH, START
-
-    return {each.name: each for each in (START, FINISH)}.get(name) or routine(name.removeprefix("MPI_"))
-
-
 @cache
 def routine(name: str) -> Routine:
+    """Return the wrapper of the routine `MPI_<name>`."""
     kinds, name = _SIGNATURES[name].split(), f"MPI_{name}"
     results = 1 + sum(kind in _RESULTS for kind in kinds)
     return Routine(name, results, lambda: linking.link(_wrapper(name, kinds), f"call.{name}"))
 
 
 def count_dtype(name: str) -> np.dtype[Any]:
-    """The type of a routine's counts and displacements. MPI 4 has a form of each routine that takes 64 bits."""
+    """Return the type of a routine's counts and displacements. MPI 4 has a form of each routine that takes 64 bits."""
     return np.dtype(np.int64 if linking.has(f"MPI_{name}_c") else np.int32)
 
 
 @cache
 def status_field(field: str) -> Routine:
-    """Each library has its own layout, which shows in a status that is filled with a mark."""
+    """Return a routine that reads a field of a status.
+
+    Each library has its own layout, which shows in a status that is filled with a mark.
+    """
     status, mark = MPI.Status(), 0x5DF6
     setattr(status, field, mark)
     position = list((ctypes.c_int * (MPI._sizeof(status) // 4)).from_address(MPI._addressof(status))).index(mark)
@@ -102,6 +103,7 @@ def status_field(field: str) -> Routine:
 
 @cache
 def handle_value() -> Routine:
+    """Return a routine that reads the handle of an mpi4py object."""
     return _field_reader("handle", linking.HANDLE, 0)
 
 
@@ -119,16 +121,19 @@ def _field_reader(name: str, kind: str, position: int) -> Routine:
 
 
 def _word(name: str, position: int) -> str:
+    """Return IR that loads the word at a position into `%<name>`."""
     return f"%{name}.at = getelementptr i64, ptr %words, i64 {position}\n%{name} = load i64, ptr %{name}.at"
 
 
 def _result(name: str, kind: str, value: str, position: int) -> str:
+    """Return IR that stores an integer of the type `kind` as the word at a position."""
     widened = f"sext i32 {value} to i64" if kind == "i32" else f"add i64 {value}, 0"
     place = f"%{name}.to = getelementptr i64, ptr %words, i64 {position}"
     return f"%{name}.wide = {widened}\n{place}\nstore i64 %{name}.wide, ptr %{name}.to"
 
 
 def _wrapper(name: str, kinds: list[str]) -> str:
+    """Return the IR of a routine's wrapper. An integer that does not fit its parameter gives MPI_ERR_ARG."""
     is_large = not _COUNTS.isdisjoint(kinds) and linking.has(f"{name}_c")
     given = sum(kind not in _RESULTS for kind in kinds)
     before, after = [_word(f"w{k}", k) for k in range(given)], list[str]()
@@ -154,7 +159,7 @@ def _wrapper(name: str, kinds: list[str]) -> str:
             before += [f"%fit{k} = icmp eq i64 %back{k}, {word}", f"%fits{k} = and i1 {fits}, %fit{k}"]
             operands.append(f"i32 {value}")
             fits = f"%fits{k}"
-    callee = f"@{name}{'_c' * is_large}"
+    callee = f"@{name}_c" if is_large else f"@{name}"
     lines = [
         f"declare i32 {callee}({', '.join(operand.split()[0] for operand in operands)})",
         f"define void @call.{name}(ptr %words) nounwind {{\nentry:",

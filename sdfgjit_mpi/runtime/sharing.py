@@ -38,7 +38,7 @@ class Sharing:
         return any(map(loans_of, self._arrays))
 
     def give_back(self, results: Sequence[Any], holders: Sequence[Any], scopes: list[dict[str, Any]]) -> Sequence[Any]:
-        """The results, once the DistributedArrays are back in the places that the function has stored them to."""
+        """Put the DistributedArrays back where the function has stored them, and return the results likewise."""
         if not self.has_loans:
             return results
         # An object that a library has made may count on having a NumPy array.
@@ -48,7 +48,10 @@ class Sharing:
         return list(map(_restored, results))
 
     def finish(self, has_loans_on_any_rank: bool, has_returned: bool) -> None:
-        """After an exception a loan may last only as long as the traceback, so it does not count as kept."""
+        """Note which loans have outlived the call, and gather their arrays.
+
+        After an exception a loan may last only as long as the traceback, so it does not count as kept.
+        """
         are_kept = [False] * len(self._arrays)
         if has_loans_on_any_rank:
             are_kept = on_any_rank([bool(loans_of(array)) for array in self._arrays])
@@ -59,24 +62,26 @@ class Sharing:
         self.gather_kept()
 
     def gather_kept(self) -> None:
+        """Bring up to date the whole of each array that some rank has on loan."""
         for array in self._arrays:
             if loans_of(array).are_on_any_rank:
                 complete(whole_of(array))
 
 
 def with_kept_arrays_whole(function: Callable[..., Any], *arguments: Any) -> Any:
-    """For a callback that may reach what Python has kept from earlier calls."""
+    """Call a callback that may reach what Python has kept from earlier calls."""
     _running[-1].gather_kept()
     return function(*arguments)
 
 
 def _restored(value: Any) -> Any:
+    """Return the DistributedArray for the loan of its whole, and any other value as it is."""
     is_lent = type(value) is np.ndarray and value.flags.writeable and lender_of(value) is not None
     return recognize(value)[0] if is_lent else value
 
 
 def _restore_members(holder: Any) -> None:
-    """Runs none of the holder's own code."""
+    """Restore the values of a dict, or an object's attributes, without running any of its own code."""
     members = holder if type(holder) is dict else {}
     if type(holder).__dictoffset__ and not isinstance(holder, type):
         members = object.__getattribute__(holder, "__dict__")
@@ -84,5 +89,6 @@ def _restore_members(holder: Any) -> None:
     slotted = (kind for kind in type(holder).__mro__ if "__slots__" in vars(kind))
     for slot in (each for kind in slotted for each in vars(kind).values() if type(each) is MemberDescriptorType):
         with suppress(AttributeError):  # It is unset.
-            if (found := _restored(value := slot.__get__(holder))) is not value:
+            value = slot.__get__(holder)
+            if (found := _restored(value)) is not value:
                 slot.__set__(holder, found)

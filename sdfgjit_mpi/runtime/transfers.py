@@ -27,14 +27,21 @@ def _library() -> Library:
     )
 
 
-START, FINISH = Routine("start_transfer", 1, _library), Routine("finish_transfers", 1, _library)
+class _Transfer(Routine):
+    """A routine of transfers.ll, which is pickled as the global that it is."""
+
+    def __reduce__(self) -> str:
+        return "START" if self is START else "FINISH"
+
+
+START, FINISH = _Transfer("start_transfer", 1, _library), _Transfer("finish_transfers", 1, _library)
 
 
 def are_in_flight() -> bool:
-    """Whether this rank has started transfers that it has not finished."""
+    """Return whether this rank has started transfers that it has not finished."""
     return bool(ctypes.c_int64.from_address(_library()["in_flight"]).value)
 
 
 def bytes_sent() -> int:
-    """By this rank's transfers so far."""
+    """Return how many bytes this rank's transfers have sent so far."""
     return ctypes.c_int64.from_address(_library()["bytes_sent"]).value

@@ -67,7 +67,11 @@ def vote(
     error: BaseException | None = None,
     is_midway: bool = False,
 ) -> Tally:
-    """The tally over all ranks. `is_midway` says that `error` has stopped compiled code between two votes."""
+    """Return the tally over all ranks.
+
+    `kind` and `content` are digests to compare. `is_midway` says that `error` has stopped compiled code between two
+    votes.
+    """
     if voters().size == 1:
         return Tally(error, True, True, amount, flag)
     if error is not None and is_midway and transfers.are_in_flight():
@@ -88,18 +92,21 @@ def vote(
 
 
 def differing(digests: Sequence[int]) -> list[bool]:
-    """For each digest, whether the ranks disagree on it."""
+    """Return, for each digest, whether the ranks disagree on it."""
     least = np.array([digests, np.negative(digests)], np.int64)
     voters().Allreduce(MPI.IN_PLACE, least, MPI.MIN)
     return list(least[0] != -least[1])
 
 
 def on_any_rank(flags: Sequence[bool]) -> list[bool]:
-    voters().Allreduce(MPI.IN_PLACE, found := np.array(flags, np.bool_), MPI.LOR)
+    """Return, for each flag, whether any rank has it set."""
+    found = np.array(flags, np.bool_)
+    voters().Allreduce(MPI.IN_PLACE, found, MPI.LOR)
     return list(found)
 
 
 def _wait(request: MPI.Request, error: BaseException | None, is_midway: bool) -> None:
+    """Wait for a vote. A rank that has an error waits only so long, and then ends the job."""
     if error is None:
         request.Wait()
         return
@@ -121,7 +128,7 @@ def _abort(error: BaseException, reason: str) -> NoReturn:
 
 
 def _shared(own: BaseException | None, is_midway: bool) -> BaseException:
-    """The first failed rank's exception. A rank keeps its own if that is of the same class."""
+    """Return the first failed rank's exception. A rank keeps its own if that is of the same class."""
     reports: list[_Report | None] = voters().allgather(None if own is None else _report(own, is_midway))
     if any(each and each.is_midway for each in reports):
         renew_world()

@@ -28,7 +28,8 @@ from sdfgjit.cpu.runtime import live_buffers
 from sdfgjit.dispatch.native.writer import NativeWriter
 from sdfgjit.dispatch.numba.callee import Callee
 from sdfgjit.dispatch.numba.layouts import array_like
-from sdfgjit.frontend.boundary.fingerprint import fingerprint, strided_layout
+from sdfgjit.frontend.boundary.fingerprint import fingerprint
+from sdfgjit.frontend.introspection.classes import strided_layout
 
 strict = sdfgjit.jit(strict=True)
 ROOT = Path(sdfgjit.__file__).parent.parent
@@ -303,7 +304,7 @@ def test_either_order_of_imports(imports):
 def test_the_entry_point_registers_the_type():
     points = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["entry-points"]
     pkgutil.resolve_name(points["numba_extensions"]["init"])()
-    assert type(bump) in numba.extending.typeof_impl.registry
+    assert numba.extending.typeof_impl.dispatch(type(bump)) is not numba.extending.typeof_impl.dispatch(object)
 
 
 def test_the_native_test_of_a_layout_agrees_with_the_fingerprint():

@@ -19,7 +19,7 @@ def vector(rng):
 
 
 def test_too_large_a_program_falls_back(tmp_path, monkeypatch):
-    monkeypatch.setattr("sdfgjit.frontend.core.builder._MOST_NODES", 50)
+    monkeypatch.setattr("sdfgjit.frontend.core.graph._MOST_NODES", 50)
     function = defined(tmp_path, "def f(a):", *["    a = a * 0.5 + 1"] * 60, "    return a")
     with pytest.warns(sdfgjit.FallbackWarning, match="a program of over 50 operations"):
         assert np.array_equal(sdfgjit.jit(function)(np.ones(3)), function(np.ones(3)))

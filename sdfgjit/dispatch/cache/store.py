@@ -41,13 +41,16 @@ class Store:
             return Store(NOWHERE)
         return Store(folder if folder.is_absolute() else NOWHERE)
 
+    @staticmethod
+    def is_trusted(status: os.stat_result) -> bool:
+        """Return whether no other user could have written a file. An entry is code, so otherwise it is never run."""
+        return status.st_uid == os.geteuid() and not status.st_mode & 0o022
+
     def read(self, key: str) -> bytes | None:
         """Return an entry and mark it as used, or return None if it is missing, damaged or not to be trusted."""
         try:
             with self._path(key).open("rb") as file:
-                # An entry is code, so one that another user could have written is never run.
-                status = os.fstat(file.fileno())
-                stored = file.read() if status.st_uid == os.geteuid() and not status.st_mode & 0o022 else b""
+                stored = file.read() if self.is_trusted(os.fstat(file.fileno())) else b""
         except OSError:
             return None
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]

@@ -9,16 +9,9 @@ import numpy as np
 from sdfgjit.cpu import abi
 from sdfgjit.dispatch.native.writer import ObjectWriter
 from sdfgjit.frontend.boundary import sources
-from sdfgjit.frontend.boundary.fingerprint import (
-    MISSING,
-    SMALL_INTEGER,
-    fingerprint,
-    hides_class,
-    is_container,
-    is_traceable,
-    stands_for_itself,
-)
+from sdfgjit.frontend.boundary.fingerprint import SMALL_INTEGER, fingerprint
 from sdfgjit.frontend.core.values import Source, is_number
+from sdfgjit.frontend.introspection.classes import MISSING, hides_class, is_container, is_traceable, stands_for_itself
 
 
 class Reader:

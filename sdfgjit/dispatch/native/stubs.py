@@ -16,8 +16,9 @@ from sdfgjit.dispatch.native.reading import Reader, require_fingerprint, require
 from sdfgjit.dispatch.native.writer import ObjectWriter
 from sdfgjit.dispatch.specialization import Specialization
 from sdfgjit.frontend.boundary import float_errors
-from sdfgjit.frontend.boundary.fingerprint import MISSING, identity_of, is_container
+from sdfgjit.frontend.boundary.fingerprint import identity_of
 from sdfgjit.frontend.callbacks.resumption import Resumption
+from sdfgjit.frontend.introspection.classes import MISSING, is_container
 from sdfgjit.ir.nodes import Outcome
 
 _EQUAL = 2  # Python's C API calls it Py_EQ.
@@ -58,8 +59,9 @@ def stub(
         status, outputs = enter(out, member.native, inputs, threads)
         for exit in image.returns:
             with out.when(out.compare("eq", status, exit)):
-                if exit < len(member.trace.recipes):
-                    made = out.result_of(member.trace.recipes[exit], *boxed_outputs(out, image, exit, outputs, inputs))
+                if exit < len(member.trace.result_builders):
+                    values = boxed_outputs(out, image, exit, outputs, inputs)
+                    made = out.result_of(member.trace.result_builders[exit], *values)
                     with out.when(out.has_type(made, Resumption)):
                         hand_over(out.result_of(partial(recover, member), made))
                     out.api("void", "Py_IncRef", made)

@@ -18,9 +18,9 @@ from sdfgjit.dispatch.numba.inference import infer_result
 from sdfgjit.dispatch.numba.results import outputs_of
 from sdfgjit.dispatch.numba.routes import Route
 from sdfgjit.dispatch.specialization import Specialization
-from sdfgjit.frontend.boundary.fingerprint import stands_for_itself
 from sdfgjit.frontend.boundary.stand_ins import stand_in
 from sdfgjit.frontend.core.values import is_number
+from sdfgjit.frontend.introspection.classes import stands_for_itself
 from sdfgjit.frontend.numba.functions import NumbaFunction
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Object

@@ -16,8 +16,8 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.boundary import signatures
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder, CertainException
-from sdfgjit.frontend.core.merge import alternatives
 from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.values import alternatives
 from sdfgjit.frontend.numpy.conversion import contiguity
 from sdfgjit.frontend.tracer import Tracer
 from sdfgjit.markers import Jitted

@@ -10,7 +10,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from sdfgjit.dispatch.native.writer import NativeWriter
-from sdfgjit.frontend.boundary.fingerprint import SMALL_INTEGER, strided_layout
+from sdfgjit.frontend.boundary.fingerprint import SMALL_INTEGER
+from sdfgjit.frontend.introspection.classes import strided_layout
 
 # The extent and the stride in bytes of each axis.
 Axes = Sequence[tuple[str, str]]

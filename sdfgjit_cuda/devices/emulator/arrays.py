@@ -25,11 +25,12 @@ class EmulatedArray:
         return {**layout, "data": (self._window.address if self.size else 0, False), "version": 3}
 
     def get(self) -> NDArray[Any]:
-        """A copy in host memory."""
+        """Return a copy in host memory."""
         if not self.size:
             return np.empty(self.shape, self.dtype)
         start, size = extent(self._window)
-        self._download(content := np.empty(size, np.uint8), start)
+        content = np.empty(size, np.uint8)
+        self._download(content, start)
         view: NDArray[Any] = np.ndarray(self.shape, self.dtype, content, self._window.address - start, self.strides)
         return view.copy()
 

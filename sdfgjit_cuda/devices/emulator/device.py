@@ -28,6 +28,7 @@ _emulator: "Emulator | None" = None
 
 
 def the_emulator() -> "Emulator":
+    """Return the process's one emulator."""
     global _emulator
     if _emulator is None:
         with _lock:
@@ -36,11 +37,16 @@ def the_emulator() -> "Emulator":
 
 
 class _Capture(threading.local):
+    """The launches that this thread has recorded, or None if it is not recording."""
+
     launches: list[Callable[[], None]] | None = None
 
 
 class Emulator:
-    """`order` is that of blocks, warps and lanes: "forward", "reverse", or "alternate" to flip it at each launch."""
+    """The device that runs kernels on the CPU.
+
+    `order` is that of blocks, warps and lanes: "forward", "reverse", or "alternate" to flip it at each launch.
+    """
 
     def __init__(self) -> None:
         self._toolchain, self._heap, self._capture = Toolchain(), Heap(), _Capture()
@@ -113,7 +119,7 @@ class Emulator:
         return window
 
     def hand_back(self, arrays: Sequence[Any]) -> None:
-        """No work is ever pending."""
+        """Do nothing, since no work is ever pending."""
 
     def array(self, window: Window) -> EmulatedArray:
         with _lock:
@@ -130,6 +136,7 @@ class Emulator:
             self._capture.launches.append(partial(self._run, name, run, regions))
 
     def _run(self, name: str, run: Callable[[bool], bytes | None], regions: set[Region]) -> None:
+        """Run a launch now, and raise KernelError if it has misbehaved or written outside these regions."""
         with _lock:
             problem = run(self._in_reverse)
             self._in_reverse ^= self._order == "alternate"
@@ -144,6 +151,8 @@ class Emulator:
 
 
 class _Module:
+    """A shared library of kernels, which the scheduler runs."""
+
     def __init__(self, device: Emulator, scheduler: ctypes.CDLL, library: ctypes.CDLL) -> None:
         self._device, self._scheduler, self._library = device, scheduler, library
 
@@ -164,9 +173,7 @@ class _Module:
         pointers = {i: f"argument {i} of kernel `{name}`" for i, letter in enumerate(signature) if letter == "p"}
 
         def launch(blocks: int, x: int, y: int, *arguments: Any) -> None:
-            checks.check_shape(name, blocks, x, y, most_threads)
-            if list(map(type, arguments)) != types:
-                raise checks.argument_error(name, types, arguments)
+            checks.check_launch(name, types, most_threads, (blocks, x, y), arguments)
             values = list(arguments)
             for i, what in pointers.items():
                 values[i] = host_address(values[i], what)

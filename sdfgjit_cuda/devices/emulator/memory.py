@@ -28,11 +28,12 @@ class Region:
         self.address: int = _TAG + buffer.ctypes.data + start
         self.content = buffer[start : start + size]
         self.content[:] = 0xFF
-        self._guards = {"before": buffer.data[start - len(_GUARD) : start]}
-        self._guards["after"] = buffer.data[start + size :][: len(_GUARD)]
+        before, after = buffer.data[start - len(_GUARD) : start], buffer.data[start + size :][: len(_GUARD)]
+        self._guards = {"before": before, "after": after}
         self._restore_guards()
 
     def check_guards(self, suspect: str) -> None:
+        """Raise KernelError, and name the suspect, if a guard zone has been written to."""
         for side, guard in self._guards.items():
             if guard.tobytes() != _GUARD:
                 self._restore_guards()
@@ -44,6 +45,8 @@ class Region:
 
 
 class Allocation:
+    """The owner of a region, which the heap frees some time after this is dropped."""
+
     __slots__ = ("__weakref__", "_dropped", "ptr")
 
     def __init__(self, ptr: int, dropped: deque[int]) -> None:
@@ -55,7 +58,7 @@ class Allocation:
 
 
 class Heap:
-    """The caller allows one thread at a time."""
+    """All regions, by address. The caller allows one thread at a time."""
 
     def __init__(self) -> None:
         self._starts: list[int] = []
@@ -74,7 +77,7 @@ class Heap:
         return Allocation(region.address, self._dropped)
 
     def region(self, address: int) -> Region | None:
-        """The allocation that the address is in, or just past."""
+        """Return the region that the address is in, or just past."""
         self._release_dropped()
         if position := bisect_right(self._starts, address):
             region = self._regions[self._starts[position - 1]]
@@ -83,6 +86,7 @@ class Heap:
         return None
 
     def span(self, address: int, size: int, what: str) -> NDArray[np.uint8]:
+        """Return the bytes at a device address, which must lie in one region. `what` names them in errors."""
         if not size:
             return np.empty(0, np.uint8)
         host_address(address, what)
@@ -101,7 +105,7 @@ class Heap:
 
 
 def host_address(address: int, what: str) -> int:
-    """Where a device address really is. It need not be in an allocation: that of an empty view may not be."""
+    """Return where a device address really is. It need not be in an allocation: that of an empty view may not be."""
     if address and not 0 <= address - _TAG < _HOST_ADDRESSES:
         raise ValueError(f"{what} is at {address:#x}, which is not device memory: is a copy from the host missing?")
     return address and address - _TAG

@@ -11,6 +11,7 @@ from sdfgjit_cuda.devices.interface import Pointer
 
 
 def call_routine(address: int, name: str, letters: str, arguments: Sequence[RoutineArgument], heap: Heap) -> None:
+    """Call the Fortran routine at `address`, and check that it has stayed inside its arrays."""
     types = {"f": "S1", "i": "int32", "s": PRECISIONS[name[0]]}
     values, pointers, regions = [], [], []
     for i, (letter, argument) in enumerate(zip(letters, arguments, strict=True)):

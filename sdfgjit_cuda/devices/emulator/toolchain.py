@@ -12,6 +12,8 @@ _BOUNDS = re.compile(r"__launch_bounds__\(\s*(\d+)\s*(?:,[^()]*)?\)\s*(?:__globa
 
 
 class Toolchain(HostCompiler):
+    """The host's C++ compiler, with the emulator's headers."""
+
     def __init__(self) -> None:
         super().__init__("the CUDA emulator", [Path(__file__), *sorted(_FOLDER.glob("include/*.h"))], BuildError)
 
@@ -20,7 +22,10 @@ class Toolchain(HostCompiler):
         return self.build("the emulator's scheduler", '#include "scheduler.cpp"\n', options)
 
     def program(self, source: str, kernels: Sequence[str]) -> bytes:
-        """For each kernel it exports `emulated_<name>`, and `bound_<name>`: the most threads in a block, or 0."""
+        """Return a shared library of the kernels.
+
+        For each one it exports `emulated_<name>`, and `bound_<name>`: the most threads in a block, or 0.
+        """
         bounds = {name: threads for threads, name in _BOUNDS.findall(source)}
         lines = ["#include <emulator_cuda.h>", '#line 1 "kernels.cu"', source, '#line 1 "exports"']
         for name in kernels:

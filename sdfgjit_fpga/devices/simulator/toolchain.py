@@ -15,6 +15,8 @@ _TYPES = {"int64": "long long", "uint64": "unsigned long long", "float32": "floa
 
 
 class Toolchain(HostCompiler):
+    """The host's C++ compiler, with the simulator's headers."""
+
     def __init__(self) -> None:
         ingredients = [_FOLDER / name for name in ("toolchain.py", "abi.h", "hls_stream.h", "scheduler.cpp")]
         super().__init__("the FPGA simulator", ingredients, CompilerBug)
@@ -24,7 +26,10 @@ class Toolchain(HostCompiler):
         return self._library(text, cache, lambda: self.build("the simulator's scheduler", text, options))
 
     def kernel(self, design: Design, kernel: Signature, cache: bool) -> ctypes.CDLL:
-        """Each is built alone, as by Vitis. It exports `sj_entry`, whose arguments are all addresses."""
+        """Return the library of one kernel, which is built alone, as by Vitis.
+
+        It exports `sj_entry`, whose arguments are all addresses.
+        """
         arguments = ["sj_simulator::Port{{sj_arguments[{}]}}"] * len(kernel.ports)
         arguments += [f"*static_cast<{_TYPES[each.dtype.name]}*>(sj_arguments[{{}}])" for each in kernel.numbers]
         text = f"""#include <hls_stream.h>
