@@ -31,7 +31,9 @@ else:  # A type checker would take this to mean that every name exists.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        _import_module(f"{__name__}.backend").MpiBackend().check()
+        from sdfgjit_mpi.backend import MpiBackend
+
+        MpiBackend().check()
         if name in _HOMES:  # It is kept, since compiled code looks it up again at each call.
             return globals().setdefault(name, getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name))
         return _import_module(f"{__name__}.{name}")

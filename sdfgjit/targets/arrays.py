@@ -3,6 +3,8 @@
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from sdfgjit.targets.interface import Backend
 from sdfgjit.targets.registry import backend_for, declared
 
@@ -26,5 +28,7 @@ def _possible_homes(kind: type) -> tuple[Backend, ...]:
     """Return the targets that a class's instances may belong to. A plug-in's own class names its target."""
     if hasattr(kind, "__sdfgjit_target__"):
         return (backend_for(kind.__sdfgjit_target__),)
+    if issubclass(kind, np.ndarray):  # It has DLPack too, but is always in host memory.
+        return ()
     attributes = declared("ARRAY_ATTRIBUTES")
     return tuple(backend_for(name) for name in attributes if any(hasattr(kind, each) for each in attributes[name]))

@@ -3,6 +3,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from sdfgjit.__main__ import main
 from sdfgjit.errors import DeviceUnavailable
 from sdfgjit_fpga import devices
 from sdfgjit_fpga.devices.bitstreams import Bitstreams
@@ -17,11 +18,13 @@ def test_simulation_needs_no_tools():
 
 
 @pytest.mark.parametrize("mode", ["", "hw", "hw_emu"])
-def test_the_error_says_what_is_missing_and_how_to_simulate(monkeypatch, mode):
+def test_the_error_says_what_is_missing_and_how_to_simulate(monkeypatch, mode, capsys):
     monkeypatch.setenv("SDFGJIT_FPGA_MODE", mode)
     with pytest.raises(DeviceUnavailable, match=r"(?s)v\+\+.*XRT.*platform.*SDFGJIT_FPGA_MODE=sim"):
         devices.checked_mode(Settings())
-    assert "XRT" in devices.availability() and "\n" not in devices.availability()
+    main([])
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("fpga"))
+    assert "XRT" in line and "Remedy" in line
 
 
 def test_a_bad_mode(monkeypatch):
