@@ -91,8 +91,8 @@ class _SnippetTracer(Tracer):
     def _attempt(self) -> Trace:
         b, inputs, root = self._b, self._inputs, _caller
         assert isinstance(root, FunctionType)
-        emitter = Emitter(inputs, self._feedback, is_preview=True)
-        call = Caller(inputs, emitter, Frame(definition_of(root), inputs.function(root)))
+        frame = Frame(definition_of(root), inputs.function(root))
+        call = Caller(Emitter(inputs, self._feedback, frame, is_preview=True), frame)
         with b.control_flow(*self._setting.facts) as draft, suppress(Unreachable):
             call(inputs.function(self._function), list(self._values(inputs)), {})
         return Trace(SDFG("", {}, {}, (*b.prologue, *draft.finished())), inputs.sources, inputs.guards, ())

@@ -15,6 +15,7 @@ from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import SourceLine, UnsupportedError
 from sdfgjit.frontend.boundary.guards import Assumptions, Guard
 from sdfgjit.frontend.boundary.inputs import Inputs
+from sdfgjit.frontend.boundary.stand_ins import TRANSLATORS, is_numba_function
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.callbacks.leaving import leave_unless, lines_that_must_leave
 from sdfgjit.frontend.core.builder import Builder
@@ -23,9 +24,7 @@ from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.retracing import Feedback, Refusal, Retrace, RetraceHint, Treatment, fallbacks
 from sdfgjit.frontend.core.values import Source, supported
 from sdfgjit.frontend.interpreter.calls import Caller
-from sdfgjit.frontend.interpreter.expressions import Evaluator
 from sdfgjit.frontend.interpreter.lifting import Subroutine, with_functions
-from sdfgjit.frontend.interpreter.statements import Executor
 from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import substitute
@@ -34,6 +33,9 @@ from sdfgjit.targets.interface import Backend
 from sdfgjit.targets.registry import activate_plug_ins
 
 _MOST_ATTEMPTS = 256
+
+# These hints hold for the function's later traces too.
+_LASTING = (Treatment.SUBROUTINE, Treatment.SEPARATE)
 
 
 @dataclass(frozen=True)
@@ -102,16 +104,14 @@ class Tracer:
                 retrace_hints = retrace.retrace_hints
                 assert not retrace_hints <= self.retrace_hints, f"learning {retrace_hints} changed nothing"
             except UnsupportedError as error:
-                untried = [way for way in fallbacks(error) if way not in self.retrace_hints]
+                untried = [hint for hint in fallbacks(error) if hint not in self.retrace_hints]
                 if not untried or isinstance(error, Refusal):
                     raise UnsupportedError(error.reason, error.remedy, error.line or self.line) from None
                 retrace_hints = {untried[0]}
             finally:
                 self._inputs.release()
             self.retrace_hints |= retrace_hints
-            self._feedback.retrace_hints |= {
-                each for each in retrace_hints if each[0] in (Treatment.SUBROUTINE, Treatment.SEPARATE)
-            }
+            self._feedback.retrace_hints.update(hint for hint in retrace_hints if hint[0] in _LASTING)
             self._begin()
         raise UnsupportedError(f"over {_MOST_ATTEMPTS} operations that need Python", "compile its parts", self.line)
 
@@ -131,12 +131,12 @@ class Tracer:
         for name, default in _defaults(self._function).items():
             if type(default) is int and self._arguments[name] is default:
                 frame.variables[name] = inputs.fixed_at_first(frame.variables[name], default)
-        emitter = Emitter(inputs, self._feedback, self._is_preview, is_part=not self._is_entry)
-        caller = Caller(inputs, emitter, frame)
+        emitter = Emitter(inputs, self._feedback, frame, self._is_preview, self._is_entry)
+        caller = Caller(emitter, frame)
         if not self._is_preview:  # An SDFG that is run by itself has no function to go on with.
-            self._b.leave_unless = partial(leave_unless, self._b, emitter, caller.stack)
+            self._b.leave_unless = partial(leave_unless, emitter, caller.stack)
         with suppress(Unreachable):
-            Executor(Evaluator(caller, frame)).function_body()
+            caller.executor(frame).function_body()
         inputs.watch_identities()
         sdfg = self._assemble(caller.recursion.subroutines)
         if not self._is_preview:
@@ -165,20 +165,18 @@ class Tracer:
         data = {argument: descriptor.substitute(b.facts.equalities) for argument, descriptor in inputs.data.items()}
         sdfg = SDFG(name, data, inputs.parameters, body, tuple(b.prologue), tuple(inputs.overlapping), b.names)
         sdfg = with_functions(b, sdfg, subroutines) if subroutines else sdfg
-        if inputs.self_overlapping and (
-            self_overlapping := inputs.self_overlapping & Aliases(sdfg).written_arguments(sdfg.body)
-        ):
-            raise UnsupportedError(
-                f"writing to `{min(self_overlapping)}`, whose elements overlap each other", "pass a copy of it"
-            )
+        written = inputs.self_overlapping and inputs.self_overlapping & Aliases(sdfg).written_arguments(sdfg.body)
+        if written:
+            reason = f"writing to `{min(written)}`, whose elements overlap each other"
+            raise UnsupportedError(reason, "pass a copy of it")
         return sdfg
 
 
 def _defaults(function: FunctionType) -> dict[str, Any]:
+    """The default value of each parameter that has one."""
     positional = function.__code__.co_varnames[: function.__code__.co_argcount]
-    return dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False)) | (
-        function.__kwdefaults__ or {}
-    )
+    from_last = zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
+    return dict(from_last) | (function.__kwdefaults__ or {})
 
 
 def _require_plain(name: str, array: Any) -> None:
@@ -187,3 +185,13 @@ def _require_plain(name: str, array: Any) -> None:
         raise UnsupportedError(f"`{name}` is a {type(array).__name__}, not a plain array", "convert it with np.asarray")
     if not array.dtype.names:
         supported(array.dtype)
+
+
+def _numba_entry(dispatcher: Any) -> FunctionType | None:
+    """The plain function that means what one of Numba's does. The translator needs Numba, which is slow to import."""
+    from sdfgjit.frontend.numba.functions import helper_for
+
+    return helper_for(dispatcher).entry if dispatcher.targetoptions.get("nopython") else None
+
+
+TRANSLATORS.append((is_numba_function, _numba_entry))

@@ -7,17 +7,15 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import count, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from sdfgjit.errors import Fault, InvalidSDFG, SourceLine
+from sdfgjit.errors import InvalidSDFG, SourceLine
 from sdfgjit.extension.library_node import LibraryNode
 from sdfgjit.handbuilt.memlets import Memlet
 from sdfgjit.handbuilt.parsing import Slice, to_range
+from sdfgjit.handbuilt.scopes import blaming
 from sdfgjit.handbuilt.sources import callers_line
 from sdfgjit.ir.sdfg import SDFG
-
-if TYPE_CHECKING:
-    from sdfgjit.handbuilt.program import SDFGBuilder
 
 
 @dataclass(eq=False, repr=False)
@@ -29,6 +27,9 @@ class Vertex:
 
     def __repr__(self) -> str:
         return f"{self.ROLE} `{self.name}`"
+
+
+V = TypeVar("V", bound=Vertex)
 
 
 class AccessNode(Vertex):
@@ -85,6 +86,12 @@ class Edge(NamedTuple):
     memlet: Memlet
 
 
+class Buildable(Protocol):
+    """A graph that has yet to be built, such as an `SDFGBuilder`."""
+
+    def build(self) -> SDFG: ...
+
+
 class State:
     """A dataflow graph. Its nodes run in any order that its edges allow."""
 
@@ -99,31 +106,30 @@ class State:
     def __repr__(self) -> str:
         return f"state `{self.name}`"
 
+    def _add(self, vertex: V) -> V:
+        self.vertices.append(vertex)
+        return vertex
+
     def add_access(self, container: str) -> AccessNode:
-        self.vertices.append(node := AccessNode(container))
-        return node
+        """A node through which edges read or write the container."""
+        return self._add(AccessNode(container))
 
     add_read = add_write = add_access
 
     def add_tasklet(self, name: str, inputs: Iterable[str], outputs: Iterable[str], code: str) -> Tasklet:
         """`code` is Python, which reads the `inputs` and assigns the `outputs`. It sees the symbols and `np`."""
-        self.vertices.append(node := Tasklet(name, _connectors(inputs), _connectors(outputs), textwrap.dedent(code)))
-        return node
+        return self._add(Tasklet(name, _connectors(inputs), _connectors(outputs), textwrap.dedent(code)))
 
     def add_map(self, name: str, ranges: Mapping[str, Any]) -> tuple[MapEntry, MapExit]:
         """The entry and the exit of a map over `{"i": "0:N"}`, outermost dimension first."""
-        try:
+        with blaming(self, f"map `{name}`"):
             entry = MapEntry(name, {parameter: to_range(each) for parameter, each in dict(ranges).items()})
-        except Fault as fault:
-            raise InvalidSDFG(f"{self}, map `{name}`: {fault}") from None
-        self.vertices += [entry, closing := MapExit(name, entry)]
-        return entry, closing
+        return self._add(entry), self._add(MapExit(name, entry))
 
     def add_node(self, node: LibraryNode) -> Library:
         if not isinstance(node, LibraryNode):
             raise TypeError(f"add_node takes an instance of a LibraryNode, not {node!r}")
-        self.vertices.append(added := Library(type(node).__name__, tuple(node.inputs), tuple(node.outputs), node))
-        return added
+        return self._add(Library(type(node).__name__, tuple(node.inputs), tuple(node.outputs), node))
 
     def add_reduce(self, wcr: Any, axes: Iterable[int] | None = None, identity: complex | None = None) -> Library:
         """A `Reduce` node, which is itself written with a builder."""
@@ -131,16 +137,16 @@ class State:
 
     def add_nested_sdfg(
         self,
-        sdfg: SDFG | SDFGBuilder,
+        sdfg: SDFG | Buildable,
         inputs: Iterable[str],
         outputs: Iterable[str],
         symbol_mapping: Mapping[str, Any] | None = None,
     ) -> Nested:
         """The connectors are its arguments. A symbol that is not mapped follows from a shape, or keeps its name."""
         inner = sdfg if isinstance(sdfg, SDFG) else sdfg.build()
-        node = Nested(inner.name, _connectors(inputs), _connectors(outputs), inner, dict(symbol_mapping or {}))
-        self.vertices.append(node)
-        return node
+        return self._add(
+            Nested(inner.name, _connectors(inputs), _connectors(outputs), inner, dict(symbol_mapping or {}))
+        )
 
     def add_edge(
         self,
@@ -210,9 +216,8 @@ class State:
 
     def _container(self, memlet: Memlet, tasklet: Tasklet) -> str:
         if not isinstance(memlet, Memlet) or memlet.data is None:
-            raise InvalidSDFG(
-                f"{self}, {tasklet}: each connector needs a Memlet that names a container, not {memlet!r}"
-            )
+            reason = f"each connector needs a Memlet that names a container, not {memlet!r}"
+            raise InvalidSDFG(f"{self}, {tasklet}: {reason}")
         return memlet.data
 
     def _own(self, node: Vertex | LibraryNode) -> Vertex:

@@ -19,7 +19,7 @@ from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.snippets import array_at
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import spelled_out
-from sdfgjit.frontend.syntax.liveness import analyze, own_nodes
+from sdfgjit.frontend.syntax.liveness import analyze, assigned, own_nodes
 from sdfgjit.handbuilt.parsing import index_condition, index_or_none, parse
 from sdfgjit.handbuilt.ports import Port, located
 from sdfgjit.handbuilt.scopes import Scope
@@ -29,6 +29,7 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import BOOL, INT64, Expr, Read, cast, index_value
+from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body
 
@@ -41,14 +42,13 @@ def lower_tasklet(scope: Scope, code: str, inputs: Mapping[str, Port], outputs: 
 
 def evaluate(scope: Scope, tree: ast.expr, dtype: DType) -> tuple[Expr, Body]:
     """The value of an expression outside a tasklet, which may read containers, and the nodes that compute it."""
-    known = index_condition(tree) if dtype == BOOL else (index := index_or_none(tree)) and index_value(index)
+    index = None if dtype == BOOL else index_or_none(tree)
+    known = index_condition(tree) if dtype == BOOL else index and index_value(index)
     if known and all(map(scope.program.is_integer, known.symbols)):
         return cast(known.substitute(scope.meanings(known.symbols)), dtype), ()
     inner = replace(scope, guards=[])
-    inputs = {
-        name: located(inner, name, None, False)
-        for name in sorted(trees.mentioned(tree) & scope.program.containers.keys())
-    }
+    read = sorted(trees.mentioned(tree) & scope.program.containers.keys())
+    inputs = {name: located(inner, name, None, False) for name in read}
     if any(port.is_stream for port in inputs.values()):
         raise Fault("an edge between states cannot read a stream; pop into a scalar first")
     result = Read(dtype, Memlet.element(scope.program.names.fresh("value")))
@@ -70,10 +70,10 @@ class _Tasklet:
         self, scope: Scope, code: list[ast.stmt], inputs: Mapping[str, Port], outputs: Mapping[str, Sequence[Sink]]
     ) -> None:
         self._scope, self._code, self._inputs, self._outputs = scope, code, inputs, outputs
-        parts = [part for statement in code for part in own_nodes(statement)]
-        if any(isinstance(part, (ast.Return, ast.Yield, ast.YieldFrom, ast.Global)) for part in parts):
+        parts = list(own_nodes(*code))
+        if trees.contains(parts, ast.Return, ast.Yield, ast.YieldFrom, ast.Global):
             raise Fault("a tasklet assigns its outputs, and has no `return`, `yield` or `global`")
-        self._assigned = {part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+        self._assigned = assigned(*code)
         self._indexed = {getattr(part.value, "id", "") for part in parts if isinstance(part, ast.Subscript)}
         methods = (part for part in parts if isinstance(part, ast.Attribute) and part.attr in ("push", "pop"))
         ports = [*inputs.items(), *((name, sink) for name, sinks in outputs.items() for sink in sinks)]
@@ -104,9 +104,8 @@ class _Tasklet:
             for port in in_place.values():
                 b.draft.extend(port.checks)
                 yield array_at(port.view, port.data)
-            yield from (
-                v.Number(x.dtype.type, b.load(x)) if isinstance(x, Read) else v.integer(x) for x in symbols.values()
-            )
+            for held in symbols.values():
+                yield v.Number(held.dtype.type, b.load(held)) if isinstance(held, Read) else v.integer(held)
 
         function = as_function([*helpers, *read, *in_place, *symbols], code or [ast.Pass()])
         body = traced_body(function, arguments, self._scope.setting, [])
@@ -116,7 +115,7 @@ class _Tasklet:
                     raise Fault(f"it does not always assign `{name}`; give that memlet dynamic=True")
         return body
 
-    def _symbols(self, code: list[ast.stmt], parameters: list[str]) -> dict[str, Value]:
+    def _symbols(self, code: list[ast.stmt], parameters: list[str]) -> dict[str, Index | Read]:
         scope, found = self._scope, {}
         definition = as_definition(parameters, code)
         own = analyze(definition).local
@@ -164,7 +163,7 @@ class _Tasklet:
                         return trees.located(trees.call(helper, *map(inside, node.args)), node)
                 case ast.Assign(targets=[ast.Subscript(value=ast.Name(id=name), slice=key)]) if name in resolved:
                     items = [*map(inside, key.elts if isinstance(key, ast.Tuple) else [key]), ast.Constant(...)]
-                    view = ast.Subscript(trees.load(name), ast.Tuple(items, ast.Load()), ast.Load())
+                    view = ast.Subscript(trees.load(name), trees.tuple_of(*items), ast.Load())
                     return trees.located(_storing(name, inside(node.value), view), node)
                 case ast.Name(id=name) if name in resolved:
                     raise Fault(f"`{name}` has a WCR, so the code can only assign to it, as in `{name}[k] = 1`")
@@ -181,8 +180,9 @@ class _Tasklet:
     def _detached(self, b: Builder, value: Value) -> Value:
         """An output that is a view of an input must not see the store of another output."""
         written = {sink.view.container for sinks in self._outputs.values() for sink in sinks if isinstance(sink, Port)}
-        is_view = isinstance(value, ArrayValue) and value.memlet and value.memlet.container in written
-        return arrays.stored(b, arrays.converted(b, value, value.dtype)) if is_view else value
+        if isinstance(value, ArrayValue) and value.memlet and value.container in written:
+            return arrays.stored(b, arrays.converted(b, value, value.dtype))
+        return value
 
     def _store(self, name: str, b: Builder, value: Value, part: ArrayValue | None = None) -> None:
         if isinstance(value, ArrayValue) and len(self._outputs[name]) > 1:
@@ -196,7 +196,7 @@ class _Tasklet:
 
 
 def _bound_names(tree: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(tree) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    return set(trees.variables(ast.walk(tree), ast.Store))
 
 
 def _storing(name: str, *arguments: ast.expr) -> ast.stmt:

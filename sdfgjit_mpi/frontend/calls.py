@@ -26,7 +26,7 @@ member = partial(registry.member, role=Role.MEMBER, objects=Objects.CAPTURED)
 
 
 def unsupported(value: Value, role: str) -> UnsupportedError:
-    return UnsupportedError(f"{v.describe(value)} as {role}", v.MOVE_IT_OUT)
+    return v.unsupported(f"{v.describe(value)} as {role}")
 
 
 def is_a(value: Value, kind: type) -> bool:
@@ -34,7 +34,7 @@ def is_a(value: Value, kind: type) -> bool:
 
 
 def handle(value: Value, kind: type) -> Memlet:
-    if not is_a(value, kind):
+    if not isinstance(value, Opaque) or not is_a(value, kind):
         raise unsupported(value, f"an MPI.{kind.__name__}")
     return Memlet.element(value.container)
 

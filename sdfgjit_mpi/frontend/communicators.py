@@ -40,7 +40,8 @@ def _size(b: Builder, comm: Value, /) -> Value:
 def _create(b: Builder, comm: Value, /, dims: Value, periods: Value = None, reorder: Value = False) -> Value:
     extents = integers(b, dims)
     if periods is None or v.class_of(periods) is bool:
-        fill(b, flags := b.allocate(INT32, extents.shape), everywhere(truth(b, periods)))
+        flags = b.allocate(INT32, extents.shape)
+        fill(b, flags, everywhere(truth(b, periods)))
     else:
         flags = integers(b, periods)
     layout = extents.size, extents.stored[0], _with_length(b, flags, extents.size), cast(truth(b, reorder), INT64)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import wraps
 
 import numpy as np
 from mpi4py import MPI
@@ -67,9 +68,21 @@ def is_in_place(value: Value) -> bool:
     return is_a(value, type(MPI.IN_PLACE))
 
 
-def for_each_form(b: Builder, lower: Callable[..., Value], *given: Value) -> Value:
-    """`lower` gets the specifications once for each type that their parts may have, such as None or an array."""
-    return distribute(b, lower, *(tuple(each) if isinstance(each, list) else each for each in given))
+def with_messages(lowering: Callable[..., Value]) -> Callable[..., Value]:
+    """A decorator that calls a lowering once for each type that the parts of its specifications may have.
+
+    The tracer does that only for tuples, and a specification is usually a list.
+    """
+
+    @wraps(lowering)
+    def for_each_form(b: Builder, /, *arguments: Value, **keywords: Value) -> Value:
+        def lower(*given: Value) -> Value:
+            return lowering(b, *given[: len(arguments)], **dict(zip(keywords, given[len(arguments) :], strict=True)))
+
+        given = (*arguments, *keywords.values())
+        return distribute(b, lower, *(tuple(each) if isinstance(each, list) else each for each in given))
+
+    return for_each_form
 
 
 def send_or_receive(b: Builder, name: str, messages: Iterable[Message], *rest: Word) -> None:
@@ -138,7 +151,7 @@ def in_flight(b: Builder, given: Value, is_written: bool, is_used: Expr) -> Mess
     memlet = _in_wire_order(b, array)[0].stored[0]
     element = () if specification.datatype is None else (handle(specification.datatype, MPI.Datatype),)
     datatype = made(b, MPI.Datatype, objects.strided_datatype, memlet, *element)
-    return Message((memlet, 1, handle(datatype, MPI.Datatype)), (memlet,) * is_written)
+    return Message((memlet, 1, handle(datatype, MPI.Datatype)), (memlet,) if is_written else ())
 
 
 def integers(b: Builder, given: Value, dtype: DType = INT32) -> ArrayValue:
@@ -229,7 +242,7 @@ class _Buffer:
         elif array is not None:
             raise unsupported(array, "a buffer")
         self._is_typed = datatype is not None
-        implied = SLOTS[array.dtype if self._array else BYTE]
+        implied = SLOTS[self._array.dtype if self._array else BYTE]
         self._datatype: Word = handle(datatype, MPI.Datatype) if self._is_typed else implied
         if self._array and is_written:
             arrays.store_pending(b)
@@ -266,7 +279,7 @@ class _Buffer:
             return Message((0, *counts, self._datatype))
         memlet = (self._packed or self._array).stored[0]
         is_stored = self._is_written and self._array.writeable
-        message = Message((memlet, *counts, self._datatype), (memlet,) * is_stored)
+        message = Message((memlet, *counts, self._datatype), (memlet,) if is_stored else ())
         return replace(message, finish=self._unpack) if is_stored and self._packed else message
 
     def _unpack(self) -> None:

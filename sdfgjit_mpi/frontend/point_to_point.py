@@ -1,5 +1,6 @@
 """Messages between two ranks, with their requests and statuses."""
 
+from dataclasses import replace
 from functools import partial
 
 from mpi4py import MPI
@@ -15,7 +16,7 @@ from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit_mpi.frontend import messages
 from sdfgjit_mpi.frontend.calls import C_INT, call, handle, made, member, query, unsupported
-from sdfgjit_mpi.frontend.messages import Message, for_each_form, send_or_receive
+from sdfgjit_mpi.frontend.messages import Message, send_or_receive, with_messages
 from sdfgjit_mpi.nodes import Word
 from sdfgjit_mpi.runtime import objects
 from sdfgjit_mpi.runtime.handles import BYTE, SLOTS
@@ -35,27 +36,23 @@ def _status(status: Value) -> Word:
 def _addressed(b: Builder, buffer: Value, is_written: bool, rank: Value, tag: Value) -> Message:
     peer = to_index(b, rank)
     message = messages.simple(b, buffer, is_written, _is_real(peer))
-    return Message((*message.words, peer, to_index(b, tag)), message.stores, message.finish)
+    return replace(message, words=(*message.words, peer, to_index(b, tag)))
 
 
 def _send(name: str, b: Builder, comm: Value, /, buf: Value, dest: Value, tag: Value = 0) -> None:
-    def lower(buffer: Value) -> None:
-        send_or_receive(b, name, [_addressed(b, buffer, False, dest, tag)], handle(comm, MPI.Comm))
-
-    for_each_form(b, lower, buf)
+    send_or_receive(b, name, [_addressed(b, buf, False, dest, tag)], handle(comm, MPI.Comm))
 
 
 @member(MPI.Comm, "Recv")
+@with_messages
 def _receive(
     b: Builder, comm: Value, /, buf: Value, source: Value = ANY_SOURCE, tag: Value = ANY_TAG, status: Value = None
 ) -> None:
-    def lower(buffer: Value) -> None:
-        send_or_receive(b, "Recv", [_addressed(b, buffer, True, source, tag)], handle(comm, MPI.Comm), _status(status))
-
-    for_each_form(b, lower, buf)
+    send_or_receive(b, "Recv", [_addressed(b, buf, True, source, tag)], handle(comm, MPI.Comm), _status(status))
 
 
 @member(MPI.Comm, "Sendrecv")
+@with_messages
 def _send_and_receive(
     b: Builder,
     comm: Value,
@@ -68,14 +65,12 @@ def _send_and_receive(
     recvtag: Value = ANY_TAG,
     status: Value = None,
 ) -> None:
-    def lower(sent: Value, received: Value) -> None:
-        both = _addressed(b, sent, False, dest, sendtag), _addressed(b, received, True, source, recvtag)
-        send_or_receive(b, "Sendrecv", both, handle(comm, MPI.Comm), _status(status))
-
-    for_each_form(b, lower, sendbuf, recvbuf)
+    both = _addressed(b, sendbuf, False, dest, sendtag), _addressed(b, recvbuf, True, source, recvtag)
+    send_or_receive(b, "Sendrecv", both, handle(comm, MPI.Comm), _status(status))
 
 
 @member(MPI.Comm, "Sendrecv_replace")
+@with_messages
 def _replace(
     b: Builder,
     comm: Value,
@@ -87,30 +82,25 @@ def _replace(
     recvtag: Value = ANY_TAG,
     status: Value = None,
 ) -> None:
-    def lower(buffer: Value) -> None:
-        envelopes = (to_index(b, each) for each in (dest, sendtag, source, recvtag))
-        rest = *envelopes, handle(comm, MPI.Comm), _status(status)
-        send_or_receive(b, "Sendrecv_replace", [messages.simple(b, buffer, True)], *rest)
-
-    for_each_form(b, lower, buf)
+    envelopes = (to_index(b, each) for each in (dest, sendtag, source, recvtag))
+    rest = *envelopes, handle(comm, MPI.Comm), _status(status)
+    send_or_receive(b, "Sendrecv_replace", [messages.simple(b, buf, True)], *rest)
 
 
-def _start(b: Builder, name: str, comm: Value, buffer: Value, rank: Value, tag: Value) -> Value:
-    peer = to_index(b, rank)
-    message = messages.in_flight(b, buffer, name == "Irecv", _is_real(peer))
+def _start(name: str, b: Builder, comm: Value, /, buf: Value, dest: Value, tag: Value = 0) -> Value:
+    """Lower a call that starts a transfer with the rank `dest`, and gives its request."""
+    peer = to_index(b, dest)
+    message = messages.in_flight(b, buf, name == "Irecv", _is_real(peer))
     request = made(b, MPI.Request, objects.new_request, *(x for x in message.words[:1] if isinstance(x, Memlet)))
     rest = peer, to_index(b, tag), handle(comm, MPI.Comm), handle(request, MPI.Request)
     call(b, name, *message.words, *rest, stores=message.stores, is_blocking=False)
     return request
 
 
-def _start_sending(name: str, b: Builder, comm: Value, /, buf: Value, dest: Value, tag: Value = 0) -> Value:
-    return for_each_form(b, lambda buffer: _start(b, name, comm, buffer, dest, tag), buf)
-
-
 @member(MPI.Comm, "Irecv")
+@with_messages
 def _start_receiving(b: Builder, comm: Value, /, buf: Value, source: Value = ANY_SOURCE, tag: Value = ANY_TAG) -> Value:
-    return for_each_form(b, lambda buffer: _start(b, "Irecv", comm, buffer, source, tag), buf)
+    return _start("Irecv", b, comm, buf, source, tag)
 
 
 @member(MPI.Request, "Wait")
@@ -147,8 +137,8 @@ def _count(b: Builder, status: Value, /, datatype: Value = None) -> Value:
 
 
 for _name in ("Send", "Ssend"):
-    member(MPI.Comm, _name)(partial(_send, _name))
+    member(MPI.Comm, _name)(with_messages(partial(_send, _name)))
 for _name in ("Isend", "Issend"):
-    member(MPI.Comm, _name)(partial(_start_sending, _name))
+    member(MPI.Comm, _name)(with_messages(partial(_start, _name)))
 for _name in ("source", "tag", "error"):
     member(MPI.Status, _name, f"Get_{_name}")(partial(_field, _name))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter, itemgetter
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.fingerprint import LONGEST_OPTION, SMALL_INTEGER, fingerprint, identity_of
 from sdfgjit.frontend.boundary.guards import Guard
-from sdfgjit.frontend.boundary.sources import Argument, Attribute, Fixed, Global, Part
+from sdfgjit.frontend.boundary.sources import Argument, Attribute, Fixed, Getter, Global, Part
 from sdfgjit.frontend.boundary.watched_state import Place, Watchlist
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
@@ -123,13 +122,13 @@ class Inputs:
             self._read[_LIMIT] = self._number(sys.getrecursionlimit(), lambda _: sys.getrecursionlimit(), _LIMIT)
         return self._read[_LIMIT]
 
+    def constant(self, value: Any) -> Any:
+        """A module, class or the like that is the same at every call."""
+        return self._admit(value, Fixed(value), self._root(getattr(value, "__name__", "constant"), id(value)), True)
+
     def function(self, function: FunctionType) -> Foreign:
         """A function that is the same at every call."""
         return Foreign(function, Fixed(function), self._root(function.__name__, function))
-
-    def constant(self, value: Any) -> Value:
-        """A module, class or the like that is the same at every call."""
-        return self._admit(value, Fixed(value), self._root(getattr(value, "__name__", "constant"), id(value)), True)
 
     def exposed(self, constant: Any) -> Foreign:
         """A module, class or member of an enumeration, as an object whose attributes may change."""
@@ -147,16 +146,9 @@ class Inputs:
             self._read[path] = function
             self.guards.append(Guard(path, function.source, True, identity_of(function.value), function.value))
 
-    def member(
-        self,
-        owner: Foreign,
-        suffix: str,
-        get: Callable[[Any], Any],
-        exact_numbers: bool = True,
-        name: str | None = None,
-    ) -> Value:
+    def member(self, owner: Foreign, suffix: str, get: Getter, exact: bool = True, name: str | None = None) -> Value:
         """`name` is given for an attribute or a cell, which the program could change."""
-        return self._watch(owner.path + suffix, Part(owner.source, get), exact_numbers, name)
+        return self._watch(owner.path + suffix, Part(owner.source, get), exact, name)
 
     def captured(self, path: str, source: Source, kind: type | None = None) -> Opaque:
         """A value as the Python object that it is when the call begins."""
@@ -256,10 +248,10 @@ class Inputs:
         return name + "'" * homes.index(home)
 
     def _admit(self, value: Any, source: Source, path: str, exact: bool, depth: int = 0) -> Value:
-        def inner(get: Callable[[Any], Any], suffix: str) -> Value:
+        def inner(get: Getter, suffix: str) -> Value:
             return self._admit(get(value), Part(source, get), path + suffix, exact, depth + 1)
 
-        def attributes(*names: str) -> list[Value]:
+        def attributes(*names: str) -> list[Any]:
             return [inner(attrgetter(name), f".{name}") for name in names]
 
         kind: Any = type(value)

@@ -7,6 +7,9 @@ from typing import Any
 from sdfgjit.frontend.core.values import Source
 from sdfgjit.frontend.introspection.classes import MISSING
 
+# Reads a part of a value, such as an attribute or an item.
+Getter = Callable[[Any], Any]
+
 
 @dataclass(frozen=True)
 class Argument:
@@ -53,7 +56,7 @@ class Attribute:
 @dataclass(frozen=True, eq=False)
 class Part:
     owner: Source
-    get: Callable[[Any], Any]
+    get: Getter
 
     def __call__(self, arguments: tuple[Any, ...]) -> Any:
         return self.get(self.owner(arguments))

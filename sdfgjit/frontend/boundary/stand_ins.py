@@ -1,7 +1,7 @@
 """What the tracer calls in place of a function that sdfgjit or Numba has compiled, or of a marker of Numba's."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,17 @@ import numpy as np
 from sdfgjit.markers import Jitted, prange
 
 _FASTMATH_FLAGS_THAT_WE_USE = frozenset({"reassoc", "contract", "arcp"})
+# How higher layers give stand-ins for other compilers' functions: a test for such a function, and what translates it.
+TRANSLATORS: list[tuple[Callable[[Any], bool], Callable[[Any], Any]]] = []
 
 
 def stand_in(value: Any) -> Any:
     """None for any other value. The type decides, because `functools.wraps` copies attributes such as `py_func`."""
     if isinstance(value, Jitted):
         return value.traced_function
-    if is_numba_function(value):
-        from sdfgjit.frontend.numba.functions import helper_for
-
-        return helper_for(value).entry if value.targetoptions.get("nopython") else None
+    for recognizes, translate in TRANSLATORS:
+        if recognizes(value):
+            return translate(value)
     if numba := sys.modules.get("numba"):
         if value is numba.prange:
             return prange

@@ -132,9 +132,7 @@ class WatchedState:
     def _learn(self, learns: bool) -> bool:
         """Whether anything has really changed."""
         places = zip(self._places, self._readers, self._values, strict=True)
-        retrace_hints = {
-            (Treatment.VOLATILE, place.name) for place, reader, old in places if not _is_same(old, reader())
-        }
+        retrace_hints = {(Treatment.VOLATILE, place.name) for place, read, old in places if not _is_same(old, read())}
         for container, (name, old) in zip(self._containers, self._contents, strict=True):
             new = _content(container)
             if len(old) != len(new) or not all(map(is_, old, new)):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -19,12 +19,11 @@ from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import stored
 from sdfgjit.frontend.core.frames import Closure, Frame
-from sdfgjit.frontend.core.integers import WideInteger
 from sdfgjit.frontend.core.joins import usable
 from sdfgjit.frontend.core.registry import Entry, Use
 from sdfgjit.frontend.core.retracing import Retrace, Treatment, avoidable
-from sdfgjit.frontend.core.values import ArrayValue, Value
-from sdfgjit.frontend.python.iteration import DictView, items_of, rest_of
+from sdfgjit.frontend.core.values import ArrayValue, Traced, Value
+from sdfgjit.frontend.python.iteration import items_of, rest_of
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import annotations_maker, traceable_code
 from sdfgjit.ir.expr import Constant, Expr
@@ -56,12 +55,12 @@ class Boxer:
         while self._unfilled:
             cell, value = self._unfilled.pop()
             self._statements.append(ast.Expr(self.call(fill_cell, cell, self.box(value))))
-        name = getattr(frame.definition, "name", "<lambda>")
+
         parameters = (f".operand{position}" for position in range(len(self.operands)))
-        definition = trees.function_definition(name, parameters, [*self._statements, *body], like)
+        definition = trees.function_definition(frame.name, parameters, [*self._statements, *body], like)
         cells = {name: CellType(value) for name, value in self._constants.items()}
         code = trees.compiled(definition, frame.file, cells)
-        return trees.instantiated(code, frame.function.value.__globals__, cells)
+        return trees.instantiated(code, frame.globals, cells)
 
     def constant(self, value: Any) -> ast.expr:
         name = f".constant{len(self._constants)}"
@@ -73,9 +72,9 @@ class Boxer:
 
     def box(self, value: Value, is_nested: bool = False) -> ast.expr:
         value = v.plain(usable(value, "a variable that"))
+        if isinstance(value, Traced):
+            value = value.construction() or value
         match value:
-            case WideInteger():
-                return self.box(value.construction())
             case v.Number():
                 number = self._operand(value.expr)
                 return number if value.kind in v.PYTHON_DTYPES else self.call(value.kind, number)
@@ -94,23 +93,19 @@ class Boxer:
             case v.TracedList() | v.TracedDict():
                 return self._container(value, is_nested)
             case tuple():
-                members = ast.Tuple([self.box(member, is_nested) for member in value], ast.Load())
-                return (
-                    members if type(value) is tuple else self.call(tuple.__new__, self.constant(type(value)), members)
-                )
-            case slice() | v.Range():
-                bounds = map(self.box, (value.start, value.stop, value.step))
-                return self.call(slice if isinstance(value, slice) else range, *bounds)
+                made = trees.tuple_of(*(self.box(member, is_nested) for member in value))
+                return made if type(value) is tuple else self.call(tuple.__new__, self.constant(type(value)), made)
+            case slice():
+                return self.call(slice, *map(self.box, v.members(value)))
             case v.Construction():
                 return self.call(value.function, *(self.box(each, is_nested) for each in value.arguments))
             case v.Partial():
                 return self._function(value, partial(self._partial, value), is_nested)
             case v.Outputs():
-                return ast.Tuple(list(map(self._output, value.members)), ast.Load())
+                return trees.tuple_of(*map(self._output, value.members))
             case v.Items():
                 return self._once(value, partial(self._iterator, value))
-            case DictView():
-                return self.call(methodcaller(value.name), self.box(value.owner, is_nested))
+
             case v.Method(function=Entry(name=name)):
                 return self.call(attrgetter(name.rpartition(".")[2]), self.box(value.owner, is_nested))
             case v.Method():
@@ -118,7 +113,7 @@ class Boxer:
             case Closure():
                 return self._function(value, partial(self._closure, value), is_nested)
         if not v.is_known(value):
-            raise UnsupportedError(f"handing {v.describe(value)} over to Python", v.MOVE_IT_OUT)
+            raise v.unsupported(f"handing {v.describe(value)} over to Python")
         return self.constant(value)
 
     def resources(self) -> ast.expr:
@@ -162,13 +157,13 @@ class Boxer:
         self._statements.append(trees.store(name, value))
         return name
 
-    def _once(self, value: Value, make: Callable[[], ast.expr]) -> ast.expr:
+    def _once(self, value: Traced, make: Callable[[], ast.expr]) -> ast.expr:
         """A value that has an identity is one object, wherever it occurs."""
         if id(value) not in self._made:
             self._made[id(value)] = value, ""
             self._made[id(value)] = value, self._variable(make())
         if not (name := self._made[id(value)][1]):
-            raise avoidable(UnsupportedError("a container that holds itself", v.MOVE_IT_OUT), [value.retrace_hint])
+            raise avoidable(v.unsupported("a container that holds itself"), value.retrace_hint)
         return trees.load(name)
 
     def _may_be_kept(self, value: Value, is_nested: bool) -> bool:
@@ -194,7 +189,7 @@ class Boxer:
             return result
         place = ast.Constant(str(array.memlet))
         if identity is None:
-            if use is Use.KEPT and is_named and array.stored[0].container not in self._b.aliases.given:
+            if use is Use.KEPT and is_named and array.container not in self._b.aliases.given:
                 return self._tracked(Escapes.watch, place, result)
             return self._tracked(Escapes.current, result) if self._after_arbitrary else result
         is_only_use = use is Use.FINAL and not self._inputs.tracks_escapes
@@ -211,7 +206,7 @@ class Boxer:
     def _tracked(self, method: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
         return self.call(method, self.box(self._inputs.escapes()), *arguments)
 
-    def _function(self, value: Closure | v.Partial, make: Callable[[], ast.expr], is_nested: bool) -> ast.expr:
+    def _function(self, value: v.TracedFunction, make: Callable[[], ast.expr], is_nested: bool) -> ast.expr:
         """A function that Python may keep, or give attributes, is made once, where it is defined."""
         if value.shared:
             return self.box(value.shared)
@@ -221,9 +216,8 @@ class Boxer:
 
     def _container(self, value: v.TracedList | v.TracedDict, is_nested: bool) -> ast.expr:
         # Each level of a recursion leaves by itself, and all must get one object for a container from around them.
-        around = [
-            value.created_at <= mark for mark in self._b.recursions if self._use is Use.FINAL and not value.source
-        ]
+        recursions = self._b.recursions if self._use is Use.FINAL and not value.source else ()
+        around = [value.created_at <= mark for mark in recursions]
         if self._may_be_kept(value, is_nested) or (any(around) and not all(around)):
             error = UnsupportedError(f"handing {v.describe(value)} over to Python", "pass a copy of it")
             raise Retrace(value.retrace_hint) if value.retrace_hint else error
@@ -231,14 +225,16 @@ class Boxer:
             return self.box(self._inputs.captured(value.path, value.source))
 
         def make() -> ast.expr:
-            members = [self.box(member, True) for member in v.members(value)]
-            if isinstance(value, list):
-                return ast.List(members, ast.Load())
-            return ast.Dict([self.constant(key) for key in value], members)
+            if isinstance(value, dict):
+                return self._dict(value)
+            return ast.List([self.box(member, True) for member in value], ast.Load())
 
         if any(around):
             return self._once(value, lambda: self._tracked(Escapes.first, ast.Constant(value.created_at), make()))
         return self._once(value, make)
+
+    def _dict(self, members: dict[Any, Value]) -> ast.expr:
+        return ast.Dict(list(map(self.constant, members)), [self.box(each, True) for each in members.values()])
 
     def _iterator(self, items: v.Items) -> ast.expr:
         if self._use is not Use.FINAL:
@@ -254,13 +250,11 @@ class Boxer:
         frame, definition = closure.frame, closure.definition
         enclosing = filter(frame.encloses, trees.mentioned(definition))
         code = traceable_code(definition, frame.file, enclosing, frame.qualname_of(definition))
-        cells = ast.Tuple([self.cell(frame, name) for name in code.co_freevars], ast.Load())
-        defaults = ast.Dict(
-            list(map(self.constant, closure.defaults)), [self.box(x, True) for x in closure.defaults.values()]
-        )
-        made = self.call(partial(_made_function, code, frame.function.value.__globals__), cells, defaults)
+        cells = trees.tuple_of(*(self.cell(frame, name) for name in code.co_freevars))
+        defaults = self._dict(closure.defaults)
+        made = self.call(partial(_made_function, code, frame.globals), cells, defaults)
         if maker := annotations_maker(definition):
-            return self.call(_annotated_like, made, trees.call(self._closure(Closure(maker, frame, {}, 0))))
+            return self.call(_annotated_like, made, trees.call(self._closure(Closure(maker, frame))))
         return made
 
 

@@ -1,18 +1,19 @@
-"""A compound statement runs in Python, as a nested function that reports what it has done."""
+"""The code with which a compound statement runs in Python: a nested function that reports what it has done.
+
+The report is a tuple of tuples: one for each kind of jump, and then one for each output variable. A member is empty if
+that jump was not taken, or that variable is unbound.
+"""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from sdfgjit.frontend.core.frames import Closure, Frame
 from sdfgjit.frontend.syntax import trees
-from sdfgjit.frontend.syntax.liveness import own_nodes
-
-if TYPE_CHECKING:
-    from sdfgjit.frontend.interpreter.statements import Executor
+from sdfgjit.frontend.syntax.liveness import assigned, own_nodes
+from sdfgjit.frontend.syntax.trees import tuple_of
 
 _JUMPS = ast.Break, ast.Continue, ast.Return
 _NAMING = ast.Global, ast.Nonlocal, ast.FunctionDef, ast.ClassDef, ast.alias, ast.pattern
@@ -21,28 +22,49 @@ _NAMING = ast.Global, ast.Nonlocal, ast.FunctionDef, ast.ClassDef, ast.alias, as
 def can_run_in_python(frame: Frame, node: ast.stmt) -> bool:
     """Whether plain assignments to its own variables are all that the statement does to the function's names."""
     parts, liveness = list(own_nodes(node)), frame.liveness
-    deleted = {part.name for part in parts if isinstance(part, ast.ExceptHandler)} | _names(node, ast.Del)
-    is_naming = any(isinstance(part, _NAMING) for part in parts)
-    return not (is_naming or deleted & liveness.local or _names(node, ast.Store) & liveness.outer)
+    deleted = {part.name for part in parts if isinstance(part, ast.ExceptHandler)} | trees.variables(parts, ast.Del)
+    return not (trees.contains(parts, *_NAMING) or deleted & liveness.local or assigned(node) & liveness.outer)
 
 
-def run_in_python(executor: Executor, node: ast.stmt, name: str) -> None:
-    frame, liveness = executor.frame, executor.frame.liveness
-    assigned, live = _names(node, ast.Store) & liveness.local, liveness.before[node] | liveness.after[node]
-    jumps: set[type] = set()
-    inner = _definition(frame, assigned, [_reporting(node, jumps), ast.Return(_jump(None))], node)
-    outputs = sorted(assigned if jumps - {ast.Return} else assigned & liveness.after[node])
-    function = Closure(_with_outputs(frame, inner, assigned, outputs), frame, {}, 0)
-    call = trees.located(trees.call(trees.given(function)), node)
-    frame.todo = _epilogue(call, outputs, jumps, node) or [ast.copy_location(ast.Expr(call), node)]
-    steps = _epilogue(trees.given(executor.evaluator.python.run(call, name)), outputs, jumps, node)
-    for step in (*steps, *(step.body[0] for step in steps)):
-        liveness.before[step] = liveness.after[step] = live.union(outputs)
-    executor.run(steps)
+class Compound:
+    """A statement, as a call of a nested function and the statements that act on its report."""
 
+    def __init__(self, frame: Frame, node: ast.stmt) -> None:
+        self._frame, self._node = frame, node
+        self._assigned = assigned(node) & frame.liveness.local
+        self._jumps: set[type] = set()
+        inner = self._definition([_reporting(node, self._jumps), ast.Return(_jump(None))])
+        # The variables that the code after the statement, or at the target of one of its jumps, may read.
+        needed = self._assigned if self._jumps - {ast.Return} else self._assigned & frame.liveness.after[node]
+        self.outputs = sorted(needed)
+        self.call = trees.located(trees.call(trees.given(Closure(self._with_outputs(inner), frame))), node)
 
-def _names(node: ast.stmt, context: type) -> set[str]:
-    return {part.id for part in own_nodes(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context)}
+    def epilogue(self, report: ast.expr) -> list[ast.If]:
+        """The statements that do in the function what the report says."""
+
+        def content(position: int) -> ast.expr:
+            return trees.item(trees.item(report, position), 0)
+
+        steps: list[tuple[int, ast.stmt]] = []
+        steps += [(k, trees.store(name, content(k))) for k, name in enumerate(self.outputs, len(_JUMPS))]
+        possible = ast.Break(), ast.Continue(), ast.Return(content(_JUMPS.index(ast.Return)))
+        steps += [(k, jump) for k, jump in enumerate(possible) if type(jump) in self._jumps]
+        return [trees.located(ast.If(trees.item(report, k), [step], []), self._node) for k, step in steps]
+
+    def _definition(self, body: Sequence[ast.stmt]) -> ast.FunctionDef:
+        """A function that shares the variables which the statement assigns."""
+        declarations = [ast.Nonlocal([name]) for name in sorted(self._assigned)]
+        return trees.function_definition(self._frame.name, [], [*declarations, *body], self._node)
+
+    def _with_outputs(self, inner: ast.FunctionDef) -> ast.FunctionDef:
+        """A function that calls `inner`, and adds the outputs to its report."""
+        body: list[ast.stmt] = [trees.changed(inner, name=".statement")]
+        body.append(trees.store(".jump", trees.call(trees.load(".statement"))))
+        for name in self.outputs:
+            missing = ast.ExceptHandler(None, None, [trees.store(f".{name}.out", tuple_of())])
+            body.append(ast.Try([trees.store(f".{name}.out", tuple_of(trees.load(name)))], [missing], [], []))
+        outputs = tuple_of(*(trees.load(f".{name}.out") for name in self.outputs))
+        return self._definition([*body, ast.Return(ast.BinOp(trees.load(".jump"), ast.Add(), outputs))])
 
 
 def _reporting(node: ast.stmt, jumps: set[type]) -> ast.stmt:
@@ -63,41 +85,4 @@ def _reporting(node: ast.stmt, jumps: set[type]) -> ast.stmt:
 def _jump(taken: ast.AST | None) -> ast.expr:
     """A tuple for each kind of jump, which is empty unless it is the one taken."""
     value = trees.rewritten(getattr(taken, "value", None) or ast.Constant(None))
-    return _tuple(*(_tuple(value) if isinstance(taken, kind) else _tuple() for kind in _JUMPS))
-
-
-def _definition(frame: Frame, assigned: set[str], body: Sequence[ast.stmt], like: ast.stmt) -> ast.FunctionDef:
-    declarations = [ast.Nonlocal([name]) for name in sorted(assigned)]
-    return trees.function_definition(getattr(frame.definition, "name", ""), [], [*declarations, *body], like)
-
-
-def _with_outputs(frame: Frame, inner: ast.FunctionDef, assigned: set[str], outputs: Sequence[str]) -> ast.FunctionDef:
-    """To the report of `inner` it adds a tuple for each output, which is empty if that is unbound."""
-    body: list[ast.stmt] = [
-        trees.changed(inner, name=".statement"),
-        trees.store(".jump", trees.call(trees.load(".statement"))),
-    ]
-    for name in outputs:
-        missing = ast.ExceptHandler(None, None, [trees.store(f".{name}.out", _tuple())])
-        body.append(ast.Try([trees.store(f".{name}.out", _tuple(trees.load(name)))], [missing], [], []))
-    report = ast.BinOp(trees.load(".jump"), ast.Add(), _tuple(*(trees.load(f".{name}.out") for name in outputs)))
-    return _definition(frame, assigned, [*body, ast.Return(report)], inner)
-
-
-def _epilogue(report: ast.expr, outputs: Sequence[str], jumps: set[type], like: ast.stmt) -> list[ast.If]:
-    """The statements that do in the function what the report says."""
-
-    def member(position: int) -> ast.expr:
-        return ast.Subscript(report, ast.Constant(position), ast.Load())
-
-    def content(position: int) -> ast.expr:
-        return ast.Subscript(member(position), ast.Constant(0), ast.Load())
-
-    steps: list[tuple[int, ast.stmt]] = [(k, trees.store(x, content(k))) for k, x in enumerate(outputs, len(_JUMPS))]
-    possible = ast.Break(), ast.Continue(), ast.Return(content(_JUMPS.index(ast.Return)))
-    steps += [(k, jump) for k, jump in enumerate(possible) if type(jump) in jumps]
-    return [trees.located(ast.If(member(position), [step], []), like) for position, step in steps]
-
-
-def _tuple(*members: ast.expr) -> ast.expr:
-    return ast.Tuple(list(members), ast.Load())
+    return tuple_of(*(tuple_of(value) if isinstance(taken, kind) else tuple_of() for kind in _JUMPS))

@@ -70,18 +70,18 @@ class Operation:
     # Whether the trace has taken apart a list from outside, which any other list from outside may then be.
     has_traced_lists: bool = True
 
+    @cached_property
+    def _may_inspect(self) -> bool:
+        """Whether the function is known, and asking for its attributes runs none of the user's code."""
+        return self.function is not None and not is_intercepted(type(self.function), "__getattr__")
+
     @property
     def name(self) -> str:
-        has_hook = is_intercepted(type(self.function), "__getattr__")
-        return "" if has_hook else str(getattr(self.function, "__name__", ""))
+        return str(getattr(self.function, "__name__", "")) if self._may_inspect else ""
 
     @property
     def calls_library(self) -> bool:
-        return (
-            self.function is not None
-            and not is_intercepted(type(self.function), "__getattr__")
-            and is_library(self.function)
-        )
+        return self._may_inspect and is_library(self.function)
 
     @cached_property
     def behaviour(self) -> Behaviour:
@@ -149,7 +149,7 @@ class Operation:
                 return has_no_hooks(key) and (not isinstance(key, slice) or has_no_hooks(value, Depth.TOP))
         elif not (isinstance(self.node, ast.Attribute) or has_no_hooks(subject, Depth.TOP) or self._draws):
             return False
-        return all(has_no_hooks(each, behaviour.depth) for each in others)
+        return _have_no_hooks(others, behaviour.depth)
 
     @property
     def changes_own(self) -> bool:
@@ -167,12 +167,13 @@ class Operation:
     @property
     def _unpacks_only_containers(self) -> bool:
         starred = [each.value for each in getattr(self.node, "args", ()) if isinstance(each, ast.Starred)]
-        return all(has_no_hooks(self.operands.get(each), Depth.ALL) for each in starred)
+        return _have_no_hooks(map(self.operands.get, starred))
 
     @property
     def has_output_argument(self) -> bool:
         """Whether a call may name an array for its result, or allow its inputs to be overwritten."""
-        if not isinstance(node := self.node, ast.Call) or not self.behaviour.may_try:
+        node = self.node
+        if not isinstance(node, ast.Call) or not self.behaviour.may_try:
             return False
         if any(isinstance(each, ast.Starred) for each in node.args):
             return True
@@ -184,7 +185,8 @@ class Operation:
 def effects_of(operation: Operation) -> Effects:
     behaviour, subject = operation.behaviour, operation.subject
     gives_own = behaviour.certain in (list, dict, set) and behaviour.action is not Action.CONTAINER
-    if isinstance(node := operation.node, ast.Subscript) and v.class_of(subject) is list:
+    node = operation.node
+    if isinstance(node, ast.Subscript) and v.class_of(subject) is list:
         gives_own = isinstance(operation.operands[node.slice], slice)
     if not operation.has_known_effects:
         return replace(ARBITRARY, gives_own=gives_own, is_library=operation.calls_library)
@@ -206,7 +208,7 @@ def has_no_hooks(value: Value, depth: Depth = Depth.ALL) -> bool:
         return True
     match value:
         case v.Choice():
-            return all(has_no_hooks(member, depth) for _, member in value.alternatives)
+            return _have_no_hooks(value.parts, depth)
         case v.ArrayValue() | v.Number() | v.Range() | np.dtype():
             return True
         case v.Opaque() | v.Foreign():
@@ -273,8 +275,7 @@ def _may_lead_to_arrays(value: Value) -> bool:
         return v.class_of(value) not in (str, int, *GENERATORS)
     if isinstance(value, v.Items):
         return any(_may_lead_to_arrays(part) for each in value.walked for part in v.within(each.container))
-    is_given = isinstance(value, (list, dict)) and getattr(value, "source", None) is not None
-    return is_given or isinstance(value, (v.Method, DictView))
+    return v.is_from_outside(value) or isinstance(value, (v.Method, DictView))
 
 
 def arguments_of(operation: Operation) -> tuple[Sequence[Value], dict[str, Value]] | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from sdfgjit.frontend.core.types import ANYTHING, NOTHING, NumberKind, Type, fre
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.trees import Code
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import BOOL, all_of, negation
@@ -40,8 +41,8 @@ class Request:
     """`code` writes the expression or statement to run; `node` is what it stands for."""
 
     name: str
-    node: ast.expr | ast.stmt
-    code: Callable[[Boxer], ast.expr | ast.stmt]
+    node: Code
+    code: Callable[[Boxer], Code]
     effects: Effects
     # Without a certain type, the result is expected to be what it was before for the same `signature`.
     certain: Type | None = None
@@ -55,16 +56,25 @@ class Request:
 
 
 class Emitter:
-    def __init__(self, inputs: Inputs, feedback: Feedback, is_preview: bool, is_part: bool = False) -> None:
+    def __init__(
+        self, inputs: Inputs, feedback: Feedback, root: Frame, is_preview: bool, is_entry: bool = True
+    ) -> None:
         """A preview is not run, so it goes on past a result whose type has never been seen.
 
-        A part is a continuation, or a helper that is compiled by itself.
+        The root `is_entry` unless it is a continuation, or a helper that is compiled by itself.
         """
-        self._inputs, self._b, self.feedback = inputs, inputs.b, feedback
-        self.is_preview, self.is_part = is_preview, is_part
+        self.inputs, self._b, self.feedback = inputs, inputs.b, feedback
+        self.is_preview, self.is_entry = is_preview, is_entry
+        self._package = _package(root)
         # For each `Return.exit`, the function that makes the result of its values.
         self.result_builders: list[FunctionType] = []
+        # What each emitted callback costs beyond its own work; see `overhead.py`.
         self.overheads: dict[Callable[..., Any], float] = {}
+
+    def may_call_back(self, frame: Frame) -> bool:
+        """Whether the frame's code may have callbacks. An installed library's is lowered whole or called whole."""
+        is_installed = "-packages" in frame.file and _package(frame) != self._package
+        return frame.is_user_code and not is_installed
 
     def leave(
         self,
@@ -75,44 +85,53 @@ class Emitter:
         is_for_python: bool = False,
     ) -> None:
         """End the call with this result, or from a recursive function, with this resumption."""
-        b, boxer = self._b, Boxer(self._inputs, Use.FINAL, after_arbitrary=after_arbitrary)
+        b, boxer = self._b, Boxer(self.inputs, Use.FINAL, after_arbitrary=after_arbitrary)
         value = result(boxer)
         if unwind := next(filter(None, (each.unwind for each in frame.callers)), None):
-            function = boxer.function(frame, [ast.Return(ast.Tuple([value], ast.Load()))], like)
+            function = boxer.function(frame, [ast.Return(trees.tuple_of(value))], like)
             self.overheads[function], name = QUICK, b.names.fresh("resumption")
             b.emit(nodes.Callback(tuple(boxer.operands), ((name, Object()),), frozenset(), "", function, False))
             return unwind(name)
         self.result_builders.append(boxer.function(frame, [ast.Return(value)], like))
         b.emit(nodes.Return(len(self.result_builders) - 1, tuple(boxer.operands), is_for_python))
 
-    def resume(self, frame: Frame, like: ast.AST, note: Callable[[], None]) -> NoReturn:
-        """Leave compiled code, call `note`, and go on after the present step of the statement."""
-        self.leave(frame, like, lambda boxer: resumption(boxer, frame, None, boxer.call(note)))
-        raise Unreachable
+    def resume(
+        self,
+        frame: Frame,
+        like: ast.AST,
+        hole: ast.AST | None,
+        value: Value,
+        after_arbitrary: bool = False,
+        **how: bool,
+    ) -> None:
+        """Leave compiled code for a continuation that goes on from where `hole` has this value.
+
+        Without a hole it goes on after the present step of the statement. `how` is for `resumption`.
+        """
+        self.leave(frame, like, lambda boxer: resumption(boxer, frame, hole, boxer.box(value), **how), after_arbitrary)
 
     def emit(self, frame: Frame, request: Request) -> Value:
         b, effects, site = self._b, request.effects, frame.site(request.node)
         unnamed = [id(array) for array in b.deferred.pending() if array.memlet is None]
         store_pending(b)
-        boxer = Boxer(self._inputs, effects.use, {*request.temporaries, *unnamed})
+        boxer = Boxer(self.inputs, effects.use, {*request.temporaries, *unnamed})
         code = request.code(boxer)
         expected = request.certain or self._expected(site, request)
         is_unseen = self.is_preview and (expected is None or (request.is_unseen and not request.certain))
         is_checked = (effects.is_arbitrary or not request.certain) and not self.is_preview
         expected = ANYTHING if is_unseen else expected
-        receiver = _Receiver(self.feedback, site, request.signature, expected, not request.certain)
+        check = _ResultCheck(self.feedback, site, request.signature, expected, not request.certain)
 
         place = b.reserve()
         b.deferred.invalidate()
-        slots = ResultSlots(self._inputs, effects.gives_own, site not in self.feedback.unforeseen_shapes)
+        slots = ResultSlots(self.inputs, effects.gives_own, site not in self.feedback.unforeseen_shapes)
         if is_checked:
             is_expected, whole = slots.scalar(BOOL), slots.object(None, {})
         result = expected.receive(slots) if expected else None
-        body = self._body(boxer, code, receiver, effects.is_arbitrary and is_checked, is_checked, bool(slots.shared))
+        body = self._body(boxer, code, check, effects.is_arbitrary, is_checked, bool(slots.shared))
         function = boxer.function(frame, body, request.node)
-        self.overheads[function] = (
-            ARBITRARY if effects.is_arbitrary else QUICK if request.certain or v.is_number(result) else CHECKED
-        )
+        is_quick = request.certain or v.is_number(result)
+        self.overheads[function] = ARBITRARY if effects.is_arbitrary else QUICK if is_quick else CHECKED
         results, shared = tuple(slots.results), frozenset(slots.shared)
         with b.into(place):
             flags = effects.is_visible, effects.is_confined
@@ -120,25 +139,19 @@ class Emitter:
             b.emit(replace(callback, is_library=effects.is_library))
         starts_anew = isinstance(request.node, ast.Call) and _is_better_as_argument(frame, result)
         if not is_checked:
-            return (
-                replace(result, is_unseen=True)
-                if isinstance(result, v.Opaque) and (is_unseen or starts_anew)
-                else result
-            )
+            if isinstance(result, v.Opaque) and (is_unseen or starts_anew):
+                return replace(result, is_unseen=True)
+            return result
 
-        def go_on(final: Boxer) -> ast.expr:
-            value = v.Construction(receiver.surprise, (v.Number(bool, is_expected), whole))
-            hole = request.node if isinstance(request.node, ast.expr) else None
-            return resumption(final, frame, hole, final.box(request.awaited(value)))
-
+        hole = request.node if isinstance(request.node, ast.expr) else None
+        unexpected = request.awaited(v.Construction(check.unexpected, (v.Number(bool, is_expected), whole)))
         if expected is None:
-            self.leave(frame, request.node, go_on, effects.is_arbitrary)
+            self.resume(frame, request.node, hole, unexpected, effects.is_arbitrary)
             raise Unreachable
         with b.when(negation(all_of(is_expected, *slots.shape_checks))):
-            self.leave(frame, request.node, go_on, effects.is_arbitrary)
+            self.resume(frame, request.node, hole, unexpected, effects.is_arbitrary)
         if starts_anew:
-            hole, awaited = request.node, request.awaited(result)
-            self.leave(frame, hole, lambda final: resumption(final, frame, hole, final.box(awaited), is_planned=True))
+            self.resume(frame, request.node, hole, request.awaited(result), is_planned=True)
             raise Unreachable
         return result
 
@@ -148,19 +161,13 @@ class Emitter:
         return found.join(request.possible) if found and request.possible else found
 
     def _body(
-        self,
-        boxer: Boxer,
-        code: ast.expr | ast.stmt,
-        receiver: _Receiver,
-        is_arbitrary: bool,
-        is_checked: bool,
-        shares_arrays: bool,
+        self, boxer: Boxer, code: Code, check: _ResultCheck, is_arbitrary: bool, is_checked: bool, shares_arrays: bool
     ) -> Sequence[ast.stmt]:
-        holder, expected = trees.load(_HOLDER), receiver.expected
-        is_ignored = isinstance(code, ast.stmt) or (expected is NOTHING and not is_checked)
+        holder: ast.expr = trees.load(_HOLDER)
+        is_ignored = isinstance(code, ast.stmt) or (check.expected is NOTHING and not is_checked)
         if is_ignored:
             body = [code if isinstance(code, ast.stmt) else ast.Expr(code)]
-            holder = ast.List([ast.Constant(None)], ast.Load())  # type: ignore[assignment]
+            holder = ast.List([ast.Constant(None)], ast.Load())
         else:
             assert isinstance(code, ast.expr)
             body = [trees.store(_HOLDER, ast.List([code], ast.Load()))]
@@ -168,17 +175,21 @@ class Emitter:
             state = ast.withitem(boxer.call(partial(np.errstate, **self._b.objects.errstate)))
             body = [ast.With([state], body)]
         if shares_arrays and is_checked:  # Python still has them, and may change their headers later.
-            arrived = ast.Subscript(holder, ast.Constant(0), ast.Load())
-            escapes = boxer.box(self._inputs.escapes())
-            body.append(ast.Expr(boxer.call(Escapes.watch_result, escapes, ast.Constant(str(receiver.site)), arrived)))
-        if is_arbitrary:
-            around, escapes = boxer.box(self._inputs.watched_state()), boxer.box(self._inputs.escapes())
+            arrived = trees.item(holder, 0)
+            escapes = boxer.box(self.inputs.escapes())
+            body.append(ast.Expr(boxer.call(Escapes.watch_result, escapes, ast.Constant(str(check.site)), arrived)))
+        if is_arbitrary and is_checked:
+            around, escapes = boxer.box(self.inputs.watched_state()), boxer.box(self.inputs.escapes())
             before = boxer.call(Escapes.record_headers, escapes, ast.Attribute(around, "arrays", ast.Load()))
             has_changed = trees.call(ast.Attribute(around, "have_changed", ast.Load()), escapes)
-            return [ast.Expr(before), *body, ast.Return(boxer.call(receiver.checked, holder, has_changed))]
+            return [ast.Expr(before), *body, ast.Return(boxer.call(check.checked, holder, has_changed))]
         if is_checked:
-            return [*body, ast.Return(boxer.call(receiver.quick_check(), holder))]
-        return body if is_ignored else [*body, ast.Return(boxer.call(receiver.unchecked, holder))]
+            return [*body, ast.Return(boxer.call(check.quick_check(), holder))]
+        return body if is_ignored else [*body, ast.Return(boxer.call(check.unchecked, holder))]
+
+
+def _package(frame: Frame) -> str:
+    return str(frame.function.value.__module__ or "").partition(".")[0]
 
 
 def _is_better_as_argument(frame: Frame, result: Value) -> bool:
@@ -189,7 +200,7 @@ def _is_better_as_argument(frame: Frame, result: Value) -> bool:
 
 
 @dataclass
-class _Receiver:
+class _ResultCheck:
     """Takes a result at run time. It comes in a list, so that nothing else of ours refers to it."""
 
     feedback: Feedback
@@ -228,7 +239,7 @@ class _Receiver:
             return False, holder[0], *(self.expected.blank if self.expected else ())
         return True, holder[0], *outputs
 
-    def surprise(self, had_expected_type: bool, result: Any) -> Any:
+    def unexpected(self, had_expected_type: bool, result: Any) -> Any:
         if had_expected_type and not self._has_learnt:
             self.feedback.unforeseen_shapes.add(self.site)
             self.feedback.revision += 1

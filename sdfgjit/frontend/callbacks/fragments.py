@@ -7,12 +7,12 @@ from typing import TypeVar
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.syntax import trees
 
+# The values that the tracer has for some of a node's parts.
+Operands = Mapping[ast.AST, Value]
 N = TypeVar("N", bound=ast.AST)
 
 
-def with_operands(
-    node: N, operands: Mapping[ast.AST, Value], put: Callable[[Value], ast.expr], hole: ast.AST | None = None
-) -> N:
+def with_operands(node: N, operands: Operands, put: Callable[[Value], ast.expr], hole: ast.AST | None = None) -> N:
     """What is left to do of a node. Tracing stands at `hole`."""
 
     def leads_to_hole(part: ast.AST) -> bool:
@@ -50,10 +50,10 @@ def strict_parts(node: ast.AST) -> Iterator[ast.expr]:
             for position, argument in enumerate(arguments):
                 later = (part for each in arguments[position + 1 :] for part in ast.walk(each))
                 # A text is formatted in the same visit to Python, unless what it shows may change before that.
-                if isinstance(argument, ast.JoinedStr) and not any(isinstance(part, ast.Call) for part in later):
+                if isinstance(argument, ast.JoinedStr) and not trees.contains(later, ast.Call):
                     yield from strict_parts(argument)
                 elif not isinstance(argument, ast.GeneratorExp):
-                    yield from _unstarred(argument)
+                    yield unstarred(argument)
         case ast.JoinedStr():
             for field in node.values:
                 if isinstance(field, ast.FormattedValue):
@@ -69,7 +69,7 @@ def strict_parts(node: ast.AST) -> Iterator[ast.expr]:
         case ast.Compare(ops=[_]) | ast.BinOp() | ast.UnaryOp() | ast.Attribute() | ast.Subscript() | ast.Raise():
             yield from (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
         case ast.Tuple() | ast.List() | ast.Set():
-            yield from (part for member in node.elts for part in _unstarred(member))
+            yield from map(unstarred, node.elts)
 
 
 def read_at_once(node: ast.AST) -> set[ast.AST]:
@@ -84,5 +84,6 @@ def read_at_once(node: ast.AST) -> set[ast.AST]:
     return found
 
 
-def _unstarred(node: ast.expr) -> Iterator[ast.expr]:
-    yield node.value if isinstance(node, ast.Starred) else node
+def unstarred(node: ast.expr) -> ast.expr:
+    """`x` for `*x`, and any other node itself."""
+    return node.value if isinstance(node, ast.Starred) else node

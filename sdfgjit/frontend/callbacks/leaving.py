@@ -11,24 +11,23 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from sdfgjit.analysis.aliasing import Aliases
-from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.callbacks.resumption import handover
-from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.retracing import Treatment
-from sdfgjit.frontend.core.values import MOVE_IT_OUT
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import Expr, negation
 from sdfgjit.ir.sdfg import SDFG
 
 
-def leave_unless(b: Builder, emitter: Emitter, stack: Sequence[Frame], condition: Expr) -> None:
+def leave_unless(emitter: Emitter, stack: Sequence[Frame], condition: Expr) -> None:
     """Emit an exit, after which Python does the present operation of the innermost frame that it can resume."""
-    frame = next(each for each in reversed(stack) if each.is_resumable)
-    error = UnsupportedError("an operation that has effects, and may have to be finished by Python", MOVE_IT_OUT)
+    b, frame = emitter.inputs.b, next(each for each in reversed(stack) if each.is_resumable)
+    error = v.unsupported("an operation that has effects, and may have to be finished by Python")
     if frame.began is None or b.open_nests or b.changes.has_any_since(frame.began):
         raise error
     if b.open_loops > frame.began.open_loops:  # What comes later in that loop may have run already.

@@ -26,9 +26,8 @@ def costly_callbacks(loop: nodes.Body, overheads: Mapping[Callable[..., Any], fl
     are_quick = all(overheads[node.function] == QUICK for node, _ in found)
     if are_quick or sum(bool(node.name) for node, _ in found) < _LEAST_CALLBACKS:
         return []
-    is_costly = sum(
-        overheads[node.function] * times for node, times in found
-    ) > _INNER_TRIPS * _LEAST_OVERHEAD + _saving(loop)
+    overhead = sum(overheads[node.function] * times for node, times in found)
+    is_costly = overhead > _INNER_TRIPS * _LEAST_OVERHEAD + _saving(loop)
     return list(dict.fromkeys(node.name for node, _ in found if node.name and is_costly))
 
 

@@ -84,10 +84,11 @@ def _sample(b: Builder, value: Value) -> Any:
             array = np.arange(array.size).reshape(shape) % _TINY
         array = np.ascontiguousarray(array.transpose(value.order), value.dtype).reshape([shape[k] for k in value.order])
         return array.transpose(np.argsort(value.order))
-    if isinstance(value := v.plain(value), v.Number):
+    value = v.plain(value)
+    if isinstance(value, v.Number):
         return value.kind(_TINY if value.kind is int or value.expr.dtype.kind in "iu" else 0.5)
     if isinstance(value, v.Choice):
-        return _sample(b, value.alternatives[-1][1])
+        return _sample(b, value.parts[-1])
     if isinstance(value, (tuple, list)):
         members = [_sample(b, member) for member in value]
         return members if isinstance(value, list) else tuple(members)

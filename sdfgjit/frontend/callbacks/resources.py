@@ -13,6 +13,7 @@ from typing import Any
 from sdfgjit.frontend.callbacks.compound import can_run_in_python
 from sdfgjit.frontend.core.frames import Frame, RestOfBlock
 from sdfgjit.frontend.core.retracing import Refusal, RetraceHint, Treatment
+from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import own_nodes
 
 
@@ -39,23 +40,18 @@ def is_resource(kind: type | None) -> bool:
 def hint_for_resource(frame: Frame, call: ast.AST, is_generator: bool) -> RetraceHint | None:
     """What lets the result of a call die when it does in Python, if it does so before the function ends."""
     parts = list(ast.walk(frame.definition))
-    has_loop = any(isinstance(part, (ast.For, ast.While)) for part in parts)
+    has_loop = trees.contains(parts, ast.For, ast.While)
     closes = any(isinstance(part, ast.Attribute) and part.attr == "close" for part in parts)
     statement = next((step.current for step in reversed(frame.path) if isinstance(step, RestOfBlock)), None)
     if isinstance(statement, ast.For) and is_generator:
         return _hint_for_loop(frame, statement, call)
     if frame.caller and not closes:
         # A helper that is compiled by itself lets go of all that it holds when it returns.
-        return (
-            (Treatment.SEPARATE, frame.key)
-            if has_loop
-            else (Treatment.CALLBACK, frame.caller.frame.site(frame.caller.node))
-        )
+        caller, node = frame.caller
+        return (Treatment.SEPARATE, frame.key) if has_loop else (Treatment.CALLBACK, caller.site(node))
     match statement:
         case ast.Assign(targets=[ast.Name(id=name)], value=value) if value is call:
-            bindings = [
-                x for x in parts if isinstance(x, ast.Name) and x.id == name and not isinstance(x.ctx, ast.Load)
-            ]
+            bindings = [part for part in parts if name in trees.variables([part], ast.Store, ast.Del)]
             if len(bindings) > 1 and not closes:
                 raise Refusal(f"`{name}`, which is finalized when the name is rebound", "close it, or use `with`")
         case ast.Expr() | ast.Assign() if statement.value is not call or isinstance(statement, ast.Expr):
@@ -70,7 +66,7 @@ def _hint_for_loop(frame: Frame, loop: ast.For, call: ast.AST) -> RetraceHint | 
     walked = loop.iter
     while isinstance(walked, ast.Call) and getattr(walked.func, "id", None) == "enumerate" and walked.args:
         walked = walked.args[0]
-    if walked is call and not any(isinstance(part, exits) for part in own_nodes(loop)):
+    if walked is call and not trees.contains(own_nodes(loop), *exits):
         return None
     if not can_run_in_python(frame, loop):
         raise Refusal("a loop that may leave a generator before its `finally`", "move the loop into a helper")

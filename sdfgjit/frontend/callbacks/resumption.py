@@ -12,7 +12,6 @@ from itertools import count
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.fragments import with_operands
 from sdfgjit.frontend.callbacks.resources import is_resource
@@ -21,6 +20,8 @@ from sdfgjit.frontend.core.frames import CallSite, Frame, RestOfBlock, Trip
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import traceable_code
+from sdfgjit.frontend.syntax.liveness import Liveness
+from sdfgjit.frontend.syntax.source import Definition
 
 _HOLE = object()
 
@@ -106,7 +107,7 @@ def _dict(members: dict[str, ast.expr]) -> ast.expr:
 def _callers(frame: Frame) -> Iterator[CallSite]:
     while not (frame.is_outermost or frame.unwind):
         if frame.caller is None:
-            raise UnsupportedError("a callback in a generator, or in a function that a library calls", v.MOVE_IT_OUT)
+            raise v.unsupported("a callback in a generator, or in a function that a library calls")
         yield frame.caller
         frame = frame.caller.frame
 
@@ -132,19 +133,10 @@ class _Rest:
         self.enclosing = sorted(name for name in used - liveness.local if frame.encloses(name))
 
     def continuation(self) -> _Continuation:
-        frame, liveness = self.frame, self.frame.liveness
-        scope = frame.function.value.__globals__
-        return _Continuation(
-            frame.definition,
-            frame.file,
-            frame.qualname,
-            scope,
-            self._awaited,
-            self._body,
-            liveness.local,
-            liveness.outer,
-            frame.is_repeated,
-        )
+        """What makes the continuation at run time. It must not hold the frame, which has the tracer's whole state."""
+        frame = self.frame
+        function = frame.definition, frame.file, frame.qualname, frame.globals, frame.liveness
+        return _Continuation(*function, self._awaited, self._body, frame.is_repeated)
 
     def _unused(self, stem: str) -> str:
         """The names of an earlier continuation may still be in use, in this frame or in one around it."""
@@ -152,14 +144,15 @@ class _Rest:
         taken = self.values.keys() | self.frame.liveness.outer
         return next(name for name in names if name not in taken and not self.frame.encloses(name))
 
-    def _put(self, value: Value) -> ast.expr:
+    def _put(self, value: Any) -> ast.expr:
         if value is _HOLE:
             return trees.load(self._awaited)
         if isinstance(value, v.Construction) and not value.is_made_on_leaving:
             return trees.call(self._put(value.function), *map(self._put, value.arguments))
         if value is None or type(value) in (bool, int, float, complex, str):
             return ast.Constant(value)
-        self.values[name := self._unused(".kept")] = value
+        name = self._unused(".kept")
+        self.values[name] = value
         return trees.load(name)
 
     def _continued(self, body: list[ast.stmt]) -> list[ast.stmt]:
@@ -176,26 +169,26 @@ class _Rest:
 
 def last_of_trip(body: Sequence[ast.stmt], loop: ast.For | ast.While) -> ast.stmt:
     """Finishes a trip and goes on with the loop. In a loop of one trip, `break` and `continue` keep their meaning."""
-    once = ast.Tuple([ast.Constant(0)], ast.Load())
+    once = trees.tuple_of(ast.Constant(0))
     return trees.located(ast.For(ast.Name(".once", ast.Store()), once, [*body] or [ast.Pass()], [loop]), loop)
 
 
 @dataclass
 class _Continuation:
-    original: ast.AST
+    original: Definition
     file: str
     qualname: str
     scope: dict[str, Any]
+    liveness: Liveness
     awaited: str
     body: list[ast.stmt]
-    local: frozenset[str]
-    outer: frozenset[str]
     is_repeated: bool
     _codes: dict[tuple[str, ...], CodeType] = field(default_factory=dict)
 
     def __call__(self, values: dict[str, Any], cells: dict[str, CellType]) -> Pending:
         bound = {name: value for name, value in values.items() if value is not v.UNBOUND}
-        if (names := (self.awaited, *bound)) not in self._codes:
+        names = (self.awaited, *bound)
+        if names not in self._codes:
             definition = self._definition(names, frozenset(cells))
             self._codes[names] = traceable_code(definition, self.file, cells, self.qualname)
         function = trees.instantiated(self._codes[names], self.scope, cells)
@@ -207,10 +200,10 @@ class _Continuation:
                 return trees.rewritten(node)
             return trees.located(ast.Pass(), node) if isinstance(node, (ast.Global, ast.Nonlocal)) else None
 
-        declarations: list[ast.stmt] = [ast.Global([name]) for name in sorted(self.outer - in_cells)]
+        declarations: list[ast.stmt] = [ast.Global([name]) for name in sorted(self.liveness.outer - in_cells)]
         declarations += [ast.Nonlocal([name]) for name in sorted(in_cells)]
         # An annotation keeps a variable local even if nothing assigns it any more.
-        unbound = sorted(self.local - in_cells - set(names))
+        unbound = sorted(self.liveness.local - in_cells - set(names))
         declarations += [ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1) for name in unbound]
         body = [*declarations, *(trees.rewritten(statement, undeclared) for statement in self.body), ast.Pass()]
-        return trees.function_definition(getattr(self.original, "name", "<lambda>"), names, body, self.original)
+        return trees.function_definition(trees.name_of(self.original), names, body, self.original)

@@ -16,6 +16,7 @@ from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
     BOOL,
     FLOAT64,
+    TRUE,
     Expr,
     Operation,
     Read,
@@ -46,6 +47,7 @@ def deferred(
 
 
 def selected(b: Builder, dtype: DType, count: Index, selection: Selection) -> ArrayValue:
+    """A new vector of the `count` elements that a mask keeps, which is not compacted until it has to be."""
     return _pending(b, ArrayValue(dtype, (count,), (1,), selection=selection))
 
 
@@ -99,9 +101,8 @@ def converted(b: Builder, array: ArrayValue, dtype: DType, order: Sequence[int] 
         source = selection.element
         return selected(b, dtype, array.shape[0], replace(selection, element=lambda at: cast(source(at), dtype)))
     element = reader(b, array)
-    return deferred(
-        b, dtype, array.shape, lambda at: cast(element(at), dtype), array.copy_order if order is None else order
-    )
+    order = array.copy_order if order is None else order
+    return deferred(b, dtype, array.shape, lambda at: cast(element(at), dtype), order)
 
 
 def in_memory(b: Builder, array: ArrayValue, dtype: DType) -> ArrayValue:
@@ -111,12 +112,8 @@ def in_memory(b: Builder, array: ArrayValue, dtype: DType) -> ArrayValue:
 
 def fill(b: Builder, out: ArrayValue, element: Element, keep: Element | None = None) -> None:
     """Store elements that do not depend on other elements of `out`."""
-    with b.nest(out.shape, out.order) as position:
-        if keep:
-            with b.when(keep(position)):
-                store_element(b, out, position, element(position))
-        else:
-            store_element(b, out, position, element(position))
+    with b.nest(out.shape, out.order) as position, b.when(keep(position) if keep else TRUE):
+        store_element(b, out, position, element(position))
 
 
 def store_element(b: Builder, out: ArrayValue, position: Position, value: Expr, wcr: Resolution | None = None) -> None:
@@ -138,7 +135,7 @@ def check_writeable(b: Builder, target: ArrayValue) -> None:
 
 def prepare_write(b: Builder, target: ArrayValue) -> None:
     check_writeable(b, stored(b, target))
-    b.remember(("written", b.deferred.epoch), b.aliases.sharing(target.stored[0].container))
+    b.remember(("written", b.deferred.epoch), b.aliases.sharing(target.container))
     b.deferred.invalidate()
 
 
@@ -153,13 +150,12 @@ def version(b: Builder, *exprs: Expr) -> int:
 def overwrite(b: Builder, target: ArrayValue, element: Element, keep: Element | None = None) -> None:
     """Store into a user's array as NumPy does: as if everything were read before anything is written."""
     prepare_write(b, target)
-    memlet = target.stored[0]
     with b.into() as draft:
         fill(b, target, element, keep)
     body = draft.finished()
     found = accesses_in(body)
     written = {access.memlet for access in found if access.is_write}
-    sharing = b.aliases.sharing(memlet.container)
+    sharing = b.aliases.sharing(target.container)
     hazards = [a.memlet for a in found if a.memlet.container in sharing and a.memlet not in written]
     if not hazards or not body[0].bodies:
         b.draft.extend(body)
@@ -196,7 +192,7 @@ def _with_snapshots(b: Builder, body: nodes.Body, hazards: list[Memlet]) -> node
 
 def _compact(b: Builder, out: ArrayValue, selection: Selection) -> None:
     assert isinstance(selection.mask, CountedMask)
-    with selection.mask.each_kept(b, out.stored[0].container) as (slot, position):
+    with selection.mask.each_kept(b, out.container) as (slot, position):
         store_element(b, out, [slot], selection.element(position))
 
 

@@ -1,6 +1,8 @@
 """Conditional evaluation within an expression, and operations on values whose type depends on the path."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import store_pending, stored
@@ -14,7 +16,7 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import TRUE, Expr, all_of, any_of, index_value, negation, select
 
 
-def materialized(b: Builder, value: Value, hint: str = "value") -> Value:
+def materialized(b: Builder, value: Value, hint: str = "value") -> Any:
     """The value in a form that can outlive the statement."""
     if isinstance(value, ArrayValue):
         stored(b, value, hint)
@@ -50,12 +52,9 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
     attributes = b.objects.attributes
     for fact, arm in ((condition, then), (negation(condition), otherwise)):
         b.objects.attributes = dict(attributes)
-        with b.control_flow(fact) as draft:
+        with b.control_flow(fact) as draft, suppress(Unreachable):
             drafts.append(draft)
-            try:
-                value = arm()
-            except Unreachable:
-                continue
+            value = arm()
             value = value if is_numeric(value) else materialized(b, value)
             edges.append(Edge(b.reserve(), {"value": value, **b.objects.attributes}))
     results = [edge.variables["value"] for edge in edges]
@@ -74,20 +73,18 @@ def is_numeric(value: Value) -> bool:
 
 
 def either(condition: Expr, chosen: Value, otherwise: Value) -> Value:
-    """One of two numbers, without a branch."""
+    """One of two numbers, without a branch. Alternatives of one type become a single `select`."""
     options = [(all_of(condition, when), x) for when, x in _with_default(chosen)] + _with_default(otherwise)
     by_kind: dict[type, tuple[Expr, Value]] = {}
-    exclusive = []
-    for position, (when, member) in enumerate(options):
-        exclusive.append((all_of(*(negation(earlier) for earlier, _ in options[:position]), when), when, member))
-    for alone, when, member in reversed(exclusive):
+    for position, (when, member) in reversed(list(enumerate(options))):
+        is_taken = all_of(*(negation(earlier) for earlier, _ in options[:position]), when)
         kind = v.kind_of(member)
         if kind in by_kind:
-            later, other = by_kind.pop(kind)
+            is_later_taken, other = by_kind.pop(kind)
             if member is not other:
                 member = v.number(kind, select(when, v.expr_of(member), v.expr_of(other)))
-            alone = any_of(alone, later)
-        by_kind[kind] = (alone, member)
+            is_taken = any_of(is_taken, is_later_taken)
+        by_kind[kind] = (is_taken, member)
     return choice(list(reversed(by_kind.values())))
 
 
@@ -122,7 +119,7 @@ def _first_choice(value: Value) -> Choice | None:
     return None
 
 
-def _replaced(value: Value, old: Choice, new: Value) -> Value:
+def _replaced(value: Value, old: Choice, new: Value) -> Any:
     if value is old:
         return new
     if isinstance(value, Choice) or _first_choice(value) is None:

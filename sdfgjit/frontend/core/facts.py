@@ -134,7 +134,8 @@ class Facts:
 
     def are_equal(self, left: Index, right: Index) -> bool:
         """Whether two extents are, or can be guarded to be, the same."""
-        condition = equal(gap := self.canonical(left - right), 0)
+        gap = self.canonical(left - right)
+        condition = equal(gap, 0)
         if self._is_guardable(condition):
             return self.assume(condition, essential=True)
         return self.prove(condition) or (ONE not in (left, right) and self._guess_zero(gap))

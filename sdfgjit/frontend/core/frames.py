@@ -7,11 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sdfgjit.frontend.core.retracing import Site
 from sdfgjit.frontend.core.state import Moment
 from sdfgjit.frontend.core.values import Foreign, Opaque, TracedFunction, Value
+from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import Liveness, analyze
 from sdfgjit.frontend.syntax.source import Definition
 from sdfgjit.targets.registry import is_own_module
@@ -34,11 +35,11 @@ class Trip(NamedTuple):
     rest: Callable[[], Value] | None
 
 
-class Test(NamedTuple):
+class TestInputs(NamedTuple):
     """What the condition of a branch or a loop depends on."""
 
     is_steady: bool  # Nothing in the program can change it.
-    outside_reads: Sequence[object]  # What it has read from outside; see `stop_flags.py`.
+    reads: Sequence[object]  # What it has read from outside; see `stop_flags.py`.
 
 
 class CallSite(NamedTuple):
@@ -75,7 +76,7 @@ class Frame:
     # The innermost node being lowered, and when it had its latest operand; None if Python could not do that again.
     node: ast.expr | ast.stmt | None = None
     began: Moment | None = None
-    tests: dict[ast.expr, Test] = field(default_factory=dict)
+    tests: dict[ast.expr, TestInputs] = field(default_factory=dict)
 
     @contextmanager
     def inside(self, step: RestOfBlock | Trip | ast.With) -> Iterator[None]:
@@ -132,7 +133,16 @@ class Frame:
 
     def qualname_of(self, nested: Definition) -> str:
         """The qualified name of a function that is defined here."""
-        return f"{self.qualname}.<locals>.{getattr(nested, 'name', '<lambda>')}"
+        return f"{self.qualname}.<locals>.{trees.name_of(nested)}"
+
+    @property
+    def name(self) -> str:
+        return trees.name_of(self.definition)
+
+    @property
+    def globals(self) -> dict[str, Any]:
+        scope: dict[str, Any] = self.function.value.__globals__
+        return scope
 
     @property
     def liveness(self) -> Liveness:

@@ -41,7 +41,7 @@ class WideInteger(Number):
     @property
     def expr(self) -> Expr:
         error = UnsupportedError("an integer that may need more than 64 bits here", "convert it with np.uint64")
-        raise avoidable(error, [self.narrowing])
+        raise avoidable(error, self.narrowing)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, WideInteger) and self.words == other.words
@@ -91,21 +91,16 @@ def proven_bounds(b: Builder, value: Value) -> Interval:
     """Bounds on a Python integer that need no new guard."""
     if isinstance(value, WideInteger):
         return value.words.bounds
-    if not isinstance(known := v.plain(value), Number):
-        return int(known), int(known)
-    return range_of(b, v.expr_of(value, INT64))
+    known = v.plain(value)
+    return range_of(b, v.expr_of(value, INT64)) if isinstance(known, Number) else (int(known), int(known))
 
 
 def bounds_of(b: Builder, value: Value) -> Interval:
     """Bounds on a Python integer. A seed or a modulus that the arguments determine is guarded to keep its sign."""
     low, high = proven_bounds(b, value)
-    if (
-        low < 0 <= high
-        and not is_wide(value)
-        and b.is_fixed(value.expr)
-        and b.facts.assume(at_most(0, b.index(value.expr)))
-    ):
-        return 0, high
+    if low < 0 <= high and type(value) is Number and b.is_fixed(value.expr):
+        if b.facts.assume(at_most(0, b.index(value.expr))):
+            return 0, high
     return low, high
 
 

@@ -93,7 +93,7 @@ class Form:
     tag: Cell | None = None
 
 
-def identical(left: Value, right: Value) -> bool:
+def identical(left: Any, right: Any) -> bool:
     """Whether two values are certain to be the same at run time."""
     if left is right or type(left) is not type(right):
         return left is right

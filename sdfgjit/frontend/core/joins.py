@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class Join:
     mark: int
     # Whether what is computed after the meeting may come back to it, as in a loop.
     recurs: bool = True
-    forms: dict[str, Form] = field(init=False)
+    forms: dict[str, Form] = field(default_factory=dict)
     # By the container that each is bound from.
     loaded_references: dict[str, str] = field(default_factory=dict)
 
@@ -70,7 +71,7 @@ class Join:
         self._arrays: list[Sequence[ArrayValue | None]] = []
         self._carriers: list[Reference] = []
         self._hints: list[str] = []
-        self.forms: dict[str, Form] = {}
+
         for name in self.names:
             self.forms[name] = self._form([self._value(edge, name) for edge in self.edges])
             self._hints += [name] * (len(self._cells) - len(self._hints))
@@ -156,7 +157,7 @@ class Join:
             return None
         return self._cell(v.dtype_of(varying[-1][0]), ("shared", len(self._cells)))
 
-    def _slot(self, group: list[Value], shared: Cell | None) -> Slot:
+    def _slot(self, group: list[Any], shared: Cell | None) -> Slot:
         present = [value for value in group if value is not _ABSENT]
         first = present[0]
         if v.is_number(first):
@@ -213,12 +214,12 @@ class Join:
         if not is_dense:
             columns = ([a.strides[k] if a else None for a in group] for k in range(first.ndim))
             strides = tuple(self._index(column, INT64_RANGE) for column in columns)
-        reach = [b.aliases.sharing(array.stored[0].container) if array else set() for array in group]
+        reach = [b.aliases.sharing(array.container) if array else set() for array in group]
         partners = frozenset(name for names in reach for name in names if b.precedes(name, self.mark))
         siblings = frozenset(
             number
             for number, others in enumerate(self._arrays)
-            if any(other and other.stored[0].container in names for other, names in zip(others, reach, strict=True))
+            if any(other and other.container in names for other, names in zip(others, reach, strict=True))
         )
         self._arrays.append(group)
         self._carriers.append(Reference(first.stored[1].dtype))
@@ -356,7 +357,7 @@ def join(b: Builder, edges: Sequence[Edge], names: Sequence[str], mark: int) -> 
 def usable(value: Value, role: str) -> Value:
     if isinstance(value, Unmergeable):
         error = UnsupportedError(f"{role} {value.reason}", "use NumPy arrays, or tuples of them")
-        raise avoidable(error, value.retrace_hints)
+        raise avoidable(error, *value.retrace_hints)
     return value
 
 
@@ -371,9 +372,9 @@ def _unmergeable(values: tuple[Value, ...]) -> Unmergeable:
 _ABSENT = object()
 
 
-def _by_type(value: Value) -> dict[object, tuple[Expr, Value]]:
+def _by_type(value: Value) -> dict[object, tuple[Expr, Any]]:
     """The value's alternatives, by the key of their slots."""
-    found: dict[object, tuple[Expr, Value]] = {}
+    found: dict[object, tuple[Expr, Any]] = {}
     for condition, member in alternatives(value):
         key: object = kind_of_traced(member)
         while key in found:  # A slot holds one array on each edge, even if two have come to look alike.

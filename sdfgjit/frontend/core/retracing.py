@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from types import FunctionType
@@ -70,9 +71,20 @@ def fallbacks(error: UnsupportedError) -> list[RetraceHint]:
     return found
 
 
-def avoidable(error: UnsupportedError, retrace_hints: Iterable[RetraceHint | None]) -> UnsupportedError:
+def avoidable(error: UnsupportedError, *retrace_hints: RetraceHint | None) -> UnsupportedError:
+    """The error, with these hints added to its fallbacks."""
     fallbacks(error).extend(filter(None, retrace_hints))
     return error
+
+
+@contextmanager
+def falling_back_to(retrace_hint: RetraceHint | None) -> Iterator[None]:
+    """A context in which whatever is unsupported gets this hint as a further fallback."""
+    try:
+        yield
+    except UnsupportedError as error:
+        avoidable(error, retrace_hint)
+        raise
 
 
 def _uncompiled(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from enum import Enum
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,7 @@ from sdfgjit.ir.nodes import Outcome
 from sdfgjit.ir.operations import COMPARISONS
 
 EXACT_IN_FLOAT = 2**53
+_DIVISIONS = ("divide", "floor_divide", "remainder")
 _INEXACT = "an integer is too large to be exact as a float"
 _POLYNOMIAL: dict[str, Callable[..., Index]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "negative": operator.neg,
@@ -145,7 +147,7 @@ def to_dtype(b: Builder, value: Value, dtype: DType, checked: bool = False) -> E
         if not isinstance(v.plain(value), Number):
             with b.running_python():
                 return constant(dtype.type(int(v.plain(value))), dtype)
-        _check_range(b, b.materialize(value.expr), dtype)
+        _check_range(b, b.materialize(v.expr_of(value)), dtype)
     return v.expr_of(value, dtype)
 
 
@@ -165,8 +167,7 @@ def inexact(b: Builder, value: Value, dtype: DType = FLOAT64) -> Expr:
 def _check_range(b: Builder, expr: Expr, dtype: DType) -> None:
     low, high = integer_limits(dtype)
     if expr.dtype.kind == "f":
-        wide = cast(expr, FLOAT64)
-        b.check(compare("equal", wide, wide), ValueError, "cannot convert float NaN to integer")
+        wide = _without_nan(b, expr)
         above = compare("greater_equal", operation("trunc", FLOAT64, wide), low)
         b.check(all_of(above, compare("less", wide, high + 1)), OverflowError, f"a float is out of bounds for {dtype}")
         return
@@ -177,11 +178,17 @@ def _check_range(b: Builder, expr: Expr, dtype: DType) -> None:
         b.check(compare("less_equal", expr, high), OverflowError, message, expr)
 
 
+def _without_nan(b: Builder, expr: Expr) -> Expr:
+    """A float as a double, checked not to be NaN before it becomes an integer."""
+    wide = cast(expr, FLOAT64)
+    b.check(compare("equal", wide, wide), ValueError, "cannot convert float NaN to integer")
+    return wide
+
+
 def to_python_integer(b: Builder, expr: Expr) -> Value:
     """`int(x)`."""
     if expr.dtype.kind == "f":
-        expr = cast(b.materialize(expr), FLOAT64)
-        b.check(compare("equal", expr, expr), ValueError, "cannot convert float NaN to integer")
+        expr = _without_nan(b, b.materialize(expr))
         check_fits_64_bits(b, compare("less", operation("absolute", FLOAT64, expr), 2**63))
     elif expr.dtype == np.uint64:
         check_fits_64_bits(b, compare("less", expr, 2**63))
@@ -206,16 +213,22 @@ def python_arithmetic(b: Builder, name: str, kind: type, *operands: Value) -> Va
                 # Python compares exactly. Rounding the integer matters only if that makes the two equal.
                 is_safe = any_of(_is_exact_in_float(b, operand), compare("not_equal", exprs[0], exprs[1]))
                 check_python_agrees(b, is_safe, _INEXACT)
-    if name in ("divide", "floor_divide", "remainder"):
-        exprs[1] = b.materialize(exprs[1])
-        b.check(compare("not_equal", exprs[1], 0), ZeroDivisionError, f"{kind.__name__} division by zero")
+    if name in _DIVISIONS:
+        exprs[1] = _divisor(b, exprs[1], f"{kind.__name__} division by zero")
     if name == "power":
-        return v.number(kind, checked_power(b, b.materialize(exprs[0]), b.materialize(exprs[1])))
+        return v.number(kind, checked_power(b, exprs[0], exprs[1]))
     result = operation(name, v.PYTHON_DTYPES[kind], *exprs)
     if name == "absolute" and dtype == COMPLEX128:
         result = b.materialize(result)
         check_no_overflow(b, result, *exprs)
     return v.number(kind, result)
+
+
+def _divisor(b: Builder, expr: Expr, message: str) -> Expr:
+    """The expression, computed once and checked not to be zero."""
+    divisor = b.materialize(expr)
+    b.check(compare("not_equal", divisor, 0), ZeroDivisionError, message)
+    return divisor
 
 
 def check_no_overflow(b: Builder, result: Expr, *operands: Expr, error: type[Exception] = OverflowError) -> None:
@@ -226,7 +239,7 @@ def check_no_overflow(b: Builder, result: Expr, *operands: Expr, error: type[Exc
 
 def checked_power(b: Builder, base: Expr, exponent: Expr, domain_error: type[Exception] | None = None) -> Expr:
     """Python's `**`, or with a `domain_error` for its poles and complex results, `math.pow`."""
-    dtype = base.dtype
+    dtype, base, exponent = base.dtype, b.materialize(base), b.materialize(exponent)
     if dtype == COMPLEX128:
         result = b.materialize(operation("power", dtype, base, exponent))
         check_python_agrees(b, operation("isfinite", BOOL, result), "a complex power is not finite")
@@ -253,9 +266,7 @@ def _integer_power(b: Builder, base: Expr, exponent: Expr) -> Value:
         return _integer_arithmetic(b, "power", [base, exponent])
 
     def fraction() -> Value:
-        return v.number(
-            float, checked_power(b, b.materialize(cast(base, FLOAT64)), b.materialize(cast(exponent, FLOAT64)))
-        )
+        return v.number(float, checked_power(b, cast(base, FLOAT64), cast(exponent, FLOAT64)))
 
     is_whole = compare("greater_equal", exponent, 0)
     return whole() if b.facts.assume(is_whole) else conditional(b, is_whole, whole, fraction)
@@ -271,7 +282,8 @@ def _is_exact_in_float(b: Builder, value: Value) -> Expr:
         return w.fits(value.words, (-EXACT_IN_FLOAT, EXACT_IN_FLOAT))
     if not isinstance(known := v.plain(value), Number):
         return constant(float(known) == known, BOOL)
-    if max(map(abs, range_of(b, expr := known.expr))) <= EXACT_IN_FLOAT:
+    expr = known.expr
+    if max(map(abs, range_of(b, expr))) <= EXACT_IN_FLOAT:
         return TRUE
     return all_of(compare("greater_equal", expr, -EXACT_IN_FLOAT), compare("less_equal", expr, EXACT_IN_FLOAT))
 
@@ -281,9 +293,8 @@ def _integer_arithmetic(b: Builder, name: str, exprs: list[Expr]) -> Value:
         return v.number(bool, compare(name, *exprs))
     if name == "positive":
         return v.number(int, exprs[0])
-    if name in ("divide", "floor_divide", "remainder"):
-        exprs[1] = b.materialize(exprs[1])
-        b.check(compare("not_equal", exprs[1], 0), ZeroDivisionError, "division by zero")
+    if name in _DIVISIONS:
+        exprs[1] = _divisor(b, exprs[1], "division by zero")
     if name == "divide":
         # Python rounds the quotient once. So does rounding the dividend, if the divisor is a power of two.
         if not (isinstance(exprs[1], Constant) and int(exprs[1].value).bit_count() == 1):
@@ -373,7 +384,7 @@ def to_axes(b: Builder, value: Value, ndim: int) -> tuple[int, ...]:
     return found
 
 
-def to_numpy_dtype(b: Builder, value: Value) -> DType:
+def to_numpy_dtype(b: Builder, value: Any) -> DType:
     if not v.is_known(value):
         raise UnsupportedError(f"{v.describe(value)} as a dtype", "name a NumPy dtype")
     with b.running_python():

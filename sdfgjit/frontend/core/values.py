@@ -454,7 +454,7 @@ def integer(index: Index) -> Value:
     return number(int, index_value(index))
 
 
-def plain(value: Value) -> Value:
+def plain(value: Value) -> Any:
     """The value itself, for a number that is known."""
     return number(value.kind, value.expr) if type(value) is Number else value
 
@@ -474,11 +474,12 @@ def expr_of(value: Value, dtype: DType | None = None) -> Expr:
 
 
 def members(value: Value) -> Sequence[Value]:
+    """What a tuple, list, dict or slice directly holds; nothing for any other value."""
+    if isinstance(value, (tuple, list)):
+        return value
     if isinstance(value, slice):
         return value.start, value.stop, value.step
-    if isinstance(value, dict):
-        return list(value.values())
-    return value if isinstance(value, (tuple, list)) else ()
+    return list(value.values()) if isinstance(value, dict) else ()
 
 
 def is_known(value: Value) -> bool:
@@ -489,6 +490,11 @@ def is_known(value: Value) -> bool:
 def is_from_outside(value: Value) -> bool:
     """Whether the value is a destructured list or dict that the traced code has not made itself."""
     return isinstance(value, TracedContainer) and value.source is not None
+
+
+def retrace_hint_of(value: Value) -> RetraceHint | None:
+    """The hint that would make the value a real Python object, if there is one."""
+    return value.retrace_hint if isinstance(value, Traced) else None
 
 
 def alternatives(value: Value) -> Sequence[tuple[Expr, Value]]:

@@ -12,11 +12,11 @@ from sdfgjit.ir.index import ZERO
 def mark_views(b: Builder, result: Value, operands: Sequence[Value], rebinds: bool) -> None:
     """Mark the views of operands in an operation's result. If it `rebinds`, a view may have its own container."""
     arrays = [each for each in operands if isinstance(each, ArrayValue) and each.memlet]
-    containers = {array.stored[0].container for array in arrays}
+    containers = {array.container for array in arrays}
     for part in v.within(result) if arrays else ():
         if not isinstance(part, ArrayValue) or not part.memlet or any(part is array for array in arrays):
             continue
-        name = part.memlet.container
+        name = part.container
         if name in containers or (rebinds and not containers.isdisjoint(b.aliases.partners[name])):
             may_be_whole = any(_may_cover_base(b, part, array) for array in arrays)
             part.identity = v.ViewIdentity(constant(b.timestamp(), INT64), may_be_whole, b.region)

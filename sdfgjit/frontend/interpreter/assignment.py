@@ -5,21 +5,20 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sdfgjit.frontend.boundary.watched_state import WatchedState
 from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.fragments import unstarred
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
 from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.types import NOTHING
 from sdfgjit.frontend.core.values import ArrayValue, Choice, Value
+from sdfgjit.frontend.interpreter.evaluator import Evaluator
 from sdfgjit.frontend.python import members, operators
 from sdfgjit.frontend.python.iteration import unpacked, unrolled
 from sdfgjit.frontend.syntax import trees
-
-if TYPE_CHECKING:
-    from sdfgjit.frontend.interpreter.expressions import Evaluator
 
 _STORE = Effects(Use.KEPT, is_visible=True)
 
@@ -30,9 +29,7 @@ def assign(evaluator: Evaluator, target: ast.expr, value: Value, later: Sequence
         evaluator.variables.bind(target.id, materialized(evaluator.b, value, target.id), target)
     elif isinstance(target, (ast.Tuple, ast.List)):
         parts = _unpack(evaluator, target, value, later)
-        assign_all(
-            evaluator, [getattr(x, "value", x) if isinstance(x, ast.Starred) else x for x in target.elts], parts, later
-        )
+        assign_all(evaluator, list(map(unstarred, target.elts)), parts, later)
     else:
         assert isinstance(target, (ast.Subscript, ast.Attribute))
         step = _step(target, value)
@@ -89,11 +86,11 @@ def _unpack(
     b, count = evaluator.b, len(target.elts)
     star = next((k for k, each in enumerate(target.elts) if isinstance(each, ast.Starred)), None)
     if v.is_opaque(value):
-        return evaluator.python.unpacked(target, value, star, later)
+        return tuple(evaluator.python.unpacked(target, value, count, star, later))
     if star is None:
         if not (isinstance(value, tuple) and len(value) == count):
             value = distribute(b, lambda whole: tuple(unpacked(b, whole, count)), value)
-        parts: tuple[Value, ...] = materialized(b, tuple(value))
+        parts: tuple[Value, ...] = materialized(b, tuple(v.plain(value)))
         return parts
     parts = materialized(b, tuple(unrolled(b, value)))
     if len(parts) < count - 1:

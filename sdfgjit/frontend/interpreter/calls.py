@@ -5,38 +5,36 @@ from __future__ import annotations
 import ast
 import inspect
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from operator import attrgetter
-from types import BuiltinMethodType, FunctionType
+from types import FunctionType
 from typing import Any, cast
 
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.boundary.stand_ins import stand_in
-from sdfgjit.frontend.callbacks.effects import has_fixed_text, is_plain_constant
+from sdfgjit.frontend.callbacks.callees import can_fold, is_followed, lowered_entry
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import store_pending
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
 from sdfgjit.frontend.core.frames import RESULT, CallSite, Closure, Frame
 from sdfgjit.frontend.core.joins import usable
-from sdfgjit.frontend.core.registry import Entry, Objects, Role, entry_of, lowered_as
-from sdfgjit.frontend.core.retracing import Retrace, Treatment, avoidable
+from sdfgjit.frontend.core.registry import Entry, Objects
+from sdfgjit.frontend.core.retracing import Retrace, Treatment, falling_back_to
 from sdfgjit.frontend.core.values import Foreign, Method, Value
-from sdfgjit.frontend.interpreter import higher_order  # noqa: F401
-from sdfgjit.frontend.interpreter.expressions import Evaluator
+from sdfgjit.frontend.interpreter.expressions import ExpressionEvaluator
 from sdfgjit.frontend.interpreter.recursion import Recursion
-from sdfgjit.frontend.interpreter.statements import Executor
-from sdfgjit.frontend.introspection.classes import MISSING, is_container, is_named_tuple
-from sdfgjit.frontend.introspection.libraries import is_library
+from sdfgjit.frontend.interpreter.statements import StatementExecutor
+from sdfgjit.frontend.introspection.classes import MISSING, is_container
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.python import (
     builtin_functions,  # noqa: F401
     index_spaces,  # noqa: F401
 )
+from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.frontend.syntax.source import Definition
 
@@ -46,61 +44,28 @@ _MOST_RECURSIVE_CALLS = 128
 _LARGEST_RECURSION = 400  # In names given out; beyond it, compiling takes minutes.
 _LARGEST_REPETITION = 6000  # Likewise, for all the copies of one helper.
 _PARTIAL_PARTS = "func", "args", "keywords"
+Keywords = dict[str, Value]
+# Gives the default of a parameter by its name, or MISSING.
+Default = Callable[[str], Value]
 _signature = lru_cache(maxsize=None)(inspect.signature)
 
 
 class Caller:
-    def __init__(self, inputs: Inputs, emitter: Emitter, root: Frame) -> None:
-        self.b, self.inputs, self.emitter = inputs.b, inputs, emitter
-        self._package = _package(root.function.value)
+    def __init__(self, emitter: Emitter, root: Frame) -> None:
+        self.b, self.inputs, self.emitter = emitter.inputs.b, emitter.inputs, emitter
+        # For each function: the mark when its outermost call began, and the names that all its copies have taken.
         self._entered: dict[Definition, int] = {root.definition: 0}
         self._inlined: Counter[Definition] = Counter()
         self.stack: list[Frame] = [root]
         self._recursive_calls = 0
-        self.recursion = Recursion(inputs, emitter)
+        self.recursion = Recursion(emitter)
 
-    def may_call_back(self, frame: Frame) -> bool:
-        """A function of an installed library is either lowered whole or called whole."""
-        is_installed = "-packages" in frame.file and _package(frame.function.value) != self._package
-        return frame.is_user_code and not is_installed
-
-    def is_lowered(self, function: Value) -> bool:
-        """Whether some calls of the function are traced, and not left to a callback."""
-        if isinstance(function, v.Choice):
-            return all(self.is_lowered(member) for _, member in function.alternatives)
-        if isinstance(function, (Method, v.Partial)):
-            return self.is_lowered(function.function)
-        if isinstance(function, (Closure, Foreign)):
-            return not self.is_separate(function) and (isinstance(function, Closure) or _is_followed(function.value))
-        is_registered = _lowered_entry(function) is not None or entry_of(function).is_foldable
-        return is_registered or isinstance(function, np.ufunc) or _is_method_of_constant(function)
-
-    def is_separate(self, function: Value) -> bool:
-        if isinstance(function, Method):
-            return self.is_separate(function.function)
-        if isinstance(function, Closure):
-            return (Treatment.SEPARATE, (function.frame.file, function.definition.lineno)) in self.b.retrace_hints
-        followed = (stand_in(function.value) or function.value) if isinstance(function, Foreign) else None
-        return isinstance(followed, FunctionType) and self.b.has_hint(Treatment.SEPARATE, followed.__code__)
-
-    def takes(self, function: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> bool:
-        """Whether a function that is lowered is so for these arguments, as far as can be told beforehand."""
-        if isinstance(function, v.Partial):
-            return self.takes(function.function, [*function.arguments, *arguments], {**function.keywords, **keywords})
-        function = function.function if isinstance(function, Method) else function
-        if isinstance(function, (Closure, Foreign, v.Choice)):
-            return True
-        operands, entry = [*arguments, *keywords.values()], _lowered_entry(function)
-        if entry is None and isinstance(function, np.ufunc):
-            return getattr(np, function.__name__, None) is function and not v.holds_opaque(operands)
-        if entry is None:
-            return _is_pure(function, [v.plain(each) for each in arguments], keywords)
-        if entry.objects is Objects.NESTED:
-            return not any(isinstance(each, v.Opaque) for each in operands)
-        return entry.objects is not Objects.NONE or not v.holds_opaque(operands)
+    def executor(self, frame: Frame) -> StatementExecutor:
+        """What traces the body of a frame."""
+        return StatementExecutor(ExpressionEvaluator(self.emitter, self, frame))
 
     def __call__(
-        self, function: Value, arguments: Sequence[Value], keywords: dict[str, Value], site: CallSite | None = None
+        self, function: Value, arguments: Sequence[Value], keywords: Keywords, site: CallSite | None = None
     ) -> Value:
         """`site` is the expression whose value this is, if there is one."""
         b = self.b
@@ -115,20 +80,20 @@ class Caller:
             return self._inline(frame, arguments, keywords, lambda name: function.defaults.get(name, MISSING))
         if isinstance(function, Foreign):
             return self._follow(function, arguments, keywords, site)
-        entry = _lowered_entry(function)
+        entry = lowered_entry(function)
         if isinstance(function, np.ufunc) and entry is None and len(arguments) >= function.nin:
             return self._apply_ufunc(function, arguments, keywords)
         known = [v.plain(each) for each in arguments]
-        if _is_pure(function, known, keywords):
+        if can_fold(function, known, keywords):
             with b.running_python():
-                result = function(*known, **keywords)
+                result = v.plain(function)(*known, **keywords)
             return b.adopted(result)
         if entry is None:
             name = getattr(function, "__qualname__", None) or v.describe(function)
-            raise UnsupportedError(f"a call to {name}", v.MOVE_IT_OUT)
+            raise v.unsupported(f"a call to {name}")
         return self._lower(entry, arguments, keywords)
 
-    def _apply_ufunc(self, ufunc: np.ufunc, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    def _apply_ufunc(self, ufunc: np.ufunc, arguments: Sequence[Value], keywords: Keywords) -> Value:
         if len(arguments) > ufunc.nin:  # The output is given by position.
             store_pending(self.b)
         # A ufunc needs a branch only if the types that a number may have lead to different loops.
@@ -136,16 +101,16 @@ class Caller:
         entry = Entry(ufunc.__name__, ufuncs.apply, takes_choices=takes_choices)
         return self._lower(entry, [ufunc, *arguments], keywords)
 
-    def _lower(self, entry: Entry, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    def _lower(self, entry: Entry, arguments: Sequence[Value], keywords: Keywords) -> Value:
         """The value of a call of the entry's lowering."""
         b, function = self.b, cast(FunctionType, entry.lowering)
         if entry.is_traced:
-            self._check_form(entry.name, function, arguments, keywords)
+            self._check_form(entry, arguments, keywords)
             return self._follow(self.inputs.function(function), arguments, keywords)
         if entry.objects is Objects.CAPTURED:
             arguments = [self._as_objects(each) for each in arguments]
             keywords = {key: self._as_objects(each) for key, each in keywords.items()}
-        given = self._check_form(entry.name, function, [b, *arguments], keywords)
+        given = self._check_form(entry, [b, *arguments], keywords)
         if "out" in given or entry.writes:
             store_pending(b)
         if entry.takes_choices:
@@ -165,26 +130,25 @@ class Caller:
             return (list if isinstance(value, list) else tuple)(map(self._as_objects, value))
         return value
 
-    def _check_form(
-        self, name: str, function: Callable[..., Value], arguments: Sequence[Value], keywords: dict[str, Value]
-    ) -> Mapping[str, Value]:
+    def _check_form(self, entry: Entry, arguments: Sequence[Value], keywords: Keywords) -> Keywords:
         try:
-            return _signature(function).bind(*arguments, **keywords).arguments
+            return _signature(entry.lowering).bind(*arguments, **keywords).arguments
         except TypeError as error:
             remedy = f"leave that argument out, or {v.MOVE_IT_OUT}"
-            raise UnsupportedError(f"this form of {name}: {error}", remedy) from None
+            raise UnsupportedError(f"this form of {entry.name}: {error}", remedy) from None
 
     def _follow(
-        self, function: Foreign, arguments: Sequence[Value], keywords: dict[str, Value], site: CallSite | None = None
+        self, function: Foreign, arguments: Sequence[Value], keywords: Keywords, site: CallSite | None = None
     ) -> Value:
-        if not _is_followed(function.value):
-            raise UnsupportedError(f"a call to {v.describe(function)}", v.MOVE_IT_OUT)
+        if not is_followed(function.value):
+            raise v.unsupported(f"a call to {v.describe(function)}")
         if stand_in(function.value):
             return self(self.inputs.member(function, ".py_func", stand_in), arguments, keywords, site)
         if isinstance(function.value, type):
             return self._named_tuple(function.value, arguments, keywords)
         if type(function.value) is partial:
-            inner, given, named = (self.inputs.member(function, f".{x}", attrgetter(x), False) for x in _PARTIAL_PARTS)
+            parts: list[Any] = [self.inputs.member(function, f".{x}", attrgetter(x), False) for x in _PARTIAL_PARTS]
+            inner, given, named = parts
             return self(inner, [*given, *arguments], {**named, **keywords}, site)
         if not isinstance(function.value, FunctionType):
             method = self.inputs.member(function, " call", lambda instance: type(instance).__call__)
@@ -192,7 +156,7 @@ class Caller:
         definition = definition_of(function.value)
 
         def default(name: str) -> Value:
-            positional = [parameter.arg for parameter in definition.args.posonlyargs + definition.args.args]
+            positional = trees.positional_names(definition)
             place = positional.index(name) - len(positional) if name in positional else None
             get = partial(_default, name, place)
             # A list or dict there is shared by all calls, and a callback may change it.
@@ -201,20 +165,14 @@ class Caller:
 
         return self._inline(Frame(definition, function, caller=site), arguments, keywords, default)
 
-    def _named_tuple(self, kind: Any, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    def _named_tuple(self, kind: Any, arguments: Sequence[Value], keywords: Keywords) -> Value:
         if not all(v.is_number(x) or x is None or isinstance(x, str) for x in kind._field_defaults.values()):
             raise UnsupportedError(f"the defaults of {kind.__name__}", "use numbers, strings or None as its defaults")
         with self.b.running_python():
             made = kind(*arguments, **keywords)
         return kind._make(materialized(self.b, tuple(made)))
 
-    def _inline(
-        self,
-        frame: Frame,
-        arguments: Sequence[Value],
-        keywords: dict[str, Value],
-        default: Callable[[str], Value],
-    ) -> Value:
+    def _inline(self, frame: Frame, arguments: Sequence[Value], keywords: Keywords, default: Default) -> Value:
         b, line = self.b, self.b.line
         is_subroutine = b.has_hint(Treatment.SUBROUTINE, frame.key)
         if not is_subroutine:
@@ -222,16 +180,17 @@ class Caller:
         store_pending(b)
         for name, value in self._bind(frame.definition, arguments, keywords, default).items():
             frame.variables[name] = materialized(b, value, name)
-        try:
-            result = self.recursion.call(frame, self._run) if is_subroutine else self._run(frame)
-        except UnsupportedError as error:
-            raise avoidable(error, [(Treatment.SEPARATE, frame.key)] * is_subroutine) from None
+        if is_subroutine:
+            with falling_back_to((Treatment.SEPARATE, frame.key)):
+                result = self.recursion.call(frame, self._run)
+        else:
+            result = self._run(frame)
         b.line = line
         return result
 
     def _run(self, frame: Frame) -> Value:
         b = self.b
-        executor = Executor(Evaluator(self, frame))
+        executor = self.executor(frame)
 
         def body(end: str) -> None:
             frame.on_return = end
@@ -253,27 +212,21 @@ class Caller:
         self._recursive_calls += is_recursive
         if not is_recursive:
             self._entered[definition] = mark
-        is_large = (
-            mark - self._entered[definition] > _LARGEST_RECURSION or self._recursive_calls > _MOST_RECURSIVE_CALLS
-        )
+        size = mark - self._entered[definition]
+        is_large = size > _LARGEST_RECURSION or self._recursive_calls > _MOST_RECURSIVE_CALLS
         is_repeated = frame.is_user_code and self._inlined[definition] > _LARGEST_REPETITION
         if len(self.stack) > _DEEPEST_CALL or (is_recursive and is_large) or is_repeated:
             if is_recursive and not is_repeated:
                 raise Retrace((Treatment.SUBROUTINE, frame.key))
-            if not self.b.has_hint(Treatment.SEPARATE, frame.key) and frame.caller:
-                raise Retrace((Treatment.SEPARATE, frame.key))
+            if frame.caller:
+                self.b.require_hint(Treatment.SEPARATE, frame.key)
             if not is_repeated:
-                raise UnsupportedError(
-                    "recursion that is deep, or whose depth is known only at run time", "write a loop"
-                )
+                reason = "recursion that is deep, or whose depth is known only at run time"
+                raise UnsupportedError(reason, "write a loop")
 
     def _bind(
-        self,
-        definition: Definition,
-        arguments: Sequence[Value],
-        keywords: dict[str, Value],
-        default: Callable[[str], Value],
-    ) -> dict[str, Value]:
+        self, definition: Definition, arguments: Sequence[Value], keywords: Keywords, default: Default
+    ) -> Keywords:
         listed = definition.args
         if not (keywords or listed.posonlyargs or listed.vararg or listed.kwonlyargs or listed.kwarg):
             if len(listed.args) == len(arguments):  # As for a continuation, whose names `inspect` would refuse.
@@ -302,14 +255,8 @@ def _parameters(definition: Definition) -> inspect.Signature:
         (kinds.VAR_KEYWORD, [listed.kwarg]),
     ]
     variadic = (kinds.VAR_POSITIONAL, kinds.VAR_KEYWORD)
-    return inspect.Signature(
-        [
-            kinds(p.arg, kind, default=kinds.empty if kind in variadic else None)
-            for kind, group in groups
-            for p in group
-            if p
-        ]
-    )
+    found = [(parameter.arg, kind) for kind, group in groups for parameter in group if parameter]
+    return inspect.Signature([kinds(x, kind, default=kinds.empty if kind in variadic else None) for x, kind in found])
 
 
 def _default(name: str, place: int | None, function: FunctionType) -> Any:
@@ -318,39 +265,3 @@ def _default(name: str, place: int | None, function: FunctionType) -> Any:
         return (function.__kwdefaults__ or {}).get(name, MISSING)
     defaults = function.__defaults__
     return defaults[place] if defaults and -place <= len(defaults) else MISSING
-
-
-def _is_pure(function: Value, arguments: list[Value], keywords: dict[str, Value]) -> bool:
-    """Whether the call can be made now."""
-    if not (is_plain_constant(arguments) and is_plain_constant(keywords)):
-        return False
-    if arguments and isinstance(arguments[0], (list, dict)):  # Its type is not Python's own.
-        return False
-    makes_text = function is repr or function is str or _is_method_of_constant(function)
-    if makes_text and not has_fixed_text([arguments, keywords]):
-        return False
-    return _is_method_of_constant(function) or entry_of(function).is_foldable
-
-
-def _is_method_of_constant(function: Value) -> bool:
-    return isinstance(function, BuiltinMethodType) and isinstance(function.__self__, (str, int, float, complex))
-
-
-def _is_followed(function: Any) -> bool:
-    if stand_in(function) or type(function) is partial:
-        return True
-    if isinstance(function, type):
-        return is_named_tuple(function)
-    function = (
-        function if isinstance(function, FunctionType) else inspect.getattr_static(type(function), "__call__", None)
-    )
-    return isinstance(function, FunctionType) and not is_library(function)
-
-
-def _package(function: Any) -> str:
-    return str(getattr(function, "__module__", None) or "").partition(".")[0]
-
-
-def _lowered_entry(function: Value) -> Entry | None:
-    """The entry whose lowering a call of the value reaches."""
-    return function if isinstance(function, Entry) else lowered_as(Role.FUNCTION, function)

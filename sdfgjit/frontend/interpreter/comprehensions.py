@@ -5,23 +5,20 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.frames import CallSite, Closure, Frame
-from sdfgjit.frontend.core.retracing import Refusal, Treatment, avoidable
+from sdfgjit.frontend.core.retracing import Refusal, Treatment, falling_back_to
 from sdfgjit.frontend.core.scalars import to_flag
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter.assignment import assign
-from sdfgjit.frontend.python.iteration import MOST_UNROLLED, derived, items_of, one_by_one
+from sdfgjit.frontend.interpreter.evaluator import Evaluator
+from sdfgjit.frontend.python.iteration import MOST_UNROLLED, items_of, mapped, one_by_one
 from sdfgjit.frontend.python.traced_builtins import COMPENSATES_SUMS, add_term, total_of
 from sdfgjit.frontend.syntax import trees
-from sdfgjit.ir.index import Index
-
-if TYPE_CHECKING:
-    from sdfgjit.frontend.interpreter.expressions import Evaluator
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 # A length that the arguments determine becomes a constant up to this size.
@@ -38,12 +35,10 @@ def comprehension(evaluator: Evaluator, node: Comprehension, is_folded: bool = F
     b, retrace_hint, start = evaluator.b, (Treatment.LOOP, evaluator.frame.site(node)), evaluator.b.now()
     if retrace_hint in b.retrace_hints or isinstance(node, ast.SetComp):
         return as_loop(evaluator, node, node, None)
-    try:
+    with falling_back_to(retrace_hint):
         members = _unrolled(evaluator, node)
         if is_folded and (b.changes.has_any_since(start) or v.holds_opaque(members)):
             raise UnsupportedError("a generator whose members have effects", "write a loop")
-    except UnsupportedError as error:
-        raise avoidable(error, [retrace_hint]) from None
     return members
 
 
@@ -51,16 +46,16 @@ def prefers_loop(evaluator: Evaluator, node: ast.GeneratorExp, consumer: Any) ->
     """Whether a generator that is folded is best written as a loop. Arrays fuse only if it is unrolled."""
     if consumer is any or consumer is all or (consumer is sum and is_simple(node)):
         return True
-    return (Treatment.LOOP, evaluator.frame.site(node)) in evaluator.b.retrace_hints
+    return evaluator.b.has_hint(Treatment.LOOP, evaluator.frame.site(node))
 
 
 def as_loop(evaluator: Evaluator, node: Comprehension, whole: ast.expr, consumer: Any) -> Value:
     """The value of `whole`, which is the node itself or the call of `consumer` on it."""
-    if any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
+    if trees.contains(ast.walk(node), ast.NamedExpr):
         raise Refusal("`:=` in a comprehension", "write it as a loop")
     first = node.generators[0].iter
     arguments = [evaluator.value(first), *map(evaluator.value, getattr(whole, "args", ())[1:])]
-    function = Closure(_definition(node, consumer, len(arguments) > 1), evaluator.frame, {}, 0)
+    function = Closure(_definition(node, consumer, len(arguments) > 1), evaluator.frame)
     if consumer is sum and COMPENSATES_SUMS:
         arguments += map(evaluator.inputs.constant, (add_term, total_of))
     elif consumer is max or consumer is min:
@@ -78,11 +73,8 @@ def _definition(node: Comprehension, consumer: Any, has_start: bool) -> ast.Func
     step: ast.stmt
     if isinstance(node, ast.DictComp):
         key = trees.located(trees.store(".key", node.key), node.key)  # It is evaluated before the value.
-        start, step = (
-            ast.Dict([], []),
-            ast.Assign([ast.Subscript(result, trees.load(".key"), ast.Store())], node.value),
-        )
-        step = ast.If(ast.Constant(True), [key, step], [])
+        store = ast.Assign([ast.Subscript(result, trees.load(".key"), ast.Store())], node.value)
+        start, step = ast.Dict([], []), ast.If(ast.Constant(True), [key, store], [])
     elif consumer is sum and COMPENSATES_SUMS:
         parameters += ["__add_term__", "__total_of__"]
         start, before = ast.Constant(0), _statements("__error__ = 0.0", node)
@@ -128,7 +120,7 @@ def _step(text: str, member: ast.expr) -> ast.stmt:
 
 def _unrolled(evaluator: Evaluator, node: Comprehension) -> Value:
     b = evaluator.b
-    members: list[Value] = []
+    members: list[Any] = []
     for inner in _scopes(evaluator, node.generators, _nested(evaluator)):
         if len(members) == MOST_UNROLLED:
             raise UnsupportedError("a long comprehension", "use a NumPy array")
@@ -159,16 +151,11 @@ def generator(evaluator: Evaluator, node: ast.GeneratorExp) -> Value:
     b, (clause,), inner = evaluator.b, node.generators, _nested(evaluator)
     items = items_of(b, evaluator.value(clause.iter))
 
-    def item(position: Index) -> Value:
-        try:
-            assign(inner, clause.target, items.item(position))
-            return materialized(b, inner.value(node.elt))
-        except UnsupportedError as error:
-            raise avoidable(error, [(Treatment.CALLBACK, evaluator.frame.site(node))]) from None
+    def element(item: Value) -> Value:
+        assign(inner, clause.target, item)
+        return inner.value(node.elt)
 
-    made = derived(b, items, item, None)
-    made.regroup, made.retrace_hint, made.runs_code = False, (Treatment.CALLBACK, evaluator.frame.site(node)), True
-    return made
+    return mapped(b, items, element, evaluator.frame.site(node))
 
 
 def is_simple(node: ast.GeneratorExp) -> bool:

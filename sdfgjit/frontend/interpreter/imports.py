@@ -8,14 +8,16 @@ from types import ModuleType
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.retracing import Feedback, Site
-from sdfgjit.frontend.interpreter.expressions import Evaluator
+from sdfgjit.frontend.interpreter.evaluator import Evaluator
 
 
 def import_statement(evaluator: Evaluator, node: ast.Import | ast.ImportFrom) -> None:
     frame, inputs, emitter = evaluator.frame, evaluator.inputs, evaluator.emitter
-    scope = frame.function.value.__globals__
+    scope = frame.globals
     if isinstance(node, ast.Import):
         wanted = [(alias.name, "") for alias in node.names]
     else:
@@ -24,13 +26,15 @@ def import_statement(evaluator: Evaluator, node: ast.Import | ast.ImportFrom) ->
         wanted = [(module, alias.name) for alias in node.names]
     if emitter.is_preview:
         for module, member in wanted:
-            __import__(module, fromlist=[member] * bool(member))
+            __import__(module, fromlist=[member] if member else [])
     if not all(_is_loaded(sys.modules.get(module), member) for module, member in wanted):
-        if (site := frame.site(node)) in emitter.feedback.imports:
+        site = frame.site(node)
+        if site in emitter.feedback.imports:
             raise UnsupportedError("an import that a module computes", "import it at the top of the file")
         evaluator.python.run(node, effects=Effects(Use.KEPT, is_visible=True))
         frame.todo = [node, node]
-        emitter.resume(frame, node, partial(_note_import, emitter.feedback, site))
+        emitter.resume(frame, node, None, v.Construction(partial(_note_import, emitter.feedback, site), ()))
+        raise Unreachable
     for alias, (module, member) in zip(node.names, wanted, strict=True):
         name = alias.asname or alias.name.partition(".")[0]
         value = inputs.module(module if member or alias.asname else name)

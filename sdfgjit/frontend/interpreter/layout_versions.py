@@ -21,10 +21,11 @@ def for_each_layout(control: Control, loop: ast.For | ast.While, body: Callable[
     """Trace the loop's body with one order for each array that it uses."""
     frame, carried = control.frame, control.frame.liveness.carried[loop]
     varying = {name for name in carried if _varies_in_layout(frame.variables.get(name))}
-    if not varying or depth == _DEEPEST or not (used := varying & trees.mentioned(loop)):
+    used = varying and varying & trees.mentioned(loop)
+    if not used or depth == _DEEPEST:
         return body()
     before = dict(frame.variables)
-    condition = before[min(used)].alternatives[0][0]
+    condition = v.alternatives(before[min(used)])[0][0]
 
     def version(holds: bool) -> None:
         decided = {name: _given(condition, holds, value) for name, value in before.items()}

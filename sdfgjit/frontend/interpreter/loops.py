@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.callbacks.compound import can_run_in_python, run_in_python
+from sdfgjit.frontend.callbacks.compound import can_run_in_python
 from sdfgjit.frontend.callbacks.overhead import costly_callbacks
-from sdfgjit.frontend.callbacks.python import rest_of_iterator
 from sdfgjit.frontend.callbacks.resumption import last_of_trip
+from sdfgjit.frontend.callbacks.runner import rest_of_iterator
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.frames import RestOfBlock, Trip
@@ -20,14 +19,12 @@ from sdfgjit.frontend.core.types import EXHAUSTED
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter import stop_flags
 from sdfgjit.frontend.interpreter.assignment import assign
+from sdfgjit.frontend.interpreter.executor import Executor
 from sdfgjit.frontend.interpreter.layout_versions import for_each_layout
 from sdfgjit.frontend.python.iteration import fixed_length, is_long_text, items_of, require_unchanged, rest_of
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.ir.expr import negation
 from sdfgjit.ir.index import ZERO, Index, as_index, product
-
-if TYPE_CHECKING:
-    from sdfgjit.frontend.interpreter.statements import Executor
 
 # A loop that needs its counter as a constant, as an index into a tuple say, is unrolled up to this length.
 _MOST_TRIPS_UNROLLED = 64
@@ -49,7 +46,7 @@ class Loops:
         b, frame, outer, start = self._b, self._frame, self._frame.on_break, self._b.checkpoint()
         emitter, site = self._evaluator.emitter, frame.site(node)
         if b.has_hint(Treatment.CALLBACK, site):
-            return run_in_python(self._executor, node, emitter.feedback.loop_names[site])
+            return self._executor.run_in_python(node, emitter.feedback.loop_names[site])
         earlier = len(emitter.overheads)
 
         def whole(end: str) -> None:
@@ -83,9 +80,8 @@ class Loops:
                 del item  # A deferred array that is still referred to would have to be stored.
             self._control.block("trip", frame.liveness.carried[node] | frame.liveness.on_exhaustion[node], body)
             if not self._is_unrolled:
-                stop_flags.end_trip(
-                    self._evaluator, node, self._before, self._b.objects.outside_reads[self._seen :], self._counter
-                )
+                reads = self._b.objects.outside_reads[self._seen :]
+                stop_flags.end_trip(self._evaluator.python, node, self._before, reads, self._counter)
         self._executor.locate(node)
 
     def _for(self, node: ast.For) -> None:
@@ -106,9 +102,11 @@ class Loops:
             loop = partial(self._control.counted_loop, hint, items.length, items.regroup, *live, trip)
             if items.grid and items.grid.shape:
                 loop = partial(self._nest, node, items, items.grid, ())
-            if not (failure := self._control.attempt(loop)):
+            failure = self._control.attempt(loop)
+            if failure is None:
                 return
-        if (length := self._unrolled_length(items, failure)) is None:
+        length = self._unrolled_length(items, failure)
+        if length is None:
             raise failure or UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
         self._is_unrolled = True
         for position in range(length):
@@ -154,9 +152,8 @@ class Loops:
         def trip(leave: Callable[[], None]) -> None:
             self._executor.locate(node)
             again = trees.changed(node, test=trees.rewritten(node.test))
-            self._frame.todo = [
-                ast.copy_location(ast.If(node.test, [last_of_trip(node.body, again)], node.orelse), node)
-            ]
+            unrolled_once = ast.If(node.test, [last_of_trip(node.body, again)], node.orelse)
+            self._frame.todo = [ast.copy_location(unrolled_once, node)]
             self._control.branch(negation(self._executor.test(node.test)), (), leave, lambda: None)
             self._trip(node)
 

@@ -9,7 +9,7 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.retracing import Treatment, fallbacks
 from sdfgjit.frontend.core.values import Value
-from sdfgjit.frontend.interpreter.expressions import Evaluator
+from sdfgjit.frontend.interpreter.evaluator import Evaluator
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.nodes import Failure, literal_template
@@ -30,16 +30,20 @@ def raise_statement(evaluator: Evaluator, node: ast.Raise) -> NoReturn:
 
 def failed_assertion(evaluator: Evaluator, node: ast.Assert) -> NoReturn:
     error = trees.call(trees.given(AssertionError), *filter(None, [node.msg]))
-    evaluator.frame.todo = [step := trees.located(ast.Raise(error), node)]
+    step = trees.located(ast.Raise(error), node)
+    evaluator.frame.todo = [step]
     raise_statement(evaluator, step)
 
 
 def _failure(evaluator: Evaluator, node: ast.Raise) -> Failure:
     """An exception that needs no callback, which would keep the loops around it from being optimized."""
     assert node.exc is not None
-    is_call = isinstance(node.exc, ast.Call) and not node.exc.keywords
-    kind = evaluator.value(node.exc.func if isinstance(node.exc, ast.Call) and is_call else node.exc)
-    arguments = getattr(node.exc, "args", []) if is_call else []
+    match node.exc:
+        case ast.Call(func=callee, args=arguments, keywords=[]):
+            pass
+        case callee:
+            arguments = []
+    kind = evaluator.value(callee)
     has_cause = node.cause is not None and evaluator.value(node.cause) is not None
     if not (isinstance(kind, type) and issubclass(kind, BaseException)) or len(arguments) > 1 or has_cause:
         raise UnsupportedError("raising anything but an exception class with one message", "simplify the raise")

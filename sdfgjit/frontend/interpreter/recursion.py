@@ -9,9 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sdfgjit.errors import SourceLine, UnsupportedError
-from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.emission import Emitter
-from sdfgjit.frontend.callbacks.resumption import resumption
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.frames import RESULT, CallSite, Frame
@@ -50,17 +48,15 @@ class _Active:
     exits: list[tuple[Draft, str]] = field(default_factory=list)
 
     def is_called_by(self, frame: Frame) -> bool:
+        """Whether the frame is one of this very function."""
         own = self.frame
-        return (own.definition, own.parent, own.function.value) == (
-            frame.definition,
-            frame.parent,
-            frame.function.value,
-        )
+        is_same_code = own.definition is frame.definition and own.parent is frame.parent
+        return is_same_code and own.function.value is frame.function.value
 
 
 class Recursion:
-    def __init__(self, inputs: Inputs, emitter: Emitter) -> None:
-        self._inputs, self._b, self._emitter = inputs, inputs.b, emitter
+    def __init__(self, emitter: Emitter) -> None:
+        self._inputs, self._b, self._emitter = emitter.inputs, emitter.inputs.b, emitter
         self._active: list[_Active] = []
         self.subroutines: dict[str, Subroutine] = {}
 
@@ -131,7 +127,8 @@ class Recursion:
     def _add_returns(self, active: _Active, draft: Draft, end: Variables | None) -> None:
         tail, line, nothing = active.tail, self._b.line, constant(0, INT64)
         if tail and end:
-            draft.add(nodes.Return(0, (*tail.contents(end), *(FALSE, nothing) * active.unwinds), line=line))
+            has_not_left = (FALSE, nothing) if active.unwinds else ()
+            draft.add(nodes.Return(0, (*tail.contents(end), *has_not_left), line=line))
         results = tail.containers if tail else ()
         blanks: list[Expr] = [constant(0, data.dtype) if isinstance(data, Scalar) else nothing for _, data in results]
         for place, container in active.exits:
@@ -140,10 +137,10 @@ class Recursion:
     def _leave_too(self, site: CallSite | None, has_left: Expr, inner: v.Opaque) -> None:
         """Where the callee has left compiled code, add the caller's frames to its resumption, and leave as well."""
         if site is None:
-            raise UnsupportedError("a recursion that a library calls, and that may need Python", v.MOVE_IT_OUT)
+            raise v.unsupported("a recursion that a library calls, and that may need Python")
         frame, node = site
         with self._b.when(has_left):
-            self._emitter.leave(frame, node, lambda boxer: resumption(boxer, frame, node, boxer.box(inner)), True)
+            self._emitter.resume(frame, node, node, inner, after_arbitrary=True)
 
     def _call(self, active: _Active, given: Variables, site: CallSite | None) -> Value:
         b, tail = self._b, active.tail
@@ -161,7 +158,7 @@ class Recursion:
             raise Unreachable
         b.deferred.invalidate()
         b.objects.attributes = tail.load()
-        lent = [part.stored[0].container for part in v.within(tuple(given.values())) if isinstance(part, v.ArrayValue)]
+        lent = [part.container for part in v.within(tuple(given.values())) if isinstance(part, v.ArrayValue)]
         for reference in tail.loaded_references.values():
             b.aliases.link(
                 reference,

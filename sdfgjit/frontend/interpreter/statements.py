@@ -1,77 +1,49 @@
-"""Executes statements."""
+"""The lowering of each kind of statement."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from sdfgjit.errors import SourceLine, UnsupportedError
-from sdfgjit.frontend.callbacks.compound import can_run_in_python, run_in_python
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.callbacks.compound import can_run_in_python
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
-from sdfgjit.frontend.core.frames import RESULT, RestOfBlock
+from sdfgjit.frontend.core.frames import RESULT
 from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter import stop_flags
 from sdfgjit.frontend.interpreter.assignment import assign, assign_all, augment
-from sdfgjit.frontend.interpreter.control import Control
-from sdfgjit.frontend.interpreter.expressions import Evaluator
+from sdfgjit.frontend.interpreter.executor import Executor
 from sdfgjit.frontend.interpreter.imports import import_statement
 from sdfgjit.frontend.interpreter.loops import Loops
 from sdfgjit.frontend.interpreter.raising import failed_assertion, raise_statement
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import own_nodes
-from sdfgjit.ir.expr import Expr, negation
+from sdfgjit.ir.expr import negation
 
 
-class Executor:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator, self.b, self.frame = evaluator, evaluator.b, evaluator.frame
-        self.control = Control(self.b, self.frame)
-
+class StatementExecutor(Executor):
     def function_body(self) -> None:
         definition = self.frame.definition
         self.evaluator.variables.make_cells()
         if isinstance(definition.body, ast.expr):
-            self.locate(result := ast.copy_location(ast.Return(definition.body), definition.body))
+            result = ast.copy_location(ast.Return(definition.body), definition.body)
+            self.locate(result)
             self._execute(result)
         else:
             self.run(definition.body)
             self._return(None, definition)
 
-    def run(self, statements: Sequence[ast.stmt]) -> None:
-        for position, statement in enumerate(statements, 1):
-            self.locate(statement)
-            with self.frame.inside(RestOfBlock(statement, statements[position:])):
-                self._execute(statement)
-            self.frame.operands.clear()
-            self.b.deferred.forget()
-
-    def locate(self, node: ast.stmt) -> None:
-        self.evaluator.statement_region = self.b.region
-        self.frame.todo, self.frame.operands, self.frame.began = [node], {}, self.b.now()
-        self.b.changes.forbidden.pop(self.frame, None)
-        if self.frame.is_user_code:
-            self.b.line = SourceLine(self.frame.file, node.lineno)
-
-    def test(self, node: ast.expr) -> Expr:
-        condition = self.evaluator.condition(node)
-        self.frame.operands.clear()
-        self.b.deferred.forget()
-        return condition
-
     def _execute(self, node: ast.stmt) -> None:
         b, evaluator = self.b, self.evaluator
         match node:
-            case ast.Expr() | ast.Assign() | ast.For() if (
-                Treatment.STATEMENT,
-                self.frame.site(node),
-            ) in b.retrace_hints:
-                run_in_python(self, node, "for" if isinstance(node, ast.For) else "open")
+            case ast.Expr() | ast.Assign() | ast.For() if b.has_hint(Treatment.STATEMENT, self.frame.site(node)):
+                self.run_in_python(node, "for" if isinstance(node, ast.For) else "open")
             case ast.Expr():
                 evaluator.value(node.value)
             case ast.Assign(targets=[ast.Subscript() as element]):
@@ -112,7 +84,7 @@ class Executor:
                 finally:
                     b.objects.errstate = outer
             case ast.Try() | ast.With():
-                self._guarded(node)
+                self._try_or_with(node)
             case ast.Import() | ast.ImportFrom():
                 import_statement(evaluator, node)
             case ast.Global() if self.frame.parent is None:
@@ -120,19 +92,17 @@ class Executor:
             case ast.Pass() | ast.Nonlocal() | ast.AnnAssign():
                 pass
             case _:
-                keyword = ast.unparse(node).split()[0].rstrip(":")
-                raise UnsupportedError(
-                    f"this `{keyword}` statement", "move it into a helper, which then runs in Python"
-                )
+                reason = f"this `{ast.unparse(node).split()[0].rstrip(':')}` statement"
+                raise UnsupportedError(reason, "move it into a helper, which then runs in Python")
 
-    def _guarded(self, node: ast.Try | ast.With) -> None:
+    def _try_or_with(self, node: ast.Try | ast.With) -> None:
         """A loop in there would be left uncompiled, which the user should hear of."""
         keyword = type(node).__name__.lower()
-        has_loop = any(isinstance(part, (ast.For, ast.While)) for part in own_nodes(node))
+        has_loop = trees.contains(own_nodes(node), ast.For, ast.While)
         if has_loop or not can_run_in_python(self.frame, node):
             reason = f"a `{keyword}` statement around a loop, a definition, an import or a `del`"
             raise UnsupportedError(reason, "move what is inside it into a function, and compile that")
-        run_in_python(self, node, keyword)
+        self.run_in_python(node, keyword)
 
     def _define(self, node: ast.FunctionDef) -> None:
         evaluator, mark = self.evaluator, self.b.names.mark()
@@ -140,7 +110,8 @@ class Executor:
         value: ast.expr = trees.given(evaluator.identified(node, evaluator.closure(node), mark))
         for decorator, place in zip(decorators[::-1], node.decorator_list[::-1], strict=True):
             value = trees.located(trees.call(trees.given(decorator), value), place)
-        self.frame.todo = [step := trees.located(trees.store(node.name, value), node)]
+        step = trees.located(trees.store(node.name, value), node)
+        self.frame.todo = [step]
         self._execute(step)
 
     def _delete(self, node: ast.Delete) -> None:
@@ -162,9 +133,9 @@ class Executor:
         self.frame.variables[RESULT] = materialized(self.b, value, "result")
         self.control.jump(self.frame.on_return)
 
-    def _error_state(self, node: ast.With) -> dict[str, str] | None:
+    def _error_state(self, node: ast.With) -> dict[str, Any] | None:
         """The settings, if the statement only silences floating-point warnings."""
-        state: dict[str, str] = {}
+        state: dict[str, Any] = {}
         for item in node.items:
             call = item.context_expr
             if item.optional_vars or not isinstance(call, ast.Call) or call.args:

@@ -14,32 +14,29 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from enum import Enum
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.frontend.boundary.watched_state import WatchedState
 from sdfgjit.frontend.callbacks.effects import Effects
-from sdfgjit.frontend.callbacks.resumption import resumption
+from sdfgjit.frontend.callbacks.runner import PythonRunner
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.drafts import Draft
-from sdfgjit.frontend.core.frames import Frame, Test
+from sdfgjit.frontend.core.frames import Frame, TestInputs
 from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.retracing import Treatment
-from sdfgjit.frontend.core.types import NumberKind, only
+from sdfgjit.frontend.core.types import instances_of
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.syntax import trees
-from sdfgjit.frontend.syntax.liveness import own_nodes
+from sdfgjit.frontend.syntax.liveness import assigned, own_nodes
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import INT64, Expr, Read, compare, constant, operation
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.library import LibraryNode
 
-if TYPE_CHECKING:
-    from sdfgjit.frontend.interpreter.expressions import Evaluator
-
+_EXITS = ast.Break, ast.Return, ast.Raise
 _POLL = Effects(Use.CONSUMED, is_confined=True)
 # A loop with only scalar work makes this many trips before its first poll, so that a short call pays for none.
 _SCALAR_TRIPS_BEFORE_POLL = 4096
@@ -63,46 +60,44 @@ def note_read(b: Builder, value: Value, seems_constant: bool = False) -> None:
 
 
 def note_test(b: Builder, frame: Frame, test: ast.expr, condition: Expr, seen: int) -> None:
-    """Record what a test depends on. `seen` is the number of outside_reads before it."""
-    frame.tests[test] = Test(b.is_fixed(condition), b.objects.outside_reads[seen:])
+    """Record what a test depends on. `seen` is the number of reads before it."""
+    frame.tests[test] = TestInputs(b.is_fixed(condition), b.objects.outside_reads[seen:])
 
 
 def note_branch(b: Builder, branch: ast.If, seen: int) -> None:
-    """`seen` is the number of outside_reads before the branch's test."""
-    if OutsideRead.BOOL in b.objects.outside_reads[seen:] and any(
-        isinstance(x, ast.Raise) for x in (*branch.body, *branch.orelse)
-    ):
+    """`seen` is the number of reads before the branch's test."""
+    if OutsideRead.BOOL in b.objects.outside_reads[seen:] and trees.contains(branch.body + branch.orelse, ast.Raise):
         b.objects.outside_reads.append(OutsideRead.RAISE)
 
 
 def end_trip(
-    evaluator: Evaluator,
+    python: PythonRunner,
     loop: ast.For | ast.While,
     before_loop: Draft,
-    outside_reads: list[object],
+    reads: list[object],
     counter: Index | None,
 ) -> None:
     """At the end of a trip: poll if the loop is known to need it, or else mark it if it does."""
-    b, frame = evaluator.b, evaluator.frame
-    if evaluator.emitter.is_preview or not (frame.is_resumable and evaluator.call.may_call_back(frame)):
+    b, frame, emitter = python.inputs.b, python.frame, python.emitter
+    if emitter.is_preview or not (frame.is_resumable and emitter.may_call_back(frame)):
         return
     retrace_hint = Treatment.POLL, frame.site(loop)
     if retrace_hint in b.retrace_hints:
-        _poll(evaluator, loop, before_loop if frame.is_in_recursion else b.entry)
-    elif outside_reads and _may_wait_for_flag(b, frame, loop, outside_reads) and not _is_one_pass(counter, b.draft):
+        _poll(python, loop, before_loop if frame.is_in_recursion else b.entry)
+    elif reads and _may_wait_for_flag(b, frame, loop, reads) and not _is_one_pass(counter, b.draft):
         b.reserve().retrace_hint = retrace_hint
 
 
-def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, outside_reads: list[object]) -> bool:
-    if b.open_loops == 1 and OutsideRead.BOOL in outside_reads:
-        if OutsideRead.RAISE in outside_reads or isinstance(loop, ast.While) or any(map(_is_exit, own_nodes(loop))):
+def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, reads: list[object]) -> bool:
+    if b.open_loops == 1 and OutsideRead.BOOL in reads:
+        if OutsideRead.RAISE in reads or isinstance(loop, ast.While) or trees.contains(own_nodes(loop), *_EXITS):
             return True
     tests = {node: frame.tests[node] for node in _exit_tests(loop) if node in frame.tests}
     if b.open_loops == 1 and isinstance(loop, ast.While):
-        if any(OutsideRead.VALUE in test.outside_reads for test in tests.values()):
+        if any(OutsideRead.VALUE in test.reads for test in tests.values()):
             return True
     # A flag may also come through a variable, as in `state = job.state`.
-    return any(test.outside_reads or _is_set_in(node, loop) for node, test in tests.items() if test.is_steady)
+    return any(test.reads or trees.mentioned(node) & assigned(loop) for node, test in tests.items() if test.is_steady)
 
 
 def _is_one_pass(counter: Index | None, trip: Draft) -> bool:
@@ -117,8 +112,8 @@ def _is_scalar_work(body: nodes.Body) -> bool:
     return not nodes.State(body).contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryNode)
 
 
-def _poll(evaluator: Evaluator, loop: ast.For | ast.While, start: Draft) -> None:
-    b, frame, emitter = evaluator.b, evaluator.frame, evaluator.emitter
+def _poll(python: PythonRunner, loop: ast.For | ast.While, start: Draft) -> None:
+    b, frame, emitter = python.inputs.b, python.frame, python.emitter
     first_trips = _SCALAR_TRIPS_BEFORE_POLL if _is_scalar_work(b.draft.finished()) else 1
     with b.into(start):
         countdown = b.variable(constant(first_trips, INT64), "trips")
@@ -126,14 +121,12 @@ def _poll(evaluator: Evaluator, loop: ast.For | ast.While, start: Draft) -> None
     b.emit(nodes.Tasklet(countdown, operation("subtract", INT64, left, constant(1, INT64))))
     with b.when(compare("equal", left, 0)):
         # A flag is usually set once, so the function stays as it is. Its continuation must not be stopped for ever.
-        arguments = evaluator.inputs.watched_state(), countdown.container, emitter.is_part
-        trips = evaluator.python.certain(
-            loop, v.Construction(WatchedState.poll, arguments), only(NumberKind(int)), _POLL
-        )
+        arguments = python.inputs.watched_state(), countdown.container, not emitter.is_entry
+        trips = python.certain(loop, v.Construction(WatchedState.poll, arguments), instances_of(int), _POLL)
         b.emit(nodes.Tasklet(countdown, trips.expr))
         frame.todo, frame.operands = [trees.located(ast.Pass(), loop)], {}
         with b.when(compare("equal", trips.expr, 0)):
-            emitter.leave(frame, loop, lambda boxer: resumption(boxer, frame, None, ast.Constant(None)))
+            emitter.resume(frame, loop, None, None)
 
 
 def _exit_tests(loop: ast.For | ast.While) -> Iterator[ast.expr]:
@@ -141,12 +134,8 @@ def _exit_tests(loop: ast.For | ast.While) -> Iterator[ast.expr]:
     if isinstance(loop, ast.While):
         yield from _parts(loop.test)
     for branch in _branches(loop.body):
-        if any(map(_is_exit, (*branch.body, *branch.orelse))):
+        if trees.contains(branch.body + branch.orelse, *_EXITS):
             yield from _parts(branch.test)
-
-
-def _is_exit(node: ast.AST) -> bool:
-    return isinstance(node, (ast.Break, ast.Return, ast.Raise))
 
 
 def _branches(body: Sequence[ast.stmt]) -> Iterator[ast.If]:
@@ -165,8 +154,3 @@ def _parts(test: ast.expr) -> Iterator[ast.expr]:
         yield from (part for operand in test.values for part in _parts(operand))
     else:
         yield test
-
-
-def _is_set_in(test: ast.expr, loop: ast.stmt) -> bool:
-    stored = (node.id for node in own_nodes(loop) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-    return not trees.mentioned(test).isdisjoint(stored)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.resources import is_resource
+from sdfgjit.frontend.callbacks.runner import PythonRunner
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.joins import usable
 from sdfgjit.frontend.core.registry import Use
-from sdfgjit.frontend.core.retracing import Retrace, Treatment
-from sdfgjit.frontend.core.types import NOTHING, NumberKind, only, type_of
+from sdfgjit.frontend.core.retracing import Treatment
+from sdfgjit.frontend.core.types import NOTHING, kind_of_traced, only, type_of
 from sdfgjit.frontend.core.values import UNBOUND, Value
 from sdfgjit.frontend.interpreter import stop_flags
 from sdfgjit.frontend.introspection.classes import MISSING
@@ -21,16 +22,12 @@ from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.source import names_declared_outer
 from sdfgjit.ir.expr import negation
 
-if TYPE_CHECKING:
-    from sdfgjit.frontend.interpreter.expressions import Evaluator
-
 _FETCH = Effects(Use.READ)
 
 
-class Variables:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self._b, self._frame = evaluator.b, evaluator.frame
-        self._inputs, self._python = evaluator.inputs, evaluator.python
+class NameResolver:
+    def __init__(self, python: PythonRunner) -> None:
+        self._b, self._inputs, self._frame, self._python = python.inputs.b, python.inputs, python.frame, python
 
     def make_cells(self) -> None:
         """If nested functions assign the frame's variables or are handed to Python, Python keeps those variables."""
@@ -45,11 +42,11 @@ class Variables:
             if name not in home.liveness.rebound:
                 return self._bound(name, home)
             last = home.variables.get(name)
-            return self._python.run(node, "", _FETCH, only(NumberKind(v.kind_of(last))) if v.is_number(last) else None)
+            return self._python.run(node, "", _FETCH, only(kind_of_traced(last)) if v.is_number(last) else None)
         cells = function.value.__code__.co_freevars
         get = partial(_cell_contents, cells.index(name)) if name in cells else None
         if self._b.has_hint(Treatment.VOLATILE, name):
-            now = get(function.value) if get else function.value.__globals__.get(name, MISSING)
+            now = get(function.value) if get else self._frame.globals.get(name, MISSING)
             return self._python.run(node, None, _FETCH, None if now is MISSING else type_of(now))
         if get:
             found = self._inputs.member(function, f":{name}", get, name=name)
@@ -71,13 +68,13 @@ class Variables:
         if home:
             if name in home.cells:
                 self._python.set_cell(like, home.cells[name], value)
-        elif not self._b.has_hint(Treatment.VOLATILE, name):
-            raise Retrace((Treatment.VOLATILE, name))
-        elif frame.encloses(name):
+            return
+        self._b.require_hint(Treatment.VOLATILE, name)
+        if frame.encloses(name):
             self._python.set_cell(like, self._inputs.cell(frame.function, name), value)
         else:
-            self._inputs.note_global_store(frame.function.value.__globals__)
-            store = v.Construction(partial(_set_global, frame.function.value.__globals__, name), (value,))
+            self._inputs.note_global_store(frame.globals)
+            store = v.Construction(partial(_set_global, frame.globals, name), (value,))
             self._python.certain(like, store, NOTHING, Effects(Use.KEPT, is_visible=True))
 
     def delete(self, node: ast.Name) -> None:

@@ -3,6 +3,7 @@
 import ast
 import math
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,8 @@ def _scalar(b: Builder, value: Value, function: str) -> Value:
 
 
 def _real(b: Builder, value: Value, function: str) -> Value:
-    if issubclass(v.kind_of(value := _scalar(b, value, function)), (complex, np.complexfloating)):
+    value = _scalar(b, value, function)
+    if issubclass(v.kind_of(value), (complex, np.complexfloating)):
         raise UnsupportedError(f"{function}() of a complex number", "take its .real first")
     return value
 
@@ -123,7 +125,7 @@ def _scalar_type(kind: type, b: Builder, value: Value = 0, /) -> Value:
     dtype = v.supported(kind)
     if v.is_number(value):
         return v.number(kind, to_dtype(b, value, dtype))
-    return arrays.scalar_or_array(b, conversion.asarray(b, value, dtype))
+    return arrays.scalar_or_array(b, v.plain(conversion.asarray(b, value, dtype)))
 
 
 for _dtype in v.DTYPES:
@@ -132,8 +134,9 @@ for _dtype in v.DTYPES:
 
 def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
     """As in Python, the first of equal or unordered values wins."""
-    if len(values) == 1 and isinstance(array := values[0], ArrayValue) and array.ndim == 1:
-        return _extreme_of_vector(is_max, b, arrays.stored(b, array))
+    match values:
+        case [ArrayValue(ndim=1) as vector]:
+            return _extreme_of_vector(is_max, b, arrays.stored(b, vector))
     members = unrolled(b, values[0]) if len(values) == 1 else values
     if not members:
         b.fail(ValueError if values else TypeError, "arg is an empty sequence")
@@ -168,7 +171,7 @@ replaces(min)(partial(_extreme, False))
 
 
 @replaces(tuple, objects=Objects.NESTED)
-def tuple_(b: Builder, iterable: Value = (), /) -> Value:
+def tuple_(b: Builder, iterable: Value = (), /) -> Any:
     return materialized(b, tuple(unrolled(b, iterable)))
 
 
@@ -191,7 +194,7 @@ def slice_(b: Builder, *bounds: Value) -> Value:
 def _python_type(value: Value) -> type:
     kind: type | None = v.class_of(value)
     if kind is None:
-        raise UnsupportedError(f"the type of {v.describe(value)}", v.MOVE_IT_OUT)
+        raise v.unsupported(f"the type of {v.describe(value)}")
     return kind
 
 

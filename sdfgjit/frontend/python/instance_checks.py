@@ -26,10 +26,11 @@ def is_instance(kind: type, classes: Value) -> bool:
 
 
 def _listed(classes: Value) -> Iterator[type]:
+    found: Any = classes.value if isinstance(classes, v.Foreign) else classes
     if isinstance(classes, (tuple, UnionType)):
         for member in classes if isinstance(classes, tuple) else classes.__args__:
             yield from _listed(member)
-    elif issubclass(type(found := classes.value if isinstance(classes, v.Foreign) else classes), type):
+    elif issubclass(type(found), type):
         yield found
     else:
         raise UnsupportedError(f"isinstance() with {v.describe(classes)} as the class", "name a class")

@@ -85,7 +85,7 @@ def operand_words(b: Builder, value: Value) -> Words:
 def narrowed(b: Builder, x: Words, bounds: Interval) -> Words:
     """The integer, checked to be within the bounds. If it is not, Python goes on."""
     if (condition := w.fits(x, bounds)) is FALSE:
-        raise UnsupportedError(f"this use of an integer of {w.magnitude_bits(x.bounds)} bits", v.MOVE_IT_OUT)
+        raise v.unsupported(f"this use of an integer of {w.magnitude_bits(x.bounds)} bits")
     check_fits_64_bits(b, condition)
     return x.assuming(bounds)
 
@@ -195,14 +195,16 @@ def _exponent_of_two(y: Words) -> int | None:
 
 def _is_large_divisor(b: Builder, divisor: Value) -> bool:
     """Whether the divisor is, in this call, one that a float cannot hold, as a generator's modulus often is."""
-    if not isinstance(known := v.plain(divisor), v.Number):
+    known = v.plain(divisor)
+    if not isinstance(known, v.Number):
         return bool(known > EXACT_IN_FLOAT and known.bit_count() > 1)
     index = index_of(known.expr)
     return bool(index and b.is_fixed(known.expr) and not b.facts.assume(at_most(index, EXACT_IN_FLOAT)))
 
 
 def _is_small_power(exponent: Value) -> bool:
-    return type(known := v.plain(exponent)) is int and 1 <= known <= _HIGHEST_POWER
+    known = v.plain(exponent)
+    return type(known) is int and 1 <= known <= _HIGHEST_POWER
 
 
 def _as_int64(b: Builder, value: Value) -> Value:

@@ -4,7 +4,7 @@ import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from sdfgjit.errors import UnsupportedError
@@ -13,7 +13,7 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import Objects, replaces
-from sdfgjit.frontend.core.retracing import avoidable
+from sdfgjit.frontend.core.retracing import Site, Treatment, avoidable, falling_back_to
 from sdfgjit.frontend.core.scalars import check_fits_64_bits, to_flag, to_index
 from sdfgjit.frontend.core.values import ArrayValue, Construction, Items, Range, Traced, Value, Walk
 from sdfgjit.frontend.numpy.slicing import range_length
@@ -49,7 +49,7 @@ def items_of(b: Builder, value: Value) -> Items:
     if isinstance(value, Items):
         if value.region != b.region:
             error = UnsupportedError("an iterator that is used twice, or far from where it was made", "make it a list")
-            raise avoidable(error, [value.retrace_hint])
+            raise avoidable(error, value.retrace_hint)
         value.region = None
         return value
     if isinstance(value, Range):
@@ -93,7 +93,7 @@ def _sliced(sequence: Value, start: Value, stop: Value) -> Construction:
 
 def rest_of(items: Items, position: Index) -> Value:
     if items.rest is None:
-        raise avoidable(UnsupportedError("handing a generator over to Python", "make it a list"), [items.retrace_hint])
+        raise avoidable(UnsupportedError("handing a generator over to Python", "make it a list"), items.retrace_hint)
     return items.rest(position)
 
 
@@ -105,18 +105,20 @@ def _check_fits(b: Builder, name: str, left: Index, right: Index) -> None:
 
 
 def require_unchanged(walks: Iterable[Walk]) -> None:
+    """Refuse a container whose length or keys have changed during the iteration over it."""
     for container, outline in walks:
         if _outline(container) != outline:
-            error = UnsupportedError(
-                "changing the length of a container while iterating over it", "iterate over a copy"
-            )
-            owner = container.owner if isinstance(container, DictView) else container
-            raise avoidable(error, [owner.retrace_hint] if isinstance(owner, Traced) else [])
+            reason = "changing the length of a container while iterating over it"
+            raise avoidable(UnsupportedError(reason, "iterate over a copy"), v.retrace_hint_of(_owner(container)))
+
+
+def _owner(container: Any) -> Any:
+    return container.owner if isinstance(container, DictView) else container
 
 
 def _outline(container: Value) -> object:
-    container = container.owner if isinstance(container, DictView) else container
-    return list(container) if isinstance(container, dict) else len(container)
+    owner = _owner(container)
+    return list(owner) if isinstance(owner, dict) else len(owner)
 
 
 def _known_items(container: Sequence[Value] | dict[Value, Value] | DictView) -> Items:
@@ -186,17 +188,10 @@ def one_by_one(b: Builder, value: Value, most_fixed: int = MOST_UNROLLED) -> Ite
 def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
     items = items_of(b, value)
     if items.runs_code and not b.facts.are_equal(items.length, as_index(count)):  # It would run before the error.
-        raise avoidable(
-            UnsupportedError("unpacking a generator of another length", "make it a list"), [items.retrace_hint]
-        )
+        error = UnsupportedError("unpacking a generator of another length", "make it a list")
+        raise avoidable(error, items.retrace_hint)
     b.check(equal(items.length, count), ValueError, f"expected {count} values to unpack, got {{}}", items.length)
     return [items.item(as_index(k)) for k in range(count)]
-
-
-def iterator(b: Builder, values: Sequence[Value]) -> Items:
-    items = _known_items(values)
-    items.region = b.region
-    return items
 
 
 def derived(b: Builder, items: Items, item: Callable[[Index], Value], rest: Callable[[Index], Value] | None) -> Items:
@@ -204,7 +199,24 @@ def derived(b: Builder, items: Items, item: Callable[[Index], Value], rest: Call
     return replace(items, item=item, rest=rest, region=b.region, grid=None, retrace_hint=None)
 
 
-def _range(b: Builder, bounds: Sequence[Value], regroup: bool) -> Range:
+def mapped(
+    b: Builder,
+    items: Items,
+    function: Callable[[Value], Value],
+    site: Site,
+    rest: Callable[[Index], Value] | None = None,
+) -> Items:
+    """An iterator that traces the user's code for each of `items`. If that fails, the site becomes a callback."""
+    retrace_hint = Treatment.CALLBACK, site
+
+    def item(position: Index) -> Value:
+        with falling_back_to(retrace_hint):
+            return materialized(b, function(items.item(position)))
+
+    return replace(derived(b, items, item, rest), regroup=False, retrace_hint=retrace_hint, runs_code=True)
+
+
+def _range(regroup: bool, b: Builder, *bounds: Value) -> Range:
     if not 1 <= len(bounds) <= 3:
         b.fail(TypeError, "range expected 1 to 3 arguments")
     given = [to_index(b, bound) for bound in bounds]
@@ -213,14 +225,8 @@ def _range(b: Builder, bounds: Sequence[Value], regroup: bool) -> Range:
     return Range(v.integer(start), v.integer(stop), v.integer(step), regroup)
 
 
-@replaces(range, takes_choices=True)
-def range_(b: Builder, *bounds: Value) -> Range:
-    return _range(b, bounds, regroup=False)
-
-
-@replaces(prange, takes_choices=True)
-def prange_(b: Builder, *bounds: Value) -> Range:
-    return _range(b, bounds, regroup=True)
+replaces(range, takes_choices=True)(partial(_range, False))
+replaces(prange, takes_choices=True)(partial(_range, True))
 
 
 @replaces(len, objects=Objects.NESTED)

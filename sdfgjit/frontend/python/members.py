@@ -18,6 +18,7 @@ from sdfgjit.frontend.boundary.stand_ins import stand_in
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import conditional, materialized
 from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.joins import usable
 from sdfgjit.frontend.core.registry import Entry, Objects, Role, entry_of, lowered_as, member, replaces
 from sdfgjit.frontend.core.retracing import Treatment
@@ -42,20 +43,26 @@ class Property(Method):
     """A getter or setter that has still to be called."""
 
 
-def exposed(inputs: Inputs, owner: Value, name: str) -> tuple[Value, str]:
-    """The owner and the name to read an attribute by. A constant whose attributes can change is a foreign object."""
-    if isinstance(owner, Enum):
-        # `name` and `value` are properties, which Python's own code backs with these attributes.
-        is_standard = name in ("name", "value") and _static(type(owner), name) is vars(Enum)[name]
-        return inputs.exposed(owner), f"_{name}_" if is_standard else name
+def exposed(inputs: Inputs, frame: Frame, owner: Value, name: str) -> tuple[Value, str]:
+    """The owner and the name to read an attribute by.
+
+    To the user's code, a constant whose attributes can change is a foreign object, so that they are guarded.
+    """
     is_mutable_class = isinstance(owner, type) and not is_immutable_class(owner)
-    if is_mutable_class or isinstance(owner, (ModuleType, FunctionType)):
-        return inputs.exposed(owner), name
-    return owner, name
+    if not frame.is_user_code or not (is_mutable_class or isinstance(owner, (Enum, ModuleType, FunctionType))):
+        return owner, name
+    # `name` and `value` are properties, which Python's own code backs with `_name_` and `_value_`.
+    if isinstance(owner, Enum) and name in ("name", "value") and _static(type(owner), name) is vars(Enum)[name]:
+        name = f"_{name}_"
+    return inputs.exposed(owner), name
 
 
-def is_lowered(b: Builder, owner: Value, name: str) -> bool:
-    """Whether the tracer reads this attribute itself. Otherwise a callback does."""
+def is_lowered(inputs: Inputs, frame: Frame, owner: Value, name: str) -> bool:
+    """Whether the tracer reads this attribute itself, on every path. Otherwise a callback does."""
+    return all(_is_lowered(inputs.b, *exposed(inputs, frame, each, name)) for each in v.possibilities(owner))
+
+
+def _is_lowered(b: Builder, owner: Value, name: str) -> bool:
     if _library_member(owner, name):
         return True
     if isinstance(owner, Foreign):
@@ -99,9 +106,8 @@ def _is_followed(value: Any, name: str) -> bool:
         return False
     if isinstance(value, ModuleType):
         return name in vars(value)
-    is_plain = (
-        issubclass(type(found), _PLAIN_DESCRIPTORS) or not hasattr(type(found), "__get__") or bool(stand_in(found))
-    )
+    is_descriptor = hasattr(type(found), "__get__")
+    is_plain = issubclass(type(found), _PLAIN_DESCRIPTORS) or not is_descriptor or bool(stand_in(found))
     # What a library's object holds is its own business, and may change in any of its methods.
     is_record = type(value) in _RECORDS or isinstance(value, Enum)
     return is_plain and (is_record or not is_library(value if isinstance(value, type) else type(value)))
@@ -115,7 +121,7 @@ def _static(value: Any, name: str) -> Any:
     return next((vars(base)[name] for base in later if isinstance(vars(base).get(name), FunctionType)), MISSING)
 
 
-def get_attribute(inputs: Inputs, owner: Value, name: str) -> Value:
+def get_attribute(inputs: Inputs, owner: Value, name: str) -> Any:
     """The value of an attribute for which `is_lowered` holds. A `Property` has yet to be called."""
     b = inputs.b
     if found_member := _library_member(owner, name):
@@ -147,7 +153,7 @@ def get_attribute(inputs: Inputs, owner: Value, name: str) -> Value:
     elif v.is_known(owner) and not isinstance(owner, (np.generic, list, dict)):
         with b.running_python():
             return unpatched(owner, name) if isinstance(owner, ModuleType) else getattr(owner, name)
-    raise UnsupportedError(f"the attribute `{name}` of {v.describe(owner)}", v.MOVE_IT_OUT)
+    raise v.unsupported(f"the attribute `{name}` of {v.describe(owner)}")
 
 
 def _class_member(inputs: Inputs, owner: Value, kind: type | None, name: str) -> Method:
@@ -169,7 +175,8 @@ def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) ->
     instance = owner.value if isinstance(owner.source, Fixed) and isinstance(owner.value, Enum) else owner
     if issubclass(type(_static(owner.value, name)), property) and not isinstance(owner.value, type):
         return Property(instance, inputs.member(owner, f".{name}.fget", partial(_accessor, name, "fget"), name=name))
-    if (variable := inputs.attribute_variable(owner, name)) not in b.objects.initial_attributes:
+    variable = inputs.attribute_variable(owner, name)
+    if variable not in b.objects.initial_attributes:
         if isinstance(_own_method(name, owner.value), FunctionType):  # A recursive one keeps its `self`.
             return Method(instance, inputs.member(owner, f".{name}.__func__", partial(_own_method, name), name=name))
         value = _value_at_entry(inputs, owner, name)
@@ -240,7 +247,7 @@ def set_attribute(inputs: Inputs, owner: Value, name: str, value: Value) -> None
         raise UnsupportedError(f"assigning to an attribute of {v.describe(owner)}", "return the value instead")
 
 
-def _container_method(name: str, changes: bool, b: Builder, container: Value, /, *arguments: Value) -> Value:
+def _container_method(name: str, changes: bool, b: Builder, container: Any, /, *arguments: Value) -> Value:
     """Call a method of a traced list or dict, while tracing."""
     if changes:
         require_own(b, container)
@@ -307,7 +314,7 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
     if v.is_number(owner) and v.kind_of(owner) in v.PYTHON_DTYPES:
         b.fail(TypeError, f"{v.kind_of(owner).__name__!r} object is not subscriptable")
     if not isinstance(owner, (tuple, list, dict, str)):
-        raise UnsupportedError(f"indexing {v.describe(owner)}", v.MOVE_IT_OUT)
+        raise v.unsupported(f"indexing {v.describe(owner)}")
     key = _known_key(b, key)
     with b.running_python():
         found = owner[key]
@@ -323,7 +330,8 @@ def select_item(b: Builder, owner: Sequence[Value], key: Value) -> Value:
     index %= max(count, 1)
 
     def among(first: int, stop: int) -> Value:
-        if (middle := (first + stop) // 2) == first:
+        middle = (first + stop) // 2
+        if middle == first:
             return owner[first]
         return conditional(b, at_most(middle, index), lambda: among(middle, stop), lambda: among(first, middle))
 

@@ -22,7 +22,7 @@ def modular_power(b: Builder, *operands: Value) -> Value:
     base, exponent, modulus = (operand_words(b, each) for each in operands)
     is_usual = all_of(w.is_less(Words.of(-1), exponent), w.is_less(Words.of(0), modulus))
     if is_usual is FALSE:
-        raise UnsupportedError("pow() with a negative exponent, or a modulus below 1", v.MOVE_IT_OUT)
+        raise v.unsupported("pow() with a negative exponent, or a modulus below 1")
     check_python_agrees(b, is_usual, "pow() has a negative exponent, or a modulus below 1")
     bits = narrowed(b, exponent, w.UINT64_RANGE).at(0)
     modulus = modulus if modulus.known == 2**64 else narrowed(b, modulus, (1, 2**64 - 1))

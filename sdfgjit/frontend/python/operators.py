@@ -72,7 +72,8 @@ def operate(b: Builder, op: Operator, *operands: Value) -> Value:
             return distribute(b, partial(operate, b, op), *operands)
     if any(isinstance(each, ArrayValue) for each in operands):
         return _on_arrays(b, op, operands)
-    if all(map(v.is_known, known := [v.plain(each) for each in operands])) and not _mixes_scalar_and_sequence(known):
+    known = [v.plain(each) for each in operands]
+    if all(map(v.is_known, known)) and not _mixes_scalar_and_sequence(known):
         with b.running_python():
             result = op.python(*known)
         return b.adopted(result)
@@ -98,7 +99,7 @@ def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> V
         return distribute(b, partial(operate_in_place, b, op), target, value)
     if isinstance(target, list):
         require_own(b, target)
-        target[:] = operate(b, op, target, b.new_list(value) if isinstance(value, tuple) else value)
+        target[:] = v.plain(operate(b, op, target, b.new_list(value) if isinstance(value, tuple) else value))
         return target
     if not isinstance(target, ArrayValue):
         return operate(b, op, target, value)
@@ -115,7 +116,7 @@ def _require_no_text(op: Operator, operands: tuple[Value, ...]) -> None:
     """Each text is a constant, so a loop would make ever more of them."""
     members = (member for each in operands for member in v.possibilities(each))
     if op.ufunc in (np.add, np.multiply) and any(isinstance(member, str) for member in members):
-        raise UnsupportedError("building a text that depends on the path taken", v.MOVE_IT_OUT)
+        raise v.unsupported("building a text that depends on the path taken")
 
 
 def update(b: Builder, op: Operator, target: Value, value: Value) -> Value:
@@ -143,8 +144,7 @@ def require_own(b: Builder, container: Value) -> None:
     """Record that a list or dict is about to change, which only the straight-line code that made it can do."""
     if not isinstance(container, TracedContainer) or container.region != b.region:
         reason = f"changing {v.describe(container)} that was made outside this loop, branch or function"
-        hints = [container.retrace_hint] if isinstance(container, TracedContainer) else []
-        raise avoidable(UnsupportedError(reason, "use a preallocated NumPy array"), hints)
+        raise avoidable(UnsupportedError(reason, "use a preallocated NumPy array"), v.retrace_hint_of(container))
     b.changes.record(container.created_at)
 
 
@@ -190,16 +190,17 @@ def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -
         return v.number(bool, same if op.ufunc is np.equal else negation(same))
     if op.ufunc is np.add and len(sequences) == 2:
         with b.running_python():
-            result = left + right
+            result = operator.add(left, right)
     elif op.ufunc is np.multiply and len(sequences) == 1:
-        if is_integer(count := right if left is sequences[0] else left):
+        count = right if left is sequences[0] else left
+        if is_integer(count):
             result = sequences[0] * to_constant(b, count, "the number of repetitions")
     if result is None:
-        raise UnsupportedError(f"`{op.python.__name__}` of {v.describe(left)} and {v.describe(right)}", v.MOVE_IT_OUT)
+        raise v.unsupported(f"`{op.python.__name__}` of {v.describe(left)} and {v.describe(right)}")
     return b.adopted(result)
 
 
-def equality(b: Builder, left: Value, right: Value) -> Expr:
+def equality(b: Builder, left: Any, right: Any) -> Expr:
     if is_numeric(left) and is_numeric(right):
         return truth(b, operate(b, OPERATORS[ast.Eq], left, right))
     if any(isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list)):
@@ -215,7 +216,7 @@ def equality(b: Builder, left: Value, right: Value) -> Expr:
     raise UnsupportedError(f"comparing {v.describe(left)} with {v.describe(right)}", "compare numbers or arrays")
 
 
-def contains(b: Builder, member: Value, container: Value) -> Expr:
+def contains(b: Builder, member: Value, container: Any) -> Expr:
     if v.is_known(member) and (isinstance(container, dict) or v.is_known(container)):
         with b.running_python():
             return TRUE if member in container else FALSE

@@ -46,7 +46,7 @@ def _class_name(code: CodeType) -> str:
 @lru_cache(maxsize=512)
 def spelled_out(definition: Definition, class_name: str, quotes_annotations: bool = False) -> Definition:
     """A copy of the tree with private names mangled, and `super()` given its arguments."""
-    first = [parameter.arg for parameter in definition.args.posonlyargs + definition.args.args][:1]
+    first = trees.positional_names(definition)[:1]
 
     def private(name: str) -> str:
         return f"_{class_name}{name}" if class_name and name.startswith("__") and not name.endswith("__") else name

@@ -4,6 +4,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.source import Definition
+
 Names = frozenset[str]
 _CONSUMERS = "all any dict frozenset fromiter fsum join list max min prod set sorted sum tuple".split()
 
@@ -24,7 +27,7 @@ class Liveness:
     on_exhaustion: dict[ast.stmt, Names] = field(default_factory=dict)
 
 
-def analyze(function: ast.FunctionDef | ast.Lambda) -> Liveness:
+def analyze(function: Definition) -> Liveness:
     local = frozenset(node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg))
     if isinstance(function, ast.Lambda):
         return Liveness(local, local)
@@ -33,43 +36,39 @@ def analyze(function: ast.FunctionDef | ast.Lambda) -> Liveness:
     rebound = frozenset(name for node in declarations for name in node.names)
     analysis = _Analysis(_loaded(*later) | rebound)
     analysis.block(function.body, frozenset(), frozenset(), frozenset())
-    own = [node for statement in function.body for node in own_nodes(statement)]
+    own = list(own_nodes(*function.body))
     outer = frozenset(name for node in own if isinstance(node, (ast.Global, ast.Nonlocal)) for name in node.names)
-    local |= {node.id for node in own if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
+    local |= trees.variables(own, ast.Store, ast.Del)
     local |= {node.name for node in own if isinstance(node, ast.FunctionDef)}
     local |= {node.asname or node.name.partition(".")[0] for node in own if isinstance(node, ast.alias)}
     return replace(analysis.result, local=local - outer, outer=outer, rebound=rebound)
 
 
-def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """Like `ast.walk`, but it does not enter nested functions, or the clauses of comprehensions."""
-    yield node
-    if not isinstance(node, (ast.FunctionDef, ast.Lambda, ast.comprehension)):
-        for child in ast.iter_child_nodes(node):
-            yield from own_nodes(child)
+def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
+    """All nodes of the trees, as from `ast.walk`, except those in nested functions and in comprehensions' clauses."""
+    for node in roots:
+        yield node
+        if not isinstance(node, (ast.FunctionDef, ast.Lambda, ast.comprehension)):
+            yield from own_nodes(*ast.iter_child_nodes(node))
 
 
-def suspends(function: ast.FunctionDef | ast.Lambda) -> bool:
+def suspends(function: Definition) -> bool:
     body = function.body if isinstance(function.body, list) else [function.body]
-    return any(isinstance(part, (ast.Yield, ast.YieldFrom)) for statement in body for part in own_nodes(statement))
+    return trees.contains(own_nodes(*body), ast.Yield, ast.YieldFrom)
 
 
 def _run_later(function: ast.FunctionDef) -> list[ast.AST]:
     """The nested functions, and the generators that are not used up where they stand."""
-    nodes = [node for statement in function.body for node in ast.walk(statement)]
-    used_up = {
-        node.args[0]
-        for node in nodes
-        if isinstance(node, ast.Call)
-        and node.args
-        and getattr(node.func, "id", getattr(node.func, "attr", "")) in _CONSUMERS
-    }
-    return [
-        node
-        for node in nodes
-        if isinstance(node, (ast.FunctionDef, ast.Lambda))
-        or (isinstance(node, ast.GeneratorExp) and node not in used_up)
-    ]
+    parts = [node for statement in function.body for node in ast.walk(statement)]
+    calls = (node for node in parts if isinstance(node, ast.Call) and node.args)
+    used_up = {node.args[0] for node in calls if callee_name(node) in _CONSUMERS}
+    generators = [node for node in parts if isinstance(node, ast.GeneratorExp) and node not in used_up]
+    return [*(node for node in parts if isinstance(node, Definition)), *generators]
+
+
+def callee_name(call: ast.Call) -> str:
+    """The last name in the callee's expression, as `sum` in `np.sum(a)`; or nothing."""
+    return getattr(call.func, "id", None) or getattr(call.func, "attr", "")
 
 
 class _Analysis:
@@ -93,7 +92,7 @@ class _Analysis:
             case ast.For() | ast.While():
                 exhausted = self.block(node.orelse, live, on_break, on_continue)
                 own = _loaded(node.target) if isinstance(node, ast.For) else _loaded(node.test)
-                bound = _bound(node.target) if isinstance(node, ast.For) else frozenset()
+                bound = assigned(node.target) if isinstance(node, ast.For) else frozenset()
                 exposed = _Analysis(self.captured, is_probe=True).block(node.body, exhausted, live, exhausted)
                 carried = (exposed - bound) | own | self.captured
                 if not self._is_probe:
@@ -114,23 +113,23 @@ class _Analysis:
             case ast.Return() | ast.Raise():
                 return _loaded(node) | self.captured
             case ast.Assign():
-                return (live - _bound(*node.targets)) | _loaded(node)
+                return (live - assigned(*node.targets)) | _loaded(node)
             case ast.AnnAssign(value=ast.expr() as value):
-                return (live - _bound(node.target)) | _loaded(node.target, value)
+                return (live - assigned(node.target)) | _loaded(node.target, value)
             case ast.AugAssign(target=ast.Name(id=name)):
                 return live | _loaded(node) | {name}
         return live | _loaded(node)
 
 
-def _loaded(*trees: ast.AST) -> Names:
-    found = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return frozenset(node.id for node in found if not isinstance(node.ctx, ast.Store))
+def _loaded(*roots: ast.AST) -> Names:
+    """The variables that the trees read or delete, in nested functions too."""
+    return trees.variables((node for tree in roots for node in ast.walk(tree)), ast.Load, ast.Del)
 
 
 def _updated(tree: ast.AST) -> Names:
-    return _bound(*(node.target for node in own_nodes(tree) if isinstance(node, ast.AugAssign)))
+    return assigned(*(node.target for node in own_nodes(tree) if isinstance(node, ast.AugAssign)))
 
 
-def _bound(*targets: ast.AST) -> Names:
-    found = (node for tree in targets for node in own_nodes(tree) if isinstance(node, ast.Name))
-    return frozenset(node.id for node in found if isinstance(node.ctx, ast.Store))
+def assigned(*roots: ast.AST) -> Names:
+    """The variables that the trees assign, outside nested functions."""
+    return trees.variables(own_nodes(*roots), ast.Store)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from sdfgjit.frontend.syntax.source import Definition
 
+Code = ast.expr | ast.stmt
 N = TypeVar("N", bound=ast.AST)
 
 
@@ -37,6 +38,36 @@ def store(name: str, value: ast.expr) -> ast.Assign:
 
 def call(function: ast.expr, *arguments: ast.expr) -> ast.Call:
     return ast.Call(function, list(arguments), [])
+
+
+def tuple_of(*members: ast.expr) -> ast.Tuple:
+    """The expression `(*members,)`."""
+    return ast.Tuple(list(members), ast.Load())
+
+
+def item(owner: ast.expr, position: int) -> ast.Subscript:
+    """The expression `owner[position]`."""
+    return ast.Subscript(owner, ast.Constant(position), ast.Load())
+
+
+def name_of(definition: Definition) -> str:
+    """The `__name__` of the function that a definition makes."""
+    return definition.name if isinstance(definition, ast.FunctionDef) else "<lambda>"
+
+
+def positional_names(definition: Definition) -> list[str]:
+    """The names of the parameters that can be given by position."""
+    return [parameter.arg for parameter in definition.args.posonlyargs + definition.args.args]
+
+
+def contains(parts: Iterable[ast.AST], *kinds: type) -> bool:
+    """Whether any of the nodes is of one of these kinds."""
+    return any(isinstance(part, kinds) for part in parts)
+
+
+def variables(parts: Iterable[ast.AST], *contexts: type) -> frozenset[str]:
+    """The variables among the nodes that are used in one of these contexts, such as `ast.Store`."""
+    return frozenset(part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, contexts))
 
 
 def located(node: N, like: ast.AST) -> N:
@@ -97,7 +128,7 @@ def compiled(definition: Definition, file: str, enclosing: Iterable[str], qualna
         code = compile(module, file, "exec", dont_inherit=True)
     for _ in range(2):
         code = next(constant for constant in reversed(code.co_consts) if isinstance(constant, CodeType))
-    name = getattr(definition, "name", "<lambda>")
+    name = name_of(definition)
     return _requalified(code, code.co_qualname, qualname or name).replace(co_name=name)
 
 
