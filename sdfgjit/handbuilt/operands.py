@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from sdfgjit.errors import Fault
 from sdfgjit.extension.expansion import call_with_operands
-from sdfgjit.extension.library_node import choose_expansion
 from sdfgjit.handbuilt import memlets
 from sdfgjit.handbuilt.parsing import Slice, parse, to_index
 from sdfgjit.handbuilt.ports import Port, located, with_resolution
@@ -24,7 +23,7 @@ from sdfgjit.ir.index import ONE, ZERO, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.resolution import neutral
-from sdfgjit.ops.extension import Extension
+from sdfgjit.ops.definition import Extension, choose_expansion
 from sdfgjit.passes.primitives.inlining import inferred_extents, inline
 
 

@@ -14,13 +14,16 @@ from sdfgjit.errors import Fault, InvalidSDFG
 from sdfgjit.handbuilt import descriptors
 from sdfgjit.handbuilt.assembly import Link, assemble
 from sdfgjit.handbuilt.descriptors import Container, Placement
+from sdfgjit.handbuilt.memlets import Memlet
 from sdfgjit.handbuilt.parsing import parse
+from sdfgjit.handbuilt.reduce import Reduce, kept_axes
 from sdfgjit.handbuilt.scopes import blaming
 from sdfgjit.handbuilt.sources import callers_line
 from sdfgjit.handbuilt.states import State
 from sdfgjit.ir.data import DType, Stream
 from sdfgjit.ir.expr import INT64
 from sdfgjit.ir.symbolic import symbol
+from sdfgjit.ops.definition import Operand
 
 
 class InterstateEdge:
@@ -133,3 +136,20 @@ class SDFGBuilder:
 def _require_name(name: str) -> None:
     if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or re.fullmatch(r"_\d+", name):
         raise Fault("a name is a Python identifier, other than an underscore and a number")
+
+
+@Reduce.expansion("maps", builds=True)
+def reduce_with_maps(node: Reduce, x: Operand, y: Operand) -> Any:
+    """An SDFG of one map that updates `y` through a write-conflict resolution, after one that clears it."""
+    kept = kept_axes(node, len(x.shape))
+    b = SDFGBuilder("reduce")
+    b.add_array("x", x.shape, x.dtype)
+    b.add_array("y", [x.shape[k] for k in kept] or [1], y.dtype)
+    state, ranges = b.add_state(), {f"i{k}": (0, extent) for k, extent in enumerate(x.shape)}
+    source, target = Memlet(f"x[{', '.join(ranges) or '()'}]"), f"y[{', '.join(f'i{k}' for k in kept) or 0}]"
+    if node.identity is not None:
+        outer = {f"i{k}": ranges[f"i{k}"] for k in kept}
+        state.add_mapped_tasklet("clear", outer, {}, f"out = {node.identity!r}", {"out": Memlet(target)})
+    update = Memlet(target, wcr=node.wcr, identity=node.identity)
+    state.add_mapped_tasklet("combine", ranges, {"element": source}, "out = element", {"out": update})
+    return b.build()

@@ -10,12 +10,12 @@ from itertools import count, pairwise
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sdfgjit.errors import InvalidSDFG, SourceLine
-from sdfgjit.extension.library_node import LibraryNode
 from sdfgjit.handbuilt.memlets import Memlet
 from sdfgjit.handbuilt.parsing import Slice, to_range
 from sdfgjit.handbuilt.scopes import blaming
 from sdfgjit.handbuilt.sources import callers_line
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.ops.definition import LibraryNode
 
 
 @dataclass(eq=False, repr=False)

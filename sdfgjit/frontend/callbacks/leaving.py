@@ -21,6 +21,7 @@ from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import Expr, negation
+from sdfgjit.ir.library import ExternCall
 from sdfgjit.ir.sdfg import SDFG
 
 
@@ -51,15 +52,13 @@ def lines_that_must_leave(sdfg: SDFG) -> set[SourceLine | None]:
         return set()
     aliases = Aliases(sdfg)
     in_functions = [node for function in sdfg.functions.values() for node in walk(function.body)]
-    functions_call_back = any(isinstance(node, nodes.Callback) and node.is_visible for node in in_functions)
+    functions_call_out = any(map(_is_visible_call, in_functions))
 
     def has_effect(node: nodes.Node) -> bool:
-        if isinstance(node, nodes.Callback):
-            return node.is_visible
-        if isinstance(node, nodes.NestedSDFG) and functions_call_back:
+        if _is_visible_call(node) or (isinstance(node, nodes.NestedSDFG) and functions_call_out):
             return True
         stored = {memlet.container for memlet in getattr(node, "written", node.outputs)}
-        if isinstance(node, (nodes.Alloc, nodes.Bind)) or not stored:
+        if isinstance(node, (nodes.Alloc, nodes.Bind, nodes.Callback)) or not stored:
             return False
         return bool(aliases.visible(stored)) or any(nodes.PYTHON in aliases.roots(name) for name in stored)
 
@@ -78,6 +77,11 @@ def lines_that_must_leave(sdfg: SDFG) -> set[SourceLine | None]:
     if any(isinstance(node, nodes.NestedSDFG) for node in late):
         late += in_functions
     return {node.line for node in late if _reruns(node)}
+
+
+def _is_visible_call(node: nodes.Node) -> bool:
+    """Whether the node calls Python or native code, and making that call twice could be told from making it once."""
+    return node.is_visible if isinstance(node, nodes.Callback) else isinstance(node, ExternCall) and bool(node.states)
 
 
 def _reruns(node: nodes.Node) -> bool:

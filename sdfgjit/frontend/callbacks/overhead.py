@@ -7,7 +7,7 @@ from typing import Any
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import perfect_nest, walk
 from sdfgjit.ir.expr import Operation
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.runtime_calls import RuntimeCall
 
 # What a callback costs beyond the work that it does.
@@ -49,7 +49,7 @@ def _saving(body: nodes.Body) -> float:
                 total += _ARRAY_OPERATION * max(1, math.prod(n.extent.offset for n in perfect_nest(node)[0]) / 1000)
             case nodes.Loop() | nodes.While() if any(_unconditional(node.body, 1)):
                 total += _INNER_TRIPS * _saving(node.body)
-            case nodes.Counted() | nodes.While() | nodes.NestedSDFG() | LibraryNode():
+            case nodes.Counted() | nodes.While() | nodes.NestedSDFG() | LibraryCall():
                 return math.inf
             case nodes.Tasklet():
                 total += _ELEMENT * sum(bool(memlet.subset) for memlet in node.inputs + node.outputs)

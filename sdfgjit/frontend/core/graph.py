@@ -104,9 +104,12 @@ class GraphBuilder:
         return self.region == (self._root, ())
 
     def precedes(self, name: str, mark: int) -> bool:
-        """Whether the name was defined when `mark` was taken. What the arguments determine is defined at entry."""
+        """Whether the name was defined when `mark` was taken.
+
+        What the arguments determine is defined at entry, and so is the state of Python and of native libraries.
+        """
         at_entry = name in self.aliases.given or name in self.fixed_scalars or name in self.facts.parameters
-        return at_entry or name == nodes.PYTHON or self.names.precedes(name, mark)
+        return at_entry or name.startswith("#") or self.names.precedes(name, mark)
 
     def now(self) -> Moment:
         """The present moment, for asking later what has changed since."""

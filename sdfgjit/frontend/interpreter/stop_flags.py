@@ -34,7 +34,7 @@ from sdfgjit.frontend.syntax.liveness import assigned, own_nodes
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import INT64, Expr, Read, compare, constant, operation
 from sdfgjit.ir.index import Index
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 
 _EXITS = ast.Break, ast.Return, ast.Raise
 _POLL = Effects(Use.CONSUMED, is_confined=True)
@@ -109,7 +109,7 @@ def _is_one_pass(counter: Index | None, trip: Draft) -> bool:
 
 
 def _is_scalar_work(body: nodes.Body) -> bool:
-    return not nodes.State(body).contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryNode)
+    return not nodes.State(body).contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryCall)
 
 
 def _poll(python: PythonRunner, loop: ast.For | ast.While, start: Draft) -> None:
