@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, TypeVar
 
-from sdfgjit.cpu.backend import CpuBackend, host_model
+from sdfgjit.cpu.backend import host_model
 from sdfgjit.cpu.backend import host_target as host_target
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.support import require_supported_python
@@ -82,7 +82,3 @@ def expanded(sdfg: S, prepare: bool = True) -> S:
 
         sdfg = apply_everywhere(sdfg, transformation, host_model())
     return expand_all(sdfg)
-
-
-def optimized(sdfg: SDFG, fastmath: bool) -> SDFG:  # Until its last users have moved.
-    return optimize(Request(sdfg, CpuBackend(), fastmath)).sdfg

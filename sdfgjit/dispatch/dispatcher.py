@@ -235,7 +235,7 @@ class Dispatcher(Generic[P, R]):
         overloads.slow_calls[form] += 1
         if overloads.slow_calls[form] != _CALLS_BEFORE_STUB or not self._specializer.is_entry or self._bind.is_variadic:
             return
-        from sdfgjit.dispatch.native.stubs import Example, stub
+        from sdfgjit.dispatch.native.stubs import stub
 
         def recover(member: Specialization, outcome: Failed | Resumption) -> Callable[..., Any]:
             try:
@@ -254,9 +254,9 @@ class Dispatcher(Generic[P, R]):
                 and self._table.get(self._bind(args, kwargs)) is overloads
             ):
                 self._stubs += 1
-                example = Example(self._function, self._bind, args, kwargs, self._table.object_positions)
                 threads = self._threads or default_threads()
-                made = with_compilers_stack(stub)(example, overloads.members, threads, recover, self.__call__)
+                make = with_compilers_stack(stub)
+                made = make(self._specializer, (args, kwargs), overloads.members, threads, recover, self.__call__)
                 setattr(self, "__call__", made)  # noqa: B010
 
 

@@ -12,7 +12,6 @@ from sdfgjit.dispatch.options import Options
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.extension.context import expanding_for
 from sdfgjit.frontend.tracer import Trace
-from sdfgjit.ir.printer import format_signature
 from sdfgjit.targets.interface import CPU, Backend, Request, Runnable
 
 
@@ -22,7 +21,6 @@ class Specialization:
 
     trace: Trace
     program: Runnable
-    signature: str
 
     @property
     def is_native(self) -> bool:
@@ -39,10 +37,10 @@ class Specialization:
 def specialize(traced: Trace, options: Options) -> Specialization:
     """Compile a trace."""
     # An expansion of a library node may read globals too, so the guards on those join the trace's own.
+    # This outer block only collects them. The inner ones name the real target.
     with expanding_for(CPU) as guards:
         program = build(request_for(traced, options))
-    guarded = replace(traced, guards=[*traced.guards, *guards])
-    return Specialization(guarded, program, format_signature(traced.sdfg))
+    return Specialization(replace(traced, guards=[*traced.guards, *guards]), program)
 
 
 @with_compilers_stack

@@ -86,7 +86,7 @@ def _declarations() -> dict[str, ModuleType]:
 def _plug_in_folders() -> dict[str, Path]:
     """Return the packages that follow the naming convention, by target."""
     # An editable install need not put the checkout on the path, hence the folder that holds this package.
-    parents = [*sys.path, str(Path(__file__).parents[2])]
+    parents = [*(entry for entry in sys.path if isinstance(entry, str)), str(Path(__file__).parents[2])]
     folders: dict[str, Path] = {}
     for parent in dict.fromkeys(parents):
         with suppress(OSError):

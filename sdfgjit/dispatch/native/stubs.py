@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -15,6 +14,7 @@ from sdfgjit.dispatch.native.entering import boxed_outputs, enter
 from sdfgjit.dispatch.native.reading import Reader, require_fingerprint, require_like
 from sdfgjit.dispatch.native.writer import ObjectWriter
 from sdfgjit.dispatch.specialization import Specialization
+from sdfgjit.dispatch.specializer import Specializer
 from sdfgjit.frontend.boundary import float_errors
 from sdfgjit.frontend.boundary.fingerprint import identity_of
 from sdfgjit.frontend.callbacks.resumption import Resumption
@@ -24,27 +24,17 @@ from sdfgjit.ir.nodes import Outcome
 _EQUAL = 2  # Python's C API calls it Py_EQ.
 
 
-@dataclass(frozen=True)
-class Example:
-    """A call whose form and argument types a stub is made for."""
-
-    function: FunctionType
-    bind: Binder
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    # The parameters whose lists and dicts count by their type alone.
-    object_positions: Collection[int]
-
-
+# The positional and the keyword arguments of a call.
+Call = tuple[tuple[Any, ...], dict[str, Any]]
 # Given what a program gave in place of a result, it raises or gives a function that finishes the call.
 Recovery = Callable[[Specialization, Failed | Resumption], Callable[..., Any]]
 
 
 def stub(
-    example: Example, members: Sequence[Specialization], threads: int, recover: Recovery, following: Callable[..., Any]
+    owner: Specializer, call: Call, members: Sequence[Specialization], threads: int, recover: Recovery, following: Any
 ) -> Callable[..., Any]:
-    """Return a stub that tries the `members` in turn, and passes any call that none of them takes to `following`."""
-    out, arguments = ObjectWriter(), example.bind(example.args, example.kwargs)
+    """Return a stub for calls like `call`. It tries the `members` in turn, and passes other calls to `following`."""
+    out, arguments = ObjectWriter(), owner.bind(*call)
     result = out.slot("ptr", "null")
 
     def hand_over(function: str) -> None:
@@ -75,10 +65,10 @@ def stub(
         hand_over(out.result_of(lambda *given: recover(member, member.native.failure_at(*given)), code, place))
 
     with out.attempt():
-        given = _bound(out, example)
+        given = _bound(out, owner.function, owner.bind, call)
         _require_silent_float_errors(out)
         for position, (value, sample) in enumerate(zip(given, arguments, strict=True)):
-            if position in example.object_positions and is_container(sample):
+            if position in owner.table.object_positions and is_container(sample):
                 out.require(out.has_type(value, type(sample)))
             else:
                 require_like(out, value, sample)
@@ -110,17 +100,17 @@ def _require_silent_float_errors(out: ObjectWriter) -> None:
         out.require(out.is_(out.result_of(float_errors.are_reported), False))
 
 
-def _bound(out: ObjectWriter, example: Example) -> list[str]:
-    """Require a call of the example's form, and return the value of each parameter."""
-    function, count, names = example.function, len(example.args), list(example.kwargs)
+def _bound(out: ObjectWriter, function: FunctionType, bind: Binder, call: Call) -> list[str]:
+    """Require a call of this form, and return the value of each parameter."""
+    count, names = len(call[0]), list(call[1])
     out.require(out.compare("eq", "%count", count))
-    out.require(out.is_(out.api("ptr", "PyFunction_GetCode", out.constant(function)), example.bind.code))
+    out.require(out.is_(out.api("ptr", "PyFunction_GetCode", out.constant(function)), bind.code))
     out.require(out.compare("ne" if names else "eq", "%names", "null", "ptr"))
     if names:
         out.require(out.has_length("%names", len(names)))
     for position, name in enumerate(names):
         out.require(out.is_(out.api("ptr", "PyTuple_GetItem", "%names", f"i64 {position}"), name))
-    parameters, positional = example.bind.names, example.bind.code.co_argcount
+    parameters, positional = bind.names, bind.code.co_argcount
     found = {name: out.field("ptr", "%args", 8 * k) for k, name in enumerate((*parameters[:count], *names))}
     if omitted := [k for k, name in enumerate(parameters[:positional]) if name not in found]:
         defaults = function.__defaults__ or ()

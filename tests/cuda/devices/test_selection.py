@@ -2,10 +2,13 @@
 
 import sys
 
+import numpy as np
 import pytest
 
+import sdfgjit
 from sdfgjit import DeviceUnavailable
 from sdfgjit_cuda.devices import current_device, nvrtc, selection
+from sdfgjit_cuda.devices.emulator.device import Emulator
 from sdfgjit_cuda.devices.gpu import gpu_chooser
 
 
@@ -73,3 +76,15 @@ def test_each_gpu_is_one_device_with_its_own_architecture(fake):
     assert fake.machine.compiled_for == ["sm_80"]
     fake.machine.gpu = 0
     assert choose() is first
+
+
+def test_a_program_is_loaded_once_on_each_device_that_it_is_called_on(monkeypatch):
+    monkeypatch.setenv("SDFGJIT_CUDA_EMULATE", "1")
+    first, second, loaded = Emulator(), Emulator(), []
+    load = Emulator.load
+    monkeypatch.setattr(Emulator, "load", lambda device, binary: loaded.append(device) or load(device, binary))
+    double = sdfgjit.jit(lambda a: 2 * a, target="cuda", strict=True)
+    for device in (first, second, first, second):
+        monkeypatch.setattr("sdfgjit_cuda.devices.emulator.device._emulator", device)
+        assert double(np.arange(3.0)).tolist() == [0, 2, 4]
+    assert loaded == [first, second] and len(double.signatures) == 1
