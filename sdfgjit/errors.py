@@ -66,7 +66,7 @@ class InvalidSDFG(Exception):
 
 
 class Deadlock(RuntimeError):
-    """Every process that is left of an SDFG waits for a full or an empty stream."""
+    """An SDFG cannot go on, since all that is left of it waits for a full or an empty stream."""
 
 
 class ExtensionError(Exception):

@@ -24,7 +24,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            if each.type is int and (type(value := getattr(self, each.name)) is not int or value < 1):
+            value = getattr(self, each.name)
+            if each.type is int and (type(value) is not int or value < 1):
                 raise ValueError(f"{each.name} must be a positive integer, not {value!r}")
         if self.vector_width.bit_count() > 1 or self.vector_width > 64:
             raise ValueError(f"vector_width must be a power of two up to 64, not {self.vector_width}")

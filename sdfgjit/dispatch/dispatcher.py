@@ -63,7 +63,7 @@ class Dispatcher(Generic[P, R]):
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def __init__(self, function: Callable[P, R], options: Options, shared: Subdispatchers | None = None) -> None:
-        """With `shared`, the function is a helper or a continuation of the one that those subdispatchers serve."""
+        """Make a dispatcher. With `shared`, it is for a helper or a continuation of the function that those serve."""
         assert isinstance(function, FunctionType)
         activate_plug_ins()
         self._function, self._options = function, options
@@ -186,7 +186,7 @@ class Dispatcher(Generic[P, R]):
         return value
 
     def _recover(self, overloads: OverloadSet, member: Specialization, outcome: Failed | Resumption) -> Any:
-        """For a program that has stopped early, raise its exception, or return `_Interrupted` or `_USE_PYTHON`."""
+        """Raise the exception of a program that has stopped early, or return `_Interrupted` or `_USE_PYTHON`."""
         feedback = self._subdispatchers.feedback
         if isinstance(outcome, Resumption):
             has_learnt = feedback.revision != member.trace.revision

@@ -24,7 +24,7 @@ class Subdispatchers:
     """The dispatchers of one function's continuations and large helpers, and the feedback that they all share."""
 
     def __init__(self, compiled: Callable[[FunctionType, Subdispatchers], Callable[..., Any]]) -> None:
-        """`compiled` makes a dispatcher for a function. A call of that may return a resumption in place of a result."""
+        """Take the maker of a function's dispatcher, whose calls may return a resumption in place of a result."""
         self.feedback = Feedback(self._run_separately)
         self._compiled = compiled
         self._nesting = threading.local()

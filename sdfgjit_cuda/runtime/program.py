@@ -36,7 +36,10 @@ class DeviceProgram:
     """An image that is loaded on one device. A call runs on whichever device is current, and may need another build."""
 
     def __init__(self, image: DeviceImage, build: Callable[[], Runnable]) -> None:
-        """`build` compiles and loads the same SDFG for the current device."""
+        """Load an image on the current device.
+
+        `build` compiles and loads the same SDFG for another, when it is current.
+        """
         self._image, self._host, self._build = image, Program(image.host), build
         self._device = current_device()
         self._on_other_devices: dict[Device, Runnable] = {}
@@ -60,6 +63,7 @@ class DeviceProgram:
         return outcome
 
     def _call(self, arguments: Sequence[Any]) -> Returned | Failed:
+        """Run one call with a state of its own, and hand the device arrays back however it ends."""
         call = Call(self._device, self._kernels, self._image.state_bytes, bool(self._image.failures))
         call.arguments = Unprinted(self._headers(call, arguments))
         has_failed = True

@@ -40,6 +40,7 @@ def bitstream(design: Design, settings: Settings, mode: str) -> Path:
 
 
 def _build(folder: Path, files: dict[str, str], commands: dict[str, list[str]], mode: str) -> None:
+    """Write a project to a folder and run its commands. Raises BuildError unless they make all the products."""
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
     (folder / project.SCRATCH).mkdir()

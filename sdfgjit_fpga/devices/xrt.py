@@ -39,6 +39,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 
 
 class Installation(NamedTuple):
+    """The folder that XRT is installed in, and the path of its core library."""
+
     root: str
     library: str
 
@@ -51,7 +53,8 @@ def installation() -> Installation | None:
     chosen = os.environ.get("XILINX_XRT")
     for root in [chosen] if chosen else ["/opt/xilinx/xrt", "/usr/local", "/usr"]:
         for folder in "lib", "lib64":
-            if os.path.exists(library := f"{root}/{folder}/libxrt_coreutil.so.2"):
+            library = f"{root}/{folder}/libxrt_coreutil.so.2"
+            if os.path.exists(library):
                 return Installation(root, library)
     return None
 

@@ -37,7 +37,8 @@ def lower_calls(
         operands = given[len(options) :]
         arrays.store_pending(b)
         if stores_last:
-            if not isinstance(out := operands[-1], ArrayValue) or out.part:
+            out = operands[-1]
+            if not isinstance(out, ArrayValue) or out.part:
                 raise unsupported(out, "an output")
             arrays.prepare_write(b, out)
         words = tuple(_word(b, each) for each in operands)

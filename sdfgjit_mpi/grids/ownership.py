@@ -26,7 +26,8 @@ class Owned(ABC):
     @classmethod
     def find(cls, handle: int, noun: str) -> Self:
         """Return the object with a handle. Raises ValueError, which calls it a `noun`."""
-        if not isinstance(found := _by_handle.get(handle), cls):
+        found = _by_handle.get(handle)
+        if not isinstance(found, cls):
             raise ValueError(f"this is no {noun}, or the communicator that it was made from has been freed")
         return found
 

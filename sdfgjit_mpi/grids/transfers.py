@@ -17,6 +17,7 @@ OPERATIONS = "add", "multiply", "maximum", "minimum"
 
 
 def block_scatter(layout: Array, whole: Array, block: Array) -> None:
+    """Fill each rank's `block` from the root's `whole`."""
     comm = _grid(layout).private
     with agreement(comm, "scatter") as terms:
         blocks, root = described(layout)
@@ -26,6 +27,7 @@ def block_scatter(layout: Array, whole: Array, block: Array) -> None:
 
 
 def block_gather(op: str | None, layout: Array, block: Array, whole: Array) -> None:
+    """Fill the root's `whole` from the blocks, after combining the copies of each block with `op` if it is given."""
     grid = _grid(layout)
     comm = grid.private
     with agreement(comm, "gather") as terms:
@@ -46,6 +48,7 @@ def block_gather(op: str | None, layout: Array, block: Array, whole: Array) -> N
 
 
 def redistribute(layout: Array, new_layout: Array, block: Array, new_block: Array) -> None:
+    """Fill each rank's block of the new layout from the blocks of the old one."""
     comm = _grid(layout).private
     with agreement(comm, "redistribute") as terms:
         (source, _), (target, _) = described(layout), described(new_layout)

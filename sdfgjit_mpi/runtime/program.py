@@ -41,7 +41,7 @@ class RankProgram:
     """A loaded `RankImage`. A call checks that the ranks agree, lends their blocks, and votes on the outcome."""
 
     def __init__(self, sdfg: SDFG, code: RankImage, build_unspread: Callable[[], Runnable]) -> None:
-        """`build_unspread` compiles the same SDFG without spreading it."""
+        """Load the code of an SDFG. `build_unspread` compiles the same SDFG without spreading it."""
         self._sdfg, self._program, self._spread = sdfg, Program(code.image), code.spread
         self._unspread = cache(build_unspread)
         self._digest = zlib.crc32(repr(sdfg).encode())

@@ -155,6 +155,7 @@ def _report(error: BaseException, is_midway: bool) -> _Report:
 
 def _rebuilt(report: _Report) -> BaseException:
     with suppress(Exception):
-        if isinstance(error := pickle.loads(report.pickled), BaseException):
+        error = pickle.loads(report.pickled)
+        if isinstance(error, BaseException):
             return error
     return report.builtin(report.text)

@@ -28,6 +28,7 @@ class Reader:
         return self._found[source]
 
     def _read(self, source: Source) -> str:
+        """Write the reading of a source. The common kinds are read natively, and Python is called for the rest."""
         out = self._out
         match source:
             case sources.Argument():

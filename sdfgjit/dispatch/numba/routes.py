@@ -42,7 +42,7 @@ class Route:
     """The code of one route. `next` holds the address of the route to try if this one does not fit, or null."""
 
     def __init__(self, member: Specialization, forms: tuple[Form, Form], arguments: Any, threads: int) -> None:
-        """`forms` are those of the arguments and the result. The route takes calls that are like `arguments`."""
+        """Compile a route for calls that are like `arguments`. `forms` are those of the arguments and the result."""
         self.member, self.next = member, ctypes.c_void_p()
         self._given, self._wanted = (list(placed(form)) for form in forms)
         numbers = count()
@@ -67,6 +67,7 @@ class Route:
         )
 
     def _write(self, examples: Sequence[Any], threads: int) -> None:
+        """Write the route: test the arguments, call the program, and otherwise go on to the next route."""
         out, program = self._out, self.member.native
         out.do(f"br i1 {self._arguments_fit(examples)}, label %call, label %miss")
 
