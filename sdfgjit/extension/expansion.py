@@ -143,7 +143,7 @@ def call_with_operands(
 
     def arguments(inputs: Inputs) -> Iterable[Value]:
         for name in containers & classes.keys():
-            inputs.b.link(name, (other for other in containers if classes.get(other) == classes[name]))
+            inputs.b.aliases.link(name, (other for other in containers if classes.get(other) == classes[name]))
         yield inputs.constant(node.definition)
         for position, memlet in enumerate(node.operands):
             is_output = position >= len(node.definition.inputs)

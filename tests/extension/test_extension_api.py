@@ -12,7 +12,7 @@ from building import builder, run
 
 import sdfgjit
 from sdfgjit import ExtensionError, InvalidSDFG, LibraryNode, Memlet, SDFGBuilder, symbol
-from sdfgjit.frontend.core.registry import FUNCTIONS
+from sdfgjit.frontend.core.registry import ENTRIES
 from sdfgjit.nodes import Axpy, Dot, Einsum, Gemm, Gemv, Reduce
 
 
@@ -34,14 +34,14 @@ def only_in_python(x, shift=0):
     ],
 )
 def test_a_replacement_takes_the_place_of_a_callback(original, replacement):
-    with mock.patch.dict(FUNCTIONS):
+    with mock.patch.dict(ENTRIES):
         sdfgjit.replaces(original)(replacement)
         compiled = agree(lambda x: original(x) + 1, lambda rng: (rng.random(9),), rtol=1e-13)
         assert compiled.explain(np.ones(9)).callbacks == ()
 
 
 def test_a_call_that_does_not_fit_the_replacement_runs_the_original():
-    with mock.patch.dict(FUNCTIONS):
+    with mock.patch.dict(ENTRIES):
         sdfgjit.replaces(only_in_python)(lambda x: x + x)
         agree(lambda x: only_in_python(x, shift=3), lambda rng: (rng.random(9),))
 

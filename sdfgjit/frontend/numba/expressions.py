@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numba import typeof, types
 
-from sdfgjit.frontend.boundary.fingerprint import MISSING
+from sdfgjit.frontend.introspection.classes import MISSING
 from sdfgjit.frontend.numba import library, operations
 from sdfgjit.frontend.numba.arithmetic import Arithmetic, Term
 from sdfgjit.frontend.numba.forms import (

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba.core import ir
 
-from sdfgjit.frontend.boundary.libraries import is_library
+from sdfgjit.frontend.introspection.libraries import is_library
 
 Scope = dict[str, Any]
 

@@ -18,8 +18,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.boundary.libraries import is_library
 from sdfgjit.frontend.boundary.stand_ins import permits_fastmath
+from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.numba import entries, frozen, inference, operations, statements
 from sdfgjit.frontend.numba.arithmetic import signature_of
 from sdfgjit.frontend.numba.expressions import Context

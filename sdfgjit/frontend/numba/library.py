@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba import types
 
-from sdfgjit.frontend.boundary.fingerprint import MISSING, is_named_tuple
+from sdfgjit.frontend.introspection.classes import MISSING, is_named_tuple
 from sdfgjit.frontend.numba import operations
 from sdfgjit.frontend.numba.arithmetic import Term, signature_of
 from sdfgjit.frontend.numba.forms import (

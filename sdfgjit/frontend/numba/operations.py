@@ -14,13 +14,13 @@ import numpy as np
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.facts import INT64_RANGE
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.scalars import truth
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import conversion, ufuncs
 from sdfgjit.frontend.numpy.reducing.reductions import reduce_elements, reduced_axes
 from sdfgjit.frontend.python.operators import OPERATORS, operate
+from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.ir.expr import INT64, at_most, constant, index_of
 from sdfgjit.ir.index import Index, as_index
 from sdfgjit.ir.operations import COMPARISONS
@@ -246,7 +246,7 @@ def _may_overlap(first: Any, second: Any) -> bool:
 
 @replaces(_may_overlap)
 def _may_share_container(b: Builder, first: ArrayValue, second: ArrayValue) -> bool:
-    return bool(first.memlet and second.memlet and second.memlet.container in b.sharing(first.memlet.container))
+    return bool(first.memlet and second.memlet and second.memlet.container in b.aliases.sharing(first.memlet.container))
 
 
 def ordered_sum(apply: Callable[..., Any], dtype: str, array: Any) -> Any:

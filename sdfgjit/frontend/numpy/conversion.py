@@ -13,12 +13,18 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import converted, deferred, fill, reader, store_element, stored
 from sdfgjit.frontend.core.branching import is_numeric
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.merge import alternatives
 from sdfgjit.frontend.core.registry import attribute, replaces
-from sdfgjit.frontend.core.scalars import check_python_agrees, to_constant, to_dtype, to_flag, to_index, to_numpy_dtype
-from sdfgjit.frontend.core.values import ArrayValue, Value
+from sdfgjit.frontend.core.scalars import (
+    check_python_agrees,
+    from_number,
+    to_constant,
+    to_dtype,
+    to_flag,
+    to_index,
+    to_numpy_dtype,
+)
+from sdfgjit.frontend.core.values import ArrayValue, Value, alternatives
 from sdfgjit.frontend.numpy.slicing import range_length
-from sdfgjit.frontend.wide.arithmetic import from_number
 from sdfgjit.ir.data import DType, dense_strides
 from sdfgjit.ir.expr import INT64, Expr, all_of, any_of, at_most, cast, equal, index_value, operation
 from sdfgjit.ir.index import ONE, Index, as_index

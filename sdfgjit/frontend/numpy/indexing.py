@@ -158,23 +158,25 @@ def _check_mask_shape(b: Builder, mask: ArrayValue, shape: Sequence[Index]) -> N
 def _identity(b: Builder, mask: ArrayValue) -> object:
     """Something that is equal for two masks only if their elements are."""
     element = arrays.reader(b, mask)
-    with b.into([]) as draft:
+    with b.into() as draft:
         expr = element(axes(mask.ndim))
     if draft:
-        return mask, b.epoch
+        return mask, b.deferred.epoch
     return expr, tuple(map(b.facts.canonical, mask.shape)), arrays.version(b, expr)
 
 
 def select_where(b: Builder, mask: ArrayValue, dtype: DType, element: Element) -> ArrayValue:
     identity = _identity(b, mask)
     if not b.recall(identity):
-        with b.into([]):
+        with b.into():
             is_costly = arrays.is_costly(arrays.reader(b, mask)(axes(mask.ndim)))
         # Vector and scalar code may round an elementary function differently, so it is evaluated only once.
         keep = arrays.reader(b, arrays.stored(b, arrays.converted(b, mask, BOOL), "mask") if is_costly else mask)
         b.remember(identity, CountedMask(b, identity, mask.shape, mask.order, keep))
     counted = b.recall(identity)
-    return arrays.selected(b, dtype, counted.count, Selection(mask.shape, counted.keep, element, counted, b.epoch))
+    return arrays.selected(
+        b, dtype, counted.count, Selection(mask.shape, counted.keep, element, counted, b.deferred.epoch)
+    )
 
 
 def _set_where(b: Builder, array: ArrayValue, mask: ArrayValue, value: Value) -> None:
@@ -245,7 +247,7 @@ def _gather(
             is_used = at_most(1, product(block) * repeats)
             with b.when(TRUE if (index.shape == block and repeats is ONE) or b.facts.assume(is_used) else is_used):
                 _check_in_bounds(b, index, base.shape[axis])
-        if for_writing and arrays.stored(b, index).stored[0].container in b.sharing(array.stored[0].container):
+        if for_writing and arrays.stored(b, index).stored[0].container in b.aliases.sharing(array.stored[0].container):
             index = arrays.stored(b, arrays.converted(b, index, index.dtype))
         readers[axis] = arrays.broadcast_reader(b, index, block), is_trusted or index.dtype.kind == "u"
     fancy = [k for k, item in enumerate(items) if isinstance(item, ArrayValue) or is_integer(item)]
@@ -282,7 +284,7 @@ def _detached_source(b: Builder, gather: _Gather, value: Value, dtype: DType) ->
     """The values to scatter, in a form that the scatter cannot change."""
     if not is_numeric(value):
         value = as_array(b, value, dtype)
-        if not value.memlet or value.memlet.container in b.sharing(gather.base.stored[0].container):
+        if not value.memlet or value.memlet.container in b.aliases.sharing(gather.base.stored[0].container):
             value = arrays.stored(b, arrays.converted(b, value, value.dtype))
     return _source(b, value, dtype, gather.shape)
 
@@ -379,7 +381,7 @@ def fill_diagonal(b: Builder, a: Value, val: Value) -> None:
         set_item(b, line, Ellipsis, val)
         return
     values = as_array(b, val, a.dtype)
-    if values.memlet and values.memlet.container in b.sharing(a.stored[0].container):
+    if values.memlet and values.memlet.container in b.aliases.sharing(a.stored[0].container):
         raise UnsupportedError("np.fill_diagonal with values from the same matrix", "pass a copy of them")
     values = values if values.ndim == 1 else ravel(b, values)
     read, count = arrays.reader(b, values), values.shape[0]

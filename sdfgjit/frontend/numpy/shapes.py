@@ -398,7 +398,7 @@ def _rebound(
 ) -> ArrayValue:
     memlet, old = array.stored
     data = Reference(old.dtype, tuple(shape), tuple(strides))
-    bound = b.bind(data, memlet.first(), b.sharing(memlet.container))
+    bound = b.bind(data, memlet.first(), b.aliases.sharing(memlet.container))
     return replace(
         array, shape=data.shape, ranks=tuple(ranks), memlet=bound, data=data, selection=None, region=b.region
     )

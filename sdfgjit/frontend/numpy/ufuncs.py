@@ -17,12 +17,11 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import distribute, is_numeric
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.float_formulas import real_power
-from sdfgjit.frontend.core.merge import alternatives
+from sdfgjit.frontend.core.integers import is_wide, words_of
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.scalars import check_python_agrees, to_constant, to_dtype, to_numpy_dtype
-from sdfgjit.frontend.core.values import ArrayValue, Element, Value
+from sdfgjit.frontend.core.values import ArrayValue, Element, Value, alternatives
 from sdfgjit.frontend.numpy.conversion import as_array, axis_order, real
-from sdfgjit.frontend.wide.integers import is_wide, words_of
 from sdfgjit.frontend.wide.words import UINT64, UINT64_RANGE, is_within
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
@@ -83,7 +82,7 @@ def elementwise(
         return kernel(*[cast(read(position), dtype) for read, dtype in zip(readers, dtypes, strict=True)])
 
     if first and is_selected:
-        return arrays.selected(b, result, shape[0], replace(first, element=element, epoch=b.epoch))
+        return arrays.selected(b, result, shape[0], replace(first, element=element, epoch=b.deferred.epoch))
     return arrays.deferred(b, result, shape, element, arrays.result_order(b, given, len(shape)))
 
 

@@ -172,7 +172,7 @@ def _all_labels(factors: Sequence[_Factor], output: Sequence[Label]) -> list[Lab
 
 
 def _loop_order(b: Builder, factors: Sequence[_Factor], labels: Sequence[Label]) -> tuple[int, ...]:
-    ranks = [dict(zip(each.labels, arrays.telling_ranks(b, each.array), strict=True)) for each in factors]
+    ranks = [dict(zip(each.labels, arrays.significant_ranks(b, each.array), strict=True)) for each in factors]
     return v.common_order([[own.get(label, 0) for label in labels] for own in ranks], len(labels))
 
 

@@ -52,7 +52,7 @@ def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> Value:
 
 def _batch_order(b: Builder, operands: Sequence[ArrayValue], core_ndim: int, ndim: int) -> tuple[int, ...]:
     """The order of the batch's axes in a product's result. The operands' last `core_ndim` axes have no say in it."""
-    ranks = [arrays.telling_ranks(b, each)[:-core_ndim] for each in operands]
+    ranks = [arrays.significant_ranks(b, each)[:-core_ndim] for each in operands]
     return v.common_order([(0,) * (ndim - len(own)) + own for own in ranks], ndim)
 
 
@@ -81,7 +81,7 @@ def _as_rows(b: Builder, array: ArrayValue) -> Memlet | None:
     if any(b.facts.canonical(strides[i] - strides[j] * array.shape[j]) is not ZERO for i, j in pairwise(leading)):
         return None
     rows = Reference(data.dtype, (product(array.shape[:-1]), array.shape[-1]), (strides[leading[-1]], strides[-1]))
-    return b.bind(rows, memlet.first(), b.sharing(memlet.container), "rows")
+    return b.bind(rows, memlet.first(), b.aliases.sharing(memlet.container), "rows")
 
 
 def _multiply(b: Builder, dtype: DType, left: Memlet, right: Memlet, out: Memlet) -> None:

@@ -139,7 +139,7 @@ def is_given_mask(b: Builder, array: ArrayValue) -> bool:
     """A scan of one may stop early. That of a mask which is computed here gains more from fusing."""
     if array.dtype != BOOL or array.memlet is None or b.facts.canonical(array.size).is_constant:
         return False
-    return not b.given_arrays.isdisjoint(b.sharing(array.memlet.container))
+    return not b.aliases.given.isdisjoint(b.aliases.sharing(array.memlet.container))
 
 
 def _until_decided(b: Builder, name: str, line: ArrayValue, neutral: Expr) -> Value:
@@ -197,7 +197,7 @@ def reduce(
         arrays.check_broadcasts_to(b, mask.shape, source.shape)
         keep = arrays.broadcast_reader(b, mask, source.shape)
         # The mask is one more operand of NumPy's loop, and so has a say in its order.
-        mask_ranks = (0,) * (source.ndim - mask.ndim) + arrays.telling_ranks(b, mask)
+        mask_ranks = (0,) * (source.ndim - mask.ndim) + arrays.significant_ranks(b, mask)
         order = v.common_order([source.ranks, mask_ranks], source.ndim)
     total = reduce_elements(b, name, source.shape, order, reduced, arrays.reader(b, source), start, keep, keeps_axes)
     return ufuncs.deliver_unconverted(b, total, out)
