@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import sdfgjit.frontend.tracer  # noqa: F401  (It registers the replacements.)
-from sdfgjit.frontend.core.registry import ATTRIBUTES, FUNCTIONS, METHODS
-from sdfgjit.frontend.interpreter.higher_order import LOWERINGS
+from sdfgjit.frontend.core.registry import Role, lowered
 from sdfgjit.frontend.numpy.index_objects import INDEX_OBJECTS
 from sdfgjit.frontend.numpy.ufuncs import ALIASES
 from sdfgjit.ir.operations import UFUNCS
@@ -61,13 +60,18 @@ is 2.4x on a million elements, and 62x on 64 elements in a compiled loop. These 
 def lowered_functions() -> dict[str, set[str]]:
     """The names of the lowered functions, by module. Ufuncs are under "ufunc"."""
     found: defaultdict[str, set[str]] = defaultdict(set, ufunc={*UFUNCS, *ALIASES})
-    for function in (*FUNCTIONS, *LOWERINGS):
-        name = function.__name__
+    for entry in (*lowered(Role.FUNCTION), *lowered(Role.SPECIAL)):
+        function, name = entry.original, entry.name
         home = next((each.__name__ for each in _HOMES if getattr(each, name, None) is function), None)
         home = "ufunc" if isinstance(function, np.ufunc) else home or function.__module__.lstrip("_")
         if not home.startswith("sdfgjit"):
             found[home].add(name)
     return dict(found)
+
+
+def array_members(role: Role) -> list[str]:
+    """The names of the lowered methods or attributes of arrays."""
+    return [entry.original.__name__ for entry in lowered(role) if entry.name.startswith("ndarray.")]
 
 
 def _section(title: str, names: Iterable[str]) -> str:
@@ -83,8 +87,8 @@ def page() -> str:
         "`outer`\nand `at`.\n",
         _section("`numpy`", [*functions.pop("numpy"), *INDEX_OBJECTS]),
         *(_section(f"`{home}`", functions.pop(home)) for home in sorted(functions) if home.startswith("numpy.")),
-        _section("Methods of arrays and NumPy scalars", METHODS),
-        _section("Attributes of arrays and NumPy scalars", ATTRIBUTES),
+        _section("Methods of arrays and NumPy scalars", array_members(Role.METHOD)),
+        _section("Attributes of arrays and NumPy scalars", array_members(Role.ATTRIBUTE)),
         _section("Built-ins", functions.pop("builtins")),
         *(_section(f"`{home}`", names) for home, names in sorted(functions.items())),
     ]

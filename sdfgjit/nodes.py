@@ -6,7 +6,9 @@ import numpy as np
 
 from sdfgjit.handbuilt.memlets import Memlet
 from sdfgjit.handbuilt.program import SDFGBuilder
-from sdfgjit.handbuilt.resolutions import resolution_text
+from sdfgjit.handbuilt.resolutions import resolution, resolution_text
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.resolution import Resolution
 from sdfgjit.ops.definition import LibraryNode, Operand, require
 from sdfgjit.ops.einsum import Einsum
 from sdfgjit.ops.products import Axpy, Dot, Gemm, Gemv
@@ -36,6 +38,10 @@ class Reduce(LibraryNode):
 
     def cost(self, x: Any, y: Any) -> Any:
         return np.prod(x)
+
+    def resolution(self, dtype: DType) -> Resolution:
+        """The write-conflict resolution that `wcr` stands for in this dtype."""
+        return resolution(self.wcr, self.identity, dtype)
 
 
 def kept_axes(node: Reduce, rank: int) -> list[int]:

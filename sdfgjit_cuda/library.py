@@ -2,7 +2,6 @@
 
 from sdfgjit import NativeCode
 from sdfgjit.cxx.expressions import type_name
-from sdfgjit.handbuilt.resolutions import resolution
 from sdfgjit.ir.expr import constant
 from sdfgjit.nodes import Reduce, kept_axes, reduce_with_maps
 from sdfgjit.ops.definition import Operand
@@ -18,7 +17,7 @@ Reduce.expansion("grid", target="cuda", builds=True)(reduce_with_maps)
 def reduce_in_block(node: Reduce, x: Operand, y: Operand) -> NativeCode:
     """One block makes the results one after the other, so it suits a node inside a map."""
     rank, kind, values = len(x.shape), type_name(y.dtype), Values({}, lambda line: None, False)
-    kept, wcr = kept_axes(node, rank), resolution(node.wcr, node.identity, y.dtype)
+    kept, wcr = kept_axes(node, rank), node.resolution(y.dtype)
     reduced = [axis for axis in range(rank) if axis not in kept]
     if [n for n in y.shape if n != 1] != [x.shape[axis] for axis in kept if x.shape[axis] != 1]:
         raise ValueError("y needs the extents of x that are not reduced")

@@ -1,4 +1,7 @@
-"""What library nodes are expanded for. It is ambient, since a user's `transform` may expand them by many routes."""
+"""The target that library nodes are being expanded for.
+
+It is ambient, since a user's `transform` may expand them by many routes.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +9,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from sdfgjit.frontend.boundary.guards import Guard
-from sdfgjit.targets import CPU
+from sdfgjit.targets.interface import CPU
 
 
 class ExpansionContext(NamedTuple):
@@ -15,7 +18,7 @@ class ExpansionContext(NamedTuple):
     guards: list[Guard]
 
 
-_current: ContextVar[ExpansionContext | None] = ContextVar("purpose", default=None)
+_current: ContextVar[ExpansionContext | None] = ContextVar("expansion context", default=None)
 
 
 def context() -> ExpansionContext:
@@ -24,7 +27,7 @@ def context() -> ExpansionContext:
 
 @contextmanager
 def expanding_for(target: str) -> Iterator[list[Guard]]:
-    """Gives the watches. Those of an inner block count for the outer one too."""
+    """Expand for a target within the block. Yields the guards that this adds, which an outer block gets too."""
     outer, inner = context(), ExpansionContext(target, [])
     token = _current.set(inner)
     try:

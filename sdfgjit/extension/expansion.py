@@ -30,7 +30,7 @@ from sdfgjit.ops.definition import Extension, Operand, choose_expansion
 from sdfgjit.passes.primitives.inlining import inline
 from sdfgjit.passes.primitives.scopes import copy_into
 from sdfgjit.passes.simplify.control_flow import simplified
-from sdfgjit.targets import CPU, backend
+from sdfgjit.targets.registry import backend_for
 
 S = TypeVar("S", bound=SDFG)
 
@@ -53,8 +53,8 @@ def expand_all(sdfg: S) -> S:
 class Expander:
     def __init__(self, sdfg: SDFG) -> None:
         self._sdfg, (self._target, self._guards) = sdfg, context()
-        if self._target != CPU:
-            backend(self._target).register_expansions()
+        self._backend = backend_for(self._target)
+        self._backend.register_expansions()
         self._classes = Aliases(sdfg).classes()
         self.streams = dict(sdfg.streams)
 
@@ -65,7 +65,8 @@ class Expander:
             expansion = choose_expansion(node.definition, self._target)
             return (self._built if expansion.builds else self._traced)(node, expansion.function)
         except Fault as fault:
-            raise error(f"{f'{node.line}: ' * bool(node.line)}{node.definition}: {fault}") from None
+            place = f"{node.line}: " if node.line else ""
+            raise error(f"{place}{node.definition}: {fault}") from None
 
     def _traced(self, node: Extension, function: Callable[..., Any]) -> Body:
         bounds = dict.fromkeys(node.symbols, (-LARGEST_SYMBOL, LARGEST_SYMBOL))
@@ -87,33 +88,43 @@ class Expander:
             inner = function(definition, *map(Operand, shapes, dtypes))
         except Exception as error:
             raise ExtensionError(f"the expansion of {definition} has raised {type(error).__name__}: {error}") from error
-        if isinstance(inner, NativeCode) and self._target == CPU:
-            raise Fault("its expansion returns native code, which is only for a device")
+        if isinstance(inner, NativeCode) and not self._backend.takes_native_code:
+            raise Fault("its expansion returns native code, which is only for a device that can compile it")
         if not isinstance(inner, (SDFG, NativeCode)):
             raise Fault(f"its expansion returns {type(inner).__name__}, not an SDFG")
-        views = dict(zip((*definition.inputs, *definition.outputs), node.operands, strict=True))
-        memory = [self._classes.get(memlet.container, memlet.container) for memlet in node.operands]
-        copies, stores, first = list[Node](), list[Node](), len(definition.inputs)
-        for position, (name, view) in enumerate(views.items()):
+        for name, view in node.named_operands.items():
             declared = inner.arguments.get(name) if isinstance(inner, SDFG) else None
             if declared and declared.dtype != data[view.container].dtype:
                 raise Fault(f"its expansion has another dtype for `{name}` than {data[view.container].dtype}")
-            # A graph takes its arguments to be apart.
-            if memory[position] in memory[first : None if position < first else position]:
-                copy = nodes.Alloc(
-                    names.fresh(name), Array.dense(data[view.container].dtype, view.shape), line=node.line
-                )
-                copies += [copy, copy_into(copy, view, names)]
-                views[name] = Memlet.whole(copy.container, view.shape)
-                if position >= first:
-                    at = [index_symbol(names.fresh("i")) for _ in view.shape]
-                    store = nodes.Tasklet(view.at(at), Read(copy.data.dtype, views[name].at(at)), line=node.line)
-                    stores.append(map_nest(at, view.shape, store))
+        copies, views, stores = self._without_overlap(node)
         if isinstance(inner, NativeCode):
             return (*copies, *self._native(inner, views, node), *stores)
         result = inline(inner, views, names, node.line)
         self.streams |= result.streams
         return rewrite_nodes((*copies, *result.body, *stores), lambda each: (replace(each, line=node.line),))
+
+    def _without_overlap(self, node: Extension) -> tuple[list[Node], dict[str, Memlet], list[Node]]:
+        """Operands that share no memory with an output, as a graph expects of its arguments.
+
+        Returns the nodes that make the copies, the operands by name, and the nodes that store copied outputs back.
+        """
+        names, views, first_output = self._sdfg.names, node.named_operands, len(node.definition.inputs)
+        memory = [self._classes.get(memlet.container, memlet.container) for memlet in node.operands]
+        copies: list[Node] = []
+        stores: list[Node] = []
+        for position, (name, view) in enumerate(views.items()):
+            is_output = position >= first_output
+            if memory[position] not in (memory[first_output:position] if is_output else memory[first_output:]):
+                continue
+            data = Array.dense(self._sdfg.data[view.container].dtype, view.shape)
+            copy = nodes.Alloc(names.fresh(name), data, line=node.line)
+            copies += [copy, copy_into(copy, view, names)]
+            views[name] = Memlet.whole(copy.container, view.shape)
+            if is_output:
+                at = [index_symbol(names.fresh("i")) for _ in view.shape]
+                store = nodes.Tasklet(view.at(at), Read(data.dtype, views[name].at(at)), line=node.line)
+                stores.append(map_nest(at, view.shape, store))
+        return copies, views, stores
 
     def _native(self, code: NativeCode, views: Mapping[str, Memlet], node: Extension) -> Body:
         """Each thread has a scalar of its own, so the code gets an array in its place."""
@@ -175,6 +186,5 @@ def traced_body(
 
 def _message(failure: nodes.Failure) -> str:
     texts = iter(map(format_expr, failure.values))
-    return "".join(
-        text + (next(texts, "") if name is not None else "") for text, name, _, _ in Formatter().parse(failure.message)
-    )
+    pieces = Formatter().parse(failure.message)
+    return "".join(text if field is None else text + next(texts, "") for text, field, _, _ in pieces)

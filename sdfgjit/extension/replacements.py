@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
 
-from sdfgjit.frontend.core.registry import FUNCTIONS, Replacement
+from sdfgjit.frontend.core.registry import Role, register
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,12 +17,12 @@ def replaces(*functions: Callable[..., Any]) -> Callable[[F], F]:
     if not functions or not all(map(callable, functions)):
         raise TypeError("write @replaces(function), with the functions to replace")
 
-    def register(replacement: F) -> F:
+    def decorate(replacement: F) -> F:
         source = getattr(replacement, "py_func", replacement)
         if not isinstance(source, FunctionType):
             raise TypeError(f"a replacement is a Python function, not {type(replacement).__name__}")
         for function in functions:
-            FUNCTIONS[function] = Replacement(getattr(function, "__name__", repr(function)), source, is_traced=True)
+            register(function, lowering=source, role=Role.FUNCTION, is_traced=True, takes_choices=False)
         return replacement
 
-    return register
+    return decorate

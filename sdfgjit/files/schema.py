@@ -20,29 +20,14 @@ VERSION = 2
 # Python's own parser and the tracer give up before this.
 DEEPEST_BODY = 4000
 
-NODES: dict[str, type[nodes.Node]] = {
-    "tasklet": nodes.Tasklet,
-    "check": nodes.Check,
-    "map": nodes.Map,
-    "state": nodes.State,
-    "loop": nodes.Loop,
-    "while": nodes.While,
-    "branch": nodes.Branch,
-    "block": nodes.Block,
-    "break": nodes.Break,
-    "return": nodes.Return,
-    "raise": nodes.Raise,
-    "assign": nodes.Assign,
-    "alloc": nodes.Alloc,
-    "free": nodes.Free,
-    "bind": nodes.Bind,
-    "call": nodes.NestedSDFG,
-    "push": nodes.Push,
-    "pop": nodes.Pop,
-    "concurrent": nodes.Concurrent,
-    "process": nodes.Process,
-    "library": Extension,
-}
+# A node or descriptor goes by the name of its class, in lower case, except for two.
+_DATAFLOW = nodes.Tasklet, nodes.Check, nodes.Map, nodes.State, nodes.Assign, nodes.Alloc, nodes.Free, nodes.Bind
+_CONTROL = nodes.Loop, nodes.While, nodes.Branch, nodes.Block, nodes.Break, nodes.Return, nodes.Raise
+_STREAMS = nodes.Push, nodes.Pop, nodes.Concurrent, nodes.Process
+NODES: dict[str, type[nodes.Node]] = {kind.__name__.lower(): kind for kind in (*_DATAFLOW, *_CONTROL, *_STREAMS)}
+NODES |= {"call": nodes.NestedSDFG, "library": Extension}
+_CONTAINERS = data.Scalar, data.Array, data.Reference, data.Stream
+DESCRIPTORS: dict[str, type[data.Data]] = {kind.__name__.lower(): kind for kind in _CONTAINERS}
 # Our own library calls are saved under the names of what they apply. A factorization has a field for each operand.
 PRODUCTS = "gemm", "syrk", "gemv", "dot"
 FACTORIZATIONS = {name.lower(): name for name in ROUTINES}
@@ -65,12 +50,6 @@ _KINDS = {
     "tuple[Expr | Memlet, ...]": "values",
     "tuple[tuple[str, Data], ...]": "results",
     "Any": "definition",
-}
-DESCRIPTORS: dict[str, type[data.Data]] = {
-    "scalar": data.Scalar,
-    "array": data.Array,
-    "reference": data.Reference,
-    "stream": data.Stream,
 }
 DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128".split()
 EXCEPTIONS: dict[str, Any] = {

@@ -75,7 +75,7 @@ class _Writer:
             what = f"a call of {node.title}" if isinstance(node, ExternCall) else f"a {type(node).__name__} node"
             raise ValueError(f"an SDFG with {what} cannot be saved")
         if isinstance(node, Factorization):
-            own = dict(zip(node.definition.outputs, self.memlets(node.operands), strict=True))
+            own = {operand: self.memlet(memlet) for operand, memlet in node.named_operands.items()}
         else:
             fields = schema.saved_fields(type(node)).items()
             own = {field.name: getattr(self, kind)(getattr(node, field.name)) for field, kind in fields}

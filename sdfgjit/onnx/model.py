@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from sdfgjit import SDFG, jit
+from sdfgjit.api.decorator import jit
+from sdfgjit.api.sdfg import SDFG
 from sdfgjit.onnx.folding import folded
 from sdfgjit.onnx.packing import packed
 from sdfgjit.onnx.reading import Graph, read

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 from onnx.defs import OpSchema
 
-from sdfgjit import LibraryNode
-from sdfgjit.onnx.formulas.table import Formula, require
+from sdfgjit.onnx.formulas.table import Formula
 from sdfgjit.onnx.schemas import OPSETS, Port, attribute_value, checked_attribute, checked_opset, handled_schemas, ports
+from sdfgjit.ops.definition import LibraryNode, require
 
 
 class Operator(LibraryNode):
@@ -58,9 +58,8 @@ class Operator(LibraryNode):
     def _places(self, fixed: tuple[Any, ...]) -> dict[str, int]:
         """The position of each connector among the schema's inputs."""
         wanted, listed = self.connected, self.input_ports
-        required = [
-            port.name for port, value in zip(listed, fixed, strict=True) if value is None and not port.is_optional
-        ]
+        unset = (port for port, value in zip(listed, fixed, strict=True) if value is None)
+        required = [port.name for port in unset if not port.is_optional]
         if listed[-1].is_variadic:
             count = getattr(self, "equation", "").count(",") + 1 if wanted is None else wanted
             names = required = list(_names(listed, count if isinstance(count, int) else len(count)))
@@ -144,10 +143,9 @@ def _operand(name: str, port: Port, given: Any, dtypes: dict[str, Any]) -> Any:
     array = given if isinstance(given, (np.ndarray, np.generic)) else np.asarray(given)
     if array.dtype not in port.dtypes:
         raise TypeError(f"{name}'s input {port.name} cannot be of {array.dtype}")
-    if array.dtype != dtypes.setdefault(port.group, array.dtype):
-        raise TypeError(
-            f"{name}'s input {port.name} is of {array.dtype}, but an earlier one is of {dtypes[port.group]}"
-        )
+    earlier = dtypes.setdefault(port.group, array.dtype)
+    if array.dtype != earlier:
+        raise TypeError(f"{name}'s input {port.name} is of {array.dtype}, but an earlier one is of {earlier}")
     return tuple([port.listed_as(each) for each in np.ravel(array)]) if port.listed_as else array
 
 
@@ -181,6 +179,6 @@ def operator(name: str, opset: int | None = None) -> type[Operator]:
     opset = OPSETS[-1] if opset is None else checked_opset(opset)
     version = onnx.defs.get_schema(name, opset).since_version if onnx.defs.has(name, opset) else None
     if version is None or (name, version) not in OPERATORS:
-        where = f" in opset {opset}" * any(key[0] == name for key in OPERATORS)
+        where = f" in opset {opset}" if any(known == name for known, _ in OPERATORS) else ""
         raise LookupError(f"the operator {name!r} is not supported{where}")
     return OPERATORS[name, version]

@@ -10,12 +10,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sdfgjit import LibraryNode, replaces
 from sdfgjit.extension import vector_bytes
+from sdfgjit.extension.replacements import replaces
 from sdfgjit.onnx.formulas.spreading import Spread, overlaid, spread_order, spreads_of
-from sdfgjit.onnx.formulas.table import Tensor, require
+from sdfgjit.onnx.formulas.table import Tensor
 from sdfgjit.onnx.formulas.windows import Option, Sweep, framed, sweeps_of
 from sdfgjit.onnx.reading import Graph, Step
+from sdfgjit.ops.definition import LibraryNode, require
 from sdfgjit.ops.products import sum_of_products
 
 # A tile of five rows by two vectors hides the latency of the multipliers, and fits in 16 registers.
@@ -27,11 +28,15 @@ _TILES_A_BLOCK = 32
 _MOST_ROWS = 2**40
 
 
-class PackedMatMul(LibraryNode):
-    """`y = x @ w + bias`, with `w[k, width * p + j]` at `panels[p, 0, k, j]`."""
+class _Packed(LibraryNode):
+    """An operator whose weights come as panels, each a few vectors of output channels wide."""
 
     inputs: ClassVar = ("x", "panels", "bias")
     outputs: ClassVar = ("y",)
+
+
+class PackedMatMul(_Packed):
+    """`y = x @ w + bias`, with `w[k, width * p + j]` at `panels[p, 0, k, j]`."""
 
     def allocate(self, x: Tensor, panels: Tensor, bias: Tensor) -> Tensor:
         require(x.ndim > 0 and x.shape[-1] == panels.shape[2], "the inner extents of a product differ")
@@ -45,11 +50,9 @@ def _multiply(node: PackedMatMul, x: Tensor, panels: Tensor, bias: Tensor, y: Te
     y[...] = _biased(_contract(x.reshape(x.size), starts, 1, panels), y.shape[:-1], bias)
 
 
-class PackedConv(LibraryNode):
+class PackedConv(_Packed):
     """A convolution of images, with `w[width * p + j, c, a, b]` at `panels[p, a, channels * b + c, j]`."""
 
-    inputs: ClassVar = ("x", "panels", "bias")
-    outputs: ClassVar = ("y",)
     kernel: tuple[int, ...]
     strides: Option
     pads: Option
@@ -77,11 +80,9 @@ def _convolve(node: PackedConv, x: Tensor, panels: Tensor, bias: Tensor, y: Tens
     np.moveaxis(y, 1, -1)[...] = _biased(sums, starts.shape, bias)
 
 
-class PackedConvTranspose(LibraryNode):
+class PackedConvTranspose(_Packed):
     """Its panels are those of a matrix with a row for each input channel, and a column for each place in a patch."""
 
-    inputs: ClassVar = ("x", "panels", "bias")
-    outputs: ClassVar = ("y",)
     kernel: tuple[int, ...]
     strides: Option
     dilations: Option
@@ -91,16 +92,8 @@ class PackedConvTranspose(LibraryNode):
     output_shape: Option
 
     def spreads(self, x: Tensor) -> list[Spread]:
-        return spreads_of(
-            x,
-            self.kernel,
-            self.strides,
-            self.dilations,
-            self.pads,
-            self.auto_pad,
-            self.output_padding,
-            self.output_shape,
-        )
+        window = self.kernel, self.strides, self.dilations, self.pads, self.auto_pad
+        return spreads_of(x, *window, self.output_padding, self.output_shape)
 
     def allocate(self, x: Tensor, panels: Tensor, bias: Tensor) -> Tensor:
         lengths = [s.length for s in self.spreads(x)]

@@ -14,9 +14,10 @@ import onnx
 import onnx.inliner
 from numpy.typing import NDArray
 
-from sdfgjit.onnx.formulas.table import DTYPES, require
+from sdfgjit.onnx.formulas.table import DTYPES
 from sdfgjit.onnx.operators import operator
 from sdfgjit.onnx.schemas import OPSETS, attribute_value, checked_opset, type_name
+from sdfgjit.ops.definition import require
 
 _DOMAINS = ("", "ai.onnx")
 _PLAIN_CONSTANTS = {"value_int": "i8", "value_ints": "i8", "value_float": "f4", "value_floats": "f4"}

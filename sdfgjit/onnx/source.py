@@ -94,7 +94,8 @@ class Source:
         if name in self._graph.constants and self._graph.constants[name].dtype.kind == "i":
             return repr(tuple(self._graph.constants[name].ravel().tolist()))
         if name in self._graph.inputs and self._graph.inputs[name].dtype.kind == "i":
-            self.listed += [name] * (name not in self.listed)
+            if name not in self.listed:
+                self.listed.append(name)
             return f"listed[{self.listed.index(name)}]"
         return self._array(name)
 
@@ -108,7 +109,7 @@ class Source:
     def _step(self, step: Step) -> None:
         node, is_operator = step.node, isinstance(step.node, Operator)
         name = node.schema.name if is_operator else type(node).__name__
-        targets = [f"v{len(self._lines)}" + f"_{k}" * bool(k) for k in range(len(step.outputs))]
+        targets = [f"v{len(self._lines)}_{k}".removesuffix("_0") for k in range(len(step.outputs))]
         known = [found for found in map(self._as_sizes, step.inputs) if found]
         result = sizes.derived(node, known) if is_operator and len(known) == len(step.inputs) else None
         if name in ("Shape", "Size"):

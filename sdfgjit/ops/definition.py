@@ -229,6 +229,10 @@ class Application(LibraryCall):
         return self.operands[len(self.definition.inputs) :]
 
     @property
+    def named_operands(self) -> dict[str, Memlet]:
+        return dict(zip((*self.definition.inputs, *self.definition.outputs), self.operands, strict=True))
+
+    @property
     def title(self) -> str:
         return type(self.definition).__name__
 

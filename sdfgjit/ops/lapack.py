@@ -108,7 +108,7 @@ class Factorization(Application):
 
     @property
     def caption(self) -> str:
-        named = map("{}={}".format, self.definition.outputs, self.operands)
+        named = (f"{name}={memlet}" for name, memlet in self.named_operands.items())
         return f"{self.name}({', '.join(named)})"
 
     def routine(self, data: Mapping[str, Data]) -> tuple[Expr, ExternCall]:

@@ -64,12 +64,16 @@ class NativeFunction(Frozen):
             elif not np.isscalar(given) or np.asarray(given).dtype.kind not in _ACCEPTED_KINDS[dtype.kind]:
                 raise TypeError(f"argument {number} of {self.name} must be a number that converts to {dtype}")
 
+    def written(self, arguments: Sequence[Any]) -> list[Any]:
+        """The arguments that the function may store to."""
+        return [each for each, passing in zip(arguments, self.passing, strict=True) if passing is Passing.WRITE]
+
 
 def call(token: int, arguments: tuple[Any, ...]) -> Any:
     """Call a native function through ctypes. `frontend/numpy/library_calls.py` lowers this to an `ExternCall`."""
     function = BY_TOKEN[token]
     function.check(arguments)
-    written = [each for each, passing in zip(arguments, function.passing, strict=True) if passing is Passing.WRITE]
+    written = function.written(arguments)
     if not all(array.flags.writeable for array in written):
         raise ValueError("assignment destination is read-only")
     dense = {id(each): np.require(each, None, ["C", "A"]) for each in arguments if isinstance(each, np.ndarray)}

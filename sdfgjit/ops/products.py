@@ -80,14 +80,6 @@ class Dot(LibraryNode):
     def cost(self, x: Any, y: Any, result: Any) -> Any:
         return 2 * x[0]
 
-    def routine(self, call: Product, data: Mapping[str, Data]) -> Routine:
-        """The product of one row by `gemv`, since BLAS libraries disagree on how `dot` returns its result."""
-        if not data[call.out.container].shape:
-            return None
-        (a_step, a_valid), (b_step, b_valid) = as_vector(call.a, data), as_vector(call.b, data)
-        factors = call.alpha, call.a, a_step, call.b, b_step
-        return all_of(a_valid, b_valid), call.blas("gemv", "N", ONE, *call.a.shape, *factors, out=call.out, lead=ONE)
-
 
 @Dot.expansion("maps")
 def _dot(node: Dot, x: Any, y: Any, result: Any) -> None:
@@ -286,7 +278,10 @@ class Product(Application):
         return map_nest(position, self.out.shape, clear), nest
 
     def routine(self, data: Mapping[str, Data]) -> Routine:
-        found: Routine = self.definition.routine(self, data) if self.dtype.name in PREFIXES else None
+        # A `Dot` is bound by memory, and BLAS libraries disagree on how `dot` returns its result.
+        if self.dtype.name not in PREFIXES or not self.out.shape:
+            return None
+        found: Routine = self.definition.routine(self, data)
         return found
 
     def blas(self, name: str, *leading: str | Index | Expr | Memlet, out: Memlet, lead: Index) -> ExternCall:

@@ -16,10 +16,6 @@ def stencil_of(node: Any) -> Stencil:
     return node.definition
 
 
-def operands_of(node: Extension) -> dict[str, Any]:
-    return dict(zip((*node.definition.inputs, *node.definition.outputs), node.operands, strict=True))
-
-
 class Draft:
     """`inputs` and `outputs` have a memlet for each name."""
 
@@ -36,13 +32,11 @@ class Draft:
         """Gives its name, which is that of an equal input if there is one."""
         for other, known in self.inputs.items():
             # By their text, since the boundaries 0.0 and -0.0 differ.
-            if (
-                known is memlet
-                and self.axes.get(other, ()) == axes
-                and repr(self.boundary.get(other)) == repr(boundary)
-            ):
+            has_same_boundary = repr(self.boundary.get(other)) == repr(boundary)
+            if known is memlet and self.axes.get(other, ()) == axes and has_same_boundary:
                 return other
-        self.inputs[name := self.new_name(name)] = memlet
+        name = self.new_name(name)
+        self.inputs[name] = memlet
         if axes:
             self.axes[name], self.boundary[name] = axes, boundary
         return name
@@ -55,7 +49,8 @@ class Draft:
         names = names | {name: self.new_name(name) for name in program.formulas}
 
         def text(access: Access) -> str:
-            return names[access.name] + str(list(offsets(access) or "") or "")
+            moved = list(offsets(access) or ())
+            return f"{names[access.name]}{moved or ''}"
 
         for name, formula in program.formulas.items():
             self.formulas[names[name]] = formula.text(text).replace("[()]", "")
@@ -66,7 +61,8 @@ class Draft:
         return names
 
     def new_name(self, hint: str) -> str:
-        name = next(name for k in count() if (name := f"{hint}_{k}" if k else hint) not in self._taken)
+        candidates = (f"{hint}_{k}" if k else hint for k in count())
+        name = next(each for each in candidates if each not in self._taken)
         self._taken.add(name)
         return name
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sdfgjit import SDFG, Memlet, SDFGBuilder
+from sdfgjit.api.sdfg import SDFG
+from sdfgjit.handbuilt.memlets import Memlet
+from sdfgjit.handbuilt.program import SDFGBuilder
 from sdfgjit.stencils.node import Stencil
 from sdfgjit.stencils.points import PointCode
 
@@ -23,7 +25,11 @@ def by_rows(node: Stencil, *operands: Any) -> SDFG:
     for index, extent, (low, high), (start, end) in zip(
         nest.indices[:-1], nest.shape, program.reach, program.untouched, strict=False
     ):
-        depths += [f"{index} + 1 - {low}"] * (low > start) + [f"{extent} - {high} - {index}"] * (high > end)
+        # Each is positive where the row is clear of one side of this axis.
+        if low > start:
+            depths.append(f"{index} + 1 - {low}")
+        if high > end:
+            depths.append(f"{extent} - {high} - {index}")
     (low, high), (start, end) = program.reach[-1], program.untouched[-1]
     # A map of one trip or none is a branch whose condition the compiler can use to prove bounds.
     branch, depth = f"{nest.prefix}if", f"min(1, {', '.join(depths or '1')})"

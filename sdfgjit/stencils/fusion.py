@@ -3,7 +3,7 @@
 from itertools import combinations
 from typing import Any
 
-from sdfgjit.stencils.drafts import Draft, operands_of, stencil_of
+from sdfgjit.stencils.drafts import Draft, stencil_of
 from sdfgjit.stencils.points import PointCode
 from sdfgjit.transformations import Alloc, Assign, Extension, Map, Match, Refused, Tasklet, Transformation
 
@@ -80,7 +80,8 @@ def _joined(match: Match) -> Extension:
             if node is first or memlet not in passed:
                 inputs[name] = draft.add_input(name, memlet, program.axes[name], program.boundary.get(name))
                 continue
-            if producer.skipped[source := passed[memlet]] != producer.no_border and source not in producer.fill:
+            source = passed[memlet]
+            if producer.has_old_border(source):
                 # A transient that nothing else writes has no values to keep, unless the view moves in a loop.
                 if memlet.container not in match.private or any(memlet.symbols & x.defines for x in match.parents):
                     raise Refused(f"the border of {memlet} keeps older values; give the first stencil a `fill`")
@@ -98,8 +99,8 @@ def _joined(match: Match) -> Extension:
 
 def _code(node: Extension, match: Match, is_interior: bool) -> PointCode:
     program = stencil_of(node)._program
-    dtypes = {name: match.sdfg.data[memlet.container].dtype for name, memlet in operands_of(node).items()}
-    names, interior = ["i"] * program.ndim, range(program.ndim * is_interior)
+    dtypes = {name: match.sdfg.data[memlet.container].dtype for name, memlet in node.named_operands.items()}
+    names, interior = ["i"] * program.ndim, range(program.ndim if is_interior else 0)
     code = PointCode(program, program.dtypes([dtypes[x] for x in program.inputs]), names, names, "", interior)
     for name in program.outputs:
         code.store(name, name, dtypes[name])

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.ma import MaskedArray
 
-from sdfgjit import LibraryNode
+from sdfgjit.ops.definition import LibraryNode, require
 from sdfgjit.stencils import arrays
-from sdfgjit.stencils.program import Program, require
+from sdfgjit.stencils.program import Program
 
 Boundary = complex | str
 
@@ -44,9 +44,7 @@ class Stencil(LibraryNode):
         object.__setattr__(self, "_program", Program(self))
         # New outputs have no value to keep. A node of its own says so, and spares a pass that clears them.
         program = self._program
-        kept = [
-            name for name in self.outputs if name not in program.fill and program.skipped[name] != program.no_border
-        ]
+        kept = list(filter(program.has_old_border, self.outputs))
         filling = replace(self, fill=program.fill | dict.fromkeys(kept, 0)) if kept else None
         object.__setattr__(self, "_filling", filling)
         object.__setattr__(self, "_counts", (len(self.inputs), len(self.inputs) + len(self.outputs)))
@@ -101,17 +99,12 @@ class Stencil(LibraryNode):
             if not np.can_cast(own, given, "same_kind"):
                 raise TypeError(f"the stencil's `{name}` is {own}, and cannot be stored as {given}")
             _check_constant(name, self._program.fill.get(name, 0), given)
-        names = list(self._places)
-        return tuple(
-            (
-                position,
-                own,
-                *sources[axis],
-                f"the stencil's `{names[sources[axis][0]]}` and `{name}` differ along axis {axis}",
-            )
-            for position, (name, axes) in enumerate(self._places.items())
-            for own, axis in enumerate(axes)
-        )
+        names, pairs = list(self._places), []
+        for position, (name, axes) in enumerate(self._places.items()):
+            for own, axis in enumerate(axes):
+                message = f"the stencil's `{names[sources[axis][0]]}` and `{name}` differ along axis {axis}"
+                pairs.append((position, own, *sources[axis], message))
+        return tuple(pairs)
 
 
 @Stencil.expansion("numpy", target="python")

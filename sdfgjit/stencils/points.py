@@ -37,10 +37,8 @@ class PointCode:
     ) -> None:
         self._program, self._dtypes, self._shape = program, dtypes, shape
         self._prefix = prefix
-        self._interior = {
-            *interior,
-            *(axis for axis, own in enumerate(program.reach) if own == program.untouched[axis]),
-        }
+        without_boundary = (axis for axis, own in enumerate(program.reach) if own == program.untouched[axis])
+        self._interior = {*interior, *without_boundary}
         self._centre = tuple(map(Place, indices))
         self._known: dict[tuple[str, Point], str] = {}
         self.reads: dict[str, str] = {}
@@ -51,12 +49,12 @@ class PointCode:
         """Assign an output to a connector."""
         value = f"np.{dtype.name}({self._value(name, self._centre)})"
         sides = zip(self._program.skipped[name], self._program.untouched, strict=True)
-        visited = tuple((low * (low > start), high * (high > end)) for (low, high), (start, end) in sides)
+        visited = tuple((low if low > start else 0, high if high > end else 0) for (low, high), (start, end) in sides)
         inside = self._inside(self._centre, visited)
-        is_kept = bool(inside) and name not in self._program.fill
-        if not is_kept:
-            value = _choice(inside, value, self._program.fill.get(name, 0), dtype)
-        self.lines.append(f"if {inside}: " * is_kept + f"{connector} = {value}")
+        if inside and name not in self._program.fill:
+            self.lines.append(f"if {inside}: {connector} = {value}")
+        else:
+            self.lines.append(f"{connector} = {_choice(inside, value, self._program.fill.get(name, 0), dtype)}")
 
     def _value(self, name: str, point: Point) -> str:
         if name in self._program.inputs:
@@ -102,9 +100,10 @@ class PointCode:
             if axis in self._interior:
                 continue
             index = self._index(place, axis)
-            conditions += [f"({index} >= {low})"] * (low > 0) + [f"({index} < {self._shape[axis]} - {high})"] * (
-                high > 0
-            )
+            if low > 0:
+                conditions.append(f"({index} >= {low})")
+            if high > 0:
+                conditions.append(f"({index} < {self._shape[axis]} - {high})")
         return " & ".join(conditions)
 
 

@@ -7,16 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from sdfgjit.ops.definition import require
 from sdfgjit.stencils.language import RESERVED, Access, Formula, Offsets, parse
 
 # For each axis, a number of points at its start and at its end.
 Border = tuple[tuple[int, int], ...]
 _CONDITIONS = ("copy", "periodic", "shrink")
-
-
-def require(condition: Any, message: str) -> None:
-    if not condition:
-        raise ValueError(message)
 
 
 def _combined(pick: Callable[[Iterable[int]], int], borders: Iterable[Border]) -> Border:
@@ -64,6 +60,10 @@ class Program:
         kept = (self.no_border if name in self.fill else self.skipped[name] for name in self.outputs)
         self.untouched = _combined(min, kept)
 
+    def has_old_border(self, name: str) -> bool:
+        """Whether an output keeps its former values at some points, because they are skipped and not filled."""
+        return self.skipped[name] != self.no_border and name not in self.fill
+
     def offsets(self, access: Access) -> Offsets:
         """Along every axis of the domain."""
         given = dict(zip(self.axes[access.name], access.offsets, strict=True)) if access.offsets else {}
@@ -73,9 +73,7 @@ class Program:
         # Without elements, since made-up ones could give a negative power of an integer.
         values = {name: np.empty(0, dtype) for name, dtype in zip(self.inputs, inputs, strict=True)}
         for name, formula in self.formulas.items():
-            read = {
-                each: np.asarray(values[each.name]) if each.offsets else values[each.name] for each in formula.accesses
-            }
+            read = {x: np.asarray(values[x.name]) if x.offsets else values[x.name] for x in formula.accesses}
             values[name] = evaluated(formula, read)
         return {name: np.asarray(value).dtype for name, value in values.items()}
 
@@ -95,10 +93,9 @@ class Program:
                 is_even = len(offsets or ()) == self.fields.get(read, 0) or not (offsets or read in self.inputs)
                 require(is_even, f"`{read}` needs the same number of offsets wherever it is read")
             known.add(name)
+        read_names = {access.name for access in self.accesses}
         for name in names:
-            is_used = name in self.formulas or any(
-                name == access.name for access in self.accesses if name in self.inputs
-            )
+            is_used = name in (read_names if name in self.inputs else self.formulas)
             require(is_used, f"the stencil never {'reads' if name in self.inputs else 'assigns'} `{name}`")
 
     def _place(self, given: Mapping[str, Any]) -> None:
@@ -112,7 +109,7 @@ class Program:
         self.ndim = len(spanned)
         require(spanned and max(spanned) < self.ndim, "a stencil needs an axis, and an input along each of its axes")
         for name, count in self.fields.items():
-            remedy = "; say in `axes` which it has" * (name in self.inputs)
+            remedy = "; say in `axes` which it has" if name in self.inputs else ""
             require(name in given or count == self.ndim, f"`{name}` has {count} of the {self.ndim} axes{remedy}")
 
     def _skipped_by(self, access: Access) -> Border:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sdfgjit.stencils.drafts import Draft, operands_of, stencil_of
+from sdfgjit.stencils.drafts import Draft, stencil_of
 from sdfgjit.stencils.language import Access
 from sdfgjit.transformations import Alloc, Extension, Loop, Map, Match, Refused, Tasklet, Transformation
 
@@ -18,7 +18,7 @@ class StencilMapAbsorption(Transformation):
         *setup, node = scope.body or [None]
         if not isinstance(node, Extension):
             raise Refused("its body does not end in a Stencil that is passed its outputs")
-        program, operands = stencil_of(node)._program, operands_of(node)
+        program, operands = stencil_of(node)._program, node.named_operands
         own = frozenset(each.container for each in setup if isinstance(each, Alloc))
         for each in setup:  # What remains of fused stencils, and numbers that are put into arrays, can move out.
             is_setup = isinstance(each, (Alloc, Tasklet)) and each.writes <= own - node.writes
@@ -35,7 +35,7 @@ class StencilMapAbsorption(Transformation):
         new = _new_axis(node.outputs[0], scope.symbol)
         draft, names, places = Draft(), {}, dict.fromkeys(program.formulas, new)
         for name in program.inputs:
-            memlet, axes = operands[name], tuple(axis + (axis >= new) for axis in program.axes[name])
+            memlet, axes = operands[name], tuple(axis if axis < new else axis + 1 for axis in program.axes[name])
             if name in moving:
                 axes = tuple(sorted((*axes, new)))
                 places[name] = axes.index(new)
@@ -44,9 +44,8 @@ class StencilMapAbsorption(Transformation):
 
         def offsets(access: Access) -> tuple[int, ...] | None:
             old, place = access.offsets or (), places.get(access.name)
-            return (
-                old if place is None or not (old or access.name in program.inputs) else (*old[:place], 0, *old[place:])
-            )
+            is_unchanged = place is None or not (old or access.name in program.inputs)
+            return old if is_unchanged else (*old[:place], 0, *old[place:])
 
         draft.add_code(node, names, offsets)
         draft.outputs = {name: match.stacked(memlet, scope, new) for name, memlet in draft.outputs.items()}

@@ -112,9 +112,10 @@ def assert_expected(bench):
         np.testing.assert_array_equal(got, want, err_msg=str(node))
 
 
-@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("dtype", BLAS_TYPES)
-@pytest.mark.parametrize("kind", SHAPES)
+@pytest.mark.parametrize(
+    ("kind", "way"), [case for case in itertools.product(SHAPES, WAYS) if case != (Dot, "routine")]
+)
 def test_products_in_every_layout(kind, dtype, way):
     bench = Bench(dtype)
     scales = [(1, False), (2 - 1j if bench.dtype.kind == "c" else -2, True), (3, False), (1, True)]

@@ -18,7 +18,7 @@ from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Bind, Counted, Failure, Loop, Node, Outcome, Return, While
+from sdfgjit.ir.nodes import Counted, Failure, Loop, Node, Outcome, Return, While
 from sdfgjit.ir.sdfg import SDFG
 
 # A signal's handler has raised. It is the first failure of every program.
@@ -53,9 +53,8 @@ class Unit:
         self.dependences = Dependences(self.sdfg)
         self.aliases = self.dependences.aliases
         loops = (node for node in walk(self.sdfg.body) if isinstance(node, (Loop, While)))
-        binds = (node for loop in loops for node in loop.body if isinstance(node, Bind))
         # The arrays that a loop hands on to its next trip.
-        self.carried = {bind.source.container for bind in binds if not bind.data.shape}
+        self.carried = {bind.source.container for loop in loops for bind in loop.handovers}
         bits = self.machine.vector_bits
         self.attributes = f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
         self._root = self.module.metadata("distinct !{!self}")

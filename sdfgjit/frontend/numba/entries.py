@@ -1,13 +1,13 @@
-"""The plain function that stands for one of Numba's, and picks what to call by the types of its arguments."""
+"""What the entry of a function with Numba's meaning is made of: forwarding functions, and its arguments' types."""
 
 from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -15,29 +15,23 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.typeof import typeof, typeof_impl
 from numba.np.numpy_support import from_dtype
 
-from sdfgjit.frontend.boundary.sources import Fixed
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.numba.forms import Type
 from sdfgjit.frontend.numpy.conversion import contiguity
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import traceable_code
 from sdfgjit.frontend.syntax.source import Definition
 
-if TYPE_CHECKING:
-    from sdfgjit.frontend.numba.functions import NumbaFunction
-
-
 _MOST_SECONDS_WAITED = 10
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
-class _NoType(Exception):
+class NoType(Exception):
     """Numba has no type for the value."""
 
 
-class _TypeUnknown(Exception):
+class TypeUnknown(Exception):
     """Only the value that arrives at run time can tell its type."""
 
 
@@ -71,30 +65,6 @@ def forwarding(original: FunctionType, body: str, is_variadic: bool = False, /, 
     return made
 
 
-def entry_of(function: NumbaFunction, is_variadic: bool) -> FunctionType:
-    body = "_sdfgjit_choose(_sdfgjit_function, {0})({0})"
-    return forwarding(function.py_func, body, is_variadic, _sdfgjit_choose=_choose, _sdfgjit_function=function)
-
-
-def _choose(function: NumbaFunction, /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
-    """What a call with these arguments runs. Outside a trace, Numba's own code is both faster and surer."""
-    return function.run
-
-
-@replaces(_choose)
-def _choose_by_types(b: Builder, owner: v.Foreign, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
-    function: NumbaFunction = owner.value
-    try:
-        with numbas_lock():
-            chosen = function.choose([_type_of(b, x) for x in args], {k: _type_of(b, x) for k, x in kwargs.items()})
-    except _NoType:
-        chosen = function.without_types
-    except (_TypeUnknown, Busy):
-        chosen = function.run
-    # The tracer follows a function. It does not follow a bound method such as `run`, which becomes a callback.
-    return v.Foreign(chosen, Fixed(chosen), f"{function.py_func.__name__}@{id(chosen):x}")
-
-
 @contextmanager
 def numbas_lock() -> Iterator[None]:
     """The thread that has Numba's lock may be typing one of our functions, and so be waiting for this trace to end."""
@@ -107,25 +77,26 @@ def numbas_lock() -> Iterator[None]:
         lock.release()
 
 
-def _type_of(b: Builder, value: v.Value) -> Type:
+def type_of(b: Builder, value: v.Value) -> Type:
     if isinstance(value, v.ArrayValue):
         return types.Array(from_dtype(value.dtype), value.ndim, _layout(b, value), readonly=not value.writeable)
-    if isinstance(value := v.plain(value), v.Number):
+    value = v.plain(value)
+    if isinstance(value, v.Number):
         return from_dtype(v.dtype_of(value))
     if isinstance(value, tuple):
-        return types.BaseTuple.from_types([_type_of(b, member) for member in value], type(value))
+        return types.BaseTuple.from_types([type_of(b, member) for member in value], type(value))
     if isinstance(value, list):
-        members = {_type_of(b, member) for member in value}
+        members = {type_of(b, member) for member in value}
         if len(members) != 1:
-            raise _NoType
+            raise NoType
         return types.List(members.pop(), reflected=True)
     if isinstance(value, v.Foreign):
         _type_of_known(value.value)
-        raise _TypeUnknown  # A later call may pass another object of its class.
+        raise TypeUnknown  # A later call may pass another object of its class.
     if isinstance(value, (v.Choice, slice)) or (isinstance(value, v.Opaque) and _may_have_type(value.kind)):
-        raise _TypeUnknown
+        raise TypeUnknown
     if isinstance(value, dict) or not v.is_known(value):
-        raise _NoType
+        raise NoType
     return _type_of_known(value)
 
 
@@ -133,7 +104,7 @@ def _type_of_known(value: Any) -> Type:
     try:
         return typeof(value)
     except Exception:  # It is a ValueError, or one of Numba's errors.
-        raise _NoType from None
+        raise NoType from None
 
 
 def _may_have_type(kind: type | None) -> bool:

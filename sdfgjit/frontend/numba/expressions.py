@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import ast
-import builtins
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from types import FunctionType, ModuleType
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from numba import typeof, types
+from numba import types
 
 from sdfgjit.frontend.introspection.classes import MISSING
 from sdfgjit.frontend.numba import library, operations
-from sdfgjit.frontend.numba.arithmetic import Arithmetic, Term
 from sdfgjit.frontend.numba.forms import (
     Type,
     Untranslatable,
@@ -26,67 +21,28 @@ from sdfgjit.frontend.numba.forms import (
     is_integer,
     is_number,
 )
-from sdfgjit.frontend.numba.frozen import Scope
-from sdfgjit.frontend.numba.inference import Typing
+from sdfgjit.frontend.numba.writer import Context, Term, Writer
 from sdfgjit.frontend.python.operators import OPERATORS
 from sdfgjit.frontend.syntax import trees
-from sdfgjit.frontend.syntax.liveness import analyze
 
 _ARRAY_ATTRIBUTES = {"T", "dtype", "imag", "itemsize", "nbytes", "ndim", "real", "shape", "size"}
 
 
-@dataclass(frozen=True)
-class Context:
-    """What the translation of one function depends on."""
+class Expressions(Writer):
+    """Translates each kind of expression."""
 
-    definition: ast.FunctionDef
-    scope: Scope
-    typing: Typing
-    declared: Mapping[str, Type]  # Numba's `locals`.
-    raises: bool  # Whether dividing a number by zero does.
-    is_exact: bool  # Whether it has no `fastmath`.
-    is_parallel: bool
-    regroups_prange: bool
-    # Gives the translation and the result's type for a callee and its arguments' types, or None for a library's.
-    helper: Callable[[Any, Sequence[Type], Mapping[str, Type]], tuple[FunctionType, Type] | None]
-
-
-class Expressions(Arithmetic):
     def __init__(self, context: Context) -> None:
-        super().__init__(context.is_exact)
-        self.context, self.raises = context, context.raises
-        self._locals = analyze(context.definition).local
+        super().__init__(context)
         # For each variable, the types that it is read with, and the forms that it ever has.
         self.read_as: defaultdict[str, list[Type]] = defaultdict(list)
         self._forms: defaultdict[str, set[object]] = defaultdict(set)
         for node, kind in context.typing.types.items():
             named = node.target if isinstance(node, ast.AugAssign) else node
-            if (name := getattr(named, "id", getattr(named, "arg", None))) in self._locals:
+            name = getattr(named, "id", getattr(named, "arg", ""))
+            if name in self._locals:
                 self._forms[name].add(form_of(kind))
                 if isinstance(node, ast.AugAssign) or isinstance(getattr(node, "ctx", None), ast.Load):
                     self.read_as[name].append(kind)
-
-    def type_of(self, node: ast.AST) -> Type:
-        if isinstance(node, ast.Constant):
-            return types.maybe_literal(node.value) or typeof(node.value)
-        if isinstance(node, ast.Slice):
-            return types.slice3_type
-        if node not in self.context.typing.types:
-            raise Untranslatable("an expression without a type")
-        return self.context.typing.types[node]
-
-    def is_pruned(self, node: ast.AST) -> bool:
-        """Whether Numba has dropped the code, because a test before it is decided by constants or types."""
-        has_operands = any(isinstance(part, ast.Name) for part in ast.walk(node))
-        return has_operands and not any(part in self.context.typing.types for part in ast.walk(node))
-
-    def static(self, node: ast.expr) -> Any:
-        """The frozen value of a global or of a module's attribute, or else `MISSING`."""
-        if isinstance(node, ast.Name) and node.id not in self._locals:
-            return self.context.scope.get(node.id, getattr(builtins, node.id, MISSING))
-        if isinstance(node, ast.Attribute) and isinstance(module := self.static(node.value), ModuleType):
-            return getattr(module, node.attr, MISSING)
-        return MISSING
 
     def term(self, node: ast.expr) -> Term:
         if isinstance(self.static(node), type) and not isinstance(self.type_of(node), types.NumberClass):
@@ -160,7 +116,8 @@ class Expressions(Arithmetic):
                 return Term(self._attribute(node), kind)
             case ast.IfExp():
                 # A pruned arm is never taken, so any value will do for it.
-                body, orelse = (ast.Constant(None) if self.is_pruned(x) else self._arm(x, kind) for x in _arms(node))
+                arms = node.body, node.orelse
+                body, orelse = (ast.Constant(None) if self.is_pruned(x) else self._arm(x, kind) for x in arms)
                 return Term(ast.IfExp(self.test(node.test), body, orelse), kind)
             case ast.BoolOp():
                 return Term(trees.changed(node, values=[self._arm(each, kind) for each in node.values]), kind)
@@ -239,10 +196,6 @@ class Expressions(Arithmetic):
         call = self.call(helper[0], *arguments)
         call.keywords = [ast.keyword(name, each.code) for name, each in keywords.items()]
         return Term(call, kind)
-
-
-def _arms(node: ast.IfExp) -> tuple[ast.expr, ast.expr]:
-    return node.body, node.orelse
 
 
 def _is_text_or_shape(kind: Type) -> bool:

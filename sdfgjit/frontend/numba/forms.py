@@ -10,14 +10,9 @@ from sdfgjit.frontend.numba.operations import Form
 
 Type = Any
 # What Numba and its overloads raise for code that they do not support. A signal handler's timeout is not among them.
-REJECTIONS: tuple[type[Exception], ...] = (
-    errors.NumbaError,
-    errors.UnsupportedBytecodeError,
-    ArithmeticError,
-    AssertionError,
-    AttributeError,
-)
-REJECTIONS += (ImportError, LookupError, NameError, RuntimeError, TypeError, ValueError)
+REJECTIONS: tuple[type[Exception], ...] = (errors.NumbaError, errors.UnsupportedBytecodeError)
+REJECTIONS += (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError)
+REJECTIONS += (NameError, RuntimeError, TypeError, ValueError)
 _NUMBERS = {dtype.name for dtype in v.DTYPES}
 
 
@@ -49,7 +44,8 @@ def element(kind: Type) -> Type:
 
 def dtype_name(kind: Type) -> str:
     """The dtype of a number or an array."""
-    if (name := str(bare(element(kind)))) not in _NUMBERS:
+    name = str(bare(element(kind)))
+    if name not in _NUMBERS:
         raise Untranslatable(f"{kind} in place of a number")
     return name
 

@@ -71,9 +71,8 @@ def substituted(scope: Scope, substitute: Callable[[Any], Any]) -> Scope:
     """The scope with a substitute for each value, those in modules included."""
 
     def replaced(value: Any) -> Any:
-        return (
-            _copy(value, substituted(_used(value), substitute)) if type(value) is _FrozenModule else substitute(value)
-        )
+        is_module = type(value) is _FrozenModule
+        return _copy(value, substituted(_used(value), substitute)) if is_module else substitute(value)
 
     return {name: replaced(value) for name, value in scope.items()}
 

@@ -18,13 +18,16 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.boundary.sources import Fixed
 from sdfgjit.frontend.boundary.stand_ins import permits_fastmath
+from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.numba import entries, frozen, inference, operations, statements
-from sdfgjit.frontend.numba.arithmetic import signature_of
-from sdfgjit.frontend.numba.expressions import Context
 from sdfgjit.frontend.numba.forms import Type, Untranslatable, form_of
 from sdfgjit.frontend.numba.frozen import Scope
+from sdfgjit.frontend.numba.writer import Context, signature_of
 from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.markers import Jitted, prange
 
@@ -55,7 +58,9 @@ class NumbaFunction:
     ) -> None:
         self.py_func, self.options, self.declared, self.signatures = py_func, options, declared, signatures
         # A signature may reject a default that a call has left out, so the entry must not fill it in.
-        self.entry = entries.entry_of(self, is_variadic=bool(signatures and py_func.__defaults__))
+        is_variadic = bool(signatures and py_func.__defaults__)
+        body = "_sdfgjit_choose(_sdfgjit_function, {0})({0})"
+        self.entry = entries.forwarding(py_func, body, is_variadic, _sdfgjit_choose=_choose, _sdfgjit_function=self)
         self._translations: dict[Signature, Translation | None] = {}
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -162,6 +167,26 @@ class NumbaFunction:
     @cached_property
     def _numba_type_(self) -> Type:
         return _HelperType(self)
+
+
+def _choose(function: NumbaFunction, /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+    """What a call with these arguments runs. Outside a trace, Numba's own code is both faster and surer."""
+    return function.run
+
+
+@replaces(_choose)
+def _choose_by_types(b: Builder, owner: v.Foreign, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    function: NumbaFunction = owner.value
+    try:
+        with entries.numbas_lock():
+            positional = [entries.type_of(b, each) for each in args]
+            chosen = function.choose(positional, {name: entries.type_of(b, each) for name, each in kwargs.items()})
+    except entries.NoType:
+        chosen = function.without_types
+    except (entries.TypeUnknown, entries.Busy):
+        chosen = function.run
+    # The tracer follows a function. It does not follow a bound method such as `run`, which becomes a callback.
+    return v.Foreign(chosen, Fixed(chosen), f"{function.py_func.__name__}@{id(chosen):x}")
 
 
 class Helper(NumbaFunction):

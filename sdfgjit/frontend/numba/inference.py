@@ -146,7 +146,8 @@ class _Probes:
         return trees.located(trees.changed(node, body=[*entry, *self._block(node.body)]), node)
 
     def _probe(self, original: ast.AST, value: ast.expr) -> ast.expr:
-        self.nodes[name := f"{_PROBE}{len(self.nodes)}"] = original
+        name = f"{_PROBE}{len(self.nodes)}"
+        self.nodes[name] = original
         return ast.NamedExpr(ast.Name(name, ast.Store()), value)
 
     def _block(self, block: list[ast.stmt]) -> list[ast.stmt]:
@@ -155,17 +156,11 @@ class _Probes:
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         match node:
             case ast.Assign():
-                probed = trees.changed(
-                    node, value=self._value(node.value), targets=list(map(self._parts, node.targets))
-                )
-                return [probed, *self._bound(*node.targets)]
+                value, targets = self._value(node.value), list(map(self._parts, node.targets))
+                return [trees.changed(node, value=value, targets=targets), *self._bound(*node.targets)]
             case ast.AugAssign():
-                before = self._probe(node, trees.changed(self._parts(node.target), ctx=ast.Load()))
-                return [
-                    ast.Expr(before),
-                    trees.changed(node, value=self._value(node.value)),
-                    *self._bound(node.target),
-                ]
+                before = ast.Expr(self._probe(node, trees.changed(self._parts(node.target), ctx=ast.Load())))
+                return [before, trees.changed(node, value=self._value(node.value)), *self._bound(node.target)]
             case ast.For():
                 body = [*self._bound(node.target), *self._block(node.body)]
                 return [trees.changed(node, iter=self._value(node.iter), body=body, orelse=self._block(node.orelse))]

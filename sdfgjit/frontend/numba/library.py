@@ -6,14 +6,14 @@ import ast
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numba import types
 
+from sdfgjit.frontend.core.values import DTYPES
 from sdfgjit.frontend.introspection.classes import MISSING, is_named_tuple
 from sdfgjit.frontend.numba import operations
-from sdfgjit.frontend.numba.arithmetic import Term, signature_of
 from sdfgjit.frontend.numba.forms import (
     Type,
     Untranslatable,
@@ -24,24 +24,27 @@ from sdfgjit.frontend.numba.forms import (
     is_integer,
     is_number,
 )
+from sdfgjit.frontend.numba.writer import Term, Writer, signature_of
 from sdfgjit.frontend.python.operators import OPERATORS
 from sdfgjit.frontend.syntax import trees
-
-if TYPE_CHECKING:
-    from sdfgjit.frontend.numba.expressions import Expressions
 
 
 @dataclass(frozen=True)
 class _Call:
     """A call with its arguments by name, and the type of its result."""
 
-    writer: Expressions
+    writer: Writer
     function: Any
     nodes: dict[str, ast.expr]
     result: Type
 
     def terms(self) -> list[Term]:
         return [self.writer.term(node) for name, node in self.nodes.items() if name != "dtype"]
+
+    def array(self) -> Term:
+        (term,) = self.terms()
+        _require(is_array(term.type))
+        return term
 
     def numbers(self) -> list[Term]:
         terms = self.terms()
@@ -66,7 +69,7 @@ _RULES: dict[Any, tuple[list[str], _Rule]] = {}
 _METHODS = set("all any argmax argmin copy cumprod cumsum dot max mean min nonzero prod ravel sum".split())
 
 
-def translate(writer: Expressions, node: ast.Call, function: Any, result: Type) -> Term | None:
+def translate(writer: Writer, node: ast.Call, function: Any, result: Type) -> Term | None:
     """The call, or None if it is not a library's. `function` is `MISSING` for a method."""
     arguments = node.args
     rule: _Rule
@@ -114,7 +117,7 @@ def _named_tuple(call: _Call) -> Term:
 # Numbers
 
 
-@_rule("x", int, float, bool, *(np.dtype(name).type for name in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()))
+@_rule("x", int, float, bool, *(dtype.type for dtype in DTYPES))
 def _conversion(call: _Call) -> Term:
     terms = call.numbers()
     _require(len(terms) == 1)
@@ -214,24 +217,21 @@ def _view(call: _Call) -> Term:
 @_rule("a", np.ravel)
 def _ravel(call: _Call) -> Term:
     """Numba gives a view only if the type says that the array is contiguous."""
-    (term,) = call.terms()
-    _require(is_array(term.type))
+    term = call.array()
     return _method(call, "ravel" if bare(term.type).layout == "C" else "flatten", [term])
 
 
 @_rule("a", np.copy)
 @_rule("a dtype", np.ndarray.astype)
 def _copy(call: _Call) -> Term:
-    (term,) = call.terms()
-    _require(is_array(term.type))
-    return Term(_new(call, np.array, call.writer.cast(term, call.result)), call.result)
+    return _new(call, np.array, call.writer.cast(call.array(), call.result))
 
 
-def _new(call: _Call, function: Any, *arguments: Term) -> ast.Call:
+def _new(call: _Call, function: Any, *arguments: Term) -> Term:
     made = call.writer.call(function, *arguments)
     order = ast.Constant("F" if call.result.layout == "F" else "C")
     made.keywords = [ast.keyword("dtype", call.dtype), ast.keyword("order", order)]
-    return made
+    return Term(made, call.result)
 
 
 @_rule("shape dtype", np.empty, np.zeros, np.ones)
@@ -241,7 +241,7 @@ def _new(call: _Call, function: Any, *arguments: Term) -> ast.Call:
 def _filled(call: _Call) -> Term:
     first, *fill = call.terms()
     _require(is_array(first.type) == ("a" in call.nodes))
-    return Term(_new(call, call.function, first, *(call.writer.cast(x, call.result) for x in fill)), call.result)
+    return _new(call, call.function, first, *(call.writer.cast(x, call.result) for x in fill))
 
 
 @_rule("a value", np.ndarray.fill)
@@ -254,8 +254,7 @@ def _fill(call: _Call) -> Term:
 def _part_of_matrix(call: _Call) -> Term:
     terms = call.terms()
     _require(is_array(terms[0].type) and (call.function is np.diag or bare(terms[0].type).ndim == 2))
-    made = call.made(*terms)  # NumPy's diagonal is a view.
-    return Term(_new(call, np.array, made), call.result)
+    return _new(call, np.array, call.made(*terms))  # NumPy's diagonal is a view.
 
 
 @_rule("N M k dtype", np.eye)
@@ -292,9 +291,7 @@ def _array(call: _Call) -> Term:
 
 @_rule("a", np.asarray)
 def _asarray(call: _Call) -> Term:
-    (term,) = call.terms()
-    _require(is_array(term.type))
-    return term
+    return call.array()
 
 
 @_rule("condition x y", np.where)

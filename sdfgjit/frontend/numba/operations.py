@@ -20,7 +20,7 @@ from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import conversion, ufuncs
 from sdfgjit.frontend.numpy.reducing.reductions import reduce_elements, reduced_axes
 from sdfgjit.frontend.python.operators import OPERATORS, operate
-from sdfgjit.frontend.wide.words import INT64_RANGE
+from sdfgjit.frontend.wide.words import INT64_RANGE, is_within
 from sdfgjit.ir.expr import INT64, at_most, constant, index_of
 from sdfgjit.ir.index import Index, as_index
 from sdfgjit.ir.operations import COMPARISONS
@@ -52,7 +52,8 @@ def _cast(b: Builder, value: Value, name: str) -> Value:
         return value if value.dtype == dtype else arrays.converted(b, value, dtype)
     if value is None:
         b.fail(TypeError, f"expected {name}, got None")
-    if not isinstance(value := v.plain(value), v.Number):
+    value = v.plain(value)
+    if not isinstance(value, v.Number):
         return cast(value, name)
     # As one of NumPy's, an integer is rounded only once on its way to float32.
     return v.number(dtype.type, v.expr_of(v.Number(value.expr.dtype.type, value.expr), dtype))
@@ -68,7 +69,7 @@ def _convert(b: Builder, value: Value, form: Form) -> Value:
     return _each_number(value, form, lambda number, name: _as_python(_cast(b, number, name)))
 
 
-def _each_number(value: Value, form: Form, change: Callable[[Value, str], Value]) -> Value:
+def _each_number(value: Any, form: Form, change: Callable[[Value, str], Value]) -> Value:
     if value is None or form is None:
         return value
     if isinstance(form, tuple):
@@ -145,8 +146,7 @@ def _is_as_in_python(b: Builder, name: str, indices: list[Index | None]) -> bool
         name, indices = "multiply", [indices[0], as_index(2**last.offset)]
     if name not in _POLYNOMIAL:
         return False
-    low, high = b.facts.interval(_OPERATORS[name].python(*indices))
-    return INT64_RANGE[0] <= low and high <= INT64_RANGE[1]
+    return is_within(b.facts.interval(_OPERATORS[name].python(*indices)), INT64_RANGE)
 
 
 def apply_exactly(name: str, dtype: str, *operands: Any) -> Any:

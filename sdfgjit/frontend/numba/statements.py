@@ -10,8 +10,7 @@ from numba import types
 from numba.core.registry import cpu_target
 
 from sdfgjit.frontend.numba import operations
-from sdfgjit.frontend.numba.arithmetic import Term, loop_of
-from sdfgjit.frontend.numba.expressions import Context, Expressions
+from sdfgjit.frontend.numba.expressions import Expressions
 from sdfgjit.frontend.numba.forms import (
     Type,
     Untranslatable,
@@ -23,6 +22,7 @@ from sdfgjit.frontend.numba.forms import (
     is_number,
 )
 from sdfgjit.frontend.numba.frozen import Scope
+from sdfgjit.frontend.numba.writer import Context, Term, loop_of
 from sdfgjit.frontend.python.operators import OPERATORS
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import analyze
@@ -85,9 +85,8 @@ class _Statements(Expressions):
 
     def _exception(self, node: ast.expr) -> ast.expr:
         call = node if isinstance(node, ast.Call) else trees.call(node)
-        parts = [
-            each.value if isinstance(each, ast.Constant) else self.static(each) for each in (call.func, *call.args)
-        ]
+        given = call.func, *call.args
+        parts = [each.value if isinstance(each, ast.Constant) else self.static(each) for each in given]
         if call.keywords or not all(isinstance(each, (type, str, int, float)) for each in parts):
             raise Untranslatable("an exception that is made at run time")
         return self.call(*parts)

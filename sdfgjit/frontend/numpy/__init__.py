@@ -1,38 +1,19 @@
-"""Replacements for NumPy's functions, one family a file. Importing the package registers them."""
+"""The lowerings of NumPy's functions, one family a file. Importing the package imports every file in it.
 
-from sdfgjit.frontend.numpy import (
-    assembling,  # noqa: F401
-    choosing,  # noqa: F401
-    conversion,  # noqa: F401
-    creation,  # noqa: F401
-    grids,  # noqa: F401
-    histograms,  # noqa: F401
-    indexing,  # noqa: F401
-    library_calls,  # noqa: F401
-    padding,  # noqa: F401
-    paired_ufuncs,  # noqa: F401
-    searching,  # noqa: F401
-    shapes,  # noqa: F401
-    ufuncs,  # noqa: F401
-)
-from sdfgjit.frontend.numpy.algebra import (
-    contractions,  # noqa: F401
-    convolutions,  # noqa: F401
-    linalg,  # noqa: F401
-    products,  # noqa: F401
-)
-from sdfgjit.frontend.numpy.reducing import (
-    extremes,  # noqa: F401
-    reductions,  # noqa: F401
-)
-from sdfgjit.frontend.numpy.traced import (
-    composites,  # noqa: F401
-    differences,  # noqa: F401
-    matrices,  # noqa: F401
-    nan_statistics,  # noqa: F401
-    norms,  # noqa: F401
-    picking,  # noqa: F401
-    rearranging,  # noqa: F401
-    sampling,  # noqa: F401
-    statistics,  # noqa: F401
-)
+To find a function, search for its name: each is registered by `replaces(np.f)` or `traces(np.f)`. To add one, prefer
+NumPy code under `traced/`; docs/extending.md has the steps.
+
+    ufuncs, paired_ufuncs   element-wise functions, and `out`     conversion   asarray, astype; helpers for all
+    creation, grids         zeros, arange, meshgrid               shapes       views, reshape
+    slicing, indexing       subscripts, take, where               choosing     select, choose, put
+    assembling, padding     concatenate, roll, tile, pad          searching    searchsorted, interp
+    histograms              bincount, histogram                   index_objects  r_, mgrid
+    reducing/               sums, extremes, scans                 algebra/     products, einsum, linalg
+    library_calls           library nodes, native functions       traced/      functions written as NumPy code
+"""
+
+from importlib import import_module
+from pkgutil import walk_packages
+
+for _module in walk_packages(__path__, f"{__name__}."):
+    import_module(_module.name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain, product
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,19 @@ from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.scalars import is_integer, to_axis, to_flag, to_index, to_numpy_dtype, to_shape
 from sdfgjit.frontend.core.values import ArrayValue, Value
-from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d, atleast_2d, atleast_3d, listed, with_leading_axes
-from sdfgjit.frontend.numpy.shapes import diagonal, expand_dims, ravel, reshape, transpose
-from sdfgjit.frontend.numpy.slicing import larger
+from sdfgjit.frontend.numpy.conversion import (
+    as_array,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    copied,
+    listed,
+    one_or_several,
+    spread,
+    stored_array,
+    with_leading_axes,
+)
+from sdfgjit.frontend.numpy.shapes import along_axis, diagonal, diagonal_start, expand_dims, ravel, reshape, transpose
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import INT64, Read, all_of, at_most, cast, compare, constant, equal, index_value, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index
@@ -101,7 +112,7 @@ def append(b: Builder, arr: Value, values: Value, axis: Value = None) -> ArrayVa
 @replaces(np.hstack)
 def hstack(b: Builder, tup: Value, *, dtype: Value = None) -> ArrayValue:
     parts = [atleast_1d(b, part) for part in _parts(b, tup)]
-    return concatenate(b, parts, int(parts[0].ndim > 1), dtype=dtype)
+    return concatenate(b, parts, 1 if parts[0].ndim > 1 else 0, dtype=dtype)
 
 
 @replaces(np.vstack)
@@ -131,7 +142,7 @@ def stack(b: Builder, arrays: Value, axis: Value = 0, *, dtype: Value = None) ->
 
 
 @replaces(np.block)
-def block_matrix(b: Builder, arrays: Value) -> ArrayValue:
+def block_matrix(b: Builder, arrays: Any) -> ArrayValue:
     is_nested = isinstance(arrays, list) and any(isinstance(row, list) for row in arrays)
     rows = arrays if is_nested else [arrays]
     if not all(isinstance(row, list) and not any(isinstance(each, (tuple, list)) for each in row) for row in rows):
@@ -141,7 +152,10 @@ def block_matrix(b: Builder, arrays: Value) -> ArrayValue:
     # NumPy picks one of two methods by size, and only for these do they give the same result.
     if any(part.copy_order != tuple(range(part.ndim)) for part in parts):
         raise UnsupportedError("np.block of arrays that are not in C's order", "use np.concatenate")
-    ndim, dtype = max(1 + is_nested, *(part.ndim for part in parts)), np.result_type(*(part.dtype for part in parts))
+    ndim, dtype = (
+        max(2 if is_nested else 1, *(part.ndim for part in parts)),
+        np.result_type(*(part.dtype for part in parts)),
+    )
     if np.result_type(*(np.result_type(*(part.dtype for part in row)) for row in grid)) != dtype:
         raise UnsupportedError("np.block of these dtypes", "convert them to one dtype")
     joined = [concatenate(b, [with_leading_axes(b, part, ndim) for part in row], -1, dtype=dtype) for row in grid]
@@ -150,11 +164,10 @@ def block_matrix(b: Builder, arrays: Value) -> ArrayValue:
 
 @replaces(np.roll)
 def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Value:
-    source = arrays.stored(b, as_array(b, a))
+    source = stored_array(b, a)
     if axis is None and source.ndim != 1:
         return reshape(b, roll(b, ravel(b, source), shift, 0), tuple(map(v.integer, source.shape)))
-    given = listed(b, shift), 0 if axis is None else axis
-    shifts, along = (list(x) if isinstance(x, (tuple, list)) else [x] for x in given)
+    shifts, along = one_or_several(listed(b, shift)), one_or_several(0 if axis is None else axis)
     if not all(map(is_integer, shifts)):
         raise UnsupportedError("np.roll by anything but integers", "convert the shift with int()")
     with b.running_python():
@@ -177,8 +190,7 @@ def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Value:
 
 @replaces(np.repeat, "repeat")
 def repeat(b: Builder, a: Value, repeats: Value, axis: Value = None) -> ArrayValue:
-    source = ravel(b, a) if axis is None and as_array(b, a).ndim != 1 else atleast_1d(b, a)
-    along = 0 if axis is None else to_axis(b, axis, source.ndim)
+    source, along = along_axis(b, a, axis)
     if not is_integer(repeats):
         return _repeat_each(b, source, as_array(b, repeats), along)
     count = to_index(b, repeats)
@@ -196,8 +208,7 @@ def _repeat_each(b: Builder, source: ArrayValue, counts: ArrayValue, along: int)
     if counts.ndim != 1 or not np.can_cast(counts.dtype, INT64):
         raise UnsupportedError("np.repeat with these counts", "give a vector of integers")
     extent = source.shape[along]
-    arrays.check_broadcasts_to(b, counts.shape, [extent])
-    count, element = arrays.broadcast_reader(b, counts, [extent]), arrays.reader(b, source)
+    count, element = spread(b, counts, [extent]), arrays.reader(b, source)
     starts, total = b.allocate(INT64, [extent + 1], hint="starts"), Read(INT64, b.variable(index_value(0), "total"))
     arrays.store_element(b, starts, [ZERO], total)
     with b.nest([extent], kind=nodes.Loop) as (k,):
@@ -229,7 +240,7 @@ def tile(b: Builder, A: Value, reps: Value) -> ArrayValue:
         arrays.check_size(b, count, extent)
     is_copy = v.number(bool, all_of(*(equal(count, 1) for count in counts)))
     if source.copy_order != tuple(range(source.ndim)) and to_flag(b, is_copy, "whether np.tile repeats anything"):
-        return arrays.converted(b, source, source.dtype)
+        return copied(b, source)
     element = arrays.reader(b, source)
     out = b.allocate(source.dtype, [count * extent for count, extent in zip(counts, source.shape, strict=True)])
     with b.nest([extent for pair in zip(counts, source.shape, strict=True) for extent in pair]) as at:
@@ -245,9 +256,7 @@ def diag(b: Builder, a: Value, /, k: Value = 0) -> ArrayValue:
         return diagonal(b, source, k)
     if source.ndim != 1:
         b.fail(ValueError, "Input must be 1- or 2-d.")
-    element, shift = arrays.reader(b, source), to_index(b, k)
-    arrays.check_size(b, shift)
-    row, column = larger(b, -shift, ZERO), larger(b, shift, ZERO)
+    element, (row, column) = arrays.reader(b, source), diagonal_start(b, k)
     out = b.allocate(source.dtype, [source.shape[0] + row + column] * 2)
     arrays.fill(b, out, arrays.everywhere(constant(0, out.dtype)))
     arrays.fill(b, out.view([row + axes(1)[0], column + axes(1)[0]], source.shape), element)

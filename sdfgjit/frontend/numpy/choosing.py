@@ -12,14 +12,14 @@ from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.values import ArrayValue, Position, Value
 from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.numpy.conversion import as_array, contiguity
+from sdfgjit.frontend.numpy.conversion import as_array, contiguity, copied, has_shape
 from sdfgjit.frontend.numpy.indexing import as_positions, confined
 from sdfgjit.frontend.numpy.shapes import flatten, ravel
 from sdfgjit.frontend.numpy.slicing import checked_position
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import DType, dense_strides
-from sdfgjit.ir.expr import BOOL, INT64, Expr, all_of, at_most, compare, equal, select
-from sdfgjit.ir.index import ZERO, as_index
+from sdfgjit.ir.data import DType
+from sdfgjit.ir.expr import BOOL, INT64, Expr, all_of, at_most, compare, equal, index_value, select
+from sdfgjit.ir.index import as_index, flattened
 
 
 def _listed(b: Builder, values: Value) -> list[Value]:
@@ -31,11 +31,11 @@ def _listed(b: Builder, values: Value) -> list[Value]:
 def _in_rows(b: Builder, kernel: ufuncs.Kernel, operands: Sequence[Value], dtypes: Sequence[DType]) -> ArrayValue:
     """A C-ordered result in the last dtype. Python's numbers become arrays first, so they wrap around."""
     found = ufuncs.elementwise(b, kernel, [as_array(b, each) for each in operands], dtypes, dtypes[-1])
-    return arrays.converted(b, found, found.dtype, range(found.ndim))
+    return copied(b, found, range(found.ndim))
 
 
 @replaces(np.select)
-def select_first(b: Builder, condlist: Value, choicelist: Value, default: Value = 0) -> ArrayValue:
+def select_first(b: Builder, condlist: Value, choicelist: Value, default: Value = 0) -> Value:
     conditions, choices, otherwise = _listed(b, condlist), _listed(b, choicelist), ufuncs.operand(b, default)
     count, dtype = len(conditions), ufuncs.promoted(b, *choices, otherwise)
     if len(choices) != count:
@@ -66,8 +66,8 @@ def choose(b: Builder, a: Value, choices: Value, *, mode: Value = "raise") -> Va
             return all_of(compare("greater_equal", k, 0), compare("less", k, len(options)))
 
         shape = arrays.broadcast_shape(b, [as_array(b, each).shape for each in (index, *options)])
-        spread = arrays.deferred(b, INT64, shape, arrays.broadcast_reader(b, index, shape))
-        ufuncs.check_all(b, spread, is_valid, ValueError, "np.choose has no choice {}")
+        used = arrays.deferred(b, INT64, shape, arrays.broadcast_reader(b, index, shape))
+        ufuncs.check_all(b, used, is_valid, ValueError, "np.choose has no choice {}")
     else:
         index = confined(b, index, as_index(len(options)), mode)
 
@@ -103,22 +103,21 @@ def put(b: Builder, a: Value, ind: Value, v: Value, mode: Value = "raise") -> No
 
 @replaces(np.putmask)
 def putmask(b: Builder, a: Value, /, mask: Value, values: Value) -> None:
-    keep, source = as_array(b, mask), values
-    if not isinstance(a, ArrayValue) or keep.ndim != a.ndim or not all(map(b.facts.are_equal, keep.shape, a.shape)):
+    keep = as_array(b, mask)
+    if not isinstance(a, ArrayValue) or not has_shape(b, keep, a.shape):
         raise UnsupportedError("np.putmask with a mask of another shape", "use np.copyto with `where`")
     arrays.check_writeable(b, a)
-    if isinstance(source, ArrayValue) and not np.can_cast(source.dtype, a.dtype):
-        b.fail(TypeError, f"cannot safely cast {source.dtype} to {a.dtype}")
+    if isinstance(values, ArrayValue) and not np.can_cast(values.dtype, a.dtype):
+        b.fail(TypeError, f"cannot safely cast {values.dtype} to {a.dtype}")
     arrays.store_pending(b)
     source, is_kept = as_array(b, values, a.dtype), arrays.reader(b, arrays.converted(b, keep, BOOL))
-    if not source.shape or (source.ndim == a.ndim and all(map(b.facts.are_equal, source.shape, a.shape))):
+    if not source.shape or has_shape(b, source, a.shape):
         arrays.overwrite(b, a, arrays.broadcast_reader(b, source, a.shape), is_kept)
         return
-    line, steps = _copy_in_line(b, source, a.dtype), dense_strides(a.shape, range(a.ndim))
+    line = _copy_in_line(b, source, a.dtype)
 
     def repeated(at: Position) -> Expr:
-        flat = sum((own * step for own, step in zip(at, steps, strict=True)), ZERO)
-        return line.reader()([b.load_index(v.expr_of(v.integer(flat % line.size)), "position", EXTENT_RANGE)])
+        return line.reader()([b.load_index(index_value(flattened(at, a.shape) % line.size), "position", EXTENT_RANGE)])
 
     with b.when(at_most(1, line.size)):
         arrays.overwrite(b, a, repeated, is_kept)

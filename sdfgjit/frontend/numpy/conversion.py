@@ -4,13 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.arrays import converted, deferred, fill, reader, store_element, stored
+from sdfgjit.frontend.core.arrays import (
+    broadcast_reader,
+    check_broadcasts_to,
+    converted,
+    deferred,
+    fill,
+    reader,
+    store_element,
+    stored,
+)
 from sdfgjit.frontend.core.branching import is_numeric
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import attribute, replaces
@@ -23,12 +32,16 @@ from sdfgjit.frontend.core.scalars import (
     to_index,
     to_numpy_dtype,
 )
-from sdfgjit.frontend.core.values import ArrayValue, Value, alternatives
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.ir.data import DType, dense_strides
 from sdfgjit.ir.expr import INT64, Expr, all_of, any_of, at_most, cast, equal, index_value, operation
-from sdfgjit.ir.index import ONE, Index, as_index
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index
 from sdfgjit.ir.memlet import axes
+
+T = TypeVar("T")
+# The result of a function whose operands decide whether it is an array or a scalar. Its caller often knows which.
+ArrayOrScalar = Any
 
 _MOST_AXES = 64
 
@@ -50,8 +63,44 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue
             store_element(b, out, list(map(as_index, place)), to_dtype(b, leaf, dtype, checked=True))
             continue
         rest = out.shape[len(place) :]
-        fill(b, out.view([*map(as_index, place), *axes(len(rest))], rest), reader(b, leaf))
+        fill(b, out.view([*map(as_index, place), *axes(len(rest))], rest), reader(b, as_array(b, leaf)))
     return out
+
+
+def stored_array(b: Builder, value: Value) -> ArrayValue:
+    """The value as an array in memory, which a view or a second reader needs."""
+    return stored(b, as_array(b, value))
+
+
+def copied(b: Builder, array: ArrayValue, order: Sequence[int] | None = None) -> ArrayValue:
+    """A deferred copy, by default in the same axis order."""
+    return converted(b, array, array.dtype, order)
+
+
+def c_ordered(b: Builder, result: Value) -> ArrayOrScalar:
+    """A deferred copy of an array, in C's order. A scalar stays as it is."""
+    return copied(b, result, range(result.ndim)) if isinstance(result, ArrayValue) else result
+
+
+def spread(b: Builder, source: ArrayValue, shape: Sequence[Index]) -> v.Element:
+    """The elements of an array as it broadcasts to a shape. Raises `ValueError` where it does not."""
+    check_broadcasts_to(b, source.shape, shape)
+    return broadcast_reader(b, source, shape)
+
+
+def has_shape(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> bool:
+    """Whether the array has this shape, as proved or guarded."""
+    return array.ndim == len(shape) and all(map(b.facts.are_equal, array.shape, shape))
+
+
+def dtype_or(b: Builder, dtype: Value, default: T) -> DType | T:
+    """What a `dtype` argument names, or the default if it is None."""
+    return default if dtype is None else to_numpy_dtype(b, dtype)
+
+
+def one_or_several(value: Value) -> Sequence[Value]:
+    """The members of an argument that is a tuple or list, or else the argument alone."""
+    return value if isinstance(value, (tuple, list)) else [value]
 
 
 def _range_array(b: Builder, span: v.Range, dtype: DType | None) -> ArrayValue:
@@ -76,7 +125,7 @@ def _leaves(value: Value, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, .
 
 
 def _common_dtype(leaves: Sequence[Value]) -> DType:
-    options = {frozenset(v.dtype_of(member) for _, member in alternatives(leaf)) for leaf in leaves}
+    options = {frozenset(map(v.dtype_of, v.possibilities(leaf))) for leaf in leaves}
     found = {np.result_type(*dtypes) if dtypes else np.dtype(float) for dtypes in product(*options)}
     if len(found) > 1:
         raise UnsupportedError("an array whose dtype depends on the path taken", "give it a dtype")
@@ -128,8 +177,8 @@ def axis_order(b: Builder, order: Value, like: ArrayValue | None, ndim: int) -> 
 @replaces(np.array)
 def array(
     b: Builder, object: Value, dtype: Value = None, *, copy: Value = True, order: Value = "K", ndmin: Value = 0
-) -> Value:
-    wanted = None if dtype is None else to_numpy_dtype(b, dtype)
+) -> ArrayValue:
+    wanted = dtype_or(b, dtype, None)
     source = as_array(b, object, wanted)
     layout = axis_order(b, order, source, source.ndim)
     must_copy = source is object and copy is not None and to_flag(b, copy, "`copy`")
@@ -149,7 +198,7 @@ def with_leading_axes(b: Builder, source: ArrayValue, ndim: int) -> ArrayValue:
 
 
 @replaces(np.asarray, np.asanyarray)
-def asarray(b: Builder, a: Value, dtype: Value = None, order: Value = None, *, copy: Value = None) -> Value:
+def asarray(b: Builder, a: Value, dtype: Value = None, order: Value = None, *, copy: Value = None) -> ArrayValue:
     return array(b, a, dtype, copy=copy, order=order)
 
 
@@ -217,13 +266,14 @@ def astype(b: Builder, a: Value, dtype: Value, order: Value = "K", *, copy: Valu
 def item(b: Builder, a: Value) -> Value:
     source = as_array(b, a)
     b.check(equal(source.size, 1), ValueError, "can only convert an array of size 1 to a Python scalar")
+    element, kind = reader(b, source)([ZERO] * source.ndim), type(source.dtype.type(0).item())
     if source.dtype == np.uint64:
-        return from_number(b, b.load(reader(b, source)([as_index(0)] * source.ndim)))
-    kind = type(source.dtype.type(0).item())
-    return v.number(kind, b.load(cast(reader(b, source)([as_index(0)] * source.ndim), v.PYTHON_DTYPES[kind])))
+        return from_number(b, b.load(element))
+    return v.number(kind, b.load(cast(element, v.PYTHON_DTYPES[kind])))
 
 
-def complex_part(b: Builder, value: Value, part: Literal["real", "imag"]) -> Value:
+def _complex_part(b: Builder, value: Value, part: Literal["real", "imag"]) -> Value:
+    value = value if v.is_number(value) else as_array(b, value)
     dtype = v.dtype_of(value)
     if dtype.kind != "c" and part == "real":
         return v.number(int, v.expr_of(value, INT64)) if v.kind_of(value) is bool else value
@@ -232,9 +282,8 @@ def complex_part(b: Builder, value: Value, part: Literal["real", "imag"]) -> Val
         source = stored(b, value)
         return replace(source, dtype=real_dtype, part=part, selection=None, region=None)
     if isinstance(value, ArrayValue):
-        zeros = deferred(
-            b, dtype, value.shape, lambda position: v.expr_of(0, dtype), axis_order(b, "A", value, value.ndim)
-        )
+        order = axis_order(b, "A", value, value.ndim)
+        zeros = deferred(b, dtype, value.shape, lambda position: v.expr_of(0, dtype), order)
         zeros.writeable = False
         return zeros
     kind = type(getattr(v.kind_of(value)(0), part))
@@ -244,13 +293,13 @@ def complex_part(b: Builder, value: Value, part: Literal["real", "imag"]) -> Val
 @replaces(np.real)
 @attribute("real")
 def real(b: Builder, val: Value) -> Value:
-    return complex_part(b, val if v.is_number(val) else as_array(b, val), "real")
+    return _complex_part(b, val, "real")
 
 
 @replaces(np.imag)
 @attribute("imag")
 def imag(b: Builder, val: Value) -> Value:
-    return complex_part(b, val if v.is_number(val) else as_array(b, val), "imag")
+    return _complex_part(b, val, "imag")
 
 
 @attribute("dtype")
@@ -274,10 +323,13 @@ def iscomplexobj(b: Builder, x: Value) -> Value:
 
 
 @replaces(np.result_type)
-def result_type(b: Builder, *arrays_and_dtypes: Value) -> Value:
-    samples = [
-        each.dtype if isinstance(each, ArrayValue) else v.kind_of(each)(0) if v.is_number(each) else each
-        for each in arrays_and_dtypes
-    ]
+def result_type(b: Builder, *arrays_and_dtypes: Value) -> DType:
     with b.running_python():
-        return np.result_type(*samples)
+        return np.result_type(*map(sample_of, arrays_and_dtypes))
+
+
+def sample_of(value: Value) -> Any:
+    """A plain array or number of the value's type, for asking NumPy about types. Anything else stays as it is."""
+    if isinstance(value, ArrayValue):
+        return np.zeros(1, value.dtype)
+    return v.kind_of(value)(0) if v.is_number(value) else value

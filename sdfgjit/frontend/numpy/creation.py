@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,10 @@ from sdfgjit.frontend.core.scalars import (
 )
 from sdfgjit.frontend.core.values import ArrayValue, Position, Value
 from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.numpy.conversion import as_array, axis_order, listed
+from sdfgjit.frontend.numpy.conversion import as_array, axis_order, dtype_or, listed, spread
 from sdfgjit.frontend.numpy.reducing.reductions import reduce
 from sdfgjit.frontend.numpy.slicing import range_length
+from sdfgjit.frontend.wide.words import INT64_RANGE, is_within
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
     BOOL,
@@ -62,9 +64,7 @@ def checked_shape(b: Builder, shape: Value) -> tuple[Index, ...]:
 def _filled(b: Builder, shape: Sequence[Index], dtype: DType, order: Sequence[int], value: Value) -> ArrayValue:
     if value is _UNSET:
         return b.allocate(dtype, shape, order)
-    source = as_array(b, value, dtype if v.kind_of(value) is int else None)
-    arrays.check_broadcasts_to(b, source.shape, shape)
-    element = arrays.broadcast_reader(b, source, shape)
+    element = spread(b, as_array(b, value, dtype if v.kind_of(value) is int else None), shape)
     return arrays.deferred(b, dtype, shape, lambda position: cast(element(position), dtype), order)
 
 
@@ -81,8 +81,7 @@ def full_like(
 ) -> ArrayValue:
     like = as_array(b, a)
     extents = like.shape if shape is None else checked_shape(b, shape)
-    wanted = like.dtype if dtype is None else to_numpy_dtype(b, dtype)
-    return _filled(b, extents, wanted, axis_order(b, order, like, len(extents)), fill_value)
+    return _filled(b, extents, dtype_or(b, dtype, like.dtype), axis_order(b, order, like, len(extents)), fill_value)
 
 
 def _register_filler(value: Value, by_shape: object, by_example: object) -> None:
@@ -141,12 +140,11 @@ def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype:
     start, stop = (0, start) if stop is None else (start, stop)
     if not all(v.is_number(x) and v.dtype_of(x).char not in "fFD" for x in (start, stop, step)):
         raise UnsupportedError("np.arange over these types", "use Python numbers, integers or float64")
-    natural = np.result_type(INT64, *map(v.dtype_of, (start, stop, step)))
-    wanted = natural if dtype is None else to_numpy_dtype(b, dtype)
+    wanted = dtype_or(b, dtype, np.result_type(INT64, *map(v.dtype_of, (start, stop, step))))
     b.check(compare("not_equal", v.expr_of(step), 0), ZeroDivisionError, "division by zero")
     if all(map(is_integer, (start, stop, step))):
         first, last, stride = (to_index(b, each) for each in (start, stop, step))
-        if not -(2**63) <= min(spans := b.facts.interval(last - first)) <= max(spans) < 2**63:
+        if not is_within(b.facts.interval(last - first), INT64_RANGE):
             is_too_far = operation("subtract_overflows", BOOL, index_value(last), index_value(first))
             check_fits_64_bits(b, negation(is_too_far))
         length = range_length(b, first, last, stride)
@@ -167,9 +165,8 @@ def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype:
     delta = b.materialize(operation("subtract", wanted, ends[1], ends[0]))
 
     def element(at: Position) -> Expr:
-        value = operation(
-            "add", wanted, ends[0], operation("multiply", wanted, cast(index_value(at[0]), wanted), delta)
-        )
+        distance = operation("multiply", wanted, cast(index_value(at[0]), wanted), delta)
+        value = operation("add", wanted, ends[0], distance)
         return select(equal(at[0], 0), ends[0], select(equal(at[0], 1), ends[1], value))
 
     return arrays.deferred(b, wanted, [length], element)
@@ -178,9 +175,8 @@ def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype:
 def _fractional_length(b: Builder, start: Expr, stop: Expr, step: Expr) -> Index:
     span = operation("subtract", FLOAT64, stop, start)
     quotient = b.materialize(operation("divide", FLOAT64, span, step))
-    b.check(
-        compare("less", operation("absolute", FLOAT64, quotient), 2**62), ValueError, "arange: cannot compute length"
-    )
+    is_countable = compare("less", operation("absolute", FLOAT64, quotient), 2**62)
+    b.check(is_countable, ValueError, "arange: cannot compute length")
     # A positive quotient that underflows still means one element.
     has_first = all_of(compare("not_equal", span, 0), negation(operation("signbit", BOOL, quotient)))
     count = operation("maximum", INT64, cast(operation("ceil", FLOAT64, quotient), INT64), cast(has_first, INT64))
@@ -196,13 +192,14 @@ def linspace(
     endpoint: Value = True,
     retstep: Value = False,
     dtype: Value = None,
-) -> Value:
+) -> Any:
     ends = [ufuncs.operand(b, each) for each in (start, stop)]
-    if (work := ufuncs.promoted(b, *ends, 1.0)).kind != "f":
-        raise UnsupportedError("np.linspace between complex numbers", v.MOVE_IT_OUT)
+    work = ufuncs.promoted(b, *ends, 1.0)
+    if work.kind != "f":
+        raise v.unsupported("np.linspace between complex numbers")
     count, is_closed = to_index(b, num), to_flag(b, endpoint, "`endpoint`")
     b.check_extent(count, "Number of samples must be non-negative.")
-    wanted, gaps = work if dtype is None else to_numpy_dtype(b, dtype), count - int(is_closed)
+    wanted, gaps = dtype_or(b, dtype, work), count - int(is_closed)
     divisor = v.number(work.type, b.materialize(cast(index_value(maximum(gaps, 1)), work)))
     span = materialized(b, ufuncs.apply(b, np.subtract, ends[1], ends[0], dtype=work))
     step = materialized(b, ufuncs.apply(b, np.divide, span, divisor))

@@ -16,7 +16,7 @@ from sdfgjit.frontend.core.registry import replaces, traces
 from sdfgjit.frontend.core.scalars import check_python_agrees, is_integer, to_flag, to_index
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.conversion import as_array, copied, stored_array
 from sdfgjit.frontend.numpy.creation import linspace
 from sdfgjit.frontend.numpy.indexing import get_item
 from sdfgjit.frontend.numpy.reducing.reductions import reduce
@@ -42,7 +42,7 @@ from sdfgjit.ir.expr import (
     operation,
     select,
 )
-from sdfgjit.ir.index import ZERO, Index, maximum, minimum
+from sdfgjit.ir.index import ZERO, Index, ceil_div, maximum, minimum
 from sdfgjit.ir.memlet import axes
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS
 
@@ -67,7 +67,7 @@ def _weights(b: Builder, weights: Value, values: ArrayValue) -> tuple[DType, v.E
 
 @replaces(np.bincount)
 def bincount(b: Builder, x: Value, /, weights: Value = None, minlength: Value = 0) -> ArrayValue:
-    values, least = arrays.stored(b, as_array(b, x)), to_index(b, minlength)
+    values, least = stored_array(b, x), to_index(b, minlength)
     if values.ndim != 1 or not np.can_cast(values.dtype, INT64):
         b.fail(ValueError if values.ndim != 1 else TypeError, "bincount needs a vector of integers")
     dtype, weight = _weights(b, weights, values)
@@ -129,7 +129,7 @@ class _Bins:
 def histogram(
     b: Builder, a: Value, bins: Value = 10, range: Value = None, density: Value = None, weights: Value = None
 ) -> Value:
-    values = arrays.stored(b, as_array(b, a))
+    values = stored_array(b, a)
     if values.dtype.kind not in "iuf" or isinstance(bins, str):
         raise UnsupportedError("this form of np.histogram", "give real data, and a number of bins or their edges")
     if is_integer(bins):
@@ -180,7 +180,7 @@ def _in_equal_bins(
         is_short = arrays.deferred(b, BOOL, [count], lambda at: _shows_order(counts(at)))
         with b.when(v.expr_of(reduce(b, np.logical_or, is_short))):
             _redo_in_order(b, totals, values, grid, weight)
-    return totals, arrays.converted(b, grid.edges, grid.edges.dtype)
+    return totals, copied(b, grid.edges)
 
 
 def _totals(b: Builder, values: ArrayValue, grid: _Bins, dtype: DType, weight: v.Element) -> ArrayValue:
@@ -209,7 +209,7 @@ def _shows_order(terms: Expr) -> Expr:
 
 def _redo_in_order(b: Builder, totals: ArrayValue, values: ArrayValue, grid: _Bins, weight: v.Element) -> None:
     arrays.fill(b, totals, arrays.everywhere(constant(0, FLOAT64)))
-    with b.nest([(values.size + (_BLOCK - 1)) // _BLOCK], kind=nodes.Loop) as (block,):
+    with b.nest([ceil_div(values.size, _BLOCK)], kind=nodes.Loop) as (block,):
         own, start = _zeros(b, FLOAT64, totals.size), block * _BLOCK
         with b.nest([minimum(values.size - start, _BLOCK)], kind=_IN_ORDER) as (step,):
             position = _unravelled(b, start + step, values.shape)

@@ -15,12 +15,12 @@ from sdfgjit.frontend.core.bitmasks import CountedMask
 from sdfgjit.frontend.core.branching import is_numeric
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
-from sdfgjit.frontend.core.registry import replaces
-from sdfgjit.frontend.core.scalars import is_integer, to_axis, to_dtype
+from sdfgjit.frontend.core.registry import member, replaces
+from sdfgjit.frontend.core.scalars import is_integer, to_dtype
 from sdfgjit.frontend.core.values import ArrayValue, Element, Position, Selection, Value
 from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.numpy.conversion import as_array
-from sdfgjit.frontend.numpy.shapes import ravel
+from sdfgjit.frontend.numpy.conversion import as_array, c_ordered, copied, spread
+from sdfgjit.frontend.numpy.shapes import along_axis, as_vector
 from sdfgjit.frontend.numpy.slicing import OUT_OF_BOUNDS, basic_view, smaller, wrapped
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
@@ -50,7 +50,7 @@ def get_item(b: Builder, array: ArrayValue, key: Value) -> Value:
         view = basic_view(b, arrays.stored(b, array), items)
         if view.shape and any(isinstance(item, ArrayValue) for item in _entries(key)):
             # An integer that comes as an array without axes still asks for a copy.
-            return arrays.converted(b, view, view.dtype)
+            return copied(b, view)
         view.region = b.region
         return arrays.scalar_or_array(b, view) if is_element else view
     return _gathered(b, _gather(b, array, items))
@@ -76,8 +76,8 @@ def set_item(b: Builder, array: ArrayValue, key: Value, value: Value) -> None:
             b.fail(ValueError, "setting an array element with a sequence.")
         if target.dtype.kind in "iu" and isinstance(value, (tuple, list)) and _spells_out(b, value, target.shape):
             # NumPy stores each number as it converts it, so those before one that does not fit stay.
-            for position, member in enumerate(value):
-                set_item(b, target, position, member)
+            for position, each in enumerate(value):
+                set_item(b, target, position, each)
         else:
             arrays.overwrite(b, target, _source(b, value, target.dtype, target.shape, checked=True))
 
@@ -93,9 +93,7 @@ def _source(b: Builder, value: Value, dtype: DType, shape: Sequence[Index], chec
     if is_numeric(value):
         expr = to_dtype(b, value, dtype, checked)
         return arrays.everywhere(b.materialize(expr) if shape or b.is_fixed(expr) else expr)
-    source = as_array(b, value, dtype)
-    arrays.check_broadcasts_to(b, source.shape, shape)
-    return arrays.broadcast_reader(b, source, shape)
+    return spread(b, as_array(b, value, dtype), shape)
 
 
 def _entries(key: Value) -> tuple[Value, ...]:
@@ -174,9 +172,8 @@ def select_where(b: Builder, mask: ArrayValue, dtype: DType, element: Element) -
         keep = arrays.reader(b, arrays.stored(b, arrays.converted(b, mask, BOOL), "mask") if is_costly else mask)
         b.remember(identity, CountedMask(b, identity, mask.shape, mask.order, keep))
     counted = b.recall(identity)
-    return arrays.selected(
-        b, dtype, counted.count, Selection(mask.shape, counted.keep, element, counted, b.deferred.epoch)
-    )
+    selection = Selection(mask.shape, counted.keep, element, counted, b.deferred.epoch)
+    return arrays.selected(b, dtype, counted.count, selection)
 
 
 def _set_where(b: Builder, array: ArrayValue, mask: ArrayValue, value: Value) -> None:
@@ -186,7 +183,7 @@ def _set_where(b: Builder, array: ArrayValue, mask: ArrayValue, value: Value) ->
         arrays.overwrite(b, array, selection.element, keep)
         return
     value = value if is_numeric(value) else as_array(b, value, array.dtype)
-    if is_numeric(value) or not value.shape:
+    if not isinstance(value, ArrayValue) or not value.shape:
         arrays.overwrite(b, array, _source(b, value, array.dtype, array.shape), keep)
     elif value.ndim > 1:
         b.fail(TypeError, "boolean array indexing assignment requires a 0 or 1-dimensional input")
@@ -227,7 +224,8 @@ def _gather(
     axis = kept = 0
     for item in items:
         if isinstance(item, ArrayValue):
-            if is_mask := item.dtype == BOOL:
+            is_mask = item.dtype == BOOL
+            if is_mask:
                 _check_mask_shape(b, item, array.shape[axis:])
             for index in nonzero(b, item) if is_mask else (item,):
                 given[kept] = (index, is_mask)
@@ -235,7 +233,7 @@ def _gather(
                 kept += 1
         else:
             basic.append(item)
-            kept += not is_integer(item)
+            kept += 0 if is_integer(item) else 1
         axis += _axes_used(item)
     base = basic_view(b, array, basic)
     block = arrays.broadcast_shape(b, [index.shape for index, _ in given.values()], IndexError)
@@ -247,13 +245,13 @@ def _gather(
             is_used = at_most(1, product(block) * repeats)
             with b.when(TRUE if (index.shape == block and repeats is ONE) or b.facts.assume(is_used) else is_used):
                 _check_in_bounds(b, index, base.shape[axis])
-        if for_writing and arrays.stored(b, index).stored[0].container in b.aliases.sharing(array.stored[0].container):
-            index = arrays.stored(b, arrays.converted(b, index, index.dtype))
+        if for_writing and arrays.stored(b, index).container in b.aliases.sharing(array.container):
+            index = arrays.stored(b, copied(b, index))
         readers[axis] = arrays.broadcast_reader(b, index, block), is_trusted or index.dtype.kind == "u"
     fancy = [k for k, item in enumerate(items) if isinstance(item, ArrayValue) or is_integer(item)]
     place = min(given) if fancy[-1] - fancy[0] == len(fancy) - 1 else 0
     rest = [axis for axis in range(base.ndim) if axis not in given]
-    result_axis = {axis: k + len(block) * (k >= place) for k, axis in enumerate(rest)}
+    result_axis = {axis: k if k < place else k + len(block) for k, axis in enumerate(rest)}
 
     def locate(position: Position) -> Position:
         found = {axis: position[k] for axis, k in result_axis.items()}
@@ -284,8 +282,8 @@ def _detached_source(b: Builder, gather: _Gather, value: Value, dtype: DType) ->
     """The values to scatter, in a form that the scatter cannot change."""
     if not is_numeric(value):
         value = as_array(b, value, dtype)
-        if not value.memlet or value.memlet.container in b.aliases.sharing(gather.base.stored[0].container):
-            value = arrays.stored(b, arrays.converted(b, value, value.dtype))
+        if not value.memlet or value.memlet.container in b.aliases.sharing(gather.base.container):
+            value = arrays.stored(b, copied(b, value))
     return _source(b, value, dtype, gather.shape)
 
 
@@ -297,8 +295,9 @@ def _scatter(b: Builder, gather: _Gather, value: Value) -> None:
         arrays.store_element(b, gather.base, gather.locate(position), element(position))
 
 
+@member(np.ufunc, "at")
 def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Value = None, /) -> None:
-    if not isinstance(a, ArrayValue) or ufunc.nin != 1 + (operand is not None) or not ufuncs.is_lowered(ufunc):
+    if not isinstance(a, ArrayValue) or ufunc.nin != (1 if operand is None else 2) or not ufuncs.is_lowered(ufunc):
         raise UnsupportedError(f"this form of {ufunc.__name__}.at", "give an array, indices and values")
     if not a.writeable:  # What NumPy then does depends on its version.
         raise UnsupportedError(f"{ufunc.__name__}.at on a read-only array", "pass a copy")
@@ -350,8 +349,7 @@ def confined(b: Builder, index: ArrayValue, extent: Index, mode: Value) -> Array
 @replaces(np.take, "take")
 def take(b: Builder, a: Value, indices: Value, axis: Value = None, out: Value = None, mode: Value = "raise") -> Value:
     source, index = as_array(b, a), as_positions(b, indices)
-    source = ravel(b, source) if not source.shape or (axis is None and source.ndim != 1) else source
-    along = 0 if axis is None else to_axis(b, axis, source.ndim)
+    source, along = along_axis(b, source, axis)
     index = index if mode == "raise" else confined(b, index, source.shape[along], mode)
     key = (EVERYTHING,) * along + (index,)
     if index.shape:
@@ -359,8 +357,7 @@ def take(b: Builder, a: Value, indices: Value, axis: Value = None, out: Value = 
         taken: Value = _gathered(b, _gather(b, source, items, repeats=product(source.shape[:along])))
     else:
         taken = get_item(b, source, key)
-    taken = arrays.converted(b, taken, taken.dtype, range(taken.ndim)) if isinstance(taken, ArrayValue) else taken
-    return ufuncs.deliver_unconverted(b, taken, out)
+    return ufuncs.deliver_unconverted(b, c_ordered(b, taken), out)
 
 
 @replaces("fill")
@@ -381,9 +378,9 @@ def fill_diagonal(b: Builder, a: Value, val: Value) -> None:
         set_item(b, line, Ellipsis, val)
         return
     values = as_array(b, val, a.dtype)
-    if values.memlet and values.memlet.container in b.aliases.sharing(a.stored[0].container):
+    if values.memlet and values.memlet.container in b.aliases.sharing(a.container):
         raise UnsupportedError("np.fill_diagonal with values from the same matrix", "pass a copy of them")
-    values = values if values.ndim == 1 else ravel(b, values)
+    values = as_vector(b, values)
     read, count = arrays.reader(b, values), values.shape[0]
     if b.facts.are_equal(count, line.shape[0]):
         arrays.overwrite(b, line, read)

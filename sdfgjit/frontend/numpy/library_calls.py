@@ -2,18 +2,17 @@
 
 from typing import Any
 
-import numpy as np
-
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.values import ArrayValue, Value
-from sdfgjit.ir.data import Scalar, dense_strides
+from sdfgjit.frontend.numpy.conversion import c_ordered, contiguity, sample_of
+from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import Expr, Read, cast, constant
-from sdfgjit.ir.index import ONE, as_index
-from sdfgjit.ir.library import ExternCall, Passing
+from sdfgjit.ir.index import as_index
+from sdfgjit.ir.library import ExternCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ops import definition, native
 
@@ -40,8 +39,8 @@ def _call_native(b: Builder, token: int, given: tuple[Value, ...]) -> Value:
     function = native.BY_TOKEN[token]
     declaration = function.declaration
     with b.running_python():
-        function.check([_example(each) for each in given])
-    written = [each for each, passing in zip(given, declaration.parameters, strict=True) if passing is Passing.WRITE]
+        function.check(list(map(sample_of, given)))
+    written = function.written(given)
     if written:
         arrays.store_pending(b)
     for array in written:
@@ -51,30 +50,19 @@ def _call_native(b: Builder, token: int, given: tuple[Value, ...]) -> Value:
         dense[id(each)].stored[0] if id(each) in dense else cast(v.expr_of(each), dtype)
         for each, dtype in zip(given, function.dtypes, strict=True)
     ]
-    result = None if declaration.result is None else b.variable(constant(0, declaration.result), "result")
+    dtype = declaration.result
+    result = None if dtype is None else Read(dtype, b.variable(constant(0, dtype), "result"))
     cost = sum((array.size for array in dense.values()), as_index(function.cost))
-    b.emit(ExternCall(declaration, tuple(arguments), result, cost))
+    b.emit(ExternCall(declaration, tuple(arguments), result.memlet if result else None, cost))
     for array in written:
         if dense[id(array)] is not array:
             arrays.fill(b, array, dense[id(array)].reader())
-    if declaration.result is None or result is None:
-        return None
-    return v.number(declaration.result.type, Read(declaration.result, result))
-
-
-def _example(value: Value) -> Any:
-    """A plain value of the same type, for the checks that only look at types."""
-    if isinstance(value, ArrayValue):
-        return np.empty(0, value.dtype)
-    return v.kind_of(value)(0) if v.is_number(value) else None
+    return result and v.number(result.dtype.type, result)
 
 
 def _in_c_order(b: Builder, array: ArrayValue) -> ArrayValue:
     """The array itself if it is certain to be dense in C order, and otherwise a copy that is."""
-    if not array.part and not isinstance(arrays.stored(b, array).stored[1], Scalar):
-        axes = zip(array.shape, array.strides, dense_strides(array.shape, range(array.ndim)), strict=True)
-        if all(
-            extent is ONE or b.facts.canonical(stride) is b.facts.canonical(dense) for extent, stride, dense in axes
-        ):
-            return array
-    return arrays.stored(b, arrays.converted(b, array, array.dtype, range(array.ndim)), "dense")
+    has_address = not isinstance(arrays.stored(b, array).data, Scalar)
+    if has_address and not array.part and b.facts.prove(contiguity(b, array, range(array.ndim))):
+        return array
+    return arrays.stored(b, c_ordered(b, array), "dense")

@@ -9,7 +9,7 @@ from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
-from sdfgjit.frontend.core.registry import FUNCTIONS, replaces
+from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.scalars import check_python_agrees, to_dtype, to_index
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import ufuncs
@@ -17,11 +17,12 @@ from sdfgjit.frontend.numpy.assembling import block
 from sdfgjit.frontend.numpy.conversion import as_array, axis_order, listed
 from sdfgjit.frontend.numpy.creation import linspace
 from sdfgjit.frontend.numpy.indexing import get_item
+from sdfgjit.frontend.numpy.reducing.reductions import mean, reduce
 from sdfgjit.frontend.numpy.shapes import flip, moveaxis
 from sdfgjit.ir.expr import any_of, at_most, equal, index_value
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum
 
-_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean}
+_STATISTICS = ("maximum", "minimum", "mean")
 _MODES = ("constant", "edge", "wrap", "reflect", "symmetric", "linear_ramp", *_STATISTICS)
 
 
@@ -63,8 +64,10 @@ def pad(
             b.check(any_of(equal(width, 0), at_most(1, extent)), ValueError, "can't extend an empty axis")
             if mode in _STATISTICS or mode == "linear_ramp":
                 check_python_agrees(b, at_most(1, source.size), "np.pad has no elements to compute a border from")
-                values = _statistic(b, mode, inside, axis) if mode in _STATISTICS else None
-                values = values or _ramp(b, inside, axis, as_numpy, width, is_before)
+                if mode == "linear_ramp":
+                    values = _ramp(b, inside, axis, as_numpy, width, is_before)
+                else:
+                    values = _statistic(b, mode, inside, axis)
                 arrays.fill(b, border, arrays.broadcast_reader(b, values, border.shape))
                 continue
             is_short = b.facts.assume(at_most(width, extent - 1 if mode == "reflect" else extent))
@@ -77,15 +80,17 @@ def pad(
 
 
 def _statistic(b: Builder, mode: str, inside: ArrayValue, axis: int) -> ArrayValue:
-    found: ArrayValue = FUNCTIONS[_STATISTICS[mode]].function(b, inside, axis, keepdims=True)
-    return ufuncs.apply(b, np.rint, found) if mode == "mean" and inside.dtype.kind in "iu" else found
+    if mode != "mean":
+        return as_array(b, reduce(b, getattr(np, mode), inside, axis, keepdims=True))
+    found = mean(b, inside, axis, keepdims=True)
+    return as_array(b, ufuncs.apply(b, np.rint, found) if inside.dtype.kind in "iu" else found)
 
 
 def _ramp(b: Builder, inside: ArrayValue, axis: int, end: Value, width: Index, is_before: bool) -> ArrayValue:
     """From the end value, on the outside, towards the edge."""
     edge = get_item(b, inside, (slice(None),) * axis + (0 if is_before else -1,))
     ramp = moveaxis(b, linspace(b, end, edge, v.integer(width), False, dtype=inside.dtype), 0, axis)
-    return ramp if is_before else flip(b, ramp, axis)
+    return ramp if is_before else as_array(b, flip(b, ramp, axis))
 
 
 def _distant_origin(b: Builder, mode: str, place: Index, extent: Index) -> Index:

@@ -15,7 +15,7 @@ from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.registry import replaces, traces
 from sdfgjit.frontend.core.scalars import check_python_agrees
 from sdfgjit.frontend.core.values import ArrayValue, Position, Value
-from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.conversion import as_array, stored_array
 from sdfgjit.frontend.numpy.reducing.reductions import reduce
 from sdfgjit.frontend.numpy.tracing_aids import rerun_unless
 from sdfgjit.ir import nodes
@@ -38,7 +38,7 @@ from sdfgjit.ir.expr import (
     operation,
     select,
 )
-from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, ceil_div, maximum, minimum
 from sdfgjit.ir.memlet import axes
 
 # Keys are looked up in runs of this many.
@@ -108,7 +108,7 @@ def ranks(b: Builder, table: ArrayValue, keys: ArrayValue, is_right: bool) -> It
         yield (), key, search.rank_of_one(key)
         return
     *leading, length = keys.shape
-    with b.nest([*leading, (length + (_RUN - 1)) // _RUN]) as (*outer, run):
+    with b.nest([*leading, ceil_div(length, _RUN)]) as (*outer, run):
         count = b.load_index(index_value(minimum(length - run * _RUN, _RUN)), "keys", (1, _RUN))
         own = _run_buffer(b, keys.dtype, count)
         arrays.fill(b, own, lambda at: read([*outer, run * _RUN + at[0]]))
@@ -120,7 +120,7 @@ def ranks(b: Builder, table: ArrayValue, keys: ArrayValue, is_right: bool) -> It
 
 @replaces(np.searchsorted, "searchsorted")
 def searchsorted(b: Builder, a: Value, v: Value, side: Value = "left") -> Value:
-    table, keys = arrays.stored(b, as_array(b, a)), as_array(b, v)
+    table, keys = stored_array(b, a), as_array(b, v)
     dtype = np.result_type(table.dtype, keys.dtype)
     if table.ndim != 1 or dtype.kind == "c" or side not in ("left", "right"):
         raise UnsupportedError("this form of np.searchsorted", "search a real vector")

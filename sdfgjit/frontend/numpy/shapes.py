@@ -18,7 +18,18 @@ from sdfgjit.frontend.core.registry import attribute, replaces
 from sdfgjit.frontend.core.retracing import Refusal
 from sdfgjit.frontend.core.scalars import check_python_agrees, to_axes, to_axis, to_index, to_shape
 from sdfgjit.frontend.core.values import ArrayValue, Value
-from sdfgjit.frontend.numpy.conversion import as_array, axis_order, contiguity, listed
+from sdfgjit.frontend.numpy.conversion import (
+    ArrayOrScalar,
+    as_array,
+    atleast_1d,
+    axis_order,
+    c_ordered,
+    contiguity,
+    has_shape,
+    listed,
+    one_or_several,
+    stored_array,
+)
 from sdfgjit.frontend.numpy.slicing import choose, larger, smaller
 from sdfgjit.ir.data import Reference, dense_strides
 from sdfgjit.ir.expr import INT64, TRUE, Expr, all_of, any_of, at_most, compare, equal, index_value, negation, operation
@@ -26,8 +37,9 @@ from sdfgjit.ir.index import ONE, ZERO, Index, product
 from sdfgjit.ir.memlet import axes
 
 
-def _viewable(b: Builder, value: Value) -> ArrayValue:
-    return arrays.stored(b, as_array(b, value))
+def _read_only(view: ArrayValue) -> ArrayValue:
+    view.writeable = False
+    return view
 
 
 def _like(b: Builder, original: Value, result: ArrayValue) -> Value:
@@ -51,8 +63,7 @@ def ndim_of(b: Builder, a: Value) -> Value:
 @attribute("size")
 def size_of(b: Builder, a: Value, axis: Value = None) -> Value:
     array = as_array(b, a)
-    size = b.facts.canonical(product(array.shape[k] for k in to_axes(b, axis, array.ndim)))
-    return v.integer(size)
+    return v.integer(b.facts.canonical(product(array.shape[k] for k in to_axes(b, axis, array.ndim))))
 
 
 def permuted(b: Builder, array: ArrayValue, order: Sequence[int]) -> ArrayValue:
@@ -63,7 +74,7 @@ def permuted(b: Builder, array: ArrayValue, order: Sequence[int]) -> ArrayValue:
 
 @replaces(np.transpose)
 @attribute("T")
-def transpose(b: Builder, a: Value, axes: Value = None) -> Value:
+def transpose(b: Builder, a: Value, axes: Value = None) -> ArrayOrScalar:
     array = as_array(b, a)
     order = to_axes(b, axes, array.ndim)
     if len(order) != array.ndim:
@@ -74,7 +85,8 @@ def transpose(b: Builder, a: Value, axes: Value = None) -> Value:
 @replaces(np.matrix_transpose)
 @attribute("mT")
 def matrix_transpose(b: Builder, a: Value, /) -> ArrayValue:
-    if (a := as_array(b, a)).ndim < 2:
+    a = as_array(b, a)
+    if a.ndim < 2:
         b.fail(ValueError, "matrix transpose with ndim < 2 is undefined")
     return swapaxes(b, a, -1, -2)
 
@@ -101,8 +113,8 @@ def moveaxis(b: Builder, a: Value, source: Value, destination: Value) -> ArrayVa
 
 
 @replaces(np.flip)
-def flip(b: Builder, m: Value, axis: Value = None) -> Value:
-    array = _viewable(b, m)
+def flip(b: Builder, m: Value, axis: Value = None) -> ArrayOrScalar:
+    array = stored_array(b, m)
     flipped = to_axes(b, axis, array.ndim)
     position = [array.shape[k] - 1 - own if k in flipped else own for k, own in enumerate(axes(array.ndim))]
     return arrays.scalar_or_array(b, array.view(position, array.shape))
@@ -110,8 +122,8 @@ def flip(b: Builder, m: Value, axis: Value = None) -> Value:
 
 @replaces(np.expand_dims)
 def expand_dims(b: Builder, a: Value, axis: Value) -> ArrayValue:
-    array = _viewable(b, a)
-    ndim = array.ndim + (len(axis) if isinstance(axis, (tuple, list)) else 1)
+    array = stored_array(b, a)
+    ndim = array.ndim + len(one_or_several(axis))
     added, extents = to_axes(b, axis, ndim), iter(array.shape)
     position = [own for k, own in enumerate(axes(ndim)) if k not in added]
     return array.view(position, [ONE if k in added else next(extents) for k in range(ndim)])
@@ -119,7 +131,7 @@ def expand_dims(b: Builder, a: Value, axis: Value) -> ArrayValue:
 
 @replaces(np.squeeze, "squeeze")
 def squeeze(b: Builder, a: Value, axis: Value = None) -> Value:
-    array = _viewable(b, a)
+    array = stored_array(b, a)
     dropped = []
     for k in to_axes(b, axis, array.ndim):
         is_one = equal(array.shape[k], 1)
@@ -139,7 +151,7 @@ def squeeze(b: Builder, a: Value, axis: Value = None) -> Value:
 
 @replaces(np.broadcast_to)
 def broadcast_to(b: Builder, array: Value, shape: Value) -> ArrayValue:
-    source, target = _viewable(b, array), to_shape(b, listed(b, shape))
+    source, target = stored_array(b, array), to_shape(b, listed(b, shape))
     if source.ndim > len(target):
         b.fail(ValueError, "input operand has more dimensions than allowed by the axis remapping")
     for extent in target:
@@ -149,9 +161,7 @@ def broadcast_to(b: Builder, array: Value, shape: Value) -> ArrayValue:
     position = arrays.broadcast_position(b, source.shape, target, axes(len(target)))
     if any(index is not ZERO and not index.name for index in position):
         raise UnsupportedError("broadcast_to of extents known only at run time", "let the operation broadcast")
-    view = source.view(position, target)
-    view.writeable = False
-    return view
+    return _read_only(source.view(position, target))
 
 
 @replaces(np.broadcast_shapes)
@@ -166,35 +176,34 @@ def broadcast_shapes(b: Builder, *shapes: Value) -> Value:
 def broadcast_arrays(b: Builder, *values: Value) -> Value:
     given = [as_array(b, each) for each in values]
     shape = arrays.broadcast_shape(b, [each.shape for each in given])
-    return tuple(
-        each
-        if each.ndim == len(shape) and all(map(b.facts.are_equal, each.shape, shape))
-        else broadcast_to(b, each, tuple(map(v.integer, shape)))
-        for each in given
-    )
+    extents = tuple(map(v.integer, shape))
+    return tuple(each if has_shape(b, each, shape) else broadcast_to(b, each, extents) for each in given)
 
 
 @replaces(np.diagonal, "diagonal")
 def diagonal(b: Builder, a: Value, offset: Value = 0, axis1: Value = 0, axis2: Value = 1) -> ArrayValue:
-    array = _viewable(b, a)
+    array = stored_array(b, a)
     if array.ndim < 2:
         b.fail(ValueError, "diag requires an array of at least two dimensions")
     pair = to_axes(b, (axis1, axis2), array.ndim)
     array = permuted(b, array, [*(k for k in range(array.ndim) if k not in pair), *pair])
-    shift = to_index(b, offset)
-    arrays.check_size(b, shift)
-    row, column = larger(b, -shift, ZERO), larger(b, shift, ZERO)
+    row, column = diagonal_start(b, offset)
     length = larger(b, smaller(b, array.shape[-2] - row, array.shape[-1] - column), ZERO)
     *others, step = axes(array.ndim - 1)
-    view = array.view([*others, row + step, column + step], [*array.shape[:-2], length])
-    view.writeable = False
-    return view
+    return _read_only(array.view([*others, row + step, column + step], [*array.shape[:-2], length]))
+
+
+def diagonal_start(b: Builder, offset: Value) -> tuple[Index, Index]:
+    """The row and the column in which the diagonal with this offset starts."""
+    shift = to_index(b, offset)
+    arrays.check_size(b, shift)
+    return larger(b, -shift, ZERO), larger(b, shift, ZERO)
 
 
 @replaces(sliding_window_view)
 def sliding_windows(b: Builder, x: Value, window_shape: Value, axis: Value = None) -> ArrayValue:
-    array, window = _viewable(b, x), to_shape(b, window_shape)
-    given = range(array.ndim) if axis is None else axis if isinstance(axis, (tuple, list)) else [axis]
+    array, window = stored_array(b, x), to_shape(b, window_shape)
+    given = range(array.ndim) if axis is None else one_or_several(axis)
     if len(given) != len(window):
         b.fail(ValueError, "`window_shape` needs one extent for each axis")
     placeholders = axes(array.ndim + len(window))
@@ -205,16 +214,14 @@ def sliding_windows(b: Builder, x: Value, window_shape: Value, axis: Value = Non
         b.check(at_most(width, shape[k]), ValueError, "window shape cannot be larger than input array shape")
         shape[k] -= width - 1
         position[k] += offset
-    view = array.view(position, [*shape, *window])
-    view.writeable = False
-    return view
+    return _read_only(array.view(position, [*shape, *window]))
 
 
 # Reshaping
 
 
 @replaces(np.reshape)
-def reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> Value:
+def reshape(b: Builder, a: Value, shape: Value, order: Value = "C") -> ArrayOrScalar:
     array = as_array(b, a)
     target = _complete_shape(b, array, to_shape(b, listed(b, shape)))
     if order == "K":
@@ -239,6 +246,17 @@ def ravel(b: Builder, a: Value, order: Value = "C") -> ArrayValue:
     if array.ndim == 1 and b.facts.prove(contiguity(b, array, [0])):
         return array.view(axes(1), array.shape)
     return _view_or_copy(b, array, contiguity(b, array, range(array.ndim)), [array.size], [ONE], [1])
+
+
+def as_vector(b: Builder, value: Value) -> ArrayValue:
+    """The value itself if it is a vector, whatever its stride, and otherwise its elements in C's order."""
+    return value if isinstance(value, ArrayValue) and value.ndim == 1 else ravel(b, value)
+
+
+def along_axis(b: Builder, value: Value, axis: Value) -> tuple[ArrayValue, int]:
+    """The array and the axis of a function that works along one axis, or along all elements if `axis` is None."""
+    array = atleast_1d(b, value)
+    return (as_vector(b, array), 0) if axis is None else (array, to_axis(b, axis, array.ndim))
 
 
 @replaces("flatten")
@@ -389,8 +407,7 @@ def _view_or_copy(
     view = partial(_rebound, b, array, shape, strides, ranks)
     if b.facts.assume(is_view, essential=True):
         return view()
-    result: ArrayValue = conditional(b, is_view, view, partial(_copy_as, b, array, shape))
-    return result
+    return as_array(b, conditional(b, is_view, view, partial(_copy_as, b, array, shape)))
 
 
 def _rebound(
@@ -410,5 +427,5 @@ def _rebound_densely(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> A
 
 
 def _copy_as(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
-    copy = arrays.stored(b, arrays.converted(b, array, array.dtype, range(array.ndim)))
+    copy = arrays.stored(b, c_ordered(b, array))
     return copy if copy.shape == tuple(shape) else _rebound_densely(b, copy, shape)

@@ -5,15 +5,15 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.scalars import check_python_agrees, to_axes, to_axis, truth
-from sdfgjit.frontend.core.values import MOVE_IT_OUT, Value
+from sdfgjit.frontend.core.values import Value
 
 
 def unsupported(form: str) -> NoReturn:
-    raise UnsupportedError(form, MOVE_IT_OUT)
+    raise v.unsupported(form)
 
 
 @replaces(unsupported)

@@ -18,10 +18,10 @@ from sdfgjit.frontend.core.branching import distribute, is_numeric
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.float_formulas import real_power
 from sdfgjit.frontend.core.integers import is_wide, words_of
-from sdfgjit.frontend.core.registry import replaces
+from sdfgjit.frontend.core.registry import member, replaces
 from sdfgjit.frontend.core.scalars import check_python_agrees, to_constant, to_dtype, to_numpy_dtype
-from sdfgjit.frontend.core.values import ArrayValue, Element, Value, alternatives
-from sdfgjit.frontend.numpy.conversion import as_array, axis_order, real
+from sdfgjit.frontend.core.values import ArrayValue, Element, Value
+from sdfgjit.frontend.numpy.conversion import ArrayOrScalar, as_array, axis_order, real, sample_of, spread, stored_array
 from sdfgjit.frontend.wide.words import UINT64, UINT64_RANGE, is_within
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
@@ -86,7 +86,9 @@ def elementwise(
     return arrays.deferred(b, result, shape, element, arrays.result_order(b, given, len(shape)))
 
 
-def compute(b: Builder, kernel: Kernel, operands: Sequence[Value], dtypes: Sequence[DType], result: DType) -> Value:
+def compute(
+    b: Builder, kernel: Kernel, operands: Sequence[Value], dtypes: Sequence[DType], result: DType
+) -> ArrayOrScalar:
     """Like `elementwise`, but a scalar where there are no axes."""
     if any(isinstance(each, ArrayValue) for each in operands):
         return arrays.scalar_or_array(b, elementwise(b, kernel, operands, dtypes, result))
@@ -102,10 +104,10 @@ def apply(
     where: Value = True,
     dtype: Value = None,
     casting: Value = "same_kind",
-) -> Value:
+) -> ArrayOrScalar:
     name = ALIASES.get(ufunc.__name__, ufunc.__name__)
     if not is_lowered(ufunc):
-        raise UnsupportedError(f"the ufunc {ufunc.__name__}", v.MOVE_IT_OUT)
+        raise v.unsupported(f"the ufunc {ufunc.__name__}")
     if len(operands) == ufunc.nin + 1 and out is None:
         operands, out = operands[:-1], operands[-1]
     if len(operands) != ufunc.nin:
@@ -119,7 +121,7 @@ def apply(
     if len(loops) > 1:
         return distribute(b, partial(apply, b, ufunc, out=out, where=where, dtype=dtype, casting=casting), *operands)
     with b.running_python():
-        *dtypes, result = map(v.supported, _resolve(ufunc, [alternatives(x)[0][1] for x in operands], out, options))
+        *dtypes, result = map(v.supported, _resolve(ufunc, [v.possibilities(x)[0] for x in operands], out, options))
     if name in COMPARISONS:
         dtypes = _exact_comparison(operands, dtypes)
     if name == "power" and result.kind == "i":
@@ -138,29 +140,30 @@ def apply(
 def output(b: Builder, out: Value) -> ArrayValue | None:
     """The array that an `out` argument names."""
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
-    if out is not None and not isinstance(out, ArrayValue):
+    if out is None:
+        return None
+    if not isinstance(out, ArrayValue):
         b.fail(TypeError, "the output must be an array")
-    if out is not None:
-        arrays.check_writeable(b, out)
+    arrays.check_writeable(b, out)
     return out
 
 
-def deliver(b: Builder, result: Value, out: Value, where: Value = True) -> Value:
+def deliver(b: Builder, result: Value, out: ArrayValue | None, where: Value = True) -> ArrayOrScalar:
     """Honour an `out` argument."""
     if out is None:
         return result
 
-    def spread(source: ArrayValue) -> Element:
+    def over_output(source: ArrayValue) -> Element:
         if source.ndim > out.ndim:
             b.fail(ValueError, "non-broadcastable output operand")
-        arrays.check_broadcasts_to(b, source.shape, out.shape)
-        return arrays.broadcast_reader(b, source, out.shape)
+        return spread(b, source, out.shape)
 
-    arrays.overwrite(b, out, spread(as_array(b, result)), None if where is True else spread(as_mask(b, where)))
+    element = over_output(as_array(b, result))
+    arrays.overwrite(b, out, element, None if where is True else over_output(as_mask(b, where)))
     return out
 
 
-def deliver_exactly(b: Builder, result: Value, out: Value) -> Value:
+def deliver_exactly(b: Builder, result: Value, out: ArrayValue | None) -> ArrayOrScalar:
     """Honour an `out` argument that must have the result's own shape."""
     if out is not None:
         source = as_array(b, result)
@@ -171,9 +174,10 @@ def deliver_exactly(b: Builder, result: Value, out: Value) -> Value:
     return deliver(b, result, out)
 
 
-def deliver_unconverted(b: Builder, result: Value, out: Value) -> Value:
+def deliver_unconverted(b: Builder, result: Value, out: Value) -> ArrayOrScalar:
     """Honour an `out` argument that must have the result's own shape and dtype."""
-    if (out := output(b, out)) is not None and v.dtype_of(result) != out.dtype:
+    out = output(b, out)
+    if out is not None and v.dtype_of(result) != out.dtype:
         raise UnsupportedError("an `out` with another dtype than the result", "assign the result instead")
     return deliver_exactly(b, result, out)
 
@@ -193,23 +197,26 @@ def operand_types(operands: Sequence[Value], has_signature: bool = False) -> lis
     return [v.kind_of(each) if v.kind_of(each) in weak else v.dtype_of(each) for each in operands]
 
 
-def _resolve(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict[str, Any]) -> tuple[DType, ...]:
-    return ufunc.resolve_dtypes((*operand_types(operands, "signature" in options), out and out.dtype), **options)
+def _resolve(
+    ufunc: np.ufunc, operands: Sequence[Value], out: ArrayValue | None, options: dict[str, Any]
+) -> tuple[DType, ...]:
+    return ufunc.resolve_dtypes(
+        (*operand_types(operands, "signature" in options), out.dtype if out else None), **options
+    )
 
 
-def _loops(ufunc: np.ufunc, operands: Sequence[Value], out: Value, options: dict[str, Any]) -> set[object]:
+def _loops(ufunc: np.ufunc, operands: Sequence[Value], out: ArrayValue | None, options: dict[str, Any]) -> set[object]:
     """The loops that NumPy would pick for each combination of the operands' types."""
     found: set[object] = set()
     if any(isinstance(each, v.Choice) for each in operands):
-        for combination in product(*([member for _, member in alternatives(each)] for each in operands)):
+        for combination in product(*map(v.possibilities, operands)):
             try:
                 *inputs, result = _resolve(ufunc, combination, out, options)
             except TypeError:
                 found.add(object())
             else:
-                found.add(
-                    (*(_exact_comparison(combination, inputs) if ufunc.__name__ in COMPARISONS else inputs), result)
-                )
+                inputs = _exact_comparison(combination, inputs) if ufunc.__name__ in COMPARISONS else inputs
+                found.add((*inputs, result))
     return found
 
 
@@ -218,7 +225,7 @@ def _exact_comparison(operands: Sequence[Value], dtypes: Sequence[DType]) -> lis
     for value, dtype in zip(operands, dtypes, strict=True):
         if v.kind_of(value) is int and dtype.kind in "iu":
             known = v.plain(value)
-            if isinstance(known, v.Number) or not np.iinfo(dtype).min <= known <= np.iinfo(dtype).max:
+            if isinstance(known, v.Traced) or not np.iinfo(dtype).min <= known <= np.iinfo(dtype).max:
                 return list(map(_compared_as, operands, dtypes))
     return list(dtypes)
 
@@ -278,12 +285,13 @@ def check_all(
         b.emit(nodes.Check(holds(element(position)), failure))
 
 
+@member(np.ufunc, "outer")
 def outer(
     b: Builder, ufunc: np.ufunc, first: Value, second: Value, /, *, out: Value = None, dtype: Value = None
 ) -> Value:
     if ufunc.nin != 2:
         b.fail(ValueError, "outer product only supported for binary functions")
-    left, right = arrays.stored(b, as_array(b, first)), as_array(b, second)
+    left, right = stored_array(b, first), as_array(b, second)
     return apply(b, ufunc, left.view(axes(left.ndim), left.shape + (ONE,) * right.ndim), right, out=out, dtype=dtype)
 
 
@@ -333,7 +341,7 @@ def clip(
     return deliver_same_kind(b, compute(b, kernel, [source, *given.values()], [dtype] * (1 + len(given)), dtype), out)
 
 
-def deliver_same_kind(b: Builder, result: Value, out: Value) -> Value:
+def deliver_same_kind(b: Builder, result: Value, out: Value) -> ArrayOrScalar:
     out = output(b, out)
     if out is not None and not np.can_cast(v.dtype_of(result), out.dtype, "same_kind"):
         b.fail(TypeError, f"cannot cast the result from {v.dtype_of(result)} to {out.dtype}")
@@ -352,7 +360,7 @@ def round_(b: Builder, a: Value, decimals: Value = 0, out: Value = None) -> Valu
             return a
         return arrays.scalar_or_array(b, arrays.converted(b, source, dtype))
     if dtype.kind not in "fc" or abs(digits) > 22:
-        raise UnsupportedError(f"rounding {dtype} to {digits} decimals", v.MOVE_IT_OUT)
+        raise v.unsupported(f"rounding {dtype} to {digits} decimals")
     part = np.finfo(dtype).dtype
     scale = constant(10.0 ** abs(digits), part)
     there, back = ("multiply", "divide") if digits > 0 else ("divide", "multiply")
@@ -379,16 +387,13 @@ def conjugate_method(b: Builder, a: Value) -> Value:
 
 
 @replaces(np.copyto)
-def copyto(b: Builder, dst: Value, src: Value, casting: Value = "same_kind", where: Value = True) -> None:
+def copyto(b: Builder, dst: Value, src: Value, casting: Any = "same_kind", where: Value = True) -> None:
     if not isinstance(dst, ArrayValue):
         b.fail(TypeError, "the destination of copyto() must be an array")
     arrays.check_writeable(b, dst)
     arrays.store_pending(b)
     source = operand(b, src)
     with b.running_python():
-        sample = v.kind_of(source)(0) if v.is_number(source) else np.zeros(1, source.dtype)
-        np.copyto(np.zeros(1, dst.dtype), sample, casting)
+        np.copyto(sample_of(dst), sample_of(source), casting)
     source = as_array(b, source, dst.dtype if v.kind_of(source) is int else None)
-    arrays.check_broadcasts_to(b, source.shape, dst.shape)
-    spread = arrays.deferred(b, source.dtype, dst.shape, arrays.broadcast_reader(b, source, dst.shape))
-    deliver(b, spread, dst, where)
+    deliver(b, arrays.deferred(b, source.dtype, dst.shape, spread(b, source, dst.shape)), dst, where)

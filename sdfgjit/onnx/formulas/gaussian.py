@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from sdfgjit import replaces
+from sdfgjit.extension.replacements import replaces
 from sdfgjit.onnx.formulas.table import Tensor, defines
 
 # erf(x) / x as a quotient of polynomials in x * x, up to 4, where erf is 1. The lowest degree comes first.

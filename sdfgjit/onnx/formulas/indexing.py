@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sdfgjit.onnx.formulas.table import Flag, Ints, Tensor, axis_of, defines, padded, require
+from sdfgjit.onnx.formulas.table import Flag, Ints, Tensor, axis_of, defines, padded
+from sdfgjit.ops.definition import require
 
 
 @defines("Slice")

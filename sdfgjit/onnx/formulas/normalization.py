@@ -5,7 +5,8 @@ from typing import Any, Literal
 import numpy as np
 
 from sdfgjit.onnx.formulas.reductions import Axes, mean, norm1, norm2, trailing
-from sdfgjit.onnx.formulas.table import DTYPES, Flag, Tensor, defines, padded, require, stretched
+from sdfgjit.onnx.formulas.table import DTYPES, Flag, Tensor, as_dtype, defines, padded, stretched
+from sdfgjit.ops.definition import require
 
 Precision = Literal[1, 11]
 
@@ -15,13 +16,9 @@ def by_channel(values: Tensor, x: Tensor) -> Tensor:
     return values[(slice(None),) + (None,) * (x.ndim - 2)]
 
 
-def _as(x: Tensor, dtype: Any) -> Tensor:
-    return x if x.dtype == dtype else x.astype(dtype)
-
-
 def _widened(x: Tensor, stash_type: int) -> Tensor:
     """Exporters leave `stash_type` at float32 even in a model of float64, which must not lose its precision."""
-    return x if x.dtype == np.float64 else _as(x, DTYPES[stash_type])
+    return x if x.dtype == np.float64 else as_dtype(x, DTYPES[stash_type])
 
 
 def _standardized(x: Tensor, axes: Axes, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -50,9 +47,9 @@ def batch_normalization(
         axes = (0, *range(2, data.ndim))
         old, centre, variance = (centre, variance), data.mean(axes), data.var(axes)
         for before, now in zip(old, (centre, variance), strict=True):
-            running.append(_as(before * momentum + now * (1 - momentum), before.dtype))
+            running.append(as_dtype(before * momentum + now * (1 - momentum), before.dtype))
     factor = scale / np.sqrt(variance + epsilon)
-    y = _as((data - by_channel(centre, data)) * by_channel(factor, data) + by_channel(bias, data), x.dtype)
+    y = as_dtype((data - by_channel(centre, data)) * by_channel(factor, data) + by_channel(bias, data), x.dtype)
     return (y if x.ndim > 1 else y[:, 0], *running)
 
 
@@ -61,18 +58,15 @@ def layer_normalization(
     x: Tensor, scale: Tensor, bias: Tensor = None, *, axis: int, epsilon: float, stash_type: Precision
 ) -> Any:
     y, centre, factor = _standardized(_widened(x, stash_type), trailing(x, axis), epsilon)
-    y = _as(y, x.dtype) * stretched(scale, x)
-    return (
-        (y if bias is None else y + stretched(bias, x)),
-        _as(centre, DTYPES[stash_type]),
-        _as(factor, DTYPES[stash_type]),
-    )
+    y = as_dtype(y, x.dtype) * stretched(scale, x)
+    y = y if bias is None else y + stretched(bias, x)
+    return y, as_dtype(centre, DTYPES[stash_type]), as_dtype(factor, DTYPES[stash_type])
 
 
 @defines("RMSNormalization", stays_whole=True)
 def rms_normalization(x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: Precision) -> Tensor:
     y = _widened(x, stash_type)
-    return _as(y / np.sqrt(mean(y * y, trailing(x, axis)) + epsilon), scale.dtype) * stretched(scale, x)
+    return as_dtype(y / np.sqrt(mean(y * y, trailing(x, axis)) + epsilon), scale.dtype) * stretched(scale, x)
 
 
 @defines("InstanceNormalization", stays_whole=True)
@@ -86,7 +80,7 @@ def group_normalization(
 ) -> Tensor:
     groups = _widened(x, stash_type).reshape((len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:]))
     y = _standardized(groups, trailing(groups, 2), epsilon)[0].reshape(x.shape)
-    return _as(y, x.dtype) * by_channel(scale, x) + by_channel(bias, x)
+    return as_dtype(y, x.dtype) * by_channel(scale, x) + by_channel(bias, x)
 
 
 @defines("LpNormalization")

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sdfgjit.onnx.formulas.table import Tensor, defines, require, stretched
+from sdfgjit.onnx.formulas.table import Tensor, as_dtype, defines, stretched
+from sdfgjit.ops.definition import require
 
 
 @defines("MatMul", stays_whole=True)
@@ -18,7 +19,7 @@ def gemm(a: Tensor, b: Tensor, c: Tensor = None, *, alpha: float, beta: float, t
         y = alpha * y
     if c is not None and beta != 0:
         y = y + stretched(c if beta == 1 else beta * c, y)
-    return y if y.dtype == a.dtype else y.astype(a.dtype)
+    return as_dtype(y, a.dtype)
 
 
 @defines("Einsum", stays_whole=True)

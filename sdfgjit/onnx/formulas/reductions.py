@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from sdfgjit.onnx.formulas.table import Flag, Ints, Tensor, axis_of, defines, lowest
+from sdfgjit.onnx.formulas.table import Flag, Ints, Tensor, as_dtype, axis_of, defines, lowest
 
 Axes = tuple[int, ...]
+_Reducer = Callable[[Tensor, Axes], Tensor]
 
 
-def _reduction(name: str) -> Callable[[Callable[[Tensor, Axes], Tensor]], Callable[[Tensor, Axes], Tensor]]:
+def _reduction(name: str) -> Callable[[_Reducer], _Reducer]:
     """For a function that keeps the reduced axes."""
 
-    def register(function: Callable[[Tensor, Axes], Tensor]) -> Callable[[Tensor, Axes], Tensor]:
+    def register(function: _Reducer) -> _Reducer:
         @defines(name)
         def reduce(x: Tensor, axes: Ints = None, *, keepdims: Flag, noop_with_empty_axes: Flag = 0) -> Tensor:
             if axes is None or len(axes) == 0:
                 axes = () if noop_with_empty_axes else range(x.ndim)
             chosen = tuple([axis_of(axis, x.ndim) for axis in axes])
-            y = function(x, chosen)
-            y = y if y.dtype == x.dtype else y.astype(x.dtype)
+            y = as_dtype(function(x, chosen), x.dtype)
             return y if keepdims else np.squeeze(y, chosen)
 
         return function
@@ -120,7 +120,7 @@ def trailing(x: Tensor, axis: int) -> Axes:
     return tuple(range(axis_of(axis, x.ndim), x.ndim))
 
 
-def _define_softmax(name: str, function: Callable[[Tensor, Axes], Tensor]) -> None:
+def _define_softmax(name: str, function: _Reducer) -> None:
     defines(name, stays_whole=True)(lambda x, *, axis: function(x, trailing(x, axis)))
     defines(name, since=13, stays_whole=True)(lambda x, *, axis: function(x, (axis,)))
 

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sdfgjit.onnx.formulas.table import Flag, Ints, Reals, Tensor, axis_of, defines, require
+from sdfgjit.onnx.formulas.table import Flag, Ints, Reals, Tensor, axis_of, defines
+from sdfgjit.ops.definition import require
 
 Transformation = Literal[
     "half_pixel",

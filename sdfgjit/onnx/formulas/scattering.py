@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sdfgjit.onnx.formulas.table import Tensor, defines, require
+from sdfgjit.onnx.formulas.table import Tensor, defines
+from sdfgjit.ops.definition import require
 
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sdfgjit.onnx.formulas.table import Flag, Ints, Tensor, defines, require
+from sdfgjit.onnx.formulas.table import Flag, Ints, Tensor, defines
+from sdfgjit.ops.definition import require
 
 
 @defines("Shape")

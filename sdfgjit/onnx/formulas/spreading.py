@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sdfgjit.onnx.formulas.reductions import Axes
-from sdfgjit.onnx.formulas.table import Tensor, defines, require
+from sdfgjit.onnx.formulas.table import Tensor, defines
 from sdfgjit.onnx.formulas.windows import AutoPad, Option, checked_window, share_before
+from sdfgjit.ops.definition import require
 
 
 class Spread(NamedTuple):

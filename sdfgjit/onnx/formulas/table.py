@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from sdfgjit.ops.definition import require
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 Tensor = Any
@@ -41,14 +43,14 @@ def defines(name: str, since: int = 1, stays_whole: bool = False, most_outputs: 
     return register
 
 
-def require(condition: Any, message: str) -> None:
-    if not condition:
-        raise ValueError(message)
-
-
 def axis_of(axis: int, rank: int) -> int:
     require(-rank <= axis < rank, "an axis is out of range")
     return tuple(range(rank))[axis]
+
+
+def as_dtype(x: Tensor, dtype: Any) -> Tensor:
+    """The tensor in a dtype, without a copy if it has that already."""
+    return x if x.dtype == dtype else x.astype(dtype)
 
 
 def lowest(dtype: Any) -> Any:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sdfgjit.onnx.formulas.reductions import Axes, largest, mean, trailing
-from sdfgjit.onnx.formulas.table import Flag, Tensor, defines, lowest, padded, require
+from sdfgjit.onnx.formulas.table import Flag, Tensor, defines, lowest, padded
+from sdfgjit.ops.definition import require
 from sdfgjit.ops.products import sum_of_products
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]

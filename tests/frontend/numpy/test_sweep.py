@@ -8,7 +8,7 @@ from sweep_checking import check, drawn_settings, forget_sources, numpy_accepts
 from sweep_forms import FORMS
 from sweep_operands import Setting
 
-from sdfgjit.frontend.core.registry import ATTRIBUTES, FUNCTIONS, METHODS
+from sdfgjit.frontend.core.registry import Role, lowered
 from sdfgjit.frontend.numpy.index_objects import INDEX_OBJECTS
 from sdfgjit.frontend.numpy.ufuncs import ALIASES
 from sdfgjit.ir.operations import UFUNCS
@@ -22,8 +22,8 @@ def _no_sources_left():
     forget_sources()
 
 
-def is_numpys(replacement):
-    return getattr(replacement.function, "func", replacement.function).__module__.startswith("sdfgjit.frontend.numpy")
+def is_numpys(entry):
+    return getattr(entry.lowering, "func", entry.lowering).__module__.startswith("sdfgjit.frontend.numpy")
 
 
 def test_every_lowered_function_has_a_form():
@@ -31,11 +31,12 @@ def test_every_lowered_function_has_a_form():
     paths = {path for path in map(ast.unparse, parts) if path.startswith("np.") and "(" not in path}
     used = {id(eval(path)) for path in paths}
     members = {node.attr for node in parts if ast.unparse(node) not in paths}
-    functions = [function for function, replacement in FUNCTIONS.items() if is_numpys(replacement)]
+    functions = [entry.original for entry in lowered(Role.FUNCTION) if is_numpys(entry)]
     functions = [each for each in functions if not getattr(each, "__module__", "").startswith("sdfgjit")]
     functions += [getattr(np, name) for name in (*UFUNCS, *ALIASES, *INDEX_OBJECTS)]
     assert [each for each in functions if id(each) not in used] == []
-    assert {*METHODS, *ATTRIBUTES} - members == set()
+    names = (entry.name.partition(".") for entry in (*lowered(Role.METHOD), *lowered(Role.ATTRIBUTE)))
+    assert {name for owner, _, name in names if owner == "ndarray"} - members == set()
 
 
 @pytest.mark.parametrize("form", FORMS, ids=str)

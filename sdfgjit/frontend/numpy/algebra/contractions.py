@@ -1,4 +1,4 @@
-"""Sums of products over named axes. Those that are matrix products become library nodes."""
+"""Sums of products over named axes. Those that are matrix products become library calls."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
-from itertools import chain, combinations
+from itertools import combinations
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
@@ -17,18 +17,18 @@ from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import replaces
-from sdfgjit.frontend.core.scalars import is_integer, to_axes, to_constant, to_numpy_dtype
+from sdfgjit.frontend.core.scalars import is_integer, to_axes, to_constant
 from sdfgjit.frontend.core.values import ArrayValue, Position, Value
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.algebra.einsum_layouts import optimized_layout
 from sdfgjit.frontend.numpy.algebra.products import matmul
-from sdfgjit.frontend.numpy.conversion import as_array, contiguity
+from sdfgjit.frontend.numpy.conversion import as_array, c_ordered, contiguity, dtype_or
 from sdfgjit.frontend.numpy.reducing.reductions import reduce_elements
 from sdfgjit.frontend.numpy.shapes import merged_axes, permuted, regrouped
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, cast, constant, negation, operation
 from sdfgjit.ir.float_range import is_clear_of_underflow, is_finite, shrinkage
-from sdfgjit.ir.index import ONE, Index
+from sdfgjit.ir.index import ONE, Index, symbols_of
 from sdfgjit.ir.memlet import axes
 
 # A letter, or for an axis under the ellipsis its distance from the ellipsis's end.
@@ -68,7 +68,7 @@ def einsum(
         raise UnsupportedError("these options of np.einsum", "give constants")
     given = [as_array(b, each) for each in operands]
     options: dict[str, Any] = {"optimize": optimize, "order": order, "casting": casting}
-    options["dtype"] = None if dtype is None else to_numpy_dtype(b, dtype)
+    options["dtype"] = dtype_or(b, dtype, None)
     with b.running_python():
         sample = np.einsum(subscripts, *(np.ones((2,) * each.ndim, each.dtype) for each in given), **options)
     dtype = v.supported(sample.dtype)
@@ -82,10 +82,10 @@ def einsum(
         layout = [k for k in _loop_order(b, factors, _all_labels(factors, output)) if k < len(output)]
         layout = layout if order == "K" else sorted(layout, reverse=order == "F")
         factors, extents = _aligned(b, factors)
-        result = _contract(b, factors, output, extents, dtype)
-        if dtype.kind in "fc" and _is_factored(b, factors, output, extents):
-            path = _numpy_path(b, factors, output, extents, optimize)
-            _redo_if_out_of_range(b, result := arrays.stored(b, result), factors, output, extents, path)
+        contraction = _Contraction(b, extents, dtype)
+        result = contraction.compute(factors, output)
+        if dtype.kind in "fc" and contraction.is_factored(factors, output):
+            contraction.redo_if_out_of_range(result, factors, output, optimize)
         if optimize is not False and order == "K" and len(output) > 1:
             layout = optimized_layout(b, subscripts, given, optimize)
         if result.order != tuple(layout):
@@ -99,10 +99,9 @@ def _subscripts_and_operands(arguments: Sequence[Value]) -> tuple[str, Sequence[
     if arguments and isinstance(arguments[0], str):
         return arguments[0], arguments[1:]
 
-    def term(numbers: Value) -> str:
-        if not isinstance(numbers, (list, tuple)) or not all(
-            n is ... or (type(n) is int and n in _LETTERS) for n in numbers
-        ):
+    def term(numbers: Any) -> str:
+        is_listed = isinstance(numbers, (list, tuple))
+        if not is_listed or not all(n is ... or (type(n) is int and n in _LETTERS) for n in numbers):
             raise UnsupportedError("these subscripts of np.einsum", 'write them as in "ij,jk->ik"')
         return "".join("..." if n is ... else _LETTERS[n] for n in numbers)
 
@@ -176,19 +175,118 @@ def _loop_order(b: Builder, factors: Sequence[_Factor], labels: Sequence[Label])
     return v.common_order([[own.get(label, 0) for label in labels] for own in ranks], len(labels))
 
 
-def _contract(
-    b: Builder, factors: Sequence[_Factor], output: Sequence[Label], extents: dict[Label, Index], dtype: DType
-) -> ArrayValue:
-    if len(factors) > 1:
-        factors = [_summed_alone(b, each, factors, output, extents, dtype) for each in factors]
-    if len(factors) == 2 and (found := _as_matrix_product(b, factors, output, extents, dtype)):
-        return found
-    terms = [frozenset(each.labels) for each in factors]
-    if len(factors) > 2 and (places := _first_pair(terms, frozenset(output), _likely_sizes(b, extents))):
-        pair, others, kept = _step(factors, places, output)
-        merged = _Factor(_contract(b, pair, kept, extents, dtype), kept)
-        return _contract(b, [merged, *others], output, extents, dtype)
-    return _at_once(b, factors, output, extents, dtype)
+@dataclass(frozen=True)
+class _Contraction:
+    """Computes sums of products in `dtype`, for factors whose labels have these `extents`."""
+
+    b: Builder
+    extents: dict[Label, Index]
+    dtype: DType
+
+    def compute(self, factors: Sequence[_Factor], output: Sequence[Label]) -> ArrayValue:
+        """The sum over all labels but `output`, in the order of least work."""
+        if len(factors) > 1:
+            factors = [self._summed_alone(each, factors, output) for each in factors]
+        if len(factors) == 2 and (found := self._as_matrix_product(factors, output)):
+            return found
+        if places := self._first_step(factors, output):
+            pair, others, kept = _step(factors, places, output)
+            return self.compute([_Factor(self.compute(pair, kept), kept), *others], output)
+        return self._at_once(factors, output)
+
+    def is_factored(self, factors: Sequence[_Factor], output: Sequence[Label]) -> bool:
+        """Whether `compute` takes a factor out of a sum, or multiplies in another order."""
+        if len(factors) > 1 and any(_private_labels(each, factors, output) for each in factors):
+            return True
+        return self._first_step(factors, output) is not None
+
+    def redo_if_out_of_range(
+        self, result: ArrayValue, factors: Sequence[_Factor], output: Sequence[Label], optimize: Value
+    ) -> None:
+        """Compute the result again on NumPy's path, if the cheaper one may have overflowed or underflowed."""
+        b, dtype, path = self.b, self.dtype, self._numpy_path(factors, output, optimize)
+        arrays.stored(b, result)
+
+        def reduced(array: ArrayValue, name: str, measure: Callable[[Expr], Expr], start: Expr) -> Expr:
+            read, every = arrays.reader(b, array), range(array.ndim)
+            total = reduce_elements(
+                b, name, array.shape, array.order, every, lambda at: measure(cast(read(at), dtype)), start
+            )
+            return v.expr_of(total)
+
+        sizes = [reduced(each.array, "minimum", shrinkage, constant(1, np.finfo(dtype).dtype)) for each in factors]
+        is_in_range = all_of(reduced(result, "logical_and", is_finite, TRUE), is_clear_of_underflow(*sizes))
+        with b.when(negation(is_in_range)):
+            for places in path[:-1]:
+                chosen, others, kept = _step(factors, places, output)
+                factors = [*others, _Factor(self._at_once(chosen, kept), kept)]
+            arrays.fill(b, result, arrays.reader(b, self._at_once(factors, output)))
+
+    def _first_step(self, factors: Sequence[_Factor], output: Sequence[Label]) -> tuple[int, int] | None:
+        """The places of the two factors to combine first, or None to combine all at once."""
+        terms = [frozenset(each.labels) for each in factors]
+        return _first_pair(terms, frozenset(output), self._likely_sizes(_ROOM_TO_GROW)) if len(terms) > 2 else None
+
+    def _at_once(self, factors: Sequence[_Factor], output: Sequence[Label]) -> ArrayValue:
+        """One sum, whose terms are products of an element of every factor."""
+        b, dtype, labels = self.b, self.dtype, _all_labels(factors, output)
+        readers = [(arrays.reader(b, each.array), list(map(labels.index, each.labels))) for each in factors]
+
+        def element(at: Position) -> Expr:
+            values = (cast(read([at[k] for k in places]), dtype) for read, places in readers)
+            return reduce(partial(operation, "multiply", dtype), values)
+
+        shape, order = [self.extents[label] for label in labels], _loop_order(b, factors, labels)
+        summed, zero = range(len(output), len(labels)), constant(0, dtype)
+        return as_array(b, reduce_elements(b, "add", shape, order, summed, element, zero, terms="contraction"))
+
+    def _summed_alone(self, factor: _Factor, factors: Sequence[_Factor], output: Sequence[Label]) -> _Factor:
+        """The factor, summed over the labels that nothing else has."""
+        private = _private_labels(factor, factors, output)
+        kept = [label for label in factor.labels if label not in private]
+        return _Factor(self.compute([factor], kept), kept) if private else factor
+
+    def _as_matrix_product(self, pair: Sequence[_Factor], output: Sequence[Label]) -> ArrayValue | None:
+        """The sum as a batch of matrix products, if it has rows, columns and an inner extent."""
+        b, (left, right) = self.b, pair
+        batch = [label for label in output if label in left.labels and label in right.labels]
+        # Labels are grouped in the order of the strides, so that a group is more often one axis of a view.
+        rows, columns = ([x for x in each.slowest_first if x in output and x not in batch] for each in pair)
+        inner = [label for label in max(pair, key=lambda each: len(each.labels)).slowest_first if label not in output]
+        if not (rows and columns and inner):
+            return None
+        if output.index(columns[0]) < output.index(rows[0]):
+            left, right, rows, columns = right, left, columns, rows
+
+        def matrices(factor: _Factor, *groups: Sequence[Label]) -> ArrayValue:
+            array = factor.array if factor.array.dtype == self.dtype else arrays.converted(b, factor.array, self.dtype)
+            places = [[factor.labels.index(x) for x in group] for group in (*([x] for x in batch), *groups)]
+            return merged_axes(b, array, places)
+
+        labels = batch + rows + columns
+        result = matmul(b, matrices(left, rows, inner), matrices(right, inner, columns))
+        return permuted(b, regrouped(b, result, [self.extents[x] for x in labels]), list(map(labels.index, output)))
+
+    def _numpy_path(self, factors: Sequence[_Factor], output: Sequence[Label], optimize: Any) -> list[Sequence[int]]:
+        """The places of the operands that each of NumPy's steps combines, for the sizes being traced."""
+        number, sizes = _all_labels(factors, output).index, self._likely_sizes(0)
+        arguments: list[Any] = []
+        for each in factors:
+            arguments += np.broadcast_to(0.0, [sizes[label] for label in each.labels]), list(map(number, each.labels))
+        _, *steps = np.einsum_path(*arguments, list(map(number, output)), optimize=optimize)[0]
+        return steps
+
+    def _likely_sizes(self, room: int) -> dict[Label, int]:
+        """Each extent in the call being traced, and `room` more unless it is a constant.
+
+        A symbol that only the data decides is taken to be like the largest of the others.
+        """
+        facts, extents = self.b.facts, self.extents
+        evident = (
+            n.evaluate(facts.parameters) for n in extents.values() if n.symbols and facts.is_parametric(n.symbols)
+        )
+        values = dict.fromkeys(symbols_of(extents.values()), max(evident, default=_TYPICAL_EXTENT)) | facts.parameters
+        return {label: n.offset if n.is_constant else max(n.evaluate(values), 0) + room for label, n in extents.items()}
 
 
 def _step(
@@ -200,93 +298,6 @@ def _step(
     needed = set(output).union(*(each.labels for each in others))
     labels = dict.fromkeys(label for each in chosen for label in each.slowest_first)
     return chosen, others, [label for label in labels if label in needed]
-
-
-def _at_once(
-    b: Builder, factors: Sequence[_Factor], output: Sequence[Label], extents: dict[Label, Index], dtype: DType
-) -> ArrayValue:
-    """One sum, whose terms are products of an element of every factor."""
-    labels = _all_labels(factors, output)
-    readers = [(arrays.reader(b, each.array), list(map(labels.index, each.labels))) for each in factors]
-
-    def element(at: Position) -> Expr:
-        values = (cast(read([at[k] for k in places]), dtype) for read, places in readers)
-        return reduce(partial(operation, "multiply", dtype), values)
-
-    shape, order = [extents[label] for label in labels], _loop_order(b, factors, labels)
-    summed = range(len(output), len(labels))
-    return as_array(
-        b, reduce_elements(b, "add", shape, order, summed, element, constant(0, dtype), terms="contraction")
-    )
-
-
-def _is_factored(b: Builder, factors: Sequence[_Factor], output: Sequence[Label], extents: dict[Label, Index]) -> bool:
-    """Whether `_contract` takes a factor out of a sum, or multiplies in another order."""
-    if len(factors) > 1 and any(_private_labels(each, factors, output) for each in factors):
-        return True
-    terms = [frozenset(each.labels) for each in factors]
-    return len(factors) > 2 and _first_pair(terms, frozenset(output), _likely_sizes(b, extents)) is not None
-
-
-def _numpy_path(
-    b: Builder, factors: Sequence[_Factor], output: Sequence[Label], extents: dict[Label, Index], optimize: Value
-) -> Sequence[Sequence[int]]:
-    """The places of the operands that each of NumPy's steps combines, for the sizes being traced."""
-    number, sizes = _all_labels(factors, output).index, _likely_sizes(b, extents, room=0)
-    arguments: list[Any] = []
-    for each in factors:
-        arguments += np.broadcast_to(0.0, [sizes[label] for label in each.labels]), list(map(number, each.labels))
-    _, *steps = np.einsum_path(*arguments, list(map(number, output)), optimize=optimize)[0]
-    return steps
-
-
-def _redo_if_out_of_range(
-    b: Builder,
-    result: ArrayValue,
-    factors: Sequence[_Factor],
-    output: Sequence[Label],
-    extents: dict[Label, Index],
-    path: Sequence[Sequence[int]],
-) -> None:
-    """Takes NumPy's path after all, if the cheaper one may have overflowed or underflowed."""
-    dtype = result.dtype
-
-    def reduced(array: ArrayValue, name: str, measure: Callable[[Expr], Expr], start: Expr) -> Expr:
-        read, every = arrays.reader(b, array), range(array.ndim)
-        return v.expr_of(
-            reduce_elements(b, name, array.shape, array.order, every, lambda at: measure(cast(read(at), dtype)), start)
-        )
-
-    sizes = [reduced(each.array, "minimum", shrinkage, constant(1, np.finfo(dtype).dtype)) for each in factors]
-    is_in_range = all_of(reduced(result, "logical_and", is_finite, TRUE), is_clear_of_underflow(*sizes))
-    with b.when(negation(is_in_range)):
-        for places in path[:-1]:
-            chosen, others, kept = _step(factors, places, output)
-            factors = [*others, _Factor(_at_once(b, chosen, kept, extents, dtype), kept)]
-        arrays.fill(b, result, arrays.reader(b, _at_once(b, factors, output, extents, dtype)))
-
-
-def _summed_alone(
-    b: Builder,
-    factor: _Factor,
-    factors: Sequence[_Factor],
-    output: Sequence[Label],
-    extents: dict[Label, Index],
-    dtype: DType,
-) -> _Factor:
-    """The factor without the labels that nothing else has."""
-    if not (private := _private_labels(factor, factors, output)):
-        return factor
-    kept = [label for label in factor.labels if label not in private]
-    return _Factor(_contract(b, [factor], kept, extents, dtype), kept)
-
-
-def _likely_sizes(b: Builder, extents: dict[Label, Index], room: int = _ROOM_TO_GROW) -> dict[Label, int]:
-    """Those of the call being traced. A symbol that only the data decides is taken to be like the largest of them."""
-    known = b.facts.parameters
-    evident = (n.evaluate(known) for n in extents.values() if n.symbols and b.facts.is_parametric(n.symbols))
-    values = dict.fromkeys(chain(*(n.symbols for n in extents.values())), max(evident, default=_TYPICAL_EXTENT)) | known
-    return {label: n.offset if n.is_constant else max(n.evaluate(values), 0) + room for label, n in extents.items()}
 
 
 def _first_pair(terms: Sequence[Term], output: Term, sizes: dict[Label, int]) -> tuple[int, int] | None:
@@ -314,29 +325,6 @@ def _first_pair(terms: Sequence[Term], output: Term, sizes: dict[Label, int]) ->
         return min([(at_once, None), *plans], key=lambda plan: plan[0])
 
     return best(tuple(terms))[1]
-
-
-def _as_matrix_product(
-    b: Builder, pair: Sequence[_Factor], output: Sequence[Label], extents: dict[Label, Index], dtype: DType
-) -> ArrayValue | None:
-    left, right = pair
-    batch = [label for label in output if label in left.labels and label in right.labels]
-    # Labels are grouped in the order of the strides, so that a group is more often one axis of a view.
-    rows, columns = ([x for x in each.slowest_first if x in output and x not in batch] for each in pair)
-    inner = [label for label in max(pair, key=lambda each: len(each.labels)).slowest_first if label not in output]
-    if not (rows and columns and inner):
-        return None
-    if output.index(columns[0]) < output.index(rows[0]):
-        left, right, rows, columns = right, left, columns, rows
-
-    def matrices(factor: _Factor, *groups: Sequence[Label]) -> ArrayValue:
-        array = factor.array if factor.array.dtype == dtype else arrays.converted(b, factor.array, dtype)
-        places = [[factor.labels.index(x) for x in group] for group in (*([x] for x in batch), *groups)]
-        return merged_axes(b, array, places)
-
-    labels = batch + rows + columns
-    result = matmul(b, matrices(left, rows, inner), matrices(right, inner, columns))
-    return permuted(b, regrouped(b, result, [extents[x] for x in labels]), list(map(labels.index, output)))
 
 
 @replaces(np.tensordot, np.linalg.tensordot)
@@ -374,8 +362,9 @@ def dot(b: Builder, a: Value, other: Value, /, out: Value = None) -> Value:
         result = tensordot(b, left, right, (-1, -2))
     else:
         result = matmul(b, left, right)
-        result = arrays.converted(b, result, result.dtype, range(result.ndim)) if left.ndim > 3 else result
-    if (out := ufuncs.output(b, out)) is not None:
+        result = c_ordered(b, result) if left.ndim > 3 else result
+    out = ufuncs.output(b, out)
+    if out is not None:
         is_acceptable = contiguity(b, out, range(out.ndim)) if out.dtype == v.dtype_of(result) else FALSE
         b.check(is_acceptable, ValueError, "the output must be a C-ordered array of the result's dtype")
         return arrays.scalar_or_array(b, ufuncs.deliver_exactly(b, result, out))

@@ -27,18 +27,18 @@ _MOST_ROUNDED_TAPS = 11
 
 
 @replaces(np.convolve)
-def convolve(b: Builder, a: Value, v: Value, mode: Value = "full") -> Value:
+def convolve(b: Builder, a: Value, v: Value, mode: str = "full") -> Value:
     return _convolution(b, *_operands(b, atleast_1d(b, a), atleast_1d(b, v), mode), mode, leans_right=False)
 
 
 @replaces(np.correlate)
-def correlate(b: Builder, a: Value, v: Value, mode: Value = "valid") -> Value:
+def correlate(b: Builder, a: Value, v: Value, mode: str = "valid") -> Value:
     first, second = _operands(b, as_array(b, a), as_array(b, v), mode)
     mirrored = flip(b, ufuncs.conjugate_method(b, second))
     return _convolution(b, first, mirrored, mode, leans_right=True)
 
 
-def _operands(b: Builder, first: ArrayValue, second: ArrayValue, mode: Value) -> tuple[ArrayValue, ArrayValue]:
+def _operands(b: Builder, first: ArrayValue, second: ArrayValue, mode: str) -> tuple[ArrayValue, ArrayValue]:
     if mode not in ("full", "same", "valid") or first.ndim != 1 or second.ndim != 1:
         raise UnsupportedError("this form of a convolution", "give two vectors, and spell the mode out")
     for each in (first, second):
@@ -50,9 +50,8 @@ def _operands(b: Builder, first: ArrayValue, second: ArrayValue, mode: Value) ->
 def _convolution(b: Builder, first: ArrayValue, second: ArrayValue, mode: str, leans_right: bool) -> Value:
     """With `leans_right`, the "same" part starts one later if the second operand is longer and the first even."""
     in_order = partial(_filtered, b, first, second, mode, False)
-    return conditional(
-        b, at_most(second.size, first.size), in_order, partial(_filtered, b, second, first, mode, leans_right)
-    )
+    swapped = partial(_filtered, b, second, first, mode, leans_right)
+    return conditional(b, at_most(second.size, first.size), in_order, swapped)
 
 
 def _filtered(b: Builder, signal: ArrayValue, kernel: ArrayValue, mode: str, leans_right: bool) -> ArrayValue:

@@ -1,4 +1,4 @@
-"""Matrix and vector products, as library nodes."""
+"""Matrix and vector products, as calls of `ops.products`."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -13,8 +13,8 @@ from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.numpy.conversion import as_array
-from sdfgjit.frontend.numpy.shapes import ravel
+from sdfgjit.frontend.numpy.conversion import ArrayOrScalar, as_array, copied, has_shape
+from sdfgjit.frontend.numpy.shapes import as_vector
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType, Reference
 from sdfgjit.ir.expr import Read, constant
@@ -24,7 +24,7 @@ from sdfgjit.ops.products import Product
 
 
 @replaces(np.matmul, np.linalg.matmul)
-def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> Value:
+def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> ArrayOrScalar:
     left, right = as_array(b, x1), as_array(b, x2)
     if not (left.shape and right.shape):
         b.fail(ValueError, "matmul: an operand does not have enough dimensions")
@@ -40,12 +40,10 @@ def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> Value:
         _multiply(b, dtype, rows, right.stored[0], result_rows)
     else:
         with b.nest(batch, batch_order) as position:
-            first, second = (
-                _member(x, arrays.broadcast_position(b, x.shape[:-2], batch, position)) for x in (left, right)
-            )
-            _multiply(b, dtype, first, second, _member(result, position))
+            first, second = (arrays.broadcast_position(b, x.shape[:-2], batch, position) for x in (left, right))
+            _multiply(b, dtype, _member(left, first), _member(right, second), _member(result, position))
     out = ufuncs.output(b, out)
-    if out is not None and (out.ndim != result.ndim or not all(map(b.facts.are_equal, out.shape, result.shape))):
+    if out is not None and not has_shape(b, out, result.shape):
         raise UnsupportedError("a product whose `out` may have another shape", "assign the result instead")
     return ufuncs.deliver_same_kind(b, arrays.scalar_or_array(b, result), out)
 
@@ -66,7 +64,7 @@ def _laid_out_by_batch(b: Builder, result: Value, *vectors: Value) -> Value:
     if not isinstance(result, ArrayValue):
         return result
     order = _batch_order(b, [as_array(b, each) for each in vectors], 1, result.ndim)
-    return result if result.order == order else arrays.converted(b, result, result.dtype, order)
+    return result if result.order == order else copied(b, result, order)
 
 
 def _member(array: ArrayValue, position: v.Position) -> Memlet:
@@ -106,5 +104,4 @@ def _mirror_lower_triangle(b: Builder, dtype: DType, matrix: Memlet) -> None:
 
 @replaces(np.outer)
 def outer(b: Builder, a: Value, other: Value, /, out: Value = None) -> Value:
-    left, right = (x if isinstance(x, ArrayValue) and x.ndim == 1 else ravel(b, x) for x in (a, other))
-    return ufuncs.outer(b, np.multiply, left, right, out=out)
+    return ufuncs.outer(b, np.multiply, as_vector(b, a), as_vector(b, other), out=out)

@@ -13,7 +13,7 @@ from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.scalars import to_constant, to_flag
 from sdfgjit.frontend.core.values import ArrayValue, Position, Value
 from sdfgjit.frontend.numpy import ufuncs
-from sdfgjit.frontend.numpy.conversion import as_array
+from sdfgjit.frontend.numpy.conversion import as_array, c_ordered
 from sdfgjit.frontend.numpy.reducing.reductions import (
     check_not_empty,
     is_given_mask,
@@ -23,7 +23,6 @@ from sdfgjit.frontend.numpy.reducing.reductions import (
 )
 from sdfgjit.frontend.numpy.shapes import as_line
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import dense_strides
 from sdfgjit.ir.expr import (
     BOOL,
     INT64,
@@ -40,7 +39,7 @@ from sdfgjit.ir.expr import (
     operation,
     select,
 )
-from sdfgjit.ir.index import ONE, ZERO, as_index, maximum, minimum
+from sdfgjit.ir.index import ONE, ZERO, as_index, ceil_div, flattened, maximum, minimum
 from sdfgjit.ir.memlet import axes
 from sdfgjit.ir.operations import identity
 
@@ -53,10 +52,11 @@ def _position_of_extreme(
     ufunc: np.ufunc, b: Builder, a: Value, axis: Value = None, out: Value = None, *, keepdims: Value = False
 ) -> Value:
     keeps_axes = to_flag(b, keepdims, "`keepdims`")
-    is_short_list = isinstance(a, (tuple, list)) and 0 < len(a) <= _MOST_UNROLLED and all(map(v.is_number, a))
+    members = a if isinstance(a, (tuple, list)) else ()
+    is_short_list = 0 < len(members) <= _MOST_UNROLLED and all(map(v.is_number, members))
     if is_short_list and axis is None and out is None and not keeps_axes:
-        dtype = v.supported(np.result_type(*map(v.dtype_of, a)))
-        return v.number(np.int64, _winner(ufunc, [cast(v.expr_of(member), dtype) for member in a]))
+        dtype = v.supported(np.result_type(*map(v.dtype_of, members)))
+        return v.number(np.int64, _winner(ufunc, [cast(v.expr_of(member), dtype) for member in members]))
     source = as_array(b, a)
     reduced = reduced_axes(b, None if axis is None else to_constant(b, axis, "the axis"), source)
     check_not_empty(b, source, reduced, ufunc.__name__)
@@ -85,18 +85,18 @@ def _along_short_axis(b: Builder, ufunc: np.ufunc, source: ArrayValue, axis: int
     read = arrays.reader(b, source)
 
     def element(at: Position) -> Expr:
-        return _winner(ufunc, [read([*at[:axis], as_index(k), *at[axis + keepdims :]]) for k in range(length)])
+        return _winner(ufunc, [read([*at[:axis], as_index(k), *at[axis + int(keepdims) :]]) for k in range(length)])
 
-    shape = [*source.shape[:axis], *[ONE] * keepdims, *source.shape[axis + 1 :]]
+    shape = [*source.shape[:axis], *([ONE] if keepdims else []), *source.shape[axis + 1 :]]
     return arrays.scalar_or_array(b, arrays.deferred(b, INT64, shape, element))
 
 
 def _by_blocks(b: Builder, ufunc: np.ufunc, line: ArrayValue) -> Value:
     """One pass finds the extreme of each block. Only the winning block is read again."""
     name, (size,) = ufunc.__name__, line.shape
-    widest = index_value(maximum((size + (_MOST_BLOCKS - 1)) // _MOST_BLOCKS, _SHORTEST_BLOCK))
+    widest = index_value(maximum(ceil_div(size, _MOST_BLOCKS), _SHORTEST_BLOCK))
     width = b.load_index(widest, "width", (_SHORTEST_BLOCK, EXTENT_RANGE[1]))
-    count = b.load_index(index_value((size + width - 1) // width), "blocks", (1, _MOST_BLOCKS))
+    count = b.load_index(index_value(ceil_div(size, width)), "blocks", (1, _MOST_BLOCKS))
     peaks = b.allocate(line.dtype, [as_index(_MOST_BLOCKS)], hint="peaks").view(axes(1), [count])
     neutral, stops_early = constant(identity(name, line.dtype), line.dtype), is_given_mask(b, line)
     so_far = Read(line.dtype, b.variable(neutral, "so_far"))
@@ -116,20 +116,19 @@ def _by_blocks(b: Builder, ufunc: np.ufunc, line: ArrayValue) -> Value:
 
 def _in_two_passes(b: Builder, ufunc: np.ufunc, source: ArrayValue, reduced: Sequence[int], keepdims: bool) -> Value:
     """The extreme, then the first position that has it: two reductions, which both vectorize."""
-    found = _first_match(b, source, reduce(b, ufunc, source, tuple(reduced), keepdims=True), reduced, keepdims)
-    return arrays.converted(b, found, INT64, range(found.ndim)) if isinstance(found, ArrayValue) else found
+    extreme = reduce(b, ufunc, source, tuple(reduced), keepdims=True)
+    return c_ordered(b, _first_match(b, source, extreme, reduced, keepdims))
 
 
 def _first_match(b: Builder, source: ArrayValue, extreme: Value, reduced: Sequence[int], keepdims: bool) -> Value:
     best = arrays.broadcast_reader(b, as_array(b, extreme), source.shape)
     read, last = source.reader(), constant(np.iinfo(np.int64).max, INT64)
-    steps = dense_strides([source.shape[k] for k in reduced], range(len(reduced)))
 
     def element(at: Position) -> Expr:
         matches = compare("equal", read(at), best(at))
         if source.dtype.kind in "fc":
             matches = any_of(matches, operation("isnan", BOOL, read(at)))
-        flat = sum((at[k] * step for k, step in zip(reduced, steps, strict=True)), ZERO)
+        flat = flattened([at[k] for k in reduced], [source.shape[k] for k in reduced])
         return select(matches, index_value(flat), last)
 
     return reduce_elements(b, "minimum", source.shape, source.order, reduced, element, last, keepdims=keepdims)

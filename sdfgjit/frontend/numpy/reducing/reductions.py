@@ -11,14 +11,14 @@ from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import is_numeric
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.registry import replaces
-from sdfgjit.frontend.core.scalars import to_axes, to_axis, to_dtype, to_flag, to_numpy_dtype
+from sdfgjit.frontend.core.registry import member, replaces
+from sdfgjit.frontend.core.scalars import to_axes, to_axis, to_dtype, to_flag
 from sdfgjit.frontend.core.values import ArrayValue, Element, Position, Value
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.assembling import concatenate
-from sdfgjit.frontend.numpy.conversion import as_array, atleast_1d
+from sdfgjit.frontend.numpy.conversion import ArrayOrScalar, as_array, atleast_1d, dtype_or, spread
 from sdfgjit.frontend.numpy.reducing.sums import Sum
-from sdfgjit.frontend.numpy.shapes import as_line, ravel
+from sdfgjit.frontend.numpy.shapes import along_axis, as_line
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import (
@@ -36,9 +36,10 @@ from sdfgjit.ir.expr import (
     index_value,
     operation,
 )
-from sdfgjit.ir.index import ONE, ZERO, Index, minimum, product
+from sdfgjit.ir.index import ONE, ZERO, Index, ceil_div, minimum, product
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.operations import REDUCTIONS, identity
+from sdfgjit.ir.summation import SELECTED
 from sdfgjit.ops.products import sum_of_products
 
 # What is reduced: an array, the vector of the elements that a mask keeps, or products that may fuse with their sum.
@@ -60,9 +61,7 @@ def reduce_elements(
     terms: Terms = "plain",
 ) -> Value:
     """Combine the elements along the `reduced` axes. `order` has the axes as NumPy visits them."""
-    kept = [axis for axis in range(len(shape)) if keepdims or axis not in reduced]
-    extents = [ONE if axis in reduced else shape[axis] for axis in kept]
-    out = b.allocate(initial.dtype, extents, [kept.index(axis) for axis in order if axis in kept], "total")
+    out, kept = _allocate_totals(b, initial.dtype, shape, order, reduced, keepdims)
     arrays.fill(b, out, arrays.everywhere(initial))
 
     def total(at: Position) -> Memlet:
@@ -72,9 +71,9 @@ def reduce_elements(
     if rounds and name == "add" and terms != "contraction":
         summation = Sum(shape, order, reduced, out.dtype, element, total)
         if keep and terms == "selection":
-            summation.emit_selected(b, keep)
+            summation.emit_in_runs(b, keep, SELECTED)
         elif terms == "sequence":
-            summation.emit_one_by_one(b)
+            summation.emit_in_runs(b, None, ONE)
         else:
             summation.emit(b, keep, starts_at_zero=initial is constant(0, out.dtype))
     elif rounds and name == "multiply":
@@ -91,8 +90,17 @@ def reduce_elements(
     return arrays.scalar_or_array(b, out)
 
 
+def _allocate_totals(
+    b: Builder, dtype: DType, shape: Sequence[Index], order: Sequence[int], reduced: Sequence[int], keepdims: bool
+) -> tuple[ArrayValue, list[int]]:
+    """The array for a reduction's result, and the operand's axes that it has."""
+    kept = [axis for axis in range(len(shape)) if keepdims or axis not in reduced]
+    extents = [ONE if axis in reduced else shape[axis] for axis in kept]
+    return b.allocate(dtype, extents, [kept.index(axis) for axis in order if axis in kept], "total"), kept
+
+
 def result_dtype(b: Builder, method: Callable[..., np.ndarray], array: ArrayValue, dtype: Value) -> DType:
-    wanted = None if dtype is None else to_numpy_dtype(b, dtype)
+    wanted = dtype_or(b, dtype, None)
     with b.running_python():
         return v.supported(method(np.ones(1, array.dtype), dtype=wanted).dtype)
 
@@ -121,9 +129,8 @@ def _fold(
     b: Builder, name: str, source: ArrayValue, axis: int, dtype: DType, start: Expr | None, keepdims: bool
 ) -> Value:
     """Combine the elements along one axis from first to last."""
-    read, kept = arrays.reader(b, source), [k for k in range(source.ndim) if keepdims or k != axis]
-    extents = [ONE if k == axis else source.shape[k] for k in kept]
-    out = b.allocate(dtype, extents, [kept.index(k) for k in source.order if k in kept], "total")
+    read = arrays.reader(b, source)
+    out, _ = _allocate_totals(b, dtype, source.shape, source.order, [axis], keepdims)
 
     def element(at: Position, step: Index) -> Expr:
         return cast(read([*at[:axis], step, *at[axis + keepdims :]]), dtype)
@@ -145,7 +152,7 @@ def is_given_mask(b: Builder, array: ArrayValue) -> bool:
 def _until_decided(b: Builder, name: str, line: ArrayValue, neutral: Expr) -> Value:
     total = Read(BOOL, b.variable(neutral, "total"))
     with (
-        b.nest([(line.size + (_MASK_BLOCK - 1)) // _MASK_BLOCK], kind=nodes.Loop) as (block,),
+        b.nest([ceil_div(line.size, _MASK_BLOCK)], kind=nodes.Loop) as (block,),
         b.when(compare("equal", total, neutral)),
         b.nest([minimum(line.size - block * _MASK_BLOCK, _MASK_BLOCK)]) as (k,),
     ):
@@ -153,6 +160,7 @@ def _until_decided(b: Builder, name: str, line: ArrayValue, neutral: Expr) -> Va
     return v.number(np.bool_, b.load(total))
 
 
+@member(np.ufunc, "reduce")
 def reduce(
     b: Builder,
     ufunc: np.ufunc,
@@ -163,7 +171,7 @@ def reduce(
     keepdims: Value = False,
     initial: Value = None,
     where: Value = True,
-) -> Value:
+) -> ArrayOrScalar:
     source = as_array(b, array)
     if initial is not None and not is_numeric(initial):
         raise UnsupportedError("an `initial` that is not a number", "pass a number")
@@ -192,10 +200,10 @@ def reduce(
         return ufuncs.deliver_unconverted(b, _until_decided(b, name, line, start), out)
     keep, order = None, source.order
     if where is not True:
-        if (mask := ufuncs.as_mask(b, where)).ndim > source.ndim:
+        mask = ufuncs.as_mask(b, where)
+        if mask.ndim > source.ndim:
             b.fail(ValueError, "`where` has more axes than the array")
-        arrays.check_broadcasts_to(b, mask.shape, source.shape)
-        keep = arrays.broadcast_reader(b, mask, source.shape)
+        keep = spread(b, mask, source.shape)
         # The mask is one more operand of NumPy's loop, and so has a say in its order.
         mask_ranks = (0,) * (source.ndim - mask.ndim) + arrays.significant_ranks(b, mask)
         order = v.common_order([source.ranks, mask_ranks], source.ndim)
@@ -259,7 +267,7 @@ def mean(
     keepdims: Value = False,
     *,
     where: Value = True,
-) -> Value:
+) -> ArrayOrScalar:
     source = as_array(b, a)
     reduced = to_axes(b, axis, source.ndim)
     dtype = FLOAT64 if dtype is None and source.dtype.kind in "biu" else dtype
@@ -277,9 +285,10 @@ def mean(
     return ufuncs.deliver_unconverted(b, ufuncs.compute(b, kernel, [total, count], [wide, wide], result), out)
 
 
+@member(np.ufunc, "accumulate")
 def accumulate(
     b: Builder, ufunc: np.ufunc, array: Value, axis: Value = 0, dtype: Value = None, out: Value = None
-) -> Value:
+) -> ArrayOrScalar:
     source = as_array(b, array)
     if not source.shape or axis is None:
         raise UnsupportedError(f"{ufunc.__name__}.accumulate without an axis", "give it one")
@@ -309,9 +318,7 @@ def accumulate(
 def _cumulative(
     ufunc: np.ufunc, b: Builder, a: Value, axis: Value = None, dtype: Value = None, out: Value = None
 ) -> Value:
-    source = atleast_1d(b, a)
-    source = ravel(b, source) if axis is None and source.ndim != 1 else source
-    return accumulate(b, ufunc, source, 0 if axis is None else axis, dtype, out)
+    return accumulate(b, ufunc, *along_axis(b, a, axis), dtype, out)
 
 
 replaces(np.cumsum, "cumsum")(partial(_cumulative, np.add))

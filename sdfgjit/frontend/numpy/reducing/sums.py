@@ -9,9 +9,9 @@ from sdfgjit.frontend.core.values import Element, Position
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import TRUE, Read, all_of, at_most, cast, constant, equal, negation, operation
-from sdfgjit.ir.index import ONE, ZERO, Index, product
+from sdfgjit.ir.index import ONE, Index, flattened, product
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.summation import MOST_ORDERED_TERMS, SELECTED, RunBuffer, Summand, tree_width
+from sdfgjit.ir.summation import MOST_ORDERED_TERMS, RunBuffer, Summand, tree_width
 
 
 @dataclass(frozen=True)
@@ -33,23 +33,15 @@ class Sum:
         run = self._run_axes(b)
         outer = [axis for axis in self.order if axis in self.reduced and axis not in run]
         if self._volume(run) is ONE:
-            self._marked(b, keep, ONE)
+            self.emit_in_runs(b, keep, ONE)
         elif keep:
             self._masked(b, keep, run)
         elif self._volume(outer) is ONE and starts_at_zero:
-            self._marked(b, keep, self.count)
+            self.emit_in_runs(b, keep, self.count)
         else:
             self._run_by_run(b, run, outer)
 
-    def emit_selected(self, b: Builder, keep: Element) -> None:
-        """As the sum of a vector that holds the kept elements."""
-        self._marked(b, keep, SELECTED)
-
-    def emit_one_by_one(self, b: Builder) -> None:
-        """With no runs: each term is added to the total of those before it."""
-        self._marked(b, None, ONE)
-
-    def _marked(self, b: Builder, keep: Element | None, run: Index) -> None:
+    def emit_in_runs(self, b: Builder, keep: Element | None, run: Index) -> None:
         with b.nest(self.shape, self.order) as at, b.when(keep(at) if keep else TRUE):
             term = Summand(cast(self.element(at), self.dtype), self._position(at, self.reduced), run, self.count)
             b.emit(nodes.Tasklet(self.total(at), term.expr, "add"))
@@ -107,11 +99,8 @@ class Sum:
         return product(self._along(axes))
 
     def _position(self, at: Position, axes: Sequence[int]) -> Index:
-        position = ZERO
-        for axis in self.order:
-            if axis in axes:
-                position = position * self.shape[axis] + at[axis]
-        return position
+        visited = [axis for axis in self.order if axis in axes]
+        return flattened([at[axis] for axis in visited], [self.shape[axis] for axis in visited])
 
 
 def _moved(first: Position, offset: Position) -> list[Index]:

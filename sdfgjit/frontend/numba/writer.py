@@ -1,19 +1,29 @@
-"""Translates operators and ufuncs. Numba says which types each one takes and gives."""
+"""The base of the translation: what it knows of a function, and how it writes calls, operators and ufuncs.
+
+Numba says which types each operator takes and gives.
+"""
 
 import ast
-from collections.abc import Mapping, Sequence
+import builtins
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
+from numba import typeof, types
 from numba.core.registry import cpu_target
 from numba.np.numpy_support import ufunc_find_matching_loop
 
+from sdfgjit.frontend.introspection.classes import MISSING
 from sdfgjit.frontend.numba import operations
 from sdfgjit.frontend.numba.forms import Type, Untranslatable, bare, dtype_name, element, form_of, is_array, is_integer
 from sdfgjit.frontend.numba.frozen import Scope
+from sdfgjit.frontend.numba.inference import Typing
 from sdfgjit.frontend.python.operators import OPERATORS, Operator
 from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.liveness import analyze
 from sdfgjit.ir.operations import COMPARISONS
 
 _DIVISIONS = ("divide", "floor_divide", "remainder")
@@ -46,12 +56,56 @@ def signature_of(function: Any, arguments: Sequence[Type], keywords: Mapping[str
     return found
 
 
-class Arithmetic:
+@dataclass(frozen=True)
+class Context:
+    """What the translation of one function depends on."""
+
+    definition: ast.FunctionDef
+    scope: Scope
+    typing: Typing
+    declared: Mapping[str, Type]  # Numba's `locals`.
+    raises: bool  # Whether dividing a number by zero does.
+    is_exact: bool  # Whether it has no `fastmath`.
+    is_parallel: bool
+    regroups_prange: bool
+    # Gives the translation and the result's type for a callee and its arguments' types, or None for a library's.
+    helper: Callable[[Any, Sequence[Type], Mapping[str, Type]], tuple[FunctionType, Type] | None]
+
+
+class Writer(ABC):
     """Writes operations on numbers, or on each element of arrays. `scope` gets the globals that the code needs."""
 
-    def __init__(self, is_exact: bool) -> None:
+    def __init__(self, context: Context) -> None:
+        self.context, self.raises = context, context.raises
         self.scope: Scope = {}
-        self.applier = operations.apply_exactly if is_exact else operations.apply
+        self.applier = operations.apply_exactly if context.is_exact else operations.apply
+        self._locals = analyze(context.definition).local
+
+    @abstractmethod
+    def term(self, node: ast.expr) -> Term:
+        """The translation of an expression, which has the type that Numba gives it."""
+
+    def type_of(self, node: ast.AST) -> Type:
+        if isinstance(node, ast.Constant):
+            return types.maybe_literal(node.value) or typeof(node.value)
+        if isinstance(node, ast.Slice):
+            return types.slice3_type
+        if node not in self.context.typing.types:
+            raise Untranslatable("an expression without a type")
+        return self.context.typing.types[node]
+
+    def is_pruned(self, node: ast.AST) -> bool:
+        """Whether Numba has dropped the code, because a test before it is decided by constants or types."""
+        has_operands = any(isinstance(part, ast.Name) for part in ast.walk(node))
+        return has_operands and not any(part in self.context.typing.types for part in ast.walk(node))
+
+    def static(self, node: ast.expr) -> Any:
+        """The frozen value of a global or of a module's attribute, or else `MISSING`."""
+        if isinstance(node, ast.Name) and node.id not in self._locals:
+            return self.context.scope.get(node.id, getattr(builtins, node.id, MISSING))
+        if isinstance(node, ast.Attribute) and isinstance(module := self.static(node.value), ModuleType):
+            return getattr(module, node.attr, MISSING)
+        return MISSING
 
     def name(self, value: Any) -> ast.expr:
         """An expression for a value that never changes."""
@@ -136,9 +190,7 @@ class Arithmetic:
         return self._elements_as(self.apply(function.__name__, computed, operands, given), result)
 
     def _elements_as(self, term: Term, kind: Type) -> Term:
-        if dtype_name(term.type) == dtype_name(kind):
-            return term
-        return self.cast(term, kind)
+        return term if dtype_name(term.type) == dtype_name(kind) else self.cast(term, kind)
 
 
 def loop_of(function: np.ufunc, operands: Sequence[Type], out: Type) -> tuple[Type, Type]:
