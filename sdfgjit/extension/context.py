@@ -13,6 +13,8 @@ from sdfgjit.targets.interface import CPU
 
 
 class ExpansionContext(NamedTuple):
+    """The name of the target, and a list for the guards on what the expansions read besides their operands."""
+
     target: str
     # Collects what the expansions read besides their operands.
     guards: list[Guard]
@@ -22,6 +24,7 @@ _current: ContextVar[ExpansionContext | None] = ContextVar("expansion context", 
 
 
 def context() -> ExpansionContext:
+    """The innermost context. Outside any, it is for the CPU, and its guards are dropped."""
     return _current.get() or ExpansionContext(CPU, [])
 
 

@@ -1,4 +1,4 @@
-"""Replaces the library nodes that were defined through the public API by their expansions."""
+"""Replacing each `Extension` by an expansion of its library node: traced NumPy code, a built graph, or device code."""
 
 from __future__ import annotations
 
@@ -40,6 +40,7 @@ _DEEPEST_EXPANSION = 32
 
 
 def expand_all(sdfg: S) -> S:
+    """The SDFG without any `Extension`, also in its functions and in what the expansions themselves call."""
     for _ in range(_DEEPEST_EXPANSION):
         if not nodes.State(sdfg.body).contains(Extension):
             functions = {name: expand_all(each) for name, each in sdfg.functions.items()}
@@ -51,6 +52,11 @@ def expand_all(sdfg: S) -> S:
 
 
 class Expander:
+    """Expands the library calls of one SDFG, for the target of the present `context`.
+
+    `streams` has the SDFG's streams, and those that the expansions add.
+    """
+
     def __init__(self, sdfg: SDFG) -> None:
         self._sdfg, (self._target, self._guards) = sdfg, context()
         self._backend = backend_for(self._target)
@@ -59,6 +65,7 @@ class Expander:
         self.streams = dict(sdfg.streams)
 
     def expanded(self, node: Node, error: type[Exception] = ExtensionError) -> Body:
+        """The nodes that take the place of one. Raises `error` if its expansion cannot be compiled."""
         if not isinstance(node, Extension):
             return (node,)
         try:
@@ -69,6 +76,7 @@ class Expander:
             raise error(f"{place}{node.definition}: {fault}") from None
 
     def _traced(self, node: Extension, function: Callable[..., Any]) -> Body:
+        """The body of an expansion that is NumPy code."""
         bounds = dict.fromkeys(node.symbols, (-LARGEST_SYMBOL, LARGEST_SYMBOL))
         bounds |= {n.name: (0, LARGEST_SYMBOL) for memlet in node.operands for n in memlet.shape if n.name}
         facts = [at_most(0, extent) for memlet in node.operands for extent in memlet.shape]
@@ -76,6 +84,7 @@ class Expander:
         return call_with_operands(function, node, self._sdfg.data, setting, self._classes, self._guards)
 
     def _built(self, node: Extension, function: Callable[..., Any]) -> Body:
+        """The body of an expansion that `builds` an SDFG or native code."""
         from sdfgjit.ir.symbolic import symbol
 
         data, names, definition = self._sdfg.data, self._sdfg.names, node.definition
@@ -127,7 +136,10 @@ class Expander:
         return copies, views, stores
 
     def _native(self, code: NativeCode, views: Mapping[str, Memlet], node: Extension) -> Body:
-        """Each thread has a scalar of its own, so the code gets an array in its place."""
+        """The nodes around a device's code.
+
+        Each thread has a scalar of its own, so the code gets an array in its place.
+        """
         before, operands, after = list[Node](), list[Memlet](), list[Node]()
         for name, view in views.items():
             if isinstance(data := self._sdfg.data[view.container], Scalar):
@@ -149,7 +161,7 @@ def call_with_operands(
     classes: Mapping[str, str],
     guards: list[Guard],
 ) -> Body:
-    """Trace `function(definition, *operands)`. `classes` says which containers may share memory."""
+    """The traced body of `function(definition, *operands)`. `classes` says which containers may share memory."""
     containers = {memlet.container for memlet in node.operands}
 
     def arguments(inputs: Inputs) -> Iterable[Value]:
@@ -174,7 +186,10 @@ def traced_body(
     setting: Setting,
     guards: list[Guard],
 ) -> Body:
-    """Code that is certain to raise is a fault now."""
+    """The simplified body of a snippet, whose guards are added to `guards`.
+
+    Raises `Fault` if it is certain to raise.
+    """
     traced = trace_snippet(function, arguments, setting)
     guards += traced.guards
     body = rewrite_nodes(traced.sdfg.body, simplified)
@@ -185,6 +200,7 @@ def traced_body(
 
 
 def _message(failure: nodes.Failure) -> str:
+    """A failure's message, with the text of each expression in its place."""
     texts = iter(map(format_expr, failure.values))
     pieces = Formatter().parse(failure.message)
     return "".join(text if field is None else text + next(texts, "") for text, field, _, _ in pieces)

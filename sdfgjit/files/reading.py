@@ -42,6 +42,7 @@ def decoded(content: Any) -> SDFG:
 
 
 def _typed(value: Any, kind: type[T]) -> T:
+    """The value, which must be of this very type."""
     if type(value) is not kind:
         raise Fault(f"expected {kind.__name__}, not {value!r:.60}")
     return value
@@ -62,12 +63,14 @@ def _fields(value: Any, *names: str) -> list[Any]:
 
 
 def _entry(table: Sequence[T], position: Any) -> T:
+    """The entry of a table at a saved position."""
     if not 0 <= _typed(position, int) < len(table):
         raise Fault(f"a table has no entry {position}")
     return table[int(position)]
 
 
 def _named(table: Mapping[str, T], name: Any, role: str) -> T:
+    """The entry of a table under a saved name. `role` says what it is, for the message."""
     if _typed(name, str) not in table:
         raise Fault(f"the {role} {name!r:.60} is unknown")
     return table[name]
@@ -121,6 +124,7 @@ class _Reader:
         return replace(graph, names=Names(self._names))
 
     def _parameter(self, value: Any, arguments: Mapping[str, Data]) -> tuple[str, Parameter]:
+        """A symbol and the argument that it comes from."""
         name, argument, source, axis = _members(value, 4)
         data = _named(arguments, argument, "argument")
         is_integer = isinstance(data, Scalar) and data.dtype == INT64
@@ -210,6 +214,7 @@ class _Reader:
         return index
 
     def _factor(self, value: Any) -> Index:
+        """A factor of an index: a symbol, or a function of two earlier indices."""
         if isinstance(value, str):
             return symbol(self.name(value))
         name, left, right = _members(value, 3)
@@ -299,6 +304,7 @@ class _Reader:
         return replace(data, order=axes) if isinstance(data, Array) else data
 
     def definition(self, value: Any) -> Any:
+        """A library node, made from the name of its class and its saved fields."""
         name, attributes = _members(value, 2)
         if _typed(name, str) not in DEFINITIONS:
             raise Fault(f"it has the library node {name!r:.100}; import the module that defines it first")

@@ -25,12 +25,16 @@ _GARBAGE = 0x7B
 
 @dataclass
 class Returned(Exception):
+    """The `Return` that a program has reached, with its values. It is raised to leave the enclosing scopes."""
+
     exit: int
     values: tuple[Any, ...]
 
 
 @dataclass
 class _Broke(Exception):
+    """Raised by a `Break`, and caught by its block."""
+
     label: str
 
 
@@ -58,6 +62,8 @@ def _interpret(sdfg: SDFG, functions: Mapping[str, SDFG], arguments: Mapping[str
 
 
 class Interpreter:
+    """The state of one call: the values of the symbols, and a NumPy array for each container."""
+
     def __init__(self) -> None:
         self.symbols: dict[str, int] = {}
         self.containers: dict[str, NDArray[Any]] = {}
@@ -71,6 +77,7 @@ class Interpreter:
             self._step(node)
 
     def put(self, name: str, data: Data, value: Any) -> None:
+        """Give a container a value."""
         if isinstance(data, Object):
             self.objects[name] = value
         else:
@@ -157,6 +164,7 @@ class Interpreter:
             raise lowest
 
     def _receive(self, node: nodes.Invocation, values: tuple[Any, ...]) -> None:
+        """Store the results of a call or a pop."""
         for (name, data), value in zip(node.results, values, strict=True):
             self.put(name, data, _received(data, value))
 
@@ -167,6 +175,7 @@ class Interpreter:
         self.containers[node.output.container][self._position(node.output)] = self.value(value)
 
     def _boxed(self, value: Expr | Memlet) -> Any:
+        """A value as Python gets it: a number, an object, or a view."""
         if isinstance(value, Expr):
             return self.value(value).item()
         if value.container in self.objects:
@@ -179,12 +188,14 @@ class Interpreter:
         return tuple(index.evaluate(self.symbols) for index in indices)
 
     def _position(self, memlet: Memlet) -> tuple[int, ...]:
+        """The place of one element. Raises `InvalidSDFG` if it is out of bounds."""
         position, shape = self._numbers(memlet.subset), self.containers[memlet.container].shape
         if not all(0 <= index < extent for index, extent in zip(position, shape, strict=True)):
             raise InvalidSDFG(f"{memlet} is {position}, outside the shape {shape}")
         return position
 
     def _array(self, memlet: Memlet) -> NDArray[Any]:
+        """A NumPy view of a memlet, whose first and last elements are checked."""
         base, shape = self.containers[memlet.container], self._numbers(memlet.shape)
         if all(shape):
             self._position(memlet.first())
@@ -193,18 +204,20 @@ class Interpreter:
         return _view(base, _offset(base, self._numbers(memlet.first().subset)), shape, strides)
 
     def _point(self, name: str, base: NDArray[Any], offset: int, node: nodes.Alloc | nodes.Bind) -> None:
+        """Point a container into memory, with the shape and strides of the node's descriptor."""
         strides = tuple(stride * base.itemsize for stride in self._numbers(node.data.strides))
         self.containers[name] = _view(base, offset, self._numbers(node.data.shape), strides)
 
 
 def _received(data: Data, value: Any) -> Any:
-    """A reference without a shape gets an array's first element."""
+    """A result as its container holds it. A reference without a shape gets an array's first element."""
     if isinstance(data, (Scalar, Object)) or data.shape:
         return value
     return _view(value, 0, (), ()) if isinstance(value, np.ndarray) else np.empty((), data.dtype)
 
 
 def _window(array: NDArray[Any]) -> object:
+    """What two arrays have in common if they are the same view of the same memory."""
     return array.ctypes.data, array.shape, array.strides, array.dtype
 
 
@@ -213,4 +226,5 @@ def _offset(array: NDArray[Any], position: tuple[int, ...]) -> int:
 
 
 def _view(base: NDArray[Any], offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray[Any]:
+    """A view that starts `offset` bytes after an array's first element, with strides in bytes."""
     return as_strided(as_strided(base, (2,), (offset,))[1:], shape, strides)

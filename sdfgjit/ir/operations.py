@@ -29,6 +29,7 @@ UFUNCS = (
 
 
 def _overflows(exact: Callable[[int, int], int]) -> Callable[[Any, Any], bool]:
+    """The test of whether an exact operation on two integers leaves int64."""
     return lambda left, right: not -(2**63) <= exact(int(left), int(right)) < 2**63
 
 

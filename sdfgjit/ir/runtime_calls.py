@@ -10,7 +10,10 @@ from sdfgjit.ir.nodes import Callback, Node
 
 @dataclass(frozen=True, eq=False)
 class RuntimeCall(Callback):
-    """Unless it `is_confined`, it may go on using its arrays after it has returned."""
+    """A callback into a plug-in's runtime.
+
+    Unless it `is_confined`, it may go on using its arrays after it has returned.
+    """
 
     stores: tuple[Memlet, ...] = ()
     label: str = ""
@@ -22,11 +25,14 @@ class RuntimeCall(Callback):
 
 @dataclass(frozen=True, eq=False)
 class NativeCall(RuntimeCall):
-    """Its function also has an `address`, which compiled code calls without the GIL, as `void f(int64_t *words)`.
+    """A runtime call whose function also has an `address`, which compiled code calls without the GIL.
 
-    The words are the arguments (integers, and the addresses of arrays and objects), then room for the integer results.
+    The signature is `void f(int64_t *words)`. The words are the arguments (integers, and the addresses of arrays and
+    objects), then room for the integer results. Unlike an `ExternCall`, it may block, take Python objects and keep its
+    arrays, so it is ordered like any callback.
     """
 
 
 def is_users_callback(node: Node) -> bool:
+    """Whether the node calls Python for the user's code, and not for a plug-in."""
     return isinstance(node, Callback) and not isinstance(node, RuntimeCall)

@@ -1,4 +1,8 @@
-"""ONNX operators as library nodes, and an importer for models. It uses nothing but the public API."""
+"""ONNX operators as library nodes, and an importer for models.
+
+`formulas` has each operator as NumPy code, and `operators` makes a library node of each. A model is read into a graph
+(`reading`), simplified (`folding`, `packing`), and written as a Python function (`source`) that `model` jits.
+"""
 
 from importlib.util import find_spec as _find_spec
 

@@ -10,6 +10,7 @@ from sdfgjit.onnx.reading import Graph, ModelError, Step
 
 
 def folded(graph: Graph) -> Graph:
+    """The graph without dead steps, and with what depends only on constants computed."""
     return _without_dead_steps(_fold_normalization(_fold_constants(_without_dead_steps(graph))))
 
 
@@ -23,6 +24,7 @@ def _without_dead_steps(graph: Graph) -> Graph:
 
 
 def _fold_constants(graph: Graph) -> Graph:
+    """The graph with each step on constants replaced by its results. Dropout in training is random, and stays."""
     constants, steps = dict(graph.constants), []
     for step in graph.steps:
         name = step.node.schema.name
@@ -43,7 +45,7 @@ def _fold_constants(graph: Graph) -> Graph:
 
 
 def _fold_normalization(graph: Graph) -> Graph:
-    """Batch normalization goes into the weights of the convolution before it."""
+    """The graph with each batch normalization merged into the weights of the convolution before it."""
     uses = Counter([*graph.outputs, *(name for step in graph.steps for name in step.inputs)])
     convolutions = {step.outputs[0]: step for step in graph.steps if step.node.schema.name == "Conv"}
     graph, steps = replace(graph, constants=dict(graph.constants)), []
@@ -59,7 +61,7 @@ def _fold_normalization(graph: Graph) -> Graph:
 
 
 def _merged(operands: list[Any], epsilon: float) -> tuple[Any, ...]:
-    """The weights and the bias. Operands that do not fit are left for the operators to refuse."""
+    """The merged weights and bias, or nothing. Operands that do not fit are left for the operators to refuse."""
     w, *vectors = operands
     if any(each is None for each in operands) or any(x.shape != w.shape[:1] or x.dtype != w.dtype for x in vectors):
         return ()

@@ -16,7 +16,7 @@ from sdfgjit.onnx.source import Source
 
 
 class Model:
-    """Takes the inputs by position or name, and gives a tuple of the outputs. `load` makes one."""
+    """A model that takes its inputs by position or name, and returns a tuple of the outputs. `load` makes one."""
 
     def __init__(self, graph: Graph, options: dict[str, Any]) -> None:
         source = Source(graph)
@@ -48,6 +48,7 @@ class Model:
         return f"<sdfgjit model from {self.inputs} to {self.outputs}>"
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """The arguments of the generated function, as `Source` describes them."""
         if len(args) > len(self.inputs) or kwargs.keys() != set(self.inputs[len(args) :]):
             raise TypeError(f"the model takes the inputs {self.inputs}, not {len(args)} by position and {(*kwargs,)}")
         given, sizes = dict(zip(self.inputs, args, strict=False)) | kwargs, dict[str, int]()
@@ -56,6 +57,10 @@ class Model:
         return (*map(sizes.get, self._dimensions), tuple(arrays.values()), listed)
 
     def _checked(self, name: str, value: Any, sizes: dict[str, int]) -> NDArray[Any]:
+        """An input as an array of its declared dtype and shape.
+
+        `sizes` collects the named extents, which must agree.
+        """
         (dtype, shape), array = self._declared[name], np.asarray(value, order="C")
         # Python's numbers have no width or sign of their own, and an empty list has no kind.
         fits = not array.size or np.can_cast(array.dtype, np.int64 if dtype.kind == "u" else dtype, "same_kind")

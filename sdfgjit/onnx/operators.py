@@ -15,10 +15,10 @@ from sdfgjit.ops.definition import LibraryNode, require
 
 
 class Operator(LibraryNode):
-    """Its fields are the schema's attributes, and those of its inputs that give sizes, scales or axes.
+    """The base of the operators' nodes. Its fields are the schema's attributes, and the inputs that give sizes or axes.
 
-    In a graph it has a connector for each input in `connected`, which is a number of inputs or their names, and for
-    as many outputs as `results` says. By default these are the required ones.
+    In a graph it has a connector for each input in `connected`, which is a number of inputs or their names, and for as
+    many outputs as `results` says. By default these are the required ones.
     """
 
     schema: ClassVar[OpSchema]
@@ -81,11 +81,12 @@ class Operator(LibraryNode):
         return outputs[0] if len(outputs) == 1 else outputs
 
     def allocate(self, *inputs: Any) -> Any:
-        """Compiled code keeps only the shapes and layouts of this."""
+        """The outputs, by computing them. Compiled code keeps only their shapes and layouts."""
         return tuple([np.empty_like(each) for each in self._compute(*inputs)])
 
 
 def _store(node: Operator, *operands: Any) -> None:
+    """The expansion of every operator: its formula, stored into the outputs."""
     count = len(node.inputs)
     for value, output in zip(node._compute(*operands[:count]), operands[count:], strict=True):
         fits = value.shape == output.shape or value.size == output.size == 1
@@ -94,12 +95,15 @@ def _store(node: Operator, *operands: Any) -> None:
 
 
 def _names(listed: tuple[Port, ...], count: int) -> tuple[str, ...]:
+    """The names of the first `count` inputs or outputs. Those of a variadic one are numbered."""
     if listed[-1].is_variadic:
         return tuple(f"{listed[-1].name}{k}" for k in range(count))
     return tuple(port.name for port in listed[:count])
 
 
 def _arranging(apply: Callable[..., Any], places: tuple[int, ...]) -> Callable[..., Any]:
+    """`apply` as a function of the connected inputs alone, which stand at `places` among the schema's."""
+
     def compute(*connected: Any) -> Any:
         inputs = [None] * (max(places) + 1 if places else 0)
         for place, operand in zip(places, connected, strict=True):
@@ -117,6 +121,11 @@ def _applying(
     attributes: dict[str, Any],
     count: int,
 ) -> Callable[..., Any]:
+    """The formula as a function of the schema's inputs, which checks them and returns a tuple of `count` outputs.
+
+    `fixed` has, for each input, its value if the node holds that as an attribute.
+    """
+
     def apply(*inputs: Any) -> tuple[Any, ...]:
         if len(inputs) > len(listed) and not listed[-1].is_variadic:
             raise TypeError(f"{name} has only {len(listed)} inputs")
@@ -138,6 +147,7 @@ def _applying(
 
 
 def _operand(name: str, port: Port, given: Any, dtypes: dict[str, Any]) -> Any:
+    """An input as the formula takes it: an array, or a tuple for sizes. `dtypes` collects the dtype of each group."""
     if port.listed_as and isinstance(given, (tuple, list, int)):
         return (given,) if isinstance(given, int) else tuple(given)
     array = given if isinstance(given, (np.ndarray, np.generic)) else np.asarray(given)
@@ -150,6 +160,7 @@ def _operand(name: str, port: Port, given: Any, dtypes: dict[str, Any]) -> Any:
 
 
 def _define(schema: OpSchema, formula: Formula) -> type[Operator]:
+    """The class of library nodes for one version of an operator."""
     inputs, name = ports(schema, schema.inputs, formula), f"{schema.name}_{schema.since_version}"
     defaults = {
         key: attribute_value(each.default_value) if each.default_value.type else None

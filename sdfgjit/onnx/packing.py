@@ -81,7 +81,7 @@ def _convolve(node: PackedConv, x: Tensor, panels: Tensor, bias: Tensor, y: Tens
 
 
 class PackedConvTranspose(_Packed):
-    """Its panels are those of a matrix with a row for each input channel, and a column for each place in a patch."""
+    """A transposed convolution. Its panels are those of a matrix from each input channel to the places in a patch."""
 
     kernel: tuple[int, ...]
     strides: Option
@@ -110,12 +110,12 @@ def _convolve_transposed(node: PackedConvTranspose, x: Tensor, panels: Tensor, b
 
 
 def _biased(sums: Tensor, places: tuple[int, ...], bias: Tensor) -> Tensor:
-    """Without the columns that fill up the last panel."""
+    """The sums in the output's shape, plus the bias, without the columns that fill up the last panel."""
     return sums.reshape((*places, sums.shape[1]))[..., : len(bias)] + bias
 
 
 def _patches(line: Tensor, step: int, panels: Tensor) -> Tensor:
-    """By where it starts, each set of runs that are `step` apart and meet one panel."""
+    """A view, by where it starts, of each set of runs that are `step` apart and meet one panel."""
     runs = sliding_window_view(line, panels.shape[2])
     return sliding_window_view(runs, (panels.shape[1] - 1) * step + 1, 0)[..., ::step].mT
 
@@ -130,6 +130,7 @@ def _contract(line: Tensor, starts: Tensor, step: int, panels: Tensor) -> Tensor
 
 @replaces(_contract)
 def _contract_in_tiles(line: Tensor, starts: Tensor, step: int, panels: Tensor) -> Tensor:
+    """`_contract` as compiled code does it: a task for each block of rows and each panel."""
     rows, height, count, width = len(starts), len(_TILE_ROWS), len(panels), panels.shape[3]
     tiles, blocks = (rows + height - 1) // height, (rows + height * _TILES_A_BLOCK - 1) // (height * _TILES_A_BLOCK)
     table = np.zeros(blocks * _TILES_A_BLOCK * height, np.int64)  # The last tile is filled up with the first row.
@@ -143,25 +144,29 @@ def _contract_in_tiles(line: Tensor, starts: Tensor, step: int, panels: Tensor) 
 
 
 def _multiply_block(patches: Tensor, starts: Tensor, panels: Tensor, y: Tensor, tiles: int, block: int, p: int) -> None:
-    """Loops that bind no variables are traced only once, hence these helpers."""
+    """Store one block's products with one panel.
+
+    Loops that bind no variables are traced only once, hence these helpers.
+    """
     for tile in range(min(tiles - block * _TILES_A_BLOCK, _TILES_A_BLOCK)):
         _multiply_tile([patches[starts[block, tile, k]] for k in _TILE_ROWS], panels[p], y[block, tile, :, p])
 
 
 def _multiply_tile(patches: list[Tensor], panel: Tensor, y: Tensor) -> None:
-    """The optimizer fuses these sums, which then share their loads."""
+    """Store one tile's products. The optimizer fuses these sums, which then share their loads."""
     sums = [sum_of_products(patch[..., None] * panel, (0, 1)) for patch in patches]
     for k in _TILE_ROWS:
         y[k] = sums[k]
 
 
 def packed(graph: Graph) -> Graph:
-    """With these nodes in place of the operators that they can stand for."""
+    """The graph with these nodes in place of the operators that they can stand for."""
     graph = replace(graph, constants=dict(graph.constants))
     return replace(graph, steps=[_packed(step, graph) or step for step in graph.steps])
 
 
 def _packed(step: Step, graph: Graph) -> Step | None:
+    """The step with packed weights, or None if it is no product with constant float32 weights that fill a panel."""
     node, name, (x, *others) = step.node, step.node.schema.name, step.inputs
     operands = [graph.constants[each] for each in others if each in graph.constants]
     if not operands or len(operands) != len(list(filter(None, others))) or any(w.dtype != np.float32 for w in operands):

@@ -1,4 +1,4 @@
-"""Reads a model into a graph of library nodes, or says all that stands in the way."""
+"""Reading a model into a graph of library nodes, or into a list of all that stands in the way."""
 
 import os
 from collections import Counter
@@ -27,18 +27,21 @@ _DAMAGED = "it is damaged: "
 
 
 class ModelError(ValueError):
-    """A model is damaged, or needs something that is not supported."""
+    """Raised for a model that is damaged, or needs something that is not supported."""
 
 
 class Input(NamedTuple):
-    """An extent is a number, a name, or None if it is free. Without a shape, the rank is free too."""
+    """The declared type of an input.
+
+    An extent is a number, a name, or None if it is free. Without a shape, the rank is free too.
+    """
 
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
 
 
 class Step(NamedTuple):
-    """An input or output that is left out has the empty name."""
+    """A library node with the names of its tensors. An input or output that is left out has the empty name."""
 
     node: Any
     inputs: tuple[str, ...]
@@ -47,12 +50,15 @@ class Step(NamedTuple):
 
 @dataclass
 class Graph:
+    """A model as steps in a valid order, over named tensors."""
+
     outputs: tuple[str, ...]
     inputs: dict[str, Input] = field(default_factory=dict)
     constants: dict[str, NDArray[Any]] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
 
     def add_constant(self, value: NDArray[Any]) -> str:
+        """Add a constant, and return its new name."""
         taken = {*self.inputs, *self.constants, *(name for step in self.steps for name in step.outputs)}
         name = next(each for each in map(str, count(len(self.constants))) if each not in taken)
         self.constants[name] = value
@@ -60,7 +66,7 @@ class Graph:
 
 
 class _Problems:
-    """Each is said once, in the order in which they were found."""
+    """What is wrong with a model. Each is said once, in the order in which they were found."""
 
     def __init__(self) -> None:
         self.lines: dict[str, None] = {}
@@ -70,6 +76,7 @@ class _Problems:
 
     @contextmanager
     def noting(self, prefix: str = "") -> Iterator[None]:
+        """Note an exception in the block as a problem, and go on after the block."""
         try:
             yield
         except MemoryError:
@@ -79,6 +86,7 @@ class _Problems:
 
 
 def read(source: str | os.PathLike[str] | onnx.ModelProto) -> Graph:
+    """The graph of a model or of its file. Raises `ModelError`, with every problem that it has."""
     problems = _Problems()
     model: onnx.ModelProto | None
     if isinstance(source, onnx.ModelProto):
@@ -105,7 +113,10 @@ def _from_file(path: str, problems: _Problems) -> onnx.ModelProto | None:
 
 
 def _graph(model: onnx.ModelProto, problems: _Problems) -> Graph:
-    """The checker for whole models stops at one fault, and refuses files that run elsewhere, so it is not used."""
+    """The graph, as far as it can be read.
+
+    ONNX's checker for whole models stops at one fault, and refuses files that run elsewhere, so it is not used.
+    """
     with problems.noting("its functions cannot be inlined: "):
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
     opset, graph = _opset(model, problems), Graph(tuple(each.name for each in model.graph.output))
@@ -125,7 +136,7 @@ def _graph(model: onnx.ModelProto, problems: _Problems) -> Graph:
 
 
 def _opset(model: onnx.ModelProto, problems: _Problems) -> int:
-    """The latest stands in for a faulty one, so that the operators are still looked at."""
+    """The model's opset. The latest stands in for a faulty one, so that the operators are still looked at."""
     versions = {each.version for each in model.opset_import if each.domain in _DOMAINS}
     if not versions and any(node.domain in _DOMAINS for node in model.graph.node):
         problems.add(f"{_DAMAGED}there is no opset")
@@ -136,7 +147,7 @@ def _opset(model: onnx.ModelProto, problems: _Problems) -> int:
 
 
 def _in_order(graph: onnx.GraphProto, problems: _Problems) -> list[onnx.NodeProto]:
-    """Each node after those that it reads. Tools that edit graphs do not always leave them so."""
+    """The nodes, each after those that it reads. Tools that edit graphs do not always leave them so."""
     weights = [each.name for each in (*graph.initializer, *(each.values for each in graph.sparse_initializer))]
     given = [*weights, *(Counter(each.name for each in graph.input) - Counter(set(weights))).elements()]
     defined = Counter([*given, *(name for node in graph.node for name in node.output if name)])
@@ -194,6 +205,7 @@ def _extent(dimension: onnx.TensorShapeProto.Dimension) -> int | str | None:
 
 
 def _add(graph: Graph, node: onnx.NodeProto, opset: int, problems: _Problems) -> None:
+    """Add the step, or the constant, for one of the model's nodes."""
     if node.domain not in _DOMAINS:
         raise LookupError(f"the operator {node.op_type!r} of the domain {node.domain!r} is not supported")
     if node.op_type == "Constant":
@@ -220,6 +232,7 @@ def _add_constant(graph: Graph, node: onnx.NodeProto, problems: _Problems) -> No
 
 
 def _fits_schema(node: onnx.NodeProto, opset: int, problems: _Problems) -> bool:
+    """Whether ONNX's own checker accepts the node."""
     context, plain = onnx.checker.C.CheckerContext(), copy(node)
     context.ir_version, context.opset_imports, plain.domain = onnx.IR_VERSION, {"": opset}, ""
     with problems.noting(_DAMAGED):

@@ -39,6 +39,7 @@ def checked_opset(opset: int) -> int:
 
 
 def handled_schemas() -> Iterator[tuple[OpSchema, Formula]]:
+    """Each version of an operator whose attributes a formula handles, with that formula."""
     for schema in onnx.defs.get_all_schemas_with_history():
         versions = [since for since in FORMULAS.get(schema.name, ()) if since <= schema.since_version]
         if versions and not schema.domain and not schema.deprecated and schema.since_version <= OPSETS[-1]:
@@ -50,6 +51,7 @@ def handled_schemas() -> Iterator[tuple[OpSchema, Formula]]:
 
 
 def ports(schema: OpSchema, formals: Any, formula: Formula | None = None) -> tuple[Port, ...]:
+    """The ports for a schema's inputs or outputs. The formula's annotations say which inputs arrive as tuples."""
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
     hints = [each.annotation for each in signature(formula.function).parameters.values()] if formula else []
     return tuple(
@@ -94,5 +96,6 @@ def checked_attribute(schema: OpSchema, formula: Formula, name: str, value: Any)
 
 
 def type_name(number: int) -> str:
+    """ONNX's name for a dtype's number, for messages."""
     kinds = onnx.TensorProto.DataType
     return kinds.Name(number).lower() if number in kinds.values() else str(number)

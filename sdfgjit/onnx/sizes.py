@@ -20,12 +20,13 @@ class Sizes(NamedTuple):
 
 
 def each(function: Callable[..., Any], *vectors: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Element-wise, with broadcasting."""
+    """The tuple of a function's values on the vectors' members, with broadcasting."""
     (count,) = np.broadcast_shapes(*[(len(vector),) for vector in vectors])
     return tuple([function(*[vector[min(k, len(vector) - 1)] for vector in vectors]) for k in range(count)])
 
 
 def quotient(a: int, b: int) -> int:
+    """The quotient, rounded towards zero as in ONNX."""
     return a // b if (a < 0) == (b < 0) else -(-a // b)
 
 
@@ -40,14 +41,14 @@ _ELEMENTWISE = {
 
 
 def measured(node: Operator, array: str) -> Sizes | None:
-    """The operators that start from an array."""
+    """The result of Shape or Size on an array, or None for any other operator."""
     if node.schema.name == "Shape":
         return Sizes(f"{array}.shape[{getattr(node, 'start', 0)}:{getattr(node, 'end', None)}]", 1)
     return Sizes(f"{array}.size", 0) if node.schema.name == "Size" else None
 
 
 def derived(node: Any, operands: list[Sizes]) -> Sizes | None:
-    """None leaves the operator to work on arrays."""
+    """The result of an operator on sizes, or None to leave it to work on arrays."""
     found = _derived(node, operands)
     is_fixed = node.schema.name in ("Shape", "Size") or all(operand.is_fixed for operand in operands)
     return found and found._replace(is_fixed=is_fixed)
@@ -93,4 +94,5 @@ def _derived(node: Any, operands: list[Sizes]) -> Sizes | None:
 
 
 def only(member: int) -> int:
+    """The one member of an unpacked tuple. Any other length raises."""
     return member

@@ -1,4 +1,4 @@
-"""Writes a graph as a Python function, for `jit`. No text of the model becomes code: names are only in comments."""
+"""A graph as a Python function, for `jit`. No text of the model becomes code: names are only in comments."""
 
 import hashlib
 import keyword
@@ -21,7 +21,10 @@ _WEIGHT_ORDERS = {"Conv": filter_order, "ConvTranspose": spread_order}
 
 
 class Source:
-    """`function` takes the size of each of `dimensions`, a tuple of the inputs, and the values of those in `listed`."""
+    """The generated function of a graph.
+
+    `function` takes the size of each of `dimensions`, a tuple of the inputs, and the values of those in `listed`.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -42,6 +45,7 @@ class Source:
         self.function = self._function("".join(f"np.array({self._array(x)}, order='C'), " for x in graph.outputs))
 
     def _function(self, results: str) -> Callable[..., tuple[Any, ...]]:
+        """Compile the lines written so far. The source goes into `linecache`, where the tracer finds it."""
         # Inside a tuple, the inputs' short axes are not taken for constants, so a small batch stays symbolic.
         header = f"def model({', '.join([*self._symbols.values(), 'inputs', 'listed'])}):"
         text = "\n    ".join([header, *self._checks, *self._lines, f"return ({results})"]) + "\n"
@@ -53,14 +57,20 @@ class Source:
         return function
 
     def _fix_shape(self, array: str, shape: tuple[int | str | None, ...]) -> None:
-        """Tracing makes guards of these, and from then on knows the extents."""
+        """Add a test of each extent that is declared.
+
+        Tracing makes guards of these, and from then on knows the extents.
+        """
         for axis, extent in enumerate(shape):
             if extent is not None:
                 wanted = self._symbols[extent] if isinstance(extent, str) else extent
                 self._checks.append(f"if {array}.shape[{axis}] != {wanted}: raise ValueError")
 
     def _global(self, key: object, prefix: str, make: Callable[[], Any]) -> str:
-        """Equal nodes and numbers share a name, since each name is looked at in every call."""
+        """The name of a global, made at first use.
+
+        Equal nodes and numbers share one, since each is looked at in every call.
+        """
         if key not in self._globals:
             name = self._globals[key] = f"{prefix}{len(self._globals)}"
             value = self._scope[name] = make()
@@ -70,6 +80,10 @@ class Source:
         return self._globals[key]
 
     def _array(self, name: str, layout: Callable[[int], tuple[int, ...]] | None = None) -> str:
+        """The code for a tensor as an array.
+
+        A constant is stored in the axis order that `layout` gives for its rank.
+        """
         if name in self._sizes:
             code, rank, dtype, *_ = self._sizes[name]
             return f"np.array({code}, np.{dtype})" if rank else f"np.{dtype}({code})"
@@ -82,13 +96,14 @@ class Source:
         return stored if order == tuple(sorted(order)) else f"{stored}.transpose({np.argsort(order).tolist()})"
 
     def _as_sizes(self, name: str) -> Sizes | None:
+        """The tensor as Python's integers, if it is a short constant or comes from shapes."""
         value = self._graph.constants.get(name)
         if value is not None and value.dtype == np.int64 and value.ndim < 2 and value.size <= _LONGEST_SHAPE:
             return Sizes(repr(tuple(value.tolist()) if value.ndim else value.item()), value.ndim, is_fixed=True)
         return self._sizes.get(name)
 
     def _integers(self, name: str) -> str:
-        """For an input that gives sizes or axes."""
+        """The code for an input that gives sizes or axes."""
         if (found := self._as_sizes(name)) and found.dtype == "int64":
             return found.code
         if name in self._graph.constants and self._graph.constants[name].dtype.kind == "i":
@@ -100,13 +115,14 @@ class Source:
         return self._array(name)
 
     def _reals(self, name: str) -> str:
-        """For an input that gives scales. Tracing knows the members of a tuple, but not those of an array."""
+        """The code for an input that gives scales. Tracing knows the members of a tuple, but not those of an array."""
         value = self._graph.constants.get(name)
         if value is not None and value.dtype.kind == "f" and np.isfinite(value).all():
             return repr(tuple(value.ravel().tolist()))
         return self._array(name)
 
     def _step(self, step: Step) -> None:
+        """Add the line for a step: arithmetic on sizes if it can be, and otherwise a call of its node."""
         node, is_operator = step.node, isinstance(step.node, Operator)
         name = node.schema.name if is_operator else type(node).__name__
         targets = [f"v{len(self._lines)}_{k}".removesuffix("_0") for k in range(len(step.outputs))]

@@ -1,4 +1,8 @@
-"""Stencils as library nodes, and their transformations. They use nothing but the public API."""
+"""Stencils as library nodes, and their transformations.
+
+`language` parses the code, and `program` works out its borders. `arrays` runs it in NumPy; `points` and `expansions`
+build its maps. `fusion` and `vertical` are the transformations, which assemble new nodes through `drafts`.
+"""
 
 from sdfgjit.stencils import expansions
 from sdfgjit.stencils.fusion import StencilFusion, StencilMerging

@@ -1,4 +1,4 @@
-"""Runs a stencil in plain NumPy."""
+"""A stencil in plain NumPy, which is its reference meaning."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from sdfgjit.stencils.program import Border, Program, evaluated
 
 
 def run(program: Program, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+    """Store a stencil's outputs."""
     shape = outputs[0].shape
     values = {
         name: np.expand_dims(array, tuple(set(range(program.ndim)) - set(program.axes[name])))
@@ -16,6 +17,7 @@ def run(program: Program, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> 
     }
 
     def stored(name: str, old: Any) -> Any:
+        """The array `old`, with a name's values wherever they are computed, and its fill elsewhere."""
         if name in program.fill:
             old[...] = np.asarray(program.fill[name]).astype(old.dtype)
         inner = _inner(program.skipped[name], shape)
@@ -23,6 +25,7 @@ def run(program: Program, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> 
         return old
 
     def read(access: Access) -> Any:
+        """An access's values over the whole domain."""
         name, value = access.name, values[access.name]
         if not access.offsets:
             return value
@@ -40,10 +43,12 @@ def run(program: Program, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> 
 
 
 def _inner(border: Border, shape: tuple[int, ...]) -> tuple[slice, ...]:
+    """The subscript of the points that are not on a border."""
     return tuple(slice(low, max(extent - high, 0)) for (low, high), extent in zip(border, shape, strict=True))
 
 
 def _shifted(field: Any, axis: int, offset: int, boundary: Any) -> Any:
+    """The field as it is read at an offset along one axis."""
     extent = field.shape[axis]
     places = np.arange(extent) + offset
     result = field.take(places % extent if boundary == "periodic" else places.clip(0, extent - 1), axis)

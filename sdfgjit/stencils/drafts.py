@@ -11,13 +11,14 @@ from sdfgjit.transformations import Extension, Refused
 
 
 def stencil_of(node: Any) -> Stencil:
+    """The stencil that a node calls. Raises `Refused` for any other node."""
     if not isinstance(node, Extension) or type(node.definition) is not Stencil:
         raise Refused("it is not a Stencil")
     return node.definition
 
 
 class Draft:
-    """`inputs` and `outputs` have a memlet for each name."""
+    """The parts of a new stencil. `inputs` and `outputs` have a memlet for each name."""
 
     def __init__(self) -> None:
         self.inputs: dict[str, Any] = {}
@@ -29,7 +30,7 @@ class Draft:
         self._taken: set[str] = set()
 
     def add_input(self, name: str, memlet: Any, axes: Offsets, boundary: Any) -> str:
-        """Gives its name, which is that of an equal input if there is one."""
+        """Add an input, and return its name, which is that of an equal input if there is one."""
         for other, known in self.inputs.items():
             # By their text, since the boundaries 0.0 and -0.0 differ.
             has_same_boundary = repr(self.boundary.get(other)) == repr(boundary)
@@ -44,7 +45,10 @@ class Draft:
     def add_code(
         self, node: Extension, names: dict[str, str], offsets: Callable[[Access], Iterable[int] | None]
     ) -> dict[str, str]:
-        """Take in a node's formulas and outputs. `names` has the new ones of its inputs, and the result of all."""
+        """Take in a node's formulas and outputs.
+
+        `names` has the new names of its inputs; returns those of all its fields.
+        """
         program = stencil_of(node)._program
         names = names | {name: self.new_name(name) for name in program.formulas}
 
@@ -67,6 +71,7 @@ class Draft:
         return name
 
     def node(self, like: Extension) -> Extension:
+        """The call of the finished stencil, with the line and the implementation of another."""
         code = "\n".join(f"{name} = {text}" for name, text in self.formulas.items())
         settings: dict[str, Any] = {"boundary": self.boundary, "axes": self.axes, "fill": self.fill}
         stencil = replace(like.definition, inputs=[*self.inputs], outputs=[*self.outputs], code=code, **settings)

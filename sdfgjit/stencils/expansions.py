@@ -11,14 +11,14 @@ from sdfgjit.stencils.points import PointCode
 
 
 def by_points(node: Stencil, *operands: Any) -> SDFG:
-    """The same code at every point, which suits a device."""
+    """The SDFG with the same code at every point, which suits a device."""
     nest = _Nest(node, operands)
     nest.add_part(nest.columns)
     return nest.builder.build()
 
 
 def by_rows(node: Stencil, *operands: Any) -> SDFG:
-    """Each row in three parts. The middle one has plain offsets along the row, and so vectorizes."""
+    """The SDFG with each row in three parts. The middle one has plain offsets along the row, and so vectorizes."""
     nest, program = _Nest(node, operands), node._program
     last, column, length = program.ndim - 1, nest.indices[-1], nest.shape[-1]
     depths = []
@@ -67,7 +67,7 @@ class _Nest:
         self._rows = [state.add_map("rows", rows)] if rows else []
 
     def add_part(self, ranges: dict[str, str], interior: Iterable[int] = ()) -> None:
-        """Along the `interior` axes, its points meet no boundary."""
+        """Add a map over these ranges to each row. Along the `interior` axes, its points meet no boundary."""
         node, state = self._node, self._state
         code = PointCode(node._program, self._dtypes, self.indices, self.shape, self.prefix, interior)
         outputs = {f"{self.prefix}y{k}": name for k, name in enumerate(node.outputs)}

@@ -1,4 +1,4 @@
-"""Two stencils become one."""
+"""The transformations that make one stencil of two."""
 
 from itertools import combinations
 from typing import Any
@@ -14,13 +14,15 @@ _MOST_READS_ON_BORDER = 80
 
 
 class _Joining(Transformation):
+    """The pattern of both: two library calls in one body."""
+
     pattern = (Extension, Extension)
     skipped = (Alloc, Assign, Map, Tasklet)
     repeats = True
 
 
 class StencilFusion(_Joining):
-    """A stencil's values are computed where the next one reads them. They are stored only if others read them too."""
+    """Computes a stencil's values where the next one reads them. They are stored only if others read them too."""
 
     def __init__(self, only_if_faster: bool = False) -> None:
         self.only_if_faster = only_if_faster
@@ -39,7 +41,7 @@ class StencilFusion(_Joining):
 
 
 class StencilMerging(_Joining):
-    """Two independent stencils over one domain become one."""
+    """Makes one stencil of two independent ones over one domain."""
 
     def rewrite(self, match: Match) -> list[Extension]:
         if _passed(match):
@@ -59,6 +61,7 @@ def _passed(match: Match) -> dict[Any, str]:
 
 
 def _check(match: Match) -> None:
+    """Refuse two stencils that differ in domain or implementation, or whose arrays may overlap."""
     first, second = match.nodes
     if first.outputs[0].shape != second.outputs[0].shape:
         raise Refused(f"their domains differ: {first.outputs[0].shape} and {second.outputs[0].shape}")
@@ -71,6 +74,7 @@ def _check(match: Match) -> None:
 
 
 def _joined(match: Match) -> Extension:
+    """The one stencil that does the work of both. An array that only passes between them is dropped."""
     _check(match)
     (first, second), passed, draft = match.nodes, _passed(match), Draft()
     producer, names = stencil_of(first)._program, dict[str, str]()
@@ -98,6 +102,7 @@ def _joined(match: Match) -> Extension:
 
 
 def _code(node: Extension, match: Match, is_interior: bool) -> PointCode:
+    """The code for a point in the interior or on the border, whose size says whether fusing pays."""
     program = stencil_of(node)._program
     dtypes = {name: match.sdfg.data[memlet.container].dtype for name, memlet in node.named_operands.items()}
     names, interior = ["i"] * program.ndim, range(program.ndim if is_interior else 0)

@@ -1,4 +1,4 @@
-"""Reads a stencil's code, and admits only element-wise expressions."""
+"""The parser of a stencil's code, which admits only element-wise expressions."""
 
 import ast
 import textwrap
@@ -19,14 +19,14 @@ _TYPES = {np.dtype(code).name for code in "?bhilBHILefdFD"}
 
 
 class Access(NamedTuple):
-    """A bare name has no offsets."""
+    """A read of a field at offsets from the point. A bare name has none."""
 
     name: str
     offsets: Offsets | None
 
 
 class Formula(NamedTuple):
-    """Text with a place for each access."""
+    """An expression as text, with a place for each access. `operations` is its rough cost."""
 
     parts: tuple[str | Access, ...]
     operations: int
@@ -36,6 +36,7 @@ class Formula(NamedTuple):
         return [part for part in self.parts if isinstance(part, Access)]
 
     def text(self, value: Callable[[Access], str]) -> str:
+        """The expression, with the text that `value` gives for each access."""
         return "".join(part if isinstance(part, str) else value(part) for part in self.parts)
 
 
@@ -66,11 +67,15 @@ def _formulas(statements: list[ast.stmt]) -> dict[str, Formula]:
 
 
 def _varies(tree: ast.expr, names: set[str]) -> bool:
+    """Whether an expression differs from point to point. `names` are those that do."""
     return any(isinstance(x, ast.Subscript) or (isinstance(x, ast.Name) and x.id in names) for x in ast.walk(tree))
 
 
 def _spell_out_powers(tree: ast.AST, varying: set[str]) -> None:
-    """For a field and one exponent, NumPy takes 0.5 as a root. At a single point `np.power` does, and `**` does not."""
+    """Replace `field ** number` by a call of `np.power`, in place.
+
+    For a field and one exponent, NumPy takes 0.5 as a root. At a single point `np.power` does, and `**` does not.
+    """
 
     def spelled(node: Any) -> Any:
         match node:
@@ -86,12 +91,13 @@ def _spell_out_powers(tree: ast.AST, varying: set[str]) -> None:
 
 
 def _all_work(tree: ast.expr) -> int:
-    """The sign of an offset is no operation."""
+    """The cost of an expression, in additions. The sign of an offset is no operation."""
     offsets = {each for node in ast.walk(tree) if isinstance(node, ast.Subscript) for each in ast.walk(node.slice)}
     return sum(_work(node) for node in ast.walk(tree) if node not in offsets)
 
 
 def _work(node: ast.AST) -> int:
+    """The cost of one node, without its operands."""
     match node:
         case ast.Call(ast.Attribute(attr=name)) if name not in ("where", "minimum", "maximum", "abs", "absolute"):
             return 0 if name in _TYPES else 20
@@ -101,6 +107,7 @@ def _work(node: ast.AST) -> int:
 
 
 def _parts(node: ast.expr) -> Iterator[str | Access]:
+    """The text and the accesses of an expression. Raises `ValueError` for what is not element-wise."""
     match node:
         case ast.Constant(int() | float() | complex()):
             yield ast.unparse(node)
@@ -136,6 +143,7 @@ _WHERE = ast.Name("np.where($, $, $)[()]")
 
 
 def _filled(template: ast.expr, *operands: ast.expr) -> Iterator[str | Access]:
+    """The parts of a template, in parentheses, with an operand in each hole."""
     first, *others = f"({ast.unparse(template)})".split("$")
     yield first
     for operand, text in zip(operands, others, strict=True):
@@ -143,6 +151,7 @@ def _filled(template: ast.expr, *operands: ast.expr) -> Iterator[str | Access]:
 
 
 def _arity(function: ast.expr) -> int | None:
+    """The number of arguments of a function that a stencil may call, or None for any other."""
     match function:
         case ast.Name("abs"):
             return 1

@@ -113,6 +113,7 @@ def _in_numpy(node: Stencil, *operands: Any) -> None:
 
 
 def _check_constant(name: str, value: Any, dtype: np.dtype[Any]) -> None:
+    """Raise unless a boundary or fill value fits the dtype of its field."""
     if not isinstance(value, str) and dtype.kind != "c":
         low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (0, 1)
         fits = not isinstance(value, complex) and (dtype.kind == "f" or (low <= value <= high and value % 1 == 0))
@@ -120,6 +121,7 @@ def _check_constant(name: str, value: Any, dtype: np.dtype[Any]) -> None:
 
 
 def _frozen(value: Any) -> Any:
+    """A setting in the form that a node's field can hold."""
     if isinstance(value, (Mapping, list, tuple)):
         return tuple(map(_frozen, value.items() if isinstance(value, Mapping) else value))
     return value.item() if isinstance(value, np.generic) else value

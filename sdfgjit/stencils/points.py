@@ -20,10 +20,10 @@ Point = tuple[Place, ...]
 
 
 class PointCode:
-    """Each name is computed once for each point at which it is needed. The `interior` axes need no boundary.
+    """The lines of a tasklet for one point. Each name is computed once for each point at which it is needed.
 
-    It is not for the points that the program leaves untouched. `reads` has the element for each connector.
-    The names that it makes up start with `prefix`.
+    The `interior` axes need no boundary. It is not for the points that the program leaves untouched. `reads` has the
+    connector for each element. The names that it makes up start with `prefix`.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class PointCode:
         self.operations = 0
 
     def store(self, name: str, connector: str, dtype: np.dtype[Any]) -> None:
-        """Assign an output to a connector."""
+        """Add the lines that give an output's connector its value."""
         value = f"np.{dtype.name}({self._value(name, self._centre)})"
         sides = zip(self._program.skipped[name], self._program.untouched, strict=True)
         visited = tuple((low if low > start else 0, high if high > end else 0) for (low, high), (start, end) in sides)
@@ -57,6 +57,7 @@ class PointCode:
             self.lines.append(f"{connector} = {_choice(inside, value, self._program.fill.get(name, 0), dtype)}")
 
     def _value(self, name: str, point: Point) -> str:
+        """The variable or connector that holds a name's value at a point."""
         if name in self._program.inputs:
             element = ", ".join(self._index(point[axis], axis) for axis in self._program.axes[name])
             return self.reads.setdefault(f"{name}[{element}]" if element else name, f"{self._prefix}x{len(self.reads)}")
@@ -69,6 +70,7 @@ class PointCode:
         return self._known[name, point]
 
     def _read(self, access: Access, point: Point) -> str:
+        """The code for an access from a point, with its field's boundary condition."""
         program, name = self._program, access.name
         if not access.offsets:
             return self._value(name, point)
@@ -87,6 +89,7 @@ class PointCode:
         return _choice(self._inside(point, tuple((-offset, offset) for offset in offsets)), value, boundary, dtype)
 
     def _index(self, place: Place, axis: int) -> str:
+        """The code for a coordinate, wrapped into its axis unless that is interior."""
         if not place.shift:
             return place.base
         moved, extent = f"{place.base} + {place.shift}", self._shape[axis]
@@ -108,6 +111,7 @@ class PointCode:
 
 
 def _choice(condition: str, value: str, constant: complex, dtype: np.dtype[Any]) -> str:
+    """The code for `value` where the condition holds, and a constant elsewhere. An empty condition always holds."""
     if not condition:
         return value
     number = np.asarray(constant).astype(dtype).item()

@@ -16,11 +16,12 @@ _CONDITIONS = ("copy", "periodic", "shrink")
 
 
 def _combined(pick: Callable[[Iterable[int]], int], borders: Iterable[Border]) -> Border:
+    """The widest or the narrowest of some borders, side by side, as `pick` is `max` or `min`."""
     return tuple((pick(low for low, _ in axis), pick(high for _, high in axis)) for axis in zip(*borders, strict=True))
 
 
 def evaluated(formula: Formula, value: Mapping[Access, Any]) -> Any:
-    """By NumPy. The parser has left nothing in the text but arithmetic."""
+    """A formula's value, computed by NumPy. The parser has left nothing in the text but arithmetic."""
     names = {access: f"x{k}" for k, access in enumerate(value)}
     scope = {"__builtins__": {}, "np": np, "abs": abs} | {names[access]: each for access, each in value.items()}
     with np.errstate(all="ignore"):
@@ -28,9 +29,10 @@ def evaluated(formula: Formula, value: Mapping[Access, Any]) -> Any:
 
 
 class Program:
-    """`skipped` has the points at which each name is not computed.
+    """A stencil's checked formulas and settings, and the borders that follow from them.
 
-    At those of `untouched` no output is stored, and at those of `reach` some output meets a boundary.
+    `skipped` has the points at which each name is not computed. At those of `untouched` no output is stored, and at
+    those of `reach` some output meets a boundary.
     """
 
     def __init__(self, node: Any) -> None:
@@ -65,11 +67,12 @@ class Program:
         return self.skipped[name] != self.no_border and name not in self.fill
 
     def offsets(self, access: Access) -> Offsets:
-        """Along every axis of the domain."""
+        """An access's offsets along every axis of the domain."""
         given = dict(zip(self.axes[access.name], access.offsets, strict=True)) if access.offsets else {}
         return tuple(given.get(axis, 0) for axis in range(self.ndim))
 
     def dtypes(self, inputs: Sequence[np.dtype[Any]]) -> dict[str, np.dtype[Any]]:
+        """The dtype of every name, given those of the inputs."""
         # Without elements, since made-up ones could give a negative power of an integer.
         values = {name: np.empty(0, dtype) for name, dtype in zip(self.inputs, inputs, strict=True)}
         for name, formula in self.formulas.items():
@@ -99,6 +102,7 @@ class Program:
             require(is_used, f"the stencil never {'reads' if name in self.inputs else 'assigns'} `{name}`")
 
     def _place(self, given: Mapping[str, Any]) -> None:
+        """Set `axes` and `ndim`: which of the domain's axes each field has, and how many the domain has."""
         for name, axes in given.items():
             is_valid = isinstance(axes, tuple) and all(type(axis) is int and 0 <= axis < 32 for axis in axes)
             is_valid = is_valid and list(axes) == sorted(set(axes)) and len(axes) == self.fields[name]
@@ -113,11 +117,13 @@ class Program:
             require(name in given or count == self.ndim, f"`{name}` has {count} of the {self.ndim} axes{remedy}")
 
     def _skipped_by(self, access: Access) -> Border:
+        """The border on which an access has no value."""
         if not access.offsets:
             return self.skipped[access.name]
         return self._moved(self.no_border, access) if self.boundary[access.name] == "shrink" else self.no_border
 
     def _moved(self, border: Border, access: Access) -> Border:
+        """A border as it is seen through an access's offsets."""
         return tuple((low - by, high + by) for (low, high), by in zip(border, self.offsets(access), strict=True))
 
 
@@ -126,7 +132,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _by_name(setting: Any, known: Iterable[str], title: str, everyone: Iterable[str] | None = None) -> dict[str, Any]:
-    """A setting is one value for everyone, or pairs of a name and a value."""
+    """A setting's value for each name. It is one value for everyone, or pairs of a name and a value."""
     if not isinstance(setting, tuple):
         return {} if setting is None else dict.fromkeys(everyone or known, setting)
     for pair in setting:

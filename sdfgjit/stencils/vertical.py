@@ -1,4 +1,4 @@
-"""A map around a stencil becomes one of its axes."""
+"""The transformation that makes a map around a stencil one of its axes."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from sdfgjit.transformations import Alloc, Extension, Loop, Map, Match, Refused,
 
 
 class StencilMapAbsorption(Transformation):
-    """A map, or a loop of independent trips, over one stencil becomes a stencil with one more axis."""
+    """Turns a map, or a loop of independent trips, over one stencil into a stencil with one more axis."""
 
     pattern = ((Map, Loop),)
     repeats = True
@@ -53,6 +53,9 @@ class StencilMapAbsorption(Transformation):
 
 
 def _new_axis(memlet: Any, symbol: str) -> int:
-    """It takes the place that it has in the array, so that rows stay contiguous."""
+    """The place of the new axis among the stencil's.
+
+    It is the one that it has in the array, so rows stay contiguous.
+    """
     first = next((k for k, index in enumerate(memlet.subset) if symbol in index.symbols), 0)
     return min(sum(bool(index.symbols - memlet.symbols) for index in memlet.subset[:first]), len(memlet.shape))

@@ -10,6 +10,7 @@ _OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
 
 
 def allocate(function: Function, node: nodes.Alloc) -> None:
+    """Give a transient array a buffer: a stack slot, or one from the runtime."""
     is_on_stack = node.data.storage is Storage.STACK
     storage = function.declare(node.container, node.data, owns=not is_on_stack)
     if is_on_stack:
@@ -46,6 +47,7 @@ def _on_heap(function: Function, node: nodes.Alloc, owner: str) -> str:
 
 
 def bind(function: Function, node: nodes.Bind) -> None:
+    """Point a reference into another container's buffer, and hold that."""
     source = node.source.container
     if source not in function.values.storage:  # It is bound later in a loop, or on another path.
         function.declare(source, function.unit.sdfg.data[source], owns=True)
@@ -55,6 +57,7 @@ def bind(function: Function, node: nodes.Bind) -> None:
 
 
 def free(function: Function, node: nodes.Free) -> None:
+    """Let go of a container's buffer before the exit does."""
     owner = function.values.storage[node.container].owner
     function.release(owner)
     function.out.do(f"store ptr null, ptr {owner}")

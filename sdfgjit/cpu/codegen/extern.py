@@ -11,6 +11,7 @@ from sdfgjit.ir.memlet import Memlet
 
 
 def call_library(caller: Function, node: LibraryCall) -> None:
+    """Write the call of a library call's routine. The optimizer has put it under the routine's condition."""
     unit, out = caller.unit, caller.out
     found = node.routine({name: storage.data for name, storage in caller.values.storage.items()})
     if found is None:

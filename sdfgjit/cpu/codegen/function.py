@@ -141,6 +141,7 @@ class Function:
         return self.values.address(memlet.first(), ""), self.out.read("ptr", owner)
 
     def release(self, owner: str, flags: str = "") -> None:
+        """Let go of the buffer that a slot holds. `flags` are for the load."""
         self.out.do(f"call void @sdfgjit_release(ptr {self.out.read(f'{flags} ptr', owner)})")
 
     def write_window(self, memlet: Memlet, place: str) -> str:
@@ -179,6 +180,7 @@ class Function:
         out.start(after)
 
     def leave(self, status: str | int) -> None:
+        """Jump to the exit with a status."""
         self.out.do(f"store i64 {status}, ptr {self.status}")
         self.out.jump("exit")
 
@@ -211,6 +213,7 @@ class Function:
         self.leave(status)
 
     def write_outputs(self, results: tuple[Expr | Memlet, ...]) -> None:
+        """Write the values of a return or a failure into the program's outputs."""
         position = 1
         for result in results:
             place = self.values.word(self.outputs, position)

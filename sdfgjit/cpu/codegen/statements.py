@@ -113,10 +113,12 @@ class Translator:
                 raise InvalidSDFG(f"unknown node {type(node).__name__}")
 
     def _scoped(self, body: nodes.Body) -> None:
+        """Write a body whose values are not available after it."""
         with self.values.scope():
             self.body(body)
 
     def _trip(self, node: nodes.Counted | nodes.While) -> None:
+        """Write one trip of a loop, after its poll for signals if it needs one."""
         function = self.function
         if interrupts.needs_poll(node):
             interrupts.poll(function, node)
@@ -133,6 +135,7 @@ class Translator:
         return [f'!{{!"sdfgjit.loop", i64 {len(marked) - 1}}}']
 
     def _loop(self, node: nodes.Counted, hints: Sequence[str]) -> None:
+        """Write a counted loop. If its iterations are independent, its accesses are marked so for LLVM."""
         unit, values, outer_groups = self.unit, self.values, self._groups
         hints = [*hints, *loop_hints.unrolling(node)]
         is_independent = loop_hints.has_independent_accesses(node, unit.sdfg.data, unit.dependences)
@@ -149,6 +152,7 @@ class Translator:
         self._groups = outer_groups
 
     def _vector_loop(self, node: nodes.Map, plan: vector_loops.Plan) -> None:
+        """Write a map one vector at a time, as planned."""
         with self.function.trips(plan.counter, ZERO, plan.vectors, [loop_hints.NOT_UNROLLED, *self._mark(node)]):
             for memlet in plan.prefetched:
                 self.values.prefetch(memlet)

@@ -6,6 +6,7 @@ from sdfgjit.ir.data import DType
 
 
 def cast(x: Register, dtype: DType) -> Register:
+    """The value in another dtype, as NumPy's `astype` gives it on x86-64."""
     if x.dtype == dtype:
         return x
     if dtype.kind == "b":
@@ -20,7 +21,7 @@ def cast(x: Register, dtype: DType) -> Register:
 
 
 def _truncate(x: Register, dtype: DType) -> Register:
-    """Float to integer. Out of range, LLVM's conversion is poison; this gives what x86-64 does."""
+    """A float as an integer. Out of range, LLVM's conversion is poison; this gives what x86-64 does."""
     if dtype.itemsize < 4:
         return cast(_truncate(x, INT32), dtype)
     half = 1 << (8 * dtype.itemsize - 1)

@@ -11,6 +11,8 @@ from sdfgjit.cpu.scalar.register import Operand, Register, select
 
 
 class Complex(NamedTuple):
+    """A complex operand, as a register for each part."""
+
     real: Register
     imag: Register
 
@@ -34,17 +36,17 @@ class Complex(NamedTuple):
 
 
 def multiply(a: Complex, b: Complex) -> Complex:
-    """Fuses the same two products as NumPy's vector loop."""
+    """The product, with the same two multiplications fused as in NumPy's vector loop."""
     return Complex(a.real.multiply_add(b.real, -(a.imag * b.imag)), a.real.multiply_add(b.imag, a.imag * b.real))
 
 
 def multiply_unfused(a: Complex, b: Complex) -> Complex:
-    """Fuses only as the operands' flags allow."""
+    """The product, fused only as the operands' flags allow."""
     return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
 
 def _smith(z: Complex) -> tuple[Register, Register, Register]:
-    """Whether the real part is the larger, the smaller part over the larger, and |z|**2 over the larger."""
+    """The terms of Smith's division: whether the real part is the larger, smaller over larger, and |z|**2 over larger."""
     flat = abs(z.real) >= abs(z.imag)
     larger, smaller = select(flat, z.real, z.imag), select(flat, z.imag, z.real)
     ratio = smaller / larger
@@ -65,7 +67,7 @@ def reciprocal(z: Complex) -> Complex:
 
 
 def absolute(z: Complex) -> Register:
-    """Scaling by a power of two near the larger part is exact, and keeps the squares in range."""
+    """The magnitude. Scaling by a power of two near the larger part is exact, and keeps the squares in range."""
     x, y = abs(z.real), abs(z.imag)
     info = np.finfo(x.dtype)
     tiny, exponents = float(info.smallest_normal), (1 << info.nexp) - 1
@@ -76,6 +78,7 @@ def absolute(z: Complex) -> Register:
 
 
 def sign(z: Complex) -> Complex:
+    """`z / |z|`. One infinite part gives the unit along its axis."""
     size = absolute(z)
     endless_real, endless_imag = z.real.is_infinite(), z.imag.is_infinite()
     axis = Complex(
@@ -87,7 +90,7 @@ def sign(z: Complex) -> Complex:
 
 
 def compare(relation: str, a: Complex, b: Complex) -> Register:
-    """Lexicographic, and unordered if any part is NaN."""
+    """A lexicographic comparison, which is unordered if any part is NaN."""
     by_imag = a.imag.compare(relation, b.imag)
     if relation == "ne":
         return a.real.differs(b.real) | by_imag
@@ -98,6 +101,7 @@ def compare(relation: str, a: Complex, b: Complex) -> Register:
 
 
 def _extreme(relation: str, keeps_nan: bool, a: Complex, b: Complex) -> Complex:
+    """`a` if it is in the relation to `b`, and else `b`. A NaN wins if it `keeps_nan`, and otherwise loses."""
     return b.unless((a if keeps_nan else b).is_nan() | compare(relation, a, b), a)
 
 

@@ -19,6 +19,7 @@ _MULTIPLIED_POWERS = 100
 
 
 def evaluate(library: MathLibrary, name: str, z: Complex, *others: Complex) -> Complex:
+    """The complex elementary function of that ufunc's name."""
     match name:
         case "exp":
             return _exp(library, z)
@@ -41,7 +42,7 @@ def evaluate(library: MathLibrary, name: str, z: Complex, *others: Complex) -> C
 
 
 def _call(library: MathLibrary, name: str, *operands: Complex) -> Complex:
-    """Always in double precision: the ways to pass a float complex differ between platforms."""
+    """A call of the C library, always in double precision: the ways to pass a float complex differ between platforms."""
     parts = [cast(part, FLOAT64) for operand in operands for part in operand]
     real, imag = library.call_complex("c" + elementary.c_name(name), *parts)
     dtype = operands[0].real.dtype
@@ -63,6 +64,7 @@ def _exp(library: MathLibrary, z: Complex) -> Complex:
 
 
 def _power(library: MathLibrary, base: Complex, exponent: Complex) -> Complex:
+    """The power with NumPy's special cases. A small whole exponent is multiplied out."""
     known = exponent.real.known
     if known is not None and exponent.imag.known == 0 and abs(known) < _MULTIPLIED_POWERS and known == int(known):
         if known == 0:
@@ -83,7 +85,7 @@ def _literal_power(base: Complex, exponent: int) -> Complex:
 
 
 def _call_power_function(library: MathLibrary, base: Complex, exponent: Complex) -> Complex:
-    """The general power is long and has branches, so each module holds one copy."""
+    """A call of the general power. That is long and has branches, so each module holds one copy."""
     part = base.real
     name, pair = f"@sdfgjit.complex_power.{part.type}", f"{{{part.type}, {part.type}}}"
     module = part.out.module
@@ -99,6 +101,7 @@ def _call_power_function(library: MathLibrary, base: Complex, exponent: Complex)
 
 
 def _write_power_function(library: MathLibrary, base: Complex, exponent: Complex) -> None:
+    """Write the body of that copy."""
     out, n = base.real.out, exponent.real
     small = exponent.imag.equals(0) & (abs(n) < _MULTIPLIED_POWERS) & n.intrinsic("trunc").equals(n)
     with out.when((~small).text):
@@ -116,6 +119,7 @@ def _write_power_function(library: MathLibrary, base: Complex, exponent: Complex
 
 
 def _return(z: Complex) -> None:
+    """Return from it."""
     out, pair = z.real.out, f"{{{z.real.type}, {z.real.type}}}"
     half = out.value(f"insertvalue {pair} poison, {z.real.typed}, 0")
     whole = out.value(f"insertvalue {pair} {half}, {z.imag.typed}, 1")

@@ -30,10 +30,12 @@ _SATURATION = {"tanh": {32: 9.011, 64: 19.0616}, "erf": {32: 3.9193, 64: 5.9216}
 
 
 def c_name(name: str) -> str:
+    """The C library's name for a ufunc."""
     return "pow" if name == "power" else name.replace("arc", "a")
 
 
 def evaluate(library: MathLibrary, name: str, x: Register, *others: Register) -> Register:
+    """The real elementary function of that ufunc's name."""
     if name in _POLYNOMIALS:
         return _POLYNOMIALS[name](x)
     if name in ("logaddexp", "logaddexp2"):
@@ -51,10 +53,12 @@ def evaluate(library: MathLibrary, name: str, x: Register, *others: Register) ->
 
 
 def _one_where(is_extreme: Register, result: Register) -> Register:
+    """The result, or 1 with its sign where the condition holds."""
     return result.unless(is_extreme, result.like(1).intrinsic("copysign", result))
 
 
 def _exact_on_diagonals(angle: Register, y: Register, x: Register) -> Register:
+    """The angle of `arctan2`, made an exact multiple of pi / 4 where |x| equals |y|."""
     diagonal = x.like(math.pi / 4).unless(x < 0, 3 * math.pi / 4).intrinsic("copysign", y)
     return angle.unless(abs(x).equals(abs(y)) & x.differs(0), diagonal)
 
@@ -78,6 +82,7 @@ def _cube_root(library: MathLibrary, x: Register) -> Register:
 
 
 def _log_of_sum(library: MathLibrary, base_two: bool, a: Register, b: Register) -> Register:
+    """`logaddexp` or `logaddexp2`."""
     gap = (-abs(a - b)).unless(a.equals(b), 0)  # Equal infinities have no difference.
     excess = library.call("log1p", evaluate(library, "exp2" if base_two else "exp", gap))
     return select(a > b, a, b) + (excess * math.log2(math.e) if base_two else excess)

@@ -10,7 +10,10 @@ from sdfgjit.cpu.scalar.types import INT32
 
 
 def ldexp(x: Register, count: Register) -> Register:
-    """Three factors span the whole range. The first two leave room, so that only the last product rounds."""
+    """`x * 2**count`, by three factors that span the whole range.
+
+    The first two leave room, so that only the last rounds.
+    """
     info = np.finfo(x.dtype)
     bias, lowest = info.maxexp - 1, info.minexp
     safe_step = lowest + info.nmant + 1
@@ -22,6 +25,7 @@ def ldexp(x: Register, count: Register) -> Register:
 
 
 def _frexp(x: Register) -> tuple[Register, Register]:
+    """The mantissa and the exponent, as `np.frexp` gives them."""
     info = np.finfo(x.dtype)
     is_subnormal = abs(x) < float(info.smallest_normal)
     normal = x.unless(is_subnormal, x * 2.0**info.nmant)

@@ -8,7 +8,10 @@ from sdfgjit.cpu.scalar.register import Register, select
 
 
 def _ordered(relation: str, a: Register, b: Register) -> Register:
-    """One instruction on x86-64. Like it, and like NumPy, this gives b on a tie or a NaN."""
+    """`a` if it is in the relation to `b`, and else `b`, as on a tie or a NaN.
+
+    That is NumPy's way, and one instruction.
+    """
     return select(a.compare(relation, b), a, b)
 
 
@@ -21,7 +24,7 @@ def heaviside(x: Register, at_zero: Register) -> Register:
 
 
 def _rescale(x: Register, numerator: float, denominator: float) -> Register:
-    """NumPy rounds the factor's operands to the dtype before it divides them."""
+    """`x` times a quotient, whose operands NumPy rounds to the dtype before it divides them."""
     return x * float(x.dtype.type(numerator) / x.dtype.type(denominator))
 
 

@@ -45,7 +45,7 @@ exit:
 
 
 def compare_mixed(relation: str, a: Register, b: Register) -> Register:
-    """Between a signed and an unsigned integer, where a negative operand decides alone."""
+    """A comparison of a signed with an unsigned integer, which a negative operand decides alone."""
     if a.dtype.kind == "i":
         return a.view("u").compare(relation, b).unless(a < 0, relation in ("lt", "le", "ne"))
     return a.compare(relation, b).unless(b < 0, relation in ("gt", "ge", "ne"))
@@ -57,7 +57,7 @@ def _positive_literal(x: Register) -> int:
 
 
 def _safe_divisor(b: Register) -> Register:
-    """1 in place of the divisors that can trap, 0 and -1."""
+    """The divisor, with 1 in place of those that can trap: 0 and -1."""
     return b.unless(b.equals(0) if b.dtype.kind == "u" else (b + 1).view("u") < 2, 1)
 
 
@@ -130,7 +130,7 @@ def sign(x: Register) -> Register:
 
 
 def reciprocal(x: Register) -> Register:
-    """NumPy divides in floating point, so 0 gives what infinity converts to."""
+    """`1 / x`, truncated. NumPy divides in floating point, so 0 gives what infinity converts to."""
     signed = x.dtype.kind == "i"
     result = select(absolute(x).equals(1), x, 0)
     return result.unless(x.equals(0), 1 << (x.width - 1)) if signed and x.width >= 32 else result
@@ -151,12 +151,14 @@ def bitwise_count(x: Register) -> Register:
 
 
 def _overflows(opcode: str, a: Register, b: Register) -> Register:
+    """Whether the signed operation's exact result does not fit."""
     pair = f"{{{a.type}, i1}}"
     result = a.out.value(f"call {pair} @llvm.s{opcode}.with.overflow.{a.type}({a.typed}, {b.typed})")
     return a.emit(f"extractvalue {pair} {result}, 1", BOOL)
 
 
 def _multiply_high(a: Register, b: Register) -> Register:
+    """The upper 64 bits of the exact product."""
     opcode = "sext" if a.dtype.kind == "i" else "zext"
     left, right = (a.out.value(f"{opcode} {each.typed} to i128") for each in (a, b))
     product = a.out.value(f"mul i128 {left}, {right}")

@@ -26,13 +26,13 @@ def _vector_abis(machine: Machine) -> list[tuple[str, int]]:
 
 
 def variants_attribute(function: str, arity: int, variants: Mapping[int, str]) -> str:
-    """Tells the vectorizer what to call in place of `function`, by number of lanes."""
+    """The attribute that tells the vectorizer what to call in place of `function`, by number of lanes."""
     mappings = ",".join(f"_ZGV_LLVM_N{lanes}{'v' * arity}_{function}({name})" for lanes, name in variants.items())
     return f'"vector-function-abi-variant"="{mappings}"' if variants else ""
 
 
 def keep_alive(module: ModuleWriter, owner: str, functions: Collection[str]) -> None:
-    """Unused functions are deleted before the vectorizer runs. This table refers to them, and is never emitted."""
+    """Keep functions until the vectorizer runs, although nothing calls them yet, by a table that is never emitted."""
     pointers = ", ".join(f"ptr @{function}" for function in functions)
     module.declare(f'@{owner}.variants = constant [{len(functions)} x ptr] [{pointers}], section "llvm.metadata"')
 
@@ -72,6 +72,7 @@ class MathLibrary:
         return first.emit(f"extractvalue {pair} {result}, 0"), first.emit(f"extractvalue {pair} {result}, 1")
 
     def _bind(self, symbol: str) -> bool:
+        """Have the loader bind a symbol. Returns whether this process has it."""
         address = address_of(symbol)
         if address is not None:
             self.imports[symbol] = address

@@ -1,4 +1,4 @@
-"""Finds the rule for an operation and its operands' dtype."""
+"""The choice of the rule for an operation and its operands' dtype."""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -56,6 +56,7 @@ class ScalarLowering:
         self._fastmath = fastmath
 
     def operation(self, out: FunctionWriter, name: str, operands: Sequence[Value], dtype: DType) -> Value:
+        """The result of an operation, in `dtype`."""
         flags = "contract" if name == "product" else ""
         if self._fastmath and name in _RELAXABLE and (dtype.kind == "f" or name not in ("divide", "reciprocal")):
             flags = "reassoc contract arcp"
@@ -78,6 +79,7 @@ class ScalarLowering:
         return dict(self._library.imports)
 
     def _apply(self, name: str, kind: str, operands: list[Any], dtype: DType) -> Number:
+        """The result of the rule for operands of this kind of dtype."""
         first = operands[0]
         result: Number
         if name in _RULES[kind]:
@@ -108,6 +110,7 @@ class ScalarLowering:
 
 
 def _unpack(out: FunctionWriter, value: Value, flags: str) -> Number:
+    """A value as registers, whose arithmetic carries these fast-math flags."""
     parts = [Register(out, part_dtype(value.dtype), part, flags) for part in value.parts]
     return Complex(*parts) if value.dtype.kind == "c" else parts[0]
 
@@ -124,6 +127,7 @@ def _compare(relation: str, a: Number, b: Number) -> Register:
 
 
 def _convert(number: Number, dtype: DType) -> Number:
+    """A number in another dtype. A real dtype takes the real part, and bool asks whether either part is nonzero."""
     part = part_dtype(dtype)
     if isinstance(number, Register):
         real = cast(number, part)

@@ -36,7 +36,7 @@ slow:
 
 
 def fmod(library: MathLibrary, a: Register, b: Register) -> Register:
-    """The C library's takes a step per bit of the quotient, and has no vector variant."""
+    """C's remainder. The library's own takes a step per bit of the quotient, and has no vector variant."""
     if not library.has_fma:
         return a.binary("frem", b)
     module, name = a.out.module, f"sdfgjit.fmod.{a.type}"
@@ -58,12 +58,13 @@ def _opposes(rest: Register, b: Register) -> Register:
 
 
 def remainder(library: MathLibrary, a: Register, b: Register) -> Register:
+    """Python's remainder, which has the sign of the divisor."""
     rest = fmod(library, a, b)
     return rest.unless(_opposes(rest, b), rest + b).intrinsic("copysign", b)
 
 
 def floor_divide(library: MathLibrary, a: Register, b: Register) -> Register:
-    """Consistent with `remainder`, which floor(a / b) is not: 1.0 // 0.1 is 9."""
+    """The quotient that is consistent with `remainder`, which floor(a / b) is not: 1.0 // 0.1 is 9."""
     rest = fmod(library, a, b)
     near = (a - rest) / b
     near = near.unless(_opposes(rest, b), near - 1)

@@ -60,7 +60,7 @@ def _horner(x: Register, coefficients: Sequence[float]) -> Register:
 
 
 def _polynomial(x: Register, square: Register, coefficients: Sequence[float]) -> Register:
-    """Even and odd terms form separate chains, which halves the latency."""
+    """The polynomial's value. Even and odd terms form separate chains, which halves the latency."""
     return _horner(square, coefficients[1::2]).multiply_add(x, _horner(square, coefficients[::2]))
 
 
@@ -96,7 +96,10 @@ def log2(x: Register) -> Register:
 
 
 def log10(x: Register) -> Register:
-    """The errors before the last addition are less than its rounding, so a power of ten gives a whole number."""
+    """The decimal logarithm.
+
+    The errors before the last addition are less than its rounding, so a power of ten is exact.
+    """
     (n, tail), (high, low) = _log_parts(x), _LOG10_OF_2[x.width]
     return _with_log_limits(x, n.multiply_add(high, tail.multiply_add(math.log10(math.e), n * low)))
 
@@ -122,4 +125,5 @@ def _log_parts(x: Register) -> tuple[Register, Register]:
 
 
 def _with_log_limits(x: Register, result: Register) -> Register:
+    """The result, with a logarithm's values for zero, negative numbers, infinity and NaN."""
     return select(x < math.inf, result, x).unless(x < 0, math.nan).unless(x.equals(0), -math.inf)

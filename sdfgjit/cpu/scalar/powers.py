@@ -31,6 +31,7 @@ exit:
 
 
 def unrolled_power(one: T, base: T, exponent: int, multiply: Callable[[T, T], T]) -> T:
+    """The power for a constant exponent that is not negative, as straight-line products."""
     result = one
     while exponent:
         if exponent & 1:
@@ -42,7 +43,7 @@ def unrolled_power(one: T, base: T, exponent: int, multiply: Callable[[T, T], T]
 
 
 def integer_power(base: Register, exponent: Register) -> Register:
-    """Wraps around; a negative exponent gives 0."""
+    """The power, which wraps around. A negative exponent gives 0."""
     known = exponent.known
     if known is not None:
         return base.like(0) if known < 0 else unrolled_power(base.like(1), base, int(known), operator.mul)

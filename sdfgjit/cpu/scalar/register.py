@@ -46,11 +46,13 @@ class Register:
         return literal_number(self.text, self.dtype)
 
     def like(self, operand: Operand) -> Register:
+        """The operand as a register: a Python number takes this one's dtype and flags."""
         if isinstance(operand, Register):
             return operand
         return Register(self.out, self.dtype, literal(operand, self.dtype).parts[0], self.flags)
 
     def emit(self, instruction: str, dtype: DType | None = None) -> Register:
+        """The result of an instruction, by default of this dtype."""
         return Register(self.out, self.dtype if dtype is None else dtype, self.out.value(instruction), self.flags)
 
     def binary(self, opcode: str, other: Operand) -> Register:
@@ -62,10 +64,14 @@ class Register:
         return self.emit(f"call {flags} {self.type} @{function}({arguments})")
 
     def intrinsic(self, name: str, *others: Operand, flags: str = "") -> Register:
-        """The parser declares intrinsics itself, which avoids clashes with declarations made elsewhere."""
+        """Call one of LLVM's intrinsics.
+
+        The parser declares them itself, which avoids clashes with other declarations.
+        """
         return self.call(f"llvm.{name}.{'f' if self.dtype.kind == 'f' else 'i'}{self.width}", *others, flags=flags)
 
     def convert(self, opcode: str, dtype: DType) -> Register:
+        """The result of a conversion instruction, or the same register if LLVM has one type for both dtypes."""
         if register_type(dtype) == self.type:
             return Register(self.out, dtype, self.text)
         return self.emit(f"{opcode} {self.typed} to {register_type(dtype)}", dtype)
@@ -120,7 +126,7 @@ class Register:
         return self.binary("ashr" if self.dtype.kind == "i" else "lshr", other)
 
     def compare(self, relation: str, other: Operand) -> Register:
-        """`relation` is lt, le, gt, ge, eq or ne; only the last holds for NaN."""
+        """The bool of a relation: lt, le, gt, ge, eq or ne. Only the last holds for NaN."""
         if self.dtype.kind == "f":
             opcode = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         elif relation in ("eq", "ne"):
@@ -163,12 +169,12 @@ class Register:
         return self.emit(f"select {operands}, !unpredictable !{{}}")
 
     def clamp(self, low: float, high: float) -> Register:
-        """NaN passes through."""
+        """The value, brought within two bounds. NaN passes through."""
         raised = self.unless(self < low, low)
         return raised.unless(raised > high, high)
 
     def multiply_add(self, factor: Operand, addend: Operand) -> Register:
-        """Fused where the machine can."""
+        """`self * factor + addend`, fused where the machine can."""
         return self.intrinsic("fmuladd", factor, addend)
 
 

@@ -18,6 +18,7 @@ class Value(NamedTuple):
 
 
 def part_dtype(dtype: DType) -> DType:
+    """The dtype of a complex number's parts, or a real dtype itself."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
@@ -34,6 +35,7 @@ def register_type(dtype: DType) -> str:
 
 
 def literal(value: Any, dtype: DType) -> Value:
+    """A constant as LLVM operands."""
     if dtype.kind == "b":
         return Value(dtype, ("true" if value else "false",))
     if dtype.kind in "iu":
@@ -53,7 +55,7 @@ def literal_number(operand: str, dtype: DType) -> float | None:
 
 
 def _double_bits(number: np.floating[Any]) -> int:
-    """LLVM writes a float as the double that equals it."""
+    """The bits of the double that equals the number, which is how LLVM spells a float too."""
     if number.dtype == FLOAT32 and np.isnan(number):
         bits = int(number.view(np.uint32))  # Widening in hardware would quiet a signalling NaN.
         return (bits >> 31) << 63 | 0x7FF << 52 | (bits & 0x7FFFFF) << 29

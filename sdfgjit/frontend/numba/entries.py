@@ -28,15 +28,15 @@ _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 class NoType(Exception):
-    """Numba has no type for the value."""
+    """Raised for a value that Numba has no type for."""
 
 
 class TypeUnknown(Exception):
-    """Only the value that arrives at run time can tell its type."""
+    """Raised for a value whose type can be told only at run time."""
 
 
 class Busy(Exception):
-    """Another thread keeps Numba's compiler."""
+    """Raised when another thread keeps Numba's compiler for too long."""
 
 
 def function_like(original: FunctionType, definition: Definition, scope: dict[str, Any]) -> FunctionType:
@@ -67,7 +67,10 @@ def forwarding(original: FunctionType, body: str, is_variadic: bool = False, /, 
 
 @contextmanager
 def numbas_lock() -> Iterator[None]:
-    """The thread that has Numba's lock may be typing one of our functions, and so be waiting for this trace to end."""
+    """Hold Numba's compiler lock, or raise `Busy` after a while.
+
+    The thread that has it may be typing one of our functions, and so be waiting for this trace to end.
+    """
     lock = global_compiler_lock._lock
     if not lock.acquire(timeout=_MOST_SECONDS_WAITED):
         raise Busy
@@ -78,6 +81,7 @@ def numbas_lock() -> Iterator[None]:
 
 
 def type_of(b: Builder, value: v.Value) -> Type:
+    """The type that Numba gives the Python value that a traced one stands for."""
     if isinstance(value, v.ArrayValue):
         return types.Array(from_dtype(value.dtype), value.ndim, _layout(b, value), readonly=not value.writeable)
     value = v.plain(value)
@@ -108,11 +112,13 @@ def _type_of_known(value: Any) -> Type:
 
 
 def _may_have_type(kind: type | None) -> bool:
+    """Whether Numba might have a type for an object of this class. None is a class that is not known."""
     if kind is None or hasattr(kind, "_numba_type_") or issubclass(kind, (bytes, bytearray, memoryview, np.generic)):
         return True
     return typeof_impl.dispatch(kind) is not typeof_impl.dispatch(object) or kind.__module__ == "array"
 
 
 def _layout(b: Builder, array: v.ArrayValue) -> str:
+    """Numba's letter for the array's layout, as far as it is proved."""
     orders = {"C": range(array.ndim), "F": range(array.ndim)[::-1]}
     return next((name for name, order in orders.items() if b.facts.prove(contiguity(b, array, order))), "A")

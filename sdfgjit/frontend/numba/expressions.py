@@ -1,4 +1,4 @@
-"""Translates expressions."""
+"""The translation of expressions."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Expressions(Writer):
         return self.held(term, kind) if len(self._forms[name]) > 1 else term
 
     def test(self, node: ast.expr) -> ast.expr:
-        """An expression of which only the truth counts."""
+        """The translation of an expression of which only the truth counts."""
         if isinstance(node, ast.BoolOp):
             tests = [self.test(each) for each in node.values if not self.is_pruned(each)]
             return trees.changed(node, values=tests) if tests[1:] else tests[0]
@@ -68,7 +68,7 @@ class Expressions(Writer):
         return self.term(node).code
 
     def key(self, owner: Type, node: ast.expr) -> ast.expr:
-        """What a subscript has in its brackets."""
+        """The translation of what a subscript has in its brackets."""
         parts = node.elts if isinstance(node, ast.Tuple) else [node]
         if is_array(owner):
             kinds = [types.slice3_type if _is_ellipsis(part) else bare(self.type_of(part)) for part in parts]
@@ -79,6 +79,7 @@ class Expressions(Writer):
         return trees.changed(node, elts=codes) if isinstance(node, ast.Tuple) else codes[0]
 
     def _index(self, node: ast.expr) -> ast.expr:
+        """The translation of one member of a subscript."""
         term = self.term(node)
         # The sum of two unsigned integers is a uint64, which would be checked for its size at every use.
         return (self.held(term, types.int64) if term.type == types.uint64 else term).code
@@ -94,6 +95,7 @@ class Expressions(Writer):
         return is_operation and not is_product and is_array(self.type_of(node))
 
     def _term(self, node: ast.expr, kind: Type) -> Term:
+        """The translation of an expression, before it is converted to the type `kind`."""
         if (value := self.static(node)) is not MISSING:
             return Term(self.name(value), kind)
         if self.is_elementwise(node):
@@ -133,9 +135,11 @@ class Expressions(Writer):
         return self._operation(node, self.term, self.raises)
 
     def _arm(self, node: ast.expr, kind: Type) -> ast.expr:
+        """One of the values that a conditional expression may have, held as their common type."""
         return self.held(self.term(node), kind).code
 
     def _operation(self, node: ast.expr, operand: Callable[[ast.expr], Term], raises: bool) -> Term:
+        """An operator or a ufunc, whose operands are translated by `operand`."""
         op: ast.AST
         match node:
             case ast.Call():
@@ -155,7 +159,10 @@ class Expressions(Writer):
         return self.operate(OPERATORS[type(op)], operands, raises)
 
     def _array_expression(self, root: ast.expr, kind: Type) -> Term:
-        """Numba fuses nested operations on arrays. Elements follow its rules for numbers until they are stored."""
+        """Nested operations on arrays, which Numba fuses.
+
+        Elements follow its rules for numbers until they are stored.
+        """
         if any(isinstance(part, (ast.IfExp, ast.BoolOp)) for part in ast.walk(root)):
             raise Untranslatable("a branch within an array expression, where Numba stops fusing")
         layouts = set()
@@ -182,6 +189,7 @@ class Expressions(Writer):
         return trees.changed(node, value=owner.code)
 
     def _call(self, node: ast.Call, kind: Type) -> Term:
+        """A call of a ufunc, of a library's function, or of a helper that can be translated too."""
         function = self.static(node.func)
         if isinstance(function, np.ufunc) and len(node.args) == function.nin and not node.keywords:
             return self._operation(node, self.term, self.raises)
@@ -208,7 +216,7 @@ def _is_ellipsis(node: ast.expr) -> bool:
 
 
 def _require_plain_key(kinds: Sequence[Type]) -> None:
-    """With several index arrays, or one beside an integer, Numba may order the axes otherwise than NumPy."""
+    """Refuse several index arrays, or one beside an integer. Numba may order those axes otherwise than NumPy."""
     others = [each for each in kinds if not isinstance(each, (types.SliceType, types.NoneType))]
     is_one_array = len(others) == 1 and is_array(others[0]) and (len(kinds) == 1 or bare(others[0]).ndim == 1)
     if not is_one_array and not all(map(is_integer, others)):

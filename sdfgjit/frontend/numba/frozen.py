@@ -37,6 +37,7 @@ def freeze(function: FunctionType) -> Scope:
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
+    """A code object, and those of the functions defined in it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -44,6 +45,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _frozen(value: Any, attributes: set[str], around: tuple[ModuleType, ...]) -> Any:
+    """A value as Numba's code would see it from now on. `around` has the modules that are being frozen."""
     if type(value) is np.ndarray:
         array = value.copy("K") if value.flags.forc and value.nbytes <= _MOST_BYTES_COPIED else value.view()
         array.flags.writeable = False
@@ -57,6 +59,7 @@ def _frozen(value: Any, attributes: set[str], around: tuple[ModuleType, ...]) ->
 
 
 def _copy(module: ModuleType, used: Scope) -> _FrozenModule:
+    """A copy of a module, with these attributes in place of its own."""
     copy = _FrozenModule(module.__name__)
     vars(copy).update(vars(module) | used)
     copy.used = list(used)

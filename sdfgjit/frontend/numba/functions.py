@@ -45,7 +45,10 @@ class Translation:
 
 
 class NumbaFunction:
-    """`options` are those of `numba.njit`, and `declared` its `locals`. `entry` is the function to trace or call."""
+    """A function with Numba's meaning. `entry` is the plain function to trace or call in its place.
+
+    `options` are those of `numba.njit`, and `declared` its `locals`.
+    """
 
     regroups_prange = False
 
@@ -82,7 +85,7 @@ class NumbaFunction:
         return found.from_python if found else self.run
 
     def translation(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Translation | None:
-        """None if the call is left to Numba."""
+        """The translation for a call with these types, or None if the call is left to Numba."""
         if (signature := self.signature_for(arguments, keywords)) is None:
             return None
         with global_compiler_lock:
@@ -123,9 +126,11 @@ class NumbaFunction:
         return min(fitting, key=lambda pair: pair[0])[1] if fitting else None
 
     def _offered(self, given: tuple[Type, ...]) -> Sequence[Signature]:
+        """The declared signatures, as they stand for a call with these types."""
         return self.signatures
 
     def _translate(self, arguments: tuple[Type, ...], result: Type | None) -> Translation:
+        """Infer the types and translate the function. Raises `Untranslatable` if the values might not be Numba's."""
         for kind in arguments:
             form_of(kind)
         definition = inference.normalized(definition_of(self.py_func))
@@ -154,6 +159,7 @@ class NumbaFunction:
     def _helper(
         self, callee: Any, arguments: Sequence[Type], keywords: Mapping[str, Type]
     ) -> tuple[FunctionType, Type] | None:
+        """The translation of a callee and the type of its result, or None if it has none."""
         helper = callee if isinstance(callee, NumbaFunction) else _implementation(callee, arguments, keywords)
         if helper is None:
             return None
@@ -166,16 +172,21 @@ class NumbaFunction:
 
     @cached_property
     def _numba_type_(self) -> Type:
+        """The type by which Numba knows this object, as a global of a function whose types it infers."""
         return _HelperType(self)
 
 
 def _choose(function: NumbaFunction, /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
-    """What a call with these arguments runs. Outside a trace, Numba's own code is both faster and surer."""
+    """The function that a call with these arguments runs.
+
+    Outside a trace, Numba's own code is both faster and surer.
+    """
     return function.run
 
 
 @replaces(_choose)
 def _choose_by_types(b: Builder, owner: v.Foreign, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    """While tracing, the translation for the arguments' types, or else the function that calls Numba."""
     function: NumbaFunction = owner.value
     try:
         with entries.numbas_lock():
@@ -238,6 +249,7 @@ _helpers: WeakKeyDictionary[Any, Helper] = WeakKeyDictionary()
 
 
 def helper_for(dispatcher: Any) -> Helper:
+    """The helper for one of Numba's dispatchers. It is made anew if Numba has recompiled."""
     found = _helpers.get(dispatcher)
     if found is None or not found.is_current():
         found = _helpers[dispatcher] = Helper(dispatcher)
@@ -245,6 +257,7 @@ def helper_for(dispatcher: Any) -> Helper:
 
 
 def _as_helper(value: Any) -> Any:
+    """What type inference sees in place of a global."""
     if isinstance(value, CPUDispatcher) and value.targetoptions.get("nopython"):
         return helper_for(value)
     if isinstance(value, Jitted):
@@ -253,11 +266,11 @@ def _as_helper(value: Any) -> Any:
 
 
 class _Untypeable:
-    """Takes the place of a function with Python's meaning, so that its caller is not translated."""
+    """A stand-in for a function with Python's meaning, so that its caller is not translated."""
 
 
 def _implementation(function: Any, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Helper | None:
-    """What `overload` or `register_jitable` has given Numba for this call of a user's function."""
+    """The helper that `overload` or `register_jitable` has given Numba for this call of a user's function."""
     if not isinstance(function, FunctionType) or is_library(function):
         return None
     kind = cpu_target.typing_context.resolve_value_type(function)
@@ -271,7 +284,7 @@ def _implementation(function: Any, arguments: Sequence[Type], keywords: Mapping[
 
 
 class _HelperType(types.Callable, types.Dummy):  # type: ignore[misc]
-    """Lets Numba infer the types of a caller without compiling the helper."""
+    """The type of a helper, which lets Numba infer the types of a caller without compiling the helper."""
 
     def __init__(self, function: NumbaFunction) -> None:
         self.function = function

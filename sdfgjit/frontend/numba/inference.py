@@ -32,10 +32,10 @@ _CONSTANT_INSTRUCTIONS = {"RESUME", "LOAD_CONST", "LOAD_SMALL_INT", "RETURN_VALU
 
 @dataclass(frozen=True)
 class Typing:
-    """Code that Numba has pruned has no types.
+    """The type of each expression in a function, and of its result. Code that Numba has pruned has none.
 
-    A parameter or an assigned name has the type that its variable then has, and an augmented assignment has the type
-    of its target beforehand.
+    A parameter or an assigned name has the type that its variable then has, and an augmented assignment has the type of
+    its target beforehand.
     """
 
     types: Mapping[ast.AST, Type]
@@ -44,7 +44,10 @@ class Typing:
 
 @contextmanager
 def asking_numba(options: Mapping[str, Any]) -> Iterator[Any]:
-    """Gives the flags that these options stand for. Numba's overloads are cached by the flags in force."""
+    """Hold Numba's lock, with the flags for these options in force, and yield them.
+
+    Its overloads are cached by flags.
+    """
     flags = compiler.Flags()
     with global_compiler_lock, warnings.catch_warnings(action="ignore"):
         cpu_target.options.parse_as_flags(flags, dict(options))
@@ -75,6 +78,7 @@ def normalized(definition: Definition) -> ast.FunctionDef:
 
 
 def _is_folded(node: ast.expr) -> bool:
+    """Whether Python compiles the expression to a constant."""
     if not all(isinstance(part, (ast.Constant, ast.BinOp, ast.UnaryOp)) for part in _expressions(node)):
         return False
     code = compile(ast.Expression(node), "", "eval")
@@ -93,7 +97,10 @@ def infer(
     declared: Mapping[str, Type],
     flags: Any,
 ) -> Typing:
-    """`result` is the type that a signature gives, and `declared` are Numba's `locals`. No machine code is made."""
+    """The types that Numba infers for these arguments. No machine code is made.
+
+    `result` is the type that a signature gives, and `declared` are Numba's `locals`.
+    """
     probes = _Probes()
     code = trees.compiled(probes.function(definition), "<probes>", ())
     function = trees.instantiated(code.replace(co_name="probed", co_qualname="probed"), scope, {})
@@ -115,7 +122,7 @@ def infer(
 
 
 class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
-    """Turns bytecode into Numba's IR."""
+    """Numba's translator from bytecode to its IR, changed to keep every probe."""
 
     def _remove_unused_temporaries(self) -> None:
         """Keep them all. Numba would drop the value of a `:=` that an expression around it still needs."""
@@ -133,7 +140,7 @@ class _TypesOnly(compiler.CompilerBase):  # type: ignore[misc]
 
 
 class _Probes:
-    """Copies a function with probes put in. `nodes` has what each probe stands for."""
+    """A maker of copies of a function with probes put in. `nodes` has what each probe stands for."""
 
     def __init__(self) -> None:
         self.nodes: dict[str, ast.AST] = {}
@@ -146,6 +153,7 @@ class _Probes:
         return trees.located(trees.changed(node, body=[*entry, *self._block(node.body)]), node)
 
     def _probe(self, original: ast.AST, value: ast.expr) -> ast.expr:
+        """`value`, assigned to a new probe that stands for the node `original`."""
         name = f"{_PROBE}{len(self.nodes)}"
         self.nodes[name] = original
         return ast.NamedExpr(ast.Name(name, ast.Store()), value)
@@ -176,11 +184,12 @@ class _Probes:
         return [self._children(node)]
 
     def _bound(self, *targets: ast.expr) -> list[ast.stmt]:
+        """A probe of each variable that the targets assign, to go after the assignment."""
         names = [part for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)]
         return [ast.Expr(self._probe(name, trees.load(name.id))) for name in names if isinstance(name.ctx, ast.Store)]
 
     def _test(self, node: ast.expr) -> ast.expr:
-        """The operands of `and` and `or` need no common type here."""
+        """A condition with probes. The operands of `and` and `or` need no common type here."""
         match node:
             case ast.BoolOp():
                 return trees.changed(node, values=list(map(self._test, node.values)))
@@ -189,11 +198,13 @@ class _Probes:
         return self._value(node)
 
     def _value(self, node: ast.expr) -> ast.expr:
+        """An expression with probes in its parts, and one of its own if it loads a value."""
         is_probed = not isinstance(node, (ast.Constant, ast.Slice))
         is_probed &= isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
         return self._probe(node, self._parts(node)) if is_probed else self._parts(node)
 
     def _parts(self, node: ast.expr) -> ast.expr:
+        """An expression with probes in its parts only."""
         match node:
             case ast.Constant() | ast.Name():
                 return node

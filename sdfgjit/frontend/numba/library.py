@@ -1,4 +1,7 @@
-"""Translates the calls of built-in, `math` and NumPy functions whose values in Numba we know."""
+"""The translation of the calls of built-in, `math` and NumPy functions whose values in Numba we know.
+
+Each rule refuses the forms in which Numba and NumPy might differ, by `_require`.
+"""
 
 from __future__ import annotations
 
@@ -39,14 +42,17 @@ class _Call:
     result: Type
 
     def terms(self) -> list[Term]:
+        """The translated arguments, without `dtype`: the type of the result has that."""
         return [self.writer.term(node) for name, node in self.nodes.items() if name != "dtype"]
 
     def array(self) -> Term:
+        """The one argument, which must be an array."""
         (term,) = self.terms()
         _require(is_array(term.type))
         return term
 
     def numbers(self) -> list[Term]:
+        """The arguments, which must all be numbers."""
         terms = self.terms()
         _require(all(is_number(each.type) for each in terms))
         return terms
@@ -70,7 +76,7 @@ _METHODS = set("all any argmax argmin copy cumprod cumsum dot max mean min nonze
 
 
 def translate(writer: Writer, node: ast.Call, function: Any, result: Type) -> Term | None:
-    """The call, or None if it is not a library's. `function` is `MISSING` for a method."""
+    """The translated call, or None if it is not a library's. `function` is `MISSING` for a method."""
     arguments = node.args
     rule: _Rule
     if function is MISSING and getattr(node.func, "attr", None) == "type" and is_number(result):  # a.dtype.type(x)
@@ -101,6 +107,8 @@ def _require(condition: bool) -> None:
 
 
 def _rule(parameters: str, *functions: Any) -> Callable[[Any], Any]:
+    """A decorator that registers the rule for functions with these parameters. "*" stands for any number of them."""
+
     def register(rule: _Rule) -> _Rule:
         _RULES.update(dict.fromkeys(functions, (parameters.split(), rule)))
         return rule
@@ -175,7 +183,7 @@ _MATH |= {f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh"
 
 @_rule("x y", *(getattr(math, name) for name in _MATH))
 def _math(call: _Call) -> Term:
-    """Numba's `math` functions never raise, so they are the ufuncs."""
+    """A function of `math` as its ufunc, since Numba's never raise."""
     terms, name = call.numbers(), _MATH[call.function.__name__]
     _require(len(terms) == getattr(np, name).nin)
     computed = types.float64 if call.result == types.boolean else call.result
@@ -194,6 +202,7 @@ def _error_function(call: _Call) -> Term:
 @_rule("a", np.all, np.any, np.min, np.max, np.amin, np.amax, np.argmin, np.argmax)
 @_rule("a b", np.dot, np.outer)
 def _as_in_numpy(call: _Call) -> Term:
+    """A function that Numba computes as NumPy does, on real arrays of one dtype."""
     terms = call.terms()
     _require(all(is_array(each.type) for each in terms) or call.function is len)
     if call.function is not len:
@@ -203,6 +212,7 @@ def _as_in_numpy(call: _Call) -> Term:
 
 
 def _method(call: _Call, name: str, terms: list[Term]) -> Term:
+    """A call of a method of the first term."""
     owner, *arguments = (each.code for each in terms)
     return Term(trees.call(ast.Attribute(owner, name, ast.Load()), *arguments), call.result)
 
@@ -216,7 +226,7 @@ def _view(call: _Call) -> Term:
 
 @_rule("a", np.ravel)
 def _ravel(call: _Call) -> Term:
-    """Numba gives a view only if the type says that the array is contiguous."""
+    """`np.ravel`, which in Numba is a view only if the type says that the array is contiguous."""
     term = call.array()
     return _method(call, "ravel" if bare(term.type).layout == "C" else "flatten", [term])
 
@@ -228,6 +238,7 @@ def _copy(call: _Call) -> Term:
 
 
 def _new(call: _Call, function: Any, *arguments: Term) -> Term:
+    """A call that makes an array in the dtype and layout of the result."""
     made = call.writer.call(function, *arguments)
     order = ast.Constant("F" if call.result.layout == "F" else "C")
     made.keywords = [ast.keyword("dtype", call.dtype), ast.keyword("order", order)]
@@ -314,7 +325,7 @@ def _joined(call: _Call) -> Term:
 @_rule("a axis dtype", np.sum)
 @_rule("a", np.prod, np.mean, np.cumsum, np.cumprod)
 def _accumulated(call: _Call) -> Term:
-    """Numba accumulates in the type of the result."""
+    """A sum, product, mean or scan, accumulated in the type of the result as Numba does."""
     writer, context, dtype = call.writer, call.writer.context, dtype_name(call.result)
     array, *axis = call.terms()
     _require(is_array(array.type) and all(is_integer(each.type) for each in axis))

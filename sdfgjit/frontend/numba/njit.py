@@ -24,11 +24,11 @@ from sdfgjit.markers import Jitted, prange
 
 
 class _Rejected(Exception):
-    """Numba cannot compile the function for these arguments. Nothing has run."""
+    """Raised when Numba cannot compile the function for some arguments. Nothing has run."""
 
 
 class Njit(NumbaFunction):
-    """`in_python` is the function with Python's meaning."""
+    """A function under `sdfgjit.njit`. `in_python` is the same function with Python's meaning."""
 
     regroups_prange = True
 
@@ -48,6 +48,7 @@ class Njit(NumbaFunction):
 
     @cached_property
     def dispatcher(self) -> _Dispatcher:
+        """The dispatcher through which Numba compiles the function, where it has no translation."""
         return _Dispatcher(self)
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -102,6 +103,7 @@ class Njit(NumbaFunction):
         return True
 
     def compile(self, arguments: tuple[Type, ...]) -> None:
+        """Have Numba compile the function for these types. Raises `_Rejected`, and remembers it, if it cannot."""
         if arguments not in self._rejections:
             try:
                 with warnings.catch_warnings(action="ignore"):
@@ -119,7 +121,7 @@ class Njit(NumbaFunction):
         return self._scopes[key]
 
     def _offered(self, given: tuple[Type, ...]) -> Sequence[Signature]:
-        """An array of the declared dtype and rank is taken in any layout."""
+        """The declared signatures, in which an array of the declared dtype and rank takes the layout that is given."""
         return [(tuple(map(_in_layout_of, parameters, given)), result) for parameters, result in self.signatures]
 
 
@@ -129,6 +131,7 @@ def _signature(given: Any) -> Signature:
 
 
 def _in_layout_of(declared: Type, given: Type) -> Type:
+    """The given type if it is an array that differs from the declared one only in layout, and else the declared."""
     is_alike = type(declared) is type(given) is types.Array
     return given if is_alike and (declared.dtype, declared.ndim) == (given.dtype, given.ndim) else declared
 
@@ -189,6 +192,7 @@ class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
 
 
 def _for_numba(value: Any) -> Any:
+    """What Numba's compiler sees in place of a global."""
     if isinstance(value, Jitted) and value.numba_function:
         return value.numba_function.dispatcher
     return numba.prange if value is prange else value

@@ -70,6 +70,7 @@ def _convert(b: Builder, value: Value, form: Form) -> Value:
 
 
 def _each_number(value: Any, form: Form, change: Callable[[Value, str], Value]) -> Value:
+    """The value with `change` applied to each number that the form gives a dtype."""
     if value is None or form is None:
         return value
     if isinstance(form, tuple):
@@ -78,6 +79,7 @@ def _each_number(value: Any, form: Form, change: Callable[[Value, str], Value]) 
 
 
 def _as_python(value: Value) -> Value:
+    """A traced number as one of Python's, if one of those has its precision."""
     kind = _PYTHON_KINDS.get(v.dtype_of(value).name)
     return v.number(kind, v.expr_of(value)) if kind and v.is_number(value) else value
 
@@ -103,6 +105,7 @@ def boxed(value: Any) -> Any:
 
 
 def _with_members(like: tuple[Any, ...], members: list[Any]) -> tuple[Any, ...]:
+    """A tuple of the same class, such as a named one, with other members."""
     return tuple.__new__(type(like), members)
 
 
@@ -128,6 +131,7 @@ def _apply(b: Builder, name: str, dtype: str, *operands: Value) -> Value:
 
 
 def _as_integer(b: Builder, number: Value) -> Value:
+    """An int64 as a Python integer, which is a symbol if the arguments determine it."""
     expr = v.expr_of(number, INT64)
     return v.integer(b.index(expr)) if b.is_fixed(expr) else v.number(int, expr)
 
@@ -150,7 +154,7 @@ def _is_as_in_python(b: Builder, name: str, indices: list[Index | None]) -> bool
 
 
 def apply_exactly(name: str, dtype: str, *operands: Any) -> Any:
-    """Like `apply`, for code without `fastmath`. The program that it is traced into has to do without, too."""
+    """`apply`, for code without `fastmath`. The program that it is traced into has to do without, too."""
     return apply(name, dtype, *operands)
 
 
@@ -162,7 +166,7 @@ def _apply_exactly(b: Builder, name: str, dtype: str, *operands: Value) -> Value
 
 
 def nonzero(divisor: Any) -> Any:
-    """The divisor, unless it is zero."""
+    """The divisor. Raises `ZeroDivisionError` if it is zero."""
     if not divisor:
         raise ZeroDivisionError("division by zero")
     return divisor
@@ -220,6 +224,7 @@ def integer_power(dtype: str, base: Any, exponent: Any, raises: bool) -> Any:
 
 
 def _power_by_loop(apply: Callable[..., Any], dtype: str, base: Any, exponent: int) -> Any:
+    """A power by repeated squaring, with an exponent that is known only at run time and is not negative."""
     product, square = cast(1, dtype), cast(base, dtype)
     while exponent:
         if exponent & 1:
@@ -230,7 +235,7 @@ def _power_by_loop(apply: Callable[..., Any], dtype: str, base: Any, exponent: i
 
 
 def update(apply: Callable[..., Any], name: str, dtypes: tuple[str, str], target: Any, value: Any) -> None:
-    """An in-place operator between arrays. Unlike NumPy, Numba lets a store change what it has yet to read."""
+    """Apply an in-place operator between arrays. Unlike NumPy, Numba lets a store change what it has yet to read."""
     computed, stored = dtypes
     if _may_overlap(target, value):
         spread = np.broadcast_to(value, target.shape)
@@ -241,6 +246,7 @@ def update(apply: Callable[..., Any], name: str, dtypes: tuple[str, str], target
 
 
 def _may_overlap(first: Any, second: Any) -> bool:
+    """Whether two arrays may share memory. While tracing, their containers decide."""
     return np.may_share_memory(first, second)
 
 

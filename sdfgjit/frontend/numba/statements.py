@@ -1,4 +1,4 @@
-"""Translates a function, statement by statement."""
+"""The translation of a function, statement by statement."""
 
 import ast
 from collections.abc import Iterator
@@ -36,11 +36,17 @@ def translate(context: Context) -> tuple[ast.FunctionDef, Scope]:
 
 
 class _Statements(Expressions):
+    """Translates each kind of statement."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._temporaries = (f".value{number}" for number in count())
 
     def function(self, node: ast.FunctionDef) -> ast.FunctionDef:
+        """The translated function.
+
+        It first converts its parameters, and clears the numbers that may stay unassigned.
+        """
         parameters = {each.arg: self.type_of(each) for each in node.args.posonlyargs + node.args.args}
         entry = [step for name, kind in parameters.items() for step in self._rebind(name, kind)]
         made = trees.located(trees.changed(node, body=[*entry, *self._block(node.body)]), node)
@@ -84,6 +90,7 @@ class _Statements(Expressions):
         raise Untranslatable(f"this {type(node).__name__} statement")
 
     def _exception(self, node: ast.expr) -> ast.expr:
+        """The exception of a `raise`, which must be made of constants."""
         call = node if isinstance(node, ast.Call) else trees.call(node)
         given = call.func, *call.args
         parts = [each.value if isinstance(each, ast.Constant) else self.static(each) for each in given]
@@ -92,6 +99,7 @@ class _Statements(Expressions):
         return self.call(*parts)
 
     def _temporary(self, term: Term) -> tuple[ast.stmt, Term]:
+        """The assignment of a term to a new variable, and that variable."""
         name = next(self._temporaries)
         return trees.store(name, term.code), Term(trees.load(name), term.type)
 
@@ -105,9 +113,11 @@ class _Statements(Expressions):
         return trees.store(name, value.code)
 
     def _rebind(self, name: str, kind: Type) -> list[ast.stmt]:
+        """The statements that convert a variable to its type, if that takes any."""
         return [self._bind(name, Term(trees.load(name), kind), kind)] if form_of(kind) else []
 
     def _assign(self, target: ast.expr, value: Term) -> list[ast.stmt]:
+        """The statements that assign a value to a variable, an item or a tuple of targets."""
         match target:
             case ast.Name():
                 return [self._bind(target.id, value, self.type_of(target))]
@@ -124,6 +134,7 @@ class _Statements(Expressions):
         raise Untranslatable(f"assigning {value.type} to a {type(target).__name__}")
 
     def _augment(self, node: ast.AugAssign) -> list[ast.stmt]:
+        """The statements for an augmented assignment, which on an array is in place."""
         target, kind, op = node.target, self.type_of(node), OPERATORS[type(node.op)]
         steps: list[ast.stmt] = []
         if isinstance(target, ast.Name):
@@ -153,6 +164,7 @@ class _Statements(Expressions):
         return [*steps, ast.Assign([trees.changed(place, ctx=ast.Store())], self.cast(new, kind).code)]
 
     def _update(self, name: str, computed: Type, target: Term, value: Term) -> ast.stmt:
+        """The in-place operator between two arrays that may overlap."""
         operands = [target.code, value.code]
         kinds = bare(target.type), bare(value.type)
         if all(each.layout == "F" and each.ndim == kinds[0].ndim for each in kinds):  # Numba follows their order.
@@ -189,6 +201,7 @@ class _Statements(Expressions):
         return trees.changed(node, iter=iterable, body=[*entry, *body], orelse=self._block(node.orelse))
 
     def _iterable(self, node: ast.expr) -> ast.expr:
+        """The translation of what a `for` loop runs over."""
         function = self.static(node.func) if isinstance(node, ast.Call) and not node.keywords else None
         arguments = getattr(node, "args", [])
         if function is range or function is numba.prange:

@@ -86,6 +86,7 @@ class Writer(ABC):
         """The translation of an expression, which has the type that Numba gives it."""
 
     def type_of(self, node: ast.AST) -> Type:
+        """The type that Numba gives an expression."""
         if isinstance(node, ast.Constant):
             return types.maybe_literal(node.value) or typeof(node.value)
         if isinstance(node, ast.Slice):
@@ -117,7 +118,7 @@ class Writer(ABC):
         return trees.load(stem)
 
     def call(self, function: Any, *arguments: Any) -> ast.Call:
-        """An argument is a term, an expression or a constant."""
+        """A call of a function. An argument is a term, an expression or a constant."""
 
         def code(each: Any) -> ast.expr:
             if isinstance(each, (Term, ast.expr)):
@@ -144,7 +145,7 @@ class Writer(ABC):
         return Term(self.call(self.applier, name, dtype_name(computed), *operands), _like(operands, result))
 
     def operate(self, op: Operator, operands: Sequence[Term], raises: bool) -> Term:
-        """An operator as Numba has it for numbers. With `raises`, dividing by zero does."""
+        """An operator as Numba has it for numbers. With `raises`, dividing by zero raises."""
         name, signature = op.ufunc.__name__, signature_of(op.python, [element(each.type) for each in operands])
         if name == "power":
             return self.power(signature, operands[0], operands[1], raises)
@@ -185,11 +186,13 @@ class Writer(ABC):
         return Term(self.call(operations.float_power, self.applier, dtype, base, exponent, raises), result)
 
     def ufunc(self, function: np.ufunc, operands: Sequence[Term]) -> Term:
+        """A ufunc as Numba has it."""
         result = signature_of(function, [element(each.type) for each in operands]).return_type
         computed, given = loop_of(function, [each.type for each in operands], result)
         return self._elements_as(self.apply(function.__name__, computed, operands, given), result)
 
     def _elements_as(self, term: Term, kind: Type) -> Term:
+        """The term with elements of this type's dtype."""
         return term if dtype_name(term.type) == dtype_name(kind) else self.cast(term, kind)
 
 
@@ -205,6 +208,6 @@ def loop_of(function: np.ufunc, operands: Sequence[Type], out: Type) -> tuple[Ty
 
 
 def _like(operands: Sequence[Term], kind: Type) -> Type:
-    """An array of that type if an operand is an array."""
+    """The type itself, or an array of it if an operand is an array."""
     ranks = [bare(each.type).ndim for each in operands if is_array(each.type)]
     return types.Array(bare(kind), max(ranks), "A") if ranks else kind

@@ -42,6 +42,7 @@ def block(array: ArrayValue, spans: dict[int, tuple[Index, Index]]) -> ArrayValu
 
 
 def _parts(b: Builder, value: Value) -> list[ArrayValue]:
+    """The arrays to be joined: the members of a tuple or list, or the rows of an array."""
     if isinstance(value, ArrayValue) and value.shape:
         return _rows(b, value)
     if not isinstance(value, (tuple, list)):
@@ -52,6 +53,7 @@ def _parts(b: Builder, value: Value) -> list[ArrayValue]:
 
 
 def _rows(b: Builder, array: ArrayValue) -> list[ArrayValue]:
+    """A view of each row. Their number becomes a constant of the trace, so it must be small."""
     is_few = b.facts.assume(all_of(at_most(1, array.shape[0]), at_most(array.shape[0], _MOST_ROWS)), essential=True)
     if not is_few or (count := b.facts.fix(array.shape[0])) is None:
         raise UnsupportedError("joining the many rows of an array", "reshape it")
@@ -60,6 +62,7 @@ def _rows(b: Builder, array: ArrayValue) -> list[ArrayValue]:
 
 
 def _check_extents(b: Builder, parts: Sequence[ArrayValue], but: int | None) -> None:
+    """Raise unless the parts have one shape, apart from the axis `but`."""
     for part in parts[1:]:
         if part.ndim != parts[0].ndim:
             b.fail(ValueError, "all the input arrays must have same number of dimensions")
@@ -69,7 +72,10 @@ def _check_extents(b: Builder, parts: Sequence[ArrayValue], but: int | None) -> 
 
 
 def _joined_order(b: Builder, parts: Sequence[ArrayValue], along: int) -> tuple[int, ...]:
-    """Like a ufunc's, but sorted from the other end, which puts an axis that has no say elsewhere."""
+    """The axis order of a concatenation.
+
+    It is like a ufunc's, but sorted from the other end, which puts an axis that has no say elsewhere.
+    """
     mirrored = []
     for part in parts:
         # Here a broadcast axis counts as the fastest.
@@ -126,6 +132,7 @@ def dstack(b: Builder, tup: Value) -> ArrayValue:
 
 
 def as_column(b: Builder, array: ArrayValue) -> Value:
+    """A vector or number as a matrix of one column. An array with more axes stays as it is."""
     return array if array.ndim > 1 else transpose(b, atleast_2d(b, array))
 
 
@@ -164,6 +171,7 @@ def block_matrix(b: Builder, arrays: Any) -> ArrayValue:
 
 @replaces(np.roll)
 def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Value:
+    """`np.roll`, as a copy of each block: two for each axis that is rolled."""
     source = stored_array(b, a)
     if axis is None and source.ndim != 1:
         return reshape(b, roll(b, ravel(b, source), shift, 0), tuple(map(v.integer, source.shape)))
@@ -205,6 +213,7 @@ def repeat(b: Builder, a: Value, repeats: Value, axis: Value = None) -> ArrayVal
 
 
 def _repeat_each(b: Builder, source: ArrayValue, counts: ArrayValue, along: int) -> ArrayValue:
+    """`np.repeat` with a count for each element. A running total says where each one's copies start."""
     if counts.ndim != 1 or not np.can_cast(counts.dtype, INT64):
         raise UnsupportedError("np.repeat with these counts", "give a vector of integers")
     extent = source.shape[along]

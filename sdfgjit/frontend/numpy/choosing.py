@@ -23,13 +23,17 @@ from sdfgjit.ir.index import as_index, flattened
 
 
 def _listed(b: Builder, values: Value) -> list[Value]:
+    """The operands in a tuple or list that is not empty."""
     if not isinstance(values, (tuple, list)) or not values or any(isinstance(each, v.Choice) for each in values):
         raise UnsupportedError(f"choosing among the members of {v.describe(values)}", "pass a list of arrays")
     return [ufuncs.operand(b, each) for each in values]
 
 
 def _in_rows(b: Builder, kernel: ufuncs.Kernel, operands: Sequence[Value], dtypes: Sequence[DType]) -> ArrayValue:
-    """A C-ordered result in the last dtype. Python's numbers become arrays first, so they wrap around."""
+    """An element-wise result in C's order, in the last of `dtypes`.
+
+    Python's numbers become arrays first, so they wrap around.
+    """
     found = ufuncs.elementwise(b, kernel, [as_array(b, each) for each in operands], dtypes, dtypes[-1])
     return copied(b, found, range(found.ndim))
 
@@ -81,6 +85,7 @@ def choose(b: Builder, a: Value, choices: Value, *, mode: Value = "raise") -> Va
 
 
 def _copy_in_line(b: Builder, array: ArrayValue, dtype: DType) -> ArrayValue:
+    """A copy of the elements in C's order, as a vector of this dtype."""
     return flatten(b, arrays.converted(b, array, dtype))
 
 
@@ -117,6 +122,7 @@ def putmask(b: Builder, a: Value, /, mask: Value, values: Value) -> None:
     line = _copy_in_line(b, source, a.dtype)
 
     def repeated(at: Position) -> Expr:
+        """The value for a position, as the values are repeated over the flattened array."""
         return line.reader()([b.load_index(index_value(flattened(at, a.shape) % line.size), "position", EXTENT_RANGE)])
 
     with b.when(at_most(1, line.size)):

@@ -47,7 +47,7 @@ _MOST_AXES = 64
 
 
 def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue:
-    """`np.asarray`. The dtype is only used for values that are not arrays yet."""
+    """The value as an array, like `np.asarray`. The dtype is only used for values that are not arrays yet."""
     if isinstance(value, ArrayValue):
         return value
     if isinstance(value, v.Range):
@@ -104,6 +104,7 @@ def one_or_several(value: Value) -> Sequence[Value]:
 
 
 def _range_array(b: Builder, span: v.Range, dtype: DType | None) -> ArrayValue:
+    """The numbers of a `range`, as a deferred vector."""
     start, stop, step = (to_index(b, part) for part in (span.start, span.stop, span.step))
     length = range_length(b, start, stop, step)
     if dtype is None:
@@ -115,6 +116,7 @@ def _range_array(b: Builder, span: v.Range, dtype: DType | None) -> ArrayValue:
 
 
 def _leaves(value: Value, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Value]]:
+    """Each number or array in nested sequences, after its position in them."""
     if isinstance(value, (tuple, list)):
         for position, member in enumerate(value):
             yield from _leaves(member, (*place, position))
@@ -125,6 +127,7 @@ def _leaves(value: Value, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, .
 
 
 def _common_dtype(leaves: Sequence[Value]) -> DType:
+    """The dtype of an array made of these. It must be the same whichever alternative each one takes."""
     options = {frozenset(map(v.dtype_of, v.possibilities(leaf))) for leaf in leaves}
     found = {np.result_type(*dtypes) if dtypes else np.dtype(float) for dtypes in product(*options)}
     if len(found) > 1:
@@ -133,6 +136,7 @@ def _common_dtype(leaves: Sequence[Value]) -> DType:
 
 
 def _nested_shape(b: Builder, value: Value) -> tuple[Index, ...]:
+    """The shape of nested sequences. Raises `ValueError` where their members' shapes differ."""
     if not isinstance(value, (tuple, list)):
         return value.shape if isinstance(value, ArrayValue) else ()
     first, *others = [_nested_shape(b, member) for member in value] or [()]
@@ -153,6 +157,7 @@ def contiguity(b: Builder, array: ArrayValue, order: Sequence[int]) -> Expr:
 
 
 def is_contiguous(b: Builder, array: ArrayValue, order: Sequence[int]) -> bool:
+    """Whether the array is dense in this axis order. The answer becomes a guard."""
     long_axes = [[k for k in each if array.shape[k] is not ONE] for each in (array.order, order)]
     if array.memlet is None and long_axes[0] == long_axes[1]:
         return True
@@ -163,7 +168,7 @@ def is_contiguous(b: Builder, array: ArrayValue, order: Sequence[int]) -> bool:
 
 
 def axis_order(b: Builder, order: Value, like: ArrayValue | None, ndim: int) -> tuple[int, ...]:
-    """The layout that an `order` argument asks for."""
+    """The axes, slowest first, that an `order` argument asks for. "A" and "K" follow the array `like`."""
     rows = tuple(range(ndim))
     if order == "A" and like:
         order = "F" if is_contiguous(b, like, rows[::-1]) and not is_contiguous(b, like, rows) else "C"
@@ -192,6 +197,7 @@ def array(
 
 
 def with_leading_axes(b: Builder, source: ArrayValue, ndim: int) -> ArrayValue:
+    """The array with axes of one element in front, so that it has at least `ndim`."""
     if source.ndim >= ndim:
         return source
     return stored(b, source).view(axes(ndim)[ndim - source.ndim :], [ONE] * (ndim - source.ndim) + list(source.shape))
@@ -226,6 +232,7 @@ def atleast_3d(b: Builder, a: Value) -> ArrayValue:
 
 
 def _one_or_each(convert: Callable[[Builder, Value], ArrayValue], b: Builder, *values: Value) -> Value:
+    """The converted value, or a tuple if there are several, as `np.atleast_1d` and its kin return them."""
     found = tuple(convert(b, each) for each in values)
     return found[0] if len(found) == 1 else found
 
@@ -273,6 +280,7 @@ def item(b: Builder, a: Value) -> Value:
 
 
 def _complex_part(b: Builder, value: Value, part: Literal["real", "imag"]) -> Value:
+    """The real or imaginary part. That of a complex array is a view, which can be stored to."""
     value = value if v.is_number(value) else as_array(b, value)
     dtype = v.dtype_of(value)
     if dtype.kind != "c" and part == "real":

@@ -52,6 +52,7 @@ _UNSET = object()
 
 
 def checked_shape(b: Builder, shape: Value) -> tuple[Index, ...]:
+    """The extents that a `shape` argument gives. Raises for a negative or boolean one."""
     shape = listed(b, shape)
     if bool in map(v.kind_of, v.members(shape) or [shape]):
         b.fail(TypeError, "an extent must be an integer, not a bool")
@@ -62,6 +63,7 @@ def checked_shape(b: Builder, shape: Value) -> tuple[Index, ...]:
 
 
 def _filled(b: Builder, shape: Sequence[Index], dtype: DType, order: Sequence[int], value: Value) -> ArrayValue:
+    """A new array with the value broadcast over it, or with nothing stored if that is `_UNSET`."""
     if value is _UNSET:
         return b.allocate(dtype, shape, order)
     element = spread(b, as_array(b, value, dtype if v.kind_of(value) is int else None), shape)
@@ -85,6 +87,8 @@ def full_like(
 
 
 def _register_filler(value: Value, by_shape: object, by_example: object) -> None:
+    """Register a pair such as `np.zeros` and `np.zeros_like`, which fill with `value`."""
+
     @replaces(by_shape)
     def new(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> ArrayValue:
         return full(b, shape, value, float if dtype is None else dtype, order)
@@ -117,6 +121,7 @@ def identity(b: Builder, n: Value, dtype: Value = float) -> ArrayValue:
 
 
 def _triangle(is_upper: bool, b: Builder, m: Value, k: Value = 0) -> ArrayValue:
+    """`np.triu` or `np.tril`. A vector stands for each row of a square matrix."""
     source, shift = as_array(b, m), to_index(b, k)
     if not source.shape:
         b.fail(TypeError, "a triangle needs an array with axes")
@@ -137,6 +142,7 @@ replaces(np.tril)(partial(_triangle, False))
 
 @replaces(np.arange)
 def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype: Value = None) -> ArrayValue:
+    """`np.arange`. Like NumPy, it takes the step in the result's dtype, as the difference of the first two elements."""
     start, stop = (0, start) if stop is None else (start, stop)
     if not all(v.is_number(x) and v.dtype_of(x).char not in "fFD" for x in (start, stop, step)):
         raise UnsupportedError("np.arange over these types", "use Python numbers, integers or float64")
@@ -173,6 +179,7 @@ def arange(b: Builder, start: Value, stop: Value = None, step: Value = 1, dtype:
 
 
 def _fractional_length(b: Builder, start: Expr, stop: Expr, step: Expr) -> Index:
+    """The length of an `np.arange` over floats."""
     span = operation("subtract", FLOAT64, stop, start)
     quotient = b.materialize(operation("divide", FLOAT64, span, step))
     is_countable = compare("less", operation("absolute", FLOAT64, quotient), 2**62)

@@ -33,6 +33,7 @@ def grid_of(b: Builder, lines: Sequence[ArrayValue], dtype: DType, is_sparse: bo
 
 
 def _along(b: Builder, line: ArrayValue, axis: int, ndim: int) -> ArrayValue:
+    """A view of a vector that varies along one of `ndim` axes, and has one element along the others."""
     shape = [line.shape[0] if k == axis else ONE for k in range(ndim)]
     return arrays.stored(b, line).view([axes(ndim)[axis]], shape)
 

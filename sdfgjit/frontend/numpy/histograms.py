@@ -53,10 +53,12 @@ _BLOCK = 65536
 
 
 def _zeros(b: Builder, dtype: DType, length: Index) -> ArrayValue:
+    """A vector of zeros in memory."""
     return arrays.stored(b, arrays.deferred(b, dtype, [length], lambda position: constant(0, dtype)), "counts")
 
 
 def _weights(b: Builder, weights: Value, values: ArrayValue) -> tuple[DType, v.Element]:
+    """The dtype and the elements of a `weights` argument. Without one, each value counts 1."""
     if weights is None:
         return INT64, lambda position: constant(1, INT64)
     given = as_array(b, weights)
@@ -91,7 +93,10 @@ def bincount(b: Builder, x: Value, /, weights: Value = None, minlength: Value = 
 
 
 def _add_in_order(b: Builder, totals: ArrayValue, slot: Index, term: Expr) -> None:
-    """A plain addition, which threads do not share: any bin may have so few terms that it must have NumPy's bits."""
+    """Add a term to a bin by a plain addition, which threads do not share.
+
+    Any bin may have so few terms that it must have NumPy's bits.
+    """
     arrays.store_element(b, totals, [slot], operation("add", FLOAT64, totals.reader()([slot]), cast(term, FLOAT64)))
 
 
@@ -106,10 +111,12 @@ class _Bins:
     holds_all: bool
 
     def holds(self, value: Expr) -> Expr:
+        """The condition that a value lies within the outer edges."""
         is_inside = all_of(compare("less_equal", self.low, value), compare("less_equal", value, self.high))
         return TRUE if self.holds_all else is_inside
 
     def locate(self, b: Builder, value: Expr) -> Index:
+        """The number of the bin for a value that lies within the outer edges."""
         edge, last = self.edges.reader(), self.edges.shape[0] - 2
         distance = operation("subtract", FLOAT64, cast(value, FLOAT64), cast(self.low, FLOAT64))
         estimate = cast(operation("multiply", FLOAT64, distance, self.scale), INT64)
@@ -144,6 +151,7 @@ def histogram(
 
 
 def _between_edges(b: Builder, values: ArrayValue, edges: ArrayValue, weights: Value) -> tuple[ArrayValue, ArrayValue]:
+    """The counts and the edges of a histogram whose edges are given. Each value is found by bisection."""
     # With weights NumPy subtracts running totals, whose errors and infinities spill into later bins.
     if edges.ndim != 1 or edges.dtype.kind not in "iuf" or weights is not None:
         raise UnsupportedError("np.histogram with these edges, or with edges and weights", "give a number of bins")
@@ -164,6 +172,10 @@ def _between_edges(b: Builder, values: ArrayValue, edges: ArrayValue, weights: V
 def _in_equal_bins(
     b: Builder, values: ArrayValue, bins: Value, range: Value, weights: Value
 ) -> tuple[ArrayValue, ArrayValue]:
+    """The totals and the edges of a histogram with a number of bins.
+
+    Weights are summed in any order. If some bin has so few that the order shows, all are summed again in NumPy's.
+    """
     if values.dtype == np.float32 and range is not None:
         raise UnsupportedError("np.histogram of float32 with a `range`", "convert the data to float64")
     count = to_index(b, bins)
@@ -208,6 +220,7 @@ def _shows_order(terms: Expr) -> Expr:
 
 
 def _redo_in_order(b: Builder, totals: ArrayValue, values: ArrayValue, grid: _Bins, weight: v.Element) -> None:
+    """Sum the weights again as NumPy does: block by block, and in order within each."""
     arrays.fill(b, totals, arrays.everywhere(constant(0, FLOAT64)))
     with b.nest([ceil_div(values.size, _BLOCK)], kind=nodes.Loop) as (block,):
         own, start = _zeros(b, FLOAT64, totals.size), block * _BLOCK
@@ -231,7 +244,7 @@ def _unravelled(b: Builder, flat: Index, shape: Sequence[Index]) -> v.Position:
 
 
 def _bins(b: Builder, values: ArrayValue, count: Index, limits: Value) -> _Bins:
-    """Histograms of the same data share their bins, so that they can be counted in one pass."""
+    """The bins for the values. Histograms of the same data share them, so that they can be counted in one pass."""
     element = values.reader()(axes(values.ndim))
     key = ("bins", element, values.shape, count, arrays.version(b, element))
     found: _Bins | None = b.recall(key) if limits is None else None
@@ -254,6 +267,7 @@ def _bins(b: Builder, values: ArrayValue, count: Index, limits: Value) -> _Bins:
 
 
 def _outer_edges(b: Builder, values: ArrayValue, given: Value, work: DType) -> tuple[Expr, Expr]:
+    """The first and the last edge: the `range` that is given, or the extremes of the values, moved apart if equal."""
     if given is None:
         check_python_agrees(b, at_most(1, values.size), "the range of an empty histogram is a default")
         given = [reduce(b, ufunc, values, None) for ufunc in (np.minimum, np.maximum)]
@@ -267,6 +281,7 @@ def _outer_edges(b: Builder, values: ArrayValue, given: Value, work: DType) -> t
 
 
 def _axis_edges(values: Any, bins: Any, limits: Any) -> Any:
+    """The edges along one axis of `np.histogram2d`. This and what follows is traced NumPy code."""
     if np.ndim(bins) == 1:
         edges = np.asarray(bins)
         if np.any(edges[:-1] > edges[1:]):

@@ -23,6 +23,7 @@ Subscript = Callable[[Builder, Value], Value]
 
 
 def _bounds(item: slice) -> tuple[Value, Value, Value]:
+    """The start, stop and step of a slice, with the defaults of the first and the last."""
     return 0 if item.start is None else item.start, item.stop, 1 if item.step is None else item.step
 
 
@@ -70,6 +71,7 @@ def _grid(is_sparse: bool, b: Builder, key: Value) -> Value:
 
 
 def _joined(as_columns: bool, b: Builder, key: Value) -> Value:
+    """`np.r_[key]`, or as columns `np.c_[key]`."""
     items = key if isinstance(key, tuple) else (key,)
     if not items or any(isinstance(item, str) or (isinstance(item, slice) and item.stop is None) for item in items):
         raise UnsupportedError("this form of np.r_ or np.c_", "use np.concatenate")
@@ -92,4 +94,5 @@ INDEX_OBJECTS: dict[str, Subscript] = {
 
 
 def subscript_of(owner: Value) -> Subscript | None:
+    """The lowering of `owner[key]`, if the owner is one of these objects."""
     return next((lower for name, lower in INDEX_OBJECTS.items() if owner is getattr(np, name)), None)

@@ -43,6 +43,7 @@ class _Gather:
 
 
 def get_item(b: Builder, array: ArrayValue, key: Value) -> Value:
+    """`array[key]`: a scalar, a view, or for an index with arrays a deferred copy."""
     items, is_element = _normalized(b, array, key)
     if mask := _full_mask(b, array, items):
         return select_where(b, mask, array.dtype, arrays.reader(b, array))
@@ -57,11 +58,13 @@ def get_item(b: Builder, array: ArrayValue, key: Value) -> Value:
 
 
 def _gathered(b: Builder, gather: _Gather) -> ArrayValue:
+    """The deferred array of the elements that an index with arrays picks."""
     element = gather.base.reader()
     return arrays.deferred(b, gather.base.dtype, gather.shape, lambda at: element(gather.locate(at)), gather.order)
 
 
 def set_item(b: Builder, array: ArrayValue, key: Value, value: Value) -> None:
+    """`array[key] = value`."""
     arrays.check_writeable(b, array)
     items, is_element = _normalized(b, array, key)
     if mask := _full_mask(b, array, items):
@@ -90,6 +93,7 @@ def _spells_out(b: Builder, value: Value, shape: Sequence[Index]) -> bool:
 
 
 def _source(b: Builder, value: Value, dtype: DType, shape: Sequence[Index], checked: bool = False) -> Element:
+    """The elements of an assigned value, broadcast to a shape. With `checked`, a NumPy integer must fit the dtype."""
     if is_numeric(value):
         expr = to_dtype(b, value, dtype, checked)
         return arrays.everywhere(b.materialize(expr) if shape or b.is_fixed(expr) else expr)
@@ -97,11 +101,12 @@ def _source(b: Builder, value: Value, dtype: DType, shape: Sequence[Index], chec
 
 
 def _entries(key: Value) -> tuple[Value, ...]:
+    """The members of a subscript."""
     return key if isinstance(key, tuple) else (key,)
 
 
 def _index_item(b: Builder, item: Value) -> Value:
-    """None, the ellipsis, a slice, an integer, or an array of integers or booleans that has axes."""
+    """One member of a subscript: None, the ellipsis, a slice, an integer, or an integer or boolean array with axes."""
     if isinstance(item, (list, tuple, v.Range)):
         item = as_array(b, item, INT64 if isinstance(item, v.Range) or not item else None)
     if isinstance(item, ArrayValue):
@@ -133,6 +138,7 @@ def _normalized(b: Builder, array: ArrayValue, key: Value) -> tuple[list[Value],
 
 
 def _axes_used(item: Value) -> int:
+    """The number of the array's axes that a member of a subscript stands for."""
     if isinstance(item, ArrayValue) and item.dtype == BOOL:
         return item.ndim
     return 0 if item is None or item is Ellipsis else 1
@@ -142,6 +148,7 @@ def _axes_used(item: Value) -> int:
 
 
 def _full_mask(b: Builder, array: ArrayValue, items: Sequence[Value]) -> ArrayValue | None:
+    """The mask, if the subscript is one boolean array with all the array's axes."""
     if len(items) == 1 and isinstance(mask := items[0], ArrayValue) and mask.dtype == BOOL:
         _check_mask_shape(b, mask, array.shape)
         return mask
@@ -154,7 +161,7 @@ def _check_mask_shape(b: Builder, mask: ArrayValue, shape: Sequence[Index]) -> N
 
 
 def _identity(b: Builder, mask: ArrayValue) -> object:
-    """Something that is equal for two masks only if their elements are."""
+    """A key that is equal for two masks only if their elements are."""
     element = arrays.reader(b, mask)
     with b.into() as draft:
         expr = element(axes(mask.ndim))
@@ -164,6 +171,7 @@ def _identity(b: Builder, mask: ArrayValue) -> object:
 
 
 def select_where(b: Builder, mask: ArrayValue, dtype: DType, element: Element) -> ArrayValue:
+    """The deferred vector of the elements that a mask keeps. Equal masks are counted only once."""
     identity = _identity(b, mask)
     if not b.recall(identity):
         with b.into():
@@ -177,6 +185,10 @@ def select_where(b: Builder, mask: ArrayValue, dtype: DType, element: Element) -
 
 
 def _set_where(b: Builder, array: ArrayValue, mask: ArrayValue, value: Value) -> None:
+    """`array[mask] = value`.
+
+    A number, or what the same mask has selected, is stored under the mask, without compaction.
+    """
     keep = arrays.reader(b, mask)
     selection = arrays.selection_of(b, value) if isinstance(value, ArrayValue) else None
     if selection and isinstance(selection.mask, CountedMask) and selection.mask.identity == _identity(b, mask):
@@ -217,7 +229,12 @@ def where(b: Builder, condition: Value, /, *choices: Value) -> Value:
 def _gather(
     b: Builder, array: ArrayValue, items: Sequence[Value], for_writing: bool = False, repeats: Index = ONE
 ) -> _Gather:
-    """The indices are not checked if `repeats` is zero."""
+    """Resolve a subscript that has arrays, and check their bounds.
+
+    The index arrays broadcast to one block of axes. It stands where the first of them does if they are adjacent, and
+    otherwise in front. With `for_writing`, an index that may share the array's memory is copied. The indices are not
+    checked if `repeats` is zero.
+    """
     arrays.stored(b, array)
     basic: list[Value] = []
     given: dict[int, tuple[ArrayValue, bool]] = {}  # By axis of the basic view; positions from a mask need no check.
@@ -270,6 +287,8 @@ def _gather(
 
 
 def _check_in_bounds(b: Builder, index: ArrayValue, extent: Index) -> None:
+    """Raise `IndexError` unless every element of an index array lies within the extent, from either end."""
+
     def holds(element: Expr) -> Expr:
         position = cast(element, INT64)
         lowest = -extent if index.dtype.kind == "i" else ZERO
@@ -288,6 +307,7 @@ def _detached_source(b: Builder, gather: _Gather, value: Value, dtype: DType) ->
 
 
 def _scatter(b: Builder, gather: _Gather, value: Value) -> None:
+    """Store a value through an index with arrays."""
     element = _detached_source(b, gather, value, gather.base.dtype)
     arrays.prepare_write(b, gather.base)
     # In order, so that the last of several stores to one element wins.
@@ -297,6 +317,7 @@ def _scatter(b: Builder, gather: _Gather, value: Value) -> None:
 
 @member(np.ufunc, "at")
 def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Value = None, /) -> None:
+    """`ufunc.at`. Exact integer updates commute, and so form a map with a WCR. Any others stay in order."""
     if not isinstance(a, ArrayValue) or ufunc.nin != (1 if operand is None else 2) or not ufuncs.is_lowered(ufunc):
         raise UnsupportedError(f"this form of {ufunc.__name__}.at", "give an array, indices and values")
     if not a.writeable:  # What NumPy then does depends on its version.
@@ -326,7 +347,7 @@ def ufunc_at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, operand: Val
 
 
 def as_positions(b: Builder, value: Value) -> ArrayValue:
-    """Indices for a function such as `np.take`, to which a boolean is a number."""
+    """The indices for a function such as `np.take`, to which a boolean is a number."""
     index = as_array(b, value, INT64)
     if index.dtype.kind not in "biu" or index.dtype == np.uint64:
         raise UnsupportedError(f"{index.dtype} numbers as positions", "convert them with astype(int)")
@@ -334,7 +355,7 @@ def as_positions(b: Builder, value: Value) -> ArrayValue:
 
 
 def confined(b: Builder, index: ArrayValue, extent: Index, mode: Value) -> ArrayValue:
-    """Indices wrapped or clipped into an axis that is not empty."""
+    """The indices, wrapped or clipped into an axis that is not empty."""
     if mode not in ("wrap", "clip"):
         raise UnsupportedError(f"the mode {mode!r}", 'use "raise", "wrap" or "clip"')
 

@@ -19,12 +19,14 @@ from sdfgjit.ops import definition, native
 
 @replaces(definition.call_method)
 def _call_method(b: Builder, token: str, method: str, constants: tuple[Any, ...]) -> Any:
+    """The result of a node's method on constants, which is run now."""
     with b.running_python():
         return definition.call_method(token, method, constants)
 
 
 @replaces(definition.apply)
 def _apply(b: Builder, token: str, operands: tuple[ArrayValue, ...]) -> None:
+    """Emit the call of a library node, with all its operands in memory."""
     node = definition.BY_TOKEN[token]
     arrays.store_pending(b)
     for output in operands[len(node.inputs) :]:
@@ -36,6 +38,7 @@ def _apply(b: Builder, token: str, operands: tuple[ArrayValue, ...]) -> None:
 
 @replaces(native.call)
 def _call_native(b: Builder, token: int, given: tuple[Value, ...]) -> Value:
+    """Emit an `ExternCall`. An array that is not dense goes through a copy, which is stored back if written."""
     function = native.BY_TOKEN[token]
     declaration = function.declaration
     with b.running_python():

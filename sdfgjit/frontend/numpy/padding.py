@@ -80,6 +80,7 @@ def pad(
 
 
 def _statistic(b: Builder, mode: str, inside: ArrayValue, axis: int) -> ArrayValue:
+    """The maximum, minimum or mean along an axis, which a border repeats."""
     if mode != "mean":
         return as_array(b, reduce(b, getattr(np, mode), inside, axis, keepdims=True))
     found = mean(b, inside, axis, keepdims=True)
@@ -87,14 +88,14 @@ def _statistic(b: Builder, mode: str, inside: ArrayValue, axis: int) -> ArrayVal
 
 
 def _ramp(b: Builder, inside: ArrayValue, axis: int, end: Value, width: Index, is_before: bool) -> ArrayValue:
-    """From the end value, on the outside, towards the edge."""
+    """The values of a border that runs evenly from the end value, on the outside, towards the edge."""
     edge = get_item(b, inside, (slice(None),) * axis + (0 if is_before else -1,))
     ramp = moveaxis(b, linspace(b, end, edge, v.integer(width), False, dtype=inside.dtype), 0, axis)
     return ramp if is_before else as_array(b, flip(b, ramp, axis))
 
 
 def _distant_origin(b: Builder, mode: str, place: Index, extent: Index) -> Index:
-    """Like `_origin`, for a border that may be wider than the axis."""
+    """The element that a place outside the axis repeats, for a border that may be wider than the axis."""
     if mode == "wrap":
         return place % extent
     period = maximum(2 * extent - 2, 1) if mode == "reflect" else 2 * extent

@@ -17,6 +17,7 @@ from sdfgjit.ir.expr import BOOL, Expr, constant, operation, select
 
 
 def _fraction(dtype: DType, x: Expr) -> Expr:
+    """The fractional part for `np.modf`. It has the sign of x, and is zero for an infinity."""
     rest = operation("subtract", dtype, x, operation("trunc", dtype, x))
     return operation("copysign", dtype, select(operation("isinf", BOOL, x), constant(0, dtype), rest), x)
 
@@ -29,6 +30,7 @@ def _apply(
     out: Value = (None, None),
     where: Value = True,
 ) -> Value:
+    """Call a ufunc with two results. Each kernel takes its result's dtype, and then the operands' elements."""
     if len(operands) == ufunc.nargs and out == (None, None):
         operands, out = operands[:-2], operands[-2:]
     if len(operands) != ufunc.nin or not isinstance(out, tuple) or len(out) != 2:

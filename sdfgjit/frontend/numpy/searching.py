@@ -46,14 +46,17 @@ _RUN = 256
 
 
 def _sorts_before(left: Expr, right: Expr) -> Expr:
-    """The order of `np.sort`, in which NaN is last."""
+    """The condition that one value precedes another in the order of `np.sort`, in which NaN is last."""
     if left.dtype.kind != "f":
         return compare("less", left, right)
     return all_of(negation(compare("greater_equal", left, right)), compare("equal", left, left))
 
 
 class _Search:
-    """Counts the entries before a key, in a table that is not empty."""
+    """A bisection that counts the entries before a key, in a table that is not empty.
+
+    It narrows a span down to one entry, the *base*. With `is_right`, entries that equal the key count too.
+    """
 
     def __init__(self, b: Builder, table: ArrayValue, is_right: bool) -> None:
         self._b, self._entry, self._size, self._is_right = b, table.reader(), table.size, is_right
@@ -77,16 +80,21 @@ class _Search:
             b.emit(nodes.Tasklet(length, index_value(whole - half)))
 
     def rank(self, base: Expr, key: Expr) -> Index:
+        """The number of entries before a key, given its base."""
         return self._b.load_index(self._step(base, ZERO, key, ONE), "rank", EXTENT_RANGE)
 
     def rank_of_one(self, key: Expr) -> Index:
+        """The number of entries before a single key."""
         b = self._b
         bases = b.allocate(INT64, [], hint="base")
         self._narrow(arrays.deferred(b, key.dtype, [], arrays.everywhere(key)), bases, ZERO, self._size)
         return self.rank(bases.reader()(()), key)
 
     def bases_of_run(self, keys: ArrayValue) -> ArrayValue:
-        """Keys often ascend slowly, so only the entries between the least and the greatest of a run are searched."""
+        """The base of each key in a run.
+
+        Keys often ascend slowly, so only the entries between the least and the greatest of a run are searched.
+        """
         b = self._b
         first, last = (self.rank_of_one(v.expr_of(reduce(b, ufunc, keys))) for ufunc in (np.fmin, np.maximum))
         start = b.load_index(index_value(minimum(first, self._size - 1)), "start", EXTENT_RANGE)
@@ -96,12 +104,13 @@ class _Search:
 
 
 def _run_buffer(b: Builder, dtype: DType, count: Index) -> ArrayValue:
+    """A vector of `count` elements, in a buffer of constant size that can be on the stack."""
     return b.allocate(dtype, [as_index(_RUN)], hint="run").view(axes(1), [count])
 
 
 @contextmanager
 def ranks(b: Builder, table: ArrayValue, keys: ArrayValue, is_right: bool) -> Iterator[tuple[Position, Expr, Index]]:
-    """Iterations over the keys; gives each one's position, its value, and its place in a table that is not empty."""
+    """Iterations over the keys. Yields each one's position, its value, and its place in a table that is not empty."""
     search, read = _Search(b, table, is_right), arrays.reader(b, keys)
     if not keys.shape:
         key = b.load(read(()))
@@ -182,13 +191,17 @@ def interp(b: Builder, x: Value, xp: Value, fp: Value, left: Value = None, right
 
 
 def _along_line(x: Expr, x0: Expr, x1: Expr, y0: Expr, y1: Expr, is_forward: bool) -> Expr:
+    """The height at x of the line through two points, drawn from the first or else from the second."""
     add, subtract, multiply = (partial(operation, name, FLOAT64) for name in ("add", "subtract", "multiply"))
     slope = operation("divide", FLOAT64, subtract(y1, y0), subtract(x1, x0))
     return add(multiply(slope, subtract(x, x0)), y0) if is_forward else add(multiply(slope, subtract(x, x1)), y1)
 
 
 def _on_segment(x: Expr, x0: Expr, x1: Expr, y0: Expr, y1: Expr) -> Expr:
-    """Where an infinity spoils the line from one end, NumPy draws it from the other, and then tries a level one."""
+    """The interpolated height, with NumPy's care for infinities.
+
+    Where one spoils the line from one end, NumPy draws it from the other, and then tries a level one.
+    """
     is_nan = partial(operation, "isnan", BOOL)
     forward, backward = (_along_line(x, x0, x1, y0, y1, is_forward) for is_forward in (True, False))
     rescued = select(all_of(is_nan(backward), compare("equal", y0, y1), negation(is_nan(x))), y0, backward)

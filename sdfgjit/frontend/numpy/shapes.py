@@ -43,7 +43,7 @@ def _read_only(view: ArrayValue) -> ArrayValue:
 
 
 def _like(b: Builder, original: Value, result: ArrayValue) -> Value:
-    """A NumPy scalar that is given no axes stays a scalar."""
+    """The result, as a scalar if it has no axes and the original was one of NumPy's scalars."""
     return arrays.scalar_or_array(b, result) if issubclass(v.kind_of(original), np.generic) else result
 
 
@@ -67,6 +67,7 @@ def size_of(b: Builder, a: Value, axis: Value = None) -> Value:
 
 
 def permuted(b: Builder, array: ArrayValue, order: Sequence[int]) -> ArrayValue:
+    """The view whose axis k is the array's axis `order[k]`."""
     placeholders = axes(array.ndim)
     position = [placeholders[list(order).index(axis)] for axis in range(array.ndim)]
     return arrays.stored(b, array).view(position, [array.shape[axis] for axis in order])
@@ -266,7 +267,7 @@ def flatten(b: Builder, a: Value, order: Value = "C") -> ArrayValue:
 
 
 def set_shape(b: Builder, array: ArrayValue, shape: Value) -> None:
-    """`array.shape = shape`, which every name of the array sees."""
+    """Assign to `array.shape`, which every name of the array sees."""
     if array.region != b.region:
         raise Refusal("assigning to the shape of an array from elsewhere", "write `a = a.reshape(...)`")
     target = _complete_shape(b, array, to_shape(b, listed(b, shape)))
@@ -309,12 +310,14 @@ def merged_axes(b: Builder, array: ArrayValue, groups: Sequence[Sequence[int]]) 
 
 
 def _in_order(b: Builder, array: ArrayValue, order: Value) -> ArrayValue:
+    """The view whose elements in C's order are the array's in the given `order`."""
     if order in ("C", None):
         return array
     return permuted(b, array, array.order if order == "K" else axis_order(b, order, array, array.ndim))
 
 
 def _complete_shape(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> list[Index]:
+    """The shape with its negative extent worked out. Raises where it does not hold the array's elements."""
     size, target = b.facts.canonical(array.size), list(shape)
     unknown = [axis for axis, extent in enumerate(shape) if b.facts.decide(at_most(0, extent)) is False]
     if len(unknown) > 1:
@@ -334,6 +337,7 @@ def _complete_shape(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> li
 
 
 def _long_axes(b: Builder, shape: Sequence[Index]) -> list[int]:
+    """The axes that may have other than one element."""
     return [axis for axis, extent in enumerate(shape) if b.facts.canonical(extent) is not ONE]
 
 
@@ -347,7 +351,7 @@ def _with_unit_axes(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> Ar
 
 
 def _reshaped(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
-    """A view wherever NumPy gives one."""
+    """The array in another shape: a view wherever NumPy gives one, and otherwise a copy."""
     if view := _with_unit_axes(b, arrays.stored(b, array), shape):
         return view
     old, new = _long_axes(b, array.shape), _long_axes(b, shape)
@@ -378,7 +382,7 @@ def _matching_groups(b: Builder, old: Sequence[Index], new: Sequence[Index]) -> 
 
 
 def _require_no_partial_view(b: Builder, old: Sequence[Index], new: Sequence[Index]) -> None:
-    """NumPy may still find a view if the axes fall into smaller groups at run time."""
+    """Leave the call to Python where the axes fall into smaller groups at run time, since NumPy may then find a view."""
     splits = (equal(product(old[:i]), product(new[:j])) for i in range(1, len(old)) for j in range(1, len(new)))
     check_python_agrees(b, negation(any_of(*splits)), "a reshape of a strided array may be a view")
 
@@ -398,12 +402,14 @@ def _even_step(b: Builder, dimensions: Sequence[tuple[Index, Index]]) -> tuple[I
 
 
 def _is_dense_run(b: Builder, dimensions: Sequence[tuple[Index, Index]]) -> bool:
+    """Whether these pairs of an extent and a stride, slowest first, are certain to step evenly as one axis."""
     return all(b.facts.canonical(outer[1] - inner[0] * inner[1]) is ZERO for outer, inner in pairwise(dimensions))
 
 
 def _view_or_copy(
     b: Builder, array: ArrayValue, is_view: Expr, shape: Sequence[Index], strides: Sequence[Index], ranks: Sequence[int]
 ) -> ArrayValue:
+    """The view with these strides where `is_view` holds, and otherwise a copy."""
     view = partial(_rebound, b, array, shape, strides, ranks)
     if b.facts.assume(is_view, essential=True):
         return view()
@@ -413,6 +419,7 @@ def _view_or_copy(
 def _rebound(
     b: Builder, array: ArrayValue, shape: Sequence[Index], strides: Sequence[Index], ranks: Sequence[int]
 ) -> ArrayValue:
+    """A view of the array's memory through a new reference, which has a shape and strides of its own."""
     memlet, old = array.stored
     data = Reference(old.dtype, tuple(shape), tuple(strides))
     bound = b.bind(data, memlet.first(), b.aliases.sharing(memlet.container))
@@ -422,10 +429,12 @@ def _rebound(
 
 
 def _rebound_densely(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
+    """A view in another shape of an array that is dense in C's order."""
     rows = range(len(shape))
     return _rebound(b, array, shape, dense_strides(shape, rows), v.ranks_of(rows, shape))
 
 
 def _copy_as(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
+    """A copy of the elements in C's order, in another shape."""
     copy = arrays.stored(b, c_ordered(b, array))
     return copy if copy.shape == tuple(shape) else _rebound_densely(b, copy, shape)

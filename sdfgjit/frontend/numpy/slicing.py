@@ -14,7 +14,7 @@ OUT_OF_BOUNDS = "index {} is out of bounds for an axis of size {}"
 
 
 def basic_view(b: Builder, array: ArrayValue, items: Sequence[Value]) -> ArrayValue:
-    """`items` has one integer or slice for each axis, and None for each new one."""
+    """The view for a subscript. `items` has one integer or slice for each axis, and None for each new one."""
     position: list[Index] = []
     shape: list[Index] = []
     for item in items:
@@ -30,6 +30,7 @@ def basic_view(b: Builder, array: ArrayValue, items: Sequence[Value]) -> ArrayVa
 
 
 def checked_position(b: Builder, index: Index, extent: Index) -> Index:
+    """An index counted from the start of its axis. Raises `IndexError` where it is out of bounds."""
     is_forward = b.facts.decide(at_most(0, index))
     if is_forward is not False:
         b.check(compare("less", index, extent), IndexError, OUT_OF_BOUNDS, index, extent)
@@ -42,6 +43,7 @@ def checked_position(b: Builder, index: Index, extent: Index) -> Index:
 
 
 def wrapped(index: Expr, extent: Index) -> Expr:
+    """The index, counted from the end if it is negative."""
     return select(compare("less", index, 0), operation("add", index.dtype, index, index_value(extent)), index)
 
 
@@ -54,6 +56,7 @@ def resolve_slice(b: Builder, item: slice, extent: Index) -> tuple[Index, Index,
     low, high = -backward, extent - backward
 
     def bound(given: Value, forward_default: Index, backward_default: Index) -> Index:
+        """One end of the slice, clamped to the axis."""
         if given is None:
             return choose(b, at_most(1, step), forward_default, backward_default)
         index = to_index(b, given)
@@ -67,6 +70,7 @@ def resolve_slice(b: Builder, item: slice, extent: Index) -> tuple[Index, Index,
 
 
 def range_length(b: Builder, start: Index, stop: Index, step: Index) -> Index:
+    """`len(range(start, stop, step))`."""
     is_forward = b.facts.decide(at_most(1, step))
     if is_forward is None:
         forward, backward = (stop - start - 1) // step + 1, (start - stop - 1) // -step + 1
@@ -77,6 +81,7 @@ def range_length(b: Builder, start: Index, stop: Index, step: Index) -> Index:
 
 
 def choose(b: Builder, condition: Expr, chosen: Index, otherwise: Index) -> Index:
+    """One of two indices, by a condition. It is decided now if it can be."""
     if (known := b.facts.decide(condition)) is not None:
         return chosen if known else otherwise
     spans = b.facts.interval(chosen), b.facts.interval(otherwise)
@@ -85,12 +90,14 @@ def choose(b: Builder, condition: Expr, chosen: Index, otherwise: Index) -> Inde
 
 
 def smaller(b: Builder, left: Index, right: Index) -> Index:
+    """The lesser of two indices. A guard decides which it is where possible, which keeps it affine."""
     if b.facts.assume(at_most(left, right)):
         return left
     return right if b.facts.assume(at_most(right, left)) else minimum(left, right)
 
 
 def larger(b: Builder, left: Index, right: Index) -> Index:
+    """The greater of two indices, decided like `smaller`."""
     if b.facts.assume(at_most(right, left)):
         return left
     return right if b.facts.assume(at_most(left, right)) else maximum(left, right)

@@ -1,4 +1,4 @@
-"""What functions that are written as traced NumPy code need from the tracer."""
+"""Helpers for functions that are written as traced NumPy code."""
 
 from typing import Any, NoReturn
 
@@ -13,6 +13,7 @@ from sdfgjit.frontend.core.values import Value
 
 
 def unsupported(form: str) -> NoReturn:
+    """Refuse a form of a function, so that the call becomes a callback."""
     raise v.unsupported(form)
 
 
@@ -22,7 +23,10 @@ def _unsupported(b: Builder, form: str) -> NoReturn:
 
 
 def rerun_unless(condition: Any, reason: str) -> None:
-    """For a corner that only the data reveals, and in which NumPy's result takes another form."""
+    """Leave the call to Python unless the condition holds.
+
+    It is for a corner that only the data reveals, and in which NumPy's result takes another form.
+    """
     if not condition:
         raise ArithmeticError(reason)
 
@@ -57,5 +61,5 @@ def laid_along(line: Any, axis: int, ndim: int) -> Any:
 
 
 def weak_or_array(x: Any) -> Any:
-    """An array, except that a Python number goes on taking the dtype of what it meets."""
+    """The value as an array, except that a Python number goes on taking the dtype of what it meets."""
     return x if np.isscalar(x) else np.asarray(x)

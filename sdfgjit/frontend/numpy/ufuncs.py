@@ -1,4 +1,7 @@
-"""Element-wise functions."""
+"""Element-wise functions, and the `out` argument of any function.
+
+A ufunc needs no code here: it is lowered if `ir.operations.UFUNCS` has its name.
+"""
 
 from __future__ import annotations
 
@@ -50,18 +53,22 @@ Kernel = Callable[..., Expr]
 
 
 def is_lowered(ufunc: np.ufunc) -> bool:
+    """Whether the ufunc is one of NumPy's own that the IR has an operation for."""
     return ALIASES.get(ufunc.__name__, ufunc.__name__) in UFUNCS and getattr(np, ufunc.__name__) is ufunc
 
 
 def operand(b: Builder, value: Value) -> Value:
-    """An array or a number."""
+    """The value as an array or a number."""
     return value if is_numeric(value) else as_array(b, value)
 
 
 def elementwise(
     b: Builder, kernel: Kernel, operands: Sequence[Value], dtypes: Sequence[DType], result: DType
 ) -> ArrayValue:
-    """Broadcast the operands, each converted to its dtype, through a function of their elements."""
+    """The deferred array of `kernel` over the operands' elements, broadcast and each converted to its dtype.
+
+    If all the arrays are selections by one mask, so is the result.
+    """
     given = [each for each in operands if isinstance(each, ArrayValue)]
     selections = [arrays.selection_of(b, each) for each in given if each.shape]
     first = selections[0] if selections else None
@@ -89,7 +96,7 @@ def elementwise(
 def compute(
     b: Builder, kernel: Kernel, operands: Sequence[Value], dtypes: Sequence[DType], result: DType
 ) -> ArrayOrScalar:
-    """Like `elementwise`, but a scalar where there are no axes."""
+    """The result of `elementwise`, or a scalar where there are no axes."""
     if any(isinstance(each, ArrayValue) for each in operands):
         return arrays.scalar_or_array(b, elementwise(b, kernel, operands, dtypes, result))
     return v.number(result.type, kernel(*map(partial(to_dtype, b), operands, dtypes)))
@@ -105,6 +112,7 @@ def apply(
     dtype: Value = None,
     casting: Value = "same_kind",
 ) -> ArrayOrScalar:
+    """A call of a ufunc. NumPy picks the loop, and with it the dtypes."""
     name = ALIASES.get(ufunc.__name__, ufunc.__name__)
     if not is_lowered(ufunc):
         raise v.unsupported(f"the ufunc {ufunc.__name__}")
@@ -149,11 +157,12 @@ def output(b: Builder, out: Value) -> ArrayValue | None:
 
 
 def deliver(b: Builder, result: Value, out: ArrayValue | None, where: Value = True) -> ArrayOrScalar:
-    """Honour an `out` argument."""
+    """The result, stored into `out` where the mask holds if there is an output. It may broadcast and convert."""
     if out is None:
         return result
 
     def over_output(source: ArrayValue) -> Element:
+        """The elements of a result or mask, broadcast over the output."""
         if source.ndim > out.ndim:
             b.fail(ValueError, "non-broadcastable output operand")
         return spread(b, source, out.shape)
@@ -164,7 +173,7 @@ def deliver(b: Builder, result: Value, out: ArrayValue | None, where: Value = Tr
 
 
 def deliver_exactly(b: Builder, result: Value, out: ArrayValue | None) -> ArrayOrScalar:
-    """Honour an `out` argument that must have the result's own shape."""
+    """`deliver`, for an `out` that must have the result's own shape."""
     if out is not None:
         source = as_array(b, result)
         if source.ndim != out.ndim:
@@ -175,7 +184,7 @@ def deliver_exactly(b: Builder, result: Value, out: ArrayValue | None) -> ArrayO
 
 
 def deliver_unconverted(b: Builder, result: Value, out: Value) -> ArrayOrScalar:
-    """Honour an `out` argument that must have the result's own shape and dtype."""
+    """`deliver`, for an `out` argument that must have the result's own shape and dtype."""
     out = output(b, out)
     if out is not None and v.dtype_of(result) != out.dtype:
         raise UnsupportedError("an `out` with another dtype than the result", "assign the result instead")
@@ -183,6 +192,7 @@ def deliver_unconverted(b: Builder, result: Value, out: Value) -> ArrayOrScalar:
 
 
 def as_mask(b: Builder, where: Value) -> ArrayValue:
+    """A `where` argument as a boolean array."""
     mask = as_array(b, where, BOOL)
     if mask.dtype != BOOL:
         b.fail(TypeError, "`where` must be boolean")
@@ -200,6 +210,7 @@ def operand_types(operands: Sequence[Value], has_signature: bool = False) -> lis
 def _resolve(
     ufunc: np.ufunc, operands: Sequence[Value], out: ArrayValue | None, options: dict[str, Any]
 ) -> tuple[DType, ...]:
+    """The dtypes of the loop that NumPy picks: the operands', and then the result's."""
     return ufunc.resolve_dtypes(
         (*operand_types(operands, "signature" in options), out.dtype if out else None), **options
     )
@@ -221,7 +232,7 @@ def _loops(ufunc: np.ufunc, operands: Sequence[Value], out: ArrayValue | None, o
 
 
 def _exact_comparison(operands: Sequence[Value], dtypes: Sequence[DType]) -> list[DType]:
-    """Comparing with a Python integer never overflows."""
+    """The dtypes to compare in. A Python integer that may not fit NumPy's choice is compared in 64 bits."""
     for value, dtype in zip(operands, dtypes, strict=True):
         if v.kind_of(value) is int and dtype.kind in "iu":
             known = v.plain(value)
@@ -238,7 +249,10 @@ def _compared_as(value: Value, dtype: DType) -> DType:
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:
-    """With one exponent for all elements NumPy takes 0.5 for a square root, which differs at -0.0 and -inf."""
+    """A power with one exponent for all elements.
+
+    NumPy then takes 0.5 for a square root, which differs at -0.0 and -inf.
+    """
     is_root = compare("equal", exponent, constant(0.5, base.dtype))
     if isinstance(exponent, Constant):
         return select(is_root, operation("sqrt", base.dtype, base), real_power(base, exponent))
@@ -247,6 +261,7 @@ def _power(base: Expr, exponent: Expr) -> Expr:
 
 
 def _check_exponent(b: Builder, exponent: Value, has_output: bool) -> None:
+    """Raise where an integer has a negative exponent."""
     message = "Integers to negative integer powers are not allowed."
     if not isinstance(exponent, ArrayValue):
         b.check(compare("greater_equal", to_dtype(b, exponent, INT64), 0), ValueError, message)
@@ -267,7 +282,10 @@ def _is_natural(element: Expr) -> Expr:
 
 
 def _any_fails(b: Builder, array: ArrayValue, holds: Kernel) -> Expr:
-    """Whether the condition fails for an element. A reduction runs in vectors, which a loop that may raise does not."""
+    """The condition that `holds` fails for some element.
+
+    A reduction runs in vectors, which a loop that may raise does not.
+    """
     element, flag = arrays.stored(b, array).reader(), b.variable(FALSE, "is_faulty")
     with b.nest(array.shape, array.order) as position:
         b.emit(nodes.Tasklet(flag, negation(holds(element(position))), "logical_or"))
@@ -296,11 +314,13 @@ def outer(
 
 
 def promoted(b: Builder, *operands: Value) -> DType:
+    """The dtype that NumPy promotes arrays and numbers to. Python's numbers are weak."""
     samples = [each.dtype if isinstance(each, ArrayValue) else v.kind_of(each)(0) for each in operands]
     return v.supported(np.result_type(*samples))
 
 
 def where(b: Builder, condition: Value, x: Value, y: Value, /) -> Value:
+    """`np.where` with three arguments."""
     operands = [operand(b, each) for each in (condition, x, y)]
     dtype = promoted(b, *operands[1:])
     # Here a Python integer that does not fit wraps around.
@@ -342,6 +362,7 @@ def clip(
 
 
 def deliver_same_kind(b: Builder, result: Value, out: Value) -> ArrayOrScalar:
+    """`deliver`, for an `out` argument whose dtype must be of the result's kind, or a wider one."""
     out = output(b, out)
     if out is not None and not np.can_cast(v.dtype_of(result), out.dtype, "same_kind"):
         b.fail(TypeError, f"cannot cast the result from {v.dtype_of(result)} to {out.dtype}")

@@ -18,10 +18,13 @@ _UFUNCS = (
 
 
 def _applied(function: Any) -> Callable[..., Tensor]:
+    """The formula of an operator that is one of NumPy's functions."""
     return lambda *operands: function(*operands)
 
 
 def _folded(function: Any) -> Callable[..., Tensor]:
+    """The formula of an operator that combines any number of inputs by a binary function."""
+
     def fold(first: Tensor, *others: Tensor) -> Tensor:
         for other in others:
             first = function(first, other)
@@ -44,7 +47,7 @@ def mean(*operands: Tensor) -> Tensor:
 
 @defines("Div")
 def divide(a: Tensor, b: Tensor) -> Tensor:
-    """Integers round towards zero."""
+    """The quotient. Integers round towards zero."""
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
@@ -80,7 +83,7 @@ def clip(x: Tensor, min: Tensor = None, max: Tensor = None) -> Tensor:
 
 @defines("Cast")
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    """The last two are only for 8-bit floats."""
+    """The tensor in another dtype. The last two attributes are only for 8-bit floats."""
     return x.astype(DTYPES[to])
 
 

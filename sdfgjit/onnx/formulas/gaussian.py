@@ -26,7 +26,7 @@ def erf(x: Tensor) -> Tensor:
 
 @defines("Gelu")
 def gelu(x: Tensor, *, approximate: Literal["none", "tanh"]) -> Tensor:
-    """Both forms avoid the sum with 1, which would cancel for negative x."""
+    """GELU, exact or by tanh. Both forms avoid the sum with 1, which would cancel for negative x."""
     if approximate == "tanh":
         return x / (1 + np.exp(-math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)))
     if x.dtype != np.float32:
@@ -44,6 +44,7 @@ def _polynomial(coefficients: tuple[float, ...], x: Tensor) -> Tensor:
 
 
 def _each(function: Callable[[float], float], x: Tensor) -> Tensor:
+    """A scalar function of each element, in double precision."""
     return np.vectorize(function, [np.float64])(x)
 
 

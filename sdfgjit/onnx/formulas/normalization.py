@@ -12,16 +12,21 @@ Precision = Literal[1, 11]
 
 
 def by_channel(values: Tensor, x: Tensor) -> Tensor:
+    """A vector of parameters, shaped to broadcast along the channels of x."""
     require(values.shape == (x.shape[1],), "a parameter needs one value for each channel")
     return values[(slice(None),) + (None,) * (x.ndim - 2)]
 
 
 def _widened(x: Tensor, stash_type: int) -> Tensor:
-    """Exporters leave `stash_type` at float32 even in a model of float64, which must not lose its precision."""
+    """The input in the precision of the statistics.
+
+    Exporters leave `stash_type` at float32 even in a model of float64, which must not lose its precision.
+    """
     return x if x.dtype == np.float64 else as_dtype(x, DTYPES[stash_type])
 
 
 def _standardized(x: Tensor, axes: Axes, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+    """x with mean 0 and variance 1 along the axes; its mean; and the factor that scaled it."""
     centre = mean(x, axes)
     deviation = x - centre
     factor = 1 / np.sqrt(mean(deviation * deviation, axes) + epsilon)

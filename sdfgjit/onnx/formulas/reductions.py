@@ -12,7 +12,7 @@ _Reducer = Callable[[Tensor, Axes], Tensor]
 
 
 def _reduction(name: str) -> Callable[[_Reducer], _Reducer]:
-    """For a function that keeps the reduced axes."""
+    """A decorator that defines a Reduce operator by a function that keeps the reduced axes."""
 
     def register(function: _Reducer) -> _Reducer:
         @defines(name)
@@ -83,6 +83,8 @@ def log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
 
 
 def _search(function: Any) -> Callable[..., Tensor]:
+    """The formula of ArgMax or ArgMin."""
+
     def search(x: Tensor, *, axis: int, keepdims: Flag, select_last_index: Flag = 0) -> Tensor:
         found = function(np.flip(x, axis) if select_last_index else x, axis, keepdims=bool(keepdims))
         return x.shape[axis] - 1 - found if select_last_index else found
@@ -117,10 +119,12 @@ def _log_softmax(x: Tensor, axes: Axes) -> Tensor:
 
 
 def trailing(x: Tensor, axis: int) -> Axes:
+    """The axes from this one on."""
     return tuple(range(axis_of(axis, x.ndim), x.ndim))
 
 
 def _define_softmax(name: str, function: _Reducer) -> None:
+    """Define both versions of an operator. Before opset 13, it spans all the axes from `axis` on."""
     defines(name, stays_whole=True)(lambda x, *, axis: function(x, trailing(x, axis)))
     defines(name, since=13, stays_whole=True)(lambda x, *, axis: function(x, (axis,)))
 

@@ -23,7 +23,10 @@ _STEPS = 64
 
 
 class Zoom(NamedTuple):
-    """An axis goes from `extent` to `length` places. Its scale, `new / old`, is not divided out, so ties are exact."""
+    """The change of one axis, from `extent` to `length` places.
+
+    Its scale, `new / old`, is not divided out, so that ties are exact.
+    """
 
     extent: int
     length: int
@@ -72,7 +75,7 @@ def resize(
 
 @defines("Resize", since=10)
 def resize_from_the_corner(x: Tensor, scales: Reals, *, mode: Literal["nearest", "linear"]) -> Tensor:
-    """This version does not say how places are found. These are ONNX Runtime's."""
+    """Resize of opset 10, which does not say how places are found. These are ONNX Runtime's."""
     y = _channels_last(x)
     for k, zoom in enumerate(_zooms([x.shape[k] for k in _axes(x, None, mode)], scales, None, "stretch")):
         axis, places = _moved(k, x.ndim), _places(zoom, "asymmetric", (0, 1), mode)
@@ -85,6 +88,7 @@ def resize_from_the_corner(x: Tensor, scales: Reals, *, mode: Literal["nearest",
 
 
 def _axes(x: Tensor, axes: tuple[int, ...] | None, mode: str) -> tuple[int, ...]:
+    """The axes to resize, counted from the first."""
     if mode != "nearest" and x.dtype.kind != "f":
         raise TypeError(f"Resize in the mode {mode} needs floats, since ONNX does not say how others are rounded")
     chosen = tuple(range(x.ndim)) if axes is None else tuple([axis_of(axis, x.ndim) for axis in axes])
@@ -93,7 +97,7 @@ def _axes(x: Tensor, axes: tuple[int, ...] | None, mode: str) -> tuple[int, ...]
 
 
 def _channels_last(x: Tensor) -> Tensor:
-    """As convolutions leave and want them. A gather then moves whole runs of channels."""
+    """The view with the channels last, as convolutions leave and want them. A gather then moves whole runs of them."""
     return np.moveaxis(x, 1, -1) if x.ndim > 2 else x
 
 
@@ -107,11 +111,12 @@ def _moved(axis: int, rank: int) -> int:
 
 
 def _along(line: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector, or a stack of them, shaped to broadcast along one axis."""
     return line[(..., *[None] * (rank - 1 - axis))]
 
 
 def _zooms(extents: list[int], scales: Any, sizes: Any, policy: str) -> list[Zoom]:
-    """An empty tensor stands for an input that is left out."""
+    """The change of each axis, from the scales or the sizes. An empty tensor stands for an input that is left out."""
     require(bool(scales) != bool(sizes), "Resize needs either scales or sizes")
     require(len(scales or sizes) == len(extents), "Resize needs a scale or a size for each axis")
     if scales:
@@ -129,6 +134,7 @@ def _zooms(extents: list[int], scales: Any, sizes: Any, policy: str) -> list[Zoo
 
 
 def _scaled(extent: int, scale: float) -> int:
+    """The new extent of an axis, rounded down."""
     require(0 < scale < math.inf, "Resize's scales must be positive")
     if scale % 1 == 0:
         return extent * int(scale)
@@ -158,13 +164,16 @@ def _places(zoom: Zoom, transformation: str, region: tuple[float, float], mode: 
 
 
 def _unscaled(steps: Tensor, zoom: Zoom, mode: str) -> Tensor:
-    """A scale such as 0.6 was rounded to float32. Rounding the quotient too brings back the ties that were meant."""
+    """Places in the output, divided by the scale.
+
+    A scale such as 0.6 was rounded to float32. Rounding the quotient too brings back the ties that were meant.
+    """
     exact = steps * zoom.old / zoom.new
     return np.where(zoom.new * _STEPS % 1 == 0, exact, exact.astype(np.float32)) if mode == "nearest" else exact
 
 
 def _taken(x: Tensor, axis: int, places: Tensor) -> Tensor:
-    """Beyond an edge, the edge goes on."""
+    """The slices at whole-numbered places along an axis. Beyond an edge, the edge goes on."""
     return np.take(x, np.clip(places, 0, x.shape[axis] - 1).astype(np.int64), axis)
 
 
@@ -177,7 +186,7 @@ def _nearest(x: Tensor, axis: int, places: Tensor, rounding: str) -> Tensor:
 
 
 def _weights(distances: Tensor, mode: str, a: float) -> Tensor:
-    """The triangle, or Keys' cubic."""
+    """The weights of neighbours at these distances: the triangle, or Keys' cubic."""
     d = np.abs(distances)
     if mode == "linear":
         return np.maximum(1 - d, 0)
@@ -187,7 +196,7 @@ def _weights(distances: Tensor, mode: str, a: float) -> Tensor:
 def _tables(
     x: Tensor, axis: int, places: Tensor, reach: int, blur: float, mode: str, a: float, exclude_outside: int
 ) -> tuple[Tensor, Tensor]:
-    """By neighbour and place in the output: where the neighbour is, and its weight."""
+    """Two tables by neighbour and place in the output: where the neighbour is, and its weight."""
     taps = np.floor(places) + np.arange(1 - reach, 1 + reach)[:, None]
     weights = _weights((taps - places) / blur, mode, a)
     if exclude_outside:
@@ -197,7 +206,7 @@ def _tables(
 
 
 def _interpolated(x: Tensor, axis: int, places: Tensor, mode: str, a: float, exclude_outside: int) -> Tensor:
-    """The few terms are written out, so that they fuse into one pass."""
+    """The linear or cubic interpolation along one axis. Its few terms are written out, so that they fuse."""
     reach = 1 if mode == "linear" else 2
     taps, weights = _tables(x, axis, places, reach, 1, mode, a, exclude_outside)
     terms = [_taken(x, axis, taps[k]) * _along(weights[k], axis, x.ndim) for k in tuple(range(2 * reach))]
@@ -205,7 +214,7 @@ def _interpolated(x: Tensor, axis: int, places: Tensor, mode: str, a: float, exc
 
 
 def _filtered(x: Tensor, axis: int, places: Tensor, blur: float, mode: str, a: float, exclude_outside: int) -> Tensor:
-    """The filter is `blur` times as wide, so the number of terms depends on the sizes."""
+    """The interpolation with a filter `blur` times as wide, so that the number of terms depends on the sizes."""
     reach = math.ceil(blur if mode == "linear" else 2 * blur)
     taps, weights = _tables(x, axis, places, reach, blur, mode, a, exclude_outside)
     return (_taken(x, axis, taps) * _along(weights, axis, x.ndim)).sum(axis)

@@ -36,7 +36,10 @@ def scatter_points(
 
 
 def _means(x: Tensor, key: tuple[Any, ...], updates: Tensor) -> Tensor:
-    """A sum may overflow where the mean does not, so terms are divided before they are added."""
+    """The mean of each element and its updates.
+
+    A sum may overflow where the mean does not, so terms are divided before they are added.
+    """
     if x.dtype.kind == "b":
         raise TypeError("ScatterND takes no mean of bool")
     wide = np.float64 if x.dtype.kind == "f" else np.uint64 if x.dtype.kind == "u" else np.int64
@@ -50,6 +53,7 @@ def _means(x: Tensor, key: tuple[Any, ...], updates: Tensor) -> Tensor:
 
 
 def _sums(x: Tensor, key: tuple[Any, ...], terms: Tensor) -> Tensor:
+    """A copy of x with the terms added at their keys."""
     y = x.copy()
     np.add.at(y, key, terms)
     return y

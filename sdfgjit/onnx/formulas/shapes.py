@@ -71,7 +71,7 @@ def filled(shape: Ints, *, value: tuple[Any, Any] | None) -> Tensor:
 
 @defines("Range")
 def number_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
-    """`stash_type` is only for 16-bit floats."""
+    """The numbers from `start` up to `limit`. `stash_type` is only for 16-bit floats."""
     first, last, step = start.item(), limit.item(), delta.item()
     if start.dtype.kind != "f":
         return np.arange(first, last, step).astype(start.dtype)

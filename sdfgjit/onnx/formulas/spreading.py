@@ -12,7 +12,10 @@ from sdfgjit.ops.definition import require
 
 
 class Spread(NamedTuple):
-    """Along one axis, the patches cover `covered` places. The output is `length` places, after `before` of them."""
+    """How the patches lie along one axis.
+
+    They cover `covered` places, and the output is the `length` after `before`.
+    """
 
     stride: int
     dilation: int
@@ -31,6 +34,7 @@ def spreads_of(
     output_padding: Option,
     output_shape: Option,
 ) -> list[Spread]:
+    """The `Spread` along each spatial axis, from the checked attributes."""
     rank = x.ndim - 2
     strides, dilations, pads = checked_window(rank, kernel, strides, dilations, pads, auto_pad)
     extras = (0,) * rank if output_padding is None else output_padding
@@ -71,6 +75,7 @@ def _is_tiled(s: Spread, kernel: int) -> bool:
 
 
 def _add_offset(y: Tensor, patches: Tensor, spreads: list[Spread], extents: Axes, offset: Axes) -> None:
+    """Add each patch's element at one offset in the kernel to its place in the output."""
     places = [
         slice(k * s.dilation, k * s.dilation + (n - 1) * s.stride + 1, s.stride)
         for s, n, k in zip(spreads, extents, offset, strict=True)

@@ -1,5 +1,8 @@
-"""The table of formulas. A signature says what is handled: an attribute that it lacks, or a value outside a `Literal`,
-is refused. A parameter `count` gets the number of outputs."""
+"""The table of formulas, and what they share.
+
+A signature says what is handled: an attribute that it lacks, or a value outside a `Literal`, is refused. A parameter
+`count` gets the number of outputs.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -25,6 +28,8 @@ DTYPES: dict[int, np.dtype[Any]] = dict(
 
 
 class Formula(NamedTuple):
+    """The NumPy function for some versions of an operator."""
+
     function: Callable[..., Any]
     # Whether a call leaves a library node in the graph. Otherwise it is expanded where it is called.
     stays_whole: bool
@@ -36,6 +41,8 @@ FORMULAS: defaultdict[str, dict[int, Formula]] = defaultdict(dict)
 
 
 def defines(name: str, since: int = 1, stays_whole: bool = False, most_outputs: int | None = None) -> Callable[[F], F]:
+    """A decorator that registers the formula for an operator, from the version `since` on."""
+
     def register(function: F) -> F:
         FORMULAS[name][since] = Formula(function, stays_whole, most_outputs)
         return function
@@ -44,6 +51,7 @@ def defines(name: str, since: int = 1, stays_whole: bool = False, most_outputs: 
 
 
 def axis_of(axis: int, rank: int) -> int:
+    """An axis counted from the first, as a constant of the trace."""
     require(-rank <= axis < rank, "an axis is out of range")
     return tuple(range(rank))[axis]
 
@@ -54,11 +62,12 @@ def as_dtype(x: Tensor, dtype: Any) -> Tensor:
 
 
 def lowest(dtype: Any) -> Any:
+    """The least value of a dtype."""
     return -np.inf if dtype.kind == "f" else False if dtype.kind == "b" else np.iinfo(dtype).min
 
 
 def padded(x: Tensor, widths: list[tuple[int, int]], filler: Any) -> Tensor:
-    """Unlike that of `np.pad`, the layout does not depend on the sizes."""
+    """The tensor with a constant border. Unlike that of `np.pad`, the layout does not depend on the sizes."""
     spans = [(before, before + n, before + n + after) for n, (before, after) in zip(x.shape, widths, strict=True)]
     y = np.full([span[2] for span in spans], filler, x.dtype)
     y[tuple([slice(span[0], span[1]) for span in spans])] = x
@@ -66,5 +75,5 @@ def padded(x: Tensor, widths: list[tuple[int, int]], filler: Any) -> Tensor:
 
 
 def stretched(x: Tensor, like: Tensor) -> Tensor:
-    """For an operand that may broadcast to another, but not the other way round."""
+    """An operand broadcast to the shape of another, which must not itself have to broadcast."""
     return np.broadcast_to(x, like.shape)

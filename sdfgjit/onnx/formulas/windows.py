@@ -43,13 +43,14 @@ def checked_window(
 
 
 def share_before(padding: int, auto_pad: str) -> int:
-    """An odd place goes to the end only with SAME_UPPER."""
+    """The part of the padding that goes before the data. An odd place goes to the end only with SAME_UPPER."""
     return padding // 2 if auto_pad == "SAME_UPPER" else (padding + 1) // 2
 
 
 def sweeps_of(
     x: Tensor, kernel: Axes, strides: Option, dilations: Option, pads: Option, auto_pad: str, ceil_mode: int = 0
 ) -> list[Sweep]:
+    """The `Sweep` along each spatial axis, from the checked attributes."""
     rank = x.ndim - 2
     strides, dilations, pads = checked_window(rank, kernel, strides, dilations, pads, auto_pad)
     sweeps, is_padded = [], max(pads) > 0 or ceil_mode == 1 or auto_pad.startswith("SAME")
@@ -71,7 +72,7 @@ def sweeps_of(
 
 
 def framed(x: Tensor, sweeps: list[Sweep], filler: Any) -> Tensor:
-    """With the channels last, and padded."""
+    """The input with the channels last, and padded."""
     x, widths = np.moveaxis(x, 1, -1), [(s.before, s.after + s.reach) for s in sweeps]
     return padded(x, [(0, 0), *widths, (0, 0)], filler) if sweeps[0].is_padded else x
 

@@ -45,11 +45,14 @@ _MOST_SEARCHED = 7
 
 @dataclass(frozen=True, eq=False)
 class _Factor:
+    """An operand of a contraction, with a label for each of its axes."""
+
     array: ArrayValue
     labels: Sequence[Label]
 
     @property
     def slowest_first(self) -> list[Label]:
+        """The labels in the order of the array's strides."""
         return [self.labels[axis] for axis in self.array.order]
 
 
@@ -63,6 +66,7 @@ def einsum(
     order: Value = "K",
     casting: Value = "safe",
 ) -> Value:
+    """`np.einsum`. NumPy checks the subscripts and gives the dtype, on small samples."""
     subscripts, operands = _subscripts_and_operands(arguments)
     if not v.is_known([optimize, order, casting]) or order not in ("K", "C", "F"):
         raise UnsupportedError("these options of np.einsum", "give constants")
@@ -95,7 +99,7 @@ def einsum(
 
 
 def _subscripts_and_operands(arguments: Sequence[Value]) -> tuple[str, Sequence[Value]]:
-    """From either form of the call: a string first, or a list of numbered axes after each operand."""
+    """The two parts of either form of the call: a string first, or a list of numbered axes after each operand."""
     if arguments and isinstance(arguments[0], str):
         return arguments[0], arguments[1:]
 
@@ -112,13 +116,17 @@ def _subscripts_and_operands(arguments: Sequence[Value]) -> tuple[str, Sequence[
 def _require_any_path_agrees(
     factors: Sequence[_Factor], output: Sequence[Label], asked: DType | None, dtype: DType
 ) -> None:
-    """On its path NumPy combines operands in their own dtypes, in which integers wrap and booleans saturate."""
+    """Refuse operands whose result depends on the path.
+
+    On its path NumPy combines operands in their own dtypes, in which integers wrap and booleans saturate.
+    """
     narrow = [each for each in factors if each.array.dtype != dtype and (each.array.dtype.kind in "biu" or asked)]
     if len(narrow) > 1 or any(_private_labels(each, factors, output) for each in narrow):
         raise UnsupportedError("np.einsum with `optimize` on mixed dtypes", "convert the operands to one dtype")
 
 
 def _private_labels(factor: _Factor, factors: Sequence[_Factor], output: Sequence[Label]) -> set[Label]:
+    """The labels of a factor that neither the result nor another factor has."""
     return set(factor.labels).difference(output, *(each.labels for each in factors if each is not factor))
 
 
@@ -166,11 +174,13 @@ def _aligned(b: Builder, factors: Sequence[_Factor]) -> tuple[list[_Factor], dic
 
 
 def _all_labels(factors: Sequence[_Factor], output: Sequence[Label]) -> list[Label]:
+    """The result's labels, and then those that are summed over."""
     summed = {label for factor in factors for label in factor.labels}.difference(output)
     return [*output, *sorted(summed, key=str)]
 
 
 def _loop_order(b: Builder, factors: Sequence[_Factor], labels: Sequence[Label]) -> tuple[int, ...]:
+    """The positions in `labels` as NumPy nests their loops, outermost first."""
     ranks = [dict(zip(each.labels, arrays.significant_ranks(b, each.array), strict=True)) for each in factors]
     return v.common_order([[own.get(label, 0) for label in labels] for own in ranks], len(labels))
 
@@ -259,6 +269,7 @@ class _Contraction:
             left, right, rows, columns = right, left, columns, rows
 
         def matrices(factor: _Factor, *groups: Sequence[Label]) -> ArrayValue:
+            """The factor with the batch's axes, and then one axis for each group of labels."""
             array = factor.array if factor.array.dtype == self.dtype else arrays.converted(b, factor.array, self.dtype)
             places = [[factor.labels.index(x) for x in group] for group in (*([x] for x in batch), *groups)]
             return merged_axes(b, array, places)
@@ -301,7 +312,7 @@ def _step(
 
 
 def _first_pair(terms: Sequence[Term], output: Term, sizes: dict[Label, int]) -> tuple[int, int] | None:
-    """The two terms that the order of least work combines first. None means all at once.
+    """The places of the two terms that the order of least work combines first, or None for all at once.
 
     No temporary has more axes than an operand or the result.
     """
@@ -312,6 +323,7 @@ def _first_pair(terms: Sequence[Term], output: Term, sizes: dict[Label, int]) ->
 
     @cache
     def best(terms: tuple[Term, ...]) -> tuple[int, tuple[int, int] | None]:
+        """The least work for these terms, and the first pair of that order."""
         steps = []
         for i, j in combinations(range(len(terms)), 2) if len(terms) > 2 else ():
             others = [term for k, term in enumerate(terms) if k not in (i, j)]

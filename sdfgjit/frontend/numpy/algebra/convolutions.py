@@ -1,4 +1,4 @@
-"""Sliding sums of products."""
+"""`np.convolve` and `np.correlate`: sliding sums of products."""
 
 from functools import partial
 
@@ -39,6 +39,7 @@ def correlate(b: Builder, a: Value, v: Value, mode: str = "valid") -> Value:
 
 
 def _operands(b: Builder, first: ArrayValue, second: ArrayValue, mode: str) -> tuple[ArrayValue, ArrayValue]:
+    """Both vectors in memory, in their common dtype."""
     if mode not in ("full", "same", "valid") or first.ndim != 1 or second.ndim != 1:
         raise UnsupportedError("this form of a convolution", "give two vectors, and spell the mode out")
     for each in (first, second):
@@ -48,13 +49,21 @@ def _operands(b: Builder, first: ArrayValue, second: ArrayValue, mode: str) -> t
 
 
 def _convolution(b: Builder, first: ArrayValue, second: ArrayValue, mode: str, leans_right: bool) -> Value:
-    """With `leans_right`, the "same" part starts one later if the second operand is longer and the first even."""
+    """The convolution, with the shorter vector as the kernel.
+
+    With `leans_right`, the "same" part starts one later if the second operand is longer and the first even.
+    """
     in_order = partial(_filtered, b, first, second, mode, False)
     swapped = partial(_filtered, b, second, first, mode, leans_right)
     return conditional(b, at_most(second.size, first.size), in_order, swapped)
 
 
 def _filtered(b: Builder, signal: ArrayValue, kernel: ArrayValue, mode: str, leans_right: bool) -> ArrayValue:
+    """The signal convolved with a kernel that is no longer than it.
+
+    Results that take every tap are summed in tiles. Those at the two ends, and the rest of the last tile, go one by
+    one.
+    """
     dtype, (size,), (taps,) = signal.dtype, signal.shape, kernel.shape
     # How many results come before the first that takes every tap, and how many there are.
     lead = {"full": taps - 1, "same": (taps - int(leans_right)) // 2, "valid": ZERO}[mode]

@@ -1,4 +1,4 @@
-"""Factorizations. Like NumPy, they work in double precision on column-major copies."""
+"""`np.linalg`'s factorizations, by `ops.lapack`. Like NumPy's, they work in double precision on column-major copies."""
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from sdfgjit.ops.lapack import Factorization
 
 
 def _square(b: Builder, value: Value) -> ArrayValue:
+    """The value as a square matrix. Raises `LinAlgError` where it is none."""
     matrix = as_array(b, value)
     if matrix.ndim > 2:
         raise UnsupportedError("linear algebra on a stack of matrices", "loop over the stack")
@@ -27,10 +28,12 @@ def _square(b: Builder, value: Value) -> ArrayValue:
 
 
 def _result_dtype(*operands: ArrayValue) -> DType:
+    """The common dtype of the operands, in which integers and booleans count as float64."""
     return np.result_type(*(x.dtype if x.dtype.kind in "fc" else FLOAT64 for x in operands))
 
 
 def _workspace(b: Builder, matrix: ArrayValue, result: DType) -> ArrayValue:
+    """A copy for LAPACK to overwrite: by columns, and in the double precision of the `result` dtype."""
     b.check(at_most(matrix.shape[1], LARGEST_SIZE), ValueError, "the matrix is too large for LAPACK")
     return arrays.stored(b, arrays.converted(b, matrix, np.result_type(result, FLOAT64), (1, 0)), "work")
 

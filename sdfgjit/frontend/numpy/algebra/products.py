@@ -25,6 +25,7 @@ from sdfgjit.ops.products import Product
 
 @replaces(np.matmul, np.linalg.matmul)
 def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> ArrayOrScalar:
+    """`x1 @ x2`: one `Product`, or a map of them over a batch that cannot be taken as one tall matrix."""
     left, right = as_array(b, x1), as_array(b, x2)
     if not (left.shape and right.shape):
         b.fail(ValueError, "matmul: an operand does not have enough dimensions")
@@ -55,7 +56,7 @@ def _batch_order(b: Builder, operands: Sequence[ArrayValue], core_ndim: int, ndi
 
 
 def laid_out_by_batch(result: Any, *vectors: Any) -> Any:
-    """For a traced formula: its result, in the memory order that NumPy gives a product of these stacks of vectors."""
+    """A traced formula's result, in the memory order that NumPy gives a product of these stacks of vectors."""
     return result
 
 
@@ -68,6 +69,7 @@ def _laid_out_by_batch(b: Builder, result: Value, *vectors: Value) -> Value:
 
 
 def _member(array: ArrayValue, position: v.Position) -> Memlet:
+    """The matrix or vector at a position in a batch."""
     rest = array.shape[len(position) :]
     return array.stored[0].view([*position, *axes(len(rest))], rest)
 
@@ -83,6 +85,7 @@ def _as_rows(b: Builder, array: ArrayValue) -> Memlet | None:
 
 
 def _multiply(b: Builder, dtype: DType, left: Memlet, right: Memlet, out: Memlet) -> None:
+    """Emit the `Product` of the lowest rank that does the work: a single row or column counts as a vector."""
     if len(right.shape) == 2 and right.shape[1] is ONE:
         right, out = (each.view([*axes(len(each.shape) - 1), ZERO], each.shape[:-1]) for each in (right, out))
     if len(left.shape) == 2 and left.shape[0] is ONE:
@@ -96,6 +99,7 @@ def _multiply(b: Builder, dtype: DType, left: Memlet, right: Memlet, out: Memlet
 
 
 def _mirror_lower_triangle(b: Builder, dtype: DType, matrix: Memlet) -> None:
+    """Copy the lower triangle to the upper, which a symmetric product leaves unset."""
     with b.nest(matrix.shape[:1]) as (i,):
         j = b.counter("j", i + 1, matrix.shape[0])
         copy = nodes.Tasklet(matrix.at([i, j]), Read(dtype, matrix.at([j, i])), line=b.line)

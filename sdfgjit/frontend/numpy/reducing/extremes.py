@@ -51,6 +51,7 @@ _SHORTEST_BLOCK = 512
 def _position_of_extreme(
     ufunc: np.ufunc, b: Builder, a: Value, axis: Value = None, out: Value = None, *, keepdims: Value = False
 ) -> Value:
+    """`np.argmax` for the ufunc `np.maximum`, or `np.argmin` for `np.minimum`."""
     keeps_axes = to_flag(b, keepdims, "`keepdims`")
     members = a if isinstance(a, (tuple, list)) else ()
     is_short_list = 0 < len(members) <= _MOST_UNROLLED and all(map(v.is_number, members))
@@ -82,6 +83,7 @@ def _winner(ufunc: np.ufunc, values: Sequence[Expr]) -> Expr:
 
 
 def _along_short_axis(b: Builder, ufunc: np.ufunc, source: ArrayValue, axis: int, length: int, keepdims: bool) -> Value:
+    """The positions along an axis of a few elements, as one deferred expression that compares them all."""
     read = arrays.reader(b, source)
 
     def element(at: Position) -> Expr:
@@ -92,7 +94,7 @@ def _along_short_axis(b: Builder, ufunc: np.ufunc, source: ArrayValue, axis: int
 
 
 def _by_blocks(b: Builder, ufunc: np.ufunc, line: ArrayValue) -> Value:
-    """One pass finds the extreme of each block. Only the winning block is read again."""
+    """The position in a vector. One pass finds the extreme of each block, and only the winning block is read again."""
     name, (size,) = ufunc.__name__, line.shape
     widest = index_value(maximum(ceil_div(size, _MOST_BLOCKS), _SHORTEST_BLOCK))
     width = b.load_index(widest, "width", (_SHORTEST_BLOCK, EXTENT_RANGE[1]))
@@ -115,12 +117,13 @@ def _by_blocks(b: Builder, ufunc: np.ufunc, line: ArrayValue) -> Value:
 
 
 def _in_two_passes(b: Builder, ufunc: np.ufunc, source: ArrayValue, reduced: Sequence[int], keepdims: bool) -> Value:
-    """The extreme, then the first position that has it: two reductions, which both vectorize."""
+    """The positions by two reductions, which both vectorize: the extreme, and then the first place that has it."""
     extreme = reduce(b, ufunc, source, tuple(reduced), keepdims=True)
     return c_ordered(b, _first_match(b, source, extreme, reduced, keepdims))
 
 
 def _first_match(b: Builder, source: ArrayValue, extreme: Value, reduced: Sequence[int], keepdims: bool) -> Value:
+    """The least flat position along the `reduced` axes of an element that is the extreme, or NaN."""
     best = arrays.broadcast_reader(b, as_array(b, extreme), source.shape)
     read, last = source.reader(), constant(np.iinfo(np.int64).max, INT64)
 

@@ -60,7 +60,10 @@ def reduce_elements(
     keepdims: bool = False,
     terms: Terms = "plain",
 ) -> Value:
-    """Combine the elements along the `reduced` axes. `order` has the axes as NumPy visits them."""
+    """The result of combining the elements along the `reduced` axes by the operation `name`.
+
+    `order` has the axes as NumPy visits them. With `keep`, only the elements where that holds count.
+    """
     out, kept = _allocate_totals(b, initial.dtype, shape, order, reduced, keepdims)
     arrays.fill(b, out, arrays.everywhere(initial))
 
@@ -100,18 +103,21 @@ def _allocate_totals(
 
 
 def result_dtype(b: Builder, method: Callable[..., np.ndarray], array: ArrayValue, dtype: Value) -> DType:
+    """The dtype that a ufunc's `reduce` or `accumulate` gives for this array and `dtype` argument."""
     wanted = dtype_or(b, dtype, None)
     with b.running_python():
         return v.supported(method(np.ones(1, array.dtype), dtype=wanted).dtype)
 
 
 def reduced_axes(b: Builder, axis: Value, array: ArrayValue) -> tuple[int, ...]:
+    """The axes that a reduction's `axis` argument names. An array without axes accepts 0 and -1."""
     if isinstance(axis, list):
         b.fail(TypeError, "'list' object cannot be interpreted as an integer")
     return () if not array.shape and axis in (0, -1) else to_axes(b, axis, array.ndim)
 
 
 def check_not_empty(b: Builder, array: ArrayValue, reduced: Sequence[int], name: str) -> None:
+    """Raise where a reduction that has no identity would have no elements."""
     for axis in reduced:
         b.check(at_most(1, array.shape[axis]), ValueError, f"zero-size array to reduction operation {name}")
 
@@ -128,7 +134,7 @@ def step_name(ufunc: np.ufunc, source: ArrayValue, result: DType) -> str:
 def _fold(
     b: Builder, name: str, source: ArrayValue, axis: int, dtype: DType, start: Expr | None, keepdims: bool
 ) -> Value:
-    """Combine the elements along one axis from first to last."""
+    """The result of combining the elements along one axis from first to last. Without a `start`, the first is that."""
     read = arrays.reader(b, source)
     out, _ = _allocate_totals(b, dtype, source.shape, source.order, [axis], keepdims)
 
@@ -143,13 +149,17 @@ def _fold(
 
 
 def is_given_mask(b: Builder, array: ArrayValue) -> bool:
-    """A scan of one may stop early. That of a mask which is computed here gains more from fusing."""
+    """Whether the array is a long mask from outside, so that a scan of it should stop early.
+
+    A mask that is computed here gains more from fusing.
+    """
     if array.dtype != BOOL or array.memlet is None or b.facts.canonical(array.size).is_constant:
         return False
     return not b.aliases.given.isdisjoint(b.aliases.sharing(array.memlet.container))
 
 
 def _until_decided(b: Builder, name: str, line: ArrayValue, neutral: Expr) -> Value:
+    """`any` or `all` of a vector, block by block. The blocks after the one that decides are skipped."""
     total = Read(BOOL, b.variable(neutral, "total"))
     with (
         b.nest([ceil_div(line.size, _MASK_BLOCK)], kind=nodes.Loop) as (block,),
@@ -172,6 +182,7 @@ def reduce(
     initial: Value = None,
     where: Value = True,
 ) -> ArrayOrScalar:
+    """`ufunc.reduce`, which the other reductions are written with."""
     source = as_array(b, array)
     if initial is not None and not is_numeric(initial):
         raise UnsupportedError("an `initial` that is not a number", "pass a number")
@@ -222,6 +233,7 @@ def _arithmetic(
     initial: Value = None,
     where: Value = True,
 ) -> Value:
+    """`np.sum` or `np.prod`."""
     return reduce(b, ufunc, a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -235,6 +247,7 @@ def _selective(
     initial: Value = None,
     where: Value = True,
 ) -> Value:
+    """A reduction that has no `dtype` parameter, such as `np.max` or `np.any`."""
     return reduce(b, ufunc, a, axis, None, out, keepdims, initial, where)
 
 
@@ -289,6 +302,7 @@ def mean(
 def accumulate(
     b: Builder, ufunc: np.ufunc, array: Value, axis: Value = 0, dtype: Value = None, out: Value = None
 ) -> ArrayOrScalar:
+    """`ufunc.accumulate`. The loop along the axis stands where that axis is in memory, between maps over the others."""
     source = as_array(b, array)
     if not source.shape or axis is None:
         raise UnsupportedError(f"{ufunc.__name__}.accumulate without an axis", "give it one")
@@ -300,6 +314,7 @@ def accumulate(
     inner = [extent if k in source.order[depth + 1 :] else ONE for k, extent in enumerate(source.shape)]
 
     def sweep(base: Position, step: Index) -> None:
+        """Store the totals at one step along the axis."""
         with b.nest(inner, source.order) as rest:
             at = [step if k == along else base[k] + rest[k] for k in range(source.ndim)]
             value = cast(element(at), result)
@@ -318,6 +333,7 @@ def accumulate(
 def _cumulative(
     ufunc: np.ufunc, b: Builder, a: Value, axis: Value = None, dtype: Value = None, out: Value = None
 ) -> Value:
+    """`np.cumsum` or `np.cumprod`."""
     return accumulate(b, ufunc, *along_axis(b, a, axis), dtype, out)
 
 
@@ -328,6 +344,7 @@ replaces(np.cumprod, "cumprod")(partial(_cumulative, np.multiply))
 def _running(
     ufunc: np.ufunc, b: Builder, x: Value, /, *, axis: Value = None, dtype: Value = None, include_initial: Value = False
 ) -> Value:
+    """`np.cumulative_sum` or `np.cumulative_prod`."""
     source = atleast_1d(b, x)
     if axis is None and source.ndim > 1:
         b.fail(ValueError, "For arrays which have more than one dimension ``axis`` argument is required.")

@@ -16,7 +16,11 @@ from sdfgjit.ir.summation import MOST_ORDERED_TERMS, RunBuffer, Summand, tree_wi
 
 @dataclass(frozen=True)
 class Sum:
-    """Adds the elements along the `reduced` axes to the totals. `order` has the axes as NumPy visits them."""
+    """A sum of the elements along the `reduced` axes, into the totals. `order` has the axes as NumPy visits them.
+
+    NumPy adds a *run*, the terms of its innermost loop, as a tree, and then adds the runs one by one. Each term is
+    marked as a `Summand` with its place in that order, which the optimizer keeps for a short sum.
+    """
 
     shape: Sequence[Index]
     order: Sequence[int]
@@ -27,9 +31,11 @@ class Sum:
 
     @property
     def count(self) -> Index:
+        """The number of terms in each total."""
         return self._volume(self.reduced)
 
     def emit(self, b: Builder, keep: Element | None, starts_at_zero: bool) -> None:
+        """Emit the sum as NumPy computes it for an array, under the mask `keep` if there is one."""
         run = self._run_axes(b)
         outer = [axis for axis in self.order if axis in self.reduced and axis not in run]
         if self._volume(run) is ONE:
@@ -42,11 +48,16 @@ class Sum:
             self._run_by_run(b, run, outer)
 
     def emit_in_runs(self, b: Builder, keep: Element | None, run: Index) -> None:
+        """Emit one nest, whose terms are marked as runs of this length.
+
+        With `ONE`, each term is added to the total of those before it. With `SELECTED`, the kept terms are one run.
+        """
         with b.nest(self.shape, self.order) as at, b.when(keep(at) if keep else TRUE):
             term = Summand(cast(self.element(at), self.dtype), self._position(at, self.reduced), run, self.count)
             b.emit(nodes.Tasklet(self.total(at), term.expr, "add"))
 
     def _run_by_run(self, b: Builder, run: Sequence[int], outer: Sequence[int]) -> None:
+        """Emit a subtotal for each run, and the sum of those."""
         with b.nest(self._along(set(self.order).difference(run)), self.order) as first:
             subtotal = b.variable(constant(0, self.dtype), "subtotal")
             with b.nest(self._along(run), self.order) as offset:
@@ -57,7 +68,7 @@ class Sum:
             b.emit(nodes.Tasklet(self.total(first), term.expr, "add"))
 
     def _masked(self, b: Builder, keep: Element, run: Sequence[int]) -> None:
-        """Under `where`, each element that is left out ends a run."""
+        """Emit a sum under `where`, in which each element that is left out ends a run."""
         is_short = at_most(self.count, MOST_ORDERED_TERMS)
         with b.when(negation(is_short)), b.nest(self.shape, self.order) as at, b.when(keep(at)):
             b.emit(nodes.Tasklet(self.total(at), cast(self.element(at), self.dtype), "add"))
@@ -78,7 +89,7 @@ class Sum:
         """The reduced axes that NumPy takes in its innermost loop."""
 
         def is_skipped(axis: int) -> bool:
-            """NumPy drops an axis of one element. That changes the order only of a sum that can be a tree."""
+            """Whether NumPy drops the axis for having one element. That matters only to a sum that can be a tree."""
             extent = b.facts.canonical(self.shape[axis])
             if extent.is_constant or set(self.order[: self.order.index(axis)]).isdisjoint(self.reduced):
                 return extent is ONE
@@ -92,6 +103,7 @@ class Sum:
         return [axis for axis in innermost if axis in self.reduced]
 
     def _along(self, axes: Iterable[int]) -> list[Index]:
+        """The shape with one element along all but these axes."""
         chosen = set(axes)
         return [extent if axis in chosen else ONE for axis, extent in enumerate(self.shape)]
 
@@ -99,6 +111,7 @@ class Sum:
         return product(self._along(axes))
 
     def _position(self, at: Position, axes: Sequence[int]) -> Index:
+        """The number of a term among those along the axes, in the order of NumPy's visits."""
         visited = [axis for axis in self.order if axis in axes]
         return flattened([at[axis] for axis in visited], [self.shape[axis] for axis in visited])
 

@@ -1,4 +1,4 @@
-"""Formulas, written as NumPy code that is traced like the user's, so that they fuse with it."""
+"""Products, comparisons and other formulas, written as traced NumPy code so that they fuse with the user's."""
 
 from typing import Any
 
@@ -21,6 +21,7 @@ def vdot(a: Any, b: Any, /) -> Any:
 
 
 def _core_axis_last(x: Any, axis: Any) -> Any:
+    """The array with the axis of its vectors moved to the end."""
     if np.ndim(x) == 0:
         raise ValueError("an operand does not have enough dimensions")
     return np.moveaxis(x, axis, -1)

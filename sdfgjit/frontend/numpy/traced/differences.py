@@ -9,12 +9,13 @@ from sdfgjit.frontend.numpy.tracing_aids import along, laid_along, one_axis, sev
 
 
 def _step(a: Any, axis: int) -> Any:
+    """The first differences along an axis. Booleans differ or do not."""
     later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
     return later != earlier if a.dtype == np.bool_ else later - earlier
 
 
 def _border(value: Any, a: Any, axis: int) -> Any:
-    """No array or one, to join to `a`."""
+    """A tuple of no array or one, to join to `a` along the axis."""
     if value is None:
         return ()
     value = np.asarray(value)
@@ -37,6 +38,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 
 
 def _end(value: Any, dtype: Any) -> Any:
+    """A tuple of no vector or one, for an end of `np.ediff1d`'s result."""
     if value is None:
         return ()
     line = np.ravel(value)
@@ -68,16 +70,19 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 
 
 def _weighted(f: Any, axis: int, weights: Any, items: Any) -> Any:
+    """The weighted sum of three slices along an axis."""
     first, second, third = [f[along(axis, item)] for item in items]
     return weights[0] * first + weights[1] * second + weights[2] * third
 
 
 def _first_order_edges(out: Any, f: Any, axis: int, first: Any, last: Any) -> None:
+    """Store one-sided slopes at both ends, whose spacings are `first` and `last`."""
     out[along(axis, 0)] = (f[along(axis, 1)] - f[along(axis, 0)]) / first
     out[along(axis, -1)] = (f[along(axis, -1)] - f[along(axis, -2)]) / last
 
 
 def _even_slopes(out: Any, f: Any, axis: int, h: Any, edge_order: Any) -> None:
+    """Store the slopes along an axis whose points are `h` apart."""
     out[along(axis, slice(1, -1))] = (f[along(axis, slice(2, None))] - f[along(axis, slice(-2))]) / (2.0 * h)
     if edge_order == 1:
         _first_order_edges(out, f, axis, h, h)
@@ -87,7 +92,7 @@ def _even_slopes(out: Any, f: Any, axis: int, h: Any, edge_order: Any) -> None:
 
 
 def _uneven_slopes(out: Any, f: Any, axis: int, gaps: Any, edge_order: Any) -> None:
-    """The slopes of the parabola through three points that are `p` and `q` apart."""
+    """Store the slopes of the parabolas through each three points, which are `p` and `q` apart."""
     p, q = laid_along(gaps[:-1], axis, f.ndim), laid_along(gaps[1:], axis, f.ndim)
     weights = -q / (p * (p + q)), (q - p) / (p * q), p / (q * (p + q))
     out[along(axis, slice(1, -1))] = _weighted(f, axis, weights, (slice(-2), slice(1, -1), slice(2, None)))
@@ -103,6 +108,7 @@ def _uneven_slopes(out: Any, f: Any, axis: int, gaps: Any, edge_order: Any) -> N
 
 
 def _slopes(f: Any, axis: int, spacing: Any, edge_order: Any) -> Any:
+    """The gradient along one axis. The spacing is a number, or the coordinates."""
     if np.ndim(spacing) > 1 or (np.ndim(spacing) == 1 and len(spacing) != f.shape[axis]):
         raise ValueError("a spacing must be a number, or one coordinate for each element of the axis")
     if np.ndim(spacing) == 1 and len(spacing) < 2:

@@ -11,6 +11,7 @@ from sdfgjit.frontend.numpy.tracing_aids import unsupported
 
 
 def _without_nan(a: Any, filler: float) -> Any:
+    """A copy in the same layout, with a filler in place of each NaN."""
     a = np.asarray(a)
     if a.dtype.kind not in "fc":
         return a
@@ -67,6 +68,7 @@ def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
 
 
 def _with_a_number(a: Any, axis: Any, filler: float) -> Any:
+    """`_without_nan`, for a search. Raises if a slice holds nothing but NaN."""
     a = np.asarray(a)
     if a.dtype.kind in "fc" and a.size and np.any(np.all(np.isnan(a), axis)):
         raise ValueError("All-NaN slice encountered")

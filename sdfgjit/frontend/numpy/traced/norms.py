@@ -10,6 +10,7 @@ from sdfgjit.ops.products import sum_of_products
 
 
 def squared_magnitude(x: Any) -> Any:
+    """`abs(x) ** 2`, without a square root."""
     return x.real * x.real + x.imag * x.imag if np.iscomplexobj(x) else x * x
 
 

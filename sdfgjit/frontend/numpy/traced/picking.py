@@ -40,6 +40,7 @@ def extract(condition: Any, arr: Any) -> Any:
 
 
 def _key_along(arr: Any, indices: Any, axis: Any) -> Any:
+    """The subscript that takes `indices` along one axis, and every position along the others."""
     if indices.dtype.kind not in "iu":
         raise IndexError("the indices must be integers")
     if indices.ndim != arr.ndim:
@@ -62,12 +63,14 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 
 def _extents(shape: Any, order: Any) -> Any:
+    """A `shape` argument as a tuple of Python's integers."""
     if order not in ("C", "F") or np.ndim(shape) > 1 or np.asarray(shape).dtype.kind not in "iu":
         unsupported("this shape or order of a flat index")
     return tuple([int(extent) for extent in shape]) if np.ndim(shape) else (int(shape),)
 
 
 def _positions(value: Any) -> Any:
+    """Indices as int64."""
     value = np.asarray(value)
     if value.dtype.kind not in "biu":
         raise TypeError("only int indices permitted")
@@ -88,6 +91,7 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
 
 
 def _confined(position: Any, extent: Any, mode: Any, is_used: Any) -> Any:
+    """Indices wrapped, clipped or checked, as `mode` says. Those that are not used never raise."""
     if extent <= 0 and is_used:
         raise ValueError("an axis without elements has no index")
     if mode == "wrap":

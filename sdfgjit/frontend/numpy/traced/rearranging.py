@@ -63,6 +63,7 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 
 def _split_needing(ndim: int, ary: Any, indices_or_sections: Any, axis: int) -> Any:
+    """`np.split`, for an array that must have at least `ndim` axes."""
     if np.ndim(ary) < ndim:
         raise ValueError("the array has too few axes for this split")
     return np.split(ary, indices_or_sections, axis)
@@ -110,6 +111,7 @@ def _spliced(arr: Any, axis: int, place: Any, removed: Any, added: Any) -> Any:
 
 
 def _from_start(place: Any, length: Any, last: Any) -> Any:
+    """A position counted from the start of its axis. It may be at most `last`."""
     if not -length <= place <= last:
         raise IndexError("the index is out of bounds for the axis")
     return int(place) + length if place < 0 else int(place)

@@ -41,6 +41,7 @@ def _centred(M: Any) -> Any:
 
 
 def _cosine(M: Any, turns: float) -> Any:
+    """A cosine over a window of M points, which makes `turns` whole turns and peaks in the middle."""
     return np.cos(turns * np.pi * _centred(M) / (M - 1.0))
 
 
@@ -65,6 +66,7 @@ def bartlett(M: Any) -> Any:
 
 
 def _resolution(n: Any, d: Any) -> Any:
+    """The step between the frequencies of n samples that are d apart."""
     if not isinstance(n, (int, np.integer)):
         raise ValueError("the number of samples must be an integer")
     return 1.0 / (n * d)
@@ -86,6 +88,7 @@ def rfftfreq(n: Any, d: Any = 1.0) -> Any:
 
 
 def _half_turn(x: Any, axes: Any, direction: int) -> Any:
+    """The array rolled by half of each axis, forwards or backwards."""
     x = np.asarray(x)
     if x.ndim == 0:
         unsupported("shifting a spectrum without axes")

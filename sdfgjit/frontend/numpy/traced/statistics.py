@@ -1,4 +1,4 @@
-"""Statistics, written as NumPy code that is traced like the user's."""
+"""Variances, covariances and averages, written as traced NumPy code."""
 
 from typing import Any
 
@@ -112,6 +112,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False
 
 
 def _with_total(mean: Any, total: Any) -> Any:
+    """The result of `np.average` with `returned`: the mean, and the sum of the weights in the mean's shape."""
     if mean.ndim == 0:
         return mean, mean.dtype.type(total)
     return mean, total if np.shape(total) == mean.shape else np.full(mean.shape, total, mean.dtype)
