@@ -3,7 +3,7 @@
 from sdfgjit import NativeCode
 from sdfgjit.cxx.expressions import type_name
 from sdfgjit.ir.expr import constant
-from sdfgjit.nodes import Reduce, kept_axes, reduce_with_maps
+from sdfgjit.nodes import Reduce, kept_axes, reduce_with_maps, resolution
 from sdfgjit.ops.definition import Operand
 from sdfgjit_cuda.code.values import Values
 from sdfgjit_cuda.nodes import BLOCK_THREADS
@@ -15,9 +15,9 @@ Reduce.expansion("grid", target="cuda", builds=True)(reduce_with_maps)
 
 @Reduce.expansion("block", target="cuda", builds=True)
 def reduce_in_block(node: Reduce, x: Operand, y: Operand) -> NativeCode:
-    """One block makes the results one after the other, so it suits a node inside a map."""
+    """Code in which one block makes the results one after the other, which suits a node inside a map."""
     rank, kind, values = len(x.shape), type_name(y.dtype), Values({}, lambda line: None, False)
-    kept, wcr = kept_axes(node, rank), node.resolution(y.dtype)
+    kept, wcr = kept_axes(node, rank), resolution(node.wcr, node.identity, y.dtype)
     reduced = [axis for axis in range(rank) if axis not in kept]
     if [n for n in y.shape if n != 1] != [x.shape[axis] for axis in kept if x.shape[axis] != 1]:
         raise ValueError("y needs the extents of x that are not reduced")

@@ -224,7 +224,9 @@ def _add(graph: Graph, node: onnx.NodeProto, opset: int, problems: _Problems) ->
 def _add_constant(graph: Graph, node: onnx.NodeProto, problems: _Problems) -> None:
     if len(node.attribute) != 1 or len(node.output) != 1:
         problems.add(f"{_DAMAGED}Constant needs one value and one output")
-    elif (each := node.attribute[0]).name == "value":
+        return
+    (each,) = node.attribute
+    if each.name == "value":
         _add_tensor(graph, node.output[0], each.t, problems)
     else:
         require(each.name in _PLAIN_CONSTANTS, f"Constant with {each.name} is not supported")

@@ -10,5 +10,5 @@ written alike. A *library call* is a node of the IR that applies a definition to
     fortran      how BLAS and LAPACK take their arguments
     native       `NativeFunction`, a C function that compiled code calls through an `ExternCall`
 
-Whatever needs the tracer or the builder stands higher: `extension.expansion` and `nodes.Reduce`.
+Whatever needs the tracer or the builder stands higher: `extension.expansion` and `handbuilt.reduce`.
 """

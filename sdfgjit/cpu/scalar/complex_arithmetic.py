@@ -46,7 +46,7 @@ def multiply_unfused(a: Complex, b: Complex) -> Complex:
 
 
 def _smith(z: Complex) -> tuple[Register, Register, Register]:
-    """The terms of Smith's division: whether the real part is the larger, smaller over larger, and |z|**2 over larger."""
+    """Smith's terms: whether the real part is the larger, the smaller over the larger, and |z|**2 over the larger."""
     flat = abs(z.real) >= abs(z.imag)
     larger, smaller = select(flat, z.real, z.imag), select(flat, z.imag, z.real)
     ratio = smaller / larger

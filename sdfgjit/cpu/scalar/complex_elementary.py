@@ -42,7 +42,7 @@ def evaluate(library: MathLibrary, name: str, z: Complex, *others: Complex) -> C
 
 
 def _call(library: MathLibrary, name: str, *operands: Complex) -> Complex:
-    """A call of the C library, always in double precision: the ways to pass a float complex differ between platforms."""
+    """A call of the C library, always in double precision: platforms differ in how they pass a float complex."""
     parts = [cast(part, FLOAT64) for operand in operands for part in operand]
     real, imag = library.call_complex("c" + elementary.c_name(name), *parts)
     dtype = operands[0].real.dtype

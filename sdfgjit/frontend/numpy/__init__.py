@@ -3,13 +3,19 @@
 To find a function, search for its name: each is registered by `replaces(np.f)` or `traces(np.f)`. To add one, prefer
 NumPy code under `traced/`; docs/extending.md has the steps.
 
-    ufuncs, paired_ufuncs   element-wise functions, and `out`     conversion   asarray, astype; helpers for all
-    creation, grids         zeros, arange, meshgrid               shapes       views, reshape
-    slicing, indexing       subscripts, take, where               choosing     select, choose, put
-    assembling, padding     concatenate, roll, tile, pad          searching    searchsorted, interp
-    histograms              bincount, histogram                   index_objects  r_, mgrid
-    reducing/               sums, extremes, scans                 algebra/     products, einsum, linalg
-    library_calls           library nodes, native functions       traced/      functions written as NumPy code
+    conversion              asarray, astype, and the helpers that every lowering uses on its arguments
+    ufuncs, paired_ufuncs   element-wise functions, and `out`
+    creation, grids         zeros, arange, meshgrid
+    shapes                  views, reshape
+    slicing, indexing       subscripts, take, where
+    index_objects           r_, mgrid
+    choosing                select, choose, put
+    assembling, padding     concatenate, roll, tile, pad
+    searching, histograms   searchsorted, interp, bincount, histogram
+    reducing/               sums, extremes, scans
+    algebra/                products, einsum, convolve, linalg
+    library_calls           library nodes and native functions
+    traced/                 functions written as NumPy code, with `tracing_aids`
 """
 
 from importlib import import_module

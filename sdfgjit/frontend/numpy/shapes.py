@@ -382,7 +382,7 @@ def _matching_groups(b: Builder, old: Sequence[Index], new: Sequence[Index]) -> 
 
 
 def _require_no_partial_view(b: Builder, old: Sequence[Index], new: Sequence[Index]) -> None:
-    """Leave the call to Python where the axes fall into smaller groups at run time, since NumPy may then find a view."""
+    """Leave the call to Python where the axes fall into smaller groups at run time: NumPy may then find a view."""
     splits = (equal(product(old[:i]), product(new[:j])) for i in range(1, len(old)) for j in range(1, len(new)))
     check_python_agrees(b, negation(any_of(*splits)), "a reshape of a strided array may be a view")
 
