@@ -8,7 +8,8 @@ from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleT
 import numpy as np
 
 import sdfgjit
-from sdfgjit.dispatch.compiler import compiling, host_target
+from sdfgjit.cpu.backend import host_model
+from sdfgjit.dispatch.compiling import compiling
 from sdfgjit.frontend.callbacks.resumption import Resumption
 from sdfgjit.frontend.tracer import trace
 from sdfgjit.ir.interpreter import interpret
@@ -37,12 +38,12 @@ def agree_at_every_step(function, make, rtol=0.0, fastmath=False):
     with compiling():
         traced = trace(function, dict(zip(code.co_varnames, make(np.random.default_rng(0)), strict=False)))
     with recording() as runs:
-        final = PASSES.run(traced.sdfg, host_target(fastmath), fastmath)
+        final = PASSES.run(traced.sdfg, host_model(), fastmath)
     versions = [("tracing", traced.sdfg), *((run.name, run.after) for run in runs if run.after is not run.before)]
 
     def interpreted(*arguments):
         returned = interpret(sdfg, {name: source(arguments) for name, source in traced.sources.items()})
-        result = traced.recipes[returned.exit](*returned.values)
+        result = traced.result_builders[returned.exit](*returned.values)
         return result.finish(operator.call) if isinstance(result, Resumption) else result
 
     for name, sdfg in versions:

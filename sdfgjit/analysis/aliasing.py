@@ -6,7 +6,8 @@ from functools import cached_property
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.swaps import kept_apart
-from sdfgjit.ir.bodies import rewrite_bodies, walk
+from sdfgjit.analysis.uses import Uses
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, Node
 from sdfgjit.ir.runtime_calls import RuntimeCall
@@ -17,7 +18,7 @@ class Aliases:
     """Points-to sets, without regard to control flow."""
 
     def __init__(self, sdfg: SDFG) -> None:
-        self._arguments, self._body = frozenset(sdfg.arguments), sdfg.body
+        self._arguments, self._body = sdfg.external, sdfg.body
         self._roots: dict[str, frozenset[str]] = {}
         for group in sdfg.overlapping:
             self._roots.update({name: self.roots(name) | group for name in group})
@@ -27,6 +28,7 @@ class Aliases:
         if callbacks := [node for node in walk(sdfg.body) if isinstance(node, Invocation)]:
             reached = [*sdfg.arguments, *(name for node in callbacks for name in (*node.lent, *node.shared))]
             flows += [(PYTHON, name) for name in reached if not isinstance(sdfg.data[name], (Scalar, Object))]
+            flows += [(PYTHON, name) for name in sdfg.states]
             flows += [(name, PYTHON) for node in callbacks for name in node.shared]
         self.references = frozenset(target for target, _ in flows)
         self.bound = frozenset(source for _, source in flows)
@@ -101,19 +103,15 @@ class Aliases:
         return self.visible({access.memlet.container for access in accesses_in(body) if access.is_write} - {PYTHON})
 
     def _sealed(self, body: Body) -> set[str]:
-        """Transients that are only used by name until they are first bound or lent. Till then nothing sees them."""
+        """The transients that are only used by name until they are first bound or lent. Till then nothing sees them."""
         sealed = set()
-
-        def inspect(nodes: Body) -> Body:
-            for position, node in enumerate(nodes):
-                if isinstance(node, Alloc) and (name := node.container) in self.bound:
-                    uses = [later for later in nodes[position + 1 :] if name in later.reads | later.writes]
-                    binding = [isinstance(use, (Bind, Invocation)) for use in uses]
-                    inner = (each for use in uses for body in use.bodies for each in walk(body))
-                    nested = any(isinstance(x, (Bind, Invocation)) and name in x.reads | x.writes for x in inner)
-                    if binding == sorted(binding) and not nested:
+        for nodes in (body, *(nested for node in walk(body) for nested in node.bodies)):
+            if names := self.bound.intersection(node.container for node in nodes if isinstance(node, Alloc)):
+                uses = Uses(nodes)
+                for name in names & uses.allocations.keys():
+                    publishes = [isinstance(user, (Bind, Invocation)) for user in uses.users(name)]
+                    inner = walk(user for user in uses.users(name) if user.bodies)
+                    is_published_inside = any(isinstance(x, (Bind, Invocation)) and name in x.touches for x in inner)
+                    if publishes == sorted(publishes) and not is_published_inside:
                         sealed.add(name)
-            return nodes
-
-        rewrite_bodies(body, inspect)
         return sealed

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import Range
 from sdfgjit.analysis.polyhedra import System
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir.expr import TRUE, Expr, all_of, any_of, at_most, negation
 from sdfgjit.ir.index import Function, Index, Monomial, symbol
-
-_MOST_LEMMAS = 32
 
 
 def within(subset: Sequence[Index], shape: Sequence[Index]) -> Expr:
@@ -35,9 +34,9 @@ def always_leaves(index: Index, extent: Index, ranges: Sequence[Range], facts: S
         return False
     low, high = (bound(index, ranges, upper) for upper in (False, True))
     is_exact = all(isinstance(factor, str) for monomial, _ in index.terms for factor in monomial)
-    return bool(is_exact and low and high) and follows(
-        negation(within([low or index, high or index], [extent] * 2)), ranges, facts
-    )
+    if not (is_exact and low and high):
+        return False
+    return follows(negation(within([low, high], [extent, extent])), ranges, facts)
 
 
 def _states(condition: Expr, ranges: Sequence[Range], facts: Sequence[Expr]) -> System:
@@ -45,10 +44,9 @@ def _states(condition: Expr, ranges: Sequence[Range], facts: Sequence[Expr]) -> 
     for fact in (condition, *facts):
         system.require(fact)
     for name, start, stop in ranges:
-        system.relate(start, "<=", symbol(name))
-        system.relate(symbol(name), "<", stop)
+        system.confine(symbol(name), start, stop)
     done = 0
-    while done < min(len(system.monomials), _MOST_LEMMAS):
+    while done < min(len(system.monomials), tuning.ISL_LEMMAS):
         for lemma in _lemmas(system.monomials[done], ranges):
             system.require(lemma)
         done += 1

@@ -33,7 +33,7 @@ class Dependences:
             if one.raises and not (isinstance(other, Alloc) and other is first):
                 if other is second or other.raises or self.aliases.are_exposed(other.writes):
                     return False
-        if self._disjoint(first, second):
+        if self.changes(first).isdisjoint(second.touches) and self.keeps_inputs(first, [second]):
             return True
         if first.contains(Alloc, Bind, Free) or second.contains(Alloc, Bind, Free):
             return False
@@ -41,12 +41,13 @@ class Dependences:
 
     def changes(self, node: Node) -> frozenset[str]:
         """The containers that a read may not cross the node for. Binding one lets later references write to it."""
-        published = (
-            {inner.source.container for inner in walk([node]) if isinstance(inner, Bind)}
-            if node.contains(Bind)
-            else set()
-        )
+        inner = walk([node]) if node.contains(Bind) else ()
+        published = {each.source.container for each in inner if isinstance(each, Bind)}
         return self.aliases.sharing_within(node.writes | published, (node,))
+
+    def keeps_inputs(self, node: Node, others: Iterable[Node]) -> bool:
+        """Whether none of the others may change a container that the node reads."""
+        return all(node.reads.isdisjoint(self.changes(other)) for other in others)
 
     def carries(self, scopes: Sequence[Counted], body: Body, private: frozenset[str] = frozenset()) -> bool:
         """Whether two iterations of the last of the nested scopes conflict, within one iteration of the others."""
@@ -97,15 +98,10 @@ class Dependences:
                 for other in by_container.get(container, ()):
                     if not (one.is_write or other.is_write):
                         continue
-                    if container != name or (
-                        not (commuting and one.wcr and one.wcr == other.wcr) and _may_meet(one, other, scopes, local)
-                    ):
+                    is_alias = container != name  # Then nothing is known of where the two point in their buffer.
+                    do_commute = commuting and one.wcr and one.wcr == other.wcr
+                    if is_alias or (not do_commute and _may_meet(one, other, scopes, local)):
                         yield one, other
-
-    def _disjoint(self, first: Node, second: Node) -> bool:
-        return self.changes(first).isdisjoint(second.reads | second.writes) and self.changes(second).isdisjoint(
-            first.reads
-        )
 
 
 def allocated_in(body: Iterable[Node]) -> frozenset[str]:
@@ -140,17 +136,16 @@ def may_overwrite(body: Body, new: str, old: str, scopes: Sequence[Counted] = ()
         return any(_may_meet(one, other, relations, local) for one in ours for other in theirs)
 
     for position, node in enumerate(body):
-        if new not in node.reads | node.writes:
+        if new not in node.touches:
             continue
         if meet((node,), body[position + 1 :], same):
             return True
-        if old not in node.reads | node.writes:
+        if old not in node.touches:
             continue
         if isinstance(node, Counted):
             across: Relation = "!=" if isinstance(node, Map) else "<"
-            if meet(node.body, node.body, [*same, (node, across)]) or may_overwrite(
-                node.body, new, old, [*scopes, node]
-            ):
+            is_across_iterations = meet(node.body, node.body, [*same, (node, across)])
+            if is_across_iterations or may_overwrite(node.body, new, old, [*scopes, node]):
                 return True
         elif isinstance(node, Tasklet):  # It reads before it writes.
             if node.wcr or new in node.reads or old in node.writes:
@@ -161,8 +156,8 @@ def may_overwrite(body: Body, new: str, old: str, scopes: Sequence[Counted] = ()
 
 
 def touched(body: Body) -> frozenset[str]:
-    whole = State(body)
-    return whole.reads | whole.writes
+    """The containers that the body reads or writes."""
+    return frozenset().union(*(node.touches for node in body))
 
 
 def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relation]], local: frozenset[str]) -> bool:
@@ -170,6 +165,7 @@ def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relati
     pairs = list(zip(one.memlet.subset, other.memlet.subset, strict=True))
     distinct = {scope.symbol for scope, relation in scopes if relation in ("<", ">", "!=")}
     same = {scope.symbol for scope, relation in scopes if relation == "="}
+    # Most pairs can be told apart on one axis, without asking isl.
     for left, right in pairs:
         varying = left.symbols & local - same
         if left.terms == right.terms and not varying and left.offset != right.offset:
@@ -185,12 +181,11 @@ def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relati
     if not pairs:
         return True
     system = System()
+    # The second access has its own, primed, value of each local symbol.
     primed = {name: symbol(name + "'") for name in local}
     for access, renaming in ((one, {}), (other, primed)):
         for name, start, stop in _ranges(access, scopes):
-            value = renaming.get(name) or symbol(name)
-            system.relate(start.substitute(renaming), "<=", value)
-            system.relate(value, "<", stop.substitute(renaming))
+            system.confine(renaming.get(name) or symbol(name), start.substitute(renaming), stop.substitute(renaming))
     for scope, relation in scopes:
         if isinstance(relation, int):
             gap = symbol(scope.symbol) - primed[scope.symbol]

@@ -1,29 +1,20 @@
 """Finds the arguments whose elements a program replaces before it reads any, so that a target need not fetch them."""
 
-from sdfgjit.analysis.dependence import touched
-from sdfgjit.analysis.propagation import walked_axes
+from sdfgjit.analysis.propagation import covers, walked_axes
 from sdfgjit.ir.bodies import perfect_nest, walk
 from sdfgjit.ir.data import Array
-from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.nodes import Body, Branch, Map, Node, State, Tasklet
 
 
 def overwriter(body: Body, name: str, data: Array) -> Node | None:
     """The first statement to touch the array, if it is certain to store all of it without reading any."""
-    node = next((each for each in body if name in touched((each,))), None)
+    node = next((each for each in body if name in each.touches), None)
     if node is None or name in node.reads or node.raises or State(body[: body.index(node)]).raises:
         return None
     if isinstance(node, Branch):
         return node if all(overwriter(arm, name, data) for arm in node.bodies) else None
     maps, inner = perfect_nest(node, Map)
     stores = [each for each in walk(inner) if isinstance(each, Tasklet) and each.output.container == name]
-    if (
-        not stores
-        or stores[0].wcr
-        or stores[0] not in inner
-        or any(each.output is not stores[0].output for each in stores)
-    ):
+    if not stores or stores[0].wcr or stores[0] not in inner or len({each.output for each in stores}) > 1:
         return None
-    axes = walked_axes(maps, stores[0].output) or ()
-    spans = [(scope.start + shift, scope.stop + shift) for scope, shift in axes]
-    return node if axes and spans == [(ZERO, extent) for extent in data.shape] else None
+    return node if covers(walked_axes(maps, stores[0].output), data.shape) else None

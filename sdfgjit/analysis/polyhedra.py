@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from sdfgjit.analysis import tuning
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, Operation, index_of
 from sdfgjit.ir.index import Function, Index, Monomial, as_index, monomial_symbols
 
 _RELATIONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=", "not_equal": "!="}
 _NEGATIONS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!=", "!=": "="}
-_OPERATION_BUDGET = 300_000
-# A polyhedron is split in two for each minimum or maximum in it.
-_MOST_EXTREMES = 8
 
 _local = threading.local()
 
@@ -35,6 +33,11 @@ class System:
 
     def relate(self, left: Index | int, relation: str, right: Index | int) -> None:
         self._constraints.append(f"{self._affine(as_index(left))} {relation} {self._affine(as_index(right))}")
+
+    def confine(self, value: Index, start: Index, stop: Index) -> None:
+        """Add the constraints `start <= value < stop`."""
+        self.relate(start, "<=", value)
+        self.relate(value, "<", stop)
 
     def require(self, condition: Expr, holds: bool = True) -> None:
         self._constraints.append(self._formula(condition, holds))
@@ -80,7 +83,7 @@ class System:
         match monomial:
             case (Function(name="floordiv") as division,) if division.right.is_constant:
                 return f"floor(({self._affine(division.left)})/{division.right.offset})"
-            case (Function(name="min" | "max") as extreme,) if self._extremes < _MOST_EXTREMES:
+            case (Function(name="min" | "max") as extreme,) if self._extremes < tuning.ISL_EXTREMES:
                 self._extremes += 1
                 return f"({extreme.name}({self._affine(extreme.left)}, {self._affine(extreme.right)}))"
         return self._variables.setdefault(monomial, f"x{len(self._variables)}")
@@ -95,7 +98,7 @@ def _parse(text: str) -> Any:
     # An isl context serves one thread.
     if not hasattr(_local, "context"):
         _local.context = _isl().Context()
-        _local.context.set_max_operations(_OPERATION_BUDGET)
+        _local.context.set_max_operations(tuning.ISL_OPERATIONS)
     _local.context.reset_operations()
     return _isl().Set(text, _local.context)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 from sdfgjit.analysis.accesses import Access, Range, accesses
 from sdfgjit.ir.data import Data
@@ -23,6 +24,21 @@ class Movement:
     volume: Index
     wcr: Resolution | None
     dynamic: bool
+
+
+class Walk(NamedTuple):
+    """How a nest walks one axis of an array: the index is the symbol of `scope`, plus `shift`."""
+
+    scope: Counted
+    shift: Index
+
+    @property
+    def start(self) -> Index:
+        return self.scope.start + self.shift
+
+    @property
+    def stop(self) -> Index:
+        return self.scope.stop + self.shift
 
 
 def bound(index: Index, ranges: Iterable[Range], upper: bool, unknown: frozenset[str] = frozenset()) -> Index | None:
@@ -51,7 +67,7 @@ def box(access: Access, unknown: frozenset[str]) -> list[tuple[Index | None, Ind
     return [(bound(i, ranges, False, unknown), bound(i, ranges, True, unknown)) for i in access.memlet.subset]
 
 
-def walked_axes(maps: Sequence[Counted], element: Memlet) -> list[tuple[Counted, Index]] | None:
+def walked_axes(maps: Sequence[Counted], element: Memlet) -> list[Walk] | None:
     """If a nest visits each element of a box once: for each axis, its map and what is added to that map's symbol."""
     if not maps or len(maps) != len(element.subset):
         return None
@@ -62,16 +78,35 @@ def walked_axes(maps: Sequence[Counted], element: Memlet) -> list[tuple[Counted,
         shift = index - symbol(scope.symbol)
         if not maps[0].defines.isdisjoint(shift.symbols | scope.range_symbols):
             return None
-        found.append((scope, shift))
+        found.append(Walk(scope, shift))
     return found if len({scope for scope, _ in found}) == len(maps) else None
 
 
-def _movement(group: list[Access], data: Data, unknown: frozenset[str]) -> Movement:
+def covers(walks: Sequence[Walk] | None, shape: Sequence[Index]) -> bool:
+    """Whether the result of `walked_axes` is the whole of an array of this shape."""
+    return walks is not None and [(each.start, each.stop) for each in walks] == [(ZERO, extent) for extent in shape]
+
+
+def by_position(element: Memlet, walks: Sequence[Walk], shape: Sequence[Index]) -> Memlet:
+    """The memlet that has, at each position which a nest walks to in an array of this shape, that nest's `element`."""
+    values = {scope.symbol: axis - shift for (scope, shift), axis in zip(walks, axes(len(walks)), strict=True)}
+    return Memlet(element.container, element.substitute(values).subset, tuple(shape))
+
+
+def hull(group: Sequence[Access], data: Data, unknown: frozenset[str]) -> Memlet:
+    """A box around some accesses to one container, without the `unknown` symbols. It may reach out of bounds."""
     boxes = [box(access, unknown) for access in group]
     lows = [reduce(minimum, (each[k][0] or ZERO for each in boxes)) for k in range(len(data.shape))]
     highs = [reduce(maximum, (each[k][1] or extent - 1 for each in boxes)) for k, extent in enumerate(data.shape)]
-    subset = tuple(low + axis for low, axis in zip(lows, axes(len(lows)), strict=True))
-    shape = tuple(high - low + 1 for low, high in zip(lows, highs, strict=True))
+    return Memlet.box(group[0].memlet.container, [(low, high + 1) for low, high in zip(lows, highs, strict=True)])
+
+
+def clamped(outline: Memlet, data: Data) -> list[tuple[Index, Index]]:
+    """A box's spans, cut to its container. It also covers accesses that a branch or a check keeps from happening."""
+    return [(maximum(start, 0), minimum(stop, n)) for (start, stop), n in zip(outline.spans, data.shape, strict=True)]
+
+
+def _movement(group: list[Access], data: Data, unknown: frozenset[str]) -> Movement:
     volume, dynamic = ZERO, any(access.dynamic for access in group)
     for access in group:
         count = access.memlet.volume
@@ -80,7 +115,7 @@ def _movement(group: list[Access], data: Data, unknown: frozenset[str]) -> Movem
             count, dynamic = count * (trips or 1), dynamic or trips is None
         volume += count
     wcr = group[0].wcr if all(access.wcr == group[0].wcr for access in group) else None
-    return Movement(Memlet(group[0].memlet.container, subset, shape), volume, wcr, dynamic)
+    return Movement(hull(group, data, unknown), volume, wcr, dynamic)
 
 
 def _is_rising(index: Index, name: str) -> bool | None:

@@ -3,19 +3,20 @@
 from collections.abc import Container
 
 from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import nodes, operations
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import BOOL, INT64, Expr, Operation, Read
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.printer import format_node
 from sdfgjit.ir.sdfg import SDFG, THREADS
 from sdfgjit.ir.summation import summand_of
 
-DATAFLOW = (nodes.Tasklet, nodes.Map, nodes.Check, LibraryNode)
+DATAFLOW = (nodes.Tasklet, nodes.Map, nodes.Check, LibraryCall)
 
 
 def validate(sdfg: SDFG, functions: Container[str] | None = None) -> None:
@@ -26,7 +27,7 @@ def validate(sdfg: SDFG, functions: Container[str] | None = None) -> None:
     for node in walk(sdfg.body):
         if isinstance(node, nodes.NestedSDFG) and functions is not None and node.callee not in functions:
             raise InvalidSDFG(f"the function {node.callee} is not defined")
-    _Validator(sdfg).body(sdfg.prologue + sdfg.body, {THREADS, *sdfg.parameters, *sdfg.arguments})
+    _Validator(sdfg).body(sdfg.prologue + sdfg.body, {THREADS, *sdfg.parameters, *sdfg.external})
 
 
 class _Validator:
@@ -112,13 +113,13 @@ class _Validator:
     def _map_fault(self, node: nodes.Map) -> str | None:
         if node.jumps or node.contains(nodes.Bind):
             return "a map can neither be left early nor bind a reference"
-        if node.extent.is_constant and node.extent.offset <= 1:
+        if is_short(node.extent, 1):
             return None
         private = private_to(node.body, self.scalars)
-        for memlet, is_write, wcr, ranges, dynamic in accesses_in(node.body):
-            symbols = memlet.symbols.union(*(each.start.symbols | each.stop.symbols for each in ranges))
-            if is_write and not (wcr or dynamic or memlet.container in private) and node.defines.isdisjoint(symbols):
+        for access in accesses_in(node.body):
+            is_plain_store = access.is_write and not (access.wcr or access.dynamic)
+            if is_plain_store and access.memlet.container not in private and node.defines.isdisjoint(access.symbols):
                 # The ranges inside may be empty whenever the map has a second iteration.
                 if Dependences(self.sdfg).carries([node], node.body, private):
-                    return f"all iterations write {memlet}"
+                    return f"all iterations write {access.memlet}"
         return None

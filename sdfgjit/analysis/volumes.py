@@ -12,12 +12,11 @@ from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Operation, index_of
-from sdfgjit.ir.library import LibraryNode, is_library_choice
+from sdfgjit.ir.library import LibraryCall, is_library_choice
 from sdfgjit.ir.operations import ELEMENTARY
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol, to_sympy
-from sdfgjit.ops.blas import Syrk
-from sdfgjit.ops.extension import Extension
+from sdfgjit.ops.definition import Extension
 
 # The real operations in a complex one. Comparing, converting and changing a sign are free.
 ARITHMETIC = dict.fromkeys(ELEMENTARY | {"add", "subtract", "sqrt", "reciprocal", "square"}, 2)
@@ -56,13 +55,14 @@ def _counted(body: nodes.Body, data: Mapping[str, Data]) -> Iterator[tuple[Sourc
 
 
 def _node(node: nodes.Node, data: Mapping[str, Data]) -> Iterator[tuple[SourceLine | None, Counts]]:
-    if isinstance(node, (nodes.Tasklet, nodes.Assign, nodes.Branch, LibraryNode)):
-        is_update = isinstance(node, nodes.Tasklet) and bool(node.wcr)
-        memlets = [m for m in (*node.inputs, *node.outputs * (1 + is_update)) if data[m.container].shape]
+    if isinstance(node, (nodes.Tasklet, nodes.Assign, nodes.Branch, LibraryCall)):
+        old_values = node.outputs if isinstance(node, nodes.Tasklet) and node.wcr else ()
+        memlets = [m for m in (*node.inputs, *old_values, *node.outputs) if data[m.container].shape]
         if isinstance(node, Extension):
             memlets = list(node.operands)
         moved = sympy.Add(*(to_sympy(memlet.volume) * data[memlet.container].dtype.itemsize for memlet in memlets))
-        if any(counts := Counts(_operations(node, data), moved)):
+        counts = Counts(_operations(node, data), moved)
+        if any(counts):
             yield node.line, counts
     # A library call and the expansion that stands in for it on small operands do the same work.
     for body in node.bodies[: 1 if is_library_choice(node) else None]:
@@ -85,9 +85,8 @@ def _operations(node: nodes.Node, data: Mapping[str, Data]) -> Any:
     """In real floating-point operations."""
     if isinstance(node, Extension):
         return sympy.sympify(node.definition.cost(*(tuple(map(to_sympy, m.shape)) for m in node.operands)), strict=True)
-    if isinstance(node, LibraryNode):
-        kind = data[node.outputs[0].container].dtype.kind
-        return to_sympy(node.work) * (1 if isinstance(node, Syrk) else 2) * {"f": 1, "c": 4}.get(kind, 0)
+    if isinstance(node, LibraryCall):
+        return to_sympy(node.flops(data))
     value = node.condition if isinstance(node, nodes.Branch) else getattr(node, "value")  # noqa: B009
     done: list[tuple[Any, Any]] = [(part.name, part.dtype) for part in value.walk() if isinstance(part, Operation)]
     done.append((getattr(node, "wcr", None), value.dtype))

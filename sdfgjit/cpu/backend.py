@@ -11,7 +11,6 @@ from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.program import Program
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.machine import MachineModel
-from sdfgjit.passes.target import Target
 from sdfgjit.targets.interface import CPU, Backend, Optimized, Request
 
 
@@ -21,9 +20,8 @@ def host_model() -> MachineModel:
     return MachineModel(machine.vector_bits // 8, machine.l1_bytes, machine.l2_bytes)
 
 
-def host_target(fastmath: bool) -> Target:  # Until its last users have moved.
-    machine = host()
-    return Target(machine.vector_bits // 8, machine.l1_bytes, machine.l2_bytes, fastmath)
+def host_target(fastmath: bool) -> MachineModel:  # Until its last users have moved.
+    return host_model()
 
 
 class CpuBackend(Backend):
@@ -51,11 +49,10 @@ class CpuBackend(Backend):
 
     def describe(self, traced: SDFG, optimized: Optimized, symbols: Mapping[str, int]) -> str:
         from sdfgjit.cpu.codegen.vector_report import vector_lanes
-        from sdfgjit.report.findings import Stages, describe
+        from sdfgjit.report.explanation import describe
 
         lanes = vector_lanes(optimized.sdfg, optimized.fastmath)
-        fused = next((run.before for run in optimized.runs if run.name == "Packing"), optimized.sdfg)
-        return describe(Stages(traced, fused, optimized.sdfg), lanes, symbols)
+        return describe(traced, optimized.sdfg, optimized.runs, lanes, symbols)
 
     def profiling(self, clocks: list[Any]) -> Backend:
         return _ProfilingBackend(clocks=clocks)

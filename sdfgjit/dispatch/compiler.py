@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from sdfgjit.cpu.backend import host_model
-from sdfgjit.cpu.backend import host_target as host_target
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.support import require_supported_python
 from sdfgjit.dispatch.cache.images import cached_image

@@ -9,12 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from sdfgjit.ir.index import ONE, Index, symbols_of
+from sdfgjit.ir.index import ONE, Index, product, symbols_of
 
 DType = np.dtype[Any]
 Location = tuple[tuple[str, str | int], ...]
-# Of an argument of which each rank holds only its own block of rows.
-DISTRIBUTED: Location = (("distributed", 0),)
 
 
 class Storage(Enum):
@@ -51,6 +49,10 @@ class Data:
     @property
     def symbols(self) -> frozenset[str]:
         return symbols_of(self.shape + self.strides)
+
+    @property
+    def size_in_bytes(self) -> Index:
+        return product(self.shape) * self.dtype.itemsize
 
     def substitute(self, values: Mapping[str, Index]) -> Self:
         shape, strides = (tuple(index.substitute(values) for index in part) for part in (self.shape, self.strides))

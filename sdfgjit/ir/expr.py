@@ -132,6 +132,11 @@ def select(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
     return operation("select", chosen.dtype, condition, chosen, otherwise)
 
 
+def select_index(condition: Expr, chosen: Index, otherwise: Index) -> Expr:
+    """The choice between two indices, as a value that an `Assign` can give to a symbol."""
+    return select(condition, index_value(chosen), index_value(otherwise))
+
+
 def compare(name: str, left: Expr | Index | int, right: Expr | Index | int) -> Expr:
     """A comparison; a plain integer takes the dtype of the expression on the left."""
     left = left if isinstance(left, Expr) else index_value(left)

@@ -15,14 +15,12 @@ from sdfgjit.ir.index import ONE, ZERO, Index
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Body, Branch, Node
+from sdfgjit.ir.nodes import STATE_PREFIX, Body, Branch, Node
 from sdfgjit.ir.printer import format_expr
 
 # How the interpreter lends a call its operands: a memlet as a NumPy view, and an expression as a NumPy scalar.
 ViewOf = Callable[[Memlet], NDArray[Any]]
 ValueOf = Callable[[Expr], Any]
-# The start of the name of each container that stands for an `ExternFunction.state`. No user's name has it.
-STATE_PREFIX = "#state."
 
 
 @dataclass(frozen=True, eq=False)

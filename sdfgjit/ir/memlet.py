@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -37,6 +38,12 @@ class Memlet(metaclass=Interned):
     def whole(container: str, shape: Sequence[Index]) -> Memlet:
         return Memlet(container, axes(len(shape)), tuple(shape))
 
+    @staticmethod
+    def box(container: str, spans: Sequence[tuple[Index, Index]]) -> Memlet:
+        """The elements from a start up to a stop on each axis."""
+        subset = (start + axis for (start, _), axis in zip(spans, axes(len(spans)), strict=True))
+        return Memlet(container, tuple(subset), tuple(stop - start for start, stop in spans))
+
     @property
     def volume(self) -> Index:
         return product(self.shape)
@@ -55,6 +62,15 @@ class Memlet(metaclass=Interned):
 
     def first(self) -> Memlet:
         return self.at([ZERO] * len(self.shape))
+
+    @property
+    def spans(self) -> list[tuple[Index, Index]]:
+        """The start and the stop on each axis, of a memlet that is a box with as many axes as its container."""
+        return [(start, start + extent) for start, extent in zip(self.first().subset, self.shape, strict=True)]
+
+    def moved(self, container: str, origin: Sequence[Index]) -> Memlet:
+        """The same elements in another container, whose first element stands for this one's at `origin`."""
+        return Memlet(container, tuple(map(operator.sub, self.subset, origin)), self.shape)
 
     def permuted(self, order: Sequence[int]) -> Memlet:
         placeholders = axes(len(order))

@@ -19,6 +19,8 @@ from sdfgjit.ir.resolution import Resolution
 Body = tuple["Node", ...]
 # The container that stands for all the memory that Python can reach. No user's name can equal it.
 PYTHON = "#python"
+# The start of the name of each container that stands for the state of native functions, such as a random stream.
+STATE_PREFIX = "#state."
 
 
 class Outcome(Enum):

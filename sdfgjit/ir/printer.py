@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import Any
 
+from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, Data, Lifetime, Storage, dense_strides
 from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation, Read, index_of
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.resolution import Resolution
-
-if TYPE_CHECKING:
-    from sdfgjit.ir.sdfg import SDFG
 
 _INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "product": "*", "divide": "/", "floor_divide": "//",
@@ -26,25 +24,25 @@ _INFIX = {
 _STORAGE = {Storage.STACK: " on the stack", Storage.DEVICE: " on the device"}
 
 
-def format_signature(sdfg: SDFG) -> str:
-    return f"{sdfg.name}({', '.join(f'{name}: {format_data(data)}' for name, data in sdfg.arguments.items())})"
+def format_signature(sdfg: Any) -> str:  # TRANSITION
+    return str(sdfg.signature)
 
 
-def format_sdfg(sdfg: SDFG) -> str:
-    lines = [f"sdfg {format_signature(sdfg)}:"]
-    lines += [f"  overlapping {', '.join(sorted(group))}" for group in sdfg.overlapping]
-    lines += [f"  stream {name}: {format_data(data)}" for name, data in sdfg.streams.items()]
-    if sdfg.prologue:
-        lines += ["  prologue:", *_lines(sdfg.prologue, "    ")]
-    return "\n".join([*lines, *_lines(sdfg.body, "  "), *map(format_sdfg, sdfg.functions.values())])
+def format_line_numbers(lines: Iterable[SourceLine | None]) -> str:
+    """The words "line 3" or "lines 3, 4", or nothing if no line is known."""
+    numbers = sorted({line.number for line in lines if line})
+    return f"{'lines' if len(numbers) > 1 else 'line'} {', '.join(map(str, numbers))}" if numbers else ""
 
 
 def format_data(data: Data) -> str:
     text = f"{data.dtype}{list(data.shape) if data.shape or isinstance(data, Array) else ''}"
     if data.strides != dense_strides(data.shape, range(len(data.shape))):
         text += f" strides {list(data.strides)}"
-    text += f" in vectors of {data.lanes}" * (data.lanes > 1) + _STORAGE.get(data.storage, "")
-    text += ", persistent" * (data.lifetime is Lifetime.PERSISTENT)
+    if data.lanes > 1:
+        text += f" in vectors of {data.lanes}"
+    text += _STORAGE.get(data.storage, "")
+    if data.lifetime is Lifetime.PERSISTENT:
+        text += ", persistent"
     return text + "".join(f", {key} {value}" for key, value in data.location)
 
 
@@ -126,7 +124,7 @@ def format_node(node: nodes.Node) -> str:
         case nodes.Pop():
             return f"{node.results[0][0]} = pop {node.stream}"
         case nodes.Process():
-            return f"process {node.name}" + f" after {', '.join(node.after)}" * bool(node.after)
+            return f"process {node.name}" + (f" after {', '.join(node.after)}" if node.after else "")
         case nodes.Alloc():
             return f"alloc {node.container}: {format_data(node.data)}"
         case nodes.Free():
@@ -144,10 +142,11 @@ def _format_values(values: tuple[Expr | Memlet, ...]) -> str:
     return ", ".join(format_expr(value) if isinstance(value, Expr) else str(value) for value in values)
 
 
-def _lines(body: nodes.Body, indent: str) -> Iterator[str]:
+def format_body(body: nodes.Body, indent: str = "") -> Iterator[str]:
+    """The lines of a body, with nested bodies indented further."""
     for node in body:
         yield indent + format_node(node) + (":" if node.bodies else "")
         for position, nested in enumerate(node.bodies):
             if position and nested:
                 yield indent + "else:"
-            yield from _lines(nested, indent + "  ")
+            yield from format_body(nested, indent + "  ")

@@ -10,8 +10,8 @@ from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Object, Scalar, Stream
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, Tasklet
-from sdfgjit.ir.printer import format_sdfg
+from sdfgjit.ir.nodes import PYTHON, STATE_PREFIX, Alloc, Bind, Body, Invocation, Tasklet
+from sdfgjit.ir.printer import format_body, format_data
 
 # The symbol for the number of threads, which every SDFG may use. No user's name can equal it.
 THREADS = "#threads"
@@ -57,7 +57,7 @@ class SDFG:
     @derived
     def data(self) -> Mapping[str, Data]:
         """The descriptor of every container. Transients are declared where they are allocated, bound or stored."""
-        found = dict(self.arguments)
+        found = {**self.arguments, **dict.fromkeys(self.states, Object())}
         for node in walk(self.prologue + self.body):
             if isinstance(node, (Alloc, Bind)):
                 found[node.container] = node.data
@@ -66,6 +66,16 @@ class SDFG:
             elif isinstance(node, Tasklet) and node.output.container not in found:
                 found[node.output.container] = Scalar(node.value.dtype)
         return found
+
+    @derived
+    def states(self) -> tuple[str, ...]:
+        """The containers that stand for the states of native functions."""
+        return tuple(sorted({name for node in self.body for name in node.writes if name.startswith(STATE_PREFIX)}))
+
+    @derived
+    def external(self) -> frozenset[str]:
+        """The containers that exist before the call and outlive it: the arguments and the states."""
+        return frozenset((*self.arguments, *self.states))
 
     @property
     def scheduled_for(self) -> str | None:
@@ -80,5 +90,15 @@ class SDFG:
     def with_body(self, body: Body) -> Self:
         return self if body == self.body else replace(self, body=body)
 
+    @property
+    def signature(self) -> str:
+        """The name and the typed arguments, as text."""
+        return f"{self.name}({', '.join(f'{name}: {format_data(data)}' for name, data in self.arguments.items())})"
+
     def __repr__(self) -> str:
-        return format_sdfg(self)
+        lines = [f"sdfg {self.signature}:"]
+        lines += [f"  overlapping {', '.join(sorted(group))}" for group in self.overlapping]
+        lines += [f"  stream {name}: {format_data(data)}" for name, data in self.streams.items()]
+        if self.prologue:
+            lines += ["  prologue:", *format_body(self.prologue, "    ")]
+        return "\n".join([*lines, *format_body(self.body, "  "), *map(repr, self.functions.values())])

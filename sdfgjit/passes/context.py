@@ -62,7 +62,7 @@ class PassContext:
     @cached_property
     def addressed(self) -> frozenset[str]:
         """The containers that must exist in memory as they are: returned, bound, or passed to a library or Python."""
-        return addressed(self.sdfg)
+        return addressed(self.sdfg.body)
 
     @cached_property
     def scalars(self) -> frozenset[str]:

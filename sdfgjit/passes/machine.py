@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class MachineModel:
-    """The width of a vector register, and the sizes of one core's first two data caches."""
+    """The width of a vector register, and the sizes of one core's first two data caches. The defaults are typical."""
 
-    vector_bytes: int
-    l1_bytes: int
-    l2_bytes: int
+    vector_bytes: int = 32
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 1 << 20
 
     @property
     def vector_registers(self) -> int:

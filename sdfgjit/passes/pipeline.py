@@ -1,223 +1,117 @@
-"""The optimizer, top to bottom."""
+"""The optimizer's passes by name, in the order in which they run on the CPU. Other targets choose from them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar, cast
 
-from sdfgjit.analysis.validation import validate
 from sdfgjit.errors import InvalidSDFG, UnsupportedError
 from sdfgjit.ir.sdfg import FINISHED, SDFG
-from sdfgjit.passes.checks.check_first import check_first
-from sdfgjit.passes.checks.invariant_checks import check_once
-from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.fusion.map_fusion import fuse_maps
-from sdfgjit.passes.fusion.producer_inlining import inline_producers
-from sdfgjit.passes.fusion.ragged_fusion import fuse_ragged
-from sdfgjit.passes.fusion.row_buffers import buffer_rows
-from sdfgjit.passes.fusion.shrinking import shrink_transients
-from sdfgjit.passes.fusion.store_separation import separate_stores
-from sdfgjit.passes.fusion.time_tiling import tile_time
-from sdfgjit.passes.loops.cache_tiling import tile_for_cache
-from sdfgjit.passes.loops.loop_distribution import distribute_loops
-from sdfgjit.passes.loops.loop_order import order_loops
-from sdfgjit.passes.loops.loop_to_map import loops_to_maps
-from sdfgjit.passes.loops.map_sinking import sink_maps
-from sdfgjit.passes.loops.packing import pack_transposed
-from sdfgjit.passes.loops.range_splitting import split_ranges
-from sdfgjit.passes.loops.recurrence_blocking import block_recurrences
-from sdfgjit.passes.loops.unroll_and_jam import unroll_and_jam
-from sdfgjit.passes.loops.wavefronts import form_wavefronts
+from sdfgjit.passes.checks import check_first, invariant_checks
+from sdfgjit.passes.fusion import map_fusion, producer_inlining, row_buffers, shrinking, time_tiling
+from sdfgjit.passes.loops import (
+    cache_tiling,
+    loop_distribution,
+    loop_order,
+    loop_to_map,
+    map_sinking,
+    packing,
+    range_splitting,
+    recurrence_blocking,
+    unroll_and_jam,
+    wavefronts,
+)
 from sdfgjit.passes.machine import MachineModel
-from sdfgjit.passes.manager import Pass, Pipeline
-from sdfgjit.passes.memory.border_filling import fill_borders
-from sdfgjit.passes.memory.buffer_reuse import reuse_buffers
-from sdfgjit.passes.memory.buffer_rotation import unroll_rotations
-from sdfgjit.passes.memory.carried_arrays import keep_carried_arrays
-from sdfgjit.passes.memory.early_release import release_early
-from sdfgjit.passes.memory.storage import hoist_allocations, place_on_stack
-from sdfgjit.passes.products.batching import batch_products
-from sdfgjit.passes.products.contractions import recognize_contractions
-from sdfgjit.passes.products.library_calls import choose_implementations
-from sdfgjit.passes.products.loop_products import lift_products
-from sdfgjit.passes.products.output_forwarding import forward_outputs
-from sdfgjit.passes.products.product_chains import fold_into_products
-from sdfgjit.passes.simplify.control_flow import simplify_control_flow
-from sdfgjit.passes.simplify.dead_code import remove_dead_code
-from sdfgjit.passes.simplify.if_conversion import convert_branches
-from sdfgjit.passes.simplify.known_extents import fix_known_extents
-from sdfgjit.passes.simplify.piece_merging import merge_pieces
-from sdfgjit.passes.simplify.predication import predicate_stores
-from sdfgjit.passes.simplify.state_fusion import fuse_states
-from sdfgjit.passes.simplify.view_hoisting import hoist_views
-from sdfgjit.passes.simplify.view_resolution import resolve_views
-from sdfgjit.passes.sums.short_sums import order_constant_sums, order_outer_sums, order_short_sums
-from sdfgjit.passes.target import Target
-from sdfgjit.passes.threads.accumulators import localize_accumulators
-from sdfgjit.passes.threads.parallelization import parallelize
-from sdfgjit.passes.threads.scatter_ownership import share_scatters
+from sdfgjit.passes.manager import Pass, Pipeline, S
+from sdfgjit.passes.memory import border_filling, buffer_reuse, carried_arrays, early_release, storage
+from sdfgjit.passes.products import batching, library_calls, output_forwarding, product_chains, recognition
+from sdfgjit.passes.simplify import control_flow, dead_code, if_conversion, known_extents, piece_merging, views
+from sdfgjit.passes.sums import short_sums
+from sdfgjit.passes.threads import accumulators, parallelization, scatter_ownership
 
-S = TypeVar("S", bound=SDFG)
-Step = Callable[[SDFG], SDFG]
+# The passes that run more than once.
+_CONTROL_FLOW = Pass("ControlFlow", control_flow.simplify_control_flow)
+_DEAD_CODE = Pass("DeadCode", dead_code.remove_dead_code)
+_VIEW_RESOLUTION = Pass("ViewResolution", views.resolve_views)
+_LOOP_TO_MAP = Pass("LoopToMap", loop_to_map.loops_to_maps)
+_SHRINKING = Pass("Shrinking", shrinking.shrink_transients)
+_FUSION = Pass("LoopOrder", loop_order.order_loops), Pass("MapFusion", map_fusion.fuse_maps), _SHRINKING
+_INLINING = Pass("ProducerInlining", producer_inlining.inline_producers), _DEAD_CODE
+_RECOMPUTATION = Pass("Recomputation", partial(producer_inlining.inline_producers, recompute=True)), _DEAD_CODE
 
-
-def preparation(target: Target) -> Iterator[Step]:
-    """The steps that may be taken in any order, and again."""
-    # Tidy what the tracer left, and open up the library nodes that are better fused than called.
-    yield from (fix_known_extents, simplify_control_flow, remove_dead_code, unroll_rotations)
-    yield from (partial(step, fastmath=target.fastmath) for step in (recognize_contractions, fold_into_products))
-    yield from (forward_outputs, batch_products)
-    yield from (choose_implementations, simplify_control_flow, predicate_stores, convert_branches)
-    yield from (resolve_views, merge_pieces, shrink_transients, inline_producers, remove_dead_code)
-    yield from (separate_stores, resolve_views, hoist_views, keep_carried_arrays)
-
-    # Find the parallelism, and remove temporaries.
-    to_maps, fuse = partial(loops_to_maps, target=target), (order_loops, fuse_maps, shrink_transients)
-    yield from (to_maps, partial(lift_products, target=target))
-    yield from (*fuse, inline_producers, remove_dead_code, distribute_loops, block_recurrences)
-
-    # That exposes more of both. What is left may now be computed twice, along a chain of up to two stencils.
-    recompute = (partial(inline_producers, recompute=True), remove_dead_code)
-    yield from (to_maps, partial(check_first, target=target), *fuse, *recompute, *recompute, reuse_buffers)
-    yield partial(order_constant_sums, fastmath=target.fastmath)
-
-
-def preparing() -> dict[str, Step]:
-    """Those of them that have public names."""
-    return {
-        "KnownExtents": fix_known_extents,
-        "BufferRotation": unroll_rotations,
-        "Contractions": partial(recognize_contractions, fastmath=True),
-        "ProductChains": partial(fold_into_products, fastmath=True),
-        "OutputForwarding": forward_outputs,
-        "Batching": batch_products,
-        "LibraryCalls": choose_implementations,
-        "Predication": predicate_stores,
-        "IfConversion": convert_branches,
-        "ViewResolution": resolve_views,
-        "PieceMerging": merge_pieces,
-        "Shrinking": shrink_transients,
-        "ProducerInlining": partial(inline_producers, recompute=True),
-        "StoreSeparation": separate_stores,
-        "ViewHoisting": hoist_views,
-        "CarriedArrays": keep_carried_arrays,
-        "LoopOrder": order_loops,
-        "LoopDistribution": distribute_loops,
-        "RecurrenceBlocking": block_recurrences,
-        "BufferReuse": reuse_buffers,
-    }
-
-
-def schedule(target: Target) -> dict[str, Step]:
-    """The steps that leave something which the earlier ones do not expect, by their public names."""
-    return {
-        "Packing": pack_transposed,
-        "TimeTiling": partial(tile_time, target=target),
-        "RowBuffers": partial(buffer_rows, target=target),
-        "BorderFilling": fill_borders,
-        "RaggedFusion": fuse_ragged,
-        "ScatterOwnership": share_scatters,
-        "InvariantChecks": check_once,
-        "OuterSums": order_outer_sums,
-        "Parallelization": parallelize,
-        "ShortSums": order_short_sums,
-        "MapSinking": partial(sink_maps, target=target),
-        "UnrollAndJam": partial(unroll_and_jam, target=target),
-        "CacheTiling": partial(tile_for_cache, target=target),
-        "Wavefronts": form_wavefronts,
-        "RangeSplitting": split_ranges,
-        "LocalAccumulators": partial(localize_accumulators, target=target),
-        "StackStorage": place_on_stack,
-        "AllocationHoisting": hoist_allocations,
-        "EarlyRelease": release_early,
-        FINISHED: fuse_states,
-    }
-
-
-def _named(name: str, function: Callable[..., SDFG], wants: str = "") -> Pass:
-    def run(context: PassContext, **options: Any) -> SDFG:
-        machine = context.machine
-        target = Target(machine.vector_bytes, machine.l1_bytes, machine.l2_bytes, context.fastmath)
-        given = {"target": target, "fastmath": context.fastmath}
-        return function(context.sdfg, **options, **({wants: given[wants]} if wants else {}))
-
-    return Pass(name, run, is_required=name == "LibraryCalls")
-
-
-_recompute = partial(inline_producers, recompute=True)
+# The passes that serve any target. They may run in any order, and again, and do not read the machine model.
 PREPARATION = Pipeline(
-    _named("KnownExtents", fix_known_extents),
-    _named("ControlFlow", simplify_control_flow),
-    _named("DeadCode", remove_dead_code),
-    _named("BufferRotation", unroll_rotations),
-    _named("Contractions", recognize_contractions, "fastmath"),
-    _named("ProductChains", fold_into_products, "fastmath"),
-    _named("OutputForwarding", forward_outputs),
-    _named("Batching", batch_products),
-    _named("LibraryCalls", choose_implementations),
-    _named("ControlFlow", simplify_control_flow),
-    _named("Predication", predicate_stores),
-    _named("IfConversion", convert_branches),
-    _named("ViewResolution", resolve_views),
-    _named("PieceMerging", merge_pieces),
-    _named("Shrinking", shrink_transients),
-    _named("ProducerInlining", inline_producers),
-    _named("DeadCode", remove_dead_code),
-    _named("StoreSeparation", separate_stores),
-    _named("ViewResolution", resolve_views),
-    _named("ViewHoisting", hoist_views),
-    _named("CarriedArrays", keep_carried_arrays),
-    _named("LoopToMap", loops_to_maps, "target"),
-    _named("LoopProducts", lift_products, "target"),
-    _named("LoopOrder", order_loops),
-    _named("MapFusion", fuse_maps),
-    _named("Shrinking", shrink_transients),
-    _named("ProducerInlining", inline_producers),
-    _named("DeadCode", remove_dead_code),
-    _named("LoopDistribution", distribute_loops),
-    _named("RecurrenceBlocking", block_recurrences),
-    _named("LoopToMap", loops_to_maps, "target"),
-    _named("CheckFirst", check_first, "target"),
-    _named("LoopOrder", order_loops),
-    _named("MapFusion", fuse_maps),
-    _named("Shrinking", shrink_transients),
-    _named("Recomputation", _recompute),
-    _named("DeadCode", remove_dead_code),
-    _named("Recomputation", _recompute),
-    _named("DeadCode", remove_dead_code),
-    _named("BufferReuse", reuse_buffers),
-    _named("ConstantSums", order_constant_sums, "fastmath"),
+    # Tidy what the tracer has left, and open up the library nodes that are better fused than called.
+    Pass("KnownExtents", known_extents.fix_known_extents),
+    _CONTROL_FLOW,
+    _DEAD_CODE,
+    Pass("BufferRotation", carried_arrays.unroll_rotations),
+    Pass("Contractions", recognition.recognize_contractions),
+    Pass("ProductChains", product_chains.fold_into_products),
+    Pass("OutputForwarding", output_forwarding.forward_outputs),
+    Pass("Batching", batching.batch_products),
+    Pass("LibraryCalls", library_calls.choose_implementations, is_required=True),
+    _CONTROL_FLOW,
+    Pass("Predication", if_conversion.predicate_stores),
+    Pass("IfConversion", if_conversion.convert_branches),
+    _VIEW_RESOLUTION,
+    Pass("PieceMerging", piece_merging.merge_pieces),
+    _SHRINKING,
+    *_INLINING,
+    Pass("StoreSeparation", producer_inlining.separate_stores),
+    _VIEW_RESOLUTION,
+    Pass("ViewHoisting", views.hoist_views),
+    Pass("CarriedArrays", carried_arrays.keep_carried_arrays),
+    # Find the parallelism, and remove temporaries.
+    _LOOP_TO_MAP,
+    Pass("LoopProducts", recognition.recognize_loop_products),
+    *_FUSION,
+    *_INLINING,
+    Pass("LoopDistribution", loop_distribution.distribute_loops),
+    Pass("RecurrenceBlocking", recurrence_blocking.block_recurrences),
+    # That exposes more of both. What is left may now be computed twice, along a chain of up to two stencils.
+    _LOOP_TO_MAP,
+    Pass("CheckFirst", check_first.check_first),
+    *_FUSION,
+    *_RECOMPUTATION,
+    *_RECOMPUTATION,
+    Pass("BufferReuse", buffer_reuse.reuse_buffers),
+    Pass("ConstantSums", short_sums.order_constant_sums),
 )
+
+# The passes that fit the program to the machine. Each leaves forms that earlier ones do not expect.
 SCHEDULE = Pipeline(
-    _named("Packing", pack_transposed),
-    _named("TimeTiling", tile_time, "target"),
-    _named("RowBuffers", buffer_rows, "target"),
-    _named("BorderFilling", fill_borders),
-    _named("RaggedFusion", fuse_ragged),
-    _named("ScatterOwnership", share_scatters),
-    _named("InvariantChecks", check_once),
-    _named("OuterSums", order_outer_sums),
-    _named("Parallelization", parallelize),
-    _named("ShortSums", order_short_sums),
-    _named("MapSinking", sink_maps, "target"),
-    _named("UnrollAndJam", unroll_and_jam, "target"),
-    _named("CacheTiling", tile_for_cache, "target"),
-    _named("Wavefronts", form_wavefronts),
-    _named("RangeSplitting", split_ranges),
-    _named("LocalAccumulators", localize_accumulators, "target"),
-    _named("StackStorage", place_on_stack),
-    _named("AllocationHoisting", hoist_allocations),
-    _named("EarlyRelease", release_early),
-    _named("StateFusion", fuse_states),
+    Pass("Packing", packing.pack_transposed),
+    Pass("TimeTiling", time_tiling.tile_time),
+    Pass("RowBuffers", row_buffers.buffer_rows),
+    Pass("BorderFilling", border_filling.fill_borders),
+    Pass("RaggedFusion", map_fusion.fuse_ragged),
+    Pass("ScatterOwnership", scatter_ownership.share_scatters),
+    Pass("InvariantChecks", invariant_checks.check_once),
+    Pass("OuterSums", short_sums.order_outer_sums),
+    Pass("Parallelization", parallelization.parallelize),
+    Pass("ShortSums", short_sums.order_short_sums),
+    Pass("MapSinking", map_sinking.sink_maps),
+    Pass("UnrollAndJam", unroll_and_jam.unroll_and_jam),
+    Pass("CacheTiling", cache_tiling.tile_for_cache),
+    Pass("Wavefronts", wavefronts.form_wavefronts),
+    Pass("RangeSplitting", range_splitting.split_ranges),
+    Pass("LocalAccumulators", accumulators.localize_accumulators),
+    Pass("StackStorage", storage.place_on_stack),
+    Pass("AllocationHoisting", storage.hoist_allocations),
+    Pass("EarlyRelease", early_release.release_early),
+    Pass("StateFusion", control_flow.fuse_states),
 )
+
 PASSES = Pipeline(*PREPARATION, *SCHEDULE)
 
 
 def optimize(sdfg: S, machine: MachineModel, fastmath: bool = False, *, is_prepared: bool = False) -> S:
-    """The SDFG and its functions after the passes that their stages leave."""
+    """The SDFG and its functions after the CPU's passes, or after those that their stages leave.
+
+    If it `is_prepared`, the caller has run `PREPARATION` on the SDFG itself.
+    """
     _require_for_cpu(sdfg)
-    fastmath = fastmath or getattr(machine, "fastmath", False)
-    sdfg = (SCHEDULE if is_prepared else _passes_after(sdfg.stage)).run(sdfg, machine, fastmath)
+    sdfg = (SCHEDULE if is_prepared else passes_after(sdfg.stage)).run(sdfg, machine, fastmath)
     functions = {name: optimize(function, machine, fastmath) for name, function in sdfg.functions.items()}
     return replace(sdfg, functions=functions, stage=FINISHED)
 
@@ -234,28 +128,29 @@ def optimize_for(target: str, sdfg: S, on_entry: Callable[[S], S], on_function: 
     return replace(sdfg, functions=functions, stage=f"for {target}")
 
 
-def _passes_after(stage: str | None) -> Pipeline:
+def passes_after(stage: str | None) -> Pipeline:
+    """The CPU's passes that are left at an SDFG's stage."""
     if stage is None:
         return PASSES
-    if stage == FINISHED:
-        return Pipeline()
-    if stage not in SCHEDULE.names:
+    if stage not in (*SCHEDULE.names, FINISHED):
         raise InvalidSDFG(f"the stage {stage!r} is unknown")
-    return SCHEDULE.after(stage)
+    return Pipeline() if stage == FINISHED else SCHEDULE.after(stage)
 
 
-def ready_to_schedule(sdfg: SDFG) -> SDFG:
-    """With only what code generation cannot do without."""
-    return sdfg if sdfg.stage else choose_implementations(simplify_control_flow(sdfg))
+def ready_to_schedule(sdfg: S) -> S:
+    """The SDFG after the least preparation that code generation needs."""
+    least = PREPARATION.only("ControlFlow", "LibraryCalls")
+    return sdfg if sdfg.stage else least.run(sdfg, MachineModel(), validates=False)
+
+
+def finalize(sdfg: S) -> S:
+    """The SDFG and its functions, ready for code generation and closed to the optimizer."""
+    _require_for_cpu(sdfg)
+    sdfg = SCHEDULE.only("StateFusion").run(ready_to_schedule(sdfg), MachineModel())
+    return replace(sdfg, functions={name: finalize(each) for name, each in sdfg.functions.items()}, stage=FINISHED)
 
 
 def _require_for_cpu(sdfg: SDFG) -> None:
     if other := sdfg.scheduled_for:
         reason = f"an SDFG that is optimized for the target {other!r}, as if for the CPU"
         raise UnsupportedError(reason, "name that target, or start from `optimize=False`")
-
-
-def finalize(sdfg: S) -> S:
-    _require_for_cpu(sdfg)
-    validate(sdfg := cast(S, fuse_states(ready_to_schedule(sdfg))))
-    return replace(sdfg, functions={name: finalize(each) for name, each in sdfg.functions.items()}, stage=FINISHED)

@@ -10,19 +10,20 @@ from itertools import count, groupby, pairwise
 
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.analysis.propagation import Movement, propagate
+from sdfgjit.analysis.uses import use_counts
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import Data
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Body, Node
-from sdfgjit.ir.printer import format_data, format_node, format_resolution, format_signature
+from sdfgjit.ir.printer import format_data, format_node, format_resolution
 from sdfgjit.ir.sdfg import SDFG
 
 # Graphviz takes minutes for more. The deepest scopes are then drawn closed.
 _MOST_NODES = 300
 _WIDTH, _MOST_ROWS = 48, 6
-_DATAFLOW = (nodes.Tasklet, nodes.Map, nodes.StreamAccess, nodes.Concurrent, LibraryNode)
+_DATAFLOW = (nodes.Tasklet, nodes.Map, nodes.StreamAccess, nodes.Concurrent, LibraryCall)
 _CONTROL = {"color": "#3465a4", "penwidth": "1.6"}
 
 
@@ -50,13 +51,10 @@ def _wrapped(text: str) -> str:
 
 def _depth_to_show(body: Body) -> int:
     depth, shown, level = 0, 0, list(body)
-    while level and (shown := shown + len(level)) <= _MOST_NODES:
-        depth, level = depth + 1, [inner for node in level for nested in node.bodies for inner in nested]
-    return max(depth - bool(level), 0)
-
-
-def _containers(node: Node) -> set[str]:
-    return {memlet.container for memlet in node.inputs + node.outputs}
+    while level and shown + len(level) <= _MOST_NODES:
+        depth, shown = depth + 1, shown + len(level)
+        level = [inner for node in level for nested in node.bodies for inner in nested]
+    return max(depth - 1, 0) if level else depth
 
 
 def _drawn(node: Node) -> Body:
@@ -76,18 +74,16 @@ class _Drawing:
 
     def function(self, sdfg: SDFG) -> None:
         self._data, body = sdfg.data, rewrite_nodes(sdfg.body, _drawn)
-        self._uses = Counter(name for node in walk(sdfg.prologue + body) for name in _containers(node))
-        with self._cluster(_wrapped(format_signature(sdfg)), color="#888a85"):
+        self._uses = use_counts(sdfg.prologue + body)
+        with self._cluster(_wrapped(sdfg.signature), color="#888a85"):
             self._sequence(body, _depth_to_show(body))
 
     def _attributes(self, attributes: Mapping[str, str]) -> str:
         return ", ".join(f"{name}={_quoted(value)}" for name, value in attributes.items())
 
     def _vertex(self, label: str, line: SourceLine | None = None, **attributes: str) -> str:
-        name, extra = (
-            f"n{next(self._numbers)}",
-            {"class": self._classes[line]} if line and line in self._classes else {},
-        )
+        name = f"n{next(self._numbers)}"
+        extra = {"class": self._classes[line]} if line and line in self._classes else {}
         usual = {"label": label, "tooltip": label or " ", "style": "filled", "fillcolor": "white"}
         self.lines.append(f"{name} [{self._attributes(usual | attributes | extra)}]")
         return name
@@ -126,7 +122,8 @@ class _Drawing:
 
     def _control(self, node: Node, depth: int) -> tuple[str, str, str]:
         if not depth:
-            return (vertex := self._closed(node)), vertex, ""
+            vertex = self._closed(node)
+            return vertex, vertex, ""
         with self._cluster("", color="#3465a4") as cluster:
             shape = "diamond" if isinstance(node, nodes.Branch) and len(format_node(node)) < 24 else "box"
             head = last = self._vertex(_wrapped(format_node(node)), node.line, shape=shape, fillcolor="#cfdff5")
@@ -138,7 +135,8 @@ class _Drawing:
 
     def _notes(self, run: list[Node]) -> str:
         rows = [textwrap.shorten(format_node(node)[:400], 64, placeholder=" …") for node in run]
-        rows[_MOST_ROWS:] = [f"and {len(rows) - _MOST_ROWS} more"] * (len(rows) > _MOST_ROWS)
+        if len(rows) > _MOST_ROWS:
+            rows[_MOST_ROWS:] = [f"and {len(rows) - _MOST_ROWS} more"]
         return self._vertex(
             "\n".join(rows), run[0].line, shape="note", fontsize="9", fillcolor="#f6f6f4", color="#babdb6"
         )
@@ -193,19 +191,17 @@ class _Drawing:
     def _unit(self, node: Node, depth: int) -> tuple[str, str]:
         label = _wrapped(format_node(node))
         if not node.bodies:
-            shape = "folder" if isinstance(node, LibraryNode) else "octagon" if len(label) < 24 else "box"
+            shape = "folder" if isinstance(node, LibraryCall) else "octagon" if len(label) < 24 else "box"
             vertex = self._vertex(label, node.line, shape=shape)
             if isinstance(node, nodes.StreamAccess):
                 stream = self._streams.get(node.stream) or self._vertex(node.stream, shape="ellipse", style="dashed")
                 self._streams[node.stream] = stream
-                self._edge(
-                    *((vertex, stream) if isinstance(node, nodes.Push) else (stream, vertex)),
-                    style="dashed",
-                    constraint="false",
-                )
+                source, target = (vertex, stream) if isinstance(node, nodes.Push) else (stream, vertex)
+                self._edge(source, target, style="dashed", constraint="false")
             return vertex, vertex
         if not depth:
-            return (vertex := self._closed(node)), vertex
+            vertex = self._closed(node)
+            return vertex, vertex
         is_map = isinstance(node, nodes.Map)
         colour = ("#c6e8b8" if getattr(node, "parallel", False) else "#fde9b5") if is_map else "#cfdff5"
         entry = self._vertex(
@@ -220,7 +216,7 @@ class _Drawing:
 
     def _hidden(self, node: Node) -> frozenset[str]:
         """What nothing outside a scope uses."""
-        inside = Counter(name for each in walk([node]) for name in _containers(each))
+        inside = use_counts((node,))
         own = (name for name in inside if inside[name] == self._uses[name] and self._data[name].transient)
         return frozenset(own if node.bodies else ()) | {nodes.PYTHON}
 
@@ -237,17 +233,10 @@ class _Drawing:
 
     def _flow(self, source: str, target: str, movement: Movement) -> None:
         box = movement.memlet
-        sides = zip(box.first().subset, box.shape, strict=True)
-        subset = ", ".join(str(start) if str(extent) == "1" else f"{start}:{start + extent}" for start, extent in sides)
+        subset = ", ".join(str(start) if stop is start + 1 else f"{start}:{stop}" for start, stop in box.spans)
         text = f"{box.container}[{subset}]" if subset else ""
         label = textwrap.shorten(text[:400], 36, placeholder=" …]") if len(text) > 36 else text
         label += f" <{format_resolution(movement.wcr)[:24]}>" if movement.wcr else ""
-        tooltip = f"{text or box.container}; volume {movement.volume}{', dynamic' * movement.dynamic}"[:1000]
-        self._edge(
-            source,
-            target,
-            label=f" {label}",
-            tooltip=tooltip,
-            labeltooltip=tooltip,
-            style="dashed" if movement.wcr else "solid",
-        )
+        tooltip = f"{text or box.container}; volume {movement.volume}{', dynamic' if movement.dynamic else ''}"[:1000]
+        style = "dashed" if movement.wcr else "solid"
+        self._edge(source, target, label=f" {label}", tooltip=tooltip, labeltooltip=tooltip, style=style)

@@ -3,7 +3,7 @@
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import substitute, walk
 from sdfgjit.ir.nodes import Alloc, Assign, Branch, Loop, Map, Tasklet, While
-from sdfgjit.ops.extension import Extension
+from sdfgjit.ops.definition import Extension
 from sdfgjit.transformations.arrays import CopyToDevice, LocalStorage, RedundantArray
 from sdfgjit.transformations.fusion import MapFusion, SubgraphFusion
 from sdfgjit.transformations.library_nodes import LibraryExpansion, ReduceExpansion

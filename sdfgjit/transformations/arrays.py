@@ -1,23 +1,21 @@
 """Removing and adding copies of arrays."""
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
 
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import allocated_in
-from sdfgjit.analysis.propagation import box, walked_axes
+from sdfgjit.analysis.propagation import by_position, clamped, covers, hull, walked_axes
 from sdfgjit.errors import Refused
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import map_nest, perfect_nest, redirect, renamed, rewrite_nodes, walk
+from sdfgjit.ir.bodies import as_loop, map_nest, perfect_nest, redirect, renamed, rewrite_nodes, walk
 from sdfgjit.ir.data import Array, DType, Storage
 from sdfgjit.ir.expr import Read, constant, negation
-from sdfgjit.ir.index import ZERO, Index, maximum, minimum
-from sdfgjit.ir.memlet import Memlet, axes
+from sdfgjit.ir.index import maximum
+from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.scopes import addressed, copy_into
 from sdfgjit.transformations.matching import Match, Transformation
 
@@ -30,15 +28,11 @@ class RedundantArray(Transformation):
 
     def _apply(self, match: Match) -> SDFG:
         (copy,), reasons = match.nodes, []
-        maps, inner = perfect_nest(copy, Map)
-        if (
-            len(inner) != 1
-            or not isinstance(store := inner[0], Tasklet)
-            or store.wcr
-            or not isinstance(store.value, Read)
-        ):
-            raise Refused("it is not a plain copy")
-        sides = store.output, store.value.memlet
+        match perfect_nest(copy, Map):
+            case maps, (Tasklet(wcr=None, value=Read(memlet=source)) as store,):
+                sides = store.output, source
+            case _:
+                raise Refused("it is not a plain copy")
         for own, other in (sides, sides[::-1]):
             try:
                 return _without(match, maps, own, other, own is store.output)
@@ -48,36 +42,34 @@ class RedundantArray(Transformation):
 
 
 def _without(match: Match, maps: Sequence[nodes.Counted], own: Memlet, other: Memlet, is_target: bool) -> SDFG:
-    sdfg, name, body, (position,) = match.sdfg, own.container, match._body, match._span
-    allocations = [node for node in walk(sdfg.body) if isinstance(node, Alloc) and node.container == name]
-    if len(allocations) != 1 or allocations[0] not in body or name == other.container:
-        raise Refused("is not a transient of this scope")
-    if name in addressed(sdfg) or match.dependences.aliases.is_shared(name):
-        raise Refused("is returned, reshaped, or handed to a library or to Python")
-    walked, shape = walked_axes(maps, own), allocations[0].data.shape
-    if not walked or any(
-        (each.start + shift, each.stop + shift) != (ZERO, n) for (each, shift), n in zip(walked, shape, strict=True)
-    ):
-        raise Refused("is not copied whole")
-    users = [k for k, node in enumerate(body) if name in node.reads | node.writes and node is not allocations[0]]
-    if position != (users[0] if is_target else users[-1]):
-        raise Refused(f"is also used {'before' if is_target else 'after'} the copy")
-    stretch = [node for k, node in enumerate(body) if users[0] <= k <= users[-1] and k != position]
-    if is_target:
-        if any(name in node.writes or other.container in match.dependences.changes(node) for node in stretch):
-            raise Refused(f"or `{other.container}` changes while it is in use")
-    else:
-        sharing = match.dependences.aliases.sharing([other.container])
-        if any(node.raises or node.jumps or not sharing.isdisjoint(node.reads | node.writes) for node in stretch):
-            raise Refused(f"is computed while `{other.container}` is in use, or by something that may raise")
-        if not nodes.State(tuple(stretch)).defines.isdisjoint(other.symbols):
-            raise Refused("is computed before its destination is known")
-    view = other.substitute(
-        {each.symbol: axis - shift for (each, shift), axis in zip(walked, axes(len(shape)), strict=True)}
+    """The SDFG without the matched copy, and without the container of `own`, which is its target or its source."""
+    name, context, body, (position,) = own.container, match._context, match._body, match._span
+    allocations = [node for node in walk(match.sdfg.body) if isinstance(node, Alloc) and node.container == name]
+    require(
+        len(allocations) == 1 and allocations[0] in body and name != other.container, "is not a transient of this scope"
     )
+    is_addressed = name in context.addressed or context.aliases.is_shared(name)
+    require(not is_addressed, "is returned, reshaped, or handed to a library or to Python")
+    walks, shape = walked_axes(maps, own), allocations[0].data.shape
+    if not walks or not covers(walks, shape):
+        raise Refused("is not copied whole")
+    users = context.uses(body).positions(name)
+    stretch = nodes.State(tuple(body[k] for k in range(users[0], users[-1] + 1) if k != position))
+    if is_target:
+        require(position == users[0], "is also used before the copy")
+        is_steady = name not in stretch.writes and all(
+            other.container not in context.dependences.changes(x) for x in stretch.body
+        )
+        require(is_steady, f"or `{other.container}` changes while it is in use")
+    else:
+        require(position == users[-1], "is also used after the copy")
+        is_apart = stretch.touches.isdisjoint(context.aliases.sharing([other.container]))
+        reason = f"is computed while `{other.container}` is in use, or by something that may raise"
+        require(is_apart and not (stretch.raises or stretch.jumps), reason)
+        require(stretch.defines.isdisjoint(other.symbols), "is computed before its destination is known")
     rest = tuple(node for k, node in enumerate(body) if k != position and node is not allocations[0])
-    whole = Memlet(other.container, view.subset, shape)
-    return sdfg.with_body(match._in_place(redirect(rest, name, lambda memlet: whole.view(memlet.subset, memlet.shape))))
+    whole = by_position(other, walks, shape)
+    return match.sdfg.with_body(match._in_place(redirect(rest, name, lambda old: whole.view(old.subset, old.shape))))
 
 
 class LocalStorage(Transformation):
@@ -91,41 +83,24 @@ class LocalStorage(Transformation):
     def rewrite(self, match: Match) -> Iterable[Node]:
         (node,), name, names = match.nodes, self.array, match.sdfg.names
         found = [access for access in accesses_in(node.body) if access.memlet.container == name]
-        if not found or not (data := match.sdfg.data[name]).shape or name in allocated_in(node.body):
-            raise Refused(f"it touches no outer array `{name}`")
-        if not match.dependences.aliases.sharing([name]).isdisjoint((node.reads | node.writes) - {name}):
-            raise Refused(f"`{name}` may share memory with another array in it")
-        if name in addressed(match.sdfg.with_body(node.body)):
-            raise Refused(f"a library node in it depends on the layout of `{name}`")
-        spans = zip(*(box(access, nodes.State(node.body).defines) for access in found), strict=True)
-        hull = [
-            (reduce(minimum, (low or ZERO for low, _ in own)), reduce(maximum, (high or n - 1 for _, high in own)) + 1)
-            for own, n in zip(spans, data.shape, strict=True)
-        ]
-        if name in node.writes and (node.raises or _overlaps(_box(name, hull), data.dtype, match)):
+        is_outer_array = found and match.sdfg.data[name].shape and name not in allocated_in(node.body)
+        require(is_outer_array, f"it touches no outer array `{name}`")
+        is_apart = match.dependences.aliases.sharing([name]) & node.touches == {name}
+        require(is_apart, f"`{name}` may share memory with another array in it")
+        require(name not in addressed(node.body), f"a library node in it depends on the layout of `{name}`")
+        data = match.sdfg.data[name]
+        outline = hull(found, data, nodes.State(node.body).defines)
+        if name in node.writes and (node.raises or _overlaps(outline, data.dtype, match)):
             raise Refused(f"the parts of `{name}` that its iterations would copy back may overlap, or it may raise")
-        # An access in a branch or an empty range need not exist.
-        starts = [maximum(start, 0) for start, _ in hull]
-        stops = [maximum(minimum(stop, n), start) for start, (_, stop), n in zip(starts, hull, data.shape, strict=True)]
-        part = _box(name, list(zip(starts, stops, strict=True)))
+        part = Memlet.box(name, [(start, maximum(stop, start)) for start, stop in clamped(outline, data)])
         local = Alloc(names.fresh(f"{name}.local"), Array.dense(data.dtype, part.shape), line=node.line)
-
-        def moved(memlet: Memlet) -> Memlet:
-            return Memlet(local.container, tuple(map(operator.sub, memlet.subset, starts)), memlet.shape)
-
-        body = [local, copy_into(local, part, names), *redirect(node.body, name, moved)]
+        on_local = redirect(node.body, name, lambda old: old.moved(local.container, part.first().subset))
+        body = [local, copy_into(local, part, names), *on_local]
         if name in node.writes:
-            position = [match.new_symbol("i") for _ in starts]
-            store = Tasklet(
-                part.at(position), Read(data.dtype, Memlet.element(local.container, position)), line=node.line
-            )
-            body.append(map_nest(position, part.shape, store))
+            position = [match.new_symbol("i") for _ in part.shape]
+            element = Read(data.dtype, Memlet.element(local.container, position))
+            body.append(map_nest(position, part.shape, Tasklet(part.at(position), element, line=node.line)))
         return (replace(node, body=tuple(body)),)
-
-
-def _box(name: str, spans: Sequence[tuple[Index, Index]]) -> Memlet:
-    subset = (start + axis for (start, _), axis in zip(spans, axes(len(spans)), strict=True))
-    return Memlet(name, tuple(subset), tuple(stop - start for start, stop in spans))
 
 
 def _overlaps(part: Memlet, dtype: DType, match: Match) -> bool:
@@ -148,25 +123,22 @@ class CopyToDevice(Transformation):
 
     def rewrite(self, match: Match) -> Iterable[Node]:
         sdfg = match.sdfg
-        body, end = (
-            (sdfg.body[:-1], sdfg.body[-1:])
-            if sdfg.body and isinstance(sdfg.body[-1], nodes.Return)
-            else (sdfg.body, ())
-        )
-        whole, aliases = nodes.State(body), Aliases(sdfg)
+        returns = bool(sdfg.body) and isinstance(sdfg.body[-1], nodes.Return)
+        body, end = (sdfg.body[:-1], sdfg.body[-1:]) if returns else (sdfg.body, ())
+        whole = nodes.State(body)
         arrays = {
             name: data
             for name, data in sdfg.arguments.items()
-            if isinstance(data, Array) and data.storage is not Storage.DEVICE and name in whole.reads | whole.writes
+            if isinstance(data, Array) and data.storage is not Storage.DEVICE and name in whole.touches
         }
         if whole.contains(nodes.Return, nodes.Callback, nodes.NestedSDFG):
             raise Refused("it returns early, or has callbacks or recursion, which would not see the copies")
-        for name in (
-            name for name in arrays if aliases.is_shared(name) and (sdfg.overlapping or whole.contains(nodes.Bind))
-        ):
-            raise Refused(f"`{name}` is reshaped, or overlaps another argument")
-        if not arrays or any(isinstance(node, Alloc) and node.data.storage is Storage.DEVICE for node in body):
-            raise Refused("it has no array left on the host")
+        for name in arrays if sdfg.overlapping or whole.contains(nodes.Bind) else ():
+            require(
+                not match.dependences.aliases.is_shared(name), f"`{name}` is reshaped, or overlaps another argument"
+            )
+        is_moved = any(isinstance(node, Alloc) and node.data.storage is Storage.DEVICE for node in body)
+        require(arrays and not is_moved, "it has no array left on the host")
         before: list[Node] = []
         written: list[tuple[Alloc, Memlet]] = []
         for name, data in arrays.items():
@@ -195,7 +167,7 @@ def _before_each_failure(body: Body, make: Callable[[], Body]) -> Body:
             case nodes.Raise():
                 return (*make(), node)
             case Map() if node.contains(nodes.Raise):  # Its iterations are no longer independent.
-                return (nodes.Loop(node.symbol, node.start, node.stop, node.body, line=node.line),)
+                return (as_loop(node),)
             case nodes.State() if node.contains(nodes.Raise):
                 return node.body
         return (node,)

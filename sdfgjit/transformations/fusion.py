@@ -1,17 +1,16 @@
 """Fusing maps, whether or not the optimizer would find it worthwhile."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import groupby
 
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import substitute
-from sdfgjit.ir.index import symbol
 from sdfgjit.ir.nodes import Alloc, Body, Map, Node
-from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.fusion import map_fusion
-from sdfgjit.passes.fusion.shrinking import shrink_transients
+from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.reordering import fuse
 from sdfgjit.transformations.matching import Match, Transformation
 
 
@@ -20,15 +19,10 @@ class MapFusion(Transformation):
 
     pattern = (Map, Map)
     repeats = True
+    _afterwards = ("Shrinking",)
 
     def rewrite(self, match: Match) -> Iterable[Node]:
-        result, *others = match.nodes
-        for other in others:
-            result = _fused(result, other, match.dependences)
-        return (result,)
-
-    def _tidied(self, sdfg: SDFG) -> SDFG:
-        return shrink_transients(sdfg)
+        return (reduce(partial(_fused_deeply, dependences=match.dependences), match.nodes),)
 
 
 class SubgraphFusion(MapFusion):
@@ -41,18 +35,12 @@ class SubgraphFusion(MapFusion):
                 yield span
 
 
-def _fused(first: Map, second: Map, dependences: Dependences) -> Map:
-    if first.extent is not second.extent:
-        raise Refused(f"their extents differ: {first.extent} and {second.extent}")
-    aligned = substitute(second.body, {second.symbol: symbol(first.symbol) - first.start + second.start})
-    if not map_fusion.is_legal(first, aligned, dependences):
-        for one, other in dependences.conflicts(first.body, aligned, [(first, "!=")]):
-            raise Refused(f"the first touches {one.memlet} and the second {other.memlet}, in different iterations")
-        raise Refused("one of them may raise, and the order of the stores before that would change")
-    match first.body, aligned:
+def _fused_deeply(first: Map, second: Map, dependences: Dependences) -> Map:
+    """The fusion of two maps, and in turn of the inner maps that then meet, as far as that is legal."""
+    require(first.extent is second.extent, f"their extents differ: {first.extent} and {second.extent}")
+    fused = fuse(first, second, dependences)
+    match first.body, fused.body[len(first.body) :]:
         case (*before, Map() as last), (Map() as following, *after):
-            try:
-                return replace(first, body=(*before, _fused(last, following, dependences), *after))
-            except Refused:
-                pass
-    return replace(first, body=first.body + aligned)
+            with suppress(Refused):
+                return replace(fused, body=(*before, _fused_deeply(last, following, dependences), *after))
+    return fused

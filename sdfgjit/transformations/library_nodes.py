@@ -4,17 +4,17 @@ from dataclasses import replace
 
 from sdfgjit.errors import Refused
 from sdfgjit.extension.expansion import Expander
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Node
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.extension import Extension, definition_name
+from sdfgjit.ops.definition import Extension, definition_name
 from sdfgjit.transformations.matching import Match, Transformation
 
 
 class LibraryExpansion(Transformation):
     """Replaces a library node by an expansion, by default its own choice. A traced product becomes maps."""
 
-    pattern = (LibraryNode,)
+    pattern = (LibraryCall,)
 
     def __init__(self, implementation: str | None = None) -> None:
         self.implementation = implementation

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeVar, cast
 
 from sdfgjit.analysis.dependence import Dependences, allocated_in, touched
-from sdfgjit.analysis.validation import validate
-from sdfgjit.errors import ExtensionError, InvalidSDFG, Refused, SourceLine
+from sdfgjit.errors import ExtensionError, Refused, SourceLine
 from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.index import Index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet, axes
@@ -17,7 +16,10 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, State
 from sdfgjit.ir.printer import format_node
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.target import Target
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.machine import MachineModel
+from sdfgjit.passes.manager import validate_after
+from sdfgjit.passes.pipeline import PASSES
 
 S = TypeVar("S", bound=SDFG)
 # For each scope on the way to a body: its position, and which of its bodies.
@@ -28,7 +30,7 @@ _MOST_ROUNDS = 1000
 
 
 class Transformation:
-    """A subclass is known by its name. Its constructor takes the options.
+    """The base class of transformations. A subclass is known by its name, and its constructor takes the options.
 
     `pattern` has the types of nodes that follow each other in one body; nodes of the `skipped` types between them
     move ahead. If it is empty, there is one match, which holds the whole body.
@@ -38,7 +40,8 @@ class Transformation:
     skipped: ClassVar[tuple[type[Node], ...]] = (Alloc,)
     # Whether `apply_all` also matches what it has just made, until nothing is left.
     repeats: ClassVar[bool] = False
-    _schedules = False
+    _schedules = False  # Whether it applies to an SDFG that has a stage.
+    _afterwards: ClassVar[tuple[str, ...]] = ()  # The passes that tidy its result.
 
     def __init_subclass__(cls) -> None:
         if not cls.__name__.startswith("_"):
@@ -52,10 +55,8 @@ class Transformation:
         return type(self).__name__
 
     def _apply(self, match: Match) -> SDFG:
+        """The whole SDFG after one match. Ours override this where they change more than the matched nodes."""
         return match._replaced(self.rewrite(match))
-
-    def _tidied(self, sdfg: SDFG) -> SDFG:
-        return sdfg
 
     def _spans(self, body: Body) -> Iterator[Sequence[int]]:
         """The positions of each match's nodes."""
@@ -73,7 +74,7 @@ class Match:
 
     transformation: Transformation
     sdfg: SDFG
-    _target: Target
+    _machine: MachineModel
     _path: Path
     _span: Sequence[int]
     _origin: SDFG | None = None
@@ -81,7 +82,7 @@ class Match:
 
     @cached_property
     def parents(self) -> tuple[Node, ...]:
-        """The scopes around it, outermost first."""
+        """The scopes around the match, outermost first."""
         found, body = [], self.sdfg.body
         for position, arm in self._path:
             found.append(body[position])
@@ -90,23 +91,23 @@ class Match:
 
     @property
     def nodes(self) -> tuple[Any, ...]:
+        """The matched nodes, in program order."""
         return tuple(self._body[k] for k in self._span)
 
     @property
     def line(self) -> SourceLine | None:
+        """The source line of the first matched node that has one."""
         return next((node.line for node in self.nodes if node.line), None)
 
     @cached_property
     def used_elsewhere(self) -> frozenset[str]:
         """The arguments, and the containers that other nodes allocate or touch."""
-        rest = self._in_place(node for k, node in enumerate(self._body) if k not in self._span)
-        return touched(self.sdfg.prologue + rest).union(self.sdfg.arguments)
+        return touched(self._rest) | self.sdfg.external
 
     @cached_property
     def private(self) -> frozenset[str]:
         """The transient arrays that no other node touches, except to allocate them."""
-        rest = self._in_place(node for k, node in enumerate(self._body) if k not in self._span)
-        uses = rewrite_nodes(self.sdfg.prologue + rest, lambda node: () if isinstance(node, Alloc) else (node,))
+        uses = rewrite_nodes(self._rest, lambda node: () if isinstance(node, Alloc) else (node,))
         return allocated_in(self.sdfg.body) - touched(uses)
 
     def may_overlap(self, one: Memlet, other: Memlet) -> bool:
@@ -125,36 +126,48 @@ class Match:
         moved = {scope.symbol: position.pop(axis) + scope.start}
         return memlet.view(position, shape).substitute(moved)
 
-    @cached_property
+    @property
     def dependences(self) -> Dependences:
-        return Dependences(self.sdfg)
+        """The dependence queries for `sdfg`."""
+        return self._context.dependences
 
     def new_symbol(self, hint: str) -> Index:
+        """An index that is a fresh symbol."""
         return symbol(self.sdfg.names.fresh(hint))
 
     def _replaced(self, nodes: Iterable[Node]) -> SDFG:
+        """The SDFG with new nodes for the matched ones. Skipped nodes from between those come first."""
         body, span, new = self._body, self._span, tuple(nodes)
         for node in new:
             if not isinstance(node, Node):
-                raise ExtensionError(f"{type(self.transformation).__name__}.rewrite gave {node!r}, which is not a node")
+                raise ExtensionError(f"{self.transformation}.rewrite gave {node!r}, which is not a node")
         first, last = (span[0], span[-1]) if span else (0, -1)
         ahead = tuple(body[k] for k in range(first, last) if k not in span)
         for allocation in ahead:
-            if not all(
-                self.dependences.commute(node, allocation)
-                for node in self.nodes[:-1]
-                if body.index(node) < body.index(allocation)
-            ):
+            passed = (body[k] for k in span if k < body.index(allocation))
+            if not all(self.dependences.commute(node, allocation) for node in passed):
                 raise Refused(f"`{format_node(allocation)}` has to stay between them")
         return self.sdfg.with_body(self._in_place((*body[:first], *ahead, *new, *body[last + 1 :])))
 
     def __repr__(self) -> str:
-        what = " and ".join(f"`{format_node(node)}`" for node in self.nodes) if self.transformation.pattern else ""
-        place = f" at {what}" * bool(what) + f" ({self.line})" * bool(what and self.line)
-        return f"{self.transformation}{place}" + f": {self.refusal}" * bool(self.refusal)
+        text = str(self.transformation)
+        if self.transformation.pattern:
+            text += " at " + " and ".join(f"`{format_node(node)}`" for node in self.nodes)
+            text += f" ({self.line})" if self.line else ""
+        return f"{text}: {self.refusal}" if self.refusal else text
+
+    @cached_property
+    def _context(self) -> PassContext:
+        return PassContext(self.sdfg, self._machine)
+
+    @cached_property
+    def _rest(self) -> Body:
+        """The SDFG's prologue and body, without the matched nodes."""
+        return self.sdfg.prologue + self._in_place(node for k, node in enumerate(self._body) if k not in self._span)
 
     @property
     def _body(self) -> Body:
+        """The body that holds the matched nodes."""
         return self.parents[-1].bodies[self._path[-1][1]] if self._path else self.sdfg.body
 
     def _in_place(self, nodes: Iterable[Node]) -> Body:
@@ -168,10 +181,10 @@ class Match:
         return body
 
 
-def candidates(sdfg: SDFG, transformation: Transformation, target: Target) -> list[Match]:
-    """In program order, each with its refusal."""
+def candidates(sdfg: SDFG, transformation: Transformation, machine: MachineModel) -> list[Match]:
+    """Every place where the pattern stands, in program order. Each has been tried, and has its refusal if it failed."""
     found, trial = [], _opened(sdfg, transformation)
-    for match in _places(trial, transformation, target):
+    for match in _places(trial, transformation, machine):
         try:
             _rewritten(match)
         except Refused as refused:
@@ -181,17 +194,20 @@ def candidates(sdfg: SDFG, transformation: Transformation, target: Target) -> li
 
 
 def apply_match(sdfg: S, match: Match) -> S:
+    """The SDFG after one of its own matches."""
     if match._origin is not sdfg:
         raise ValueError("the match was found in another SDFG; each transformation gives a new one, so list them again")
-    return _checked(match.transformation, _rewritten(replace(match, sdfg=_opened(sdfg, match.transformation))), sdfg)
+    result = _rewritten(replace(match, sdfg=_opened(sdfg, match.transformation)))
+    return cast(S, _finished(result, match.transformation, match._machine))
 
 
-def apply_everywhere(sdfg: S, transformation: Transformation, target: Target) -> S:
+def apply_everywhere(sdfg: S, transformation: Transformation, machine: MachineModel) -> S:
+    """The SDFG after every match that is not refused, or the same SDFG if there is none."""
     result = first = cast(SDFG, _opened(sdfg, transformation))
     for _ in range(_MOST_ROUNDS):
         before = result
         # Last first, so that the places still to come stay where they are.
-        for match in reversed(list(_places(before, transformation, target))):
+        for match in reversed(list(_places(before, transformation, machine))):
             current = replace(match, sdfg=result)
             if not transformation.pattern or list(match._span) in map(list, transformation._spans(current._body)):
                 try:
@@ -199,7 +215,7 @@ def apply_everywhere(sdfg: S, transformation: Transformation, target: Target) ->
                 except Refused:
                     continue
         if result is before or not transformation.repeats:
-            return _checked(transformation, result, sdfg) if result is not first else sdfg
+            return sdfg if result is first else cast(S, _finished(result, transformation, machine))
     raise ExtensionError(f"{type(transformation).__name__} still matches after {_MOST_ROUNDS} rounds")
 
 
@@ -210,29 +226,29 @@ def _rewritten(match: Match) -> SDFG:
 
 
 def _opened(sdfg: S, transformation: Transformation) -> S:
-    """Patterns see across states. The names are a copy, so that the original stays as it is."""
+    """The SDFG without states, which patterns see across. Its names are a copy, so that the original stays as it is."""
     body = rewrite_nodes(sdfg.body, lambda node: node.body if isinstance(node, State) else (node,))
     return replace(sdfg, body=body if transformation.pattern else sdfg.body, names=Names(sdfg.names))
 
 
-def _places(sdfg: SDFG, transformation: Transformation, target: Target) -> Iterator[Match]:
+def _places(sdfg: SDFG, transformation: Transformation, machine: MachineModel) -> Iterator[Match]:
+    """The untried matches, in program order."""
+
     def visit(body: Body, path: Path) -> Iterator[Match]:
         spans = {span[0]: span for span in transformation._spans(body)}
         for position, node in enumerate(body):
             if position in spans:
-                yield Match(transformation, sdfg, target, path, spans[position])
+                yield Match(transformation, sdfg, machine, path, spans[position])
             for arm, nested in enumerate(node.bodies):
                 yield from visit(nested, (*path, (position, arm)))
 
     if not transformation.pattern:
-        return iter([Match(transformation, sdfg, target, (), range(len(sdfg.body)))])
+        return iter([Match(transformation, sdfg, machine, (), range(len(sdfg.body)))])
     return visit(sdfg.body, ())
 
 
-def _checked(transformation: Transformation, result: SDFG, like: S) -> S:
-    try:
-        validate(result := transformation._tidied(result))
-    except InvalidSDFG as error:
-        raise InvalidSDFG(f"after {type(transformation).__name__}: {error}") from None
-    assert isinstance(result, type(like))
+def _finished(result: SDFG, transformation: Transformation, machine: MachineModel) -> SDFG:
+    """A transformation's result, tidied and validated."""
+    result = PASSES.only(*transformation._afterwards).run(result, machine, validates=False)
+    validate_after(str(transformation), result)
     return result

@@ -1,15 +1,17 @@
 """Explicit vectors of a fixed width. On the CPU, LLVM vectorizes maps without this."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from sdfgjit.analysis.dependence import private_to
-from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import substitute, with_axis
-from sdfgjit.ir.data import Array, Scalar, Storage
-from sdfgjit.ir.index import ZERO, as_index, maximum
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
+from sdfgjit.analysis.cost import is_short
+from sdfgjit.ir.bodies import substitute
+from sdfgjit.ir.data import Storage
+from sdfgjit.ir.index import ZERO, Index, as_index
+from sdfgjit.ir.nodes import Map, Node, Tasklet
 from sdfgjit.ir.printer import format_node
+from sdfgjit.passes.primitives.expansion import expand
+from sdfgjit.passes.primitives.ranges import in_whole_groups
+from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.transformations.matching import Match, Transformation
 
 _WIDEST = 1024
@@ -30,28 +32,22 @@ class Vectorization(Transformation):
 
     def rewrite(self, match: Match) -> Iterable[Node]:
         (node,), data, width = match.nodes, match.sdfg.data, self.width
-        for inner in (each for each in node.body if not isinstance(each, Tasklet)):
-            raise Refused(f"`{format_node(inner)}` in its body is not a tasklet")
-        if node.extent.is_constant and node.extent.offset <= width:
-            raise Refused("it is no longer than one vector")
-        private = private_to(node.body, (name for name in node.writes if isinstance(data[name], Scalar)))
+        for inner in node.body:
+            require(isinstance(inner, Tasklet), f"`{format_node(inner)}` in its body is not a tasklet")
+        require(not is_short(node.extent, width), "it is no longer than one vector")
+        private, lane, lanes = match._context.private_to(node.body), match.new_symbol("lane"), as_index(width)
         vectors = _varying(node, private)
-        group, lane = match.new_symbol(node.symbol), match.new_symbol("lane")
-        body: Body = substitute(node.body, {node.symbol: node.start + group * width + lane})
-        is_uniform = [each.writes <= private - vectors for each in body]
-        allocations = []
-        for name in sorted(vectors):
-            layout = replace(Array.dense(data[name].dtype, [as_index(width)]), storage=Storage.STACK, lanes=width)
-            allocations.append(Alloc(match.sdfg.names.fresh(name), layout, line=node.line))
-            body = with_axis(body, name, allocations[-1].container, 0, lane)
-        steps = (
-            each if once else Map(str(lane), ZERO, as_index(width), (each,), line=each.line)
-            for each, once in zip(body, is_uniform, strict=True)
-        )
-        groups = maximum(node.extent, 0) // width
-        rest = replace(node, start=node.start + groups * width)
-        whole = Map(str(group), ZERO, groups, (*allocations, *steps), line=node.line)
-        return (whole,) if rest.extent is ZERO else (whole, rest)
+
+        def one_vector(first: Index) -> Iterator[Node]:
+            body = substitute(node.body, {node.symbol: first + lane})
+            for name in sorted(vectors):
+                vector, body = expand(body, name, data[name], match.sdfg.names.fresh(name), [lane], [lanes])
+                yield replace(vector, data=replace(vector.data, storage=Storage.STACK, lanes=width))
+            for each in body:
+                is_uniform = each.writes <= private
+                yield each if is_uniform else Map(str(lane), ZERO, lanes, (each,), line=each.line)
+
+        return in_whole_groups(node, width, match.sdfg.names.fresh(node.symbol), one_vector)
 
 
 def _varying(node: Map, private: frozenset[str]) -> frozenset[str]:

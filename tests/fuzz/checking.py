@@ -13,7 +13,7 @@ import numpy as np
 
 import sdfgjit
 from sdfgjit.cpu.machine import host
-from sdfgjit.targets import with_options
+from sdfgjit.targets.registry import backend_for
 
 from ..agreement import agree_at_every_step, assert_same, observe
 from .language import LanguageProgram
@@ -55,7 +55,7 @@ def check_on_ranks(program, seed, folder):
 def check_on_fpga(program, seed, folder):
     """Tight buffers leave no room for a FIFO that is too shallow to hide in."""
     widths = {"vector_width": 1 << seed % 5, "systolic_elements": 3, "systolic_columns": 16}
-    target = with_options("fpga", widths | {"longest_row": 256, "largest_plane": 16384})
+    target = backend_for("fpga", widths | {"longest_row": 256, "largest_plane": 16384})
     return _check_on(target, program, seed, folder)
 
 
@@ -72,7 +72,7 @@ def check(program, seed, folder, is_scripted=False):
         return _compare_calls(imported(program.source, folder), Random(seed))
     # Odd seeds optimize for small caches, so that the arrays span many tiles.
     machine = replace(host(), l1_bytes=2**11, l2_bytes=2**17) if seed % 2 else host()
-    with mock.patch("sdfgjit.dispatch.compiler.host", lambda: machine):
+    with mock.patch("sdfgjit.cpu.backend.host", lambda: machine):
         return _compare(
             program, imported(program.source, folder), Random(seed), random_script(seed) if is_scripted else None
         )

@@ -2,6 +2,7 @@
 
 from random import Random
 
+from sdfgjit.passes.pipeline import PASSES
 from sdfgjit.transformations.matching import TRANSFORMATIONS
 
 
@@ -13,7 +14,7 @@ def random_script(seed):
     def transform(sdfg):
         random = Random(seed)
         for _ in range(16):
-            name = random.choice(by_pattern if random.random() < 0.7 else sorted(ours))
+            name = random.choice(by_pattern if random.random() < 0.7 else sorted({*ours, *PASSES.names}))
             options = {
                 "LocalStorage": {"array": random.choice(sorted(sdfg.data))},
                 "MapTiling": {"sizes": random.choice([3, 8, (None, 4)])},

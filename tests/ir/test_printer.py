@@ -8,7 +8,7 @@ from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Assign, Bind, Block, Branch, Break, Check, Failure, Free, Return, State, While
 from sdfgjit.ir.printer import format_expr, format_node
-from sdfgjit.ops.blas import Axpy
+from sdfgjit.ops.products import Product
 
 TEXT = """\
 sdfg f(x: float64[N], y: float64[N], A: float64[N, N]):
@@ -61,5 +61,5 @@ def test_shared_subexpressions_are_printed_once():
 
 
 def test_a_library_node_lists_its_operands():
-    node = Axpy(number(2), Memlet.whole("x", (N,)), Memlet.whole("y", (N,)))
-    assert format_node(node) == "Axpy(alpha=2.0, x=x[0:N], y=y[0:N])"
+    node = Product(Memlet.whole("x", (N,)), Memlet.whole("y", (N,)), Memlet.element("s"), number(2))
+    assert format_node(node) == "Dot(a=x[0:N], b=y[0:N], out=s, alpha=2.0, accumulate=False)"

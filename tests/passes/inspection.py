@@ -6,6 +6,7 @@ import sdfgjit
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Storage
+from sdfgjit.ops.products import is_product
 
 
 def optimized(function, make, **options):
@@ -13,7 +14,8 @@ def optimized(function, make, **options):
 
 
 def found(sdfg, kind):
-    return [node for node in walk(sdfg.body) if isinstance(node, kind)]
+    """The nodes of a class, or the products that apply a library node such as `Gemm`."""
+    return [node for node in walk(sdfg.body) if isinstance(node, kind) or is_product(node, kind)]
 
 
 def heap_arrays(sdfg, ndim=None):

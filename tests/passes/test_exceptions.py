@@ -10,7 +10,8 @@ from inspection import found, heap_arrays, optimized, threaded
 from raising_loops import arguments, random_function
 
 import sdfgjit
-from sdfgjit.dispatch.compiler import host_target
+from sdfgjit.analysis import tuning
+from sdfgjit.cpu.backend import host_model
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.interpreter import interpret
@@ -122,8 +123,8 @@ def test_an_index_from_an_elementary_function_is_checked_where_it_is_used():
 
 def test_preparing_again_leaves_the_fallback_alone():
     sdfg = sdfgjit.jit(gather).to_sdfg(*with_faults(20)(np.random.default_rng(0)), optimize=False)
-    for step in [*pipeline.preparation(host_target(False))] * 2:
-        sdfg = step(sdfg)
+    for _ in range(2):
+        sdfg = pipeline.PREPARATION.run(sdfg, host_model())
     assert len(fallbacks(sdfg)) == 1
 
 
@@ -233,7 +234,7 @@ def test_an_endless_trip_that_python_never_reaches_does_not_hang(function, monke
         x[LARGE // 5 :] = np.inf
         return out, x, index
 
-    monkeypatch.setattr(exits, "_MOST_TRIPS", 2**23)
+    monkeypatch.setattr(tuning, "TRIAL_MAX_TRIPS", 2**23)
     assert threaded(optimized(function, make))
     agree(function, make, threads=2)
 
@@ -244,7 +245,7 @@ def test_a_trip_beyond_the_limit_is_run_again_in_order(monkeypatch):
             while out[i] < index[i] % 9:
                 out[i] += math.sqrt(x[i])
 
-    monkeypatch.setattr(exits, "_MOST_TRIPS", 3)
+    monkeypatch.setattr(tuning, "TRIAL_MAX_TRIPS", 3)
     agree(counting, with_faults(LARGE), threads=3)
 
 

@@ -75,5 +75,5 @@ def changed_by_python(u, kept):
     "function", [snapshots, trajectory, first_and_last, leapfrog, shifts, views, rows, changed_by_python]
 )
 def test_an_array_in_a_list_keeps_its_values(function, monkeypatch):
-    monkeypatch.setattr("sdfgjit.dispatch.compiler.host", lambda: replace(host(), l2_bytes=64))
+    monkeypatch.setattr("sdfgjit.cpu.backend.host", lambda: replace(host(), l2_bytes=64))
     agree(function, lambda rng: (rng.random((250, 70)), []))

@@ -142,7 +142,7 @@ def test_a_transpose_is_tiled():
     def symmetrize(a):
         return a + a.T
 
-    assert sum(node.symbol.startswith("tile") for node in found(optimized(symmetrize, reals((40, 40))), nodes.Map)) == 2
+    assert sum(".tile" in node.symbol for node in found(optimized(symmetrize, reals((40, 40))), nodes.Map)) == 2
     agree(symmetrize, reals((40, 40)), reals((403, 403)))
 
 

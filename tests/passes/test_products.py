@@ -5,8 +5,8 @@ import pytest
 from agreement import agree, agree_at_every_step
 from inspection import found, heap_arrays, optimized, reals, threaded, whole_numbers
 
-from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ops.blas import Gemm, Syrk, is_one
+from sdfgjit.ir.library import LibraryCall
+from sdfgjit.ops.products import Gemm, Syrk, is_one
 
 
 def test_a_sum_of_products_is_a_matrix_product_under_fastmath():
@@ -23,7 +23,7 @@ def test_a_sum_of_other_terms_is_not():
         return np.sum((left[:, None, :] - right[None, :, :]) * left[:, None, :], axis=2)
 
     make = whole_numbers((31, 20), (27, 20))
-    assert not found(optimized(distances, make, fastmath=True), LibraryNode)
+    assert not found(optimized(distances, make, fastmath=True), LibraryCall)
     agree(distances, make, rtol=1e-15)
 
 
@@ -138,7 +138,7 @@ def test_a_product_with_a_short_fixed_axis_is_inlined():
         return points @ rotation
 
     make = whole_numbers((500, 3), (3, 3))
-    assert not found(optimized(rotate, make), LibraryNode)
+    assert not found(optimized(rotate, make), LibraryCall)
     agree(rotate, make, rtol=1e-15)
 
 

@@ -13,7 +13,7 @@ from sdfgjit.cpu.machine import host
 @pytest.fixture(autouse=True)
 def tiny_cache(monkeypatch):
     """Small arrays then span several bands and strips."""
-    monkeypatch.setattr("sdfgjit.dispatch.compiler.host", lambda: replace(host(), l2_bytes=64))
+    monkeypatch.setattr("sdfgjit.cpu.backend.host", lambda: replace(host(), l2_bytes=64))
 
 
 def windows(function, make):

@@ -5,7 +5,7 @@ import pytest
 from agreement import agree, agree_at_every_step
 from inspection import found, optimized, threaded
 
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Tasklet
 
 
@@ -177,7 +177,7 @@ def test_the_products_in_a_long_sum_are_rounded():
         return left, right
 
     agree(overlap, make)
-    assert not found(optimized(overlap, make), LibraryNode)
+    assert not found(optimized(overlap, make), LibraryCall)
 
 
 def test_long_sums_of_products_keep_their_threads_and_register_tiles():

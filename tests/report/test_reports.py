@@ -28,11 +28,15 @@ def mixed(a, b, v, index):
     return total
 
 
-@pytest.fixture(scope="module")
-def notes():
-    report = sdfgjit.jit(mixed).explain(np.ones((100, 100)), np.ones((100, 100)), np.ones(100), np.zeros(100, int))
+def notes_by_line(function, *arguments):
+    report = sdfgjit.jit(function).explain(*arguments)
     sections = re.findall(r"^(?:\S+:\d+: )?(\S.*)((?:\n    .*)*)", str(report), re.MULTILINE)
     return dict(sections) | {"all": str(report)}
+
+
+@pytest.fixture(scope="module")
+def notes():
+    return notes_by_line(mixed, np.ones((100, 100)), np.ones((100, 100)), np.ones(100), np.zeros(100, int))
 
 
 @pytest.mark.parametrize(
@@ -58,6 +62,41 @@ def notes():
 )
 def test_explain_says_what_was_done_and_why_not(notes, line, expected):
     assert re.search(expected, notes[line]), notes["all"]
+
+
+def held_back(u, table, index, small, counts):
+    waves = np.sin(u)
+    u[1:-1] = waves[2:] + waves[:-2]
+    u[0] = u[1]
+    small[:4] += 1.0
+    for i in range(1, len(index)):
+        small[i] = small[i - 1] + table[index[i]]
+    for i in range(len(index)):
+        u[i, 0] = table[index[i]]
+    unused = u * 3.0  # noqa: F841
+    return counts @ counts
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("waves = np.sin(u)", "not fused away: its elements are read several times"),
+        ("u[0] = u[1]", "not on threads: it is a border of an array that another map sweeps"),
+        ("small[:4] += 1.0", "not on threads: it is too small"),
+        ("for i in range(1, len(index)):", "stay in order: it may raise after storing"),
+        ("for i in range(1, len(index)):", "checks are not made ahead: a trip writes small"),
+        ("for i in range(len(index)):", "independent once its checks are known to hold"),
+        ("unused = u * 3.0  # noqa: F841", "removed, since nothing uses its result"),
+        ("return counts @ counts", "not sent to BLAS: it has no products of int64"),
+    ],
+)
+def test_explain_gives_the_reasons_that_the_passes_have_recorded(reasons, line, expected):
+    assert expected in reasons[line], reasons["all"]
+
+
+@pytest.fixture(scope="module")
+def reasons():
+    return notes_by_line(held_back, np.ones((9, 9)), np.ones(9), np.zeros(9, int), np.ones(9), np.ones((9, 9), int))
 
 
 def uneven(a, pause):

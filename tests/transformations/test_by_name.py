@@ -9,6 +9,7 @@ from building import builder, mapped, run
 
 import sdfgjit
 from sdfgjit import ExtensionError, InvalidSDFG, Memlet
+from sdfgjit.passes.pipeline import PASSES
 from sdfgjit.transformations import Alloc, Loop, Map, Refused, Tasklet, Transformation, walk
 
 
@@ -84,6 +85,12 @@ def triangle(a, b):
         a[i, :i] = b[i, :i]
 
 
+def parabola(a, b):
+    for i in range(4):
+        for j in range(i * i):
+            a[i, j] = b[i, j]
+
+
 def stale_copy(a, b):
     old = a.copy()
     a[:] = b
@@ -96,13 +103,14 @@ def stale_copy(a, b):
         (shifted, "MapFusion", {}, "in different iterations"),
         (shifted, "SubgraphFusion", {}, "in different iterations"),
         (running, "MapInterchange", {}, "reverse a dependence"),
-        (triangle, "MapInterchange", {}, "inner range depends"),
+        (parabola, "MapInterchange", {}, "does not move evenly"),
         (summed, "LoopToMap", {}, "rounding of `total"),
         (chain, "MapTiling", {"sizes": (2, 2, 2)}, "2 dimensions"),
         (stale_copy, "RedundantArray", {}, "`old` or `a` changes"),
         (chain, "LocalStorage", {"array": "c"}, "no outer array `c`"),
         (chain, "PruneUnusedOutputs", {}, "every output is used"),
         (chain, "TimeTiling", {}, "would gain"),
+        (summed, "TimeTiling", {}, r"would gain.*\n  `loop i .*test_by_name.py:\d+\): it has fewer than two sweeps"),
         (chain, "LoopToMap", {}, "nowhere"),
         *((chain, name, {}, f"{name}: it is unnecessary") for name in ("MapExpansion", "MapCollapse", "InlineSDFG")),
         *((chain, name, {}, "derived") for name in ("DeduplicateAccess", "MergeSourceSinkArrays")),
@@ -126,6 +134,17 @@ def test_tiling_and_interchange():
     (nest,) = applied(shifted, MATRICES, ("MapTiling", {"sizes": (None, 8)}), ("MapInterchange", {})).maps()[:1]
     assert [each.symbol.endswith("tile") for each in walk([nest]) if isinstance(each, Map)] == [False, True, False]
     assert count(traced(chain, MATRICES).apply_all("MapTiling", sizes=5), Map) == 12
+
+
+def test_a_triangle_is_interchanged():
+    (nest,) = applied(triangle, MATRICES, ("MapInterchange", {})).maps()
+    assert isinstance(nest.body[0], Loop) and nest.symbol in nest.body[0].range_symbols
+
+
+def test_every_pass_has_a_public_name_and_no_options():
+    assert set(PASSES.names) <= set(sdfgjit.transformations.names())
+    with pytest.raises(TypeError, match="TimeTiling takes no options"):
+        traced(chain, MATRICES).apply("TimeTiling", steps=2)
 
 
 def through_copies(a, b):

@@ -13,7 +13,6 @@ from sdfgjit.ir.bodies import rewrite_nodes, substitute, walk
 from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.expr import INT64, Expr, Read, index_value
 from sdfgjit.ir.index import symbol
-from sdfgjit.ir.library import STATE_PREFIX
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, NestedSDFG, Node
 from sdfgjit.ir.sdfg import SDFG, Parameter
@@ -75,7 +74,7 @@ def _free_names(functions: Mapping[str, SDFG], data: Mapping[str, Data]) -> dict
             used = {each for node in function.body for each in node.reads | node.writes}
             own = {each for each, descriptor in function.data.items() if descriptor == data[each]}
             taken = used.union(*(each for each, _ in inherited)) - own
-            containers = {each for each in taken if each != nodes.PYTHON and not each.startswith(STATE_PREFIX)}
+            containers = {each for each in taken if each != nodes.PYTHON and not each.startswith(nodes.STATE_PREFIX)}
             symbols = {each for node in function.body for each in node.symbols}
             symbols = symbols.union(*(each for _, each in inherited), *(data[each].symbols for each in containers))
             found[name] = sorted(containers), sorted(symbols.difference(*(node.defines for node in function.body)))

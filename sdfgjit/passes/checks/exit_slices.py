@@ -4,20 +4,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from sdfgjit.analysis.dependence import Dependences, touched
+from sdfgjit.analysis.cost import ROUNDED_FREELY
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.analysis.slicing import live_nodes, restricted
 from sdfgjit.ir.bodies import renamed, rewrite_bodies, rewrite_nodes, walk
 from sdfgjit.ir.expr import BOOL, FLOAT64, Expr, Operation, Read, any_of, compare, constant, negation, operation
 from sdfgjit.ir.index import minimum
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Body, Check, Counted, Loop, Map, Node, State, Tasklet, While
-from sdfgjit.ir.operations import ELEMENTARY
-from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.checks.exits import reduced_beyond
-from sdfgjit.passes.simplify.dead_code import remove_dead_code
 
 # Stands for a container in the reads that may see one of the loop's own stores.
 _STORED = "#stored"
-_ROUNDED_FREELY = ELEMENTARY | {"erf", "erfc", "product"}
 # By function of a float64: the least argument with a result that is not NaN, and a little less than the greatest
 # with one that is finite.
 _LEAST_IN_DOMAIN = dict.fromkeys(("sqrt", "log", "log2", "log10"), 0.0) | {"log1p": -1.0, "arccosh": 1.0}
@@ -46,14 +44,14 @@ def exit_slice(scope: Counted, private: frozenset[str], dependences: Dependences
 
     cheaper = rewrite_bodies((scope,), lambda body: _with_cheaper_checks(body, dependences))
     (whole,) = without_stores(cheaper, frozenset())
-    (needed,) = remove_dead_code(SDFG("", {}, {}, (whole,))).body
+    (needed,) = restricted((whole,), live_nodes((whole,), dependences.aliases))
     assert isinstance(needed, Counted)
-    if _STORED in touched((needed,)):
+    if _STORED in needed.touches:
         return None
     return Map(needed.symbol, needed.start, needed.stop, needed.body, line=scope.line)
 
 
-def without_repeats(body: Body) -> Body:
+def without_repeats(scan: Counted) -> Counted:
     """The slice with one iteration for each map whose iterations all make the same checks."""
 
     def rewrite(node: Node) -> Iterable[Node]:
@@ -61,19 +59,21 @@ def without_repeats(body: Body) -> Body:
             return (replace(node, stop=minimum(node.stop, node.start + 1)),)
         return (node,)
 
-    return rewrite_nodes(body, rewrite)
+    (shorter,) = rewrite_nodes((scan,), rewrite)
+    assert isinstance(shorter, Counted)
+    return shorter
 
 
 def is_reproducible(scope: Node, fastmath: bool) -> bool:
     """Whether two copies compute the same bits. If not, an index could pass its check in one and fail in the other."""
     for node in walk((scope,)):
-        if isinstance(node, LibraryNode) or (isinstance(node, Loop) and (node.regroup or node.is_sum)):
+        if isinstance(node, LibraryCall) or (isinstance(node, Loop) and (node.regroup or node.is_sum)):
             return False
         if isinstance(node, Tasklet) and node.wcr and node.value.dtype.kind in "fc":
             return False
         for part in (part for expr in node.parts if isinstance(expr, Expr) for part in expr.walk()):
             if isinstance(part, Operation) and part.dtype.kind in "fc":
-                if fastmath or part.name in _ROUNDED_FREELY or part.operands[0].dtype.kind == "c":
+                if fastmath or part.name in ROUNDED_FREELY or part.operands[0].dtype.kind == "c":
                     return False
     return True
 
@@ -107,6 +107,7 @@ def _stricter(condition: Expr, values: dict[Expr, Expr], is_negated: bool = Fals
 
 
 def _may_be_nan(function: str, argument: Expr) -> Expr | None:
+    """A test of the argument that holds wherever the function gives NaN, if one is known."""
     if function in _LEAST_IN_DOMAIN:
         return negation(compare("greater_equal", argument, constant(_LEAST_IN_DOMAIN[function], FLOAT64)))
     if function in ("arcsin", "arccos", "arctanh"):
@@ -115,6 +116,7 @@ def _may_be_nan(function: str, argument: Expr) -> Expr | None:
 
 
 def _may_be_infinite(function: str, argument: Expr) -> Expr | None:
+    """A test of the argument that holds wherever the function gives an infinity, if one is known."""
     if function in _SURELY_FINITE:
         size = operation("absolute", FLOAT64, argument) if function in ("sinh", "cosh") else argument
         return compare("greater", size, constant(_SURELY_FINITE[function], FLOAT64))

@@ -10,26 +10,42 @@ that flag whose first arm runs the original loop.
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses
-from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_nodes
+from sdfgjit.ir.bodies import as_loop, nested_in, perfect_nest, rewrite_nodes
 from sdfgjit.ir.expr import BOOL, FALSE, INT64, TRUE, Read, compare, constant, negation, operation
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Block, Body, Branch, Break, Check, Failure, Loop, Map, Node, Raise, Return, Tasklet, While
+from sdfgjit.ir.nodes import (
+    Block,
+    Body,
+    Branch,
+    Break,
+    Check,
+    Counted,
+    Failure,
+    Loop,
+    Map,
+    Node,
+    Raise,
+    Return,
+    Tasklet,
+    While,
+)
 from sdfgjit.passes.simplify.control_flow import simplified
 
 # The start of each flag's name. No name of a user's variable has a dot.
 _FLAG = "loop.exits"
 _EXIT = Failure(AssertionError, "the loop is left")
-# A flagged map also runs the iterations after an exit. Python never gets to those, so they may be endless.
-_MOST_TRIPS = 2**27
 
 
 def new_flag(names: Names) -> Memlet:
+    """A new scalar, which says whether a flagged map has come to an exit."""
     return Memlet.element(names.fresh(_FLAG))
 
 
 def is_fallback(node: Node) -> bool:
+    """Whether the node is a branch on such a flag. Its first arm is then rarely taken."""
     match node:
         case Branch(condition=Read(memlet=flag)):
             return flag.container.startswith(_FLAG)
@@ -53,6 +69,7 @@ def with_exits_as_checks(loop: Loop) -> Loop:
 
 
 def _always_exits(arm: Body) -> bool:
+    """Whether an arm ends in an exit that nothing in it can jump past."""
     match arm:
         case (*before, Check(condition=condition)) if condition is FALSE:
             return not any(node.open_labels or node.contains(Return) for node in before)
@@ -63,8 +80,8 @@ def without_checks(body: Body) -> Body:
     return rewrite_nodes(body, lambda node: () if isinstance(node, Check) else (node,))
 
 
-def flagged(scope: Map, flag: Memlet, names: Names) -> Node:
-    """The map in which an iteration that fails a check sets the flag and ends."""
+def flagged(scope: Counted, flag: Memlet, names: Names) -> Node:
+    """The map in which an iteration that fails a check, or raises, sets the flag and ends."""
     maps, body = perfect_nest(scope, Map)
     label, fails, line = names.fresh("iteration"), Memlet.element(names.fresh("fails")), scope.line
     give_up = (Break(label, line=line),)
@@ -73,13 +90,14 @@ def flagged(scope: Map, flag: Memlet, names: Names) -> Node:
         for node in nodes:
             if isinstance(node, Check):
                 yield Branch(negation(node.condition), give_up, line=node.line)
-            elif isinstance(node, Map) and node.contains(Check, While):
+            elif isinstance(node, Raise):
+                yield from give_up
+            elif isinstance(node, Map) and node.raises:
                 # Nothing breaks out of a map, so this one gets a flag of its own.
-                yield Tasklet(own := new_flag(names), FALSE, line=line)
+                own = new_flag(names)
+                yield Tasklet(own, FALSE, line=line)
                 yield flagged(node, own, names)
                 yield Branch(Read(BOOL, own), give_up, line=line)
-            elif isinstance(node, While):
-                yield from _with_trip_limit(node.with_bodies(breaking), give_up, names)
             else:
                 yield node.with_bodies(breaking)
 
@@ -88,12 +106,21 @@ def flagged(scope: Map, flag: Memlet, names: Names) -> Node:
     return nested_in(maps, (Tasklet(fails, TRUE, line=line), *iteration, report))[0]
 
 
-def _with_trip_limit(loop: While, give_up: Body, names: Names) -> Body:
-    counter, line = Memlet.element(names.fresh("trips")), loop.line
-    trips = Read(INT64, counter)
-    limit = Branch(compare("equal", trips, _MOST_TRIPS), give_up, line=line)
-    count = Tasklet(counter, operation("add", INT64, trips, constant(1, INT64)), line=line)
-    return Tasklet(counter, constant(0, INT64), line=line), replace(loop, body=(*loop.body, limit, count))
+def with_trip_limits(scope: Counted, names: Names) -> Counted:
+    """The scope in which each `while` loop exits after very many trips.
+
+    A flagged map also runs the iterations after an exit. Python never gets to those, so they may be endless.
+    """
+
+    def rewrite(loop: Node) -> Iterable[Node]:
+        if not isinstance(loop, While):
+            return (loop,)
+        trips, line = Read(INT64, Memlet.element(names.fresh("trips"))), loop.line
+        limit = Check(negation(compare("equal", trips, tuning.TRIAL_MAX_TRIPS)), _EXIT, line=line)
+        count = Tasklet(trips.memlet, operation("add", INT64, trips, constant(1, INT64)), line=line)
+        return Tasklet(trips.memlet, constant(0, INT64), line=line), replace(loop, body=(*loop.body, limit, count))
+
+    return scope.with_bodies(lambda body: rewrite_nodes(body, rewrite))
 
 
 def stopping_at_exits(chunk: Map) -> Body:
@@ -104,8 +131,7 @@ def stopping_at_exits(chunk: Map) -> Body:
             match list(reduced_beyond(node)):
                 # Other reductions need the map, to get their accumulators.
                 case [flag] if flag.container.startswith(_FLAG):
-                    body = tuple(_unless_set(inner, flag) for inner in node.body)
-                    return (Loop(node.symbol, node.start, node.stop, body, line=node.line),)
+                    return (replace(as_loop(node), body=tuple(_unless_set(inner, flag) for inner in node.body)),)
         return (node,)
 
     return rewrite_nodes((chunk,), rewrite)

@@ -1,102 +1,170 @@
-"""Fuses maps over equal ranges that touch the same array, outermost dimension first."""
+"""MapFusion and RaggedFusion: maps that walk the same array become one.
 
-from collections.abc import Callable, Sequence
+MapFusion takes maps of equal extents, outermost dimension first. The second may move up past other nodes:
+
+    map i in 0:n:                 ->    map i in 0:n:
+      wave[i] = sin(a[i])                 wave[i] = sin(a[i])
+    map j in 0:n:                         b[i] = wave[i] + 1.0
+      b[j] = wave[j] + 1.0
+
+RaggedFusion takes neighbours over nearly the same rows, and shifts the second so that both are at the same row. It
+comes after TimeTiling and RowBuffers, which gain more and want the statements apart.
+
+    map i in 0:n - 1:             ->    map i in -1:n - 1:
+      d[i + 1, :] += f[i, :]              if 0 <= i:      d[i + 1, :] += f[i, :]
+    map j in 0:n - 1:                     if i < n - 2:   d[i + 1, :] -= g[i + 1, :]
+      d[j, :] -= g[j, :]
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses
-from sdfgjit.analysis.dependence import Dependences, touched
-from sdfgjit.ir.bodies import rewrite_bodies, substitute, walk
+from sdfgjit.analysis.cost import step_cost
+from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import leaves, rewrite_bodies, walk
+from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Operation, index_of
 from sdfgjit.ir.index import Index, symbol
-from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Alloc, Body, Check, Counted, Loop, Map, Node
+from sdfgjit.ir.library import holds_whole_operation
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Check, Loop, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.reordering import fuse
 
-# How far back a partner is looked for, which keeps the cost linear in the length of a body.
-_WINDOW = 24
-_LARGEST_BODY = 200
 
+def fuse_maps(context: PassContext, suits: Callable[[Map], bool] = lambda fused: True) -> SDFG:
+    """`suits` is a target's own test of a fused map."""
+    commute = context.dependences.commute
 
-def fuse_maps(sdfg: SDFG, suits: Callable[[Map], bool] = lambda fused: True) -> SDFG:
-    """`suits` is a target's own test of a result."""
-    dependences = Dependences(sdfg)
-
-    def fuse(body: Body, settled: int = 0) -> Body:
-        done = list(body[:settled])
-        for node in body[settled:]:
+    def fused_within(body: Body, finished: int = 0) -> Body:
+        """The body with each map joined to an earlier one where it can be. Its first nodes may be `finished`."""
+        done = list(body[:finished])
+        for node in body[finished:]:
             if not (isinstance(node, Map) and join(done, node)):
                 done.append(node)
         return tuple(done)
 
     def join(done: list[Node], second: Map) -> bool:
-        """Move `second` up to a partner, along with whatever it has to stay behind."""
-        moving: list[Node] = []
-        staying: list[Node] = []
-        window = done[-_WINDOW:]
-        extents = _equal_extents(second.extent, window)
-        partners = [isinstance(m, Map) and m.extent in extents and is_worthwhile(m, second) for m in window]
-        for first, is_partner in zip(window[::-1], partners[::-1], strict=True):
-            if not any(partners[: len(window) - len(moving) - len(staying)]):
+        """Fuse `second` with a partner in `done`, if there is one that it can move up to."""
+        # Of the nodes between the two, `ahead` have to stay before `second`, and `behind` may follow both.
+        ahead: list[Node] = []
+        behind: list[Node] = []
+        partners = _partners(second, done[-tuning.FUSION_WINDOW :], context)
+        for position in reversed(range(len(done))):
+            if not partners:
                 break
-            may_pass = all(dependences.commute(first, node) for node in moving)
-            if isinstance(first, Map) and is_partner and may_pass:
-                aligned = substitute(second.body, {second.symbol: symbol(first.symbol) - first.start + second.start})
-                if is_legal(first, aligned, dependences):
-                    fused = replace(first, body=fuse(first.body + aligned, len(first.body)))
-                    if suits(fused):
-                        done[-1 - len(moving) - len(staying) :] = [*moving, fused, *staying]
-                        return True
-            (staying if may_pass and dependences.commute(first, second) else moving).insert(0, first)
+            first = done[position]
+            may_pass = all(commute(first, node) for node in ahead)
+            if first is partners[-1]:
+                with context.attempt(second):
+                    partner = partners.pop()
+                    require(may_pass, "a node between them depends on the first, and the second on that")
+                    fused = fuse(partner, second, context.dependences)
+                    fused = replace(fused, body=fused_within(fused.body, len(partner.body)))
+                    require(suits(fused), "the target does better with them apart")
+                    done[position:] = *ahead, fused, *behind
+                    return True
+            (behind if may_pass and commute(first, second) else ahead).insert(0, first)
         return False
 
-    return sdfg.with_body(rewrite_bodies(sdfg.body, fuse))
+    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, fused_within))
 
 
-def is_legal(first: Map, aligned: Body, dependences: Dependences) -> bool:
-    """The fused iterations must still be independent, and an exception must not overtake stores or accesses.
+def fuse_ragged(context: PassContext) -> SDFG:
+    def rewrite(body: Body) -> list[Node]:
+        done: list[Node] = []
+        for node in body:
+            last = next((k for k in reversed(range(len(done))) if isinstance(done[k], Map)), None)
+            done.append(node)
+            if last is not None and isinstance(first := done[last], Map) and isinstance(node, Map):
+                with context.attempt(node):
+                    between = done[last + 1 : -1]
+                    done[last:] = *between, _fused_by_rows(first, between, node, context)
+        return done
 
-    Copies of one loop share its symbol, so one copy must not end up inside another.
-    """
-    if first.raises or any(node.raises or first.symbol in node.defines for node in aligned):
-        return False
-    return not dependences.conflict(first.body, aligned, [(first, "!=")])
+    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite))
 
 
-def is_worthwhile(first: Map, second: Map) -> bool:
-    if any(each.contains(LibraryNode) for each in (first, second)):
-        return False
+def _partners(second: Map, earlier: Sequence[Node], context: PassContext) -> list[Map]:
+    """The earlier maps of the same extent that it would pay to fuse with. If none would, the nearest says why."""
+    # A check may have found another extent equal. No map moves up past a check.
+    extents: set[Index | None] = {second.extent}
+    for node in earlier:
+        match node:
+            case Check(condition=Operation(name="equal", operands=sides)) if second.extent in map(index_of, sides):
+                extents.update(map(index_of, sides))
+    alike = [node for node in earlier if isinstance(node, Map) and node.extent in extents]
+    objections = [_objection(first, second) for first in alike]
+    if alike and all(objections):
+        context.refuse(second, objections[-1])
+    return [first for first, objection in zip(alike, objections, strict=True) if not objection]
+
+
+def _objection(first: Map, second: Map) -> str:
+    """The reason why fusing two maps would not pay, which is empty if it would."""
+    if holds_whole_operation(first) or holds_whole_operation(second):
+        return "one of them holds a library call"
     # Siblings hold all their arrays at once, which only pays if their inner loops share one.
-    are_siblings = first.writes.isdisjoint(touched((second,))) and second.writes.isdisjoint(first.reads)
-    depth = 2 if are_siblings and not _is_flat(first.body + second.body) else 1
+    feeds = not first.writes.isdisjoint(second.touches)
+    are_siblings = not feeds and second.writes.isdisjoint(first.reads)
+    depth = 2 if are_siblings and (first.is_nest or second.is_nest) else 1
     # A sweep along columns covers their ends, so what starts or finishes it belongs with it.
     is_sweep = not are_siblings and (first.contains(Loop) or second.contains(Loop))
     if _arrays_along(first, depth, is_sweep).isdisjoint(_arrays_along(second, depth, is_sweep)):
-        return False
-    # A flat map would lose its vectorization next to a loop, which only a temporary saved makes up for.
-    if _is_flat(first.body) != _is_flat(second.body) and first.writes.isdisjoint(second.reads | second.writes):
-        return False
-    return sum(not isinstance(node, Alloc) for node in walk((first, second))) <= _LARGEST_BODY
+        return "it walks no array together with an earlier map"
+    if first.is_nest != second.is_nest and not feeds:
+        return "the flat one would lose its vectors beside a loop, and no temporary would be saved"
+    size = sum(not isinstance(node, Alloc) for node in walk((first, second)))
+    return "together they would be too long" if size > tuning.FUSION_MAX_NODES else ""
 
 
-def _equal_extents(extent: Index, earlier: Sequence[Node]) -> set[Index | None]:
-    """The extent, and those that a check has found equal to it. No map moves up past a check."""
-    found: set[Index | None] = {extent}
-    for node in earlier:
-        match node:
-            case Check(condition=Operation(name="equal", operands=sides)) if extent in map(index_of, sides):
-                found.update(map(index_of, sides))
-    return found
-
-
-def _arrays_along(node: Map, depth: int, at_any_place: bool) -> set[object]:
-    """The dimensions of arrays that the map walks. Opposite borders of one array have nothing in common."""
+def _arrays_along(scope: Map, depth: int, at_any_place: bool) -> set[object]:
+    """The axes of arrays that the map walks, `depth` scopes deep. Opposite borders differ, unless `at_any_place`."""
     found: set[object] = set()
-    for memlet in (access.memlet for access in accesses(node) if len(access.ranges) >= depth):
-        fixed = tuple(index.terms for index in memlet.subset if index.symbols.isdisjoint(node.defines))
-        axes = (k for k, index in enumerate(memlet.subset) if node.symbol in index.symbols)
-        found.update((memlet.container, k, at_any_place or fixed) for k in axes)
+    for memlet in (access.memlet for access in accesses(scope) if len(access.ranges) >= depth):
+        place = tuple(index.terms for index in memlet.subset if index.symbols.isdisjoint(scope.defines))
+        axes = (axis for axis, index in enumerate(memlet.subset) if scope.symbol in index.symbols)
+        found.update((memlet.container, axis, at_any_place or place) for axis in axes)
     return found
 
 
-def _is_flat(body: Sequence[Node]) -> bool:
-    return not any(node.contains(Counted) for node in body)
+def _fused_by_rows(first: Map, between: Sequence[Node], second: Map, context: PassContext) -> Map:
+    """The fusion of two maps over nearly the same rows. The nodes between them will come before both."""
+    require((first.extent - second.extent).is_constant and not first.extent.is_constant, "their rows differ too much")
+    require(_walks_rows(first, context.data) and _walks_rows(second, context.data), "one is not a plain sweep of rows")
+    objection = _objection(first, second)
+    require(not objection, objection)
+    may_pass = all(isinstance(node, (Alloc, Tasklet)) and context.dependences.commute(first, node) for node in between)
+    require(may_pass, "a node has to stay between them")
+    for offset in _aligning_offsets(first, second)[: tuning.FUSION_SHIFTS]:
+        gap = second.start + offset - first.start
+        if gap.is_constant and abs(gap.offset) <= tuning.MAX_REACH:
+            with context.attempt(second):
+                return fuse(first, second, context.dependences, offset)
+    raise Refused("no short shift lines them up")
+
+
+def _walks_rows(scope: Map, data: Mapping[str, Data]) -> bool:
+    """Whether a map only sweeps adjacent elements, row by row. Any other is better left to the passes that tile it."""
+    inner = leaves(scope.body)
+    if scope.parallel or not inner or not all(isinstance(node, (Map, Branch, Tasklet)) for node in walk(scope.body)):
+        return False
+    if any(access.wcr and access.memlet.subset for access in accesses(scope)):
+        return False
+    return all(step_cost(access.memlet, leaf.symbol, data) <= 1 for leaf in inner for access in accesses(leaf))
+
+
+def _aligning_offsets(first: Map, second: Map) -> list[Index]:
+    """The constant shifts of the second map that put both at one row of an array that either writes."""
+    offsets = (
+        (other - symbol(second.symbol)) - (own - symbol(first.symbol))
+        for one in accesses(first)
+        for two in accesses(second)
+        if one.memlet.container == two.memlet.container and (one.is_write or two.is_write)
+        for own, other in zip(one.memlet.subset, two.memlet.subset, strict=True)
+        if first.symbol in own.symbols
+    )
+    return [offset for offset in dict.fromkeys(offsets) if offset.is_constant]

@@ -1,134 +1,163 @@
-"""Computes a transient's elements where they are read, so that it is never stored.
+"""ProducerInlining, Recomputation and StoreSeparation: a temporary's elements are computed where they are read.
 
-This removes redundant copies, fuses producers into stencils and reductions, and forwards scalars.
+This removes redundant copies, fuses producers into stencils and reductions, and forwards scalars. Recomputation does
+it also where an element is then computed several times, if that is cheaper than storing it.
+
+    map i in 0:n:                     ->    map j in 0:n:
+      doubled[i] = 2.0 * a[i]                 out[j] = (2.0 * a[j]) + 1.0
+    map j in 0:n:
+      out[j] = doubled[j] + 1.0
+
+In `u += np.roll(u, 1) + np.roll(u, -1)`, the store to `u` keeps both terms from being inlined. StoreSeparation moves
+the store into a map of its own, so that one temporary is left in place of one for each term:
+
+    map i:  left[i] = u[...]          ->    map i:  update[i] = u[i] + (u[...] + u[...])
+    map i:  right[i] = u[...]               map i:  u[i] = update[i]
+    map i:  u[i] = u[i] + (left[i] + right[i])
 """
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
-from sdfgjit.analysis.accesses import Access, accesses
-from sdfgjit.analysis.cost import expr_cost
+from sdfgjit.analysis import tuning
+from sdfgjit.analysis.accesses import Access, accesses_in
+from sdfgjit.analysis.cost import ROUNDED_FREELY, expr_cost
 from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.ir.bodies import perfect_nest, replace_reads
+from sdfgjit.analysis.uses import Uses
+from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import nested_in, perfect_nest, replace_reads, walk
+from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Expr, Operation, Read
-from sdfgjit.ir.index import ONE, ZERO
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Map, Node, Tasklet, While
-from sdfgjit.ir.operations import ELEMENTARY
+from sdfgjit.ir.index import ONE, ZERO, symbol
+from sdfgjit.ir.library import LibraryCall
+from sdfgjit.ir.memlet import Memlet
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Map, Node, State, Tasklet, While
+from sdfgjit.ir.printer import format_line_numbers
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.primitives.scopes import Outside, addressed, rewrite_scopes
-
-# Storing an element and loading it again, from a large array, is worth about this much arithmetic.
-_COST_OF_STORING = 64
-_LARGEST_EXPRESSION = 600
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.scopes import Outside
 
 
-@dataclass(frozen=True)
-class _Producer:
-    node: Node
-    tasklet: Tasklet
+def inline_producers(context: PassContext, recompute: bool = False, keeping: frozenset[str] = frozenset()) -> SDFG:
+    """With `recompute`, an element may be computed several times. The containers in `keeping` are left alone."""
 
-    @property
-    def container(self) -> str:
-        return self.tasklet.output.container
-
-    def element(self, read: Read) -> Expr:
-        pairs = zip(self.tasklet.output.subset, read.memlet.subset, strict=True)
-        return self.tasklet.value.substitute({own.name: index for own, index in pairs if own.name})
-
-
-def inline_producers(sdfg: SDFG, recompute: bool = False, keeping: frozenset[str] = frozenset()) -> SDFG:
-    """With `recompute`, also where an element is then computed several times."""
-    dependences, pinned = Dependences(sdfg), addressed(sdfg) | keeping
+    def inline(name: str, nodes: dict[int, Node], uses: Uses) -> None:
+        """Move a container's producer into its readers. `nodes` has what is left of the body, by position."""
+        first, *later = uses.positions(name)
+        producer, store = nodes[first], _defining_store(name, nodes[first], uses, context)
+        readers = {k: nodes[k] for k in later if name in nodes[k].reads}
+        require(readers, "nothing reads it")
+        _require_worthwhile(store, tuple(readers.values()), recompute)
+        inlined = {k: replace_reads(reader, name, partial(_element, store)) for k, reader in readers.items()}
+        last = max(readers)
+        between = [nodes[k] for k in range(first + 1, last)]
+        is_steady = _keeps_inputs(producer, between, readers[last], inlined[last], context.dependences)
+        require(is_steady, "what it is computed from may change before it is read")
+        if store.output.subset:
+            lines = {node.line for node in walk(readers.values()) if not node.bodies and name in node.reads}
+            if others := format_line_numbers(lines - {producer.line}):
+                context.note(producer, f"fused into {others}, so its result is never stored")
+        del nodes[first]
+        nodes.update(inlined)
 
     def rewrite(body: Body, outside: Outside) -> Body:
-        nodes: list[Node | None] = list(body)
-        writers = Counter(name for node in body if not isinstance(node, Alloc) for name in node.writes)
-        read_so_far: set[str] = set()
-        for position in range(len(nodes)):
-            if (node := nodes[position]) is None:
-                continue
-            read_so_far |= node.reads
-            producer = _as_producer(node, sdfg)
-            if not producer or writers[name := producer.container] > 1:
-                continue
-            if name in outside or name in pinned or name in read_so_far or dependences.aliases.is_shared(name):
-                continue
-            later = [(k, each) for k, each in enumerate(nodes) if k > position and each]
-            users = [(k, each) for k, each in later if name in each.reads]
-            if not users or not is_worthwhile(producer, [each for _, each in users], recompute):
-                continue
-            inlined = {k: replace_reads(each, name, producer.element) for k, each in users}
-            between = [each for k, each in later if k < users[-1][0]]
-            if is_legal(producer, between, users[-1][1], inlined[users[-1][0]], dependences):
-                nodes[position] = None
-                for k, each in inlined.items():
-                    nodes[k] = each
-        return tuple(filter(None, nodes))
+        nodes, uses = dict(enumerate(body)), context.uses(body)
+        for position, node in enumerate(body):
+            for name in sorted(node.writes - outside - keeping):
+                is_own = name in uses.allocations or isinstance(node, Tasklet)
+                if is_own and uses.positions(name)[:1] == [position]:
+                    with context.attempt(uses.allocations.get(name, node)):
+                        inline(name, nodes, uses)
+        return tuple(nodes.values())
 
-    return rewrite_scopes(sdfg, rewrite)
+    return context.rewrite_bodies(rewrite)
 
 
-def _as_producer(node: Node, sdfg: SDFG) -> _Producer | None:
-    """A node that defines every element of a container by one expression."""
-    maps, inner = perfect_nest(node, Map)
-    if len(inner) != 1 or not isinstance(tasklet := inner[0], Tasklet) or tasklet.wcr:
-        return None
-    ranges = {scope.symbol: (scope.start, scope.stop) for scope in maps}
-    for index, extent in zip(tasklet.output.subset, sdfg.data[tasklet.output.container].shape, strict=True):
-        if not (index is ZERO and extent is ONE) and ranges.pop(index.name or "", None) != (ZERO, extent):
-            return None
-    return None if ranges else _Producer(node, tasklet)
+def separate_stores(context: PassContext) -> SDFG:
+    def rewrite(body: Body, outside: Outside) -> Iterator[Node]:
+        for node in body:
+            nodes: Body = (node,)
+            if isinstance(node, Map) and _terms_from_target(node, context.uses(body)) > 1:
+                with context.attempt(node):
+                    nodes = _separated(node, context)
+            yield from nodes
+
+    separated = context.rewrite_bodies(rewrite)
+    return separated if separated is context.sdfg else inline_producers(context.at(separated))
 
 
-def is_legal(producer: _Producer, between: Sequence[Node], last: Node, inlined: Node, dependences: Dependences) -> bool:
-    """Nothing may change the producer's inputs before they are read in their new place."""
+def _defining_store(name: str, producer: Node, uses: Uses, context: PassContext) -> Tasklet:
+    """The one tasklet with which a container's first user defines each of its elements, once and for all."""
+    writers = uses.writers(name)
+    if len(writers) > 1 or isinstance(producer, LibraryCall):
+        is_reduced = State(tuple(writers)).contains(LibraryCall) or any(a.wcr for a in accesses_in(writers))
+        require(not is_reduced, "it is complete only after a whole reduction or library call")
+        raise Refused("several statements store to it")
+    require(name not in context.addressed and not context.aliases.is_shared(name), "it has to exist in memory")
+    match perfect_nest(producer, Map):
+        case maps, (Tasklet(wcr=None) as store,) if name not in producer.reads:
+            ranges = {scope.symbol: (scope.start, scope.stop) for scope in maps}
+            for index, extent in zip(store.output.subset, context.data[name].shape, strict=True):
+                is_covered = (index is ZERO and extent is ONE) or ranges.pop(index.name or "", None) == (ZERO, extent)
+                require(is_covered, "its statement stores only to a part of it")
+            require(not ranges, "its statement stores to an element several times")
+            return store
+    raise Refused("what stores to it does more than define each element by one expression")
+
+
+def _element(store: Tasklet, read: Read) -> Expr:
+    """The value that a defining store gives to the element that is read."""
+    pairs = zip(store.output.subset, read.memlet.subset, strict=True)
+    return store.value.substitute({own.name: index for own, index in pairs if own.name})
+
+
+def _keeps_inputs(producer: Node, between: Sequence[Node], last: Node, inlined: Node, dependences: Dependences) -> bool:
+    """Whether nothing changes the producer's inputs before they are read in `inlined`, which replaces `last`."""
 
     def interferes(node: Node) -> bool:
-        if producer.node.reads.isdisjoint(dependences.changes(node)):
+        if dependences.keeps_inputs(producer, [node]):
             return False
-        if node.contains(Bind):
-            return True
-        pairs = dependences.conflicts((producer.node,), (node,))
-        return any(not own.is_write and other.is_write for own, other in pairs)
+        pairs = dependences.conflicts((producer,), (node,))
+        return node.contains(Bind) or any(not own.is_write and other.is_write for own, other in pairs)
 
     if any(map(interferes, between)):
         return False
     if not last.bodies or not interferes(last):
         return True
     # A map's one tasklet reads before it writes; what it reads must not be another iteration's to write.
-    maps, inner = perfect_nest(inlined, Map)
-    if len(inner) != 1 or not isinstance(inner[0], Tasklet) or inner[0].wcr:
-        return False
-    return not any(dependences.carries(maps[: depth + 1], maps[depth].body) for depth in range(len(maps)))
+    match perfect_nest(inlined, Map):
+        case maps, (Tasklet(wcr=None),):
+            return not any(dependences.carries(maps[: depth + 1], maps[depth].body) for depth in range(len(maps)))
+    return False
 
 
-def is_worthwhile(producer: _Producer, users: Sequence[Node], recompute: bool) -> bool:
-    value = producer.tasklet.value
-    reads = [a for user in users for a in accesses(user) if a.memlet.container == producer.container]
-    is_repeated = any(map(_is_repeated, reads)) or any(user.contains(While) for user in users)
-    loads = [memlet for memlet in value.reads if memlet.subset]
-    cost = expr_cost(value)
+def _require_worthwhile(store: Tasklet, readers: Body, recompute: bool) -> None:
+    value, is_array = store.value, bool(store.output.subset)
+    loads, cost = sum(bool(memlet.subset) for memlet in value.reads), expr_cost(value)
+    reads = [access for access in accesses_in(readers) if access.memlet.container == store.output.container]
     if not loads and not isinstance(value, Operation):
-        return True
-    if is_repeated:
-        return not loads and cost <= 2 and bool(producer.tasklet.output.subset)
-    if len(reads) == 1 and len(users) == 1:
-        return cost <= _LARGEST_EXPRESSION
-    if not producer.tasklet.output.subset or not _is_reproducible(value, users):
-        return False
-    if len(loads) <= 1 and cost <= 3:
-        return True
-    return recompute and len(users) == 1 and cost * (len(reads) - 1) <= _COST_OF_STORING
+        return
+    if any(map(_is_repeated, reads)) or State(readers).contains(While):
+        is_trivial = is_array and not loads and cost <= tuning.INLINE_REPEATED_MAX_WORK
+        require(is_trivial, "loops read each of its elements again and again")
+    elif len(reads) == len(readers) == 1:
+        require(cost <= tuning.INLINE_MAX_WORK, "its expression is too long")
+    else:
+        is_cheap = loads <= 1 and cost <= tuning.CHEAP_WORK
+        beats_storing = recompute and len(readers) == 1 and cost * (len(reads) - 1) <= tuning.COST_OF_STORING
+        require(is_array and (is_cheap or beats_storing), "its elements are read several times, and cost too much")
+        require(_is_reproducible(value, readers), "its elements are read several times, and could differ in last bits")
 
 
-def _is_reproducible(value: Expr, users: Sequence[Node]) -> bool:
+def _is_reproducible(value: Expr, readers: Body) -> bool:
     """Whether two evaluations may stand for one. Their last bits can differ, which a search for a maximum would see."""
     inexact = [part for part in value.walk() if isinstance(part, Operation) and part.dtype.kind in "fc"]
-    if any(part.name in ELEMENTARY or part.name in ("erf", "erfc", "product") for part in inexact):
+    if any(part.name in ROUNDED_FREELY for part in inexact):
         return False
-    selects = any(access.wcr in ("minimum", "maximum") for user in users for access in accesses(user))
-    return not selects or len(inexact) + sum(part.dtype.kind == "c" for part in inexact) <= 1
+    roundings = sum(2 if part.dtype.kind == "c" else 1 for part in inexact)
+    return roundings <= 1 or not any(access.wcr in ("minimum", "maximum") for access in accesses_in(readers))
 
 
 def _is_repeated(read: Access) -> bool:
@@ -147,3 +176,27 @@ def _is_tiling(read: Access) -> bool:
         if len(slopes) > 1 and not (len(outer) == len(inner) == 1 and slopes[outer[0]] is extents[inner[0]]):
             return False
     return extents.keys() <= read.memlet.symbols
+
+
+def _terms_from_target(update: Map, uses: Uses) -> int:
+    """The number of temporaries that are computed from what a map stores to, and serve only that map."""
+    temporaries = filter(None, map(uses.temporary, update.reads))
+    producers = (each.producer for each in temporaries if each.consumer is update)
+    return sum(isinstance(node, Map) and not node.reads.isdisjoint(update.writes) for node in producers)
+
+
+def _separated(update: Map, context: PassContext) -> Body:
+    """The map as two, with a temporary between them. That is legal, since no iteration reads what another stores."""
+    match perfect_nest(update, Map):
+        case maps, (Tasklet(wcr=None) as store,) if store.output.subset:
+            is_box = all(scope.start is ZERO and scope.range_symbols.isdisjoint(update.defines) for scope in maps)
+            require(is_box, "its range does not suit an array")
+        case _:
+            raise Refused("it is not one plain store to an array")
+    dtype, position = store.value.dtype, [symbol(scope.symbol) for scope in maps]
+    element = Memlet.element(context.names.fresh("update"), position)
+    return (
+        Alloc(element.container, Array.dense(dtype, [scope.stop for scope in maps]), line=store.line),
+        *nested_in(maps, (replace(store, output=element),)),
+        *nested_in(maps, (replace(store, value=Read(dtype, element)),)),
+    )

@@ -1,131 +1,133 @@
-"""Keeps only a few rows of the temporaries between stencils, such as `old = u.copy()`, so that they stay in the cache.
+"""RowBuffers: only a few rows of the temporaries between stencils are kept, so that they stay in the cache.
 
-Each thread takes a band of rows and moves down it in strips. The producers run a few rows ahead of the consumers, into
-a window whose last rows are carried over to the next strip. The rows around the bands' borders, the seams, are produced
-first, since a neighbouring band may overwrite their inputs. No element is computed twice, other than in narrow bands.
+Each thread takes a *band* of rows and moves down it in *strips*. The producers run a few rows ahead of the consumers,
+into a *window* whose last rows are carried over to the next strip. The rows around the bands' borders, the *seams*, are
+produced first, since a neighbouring band may overwrite their inputs. Only narrow bands compute any element twice.
+
+    alloc old: float64[n, m]          ->    if the arrays outgrow the cache:
+    map i: old[i] = u[i]                      map seam on threads:  old.seams[...] = u[rows around a border]
+    map i: u[i] = f(old[i - 1:i + 2])         map band on threads:
+                                                loop strip:
+                                                  map row in the strip, one ahead:  old.window[...] = u[row]
+                                                  map row in the strip:  u[row] = f(old.window[...])
+                                                  the window's last rows move to its front
+                                            else:  as before
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
-from sdfgjit.analysis.dependence import Dependences, touched
+from sdfgjit.analysis import tuning
 from sdfgjit.ir.bodies import map_nest, redirect
-from sdfgjit.ir.data import Array
+from sdfgjit.ir.data import Array, axis_order
 from sdfgjit.ir.expr import Read, all_of, at_most
-from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
+from sdfgjit.ir.index import Index, as_index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Loop, Map, Node, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG, THREADS
-from sdfgjit.passes.fusion.row_windows import Chain, legal_chain
-from sdfgjit.passes.fusion.stages import bytes_per_row, row_axis
-from sdfgjit.passes.primitives.scopes import Definitions, Outside, addressed, inside_maps, private_copy, rewrite_scopes
-from sdfgjit.passes.target import Target
-from sdfgjit.passes.threads.parallelization import MOST_CHUNKS, privatized
-
-_LONGEST_STRETCH = 20
-_BANDS_PER_THREAD = 4
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.fusion.row_windows import Chain, as_chain
+from sdfgjit.passes.fusion.stages import bytes_per_row, on_rows, row_axis
+from sdfgjit.passes.primitives.ranges import split
+from sdfgjit.passes.primitives.scopes import Definitions, Outside, inside_maps, private_copy
+from sdfgjit.passes.threads.parallelization import on_threads
 
 
-def buffer_rows(sdfg: SDFG, target: Target) -> SDFG:
-    dependences = Dependences(sdfg)
+def buffer_rows(context: PassContext) -> SDFG:
     # What a map allocates is a slice already.
-    in_maps = {node.container for node in inside_maps(sdfg) if isinstance(node, Alloc)}
-    pinned = addressed(sdfg) | in_maps
+    pinned = context.addressed | {node.container for node in inside_maps(context.sdfg) if isinstance(node, Alloc)}
 
     def rewrite(body: Body, outside: Outside) -> Body:
-        for allocation in [node for node in body if isinstance(node, Alloc)]:
-            for start, stop, allocations in _candidates(body, allocation, outside | pinned):
-                stretch = tuple(node for node in body[start:stop] if node not in allocations)
-                chain = legal_chain(stretch, frozenset(each.container for each in allocations), sdfg, dependences)
-                if chain:
+        for first in [node for node in body if isinstance(node, Alloc) and node.container not in outside | pinned]:
+            for start, stop, allocations in _stretches(first, _lifetimes(body, outside | pinned, context)):
+                with context.attempt(first):
+                    stretch = tuple(node for node in body[start:stop] if node not in allocations)
+                    chain = as_chain(stretch, frozenset(each.container for each in allocations), context)
                     before = (node for node in body[:start] if node not in allocations)
-                    body = (*before, *chain.hoisted, *_either_way(chain, allocations, sdfg, target), *body[stop:])
+                    body = (*before, *chain.hoisted, *_Rolling(chain, context).either_way(allocations), *body[stop:])
                     break
         return body
 
-    return rewrite_scopes(sdfg, rewrite)
+    return context.rewrite_bodies(rewrite)
 
 
-def is_worthwhile(allocation: Alloc, users: Sequence[Node]) -> bool:
-    """Its users must be bound by memory. Whether it outgrows the cache is tested at run time."""
-    shape = allocation.data.shape
-    is_long = bool(shape) and not shape[row_axis(allocation.data)].is_constant
-    return is_long and not any(user.contains(Loop, While) for user in users)
+def _lifetimes(body: Body, pinned: frozenset[str], context: PassContext) -> dict[Alloc, tuple[int, int]]:
+    """The positions over which each array is in use, for those that are long and whose users are bound by memory."""
+    uses, found = context.uses(body), {}
+    for name, allocation in uses.allocations.items():
+        data, positions = allocation.data, uses.positions(name)
+        if name not in pinned and len(positions) > 1 and data.shape and not data.shape[row_axis(data)].is_constant:
+            if all(isinstance(user, (Map, Tasklet)) and not user.contains(Loop, While) for user in uses.users(name)):
+                found[allocation] = positions[0], positions[-1] + 1
+    return found
 
 
-def _span(body: Body, allocation: Alloc) -> tuple[int, int] | None:
-    name = allocation.container
-    uses = [k for k, user in enumerate(body) if user is not allocation and (name in user.reads or name in user.writes)]
-    users = [body[k] for k in uses]
-    if len(uses) > 1 and all(isinstance(user, (Map, Tasklet)) for user in users) and is_worthwhile(allocation, users):
-        return uses[0], uses[-1] + 1
-    return None
-
-
-def _candidates(body: Body, first: Alloc, pinned: frozenset[str]) -> Iterator[tuple[int, int, list[Alloc]]]:
-    """Stretches of the body from the first use of an array, longest first, with the arrays that live only there."""
-    if first.container in pinned or first not in body or not _span(body, first):
+def _stretches(first: Alloc, lifetimes: Mapping[Alloc, tuple[int, int]]) -> Iterator[tuple[int, int, list[Alloc]]]:
+    """Stretches of the body from an array's first use, longest first, each with the arrays that live only there."""
+    if first not in lifetimes:
         return
-    allocations = (node for node in body if isinstance(node, Alloc) and node.container not in pinned)
-    spans = {node: span for node in allocations if (span := _span(body, node))}
-    start, stop = spans[first]
-    stops = [stop]
-    for begin, end in sorted(spans.values()):
+    start, *stops = lifetimes[first]
+    for begin, end in sorted(lifetimes.values()):
         if start <= begin < stops[-1] < end:
             stops.append(end)
     for stop in reversed(stops):
-        if stop - start <= _LONGEST_STRETCH:
-            yield start, stop, [node for node, (begin, end) in spans.items() if start <= begin and end <= stop]
+        if stop - start <= tuning.ROW_BUFFER_MAX_NODES:
+            yield start, stop, [node for node, (begin, end) in lifetimes.items() if start <= begin and end <= stop]
 
 
-def _either_way(chain: Chain, allocations: list[Alloc], sdfg: SDFG, target: Target) -> Body:
-    line, threads = chain.consumers[0].line, symbol(THREADS)
-    outer, inside = Definitions(sdfg.names, line), Definitions(sdfg.names, line)
-    low = outer.define("low", reduce(minimum, (stage.start for stage in chain.consumers)))
-    span = outer.define("span", reduce(maximum, (stage.stop for stage in chain.consumers)) - low)
-    row_bytes = outer.define("row_bytes", maximum(bytes_per_row([*chain.producers, *chain.consumers], sdfg.data), 1))
-    least = 4 * max(1, *(window.width for window in chain.windows.values()))
-    bands = inside.define(
-        "bands", minimum(minimum(threads * _BANDS_PER_THREAD, span // (4 * least) + threads), MOST_CHUNKS)
-    )
-    height = inside.define("height", maximum(as_index(target.l2_bytes // 4) // row_bytes, least // 2))
-    is_large = all_of(at_most(threads * target.l2_bytes // row_bytes + 1, span), at_most(threads * least, span))
-    rolling = _Rolling(chain, sdfg, low, span, bands, height).body()
-    return (*outer.nodes, Branch(is_large, (*inside.nodes, *rolling), (*allocations, *chain.originals), line=line))
+class _Rows(NamedTuple):
+    """Some rows of a temporary, held in another array at their own row plus `shift`."""
 
-
-class _Rows:
-    """Consecutive rows of a temporary from `first` on, held in another array from its row `offset` on."""
-
-    def __init__(self, allocation: Alloc, first: Index, offset: Index = ZERO) -> None:
-        self.allocation, self._shift = allocation, offset - first
+    holder: Alloc
+    shift: Index
 
     def element(self, original: Memlet) -> Memlet:
-        axis, subset = row_axis(self.allocation.data), list(original.subset)
-        subset[axis] += self._shift
-        return Memlet.element(self.allocation.container, subset)
+        subset = list(original.subset)
+        subset[row_axis(self.holder.data)] += self.shift
+        return Memlet.element(self.holder.container, subset)
 
 
 class _Rolling:
-    def __init__(self, chain: Chain, sdfg: SDFG, low: Index, span: Index, bands: Index, height: Index) -> None:
-        self.chain, self.data, self.names, self.line = chain, sdfg.data, sdfg.names, chain.consumers[0].line
-        self.low, self.span, self.bands, self.height = low, span, bands, height
-        self.windows = {name: self._buffer(name, "window", height + w.width) for name, w in chain.windows.items()}
+    """Builds the nodes that run a chain through rolling windows."""
+
+    def __init__(self, chain: Chain, context: PassContext) -> None:
+        self.chain, self.context, self.names, self.line = chain, context, context.names, chain.consumers[0].line
+        self.outer, self.inside = Definitions(self.names, self.line), Definitions(self.names, self.line)
+        self.low = self.outer.define("low", reduce(minimum, (stage.start for stage in chain.consumers)))
+        self.span = self.outer.define("span", reduce(maximum, (stage.stop for stage in chain.consumers)) - self.low)
+        row_bytes = self.outer.define("row_bytes", bytes_per_row([*chain.producers, *chain.consumers], context.data))
+        threads, cache_bytes = symbol(THREADS), context.machine.l2_bytes
+        width = max(1, *(window.width for window in chain.windows.values()))
+
+        outgrows_cache = at_most(threads * cache_bytes // row_bytes + 1, self.span)
+        self.is_large = all_of(outgrows_cache, at_most(threads * tuning.ROW_BUFFER_WIDTHS_PER_BAND * width, self.span))
+        fitting_bands = threads + self.span // (tuning.ROW_BUFFER_WIDTHS_PER_EXTRA_BAND * width)
+        bands = minimum(minimum(threads * tuning.ROW_BUFFER_BANDS_PER_THREAD, fitting_bands), tuning.MAX_CHUNKS)
+        self.bands = self.inside.define("bands", bands)
+        fitting_rows = as_index(cache_bytes // tuning.ROW_BUFFER_L2_DIVISOR) // row_bytes
+        self.height = self.inside.define("height", maximum(fitting_rows, tuning.ROW_BUFFER_WIDTHS_PER_STRIP * width))
+
+        widths = {name: window.width for name, window in chain.windows.items()}
+        self.windows = {name: self._buffer(name, "window", self.height + rows) for name, rows in widths.items()}
         self.seams = {
-            name: self._buffer(name, "seams", (bands + 1) * w.width) for name, w in chain.windows.items() if w.width
+            name: self._buffer(name, "seams", (self.bands + 1) * rows) for name, rows in widths.items() if rows
         }
 
-    def body(self) -> Body:
+    def either_way(self, allocations: list[Alloc]) -> Body:
+        """The branch between the rolling form and, for small arrays, the chain with its whole temporaries."""
         seam, band = (symbol(self.names.fresh(hint)) for hint in ("seam", "band"))
-        before, sweep, after = privatized(
-            self._band(band), self.chain.reductions, band, self.bands, self.data, self.names
+        bands = on_threads(self._band(band), band, self.bands, self.chain.reductions, self.context)
+        seams = on_threads(self._seam(seam), seam, self.bands + 1, {}, self.context) if self.seams else ()
+        rolling = (*self.inside.nodes, *self.seams.values(), *seams, *bands)
+        return (
+            *self.outer.nodes,
+            Branch(self.is_large, rolling, (*allocations, *self.chain.originals), line=self.line),
         )
-        seams = [Map(str(seam), ZERO, self.bands + 1, self._seam(seam), True, line=self.line)] if self.seams else []
-        bands = Map(str(band), ZERO, self.bands, sweep, True, line=self.line)
-        return (*self.seams.values(), *seams, *before, bands, *after)
 
     def _seam(self, seam: Index) -> Body:
+        """The nodes that produce the rows around the top of one band."""
         definitions = Definitions(self.names, self.line)
         border = self._border(seam, definitions)
         held = self._in_seam(seam, border)
@@ -134,10 +136,11 @@ class _Rolling:
         return (*definitions.nodes, *stages)
 
     def _band(self, band: Index) -> Body:
+        """The nodes that run the chain over one band, a strip at a time."""
         outer, inner = Definitions(self.names, self.line), Definitions(self.names, self.line)
         top, bottom = self._border(band, outer), self._border(band + 1, outer)
-        strip, windows = symbol(self.names.fresh("strip")), self.chain.windows
-        start = inner.define("start", top + strip * self.height)
+        strips, rows = split(Loop("row", top, bottom, (), line=self.line), self.height, self.names.fresh("strip"))
+        start = inner.define("start", rows.start)
         stop = inner.define("stop", minimum(start + self.height, bottom))
         opening, held, following = (self._in_windows(row) for row in (top, start, stop))
         above, below = self._in_seam(band, top), self._in_seam(band + 1, bottom)
@@ -145,7 +148,7 @@ class _Rolling:
         body: list[Node] = []
         carry: list[Node] = []
         for name in self.seams:
-            low, high = windows[name]
+            low, high = self.chain.windows[name]
             entry.append(self._copy(name, above[name], opening[name], top + low, top + high))
             body.append(self._copy(name, below[name], held[name], maximum(start + high, bottom + low), stop + high))
             carry.append(self._copy(name, held[name], following[name], stop + low, stop + high))
@@ -153,39 +156,41 @@ class _Rolling:
             low, high = self.chain.window_of(stage)
             body.append(self._part(stage, start + high, minimum(stop + high, bottom + low), held))
         body += [self._part(stage, start, stop, held) for stage in self.chain.consumers]
-        # Every strip but the last is taller than a window is wide, so the rows that are carried do not overlap.
-        body += [Branch(at_most(stop + 1, bottom), tuple(carry), line=self.line)] if carry else []
-        count = (bottom - top + self.height - 1) // self.height
-        strips = Loop(str(strip), ZERO, count, (*inner.nodes, *body), line=self.line)
-        return (*outer.nodes, *self.windows.values(), *entry, strips)
+        if carry:
+            # Every strip but the last is taller than a window is wide, so the rows that are carried do not overlap.
+            body.append(Branch(at_most(stop + 1, bottom), tuple(carry), line=self.line))
+        return (*outer.nodes, *self.windows.values(), *entry, replace(strips, body=(*inner.nodes, *body)))
 
     def _border(self, band: Index, definitions: Definitions) -> Index:
+        """The first row of a band."""
         return definitions.define("border", self.low + self.span * band // self.bands)
 
     def _in_seam(self, seam: Index, border: Index) -> dict[str, _Rows]:
+        """Where each temporary's rows around a border are held."""
         windows = self.chain.windows
-        return {n: _Rows(each, border + windows[n].low, seam * windows[n].width) for n, each in self.seams.items()}
+        return {n: _Rows(each, seam * windows[n].width - border - windows[n].low) for n, each in self.seams.items()}
 
     def _in_windows(self, start: Index) -> dict[str, _Rows]:
-        return {name: _Rows(each, start + self.chain.windows[name].low) for name, each in self.windows.items()}
+        """Where each temporary's rows are held during the strip that begins at `start`."""
+        return {name: _Rows(each, -start - self.chain.windows[name].low) for name, each in self.windows.items()}
 
     def _buffer(self, name: str, role: str, rows: Index) -> Alloc:
-        data = self.data[name]
-        assert isinstance(data, Array)
+        """The allocation of an array that is like a temporary, with another number of rows."""
+        data = self.context.data[name]
         shape = [rows if axis == row_axis(data) else extent for axis, extent in enumerate(data.shape)]
-        return Alloc(self.names.fresh(f"{name}.{role}"), Array.dense(data.dtype, shape, data.order), line=self.line)
+        layout = Array.dense(data.dtype, shape, axis_order(data))
+        return Alloc(self.names.fresh(f"{name}.{role}"), layout, line=self.line)
 
     def _part(self, stage: Map, start: Index, stop: Index, held: Mapping[str, _Rows]) -> Node:
-        body = private_copy(stage.body, {}, self.chain.private & touched(stage.body), self.names)
+        """A copy of a stage for some rows, which finds the temporaries where they are `held`."""
+        body = private_copy(stage.body, {}, self.chain.private & stage.touches, self.names)
         for name, rows in held.items():
             body = redirect(body, name, rows.element)
-        start, stop = maximum(start, stage.start), minimum(stop, stage.stop)
-        if any(stage.symbol in node.symbols for node in body):
-            return replace(stage, start=start, stop=stop, body=body)
-        return Branch(at_most(start + 1, stop), body, line=stage.line)
+        return on_rows(replace(stage, body=body), start, stop)
 
     def _copy(self, name: str, source: _Rows, target: _Rows, start: Index, stop: Index) -> Node:
-        data = target.allocation.data
+        """The maps that copy some rows of a temporary from one holder to another."""
+        data = target.holder.data
         position = [symbol(self.names.fresh("i")) for _ in data.shape]
         element, (axis, *others) = Memlet.element(name, position), data.order
         store = Tasklet(target.element(element), Read(data.dtype, source.element(element)), line=self.line)

@@ -1,19 +1,24 @@
-"""The legality test of `row_buffers`: which rows of each temporary have to exist while a row is consumed."""
+"""The legality test of RowBuffers: which rows of each temporary have to exist while a row is consumed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses, accesses_in
-from sdfgjit.analysis.dependence import Dependences, private_to, touched
-from sdfgjit.ir.data import Data, Scalar
+from sdfgjit.errors import Refused
+from sdfgjit.ir.data import Data
 from sdfgjit.ir.index import ONE, symbol
-from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Body, Map, Node
+from sdfgjit.ir.library import LibraryCall
+from sdfgjit.ir.nodes import Body, Map, Node, State
 from sdfgjit.ir.resolution import Resolution
-from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.fusion.stages import LONGEST_REACH, as_stage, row_axis
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.fusion.stages import as_stage, reach, row_axis
+from sdfgjit.passes.primitives.refusals import require, require_plain
+
+# Stands for the consumers' own rows among the names of temporaries.
+_CONSUMED = ""
 
 
 class Window(NamedTuple):
@@ -29,74 +34,59 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class Chain:
-    hoisted: Body  # What stood between the stages, and can run before them.
-    originals: Body
-    producers: Sequence[Map]  # They store only to the temporaries.
-    consumers: Sequence[Map]
+    """A stretch of statements that can move down the rows together."""
+
+    hoisted: Body  # What stood between the statements, and can run before them.
+    originals: Body  # The statements as they were.
+    producers: Sequence[Map]  # The first stages, which store only to the temporaries.
+    consumers: Sequence[Map]  # The other stages.
     windows: Mapping[str, Window]  # By temporary.
     private: frozenset[str]
-    reductions: Mapping[str, Resolution]
+    reductions: Mapping[str, Resolution]  # By scalar.
 
     def window_of(self, producer: Map) -> Window:
         return self.windows[min(producer.writes & self.windows.keys())]
 
 
-def legal_chain(stretch: Body, temporaries: frozenset[str], sdfg: SDFG, dependences: Dependences) -> Chain | None:
-    """Nothing outside the stretch may use the temporaries."""
+def as_chain(stretch: Body, temporaries: frozenset[str], context: PassContext) -> Chain:
+    """The stretch as a chain, or else `Refused`. Nothing outside the stretch may use the temporaries."""
     hoisted: list[Node] = []
     originals: list[Node] = []
     for node in stretch:
-        is_apart = temporaries.isdisjoint(touched((node,))) and all(dependences.commute(n, node) for n in originals)
+        is_apart = temporaries.isdisjoint(node.touches) and all(context.dependences.commute(x, node) for x in originals)
         (hoisted if is_apart else originals).append(node)
-    if any(node.raises or node.contains(LibraryNode) for node in originals):
-        return None
-    row, scalars = sdfg.names.fresh("row"), {name for name, data in sdfg.data.items() if isinstance(data, Scalar)}
-    owned = [private_to(node.body, scalars) if isinstance(node, Map) else frozenset() for node in originals]
-    private = frozenset[str]().union(*owned)
-    stages = []
+    require_plain(State(tuple(originals)), LibraryCall)
+    owned = [context.private_to(node.body) if isinstance(node, Map) else frozenset() for node in originals]
+    private, row, stages = frozenset[str]().union(*owned), context.names.fresh("row"), []
     for node, own in zip(originals, owned, strict=True):
-        stage = _as_stage(node, originals, row, private | scalars, sdfg.data)
-        if stage is None or private & touched((node,)) != own:
-            return None
-        stages.append(stage)
+        require(private & node.touches == own, "a scalar passes from one statement to another")
+        found = [a for a in accesses(node) if a.memlet.container not in private | context.scalars]
+        anchors = [access.memlet for access in found if access.is_write]
+        # A reduction to a scalar follows the rows of the last array that it is handed.
+        anchors += [a.memlet for each in reversed(originals) for a in found if a.memlet.container in each.writes]
+        stages.append(as_stage(node, anchors, row, context.data))
+
     count = sum(not stage.writes.isdisjoint(temporaries) for stage in stages)
     producers, consumers = stages[:count], stages[count:]
-    if not consumers or not all(
-        stage.writes - private and stage.writes - private <= temporaries for stage in producers
-    ):
-        return None
-    if (reductions := _reductions(stages, scalars - private, sdfg.data)) is None:
-        return None
+    are_producers = all(stage.writes - private and stage.writes - private <= temporaries for stage in producers)
+    require(consumers and are_producers, "its producers do not all come before its consumers")
+    reductions = _reductions(stages, context.scalars - private, context.data)
     ignored = private.union(temporaries, reductions)
-    pairs = combinations_with_replacement(consumers, 2)
-    if any(dependences.reach(first, second, ignored, 0) is None for first, second in pairs):
-        return None
-    if (windows := _windows(producers, consumers, temporaries, ignored, sdfg, dependences)) is None:
-        return None
+    for first, second in combinations_with_replacement(consumers, 2):
+        require(context.dependences.reach(first, second, ignored, 0) is not None, "its consumers depend across rows")
+    windows = _windows(producers, consumers, temporaries, ignored, context)
     return Chain(tuple(hoisted), tuple(originals), producers, consumers, windows, private, reductions)
 
 
-def _as_stage(
-    node: Node, chain: Sequence[Node], row: str, ignored: frozenset[str], data: Mapping[str, Data]
-) -> Map | None:
-    """A reduction to a scalar follows the rows of the last array that it is handed."""
-    found = [access for access in accesses(node) if access.memlet.container not in ignored]
-    anchors = [access.memlet for access in found if access.is_write]
-    anchors += [a.memlet for each in reversed(chain) for a in found if a.memlet.container in each.writes]
-    return as_stage(node, anchors[0], row, data) if anchors and anchors[0].subset else None
-
-
-def _reductions(stages: Sequence[Map], scalars: set[str], data: Mapping[str, Data]) -> dict[str, Resolution] | None:
+def _reductions(stages: Sequence[Map], scalars: frozenset[str], data: Mapping[str, Data]) -> dict[str, Resolution]:
     """The WCR of each shared scalar that the stages change. They may not use it in any other way."""
-    found = {a.memlet.container: a.wcr for a in accesses_in(stages) if a.wcr and a.memlet.container in scalars}
-    changed = scalars.intersection(name for stage in stages for name in stage.writes)
-    if any(
-        not a.wcr or a.wcr != found[a.memlet.container] for a in accesses_in(stages) if a.memlet.container in changed
-    ):
-        return None
-    # One running sum over all strips would be too coarse in single precision.
-    is_coarse = any(wcr == "add" and data[name].dtype.char in "efF" for name, wcr in found.items())
-    return None if is_coarse else found
+    changed, found = scalars & State(tuple(stages)).writes, dict[str, Resolution]()
+    for access in accesses_in(stages):
+        if (name := access.memlet.container) in changed:
+            require(access.wcr and found.setdefault(name, access.wcr) == access.wcr, f"`{name}` is no plain reduction")
+            is_coarse = access.wcr == "add" and data[name].dtype.char in "efF"
+            require(not is_coarse, "one running sum over all the strips would be too coarse in single precision")
+    return found
 
 
 def _windows(
@@ -104,39 +94,38 @@ def _windows(
     consumers: Sequence[Map],
     temporaries: frozenset[str],
     ignored: frozenset[str],
-    sdfg: SDFG,
-    dependences: Dependences,
-) -> dict[str, Window] | None:
-    # A window must hold the rows of another, shifted by an offset. The consumers' own rows go by the name "".
+    context: PassContext,
+) -> dict[str, Window]:
+    """The least windows that give every stage its rows, found as a fixed point."""
+    # Each need says that the first window must hold the rows of the second, shifted by the offset.
     needs: list[tuple[str, str, int]] = []
     for position, stage in enumerate((*producers, *consumers)):
-        own = sorted(stage.writes & temporaries) or [""]
-        unfinished = {name for later in producers[position:] for name in later.writes}
-        for name, offset in _offsets(stage, temporaries, sdfg.data):
-            if offset is None or (name in unfinished and offset):
-                return None
+        own = sorted(stage.writes & temporaries) or [_CONSUMED]
+        unfinished = State(tuple(producers[position:])).writes
+        for name, offset in _offsets(stage, temporaries, context.data):
             needs += [(name, each, offset) for each in own]
             if name in unfinished:  # Whatever touches a temporary until its last store moves in step.
+                require(not offset, f"`{name}` is read at another row before it is complete")
                 needs += [(each, name, 0) for each in own]
         # A producer must stay ahead of the consumers that overwrite its inputs.
         for consumer in consumers if position < len(producers) else ():
-            if (reach := dependences.reach(stage, consumer, ignored, LONGEST_REACH)) is None:
-                return None
-            needs += [(own[0], "", offset) for offset in (-reach, reach) if reach >= 0]
-    windows = dict.fromkeys(("", *sorted(temporaries)), Window(0, 0))
+            if (rows := reach(stage, consumer, ignored, context.dependences)) >= 0:
+                needs += [(own[0], _CONSUMED, -rows), (own[0], _CONSUMED, rows)]
+    windows = dict.fromkeys((_CONSUMED, *sorted(temporaries)), Window(0, 0))
     for _ in range(len(windows) + 1):
         before = dict(windows)
         for name, other, offset in needs:
             held, wanted = windows[name], windows[other]
             windows[name] = Window(min(held.low, wanted.low + offset), max(held.high, wanted.high + offset))
         if windows == before:
-            return {name: window for name, window in windows.items() if name}
-    return None
+            return {name: windows[name] for name in sorted(temporaries)}
+    raise Refused("its windows would have to grow without end")
 
 
-def _offsets(stage: Map, temporaries: frozenset[str], data: Mapping[str, Data]) -> Iterator[tuple[str, int | None]]:
-    """How many rows from the stage's own each access to a temporary lies, or None if that is far or varies."""
+def _offsets(stage: Map, temporaries: frozenset[str], data: Mapping[str, Data]) -> Iterator[tuple[str, int]]:
+    """For each access to a temporary, how many rows from the stage's own it lies."""
     row = stage.start if stage.extent is ONE else symbol(stage.symbol)
     for memlet in (access.memlet for access in accesses(stage) if access.memlet.container in temporaries):
         offset = memlet.subset[row_axis(data[memlet.container])].substitute({stage.symbol: row}) - row
-        yield memlet.container, offset.offset if offset.is_constant and abs(offset.offset) <= LONGEST_REACH else None
+        require(offset.is_constant and abs(offset.offset) <= tuning.MAX_REACH, f"{memlet} lies too many rows away")
+        yield memlet.container, offset.offset

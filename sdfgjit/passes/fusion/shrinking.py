@@ -1,4 +1,12 @@
-"""Drops a dimension of a transient when each iteration of a scope uses its own slice, down to a scalar."""
+"""Shrinking: a transient loses an axis along which each iteration of a scope uses its own slice, down to a scalar.
+
+It undoes scalar expansion, and is what makes fusion save memory.
+
+    alloc wave: float64[n]         ->    map i in 0:n:
+    map i in 0:n:                          wave = sin(a[i])
+      wave[i] = sin(a[i])                  b[i] = wave + 1.0
+      b[i] = wave[i] + 1.0
+"""
 
 from dataclasses import replace
 
@@ -10,47 +18,48 @@ from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.primitives.scopes import addressed
+from sdfgjit.passes.context import PassContext
 
 
-def shrink_transients(sdfg: SDFG) -> SDFG:
-    pinned = addressed(sdfg)
-
+def shrink_transients(context: PassContext) -> SDFG:
     def rewrite(body: Body) -> Body:
-        for alloc in [node for node in body if isinstance(node, Alloc) and node.container not in pinned]:
-            position = body.index(alloc)
-            body = body[:position] + _placed(alloc, body[position + 1 :])
+        for allocation in [x for x in body if isinstance(x, Alloc) and x.container not in context.addressed]:
+            position = body.index(allocation)
+            # The allocation goes just before its first user, so only the stretch of its users can change.
+            users = [k for k in context.uses(body).positions(allocation.container) if k > position]
+            start, stop = (users[0], users[-1] + 1) if users else (len(body), len(body))
+            placed = _placed(allocation, body[start:stop], context)
+            body = body[:position] + body[position + 1 : start] + placed + body[stop:]
         return body
 
-    return sdfg.with_body(rewrite_bodies(sdfg.body, rewrite))
+    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite))
 
 
-def _placed(alloc: Alloc, body: Body) -> Body:
-    """The body with the allocation as deep inside, and as small, as it can be."""
-    name = alloc.container
-    users = [k for k, node in enumerate(body) if name in node.reads or name in node.writes]
-    if ONE in alloc.data.shape:
-        axis = alloc.data.shape.index(ONE)
-        return _placed(_without_axis(alloc, axis), _drop(body, name, axis))
-    if len(users) == 1 and isinstance(scope := body[users[0]], Counted):
-        if (private := private_axis(scope, name)) is not None:
-            inner = _placed(_without_axis(alloc, private), _drop(scope.body, name, private))
-            return (*body[: users[0]], replace(scope, body=inner), *body[users[0] + 1 :])
-    if not alloc.data.shape and users:
-        first = body[users[0]]
-        if isinstance(first, Tasklet) and not first.wcr and name not in first.reads:
-            return body
-        # A scalar that only a loop touches counts as private to each trip, so this one needs a store before it.
-        clear = Tasklet(Memlet.element(name), constant(0, alloc.data.dtype), line=alloc.line)
-        return (*body[: users[0]], clear, *body[users[0] :])
-    return (*body[: users[0]], alloc, *body[users[0] :]) if users else body
+def _placed(allocation: Alloc, body: Body, context: PassContext) -> Body:
+    """The body with the allocation as deep inside, as late and as small as it can be."""
+    name, shape = allocation.container, allocation.data.shape
+    if ONE in shape:
+        return _placed(*_without_axis(allocation, body, shape.index(ONE)), context)
+    first = next((k for k, node in enumerate(body) if name in node.touches), None)
+    if first is None:
+        return body
+    before, user, after = body[:first], body[first], body[first + 1 :]
+    if isinstance(user, Counted) and not any(name in node.touches for node in after):
+        if (axis := private_axis(user, name)) is not None:
+            return (*before, replace(user, body=_placed(*_without_axis(allocation, user.body, axis), context)), *after)
+    if shape:
+        context.refuse(allocation, "no further axis of it is private to the iterations of one scope")
+        return (*before, allocation, user, *after)
+    if isinstance(user, Tasklet) and not user.wcr and name not in user.reads:
+        return body
+    # A scalar that only a loop touches counts as private to each trip, so this one needs a store before it.
+    clear = Tasklet(Memlet.element(name), constant(0, allocation.data.dtype), line=allocation.line)
+    return (*before, clear, user, *after)
 
 
-def _without_axis(alloc: Alloc, axis: int) -> Alloc:
-    data = alloc.data
-    order = [k - (k > axis) for k in data.order if k != axis]
-    return replace(alloc, data=Array.dense(data.dtype, data.shape[:axis] + data.shape[axis + 1 :], order))
-
-
-def _drop(body: Body, container: str, axis: int) -> Body:
-    return redirect(body, container, lambda m: Memlet(container, m.subset[:axis] + m.subset[axis + 1 :], m.shape))
+def _without_axis(allocation: Alloc, body: Body, axis: int) -> tuple[Alloc, Body]:
+    """The allocation and its users, with one axis dropped."""
+    name, data = allocation.container, allocation.data
+    order = [k - 1 if k > axis else k for k in data.order if k != axis]
+    smaller = replace(allocation, data=Array.dense(data.dtype, data.shape[:axis] + data.shape[axis + 1 :], order))
+    return smaller, redirect(body, name, lambda m: Memlet(name, m.subset[:axis] + m.subset[axis + 1 :], m.shape))

@@ -1,167 +1,145 @@
-"""Runs several steps of a stencil loop on one band of rows while it is in the cache, and on one thread.
+"""TimeTiling: several steps of a stencil loop run on one band of rows while it is in the cache, and on one thread.
 
 Each statement of the loop is a stage that lags the earlier ones by as many rows as its dependences reach. Threads first
 take trapezoids that shrink with the lag, then the triangles between those, so a tile of steps costs two joins. Within
-either, all stages move down the rows together, which is the sweeps' fusion with a shift.
+either, all stages move down the rows together in waves, which is the sweeps' fusion with a shift.
+
+    loop t in 0:steps:          ->    loop tile:                     # Of steps.
+      map i: b[i] = f(a)                loop phase in 0:2:           # Trapezoids, then triangles.
+      map i: a[i] = f(b)                  map band on threads:
+                                            loop wave:               # A few rows at a time.
+                                              loop step:
+                                                map row in the wave, less this stage's lag: b[row] = f(a)
+                                                map row in the wave, less this stage's lag: a[row] = f(b)
 """
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import combinations_with_replacement
 
-from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis import tuning
+from sdfgjit.analysis.accesses import accesses, accesses_in
 from sdfgjit.analysis.cost import work
 from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import substitute, walk
-from sdfgjit.ir.data import Data
-from sdfgjit.ir.expr import at_most, equal, index_value, select
-from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, symbol
-from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Alloc, Body, Loop, Map, Node, Tasklet
+from sdfgjit.ir.bodies import substitute
+from sdfgjit.ir.expr import equal, select_index
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, ceil_div, maximum, minimum, symbol
+from sdfgjit.ir.library import LibraryCall
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Map, Node, State, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG, THREADS
-from sdfgjit.passes.fusion.stages import LONGEST_REACH, as_stage, bytes_per_row
-from sdfgjit.passes.primitives.scopes import Definitions, Outside, addressed, rewrite_each
-from sdfgjit.passes.target import Target
-from sdfgjit.passes.threads.parallelization import WORK_PER_THREAD
-
-_MOST_STAGES = 16
-_MOST_STEPS = 32
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.fusion.stages import as_stage, bytes_per_row, on_rows, reach
+from sdfgjit.passes.primitives.ranges import split
+from sdfgjit.passes.primitives.refusals import require, require_plain
+from sdfgjit.passes.primitives.scopes import Definitions, Outside
 
 
 @dataclass(frozen=True)
 class _Plan:
-    allocations: Sequence[Node]
-    # Scalars that depend only on the step, and the stages, as maps over the rows that they write.
-    body: Body
-    lags: Mapping[Node, int]
-    period: int  # How much further each step lags.
+    """One step of a loop that can be tiled."""
 
-    @property
-    def stages(self) -> list[Map]:
-        return [node for node in self.body if isinstance(node, Map)]
+    body: Body  # The stages, and scalars that depend only on the step.
+    lags: Mapping[Map, int]  # For each stage, the rows by which it lags the first.
+    period: int  # The rows by which each step lags the one before.
 
 
-def tile_time(sdfg: SDFG, target: Target) -> SDFG:
-    dependences, pinned = Dependences(sdfg), addressed(sdfg)
+def tile_time(context: PassContext) -> SDFG:
+    def rewrite(loop: Loop, outside: Outside) -> Body:
+        sweeps = [node for node in loop.body if isinstance(node, Map)]
+        require(1 < len(sweeps) <= tuning.TIME_TILE_MAX_SWEEPS, "it has fewer than two sweeps, or too many")
+        is_steady = all(loop.symbol not in a.memlet.symbols for a in accesses_in(sweeps) if a.is_write)
+        require(is_steady, "its trips store to different places")
+        require(not work(State(loop.body)).is_constant, "its arrays are of a fixed, small size")
+        require_plain(loop, LibraryCall, Bind, While)
+        require(not loop.uses_threads, "it is on threads")
+        allocations = [node for node in loop.body if isinstance(node, Alloc)]
+        outside |= context.addressed
+        can_hoist = not any(node.container in outside or loop.symbol in node.symbols for node in allocations)
+        require(can_hoist, "it allocates an array that all steps cannot share")
+        private = loop.writes - outside - {node.container for node in allocations}
+        return (*allocations, *_tiled(loop, _plan(loop, private, context), context))
 
-    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if (
-            isinstance(node, Loop)
-            and is_worthwhile(node)
-            and (plan := legal_plan(node, outside | pinned, sdfg, dependences))
-        ):
-            return _tiled(node, plan, sdfg, target)
-        return (node,)
-
-    return rewrite_each(sdfg, rewrite)
-
-
-def is_worthwhile(loop: Loop) -> bool:
-    """A loop over time sweeps the same arrays on each trip, and they are not tiny."""
-    sweeps = [node for node in loop.body if isinstance(node, Map)]
-    written = (a.memlet for node in sweeps for a in accesses(node) if a.is_write)
-    is_steady = all(loop.symbol not in memlet.symbols for memlet in written)
-    return 1 < len(sweeps) <= _MOST_STAGES and is_steady and not work(nodes.State(loop.body)).is_constant
+    return context.rewrite_scopes(Loop, rewrite)
 
 
-def legal_plan(loop: Loop, outside: Outside, sdfg: SDFG, dependences: Dependences) -> _Plan | None:
-    if loop.raises or loop.jumps or loop.contains(LibraryNode, nodes.Bind, nodes.While):
-        return None
-    if any(isinstance(node, Map) and node.parallel for node in walk(loop.body)):
-        return None
-    allocations = [node for node in loop.body if isinstance(node, Alloc)]
-    if any(node.container in outside or loop.symbol in node.symbols for node in allocations):
-        return None
-    changing = dependences.aliases.sharing(loop.writes)
-    private = loop.writes - outside - {node.container for node in allocations}
-    row = sdfg.names.fresh("row")
+def _plan(loop: Loop, private: frozenset[str], context: PassContext) -> _Plan:
+    changing, row, uses = context.aliases.sharing(loop.writes), context.names.fresh("row"), context.uses(loop.body)
     body: list[Node] = []
-    for node in (each for each in loop.body if each not in allocations):
+    for node in (each for each in loop.body if not isinstance(each, Alloc)):
         if isinstance(node, Tasklet) and node.writes <= private and not node.wcr and changing.isdisjoint(node.reads):
-            changing -= node.writes if sum(each.writes >= node.writes for each in loop.body) == 1 else frozenset()
+            if uses.writers(node.output.container) == [node]:
+                changing -= node.writes
             body.append(node)
-        elif (stage := _as_stage(node, row, private, sdfg.data)) and loop.symbol not in stage.range_symbols:
-            body.append(stage)
-        else:
-            return None
-    stages = [node for node in body if isinstance(node, Map)]
-    # A scalar that passes from one stage to another would have to be kept for each step.
-    if any(sum(name in node.reads | node.writes for node in body) > 1 for name in private & changing):
-        return None
-    reaches = {}
-    for position, first in enumerate(stages):
-        for second in stages[position:]:
-            if (reach := dependences.reach(first, second, private, LONGEST_REACH)) is None:
-                return None
-            if reach >= 0:
-                reaches[first, second] = reach
-    lags: dict[Node, int] = {}
+            continue
+        written = [a.memlet for a in accesses(node) if a.is_write and a.memlet.container not in private]
+        require(all(memlet.subset for memlet in written), "it changes a scalar that outlives a step")
+        stage = as_stage(node, written, row, context.data)
+        require(loop.symbol not in stage.range_symbols, "its rows change from step to step")
+        body.append(stage)
+    # Such a scalar would have to be kept for each step.
+    require(all(len(uses.users(name)) <= 1 for name in private & changing), "a scalar passes between its sweeps")
+    return _Plan(tuple(body), *_lags([node for node in body if isinstance(node, Map)], private, context.dependences))
+
+
+def _lags(stages: Sequence[Map], private: frozenset[str], dependences: Dependences) -> tuple[dict[Map, int], int]:
+    """The least lag of each stage, and of each step, with which every dependence points to a row that is done."""
+    pairs = combinations_with_replacement(stages, 2)
+    reaches = {pair: rows for pair in pairs if (rows := reach(*pair, private, dependences)) >= 0}
+    lags = dict.fromkeys(stages, 0)
+    for (first, second), rows in reaches.items():
+        if first is not second:
+            lags[second] = max(lags[second], lags[first] + rows)
+    period = max((rows + abs(lags[second] - lags[first]) for (first, second), rows in reaches.items()), default=0)
+    require(period, "its rows are independent of each other")
     for stage in stages:
-        lags[stage] = max(
-            (lags[a] + reach for (a, b), reach in reaches.items() if b is stage and a is not b), default=0
-        )
-    period = max((reach + abs(lags[b] - lags[a]) for (a, b), reach in reaches.items()), default=0)
-    # Each step's instances of one stage run together, so they must not depend on each other through a WCR either.
-    if not period or any(
-        dependences.reach(stage, stage, private, 0) is None for stage in stages if _updates(stage, private)
-    ):
-        return None
-    return _Plan(allocations, tuple(body), lags, period)
+        # Each step's instances of one stage run together, so they must not depend on each other through a WCR either.
+        reduces = any(access.wcr and access.memlet.container not in private for access in accesses(stage))
+        require(not reduces or reaches.get((stage, stage), 0) == 0, "a sweep reduces across rows")
+    return lags, period
 
 
-def _updates(stage: Node, private: frozenset[str]) -> bool:
-    return any(access.wcr and access.memlet.container not in private for access in accesses(stage))
-
-
-def _as_stage(node: Node, row: str, private: frozenset[str], data: Mapping[str, Data]) -> Map | None:
-    written = [a.memlet for a in accesses(node) if a.is_write and a.memlet.container not in private]
-    return as_stage(node, written[0], row, data) if written and all(memlet.subset for memlet in written) else None
-
-
-def _tiled(loop: Loop, plan: _Plan, sdfg: SDFG, target: Target) -> Body:
-    names, line, stages = sdfg.names, loop.line, plan.stages
-    outer = Definitions(names, line)
+def _tiled(loop: Loop, plan: _Plan, context: PassContext) -> Body:
+    names, line, stages, machine = context.names, loop.line, list(plan.lags), context.machine
+    outer, inner = Definitions(names, line), Definitions(names, line)
     low = outer.define("low", reduce(minimum, (stage.start for stage in stages)))
     span = outer.define("span", maximum(reduce(maximum, (stage.stop for stage in stages)) - low, 1))
-    row_bytes = outer.define("row_bytes", maximum(bytes_per_row(stages, sdfg.data), 1))
-    depth = max(plan.lags.values()) + plan.period
-    cost = work(nodes.State(loop.body)) * minimum(loop.extent, 2)
-    bands = minimum(minimum(symbol(THREADS), cost // WORK_PER_THREAD), span // (4 * depth))
-    bands = outer.define("bands", maximum(bands, 1))
-    height = outer.define("height", maximum(as_index(target.l1_bytes // 2) // row_bytes, 1))
-    # The rows in flight must fit the cache, and the triangles must stay small beside the trapezoids.
-    in_cache = (as_index(target.l2_bytes // 2) // row_bytes - height) // plan.period
-    steps = outer.define("steps", maximum(minimum(minimum(in_cache, span // bands // (6 * depth)), _MOST_STEPS), 1))
-    tile, phase, band, wave, step = (symbol(names.fresh(hint)) for hint in ("tile", "phase", "band", "wave", "step"))
+    row_bytes = outer.define("row_bytes", bytes_per_row(stages, context.data))
+    depth = max(plan.lags.values()) + plan.period  # The rows that one step reaches.
 
-    inner = Definitions(names, line)
-    count = inner.define("count", minimum(steps, loop.extent - tile * steps))
+    # A band is a thread's. It has to be worth two steps' work, and much taller than a step reaches.
+    worthwhile_threads = work(State(loop.body)) * minimum(loop.extent, 2) // tuning.WORK_PER_THREAD
+    fitting_bands = span // (tuning.TIME_TILE_DEPTHS_PER_BAND * depth)
+    bands = outer.define("bands", maximum(minimum(minimum(symbol(THREADS), worthwhile_threads), fitting_bands), 1))
+    l1_bytes, l2_bytes = (as_index(n // tuning.TIME_TILE_CACHE_DIVISOR) for n in (machine.l1_bytes, machine.l2_bytes))
+    height = outer.define("height", maximum(l1_bytes // row_bytes, 1))
+    # Each step of a tile keeps more rows in flight, and widens the triangles between the bands.
+    steps_in_cache = (l2_bytes // row_bytes - height) // plan.period
+    steps_in_band = span // bands // (tuning.TIME_TILE_DEPTHS_PER_STEP * depth)
+    steps = outer.define(
+        "steps", maximum(minimum(minimum(steps_in_cache, steps_in_band), tuning.TIME_TILE_MAX_STEPS), 1)
+    )
+
+    tiles, trips = split(loop, steps, names.fresh("tile"))
+    phase, band, wave, step = (symbol(names.fresh(hint)) for hint in ("phase", "band", "wave", "step"))
+    count = inner.define("count", minimum(steps, loop.stop - trips.start))
     start, stop = (low + span * k // bands for k in (band, band + 1))
 
     def by_phase(hint: str, trapezoid: Index, triangle: Index) -> Index:
-        return inner.define(hint, select(equal(phase, 0), index_value(trapezoid), index_value(triangle)))
+        return inner.define(hint, select_index(equal(phase, 0), trapezoid, triangle))
 
+    # The two sides of a trapezoid or a triangle, and how each moves with the lag. The array's own ends stand still.
     left, left_slope = by_phase("left", start, stop), by_phase("left_slope", minimum(band, 1), -ONE)
     right, right_slope = inner.define("right", stop), by_phase("right_slope", -minimum(bands - 1 - band, 1), ONE)
-    waves = (right - left + (right_slope + 1) * (count * plan.period + depth) + height - 1) // height
-    body: list[Node] = []
-    for node in substitute(plan.body, {loop.symbol: loop.start + tile * steps + step}):
-        original = plan.body[len(body)]
-        if isinstance(node, Map):
-            lag = step * plan.period + plan.lags[original]
-            top = left + wave * height - lag
-            first = maximum(maximum(top, left + left_slope * lag), node.start)
-            end = minimum(minimum(top + height, right + right_slope * lag), node.stop)
-            if any(node.symbol in each.symbols for each in node.body):
-                node = replace(node, start=first, stop=end)
-            else:  # A border, which stands at one row.
-                node = nodes.Branch(at_most(first + 1, end), node.body, line=node.line)
-        body.append(node)
-    sweep = Loop(str(wave), ZERO, waves, (Loop(str(step), ZERO, count, tuple(body), line=line),), line=line)
-    threads = Map(str(band), ZERO, bands - phase, (*inner.nodes, sweep), True, line=line)
-    phases = Loop(str(phase), ZERO, as_index(2), (threads,), line=line)
-    tiles = Loop(str(tile), ZERO, (loop.extent + steps - 1) // steps, (phases,), line=line)
-    return (*plan.allocations, *outer.nodes, tiles)
+    waves = ceil_div(right - left + (right_slope + 1) * (count * plan.period + depth), height)
+
+    def in_wave(stage: Map) -> Node:
+        lag = step * plan.period + plan.lags[stage]
+        top = left + wave * height - lag
+        return on_rows(stage, maximum(top, left + left_slope * lag), minimum(top + height, right + right_slope * lag))
+
+    body = tuple(in_wave(node) if isinstance(node, Map) else node for node in plan.body)
+    body = substitute(body, {loop.symbol: trips.start + step})
+    sweep = Loop(str(wave), ZERO, waves, (Loop(str(step), ZERO, count, body, line=line),), line=line)
+    threads = Map(str(band), ZERO, bands - phase, (*inner.nodes, sweep), parallel=True, line=line)
+    return (*outer.nodes, replace(tiles, body=(Loop(str(phase), ZERO, as_index(2), (threads,), line=line),)))

@@ -1,49 +1,43 @@
-"""Splits a loop in two where that frees one part from the other's recurrence, so that it can become a map."""
+"""LoopDistribution: splits a loop where that frees one part from the other's recurrence, so that it can become a map.
 
-from collections.abc import Iterable
-from dataclasses import replace
+loop i in 1:n:                  ->    loop i in 1:n:
+  b[i] = c[i] * c[i]                    b[i] = c[i] * c[i]
+  a[i] = a[i] + a[i - 1]              loop i in 1:n:
+                                        a[i] = a[i] + a[i - 1]
+"""
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses_in
-from sdfgjit.analysis.dependence import Dependences, touched
-from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Bind, Body, Loop, Node, State
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.ir.library import LibraryCall
+from sdfgjit.ir.nodes import Body, Loop
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.primitives.scopes import Outside, rewrite_each
-
-_LONGEST_BODY = 12
-
-
-def distribute_loops(sdfg: SDFG) -> SDFG:
-    dependences = Dependences(sdfg)
-
-    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if not isinstance(node, Loop) or len(node.body) > _LONGEST_BODY:
-            return (node,)
-        private = node.writes - outside
-        for cut in range(1, len(node.body)):
-            parts = node.body[:cut], node.body[cut:]
-            if any(is_worthwhile(node, part, private, dependences) for part in parts):
-                if is_legal(node, *parts, private, dependences):
-                    loops = (replace(node, body=part) for part in parts)
-                    return [new for loop in loops for new in rewrite(loop, outside)]
-        return (node,)
-
-    return rewrite_each(sdfg, rewrite)
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.refusals import require_plain
+from sdfgjit.passes.primitives.reordering import distribute
+from sdfgjit.passes.primitives.scopes import Outside
 
 
-def is_legal(loop: Loop, first: Body, second: Body, private: frozenset[str], dependences: Dependences) -> bool:
-    """Nothing private may pass from the first part to the second, and nothing at all back to a later trip's first."""
-    if loop.raises or loop.jumps or loop.contains(Bind, LibraryNode):
-        return False
-    if not (
-        State(first).defines.isdisjoint(State(second).symbols) and private.isdisjoint(touched(first) & touched(second))
-    ):
-        return False
-    return not dependences.conflict(second, first, [(loop, "<")], private)
+def distribute_loops(context: PassContext) -> SDFG:
+    def rewrite(loop: Loop, outside: Outside) -> Body:
+        if len(loop.body) > tuning.DISTRIBUTION_MAX_NODES:
+            context.refuse(loop, "its body is too long")
+            return (loop,)
+        private = loop.writes - outside
+        for cut in range(1, len(loop.body)):
+            parts = loop.body[:cut], loop.body[cut:]
+            if any(_is_held_back(part, loop, private, context.dependences) for part in parts):
+                with context.attempt(loop):
+                    require_plain(loop, LibraryCall)
+                    copies = sum(distribute(loop, parts, private, context.dependences), ())
+                    return tuple(new for each in copies if isinstance(each, Loop) for new in rewrite(each, outside))
+        return (loop,)
+
+    return context.rewrite_scopes(Loop, rewrite)
 
 
-def is_worthwhile(loop: Loop, part: Body, private: frozenset[str], dependences: Dependences) -> bool:
-    """The part fills an array by itself, in a loop that as a whole is sequential."""
+def _is_held_back(part: Body, loop: Loop, private: frozenset[str], dependences: Dependences) -> bool:
+    """Whether a part fills an array by independent trips, in a loop that as a whole has to stay in order."""
     stores = [a.memlet for a in accesses_in(part) if a.is_write and a.memlet.container not in private]
     if not stores or not all(loop.symbol in memlet.symbols for memlet in stores):
         return False

@@ -1,45 +1,44 @@
-"""Cuts an innermost map where its indices jump or stop at a clamp, so that each part is linear and vectorizes."""
+"""RangeSplitting: an innermost map is cut where its indices jump or stop at a clamp, so that each part vectorizes.
 
-from collections.abc import Callable, Iterable
+    map i in 0:n:                     ->    map i in 0:1:  b[i] = a[max(i - 1, 0)]
+      b[i] = a[max(i - 1, 0)]               map i in 1:n:  b[i] = a[i - 1]
+
+Where an index jumps, as for `np.roll`, the parts become the trips of a loop over segments. Any cut of a map is legal.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.piecewise import clamp_sides, step, step_argument
-from sdfgjit.ir.bodies import leaves, redirect, rewrite_nodes
-from sdfgjit.ir.expr import INT64, Read, at_most, index_value, select
+from sdfgjit.ir.bodies import redirect
+from sdfgjit.ir.expr import INT64, Read, at_most, index_value, select_index
 from sdfgjit.ir.index import ONE, ZERO, Function, Index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Assign, Body, Loop, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Assign, Body, Loop, Map, Tasklet
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.scopes import Definitions
 
 
-def split_ranges(sdfg: SDFG) -> SDFG:
-    def at_steps(node: Node) -> Iterable[Node]:
-        return _in_segments(node, sdfg.names) if isinstance(node, Map) and is_worthwhile(node) else (node,)
-
-    def at_clamps(node: Node) -> Iterable[Node]:
-        return _without_clamps(node) if isinstance(node, Map) and is_worthwhile(node) else (node,)
-
-    return sdfg.with_body(rewrite_nodes(rewrite_nodes(sdfg.body, at_steps), at_clamps))
+def split_ranges(context: PassContext) -> SDFG:
+    at_steps = context.rewrite_nodes(Map, lambda x: _in_segments(x, context.names) if _is_piecewise(x) else (x,))
+    return context.at(at_steps).rewrite_nodes(Map, lambda x: _without_clamps(x) if _is_piecewise(x) else (x,))
 
 
-def is_worthwhile(node: Map) -> bool:
-    if node.parallel or is_short(node.extent) or leaves((node,)) != [node]:
+def _is_piecewise(scope: Map) -> bool:
+    """Whether a map is innermost, may be long, and has an index that is not linear in its symbol."""
+    if scope.parallel or is_short(scope.extent) or not scope.is_innermost:
         return False
-    return any(index.coefficient(node.symbol) is None for access in accesses(node) for index in access.memlet.subset)
-
-
-def is_legal(node: Map, cut: Index) -> bool:
-    """Any cut of a map will do, if it is known before the map starts."""
-    return cut.symbols.isdisjoint(node.defines)
+    return any(index.coefficient(scope.symbol) is None for access in accesses(scope) for index in access.memlet.subset)
 
 
 def _in_segments(node: Map, names: Names) -> Body:
-    """One copy of the body serves all segments, since within each a step is as at its start."""
+    """The map as a loop over the segments between its jumps. Within one, each step is as at the segment's start."""
     cuts: dict[Index, None] = {}
     first = symbol(names.fresh("first"))
 
@@ -48,7 +47,7 @@ def _in_segments(node: Map, names: Names) -> Body:
         if argument is None or (slope := argument.coefficient(node.symbol)) not in (ONE, -ONE):
             return None
         rest = argument.substitute({node.symbol: ZERO})
-        if not is_legal(node, rest):
+        if not rest.symbols.isdisjoint(node.defines):  # A cut has to be known before the map starts.
             return None
         cuts[1 - rest if slope is ONE else rest] = None
         return step(argument.substitute({node.symbol: first}))
@@ -57,7 +56,7 @@ def _in_segments(node: Map, names: Names) -> Body:
     if not cuts:
         return (node,)
     line, inside, progress = node.line, Definitions(names, node.line), Memlet.element(names.fresh("progress"))
-    ends = [inside.define("cut", select(at_most(cut, first), index_value(node.stop), index_value(cut))) for cut in cuts]
+    ends = [inside.define("cut", select_index(at_most(cut, first), node.stop, cut)) for cut in cuts]
     end = inside.define("end", reduce(minimum, ends, node.stop))
     segment = (
         Assign(str(first), Read(INT64, progress), line=line),
@@ -70,6 +69,7 @@ def _in_segments(node: Map, names: Names) -> Body:
 
 
 def _without_clamps(node: Map) -> Body:
+    """The map in up to three parts, of which the middle one is clear of all clamps."""
     start, stop = node.start, node.stop
 
     def unclamped(function: Function) -> Index | None:
@@ -78,7 +78,8 @@ def _without_clamps(node: Map) -> Body:
             return None
         moving, limit = sides
         slack = limit - moving if function.name == "min" else moving - limit
-        if not is_legal(node, rest := slack.substitute({node.symbol: ZERO})):
+        rest = slack.substitute({node.symbol: ZERO})
+        if not rest.symbols.isdisjoint(node.defines):
             return None
         if slack.coefficient(node.symbol) is ONE:
             start = maximum(start, -rest)
@@ -87,16 +88,19 @@ def _without_clamps(node: Map) -> Body:
         return moving
 
     body = _with_functions(node, unclamped)
+    require(body != node.body, "no index stops at a clamp that is known before the map starts")
     before = () if start is node.start else (replace(node, stop=minimum(start, node.stop)),)
     after = () if stop is node.stop else (replace(node, start=maximum(start, stop)),)
     return (*before, replace(node, start=start, stop=stop, body=body), *after)
 
 
 def _with_functions(node: Map, rewrite: Callable[[Function], Index | None]) -> Body:
+    """The map's body with the minima, maxima and divisions in its subsets replaced where `rewrite` has a value."""
+
     def memlet(old: Memlet) -> Memlet:
         return Memlet(old.container, tuple(index.with_functions(rewrite) for index in old.subset), old.shape)
 
     body = node.body
-    for container in sorted(node.reads | node.writes):
+    for container in sorted(node.touches):
         body = redirect(body, container, memlet)
     return body

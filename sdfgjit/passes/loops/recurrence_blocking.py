@@ -1,77 +1,72 @@
-"""Blocks a loop in which each trip sums over the results of all earlier ones, as in a triangular solve.
+"""RecurrenceBlocking: blocks a loop in which each trip sums over the results of all earlier ones, as in a solve.
 
 The terms from before a block are known when it starts. For the whole block they are a product of a matrix and a vector,
 which can be reordered, tiled and run on threads. Only the few terms from within the block stay in the recurrence.
+
+    loop i in 0:n:                          ->    loop block in 0:ceil_div(n, 32):
+      total = 0.0                                   map i in the block:
+      map k in 0:i:                                   map k in 0:32*block:
+        total <add>= a[i, k] * x[k]                     ahead[i - 32*block] <add>= a[i, k] * x[k]
+      x[i] = x[i] - total                           loop i in the block:
+                                                      total = 0.0
+                                                      total <add>= ahead[i - 32*block]
+                                                      map k in 32*block:i: ...
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.analysis.dependence import Dependences, allocated_in
-from sdfgjit.ir.bodies import rewrite_nodes
+from sdfgjit.analysis.dependence import allocated_in
+from sdfgjit.ir.bodies import replace_node
 from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import Read, constant
-from sdfgjit.ir.index import ONE, ZERO, as_index, maximum, minimum, symbol
+from sdfgjit.ir.expr import Read
+from sdfgjit.ir.index import ONE, as_index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Bind, Loop, Map, Node, Tasklet
-from sdfgjit.ir.operations import identity
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Map, Tasklet
+from sdfgjit.ir.resolution import neutral
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS, summand_of, unmarked
-
-_BLOCK = 32
-
-
-def block_recurrences(sdfg: SDFG) -> SDFG:
-    dependences = Dependences(sdfg)
-
-    def rewrite(node: Node) -> Iterable[Node]:
-        if isinstance(node, Loop):
-            for inner in node.body:
-                match inner:
-                    case Map(body=(Tasklet(wcr="add") as update,)) if is_worthwhile(node, inner, update):
-                        blocks = _blocked(node, inner, update, sdfg.names)
-                        if is_legal(node, inner, blocks, dependences):
-                            return (blocks,)
-        return (node,)
-
-    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.ranges import split
+from sdfgjit.passes.primitives.refusals import require, require_plain
 
 
-def is_worthwhile(loop: Loop, terms: Map, update: Tasklet) -> bool:
-    """A sum into a scalar that grows by a term on each trip, and has a factor that all trips share."""
-    grows = loop.symbol not in terms.start.symbols and terms.stop.coefficient(loop.symbol) is ONE
-    is_shared = any(terms.symbol in each.symbols and loop.symbol not in each.symbols for each in update.inputs)
-    return grows and is_shared and not update.output.subset and not is_short(loop.extent, _BLOCK)
+def block_recurrences(context: PassContext) -> SDFG:
+    def rewrite(loop: Loop) -> Body:
+        for terms in loop.body:
+            match terms:
+                case Map(body=(Tasklet(wcr="add") as update,)) if not update.output.subset:
+                    with context.attempt(terms):
+                        grows = loop.symbol not in terms.start.symbols and terms.stop.coefficient(loop.symbol) is ONE
+                        require(grows, "the sum does not grow by one term on each trip")
+                        is_shared = (terms.symbol in x.symbols and loop.symbol not in x.symbols for x in update.inputs)
+                        require(any(is_shared), "the trips share no factor")
+                        require(not is_short(loop.extent, tuning.RECURRENCE_BLOCK), "the loop is one block at most")
+                        return (_blocked(loop, terms, update, context),)
+        return (loop,)
+
+    return context.rewrite_nodes(Loop, rewrite)
 
 
-def is_legal(loop: Loop, terms: Map, blocks: Loop, dependences: Dependences) -> bool:
-    """Nothing in a block may change, or be needed to find, the terms that are summed ahead of it."""
-    if loop.raises or loop.jumps or loop.contains(Bind) or terms.symbols & loop.defines - {loop.symbol, terms.symbol}:
-        return False
-    *_, ahead, rest = blocks.body
-    pairs = dependences.conflicts((ahead,), (rest,), [(blocks, "=")], ahead.writes)
-    return not any(pairs) and terms.reads.isdisjoint(allocated_in(loop.body))
-
-
-def _blocked(loop: Loop, terms: Map, update: Tasklet, names: Names) -> Loop:
-    line, dtype, block = update.line, update.value.dtype, symbol(names.fresh("block"))
-    first = loop.start + block * _BLOCK
-    trips = Map(loop.symbol, first, minimum(first + _BLOCK, loop.stop), (), line=line)
-    known = terms.stop.substitute({loop.symbol: first})
+def _blocked(loop: Loop, terms: Map, update: Tasklet, context: PassContext) -> Loop:
+    """The loop over the blocks. Nothing in a block may change, or be needed to find, the terms summed ahead of it."""
+    require_plain(loop, Bind)
+    require(terms.symbols & loop.defines <= {loop.symbol, terms.symbol}, "the terms are found through data")
+    require(terms.reads.isdisjoint(allocated_in(loop.body)), "the terms come from a trip's own array")
+    line, dtype, size = update.line, update.value.dtype, tuning.RECURRENCE_BLOCK
+    blocks, trips = split(loop, size, context.names.fresh("block"))
+    known = terms.stop.substitute({loop.symbol: trips.start})
     if summand_of(update.value):
         known -= MOST_ORDERED_TERMS  # A short sum has to stay in one piece.
-    partial = Memlet.element(names.fresh("ahead"), [symbol(loop.symbol) - first])
-    later = (replace(update, value=Read(dtype, partial)), replace(terms, start=maximum(terms.start, known)))
-    body = tuple(new for node in loop.body for new in (later if node is terms else (node,)))
-    steps = (
-        Alloc(partial.container, Array.dense(dtype, [as_index(_BLOCK)]), line=line),
-        replace(trips, body=(Tasklet(partial, constant(identity("add", dtype), dtype), line=line),)),
-        replace(
-            trips,
-            body=(replace(terms, stop=known, body=(replace(update, output=partial, value=unmarked(update.value)),)),),
-        ),
-        replace(loop, start=trips.start, stop=trips.stop, body=body),
-    )
-    return Loop(str(block), ZERO, (loop.extent + (_BLOCK - 1)) // _BLOCK, steps, line=loop.line)
+
+    partial = Memlet.element(context.names.fresh("ahead"), [symbol(loop.symbol) - trips.start])
+    allocation = Alloc(partial.container, Array.dense(dtype, [as_index(size)]), line=line)
+    clear = Map(loop.symbol, trips.start, trips.stop, (Tasklet(partial, neutral("add", dtype), line=line),), line=line)
+    earlier = replace(terms, stop=known, body=(replace(update, output=partial, value=unmarked(update.value)),))
+    ahead = replace(clear, body=(earlier,))
+    later = replace(update, value=Read(dtype, partial)), replace(terms, start=maximum(terms.start, known))
+    rest = replace(trips, body=replace_node(loop.body, terms, *later))
+    is_changed = context.dependences.conflict((ahead,), (rest,), [(blocks, "=")], ahead.writes)
+    require(not is_changed, "a block may change the terms from before it")
+    return replace(blocks, body=(allocation, clear, ahead, rest))

@@ -1,189 +1,167 @@
-"""Register tiling: runs several iterations of a scope through its inner loops together.
+"""UnrollAndJam, or register tiling: several iterations of a scope run through its inner loops together.
 
-They then share loads and stores, and the recurrences of independent iterations overlap.
+They then share loads and stores, and the recurrences of independent iterations overlap. With two copies:
+
+    map i in 0:n:                          ->    map i1 in 0:n // 2:
+      map k in 0:m:                                map k in 0:m:
+        y[i] <add>= a[i, k] * x[k]                   y[2*i1] <add>= a[2*i1, k] * x[k]
+                                                     y[2*i1 + 1] <add>= a[2*i1 + 1, k] * x[k]
+                                                 map i in 2*(n // 2):n: ...
+
+A *leaf* is an innermost scope, and its *streams* are the array accesses that move with it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short
-from sdfgjit.analysis.dependence import Dependences, private_to
-from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import leaves, rewrite_nodes, substitute, walk
-from sdfgjit.ir.data import Scalar
+from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import leaves, rewrite_nodes, walk
 from sdfgjit.ir.expr import at_most
-from sdfgjit.ir.index import ONE, ZERO, maximum, symbol
-from sdfgjit.ir.library import LibraryNode, is_library_choice
+from sdfgjit.ir.index import ONE, ZERO, symbol
+from sdfgjit.ir.library import LibraryCall, is_library_choice
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Loop, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Counted, Loop, Map, Node, State, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.checks.exits import is_fallback
-from sdfgjit.passes.primitives.scopes import Outside, private_copy, rewrite_each
-from sdfgjit.passes.target import Target
-
-_FACTOR = 4
-_MOST_ACCUMULATORS = 8
-# A loop that walks more rows at once loses track of their addresses, and so does the prefetcher.
-_MOST_ROWS = 48
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.ranges import shift, unroll
+from sdfgjit.passes.primitives.refusals import require, require_plain
+from sdfgjit.passes.primitives.scopes import Outside
 
 
-def unroll_and_jam(sdfg: SDFG, target: Target) -> SDFG:
-    dependences = Dependences(sdfg)
-    scalars = [name for name, data in sdfg.data.items() if isinstance(data, Scalar)]
-    untuned = {inner for node in walk(sdfg.body) if is_library_choice(node) for inner in walk([node])}
-    untuned |= {inner for node in walk(sdfg.body) if is_fallback(node) for inner in walk(node.bodies[0])}
+def unroll_and_jam(context: PassContext) -> SDFG:
+    cold = set(walk(node for node in walk(context.sdfg.body) if is_library_choice(node)))
+    cold.update(*(walk(node.bodies[0]) for node in walk(context.sdfg.body) if is_fallback(node)))
 
-    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if not isinstance(node, Counted) or node in untuned or not any(inner.contains(Counted) for inner in node.body):
-            return (node,)
-        # A map that stands in both arms of a branch shares the names of its private data with its twin.
-        private = node.writes - outside | (private_to(node.body, scalars) if isinstance(node, Map) else frozenset())
-        aligned = _aligned(node)
-        factor = best_factor(aligned, private, target)
-        if factor > 1 and is_legal(aligned, private, dependences):
-            return _unrolled(aligned, factor, private, sdfg.names)
-        return (node,)
+    def rewrite(scope: Counted, outside: Outside) -> Body:
+        if not scope.is_nest or scope in cold:
+            return (scope,)
+        require_plain(scope, LibraryCall, Bind)
+        require(not scope.uses_threads, "it is on threads")
+        private = scope.writes - outside
+        if isinstance(scope, Map):
+            # A map that stands in both arms of a branch shares the names of its private data with its twin.
+            private |= context.private_to(scope.body)
+        scope = _aligned(scope)
+        factor = _factor(scope, private, context.machine.vector_registers)
+        if isinstance(scope, Loop):
+            _require_jammable(scope, private, context.dependences)
+        return unroll(scope, factor, private, context.names, partial(_jammed, in_order=isinstance(scope, Loop)))
 
-    return rewrite_each(sdfg, rewrite)
-
-
-def is_legal(node: Counted, private: frozenset[str], dependences: Dependences) -> bool:
-    if node.raises or node.jumps or node.contains(LibraryNode, nodes.Bind):
-        return False
-    if any(isinstance(inner, Map) and inner.parallel for inner in walk([node])):
-        return False
-    if isinstance(node, Map):
-        return True
-    # Of a loop, only private scalars may come before one inner map, whose elements each see the iterations in order.
-    *before, inner = node.body
-    if not (isinstance(inner, Map) and leaves((inner,)) == [inner] and node.symbol not in inner.range_symbols):
-        return False
-    if not all(isinstance(each, Tasklet) and each.writes <= private for each in before):
-        return False
-    if dependences.conflict(tuple(before), (inner,), [(node, ">")], private):
-        return False
-    return not dependences.conflict(inner.body, inner.body, [(node, "<"), (inner, "!=")], private)
+    return context.rewrite_scopes(Counted, rewrite)
 
 
-def best_factor(node: Counted, private: frozenset[str], target: Target) -> int:
-    """1 where nothing is gained, or the inner loops would outgrow the registers."""
-    inner = list(_jammable_leaves(node.body, node))
-    if len(inner) != len(leaves(node.body)) or not inner:
-        return 1
-    if not any(node.symbol in each.symbols for each in node.body) and isinstance(node, Map):
-        return 1
+def _require_jammable(loop: Loop, private: frozenset[str], dependences: Dependences) -> None:
+    """Refuse a loop unless it is private scalars and then one map, whose elements each see the trips in order."""
+    *before, inner = loop.body
+    if not (isinstance(inner, Map) and inner.is_innermost and loop.symbol not in inner.range_symbols):
+        raise Refused("a trip does not end with one innermost map of a fixed range")
+    require(all(isinstance(x, Tasklet) and x.writes <= private for x in before), "a trip does more than run one map")
+    is_needed = dependences.conflict(tuple(before), (inner,), [(loop, ">")], private)
+    require(not is_needed, "a trip's scalars need an earlier trip's map")
+    is_crossing = dependences.conflict(inner.body, inner.body, [(loop, "<"), (inner, "!=")], private)
+    require(not is_crossing, "an element depends on another's earlier trip")
+
+
+def _factor(scope: Counted, private: frozenset[str], registers: int) -> int:
+    """The best number of copies. Refuses where nothing is gained, or the leaves would outgrow the registers."""
+    inner = list(_jammable_leaves(scope.body, scope))
+    require(inner and len(inner) == len(leaves(scope.body)), "the copies of an inner loop would differ in range")
+    require(isinstance(scope, Loop) or scope.symbol in State(scope.body).symbols, "its iterations are all alike")
     cost = max(body_cost(leaf.body) for leaf in inner)
-    if isinstance(node, Map) and any(isinstance(leaf, Loop) and not is_short(leaf.extent) for leaf in inner):
+    if isinstance(scope, Map) and any(isinstance(leaf, Loop) and not is_short(leaf.extent) for leaf in inner):
         # Several recurrences side by side hide each other's latency.
-        is_plain = not node.contains(Assign, Branch, nodes.While) and len(inner) <= 3
-        rows = max(len({_row(memlet, leaf) for memlet in _streams(leaf)}) for leaf in inner)
-        return _FACTOR if is_plain and cost <= 32 * _FACTOR and rows * _FACTOR <= _MOST_ROWS else 1
-    if not any(_shares_memory_traffic(leaf, node, private) for leaf in inner):
-        return 1
-    budget = 4 * target.vector_registers
+        is_plain = not scope.contains(Assign, Branch, While) and len(inner) <= tuning.JAM_MAX_RECURRENCES
+        require(is_plain and cost <= tuning.JAM_RECURRENCE_MAX_WORK, "its recurrences are too many or too costly")
+        require(max(map(_rows_walked, inner)) * tuning.JAM_FACTOR <= tuning.JAM_MAX_ROWS, "it walks too many rows")
+        return tuning.JAM_FACTOR
+    require(any(_shares_traffic(leaf, scope, private) for leaf in inner), "its iterations share no loads or stores")
+    budget = tuning.JAM_WORK_PER_REGISTER * registers
     if all(is_short(leaf.extent) for leaf in inner):
-        # Each copy's accumulators take registers, and more than eight hide no more latency.
-        budget = min(budget, cost * _MOST_ACCUMULATORS // max(len(leaf.body) for leaf in inner))
-    if is_short(node.extent):
-        return node.extent.offset if cost * node.extent.offset <= budget else 1
-    only_reads = not any(
-        access.is_write and access.memlet.subset for leaf in inner for access in accesses_in(leaf.body)
-    )
-    if only_reads and cost * 2 * _FACTOR <= budget and all(_reads_only_shared(leaf, node) for leaf in inner):
-        return 2 * _FACTOR
-    return _FACTOR if cost * _FACTOR <= budget else 1
+        budget = min(budget, cost * tuning.JAM_MAX_ACCUMULATORS // max(len(leaf.body) for leaf in inner))
+    factor = scope.extent.offset if is_short(scope.extent) else tuning.JAM_FACTOR
+    require(factor > 1 and cost * factor <= budget, "the copies would outgrow the registers")
+    stores = any(access.is_write and access.memlet.subset for access in accesses_in(inner))
+    shares_all = all(memlet.symbols.isdisjoint(_varying(scope)) for leaf in inner for memlet in _streams(leaf))
+    if shares_all and not stores and not is_short(scope.extent) and cost * tuning.JAM_FACTOR_FOR_READS <= budget:
+        return tuning.JAM_FACTOR_FOR_READS
+    return factor
 
 
-def _streams(leaf: Counted) -> dict[Memlet, bool]:
-    """The array accesses that move with the leaf, and whether each is written."""
-    found = sorted(accesses_in(leaf.body), key=lambda access: access.is_write)
-    return {access.memlet: access.is_write for access in found if leaf.symbol in access.memlet.symbols}
+def _streams(leaf: Counted) -> set[Memlet]:
+    return {access.memlet for access in accesses_in(leaf.body) if leaf.symbol in access.memlet.symbols}
 
 
-def _row(memlet: Memlet, leaf: Counted) -> tuple[object, ...]:
-    return memlet.container, *(index for index in memlet.subset if leaf.symbol not in index.symbols)
+def _rows_walked(leaf: Counted) -> int:
+    """The number of distinct rows among the leaf's streams."""
+    return len({(x.container, *(i for i in x.subset if leaf.symbol not in i.symbols)) for x in _streams(leaf)})
 
 
-def _shares_memory_traffic(leaf: Counted, node: Counted, private: frozenset[str]) -> bool:
-    streams = _streams(leaf)
-    shared = [m for m in streams if m.symbols.isdisjoint(_varying(node)) and m.container not in private]
+def _shares_traffic(leaf: Counted, scope: Counted, private: frozenset[str]) -> bool:
+    """Whether the copies of a leaf would save enough loads or stores by running together."""
+    found, streams, is_deep = accesses_in(leaf.body), _streams(leaf), leaf not in scope.body
+    shared = {x for x in streams if x.symbols.isdisjoint(_varying(scope)) and x.container not in private}
+    written = streams & {access.memlet for access in found if access.is_write}
+    is_reduction = any(access.wcr for access in found)
     if is_short(leaf.extent):
         # A short accumulator is in registers anyway. Independent ones are what keeps the multipliers busy.
-        is_reduction = any(access.wcr for access in accesses_in(leaf.body))
-        return is_reduction and bool(shared) and not any(streams[m] for m in shared) and leaf not in node.body
-    if any(streams[memlet] for memlet in shared):
+        return is_reduction and is_deep and bool(shared) and shared.isdisjoint(written)
+    if shared & written:
         return True
-    accumulates = any(access.wcr for access in accesses_in(leaf.body)) or any(
-        is_written and memlet in {a.memlet for a in accesses_in(leaf.body) if not a.is_write} and leaf not in node.body
-        for memlet, is_written in streams.items()
-    )
-    return accumulates and bool(shared) and 2 * len(shared) >= len(streams)
+    accumulates = is_reduction or (is_deep and any(not a.is_write and a.memlet in written for a in found))
+    return accumulates and bool(shared) and len(streams) <= tuning.JAM_STREAMS_PER_SHARED * len(shared)
 
 
-def _reads_only_shared(leaf: Counted, node: Counted) -> bool:
-    return all(memlet.symbols.isdisjoint(_varying(node)) for memlet in _streams(leaf))
+def _varying(scope: Counted) -> set[str]:
+    """The symbols whose values may differ between the copies."""
+    return {scope.symbol, *(node.symbol for node in walk(scope.body) if isinstance(node, Assign))}
 
 
-def _varying(node: Counted) -> frozenset[str]:
-    return frozenset([node.symbol, *(inner.symbol for inner in walk(node.body) if isinstance(inner, Assign))])
+def _jammable_leaves(body: Body, scope: Counted) -> Iterator[Counted]:
+    """The leaves whose copies can run together. A leaf's own ends may move by one with the scope, as in a triangle."""
+    for inner in (node for node in body if isinstance(node, Counted)):
+        slopes = {index.coefficient(scope.symbol) for index in (inner.start, inner.stop)}
+        allowed = {ZERO, ONE, -ONE} if inner.is_innermost else {ZERO}
+        if slopes <= allowed and inner.range_symbols & _varying(scope) <= {scope.symbol}:
+            yield from [inner] if inner.is_innermost else _jammable_leaves(inner.body, scope)
 
 
-def _jammable_leaves(body: Body, node: Counted) -> Iterator[Counted]:
-    for inner in body:
-        if isinstance(inner, Counted):
-            slopes = [index.coefficient(node.symbol) for index in (inner.start, inner.stop)]
-            is_leaf = leaves((inner,)) == [inner]
-            allowed = (ZERO, ONE, -ONE) if is_leaf else (ZERO,)
-            if all(slope in allowed for slope in slopes) and inner.range_symbols & _varying(node) <= {node.symbol}:
-                yield from [inner] if is_leaf else _jammable_leaves(inner.body, node)
-
-
-def _aligned(node: Counted) -> Counted:
-    """Shift inner maps so that `a[i + j]`, for j from 0, becomes `a[j]`, for j from i: the same for each i."""
+def _aligned(scope: Counted) -> Counted:
+    """The scope with leaves shifted where that lets the copies share more: `a[i + j]` from 0 becomes `a[j]` from i."""
 
     def shared(leaf: Counted) -> int:
-        return sum(node.symbol not in m.symbols and m.container not in node.writes for m in _streams(leaf))
+        return sum(scope.symbol not in x.symbols and x.container not in scope.writes for x in _streams(leaf))
 
-    def rewrite(inner: Node) -> Iterable[Node]:
-        if isinstance(inner, Map) and inner.stop.coefficient(node.symbol) is -ONE and leaves((inner,)) == [inner]:
-            shift = symbol(node.symbol)
-            body = substitute(inner.body, {inner.symbol: symbol(inner.symbol) - shift})
-            shifted = replace(inner, start=inner.start + shift, stop=inner.stop + shift, body=body)
-            return (max(inner, shifted, key=shared),)
-        return (inner,)
+    def rewrite(node: Node) -> Iterable[Node]:
+        if isinstance(node, Map) and node.stop.coefficient(scope.symbol) is -ONE and node.is_innermost:
+            return (max(node, shift(node, symbol(scope.symbol)), key=shared),)
+        return (node,)
 
-    return replace(node, body=rewrite_nodes(node.body, rewrite))
-
-
-def _unrolled(node: Counted, factor: int, private: frozenset[str], names: Names) -> Body:
-    group, groups = symbol(names.fresh(node.symbol)), maximum(node.extent, 0) // factor
-    first = node.start + (ZERO if groups is ONE else group * factor)
-    copies = [private_copy(node.body, {node.symbol: first + k}, private, names) for k in range(factor)]
-    jammed = tuple(_jammed(copies, isinstance(node, Loop)))
-    main = jammed if groups is ONE else (replace(node, symbol=str(group), start=ZERO, stop=groups, body=jammed),)
-    rest = replace(node, start=node.start + groups * factor)
-    return main if rest.extent is ZERO else (*main, rest)
+    return scope.with_bodies(lambda body: rewrite_nodes(body, rewrite))
 
 
 def _jammed(copies: Sequence[Body], in_order: bool) -> Iterator[Node]:
-    for row in zip(*copies, strict=True):
-        scopes = [each for each in row if isinstance(each, Counted)]
-        if not scopes or len({(each.start.terms, each.stop.terms) for each in scopes}) > 1:
-            yield from row
+    """The copies merged node by node, with one scope for each set of twins. `in_order` keeps its bodies whole."""
+    for twins in zip(*copies, strict=True):
+        scopes = [each for each in twins if isinstance(each, Counted)]
+        if len({(each.start.terms, each.stop.terms) for each in scopes}) != 1:
+            yield from twins
             continue
         start = max((each.start for each in scopes), key=lambda index: index.offset)
         stop = min((each.stop for each in scopes), key=lambda index: index.offset)
-        # In a triangle, each copy has a few iterations outside the common range.
+        position, bodies = symbol(scopes[0].symbol), [each.body for each in scopes]
+        # In a triangle, each copy has a few iterations before or after the common range.
         for each in scopes:
             if each.start is not start:
-                yield replace(each, stop=start, body=(Branch(at_most(symbol(each.symbol) + 1, each.stop), each.body),))
-        bodies = [each.body for each in scopes]
-        yield replace(
-            scopes[0], start=start, stop=stop, body=tuple(chain(*bodies) if in_order else _jammed(bodies, False))
-        )
+                yield replace(each, stop=start, body=(Branch(at_most(position + 1, each.stop), each.body),))
+        body = tuple(chain(*bodies) if in_order else _jammed(bodies, in_order))
+        yield replace(scopes[0], start=start, stop=stop, body=body)
         for each in scopes:
             if each.stop is not stop:
-                yield replace(each, start=stop, body=(Branch(at_most(start, symbol(each.symbol)), each.body),))
+                yield replace(each, start=stop, body=(Branch(at_most(start, position), each.body),))

@@ -1,64 +1,52 @@
-"""Runs several rows of a two-dimensional recurrence as a diagonal front, each one column behind the row above.
+"""Wavefronts: several rows of a two-dimensional recurrence run as a diagonal front, each a column behind the last.
 
-Their chains of dependent operations then overlap in the processor.
+Their chains of dependent operations then overlap in the processor. The rows are unrolled, and the copies of the inner
+loop are shifted and overlaid. With two rows:
+
+    loop i in 0:n:            ->    loop rows in 0:n // 2:
+      loop j in 0:m:                  loop front in 0:m + 1:
+        update(i, j)                    if front < m:   update(2*rows, front)
+                                        if 1 <= front:  update(2*rows + 1, front - 1)
+                                    loop i in 2*(n // 2):n: ...
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
-
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import body_cost
-from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import leaves, walk
-from sdfgjit.ir.expr import Operation, all_of, at_most
-from sdfgjit.ir.index import ZERO, maximum, symbol
-from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Body, Branch, Loop, Node, Tasklet
+from sdfgjit.ir.bodies import as_loop, walk
+from sdfgjit.ir.expr import Operation
+from sdfgjit.ir.library import LibraryCall
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.primitives.scopes import Outside, private_copy, rewrite_each
-
-_ROWS = 4
-# A shorter chain of floating-point operations is over before the next row could start.
-_LEAST_CHAIN = 4
-_DEAREST_BODY = 100
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.ranges import overlay, shift, unroll
+from sdfgjit.passes.primitives.refusals import require, require_plain
+from sdfgjit.passes.primitives.scopes import Outside
 
 
-def form_wavefronts(sdfg: SDFG) -> SDFG:
-    dependences = Dependences(sdfg)
+def form_wavefronts(context: PassContext) -> SDFG:
+    def as_front(copies: list[Body]) -> Body:
+        front = context.names.fresh("front")
+        sweeps = [shift(columns, lag, front) for lag, (columns,) in enumerate(copies) if isinstance(columns, Loop)]
+        return (as_loop(overlay(sweeps)[0]),)
 
-    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        match node:
-            case Loop(body=(Loop() as inner,)) if is_worthwhile(node, inner):
-                if is_legal(node, inner, private := node.writes - outside, dependences):
-                    return _skewed(node, inner, private, sdfg)
-        return (node,)
+    def rewrite(rows: Loop, outside: Outside) -> Body:
+        match rows.body:
+            case (Loop() as columns,) if columns.is_innermost:
+                require(not (rows.extent.is_constant or columns.extent.is_constant), "an extent is constant")
+            case _:
+                return (rows,)
+        require(_float_operations(columns.body) >= tuning.WAVEFRONT_MIN_CHAIN, "a trip has too little latency to hide")
+        require(body_cost(columns.body) <= tuning.WAVEFRONT_MAX_WORK, "a trip keeps the processor busy by itself")
+        require_plain(rows, LibraryCall, Bind, Alloc)
+        require(rows.symbol not in columns.range_symbols, "its rows differ in length")
+        private = rows.writes - outside
+        is_far = context.dependences.conflict(columns.body, columns.body, [(rows, "<"), (columns, 1)], private)
+        require(not is_far, "a row may depend on an earlier one more than a column away")
+        return unroll(rows, tuning.WAVEFRONT_ROWS, private, context.names, as_front)
 
-    return rewrite_each(sdfg, rewrite)
-
-
-def is_legal(rows: Loop, columns: Loop, private: frozenset[str], dependences: Dependences) -> bool:
-    """No row may depend on an earlier one further than one column away."""
-    if rows.raises or rows.jumps or rows.contains(LibraryNode, nodes.Bind, nodes.Alloc):
-        return False
-    if rows.symbol in columns.range_symbols:
-        return False
-    return not dependences.conflict(columns.body, columns.body, [(rows, "<"), (columns, 1)], private)
-
-
-def is_worthwhile(rows: Loop, columns: Loop) -> bool:
-    if leaves((columns,)) != [columns] or any(loop.extent.is_constant for loop in (rows, columns)):
-        return False
-    values = (node.value for node in walk(columns.body) if isinstance(node, Tasklet))
-    chain = sum(isinstance(part, Operation) and part.dtype.kind in "fc" for value in values for part in value.walk())
-    return chain >= _LEAST_CHAIN and body_cost(columns.body) <= _DEAREST_BODY
+    return context.rewrite_scopes(Loop, rewrite)
 
 
-def _skewed(rows: Loop, columns: Loop, private: frozenset[str], sdfg: SDFG) -> Body:
-    group, front = symbol(sdfg.names.fresh("rows")), symbol(sdfg.names.fresh("front"))
-    groups, steps = maximum(rows.extent, 0) // _ROWS, []
-    for k in range(_ROWS):
-        values = {rows.symbol: rows.start + group * _ROWS + k, columns.symbol: front - k}
-        is_inside = all_of(at_most(columns.start, front - k), at_most(front - k + 1, columns.stop))
-        steps.append(Branch(is_inside, private_copy(columns.body, values, private, sdfg.names), line=columns.line))
-    sweep = Loop(str(front), columns.start, columns.stop + (_ROWS - 1), tuple(steps), line=columns.line)
-    return Loop(str(group), ZERO, groups, (sweep,), line=rows.line), replace(rows, start=rows.start + groups * _ROWS)
+def _float_operations(body: Body) -> int:
+    parts = (part for node in walk(body) if isinstance(node, Tasklet) for part in node.value.walk())
+    return sum(isinstance(part, Operation) and part.dtype.kind in "fc" for part in parts)

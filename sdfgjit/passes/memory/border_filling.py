@@ -1,68 +1,66 @@
-"""Fills only the border of a new array whose interior is stored next, as in `new = u.copy(); new[1:-1] = ...`.
+"""BorderFilling: only the border of a new array is filled, if its interior is stored next.
 
-With `u = new` after it, a step of a time loop then swaps buffers and copies almost nothing.
+After `new = u.copy(); new[1:-1] = ...; u = new`, a step of a time loop then swaps buffers and copies almost nothing.
+
+    map i in 0:n:      new[i] = u[i]          ->    map i in 0:1:        new[i] = u[i]
+    map i in 1:n - 1:  new[i] = f(u)                map i in n - 1:n:    new[i] = u[i]
+                                                    map i in 1:n - 1:    new[i] = f(u)
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.propagation import walked_axes
-from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_bodies
+from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import nested_in, perfect_nest, replace_node, rewrite_bodies
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import maximum, minimum, symbol
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Body, Branch, Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-
-_WIDEST_BORDER = 8
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.refusals import require
 
 # By the symbol of each of the fill's maps: how many iterations at its start and at its end are not overwritten.
 _Margins = Mapping[str, tuple[int, int]]
 
 
-def fill_borders(sdfg: SDFG) -> SDFG:
+def fill_borders(context: PassContext) -> SDFG:
     def rewrite(body: Body) -> Body:
-        for allocation in [node for node in body if isinstance(node, Alloc)]:
+        for name in context.uses(body).allocations:
             # Until its second use, nothing else can see a new buffer.
-            match [node for node in body if allocation.container in node.reads or allocation.container in node.writes]:
-                case [first, Map() as fill, Map() as store, *_] if first is allocation:
-                    maps, inner = perfect_nest(fill, Map)
-                    if (margins := legal_margins(allocation.container, fill, store)) and is_worthwhile(maps, margins):
-                        position = body.index(fill)
-                        body = (*body[:position], *_border(maps, inner, margins), *body[position + 1 :])
+            match context.uses(body).users(name):
+                case [Map() as fill, Map() as store, *_] if name not in fill.reads | store.reads:
+                    with context.attempt(fill):
+                        body = replace_node(body, fill, *_border(*perfect_nest(fill, Map), _margins(name, fill, store)))
         return body
 
-    return sdfg.with_body(rewrite_bodies(sdfg.body, rewrite))
+    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite))
 
 
-def legal_margins(container: str, fill: Map, store: Map) -> _Margins | None:
-    """The fill must do nothing else, and the store must overwrite a box without reading the array."""
-    (maps, inner), (later_maps, later) = perfect_nest(fill, Map), perfect_nest(store, Map)
+def _margins(container: str, fill: Map, store: Map) -> _Margins:
+    """What the store leaves of the fill. The fill must do nothing else, and the store must overwrite a box."""
+    (maps, filling), (later_maps, later) = perfect_nest(fill, Map), perfect_nest(store, Map)
     stores = [node for node in later if isinstance(node, Tasklet) and not node.wcr and container in node.writes]
-    if container in fill.reads | store.reads or not stores:
-        return None
-    match inner:
-        case (Tasklet(wcr=None) as only,):
-            outer_box, inner_box = walked_axes(maps, only.output), walked_axes(later_maps, stores[0].output)
+    match filling, stores:
+        case (Tasklet(wcr=None) as only,), [first, *_]:
+            outer_box, inner_box = walked_axes(maps, only.output), walked_axes(later_maps, first.output)
         case _:
-            return None
+            raise Refused("it is not a plain fill that a plain store follows")
     if not outer_box or not inner_box:
-        return None
+        raise Refused("it, or the next store, does not cover a box")
     margins = {}
-    for (scope, shift), (other, other_shift) in zip(outer_box, inner_box, strict=True):
-        low, high = other.start + other_shift - scope.start - shift, scope.stop + shift - other.stop - other_shift
-        if not (low.is_constant and high.is_constant):
-            return None
-        margins[scope.symbol] = max(low.offset, 0), max(high.offset, 0)
+    for walked, overwritten in zip(outer_box, inner_box, strict=True):
+        low, high = overwritten.start - walked.start, walked.stop - overwritten.stop
+        require(low.is_constant and high.is_constant, "the width of the border is not known")
+        margins[walked.scope.symbol] = own = max(low.offset, 0), max(high.offset, 0)
+        is_thin = not walked.scope.extent.is_constant and max(own) <= tuning.BORDER_MAX_WIDTH
+        require(is_thin or own == (0, 0), "the border is wide, or the array small")
     return margins
 
 
-def is_worthwhile(maps: Sequence[Counted], margins: _Margins) -> bool:
-    cut = [scope for scope in maps if any(margins[scope.symbol])]
-    return all(not scope.extent.is_constant and max(margins[scope.symbol]) <= _WIDEST_BORDER for scope in cut)
-
-
 def _border(maps: Sequence[Counted], body: Body, margins: _Margins) -> Body:
-    """In a short array the two margins may overlap, which only stores some elements twice."""
+    """The nest over its margins alone. In a short array those may overlap, which only stores some elements twice."""
     if not maps:
         return ()
     scope, (low, high) = maps[0], margins[maps[0].symbol]

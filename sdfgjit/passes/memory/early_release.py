@@ -1,34 +1,43 @@
-"""Lets go of each buffer after its last use, so that the next one can take its place."""
+"""EarlyRelease: each buffer is let go of after its last use, so that the next one can take its place.
+
+    map i: tmp[i] = a[n - 1 - i]      ->    map i: tmp[i] = a[n - 1 - i]
+    map i: a[i] = tmp[i]                    map i: a[i] = tmp[i]
+    alloc result: float64[n]                free tmp
+                                            alloc result: float64[n]
+
+That is left to the end of the call for a thread's own buffers, and for those that a runtime may still be using.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
-from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Reference, Storage
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, at_most
-from sdfgjit.ir.index import product
 from sdfgjit.ir.nodes import Alloc, Bind, Block, Body, Branch, Break, Free, Loop, Map, Node, Return, While
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
-
-# Inside a loop, a smaller buffer is kept for the next trip. From this size on, the runtime's cache hands it back.
-_LEAST_BYTES_IN_LOOPS = 128 << 10
+from sdfgjit.passes.context import PassContext
 
 Live = frozenset[str]
 
 
 @dataclass(frozen=True)
 class _Scope:
-    held: frozenset[str]
+    """What is known of the surroundings of a body."""
+
+    held: frozenset[str]  # The containers whose buffers may be let go of.
     exits: Mapping[str, Live]  # What is live after each enclosing block.
     allocations: Mapping[str, Alloc]
-    repeats: bool = False
+    repeats: bool = False  # Whether it is inside a loop.
 
 
-def release_early(sdfg: SDFG) -> SDFG:
+def release_early(context: PassContext) -> SDFG:
+    sdfg = context.sdfg
     held: set[str] = set()
     on_threads: set[str] = set()
     for node in walk(sdfg.body):
@@ -39,7 +48,7 @@ def release_early(sdfg: SDFG) -> SDFG:
         elif isinstance(node, Map) and node.parallel:
             on_threads |= allocated_in(node.body)
     if any(node.contains(RuntimeCall) for node in sdfg.body):
-        held -= Aliases(sdfg).in_flight()
+        held -= context.aliases.in_flight()
     return sdfg.with_body(_released(sdfg.body, frozenset(), _Scope(frozenset(held - on_threads), {}, {})))
 
 
@@ -63,39 +72,39 @@ def live_before(body: Body, live: Live, exits: Mapping[str, Live]) -> Live:
             case Loop() | While():
                 live |= live_before(node.body, live, exits)
             case _:
-                live |= (node.reads | node.writes) - allocated_in((node,))
+                live |= node.touches - allocated_in((node,))
     return live
 
 
 def _released(body: Body, live: Live, scope: _Scope) -> Body:
+    """The body with a `Free` after each last use, given what is `live` after it."""
     scope = replace(scope, allocations={**scope.allocations, **{n.container: n for n in body if isinstance(n, Alloc)}})
     result: list[Node] = []
     for node in reversed(body):
         before = live_before((node,), live, scope.exits)
-        finished = scope.held & (node.reads | node.writes) - live
+        finished = scope.held & node.touches - live
         if node.bodies and scope.repeats:
             finished &= before
         if not isinstance(node, Return):
             result += _frees(finished, node, scope)
         if isinstance(node, (Loop, While)) and node.contains(Alloc):
-            node = replace(node, body=_released(node.body, before, replace(scope, repeats=True)))
+            node = node.with_bodies(partial(_released, live=before, scope=replace(scope, repeats=True)))
         elif isinstance(node, Block):
             inner = replace(scope, exits={**scope.exits, node.label: live})
-            node = replace(node, body=_released(node.body, live, inner))
+            node = node.with_bodies(partial(_released, live=live, scope=inner))
         elif isinstance(node, Branch) and node.contains(Alloc):
-            node = replace(
-                node, then=_released(node.then, live, scope), otherwise=_released(node.otherwise, live, scope)
-            )
+            node = node.with_bodies(partial(_released, live=live, scope=scope))
         result.append(node)
         live = before
     return tuple(reversed(result))
 
 
 def _frees(containers: frozenset[str], after: Node, scope: _Scope) -> Iterator[Node]:
+    """The nodes that let go of containers. Inside a loop, a small buffer is kept for the next trip."""
     for name in sorted(containers):
         free = Free(name, line=after.line)
         is_large: Expr = TRUE
         if scope.repeats and (allocation := scope.allocations.get(name)):
-            is_large = at_most(_LEAST_BYTES_IN_LOOPS, product(allocation.data.shape) * allocation.data.dtype.itemsize)
+            is_large = at_most(tuning.RELEASE_IN_LOOPS_MIN_BYTES, allocation.data.size_in_bytes)
         if is_large is not FALSE:
             yield free if is_large is TRUE else Branch(is_large, (free,), line=after.line)

@@ -1,62 +1,64 @@
-"""Decides where and when transients live: small ones on the stack, the rest hoisted out of loops."""
+"""StackStorage and AllocationHoisting: where and when transients live.
 
-from collections.abc import Iterable
+StackStorage puts small arrays of constant size on the stack:
+
+    alloc tmp: float64[4]           ->    alloc tmp: float64[4] on the stack
+
+AllocationHoisting makes one buffer serve all the iterations of a scope. A map then becomes a loop:
+
+    loop t in 0:steps:              ->    alloc tmp: float64[n]
+      alloc tmp: float64[n]               loop t in 0:steps:
+      ...                                   ...
+"""
+
 from dataclasses import replace
 
-from sdfgjit.analysis.aliasing import Aliases
-from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.analysis import tuning
+from sdfgjit.ir.bodies import as_loop, walk
 from sdfgjit.ir.data import Storage
-from sdfgjit.ir.index import product
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Counted, Loop, Map, Node, Return, While
+from sdfgjit.ir.nodes import Alloc, Body, Counted, Map, Node, Return, While
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.refusals import require
 
-_LARGEST_ON_STACK = 4096
-
-
-def _escaping(sdfg: SDFG) -> frozenset[str]:
-    returns = (node for node in walk(sdfg.body) if isinstance(node, Return))
-    return Aliases(sdfg).bound | {
-        value.container for node in returns for value in node.values if isinstance(value, Memlet)
-    }
+_ESCAPES = "it is returned, or a reference may point into it"
 
 
-def place_on_stack(sdfg: SDFG) -> SDFG:
-    escaping = _escaping(sdfg)
+def place_on_stack(context: PassContext) -> SDFG:
+    escaping = _escaping(context)
 
-    def rewrite(node: Node) -> Iterable[Node]:
-        if isinstance(node, Alloc) and node.container not in escaping:
-            size = product(node.data.shape) * node.data.dtype.itemsize
-            if size.is_constant and 0 <= size.offset <= _LARGEST_ON_STACK:
-                return (replace(node, data=replace(node.data, storage=Storage.STACK)),)
-        return (node,)
+    def rewrite(allocation: Alloc) -> Body:
+        size = allocation.data.size_in_bytes
+        require(size.is_constant and 0 <= size.offset <= tuning.STACK_MAX_BYTES, "it is not known to be small")
+        require(allocation.container not in escaping, _ESCAPES)
+        if allocation.data.storage is Storage.STACK:
+            return (allocation,)
+        return (replace(allocation, data=replace(allocation.data, storage=Storage.STACK)),)
 
-    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
+    return context.rewrite_nodes(Alloc, rewrite)
 
 
-def hoist_allocations(sdfg: SDFG) -> SDFG:
-    escaping = _escaping(sdfg)
+def hoist_allocations(context: PassContext) -> SDFG:
+    escaping = _escaping(context)
 
-    def rewrite(node: Node) -> Iterable[Node]:
-        if not isinstance(node, (Counted, While)) or (isinstance(node, Map) and node.parallel):
-            return (node,)
-        hoisted = [
-            inner
-            for inner in node.body
-            if isinstance(inner, Alloc)
-            and inner.data.storage is Storage.HEAP
-            and inner.container not in escaping
-            and inner.symbols.isdisjoint(node.defines)
-        ]
-        if not hoisted:
-            return (node,)
-        body = tuple(inner for inner in node.body if inner not in hoisted)
+    def rewrite(scope: Node) -> Body:
+        if not isinstance(scope, (Counted, While)) or (isinstance(scope, Map) and scope.parallel):
+            return (scope,)
+        hoisted = []
+        for allocation in (x for x in scope.body if isinstance(x, Alloc) and x.data.storage is Storage.HEAP):
+            with context.attempt(allocation):
+                require(allocation.container not in escaping, _ESCAPES)
+                require(allocation.symbols.isdisjoint(scope.defines), "its size differs between iterations")
+                hoisted.append(allocation)
+        rest = scope.with_bodies(lambda body: (node for node in body if node not in hoisted))
         # Iterations that share a buffer are no longer independent.
-        scope = (
-            Loop(node.symbol, node.start, node.stop, body, line=node.line)
-            if isinstance(node, Map)
-            else replace(node, body=body)
-        )
-        return (*hoisted, scope)
+        return (*hoisted, as_loop(rest) if hoisted and isinstance(rest, Map) else rest)
 
-    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
+    return context.rewrite_nodes(Node, rewrite)
+
+
+def _escaping(context: PassContext) -> frozenset[str]:
+    """The containers whose buffer may be needed after the iteration that has allocated it."""
+    returned = (value for node in walk(context.sdfg.body) if isinstance(node, Return) for value in node.values)
+    return context.aliases.bound | {value.container for value in returned if isinstance(value, Memlet)}

@@ -20,7 +20,7 @@ def expand(
         b[i] = t * t          name[i] = a[i]
                               b[i] = name[i] * name[i]
     """
-    rank = len(data.shape)
+    rank, line = len(data.shape), body[0].line if body else None
     order = [*axis_order(data), *range(rank, rank + len(shape))]
-    allocation = Alloc(name, Array.dense(data.dtype, [*data.shape, *shape], order), line=body[0].line)
+    allocation = Alloc(name, Array.dense(data.dtype, [*data.shape, *shape], order), line=line)
     return allocation, redirect(body, container, lambda old: Memlet(name, (*old.subset, *position), old.shape))

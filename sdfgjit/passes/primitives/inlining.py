@@ -50,9 +50,8 @@ def inline(inner: SDFG, given: Mapping[str, Memlet | Expr | str], names: Names, 
             head.append(nodes.Assign(str(symbols[name]), cast(scalars[argument], inner.arguments[argument].dtype)))
     labels = [node.label for node in walk(body) if isinstance(node, nodes.Block)]
     own = [*(name for name in inner.data if name not in views and name != nodes.PYTHON), *labels, *inner.streams]
-    renamed = {name: names.fresh(name) for name in own} | {
-        k: name for k, name in given.items() if isinstance(name, str)
-    }
+    renamed = {name: names.fresh(name) for name in own} | {name: name for name in inner.states}
+    renamed |= {stream: outer for stream, outer in given.items() if isinstance(outer, str)}
     for name in sorted(whole.reads & scalars.keys()):
         head.append(nodes.Tasklet(Memlet.element(renamed[name]), cast(scalars[name], inner.arguments[name].dtype)))
     for name, view in views.items():

@@ -1,7 +1,7 @@
 """The tests with which passes and primitives refuse a rewrite. The pass's context records the reason."""
 
 from sdfgjit.errors import Refused
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Alloc, Assign, Bind, Block, Invocation, Node, While
 
 _OBSTACLES: dict[type[Node], str] = {
@@ -9,7 +9,7 @@ _OBSTACLES: dict[type[Node], str] = {
     Assign: "it computes an index from data",
     Bind: "it binds an array anew",
     Block: "it holds a block that may be left early",
-    LibraryNode: "it holds a library call",
+    LibraryCall: "it holds a library call",
     While: "it holds a `while` loop",
 }
 

@@ -11,23 +11,13 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import map_nest, renamed, rewrite_nodes, substitute, walk
 from sdfgjit.ir.expr import Expr, Read, index_value
 from sdfgjit.ir.index import Index, symbol
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Invocation, Node, Return
 from sdfgjit.ir.sdfg import SDFG
 
 Outside = frozenset[str]
-
-
-def rewrite_scopes(sdfg: SDFG, rewrite: Callable[[Body, Outside], Iterable[Node]]) -> SDFG:
-    """Apply `rewrite` to every body, innermost first, with the containers that are also touched elsewhere."""
-    return sdfg.with_body(_visit_all(sdfg.body, outside_of(sdfg), rewrite, lambda node, _: (node,)))
-
-
-def rewrite_each(sdfg: SDFG, rewrite: Callable[[Node, Outside], Iterable[Node]]) -> SDFG:
-    """Likewise for every node that has a body."""
-    return sdfg.with_body(rewrite_each_in(sdfg.body, outside_of(sdfg), rewrite))
 
 
 def rewrite_each_in(body: Body, outside: Outside, rewrite: Callable[[Node, Outside], Iterable[Node]]) -> Body:
@@ -42,17 +32,17 @@ def rewrite_bodies_in(body: Body, outside: Outside, rewrite: Callable[[Body, Out
 
 def outside_of(sdfg: SDFG) -> Outside:
     """The containers that are touched outside the SDFG's body."""
-    return touched(sdfg.prologue) | frozenset(sdfg.arguments)
+    return touched(sdfg.prologue) | sdfg.external
 
 
 def with_outsides(body: Body, outside: Outside) -> Iterator[tuple[Node, Outside, Outside]]:
     """Each node of a body. A scope comes with the containers that are also touched outside it, and outside its body."""
-    counts = Counter(name for node in body for name in node.reads | node.writes)
+    counts = Counter(name for node in body for name in node.touches)
     for node in body:
         if not node.bodies:
             yield node, outside, outside
             continue
-        beyond = frozenset(name for name in node.reads | node.writes if name in outside or counts[name] > 1)
+        beyond = frozenset(name for name in node.touches if name in outside or counts[name] > 1)
         around = beyond | {memlet.container for memlet in node.inputs}
         if len(node.bodies) > 1:
             around |= frozenset.intersection(*map(touched, node.bodies))
@@ -72,11 +62,11 @@ def _visit_all(
     return tuple(on_body(tuple(result), outside))
 
 
-def addressed(sdfg: SDFG) -> frozenset[str]:
+def addressed(body: Iterable[Node]) -> frozenset[str]:
     """The containers that have to exist in memory as they are: returned, bound, or passed to a library or to Python."""
     found: set[str] = set()
-    for node in walk(sdfg.body):
-        if isinstance(node, (Return, Bind, Invocation, LibraryNode)):
+    for node in walk(body):
+        if isinstance(node, (Return, Bind, Invocation, LibraryCall)):
             found.update(part.container for part in node.parts if isinstance(part, Memlet))
     return frozenset(found)
 

@@ -1,64 +1,64 @@
-"""Computes the matrix-vector products of many iterations of a loop as one matrix product."""
+"""Batching: the matrix-vector products of many trips of a loop become one matrix product.
 
-from collections.abc import Iterable
+    loop i in 0:n:                        ->    loop batch in 0:ceil_div(n, 128):
+      Gemv(a=a, b=b[i, :], out=y)                 Gemm(a=b[128*batch:128*batch + count, :], b=a.T, out=products)
+      ...                                         loop i in 128*batch:128*batch + count:
+                                                    map k: y[k] = products[i - 128*batch, k]
+                                                    ...
+
+The trips may take different rows of the matrix, as in a triangle, if one end of those rows stays where it is.
+"""
+
 from dataclasses import replace
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.ir.bodies import map_nest, rewrite_nodes
+from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import map_nest, replace_node
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Loop, Node, Tasklet
+from sdfgjit.ir.nodes import Alloc, Body, Loop, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.blas import PREFIXES, Gemm, Gemv
+from sdfgjit.ops.fortran import PREFIXES
+from sdfgjit.ops.products import Gemv, Product, is_product
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.ranges import split
+from sdfgjit.passes.primitives.refusals import require, require_plain
 from sdfgjit.passes.primitives.scopes import Definitions
 
-# Enough vectors for BLAS to reach its peak, and few enough to waste little at the edge of a triangle.
-_BATCH = 128
+
+def batch_products(context: PassContext) -> SDFG:
+    def rewrite(loop: Loop) -> Body:
+        for product in (node for node in loop.body if is_product(node, Gemv)):
+            with context.attempt(product):
+                require(not any(map(is_short, (loop.extent, *product.a.shape))), "an extent is too short")
+                require(product.dtype.name in PREFIXES, f"BLAS has no products of {product.dtype}")
+                require(loop.symbol in product.b.first().symbols, "every trip takes the same vector")
+                require_plain(loop)
+                is_known_ahead = product.reads.isdisjoint(context.aliases.sharing(loop.writes))
+                require(is_known_ahead and not product.accumulate, "it reads what the loop may change")
+                return (_batched(loop, product, _first_row(loop, product), context.names),)
+        return (loop,)
+
+    return context.rewrite_nodes(Loop, rewrite)
 
 
-def batch_products(sdfg: SDFG) -> SDFG:
-    dependences = Dependences(sdfg)
-
-    def rewrite(node: Node) -> Iterable[Node]:
-        if isinstance(node, Loop):
-            for product in (inner for inner in node.body if isinstance(inner, Gemv)):
-                if is_worthwhile(node, product) and (shift := legal_shift(node, product, dependences)) is not None:
-                    return (_batched(node, product, shift, sdfg.names),)
-        return (node,)
-
-    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
-
-
-def is_worthwhile(loop: Loop, product: Gemv) -> bool:
-    is_tiny = any(is_short(extent) for extent in (loop.extent, *product.a.shape))
-    return not is_tiny and product.dtype.name in PREFIXES and loop.symbol in product.b.first().symbols
-
-
-def legal_shift(loop: Loop, product: Gemv, dependences: Dependences) -> Index | None:
-    """The first row that an iteration takes of one fixed matrix, if all the operands can be read ahead."""
-    if (
-        loop.raises
-        or loop.jumps
-        or product.accumulate
-        or not product.reads.isdisjoint(dependences.aliases.sharing(loop.writes))
-    ):
-        return None
+def _first_row(loop: Loop, product: Product) -> Index:
+    """The first row that a trip takes of one fixed matrix."""
     counter, (rows, terms) = symbol(loop.symbol), product.a.shape
+    require(product.symbols & loop.defines == {loop.symbol}, "its operands depend on data")
+    require(loop.symbol not in terms.symbols | product.alpha.symbols, "its length or its scale changes with the trip")
     slopes = [index.coefficient(loop.symbol) for index in (*product.b.subset, rows)]
-    if product.symbols & loop.defines != {loop.symbol} or loop.symbol in terms.symbols | product.alpha.symbols:
-        return None
-    if not all(slope is not None and slope.is_constant for slope in slopes):
-        return None
-    # One end of the rows stays where it is, so that neighbouring iterations need nearly the same ones.
-    for shift in (ZERO, counter, -counter):
-        is_anchored = shift is ZERO or loop.symbol not in (shift + rows).symbols
-        if is_anchored and loop.symbol not in _rows_from(product.a, -shift, ZERO).symbols:
-            return shift
-    return None
+    require(all(slope and slope.is_constant for slope in slopes), "its operands do not move evenly")
+    # One end of the rows has to stay where it is, so that neighbouring trips need nearly the same ones.
+    for first in (ZERO, counter, -counter):
+        is_anchored = first is ZERO or loop.symbol not in (first + rows).symbols
+        if is_anchored and loop.symbol not in _rows_from(product.a, -first, ZERO).symbols:
+            return first
+    raise Refused("the trips do not share the rows of one matrix")
 
 
 def _rows_from(matrix: Memlet, first: Index, count: Index) -> Memlet:
@@ -66,25 +66,24 @@ def _rows_from(matrix: Memlet, first: Index, count: Index) -> Memlet:
     return matrix.view([row + first, column], [count, matrix.shape[1]])
 
 
-def _batched(loop: Loop, product: Gemv, shift: Index, names: Names) -> Loop:
-    line, batch, definitions = product.line, symbol(names.fresh("batch")), Definitions(names, product.line)
-    start = loop.start + batch * _BATCH
-    count = definitions.define("count", minimum(_BATCH, loop.stop - start))
-    ends = [{loop.symbol: start}, {loop.symbol: start + count - 1}]
-    rows, terms = product.a.shape
-    low = definitions.define("low", minimum(*(shift.substitute(end) for end in ends)))
-    width = definitions.define("width", maximum(*((shift + rows).substitute(end) for end in ends)) - low)
+def _batched(loop: Loop, product: Product, first_row: Index, names: Names) -> Loop:
+    line, definitions, (rows, terms) = product.line, Definitions(names, product.line), product.a.shape
+    batches, trips = split(loop, tuning.PRODUCT_BATCH, names.fresh("batch"))
+    count = definitions.define("count", minimum(tuning.PRODUCT_BATCH, loop.stop - trips.start))
+
+    # One product covers all the rows that the batch's first trip or its last takes.
+    ends = [{loop.symbol: trips.start}, {loop.symbol: trips.start + count - 1}]
+    low = definitions.define("low", minimum(*(first_row.substitute(end) for end in ends)))
+    width = definitions.define("width", maximum(*((first_row + rows).substitute(end) for end in ends)) - low)
     vector, term = axes(2)
-    subset = product.b.view([term], [ZERO, terms]).subset
-    vectors = Memlet(
-        product.b.container, tuple(i.substitute({loop.symbol: start + vector}) for i in subset), (count, terms)
-    )
+    vectors = product.b.view([term], [count, terms]).substitute({loop.symbol: trips.start + vector})
+    matrix = _rows_from(product.a, low - first_row, width).transposed
     results = Memlet.whole(names.fresh("products"), (count, width))
-    matrix = _rows_from(product.a, low - shift, width).transposed
-    k = symbol(names.fresh("i"))
-    element = Read(product.dtype, results.at([symbol(loop.symbol) - start, k + shift - low]))
-    copy = map_nest([k], [rows], Tasklet(product.out.at([k]), element, line=line))
-    rest = replace(loop, start=start, stop=start + count, body=tuple(copy if n is product else n for n in loop.body))
     allocation = Alloc(results.container, Array.dense(product.dtype, results.shape), line=line)
-    body = (*definitions.nodes, allocation, Gemm(vectors, matrix, results, product.alpha, line=line), rest)
-    return Loop(str(batch), ZERO, (loop.extent + (_BATCH - 1)) // _BATCH, body, line=loop.line)
+
+    k = symbol(names.fresh("i"))
+    element = Read(product.dtype, results.at([symbol(loop.symbol) - trips.start, k + first_row - low]))
+    copy = map_nest([k], [rows], Tasklet(product.out.at([k]), element, line=line))
+    trips = replace(trips, stop=trips.start + count, body=replace_node(loop.body, product, copy))
+    together = Product(vectors, matrix, results, product.alpha, line=line)
+    return replace(batches, body=(*definitions.nodes, allocation, together, trips))

@@ -1,69 +1,86 @@
-"""Chooses for each library node between its routine and its expansion into maps."""
+"""LibraryCalls: each library call either stays a call of its routine, or is expanded into maps.
 
-from collections.abc import Iterable, Mapping
+Where only the sizes or the strides of a call can tell, both forms are kept:
+
+    Gemm(a=a, b=b, out=c)    ->    if 512 <= n*n*n and BLAS can address the operands:
+                                     Gemm(a=a, b=b, out=c)
+                                   else:
+                                     map i, k, j:
+                                       c[i, j] <add>= a[i, k] * b[k, j]
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.ir.bodies import rewrite_nodes
-from sdfgjit.ir.data import Array, Data, dense_strides
+from sdfgjit.ir.bodies import nested_in
+from sdfgjit.ir.data import Array, Data, axis_order, dense_strides
 from sdfgjit.ir.expr import TRUE, Read, all_of, at_most, compare
 from sdfgjit.ir.index import ONE, ZERO, symbol
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.blas import Axpy, Dot, Gemm, Gemv, Product, Syrk
+from sdfgjit.ops.fortran import PREFIXES
+from sdfgjit.ops.products import Dot, Gemm, Gemv, Product, Syrk, is_product
+from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.scopes import copy_into
 
-# Below this many multiplications, a call to BLAS costs more than it saves.
-_LEAST_WORK_FOR_BLAS = 512
+
+def choose_implementations(context: PassContext) -> SDFG:
+    return context.rewrite_nodes(LibraryCall, lambda call: implementation(call, context.data, context))
 
 
-def choose_implementations(sdfg: SDFG) -> SDFG:
-    def rewrite(node: Node) -> Iterable[Node]:
-        return implementation(node, sdfg.data, sdfg.names) if isinstance(node, LibraryNode) else (node,)
-
-    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
-
-
-def implementation(node: LibraryNode, data: Mapping[str, Data], names: Names) -> Body:
-    if (body := node.expand(names)) is None:
-        return (node,)
-    if prefers_routine(node):
-        if isinstance(node, Gemm) and node.accumulate:
-            body = _added_afterwards(node, names)
-        if isinstance(node, (Gemm, Syrk)) and not all(_is_plain(memlet, data) for memlet in (node.a, node.b)):
-            body = _call_or(body, *_packed(node, data, names))
-        body = _call_or(body, (), node, data)
-    return body
+def implementation(call: LibraryCall, data: Mapping[str, Data], context: PassContext) -> Body:
+    """The nodes that do a call's work. `data` has the descriptors of its operands."""
+    if (body := call.expand(context.names)) is None:
+        return (call,)
+    if reason := _why_expanded(call):
+        context.refuse(call, reason)
+        return body
+    if is_product(call, Gemm, Syrk):
+        if call.dtype.name not in PREFIXES:
+            context.refuse(call, f"it has no products of {call.dtype}")
+        if call.accumulate and not call.is_symmetric:
+            body = _added_afterwards(call, context.names)
+        if not (_is_plain(call.a, data) and _is_plain(call.b, data)):
+            body = _call_or(body, *_packed(call, data, context.names))
+    return _call_or(body, (), call, data)
 
 
-def _added_afterwards(node: Gemm, names: Names) -> Body:
-    """An expansion that sums each element apart. Added to a large old value one by one, terms would be rounded away."""
-    position, total = [symbol(names.fresh("i")) for _ in range(2)], Memlet.element(names.fresh("total"))
-    (i, j), (k,) = position, axes(1)
-    row, column = (node.a.view([i, k], node.a.shape[1:]), node.b.view([k, j], node.b.shape[:1]))
-    dot = Dot(row, column, total, node.alpha, line=node.line).expand(names)
-    body = (*dot, Tasklet(node.out.at(position), Read(node.dtype, total), "add", line=node.line))
-    columns = Map(str(j), ZERO, node.out.shape[1], body, line=node.line)
-    return (Map(str(i), ZERO, node.out.shape[0], (columns,), line=node.line),)
+def prefers_routine(call: LibraryCall) -> bool:
+    """Whether a call is better left to its routine than expanded, if it is large."""
+    return not _why_expanded(call)
 
 
-def prefers_routine(node: LibraryNode) -> bool:
-    """Products with a vector are bound by memory, so they gain more from fusing with their neighbours."""
-    if isinstance(node, Gemv):
-        return node.dtype.kind == "c" and not node.work.is_constant
+def _why_expanded(call: LibraryCall) -> str | None:
+    if is_product(call, Gemv) and call.dtype.kind == "c":
+        return "its size is fixed" if call.work.is_constant else None
+    if is_product(call, Gemv, Dot):
+        return "a product with a vector is bound by memory, and gains more from fusion"
     # With few rows or terms, a matrix product is bound by memory too, and BLAS's packing doubles the traffic.
-    if isinstance(node, Gemm) and any(map(is_short, node.a.shape)):
-        return False
-    return not isinstance(node, (Dot, Axpy)) and not (node.work.is_constant and node.work.offset < _LEAST_WORK_FOR_BLAS)
+    if is_product(call, Gemm) and any(map(is_short, call.a.shape)):
+        return "an extent is too small to repay the call"
+    return "it is too small to repay the call" if is_short(call.work, tuning.BLAS_MIN_MULTIPLICATIONS - 1) else None
 
 
-def _call_or(otherwise: Body, preparation: Body, call: LibraryNode, data: Mapping[str, Data]) -> Body:
+def _added_afterwards(product: Product, names: Names) -> Body:
+    """An expansion that sums each element apart. Added to a large old value one by one, terms would be rounded away."""
+    i, j, (k,), line = symbol(names.fresh("i")), symbol(names.fresh("i")), axes(1), product.line
+    total = Memlet.element(names.fresh("total"))
+    row, column = product.a.view([i, k], product.a.shape[1:]), product.b.view([k, j], product.b.shape[:1])
+    dot = Product(row, column, total, product.alpha, line=line).expand(names)
+    maps = (Map(str(index), ZERO, n, (), line=line) for index, n in zip((i, j), product.out.shape, strict=True))
+    return nested_in(maps, (*dot, Tasklet(product.out.at([i, j]), Read(product.dtype, total), "add", line=line)))
+
+
+def _call_or(otherwise: Body, preparation: Body, call: LibraryCall, data: Mapping[str, Data]) -> Body:
+    """The call after its preparation, where its routine is valid and worthwhile, and `otherwise` elsewhere."""
     if (routine := call.routine(data)) is None:
         return otherwise
-    condition = all_of(at_most(_LEAST_WORK_FOR_BLAS, call.work), routine[0])
+    condition = all_of(at_most(tuning.BLAS_MIN_MULTIPLICATIONS, call.work), routine[0])
     if isinstance(call, Product):
         # With a zero `alpha`, BLAS does not read the operands, and would lose their NaNs.
         condition = all_of(condition, compare("not_equal", call.alpha, 0))
@@ -74,23 +91,23 @@ def _call_or(otherwise: Body, preparation: Body, call: LibraryNode, data: Mappin
 def _is_plain(matrix: Memlet, data: Mapping[str, Data]) -> bool:
     """Whether BLAS can address the matrix whatever the sizes are."""
     container = data[matrix.container]
-    dense = dense_strides(container.shape, getattr(container, "order", range(len(container.shape))))
-    strides = matrix.strides(container.strides)
+    dense, strides = dense_strides(container.shape, axis_order(container)), matrix.strides(container.strides)
     return container.strides == dense and ONE in strides and len(set(strides).intersection(dense)) == 2
 
 
-def _packed(node: Product, data: Mapping[str, Data], names: Names) -> tuple[Body, LibraryNode, Mapping[str, Data]]:
-    """Dense copies of the matrices that BLAS may not be able to address, and the node that uses them."""
+def _packed(product: Product, data: Mapping[str, Data], names: Names) -> tuple[Body, Product, Mapping[str, Data]]:
+    """Dense copies of the operands that BLAS may not be able to address, the product of those, and the descriptors."""
     packing: list[Node] = []
     data = dict(data)
-    operands = []
-    for memlet in (node.a,) if isinstance(node, Syrk) else (node.a, node.b):
-        if not _is_plain(memlet, data):
-            name = names.fresh("packed")
-            data[name] = dense = Array.dense(node.dtype, memlet.shape)
-            allocation = Alloc(name, dense, line=node.line)
-            packing += [allocation, copy_into(allocation, memlet, names)]
-            memlet = Memlet.whole(name, memlet.shape)
-        operands.append(memlet)
-    right = operands[0].transposed if isinstance(node, Syrk) else operands[1]
-    return tuple(packing), replace(node, a=operands[0], b=right), data
+
+    def plain(matrix: Memlet) -> Memlet:
+        if _is_plain(matrix, data):
+            return matrix
+        copy = Alloc(names.fresh("packed"), Array.dense(product.dtype, matrix.shape), line=product.line)
+        data[copy.container] = copy.data
+        packing.extend((copy, copy_into(copy, matrix, names)))
+        return Memlet.whole(copy.container, matrix.shape)
+
+    a = plain(product.a)
+    b = a.transposed if product.is_symmetric else plain(product.b)
+    return tuple(packing), replace(product, a=a, b=b), data

@@ -1,13 +1,21 @@
-"""Rewrites products of temporaries: a chain takes the cheaper order, and a matrix's scale may become `alpha`.
+"""ProductChains: a chain of products takes the cheaper order, and the scale of a matrix may become `alpha`.
 
-Either can overflow or underflow where the written order does not. A reordered chain is therefore checked, and redone as
-written if need be. A check of a scale would cost as much as the scaling, so only `fastmath` moves one.
+    Gemm(a=x, b=y, out=tmp)      ->    if it takes fewer multiplications:
+    Gemv(a=tmp, b=z, out=out)            Gemv(a=y, b=z, out=product)
+                                         Gemv(a=x, b=product, out=out)
+                                       if not, or if that has left the dtype's range:
+                                         the products as written
+
+Either can overflow or underflow where the written order does not. A reordered chain is therefore checked. A check of a
+scale would cost as much as the scaling, so only `fastmath` moves one.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
-from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.analysis import tuning
+from sdfgjit.analysis.uses import Temporary
+from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import map_nest, perfect_nest
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import BOOL, FALSE, Expr, Operation, Read, all_of, at_most, constant, negation, operation
@@ -17,95 +25,102 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.blas import Gemm, Gemv, Product, is_one
-from sdfgjit.passes.primitives.scopes import Outside, rewrite_scopes
+from sdfgjit.ops.products import Gemm, Gemv, Product, is_one, is_product
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.scopes import Outside
 
 
-def fold_into_products(sdfg: SDFG, fastmath: bool = False, may_reorder: bool = True) -> SDFG:
-    dependences = Dependences(sdfg)
+def fold_into_products(context: PassContext, may_reorder: bool = True) -> SDFG:
+    """A target that would have to build both orders of a chain turns `may_reorder` off."""
+
+    def folded(product: Product, side: str, body: Body, outside: Outside) -> tuple[Temporary, Body]:
+        """The temporary that is the operand "a" or "b", and what replaces both its producer and the product."""
+        operand = movable_temporary(getattr(product, side).container, body, outside, context)
+        require(operand.consumer is product and product.a.container != product.b.container, "it is both operands")
+        if isinstance(operand.producer, Map):
+            require(context.fastmath, "moving a scale into a product needs fastmath")
+            return operand, (_unscaled(product, side, operand.producer),)
+        require(may_reorder, "the target keeps the written order")
+        return operand, _reordered(product, side, operand, context)
 
     def rewrite(body: Body, outside: Outside) -> Body:
-        for original in [node for node in body if isinstance(node, (Gemm, Gemv)) and node.dtype.kind in "fc"]:
-            position = body.index(original)
+        for product in [node for node in body if is_product(node, Gemm, Gemv) and node.dtype.kind in "fc"]:
             for side in ("a", "b"):
-                if isinstance(user := body[position], Product) and (
-                    found := sole_producer(body, position, side, outside, dependences)
-                ):
-                    allocation, producer = found
-                    better: Body = _unscaled(user, side, producer) if fastmath else ()
-                    if may_reorder and not better:
-                        better = _reordered(user, side, allocation, producer, sdfg.names, fastmath)
-                    if better:
-                        earlier = tuple(node for node in body[:position] if node not in (allocation, producer))
-                        body = (*earlier, *better, *body[position + 1 :])
-                        position = len(earlier)
+                with context.attempt(product):
+                    operand, better = folded(product, side, body, outside)
+                    body = merged_with_producer(body, operand, better)
+                    if not isinstance(better[0], Product):
+                        break
+                    product = better[0]
         return body
 
-    return rewrite_scopes(sdfg, rewrite)
+    return context.rewrite_bodies(rewrite)
 
 
-def sole_producer(
-    body: Body, position: int, side: str, outside: Outside, dependences: Dependences
-) -> tuple[Alloc, Node] | None:
-    """What allocates and computes an operand, if nothing else uses it and it may as well be computed at the product."""
-    user = body[position]
-    assert isinstance(user, Product)
-    name = getattr(user, side).container
-    touching = [node for node in body if name in node.reads | node.writes]
-    if name in outside or dependences.aliases.is_shared(name) or user.a.container == user.b.container:
-        return None
-    if len(touching) != 3 or not isinstance(touching[0], Alloc) or touching[2] is not user:
-        return None
-    inputs = touching[1].reads
-    between = body[body.index(touching[1]) + 1 : position + 1]
-    return (touching[0], touching[1]) if all(inputs.isdisjoint(dependences.changes(node)) for node in between) else None
+def movable_temporary(name: str, body: Body, outside: Outside, context: PassContext) -> Temporary:
+    """An array that only passes between two nodes of the body, and may as well be computed where it is consumed."""
+    uses = context.uses(body)
+    if name in outside or not (temporary := uses.temporary(name)):
+        raise Refused(f"`{name}` is not a temporary with a single use")
+    first, last = uses.positions(name)
+    is_steady = context.dependences.keeps_inputs(temporary.producer, body[first + 1 : last + 1])
+    require(is_steady, f"what `{name}` is computed from may change before it is used")
+    return temporary
 
 
-def _unscaled(user: Product, side: str, producer: Node) -> Body:
-    """`(alpha * x) @ y` as `alpha * (x @ y)`. For a vector product, fusion does as well."""
-    maps, inner = perfect_nest(producer, Map)
-    operand: Memlet = getattr(user, side)
-    match inner:
-        case (Tasklet(wcr=None, value=Operation(name="multiply", operands=factors)) as store,) if isinstance(
-            user, Gemm
-        ):
+def merged_with_producer(body: Body, temporary: Temporary, merged: Body) -> Body:
+    """The body without a temporary's allocation and producer, and with `merged` in the place of its consumer."""
+    changes = {temporary.allocation: (), temporary.producer: (), temporary.consumer: merged}
+    return tuple(new for node in body for new in changes.get(node, (node,)))
+
+
+def _unscaled(product: Product, side: str, producer: Map) -> Product:
+    """`(alpha * x) @ y` as `alpha * (x @ y)`."""
+    require(is_product(product, Gemm), "a scale is fused into a product with a vector anyway")
+    operand: Memlet = getattr(product, side)
+    match perfect_nest(producer, Map):
+        case [_, _] as maps, (Tasklet(wcr=None, value=Operation(name="multiply", operands=factors)) as store,):
+            is_whole = {symbol(scope.symbol) for scope in maps if scope.start is ZERO} == set(store.output.subset)
             for scale, element in (factors, factors[::-1]):
                 is_scalar = scale.symbols.isdisjoint(producer.defines) and not any(m.subset for m in scale.reads)
-                covers = len(maps) == 2 and {symbol(m.symbol) for m in maps if m.start is ZERO} == set(
-                    store.output.subset
-                )
-                if is_scalar and covers and isinstance(element, Read) and _is_strided(element.memlet, producer):
+                if is_whole and is_scalar and isinstance(element, Read) and _is_strided(element.memlet, producer):
                     values = dict(zip(map(str, store.output.subset), operand.subset, strict=True))
                     source = Memlet(element.memlet.container, element.memlet.substitute(values).subset, operand.shape)
-                    alpha = scale if is_one(user.alpha) else operation("multiply", user.dtype, user.alpha, scale)
-                    a, b = (source, user.b) if side == "a" else (user.a, source)
-                    return (replace(user, alpha=alpha, a=a, b=b),)
-    return ()
+                    alpha = product.alpha
+                    alpha = scale if is_one(alpha) else operation("multiply", product.dtype, alpha, scale)
+                    return (
+                        replace(product, alpha=alpha, a=source)
+                        if side == "a"
+                        else replace(product, alpha=alpha, b=source)
+                    )
+    raise Refused("its operand is not a matrix times a scalar")
 
 
 def _is_strided(memlet: Memlet, producer: Node) -> bool:
+    """Whether the element moves by a constant step with each of the producer's symbols."""
     slopes = [index.coefficient(name) for index in memlet.subset for name in producer.defines]
-    return producer.defines <= memlet.symbols and all(slope is not None and slope.is_constant for slope in slopes)
+    return producer.defines <= memlet.symbols and all(slope and slope.is_constant for slope in slopes)
 
 
-def _reordered(user: Product, side: str, allocation: Alloc, first: Node, names: Names, fastmath: bool) -> Body:
+def _reordered(second: Product, side: str, temporary: Temporary, context: PassContext) -> Body:
     """`(x @ y) @ z` as `x @ (y @ z)`, where the sizes make that much cheaper."""
-    if not isinstance(first, Gemm) or first.accumulate or user.accumulate:
-        return ()
-    operand: Memlet = getattr(user, side)
-    if operand not in (first.out, first.out.transposed):
-        return ()
+    first, operand, names, line = temporary.producer, getattr(second, side), context.names, second.line
+    if not is_product(first, Gemm) or first.accumulate or second.accumulate:
+        raise Refused("it is not the end of a chain of plain products")
+    require(operand in (first.out, first.out.transposed), "it takes only a part of the first product")
     x, y = (first.a, first.b) if operand is first.out else (first.b.transposed, first.a.transposed)
-    z, out = user.b, user.out
+    z, out = second.b, second.out
     if side == "b":  # The transpose of the whole has the temporary on its left.
-        x, y, z, out = y.transposed, x.transposed, user.a.transposed, user.out.transposed
+        x, y, z, out = y.transposed, x.transposed, second.a.transposed, second.out.transposed
     name, shape = names.fresh("product"), (y.shape[0], *z.shape[1:])
-    inner = replace(user, a=y, b=z, out=Memlet.whole(name, shape), alpha=first.alpha)
-    outer = replace(user, a=x, b=inner.out, out=out)
-    other = (Alloc(name, Array.dense(user.dtype, shape), line=user.line), inner, outer)
-    is_cheaper = at_most(5 * (inner.work + outer.work) + 1, 4 * (first.work + user.work))
-    written, line = (allocation, first, user), user.line
-    if fastmath:
+    inner = replace(second, a=y, b=z, out=Memlet.whole(name, shape), alpha=first.alpha)
+    outer = replace(second, a=x, b=inner.out, out=out)
+    other = (Alloc(name, Array.dense(second.dtype, shape), line=line), inner, outer)
+    numerator, denominator = tuning.CHAIN_MAX_WORK_RATIO
+    is_cheaper = at_most(denominator * (inner.work + outer.work) + 1, numerator * (first.work + second.work))
+    written = (temporary.allocation, first, second)
+    if context.fastmath:
         return (Branch(is_cheaper, other, written, line=line),)
     is_done = Read(BOOL, Memlet.element(names.fresh("in_range")))
     return (
@@ -116,7 +131,7 @@ def _reordered(user: Product, side: str, allocation: Alloc, first: Node, names: 
 
 
 def _range_check(inner: Product, outer: Product, verdict: Memlet, names: Names) -> Body:
-    """Stores whether neither product has left the range of the dtype."""
+    """The nodes that store in `verdict` whether neither product has left the range of the dtype."""
     line = outer.line
 
     def reduced(operand: Memlet, wcr: str, measure: Callable[[Expr], Expr]) -> tuple[Expr, Body]:

@@ -1,48 +1,23 @@
-"""Removes what no result, argument, check, callback or jump depends on."""
+"""DeadCode: removes what no result, argument, check, callback or jump depends on. It refuses nothing.
 
-from collections import defaultdict
-from collections.abc import Iterable
+alloc unused: float64[n]       ->    map i in 0:n:
+map i in 0:n:                          a[i] = a[i] + 1.0
+  unused[i] = a[i] * a[i]
+map i in 0:n:
+  a[i] = a[i] + 1.0
+"""
 
-from sdfgjit.analysis.aliasing import Aliases
-from sdfgjit.ir.bodies import rewrite_nodes
-from sdfgjit.ir.nodes import PYTHON, Alloc, Assign, Bind, Break, Check, Invocation, Node, Raise, Return, While
+from sdfgjit.analysis.slicing import live_nodes, restricted
+from sdfgjit.ir.bodies import outermost_maps
+from sdfgjit.ir.nodes import PYTHON
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.context import PassContext
 
 
-def remove_dead_code(sdfg: SDFG) -> SDFG:
-    aliases = Aliases(sdfg)
-    parents: dict[Node, list[Node]] = defaultdict(list)
-    providers: dict[str, list[Node]] = defaultdict(list)
-    pending: list[Node] = []
-
-    def index(node: Node) -> None:
-        for body in node.bodies:
-            for inner in body:
-                parents[inner].append(node)
-                index(inner)
-        if isinstance(node, Assign):
-            providers[node.symbol].append(node)
-        for memlet in node.outputs:
-            stores = not isinstance(node, (Alloc, Bind, Invocation))
-            for name in aliases.roots(memlet.container) if stores else (memlet.container,):
-                providers[name].append(node)
-        if isinstance(node, (Check, Raise, Return, Break, While, Invocation)):
-            pending.append(node)
-
-    for node in sdfg.body:
-        index(node)
-    live: set[Node] = set()
-    for name in (*sdfg.arguments, *aliases.roots(PYTHON)):
-        pending += providers.pop(name, ())
-    while pending:
-        if (node := pending.pop()) not in live:
-            live.add(node)
-            pending += parents[node]
-            names = [memlet.container for memlet in node.inputs + node.outputs]
-            for name in (*names, *(symbol for part in node.parts for symbol in part.symbols)):
-                pending += providers.pop(name, ())
-
-    def keep(node: Node) -> Iterable[Node]:
-        return (node,) if (any(node.bodies) or node in live) else ()
-
-    return sdfg.with_body(rewrite_nodes(sdfg.body, keep))
+def remove_dead_code(context: PassContext) -> SDFG:
+    sdfg = context.sdfg
+    live = live_nodes(sdfg.body, context.aliases, sdfg.external | context.aliases.roots(PYTHON))
+    for node in outermost_maps(sdfg.body):
+        if node not in live:
+            context.note(node, "removed, since nothing uses its result")
+    return sdfg.with_body(restricted(sdfg.body, live))

@@ -1,71 +1,80 @@
-"""Turns the block copies that fill a transient from one array, as in `np.roll`, into one map that can be inlined.
+"""PieceMerging: the block copies that fill a transient from one array, as in `np.roll`, become one map.
 
-Its index jumps where the blocks meet. `range_splitting` cuts there again, wherever the index ends up.
+That map can be inlined. Its index jumps where the blocks meet, and RangeSplitting later cuts there again.
+
+    map i in 0:n - 1:  rolled[i + 1] = a[i]       ->    map i in 0:n:
+    map i in 0:1:      rolled[i] = a[n - 1]               rolled[i] = a[i - 1 + n*(1 if i < 1 else 0)]
 """
-
-from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.piecewise import step
-from sdfgjit.analysis.propagation import walked_axes
+from sdfgjit.analysis.propagation import by_position, walked_axes
+from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import perfect_nest
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ZERO, Index, symbol
-from sdfgjit.ir.memlet import Memlet, axes, axis_name
+from sdfgjit.ir.memlet import Memlet, axis_name
 from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.primitives.scopes import Outside, addressed, copy_into, rewrite_scopes
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.scopes import Outside, copy_into
 
 
 @dataclass(frozen=True)
 class _Piece:
+    """A box of the transient, with a start and a stop for each axis, and where its elements come from."""
+
     box: tuple[tuple[Index, Index], ...]
     source: Memlet  # In the axis placeholders, which stand for the position in the transient.
 
 
-def merge_pieces(sdfg: SDFG) -> SDFG:
-    dependences, pinned = Dependences(sdfg), addressed(sdfg)
-
+def merge_pieces(context: PassContext) -> SDFG:
     def rewrite(body: Body, outside: Outside) -> Body:
-        for alloc in [node for node in body if isinstance(node, Alloc) and node.container not in outside | pinned]:
-            fills = [node for node in body if node is not alloc and alloc.container in node.writes]
-            if len(fills) > 1 and body[(first := body.index(fills[0])) : first + len(fills)] == tuple(fills):
-                if source := legal_source(alloc, fills, dependences):
-                    body = (*body[:first], copy_into(alloc, source, sdfg.names), *body[first + len(fills) :])
+        for name, allocation in context.uses(body).allocations.items():
+            fills = context.uses(body).writers(name)
+            if len(fills) > 1:
+                with context.attempt(allocation):
+                    require(name not in outside and name not in context.addressed, "it has to exist in memory anyway")
+                    start = body.index(fills[0])
+                    stop = start + len(fills)
+                    require(body[start:stop] == tuple(fills), "other nodes stand between its stores")
+                    copy = copy_into(allocation, _source(allocation, fills, context.dependences), context.names)
+                    body = (*body[:start], copy, *body[stop:])
         return body
 
-    return rewrite_scopes(sdfg, rewrite)
+    return context.rewrite_bodies(rewrite)
 
 
-def legal_source(alloc: Alloc, fills: Sequence[Node], dependences: Dependences) -> Memlet | None:
-    """Where each element comes from, if the copies tile the whole array."""
+def _source(allocation: Alloc, fills: Sequence[Node], dependences: Dependences) -> Memlet:
+    """The memlet that says where each element comes from. The fills must be copies that tile the whole array."""
     merged: list[_Piece] = []
-    for node in fills:
-        if not node.reads.isdisjoint(dependences.changes(node)) or (piece := _as_piece(node, alloc)) is None:
-            return None
-        while merged and (joined := _joined(merged[-1], piece, alloc) or _joined(piece, merged[-1], alloc)):
+    for fill in fills:
+        require(dependences.keeps_inputs(fill, [fill]), "a copy may change its own source")
+        piece = _as_piece(fill, allocation)
+        while merged and (joined := _joined(merged[-1], piece, allocation) or _joined(piece, merged[-1], allocation)):
             piece = joined
             merged.pop()
         merged.append(piece)
-    is_whole = len(merged) == 1 and merged[0].box == tuple((ZERO, extent) for extent in alloc.data.shape)
-    return merged[0].source if is_whole else None
+    whole = tuple((ZERO, extent) for extent in allocation.data.shape)
+    require([piece.box for piece in merged] == [whole], "the copies do not tile it from one array")
+    return merged[0].source
 
 
-def _as_piece(node: Node, alloc: Alloc) -> _Piece | None:
-    maps, inner = perfect_nest(node, Map)
-    match inner:
-        case (Tasklet(wcr=None, value=Read(memlet=source)) as store,) if walked := walked_axes(maps, store.output):
-            box = [(scope.start + shift, scope.stop + shift) for scope, shift in walked]
-            values = {scope.symbol: axis - shift for (scope, shift), axis in zip(walked, axes(len(maps)), strict=True)}
-            return _Piece(tuple(box), Memlet(source.container, source.substitute(values).subset, alloc.data.shape))
-    return None
+def _as_piece(fill: Node, allocation: Alloc) -> _Piece:
+    match perfect_nest(fill, Map):
+        case maps, (Tasklet(wcr=None, value=Read(memlet=source)) as store,):
+            if walks := walked_axes(maps, store.output):
+                box = tuple((each.start, each.stop) for each in walks)
+                return _Piece(box, by_position(source, walks, allocation.data.shape))
+    raise Refused("a store to it is not the copy of a block")
 
 
 def _joined(low: _Piece, high: _Piece, alloc: Alloc) -> _Piece | None:
-    """Two pieces that span an axis between them. Each stays in bounds, so the cut lies within it."""
+    """The piece that two make if they span an axis between them. Each stays in bounds, so the cut lies within it."""
     differing = [k for k, spans in enumerate(zip(low.box, high.box, strict=True)) if spans[0] != spans[1]]
     if len(differing) != 1 or low.source.container != high.source.container:
         return None

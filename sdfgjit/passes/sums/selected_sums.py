@@ -1,21 +1,27 @@
-"""Gives NumPy's order to `a[mask].sum()` where the mask keeps only a few elements.
+"""The part of OuterSums that gives NumPy's order to `a[mask].sum()`, where the mask keeps only a few elements.
 
 The sum runs as any other, and counts its terms. If they turn out to be few, a second scan collects them in order.
+
+    map i in 0:n:                          ->    map i in 0:n:
+      if mask[i]:                                  if mask[i]:  total <add>= a[i];  kept <add>= 1
+        result <add>= summand(a[i], ...)         if 3 <= kept <= 8:
+                                                   collect the terms in order, and total them as NumPy does
+                                                 result <add>= total
 """
 
 from collections.abc import Iterable, Set
 from dataclasses import replace
 from itertools import pairwise
 
-from sdfgjit.analysis.dependence import Dependences, private_to
+from sdfgjit.analysis.slicing import backward_slice, restricted
 from sdfgjit.ir.bodies import perfect_nest, substitute, walk
-from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import INT64, Expr, Read, all_of, any_of, at_most, cast, compare, constant, index_value
 from sdfgjit.ir.index import symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Assign, Block, Body, Branch, Break, Counted, Node, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS, SELECTED, RunBuffer, Summand
+from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.scopes import private_copy
 from sdfgjit.passes.sums.summands import in_numpy_order, is_summed_over, sums_in, with_replaced
 
@@ -23,16 +29,18 @@ from sdfgjit.passes.sums.summands import in_numpy_order, is_summed_over, sums_in
 _FEWEST_TERMS = 3
 
 
-def order_selected_sums(sdfg: SDFG) -> SDFG:
+def order_selected_sums(context: PassContext) -> SDFG:
+    sdfg = context.sdfg
     if all(term.run is not SELECTED for term in sums_in(sdfg.body).values()):
         return sdfg
-    return sdfg.with_body(_Selections(sdfg).body(sdfg.body))
+    return sdfg.with_body(_Selections(context).body(sdfg.body))
 
 
 class _Selections:
-    def __init__(self, sdfg: SDFG) -> None:
-        self._names, self._dependences = sdfg.names, Dependences(sdfg)
-        self._scalars = [name for name, data in sdfg.data.items() if isinstance(data, Scalar)]
+    """Rewrites each outermost scope over the terms of a masked sum."""
+
+    def __init__(self, context: PassContext) -> None:
+        self._context, self._names = context, context.names
 
     def body(self, body: Body) -> Body:
         return tuple(new for node in body for new in self._rewritten(node))
@@ -44,17 +52,18 @@ class _Selections:
         return (node.with_bodies(self.body),)
 
     def _counted(self, scope: Counted, update: Tasklet, term: Summand) -> Body:
+        """The nodes that replace the scope: the sum with its count, the correction, and the delivery of the total."""
         dtype, line, buffer = term.value.dtype, update.line, RunBuffer(term.value.dtype, self._names, update.line)
         total, kept = (Memlet.element(self._names.fresh(hint)) for hint in ("total", "kept"))
         start = Tasklet(total, constant(0, dtype), line=line), Tasklet(kept, constant(0, INT64), line=line)
         add = Tasklet(total, term.value, "add", line=line), Tasklet(kept, constant(1, INT64), "add", line=line)
         count, correct = Read(INT64, kept), Tasklet(total, buffer.total, line=line)
-        are_few = all_of(
-            compare("greater_equal", count, _FEWEST_TERMS), compare("less_equal", count, MOST_ORDERED_TERMS)
-        )
+        order_matters = compare("greater_equal", count, _FEWEST_TERMS)
+        are_few = all_of(order_matters, compare("less_equal", count, MOST_ORDERED_TERMS))
         deliver = replace(update, value=Read(dtype, total))
-        collect, private = buffer.append(term.value), private_to(scope.body, self._scalars)
-        needed = _needed_by(update, scope, private)
+        collect, private = buffer.append(term.value), self._context.private_to(scope.body)
+        # The nodes that find the terms. Stores to shared memory are not among them, since a second scan must make none.
+        needed = backward_slice(scope.body, [update], lambda node: node.writes & private)
         in_order = list(walk(scope.body))
         is_stored_before, is_stored_after = (self._overwrites(each, needed) for each in (in_order[::-1], in_order))
         if is_stored_before and is_stored_after:
@@ -64,12 +73,12 @@ class _Selections:
 
         def alone(*instead: Node) -> Counted:
             """The part of the scope that finds the terms, with names of its own."""
-            part = with_replaced(replace(scope, body=_only(scope.body, needed)), update, *instead)
+            part = with_replaced(replace(scope, body=restricted(scope.body, needed)), update, *instead)
             return replace(part, body=private_copy(part.body, {}, private, self._names))
 
         scan = self._until(compare("equal", buffer.length, count), in_numpy_order(alone(*collect), term))
         check = Branch(are_few, (*buffer.allocate(), *scan, correct), line=line)
-        if is_stored_after:
+        if is_stored_after:  # The sum is finished before the scope's stores change its terms.
             return *start, alone(*add), check, deliver, with_replaced(scope, update)
         if twin := _counter_beside(update, scope):
             shared = with_replaced(with_replaced(scope, twin, replace(twin, output=kept)), update, add[0])
@@ -82,7 +91,7 @@ class _Selections:
         for node in nodes:
             if node in needed:
                 read.update(memlet.container for memlet in node.inputs)
-            elif not node.bodies and not read.isdisjoint(self._dependences.changes(node)):
+            elif not node.bodies and not read.isdisjoint(self._context.dependences.changes(node)):
                 return True
         return False
 
@@ -107,29 +116,3 @@ def _counter_beside(update: Tasklet, scope: Counted) -> Tasklet | None:
             if earlier.wcr == "add" and earlier.value is cast(branch.condition, INT64) and not earlier.output.subset:
                 return earlier
     return None
-
-
-def _needed_by(update: Tasklet, scope: Counted, private: frozenset[str]) -> set[Node]:
-    """The nodes in the scope that the update rests on, apart from stores to shared memory."""
-    inner = list(walk(scope.body))
-    needed: set[Node] = {update}
-    while True:
-        containers = private & {memlet.container for node in needed for memlet in node.inputs}
-        symbols = {name for node in needed for part in node.parts for name in part.symbols}
-        labels = {node.label for node in needed if isinstance(node, Block)}
-        more = {
-            node
-            for node in inner
-            if (
-                any(not needed.isdisjoint(body) for body in node.bodies)
-                if node.bodies
-                else node.writes & containers or node.defines & symbols or node.open_labels & labels
-            )
-        }
-        if more <= needed:
-            return needed
-        needed |= more
-
-
-def _only(body: Body, kept: Set[Node]) -> Body:
-    return tuple(node.with_bodies(lambda nested: _only(nested, kept)) for node in body if node in kept)

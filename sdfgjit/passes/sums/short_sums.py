@@ -1,7 +1,13 @@
-"""Gives NumPy's order to sums of a few terms.
+"""ConstantSums, OuterSums and ShortSums: sums of a few terms get NumPy's order.
 
 Until here they are ordinary reductions, which fuse. Where the length is known only at run time, the nest gets a second
-version for short sums, and the first stays as it is.
+version for short sums, and the first stays as it is. The order is owed to the user, so these passes refuse nothing.
+
+    map i in 0:n:                        ->    if n <= 8:
+      total <add>= summand(a[i], ...)            loop i in 0:n:  terms[i] = a[i]
+                                                 total = total + the terms, grouped as by NumPy
+                                               else:
+                                                 map i in 0:n:  total <add>= a[i]
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +23,7 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS, SELECTED, Summand, run_total, tree_width
+from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.sums.selected_sums import order_selected_sums
 from sdfgjit.passes.sums.summands import (
     Sums,
@@ -29,58 +36,59 @@ from sdfgjit.passes.sums.summands import (
 )
 
 
-def order_constant_sums(sdfg: SDFG, fastmath: bool = False) -> SDFG:
-    """Orders the short sums of constant length. `fastmath` frees every sum instead."""
-    if fastmath:
-        return free_sums(sdfg)
-    return sdfg.with_body(_Ordering(sdfg, lambda term: term.is_short is TRUE).body(sdfg.body))
+def order_constant_sums(context: PassContext) -> SDFG:
+    """Order the short sums of constant length. `fastmath` frees every sum instead."""
+    return _freed(context.sdfg) if context.fastmath else _ordered(context, lambda term: term.is_short is TRUE)
 
 
-def order_outer_sums(sdfg: SDFG) -> SDFG:
-    """Orders the sums whose terms threads would share. The others wait, so that both versions run in the same tasks."""
-    sdfg = order_selected_sums(sdfg)
+def order_outer_sums(context: PassContext) -> SDFG:
+    """Order the sums whose terms threads would share. The others wait, so that both versions run in the same tasks."""
+    context = context.at(order_selected_sums(context))
     outer = {
         term
-        for scope in outermost_maps(sdfg.body)
+        for scope in outermost_maps(context.sdfg.body)
         for update, term in sums_in((scope,)).items()
         if term.is_short is not FALSE and is_summed_over(scope, update, term)
     }
-    return sdfg.with_body(_Ordering(sdfg, outer.__contains__).body(sdfg.body))
+    return _ordered(context, outer.__contains__)
 
 
-def order_short_sums(sdfg: SDFG) -> SDFG:
-    """Orders every sum that may be short, and frees the others."""
-    return free_sums(sdfg.with_body(_Ordering(sdfg, lambda term: term.is_short is not FALSE).body(sdfg.body)))
+def order_short_sums(context: PassContext) -> SDFG:
+    """Order every sum that may be short, and free the others."""
+    return _freed(_ordered(context, lambda term: term.is_short is not FALSE))
 
 
-def free_sums(sdfg: SDFG) -> SDFG:
-    """Lets every sum be regrouped."""
+def _freed(sdfg: SDFG) -> SDFG:
+    """The SDFG in which every sum may be regrouped."""
     return sdfg.with_body(without_marks(sdfg.body, sums_in(sdfg.body)))
 
 
+def _ordered(context: PassContext, is_wanted: Callable[[Summand], bool]) -> SDFG:
+    found = sums_in(context.sdfg.body).items()
+    sums = {update for update, term in found if term.run is not SELECTED and is_wanted(term)}
+    return context.sdfg.with_body(_Ordering(context, sums).body(context.sdfg.body)) if sums else context.sdfg
+
+
 class _Ordering:
-    def __init__(self, sdfg: SDFG, is_wanted: Callable[[Summand], bool]) -> None:
-        self._data, self._names = sdfg.data, sdfg.names
-        self._sums = {
-            update: term for update, term in sums_in(sdfg.body).items() if term.run is not SELECTED and is_wanted(term)
-        }
+    """Gives NumPy's order to the sums of some `updates`, where they are short."""
+
+    def __init__(self, context: PassContext, updates: set[Tasklet]) -> None:
+        self._data, self._names, self._updates = context.data, context.names, updates
 
     def body(self, body: Body) -> Body:
-        return tuple(new for node in body for new in self._versions(node)) if self._sums else body
+        return tuple(new for node in body for new in self._versions(node))
 
     def _versions(self, node: Node) -> Body:
-        """A map chooses as far out as the lengths are known, so that the nest for long sums holds no branch."""
-        inner = self._sums_in(node) if isinstance(node, Map) and not node.parallel else {}
-        sums = {update: term for update, term in inner.items() if node.defines.isdisjoint(term.count.symbols)}
+        """The node, with a version for short sums as far out as their lengths are known, if it is a map."""
+        inner = sums_in((node,)) if isinstance(node, Map) and not node.parallel else {}
+        sums = {
+            x: term for x, term in inner.items() if x in self._updates and node.defines.isdisjoint(term.count.symbols)
+        }
         if not sums:
             return (node.with_bodies(self.body),)
         condition = any_of(*dict.fromkeys(term.is_short for term in sums.values()))
-        return _choice(
-            condition, self.body(self._ordered(node, sums, condition)), self.body(without_marks((node,), sums))
-        )
-
-    def _sums_in(self, node: Node) -> Sums:
-        return {update: term for update, term in sums_in((node,)).items() if update in self._sums}
+        if_short = self.body(self._ordered(node, sums, condition))
+        return _choice(condition, if_short, self.body(without_marks((node,), sums)))
 
     def _ordered(self, node: Node, sums: Sums, known: Expr) -> Body:
         """The node with each of the sums in order if it is short. The condition `known` holds."""
@@ -102,6 +110,7 @@ class _Ordering:
         return _choice(condition, ordered, () if condition is known else each_ordered(without_marks((node,), alike)))
 
     def _in_order(self, scope: Counted, sums: Sums) -> Body:
+        """The scope as loops over the terms. A sum adds them one by one, or else collects them in a buffer."""
         before: list[Node] = []
         after: list[Node] = []
         for update, term in sums.items():

@@ -5,19 +5,22 @@ from dataclasses import replace
 from functools import partial
 
 from sdfgjit.analysis.accesses import accesses
-from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_nodes, walk
-from sdfgjit.ir.nodes import Body, Counted, Loop, Map, Node, Tasklet
+from sdfgjit.ir.bodies import as_loop, nested_in, perfect_nest, replace_node, rewrite_nodes, walk
+from sdfgjit.ir.nodes import Body, Counted, Map, Node, Tasklet
 from sdfgjit.ir.summation import Summand, summand_of, unmarked
 
 Sums = dict[Tasklet, Summand]
 
 
 def sums_in(body: Iterable[Node]) -> Sums:
+    """The marked updates in a body, each with its term."""
     updates = (node for node in walk(body) if isinstance(node, Tasklet))
     return {update: term for update in updates if (term := summand_of(update.value))}
 
 
 def without_marks(body: Body, updates: Container[Node]) -> Body:
+    """The body in which the `updates` are ordinary reductions, which may be regrouped."""
+
     def rewrite(node: Node) -> Iterable[Node]:
         return (replace(node, value=unmarked(node.value)) if isinstance(node, Tasklet) and node in updates else node,)
 
@@ -28,27 +31,23 @@ def is_summed_over(scope: Node, update: Tasklet, term: Summand) -> bool:
     """Whether the scope steps through the terms of the sum, and nothing else in it touches the total."""
     if not isinstance(scope, Counted) or scope.symbol not in term.position.symbols - update.output.symbols:
         return False
-    if any(isinstance(inner, Map) and inner.parallel for inner in walk((scope,))):
-        return False
     own = [access for access in accesses(scope) if access.memlet.container == update.output.container]
-    return all(access.wcr == "add" and access.memlet is update.output for access in own)
+    return not scope.uses_threads and all(access.wcr == "add" and access.memlet is update.output for access in own)
 
 
 def in_numpy_order(scope: Counted, term: Summand) -> Counted:
     """The scope with loops for its maps over the terms, and with any interchange of those undone."""
     stepping = term.position.symbols
 
-    def as_loop(node: Node) -> Iterable[Node]:
-        if isinstance(node, Map) and node.symbol in stepping:
-            return (Loop(node.symbol, node.start, node.stop, node.body, line=node.line),)
-        return (node,)
+    def in_order(node: Node) -> Iterable[Node]:
+        return (as_loop(node) if isinstance(node, Map) and node.symbol in stepping else node,)
 
     maps, body = perfect_nest(scope, Map)
     if all(scope.defines.isdisjoint(each.range_symbols) for each in maps):
         over_terms = (each for each in maps if each.symbol in stepping)
         slowest_first = iter(sorted(over_terms, key=partial(_stride, term), reverse=True))
         maps = [next(slowest_first) if each.symbol in stepping else each for each in maps]
-    (ordered,) = rewrite_nodes(nested_in(maps, body), as_loop)
+    (ordered,) = rewrite_nodes(nested_in(maps, body), in_order)
     assert isinstance(ordered, Counted)
     return ordered
 
@@ -67,4 +66,5 @@ def _stride(term: Summand, scope: Counted) -> int:
 
 
 def with_replaced(scope: Counted, old: Node, *new: Node) -> Counted:
-    return scope.with_bodies(lambda body: rewrite_nodes(body, lambda node: new if node is old else (node,)))
+    """The scope with any number of nodes in the place of one inside it."""
+    return scope.with_bodies(lambda body: replace_node(body, old, *new))

@@ -1,102 +1,102 @@
-"""Runs a scatter of rows on threads, each of which owns a range of the target's rows and skips all others.
+"""ScatterOwnership: a scatter of rows runs on threads that each own a range of the target's rows, and skip all others.
+
+    loop i in 0:n:                       ->    map owner in 0:owners on threads:
+      key := labels[i]                           loop i in 0:n:
+      check 0 <= key < rows                        key := labels[i]
+      map j in 0:m:                                check 0 <= key < rows
+        sums[key, j] = ...                         if key is among the owner's rows:
+                                                     map j in 0:m:
+                                                       sums[key, j] = ...
 
 Every row gets its updates in their original order, so the bits stay the same and no thread needs a copy of the target.
 Every thread makes all the checks, so all stop at the trip that fails, with the stores of the earlier ones done.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis import tuning
+from sdfgjit.analysis.accesses import accesses, accesses_in
 from sdfgjit.analysis.cost import work
-from sdfgjit.analysis.dependence import Dependences
-from sdfgjit.ir.bodies import nested_in, perfect_nest, walk
+from sdfgjit.ir.bodies import nested_in, perfect_nest
 from sdfgjit.ir.expr import TRUE, Expr, all_of, at_most
-from sdfgjit.ir.index import ZERO, Index, maximum, minimum, symbol
-from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Loop, Map, Node, State
+from sdfgjit.ir.index import Index, maximum, minimum, symbol
+from sdfgjit.ir.library import LibraryCall
+from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Loop, Map, State
 from sdfgjit.ir.sdfg import SDFG, THREADS
-from sdfgjit.passes.primitives.scopes import Definitions, Outside, inside_maps, rewrite_each
-from sdfgjit.passes.threads.parallelization import WORK_PER_THREAD
-
-# What a row costs a thread that skips it: a wrong guess at the branch, and memory fetched ahead in vain.
-_COST_OF_SKIPPING = 256
-
-
-def share_scatters(sdfg: SDFG) -> SDFG:
-    dependences, nested = Dependences(sdfg), inside_maps(sdfg)
-
-    def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-        if isinstance(node, Loop) and node not in nested:
-            loop, has_work = _with_key_outside(node, dependences)
-            for position, key in enumerate(loop.body):
-                if isinstance(key, Assign) and is_worthwhile(loop, position):
-                    if (rows := legal_rows(loop, position, loop.writes - outside, sdfg, dependences)) is not None:
-                        shared = _shared(loop, position, rows, sdfg)
-                        return shared if has_work is TRUE else (Branch(has_work, shared, line=node.line),)
-        return (node,)
-
-    return rewrite_each(sdfg, rewrite)
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.refusals import require, require_plain
+from sdfgjit.passes.primitives.scopes import Definitions, Outside, inside_maps
+from sdfgjit.passes.threads.parallelization import on_threads
 
 
-def is_worthwhile(loop: Loop, position: int) -> bool:
-    """Finding the row, which every thread does, is cheap, and updating it is a loop."""
-    cut = _common_length(loop, position)
-    is_cheap, rest = not any(node.bodies for node in loop.body[:cut]), State(loop.body[cut:])
-    return is_cheap and rest.contains(Map) and not any(isinstance(n, Map) and n.parallel for n in walk(rest.body))
+def share_scatters(context: PassContext) -> SDFG:
+    nested = inside_maps(context.sdfg)
+
+    def rewrite(original: Loop, outside: Outside) -> Body:
+        loop, has_work = _with_key_outside(original, context)
+        for key in row_keys(loop):
+            with context.attempt(original):
+                require(original not in nested, "it is inside a map, which gets the threads")
+                shared = _shared(loop, key, _owned_rows(loop, key, loop.writes & outside, context), context)
+                return shared if has_work is TRUE else (Branch(has_work, shared, line=loop.line),)
+        return (original,)
+
+    return context.rewrite_scopes(Loop, rewrite)
 
 
-def legal_rows(
-    loop: Loop, position: int, private: frozenset[str], sdfg: SDFG, dependences: Dependences
-) -> Index | None:
-    """The extent of the axis on which the key is the index of every access to what the loop changes."""
-    key, common = loop.body[position], loop.body[: _common_length(loop, position)]
-    if loop.jumps or loop.contains(Bind, LibraryNode):
-        return None
-    assert isinstance(key, Assign)
-    changed = loop.writes - private
-    sharing = dependences.aliases.sharing(changed)
-    if not changed or any(access.memlet.container in sharing for access in accesses_in(common)):
-        return None
-    if any(len(dependences.aliases.sharing([name]) & (loop.reads | loop.writes)) > 1 for name in changed):
-        return None
+def row_keys(loop: Loop) -> list[Assign]:
+    """The symbols that may be a trip's row: finding it is cheap, and what follows holds a map that is worth sharing."""
+    found = []
+    for key in (node for node in loop.body if isinstance(node, Assign)):
+        common, own = _cut(loop, key)
+        if not any(node.bodies for node in common) and State(own).contains(Map) and not State(own).uses_threads:
+            found.append(key)
+    return found
+
+
+def _cut(loop: Loop, key: Assign) -> tuple[Body, Body]:
+    """The nodes of a trip that every thread runs, which go up to the key and the last check, and the owner's."""
+    cut = max(k for k, node in enumerate(loop.body) if node is key or node.raises) + 1
+    return loop.body[:cut], loop.body[cut:]
+
+
+def _owned_rows(loop: Loop, key: Assign, changed: frozenset[str], context: PassContext) -> Index:
+    """The extent of the axis on which the key is the index of every access to what the loop has `changed`."""
+    require_plain(loop, Bind, LibraryCall, may_raise=True)
+    require(changed, "it changes nothing that outlives a trip")
+    common = {access.memlet.container for access in accesses_in(_cut(loop, key)[0])}
+    require(common.isdisjoint(context.aliases.sharing(changed)), "its key or its checks use what it changes")
     extents = []
     for name in sorted(changed):
-        subsets = [access.memlet.subset for access in accesses_in(loop.body) if access.memlet.container == name]
+        require(context.aliases.sharing([name]) & loop.touches == {name}, f"`{name}` may overlap another of its arrays")
+        subsets = [access.memlet.subset for access in accesses(loop) if access.memlet.container == name]
         keyed = [k for k, indices in enumerate(zip(*subsets, strict=True)) if set(indices) == {symbol(key.symbol)}]
-        if not keyed:
-            return None
-        extents.append(sdfg.data[name].shape[keyed[0]])
+        require(keyed, f"a trip touches more of `{name}` than its own row")
+        extents.append(context.data[name].shape[keyed[0]])
     return extents[0]
 
 
-def _common_length(loop: Loop, position: int) -> int:
-    """How many nodes of a trip every thread runs: those up to the key, and up to the last check."""
-    return max(k for k, node in enumerate(loop.body) if k == position or node.raises) + 1
-
-
-def _with_key_outside(loop: Loop, dependences: Dependences) -> tuple[Loop, Expr]:
-    """An array statement finds its row anew for each element. Doing that first is safe if there are elements."""
+def _with_key_outside(loop: Loop, context: PassContext) -> tuple[Loop, Expr]:
+    """The loop with a row that is found anew for each element found once, and the condition that makes that safe."""
     maps, body = perfect_nest(loop.body[0], Map) if len(loop.body) == 1 else ([], ())
     if maps and body and isinstance(key := body[0], Assign):
-        ranges = frozenset[str]().union(*(scope.range_symbols for scope in maps))
-        if ranges.isdisjoint(loop.defines) and key.symbols.isdisjoint(maps[0].defines):
-            if key.reads.isdisjoint(dependences.changes(loop)):
-                has_work = all_of(*(at_most(1, scope.extent) for scope in maps))
-                return replace(loop, body=(key, *nested_in(maps, body[1:]))), has_work
+        is_box = all(scope.range_symbols.isdisjoint(loop.defines) for scope in maps)
+        if is_box and key.symbols.isdisjoint(maps[0].defines) and context.dependences.keeps_inputs(key, [loop]):
+            has_elements = all_of(*(at_most(1, scope.extent) for scope in maps))
+            return replace(loop, body=(key, *nested_in(maps, body[1:]))), has_elements
     return loop, TRUE
 
 
-def _shared(loop: Loop, position: int, rows: Index, sdfg: SDFG) -> Body:
-    line, owner = loop.line, symbol(sdfg.names.fresh("owner"))
-    outer, inside = Definitions(sdfg.names, line), Definitions(sdfg.names, line)
+def _shared(loop: Loop, key: Assign, rows: Index, context: PassContext) -> Body:
+    line, owner = loop.line, symbol(context.names.fresh("owner"))
+    outer, inside = Definitions(context.names, line), Definitions(context.names, line)
     cost, rows = outer.define("work", work(loop)), maximum(rows, 1)
-    useful = minimum(cost // WORK_PER_THREAD, cost // (maximum(loop.extent, 1) * _COST_OF_SKIPPING))
+    cost_of_skipping = maximum(loop.extent, 1) * tuning.COST_OF_SKIPPING_A_ROW
+    useful = minimum(cost // tuning.WORK_PER_THREAD, cost // cost_of_skipping)
     owners = outer.define("owners", maximum(minimum(minimum(symbol(THREADS), rows), useful), 1))
     first, end = (inside.define("row", rows * k // owners) for k in (owner, owner + 1))
     # A row beyond those of the first target needs an owner too, since another target may be longer.
-    (name,) = loop.body[position].defines
-    key, cut = maximum(minimum(symbol(name), rows - 1), 0), _common_length(loop, position)
-    own = Branch(all_of(at_most(first, key), at_most(key + 1, end)), loop.body[cut:], line=line)
-    skipping = replace(loop, body=(*loop.body[:cut], own))
-    return (*outer.nodes, Map(str(owner), ZERO, owners, (*inside.nodes, skipping), True, line=line))
+    row, (common, own) = maximum(minimum(symbol(key.symbol), rows - 1), 0), _cut(loop, key)
+    if_owned = Branch(all_of(at_most(first, row), at_most(row + 1, end)), own, line=line)
+    skipping = replace(loop, body=(*common, if_owned))
+    return (*outer.nodes, *on_threads((*inside.nodes, skipping), owner, owners, {}, context))
