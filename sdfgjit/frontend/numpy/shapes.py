@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, pairwise
+from typing import cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -413,7 +414,8 @@ def _view_or_copy(
     view = partial(_rebound, b, array, shape, strides, ranks)
     if b.facts.assume(is_view, essential=True):
         return view()
-    return as_array(b, conditional(b, is_view, view, partial(_copy_as, b, array, shape)))
+    # The view and the copy may differ in layout. The result is then a choice of two arrays.
+    return cast(ArrayValue, conditional(b, is_view, view, partial(_copy_as, b, array, shape)))
 
 
 def _rebound(
