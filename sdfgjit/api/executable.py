@@ -18,7 +18,7 @@ from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.interpreter import Interpreter
 from sdfgjit.ir.nodes import Check, Outcome, Return
-from sdfgjit.ir.printer import format_condition, format_signature
+from sdfgjit.ir.printer import format_condition
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.targets.interface import Runnable
 
@@ -36,7 +36,7 @@ class CompiledSDFG:
         self._names = [name for name, data in sdfg.arguments.items() if data.lifetime is not Lifetime.PERSISTENT]
 
     def __repr__(self) -> str:
-        return f"<compiled {format_signature(self._sdfg)}>"
+        return f"<compiled {self._sdfg.signature}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the program. Symbols that follow from the arrays' shapes and strides may be left out."""

@@ -24,7 +24,6 @@ from sdfgjit.dispatch.specialization import request_for
 from sdfgjit.errors import CompilerBug, UnsupportedError
 from sdfgjit.frontend.boundary.signatures import Signature, with_signatures
 from sdfgjit.frontend.core.builder import CertainException
-from sdfgjit.ir.printer import format_signature
 from sdfgjit.markers import Jitted
 from sdfgjit.report.explain import Report
 from sdfgjit.report.profile import Profile
@@ -67,7 +66,7 @@ class JitFunction(Dispatcher[P, R], Jitted):
     @property
     def signatures(self) -> list[str]:
         """One entry for each compiled specialization."""
-        return [format_signature(member.trace.sdfg) for member in self._table.specializations()]
+        return [member.trace.sdfg.signature for member in self._table.specializations()]
 
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """Return the SDFG for these arguments: optimized, or as traced. The function is not run."""

@@ -237,8 +237,7 @@ class SDFG(ir.SDFG):
         found = {}
         for name, each in propagate(node or nodes.State(self.body), self.data, is_write).items():
             if name != nodes.PYTHON and not isinstance(self.data[name], Scalar):
-                sides = zip(each.memlet.first().subset, each.memlet.shape, strict=True)
-                subset = tuple((to_sympy(start), to_sympy(start + extent)) for start, extent in sides)
+                subset = tuple((to_sympy(start), to_sympy(stop)) for start, stop in each.memlet.spans)
                 wcr = format_resolution(each.wcr) if each.wcr else None
                 found[name] = Movement(subset, to_sympy(each.volume), wcr, each.dynamic)
         return found

@@ -11,8 +11,7 @@ from sdfgjit.cpu.support import require_supported_python
 from sdfgjit.dispatch.cache.images import cached_image
 from sdfgjit.dispatch.cache.keys import Key
 from sdfgjit.dispatch.cache.store import Store
-from sdfgjit.dispatch.compiling import announced, with_compilers_stack
-from sdfgjit.dispatch.compiling import compiling as compiling
+from sdfgjit.dispatch.compiling import announced, compiling, with_compilers_stack
 from sdfgjit.dispatch.signals import stop_if_interrupted
 from sdfgjit.extension.context import expanding_for
 from sdfgjit.ir.bodies import walk
