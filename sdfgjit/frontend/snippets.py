@@ -35,7 +35,7 @@ from sdfgjit.ir.sdfg import SDFG
 
 @dataclass(frozen=True)
 class Setting:
-    """What is known where the code stands. `names` has every name of the graph."""
+    """What is known where a snippet stands in its graph. `names` has every name of the graph."""
 
     names: Names
     bounds: Mapping[str, Interval]
@@ -44,7 +44,10 @@ class Setting:
 
 
 def trace_snippet(function: Any, arguments: Callable[[Inputs], Iterable[Value]], setting: Setting) -> Trace:
-    """The trace's SDFG is only a body. Its watches are on the globals and attributes that were taken as constants."""
+    """The trace of a call of the function on the values that `arguments` makes.
+
+    Its SDFG is only a body. Its guards are on the globals and attributes that were taken as constants.
+    """
     try:
         traced = _SnippetTracer(function, arguments, setting).run()
     except UnsupportedError as error:
@@ -59,6 +62,7 @@ def trace_snippet(function: Any, arguments: Callable[[Inputs], Iterable[Value]],
 
 
 def array_at(memlet: Memlet, data: Data, is_writeable: bool = True) -> ArrayValue:
+    """The traced array for a memlet of an existing container."""
     ranks = v.ranks_of(getattr(data, "order", None) or range(len(data.shape)), data.shape)
     whole = Memlet.whole(memlet.container, data.shape)
     array = ArrayValue(data.dtype, data.shape, ranks, whole, data, writeable=is_writeable)
@@ -66,17 +70,19 @@ def array_at(memlet: Memlet, data: Data, is_writeable: bool = True) -> ArrayValu
 
 
 def _caller() -> None:
-    """Stands for the graph, as the frame that calls a snippet."""
+    """The function that stands for the graph, in the frame that calls a snippet."""
 
 
 class _Constants(Inputs):
-    """The graph has no arguments for them, so all numbers from outside are constants."""
+    """Inputs for which every number from outside is a constant, since the graph has no argument for it."""
 
     def _watch(self, path: str, source: Source, exact_numbers: bool, name: str | None) -> Value:
         return super()._watch(path, source, True, name)
 
 
 class _SnippetTracer(Tracer):
+    """A tracer that starts from a setting and from traced values, in place of real arguments."""
+
     def __init__(self, function: FunctionType, values: Callable[[Inputs], Iterable[Value]], setting: Setting) -> None:
         self._values, self._setting = values, setting
         super().__init__(function, {}, is_preview=True)

@@ -1,4 +1,8 @@
-"""Traces one call of a function into an SDFG."""
+"""Traces one call of a function into an SDFG.
+
+Tracing is optimistic. When something cannot be lowered, the attempt ends, and the next one starts with a retrace hint
+that treats that thing in a more general way; see `core/retracing.py`.
+"""
 
 from __future__ import annotations
 
@@ -40,6 +44,8 @@ _LASTING = (Treatment.SUBROUTINE, Treatment.SEPARATE)
 
 @dataclass(frozen=True)
 class Trace:
+    """A traced function: its SDFG, and what is needed to call that from Python."""
+
     sdfg: SDFG
     sources: Mapping[str, Source]  # Where each argument of the SDFG comes from.
     guards: Sequence[Guard]
@@ -47,7 +53,7 @@ class Trace:
     result_builders: Sequence[Callable[..., Any]]
     # The target of each array that belongs to one, as the user's code names it.
     homes: Mapping[str, Backend] = field(default_factory=dict)
-    # The revision of the function's experience that it was traced with.
+    # The revision of the function's feedback that it was traced with.
     revision: int = 0
     allows_fastmath: bool = True
 
@@ -60,10 +66,13 @@ class Trace:
 
 
 def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> Trace:
+    """The trace of one call. `arguments` has a value for every parameter."""
     return Tracer(function, arguments, general).run()
 
 
 class Tracer:
+    """The attempts at tracing one call, and the retrace hints that they have collected."""
+
     def __init__(
         self,
         function: FunctionType,
@@ -73,9 +82,11 @@ class Tracer:
         is_preview: bool = False,
         is_entry: bool = True,
     ) -> None:
-        """`arguments` has a value for every parameter. `general` holds the guards that earlier calls have broken.
+        """Prepare the first attempt.
 
-        The function `is_entry` if the user calls it, and so wants to know if its arrays cannot be compiled for.
+        `arguments` has a value for every parameter, and `general` holds the guards that earlier calls have broken. A
+        preview is only shown, never run. The function `is_entry` if the user calls it, and so wants to know if its
+        arrays cannot be compiled for.
         """
         activate_plug_ins()
         self._is_entry = is_entry
@@ -87,16 +98,17 @@ class Tracer:
 
     @property
     def line(self) -> SourceLine | None:
-        """Where tracing has got to."""
+        """The user's line that tracing has got to."""
         return self._b.line
 
     @property
     def assumptions(self) -> Assumptions:
+        """What the latest attempt took for granted about the call."""
         inputs = self._inputs
         return Assumptions(inputs.guards, inputs.sources, inputs.parameters, self._b.prologue)
 
     def run(self) -> Trace:
-        """Whatever stops an attempt is treated in a more general way by the next."""
+        """The trace from the first attempt that succeeds. Raises `UnsupportedError` if no hint is left to try."""
         for _ in range(_MOST_ATTEMPTS):
             try:
                 return self._attempt()
@@ -116,6 +128,7 @@ class Tracer:
         raise UnsupportedError(f"over {_MOST_ATTEMPTS} operations that need Python", "compile its parts", self.line)
 
     def _begin(self) -> None:
+        """Start an attempt from a clean state."""
         code = self._function.__code__
         self._b = Builder(self._general, self.retrace_hints)
         self._b.line = SourceLine(code.co_filename, code.co_firstlineno)
@@ -145,22 +158,16 @@ class Tracer:
             retrace_hints += [(Treatment.LEAVE, line) for line in lines_that_must_leave(sdfg)]
             if retrace_hints:
                 raise Retrace(*retrace_hints)
-        return Trace(
-            sdfg,
-            inputs.sources,
-            inputs.guards,
-            emitter.result_builders,
-            inputs.homes,
-            self._revision,
-            self._b.allows_fastmath,
-        )
+        builders, allows_fastmath = emitter.result_builders, self._b.allows_fastmath
+        return Trace(sdfg, inputs.sources, inputs.guards, builders, inputs.homes, self._revision, allows_fastmath)
 
     def _assemble(self, subroutines: Mapping[str, Subroutine]) -> SDFG:
+        """The SDFG of the finished drafts."""
         b, inputs, name = self._b, self._inputs, self._function.__name__
         if b.late_fixups and not subroutines:
             read = nodes.State(b.draft.finished()).reads
-            for reconsider in b.late_fixups:
-                reconsider(read)
+            for fix_up in b.late_fixups:
+                fix_up(read)
         body = substitute(b.draft.finished(), b.facts.equalities)
         data = {argument: descriptor.substitute(b.facts.equalities) for argument, descriptor in inputs.data.items()}
         sdfg = SDFG(name, data, inputs.parameters, body, tuple(b.prologue), tuple(inputs.overlapping), b.names)
@@ -180,7 +187,7 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
 
 
 def _require_plain(name: str, array: Any) -> None:
-    """Every operation on such an array would be a callback. The fields of a structured one are plain again."""
+    """Refuse an array on which every operation would be a callback. The fields of a structured one are plain."""
     if type(array) not in (np.ndarray, np.memmap, np.recarray):
         raise UnsupportedError(f"`{name}` is a {type(array).__name__}, not a plain array", "convert it with np.asarray")
     if not array.dtype.names:

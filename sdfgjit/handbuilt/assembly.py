@@ -21,8 +21,8 @@ from sdfgjit.handbuilt.states import AccessNode, MapEntry, State
 from sdfgjit.handbuilt.topology import Topology
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes
-from sdfgjit.ir.data import Array, Data, DType, Scalar, Stream
-from sdfgjit.ir.expr import INT64, Read, all_of, at_most, constant
+from sdfgjit.ir.data import Array, DType, Scalar, Stream
+from sdfgjit.ir.expr import INT64, Expr, Read, all_of, at_most, constant
 from sdfgjit.ir.index import symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
@@ -31,6 +31,8 @@ from sdfgjit.ir.sdfg import SDFG, Parameter
 
 
 class Link(NamedTuple):
+    """An edge between two states, with its parsed condition and assignments."""
+
     source: State
     target: State
     condition: ast.expr | None
@@ -45,10 +47,9 @@ def assemble(
     states: Sequence[State],
     links: Sequence[Link],
 ) -> SDFG:
+    """The validated SDFG of what a builder has recorded. `declared` are the symbols that were added by name."""
     program = _program(containers, declared, states, links)
-    given = {
-        name: (name, each) for name, each in containers.items() if not each.data.transient or program.is_stream(name)
-    }
+    given = {each: (each, container) for each, container in containers.items() if container.is_global}
     fixed = [each for each, dtype in program.symbols.items() if dtype == INT64 and each not in program.variables]
     scope = Scope(program, {each: symbol(each) for each in fixed}, given)
     _learn_extents(program, fixed, given)
@@ -60,45 +61,35 @@ def assemble(
         allocations, scope = allocated(scope, homes[None], is_top=True)
     body = _machine(topologies, links, homes).raised(scope)
 
-    scalars = {
-        each: dtype
-        for each, dtype in program.symbols.items()
-        if each not in program.variables.keys() - program.initialized_by_caller
-    }
-    arguments: dict[str, Data] = {
-        each: container.data for each, (_, container) in given.items() if each not in program.streams
-    }
-    arguments |= {each: Scalar(dtype, transient=False) for each, dtype in scalars.items()}
-    ranges = (
-        all_of(at_most(program.bounds[each][0], symbol(each)), at_most(symbol(each), LARGEST_SYMBOL)) for each in fixed
-    )
-    prologue = tuple(nodes.Check(condition, nodes.SYMBOL_RANGE) for condition in ranges)
+    arguments = {each: containers[each].data for each in given if each not in program.streams}
+    for each, dtype in program.symbols.items():
+        if each not in program.variables or each in program.initialized_by_caller:
+            arguments[each] = Scalar(dtype, transient=False)
+    parameters = {each: Parameter(each) for each in fixed}
+    prologue = tuple(nodes.Check(_is_in_range(program, each), nodes.SYMBOL_RANGE) for each in fixed)
     body = _with_variables(program, (*allocations, *body))
-    sdfg = SDFG(
-        name,
-        arguments,
-        {each: Parameter(each) for each in fixed},
-        body,
-        prologue,
-        names=program.names,
-        streams=program.streams,
-    )
+    sdfg = SDFG(name, arguments, parameters, body, prologue, names=program.names, streams=program.streams)
     validate(sdfg)
     return sdfg
+
+
+def _is_in_range(program: Program, name: str) -> Expr:
+    """The condition that a symbol is within the bounds that the graph was built for."""
+    low, high = program.bounds[name]
+    return all_of(at_most(low, symbol(name)), at_most(symbol(name), high))
 
 
 def _program(
     containers: Mapping[str, Container], declared: Mapping[str, DType], states: Sequence[State], links: Sequence[Link]
 ) -> Program:
+    """The shared state of the build. A symbol in a shape is declared by that, unless a map or an edge defines it."""
     assigned = dict.fromkeys(name for link in links for name in link.assignments)
-    parameters = {
-        name for state in states for each in state.vertices if isinstance(each, MapEntry) for name in each.ranges
-    }
+    entries = (vertex for state in states for vertex in state.vertices if isinstance(vertex, MapEntry))
+    parameters = {name for entry in entries for name in entry.ranges}
     symbols = dict(declared)
     for container in containers.values():
-        is_given = not container.data.transient or isinstance(container.data, Stream)
         for name in sorted(container.data.symbols - containers.keys()):
-            if is_given or name not in parameters.union(assigned):
+            if container.is_global or name not in parameters.union(assigned):
                 symbols.setdefault(name, INT64)
     program = Program(Names([*containers, *symbols]), dict(containers), symbols)
     for name in assigned:
@@ -108,6 +99,7 @@ def _program(
 
 
 def _learn_extents(program: Program, fixed: Sequence[str], given: Mapping[str, tuple[str, Container]]) -> None:
+    """Record that the extents of the arguments are not negative. `fixed` are the symbols that no edge assigns."""
     program.bounds |= dict.fromkeys(fixed, (-LARGEST_SYMBOL, LARGEST_SYMBOL))
     for name, (_, container) in given.items():
         with blaming(f"container `{name}`"):
@@ -115,12 +107,15 @@ def _learn_extents(program: Program, fixed: Sequence[str], given: Mapping[str, t
                 raise Fault(f"its size depends on `{other}`, which is not an integer symbol that keeps its value")
         for extent in container.shape if isinstance(container.data, Array) else ():
             program.facts.append(at_most(0, extent))
-            program.bounds |= {extent.name: (0, LARGEST_SYMBOL)} if extent.name else {}
+            if extent.name:
+                program.bounds[extent.name] = 0, LARGEST_SYMBOL
 
 
 def _machine(
     topologies: Mapping[State, Topology], links: Sequence[Link], homes: Mapping[Home, Sequence[str]]
 ) -> Machine:
+    """The state machine, with a step for each state and one for the start."""
+
     def step(topology: Topology) -> Step:
         def lower(scope: Scope, assigned: frozenset[str]) -> Body:
             for vertex in (each for each in topology.order if isinstance(each, AccessNode)):
@@ -128,22 +123,17 @@ def _machine(
                     topology.fail(vertex, "no container of that name is declared")
             return lower_state(topology, scope, homes, assigned)
 
-        writes = frozenset(
-            edge.memlet.data or ""
-            for edge in topology.state.edges
-            if not isinstance(edge.source, (AccessNode, MapEntry))
-        )
-        writes |= {edge.target.name for edge in topology.state.edges if isinstance(edge.target, AccessNode)}
-        return Step(topology.state.name, lower if topology.order else None, writes)
+        edges = topology.state.edges
+        writes = {edge.memlet.data or "" for edge in edges if not isinstance(edge.source, (AccessNode, MapEntry))}
+        writes |= {edge.target.name for edge in edges if isinstance(edge.target, AccessNode)}
+        return Step(topology.state.name, lower if topology.order else None, frozenset(writes))
 
     steps, start = {state: step(topology) for state, topology in topologies.items()}, Step("start")
     transitions = {start: [Transition(first, None, {}) for first in list(steps.values())[:1]]}
     transitions |= {each: [] for each in steps.values()}
-    for link in links:
-        transitions[steps[link.source]].append(
-            Transition(steps[link.target], link.condition, link.assignments, link.line)
-        )
-    graph = networkx.DiGraph({source: [way.target for way in ways] for source, ways in transitions.items()})
+    for source, target, condition, assignments, line in links:
+        transitions[steps[source]].append(Transition(steps[target], condition, assignments, line))
+    graph = networkx.DiGraph({source: [each.target for each in outgoing] for source, outgoing in transitions.items()})
     reached = networkx.descendants(graph, start)
     for state in (state for state, own in steps.items() if own not in reached):
         raise InvalidSDFG(f"{state}: no edge leads to it from the start, {next(iter(steps))}")
@@ -151,7 +141,10 @@ def _machine(
 
 
 def _with_variables(program: Program, body: Body) -> Body:
-    """Variables get their first values. Those that only counted a loop vanish, since their stores would tie it."""
+    """The body, after the first value of each variable.
+
+    A variable that only counted a loop is dropped, since its stores would keep the loop in order.
+    """
     read = nodes.State(body).reads
     unread = {variable.memlet.container for variable in program.variables.values()} - read
 

@@ -21,6 +21,8 @@ _LARGEST_ON_STACK = 1 << 18
 
 
 class Placement(TypedDict, total=False):
+    """The options that say where and how long a container lives."""
+
     storage: str
     lifetime: str
     location: Mapping[str, str | int]
@@ -28,10 +30,15 @@ class Placement(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Container:
-    """`shape` is what memlets index. The descriptor's may have padding, and an axis of lanes."""
+    """A declared container. `shape` is what memlets index; the descriptor's may have padding, and an axis of lanes."""
 
     data: Data
     shape: tuple[Index, ...]
+
+    @property
+    def is_global(self) -> bool:
+        """Whether it exists from the start, as an argument or a stream does, and is not allocated."""
+        return not self.data.transient or isinstance(self.data, Stream)
 
     def substitute(self, values: Mapping[str, Index]) -> Container:
         return Container(self.data.substitute(values), tuple(extent.substitute(values) for extent in self.shape))
@@ -46,19 +53,19 @@ def array(
     alignment: int | None,
     **placement: Unpack[Placement],
 ) -> Container:
+    """The container for `SDFGBuilder.add_array`."""
     extents = tuple(map(to_index, shape if isinstance(shape, (tuple, list)) else [shape]))
     if any(extent.is_constant and extent.offset < 0 for extent in extents):
         raise Fault(f"its shape {list(extents)} has a negative extent")
     element, lanes = _element(dtype)
-    lane_axis = (as_index(lanes),) * (lanes > 1)
+    lane_axis = (as_index(lanes),) if lanes > 1 else ()
     if strides is not None:
         if transient or order is not None or alignment is not None or len(strides) != len(extents):
             raise Fault("`strides` has one for each axis of an argument, and excludes `order` and `alignment`")
         given = tuple(to_index(stride) * lanes for stride in strides) + (ONE,) * len(lane_axis)
         axes = tuple(sorted(range(len(given)), key=lambda axis: given[axis] is ONE))
-        return Container(
-            _placed(Array(element, extents + lane_axis, given, False, order=axes), lanes, placement), extents
-        )
+        data = Array(element, extents + lane_axis, given, False, order=axes)
+        return Container(_placed(data, lanes, placement), extents)
     axes, padded = _axis_order(order, len(extents)), list(extents)
     if alignment is not None:
         if not isinstance(alignment, int) or alignment < 1 or not extents:
@@ -71,6 +78,7 @@ def array(
 
 
 def scalar(dtype: Any, transient: bool, **placement: Unpack[Placement]) -> Container:
+    """The container for `add_scalar`. A vector, or a scalar that persists, is an array without axes."""
     element, lanes = _element(dtype)
     if lanes > 1 or placement.get("lifetime") == Lifetime.PERSISTENT.value:
         return array((), dtype, transient, None, None, None, **placement)
@@ -78,6 +86,7 @@ def scalar(dtype: Any, transient: bool, **placement: Unpack[Placement]) -> Conta
 
 
 def stream(dtype: Any, capacity: Any, transient: bool, location: Mapping[str, str | int] | None) -> Container:
+    """The container for `add_stream`."""
     (element, lanes), length = _element(dtype), to_index(capacity)
     if length.is_constant and length.offset < 1:
         raise Fault("a stream holds at least one element")
@@ -86,7 +95,7 @@ def stream(dtype: Any, capacity: Any, transient: bool, location: Mapping[str, st
 
 
 def _element(dtype: Any) -> tuple[DType, int]:
-    """A vector is written as NumPy's sub-array type: `(np.float32, 4)`."""
+    """The dtype of the elements, and the number of lanes. A vector is NumPy's sub-array type: `(np.float32, 4)`."""
     try:
         found = np.dtype(dtype)
     except (TypeError, ValueError):
@@ -97,6 +106,7 @@ def _element(dtype: Any) -> tuple[DType, int]:
 
 
 def _axis_order(order: str | Sequence[int] | None, count: int) -> tuple[int, ...]:
+    """The axes that an `order` argument names, slowest first."""
     axes = tuple(range(count))
     if order is None or order in ("C", "F"):
         return axes[::-1] if order == "F" else axes
@@ -106,6 +116,7 @@ def _axis_order(order: str | Sequence[int] | None, count: int) -> tuple[int, ...
 
 
 def _placed(data: Data, lanes: int, placement: Placement) -> Data:
+    """The descriptor, with its lanes and its checked storage, lifetime and location."""
     if unknown := placement.keys() - Placement.__annotations__.keys():
         raise TypeError(f"a container has no option {min(unknown)!r}")
     storage = _member(Storage, placement.get("storage", data.storage.value))
@@ -120,14 +131,14 @@ def _placed(data: Data, lanes: int, placement: Placement) -> Data:
     elif storage in (Storage.STACK, Storage.REGISTER):
         size, storage = product(data.shape) * data.dtype.itemsize, Storage.STACK
         if not size.is_constant or size.offset > _LARGEST_ON_STACK or lifetime is Lifetime.PERSISTENT:
-            raise Fault(
-                f"an array on the stack has a constant size of at most {_LARGEST_ON_STACK} bytes, and does not persist"
-            )
+            limit = f"a constant size of at most {_LARGEST_ON_STACK} bytes"
+            raise Fault(f"an array on the stack has {limit}, and does not persist")
     is_transient = data.transient and lifetime is not Lifetime.PERSISTENT
     return replace(data, transient=is_transient, storage=storage, lifetime=lifetime, location=location, lanes=lanes)
 
 
 def _member(kind: type[E], value: str) -> E:
+    """The member of an enumeration that has this value."""
     try:
         return kind(value)
     except ValueError:

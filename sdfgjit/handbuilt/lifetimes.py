@@ -1,4 +1,4 @@
-"""Where each transient is allocated."""
+"""Decides where each transient is allocated: in the innermost map or state around its uses, if its lifetime allows."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from sdfgjit.ir.data import Array, Lifetime
 from sdfgjit.ir.expr import constant
 from sdfgjit.ir.memlet import Memlet
 
-# None stands for the whole SDFG.
+# Where a transient is allocated. None stands for the whole SDFG.
 Home = MapEntry | State | None
 
 
@@ -27,11 +27,11 @@ def homes_of(program: Program, topologies: Collection[Topology], on_edges: Colle
             uses[name].setdefault(topology.state, []).append(maps)
     homes: defaultdict[Home, list[str]] = defaultdict(list)
     for name, container in program.containers.items():
-        if not container.data.transient or program.is_stream(name):
+        if container.is_global:
             continue
         lifetime, places = container.data.lifetime, {state: _innermost(paths) for state, paths in uses[name].items()}
         is_local = len(places) == 1 and name not in on_edges
-        has_changing_shape = not container.data.symbols.isdisjoint({*program.variables, *program.containers})
+        has_changing_shape = program.changing(container.data.symbols)
         if lifetime is Lifetime.SCOPE and is_local and (any(places.values()) or has_changing_shape):
             ((state, entry),) = places.items()
             homes[entry or state].append(name)
@@ -42,6 +42,7 @@ def homes_of(program: Program, topologies: Collection[Topology], on_edges: Colle
 
 
 def _uses(topology: Topology) -> Iterator[tuple[str, list[MapEntry]]]:
+    """Each use of a container in a state, with the maps around that use."""
     for vertex in topology.order:
         if isinstance(vertex, AccessNode):
             yield vertex.name, topology.maps_around(vertex)
@@ -51,17 +52,22 @@ def _uses(topology: Topology) -> Iterator[tuple[str, list[MapEntry]]]:
 
 
 def _innermost(paths: Iterable[Sequence[MapEntry]]) -> MapEntry | None:
+    """The innermost map that is on all the paths."""
     common = [level[0] for level in zip(*paths, strict=False) if len(set(level)) == 1]
     return common[-1] if common else None
 
 
 def allocated(scope: Scope, transients: Iterable[str], is_top: bool = False) -> tuple[nodes.Body, Scope]:
-    """A scalar starts at zero. That is also how the optimizer knows which loops carry it."""
+    """The nodes that allocate the transients, and the scope in which those exist.
+
+    A scalar starts at zero. That is also how the optimizer knows which loops carry it.
+    """
     program, placed = scope.program, dict(scope.placed)
     body: list[nodes.Node] = []
     for name in transients:
         declared = program.containers[name]
-        if is_top and (changing := declared.data.symbols & {*program.variables, *program.containers}):
+        changing = program.changing(declared.data.symbols)
+        if is_top and changing:
             raise Fault(f"the shape of `{name}` changes with `{min(changing)}`, so it can only live within one state")
         container = declared.substitute(scope.meanings(declared.data.symbols))
         own = program.names.fresh(name) if container.data.lifetime is Lifetime.STATE else name

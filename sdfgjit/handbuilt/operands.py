@@ -1,4 +1,4 @@
-"""The nodes that work on whole views: copies, nested SDFGs and library nodes."""
+"""Lowers the nodes that work on whole views: copies, nested SDFGs and library nodes."""
 
 from __future__ import annotations
 
@@ -26,8 +26,11 @@ from sdfgjit.ir.resolution import neutral
 from sdfgjit.ops.definition import Extension, choose_expansion
 from sdfgjit.passes.primitives.inlining import inferred_extents, inline
 
+Ports = Mapping[str, Port]
+
 
 def lower_copy(scope: Scope, source: str, target: str, memlet: memlets.Memlet) -> Body:
+    """The nodes that copy between two containers, one of which the memlet names."""
     if memlet.data not in (source, target):
         raise Fault(f"its memlet names neither `{source}` nor `{target}`")
     names_source = memlet.data == source
@@ -42,7 +45,7 @@ def lower_copy(scope: Scope, source: str, target: str, memlet: memlets.Memlet) -
 
 
 def _corner(scope: Scope, name: str, like: Port, is_output: bool) -> Port:
-    """The first elements of a container, in the shape of another view."""
+    """The port for the first elements of a container, in the shape of another view."""
     shape = scope.container(name)[1].shape
     extents = like.view.shape[: -1 if like.data.lanes > 1 else None]
     if len(extents) != len(shape):
@@ -56,23 +59,22 @@ def _corner(scope: Scope, name: str, like: Port, is_output: bool) -> Port:
 
 
 def copied(scope: Scope, source: Port, target: Port) -> Body:
+    """The nodes that copy each element from one port to another, through a stream if either is one."""
     names, line = scope.program.names, scope.line
     shape = (target if source.is_stream else source).view.shape
     position = [symbol(names.fresh("i")) for _ in shape]
     checks: Body = ()
     if not source.is_stream and not target.is_stream:
         fits = all_of(equal(len(shape), len(target.view.shape)), *map(equal, shape, target.view.shape))
+        message = f"{source.view} and {target.view} have different shapes"
         if fits is FALSE:
-            raise Fault(f"{source.view} and {target.view} have different shapes")
-        failure = nodes.Failure(
-            ValueError, nodes.literal_template(f"{source.view} and {target.view} have different shapes")
-        )
+            raise Fault(message)
+        failure = nodes.Failure(ValueError, nodes.literal_template(message))
         checks = () if fits is TRUE else (nodes.Check(fits, failure, line=line),)
-    value = Read(
-        source.data.dtype, Memlet.element(names.fresh("item")) if source.is_stream else source.view.at(position)
-    )
+    element = Memlet.element(names.fresh("item")) if source.is_stream else source.view.at(position)
+    value = Read(source.data.dtype, element)
     converted = cast(value, target.data.dtype)
-    steps: list[Node] = [pop(source.view.container, value)] * source.is_stream
+    steps: list[Node] = [pop(source.view.container, value)] if source.is_stream else []
     if target.is_stream:
         steps.append(push(target.view.container, converted))
     else:
@@ -82,9 +84,12 @@ def copied(scope: Scope, source: Port, target: Port) -> Body:
     return (*checks, *nested_in(scopes, tuple(replace(step, line=line) for step in steps)))
 
 
-def _without_resolutions(scope: Scope, outputs: Mapping[str, Port]) -> tuple[Body, dict[str, Port], Body]:
-    """A node whose output has a WCR stores to a buffer of its own: what comes before it, its ports, and what after."""
-    before: list[Node] = []
+def _prepared(scope: Scope, inputs: Ports, outputs: Ports) -> tuple[Body, dict[str, Port], Body]:
+    """The nodes before an operation, the ports that it writes, and the nodes after it.
+
+    Before it come the checks of its ports. For an output with a WCR it writes a buffer, which is combined afterwards.
+    """
+    before: list[Node] = [check for port in inputs.values() for check in port.checks]
     after: list[Node] = []
     ports = dict(outputs)
     for connector, port in outputs.items():
@@ -99,27 +104,29 @@ def _without_resolutions(scope: Scope, outputs: Mapping[str, Port]) -> tuple[Bod
     return tuple(before), ports, tuple(after)
 
 
-def lower_library(scope: Scope, node: Library, inputs: Mapping[str, Port], outputs: Mapping[str, Port]) -> Body:
+def lower_library(scope: Scope, node: Library, inputs: Ports, outputs: Ports) -> Body:
+    """The nodes for a library node, after those of its own `validate`."""
     if any(port.is_stream for port in (*inputs.values(), *outputs.values())):
         raise Fault("a library node works on arrays, not on streams")
     if node.definition.implementation:
         choose_expansion(node.definition, "cpu")
-    before, written, after = _without_resolutions(scope, outputs)
+    before, written, after = _prepared(scope, inputs, outputs)
     ports = [*(inputs[name] for name in node.inputs), *(written[name] for name in node.outputs)]
     extension = Extension(node.definition, tuple(port.view for port in ports), line=scope.line)
     data = {port.view.container: port.data for port in ports}
     validation = call_with_operands(type(node.definition).validate, extension, data, scope.setting, {}, [])
-    return (*(check for port in inputs.values() for check in port.checks), *before, *validation, extension, *after)
+    return (*before, *validation, extension, *after)
 
 
-def lower_nested(scope: Scope, node: Nested, inputs: Mapping[str, Port], outputs: Mapping[str, Port]) -> Body:
+def lower_nested(scope: Scope, node: Nested, inputs: Ports, outputs: Ports) -> Body:
+    """The body of a nested SDFG, inlined on these ports."""
     inner = node.sdfg
     for name in inputs.keys() & outputs.keys():
         if inputs[name].view is not outputs[name].view:
             raise Fault(f"`{name}` is read from {inputs[name].view} but written to {outputs[name].view}")
     for name in sorted(nodes.State(inner.body).writes & inner.arguments.keys() - outputs.keys()):
         raise Fault(f"it writes `{name}`, which is not among its outputs")
-    before, written, after = _without_resolutions(scope, outputs)
+    before, written, after = _prepared(scope, inputs, outputs)
     given = {name: _argument(node, name, port) for name, port in {**inputs, **written}.items()}
     inferred = inferred_extents(inner, {name: view for name, view in given.items() if isinstance(view, Memlet)})
     numbers = {name: data.dtype for name, data in inner.arguments.items() if isinstance(data, Scalar)}
@@ -135,16 +142,15 @@ def lower_nested(scope: Scope, node: Nested, inputs: Mapping[str, Port], outputs
                 given[name], own = evaluate(scope, tree, dtype)
                 before += own
     result = inline(inner, given, scope.program.names, scope.line)
-    if any(
-        not data.symbols <= scope.program.symbols.keys() - scope.program.variables.keys()
-        for data in result.streams.values()
-    ):
+    fixed = scope.program.symbols.keys() - scope.program.variables.keys()
+    if not all(data.symbols <= fixed for data in result.streams.values()):
         raise Fault("the capacity of one of its streams depends on a map's parameter or on an assigned symbol")
     scope.program.streams.update(result.streams)
-    return (*(check for port in inputs.values() for check in port.checks), *before, *result.body, *after)
+    return (*before, *result.body, *after)
 
 
 def _argument(node: Nested, name: str, port: Port) -> Memlet | Expr | str:
+    """What a nested SDFG gets for a connector: a view, a number, or the name of a stream."""
     data = (node.sdfg.streams if port.is_stream else node.sdfg.arguments).get(name)
     if data is None or (port.is_stream and data.transient):
         raise Fault(f"it has no {'stream with transient=False' if port.is_stream else 'argument'} named `{name}`")

@@ -29,20 +29,22 @@ _RELATIONS: dict[type, str] = {
 
 
 class Slice(NamedTuple):
-    """Like Python's, except that a negative end does not count from the back."""
+    """A slice like Python's, except that a negative end does not count from the back."""
 
     start: Index | None = None
     stop: Index | None = None
     step: Index = ONE
 
     def __str__(self) -> str:
-        return f"{self.start or ''}:{self.stop or ''}" + f":{self.step}" * (self.step is not ONE)
+        bounds = f"{self.start or ''}:{self.stop or ''}"
+        return bounds if self.step is ONE else f"{bounds}:{self.step}"
 
 
 Subset = tuple[Index | Slice, ...]
 
 
 def parse(text: str, mode: str = "eval") -> Any:
+    """The expression in a text, or with the mode "exec", its statements."""
     if not isinstance(text, str):
         raise Fault(f"expected Python source, not {text!r}")
     try:
@@ -54,6 +56,7 @@ def parse(text: str, mode: str = "eval") -> Any:
 
 
 def parse_short(text: str) -> ast.expr:
+    """The expression in a text that has to be short, since it may come from a file."""
     if isinstance(text, str) and len(text) > _LONGEST_TEXT:
         raise Fault(f"{text[:40]!r}... is longer than {_LONGEST_TEXT} characters")
     tree: ast.expr = parse(text.strip() if isinstance(text, str) else text)
@@ -61,7 +64,7 @@ def parse_short(text: str) -> ast.expr:
 
 
 def to_index(value: Any) -> Index:
-    """From an integer, a SymPy expression or text."""
+    """The index for an integer, a SymPy expression or a text."""
     if isinstance(value, sympy.Expr):
         try:
             return _bounded(from_sympy(value))
@@ -75,6 +78,7 @@ def to_index(value: Any) -> Index:
 
 
 def index_of_tree(tree: ast.expr) -> Index:
+    """The index for a parsed expression."""
     try:
         return _index(tree)
     except RecursionError:
@@ -102,15 +106,16 @@ def _index(tree: ast.expr) -> Index:
 
 
 def _bounded(index: Index) -> Index:
-    if (
-        max(abs(number) for _, number in (*index.terms, ((), index.offset))) >= 2**62
-        or len(str(index)) > _LONGEST_INDEX
-    ):
+    """The index, unless it is so large that working with it could overflow or take very long."""
+    numbers = [index.offset, *(coefficient for _, coefficient in index.terms)]
+    if max(map(abs, numbers)) >= 2**62 or len(str(index)) > _LONGEST_INDEX:
         raise Fault("an index is too large")
     return index
 
 
 def subset_of_tree(tree: ast.expr) -> Subset:
+    """The subset for a parsed subscript."""
+
     def item(part: ast.expr) -> Index | Slice:
         if not isinstance(part, ast.Slice):
             return index_of_tree(part)
@@ -121,7 +126,7 @@ def subset_of_tree(tree: ast.expr) -> Subset:
 
 
 def to_subset(text: str) -> Subset:
-    """From what stands between the brackets."""
+    """The subset for the text that stands between the brackets."""
     match parse_short(f"_[{text}]"):
         case ast.Subscript(value=ast.Name(), slice=key):
             return subset_of_tree(key)
@@ -129,7 +134,7 @@ def to_subset(text: str) -> Subset:
 
 
 def to_range(value: Any) -> Slice:
-    """From "start:stop:step", a `range`, or a tuple of what `range` takes."""
+    """The range for "start:stop:step", a `range`, or a tuple of what `range` takes."""
     if isinstance(value, str):
         match to_subset(value):
             case (Slice(stop=Index()) as found,):
@@ -147,23 +152,22 @@ def _slice(start: Index | None, stop: Index | None, step: Index = ONE) -> Slice:
 
 
 def trips(start: Index, stop: Index, step: Index) -> Index:
-    """It is negative for some empty ranges. A symbolic step counts as positive."""
+    """The length of a range, which is negative for some empty ones. A symbolic step counts as positive."""
     if step.is_constant and step.offset < 0:
         start, stop, step = stop, start, -step
     return (stop - start + step - 1) // step
 
 
 def index_condition(tree: ast.expr) -> Expr | None:
-    """The condition, if it only compares indices."""
+    """The condition as an expression, or None unless it only compares indices."""
     match tree:
         case ast.UnaryOp(op=ast.Not()):
             inner = index_condition(tree.operand)
             return inner and negation(inner)
         case ast.BoolOp():
             parts = list(filter(None, map(index_condition, tree.values)))
-            return (
-                (all_of if isinstance(tree.op, ast.And) else any_of)(*parts) if len(parts) == len(tree.values) else None
-            )
+            if len(parts) == len(tree.values):
+                return all_of(*parts) if isinstance(tree.op, ast.And) else any_of(*parts)
         case ast.Compare() if all(type(each) in _RELATIONS for each in tree.ops):
             sides = list(filter(None, map(index_or_none, (tree.left, *tree.comparators))))
             if len(sides) > len(tree.ops):
@@ -172,6 +176,7 @@ def index_condition(tree: ast.expr) -> Expr | None:
 
 
 def index_or_none(tree: ast.expr) -> Index | None:
+    """The index for a parsed expression, or None if it is not one."""
     try:
         return index_of_tree(tree)
     except Fault:

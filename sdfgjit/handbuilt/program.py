@@ -27,9 +27,9 @@ from sdfgjit.ops.definition import Operand
 
 
 class InterstateEdge:
-    """Taken if `condition` holds, and no edge that was added earlier is. Its `assignments` happen all at once.
+    """An edge between states. It is taken if `condition` holds, and no edge that was added earlier is.
 
-    Both are Python expressions over symbols, scalars and arrays.
+    Its `assignments` happen all at once. Both are Python expressions over symbols, scalars and arrays.
     """
 
     def __init__(self, condition: Any = None, assignments: Mapping[str, Any] | None = None) -> None:
@@ -48,7 +48,9 @@ class SDFGBuilder:
         self._links: list[Link] = []
 
     def add_symbol(self, name: Any, dtype: Any = np.int64) -> Any:
-        """An integer or float that the caller gives. Those in shapes need no declaration."""
+        """Declare an integer or a float that the caller gives, and return its symbol. Those in shapes need no
+        declaration.
+        """
         name, kind = str(name), np.dtype(dtype)
         with blaming(f"symbol `{name}`"):
             if kind.kind not in "iu" and kind not in (np.float32, np.float64):
@@ -71,15 +73,20 @@ class SDFGBuilder:
         alignment: int | None = None,
         **placement: Unpack[Placement],
     ) -> None:
-        """`order` lists the axes, slowest first. `alignment` pads the fastest to a multiple. Both count elements."""
+        """Declare an array, which is an argument unless it is `transient`.
+
+        `order` lists the axes, slowest first. `alignment` pads the fastest to a multiple. That and `strides` count
+        elements.
+        """
         with blaming(f"array `{name}`"):
             self._declare(name, descriptors.array(shape, dtype, transient, strides, order, alignment, **placement))
 
     def add_transient(self, name: str, shape: Sequence[Any], dtype: Any, **options: Any) -> None:
-        """An array that is no argument. Its elements start undefined."""
+        """Declare an array that is no argument. Its elements start undefined."""
         self.add_array(name, shape, dtype, transient=True, **options)
 
     def add_scalar(self, name: str, dtype: Any, *, transient: bool = False, **placement: Unpack[Placement]) -> None:
+        """Declare a scalar. An argument is passed by value, and a transient starts at zero."""
         with blaming(f"scalar `{name}`"):
             self._declare(name, descriptors.scalar(dtype, transient, **placement))
 
@@ -92,12 +99,12 @@ class SDFGBuilder:
         transient: bool = True,
         location: Mapping[str, str | int] | None = None,
     ) -> None:
-        """A bounded queue. One that is not transient is a connector of this SDFG, once it is nested in another."""
+        """Declare a bounded queue. One that is not transient is a connector, once this SDFG is nested in another."""
         with blaming(f"stream `{name}`"):
             self._declare(name, descriptors.stream(dtype, capacity, transient, location))
 
     def add_state(self, name: str | None = None, *, is_start: bool = False, after: State | None = None) -> State:
-        """The first state is the start, unless another is. `after` adds a plain edge from that state."""
+        """A new state. The first is the start, unless another `is_start`. `after` adds a plain edge from that state."""
         state = State(name or f"state{len(self._states)}", self._is_stream)
         self._states.insert(0 if is_start else len(self._states), state)
         if after:
@@ -105,6 +112,7 @@ class SDFGBuilder:
         return state
 
     def add_edge(self, source: State, target: State, edge: InterstateEdge | None = None) -> None:
+        """Add an edge between two states, by default one that is always taken."""
         edge = edge or InterstateEdge()
         for state in (source, target):
             if state not in self._states:
@@ -117,7 +125,7 @@ class SDFGBuilder:
         self._links.append(Link(source, target, edge.condition, edge.assignments, callers_line()))
 
     def build(self) -> SDFG:
-        """Check the graph, and give it as an SDFG. Raises `InvalidSDFG`, naming the state and the node."""
+        """The SDFG of the graph. Raises `InvalidSDFG`, naming the state and the node, if the graph is not valid."""
         return SDFG.of(assemble(self.name, self._containers, self._symbols, self._states, self._links))
 
     def _is_stream(self, name: str) -> bool:
@@ -128,6 +136,7 @@ class SDFGBuilder:
         self._containers[name] = container
 
     def _claim(self, name: str) -> None:
+        """Refuse a name that is not valid, or is already taken."""
         _require_name(name)
         if name in self._containers or name in self._symbols:
             raise Fault("the name is already taken")

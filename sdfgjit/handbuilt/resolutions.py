@@ -1,4 +1,4 @@
-"""Write-conflict resolutions as users write them."""
+"""Write-conflict resolutions (WCRs) as users write them: the name of a ufunc, or a lambda of two numbers."""
 
 import ast
 import math
@@ -53,7 +53,7 @@ def resolution_text(wcr: Any) -> str:
 
 
 def _require_arithmetic(body: ast.expr, parameters: set[str]) -> None:
-    """The text may come from a file."""
+    """Refuse a lambda that does anything but compute with its parameters. Its text may come from a file."""
     for part in (each for each in ast.walk(body) if isinstance(each, ast.expr)):
         match part:
             case ast.Name():
@@ -73,6 +73,7 @@ def _require_arithmetic(body: ast.expr, parameters: set[str]) -> None:
 
 
 def resolution(text: str, identity: complex | None, dtype: DType) -> Resolution:
+    """The IR's resolution for a text from `resolution_text`, on numbers of this dtype."""
     if text in REDUCTIONS:
         if dtype not in (np.dtype(types[0]) for types in getattr(np, text).types if len(set(types) - set("->")) == 1):
             raise Fault(f"{text} does not combine numbers of {dtype}")
@@ -89,6 +90,7 @@ def resolution(text: str, identity: complex | None, dtype: DType) -> Resolution:
 
 
 def _traced(text: str, dtype: DType) -> Expr:
+    """The lambda's body, as one expression of the old and the new value."""
     tree = parse_short(text)
     assert isinstance(tree, ast.Lambda)
     parameters = [*(each.arg for each in tree.args.args), ".give"]

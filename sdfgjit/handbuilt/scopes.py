@@ -21,7 +21,7 @@ from sdfgjit.ir.nodes import Assign, Counted, Node
 
 @dataclass
 class Program:
-    """What all the places share."""
+    """The state of a build that all places share."""
 
     names: Names
     containers: Mapping[str, Container]
@@ -37,22 +37,27 @@ class Program:
         return name in self.containers and isinstance(self.containers[name].data, Stream)
 
     def is_integer(self, name: str) -> bool:
-        """Whether an index may use it."""
+        """Whether the name is one that an index may use."""
         if container := self.containers.get(name):
             return isinstance(container.data, Scalar) and container.data.dtype.kind in "iu"
         return name not in self.symbols or self.symbols[name] == INT64
 
+    def changing(self, names: frozenset[str]) -> frozenset[str]:
+        """The names among these whose values can change as the SDFG runs."""
+        return names & {*self.variables, *self.containers}
+
     def counter(self, hint: str, start: Index, stop: Index) -> str:
+        """A new name for the counter of a map or a loop, whose bounds are recorded."""
         low, high = (end.interval(lambda name: self.bounds.get(name, INT64_RANGE)) for end in (start, stop))
-        self.bounds[name := self.names.fresh(hint)] = (
-            max(low[0], INT64_RANGE[0]),
-            min(max(low[0], high[1]), INT64_RANGE[1]),
-        )
+        name = self.names.fresh(hint)
+        self.bounds[name] = max(low[0], INT64_RANGE[0]), min(max(low[0], high[1]), INT64_RANGE[1])
         return name
 
 
 @dataclass(frozen=True)
 class Scope:
+    """One place in the graph. `values` has the meaning of each map parameter, loop counter and fixed symbol."""
+
     program: Program
     values: Mapping[str, Index]
     # Each container that exists here, under its name in the IR.
@@ -65,13 +70,15 @@ class Scope:
     # What has to come before the state or edge, and before its outermost map.
     prelude: list[Node] = field(default_factory=list)
     guards: list[Node] = field(default_factory=list)
+    # The symbol that holds the present value of each variable or scalar that an index has used.
     sampled: dict[str, Index] = field(default_factory=dict)
 
     def anew(self, assigned: frozenset[str], written: frozenset[str] = frozenset()) -> Scope:
-        """For a state or an edge, which reads the variables again."""
+        """The scope for a state or an edge, which reads the variables again."""
         return replace(self, assigned=assigned, written=written, prelude=[], sampled={})
 
     def knows(self, name: str) -> bool:
+        """Whether the name is a symbol here."""
         return name in self.values or name in self.program.variables or name in self.program.symbols
 
     def number(self, name: str) -> Read:
@@ -93,6 +100,7 @@ class Scope:
         return Read(container.data.dtype, Memlet.element(own))
 
     def lookup(self, name: str) -> Index:
+        """The index that a name stands for. A value that can change is read once, in the prelude."""
         if name in self.values:
             return self.values[name]
         if not self.program.is_integer(name):
@@ -103,33 +111,42 @@ class Scope:
         return self.sampled[name]
 
     def meanings(self, names: frozenset[str]) -> dict[str, Index]:
+        """The index that each of the names stands for."""
         return {name: self.lookup(name) for name in sorted(names)}
 
     def index(self, raw: Index) -> Index:
+        """An index in the user's names, in those of the IR."""
         return raw.substitute(self.meanings(raw.symbols))
 
     def container(self, name: str) -> tuple[str, Container]:
+        """The IR's name for a container that exists here, and the container."""
         if name not in self.placed:
             is_declared = name in self.program.containers
             raise Fault(f"the container `{name}` " + ("does not live here" if is_declared else "is not declared"))
         return self.placed[name]
 
     @property
+    def counted(self) -> tuple[Counted, ...]:
+        """The loops and maps around this place, outermost first."""
+        return self.loops + self.maps
+
+    @property
     def ranges(self) -> Sequence[Range]:
-        return [Range(each.symbol, each.start, each.stop) for each in self.loops + self.maps]
+        """The ranges of the loops and maps around this place."""
+        return [Range(each.symbol, each.start, each.stop) for each in self.counted]
 
     @property
     def setting(self) -> Setting:
-        limits = [
-            fact
-            for name, start, stop in self.ranges
-            for fact in (at_most(start, symbol(name)), at_most(symbol(name), stop - 1))
-        ]
-        return Setting(self.program.names, self.program.bounds, [*self.program.facts, *limits], self.line)
+        """What the tracer may assume here."""
+        facts = list(self.program.facts)
+        for name, start, stop in self.ranges:
+            facts += at_most(start, symbol(name)), at_most(symbol(name), stop - 1)
+        return Setting(self.program.names, self.program.bounds, facts, self.line)
 
 
 @contextmanager
 def blaming(*places: object) -> Iterator[None]:
+    """A context in which a `Fault` becomes an `InvalidSDFG` that names these places."""
     try:
         yield
     except Fault as fault:

@@ -20,6 +20,8 @@ from sdfgjit.ops.definition import LibraryNode
 
 @dataclass(eq=False, repr=False)
 class Vertex:
+    """A node of a drawn state. `line` is where the user's code has added it."""
+
     name: str
     line: SourceLine = field(default_factory=callers_line, kw_only=True)
 
@@ -29,15 +31,21 @@ class Vertex:
         return f"{self.ROLE} `{self.name}`"
 
 
+# A node as the user may name it: a library node's own instance stands for its vertex.
+Node = Vertex | LibraryNode
 V = TypeVar("V", bound=Vertex)
 
 
 class AccessNode(Vertex):
+    """A container, at one point of the dataflow."""
+
     ROLE = "access node"
 
 
 @dataclass(eq=False, repr=False)
 class MapEntry(Vertex):
+    """The start of a map, with the range of each of its parameters."""
+
     ranges: dict[str, Slice]
 
     ROLE = "map"
@@ -45,6 +53,8 @@ class MapEntry(Vertex):
 
 @dataclass(eq=False, repr=False)
 class MapExit(Vertex):
+    """The end of a map."""
+
     entry: MapEntry
 
     ROLE = "the exit of map"
@@ -52,12 +62,16 @@ class MapExit(Vertex):
 
 @dataclass(eq=False, repr=False)
 class Computation(Vertex):
+    """A node with named input and output connectors."""
+
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
 
 
 @dataclass(eq=False, repr=False)
 class Tasklet(Computation):
+    """A piece of Python code."""
+
     code: str
 
     ROLE = "tasklet"
@@ -65,6 +79,8 @@ class Tasklet(Computation):
 
 @dataclass(eq=False, repr=False)
 class Nested(Computation):
+    """Another SDFG, whose arguments are the connectors."""
+
     sdfg: SDFG
     symbol_mapping: Mapping[str, Any]
 
@@ -73,12 +89,16 @@ class Nested(Computation):
 
 @dataclass(eq=False, repr=False)
 class Library(Computation):
+    """An instance of a library node."""
+
     definition: LibraryNode
 
     ROLE = "library node"
 
 
 class Edge(NamedTuple):
+    """A movement of data between connectors. With an empty memlet, it only orders its ends or joins two tasklets."""
+
     source: Vertex
     source_connector: str | None
     target: Vertex
@@ -117,7 +137,7 @@ class State:
     add_read = add_write = add_access
 
     def add_tasklet(self, name: str, inputs: Iterable[str], outputs: Iterable[str], code: str) -> Tasklet:
-        """`code` is Python, which reads the `inputs` and assigns the `outputs`. It sees the symbols and `np`."""
+        """A node of Python `code`, which reads the `inputs` and assigns the `outputs`. It sees the symbols and `np`."""
         return self._add(Tasklet(name, _connectors(inputs), _connectors(outputs), textwrap.dedent(code)))
 
     def add_map(self, name: str, ranges: Mapping[str, Any]) -> tuple[MapEntry, MapExit]:
@@ -127,12 +147,13 @@ class State:
         return self._add(entry), self._add(MapExit(name, entry))
 
     def add_node(self, node: LibraryNode) -> Library:
+        """A node for an instance of a library node."""
         if not isinstance(node, LibraryNode):
             raise TypeError(f"add_node takes an instance of a LibraryNode, not {node!r}")
         return self._add(Library(type(node).__name__, tuple(node.inputs), tuple(node.outputs), node))
 
     def add_reduce(self, wcr: Any, axes: Iterable[int] | None = None, identity: complex | None = None) -> Library:
-        """A `Reduce` node, which is itself written with a builder."""
+        """A `Reduce` node."""
         return self.add_node(importlib.import_module("sdfgjit.nodes").Reduce(wcr, axes, identity))
 
     def add_nested_sdfg(
@@ -142,29 +163,26 @@ class State:
         outputs: Iterable[str],
         symbol_mapping: Mapping[str, Any] | None = None,
     ) -> Nested:
-        """The connectors are its arguments. A symbol that is not mapped follows from a shape, or keeps its name."""
+        """A node for another SDFG, whose arguments are the connectors.
+
+        A symbol that is not mapped follows from a shape, or keeps its name.
+        """
         inner = sdfg if isinstance(sdfg, SDFG) else sdfg.build()
-        return self._add(
-            Nested(inner.name, _connectors(inputs), _connectors(outputs), inner, dict(symbol_mapping or {}))
-        )
+        mapping = dict(symbol_mapping or {})
+        return self._add(Nested(inner.name, _connectors(inputs), _connectors(outputs), inner, mapping))
 
     def add_edge(
-        self,
-        source: Vertex | LibraryNode,
-        source_connector: str | None,
-        target: Vertex | LibraryNode,
-        target_connector: str | None,
-        memlet: Memlet,
+        self, source: Node, source_connector: str | None, target: Node, target_connector: str | None, memlet: Memlet
     ) -> None:
-        """What enters a map's entry or exit by `IN_x` leaves it by `OUT_x`."""
+        """Add an edge. What enters a map's entry or exit by `IN_x` leaves it by `OUT_x`."""
         if not isinstance(memlet, Memlet):
             raise TypeError(f"an edge carries a Memlet, not {memlet!r}")
         self.edges.append(Edge(self._own(source), source_connector, self._own(target), target_connector, memlet))
 
     def add_memlet_path(
-        self, *path: Vertex | LibraryNode, memlet: Memlet, src_conn: str | None = None, dst_conn: str | None = None
+        self, *path: Node, memlet: Memlet, src_conn: str | None = None, dst_conn: str | None = None
     ) -> None:
-        """Edges through map entries or exits. The memlet is the innermost one, and the others are derived."""
+        """Add edges through map entries or exits. The memlet is the innermost one, and the others are derived."""
         vertices, number = list(map(self._own, path)), next(self._paths)
         if len(vertices) < 2 or not all(isinstance(each, (MapEntry, MapExit)) for each in vertices[1:-1]):
             raise InvalidSDFG(f"{self}: a memlet path has two ends, and only map entries and exits between them")
@@ -184,7 +202,10 @@ class State:
         input_nodes: Mapping[str, AccessNode] | None = None,
         output_nodes: Mapping[str, AccessNode] | None = None,
     ) -> tuple[Tasklet, MapEntry, MapExit]:
-        """A tasklet in a map. Unless they are given, access nodes are made so that these calls run in order."""
+        """A tasklet in a map, with that map's entry and exit.
+
+        Unless they are given, access nodes are made so that these calls run in order.
+        """
         (entry, closing), tasklet = self.add_map(name, ranges), self.add_tasklet(name, inputs, outputs, code)
         self.add_edge(entry, None, tasklet, None, Memlet())
         self.add_edge(tasklet, None, closing, None, Memlet())
@@ -200,6 +221,7 @@ class State:
         return tasklet, entry, closing
 
     def _read(self, container: str, reader: MapExit) -> AccessNode:
+        """The access node with the container's latest value, which now has one more reader."""
         if container not in self._latest:
             self._latest[container] = self.add_access(container), []
         node, readers = self._latest[container]
@@ -207,6 +229,7 @@ class State:
         return node
 
     def _written(self, container: str, entry: MapEntry, closing: MapExit) -> AccessNode:
+        """A new access node for the container, ordered after the earlier one and its readers."""
         if container in self._latest and not self._is_stream(container):
             former, readers = self._latest[container]
             for earlier in (former, *(each for each in readers if each is not closing)):
@@ -220,7 +243,8 @@ class State:
             raise InvalidSDFG(f"{self}, {tasklet}: {reason}")
         return memlet.data
 
-    def _own(self, node: Vertex | LibraryNode) -> Vertex:
+    def _own(self, node: Node) -> Vertex:
+        """The vertex of this state that the user means."""
         for vertex in reversed(self.vertices):
             if vertex is node or (isinstance(vertex, Library) and vertex.definition is node):
                 return vertex

@@ -35,6 +35,7 @@ from sdfgjit.ir.nodes import Body
 
 
 def lower_tasklet(scope: Scope, code: str, inputs: Mapping[str, Port], outputs: Mapping[str, Sequence[Sink]]) -> Body:
+    """The nodes for a tasklet's code, between these inputs and outputs."""
     definition = spelled_out(as_definition([], parse(code, "exec")), "")
     assert isinstance(definition.body, list)
     return _Tasklet(scope, definition.body, inputs, outputs).body()
@@ -66,6 +67,8 @@ def evaluate(scope: Scope, tree: ast.expr, dtype: DType) -> tuple[Expr, Body]:
 
 
 class _Tasklet:
+    """The code of one tasklet, which becomes a function of its inputs, symbols and helpers."""
+
     def __init__(
         self, scope: Scope, code: list[ast.stmt], inputs: Mapping[str, Port], outputs: Mapping[str, Sequence[Sink]]
     ) -> None:
@@ -81,6 +84,7 @@ class _Tasklet:
         self._queues = streams & {getattr(part.value, "id", "") for part in methods}
 
     def body(self, more: Mapping[str, Value] | None = None) -> Body:
+        """The traced nodes. `more` are further helpers that the code calls."""
         helpers, in_place = dict(more or {}), {}
         for name in self._queues & self._inputs.keys():
             helpers[f".pop {name}"] = Entry("pop", partial(load, self._inputs[name]))
@@ -116,6 +120,7 @@ class _Tasklet:
         return body
 
     def _symbols(self, code: list[ast.stmt], parameters: list[str]) -> dict[str, Index | Read]:
+        """What each of the graph's symbols that the code uses stands for."""
         scope, found = self._scope, {}
         definition = as_definition(parameters, code)
         own = analyze(definition).local
@@ -132,14 +137,16 @@ class _Tasklet:
         return found
 
     def _is_dynamic(self, name: str) -> bool:
+        """Whether the output is stored at every assignment, and not once at the end."""
         return any(isinstance(sink, Port) and sink.dynamic for sink in self._outputs[name])
 
     def _shaped(self, name: str, port: Port) -> Port:
-        """One element is a number, unless the code indexes it."""
+        """The port as the code sees it. One element is a number, unless the code indexes it."""
         squeezed = port.squeezed()
         return port if squeezed.view.shape or name in self._indexed else squeezed
 
     def _array_output(self, name: str, sinks: Sequence[Sink]) -> Port:
+        """The port of an output that the code never assigns, and so has to change in place."""
         port, is_used = sinks[0], name in trees.mentioned(as_definition([], self._code))
         if len(sinks) > 1 or not isinstance(port, Port) or port.is_stream or not port.view.shape or not is_used:
             raise Fault(f"it never assigns its output `{name}`")
@@ -148,6 +155,7 @@ class _Tasklet:
         return port
 
     def _rewritten(self, code: list[ast.stmt], in_place: Mapping[str, Port]) -> list[ast.stmt]:
+        """The code, with helper calls for its stream methods and for its stores to dynamic or resolved outputs."""
         resolved = {name for name, port in in_place.items() if port.wcr}
 
         dynamic = set(filter(self._is_dynamic, self._outputs))
@@ -178,13 +186,14 @@ class _Tasklet:
         return [trees.rewritten(statement, replacement) for statement in code]
 
     def _detached(self, b: Builder, value: Value) -> Value:
-        """An output that is a view of an input must not see the store of another output."""
+        """The value, or a copy if it is a view that the store of another output could change."""
         written = {sink.view.container for sinks in self._outputs.values() for sink in sinks if isinstance(sink, Port)}
         if isinstance(value, ArrayValue) and value.memlet and value.container in written:
             return arrays.stored(b, arrays.converted(b, value, value.dtype))
         return value
 
     def _store(self, name: str, b: Builder, value: Value, part: ArrayValue | None = None) -> None:
+        """Store a value to every sink of an output. `part` is the piece of an array output that is assigned."""
         if isinstance(value, ArrayValue) and len(self._outputs[name]) > 1:
             arrays.stored(b, value)
         for sink in self._outputs[name]:
@@ -200,4 +209,5 @@ def _bound_names(tree: ast.AST) -> set[str]:
 
 
 def _storing(name: str, *arguments: ast.expr) -> ast.stmt:
+    """The statement that calls the helper which stores an output."""
     return ast.Expr(trees.call(trees.load(f".store {name}"), *arguments))

@@ -34,6 +34,7 @@ Sink = Port | Wire
 
 
 def load(port: Port, b: Builder) -> Value:
+    """The traced value that a port gives: a number, a read-only view, or what is popped from a stream."""
     b.draft.extend(port.checks)
     dtype, view = port.data.dtype, port.view
     if not port.is_stream:
@@ -50,15 +51,17 @@ def load(port: Port, b: Builder) -> Value:
 
 
 def pop(stream: str, target: Read) -> nodes.Pop:
+    """The node that takes an element from a stream into a scalar."""
     return nodes.Pop((), ((target.memlet.container, Scalar(target.dtype)),), frozenset(), stream)
 
 
 def push(stream: str, value: Expr) -> nodes.Push:
+    """The node that puts an element into a stream."""
     return nodes.Push((value,), (), frozenset(), stream)
 
 
 def write(b: Builder, port: Port, value: Value, part: ArrayValue | None) -> None:
-    """`part` is the piece of an array output that is assigned."""
+    """Store a value through a port. `part` is the piece of an array output that is assigned."""
     if not port.is_stream and not port.wcr:
         set_item(b, array_at(port.view, port.data), ..., value)
         return
@@ -79,6 +82,7 @@ def write(b: Builder, port: Port, value: Value, part: ArrayValue | None) -> None
 
 
 def connect(b: Builder, wire: Wire, name: str, value: Value) -> None:
+    """Give a wire a container that suits the value, and store the value there."""
     container = b.names.fresh(name)
     if is_numeric(value):
         dtype = np.result_type(*(v.dtype_of(member) for _, member in alternatives(value)))

@@ -49,6 +49,7 @@ def _reduction(b: Builder, name: str, comm: Value, sendbuf: Value, recvbuf: Valu
 
 
 def _require_alike(b: Builder, receives: Expr, sent: tuple[Word, ...], received: tuple[Word, ...]) -> None:
+    """Have a receiving rank raise, as mpi4py does, unless both buffers have the same count and datatype."""
     (count, datatype), (room, wanted) = sent, received
     assert isinstance(count, Index) and isinstance(room, Index)
     if datatype == wanted or (isinstance(datatype, int) and isinstance(wanted, int)):
@@ -71,7 +72,7 @@ def _reduce_for_all(name: str, b: Builder, comm: Value, /, sendbuf: Value, recvb
 
 
 def _blocks(b: Builder, name: str, comm: Value, given: Value, is_written: bool, is_used: Expr = TRUE) -> Message:
-    """A buffer with a block for each rank."""
+    """The message for a buffer that has a block for each rank."""
     if name.endswith("v"):
         return messages.vector(b, given, is_written, is_used, size_of(b, comm), count_dtype(name))
     return simple(b, given, is_written, is_used, size_of(b, comm))

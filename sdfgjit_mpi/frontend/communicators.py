@@ -19,10 +19,12 @@ MOST_RANKS = 2**28
 
 
 def rank_in(b: Builder, comm: Value) -> Index:
+    """This process's rank in a communicator."""
     return query(b, "Comm_rank", handle(comm, MPI.Comm), bounds=(0, MOST_RANKS - 1))[0]
 
 
 def size_of(b: Builder, comm: Value) -> Index:
+    """The number of ranks in a communicator."""
     return query(b, "Comm_size", handle(comm, MPI.Comm), bounds=(1, MOST_RANKS))[0]
 
 
@@ -69,9 +71,11 @@ def _rank_at(b: Builder, comm: Value, /, coords: Value) -> Value:
 
 
 def _per_dimension(b: Builder, comm: Value, given: Value) -> Memlet:
+    """A C array of the given integers, checked to have one for each dimension of the topology."""
     return _with_length(b, integers(b, given), *query(b, "Cartdim_get", handle(comm, MPI.Cartcomm)))
 
 
 def _with_length(b: Builder, listed: ArrayValue, length: Index) -> Memlet:
+    """The memory of a C array, checked to have this length."""
     check_extents_equal(b, length, listed.size, "expecting {} items, got {}")
     return listed.stored[0]

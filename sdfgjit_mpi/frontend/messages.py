@@ -45,7 +45,9 @@ _LARGEST_COUNT = 2**61
 
 @dataclass(frozen=True)
 class Message:
-    """`words` are the address, the count or the counts and displacements, and the datatype."""
+    """A buffer as a routine's arguments. `words` are the address, the count or the counts and offsets, and the
+    datatype.
+    """
 
     words: tuple[Word, ...]
     stores: tuple[Memlet, ...] = ()
@@ -58,6 +60,8 @@ IN_PLACE = Message((int(MPI.IN_PLACE), 0, SLOTS[BYTE]))
 
 @dataclass(frozen=True)
 class _Specification:
+    """The parts of a buffer specification. Those that were left out are None."""
+
     buffer: Value
     count: Value = None
     displacement: Value = None
@@ -65,6 +69,7 @@ class _Specification:
 
 
 def is_in_place(value: Value) -> bool:
+    """Whether the value is `MPI.IN_PLACE`."""
     return is_a(value, type(MPI.IN_PLACE))
 
 
@@ -86,6 +91,7 @@ def with_messages(lowering: Callable[..., Value]) -> Callable[..., Value]:
 
 
 def send_or_receive(b: Builder, name: str, messages: Iterable[Message], *rest: Word) -> None:
+    """Emit a call of a routine on these messages and further arguments, and then unpack what it has received."""
     messages = list(messages)
     stores = [memlet for message in messages for memlet in message.stores]
     call(b, name, *(word for message in messages for word in message.words), *rest, stores=stores)
@@ -94,7 +100,10 @@ def send_or_receive(b: Builder, name: str, messages: Iterable[Message], *rest: W
 
 
 def simple(b: Builder, given: Value, is_written: bool, is_used: Expr = TRUE, blocks: Index = ONE) -> Message:
-    """Where it is not used, such as on a rank that is not the root, anything may be given."""
+    """The message for a buffer with one count, for each of `blocks` ranks.
+
+    Where it is not used, such as on a rank that is not the root, anything may be given.
+    """
     specification = _parsed(given, (tuple, list))
     if specification.displacement is not None:
         raise unsupported(specification.displacement, "a displacement")
@@ -111,7 +120,7 @@ def simple(b: Builder, given: Value, is_written: bool, is_used: Expr = TRUE, blo
 
 
 def vector(b: Builder, given: Value, is_written: bool, is_used: Expr, blocks: Index, dtype: DType) -> Message:
-    """A message with a count and a displacement of that dtype for each rank."""
+    """The message for a buffer with a count and a displacement of that dtype for each rank."""
     specification = _parsed(given, (tuple,))
     buffer = _Buffer(b, specification, is_written, is_used)
     counts, displacements = (b.allocate(dtype, [blocks], hint=hint) for hint in ("counts", "displacements"))
@@ -139,7 +148,10 @@ def vector(b: Builder, given: Value, is_written: bool, is_used: Expr, blocks: In
 
 
 def in_flight(b: Builder, given: Value, is_written: bool, is_used: Expr) -> Message:
-    """Nothing could unpack a copy when it arrives, so a strided buffer gets a datatype that describes it."""
+    """The message for a transfer that does not block.
+
+    Nothing could unpack a copy when it arrives, so a strided buffer gets a datatype that describes it.
+    """
     specification = _parsed(given, (tuple, list))
     array = specification.buffer
     if not isinstance(array, ArrayValue) or _in_wire_order(b, array)[1]:
@@ -155,7 +167,7 @@ def in_flight(b: Builder, given: Value, is_written: bool, is_used: Expr) -> Mess
 
 
 def integers(b: Builder, given: Value, dtype: DType = INT32) -> ArrayValue:
-    """A sequence as a C array."""
+    """A sequence of integers as a C array."""
     if isinstance(given, ArrayValue) and given.ndim == 1 and given.dtype.kind in "biu":
         return arrays.stored(b, arrays.converted(b, given, dtype))
     if not isinstance(given, (list, tuple)):
@@ -167,6 +179,7 @@ def integers(b: Builder, given: Value, dtype: DType = INT32) -> ArrayValue:
 
 
 def _parsed(given: Value, pairs: tuple[type, ...]) -> _Specification:
+    """The parts of a specification. A count that is one of the classes `pairs` also has the displacement."""
     if not isinstance(given, (list, tuple)):
         return _Specification(given)
     if len(given) == 4:
@@ -185,13 +198,14 @@ def _parsed(given: Value, pairs: tuple[type, ...]) -> _Specification:
 
 
 def _spread(entries: Index, blocks: Index) -> Callable[[Index], Expr]:
-    """The first ranks get one more."""
+    """The count for each rank when the entries are shared out evenly. The first ranks get one more."""
     return lambda rank: index_value((entries + blocks - 1 - rank) // blocks)
 
 
 def _per_rank(
     b: Builder, given: Value, blocks: Index, from_one: Callable[[Index, Index], Index]
 ) -> Callable[[Index], Expr]:
+    """The count or displacement for each rank. For a single integer, `from_one` derives it from the rank."""
     if given is not None and is_integer(given):
         one = to_index(b, given)
         return lambda rank: index_value(from_one(one, rank))
@@ -224,6 +238,7 @@ def _in_wire_order(b: Builder, array: ArrayValue) -> tuple[ArrayValue, bool]:
 
 
 def _is_dense(array: ArrayValue) -> Expr:
+    """The condition that the array is contiguous in C's order."""
     dense = dense_strides(array.shape, range(array.ndim))
     triples = zip(array.shape, array.strides, dense, strict=True)
     return all_of(*(equal(stride, wanted) for extent, stride, wanted in triples if extent is not ONE))
@@ -255,17 +270,21 @@ class _Buffer:
                 arrays.fill(b, self._packed, self._array.reader())
 
     def require(self, condition: Expr, message: str, *values: Index) -> None:
-        """mpi4py itself would read or write beyond the buffer."""
+        """Have the program raise unless the condition holds. mpi4py itself would read or write beyond the buffer."""
         is_fine = any_of(negation(self._is_used), condition)
         self._b.check(is_fine, ValueError, f"message: {message}", *values, python_checks=False)
 
     def require_room(self, entries: Index) -> None:
-        """With a derived datatype, a view often just marks where the message starts."""
+        """Have the program raise unless the entries fit.
+
+        With a derived datatype nothing is checked, since a view then often just marks where the message starts.
+        """
         if not self._is_typed or self._packed or not self._array:
             room = self.entries()
             self.require(at_most(entries, room), "{} entries do not fit in a buffer of {}", entries, room)
 
     def entries(self) -> Index:
+        """The number of elements of the datatype that the buffer holds."""
         if not self._array or not self._is_typed:
             return self._array.size if self._array else ZERO
         size = self._array.size * self._array.dtype.itemsize
@@ -275,6 +294,7 @@ class _Buffer:
         return entries
 
     def message(self, *counts: Word) -> Message:
+        """The message for the buffer, with these counts."""
         if not self._array:
             return Message((0, *counts, self._datatype))
         memlet = (self._packed or self._array).stored[0]

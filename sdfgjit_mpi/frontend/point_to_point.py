@@ -26,6 +26,7 @@ ANY_SOURCE, ANY_TAG = MPI.ANY_SOURCE, MPI.ANY_TAG
 
 
 def _is_real(rank: Index) -> Expr:
+    """The condition that a rank is not `PROC_NULL`."""
     return negation(equal(rank, MPI.PROC_NULL))
 
 
@@ -34,6 +35,7 @@ def _status(status: Value) -> Word:
 
 
 def _addressed(b: Builder, buffer: Value, is_written: bool, rank: Value, tag: Value) -> Message:
+    """The message for a buffer, followed by the other rank and the tag."""
     peer = to_index(b, rank)
     message = messages.simple(b, buffer, is_written, _is_real(peer))
     return replace(message, words=(*message.words, peer, to_index(b, tag)))
@@ -111,7 +113,7 @@ def _wait(b: Builder, request: Value, /, status: Value = None) -> bool:
 
 @member(MPI.Request, "Waitall")
 def _wait_for_all(b: Builder, _: Value, /, requests: Value, statuses: Value = None) -> bool:
-    """Every wait makes progress on all requests, so their order does not matter."""
+    """Lower `Waitall` as one wait after another. Each makes progress on all requests, so the order does not matter."""
     if not isinstance(requests, (list, tuple)):
         raise unsupported(requests, "a list of requests")
     if statuses is not None and not (isinstance(statuses, (list, tuple)) and len(statuses) >= len(requests)):

@@ -1,4 +1,8 @@
-"""What Python has been handed during one call: its identity, and for an array, whether its header has changed."""
+"""The arrays and containers that have escaped to Python during one call.
+
+Each has to be the same object whenever Python sees it again. And compiled code has its own copy of an array's header,
+so it must notice if a callback changes the real one.
+"""
 
 import ctypes
 from collections.abc import Hashable, Sequence
@@ -18,7 +22,7 @@ _CHECKS_BEFORE_RAW = 3
 
 
 class Escapes:
-    """Holds the latest array for each place in the program that lends or receives one."""
+    """The latest array for each place in the program that hands one to Python, or receives one."""
 
     __slots__ = ("_arrays", "_before", "_checks", "_containers", "_given", "_moved", "_raw", "_views")
 
@@ -33,11 +37,11 @@ class Escapes:
         self._checks = 0
 
     def first(self, key: Hashable, container: Any) -> Any:
-        """Returns the first copy that has been made of a traced list or dict."""
+        """The first copy that has been made of a traced list or dict."""
         return self._containers.setdefault(key, container)
 
     def watch(self, key: Hashable, array: Any) -> Any:
-        """Returns the array, whose header is watched from now on."""
+        """Watch the array's header from now on, and return the array."""
         if type(array) is np.ndarray:
             self._arrays[key] = array
         return array
@@ -51,9 +55,9 @@ class Escapes:
             self.watch(key, result)
 
     def view(self, key: Hashable, number: int, array: Any, is_new: bool) -> Any:
-        """Returns the one object for the view with this number, given any array with its window.
+        """The one object for the view with this number, given any array with its window.
 
-        The number 0 stands for an array that is no view, and which is lent under `key`.
+        The number 0 stands for an array that is no view, and which is watched under `key`.
         """
         if type(array) is not np.ndarray or not number:
             return self.watch(key, self.current(array))
@@ -63,11 +67,11 @@ class Escapes:
         return self._views[number][0]
 
     def current(self, array: Any) -> Any:
-        """Returns the object that had this array's window until a callback changed its header, or else the array."""
+        """The object that had this array's window until a callback changed its header, or else the array."""
         return self._moved.get(_header(array)[:3], array) if self._moved and type(array) is np.ndarray else array
 
     def record_headers(self, given: Sequence[Any]) -> None:
-        """Before a callback. `given` are the arrays that came from outside."""
+        """Note the headers before a callback. `given` are the arrays that came from outside."""
         if self._given is None:
             self._given = [(array, _header(array)) for array in given if type(array) is np.ndarray]
         self._before = [(array, _header(array)) for array in self._arrays.values()] if self._arrays else []
@@ -102,6 +106,7 @@ class _RawHeaders:
 
 
 def _header(array: Any) -> Header:
+    """An array's data pointer, shape, strides, dtype and writeable flag."""
     return _pointer_at(id(array) + _DATA).value, array.shape, array.strides, array.dtype, array.flags.writeable
 
 

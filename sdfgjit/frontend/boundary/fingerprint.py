@@ -1,4 +1,7 @@
-"""What a trace depends on in a Python value. Two values with equal fingerprints can use one specialization."""
+"""Dispatch keys: what a trace depends on in a Python value. Values with equal fingerprints share a specialization.
+
+`Inputs._admit` must take no more from a value than its fingerprint has, unless it adds a guard.
+"""
 
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
@@ -31,7 +34,10 @@ LONGEST_OPTION = 64
 
 
 def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> object:
-    """A hashable summary. Numbers count by their type alone, unless `exact_numbers`."""
+    """The hashable key of a value. Numbers count by their type alone, unless `exact_numbers`.
+
+    It runs at every call that no dispatch stub serves, so the commonest types are tested first.
+    """
     kind: Any = type(value)
     if kind is np.ndarray:
         flags = value.flags
@@ -78,7 +84,7 @@ def identity_of(value: Any) -> object:
 
 
 class _Identity:
-    """Compares by identity, whatever the object's own `==` and hash do, and keeps it alive."""
+    """A key that compares by identity, whatever the object's own `==` and hash do. It keeps the object alive."""
 
     __slots__ = ("value",)
 

@@ -1,4 +1,4 @@
-"""Whether the caller has asked to hear of floating-point errors. Only NumPy itself can report them."""
+"""Tells whether the caller has asked to hear of floating-point errors. Only NumPy itself can report them."""
 
 import sys
 import warnings
@@ -40,6 +40,7 @@ def are_reported() -> bool:
 
 
 def _warnings_raise() -> bool:
+    """Whether a filter turns any of NumPy's floating-point warnings into an exception."""
     for action, message, category, module, line in warning_filters():
         # NumPy gives a `RuntimeWarning`, or its subclass `ComplexWarning`.
         if action == "error" and issubclass(np.exceptions.ComplexWarning, category):

@@ -14,7 +14,7 @@ from sdfgjit.targets.arrays import with_header
 
 @dataclass(frozen=True)
 class Guard:
-    """Something outside the arguments that the trace read."""
+    """A test of something outside the arguments that the trace has read, such as a global or an attribute."""
 
     path: str
     source: Source
@@ -24,13 +24,14 @@ class Guard:
     constant: object
 
     def holds(self, arguments: tuple[Any, ...]) -> bool:
+        """Whether a call with these arguments would read a value with the same fingerprint."""
         value = self.source(arguments)
         return value is self.constant or fingerprint(value, self.exact_numbers) == self.fingerprint
 
 
 @dataclass(frozen=True)
 class Assumptions:
-    """The watches and guards of a trace that gave no program. A call that meets them would end the same way."""
+    """All the guards of a trace that gave no program. A call that passes them would end the same way."""
 
     guards: Sequence[Guard]
     sources: Mapping[str, Source]
@@ -38,7 +39,8 @@ class Assumptions:
     prologue: Sequence[nodes.Node]
 
     def hold(self, arguments: tuple[Any, ...]) -> bool:
-        if not all(watch.holds(arguments) for watch in self.guards):
+        """Whether a call passes the guards. There is no native code, so the prologue is evaluated here."""
+        if not all(guard.holds(arguments) for guard in self.guards):
             return False
         given = {name: with_header(source(arguments)) for name, source in self.sources.items()}
         symbols = {name: parameter.value(given) for name, parameter in self.parameters.items()}

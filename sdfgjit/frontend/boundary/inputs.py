@@ -25,27 +25,13 @@ from sdfgjit.frontend.core.registry import Role, lowered_as
 from sdfgjit.frontend.core.retracing import Feedback, Retrace, Treatment
 from sdfgjit.frontend.core.types import hints_of
 from sdfgjit.frontend.core.values import ArrayValue, Foreign, Opaque, Source, Value
-from sdfgjit.frontend.introspection.classes import (
-    ARRAY,
-    BOUNDS,
-    CONTAINER,
-    MISSING,
-    NUMBER,
-    PROXY,
-    TUPLE,
-    category_of,
-    dense_order,
-    is_container,
-    is_traceable,
-    needs_unsigned,
-    stands_for_itself,
-    strided_layout,
-)
+from sdfgjit.frontend.introspection import classes
+from sdfgjit.frontend.introspection.classes import MISSING, Category, is_container, stands_for_itself, strided_layout
 from sdfgjit.frontend.introspection.libraries import is_installed, is_library, package_of
 from sdfgjit.frontend.wide.words import INT64_RANGE, UINT64_RANGE, Words
 from sdfgjit.ir.data import Array, Data, Location, Object, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
-from sdfgjit.ir.index import ZERO, Index, as_index
+from sdfgjit.ir.index import ZERO, Index, Interval, as_index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import Parameter
 from sdfgjit.targets.arrays import home_of, with_header
@@ -59,6 +45,13 @@ _WATCHED_STATE, _ESCAPES = "#watched_state", "#escapes"
 
 
 class Inputs:
+    """All that one attempt at tracing has read from Python.
+
+    A number or an array becomes an argument of the SDFG. Anything else that the trace relies on gets a guard, and a
+    place in the watchlist if a callback could change it. Each value has a *path*, such as `config.grid[0]`, and is read
+    only once.
+    """
+
     def __init__(self, b: Builder, arguments: tuple[Any, ...], feedback: Feedback | None = None) -> None:
         self.b = b
         self._arguments = arguments
@@ -76,6 +69,7 @@ class Inputs:
         # Whether a callback changes a list that may have come from outside.
         self.changes_lists = False
         self._owners: dict[str, dict[str, Foreign]] = {}
+        # The arguments of the SDFG, where each comes from in a later call, and the symbols that they determine.
         self.data: dict[str, Data] = {}
         self.sources: dict[str, Source] = {}
         self.parameters: dict[str, Parameter] = {}
@@ -91,6 +85,7 @@ class Inputs:
             foreign.value = None
 
     def argument(self, position: int, name: str) -> Value:
+        """The traced value of an argument."""
         value = self._arguments[position]
         if is_container(value) and not self._stays_object(value, name):
             self._watchlist.places.append(Place(name, Argument(position), True))
@@ -103,8 +98,10 @@ class Inputs:
         return argument
 
     def global_name(self, function: FunctionType, name: str) -> Value:
+        """The traced value of a global or built-in name of the function, or `MISSING`."""
         scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
-        if (path := self._root(name, id(scope))) not in self._read and name not in scope:
+        path = self._root(name, id(scope))
+        if path not in self._read and name not in scope:
             self._watchlist.places.append(Place(name, Global(builtins, {}, name), False))
         return self._watch(path, Global(scope, builtins, name), True, name)
 
@@ -117,7 +114,7 @@ class Inputs:
         return bool(self._watch("sys.stdout's class", _has_users_stdout, True, None))
 
     def recursion_limit(self) -> Value:
-        """It is large in the call being traced, for the tracer's own sake."""
+        """The recursion limit, as an argument. In the call being traced it is raised for the tracer's own sake."""
         if _LIMIT not in self._read:
             self._read[_LIMIT] = self._number(sys.getrecursionlimit(), lambda _: sys.getrecursionlimit(), _LIMIT)
         return self._read[_LIMIT]
@@ -135,6 +132,7 @@ class Inputs:
         return Foreign(constant, Fixed(constant), self._root(getattr(constant, "__name__", "member"), id(constant)))
 
     def attribute(self, owner: Foreign, get: Attribute, exact_numbers: bool) -> Value:
+        """The traced value of an attribute of an outside object."""
         source: Source = Part(owner.source, get)
         if type(owner.value) is ModuleType and get.name in vars(owner.value):  # Native code reads this form by itself.
             source = Global(vars(owner.value), {}, get.name)
@@ -142,16 +140,20 @@ class Inputs:
 
     def pin(self, function: Foreign) -> None:
         """Have later calls find this very function, since more than its code and type is relied on."""
-        if (path := f"{function.path} itself") not in self._read:
+        path = f"{function.path} itself"
+        if path not in self._read:
             self._read[path] = function
             self.guards.append(Guard(path, function.source, True, identity_of(function.value), function.value))
 
     def member(self, owner: Foreign, suffix: str, get: Getter, exact: bool = True, name: str | None = None) -> Value:
-        """`name` is given for an attribute or a cell, which the program could change."""
+        """The traced value of any part of an outside object, whose path ends in `suffix`.
+
+        `name` is given for an attribute or a cell, which the program could change. If `exact`, a number is a constant.
+        """
         return self._watch(owner.path + suffix, Part(owner.source, get), exact, name)
 
     def captured(self, path: str, source: Source, kind: type | None = None) -> Opaque:
-        """A value as the Python object that it is when the call begins."""
+        """A value as the real Python object that it is when the call begins."""
         if path not in self._captured:
             name = self._captured[path] = self._declare(path, source)
             self.data[name] = Object(transient=False)
@@ -159,32 +161,37 @@ class Inputs:
         return Opaque(self._captured[path], kind)
 
     def cell(self, function: Foreign, name: str) -> Opaque:
+        """The real closure cell of one of the function's free variables."""
         position = function.value.__code__.co_freevars.index(name)
         return self.captured(f"{function.path}:{name} cell", Part(function.source, lambda f: f.__closure__[position]))
 
     @property
     def is_watching(self) -> bool:
-        """Whether the program checks its surroundings in mid-call."""
+        """Whether the program checks outside state in mid-call."""
         return _WATCHED_STATE in self._captured or self.b.has_hint(Treatment.WATCH)
 
     def watched_state(self) -> Opaque:
+        """The `WatchedState` of a call, as an argument."""
         if self._has_unwatched_stores:
             raise Retrace((Treatment.WATCH, None))
         return self.captured(_WATCHED_STATE, self._watchlist)
 
     @property
     def tracks_escapes(self) -> bool:
+        """Whether the program has needed `escapes` so far."""
         return _ESCAPES in self._captured
 
     def escapes(self) -> Opaque:
+        """The `Escapes` of a call, as an argument."""
         return self.captured(_ESCAPES, Escapes)
 
     def note_store(self, owner: Foreign) -> None:
-        """The program assigns an attribute of the object."""
+        """Record that the program assigns an attribute of the object."""
         self._has_unwatched_stores |= not self.is_watching
         self._namespaces.setdefault(owner.path, Part(owner.source, _namespace))
 
     def note_global_store(self, scope: dict[str, Any]) -> None:
+        """Record that the program assigns one of these globals."""
         self._namespaces.setdefault(self._root("globals", id(scope)), Fixed(scope))
 
     def attribute_variable(self, owner: Foreign, name: str) -> str:
@@ -195,14 +202,14 @@ class Inputs:
         return f"{next(sharing).path}.{name}"
 
     def watch_identities(self) -> None:
-        """Have later calls find the same aliases among the objects that the program changes and those that it reads."""
+        """Guard that later calls have the same aliases among the objects that the program changes and reads."""
         if self.changes_lists and self._has_traced_lists:
             self.b.require_hint(Treatment.ALIASES)
         for name, owners in self._owners.items():
             if len(owners) > 1 and any(f"{path}.{name}" in self.b.objects.initial_attributes for path in owners):
                 sources: list[Source] = [Part(owner.source, _namespace) for owner in owners.values()]
                 self._watch(f"owners of .{name}", partial(_identities, sources), True, None)
-        if self._dicts and self._namespaces:  # A dict that was taken apart would not show a store to an attribute.
+        if self._dicts and self._namespaces:  # A destructured dict would not show a store to an attribute.
             dicts = [each.source for each in self._dicts if each.source]
             aliased = partial(_common_objects, dicts, list(self._namespaces.values()))
             retrace_hints = [self._dicts[position].retrace_hint for position in aliased(self._arguments)]
@@ -211,7 +218,7 @@ class Inputs:
             self._watch("dicts of objects", aliased, True, None)
 
     def _watch(self, path: str, source: Source, exact_numbers: bool, name: str | None) -> Value:
-        """Read a value that is checked again at each call. Numbers are constants until they are seen to change."""
+        """The traced value from a source, with a guard. Numbers are constants until they are seen to change."""
         if path not in self._read:
             value, exact = source(self._arguments), exact_numbers and path not in self.b.general
             if is_object := self._stays_object(value, name):
@@ -226,9 +233,11 @@ class Inputs:
         return self._read[path]
 
     def _stays_object(self, value: Any, name: str | None) -> bool:
+        """Whether the value is a container that a retrace hint keeps from being destructured."""
         return self.b.has_hint(Treatment.OBJECT, name) and is_container(value)
 
     def _admit_named(self, value: Any, source: Source, path: str, exact: bool, name: str | None) -> Value:
+        """Like `_admit`, for a value whose containers can be made Python objects by a hint about `name`."""
         if self._stays_object(value, name):
             return self._object(value, source, path)
         admitted = self._admit(value, source, path, exact)
@@ -248,6 +257,8 @@ class Inputs:
         return name + "'" * homes.index(home)
 
     def _admit(self, value: Any, source: Source, path: str, exact: bool, depth: int = 0) -> Value:
+        """The traced value for a real one. It may rely on all that the value's fingerprint has."""
+
         def inner(get: Getter, suffix: str) -> Value:
             return self._admit(get(value), Part(source, get), path + suffix, exact, depth + 1)
 
@@ -255,20 +266,20 @@ class Inputs:
             return [inner(attrgetter(name), f".{name}") for name in names]
 
         kind: Any = type(value)
-        category = category_of(kind)
-        if category is PROXY:
+        category = classes.category_of(kind)
+        if category is Category.PROXY:
             return self._object(value, source, path)
-        if category is ARRAY and is_addressable(value):
+        if category is Category.ARRAY and is_addressable(value):
             return self._array(value, source, path)
         if (home := home_of(value)) and is_addressable(header := with_header(value)):
             self.homes[path] = home
             return self._array(header, source, path, home.array_location)
-        if category is NUMBER and (kind in v.PYTHON_DTYPES or value.dtype in v.DTYPES):
+        if category is Category.NUMBER and (kind in v.PYTHON_DTYPES or value.dtype in v.DTYPES):
             if exact or kind is bool:
                 return value
             return self._wide_integer(value, source, path) if is_wide(value) else self._number(value, source, path)
-        if category is TUPLE or category is CONTAINER:
-            if not is_traceable(value, depth):
+        if category in (Category.TUPLE, Category.CONTAINER):
+            if not classes.is_traceable(value, depth):
                 return self._object(value, source, path)
             keys = list(value) if isinstance(value, dict) else range(len(value))
             parts = [inner(itemgetter(key), f"[{key!r}]") for key in keys]
@@ -281,7 +292,7 @@ class Inputs:
             else:
                 self._has_traced_lists = True
             return made
-        if category is BOUNDS:
+        if category is Category.BOUNDS:
             return (slice if kind is slice else v.Range)(*attributes("start", "stop", "step"))
         if type(value) is MethodType:
             return v.Method(*attributes("__self__", "__func__"))
@@ -297,21 +308,24 @@ class Inputs:
         return self._foreign[-1]
 
     def _declare(self, path: str, source: Source) -> str:
+        """The name of a new argument of the SDFG."""
         name = self.b.names.fresh(path.rpartition(":")[2].replace("[", "_").replace("]", "").replace("'", ""))
         self.sources[name] = source
         return name
 
     def _wide_integer(self, value: int, source: Source, path: str) -> Value:
         """An integer beyond int64. Beyond uint64 too, it is a constant until a call passes another, then an object."""
-        if needs_unsigned(value):
+        if classes.needs_unsigned(value):
             word = v.expr_of(self._number(np.uint64(value), Part(source, np.uint64), path))
             return WideInteger(Words((word,), UINT64_RANGE))
-        if (label := f"the value of {path}") in self.b.general:
+        label = f"the value of {path}"
+        if label in self.b.general:
             return self._object(value, source, path)
         self.guards.append(Guard(label, source, True, fingerprint(value, True), value))
         return value
 
     def _number(self, value: Any, source: Source, path: str) -> Value:
+        """A number as an argument. A Python integer is a parameter, so that guards can speak of it."""
         name, dtype = self._declare(path, source), v.dtype_of(value)
         self.data[name] = Scalar(dtype, transient=False)
         if type(value) is int:
@@ -322,22 +336,18 @@ class Inputs:
         return v.Number(type(value), Read(dtype, Memlet.element(name)))
 
     def _array(self, array: NDArray[Any], source: Source, path: str, location: Location = ()) -> ArrayValue:
+        """An array as an argument, linked to the earlier ones whose memory it may share."""
         dtype, name = v.supported(array.dtype), self._declare(path, source)
         self.b.aliases.given.add(name)
         shape = tuple(self._extent(name, array, axis) for axis in range(array.ndim))
-        order = dense_order(array)
+        order = classes.dense_order(array)
         if order is not None:
             strides = dense_strides(shape, order)
         else:
             layout = strided_layout(array)
             assert layout is not None
             order, known, is_self_overlapping = layout
-            strides = tuple(
-                self._parameter(Parameter(name, "stride", axis), INT64_RANGE, array.strides[axis] // array.itemsize)
-                if stride is None
-                else as_index(stride)
-                for axis, stride in enumerate(known)
-            )
+            strides = tuple(self._stride(name, array, axis, stride) for axis, stride in enumerate(known))
             if is_self_overlapping:
                 self.self_overlapping.add(name)
         data = self.data[name] = Array(dtype, shape, strides, transient=False, order=order, location=location)
@@ -347,12 +357,11 @@ class Inputs:
                 self.b.aliases.link(name, self.b.aliases.sharing(other))
         self._arrays[name] = array
         self._watchlist.arrays.append(source)
-        ranks = tuple(
-            0 if stride is ZERO else rank for rank, stride in zip(v.ranks_of(order, shape), strides, strict=True)
-        )
+        ranks = tuple(0 if strides[axis] is ZERO else rank for axis, rank in enumerate(v.ranks_of(order, shape)))
         return ArrayValue(dtype, shape, ranks, Memlet.whole(name, shape), data, writeable=array.flags.writeable)
 
     def _extent(self, name: str, array: NDArray[Any], axis: int) -> Index:
+        """An extent as a parameter, or as a constant if it is short and has not been seen to vary."""
         extent = self._parameter(Parameter(name, "shape", axis), EXTENT_RANGE, array.shape[axis])
         if array.ndim > 1 and self._fixes_short_axes and 0 < array.shape[axis] <= _SHORT_AXIS:
             if self.b.facts.assume_at_first(equal(extent, array.shape[axis])):
@@ -360,7 +369,13 @@ class Inputs:
         self.b.facts.assume(at_most(extent, SMALL_INTEGER - 1))
         return extent
 
-    def _parameter(self, parameter: Parameter, bounds: tuple[int, int], value: int) -> Index:
+    def _stride(self, name: str, array: NDArray[Any], axis: int, known: int | None) -> Index:
+        """A stride in elements: a constant if the fingerprint has it, and otherwise a parameter."""
+        if known is not None:
+            return as_index(known)
+        return self._parameter(Parameter(name, "stride", axis), INT64_RANGE, array.strides[axis] // array.itemsize)
+
+    def _parameter(self, parameter: Parameter, bounds: Interval, value: int) -> Index:
         name = self.b.names.fresh(f"{parameter.argument}.{parameter.source}{parameter.axis}")
         self.parameters[name] = parameter
         return self.b.facts.declare(name, bounds, value)
@@ -390,6 +405,7 @@ def _common_objects(first: list[Source], second: list[Source], arguments: tuple[
 
 
 def _identities(sources: list[Source], arguments: tuple[Any, ...]) -> str:
+    """A text that says which of the sources give the same object."""
     found = [id(source(arguments)) for source in sources]
     return str(list(map(found.index, found)))
 

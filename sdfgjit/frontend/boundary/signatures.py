@@ -31,7 +31,7 @@ _SAFE, _UNSAFE, _IMPOSSIBLE = 1, 1000, float("inf")
 
 
 def read_signature(given: object) -> Signature:
-    """From a string, a Numba signature or a tuple of Numba types."""
+    """The signature for a string, a Numba signature or a tuple of Numba types."""
     from numba.core import sigutils
 
     try:
@@ -54,12 +54,13 @@ def _form_of_type(kind: Any) -> Form:
 def result_form(
     function: Any, signatures: Sequence[Signature], given: tuple[Any, ...], keywords: tuple[str, ...]
 ) -> Form:
-    """What the signatures promise for these arguments, the last of which go by the names in `keywords`."""
+    """The form that the signatures promise for these arguments, the last of which go by the names in `keywords`."""
     positional = len(given) - len(keywords)
     return cast(Form, _plan_call(_table(function, signatures), given[:positional], keywords, given[positional:])[2])
 
 
 def _table(function: FunctionType, signatures: Sequence[Signature]) -> str:
+    """The function's name, parameters and signatures, as one string."""
     code = function.__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     for parameters, _ in signatures:
@@ -69,6 +70,7 @@ def _table(function: FunctionType, signatures: Sequence[Signature]) -> str:
 
 
 def with_signatures(function: FunctionType, signatures: Sequence[Signature]) -> FunctionType:
+    """A wrapper that converts the arguments to the closest signature, and the result to that one's result."""
     table = _table(function, signatures)
 
     def typed(*args: Any, **kwargs: Any) -> Any:
@@ -83,6 +85,7 @@ def with_signatures(function: FunctionType, signatures: Sequence[Signature]) -> 
 
 
 def _convert(value: Any, plan: _Plan) -> Any:
+    """The value after the conversions of a plan."""
     if plan[0] == "each":
         return tuple([_convert(member, plan[place + 1]) for place, member in enumerate(value)])
     for kind in plan[1:]:
@@ -91,7 +94,7 @@ def _convert(value: Any, plan: _Plan) -> Any:
 
 
 def _decided_while_tracing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that looks only at the types of its arguments."""
+    """A decorator for a function that looks only at its arguments' types, so that the tracer can call it."""
 
     @replaces(function)
     def decide(b: Builder, *arguments: v.Value) -> v.Value:
@@ -105,6 +108,7 @@ def _decided_while_tracing(function: Callable[..., Any]) -> Callable[..., Any]:
 def _plan_call(
     table: str, args: tuple[Any, ...], keywords: tuple[str, ...], values: tuple[Any, ...]
 ) -> tuple[_Plan, tuple[_Plan, ...], Form]:
+    """The plans for the positional and the keyword arguments under the closest signature, and its result's form."""
     name, names, signatures = _read_table(table)
     if len(args) > len(names) or not set(keywords) <= set(names):
         raise TypeError(f"the signatures of {name} are for the arguments ({', '.join(names)}) only")
@@ -121,7 +125,9 @@ def _plan_call(
 
 @_decided_while_tracing
 def _plan_result(table: str, form: Form, result: Any) -> _Plan:
-    if form != "any" and _cost(given := _form_of_value(result), form) == _IMPOSSIBLE:
+    """The plan that converts the result to its form."""
+    given = form if form == "any" else _form_of_value(result)
+    if _cost(given, form) == _IMPOSSIBLE:
         raise TypeError(f"{_read_table(table)[0]} returns {_text(given)}, but its signature says {_text(form)}")
     return _plan(form, is_result=True)
 
@@ -144,6 +150,7 @@ def _form_of_value(value: Any) -> Form:
 
 
 def _cost(given: Form, wanted: Form) -> float:
+    """How bad it is to convert one form to another."""
     if wanted in (given, "any"):
         return 0
     if isinstance(given, tuple) and isinstance(wanted, tuple) and len(given) == len(wanted):
@@ -157,6 +164,7 @@ def _cost(given: Form, wanted: Form) -> float:
 
 
 def _plan(form: Form, is_result: bool) -> _Plan:
+    """The conversions that give a value this form, as Numba would hold it."""
     if isinstance(form, tuple):
         return "each", *(_plan(member, is_result) for member in form)
     if form not in _SCALARS:
@@ -171,6 +179,7 @@ def _plan(form: Form, is_result: bool) -> _Plan:
 
 
 def _text(form: Form) -> str:
+    """A form as Numba's signatures write it."""
     if isinstance(form, tuple):
         return f"({', '.join(map(_text, form))})"
     name, bracket, rank = form.rstrip("]").partition("[")

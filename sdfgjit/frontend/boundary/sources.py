@@ -13,6 +13,8 @@ Getter = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Argument:
+    """The argument at a position."""
+
     position: int
 
     def __call__(self, arguments: tuple[Any, ...]) -> Any:
@@ -21,6 +23,8 @@ class Argument:
 
 @dataclass(frozen=True, eq=False)
 class Fixed:
+    """An object that is the same at every call."""
+
     value: Any
 
     def __call__(self, arguments: tuple[Any, ...]) -> Any:
@@ -29,6 +33,8 @@ class Fixed:
 
 @dataclass(frozen=True, eq=False)
 class Global:
+    """A global, or else the built-in of that name, or else `MISSING`."""
+
     scope: dict[str, Any]
     builtins: dict[str, Any]
     name: str
@@ -39,7 +45,7 @@ class Global:
 
 @dataclass(frozen=True)
 class Attribute:
-    """Reads an attribute of its owner. With `avoids_hook`, a missing one does not reach the class's `__getattr__`."""
+    """The getter of an attribute. With `avoids_hook`, a missing one does not reach the class's `__getattr__`."""
 
     name: str
     avoids_hook: bool = False
@@ -55,6 +61,8 @@ class Attribute:
 
 @dataclass(frozen=True, eq=False)
 class Part:
+    """A part of what another source gives."""
+
     owner: Source
     get: Getter
 

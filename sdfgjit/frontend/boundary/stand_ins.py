@@ -14,7 +14,10 @@ TRANSLATORS: list[tuple[Callable[[Any], bool], Callable[[Any], Any]]] = []
 
 
 def stand_in(value: Any) -> Any:
-    """None for any other value. The type decides, because `functools.wraps` copies attributes such as `py_func`."""
+    """The function or type to trace in place of the value, or None if it needs none.
+
+    The value's type decides, because `functools.wraps` copies attributes such as `py_func`.
+    """
     if isinstance(value, Jitted):
         return value.traced_function
     for recognizes, translate in TRANSLATORS:
@@ -29,6 +32,7 @@ def stand_in(value: Any) -> Any:
 
 
 def is_numba_function(value: Any) -> bool:
+    """Whether one of Numba's decorators has made the value."""
     # Nobody can have one unless Numba is loaded, and loading it is slow.
     registry = sys.modules.get("numba.core.registry")
     return isinstance(value, getattr(registry, "CPUDispatcher", ()))

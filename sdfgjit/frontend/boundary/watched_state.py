@@ -1,4 +1,4 @@
-"""Notices when Python changes a global, attribute or container that the trace has read."""
+"""Notices in mid-call when Python changes a global, attribute or container that the trace has read."""
 
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -23,7 +23,7 @@ Reader = Callable[[], Any]
 
 
 class Place(NamedTuple):
-    """Something that the trace has read, and that Python could change. Lessons about it go by `name`."""
+    """Something that the trace has read, and that Python could change. Retrace hints about it go by `name`."""
 
     name: str
     source: Source
@@ -45,19 +45,19 @@ class Watchlist:
 
     @cached_property
     def plan(self) -> "_Plan":
-        """All that is the same for every call. It is made at the first, when the trace is complete."""
+        """The part of watching that is the same for every call. It is made at the first, when the trace is complete."""
         globals_ = [place for place in self.places if isinstance(place.source, Global)]
         places = globals_ + [place for place in self.places if not isinstance(place.source, Global)]
-        return _Plan(
-            places,
-            [_reader(place.source)(()) for place in globals_],
-            [_reader(place.source) for place in places[len(globals_) :]],
-            [(position, place.flag) for position, place in enumerate(places) if place.flag is not MISSING],
-            [position for position, place in enumerate(places) if place.has_traced_members],
-        )
+        readers = [_reader(place.source)(()) for place in globals_]
+        reader_makers = [_reader(place.source) for place in places[len(globals_) :]]
+        flags = [(position, place.flag) for position, place in enumerate(places) if place.flag is not MISSING]
+        containers = [position for position, place in enumerate(places) if place.has_traced_members]
+        return _Plan(places, readers, reader_makers, flags, containers)
 
 
 class _Plan(NamedTuple):
+    """The places of a watchlist, and the positions of those that are flags or hold destructured containers."""
+
     places: list[Place]
     # The first places are globals, whose readers need no arguments. The rest get theirs in each call.
     readers: list[Reader]
@@ -104,8 +104,8 @@ class WatchedState:
             self._values[position] = value
 
     def have_changed(self, escapes: Escapes) -> bool:
-        """After a callback: whether compiled code has to stop. Later traces do not rely on what has changed."""
-        # The headers come first, because the escapes have to note every change.
+        """Whether compiled code has to stop after a callback. Later traces do not rely on what has changed."""
+        # The headers come first, because every change of one has to be noted.
         has_changed = escapes.have_changed() | (not self._are_same() and self._learn(True))
         return has_changed or float_errors.are_reported() > self._were_errors_reported
 
@@ -121,16 +121,16 @@ class WatchedState:
         return trips
 
     def _are_same(self) -> bool:
-        """The quick test, which runs no Python code for a global or an attribute."""
+        """Whether every place holds the very same object. This runs no Python code for a global or an attribute."""
         if not all(map(is_, map(call, self._readers), self._values)):
             return False
-        return not self._containers or (
-            list(map(len, self._containers)) == self._sizes
-            and all(map(is_, chain.from_iterable(self._views), self._members))
-        )
+        if not self._containers:
+            return True
+        have_same_sizes = list(map(len, self._containers)) == self._sizes
+        return have_same_sizes and all(map(is_, chain.from_iterable(self._views), self._members))
 
     def _learn(self, learns: bool) -> bool:
-        """Whether anything has really changed."""
+        """Whether anything has really changed. If it `learns`, later traces get a hint for each such place."""
         places = zip(self._places, self._readers, self._values, strict=True)
         retrace_hints = {(Treatment.VOLATILE, place.name) for place, read, old in places if not _is_same(old, read())}
         for container, (name, old) in zip(self._containers, self._contents, strict=True):
@@ -143,7 +143,7 @@ class WatchedState:
 
 
 def _reader(source: Source) -> Callable[[tuple[Any, ...]], Reader]:
-    """Given a call's arguments, it makes a function that reads the place in the owner that it has then."""
+    """A function that takes a call's arguments, and gives the reader of the place in the owner that it has then."""
     match source:
         case Global(scope=scope, name=name):  # A built-in name has a second place.
             return lambda arguments: partial(scope.get, name, MISSING)
@@ -155,19 +155,20 @@ def _reader(source: Source) -> Callable[[tuple[Any, ...]], Reader]:
 
 
 def _reads(reader: Any, owner: Any, name: str) -> bool:
+    """Whether the reader reads this attribute of this very object."""
     is_attribute = reader.args[1:2] == (name,) if reader.func is getattr else reader.func == Attribute(name, True)
     return is_attribute and reader.args[0] is owner
 
 
 def _is_same(old: Any, new: Any) -> bool:
-    """Identity, except for a bound method, which is a new object each time."""
+    """Whether two values are one object. A bound method counts by its parts, since it is a new object each time."""
     if type(old) is MethodType and type(new) is MethodType:
         return old.__func__ is new.__func__ and old.__self__ is new.__self__
     return old is new
 
 
 def _containers_in(value: Any, depth: int) -> Iterator[Any]:
-    """The lists and dicts that the trace has taken apart, in a value or as the value."""
+    """The lists and dicts that the trace has destructured, in a value or as the value."""
     if is_container(value) and is_traceable(value, depth):
         if not isinstance(value, tuple):
             yield value

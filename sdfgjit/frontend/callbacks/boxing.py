@@ -1,4 +1,4 @@
-"""Writes the Python function that turns a program's numbers, arrays and objects back into the values they stand for."""
+"""Boxing: writes the Python function that turns compiled code's numbers, arrays and objects into real values."""
 
 from __future__ import annotations
 
@@ -35,10 +35,15 @@ _ANNOTATIONS = "__annotate__" if sys.version_info >= (3, 14) else "__annotations
 
 
 class Boxer:
+    """The code of one such function under construction. `box` gives the expression for a traced value.
+
+    `use` says what becomes of the values. `temporaries` are the ids of those that have no name, so that a copy will do.
+    `after_arbitrary` code, an array may have another header than compiled code knows of.
+    """
+
     def __init__(
         self, inputs: Inputs, use: Use, temporaries: Collection[int] = (), after_arbitrary: bool = False
     ) -> None:
-        """`temporaries` are the ids of values that have no name. `after_wild`, an array may have another header."""
         self._inputs, self._b, self._use = inputs, inputs.b, use
         self._temporaries, self._after_arbitrary = temporaries, after_arbitrary
         # What the program has to pass to the function.
@@ -46,12 +51,14 @@ class Boxer:
         self._parameters: dict[Expr | Memlet, str] = {}
         self._constants: dict[str, Any] = {}
         self._statements: list[ast.stmt] = []
+        # By its id, each value that has an identity, and the variable that holds its object.
         self._made: dict[int, tuple[Value, str]] = {}
+        # The variable that holds the new cell for each captured variable of a frame.
         self.cells: dict[tuple[Frame, str], str] = {}
         self._unfilled: list[tuple[ast.expr, Value]] = []
 
     def function(self, frame: Frame, body: Sequence[ast.stmt], like: ast.AST) -> FunctionType:
-        """The function of `operands`. To a traceback or a warning, it is the user's own, at the place of `like`."""
+        """The finished function of `operands`. To a traceback, it is the user's own, at the place of `like`."""
         while self._unfilled:
             cell, value = self._unfilled.pop()
             self._statements.append(ast.Expr(self.call(fill_cell, cell, self.box(value))))
@@ -63,14 +70,17 @@ class Boxer:
         return trees.instantiated(code, frame.globals, cells)
 
     def constant(self, value: Any) -> ast.expr:
+        """An expression for any object that exists now."""
         name = f".constant{len(self._constants)}"
         self._constants[name] = value
         return trees.load(name)
 
     def call(self, function: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
+        """An expression that calls a function which exists now."""
         return trees.call(self.constant(function), *arguments)
 
     def box(self, value: Value, is_nested: bool = False) -> ast.expr:
+        """The expression for a value. It `is_nested` if a container holds it."""
         value = v.plain(usable(value, "a variable that"))
         if isinstance(value, Traced):
             value = value.construction() or value
@@ -141,28 +151,32 @@ class Boxer:
         return trees.load(self.cells[home, name])
 
     def _operand(self, operand: Expr | Memlet) -> ast.expr:
+        """The parameter by which the program passes a number, an array or an object."""
         if operand not in self._parameters:
             self._parameters[operand] = f".operand{len(self.operands)}"
             self.operands.append(operand)
         return trees.load(self._parameters[operand])
 
     def _output(self, value: Value) -> ast.expr:
+        """The expression for a member of `Outputs`, which gets an operand of its own."""
         self._parameters.clear()
         if isinstance(value, ArrayValue):
             return self._window(value)
         return self.call(v.kind_of(value), self._operand(v.expr_of(value)))
 
     def _variable(self, value: ast.expr) -> str:
+        """The name of a new variable that is set to the expression."""
         name = f".made{len(self._statements)}"
         self._statements.append(trees.store(name, value))
         return name
 
     def _once(self, value: Traced, make: Callable[[], ast.expr]) -> ast.expr:
-        """A value that has an identity is one object, wherever it occurs."""
+        """The expression for a value with an identity, which is made once however often it occurs."""
         if id(value) not in self._made:
             self._made[id(value)] = value, ""
             self._made[id(value)] = value, self._variable(make())
-        if not (name := self._made[id(value)][1]):
+        name = self._made[id(value)][1]
+        if not name:
             raise avoidable(v.unsupported("a container that holds itself"), value.retrace_hint)
         return trees.load(name)
 
@@ -172,7 +186,7 @@ class Boxer:
         return is_kept and id(value) not in self._temporaries
 
     def _window(self, array: ArrayValue) -> ast.expr:
-        """An array with these elements. It is the object that owns them, if that has the same window."""
+        """The expression for an array with these elements: the object that owns them, if that has the same window."""
         if self._use is Use.FINAL and array.memlet is None:  # Only this exit stores it.
             array = replace(array)
         result = self._operand(stored(self._b, array, "result").stored[0])
@@ -183,6 +197,7 @@ class Boxer:
         return result
 
     def _array(self, array: ArrayValue) -> ast.expr:
+        """The expression for an array, which is the same object whenever Python could tell."""
         use, identity, is_named = self._use, array.identity, id(array) not in self._temporaries
         result = self._window(array)
         if use is Use.CONSUMED:
@@ -204,10 +219,11 @@ class Boxer:
         return self._tracked(Escapes.view, place, number, result, ast.Constant(is_new))
 
     def _tracked(self, method: Callable[..., Any], *arguments: ast.expr) -> ast.expr:
+        """An expression that calls a method of this call's `Escapes`."""
         return self.call(method, self.box(self._inputs.escapes()), *arguments)
 
     def _function(self, value: v.TracedFunction, make: Callable[[], ast.expr], is_nested: bool) -> ast.expr:
-        """A function that Python may keep, or give attributes, is made once, where it is defined."""
+        """The expression for a traced function. One that Python may keep is made once, where it is defined."""
         if value.shared:
             return self.box(value.shared)
         if value.retrace_hint and (self._may_be_kept(value, is_nested) or self._use is Use.COMPARED):
@@ -215,6 +231,7 @@ class Boxer:
         return self._once(value, make)
 
     def _container(self, value: v.TracedList | v.TracedDict, is_nested: bool) -> ast.expr:
+        """The expression for a traced list or dict: the real object if it came from outside, and else a copy."""
         # Each level of a recursion leaves by itself, and all must get one object for a container from around them.
         recursions = self._b.recursions if self._use is Use.FINAL and not value.source else ()
         around = [value.created_at <= mark for mark in recursions]
@@ -247,6 +264,7 @@ class Boxer:
         return trees.changed(made, keywords=named)
 
     def _closure(self, closure: Closure) -> ast.expr:
+        """The expression that makes a real function of one that is defined inside the traced code."""
         frame, definition = closure.frame, closure.definition
         enclosing = filter(frame.encloses, trees.mentioned(definition))
         code = traceable_code(definition, frame.file, enclosing, frame.qualname_of(definition))
@@ -259,6 +277,7 @@ class Boxer:
 
 
 def fill_cell(cell: CellType, value: Any) -> CellType:
+    """Set a cell, or empty it for `UNBOUND`. Returns the cell."""
     cell.cell_contents = value
     if value is v.UNBOUND:
         del cell.cell_contents
@@ -270,6 +289,7 @@ def _new_view(array: Any) -> Any:
 
 
 def _restricted(array: Any, part: str | None, is_writeable: bool) -> Any:
+    """The real or imaginary part of the array, or a read-only view of it, as the trace has it."""
     if array is None:  # It is there only on another path.
         return None
     array = getattr(array, part) if part else array

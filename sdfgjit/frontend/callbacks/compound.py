@@ -68,7 +68,7 @@ class Compound:
 
 
 def _reporting(node: ast.stmt, jumps: set[type]) -> ast.stmt:
-    """The statement, with a `return` for each jump out of it. The kinds of those are added to `jumps`."""
+    """A copy of the statement with a `return` for each jump out of it, whose kinds are added to `jumps`."""
 
     def replacement(kinds: tuple[type, ...], part: ast.AST) -> ast.AST | None:
         if isinstance(part, (ast.For, ast.While)) and kinds is _JUMPS:
@@ -83,6 +83,6 @@ def _reporting(node: ast.stmt, jumps: set[type]) -> ast.stmt:
 
 
 def _jump(taken: ast.AST | None) -> ast.expr:
-    """A tuple for each kind of jump, which is empty unless it is the one taken."""
+    """The first part of a report: a tuple for each kind of jump, which is empty unless it is the one taken."""
     value = trees.rewritten(getattr(taken, "value", None) or ast.Constant(None))
     return tuple_of(*(tuple_of(value) if isinstance(taken, kind) else tuple_of() for kind in _JUMPS))

@@ -1,4 +1,7 @@
-"""What a callback may do: anything, unless its function is known and is given nothing that has hooks."""
+"""Decides what one callback may do: anything, unless its function has a behaviour and no operand has hooks.
+
+A *hook* is a special method of the user's, such as `__repr__` or `__eq__`, which a library's function would run.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import ast
 import inspect
 import operator
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property, lru_cache
@@ -15,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from sdfgjit.frontend.callbacks.fragments import Operands
 from sdfgjit.frontend.callbacks.known import GENERATORS, behaviour_of, is_plain_class
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.registry import Action, Behaviour, Depth, Use
@@ -41,6 +45,8 @@ _UNKNOWN = Behaviour(Action.ANYTHING)
 
 @dataclass(frozen=True)
 class Effects:
+    """What a callback may do, and what it does with the values that it is handed."""
+
     use: Use
     # It may run any code, and so change a global, attribute, container or array header that the trace has read.
     is_arbitrary: bool = False
@@ -62,12 +68,12 @@ class Operation:
     """A callback as far as the tracer knows it. `function` is None for an operator, or if it is unknown."""
 
     node: ast.AST
-    operands: Mapping[ast.AST, Value]
+    operands: Operands
     function: Any = None
     owner: Value = None  # For a method.
     # Whether the node has parts that were not traced.
     has_code: bool = False
-    # Whether the trace has taken apart a list from outside, which any other list from outside may then be.
+    # Whether the trace has destructured a list from outside, which any other list from outside may then be.
     has_traced_lists: bool = True
 
     @cached_property
@@ -77,6 +83,7 @@ class Operation:
 
     @property
     def name(self) -> str:
+        """The name of the function, or nothing."""
         return str(getattr(self.function, "__name__", "")) if self._may_inspect else ""
 
     @property
@@ -85,7 +92,7 @@ class Operation:
 
     @cached_property
     def behaviour(self) -> Behaviour:
-        """The function's entry, or what stands for one if the node is not a call."""
+        """The behaviour of the function, or what stands for one if the node is not a call."""
         match self.node:
             case ast.Call() if self.function is operator.iadd:
                 is_extension = v.class_of(self.subject) is list and isinstance(self.others[0], list)
@@ -131,7 +138,7 @@ class Operation:
 
     @property
     def has_known_effects(self) -> bool:
-        """Whether it does only what its entry says."""
+        """Whether the operation does only what its behaviour says."""
         behaviour, subject, others = self.behaviour, self.subject, self.others
         if self.has_code or behaviour.action is Action.ANYTHING or not self._unpacks_only_containers:
             return False
@@ -158,14 +165,17 @@ class Operation:
 
     @property
     def changes_outside(self) -> bool:
+        """Whether it changes a container that may have existed before this call."""
         return self.behaviour.action is Action.CONTAINER and not self.changes_own
 
     @property
     def _draws(self) -> bool:
+        """Whether it calls a method of a random generator."""
         return isinstance(self.node, ast.Call) and v.class_of(self.owner) in GENERATORS
 
     @property
     def _unpacks_only_containers(self) -> bool:
+        """Whether spreading its starred arguments runs none of the user's code."""
         starred = [each.value for each in getattr(self.node, "args", ()) if isinstance(each, ast.Starred)]
         return _have_no_hooks(map(self.operands.get, starred))
 
@@ -183,6 +193,7 @@ class Operation:
 
 
 def effects_of(operation: Operation) -> Effects:
+    """The effects of a callback that does the operation."""
     behaviour, subject = operation.behaviour, operation.subject
     gives_own = behaviour.certain in (list, dict, set) and behaviour.action is not Action.CONTAINER
     node = operation.node
@@ -271,6 +282,7 @@ def _positional_inputs(function: Any) -> float:
 
 
 def _may_lead_to_arrays(value: Value) -> bool:
+    """Whether Python could reach arrays through the value, besides those that the trace sees in it."""
     if isinstance(value, (v.Opaque, v.Foreign)):
         return v.class_of(value) not in (str, int, *GENERATORS)
     if isinstance(value, v.Items):
@@ -279,7 +291,7 @@ def _may_lead_to_arrays(value: Value) -> bool:
 
 
 def arguments_of(operation: Operation) -> tuple[Sequence[Value], dict[str, Value]] | None:
-    """The arguments of a call, if the tracer has each of them."""
+    """The positional and the keyword arguments of a call, or None unless the tracer has each of them."""
     node, operands = operation.node, operation.operands
     assert isinstance(node, ast.Call)
     if not all(part in operands for part in node.args) or not all(k.arg and k.value in operands for k in node.keywords):

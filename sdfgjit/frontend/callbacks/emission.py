@@ -34,11 +34,13 @@ from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import BOOL, all_of, negation
 
 _HOLDER = ".holder"
+# Writes an expression of a boxing function.
+Writer = Callable[[Boxer], ast.expr]
 
 
 @dataclass(frozen=True)
 class Request:
-    """`code` writes the expression or statement to run; `node` is what it stands for."""
+    """A callback to emit. `code` writes the expression or statement to run, and `node` is what that stands for."""
 
     name: str
     node: Code
@@ -56,10 +58,12 @@ class Request:
 
 
 class Emitter:
+    """Emits the callbacks and the exits of one attempt at tracing."""
+
     def __init__(
         self, inputs: Inputs, feedback: Feedback, root: Frame, is_preview: bool, is_entry: bool = True
     ) -> None:
-        """A preview is not run, so it goes on past a result whose type has never been seen.
+        """Start with no exits. A preview is never run, so it goes on past a result whose type has not been seen.
 
         The root `is_entry` unless it is a continuation, or a helper that is compiled by itself.
         """
@@ -77,14 +81,9 @@ class Emitter:
         return frame.is_user_code and not is_installed
 
     def leave(
-        self,
-        frame: Frame,
-        like: ast.AST,
-        result: Callable[[Boxer], ast.expr],
-        after_arbitrary: bool = False,
-        is_for_python: bool = False,
+        self, frame: Frame, like: ast.AST, result: Writer, after_arbitrary: bool = False, is_for_python: bool = False
     ) -> None:
-        """End the call with this result, or from a recursive function, with this resumption."""
+        """End the call with this result; or in a recursive function, return this resumption to the caller."""
         b, boxer = self._b, Boxer(self.inputs, Use.FINAL, after_arbitrary=after_arbitrary)
         value = result(boxer)
         if unwind := next(filter(None, (each.unwind for each in frame.callers)), None):
@@ -96,21 +95,25 @@ class Emitter:
         b.emit(nodes.Return(len(self.result_builders) - 1, tuple(boxer.operands), is_for_python))
 
     def resume(
-        self,
-        frame: Frame,
-        like: ast.AST,
-        hole: ast.AST | None,
-        value: Value,
-        after_arbitrary: bool = False,
-        **how: bool,
+        self, frame: Frame, node: Code, value: Value, after_arbitrary: bool = False, is_planned: bool = False
     ) -> None:
-        """Leave compiled code for a continuation that goes on from where `hole` has this value.
+        """Leave compiled code for a continuation, which goes on as if the node had just given this value.
 
-        Without a hole it goes on after the present step of the statement. `how` is for `resumption`.
+        For a statement, it goes on after the present step.
         """
-        self.leave(frame, like, lambda boxer: resumption(boxer, frame, hole, boxer.box(value), **how), after_arbitrary)
+        hole = node if isinstance(node, ast.expr) else None
+
+        def result(boxer: Boxer) -> ast.expr:
+            return resumption(boxer, frame, hole, boxer.box(value), is_planned)
+
+        self.leave(frame, node, result, after_arbitrary)
 
     def emit(self, frame: Frame, request: Request) -> Value:
+        """Emit a callback, and give the traced value of its result.
+
+        Unless the result's type is certain and the effects are known, an exit follows. It is taken if the result has
+        another type than expected, or if the callback has changed something that the trace relies on.
+        """
         b, effects, site = self._b, request.effects, frame.site(request.node)
         unnamed = [id(array) for array in b.deferred.pending() if array.memlet is None]
         store_pending(b)
@@ -137,25 +140,25 @@ class Emitter:
             flags = effects.is_visible, effects.is_confined
             callback = nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, *flags)
             b.emit(replace(callback, is_library=effects.is_library))
-        starts_anew = isinstance(request.node, ast.Call) and _is_better_as_argument(frame, result)
+        starts_continuation = isinstance(request.node, ast.Call) and _is_better_as_argument(frame, result)
         if not is_checked:
-            if isinstance(result, v.Opaque) and (is_unseen or starts_anew):
+            if isinstance(result, v.Opaque) and (is_unseen or starts_continuation):
                 return replace(result, is_unseen=True)
             return result
 
-        hole = request.node if isinstance(request.node, ast.expr) else None
         unexpected = request.awaited(v.Construction(check.unexpected, (v.Number(bool, is_expected), whole)))
         if expected is None:
-            self.resume(frame, request.node, hole, unexpected, effects.is_arbitrary)
+            self.resume(frame, request.node, unexpected, effects.is_arbitrary)
             raise Unreachable
         with b.when(negation(all_of(is_expected, *slots.shape_checks))):
-            self.resume(frame, request.node, hole, unexpected, effects.is_arbitrary)
-        if starts_anew:
-            self.resume(frame, request.node, hole, request.awaited(result), is_planned=True)
+            self.resume(frame, request.node, unexpected, effects.is_arbitrary)
+        if starts_continuation:
+            self.resume(frame, request.node, request.awaited(result), is_planned=True)
             raise Unreachable
         return result
 
     def _expected(self, site: Site, request: Request) -> Type | None:
+        """The type to expect of a result, from earlier runs or by prediction; None if there is no clue."""
         seen = self.feedback.results.get(site, {})
         found: Type | None = seen.get(request.signature) or request.likely() or next(iter(seen.values()), None)
         return found.join(request.possible) if found and request.possible else found
@@ -163,6 +166,7 @@ class Emitter:
     def _body(
         self, boxer: Boxer, code: Code, check: _ResultCheck, is_arbitrary: bool, is_checked: bool, shares_arrays: bool
     ) -> Sequence[ast.stmt]:
+        """The statements of the callback's function: the user's code, and then the checks and outputs of its result."""
         holder: ast.expr = trees.load(_HOLDER)
         is_ignored = isinstance(code, ast.stmt) or (check.expected is NOTHING and not is_checked)
         if is_ignored:
@@ -193,7 +197,10 @@ def _package(frame: Frame) -> str:
 
 
 def _is_better_as_argument(frame: Frame, result: Value) -> bool:
-    """The attributes of an argument need no callback, so outside loops a user's new object starts a continuation."""
+    """Whether the result is a new object of the user's, outside any loop.
+
+    It then starts a continuation, where it is an argument whose attributes need no callback.
+    """
     if not isinstance(result, v.Opaque) or result.kind is None or is_library(result.kind):
         return False
     return not frame.is_repeated
@@ -201,7 +208,10 @@ def _is_better_as_argument(frame: Frame, result: Value) -> bool:
 
 @dataclass
 class _ResultCheck:
-    """Takes a result at run time. It comes in a list, so that nothing else of ours refers to it."""
+    """Turns a callback's result into outputs at run time, and records its type in the feedback.
+
+    The result comes in a list, so that nothing else of ours refers to it and `fresh_arrays` can count references.
+    """
 
     feedback: Feedback
     site: Site
@@ -211,16 +221,18 @@ class _ResultCheck:
 
     def __post_init__(self) -> None:
         self._is_recorded = not self.is_guessed or self.signature in self.feedback.results.get(self.site, {})
-        self._has_learnt = False
+        self._has_new_type = False
         self._wants_fresh = self.expected is not None and self.expected.has_fresh_arrays
 
     def unchecked(self, holder: list[Any]) -> tuple[Any, ...]:
+        """The outputs of a result whose type is certain."""
         assert self.expected is not None
         outputs = self.expected.outputs(holder[0], ())
         assert outputs is not None
         return tuple(outputs)
 
     def quick_check(self) -> Callable[[list[Any]], tuple[Any, ...]]:
+        """The function `checked`, or for one type of number, a quicker one."""
         match self.expected:
             case Type(kinds=(NumberKind(kind=kind),)) if kind not in (int, np.complex64):
                 checked = self.checked
@@ -228,6 +240,7 @@ class _ResultCheck:
         return self.checked
 
     def checked(self, holder: list[Any], has_changed: bool = False) -> tuple[Any, ...]:
+        """Whether compiled code can go on, the result as an object, and its outputs."""
         if not self.is_guessed and self.expected is NOTHING:
             return not has_changed, None
         fresh = fresh_arrays(holder) if self._wants_fresh else ()
@@ -240,16 +253,18 @@ class _ResultCheck:
         return True, holder[0], *outputs
 
     def unexpected(self, had_expected_type: bool, result: Any) -> Any:
-        if had_expected_type and not self._has_learnt:
+        """The result, on the way out. If its type was right, a guess at its shape was wrong, and is not made again."""
+        if had_expected_type and not self._has_new_type:
             self.feedback.unforeseen_shapes.add(self.site)
             self.feedback.revision += 1
         return result
 
     def _record(self, found: Type, is_miss: bool) -> None:
+        """Widen the type that later traces expect at this site."""
         seen = self.feedback.results.setdefault(self.site, {})
         old = seen.get(self.signature)
         new = old.join(found) if old else found
         # Whatever the reason for a miss, the next trace must not expect the same again.
         seen[self.signature] = ANYTHING if is_miss and new == self.expected else new
-        self._has_learnt, self._is_recorded = new != self.expected, True
+        self._has_new_type, self._is_recorded = new != self.expected, True
         self.feedback.revision += is_miss

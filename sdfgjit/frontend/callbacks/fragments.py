@@ -13,7 +13,7 @@ N = TypeVar("N", bound=ast.AST)
 
 
 def with_operands(node: N, operands: Operands, put: Callable[[Value], ast.expr], hole: ast.AST | None = None) -> N:
-    """What is left to do of a node. Tracing stands at `hole`."""
+    """A copy of the node with only what is left to do. `put` writes each operand, and tracing stands at `hole`."""
 
     def leads_to_hole(part: ast.AST) -> bool:
         return hole is not None and any(each is hole for each in ast.walk(part))

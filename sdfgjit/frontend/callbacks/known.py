@@ -25,6 +25,7 @@ from sdfgjit.frontend.core.registry import FORMULA, WRITER, Action, Behaviour, D
 from sdfgjit.frontend.introspection.libraries import has_native_loops, is_genuine
 
 _DRAW = Behaviour(Action.OUTPUT, Use.READ)
+_PRINT = Behaviour(Action.OUTPUT, certain=NoneType)
 _STORE = Behaviour(Action.CONTAINER, Use.KEPT, Depth.NONE, NoneType)
 # Classes whose operators read their operands and change nothing. Subclasses do not count.
 _plain_classes: set[type] = {bool, int, float, complex, str, bytes, range, NoneType, EllipsisType, type(pathlib.Path())}
@@ -47,6 +48,7 @@ def is_plain_class(kind: type | None) -> bool:
 
 
 def _add(behaviour: Behaviour, *functions: Any) -> None:
+    """Give the functions this behaviour."""
     _mark(functions, behaviour=behaviour)
 
 
@@ -64,6 +66,7 @@ def _members(owner: Any, names: str | Iterable[str]) -> list[Any]:
 
 
 def _public(owner: Any) -> list[Any]:
+    """The public functions of a module or a class."""
     return _members(owner, [name for name in getattr(owner, "__all__", vars(owner)) if not name.startswith("_")])
 
 
@@ -80,7 +83,7 @@ def _add_python() -> None:
     _add(Behaviour(depth=Depth.TOP, certain=int), len)
     _add(Behaviour(depth=Depth.NONE, certain=bool), callable)
     _add(Behaviour(Action.ANYTHING, certain=bool), hasattr, isinstance)
-    _add(Behaviour(Action.OUTPUT, certain=NoneType), print)
+    _add(_PRINT, print)
     _add(Behaviour(Action.ANYTHING, gives_resource=True), open, pathlib.Path.open)
     _add(_DRAW, *_members(random.Random, "betavariate choice choices expovariate gammavariate gauss lognormvariate"))
     _add(_DRAW, *_members(random.Random, "normalvariate randint randrange sample seed triangular uniform"))
@@ -136,11 +139,7 @@ def _add_numpy() -> None:
     _add(replace(FORMULA, use=Use.READ), *_members(np, "array asarray ascontiguousarray asfortranarray full full_like"))
     _add(WRITER, *_members(np, "copyto fill_diagonal place put put_along_axis putmask"), np.ufunc.at)
     _add(WRITER, *_members(np.ndarray, "fill partition put sort"))
-    _add(
-        Behaviour(Action.OUTPUT, certain=NoneType),
-        *_members(np, "save savetxt savez savez_compressed"),
-        np.ndarray.tofile,
-    )
+    _add(_PRINT, *_members(np, "save savetxt savez savez_compressed"), np.ndarray.tofile)
     for kind in np.random.Generator, np.random.RandomState:
         _add(replace(_DRAW, may_try=True), *_public(kind))
         _add(replace(_DRAW, use=Use.KEPT), kind.shuffle)
@@ -166,7 +165,7 @@ _SCIPY_FFT = """
 
 
 def _add_ndimage(module: ModuleType) -> None:
-    """The distance transforms have outputs with unusual names."""
+    """Describe all of `scipy.ndimage` but the distance transforms, whose outputs have unusual names."""
     _add(FORMULA, *(each for each in _public(module) if not each.__name__.startswith("distance_transform")))
 
 

@@ -26,7 +26,10 @@ from sdfgjit.ir.sdfg import SDFG
 
 
 def leave_unless(emitter: Emitter, stack: Sequence[Frame], condition: Expr) -> None:
-    """Emit an exit, after which Python does the present operation of the innermost frame that it can resume."""
+    """Emit an exit for where the condition fails. Python then does the present operation, and goes on from there.
+
+    The operation is that of the innermost frame that can be resumed, and must not have had an effect yet.
+    """
     b, frame = emitter.inputs.b, next(each for each in reversed(stack) if each.is_resumable)
     error = v.unsupported("an operation that has effects, and may have to be finished by Python")
     if frame.began is None or b.open_nests or b.changes.has_any_since(frame.began):
@@ -85,4 +88,5 @@ def _is_visible_call(node: nodes.Node) -> bool:
 
 
 def _reruns(node: nodes.Node) -> bool:
+    """Whether the node, if it fails, has Python run the call again from the top."""
     return isinstance(node, (nodes.Check, nodes.Raise)) and node.failure.outcome is nodes.Outcome.RERUN

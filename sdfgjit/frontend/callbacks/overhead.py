@@ -1,4 +1,4 @@
-"""Whether a loop loses more by its callbacks than it gains by being compiled. Times are rough, in microseconds."""
+"""Estimates whether a loop loses more by its callbacks than it gains by being compiled. Times are in microseconds."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -32,6 +32,7 @@ def costly_callbacks(loop: nodes.Body, overheads: Mapping[Callable[..., Any], fl
 
 
 def _unconditional(body: nodes.Body, times: float) -> Iterator[tuple[nodes.Callback, float]]:
+    """The callbacks outside the body's branches, each with how often it is likely to run."""
     for node in body:
         if isinstance(node, nodes.Callback) and not isinstance(node, RuntimeCall):
             yield node, times
@@ -42,6 +43,7 @@ def _unconditional(body: nodes.Body, times: float) -> Iterator[tuple[nodes.Callb
 
 
 def _saving(body: nodes.Body) -> float:
+    """The time that one run of the body saves by being compiled; infinite if it has real work."""
     total = 0.0
     for node in body:
         match node:

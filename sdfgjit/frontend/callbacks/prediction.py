@@ -22,6 +22,8 @@ _TINY = 4
 
 
 class _NoSample(Exception):
+    """Raised for an argument that no sample can be made of."""
+
     pass
 
 
@@ -54,11 +56,13 @@ def likely_type(b: Builder, operation: Operation) -> Type | None:
 
 
 def _tried(b: Builder, operation: Operation) -> Type | None:
+    """The type that the call gives for samples of its arguments, if it is safe to make and succeeds."""
     given = arguments_of(operation)
     if given is None or not (operation.behaviour.may_try and operation.has_known_effects):
         return None
     function, (arguments, keywords) = operation.function, given
-    if (kind := v.class_of(operation.owner)) in GENERATORS:  # A draw, from a generator that the program does not use.
+    kind = v.class_of(operation.owner)
+    if kind in GENERATORS:  # A draw, from a generator that the program does not use.
         function = getattr(kind(np.random.PCG64(0)), operation.name)
     elif operation.owner is not None:
         arguments = [operation.owner, *arguments]
@@ -74,6 +78,7 @@ def _tried(b: Builder, operation: Operation) -> Type | None:
 
 
 def _sample(b: Builder, value: Value) -> Any:
+    """A small real value with the type of a traced one."""
     if isinstance(value, v.ArrayValue):
         shape = [min(n.offset, _TINY) if n.is_constant else _TINY for n in map(b.facts.canonical, value.shape)]
         # Its elements differ and lie between 0 and 1, and as a matrix it is positive definite.

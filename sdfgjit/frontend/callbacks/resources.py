@@ -18,7 +18,7 @@ from sdfgjit.frontend.syntax.liveness import own_nodes
 
 
 def has_finalizer(kind: type | None) -> bool:
-    """Whether the class has one. A generator's does not count, since most have nothing to do."""
+    """Whether the class has a finalizer. A generator's does not count, since most have nothing to do."""
     return kind is not GeneratorType and hasattr(kind, "__del__")
 
 
@@ -38,7 +38,7 @@ def is_resource(kind: type | None) -> bool:
 
 
 def hint_for_resource(frame: Frame, call: ast.AST, is_generator: bool) -> RetraceHint | None:
-    """What lets the result of a call die when it does in Python, if it does so before the function ends."""
+    """The retrace hint that lets a call's result die when it does in Python, if that is before the function ends."""
     parts = list(ast.walk(frame.definition))
     has_loop = trees.contains(parts, ast.For, ast.While)
     closes = any(isinstance(part, ast.Attribute) and part.attr == "close" for part in parts)
@@ -60,7 +60,7 @@ def hint_for_resource(frame: Frame, call: ast.AST, is_generator: bool) -> Retrac
 
 
 def _hint_for_loop(frame: Frame, loop: ast.For, call: ast.AST) -> RetraceHint | None:
-    """What closes a generator when the loop over it is left early. One that runs to its end needs nothing."""
+    """The retrace hint that closes a generator when the loop over it is left early, if the loop can be."""
     exits = (ast.Break, ast.Return) if frame.caller else (ast.Break,)
     # A wrapper such as `zip` may stop before the generator does.
     walked = loop.iter

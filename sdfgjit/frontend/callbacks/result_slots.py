@@ -18,6 +18,8 @@ from sdfgjit.ir.nodes import PYTHON
 
 
 class ResultSlots:
+    """The `Receiver` for one callback: it collects the containers that the callback's outputs go to."""
+
     def __init__(self, inputs: Inputs, is_own: bool, guesses_shapes: bool) -> None:
         self.constant, self._b = inputs.constant, inputs.b
         self._is_own, self._guesses_shapes = is_own, guesses_shapes
@@ -28,7 +30,7 @@ class ResultSlots:
 
     @contextmanager
     def perhaps(self) -> Iterator[None]:
-        """Around the results that are only sometimes there."""
+        """A context for the outputs that are there on some paths only, whose extents are not guessed."""
         guesses, self._guesses_shapes = self._guesses_shapes, False
         yield
         self._guesses_shapes = guesses

@@ -1,4 +1,4 @@
-"""Leaving compiled code in mid-call, because a callback has surprised it or because only Python can go on.
+"""Leaving compiled code in mid-call, after an unexpected callback or where only Python can go on.
 
 Each frame's remaining work becomes a function of its live variables: its continuation.
 """
@@ -50,7 +50,7 @@ class Resumption:
     resources: Sequence[Any] = ()
 
     def finish(self, run: Callable[..., Any]) -> Any:
-        """`run` calls a function as compiled code, and may return another resumption."""
+        """The result of the whole call. `run` calls a function as compiled code, and may return another resumption."""
         waiting: list[Pending] = []
         kept: list[Any] = []
         value, in_python, is_first = self, False, False
@@ -69,13 +69,16 @@ class Resumption:
 
 
 def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr, is_planned: bool = False) -> ast.expr:
-    """Goes on from where `hole` has this value; without a hole, from after the present step of the statement."""
+    """The expression for a `Resumption` that goes on from where `hole` has this value.
+
+    Without a hole, it goes on after the present step of the statement.
+    """
     first = _Rest(frame, frame.todo if hole else frame.todo[1:], hole)
     return _resumption(boxer, first, value, is_planned, needs_python=False)
 
 
 def handover(boxer: Boxer, frame: Frame, note: ast.expr) -> ast.expr:
-    """Goes on in Python from the operation at hand, which has its operands but no result. `note` is evaluated."""
+    """The expression for a `Resumption` in which Python does the operation at hand. `note` is evaluated first."""
     first = _Rest(frame, frame.todo, frame.node, is_awaited=False)
     return _resumption(boxer, first, note, is_planned=False, needs_python=True)
 
@@ -86,6 +89,7 @@ def _resumption(boxer: Boxer, first: _Rest, value: ast.expr, is_planned: bool, n
 
 
 def _continuations(boxer: Boxer, first: _Rest) -> ast.expr:
+    """The expression for the list of pending continuations, the outermost frame's first."""
     rests = [first, *(_Rest(each, each.todo, node) for each, node in _callers(first.frame))]
     # A variable that a live function shares stays in its cell, which is known only once all values are boxed.
     boxed = [{name: boxer.box(value) for name, value in rest.values.items()} for rest in rests]
@@ -105,6 +109,7 @@ def _dict(members: dict[str, ast.expr]) -> ast.expr:
 
 
 def _callers(frame: Frame) -> Iterator[CallSite]:
+    """The calls that wait for the frame, up to where compiled code returns."""
     while not (frame.is_outermost or frame.unwind):
         if frame.caller is None:
             raise v.unsupported("a callback in a generator, or in a function that a library calls")
@@ -139,12 +144,13 @@ class _Rest:
         return _Continuation(*function, self._awaited, self._body, frame.is_repeated)
 
     def _unused(self, stem: str) -> str:
-        """The names of an earlier continuation may still be in use, in this frame or in one around it."""
+        """A new name. Those of an earlier continuation may still be in use, in this frame or in one around it."""
         names = (f"{stem}{k}" for k in count())
         taken = self.values.keys() | self.frame.liveness.outer
         return next(name for name in names if name not in taken and not self.frame.encloses(name))
 
     def _put(self, value: Any) -> ast.expr:
+        """The expression by which the continuation gets a value that the tracer has."""
         if value is _HOLE:
             return trees.load(self._awaited)
         if isinstance(value, v.Construction) and not value.is_made_on_leaving:
@@ -156,6 +162,7 @@ class _Rest:
         return trees.load(name)
 
     def _continued(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        """The statements, followed by the rest of each block and loop around them."""
         for step in reversed(self.frame.path):
             if isinstance(step, RestOfBlock):
                 body = [*body, *step.later]
@@ -168,13 +175,18 @@ class _Rest:
 
 
 def last_of_trip(body: Sequence[ast.stmt], loop: ast.For | ast.While) -> ast.stmt:
-    """Finishes a trip and goes on with the loop. In a loop of one trip, `break` and `continue` keep their meaning."""
+    """A statement that finishes a trip, and then goes on with the loop.
+
+    It is a loop of one trip, with the real loop as its `else`, so that `break` and `continue` keep their meaning.
+    """
     once = trees.tuple_of(ast.Constant(0))
     return trees.located(ast.For(ast.Name(".once", ast.Store()), once, [*body] or [ast.Pass()], [loop]), loop)
 
 
 @dataclass
 class _Continuation:
+    """Makes a frame's continuation at run time. It is compiled once for each set of variables that are bound."""
+
     original: Definition
     file: str
     qualname: str
@@ -195,6 +207,8 @@ class _Continuation:
         return Pending(function, tuple(bound.values()), self.is_repeated)
 
     def _definition(self, names: Sequence[str], in_cells: frozenset[str]) -> ast.FunctionDef:
+        """The continuation's `def`, in which every variable has the scope that it had in the original."""
+
         def undeclared(node: ast.AST) -> ast.AST | None:
             if isinstance(node, (ast.FunctionDef, ast.Lambda)):
                 return trees.rewritten(node)

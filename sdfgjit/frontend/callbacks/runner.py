@@ -57,10 +57,15 @@ from sdfgjit.ir.expr import Expr
 _INTROSPECTIVE = set("_getframe breakpoint currentframe dir eval evaluate exec locals query set_trace vars".split())
 # These change an array's header, which compiled code has its own copy of.
 _RESHAPING = {"resize", "setfield", "setflags", "dtype", "shape", "strides", "writeable"}
+# The kinds of node that do something of their own accord, with no operand from the tracer.
+_CODE = (ast.Name, ast.Lambda, ast.comprehension, ast.Import, ast.ImportFrom)
+# The effects of making an object that only this call has.
 _PRIVATE = Effects(Use.KEPT, gives_own=True)
 
 
 class PythonRunner:
+    """Turns the nodes of one frame into callbacks. The interpreter calls on it for whatever is not lowered."""
+
     def __init__(self, emitter: Emitter, frame: Frame, operand: Callable[[ast.expr], Value]) -> None:
         """`operand` gives the value of a part of the node at hand, and traces that part if need be."""
         self.emitter, self.inputs, self.frame = emitter, emitter.inputs, frame
@@ -115,7 +120,8 @@ class PythonRunner:
 
     def run_whole(self, node: Code) -> Value:
         """The value of an expression, of which the tracer evaluates no part."""
-        _require_plain(operation := Operation(node, {}, has_code=True), node)
+        operation = Operation(node, {}, has_code=True)
+        _require_plain(operation, node)
         code = partial(self._code, node, {}, trees.mentioned(node), False)
         request = Request(_name(node), node, code, ARBITRARY, certain_type(operation))
         return self.emitter.emit(self.frame, request)
@@ -144,7 +150,7 @@ class PythonRunner:
         return operands
 
     def _note(self, operation: Operation) -> None:
-        """Tell the trace what it relies on, or has to do, for the operation's entry to hold."""
+        """Tell the trace what it relies on, or has to do, for the operation's behaviour to hold."""
         node, inputs = operation.node, self.inputs
         if isinstance(node, ast.Call) and behaviour_of(operation.function):
             self._pin(operation.operands.get(node.func))
@@ -190,6 +196,7 @@ class PythonRunner:
         return self.certain(self.frame.definition, cell, instances_of(CellType))
 
     def set_cell(self, like: ast.AST, cell: Opaque, value: Value) -> None:
+        """Store a value in a closure cell of Python's."""
         effects = Effects(Use.KEPT, is_visible=not cell.is_own)
         self.certain(like, v.Construction(fill_cell, (cell, value)), NOTHING, effects)
 
@@ -241,16 +248,21 @@ class PythonRunner:
         self._operand(callee)
 
     def _require_permission(self, node: ast.AST) -> None:
+        """Refuse a callback in code that may have none, so that its whole call becomes one."""
         if not self.emitter.may_call_back(self.frame):
             raise v.unsupported(f"a library's own use of `{_name(node)}`")
 
     def _pin(self, function: Value) -> None:
-        """A function's entry holds for that very function. The type of its owner tells a built-in method."""
+        """Guard that later calls have this very function, since its behaviour holds for no other.
+
+        A built-in method needs no such guard, because the type of its owner tells it.
+        """
         function = function.function if isinstance(function, v.Method) else function
         if isinstance(function, v.Foreign) and not isinstance(function.value, BuiltinMethodType):
             self.inputs.pin(function)
 
     def _code(self, node: Code, operands: Operands, names: set[str], is_separate: bool, boxer: Boxer) -> Code:
+        """The code of the callback: the node, with its operands boxed. `names` are the variables that it still uses."""
         frame = self.frame
         if is_separate:
             assert isinstance(node, ast.Call)
@@ -270,9 +282,6 @@ class PythonRunner:
         body = code if isinstance(code, ast.stmt) else ast.Return(code)
         definition = trees.function_definition(frame.name, values, [body], node)
         return trees.call(boxer.box(Closure(definition, frame)), *map(boxer.box, values.values()))
-
-
-_CODE = (ast.Name, ast.Lambda, ast.comprehension, ast.Import, ast.ImportFrom)
 
 
 def _callee(node: ast.AST, operands: Operands) -> tuple[Any, Value]:
@@ -311,6 +320,7 @@ def _traits(value: Value) -> Opaque:
 
 
 def _is_immutable(value: Value) -> bool:
+    """Whether nothing can change the value itself, whatever happens to its members."""
     return isinstance(value, tuple) or is_plain_class(v.class_of(value))
 
 
@@ -332,6 +342,7 @@ def _temporaries(node: ast.AST, value: Value) -> Iterator[Value]:
 
 
 def _require_plain(operation: Operation, rest: ast.AST) -> None:
+    """Refuse an operation that would mean something else in a callback. `rest` is what Python would run of it."""
     node = operation.node
     if trees.contains(ast.walk(rest), ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom):
         raise UnsupportedError("`:=` in a part of an expression that may not run", "assign beforehand")
@@ -350,6 +361,8 @@ def _require_plain(operation: Operation, rest: ast.AST) -> None:
 
 
 def _name(node: ast.AST) -> str:
+    """What `explain` calls the callback for a node."""
+
     def shown(part: ast.AST) -> ast.AST | None:
         return ast.Name(getattr(part.given, "__name__", "..."), ast.Load()) if isinstance(part, trees.Given) else None
 
@@ -360,7 +373,7 @@ def _name(node: ast.AST) -> str:
 
 
 def _signature(value: Value) -> Any:
-    """As much of an operand as the type of a result usually depends on."""
+    """The key under which the types of results are recorded: as much of an operand as they usually depend on."""
     match value:
         case v.ArrayValue():
             return value.dtype, value.ndim
@@ -382,10 +395,12 @@ def _signature(value: Value) -> Any:
 
 
 def _unpack(count: int, star: int | None, iterable: Any) -> tuple[Any, ...]:
+    """At run time: the members for `count` targets, with a list for the one at `star`."""
     members = tuple(islice(iterable, count + 1 if star is None else None))
+    least = count if star is None else count - 1
     if star is None and len(members) > count:
         raise ValueError(f"too many values to unpack (expected {count})")
-    if len(members) < (least := count - (star is not None)):
+    if len(members) < least:
         raise ValueError(f"not enough values to unpack (expected {least}, got {len(members)})")
     if star is None:
         return members
@@ -394,6 +409,7 @@ def _unpack(count: int, star: int | None, iterable: Any) -> tuple[Any, ...]:
 
 
 def _flattened(members: tuple[Any, ...], star: int | None) -> tuple[Any, ...]:
+    """At run time: the members again, with that list spread."""
     return members if star is None else (*members[:star], *members[star], *members[star + 1 :])
 
 
@@ -407,4 +423,5 @@ def _remaining(iterator: Any) -> Any:
 
 
 def _pushed_back(item: Any, iterator: Any) -> Any:
+    """At run time: the iterator's items, from the one that was just taken."""
     return () if item is EXHAUSTED else chain((item,), _remaining(iterator))

@@ -1,1 +1,1 @@
-"""Traced values, and the state in which a trace builds its SDFG."""
+"""Traced values and their types, the registry of functions, and the builder that lowerings emit an SDFG with."""

@@ -1,4 +1,8 @@
-"""The primitives under every array operation: defer, broadcast, store and compact."""
+"""The primitives under every array operation: defer, broadcast, store and compact.
+
+An operation gives a *deferred* array, which is only a formula for its elements. It is stored when it gets a name, or
+when something that it reads is about to change, so a whole statement becomes one map.
+"""
 
 from __future__ import annotations
 
@@ -58,11 +62,12 @@ def _pending(b: Builder, array: ArrayValue) -> ArrayValue:
 
 
 def everywhere(expr: Expr) -> Element:
+    """The formula that has the same value at every position."""
     return lambda position: expr
 
 
 def scalar_or_array(b: Builder, array: ArrayValue) -> Value:
-    """NumPy's functions give a scalar in place of an array without axes."""
+    """The array, or its element if it has no axes, as NumPy's functions give it."""
     return array if array.shape else number(array.dtype.type, b.load(array.reader()(())))
 
 
@@ -86,11 +91,12 @@ def store_pending(b: Builder) -> None:
 
 
 def reader(b: Builder, array: ArrayValue) -> Element:
+    """The formula for the array's elements. A selection is stored first."""
     return (array if array.element else stored(b, array)).reader()
 
 
 def selection_of(b: Builder, array: ArrayValue) -> Selection | None:
-    """The array before compaction, as long as that still describes it."""
+    """The array before compaction, if it is a selection and that form still describes it."""
     selection = array.selection
     return selection if selection and (array.memlet is None or selection.epoch == b.deferred.epoch) else None
 
@@ -111,12 +117,13 @@ def in_memory(b: Builder, array: ArrayValue, dtype: DType) -> ArrayValue:
 
 
 def fill(b: Builder, out: ArrayValue, element: Element, keep: Element | None = None) -> None:
-    """Store elements that do not depend on other elements of `out`."""
+    """Store a formula into `out`, only where `keep` holds. The formula must not read other elements of `out`."""
     with b.nest(out.shape, out.order) as position, b.when(keep(position) if keep else TRUE):
         store_element(b, out, position, element(position))
 
 
 def store_element(b: Builder, out: ArrayValue, position: Position, value: Expr, wcr: Resolution | None = None) -> None:
+    """Store one element, converted to the array's dtype. With `wcr`, it is combined with the old one."""
     memlet, data = out.stored
     target, value = memlet.at(position), cast(value, out.dtype)
     if out.part:
@@ -128,19 +135,20 @@ def store_element(b: Builder, out: ArrayValue, position: Position, value: Expr, 
 
 
 def check_writeable(b: Builder, target: ArrayValue) -> None:
-    """NumPy does this before it looks at anything else, even if nothing is to be stored."""
+    """Have the program raise if the array is read-only. NumPy does so first, even if nothing is to be stored."""
     if not target.writeable:
         b.fail(ValueError, "assignment destination is read-only")
 
 
 def prepare_write(b: Builder, target: ArrayValue) -> None:
+    """Record that the user's array is about to be stored to. It is put in memory, and checked to be writeable."""
     check_writeable(b, stored(b, target))
     b.remember(("written", b.deferred.epoch), b.aliases.sharing(target.container))
     b.deferred.invalidate()
 
 
 def version(b: Builder, *exprs: Expr) -> int:
-    """The first epoch of the present stretch in which nothing that the expressions read was written."""
+    """The first epoch since which nothing that the expressions read has been written, as far as is known."""
     read, epoch = {memlet.container for expr in exprs for memlet in expr.reads}, b.deferred.epoch
     while (written := b.recall(("written", epoch - 1))) and read.isdisjoint(written):
         epoch -= 1
@@ -159,8 +167,8 @@ def overwrite(b: Builder, target: ArrayValue, element: Element, keep: Element | 
     hazards = [a.memlet for a in found if a.memlet.container in sharing and a.memlet not in written]
     if not hazards or not body[0].bodies:
         b.draft.extend(body)
-    elif (snapshotted := _with_snapshots(b, body, hazards)) is not None:
-        b.draft.extend(snapshotted)
+    elif (copying := _with_operand_copies(b, body, hazards)) is not None:
+        b.draft.extend(copying)
     else:
         if keep:
             mask = b.allocate(BOOL, target.shape, target.order)
@@ -171,8 +179,8 @@ def overwrite(b: Builder, target: ArrayValue, element: Element, keep: Element | 
         fill(b, target, values.reader(), keep)
 
 
-def _with_snapshots(b: Builder, body: nodes.Body, hazards: list[Memlet]) -> nodes.Body | None:
-    """Copy only the overlapping operands, if each is broadcast and so smaller than the result."""
+def _with_operand_copies(b: Builder, body: nodes.Body, hazards: list[Memlet]) -> nodes.Body | None:
+    """The store, reading copies of the overlapping operands; None unless each is smaller than the result."""
     scopes, inner = perfect_nest(body[0])
     counters = {scope.symbol for scope in scopes}
     if len(inner) != 1 or not isinstance(inner[0], nodes.Tasklet) or any(counters <= m.symbols for m in hazards):
@@ -191,16 +199,16 @@ def _with_snapshots(b: Builder, body: nodes.Body, hazards: list[Memlet]) -> node
 
 
 def _compact(b: Builder, out: ArrayValue, selection: Selection) -> None:
+    """Store the elements that the selection keeps, one after another."""
     assert isinstance(selection.mask, CountedMask)
     with selection.mask.each_kept(b, out.container) as (slot, position):
         store_element(b, out, [slot], selection.element(position))
 
 
 def is_costly(expr: Expr) -> bool:
-    return any(
-        isinstance(part, Operation) and (part.name in _COSTLY or any(each.dtype.kind == "c" for each in part.operands))
-        for part in expr.walk()
-    )
+    """Whether the expression is too slow to be worth computing twice."""
+    operations = (part for part in expr.walk() if isinstance(part, Operation))
+    return any(part.name in _COSTLY or any(each.dtype.kind == "c" for each in part.operands) for part in operations)
 
 
 def result_order(b: Builder, operands: Iterable[ArrayValue], ndim: int) -> tuple[int, ...]:
@@ -209,12 +217,14 @@ def result_order(b: Builder, operands: Iterable[ArrayValue], ndim: int) -> tuple
 
 
 def significant_ranks(b: Builder, array: ArrayValue) -> tuple[int, ...]:
+    """The array's ranks, with 0 for each axis that is known to have one element."""
     return tuple(0 if b.facts.canonical(n) is ONE else rank for rank, n in zip(array.ranks, array.shape, strict=True))
 
 
 def broadcast_shape(
     b: Builder, shapes: Sequence[Sequence[Index]], error: type[Exception] = ValueError
 ) -> tuple[Index, ...]:
+    """The shape that NumPy broadcasts these to. The program raises `error` if they do not fit."""
     ndim = max(map(len, shapes), default=0)
     result = [ONE] * ndim
     for shape in shapes:
@@ -240,7 +250,7 @@ def _broadcast_extent(b: Builder, left: Index, right: Index, error: type[Excepti
 
 
 def broadcast_position(b: Builder, shape: Sequence[Index], target: Sequence[Index], position: Position) -> list[Index]:
-    """Where an operand of `shape` is read for a position in the `target` shape that it broadcasts to."""
+    """The position at which an operand of `shape` is read, for one in the `target` shape that it broadcasts to."""
     found = []
     for extent, wanted, index in zip(reversed(shape), reversed(target), reversed(position), strict=False):
         extent, wanted = b.facts.canonical(extent), b.facts.canonical(wanted)
@@ -254,6 +264,7 @@ def broadcast_position(b: Builder, shape: Sequence[Index], target: Sequence[Inde
 
 
 def broadcast_reader(b: Builder, array: ArrayValue, target: Sequence[Index]) -> Element:
+    """The formula for the array's elements, broadcast to the `target` shape."""
     element = reader(b, array)
     if array.shape == tuple(target):
         return element
@@ -263,6 +274,7 @@ def broadcast_reader(b: Builder, array: ArrayValue, target: Sequence[Index]) -> 
 
 
 def check_broadcasts_to(b: Builder, shape: Sequence[Index], target: Sequence[Index]) -> None:
+    """Have the program raise unless `shape` broadcasts to exactly `target`."""
     padded = [ONE] * (len(shape) - len(target)) + list(target)
     for extent, wanted in zip(reversed(shape), reversed(padded), strict=False):
         if b.facts.canonical(extent) is not ONE and not any(b.facts.are_equal(extent, n) for n in (wanted, ONE)):
@@ -273,13 +285,13 @@ def check_broadcasts_to(b: Builder, shape: Sequence[Index], target: Sequence[Ind
 def check_extents_equal(
     b: Builder, left: Index, right: Index, message: str, error: type[Exception] = ValueError
 ) -> None:
-    """`message` is a template for the two extents."""
+    """Have the program raise unless two extents are equal. `message` is a template for them."""
     if not b.facts.are_equal(left, right):
         b.check(equal(left, right), error, message, left, right)
 
 
 def check_size(b: Builder, *factors: Index) -> None:
-    """Raise where the product is more than any array holds, before arithmetic on extents can wrap around."""
+    """Have the program raise if the product is more than any array holds, before extents can wrap around."""
     if max(map(abs, b.facts.interval(product(factors)))) > 4 * _LARGEST_SIZE:
         size: Expr = constant(1, FLOAT64)
         for factor in factors:

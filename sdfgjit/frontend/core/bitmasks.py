@@ -22,7 +22,7 @@ def _bit_count(word: Expr) -> Expr:
 
 
 class CountedMask:
-    """Two masks with the same `identity` have the same elements."""
+    """A mask whose `count` of kept elements has been emitted. Two with the same `identity` have equal elements."""
 
     def __init__(
         self, b: Builder, identity: object, shape: Sequence[Index], order: Sequence[int], keep: Element
@@ -50,6 +50,7 @@ class CountedMask:
         return hash(self.identity)
 
     def _packed(self, b: Builder, place: Position, length: Index) -> Expr:
+        """The word that has a bit for each of 64 elements of a row of this length."""
         word, first = b.variable(constant(0, _WORD), "word"), place[-1] * _WIDTH
         # A whole word has a loop of its own, whose constant length lets it be unrolled into vectors.
         is_whole = at_most(first + _WIDTH, length)
@@ -61,8 +62,9 @@ class CountedMask:
         return Read(_WORD, word)
 
     def _first_slots(self, b: Builder) -> ArrayValue:
-        """For each word, the number of elements kept before it."""
-        slots: ArrayValue | None = b.recall(key := ("slots", self._words))
+        """An array with the number of elements that are kept before each word."""
+        key = "slots", self._words
+        slots: ArrayValue | None = b.recall(key)
         if slots is None:
             slots, so_far = b.allocate(INT64, self._words.shape, hint="slots"), b.variable(constant(0, INT64), "filled")
             with b.nest(slots.shape, kind=nodes.Loop) as place:
@@ -74,7 +76,7 @@ class CountedMask:
 
     @contextmanager
     def each_kept(self, b: Builder, target: str) -> Iterator[tuple[Index, Position]]:
-        """Independent iterations that fill `target`; gives each kept element's rank among them, and its position."""
+        """Independent iterations that fill `target`. Gives each kept element's rank among them, and its position."""
         self._counting.replace_with(self._packing)
         b.late_fixups.append(self._unpack_unless_read)
         start = b.checkpoint()
@@ -83,7 +85,10 @@ class CountedMask:
         self._visits.append((b.draft.include(start.cut()), target))
 
     def _unpack_unless_read(self, read: Set[str]) -> None:
-        """`x = a[mask]` is stored because it is named, but `x.mean()` needs only the plain count."""
+        """Go back to the plain count if the program reads no compacted array.
+
+        `x = a[mask]` is stored because it is named, but `x.mean()` needs only the count.
+        """
         if read.isdisjoint(target for _, target in self._visits):
             self._counting.replace_with(self._plain_counting)
             for visit, _ in self._visits:
@@ -91,6 +96,7 @@ class CountedMask:
 
     @contextmanager
     def _visit(self, b: Builder) -> Iterator[tuple[Index, Position]]:
+        """A map over the words, around a loop over each word's set bits, lowest first."""
         slots = self._first_slots(b)
         with b.nest(slots.shape) as place:
             rest = Read(_WORD, b.variable(self._words.reader()(place), "rest"))

@@ -17,7 +17,7 @@ from sdfgjit.ir.expr import TRUE, Expr, all_of, any_of, index_value, negation, s
 
 
 def materialized(b: Builder, value: Value, hint: str = "value") -> Any:
-    """The value in a form that can outlive the statement."""
+    """The value in a form that can outlive the statement: arrays are stored, and numbers computed once."""
     if isinstance(value, ArrayValue):
         stored(b, value, hint)
         if value.identity:
@@ -43,6 +43,7 @@ def materialized(b: Builder, value: Value, hint: str = "value") -> Any:
 
 
 def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+    """The value of `then() if condition else otherwise()`. Each arm is traced only on its own path."""
     if (known := b.facts.decide_branch(condition)) is not None:
         return then() if known else otherwise()
     store_pending(b)
@@ -69,6 +70,7 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
 
 
 def is_numeric(value: Value) -> bool:
+    """Whether the value is a number on every path."""
     return all(map(v.is_number, v.possibilities(value)))
 
 
@@ -89,7 +91,7 @@ def either(condition: Expr, chosen: Value, otherwise: Value) -> Value:
 
 
 def distribute(b: Builder, function: Callable[..., Value], *operands: Value) -> Value:
-    """Apply a function to operands, once for each type that they may have."""
+    """The result of a function of the operands, which is called once for each type that they may have."""
     found = _first_choice(operands)
     if found is None:
         return function(*operands)
@@ -112,6 +114,7 @@ def _with_default(value: Value) -> list[tuple[Expr, Value]]:
 
 
 def _first_choice(value: Value) -> Choice | None:
+    """The first `Choice` that the value is, or that its tuples and slices hold."""
     if isinstance(value, Choice):
         return value
     if isinstance(value, (tuple, slice)):
@@ -120,6 +123,7 @@ def _first_choice(value: Value) -> Choice | None:
 
 
 def _replaced(value: Value, old: Choice, new: Value) -> Any:
+    """The value, with `new` wherever it has the choice `old`."""
     if value is old:
         return new
     if isinstance(value, Choice) or _first_choice(value) is None:

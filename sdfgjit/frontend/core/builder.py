@@ -27,7 +27,7 @@ C = TypeVar("C", bound=TracedContainer)
 
 
 class CertainException(Exception):
-    """With these arguments the function raises, so plain Python may as well do it."""
+    """Raised if the function is certain to raise with these arguments, so that plain Python may as well do it."""
 
 
 class Builder(GraphBuilder):

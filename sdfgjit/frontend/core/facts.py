@@ -14,12 +14,19 @@ from sdfgjit.ir.index import ONE, Index, Interval, monomial_symbols, symbol
 
 EXTENT_RANGE = (0, 2**62)
 _MOST_CONDITIONS = 24
-# A tally starts within half of this and moves by small steps. No program runs long enough to cover the other half.
+# A tally is an integer variable that only counts. It starts within half of this limit and moves by small steps.
+# No program runs long enough to cover the other half.
 _TALLY_LIMIT = 2**62
 _LARGEST_STEP = 16
 
 
 class Facts:
+    """The bounds of symbols, the guards at entry, and the conditions that hold at the point being traced.
+
+    A *parameter* is a symbol that the arguments determine. A condition on parameters alone can be guarded: it is tested
+    at entry, and a call that fails the test gets another specialization.
+    """
+
     def __init__(
         self, add_guard: Callable[[Expr, str], None], precedes: Callable[[str, int], bool], general: Collection[object]
     ) -> None:
@@ -40,12 +47,14 @@ class Facts:
         self.context: tuple[Expr, ...] = ()
 
     def declare(self, name: str, bounds: Interval, value: int | None = None) -> Index:
+        """A new symbol within these bounds. It is a parameter if it has a `value` in the call being traced."""
         self._bounds[name] = bounds
         if value is not None:
             self.parameters[name] = value
         return symbol(name)
 
     def declare_tally(self, index: Index) -> None:
+        """Record that the symbol is a tally, so that a small step from it cannot overflow."""
         self._tallies.add(index)
 
     def tally_bounds(self, values: Sequence[Index | None]) -> Interval:
@@ -57,20 +66,25 @@ class Facts:
         return (-_TALLY_LIMIT if is_signed else 0), _TALLY_LIMIT
 
     def _suits_tally(self, index: Index) -> bool:
+        """Whether the value is a small step from a tally, or one that a tally may start from."""
         is_step = abs(index.offset) <= _LARGEST_STEP and index - index.offset in self._tallies
         return is_step or max(map(abs, self.interval(index))) <= _TALLY_LIMIT // 2
 
     def learn(self, condition: Expr) -> None:
+        """Record that the condition holds from here on, on this path."""
         if condition.symbols and not condition.reads:
             self.context += (condition,)
 
     def canonical(self, index: Index) -> Index:
+        """The index, with each symbol replaced by what it is known to equal."""
         return index.substitute(self.equalities)
 
     def interval(self, index: Index) -> Interval:
+        """The least and the greatest value that the index may have."""
         return self.canonical(index).interval(lambda name: self._bounds.get(name, INT64_RANGE))
 
     def is_parametric(self, symbols: frozenset[str]) -> bool:
+        """Whether the arguments determine all these symbols."""
         return self.parameters.keys() >= symbols
 
     def prove(self, condition: Expr) -> bool:
@@ -90,7 +104,7 @@ class Facts:
         return self._proofs[key]
 
     def assume(self, condition: Expr, essential: bool = False) -> bool:
-        """Make the condition a fact, by a guard if it holds for these arguments.
+        """Whether the condition holds, by proof or by a new guard that the present arguments pass.
 
         Unless it is `essential`, a guard that has failed before is not made again.
         """
@@ -116,18 +130,20 @@ class Facts:
         return self._guard(guards, essential)
 
     def assume_at_first(self, condition: Expr) -> bool:
-        """Guard a condition that nothing needs, until the first call that breaks it."""
-        if (label := ", ".join(sorted(condition.symbols)) + " varies") in self._general:
+        """Guard a condition that nothing needs, unless a call has broken it. Returns whether it was guarded."""
+        label = ", ".join(sorted(condition.symbols)) + " varies"
+        if label in self._general:
             return False
         self._add_guard(condition, label)
         self._absorb(condition)
         return True
 
     def decide(self, condition: Expr) -> bool | None:
+        """The truth of the condition, by proof or by a new guard; None if it is known only at run time."""
         return True if self.assume(condition) else False if self.assume(negation(condition)) else None
 
     def decide_branch(self, condition: Expr) -> bool | None:
-        """Like `decide`, but it never guards that a loop is too short to reach one side."""
+        """The truth of a branch's condition. Unlike `decide`, it never guards that a loop is too short for one side."""
         if self._is_guardable(condition):
             return self.decide(condition)
         return True if self.prove(condition) else False if self.prove(negation(condition)) else None
@@ -141,8 +157,10 @@ class Facts:
         return self.prove(condition) or (ONE not in (left, right) and self._guess_zero(gap))
 
     def _guess_zero(self, gap: Index) -> bool:
-        name = max(gap.symbols & self.guessable.keys(), key=self.guessable.__getitem__, default=None)
-        if name is None or (slope := gap.coefficient(name)) not in (ONE, -ONE):
+        """Take the gap to be zero, by guessing an extent of a callback's result. Returns whether that was possible."""
+        name = max(gap.symbols & self.guessable.keys(), key=self.guessable.__getitem__, default="")
+        slope = gap.coefficient(name)
+        if slope not in (ONE, -ONE):
             return False
         solution = symbol(name) - gap * slope
         if not all(self._precedes(other, self.guessable[name]) for other in solution.symbols):
@@ -166,12 +184,14 @@ class Facts:
         return not condition.reads and self.is_parametric(condition.symbols)
 
     def _holds_now(self, condition: Expr) -> bool:
+        """Whether a condition on parameters holds in the call being traced."""
         if comparison := as_comparison(condition):  # Exact, even where a side leaves 64 bits.
             value = comparison[1].evaluate(self.parameters)
             return {">=": value >= 0, "=": value == 0, "!=": value != 0}[comparison[0]]
         return bool(evaluate(condition, self.parameters, lambda memlet: None))
 
     def _guard(self, conditions: list[Expr], essential: bool) -> bool:
+        """Guard all of the conditions, or none if one has failed before. Returns whether it did."""
         new = [c for c in conditions if c not in self._guards and not self._by_intervals(c)]
         if not essential and any(c in self._general or negation(c) in self._general for c in new):
             return False
@@ -203,6 +223,7 @@ class Facts:
                 return
 
     def _by_intervals(self, condition: Expr) -> bool | None:
+        """The truth of a comparison, if the bounds of its symbols are enough to tell."""
         if condition in (TRUE, FALSE):
             return condition is TRUE
         if not (comparison := as_comparison(condition)):
@@ -215,7 +236,7 @@ class Facts:
         return None
 
     def _violations(self, condition: Expr, with_guards: bool) -> System:
-        """The states in which the condition fails."""
+        """The integer points at which the condition fails although the relevant facts hold."""
         system = System()
         system.require(condition, holds=False)
         reached = set(condition.symbols)
@@ -240,6 +261,7 @@ class Facts:
 
 
 def dtype_range(dtype: np.dtype[np.generic]) -> Interval:
+    """Bounds on a bool or an integer of this dtype, once it is converted to int64."""
     if dtype.kind == "b":
         return 0, 1
     return integer_limits(dtype) if dtype.itemsize < 8 else INT64_RANGE
@@ -252,7 +274,7 @@ def integer_limits(dtype: DType) -> Interval:
 
 
 def as_comparison(condition: Expr) -> tuple[str, Index] | None:
-    """The condition as an index that is ">=", "=" or "!=" zero."""
+    """The condition as a relation, ">=", "=" or "!=", and an index that has this relation to zero; or None."""
     if not isinstance(condition, Operation):
         return None
     if condition.name == "logical_not":

@@ -32,13 +32,13 @@ def real_power(base: Expr, exponent: Expr) -> Expr:
         return _apply("divide", constant(1, dtype), _positive_power(base, -power))
     # Exact scaling keeps the divisor normal wherever the quotient is in range.
     shift, is_large = 2 * math.ceil(32 / -power), compare("greater", _apply("absolute", base), 1)
-    scale, numerator = (
-        select(is_large, constant(2.0**-bits, dtype), constant(2.0**bits, dtype)) for bits in (shift, shift * -power)
-    )
+    scale = select(is_large, constant(2.0**-shift, dtype), constant(2.0**shift, dtype))
+    numerator = select(is_large, constant(2.0 ** (shift * power), dtype), constant(2.0 ** (shift * -power), dtype))
     return _apply("divide", numerator, _positive_power(_apply("multiply", base, scale), -power))
 
 
 def _positive_power(base: Expr, power: float) -> Expr:
+    """The power for an exponent that is a multiple of one half, and not negative."""
     whole = int(power)
     if whole != power:
         root = _apply("sqrt", base)
@@ -54,6 +54,7 @@ def _positive_power(base: Expr, power: float) -> Expr:
 
 
 def _by_squaring(base: Expr, count: int) -> Expr:
+    """The product of `count` factors of `base`."""
     if count <= 1:
         return base if count else constant(1, base.dtype)
     even = _by_squaring(_apply("multiply", base, base), count // 2)

@@ -1,4 +1,4 @@
-"""The state of one call being traced."""
+"""The state of one call being traced: its variables, and how far tracing has got in its syntax tree."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class TestInputs(NamedTuple):
 
 
 class CallSite(NamedTuple):
-    """The expression that a call gives its value."""
+    """The expression that has a call's result as its value, with the frame that it is in."""
 
     frame: Frame
     node: ast.expr
@@ -51,16 +51,16 @@ class CallSite(NamedTuple):
 
 @dataclass(eq=False)
 class Frame:
+    """One activation of a function, whose body is traced in place of its call."""
+
     definition: Definition
     # The Python function whose globals and closure cells this sees.
     function: Foreign
     # The frame of the enclosing function, for one that is defined inside the traced code.
     parent: Frame | None = None
     variables: dict[str, Value] = field(default_factory=dict)
-    # The labels of the blocks that `return`, `break` and `continue` leave.
-    on_return: str | None = None
-    on_break: str | None = None
-    on_continue: str | None = None
+    # By the class of the statement, the label of the block that a `return`, `break` or `continue` leaves.
+    labels: dict[type, str] = field(default_factory=dict)
     # Python's cells for the captured variables, if a nested function is handed to Python.
     cells: dict[str, Opaque] = field(default_factory=dict)
 
@@ -80,13 +80,24 @@ class Frame:
 
     @contextmanager
     def inside(self, step: RestOfBlock | Trip | ast.With) -> Iterator[None]:
+        """A context in which tracing stands inside this block, trip or `with` statement."""
         self.path.append(step)
         try:
             yield
         finally:
             self.path.pop()
 
+    @contextmanager
+    def jumping(self, statement: type, label: str) -> Iterator[None]:
+        """A context in which statements of this class leave the block with this label."""
+        outer, self.labels = self.labels, self.labels | {statement: label}
+        try:
+            yield
+        finally:
+            self.labels = outer
+
     def site(self, node: ast.expr | ast.stmt) -> Site:
+        """The place of a node of this function, which retrace hints go by."""
         return Site.of(self.file, node)
 
     def home(self, name: str) -> Frame | None:
@@ -107,10 +118,12 @@ class Frame:
 
     @property
     def is_resumable(self) -> bool:
+        """Whether Python could go on from here: the callers are known, up to where compiled code returns."""
         return any(frame.is_outermost or frame.unwind for frame in self.callers)
 
     @property
     def is_in_recursion(self) -> bool:
+        """Whether this frame, or one that waits for it, is that of a recursive function of the SDFG."""
         return any(frame.unwind for frame in self.callers)
 
     @property
@@ -124,7 +137,7 @@ class Frame:
 
     @property
     def key(self) -> Hashable:
-        """What lessons about the function go by."""
+        """What retrace hints about the function go by."""
         return (self.file, self.definition.lineno) if self.parent else self.function.value.__code__
 
     @property
@@ -150,7 +163,7 @@ class Frame:
 
     @property
     def is_user_code(self) -> bool:
-        """Whether its lines are the ones to show in errors and reports."""
+        """Whether the function is the user's, whose lines are the ones to show in errors and reports."""
         return not is_own_module(self.function.value.__module__ or "")
 
 

@@ -26,7 +26,7 @@ _MOST_NODES = 100_000
 
 
 class Unreachable(Exception):
-    """The path being traced has ended in a jump or an exception."""
+    """Raised when the path being traced has ended, in a jump or an exception."""
 
 
 @dataclass(eq=False)

@@ -27,9 +27,9 @@ _CARRIED_BOUNDS = (UINT64_RANGE, (-(2**64), 2**64 - 1), (0, 2**128 - 1), WIDEST)
 
 
 class WideInteger(Number):
-    """A Python integer that may not fit int64. It has no `expr`, so code that assumes one leaves it to a callback.
+    """A Python integer that may not fit int64. Asking for its `expr` is unsupported, and so leads to a callback.
 
-    `narrowing` is the lesson that makes it an int64 with a check, unless the program plainly means it to be wide.
+    `narrowing` is the retrace hint that makes it an int64 with a check, unless the program plainly means it to be wide.
     """
 
     words: Words
@@ -62,6 +62,7 @@ class WideInteger(Number):
 
 
 def _joined(is_signed: bool, *parts: np.uint64) -> int:
+    """At run time: the integer that has these words, lowest first."""
     return int.from_bytes(b"".join(int(part).to_bytes(8, "little") for part in parts), "little", signed=is_signed)
 
 
@@ -108,7 +109,8 @@ def words_of(value: Value, bounds: Interval = INT64_RANGE) -> Words:
     """The words of a Python integer. `bounds` are those of an int64 that is known only at run time."""
     if isinstance(value, WideInteger):
         return value.words
-    if not isinstance(known := v.plain(value), Number):
+    known = v.plain(value)
+    if not isinstance(known, Number):
         return Words.of(int(known))
     return Words((cast(v.expr_of(value, INT64), UINT64),), bounds)
 
@@ -116,7 +118,7 @@ def words_of(value: Value, bounds: Interval = INT64_RANGE) -> Words:
 def from_words(
     b: Builder, words: Words, origins: tuple[object, ...] = (), narrowing: RetraceHint | None = None
 ) -> Value:
-    """The integer as a constant or an int64 where it is one."""
+    """The traced value for some words: a constant or an int64 where the bounds allow, else a wide integer."""
     if words.known is not None:
         return words.known
     constants = [part.value for part in words.parts if isinstance(part, Constant)]
@@ -130,15 +132,17 @@ def from_words(
 
 
 def origins_of(values: Iterable[Value]) -> tuple[object, ...]:
+    """The checked operations that any of the values comes from."""
     return tuple(dict.fromkeys(site for value in values if isinstance(value, Number) for site in value.origins))
 
 
 def with_origins(value: Value, origins: tuple[object, ...]) -> Value:
+    """The value, which remembers these origins if it is an int64 that is known only at run time."""
     return replace(value, origins=origins) if origins and type(value) is Number and value.kind is int else value
 
 
 def narrowing_of(values: Iterable[Value]) -> RetraceHint | None:
-    """A lesson that narrows one of the wide integers among the values, if each of them has one."""
+    """A retrace hint that narrows one of the wide integers among the values, if each of them has one."""
     retrace_hints = [x.narrowing if isinstance(x, WideInteger) else None for x in values if is_wide(x)]
     return retrace_hints[-1] if retrace_hints and all(retrace_hints) else None
 

@@ -1,4 +1,4 @@
-"""The kinds of storage that carry a variable through a merge."""
+"""The kinds of storage that carry a variable through a join."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from sdfgjit.ir.index import Index
 
 @dataclass(frozen=True)
 class Cell:
-    """A scalar container. Equal values on every edge share one, so equal extents stay equal."""
+    """A scalar container. Values that are equal on every edge share one, so equal extents stay equal."""
 
     number: int
     dtype: DType
@@ -26,7 +26,7 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Kept:
-    """A value that needs no storage, or for a number, only so as to have it in a wider dtype."""
+    """A value that is the same on every edge. For a number, the cell `wide` may hold it in a wider dtype too."""
 
     value: Value
     wide: Cell | None = None
@@ -37,6 +37,8 @@ class Kept:
 
 @dataclass(frozen=True)
 class NumberSlot:
+    """A number of one type, in a cell."""
+
     kind: type
     cell: Cell
     origins: tuple[object, ...] = field(default=(), compare=False)
@@ -69,6 +71,8 @@ class ArraySlot:
 
 @dataclass(frozen=True)
 class ObjectSlot:
+    """A Python object, carried by the reference with this `number`."""
+
     number: int
     kind: type | None
     is_own: bool
@@ -78,6 +82,8 @@ class ObjectSlot:
 
 @dataclass(frozen=True)
 class TupleSlot:
+    """A tuple, whose members are carried one by one."""
+
     kind: Any
     members: tuple[Form, ...]
 

@@ -1,4 +1,9 @@
-"""Where paths meet: the storage that carries variables from each incoming edge to the code after."""
+"""Joins: the storage that carries variables from each incoming edge to the code after a branch, block or loop head.
+
+A variable that is the same on every edge needs none. Any other gets a slot for each kind of value that it may have
+(`types.py`, `join_slots.py`), and a tag if there are several. Each edge stores into the slots, and the code after the
+join loads from them. That is the part of a phi node in SSA form.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +50,7 @@ from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data, DType, Object, Reference, Scalar, dense_strides
 from sdfgjit.ir.expr import INT64, TRUE, Expr, Read, compare, constant, index_of, index_value, select
-from sdfgjit.ir.index import ONE, ZERO, Index
+from sdfgjit.ir.index import ONE, ZERO, Index, Interval
 from sdfgjit.ir.memlet import Memlet
 
 Variables = Mapping[str, Value]
@@ -54,16 +59,16 @@ _MOST_TYPES = 64
 
 @dataclass
 class Join:
-    """The storage for `names`, given their values on each edge. Whatever was named before `mark` is in scope."""
+    """The storage for the variables `names`, given their values on each edge. All that precedes `mark` is in scope."""
 
     b: Builder
     names: Sequence[str]
     edges: Sequence[Variables]
     mark: int
-    # Whether what is computed after the meeting may come back to it, as in a loop.
+    # Whether what is computed after the join may come back to it, as in a loop.
     recurs: bool = True
     forms: dict[str, Form] = field(default_factory=dict)
-    # By the container that each is bound from.
+    # The references that `load` has made, by the container that each is bound from.
     loaded_references: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -84,11 +89,12 @@ class Join:
 
     @property
     def containers(self) -> tuple[tuple[str, Data], ...]:
+        """The references and scalars that hold the slots, with their descriptors."""
         scalars = (Scalar(cell.dtype) for cell in self._cells.values())
         return (*zip(self._array_names, self._carriers, strict=True), *zip(self._cell_names, scalars, strict=True))
 
     def contents(self, variables: Variables) -> tuple[Expr | Memlet, ...]:
-        """What each of `containers` gets on an edge. Where that is nothing, it is zero."""
+        """What each of `containers` gets on an edge with these variables. Where that is nothing, it is zero."""
         cells: dict[Cell, Expr] = {}
         sources: dict[int, Memlet] = {}
         for name, form in self.forms.items():
@@ -97,6 +103,7 @@ class Join:
         return (*references, *(cells.get(cell) or constant(0, cell.dtype) for cell in self._cells.values()))
 
     def store(self, edge: Edge) -> None:
+        """Emit the copies of one edge, in its place."""
         # Every cell is set on every edge, so none carries a value from one trip of an outer loop to the next.
         with self.b.into(edge.place):
             for (name, data), content in zip(self.containers, self.contents(edge.variables), strict=True):
@@ -107,7 +114,7 @@ class Join:
                     self.b.emit(nodes.Tasklet(Memlet.element(name), content))
 
     def store_all(self, edges: Sequence[Edge]) -> None:
-        """Also declares the references for types that only an edge of an abandoned pass had."""
+        """Emit the copies of every edge, and declare the references that only an edge of an abandoned pass had."""
         for edge in edges:
             self.store(edge)
         for (name, data), *contents in zip(self.containers, *(self.contents(e.variables) for e in edges), strict=True):
@@ -115,14 +122,13 @@ class Join:
                 edges[0].place.add(nodes.Bind(name, data, Memlet.element(name), line=self.b.line))
 
     def load(self, among: Sequence[Variables] | None = None) -> dict[str, Value]:
-        """The variables after the meeting, with only the types that they have `among` certain edges."""
+        """The variables after the join, with only the types that they have `among` certain edges."""
         self._loaded: dict[Cell, Expr] = {}
         self._references: dict[int, str] = {}
         edges = self.edges if among is None else among
-        found = {
-            name: self._load(form, name, {key for edge in edges for key in _by_type(self._value(edge, name))})
-            for name, form in self.forms.items()
-        }
+        found = {}
+        for name, form in self.forms.items():
+            found[name] = self._load(form, name, {key for edge in edges for key in _by_type(self._value(edge, name))})
         self.loaded_references = {self._array_names[number]: name for number, name in self._references.items()}
         return found
 
@@ -132,6 +138,7 @@ class Join:
     # Planning
 
     def _form(self, incoming: Sequence[Value | None]) -> Form:
+        """How to carry a variable that has these values on the edges."""
         present = [value for value in incoming if value is not _ABSENT]
         if all(identical(value, present[0]) for value in present) and self._is_in_scope(present[0]):
             return Form({None: Kept(present[0])})
@@ -158,6 +165,7 @@ class Join:
         return self._cell(v.dtype_of(varying[-1][0]), ("shared", len(self._cells)))
 
     def _slot(self, group: list[Any], shared: Cell | None) -> Slot:
+        """The slot for values of one kind. `group` has one for each edge, or `_ABSENT`."""
         present = [value for value in group if value is not _ABSENT]
         first = present[0]
         if v.is_number(first):
@@ -195,7 +203,8 @@ class Join:
         cells = [self._cell(words.UINT64, ("word", len(self._cells))) for _ in range(words.word_count(bounds))]
         return WideSlot(bounds, tuple(cells), origins, narrowing)
 
-    def _bounds(self, numbers: Sequence[Value]) -> tuple[int, int]:
+    def _bounds(self, numbers: Sequence[Value]) -> Interval:
+        """Bounds on a variable that takes these values."""
         if v.kind_of(numbers[0]) is not int:
             return INT64_RANGE
         return self.b.facts.tally_bounds([index_of(v.expr_of(number)) for number in numbers])
@@ -216,11 +225,11 @@ class Join:
             strides = tuple(self._index(column, INT64_RANGE) for column in columns)
         reach = [b.aliases.sharing(array.container) if array else set() for array in group]
         partners = frozenset(name for names in reach for name in names if b.precedes(name, self.mark))
-        siblings = frozenset(
-            number
-            for number, others in enumerate(self._arrays)
-            if any(other and other.container in names for other, names in zip(others, reach, strict=True))
-        )
+
+        def may_share(others: Sequence[ArrayValue | None]) -> bool:
+            return any(other and other.container in names for other, names in zip(others, reach, strict=True))
+
+        siblings = frozenset(number for number, others in enumerate(self._arrays) if may_share(others))
         self._arrays.append(group)
         self._carriers.append(Reference(first.stored[1].dtype))
         for array in present:
@@ -232,8 +241,9 @@ class Join:
         return ArraySlot(number, kind, dtype, shape, strides, partners, siblings, identity, may_be_whole)
 
     def _index(
-        self, incoming: Sequence[Index | None], bounds: tuple[int, int], simplifies_to_one: bool = True
+        self, incoming: Sequence[Index | None], bounds: Interval, simplifies_to_one: bool = True
     ) -> Index | Cell:
+        """The extent or stride itself if it is the same on every edge, and otherwise a cell for it."""
         canonical = [index and self.b.facts.canonical(index) for index in incoming]
         if ONE in canonical and not simplifies_to_one:
             canonical = list(incoming)
@@ -242,7 +252,8 @@ class Join:
             return first
         return self._cell(INT64, (*canonical, bounds), bounds)
 
-    def _cell(self, dtype: DType, key: object, bounds: tuple[int, int] = INT64_RANGE) -> Cell:
+    def _cell(self, dtype: DType, key: object, bounds: Interval = INT64_RANGE) -> Cell:
+        """The cell for this key, which is new unless an earlier variable has had the same."""
         return self._cells.setdefault(key, Cell(len(self._cells), dtype, bounds))
 
     def _precede(self, names: frozenset[str]) -> bool:
@@ -268,6 +279,7 @@ class Join:
         return Memlet.element(self._cell_names[cell.number])
 
     def _collect(self, form: Form, value: Value, cells: dict[Cell, Expr], sources: dict[int, Memlet]) -> None:
+        """Add what the value stores, on its edge, to `cells` and to the `sources` of the references."""
         if None in form.slots:
             return
         # Later alternatives first, so that each cell ends as a chain of selects in the order of the conditions.
@@ -293,6 +305,7 @@ class Join:
                 cells[cell] = select(condition, expr, cells[cell]) if cell in cells else expr
 
     def _load(self, form: Form, hint: str, types: set[object] | None = None) -> Value:
+        """The value that the slots hold. With `types`, only those alternatives are loaded."""
         found = []
         for number, (key, slot) in enumerate(form.slots.items()):
             if key is None or types is None or key in types:
@@ -337,6 +350,7 @@ class Join:
             yield part if isinstance(part, Index) else self.b.index(self._read(part, "n", as_symbol=True))
 
     def _read(self, cell: Cell, hint: str, as_symbol: bool = False) -> Expr:
+        """The value of a cell, which is loaded only once."""
         if cell not in self._loaded:
             current = Read(cell.dtype, self._memlet(cell))
             if as_symbol:
@@ -347,7 +361,7 @@ class Join:
 
 
 def join(b: Builder, edges: Sequence[Edge], names: Sequence[str], mark: int) -> dict[str, Value]:
-    """The variables at the present point, which all the edges lead to."""
+    """The variables at the present point, which all the edges lead to and nothing comes back to."""
     join_point = Join(b, names, [edge.variables for edge in edges], mark, recurs=False)
     for edge in edges:
         join_point.store(edge)
@@ -355,6 +369,7 @@ def join(b: Builder, edges: Sequence[Edge], names: Sequence[str], mark: int) -> 
 
 
 def usable(value: Value, role: str) -> Value:
+    """The value, unless a join could not carry it. `role` starts the error message."""
     if isinstance(value, Unmergeable):
         error = UnsupportedError(f"{role} {value.reason}", "use NumPy arrays, or tuples of them")
         raise avoidable(error, *value.retrace_hints)
@@ -369,6 +384,7 @@ def _unmergeable(values: tuple[Value, ...]) -> Unmergeable:
     return Unmergeable("is a different list, dict, function or iterator on each path", tuple(dict.fromkeys(hints)))
 
 
+# In place of a value, for an edge on which the variable has another type.
 _ABSENT = object()
 
 
@@ -384,7 +400,7 @@ def _by_type(value: Value) -> dict[object, tuple[Expr, Any]]:
 
 
 def _tag(value: Value, types: Iterable[object]) -> object:
-    """What the tag gets on an edge. Variables that change their types in step share one tag."""
+    """What the tag gets on an edge, as a key. Variables that change their types in step share one tag."""
     if value is _ABSENT:
         return object()
     return tuple((condition, list(types).index(key)) for key, (condition, _) in _by_type(value).items())
@@ -407,5 +423,6 @@ def _fits(value: Value, dtype: DType) -> bool:
 
 
 def _is_dense(b: Builder, array: ArrayValue, order: Sequence[int]) -> bool:
+    """Whether the array is known to have no gaps, with its axes in this order."""
     triples = zip(array.shape, array.strides, dense_strides(array.shape, order), strict=True)
     return all(extent is ONE or b.facts.canonical(stride - dense) is ZERO for extent, stride, dense in triples)

@@ -1,4 +1,9 @@
-"""What the tracer finds out too late to act on, and so takes into another attempt."""
+"""Retrace hints: what the tracer finds out too late to act on, and so takes into another attempt.
+
+Code asks for another attempt in two ways. It raises `Retrace` if it knows the hint that it needs. Or it raises
+`UnsupportedError`, to which each enclosing construct adds a fallback on the way out, and the tracer tries the first of
+those that it has not tried yet.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +31,7 @@ class Site(NamedTuple):
 
 
 class Treatment(Enum):
-    """A more general way to treat something, and what that something is."""
+    """A more general way to treat something. The text of each says what it is applied to."""
 
     CALLBACK = "a site runs in Python"
     WHOLE = "a site runs in Python with all its operands"
@@ -39,34 +44,35 @@ class Treatment(Enum):
     SHARED = "the function that a site makes is also a Python object, which has its identity"
     LEAVE = "the checks on a line hand the call over to Python, in place of running it again"
     POLL = "a loop's site looks for flags that a thread or a signal handler has set"
-    WATCH = "the surroundings are watched, so a store to an attribute has to tell them"
-    ALIASES = "a list that Python changes may be one that the trace has taken apart"
+    WATCH = "outside state is watched in mid-call, so a store to an attribute has to update the watch"
+    ALIASES = "a list that Python changes may be one that the trace has destructured"
     SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
     SEPARATE = "a function is compiled by itself, and called through Python"
     WIDE = "an operation on integers gives all the bits of its result"
     NARROW = "the result of an operation on integers is checked to fit int64"
 
 
+# A treatment, and the site, name, line or function that it is for.
 RetraceHint = tuple[Treatment, Hashable]
 
 
 class Refusal(UnsupportedError):
-    """No callback can stand in for this, so the whole function is left to Python."""
+    """An error that no callback can avoid, so that the whole function is left to Python."""
 
 
 class NeedsConstant(UnsupportedError):
-    """A value is known only at run time, which unrolling a loop may change."""
+    """An error for a value that is known only at run time, which unrolling a loop may change."""
 
 
 class Retrace(Exception):
-    """Ends an attempt, so that the next one starts with these lessons."""
+    """Ends an attempt, so that the next one starts with these hints."""
 
     def __init__(self, *retrace_hints: RetraceHint) -> None:
         self.retrace_hints = set(retrace_hints)
 
 
 def fallbacks(error: UnsupportedError) -> list[RetraceHint]:
-    """The lessons that may avoid the error, the least drastic first."""
+    """The retrace hints that may avoid the error, the least drastic first. The list is the error's own."""
     found: list[RetraceHint] = vars(error).setdefault("fallbacks", [])
     return found
 
@@ -109,5 +115,6 @@ class Feedback:
     revision: int = 0
 
     def learn(self, *retrace_hints: RetraceHint) -> None:
+        """Add retrace hints for later traces. If any is new, the traces made so far are out of date."""
         self.revision += not self.retrace_hints.issuperset(retrace_hints)
         self.retrace_hints.update(retrace_hints)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -67,6 +67,7 @@ def has_truth(value: Value) -> bool:
 
 
 def truth(b: Builder, value: Value) -> Expr:
+    """The condition that `bool(value)` is true."""
     if isinstance(value, Choice):
         return v.expr_of(distribute(b, lambda member: v.number(bool, truth(b, member)), value))
     if isinstance(value, ArrayValue):
@@ -83,13 +84,14 @@ def truth(b: Builder, value: Value) -> Expr:
 
 
 def is_integer(value: Value) -> bool:
+    """Whether `operator.index` takes the value."""
     if isinstance(value, ArrayValue):
         return not value.shape and value.dtype.kind in "iu"
     return v.is_number(value) and issubclass(v.kind_of(value), (int, np.integer))
 
 
 def to_index(b: Builder, value: Value) -> Index:
-    """An integer as `operator.index` would take it."""
+    """The value as `operator.index` would take it, in the index algebra."""
     if isinstance(value, Choice):
         return to_index(b, distribute(b, lambda member: v.integer(to_index(b, member)), value))
     if isinstance(value, v.Opaque):
@@ -108,7 +110,10 @@ def to_index(b: Builder, value: Value) -> Index:
 
 
 def to_constant(b: Builder, value: Value, role: str) -> int:
-    """An integer that tracing has to know. Another value at a later call compiles again."""
+    """The value of an integer that tracing has to know. Another value at a later call compiles again.
+
+    `role` names it in the error for one that the arguments do not determine.
+    """
     known = b.facts.fix(to_index(b, value))
     if known is None:
         raise NeedsConstant(f"{role} is known only at run time", "make it a constant or an argument")
@@ -116,6 +121,7 @@ def to_constant(b: Builder, value: Value, role: str) -> int:
 
 
 def to_flag(b: Builder, value: Value, role: str) -> bool:
+    """The truth of a value that tracing has to know, as for `to_constant`."""
     known = b.facts.decide(truth(b, value))
     if known is None:
         raise NeedsConstant(f"{role} is known only at run time", "make it a constant or a bool argument")
@@ -123,11 +129,12 @@ def to_flag(b: Builder, value: Value, role: str) -> bool:
 
 
 def check_fits_64_bits(b: Builder, condition: Expr) -> None:
+    """Hand the call over to Python where the condition fails, because an integer outgrows 64 bits."""
     b.check(condition, OverflowError, "a Python integer needs more than 64 bits", outcome=Outcome.RERUN)
 
 
 def check_python_agrees(b: Builder, condition: Expr, message: str) -> None:
-    """Where the condition fails, Python gives a result of another type or precision."""
+    """Hand the call over to Python where the condition fails, because its result has another type or precision."""
     b.check(condition, ArithmeticError, f"compiled code cannot go on: {message}", outcome=Outcome.RERUN)
 
 
@@ -165,6 +172,7 @@ def inexact(b: Builder, value: Value, dtype: DType = FLOAT64) -> Expr:
 
 
 def _check_range(b: Builder, expr: Expr, dtype: DType) -> None:
+    """Have the program raise unless the number fits the integer dtype."""
     low, high = integer_limits(dtype)
     if expr.dtype.kind == "f":
         wide = _without_nan(b, expr)
@@ -186,7 +194,7 @@ def _without_nan(b: Builder, expr: Expr) -> Expr:
 
 
 def to_python_integer(b: Builder, expr: Expr) -> Value:
-    """`int(x)`."""
+    """The value of `int(x)`, checked to fit int64."""
     if expr.dtype.kind == "f":
         expr = _without_nan(b, b.materialize(expr))
         check_fits_64_bits(b, compare("less", operation("absolute", FLOAT64, expr), 2**63))
@@ -198,7 +206,7 @@ def to_python_integer(b: Builder, expr: Expr) -> Value:
 
 
 def python_arithmetic(b: Builder, name: str, kind: type, *operands: Value) -> Value:
-    """The operation that the ufunc `name` stands for, on Python's numbers, giving a `kind`."""
+    """The result, of type `kind`, of the operation that the ufunc `name` stands for, on Python's numbers."""
     kinds = {v.kind_of(operand) for operand in operands}
     if all(issubclass(each, int) for each in kinds):
         if kind is bool and name not in COMPARISONS:
@@ -232,7 +240,7 @@ def _divisor(b: Builder, expr: Expr, message: str) -> Expr:
 
 
 def check_no_overflow(b: Builder, result: Expr, *operands: Expr, error: type[Exception] = OverflowError) -> None:
-    """Raise if finite operands gave an infinite result."""
+    """Have the program raise if finite operands gave an infinite result."""
     are_finite = (operation("isfinite", BOOL, each) for each in operands)
     b.check(negation(all_of(operation("isinf", BOOL, result), *are_finite)), error, "Numerical result out of range")
 
@@ -259,7 +267,7 @@ def checked_power(b: Builder, base: Expr, exponent: Expr, domain_error: type[Exc
 
 
 def _integer_power(b: Builder, base: Expr, exponent: Expr) -> Value:
-    """An integer, but a float if the exponent is negative."""
+    """The power of two integers: an integer, but a float if the exponent is negative."""
     base, exponent = b.materialize(base), b.materialize(exponent)
 
     def whole() -> Value:
@@ -273,14 +281,17 @@ def _integer_power(b: Builder, base: Expr, exponent: Expr) -> Value:
 
 
 def _as_int64(b: Builder, value: Value) -> Expr:
+    """The integer as an expression, which is in the index algebra if the arguments determine it."""
     expr = v.expr_of(value, INT64)
     return index_value(b.index(expr)) if b.is_fixed(expr) else expr
 
 
 def _is_exact_in_float(b: Builder, value: Value) -> Expr:
+    """The condition that a double holds the integer exactly."""
     if isinstance(value, WideInteger):
         return w.fits(value.words, (-EXACT_IN_FLOAT, EXACT_IN_FLOAT))
-    if not isinstance(known := v.plain(value), Number):
+    known = v.plain(value)
+    if not isinstance(known, Number):
         return constant(float(known) == known, BOOL)
     expr = known.expr
     if max(map(abs, range_of(b, expr))) <= EXACT_IN_FLOAT:
@@ -332,6 +343,7 @@ def _as_polynomial(b: Builder, name: str, exprs: list[Expr]) -> Index | None:
 
 
 def _checked_integer_operation(b: Builder, name: str, exprs: list[Expr]) -> Value:
+    """The result of an operation on int64, checked not to have overflowed."""
     left, right = exprs[0], exprs[-1]
     result = operation(name, INT64, *exprs)
     fits: Expr = TRUE
@@ -354,20 +366,26 @@ def _checked_integer_operation(b: Builder, name: str, exprs: list[Expr]) -> Valu
         remainder = b.index(result, "remainder", (0, max(b.facts.interval(divisor)[1] - 1, 0)))
         b.facts.learn(at_most(remainder + 1, divisor))
         return v.integer(remainder)
-    elif name == "bitwise_and" and (masks := [high for low, high in (range_of(b, e) for e in exprs) if low >= 0]):
-        bounds = (0, min(masks))
+    elif name == "bitwise_and":
+        masks = [high for low, high in (range_of(b, each) for each in exprs) if low >= 0]
+        bounds = (0, min(masks)) if masks else None
     check_fits_64_bits(b, fits)
     return v.integer(b.index(result, bounds=bounds)) if bounds else v.number(int, result)
 
 
+def _listed(value: Value) -> Sequence[Value]:
+    return value if isinstance(value, (tuple, list)) else [value]
+
+
 def to_shape(b: Builder, value: Value) -> tuple[Index, ...]:
-    """Extents as given, not yet checked for their sign."""
+    """The extents of a shape as it is given, not yet checked for their sign."""
     if isinstance(value, ArrayValue) and value.ndim == 1:
         raise UnsupportedError("a shape given as an array", "pass a tuple")
-    return tuple(to_index(b, part) for part in (value if isinstance(value, (tuple, list)) else [value]))
+    return tuple(to_index(b, part) for part in _listed(value))
 
 
 def to_axis(b: Builder, value: Value, ndim: int) -> int:
+    """A constant axis, counted from the first."""
     axis = to_constant(b, value, "the axis")
     if not -ndim <= axis < ndim:
         b.fail(np.exceptions.AxisError, f"axis {axis} is out of bounds for array of dimension {ndim}")
@@ -375,16 +393,17 @@ def to_axis(b: Builder, value: Value, ndim: int) -> int:
 
 
 def to_axes(b: Builder, value: Value, ndim: int) -> tuple[int, ...]:
-    """All axes for None."""
+    """The constant axes that an `axis` argument names; all of them for None."""
     if value is None:
         return tuple(range(ndim))
-    found = tuple(to_axis(b, part, ndim) for part in (value if isinstance(value, (tuple, list)) else [value]))
+    found = tuple(to_axis(b, part, ndim) for part in _listed(value))
     if len(set(found)) < len(found):
         b.fail(ValueError, "duplicate value in 'axis'")
     return found
 
 
 def to_numpy_dtype(b: Builder, value: Any) -> DType:
+    """The dtype that a `dtype` argument names, which has to be one that compiles."""
     if not v.is_known(value):
         raise UnsupportedError(f"{v.describe(value)} as a dtype", "name a NumPy dtype")
     with b.running_python():
@@ -393,7 +412,7 @@ def to_numpy_dtype(b: Builder, value: Any) -> DType:
 
 
 def from_number(b: Builder, expr: Expr) -> Value:
-    """`int(x)`, which keeps all the bits of a uint64."""
+    """The value of `int(x)`, which for a uint64 is a wide integer unless a retrace hint narrows it."""
     narrowing = Treatment.NARROW, Origin(b.line, "int")
     if expr.dtype != UINT64 or narrowing in b.retrace_hints:
         return to_python_integer(b, expr)

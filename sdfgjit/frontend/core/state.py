@@ -51,7 +51,7 @@ class DeferredArrays:
         self._pending[id(array)] = array
 
     def pending(self) -> list[ArrayValue]:
-        """Those that are still in use, oldest first."""
+        """The deferred arrays that are still in use, oldest first."""
         return list(self._pending.values())
 
     def forget(self) -> None:

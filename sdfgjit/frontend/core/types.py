@@ -88,7 +88,7 @@ class Kind(ABC):
         """At run time: the outputs for a real value. `fresh` is what `fresh_arrays` has found in it."""
 
     @abstractmethod
-    def receive(self, slots: Receiver) -> Value:
+    def receive(self, receiver: Receiver) -> Value:
         """While tracing: the traced value that those outputs make up."""
 
     def join(self, other: Any) -> Kind:
@@ -98,6 +98,8 @@ class Kind(ABC):
 
 @dataclass(frozen=True)
 class Type:
+    """A union of kinds. With more than one, the first output is a tag, and the outputs of each kind follow."""
+
     kinds: tuple[Kind, ...]
 
     @property
@@ -108,13 +110,14 @@ class Type:
 
     @property
     def has_fresh_arrays(self) -> bool:
+        """Whether it expects an array whose memory nothing else can reach."""
         members = (member for kind in self.kinds if isinstance(kind, TupleKind) for member in kind.members)
         is_fresh = any(isinstance(kind, ArrayKind) and kind.is_fresh for kind in self.kinds)
         return is_fresh or any(member.has_fresh_arrays for member in members)
 
     @cached_property
     def outputs(self) -> Callable[[Any, Collection[int]], Outputs]:
-        """As for a kind. It runs after every callback, so all that can be is worked out here."""
+        """The function that `Kind.outputs` is for a kind. It runs after every callback, so it is prepared once."""
         if len(self.kinds) == 1:
             return self.kinds[0].outputs
         blanks = [kind.blank for kind in self.kinds]
@@ -130,15 +133,17 @@ class Type:
 
         return tagged
 
-    def receive(self, slots: Receiver) -> Value:
+    def receive(self, receiver: Receiver) -> Value:
+        """The traced value that the outputs make up: a `Choice`, if there are several kinds."""
         if len(self.kinds) == 1:
-            return self.kinds[0].receive(slots)
-        tag, last = slots.scalar(INT64), len(self.kinds) - 1
-        with slots.perhaps():
-            values = [kind.receive(slots) for kind in self.kinds]
+            return self.kinds[0].receive(receiver)
+        tag, last = receiver.scalar(INT64), len(self.kinds) - 1
+        with receiver.perhaps():
+            values = [kind.receive(receiver) for kind in self.kinds]
         return choice([(TRUE if k == last else compare("equal", tag, k), value) for k, value in enumerate(values)])
 
     def join(self, other: Type) -> Type:
+        """The least type that covers both, or `ANYTHING` if that would have too many kinds."""
         found: dict[Hashable, Kind] = {}
         for kind in (*self.kinds, *other.kinds):
             if kind.key in found:
@@ -151,6 +156,7 @@ class Type:
 
 
 def only(kind: Kind) -> Type:
+    """The type that has just this kind."""
     return Type((kind,))
 
 
@@ -172,8 +178,8 @@ class ConstantKind(Kind):
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         return [] if value is self.value else None
 
-    def receive(self, slots: Receiver) -> Value:
-        return self.value if self.value is None or self.value is EXHAUSTED else slots.constant(self.value)
+    def receive(self, receiver: Receiver) -> Value:
+        return self.value if self.value is None or self.value is EXHAUSTED else receiver.constant(self.value)
 
 
 def constant_kind(value: Any) -> ConstantKind:
@@ -183,6 +189,8 @@ def constant_kind(value: Any) -> ConstantKind:
 
 @dataclass(frozen=True)
 class NumberKind(Kind):
+    """A scalar of exactly one of Python's or NumPy's types. A Python integer fits int64."""
+
     kind: Any
 
     @property
@@ -198,8 +206,8 @@ class NumberKind(Kind):
             return None
         return [complex(value) if self.kind is np.complex64 else value]
 
-    def receive(self, slots: Receiver) -> Value:
-        return v.Number(self.kind, slots.scalar(v.dtype_of(self.kind(0))))
+    def receive(self, receiver: Receiver) -> Value:
+        return v.Number(self.kind, receiver.scalar(v.dtype_of(self.kind(0))))
 
     def join(self, other: Kind) -> Kind:
         return other
@@ -222,8 +230,8 @@ class WideKind(Kind):
             return None
         return [np.uint64(value % 2**64), np.uint64((value >> 64) % 2**64)]
 
-    def receive(self, slots: Receiver) -> Value:
-        return WideInteger(Words((slots.scalar(UINT64), slots.scalar(UINT64)), (-(2**64), 2**64 - 1)))
+    def receive(self, receiver: Receiver) -> Value:
+        return WideInteger(Words((receiver.scalar(UINT64), receiver.scalar(UINT64)), (-(2**64), 2**64 - 1)))
 
 
 @dataclass(frozen=True)
@@ -264,8 +272,8 @@ class ArrayKind(Kind):
             return None
         return [value, *shape, *(stride // value.itemsize for stride in value.strides)]
 
-    def receive(self, slots: Receiver) -> Value:
-        return slots.array(self)
+    def receive(self, receiver: Receiver) -> Value:
+        return receiver.array(self)
 
     def join(self, other: ArrayKind) -> Kind:
         ones = self.ones & other.ones
@@ -281,6 +289,8 @@ class ArrayKind(Kind):
 
 @dataclass(frozen=True)
 class TupleKind(Kind):
+    """A tuple or named tuple of one length, with a type for each member."""
+
     kind: Any
     members: tuple[Type, ...]
 
@@ -302,8 +312,8 @@ class TupleKind(Kind):
             found += own
         return found
 
-    def receive(self, slots: Receiver) -> Value:
-        return tuple.__new__(self.kind, [member.receive(slots) for member in self.members])
+    def receive(self, receiver: Receiver) -> Value:
+        return tuple.__new__(self.kind, [member.receive(receiver) for member in self.members])
 
     def join(self, other: TupleKind) -> Kind:
         return replace(self, members=tuple(map(Type.join, self.members, other.members)))
@@ -311,6 +321,8 @@ class TupleKind(Kind):
 
 @dataclass(frozen=True)
 class ObjectKind(Kind):
+    """A Python object of exactly one class, or of any. `hints` are the likely types of its attributes and items."""
+
     kind: type | None = None
     hints: Mapping[object, Type] = field(default_factory=dict, compare=False)
 
@@ -325,8 +337,8 @@ class ObjectKind(Kind):
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         return [value] if self.kind is None or (type(value) is self.kind and _has_own_methods(value)) else None
 
-    def receive(self, slots: Receiver) -> Value:
-        return slots.object(self.kind, self.hints)
+    def receive(self, receiver: Receiver) -> Value:
+        return receiver.object(self.kind, self.hints)
 
     def join(self, other: ObjectKind) -> Kind:
         return other if self.kind is other.kind else ObjectKind()
@@ -344,6 +356,7 @@ def instances_of(kind: type) -> Type:
 
 
 def type_of(value: Any, fresh: Collection[int] = (), depth: int = 0) -> Type:
+    """The narrowest type of a real value. `fresh` is what `fresh_arrays` has found in it."""
     return only(_kind_of(value, fresh, depth))
 
 
@@ -383,6 +396,7 @@ def kind_of_traced(value: Value) -> Kind:
 
 
 def _is_plain_scalar(value: Any) -> bool:
+    """Whether the NumPy scalar has the very type that compiled code gives for its dtype."""
     return value.dtype in v.DTYPES and type(value) is v.DTYPES[value.dtype].type
 
 
@@ -435,10 +449,13 @@ def fresh_arrays(holder: Any, found: set[int] | None = None) -> set[int]:
         if sys.getrefcount(holder[position]) == 2:
             member = holder[position]
             if type(member) is np.ndarray:
-                if member.flags.owndata or (
-                    type(member.base) is np.ndarray and member.base.flags.owndata and sys.getrefcount(member.base) == 2
-                ):
+                if member.flags.owndata or _is_only_view(member):
                     found.add(id(member))
             elif type(member) is tuple or (isinstance(member, tuple) and is_named_tuple(type(member))):
                 fresh_arrays(member, found)
     return found
+
+
+def _is_only_view(array: Any) -> bool:
+    """Whether nothing but this view refers to the array that owns its memory."""
+    return type(array.base) is np.ndarray and array.base.flags.owndata and sys.getrefcount(array.base) == 2

@@ -47,8 +47,9 @@ PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, comp
 DTYPES: dict[DType, DType] = {
     np.dtype(code): np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()
 }
-MOVE_IT_OUT = "move this out of the compiled function, and pass its result in"
+# The value of a variable that has none.
 UNBOUND = type("Unbound", (), {"__repr__": lambda self: "<unbound>"})()
+MOVE_IT_OUT = "move this out of the compiled function, and pass its result in"
 
 
 class Traced:
@@ -87,8 +88,8 @@ class Traced:
         return None
 
 
-# A traced value, or any object that stands for itself.
-Value = Any
+# A traced value, or any object that stands for itself. Because of the union, code has to narrow one before using it.
+Value = Traced | Any
 
 
 def names_in(*exprs: Expr | None) -> frozenset[str]:
@@ -148,9 +149,9 @@ class Selection:
 
 @dataclass(eq=False)
 class ViewIdentity:
-    """Marks a view that the user's code has made. It is an object of its own, even if it covers its whole base."""
+    """The mark of a view that the user's code has made, which is an object of its own even if it covers its base."""
 
-    # Tells the places that make views apart. After a merge it is 0 on the paths where the array is no such view.
+    # Identifies the place that makes the view. After a join it is 0 on the paths where the array is no such view.
     number: Expr
     # Whether it may have the same window as its base, which boxing would then give in its place.
     may_be_whole: bool
@@ -162,9 +163,11 @@ class ViewIdentity:
 
 @dataclass(eq=False)
 class ArrayValue(Traced):
-    """An array: a view of a container, or within one statement an expression that is not stored yet.
+    """An array: a view of a container, or within one statement a formula that is not stored yet.
 
-    `ranks` orders the axes by stride, larger for slower; it is 0 where the stride says nothing.
+    A stored array has `memlet` and `data`. A deferred one has `element`, or `selection` if a mask picks its elements.
+    `ranks` orders the axes by stride, larger for slower, and is 0 where the stride says nothing. With `part`, it is the
+    real or imaginary part of a complex container.
     """
 
     dtype: DType
@@ -205,6 +208,7 @@ class ArrayValue(Traced):
 
     @property
     def order(self) -> tuple[int, ...]:
+        """The axes, slowest first."""
         return common_order([self.ranks], self.ndim)
 
     @property
@@ -216,27 +220,28 @@ class ArrayValue(Traced):
 
     @property
     def stored(self) -> tuple[Memlet, Data]:
+        """The memlet and the descriptor of an array that is in memory."""
         assert self.memlet is not None and self.data is not None, "the array has not been stored"
         return self.memlet, self.data
 
     @property
     def strides(self) -> tuple[Index, ...]:
+        """The strides of a stored array, in elements."""
         memlet, data = self.stored
         return memlet.strides(data.strides)
 
     def view(self, position: Position, shape: Sequence[Index]) -> ArrayValue:
-        memlet, data = self.stored
-        ranks = []
+        """A view of a stored array. `position` indexes this one, in the placeholders for the axes of `shape`."""
+        memlet, ranks = self.stored[0], []
         for k, extent in enumerate(shape):
             moved = (rank for rank, index in zip(self.ranks, position, strict=True) if axis_name(k) in index.symbols)
             ranks.append(0 if extent is ONE else max(moved, default=0))
-        viewed = memlet.view(position, shape)
-        return ArrayValue(
-            self.dtype, tuple(shape), tuple(ranks), viewed, data, part=self.part, writeable=self.writeable
-        )
+        viewed = ArrayValue(self.dtype, tuple(shape), tuple(ranks), memlet.view(position, shape), self.data)
+        viewed.part, viewed.writeable = self.part, self.writeable
+        return viewed
 
     def reader(self) -> Element:
-        """The elements as they are defined now. A selection has to be stored first."""
+        """The formula for the elements, as they are defined now. A selection has to be stored first."""
         if self.element:
             return self.element
         (memlet, data), part, dtype = self.stored, self.part, self.dtype
@@ -283,7 +288,7 @@ class TracedFunction(Traced):
 
 @dataclass(eq=False)
 class Partial(TracedFunction):
-    """What `functools.partial` makes."""
+    """The result of `functools.partial`."""
 
     function: Value
     arguments: tuple[Value, ...]
@@ -362,11 +367,11 @@ class TracedDict(dict[Any, Value], TracedContainer):
 
 @dataclass(frozen=True, eq=False)
 class Opaque(Traced):
-    """A Python object that exists only at run time. Whatever is done with it is a callback."""
+    """A Python object that exists only at run time, in `container`. Whatever is done with it is a callback."""
 
     container: str
     kind: type | None = None
-    # A container or cell that was made during this call, and so is none that the trace has taken apart.
+    # A container or cell that was made during this call, and so is none that the trace has destructured.
     is_own: bool = False
     # The types that its attributes and items had when it was seen.
     hints: Mapping[object, Any] = field(default_factory=dict)
@@ -388,7 +393,11 @@ class Opaque(Traced):
 
 @dataclass(eq=False)
 class Foreign(Traced):
-    """A user's function, module or object. What is read from it is read again, and compared, at every call."""
+    """A user's function, module or object from outside, whose `value` the tracer can look at.
+
+    What is read from it is guarded: it is read again, and compared, at every call. `source` finds the object in a later
+    call, and `path` names it.
+    """
 
     value: Any
     source: Source
@@ -424,6 +433,7 @@ class Unmergeable(Traced):
 
 
 def supported(dtype: Any) -> DType:
+    """The dtype, if it is one that compiles."""
     dtype = np.dtype(dtype)
     if dtype not in DTYPES:
         raise UnsupportedError(f"the dtype {dtype}", "use bool, an integer type, float32/64 or complex64/128")
@@ -431,14 +441,17 @@ def supported(dtype: Any) -> DType:
 
 
 def is_number(value: Value) -> bool:
+    """Whether the value is one of Python's or NumPy's scalars, known or not."""
     return type(value) in PYTHON_DTYPES or isinstance(value, (Number, np.number, np.bool_))
 
 
 def kind_of(value: Value) -> type:
+    """The class of a number, known or not. For any other value it is `type(value)`."""
     return value.kind if isinstance(value, Number) else type(value)
 
 
 def dtype_of(value: Value) -> DType:
+    """The dtype of an array or a number."""
     if isinstance(value, ArrayValue):
         return value.dtype
     if kind_of(value) is int:  # Beyond int64, the dtype would depend on the value. That raises.
@@ -447,19 +460,22 @@ def dtype_of(value: Value) -> DType:
 
 
 def number(kind: type, expr: Expr) -> Value:
+    """The number of this type that an expression gives. A constant stands for itself."""
     return kind(expr.value) if isinstance(expr, Constant) else Number(kind, expr)
 
 
 def integer(index: Index) -> Value:
+    """The Python integer that an index gives."""
     return number(int, index_value(index))
 
 
 def plain(value: Value) -> Any:
-    """The value itself, for a number that is known."""
+    """The real number, for a `Number` that is constant. Any other value is returned as it is."""
     return number(value.kind, value.expr) if type(value) is Number else value
 
 
 def expr_of(value: Value, dtype: DType | None = None) -> Expr:
+    """The expression for a number, by default in its own dtype."""
     dtype = dtype or dtype_of(value)
     if isinstance(value, Number):
         if value.wide is not None and value.wide.dtype == dtype:
@@ -548,6 +564,7 @@ def is_opaque(value: Value) -> bool:
 
 
 def holds_opaque(value: Value) -> bool:
+    """Whether the value is, or holds, an object that only Python can operate on."""
     return any(isinstance(part, (Opaque, Foreign)) for part in within(value))
 
 
@@ -562,6 +579,7 @@ def unsupported(reason: str) -> UnsupportedError:
 
 
 def ranks_of(order: Sequence[int], shape: Sequence[Index]) -> tuple[int, ...]:
+    """The ranks of a dense array whose axes are in this order, slowest first."""
     return tuple(0 if extent is ONE else len(order) - order.index(axis) for axis, extent in enumerate(shape))
 
 

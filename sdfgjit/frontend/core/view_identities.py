@@ -23,6 +23,7 @@ def mark_views(b: Builder, result: Value, operands: Sequence[Value], rebinds: bo
 
 
 def _may_cover_base(b: Builder, view: ArrayValue, operand: ArrayValue) -> bool:
+    """Whether the view may have the very shape of the operand's container."""
     shape = operand.stored[1].shape
     if view.ndim != len(shape):
         return False

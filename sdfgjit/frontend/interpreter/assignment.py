@@ -24,7 +24,7 @@ _STORE = Effects(Use.KEPT, is_visible=True)
 
 
 def assign(evaluator: Evaluator, target: ast.expr, value: Value, later: Sequence[ast.stmt] = ()) -> None:
-    """`later` are the assignments that the statement makes after this one."""
+    """Assign a value to one target. `later` are the assignments that the statement makes after this one."""
     if isinstance(target, ast.Name):
         evaluator.variables.bind(target.id, materialized(evaluator.b, value, target.id), target)
     elif isinstance(target, (ast.Tuple, ast.List)):
@@ -41,12 +41,14 @@ def assign(evaluator: Evaluator, target: ast.expr, value: Value, later: Sequence
 def assign_all(
     evaluator: Evaluator, targets: Sequence[ast.expr], values: Sequence[Value], later: Sequence[ast.stmt] = ()
 ) -> None:
+    """Assign each value to its target, from left to right."""
     steps = list(map(_step, targets, values))
     for position, (target, value) in enumerate(zip(targets, values, strict=True), 1):
         assign(evaluator, target, value, [*steps[position:], *later])
 
 
 def _step(target: ast.expr, value: Value) -> ast.Assign:
+    """The statement that Python would run for one assignment whose value the tracer has."""
     return ast.copy_location(ast.Assign([target], ast.copy_location(trees.given(value), target)), target)
 
 
@@ -62,6 +64,7 @@ def _store_item(evaluator: Evaluator, step: ast.Assign, target: ast.Subscript, v
 
 
 def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribute, value: Value) -> None:
+    """Assign an attribute. A store to an outside object is made at once, and later reads use the traced value."""
     b, owner, name = evaluator.b, evaluator.operand(target.value), target.attr
     if setter := members.setter(evaluator.inputs, owner, name):
         evaluator.call(setter, [value], {})
@@ -83,6 +86,7 @@ def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribu
 def _unpack(
     evaluator: Evaluator, target: ast.Tuple | ast.List, value: Value, later: Sequence[ast.stmt]
 ) -> Sequence[Value]:
+    """The value for each member of a tuple or list of targets."""
     b, count = evaluator.b, len(target.elts)
     star = next((k for k, each in enumerate(target.elts) if isinstance(each, ast.Starred)), None)
     if v.is_opaque(value):
@@ -90,7 +94,7 @@ def _unpack(
     if star is None:
         if not (isinstance(value, tuple) and len(value) == count):
             value = distribute(b, lambda whole: tuple(unpacked(b, whole, count)), value)
-        parts: tuple[Value, ...] = materialized(b, tuple(v.plain(value)))
+        parts: tuple[Value, ...] = materialized(b, tuple(v.members(value)))
         return parts
     parts = materialized(b, tuple(unrolled(b, value)))
     if len(parts) < count - 1:
@@ -100,7 +104,7 @@ def _unpack(
 
 
 def augment(evaluator: Evaluator, node: ast.AugAssign) -> None:
-    """As `target = operator(target, value)`, with the parts of the target evaluated once."""
+    """Trace an augmented assignment as `target = operator(target, value)`, with the target's parts evaluated once."""
     b, target, owner = evaluator.b, node.target, None
     if not isinstance(target, ast.Name):
         owner = evaluator.value(target.value)

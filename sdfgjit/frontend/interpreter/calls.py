@@ -1,4 +1,4 @@
-"""Calls: helper functions are followed, library functions replaced, and pure calls on constants made now."""
+"""Traces calls: the user's functions are inlined, the registry's are lowered, and those on constants are made now."""
 
 from __future__ import annotations
 
@@ -51,6 +51,8 @@ _signature = lru_cache(maxsize=None)(inspect.signature)
 
 
 class Caller:
+    """Traces the calls of one attempt. `stack` has the frames that are being traced, the outermost first."""
+
     def __init__(self, emitter: Emitter, root: Frame) -> None:
         self.b, self.inputs, self.emitter = emitter.inputs.b, emitter.inputs, emitter
         # For each function: the mark when its outermost call began, and the names that all its copies have taken.
@@ -67,7 +69,7 @@ class Caller:
     def __call__(
         self, function: Value, arguments: Sequence[Value], keywords: Keywords, site: CallSite | None = None
     ) -> Value:
-        """`site` is the expression whose value this is, if there is one."""
+        """The value of a call. `site` is the expression whose value this is, if there is one."""
         b = self.b
         if isinstance(function, v.Choice):
             return distribute(b, lambda each: self(each, arguments, keywords, site), function)
@@ -122,6 +124,7 @@ class Caller:
         return distribute(b, apply, tuple(arguments), tuple(keywords.values()))
 
     def _as_objects(self, value: Value) -> Value:
+        """The value, with each outside object in it as the `Opaque` for that object."""
         if isinstance(value, Foreign):
             return self.inputs.captured(value.path, value.source, type(value.value))
         if isinstance(value, v.Choice):
@@ -131,6 +134,7 @@ class Caller:
         return value
 
     def _check_form(self, entry: Entry, arguments: Sequence[Value], keywords: Keywords) -> Keywords:
+        """The arguments by the names of the lowering's parameters. A call that does not fit them is unsupported."""
         try:
             return _signature(entry.lowering).bind(*arguments, **keywords).arguments
         except TypeError as error:
@@ -140,6 +144,7 @@ class Caller:
     def _follow(
         self, function: Foreign, arguments: Sequence[Value], keywords: Keywords, site: CallSite | None = None
     ) -> Value:
+        """The value of a call of an outside function, partial, callable object or named tuple's class."""
         if not is_followed(function.value):
             raise v.unsupported(f"a call to {v.describe(function)}")
         if stand_in(function.value):
@@ -173,6 +178,7 @@ class Caller:
         return kind._make(materialized(self.b, tuple(made)))
 
     def _inline(self, frame: Frame, arguments: Sequence[Value], keywords: Keywords, default: Default) -> Value:
+        """The value of a call whose body is traced here, or once as a recursive function of the SDFG."""
         b, line = self.b, self.b.line
         is_subroutine = b.has_hint(Treatment.SUBROUTINE, frame.key)
         if not is_subroutine:
@@ -189,12 +195,13 @@ class Caller:
         return result
 
     def _run(self, frame: Frame) -> Value:
+        """The result of the frame's body, which is traced as a block that `return` leaves."""
         b = self.b
         executor = self.executor(frame)
 
         def body(end: str) -> None:
-            frame.on_return = end
-            executor.function_body()
+            with frame.jumping(ast.Return, end):
+                executor.function_body()
 
         self.stack.append(frame)
         mark = b.names.mark()
@@ -206,7 +213,7 @@ class Caller:
         return usable(frame.variables[RESULT], "the result of this call")
 
     def _require_small(self, frame: Frame) -> None:
-        """Inlining has to stop somewhere. Then the function is compiled by itself, and called."""
+        """Stop inlining that is too deep or too large: the function becomes a subroutine, or is compiled by itself."""
         definition, mark = frame.definition, self.b.names.mark()
         is_recursive = frame.is_user_code and any(each.definition is definition for each in self.stack)
         self._recursive_calls += is_recursive
@@ -227,6 +234,7 @@ class Caller:
     def _bind(
         self, definition: Definition, arguments: Sequence[Value], keywords: Keywords, default: Default
     ) -> Keywords:
+        """The value of each parameter in a call."""
         listed = definition.args
         if not (keywords or listed.posonlyargs or listed.vararg or listed.kwonlyargs or listed.kwarg):
             if len(listed.args) == len(arguments):  # As for a continuation, whose names `inspect` would refuse.

@@ -28,7 +28,7 @@ _ITERABLE, _RESULT = "__iterable__", "__result__"  # Parameters, so they have to
 
 
 def comprehension(evaluator: Evaluator, node: Comprehension, is_folded: bool = False) -> Value:
-    """The list, dict or set. A generator that is about to be used up gives a list.
+    """The list, dict or set that a comprehension makes. A generator that is about to be used up gives a list.
 
     If it `is_folded`, its consumer would take each member before the next is made, which must make no difference.
     """
@@ -50,7 +50,7 @@ def prefers_loop(evaluator: Evaluator, node: ast.GeneratorExp, consumer: Any) ->
 
 
 def as_loop(evaluator: Evaluator, node: Comprehension, whole: ast.expr, consumer: Any) -> Value:
-    """The value of `whole`, which is the node itself or the call of `consumer` on it."""
+    """The value of `whole`, which is the node itself or the call of `consumer` on it, by a function with loops."""
     if trees.contains(ast.walk(node), ast.NamedExpr):
         raise Refusal("`:=` in a comprehension", "write it as a loop")
     first = node.generators[0].iter
@@ -65,6 +65,7 @@ def as_loop(evaluator: Evaluator, node: Comprehension, whole: ast.expr, consumer
 
 @lru_cache(maxsize=512)
 def _definition(node: Comprehension, consumer: Any, has_start: bool) -> ast.FunctionDef:
+    """That function. Its parameters are the first iterable, perhaps a start value, and what the consumer needs."""
     result: ast.expr = trees.load(_RESULT)
     parameters = [_ITERABLE, _RESULT][: 1 + has_start]
     before: list[ast.stmt] = []
@@ -119,6 +120,7 @@ def _step(text: str, member: ast.expr) -> ast.stmt:
 
 
 def _unrolled(evaluator: Evaluator, node: Comprehension) -> Value:
+    """The list or dict of a comprehension whose loops and conditions are all decided while tracing."""
     b = evaluator.b
     members: list[Any] = []
     for inner in _scopes(evaluator, node.generators, _nested(evaluator)):
@@ -132,6 +134,7 @@ def _unrolled(evaluator: Evaluator, node: Comprehension) -> Value:
 
 
 def _nested(evaluator: Evaluator) -> Evaluator:
+    """An evaluator for the comprehension's own scope."""
     return evaluator.within(Frame(_NO_LOCALS, evaluator.frame.function, evaluator.frame))
 
 
@@ -145,7 +148,7 @@ def _scopes(outer: Evaluator, clauses: Sequence[ast.comprehension], inner: Evalu
 
 
 def generator(evaluator: Evaluator, node: ast.GeneratorExp) -> Value:
-    """Each element is evaluated when it is asked for, so a long generator becomes a loop."""
+    """An iterator whose elements are traced when they are asked for, so that a long generator becomes a loop."""
     if not is_simple(node):
         raise UnsupportedError("a generator with a condition or several loops", "write it as a list, or as a loop")
     b, (clause,), inner = evaluator.b, node.generators, _nested(evaluator)
@@ -159,4 +162,5 @@ def generator(evaluator: Evaluator, node: ast.GeneratorExp) -> Value:
 
 
 def is_simple(node: ast.GeneratorExp) -> bool:
+    """Whether the generator has one loop and no condition."""
     return len(node.generators) == 1 and not node.generators[0].ifs

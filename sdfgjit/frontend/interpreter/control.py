@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import NoReturn
@@ -18,9 +19,13 @@ from sdfgjit.ir.expr import Expr, at_most, negation
 from sdfgjit.ir.index import ZERO, Index
 
 _MOST_PASSES = 12
+# Traces a piece of the user's code.
+Step = Callable[[], None]
 
 
 class Control:
+    """Emits the control flow of one frame, and joins its variables where paths meet."""
+
     def __init__(self, b: Builder, frame: Frame) -> None:
         self.b, self.frame = b, frame
 
@@ -28,9 +33,8 @@ class Control:
         """An edge from the present point, with the variables as they are now."""
         return Edge(self.b.reserve(), self._variables(), label)
 
-    def jump(self, label: str | None) -> NoReturn:
+    def jump(self, label: str) -> NoReturn:
         """Leave the block with this label."""
-        assert label is not None
         self.b.open_jumps += (self.here(label),)
         self.b.emit(nodes.Break(label))
         raise Unreachable
@@ -56,9 +60,8 @@ class Control:
         b.deferred.invalidate()
         self._join(edges, live, mark)
 
-    def branch(
-        self, condition: Expr, live: Collection[str], then: Callable[[], None], otherwise: Callable[[], None]
-    ) -> None:
+    def branch(self, condition: Expr, live: Collection[str], then: Step, otherwise: Step) -> None:
+        """Trace the two arms of an `if`, or only the one that is known to run. `live` are needed after it."""
         b = self.b
         if (known := b.facts.decide_branch(condition)) is not None:
             return then() if known else otherwise()
@@ -87,15 +90,10 @@ class Control:
         self._join(list(ends.values()), live, mark)
 
     def counted_loop(
-        self,
-        hint: str,
-        length: Index,
-        regroup: bool,
-        carried: Collection[str],
-        after: Collection[str],
-        trip: Callable[[Index], None],
+        self, loop: ast.For, hint: str, length: Index, regroup: bool, trip: Callable[[Index], None]
     ) -> None:
-        b = self.b
+        """Trace a loop of `length` trips for a `for` statement. `trip` is given the counter."""
+        b, carried, after = self.b, self.frame.liveness.carried[loop], self.frame.liveness.on_exhaustion[loop]
         store_pending(b)
         entry, mark = self.here(), b.names.mark()
         counter = b.counter(hint, ZERO, length)
@@ -116,13 +114,14 @@ class Control:
         for reference in late.loaded_references.values():
             b.aliases.link(reference, head.loaded_references.values())
 
-    def endless_loop(self, carried: Collection[str], trip: Callable[[], None]) -> None:
+    def endless_loop(self, carried: Collection[str], trip: Step) -> None:
+        """Trace a loop that only a jump can end."""
         _, _, draft = self._fixed_point(self.here(), self.b.names.mark(), carried, (), trip)
         self.b.emit(nodes.While(()), draft)
         raise Unreachable
 
-    def attempt(self, trace: Callable[[], None]) -> UnsupportedError | None:
-        """Trace, or undo the attempt and say why it failed."""
+    def attempt(self, trace: Step) -> UnsupportedError | None:
+        """Trace something that may be unsupported. If it is, roll back and return the error."""
         b, variables, line = self.b, self._variables(), self.b.line
         start = b.checkpoint()
         try:
@@ -136,9 +135,12 @@ class Control:
         return None
 
     def _fixed_point(
-        self, entry: Edge, mark: int, carried: Collection[str], facts: Sequence[Expr], trip: Callable[[], None]
+        self, entry: Edge, mark: int, carried: Collection[str], facts: Sequence[Expr], trip: Step
     ) -> tuple[Join, Edge | None, Draft]:
-        """Trace a loop's body until the types at its end are among those that its start allows for."""
+        """The join at a loop's head, its back edge if the body ends, and the body.
+
+        The body is traced again until the types at its end are among those that its start allows for.
+        """
         b = self.b
 
         seen: list[Variables] = [entry.variables]
@@ -164,13 +166,16 @@ class Control:
         self._adopt(join(self.b, edges, self._own(live), mark))
 
     def _variables(self) -> Variables:
+        """The frame's variables, and the attributes that are treated as variables."""
         return self.frame.variables | self.b.objects.attributes
 
     def _adopt(self, variables: Variables) -> None:
+        """Make these the present values of the variables and attributes."""
         attributes = self.b.objects.initial_attributes
         self.frame.variables = {name: value for name, value in variables.items() if name not in attributes}
         self.b.objects.attributes = {name: value for name, value in variables.items() if name in attributes}
 
     def _own(self, names: Collection[str]) -> list[str]:
+        """The variables that a join has to carry: those among `names` that are this frame's, and the attributes."""
         local = (name for name in names if name in self.frame.liveness.local or name == RESULT)
         return sorted((*local, *self.b.objects.initial_attributes))

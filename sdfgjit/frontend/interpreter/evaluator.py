@@ -48,13 +48,8 @@ class Evaluator(ABC):
     """Gives the values of the expressions of one frame."""
 
     def __init__(self, emitter: Emitter, call: Call, frame: Frame) -> None:
-        self.b, self.inputs, self.emitter, self.call, self.frame = (
-            emitter.inputs.b,
-            emitter.inputs,
-            emitter,
-            call,
-            frame,
-        )
+        self.b, self.inputs, self.emitter = emitter.inputs.b, emitter.inputs, emitter
+        self.call, self.frame = call, frame
         self.python = PythonRunner(emitter, frame, self.operand)
         self.variables = NameResolver(self.python)
         # The region in which the present statement began. A part of it that is in another may not run.

@@ -38,6 +38,8 @@ _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("a"): ascii, ord("r"): repr
 
 
 class ExpressionEvaluator(Evaluator):
+    """The evaluator for all the expressions that the tracer knows. Python runs any other."""
+
     def _evaluate(self, node: ast.expr) -> Value:
         b = self.b
         match node:
@@ -100,6 +102,7 @@ class ExpressionEvaluator(Evaluator):
         return self.python.run(node)
 
     def _operate(self, node: ast.expr, op: ast.AST, *operands: Value) -> Value:
+        """The result of an operator, which is a callback if it formats text or meets a Python object."""
         is_formatting = isinstance(operands[0], str) and isinstance(op, ast.Mod) and not has_fixed_text(operands)
         is_joining = isinstance(op, (ast.Add, ast.Mult)) and not any(isinstance(x, v.ArrayValue) for x in operands)
         if is_formatting or any(map(v.is_opaque if is_joining else v.holds_opaque, operands)):
@@ -109,6 +112,7 @@ class ExpressionEvaluator(Evaluator):
         return operators.operate(self.b, operators.OPERATORS[type(op)], *operands)
 
     def _item(self, node: ast.Subscript, owner: Value, key: Value) -> Value:
+        """The value of a subscript."""
         if v.is_opaque(owner) or v.holds_opaque(key):
             return self.python.run(node)
         if isinstance(owner, (tuple, list)):
@@ -121,6 +125,7 @@ class ExpressionEvaluator(Evaluator):
         return distribute(self.b, partial(members.get_item, self.b), owner, key)
 
     def _known_text(self, node: ast.JoinedStr) -> str | None:
+        """The value of an f-string, if all its fields are known while tracing."""
         pieces: list[str] = []
         for part in node.values:
             if not isinstance(part, ast.FormattedValue):
@@ -171,6 +176,7 @@ class ExpressionEvaluator(Evaluator):
         return self.with_view_identities(result, [owner, *arguments], entry.rebinds)
 
     def _comparisons(self, node: ast.Compare, left: Value, position: int) -> Value:
+        """The value of a chain of comparisons, from the operator at this position on."""
         b, op, operand = self.b, node.ops[position], node.comparators[position]
         is_membership, is_last = isinstance(op, (ast.In, ast.NotIn)), position == len(node.ops) - 1
         right: Value
@@ -197,6 +203,7 @@ class ExpressionEvaluator(Evaluator):
         return self.short_circuit(node, True, [lambda: result, lambda: self._comparisons(node, right, position + 1)])
 
     def _spread(self, nodes: Sequence[ast.expr]) -> list[Value]:
+        """The values of arguments or members, with the starred ones unrolled."""
         values: list[Value] = []
         for node in nodes:
             if isinstance(node, ast.Starred):

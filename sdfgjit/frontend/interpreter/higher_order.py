@@ -1,4 +1,4 @@
-"""Python's functions that call other functions or look up attributes, and so need the evaluator."""
+"""Lowerings of Python's functions that call other functions or look up attributes, and so need the evaluator."""
 
 from __future__ import annotations
 

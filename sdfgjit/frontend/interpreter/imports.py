@@ -16,6 +16,7 @@ from sdfgjit.frontend.interpreter.evaluator import Evaluator
 
 
 def import_statement(evaluator: Evaluator, node: ast.Import | ast.ImportFrom) -> None:
+    """Bind the imported names. If a module is not loaded yet, Python loads it, and a continuation goes on."""
     frame, inputs, emitter = evaluator.frame, evaluator.inputs, evaluator.emitter
     scope = frame.globals
     if isinstance(node, ast.Import):
@@ -33,7 +34,7 @@ def import_statement(evaluator: Evaluator, node: ast.Import | ast.ImportFrom) ->
             raise UnsupportedError("an import that a module computes", "import it at the top of the file")
         evaluator.python.run(node, effects=Effects(Use.KEPT, is_visible=True))
         frame.todo = [node, node]
-        emitter.resume(frame, node, None, v.Construction(partial(_note_import, emitter.feedback, site), ()))
+        emitter.resume(frame, node, v.Construction(partial(_note_import, emitter.feedback, site), ()))
         raise Unreachable
     for alias, (module, member) in zip(node.names, wanted, strict=True):
         name = alias.asname or alias.name.partition(".")[0]
@@ -44,6 +45,7 @@ def import_statement(evaluator: Evaluator, node: ast.Import | ast.ImportFrom) ->
 
 
 def _note_import(feedback: Feedback, site: Site) -> None:
+    """At run time: record that Python has made the import, so that the next trace finds the module."""
     feedback.imports.add(site)
     feedback.revision += 1
 

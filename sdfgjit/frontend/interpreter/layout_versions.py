@@ -18,7 +18,7 @@ _DEEPEST = 3
 
 
 def for_each_layout(control: Control, loop: ast.For | ast.While, body: Callable[[], None], depth: int = 0) -> None:
-    """Trace the loop's body with one order for each array that it uses."""
+    """Trace the loop's body, in a branch for each memory order that an array which it uses may have."""
     frame, carried = control.frame, control.frame.liveness.carried[loop]
     varying = {name for name in carried if _varies_in_layout(frame.variables.get(name))}
     used = varying and varying & trees.mentioned(loop)

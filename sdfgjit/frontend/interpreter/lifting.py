@@ -1,4 +1,4 @@
-"""Makes each traced subroutine an SDFG, with an argument for everything that it uses from around it."""
+"""Lambda lifting: makes each traced subroutine an SDFG, with an argument for all that it uses from around it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -19,6 +19,8 @@ from sdfgjit.ir.sdfg import SDFG, Parameter
 
 
 class Subroutine(NamedTuple):
+    """The traced body of a recursive function, with the containers that hold its parameters."""
+
     parameters: tuple[tuple[str, Data], ...]
     # The name by which the trace knows each array among them.
     references: Mapping[str, str]
@@ -26,6 +28,7 @@ class Subroutine(NamedTuple):
 
 
 def with_functions(b: Builder, sdfg: SDFG, subroutines: Mapping[str, Subroutine]) -> SDFG:
+    """The SDFG, with a function for each subroutine that it can reach."""
     functions: dict[str, SDFG] = {}
     pending = _callees(sdfg.body)
     while pending:
@@ -82,15 +85,15 @@ def _free_names(functions: Mapping[str, SDFG], data: Mapping[str, Data]) -> dict
 
 
 def _whole(name: str, data: Data) -> Expr | Memlet:
+    """The argument that passes a whole container."""
     return Read(data.dtype, Memlet.element(name)) if isinstance(data, Scalar) else Memlet.whole(name, data.shape)
 
 
 def _overlapping(b: Builder, arguments: Mapping[str, Data], known_as: Mapping[str, str]) -> tuple[frozenset[str], ...]:
-    arrays = {
-        name: known_as.get(name, name) for name, data in arguments.items() if not isinstance(data, (Scalar, Object))
-    }
-    return tuple(
-        frozenset((one, other))
-        for one, other in combinations(arrays, 2)
-        if arrays[one] in b.aliases.sharing(arrays[other]) or arrays[other] in b.aliases.sharing(arrays[one])
-    )
+    """The pairs of array arguments that may share memory. `known_as` has the names that the trace gave some."""
+
+    def reaches(one: str, other: str) -> bool:
+        return known_as.get(other, other) in b.aliases.sharing(known_as.get(one, one))
+
+    arrays = [name for name, data in arguments.items() if not isinstance(data, (Scalar, Object))]
+    return tuple(frozenset(pair) for pair in combinations(arrays, 2) if reaches(*pair) or reaches(*pair[::-1]))

@@ -1,4 +1,4 @@
-"""Executes `for` and `while` statements."""
+"""Traces `for` and `while` statements."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ _PREFIX = "the loop around "
 
 
 class Loops:
+    """The tracing of one loop statement."""
+
     def __init__(self, executor: Executor) -> None:
         self._executor, self._evaluator, self._control = executor, executor.evaluator, executor.control
         self._b, self._frame = executor.b, executor.frame
@@ -43,18 +45,16 @@ class Loops:
         self._seen = len(self._b.objects.outside_reads)
 
     def run(self, node: ast.For | ast.While) -> None:
-        b, frame, outer, start = self._b, self._frame, self._frame.on_break, self._b.checkpoint()
+        """Trace the loop. If its callbacks cost more than compiling it saves, the next attempt leaves it to Python."""
+        b, frame, start = self._b, self._frame, self._b.checkpoint()
         emitter, site = self._evaluator.emitter, frame.site(node)
         if b.has_hint(Treatment.CALLBACK, site):
             return self._executor.run_in_python(node, emitter.feedback.loop_names[site])
         earlier = len(emitter.overheads)
 
         def whole(end: str) -> None:
-            frame.on_break = end
-            try:
+            with frame.jumping(ast.Break, end):
                 self._for(node) if isinstance(node, ast.For) else self._while(node)
-            finally:
-                frame.on_break = outer
             self._executor.run(node.orelse)
 
         self._control.block("loop", frame.liveness.after[node], whole)
@@ -64,14 +64,12 @@ class Loops:
                 raise Retrace((Treatment.CALLBACK, site))
 
     def _trip(self, node: ast.For | ast.While, item: Value = None, rest: Callable[[], Value] | None = None) -> None:
-        frame, outer = self._frame, self._frame.on_continue
+        """Trace one trip. For a `for` loop, `item` is assigned first, and `rest` gives the items that are left."""
+        frame = self._frame
 
         def body(end: str) -> None:
-            frame.on_continue = end
-            try:
+            with frame.jumping(ast.Continue, end):
                 for_each_layout(self._control, node, partial(self._executor.run, node.body))
-            finally:
-                frame.on_continue = outer
 
         with frame.inside(Trip(node, rest)):
             if isinstance(node, ast.For):
@@ -85,7 +83,8 @@ class Loops:
         self._executor.locate(node)
 
     def _for(self, node: ast.For) -> None:
-        b, liveness = self._b, self._frame.liveness
+        """Trace a `for` loop as a counted loop, or unroll it if it needs that and is short."""
+        b = self._b
         iterable = self._evaluator.value(node.iter)
         if v.is_opaque(iterable) or isinstance(iterable, v.Choice) or is_long_text(iterable):
             return self._for_object(node, iterable)
@@ -98,8 +97,8 @@ class Loops:
 
         failure = None
         if not items.unroll and not (items.length.is_constant and items.length.offset <= 1):
-            hint, live = getattr(node.target, "id", "k"), (liveness.carried[node], liveness.on_exhaustion[node])
-            loop = partial(self._control.counted_loop, hint, items.length, items.regroup, *live, trip)
+            hint = getattr(node.target, "id", "k")
+            loop = partial(self._control.counted_loop, node, hint, items.length, items.regroup, trip)
             if items.grid and items.grid.shape:
                 loop = partial(self._nest, node, items, items.grid, ())
             failure = self._control.attempt(loop)
@@ -119,16 +118,16 @@ class Loops:
         self._frame.began = None  # Python would start the whole loop again.
 
     def _nest(self, node: ast.For, items: v.Items, grid: v.Grid, outer: tuple[Index, ...]) -> None:
+        """Trace a loop for each axis of the grid that `outer` has no index for yet."""
         if len(outer) == len(grid.shape):
             flat = sum((index * product(grid.shape[axis:]) for axis, index in enumerate(outer, 1)), ZERO)
             self._locate_trip(node, outer[-1])
             return self._trip(node, grid.item(outer), lambda: rest_of(items, flat + 1))
-        carried, after = self._frame.liveness.carried[node], self._frame.liveness.on_exhaustion[node]
-        self._control.counted_loop(
-            "k", grid.shape[len(outer)], False, carried, after, lambda k: self._nest(node, items, grid, (*outer, k))
-        )
+        extent = grid.shape[len(outer)]
+        self._control.counted_loop(node, "k", extent, False, lambda k: self._nest(node, items, grid, (*outer, k)))
 
     def _unrolled_length(self, items: v.Items, failure: UnsupportedError | None) -> int | None:
+        """The number of trips to unroll, or None if there are too many for the reason that the loop has."""
         if failure is None:
             return fixed_length(self._b, items)
         if isinstance(failure, NeedsConstant):
@@ -137,6 +136,7 @@ class Loops:
         return fixed_length(self._b, items, _MOST_TRIPS_OTHERWISE) if is_constant else None
 
     def _for_object(self, node: ast.For, iterable: Value) -> None:
+        """Trace a `for` loop that asks a Python iterator for each item."""
         python, liveness = self._evaluator.python, self._frame.liveness
         iterator, effects = python.iterator(node, iterable)
 
@@ -160,6 +160,8 @@ class Loops:
         self._repeat(self._frame.liveness.carried[node], node, trip)
 
     def _repeat(self, carried: frozenset[str], node: ast.stmt, trip: Callable[[Callable[[], None]], None]) -> None:
+        """Trace an endless loop. `trip` is given a function that leaves it for the `else` part."""
+
         def repeat(end: str) -> None:
             self._control.endless_loop(carried, lambda: trip(partial(self._control.jump, end)))
 

@@ -16,6 +16,7 @@ from sdfgjit.ir.nodes import Failure, literal_template
 
 
 def raise_statement(evaluator: Evaluator, node: ast.Raise) -> NoReturn:
+    """Trace a `raise`, which ends the path. Python runs one that a `Failure` cannot express."""
     b, retrace_hint = evaluator.b, (Treatment.CALLBACK, evaluator.frame.site(node))
     b.expect_exception()
     if retrace_hint in b.retrace_hints:
@@ -29,6 +30,7 @@ def raise_statement(evaluator: Evaluator, node: ast.Raise) -> NoReturn:
 
 
 def failed_assertion(evaluator: Evaluator, node: ast.Assert) -> NoReturn:
+    """Trace the `raise` that a failed `assert` stands for."""
     error = trees.call(trees.given(AssertionError), *filter(None, [node.msg]))
     step = trees.located(ast.Raise(error), node)
     evaluator.frame.todo = [step]
@@ -36,7 +38,7 @@ def failed_assertion(evaluator: Evaluator, node: ast.Assert) -> NoReturn:
 
 
 def _failure(evaluator: Evaluator, node: ast.Raise) -> Failure:
-    """An exception that needs no callback, which would keep the loops around it from being optimized."""
+    """The exception in a form that needs no callback, which would keep the loops around it from being optimized."""
     assert node.exc is not None
     match node.exc:
         case ast.Call(func=callee, args=arguments, keywords=[]):

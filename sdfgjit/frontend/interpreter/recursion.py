@@ -1,4 +1,7 @@
-"""A recursive function is traced once, to a fixed point of the types of its parameters and its result."""
+"""Traces a recursive function once, to a fixed point of the types of its parameters and its result.
+
+The parameters are a join of all its calls, the `head`, and the result is a join of its returns, the `tail`.
+"""
 
 from __future__ import annotations
 
@@ -27,6 +30,8 @@ _MOST_PASSES = 12
 
 
 class _Call(NamedTuple):
+    """A call whose node is emitted in `place` once the function's parameters are final."""
+
     place: Draft
     line: SourceLine | None
     given: Variables
@@ -55,13 +60,15 @@ class _Active:
 
 
 class Recursion:
+    """The recursive functions of one attempt. `subroutines` has the finished ones, by name."""
+
     def __init__(self, emitter: Emitter) -> None:
         self._inputs, self._b, self._emitter = emitter.inputs, emitter.inputs.b, emitter
         self._active: list[_Active] = []
         self.subroutines: dict[str, Subroutine] = {}
 
     def call(self, frame: Frame, run: Callable[[Frame], Value]) -> Value:
-        """The frame has its parameters, and `run` traces the body of one."""
+        """The result of a call. The frame has its parameters, and `run` traces the body of a frame."""
         depth = v.integer(self._b.index(v.expr_of(self._active[-1].depth)) + 1) if self._active else 1
         given = {**frame.variables, **self._b.objects.attributes, _DEPTH: depth}
         if active := next((each for each in self._active if each.is_called_by(frame)), None):
@@ -75,6 +82,7 @@ class Recursion:
             self._b.recursions.pop()
 
     def _define_and_call(self, active: _Active, given: Variables, run: Callable[[Frame], Value]) -> Value:
+        """The result of the outermost call of a function, which is traced first."""
         self._active.append(active)
         try:
             name, head = self._trace(active, given, run)
@@ -88,6 +96,7 @@ class Recursion:
                 place.add(nodes.NestedSDFG(head.contents(variables), results, shared, name, line=line))
 
     def _trace(self, active: _Active, first: Variables, run: Callable[[Frame], Value]) -> tuple[str, Join]:
+        """The name of the new subroutine, and the join of its parameters."""
         b, mark, line = self._b, self._b.names.mark(), self._b.line
         limit, parameters = self._inputs.recursion_limit(), [*active.frame.variables, _DEPTH]
         entries: list[Variables] = [first]
@@ -98,9 +107,8 @@ class Recursion:
             with b.control_flow(is_loop=True) as draft:
                 variables = head.load()
                 active.depth = variables.pop(_DEPTH)
-                b.objects.attributes = {
-                    name: variables.pop(name) for name in b.objects.initial_attributes if name in variables
-                }
+                attributes = [name for name in b.objects.initial_attributes if name in variables]
+                b.objects.attributes = {name: variables.pop(name) for name in attributes}
                 with suppress(Unreachable):
                     is_shallow = compare("less", v.expr_of(active.depth), v.expr_of(limit))
                     if isinstance(active.depth, v.Number):
@@ -122,9 +130,11 @@ class Recursion:
         raise UnsupportedError("recursion that never ends, or whose types change at every level", "write a loop")
 
     def _unwind(self, active: _Active, container: str) -> None:
+        """Keep a place for returning the resumption in this container."""
         active.exits.append((self._b.reserve(), container))
 
     def _add_returns(self, active: _Active, draft: Draft, end: Variables | None) -> None:
+        """Emit the return at the body's end, and those that pass a resumption on."""
         tail, line, nothing = active.tail, self._b.line, constant(0, INT64)
         if tail and end:
             has_not_left = (FALSE, nothing) if active.unwinds else ()
@@ -140,9 +150,10 @@ class Recursion:
             raise v.unsupported("a recursion that a library calls, and that may need Python")
         frame, node = site
         with self._b.when(has_left):
-            self._emitter.resume(frame, node, node, inner, after_arbitrary=True)
+            self._emitter.resume(frame, node, inner, after_arbitrary=True)
 
     def _call(self, active: _Active, given: Variables, site: CallSite | None) -> Value:
+        """Keep a place for a call, and give its result. The path ends if no result has been seen yet."""
         b, tail = self._b, active.tail
         if tail:
             tail.rename()
@@ -158,10 +169,8 @@ class Recursion:
             raise Unreachable
         b.deferred.invalidate()
         b.objects.attributes = tail.load()
-        lent = [part.container for part in v.within(tuple(given.values())) if isinstance(part, v.ArrayValue)]
+        passed = [part.container for part in v.within(tuple(given.values())) if isinstance(part, v.ArrayValue)]
         for reference in tail.loaded_references.values():
-            b.aliases.link(
-                reference,
-                {name for each in (*lent, *b.aliases.partners[reference]) for name in b.aliases.sharing(each)},
-            )
+            sources = (*passed, *b.aliases.partners[reference])
+            b.aliases.link(reference, {name for each in sources for name in b.aliases.sharing(each)})
         return usable(b.objects.attributes.pop(RESULT), "the result of this call")

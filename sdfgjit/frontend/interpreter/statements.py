@@ -28,7 +28,10 @@ from sdfgjit.ir.expr import negation
 
 
 class StatementExecutor(Executor):
+    """The executor for all the statements that the tracer knows."""
+
     def function_body(self) -> None:
+        """Trace the frame's whole body. It always ends in a return."""
         definition = self.frame.definition
         self.evaluator.variables.make_cells()
         if isinstance(definition.body, ast.expr):
@@ -60,10 +63,8 @@ class StatementExecutor(Executor):
                 self.control.branch(condition, self.frame.liveness.after[node], *arms)
             case ast.For() | ast.While():
                 Loops(self).run(node)
-            case ast.Break():
-                self.control.jump(self.frame.on_break)
-            case ast.Continue():
-                self.control.jump(self.frame.on_continue)
+            case ast.Break() | ast.Continue():
+                self.control.jump(self.frame.labels[type(node)])
             case ast.Return():
                 self._return(node.value and evaluator.value(node.value), node)
             case ast.Raise(exc=ast.expr()):
@@ -96,7 +97,7 @@ class StatementExecutor(Executor):
                 raise UnsupportedError(reason, "move it into a helper, which then runs in Python")
 
     def _try_or_with(self, node: ast.Try | ast.With) -> None:
-        """A loop in there would be left uncompiled, which the user should hear of."""
+        """Have Python run the statement, unless it has a loop: the user should hear if one is left uncompiled."""
         keyword = type(node).__name__.lower()
         has_loop = trees.contains(own_nodes(node), ast.For, ast.While)
         if has_loop or not can_run_in_python(self.frame, node):
@@ -105,6 +106,7 @@ class StatementExecutor(Executor):
         self.run_in_python(node, keyword)
 
     def _define(self, node: ast.FunctionDef) -> None:
+        """Trace a `def`, as an assignment of the decorated function."""
         evaluator, mark = self.evaluator, self.b.names.mark()
         decorators = [evaluator.value(decorator) for decorator in node.decorator_list]
         value: ast.expr = trees.given(evaluator.identified(node, evaluator.closure(node), mark))
@@ -127,14 +129,15 @@ class StatementExecutor(Executor):
                     raise UnsupportedError("deleting a tuple of variables", "leave out the brackets")
 
     def _return(self, value: Value, node: ast.AST) -> None:
+        """End the call, or for an inlined function, jump to the end of its block."""
         if self.frame.is_outermost:
             self.evaluator.emitter.leave(self.frame, node, lambda boxer: boxer.box(value))
             raise Unreachable
         self.frame.variables[RESULT] = materialized(self.b, value, "result")
-        self.control.jump(self.frame.on_return)
+        self.control.jump(self.frame.labels[ast.Return])
 
     def _error_state(self, node: ast.With) -> dict[str, Any] | None:
-        """The settings, if the statement only silences floating-point warnings."""
+        """The settings of a `with np.errstate(...)` that only silences warnings; None for any other statement."""
         state: dict[str, Any] = {}
         for item in node.items:
             call = item.context_expr

@@ -43,6 +43,8 @@ _SCALAR_TRIPS_BEFORE_POLL = 4096
 
 
 class OutsideRead(Enum):
+    """What was read from a global, an attribute or an outside container."""
+
     VALUE = "a number, text, member of an enumeration, container or None was read from outside"
     CONSTANT = "a number was, which nothing seems to change"
     BOOL = "a bool was"
@@ -60,12 +62,12 @@ def note_read(b: Builder, value: Value, seems_constant: bool = False) -> None:
 
 
 def note_test(b: Builder, frame: Frame, test: ast.expr, condition: Expr, seen: int) -> None:
-    """Record what a test depends on. `seen` is the number of reads before it."""
+    """Record what a test depends on. `seen` is the number of outside reads before it."""
     frame.tests[test] = TestInputs(b.is_fixed(condition), b.objects.outside_reads[seen:])
 
 
 def note_branch(b: Builder, branch: ast.If, seen: int) -> None:
-    """`seen` is the number of reads before the branch's test."""
+    """Record if a bool from outside decides whether to raise. `seen` is the number of outside reads before it."""
     if OutsideRead.BOOL in b.objects.outside_reads[seen:] and trees.contains(branch.body + branch.orelse, ast.Raise):
         b.objects.outside_reads.append(OutsideRead.RAISE)
 
@@ -77,7 +79,7 @@ def end_trip(
     reads: list[object],
     counter: Index | None,
 ) -> None:
-    """At the end of a trip: poll if the loop is known to need it, or else mark it if it does."""
+    """End a trip: emit a poll if a retrace hint asks for one, or else leave that hint if the loop needs it."""
     b, frame, emitter = python.inputs.b, python.frame, python.emitter
     if emitter.is_preview or not (frame.is_resumable and emitter.may_call_back(frame)):
         return
@@ -89,6 +91,7 @@ def end_trip(
 
 
 def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, reads: list[object]) -> bool:
+    """Whether the loop is of one of the three kinds above. `reads` are the outside reads of one trip."""
     if b.open_loops == 1 and OutsideRead.BOOL in reads:
         if OutsideRead.RAISE in reads or isinstance(loop, ast.While) or trees.contains(own_nodes(loop), *_EXITS):
             return True
@@ -109,10 +112,12 @@ def _is_one_pass(counter: Index | None, trip: Draft) -> bool:
 
 
 def _is_scalar_work(body: nodes.Body) -> bool:
+    """Whether the body has no loop, call or library operation."""
     return not nodes.State(body).contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryCall)
 
 
 def _poll(python: PythonRunner, loop: ast.For | ast.While, start: Draft) -> None:
+    """Emit a countdown of trips, which is set in `start`. At zero, Python says whether to go on, and for how long."""
     b, frame, emitter = python.inputs.b, python.frame, python.emitter
     first_trips = _SCALAR_TRIPS_BEFORE_POLL if _is_scalar_work(b.draft.finished()) else 1
     with b.into(start):
@@ -126,11 +131,11 @@ def _poll(python: PythonRunner, loop: ast.For | ast.While, start: Draft) -> None
         b.emit(nodes.Tasklet(countdown, trips.expr))
         frame.todo, frame.operands = [trees.located(ast.Pass(), loop)], {}
         with b.when(compare("equal", trips.expr, 0)):
-            emitter.resume(frame, loop, None, None)
+            emitter.resume(frame, loop, None)
 
 
 def _exit_tests(loop: ast.For | ast.While) -> Iterator[ast.expr]:
-    """The tests for leaving the loop, taken apart at `and`, `or` and `not`."""
+    """The tests for leaving the loop, split at `and`, `or` and `not`."""
     if isinstance(loop, ast.While):
         yield from _parts(loop.test)
     for branch in _branches(loop.body):
@@ -139,6 +144,7 @@ def _exit_tests(loop: ast.For | ast.While) -> Iterator[ast.expr]:
 
 
 def _branches(body: Sequence[ast.stmt]) -> Iterator[ast.If]:
+    """The `if` statements of a block, outside its inner loops."""
     for statement in body:
         if isinstance(statement, ast.If):
             yield statement

@@ -26,17 +26,20 @@ _FETCH = Effects(Use.READ)
 
 
 class NameResolver:
+    """Reads and binds the names of one frame."""
+
     def __init__(self, python: PythonRunner) -> None:
         self._b, self._inputs, self._frame, self._python = python.inputs.b, python.inputs, python.frame, python
 
     def make_cells(self) -> None:
-        """If nested functions assign the frame's variables or are handed to Python, Python keeps those variables."""
+        """Put the captured variables in Python's cells, if nested functions assign them or are handed to Python."""
         frame, liveness = self._frame, self._frame.liveness
         if liveness.rebound & liveness.local or self._b.has_hint(Treatment.CELLS, frame.site(frame.definition)):
             for name in sorted(liveness.captured & liveness.local):
                 frame.cells[name] = self._python.new_cell(frame.variables.get(name, UNBOUND))
 
     def lookup(self, node: ast.Name) -> Value:
+        """The value of a name. One that Python may change in mid-call is read by a callback."""
         name, function = node.id, self._frame.function
         if home := self._frame.home(name):
             if name not in home.liveness.rebound:
@@ -59,6 +62,7 @@ class NameResolver:
         return found
 
     def bind(self, name: str, value: Value, like: ast.AST) -> None:
+        """Assign a name. A store to a cell or a global is a callback at the place of `like`."""
         frame = self._frame
         home = frame.home(name) if name in frame.liveness.outer else frame
         if home is frame:
@@ -82,6 +86,7 @@ class NameResolver:
         self.bind(node.id, UNBOUND, node)
 
     def _bound(self, name: str, frame: Frame) -> Value:
+        """The value of a frame's variable. The program raises on the paths where it has none."""
         value = usable(frame.variables.get(name, UNBOUND), f"`{name}`")
         message = f"cannot access local variable {name!r} where it is not associated with a value"
         error = UnboundLocalError if frame is self._frame else NameError
@@ -94,6 +99,7 @@ class NameResolver:
 
 
 def _cell_contents(position: int, function: Any) -> Any:
+    """The value in one of the function's closure cells, or `MISSING`."""
     try:
         return function.__closure__[position].cell_contents
     except ValueError:
@@ -101,6 +107,7 @@ def _cell_contents(position: int, function: Any) -> Any:
 
 
 def _set_global(scope: dict[str, Any], name: str, value: Any) -> None:
+    """At run time: assign a global, or delete it for `UNBOUND`."""
     scope[name] = value
     if value is UNBOUND:
         del scope[name]

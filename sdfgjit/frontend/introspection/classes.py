@@ -81,9 +81,9 @@ def dense_order(array: NDArray[Any]) -> tuple[int, ...] | None:
 
 
 def strided_layout(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[int | None, ...], bool] | None:
-    """The axes, slowest first; each stride if it is 0 or 1; and whether two elements may share memory.
+    """The layout of an array that is not contiguous, or None if a stride is not a whole number of elements.
 
-    None if a stride is not a whole number of elements.
+    It has the axes, slowest first; each stride if it is 0 or 1; and whether two elements may share memory.
     """
     if any(stride % array.itemsize for stride in array.strides):
         return None
@@ -97,10 +97,12 @@ def strided_layout(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[int | No
 
 
 def fits_64_bits(value: int) -> bool:
+    """Whether the integer fits int64."""
     return -(2**63) <= value < 2**63
 
 
 def needs_unsigned(value: int) -> bool:
+    """Whether the integer fits uint64, but not int64."""
     return 2**63 <= value < 2**64
 
 
@@ -123,7 +125,7 @@ def is_named_tuple(kind: type) -> bool:
 
 
 def is_traceable(container: Any, depth: int) -> bool:
-    """Whether the trace may follow each member. The limit on depth also stops at a container that holds itself."""
+    """Whether the container may be destructured. The limit on depth also stops at one that holds itself."""
     if len(container) > LONGEST_CONTAINER or depth >= DEEPEST_CONTAINER:
         return False
     return type(container) is not dict or all(map(_is_plain_key, container))
@@ -134,7 +136,11 @@ def _is_plain_key(key: Any) -> bool:
 
 
 def stands_for_itself(value: Any) -> bool:
-    """Modules, classes, dtypes, enumerations, and the functions and unchanging helper objects of Python and NumPy."""
+    """Whether the value is a constant to a trace, which is guarded by its identity.
+
+    Such are modules, classes, dtypes, enumerations, and the functions and unchanging helper objects of Python and
+    NumPy.
+    """
     kind: Any = type(value)
     if hides_class(kind):
         return False

@@ -27,6 +27,7 @@ def is_library(thing: Any) -> bool:
 
 
 def _is_defined_by_library(thing: Any) -> bool:
+    """Whether the code of a function, class or module is a library's, whatever its `__module__` says."""
     if isinstance(getattr(thing, "__objclass__", None), type):
         thing = thing.__objclass__
     if isinstance(thing, np.ufunc):
@@ -37,6 +38,7 @@ def _is_defined_by_library(thing: Any) -> bool:
 
 
 def _is_library_scope(scope: dict[str, Any]) -> bool:
+    """Whether these are the globals of a library's module."""
     package = _package_in(scope)
     if package in sys.stdlib_module_names:  # A user's `wave.py` has such a name too, but lies elsewhere.
         return str(scope.get("__file__") or _STANDARD_FOLDER).startswith(_STANDARD_FOLDER)
@@ -72,6 +74,7 @@ def unpatched(module: ModuleType, name: str) -> Any:
 
 
 def _scope_of(thing: Any) -> dict[str, Any]:
+    """The globals of the module that defines a function, class or module."""
     if isinstance(thing, ModuleType):
         return vars(thing)
     if isinstance(thing, FunctionType):  # `functools.wraps` copies `__module__`.

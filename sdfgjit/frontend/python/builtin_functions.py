@@ -1,4 +1,4 @@
-"""Replacements for Python's built-in functions, the `math` module and the scalar types."""
+"""Lowerings of Python's built-in functions, the `math` module and the scalar types."""
 
 import ast
 import math
@@ -39,6 +39,7 @@ from sdfgjit.ir.index import ZERO, maximum, minimum
 
 
 def _scalar(b: Builder, value: Value, function: str) -> Value:
+    """The argument of `function` as a number."""
     if isinstance(value, ArrayValue) and not value.shape:
         return arrays.scalar_or_array(b, value)
     if not v.is_number(value):
@@ -47,6 +48,7 @@ def _scalar(b: Builder, value: Value, function: str) -> Value:
 
 
 def _real(b: Builder, value: Value, function: str) -> Value:
+    """The argument of `function` as a number that is not complex."""
     value = _scalar(b, value, function)
     if issubclass(v.kind_of(value), (complex, np.complexfloating)):
         raise UnsupportedError(f"{function}() of a complex number", "take its .real first")
@@ -93,6 +95,7 @@ def complex_(b: Builder, real: Value = 0.0, imag: Value = None) -> Value:
 
 
 def _rounded(name: str, b: Builder, x: Value, /) -> Value:
+    """The Python integer that the ufunc `name` rounds a number to."""
     if v.kind_of(x) is int:
         return x
     expr = v.expr_of(_real(b, x, name))
@@ -122,6 +125,7 @@ def round_(b: Builder, number: Value, ndigits: Value = None) -> Value:
 
 
 def _scalar_type(kind: type, b: Builder, value: Value = 0, /) -> Value:
+    """The value of a call of one of NumPy's scalar types, such as `np.float32(x)`."""
     dtype = v.supported(kind)
     if v.is_number(value):
         return v.number(kind, to_dtype(b, value, dtype))
@@ -133,7 +137,7 @@ for _dtype in v.DTYPES:
 
 
 def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
-    """As in Python, the first of equal or unordered values wins."""
+    """The value of `max` or `min`. As in Python, the first of equal or unordered values wins."""
     match values:
         case [ArrayValue(ndim=1) as vector]:
             return _extreme_of_vector(is_max, b, arrays.stored(b, vector))
@@ -161,6 +165,7 @@ def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
 
 
 def _extreme_of_vector(is_max: bool, b: Builder, vector: ArrayValue) -> Value:
+    """The value of Python's `max` or `min` of a vector, which is NaN only if the first element is."""
     found = reductions.reduce(b, np.fmax if is_max else np.fmin, vector)
     first = v.number(vector.dtype.type, b.load(vector.reader()([ZERO])))
     return either(operation("isnan", BOOL, v.expr_of(first)), first, found)
@@ -232,7 +237,7 @@ def isscalar(b: Builder, element: Value) -> Value:
 
 
 def _math(name: str, count: int, b: Builder, *operands: Value) -> Value:
-    """Unlike NumPy's, these raise where they leave their domain or overflow."""
+    """The value of a `math` function of `count` numbers. Unlike the ufunc `name`, it raises outside its range."""
     if len(operands) != count:
         raise UnsupportedError(f"this form of a `math` function ({name})", "use NumPy's")
     exprs = [b.materialize(inexact(b, _real(b, each, name))) for each in operands]
@@ -259,6 +264,7 @@ def math_pow(b: Builder, x: Value, y: Value, /) -> Value:
     return v.number(float, checked_power(b, base, exponent, ValueError))
 
 
+# The functions that raise outside their domain, and those that raise in place of giving an infinity.
 _PARTIAL = set("sqrt log log2 log10 log1p sin cos tan arcsin arccos arccosh arctanh fmod".split())
 _UNBOUNDED: dict[str, type[Exception]] = dict.fromkeys("log log2 log10 log1p arctanh".split(), ValueError)
 _UNBOUNDED |= dict.fromkeys("exp exp2 expm1 sinh cosh".split(), OverflowError)

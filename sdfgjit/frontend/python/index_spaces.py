@@ -58,6 +58,7 @@ def product_(b: Builder, *iterables: Value, repeat: Value = 1) -> Items:
 
 
 def _space(b: Builder, extents: Sequence[Index], item: Callable[[Position], Value], whole: Construction) -> Items:
+    """An iterator with an item for each position of a space. `whole` makes Python's own iterator over it."""
     shape = tuple(map(b.facts.canonical, extents))
 
     def rest(position: Index) -> Value:
@@ -68,6 +69,7 @@ def _space(b: Builder, extents: Sequence[Index], item: Callable[[Position], Valu
 
 
 def _unravelled(b: Builder, shape: Sequence[Index], flat: Index) -> Position:
+    """The position in a shape of the item with this number."""
     position = []
     for extent in reversed(shape):
         # Once the length is fixed, so are the extents.

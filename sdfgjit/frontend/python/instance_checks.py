@@ -21,11 +21,12 @@ _STANDARD_HOOKS = [
 
 
 def is_instance(kind: type, classes: Value) -> bool:
-    """`isinstance(x, classes)` for any `x` of exactly this kind."""
+    """The value of `isinstance(x, classes)` for any `x` of exactly this class."""
     return any(_is_instance_of(kind, each) for each in _listed(classes))
 
 
 def _listed(classes: Value) -> Iterator[type]:
+    """The classes in the second argument of `isinstance`."""
     found: Any = classes.value if isinstance(classes, v.Foreign) else classes
     if isinstance(classes, (tuple, UnionType)):
         for member in classes if isinstance(classes, tuple) else classes.__args__:
@@ -53,15 +54,18 @@ def _is_instance_of(kind: type, wanted: type) -> bool:
 
 
 def _inherited(kind: type, name: str) -> Any:
+    """A member as the class holds or inherits it, without its descriptor being run."""
     return next(vars(base)[name] for base in kind.__mro__ if name in vars(base))
 
 
 def _checks_like(metaclass: type, wanted: type) -> bool:
+    """Whether the class `wanted` has the instance and subclass checks of this metaclass."""
     hooks = "__instancecheck__", "__subclasscheck__"
     return all(_inherited(type(wanted), name) is vars(metaclass)[name] for name in hooks)
 
 
 def _is_plain_abstract(wanted: type) -> bool:
+    """Whether the class is an abstract base class with none but the standard hooks."""
     hook = _inherited(wanted, "__subclasshook__")
     return _checks_like(ABCMeta, wanted) and any(hook is each for each in _STANDARD_HOOKS)
 
@@ -73,7 +77,7 @@ def _may_pose(kind: type) -> bool:
 
 
 def _descendants(kind: type) -> Iterator[type]:
-    """An abstract class asks each of these in turn."""
+    """All subclasses of a class, each of which an abstract class asks in turn."""
     subclasses: list[type] = type.__subclasses__(kind)
     for subclass in subclasses:
         yield subclass

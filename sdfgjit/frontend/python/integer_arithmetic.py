@@ -47,7 +47,7 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 
 
 def integer_operation(b: Builder, name: str, kind: type, *operands: Value) -> Value:
-    """The operation that the ufunc `name` stands for, on Python's integers, giving a `kind`."""
+    """The result, of type `kind`, of the operation that the ufunc `name` stands for, on Python's integers."""
     widen_origins(b, name, operands)
     origin, origins = Origin(b.line, name), origins_of(operands)
     if origins and (name == "remainder" or (name == "bitwise_and" and any(is_mask(b, each) for each in operands))):
@@ -74,6 +74,7 @@ def integer_operation(b: Builder, name: str, kind: type, *operands: Value) -> Va
 
 
 def operand_words(b: Builder, value: Value) -> Words:
+    """The words of an integer operand, each computed once."""
     bounds = bounds_of(b, value)
     if not w.is_within(bounds, WIDEST):
         raise UnsupportedError(f"an integer of {w.magnitude_bits(bounds)} bits", "use a float")
@@ -91,7 +92,7 @@ def narrowed(b: Builder, x: Words, bounds: Interval) -> Words:
 
 
 def remainder(b: Builder, x: Words, y: Words) -> Words:
-    """`x % y`, for a divisor that is not zero and whose magnitude fits one word."""
+    """The words of `x % y`, for a divisor that is not zero and whose magnitude fits one word."""
     if _exponent_of_two(y) is not None:
         return _binary("bitwise_and", x, Words.of(y.bounds[0] - 1))
     is_fixed = all(map(b.is_fixed, x.parts + y.parts))
@@ -108,6 +109,7 @@ def remainder(b: Builder, x: Words, y: Words) -> Words:
 
 
 def _on_words(b: Builder, name: str, x: Words, y: Words | None = None) -> Words:
+    """The result of an operation on one or two wide operands, which are narrowed if it would be too wide."""
     if y is None:
         if name in ("positive", "absolute"):
             return x if name == "positive" else w.absolute(_with_room(b, x))
@@ -134,6 +136,7 @@ def _binary(name: str, x: Words, y: Words) -> Words:
 
 
 def _result_bounds(name: str, left: Interval, right: Interval) -> Interval:
+    """Bounds on the result of a binary operation, given those on its operands."""
     if name in _MONOTONIC:
         corners = [_MONOTONIC[name](*corner) for corner in product(left, right)]
         return min(corners), max(corners)
@@ -157,11 +160,12 @@ def _may_overflow(b: Builder, name: str, operands: Sequence[Value]) -> bool:
 
 
 def _with_room(b: Builder, x: Words) -> Words:
-    """The integer, such that its negation is not too wide."""
+    """The integer, narrowed if its negation could be too wide."""
     return x if x.bounds[0] > WIDEST[0] else narrowed(b, x, _SAFE_OPERAND)
 
 
 def _shift_count(b: Builder, name: str, count: Words) -> Words:
+    """The count, checked not to be negative and narrowed to a size that the result has room for."""
     b.check(negation(w.is_less(count, Words.of(0))), ValueError, "negative shift count")
     count = count.assuming((0, WIDEST[1]))
     if name == "right_shift":
@@ -184,12 +188,14 @@ def _true_division(b: Builder, x: Words, y: Words) -> Expr:
 
 
 def _divisor(b: Builder, y: Words) -> Words:
+    """The divisor, checked not to be zero and narrowed to one word."""
     if y.bounds[0] <= 0 <= y.bounds[1]:
         b.check(w.comparison("not_equal", y, Words.of(0)), ZeroDivisionError, "division by zero")
     return narrowed(b, y, _WORD_MAGNITUDE)
 
 
 def _exponent_of_two(y: Words) -> int | None:
+    """The `k` for a constant `2**k`, else None."""
     return y.known.bit_length() - 1 if y.known and y.known > 0 and y.known.bit_count() == 1 else None
 
 
@@ -212,7 +218,7 @@ def _as_int64(b: Builder, value: Value) -> Value:
 
 
 def _learn_remainder(b: Builder, result: Value, divisor: Value) -> None:
-    """A remainder is below a positive divisor, which spares a table that it indexes its bounds check."""
+    """Record that a remainder is below its positive divisor, which spares a table its bounds check."""
     if not (is_wide(result) or is_wide(divisor)) and bounds_of(b, divisor)[0] >= 0:
         rest, limit = (index_of(v.expr_of(each, INT64)) for each in (result, divisor))
         if rest and limit:

@@ -1,4 +1,4 @@
-"""What loops and unpacking iterate over."""
+"""Iteration: turns what a loop or an unpacking goes over into `Items`, and lowers `range`, `zip` and their kin."""
 
 import itertools
 import operator
@@ -29,7 +29,7 @@ _MOST_CHARACTERS_UNROLLED = 16
 
 @dataclass(frozen=True, eq=False)
 class DictView(Traced):
-    """`keys()`, `values()` or `items()`, which follow later changes of the dict."""
+    """The result of `keys()`, `values()` or `items()`, which follows later changes of the dict."""
 
     owner: dict[Value, Value]
     name: str
@@ -46,6 +46,7 @@ class DictView(Traced):
 
 
 def items_of(b: Builder, value: Value) -> Items:
+    """The items of an iterable. An iterator is used up by this."""
     if isinstance(value, Items):
         if value.region != b.region:
             error = UnsupportedError("an iterator that is used twice, or far from where it was made", "make it a list")
@@ -84,6 +85,7 @@ def items_of(b: Builder, value: Value) -> Items:
 
 
 def is_long_text(value: Value) -> bool:
+    """Whether the value is a string with too many characters to unroll a loop over."""
     return isinstance(value, str) and len(value) > _MOST_CHARACTERS_UNROLLED
 
 
@@ -92,13 +94,14 @@ def _sliced(sequence: Value, start: Value, stop: Value) -> Construction:
 
 
 def rest_of(items: Items, position: Index) -> Value:
+    """An iterable of the items from a position on, for Python to go on with."""
     if items.rest is None:
         raise avoidable(UnsupportedError("handing a generator over to Python", "make it a list"), items.retrace_hint)
     return items.rest(position)
 
 
 def _check_fits(b: Builder, name: str, left: Index, right: Index) -> None:
-    """The index algebra takes it for granted that this sum or difference stays within 64 bits."""
+    """Hand over to Python unless this sum or difference fits 64 bits, which the index algebra takes for granted."""
     low, high = b.facts.interval(left + right if name == "add" else left - right)
     if low < INT64_RANGE[0] or high > INT64_RANGE[1]:
         check_fits_64_bits(b, negation(operation(f"{name}_overflows", BOOL, index_value(left), index_value(right))))
@@ -117,11 +120,13 @@ def _owner(container: Any) -> Any:
 
 
 def _outline(container: Value) -> object:
+    """What must not change while a container is iterated over: a dict's keys, or any other's length."""
     owner = _owner(container)
     return list(owner) if isinstance(owner, dict) else len(owner)
 
 
 def _known_items(container: Sequence[Value] | dict[Value, Value] | DictView) -> Items:
+    """The items of a container whose members the tracer has."""
     size, walked = len(container), (Walk(container, _outline(container)),)
 
     def item(position: Index) -> Value:
@@ -141,7 +146,7 @@ def _live_rest(container: Value, size: int, position: Index, is_reversed: bool) 
 
 
 def _iterator_at(container: Any, size: int, position: int, is_reversed: bool) -> Iterator[Any]:
-    """Stands for an iterator that was made when the list or dict had `size` members, and has given `position`."""
+    """At run time: an iterator as if made when the list or dict had `size` members, after `position` items."""
     if type(container) is list:
         return _list_items(container, range(size - 1 - position, -1, -1) if is_reversed else itertools.count(position))
     if len(container) != size:
@@ -171,6 +176,7 @@ def fixed_length(b: Builder, items: Items, most: int = MOST_UNROLLED) -> int | N
 
 
 def unrolled(b: Builder, value: Value) -> list[Value]:
+    """The members of an iterable whose length is, or can be made, a constant."""
     return list(value) if isinstance(value, (tuple, list)) else list(one_by_one(b, value))
 
 
@@ -186,6 +192,7 @@ def one_by_one(b: Builder, value: Value, most_fixed: int = MOST_UNROLLED) -> Ite
 
 
 def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
+    """The `count` members of an iterable. The program raises if it has another number."""
     items = items_of(b, value)
     if items.runs_code and not b.facts.are_equal(items.length, as_index(count)):  # It would run before the error.
         error = UnsupportedError("unpacking a generator of another length", "make it a list")
@@ -217,6 +224,7 @@ def mapped(
 
 
 def _range(regroup: bool, b: Builder, *bounds: Value) -> Range:
+    """The value of `range`, or with `regroup`, of `prange`."""
     if not 1 <= len(bounds) <= 3:
         b.fail(TypeError, "range expected 1 to 3 arguments")
     given = [to_index(b, bound) for bound in bounds]

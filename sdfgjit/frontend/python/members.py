@@ -1,4 +1,4 @@
-"""Attributes and items of values."""
+"""Lowers the attributes and items of values, and the methods of traced lists and dicts."""
 
 import inspect
 from argparse import Namespace
@@ -97,6 +97,7 @@ def _library_member(owner: Value, name: str) -> Method | None:
 
 
 def _is_followed(value: Any, name: str) -> bool:
+    """Whether the attribute of an outside object can be read now and guarded, without running the user's code."""
     found = _static(value, name)
     if issubclass(type(found), property) and not isinstance(value, type):
         return not is_library(found.fget)
@@ -114,6 +115,7 @@ def _is_followed(value: Any, name: str) -> bool:
 
 
 def _static(value: Any, name: str) -> Any:
+    """An attribute as the object or its class holds it, without any hook being run; or `MISSING`."""
     if type(value) is not super:
         return inspect.getattr_static(value, name, MISSING)
     order = value.__self_class__.__mro__  # type: ignore[attr-defined]
@@ -157,6 +159,7 @@ def get_attribute(inputs: Inputs, owner: Value, name: str) -> Any:
 
 
 def _class_member(inputs: Inputs, owner: Value, kind: type | None, name: str) -> Method:
+    """A method or a property of the user's class, bound to an instance that is known only at run time."""
     if isinstance(inspect.getattr_static(kind, name), property):
         getter = inputs.member(inputs.constant(kind), f".{name}.fget", attrgetter(f"{name}.fget"), name=name)
         return Property(owner, getter)
@@ -164,13 +167,14 @@ def _class_member(inputs: Inputs, owner: Value, kind: type | None, name: str) ->
 
 
 def has_attribute(owner: Value, name: str) -> bool | None:
-    """None if only Python can tell."""
+    """The value of `hasattr`, or None if only Python can tell."""
     if isinstance(owner, ArrayValue) or v.is_number(owner) or owner is None or type(owner) is tuple:
         return None if name == "mT" else hasattr(v.class_of(owner), name)
     return None
 
 
 def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) -> Value:
+    """The value of an attribute of an outside object: what the program has stored there, or else its first."""
     # In its own methods, a member of an enumeration is a constant again.
     instance = owner.value if isinstance(owner.source, Fixed) and isinstance(owner.value, Enum) else owner
     if issubclass(type(_static(owner.value, name)), property) and not isinstance(owner.value, type):
@@ -188,17 +192,20 @@ def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) ->
 
 
 def _own_method(name: str, instance: Any) -> Any:
+    """The function of an attribute that is a method bound to this very instance, else None."""
     found = getattr(instance, name, None)
     return found.__func__ if type(found) is MethodType and found.__self__ is instance else None
 
 
 def _value_at_entry(inputs: Inputs, owner: Foreign, name: str) -> Value:
+    """The value that an attribute has when the call begins."""
     # The numbers in a module are usually constants, and those in an object usually are not.
     is_constant = isinstance(owner.value, (ModuleType, type, Frozen, Enum))
     return inputs.attribute(owner, Attribute(name, is_intercepted(type(owner.value), "__getattr__")), is_constant)
 
 
 def _accessor(name: str, role: str, instance: Any) -> Any:
+    """The getter or the setter of a property of the instance's class."""
     return getattr(getattr(type(instance), name, None), role, None)
 
 
@@ -220,6 +227,7 @@ def is_instance_storage(owner: Value, name: str) -> bool:
 
 
 def setter(inputs: Inputs, owner: Value, name: str) -> Property | None:
+    """The setter to trace for an assignment to the attribute, if that is a property of the user's."""
     if isinstance(owner, Foreign) and not is_intercepted(type(owner.value), "__setattr__"):
         found = inspect.getattr_static(type(owner.value), name, None)
         if isinstance(found, property) and found.fset and not is_library(found.fset):
@@ -228,7 +236,7 @@ def setter(inputs: Inputs, owner: Value, name: str) -> Property | None:
 
 
 def track_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str, value: Value) -> None:
-    """Lets later reads see what has just been stored in Python's object."""
+    """Let later reads see the value that has just been stored in Python's object."""
     if isinstance(owner.value, (ModuleType, type)):  # It can be reached by other ways than this owner.
         b.require_hint(Treatment.VOLATILE, name)
     elif not b.has_hint(Treatment.VOLATILE, name):
@@ -296,6 +304,7 @@ _RECORD_METHODS: dict[str, Any] = {"_asdict": _as_dict, "_replace": _replaced}
 
 
 def _known_key(b: Builder, key: Value) -> Any:
+    """An index or a key as a constant."""
     if isinstance(key, slice):
         return slice(*(_known_key(b, part) for part in v.members(key)))
     if is_integer(key):
@@ -307,6 +316,7 @@ def _known_key(b: Builder, key: Value) -> Any:
 
 @replaces(getitem, objects=Objects.NESTED)
 def get_item(b: Builder, owner: Value, key: Value) -> Value:
+    """The value of `owner[key]`."""
     if isinstance(owner, ArrayValue):
         return indexing.get_item(b, owner, key)
     if subscript := index_objects.subscript_of(owner):
@@ -322,7 +332,7 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
 
 
 def select_item(b: Builder, owner: Sequence[Value], key: Value) -> Value:
-    """The member at an index that is known only at run time."""
+    """The member of a tuple or a list at an index that is known only at run time, by a binary search."""
     if not is_integer(key) or len(owner) > _MOST_SELECTED:
         return get_item(b, owner, key)
     index, count = to_index(b, key), len(owner)
@@ -339,6 +349,7 @@ def select_item(b: Builder, owner: Sequence[Value], key: Value) -> Value:
 
 
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
+    """Lower `owner[key] = value`."""
     if isinstance(owner, ArrayValue):
         indexing.set_item(b, owner, key, value)
     elif isinstance(owner, (list, dict)) and not isinstance(key, slice):

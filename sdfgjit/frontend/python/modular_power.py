@@ -16,6 +16,7 @@ from sdfgjit.ir.expr import FALSE, Expr, Read, all_of, cast, compare, index_valu
 
 
 def modular_power(b: Builder, *operands: Value) -> Value:
+    """The value of `pow(base, exponent, modulus)`. Python takes over for a negative exponent or modulus."""
     if not all(v.kind_of(each) in (int, bool) for each in operands):
         raise UnsupportedError("pow() with a modulus, of anything but Python's integers", "convert them with int")
     widen_origins(b, "remainder", (operands[0], operands[2]))

@@ -29,11 +29,14 @@ from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation
 
 
 class Operator(NamedTuple):
+    """One of Python's operators, and the ufunc that it is on arrays."""
+
     python: Callable[..., Any]
     ufunc: np.ufunc
 
     @property
     def in_place(self) -> Any:
+        """The function for its augmented assignment, such as `operator.iadd`; or None."""
         return getattr(operator, f"i{self.python.__name__.rstrip('_')}", None)
 
 
@@ -65,6 +68,7 @@ ABSOLUTE = Operator(abs, np.absolute)
 
 
 def operate(b: Builder, op: Operator, *operands: Value) -> Value:
+    """The result of an operator on any operands that the tracer can work on."""
     if any(isinstance(each, v.Choice) for each in operands):
         _require_no_text(op, operands)
         has_array = any(isinstance(each, ArrayValue) for each in operands)
@@ -94,12 +98,14 @@ def operate(b: Builder, op: Operator, *operands: Value) -> Value:
 
 
 def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> Value:
+    """The result of an augmented assignment's operator. An array or a list is changed, and is itself the result."""
     if isinstance(target, v.Choice) or (isinstance(value, v.Choice) and not is_numeric(value)):
         _require_no_text(op, (target, value))
         return distribute(b, partial(operate_in_place, b, op), target, value)
     if isinstance(target, list):
         require_own(b, target)
-        target[:] = v.plain(operate(b, op, target, b.new_list(value) if isinstance(value, tuple) else value))
+        result: Any = operate(b, op, target, b.new_list(value) if isinstance(value, tuple) else value)
+        target[:] = result
         return target
     if not isinstance(target, ArrayValue):
         return operate(b, op, target, value)
@@ -113,14 +119,14 @@ def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> V
 
 
 def _require_no_text(op: Operator, operands: tuple[Value, ...]) -> None:
-    """Each text is a constant, so a loop would make ever more of them."""
+    """Refuse to build text from a `Choice`. Each text is a constant, so a loop would make ever more of them."""
     members = (member for each in operands for member in v.possibilities(each))
     if op.ufunc in (np.add, np.multiply) and any(isinstance(member, str) for member in members):
         raise v.unsupported("building a text that depends on the path taken")
 
 
 def update(b: Builder, op: Operator, target: Value, value: Value) -> Value:
-    """What an augmented assignment gives its target."""
+    """The value that an augmented assignment gives its target."""
     if isinstance(target, dict) or (isinstance(target, list) and isinstance(value, (ArrayValue, np.generic))):
         raise UnsupportedError(f"this in-place operator on {v.describe(target)}", "call `update` or `extend`")
     # A list may keep the members of a tuple.
@@ -128,6 +134,7 @@ def update(b: Builder, op: Operator, target: Value, value: Value) -> Value:
 
 
 def _by_function(op: Operator, is_in_place: bool, b: Builder, *operands: Value) -> Value:
+    """Lower a function of the `operator` module."""
     if not is_in_place:
         return operate(b, op, *operands)
     arrays.store_pending(b)
@@ -149,11 +156,13 @@ def require_own(b: Builder, container: Value) -> None:
 
 
 def _selects_alike(b: Builder, left: ArrayValue, right: Value) -> bool:
+    """Whether both are uncompacted selections by the same mask."""
     first, second = (arrays.selection_of(b, x) if isinstance(x, ArrayValue) else None for x in (left, right))
     return first is not None and second is not None and first.mask == second.mask
 
 
 def _mixes_scalar_and_sequence(operands: list[Value]) -> bool:
+    """Whether a NumPy scalar meets a tuple or a list, which NumPy then makes an array."""
     has_scalar = any(issubclass(v.kind_of(x), np.generic) for x in operands)
     return has_scalar and any(isinstance(x, (tuple, list)) for x in operands)
 
@@ -168,7 +177,8 @@ def _on_arrays(b: Builder, op: Operator, operands: tuple[Value, ...], out: Value
 
 def _power_shortcut(b: Builder, base: Value, exponent: Value) -> np.ufunc | None:
     """The ufunc that `**` calls in place of `np.power`, for some Python numbers as the exponent."""
-    if not isinstance(base, ArrayValue) or (kind := v.kind_of(exponent)) not in (int, float):
+    kind = v.kind_of(exponent)
+    if not isinstance(base, ArrayValue) or kind not in (int, float):
         return None
     exponent = v.plain(exponent)
     if kind is int and base.dtype.kind == "b":
@@ -183,6 +193,7 @@ def _power_shortcut(b: Builder, base: Value, exponent: Value) -> np.ufunc | None
 
 
 def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -> Value:
+    """The result of `==`, `!=`, `+` or `*` on tuples and lists with traced members."""
     sequences = [each for each in (left, right) if isinstance(each, (tuple, list))]
     result: Value = None
     if op.ufunc in (np.equal, np.not_equal):
@@ -201,6 +212,7 @@ def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -
 
 
 def equality(b: Builder, left: Any, right: Any) -> Expr:
+    """The condition that two values are equal, as a container compares its members."""
     if is_numeric(left) and is_numeric(right):
         return truth(b, operate(b, OPERATORS[ast.Eq], left, right))
     if any(isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list)):
@@ -217,6 +229,7 @@ def equality(b: Builder, left: Any, right: Any) -> Expr:
 
 
 def contains(b: Builder, member: Value, container: Any) -> Expr:
+    """The condition `member in container`."""
     if v.is_known(member) and (isinstance(container, dict) or v.is_known(container)):
         with b.running_python():
             return TRUE if member in container else FALSE
@@ -233,6 +246,7 @@ def _unwrapped(value: Value) -> Value:
 
 
 def is_same(b: Builder, left: Value, right: Value) -> Value:
+    """The value of `left is right`."""
     left, right = _unwrapped(left), _unwrapped(right)
     for one, other in ((left, right), (right, left)):
         if isinstance(one, v.Number) and one.kind is bool and v.kind_of(other) is bool:

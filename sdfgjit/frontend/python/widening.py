@@ -35,9 +35,9 @@ def widen_origins(b: Builder, name: str, operands: Sequence[Value]) -> None:
 
 
 def _widen(b: Builder, name: str, reduced: Value, limit: Value) -> None:
-    origins = [
-        each for each in origins_of([reduced]) if isinstance(each, Origin) and not b.has_hint(Treatment.WIDE, each)
-    ]
+    """Trace again with the origins of `reduced` wide, if reducing it by `limit` shows that they may overflow."""
+    sources = [each for each in origins_of([reduced]) if isinstance(each, Origin)]
+    origins = [each for each in sources if not b.has_hint(Treatment.WIDE, each)]
     if not origins or sum(each is Treatment.WIDE for each, _ in b.retrace_hints) >= _MOST_RETRACE_HINTS:
         return
     is_scaled = any(origin.name in _SCALING for origin in origins)

@@ -18,6 +18,7 @@ _generated: dict[int, Definition] = {}
 
 
 def definition_of(function: FunctionType) -> Definition:
+    """The syntax tree to trace for a function."""
     code = function.__code__
     if id(code) in _generated:
         return _generated[id(code)]
@@ -28,7 +29,7 @@ def definition_of(function: FunctionType) -> Definition:
 def traceable_code(
     definition: Definition, file: str, enclosing: Iterable[str], qualname: str | None = None
 ) -> CodeType:
-    """Code that has no source, but can be traced all the same."""
+    """The code of a generated definition, which has no source but can be traced all the same."""
     code = trees.compiled(definition, file, enclosing, qualname)
     if not suspends(definition):
         _generated[id(code)] = definition

@@ -1,4 +1,4 @@
-"""Which variables of a function may still be read at each branch and loop."""
+"""Liveness analysis: which variables of a function may still be read at each statement."""
 
 import ast
 from collections.abc import Iterator
@@ -13,6 +13,8 @@ _CONSUMERS = "all any dict frozenset fromiter fsum join list max min prod set so
 
 @dataclass
 class Liveness:
+    """The variables of one function. `before` and `after` have those that are live around each statement."""
+
     local: Names = frozenset()
     # What nested functions and generators read, which they may do at any time.
     captured: Names = frozenset()
@@ -28,6 +30,7 @@ class Liveness:
 
 
 def analyze(function: Definition) -> Liveness:
+    """The liveness of a function's variables, by one backward pass over its syntax tree."""
     local = frozenset(node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg))
     if isinstance(function, ast.Lambda):
         return Liveness(local, local)
@@ -53,6 +56,7 @@ def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
 
 
 def suspends(function: Definition) -> bool:
+    """Whether the function is a generator."""
     body = function.body if isinstance(function.body, list) else [function.body]
     return trees.contains(own_nodes(*body), ast.Yield, ast.YieldFrom)
 
@@ -72,6 +76,8 @@ def callee_name(call: ast.Call) -> str:
 
 
 class _Analysis:
+    """The backward pass. Each method takes what is live after its statements, and gives what is live before."""
+
     def __init__(self, captured: Names, is_probe: bool = False) -> None:
         """A probe only wants what a block reads first, and so visits each loop once."""
         self.captured, self._is_probe = captured, is_probe
@@ -127,6 +133,7 @@ def _loaded(*roots: ast.AST) -> Names:
 
 
 def _updated(tree: ast.AST) -> Names:
+    """The variables that augmented assignments in the tree read."""
     return assigned(*(node.target for node in own_nodes(tree) if isinstance(node, ast.AugAssign)))
 
 

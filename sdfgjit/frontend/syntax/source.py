@@ -24,11 +24,12 @@ _PYTEST_REWRITER = "_pytest.assertion.rewrite"
 
 
 def definition_of(function: FunctionType) -> Definition:
+    """The syntax tree of a function, as it is written."""
     return _locate(function)[0]
 
 
 def source_text(function: FunctionType) -> str:
-    """The file or cell that defines the function."""
+    """The text of the file or cell that defines the function."""
     return _locate(function)[1]
 
 
@@ -44,10 +45,12 @@ def _declared_outer(text: str) -> frozenset[str]:
 
 
 def suspending_function(name: str, place: SourceLine | None = None) -> UnsupportedError:
+    """The error for a generator or a coroutine."""
     return UnsupportedError(f"{name} is a generator or a coroutine", "compile the work between its yields", place)
 
 
 def _locate(function: FunctionType) -> tuple[Definition, str]:
+    """The function's syntax tree, and the text that has it."""
     code = function.__code__
     place = SourceLine(code.co_filename, code.co_firstlineno)
     if code.co_flags & _SUSPENDS:
@@ -60,18 +63,16 @@ def _locate(function: FunctionType) -> tuple[Definition, str]:
     # Python 3.13 files the text of `python -c` under "<string>", which is also the name that `eval` gives.
     if code.co_filename == "<string>" or not any(own_texts(function)):
         raise UnsupportedError(f"the source of {function.__name__} is not available", "define it in a file", place)
-    raise UnsupportedError(
-        f"the source of {function.__name__} does not match the code that was loaded",
-        "import the module again; a function that was rewritten on import cannot be compiled",
-        place,
-    )
+    remedy = "import the module again; a function that was rewritten on import cannot be compiled"
+    raise UnsupportedError(f"the source of {function.__name__} does not match the code that was loaded", remedy, place)
 
 
 @lru_cache(maxsize=512)
 def _find(text: str, code: CodeType, pytest_loader: Any) -> Definition | None:
+    """The definition in the text that compiles to this code, or None."""
     flags, essence = code.co_flags & __future__.annotations.compiler_flag, _essence(code)
     # Compiled as a file is; then as a notebook does, by statement, since imports change the bytecode of calls.
-    ways = [(False, None), (True, None)] + [(False, pytest_loader)] * (pytest_loader is not None)
+    ways = [(False, None), (True, None), *([(False, pytest_loader)] if pytest_loader else [])]
     with suppress(SyntaxError, ValueError):
         for by_statement, rewriter in ways:
             codes = _compile(text, flags, by_statement, rewriter)
@@ -82,13 +83,13 @@ def _find(text: str, code: CodeType, pytest_loader: Any) -> Definition | None:
 
 
 def _node(tree: ast.Module, code: CodeType) -> Definition | None:
-    candidates = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, Definition)
-        and getattr(node, "name", "<lambda>") == code.co_name
-        and min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]) == code.co_firstlineno
-    ]
+    """The definition that the code was compiled from, by its name and first line."""
+
+    def starts_alike(node: Definition) -> bool:
+        first_line = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+        return getattr(node, "name", "<lambda>") == code.co_name and first_line == code.co_firstlineno
+
+    candidates = [node for node in ast.walk(tree) if isinstance(node, Definition) and starts_alike(node)]
     if len(candidates) > 1:
         # Lambdas on one line: the right one's body lies around all that its code computes, and is the least such.
         candidates = [node for node in candidates if _encloses(node.body, code)][-1:]
@@ -96,14 +97,14 @@ def _node(tree: ast.Module, code: CodeType) -> Definition | None:
 
 
 def _encloses(body: ast.expr | list[ast.stmt], code: CodeType) -> bool:
+    """Whether a lambda's body lies around all the source positions of the code."""
     if not isinstance(body, ast.expr):
         return False
     start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
-    spans = [
-        ((line or 0, column or 0), (end_line or 0, end_column))
-        for line, end_line, column, end_column in code.co_positions()
-        if end_column
-    ]
+    spans = []
+    for line, end_line, column, end_column in code.co_positions():
+        if end_column:
+            spans.append(((line or 0, column or 0), (end_line or 0, end_column)))
     return bool(spans) and all(start <= first and last <= end for first, last in spans)
 
 
@@ -133,10 +134,14 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _essence(code: CodeType) -> object:
-    constants = [
-        _essence(c) if isinstance(c, CodeType) else c if isinstance(c, frozenset) else repr(c) for c in code.co_consts
-    ]
+    """All that decides what the code does, without its file and line numbers."""
+    constants = [_essence(each) if isinstance(each, CodeType) else _exact(each) for each in code.co_consts]
     variadic = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
     parameters = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, variadic
     names = code.co_name, code.co_names, code.co_varnames, code.co_freevars
     return code.co_code, code.co_exceptiontable, constants, parameters, names
+
+
+def _exact(constant: object) -> object:
+    """A constant in a form that tells 1 from 1.0. The text of a frozenset has no fixed order."""
+    return constant if isinstance(constant, frozenset) else repr(constant)

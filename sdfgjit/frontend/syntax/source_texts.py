@@ -15,12 +15,12 @@ _received: set[str] = set()
 
 
 def receive(texts: Iterable[str]) -> None:
-    """Texts that came with a pickled function. Its code may no longer name their files."""
+    """Add texts that came with a pickled function, whose code may no longer name their files."""
     _received.update(texts)
 
 
 def own_texts(function: FunctionType) -> Iterator[str]:
-    """The file that its code names, as last read and as it is now."""
+    """The file that the function's code names, as last read and as it is now."""
     code, scope = function.__code__, function.__globals__
     file = code.co_filename
     if isinstance(loader := scope.get("__loader__"), zipimporter):  # Its `get_source` ignores the coding line.
@@ -33,13 +33,14 @@ def own_texts(function: FunctionType) -> Iterator[str]:
 
 
 def other_texts(function: FunctionType) -> Iterator[str]:
+    """The received and the typed-in texts that mention the function's name."""
     code = function.__code__
     others = chain(tuple(_received), _typed_in() if code.co_filename.startswith("<") else ())
     yield from (text for text in others if code.co_name.strip("<>") in text)
 
 
 def _typed_in() -> Iterator[str]:
-    """What was entered at a prompt or on the command line, latest first."""
+    """The texts that were entered at a prompt or on the command line, latest first."""
     # Python's own prompt keeps its inputs, from 3.13 on, under names that differ from the code's.
     caches: tuple[Any, ...] = (getattr(linecache, "_interactive_cache", {}), linecache.cache)
     entries = [entry for cache in caches for entry in list(cache.values()) if len(entry) == 4 and entry[1] is None]
@@ -54,6 +55,7 @@ def _typed_in() -> Iterator[str]:
 
 
 def _strings(text: str) -> list[str]:
+    """The string constants in a piece of source."""
     try:
         constants = [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
     except SyntaxError:

@@ -23,20 +23,24 @@ class Given(ast.expr):
 
 
 def given(value: Any) -> Given:
+    """An expression that has this value."""
     node = Given()
     node.given = value
     return node
 
 
 def load(name: str) -> ast.Name:
+    """The expression that reads a variable."""
     return ast.Name(name, ast.Load())
 
 
 def store(name: str, value: ast.expr) -> ast.Assign:
+    """The statement that assigns a variable."""
     return ast.Assign([ast.Name(name, ast.Store())], value)
 
 
 def call(function: ast.expr, *arguments: ast.expr) -> ast.Call:
+    """The expression that calls a function with positional arguments."""
     return ast.Call(function, list(arguments), [])
 
 
@@ -76,6 +80,7 @@ def located(node: N, like: ast.AST) -> N:
 
 
 def changed(node: N, **fields: Any) -> N:
+    """A shallow copy of the node, with other values for these fields."""
     node = copy.copy(node)
     vars(node).update(fields)
     return node
@@ -96,6 +101,7 @@ def rewritten(node: N, replacement: Callable[[ast.AST], ast.AST | None] = lambda
 
 
 def parameters(names: Iterable[str]) -> ast.arguments:
+    """A list of plain parameters."""
     return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
 
 
@@ -104,6 +110,7 @@ def without_defaults(listed: ast.arguments) -> ast.arguments:
 
 
 def function_definition(name: str, names: Iterable[str], body: Sequence[ast.stmt], like: ast.AST) -> ast.FunctionDef:
+    """A `def` with plain parameters, at the place of `like`."""
     node = ast.parse("def f(): pass").body[0]  # Its fields depend on Python's version.
     assert isinstance(node, ast.FunctionDef)
     return located(changed(node, name=name, args=parameters(names), body=list(body)), like)
@@ -139,4 +146,5 @@ def _requalified(code: CodeType, old: str, new: str) -> CodeType:
 
 
 def instantiated(code: CodeType, scope: dict[str, Any], cells: Mapping[str, CellType]) -> FunctionType:
+    """A function of this code, with these globals and closure cells."""
     return FunctionType(code, scope, None, None, tuple(cells[name] for name in code.co_freevars))

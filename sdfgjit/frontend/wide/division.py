@@ -61,6 +61,7 @@ def _next_digit(rest: Expr, normal: Expr) -> tuple[Expr, Expr]:
 
 
 def _with_ones(bits: Expr) -> Expr:
+    """The word moved up by half its width, with ones below."""
     return on_words("bitwise_or", on_words("left_shift", bits, _HALF), _LOWER_HALF)
 
 
@@ -120,7 +121,7 @@ def true_quotient(materialize: Materialize, x: Words, y: Words) -> Expr:
 
 
 def _rounded(leading: Expr, rest: Expr, exponent: Expr) -> Expr:
-    """`leading * 2**exponent`, rounded as if the bits of `rest` followed. `leading` has bits to spare for that."""
+    """The float `leading * 2**exponent`, rounded as if the bits of `rest` followed. `leading` has bits to spare."""
     sticky = on_words("bitwise_or", leading, is_below(ZEROS, rest))
     return operation("ldexp", FLOAT64, cast(sticky, FLOAT64), w.signed(exponent))
 

@@ -31,6 +31,7 @@ INT64_RANGE, UINT64_RANGE = (-(2**63), 2**63 - 1), (0, 2**64 - 1)
 
 
 def word(value: int) -> Expr:
+    """The constant word with the lowest 64 bits of an integer."""
     return constant(value % 2**64, UINT64)
 
 
@@ -56,7 +57,7 @@ def on_words(name: str, left: Expr, right: Expr | int) -> Expr:
 
 
 def is_below(left: Expr, right: Expr) -> Expr:
-    """1 if the left word is less than the right, else 0."""
+    """The word 1 if the left word is less than the right, else 0."""
     return ZEROS if left is right or right is ZEROS else cast(compare("less", left, right), UINT64)
 
 
@@ -68,26 +69,30 @@ def signed(bits: Expr) -> Expr:
 
 
 def leading_zeros(bits: Expr) -> Expr:
+    """The number of zeros above the word's highest set bit."""
     for count in (1, 2, 4, 8, 16, 32):
         bits = on_words("bitwise_or", bits, on_words("right_shift", bits, count))
     return on_words("subtract", word(64), cast(operation("bitwise_count", np.dtype(np.uint8), bits), UINT64))
 
 
 def is_within(inner: Interval, outer: Interval) -> bool:
+    """Whether one interval lies inside another."""
     return outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
 def hull(intervals: Iterable[Interval]) -> Interval:
+    """The least interval around all of these."""
     lows, highs = zip(*intervals, strict=True)
     return min(lows), max(highs)
 
 
 def magnitude_bits(bounds: Interval) -> int:
-    """How many bits, beside the sign, hold every integer within the bounds."""
+    """The number of bits, beside the sign, that hold every integer within the bounds."""
     return max((~end if end < 0 else end).bit_length() for end in bounds)
 
 
 def word_count(bounds: Interval) -> int:
+    """The number of words that hold every integer within the bounds."""
     return max(1, (magnitude_bits(bounds) + (bounds[0] < 0) + 63) // 64)
 
 
@@ -100,19 +105,22 @@ class Words:
 
     @staticmethod
     def build(bounds: Interval, part: Callable[[int], Expr]) -> Words:
+        """The integer whose word at each position `part` gives."""
         return Words(tuple(map(part, range(word_count(bounds)))), bounds)
 
     @staticmethod
     def of(value: int) -> Words:
+        """A constant."""
         return Words.build((value, value), lambda k: word(value >> 64 * k))
 
     @property
     def known(self) -> int | None:
+        """The integer, if its bounds leave only one."""
         return self.bounds[0] if self.bounds[0] == self.bounds[1] else None
 
     @property
     def sign(self) -> Expr:
-        """All ones if the integer is negative, else zero."""
+        """The word that is all ones if the integer is negative, else zero."""
         if self.bounds[0] >= 0:
             return ZEROS
         return cast(operation("right_shift", INT64, signed(self.parts[-1]), constant(63, INT64)), UINT64)
@@ -131,6 +139,7 @@ class Words:
 
 
 def add(x: Words, y: Words, bounds: Interval) -> Words:
+    """The sum. Here and below, `bounds` are those of the result, and decide its number of words."""
     parts, carry = [], ZEROS
     for k in range(word_count(bounds)):
         total, carry = _with_carry(x.at(k), y.at(k), carry)
@@ -157,6 +166,7 @@ def subtract(x: Words, y: Words, bounds: Interval) -> Words:
 
 
 def multiply(x: Words, y: Words, bounds: Interval) -> Words:
+    """The product, by long multiplication."""
     count = word_count(bounds)
     if count == 2 and is_within(hull([x.bounds, y.bounds]), INT64_RANGE):
         high = operation("multiply_high", INT64, signed(x.at(0)), signed(y.at(0)))
@@ -175,11 +185,11 @@ def bitwise(name: str, x: Words, y: Words, bounds: Interval) -> Words:
 
 
 def negated_if(sign: Expr, x: Words, bounds: Interval) -> Words:
-    """`-x` where the word `sign` is all ones, and `x` where it is zero."""
+    """The integer `-x` where the word `sign` is all ones, and `x` where it is zero."""
+    if sign is ZEROS:
+        return Words.build(bounds, x.at)
     ones = Words((sign,), (-1, 0))
-    return (
-        Words.build(bounds, x.at) if sign is ZEROS else subtract(bitwise("bitwise_xor", x, ones, bounds), ones, bounds)
-    )
+    return subtract(bitwise("bitwise_xor", x, ones, bounds), ones, bounds)
 
 
 def absolute(x: Words) -> Words:
@@ -187,7 +197,7 @@ def absolute(x: Words) -> Words:
 
 
 def shift(name: str, x: Words, count: Words, bounds: Interval) -> Words:
-    """`x << count` or `x >> count`, for a count that is not negative and fits one word."""
+    """The integer `x << count` or `x >> count`, for a count that is not negative and fits one word."""
     least, most = count.bounds
     bits, offsets, offset = count.at(0), range(1), ZEROS
     if name == "right_shift" and len(x.parts) == 1:
@@ -220,8 +230,9 @@ def is_less(x: Words, y: Words) -> Expr:
     if x.bounds[1] < y.bounds[0] or x.bounds[0] >= y.bounds[1]:
         return TRUE if x.bounds[1] < y.bounds[0] else FALSE
     both = hull([x.bounds, y.bounds])
+    count = word_count(both)
     result: Expr = FALSE
-    for k in range(count := word_count(both)):
+    for k in range(count):
         pair = [signed(each.at(k)) if k == count - 1 and both[0] < 0 else each.at(k) for each in (x, y)]
         result = any_of(compare("less", *pair), all_of(compare("equal", *pair), result))
     return result
@@ -232,6 +243,7 @@ def is_equal(x: Words, y: Words) -> Expr:
 
 
 def comparison(name: str, x: Words, y: Words) -> Expr:
+    """The condition that the comparison ufunc `name` stands for."""
     if name in ("equal", "not_equal"):
         found = is_equal(x, y)
     else:
