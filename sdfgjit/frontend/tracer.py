@@ -135,6 +135,7 @@ class Tracer:
         self._inputs = Inputs(self._b, tuple(self._arguments.values()), self._feedback)
 
     def _attempt(self) -> Trace:
+        """The trace of the whole function, under the present retrace hints."""
         inputs = self._inputs
         frame = Frame(definition_of(self._function), inputs.function(self._function), is_outermost=True)
         for name, value in self._arguments.items():

@@ -1,4 +1,4 @@
-"""`SDFGBuilder`: declarations, states, and the edges between states."""
+"""The public `SDFGBuilder`, which records declarations, states, and the edges between states."""
 
 from __future__ import annotations
 

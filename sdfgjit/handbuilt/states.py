@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from sdfgjit.errors import InvalidSDFG, SourceLine
 from sdfgjit.handbuilt.memlets import Memlet
 from sdfgjit.handbuilt.parsing import Slice, to_range
+from sdfgjit.handbuilt.reduce import Reduce
 from sdfgjit.handbuilt.scopes import blaming
 from sdfgjit.handbuilt.sources import callers_line
 from sdfgjit.ir.sdfg import SDFG
@@ -154,7 +154,7 @@ class State:
 
     def add_reduce(self, wcr: Any, axes: Iterable[int] | None = None, identity: complex | None = None) -> Library:
         """A `Reduce` node."""
-        return self.add_node(importlib.import_module("sdfgjit.nodes").Reduce(wcr, axes, identity))
+        return self.add_node(Reduce(wcr, axes, identity))
 
     def add_nested_sdfg(
         self,

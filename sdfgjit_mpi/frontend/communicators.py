@@ -19,7 +19,7 @@ MOST_RANKS = 2**28
 
 
 def rank_in(b: Builder, comm: Value) -> Index:
-    """This process's rank in a communicator."""
+    """The rank of the running process in a communicator."""
     return query(b, "Comm_rank", handle(comm, MPI.Comm), bounds=(0, MOST_RANKS - 1))[0]
 
 

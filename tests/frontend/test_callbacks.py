@@ -217,7 +217,7 @@ def test_an_exception_keeps_its_traceback_and_earlier_stores():
         assert "refuse(k)" in lines and lines[-1] == 'raise KeyError("two")'
 
 
-def lends(a, watch, fails):
+def shares(a, watch, fails):
     for k in range(3):
         watch(np.sort(a * k))
         watch(a + k)
@@ -227,7 +227,7 @@ def lends(a, watch, fails):
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_nothing_is_kept_after_the_call(fails):
-    seen, a, compiled = [], np.ones(9), sdfgjit.jit(strict=True)(lends)
+    seen, a, compiled = [], np.ones(9), sdfgjit.jit(strict=True)(shares)
     watch = opaque(lambda array: seen.append(weakref.ref(array)))
     for _ in range(3):
         count = sys.getrefcount(a)

@@ -81,7 +81,7 @@ def note_row(row, notes):
     return 0.0
 
 
-def lends_a_list_to_numpy(a):
+def passes_a_list_to_numpy(a):
     notes = []
     np.apply_along_axis(note_row, 0, a, notes)
     return notes
@@ -106,7 +106,7 @@ def gets_the_larger_list_back(a):
         grows_in_a_comprehension,
         grows_after_zip,
         walks_an_iterator,
-        lends_a_list_to_numpy,
+        passes_a_list_to_numpy,
         gets_its_default_back,
         gets_the_larger_list_back,
     ],
@@ -188,11 +188,11 @@ def appends_to_one(one, other):
 def test_a_store_is_seen_through_every_alias():
     agree(appends_to_one, *[lambda rng: ([], [])] * 5, lambda rng: (both := [], both))
     always(stores_through_a_list, lambda rng: ([SimpleNamespace(mass=1.0) for _ in range(2)], rng.random(2)))
-    apart, same = (
+    distinct, same = (
         lambda rng: (SimpleNamespace(dt=1.0), {"dt": 1.0}),
         lambda rng: (settings := SimpleNamespace(dt=1.0), vars(settings)),
     )
-    agree(stores_to_a_namespace, *[apart] * 5, same, apart)
+    agree(stores_to_a_namespace, *[distinct] * 5, same, distinct)
 
 
 # Attributes and globals
@@ -627,7 +627,7 @@ def test_a_view_is_an_object_of_its_own():
     assert whole is not a and row is again and row is not other
 
 
-def lends_a_view_around_a_merge(a):
+def passes_a_view_around_a_join(a):
     row = a[1:]
     keep(row)
     if a[0] > 2:
@@ -638,7 +638,7 @@ def lends_a_view_around_a_merge(a):
 
 
 def test_a_view_keeps_its_identity_where_paths_meet():
-    always(lends_a_view_around_a_merge, vector(4))
+    always(passes_a_view_around_a_join, vector(4))
 
 
 def counts_its_calls(a):

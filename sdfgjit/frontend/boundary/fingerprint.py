@@ -11,15 +11,11 @@ import numpy as np
 from sdfgjit.frontend.introspection.classes import (
     BOUNDS,
     CONTAINER,
-    MISSING,
     NUMBER,
     PROXY,
     TUPLE,
     category_of,
     fits_64_bits,
-    hides_class,
-    is_container,
-    is_named_tuple,
     is_traceable,
     needs_unsigned,
     stands_for_itself,
@@ -96,18 +92,3 @@ class _Identity:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Identity) and other.value is self.value
-
-
-__all__ = [
-    "LONGEST_OPTION",
-    "MISSING",
-    "SMALL_INTEGER",
-    "fingerprint",
-    "hides_class",
-    "identity_of",
-    "is_container",
-    "is_named_tuple",
-    "is_traceable",
-    "stands_for_itself",
-    "strided_layout",
-]  # SHIM

@@ -136,6 +136,7 @@ _read_table = lru_cache(maxsize=256)(ast.literal_eval)
 
 
 def _form_of_value(value: Any) -> Form:
+    """The form of a real or a traced value."""
     if isinstance(value, tuple):
         return tuple(map(_form_of_value, value))
     if isinstance(value, (np.ndarray, v.ArrayValue)):

@@ -115,6 +115,7 @@ class Operation:
 
     @cached_property
     def _subject_node(self) -> ast.AST | None:
+        """The node that gives `subject`, unless that is the owner of a method."""
         match self.node:
             case ast.Assign(targets=[ast.Subscript(value=node)]) | ast.Delete(targets=[ast.Subscript(value=node)]):
                 return node

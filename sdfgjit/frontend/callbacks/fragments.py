@@ -85,5 +85,5 @@ def read_at_once(node: ast.AST) -> set[ast.AST]:
 
 
 def unstarred(node: ast.expr) -> ast.expr:
-    """`x` for `*x`, and any other node itself."""
+    """The node `x` for `*x`, and any other node itself."""
     return node.value if isinstance(node, ast.Starred) else node

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -43,11 +44,11 @@ class Resumption:
 
     value: Any
     continuations: list[Pending]
+    # Objects that have to live until the call ends, although no continuation uses them.
+    resources: Sequence[Any] = ()
     is_planned: bool = False  # Otherwise the program's expectations have failed.
     # Compiled code would only stop again, so Python runs the first continuation, and those that repeat it.
     needs_python: bool = False
-    # Objects that have to live until the call ends, although no continuation uses them.
-    resources: Sequence[Any] = ()
 
     def finish(self, run: Callable[..., Any]) -> Any:
         """The result of the whole call. `run` calls a function as compiled code, and may return another resumption."""
@@ -74,18 +75,13 @@ def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr
     Without a hole, it goes on after the present step of the statement.
     """
     first = _Rest(frame, frame.todo if hole else frame.todo[1:], hole)
-    return _resumption(boxer, first, value, is_planned, needs_python=False)
+    return boxer.call(Resumption, value, _continuations(boxer, first), boxer.resources(), ast.Constant(is_planned))
 
 
 def handover(boxer: Boxer, frame: Frame, note: ast.expr) -> ast.expr:
     """The expression for a `Resumption` in which Python does the operation at hand. `note` is evaluated first."""
     first = _Rest(frame, frame.todo, frame.node, is_awaited=False)
-    return _resumption(boxer, first, note, is_planned=False, needs_python=True)
-
-
-def _resumption(boxer: Boxer, first: _Rest, value: ast.expr, is_planned: bool, needs_python: bool) -> ast.expr:
-    flags = ast.Constant(is_planned), ast.Constant(needs_python)
-    return boxer.call(Resumption, value, _continuations(boxer, first), *flags, boxer.resources())
+    return boxer.call(partial(Resumption, needs_python=True), note, _continuations(boxer, first), boxer.resources())
 
 
 def _continuations(boxer: Boxer, first: _Rest) -> ast.expr:

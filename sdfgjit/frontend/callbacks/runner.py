@@ -67,7 +67,7 @@ class PythonRunner:
     """Turns the nodes of one frame into callbacks. The interpreter calls on it for whatever is not lowered."""
 
     def __init__(self, emitter: Emitter, frame: Frame, operand: Callable[[ast.expr], Value]) -> None:
-        """`operand` gives the value of a part of the node at hand, and traces that part if need be."""
+        """Serve one frame. `operand` gives the value of a part of the node at hand, and traces it if need be."""
         self.emitter, self.inputs, self.frame = emitter, emitter.inputs, frame
         self._b, self._operand = emitter.inputs.b, operand
 

@@ -234,6 +234,7 @@ def broadcast_shape(
 
 
 def _broadcast_extent(b: Builder, left: Index, right: Index, error: type[Exception]) -> Index:
+    """The extent that two broadcast to. If the arguments do not decide which is 1, it is found at run time."""
     left, right = b.facts.canonical(left), b.facts.canonical(right)
     if left is ONE or right is ONE:
         return right if left is ONE else left
@@ -297,6 +298,3 @@ def check_size(b: Builder, *factors: Index) -> None:
         for factor in factors:
             size = operation("multiply", FLOAT64, size, cast(index_value(factor), FLOAT64))
         b.check(compare("less", operation("absolute", FLOAT64, size), _LARGEST_SIZE), ValueError, "array is too big")
-
-
-telling_ranks = significant_ranks  # SHIM

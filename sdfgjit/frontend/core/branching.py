@@ -90,7 +90,7 @@ def either(condition: Expr, chosen: Value, otherwise: Value) -> Value:
     return choice(list(reversed(by_kind.values())))
 
 
-def distribute(b: Builder, function: Callable[..., Value], *operands: Value) -> Value:
+def distribute(b: Builder, function: Callable[..., Value], *operands: Value) -> Any:
     """The result of a function of the operands, which is called once for each type that they may have."""
     found = _first_choice(operands)
     if found is None:

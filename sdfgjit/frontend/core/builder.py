@@ -173,24 +173,3 @@ class Builder(GraphBuilder):
             if left and left.offset > 0 and self.facts.interval(left)[1] > INT64_RANGE[1]:
                 return compare("less", left - 1, condition.operands[1])
         return condition
-
-    # SHIM begin
-    def sharing(self, container: str) -> set[str]:
-        return self.aliases.sharing(container)
-
-    def link(self, container: str, partners: Iterable[str]) -> None:
-        self.aliases.link(container, partners)
-
-    @property
-    def given_arrays(self) -> set[str]:
-        return self.aliases.given
-
-    @property
-    def epoch(self) -> int:
-        return self.deferred.epoch
-
-    @epoch.setter
-    def epoch(self, value: int) -> None:
-        self.deferred.epoch = value
-
-    # SHIM end

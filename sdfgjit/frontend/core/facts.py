@@ -290,6 +290,3 @@ def as_comparison(condition: Expr) -> tuple[str, Index] | None:
     if condition.name in forms:
         return ">=", forms[condition.name]
     return {"equal": ("=", gap), "not_equal": ("!=", gap)}.get(condition.name)
-
-
-__all__ = ["EXTENT_RANGE", "INT64_RANGE", "Facts"]  # SHIM

@@ -112,7 +112,7 @@ class Frame:
 
     @property
     def callers(self) -> Iterator[Frame]:
-        """This frame and those that wait for it, as far as they are known."""
+        """The frame itself and those that wait for it, as far as they are known."""
         yield self
         yield from self.caller.frame.callers if self.caller else ()
 

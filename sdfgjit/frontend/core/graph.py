@@ -152,10 +152,10 @@ class GraphBuilder:
         return self.draft.include(Draft())
 
     @contextmanager
-    def into(self, draft: Draft | list[Any] | None = None, *facts: Expr) -> Iterator[Draft]:
+    def into(self, draft: Draft | None = None, *facts: Expr) -> Iterator[Draft]:
         """Emit into another draft, by default a new one, where the facts hold. What is learnt there stays there."""
         outer = self.checkpoint()
-        self.draft = draft if isinstance(draft, Draft) else Draft()
+        self.draft = Draft() if draft is None else draft
         for fact in facts:
             self.facts.learn(fact)
         try:

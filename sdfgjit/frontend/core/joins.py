@@ -194,6 +194,7 @@ class Join:
         return Kept(first)
 
     def _wide_slot(self, numbers: Sequence[Value], origins: tuple[object, ...]) -> WideSlot:
+        """The slot for Python integers, of which some do not fit int64."""
         bounds = words.hull(integers.bounds_of(self.b, number) for number in numbers)
         narrowing = integers.narrowing_of(numbers)
         if self.recurs:
@@ -210,6 +211,7 @@ class Join:
         return self.b.facts.tally_bounds([index_of(v.expr_of(number)) for number in numbers])
 
     def _array_slot(self, group: Sequence[ArrayValue | None]) -> ArraySlot:
+        """The slot for arrays of one kind. `group` has one for each edge, or None."""
         b, present = self.b, [array for array in group if array]
         first = present[0]
         kind = kind_of_traced(first)
@@ -314,6 +316,7 @@ class Join:
         return choice(found)
 
     def _load_slot(self, slot: Slot, hint: str) -> Value:
+        """The traced value that a slot holds after the join."""
         if isinstance(slot, Kept):
             if slot.wide is None:
                 return slot.value

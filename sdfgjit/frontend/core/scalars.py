@@ -300,6 +300,7 @@ def _is_exact_in_float(b: Builder, value: Value) -> Expr:
 
 
 def _integer_arithmetic(b: Builder, name: str, exprs: list[Expr]) -> Value:
+    """The result of an operation on int64, with the errors that Python raises."""
     if name in COMPARISONS:
         return v.number(bool, compare(name, *exprs))
     if name == "positive":

@@ -1,7 +1,7 @@
 """The type lattice: what compiled code has to know about a value in order to hold it.
 
 A `Kind` is one way to hold a value: as a constant, a number, an array, a tuple or a Python object. A `Type` is a union
-of a few kinds, told apart by a tag at run time, and `ANYTHING` is the top. Two things use the lattice:
+of a few kinds, distinguished by a tag at run time, and `ANYTHING` is the top. Two things use the lattice:
 
 - A callback expects a type of its result. `type_of` finds that of a real value, and `Type.join` widens it.
 - A join gives a variable a slot for each kind that it may have. `kind_of_traced` finds that of a traced value.
@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -26,19 +26,8 @@ import numpy as np
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.integers import WideInteger
 from sdfgjit.frontend.core.values import ArrayValue, Opaque, Value, choice
-from sdfgjit.frontend.introspection.classes import (
-    ARRAY,
-    NUMBER,
-    PROXY,
-    TUPLE,
-    category_of,
-    dense_order,
-    fits_64_bits,
-    is_named_tuple,
-    needs_unsigned,
-    stands_for_itself,
-    strided_layout,
-)
+from sdfgjit.frontend.introspection import classes
+from sdfgjit.frontend.introspection.classes import Category, fits_64_bits, is_named_tuple, strided_layout
 from sdfgjit.frontend.wide.words import UINT64, Words
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import INT64, TRUE, Expr, compare
@@ -74,14 +63,14 @@ class Kind(ABC):
     """One alternative of a type."""
 
     @property
-    @abstractmethod
     def key(self) -> Hashable:
         """What the kinds that `join` can merge have in common. A type has one kind for each key."""
+        return self
 
     @property
-    @abstractmethod
-    def blank(self) -> list[Any]:
+    def blank(self) -> Sequence[Any]:
         """The outputs when the value is of another kind."""
+        return ()
 
     @abstractmethod
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
@@ -167,14 +156,6 @@ class ConstantKind(Kind):
     value: Any = field(compare=False)
     identity: Hashable
 
-    @property
-    def key(self) -> Hashable:
-        return self.identity
-
-    @property
-    def blank(self) -> list[Any]:
-        return []
-
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         return [] if value is self.value else None
 
@@ -193,13 +174,7 @@ class NumberKind(Kind):
 
     kind: Any
 
-    @property
-    def key(self) -> Hashable:
-        return id(self.kind), "number"
-
-    @property
-    def blank(self) -> list[Any]:
-        return [0]
+    blank = (0,)
 
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         if type(value) is not self.kind or (self.kind is int and not fits_64_bits(value)):
@@ -217,13 +192,7 @@ class NumberKind(Kind):
 class WideKind(Kind):
     """A Python integer of 64 bits and a sign."""
 
-    @property
-    def key(self) -> Hashable:
-        return NumberKind(int).key
-
-    @property
-    def blank(self) -> list[Any]:
-        return [np.uint64(0)] * 2
+    key, blank = NumberKind(int), (np.uint64(0), np.uint64(0))
 
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         if type(value) is not int or not -(2**64) <= value < 2**64:
@@ -276,6 +245,7 @@ class ArrayKind(Kind):
         return receiver.array(self)
 
     def join(self, other: ArrayKind) -> Kind:
+        """A kind for both arrays, or a Python object if their memory orders conflict."""
         ones = self.ones & other.ones
         if [k for k in self.order if k not in other.ones] == [k for k in other.order if k not in other.ones]:
             order = self.order
@@ -326,13 +296,7 @@ class ObjectKind(Kind):
     kind: type | None = None
     hints: Mapping[object, Type] = field(default_factory=dict, compare=False)
 
-    @property
-    def key(self) -> Hashable:
-        return object
-
-    @property
-    def blank(self) -> list[Any]:
-        return [None]
+    key, blank = object, (None,)
 
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         return [value] if self.kind is None or (type(value) is self.kind and _has_own_methods(value)) else None
@@ -362,20 +326,20 @@ def type_of(value: Any, fresh: Collection[int] = (), depth: int = 0) -> Type:
 
 def _kind_of(value: Any, fresh: Collection[int], depth: int) -> Kind:
     kind: Any = type(value)
-    category = category_of(kind)
-    if category is PROXY:
+    category = classes.category_of(kind)
+    if category is Category.PROXY:
         return ObjectKind(kind)
     if value is None or value is EXHAUSTED:
         return constant_kind(value)
-    if isinstance(value, (ModuleType, type, np.dtype, np.ufunc)) and stands_for_itself(value):
+    if isinstance(value, (ModuleType, type, np.dtype, np.ufunc)) and classes.stands_for_itself(value):
         return constant_kind(value)
     if kind is int and not fits_64_bits(value):
-        return WideKind() if needs_unsigned(value) else ObjectKind(int)
-    if category is NUMBER and (kind in v.PYTHON_DTYPES or _is_plain_scalar(value)):
+        return WideKind() if classes.needs_unsigned(value) else ObjectKind(int)
+    if category is Category.NUMBER and (kind in v.PYTHON_DTYPES or _is_plain_scalar(value)):
         return NumberKind(kind)
-    if category is ARRAY and value.dtype in v.DTYPES and value.flags.aligned:
+    if category is Category.ARRAY and value.dtype in v.DTYPES and value.flags.aligned:
         return _array_kind(value, id(value) in fresh)
-    if category is TUPLE and len(value) <= _LONGEST_TUPLE and depth < _DEEPEST_TUPLE:
+    if category is Category.TUPLE and len(value) <= _LONGEST_TUPLE and depth < _DEEPEST_TUPLE:
         return TupleKind(kind, tuple(type_of(member, fresh, depth + 1) for member in value))
     return ObjectKind(kind, hints_of(value, depth)) if _has_own_methods(value) else ObjectKind()
 
@@ -401,7 +365,8 @@ def _is_plain_scalar(value: Any) -> bool:
 
 
 def _array_kind(array: Any, is_fresh: bool) -> Kind:
-    order = dense_order(array)
+    """The kind of a real array. One whose elements overlap stays a Python object."""
+    order = classes.dense_order(array)
     if order is None:
         layout = strided_layout(array)
         if layout is None or layout[2]:  # Its elements overlap.

@@ -53,6 +53,7 @@ def _step(target: ast.expr, value: Value) -> ast.Assign:
 
 
 def _store_item(evaluator: Evaluator, step: ast.Assign, target: ast.Subscript, value: Value) -> None:
+    """Assign an item. Python does that if the owner, the key or the value is one of its objects."""
     b, owner, key = evaluator.b, evaluator.operand(target.value), evaluator.operand(target.slice)
     is_traced_container = isinstance(owner, (list, dict))
     if v.is_opaque(owner) or v.holds_opaque(key) or (v.holds_opaque(value) and not is_traced_container):

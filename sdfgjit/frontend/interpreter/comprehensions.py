@@ -65,7 +65,7 @@ def as_loop(evaluator: Evaluator, node: Comprehension, whole: ast.expr, consumer
 
 @lru_cache(maxsize=512)
 def _definition(node: Comprehension, consumer: Any, has_start: bool) -> ast.FunctionDef:
-    """That function. Its parameters are the first iterable, perhaps a start value, and what the consumer needs."""
+    """The function for `as_loop`. It takes the first iterable, perhaps a start, and what the consumer needs."""
     result: ast.expr = trees.load(_RESULT)
     parameters = [_ITERABLE, _RESULT][: 1 + has_start]
     before: list[ast.stmt] = []

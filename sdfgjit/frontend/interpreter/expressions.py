@@ -141,6 +141,7 @@ class ExpressionEvaluator(Evaluator):
         return "".join(pieces)
 
     def _call(self, node: ast.Call) -> Value:
+        """The value of a call, which is traced if the function takes these arguments, and else a callback."""
         if isinstance(node.func, ast.Attribute):
             if not self.lowers_attribute(self.value(node.func.value), node.func.attr):
                 return self.python.run(node)

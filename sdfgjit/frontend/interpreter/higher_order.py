@@ -22,6 +22,7 @@ from sdfgjit.ir.index import Index
 
 @replaces(map, role=Role.SPECIAL)
 def _map(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Value:
+    """Lower `map`, whose function is traced for each item when that is asked for."""
     b = evaluator.b
     function, *iterables = materialized(b, tuple(arguments)) or [None]
     if not iterables or not callees.is_lowered(b, function) or any(map(v.is_opaque, iterables)):
@@ -41,6 +42,7 @@ def _map(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Va
 
 @replaces(getattr, role=Role.SPECIAL)
 def _getattr(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> Value:
+    """Lower `getattr` with a constant name."""
     name = arguments[1] if len(arguments) in (2, 3) else None
     if type(name) is not str:
         raise UnsupportedError("an attribute whose name is known only at run time", "use a dict")
@@ -65,6 +67,3 @@ def _super(evaluator: Evaluator, node: ast.Call, arguments: Sequence[Value]) -> 
         case [v.Foreign(value=type() as kind) as owner, v.Foreign() as instance] if isinstance(instance.value, kind):
             return evaluator.inputs.member(instance, f" after {owner.path}", partial(super, kind))
     raise v.unsupported("this form of super")
-
-
-LOWERINGS = (super, map, getattr, hasattr)  # SHIM

@@ -1,4 +1,4 @@
-"""`import` inside a function. Loading a module runs code, so Python does that, at its place in the program."""
+"""Traces `import` inside a function. Loading a module runs code, so Python does that, at its place in the program."""
 
 import ast
 import importlib.util

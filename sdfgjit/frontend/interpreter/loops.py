@@ -149,6 +149,8 @@ class Loops:
         self._repeat(liveness.carried[node] | liveness.on_exhaustion[node], node, trip)
 
     def _while(self, node: ast.While) -> None:
+        """Trace a `while` loop, as an endless loop that starts with its test."""
+
         def trip(leave: Callable[[], None]) -> None:
             self._executor.locate(node)
             again = trees.changed(node, test=trees.rewritten(node.test))

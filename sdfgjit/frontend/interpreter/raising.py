@@ -1,4 +1,4 @@
-"""`raise` and failed assertions: an exception class, and a message that is formatted when it is raised."""
+"""Traces `raise` and failed assertions, as an exception class and a message that is formatted when it is raised."""
 
 import ast
 from typing import NoReturn

@@ -117,6 +117,7 @@ class StatementExecutor(Executor):
         self._execute(step)
 
     def _delete(self, node: ast.Delete) -> None:
+        """Trace a `del`, one target after another."""
         steps = [ast.copy_location(ast.Delete([target]), target) for target in node.targets]
         for position, step in enumerate(steps):
             self.frame.todo = steps[position:]

@@ -1,4 +1,4 @@
-"""`isinstance` while tracing, where its answer depends on nothing but the classes themselves."""
+"""Answers `isinstance` while tracing, where that depends on nothing but the classes themselves."""
 
 import collections.abc
 import numbers
@@ -38,6 +38,7 @@ def _listed(classes: Value) -> Iterator[type]:
 
 
 def _is_instance_of(kind: type, wanted: type) -> bool:
+    """Whether any instance of exactly `kind` is one of `wanted`. It is unsupported if a hook could have a say."""
     is_derived = any(base is wanted for base in kind.__mro__)
     if kind is wanted:  # Python asks no hook then.
         return True

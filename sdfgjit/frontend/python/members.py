@@ -26,8 +26,7 @@ from sdfgjit.frontend.core.scalars import is_integer, to_constant, to_index
 from sdfgjit.frontend.core.values import ArrayValue, Foreign, Method, Value
 from sdfgjit.frontend.introspection.classes import MISSING, is_immutable_class, is_intercepted
 from sdfgjit.frontend.introspection.libraries import is_genuine, is_library, unpatched
-from sdfgjit.frontend.numpy import index_objects, indexing, shapes, ufuncs
-from sdfgjit.frontend.numpy.reducing import reductions
+from sdfgjit.frontend.numpy import index_objects, indexing, shapes
 from sdfgjit.frontend.python.iteration import DictView, unrolled
 from sdfgjit.frontend.python.operators import require_own
 from sdfgjit.ir.expr import all_of, at_most
@@ -63,6 +62,7 @@ def is_lowered(inputs: Inputs, frame: Frame, owner: Value, name: str) -> bool:
 
 
 def _is_lowered(b: Builder, owner: Value, name: str) -> bool:
+    """Whether the tracer reads this attribute itself, for an owner that is no `Choice`."""
     if _library_member(owner, name):
         return True
     if isinstance(owner, Foreign):
@@ -285,10 +285,6 @@ _register_methods(list, "extend insert pop reverse", changes=True)
 _register_methods(dict, "pop setdefault update", changes=True)
 _register_methods(list, "copy")
 _register_methods(dict, "copy get items keys values")
-member(np.ufunc, "reduce")(reductions.reduce)
-member(np.ufunc, "accumulate")(reductions.accumulate)
-member(np.ufunc, "outer")(ufuncs.outer)
-member(np.ufunc, "at")(indexing.ufunc_at)
 
 
 def _as_dict(b: Builder, record: Any, /) -> Value:

@@ -1,4 +1,4 @@
-"""`pow(base, exponent, modulus)` on Python's integers, by repeated squaring."""
+"""Lowers `pow(base, exponent, modulus)` on Python's integers, by repeated squaring."""
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import values as v

@@ -227,6 +227,7 @@ def shift(name: str, x: Words, count: Words, bounds: Interval) -> Words:
 
 
 def is_less(x: Words, y: Words) -> Expr:
+    """The condition `x < y`."""
     if x.bounds[1] < y.bounds[0] or x.bounds[0] >= y.bounds[1]:
         return TRUE if x.bounds[1] < y.bounds[0] else FALSE
     both = hull([x.bounds, y.bounds])

@@ -1,3 +1,0 @@
-"""SHIM"""
-
-from sdfgjit.frontend.core.values import alternatives as alternatives  # SHIM
