@@ -116,3 +116,24 @@ ROTATION_MAX_NODES = 16  # Statements in the body of a loop that is unrolled by 
 BORDER_MAX_WIDTH = 8  # Elements.
 STACK_MAX_BYTES = 4096  # Bytes of one array.
 RELEASE_IN_LOOPS_MIN_BYTES = 128 << 10  # Bytes. A smaller buffer is kept for the next trip, a larger one is cached.
+
+# The CPU's code generator
+
+VECTOR_LOOP_MIN_BITS = 256  # Bits of a vector. The prefetching loop has not been measured with narrower ones.
+VECTOR_LOOP_MIN_WORK = 14  # Work of a body that fills the processor's window, which then hides too few loads.
+VECTOR_LOOP_MAX_SKIPPED = 128  # Iterations up to which a map of constant extent is left to LLVM.
+PREFETCH_BYTES = 2048  # Bytes ahead of each access.
+LLVM_UNROLL_MAX_TRIPS = 32  # Trips of a constant count that LLVM may unroll.
+EXTREME_INTERLEAVING = 4  # Vectors of candidates for a floating-point maximum or minimum.
+EXTREME_HIDDEN_WORK = 14  # Work of a body that hides the latency of such a step by itself.
+FILL_MAX_UNCONDITIONAL = 512  # Elements of a fill with zeros that is never skipped, since LLVM may unroll it.
+OVERLAP_MAX_INLINE = 12  # Arrays whose pairs are compared in line. That beats the runtime's sort, but grows faster.
+OWNERS_MAX_IN_REGISTERS = 32  # Buffers of one function. LLVM is slow to merge more over every path to the exit.
+
+POLL_BUDGET = 1 << 24  # Work between polls for signals: a millisecond in vectors, or tens of them in a serial chain.
+POLL_COST_OF_A_CALL = 4096  # Work that a callback or library call is charged, besides its own.
+POLL_MAX_SHORT_WORK = 2000  # Work of a trip with constant inner loops, or of a native call, that needs no test.
+POLL_MAX_SHORT_TRIPS = 16  # Trips of a loop over whole passes that need no test of their own.
+POLL_MAX_TINY_WORK = 100  # Work of a `while` loop's trip that shares its test with others.
+POLL_TINY_TRIPS = 4  # Such trips to a test.
+POLL_MIN_EXPENSIVE_WORK = 400  # Work of a trip from which even one pass over an array is cut into strips.

@@ -205,3 +205,57 @@ def test_declarations_that_do_not_fit():
 def test_a_graph_with_a_native_call_is_not_saved(tmp_path):
     with pytest.raises(ValueError, match="a call of tgamma cannot be saved"):
         compiled(shifted_gammas).to_sdfg(np.ones(3)).save(tmp_path / "graph.sdfg")
+
+
+def in_a_nest(a):
+    out = np.empty_like(a)
+    for j in range(a.shape[1]):
+        for i in range(a.shape[0]):
+            out[i, j] = gamma(a[i, j])
+    return out
+
+
+def in_a_sum(a):
+    total = 0.0
+    for i in sdfgjit.prange(len(a)):
+        total += gamma(a[i, 0])
+    return total
+
+
+def in_a_search(a):
+    k = 0
+    while gamma(a[k, 0]) < 2:
+        k += 1
+    return k
+
+
+def on_rows(a):
+    out = np.empty_like(a)
+    for i in range(len(a)):
+        row = a[i] * 2
+        copy(out[i], row, row.nbytes)
+    return out + 1
+
+
+def in_a_recursion(a, n=9):
+    return draw() if n == 0 else in_a_recursion(a, n - 1) * 2 + draw()
+
+
+def in_time_steps(a):
+    b = np.zeros_like(a)
+    for _ in range(3):
+        for i in range(1, len(a)):
+            for j in range(a.shape[1]):
+                b[i, j] = gamma(a[i - 1, j]) * 0.1 + 1
+        a[1:] = b[1:]
+    return a
+
+
+@pytest.mark.parametrize("function", [in_a_nest, in_a_sum, in_a_search, on_rows, in_a_recursion, in_time_steps])
+def test_the_optimizer_keeps_the_meaning_of_calls(function):
+    results = []
+    for each in function, compiled(function):
+        seed(3)
+        results.append((each(np.linspace(1, 4, 600 * 40).reshape(600, 40)), draw()))
+    np.testing.assert_allclose(results[0][0], results[1][0], rtol=1e-13)
+    assert results[0][1] == results[1][1]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.cpu import abi
 from sdfgjit.cpu.codegen.values import Storage, Values
@@ -23,11 +24,6 @@ from sdfgjit.ir.sdfg import SDFG
 
 # A signal's handler has raised. It is the first failure of every program.
 INTERRUPTED, INTERRUPTED_STATUS = Failure(KeyboardInterrupt, "", (), Outcome.PROPAGATE), -1
-# The work between two polls for signals: about a millisecond of vectorized code, and some tens of them where each
-# operation waits for the last. See `interrupts.py`.
-BUDGET = 1 << 24
-# In registers, each owner is merged over every path to the exit, which takes LLVM very long in a large program.
-_MOST_OWNERS_IN_REGISTERS = 32
 
 
 @dataclass
@@ -110,7 +106,7 @@ class Function:
         # The slots that hold a reference to a buffer, which the function lets go of at its exit.
         self.owners: list[str] = []
         # The work that may yet be done before the next poll for signals.
-        self.budget = self.out.slot("i64", str(BUDGET))
+        self.budget = self.out.slot("i64", str(tuning.POLL_BUDGET))
         # Whether the code being written may run again before the function's caller can poll.
         self.repeats = False
 
@@ -226,7 +222,7 @@ class Function:
     def release_all(self) -> None:
         """Start the exit, which lets go of every buffer."""
         self.out.enter("exit")
-        flags = "volatile" if len(self.owners) > _MOST_OWNERS_IN_REGISTERS else ""
+        flags = "volatile" if len(self.owners) > tuning.OWNERS_MAX_IN_REGISTERS else ""
         for owner in self.owners:
             self.release(owner, flags)
 

@@ -9,9 +9,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TypeGuard
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short, work
-from sdfgjit.cpu.codegen.function import BUDGET, INTERRUPTED, Function
+from sdfgjit.cpu.codegen.function import INTERRUPTED, Function
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import index_value
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
@@ -32,14 +33,7 @@ from sdfgjit.ir.nodes import (
 )
 from sdfgjit.ir.sdfg import SDFG
 
-_WORK_OF_A_CALL = 4096
-_WORK_OF_A_SHORT_TRIP = 2000
-_WORK_OF_A_TINY_TRIP = 100
-_TINY_TRIPS_PER_TEST = 4
-_SHORT_LOOP = 16
-_WORK_OF_A_STRIP = 4 * BUDGET
-# With trips this expensive, even one pass over an array is long.
-_WORK_OF_AN_EXPENSIVE_TRIP = 400
+_WORK_OF_A_STRIP = 4 * tuning.POLL_BUDGET
 _STRIP_SUFFIX = "#strip"
 
 
@@ -49,7 +43,7 @@ def needs_poll(node: Counted | While) -> bool:
         return True
     if not _has_long_trips(node):
         return False
-    return not is_short(node.extent, _SHORT_LOOP) or any(
+    return not is_short(node.extent, tuning.POLL_MAX_SHORT_TRIPS) or any(
         _is_long_call(inner) or (isinstance(inner, Counted) and _has_long_trips(inner)) for inner in walk(node.body)
     )
 
@@ -58,10 +52,10 @@ def unrolled(node: While) -> While:
     """A tiny `while` loop with several of its trips in one, so that they share a test of the budget."""
     if any(each.contains(Counted, While, Invocation, LibraryCall, Alloc) for each in node.body):
         return node
-    if body_cost(node.body) > _WORK_OF_A_TINY_TRIP:
+    if body_cost(node.body) > tuning.POLL_MAX_TINY_WORK:
         return node
     # A block is a scope, so each copy may define the symbols anew.
-    return replace(node, body=(Block("#trip", node.body),) * _TINY_TRIPS_PER_TEST)
+    return replace(node, body=(Block("#trip", node.body),) * tuning.POLL_TINY_TRIPS)
 
 
 def _has_long_trips(node: Counted) -> bool:
@@ -74,12 +68,12 @@ def _has_long_trips(node: Counted) -> bool:
     inner_loops = [each for each in walk(node.body) if isinstance(each, Counted)]
     if not all(each.extent.is_constant for each in inner_loops):
         return True
-    return bool(inner_loops) and not is_short(work(State(node.body)), _WORK_OF_A_SHORT_TRIP)
+    return bool(inner_loops) and not is_short(work(State(node.body)), tuning.POLL_MAX_SHORT_WORK)
 
 
 def _is_long_call(node: Node) -> TypeGuard[LibraryCall]:
     """Whether the node is a library call that pays for itself. A short native call counts like a tasklet."""
-    is_short_call = isinstance(node, ExternCall) and is_short(node.work, _WORK_OF_A_SHORT_TRIP)
+    is_short_call = isinstance(node, ExternCall) and is_short(node.work, tuning.POLL_MAX_SHORT_WORK)
     return isinstance(node, LibraryCall) and not is_short_call
 
 
@@ -98,7 +92,7 @@ def in_strips(node: Counted, sdfg: SDFG) -> tuple[Assign, Loop] | None:
         return None
     trip = _work_of_a_trip(node)
     length = max(_WORK_OF_A_STRIP // trip, 1)
-    if _is_at_most(node.extent, length) or (trip < _WORK_OF_AN_EXPENSIVE_TRIP and _is_one_pass(node, sdfg)):
+    if _is_at_most(node.extent, length) or (trip < tuning.POLL_MIN_EXPENSIVE_WORK and _is_one_pass(node, sdfg)):
         return None
     # As a symbol, since dividing an index may add to it first, which overflows for `range(sys.maxsize)`.
     extent, done = symbol(f"{name}.extent"), symbol(name) * length
@@ -131,12 +125,12 @@ def charge(function: Function, node: Node) -> None:
     elif isinstance(node, Counted) and not node.extent.is_constant and not _has_long_trips(node):
         _spend(function, _clamped(node.extent) * _work_of_a_trip(node))
     elif _is_long_call(node):
-        _spend(function, _clamped(node.work) + _WORK_OF_A_CALL)
+        _spend(function, _clamped(node.work) + tuning.POLL_COST_OF_A_CALL)
 
 
 def _clamped(amount: Index) -> Index:
     """An amount that neither adds to the budget nor overflows it."""
-    return minimum(maximum(amount, 0), BUDGET)
+    return minimum(maximum(amount, 0), tuning.POLL_BUDGET)
 
 
 def _spend(function: Function, amount: Index) -> str:
@@ -155,12 +149,12 @@ def _fixed_work(body: Body) -> int:
         if isinstance(node, Counted) and node.extent.is_constant and not needs_poll(node):
             total += max(node.extent.offset, 0) * _fixed_work(node.body)
         elif isinstance(node, Callback):
-            total += _WORK_OF_A_CALL
+            total += tuning.POLL_COST_OF_A_CALL
         elif isinstance(node, ExternCall) and not _is_long_call(node):
             total += node.work.offset
         elif not isinstance(node, (Counted, While)):
             total += sum(map(_fixed_work, node.bodies)) if node.bodies else body_cost([node])
-    return min(total + 1, BUDGET)
+    return min(total + 1, tuning.POLL_BUDGET)
 
 
 def pay_for(function: Function, body: Body) -> str:
@@ -172,7 +166,7 @@ def poll(function: Function, node: Counted | While) -> None:
     """Pay for one trip, and let the handlers run if the budget is spent."""
     out = function.out
     with out.when(pay_for(function, node.body), is_rare=True), function.values.scope():
-        out.do(f"store i64 {BUDGET}, ptr {function.budget}")
+        out.do(f"store i64 {tuning.POLL_BUDGET}, ptr {function.budget}")
         function.follow_others()
         exception = out.value("call ptr @sdfgjit_poll()")
         with out.when(out.value(f"icmp ne ptr {exception}, null")):

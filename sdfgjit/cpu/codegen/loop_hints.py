@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import body_cost, is_short, step_cost
 from sdfgjit.analysis.dependence import Dependences, private_axis, touched
@@ -15,14 +16,12 @@ from sdfgjit.ir.memlet import Memlet
 # This also stops the vectorizer from interleaving, unless a count is given.
 NOT_UNROLLED = '!{!"llvm.loop.unroll.disable"}'
 NOT_VECTORIZED = '!{!"llvm.loop.vectorize.width", i32 1}'
-_INTERLEAVED = '!{!"llvm.loop.interleave.count", i32 4}'
-_LONGEST_UNROLLED = 32
-_COST_THAT_HIDES_LATENCY = 14
+_INTERLEAVED = f'!{{!"llvm.loop.interleave.count", i32 {tuning.EXTREME_INTERLEAVING}}}'
 
 
 def unrolling(node: nodes.Counted) -> list[str]:
     """The metadata that keeps LLVM from unrolling a long loop, which mostly only costs compile time."""
-    if is_short(node.extent, _LONGEST_UNROLLED):
+    if is_short(node.extent, tuning.LLVM_UNROLL_MAX_TRIPS):
         return []
     return [NOT_UNROLLED, _INTERLEAVED] if _waits_for_an_extreme(node) else [NOT_UNROLLED]
 
@@ -33,7 +32,7 @@ def _waits_for_an_extreme(node: nodes.Counted) -> bool:
     A step that honours NaN is a chain of three instructions, and with one accumulator the steps cannot overlap.
     """
     tasklets = [each for each in node.body if isinstance(each, nodes.Tasklet)]
-    if len(tasklets) < len(node.body) or body_cost(tasklets) >= _COST_THAT_HIDES_LATENCY:
+    if len(tasklets) < len(node.body) or body_cost(tasklets) >= tuning.EXTREME_HIDDEN_WORK:
         return False
     return any(
         each.wcr in EXTREME_REDUCTIONS and each.value.dtype.kind == "f" and node.symbol not in each.output.symbols

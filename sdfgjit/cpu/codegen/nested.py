@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from sdfgjit.analysis import tuning
 from sdfgjit.cpu.codegen import interrupts, stack
-from sdfgjit.cpu.codegen.function import BUDGET, INTERRUPTED_STATUS, Function, Unit
+from sdfgjit.cpu.codegen.function import INTERRUPTED_STATUS, Function, Unit
 from sdfgjit.cpu.codegen.writer import FunctionWriter
 from sdfgjit.cpu.scalar import Value, literal, register_type
 from sdfgjit.ir.data import Scalar
@@ -95,7 +96,7 @@ def _define_pause(unit: Unit, symbol: str, parameters: list[str]) -> None:
         out.do(f"store ptr {exception}, ptr {out.value('getelementptr i64, ptr %outputs, i64 1')}")
         _give_result(out, str(INTERRUPTED_STATUS), "0")
         out.start(out.label("unreachable"))
-    arguments, budget = out.slot(_record_of(parameters)), out.slot("i64", str(BUDGET))
+    arguments, budget = out.slot(_record_of(parameters)), out.slot("i64", str(tuning.POLL_BUDGET))
     for parameter, field in zip(parameters, _fields(out, arguments, parameters), strict=True):
         out.do(f"store {parameter}, ptr {field}")
     status = stack.call_with_enough(out, unit, f"{symbol}.resume", arguments, budget)

@@ -3,14 +3,13 @@
 from collections.abc import Sequence, Set
 from itertools import combinations, permutations
 
+from sdfgjit.analysis import tuning
 from sdfgjit.cpu import abi
 from sdfgjit.cpu.codegen.function import Function
 from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.nodes import Failure, Outcome
 
 _OVERLAP = Failure(AssertionError, "the arguments overlap", (), Outcome.GUARD)
-# The code that compares each pair is faster than the runtime's sort, but grows with the square of their number.
-_MOST_ARRAYS_IN_LINE = 12
 _SPAN_WORDS = 4
 
 
@@ -20,7 +19,7 @@ def check_overlap(entry: Function) -> None:
     arrays = [name for name, data in sdfg.arguments.items() if not isinstance(data, (Scalar, Object))]
     if written := entry.unit.aliases.written_arguments(sdfg.body):
         allowed = {pair for group in sdfg.overlapping for pair in permutations(group.intersection(arrays), 2)}
-        are_apart = _by_pairs if len(arrays) <= _MOST_ARRAYS_IN_LINE else _by_sorting
+        are_apart = _by_pairs if len(arrays) <= tuning.OVERLAP_MAX_INLINE else _by_sorting
         entry.require(are_apart(entry, arrays, written, allowed), _OVERLAP)
 
 

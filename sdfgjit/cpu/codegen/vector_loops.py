@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.analysis.cost import body_cost, is_short, step_cost
 from sdfgjit.cpu.codegen.function import Unit
@@ -19,10 +20,6 @@ from sdfgjit.ir.expr import Expr, at_most
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Branch, Map, Tasklet
-
-_LEAST_COST = 14
-_LONGEST_LEFT_TO_LLVM = 128
-_BYTES_AHEAD = 2048
 
 
 class Plan(NamedTuple):
@@ -37,16 +34,15 @@ class Plan(NamedTuple):
 
 
 def _suits(node: Map, unit: Unit) -> bool:
-    # It has not been measured with narrower vectors.
-    if unit.machine.vector_bits < 256 or is_short(node.extent, _LONGEST_LEFT_TO_LLVM):
+    """Whether the map is long, and its body is many independent tasklets that walk adjacent real elements."""
+    if unit.machine.vector_bits < tuning.VECTOR_LOOP_MIN_BITS or is_short(node.extent, tuning.VECTOR_LOOP_MAX_SKIPPED):
         return False
-    if not all(
-        isinstance(each, Tasklet) and (not each.wcr or node.symbol in each.output.symbols) for each in node.body
-    ):
+    are_plain = (isinstance(x, Tasklet) and (not x.wcr or node.symbol in x.output.symbols) for x in node.body)
+    if not all(are_plain):
         return False
     data, memlets = unit.sdfg.data, [access.memlet for access in _moving(node)]
     is_dense = all(step_cost(m, node.symbol, data) == 1 and data[m.container].dtype.kind != "c" for m in memlets)
-    if not memlets or not is_dense or body_cost(node.body) < _LEAST_COST:
+    if not memlets or not is_dense or body_cost(node.body) < tuning.VECTOR_LOOP_MIN_WORK:
         return False
     # For so few trips, LLVM would not test for overlap at run time.
     return has_independent_accesses(node, data, unit.dependences)
@@ -62,7 +58,7 @@ def planned(node: Map, unit: Unit) -> Plan | None:
     count = maximum(node.extent, 0) // lanes
     first, left = node.start + symbol(counter) * lanes, node.start + count * lanes
     prefetched = [
-        memlet.substitute({node.symbol: first + _BYTES_AHEAD // data[memlet.container].dtype.itemsize})
+        memlet.substitute({node.symbol: first + tuning.PREFETCH_BYTES // data[memlet.container].dtype.itemsize})
         for memlet in _streams(node, data)
     ]
     vector = replace(node, start=ZERO, stop=as_index(lanes), body=substitute(node.body, {node.symbol: first + lane}))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import rewrite_bodies, walk
 from sdfgjit.ir.data import Storage
@@ -19,9 +20,6 @@ from sdfgjit.ir.index import product, symbol
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Counted, Invocation, Map, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-
-# A loop of up to this many trips is left as it is, since LLVM may unroll it.
-_SHORT_FILL = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,9 @@ def skip_needless_fills(sdfg: SDFG) -> SDFG:
 
 
 def _may_be_large(node: Alloc) -> bool:
-    return node.data.storage is not Storage.STACK and not is_short(product(node.data.shape), _SHORT_FILL)
+    return node.data.storage is not Storage.STACK and not is_short(
+        product(node.data.shape), tuning.FILL_MAX_UNCONDITIONAL
+    )
 
 
 def _skipping(body: Body, container: str, needs_filling: str) -> Body:
@@ -64,7 +64,11 @@ def _skipping(body: Body, container: str, needs_filling: str) -> Body:
     for position, node in enumerate(body):
         if container not in node.reads | node.writes:
             continue
-        if isinstance(node, Map) and _is_fill(node, container) and not is_short(node.extent, _SHORT_FILL):
+        if (
+            isinstance(node, Map)
+            and _is_fill(node, container)
+            and not is_short(node.extent, tuning.FILL_MAX_UNCONDITIONAL)
+        ):
             rewritten[position] = replace(node, stop=node.start + node.extent * symbol(needs_filling))
         elif isinstance(node, (Map, State, Branch)):
             rewritten[position] = node.with_bodies(lambda inner: _skipping(inner, container, needs_filling))
