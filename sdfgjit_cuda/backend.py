@@ -62,7 +62,7 @@ class CudaBackend(Backend):
     def describe(self, traced: SDFG, optimized: Optimized, symbols: Mapping[str, int]) -> str:
         from sdfgjit_cuda import report
 
-        return report.describe(optimized.sdfg, symbols)
+        return report.describe(optimized.sdfg, optimized.runs, symbols)
 
     def availability(self) -> str:
         return current_device().architecture

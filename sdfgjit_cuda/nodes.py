@@ -1,7 +1,7 @@
 """The nodes of an SDFG that is scheduled for a GPU.
 
-A kernel's threads form groups of equal size, a power of two: one thread, part of a warp, a warp, or a block.
-Its body is what each thread runs.
+A kernel's threads form *groups* of equal size, a power of two: one thread, part of a warp, a warp, or a block. The
+threads of a group are its *lanes*. A kernel's body is what each thread runs.
 """
 
 from __future__ import annotations
@@ -23,18 +23,18 @@ SHARED, SLOT = (("memory", "shared"),), (("memory", "scalar"),)
 # The operation (dividend, divisor, reciprocal), for numbers that are not negative. Only a kernel has it.
 QUOTIENT = "quotient"
 WARP = 32
-# A block of this size may use all the registers that a thread can have.
+# The threads of a block. One of this size may use all the registers that a thread can have.
 BLOCK_THREADS = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Shortcut(Branch):
-    """A branch whose `otherwise` is right whatever the condition is."""
+class FastPath(Branch):
+    """A branch whose `otherwise` is right whatever the condition is, so that a kernel may drop the `then`."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Prefix(Loop):
-    """Its trips depend on each other only through `carry`, which each combines with a term, in any grouping."""
+    """A running total: a loop whose trips depend on each other only through `carry`, in any grouping of its terms."""
 
     carry: Memlet
     wcr: Resolution
@@ -42,7 +42,7 @@ class Prefix(Loop):
 
 @dataclass(frozen=True, eq=False)
 class Unrolled(Loop):
-    """The arrays that its symbol indexes can live in registers."""
+    """A loop that the C++ compiler unrolls, so that the arrays that its symbol indexes can live in registers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +61,11 @@ class Region(Node):
 
 @dataclass(frozen=True, eq=False)
 class Kernel(Node):
+    """One launch, of `groups` groups of `lanes` threads. `max_lanes` bounds the latter at compile time."""
+
     groups: Index
     lanes: Index
-    most_lanes: int
+    max_lanes: int
     body: Body
 
     BODIES = ("body",)
@@ -75,7 +77,10 @@ class Kernel(Node):
 
 @dataclass(frozen=True, eq=False)
 class Spread(Counted):
-    """A thread's share of a map. If it `is_joined`, the lanes of a group go on together after it."""
+    """A thread's share of a map: every `step`-th iteration from `start`, `unroll` of them at a time.
+
+    If it `is_joined`, the lanes of one group share the map, and go on together after it.
+    """
 
     step: Index
     is_joined: bool = False
@@ -88,7 +93,7 @@ class Spread(Counted):
 
 @dataclass(frozen=True, eq=False)
 class Barrier(Node):
-    """Waits for the group, and makes its stores visible to it."""
+    """A wait for all lanes of the group, which makes their stores visible to each other."""
 
     @property
     def caption(self) -> str:
@@ -106,7 +111,7 @@ class Atomic(Tasklet):
 
 @dataclass(frozen=True, eq=False)
 class Combine(Node):
-    """Gives each lane's scalar the combination of those of all the group's lanes."""
+    """A reduction across a group, after which each lane's scalar has the combination of them all."""
 
     scalar: Memlet
     wcr: Resolution
@@ -126,7 +131,7 @@ class Combine(Node):
 
 @dataclass(frozen=True, eq=False)
 class Scan(Combine):
-    """Gives each lane's scalar the `carry` combined with those of the earlier lanes. The carry takes in them all."""
+    """An exclusive scan across a group, starting from `carry`. The carry then takes in the scalars of all lanes."""
 
     carry: Memlet
 
@@ -145,7 +150,7 @@ class Scan(Combine):
 
 @dataclass(frozen=True, eq=False)
 class Fetch(Tasklet):
-    """Waits for the device, and reads one of its numbers into a scalar of the host."""
+    """A wait for the device, and a read of one of its numbers into a scalar of the host's."""
 
     @property
     def caption(self) -> str:
@@ -154,12 +159,12 @@ class Fetch(Tasklet):
 
 @dataclass(frozen=True, eq=False)
 class StreamCall(RuntimeCall):
-    """Its function gets the device's own arrays, and queues work on the current stream."""
+    """A call whose function gets the device's own arrays, and queues work on the current stream."""
 
 
 @dataclass(frozen=True, eq=False)
 class CopyIn(Node):
-    """Brings an argument to the device, unless it is there. Those that are stored to go back when the call ends."""
+    """A copy of an argument to the device, unless it is there. One that is stored to goes back when the call ends."""
 
     argument: Memlet
     is_overwritten: bool = False  # The device has just stored all its elements, so there is nothing to bring.
@@ -175,7 +180,7 @@ class CopyIn(Node):
 
 @dataclass(frozen=True, eq=False)
 class Graph(Node):
-    """Records the launches of its body, and runs them `replays` times."""
+    """A CUDA graph, which records the launches of its body and runs them `replays` times."""
 
     replays: Index
     body: Body

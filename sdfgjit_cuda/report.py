@@ -1,101 +1,104 @@
-"""The text of `explain()`: what each source line costs in launches, library calls and waits."""
+"""The text of `explain()`: what each source line costs in launches, library calls and waits, and why."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.expr import evaluate
-from sdfgjit.ir.index import ONE
+from sdfgjit.ir.expr import index_value
 from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.lapack import Cholesky, Solve
+from sdfgjit.passes.manager import PassRun
+from sdfgjit.report.notes import Notes, by_line, known_value, refusals
 from sdfgjit_cuda.nodes import SHARED, Atomic, Combine, CopyIn, Fetch, Graph, Kernel, Scan, StreamCall
 
-Notes = Iterator[tuple[SourceLine | None, str]]
+# By pass, how its refusals read under a loop that the host runs, and under one that a single thread runs.
+_ON_HOST = {
+    "FirstFailures": "is not parallel: {}",
+    "DryRuns": "keeps its exits to Python: {}",
+    "Hosting": "is not one kernel: {}",
+    "Offloading": "is not one kernel: {}",
+    "Graphs": "is not replayed as a CUDA graph: {}",
+}
+_IN_KERNEL = dict.fromkeys(("FirstFailures", "ScatteredSums", "Scans", "Scatters"), "is not parallel: {}")
+_FEATURES = {Scan: "scans with shuffles", Combine: "reduces with shuffles", Atomic: "updates atomically"}
 
 
-def describe(sdfg: SDFG, parameters: Mapping[str, int]) -> str:
-    notes: defaultdict[SourceLine, dict[str, None]] = defaultdict(dict)
-    walker = _Walker()
-    found = [*walker.notes(sdfg.prologue + sdfg.body, dict(parameters))]
-    found += (note for function in sdfg.functions.values() for note in walker.notes(function.body, {}))
-    for line, note in found:
-        if line:
-            notes[line][note] = None
-    lines = [f"{format_signature(sdfg)} is compiled for CUDA."]
-    for line in sorted(notes):
-        lines += [f"{line}: {line.text}", *(f"    {note}" for note in notes[line])]
+def describe(sdfg: SDFG, runs: Sequence[PassRun], parameters: Mapping[str, int]) -> str:
+    """Return the report on a scheduled SDFG, for a call with these values of its parameters."""
+    walker = _Walker(runs)
+    notes = [*walker.notes(sdfg.prologue + sdfg.body, parameters)]
+    for function in sdfg.functions.values():
+        notes += walker.notes(function.body, {})
     copied = [node.argument.container for node in sdfg.body if isinstance(node, CopyIn) and not node.is_overwritten]
     written = sorted(Aliases(sdfg).written_arguments(sdfg.body))
-    listed = (", ".join(names) or "none" for names in (copied, written))
-    return "\n".join([*lines, "Of arguments that are NumPy's, copied in: {}; copied back: {}".format(*listed)])
+    copies = f"copied in: {', '.join(copied) or 'none'}; copied back: {', '.join(written) or 'none'}"
+    heading = f"{format_signature(sdfg)} is compiled for CUDA."
+    return "\n".join([heading, *by_line(notes), f"Of arguments that are NumPy's, {copies}"])
 
 
 class _Walker:
-    """It follows the branches that the given sizes decide."""
+    """A walk over the host's program. Of a branch that the call's sizes decide, it follows only the arm that runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, runs: Sequence[PassRun]) -> None:
+        self._on_host, self._in_kernel = refusals(runs, _ON_HOST), refusals(runs, _IN_KERNEL)
         self._numbers: dict[Kernel, int] = {}
         self._replayed: set[SourceLine | None] = set()
 
-    def notes(self, body: nodes.Body, values: dict[str, int]) -> Notes:
+    def notes(self, body: nodes.Body, symbols: Mapping[str, int]) -> Notes:
         for node in body:
-            is_known = not node.inputs and all(part.symbols <= values.keys() for part in node.parts)
             match node:
-                case nodes.Assign() if is_known:
-                    values[node.symbol] = int(evaluate(node.value, values, lambda memlet: None))
-                case nodes.Branch() if is_known:
-                    is_taken = evaluate(node.condition, values, lambda memlet: None)
-                    yield from self.notes(node.then if is_taken else node.otherwise, dict(values))
+                case nodes.Assign() if (value := known_value(node.value, symbols)) is not None:
+                    symbols = {**symbols, node.symbol: value}
+                case nodes.Branch() if (is_taken := known_value(node.condition, symbols)) is not None:
+                    yield from self.notes(node.then if is_taken else node.otherwise, symbols)
                 case Kernel():
-                    yield from self._kernel(node, values if is_known else None)
-                case LibraryNode():
-                    library = "cuSOLVER" if isinstance(node, (Solve, Cholesky)) else "cuBLAS"
-                    yield node.line, f"calls {library}'s {type(node).__name__.lower()}"
-                case Fetch():
-                    yield node.line, "the host waits for a number from the device"
-                case StreamCall():
-                    yield node.line, f"queues {node.label} on the device"
-                case RuntimeCall() if node.is_visible and any(getattr(x, "subset", ()) for x in node.arguments):
-                    yield node.line, f"stages the buffers of {node.label} through the host"
-                case nodes.Callback() if node.name:
-                    yield node.line, f"calls {node.name} in Python, on the host"
+                    yield from self._kernel(node, symbols)
                 case _:
-                    is_loop = isinstance(node, (nodes.Loop, nodes.While)) and node.line not in self._replayed
-                    if isinstance(node, Graph):
-                        self._replayed.add(node.line)
-                        yield node.line, "its launches are replayed as a CUDA graph"
-                    elif is_loop and node.contains(Kernel, LibraryNode):
-                        yield node.line, "the host runs this loop, and launches on each trip"
+                    yield from ((node.line, text) for text in self._about(node))
                     for nested in node.bodies:
-                        yield from self.notes(nested, dict(values))
+                        yield from self.notes(nested, symbols)
 
-    def _kernel(self, kernel: Kernel, values: Mapping[str, int] | None) -> Notes:
+    def _about(self, node: nodes.Node) -> list[str]:
+        """Return the notes on one node of the host's."""
+        match node:
+            case LibraryNode():
+                library = "cuSOLVER" if isinstance(node, (Solve, Cholesky)) else "cuBLAS"
+                return [f"calls {library}'s {type(node).__name__.lower()}"]
+            case Fetch():
+                return ["the host waits for a number from the device"]
+            case StreamCall():
+                return [f"queues {node.label} on the device"]
+            case RuntimeCall() if node.is_visible and any(isinstance(x, Memlet) and x.subset for x in node.arguments):
+                return [f"stages the buffers of {node.label} through the host"]
+            case nodes.Callback() if node.name:
+                return [f"calls {node.name} in Python, on the host"]
+            case Graph():
+                self._replayed.add(node.line)
+                return ["its launches are replayed as a CUDA graph"]
+            case nodes.Loop() | nodes.While() if node.contains(Kernel, LibraryNode) and node.line not in self._replayed:
+                return ["the host runs this loop, and launches on each trip", *self._on_host(node)]
+        return []
+
+    def _kernel(self, kernel: Kernel, symbols: Mapping[str, int]) -> Notes:
         name = f"kernel {self._numbers.setdefault(kernel, len(self._numbers) + 1)}"
+        groups, lanes = (known_value(index_value(each), symbols) for each in (kernel.groups, kernel.lanes))
         shape = ""
-        if values is not None:
-            groups, lanes = max(kernel.groups.evaluate(values), 0), kernel.lanes.evaluate(values)
-            shape = (
-                f", of {_counted(groups, 'thread')}"
-                if lanes == 1
-                else f", of {_counted(groups, 'group')} of {lanes} threads"
-            )
-        elif kernel.groups is ONE and kernel.lanes is ONE:
-            shape = ", of 1 thread"
-        features = {Scan: "scans with shuffles", Combine: "reduces with shuffles", Atomic: "updates atomically"}
+        if groups is not None and lanes is not None:
+            groups = max(groups, 0)
+            shape = f", of {groups:,} {'thread' if lanes == 1 else 'group'}{'' if groups == 1 else 's'}"
+            shape += "" if lanes == 1 else f" of {lanes} threads"
         for node in walk(kernel.body):
             if isinstance(node, (nodes.Tasklet, LibraryNode)):
                 yield node.line, f"runs in {name}{shape}"
-            if type(node) in features:
-                yield node.line or kernel.line, f"{name} {features[type(node)]}"
+            if type(node) in _FEATURES:
+                yield node.line or kernel.line, f"{name} {_FEATURES[type(node)]}"
             elif isinstance(node, nodes.Alloc) and node.data.location == SHARED:
                 yield node.line, f"{name} has tiles in shared memory"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+            elif isinstance(node, nodes.Loop):
+                yield from ((node.line, text) for text in self._in_kernel(node))

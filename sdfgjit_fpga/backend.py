@@ -69,7 +69,7 @@ class FpgaBackend(Backend):
     def describe(self, traced: SDFG, optimized: Optimized, symbols: Mapping[str, int]) -> str:
         from sdfgjit_fpga.report import describe
 
-        return describe(optimized.sdfg, self.settings, symbols)
+        return describe(optimized.sdfg, optimized.runs, self.settings, symbols)
 
     def availability(self) -> str:
         return devices.availability()

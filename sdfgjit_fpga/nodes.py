@@ -1,34 +1,32 @@
 """The nodes of an SDFG that is scheduled for an FPGA.
 
-A dataflow region is a `Concurrent`. Its streams carry words of `lanes` elements. An array's storage is DEVICE for
+A dataflow region is a `Concurrent`. Its streams carry *words* of `lanes` elements. An array's storage is DEVICE for
 global memory, STACK for on-chip memory, and REGISTER for one register an element.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from sdfgjit.errors import SourceLine
-from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.data import Array, Data, DType, Storage
-from sdfgjit.ir.index import Index, as_index
+from sdfgjit.ir.bodies import perfect_nest, walk
+from sdfgjit.ir.data import Data, Scalar, Storage
+from sdfgjit.ir.index import Index
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Loop, Map, Node
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit_fpga.passes.tuning import ADDITION_LATENCY
 
-# The cycles that a floating-point addition may take. What a loop updates has to rest for so many iterations.
-LATENCY = 8
-# In an on-chip array's location: no element is touched twice within `LATENCY` iterations.
-RESTS = ("distance", LATENCY)
+# In an on-chip array's `location`, the promise that no element is touched twice within so many iterations.
+SPACED = ("distance", ADDITION_LATENCY)
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel(Node):
-    """One launch. `arrays` are the host's, with their dense layouts on the device; those in `fresh` are not copied in.
+    """One launch.
 
-    `scratch` has the buffers that only it uses, with their largest sizes.
+    `arrays` are the host's, each with its dense layout on the device. Those in `fresh` are not copied in. `scratch` has
+    the buffers that only the kernel uses, each with its largest size in elements.
     """
 
     body: Body
@@ -47,24 +45,29 @@ class Kernel(Node):
 
 @dataclass(frozen=True, eq=False)
 class Offload(Branch):
-    """A launch; or the same work on the host, if one of its loops is empty, a sum is short or its arrays overlap."""
+    """A launch, or else the same work on the host: if one of its loops is empty, a sum is short or arrays overlap."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pipelined(Loop):
-    """It starts an iteration each cycle, if it can. It and the loops within, `levels` in all, are one flat loop."""
+    """A loop that starts an iteration each cycle, if it can. It is flattened with those within, `levels` in all."""
 
     levels: int = 1
 
     @property
+    def scopes(self) -> list[Counted]:
+        """This loop and those that are flattened into it."""
+        return perfect_nest(self)[0][: self.levels]
+
+    @property
     def caption(self) -> str:
-        flattened = f", flattened over {self.levels} levels" * (self.levels > 1)
+        flattened = f", flattened over {self.levels} levels" if self.levels > 1 else ""
         return f"pipelined {self.symbol} in {self.start}:{self.stop}{flattened}"
 
 
 @dataclass(frozen=True, eq=False)
 class Unrolled(Map):
-    """Each iteration has hardware of its own."""
+    """A map in which each iteration has hardware of its own."""
 
     @property
     def caption(self) -> str:
@@ -73,7 +76,7 @@ class Unrolled(Map):
 
 @dataclass(frozen=True, eq=False)
 class Transfer(Node):
-    """Moves words between streams, or between a stream and `memory`."""
+    """A move of words from the stream `source` to the stream `target`. Where one is None, `memory` stands for it."""
 
     source: str | None
     target: str | None
@@ -94,17 +97,20 @@ class Transfer(Node):
 
 @dataclass(frozen=True, eq=False)
 class Word(Transfer):
-    """One word, into or out of registers."""
+    """A move of one word, into or out of registers."""
 
 
 @dataclass(frozen=True, eq=False)
 class Burst(Transfer):
-    """The whole port words that hold contiguous elements of global memory."""
+    """A move of the whole port words that hold contiguous elements of global memory."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Gearbox(Transfer):
-    """Between a burst from the address `first`, and words of another width in which each row starts a word."""
+    """A conversion between a burst from the address `first`, and words of another width in which each row starts one.
+
+    If it `packs`, the burst is its target, and otherwise its source.
+    """
 
     first: Index
     rows: Index
@@ -114,7 +120,7 @@ class Gearbox(Transfer):
 
 @dataclass(frozen=True, eq=False)
 class Move(Node):
-    """Copies one word between on-chip arrays."""
+    """A copy of one word between on-chip arrays."""
 
     output: Memlet
     input: Memlet
@@ -132,23 +138,12 @@ class Move(Node):
         return f"{self.output} = {self.input}"
 
 
-def on_chip(name: str, dtype: DType, size: int, lanes: int, line: SourceLine | None, rests: bool = False) -> Alloc:
-    """`lanes` neighbouring elements can be accessed at once."""
-    storage = Storage.REGISTER if size == lanes else Storage.STACK
-    data = replace(Array.dense(dtype, [as_index(size)]), storage=storage, location=(("banks", lanes), *[RESTS] * rests))
-    return Alloc(name, data, line=line)
-
-
-def is_on_chip(data: Data) -> bool:
-    return data.storage in (Storage.STACK, Storage.REGISTER)
+def is_global(data: Data) -> bool:
+    """Whether a container of a kernel's is in global memory, rather than on the chip."""
+    return not isinstance(data, Scalar) and data.storage not in (Storage.STACK, Storage.REGISTER)
 
 
 def descriptors(kernel: Kernel, sdfg: SDFG) -> dict[str, Data]:
-    """As the kernel has them, and not the host."""
+    """Return the descriptors as the kernel has them, which may differ from the host's in layout and storage."""
     allocated = {node.container: node.data for node in walk(kernel.body) if isinstance(node, Alloc)}
     return {**sdfg.data, **dict(kernel.arrays), **allocated}
-
-
-def use_counts(body: Body) -> Counter[str]:
-    """A container is private to a part of a body if the part has all its uses."""
-    return Counter(memlet.container for node in walk(body) for memlet in node.inputs + node.outputs)

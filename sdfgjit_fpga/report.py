@@ -1,87 +1,75 @@
 """The text of `explain()`: the hardware for each source line, what stays on the host and why, and the estimates."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import perfect_nest, walk
-from sdfgjit.ir.expr import evaluate
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.manager import PassRun
+from sdfgjit.report.notes import Notes, by_line, known_value, refusals
 from sdfgjit_fpga.estimates import Estimator
 from sdfgjit_fpga.nodes import Kernel, Offload, Pipelined, Word, descriptors
-from sdfgjit_fpga.passes.placement import obstacle
 from sdfgjit_fpga.settings import Settings
 
-Notes = Iterator[tuple[SourceLine | None, str]]
+Reasons = Callable[[nodes.Node], list[str]]
 
 
-def describe(sdfg: SDFG, settings: Settings, parameters: Mapping[str, int]) -> str:
-    values = dict(parameters)
+def describe(sdfg: SDFG, runs: Sequence[PassRun], settings: Settings, parameters: Mapping[str, int]) -> str:
+    """Return the report on a scheduled SDFG, for a call with these values of its parameters."""
+    symbols = dict(parameters)
     for node in walk(sdfg.prologue + sdfg.body):
-        if isinstance(node, nodes.Assign) and not node.inputs and node.symbols <= values.keys():
-            values[node.symbol] = int(evaluate(node.value, values, lambda memlet: None))
-    notes: defaultdict[SourceLine | None, dict[str, None]] = defaultdict(dict)
-    found, totals = list(_on_host(sdfg.body, sdfg)), list[str]()
-    for number, kernel in enumerate((each for each in walk(sdfg.body) if isinstance(each, Kernel)), 1):
+        if isinstance(node, nodes.Assign) and (value := known_value(node.value, symbols)) is not None:
+            symbols[node.symbol] = value
+    notes, totals = list(_on_host(sdfg.body, refusals(runs, {"Kernels": "{}"}))), list[str]()
+    unstreamed = refusals(runs, {"Streaming": "without streams, since {}"})
+    kernels = (node for node in walk(sdfg.body) if isinstance(node, Kernel))
+    for number, kernel in enumerate(kernels, 1):
         estimator = Estimator(descriptors(kernel, sdfg), sdfg.streams)
-        found += ((line, f"kernel{number}: {text}") for line, text in _in_kernel(kernel.body, estimator))
-        cycles, traffic = estimator.body(kernel.body, values)
+        notes += ((line, f"kernel{number}: {text}") for line, text in _in_kernel(kernel.body, estimator, unstreamed))
+        cycles, traffic = estimator.body(kernel.body, symbols)
         elements = sum(isinstance(node, nodes.Process) for node in walk(kernel.body))
         totals.append(
             f"kernel{number} has {elements} processing elements. Estimates for a launch: {cycles:,} cycles "
             f"({cycles / settings.clock_mhz / 1000:.3g} ms at {settings.clock_mhz} MHz), "
             f"{estimator.on_chip_bytes(kernel.body):,} bytes on the chip, {traffic:,} bytes of off-chip traffic."
         )
-    for line, note in found:
-        notes[line][note] = None
-    lines = [f"{format_signature(sdfg)} is compiled for an FPGA."]
-    for line in sorted(filter(None, notes)):
-        lines += [f"{line}: {line.text}", *(f"    {note}" for note in notes[line])]
-    return "\n".join([*lines, *(totals or ["It has no kernel: all of it runs on the host."])])
+    heading = f"{format_signature(sdfg)} is compiled for an FPGA."
+    return "\n".join([heading, *by_line(notes), *(totals or ["It has no kernel: all of it runs on the host."])])
 
 
-def _on_host(body: nodes.Body, sdfg: SDFG) -> Notes:
+def _on_host(body: nodes.Body, reasons: Reasons) -> Notes:
+    """Yield the notes on the loops and calls that no kernel holds."""
     for node in body:
         if isinstance(node, (Kernel, Offload)):
             continue
+        reason, *_ = reasons(node) or ["it touches no array"]
         if isinstance(node, nodes.Callback) and node.name:
             yield node.line, f"host: calls {node.name} in Python"
         elif isinstance(node, (nodes.Loop, nodes.While)) and node.contains(Kernel):
-            yield (
-                node.line,
-                f"host: runs this loop and launches on each trip, since {obstacle(node, sdfg.data, sdfg.streams)}",
-            )
+            yield node.line, f"host: runs this loop and launches on each trip, since {reason}"
         elif isinstance(node, (nodes.Counted, nodes.While, nodes.Concurrent, nodes.NestedSDFG, LibraryNode)):
-            yield node.line, f"host: {obstacle(node, sdfg.data, sdfg.streams) or 'it touches no array'}"
+            yield node.line, f"host: {reason}"
             continue
         for nested in node.bodies:
-            yield from _on_host(nested, sdfg)
+            yield from _on_host(nested, reasons)
 
 
-def _in_kernel(body: nodes.Body, estimator: Estimator) -> Notes:
+def _in_kernel(body: nodes.Body, estimator: Estimator, reasons: Reasons) -> Notes:
+    """Yield the notes on a kernel's regions, and on its pipelined loops outside those."""
     for node in body:
         if isinstance(node, nodes.Concurrent):
-            lines = dict.fromkeys(each.line for each in walk(node.body) if isinstance(each, nodes.Tasklet))
+            inside = list(walk(node.body))
             names = ", ".join(process.name for process in node.processes)
-            loops = (
-                each
-                for each in walk(node.body)
-                if isinstance(each, Pipelined) and each.contains(Word, nodes.StreamAccess)
-            )
-            interval = max((estimator.interval(_innermost(loop)) for loop in loops), default=1)
-            first, *others = lines or [node.line]
+            loops = (each for each in inside if isinstance(each, Pipelined) and each.contains(Word, nodes.StreamAccess))
+            interval = max(map(estimator.interval, loops), default=1)
+            first, *others = dict.fromkeys(x.line for x in inside if isinstance(x, nodes.Tasklet)) or [node.line]
             yield first, f"streams through {names}; estimated initiation interval {interval}"
             yield from ((line, f"streams together with line {first.number}") for line in others if first)
         elif isinstance(node, Pipelined):
-            interval = estimator.interval(_innermost(node))
-            yield node.line, f"a pipelined loop without streams; estimated initiation interval {interval}"
+            why, *_ = reasons(node) or ["without streams"]
+            yield node.line, f"a pipelined loop {why}; estimated initiation interval {estimator.interval(node)}"
         else:
             for nested in node.bodies:
-                yield from _in_kernel(nested, estimator)
-
-
-def _innermost(loop: Pipelined) -> nodes.Body:
-    return perfect_nest(loop)[0][loop.levels - 1].body
+                yield from _in_kernel(nested, estimator, reasons)

@@ -67,7 +67,7 @@ class MpiBackend(Backend):
     def describe(self, traced: SDFG, optimized: Optimized, symbols: Mapping[str, int]) -> str:
         from sdfgjit_mpi import report
 
-        return report.describe(optimized.sdfg, optimized.notes)
+        return report.describe(optimized.sdfg, optimized.runs, optimized.notes)
 
     def availability(self) -> str:
         if not find_spec("mpi4py"):

@@ -1,4 +1,4 @@
-"""MPI's nodes in an SDFG. They are calls, so no transformation reorders, repeats or drops them."""
+"""MPI's nodes in an SDFG. They are calls, so no pass reorders, repeats or drops them."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,11 +15,12 @@ from sdfgjit.ir.nodes import Check, Failure
 from sdfgjit.ir.runtime_calls import NativeCall, RuntimeCall
 from sdfgjit_mpi.runtime.routines import Routine
 
+# An argument of a routine: a number, or the address of an array.
 Word = Expr | Index | Memlet | int
 
 
 class MPIError(Exception):
-    """Makes mpi4py's exception from the text that a failure has."""
+    """The class that a failed check names. Calling it with the error code, as text, makes mpi4py's own exception."""
 
     def __new__(cls, code: str) -> Any:
         return MPI.Exception(int(code))
@@ -33,7 +34,10 @@ def native_call(
     is_blocking: bool = True,
     line: SourceLine | None = None,
 ) -> tuple[tuple[NativeCall, Check], list[Expr]]:
-    """The call and the check of its error code; and its other results."""
+    """Return a call to one of MPI's routines with the check of its error code, and the routine's other results.
+
+    Unless it `is_blocking`, MPI may go on using the arrays after the call.
+    """
     words = tuple(index_value(each) if isinstance(each, (Index, int)) else each for each in arguments)
     results = [names.fresh("code"), *(names.fresh("given") for _ in range(1, routine.results))]
     code, *values = (Read(INT64, Memlet.element(name)) for name in results)
@@ -49,6 +53,6 @@ def python_call(
     data: Data,
     line: SourceLine | None = None,
 ) -> RuntimeCall:
-    """For a function that only makes an object or an array."""
+    """Return a call to a Python function that only makes an object or an array, which is then the container `name`."""
     results, label = ((name, data),), getattr(function, "func", function).__name__
     return RuntimeCall((*arguments,), results, frozenset(), "", function, False, True, (), label, line=line)

@@ -1,7 +1,6 @@
 """The text of `explain()`: what is split, what is replicated and why, and the bytes that all ranks send together."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sympy
@@ -15,102 +14,93 @@ from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol, to_sympy
 from sdfgjit.passes.checks.exits import is_fallback
+from sdfgjit.passes.manager import PassRun
+from sdfgjit.report.notes import Notes, by_line, refusals
 from sdfgjit_mpi.passes.distribution import Distribution
 from sdfgjit_mpi.passes.layouts import Layouts
 from sdfgjit_mpi.passes.messages import Message
 from sdfgjit_mpi.passes.spans import Span
 
+# The number of ranks.
 P = symbol("P")
-Note = tuple[SourceLine | None, str]
-Traffic = tuple[SourceLine | None, str, Any]
 
 
-def describe(optimized: SDFG, distribution: Distribution | None) -> str:
-    lines = [f"{format_signature(optimized)} is compiled for P ranks."]
+def describe(optimized: SDFG, runs: Sequence[PassRun], distribution: Distribution | None) -> str:
+    """Return the report. In the traffic, both arms of a branch count, and a `while` loop makes `trips` trips."""
+    heading = f"{format_signature(optimized)} is compiled for P ranks."
     if distribution is None:
-        return f"{lines[0]} It is not distributed, since it has its own communication or schedule."
-    notes: defaultdict[SourceLine | None, dict[str, None]] = defaultdict(dict)
-    for line, note in _work(distribution.serial.body, distribution):
-        notes[line][note] = None
-    sent = list(traffic(distribution))
-    for line, text, count in sent:
-        notes[line][f"{text}: {sympy.factor(count)} bytes"] = None
-    lines += [f"    {note}" for note in notes.pop(None, ())]
-    for line in sorted(filter(None, notes)):
-        lines += [f"{line}: {line.text}", *(f"    {note}" for note in notes[line])]
+        return f"{heading} It is not distributed, since it has its own communication or schedule."
+    walker = _Walker(distribution, runs)
+    sent = list(walker.traffic(distribution.sdfg.body))
+    notes = [*walker.work(distribution.serial.body)]
+    notes += ((line, f"{text}: {sympy.factor(count)} bytes") for line, text, count in sent)
+    general = dict.fromkeys(f"    {note}" for line, note in notes if not line)
     total = sympy.factor(sympy.Add(*(count for _, _, count in sent)))
-    return "\n".join([*lines, f"Bytes sent by all ranks together: at most {total}"])
+    return "\n".join([heading, *general, *by_line(notes), f"Bytes sent by all ranks together: at most {total}"])
 
 
-def traffic(distribution: Distribution) -> Iterator[Traffic]:
-    """Both sides of a branch count. A `while` loop makes `trips` trips."""
-    return _traffic(distribution.sdfg.body, distribution)
+class _Walker:
+    """A walk over the usual paths of a program, without the arms for a failed check or for tiny operands."""
 
+    def __init__(self, distribution: Distribution, runs: Sequence[PassRun]) -> None:
+        self._distribution, self._sequential = distribution, refusals(runs, {"LoopToMap": " ({})"})
+        own = [remark for run in runs if run.name in ("CheckDeferral", "Distribution") for remark in run.remarks]
+        self._remarks = {remark.node: remark for remark in reversed(own)}  # The first on a node is the most telling.
+        # Distribution has rebuilt the branches, so they are known by their conditions.
+        self._rare = {node.condition for node in self._remarks if isinstance(node, nodes.Branch)}
+        branches = (node for node in walk(distribution.serial.body) if isinstance(node, nodes.Branch))
+        self._calls_library = {node.condition for node in branches if is_library_choice(node)}
 
-def _work(body: nodes.Body, distribution: Distribution) -> Iterator[Note]:
-    plan = distribution.plan
-    for node in body:
-        if node in plan.splits:
-            overlap = ", with the interior done while the halo travels" * (node in distribution.overlapped)
-            yield from _for_each_line(node, f"is split over the ranks{overlap}")
-        elif reason := plan.reasons.get(node):
-            yield from _for_each_line(node, f"runs replicated: {reason}")
-        elif isinstance(node, (nodes.Loop, nodes.While)) and not node.contains(nodes.Map, LibraryNode):
-            yield node.line, "runs replicated: its trips depend on each other"
-        elif isinstance(node, nodes.Callback) and node.name:
-            yield node.line, f"calls {node.name} in Python, on every rank"
-        else:
-            for nested in _usual_bodies(node, distribution)[: 1 if is_library_choice(node) else None]:
-                yield from _work(nested, distribution)
+    def work(self, body: nodes.Body) -> Notes:
+        """Yield what becomes of each map, library call, loop and callback of the serial program."""
+        for node in body:
+            if isinstance(node, (nodes.Map, LibraryNode)):
+                _, text, is_refusal = self._remarks[node]
+                lines = (each.line for each in walk((node,)) if isinstance(each, (nodes.Tasklet, LibraryNode)))
+                yield from ((line, f"runs replicated: {text}" if is_refusal else text) for line in lines)
+            elif isinstance(node, (nodes.Loop, nodes.While)) and not node.contains(nodes.Map, LibraryNode):
+                detail = "".join(self._sequential(node)[-1:])  # The last attempt has seen the code as it runs.
+                yield node.line, f"runs replicated: its trips depend on each other{detail}"
+            elif isinstance(node, nodes.Callback) and node.name:
+                yield node.line, f"calls {node.name} in Python, on every rank"
+            else:
+                yield from self.work(self._usual_nodes(node))
 
+    def traffic(self, body: nodes.Body) -> Iterator[tuple[SourceLine | None, str, Any]]:
+        """Yield each message of the distributed program: its line, what it does, and its bytes over the whole call."""
+        for node in body:
+            # The loop of a product's broadcasts is described as a whole.
+            if message := self._distribution.messages.described.get(node):
+                yield node.line, *_bytes(message, self._distribution.layouts)
+            else:
+                inside = self.traffic(self._usual_nodes(node))
+                yield from ((line, text, repeated(count, node)) for line, text, count in inside)
 
-def _for_each_line(node: nodes.Node, text: str) -> Iterator[Note]:
-    return ((each.line, text) for each in walk((node,)) if isinstance(each, (nodes.Tasklet, LibraryNode)))
-
-
-def _traffic(body: nodes.Body, distribution: Distribution) -> Iterator[Traffic]:
-    described = distribution.messages.described
-    for node in body:
-        if node in described:
-            yield node.line, *_bytes(described[node], distribution.layouts)
-        # The broadcasts of a product's panels are described together.
-        for nested in () if node in described else _usual_bodies(node, distribution):
-            for line, text, count in _traffic(nested, distribution):
-                yield line, text, repeated(count, node)
-
-
-def _usual_bodies(node: nodes.Node, distribution: Distribution) -> tuple[nodes.Body, ...]:
-    """The node's bodies, without the arms for a failed check and for tiny operands."""
-    if isinstance(node, nodes.Branch):
-        is_unusual = node.condition in distribution.plan.failures or node.condition in distribution.short_sums
-        if is_unusual or is_fallback(node):
-            return (node.otherwise,)
-    return node.bodies[: 1 if _is_product(node, distribution) else None]
-
-
-def _is_product(node: nodes.Node, distribution: Distribution) -> bool:
-    """Its other arm is for operands that are too small for the library."""
-    serial = walk(distribution.serial.body)
-    conditions = (each.condition for each in serial if isinstance(each, nodes.Branch) and is_library_choice(each))
-    return isinstance(node, nodes.Branch) and node.condition in conditions
+    def _usual_nodes(self, node: nodes.Node) -> nodes.Body:
+        if isinstance(node, nodes.Branch):
+            if node.condition in self._rare or is_fallback(node):
+                return node.otherwise
+            if node.condition in self._calls_library:
+                return node.then
+        return sum(node.bodies, ())
 
 
 def _bytes(message: Message, layouts: Layouts) -> tuple[str, Any]:
+    """Return what a message does, and a bound on the bytes that all ranks send for it."""
     name, span = message.container, message.span
     if span is None:
         size = to_sympy(message.volume) * layouts.data[name].dtype.itemsize
         return f"combines `{name}` with an Allreduce", 2 * (P - 1) * size
-    rows, row_bytes = to_sympy(layouts.rows(name)), to_sympy(layouts.row_bytes(name))
-    low, high = to_sympy(span.low), to_sympy(span.high)
+    rows, row_bytes = layouts.rows(name), to_sympy(layouts.row_bytes(name))
     if not span.scale:
-        part = "all" if span.is_whole(layouts.rows(name)) else f"rows {span.low}:{span.high}"
-        return f"sends {part} of `{name}` to every rank", (P - 1) * (high - low) * row_bytes
+        part = "all" if span.is_whole(rows) else f"rows {span.low}:{span.high}"
+        return f"sends {part} of `{name}` to every rank", (P - 1) * to_sympy(span.high - span.low) * row_bytes
     text = f"sends rows of `{name}` back to their owners" if message.to_owners else f"exchanges a halo of `{name}`"
-    return text, _foreign_rows(span, rows) * row_bytes
+    return text, _foreign_rows(span, to_sympy(rows)) * row_bytes
 
 
 def _foreign_rows(span: Span, rows: Any) -> Any:
-    """The rows that lie beyond a rank's own block, at each of the borders between two ranks."""
+    """Return a bound on the rows that lie beyond a rank's own block, over all the borders between two ranks."""
     extent, shift, _, _, scale, low, high = map(to_sympy, span.words)
     # Where the arrays differ in length, their blocks drift apart, by up to this much at the far end.
     drift = sympy.expand(scale * extent - rows)

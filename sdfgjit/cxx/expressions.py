@@ -18,7 +18,7 @@ __all__ = ["header", "index_text", "literal", "operation_text", "type_name"]
 
 _BOOL, _INT64, _UINT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uint64)
 
-# Each may use those before it.
+# Each header may use those before it.
 _HEADERS = ("base.h", "integers.h", "floats.h", "elementary.h", "complex.h", "complex_elementary.h", "casts.h")
 
 _TYPE_NAMES: dict[DType, str] = {
@@ -48,24 +48,25 @@ _RELATIONS = {
 }
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "product": "*", "divide": "/"}
 _BITWISE = {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
-# `sj::complex` is the type.
+# Operations whose function has another name. `sj::complex` is taken by the type.
 _RENAMED = {"complex": "make_complex", "fabs": "absolute"}
 
 
 @cache
 def header() -> str:
-    """The self-contained definition of namespace `sj`, which the expressions refer to."""
+    """Return the self-contained definition of namespace `sj`, which the printed expressions refer to."""
     return "\n".join((files("sdfgjit.cxx") / name).read_text(encoding="ascii") for name in _HEADERS)
 
 
 def type_name(dtype: DType) -> str:
+    """Return the C++ type of a dtype."""
     if dtype not in _TYPE_NAMES:
         raise TypeError(f"{dtype} has no C++ type")
     return _TYPE_NAMES[dtype]
 
 
 def literal(value: Any, dtype: DType) -> str:
-    """A constant with exactly these bits and this type. Integers wrap around."""
+    """Return a C++ constant with exactly this value's bits and this type. Integers wrap around."""
     if dtype.kind == "b":
         return "true" if value else "false"
     if dtype.kind in "iu":
@@ -90,6 +91,7 @@ def _integer_literal(value: int, dtype: DType) -> str:
 
 
 def _float_literal(number: np.floating[Any]) -> str:
+    """Return the shortest text that reads back as this number. A NaN keeps its sign and payload."""
     if np.isnan(number):
         bits = number.view(f"u{number.itemsize}")
         return f"sj::from_bits(0x{int(bits):X}{_INTEGER_SUFFIXES[bits.dtype.name]})"
@@ -104,7 +106,7 @@ def _float_literal(number: np.floating[Any]) -> str:
 
 
 def index_text(index: Index, name: Callable[[str], str]) -> str:
-    """A `long long` expression. `name` gives the text of each symbol, which must be a `long long` too."""
+    """Return an index as a `long long` expression. `name` gives each symbol's text, which must be a `long long`."""
     if index.is_constant:
         return literal(index.offset, _INT64)
     terms = [(coefficient, [_factor_text(each, name) for each in monomial]) for monomial, coefficient in index.terms]
@@ -117,7 +119,7 @@ def index_text(index: Index, name: Callable[[str], str]) -> str:
 
 
 def _term_text(coefficient: int, factors: list[str]) -> str:
-    """With its sign in front."""
+    """Return one term of a polynomial, after its sign, such as `- 2 * i * n`."""
     if abs(coefficient) >= 2**63:
         return "+ " + " * ".join([literal(coefficient, _INT64), *factors])
     scale = [] if abs(coefficient) == 1 and factors else [str(abs(coefficient))]
@@ -125,6 +127,7 @@ def _term_text(coefficient: int, factors: list[str]) -> str:
 
 
 def _factor_text(factor: Factor, name: Callable[[str], str]) -> str:
+    """Return a symbol, a minimum, a maximum or a floor division. Division by a power of two is a shift."""
     if isinstance(factor, str):
         return name(factor)
     left, right = index_text(factor.left, name), index_text(factor.right, name)
@@ -139,7 +142,11 @@ def _factor_text(factor: Factor, name: Callable[[str], str]) -> str:
 
 
 def operation_text(name: str, operands: Sequence[str], operand_dtypes: Sequence[DType], dtype: DType) -> str:
-    """One of `OPERATIONS`, or "multiply_add", which is a * b + c and fused for floats."""
+    """Return one of the IR's `OPERATIONS`, applied to the operands' texts.
+
+    C++'s own operator is used only where it means what NumPy's does. Everything else calls a function of `header`.
+    The extra operation "multiply_add" is `a * b + c`, which is fused for floats.
+    """
     if name not in OPERATIONS and name != "multiply_add":
         raise ValueError(f"{name!r} is not an operation")
     first = operand_dtypes[0]
@@ -166,6 +173,7 @@ def _call(function: str, operands: Sequence[str]) -> str:
 
 
 def _cast(text: str, source: DType, target: DType) -> str:
+    """Return a conversion. C++ leaves one from a float to an integer undefined out of range, so `sj::cast` does it."""
     if source == target:
         return text
     is_native = "c" not in (source.kind, target.kind) and not (source.kind == "f" and target.kind in "iu")
@@ -173,6 +181,7 @@ def _cast(text: str, source: DType, target: DType) -> str:
 
 
 def _comparison(name: str, operands: Sequence[str], dtypes: Sequence[DType]) -> str:
+    """Return a comparison. C++ would compare a signed with an unsigned integer as unsigned; `sj::order` does not."""
     if {each.kind for each in dtypes} != {"i", "u"}:
         return f"({operands[0]} {_RELATIONS[name]} {operands[1]})"
     pairs = zip(operands, dtypes, strict=True)

@@ -5,9 +5,9 @@ import unicodedata
 
 
 class Identifiers:
-    """Gives each name its own identifier, the same one every time.
+    """A table that gives each name its own identifier, the same one every time.
 
-    Each starts with a letter and ends in one underscore, unlike any keyword, standard macro, built-in or C function.
+    An identifier starts with a letter and ends in one underscore, unlike any keyword, macro, built-in or C function.
     """
 
     def __init__(self) -> None:
@@ -27,12 +27,14 @@ class Identifiers:
 
 
 def _stem(name: str) -> str:
+    """Return a name's letters and digits in ASCII, with one underscore for each gap between them."""
     spelled = "".join(map(_spell, unicodedata.normalize("NFKD", name)))
     stem = "_".join(re.findall("[A-Za-z0-9]+", spelled))
     return stem if stem[:1].isalpha() else f"v{stem}"
 
 
 def _spell(character: str) -> str:
+    """Return a character in ASCII: a Greek letter by its name, an accent as nothing, any other by its code point."""
     if character.isascii():
         return character
     if unicodedata.combining(character):

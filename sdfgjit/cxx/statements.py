@@ -1,4 +1,4 @@
-"""Translates the nodes that all targets share into C++ statements. A target adds its own."""
+"""Prints the nodes that all targets share as C++ statements."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +11,8 @@ from sdfgjit.ir.resolution import combined
 
 
 class Statements:
+    """A printer of bodies, which collects indented `lines`. A target overrides `_node` to print its own nodes."""
+
     values: Values
 
     def __init__(self) -> None:
@@ -23,6 +25,7 @@ class Statements:
 
     @contextmanager
     def scope(self, head: str = "", tail: str = "") -> Iterator[None]:
+        """Put the lines that are emitted meanwhile in braces, between `head` and `tail`."""
         self.emit(f"{head} {{".lstrip())
         self._depth += 1
         yield
@@ -42,7 +45,7 @@ class Statements:
             case nodes.Assign():
                 self.emit(f"const long long {values.name(node.symbol)} = {bare(values.expr(node.value))};")
             case nodes.Counted():
-                self._nested(self._head(node, "1"), node.body)
+                self._nested(self._head(node), node.body)
             case nodes.While():
                 self._nested("for (;;)", node.body)
             case nodes.Branch():
@@ -63,9 +66,12 @@ class Statements:
             self.body(body)
 
     def _label(self) -> str:
+        """Return a new label for a `goto`."""
         self._label_count += 1
         return f"end{self._label_count}"
 
-    def _head(self, node: nodes.Counted, step: str) -> str:
-        name, start, stop = self.values.name(node.symbol), *map(self.values.index, (node.start, node.stop))
+    def _head(self, node: nodes.Counted, step: str = "1") -> str:
+        """Return the `for (...)` of a loop or a map."""
+        name = self.values.name(node.symbol)
+        start, stop = map(self.values.index, (node.start, node.stop))
         return f"for (long long {name} = {bare(start)}; {name} < {stop}; {name} += {bare(step)})"

@@ -7,15 +7,18 @@ from sdfgjit.cxx.expressions import index_text, literal, operation_text, type_na
 from sdfgjit.cxx.identifiers import Identifiers
 from sdfgjit.ir.data import Data, DType, Scalar
 from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation, Read
-from sdfgjit.ir.index import Index
+from sdfgjit.ir.index import Index, product
 from sdfgjit.ir.memlet import Memlet
 
-# A longer operand gets a name, which also bounds the nesting.
+# In characters. A longer operand gets a name, which also bounds how deeply the C++ compiler has to nest.
 _LONGEST_OPERAND = 100
 
 
 class Values:
-    """`emit` takes the declarations that a text relies on."""
+    """A printer of values. `emit` receives the declarations of the temporaries that a returned text relies on.
+
+    `name` gives the identifier of a symbol or a container. A container that is not in `data` is taken to be a scalar.
+    """
 
     def __init__(self, data: Mapping[str, Data], emit: Callable[[str], None]) -> None:
         self._data, self._emit, self._temporaries = data, emit, 0
@@ -25,16 +28,18 @@ class Values:
         return index_text(index, self.name)
 
     def element(self, memlet: Memlet) -> str:
+        """Return the text that reads one element. Arrays are flat in C++, so it is indexed by its address."""
         data = self._data.get(memlet.container)
         if data is None or isinstance(data, Scalar):
             return self.name(memlet.container)
         return f"{self.name(memlet.container)}[{bare(self.index(memlet.address(data.strides)))}]"
 
     def target(self, memlet: Memlet) -> str:
-        """An element that is stored to."""
+        """Return the text of an element on the left of an assignment."""
         return self.element(memlet)
 
     def expr(self, expr: Expr) -> str:
+        """Return an expression's text. Shared and long subexpressions are first declared as temporaries."""
         uses = Counter(each for part in expr.walk() if isinstance(part, Operation) for each in part.operands)
         texts: dict[Expr, str] = {}
         for part in expr.walk():
@@ -52,6 +57,7 @@ class Values:
         return texts[expr]
 
     def _operation(self, part: Operation, texts: Mapping[Expr, str]) -> str:
+        """Return one operation, given the `texts` of all subexpressions below it."""
         operands = part.operands
         return operation_text(part.name, [texts[x] for x in operands], [x.dtype for x in operands], part.dtype)
 
@@ -61,8 +67,13 @@ class Values:
         return f"t{self._temporaries}"
 
 
+def array_declaration(name: str, data: Data) -> str:
+    """Return `type name[size]` for an array of constant shape. C++ allows no empty array."""
+    return f"{type_name(data.dtype)} {name}[{max(product(data.shape).offset, 1)}]"
+
+
 def bare(text: str) -> str:
-    """Without parentheses around the whole of it."""
+    """Return the text without the parentheses, if any, that enclose the whole of it."""
     depth = 0
     for character in text[:-1]:
         depth += (character == "(") - (character == ")")

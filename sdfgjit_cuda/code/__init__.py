@@ -1,1 +1,1 @@
-"""Translates a scheduled SDFG: its kernels to CUDA C++, and the rest to a program for the CPU back end."""
+"""Prints a scheduled SDFG's kernels as CUDA C++, and lowers the rest to a program for the CPU back end."""

@@ -11,53 +11,53 @@ from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.devices import DeviceCall
-from sdfgjit.ir.expr import Expr, Read, constant, index_value
+from sdfgjit.ir.expr import Expr, Read, index_value
 from sdfgjit.ir.index import ONE, Index
 from sdfgjit.ir.library import LibraryNode
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Callback, Failure, Free, Node, Raise, Return, State, Tasklet
+from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Callback, Failure, Free, Node, Raise, Return, State
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.primitives.rewriter import zero_unset
 from sdfgjit_cuda.code.kernels import Source
 from sdfgjit_cuda.nodes import CopyIn, Fetch, Graph, Kernel, StreamCall
 from sdfgjit_cuda.runtime import operations, staging
 
 _NO_RESULT = Failure(AssertionError, "a function has ended without a result")
-# How mpi4py names the methods that take buffers.
+# How mpi4py names the methods that take buffers, and those that complete a request.
 _BUFFER_METHOD = re.compile(r".*\.[A-Z][a-z_]+")
 _WAITING_METHOD = re.compile(r"\b(wait|test)(all|any|some)?$", re.IGNORECASE)
 
 
 def host_program(sdfg: SDFG, source: Source) -> SDFG:
+    """Return the SDFG for the CPU back end. It sees an array on the device as a header that it never reads through."""
     functions = {name: _Lowering(each, source, {}).function() for name, each in sdfg.functions.items()}
     return replace(_Lowering(sdfg, source, source.slots).sdfg(), functions=functions)
 
 
 class _Lowering:
+    """The lowering of one SDFG. `slots` are those of its slots that lie in the call's state."""
+
     def __init__(self, sdfg: SDFG, source: Source, slots: Mapping[str, int]) -> None:
         self._sdfg, self._source, self._slots = sdfg, source, slots
         self._positions = {kernel: position for position, kernel in enumerate(source.entries)}
         self._aliases = Aliases(sdfg)
         self._written = {access.memlet.container for access in accesses_in(sdfg.body) if access.is_write} - {PYTHON}
-        self._stored = {
-            root for node in walk(sdfg.body) if not isinstance(node, Callback) for root in self._stored_roots(node)
-        }
+        compiled = (node for node in walk(sdfg.body) if not isinstance(node, Callback))
+        self._stored = set[str]().union(*map(self._stored_roots, compiled))
 
     def sdfg(self) -> SDFG:
-        body, data = self._body(self._sdfg.body), self._sdfg.data
-        # A kernel may be given a scalar that only it assigns.
-        unset = State(body).reads - self._sdfg.arguments.keys() - State(self._sdfg.prologue).writes
-        scalars = sorted(name for name in unset if isinstance(data.get(name), Scalar))
-        zeros = (Tasklet(Memlet.element(name), constant(0, data[name].dtype)) for name in scalars)
-        return self._sdfg.with_body((*zeros, *body))
+        body = self._body(self._sdfg.body)
+        return self._sdfg.with_body((*zero_unset(self._sdfg, State(body).reads), *body))
 
     def function(self) -> SDFG:
-        """The host runs on past a kernel that raises, and must not hand the caller results that were never made."""
+        """Return a lowered function. The host runs on past a kernel that fails, and must then give no results."""
         lowered = self.sdfg()
         has_results = any(isinstance(node, Return) and node.values for node in walk(lowered.body))
-        return lowered.with_body(lowered.body + (Raise(_NO_RESULT),) * has_results)
+        return lowered.with_body((*lowered.body, Raise(_NO_RESULT))) if has_results else lowered
 
     def _stored_roots(self, node: Node) -> set[str]:
+        """Return the arguments and allocations that a node stores to, other than its own results."""
         names = {each.container for each in node.outputs} & self._written
         return {root for name in names - set(dict(getattr(node, "results", ()))) for root in self._aliases.roots(name)}
 
@@ -98,6 +98,7 @@ class _Lowering:
                 yield node.with_bodies(self._body)
 
     def _routine(self, node: LibraryNode) -> Node:
+        """Return the call of cuBLAS or cuSOLVER."""
         if (found := node.routine(self._sdfg.data)) is None:
             raise InvalidSDFG(f"{type(node).__name__} has no routine for these operands, and was not expanded")
         name, arguments = found[1]
@@ -106,6 +107,7 @@ class _Lowering:
         return _call(node, operations.Routine(name, kinds), values, stores=node.outputs)
 
     def _runtime_call(self, node: RuntimeCall) -> Node:
+        """Return a call such as MPI's, with its arrays staged through the host unless it takes the device's own."""
         arrays = self._arrays(node)
         # One that has no visible effect makes an object from its arrays' layouts, for which headers will do.
         if node.is_confined and not (arrays and node.is_visible):
@@ -117,12 +119,14 @@ class _Lowering:
         return replace(through_python, function=staging.Staged(node.function, node.label, arrays, written))
 
     def _arrays(self, node: Callback) -> tuple[int, ...]:
+        """Return the positions of a callback's arguments that are arrays."""
         data = self._sdfg.data
         return tuple(
             k for k, each in enumerate(node.arguments) if isinstance(each, Memlet) and _is_array(data[each.container])
         )
 
     def _wrapped(self, node: Callback) -> Callable[..., Any]:
+        """Return a user's callback in a wrapper that waits for the device, and converts the arrays."""
         arrays = self._arrays(node)
         results = tuple(
             (position, not self._stored.isdisjoint(self._aliases.roots(name)))
@@ -152,6 +156,7 @@ def _call(
     results: Mapping[str, Data] | None = None,
     stores: tuple[Memlet, ...] = (),
 ) -> DeviceCall:
+    """Return the call of one of the runtime's `operations` that stands for a node."""
     values = tuple(index_value(each) if isinstance(each, Index) else each for each in arguments)
     made = tuple((results or {}).items())
     return DeviceCall(values, made, frozenset(), "", function, False, True, stores, line=node.line)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from sdfgjit.analysis.aliasing import Aliases
-from sdfgjit.analysis.dependence import allocated_in, touched
+from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.cxx.expressions import header, type_name
 from sdfgjit.cxx.identifiers import Identifiers
 from sdfgjit.ir.bodies import walk
@@ -27,7 +27,10 @@ _TYPES = {"q": "long long", "d": "double"}
 
 @dataclass(frozen=True)
 class Entry:
-    """The kernel takes the call's state, the launch's number and the number of groups before `arguments`."""
+    """How the host launches a kernel, which takes the call's state, a launch number and its groups before `arguments`.
+
+    `signature` has a letter for each parameter: "p" for a pointer, "q" for an integer, and "d" for a double.
+    """
 
     name: str
     signature: str
@@ -36,6 +39,12 @@ class Entry:
 
 
 class Source:
+    """The CUDA source of an SDFG and its functions, with an `Entry` for each kernel.
+
+    Each call has a *state* on the device: cells for the first failure and its values, and then one for each of `slots`,
+    which are given by their offsets in bytes.
+    """
+
     def __init__(self, sdfg: SDFG, fastmath: bool) -> None:
         self._fastmath, self._names = fastmath, Identifiers()
         kernels = [node for node in walk(sdfg.bodies) if isinstance(node, Kernel)]
@@ -63,32 +72,37 @@ class Source:
         return "\n".join(self._parts)
 
     def _define(self, kernel: Kernel, sdfg: SDFG, classes: Mapping[str, str], slots: Mapping[str, int]) -> Entry:
+        """Add a kernel's text, and return its entry. `classes` has one name for the arrays that may overlap."""
         out, data = Statements(sdfg.data, self._sites.__getitem__, self._fastmath), sdfg.data
-        name, used = out.values.name, sorted(touched(kernel.body) - allocated_in(kernel.body))
+        name, used = out.values.name, sorted(kernel.touches - allocated_in(kernel.body))
         arrays = [each for each in used if not isinstance(data[each], Scalar) and each not in slots]
-        given = [each for each in used if isinstance(data[each], Scalar) and each not in kernel.writes]
+        memories = [classes.get(each, each) for each in arrays]
+        changed = {classes.get(each, each) for each in kernel.writes}
+        parameters: list[tuple[str, str, Expr | Memlet]] = []  # Each one's letter, declaration and argument.
+        for each, memory in zip(arrays, memories, strict=True):
+            # Lanes exchange data through the arrays that they store to, which `__restrict__` would deny.
+            is_exclusive = kernel.lanes is ONE and memories.count(memory) == 1
+            restrict = " __restrict__" if is_exclusive or memory not in changed else ""
+            const = "" if each in kernel.writes else "const "
+            declared = f"{const}{type_name(data[each].dtype)}*{restrict} {name(each)}"
+            parameters.append(("p", declared, Memlet.whole(each, data[each].shape)))
         symbols = kernel.symbols.union(*(symbols_of(data[each].strides) for each in arrays))
-        parameters: list[tuple[str, str, Expr | Memlet]] = []
-        for each in arrays:
-            kind = _pointer_type(each, kernel, data, [classes.get(other, other) for other in arrays], classes)
-            parameters.append(("p", f"{kind} {name(each)}", Memlet.whole(each, data[each].shape)))
         for each in sorted(symbols - kernel.defines - POSITIONS):
             parameters.append(("q", f"long long {name(each)}", index_value(symbol(each))))
-        for each in given:
-            for suffix, letter, value in _parts(Read(data[each].dtype, Memlet.element(each))):
-                parameters.append((letter, f"{_TYPES[letter]} {name(each)}{suffix}", value))
+        for each in used:
+            if isinstance(data[each], Scalar) and each not in kernel.writes:
+                for suffix, letter, value in _parts(Read(data[each].dtype, Memlet.element(each))):
+                    parameters.append((letter, f"{_TYPES[letter]} {name(each)}{suffix}", value))
 
         title = self._names(f"{sdfg.name} line {kernel.line.number if kernel.line else 0} kernel {len(self.entries)}")
-        listed = ", ".join(
-            ["char* state", "long long launch", f"long long {name(str(GROUPS))}", *(text for _, text, _ in parameters)]
-        )
+        groups, listed = name(str(GROUPS)), "".join(f", {declared}" for _, declared, _ in parameters)
         # Given a bound that any kernel meets, ptxas spills registers to fit more blocks.
-        bound = f"__launch_bounds__({kernel.most_lanes}, 1) " * (kernel.most_lanes > BLOCK_THREADS)
+        bound = f"__launch_bounds__({kernel.max_lanes}, 1) " if kernel.max_lanes > BLOCK_THREADS else ""
         out.emit(f'extern "C" __global__ void {bound}{title}(')
-        with out.scope(f"    {listed})"):
+        with out.scope(f"    char* state, long long launch, long long {groups}{listed})"):
             out.emit(f"const sj::{'thread' if kernel.lanes is ONE else 'lane'}_group group{{}};")
-            has_failed = " || sj::has_failed_earlier(state, launch)" * bool(self.failures)
-            out.emit(f"if (group.index >= {name(str(GROUPS))}{has_failed}) return;")
+            has_failed = " || sj::has_failed_earlier(state, launch)" if self.failures else ""
+            out.emit(f"if (group.index >= {groups}{has_failed}) return;")
             for each in used:
                 if each not in arrays:
                     out.emit(_declaration(name(each), data[each], slots.get(each), each in kernel.writes))
@@ -99,18 +113,8 @@ class Source:
         return Entry(title, signature, tuple(value for _, _, value in parameters), stores)
 
 
-def _pointer_type(
-    array: str, kernel: Kernel, data: Mapping[str, Data], all_classes: list[str], classes: Mapping[str, str]
-) -> str:
-    """Lanes exchange data through the arrays that they store to, which `__restrict__` would deny."""
-    own = classes.get(array, array)
-    is_changed = own in {classes.get(each, each) for each in kernel.writes}
-    is_restricted = not is_changed or (all_classes.count(own) == 1 and kernel.lanes is ONE)
-    return f"{'const ' * (array not in kernel.writes)}{type_name(data[array].dtype)}*{' __restrict__' * is_restricted}"
-
-
 def _parts(value: Read) -> Iterator[tuple[str, str, Expr]]:
-    """How a scalar travels: each part's suffix, letter and value."""
+    """Yield the parameters in which a scalar travels: each one's suffix to the name, letter and value."""
     if value.dtype.kind == "c":
         wide = cast(value, COMPLEX128)
         yield from ((part, "d", operation(part, FLOAT64, wide)) for part in ("real", "imag"))
@@ -119,6 +123,7 @@ def _parts(value: Read) -> Iterator[tuple[str, str, Expr]]:
 
 
 def _declaration(name: str, data: Data, slot: int | None, is_written: bool) -> str:
+    """Return the declaration of a slot at this offset in the state, or else of a scalar."""
     kind = type_name(data.dtype)
     if slot is not None:
         place = f"({kind}*)(state + {slot})"

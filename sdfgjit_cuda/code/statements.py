@@ -1,20 +1,23 @@
-"""Translates a kernel's body into CUDA C++. It makes no decisions: schedules and storage are in the SDFG."""
+"""Prints a kernel's body as CUDA C++. It makes no decisions: schedules and storage are in the SDFG."""
 
 from collections.abc import Callable, Mapping
 
 from sdfgjit.cxx import statements as cxx
 from sdfgjit.cxx.expressions import type_name
-from sdfgjit.cxx.values import bare
+from sdfgjit.cxx.values import array_declaration, bare
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.devices import NativeTasklet
-from sdfgjit.ir.index import product
 from sdfgjit_cuda.code.values import Values
 from sdfgjit_cuda.nodes import SHARED, Atomic, Barrier, Combine, Scan, Spread, Unrolled
 
 
 class Statements(cxx.Statements):
-    """`site` gives the number of a failure."""
+    """A printer of one kernel's body.
+
+    A kernel cannot raise. A check that fails writes its number, which `site` gives, and its values to the call's state,
+    and the host raises when it next looks there.
+    """
 
     values: Values
 
@@ -24,15 +27,17 @@ class Statements(cxx.Statements):
         super().__init__()
         self._data, self._site = data, site
         self.values = Values(data, self.emit, fastmath)
-        self._on_failure = "return;"
+        self._on_failure = "return;"  # The statement that follows a failure.
 
     def _node(self, node: nodes.Node) -> None:
         values = self.values
         match node:
             case Atomic(wcr=wcr) if wcr:
                 operands = f"&{values.element(node.output)}, {bare(values.expr(node.value))}"
-                function = f"atomic({operands}, {values.function(wcr, node.value.dtype)})"
-                self.emit(f"sj::atomic_add({operands});" if wcr == "add" else f"sj::{function};")
+                if wcr == "add":
+                    self.emit(f"sj::atomic_add({operands});")
+                else:
+                    self.emit(f"sj::atomic({operands}, {values.function(wcr, node.value.dtype)});")
             case nodes.Check():
                 with self.scope(f"if (!{values.expr(node.condition)})"):
                     self._fail(node)
@@ -44,8 +49,8 @@ class Statements(cxx.Statements):
                 self.emit("#pragma unroll")
                 super()._node(node)
             case nodes.Alloc():
-                space, size = "__shared__ " * (node.data.location == SHARED), max(product(node.data.shape).offset, 1)
-                self.emit(f"{space}{type_name(node.data.dtype)} {values.name(node.container)}[{size}];")
+                space = "__shared__ " if node.data.location == SHARED else ""
+                self.emit(f"{space}{array_declaration(values.name(node.container), node.data)};")
             case Barrier():
                 self.emit("group.barrier();")
             case Combine():
@@ -58,13 +63,8 @@ class Statements(cxx.Statements):
                 super()._node(node)
 
     def _fail(self, node: nodes.Check | nodes.Raise) -> None:
-        operands = [
-            "state",
-            "launch",
-            str(self._site(node)),
-            *(bare(self.values.expr(each)) for each in node.failure.values),
-        ]
-        self.emit(f"sj::fail({', '.join(operands)});")
+        values = "".join(f", {bare(self.values.expr(each))}" for each in node.failure.values)
+        self.emit(f"sj::fail(state, launch, {self._site(node)}{values});")
         self.emit(self._on_failure)
 
     def _spread(self, node: Spread) -> None:
@@ -79,7 +79,7 @@ class Statements(cxx.Statements):
             self._nested(self._head(node, step), node.body)
 
     def _failing(self, node: Spread, step: str) -> None:
-        """A failure ends only its own iteration, since the thread's others may come earlier in the program."""
+        """Print a spread that may fail. That ends only one iteration, since the thread's others may be earlier ones."""
         end, outer = self._label(), self._on_failure
         self._on_failure = f"goto {end};"
         with self.scope():
@@ -95,16 +95,15 @@ class Statements(cxx.Statements):
         self._on_failure = outer
 
     def _native(self, node: NativeTasklet) -> None:
-        """The operands' names belong to the user, so they hide ours only once all views are made."""
+        """Print a user's code as a lambda of views. Its names for them hide ours only once all the views are made."""
         views = []
         for position, memlet in enumerate(node.operands):
             data = self._data[memlet.container]
-            kind = "const " * (position < node.first_output) + type_name(data.dtype)
-            layout = (", ".join(map(self.values.index, each)) for each in (memlet.shape, memlet.strides(data.strides)))
+            kind = ("const " if position < node.first_output else "") + type_name(data.dtype)
+            shape = ", ".join(map(self.values.index, memlet.shape))
+            strides = ", ".join(map(self.values.index, memlet.strides(data.strides)))
             first = self.values.element(memlet.first())
-            views.append(
-                f"sj::view<{kind}, {len(memlet.shape)}>{{&{first}, {', '.join(map('{{{}}}'.format, layout))}}}"
-            )
+            views.append(f"sj::view<{kind}, {len(memlet.shape)}>{{&{first}, {{{shape}}}, {{{strides}}}}}")
         parameters = ", ".join(["const int lane", *(f"const auto {name}" for name in node.names)])
         with self.scope(f"[]({parameters})", f"({', '.join(['group.lane', *views])});"):
             self.lines += node.source.code.strip("\n").splitlines()

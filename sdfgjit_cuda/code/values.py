@@ -16,15 +16,18 @@ _POSITIONS = {str(LANE): "group.lane", str(LANES): "group.lanes", str(GROUP): "g
 
 
 class Values(cxx.Values):
+    """A printer of values that also knows a thread's position, and fuses a product into the sum that uses it."""
+
     def __init__(self, data: Mapping[str, Data], emit: Callable[[str], None], fastmath: bool) -> None:
         super().__init__(data, emit)
+        # Only a "product" has leave to be contracted. NumPy's own multiplication rounds.
         self._fusable = ("product", "multiply") if fastmath else ("product",)
 
     def index(self, index: Index) -> str:
         return index_text(index, lambda name: _POSITIONS.get(name) or self.name(name))
 
     def function(self, wcr: Resolution, dtype: DType) -> str:
-        """A lambda that combines two values."""
+        """Return a C++ lambda that combines two values by a write-conflict resolution."""
         statements: list[str] = []
         inner = Values({}, statements.append, False)
         old, new = (Read(dtype, Memlet.element(name)) for name in "ab")

@@ -1,59 +1,57 @@
 """The optimizer for a GPU, top to bottom."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.manager import Pass, Pipeline
 from sdfgjit.passes.pipeline import PASSES, PREPARATION, optimize_for
 from sdfgjit.plugin import host_target
-from sdfgjit_cuda.passes.copies import copy_arguments
-from sdfgjit_cuda.passes.exits import foresee_exits
-from sdfgjit_cuda.passes.first_failures import order_failures
-from sdfgjit_cuda.passes.graphs import replay_loops
-from sdfgjit_cuda.passes.hoisting import hoist_invariants
-from sdfgjit_cuda.passes.hosting import keep_on_host
-from sdfgjit_cuda.passes.map_lifting import lift_maps
-from sdfgjit_cuda.passes.offloading import offload
-from sdfgjit_cuda.passes.regrouping import regroup_loops
-from sdfgjit_cuda.passes.scans import form_scans
-from sdfgjit_cuda.passes.scattered_sums import order_scattered_sums
-from sdfgjit_cuda.passes.scatters import share_scatters
+from sdfgjit_cuda.passes.launches.graphs import replay_loops
+from sdfgjit_cuda.passes.launches.hoisting import hoist_definitions
+from sdfgjit_cuda.passes.parallelism.extrema import reduce_extrema
+from sdfgjit_cuda.passes.parallelism.map_lifting import lift_maps
+from sdfgjit_cuda.passes.parallelism.scans import form_scans
+from sdfgjit_cuda.passes.parallelism.scattered_sums import order_scattered_sums
+from sdfgjit_cuda.passes.parallelism.scatters import parallelize_scatters
+from sdfgjit_cuda.passes.placement.copies import copy_arguments
+from sdfgjit_cuda.passes.placement.exits import foresee_exits
+from sdfgjit_cuda.passes.placement.first_failures import order_failures
+from sdfgjit_cuda.passes.placement.hosting import keep_on_host
+from sdfgjit_cuda.passes.placement.offloading import offload
 from sdfgjit_cuda.passes.schedules.scheduling import schedule
 
-S = TypeVar("S", bound=SDFG)
-
-
-def _named(name: str, function: Callable[[SDFG], SDFG], is_required: bool = False) -> Pass:
-    return Pass(name, lambda context: function(context.sdfg), is_required)
-
-
+# The core's passes that suit any machine. Their result is the last that the validator understands.
 SHARED = Pipeline(*PREPARATION, *PASSES.only("OuterSums", "ShortSums"))
 DEVICE = Pipeline(
-    Pass("ScatteredSums", lambda c: c.sdfg if c.fastmath else order_scattered_sums(c.sdfg), is_required=True),
-    Pass("Extrema", regroup_loops),
+    # Find more parallelism.
+    Pass("ScatteredSums", order_scattered_sums, is_required=True),
+    Pass("Extrema", reduce_extrema),
     Pass("MapLifting", lift_maps),
-    Pass("Scans", lambda context: form_scans(context.sdfg, context.fastmath)),
-    _named("Scatters", share_scatters),
-    _named("FirstFailures", order_failures, True),
-    _named("DryRuns", foresee_exits),
-    _named("Hosting", keep_on_host, True),
-    _named("ArgumentCopies", copy_arguments, True),
-    _named("Offloading", offload, True),
-    _named("KernelScheduling", schedule, True),
-    _named("DefinitionHoisting", hoist_invariants),
+    Pass("Scans", form_scans),
+    Pass("Scatters", parallelize_scatters),
+    # Divide the work between the host and the device.
+    Pass("FirstFailures", order_failures, is_required=True),
+    Pass("DryRuns", foresee_exits),
+    Pass("Hosting", keep_on_host, is_required=True),
+    Pass("ArgumentCopies", copy_arguments, is_required=True),
+    Pass("Offloading", offload, is_required=True),
+    # Make the kernels, and then launch them cheaply.
+    Pass("KernelScheduling", schedule, is_required=True),
+    Pass("DefinitionHoisting", hoist_definitions),
     *PASSES.only("AllocationHoisting", "EarlyRelease"),
-    _named("Graphs", replay_loops),
+    Pass("Graphs", replay_loops),
 )
 
 
-def optimize(sdfg: S, fastmath: bool) -> S:
-    def run(device: Pipeline, each: S) -> S:
+def optimize(sdfg: SDFG, fastmath: bool) -> SDFG:
+    """Return the SDFG scheduled for a GPU. The arguments of its `functions` are on the device already."""
+    # The context describes the host, which runs the program. What is known of the device is in `tuning`.
+    host = host_target(fastmath)
+
+    def run(device: Pipeline, each: SDFG) -> SDFG:
         if each.streams:
             raise UnsupportedError("streams on a GPU", "use the CPU, or pass the data through arrays")
-        host = host_target(fastmath)
         return device.run(SHARED.run(each, host, fastmath), host, fastmath, validates=False)
 
     return optimize_for("cuda", sdfg, partial(run, DEVICE), partial(run, DEVICE.without("ArgumentCopies")))

@@ -9,12 +9,13 @@ from sdfgjit.cxx.expressions import header
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import Expr, constant, index_value
+from sdfgjit.ir.expr import Expr, index_value
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Node, State, Tasklet
+from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.pipeline import PASSES, finalize, ready_to_schedule
+from sdfgjit.passes.primitives.rewriter import zero_unset
 from sdfgjit.plugin import host_target
 from sdfgjit_fpga.code.kernels import KernelSource
 from sdfgjit_fpga.design import Design
@@ -24,11 +25,17 @@ from sdfgjit_fpga.settings import Settings
 
 
 class Program:
+    """A scheduled SDFG's printed kernels, as `hardware`, and its `host` program.
+
+    The source that is built has no comments, since they quote the user's lines, and those may change with no new build.
+    """
+
     def __init__(self, sdfg: SDFG, settings: Settings, has_comments: bool = False) -> None:
         self._sdfg, self._aliases = sdfg, Aliases(sdfg)
         kernels = (node for node in walk(sdfg.body) if isinstance(node, Kernel))
         self.sources = {
-            x: KernelSource(f"kernel{k + 1}", x, sdfg, settings, has_comments) for k, x in enumerate(kernels)
+            kernel: KernelSource(f"kernel{number}", kernel, sdfg, settings, has_comments)
+            for number, kernel in enumerate(kernels, 1)
         }
         texts = {f"{source.signature.name}.cpp": source.text for source in self.sources.values()}
         texts["dataflow.h"] = files("sdfgjit_fpga").joinpath("include/dataflow.h").read_text()
@@ -37,15 +44,10 @@ class Program:
         self.hardware = Hardware(design, settings, cache=True)
 
     def host(self) -> SDFG:
+        """Return the SDFG for the CPU back end."""
         sdfg = self._sdfg
-        # A kernel may be given a scalar that nothing has set yet.
-        unset = (
-            {x for kernel in self.sources for x in kernel.scalars_in}
-            - sdfg.arguments.keys()
-            - State(sdfg.prologue).writes
-        )
-        zeros = (Tasklet(Memlet.element(name), constant(0, sdfg.data[name].dtype)) for name in sorted(unset))
-        body = (*zeros, *self._body(sdfg.body))
+        given = (name for kernel in self.sources for name in kernel.scalars_in)
+        body = (*zero_unset(sdfg, given), *self._body(sdfg.body))
         used = {node.stream for node in walk(body) if isinstance(node, nodes.StreamAccess)}
         streams = {name: data for name, data in sdfg.streams.items() if name in used}
         host = ready_to_schedule(replace(sdfg, body=body, streams=streams, stage=None))
@@ -55,21 +57,19 @@ class Program:
         return (self._launch(node) if isinstance(node, Kernel) else node.with_bodies(self._body) for node in body)
 
     def _launch(self, kernel: Kernel) -> Node:
+        """Return the call that copies a kernel's arrays, runs it, and gives its scalars back."""
         source, data = self.sources[kernel], self._sdfg.data
         arrays = {name: each for name, each in kernel.arrays if name in source.buffers and isinstance(each, Array)}
-        copies = tuple(
-            Copy(each.order, name not in kernel.fresh, name in kernel.writes) for name, each in arrays.items()
-        )
-        sizes = [
-            index_value(size * data[name].dtype.itemsize) for name, size in kernel.scratch if name in source.buffers
-        ]
+        copies = tuple(Copy(x.order, name not in kernel.fresh, name in kernel.writes) for name, x in arrays.items())
+        scratch = ((name, size) for name, size in kernel.scratch if name in source.buffers)
+        sizes = [index_value(size * data[name].dtype.itemsize) for name, size in scratch]
         results = tuple((name, data[name]) for name in kernel.scalars_out)
         position = list(self.sources).index(kernel)
         launch = Launch(self.hardware, position, copies, len(sizes), tuple(each.dtype for _, each in results))
         memlets = [Memlet.whole(name, each.shape) for name, each in arrays.items()]
         stores = tuple(memlet for memlet in memlets if memlet.container in kernel.writes)
         is_visible = bool(self._aliases.visible(memlet.container for memlet in stores))
-        arguments: tuple[Expr | Memlet, ...] = *memlets, *sizes, *source.numbers
+        arguments: tuple[Expr | Memlet, ...] = *memlets, *sizes, *source.numbers.values()
         name = source.signature.name
         return RuntimeCall(
             arguments, results, frozenset(), "", launch, is_visible, True, stores, name, line=kernel.line

@@ -1,49 +1,51 @@
-"""Translates the body of one function into HLS C++. It makes no decisions: those are in the SDFG."""
+"""Prints the body of one function as HLS C++. It makes no decisions: those are in the SDFG."""
 
 from collections.abc import Callable, Mapping
 
 from sdfgjit.cxx import statements as cxx
-from sdfgjit.cxx.expressions import type_name
-from sdfgjit.cxx.values import Values, bare
+from sdfgjit.cxx.values import Values, array_declaration, bare
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import perfect_nest, walk
-from sdfgjit.ir.data import Data, Scalar, Storage, Stream
-from sdfgjit.ir.index import maximum, product
+from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.data import Data, Storage
+from sdfgjit.ir.index import maximum
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit_fpga.nodes import LATENCY, RESTS, Burst, Gearbox, Move, Pipelined, Unrolled, Word, is_on_chip
+from sdfgjit_fpga.nodes import SPACED, Burst, Gearbox, Move, Pipelined, Unrolled, Word, is_global
+from sdfgjit_fpga.passes.tuning import ADDITION_LATENCY
 
 
 class _Values(Values):
-    def is_global(self, name: str) -> bool:
-        return not isinstance(self._data[name], Scalar) and not is_on_chip(self._data[name])
+    """A printer of values that reaches global memory through the words of a port."""
 
     def address(self, memlet: Memlet) -> str:
-        """A port, and a position in it."""
-        return (
-            f"{self.name(memlet.container)}, {bare(self.index(memlet.address(self._data[memlet.container].strides)))}"
-        )
+        """Return a port, and a position in it, as two arguments."""
+        offset = memlet.address(self._data[memlet.container].strides)
+        return f"{self.name(memlet.container)}, {bare(self.index(offset))}"
 
-    def element(self, memlet: Memlet) -> str:
-        return f"sj::load({self.address(memlet)})" if self.is_global(memlet.container) else super().element(memlet)
+    def element(self, memlet: Memlet, function: str = "load") -> str:
+        if is_global(self._data[memlet.container]):
+            return f"sj::{function}({self.address(memlet)})"
+        return super().element(memlet)
 
     def target(self, memlet: Memlet) -> str:
-        return f"sj::element({self.address(memlet)})" if self.is_global(memlet.container) else super().element(memlet)
+        return self.element(memlet, "element")
 
 
 class Statements(cxx.Statements):
-    """`used` has the names that it has printed, in order. `region` gives the call that stands for a region."""
+    """A printer of one function's body. `used` has the names that it has printed, in order, with their identifiers.
+
+    Only the top function may hold regions. There, `region` defines one and returns its call.
+    """
 
     values: _Values
 
     def __init__(
         self,
         data: Mapping[str, Data],
-        streams: Mapping[str, Stream],
         identifier: Callable[[str], str],
         region: Callable[[nodes.Concurrent, Callable[[str], str]], str] | None = None,
     ) -> None:
         super().__init__()
-        self._data, self._streams, self._region = data, streams, region
+        self._data, self._region, self._depth = data, region, 1
         self.used: dict[str, str] = {}
         self.values = _Values(data, self.emit)
         self.values.name = lambda name: self.used.setdefault(name, identifier(name))
@@ -52,21 +54,17 @@ class Statements(cxx.Statements):
         values, name = self.values, self.values.name
         match node:
             case nodes.Alloc():
-                if is_on_chip(node.data):
+                if not is_global(node.data):
                     self._declare(node)
             case Pipelined():
                 self._pipelined(node)
-            case Unrolled():
-                with self.scope(self._head(node, "1")):
-                    self._pragma("UNROLL")
-                    self.body(node.body)
             case nodes.Counted():
-                with self.scope(self._head(node, "1")):
-                    self._pragma("PIPELINE off")
+                with self.scope(self._head(node)):
+                    self._pragma("UNROLL" if isinstance(node, Unrolled) else "PIPELINE off")
                     self.body(node.body)
             case Move():
-                ends = (values.element(memlet.first()) for memlet in (node.output, node.input))
-                self.emit("sj::move<{}>(&{}, &{});".format(node.output.shape[0], *ends))
+                target, source = values.element(node.output.first()), values.element(node.input.first())
+                self.emit(f"sj::move<{node.output.shape[0]}>(&{target}, &{source});")
             case Word(memory=Memlet(container=register)):
                 call, stream = ("receive", node.source) if node.source else ("send", node.target or "")
                 self.emit(f"sj::{call}({name(stream)}, {name(register)});")
@@ -90,18 +88,22 @@ class Statements(cxx.Statements):
         self.lines.append(f"#pragma HLS {text}")
 
     def _declare(self, node: nodes.Alloc) -> None:
+        """Declare an on-chip array, split into as many memories as its lanes need."""
         data, name = node.data, self.values.name(node.container)
-        is_register, banks = data.storage is Storage.REGISTER, dict(data.location).get("banks", 1)
-        self.emit(f"{type_name(data.dtype)} {name}[{max(product(data.shape).offset, 1)}]{' = {}' * is_register};")
-        if is_register:
+        banks = dict(data.location).get("banks", 1)
+        if data.storage is Storage.REGISTER:
+            self.emit(f"{array_declaration(name, data)} = {{}};")
             self._pragma(f"ARRAY_PARTITION variable={name} type=complete")
-        elif banks != 1:
-            self._pragma(f"ARRAY_PARTITION variable={name} type=cyclic factor={banks}")
+        else:
+            self.emit(f"{array_declaration(name, data)};")
+            if banks != 1:
+                self._pragma(f"ARRAY_PARTITION variable={name} type=cyclic factor={banks}")
 
     def _pipelined(self, node: Pipelined) -> None:
-        values, scopes = self.values, perfect_nest(node)[0][: node.levels]
+        """Print a pipelined loop. A flattened one counts all its trips, and steps its counters like an odometer."""
+        values, scopes = self.values, node.scopes
         counters = [(values.name(x.symbol), bare(values.index(x.start)), values.index(x.stop)) for x in scopes]
-        head = self._head(node, "1")
+        head = self._head(node)
         if node.levels > 1:
             starts = ", ".join(f"{counter} = {start}" for counter, start, _ in counters)
             trips = " * ".join(values.index(maximum(scope.extent, 0)) for scope in scopes)
@@ -109,13 +111,11 @@ class Statements(cxx.Statements):
         with self.scope(head):
             self._pragma("PIPELINE II=1")
             for name in dict.fromkeys(m.container for each in walk(node.body) for m in each.outputs):
-                if (
-                    name in self._data
-                    and RESTS in self._data[name].location
-                    and self._data[name].storage is Storage.STACK
-                ):
+                data = self._data.get(name)
+                if data and data.storage is Storage.STACK and SPACED in data.location:
+                    variable = values.name(name)
                     self._pragma(
-                        f"DEPENDENCE variable={values.name(name)} type=inter dependent=true distance={LATENCY}"
+                        f"DEPENDENCE variable={variable} type=inter dependent=true distance={ADDITION_LATENCY}"
                     )
             self.body(scopes[-1].body)
             if node.levels > 1:

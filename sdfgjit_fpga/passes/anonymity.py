@@ -1,7 +1,10 @@
-"""Numbers an SDFG's names in the order of their appearance, so that renaming a variable builds no new bitstream."""
+"""Numbers an SDFG's names in the order of their appearance, so that renaming a variable builds no new bitstream.
+
+map i in 0:n:              map v003_ in 0:v002_:
+  y[i] = x[i]        ->      v001_[v003_] = v000_[v003_]
+"""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
@@ -10,11 +13,9 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.sdfg import SDFG, Parameter
 from sdfgjit.passes.primitives.renaming import Renaming
 
-S = TypeVar("S", bound=SDFG)
 
-
-def anonymous(sdfg: S) -> S:
-    """Streams keep their names, since a deadlock is reported by them."""
+def anonymous(sdfg: SDFG) -> SDFG:
+    """Return the SDFG with numbered names. Streams keep theirs, since a deadlock is reported by them."""
     found = [*sdfg.arguments, *sdfg.parameters]
     for node in walk(sdfg.prologue + sdfg.body):
         found += (getattr(node, field) for field in ("symbol", "label") if hasattr(node, field))

@@ -1,69 +1,79 @@
-"""A kernel cannot raise. It notes a failure in scalars and ends, and the host raises after the launch."""
+"""Replaces a kernel's checks, since hardware cannot raise. It notes a failure in scalars and ends; the host raises.
+
+loop i in 0:N:                           failed1 = False;  value = 0
+  n := k[i]                              block failed:
+  check n < M else IndexError(n)   ->      loop i in 0:N:
+  y[i] = x[n]                                n := k[i]
+                                             if not n < M:
+                                               failed1 = True;  value = n;  break failed
+                                             y[i] = x[n]
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sdfgjit.ir import nodes
+from sdfgjit.analysis.dependence import touched
 from sdfgjit.ir.bodies import redirect, rewrite_nodes
-from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read, all_of, constant, negation
+from sdfgjit.ir.expr import BOOL, TRUE, all_of, negation
 from sdfgjit.ir.index import maximum, minimum
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Block, Body, Branch, Break, Check, Concurrent, Node, Process, Raise, State, Tasklet
-from sdfgjit_fpga.passes.context import Context
+from sdfgjit.ir.nodes import PYTHON, Block, Body, Break, Check, Concurrent, Node, Process, Raise
+from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.rewriter import if_fails
+from sdfgjit_fpga.passes.rewriter import FpgaRewriter
 
 
-class Failures:
-    def __init__(self, body: Body, context: Context) -> None:
-        self._context, self._label = context, context.names.fresh("failed")
-        self.scalars: list[Memlet] = []
-        self.checks: list[Check] = []
-        body = tuple(self._visit(body))
-        cleared = (Tasklet(each, constant(0, context.data[each.container].dtype)) for each in self.scalars)
-        self.body: Body = (*cleared, Block(self._label, body)) if self.checks else body
+def flag_failures(context: PassContext, rewriter: FpgaRewriter) -> SDFG:
+    label, checks = rewriter.names.fresh("failed"), rewriter.host.failure_checks
 
-    def _visit(self, body: Body) -> Iterable[Node]:
+    def visit(body: Body) -> Iterable[Node]:
         for node in body:
             if isinstance(node, (Check, Raise)):
-                notes = (*self._noted(node), Break(self._label, line=node.line))
-                yield from (
-                    (Branch(negation(node.condition), notes, line=node.line),) if isinstance(node, Check) else notes
-                )
+                yield from if_fails(node, *_noted(node, rewriter), Break(label, line=node.line))
             elif isinstance(node, Concurrent):
-                known = len(self.checks)
-                yield replace(node, body=tuple(map(self._going_on, node.processes)))
-                are_fine = all_of(*(check.condition for check in self.checks[known:]))
-                yield from () if are_fine is TRUE else (Branch(negation(are_fine), (Break(self._label),)),)
+                earlier = len(checks)
+                yield replace(node, body=tuple(_never_ending_early(each, rewriter) for each in node.processes))
+                if own := [check.condition for check in checks[earlier:]]:
+                    yield rewriter.branch(negation(all_of(*own)), Break(label))
             else:
-                yield node.with_bodies(self._visit)
+                yield node.with_bodies(visit)
 
-    def _noted(self, node: Check | Raise) -> Body:
-        context, values = self._context, node.failure.values
-        flag, *places = context.scalar("failed", BOOL), *(context.scalar("value", each.dtype) for each in values)
-        self.scalars += flag, *places
-        failure = replace(
-            node.failure, values=tuple(Read(x.dtype, place) for x, place in zip(values, places, strict=True))
-        )
-        self.checks.append(Check(negation(Read(BOOL, flag)), failure, line=node.line))
-        return tuple(Tasklet(*pair, line=node.line) for pair in zip((flag, *places), (TRUE, *values), strict=True))
+    body = tuple(visit(context.sdfg.body))
+    cleared = (rewriter.store(scalar, 0) for scalar in rewriter.host.failure_scalars)
+    return context.sdfg.with_body((*cleared, Block(label, body)) if checks else body)
 
-    def _going_on(self, process: Process) -> Process:
-        """The others would wait for ever for one that ended early. So it goes on, with its indices kept in bounds."""
-        if not process.contains(Check, Raise):
-            return process
 
-        def note(node: Node) -> Iterable[Node]:
-            if not isinstance(node, (Check, Raise)):
-                return (node,)
-            notes = self._noted(node)
-            is_first = all_of(negation(getattr(node, "condition", FALSE)), self.checks[-1].condition)
-            return (Branch(is_first, notes, line=node.line),)
+def _noted(node: Check | Raise, rewriter: FpgaRewriter) -> Body:
+    """Return the stores that note a failure and its values, and give the host the check that raises it."""
+    rewriter, values = rewriter.at(node.line), node.failure.values
+    flag = rewriter.scalar("failed", BOOL)
+    places = [rewriter.scalar("value", each.dtype) for each in values]
+    failure = replace(node.failure, values=tuple(map(rewriter.read, places)))
+    rewriter.host.failure_scalars += flag, *places
+    rewriter.host.failure_checks.append(Check(negation(rewriter.read(flag)), failure, line=node.line))
+    return rewriter.store(flag, TRUE), *map(rewriter.store, places, values)
 
-        def clamped(memlet: Memlet) -> Memlet:
-            pairs = zip(memlet.subset, self._context.data[memlet.container].shape, strict=True)
-            subset = (x if x.is_constant and n.is_constant else maximum(minimum(x, n - 1), 0) for x, n in pairs)
-            return Memlet.element(memlet.container, tuple(subset))
 
-        body = rewrite_nodes(process.body, note)
-        for name in (State(body).reads | State(body).writes) - {nodes.PYTHON}:
-            body = redirect(body, name, clamped)
-        return replace(process, body=body)
+def _never_ending_early(process: Process, rewriter: FpgaRewriter) -> Process:
+    """Return a process that goes on after a failure, with its indices kept in bounds. Others may be waiting for it."""
+    if not process.contains(Check, Raise):
+        return process
+
+    def note_the_first(node: Node) -> Iterable[Node]:
+        if not isinstance(node, (Check, Raise)):
+            return (node,)
+        stores = _noted(node, rewriter)
+        fails = negation(node.condition) if isinstance(node, Check) else TRUE
+        has_not_yet_failed = rewriter.host.failure_checks[-1].condition
+        return (rewriter.at(node.line).branch(all_of(fails, has_not_yet_failed), *stores),)
+
+    def clamped(memlet: Memlet) -> Memlet:
+        pairs = zip(memlet.subset, rewriter.data[memlet.container].shape, strict=True)
+        subset = [i if i.is_constant and n.is_constant else maximum(minimum(i, n - 1), 0) for i, n in pairs]
+        return Memlet.element(memlet.container, subset)
+
+    body = rewrite_nodes(process.body, note_the_first)
+    for name in touched(body) - {PYTHON}:
+        body = redirect(body, name, clamped)
+    return replace(process, body=body)

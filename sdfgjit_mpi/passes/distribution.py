@@ -1,8 +1,15 @@
 """Turns a serial SDFG into the program of one rank.
 
 Every rank addresses every array at its full size, and its own block of rows is always up to date. A split map writes
-only those, which leaves the other rows stale. What is replicated writes on every rank, and so makes nothing stale.
+only those, which leaves the other rows *stale*. What is replicated writes on every rank, and so makes nothing stale.
 Before each node, the stale rows that it reads are fetched from their owners.
+
+    loop t in 0:T:                         loop t in 0:T:
+      map i in 1:N - 1:                      start_transfer(the rows of a next to this rank's)
+        b[i] = a[i - 1] + a[i + 1]    ->     map i in the inside of this rank's rows:  b[i] = ...
+      ...                                    finish_transfers()
+                                             map i in the two ends of this rank's rows:  b[i] = ...
+                                             ...
 """
 
 from __future__ import annotations
@@ -12,210 +19,230 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from sdfgjit.analysis.accesses import Access, accesses
-from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.errors import SourceLine
-from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import Data, Object, Scalar
-from sdfgjit.ir.expr import FALSE, Expr, any_of
-from sdfgjit.ir.index import ZERO
+from sdfgjit.ir.expr import FALSE, any_of
 from sdfgjit.ir.library import is_library_choice
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Invocation, Loop, Map, Node, Return, While
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Callback, Invocation, Loop, Map, Node, Return, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.blas import Gemm
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.rewriter import Rewriter
 from sdfgjit.passes.sums.summands import sums_in
 from sdfgjit_mpi.distributed import adopt
 from sdfgjit_mpi.nodes import python_call
 from sdfgjit_mpi.passes.exits import Exits
+from sdfgjit_mpi.passes.layouts import Layouts, is_confined
 from sdfgjit_mpi.passes.messages import Fetches, Messages
 from sdfgjit_mpi.passes.pieces import Piece
-from sdfgjit_mpi.passes.planning import planned
+from sdfgjit_mpi.passes.planning import plan
 from sdfgjit_mpi.passes.spans import Span
 from sdfgjit_mpi.passes.splits import Needs, Split, needs_of
 from sdfgjit_mpi.runtime.agreement import in_step
 from sdfgjit_mpi.runtime.sharing import with_kept_arrays_whole
 
-# The arrays that have stale rows, each with the spans that have been fetched since it was last written.
-Stale = dict[str, frozenset[Span]]
+
+@dataclass
+class _Point:
+    """What is known at a point of the program. It is updated in place as the walk moves on."""
+
+    # The arrays that have stale rows, each with the spans that have been fetched since it was last written.
+    stale: dict[str, frozenset[Span]]
+    # The loops around the point, outermost first, before which a fetch for it may be made.
+    loops: tuple[_Loop, ...] = ()
+
+    def fork(self, *loops: _Loop) -> _Point:
+        """Return a copy for a path that may not be taken, inside these loops."""
+        return _Point(dict(self.stale), loops)
+
+    def invalidate(self, names: Iterable[str]) -> None:
+        self.stale.update(dict.fromkeys(names, frozenset()))
 
 
 @dataclass
-class _Repetition:
-    """A loop around the present node. What it does not change is fetched once, before it."""
+class _Loop:
+    """A loop, with the arrays that it changes. Rows of the others are fetched once, at the point `before` it."""
 
+    node: Node
     changed: frozenset[str]
-    defines: frozenset[str]
-    stale: Stale
+    before: _Point
     fetches: Fetches = field(default_factory=list)
 
 
 class Distribution:
-    def __init__(self, sdfg: SDFG) -> None:
-        sdfg, layouts, self.plan = planned(sdfg)
-        self.serial, self.layouts = sdfg, layouts
-        self.messages = Messages(layouts, sdfg.names)
-        written = (name for split in self.plan.splits.values() for name in split.writes)
-        self.partitioned = layouts.reached((*written, *layouts.distributed))
-        self.overlapped: set[Node] = set()
-        self.short_sums: set[Expr] = set()  # The conditions under which a split sum is replicated after all.
-        self.partitioned -= layouts.reached(filter(layouts.obstacle, layouts.distributed))
-        self._exits = Exits(sdfg, layouts, self.partitioned)
+    """The distribution of `serial`, which results in `sdfg`. The `partitioned` arrays may have stale rows.
 
-        stale: Stale = dict.fromkeys(layouts.distributed & self.partitioned, frozenset())
-        start = self._replicate_where_needed(None)
-        body = self._body(sdfg.body, stale, ())
+    It notes each node that is split, and each branch for a short sum, and refuses each node that is replicated.
+    """
+
+    def __init__(self, context: PassContext) -> None:
+        serial = self.serial = context.sdfg
+        layouts = self.layouts = Layouts(serial)
+        self._context, self._rewriter = context, Rewriter(context.names, context.data)
+        self._splits, reasons = plan(serial, layouts)
+        for node, reason in reasons.items():
+            context.refuse(node, reason)
+        self.messages = Messages(layouts, context.names)
+        # The distributed arguments that cannot be partitioned, and that every rank therefore keeps whole.
+        self._gathered = sorted(filter(layouts.obstacle, layouts.distributed))
+        written = (name for split in self._splits.values() for name in split.writes)
+        self.partitioned = layouts.reached((*written, *layouts.distributed)) - layouts.reached(self._gathered)
+        self._exits = Exits(serial, layouts, self.partitioned)
+
+        point = _Point({})
+        point.invalidate(layouts.distributed & self.partitioned)
+        body = self._gather(None) + self._body(serial.body, point)
         if not (body and isinstance(body[-1], Return)):
-            body += self._fetched(self._wholes(layouts.plain), stale, (), None)
-        setup = self.messages.setup if self.plan.splits or layouts.distributed else ()
-        functions = {name: _with_callbacks_in_step(each) for name, each in sdfg.functions.items()}
-        self.sdfg = replace(sdfg.with_body((*setup, *start, *body)), functions=functions)
+            body += self._fetched(self._wholes(layouts.plain), point, None)
+        setup = self.messages.setup if self._splits or layouts.distributed else ()
+        functions = {name: _with_callbacks_in_step(each) for name, each in serial.functions.items()}
+        self.sdfg = replace(serial, body=setup + body, functions=functions)
 
-    def _body(self, body: Body, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
-        return tuple(new for node in body for new in self._node(node, stale, loops))
+    def _body(self, body: Body, point: _Point) -> Body:
+        return tuple(new for node in body for new in self._node(node, point))
 
-    def _node(self, node: Node, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
-        if split := self.plan.splits.get(node):
-            return self._split_unless_short(node, split, stale, loops)
+    def _node(self, node: Node, point: _Point) -> Body:
+        """Return what a rank runs for a node, and move the point past it."""
+        if node in self._splits:
+            return self._split_unless_short(node, point)
         if isinstance(node, (Alloc, Bind)):
-            stale.pop(node.container, None)
-            if isinstance(node, Bind) and node.source.container in stale:
-                stale[node.container] = stale[node.source.container]
+            point.stale.pop(node.container, None)
+            if isinstance(node, Bind) and node.source.container in point.stale:
+                point.stale[node.container] = point.stale[node.source.container]
             return (node,)
         if isinstance(node, Return):
-            return self._return(node, stale)
-        is_opened = not isinstance(node, Map) and (
-            self._changed(node) or node.contains(Return, Invocation) or self._has_split(node)
-        )
-        if not (node.bodies and is_opened):
-            fetches = self._fetched(self._reads(node), stale, loops, node.line)
-            return *fetches, _in_step(node, self.layouts.data), *self._after_python(node, stale)
-        own = self._fetched(self._needs(Access(memlet, False) for memlet in node.inputs), stale, loops, node.line)
-        return *own, *self._scope(node, stale, loops)
+            return self._return(node, point)
+        if self._is_opened(node):
+            own_needs = self._needs(Access(memlet, False) for memlet in node.inputs)
+            return self._fetched(own_needs, point, node.line) + self._scope(node, point)
+        replicated = *self._fetched(self._reads(node), point, node.line), _in_step(node, self.layouts.data)
+        if not _may_store_blocks(node):
+            return replicated
+        point.invalidate(self.partitioned & self.layouts.reached(self.layouts.distributed))
+        return replicated + self._gather(node.line)
 
-    def _scope(self, node: Node, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
-        changed, at_entry = self._changed(node), dict(stale)
-        stale |= dict.fromkeys(changed, frozenset())
+    def _is_opened(self, node: Node) -> bool:
+        """Whether a scope has messages inside it. For any other node, all that it reads is fetched before it."""
+        if isinstance(node, Map) or not node.bodies:
+            return False
+        has_split = not self._splits.keys().isdisjoint(walk((node,)))
+        return has_split or node.contains(Return, Invocation) or bool(self._changed(node))
+
+    def _scope(self, node: Node, point: _Point) -> Body:
+        changed, at_entry = self._changed(node), point.fork(*point.loops)
+        point.invalidate(changed)
         if isinstance(node, (Loop, While)):
-            loop = _Repetition(changed, node.defines, stale)
-            body = self._body(node.body, dict(stale), (*loops, loop))
+            loop = _Loop(node, changed, point)
+            body = self._body(node.body, point.fork(*point.loops, loop))
             return *self.messages.transfer(loop.fetches, node.line), replace(node, body=body)
         if isinstance(node, Branch):
             # What an arm needs may never be needed, unless it is the library call that all large operands get.
-            then = self._body(node.then, dict(at_entry), loops if is_library_choice(node) else ())
-            return (replace(node, then=then, otherwise=self._body(node.otherwise, at_entry, ())),)
-        return (node.with_bodies(lambda nested: self._body(nested, at_entry, loops)),)
-
-    def _has_split(self, node: Node) -> bool:
-        return any(inner in self.plan.splits for inner in walk((node,)))
+            then = self._body(node.then, at_entry.fork(*point.loops) if is_library_choice(node) else at_entry.fork())
+            return (replace(node, then=then, otherwise=self._body(node.otherwise, at_entry.fork())),)
+        return (node.with_bodies(lambda nested: self._body(nested, at_entry)),)
 
     def _changed(self, node: Node) -> frozenset[str]:
-        """The arrays whose rows may become stale in a scope, or which get another buffer there."""
-        splits = filter(None, map(self.plan.splits.get, walk((node,))))
-        written = (member for split in splits for name in split.writes for member in self.layouts.group(name))
-        renewed = allocated_in((node,)) | {inner.container for inner in walk((node,)) if isinstance(inner, Bind)}
-        blocks = self.layouts.distributed if any(map(_may_store_blocks, walk((node,)))) else ()
-        return self.partitioned.intersection((*written, *renewed, *self.layouts.reached(blocks)))
+        """Return the arrays whose rows may become stale in a scope, or which get another buffer there."""
+        found: set[str] = set()
+        for inner in walk((node,)):
+            if inner in self._splits:
+                found.update(*map(self.layouts.group, self._splits[inner].writes))
+            elif isinstance(inner, (Alloc, Bind)):
+                found.add(inner.container)
+            elif _may_store_blocks(inner):
+                found |= self.layouts.reached(self.layouts.distributed)
+        return self.partitioned & found
 
-    def _split_unless_short(self, node: Node, split: Split, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
-        """A sum of a few terms keeps NumPy's order, which partial results would lose. So every rank computes it."""
-        reduced = {memlet.container for memlet in split.reductions}
-        counts = (term for update, term in sums_in((node,)).items() if update.output.container in reduced)
-        is_short = any_of(*(term.is_short for term in counts if node.defines.isdisjoint(term.count.symbols)))
+    def _split_unless_short(self, node: Node, point: _Point) -> Body:
+        """Return the rank's piece. A sum of a few terms has to keep NumPy's order, so every rank computes all of it."""
+        reduced = {memlet.container for memlet in self._splits[node].reductions}
+        sums = (term for update, term in sums_in((node,)).items() if update.output.container in reduced)
+        is_short = any_of(*(term.is_short for term in sums if node.defines.isdisjoint(term.count.symbols)))
         if is_short is FALSE:
-            return self._split(split, stale, loops)
-        self.short_sums.add(is_short)
-        replicated = *self._fetched(self._reads(node), dict(stale), (), node.line), node
-        return (Branch(is_short, replicated, self._split(split, stale, loops), line=node.line),)
+            return self._split(node, point)
+        replicated = *self._fetched(self._reads(node), point.fork(), node.line), node
+        choice = Branch(is_short, replicated, self._split(node, point), line=node.line)
+        self._context.note(choice, "replicates a short sum")
+        return (choice,)
 
-    def _split(self, split: Split, stale: Stale, loops: tuple[_Repetition, ...]) -> Body:
-        layouts, node, line = self.layouts, split.node, split.node.line
-        piece, needs = Piece(split, layouts, self.messages, self.serial.names), dict(split.needs)
-        if in_panels := self._suits_panels(split, stale):
-            del needs[node.b.container]  # type: ignore[union-attr]
-        fetches = self._missing(needs, stale, loops)
+    def _split(self, node: Node, point: _Point) -> Body:
+        """Return the rank's piece of a node, between the messages that bring its operands and deliver its results."""
+        split, layouts, messages, line = self._splits[node], self.layouts, self.messages, node.line
+        piece, in_panels = Piece(split, layouts, messages, self._rewriter.at(line)), self._panel_factor(split, point)
+        fetches = self._missing({name: spans for name, spans in split.needs.items() if name != in_panels}, point)
         written = layouts.reached(split.writes)
-        is_halo = all(span.scale == 1 and name not in written for name, span in fetches)
-        if isinstance(node, Map) and is_halo and len(self.messages.rounds(fetches)) == 1:
-            self.overlapped.add(node)
-            work = (*self.messages.start(fetches, line), *piece.around(self.messages.finish(line), dict(fetches)))
+        are_halos = all(span.scale == 1 and name not in written for name, span in fetches)
+        if isinstance(node, Map) and are_halos and len(messages.rounds(fetches)) == 1:
+            self._context.note(node, "is split over the ranks, with the interior done while the halo travels")
+            work = messages.start(fetches, line) + piece.around(messages.finish(line), dict(fetches))
         else:
-            work = (*self.messages.transfer(fetches, line), *(piece.by_panels() if in_panels else piece.whole()))
-        stale |= dict.fromkeys(written, frozenset())
+            self._context.note(node, "is split over the ranks")
+            work = messages.transfer(fetches, line) + (piece.by_panels() if in_panels else piece.whole())
+        point.invalidate(written)
         foreign = [(name, span) for name, span in split.writes.items() if not span.is_owned(layouts.rows(name))]
-        return *piece.before, *work, *self.messages.transfer(foreign, line, to_owners=True), *piece.after
+        return *piece.before, *work, *messages.transfer(foreign, line, to_owners=True), *piece.after
 
-    def _suits_panels(self, split: Split, stale: Stale) -> bool:
-        """Only a program with distributed arguments has to save memory."""
+    def _panel_factor(self, split: Split, point: _Point) -> str | None:
+        """Return a product's right factor if it is to come a panel at a time, as distributed arguments need it to."""
         node, layouts = split.node, self.layouts
-        if not isinstance(node, Gemm) or split.level or not layouts.distributed or node.b.container not in stale:
-            return False
+        if not isinstance(node, Gemm) or split.level or not layouts.distributed or node.b.container not in point.stale:
+            return None
         name = node.b.container
-        is_apart = name not in (node.a.container, node.out.container, *(m.container for m in node.alpha.reads))
-        return is_apart and node.b is layouts.whole(name) and layouts.axis(name) == 0
+        has_other_use = any(memlet.container == name for memlet in (node.a, node.out, *node.alpha.reads))
+        return name if not has_other_use and node.b is layouts.whole(name) and layouts.axis(name) == 0 else None
 
-    def _return(self, node: Return, stale: Stale) -> Body:
-        exits = self._exits.wrappers(node)
-        names = {value: self.serial.names.fresh("distributed") for value in exits}
-        calls = (python_call(wrap, [value], names[value], Object(), node.line) for value, wrap in exits.items())
-        gathered = replace(node, values=tuple(value for value in node.values if exits.get(value) is not adopt))
-        needs = {**self._reads(gathered), **self._wholes(self.layouts.plain)}
+    def _return(self, node: Return, point: _Point) -> Body:
+        """Return the exit, after the fetches that make NumPy's arrays whole and the calls that wrap the others."""
+        wrappers = self._exits.wrappers(node)
+        names = {value: self.serial.names.fresh("distributed") for value in wrappers}
+        calls = (python_call(wrap, [value], names[value], Object(), node.line) for value, wrap in wrappers.items())
+        gathered = replace(node, values=tuple(value for value in node.values if wrappers.get(value) is not adopt))
+        needs = self._reads(gathered) | self._wholes(self.layouts.plain)
         values = tuple(Memlet.element(names[value]) if value in names else value for value in node.values)
-        return *self._fetched(needs, stale, (), node.line), *calls, replace(node, values=values)
+        return *self._fetched(needs, _Point(point.stale), node.line), *calls, replace(node, values=values)
 
-    def _after_python(self, node: Node, stale: Stale) -> Body:
-        """Python may have stored to each rank's block of a DistributedArray, by itself or with another function."""
-        if not _may_store_blocks(node):
-            return ()
-        layouts = self.layouts
-        stale |= dict.fromkeys(self.partitioned & layouts.reached(layouts.distributed), frozenset())
-        return self._replicate_where_needed(node.line)
-
-    def _replicate_where_needed(self, line: SourceLine | None) -> Body:
-        layouts = self.layouts
-        names = filter(layouts.obstacle, sorted(layouts.distributed))
-        return self.messages.transfer([(name, Span.for_all(ZERO, layouts.rows(name))) for name in names], line)
+    def _gather(self, line: SourceLine | None) -> Body:
+        """Return the transfers that give every rank all rows of the distributed arguments that are not partitioned."""
+        return self.messages.transfer([(name, Span.whole(self.layouts.rows(name))) for name in self._gathered], line)
 
     def _reads(self, node: Node) -> Needs:
+        """Return the rows that a replicated node may read. Python may read any argument that it has kept."""
         needs = self._needs((each for each in accesses(node) if not each.is_write), node.defines)
-        if isinstance(node, Invocation) and not getattr(node, "is_confined", False):
-            return {
-                **needs,
-                **self._wholes(self.layouts.kept),
-            }
-        return needs
+        sees_python = isinstance(node, Invocation) and not is_confined(node)
+        return needs | self._wholes(self.layouts.kept) if sees_python else needs
 
     def _needs(self, found: Iterable[Access], unknown: frozenset[str] = frozenset()) -> Needs:
-        return needs_of(
-            [each for each in found if each.memlet.container in self.partitioned], self.layouts, unknown, None
-        )
+        return needs_of((each for each in found if each.memlet.container in self.partitioned), self.layouts, unknown)
 
     def _wholes(self, names: Iterable[str]) -> Needs:
-        return {name: [Span.for_all(ZERO, self.layouts.rows(name))] for name in names if name in self.partitioned}
+        return {name: [Span.whole(self.layouts.rows(name))] for name in names if name in self.partitioned}
 
-    def _fetched(self, needs: Needs, stale: Stale, loops: tuple[_Repetition, ...], line: SourceLine | None) -> Body:
-        return self.messages.transfer(self._missing(needs, stale, loops), line)
+    def _fetched(self, needs: Needs, point: _Point, line: SourceLine | None) -> Body:
+        return self.messages.transfer(self._missing(needs, point), line)
 
-    def _missing(self, needs: Needs, stale: Stale, loops: tuple[_Repetition, ...]) -> Fetches:
-        """What has to be fetched here. It then counts as up to date."""
+    def _missing(self, needs: Needs, point: _Point) -> Fetches:
+        """Return what has to be fetched here. What a loop around the point does not change is fetched before that."""
         fetches: Fetches = []
-        for name, spans in needs.items():
-            for span in spans:
-                if self._note(name, span, stale):
-                    outer = next(
-                        (x for x in loops if name not in x.changed and x.defines.isdisjoint(span.symbols)), None
-                    )
-                    if outer is None or self._note(name, span, outer.stale):
-                        (outer.fetches if outer else fetches).append((name, span))
+        for name, span in ((name, span) for name, spans in needs.items() for span in spans):
+            if not self._refresh(name, span, point):
+                continue
+            invariant = (x for x in point.loops if name not in x.changed and x.node.defines.isdisjoint(span.symbols))
+            loop = next(invariant, None)
+            if loop is None:
+                fetches.append((name, span))
+            elif self._refresh(name, span, loop.before):
+                loop.fetches.append((name, span))
         return fetches
 
-    def _note(self, name: str, span: Span, stale: Stale) -> bool:
-        """Marks the rows as up to date, and says whether they were not."""
-        if name not in stale or span in stale[name] or span.is_owned(rows := self.layouts.rows(name)):
+    def _refresh(self, name: str, span: Span, point: _Point) -> bool:
+        """Mark some rows as up to date, and return whether they were not."""
+        if name not in point.stale or span in point.stale[name] or span.is_owned(self.layouts.rows(name)):
             return False
-        stale[name] |= {span}
-        if span.is_whole(rows):
-            del stale[name]
+        point.stale[name] |= {span}
+        if span.is_whole(self.layouts.rows(name)):
+            del point.stale[name]
         return True
 
 
@@ -224,7 +251,8 @@ def _with_callbacks_in_step(function: SDFG) -> SDFG:
 
 
 def _in_step(node: Node, data: Mapping[str, Data]) -> Node:
-    if not isinstance(node, nodes.Callback):
+    """Return a callback wrapped so that all ranks leave it alike: with one exception, or with results that agree."""
+    if not isinstance(node, Callback):
         return node
     are_arrays = [not isinstance(data[name], (Scalar, Object)) for name in node.lent]
     is_pure = not (node.is_visible and node.name) and all(are_arrays)
@@ -234,4 +262,5 @@ def _in_step(node: Node, data: Mapping[str, Data]) -> Node:
 
 
 def _may_store_blocks(node: Node) -> bool:
-    return isinstance(node, nodes.Callback) and node.is_visible and not node.is_confined
+    """Whether Python may store to each rank's block of a DistributedArray, by itself or with another function."""
+    return isinstance(node, Callback) and node.is_visible and not node.is_confined

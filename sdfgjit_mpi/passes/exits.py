@@ -1,4 +1,4 @@
-"""Which results of a function with distributed arguments come back as a DistributedArray."""
+"""Decides which results of a function with distributed arguments come back as a DistributedArray."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,22 +17,29 @@ Wrapper = Callable[[Any], tuple[Any]]
 
 
 class Exits:
+    """The returns of one SDFG, each with the functions of `sdfgjit_mpi.distributed` that its results go through."""
+
     def __init__(self, sdfg: SDFG, layouts: Layouts, partitioned: frozenset[str]) -> None:
         self._layouts, self._partitioned, self._outermost = layouts, partitioned, sdfg.body
         # A checked callback gives a verdict, and then the object itself, which only a continuation gets.
-        firsts = (node.results[:2] for node in walk(sdfg.body) if isinstance(node, Callback) and len(node.results) > 1)
-        self._surprises = {
-            name for (_, one), (name, other) in firsts if one.dtype == BOOL and isinstance(other, Object)
-        }
+        self._unforeseen: set[str] = set()
+        for node in walk(sdfg.body):
+            match node:
+                case Callback(results=((_, verdict), (name, Object()), *_)) if verdict.dtype == BOOL:
+                    self._unforeseen.add(name)
 
     def wrappers(self, node: Return) -> dict[Expr | Memlet, Wrapper]:
-        """Only what is adopted need not be gathered first."""
+        """Return the wrapper for each result that needs one.
+
+        `adopt` makes a DistributedArray of a partitioned array, and only such a result need not be gathered first. The
+        other wrappers see at run time whether a result is a distributed argument.
+        """
         if node.is_for_python:
             return {}
         layouts = self._layouts
         arrays = [each for each in node.values if isinstance(each, Memlet) and layouts.is_array(each.container)]
         # A continuation sees for itself which of its arguments overlap.
-        goes_on = not self._surprises.isdisjoint(node.reads)
+        goes_on = not self._unforeseen.isdisjoint(node.reads)
         # From inside a branch, a continuation may be given the live variables. Any of them may be a view.
         allows_views = goes_on or node not in self._outermost
         found: dict[Expr | Memlet, Wrapper] = {}
@@ -47,10 +54,11 @@ class Exits:
                 raise UnsupportedError("returning a view of a DistributedArray", "return a copy", node.line)
             elif is_given:
                 found[value] = recognize if allows_views else recognize_unless_view
-        # Those first, so that a view of them is recognized as one.
+        # The adopted ones come first, so that a view of them is recognized as one.
         return dict(sorted(found.items(), key=lambda item: item[1] is not adopt))
 
     def _can_adopt(self, value: Memlet) -> bool:
+        """Whether a result is a distributed argument, or the whole of a new array that is partitioned in C order."""
         layouts, name = self._layouts, value.container
         if not layouts.distributed or value is not layouts.whole(name):
             return False

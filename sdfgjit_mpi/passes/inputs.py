@@ -1,20 +1,21 @@
 """Tells the NumPy arguments that a program reads from those that are only room for its results.
 
-The ranks must agree on the elements of the former. The latter may come from `np.empty`. If one is taken for room
-although it is read, every rank still computes with the first rank's elements.
+The ranks must agree on the elements of the former, whereas the latter may come from `np.empty`. This is a guess that
+does no harm if wrong: where an input is taken for room, every rank still computes with the first rank's elements.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sdfgjit.analysis.accesses import Access, Range, accesses
+from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.analysis.aliasing import Aliases
+from sdfgjit.analysis.extents import Ranges, with_ranges
 from sdfgjit.analysis.overwriting import overwriter
 from sdfgjit.analysis.propagation import box
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.index import ZERO, Index
-from sdfgjit.ir.nodes import Bind, Body, Counted, Loop, Return, State
+from sdfgjit.ir.nodes import Bind, Loop, Node, Return, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit_mpi.declaration import DISTRIBUTED
 from sdfgjit_mpi.runtime.agreement import Compared
@@ -28,59 +29,64 @@ class _Bounds(NamedTuple):
 
 
 def compared_arguments(sdfg: SDFG) -> list[Compared]:
-    """The NumPy arguments whose elements may reach a result."""
+    """Return the NumPy arguments whose elements may reach a result."""
     aliases, whole, uses = Aliases(sdfg), State(sdfg.body), _FirstUses(sdfg)
     overlapping, written = frozenset().union(*sdfg.overlapping), aliases.written_arguments(sdfg.body)
     found = []
     for position, (name, data) in enumerate(sdfg.arguments.items()):
         if not isinstance(data, Array) or data.location == DISTRIBUTED:
             continue
-        if aliases.is_shared(name) or (name in whole.reads | whole.writes and not overwriter(sdfg.body, name, data)):
+        if aliases.is_shared(name) or (name in whole.touches and not overwriter(sdfg.body, name, data)):
             is_room = name in written and name not in uses.read_unset and name not in overlapping
             found.append(Compared(position, name, is_room))
     return found
 
 
 class _FirstUses:
-    """Follows the program as if each loop had one trip. `read_unset` are read beyond what was stored to them."""
+    """A walk over the program as if each loop had one trip.
+
+    It finds `read_unset`: the arguments that are read beyond the hull of what has been stored to them.
+    """
 
     def __init__(self, sdfg: SDFG) -> None:
         self._data = sdfg.data
+        # The argument that each array or reference stands for at present.
         self._arguments = {name: name for name, data in sdfg.arguments.items() if isinstance(data, Array)}
         self._stored: defaultdict[str, list[list[_Bounds]]] = defaultdict(list)
         self.read_unset: set[str] = set()
-        self._visit(sdfg.body, ())
+        for node, ranges in with_ranges(sdfg.body):
+            self._visit(node, ranges)
 
-    def _visit(self, body: Body, ranges: tuple[Range, ...]) -> None:
-        for node in body:
-            if isinstance(node, Bind):
-                self._bind(node)
-            elif not isinstance(node, Return):
-                is_update = bool(getattr(node, "wcr", None))
-                for memlet in (*node.inputs, *node.outputs * is_update):
-                    self._note(Access(memlet, False, ranges=ranges))
-                for memlet in node.outputs:
-                    self._note(Access(memlet, True, ranges=ranges))
-            if isinstance(node, Loop):  # A recurrence reads what its earlier trips have stored.
-                for access in accesses(node):
-                    is_begun = self._stored[self._arguments.get(access.memlet.container, "")]
-                    if access.is_write and is_begun and node.symbol in access.memlet.symbols:
-                        self._note(access._replace(ranges=ranges + access.ranges))
-            inner = (*ranges, Range(node.symbol, node.start, node.stop)) if isinstance(node, Counted) else ranges
-            for nested in node.bodies:
-                self._visit(nested, inner)
+    def _visit(self, node: Node, ranges: Ranges) -> None:
+        if isinstance(node, Bind):
+            self._bind(node)
+        elif not isinstance(node, Return):
+            updated = node.outputs if isinstance(node, Tasklet) and node.wcr else ()
+            for memlet in node.inputs + updated:
+                self._note(Access(memlet, False, ranges=ranges))
+            for memlet in node.outputs:
+                self._note(Access(memlet, True, ranges=ranges))
+        if isinstance(node, Loop):  # A recurrence reads what its earlier trips have stored.
+            for access in accesses(node):
+                is_begun = self._stored[self._arguments.get(access.memlet.container, "")]
+                if access.is_write and is_begun and node.symbol in access.memlet.symbols:
+                    self._note(access._replace(ranges=ranges + access.ranges))
 
     def _bind(self, node: Bind) -> None:
+        """Follow a reference to the argument that it now points into, if any."""
         argument = self._arguments.get(node.source.container)
         self._arguments.pop(node.container, None)
         if argument:
             self._arguments[node.container] = argument
 
     def _note(self, access: Access) -> None:
-        if (argument := self._arguments.get(name := access.memlet.container)) is None:
+        """Record a store's box, or check a read's against those."""
+        name = access.memlet.container
+        argument = self._arguments.get(name)
+        if argument is None:
             return
         pairs = zip(box(access, frozenset()), self._data[name].shape, strict=False)
-        bounds = [_Bounds(ZERO if low is None else low, n - 1 if high is None else high) for (low, high), n in pairs]
+        bounds = [_Bounds(low or ZERO, high or n - 1) for (low, high), n in pairs]
         stored = self._stored[argument]
         if access.is_write:
             stored.append(bounds)
@@ -89,6 +95,7 @@ class _FirstUses:
 
 
 def _is_within_hull(read: list[_Bounds], shape: Iterable[Index], stored: list[list[_Bounds]]) -> bool:
+    """Whether, along each axis, some store evidently reaches as low as the read, and some store as high."""
     alike = [each for each in stored if len(each) == len(read)]
     return bool(stored) and all(
         any(each[axis].low is ZERO or _is_at_most(each[axis].low, low) for each in alike)

@@ -1,4 +1,7 @@
-"""Which arrays can be partitioned. A row is one index of the slowest axis, and rank q owns the q-th block of rows."""
+"""Which arrays can be partitioned.
+
+A *row* is one index of an array's slowest axis, and rank q of P owns the q-th of P blocks of rows.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,12 +18,16 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.primitives.scopes import inside_maps
 from sdfgjit_mpi.declaration import DISTRIBUTED
-
-_MOST_PERMUTED_AXES = 5
+from sdfgjit_mpi.passes import tuning
 
 
 class Layouts:
-    """The containers that may share a buffer are a group. They must all be the whole of it, with the same rows."""
+    """The layouts of one SDFG's arrays.
+
+    The containers that may share a buffer are a *group*, which one of them, its *leader*, stands for. A group can be
+    partitioned only if each member is the whole of that buffer, with the same rows. Of the array arguments, the
+    `distributed` ones are DistributedArrays and the `plain` ones are NumPy's.
+    """
 
     def __init__(self, sdfg: SDFG) -> None:
         aliases = Aliases(_with_confined_results(sdfg))
@@ -42,18 +49,22 @@ class Layouts:
     def leader(self, name: str) -> str:
         return self._classes.get(name, name)
 
+    def leaders(self, names: Iterable[str]) -> set[str]:
+        return set(map(self.leader, names))
+
     def group(self, name: str) -> set[str]:
         return self._groups.get(self.leader(name), {name})
 
     def reached(self, names: Iterable[str]) -> frozenset[str]:
-        """The containers that a store to these may change."""
+        """Return the containers that a store to these may change."""
         return frozenset().union(*map(self.group, names)) - self._unwritten
 
     def obstacle(self, name: str) -> str | None:
-        """Why every rank has to keep all of it up to date."""
+        """Return why every rank has to keep all of a container up to date, or None if it can be partitioned."""
         return self._obstacles.get(self.leader(name)) or (None if self.data[name].shape else "is a single number")
 
     def axis(self, name: str) -> int:
+        """Return the axis along which an array is partitioned."""
         axis = _slowest_axis(self.data[name])
         assert axis is not None
         return axis
@@ -63,9 +74,11 @@ class Layouts:
         return data.strides == dense_strides(data.shape, range(len(data.shape)))
 
     def row(self, memlet: Memlet) -> Index:
+        """Return an access's index along that axis."""
         return memlet.subset[self.axis(memlet.container)]
 
     def rows(self, name: str) -> Index:
+        """Return an array's extent along that axis."""
         return self.data[name].shape[self.axis(name)]
 
     def row_bytes(self, name: str) -> Index:
@@ -86,14 +99,13 @@ class Layouts:
             if isinstance(node, nodes.Bind) and (node in in_maps or any(i is not ZERO for i in node.source.subset)):
                 note(node.container, "is used through a view that is kept")
             elif isinstance(node, nodes.Invocation):
-                is_confined = getattr(node, "is_confined", False)
-                keeps = not is_confined or any(isinstance(data, Object) for _, data in node.results)
-                given = sorted(self.distributed & self.reached(node.lent))
-                self.kept += given * keeps
-                # Arguments are brought up to date whenever Python could look at them.
-                kept = (name for name in node.lent if keeps and not self.group(name) <= sdfg.arguments.keys())
-                for name in (*node.shared, *kept, *(node.lent if node.shared else ())):
-                    note(name, "is shared with Python")
+                may_keep = not is_confined(node) or any(isinstance(data, Object) for _, data in node.results)
+                if may_keep:
+                    self.kept += sorted(self.distributed & self.reached(node.lent))
+                for name in (*node.shared, *node.lent):
+                    # An argument that Python keeps is no obstacle: it is brought up to date whenever Python runs.
+                    if node.shared or (may_keep and not self.group(name) <= sdfg.arguments.keys()):
+                        note(name, "is shared with Python")
         results = {name for node in walk(sdfg.body) for name, _ in getattr(node, "results", ())}
         for leader, group in self._groups.items():
             # A reference without axes, which nothing accesses, only carries a buffer from one name to another.
@@ -104,8 +116,13 @@ class Layouts:
                 note(leader, "is used in shapes with different rows")
 
 
+def is_confined(node: nodes.Node) -> bool:
+    """Whether the node is a callback that can reach only the arrays that it is given."""
+    return isinstance(node, nodes.Callback) and node.is_confined
+
+
 def _with_confined_results(sdfg: SDFG) -> SDFG:
-    """A confined callback's result can only be a view of what it is given, not of every argument."""
+    """Return the SDFG for alias analysis, in which a confined callback's result is no view of every argument."""
 
     def rewrite(node: nodes.Node) -> list[nodes.Node]:
         return [replace(node, shared=frozenset()) if isinstance(node, nodes.Callback) and node.is_confined else node]
@@ -118,6 +135,7 @@ def _rows(data: Data) -> Index:
 
 
 def _slowest_axis(data: Data) -> int | None:
+    """Return the slowest axis of a dense array, or None if it is not dense."""
     axes = tuple(range(len(data.shape)))
-    orders = permutations(axes) if len(axes) <= _MOST_PERMUTED_AXES else (axes, axes[::-1])
+    orders = permutations(axes) if len(axes) <= tuning.MAX_PERMUTED_AXES else (axes, axes[::-1])
     return next((order[0] for order in orders if dense_strides(data.shape, order) == data.strides), None)

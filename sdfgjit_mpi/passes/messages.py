@@ -1,4 +1,4 @@
-"""Writes the communication of a distributed program."""
+"""The nodes that communicate in a distributed program: transfers of rows, reductions and broadcasts."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,26 +7,27 @@ from typing import NamedTuple
 from mpi4py import MPI
 
 from sdfgjit.errors import SourceLine
-from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import INT64, constant
-from sdfgjit.ir.index import ZERO, Index, product
+from sdfgjit.ir.expr import INT64
+from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Node, Tasklet
+from sdfgjit.ir.nodes import Alloc, Body, Node
+from sdfgjit.passes.primitives.rewriter import Rewriter, element, whole
 from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_mpi.nodes import Word, native_call
+from sdfgjit_mpi.passes import tuning
 from sdfgjit_mpi.passes.layouts import Layouts
 from sdfgjit_mpi.passes.spans import Span
 from sdfgjit_mpi.runtime import transfers
 from sdfgjit_mpi.runtime.handles import SLOTS, WORLD, operation_slot
 from sdfgjit_mpi.runtime.routines import Routine, routine
 
-_MOST_TRANSFERS = 16
+# Arrays, each with the rows that every rank is to get.
 Fetches = list[tuple[str, Span]]
 
 
 class Message(NamedTuple):
-    """For the report: a transfer of a span, or else a reduction of so many elements."""
+    """What the report says of a call: a transfer of a span, or else a reduction of `volume` elements."""
 
     container: str
     span: Span | None
@@ -35,68 +36,64 @@ class Message(NamedTuple):
 
 
 class Messages:
+    """The maker of one program's calls to MPI. `setup` goes first, and defines the symbols `rank` and `size`."""
+
     def __init__(self, layouts: Layouts, names: Names) -> None:
         self._layouts, self._names = layouts, names
         self.described: dict[Node, Message] = {}
-        start = Definitions(names, None)
-        self.rank, self.size = (self._query(name, start) for name in ("rank", "size"))
-        # A count, then a request to send and one to receive for each transfer and rank.
-        pending = Alloc(names.fresh("requests"), Array.dense(INT64, [self.size * (2 * _MOST_TRANSFERS) + 1]))
-        self._pending = Memlet.whole(pending.container, pending.data.shape)
-        clear = Tasklet(Memlet.element(pending.container, [ZERO]), constant(0, INT64))
-        self.setup: Body = (*start.nodes, pending, clear)
+        start, rewriter = Definitions(names, None), Rewriter(names, {})
+        self.rank, self.size = self._query("rank", start), self._query("size", start)
+        # A count, and then a request to send and one to receive for each transfer and rank.
+        requests = rewriter.array("requests", INT64, [self.size * (2 * tuning.MAX_TRANSFERS) + 1])
+        self._requests = whole(requests)
+        self.setup: Body = (*start.nodes, requests, rewriter.store(element(requests, 0), 0))
 
     def transfer(self, fetches: Fetches, line: SourceLine | None, to_owners: bool = False) -> Body:
-        """Moves each span's rows from their owners, or back to them."""
-        rounds = ((*self.start(each, line, to_owners), *self.finish(line)) for each in self.rounds(fetches))
-        return sum(rounds, ())
+        """Return the calls that move each span's rows from their owners, or back to them, and wait for that."""
+        return sum((self.start(each, line, to_owners) + self.finish(line) for each in self.rounds(fetches)), ())
 
     def rounds(self, fetches: Fetches) -> list[Fetches]:
-        """Transfers that are under way together must not share memory."""
+        """Return the fetches in groups that may be under way together, since they share no memory."""
         rounds: list[dict[str, tuple[str, Span]]] = []
         for name, span in fetches:
-            leader = self._layouts.leader(name)
-            if not (open_rounds := [each for each in rounds if leader not in each and len(each) < _MOST_TRANSFERS]):
-                rounds += (open_rounds := [{}])
-            open_rounds[0][leader] = name, span
+            memory = self._layouts.leader(name)
+            chosen = next((each for each in rounds if memory not in each and len(each) < tuning.MAX_TRANSFERS), {})
+            if not chosen:
+                rounds.append(chosen)
+            chosen[memory] = name, span
         return [list(each.values()) for each in rounds]
 
     def start(self, fetches: Fetches, line: SourceLine | None, to_owners: bool = False) -> Body:
+        """Return the calls that begin one round of transfers."""
         started: Body = ()
         for name, span in fetches:
-            whole, owned = self._layouts.whole(name), Span.owned(self._layouts.rows(name))
+            array, owned = self._layouts.whole(name), Span.owned(self._layouts.rows(name))
             had, needed = (span, owned) if to_owners else (owned, span)
-            words: tuple[Word, ...] = self._pending, whole, self._layouts.row_bytes(name), *had.words, *needed.words
-            started += self._call(transfers.START, words, (self._pending, whole), line, is_blocking=False)
+            words: tuple[Word, ...] = self._requests, array, self._layouts.row_bytes(name), *had.words, *needed.words
+            started += self._call(transfers.START, words, (self._requests, array), line, is_blocking=False)
             self.described[started[-1]] = Message(name, span, to_owners)
         return started
 
     def finish(self, line: SourceLine | None) -> Body:
-        return self._call(transfers.FINISH, (self._pending,), (self._pending,), line, is_blocking=False)
+        """Return the call that waits for the transfers that have begun."""
+        return self._call(transfers.FINISH, [self._requests], [self._requests], line, is_blocking=False)
 
     def reduce(self, target: str, partial: Alloc, ufunc: str) -> Body:
-        data = partial.data
-        whole, operation = Memlet.whole(partial.container, data.shape), operation_slot(ufunc, data.dtype)
-        words: tuple[Word, ...] = (
-            int(MPI.IN_PLACE),
-            whole,
-            product(data.shape),
-            SLOTS[data.dtype],
-            operation,
-            SLOTS[WORLD],
-        )
-        call = self._call(routine("Allreduce"), words, (whole,), partial.line)
-        self.described[call[-1]] = Message(target, None, volume=whole.volume)
+        """Return the call that combines all ranks' partial results for `target`, in place."""
+        array, dtype = whole(partial), partial.data.dtype
+        words = int(MPI.IN_PLACE), array, array.volume, SLOTS[dtype], operation_slot(ufunc, dtype), SLOTS[WORLD]
+        call = self._call(routine("Allreduce"), words, [array], partial.line)
+        self.described[call[-1]] = Message(target, None, volume=array.volume)
         return call
 
     def broadcast(self, panel: Alloc, root: Index) -> Body:
-        whole = Memlet.whole(panel.container, panel.data.shape)
-        words = whole, whole.volume, SLOTS[panel.data.dtype], root, SLOTS[WORLD]
-        return self._call(routine("Bcast"), words, (whole,), panel.line)
+        array = whole(panel)
+        words = array, array.volume, SLOTS[panel.data.dtype], root, SLOTS[WORLD]
+        return self._call(routine("Bcast"), words, [array], panel.line)
 
     def _query(self, name: str, start: Definitions) -> Index:
         (call, check), (value,) = native_call(routine(f"Comm_{name}"), [SLOTS[WORLD]], self._names)
-        start.nodes += [replace(call, is_visible=False), check]
+        start.nodes += replace(call, is_visible=False), check
         return start.define(name, value)
 
     def _call(
@@ -108,5 +105,5 @@ class Messages:
         is_blocking: bool = True,
     ) -> Body:
         (call, check), _ = native_call(called, words, self._names, stores, is_blocking, line)
-        # All ranks can run the function again in Python, whatever they have exchanged.
+        # It has no visible effect: all ranks can run the function again in Python, whatever they have exchanged.
         return replace(call, is_visible=False), check

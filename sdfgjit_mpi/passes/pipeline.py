@@ -1,47 +1,56 @@
 """The optimizer for the target "mpi": the CPU's, with the distribution between its preparation and its schedule."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar, cast
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.ir.bodies import rewrite_nodes
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.expr import at_most, index_value
 from sdfgjit.ir.index import product
-from sdfgjit.ir.nodes import Alloc, Branch, Node
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Node
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes import pipeline
+from sdfgjit.passes import pipeline as core
+from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.manager import Pass, Pipeline
 from sdfgjit.plugin import host_target
 from sdfgjit_mpi.declaration import DISTRIBUTED
 from sdfgjit_mpi.nodes import python_call
 from sdfgjit_mpi.passes.distribution import Distribution
+from sdfgjit_mpi.passes.planning import defer_checks
 from sdfgjit_mpi.runtime import memory
 
-S = TypeVar("S", bound=SDFG)
-STAGE = "for mpi"
+SERIAL = Pipeline(*core.PREPARATION, Pass("CheckDeferral", defer_checks))
 
 
-def optimize(sdfg: S, fastmath: bool, may_spread: bool = True) -> tuple[S, Distribution | None]:
-    """A program that communicates by itself differs between the ranks, and is left as it is."""
-    if sdfg.stage == STAGE:
+def optimize(sdfg: SDFG, fastmath: bool, may_spread: bool = True) -> tuple[SDFG, Distribution | None]:
+    """Return the program of one rank, and how it was distributed.
+
+    A program that communicates by itself differs between the ranks, and is only optimized as for the CPU.
+    """
+    if sdfg.scheduled_for == "mpi":
         return sdfg, None
-    target = host_target(fastmath)
+    host = host_target(fastmath)
     if not may_spread or sdfg.stage or sdfg.streams or any(node.contains(RuntimeCall) for node in sdfg.bodies):
         if not sdfg.stage and any(data.location == DISTRIBUTED for data in sdfg.arguments.values()):
             raise UnsupportedError("a DistributedArray in a function that calls MPI itself", "pass its `local` block")
-        return pipeline.optimize(sdfg, target, fastmath), None
-    distribution = Distribution(pipeline.PREPARATION.run(sdfg, target, fastmath, validates=False))
-    optimized = pipeline.optimize(cast(S, distribution.sdfg), target, fastmath, is_prepared=True)
-    return replace(optimized, stage=STAGE), distribution
+        return core.optimize(sdfg, host, fastmath), None
+    found: list[Distribution] = []
+
+    def distribute(context: PassContext) -> SDFG:
+        found.append(Distribution(context))
+        return found[0].sdfg
+
+    passes = Pipeline(*SERIAL, Pass("Distribution", distribute, is_required=True))
+    spread = passes.run(sdfg, host, fastmath, validates=False)
+    return replace(core.optimize(spread, host, fastmath, is_prepared=True), stage="for mpi"), found[0]
 
 
-def with_reservations(sdfg: S, distribution: Distribution) -> S:
-    """A partitioned transient may be larger than the memory, and then only its addresses are reserved."""
+def with_reservations(sdfg: SDFG, distribution: Distribution) -> SDFG:
+    """Return the SDFG in which a partitioned transient that may be larger than the memory only reserves addresses."""
 
-    def rewrite(node: Node) -> Iterable[Node]:
+    def rewrite(node: Node) -> Body:
         if not isinstance(node, Alloc) or node.container not in distribution.partitioned:
             return (node,)
         data = node.data

@@ -11,15 +11,16 @@ from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir.expr import Expr, equal, index_value, select
 from sdfgjit.ir.index import ONE, ZERO, Function, Index, as_index, maximum, minimum, symbol, symbols_of
 from sdfgjit.ir.memlet import axis_name
-
-# Rows that are this close travel in one message.
-_LARGEST_GAP = 8
-_MOST_CASES = 8
+from sdfgjit_mpi.passes import tuning
 
 
 @dataclass(frozen=True)
 class Share:
-    """Of the iterations from `start` to `stop`, `i` goes to the rank that owns row `i + shift` of `extent` rows."""
+    """A division of the iterations from `start` to `stop` among the ranks.
+
+    Iteration `i` goes to the rank that owns row `i + shift` of `extent` rows. The outermost ranks also take the
+    iterations that lie beyond the rows.
+    """
 
     extent: Index
     shift: Index
@@ -27,17 +28,18 @@ class Share:
     stop: Index
 
     def first(self, rank: Index, size: Index) -> Expr:
-        """As runtime/transfers.ll has it. The outermost ranks also take what lies beyond the rows."""
-        inner = select(equal(rank, size), index_value(self.stop), index_value(self._clamped(rank, size)))
-        return select(equal(rank, 0), index_value(self.start), inner)
-
-    def _clamped(self, rank: Index, size: Index) -> Index:
-        return maximum(minimum(self.extent * rank // size - self.shift, self.stop), self.start)
+        """Return a rank's first iteration. It must agree with runtime/transfers.ll."""
+        clamped = maximum(minimum(self.extent * rank // size - self.shift, self.stop), self.start)
+        later = select(equal(rank, size), index_value(self.stop), index_value(clamped))
+        return select(equal(rank, 0), index_value(self.start), later)
 
 
 @dataclass(frozen=True)
 class Span:
-    """Iteration `i` touches the rows from `scale * i + low` up to `scale * i + high`. With no scale, all ranks do."""
+    """The rows that each rank touches: for its iteration `i`, from `scale * i + low` up to `scale * i + high`.
+
+    With a scale of 0, all ranks touch the same rows.
+    """
 
     share: Share
     scale: int
@@ -46,14 +48,20 @@ class Span:
 
     @staticmethod
     def owned(rows: Index) -> Span:
+        """Return the span of each rank's own block."""
         return Span(Share(rows, ZERO, ZERO, rows), 1, ZERO, ONE)
 
     @staticmethod
     def for_all(low: Index, high: Index) -> Span:
         return Span(Share(ZERO, ZERO, ZERO, ZERO), 0, low, high)
 
+    @staticmethod
+    def whole(rows: Index) -> Span:
+        return Span.for_all(ZERO, rows)
+
     @property
     def words(self) -> tuple[Index, ...]:
+        """The span as arguments of the routine that transfers rows."""
         share = self.share
         return share.extent, share.shift, share.start, share.stop, as_index(self.scale), self.low, self.high
 
@@ -71,7 +79,11 @@ class Span:
 def spans_of(
     row: Index, access: Access, rows: Index, unknown: frozenset[str], split: tuple[str, Share] | None = None
 ) -> Iterator[Span]:
-    """Spans that cover an access at `row`. `split` is the symbol of a scope around it whose iterations are shared."""
+    """Yield spans that cover an access at the index `row`, in an array of so many `rows`.
+
+    `split` has the symbol of a scope around the access whose iterations are shared, and their share. No span uses the
+    `unknown` symbols.
+    """
     axes = (Range(axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))
     ranges = [*access.ranges, *axes]
     name, share = split or ("", None)
@@ -88,13 +100,14 @@ def spans_of(
 
 
 def merged(spans: Iterable[Span], rows: Index) -> list[Span]:
+    """Return the spans, with those that nearly coincide made into one."""
     found: list[Span] = []
     for span in dict.fromkeys(spans):
         if span.is_whole(rows):
             return [span]
         for position, other in enumerate(found):
             gaps = span.low - other.low, span.high - other.high
-            is_near = all(gap.is_constant and abs(gap.offset) <= _LARGEST_GAP for gap in gaps)
+            is_near = all(gap.is_constant and abs(gap.offset) <= tuning.MAX_ROW_GAP for gap in gaps)
             if is_near and (span.share, span.scale) == (other.share, other.scale):
                 found[position] = replace(span, low=minimum(span.low, other.low), high=maximum(span.high, other.high))
                 break
@@ -104,18 +117,22 @@ def merged(spans: Iterable[Span], rows: Index) -> list[Span]:
 
 
 def _cases(row: Index, name: str) -> list[Index]:
-    """The linear pieces of an index that wraps around or stops at an edge. What lies outside the array is ignored."""
+    """Return the linear pieces of an index that wraps around or stops at an edge as the symbol `name` moves."""
     cases, pending = list[Index](), [row]
-    while pending and len(cases) + len(pending) <= _MOST_CASES:
+    while pending and len(cases) + len(pending) <= tuning.MAX_INDEX_CASES:
         index = pending.pop()
         functions = (f for monomial, _ in index.terms for f in monomial if isinstance(f, Function))
-        function, pieces = next(((f, found) for f in functions if (found := _pieces(f, name))), (None, ()))
-        pending += [index.with_functions({function: piece}.get) for piece in pieces]
-        cases += [index] * (not pieces)
+        for function in functions:
+            if pieces := _pieces(function, name):
+                pending += (index.with_functions({function: piece}.get) for piece in pieces)
+                break
+        else:
+            cases.append(index)
     return [row] if pending else cases
 
 
 def _pieces(function: Function, name: str) -> tuple[Index, ...]:
+    """Return the values that a step or a clamp switches between as the symbol moves; none for any other function."""
     if name not in function.left.symbols | function.right.symbols:
         return ()
     return (ZERO, ONE) if step_argument(function) else clamp_sides(function, name) or ()

@@ -1,34 +1,39 @@
-"""How the iterations of a map, or the rows or terms of a product, can be shared among the ranks."""
+"""How the iterations of a map, or the rows or terms of a product, can be shared among the ranks.
+
+The owner computes: iteration `i` goes to the rank that owns the row that it writes, or else one that it reads.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sdfgjit.analysis.accesses import Access, Range, accesses
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import private_to
+from sdfgjit.analysis.extents import ranges_of
+from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import perfect_nest
 from sdfgjit.ir.index import ONE, ZERO, Index, symbol
-from sdfgjit.ir.memlet import Memlet, axes
+from sdfgjit.ir.memlet import Memlet, axes, axis_name
 from sdfgjit.ir.nodes import Map, Node
 from sdfgjit.ops.blas import Gemm, Gemv, Product, Syrk
+from sdfgjit.passes.primitives.refusals import require
 from sdfgjit_mpi.passes.layouts import Layouts
 from sdfgjit_mpi.passes.spans import Share, Span, merged, spans_of
 
 # The symbol for a product's rows or terms. No user's name can equal it.
 _PART = "#part"
 
-Needs = Mapping[str, Sequence[Span]]
-
-
-class Replicated(Exception):
-    """Every rank has to run all of it, for this reason."""
+# The rows of each array that something reads.
+Needs = dict[str, list[Span]]
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """`level` counts the maps around the one that is shared. For a product, it is 0 for rows and 1 for terms."""
+    """A way to share a node. `level` counts the maps around the shared one; for a product, 0 is rows and 1 is terms."""
 
     node: Map | Product
     level: int
@@ -40,54 +45,69 @@ class Split:
     reductions: Mapping[Memlet, str]
 
 
+class _Form(NamedTuple):
+    """A node seen as a loop over the range that would be shared, with its accesses in terms of that."""
+
+    node: Map | Product
+    level: int
+    shared: Range
+    accesses: Sequence[Access]
+
+
 def split_of(node: Node, layouts: Layouts) -> Split:
+    """Return the first legal way to share a node. It raises `Refused`, with the first way's obstacle, if none is."""
     if not isinstance(node, (Map, Gemm, Gemv, Syrk)):
-        raise Replicated("it is one library call")
-    if node.raises or node.jumps:
-        raise Replicated("an iteration may raise an exception, or leave the loop")
+        raise Refused("it is one library call")
+    require(not node.raises and not node.jumps, "an iteration may raise an exception, or leave the loop")
     reasons = []
-    for chosen, level, name, found in _product_forms(node, layouts) if isinstance(node, Product) else _map_forms(node):
+    for form in _map_forms(node, layouts) if isinstance(node, Map) else _product_forms(node, layouts):
         try:
-            return _split(chosen, level, name, found, layouts)
-        except Replicated as reason:
+            return _split(form, layouts)
+        except Refused as reason:
             reasons.append(reason)
-    raise reasons[0] if reasons else Replicated("it has too few iterations")
+    raise reasons[0] if reasons else Refused("it has too few iterations")
 
 
 def needs_of(
-    found: Sequence[Access], layouts: Layouts, unknown: frozenset[str], split: tuple[str, Share] | None
+    found: Iterable[Access], layouts: Layouts, unknown: frozenset[str], split: tuple[str, Share] | None = None
 ) -> Needs:
-    spans: dict[str, list[Span]] = {}
+    """Return the rows that accesses touch in the arrays that can be partitioned. `split` is as for `spans_of`."""
+    spans: defaultdict[str, list[Span]] = defaultdict(list)
     for access in found:
         name = access.memlet.container
         if name in layouts.distributed or not layouts.obstacle(name):
-            covering = spans_of(layouts.row(access.memlet), access, layouts.rows(name), unknown, split)
-            spans.setdefault(name, []).extend(covering)
+            spans[name] += spans_of(layouts.row(access.memlet), access, layouts.rows(name), unknown, split)
     return {name: merged(each, layouts.rows(name)) for name, each in spans.items()}
 
 
 def part_of(memlet: Memlet, axis: int, start: Index, stop: Index) -> Memlet:
-    position = [index + start * (k == axis) for k, index in enumerate(axes(len(memlet.shape)))]
-    return memlet.view(position, [stop - start if k == axis else extent for k, extent in enumerate(memlet.shape)])
+    """Return the slice `start:stop` of one of a memlet's axes."""
+    position, shape = list(axes(len(memlet.shape))), list(memlet.shape)
+    position[axis] += start
+    shape[axis] = stop - start
+    return memlet.view(position, shape)
 
 
-_Form = tuple[Map | Product, int, Range, Sequence[Access]]
-
-
-def _map_forms(node: Map) -> Iterator[_Form]:
+def _map_forms(node: Map, layouts: Layouts) -> Iterator[_Form]:
+    """Yield a form for each of a perfect nest's maps that is long and rectangular, outermost first."""
+    private = private_to(node.body, (name for name in node.writes if not layouts.is_array(name)))
+    found = [access for access in accesses(node) if access.memlet.container not in private]
     for level, scope in enumerate(perfect_nest(node, Map)[0]):
         if not is_short(scope.extent) and scope.range_symbols.isdisjoint(node.defines):
-            yield node, level, Range(scope.symbol, scope.start, scope.stop), accesses(node)
+            yield _Form(node, level, ranges_of(scope)[0], found)
 
 
 def _product_forms(node: Product, layouts: Layouts) -> Iterator[_Form]:
-    def runs_along_rows(memlet: Memlet, axis: int) -> bool:
-        return not layouts.obstacle(memlet.container) and str(axes(2)[axis]) in layouts.row(memlet).symbols
+    """Yield the form that shares the terms, if those are the rows of both factors, and that which shares the rows."""
 
-    def form(level: int, extent: Index, *found: Access) -> _Form:
-        around = Range(_PART, ZERO, extent)
-        factors = (Access(memlet, False) for memlet in node.alpha.reads)
-        return node, level, around, [each._replace(ranges=(around,)) for each in (*found, *factors)]
+    def runs_along_rows(memlet: Memlet, axis: int) -> bool:
+        return not layouts.obstacle(memlet.container) and axis_name(axis) in layouts.row(memlet).symbols
+
+    def form(level: int, extent: Index, reads: list[Memlet], writes: list[Memlet]) -> _Form:
+        shared = Range(_PART, ZERO, extent)
+        sides = (reads, False), (writes, True), (node.alpha.reads, False)
+        found = [Access(memlet, is_write, ranges=(shared,)) for memlets, is_write in sides for memlet in memlets]
+        return _Form(node, level, shared, found)
 
     def one(memlet: Memlet, axis: int) -> Memlet:
         return part_of(memlet, axis, symbol(_PART), symbol(_PART) + 1)
@@ -97,26 +117,25 @@ def _product_forms(node: Product, layouts: Layouts) -> Iterator[_Form]:
     if isinstance(node, Gemm) and runs_along_rows(node.out, 1):
         node = replace(node, a=node.b.transposed, b=node.a.transposed, out=node.out.transposed)
     if runs_along_rows(node.a, 1) and runs_along_rows(node.b, 0):
-        yield form(1, node.b.shape[0], Access(one(node.a, 1), False), Access(one(node.b, 0), False))
-    rows = Access(one(node.a, 0), False), Access(node.b, False), Access(one(node.out, 0), True)
-    yield form(0, node.a.shape[0], *rows)
+        yield form(1, node.b.shape[0], [one(node.a, 1), one(node.b, 0)], [])
+    yield form(0, node.a.shape[0], [one(node.a, 0), node.b], [one(node.out, 0)])
 
 
-def _split(node: Map | Product, level: int, around: Range, found: Sequence[Access], layouts: Layouts) -> Split:
-    scalars = [name for name in node.writes if not layouts.is_array(name)]
-    private = private_to(node.body, scalars) if isinstance(node, Map) else frozenset()
-    found = [access for access in found if access.memlet.container not in private]
-    unknown = node.defines | {around.symbol}
+def _split(form: _Form, layouts: Layouts) -> Split:
+    """Return the split in which each array is either written row by row or reduced. It raises `Refused` otherwise."""
+    node, level, (counter, start, stop), found = form
+    unknown = node.defines | {counter}
 
     def shift_of(access: Access) -> Index | None:
-        if layouts.obstacle(access.memlet.container):
+        """Return `n` if iteration `i` touches only the row `i + n`."""
+        memlet = access.memlet
+        if layouts.obstacle(memlet.container):
             return None
-        shift = layouts.row(access.memlet) - symbol(around.symbol)
+        placeholders = {axis_name(axis): extent for axis, extent in enumerate(memlet.shape)}
+        shift = layouts.row(memlet) - symbol(counter)
         if isinstance(node, Product):  # The placeholder of its one row is zero.
-            shift = shift.substitute(
-                {str(x): ZERO for x, n in zip(axes(2), access.memlet.shape, strict=False) if n is ONE}
-            )
-        return shift if shift.symbols.isdisjoint(unknown | set(map(str, axes(len(access.memlet.shape))))) else None
+            shift = shift.substitute({name: ZERO for name, extent in placeholders.items() if extent is ONE})
+        return shift if shift.symbols.isdisjoint(unknown.union(placeholders)) else None
 
     shifts: dict[str, Index] = {}
     reductions = {node.out: "add"} if isinstance(node, Product) and level else {}
@@ -128,24 +147,26 @@ def _split(node: Map | Product, level: int, around: Range, found: Sequence[Acces
             case _:
                 reductions |= _reduction(name, related, layouts, unknown)
 
+    # The iterations follow the rows of the first array that they walk. Without one, they are dealt out evenly.
     aligned = [*shifts.items(), *((each.memlet.container, shift_of(each)) for each in found if not each.is_write)]
-    anchors = ((layouts.rows(name), shift) for name, shift in aligned if shift)
-    share = Share(*next(anchors, (around.stop - around.start, -around.start)), around.start, around.stop)
+    shares = (Share(layouts.rows(name), shift, start, stop) for name, shift in aligned if shift)
+    share = next(shares, Share(stop - start, -start, start, stop))
     writes = {name: Span(share, 1, shift, shift + 1) for name, shift in shifts.items()}
     # Rows that go back to their owner are sent whole, so they have to be up to date.
     foreign = {name for name, span in writes.items() if not span.is_owned(layouts.rows(name))}
-    wanted = [each for each in found if not each.is_write or each.memlet.container in foreign]
-    needs = needs_of(wanted, layouts, unknown, (around.symbol, share))
+    wanted = (each for each in found if not each.is_write or each.memlet.container in foreign)
+    needs = needs_of(wanted, layouts, unknown, (counter, share))
     for name in writes:
-        if any(span.is_whole(layouts.rows(name)) for span in needs.get(name, ())):
-            raise Replicated(f"each rank would need all of `{name}`, which it changes")
+        needs_all = any(span.is_whole(layouts.rows(name)) for span in needs.get(name, ()))
+        require(not needs_all, f"each rank would need all of `{name}`, which it changes")
     return Split(node, level, share, needs, writes, reductions)
 
 
 def _reduction(name: str, related: Sequence[Access], layouts: Layouts, unknown: frozenset[str]) -> dict[Memlet, str]:
-    wcr, memlets = related[0].wcr, {access.memlet for access in related}
+    """Return what is reduced, with its ufunc. It raises `Refused` unless all `related` accesses are such updates."""
+    wcr, first = related[0].wcr, related[0].memlet
     if not isinstance(wcr, str) or any((each.memlet.container, each.wcr) != (name, wcr) for each in related):
         obstacle = layouts.obstacle(name)
-        raise Replicated(f"`{name}` {obstacle}" if obstacle else f"it does not write `{name}` row by row")
-    is_one_element = len(memlets) == 1 and related[0].memlet.symbols.isdisjoint(unknown)
-    return {related[0].memlet if is_one_element else layouts.whole(name): wcr}
+        raise Refused(f"`{name}` {obstacle}" if obstacle else f"it does not write `{name}` row by row")
+    is_one_element = all(each.memlet is first for each in related) and first.symbols.isdisjoint(unknown)
+    return {first if is_one_element else layouts.whole(name): wcr}

@@ -5,7 +5,7 @@ import pytest
 
 import sdfgjit
 from sdfgjit_fpga.devices.simulator.device import latest_statistics
-from sdfgjit_fpga.passes.regions import Region
+from sdfgjit_fpga.passes.dataflow.regions import Region
 from tests.fpga.running import bytes_moved, floats, simulate
 from tests.fuzz import checking, language, programs
 

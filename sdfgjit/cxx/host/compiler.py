@@ -14,7 +14,7 @@ from pathlib import Path
 from sdfgjit.errors import DeviceUnavailable
 
 FIBERS = Path(__file__).with_name("fibers.h")
-# For generated code: NumPy's arithmetic, and a quick build.
+# The options for generated code. They keep NumPy's arithmetic, and the build quick.
 PROGRAM_OPTIONS = ("-O1", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno")
 _OPTIONS = "-shared -fPIC -pipe -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics"
 # Reading libstdc++ is most of a small link. An undefined function should fail here, and not when it is loaded.
@@ -22,7 +22,11 @@ _LIBRARIES = "-nodefaultlibs -Wl,-z,defs -lm -lc -lgcc" if sys.platform == "linu
 
 
 class HostCompiler:
-    """`user` is who needs it. `identity` changes with the compiler, and with the files in `ingredients`."""
+    """The C++ compiler in `$CXX`, or `c++`.
+
+    `user` names what needs it, for the message if it is missing. `error` makes the exception for a failed build.
+    `identity` is a cache key, which changes with the compiler and with the files in `ingredients`.
+    """
 
     def __init__(self, user: str, ingredients: Sequence[Path], error: Callable[[str], Exception]) -> None:
         self._command, self._error = shlex.split(os.environ.get("CXX", "")) or ["c++"], error
@@ -38,9 +42,10 @@ class HostCompiler:
         self.identity = f"{platform.machine()}-{digest.hexdigest()[:16]}"
 
     def build(self, what: str, text: str, options: Sequence[str], files: Mapping[str, str] | None = None) -> bytes:
-        """`text` may include the `files`."""
+        """Return a shared library built from `text`, which may include the `files`. `what` names it in errors."""
         with tempfile.TemporaryDirectory() as folder:
-            (included := Path(folder, "files")).mkdir()
+            included = Path(folder, "files")
+            included.mkdir()
             for name, content in (files or {}).items():
                 (included / name).write_text(content, encoding="utf-8")
             source, output, log = (Path(folder, name) for name in ("input.cc", "output.so", "log"))
@@ -55,6 +60,8 @@ class HostCompiler:
 
 
 def load_library(binary: bytes) -> ctypes.CDLL:
+    """Load a shared library from its bytes."""
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "kernels.so")).write_bytes(binary)
+        path = Path(folder, "kernels.so")
+        path.write_bytes(binary)
         return ctypes.CDLL(str(path))

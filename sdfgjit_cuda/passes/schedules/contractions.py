@@ -1,94 +1,117 @@
-"""Tiles for whatever has the shape of a matrix product: integer products, convolutions, distances, loop nests.
+"""Tiles whatever has the shape of a matrix product: integer products, convolutions, distances, and such loop nests.
 
 A block stages slices of both operands in shared memory, and each thread keeps a square of results in registers.
 Each result takes its terms in order, so a loop keeps its rounding.
+
+    map i, j:                               kernel, a block for each tile of 64 x 64:
+      map k:                                  results[0:4, 0:4] = the thread's elements of c
+        c[i, j] <add>= a[i, k]*b[k, j]        loop slice over the terms, 16 at a time:
+                                        ->      stage the slices of a and b;  barrier
+                                                update the 16 results with each term;  barrier
+                                              store the results to c
 """
 
 from dataclasses import dataclass
+from math import isqrt
 
 from sdfgjit.analysis.cost import expr_cost, step_cost
-from sdfgjit.ir.bodies import nested_in, replace_reads
-from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Expr, Operation, Read, all_of, at_most, constant, operation
-from sdfgjit.ir.index import ZERO, Index, as_index, minimum
-from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Branch, Counted, Loop, Node, State, Tasklet
+from sdfgjit.analysis.extents import trip_count
+from sdfgjit.ir.bodies import replace_reads
+from sdfgjit.ir.data import Storage
+from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Expr, Operation, Read, all_of, at_most, operation
+from sdfgjit.ir.index import minimum
+from sdfgjit.ir.nodes import Body, Counted, Loop, Node, State, Tasklet
 from sdfgjit.ir.resolution import combined
-from sdfgjit_cuda.nodes import LANE, Barrier, Combine, Unrolled
-from sdfgjit_cuda.passes.context import Context
-from sdfgjit_cuda.passes.extents import volume
-from sdfgjit_cuda.passes.nests import Conflicts, Nest, is_value
-from sdfgjit_cuda.passes.schedules.tiles import MOST_ITEM_BYTES, Side, local_array, staged, tiled_kernel
+from sdfgjit.passes.primitives.rewriter import element
+from sdfgjit_cuda.nodes import BLOCK_THREADS, LANE, Barrier, Combine, Unrolled
+from sdfgjit_cuda.passes import tuning
+from sdfgjit_cuda.passes.nests import Conflicts, Nest
+from sdfgjit_cuda.passes.rewriter import GpuRewriter
+from sdfgjit_cuda.passes.schedules.tiles import Side, staged, tiled_kernel
 
-# A block is a square of threads, and each thread has a square of results.
-_THREADS, _RESULTS, _TERMS = 16, 4, 16
-_DEAREST = 64
+# A block is a square of threads, with this many along each side.
+_THREADS = isqrt(BLOCK_THREADS)
 
 
 @dataclass(frozen=True)
 class Contraction:
-    """For each of its `terms`, `target` becomes `value`, which reads only itself, scalars and the `operands`."""
+    """A nest in which, for each of the `terms`, `target` becomes `value`.
 
-    kept: Nest
+    The value reads only the target, scalars and the `operands`. The maps of `results` are the `rows`, the `columns`,
+    and those of a batch, which all operands vary with.
+    """
+
+    results: Nest
     rows: list[Counted]
     columns: list[Counted]
     terms: tuple[Counted, ...]
     target: Read
     value: Expr
-    operands: dict[Expr, bool]  # Whether each goes with the columns.
+    operands: dict[Expr, bool]  # Whether each varies with the columns, rather than with the rows.
 
     @property
     def is_worthwhile(self) -> Expr:
-        """With few results for many terms, a reduction that cuts the terms fills the device better."""
-        rows, columns, terms = (volume(each.extent for each in side) for side in (self.rows, self.columns, self.terms))
-        are_many = TRUE if isinstance(self.terms[0], Loop) else at_most(terms, rows * columns)
-        return all_of(at_most(_THREADS, rows), at_most(_THREADS, columns), at_most(_TERMS // 2, terms), are_many)
+        """The condition that the tiles are well filled, and that a reduction would not fill the device better."""
+        rows, columns, terms = map(trip_count, (self.rows, self.columns, self.terms))
+        fills_tiles = at_most(_THREADS, rows), at_most(_THREADS, columns), at_most(tuning.TERMS_PER_SLICE // 2, terms)
+        # A reduction cuts the terms of few results into chunks, which it may not do with a loop's.
+        return all_of(*fills_tiles, TRUE if isinstance(self.terms[0], Loop) else at_most(terms, rows * columns))
 
 
-def contraction(nest: Nest, conflicts: Conflicts, context: Context) -> Contraction | None:
+def contraction(nest: Nest, conflicts: Conflicts, rewriter: GpuRewriter) -> Contraction | None:
+    """Return the nest as a contraction that may be worth tiling, or None."""
     match nest.body:
         case (Loop() as loop,) if not conflicts and loop.range_symbols.isdisjoint(nest.symbols):
-            kept, inner = nest, Nest((loop,), (), loop.body)
+            results, terms = nest, Nest((loop,), (), loop.body)
         case _ if len(conflicts) == 1:
-            kept, inner = nest.split(*conflicts.values())
+            results, terms = nest.split(*conflicts.values())
         case _:
             return None
-    if inner.guards or not (update := _one_update(inner.body, context)):
+    update = _only_store(terms.body, rewriter)
+    if not update or terms.guards or update.output.symbols & terms.symbols:
         return None
     target = Read(update.value.dtype, update.output)
     value = combined(update.wcr, target, update.value) if update.wcr else update.value
-    others = context.memory(each.container for each in value.reads if each is not update.output)
-    if update.output.symbols & inner.symbols or others & context.memory(update.writes) or expr_cost(value) > _DEAREST:
+    sources = rewriter.memory(each.container for each in value.reads if each is not update.output)
+    if sources & rewriter.memory(update.writes) or expr_cost(value) > tuning.MAX_CONTRACTION_COST:
         return None
-    uses = [each.symbols & kept.symbols for each in value.reads if each.symbols & inner.symbols]
-    batch = kept.symbols.intersection(*uses)
-    by_step = sorted(kept.maps, key=lambda each: -step_cost(update.output, each.symbol, context.data))
-    free = [each for each in by_step if each.symbol not in batch]
-    across = frozenset[str]().union(*(each for each in uses if free and free[-1].symbol in each)) - batch
-    rows, columns = ([each for each in free if (each.symbol in across) == side] for side in (False, True))
-    operands = _operands(value, target, kept.symbols - batch - across, across, inner.symbols)
+
+    # For each read that varies with the terms, the symbols of the results that it varies with too.
+    uses = [each.symbols & results.symbols for each in value.reads if each.symbols & terms.symbols]
+    batch = results.symbols.intersection(*uses)
+    free = [each for each in results.maps if each.symbol not in batch]
+    if not free:
+        return None
+    # The columns are the map along which the target is densest, and the others that vary in the same reads.
+    free.sort(key=lambda each: -step_cost(update.output, each.symbol, rewriter.data))
+    across = frozenset[str]().union(*(each for each in uses if free[-1].symbol in each)) - batch
+    rows = [each for each in free if each.symbol not in across]
+    columns = [each for each in free if each.symbol in across]
+    operands = _operands(value, target, results.symbols - batch - across, across, terms.symbols)
     if not rows or not operands or set(operands.values()) != {False, True}:
         return None
-    found = Contraction(kept, rows, columns, inner.maps, target, value, operands)
-    fits = sum(each.dtype.itemsize for each in operands) <= MOST_ITEM_BYTES
+    found = Contraction(results, rows, columns, terms.maps, target, value, operands)
+    fits = sum(each.dtype.itemsize for each in operands) <= tuning.MAX_TILE_ITEM_BYTES
     return found if fits and found.is_worthwhile is not FALSE else None
 
 
-def _one_update(body: Body, context: Context) -> Tasklet | None:
-    """The body's only store, with the scalars before it written out."""
-    if not body or not all(isinstance(node, Tasklet) and is_value(node, context) for node in body[:-1]):
+def _only_store(body: Body, rewriter: GpuRewriter) -> Tasklet | None:
+    """Return the body as one store to an array, with the values of the scalars before it written out; or None."""
+    if not body:
         return None
-    last = body[-1]
-    for node in reversed(body[:-1]):
-        assert isinstance(node, Tasklet)
-        last = replace_reads(last, node.output.container, lambda _, value=node.value: value)  # type: ignore[misc]
-    is_whole = last.reads.isdisjoint(State(body[:-1]).writes)
-    return last if is_whole and isinstance(last, Tasklet) and last.output.subset else None
+    *scalars, store = body
+    for node in reversed(scalars):
+        if not isinstance(node, Tasklet) or not rewriter.is_value(node):
+            return None
+        store = replace_reads(store, node.output.container, lambda _, value=node.value: value)  # type: ignore[misc]
+    is_self_contained = store.reads.isdisjoint(State(body[:-1]).writes)
+    return store if is_self_contained and isinstance(store, Tasklet) and store.output.subset else None
 
 
 def _operands(
     value: Expr, target: Read, rows: frozenset[str], columns: frozenset[str], terms: frozenset[str]
 ) -> dict[Expr, bool] | None:
-    """The largest parts that vary with only the rows or only the columns. None if a leaf varies with both."""
+    """Return the largest parts that vary with only the rows or only the columns. None if a leaf varies with both."""
     if value is target or value.symbols.isdisjoint(rows | columns | terms):
         return {}
     if target.memlet not in value.reads and (value.symbols.isdisjoint(rows) or value.symbols.isdisjoint(columns)):
@@ -99,56 +122,43 @@ def _operands(
     return None if None in parts else {operand: side for part in parts if part for operand, side in part.items()}
 
 
-def contraction_kernel(found: Contraction, context: Context) -> Body:
-    line, dtype = found.terms[0].line, found.target.dtype
-    down, across = (Side(each, _THREADS * _RESULTS, context.symbol("tile")) for each in (found.rows, found.columns))
-    depth, term = Side(found.terms, _TERMS, context.symbol("slice")), context.symbol("term")
-    a, b = context.symbol("a"), context.symbol("b")
-    row, column = LANE // _THREADS + a * _THREADS, LANE - LANE // _THREADS * _THREADS + b * _THREADS
-    results = local_array("results", dtype, _RESULTS, _RESULTS, context, line)
-    own, is_live = Read(dtype, Memlet.element(results.container, [a, b])), context.scalar("is_live", BOOL)
+def contraction_kernel(found: Contraction, rewriter: GpuRewriter) -> Body:
+    """Return the kernel. A thread's results lie a side of the block apart, so that its neighbours' lie next to them."""
+    rewriter, side, slice_terms = rewriter.at(found.terms[0].line), tuning.RESULTS_PER_THREAD, tuning.TERMS_PER_SLICE
+    down, across = (Side(each, _THREADS * side, rewriter.symbol("tile")) for each in (found.rows, found.columns))
+    depth = Side(found.terms, slice_terms, rewriter.symbol("slice"))
+    term, a, b = map(rewriter.symbol, ("term", "a", "b"))
+    row, column = LANE // _THREADS + a * _THREADS, LANE % _THREADS + b * _THREADS
+    results = rewriter.array("results", found.target.dtype, [side, side], storage=Storage.STACK)
+    own, is_live, store = element(results, a, b), rewriter.scalar("is_live", BOOL), rewriter.store
 
-    def store(target: Memlet, value: Expr) -> Tasklet:
-        return Tasklet(target, value, line=line)
-
-    def for_each(*body: Node) -> Body:
-        return nested_in((Unrolled(str(each), ZERO, as_index(_RESULTS), (), line=line) for each in (a, b)), body)
+    def for_each_result(*body: Node) -> Node:
+        return rewriter.loop(a, side, rewriter.loop(b, side, *body, kind=Unrolled), kind=Unrolled)
 
     def if_real(*body: Node) -> Body:
-        exists = all_of(*found.kept.guards, context.exist([found.target.memlet]))
-        return down.at(row, across.at(column, (Branch(exists, body, line=line),), context), context)
+        exists = all_of(*found.results.guards, rewriter.in_bounds(found.target.memlet))
+        return down.at(row, across.at(column, (rewriter.branch(exists, *body),), rewriter), rewriter)
 
-    replacements: dict[Expr, Expr] = {found.target: own}
-    filling: list[Node] = []
+    replacements: dict[Expr, Expr] = {found.target: rewriter.read(own)}
+    staging: list[Node] = []
     for operand, is_across in found.operands.items():
-        tile, fill = staged(operand, depth, across if is_across else down, context)
-        place: list[Index] = [term, column if is_across else row]
-        replacements[operand] = Read(operand.dtype, Memlet.element(tile.container, place))
-        filling += [tile, fill]
-    step = for_each(store(own.memlet, _replaced(found.value, replacements)))
-    steps = Loop(str(term), ZERO, minimum(depth.extent - depth.tile * _TERMS, _TERMS), step, line=line)
-    work = (
-        Loop(str(depth.tile), ZERO, depth.tiles, (*filling, Barrier(), steps, Barrier()), line=line),
-        *for_each(*if_real(store(found.target.memlet, own))),
+        tile, fill = staged(operand, depth, across if is_across else down, rewriter)
+        replacements[operand] = rewriter.read(element(tile, term, column if is_across else row))
+        staging += tile, fill
+    update = for_each_result(store(own, _replaced(found.value, replacements)))
+    updates = rewriter.loop(term, minimum(depth.extent - depth.tile * slice_terms, slice_terms), update)
+    work: Body = (
+        rewriter.loop(depth.tile, depth.tiles, *staging, Barrier(), updates, Barrier()),
+        for_each_result(*if_real(store(found.target.memlet, own))),
     )
-    # The half of a triangle's tiles that have no results are skipped.
-    body = (
-        results,
-        store(is_live, FALSE),
-        *for_each(
-            store(own.memlet, constant(0, dtype)), *if_real(store(own.memlet, found.target), store(is_live, TRUE))
-        ),
-        *(
-            (Combine(is_live, "logical_or"), Branch(Read(BOOL, is_live), work, line=line))
-            if found.kept.guards
-            else work
-        ),
-    )
-    batch = [each for each in found.kept.maps if each not in (*found.rows, *found.columns)]
-    return tiled_kernel(batch, (down, across), body, context)
+    if found.results.guards:  # Half of a triangle's tiles have no results, and are skipped.
+        work = Combine(is_live, "logical_or"), rewriter.branch(rewriter.read(is_live), *work)
+    load = for_each_result(store(own, 0), *if_real(store(own, found.target), store(is_live, True)))
+    return tiled_kernel(found.results.maps, down, across, (results, store(is_live, False), load, *work), rewriter)
 
 
 def _replaced(value: Expr, replacements: dict[Expr, Expr]) -> Expr:
+    """Return the value with other expressions for some of its parts, which need not be leaves."""
     if value in replacements or not isinstance(value, Operation):
         return replacements.get(value, value)
     return operation(value.name, value.dtype, *(_replaced(each, replacements) for each in value.operands))

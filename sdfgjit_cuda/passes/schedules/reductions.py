@@ -1,103 +1,98 @@
-"""Reductions over any of a nest's maps.
+"""Schedules a reduction over any of a nest's maps.
 
 The terms of each result are cut into as many chunks as it takes to fill the device, and a second kernel combines the
 chunks. That needs no atomic operation, so the same call gives the same bits.
+
+    map i in 0:M:                     kernel, for each chunk and j:
+      map j in 0:N:                     own = the sum of a[i, j] over the chunk's i
+        y[j] <add>= a[i, j]     ->      if chunks == 1:  y[j] <add>= own
+                                        else:  partials[j, chunk] = own
+                                      if 2 <= chunks:
+                                        kernel, for each j:  y[j] <add>= the sum of partials[j, 0:chunks]
 """
 
 from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import touched
-from sdfgjit.errors import SourceLine
-from sdfgjit.ir.expr import Read, at_most, equal, index_value
-from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, symbol
-from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Assign, Body, Branch, Loop, Map, Node, Tasklet
+from sdfgjit.ir.expr import at_most, equal, index_value
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index, ceil_div, maximum, minimum, symbol
+from sdfgjit.ir.nodes import Body, Node
+from sdfgjit.passes.primitives.rewriter import element
 from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_cuda.nodes import BLOCK_THREADS, WARP
-from sdfgjit_cuda.passes.context import Context
-from sdfgjit_cuda.passes.nests import Conflicts, Nest, unravelled
+from sdfgjit_cuda.passes import tuning
+from sdfgjit_cuda.passes.nests import Conflicts, Nest, in_order, unravelled
+from sdfgjit_cuda.passes.rewriter import GpuRewriter
 from sdfgjit_cuda.passes.schedules.kernels import grid_kernel, has_lanes
-from sdfgjit_cuda.passes.schedules.lanes import in_order
-from sdfgjit_cuda.passes.schedules.scratch import RESIDENT_THREADS
-from sdfgjit_cuda.passes.schedules.updates import (
-    Accumulator,
-    collectable,
-    with_accumulators,
-    with_atomics,
-    with_plain_updates,
-)
-
-_LEAST_TERMS_PER_THREAD = 16
+from sdfgjit_cuda.passes.schedules.updates import collectable, with_accumulators, with_atomics, with_plain_updates
 
 
-def reduced_symbols(nest: Nest, conflicts: Conflicts) -> list[frozenset[str]]:
-    """The distinct sets of symbols that some container is reduced over."""
-    return list(dict.fromkeys(each for name, each in conflicts.items() if name in collectable(nest, conflicts, each)))
+def reduced_symbols(nest: Nest, conflicts: Conflicts) -> frozenset[str]:
+    """Return the fewest symbols over which some container can be reduced in an accumulator; none if there is none."""
+    choices = (symbols for name, symbols in conflicts.items() if name in collectable(nest, conflicts, symbols))
+    return min(choices, key=len, default=frozenset())
 
 
-def reduction_kernels(nest: Nest, conflicts: Conflicts, context: Context, line: SourceLine | None) -> Body:
-    if not (choices := reduced_symbols(nest, conflicts)):
-        return grid_kernel(replace(nest, body=with_atomics(nest.body, conflicts)), context, line)
-    reduced = min(choices, key=len)
+def reduction_kernels(nest: Nest, conflicts: Conflicts, rewriter: GpuRewriter) -> Body:
+    """Return the kernels of a nest with conflicts. The updates that fit no accumulator become atomic."""
+    reduced = reduced_symbols(nest, conflicts)
     collected = collectable(nest, conflicts, reduced)
-    body, owns = with_accumulators(with_atomics(nest.body, conflicts.keys() - collected), collected, context)
-    kept, inner = replace(nest, body=body).split(reduced)
+    body = with_atomics(nest.body, conflicts.keys() - collected)
+    if not reduced:
+        return grid_kernel(nest.with_body(*body), rewriter)
+    body, accumulators = with_accumulators(body, collected, rewriter)
+    results, terms = nest.with_body(*body).split(reduced)
 
-    host, chunk = Definitions(context.names, line), context.symbol("chunk")
-    terms, results = inner.volume, kept.volume
+    host, chunk = Definitions(rewriter.names, rewriter.line), rewriter.symbol("chunk")
     are_adjacent = nest.maps[-1].symbol in reduced and not has_lanes(nest)
+    # A chunk goes to a block if its terms are adjacent in memory, to a warp if each has maps, and else to a thread.
     if are_adjacent:
-        room, least = RESIDENT_THREADS // BLOCK_THREADS, BLOCK_THREADS * _LEAST_TERMS_PER_THREAD
+        threads, fewest_terms = BLOCK_THREADS, BLOCK_THREADS * tuning.MIN_TERMS_PER_THREAD
     else:
-        room, least = (RESIDENT_THREADS // WARP, 1) if has_lanes(nest) else (RESIDENT_THREADS, _LEAST_TERMS_PER_THREAD)
+        threads, fewest_terms = (WARP, 1) if has_lanes(nest) else (1, tuning.MIN_TERMS_PER_THREAD)
     chunks = ONE
-    if not is_short(terms, 2 * least - 1):
-        chunks = host.define("chunks", maximum(minimum(as_index(room) // maximum(results, 1), terms // least), 1))
-    if are_adjacent:
-        arrays = {name for name in touched(body) if not context.is_scalar(name)}
-        work = _side_by_side(replace(inner, body=with_plain_updates(body, arrays)), chunk, chunks, host, context)
-    else:
-        work = _in_turn(inner, chunk, chunks, context)
+    if not is_short(terms.volume, 2 * fewest_terms - 1):
+        to_fill_device = as_index(tuning.RESIDENT_THREADS // threads) // maximum(results.volume, 1)
+        chunks = host.define("chunks", maximum(minimum(to_fill_device, terms.volume // fewest_terms), 1))
+    here = rewriter.at(terms.maps[0].line)
+    work = _side_by_side(terms, chunk, chunks, host, here) if are_adjacent else _interleaved(terms, chunk, chunks, here)
 
-    clear, deliver = tuple(each.clear for each in owns), tuple(each.deliver(context) for each in owns)
-    first = replace(kept, maps=(Map(str(chunk), ZERO, chunks, ()), *kept.maps))
+    clear, deliver = [each.clear for each in accumulators], [each.deliver for each in accumulators]
+    for_each_chunk = replace(results, maps=(rewriter.map(chunk, chunks), *results.maps))
     if chunks is ONE:
-        return (*host.nodes, *grid_kernel(replace(first, body=(*clear, *work, *deliver)), context, line))
-    parts = [_partials(each, kept, chunk, chunks, host, context) for each in owns]
-    keep = tuple(Tasklet(part, each.value, line=line) for each, part in zip(owns, parts, strict=True))
-    merge = tuple(each.collect(Read(each.value.dtype, part)) for each, part in zip(owns, parts, strict=True))
-    first = replace(first, body=(*clear, *work, Branch(equal(chunks, 1), deliver, keep, line=line)))
-    second = replace(kept, body=(*clear, Map(str(chunk), ZERO, chunks, merge, line=line), *deliver))
-    kernels = (
-        *grid_kernel(first, context, line),
-        Branch(at_most(2, chunks), grid_kernel(second, context, line), line=line),
-    )
-    return (*host.nodes, *kernels)
+        return *host.nodes, *grid_kernel(for_each_chunk.with_body(*clear, *work, *deliver), rewriter)
+    # With one chunk the partial results are not needed, and their arrays are empty.
+    shape = [*(each.extent for each in results.maps), chunks * minimum(chunks - 1, 1)]
+    position = [*(symbol(each.symbol) - each.start for each in results.maps), chunk]
+    keep, merge = list[Node](), list[Node]()
+    for each in accumulators:
+        here = rewriter.at(each.clear.line)
+        partials = here.array("partials", here.read(each.scalar).dtype, shape)
+        host.nodes.append(partials)
+        keep.append(rewriter.store(element(partials, *position), each.scalar))
+        merge.append(here.store(each.scalar, element(partials, *position), each.wcr))
+    finish = rewriter.branch(equal(chunks, 1), *deliver, otherwise=tuple(keep))
+    first = grid_kernel(for_each_chunk.with_body(*clear, *work, finish), rewriter)
+    second = grid_kernel(results.with_body(*clear, rewriter.map(chunk, chunks, *merge), *deliver), rewriter)
+    return *host.nodes, *first, rewriter.branch(at_most(2, chunks), *second)
 
 
-def _side_by_side(inner: Nest, chunk: Index, chunks: Index, host: Definitions, context: Context) -> Body:
-    """A chunk is a run of terms, which a group's lanes share."""
-    term, length = context.symbol("term"), inner.volume
+def _side_by_side(terms: Nest, chunk: Index, chunks: Index, host: Definitions, rewriter: GpuRewriter) -> Body:
+    """Return a map over one chunk, which is a run of whole warps of terms, for a group's lanes to share."""
+    term, start, length = rewriter.symbol("term"), ZERO, terms.volume
     if chunks is not ONE:
-        whole_warps = ((inner.volume + chunks - 1) // chunks + WARP - 1) // WARP
-        length = host.define("length", whole_warps * WARP)
-    start = ZERO if chunks is ONE else chunk * length
-    before, body = unravelled(inner.maps, start + term, in_order(inner.guarded), context)
-    return (*before, Map(str(term), ZERO, minimum(length, inner.volume - start), body, line=inner.maps[0].line))
+        length = host.define("length", ceil_div(ceil_div(terms.volume, chunks), WARP) * WARP)
+        start = chunk * length
+    arrays = touched(terms.body) - rewriter.scalars(touched(terms.body))
+    body = in_order(with_plain_updates(terms.guarded, arrays))
+    before, body = unravelled(terms.maps, start + term, body, rewriter)
+    return *before, rewriter.map(term, minimum(length, terms.volume - start), *body)
 
 
-def _in_turn(inner: Nest, chunk: Index, chunks: Index, context: Context) -> Body:
-    """The chunks are interleaved, so that their threads read side by side even if there are few results."""
-    trip, term, line = context.symbol("trip"), context.symbol("term"), inner.maps[0].line
-    before, body = unravelled(inner.maps, term, inner.guarded, context)
-    trips = (inner.volume - chunk + chunks - 1) // chunks
-    position: Node = Assign(str(term), index_value(chunk + trip * chunks), line=line)
-    return (*before, Loop(str(trip), ZERO, trips, (position, *body), line=line))
-
-
-def _partials(own: Accumulator, kept: Nest, chunk: Index, chunks: Index, host: Definitions, context: Context) -> Memlet:
-    """A chunk's element of an array for them all, which is empty if there is one chunk."""
-    shape = [*(each.extent for each in kept.maps), chunks * minimum(chunks - 1, 1)]
-    host.nodes.append(buffer := context.allocate("partials", own.value.dtype, shape, own.update.line))
-    return Memlet.element(buffer.container, [*(symbol(each.symbol) - each.start for each in kept.maps), chunk])
+def _interleaved(terms: Nest, chunk: Index, chunks: Index, rewriter: GpuRewriter) -> Body:
+    """Return a loop over every `chunks`-th term, so that threads read side by side even if there are few results."""
+    trip, term = rewriter.symbol("trip"), rewriter.symbol("term")
+    before, body = unravelled(terms.maps, term, terms.guarded, rewriter)
+    position = rewriter.assign(term, index_value(chunk + trip * chunks))
+    return *before, rewriter.loop(trip, ceil_div(terms.volume - chunk, chunks), position, *body)

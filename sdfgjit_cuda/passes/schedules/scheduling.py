@@ -1,85 +1,98 @@
-"""Gives each region its kernels. Where the best schedule depends on the sizes, the host chooses at the launch."""
+"""Gives each region its kernels. Where the best schedule depends on the sizes, the host chooses at the launch.
 
-from collections.abc import Callable, Iterable
+    region of the device:                items := M*N
+      map i in 0:M:                ->    kernel of ... threads:
+        map j in 0:N:                      spread item in #group:items:#groups:
+          y[i, j] = x[i, j] * 2.0            row := quotient(item, N, reciprocal)
+                                             y[row, item - N*row] = x[row, item - N*row] * 2.0
+
+A nest gets the first of these that fits it: `contractions`, `transposes`, `fission` into pieces that are scheduled in
+turn, `reductions`, or one of the plain `kernels`.
+"""
+
+from collections.abc import Callable
 from functools import partial
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, at_most
 from sdfgjit.ir.library import is_library_choice
-from sdfgjit.ir.nodes import Assign, Body, Branch, Map, Node, State
+from sdfgjit.ir.nodes import Body, Branch, Map, Node
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.context import PassContext
 from sdfgjit_cuda.nodes import Region
-from sdfgjit_cuda.passes.context import Context
+from sdfgjit_cuda.passes import tuning
 from sdfgjit_cuda.passes.nests import Conflicts, Nest, conflicts_of, nest_of
+from sdfgjit_cuda.passes.rewriter import GpuRewriter
 from sdfgjit_cuda.passes.schedules.contractions import contraction, contraction_kernel
 from sdfgjit_cuda.passes.schedules.fission import Fission, fission
-from sdfgjit_cuda.passes.schedules.kernels import grid_kernel, has_lanes, sequence_kernel, width_of
+from sdfgjit_cuda.passes.schedules.kernels import grid_kernel, has_lanes, width_of
 from sdfgjit_cuda.passes.schedules.reductions import reduced_symbols, reduction_kernels
 from sdfgjit_cuda.passes.schedules.transposes import transposition
-from sdfgjit_cuda.passes.schedules.updates import collectable, updates_in
-
-# Fewer blocks than this leave memory idle, which costs more than a few launches once their rows are this long.
-_FEWEST_BLOCKS, _LONG_ROW = 512, 1 << 15
+from sdfgjit_cuda.passes.schedules.updates import collectable, loaded_symbols, updates_in
 
 
-def schedule(sdfg: SDFG) -> SDFG:
-    context = Context(sdfg)
+def schedule(context: PassContext) -> SDFG:
+    rewriter = GpuRewriter(context)
 
-    def visit(body: Body, is_tuned: bool) -> Iterable[Node]:
-        for node in body:
-            if not isinstance(node, Region):
-                yield node.with_bodies(partial(visit, is_tuned=is_tuned and not is_library_choice(node)))
-            elif node.is_parallel and isinstance(first := node.body[0], Map):
-                yield from (_tuned if is_tuned else _plain)(nest_of(first, context), context)
-            else:
-                yield from sequence_kernel(node.body, context, node.line)
+    def rewrite(node: Node, schedule_nest: Callable[[Nest, GpuRewriter], Body] = _tuned) -> Body | None:
+        match node:
+            case Region(is_parallel=True, body=(Map() as outermost,)):
+                return schedule_nest(nest_of(outermost, rewriter), rewriter)
+            case Region():
+                return grid_kernel(Nest((), (), node.body), rewriter.at(node.line))
+            case _ if is_library_choice(node):  # Its maps are for operands that are too small to be worth tuning.
+                plainly = partial(rewrite, schedule_nest=_plain)
+                return (node.with_bodies(lambda body: rewriter.rewrite_outermost(body, plainly)),)
+        return None
 
-    return sdfg.with_body(tuple(visit(sdfg.body, True)))
-
-
-def _plain(nest: Nest, context: Context) -> Body:
-    line = next(filter(None, (each.line for each in (*nest.maps, *walk(nest.body)))), None)
-    if conflicts := conflicts_of(nest, context):
-        return reduction_kernels(nest, conflicts, context, line)
-    return grid_kernel(nest, context, line)
+    return rewriter.apply(rewrite)
 
 
-def _tuned(nest: Nest, context: Context) -> Body:
-    conflicts, plain = conflicts_of(nest, context), partial(_plain, nest, context)
-    if found := contraction(nest, conflicts, context):
-        return _either(found.is_worthwhile, partial(contraction_kernel, found, context), plain)
-    if not conflicts and (tiled := transposition(nest, context)):
-        return _either(tiled[0], lambda: tiled[1], plain)
-    if cut := fission(nest, conflicts, context):
-
-        def pieces() -> Body:
-            return (*cut.allocations, *(node for piece in cut.pieces for node in _tuned(piece, context)))
-
-        return _either(all_of(cut.fits, _is_better_cut(nest, conflicts, cut, context)), pieces, plain)
-    return plain()
+def _plain(nest: Nest, rewriter: GpuRewriter) -> Body:
+    """Return the kernels that are right for any nest."""
+    lines = (node.line for node in (*nest.maps, *walk(nest.body)) if node.line)
+    rewriter, conflicts = rewriter.at(next(lines, None)), conflicts_of(nest, rewriter)
+    return reduction_kernels(nest, conflicts, rewriter) if conflicts else grid_kernel(nest, rewriter)
 
 
-def _is_better_cut(nest: Nest, conflicts: Conflicts, cut: Fission, context: Context) -> Expr:
+def _tuned(nest: Nest, rewriter: GpuRewriter) -> Body:
+    """Return the kernels of a special schedule where one fits and pays, and the plain ones otherwise."""
+
+    def or_plain(pays: Expr, special: Callable[[], Body]) -> Body:
+        if pays is FALSE:
+            return _plain(nest, rewriter)
+        return special() if pays is TRUE else (Branch(pays, special(), _plain(nest, rewriter)),)
+
+    def in_pieces(cut: Fission) -> Body:
+        return *cut.allocations, *(node for piece in cut.pieces for node in _tuned(piece, rewriter))
+
+    conflicts = conflicts_of(nest, rewriter)
+    if product := contraction(nest, conflicts, rewriter):
+        return or_plain(product.is_worthwhile, partial(contraction_kernel, product, rewriter))
+    if not conflicts and (tiled := transposition(nest, rewriter)):
+        return or_plain(*tiled)
+    if cut := fission(nest, conflicts, rewriter):
+        return or_plain(all_of(cut.fits, _is_better_cut(nest, conflicts, cut, rewriter)), partial(in_pieces, cut))
+    return _plain(nest, rewriter)
+
+
+def _is_better_cut(nest: Nest, conflicts: Conflicts, cut: Fission, rewriter: GpuRewriter) -> Expr:
+    """Return the condition that the pieces avoid atomics, fill the device better, or can be tiled."""
     if _needs_atomics(nest, conflicts):
         return TRUE
-    deeper = [piece for piece in cut.pieces if len(piece.maps) > len(nest.maps)]
-    tiled = filter(None, (contraction(piece, conflicts_of(piece, context), context) for piece in cut.pieces))
-    are_few: Expr = FALSE
-    if deeper and has_lanes(nest) and not is_short(width := width_of(nest), _LONG_ROW - 1):
-        are_few = all_of(at_most(nest.volume, _FEWEST_BLOCKS - 1), at_most(_LONG_ROW, width))
-    return any_of(are_few, *(each.is_worthwhile for each in tiled))
+    has_few_long_rows: Expr = FALSE
+    if any(len(piece.maps) > len(nest.maps) for piece in cut.pieces) and has_lanes(nest):
+        width = width_of(nest)
+        if not is_short(width, tuning.LONG_ROW - 1):
+            has_few_long_rows = all_of(at_most(nest.volume, tuning.MIN_BLOCKS - 1), at_most(tuning.LONG_ROW, width))
+    products = (contraction(piece, conflicts_of(piece, rewriter), rewriter) for piece in cut.pieces)
+    return any_of(has_few_long_rows, *(each.is_worthwhile for each in products if each))
 
 
 def _needs_atomics(nest: Nest, conflicts: Conflicts) -> bool:
-    """Those of a histogram, whose positions are data, do not count: no schedule does without them."""
-    reduced = min(reduced_symbols(nest, conflicts), key=len, default=frozenset[str]())
-    loaded = State(tuple(node for node in walk(nest.body) if isinstance(node, Assign))).defines
-    scattered = {each.output.container for each in updates_in(nest.body) if each.output.symbols & loaded}
-    return bool(conflicts.keys() - collectable(nest, conflicts, reduced) - scattered)
-
-
-def _either(condition: Expr, special: Callable[[], Body], general: Callable[[], Body]) -> Body:
-    if condition in (TRUE, FALSE):
-        return special() if condition is TRUE else general()
-    return (Branch(condition, special(), general()),)
+    """Whether the whole nest needs atomic updates, other than a histogram's, which no schedule does without."""
+    collected = collectable(nest, conflicts, reduced_symbols(nest, conflicts))
+    loaded = loaded_symbols(nest.body)
+    scattered = {update.output.container for update in updates_in(nest.body) if update.output.symbols & loaded}
+    return bool(conflicts.keys() - collected - scattered)

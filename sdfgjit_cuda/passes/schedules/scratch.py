@@ -1,51 +1,55 @@
-"""Places the arrays that a kernel allocates: tiny ones with their thread, the others in slices of one buffer."""
+"""Places the arrays that a kernel allocates: tiny ones with their thread, and the others in slices of one buffer.
 
-from collections.abc import Iterable
+kernel:                         alloc rows: float64[groups, N]
+  alloc row: float64[N]   ->    kernel:
+  row[j] = ...                    rows[#group, j] = ...
+"""
+
 from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import allocated_in
+from sdfgjit.analysis.extents import volume
 from sdfgjit.ir.bodies import rewrite_nodes, walk, with_axis
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, product
 from sdfgjit.ir.nodes import Alloc, Body, Node
 from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_cuda.nodes import GROUP, LANE, LANES, Spread
-from sdfgjit_cuda.passes.context import Context
-from sdfgjit_cuda.passes.extents import volume
-
-# About what the largest GPUs hold at once. More groups would only need more slices.
-RESIDENT_THREADS = 1 << 18
-_MOST_LOCAL_ELEMENTS = 64
-_MOST_SCRATCH_BYTES = 1 << 29
+from sdfgjit_cuda.passes import tuning
+from sdfgjit_cuda.passes.rewriter import GpuRewriter
 
 
-def with_scratch(body: Body, groups: Index, lanes: Index, host: Definitions, context: Context) -> tuple[Body, Index]:
-    """Also gives how many of the groups there is room for. The buffers' allocations are added to `host`."""
-    shared_out = allocated_in(node for node in walk(body) if isinstance(node, Spread) and node.is_joined)
+def with_scratch(
+    body: Body, groups: Index, lanes: Index, host: Definitions, rewriter: GpuRewriter
+) -> tuple[Body, Index]:
+    """Return a kernel's body with its arrays placed, and for how many of the groups there is room.
+
+    The allocations of the buffers are added to `host`.
+    """
     allocations = {node.container: node for node in walk(body) if isinstance(node, Alloc)}
-    shapes = {name: node.data.shape for name, node in allocations.items()}
-    of_threads = {name for name in allocations if lanes is ONE or name in shared_out}
-    local = {name for name in of_threads if is_short(product(shapes[name]), _MOST_LOCAL_ELEMENTS)}
-    sliced = {name: node for name, node in allocations.items() if name not in local}
-    copies = {name: lanes if name in of_threads else ONE for name in sliced}
-    if sliced and groups is not ONE:
-        size = sum(
-            (volume(shapes[name]) * copies[name] * each.data.dtype.itemsize for name, each in sliced.items()), ZERO
-        )
-        room = minimum(
-            as_index(RESIDENT_THREADS) // lanes, maximum(as_index(_MOST_SCRATCH_BYTES) // maximum(size, 1), 1)
-        )
-        groups = host.define("groups", minimum(groups, room))
-    for name, node in sliced.items():
-        axes = [k + 1 for k in node.data.order]
-        # Neighbouring threads get neighbouring elements.
-        order, slot = ([*axes, 0], GROUP * LANES + LANE) if name in of_threads else ([0, *axes], GROUP)
-        buffer = context.allocate(name, node.data.dtype, [groups * copies[name], *shapes[name]], node.line, order)
-        host.nodes.append(buffer)
-        body = with_axis(body, name, buffer.container, 0, slot)
+    # An array belongs to a thread if it is allocated where each lane has iterations of its own, and else to a group.
+    spreads = (node for node in walk(body) if isinstance(node, Spread) and node.is_joined)
+    of_threads = allocated_in(body if lanes is ONE else spreads)
+    local = {name for name in of_threads if is_short(product(allocations[name].data.shape), tuning.MAX_LOCAL_ELEMENTS)}
+    # The other arrays, each with its number of slices for one group.
+    slices = {node: lanes if name in of_threads else ONE for name, node in allocations.items() if name not in local}
 
-    def rewrite(node: Node) -> Iterable[Node]:
+    if slices and groups is not ONE:
+        sizes = (volume(node.data.shape) * node.data.dtype.itemsize * count for node, count in slices.items())
+        that_fit = maximum(as_index(tuning.MAX_SCRATCH_BYTES) // maximum(sum(sizes, ZERO), 1), 1)
+        # More groups than can run at once would only need more slices.
+        that_run = as_index(tuning.RESIDENT_THREADS) // lanes
+        groups = host.define("groups", minimum(groups, minimum(that_run, that_fit)))
+    for node, count in slices.items():
+        name, axes = node.container, [axis + 1 for axis in node.data.order]
+        # The axis of the threads is the fastest, so that neighbouring threads get neighbouring elements.
+        order, own = ([*axes, 0], GROUP * LANES + LANE) if name in of_threads else ([0, *axes], GROUP)
+        buffer = rewriter.at(node.line).array(name, node.data.dtype, [groups * count, *node.data.shape], order)
+        host.nodes.append(buffer)
+        body = with_axis(body, name, buffer.container, 0, own)
+
+    def rewrite(node: Node) -> Body:
         if not isinstance(node, Alloc):
             return (node,)
         return (replace(node, data=replace(node.data, storage=Storage.STACK)),) if node.container in local else ()

@@ -1,4 +1,8 @@
-"""A box is the view of an array that an access walks in a rectangular nest. A stencil's taps share one."""
+"""Boxes: the views of an array that accesses walk in a rectangular nest. A box's axes are the nest's scopes.
+
+In `map i in 0:N - 2`, the reads `u[i]` and `u[i + 2]` walk the views `u[0:N - 2]` and `u[2:N]`. They are the *taps* of
+a stencil, at the offsets 0 and 2 in the one box `u[0:N]`.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +12,13 @@ from dataclasses import dataclass
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Counted
+from sdfgjit_fpga.passes import tuning
 
 Offset = tuple[int, ...]
-# Accesses that lie further apart are read separately.
-_WIDEST_STENCIL = 16
 
 
 def view_of(element: Memlet, scopes: Sequence[Counted]) -> Memlet | None:
-    """None unless each index moves by constant steps."""
+    """Return the view that an element walks in these scopes, or None unless each index moves by constant steps."""
     slopes = (index.coefficient(scope.symbol) for index in element.subset for scope in scopes)
     if not all(slope is not None and slope.is_constant for slope in slopes):
         return None
@@ -25,14 +28,17 @@ def view_of(element: Memlet, scopes: Sequence[Counted]) -> Memlet | None:
 
 
 def dimensions(view: Memlet) -> list[int] | None:
-    """For each axis, the array's dimension that it alone walks, one by one. Then no element comes twice."""
+    """Return, for each of a view's axes, the array's dimension that it alone walks, one element at a time.
+
+    It is None if there are no such dimensions. Where there are, no element comes twice.
+    """
     steps = [index - first for index, first in zip(view.subset, view.first().subset, strict=True)]
     walked = [steps.index(axis) for axis in axes(len(view.shape)) if axis in steps]
     return walked if len(walked) == len(view.shape) == sum(step is not ZERO for step in steps) else None
 
 
 def offset(view: Memlet, base: Memlet) -> Offset | None:
-    """How far a view is shifted from another, along the axes."""
+    """Return how far a view is shifted from another along each axis, or None if that is no constant."""
     if (view.container, len(view.shape)) != (base.container, len(base.shape)):
         return None
     gaps = [own - other for own, other in zip(view.subset, base.subset, strict=True)]
@@ -45,44 +51,44 @@ def offset(view: Memlet, base: Memlet) -> Offset | None:
 
 
 def hull(one: Memlet, other: Memlet) -> Memlet | None:
-    """The box around both, if they differ only by a narrow border."""
-    if (shift := offset(other, one)) is None:
+    """Return the box around two views, or None unless they differ only by a narrow border."""
+    shift = offset(other, one)
+    if shift is None:
         return None
     ends = [extent + step - own for extent, step, own in zip(other.shape, shift, one.shape, strict=True)]
-    if not all(
-        end.is_constant and max(abs(end.offset), abs(step)) <= _WIDEST_STENCIL
-        for end, step in zip(ends, shift, strict=True)
-    ):
+    if not all(end.is_constant for end in ends):
+        return None
+    if any(abs(gap) > tuning.MAX_STENCIL_REACH for gap in (*shift, *(end.offset for end in ends))):
         return None
     lows = [min(step, 0) for step in shift]
     shape = [extent + max(end.offset, 0) - low for extent, end, low in zip(one.shape, ends, lows, strict=True)]
-    return one.view([axis + low for axis, low in zip(axes(len(lows)), lows, strict=True)], shape)
+    return shifted(one, lows, shape)
 
 
-def contains(box: Memlet, view: Memlet) -> bool:
-    return hull(box, view) is box
-
-
-def shifted(view: Memlet, steps: Offset) -> Memlet:
-    return view.view([axis + step for axis, step in zip(axes(len(steps)), steps, strict=True)], view.shape)
+def shifted(view: Memlet, steps: Sequence[int], shape: Sequence[Index]) -> Memlet:
+    """Return the view of this shape that starts so many steps into another."""
+    return view.view([axis + step for axis, step in zip(axes(len(steps)), steps, strict=True)], shape)
 
 
 @dataclass(frozen=True, eq=False)
 class Taps:
-    """The reads of one array, in one scope, that come from one box. Each has its view."""
+    """The reads of one array, in one scope, that come from one box. `views` has the view that each element walks."""
 
     box: Memlet
     views: dict[Memlet, Memlet]
 
     @property
     def domain(self) -> tuple[Index, ...]:
+        """The extents of the nest."""
         return next(iter(self.views.values())).shape
 
     def offsets(self, box: Memlet) -> list[Offset]:
+        """Return where the taps lie in a box, which may be larger than their own."""
         return [found for view in self.views.values() if (found := offset(view, box)) is not None]
 
 
 def grouped(views: dict[Memlet, Memlet]) -> list[Taps]:
+    """Return the elements, each given with its view, gathered into as few boxes as their distances allow."""
     groups: list[Taps] = []
     for element, view in views.items():
         for position, group in enumerate(groups):

@@ -1,0 +1,1 @@
+"""Passes that cut the cost of a host loop that launches kernels."""
