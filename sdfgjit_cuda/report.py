@@ -7,12 +7,11 @@ from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import index_value
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.printer import format_signature
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.lapack import Cholesky, Solve
+from sdfgjit.ops.lapack import Factorization
 from sdfgjit.passes.manager import PassRun
 from sdfgjit.report.notes import Notes, by_line, known_value, refusals
 from sdfgjit_cuda.nodes import SHARED, Atomic, Combine, CopyIn, Fetch, Graph, Kernel, Scan, StreamCall
@@ -38,7 +37,7 @@ def describe(sdfg: SDFG, runs: Sequence[PassRun], parameters: Mapping[str, int])
     copied = [node.argument.container for node in sdfg.body if isinstance(node, CopyIn) and not node.is_overwritten]
     written = sorted(Aliases(sdfg).written_arguments(sdfg.body))
     copies = f"copied in: {', '.join(copied) or 'none'}; copied back: {', '.join(written) or 'none'}"
-    heading = f"{format_signature(sdfg)} is compiled for CUDA."
+    heading = f"{sdfg.signature} is compiled for CUDA."
     return "\n".join([heading, *by_line(notes), f"Of arguments that are NumPy's, {copies}"])
 
 
@@ -67,9 +66,9 @@ class _Walker:
     def _about(self, node: nodes.Node) -> list[str]:
         """Return the notes on one node of the host's."""
         match node:
-            case LibraryNode():
-                library = "cuSOLVER" if isinstance(node, (Solve, Cholesky)) else "cuBLAS"
-                return [f"calls {library}'s {type(node).__name__.lower()}"]
+            case LibraryCall():
+                library = "cuSOLVER" if isinstance(node, Factorization) else "cuBLAS"
+                return [f"calls {library}'s {node.title.lower()}"]
             case Fetch():
                 return ["the host waits for a number from the device"]
             case StreamCall():
@@ -81,7 +80,7 @@ class _Walker:
             case Graph():
                 self._replayed.add(node.line)
                 return ["its launches are replayed as a CUDA graph"]
-            case nodes.Loop() | nodes.While() if node.contains(Kernel, LibraryNode) and node.line not in self._replayed:
+            case nodes.Loop() | nodes.While() if node.contains(Kernel, LibraryCall) and node.line not in self._replayed:
                 return ["the host runs this loop, and launches on each trip", *self._on_host(node)]
         return []
 
@@ -94,7 +93,7 @@ class _Walker:
             shape = f", of {groups:,} {'thread' if lanes == 1 else 'group'}{'' if groups == 1 else 's'}"
             shape += "" if lanes == 1 else f" of {lanes} threads"
         for node in walk(kernel.body):
-            if isinstance(node, (nodes.Tasklet, LibraryNode)):
+            if isinstance(node, (nodes.Tasklet, LibraryCall)):
                 yield node.line, f"runs in {name}{shape}"
             if type(node) in _FEATURES:
                 yield node.line or kernel.line, f"{name} {_FEATURES[type(node)]}"

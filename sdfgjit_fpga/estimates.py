@@ -50,7 +50,7 @@ class Estimator:
             elif isinstance(node, (Transfer, nodes.StreamAccess)):
                 streams |= {node.source, node.target} if isinstance(node, Transfer) else {node.stream}
         held += (self._streams[name] for name in streams if name)
-        return sum(product(data.shape).offset * data.lanes * data.dtype.itemsize for data in held)
+        return sum(data.size_in_bytes.offset * data.lanes for data in held)
 
     def interval(self, loop: Pipelined) -> int:
         """Return a loop's initiation interval: the cycles from the start of one iteration to that of the next."""

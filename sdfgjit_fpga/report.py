@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.library import LibraryNode
-from sdfgjit.ir.printer import format_signature
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.manager import PassRun
 from sdfgjit.report.notes import Notes, by_line, known_value, refusals
@@ -35,7 +34,7 @@ def describe(sdfg: SDFG, runs: Sequence[PassRun], settings: Settings, parameters
             f"({cycles / settings.clock_mhz / 1000:.3g} ms at {settings.clock_mhz} MHz), "
             f"{estimator.on_chip_bytes(kernel.body):,} bytes on the chip, {traffic:,} bytes of off-chip traffic."
         )
-    heading = f"{format_signature(sdfg)} is compiled for an FPGA."
+    heading = f"{sdfg.signature} is compiled for an FPGA."
     return "\n".join([heading, *by_line(notes), *(totals or ["It has no kernel: all of it runs on the host."])])
 
 
@@ -49,7 +48,7 @@ def _on_host(body: nodes.Body, reasons: Reasons) -> Notes:
             yield node.line, f"host: calls {node.name} in Python"
         elif isinstance(node, (nodes.Loop, nodes.While)) and node.contains(Kernel):
             yield node.line, f"host: runs this loop and launches on each trip, since {reason}"
-        elif isinstance(node, (nodes.Counted, nodes.While, nodes.Concurrent, nodes.NestedSDFG, LibraryNode)):
+        elif isinstance(node, (nodes.Counted, nodes.While, nodes.Concurrent, nodes.NestedSDFG, LibraryCall)):
             yield node.line, f"host: {reason}"
             continue
         for nested in node.bodies:

@@ -9,8 +9,7 @@ from sdfgjit.analysis.volumes import repeated
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.library import LibraryNode, is_library_choice
-from sdfgjit.ir.printer import format_signature
+from sdfgjit.ir.library import LibraryCall, is_library_choice
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol, to_sympy
 from sdfgjit.passes.checks.exits import is_fallback
@@ -27,7 +26,7 @@ P = symbol("P")
 
 def describe(optimized: SDFG, runs: Sequence[PassRun], distribution: Distribution | None) -> str:
     """Return the report. In the traffic, both arms of a branch count, and a `while` loop makes `trips` trips."""
-    heading = f"{format_signature(optimized)} is compiled for P ranks."
+    heading = f"{optimized.signature} is compiled for P ranks."
     if distribution is None:
         return f"{heading} It is not distributed, since it has its own communication or schedule."
     walker = _Walker(distribution, runs)
@@ -54,11 +53,11 @@ class _Walker:
     def work(self, body: nodes.Body) -> Notes:
         """Yield what becomes of each map, library call, loop and callback of the serial program."""
         for node in body:
-            if isinstance(node, (nodes.Map, LibraryNode)):
+            if isinstance(node, (nodes.Map, LibraryCall)):
                 _, text, is_refusal = self._remarks[node]
-                lines = (each.line for each in walk((node,)) if isinstance(each, (nodes.Tasklet, LibraryNode)))
+                lines = (each.line for each in walk((node,)) if isinstance(each, (nodes.Tasklet, LibraryCall)))
                 yield from ((line, f"runs replicated: {text}" if is_refusal else text) for line in lines)
-            elif isinstance(node, (nodes.Loop, nodes.While)) and not node.contains(nodes.Map, LibraryNode):
+            elif isinstance(node, (nodes.Loop, nodes.While)) and not node.contains(nodes.Map, LibraryCall):
                 detail = "".join(self._sequential(node)[-1:])  # The last attempt has seen the code as it runs.
                 yield node.line, f"runs replicated: its trips depend on each other{detail}"
             elif isinstance(node, nodes.Callback) and node.name:

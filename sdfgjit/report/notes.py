@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
 
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir.expr import Expr, evaluate
 from sdfgjit.ir.nodes import Counted, Node
+from sdfgjit.passes.manager import PassRun
 
 Note = tuple[SourceLine | None, str]
 Notes = Iterator[Note]
@@ -30,7 +30,7 @@ def known_value(expr: Expr, symbols: Mapping[str, int]) -> int | None:
     return int(evaluate(expr, symbols, lambda memlet: None))
 
 
-def refusals(runs: Iterable[Any], wording: Mapping[str, str]) -> Callable[[Node], list[str]]:
+def refusals(runs: Iterable[PassRun], wording: Mapping[str, str]) -> Callable[[Node], list[str]]:
     """Return a function that gives what some passes have refused to do with a node, from the record of their `runs`.
 
     `wording` has the name of each such pass, with a template for its reasons. Later passes may have rebuilt the node,

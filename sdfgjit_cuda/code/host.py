@@ -13,7 +13,7 @@ from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.devices import DeviceCall
 from sdfgjit.ir.expr import Expr, Read, index_value
 from sdfgjit.ir.index import ONE, Index
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Callback, Failure, Free, Node, Raise, Return, State
 from sdfgjit.ir.runtime_calls import RuntimeCall
@@ -88,7 +88,7 @@ class _Lowering:
                 yield _call(node, operations.begin_graph, ())
                 yield from self._body(node.body)
                 yield _call(node, operations.end_graph, (node.replays,))
-            case LibraryNode():
+            case LibraryCall():
                 yield self._routine(node)
             case RuntimeCall():
                 yield self._runtime_call(node)
@@ -97,11 +97,13 @@ class _Lowering:
             case _:
                 yield node.with_bodies(self._body)
 
-    def _routine(self, node: LibraryNode) -> Node:
+    def _routine(self, node: LibraryCall) -> Node:
         """Return the call of cuBLAS or cuSOLVER."""
-        if (found := node.routine(self._sdfg.data)) is None:
-            raise InvalidSDFG(f"{type(node).__name__} has no routine for these operands, and was not expanded")
-        name, arguments = found[1]
+        found = node.routine(self._sdfg.data)
+        if found is None:
+            raise InvalidSDFG(f"{node.title} has no routine for these operands, and was not expanded")
+        name, arguments = found[1].function.name, found[1].arguments
+        # A letter is fixed now. Of the other arguments, the runtime needs to know which are arrays.
         kinds = tuple(each if isinstance(each, str) else isinstance(each, Memlet) for each in arguments)
         values = [each for each in arguments if not isinstance(each, str)]
         return _call(node, operations.Routine(name, kinds), values, stores=node.outputs)

@@ -3,10 +3,12 @@
 from functools import partial
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.library import ExternCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.manager import Pass, Pipeline
 from sdfgjit.passes.pipeline import PASSES, PREPARATION, optimize_for
-from sdfgjit.plugin import host_target
+from sdfgjit.plugin import host_model
 from sdfgjit_cuda.passes.launches.graphs import replay_loops
 from sdfgjit_cuda.passes.launches.hoisting import hoist_definitions
 from sdfgjit_cuda.passes.parallelism.extrema import reduce_extrema
@@ -47,11 +49,20 @@ DEVICE = Pipeline(
 def optimize(sdfg: SDFG, fastmath: bool) -> SDFG:
     """Return the SDFG scheduled for a GPU. The arguments of its `functions` are on the device already."""
     # The context describes the host, which runs the program. What is known of the device is in `tuning`.
-    host = host_target(fastmath)
+    host = host_model()
 
     def run(device: Pipeline, each: SDFG) -> SDFG:
-        if each.streams:
-            raise UnsupportedError("streams on a GPU", "use the CPU, or pass the data through arrays")
-        return device.run(SHARED.run(each, host, fastmath), host, fastmath, validates=False)
+        prepared = SHARED.run(each, host, fastmath)
+        _require_supported(prepared)
+        return device.run(prepared, host, fastmath, validates=False)
 
     return optimize_for("cuda", sdfg, partial(run, DEVICE), partial(run, DEVICE.without("ArgumentCopies")))
+
+
+def _require_supported(sdfg: SDFG) -> None:
+    if sdfg.streams:
+        raise UnsupportedError("streams on a GPU", "use the CPU, or pass the data through arrays")
+    for node in walk(sdfg.body):
+        if isinstance(node, ExternCall):
+            remedy = "give its library node an expansion for CUDA, or use the CPU"
+            raise UnsupportedError(f"the native function {node.title} on a GPU", remedy, node.line)

@@ -16,7 +16,7 @@ from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.pipeline import PASSES, finalize, ready_to_schedule
 from sdfgjit.passes.primitives.rewriter import zero_unset
-from sdfgjit.plugin import host_target
+from sdfgjit.plugin import host_model
 from sdfgjit_fpga.code.kernels import KernelSource
 from sdfgjit_fpga.design import Design
 from sdfgjit_fpga.launches import Copy, Hardware, Launch
@@ -51,7 +51,7 @@ class Program:
         used = {node.stream for node in walk(body) if isinstance(node, nodes.StreamAccess)}
         streams = {name: data for name, data in sdfg.streams.items() if name in used}
         host = ready_to_schedule(replace(sdfg, body=body, streams=streams, stage=None))
-        return finalize(PASSES.only("EarlyRelease").run(host, host_target(False), validates=False))
+        return finalize(PASSES.only("EarlyRelease").run(host, host_model(), validates=False))
 
     def _body(self, body: Body) -> Iterable[Node]:
         return (self._launch(node) if isinstance(node, Kernel) else node.with_bodies(self._body) for node in body)

@@ -20,7 +20,7 @@ from sdfgjit.analysis.uses import use_counts
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.expr import BOOL, TRUE, Expr, Read, all_of, any_of, at_most, negation
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import PYTHON, Alloc, Assign, Body, Concurrent, Counted, Map, Node, State, Tasklet, While
 from sdfgjit.ir.runtime_calls import RuntimeCall
@@ -81,7 +81,7 @@ class _Former:
 
     def _is_work(self, node: Node) -> bool:
         """Whether the node is worth a kernel. A loop over scalars alone is better off on the host."""
-        return node.contains(Counted, While, LibraryNode) and not node.touches <= self._context.scalars
+        return node.contains(Counted, While, LibraryCall) and not node.touches <= self._context.scalars
 
     def _flushed(self, run: Body) -> Iterable[Node]:
         """Return the launch for a run up to its last piece of work, and then its other statements."""
@@ -149,7 +149,7 @@ class _Former:
 
 def _with_device_storage(run: Body) -> Body:
     """Return a run with its allocations placed, and without the marks that keep its sums in NumPy's order."""
-    operands = {name for node in walk(run) if isinstance(node, LibraryNode) for name in node.touches}
+    operands = {name for node in walk(run) if isinstance(node, LibraryCall) for name in node.touches}
     body = rewrite_nodes(run, lambda x: (placed(x, x.container in operands) if isinstance(x, Alloc) else x,))
     return without_marks(body, sums_in(body))
 

@@ -4,15 +4,15 @@ from functools import partial
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.ir.bodies import perfect_nest
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Body, Map
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.blas import Gemm, Syrk
+from sdfgjit.ops.products import Gemm, Syrk, is_product
 from sdfgjit.passes import pipeline as core
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.manager import Pass, Pipeline
 from sdfgjit.passes.products.library_calls import prefers_routine
-from sdfgjit.plugin import host_target
+from sdfgjit.plugin import host_model
 from sdfgjit_fpga.passes.kernels import form_kernels
 from sdfgjit_fpga.settings import Settings
 
@@ -20,11 +20,11 @@ from sdfgjit_fpga.settings import Settings
 def _expand_products(context: PassContext) -> SDFG:
     """Turn the library calls into maps, which fuse and stream like any others, but for a systolic array's products."""
 
-    def rewrite(call: LibraryNode) -> Body:
-        is_systolic = isinstance(call, (Gemm, Syrk)) and call.dtype.kind in "fc" and prefers_routine(call)
+    def rewrite(call: LibraryCall) -> Body:
+        is_systolic = is_product(call, Gemm, Syrk) and call.dtype.kind in "fc" and prefers_routine(call)
         return (call,) if is_systolic else call.expand(context.names) or (call,)
 
-    return context.rewrite_nodes(LibraryNode, rewrite)
+    return context.rewrite_nodes(LibraryCall, rewrite)
 
 
 def _still_streams(fused: Map) -> bool:
@@ -48,7 +48,7 @@ SHARED = (
 
 def optimize(sdfg: SDFG, settings: Settings, fastmath: bool) -> SDFG:
     """Return the SDFG with kernels. Its functions stay on the host, and so do sums that keep NumPy's order."""
-    host = host_target(fastmath)
+    host = host_model()
     kernels = Pass("Kernels", partial(form_kernels, settings=settings), is_required=True)
     device = Pipeline(kernels, *core.PASSES.only("OuterSums", "ShortSums"))
 

@@ -10,16 +10,16 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Array, Data, Storage
 from sdfgjit.ir.index import ONE, product
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Alloc, Body, Concurrent, Node, Process, State, StreamAccess
 from sdfgjit.ir.sdfg import THREADS
-from sdfgjit.ops.blas import Gemm, Syrk
+from sdfgjit.ops.products import Product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require
 from sdfgjit_fpga.passes import tuning
 
 # The kinds of node that there is hardware for.
-_DATAFLOW = {nodes.Tasklet, nodes.Check, nodes.Assign, Alloc, nodes.Map, Gemm, Syrk}
+_DATAFLOW = {nodes.Tasklet, nodes.Check, nodes.Assign, Alloc, nodes.Map, Product}
 _CONTROL = {nodes.Loop, nodes.While, nodes.Branch, nodes.Block, nodes.Break, nodes.Raise}
 _KINDS = _DATAFLOW | _CONTROL | {Concurrent, Process, nodes.Push, nodes.Pop}
 _REASONS: dict[type[Node], str] = {
@@ -35,7 +35,7 @@ def require_hardware(node: Node, context: PassContext) -> None:
     if foreign := node.kinds - _KINDS:
         for kind, reason in _REASONS.items():
             require(kind not in foreign, reason)
-        calls = sorted(kind.__name__ for kind in foreign if issubclass(kind, LibraryNode))
+        calls = [each.title for each in walk((node,)) if isinstance(each, LibraryCall) and type(each) in foreign]
         raise Refused(f"there is no hardware for {calls[0]}" if calls else "the host has to decide on a launch")
     require(not node.open_labels and THREADS not in node.symbols, "it leaves a loop of the host's")
     require(allocation_shapes((node,)) is not None, "the size of one of its arrays depends on data")
@@ -73,7 +73,7 @@ def _require_regions(body: Body, context: PassContext) -> None:
             continue
         ends: defaultdict[str, set[tuple[type[Node], Process]]] = defaultdict(set)
         for process in node.processes:
-            is_plain = not process.after and not State(process.body).contains(Concurrent, Gemm, Syrk)
+            is_plain = not process.after and not State(process.body).contains(Concurrent, Product)
             require(is_plain, "a process waits for another to end, or holds processes of its own")
             for access in walk(process.body):
                 if isinstance(access, StreamAccess):

@@ -68,7 +68,8 @@ class FpgaRewriter(Rewriter):
     def relay(self, stream: str, *targets: str, like: str = "") -> tuple[Alloc, *tuple[Node, ...]]:
         """Return new registers, and what takes a word into them and sends it on. They are named `like` a stream."""
         word = self.register(like or stream)
-        return word, self.receive(stream, word), *(self.send(word, target) for target in targets)
+        moves = self.receive(stream, word), *(self.send(word, target) for target in targets)
+        return word, *moves
 
     def process(self, hint: str, body: Body) -> Process:
         return Process(self.names.fresh(hint), (), body, line=self.line)

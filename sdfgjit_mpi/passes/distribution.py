@@ -27,7 +27,7 @@ from sdfgjit.ir.library import is_library_choice
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Callback, Invocation, Loop, Map, Node, Return, While
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.blas import Gemm
+from sdfgjit.ops.products import Gemm, is_product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.rewriter import Rewriter
 from sdfgjit.passes.sums.summands import sums_in
@@ -187,7 +187,7 @@ class Distribution:
     def _panel_factor(self, split: Split, point: _Point) -> str | None:
         """Return a product's right factor if it is to come a panel at a time, as distributed arguments need it to."""
         node, layouts = split.node, self.layouts
-        if not isinstance(node, Gemm) or split.level or not layouts.distributed or node.b.container not in point.stale:
+        if not is_product(node, Gemm) or split.level or not layouts.distributed or node.b.container not in point.stale:
             return None
         name = node.b.container
         has_other_use = any(memlet.container == name for memlet in (node.a, node.out, *node.alpha.reads))

@@ -14,12 +14,12 @@ from functools import reduce
 
 from sdfgjit.analysis.dependence import private_to
 from sdfgjit.ir.bodies import map_nest, nested_in, perfect_nest, redirect
-from sdfgjit.ir.expr import Expr, equal, index_value, select
+from sdfgjit.ir.expr import Expr, equal, select_index
 from sdfgjit.ir.index import Index, maximum, minimum
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Map, Node
 from sdfgjit.ir.resolution import neutral
-from sdfgjit.ops.blas import Product
+from sdfgjit.ops.products import Product
 from sdfgjit.passes.primitives.rewriter import Rewriter, whole
 from sdfgjit.passes.primitives.scopes import Definitions, copy_into, private_copy
 from sdfgjit_mpi.passes.layouts import Layouts
@@ -58,8 +58,8 @@ class Piece:
 
         # A loop over the two ends has one copy of the body for both.
         side, ends = rewriter.symbol("side"), self._definitions()
-        start = ends.define("start", select(equal(side, 0), index_value(self._first), index_value(outside)))
-        stop = ends.define("stop", select(equal(side, 0), index_value(inside), index_value(self._stop)))
+        start = ends.define("start", select_index(equal(side, 0), self._first, outside))
+        stop = ends.define("stop", select_index(equal(side, 0), inside, self._stop))
         end = (self._over(start, stop),)
         private = private_to(end, filter(rewriter.is_scalar, self._node.writes))
         both_ends = rewriter.loop(side, 2, *ends.nodes, *private_copy(end, {}, private, rewriter.names))

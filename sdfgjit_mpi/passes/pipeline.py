@@ -14,7 +14,7 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes import pipeline as core
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.manager import Pass, Pipeline
-from sdfgjit.plugin import host_target
+from sdfgjit.plugin import host_model
 from sdfgjit_mpi.declaration import DISTRIBUTED
 from sdfgjit_mpi.nodes import python_call
 from sdfgjit_mpi.passes.distribution import Distribution
@@ -27,14 +27,17 @@ SERIAL = Pipeline(*core.PREPARATION, Pass("CheckDeferral", defer_checks))
 def optimize(sdfg: SDFG, fastmath: bool, may_spread: bool = True) -> tuple[SDFG, Distribution | None]:
     """Return the program of one rank, and how it was distributed.
 
-    A program that communicates by itself differs between the ranks, and is only optimized as for the CPU.
+    A program that communicates by itself, or uses the state of a native function, may differ between the ranks. It is
+    only optimized as for the CPU.
     """
     if sdfg.scheduled_for == "mpi":
         return sdfg, None
-    host = host_target(fastmath)
-    if not may_spread or sdfg.stage or sdfg.streams or any(node.contains(RuntimeCall) for node in sdfg.bodies):
+    host = host_model()
+    calls_mpi = any(node.contains(RuntimeCall) for node in sdfg.bodies)
+    if not may_spread or calls_mpi or sdfg.stage or sdfg.streams or sdfg.states:
         if not sdfg.stage and any(data.location == DISTRIBUTED for data in sdfg.arguments.values()):
-            raise UnsupportedError("a DistributedArray in a function that calls MPI itself", "pass its `local` block")
+            callee = "a native function with a state" if sdfg.states else "MPI itself"
+            raise UnsupportedError(f"a DistributedArray in a function that calls {callee}", "pass its `local` block")
         return core.optimize(sdfg, host, fastmath), None
     found: list[Distribution] = []
 

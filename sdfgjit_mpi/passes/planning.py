@@ -16,7 +16,7 @@ from typing import NamedTuple
 from sdfgjit.analysis.cost import is_short, work
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import outermost_maps, rewrite_nodes
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Body, Loop, Map, Node, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.checks.deferred_checks import Deferral, deferral
@@ -83,7 +83,7 @@ def plan(sdfg: SDFG, layouts: Layouts) -> Plan:
 def _candidates(body: Body, loops: Body) -> Iterator[tuple[Node, Body]]:
     """Yield the outermost maps and library calls, each with the loops around it."""
     for node in body:
-        if isinstance(node, (Map, LibraryNode)):
+        if isinstance(node, (Map, LibraryCall)):
             yield node, loops
         else:
             for nested in node.bodies:

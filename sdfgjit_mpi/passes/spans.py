@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from sdfgjit.analysis.accesses import Access, Range
 from sdfgjit.analysis.piecewise import clamp_sides, step_argument
 from sdfgjit.analysis.propagation import bound
-from sdfgjit.ir.expr import Expr, equal, index_value, select
+from sdfgjit.ir.expr import Expr, equal, index_value, select, select_index
 from sdfgjit.ir.index import ONE, ZERO, Function, Index, as_index, maximum, minimum, symbol, symbols_of
 from sdfgjit.ir.memlet import axis_name
 from sdfgjit_mpi.passes import tuning
@@ -30,7 +30,7 @@ class Share:
     def first(self, rank: Index, size: Index) -> Expr:
         """Return a rank's first iteration. It must agree with runtime/transfers.ll."""
         clamped = maximum(minimum(self.extent * rank // size - self.shift, self.stop), self.start)
-        later = select(equal(rank, size), index_value(self.stop), index_value(clamped))
+        later = select_index(equal(rank, size), self.stop, clamped)
         return select(equal(rank, 0), index_value(self.start), later)
 
 

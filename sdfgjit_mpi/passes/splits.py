@@ -19,7 +19,7 @@ from sdfgjit.ir.bodies import perfect_nest
 from sdfgjit.ir.index import ONE, ZERO, Index, symbol
 from sdfgjit.ir.memlet import Memlet, axes, axis_name
 from sdfgjit.ir.nodes import Map, Node
-from sdfgjit.ops.blas import Gemm, Gemv, Product, Syrk
+from sdfgjit.ops.products import Gemm, Gemv, Product, Syrk, is_product
 from sdfgjit.passes.primitives.refusals import require
 from sdfgjit_mpi.passes.layouts import Layouts
 from sdfgjit_mpi.passes.spans import Share, Span, merged, spans_of
@@ -56,7 +56,7 @@ class _Form(NamedTuple):
 
 def split_of(node: Node, layouts: Layouts) -> Split:
     """Return the first legal way to share a node. It raises `Refused`, with the first way's obstacle, if none is."""
-    if not isinstance(node, (Map, Gemm, Gemv, Syrk)):
+    if not (isinstance(node, Map) or is_product(node, Gemm, Gemv, Syrk)):
         raise Refused("it is one library call")
     require(not node.raises and not node.jumps, "an iteration may raise an exception, or leave the loop")
     reasons = []
@@ -112,9 +112,8 @@ def _product_forms(node: Product, layouts: Layouts) -> Iterator[_Form]:
     def one(memlet: Memlet, axis: int) -> Memlet:
         return part_of(memlet, axis, symbol(_PART), symbol(_PART) + 1)
 
-    if isinstance(node, Syrk):
-        node = Gemm(node.a, node.b, node.out, node.alpha, node.accumulate, line=node.line)
-    if isinstance(node, Gemm) and runs_along_rows(node.out, 1):
+    node = replace(node, is_symmetric=False)  # A part of a symmetric product is not one.
+    if is_product(node, Gemm) and runs_along_rows(node.out, 1):
         node = replace(node, a=node.b.transposed, b=node.a.transposed, out=node.out.transposed)
     if runs_along_rows(node.a, 1) and runs_along_rows(node.b, 0):
         yield form(1, node.b.shape[0], [one(node.a, 1), one(node.b, 0)], [])

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import rewrite_nodes, substitute
-from sdfgjit.ir.expr import INT64, Expr, at_most, index_value, operation, select
+from sdfgjit.ir.expr import INT64, Expr, at_most, index_value, operation, select_index
 from sdfgjit.ir.index import ZERO, as_index, symbol
 from sdfgjit.ir.nodes import Alloc, Body, Free, Loop, Node
 from sdfgjit.ir.sdfg import SDFG
@@ -61,7 +61,7 @@ def _require_recordable(loop: Loop) -> None:
 def _replayed(loop: Loop, is_long: Expr, rewriter: GpuRewriter) -> Body:
     """Return a graph for most of the loop's trips if it `is_long`, and a loop for the rest."""
     host, per_graph = Definitions(rewriter.names, loop.line), as_index(tuning.TRIPS_PER_GRAPH)
-    replays = host.define("replays", select(is_long, index_value(loop.extent // per_graph), index_value(0)))
+    replays = host.define("replays", select_index(is_long, loop.extent // per_graph, ZERO))
     body, advance = loop.body, list[Node]()
     if any(loop.symbol in node.symbols for node in body):
         slot = rewriter.array("trip", INT64, (), location=SLOT)

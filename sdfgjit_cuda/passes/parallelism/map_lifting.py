@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.errors import Refused
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
@@ -34,6 +34,6 @@ def lift_maps(context: PassContext) -> SDFG:
         return replace(swapped, body=(lifted(replace(loop, body=inner.body), private),))
 
     def rewrite(loop: Loop, outside: Outside) -> Iterable[Node]:
-        return (loop if loop.contains(LibraryNode) else lifted(loop, loop.writes - outside),)
+        return (loop if loop.contains(LibraryCall) else lifted(loop, loop.writes - outside),)
 
     return context.rewrite_scopes(Loop, rewrite)

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from sdfgjit.analysis.dependence import allocated_in, touched
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.expr import BOOL
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Assign, Bind, Block, Body, Branch, Break, Check, Loop, Map, Node, Return, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
@@ -33,7 +33,7 @@ def foresee_exits(context: PassContext) -> SDFG:
     rewriter = GpuRewriter(context)
 
     def rewrite(node: Node) -> Body | None:
-        is_candidate = isinstance(node, Loop) and node.contains(Return) and node.contains(Map, LibraryNode)
+        is_candidate = isinstance(node, Loop) and node.contains(Return) and node.contains(Map, LibraryCall)
         return _with_dry_run(node, rewriter.at(node.line)) if is_candidate else None
 
     return rewriter.apply(rewrite)

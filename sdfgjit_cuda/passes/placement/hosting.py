@@ -19,7 +19,7 @@ from sdfgjit.ir.bodies import as_loop, perfect_nest, rewrite_nodes
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.devices import calls_library
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, at_most
-from sdfgjit.ir.library import LibraryNode, is_library_choice
+from sdfgjit.ir.library import LibraryCall, is_library_choice
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Free, Loop, Map, Node, State, While
 from sdfgjit.ir.sdfg import SDFG
@@ -58,7 +58,7 @@ def kernel_form(node: Node, names: Names) -> Node:
     require(not node.jumps, "it calls Python, returns, or leaves a loop around it")
     require(not node.contains(Bind, Free), "it gives an array another name or shape")
     require(len(native_lanes((node,))) <= 1, "its native code needs groups of different sizes")
-    if node.contains(LibraryNode, FastPath):
+    if node.contains(LibraryCall, FastPath):
         node = node.with_bodies(lambda body: _expanded(body, names))
     require(not calls_library(node), "it calls a library")
     if not node.contains(Alloc):
@@ -81,7 +81,7 @@ def _expanded(body: Body, names: Names) -> Iterable[Node]:
     for node in body:
         if isinstance(node, Branch) and (isinstance(node, FastPath) or (is_library_choice(node) and node.otherwise)):
             yield from _expanded(node.otherwise, names)
-        elif isinstance(node, LibraryNode):
+        elif isinstance(node, LibraryCall):
             yield from node.expand(names) or (node,)
         else:
             yield node.with_bodies(lambda nested: _expanded(nested, names))
@@ -92,7 +92,7 @@ def _has_large_iterations(scope: Map) -> Expr:
 
     Large maps that are in no loop do not count, since fission gives each of those the whole device.
     """
-    calls = ((node, ranges) for node, ranges in with_ranges((scope,)) if isinstance(node, LibraryNode))
+    calls = ((node, ranges) for node, ranges in with_ranges((scope,)) if isinstance(node, LibraryCall))
     work = largest(bound(call.work, ranges, True, scope.defines) for call, ranges in calls)
     has_large_call = at_most(tuning.MIN_WORK_PER_CALL, work)
 

@@ -20,7 +20,7 @@ from sdfgjit.analysis.uses import read_counts
 from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.devices import NativeTasklet, calls_library
 from sdfgjit.ir.expr import FALSE, TRUE, at_most
-from sdfgjit.ir.library import LibraryNode
+from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Alloc, Assign, Block, Body, Branch, Check, Loop, Map, Node, State, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
@@ -126,7 +126,7 @@ class _Offloader:
         hosted = self.slots.on_host(node.with_bodies(lambda nested: self.body(nested, repeats or is_loop)))
         # A loop that can be left early is whole only with the block around it.
         is_left = isinstance(node, Block) and any(isinstance(each, (Loop, While)) and each.jumps for each in node.body)
-        form = self._form(node) if (is_loop or is_left) and node.contains(Map, LibraryNode) else None
+        form = self._form(node) if (is_loop or is_left) and node.contains(Map, LibraryCall) else None
         if not form:
             return hosted
         # Sizes that only the device knows do not count, since the host would have to wait for each.

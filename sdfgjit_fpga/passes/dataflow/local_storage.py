@@ -90,9 +90,8 @@ def _cached(nest: Node, sample: Memlet, axis: int, rewriter: FpgaRewriter) -> tu
     """Keep the line through `sample` on the chip. Return what loads it, the nest, and what stores it if it changes."""
     name = sample.container
     movements = (propagate(nest, rewriter.data, is_write).get(name) for is_write in (False, True))
-    ranges = [(each.memlet.first().subset[axis], each.memlet.shape[axis]) for each in movements if each]
-    start = maximum(reduce(minimum, (low for low, _ in ranges)), 0)
-    stop = minimum(reduce(maximum, (low + extent for low, extent in ranges)), rewriter.data[name].shape[axis])
+    lows, highs = zip(*(each.memlet.spans[axis] for each in movements if each), strict=True)
+    start, stop = maximum(reduce(minimum, lows), 0), minimum(reduce(maximum, highs), rewriter.data[name].shape[axis])
     row = _row(name, stop - start, rewriter)
 
     def in_memory(index: Index) -> Memlet:

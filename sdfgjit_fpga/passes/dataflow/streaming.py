@@ -24,7 +24,7 @@ from sdfgjit.ir.expr import TRUE, all_of
 from sdfgjit.ir.index import product
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Concurrent, Counted, Loop, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.ops.blas import Product
+from sdfgjit.ops.products import Product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require, require_plain
 from sdfgjit_fpga.passes import tuning

@@ -13,7 +13,7 @@ from sdfgjit.ir.expr import Expr, at_most, operation
 from sdfgjit.ir.index import ONE, Index, ceil_div, minimum
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Alloc, Body, Concurrent, Node, Process
-from sdfgjit.ops.blas import Product, is_one
+from sdfgjit.ops.products import Product, is_one
 from sdfgjit.passes.primitives.rewriter import element
 from sdfgjit_fpga.passes.dataflow.memory_access import access
 from sdfgjit_fpga.passes.rewriter import FpgaRewriter
