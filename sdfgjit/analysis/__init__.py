@@ -1,1 +1,1 @@
-"""Questions about an SDFG: accesses, aliases, dependences, propagation, cost and validity."""
+"""Questions about an SDFG: accesses, uses, aliases, dependences, slices, propagation, costs and validity."""

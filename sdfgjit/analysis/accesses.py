@@ -13,12 +13,16 @@ from sdfgjit.ir.resolution import Resolution
 
 
 class Range(NamedTuple):
+    """The values of a scope's symbol, from `start` up to, but without, `stop`."""
+
     symbol: str
     start: Index
     stop: Index
 
 
 class Access(NamedTuple):
+    """A read or a write, with the ranges of the scopes around it, outermost first."""
+
     memlet: Memlet
     is_write: bool
     wcr: Resolution | None = None
@@ -35,7 +39,7 @@ _found: WeakKeyDictionary[Node, tuple[Access, ...]] = WeakKeyDictionary()
 
 
 def accesses(node: Node) -> tuple[Access, ...]:
-    """The distinct data accesses, in program order. Allocating, binding and freeing move no data."""
+    """The distinct data accesses in a node, in program order. Allocating, binding and freeing move no data."""
     if node not in _found:
         found: list[Access] = []
         if not isinstance(node, (Alloc, Bind, Free)):
@@ -51,4 +55,10 @@ def accesses(node: Node) -> tuple[Access, ...]:
 
 
 def accesses_in(body: Iterable[Node]) -> list[Access]:
+    """The accesses of each node in turn."""
     return [access for node in body for access in accesses(node)]
+
+
+def accesses_to(container: str, body: Iterable[Node]) -> list[Access]:
+    """The accesses of a body to one container, by its own name."""
+    return [access for access in accesses_in(body) if access.memlet.container == container]

@@ -15,7 +15,11 @@ from sdfgjit.ir.sdfg import SDFG
 
 
 class Aliases:
-    """Points-to sets, without regard to control flow."""
+    """Which containers may share memory, from points-to sets that disregard control flow.
+
+    `references` are the containers that may point into another's memory, and `bound` those that one may point into.
+    All that Python has been given, or can reach, is taken to be pointed into by the container `PYTHON`.
+    """
 
     def __init__(self, sdfg: SDFG) -> None:
         self._arguments, self._body = sdfg.external, sdfg.body
@@ -62,7 +66,11 @@ class Aliases:
         return containers.union(*(self._sharing[name] for name in containers & self._sharing.keys()))
 
     def sharing_within(self, containers: Iterable[str], around: Iterable[Node]) -> frozenset[str]:
-        """Fewer, for accesses in the nodes `around`: unless those bind, buffers that a loop swaps stay apart."""
+        """The containers that may alias the given ones, for accesses inside the nodes `around`.
+
+        This is more precise than `sharing`: after `a, b = b, a` the two names still stand for different buffers,
+        as long as none of those nodes binds anything.
+        """
         if not self._kept_apart or any(node.contains(Bind) for node in around):
             return self.sharing(containers)
         return frozenset().union(*(self.sharing((name,)) - self._kept_apart.get(name, set()) for name in containers))
@@ -72,7 +80,7 @@ class Aliases:
         return kept_apart(self._body, self.roots) if self.references else {}
 
     def classes(self) -> dict[str, str]:
-        """A representative for each container that ever shares memory; containers that may have the same one."""
+        """A representative for each container that ever shares memory. Any two that may share it have the same one."""
         groups: list[frozenset[str]] = []
         for name, roots in self._roots.items():
             if name == PYTHON:  # No native load or store goes through it.
@@ -88,6 +96,7 @@ class Aliases:
         return self.sharing(lent).union(*map(self.roots, lent))
 
     def is_shared(self, container: str) -> bool:
+        """Whether the container may ever have another name, or be another name itself."""
         return container in self._roots or container in self.bound
 
     def visible(self, containers: Iterable[str]) -> frozenset[str]:

@@ -11,11 +11,13 @@ from sdfgjit.ir.index import Function, Index, Monomial, symbol
 
 
 def within(subset: Sequence[Index], shape: Sequence[Index]) -> Expr:
+    """The condition that each index lies within its extent."""
     sides = ((at_most(0, index), at_most(index, extent - 1)) for index, extent in zip(subset, shape, strict=True))
     return all_of(*(condition for pair in sides for condition in pair))
 
 
 def follows(condition: Expr, ranges: Sequence[Range], facts: Sequence[Expr]) -> bool:
+    """Whether the facts prove the condition, for all values that the ranges allow."""
     return _states(negation(condition), ranges, facts).is_empty()
 
 
@@ -40,6 +42,7 @@ def always_leaves(index: Index, extent: Index, ranges: Sequence[Range], facts: S
 
 
 def _states(condition: Expr, ranges: Sequence[Range], facts: Sequence[Expr]) -> System:
+    """The system of the values for which the condition and the facts hold within the ranges."""
     system = System()
     for fact in (condition, *facts):
         system.require(fact)

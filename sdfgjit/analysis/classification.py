@@ -1,4 +1,4 @@
-"""What kind of computation a map is."""
+"""The classification of maps that `SDFG.classify` gives. No pass uses it."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,6 +15,11 @@ Kind = Literal["element-wise", "stencil", "reduction", "irregular"]
 
 
 def classify(node: Map, data: Mapping[str, Data]) -> Kind:
+    """The kind of computation that a map is, by how it indexes the containers that are not private to it.
+
+    A reduction combines a whole range into each result. A stencil reads several neighbours of each result's position.
+    A map is irregular if it indexes by data, or walks one array in different ways.
+    """
     private = private_to(node.body, (name for name in node.writes if isinstance(data[name], Scalar)))
     shared = [access for access in accesses(node) if access.memlet.container not in private]
     loaded = {inner.symbol for inner in walk(node.body) if isinstance(inner, Assign) and inner.value.reads}

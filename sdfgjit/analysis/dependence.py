@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import Literal
 
-from sdfgjit.analysis.accesses import Access, accesses, accesses_in
+from sdfgjit.analysis.accesses import Access, accesses_in, accesses_to
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.polyhedra import System
 from sdfgjit.ir.bodies import walk
@@ -19,6 +20,8 @@ Relation = Literal["<", ">", "!=", "=", "*"] | int
 
 
 class Dependences:
+    """The dependence queries for one SDFG. A *conflict* is two accesses to one element, of which one is a write."""
+
     def __init__(self, sdfg: SDFG) -> None:
         self.aliases = Aliases(sdfg)
 
@@ -40,7 +43,7 @@ class Dependences:
         return not self.conflict((first,), (second,))
 
     def changes(self, node: Node) -> frozenset[str]:
-        """The containers that a read may not cross the node for. Binding one lets later references write to it."""
+        """The containers whose reads may not move across the node. Binding one lets later references write to it."""
         inner = walk([node]) if node.contains(Bind) else ()
         published = {each.source.container for each in inner if isinstance(each, Bind)}
         return self.aliases.sharing_within(node.writes | published, (node,))
@@ -55,9 +58,9 @@ class Dependences:
         return self.conflict(body, body, [*relations, (scopes[-1], "<")], private)
 
     def reach(self, first: Counted, second: Counted, private: frozenset[str], longest: int) -> int | None:
-        """How far apart two conflicting iterations of scopes with one symbol can be.
+        """The greatest distance between two conflicting iterations of two scopes that have the same symbol.
 
-        It is -1 if there are none, and None if it may be more than `longest`.
+        It is -1 if no iterations conflict, and None if the distance may be more than `longest`.
         """
         for distance in range(-1, longest + 1):
             if not any(self.conflicts((first,), (second,), [(first, distance)], private, commuting=False)):
@@ -71,6 +74,7 @@ class Dependences:
         scopes: Sequence[tuple[Counted, Relation]] = (),
         ignoring: frozenset[str] = frozenset(),
     ) -> bool:
+        """Whether `conflicts` has any pair."""
         return next(self.conflicts(first, second, scopes, ignoring), None) is not None
 
     def conflicts(
@@ -105,6 +109,7 @@ class Dependences:
 
 
 def allocated_in(body: Iterable[Node]) -> frozenset[str]:
+    """The containers that a body allocates, at any depth."""
     return frozenset(node.container for node in walk(body) if isinstance(node, Alloc))
 
 
@@ -115,8 +120,8 @@ def private_to(body: Body, scalars: Iterable[str]) -> frozenset[str]:
 
 
 def private_axis(scope: Counted, container: str) -> int | None:
-    """A dimension whose index is the same in all accesses of one iteration, and differs between iterations."""
-    subsets = [access.memlet.subset for access in accesses(scope) if access.memlet.container == container]
+    """An axis on which all accesses of one iteration have the same index, and no two iterations do. Or None."""
+    subsets = [access.memlet.subset for access in accesses_to(container, [scope])]
     for axis, (index, *others) in enumerate(zip(*subsets, strict=True)):
         slope = index.coefficient(scope.symbol)
         is_own = index.symbols & scope.defines == {scope.symbol} and slope is not None and slope.is_constant
@@ -131,9 +136,8 @@ def may_overwrite(body: Body, new: str, old: str, scopes: Sequence[Counted] = ()
     local = frozenset(scope.symbol for scope in scopes) | State(body).defines
 
     def meet(first: Body, second: Body, relations: Sequence[tuple[Counted, Relation]]) -> bool:
-        ours = [access for access in accesses_in(first) if access.memlet.container == new]
-        theirs = [access for access in accesses_in(second) if access.memlet.container == old]
-        return any(_may_meet(one, other, relations, local) for one in ours for other in theirs)
+        pairs = product(accesses_to(new, first), accesses_to(old, second))
+        return any(_may_meet(one, other, relations, local) for one, other in pairs)
 
     for position, node in enumerate(body):
         if new not in node.touches:
@@ -161,6 +165,7 @@ def touched(body: Body) -> frozenset[str]:
 
 
 def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relation]], local: frozenset[str]) -> bool:
+    """Whether two accesses to one container may touch the same element. Each has its own `local` symbols."""
     local = local.union(map(axis_name, range(max(len(one.memlet.shape), len(other.memlet.shape)))))
     pairs = list(zip(one.memlet.subset, other.memlet.subset, strict=True))
     distinct = {scope.symbol for scope, relation in scopes if relation in ("<", ">", "!=")}
@@ -198,6 +203,7 @@ def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relati
 
 
 def _ranges(access: Access, scopes: Sequence[tuple[Counted, Relation]]) -> Iterator[tuple[str, Index, Index]]:
+    """The range of each symbol that an access depends on: of the scopes, its own loops, and its memlet's axes."""
     yield from ((scope.symbol, scope.start, scope.stop) for scope, relation in scopes if not isinstance(relation, int))
     yield from access.ranges
     yield from ((axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))

@@ -1,4 +1,4 @@
-"""Finds the arguments whose elements a program replaces before it reads any, so that a target need not fetch them."""
+"""The arguments whose elements a program replaces before it reads any, so that a target need not fetch them."""
 
 from sdfgjit.analysis.propagation import covers, walked_axes
 from sdfgjit.ir.bodies import perfect_nest, walk

@@ -9,6 +9,7 @@ def step(argument: Index) -> Index:
 
 
 def step_argument(function: Function) -> Index | None:
+    """The `x` of a function that is `step(x)`, or None."""
     inner = _side_opposite(function, ONE) if function.name == "min" else None
     floor = inner.function if inner else None
     return _side_opposite(floor, ZERO) if floor and floor.name == "max" else None
@@ -33,4 +34,5 @@ def typical(index: Index, symbol: str) -> Index:
 
 
 def _side_opposite(function: Function, side: Index) -> Index | None:
+    """The other operand of a function that has `side` for one, or None."""
     return function.right if function.left is side else function.left if function.right is side else None

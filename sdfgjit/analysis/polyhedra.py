@@ -28,10 +28,11 @@ class System:
 
     @property
     def monomials(self) -> list[Monomial]:
-        """What each variable so far stands for."""
+        """The terms that the variables so far stand for."""
         return list(self._variables)
 
     def relate(self, left: Index | int, relation: str, right: Index | int) -> None:
+        """Add a constraint between two indices. `relation` is one of "<", "<=", "=", "!=", ">=" and ">"."""
         self._constraints.append(f"{self._affine(as_index(left))} {relation} {self._affine(as_index(right))}")
 
     def confine(self, value: Index, start: Index, stop: Index) -> None:
@@ -40,14 +41,18 @@ class System:
         self.relate(value, "<", stop)
 
     def require(self, condition: Expr, holds: bool = True) -> None:
+        """Add a condition, or unless it `holds`, its negation. What is not a comparison of indices is left out."""
         self._constraints.append(self._formula(condition, holds))
 
     def is_empty(self) -> bool:
-        """False also stands for "cannot tell"."""
+        """Whether there is surely no solution. False also stands for "cannot tell"."""
         return _is_empty(f"{{ [{', '.join(self._variables.values())}] : {self._text()} }}")
 
     def projection(self, is_kept: Callable[[str], bool]) -> list[list[Index]] | None:
-        """A superset of the solutions, over the kept symbols alone: a union of conjunctions of `index >= 0`."""
+        """A superset of the solutions over the kept symbols alone, or None if that is over budget.
+
+        It is a union of pieces, each of which is a list of indices that are all at least zero.
+        """
         kept = {m: name for m, name in self._variables.items() if all(map(is_kept, monomial_symbols(m)))}
         dropped = [name for monomial, name in self._variables.items() if monomial not in kept]
         text = f"[{', '.join(kept.values())}] -> {{ [{', '.join(dropped)}] : {self._text()} }}"
@@ -61,6 +66,7 @@ class System:
         return " and ".join(self._constraints) or "true"
 
     def _formula(self, condition: Expr, holds: bool) -> str:
+        """A condition, or its negation, in isl's syntax."""
         if condition in (TRUE, FALSE):
             return "true" if (condition is TRUE) == holds else "false"
         if isinstance(condition, Operation):
@@ -80,6 +86,7 @@ class System:
         return " + ".join([*(f"{c}*{self._term(monomial)}" for monomial, c in index.terms), str(index.offset)])
 
     def _term(self, monomial: Monomial) -> str:
+        """A term in isl's syntax. One that is not affine becomes a variable of its own."""
         match monomial:
             case (Function(name="floordiv") as division,) if division.right.is_constant:
                 return f"floor(({self._affine(division.left)})/{division.right.offset})"
@@ -90,11 +97,12 @@ class System:
 
 
 def _isl() -> Any:
-    """Most traces ask nothing of isl, and a warm cache then spares the import."""
+    """The module `islpy`. Most traces ask nothing of it, and a warm cache then spares the import."""
     return importlib.import_module("islpy")
 
 
 def _parse(text: str) -> Any:
+    """An isl set, with a fresh budget of operations."""
     # An isl context serves one thread.
     if not hasattr(_local, "context"):
         _local.context = _isl().Context()
@@ -112,6 +120,7 @@ def _is_empty(text: str) -> bool:
 
 
 def _inequalities(piece: Any, variables: dict[Monomial, str]) -> Iterator[Index]:
+    """The constraints of one of isl's basic sets, as indices that are at least zero."""
     for constraint in piece.get_constraints():
         coefficients = {name: int(value.to_python()) for name, value in constraint.get_coefficients_by_name().items()}
         index = as_index(coefficients.get(1, 0))

@@ -53,7 +53,7 @@ def bound(index: Index, ranges: Iterable[Range], upper: bool, unknown: frozenset
 
 
 def propagate(node: Node, data: Mapping[str, Data], is_write: bool) -> dict[str, Movement]:
-    """The node's reads or writes, by container."""
+    """The node's reads, or else its writes, by container."""
     grouped: dict[str, list[Access]] = {}
     for access in accesses(node):
         if access.is_write == is_write:
@@ -62,13 +62,13 @@ def propagate(node: Node, data: Mapping[str, Data], is_write: bool) -> dict[str,
 
 
 def box(access: Access, unknown: frozenset[str]) -> list[tuple[Index | None, Index | None]]:
-    """The lowest and highest index in each dimension."""
+    """The lowest and the highest index of an access on each axis, or None where that is not known."""
     ranges = [*access.ranges, *(Range(axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))]
     return [(bound(i, ranges, False, unknown), bound(i, ranges, True, unknown)) for i in access.memlet.subset]
 
 
 def walked_axes(maps: Sequence[Counted], element: Memlet) -> list[Walk] | None:
-    """If a nest visits each element of a box once: for each axis, its map and what is added to that map's symbol."""
+    """How a nest walks each axis of an element, if it visits each element of a box exactly once. Otherwise None."""
     if not maps or len(maps) != len(element.subset):
         return None
     found = []
@@ -107,6 +107,7 @@ def clamped(outline: Memlet, data: Data) -> list[tuple[Index, Index]]:
 
 
 def _movement(group: list[Access], data: Data, unknown: frozenset[str]) -> Movement:
+    """The box and the count of a group of accesses to one container."""
     volume, dynamic = ZERO, any(access.dynamic for access in group)
     for access in group:
         count = access.memlet.volume

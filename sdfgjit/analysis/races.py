@@ -1,4 +1,4 @@
-"""Conflicts that are certain enough to call a hand-built graph wrong. Here "cannot tell" means that its author can."""
+"""Races that are certain enough to call a hand-built graph wrong. What cannot be told is left to its author."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ from sdfgjit.ir.sdfg import SDFG
 def find_race(
     first: Body, second: Body, scopes: Sequence[tuple[Counted, Relation]], ignoring: frozenset[str]
 ) -> tuple[Access, Access] | None:
+    """Two accesses that surely conflict, or None. The arguments are as for `Dependences.conflicts`."""
     varying = State(first + second).defines.union(scope.symbol for scope, _ in scopes)
     loaded = {node.symbol for node in walk(first + second) if isinstance(node, Assign)}
 
@@ -26,6 +27,7 @@ def find_race(
 
 
 def _is_affine(monomial: Monomial, varying: frozenset[str]) -> bool:
+    """Whether isl knows a term's exact value, as the `varying` symbols change."""
     match monomial:
         case (str(),):
             return True

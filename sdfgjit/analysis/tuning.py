@@ -53,6 +53,7 @@ ROW_BUFFER_L2_DIVISOR = 4  # A strip's rows take this part of the second cache.
 
 TIME_TILE_MAX_SWEEPS = 16  # Maps in one step of the loop.
 TIME_TILE_MAX_STEPS = 32  # Steps in one tile.
+TIME_TILE_STEPS_PER_JOIN = 2  # Steps whose work is counted on to pay for handing a band to a thread.
 TIME_TILE_DEPTHS_PER_BAND = 4  # Rows in a band, at least, for each row that one step reaches.
 TIME_TILE_DEPTHS_PER_STEP = 6  # Likewise for each step of a tile, so that the triangles stay small.
 TIME_TILE_CACHE_DIVISOR = 2  # A wave takes this part of the first cache, and the rows in flight that of the second.

@@ -31,6 +31,8 @@ def validate(sdfg: SDFG, functions: Container[str] | None = None) -> None:
 
 
 class _Validator:
+    """Checks each node against the names that are known where it stands."""
+
     def __init__(self, sdfg: SDFG) -> None:
         self.sdfg, self.data = sdfg, sdfg.data
         self.scalars = {name for name, data in self.data.items() if isinstance(data, Scalar)}
@@ -39,6 +41,7 @@ class _Validator:
         self.carriers.update(*(node.writes for node in walk(sdfg.body) if isinstance(node, nodes.Invocation)))
 
     def body(self, body: nodes.Body, outer: set[str]) -> None:
+        """Raise at the first fault in a body. `outer` has the symbols, containers and labels known around it."""
         known = set(outer)
         for node in body:
             if isinstance(node, (nodes.Alloc, nodes.Bind)):
@@ -52,6 +55,7 @@ class _Validator:
                 self.body(nested, inner | {node.label} if isinstance(node, nodes.Block) else inner)
 
     def _fault(self, node: nodes.Node, known: set[str]) -> str | None:
+        """The first rule that the node itself breaks, in words, or None."""
         for part in node.parts:
             if unknown := part.symbols - known:
                 return f"the symbol {min(unknown)} is not defined"
@@ -111,6 +115,7 @@ class _Validator:
         return None
 
     def _map_fault(self, node: nodes.Map) -> str | None:
+        """A fault of a map's own: a jump, a binding, or a store that all iterations make to one element."""
         if node.jumps or node.contains(nodes.Bind):
             return "a map can neither be left early nor bind a reference"
         if is_short(node.extent, 1):

@@ -24,13 +24,14 @@ ARITHMETIC |= dict.fromkeys(("multiply", "product", "divide"), 6)
 
 
 class Counts(NamedTuple):
-    """Both sides of a branch count. A `while` loop makes `trips` trips."""
+    """Operations and bytes, in SymPy. Both sides of a branch count, and a `while` loop makes `trips` trips."""
 
     operations: Any
     bytes: Any
 
 
 def counts_by_line(sdfg: SDFG) -> dict[SourceLine | None, Counts]:
+    """The counts for each source line that computes or moves anything."""
     found: defaultdict[SourceLine | None, list[Any]] = defaultdict(lambda: [sympy.S.Zero] * 2)
     for line, counts in _counted(sdfg.body, sdfg.data):
         found[line] = [total + more for total, more in zip(found[line], counts, strict=True)]
@@ -38,14 +39,17 @@ def counts_by_line(sdfg: SDFG) -> dict[SourceLine | None, Counts]:
 
 
 def total(counts: Mapping[Any, Counts]) -> Counts:
+    """The sum of some counts."""
     return Counts(*(_tidied(sympy.Add(*(each[k] for each in counts.values()))) for k in range(2)))
 
 
 def _tidied(count: Any) -> Any:
+    """The count in factored form, unless factoring would take long."""
     return sympy.factor(count) if sympy.count_ops(count) < 64 else count
 
 
 def _counted(body: nodes.Body, data: Mapping[str, Data]) -> Iterator[tuple[SourceLine | None, Counts]]:
+    """The counts of each node in a body, with the symbols that the body defines written out."""
     known: dict[Any, Any] = {}
     for node in body:
         if isinstance(node, nodes.Assign) and (index := index_of(node.value)):
@@ -55,6 +59,7 @@ def _counted(body: nodes.Body, data: Mapping[str, Data]) -> Iterator[tuple[Sourc
 
 
 def _node(node: nodes.Node, data: Mapping[str, Data]) -> Iterator[tuple[SourceLine | None, Counts]]:
+    """The counts of a node and of those inside it, each with its line."""
     if isinstance(node, (nodes.Tasklet, nodes.Assign, nodes.Branch, LibraryCall)):
         old_values = node.outputs if isinstance(node, nodes.Tasklet) and node.wcr else ()
         memlets = [m for m in (*node.inputs, *old_values, *node.outputs) if data[m.container].shape]
@@ -71,6 +76,7 @@ def _node(node: nodes.Node, data: Mapping[str, Data]) -> Iterator[tuple[SourceLi
 
 
 def repeated(count: Any, scope: nodes.Node) -> Any:
+    """A count summed over a scope's iterations. One that is not a polynomial is taken at the middle iteration."""
     if not isinstance(scope, nodes.Counted):
         return count * symbol("trips") if isinstance(scope, nodes.While) else count
     counter, start, stop = symbol(scope.symbol), to_sympy(scope.start), to_sympy(scope.stop)
@@ -82,7 +88,7 @@ def repeated(count: Any, scope: nodes.Node) -> Any:
 
 
 def _operations(node: nodes.Node, data: Mapping[str, Data]) -> Any:
-    """In real floating-point operations."""
+    """The real floating-point operations of one run of a node without a body."""
     if isinstance(node, Extension):
         return sympy.sympify(node.definition.cost(*(tuple(map(to_sympy, m.shape)) for m in node.operands)), strict=True)
     if isinstance(node, LibraryCall):

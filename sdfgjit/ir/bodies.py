@@ -19,16 +19,17 @@ def walk(body: Iterable[Node]) -> Iterator[Node]:
 
 
 def rewrite_bodies(body: Body, rewrite: Callable[[Body], Iterable[Node]]) -> Body:
-    """Apply `rewrite` to every body, innermost first."""
+    """The body with `rewrite` applied to every body in it, innermost first, and then to itself."""
     return tuple(rewrite(tuple(node.with_bodies(lambda nested: rewrite_bodies(nested, rewrite)) for node in body)))
 
 
 def rewrite_nodes(body: Body, rewrite: Callable[[Node], Iterable[Node]]) -> Body:
-    """Replace every node by those that `rewrite` gives for it, innermost first."""
+    """The body with every node replaced by those that `rewrite` gives for it, innermost first."""
     return rewrite_bodies(body, lambda nodes: (new for node in nodes for new in rewrite(node)))
 
 
 def substitute(body: Body, values: Mapping[str, Index]) -> Body:
+    """The body with indices in the place of symbols."""
     return tuple(
         node
         if node.symbols.isdisjoint(values)
@@ -37,29 +38,27 @@ def substitute(body: Body, values: Mapping[str, Index]) -> Body:
     )
 
 
-def redirect(body: Body, container: str, rewrite: Callable[[Memlet], Memlet]) -> Body:
-    """Replace each memlet of one container."""
+def with_memlets(part: Any, rewrite: Callable[[Memlet], Memlet]) -> Any:
+    """One of a node's `parts`, with each memlet in it replaced."""
+    if isinstance(part, Expr):
+        return part.with_leaves(lambda leaf: Read(leaf.dtype, rewrite(leaf.memlet)) if isinstance(leaf, Read) else leaf)
+    return rewrite(part) if isinstance(part, Memlet) else part
 
-    def memlet(old: Memlet) -> Memlet:
-        return rewrite(old) if old.container == container else old
+
+def redirect(body: Body, container: str, rewrite: Callable[[Memlet], Memlet]) -> Body:
+    """The body with each memlet of one container replaced."""
 
     def part(old: Any) -> Any:
-        if isinstance(old, Expr):
-            return old.with_leaves(
-                lambda leaf: Read(leaf.dtype, memlet(leaf.memlet)) if isinstance(leaf, Read) else leaf
-            )
-        return memlet(old) if isinstance(old, Memlet) else old
+        return with_memlets(old, lambda memlet: rewrite(memlet) if memlet.container == container else memlet)
 
-    return tuple(
-        node.with_parts(part).with_bodies(lambda nested: redirect(nested, container, rewrite))
-        if container in node.reads or container in node.writes
-        else node
-        for node in body
-    )
+    def visit(nodes: Body) -> Body:
+        return tuple(node.with_parts(part).with_bodies(visit) if container in node.touches else node for node in nodes)
+
+    return visit(body)
 
 
 def renamed(body: Body, container: str, name: str) -> Body:
-    """Send a container's accesses to another of the same shape."""
+    """The body with a container's accesses sent to another of the same shape."""
     return redirect(body, container, lambda memlet: Memlet(name, memlet.subset, memlet.shape))
 
 
@@ -74,6 +73,7 @@ def perfect_nest(node: Node, kind: type[Counted] = Counted) -> tuple[list[Counte
 
 
 def nested_in(scopes: Iterable[Counted], body: Body) -> Body:
+    """The body inside copies of the scopes, outermost first, whose own bodies are dropped."""
     for scope in reversed(list(scopes)):
         body = (replace(scope, body=body),)
     return body
@@ -90,7 +90,7 @@ def replace_node(body: Body, old: Node, *new: Node) -> Body:
 
 
 def replace_reads(node: Node, container: str, value: Callable[[Read], Expr]) -> Node:
-    """Replace each read of a container, in any expression, by an expression."""
+    """The node with each read of a container, at any depth, replaced by an expression."""
 
     def leaf(expr: Expr) -> Expr:
         return value(expr) if isinstance(expr, Read) and expr.memlet.container == container else expr
@@ -108,9 +108,9 @@ def map_nest(position: Sequence[Index], shape: Sequence[Index], node: Node) -> N
     return node
 
 
-def with_axis(body: Body, container: str, renamed: str, axis: int, index: Index) -> Body:
-    """Send a container's accesses to one with an extra dimension."""
-    return redirect(body, container, lambda m: Memlet(renamed, (*m.subset[:axis], index, *m.subset[axis:]), m.shape))
+def with_axis(body: Body, container: str, name: str, axis: int, index: Index) -> Body:
+    """The body with a container's accesses sent to one that has an extra axis, at `index` on that axis."""
+    return redirect(body, container, lambda m: Memlet(name, (*m.subset[:axis], index, *m.subset[axis:]), m.shape))
 
 
 def leaves(body: Body) -> list[Counted]:
@@ -119,5 +119,6 @@ def leaves(body: Body) -> list[Counted]:
 
 
 def outermost_maps(body: Iterable[Node]) -> Iterator[Map]:
+    """The maps that stand inside no other, in program order."""
     for node in body:
         yield from [node] if isinstance(node, Map) else outermost_maps(sum(node.bodies, ()))

@@ -11,6 +11,8 @@ from sdfgjit.ir.nodes import Body, Process
 
 
 class Channels:
+    """The queues of one call. An access waits while its queue is full or empty, and raises `Deadlock` if all wait."""
+
     def __init__(self, capacities: Mapping[str, int]) -> None:
         self._capacities = capacities
         self._queues: dict[str, deque[Any]] = {name: deque() for name in capacities}
@@ -29,6 +31,7 @@ class Channels:
             return self._queues[stream].popleft()
 
     def run_together(self, processes: Sequence[Process], run: Callable[[Body], None]) -> None:
+        """Run each process on a thread, once those that it comes after have ended, and wait for all."""
         unfinished = {process.name for process in processes}
 
         def run_one(process: Process) -> None:
@@ -39,7 +42,8 @@ class Channels:
             finally:
                 with self._changed:
                     unfinished.remove(process.name)
-                    self._running -= bool(unfinished)  # The last one hands its turn back to the caller.
+                    if unfinished:  # The last one hands its turn back to the caller.
+                        self._running -= 1
                     self._changed.notify_all()
 
         with self._changed:
@@ -48,6 +52,7 @@ class Channels:
             list(pool.map(run_one, processes))
 
     def _wait(self, is_ready: Callable[[], bool]) -> None:
+        """Wait until a condition holds. The caller holds the lock."""
         self._awaited.append(is_ready)
         try:
             while not is_ready():

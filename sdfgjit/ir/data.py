@@ -16,6 +16,8 @@ Location = tuple[tuple[str, str | int], ...]
 
 
 class Storage(Enum):
+    """The kind of memory that holds a container."""
+
     HEAP = "heap"
     STACK = "stack"
     REGISTER = "register"
@@ -23,7 +25,7 @@ class Storage(Enum):
 
 
 class Lifetime(Enum):
-    """What a transient was declared with. Its `Alloc` stands accordingly."""
+    """The lifetime that a hand-built transient was declared with. Its `Alloc` stands accordingly."""
 
     SCOPE = "scope"
     STATE = "state"
@@ -33,7 +35,7 @@ class Lifetime(Enum):
 
 @dataclass(frozen=True)
 class Data:
-    """Strides count elements. A container that is not transient is an argument."""
+    """The base class of descriptors. Strides count elements. A container that is not transient is an argument."""
 
     dtype: DType
     shape: tuple[Index, ...] = ()
@@ -66,7 +68,7 @@ class Scalar(Data):
     storage: Storage = Storage.REGISTER
 
     def number(self, value: Any, name: str) -> Any:
-        """A user's value for the argument `name`."""
+        """A user's value for the argument `name`, converted to the dtype. Raises TypeError if it is of a wider kind."""
         kind = np.asarray(value).dtype.kind if isinstance(value, (int, float, complex, np.generic)) else "O"
         if kind not in {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}[self.dtype.kind]:
             raise TypeError(f"`{name}` must be a number that converts to {self.dtype}, not {value!r:.60}")
@@ -81,6 +83,7 @@ class Array(Data):
 
     @staticmethod
     def dense(dtype: DType, shape: Sequence[Index], order: Sequence[int] | None = None) -> Array:
+        """A transient without gaps, by default in C order."""
         order = tuple(range(len(shape)) if order is None else order)
         return Array(dtype, tuple(shape), dense_strides(shape, order), order=order)
 
@@ -108,6 +111,7 @@ def axis_order(data: Data) -> tuple[int, ...]:
 
 
 def dense_strides(shape: Sequence[Index], order: Sequence[int]) -> tuple[Index, ...]:
+    """The strides of an array without gaps, whose axes lie in `order`, slowest first."""
     strides, step = [ONE] * len(shape), ONE
     for axis in reversed(order):
         strides[axis] = step

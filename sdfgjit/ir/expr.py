@@ -19,6 +19,8 @@ BOOL, INT64, FLOAT64, COMPLEX128 = (np.dtype(name) for name in ("bool", "int64",
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expr(metaclass=Interned):
+    """The base class of expressions. They are interned, so equal expressions are one object."""
+
     dtype: DType
 
     def walk(self) -> Iterator[Expr]:
@@ -37,6 +39,7 @@ class Expr(metaclass=Interned):
 
     @derived
     def reads(self) -> tuple[Memlet, ...]:
+        """The distinct elements that the expression loads."""
         return tuple(expr.memlet for expr in self.walk() if isinstance(expr, Read))
 
     @derived
@@ -45,6 +48,7 @@ class Expr(metaclass=Interned):
         return frozenset().union(*indices, *(memlet.symbols for memlet in self.reads))
 
     def with_leaves(self, rewrite: Callable[[Expr], Expr]) -> Expr:
+        """The expression with each operand that is no operation rewritten, and folded anew."""
         results: dict[Expr, Expr] = {}
         for expr in self.walk():
             if isinstance(expr, Operation):
@@ -55,6 +59,8 @@ class Expr(metaclass=Interned):
         return results[self]
 
     def substitute(self, values: Mapping[str, Index]) -> Expr:
+        """The expression with indices in the place of symbols."""
+
         def rewrite(leaf: Expr) -> Expr:
             if isinstance(leaf, Read):
                 return Read(leaf.dtype, leaf.memlet.substitute(values))
@@ -65,7 +71,7 @@ class Expr(metaclass=Interned):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Constant(Expr):
-    """Kept as bytes, so that 0.0 and -0.0 differ and NaN equals itself."""
+    """A number. It is kept as bytes, so that 0.0 and -0.0 differ and NaN equals itself."""
 
     bits: bytes
 
@@ -76,6 +82,8 @@ class Constant(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IndexValue(Expr):
+    """The value of an index, as an int64."""
+
     index: Index
 
 
@@ -88,6 +96,8 @@ class Read(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Operation(Expr):
+    """One of `operations.OPERATIONS`, applied to operands. Build it with `operation`, which folds constants."""
+
     name: str
     operands: tuple[Expr, ...]
 
@@ -100,12 +110,13 @@ TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
 
 
 def index_value(index: Index | int) -> Expr:
+    """An index as an expression."""
     index = as_index(index)
     return constant(index.offset, INT64) if index.is_constant else IndexValue(INT64, index)
 
 
 def index_of(expr: Expr) -> Index | None:
-    """The expression in the index algebra, if it is there."""
+    """The index that an expression stands for, or None if it is not one."""
     if isinstance(expr, Constant) and expr.dtype == INT64:
         return as_index(int(expr.value))
     return expr.index if isinstance(expr, IndexValue) else None
@@ -129,6 +140,7 @@ def cast(expr: Expr, dtype: DType) -> Expr:
 
 
 def select(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
+    """The choice between two values, both of which are evaluated."""
     return operation("select", chosen.dtype, condition, chosen, otherwise)
 
 
@@ -149,6 +161,7 @@ def compare(name: str, left: Expr | Index | int, right: Expr | Index | int) -> E
 
 
 def at_most(left: Index | int, right: Index | int) -> Expr:
+    """The condition `left <= right`."""
     return compare("less_equal", left, as_index(right))
 
 
@@ -163,6 +176,7 @@ def negation(condition: Expr) -> Expr:
 
 
 def all_of(*conditions: Expr) -> Expr:
+    """The conjunction of conditions, all of which are evaluated."""
     result: Expr = TRUE
     for condition in conditions:
         result = operation("logical_and", BOOL, result, condition)
@@ -170,6 +184,7 @@ def all_of(*conditions: Expr) -> Expr:
 
 
 def any_of(*conditions: Expr) -> Expr:
+    """The disjunction of conditions, all of which are evaluated."""
     result: Expr = FALSE
     for condition in conditions:
         result = operation("logical_or", BOOL, result, condition)
@@ -182,6 +197,7 @@ def in_bounds(subset: Sequence[Index], shape: Sequence[Index]) -> Expr:
 
 
 def evaluate(expr: Expr, symbols: Mapping[str, int], load: Callable[[Memlet], Any]) -> Any:
+    """The value of an expression as a NumPy scalar. `load` gives the elements that it reads."""
     values: dict[Expr, Any] = {}
     for part in expr.walk():
         match part:

@@ -16,11 +16,12 @@ def is_finite(value: Expr) -> Expr:
 
 
 def magnitude(value: Expr) -> Expr:
+    """The absolute value, which for a complex number is real."""
     return operation("absolute", np.finfo(value.dtype).dtype, value)
 
 
 def shrinkage(factor: Expr) -> Expr:
-    """How small a factor makes a product, if it is below 1. A product with zero is exact, so zero counts as 1."""
+    """The size by which a factor can make a product small. A product with zero is exact, so zero counts as 1."""
     size = magnitude(factor)
     return select(compare("equal", size, 0), constant(1, size.dtype), size)
 

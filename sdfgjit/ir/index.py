@@ -44,7 +44,7 @@ class Index(metaclass=Interned):
 
     @derived
     def name(self) -> str | None:
-        """The symbol, if this is nothing but one."""
+        """The symbol's name, if the index is nothing but a symbol."""
         match self.terms:
             case (((str(name),), 1),) if self.offset == 0:
                 return name
@@ -52,7 +52,7 @@ class Index(metaclass=Interned):
 
     @property
     def function(self) -> Function | None:
-        """The minimum, maximum or division, if this is nothing but one."""
+        """The minimum, maximum or division, if the index is nothing but one."""
         match self.terms:
             case (((Function() as function,), 1),) if self.offset == 0:
                 return function
@@ -104,6 +104,7 @@ class Index(metaclass=Interned):
         by = divisor.offset
         if by <= 0:
             return -self // -by if by else ZERO
+        # The terms that the divisor divides come out of the division.
         whole = Index(tuple((m, c // by) for m, c in self.terms if c % by == 0), self.offset // by)
         rest = self - whole * by
         return whole + _factor(Function("floordiv", rest, divisor)) if rest.terms else whole
@@ -144,6 +145,7 @@ class Index(metaclass=Interned):
         return slope
 
     def substitute(self, values: Mapping[str, Index]) -> Index:
+        """The index with other indices in the place of symbols."""
         if self.symbols.isdisjoint(values):
             return self
         total = as_index(self.offset)
@@ -152,7 +154,7 @@ class Index(metaclass=Interned):
         return total
 
     def with_functions(self, rewrite: Callable[[Function], Index | None]) -> Index:
-        """Replace the minima, maxima and divisions for which `rewrite` has a value, innermost first."""
+        """The index with the minima, maxima and divisions for which `rewrite` has a value replaced, innermost first."""
 
         def rewritten(factor: Factor) -> Index:
             if isinstance(factor, str):
@@ -165,6 +167,7 @@ class Index(metaclass=Interned):
         return sum((product(map(rewritten, monomial)) * c for monomial, c in self.terms), as_index(self.offset))
 
     def evaluate(self, values: Mapping[str, int]) -> int:
+        """The value, given one for each symbol."""
         terms = (c * math.prod(_evaluate_factor(factor, values) for factor in m) for m, c in self.terms)
         return self.offset + sum(terms)
 
@@ -203,6 +206,7 @@ def as_index(value: Index | int) -> Index:
 
 
 def symbol(name: str) -> Index:
+    """The index that is just this symbol."""
     return _factor(name)
 
 
@@ -240,10 +244,12 @@ def monomial_symbols(monomial: Monomial) -> frozenset[str]:
 
 
 def _factor(factor: Factor) -> Index:
+    """The index that is just this factor."""
     return Index((((factor,), 1),), 0)
 
 
 def _normalize(terms: Iterable[tuple[Monomial, int]], offset: int) -> Index:
+    """The index with like terms collected, and sorted."""
     sums: dict[Monomial, int] = {}
     for monomial, coefficient in terms:
         sums[monomial] = sums.get(monomial, 0) + coefficient
@@ -252,6 +258,7 @@ def _normalize(terms: Iterable[tuple[Monomial, int]], offset: int) -> Index:
 
 
 def _extreme(name: Literal["min", "max"], left: Index, right: Index) -> Index:
+    """The minimum or maximum, simplified where one side is known to win."""
     if left.terms == right.terms:
         return left if (left.offset < right.offset) == (name == "min") else right
     for outer, other in ((left, right), (right, left)):

@@ -26,12 +26,12 @@ class Interned(type):
 
 
 def _reduced(value: Any) -> tuple[Any, tuple[Any, ...]]:
-    """An unpickled value is the one object too."""
+    """What `pickle` saves of an interned value: the call that makes it, so that it is the one object again."""
     return type(value), tuple(getattr(value, field.name) for field in dataclasses.fields(value))
 
 
 class derived(Generic[T]):
-    """A cached property without the class-wide lock that Python 3.11's takes on every first use."""
+    """A cached property, without the class-wide lock that Python 3.11's takes on every first use."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self.compute = compute

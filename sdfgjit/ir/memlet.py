@@ -11,6 +11,7 @@ from sdfgjit.ir.interning import Interned, derived
 
 
 def axis_name(position: int) -> str:
+    """The name of the placeholder for one axis of a memlet's shape."""
     return f"_{position}"
 
 
@@ -32,10 +33,12 @@ class Memlet(metaclass=Interned):
 
     @staticmethod
     def element(container: str, subset: Sequence[Index] = ()) -> Memlet:
+        """The memlet of one element, or of a scalar."""
         return Memlet(container, tuple(subset), ())
 
     @staticmethod
     def whole(container: str, shape: Sequence[Index]) -> Memlet:
+        """The memlet of all the elements of a container of this shape."""
         return Memlet(container, axes(len(shape)), tuple(shape))
 
     @staticmethod
@@ -46,10 +49,12 @@ class Memlet(metaclass=Interned):
 
     @property
     def volume(self) -> Index:
+        """The number of elements."""
         return product(self.shape)
 
     @derived
     def symbols(self) -> frozenset[str]:
+        """The symbols that the memlet depends on, other than its placeholders."""
         return symbols_of(self.subset + self.shape) - {axis_name(k) for k in range(len(self.shape))}
 
     def view(self, position: Sequence[Index], shape: Sequence[Index]) -> Memlet:
@@ -58,9 +63,11 @@ class Memlet(metaclass=Interned):
         return Memlet(self.container, tuple(index.substitute(values) for index in self.subset), tuple(shape))
 
     def at(self, position: Sequence[Index]) -> Memlet:
+        """The one element at a position within the memlet's shape."""
         return self.view(position, ())
 
     def first(self) -> Memlet:
+        """The element at position zero."""
         return self.at([ZERO] * len(self.shape))
 
     @property
@@ -73,6 +80,7 @@ class Memlet(metaclass=Interned):
         return Memlet(container, tuple(map(operator.sub, self.subset, origin)), self.shape)
 
     def permuted(self, order: Sequence[int]) -> Memlet:
+        """The memlet whose axis `k` is this one's axis `order[k]`."""
         placeholders = axes(len(order))
         return self.view([placeholders[order.index(k)] for k in range(len(order))], [self.shape[k] for k in order])
 
@@ -85,6 +93,7 @@ class Memlet(metaclass=Interned):
         return sum((index * stride for index, stride in zip(self.subset, strides, strict=True)), ZERO)
 
     def strides(self, container_strides: Sequence[Index]) -> tuple[Index, ...]:
+        """The distance in elements between neighbours on each axis. Raises ValueError if that varies."""
         address = self.address(container_strides)
         slopes = [address.coefficient(axis_name(k)) for k in range(len(self.shape))]
         if None in slopes:

@@ -5,11 +5,14 @@ from itertools import count
 
 
 class Names:
+    """The names that are taken, in the order in which they were given out."""
+
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._order = {name: position for position, name in enumerate(dict.fromkeys(taken))}
         self._suffixes: dict[str, count[int]] = {}
 
     def fresh(self, hint: str) -> str:
+        """A name that is not yet taken, and from now on is: the hint, with a number if need be."""
         # Leading underscores are reserved for the axis placeholders.
         name = stem = hint.lstrip("_") or "unnamed"
         while name in self._order:
@@ -21,6 +24,7 @@ class Names:
         return iter(self._order)
 
     def mark(self) -> int:
+        """The present point in the order of names, for `precedes`."""
         return len(self._order)
 
     def precedes(self, name: str, mark: int) -> bool:

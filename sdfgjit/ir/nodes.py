@@ -34,7 +34,7 @@ class Outcome(Enum):
 
 @dataclass(frozen=True)
 class Failure:
-    """`message` is a `str.format` template for the run-time `values`."""
+    """What a failed check raises. `message` is a `str.format` template for the run-time `values`."""
 
     exception: type[BaseException]
     message: str
@@ -42,18 +42,25 @@ class Failure:
     outcome: Outcome = Outcome.RAISE
 
 
-# For a guard that a symbol is small enough for sums of it not to overflow.
+# The failure of a guard that a symbol is small enough for sums of it not to overflow. Every SDFG assumes that.
 SYMBOL_RANGE = Failure(AssertionError, "a symbol is too large", (), Outcome.GUARD)
-# Likewise for a traced integer, whose products are taken to fit too. Unlike the former, it holds in no other graph.
+# The failure of a guard that an integer argument is small enough for products of it not to overflow. Only the trace
+# relies on that, so an SDFG that inlines it has to keep the test.
 SMALL_INTEGER_RANGE = Failure(AssertionError, "an integer is too large", (), Outcome.GUARD)
 
 
 def literal_template(text: str) -> str:
+    """The `str.format` template that gives exactly this text."""
     return text.replace("{", "{{").replace("}", "}}")
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """The base class of nodes. Nodes compare by identity, and what is derived from one is cached on it.
+
+    A subclass lists in `BODIES` its fields that hold nested nodes. `line` is the user's line that the node comes from.
+    """
+
     line: SourceLine | None = field(default=None, kw_only=True)
 
     BODIES: ClassVar[tuple[str, ...]] = ()
@@ -68,6 +75,7 @@ class Node:
         return None
 
     def with_bodies(self, rewrite: Callable[[Body], Iterable[Node]]) -> Self:
+        """The node with each of its bodies rewritten, or the same node if none changes."""
         changed: dict[str, Any] = {name: tuple(rewrite(getattr(self, name))) for name in self.BODIES}
         return self if tuple(changed.values()) == self.bodies else replace(self, **changed)
 
@@ -84,6 +92,7 @@ class Node:
         return tuple(found)
 
     def with_parts(self, rewrite: Callable[[Any], Any]) -> Self:
+        """The node with each of its `parts` rewritten, or the same node if none changes."""
         changed = {}
         for name in self.__dataclass_fields__:
             if name not in (*self.BODIES, "BODIES", "line"):
@@ -94,11 +103,12 @@ class Node:
 
     @derived
     def inputs(self) -> tuple[Memlet, ...]:
-        """What this node itself reads. For scopes, see `analysis.propagation`."""
+        """The memlets that this node itself reads. For a whole scope's, see `analysis.propagation`."""
         return tuple(dict.fromkeys(memlet for part in self.parts if isinstance(part, Expr) for memlet in part.reads))
 
     @property
     def outputs(self) -> tuple[Memlet, ...]:
+        """The memlets that this node itself writes."""
         return ()
 
     @derived
@@ -108,6 +118,7 @@ class Node:
 
     @derived
     def writes(self) -> frozenset[str]:
+        """The containers written, allocated, bound or freed here or in a nested node."""
         return self._gathered("writes", (memlet.container for memlet in self.outputs))
 
     @derived
@@ -127,6 +138,7 @@ class Node:
 
     @derived
     def kinds(self) -> frozenset[type[Node]]:
+        """The classes of this node and of all nested ones."""
         return self._gathered("kinds", [type(self)])
 
     @derived
@@ -136,6 +148,7 @@ class Node:
         return labels - {self.label} if isinstance(self, Block) else labels
 
     def contains(self, *kinds: type[Node]) -> bool:
+        """Whether this node or a nested one is an instance of one of the kinds."""
         return any(issubclass(kind, kinds) for kind in self.kinds)
 
     @derived
@@ -145,6 +158,7 @@ class Node:
 
     @derived
     def raises(self) -> bool:
+        """Whether this node or a nested one may raise."""
         return self.contains(Check, Raise, Invocation)
 
     @derived
@@ -153,10 +167,12 @@ class Node:
         return (isinstance(self, Map) and self.parallel) or any(n.uses_threads for body in self.bodies for n in body)
 
     def _gathered(self, attribute: str, own: Iterable[Any]) -> frozenset[Any]:
+        """The union of the node's own members of a set, and of the set of that name of each node in its bodies."""
         return frozenset(own).union(*(getattr(node, attribute) for body in self.bodies for node in body))
 
 
 def _rewritten(value: Any, rewrite: Callable[[Any], Any]) -> Any:
+    """A field's value with each symbolic part in it rewritten."""
     if isinstance(value, (Expr, Index, Memlet, Data)):
         return rewrite(value)
     if isinstance(value, tuple):
@@ -207,6 +223,7 @@ class Counted(Node):
 
     @property
     def range_symbols(self) -> frozenset[str]:
+        """The symbols that `start` and `stop` depend on."""
         return self.start.symbols | self.stop.symbols
 
     @property
@@ -222,7 +239,7 @@ class Counted(Node):
 
 @dataclass(frozen=True, eq=False)
 class Map(Counted):
-    """Its iterations are independent, except through a WCR. A map over several dimensions is a nest of maps.
+    """A range of iterations that are independent, except through a WCR. Several dimensions are a nest of maps.
 
     Arrays allocated in the body, and scalars stored there without a WCR, are private to an iteration.
     If iterations fail, the map fails as the lowest of them does, though later ones may have run.
@@ -293,10 +310,10 @@ class Repeating:
 
 @dataclass(frozen=True, eq=False)
 class Loop(Counted, Repeating):
-    """Its iterations run in order. With `regroup`, its floating-point reductions need not."""
+    """A range of trips that run in order. With `regroup`, its floating-point reductions need not."""
 
     regroup: bool = False
-    # It is one of NumPy's own sums, which a target regroups where keeping the order would cost too much.
+    # Whether it is one of NumPy's own sums, which a target regroups where keeping the order would cost too much.
     is_sum: bool = False
 
 
@@ -311,6 +328,8 @@ class While(Node, Repeating):
 
 @dataclass(frozen=True, eq=False)
 class Branch(Node):
+    """Runs `then` if the condition holds, and `otherwise` if not."""
+
     condition: Expr
     then: Body
     otherwise: Body = ()
@@ -330,6 +349,8 @@ class Block(Node):
 
 @dataclass(frozen=True, eq=False)
 class Break(Node):
+    """Jumps to the end of the enclosing `Block` with this label."""
+
     label: str
 
 
@@ -373,6 +394,7 @@ class Invocation(Node):
 
     @property
     def lent(self) -> list[str]:
+        """The containers that are passed by address."""
         return [argument.container for argument in self.arguments if isinstance(argument, Memlet)]
 
 
@@ -401,7 +423,7 @@ class NestedSDFG(Invocation):
 
 @dataclass(frozen=True, eq=False)
 class StreamAccess(Invocation):
-    """It may have to wait while other processes run, so like a call it is never moved, repeated or dropped."""
+    """A use of a stream. It may wait for other processes, so like a call it is never moved, repeated or dropped."""
 
     stream: str
 
@@ -447,11 +469,14 @@ class Concurrent(Node):
 
 
 def _memlets(values: Iterable[Expr | Memlet]) -> tuple[Memlet, ...]:
+    """The memlets among some values, and those that the expressions among them read."""
     return tuple(m for value in values for m in (value.reads if isinstance(value, Expr) else (value,)))
 
 
 @dataclass(frozen=True, eq=False)
 class Raise(Node):
+    """Fails unconditionally."""
+
     failure: Failure
 
 

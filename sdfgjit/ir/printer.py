@@ -1,4 +1,4 @@
-"""The text form of an SDFG."""
+"""The text form of nodes, expressions and descriptors."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ def format_line_numbers(lines: Iterable[SourceLine | None]) -> str:
 
 
 def format_data(data: Data) -> str:
+    """A descriptor's dtype and shape, and whatever else about it is not the default."""
     text = f"{data.dtype}{list(data.shape) if data.shape or isinstance(data, Array) else ''}"
     if data.strides != dense_strides(data.shape, range(len(data.shape))):
         text += f" strides {list(data.strides)}"
@@ -51,7 +52,7 @@ def format_resolution(wcr: Resolution) -> str:
 
 
 def format_expr(expr: Expr) -> str:
-    """Shared subexpressions are named, so the text is as small as the expression."""
+    """An expression. Shared subexpressions are named, so the text is as small as the expression."""
     operations = [part for part in expr.walk() if isinstance(part, Operation)]
     uses = Counter(operand for part in operations for operand in part.operands)
     texts: dict[Expr, str] = {}
@@ -90,7 +91,7 @@ def format_condition(condition: Expr) -> str:
 
 
 def format_node(node: nodes.Node) -> str:
-    """One line; a scope's body is left out."""
+    """A node as one line. A scope's body is left out."""
     if node.caption:
         return node.caption
     match node:

@@ -23,6 +23,7 @@ Resolution = str | Combiner
 
 
 def combined(wcr: Resolution, old: Expr, new: Expr) -> Expr:
+    """The value that a WCR leaves in an element."""
     if isinstance(wcr, str):
         return Operation(old.dtype, wcr, (old, new))
     sides = {OLD: old, NEW: new}
@@ -30,4 +31,5 @@ def combined(wcr: Resolution, old: Expr, new: Expr) -> Expr:
 
 
 def neutral(wcr: Resolution, dtype: DType) -> Constant:
+    """The value that a WCR combines with any other to give that other."""
     return constant(operations.identity(wcr, dtype), dtype) if isinstance(wcr, str) else wcr.identity

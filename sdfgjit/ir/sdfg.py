@@ -27,6 +27,7 @@ class Parameter(NamedTuple):
     axis: int = 0
 
     def value(self, arguments: Mapping[str, Any]) -> int:
+        """The symbol's value in a call with these arguments."""
         given = arguments[self.argument]
         if self.source == "value":
             return int(given)
@@ -88,6 +89,7 @@ class SDFG:
         return (*self.body, *(node for function in self.functions.values() for node in function.body))
 
     def with_body(self, body: Body) -> Self:
+        """The SDFG with another body, or the same SDFG if the nodes are the same."""
         return self if body == self.body else replace(self, body=body)
 
     @property

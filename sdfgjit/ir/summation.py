@@ -45,15 +45,18 @@ class Summand:
 
     @property
     def expr(self) -> Expr:
+        """The term's value with its mark."""
         indices = map(index_value, (self.position, self.run, self.count))
         return operation(SUMMAND, self.value.dtype, self.value, *indices)
 
     @property
     def is_short(self) -> Expr:
+        """The condition that the sum has so few terms that it must have NumPy's order."""
         return at_most(self.count, MOST_ORDERED_TERMS)
 
 
 def summand_of(expr: Expr) -> Summand | None:
+    """The term that an expression is marked as, or None."""
     if not (isinstance(expr, Operation) and expr.name == SUMMAND and len(expr.operands) == 4):
         return None
     position, run, count = map(index_of, expr.operands[1:])
@@ -61,6 +64,7 @@ def summand_of(expr: Expr) -> Summand | None:
 
 
 def unmarked(expr: Expr) -> Expr:
+    """The expression without the mark of a term, if it has one."""
     return term.value if (term := summand_of(expr)) else expr
 
 
@@ -87,7 +91,7 @@ def run_total(terms: Sequence[Expr], length: Expr) -> Expr:
 
 
 class RunBuffer:
-    """The nodes that collect a short run, one term at a time."""
+    """A builder of the nodes that collect a short run, one term at a time."""
 
     def __init__(self, dtype: DType, names: Names, line: SourceLine | None) -> None:
         self._line = line
@@ -95,10 +99,12 @@ class RunBuffer:
         self.length = Read(INT64, Memlet.element(names.fresh("filled")))
 
     def allocate(self) -> Body:
+        """The nodes that make an empty buffer."""
         data = Array.dense(self._dtype, [as_index(MOST_ORDERED_TERMS)])
         return Alloc(self._terms, data, line=self._line), *self.clear()
 
     def clear(self) -> Body:
+        """The nodes that empty the buffer."""
         zeros = (
             Tasklet(self._slot(as_index(k)), constant(0, self._dtype), line=self._line)
             for k in range(MOST_ORDERED_TERMS)
@@ -106,7 +112,7 @@ class RunBuffer:
         return *zeros, Tasklet(self.length.memlet, constant(0, INT64), line=self._line)
 
     def append(self, term: Expr) -> Body:
-        """The terms of a run that is too long overwrite the last slot."""
+        """The nodes that add a term. Those of a run that is too long overwrite the last slot."""
         slot = self._names.fresh("slot")
         store = Tasklet(self._slot(minimum(symbol(slot), MOST_ORDERED_TERMS - 1)), term, line=self._line)
         advance = Tasklet(self.length.memlet, index_value(symbol(slot) + 1), line=self._line)
@@ -114,6 +120,7 @@ class RunBuffer:
 
     @property
     def total(self) -> Expr:
+        """NumPy's total of the collected terms."""
         return run_total([Read(self._dtype, self._slot(as_index(k))) for k in range(MOST_ORDERED_TERMS)], self.length)
 
     def _slot(self, position: Index) -> Memlet:

@@ -17,6 +17,7 @@ def symbol(name: str) -> Any:
 
 
 def to_sympy(index: Index) -> Any:
+    """The index as a SymPy expression."""
     return sympy.Add(index.offset, *(sympy.Mul(c, *map(_factor, monomial)) for monomial, c in index.terms))
 
 
@@ -30,6 +31,7 @@ def _factor(factor: Factor) -> Any:
 
 
 def from_sympy(expr: Any) -> Index:
+    """The SymPy expression as an index. Raises ValueError if the index algebra has no such form."""
     match expr:
         case sympy.Integer():
             return algebra.as_index(int(expr))

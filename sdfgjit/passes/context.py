@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple, TypeVar
 
 from sdfgjit.analysis.aliasing import Aliases
@@ -16,7 +16,7 @@ from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.machine import MachineModel
-from sdfgjit.passes.primitives.scopes import Outside, addressed, outside_of, rewrite_bodies_in, rewrite_each_in
+from sdfgjit.passes.primitives.scopes import Outside, addressed, outside_of, rewrite_each_in
 
 N = TypeVar("N", bound=Node)
 
@@ -53,6 +53,7 @@ class PassContext:
 
     @cached_property
     def dependences(self) -> Dependences:
+        """The dependence queries, on which every legality test rests."""
         return Dependences(self.sdfg)
 
     @property
@@ -66,6 +67,7 @@ class PassContext:
 
     @cached_property
     def scalars(self) -> frozenset[str]:
+        """The names of the containers that are single values, without an address."""
         return frozenset(name for name, data in self.data.items() if isinstance(data, Scalar))
 
     def private_to(self, body: Body) -> frozenset[str]:
@@ -94,26 +96,19 @@ class PassContext:
 
     def rewrite_nodes(self, kind: type[N], rule: Callable[[N], Iterable[Node]]) -> SDFG:
         """Replace each node of a kind by what the rule returns. Where the rule raises `Refused`, the node stays."""
-
-        def rewrite(node: Node) -> Iterable[Node]:
-            if isinstance(node, kind):
-                with self.attempt(node):
-                    return tuple(rule(node))
-            return (node,)
-
-        return self.sdfg.with_body(rewrite_nodes(self.sdfg.body, rewrite))
+        return self.sdfg.with_body(rewrite_nodes(self.sdfg.body, partial(self._apply, kind, rule)))
 
     def rewrite_scopes(self, kind: type[N], rule: Callable[[N, Outside], Iterable[Node]]) -> SDFG:
         """Like `rewrite_nodes`, for nodes with a body. The rule also gets the containers used outside the node."""
-
-        def rewrite(node: Node, outside: Outside) -> Iterable[Node]:
-            if isinstance(node, kind):
-                with self.attempt(node):
-                    return tuple(rule(node, outside))
-            return (node,)
-
-        return self.sdfg.with_body(rewrite_each_in(self.sdfg.body, outside_of(self.sdfg), rewrite))
+        on_scope = partial(self._apply, kind, rule)
+        return self.sdfg.with_body(rewrite_each_in(self.sdfg.body, outside_of(self.sdfg), on_scope))
 
     def rewrite_bodies(self, rule: Callable[[Body, Outside], Iterable[Node]]) -> SDFG:
         """Replace each body by what the rule returns. The rule also gets the containers used outside the body."""
-        return self.sdfg.with_body(rewrite_bodies_in(self.sdfg.body, outside_of(self.sdfg), rule))
+        return self.sdfg.with_body(rewrite_each_in(self.sdfg.body, outside_of(self.sdfg), on_body=rule))
+
+    def _apply(self, kind: type[N], rule: Callable[..., Iterable[Node]], node: Node, *more: Outside) -> Body:
+        if isinstance(node, kind):
+            with self.attempt(node):
+                return tuple(rule(node, *more))
+        return (node,)

@@ -28,7 +28,7 @@ _CONTROL = {"color": "#3465a4", "penwidth": "1.6"}
 
 
 def to_dot(sdfg: SDFG, classes: Mapping[SourceLine, str] | None = None) -> str:
-    """`classes` gives the nodes of each source line a class in the SVG."""
+    """The SDFG in Graphviz's language. `classes` gives the nodes of each source line a class in the SVG."""
     drawing = _Drawing(classes or {})
     for function in (sdfg, *sdfg.functions.values()):
         drawing.function(function)
@@ -40,16 +40,18 @@ def to_dot(sdfg: SDFG, classes: Mapping[SourceLine, str] | None = None) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Graphviz gives a meaning to backslashes and to HTML's entities."""
+    """The text as a string for Graphviz, which gives a meaning to backslashes and to HTML's entities."""
     shown = "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
     return '"' + shown.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;").replace("\n", "\\n") + '"'
 
 
 def _wrapped(text: str) -> str:
+    """The text as a label of a few short rows."""
     return "\n".join(textwrap.wrap(text[:1000], _WIDTH, max_lines=_MOST_ROWS, placeholder=" …"))
 
 
 def _depth_to_show(body: Body) -> int:
+    """The number of levels of scopes that can be drawn open within `_MOST_NODES`."""
     depth, shown, level = 0, 0, list(body)
     while level and shown + len(level) <= _MOST_NODES:
         depth, shown = depth + 1, shown + len(level)
@@ -58,13 +60,15 @@ def _depth_to_show(body: Body) -> int:
 
 
 def _drawn(node: Node) -> Body:
-    """States are drawn anew, across the allocations, which the access nodes stand for."""
+    """The nodes that are drawn for one. States are formed anew, and access nodes stand for the allocations."""
     if isinstance(node, (nodes.Alloc, nodes.Free)) or (isinstance(node, nodes.Branch) and not any(node.bodies)):
         return ()
     return node.body if isinstance(node, nodes.State) else (node,)
 
 
 class _Drawing:
+    """Collects the `lines` of a drawing. Its methods return the names of the vertices that they add."""
+
     def __init__(self, classes: Mapping[SourceLine, str]) -> None:
         self.lines: list[str] = []
         self._classes, self._numbers = classes, count()
@@ -93,6 +97,7 @@ class _Drawing:
 
     @contextmanager
     def _cluster(self, label: str, **attributes: str) -> Iterator[str]:
+        """A box around all that is drawn within the block. Yields its name."""
         name = f"cluster{next(self._numbers)}"
         own = {"label": label, "tooltip": label or " ", "style": "rounded", **attributes}
         self.lines.append(f"subgraph {name} {{ graph [{self._attributes(own)}]")
@@ -102,7 +107,7 @@ class _Drawing:
     # Control flow
 
     def _sequence(self, body: Body, depth: int) -> tuple[str, str] | None:
-        """Gives the first and the last vertex."""
+        """Draw a body as a chain of states and control flow. Returns its first and last vertex, unless it is empty."""
         parts: list[tuple[str, str, str]] = []
         for kind, run in groupby(
             body, lambda node: "state" if isinstance(node, _DATAFLOW) else node if node.bodies else "note"
@@ -121,6 +126,7 @@ class _Drawing:
         return (parts[0][0], parts[-1][1]) if parts else None
 
     def _control(self, node: Node, depth: int) -> tuple[str, str, str]:
+        """Draw a loop, a branch or a block. Returns its first and last vertex, and its box."""
         if not depth:
             vertex = self._closed(node)
             return vertex, vertex, ""
@@ -134,6 +140,7 @@ class _Drawing:
         return head, last, cluster
 
     def _notes(self, run: list[Node]) -> str:
+        """Draw a run of nodes that move no data as one note."""
         rows = [textwrap.shorten(format_node(node)[:400], 64, placeholder=" …") for node in run]
         if len(rows) > _MOST_ROWS:
             rows[_MOST_ROWS:] = [f"and {len(rows) - _MOST_ROWS} more"]
@@ -142,6 +149,7 @@ class _Drawing:
         )
 
     def _closed(self, node: Node) -> str:
+        """Draw a scope as one vertex, without its body."""
         size = sum(1 for _ in walk([node])) - 1
         return self._vertex(
             f"{_wrapped(format_node(node))}\n({size} nodes)", node.line, shape="box3d", fillcolor="#fdf3dc"
@@ -152,7 +160,10 @@ class _Drawing:
     def _dataflow(
         self, body: Body, depth: int, entry: str | None, exported: Iterable[str] = (), closing: str = ""
     ) -> list[str]:
-        """Inside a scope, reads come from its entry, and the last writes to what is `exported` go to its exit."""
+        """Draw dataflow nodes, with an access node for each version of a container. Returns the vertices in order.
+
+        Inside a scope, reads come from its `entry`, and the last writes to what is `exported` go to its `closing`.
+        """
         versions: dict[str, str] = {}
         drawn: list[str] = []
         last_writers = {name: node for node in body for name in node.writes}
@@ -189,6 +200,7 @@ class _Drawing:
         return drawn
 
     def _unit(self, node: Node, depth: int) -> tuple[str, str]:
+        """Draw one dataflow node. Returns the vertex that its inputs go to, and the one that its outputs come from."""
         label = _wrapped(format_node(node))
         if not node.bodies:
             shape = "folder" if isinstance(node, LibraryCall) else "octagon" if len(label) < 24 else "box"
@@ -215,16 +227,18 @@ class _Drawing:
         return entry, closing
 
     def _hidden(self, node: Node) -> frozenset[str]:
-        """What nothing outside a scope uses."""
+        """The containers that nothing outside a scope uses."""
         inside = use_counts((node,))
         own = (name for name in inside if inside[name] == self._uses[name] and self._data[name].transient)
         return frozenset(own if node.bodies else ()) | {nodes.PYTHON}
 
     def _movements(self, node: Node, is_write: bool) -> dict[str, Movement]:
+        """The reads or the writes that cross a node's border."""
         hidden = frozenset({nodes.PYTHON}) if isinstance(node, nodes.State) else self._hidden(node)
         return {name: each for name, each in propagate(node, self._data, is_write).items() if name not in hidden}
 
     def _access(self, name: str) -> str:
+        """Draw an access node."""
         data = self._data[name]
         border = "1" if data.transient else "2.2"
         return self._vertex(
@@ -232,6 +246,7 @@ class _Drawing:
         )
 
     def _flow(self, source: str, target: str, movement: Movement) -> None:
+        """Draw a memlet, as an edge with its subset."""
         box = movement.memlet
         subset = ", ".join(str(start) if stop is start + 1 else f"{start}:{stop}" for start, stop in box.spans)
         text = f"{box.container}[{subset}]" if subset else ""

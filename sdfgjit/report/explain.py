@@ -11,6 +11,8 @@ from sdfgjit.ir.sdfg import SDFG
 
 @dataclass(frozen=True, repr=False)
 class Report:
+    """What `explain()` returns. It prints as its `text`."""
+
     compiled: bool
     # The calls that compiled code makes back into Python.
     callbacks: tuple[str, ...]
@@ -18,7 +20,7 @@ class Report:
 
     @cached_property
     def text(self) -> str:
-        """It is made when it is first asked for, since it takes LLVM and SymPy."""
+        """The whole report. It is made on first use, since that takes LLVM and SymPy."""
         return self._describe()
 
     def __repr__(self) -> str:
@@ -26,5 +28,6 @@ class Report:
 
 
 def callbacks_of(sdfg: SDFG) -> tuple[str, ...]:
+    """The names of the Python functions that the SDFG calls, each once."""
     names = (node.name for node in walk(sdfg.bodies) if isinstance(node, nodes.Callback))
     return tuple(dict.fromkeys(filter(None, names)))

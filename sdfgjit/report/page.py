@@ -16,6 +16,7 @@ _BEFORE, _AFTER, _LONGEST_GAP = 2, 1, 16
 
 
 def to_html(before: SDFG | None, after: SDFG) -> str:
+    """The page for an optimized SDFG, and for what it was before, if that is known."""
     graphs = {title: sdfg for title, sdfg in (("Before optimization", before), ("After optimization", after)) if sdfg}
     lines = sorted({node.line for sdfg in graphs.values() for node in walk(sdfg.bodies) if node.line})
     classes = {line: f"line{position}" for position, line in enumerate(lines)}
@@ -29,6 +30,7 @@ def to_html(before: SDFG | None, after: SDFG) -> str:
 
 
 def _listing(classes: Mapping[SourceLine, str]) -> Iterator[str]:
+    """The HTML of the source lines that have nodes, with a few around each."""
     for file, group in groupby(classes, lambda line: line.file):
         shown = {line.number: line for line in group}
         numbers = [number for number, line in shown.items() if not isinstance(line, SavedLine)]

@@ -9,7 +9,7 @@ from sdfgjit.errors import SourceLine
 
 @dataclass(frozen=True, repr=False)
 class Profile:
-    """`seconds` has the time for each line, or for each group of lines whose work was fused. The longest is first."""
+    """What `profile()` returns: the `result`, and the `seconds` of each line or fused group, longest first."""
 
     seconds: Mapping[tuple[SourceLine, ...], float]
     result: Any

@@ -1,4 +1,4 @@
-"""Lays a drawing out with Graphviz."""
+"""The layout of a drawing, by Graphviz."""
 
 import importlib.util
 from collections.abc import Mapping
@@ -9,10 +9,12 @@ from sdfgjit.report.drawing import to_dot
 
 
 def is_available() -> bool:
+    """Whether PyGraphviz is installed."""
     return importlib.util.find_spec("pygraphviz") is not None
 
 
 def to_svg(sdfg: SDFG, classes: Mapping[SourceLine, str] | None = None) -> str:
+    """The drawing as an SVG element. `classes` is as for `to_dot`."""
     if not is_available():
         raise ImportError(
             "drawing needs PyGraphviz, which sdfgjit's `draw` extra installs; `to_dot()` works without it"

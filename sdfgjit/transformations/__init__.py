@@ -1,4 +1,4 @@
-"""Transformations by name, and what it takes to write one. The nodes are frozen dataclasses."""
+"""The public face of the optimizer's passes and primitives, and what it takes to write a transformation."""
 
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import substitute, walk

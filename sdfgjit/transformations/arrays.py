@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.accesses import accesses_to
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.propagation import by_position, clamped, covers, hull, walked_axes
 from sdfgjit.errors import Refused
@@ -82,7 +82,7 @@ class LocalStorage(Transformation):
 
     def rewrite(self, match: Match) -> Iterable[Node]:
         (node,), name, names = match.nodes, self.array, match.sdfg.names
-        found = [access for access in accesses_in(node.body) if access.memlet.container == name]
+        found = accesses_to(name, node.body)
         is_outer_array = found and match.sdfg.data[name].shape and name not in allocated_in(node.body)
         require(is_outer_array, f"it touches no outer array `{name}`")
         is_apart = match.dependences.aliases.sharing([name]) & node.touches == {name}
@@ -176,6 +176,7 @@ def _before_each_failure(body: Body, make: Callable[[], Body]) -> Body:
 
 
 def _on_device(node: Node) -> Body:
+    """The node, with device storage if it is an allocation on the heap."""
     if isinstance(node, Alloc) and node.data.storage is Storage.HEAP:
         return (replace(node, data=replace(node.data, storage=Storage.DEVICE)),)
     return (node,)

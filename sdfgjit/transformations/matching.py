@@ -1,4 +1,4 @@
-"""Finds the places where a transformation's pattern stands, and rewrites them."""
+"""The base class of transformations, and the matching of their patterns."""
 
 from __future__ import annotations
 
@@ -111,11 +111,11 @@ class Match:
         return allocated_in(self.sdfg.body) - touched(uses)
 
     def may_overlap(self, one: Memlet, other: Memlet) -> bool:
-        """Whether their containers may share memory."""
+        """Whether the containers of two memlets may share memory."""
         return other.container in self.dependences.aliases.sharing((one.container,))
 
     def stacked(self, memlet: Memlet, scope: Counted, axis: int) -> Memlet:
-        """What a memlet covers in all iterations of a scope, which become a new axis."""
+        """The memlet of all iterations of a scope, which become a new axis."""
         if any(scope.symbol in extent.symbols for extent in memlet.shape):
             raise Refused(f"the shape of {memlet} depends on {scope.symbol}")
         if any(index.coefficient(scope.symbol) is None for index in memlet.subset):
@@ -220,6 +220,7 @@ def apply_everywhere(sdfg: S, transformation: Transformation, machine: MachineMo
 
 
 def _rewritten(match: Match) -> SDFG:
+    """The SDFG after the match, not yet tidied or validated."""
     if match.sdfg.stage and not match.transformation._schedules:
         raise Refused("the SDFG is already scheduled; start from `to_sdfg(..., optimize=False)`")
     return match.transformation._apply(match)

@@ -3,6 +3,7 @@
 After a change that is meant, run `pytest tests/golden --update-golden`, and read what `git diff` shows.
 """
 
+import inspect
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -77,6 +78,12 @@ def test_a_program_is_traced_and_optimized_as_recorded(name, assert_golden):
     sdfg = traced(*PROGRAMS[name])
     final, _ = optimized(sdfg)
     assert_golden(FOLDER / "by_program" / f"{name}.txt", traced=sdfg, optimized=replace(final, prologue=()))
+
+
+@pytest.mark.parametrize("step", {each.name: each for each in PASSES}.values(), ids=lambda each: each.name)
+def test_a_pass_is_shown_in_its_modules_docstring(step):
+    text = inspect.getmodule(getattr(step.function, "func", step.function)).__doc__
+    assert step.name in text.splitlines()[0] and " -> " in text
 
 
 def test_no_file_or_example_is_left_over():

@@ -7,7 +7,7 @@ and the map does not fill a whole box of it, each store leaves a mark, and only 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.accesses import accesses_to
 from sdfgjit.analysis.propagation import clamped, propagate, walked_axes
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_nodes
@@ -64,7 +64,7 @@ def backup_for(scope: Map, private: frozenset[str], context: PassContext) -> Bac
 def _fills_box(scope: Map, name: str) -> bool:
     """Whether each iteration that does not fail stores to one element, and those elements make up a box."""
     maps, body = perfect_nest(scope, Map)
-    first, *others = {each.memlet for each in accesses(scope) if each.is_write and each.memlet.container == name}
+    first, *others = {each.memlet for each in accesses_to(name, [scope]) if each.is_write}
     is_certain = any(isinstance(node, Tasklet) and node.output is first for node in body)
     return is_certain and not others and walked_axes(maps, first) is not None
 

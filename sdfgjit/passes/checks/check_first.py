@@ -43,6 +43,8 @@ from sdfgjit.passes.threads.scatter_ownership import row_keys
 
 
 def check_first(context: PassContext) -> SDFG:
+    """The pass CheckFirst."""
+
     def visit(body: Body, outside: Outside, depth: int) -> Iterator[Node]:
         """The body, which stands inside `depth` loops, with its outermost suitable loops rewritten."""
         for node, beyond, around in with_outsides(body, outside):
@@ -129,12 +131,14 @@ def _flagged_copy(scope: Counted, private: frozenset[str], context: PassContext)
 
 
 def _after_scan(loop: Loop, scope: Counted, scan: Counted, private: frozenset[str], context: PassContext) -> Body:
+    """The scan, and then either the loop as it was or the scope without its checks."""
     (flag, scanning), line = _flagged_copy(scan, private, context), loop.line
     unchecked = private_copy(exits.without_checks((scope,)), {}, private, context.names)
     return Tasklet(flag, FALSE, line=line), *scanning, Branch(Read(BOOL, flag), (loop,), unchecked, line=line)
 
 
 def _on_trial(loop: Loop, backup: Backup, private: frozenset[str], context: PassContext) -> Body:
+    """The backup, the trial, and where that has failed or would not pay, the loop as it was."""
     (flag, trial), line = _flagged_copy(backup.scope, private, context), loop.line
     is_set = Read(BOOL, flag)
     clear, undo = Tasklet(flag, FALSE, line=line), Branch(is_set, backup.restore, line=line)

@@ -22,6 +22,7 @@ from sdfgjit.passes.primitives.refusals import require
 
 
 def check_once(context: PassContext) -> SDFG:
+    """The pass InvariantChecks."""
     done = set[Map]()
 
     def visit(body: Body) -> Iterator[Node]:

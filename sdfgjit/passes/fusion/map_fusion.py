@@ -36,7 +36,7 @@ from sdfgjit.passes.primitives.reordering import fuse
 
 
 def fuse_maps(context: PassContext, suits: Callable[[Map], bool] = lambda fused: True) -> SDFG:
-    """`suits` is a target's own test of a fused map."""
+    """The pass MapFusion. `suits` is a target's own test of a fused map."""
     commute = context.dependences.commute
 
     def fused_within(body: Body, finished: int = 0) -> Body:
@@ -74,6 +74,8 @@ def fuse_maps(context: PassContext, suits: Callable[[Map], bool] = lambda fused:
 
 
 def fuse_ragged(context: PassContext) -> SDFG:
+    """The pass RaggedFusion."""
+
     def rewrite(body: Body) -> list[Node]:
         done: list[Node] = []
         for node in body:

@@ -21,7 +21,7 @@ from dataclasses import replace
 from functools import partial
 
 from sdfgjit.analysis import tuning
-from sdfgjit.analysis.accesses import Access, accesses_in
+from sdfgjit.analysis.accesses import Access, accesses_in, accesses_to
 from sdfgjit.analysis.cost import ROUNDED_FREELY, expr_cost
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.uses import Uses
@@ -41,7 +41,7 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 
 def inline_producers(context: PassContext, recompute: bool = False, keeping: frozenset[str] = frozenset()) -> SDFG:
-    """With `recompute`, an element may be computed several times. The containers in `keeping` are left alone."""
+    """The pass ProducerInlining. With `recompute`, it is Recomputation. The containers in `keeping` are left alone."""
 
     def inline(name: str, nodes: dict[int, Node], uses: Uses) -> None:
         """Move a container's producer into its readers. `nodes` has what is left of the body, by position."""
@@ -76,6 +76,8 @@ def inline_producers(context: PassContext, recompute: bool = False, keeping: fro
 
 
 def separate_stores(context: PassContext) -> SDFG:
+    """The pass StoreSeparation."""
+
     def rewrite(body: Body, outside: Outside) -> Iterator[Node]:
         for node in body:
             nodes: Body = (node,)
@@ -134,9 +136,10 @@ def _keeps_inputs(producer: Node, between: Sequence[Node], last: Node, inlined: 
 
 
 def _require_worthwhile(store: Tasklet, readers: Body, recompute: bool) -> None:
+    """Refuse where computing the value at each read would cost more than storing it, or change a bit."""
     value, is_array = store.value, bool(store.output.subset)
     loads, cost = sum(bool(memlet.subset) for memlet in value.reads), expr_cost(value)
-    reads = [access for access in accesses_in(readers) if access.memlet.container == store.output.container]
+    reads = accesses_to(store.output.container, readers)
     if not loads and not isinstance(value, Operation):
         return
     if any(map(_is_repeated, reads)) or State(readers).contains(While):

@@ -36,6 +36,7 @@ from sdfgjit.passes.threads.parallelization import on_threads
 
 
 def buffer_rows(context: PassContext) -> SDFG:
+    """The pass RowBuffers."""
     # What a map allocates is a slice already.
     pinned = context.addressed | {node.container for node in inside_maps(context.sdfg) if isinstance(node, Alloc)}
 
@@ -84,6 +85,7 @@ class _Rows(NamedTuple):
     shift: Index
 
     def element(self, original: Memlet) -> Memlet:
+        """The holder's element that stands for one of the temporary."""
         subset = list(original.subset)
         subset[row_axis(self.holder.data)] += self.shift
         return Memlet.element(self.holder.container, subset)

@@ -45,6 +45,7 @@ class Chain:
     reductions: Mapping[str, Resolution]  # By scalar.
 
     def window_of(self, producer: Map) -> Window:
+        """The window of the temporaries that a producer stores to. They all move in step."""
         return self.windows[min(producer.writes & self.windows.keys())]
 
 

@@ -22,6 +22,8 @@ from sdfgjit.passes.context import PassContext
 
 
 def shrink_transients(context: PassContext) -> SDFG:
+    """The pass Shrinking."""
+
     def rewrite(body: Body) -> Body:
         for allocation in [x for x in body if isinstance(x, Alloc) and x.container not in context.addressed]:
             position = body.index(allocation)

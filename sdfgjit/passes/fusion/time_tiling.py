@@ -45,6 +45,8 @@ class _Plan:
 
 
 def tile_time(context: PassContext) -> SDFG:
+    """The pass TimeTiling."""
+
     def rewrite(loop: Loop, outside: Outside) -> Body:
         sweeps = [node for node in loop.body if isinstance(node, Map)]
         require(1 < len(sweeps) <= tuning.TIME_TILE_MAX_SWEEPS, "it has fewer than two sweeps, or too many")
@@ -64,6 +66,7 @@ def tile_time(context: PassContext) -> SDFG:
 
 
 def _plan(loop: Loop, private: frozenset[str], context: PassContext) -> _Plan:
+    """The loop's step as stages with their lags. Each node must be a stage, or a scalar of the step alone."""
     changing, row, uses = context.aliases.sharing(loop.writes), context.names.fresh("row"), context.uses(loop.body)
     body: list[Node] = []
     for node in (each for each in loop.body if not isinstance(each, Alloc)):
@@ -100,6 +103,7 @@ def _lags(stages: Sequence[Map], private: frozenset[str], dependences: Dependenc
 
 
 def _tiled(loop: Loop, plan: _Plan, context: PassContext) -> Body:
+    """The definitions of the tiles' sizes, and the loop over the tiles."""
     names, line, stages, machine = context.names, loop.line, list(plan.lags), context.machine
     outer, inner = Definitions(names, line), Definitions(names, line)
     low = outer.define("low", reduce(minimum, (stage.start for stage in stages)))
@@ -107,8 +111,9 @@ def _tiled(loop: Loop, plan: _Plan, context: PassContext) -> Body:
     row_bytes = outer.define("row_bytes", bytes_per_row(stages, context.data))
     depth = max(plan.lags.values()) + plan.period  # The rows that one step reaches.
 
-    # A band is a thread's. It has to be worth two steps' work, and much taller than a step reaches.
-    worthwhile_threads = work(State(loop.body)) * minimum(loop.extent, 2) // tuning.WORK_PER_THREAD
+    # Each band has to be worth a thread, and much taller than a step reaches.
+    steps_counted = minimum(loop.extent, tuning.TIME_TILE_STEPS_PER_JOIN)
+    worthwhile_threads = work(State(loop.body)) * steps_counted // tuning.WORK_PER_THREAD
     fitting_bands = span // (tuning.TIME_TILE_DEPTHS_PER_BAND * depth)
     bands = outer.define("bands", maximum(minimum(minimum(symbol(THREADS), worthwhile_threads), fitting_bands), 1))
     l1_bytes, l2_bytes = (as_index(n // tuning.TIME_TILE_CACHE_DIVISOR) for n in (machine.l1_bytes, machine.l2_bytes))

@@ -20,6 +20,7 @@ from sdfgjit.passes.primitives.reordering import tile
 
 
 def tile_for_cache(context: PassContext) -> SDFG:
+    """The pass CacheTiling."""
     lines = context.machine.l1_bytes // tuning.CACHE_LINE_BYTES
     size = max(lines // tuning.CACHE_TILE_L1_DIVISOR, tuning.CACHE_TILE_MIN)
 

@@ -19,6 +19,8 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 
 def distribute_loops(context: PassContext) -> SDFG:
+    """The pass LoopDistribution."""
+
     def rewrite(loop: Loop, outside: Outside) -> Body:
         if len(loop.body) > tuning.DISTRIBUTION_MAX_NODES:
             context.refuse(loop, "its body is too long")

@@ -23,6 +23,8 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 
 def order_loops(context: PassContext) -> SDFG:
+    """The pass LoopOrder."""
+
     def rewrite(node: Counted, outside: Outside) -> Body:
         # The nest inside is in order already, so only the outermost scope has to sink.
         scopes, body = perfect_nest(without_scalars(node, outside, context))

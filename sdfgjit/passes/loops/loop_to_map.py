@@ -15,6 +15,8 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 
 def loops_to_maps(context: PassContext) -> SDFG:
+    """The pass LoopToMap."""
+
     def rewrite(loop: Loop, outside: Outside) -> Body:
         independent = as_map(loop, outside, context.dependences, context.fastmath)
         context.note(loop, "its trips are independent, so it is a map")

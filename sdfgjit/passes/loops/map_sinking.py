@@ -34,6 +34,7 @@ from sdfgjit.passes.primitives.refusals import require, require_plain
 
 
 def sink_maps(context: PassContext) -> SDFG:
+    """The pass MapSinking."""
     data = dict(context.data)
 
     def rewrite(scope: Map) -> Body:

@@ -29,6 +29,7 @@ from sdfgjit.passes.primitives.refusals import require
 
 
 def pack_transposed(context: PassContext) -> SDFG:
+    """The pass Packing."""
     data = dict(context.data)
 
     def visit(body: Body) -> Iterator[Node]:

@@ -26,6 +26,7 @@ from sdfgjit.passes.primitives.scopes import Definitions
 
 
 def split_ranges(context: PassContext) -> SDFG:
+    """The pass RangeSplitting."""
     at_steps = context.rewrite_nodes(Map, lambda x: _in_segments(x, context.names) if _is_piecewise(x) else (x,))
     return context.at(at_steps).rewrite_nodes(Map, lambda x: _without_clamps(x) if _is_piecewise(x) else (x,))
 

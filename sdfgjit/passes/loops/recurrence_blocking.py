@@ -33,6 +33,8 @@ from sdfgjit.passes.primitives.refusals import require, require_plain
 
 
 def block_recurrences(context: PassContext) -> SDFG:
+    """The pass RecurrenceBlocking."""
+
     def rewrite(loop: Loop) -> Body:
         for terms in loop.body:
             match terms:

@@ -36,6 +36,7 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 
 def unroll_and_jam(context: PassContext) -> SDFG:
+    """The pass UnrollAndJam."""
     cold = set(walk(node for node in walk(context.sdfg.body) if is_library_choice(node)))
     cold.update(*(walk(node.bodies[0]) for node in walk(context.sdfg.body) if is_fallback(node)))
 
@@ -95,6 +96,7 @@ def _factor(scope: Counted, private: frozenset[str], registers: int) -> int:
 
 
 def _streams(leaf: Counted) -> set[Memlet]:
+    """The array accesses that move with the leaf."""
     return {access.memlet for access in accesses_in(leaf.body) if leaf.symbol in access.memlet.symbols}
 
 

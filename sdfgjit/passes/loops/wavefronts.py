@@ -24,6 +24,8 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 
 def form_wavefronts(context: PassContext) -> SDFG:
+    """The pass Wavefronts."""
+
     def as_front(copies: list[Body]) -> Body:
         front = context.names.fresh("front")
         sweeps = [shift(columns, lag, front) for lag, (columns,) in enumerate(copies) if isinstance(columns, Loop)]

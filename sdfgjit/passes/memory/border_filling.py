@@ -26,6 +26,8 @@ _Margins = Mapping[str, tuple[int, int]]
 
 
 def fill_borders(context: PassContext) -> SDFG:
+    """The pass BorderFilling."""
+
     def rewrite(body: Body) -> Body:
         for name in context.uses(body).allocations:
             # Until its second use, nothing else can see a new buffer.

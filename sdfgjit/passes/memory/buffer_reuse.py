@@ -19,6 +19,7 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 
 def reuse_buffers(context: PassContext) -> SDFG:
+    """The pass BufferReuse."""
     # Both are kept up to date as buffers merge.
     classes, lent = context.aliases.classes(), set(context.aliases.roots(PYTHON))
 

@@ -37,6 +37,8 @@ from sdfgjit.passes.primitives.scopes import Outside, copy_into, with_outsides
 
 
 def unroll_rotations(context: PassContext) -> SDFG:
+    """The pass BufferRotation."""
+
     def rewrite(body: Body, outside: Outside) -> Iterator[Node]:
         for position, (node, beyond, _) in enumerate(with_outsides(body, outside)):
             nodes: Body = (node,)
@@ -49,6 +51,8 @@ def unroll_rotations(context: PassContext) -> SDFG:
 
 
 def keep_carried_arrays(context: PassContext) -> SDFG:
+    """The pass CarriedArrays."""
+
     def rewrite(loop: Loop, outside: Outside) -> Body:
         if not loop.carried:
             return (loop,)
@@ -82,6 +86,7 @@ def _work_of_a_trip(loop: Loop) -> Body:
 
 
 def _unrolled_by_a_turn(loop: Loop, before: Body, outside: Outside, context: PassContext) -> Body:
+    """The loop over whole turns, and the remainder. `before` is what precedes the loop in its body."""
     require_plain(loop, may_raise=True)
     work, starts = _work_of_a_trip(loop), swapped(list(loop.carried), before)
     require(len(starts) == len(loop.carried), "it does not only swap the arrays that it carries")

@@ -37,6 +37,7 @@ class _Scope:
 
 
 def release_early(context: PassContext) -> SDFG:
+    """The pass EarlyRelease."""
     sdfg = context.sdfg
     held: set[str] = set()
     on_threads: set[str] = set()

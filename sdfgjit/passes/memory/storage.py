@@ -26,6 +26,7 @@ _ESCAPES = "it is returned, or a reference may point into it"
 
 
 def place_on_stack(context: PassContext) -> SDFG:
+    """The pass StackStorage."""
     escaping = _escaping(context)
 
     def rewrite(allocation: Alloc) -> Body:
@@ -40,6 +41,7 @@ def place_on_stack(context: PassContext) -> SDFG:
 
 
 def hoist_allocations(context: PassContext) -> SDFG:
+    """The pass AllocationHoisting."""
     escaping = _escaping(context)
 
     def rewrite(scope: Node) -> Body:

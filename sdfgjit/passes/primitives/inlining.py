@@ -1,4 +1,4 @@
-"""Copies one SDFG's body into another's, with views of the outer containers for its arguments."""
+"""Inlining: one SDFG's body is copied into another's, with views of the outer containers for its arguments."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -18,14 +18,17 @@ from sdfgjit.passes.primitives.renaming import Renaming
 
 @dataclass(frozen=True)
 class Inlined:
+    """An inlined body, and the streams that the outer SDFG has to declare for it."""
+
     body: Body
     streams: Mapping[str, Stream]
 
 
 def inline(inner: SDFG, given: Mapping[str, Memlet | Expr | str], names: Names, line: SourceLine | None) -> Inlined:
-    """`given` has a view for each array, a value for each scalar, and the name of each stream that is not transient.
+    """The body of `inner` under fresh names, after the nodes that set its scalars and check its extents.
 
-    An integer that is the extent of an array may be left out.
+    `given` has a view for each array, a value for each scalar, and the name of each stream that is not transient.
+    An integer that is the extent of an array may be left out. Raises `Fault` if they do not fit.
     """
     _require_inlinable(inner)
     views = {name: _fitted(name, view, inner) for name, view in given.items() if isinstance(view, Memlet)}
@@ -74,6 +77,7 @@ def inferred_extents(inner: SDFG, views: Mapping[str, Memlet]) -> dict[str, Inde
 
 
 def _require_inlinable(inner: SDFG) -> None:
+    """Raise `Fault` for an SDFG that cannot stand inside another."""
     if inner.stage:
         raise Fault("it is already optimized; nest it as it was built, or as `to_sdfg(optimize=False)` gives it")
     for node in walk(inner.body):
@@ -104,6 +108,7 @@ def _fitted(name: str, view: Memlet, inner: SDFG) -> Memlet:
 
 
 def _check_extent(name: str, wanted: Index, extent: Index) -> Body:
+    """The run-time check that two extents are equal, unless that is known. Raises `Fault` if they cannot be."""
     if (fits := equal(wanted, extent)) is FALSE:
         raise Fault(f"`{name}` has an extent of {wanted}, and is given {extent} elements")
     message = f"`{nodes.literal_template(name)}` has an extent of {{}}, and is given {{}} elements"
@@ -112,6 +117,7 @@ def _check_extent(name: str, wanted: Index, extent: Index) -> Body:
 
 
 def _without_guards(node: Node) -> Iterable[Node]:
+    """The node, with a guard turned into a check that raises. An inner SDFG has no other specialization to go to."""
     if not isinstance(node, nodes.Check) or node.failure.outcome is not nodes.Outcome.GUARD:
         return (node,)
     failure = nodes.Failure(ValueError, "a nested SDFG was traced for other arguments")

@@ -1,14 +1,13 @@
-"""Traversals that tell a rewrite what is used outside the part that it sees."""
+"""Helpers for rewriting a scope: what is used outside it, copies of its body, and new definitions around it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import map_nest, renamed, rewrite_nodes, substitute, walk
+from sdfgjit.ir.bodies import map_nest, walk
 from sdfgjit.ir.expr import Expr, Read, index_value
 from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.library import LibraryCall
@@ -16,18 +15,27 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Assign, Bind, Body, Invocation, Node, Return
 from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.passes.primitives.renaming import Renaming
 
+# The containers that are also touched outside some node. Whatever else that node writes is private to it.
 Outside = frozenset[str]
 
 
-def rewrite_each_in(body: Body, outside: Outside, rewrite: Callable[[Node, Outside], Iterable[Node]]) -> Body:
-    """The body with `rewrite` applied to each node, as `rewrite_each` does for a whole SDFG."""
-    return _visit_all(body, outside, lambda nested, _: nested, rewrite)
+def rewrite_each_in(
+    body: Body,
+    outside: Outside,
+    on_scope: Callable[[Node, Outside], Iterable[Node]] = lambda scope, _: (scope,),
+    on_body: Callable[[Body, Outside], Iterable[Node]] = lambda nested, _: nested,
+) -> Body:
+    """The body with each node that has a body, and each body, rewritten, innermost first.
 
-
-def rewrite_bodies_in(body: Body, outside: Outside, rewrite: Callable[[Body, Outside], Iterable[Node]]) -> Body:
-    """The body with `rewrite` applied to each body in it and then to itself."""
-    return _visit_all(body, outside, rewrite, lambda node, _: (node,))
+    Each rewrite also gets the containers that are touched outside its node or its body.
+    """
+    result: list[Node] = []
+    for node, beyond, around in with_outsides(body, outside):
+        visit = partial(rewrite_each_in, outside=around, on_scope=on_scope, on_body=on_body)
+        result += on_scope(node.with_bodies(visit), beyond) if node.bodies else (node,)
+    return tuple(on_body(tuple(result), outside))
 
 
 def outside_of(sdfg: SDFG) -> Outside:
@@ -49,19 +57,6 @@ def with_outsides(body: Body, outside: Outside) -> Iterator[tuple[Node, Outside,
         yield node, beyond, around
 
 
-def _visit_all(
-    body: Body,
-    outside: Outside,
-    on_body: Callable[[Body, Outside], Iterable[Node]],
-    on_node: Callable[[Node, Outside], Iterable[Node]],
-) -> Body:
-    result: list[Node] = []
-    for node, beyond, around in with_outsides(body, outside):
-        visit = partial(_visit_all, outside=around, on_body=on_body, on_node=on_node)
-        result += on_node(node.with_bodies(visit), beyond) if node.bodies else (node,)
-    return tuple(on_body(tuple(result), outside))
-
-
 def addressed(body: Iterable[Node]) -> frozenset[str]:
     """The containers that have to exist in memory as they are: returned, bound, or passed to a library or to Python."""
     found: set[str] = set()
@@ -72,27 +67,19 @@ def addressed(body: Iterable[Node]) -> frozenset[str]:
 
 
 def inside_maps(sdfg: SDFG) -> frozenset[Node]:
+    """The nodes that stand inside some map, at any depth."""
     return frozenset(node for scope in walk(sdfg.body) if isinstance(scope, nodes.Map) for node in walk(scope.body))
 
 
 def private_copy(body: Body, values: dict[str, Index], private: frozenset[str], names: Names) -> Body:
-    """The body with its own names for what it assigns, allocates and keeps private."""
-    symbols = {inner.symbol: names.fresh(inner.symbol) for inner in walk(body) if isinstance(inner, Assign)}
+    """A copy of the body with `values` for symbols, and new names for what it assigns or keeps `private`."""
+    assigned = {node.symbol: symbol(names.fresh(node.symbol)) for node in walk(body) if isinstance(node, Assign)}
     containers = {name: names.fresh(name) for name in sorted(private)}
-    body = substitute(body, values | {old: symbol(new) for old, new in symbols.items()})
-    for old, new in containers.items():
-        body = renamed(body, old, new)
-
-    def rewrite(inner: Node) -> Iterable[Node]:
-        if isinstance(inner, Assign):
-            return (replace(inner, symbol=symbols[inner.symbol]),)
-        return (replace(inner, container=containers[inner.container]) if isinstance(inner, Alloc) else inner,)
-
-    return rewrite_nodes(body, rewrite)
+    return tuple(Renaming(values | assigned, containers, {}).body(body))
 
 
 def copy_into(target: Alloc, source: Memlet, names: Names) -> Node:
-    """Maps that fill a new array in the order of its memory."""
+    """The maps that fill a new array from a memlet of its shape, in the order of the array's memory."""
     data, position = target.data, [symbol(names.fresh("i")) for _ in target.data.shape]
     element = Read(data.dtype, source.at(position))
     store = nodes.Tasklet(Memlet.element(target.container, position), element, line=target.line)
@@ -100,13 +87,14 @@ def copy_into(target: Alloc, source: Memlet, names: Names) -> Node:
 
 
 class Definitions:
-    """Collects the definitions of new symbols."""
+    """A collector of `Assign` nodes. Naming a bound keeps the indices that use it small, and computes it once."""
 
     def __init__(self, names: Names, line: SourceLine | None) -> None:
         self._names, self._line = names, line
         self.nodes: list[Node] = []
 
     def define(self, hint: str, value: Index | Expr) -> Index:
+        """A new symbol with this value. Its `Assign` is added to `nodes`."""
         name = self._names.fresh(hint)
         self.nodes.append(Assign(name, value if isinstance(value, Expr) else index_value(value), line=self._line))
         return symbol(name)

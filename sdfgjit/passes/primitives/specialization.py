@@ -1,4 +1,4 @@
-"""Fixes symbols and scalar arguments at values."""
+"""Specialization: symbols and scalar arguments are fixed at values."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,6 +16,7 @@ S = TypeVar("S", bound=SDFG)
 
 
 def specialize(sdfg: S, values: Mapping[str, Any]) -> S:
+    """The SDFG with constants for the named symbols and scalars. Raises ValueError if a guard then fails."""
     scalars = {name: data for name, data in sdfg.arguments.items() if isinstance(data, Scalar)}
     for name in sorted(values.keys() - scalars.keys() - sdfg.parameters.keys()):
         raise ValueError(f"`{sdfg.name}` has no symbol `{name}`, only {list({**sdfg.parameters, **scalars})}")

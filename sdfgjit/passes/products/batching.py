@@ -31,6 +31,8 @@ from sdfgjit.passes.primitives.scopes import Definitions
 
 
 def batch_products(context: PassContext) -> SDFG:
+    """The pass Batching."""
+
     def rewrite(loop: Loop) -> Body:
         for product in (node for node in loop.body if is_product(node, Gemv)):
             with context.attempt(product):
@@ -62,11 +64,13 @@ def _first_row(loop: Loop, product: Product) -> Index:
 
 
 def _rows_from(matrix: Memlet, first: Index, count: Index) -> Memlet:
+    """The matrix of `count` rows that begins at the row `first` of another, and may reach beyond it."""
     row, column = axes(2)
     return matrix.view([row + first, column], [count, matrix.shape[1]])
 
 
 def _batched(loop: Loop, product: Product, first_row: Index, names: Names) -> Loop:
+    """The loop over the batches, each of which makes one product and then runs its trips."""
     line, definitions, (rows, terms) = product.line, Definitions(names, product.line), product.a.shape
     batches, trips = split(loop, tuning.PRODUCT_BATCH, names.fresh("batch"))
     count = definitions.define("count", minimum(tuning.PRODUCT_BATCH, loop.stop - trips.start))

@@ -30,6 +30,7 @@ from sdfgjit.passes.primitives.scopes import copy_into
 
 
 def choose_implementations(context: PassContext) -> SDFG:
+    """The pass LibraryCalls."""
     return context.rewrite_nodes(LibraryCall, lambda call: implementation(call, context.data, context))
 
 
@@ -56,6 +57,7 @@ def prefers_routine(call: LibraryCall) -> bool:
 
 
 def _why_expanded(call: LibraryCall) -> str | None:
+    """The reason why a call is better expanded whatever its size, or None."""
     if is_product(call, Gemv) and call.dtype.kind == "c":
         return "its size is fixed" if call.work.is_constant else None
     if is_product(call, Gemv, Dot):

@@ -24,6 +24,8 @@ from sdfgjit.passes.products.product_chains import merged_with_producer, movable
 
 
 def forward_outputs(context: PassContext) -> SDFG:
+    """The pass OutputForwarding."""
+
     def rewrite(body: Body, outside: Outside) -> Body:
         for product in [node for node in body if is_product(node, Gemm) and not node.accumulate]:
             with context.attempt(product):

@@ -32,7 +32,7 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 
 def fold_into_products(context: PassContext, may_reorder: bool = True) -> SDFG:
-    """A target that would have to build both orders of a chain turns `may_reorder` off."""
+    """The pass ProductChains. A target that would have to build both orders of a chain turns `may_reorder` off."""
 
     def folded(product: Product, side: str, body: Body, outside: Outside) -> tuple[Temporary, Body]:
         """The temporary that is the operand "a" or "b", and what replaces both its producer and the product."""

@@ -50,6 +50,7 @@ _USERS_OWN = "multiply", "negative"
 
 
 def recognize_contractions(context: PassContext) -> SDFG:
+    """The pass Contractions."""
     operations = ("product", *_USERS_OWN) if context.fastmath else ("product",)
 
     def rewrite(nest: Map) -> Body:
@@ -62,6 +63,7 @@ def recognize_contractions(context: PassContext) -> SDFG:
 
 
 def recognize_loop_products(context: PassContext) -> SDFG:
+    """The pass LoopProducts."""
     if not context.fastmath:
         return context.sdfg
     stacked = inside_maps(context.sdfg)
@@ -136,6 +138,7 @@ def _as_gemm(maps: Sequence[Counted], update: Tasklet, operations: Sequence[str]
 
 
 def _factors(value: Expr, operations: Sequence[str]) -> Iterator[Expr]:
+    """The factors of a term, as far as it is made of the `operations`. A negation is the factor -1."""
     if isinstance(value, Operation) and value.name in operations:
         for operand in value.operands:
             yield from _factors(operand, operations)

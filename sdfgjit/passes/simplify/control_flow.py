@@ -30,10 +30,12 @@ from sdfgjit.passes.context import PassContext
 
 
 def simplify_control_flow(context: PassContext) -> SDFG:
+    """The pass ControlFlow."""
     return context.sdfg.with_body(rewrite_nodes(context.sdfg.body, simplified))
 
 
 def fuse_states(context: PassContext) -> SDFG:
+    """The pass StateFusion."""
     return context.sdfg.with_body(tuple(_in_states(context.sdfg.body)))
 
 
@@ -82,6 +84,7 @@ def _without_final_breaks(body: Body, label: str) -> Body:
 
 
 def _always_leaves(body: Body) -> bool:
+    """Whether control never reaches the end of the body."""
     last = body[-1] if body else None
     if isinstance(last, Branch):
         return all(map(_always_leaves, last.bodies))
@@ -89,6 +92,7 @@ def _always_leaves(body: Body) -> bool:
 
 
 def _in_states(body: Body) -> Iterator[Node]:
+    """The body with each run of dataflow nodes in one state."""
     for is_dataflow, group in groupby(body, lambda node: isinstance(node, (State, *DATAFLOW))):
         run = list(group)
         if not is_dataflow:

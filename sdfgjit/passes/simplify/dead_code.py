@@ -15,6 +15,7 @@ from sdfgjit.passes.context import PassContext
 
 
 def remove_dead_code(context: PassContext) -> SDFG:
+    """The pass DeadCode."""
     sdfg = context.sdfg
     live = live_nodes(sdfg.body, context.aliases, sdfg.external | context.aliases.roots(PYTHON))
     for node in outermost_maps(sdfg.body):

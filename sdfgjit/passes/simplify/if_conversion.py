@@ -32,6 +32,8 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 
 def convert_branches(context: PassContext) -> SDFG:
+    """The pass IfConversion."""
+
     def rewrite(branch: Branch, outside: Outside) -> Iterator[Tasklet]:
         chosen, otherwise = (_final_values(arm, branch, context.scalars) for arm in branch.bodies)
         require(body_cost(branch.then + branch.otherwise) <= tuning.IF_CONVERSION_MAX_WORK, "its arms are too costly")
@@ -46,6 +48,8 @@ def convert_branches(context: PassContext) -> SDFG:
 
 
 def predicate_stores(context: PassContext) -> SDFG:
+    """The pass Predication."""
+
     def rewrite(nest: Map) -> Body:
         match perfect_nest(nest, Map):
             case maps, (Branch(then=(Tasklet(wcr=None) as store,), otherwise=()) as branch,):

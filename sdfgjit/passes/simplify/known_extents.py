@@ -19,6 +19,7 @@ from sdfgjit.passes.context import PassContext
 
 
 def fix_known_extents(context: PassContext) -> SDFG:
+    """The pass KnownExtents."""
     sdfg = context.sdfg
     lowest: dict[str, int] = {}
     highest: dict[str, int] = {}

@@ -33,6 +33,8 @@ class _Piece:
 
 
 def merge_pieces(context: PassContext) -> SDFG:
+    """The pass PieceMerging."""
+
     def rewrite(body: Body, outside: Outside) -> Body:
         for name, allocation in context.uses(body).allocations.items():
             fills = context.uses(body).writers(name)
@@ -65,6 +67,7 @@ def _source(allocation: Alloc, fills: Sequence[Node], dependences: Dependences) 
 
 
 def _as_piece(fill: Node, allocation: Alloc) -> _Piece:
+    """The piece that a fill stores. Refuses a fill that is not the copy of a block."""
     match perfect_nest(fill, Map):
         case maps, (Tasklet(wcr=None, value=Read(memlet=source)) as store,):
             if walks := walked_axes(maps, store.output):

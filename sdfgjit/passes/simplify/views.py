@@ -16,7 +16,7 @@ ViewHoisting binds once, with an axis for the trips, a view that a loop binds on
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from sdfgjit.analysis.accesses import Access, accesses_in
+from sdfgjit.analysis.accesses import Access, accesses_to
 from sdfgjit.analysis.polyhedra import System
 from sdfgjit.analysis.uses import Uses
 from sdfgjit.errors import Refused
@@ -34,6 +34,8 @@ from sdfgjit.passes.primitives.scopes import Outside, addressed
 
 
 def resolve_views(context: PassContext) -> SDFG:
+    """The pass ViewResolution."""
+
     def rewrite(body: Body, outside: Outside) -> Body:
         # Last first, since a view may be the source of a later one.
         for position in reversed(range(len(body))):
@@ -51,6 +53,7 @@ def resolve_views(context: PassContext) -> SDFG:
 
 
 def hoist_views(context: PassContext) -> SDFG:
+    """The pass ViewHoisting."""
     data = dict(context.data)
 
     def rewrite(loop: Loop, outside: Outside) -> Iterator[Node]:
@@ -81,7 +84,7 @@ def _moves(bind: Bind, array: Array, users: list[Node]) -> dict[Memlet, Memlet]:
     require(array.dtype == bind.data.dtype, "the view has another dtype")
     has_order = array.shape and len(array.order) == len(array.shape)
     require(has_order and array.strides == dense_strides(array.shape, array.order), "the array is not dense")
-    found = [access for access in accesses_in(users) if access.memlet.container == bind.container]
+    found = accesses_to(bind.container, users)
     moves = {}
     for access in found:
         moves[access.memlet] = moved = _in_array(access.memlet, bind, array)

@@ -30,6 +30,7 @@ _FEWEST_TERMS = 3
 
 
 def order_selected_sums(context: PassContext) -> SDFG:
+    """The SDFG in which every masked sum has NumPy's order where it turns out to be short."""
     sdfg = context.sdfg
     if all(term.run is not SELECTED for term in sums_in(sdfg.body).values()):
         return sdfg

@@ -37,12 +37,15 @@ from sdfgjit.passes.sums.summands import (
 
 
 def order_constant_sums(context: PassContext) -> SDFG:
-    """Order the short sums of constant length. `fastmath` frees every sum instead."""
+    """The pass ConstantSums. It orders the short sums of constant length. `fastmath` frees every sum instead."""
     return _freed(context.sdfg) if context.fastmath else _ordered(context, lambda term: term.is_short is TRUE)
 
 
 def order_outer_sums(context: PassContext) -> SDFG:
-    """Order the sums whose terms threads would share. The others wait, so that both versions run in the same tasks."""
+    """The pass OuterSums.
+
+    It orders the sums whose terms threads would share. The others wait, so that both versions run in the same tasks.
+    """
     context = context.at(order_selected_sums(context))
     outer = {
         term
@@ -54,7 +57,7 @@ def order_outer_sums(context: PassContext) -> SDFG:
 
 
 def order_short_sums(context: PassContext) -> SDFG:
-    """Order every sum that may be short, and free the others."""
+    """The pass ShortSums. It orders every sum that may be short, and frees the others."""
     return _freed(_ordered(context, lambda term: term.is_short is not FALSE))
 
 
@@ -64,6 +67,7 @@ def _freed(sdfg: SDFG) -> SDFG:
 
 
 def _ordered(context: PassContext, is_wanted: Callable[[Summand], bool]) -> SDFG:
+    """The SDFG with NumPy's order for the wanted sums, other than those under a mask."""
     found = sums_in(context.sdfg.body).items()
     sums = {update for update, term in found if term.run is not SELECTED and is_wanted(term)}
     return context.sdfg.with_body(_Ordering(context, sums).body(context.sdfg.body)) if sums else context.sdfg
@@ -154,4 +158,5 @@ def _added(total: Memlet, values: Sequence[Expr], update: Tasklet) -> Node:
 
 
 def _choice(condition: Expr, then: Body, otherwise: Body) -> Body:
+    """A branch, or only its first arm if the condition is known."""
     return then if condition is TRUE else (Branch(condition, then, otherwise, line=then[0].line),)

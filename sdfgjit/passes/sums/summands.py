@@ -1,10 +1,10 @@
-"""Finds the updates that the tracer has marked as terms of NumPy's sums, and the scopes that they are summed over."""
+"""The updates that the tracer has marked as terms of NumPy's sums, and the scopes that they are summed over."""
 
 from collections.abc import Container, Iterable
 from dataclasses import replace
 from functools import partial
 
-from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.accesses import accesses_to
 from sdfgjit.ir.bodies import as_loop, nested_in, perfect_nest, replace_node, rewrite_nodes, walk
 from sdfgjit.ir.nodes import Body, Counted, Map, Node, Tasklet
 from sdfgjit.ir.summation import Summand, summand_of, unmarked
@@ -31,7 +31,7 @@ def is_summed_over(scope: Node, update: Tasklet, term: Summand) -> bool:
     """Whether the scope steps through the terms of the sum, and nothing else in it touches the total."""
     if not isinstance(scope, Counted) or scope.symbol not in term.position.symbols - update.output.symbols:
         return False
-    own = [access for access in accesses(scope) if access.memlet.container == update.output.container]
+    own = accesses_to(update.output.container, [scope])
     return not scope.uses_threads and all(access.wcr == "add" and access.memlet is update.output for access in own)
 
 

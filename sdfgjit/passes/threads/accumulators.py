@@ -17,7 +17,7 @@ from dataclasses import replace
 import numpy as np
 
 from sdfgjit.analysis import tuning
-from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.accesses import accesses_to
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.expr import FLOAT64, Operation, Read, cast, compare
@@ -30,6 +30,7 @@ from sdfgjit.passes.primitives.ranges import split
 
 
 def localize_accumulators(context: PassContext) -> SDFG:
+    """The pass LocalAccumulators."""
     length = tuning.SUM_BLOCK_PER_VECTOR_BYTE * context.machine.vector_bytes
 
     def rewrite(scope: Map) -> Body:
@@ -50,7 +51,7 @@ def _fixed_reductions(scope: Map, context: PassContext) -> list[Tasklet]:
     found = []
     for update in walk(scope.body):
         if isinstance(update, Tasklet) and update.wcr and scope.defines.isdisjoint(update.output.symbols):
-            others = (access for access in accesses(scope) if access.memlet.container == update.output.container)
+            others = accesses_to(update.output.container, [scope])
             if all(other.wcr == update.wcr and scope.defines.isdisjoint(other.memlet.symbols) for other in others):
                 found.append(update)
             else:

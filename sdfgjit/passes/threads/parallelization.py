@@ -33,6 +33,8 @@ from sdfgjit.passes.primitives.scopes import Definitions
 
 
 def parallelize(context: PassContext) -> SDFG:
+    """The pass Parallelization."""
+
     def visit(body: Body, depth: int) -> Iterator[Node]:
         """The body, which stands inside `depth` scopes that repeat, with its outermost suitable maps in chunks."""
         borders = _borders(body)
@@ -89,6 +91,7 @@ def _borders(body: Body) -> set[Counted]:
 
 
 def _require_worthwhile(scope: Map, depth: int) -> None:
+    """Refuse a map, inside `depth` scopes that repeat, that would not gain from threads at any size."""
     require(not is_short(work(scope), tuning.MIN_WORK_FOR_THREADS - 1), "it is too small")
     require(not _is_batch(scope), "it is over a batch, and the maps within each member get the threads")
     calls = _library_calls(scope)
@@ -114,6 +117,7 @@ def _is_uneven(scope: Map) -> bool:
 
 
 def _library_calls(scope: Map) -> list[LibraryCall]:
+    """The calls in the map that may start threads of their own."""
     return [node for node in walk(scope.body) if isinstance(node, LibraryCall) and holds_whole_operation(node)]
 
 
@@ -131,6 +135,7 @@ def _shared_reductions(scope: Map, context: PassContext) -> dict[str, Resolution
 
 
 def _chunked(scope: Map, reductions: Mapping[str, Resolution], context: PassContext) -> Body:
+    """The nodes that choose a number of chunks, and run the map in them."""
     outer, inside = Definitions(context.names, scope.line), Definitions(context.names, scope.line)
     shapes = (context.data[name].shape for name in reductions)
     copied = sum((product(shape) for shape in shapes if shape), ZERO)

@@ -15,7 +15,7 @@ Every thread makes all the checks, so all stop at the trip that fails, with the 
 from dataclasses import replace
 
 from sdfgjit.analysis import tuning
-from sdfgjit.analysis.accesses import accesses, accesses_in
+from sdfgjit.analysis.accesses import accesses_in, accesses_to
 from sdfgjit.analysis.cost import work
 from sdfgjit.ir.bodies import nested_in, perfect_nest
 from sdfgjit.ir.expr import TRUE, Expr, all_of, at_most
@@ -30,6 +30,7 @@ from sdfgjit.passes.threads.parallelization import on_threads
 
 
 def share_scatters(context: PassContext) -> SDFG:
+    """The pass ScatterOwnership."""
     nested = inside_maps(context.sdfg)
 
     def rewrite(original: Loop, outside: Outside) -> Body:
@@ -69,7 +70,7 @@ def _owned_rows(loop: Loop, key: Assign, changed: frozenset[str], context: PassC
     extents = []
     for name in sorted(changed):
         require(context.aliases.sharing([name]) & loop.touches == {name}, f"`{name}` may overlap another of its arrays")
-        subsets = [access.memlet.subset for access in accesses(loop) if access.memlet.container == name]
+        subsets = [access.memlet.subset for access in accesses_to(name, [loop])]
         keyed = [k for k, indices in enumerate(zip(*subsets, strict=True)) if set(indices) == {symbol(key.symbol)}]
         require(keyed, f"a trip touches more of `{name}` than its own row")
         extents.append(context.data[name].shape[keyed[0]])
@@ -88,6 +89,7 @@ def _with_key_outside(loop: Loop, context: PassContext) -> tuple[Loop, Expr]:
 
 
 def _shared(loop: Loop, key: Assign, rows: Index, context: PassContext) -> Body:
+    """The nodes that divide `rows` among some owners, and run the whole loop for each."""
     line, owner = loop.line, symbol(context.names.fresh("owner"))
     outer, inside = Definitions(context.names, line), Definitions(context.names, line)
     cost, rows = outer.define("work", work(loop)), maximum(rows, 1)
