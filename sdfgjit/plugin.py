@@ -4,7 +4,7 @@ Besides this module, a plug-in may import sdfgjit's public names and the package
 docs/writing_a_target.md lists them. Importing this loads nothing that `import sdfgjit` has not.
 """
 
-from sdfgjit.cpu.backend import CpuBackend, host_model, host_target
+from sdfgjit.cpu.backend import CpuBackend, host_model
 from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.loader import Library, load_unoptimized
 from sdfgjit.cpu.program import Failed, Program, Returned
@@ -34,7 +34,6 @@ __all__ = [
     "build",
     "fork_safe_lock",
     "host_model",
-    "host_target",
     "is_own_module",
     "load_unoptimized",
     "routine_address",

@@ -20,10 +20,6 @@ def host_model() -> MachineModel:
     return MachineModel(machine.vector_bits // 8, machine.l1_bytes, machine.l2_bytes)
 
 
-def host_target(fastmath: bool) -> MachineModel:  # Until its last users have moved.
-    return host_model()
-
-
 class CpuBackend(Backend):
     """Compiles through LLVM."""
 
