@@ -57,9 +57,6 @@ class LibraryCall(Node):
         return None
 
 
-LibraryNode = LibraryCall  # TRANSITION
-
-
 def is_library_choice(node: Node) -> bool:
     """Whether the node branches between a library call and, for small operands, an expansion not worth tuning."""
     if not isinstance(node, Branch) or not node.then:
@@ -167,6 +164,3 @@ class ExternCall(LibraryCall):
 
     def routine(self, data: Mapping[str, Data]) -> tuple[Expr, ExternCall]:
         return TRUE, self
-
-    def __iter__(self) -> Any:  # TRANSITION
-        return iter((self.function.name, self.arguments))

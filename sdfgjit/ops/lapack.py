@@ -114,6 +114,3 @@ class Factorization(Application):
     def routine(self, data: Mapping[str, Data]) -> tuple[Expr, ExternCall]:
         row, dtype = ROUTINES[self.name], data[self.operands[0].container].dtype
         return TRUE, routine_call(row.name, dtype, *row.arguments(*self.operands), written=self.operands)
-
-
-Solve = Cholesky = Factorization  # TRANSITION
