@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from typing import Any
 
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
@@ -22,10 +21,6 @@ _INFIX = {
     "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>",
 }  # fmt: skip
 _STORAGE = {Storage.STACK: " on the stack", Storage.DEVICE: " on the device"}
-
-
-def format_signature(sdfg: Any) -> str:  # TRANSITION
-    return str(sdfg.signature)
 
 
 def format_line_numbers(lines: Iterable[SourceLine | None]) -> str:

@@ -4,8 +4,7 @@ What was done is read from the SDFG that runs and from LLVM's output. Why someth
 that the passes recorded while they made that SDFG.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sdfgjit.analysis.accesses import accesses
@@ -15,7 +14,6 @@ from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import outermost_maps, rewrite_nodes, walk
 from sdfgjit.ir.data import Storage
-from sdfgjit.ir.expr import evaluate
 from sdfgjit.ir.library import ExternCall, LibraryCall, is_library_choice
 from sdfgjit.ir.nodes import Body, Counted, Loop, Map, Node, Tasklet
 from sdfgjit.ir.printer import format_condition, format_line_numbers
@@ -26,8 +24,8 @@ from sdfgjit.ops.products import Product
 from sdfgjit.passes.context import Remark
 from sdfgjit.passes.manager import PassRun
 from sdfgjit.passes.pipeline import SCHEDULE
+from sdfgjit.report.notes import Notes, by_line, known_value
 
-Notes = Iterator[tuple[SourceLine | None, str]]
 # The kinds of reader for which an array has to exist in memory, and what that makes it.
 _ROLES = {
     nodes.Return: "the result",
@@ -58,13 +56,7 @@ def describe(
         *_calls(traced, final, runs),
         *((line, _format_counts(each, values)) for line, each in counts.items()),
     ]
-    notes: defaultdict[SourceLine, dict[str, None]] = defaultdict(dict)
-    for line, note in found:
-        if line:
-            notes[line][note] = None
-    lines = [f"{final.signature} is compiled."]
-    for line in sorted(notes):
-        lines += [f"{line}: {line.text}", *(f"    {note}" for note in notes[line])]
+    lines = [f"{final.signature} is compiled.", *by_line(found)]
     if guards := _guards(final):
         lines += ["Guards:", *(f"    {guard}" for guard in guards)]
     return "\n".join([*lines, f"In all: {_format_counts(total(counts), values)}"])
@@ -193,7 +185,7 @@ def _calls(traced: SDFG, final: SDFG, runs: Sequence[PassRun]) -> Notes:
 
 
 def _guards(sdfg: SDFG) -> list[str]:
-    """The conditions on the arguments, other than that sizes and integers are not huge."""
+    """The conditions on the arguments, other than the limits on the size of integer arguments."""
     ranges = nodes.SYMBOL_RANGE, nodes.SMALL_INTEGER_RANGE
     checks = (node for node in sdfg.prologue if isinstance(node, nodes.Check) and node.failure not in ranges)
     return list(dict.fromkeys(format_condition(node.condition) for node in checks))
@@ -203,8 +195,8 @@ def _known_symbols(sdfg: SDFG, parameters: Mapping[str, int]) -> dict[str, int]:
     """The parameters' values, and those of the symbols that the prologue computes from them."""
     values = dict(parameters)
     for node in sdfg.prologue:
-        if isinstance(node, nodes.Assign) and not node.reads and node.symbols <= values.keys():
-            values[node.symbol] = int(evaluate(node.value, values, lambda memlet: None))
+        if isinstance(node, nodes.Assign) and (value := known_value(node.value, values)) is not None:
+            values[node.symbol] = value
     return values
 
 
@@ -212,11 +204,11 @@ def _with_taken_arms(sdfg: SDFG, values: Mapping[str, int]) -> SDFG:
     """The SDFG without the alternatives that these sizes rule out, such as another order for a chain of products."""
 
     def taken(node: Node) -> Body:
-        if not isinstance(node, nodes.Branch) or node.inputs or not node.condition.symbols <= values.keys():
+        if not isinstance(node, nodes.Branch) or (holds := known_value(node.condition, values)) is None:
             return (node,)
         if is_library_choice(node) and node.otherwise and not isinstance(node.otherwise[-1], LibraryCall):
             return (node,)  # The report tells of the call, which larger operands would get.
-        return node.then if evaluate(node.condition, values, lambda memlet: None) else node.otherwise
+        return node.then if holds else node.otherwise
 
     return sdfg.with_body(rewrite_nodes(sdfg.body, taken))
 

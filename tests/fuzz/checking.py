@@ -27,23 +27,22 @@ EQUAL = 1e-300
 
 # With these, small arrays get the schedules that a GPU has for large ones.
 SMALL_GPU = {
-    "offloading.MOST_ITERATIONS_FOR_ONE_BLOCK": 0,
-    "offloading._TINY": 0,
-    "scheduling._LONG_ROW": 8,
-    "hosting._ITERATIONS_PER_LAUNCH": 4,
-    "reductions._LEAST_TERMS_PER_THREAD": 1,
-    "scans._LEAST_CHUNK": 4,
-    "scatters.LEAST_STORES": 1,
-    "scattered_sums.LEAST_STORES": 1,
-    "graphs.TRIPS_PER_GRAPH": 2,
-    "graphs._LEAST_REPLAYS": 1,
+    "MAX_ONE_BLOCK_ITERATIONS": 0,
+    "MAX_INLINE_ITERATIONS": 0,
+    "LONG_ROW": 8,
+    "ITERATIONS_PER_LAUNCH": 4,
+    "MIN_TERMS_PER_THREAD": 1,
+    "MIN_SCAN_CHUNK": 4,
+    "MIN_SCATTERED_STORES": 1,
+    "TRIPS_PER_GRAPH": 2,
+    "MIN_REPLAYS": 1,
 }
 
 
 def check_on_cuda(program, seed, folder):
     with ExitStack() as stack:
         for name, value in SMALL_GPU.items() if seed % 2 else ():
-            stack.enter_context(mock.patch(f"sdfgjit_cuda.passes.{name}", value))
+            stack.enter_context(mock.patch(f"sdfgjit_cuda.passes.tuning.{name}", value))
         return _check_on("cuda", program, seed, folder)
 
 

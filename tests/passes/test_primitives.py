@@ -79,7 +79,7 @@ def test_shift_renumbers(offset):
 
 def test_unroll_gives_each_copy_its_own_scalars_and_leaves_a_remainder():
     loop = replace(RECURRENCE, body=(Tasklet(at("t").memlet, at("a", I - 1)), store(at("a", I), at("t"))))
-    groups, remainder = unroll(loop, 3, frozenset({"t"}), Names(["i", "t"]))
+    groups, remainder = unroll(loop, 3, "group", frozenset({"t"}), Names(["i", "t"]))
     assert len(groups.body) == 6 and len(groups.writes) == 4 and remainder.body == loop.body
     assert_equivalent([loop], [groups, remainder])
 
@@ -87,7 +87,7 @@ def test_unroll_gives_each_copy_its_own_scalars_and_leaves_a_remainder():
 @pytest.mark.parametrize(("trips", "kinds"), [(3, [Tasklet] * 3), (4, [Tasklet] * 3 + [Loop]), (6, [Loop])])
 def test_unroll_leaves_no_needless_loop(trips, kinds):
     loop = replace(RECURRENCE, stop=ONE + trips)
-    unrolled = unroll(loop, 3, NOTHING, Names(["i"]))
+    unrolled = unroll(loop, 3, "group", NOTHING, Names(["i"]))
     assert list(map(type, unrolled)) == kinds
     assert_equivalent([loop], unrolled)
 

@@ -32,6 +32,7 @@ from sdfgjit.ir.nodes import (
     Tasklet,
     While,
 )
+from sdfgjit.passes.primitives.rewriter import if_fails
 from sdfgjit.passes.simplify.control_flow import simplified
 
 # The start of each flag's name. No name of a user's variable has a dot.
@@ -88,10 +89,8 @@ def flagged(scope: Counted, flag: Memlet, names: Names) -> Node:
 
     def breaking(nodes: Body) -> Iterator[Node]:
         for node in nodes:
-            if isinstance(node, Check):
-                yield Branch(negation(node.condition), give_up, line=node.line)
-            elif isinstance(node, Raise):
-                yield from give_up
+            if isinstance(node, (Check, Raise)):
+                yield from if_fails(node, *give_up)
             elif isinstance(node, Map) and node.raises:
                 # Nothing breaks out of a map, so this one gets a flag of its own.
                 own = new_flag(names)

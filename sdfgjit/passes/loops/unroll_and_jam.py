@@ -53,7 +53,8 @@ def unroll_and_jam(context: PassContext) -> SDFG:
         factor = _factor(scope, private, context.machine.vector_registers)
         if isinstance(scope, Loop):
             _require_jammable(scope, private, context.dependences)
-        return unroll(scope, factor, private, context.names, partial(_jammed, in_order=isinstance(scope, Loop)))
+        jammed = partial(_jammed, in_order=isinstance(scope, Loop))
+        return unroll(scope, factor, context.names.fresh(scope.symbol), private, context.names, jammed)
 
     return context.rewrite_scopes(Counted, rewrite)
 

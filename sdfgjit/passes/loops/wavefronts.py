@@ -44,7 +44,7 @@ def form_wavefronts(context: PassContext) -> SDFG:
         private = rows.writes - outside
         is_far = context.dependences.conflict(columns.body, columns.body, [(rows, "<"), (columns, 1)], private)
         require(not is_far, "a row may depend on an earlier one more than a column away")
-        return unroll(rows, tuning.WAVEFRONT_ROWS, private, context.names, as_front)
+        return unroll(rows, tuning.WAVEFRONT_ROWS, context.names.fresh("rows"), private, context.names, as_front)
 
     return context.rewrite_scopes(Loop, rewrite)
 

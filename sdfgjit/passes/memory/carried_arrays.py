@@ -3,7 +3,7 @@
 BufferRotation unrolls a loop that swaps buffers (`a, b = b, a`) by a whole turn. A turn leaves every reference as it
 was, so the loop itself can run the trips that remain:
 
-    loop t in 0:steps:                 ->    loop t1 in 0:steps // 2:
+    loop t in 0:steps:                 ->    loop turn in 0:steps // 2:
       bind a1, b1 to their carriers            map i: b[i] = f(a)
       map i: b1[i] = f(a1)                     map i: a[i] = f(b)
       bind the carriers to b1, a1            loop t in 2*(steps // 2):steps: as before
@@ -109,7 +109,8 @@ def _unrolled_by_a_turn(loop: Loop, before: Body, outside: Outside, context: Pas
                 copy = renamed(copy, reference, array)
             yield from copy
 
-    return unroll(loop, len(turn), loop.writes - outside - first.keys(), context.names, with_arrays)
+    private = loop.writes - outside - first.keys()
+    return unroll(loop, len(turn), context.names.fresh("turn"), private, context.names, with_arrays)
 
 
 def _fresh_successors(loop: Loop, work: Body, outside: Outside, context: PassContext) -> list[Alloc]:

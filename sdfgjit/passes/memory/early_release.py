@@ -14,16 +14,15 @@ from functools import partial
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.dependence import allocated_in
+from sdfgjit.analysis.liveness import Live, live_before
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Reference, Storage
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, at_most
-from sdfgjit.ir.nodes import Alloc, Bind, Block, Body, Branch, Break, Free, Loop, Map, Node, Return, While
+from sdfgjit.ir.nodes import Alloc, Bind, Block, Body, Branch, Free, Loop, Map, Node, Return, While
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
-
-Live = frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -51,30 +50,6 @@ def release_early(context: PassContext) -> SDFG:
     if any(node.contains(RuntimeCall) for node in sdfg.body):
         held -= context.aliases.in_flight()
     return sdfg.with_body(_released(sdfg.body, frozenset(), _Scope(frozenset(held - on_threads), {}, {})))
-
-
-def live_before(body: Body, live: Live, exits: Mapping[str, Live]) -> Live:
-    """The containers whose present buffer may still be used, given those after the body."""
-    for node in reversed(body):
-        used = frozenset(memlet.container for memlet in node.inputs)
-        match node:
-            case Alloc() | Bind():
-                live = live - {node.container} | used
-            case nodes.Invocation():
-                live = live - node.writes | used
-            case Break():
-                live = exits[node.label]
-            case Return():
-                live = used
-            case Block():
-                live = live_before(node.body, live, {**exits, node.label: live})
-            case Branch():
-                live = used.union(*(live_before(arm, live, exits) for arm in node.bodies))
-            case Loop() | While():
-                live |= live_before(node.body, live, exits)
-            case _:
-                live |= node.touches - allocated_in((node,))
-    return live
 
 
 def _released(body: Body, live: Live, scope: _Scope) -> Body:

@@ -72,17 +72,19 @@ def in_whole_groups(scope: Counted, size: int, name: str, group_body: Callable[[
 def unroll(
     scope: Counted,
     factor: int,
+    name: str,
     private: frozenset[str],
     names: Names,
     join: Callable[[list[Body]], Iterable[Node]] = chain.from_iterable,
 ) -> Body:
     """The scope with `factor` copies of its body in each iteration, each with its own `private` containers.
 
-    By default the copies follow each other. A caller that gives another way to `join` them answers for its legality.
+    The new scope's symbol is `name`. By default the copies follow each other. A caller that gives another way to
+    `join` them answers for its legality.
 
-        loop i in 0:n:    ->    loop i1 in 0:n // 2:
-          a[i] = 0                a[2*i1] = 0
-                                  a[2*i1 + 1] = 0
+        loop i in 0:n:    ->    loop name in 0:n // 2:
+          a[i] = 0                a[2*name] = 0
+                                  a[2*name + 1] = 0
                                 loop i in 2*(n // 2):n:
                                   a[i] = 0
     """
@@ -90,4 +92,4 @@ def unroll(
     def copies(first: Index) -> Iterable[Node]:
         return join([private_copy(scope.body, {scope.symbol: first + k}, private, names) for k in range(factor)])
 
-    return in_whole_groups(scope, factor, names.fresh(scope.symbol), copies)
+    return in_whole_groups(scope, factor, name, copies)

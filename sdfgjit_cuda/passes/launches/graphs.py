@@ -14,13 +14,13 @@ A graph's parameters are fixed, so a kernel that uses the loop's symbol gets it 
 from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
+from sdfgjit.analysis.liveness import live_before
 from sdfgjit.ir.bodies import rewrite_nodes, substitute
 from sdfgjit.ir.expr import INT64, Expr, at_most, index_value, operation, select_index
 from sdfgjit.ir.index import ZERO, as_index, symbol
 from sdfgjit.ir.nodes import Alloc, Body, Free, Loop, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.memory.early_release import live_before
 from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.rewriter import element
 from sdfgjit.passes.primitives.scopes import Definitions
