@@ -57,13 +57,6 @@ class Trace:
     revision: int = 0
     allows_fastmath: bool = True
 
-    # SHIM begin
-    @property
-    def recipes(self) -> Sequence[Callable[..., Any]]:
-        return self.result_builders
-
-    # SHIM end
-
 
 def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> Trace:
     """The trace of one call. `arguments` has a value for every parameter."""

@@ -90,7 +90,7 @@ def _replace(
 
 
 def _start(name: str, b: Builder, comm: Value, /, buf: Value, dest: Value, tag: Value = 0) -> Value:
-    """Lower a call that starts a transfer with the rank `dest`, and gives its request."""
+    """The request for a transfer that is started to or from the rank `dest`."""
     peer = to_index(b, dest)
     message = messages.in_flight(b, buf, name == "Irecv", _is_real(peer))
     request = made(b, MPI.Request, objects.new_request, *(x for x in message.words[:1] if isinstance(x, Memlet)))

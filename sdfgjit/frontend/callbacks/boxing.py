@@ -35,7 +35,7 @@ _ANNOTATIONS = "__annotate__" if sys.version_info >= (3, 14) else "__annotations
 
 
 class Boxer:
-    """The code of one such function under construction. `box` gives the expression for a traced value.
+    """One boxing function under construction. `box` gives the expression for a traced value.
 
     `use` says what becomes of the values. `temporaries` are the ids of those that have no name, so that a copy will do.
     `after_arbitrary` code, an array may have another header than compiled code knows of.

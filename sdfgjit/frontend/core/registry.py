@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from types import BuiltinFunctionType
 from typing import Any, TypeVar
@@ -147,11 +147,15 @@ def lowered(role: Role) -> list[Entry]:
 
 def register(original: Any, **fields: Any) -> None:
     """Set these fields in the entry of a function. What is already known of it stays."""
-    if (key := _key(original)) not in ENTRIES:
+    key = _key(original)
+    if key in ENTRIES:
+        earlier = vars(ENTRIES[key])
+    else:
+        # Our own helpers are written for traced values, so they take whatever they are given.
         is_ours = str(getattr(original, "__module__", "")).partition(".")[0] == "sdfgjit"
         name = getattr(original, "__name__", None) or repr(original)
-        ENTRIES[key] = Entry(name, objects=Objects.ANY if is_ours else Objects.NONE, original=original)
-    ENTRIES[key] = replace(ENTRIES[key], **fields)
+        earlier = {"name": name, "objects": Objects.ANY if is_ours else Objects.NONE, "original": original}
+    ENTRIES[key] = Entry(**(earlier | fields))
 
 
 def replaces(*originals: Any, **fields: Any) -> Callable[[F], F]:

@@ -8,11 +8,11 @@ those that it has not tried yet.
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from sdfgjit.errors import UnsupportedError
@@ -93,16 +93,12 @@ def falling_back_to(retrace_hint: RetraceHint | None) -> Iterator[None]:
         raise
 
 
-def _uncompiled(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-    return function(*args, **kwargs)
-
-
 @dataclass
 class Feedback:
     """What running a function has shown. Its continuations and separately compiled helpers share it."""
 
-    # Calls a function, compiled by itself.
-    run_separately: Callable[..., Any] = _uncompiled
+    # Calls a function, compiled by itself. By default it is not compiled at all.
+    run_separately: Callable[..., Any] = operator.call
     retrace_hints: set[RetraceHint] = field(default_factory=set)
     # The types that callbacks have returned, by site and then by the types of the operands.
     results: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)

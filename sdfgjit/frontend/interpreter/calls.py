@@ -88,7 +88,7 @@ class Caller:
         known = [v.plain(each) for each in arguments]
         if can_fold(function, known, keywords):
             with b.running_python():
-                result = v.plain(function)(*known, **keywords)
+                result = cast(FunctionType, function)(*known, **keywords)
             return b.adopted(result)
         if entry is None:
             name = getattr(function, "__qualname__", None) or v.describe(function)

@@ -70,11 +70,10 @@ class Control:
         ends: dict[Expr, Edge] = {}
         for fact, arm in ((condition, then), (negation(condition), otherwise)):
             self._adopt(before)
-            with b.control_flow(fact) as draft:
+            with b.control_flow(fact) as draft, suppress(Unreachable):
                 drafts.append(draft)
-                with suppress(Unreachable):
-                    arm()
-                    ends[fact] = self.here()
+                arm()
+                ends[fact] = self.here()
         if len(ends) == 1:
             # What follows is the rest of the one arm that goes on, so its values need no copies.
             ((fact, end),) = ends.items()
@@ -142,7 +141,6 @@ class Control:
         The body is traced again until the types at its end are among those that its start allows for.
         """
         b = self.b
-
         seen: list[Variables] = [entry.variables]
         head = Join(b, self._own(carried), seen, mark)
         for _ in range(_MOST_PASSES):

@@ -45,10 +45,10 @@ _SCALAR_TRIPS_BEFORE_POLL = 4096
 class OutsideRead(Enum):
     """What was read from a global, an attribute or an outside container."""
 
-    VALUE = "a number, text, member of an enumeration, container or None was read from outside"
-    CONSTANT = "a number was, which nothing seems to change"
-    BOOL = "a bool was"
-    RAISE = "such a bool decides whether to raise"
+    VALUE = "a number, text, member of an enumeration, container or None"
+    CONSTANT = "a number that nothing seems to change"
+    BOOL = "a bool"
+    RAISE = "a bool that decides whether to raise"
 
 
 def note_read(b: Builder, value: Value, seems_constant: bool = False) -> None:

@@ -82,6 +82,7 @@ class NameResolver:
             self._python.certain(like, store, NOTHING, Effects(Use.KEPT, is_visible=True))
 
     def delete(self, node: ast.Name) -> None:
+        """Unbind a name, which has to have a value."""
         self.lookup(trees.changed(node, ctx=ast.Load()))
         self.bind(node.id, UNBOUND, node)
 

@@ -129,7 +129,7 @@ def _scalar_type(kind: type, b: Builder, value: Value = 0, /) -> Value:
     dtype = v.supported(kind)
     if v.is_number(value):
         return v.number(kind, to_dtype(b, value, dtype))
-    return arrays.scalar_or_array(b, v.plain(conversion.asarray(b, value, dtype)))
+    return arrays.scalar_or_array(b, conversion.asarray(b, value, dtype))
 
 
 for _dtype in v.DTYPES:
