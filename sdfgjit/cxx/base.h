@@ -63,8 +63,6 @@ SJ_FUNCTION double from_bits(unsigned long long bits) { return __longlong_as_dou
 SJ_FUNCTION unsigned to_bits(float x) { return __float_as_uint(x); }
 SJ_FUNCTION unsigned long long to_bits(double x) { return (unsigned long long)__double_as_longlong(x); }
 SJ_FUNCTION int count_ones(unsigned long long bits) { return __popcll(bits); }
-SJ_FUNCTION long long multiply_high(long long a, long long b) { return __mul64hi(a, b); }
-SJ_FUNCTION unsigned long long multiply_high(unsigned long long a, unsigned long long b) { return __umul64hi(a, b); }
 SJ_FUNCTION bool multiply_overflows(long long a, long long b) {
     return __mul64hi(a, b) != (long long)((unsigned long long)a * (unsigned long long)b) >> 63;
 }
@@ -79,17 +77,6 @@ SJ_FUNCTION double from_bits(unsigned long long bits) { return reinterpret<doubl
 SJ_FUNCTION unsigned to_bits(float x) { return reinterpret<unsigned>(x); }
 SJ_FUNCTION unsigned long long to_bits(double x) { return reinterpret<unsigned long long>(x); }
 SJ_FUNCTION int count_ones(unsigned long long bits) { return __builtin_popcountll(bits); }
-// In halves, since synthesis tools may lack a 128-bit integer.
-SJ_FUNCTION unsigned long long multiply_high(unsigned long long a, unsigned long long b) {
-    const unsigned long long half = 0xFFFFFFFFULL;
-    unsigned long long inner = (a >> 32) * (b & half) + ((a & half) * (b & half) >> 32);
-    unsigned long long outer = (a & half) * (b >> 32) + (inner & half);
-    return (a >> 32) * (b >> 32) + (inner >> 32) + (outer >> 32);
-}
-SJ_FUNCTION long long multiply_high(long long a, long long b) {
-    unsigned long long x = a, y = b;
-    return (long long)(multiply_high(x, y) - (a < 0 ? y : 0) - (b < 0 ? x : 0));
-}
 SJ_FUNCTION bool multiply_overflows(long long a, long long b) {
     long long result;
     return __builtin_mul_overflow(a, b, &result);

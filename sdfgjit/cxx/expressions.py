@@ -4,7 +4,6 @@ Every text taken or returned binds as tightly as a call, so it can be an operand
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -20,6 +19,8 @@ _BOOL, _INT64, _UINT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uin
 
 # Each header may use those before it.
 _HEADERS = ("base.h", "integers.h", "floats.h", "elementary.h", "complex.h", "complex_elementary.h", "casts.h")
+# Operations with a header of their own. A new one goes here, so that the source of designs without it stays the same.
+_OPTIONAL = ("multiply_high",)
 
 _TYPE_NAMES: dict[DType, str] = {
     np.dtype("bool"): "bool",
@@ -52,10 +53,10 @@ _BITWISE = {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
 _RENAMED = {"complex": "make_complex", "fabs": "absolute"}
 
 
-@cache
-def header() -> str:
-    """Return the self-contained definition of namespace `sj`, which the printed expressions refer to."""
-    return "\n".join((files("sdfgjit.cxx") / name).read_text(encoding="ascii") for name in _HEADERS)
+def header(code: str | None = None) -> str:
+    """Return the self-contained definition of namespace `sj`: all of it, or what some printed `code` needs."""
+    extras = (f"{name}.h" for name in _OPTIONAL if code is None or f"sj::{name}(" in code)
+    return "\n".join((files("sdfgjit.cxx") / name).read_text(encoding="ascii") for name in (*_HEADERS, *extras))
 
 
 def type_name(dtype: DType) -> str:

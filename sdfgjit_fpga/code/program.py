@@ -38,8 +38,9 @@ class Program:
             for number, kernel in enumerate(kernels, 1)
         }
         texts = {f"{source.signature.name}.cpp": source.text for source in self.sources.values()}
+        operations = header("".join(texts.values()))
         texts["dataflow.h"] = files("sdfgjit_fpga").joinpath("include/dataflow.h").read_text()
-        texts["operations.h"] = f"#pragma once\n\n{header()}"
+        texts["operations.h"] = f"#pragma once\n\n{operations}"
         design = Design(texts, tuple(source.signature for source in self.sources.values()))
         self.hardware = Hardware(design, settings, cache=True)
 
@@ -70,7 +71,5 @@ class Program:
         stores = tuple(memlet for memlet in memlets if memlet.container in kernel.writes)
         is_visible = bool(self._aliases.visible(memlet.container for memlet in stores))
         arguments: tuple[Expr | Memlet, ...] = *memlets, *sizes, *source.numbers.values()
-        name = source.signature.name
-        return RuntimeCall(
-            arguments, results, frozenset(), "", launch, is_visible, True, stores, name, line=kernel.line
-        )
+        call = RuntimeCall(arguments, results, frozenset(), "", launch, is_visible, is_confined=True, stores=stores)
+        return replace(call, label=source.signature.name, line=kernel.line)
