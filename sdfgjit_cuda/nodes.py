@@ -4,8 +4,6 @@ A kernel's threads form *groups* of equal size, a power of two: one thread, part
 threads of a group are its *lanes*. A kernel's body is what each thread runs.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from sdfgjit.ir.index import ONE, Index, symbol
@@ -122,7 +120,7 @@ class Combine(Node):
 
     @property
     def outputs(self) -> tuple[Memlet, ...]:
-        return (self.scalar,)
+        return self.inputs
 
     @property
     def caption(self) -> str:
@@ -137,10 +135,6 @@ class Scan(Combine):
 
     @property
     def inputs(self) -> tuple[Memlet, ...]:
-        return self.scalar, self.carry
-
-    @property
-    def outputs(self) -> tuple[Memlet, ...]:
         return self.scalar, self.carry
 
     @property

@@ -4,8 +4,6 @@ A dataflow region is a `Concurrent`. Its streams carry *words* of `lanes` elemen
 global memory, STACK for on-chip memory, and REGISTER for one register an element.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from sdfgjit.ir.bodies import perfect_nest, walk

@@ -33,6 +33,7 @@ def native_call(
     stores: Iterable[Memlet] = (),
     is_blocking: bool = True,
     line: SourceLine | None = None,
+    is_visible: bool = True,
 ) -> tuple[tuple[NativeCall, Check], list[Expr]]:
     """Return a call to one of MPI's routines with the check of its error code, and the routine's other results.
 
@@ -42,7 +43,8 @@ def native_call(
     results = [names.fresh("code"), *(names.fresh("given") for _ in range(1, routine.results))]
     code, *values = (Read(INT64, Memlet.element(name)) for name in results)
     declared = tuple((name, Scalar(INT64)) for name in results)
-    call = NativeCall(words, declared, frozenset(), "", routine, True, is_blocking, (*stores,), routine.name, line=line)
+    effects = is_visible, is_blocking, tuple(stores)
+    call = NativeCall(words, declared, frozenset(), "", routine, *effects, routine.name, line=line)
     return (call, Check(compare("equal", code, 0), Failure(MPIError, "{}", (code,)), line=line)), [*values]
 
 

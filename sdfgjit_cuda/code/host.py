@@ -43,6 +43,7 @@ class _Lowering:
         self._positions = {kernel: position for position, kernel in enumerate(source.entries)}
         self._aliases = Aliases(sdfg)
         self._written = {access.memlet.container for access in accesses_in(sdfg.body) if access.is_write} - {PYTHON}
+        # The arguments and allocations that compiled code, rather than Python, stores to.
         compiled = (node for node in walk(sdfg.body) if not isinstance(node, Callback))
         self._stored = set[str]().union(*map(self._stored_roots, compiled))
 
@@ -122,10 +123,8 @@ class _Lowering:
 
     def _arrays(self, node: Callback) -> tuple[int, ...]:
         """Return the positions of a callback's arguments that are arrays."""
-        data = self._sdfg.data
-        return tuple(
-            k for k, each in enumerate(node.arguments) if isinstance(each, Memlet) and _is_array(data[each.container])
-        )
+        memlets = ((position, each) for position, each in enumerate(node.arguments) if isinstance(each, Memlet))
+        return tuple(position for position, each in memlets if _is_array(self._sdfg.data[each.container]))
 
     def _wrapped(self, node: Callback) -> Callable[..., Any]:
         """Return a user's callback in a wrapper that waits for the device, and converts the arrays."""

@@ -93,13 +93,11 @@ class KernelSource:
         """Add the arguments that bring a scalar, and return its initializer. XRT passes only reals of 4 or 8 bytes."""
         value = Read(self._data[name].dtype, Memlet.element(name))
         real = value.dtype.type().real.dtype
-        passed_as = real if real.kind == "f" or real == "uint64" else INT64
+        passed = real if real.kind == "f" or real == "uint64" else INT64
         parts: dict[str, Expr] = {"given": value}
         if value.dtype.kind == "c":
             parts = {"given": operation("real", real, value), "imag": operation("imag", real, value)}
-        numbers = {
-            Number(self._identifier(f"{name}#{hint}"), passed_as): cast(x, passed_as) for hint, x in parts.items()
-        }
+        numbers = {Number(self._identifier(f"{name}#{hint}"), passed): cast(x, passed) for hint, x in parts.items()}
         self.numbers |= numbers
         listed = ", ".join(number.name for number in numbers)
         return f"{{{listed}}}" if len(numbers) > 1 else listed
@@ -158,9 +156,8 @@ class KernelSource:
             else:
                 parameters[name] = f"{type_name(data.dtype)}{'&' if name in process.writes else ''} {{}}"
         listed = (template.format(out.used[name]) for name, template in parameters.items())
-        self._define(
-            f"static void {self._identifier(f'{process.name}#')}", listed, [*declarations, *out.lines], process
-        )
+        title = self._identifier(f"{process.name}#")
+        self._define(f"static void {title}", listed, [*declarations, *out.lines], process)
         return parameters
 
     def _define(self, head: str, parameters: Iterable[str], lines: Iterable[str], origin: Node | None = None) -> None:

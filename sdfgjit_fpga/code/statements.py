@@ -113,10 +113,8 @@ class Statements(cxx.Statements):
             for name in dict.fromkeys(m.container for each in walk(node.body) for m in each.outputs):
                 data = self._data.get(name)
                 if data and data.storage is Storage.STACK and SPACED in data.location:
-                    variable = values.name(name)
-                    self._pragma(
-                        f"DEPENDENCE variable={variable} type=inter dependent=true distance={ADDITION_LATENCY}"
-                    )
+                    distance = f"distance={ADDITION_LATENCY}"
+                    self._pragma(f"DEPENDENCE variable={values.name(name)} type=inter dependent=true {distance}")
             self.body(scopes[-1].body)
             if node.levels > 1:
                 step = f"++{counters[0][0]};"

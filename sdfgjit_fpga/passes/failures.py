@@ -1,11 +1,11 @@
 """Replaces a kernel's checks, since hardware cannot raise. It notes a failure in scalars and ends; the host raises.
 
-loop i in 0:N:                           failed1 = False;  value = 0
-  n := k[i]                              block failed:
+loop i in 0:N:                           failed = False;  value = 0
+  n := k[i]                              block kernel:
   check n < M else IndexError(n)   ->      loop i in 0:N:
   y[i] = x[n]                                n := k[i]
                                              if not n < M:
-                                               failed1 = True;  value = n;  break failed
+                                               failed = True;  value = n;  break kernel
                                              y[i] = x[n]
 """
 

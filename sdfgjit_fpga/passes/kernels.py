@@ -126,9 +126,7 @@ class _Former:
         """Return a kernel's body after the `KERNEL_PASSES`, and what those leave to the host."""
         context = self._context
         rewriter = FpgaRewriter(context.names, {**context.data, **shared, **private}, self.streams, self._settings)
-        passes = (
-            Pass(name, partial(each, rewriter=rewriter), is_required=True) for name, each in KERNEL_PASSES.items()
-        )
+        passes = (Pass(name, partial(run, rewriter=rewriter), is_required=True) for name, run in KERNEL_PASSES.items())
         kernel = SDFG(f"{context.sdfg.name}.kernel", shared, {}, body, names=context.names)
         return Pipeline(*passes).run(kernel, context.machine, context.fastmath, validates=False).body, rewriter.host
 
@@ -141,9 +139,8 @@ class _Former:
         if not operands:
             return (), TRUE
         result = context.names.fresh("are_apart")
-        test = RuntimeCall(
-            (*operands,), ((result, Scalar(BOOL)),), frozenset(), "", are_apart, False, True, (), "are_apart"
-        )
+        results = ((result, Scalar(BOOL)),)
+        test = RuntimeCall((*operands,), results, frozenset(), "", are_apart, False, True, label="are_apart")
         return (test,), Read(BOOL, Memlet.element(result))
 
 

@@ -1,7 +1,6 @@
 """The nodes that communicate in a distributed program: transfers of rows, reductions and broadcasts."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mpi4py import MPI
@@ -13,7 +12,6 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Node
 from sdfgjit.passes.primitives.rewriter import Rewriter, element, whole
-from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_mpi.nodes import Word, native_call
 from sdfgjit_mpi.passes import tuning
 from sdfgjit_mpi.passes.layouts import Layouts
@@ -41,12 +39,12 @@ class Messages:
     def __init__(self, layouts: Layouts, names: Names) -> None:
         self._layouts, self._names = layouts, names
         self.described: dict[Node, Message] = {}
-        start, rewriter = Definitions(names, None), Rewriter(names, {})
-        self.rank, self.size = self._query("rank", start), self._query("size", start)
+        rewriter = Rewriter(names, {})
+        self.rank, self.size = self._query("rank", rewriter), self._query("size", rewriter)
         # A count, and then a request to send and one to receive for each transfer and rank.
         requests = rewriter.array("requests", INT64, [self.size * (2 * tuning.MAX_TRANSFERS) + 1])
         self._requests = whole(requests)
-        self.setup: Body = (*start.nodes, requests, rewriter.store(element(requests, 0), 0))
+        self.setup: Body = (*rewriter.preamble, requests, rewriter.store(element(requests, 0), 0))
 
     def transfer(self, fetches: Fetches, line: SourceLine | None, to_owners: bool = False) -> Body:
         """Return the calls that move each span's rows from their owners, or back to them, and wait for that."""
@@ -70,13 +68,13 @@ class Messages:
             array, owned = self._layouts.whole(name), Span.owned(self._layouts.rows(name))
             had, needed = (span, owned) if to_owners else (owned, span)
             words: tuple[Word, ...] = self._requests, array, self._layouts.row_bytes(name), *had.words, *needed.words
-            started += self._call(transfers.START, words, (self._requests, array), line, is_blocking=False)
+            started += self._call(transfers.START, words, (self._requests, array), line)
             self.described[started[-1]] = Message(name, span, to_owners)
         return started
 
     def finish(self, line: SourceLine | None) -> Body:
         """Return the call that waits for the transfers that have begun."""
-        return self._call(transfers.FINISH, [self._requests], [self._requests], line, is_blocking=False)
+        return self._call(transfers.FINISH, [self._requests], [self._requests], line)
 
     def reduce(self, target: str, partial: Alloc, ufunc: str) -> Body:
         """Return the call that combines all ranks' partial results for `target`, in place."""
@@ -91,19 +89,12 @@ class Messages:
         words = array, array.volume, SLOTS[panel.data.dtype], root, SLOTS[WORLD]
         return self._call(routine("Bcast"), words, [array], panel.line)
 
-    def _query(self, name: str, start: Definitions) -> Index:
-        (call, check), (value,) = native_call(routine(f"Comm_{name}"), [SLOTS[WORLD]], self._names)
-        start.nodes += replace(call, is_visible=False), check
-        return start.define(name, value)
+    def _query(self, name: str, rewriter: Rewriter) -> Index:
+        call, (value,) = native_call(routine(f"Comm_{name}"), [SLOTS[WORLD]], self._names, is_visible=False)
+        rewriter.preamble += call
+        return rewriter.define(name, value)
 
-    def _call(
-        self,
-        called: Routine,
-        words: Iterable[Word],
-        stores: Sequence[Memlet],
-        line: SourceLine | None,
-        is_blocking: bool = True,
-    ) -> Body:
-        (call, check), _ = native_call(called, words, self._names, stores, is_blocking, line)
-        # It has no visible effect: all ranks can run the function again in Python, whatever they have exchanged.
-        return replace(call, is_visible=False), check
+    def _call(self, called: Routine, words: Iterable[Word], stores: Iterable[Memlet], line: SourceLine | None) -> Body:
+        """Return a call with no visible effect: all ranks can run the function again, whatever they have exchanged."""
+        is_blocking = called not in (transfers.START, transfers.FINISH)
+        return native_call(called, words, self._names, stores, is_blocking, line, is_visible=False)[0]

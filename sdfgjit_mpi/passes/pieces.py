@@ -21,7 +21,7 @@ from sdfgjit.ir.nodes import Body, Map, Node
 from sdfgjit.ir.resolution import neutral
 from sdfgjit.ops.products import Product
 from sdfgjit.passes.primitives.rewriter import Rewriter, whole
-from sdfgjit.passes.primitives.scopes import Definitions, copy_into, private_copy
+from sdfgjit.passes.primitives.scopes import copy_into, private_copy
 from sdfgjit_mpi.passes.layouts import Layouts
 from sdfgjit_mpi.passes.messages import Message, Messages
 from sdfgjit_mpi.passes.spans import Span
@@ -36,11 +36,10 @@ class Piece:
 
     def __init__(self, split: Split, layouts: Layouts, messages: Messages, rewriter: Rewriter) -> None:
         self._node, self._level = split.node, split.level
-        self._layouts, self._messages, self._rewriter = layouts, messages, rewriter
-        definitions = self._definitions()
-        self._define, self.before, self.after = definitions.define, definitions.nodes, list[Node]()
-        self._first = self._define("first", split.share.first(messages.rank, messages.size))
-        self._stop = self._define("stop", split.share.first(messages.rank + 1, messages.size))
+        self._layouts, self._messages, self._rewriter = layouts, messages, rewriter.with_own_preamble()
+        self.before, self.after = self._rewriter.preamble, list[Node]()
+        self._first = self._rewriter.define("first", split.share.first(messages.rank, messages.size))
+        self._stop = self._rewriter.define("stop", split.share.first(messages.rank + 1, messages.size))
         for target, ufunc in split.reductions.items():
             self._reduce_privately(target, ufunc)
 
@@ -53,29 +52,31 @@ class Piece:
         blocks = [(self._layouts.rows(name), span) for name, span in halos.items()]
         low = reduce(maximum, (rows * rank // size - span.low for rows, span in blocks), self._first)
         high = reduce(minimum, (rows * (rank + 1) // size - span.high + 1 for rows, span in blocks), self._stop)
-        inside = self._define("inside", minimum(low, self._stop))
-        outside = self._define("outside", maximum(high, inside))
+        inside = rewriter.define("inside", minimum(low, self._stop))
+        outside = rewriter.define("outside", maximum(high, inside))
 
         # A loop over the two ends has one copy of the body for both.
-        side, ends = rewriter.symbol("side"), self._definitions()
+        side, ends = rewriter.symbol("side"), rewriter.with_own_preamble()
         start = ends.define("start", select_index(equal(side, 0), self._first, outside))
         stop = ends.define("stop", select_index(equal(side, 0), inside, self._stop))
         end = (self._over(start, stop),)
         private = private_to(end, filter(rewriter.is_scalar, self._node.writes))
-        both_ends = rewriter.loop(side, 2, *ends.nodes, *private_copy(end, {}, private, rewriter.names))
+        both_ends = rewriter.loop(side, 2, *ends.preamble, *private_copy(end, {}, private, rewriter.names))
         return self._over(inside, outside), *wait, both_ends
 
     def by_panels(self) -> Body:
         """Return a product for which each rank in turn broadcasts its rows of the right factor. None holds them all."""
-        rewriter, messages, product = self._rewriter, self._messages, self._over(self._first, self._stop)
+        rewriter, messages = self._rewriter.with_own_preamble(), self._messages
+        (product,) = self.whole()
         assert isinstance(product, Product)
-        turn, rows, terms = rewriter.symbol("turn"), self._definitions(), product.b.shape[0]
-        start, stop = (rows.define("row", terms * rank // messages.size) for rank in (turn, turn + 1))
+        turn, terms = rewriter.symbol("turn"), product.b.shape[0]
+        start, stop = (rewriter.define("row", terms * rank // messages.size) for rank in (turn, turn + 1))
         own = part_of(product.b, 0, start, stop)
         panel = rewriter.array("panel", product.dtype, own.shape)
         copy = rewriter.branch(equal(turn, messages.rank), copy_into(panel, own, rewriter.names))
         step = replace(product, a=part_of(product.a, 1, start, stop), b=whole(panel), accumulate=True)
-        turns = rewriter.loop(turn, messages.size, *rows.nodes, panel, copy, *messages.broadcast(panel, turn), step)
+        body = *rewriter.preamble, panel, copy, *messages.broadcast(panel, turn), step
+        turns = rewriter.loop(turn, messages.size, *body)
         messages.described[turns] = Message(product.b.container, Span.whole(terms))
         return (turns,) if product.accumulate else (self._fill(product.out, lambda _: 0), turns)
 
@@ -109,12 +110,7 @@ class Piece:
             deliver = rewriter.branch(rewriter.in_bounds(target), deliver)
         self.after += *self._messages.reduce(target.container, partial, ufunc), deliver
 
-    def _fill(
-        self, target: Memlet, value: Callable[[list[Index]], Expr | Memlet | int], wcr: str | None = None
-    ) -> Node:
+    def _fill(self, target: Memlet, value: Callable[..., Expr | Memlet | int], wcr: str | None = None) -> Node:
         """Return the maps that store to each element what `value` gives for its position."""
         position = [self._rewriter.symbol("i") for _ in target.shape]
         return map_nest(position, target.shape, self._rewriter.store(target.at(position), value(position), wcr))
-
-    def _definitions(self) -> Definitions:
-        return Definitions(self._rewriter.names, self._rewriter.line)

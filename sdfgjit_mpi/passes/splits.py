@@ -3,8 +3,6 @@
 The owner computes: iteration `i` goes to the rank that owns the row that it writes, or else one that it reads.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

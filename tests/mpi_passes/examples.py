@@ -9,7 +9,6 @@ import numpy as np
 
 import sdfgjit
 from sdfgjit.passes.manager import recording
-from sdfgjit.passes.pipeline import SCHEDULE
 
 VECTOR, MATRIX = np.ones(900), np.ones((90, 90))
 EXAMPLES = {}
@@ -51,8 +50,8 @@ def printed(function, arguments):
 
     with recording() as runs:
         sdfgjit.jit(function, target="mpi", strict=True).to_sdfg(*arguments)
-    names = [run.name for run in runs]
-    serial, spread = runs[names.index("ConstantSums")].after, runs[names.index(SCHEDULE.names[0])].before
+    deferral, distribution = (run for run in runs if run.name in ("CheckDeferral", "Distribution"))
+    serial, spread = deferral.before, distribution.after
     before, after = (str(replace(sdfg, prologue=())) for sdfg in (serial, spread))
     # Each MPI library has a value of its own for this.
     return {"before": before, "after": after.replace(f"Allreduce({int(MPI.IN_PLACE)},", "Allreduce(IN_PLACE,")}

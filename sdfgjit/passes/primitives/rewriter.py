@@ -19,17 +19,25 @@ from sdfgjit.ir.sdfg import SDFG
 class Rewriter:
     """A maker of fresh symbols, containers and nodes. Each node gets the source line `line`.
 
-    `data` starts as a copy of the given descriptors, and grows with the containers that are made.
+    `data` starts as a copy of the given descriptors, and grows with the containers that are made. `preamble` collects
+    what has to stand before the code that is being made, such as the definitions of its sizes.
     """
 
     def __init__(self, names: Names, data: Mapping[str, Data]) -> None:
         self.names, self.data = names, dict(data)
         self.line: SourceLine | None = None
+        self.preamble: list[Node] = []
 
     def at(self, line: SourceLine | None) -> Self:
         """Return a rewriter for another source line, which shares all else with this one."""
         other = copy(self)
         other.line = line
+        return other
+
+    def with_own_preamble(self) -> Self:
+        """Return a rewriter with an empty preamble, which shares all else with this one."""
+        other = copy(self)
+        other.preamble = []
         return other
 
     def is_scalar(self, name: str) -> bool:
@@ -38,6 +46,12 @@ class Rewriter:
 
     def symbol(self, hint: str) -> Index:
         return symbol(self.names.fresh(hint))
+
+    def define(self, hint: str, value: Index | Expr) -> Index:
+        """Return a new symbol, whose definition is added to the preamble."""
+        defined = self.symbol(hint)
+        self.preamble.append(self.assign(defined, value))
+        return defined
 
     def scalar(self, hint: str, dtype: DType) -> Memlet:
         """Return a new scalar."""
@@ -70,8 +84,8 @@ class Rewriter:
             value = constant(value, self.data[target.container].dtype)
         return Tasklet(target, value, wcr, line=self.line)
 
-    def assign(self, defined: Index, value: Expr) -> Assign:
-        return Assign(str(defined), value, line=self.line)
+    def assign(self, defined: Index, value: Index | Expr) -> Assign:
+        return Assign(str(defined), value if isinstance(value, Expr) else index_value(value), line=self.line)
 
     def branch(self, condition: Expr, *then: Node, otherwise: Body = ()) -> Branch:
         return Branch(condition, then, otherwise, line=self.line)

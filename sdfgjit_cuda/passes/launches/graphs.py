@@ -23,7 +23,6 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.rewriter import element
-from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_cuda.nodes import SLOT, FastPath, Fetch, Graph, Kernel
 from sdfgjit_cuda.passes import tuning
 from sdfgjit_cuda.passes.launches.trips import SCALAR_CODE, lone_thread, move_to_device, on_host
@@ -60,8 +59,8 @@ def _require_recordable(loop: Loop) -> None:
 
 def _replayed(loop: Loop, is_long: Expr, rewriter: GpuRewriter) -> Body:
     """Return a graph for most of the loop's trips if it `is_long`, and a loop for the rest."""
-    host, per_graph = Definitions(rewriter.names, loop.line), as_index(tuning.TRIPS_PER_GRAPH)
-    replays = host.define("replays", select_index(is_long, loop.extent // per_graph, ZERO))
+    rewriter, per_graph = rewriter.with_own_preamble(), as_index(tuning.TRIPS_PER_GRAPH)
+    replays = rewriter.define("replays", select_index(is_long, loop.extent // per_graph, ZERO))
     body, advance = loop.body, list[Node]()
     if any(loop.symbol in node.symbols for node in body):
         slot = rewriter.array("trip", INT64, (), location=SLOT)
@@ -76,10 +75,10 @@ def _replayed(loop: Loop, is_long: Expr, rewriter: GpuRewriter) -> Body:
             definition = rewriter.at(node.line).assign(trip, value)
             return (replace(node, body=(definition, *substitute(node.body, {loop.symbol: trip}))),)
 
-        host.nodes += [slot, lone_thread(rewriter.store(counter, loop.start))]
+        rewriter.preamble += [slot, lone_thread(rewriter.store(counter, loop.start))]
         advance.append(lone_thread(rewriter.store(counter, per_graph, "add")))
         body = rewrite_nodes(body, counting)
     recorded = replace(loop, start=ZERO, stop=per_graph, body=body)
     graph = Graph(replays, (recorded, *advance), line=loop.line)
     rest = replace(recorded, stop=loop.extent - replays * per_graph)
-    return *host.nodes, rewriter.branch(at_most(1, replays), graph), rest
+    return *rewriter.preamble, rewriter.branch(at_most(1, replays), graph), rest

@@ -28,9 +28,9 @@ from sdfgjit.ir.operations import REDUCTIONS
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS
 from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.ranges import split
 from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.rewriter import element
-from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_cuda.nodes import Prefix
 from sdfgjit_cuda.passes import tuning
 from sdfgjit_cuda.passes.nests import unravelled
@@ -148,30 +148,26 @@ def _carry(scopes: list[Counted], body: Body, rewriter: GpuRewriter) -> tuple[Me
 
 def _in_chunks(prefix: Prefix, definitions: Body, term: Expr, rewriter: GpuRewriter) -> Body:
     """Return the two maps over chunks that stand for a scan. `term` needs the `definitions`."""
-    host, store = Definitions(rewriter.names, prefix.line), rewriter.store
-    chunks = host.define("chunks", maximum(minimum(prefix.extent // tuning.MIN_SCAN_CHUNK, tuning.MAX_SCAN_CHUNKS), 1))
-    length = host.define("length", ceil_div(maximum(prefix.extent, 0), chunks))
+    rewriter, store = rewriter.with_own_preamble(), rewriter.store
+    wanted = minimum(prefix.extent // tuning.MIN_SCAN_CHUNK, tuning.MAX_SCAN_CHUNKS)
+    chunks = rewriter.define("chunks", maximum(wanted, 1))
+    length = rewriter.define("length", ceil_div(maximum(prefix.extent, 0), chunks))
     totals = rewriter.array("totals", term.dtype, [chunks])
     chunk, earlier = rewriter.symbol("chunk"), rewriter.symbol("earlier")
-    start = prefix.start + chunk * length
-    stop = minimum(start + length, prefix.stop)
     total, carry = rewriter.scalar("total", term.dtype), rewriter.scalar("carry", term.dtype)
     add_term = rewriter.copy((*definitions, store(total, term, prefix.wcr)))
-    totalling = rewriter.map(
-        chunk,
-        chunks - 1,
-        store(total, identity(prefix.wcr, term.dtype)),
-        Map(prefix.symbol, start, stop, add_term, line=prefix.line),
-        store(element(totals, chunk), total),
-    )
+    _, one_chunk = split(Map(prefix.symbol, prefix.start, prefix.stop, add_term, line=prefix.line), length, str(chunk))
+    clear = store(total, identity(prefix.wcr, term.dtype))
+    totalling = rewriter.map(chunk, chunks - 1, clear, one_chunk, store(element(totals, chunk), total))
     # No chunk needs the last one's total, so its place takes the final value of the carry.
     final = element(totals, chunks - 1)
+    own_part = replace(prefix, start=one_chunk.start, stop=one_chunk.stop)
     scanning = rewriter.map(
         chunk,
         chunks,
         store(carry, prefix.carry),
         rewriter.map(earlier, chunk, store(carry, element(totals, earlier), prefix.wcr)),
-        *renamed((replace(prefix, start=start, stop=stop),), prefix.carry.container, carry.container),
+        *renamed((own_part,), prefix.carry.container, carry.container),
         rewriter.branch(equal(chunk, chunks - 1), store(final, carry)),
     )
-    return *host.nodes, totals, totalling, scanning, store(prefix.carry, final)
+    return *rewriter.preamble, totals, totalling, scanning, store(prefix.carry, final)

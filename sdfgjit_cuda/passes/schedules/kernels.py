@@ -12,7 +12,6 @@ from sdfgjit.ir.bodies import outermost_maps, rewrite_nodes, walk
 from sdfgjit.ir.expr import at_most, index_value, select
 from sdfgjit.ir.index import ONE, Index, as_index, ceil_div, maximum, minimum
 from sdfgjit.ir.nodes import Assign, Body, State
-from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_cuda.nodes import BLOCK_THREADS, GROUP, GROUPS, POSITIONS, WARP, Kernel, Prefix, Spread
 from sdfgjit_cuda.passes import tuning
 from sdfgjit_cuda.passes.nests import Nest, Reciprocal, in_order, nest_of, unravelled
@@ -24,31 +23,31 @@ from sdfgjit_cuda.passes.widths import largest, native_lanes, widths
 
 def grid_kernel(nest: Nest, rewriter: GpuRewriter) -> Body:
     """Return the kernel, after the host's definitions. Updates that conflict across the nest must be atomic already."""
-    host, item = Definitions(rewriter.names, rewriter.line), rewriter.symbol("item")
-    items = _defined("items", nest.volume, host)
+    rewriter, item = rewriter.with_own_preamble(), rewriter.symbol("item")
+    items = _defined("items", nest.volume, rewriter)
     groups, unroll = minimum(items, tuning.MAX_GROUPS), 1
     if has_lanes(nest):
-        lanes, max_lanes = _lanes(nest, items, host, rewriter)
+        lanes, max_lanes = _lanes(nest, items, rewriter)
         body = share_among_lanes(nest.guarded, rewriter)
     else:
         lanes, max_lanes, body = ONE, 1, in_order(nest.guarded)
         unroll = unroll_factor(body)
         if unroll > 1:
             groups = minimum(groups, maximum(ceil_div(items, unroll), tuning.RESIDENT_THREADS))
-    body, groups = with_scratch(body, groups, lanes, host, rewriter)
+    body, groups = with_scratch(body, groups, lanes, rewriter)
     if nest.maps:
         before, body = unravelled(nest.maps, item, body, rewriter)
         body = (*before, Spread(str(item), GROUP, items, body, GROUPS, unroll=unroll, line=rewriter.line))
-    return launched(Kernel(groups, lanes, max_lanes, body, line=rewriter.line), host)
+    return launched(Kernel(groups, lanes, max_lanes, body, line=rewriter.line), rewriter)
 
 
-def launched(kernel: Kernel, host: Definitions) -> Body:
-    """Return the host's definitions and the kernel. Reciprocals that are the same in all threads go to the host."""
+def launched(kernel: Kernel, rewriter: GpuRewriter) -> Body:
+    """Return the kernel after the preamble. Reciprocals that are the same in all threads go to the host too."""
     inside = kernel.defines | POSITIONS
     lifted = [node for node in walk(kernel.body) if isinstance(node, Reciprocal) and node.symbols.isdisjoint(inside)]
     reciprocals = {node.symbol: Assign(node.symbol, node.value, line=kernel.line) for node in lifted}
     body = rewrite_nodes(kernel.body, lambda node: () if node in lifted else (node,))
-    return *host.nodes, *reciprocals.values(), replace(kernel, body=body)
+    return *rewriter.preamble, *reciprocals.values(), replace(kernel, body=body)
 
 
 def has_lanes(nest: Nest) -> bool:
@@ -62,22 +61,22 @@ def width_of(nest: Nest) -> Index:
     return largest(each or as_index(WARP) for each in found)
 
 
-def _lanes(nest: Nest, items: Index, host: Definitions, rewriter: GpuRewriter) -> tuple[Index, int]:
+def _lanes(nest: Nest, items: Index, rewriter: GpuRewriter) -> tuple[Index, int]:
     """Return the size of a group, which is a power of two, and the most that it can be."""
     if needed := native_lanes(nest.body):
         return as_index(max(needed)), max(needed)
     is_lone_and_simple = not nest.maps and body_cost(nest.body) <= tuning.MAX_LONE_BLOCK_COST
     most = tuning.LONE_BLOCK_THREADS if is_lone_and_simple else BLOCK_THREADS
-    width = _defined("width", width_of(nest), host)
+    width = _defined("width", width_of(nest), rewriter)
     # Enough to fill the device, and if neighbouring lanes read neighbouring elements, enough for whole cache lines.
     wanted = minimum(width, as_index(tuning.RESIDENT_THREADS // 2) // maximum(items, 1))
     if not nest.maps or not _is_closer_across_groups(nest, rewriter):
         wanted = maximum(wanted, width // tuning.ITEMS_PER_THREAD)
-    wanted = _defined("wanted", wanted, host)
+    wanted = _defined("wanted", wanted, rewriter)
     rounded_up = index_value(most)
     for power in reversed(range(most.bit_length() - 1)):
         rounded_up = select(at_most(wanted, 1 << power), index_value(1 << power), rounded_up)
-    return host.define("lanes", rounded_up), most
+    return rewriter.define("lanes", rounded_up), most
 
 
 def _is_closer_across_groups(nest: Nest, rewriter: GpuRewriter) -> bool:
@@ -91,6 +90,6 @@ def _is_closer_across_groups(nest: Nest, rewriter: GpuRewriter) -> bool:
     return across < within
 
 
-def _defined(hint: str, value: Index, host: Definitions) -> Index:
+def _defined(hint: str, value: Index, rewriter: GpuRewriter) -> Index:
     """Return a symbol that the host defines as the value, unless that is a number or a symbol already."""
-    return value if value.is_constant or value.name else host.define(hint, value)
+    return value if value.is_constant or value.name else rewriter.define(hint, value)

@@ -10,7 +10,7 @@ prefix i in 0:N:               loop tile in 0:ceil(N / #lanes):
 """
 
 from sdfgjit.ir.bodies import renamed
-from sdfgjit.ir.expr import Expr, Operation, Read, at_most, index_value
+from sdfgjit.ir.expr import Expr, Operation, Read, at_most
 from sdfgjit.ir.index import ceil_div, symbol
 from sdfgjit.ir.nodes import Body, Node, Tasklet
 from sdfgjit_cuda.nodes import LANE, LANES, Prefix, Scan
@@ -50,7 +50,7 @@ def across_lanes(prefix: Prefix, rewriter: GpuRewriter) -> Node | None:
     return rewriter.loop(
         tile,
         ceil_div(prefix.extent, LANES),
-        rewriter.assign(trip, index_value(prefix.start + tile * LANES + LANE)),
+        rewriter.assign(trip, prefix.start + tile * LANES + LANE),
         rewriter.store(own, identity(prefix.wcr, term.dtype)),
         rewriter.branch(is_inside, *definitions, rewriter.store(own, term)),
         Scan(own, prefix.wcr, prefix.carry, line=prefix.line),

@@ -14,12 +14,10 @@ chunks. That needs no atomic operation, so the same call gives the same bits.
 from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.analysis.dependence import touched
-from sdfgjit.ir.expr import at_most, equal, index_value
+from sdfgjit.ir.expr import at_most, equal
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, ceil_div, maximum, minimum, symbol
 from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.passes.primitives.rewriter import element
-from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_cuda.nodes import BLOCK_THREADS, WARP
 from sdfgjit_cuda.passes import tuning
 from sdfgjit_cuda.passes.nests import Conflicts, Nest, in_order, unravelled
@@ -44,7 +42,7 @@ def reduction_kernels(nest: Nest, conflicts: Conflicts, rewriter: GpuRewriter) -
     body, accumulators = with_accumulators(body, collected, rewriter)
     results, terms = nest.with_body(*body).split(reduced)
 
-    host, chunk = Definitions(rewriter.names, rewriter.line), rewriter.symbol("chunk")
+    rewriter, chunk = rewriter.with_own_preamble(), rewriter.symbol("chunk")
     are_adjacent = nest.maps[-1].symbol in reduced and not has_lanes(nest)
     # A chunk goes to a block if its terms are adjacent in memory, to a warp if each has maps, and else to a thread.
     if are_adjacent:
@@ -54,14 +52,14 @@ def reduction_kernels(nest: Nest, conflicts: Conflicts, rewriter: GpuRewriter) -
     chunks = ONE
     if not is_short(terms.volume, 2 * fewest_terms - 1):
         to_fill_device = as_index(tuning.RESIDENT_THREADS // threads) // maximum(results.volume, 1)
-        chunks = host.define("chunks", maximum(minimum(to_fill_device, terms.volume // fewest_terms), 1))
-    here = rewriter.at(terms.maps[0].line)
-    work = _side_by_side(terms, chunk, chunks, host, here) if are_adjacent else _interleaved(terms, chunk, chunks, here)
+        chunks = rewriter.define("chunks", maximum(minimum(to_fill_device, terms.volume // fewest_terms), 1))
+    over_chunk = _side_by_side if are_adjacent else _interleaved
+    work = over_chunk(terms, chunk, chunks, rewriter.at(terms.maps[0].line))
 
     clear, deliver = [each.clear for each in accumulators], [each.deliver for each in accumulators]
     for_each_chunk = replace(results, maps=(rewriter.map(chunk, chunks), *results.maps))
     if chunks is ONE:
-        return *host.nodes, *grid_kernel(for_each_chunk.with_body(*clear, *work, *deliver), rewriter)
+        return *rewriter.preamble, *grid_kernel(for_each_chunk.with_body(*clear, *work, *deliver), rewriter)
     # With one chunk the partial results are not needed, and their arrays are empty.
     shape = [*(each.extent for each in results.maps), chunks * minimum(chunks - 1, 1)]
     position = [*(symbol(each.symbol) - each.start for each in results.maps), chunk]
@@ -69,22 +67,22 @@ def reduction_kernels(nest: Nest, conflicts: Conflicts, rewriter: GpuRewriter) -
     for each in accumulators:
         here = rewriter.at(each.clear.line)
         partials = here.array("partials", here.read(each.scalar).dtype, shape)
-        host.nodes.append(partials)
+        rewriter.preamble.append(partials)
         keep.append(rewriter.store(element(partials, *position), each.scalar))
         merge.append(here.store(each.scalar, element(partials, *position), each.wcr))
     finish = rewriter.branch(equal(chunks, 1), *deliver, otherwise=tuple(keep))
     first = grid_kernel(for_each_chunk.with_body(*clear, *work, finish), rewriter)
     second = grid_kernel(results.with_body(*clear, rewriter.map(chunk, chunks, *merge), *deliver), rewriter)
-    return *host.nodes, *first, rewriter.branch(at_most(2, chunks), *second)
+    return *rewriter.preamble, *first, rewriter.branch(at_most(2, chunks), *second)
 
 
-def _side_by_side(terms: Nest, chunk: Index, chunks: Index, host: Definitions, rewriter: GpuRewriter) -> Body:
+def _side_by_side(terms: Nest, chunk: Index, chunks: Index, rewriter: GpuRewriter) -> Body:
     """Return a map over one chunk, which is a run of whole warps of terms, for a group's lanes to share."""
     term, start, length = rewriter.symbol("term"), ZERO, terms.volume
     if chunks is not ONE:
-        length = host.define("length", ceil_div(ceil_div(terms.volume, chunks), WARP) * WARP)
+        length = rewriter.define("length", ceil_div(ceil_div(terms.volume, chunks), WARP) * WARP)
         start = chunk * length
-    arrays = touched(terms.body) - rewriter.scalars(touched(terms.body))
+    arrays = {access.memlet.container for access in rewriter.array_accesses(terms.body)}
     body = in_order(with_plain_updates(terms.guarded, arrays))
     before, body = unravelled(terms.maps, start + term, body, rewriter)
     return *before, rewriter.map(term, minimum(length, terms.volume - start), *body)
@@ -94,5 +92,5 @@ def _interleaved(terms: Nest, chunk: Index, chunks: Index, rewriter: GpuRewriter
     """Return a loop over every `chunks`-th term, so that threads read side by side even if there are few results."""
     trip, term = rewriter.symbol("trip"), rewriter.symbol("term")
     before, body = unravelled(terms.maps, term, terms.guarded, rewriter)
-    position = rewriter.assign(term, index_value(chunk + trip * chunks))
+    position = rewriter.assign(term, chunk + trip * chunks)
     return *before, rewriter.loop(trip, ceil_div(terms.volume - chunk, chunks), position, *body)

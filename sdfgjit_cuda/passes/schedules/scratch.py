@@ -14,18 +14,15 @@ from sdfgjit.ir.bodies import rewrite_nodes, walk, with_axis
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, product
 from sdfgjit.ir.nodes import Alloc, Body, Node
-from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_cuda.nodes import GROUP, LANE, LANES, Spread
 from sdfgjit_cuda.passes import tuning
 from sdfgjit_cuda.passes.rewriter import GpuRewriter
 
 
-def with_scratch(
-    body: Body, groups: Index, lanes: Index, host: Definitions, rewriter: GpuRewriter
-) -> tuple[Body, Index]:
+def with_scratch(body: Body, groups: Index, lanes: Index, rewriter: GpuRewriter) -> tuple[Body, Index]:
     """Return a kernel's body with its arrays placed, and for how many of the groups there is room.
 
-    The allocations of the buffers are added to `host`.
+    The allocations of the buffers are added to the rewriter's preamble.
     """
     allocations = {node.container: node for node in walk(body) if isinstance(node, Alloc)}
     # An array belongs to a thread if it is allocated where each lane has iterations of its own, and else to a group.
@@ -40,13 +37,13 @@ def with_scratch(
         that_fit = maximum(as_index(tuning.MAX_SCRATCH_BYTES) // maximum(sum(sizes, ZERO), 1), 1)
         # More groups than can run at once would only need more slices.
         that_run = as_index(tuning.RESIDENT_THREADS) // lanes
-        groups = host.define("groups", minimum(groups, minimum(that_run, that_fit)))
+        groups = rewriter.define("groups", minimum(groups, minimum(that_run, that_fit)))
     for node, count in slices.items():
         name, axes = node.container, [axis + 1 for axis in node.data.order]
         # The axis of the threads is the fastest, so that neighbouring threads get neighbouring elements.
         order, own = ([*axes, 0], GROUP * LANES + LANE) if name in of_threads else ([0, *axes], GROUP)
         buffer = rewriter.at(node.line).array(name, node.data.dtype, [groups * count, *node.data.shape], order)
-        host.nodes.append(buffer)
+        rewriter.preamble.append(buffer)
         body = with_axis(body, name, buffer.container, 0, own)
 
     def rewrite(node: Node) -> Body:

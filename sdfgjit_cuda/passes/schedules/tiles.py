@@ -10,7 +10,6 @@ from sdfgjit.ir.expr import Expr, at_most
 from sdfgjit.ir.index import Index, as_index, ceil_div, minimum
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Node
 from sdfgjit.passes.primitives.rewriter import element
-from sdfgjit.passes.primitives.scopes import Definitions
 from sdfgjit_cuda.nodes import BLOCK_THREADS, GROUP, GROUPS, LANE, SHARED, Kernel, Spread, Unrolled
 from sdfgjit_cuda.passes import tuning
 from sdfgjit_cuda.passes.nests import unravelled
@@ -70,12 +69,11 @@ def staged(value: Expr, down: Side, across: Side, rewriter: GpuRewriter) -> tupl
 
 def tiled_kernel(maps: Sequence[Counted], down: Side, across: Side, body: Body, rewriter: GpuRewriter) -> Body:
     """Return a kernel in which a block runs the body for each tile, and for each iteration of the other `maps`."""
-    line = down.scopes[0].line
-    host, item = Definitions(rewriter.names, line), rewriter.symbol("item")
+    rewriter, item = rewriter.at(down.scopes[0].line).with_own_preamble(), rewriter.symbol("item")
     batch = [each for each in maps if each not in (*down.scopes, *across.scopes)]
     grid = [*batch, rewriter.map(down.tile, down.tiles), rewriter.map(across.tile, across.tiles)]
-    tiles = host.define("tiles", trip_count(grid))
+    tiles = rewriter.define("tiles", trip_count(grid))
     before, body = unravelled(grid, item, body, rewriter)
-    body = (*before, Spread(str(item), GROUP, tiles, body, GROUPS, line=line))
+    body = (*before, Spread(str(item), GROUP, tiles, body, GROUPS, line=rewriter.line))
     groups = minimum(tiles, tuning.MAX_GROUPS)
-    return launched(Kernel(groups, as_index(BLOCK_THREADS), BLOCK_THREADS, body, line=line), host)
+    return launched(Kernel(groups, as_index(BLOCK_THREADS), BLOCK_THREADS, body, line=rewriter.line), rewriter)

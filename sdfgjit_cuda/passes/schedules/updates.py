@@ -66,9 +66,7 @@ def with_accumulators(body: Body, containers: Collection[str], rewriter: GpuRewr
 
 def with_atomics(body: Body, containers: Collection[str]) -> Body:
     """Return the body with atomic updates of the containers."""
-    return _with_updates(
-        body, containers, lambda update, wcr: Atomic(update.output, update.value, wcr, line=update.line)
-    )
+    return _with_updates(body, containers, lambda old, wcr: Atomic(old.output, old.value, wcr, line=old.line))
 
 
 def with_plain_updates(body: Body, containers: Collection[str]) -> Body:

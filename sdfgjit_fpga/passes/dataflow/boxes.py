@@ -4,8 +4,6 @@ In `map i in 0:N - 2`, the reads `u[i]` and `u[i + 2]` walk the views `u[0:N - 2
 a stencil, at the offsets 0 and 2 in the one box `u[0:N]`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

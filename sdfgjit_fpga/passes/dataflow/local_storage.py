@@ -8,8 +8,7 @@ map i in 0:M:                              loop j in 0:N:  x_local[j] = x[j]
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from sdfgjit.analysis.accesses import Access, accesses, accesses_in
 from sdfgjit.analysis.cost import is_short
@@ -129,12 +128,8 @@ def _in_registers(body: Body, rectangular: Mapping[str, Counted], rewriter: Fpga
             stores.append(rewriter.store(place, register))
         body = redirect(body, name, lambda m, old=place, new=register: new if m is old else m)  # type: ignore[misc]
 
-    def within(node: Node) -> Node:
-        return (
-            replace(node, body=_in_registers(node.body, rectangular, rewriter)) if isinstance(node, Counted) else node
-        )
-
-    return *loads, *map(within, body), *stores
+    inner = partial(_in_registers, rectangular=rectangular, rewriter=rewriter)
+    return *loads, *(node.with_bodies(inner) if isinstance(node, Counted) else node for node in body), *stores
 
 
 def _is_plain(access: Access) -> bool:

@@ -7,8 +7,6 @@ map i in 0:N:                  map i in 0:ceil(N / 4):
                                  word made[0:4] to y_out
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
