@@ -119,6 +119,12 @@ def private_to(body: Body, scalars: Iterable[str]) -> frozenset[str]:
     return allocated_in(body) | assigned.intersection(scalars)
 
 
+def stores_in_one_place(scope: Counted, private: frozenset[str]) -> bool:
+    """Whether all iterations store to the same shared elements without a WCR. A map may, only if it has at most one."""
+    stores = (a for a in accesses_in(scope.body) if a.is_write and not a.wcr and a.memlet.container not in private)
+    return any(scope.symbol not in store.symbols for store in stores)
+
+
 def private_axis(scope: Counted, container: str) -> int | None:
     """An axis on which all accesses of one iteration have the same index, and no two iterations do. Or None."""
     subsets = [access.memlet.subset for access in accesses_to(container, [scope])]

@@ -189,6 +189,13 @@ def test_interchange_keeps_the_order_of_a_triangles_dependences():
         swapped(J + 1)
 
 
+def test_a_map_over_strips_becomes_a_loop_inside_its_strip():
+    strips, strip = split(PRODUCER, 3, "j")
+    swapped = interchange(strips, strip, NOTHING, DEPENDENCES)
+    assert (type(swapped), type(swapped.body[0])) == (Map, Loop)
+    assert_equivalent([PRODUCER], [swapped])
+
+
 @pytest.mark.parametrize("stop", [I * I, I * N, I // 2])
 def test_interchange_refuses_a_range_that_is_not_affine(stop):
     inner = Map("j", ZERO, stop, (store(at("m", I, J)),))

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from sdfgjit.analysis.accesses import Access, accesses_in
+from sdfgjit.analysis.accesses import Access
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.analysis.dependence import Dependences
+from sdfgjit.analysis.dependence import Dependences, stores_in_one_place
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.expr import Expr, Operation, Read
@@ -34,10 +34,9 @@ def as_map_but_for_checks(loop: Loop, outside: Outside, dependences: Dependences
             pairs = list(dependences.conflicts(body, body, [(loop, "<")], private))
     if pairs:
         raise Refused(_dependence_in_words(pairs, body))
-    # Trips that all store to one place are independent only where there is at most one, so a map would gain nothing.
-    stores = (a for a in accesses_in(body) if a.is_write and not a.wcr and a.memlet.container not in private)
-    require(is_short(loop.extent, 1) or all(loop.symbol in a.symbols for a in stores), "it accumulates in place")
-    return Map(loop.symbol, loop.start, loop.stop, body, line=loop.line)
+    independent = Map(loop.symbol, loop.start, loop.stop, body, line=loop.line)
+    require(is_short(loop.extent, 1) or not stores_in_one_place(independent, private), "it accumulates in place")
+    return independent
 
 
 def _with_resolutions(body: Body, containers: set[str], may_regroup: bool) -> Body:

@@ -9,10 +9,10 @@ from functools import reduce
 from itertools import combinations
 
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.analysis.dependence import Dependences, Relation, touched
+from sdfgjit.analysis.dependence import Dependences, Relation, stores_in_one_place, touched
 from sdfgjit.analysis.polyhedra import System
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import nested_in, perfect_nest
+from sdfgjit.ir.bodies import as_loop, nested_in, perfect_nest
 from sdfgjit.ir.index import ZERO, Index, ceil_div, maximum, minimum, symbol
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Bind, Body, Counted, Loop, Map, State
@@ -66,9 +66,13 @@ def interchange(outer: Counted, inner: Counted, private: frozenset[str], depende
         crossing: Relation = "!=" if isinstance(inner, Map) else ">"
         is_reversed = dependences.conflict(inner.body, inner.body, [(outer, "<"), (inner, crossing)], private)
         require(not is_reversed, "that would reverse a dependence")
+    outer = replace(outer, body=inner.body)
     if outer.symbol in inner.range_symbols:
         outer, inner = _with_swapped_bounds(outer, inner)
-    return replace(inner, body=(replace(outer, body=inner.body),))
+        # A map over tiles now has one iteration for each point, which no later analysis may be able to tell.
+        if isinstance(outer, Map) and stores_in_one_place(outer, private):
+            outer = as_loop(outer)
+    return replace(inner, body=(outer,))
 
 
 def tile(nest: Map, sizes: Sequence[int | None], names: Names) -> Body:
