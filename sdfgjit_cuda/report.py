@@ -50,6 +50,7 @@ class _Walker:
         self._replayed: set[SourceLine | None] = set()
 
     def notes(self, body: nodes.Body, symbols: Mapping[str, int]) -> Notes:
+        """Yield the notes on a body, where the symbols have these values."""
         for node in body:
             match node:
                 case nodes.Assign() if (value := known_value(node.value, symbols)) is not None:
@@ -85,6 +86,7 @@ class _Walker:
         return []
 
     def _kernel(self, kernel: Kernel, symbols: Mapping[str, int]) -> Notes:
+        """Yield the notes on the lines that a kernel runs. Kernels are numbered as they are met."""
         name = f"kernel {self._numbers.setdefault(kernel, len(self._numbers) + 1)}"
         groups, lanes = (known_value(index_value(each), symbols) for each in (kernel.groups, kernel.lanes))
         shape = ""

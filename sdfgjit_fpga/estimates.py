@@ -72,6 +72,7 @@ class Estimator:
         return max([ADDITION_LATENCY if awaits_addition else 1, *port_uses.values()])
 
     def _node(self, node: nodes.Node, symbols: Mapping[str, int]) -> Estimate:
+        """Return the estimate for one node. Outside a pipeline, each access to global memory waits for its answer."""
         match node:
             case nodes.Concurrent():
                 parts = [self.body(each.body, symbols) for each in node.processes]

@@ -28,7 +28,7 @@ def describe(optimized: SDFG, runs: Sequence[PassRun], distribution: Distributio
     """Return the report. In the traffic, both arms of a branch count, and a `while` loop makes `trips` trips."""
     heading = f"{optimized.signature} is compiled for P ranks."
     if distribution is None:
-        return f"{heading} It is not distributed, since it has its own communication or schedule."
+        return f"{heading} It is not distributed, since it has its own communication, native state or schedule."
     walker = _Walker(distribution, runs)
     sent = list(walker.traffic(distribution.sdfg.body))
     notes = [*walker.work(distribution.serial.body)]

@@ -66,6 +66,7 @@ class _Lowering:
         return tuple(new for node in body for new in self._node(node))
 
     def _node(self, node: Node) -> Iterable[Node]:
+        """Yield what the host runs for a node. The device's own nodes become calls of the runtime."""
         match node:
             case Kernel():
                 entry = self._source.entries[node]

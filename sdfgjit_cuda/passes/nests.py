@@ -91,12 +91,11 @@ def deepened(nest: Nest, rewriter: GpuRewriter) -> Nest:
 
 def only_map(body: Body, rewriter: GpuRewriter) -> Map | None:
     """Return the body as one map, or None. Cheap values that stand before the map move inside it."""
-    if not body or not isinstance(inner := body[-1], Map):
+    if not body or not isinstance(body[-1], Map):
         return None
-    values = body[:-1]
-    if not all(map(rewriter.is_value, values)) or body_cost(values) > tuning.MAX_SUNK_COST:
-        return None
-    if State(values).defines & inner.range_symbols:
+    values, inner = body[:-1], body[-1]
+    are_cheap = all(map(rewriter.is_value, values)) and body_cost(values) <= tuning.MAX_SUNK_COST
+    if not are_cheap or State(values).defines & inner.range_symbols:
         return None
     if rewriter.dependences.aliases.sharing(inner.writes) & touched(values):
         return None

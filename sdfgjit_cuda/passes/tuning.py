@@ -1,4 +1,4 @@
-"""Every threshold of the GPU's passes, with its unit. They are reasoned from an H100's figures, and not measured.
+"""Every threshold of the GPU's passes, with its unit. They are estimates, and none has been measured on a GPU.
 
 No result depends on them but for the grouping of sums that may be regrouped. A *cost* is in the units of
 `sdfgjit.analysis.cost`, where one addition is 1. Passes read these through the module, so that a test can lower them
@@ -11,13 +11,13 @@ and give small arrays the schedules of large ones.
 RESIDENT_THREADS = 1 << 18
 # Groups in one launch. Each takes several iterations beyond that.
 MAX_GROUPS = 1 << 24
-# Threads in a kernel's only block, which is larger than others if its body can do with half as many registers.
+# Threads in a kernel's only block. It is larger than others, and so has half as many registers for each thread.
 LONE_BLOCK_THREADS = 512
-# The cost up to which a body can.
+# The cost of a body that can do with so few registers.
 MAX_LONE_BLOCK_COST = 100
 # Iterations that a thread takes at once, since it needs several loads in flight to keep the memory busy.
 ITEMS_PER_THREAD = 4
-# The cost of a body that is unrolled for that.
+# The cost of a body that is unrolled to take several iterations at once.
 MAX_UNROLLED_COST = 64
 
 # Host or device
@@ -43,11 +43,11 @@ MIN_REPLAYS = 4
 MAX_SUNK_COST = 24
 # The cost of one value that each piece of a cut body computes again, rather than reading it from an array.
 MAX_RECOMPUTED_COST = 8
-# Bytes of the arrays that carry values between those pieces.
+# Bytes of the arrays that carry values between the pieces of a cut body.
 MAX_FISSION_BYTES = 1 << 30
 # Blocks that keep the memory busy. With fewer, a body is cut into several kernels if its rows are long.
 MIN_BLOCKS = 512
-# Elements in a row that is that long.
+# Elements in a row that is long enough for such a cut.
 LONG_ROW = 1 << 15
 # Elements of an array that a thread keeps for itself.
 MAX_LOCAL_ELEMENTS = 64

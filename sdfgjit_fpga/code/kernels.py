@@ -10,7 +10,7 @@ from sdfgjit.cxx.identifiers import Identifiers
 from sdfgjit.cxx.values import array_declaration
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.data import Scalar
+from sdfgjit.ir.data import Scalar, Stream
 from sdfgjit.ir.expr import INT64, Expr, Read, cast, index_value, operation
 from sdfgjit.ir.index import symbol
 from sdfgjit.ir.memlet import Memlet
@@ -140,13 +140,13 @@ class KernelSource:
         own_uses, allocated = use_counts(process.body), allocated_in(process.body)
         parameters, declarations = dict[str, str](), list[str]()
         for name in out.used:
-            if name in self._streams:
-                stream = self._streams[name]
-                parameters[name] = f"sj::stream<{type_name(stream.dtype)}, {stream.lanes}>& {{}}"
-            elif self._is_symbol(name):
+            data = self._streams.get(name) or self._data.get(name)
+            if isinstance(data, Stream):
+                parameters[name] = f"sj::stream<{type_name(data.dtype)}, {data.lanes}>& {{}}"
+            elif data is None or self._is_symbol(name):
                 if name not in process.defines:
                     parameters[name] = "long long {}"
-            elif is_global(data := self._data[name]):
+            elif is_global(data):
                 parameters[name] = f"{self._pointer(name)} {{}}"
             elif not isinstance(data, Scalar):
                 if name not in allocated:

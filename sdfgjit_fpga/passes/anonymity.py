@@ -1,7 +1,9 @@
 """Numbers an SDFG's names in the order of their appearance, so that renaming a variable builds no new bitstream.
 
-map i in 0:n:              map v003_ in 0:v002_:
-  y[i] = x[i]        ->      v001_[v003_] = v000_[v003_]
+    map i in 0:n:              map v003_ in 0:v002_:
+      y[i] = x[i]        ->      v001_[v003_] = v000_[v003_]
+
+It runs before the optimizer, and only for code that is built: `explain` and `generate_code` keep the user's names.
 """
 
 from dataclasses import replace

@@ -1,12 +1,14 @@
 """Replaces a kernel's checks, since hardware cannot raise. It notes a failure in scalars and ends; the host raises.
 
-loop i in 0:N:                           failed = False;  value = 0
-  n := k[i]                              block kernel:
-  check n < M else IndexError(n)   ->      loop i in 0:N:
-  y[i] = x[n]                                n := k[i]
-                                             if not n < M:
-                                               failed = True;  value = n;  break kernel
-                                             y[i] = x[n]
+    loop i in 0:N:                           failed = False;  value = 0
+      n := k[i]                              block kernel:
+      check n < M else IndexError(n)   ->      loop i in 0:N:
+      y[i] = x[n]                                n := k[i]
+                                                 if not n < M:
+                                                   failed = True;  value = n;  break kernel
+                                                 y[i] = x[n]
+
+A process of a dataflow region must not end early, since others would wait for it for ever. It goes on instead.
 """
 
 from collections.abc import Iterable

@@ -1,11 +1,13 @@
 """Gathers the longest runs of statements that an FPGA can do into kernels, and turns each into hardware.
 
-map i in 0:N:                   if 1 <= N:
-  x[i] = x[i] * 2.0               kernel:
-callback 'print'(x[0])    ->        ... the map, as hardware
-                                else:
-                                  ... the map, on the host
-                                callback 'print'(x[0])
+    map i in 0:N:                   if 1 <= N:
+      x[i] = x[i] * 2.0               kernel:
+    callback 'print'(x[0])    ->        ... the map, as hardware
+                                    else:
+                                      ... the map, on the host
+                                    callback 'print'(x[0])
+
+The host keeps a copy of the work for the sizes that the hardware is not built for, such as empty loops.
 """
 
 from collections import Counter
@@ -55,6 +57,7 @@ class _Former:
         self.streams = dict(sdfg.streams)
 
     def body(self, body: Body) -> Iterator[Node]:
+        """Yield the body with a launch for each run that has work in it."""
         run: Body = ()
         for node in body:
             fits = self._fits(node)

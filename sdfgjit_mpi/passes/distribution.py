@@ -131,6 +131,7 @@ class Distribution:
         return has_split or node.contains(Return, Invocation) or bool(self._changed(node))
 
     def _scope(self, node: Node, point: _Point) -> Body:
+        """Return a loop, a branch or a block with its bodies distributed. After it, all that it may change is stale."""
         changed, at_entry = self._changed(node), point.fork(*point.loops)
         point.invalidate(changed)
         if isinstance(node, (Loop, While)):

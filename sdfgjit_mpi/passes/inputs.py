@@ -58,6 +58,7 @@ class _FirstUses:
             self._visit(node, ranges)
 
     def _visit(self, node: Node, ranges: Ranges) -> None:
+        """Note a node's own accesses, which it makes within the `ranges`."""
         if isinstance(node, Bind):
             self._bind(node)
         elif not isinstance(node, Return):

@@ -89,6 +89,8 @@ class Layouts:
         return Memlet.whole(name, self.data[name].shape)
 
     def _find_obstacles(self, sdfg: SDFG) -> None:
+        """Find the groups that cannot be partitioned, and the arguments that Python may keep."""
+
         def note(name: str, reason: str) -> None:
             self._obstacles.setdefault(self.leader(name), reason)
 

@@ -1,11 +1,13 @@
 """A rank's piece of a map or a product that is split.
 
-map i in 0:N:                    first := this rank's first iteration;  stop := the next rank's
-  total <add>= x[i]        ->    partial = 0.0
-                                 map i in first:stop:
-                                   partial <add>= x[i]
-                                 MPI_Allreduce(partial)
-                                 total <add>= partial
+    map i in 0:N:                    first := this rank's first iteration;  stop := the next rank's
+      total <add>= x[i]        ->    partial = 0.0
+                                     map i in first:stop:
+                                       partial <add>= x[i]
+                                     MPI_Allreduce(partial)
+                                     total <add>= partial
+
+The messages that bring the piece's operands are the business of `distribution`.
 """
 
 from collections.abc import Callable, Mapping

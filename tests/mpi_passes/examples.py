@@ -1,5 +1,6 @@
-"""A job that writes each example's IR, before and after its distribution, to the JSON file that it is given."""
+"""A job that writes each example's IR, before and after distribution, and some reports to the JSON file it is given."""
 
+import ctypes
 import json
 import sys
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import sdfgjit
+from sdfgjit.extension import NativeFunction
 from sdfgjit.passes.manager import recording
 
 VECTOR, MATRIX = np.ones(900), np.ones((90, 90))
@@ -57,5 +59,18 @@ def printed(function, arguments):
     return {"before": before, "after": after.replace(f"Allreduce({int(MPI.IN_PLACE)},", "Allreduce(IN_PLACE,")}
 
 
+def explained():
+    draw = NativeFunction(ctypes.CDLL(None).drand48, [], float, state="drand48")
+
+    def noisy(x):
+        x += draw()
+
+    def recurrence(x):
+        for i in range(1, len(x)):
+            x[i] = x[i - 1] / 2
+
+    return {f.__name__: str(sdfgjit.jit(f, target="mpi", strict=True).explain(VECTOR)) for f in (noisy, recurrence)}
+
+
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_text(json.dumps({name: printed(*each) for name, each in EXAMPLES.items()}))
+    Path(sys.argv[1]).write_text(json.dumps({name: printed(*each) for name, each in EXAMPLES.items()} | explained()))

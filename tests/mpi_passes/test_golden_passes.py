@@ -1,6 +1,7 @@
 """The printed IR before and after distribution. `--update-golden` rewrites the files in golden/."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,14 @@ def printed(tmp_path_factory):
 def test_a_program_is_distributed_as_recorded(name, printed, assert_golden):  # noqa: F811
     assert "MPI_Comm_rank" in printed[name]["after"]
     assert_golden(FOLDER / f"{name}.txt", before=printed[name]["before"], after=printed[name]["after"])
+
+
+def test_a_program_that_uses_a_native_state_is_not_distributed(printed):
+    assert "It is not distributed" in printed["noisy"]
+
+
+def test_a_sequential_loop_has_the_recorded_reason(printed):
+    assert re.search(r"runs replicated: its trips depend on each other \(.*x\[", printed["recurrence"])
 
 
 def test_no_file_is_left_over():

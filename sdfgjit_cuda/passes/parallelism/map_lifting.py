@@ -1,9 +1,11 @@
 """Moves a sequential loop inside the maps that are its body, so that each thread runs it without launch or barrier.
 
-loop k in 1:K:                       map j in 0:N:
-  w = weights[k] / 2.0                 loop k in 1:K:
-  map j in 0:N:                ->        w = weights[k] / 2.0
-    a[k, j] = a[k - 1, j] * w            a[k, j] = a[k - 1, j] * w
+    loop k in 1:K:                       map j in 0:N:
+      w = weights[k] / 2.0                 loop k in 1:K:
+      map j in 0:N:                ->        w = weights[k] / 2.0
+        a[k, j] = a[k - 1, j] * w            a[k, j] = a[k - 1, j] * w
+
+The core swaps a perfect nest by itself. This pass also takes the cheap values before the map along.
 """
 
 from collections.abc import Iterable

@@ -34,6 +34,8 @@ from sdfgjit_cuda.passes.widths import largest, native_lanes, sizes
 
 
 class _Place(Enum):
+    """Where a statement runs."""
+
     HOST = "the host runs it, though perhaps not all of its body"
     SEQUENCE = "one group runs it, in a row with its neighbours"
     GRID = "the whole device runs it"
@@ -59,6 +61,7 @@ class _Offloader:
             on_device |= found
 
     def body(self, body: Body, repeats: bool) -> Body:
+        """Return the body as the host runs it, with a region for each piece of the device's work."""
         result: list[Node] = []
         run: Body = ()  # The statements that are waiting to become one region.
         for position, node in enumerate(body):
@@ -79,6 +82,7 @@ class _Offloader:
         return *result, *self._sequence(run, (), repeats)
 
     def _place(self, node: Node) -> _Place:
+        """Return where the node runs, given the scalars that live on the device."""
         if isinstance(node, Map):
             return _Place.SEQUENCE if _is_tiny(node) else _Place.GRID
         if not isinstance(node, (Tasklet, Check, Assign, NativeTasklet)) and not node.bodies:

@@ -85,9 +85,10 @@ class Slots:
         fetches: dict[Expr, Fetch] = {}
 
         def fetched(leaf: Expr) -> Expr:
-            if not isinstance(leaf, Read) or not self.is_on_device(name := leaf.memlet.container):
+            if not isinstance(leaf, Read) or not self.is_on_device(leaf.memlet.container):
                 return leaf
             if leaf not in fetches:
+                name = leaf.memlet.container
                 source = rewriter.read(self._slot(name)) if name in self._on_device else leaf
                 fetches[leaf] = Fetch(rewriter.scalar(name, leaf.dtype), source, line=node.line)
             return rewriter.read(fetches[leaf].output)

@@ -73,6 +73,7 @@ class _Lanes:
         return (Barrier(),) if pending else ()
 
     def _node(self, node: Node) -> Body:
+        """Return what each lane runs for a node, after a barrier if it needs one."""
         if isinstance(node, Alloc):
             return (node,)
         if isinstance(node, Map):

@@ -1,12 +1,14 @@
 """Lets the lanes of a group share a running total, one trip for each lane at a time.
 
-prefix i in 0:N:               loop tile in 0:ceil(N / #lanes):
-  carry = carry + x[i]           i := tile*#lanes + #lane
-  out[i] = carry         ->      own = x[i], or 0 beyond N
-                                 scan own across lanes with add, from carry
-                                 if i < N:
-                                   own = own + x[i]
-                                   out[i] = own
+    prefix i in 0:N:               loop tile in 0:ceil(N / #lanes):
+      carry = carry + x[i]           i := tile*#lanes + #lane
+      out[i] = carry         ->      own = x[i], or 0 beyond N
+                                     scan own across lanes with add, from carry
+                                     if i < N:
+                                       own = own + x[i]
+                                       out[i] = own
+
+The scan gives each lane the total before its own trip, which the lane then runs as it was written.
 """
 
 from sdfgjit.ir.bodies import renamed

@@ -1,8 +1,10 @@
 """Places the arrays that a kernel allocates: tiny ones with their thread, and the others in slices of one buffer.
 
-kernel:                         alloc rows: float64[groups, N]
-  alloc row: float64[N]   ->    kernel:
-  row[j] = ...                    rows[#group, j] = ...
+    kernel:                         alloc rows: float64[groups, N]
+      alloc row: float64[N]   ->    kernel:
+      row[j] = ...                    rows[#group, j] = ...
+
+The buffer has a limit, so a kernel with large arrays gets fewer groups, each of which takes more iterations.
 """
 
 from dataclasses import replace

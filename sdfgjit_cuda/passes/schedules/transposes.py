@@ -1,10 +1,12 @@
 """Schedules a nest that reads along one axis and stores along another. The reads pass through shared memory.
 
-map i in 0:M:                   kernel, a block for each tile of 32 x 32:
-  map j in 0:N:                   tile[r, c] = a[j, i], with neighbouring threads along i
-    out[i, j] = a[j, i]   ->      barrier
-                                  out[i, j] = tile[r, c], with neighbouring threads along j
-                                  barrier
+    map i in 0:M:                   kernel, a block for each tile of 32 x 32:
+      map j in 0:N:                   tile[r, c] = a[j, i], with neighbouring threads along i
+        out[i, j] = a[j, i]   ->      barrier
+                                      out[i, j] = tile[r, c], with neighbouring threads along j
+                                      barrier
+
+Both the loads and the stores of a warp are then adjacent in memory.
 """
 
 from collections.abc import Callable

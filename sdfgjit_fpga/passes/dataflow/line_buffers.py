@@ -57,6 +57,7 @@ class Window:
         return self._rewriter.process(f"window_{self._box.container}", (*self._kept, *loops))
 
     def _step(self, position: Sequence[Index], target: str) -> Body:
+        """Return one cycle of the window: take a word if the row has one, move the others on, and give any taps."""
         rewriter = self._rewriter
         arrived = rewriter.register(self._source)
         rows = self._delayed((), arrived, position)

@@ -1,10 +1,12 @@
 """Keeps on the chip what a nest uses more than once: rows in local memory, and single elements in registers.
 
-map i in 0:M:                              loop j in 0:N:  x_local[j] = x[j]
-  map j in 0:N:                            map i in 0:M:
-    y[i] <add>= a[i, j] * x[j]       ->      y1 = y[i]
-                                             map j in 0:N:  y1 <add>= a[i, j] * x_local[j]
-                                             y[i] = y1
+    map i in 0:M:                              loop j in 0:N:  x_local[j] = x[j]
+      map j in 0:N:                            map i in 0:M:
+        y[i] <add>= a[i, j] * x[j]       ->      y1 = y[i]
+                                                 map j in 0:N:  y1 <add>= a[i, j] * x_local[j]
+                                                 y[i] = y1
+
+That leaves accesses to global memory that walk each element once, and so can be streams.
 """
 
 from collections.abc import Iterable, Mapping

@@ -55,6 +55,7 @@ def access(
 
 
 def _element_by_element(view: Memlet, stream: str, is_write: bool, rewriter: FpgaRewriter) -> Body:
+    """Return the loops that move each word's elements by themselves, for a view without unit stride."""
     lanes = rewriter.streams[stream].lanes
 
     def word(position: Sequence[Index]) -> list[Node]:

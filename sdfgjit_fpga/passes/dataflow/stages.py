@@ -1,10 +1,12 @@
 """A stage: a nest that becomes one processing element, with those of its accesses that can be streams.
 
-map i in 0:N:                  map i in 0:ceil(N / 4):
-  y[i] = x[i] * 2.0      ->      word x_in to given[0:4]
-                                 unrolled lane in 0:4:
-                                   if 4*i + lane < N:  made[lane] = given[lane] * 2.0
-                                 word made[0:4] to y_out
+    map i in 0:N:                  map i in 0:ceil(N / 4):
+      y[i] = x[i] * 2.0      ->      word x_in to given[0:4]
+                                     unrolled lane in 0:4:
+                                       if 4*i + lane < N:  made[lane] = given[lane] * 2.0
+                                     word made[0:4] to y_out
+
+The body gets a copy for each lane, so that the element takes a whole word in each cycle.
 """
 
 from collections.abc import Iterator, Mapping
@@ -102,6 +104,7 @@ class Stage:
                         yield _Candidate(chain, memlet, is_write, view)
 
     def _direct(self, candidates: list[_Candidate]) -> frozenset[str]:
+        """Return the arrays that cannot be streamed."""
         uses = use_counts(self._body)
 
         def can_stream(name: str) -> bool:

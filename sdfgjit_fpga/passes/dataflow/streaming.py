@@ -1,15 +1,17 @@
 """Turns the nests of a kernel into dataflow regions. What is left runs in order, straight from memory.
 
-map i in 0:N:                concurrent:
-  x[i] = x[i] * 2.0    ->      process read_x:  burst x[0:N] to x_wide
-                               process unpack_x:  gearbox x_wide to x_in
-                               process compute:
-                                 map i in 0:ceil(N / 4):
-                                   word x_in to given[0:4]
-                                   unrolled lane in 0:4:  made[lane] = given[lane] * 2.0
-                                   word made[0:4] to x_out
-                               process pack_x:  gearbox x_out to x_wide1
-                               process write_x:  burst x_wide1 to x[0:N]
+    map i in 0:N:                concurrent:
+      x[i] = x[i] * 2.0    ->      process read_x:  burst x[0:N] to x_wide
+                                   process unpack_x:  gearbox x_wide to x_in
+                                   process compute:
+                                     map i in 0:ceil(N / 4):
+                                       word x_in to given[0:4]
+                                       unrolled lane in 0:4:  made[lane] = given[lane] * 2.0
+                                       word made[0:4] to x_out
+                                   process pack_x:  gearbox x_out to x_wide1
+                                   process write_x:  burst x_wide1 to x[0:N]
+
+Consecutive nests share a region where they can, and a matrix product becomes a systolic array.
 """
 
 from collections import Counter
@@ -49,6 +51,7 @@ class _Streaming:
         self._inner, self._reads = State(context.sdfg.body).defines, _reads_and_updates(context.sdfg.body)
 
     def visit(self, body: Body) -> Iterator[Node]:
+        """Yield the body with regions for its nests and products."""
         region: Region | None = None
         for node in body:
             stage = self._stage(node)

@@ -35,6 +35,7 @@ class SystolicArray:
         self._words = ceil_div(self._columns, self._lanes)
 
     def region(self) -> Concurrent:
+        """Return the readers, the chain of multipliers, and the processes that finish and write each tile."""
         node, (first, second) = self._node, axes(2)
         top, left, terms = self._down * self._tile_rows, self._across * self._tile_columns, node.a.shape[1]
         tile = node.out.view([top + first, left + second], [self._rows, self._columns])
