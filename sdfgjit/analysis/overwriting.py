@@ -1,6 +1,6 @@
 """The arguments whose elements a program replaces before it reads any, so that a target need not fetch them."""
 
-from sdfgjit.analysis.propagation import covers, walked_axes
+from sdfgjit.analysis.propagation import whole_walk
 from sdfgjit.ir.bodies import perfect_nest, walk
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.nodes import Body, Branch, Map, Node, State, Tasklet
@@ -17,4 +17,4 @@ def overwriter(body: Body, name: str, data: Array) -> Node | None:
     stores = [each for each in walk(inner) if isinstance(each, Tasklet) and each.output.container == name]
     if not stores or stores[0].wcr or stores[0] not in inner or len({each.output for each in stores}) > 1:
         return None
-    return node if covers(walked_axes(maps, stores[0].output), data.shape) else None
+    return node if whole_walk(maps, stores[0].output, data.shape) else None

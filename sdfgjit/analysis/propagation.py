@@ -82,9 +82,10 @@ def walked_axes(maps: Sequence[Counted], element: Memlet) -> list[Walk] | None:
     return found if len({scope for scope, _ in found}) == len(maps) else None
 
 
-def covers(walks: Sequence[Walk] | None, shape: Sequence[Index]) -> bool:
-    """Whether the result of `walked_axes` is the whole of an array of this shape."""
-    return walks is not None and [(each.start, each.stop) for each in walks] == [(ZERO, extent) for extent in shape]
+def whole_walk(maps: Sequence[Counted], element: Memlet, shape: Sequence[Index]) -> list[Walk] | None:
+    """The result of `walked_axes`, if the nest visits each element of an array of this shape. Otherwise None."""
+    walks = walked_axes(maps, element)
+    return walks if walks and [(x.start, x.stop) for x in walks] == [(ZERO, extent) for extent in shape] else None
 
 
 def by_position(element: Memlet, walks: Sequence[Walk], shape: Sequence[Index]) -> Memlet:

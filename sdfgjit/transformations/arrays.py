@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses_to
 from sdfgjit.analysis.dependence import allocated_in
-from sdfgjit.analysis.propagation import by_position, clamped, covers, hull, walked_axes
+from sdfgjit.analysis.propagation import by_position, clamped, hull, whole_walk
 from sdfgjit.errors import Refused
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import as_loop, map_nest, perfect_nest, redirect, renamed, rewrite_nodes, walk
@@ -50,8 +50,8 @@ def _without(match: Match, maps: Sequence[nodes.Counted], own: Memlet, other: Me
     )
     is_addressed = name in context.addressed or context.aliases.is_shared(name)
     require(not is_addressed, "is returned, reshaped, or handed to a library or to Python")
-    walks, shape = walked_axes(maps, own), allocations[0].data.shape
-    if not walks or not covers(walks, shape):
+    shape = allocations[0].data.shape
+    if (walks := whole_walk(maps, own, shape)) is None:
         raise Refused("is not copied whole")
     users = context.uses(body).positions(name)
     stretch = nodes.State(tuple(body[k] for k in range(users[0], users[-1] + 1) if k != position))

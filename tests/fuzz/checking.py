@@ -108,7 +108,7 @@ def _compare(program, module, random, script, target="cpu"):
 
 
 def _compare_calls(module, random, target="cpu"):
-    """The first calls learn the types of callbacks' results, and the last ones go through a gate."""
+    """The first calls learn the types of callbacks' results, and the last ones go through a dispatch stub."""
     compiled = sdfgjit.jit(strict=True, cache=False, target=target)(module.kernel)
     dtype, is_aliased = random.choice(["int64", "float64"]), random.random() < 0.2
     for compared, n in enumerate(sizes := (5, 5, 5, 5, 5, 9)):

@@ -8,11 +8,12 @@ map i, j:
 
 from dataclasses import replace
 
+from sdfgjit.analysis.propagation import by_position, whole_walk
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import nested_in, perfect_nest
 from sdfgjit.ir.expr import Expr, Operation, Read
-from sdfgjit.ir.index import ONE, ZERO
-from sdfgjit.ir.memlet import Memlet, axes
+from sdfgjit.ir.index import ONE
+from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.products import Gemm, Product, is_product
@@ -45,18 +46,12 @@ def _direct(product: Product, consumer: Node, context: PassContext) -> Body:
             elements = [memlet for memlet in store.inputs if memlet.container == name]
         case _:
             raise Refused("its result does not go to a plain store of a matrix")
-    require(len(elements) == 1, "its result is not read once for each element")
-    ranges = {scope.symbol: (scope.start, scope.stop) for scope in maps}
-    position = [index.name or "" for index in elements[0].subset]
-    is_whole = len(set(position)) == 2 and [ranges.get(each) for each in position] == [(ZERO, n) for n in shape]
-    require(is_whole, "only a part of its result is read")
+    if len(elements) != 1 or (walks := whole_walk(maps, elements[0], shape)) is None:
+        raise Refused("its result is not read once for each element")
     address = store.output.address(context.data[store.output.container].strides)
-    slopes = [address.coefficient(each) for each in position]
+    slopes = [address.coefficient(scope.symbol) for scope in maps]
     require(None not in slopes and ONE in slopes, "BLAS cannot address the destination")
-
-    placeholders = dict(zip(position, axes(2), strict=True))
-    out = Memlet(store.output.container, store.output.substitute(placeholders).subset, shape)
-    element = Read(product.dtype, elements[0])
+    out, element = by_position(store.output, walks, shape), Read(product.dtype, elements[0])
     if store.value is element:
         return (replace(product, out=out),)
     require(prefers_routine(product), "its expansion would add the terms to the old value one by one")

@@ -14,13 +14,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sdfgjit.analysis import tuning
+from sdfgjit.analysis.propagation import by_position, whole_walk
 from sdfgjit.analysis.uses import Temporary
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import map_nest, perfect_nest
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import BOOL, FALSE, Expr, Operation, Read, all_of, at_most, constant, negation, operation
 from sdfgjit.ir.float_range import is_clear_of_underflow, is_finite, magnitude, shrinkage
-from sdfgjit.ir.index import ZERO, symbol
+from sdfgjit.ir.index import Index, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
@@ -40,7 +41,7 @@ def fold_into_products(context: PassContext, may_reorder: bool = True) -> SDFG:
         require(operand.consumer is product and product.a.container != product.b.container, "it is both operands")
         if isinstance(operand.producer, Map):
             require(context.fastmath, "moving a scale into a product needs fastmath")
-            return operand, (_unscaled(product, side, operand.producer),)
+            return operand, (_unscaled(product, side, operand.producer, operand.allocation.data.shape),)
         require(may_reorder, "the target keeps the written order")
         return operand, _reordered(product, side, operand, context)
 
@@ -75,25 +76,22 @@ def merged_with_producer(body: Body, temporary: Temporary, merged: Body) -> Body
     return tuple(new for node in body for new in changes.get(node, (node,)))
 
 
-def _unscaled(product: Product, side: str, producer: Map) -> Product:
-    """`(alpha * x) @ y` as `alpha * (x @ y)`."""
+def _unscaled(product: Product, side: str, producer: Map, shape: tuple[Index, ...]) -> Product:
+    """`(alpha * x) @ y` as `alpha * (x @ y)`. The producer fills a temporary of this shape."""
     require(is_product(product, Gemm), "a scale is fused into a product with a vector anyway")
     operand: Memlet = getattr(product, side)
     match perfect_nest(producer, Map):
         case [_, _] as maps, (Tasklet(wcr=None, value=Operation(name="multiply", operands=factors)) as store,):
-            is_whole = {symbol(scope.symbol) for scope in maps if scope.start is ZERO} == set(store.output.subset)
+            walks = whole_walk(maps, store.output, shape)
             for scale, element in (factors, factors[::-1]):
                 is_scalar = scale.symbols.isdisjoint(producer.defines) and not any(m.subset for m in scale.reads)
-                if is_whole and is_scalar and isinstance(element, Read) and _is_strided(element.memlet, producer):
-                    values = dict(zip(map(str, store.output.subset), operand.subset, strict=True))
-                    source = Memlet(element.memlet.container, element.memlet.substitute(values).subset, operand.shape)
-                    alpha = product.alpha
-                    alpha = scale if is_one(alpha) else operation("multiply", product.dtype, alpha, scale)
-                    return (
-                        replace(product, alpha=alpha, a=source)
-                        if side == "a"
-                        else replace(product, alpha=alpha, b=source)
-                    )
+                if walks and is_scalar and isinstance(element, Read) and _is_strided(element.memlet, producer):
+                    unscaled = by_position(element.memlet, walks, shape)
+                    source = unscaled.view(operand.subset, operand.shape)
+                    a, b = (source, product.b) if side == "a" else (product.a, source)
+                    if not is_one(product.alpha):
+                        scale = operation("multiply", product.dtype, product.alpha, scale)
+                    return replace(product, a=a, b=b, alpha=scale)
     raise Refused("its operand is not a matrix times a scalar")
 
 

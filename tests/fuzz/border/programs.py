@@ -50,7 +50,7 @@ def _kernel(writer):
 
 
 def _between_calls(writer, kernel):
-    """Most changes come late, when there is a gate that could miss them."""
+    """Most changes come late, when there is a dispatch stub that could miss them."""
     body = block("if k >= 4", writer.change())
     body += block(f"if k == {writer.pick('1235')}", writer.change()) if writer.chance(0.4) else []
     body += ["for cursor in cursors: print(next(cursor, None))"] if mentioned(kernel, ["cursors"]) else []
