@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from sdfgjit import transformations
-from sdfgjit.frontend.core.registry import FUNCTIONS
+from sdfgjit.frontend.core.registry import ENTRIES
 from sdfgjit.transformations.matching import TRANSFORMATIONS
 from tests.mpi.launching import launch
 
@@ -29,14 +29,15 @@ def test_the_examples_for_mpi_run(page, ranks, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["builder", "transformations", "extending", "stencils", "onnx", "inspecting", "cuda", "fpga"]
+    "page",
+    ["builder", "transformations", "extending", "stencils", "onnx", "inspecting", "cuda", "fpga", "writing_a_target"],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     script = script_of(page, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SDFGJIT_CUDA_EMULATE", "1")
     monkeypatch.setenv("SDFGJIT_FPGA_MODE", "sim")
-    with mock.patch.dict(FUNCTIONS):
+    with mock.patch.dict(ENTRIES):
         runpy.run_path(str(script), run_name="__main__")
 
 

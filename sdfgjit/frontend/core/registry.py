@@ -195,6 +195,3 @@ def member(kind: type, *names: str, role: Role = Role.METHOD, **fields: Any) -> 
 def attribute(name: str) -> Callable[[F], F]:
     """A decorator that registers the lowering of an attribute of arrays and NumPy's scalars."""
     return member(np.ndarray, name, role=Role.ATTRIBUTE)
-
-
-FUNCTIONS = ENTRIES  # SHIM: for tests/test_docs.py
