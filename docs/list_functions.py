@@ -1,4 +1,4 @@
-"""Writes functions.md, the list of lowered functions, from the tracer's tables. Run it with `make docs`."""
+"""Writes guide/functions.md, the list of lowered functions, from the tracer's tables. Run it with `make docs`."""
 
 import builtins
 import math
@@ -15,7 +15,7 @@ from sdfgjit.frontend.numpy.index_objects import INDEX_OBJECTS
 from sdfgjit.frontend.numpy.ufuncs import ALIASES
 from sdfgjit.ir.operations import UFUNCS
 
-PAGE = Path(__file__).with_name("functions.md")
+PAGE = Path(__file__).parent / "guide" / "functions.md"
 _HOMES = (np, np.linalg, np.fft, np.lib.stride_tricks, math, builtins)
 _INTRODUCTION = """\
 # Functions that compile

@@ -16,7 +16,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 def script_of(page, folder):
-    blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.DOTALL | re.MULTILINE)
+    blocks = re.findall(r"^```python\n(.*?)^```", next(DOCS.rglob(f"{page}.md")).read_text(), re.DOTALL | re.MULTILINE)
     assert any("assert" in block for block in blocks)
     (script := folder / "examples.py").write_text("\n\n".join(blocks))
     return script
@@ -30,7 +30,7 @@ def test_the_examples_for_mpi_run(page, ranks, tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    ["builder", "transformations", "extending", "stencils", "onnx", "inspecting", "cuda", "fpga", "writing_a_target"],
+    ["builder", "transformations", "operations", "stencils", "onnx", "inspecting", "cuda", "fpga", "writing_a_target"],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     script = script_of(page, tmp_path)
@@ -42,7 +42,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_every_transformation_is_listed():
-    page = (DOCS / "transformations.md").read_text()
+    page = (DOCS / "extending" / "transformations.md").read_text()
     ours = (name for name, kind in TRANSFORMATIONS.items() if kind.__module__.startswith("sdfgjit."))
     assert [name for name in ours if f"`{name}`" not in page] == []
     assert "MapFusion" in transformations.names()
