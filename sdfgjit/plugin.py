@@ -1,7 +1,7 @@
 """What a target's plug-in takes from the compiler and from the CPU's runtime.
 
 Besides this module, a plug-in may import sdfgjit's public names and the packages that describe and rewrite programs;
-docs/writing_a_target.md lists them. Importing this loads nothing that `import sdfgjit` has not.
+docs/extending/writing_a_target.md lists them. Importing this loads nothing that `import sdfgjit` has not.
 """
 
 from sdfgjit.cpu.backend import CpuBackend, host_model

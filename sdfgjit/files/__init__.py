@@ -1,1 +1,1 @@
-"""Saved SDFGs. docs/files.md describes the format."""
+"""Saved SDFGs. docs/extending/files.md describes the format."""

@@ -1,4 +1,4 @@
-"""The interface of a target. The CPU and each plug-in implement it; docs/writing_a_target.md has an example.
+"""The interface of a target, which the CPU and each plug-in implement. See docs/extending/writing_a_target.md.
 
 The compiler calls `optimize`, `generate` and `load` in that order (see `dispatch.compiler.build`), and keeps what
 `generate` returns in the disk cache. A warm start calls only `load`, so a back end imports its optimizer and its code

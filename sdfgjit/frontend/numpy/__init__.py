@@ -1,7 +1,7 @@
 """The lowerings of NumPy's functions, one family a file. Importing the package imports every file in it.
 
 To find a function, search for its name: each is registered by `replaces(np.f)` or `traces(np.f)`. To add one, prefer
-NumPy code under `traced/`; docs/extending.md has the steps.
+NumPy code under `traced/`; docs/internals/adding_a_function.md has the steps.
 
     conversion              asarray, astype, and the helpers that every lowering uses on its arguments
     ufuncs, paired_ufuncs   element-wise functions, and `out`
