@@ -12,7 +12,7 @@ from sdfgjit.ir.expr import index_of
 from sdfgjit.ir.index import Index, ceil_div, product
 from sdfgjit_fpga.design import PORT_BYTES
 from sdfgjit_fpga.nodes import Burst, Gearbox, Pipelined, Transfer, Unrolled, is_global
-from sdfgjit_fpga.passes.tuning import ADDITION_LATENCY, MEMORY_LATENCY, PIPELINE_DEPTH
+from sdfgjit_fpga.tuning import ADDITION_LATENCY, MEMORY_LATENCY, PIPELINE_DEPTH
 
 
 class Estimate(NamedTuple):

@@ -13,7 +13,7 @@ from sdfgjit.ir.interning import derived
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit_fpga.passes.tuning import ADDITION_LATENCY
+from sdfgjit_fpga.tuning import ADDITION_LATENCY
 
 # In an on-chip array's `location`, the promise that no element is touched twice within so many iterations.
 SPACED = ("distance", ADDITION_LATENCY)

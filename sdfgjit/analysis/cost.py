@@ -15,6 +15,7 @@ from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Assign, Check, Counted, Map, Node, While
 from sdfgjit.ir.operations import ELEMENTARY
+from sdfgjit.ops.products import Dot, Gemm, Gemv, is_product
 
 # The highest cost of a step: each access then takes a cache line of its own.
 FAR = tuning.FAR_STRIDE
@@ -66,6 +67,18 @@ def stride_cost(found: Iterable[Access], symbol: str, data: Mapping[str, Data]) 
     """The cost of making the symbol innermost. Neighbours in a stencil count once."""
     streams = {(a.memlet.container, tuple(i.terms for i in a.memlet.subset), a.is_write): a.memlet for a in found}
     return sum(step_cost(memlet, symbol, data) for memlet in streams.values())
+
+
+def why_expanded(call: LibraryCall) -> str | None:
+    """The reason why a call is better expanded whatever its size, or None."""
+    if is_product(call, Gemv) and call.dtype.kind == "c":
+        return "its size is fixed" if call.work.is_constant else None
+    if is_product(call, Gemv, Dot):
+        return "a product with a vector is bound by memory, and gains more from fusion"
+    # With few rows or terms, a matrix product is bound by memory too, and BLAS's packing doubles the traffic.
+    if is_product(call, Gemm) and any(map(is_short, call.a.shape)):
+        return "an extent is too small to repay the call"
+    return "it is too small to repay the call" if is_short(call.work, tuning.BLAS_MIN_MULTIPLICATIONS - 1) else None
 
 
 def _own_cost(node: Node) -> int:

@@ -44,7 +44,7 @@ class CpuBackend(Backend):
         return generate_code(optimized.sdfg, optimized.fastmath)
 
     def describe(self, traced: SDFG, optimized: Optimized, symbols: Mapping[str, int]) -> str:
-        from sdfgjit.cpu.codegen.vector_report import vector_lanes
+        from sdfgjit.cpu.vector_report import vector_lanes
         from sdfgjit.report.explanation import describe
 
         lanes = vector_lanes(optimized.sdfg, optimized.fastmath)

@@ -10,7 +10,7 @@ from sdfgjit.ir.data import Data, Storage
 from sdfgjit.ir.index import maximum
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit_fpga.nodes import SPACED, Burst, Gearbox, Move, Pipelined, Unrolled, Word, is_global
-from sdfgjit_fpga.passes.tuning import ADDITION_LATENCY
+from sdfgjit_fpga.tuning import ADDITION_LATENCY
 
 
 class _Values(Values):

@@ -29,7 +29,7 @@ from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.manager import Pass, Pipeline
-from sdfgjit.passes.sums.summands import sums_in, without_marks
+from sdfgjit.passes.primitives.summands import sums_in, without_marks
 from sdfgjit_fpga.launches import are_apart
 from sdfgjit_fpga.nodes import Kernel, Offload, is_global
 from sdfgjit_fpga.passes.dataflow.streaming import stream_nests

@@ -3,6 +3,7 @@
 from functools import partial
 
 from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.cost import why_expanded
 from sdfgjit.ir.bodies import perfect_nest
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Body, Map
@@ -11,7 +12,6 @@ from sdfgjit.ops.products import Gemm, Syrk, is_product
 from sdfgjit.passes import pipeline as core
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.manager import Pass, Pipeline
-from sdfgjit.passes.products.library_calls import prefers_routine
 from sdfgjit.plugin import host_model
 from sdfgjit_fpga.passes.kernels import form_kernels
 from sdfgjit_fpga.settings import Settings
@@ -21,7 +21,7 @@ def _expand_products(context: PassContext) -> SDFG:
     """Turn the library calls into maps, which fuse and stream like any others, but for a systolic array's products."""
 
     def rewrite(call: LibraryCall) -> Body:
-        is_systolic = is_product(call, Gemm, Syrk) and call.dtype.kind in "fc" and prefers_routine(call)
+        is_systolic = is_product(call, Gemm, Syrk) and call.dtype.kind in "fc" and not why_expanded(call)
         return (call,) if is_systolic else call.expand(context.names) or (call,)
 
     return context.rewrite_nodes(LibraryCall, rewrite)

@@ -28,7 +28,7 @@ from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.rewriter import element
 from sdfgjit_fpga.nodes import SPACED, Burst, Gearbox, Pipelined, Unrolled
 from sdfgjit_fpga.passes.rewriter import FpgaRewriter
-from sdfgjit_fpga.passes.tuning import ADDITION_LATENCY
+from sdfgjit_fpga.tuning import ADDITION_LATENCY
 
 
 def pipeline_loops(context: PassContext, rewriter: FpgaRewriter) -> SDFG:

@@ -16,7 +16,7 @@ from sdfgjit.ir.sdfg import THREADS
 from sdfgjit.ops.products import Product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require
-from sdfgjit_fpga.passes import tuning
+from sdfgjit_fpga import tuning
 
 # The kinds of node that there is hardware for.
 _DATAFLOW = {nodes.Tasklet, nodes.Check, nodes.Assign, Alloc, nodes.Map, Product}

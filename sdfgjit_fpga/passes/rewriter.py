@@ -10,8 +10,8 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Check, Failure, Node, Process
 from sdfgjit.passes.primitives.rewriter import Rewriter, whole
+from sdfgjit_fpga import tuning
 from sdfgjit_fpga.nodes import SPACED, Unrolled, Word, is_global
-from sdfgjit_fpga.passes import tuning
 from sdfgjit_fpga.settings import Settings
 
 

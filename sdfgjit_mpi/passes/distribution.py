@@ -30,7 +30,7 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.products import Gemm, is_product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.rewriter import Rewriter
-from sdfgjit.passes.sums.summands import sums_in
+from sdfgjit.passes.primitives.summands import sums_in
 from sdfgjit_mpi.distributed import adopt
 from sdfgjit_mpi.nodes import python_call
 from sdfgjit_mpi.passes.exits import Exits

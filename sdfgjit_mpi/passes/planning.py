@@ -19,8 +19,8 @@ from sdfgjit.ir.bodies import outermost_maps, rewrite_nodes
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Body, Loop, Map, Node, While
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.checks.deferred_checks import Deferral, deferral
 from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.deferred_checks import Deferral, deferral
 from sdfgjit_mpi.passes import tuning
 from sdfgjit_mpi.passes.layouts import Layouts
 from sdfgjit_mpi.passes.splits import Split, split_of

@@ -14,10 +14,10 @@ import pytest
 from numpy.typing import NDArray
 
 from sdfgjit.cpu import loader
-from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
 from sdfgjit.cpu.machine import Machine, host
 from sdfgjit.cpu.runtime.libm import address_of
 from sdfgjit.cpu.scalar import ScalarLowering, Value, literal, memory_type, register_type
+from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 from sdfgjit.ir import operations
 from sdfgjit.ir.data import DType
 

@@ -7,8 +7,8 @@ import pytest
 
 import sdfgjit
 from sdfgjit.cpu.codegen.module import lower
-from sdfgjit.cpu.codegen.vector_report import vector_lanes
 from sdfgjit.cpu.machine import host
+from sdfgjit.cpu.vector_report import vector_lanes
 from sdfgjit.ir.bodies import walk
 
 

@@ -16,7 +16,7 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import rewrite_nodes, walk
 from sdfgjit.ir.interpreter import interpret
 from sdfgjit.passes import pipeline
-from sdfgjit.passes.checks import exits
+from sdfgjit.passes.primitives import exits
 
 LARGE = 30_000
 

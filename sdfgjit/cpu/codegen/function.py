@@ -11,9 +11,9 @@ from sdfgjit.analysis import tuning
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.cpu import abi
 from sdfgjit.cpu.codegen.values import Storage, Values
-from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.scalar import ScalarLowering
+from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Expr

@@ -11,8 +11,8 @@ from dataclasses import replace
 from sdfgjit.analysis import tuning
 from sdfgjit.cpu.codegen import interrupts, stack
 from sdfgjit.cpu.codegen.function import INTERRUPTED_STATUS, Function, Unit
-from sdfgjit.cpu.codegen.writer import FunctionWriter
 from sdfgjit.cpu.scalar import Value, literal, register_type
+from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.memlet import Memlet

@@ -2,7 +2,7 @@
 
 from sdfgjit.cpu import abi
 from sdfgjit.cpu.codegen.function import Unit
-from sdfgjit.cpu.codegen.writer import FunctionWriter
+from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.nodes import Failure
 
 _NO_STACK = Failure(MemoryError, "unable to allocate more stack")

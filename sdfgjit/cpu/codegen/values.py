@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from sdfgjit.cpu.codegen.writer import FunctionWriter
 from sdfgjit.cpu.scalar import ScalarLowering, Value, literal, memory_type, register_type
+from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.data import Data, DType, Scalar
 from sdfgjit.ir.expr import INT64, Constant, Expr, IndexValue, Operation, Read
 from sdfgjit.ir.index import ZERO, Factor, Index

@@ -2,7 +2,6 @@
 
 import math
 
-from sdfgjit.cpu.codegen.writer import FunctionWriter
 from sdfgjit.cpu.scalar import elementary, polynomials
 from sdfgjit.cpu.scalar.casts import cast
 from sdfgjit.cpu.scalar.complex_arithmetic import Complex, divide, multiply_unfused
@@ -10,6 +9,7 @@ from sdfgjit.cpu.scalar.libm import MathLibrary
 from sdfgjit.cpu.scalar.powers import unrolled_power
 from sdfgjit.cpu.scalar.register import Register, select
 from sdfgjit.cpu.scalar.types import FLOAT64, INT32
+from sdfgjit.cpu.writer import FunctionWriter
 
 # Where exp is about to overflow, and half of what is then taken out of its argument.
 _EXP_SPLIT = {32: (88.0, 55.0), 64: (709.0, 375.0)}

@@ -3,10 +3,10 @@
 import platform
 from collections.abc import Collection, Mapping
 
-from sdfgjit.cpu.codegen.writer import ModuleWriter
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.runtime.libm import PREFIX, address_of
 from sdfgjit.cpu.scalar.register import Register
+from sdfgjit.cpu.writer import ModuleWriter
 
 PURE = "nounwind willreturn memory(none) speculatable"
 

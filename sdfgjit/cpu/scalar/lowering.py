@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sdfgjit.cpu.codegen.writer import FunctionWriter
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.scalar import complex_arithmetic, complex_elementary, elementary, integers
 from sdfgjit.cpu.scalar.casts import cast
@@ -16,6 +15,7 @@ from sdfgjit.cpu.scalar.libm import MathLibrary
 from sdfgjit.cpu.scalar.modulo import MODULO_RULES
 from sdfgjit.cpu.scalar.register import Register
 from sdfgjit.cpu.scalar.types import BOOL, Value, part_dtype
+from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.operations import ELEMENTARY, SUMMAND
 

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sdfgjit.cpu.codegen.writer import FunctionWriter
 from sdfgjit.cpu.scalar.types import BOOL, literal, literal_number, register_type
+from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.data import DType
 
 Operand: TypeAlias = "Register | float"

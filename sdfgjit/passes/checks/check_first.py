@@ -31,10 +31,10 @@ from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Branch, Check, Counted, Loop, Map, Node, Raise, Return, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.checks import exits
 from sdfgjit.passes.checks.backups import Backup, backup_for
 from sdfgjit.passes.checks.exit_slices import exit_slice, is_reproducible, without_repeats
 from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives import exits
 from sdfgjit.passes.primitives.independence import as_map_but_for_checks
 from sdfgjit.passes.primitives.refusals import require, require_plain
 from sdfgjit.passes.primitives.scopes import Outside, outside_of, private_copy, rewrite_each_in, with_outsides

@@ -12,7 +12,7 @@ from sdfgjit.ir.expr import BOOL, FLOAT64, Expr, Operation, Read, any_of, compar
 from sdfgjit.ir.index import minimum
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Body, Check, Counted, Loop, Map, Node, State, Tasklet, While
-from sdfgjit.passes.checks.exits import reduced_beyond
+from sdfgjit.passes.primitives.exits import reduced_beyond
 
 # Stands for a container in the reads that may see one of the loop's own stores.
 _STORED = "#stored"

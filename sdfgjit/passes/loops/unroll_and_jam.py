@@ -28,8 +28,8 @@ from sdfgjit.ir.library import LibraryCall, is_library_choice
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Counted, Loop, Map, Node, State, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.checks.exits import is_fallback
 from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.exits import is_fallback
 from sdfgjit.passes.primitives.ranges import shift, unroll
 from sdfgjit.passes.primitives.refusals import require, require_plain
 from sdfgjit.passes.primitives.scopes import Outside

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis import tuning
-from sdfgjit.analysis.cost import is_short
+from sdfgjit.analysis.cost import why_expanded
 from sdfgjit.ir.bodies import nested_in
 from sdfgjit.ir.data import Array, Data, axis_order, dense_strides
 from sdfgjit.ir.expr import TRUE, Read, all_of, at_most, compare
@@ -24,7 +24,7 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.fortran import PREFIXES
-from sdfgjit.ops.products import Dot, Gemm, Gemv, Product, Syrk, is_product
+from sdfgjit.ops.products import Gemm, Product, Syrk, is_product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.scopes import copy_into
 
@@ -38,7 +38,7 @@ def implementation(call: LibraryCall, data: Mapping[str, Data], context: PassCon
     """The nodes that do a call's work. `data` has the descriptors of its operands."""
     if (body := call.expand(context.names)) is None:
         return (call,)
-    if reason := _why_expanded(call):
+    if reason := why_expanded(call):
         context.refuse(call, reason)
         return body
     if is_product(call, Gemm, Syrk):
@@ -49,23 +49,6 @@ def implementation(call: LibraryCall, data: Mapping[str, Data], context: PassCon
         if not (_is_plain(call.a, data) and _is_plain(call.b, data)):
             body = _call_or(body, *_packed(call, data, context.names))
     return _call_or(body, (), call, data)
-
-
-def prefers_routine(call: LibraryCall) -> bool:
-    """Whether a call is better left to its routine than expanded, if it is large."""
-    return not _why_expanded(call)
-
-
-def _why_expanded(call: LibraryCall) -> str | None:
-    """The reason why a call is better expanded whatever its size, or None."""
-    if is_product(call, Gemv) and call.dtype.kind == "c":
-        return "its size is fixed" if call.work.is_constant else None
-    if is_product(call, Gemv, Dot):
-        return "a product with a vector is bound by memory, and gains more from fusion"
-    # With few rows or terms, a matrix product is bound by memory too, and BLAS's packing doubles the traffic.
-    if is_product(call, Gemm) and any(map(is_short, call.a.shape)):
-        return "an extent is too small to repay the call"
-    return "it is too small to repay the call" if is_short(call.work, tuning.BLAS_MIN_MULTIPLICATIONS - 1) else None
 
 
 def _added_afterwards(product: Product, names: Names) -> Body:

@@ -8,6 +8,7 @@ map i, j:
 
 from dataclasses import replace
 
+from sdfgjit.analysis.cost import why_expanded
 from sdfgjit.analysis.propagation import by_position, whole_walk
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import nested_in, perfect_nest
@@ -20,7 +21,6 @@ from sdfgjit.ops.products import Gemm, Product, is_product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.scopes import Outside
-from sdfgjit.passes.products.library_calls import prefers_routine
 from sdfgjit.passes.products.product_chains import merged_with_producer, movable_temporary
 
 
@@ -54,7 +54,7 @@ def _direct(product: Product, consumer: Node, context: PassContext) -> Body:
     out, element = by_position(store.output, walks, shape), Read(product.dtype, elements[0])
     if store.value is element:
         return (replace(product, out=out),)
-    require(prefers_routine(product), "its expansion would add the terms to the old value one by one")
+    require(not why_expanded(product), "its expansion would add the terms to the old value one by one")
     rest, update = _other_term(store.value, element), replace(product, out=out, accumulate=True)
     is_old_value = rest is Read(product.dtype, store.output)
     return (update,) if is_old_value else (*nested_in(maps, (replace(store, value=rest),)), update)

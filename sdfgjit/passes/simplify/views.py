@@ -27,8 +27,8 @@ from sdfgjit.ir.index import ZERO, Index, as_index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Node
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.checks.exits import with_exits_as_checks
 from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.exits import with_exits_as_checks
 from sdfgjit.passes.primitives.refusals import require, require_plain
 from sdfgjit.passes.primitives.scopes import Outside, addressed
 

@@ -23,7 +23,7 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS, SELECTED, RunBuffer, Summand
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.scopes import private_copy
-from sdfgjit.passes.sums.summands import in_numpy_order, is_summed_over, sums_in, with_replaced
+from sdfgjit.passes.primitives.summands import in_numpy_order, is_summed_over, sums_in, with_replaced
 
 # Fewer terms have the same sum in any order.
 _FEWEST_TERMS = 3

@@ -24,8 +24,7 @@ from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS, SELECTED, Summand, run_total, tree_width
 from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.sums.selected_sums import order_selected_sums
-from sdfgjit.passes.sums.summands import (
+from sdfgjit.passes.primitives.summands import (
     Sums,
     in_numpy_order,
     is_summed_over,
@@ -34,6 +33,7 @@ from sdfgjit.passes.sums.summands import (
     with_replaced,
     without_marks,
 )
+from sdfgjit.passes.sums.selected_sums import order_selected_sums
 
 
 def order_constant_sums(context: PassContext) -> SDFG:

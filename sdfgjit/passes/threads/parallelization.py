@@ -26,8 +26,8 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Assign, Body, Branch, Counted, Loop, Map, Node, State, Tasklet, While
 from sdfgjit.ir.resolution import Resolution, neutral
 from sdfgjit.ir.sdfg import SDFG, THREADS
-from sdfgjit.passes.checks.exits import is_fallback, stopping_at_exits
 from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.exits import is_fallback, stopping_at_exits
 from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.scopes import Definitions
 

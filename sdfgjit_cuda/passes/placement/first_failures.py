@@ -13,8 +13,8 @@ only sets a flag, and a loop then finds the first failure:
 from sdfgjit.ir.bodies import as_loop, walk
 from sdfgjit.ir.nodes import Body, Check, Map, Node, Outcome, Raise
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.checks.deferred_checks import deferral
 from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.deferred_checks import deferral
 from sdfgjit_cuda.passes.rewriter import GpuRewriter
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Counted
-from sdfgjit_fpga.passes import tuning
+from sdfgjit_fpga import tuning
 
 Offset = tuple[int, ...]
 

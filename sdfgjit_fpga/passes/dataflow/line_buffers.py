@@ -19,7 +19,7 @@ from sdfgjit.ir.nodes import Alloc, Body, Node, Process
 from sdfgjit_fpga.nodes import Move
 from sdfgjit_fpga.passes.dataflow.boxes import Offset
 from sdfgjit_fpga.passes.rewriter import FpgaRewriter, in_words
-from sdfgjit_fpga.passes.tuning import ADDITION_LATENCY
+from sdfgjit_fpga.tuning import ADDITION_LATENCY
 
 
 def lead(taps: Sequence[Offset], lanes: int) -> Offset:

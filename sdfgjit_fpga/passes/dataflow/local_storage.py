@@ -21,7 +21,7 @@ from sdfgjit.ir.index import ZERO, Index, maximum, minimum, product
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, State
 from sdfgjit.passes.primitives.rewriter import element
-from sdfgjit_fpga.passes import tuning
+from sdfgjit_fpga import tuning
 from sdfgjit_fpga.passes.rewriter import FpgaRewriter
 
 

@@ -11,9 +11,9 @@ from sdfgjit.ir.index import ONE, Index, product
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Body, Node, Process
 from sdfgjit.passes.primitives.rewriter import element
+from sdfgjit_fpga import tuning
 from sdfgjit_fpga.design import PORT_BYTES
 from sdfgjit_fpga.nodes import Burst, Gearbox
-from sdfgjit_fpga.passes import tuning
 from sdfgjit_fpga.passes.rewriter import FpgaRewriter, in_words
 
 

@@ -15,7 +15,7 @@ from operator import add
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Concurrent, Node, Process
 from sdfgjit.passes.primitives.refusals import require
-from sdfgjit_fpga.passes import tuning
+from sdfgjit_fpga import tuning
 from sdfgjit_fpga.passes.dataflow import boxes
 from sdfgjit_fpga.passes.dataflow.boxes import Offset, Taps
 from sdfgjit_fpga.passes.dataflow.line_buffers import Window, lead

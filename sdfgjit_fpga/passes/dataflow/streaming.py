@@ -29,7 +29,7 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.products import Product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require, require_plain
-from sdfgjit_fpga.passes import tuning
+from sdfgjit_fpga import tuning
 from sdfgjit_fpga.passes.dataflow.regions import Region
 from sdfgjit_fpga.passes.dataflow.stages import Stage
 from sdfgjit_fpga.passes.dataflow.systolic import SystolicArray

@@ -23,7 +23,7 @@ from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Bind, Branch, Check, Map, Node, Raise, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.checks.exits import flagged
+from sdfgjit.passes.primitives.exits import flagged
 from sdfgjit.passes.primitives.scopes import private_copy
 
 
