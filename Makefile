@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz sweep onnx-cases docs gpu gpu-check
+.PHONY: demo dev test lint golden fuzz sweep onnx-cases docs gpu gpu-check
 
 demo: .venv/installed
 	$(BIN)/python -m sdfgjit.demo
+
+dev: .venv/installed-dev
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal
@@ -14,6 +16,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites the printed IR that tests compare with. Read `git diff` afterwards.
+golden: .venv/installed-dev
+	$(BIN)/python -m pytest tests/golden tests/*/test_golden_passes.py tests/test_walkthrough.py --update-golden
 
 docs: .venv/installed
 	$(BIN)/python -m docs.list_functions

@@ -1,4 +1,4 @@
-"""Writes guide/functions.md, the list of lowered functions, from the tracer's tables. Run it with `make docs`."""
+"""Writes guide/functions.md, the list of lowered functions, from the tracer's registry. Run it with `make docs`."""
 
 import builtins
 import math
@@ -23,37 +23,8 @@ _INTRODUCTION = """\
 These functions become loops in the SDFG, so they fuse with the code around them. Some take only their common
 arguments. [Using sdfgjit](usage.md) says what happens to another form, and to a function that is not listed.
 
-`make docs` writes this page from the tracer's tables.
-"""
-_CHECKS = """\
-## Agreement with NumPy
-
-`tests/frontend/numpy/sweep_forms.py` has expressions that use each NumPy function, method and attribute above; a test
-fails if one is missing. `make test` runs each expression on plain operands, where it may not call back, and on one
-drawn mix of dtypes, shape, layouts and special values. It compares values, types, axis orders, shared memory and
-exception types. `make sweep SETTINGS=10 SEED=1` draws more, at about 45 seconds a setting, and lists the callbacks.
-
-These are left open, because NumPy's own answer depends on the loop or the BLAS routine that it picks:
-
-- Whether an element of an `einsum` or of a complex matrix product is infinite or NaN, if it is not finite.
-- Where a search ends in a table that is not sorted.
-
-## Speed of single calls
-
-```sh
-OPENBLAS_NUM_THREADS=1 python -m benchmarks functions [PATTERN]
-```
-
-This times 156 calls, each alone and on one thread, against NumPy in the same run: the best CPU time of six. Nothing
-fuses, so it is the least that compiling gains. On the machine of the [benchmarks](benchmarks.md), the geometric mean
-is 2.4x on a million elements, and 62x on 64 elements in a compiled loop. These calls are under 0.8x on a million:
-
-| Call | Speed-up |
-|---|--:|
-| A power with a general exponent | 0.5 to 0.7 |
-| `count_nonzero` of a mask that is passed in | 0.6 |
-| `argmax` along long rows, `take` at random places, a transposed copy | 0.7 |
-| Calls that take NumPy microseconds, where entering compiled code dominates | 0.4 |
+Each is [tested against NumPy](../internals/testing.md#the-sweep), and the benchmarks
+[time single calls](benchmarks.md#single-calls). `make docs` writes this page from the tracer's registry.
 """
 
 
@@ -92,7 +63,7 @@ def page() -> str:
         _section("Built-ins", functions.pop("builtins")),
         *(_section(f"`{home}`", names) for home, names in sorted(functions.items())),
     ]
-    return "\n".join([_INTRODUCTION, *sections, _CHECKS])
+    return "\n".join([_INTRODUCTION, *sections])
 
 
 if __name__ == "__main__":

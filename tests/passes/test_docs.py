@@ -1,4 +1,4 @@
-"""The page on the optimizer: its example runs, and it and the list of transformations name every pass."""
+"""The pages on the optimizer name every pass, and the recipe's pass runs."""
 
 import re
 import runpy
@@ -6,22 +6,23 @@ from pathlib import Path
 
 import pytest
 
+from sdfgjit.analysis import tuning
 from sdfgjit.passes.pipeline import PASSES
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def text_of(page):
-    (path,) = DOCS.rglob(f"{page}.md")
-    return path.read_text()
-
-
-@pytest.mark.parametrize("page", ["optimizer", "transformations"])
+@pytest.mark.parametrize("page", ["internals/optimizer.md", "extending/transformations.md"])
 def test_every_pass_is_named(page):
-    assert [name for name in PASSES.names if f"`{name}`" not in text_of(page)] == []
+    text = (DOCS / page).read_text()
+    assert [name for name in PASSES.names if f"`{name}`" not in text] == []
 
 
-def test_the_example_of_a_pass_runs(tmp_path):
-    (code,) = re.findall(r"^```python\n(.*?)^```", text_of("optimizer"), re.DOTALL | re.MULTILINE)
-    (tmp_path / "example.py").write_text(code)
-    assert runpy.run_path(str(tmp_path / "example.py"))["runs"][0].name == "UnrollByTwo"
+def test_the_example_of_a_pass_runs(tmp_path, monkeypatch):
+    text = (DOCS / "internals" / "adding_a_pass.md").read_text()
+    ((constant, value),) = re.findall(r"^\+([A-Z_]+) = (\d+)", text, re.MULTILINE)
+    monkeypatch.setattr(tuning, constant, int(value), raising=False)
+    script = tmp_path / "example.py"
+    script.write_text("\n\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)))
+    (run,) = runpy.run_path(str(script))["runs"]
+    assert run.name == "FillUnrolling" and run.after is not run.before
