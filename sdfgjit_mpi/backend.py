@@ -38,7 +38,7 @@ class MpiBackend(Backend):
     def generate(self, optimized: Optimized) -> Any:
         from sdfgjit_mpi.passes.inputs import compared_arguments
         from sdfgjit_mpi.passes.pipeline import with_reservations
-        from sdfgjit_mpi.runtime.program import RankImage, Spread
+        from sdfgjit_mpi.program import RankImage, Spread
 
         sdfg, fastmath, distribution = optimized.sdfg, optimized.fastmath, optimized.notes
         if distribution is None:
@@ -50,7 +50,7 @@ class MpiBackend(Backend):
         return RankImage(image, Spread(axes, compared_arguments(distribution.serial)))
 
     def load(self, code: Any, request: Request) -> Runnable:
-        from sdfgjit_mpi.runtime.program import RankProgram
+        from sdfgjit_mpi.program import RankProgram
 
         return RankProgram(request.sdfg, code, partial(build, request._replace(backend=_UnspreadBackend())))
 

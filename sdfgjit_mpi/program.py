@@ -16,8 +16,8 @@ from sdfgjit_mpi.declaration import DISTRIBUTED
 from sdfgjit_mpi.distributed import complete, lend, whole_of
 from sdfgjit_mpi.nodes import MPIError
 from sdfgjit_mpi.runtime.agreement import CallbackFailed, Compared, require_same_call
-from sdfgjit_mpi.runtime.sharing import Sharing
 from sdfgjit_mpi.runtime.votes import spread_call, vote
+from sdfgjit_mpi.sharing import Sharing
 
 _COMMUNICATING = (MPI.Comm, MPI.Request, MPI.Win, MPI.File)
 
