@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, Literal, TypedDict
 
 from sdfgjit.api.sdfg import SDFG
@@ -88,6 +87,8 @@ class _CheckedTransform:
 def _check_names(keywords: Keywords) -> None:
     known = Keywords.__annotations__
     if unknown := keywords.keys() - known:
+        from difflib import get_close_matches
+
         name = min(unknown)
         close = get_close_matches(name, known, 1)
         hint = f"did you mean {close[0]!r}?" if close else f"its options are {', '.join(known)}"

@@ -2,6 +2,8 @@
 
 import copy
 import math
+import subprocess
+import sys
 from unittest import mock
 
 import numpy as np
@@ -40,7 +42,7 @@ def private_registry():
 def test_one_entry_has_the_lowering_and_the_effects():
     assert entry_of(np.copyto).lowering and entry_of(np.copyto).writes
     assert entry_of(np.ndarray.fill).role is Role.METHOD and entry_of(np.ndarray.fill).writes
-    assert entry_of(np.sum).behaviour is FORMULA and not entry_of(np.sum).writes
+    assert behaviour_of(np.sum) is FORMULA and not entry_of(np.sum).writes
     assert entry_of(math.sqrt).is_foldable and entry_of(math.sqrt).lowering
 
 
@@ -106,3 +108,16 @@ def test_scipy_is_described_again_after_the_registry_is_restored():
     with mock.patch.dict(ENTRIES):
         assert behaviour_of(scipy.linalg.expm) is FORMULA
     assert behaviour_of(scipy.linalg.expm) is FORMULA
+
+
+def test_importing_the_compiler_leaves_slow_modules_alone():
+    code = "import sys, sdfgjit; print(*{'numpy.random', 'argparse', 'difflib', 'scipy', 'sympy'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_a_function_that_is_patched_when_numpy_is_described_is_known_afterwards():
+    ENTRIES.pop(id(np), None)
+    ENTRIES.pop(id(np.lexsort), None)
+    with mock.patch.object(np, "lexsort", lambda keys: None):
+        assert behaviour_of(np.lexsort) is None
+    assert behaviour_of(np.lexsort) is FORMULA

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,6 @@ import numpy as np
 ERROR_STATE: ContextVar[Any] = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
 # From Python 3.14 on, a context may have warning filters of its own.
 HAS_GLOBAL_FILTERS = not getattr(sys.flags, "context_aware_warnings", False)
-_MESSAGES = [
-    f"{error} encountered in {operation}"
-    for error in ("divide by zero", "overflow", "underflow", "invalid value")
-    for operation in (*sorted(vars(np)), "cast", "reduce", "accumulate")
-    if isinstance(vars(np).get(operation, np.add), np.ufunc)
-]
-_MESSAGES += [message.replace(" in ", " in scalar ") for message in _MESSAGES]
-_MESSAGES += ["Mean of empty slice", "All-NaN slice encountered", "Degrees of freedom <= 0 for slice"]
-_MESSAGES += ["Casting complex values to real discards the imaginary part"]
 _last: tuple[Any, list[Any], bool] = None, [], False
 
 
@@ -44,8 +36,19 @@ def _warnings_raise() -> bool:
     for action, message, category, module, line in warning_filters():
         # NumPy gives a `RuntimeWarning`, or its subclass `ComplexWarning`.
         if action == "error" and issubclass(np.exceptions.ComplexWarning, category):
-            if message is None or any(map(message.match, _MESSAGES)):
+            if message is None or any(map(message.match, _messages())):
                 return True
         if issubclass(RuntimeWarning, category) and message is None and module is None and not line:
             return False  # It takes every warning that is left.
     return False
+
+
+@cache
+def _messages() -> list[str]:
+    """The texts of NumPy's floating-point warnings."""
+    ufuncs = [name for name, member in vars(np).items() if isinstance(member, np.ufunc)]
+    errors, operations = ("divide by zero", "overflow", "underflow", "invalid value"), ("cast", "reduce", "accumulate")
+    messages = [f"{error} encountered in {operation}" for error in errors for operation in (*ufuncs, *operations)]
+    messages += [message.replace(" in ", " in scalar ") for message in messages]
+    messages += ["Mean of empty slice", "All-NaN slice encountered", "Degrees of freedom <= 0 for slice"]
+    return [*messages, "Casting complex values to real discards the imaginary part"]

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.frontend.callbacks.fragments import Operands
-from sdfgjit.frontend.callbacks.known import GENERATORS, behaviour_of, is_plain_class
+from sdfgjit.frontend.callbacks.known import behaviour_of, is_plain_class, is_random_generator
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.registry import Action, Behaviour, Depth, Use
 from sdfgjit.frontend.core.values import Value
@@ -172,7 +172,7 @@ class Operation:
     @property
     def _draws(self) -> bool:
         """Whether it calls a method of a random generator."""
-        return isinstance(self.node, ast.Call) and v.class_of(self.owner) in GENERATORS
+        return isinstance(self.node, ast.Call) and is_random_generator(v.class_of(self.owner))
 
     @property
     def _unpacks_only_containers(self) -> bool:
@@ -243,7 +243,7 @@ def has_no_hooks(value: Value, depth: Depth = Depth.ALL) -> bool:
 
 
 def is_plain_constant(value: Value) -> bool:
-    """Whether the value is behaviour, and the tracer runs no code of the user's if it turns it into text."""
+    """Whether the value is known, and the tracer runs no code of the user's if it turns it into text."""
     return v.is_known(value) and not any(isinstance(part, Enum) and hooks_of(type(part)) for part in v.within(value))
 
 
@@ -285,7 +285,7 @@ def _positional_inputs(function: Any) -> float:
 def _may_lead_to_arrays(value: Value) -> bool:
     """Whether Python could reach arrays through the value, besides those that the trace sees in it."""
     if isinstance(value, (v.Opaque, v.Foreign)):
-        return v.class_of(value) not in (str, int, *GENERATORS)
+        return v.class_of(value) not in (str, int) and not is_random_generator(v.class_of(value))
     if isinstance(value, v.Items):
         return any(_may_lead_to_arrays(part) for each in value.walked for part in v.within(each.container))
     return v.is_from_outside(value) or isinstance(value, (v.Method, DictView))

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.frontend.core.registry import FORMULA, WRITER, Action, Behaviour, Depth, Use, entry_of, register
-from sdfgjit.frontend.introspection.libraries import has_native_loops, is_genuine
+from sdfgjit.frontend.introspection.libraries import has_native_loops, is_genuine, unpatched_scope
 
 _DRAW = Behaviour(Action.OUTPUT, Use.READ)
 _PRINT = Behaviour(Action.OUTPUT, certain=NoneType)
@@ -30,7 +30,7 @@ _STORE = Behaviour(Action.CONTAINER, Use.KEPT, Depth.NONE, NoneType)
 # Classes whose operators read their operands and change nothing. Subclasses do not count.
 _plain_classes: set[type] = {bool, int, float, complex, str, bytes, range, NoneType, EllipsisType, type(pathlib.Path())}
 _plain_classes |= {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
-GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+_generators: set[type] = {random.Random}
 
 
 def behaviour_of(function: Any) -> Behaviour | None:
@@ -47,6 +47,12 @@ def is_plain_class(kind: type | None) -> bool:
     return kind in _plain_classes
 
 
+def is_random_generator(kind: type | None) -> bool:
+    """Whether exactly this class is one of Python's or NumPy's random generators."""
+    _load_imported()
+    return kind in _generators
+
+
 def _add(behaviour: Behaviour, *functions: Any) -> None:
     """Give the functions this behaviour."""
     _mark(functions, behaviour=behaviour)
@@ -60,7 +66,7 @@ def _mark(functions: Iterable[Any], **fields: Any) -> None:
 
 def _members(owner: Any, names: str | Iterable[str]) -> list[Any]:
     """The functions of these names that this version of a module or class has."""
-    scope = vars(owner)
+    scope = unpatched_scope(owner)
     found = (scope.get(name) for name in (names.split() if isinstance(names, str) else names))
     return [each for each in found if callable(each) and not isinstance(each, type)]
 
@@ -129,22 +135,30 @@ _ARRAY_FORMULAS = """
 """
 
 
-def _add_numpy() -> None:
+def _add_for_lowerings() -> None:
+    """Describe as much of NumPy as a trace without callbacks asks about."""
     _mark([np.can_cast, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types], is_foldable=True)
     _mark([np.ravel, np.reshape, np.ndarray.ravel, np.ndarray.reshape], rebinds=True)
+    _add(WRITER, *_members(np, "copyto fill_diagonal place put put_along_axis putmask"), np.ufunc.at)
+    _add(WRITER, *_members(np.ndarray, "fill partition put sort"))
+
+
+def _add_numpy(module: ModuleType) -> None:
     _add(FORMULA, *_members(np, _NUMPY_FORMULAS), *_public(np.linalg), *_public(np.fft))
     _add(FORMULA, *_members(np.ndarray, _ARRAY_FORMULAS), *_members(np.generic, _ARRAY_FORMULAS))
     _add(FORMULA, *_members(np.ufunc, "accumulate outer reduce reduceat"))
     # With `dtype="O"`, the members of a list are kept.
     _add(replace(FORMULA, use=Use.READ), *_members(np, "array asarray ascontiguousarray asfortranarray full full_like"))
-    _add(WRITER, *_members(np, "copyto fill_diagonal place put put_along_axis putmask"), np.ufunc.at)
-    _add(WRITER, *_members(np.ndarray, "fill partition put sort"))
     _add(_PRINT, *_members(np, "save savetxt savez savez_compressed"), np.ndarray.tofile)
-    for kind in np.random.Generator, np.random.RandomState:
+
+
+def _add_numpy_random(module: ModuleType) -> None:
+    for kind in filter(is_genuine, (module.Generator, module.RandomState)):
+        _generators.add(kind)
         _add(replace(_DRAW, may_try=True), *_public(kind))
         _add(replace(_DRAW, use=Use.KEPT), kind.shuffle)
-    _add(replace(_DRAW, certain=NoneType), np.random.seed)
-    _add(Behaviour(likely=np.random.Generator), np.random.default_rng)
+    _add(replace(_DRAW, certain=NoneType), module.seed)
+    _add(Behaviour(likely=module.Generator), module.default_rng)
 
 
 _SCIPY_LINALG = """
@@ -176,8 +190,11 @@ def _add_sparse(module: ModuleType) -> None:
         _add(Behaviour(), kind.dot)
 
 
-# These modules are slow to import, so their entries are made once the program has imported them.
+# These modules are slow to import or to describe. Their entries are made when a callback first needs some, if the
+# program has imported them.
 _WHEN_IMPORTED: dict[str, Callable[[ModuleType], None]] = {
+    "numpy": _add_numpy,
+    "numpy.random": _add_numpy_random,
     "scipy.fft": lambda module: _add(FORMULA, *_members(module, _SCIPY_FFT)),
     "scipy.linalg": lambda module: _add(FORMULA, *_members(module, _SCIPY_LINALG)),
     "scipy.ndimage": _add_ndimage,
@@ -198,4 +215,4 @@ def _load_imported() -> None:
 
 _add_python()
 _add_containers()
-_add_numpy()
+_add_for_lowerings()

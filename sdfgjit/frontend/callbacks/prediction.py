@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.frontend.callbacks.effects import Operation, arguments_of
-from sdfgjit.frontend.callbacks.known import GENERATORS
+from sdfgjit.frontend.callbacks.known import is_random_generator
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.types import ITEM, ObjectKind, Type, fresh_arrays, instances_of, only, type_of
@@ -23,8 +23,6 @@ _TINY = 4
 
 class _NoSample(Exception):
     """Raised for an argument that no sample can be made of."""
-
-    pass
 
 
 def certain_type(operation: Operation) -> Type | None:
@@ -62,7 +60,7 @@ def _tried(b: Builder, operation: Operation) -> Type | None:
         return None
     function, (arguments, keywords) = operation.function, given
     kind = v.class_of(operation.owner)
-    if kind in GENERATORS:  # A draw, from a generator that the program does not use.
+    if is_random_generator(kind):  # A draw, from a generator that the program does not use.
         function = getattr(kind(np.random.PCG64(0)), operation.name)
     elif operation.owner is not None:
         arguments = [operation.owner, *arguments]

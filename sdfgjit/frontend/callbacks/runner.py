@@ -26,7 +26,7 @@ from sdfgjit.frontend.callbacks.effects import (
 )
 from sdfgjit.frontend.callbacks.emission import Emitter, Request
 from sdfgjit.frontend.callbacks.fragments import Operands, read_at_once, strict_parts, with_operands
-from sdfgjit.frontend.callbacks.known import GENERATORS, behaviour_of, is_plain_class
+from sdfgjit.frontend.callbacks.known import behaviour_of, is_plain_class, is_random_generator
 from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
 from sdfgjit.frontend.callbacks.resources import has_finalizer, hint_for_resource, makes_finalized
 from sdfgjit.frontend.core import values as v
@@ -292,7 +292,7 @@ def _callee(node: ast.AST, operands: Operands) -> tuple[Any, Value]:
         assert isinstance(node.func, ast.Attribute)
         return _method(operands[node.func.value], node.func.attr)
     match operands[node.func]:
-        case v.Foreign(value=BuiltinMethodType() as method) if type(method.__self__) in GENERATORS:
+        case v.Foreign(value=BuiltinMethodType() as method) if is_random_generator(type(method.__self__)):
             return _method(Opaque("", type(method.__self__)), method.__name__)
         case v.Foreign(value=function):
             return function, None

@@ -8,6 +8,7 @@ import math
 import operator
 import sys
 import sysconfig
+from collections.abc import Mapping
 from functools import lru_cache
 from types import FunctionType, ModuleType
 from typing import Any
@@ -67,9 +68,14 @@ def has_native_loops(ufunc: np.ufunc) -> bool:
     return not ufunc.__name__.endswith("(vectorized)")
 
 
+def unpatched_scope(owner: Any) -> Mapping[str, Any]:
+    """The members of a module or a class. Those that the tracer's own code uses are as they were before any patch."""
+    return _UNPATCHED.get(owner) or vars(owner)
+
+
 def unpatched(module: ModuleType, name: str) -> Any:
     """An attribute of a module, as it was before the user could patch it."""
-    originals = _UNPATCHED.get(module, {})
+    originals = unpatched_scope(module)
     return originals[name] if name in originals else getattr(module, name)
 
 

@@ -1,7 +1,7 @@
 """Lowers the attributes and items of values, and the methods of traced lists and dicts."""
 
 import inspect
-from argparse import Namespace
+import sys
 from collections.abc import Sequence
 from enum import Enum
 from functools import partial
@@ -34,7 +34,6 @@ from sdfgjit.markers import Frozen
 
 _INTERCEPTORS = "setattr", "getattr", "getattribute"
 _MOST_SELECTED = 64
-_RECORDS = (SimpleNamespace, Namespace, super)
 _PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod)
 
 
@@ -110,7 +109,8 @@ def _is_followed(value: Any, name: str) -> bool:
     is_descriptor = hasattr(type(found), "__get__")
     is_plain = issubclass(type(found), _PLAIN_DESCRIPTORS) or not is_descriptor or bool(stand_in(found))
     # What a library's object holds is its own business, and may change in any of its methods.
-    is_record = type(value) in _RECORDS or isinstance(value, Enum)
+    records = SimpleNamespace, super, getattr(sys.modules.get("argparse"), "Namespace", None)
+    is_record = type(value) in records or isinstance(value, Enum)
     return is_plain and (is_record or not is_library(value if isinstance(value, type) else type(value)))
 
 
