@@ -32,7 +32,7 @@ fuzz: .venv/installed-dev
 
 SETTINGS ?= 10
 sweep: .venv/installed-dev
-	PYTHONPATH=tests $(BIN)/python tests/frontend/numpy/sweep_checking.py --settings $(SETTINGS) --seed $(SEED)
+	PYTHONPATH=.:tests $(BIN)/python tests/frontend/numpy/sweep_checking.py --settings $(SETTINGS) --seed $(SEED)
 
 # All of the onnx package's node test cases, compiled. `make test` compiles a sample.
 onnx-cases: .venv/installed-dev
