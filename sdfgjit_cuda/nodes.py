@@ -5,6 +5,7 @@ threads of a group are its *lanes*. A kernel's body is what each thread runs.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from sdfgjit.ir.index import ONE, Index, symbol
 from sdfgjit.ir.memlet import Memlet
@@ -93,9 +94,7 @@ class Spread(Counted):
 class Barrier(Node):
     """A wait for all lanes of the group, which makes their stores visible to each other."""
 
-    @property
-    def caption(self) -> str:
-        return "barrier"
+    caption = "barrier"
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,13 +113,8 @@ class Combine(Node):
     scalar: Memlet
     wcr: Resolution
 
-    @property
-    def inputs(self) -> tuple[Memlet, ...]:
-        return (self.scalar,)
-
-    @property
-    def outputs(self) -> tuple[Memlet, ...]:
-        return self.inputs
+    READS: ClassVar[tuple[str, ...]] = ("scalar",)
+    WRITES: ClassVar[tuple[str, ...]] = ("scalar",)
 
     @property
     def caption(self) -> str:
@@ -133,9 +127,7 @@ class Scan(Combine):
 
     carry: Memlet
 
-    @property
-    def inputs(self) -> tuple[Memlet, ...]:
-        return self.scalar, self.carry
+    READS = WRITES = ("scalar", "carry")
 
     @property
     def caption(self) -> str:
@@ -163,9 +155,7 @@ class CopyIn(Node):
     argument: Memlet
     is_overwritten: bool = False  # The device has just stored all its elements, so there is nothing to bring.
 
-    @property
-    def inputs(self) -> tuple[Memlet, ...]:
-        return (self.argument,)
+    READS = ("argument",)
 
     @property
     def caption(self) -> str:

@@ -6,7 +6,7 @@ global memory, STACK for on-chip memory, and REGISTER for one register an elemen
 
 from dataclasses import dataclass
 
-from sdfgjit.ir.bodies import perfect_nest, walk
+from sdfgjit.ir.bodies import find, perfect_nest
 from sdfgjit.ir.data import Data, Scalar, Storage
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.interning import derived
@@ -36,9 +36,7 @@ class Kernel(Node):
 
     BODIES = ("body",)
 
-    @property
-    def caption(self) -> str:
-        return "kernel"
+    caption = "kernel"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +64,6 @@ class Pipelined(Loop):
 @dataclass(frozen=True, eq=False)
 class Unrolled(Map):
     """A map in which each iteration has hardware of its own."""
-
-    @property
-    def caption(self) -> str:
-        return f"unrolled {self.symbol} in {self.start}:{self.stop}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,13 +117,8 @@ class Move(Node):
     output: Memlet
     input: Memlet
 
-    @property
-    def inputs(self) -> tuple[Memlet, ...]:
-        return (self.input,)
-
-    @property
-    def outputs(self) -> tuple[Memlet, ...]:
-        return (self.output,)
+    READS = ("input",)
+    WRITES = ("output",)
 
     @property
     def caption(self) -> str:
@@ -143,5 +132,5 @@ def is_global(data: Data) -> bool:
 
 def descriptors(kernel: Kernel, sdfg: SDFG) -> dict[str, Data]:
     """Return the descriptors as the kernel has them, which may differ from the host's in layout and storage."""
-    allocated = {node.container: node.data for node in walk(kernel.body) if isinstance(node, Alloc)}
+    allocated = {node.container: node.data for node in find(Alloc, kernel.body)}
     return {**sdfg.data, **dict(kernel.arrays), **allocated}

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find, walk
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.manager import PassRun
-from sdfgjit.report.notes import Notes, by_line, known_value, refusals
+from sdfgjit.report.notes import Notes, by_line, known_symbols, refusals
 from sdfgjit_fpga.estimates import Estimator
 from sdfgjit_fpga.nodes import Kernel, Offload, Pipelined, Word, descriptors
 from sdfgjit_fpga.settings import Settings
@@ -17,14 +17,10 @@ Reasons = Callable[[nodes.Node], list[str]]
 
 def describe(sdfg: SDFG, runs: Sequence[PassRun], settings: Settings, parameters: Mapping[str, int]) -> str:
     """Return the report on a scheduled SDFG, for a call with these values of its parameters."""
-    symbols = dict(parameters)
-    for node in walk(sdfg.prologue + sdfg.body):
-        if isinstance(node, nodes.Assign) and (value := known_value(node.value, symbols)) is not None:
-            symbols[node.symbol] = value
+    symbols = known_symbols(sdfg.prologue + sdfg.body, parameters)
     notes, totals = list(_on_host(sdfg.body, refusals(runs, {"Kernels": "{}"}))), list[str]()
     unstreamed = refusals(runs, {"Streaming": "without streams, since {}"})
-    kernels = (node for node in walk(sdfg.body) if isinstance(node, Kernel))
-    for number, kernel in enumerate(kernels, 1):
+    for number, kernel in enumerate(find(Kernel, sdfg.body), 1):
         estimator = Estimator(descriptors(kernel, sdfg), sdfg.streams)
         notes += ((line, f"kernel{number}: {text}") for line, text in _in_kernel(kernel.body, estimator, unstreamed))
         cycles, traffic = estimator.body(kernel.body, symbols)

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.accesses import stores_in
 from sdfgjit.analysis.swaps import kept_apart
 from sdfgjit.analysis.uses import Uses
-from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.data import Object, Scalar
+from sdfgjit.ir.bodies import find, walk
 from sdfgjit.ir.nodes import PYTHON, Alloc, Bind, Body, Invocation, Node
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
@@ -26,12 +25,11 @@ class Aliases:
         self._roots: dict[str, frozenset[str]] = {}
         for group in sdfg.overlapping:
             self._roots.update({name: self.roots(name) | group for name in group})
-        binds = [node for node in walk(sdfg.body) if isinstance(node, Bind)]
         # Each container on the left may point where the one on the right does.
-        flows = [(bind.container, bind.source.container) for bind in binds]
-        if callbacks := [node for node in walk(sdfg.body) if isinstance(node, Invocation)]:
+        flows = [(bind.container, bind.source.container) for bind in find(Bind, sdfg.body)]
+        if callbacks := list(find(Invocation, sdfg.body)):
             reached = [*sdfg.arguments, *(name for node in callbacks for name in (*node.lent, *node.shared))]
-            flows += [(PYTHON, name) for name in reached if not isinstance(sdfg.data[name], (Scalar, Object))]
+            flows += [(PYTHON, name) for name in reached if sdfg.data[name].is_array]
             flows += [(PYTHON, name) for name in sdfg.states]
             flows += [(name, PYTHON) for node in callbacks for name in node.shared]
         self.references = frozenset(target for target, _ in flows)
@@ -91,8 +89,7 @@ class Aliases:
 
     def in_flight(self) -> frozenset[str]:
         """The containers whose memory a runtime may use while compiled code runs on."""
-        calls = (node for node in walk(self._body) if isinstance(node, RuntimeCall) and not node.is_confined)
-        lent = {name for call in calls for name in call.lent}
+        lent = {name for call in find(RuntimeCall, self._body) if not call.is_confined for name in call.lent}
         return self.sharing(lent).union(*map(self.roots, lent))
 
     def is_shared(self, container: str) -> bool:
@@ -109,7 +106,7 @@ class Aliases:
 
     def written_arguments(self, body: Body) -> frozenset[str]:
         """The arguments whose memory the body may store to, callbacks aside."""
-        return self.visible({access.memlet.container for access in accesses_in(body) if access.is_write} - {PYTHON})
+        return self.visible({store.memlet.container for store in stores_in(body)} - {PYTHON})
 
     def _sealed(self, body: Body) -> set[str]:
         """The transients that are only used by name until they are first bound or lent. Till then nothing sees them."""

@@ -66,6 +66,5 @@ def _lemmas(monomial: Monomial, ranges: Sequence[Range]) -> Iterator[Expr]:
         yield any_of(*(at_most(Index((((factor,), 1),), 0), -1) for factor in monomial), at_most(0, term))
         for name, start, stop in ranges:
             if name in monomial and (slope := term.coefficient(name)) is not None:
-                yield any_of(
-                    at_most(slope, -1), all_of(at_most(start * slope, term), at_most(term, (stop - 1) * slope))
-                )
+                is_between = all_of(at_most(start * slope, term), at_most(term, (stop - 1) * slope))
+                yield any_of(at_most(slope, -1), is_between)

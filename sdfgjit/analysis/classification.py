@@ -6,7 +6,7 @@ from typing import Literal
 
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.dependence import private_to
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.nodes import Assign, Map
@@ -22,7 +22,7 @@ def classify(node: Map, data: Mapping[str, Data]) -> Kind:
     """
     private = private_to(node.body, (name for name in node.writes if isinstance(data[name], Scalar)))
     shared = [access for access in accesses(node) if access.memlet.container not in private]
-    loaded = {inner.symbol for inner in walk(node.body) if isinstance(inner, Assign) and inner.value.reads}
+    loaded = {inner.symbol for inner in find(Assign, node.body) if inner.value.reads}
     if any(a.wcr and any(each.symbol not in a.memlet.symbols for each in a.ranges) for a in shared):
         return "reduction"
     if any(not loaded.isdisjoint(access.memlet.symbols) for access in shared):

@@ -37,9 +37,8 @@ def expr_cost(expr: Expr) -> int:
         if isinstance(part, Operation):
             weight = _WEIGHTS.get(part.name, 1)
             if part.operands[0].dtype.kind == "c" and part.name not in ("real", "imag"):
-                weight = tuning.COMPLEX_PENALTY * (
-                    tuning.COST_OF_COMPLEX_MODULUS if part.name == "absolute" else weight
-                )
+                real_weight = tuning.COST_OF_COMPLEX_MODULUS if part.name == "absolute" else weight
+                weight = tuning.COMPLEX_PENALTY * real_weight
             cost += weight
         elif isinstance(part, Read) and part.memlet.subset:
             cost += 1

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Literal
 
-from sdfgjit.analysis.accesses import Access, accesses_in, accesses_to
+from sdfgjit.analysis.accesses import Access, Range, accesses_in, accesses_to, stores_in
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.polyhedra import System
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.expr import any_of, at_most
-from sdfgjit.ir.index import ONE, ZERO, Index, symbol
+from sdfgjit.ir.index import ONE, symbol
 from sdfgjit.ir.memlet import axis_name
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Free, Map, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
@@ -44,8 +44,7 @@ class Dependences:
 
     def changes(self, node: Node) -> frozenset[str]:
         """The containers whose reads may not move across the node. Binding one lets later references write to it."""
-        inner = walk([node]) if node.contains(Bind) else ()
-        published = {each.source.container for each in inner if isinstance(each, Bind)}
+        published = {bind.source.container for bind in find(Bind, (node,))}
         return self.aliases.sharing_within(node.writes | published, (node,))
 
     def keeps_inputs(self, node: Node, others: Iterable[Node]) -> bool:
@@ -110,18 +109,18 @@ class Dependences:
 
 def allocated_in(body: Iterable[Node]) -> frozenset[str]:
     """The containers that a body allocates, at any depth."""
-    return frozenset(node.container for node in walk(body) if isinstance(node, Alloc))
+    return frozenset(node.container for node in find(Alloc, body))
 
 
 def private_to(body: Body, scalars: Iterable[str]) -> frozenset[str]:
     """What each iteration of a map with this body has for itself: its allocations, and scalars that it sets."""
-    assigned = {access.memlet.container for access in accesses_in(body) if access.is_write and not access.wcr}
+    assigned = {store.memlet.container for store in stores_in(body) if not store.wcr}
     return allocated_in(body) | assigned.intersection(scalars)
 
 
 def stores_in_one_place(scope: Counted, private: frozenset[str]) -> bool:
     """Whether all iterations store to the same shared elements without a WCR. A map may, only if it has at most one."""
-    stores = (a for a in accesses_in(scope.body) if a.is_write and not a.wcr and a.memlet.container not in private)
+    stores = (each for each in stores_in(scope.body) if not each.wcr and each.memlet.container not in private)
     return any(scope.symbol not in store.symbols for store in stores)
 
 
@@ -194,8 +193,9 @@ def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relati
     system = System()
     # The second access has its own, primed, value of each local symbol.
     primed = {name: symbol(name + "'") for name in local}
+    around = [Range(x.symbol, x.start, x.stop) for x, relation in scopes if not isinstance(relation, int)]
     for access, renaming in ((one, {}), (other, primed)):
-        for name, start, stop in _ranges(access, scopes):
+        for name, start, stop in around + access.domain:
             system.confine(renaming.get(name) or symbol(name), start.substitute(renaming), stop.substitute(renaming))
     for scope, relation in scopes:
         if isinstance(relation, int):
@@ -206,10 +206,3 @@ def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relati
     for left, right in pairs:
         system.relate(left, "=", right.substitute(primed))
     return not system.is_empty()
-
-
-def _ranges(access: Access, scopes: Sequence[tuple[Counted, Relation]]) -> Iterator[tuple[str, Index, Index]]:
-    """The range of each symbol that an access depends on: of the scopes, its own loops, and its memlet's axes."""
-    yield from ((scope.symbol, scope.start, scope.stop) for scope, relation in scopes if not isinstance(relation, int))
-    yield from access.ranges
-    yield from ((axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))

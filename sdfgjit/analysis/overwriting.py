@@ -1,7 +1,7 @@
 """The arguments whose elements a program replaces before it reads any, so that a target need not fetch them."""
 
 from sdfgjit.analysis.propagation import whole_walk
-from sdfgjit.ir.bodies import perfect_nest, walk
+from sdfgjit.ir.bodies import find, perfect_nest
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.nodes import Body, Branch, Map, Node, State, Tasklet
 
@@ -14,7 +14,7 @@ def overwriter(body: Body, name: str, data: Array) -> Node | None:
     if isinstance(node, Branch):
         return node if all(overwriter(arm, name, data) for arm in node.bodies) else None
     maps, inner = perfect_nest(node, Map)
-    stores = [each for each in walk(inner) if isinstance(each, Tasklet) and each.output.container == name]
+    stores = [each for each in find(Tasklet, inner) if each.output.container == name]
     if not stores or stores[0].wcr or stores[0] not in inner or len({each.output for each in stores}) > 1:
         return None
     return node if whole_walk(maps, stores[0].output, data.shape) else None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sdfgjit.analysis.accesses import Access, Range, accesses
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.index import ZERO, Function, Index, maximum, minimum, symbol
-from sdfgjit.ir.memlet import Memlet, axes, axis_name
+from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.nodes import Counted, Node
 from sdfgjit.ir.resolution import Resolution
 
@@ -63,7 +63,7 @@ def propagate(node: Node, data: Mapping[str, Data], is_write: bool) -> dict[str,
 
 def box(access: Access, unknown: frozenset[str]) -> list[tuple[Index | None, Index | None]]:
     """The lowest and the highest index of an access on each axis, or None where that is not known."""
-    ranges = [*access.ranges, *(Range(axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))]
+    ranges = access.domain
     return [(bound(i, ranges, False, unknown), bound(i, ranges, True, unknown)) for i in access.memlet.subset]
 
 
@@ -142,9 +142,8 @@ def _through_extremes(index: Index, ranges: Iterable[Range], upper: bool, unknow
         match monomial:
             case (Function() as function,) if function.name == ("min" if upper == (coefficient > 0) else "max"):
                 rest = index - Index(((monomial, coefficient),), 0)
-                found = [
-                    bound(rest + side * coefficient, ranges, upper, unknown) for side in (function.left, function.right)
-                ]
+                sides = function.left, function.right
+                found = [bound(rest + side * coefficient, ranges, upper, unknown) for side in sides]
                 if known := [each for each in found if each is not None]:
                     return min(known, key=lambda each: len(each.terms))
     return None

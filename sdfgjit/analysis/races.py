@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sdfgjit.analysis.accesses import Access
 from sdfgjit.analysis.dependence import Dependences, Relation
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import assigned_symbols
 from sdfgjit.ir.index import Function, Monomial, monomial_symbols
-from sdfgjit.ir.nodes import PYTHON, Assign, Body, Counted, State
+from sdfgjit.ir.nodes import PYTHON, Body, Counted, State
 from sdfgjit.ir.sdfg import SDFG
 
 
@@ -15,7 +15,7 @@ def find_race(
 ) -> tuple[Access, Access] | None:
     """Two accesses that surely conflict, or None. The arguments are as for `Dependences.conflicts`."""
     varying = State(first + second).defines.union(scope.symbol for scope, _ in scopes)
-    loaded = {node.symbol for node in walk(first + second) if isinstance(node, Assign)}
+    loaded = assigned_symbols(first + second)
 
     def is_exact(access: Access) -> bool:
         indices = [*access.memlet.subset, *(end for each in access.ranges for end in (each.start, each.stop))]

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Bind, Body, Carried, Repeating
 
 
 def kept_apart(body: Body, roots: Callable[[str], frozenset[str]]) -> dict[str, frozenset[str]]:
     """For each swapped reference, the others of its loop. `roots` gives the buffers that a container may point into."""
-    bindings = Counter(node.container for node in walk(body) if isinstance(node, Bind))
+    bindings = Counter(node.container for node in find(Bind, body))
     found = {}
     for before, loop in _loops(body):
         # Nothing else may bind the reference or its carrier, apart from the one binding that comes before the loop.

@@ -7,7 +7,7 @@ from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import nodes, operations
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import BOOL, INT64, Expr, Operation, Read
 from sdfgjit.ir.library import LibraryCall
@@ -24,8 +24,8 @@ def validate(sdfg: SDFG, functions: Container[str] | None = None) -> None:
     for name, data in {**sdfg.arguments, **sdfg.streams}.items():
         if unknown := data.symbols - sdfg.parameters.keys() - nodes.State(sdfg.prologue).defines:
             raise InvalidSDFG(f"the symbol {min(unknown)}, in the size of {name}, is not defined")
-    for node in walk(sdfg.body):
-        if isinstance(node, nodes.NestedSDFG) and functions is not None and node.callee not in functions:
+    for node in find(nodes.NestedSDFG, sdfg.body):
+        if functions is not None and node.callee not in functions:
             raise InvalidSDFG(f"the function {node.callee} is not defined")
     _Validator(sdfg).body(sdfg.prologue + sdfg.body, {THREADS, *sdfg.parameters, *sdfg.external})
 
@@ -37,8 +37,8 @@ class _Validator:
         self.sdfg, self.data = sdfg, sdfg.data
         self.scalars = {name for name, data in self.data.items() if isinstance(data, Scalar)}
         # A reference that carries a value out of a branch or loop is bound in there.
-        self.carriers = {node.container for node in walk(sdfg.body) if isinstance(node, nodes.Bind)}
-        self.carriers.update(*(node.writes for node in walk(sdfg.body) if isinstance(node, nodes.Invocation)))
+        self.carriers = {node.container for node in find(nodes.Bind, sdfg.body)}
+        self.carriers.update(*(node.writes for node in find(nodes.Invocation, sdfg.body)))
 
     def body(self, body: nodes.Body, outer: set[str]) -> None:
         """Raise at the first fault in a body. `outer` has the symbols, containers and labels known around it."""

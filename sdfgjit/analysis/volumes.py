@@ -11,7 +11,7 @@ import sympy
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data
-from sdfgjit.ir.expr import Operation, index_of
+from sdfgjit.ir.expr import index_of
 from sdfgjit.ir.library import LibraryCall, is_library_choice
 from sdfgjit.ir.operations import ELEMENTARY
 from sdfgjit.ir.sdfg import SDFG
@@ -94,7 +94,7 @@ def _operations(node: nodes.Node, data: Mapping[str, Data]) -> Any:
     if isinstance(node, LibraryCall):
         return to_sympy(node.flops(data))
     value = node.condition if isinstance(node, nodes.Branch) else getattr(node, "value")  # noqa: B009
-    done: list[tuple[Any, Any]] = [(part.name, part.dtype) for part in value.walk() if isinstance(part, Operation)]
+    done: list[tuple[Any, Any]] = [(part.name, part.dtype) for part in value.operations]
     done.append((getattr(node, "wcr", None), value.dtype))
     weights = ({"f": 1, "c": ARITHMETIC[name]}.get(dtype.kind, 0) for name, dtype in done if name in ARITHMETIC)
     return sympy.Integer(sum(weights))

@@ -9,7 +9,7 @@ from sdfgjit.cpu.codegen.profiling import Clock
 from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.runtime.stacks import with_stack
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Check, Return
 from sdfgjit.ir.sdfg import SDFG
@@ -22,10 +22,10 @@ with_llvms_stack = with_stack(32 << 20)
 def compile_image(sdfg: SDFG, fastmath: bool = False, clock: Clock | None = None) -> Image:
     """Return the object code for an optimized SDFG. With a `clock`, the code times its source lines."""
     unit = lower(sdfg, host(), fastmath, clock)
-    returns = {0: ()} | {node.exit: node.values for node in walk(sdfg.body) if isinstance(node, Return)}
+    returns = {0: ()} | {node.exit: node.values for node in find(Return, sdfg.body)}
     returned = (value.container for values in returns.values() for value in values if isinstance(value, Memlet))
     outputs: list[Sequence[Any]] = [(), *(failure.values for failure, _ in unit.failures)]
-    outputs += [node.values for node in walk(sdfg.bodies) if isinstance(node, Return)]
+    outputs += [node.values for node in find(Return, sdfg.bodies)]
     return Image(
         code=loader.emit_object(loader.optimize(unit.module.text(), host()), host()),
         math_functions=list(unit.scalars.imports()),

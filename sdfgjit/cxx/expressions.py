@@ -11,9 +11,7 @@ import numpy as np
 
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.index import Factor, Index
-from sdfgjit.ir.operations import OPERATIONS
-
-__all__ = ["header", "index_text", "literal", "operation_text", "type_name"]
+from sdfgjit.ir.operations import OPERATIONS, RELATIONS
 
 _BOOL, _INT64, _UINT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uint64)
 
@@ -39,14 +37,6 @@ _TYPE_NAMES: dict[DType, str] = {
 }
 _INTEGER_SUFFIXES = {"int32": "", "int64": "LL", "uint32": "U", "uint64": "ULL"}
 
-_RELATIONS = {
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-    "equal": "==",
-    "not_equal": "!=",
-}
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "product": "*", "divide": "/"}
 _BITWISE = {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
 # Operations whose function has another name. `sj::complex` is taken by the type.
@@ -158,7 +148,7 @@ def operation_text(name: str, operands: Sequence[str], operand_dtypes: Sequence[
     if name.startswith("logical_"):
         truths = [_cast(text, each, _BOOL) for text, each in zip(operands, operand_dtypes, strict=True)]
         return _cast(f"(!{truths[0]})" if name == "logical_not" else _call(name, truths), _BOOL, dtype)
-    if name in _RELATIONS and first.kind != "c":
+    if name in RELATIONS and first.kind != "c":
         return _comparison(name, operands, operand_dtypes)
     if name == "negative" and dtype.kind == "f":
         return f"(-{operands[0]})"
@@ -184,7 +174,7 @@ def _cast(text: str, source: DType, target: DType) -> str:
 def _comparison(name: str, operands: Sequence[str], dtypes: Sequence[DType]) -> str:
     """Return a comparison. C++ would compare a signed with an unsigned integer as unsigned; `sj::order` does not."""
     if {each.kind for each in dtypes} != {"i", "u"}:
-        return f"({operands[0]} {_RELATIONS[name]} {operands[1]})"
+        return f"({operands[0]} {RELATIONS[name]} {operands[1]})"
     pairs = zip(operands, dtypes, strict=True)
     wide = [_cast(text, each, _INT64 if each.kind == "i" else _UINT64) for text, each in pairs]
-    return f"({_call('order', wide)} {_RELATIONS[name]} 0)"
+    return f"({_call('order', wide)} {RELATIONS[name]} 0)"

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from sdfgjit.cxx.values import Values, bare
 from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import Read
-from sdfgjit.ir.resolution import combined
 
 
 class Statements:
@@ -40,8 +38,7 @@ class Statements:
         values = self.values
         match node:
             case nodes.Tasklet():
-                value = combined(node.wcr, Read(node.value.dtype, node.output), node.value) if node.wcr else node.value
-                self.emit(f"{values.target(node.output)} = {bare(values.expr(value))};")
+                self.emit(f"{values.target(node.output)} = {bare(values.expr(node.stored))};")
             case nodes.Assign():
                 self.emit(f"const long long {values.name(node.symbol)} = {bare(values.expr(node.value))};")
             case nodes.Counted():

@@ -40,7 +40,7 @@ class Values:
 
     def expr(self, expr: Expr) -> str:
         """Return an expression's text. Shared and long subexpressions are first declared as temporaries."""
-        uses = Counter(each for part in expr.walk() if isinstance(part, Operation) for each in part.operands)
+        uses = Counter(each for part in expr.operations for each in part.operands)
         texts: dict[Expr, str] = {}
         for part in expr.walk():
             match part:

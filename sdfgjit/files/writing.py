@@ -10,7 +10,7 @@ import numpy as np
 from sdfgjit.errors import SourceLine
 from sdfgjit.files import schema
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.data import Array, Data
 from sdfgjit.ir.expr import Constant, Expr, IndexValue, Operation, Read
 from sdfgjit.ir.index import Factor, Index
@@ -30,7 +30,7 @@ def encoded(sdfg: SDFG) -> dict[str, Any]:
     """The content of a file. Raises `ValueError` for what a file cannot hold."""
     if target := sdfg.scheduled_for:
         raise ValueError(f"`{sdfg.name}` is optimized for the target {target!r}; save it from before that")
-    for node in (each for each in walk(sdfg.bodies) if isinstance(each, nodes.Callback)):
+    for node in find(nodes.Callback, sdfg.bodies):
         place = f" ({node.line})" if node.line else ""
         raise ValueError(f"`{sdfg.name}` cannot be saved, since it calls back for {node.name or 'an object'}{place}")
     writer = _Writer()

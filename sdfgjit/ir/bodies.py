@@ -2,30 +2,66 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from sdfgjit.ir.expr import Expr, Read
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Counted, Loop, Map, Node
+from sdfgjit.ir.nodes import Assign, Body, Counted, Loop, Map, Node
+
+N = TypeVar("N", bound=Node)
 
 
 def walk(body: Iterable[Node]) -> Iterator[Node]:
     """Every node in program order, a scope before its body."""
+    pending = list(body)[::-1]
+    while pending:
+        yield (node := pending.pop())
+        for nested in node.bodies[::-1]:
+            pending += nested[::-1]
+
+
+def find(kind: type[N], body: Iterable[Node]) -> Iterator[N]:
+    """The nodes of one kind, in the order of `walk`. It does not enter a scope that holds none."""
     for node in body:
-        yield node
-        for nested in node.bodies:
-            yield from walk(nested)
+        if isinstance(node, kind):
+            yield node
+        if node.bodies and node.contains(kind):
+            yield from find(kind, sum(node.bodies, ()))
 
 
-def rewrite_bodies(body: Body, rewrite: Callable[[Body], Iterable[Node]]) -> Body:
-    """The body with `rewrite` applied to every body in it, innermost first, and then to itself."""
-    return tuple(rewrite(tuple(node.with_bodies(lambda nested: rewrite_bodies(nested, rewrite)) for node in body)))
+def rewrite_bodies(body: Body, rewrite: Callable[[Body], Iterable[Node]], holding: type[Node] | None = None) -> Body:
+    """The body with `rewrite` applied to every body in it, innermost first, and then to itself.
+
+    With `holding`, the bodies that have no node of that kind, at any depth, stay as they are.
+    """
+    if holding and not holds(body, holding):
+        return body
+    visit = partial(rewrite_bodies, rewrite=rewrite, holding=holding)
+    return tuple(rewrite(tuple([node.with_bodies(visit) if node.bodies else node for node in body])))
+
+
+def holds(body: Iterable[Node], *kinds: type[Node]) -> bool:
+    """Whether the body has a node of one of the kinds, at any depth."""
+    return any(node.contains(*kinds) for node in body)
+
+
+def assigned_symbols(body: Iterable[Node]) -> set[str]:
+    """The symbols that the body assigns, as it does with an index that it reads from an array."""
+    return {node.symbol for node in find(Assign, body)}
 
 
 def rewrite_nodes(body: Body, rewrite: Callable[[Node], Iterable[Node]]) -> Body:
     """The body with every node replaced by those that `rewrite` gives for it, innermost first."""
-    return rewrite_bodies(body, lambda nodes: (new for node in nodes for new in rewrite(node)))
+    return rewrite_bodies(body, lambda nodes: [new for node in nodes for new in rewrite(node)])
+
+
+def rewrite_kind(body: Body, kind: type[N], rewrite: Callable[[N], Iterable[Node]]) -> Body:
+    """Like `rewrite_nodes`, for the nodes of one kind. It does not enter a scope that holds none."""
+    visit = partial(rewrite_kind, kind=kind, rewrite=rewrite)
+    inner = [node.with_bodies(visit) if node.bodies and node.contains(kind) else node for node in body]
+    return tuple([new for node in inner for new in (rewrite(node) if isinstance(node, kind) else (node,))])
 
 
 def substitute(body: Body, values: Mapping[str, Index]) -> Body:
@@ -84,9 +120,14 @@ def as_loop(scope: Counted, regroup: bool = False) -> Loop:
     return Loop(scope.symbol, scope.start, scope.stop, scope.body, regroup, line=scope.line)
 
 
+def in_order(body: Body, regroup: bool = False) -> Body:
+    """The body with loops for its maps."""
+    return rewrite_kind(body, Map, lambda scope: (as_loop(scope, regroup),))
+
+
 def replace_node(body: Body, old: Node, *new: Node) -> Body:
     """The body with any number of nodes in the place of one, at whatever depth that stands."""
-    return rewrite_nodes(body, lambda node: new if node is old else (node,))
+    return rewrite_kind(body, type(old), lambda node: new if node is old else (node,))
 
 
 def replace_reads(node: Node, container: str, value: Callable[[Read], Expr]) -> Node:
@@ -108,14 +149,14 @@ def map_nest(position: Sequence[Index], shape: Sequence[Index], node: Node) -> N
     return node
 
 
-def with_axis(body: Body, container: str, name: str, axis: int, index: Index) -> Body:
-    """The body with a container's accesses sent to one that has an extra axis, at `index` on that axis."""
-    return redirect(body, container, lambda m: Memlet(name, (*m.subset[:axis], index, *m.subset[axis:]), m.shape))
+def with_axes(body: Body, container: str, name: str, position: Sequence[Index]) -> Body:
+    """The body with a container's accesses sent to one that has extra axes in front, at `position` on those."""
+    return redirect(body, container, lambda memlet: Memlet(name, (*position, *memlet.subset), memlet.shape))
 
 
 def leaves(body: Body) -> list[Counted]:
     """The loops and maps that hold no others."""
-    return [node for node in walk(body) if isinstance(node, Counted) and node.is_innermost]
+    return [scope for scope in find(Counted, body) if scope.is_innermost]
 
 
 def outermost_maps(body: Iterable[Node]) -> Iterator[Map]:

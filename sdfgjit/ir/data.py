@@ -53,6 +53,11 @@ class Data:
         return symbols_of(self.shape + self.strides)
 
     @property
+    def is_array(self) -> bool:
+        """Whether it holds or points to elements in memory, and not one number or a Python object."""
+        return not isinstance(self, (Scalar, Object))
+
+    @property
     def size_in_bytes(self) -> Index:
         return product(self.shape) * self.dtype.itemsize
 

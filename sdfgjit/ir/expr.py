@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -23,19 +24,22 @@ class Expr(metaclass=Interned):
 
     dtype: DType
 
-    def walk(self) -> Iterator[Expr]:
+    def walk(self) -> list[Expr]:
         """Each distinct subexpression once, operands first."""
-        seen: set[Expr] = set()
+        found: dict[Expr, None] = {}
         stack = [(self, False)]
         while stack:
             expr, ready = stack.pop()
-            if ready:
-                yield expr
-            elif expr not in seen:
-                seen.add(expr)
-                stack.append((expr, True))
-                if isinstance(expr, Operation):
-                    stack.extend((operand, False) for operand in reversed(expr.operands))
+            if ready or expr in found or not isinstance(expr, Operation):
+                found[expr] = None
+            else:
+                stack += [(expr, True), *[(operand, False) for operand in expr.operands[::-1]]]
+        return list(found)
+
+    @property
+    def operations(self) -> list[Operation]:
+        """The distinct operations in the expression, operands first."""
+        return [part for part in self.walk() if isinstance(part, Operation)]
 
     @derived
     def reads(self) -> tuple[Memlet, ...]:
@@ -106,7 +110,8 @@ def constant(value: Any, dtype: DType) -> Constant:
     return Constant(dtype, np.asarray(value, dtype).tobytes())
 
 
-TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
+TRUE: Expr = constant(True, BOOL)
+FALSE: Expr = constant(False, BOOL)
 
 
 def index_value(index: Index | int) -> Expr:
@@ -177,18 +182,12 @@ def negation(condition: Expr) -> Expr:
 
 def all_of(*conditions: Expr) -> Expr:
     """The conjunction of conditions, all of which are evaluated."""
-    result: Expr = TRUE
-    for condition in conditions:
-        result = operation("logical_and", BOOL, result, condition)
-    return result
+    return reduce(partial(operation, "logical_and", BOOL), conditions, TRUE)
 
 
 def any_of(*conditions: Expr) -> Expr:
     """The disjunction of conditions, all of which are evaluated."""
-    result: Expr = FALSE
-    for condition in conditions:
-        result = operation("logical_or", BOOL, result, condition)
-    return result
+    return reduce(partial(operation, "logical_or", BOOL), conditions, FALSE)
 
 
 def in_bounds(subset: Sequence[Index], shape: Sequence[Index]) -> Expr:

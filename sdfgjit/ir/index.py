@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from sdfgjit.ir.interning import Interned, derived
@@ -65,6 +66,8 @@ class Index(metaclass=Interned):
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return Index(self.terms, self.offset + other)
+        if self is ZERO or other is ZERO:
+            return other if self is ZERO else self
         if not other.terms or not self.terms:
             return Index(self.terms or other.terms, self.offset + other.offset)
         return _normalize((*self.terms, *other.terms), self.offset + other.offset)
@@ -82,7 +85,9 @@ class Index(metaclass=Interned):
 
     def __mul__(self, other: Index | int) -> Index:
         if isinstance(other, int):
-            return Index(tuple((m, c * other) for m, c in self.terms), self.offset * other) if other else ZERO
+            if other == 1:
+                return self
+            return Index(tuple([(m, c * other) for m, c in self.terms]), self.offset * other) if other else ZERO
         if not other.terms:
             return self * other.offset
         if not self.terms:
@@ -93,7 +98,7 @@ class Index(metaclass=Interned):
             for right, b in (*other.terms, ((), other.offset))
             if left or right
         ]
-        return _normalize(products, self.offset * other.offset)
+        return _normalize(tuple(products), self.offset * other.offset)
 
     __rmul__ = __mul__
 
@@ -243,12 +248,14 @@ def monomial_symbols(monomial: Monomial) -> frozenset[str]:
     return frozenset().union(*({f} if isinstance(f, str) else f.left.symbols | f.right.symbols for f in monomial))
 
 
+@lru_cache(maxsize=4096)
 def _factor(factor: Factor) -> Index:
     """The index that is just this factor."""
     return Index((((factor,), 1),), 0)
 
 
-def _normalize(terms: Iterable[tuple[Monomial, int]], offset: int) -> Index:
+@lru_cache(maxsize=4096)
+def _normalize(terms: tuple[tuple[Monomial, int], ...], offset: int) -> Index:
     """The index with like terms collected, and sorted."""
     sums: dict[Monomial, int] = {}
     for monomial, coefficient in terms:
@@ -265,6 +272,11 @@ def _extreme(name: Literal["min", "max"], left: Index, right: Index) -> Index:
         if (inner := outer.function) and inner.name == name and (other is inner.left or other is inner.right):
             return outer
     return _factor(Function(name, *sorted((left, right), key=str)))
+
+
+def never_exceeds(index: Index, limit: int) -> bool:
+    """Whether the index is at most `limit`, whatever int64 each of its symbols is."""
+    return index.interval(lambda _: (-(2**63), 2**63))[1] <= limit
 
 
 def _substitute_factor(factor: Factor, values: Mapping[str, Index]) -> Index:

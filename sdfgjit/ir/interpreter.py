@@ -12,11 +12,10 @@ from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import nodes
 from sdfgjit.ir.channels import Channels
 from sdfgjit.ir.data import Data, Object, Scalar
-from sdfgjit.ir.expr import Expr, Read, evaluate
+from sdfgjit.ir.expr import Expr, evaluate
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.resolution import combined
 from sdfgjit.ir.sdfg import SDFG, THREADS
 
 # Fresh buffers are filled with this byte, so that a read of uninitialized memory shows.
@@ -48,8 +47,7 @@ def _interpret(sdfg: SDFG, functions: Mapping[str, SDFG], arguments: Mapping[str
     interpreter.functions = functions
     interpreter.symbols[THREADS] = threads
     for name, data in sdfg.arguments.items():
-        value = arguments[name]
-        interpreter.put(name, data, value)
+        interpreter.put(name, data, arguments[name])
     interpreter.given_arrays = [value for value in arguments.values() if isinstance(value, np.ndarray)]
     interpreter.symbols |= {name: parameter.value(arguments) for name, parameter in sdfg.parameters.items()}
     capacities = {name: data.shape[0].evaluate(interpreter.symbols) for name, data in sdfg.streams.items()}
@@ -171,8 +169,7 @@ class Interpreter:
     def _store(self, node: nodes.Tasklet) -> None:
         if node.output.container not in self.containers and not node.output.subset:
             self.containers[node.output.container] = np.zeros((), node.value.dtype)
-        value = combined(node.wcr, Read(node.value.dtype, node.output), node.value) if node.wcr else node.value
-        self.containers[node.output.container][self._position(node.output)] = self.value(value)
+        self.containers[node.output.container][self._position(node.output)] = self.value(node.stored)
 
     def _boxed(self, value: Expr | Memlet) -> Any:
         """A value as Python gets it: a number, an object, or a view."""

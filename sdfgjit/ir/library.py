@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir.data import Data, DType
 from sdfgjit.ir.expr import TRUE, Expr
 from sdfgjit.ir.index import ONE, ZERO, Index
@@ -55,6 +56,13 @@ class LibraryCall(Node):
     def routine(self, data: Mapping[str, Data]) -> tuple[Expr, ExternCall] | None:
         """The condition on sizes and strides under which native code can do the work, and the call to that code."""
         return None
+
+
+def chosen_routine(call: LibraryCall, data: Mapping[str, Data]) -> ExternCall:
+    """The native call for a library call that the optimizer has kept, and so has put under its routine's condition."""
+    if (found := call.routine(data)) is None:
+        raise InvalidSDFG(f"{call.title} has no routine for these operands, and was not expanded")
+    return found[1]
 
 
 def is_library_choice(node: Node) -> bool:
@@ -154,11 +162,9 @@ class ExternCall(LibraryCall):
     def evaluate(self, view: ViewOf, value: ValueOf) -> None:
         if self.function.implementation is None:
             raise NotImplementedError(f"{self.title} means what the library call that it stands for does")
-        operands = (
-            view(each) if isinstance(each, Memlet) else value(each) if isinstance(each, Expr) else each
-            for each in self.arguments
-        )
-        returned = self.function.implementation(*operands)
+
+        numbers = (value(each) if isinstance(each, Expr) else each for each in self.arguments)
+        returned = self.function.implementation(*(view(x) if isinstance(x, Memlet) else x for x in numbers))
         if self.result:
             view(self.result)[...] = returned
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum
+from functools import cache
 from itertools import takewhile
 from typing import Any, ClassVar, NamedTuple, Self
 
 from sdfgjit.errors import SourceLine
-from sdfgjit.ir.data import Array, Data, Reference
-from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.data import Array, Data, Reference, Storage
+from sdfgjit.ir.expr import Expr, Read
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.interning import derived
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.resolution import Resolution
+from sdfgjit.ir.resolution import Resolution, combined
 
 Body = tuple["Node", ...]
 # The container that stands for all the memory that Python can reach. No user's name can equal it.
@@ -58,14 +59,17 @@ def literal_template(text: str) -> str:
 class Node:
     """The base class of nodes. Nodes compare by identity, and what is derived from one is cached on it.
 
-    A subclass lists in `BODIES` its fields that hold nested nodes. `line` is the user's line that the node comes from.
+    A subclass lists in `BODIES` its fields that hold nested nodes, and in `READS` and `WRITES` those that hold a memlet
+    which it reads or writes. `line` is the user's line that the node comes from.
     """
 
     line: SourceLine | None = field(default=None, kw_only=True)
 
     BODIES: ClassVar[tuple[str, ...]] = ()
+    READS: ClassVar[tuple[str, ...]] = ()
+    WRITES: ClassVar[tuple[str, ...]] = ()
 
-    @property
+    @derived
     def bodies(self) -> tuple[Body, ...]:
         return tuple(getattr(self, name) for name in self.BODIES)
 
@@ -76,8 +80,13 @@ class Node:
 
     def with_bodies(self, rewrite: Callable[[Body], Iterable[Node]]) -> Self:
         """The node with each of its bodies rewritten, or the same node if none changes."""
-        changed: dict[str, Any] = {name: tuple(rewrite(getattr(self, name))) for name in self.BODIES}
-        return self if tuple(changed.values()) == self.bodies else replace(self, **changed)
+        if not self.bodies:
+            return self
+        new = tuple([tuple(rewrite(body)) for body in self.bodies])
+        if new == self.bodies:
+            return self
+        changed: dict[str, Any] = dict(zip(self.BODIES, new, strict=True))
+        return replace(self, **changed)
 
     @derived
     def parts(self) -> tuple[Expr | Index | Memlet | Data, ...]:
@@ -94,32 +103,33 @@ class Node:
     def with_parts(self, rewrite: Callable[[Any], Any]) -> Self:
         """The node with each of its `parts` rewritten, or the same node if none changes."""
         changed = {}
-        for name in self.__dataclass_fields__:
-            if name not in (*self.BODIES, "BODIES", "line"):
-                old = getattr(self, name)
-                if (new := _rewritten(old, rewrite)) != old:
-                    changed[name] = new
+        kind: type = type(self)
+        for name in _own_fields(kind):
+            old = getattr(self, name)
+            if (new := _rewritten(old, rewrite)) != old:
+                changed[name] = new
         return replace(self, **changed) if changed else self
 
     @derived
     def inputs(self) -> tuple[Memlet, ...]:
         """The memlets that this node itself reads. For a whole scope's, see `analysis.propagation`."""
-        return tuple(dict.fromkeys(memlet for part in self.parts if isinstance(part, Expr) for memlet in part.reads))
+        loads = [memlet for part in self.parts if isinstance(part, Expr) for memlet in part.reads]
+        return tuple(dict.fromkeys([getattr(self, name) for name in self.READS] + loads))
 
-    @property
+    @derived
     def outputs(self) -> tuple[Memlet, ...]:
         """The memlets that this node itself writes."""
-        return ()
+        return tuple([getattr(self, name) for name in self.WRITES])
 
     @derived
     def reads(self) -> frozenset[str]:
         """The containers read here or in a nested node."""
-        return self._gathered("reads", (memlet.container for memlet in self.inputs))
+        return self._gathered("reads", [memlet.container for memlet in self.inputs])
 
     @derived
     def writes(self) -> frozenset[str]:
         """The containers written, allocated, bound or freed here or in a nested node."""
-        return self._gathered("writes", (memlet.container for memlet in self.outputs))
+        return self._gathered("writes", [memlet.container for memlet in self.outputs])
 
     @derived
     def touches(self) -> frozenset[str]:
@@ -129,7 +139,7 @@ class Node:
     @derived
     def symbols(self) -> frozenset[str]:
         """The symbols used here or in a nested node."""
-        return self._gathered("symbols", (name for part in self.parts for name in part.symbols))
+        return self._gathered("symbols", [name for part in self.parts for name in part.symbols])
 
     @derived
     def defines(self) -> frozenset[str]:
@@ -149,7 +159,8 @@ class Node:
 
     def contains(self, *kinds: type[Node]) -> bool:
         """Whether this node or a nested one is an instance of one of the kinds."""
-        return any(issubclass(kind, kinds) for kind in self.kinds)
+        bases: tuple[type, ...] = kinds
+        return _has_subclass(self.kinds, bases)
 
     @derived
     def jumps(self) -> bool:
@@ -168,7 +179,18 @@ class Node:
 
     def _gathered(self, attribute: str, own: Iterable[Any]) -> frozenset[Any]:
         """The union of the node's own members of a set, and of the set of that name of each node in its bodies."""
-        return frozenset(own).union(*(getattr(node, attribute) for body in self.bodies for node in body))
+        return frozenset(own).union(*[getattr(node, attribute) for body in self.bodies for node in body])
+
+
+@cache
+def _has_subclass(kinds: frozenset[type], bases: tuple[type, ...]) -> bool:
+    return any(issubclass(kind, bases) for kind in kinds)
+
+
+@cache
+def _own_fields(kind: Any) -> list[str]:
+    """The names of the fields that may hold a node's `parts`."""
+    return [each.name for each in fields(kind) if each.name not in (*kind.BODIES, "line")]
 
 
 def _rewritten(value: Any, rewrite: Callable[[Any], Any]) -> Any:
@@ -193,9 +215,12 @@ class Tasklet(Node):
     value: Expr
     wcr: Resolution | None = None
 
+    WRITES = ("output",)
+
     @property
-    def outputs(self) -> tuple[Memlet, ...]:
-        return (self.output,)
+    def stored(self) -> Expr:
+        """The value that the element has afterwards: `value`, or its combination with the old one."""
+        return combined(self.wcr, Read(self.value.dtype, self.output), self.value) if self.wcr else self.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -498,6 +523,10 @@ class Alloc(Node):
     container: str
     data: Array
 
+    def in_storage(self, storage: Storage) -> Alloc:
+        """The allocation of the same array in another kind of memory, or this one if it is there."""
+        return self if storage is self.data.storage else replace(self, data=replace(self.data, storage=storage))
+
     @property
     def outputs(self) -> tuple[Memlet, ...]:
         return (Memlet.whole(self.container, self.data.shape),)
@@ -522,9 +551,7 @@ class Bind(Node):
     data: Reference
     source: Memlet
 
-    @derived
-    def inputs(self) -> tuple[Memlet, ...]:
-        return (self.source,)
+    READS = ("source",)
 
     @property
     def outputs(self) -> tuple[Memlet, ...]:

@@ -15,7 +15,9 @@ ELEMENTARY = frozenset(
     "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh "
     "cbrt arctan2 hypot power logaddexp logaddexp2".split()
 )
-COMPARISONS = frozenset("less less_equal greater greater_equal equal not_equal".split())
+# By comparison, its sign in Python and in C.
+RELATIONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
+COMPARISONS = frozenset(RELATIONS)
 UFUNCS = (
     ELEMENTARY
     | COMPARISONS

@@ -48,8 +48,7 @@ def format_resolution(wcr: Resolution) -> str:
 
 def format_expr(expr: Expr) -> str:
     """An expression. Shared subexpressions are named, so the text is as small as the expression."""
-    operations = [part for part in expr.walk() if isinstance(part, Operation)]
-    uses = Counter(operand for part in operations for operand in part.operands)
+    uses = Counter(operand for part in expr.operations for operand in part.operands)
     texts: dict[Expr, str] = {}
     shared: list[str] = []
     for part in expr.walk():

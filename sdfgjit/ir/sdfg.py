@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data, Object, Scalar, Stream
@@ -104,3 +104,7 @@ class SDFG:
         if self.prologue:
             lines += ["  prologue:", *format_body(self.prologue, "    ")]
         return "\n".join([*lines, *format_body(self.body, "  "), *map(repr, self.functions.values())])
+
+
+# An SDFG of any subclass, for the functions that return one of the class that they are given.
+S = TypeVar("S", bound=SDFG)

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import Dependences, private_to
 from sdfgjit.analysis.uses import Uses
-from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import rewrite_nodes
-from sdfgjit.ir.data import Scalar
+from sdfgjit.errors import Refused, SourceLine
+from sdfgjit.ir.bodies import N, holds, rewrite_kind
+from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.machine import MachineModel
-from sdfgjit.passes.primitives.scopes import Outside, addressed, outside_of, rewrite_each_in
-
-N = TypeVar("N", bound=Node)
+from sdfgjit.passes.primitives.rewriter import Rewriter
+from sdfgjit.passes.primitives.scopes import Outside, addressed, outside_of, rewrite_scopes, with_outsides
 
 
 class Remark(NamedTuple):
@@ -36,7 +35,7 @@ class PassContext:
     """
 
     def __init__(self, sdfg: SDFG, machine: MachineModel, fastmath: bool = False) -> None:
-        self.sdfg, self.names, self.data = sdfg, sdfg.names, sdfg.data
+        self.sdfg, self.names = sdfg, sdfg.names
         self.machine, self.fastmath = machine, fastmath
         self.remarks: list[Remark] = []
         self.uses: Callable[[Body], Uses] = cache(Uses)
@@ -49,7 +48,16 @@ class PassContext:
         later.remarks = self.remarks
         return later
 
+    def rewriter(self, line: SourceLine | None) -> Rewriter:
+        """A maker of new symbols, containers and nodes, which come from this source line."""
+        return Rewriter(self.names, self.data, line)
+
     # Analyses
+
+    @cached_property
+    def data(self) -> Mapping[str, Data]:
+        """The descriptor of every container."""
+        return self.sdfg.data
 
     @cached_property
     def dependences(self) -> Dependences:
@@ -96,19 +104,31 @@ class PassContext:
 
     def rewrite_nodes(self, kind: type[N], rule: Callable[[N], Iterable[Node]]) -> SDFG:
         """Replace each node of a kind by what the rule returns. Where the rule raises `Refused`, the node stays."""
-        return self.sdfg.with_body(rewrite_nodes(self.sdfg.body, partial(self._apply, kind, rule)))
+        return self.sdfg.with_body(rewrite_kind(self.sdfg.body, kind, partial(self.attempted, rule)))
 
     def rewrite_scopes(self, kind: type[N], rule: Callable[[N, Outside], Iterable[Node]]) -> SDFG:
         """Like `rewrite_nodes`, for nodes with a body. The rule also gets the containers used outside the node."""
-        on_scope = partial(self._apply, kind, rule)
-        return self.sdfg.with_body(rewrite_each_in(self.sdfg.body, outside_of(self.sdfg), on_scope))
+        on_scope = partial(self.attempted, rule)
+        return self.sdfg.with_body(rewrite_scopes(self.sdfg.body, outside_of(self.sdfg), kind, on_scope))
 
-    def rewrite_bodies(self, rule: Callable[[Body, Outside], Iterable[Node]]) -> SDFG:
-        """Replace each body by what the rule returns. The rule also gets the containers used outside the body."""
-        return self.sdfg.with_body(rewrite_each_in(self.sdfg.body, outside_of(self.sdfg), on_body=rule))
+    def rewrite_bodies(self, rule: Callable[[Body, Outside], Iterable[Node]], holding: type[Node] = Node) -> SDFG:
+        """Replace each body by what the rule returns. The rule also gets the containers used outside the body.
 
-    def _apply(self, kind: type[N], rule: Callable[..., Iterable[Node]], node: Node, *more: Outside) -> Body:
-        if isinstance(node, kind):
-            with self.attempt(node):
-                return tuple(rule(node, *more))
-        return (node,)
+        A body that has no node of the kind `holding`, at any depth, stays as it is.
+        """
+
+        def visit(body: Body, outside: Outside) -> Body:
+            if not holds(body, holding):
+                return body
+            inner = [x.with_bodies(partial(visit, outside=around)) for x, _, around in with_outsides(body, outside)]
+            return tuple(rule(tuple(inner), outside))
+
+        return self.sdfg.with_body(visit(self.sdfg.body, outside_of(self.sdfg)))
+
+    def attempted(self, rule: Callable[..., Iterable[Node]], node: Node, *more: object) -> Body:
+        """The nodes that `rule(node, *more)` returns. If it raises `Refused`, the node stays and that is recorded."""
+        try:
+            return tuple(rule(node, *more))
+        except Refused as refused:
+            self.refuse(node, str(refused))
+            return (node,)

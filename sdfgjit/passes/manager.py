@@ -10,17 +10,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from sdfgjit.analysis.validation import validate
 from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir.printer import format_node
-from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.ir.sdfg import SDFG, S
 from sdfgjit.passes.context import PassContext, Remark
 from sdfgjit.passes.debugging import skipped_passes, topic_logger
 from sdfgjit.passes.machine import MachineModel
-
-S = TypeVar("S", bound=SDFG)
 
 # The names of all passes that may be switched off, those of plug-ins included.
 _OPTIONAL: set[str] = set()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from sdfgjit.errors import InvalidSDFG, UnsupportedError
-from sdfgjit.ir.sdfg import FINISHED, SDFG
+from sdfgjit.ir.sdfg import FINISHED, SDFG, S
 from sdfgjit.passes.checks import check_first, invariant_checks
 from sdfgjit.passes.fusion import map_fusion, producer_inlining, row_buffers, shrinking, time_tiling
 from sdfgjit.passes.loops import (
@@ -21,7 +21,7 @@ from sdfgjit.passes.loops import (
     wavefronts,
 )
 from sdfgjit.passes.machine import MachineModel
-from sdfgjit.passes.manager import Pass, Pipeline, S
+from sdfgjit.passes.manager import Pass, Pipeline
 from sdfgjit.passes.memory import border_filling, buffer_reuse, carried_arrays, early_release, storage
 from sdfgjit.passes.products import batching, library_calls, output_forwarding, product_chains, recognition
 from sdfgjit.passes.simplify import control_flow, dead_code, if_conversion, known_extents, piece_merging, views

@@ -33,9 +33,8 @@ def to_dot(sdfg: SDFG, classes: Mapping[SourceLine, str] | None = None) -> str:
     for function in (sdfg, *sdfg.functions.values()):
         drawing.function(function)
     head = ["compound=true; nodesep=0.25; ranksep=0.3; labeljust=l"]
-    head += [
-        f'{kind} [fontname="Helvetica", fontsize={size}]' for kind, size in (("graph", 11), ("node", 11), ("edge", 9))
-    ]
+    sizes = {"graph": 11, "node": 11, "edge": 9}
+    head += [f'{kind} [fontname="Helvetica", fontsize={size}]' for kind, size in sizes.items()]
     return "\n".join(["digraph sdfg {", *head, 'node [height=0.3, margin="0.08,0.03"]', *drawing.lines, "}", ""])
 
 
@@ -109,9 +108,8 @@ class _Drawing:
     def _sequence(self, body: Body, depth: int) -> tuple[str, str] | None:
         """Draw a body as a chain of states and control flow. Returns its first and last vertex, unless it is empty."""
         parts: list[tuple[str, str, str]] = []
-        for kind, run in groupby(
-            body, lambda node: "state" if isinstance(node, _DATAFLOW) else node if node.bodies else "note"
-        ):
+        runs = groupby(body, lambda node: "state" if isinstance(node, _DATAFLOW) else node if node.bodies else "note")
+        for kind, run in runs:
             if isinstance(kind, Node):
                 parts.append(self._control(kind, depth))
             elif kind == "state":
@@ -144,16 +142,13 @@ class _Drawing:
         rows = [textwrap.shorten(format_node(node)[:400], 64, placeholder=" …") for node in run]
         if len(rows) > _MOST_ROWS:
             rows[_MOST_ROWS:] = [f"and {len(rows) - _MOST_ROWS} more"]
-        return self._vertex(
-            "\n".join(rows), run[0].line, shape="note", fontsize="9", fillcolor="#f6f6f4", color="#babdb6"
-        )
+        text = "\n".join(rows)
+        return self._vertex(text, run[0].line, shape="note", fontsize="9", fillcolor="#f6f6f4", color="#babdb6")
 
     def _closed(self, node: Node) -> str:
         """Draw a scope as one vertex, without its body."""
-        size = sum(1 for _ in walk([node])) - 1
-        return self._vertex(
-            f"{_wrapped(format_node(node))}\n({size} nodes)", node.line, shape="box3d", fillcolor="#fdf3dc"
-        )
+        label = f"{_wrapped(format_node(node))}\n({len(list(walk([node]))) - 1} nodes)"
+        return self._vertex(label, node.line, shape="box3d", fillcolor="#fdf3dc")
 
     # Dataflow
 
@@ -216,12 +211,9 @@ class _Drawing:
             return vertex, vertex
         is_map = isinstance(node, nodes.Map)
         colour = ("#c6e8b8" if getattr(node, "parallel", False) else "#fde9b5") if is_map else "#cfdff5"
-        entry = self._vertex(
-            label, node.line, shape="trapezium" if is_map and len(label) < 32 else "box", fillcolor=colour
-        )
-        closing = self._vertex(
-            "", node.line, shape="invtrapezium" if is_map else "box", fillcolor=colour, height="0.15"
-        )
+        top, bottom = "trapezium" if is_map and len(label) < 32 else "box", "invtrapezium" if is_map else "box"
+        entry = self._vertex(label, node.line, shape=top, fillcolor=colour)
+        closing = self._vertex("", node.line, shape=bottom, fillcolor=colour, height="0.15")
         for body in node.bodies:
             self._dataflow(body, depth - 1, entry, node.writes - self._hidden(node), closing)
         return entry, closing
@@ -240,10 +232,8 @@ class _Drawing:
     def _access(self, name: str) -> str:
         """Draw an access node."""
         data = self._data[name]
-        border = "1" if data.transient else "2.2"
-        return self._vertex(
-            _wrapped(name), shape="ellipse", penwidth=border, tooltip=f"{name}: {format_data(data)}"[:1000]
-        )
+        border, tooltip = "1" if data.transient else "2.2", f"{name}: {format_data(data)}"[:1000]
+        return self._vertex(_wrapped(name), shape="ellipse", penwidth=border, tooltip=tooltip)
 
     def _flow(self, source: str, target: str, movement: Movement) -> None:
         """Draw a memlet, as an edge with its subset."""

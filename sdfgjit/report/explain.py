@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.sdfg import SDFG
 
 
@@ -29,5 +29,5 @@ class Report:
 
 def callbacks_of(sdfg: SDFG) -> tuple[str, ...]:
     """The names of the Python functions that the SDFG calls, each once."""
-    names = (node.name for node in walk(sdfg.bodies) if isinstance(node, nodes.Callback))
+    names = (node.name for node in find(nodes.Callback, sdfg.bodies))
     return tuple(dict.fromkeys(filter(None, names)))

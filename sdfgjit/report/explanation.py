@@ -12,7 +12,7 @@ from sdfgjit.analysis.cost import FAR, step_cost
 from sdfgjit.analysis.volumes import Counts, counts_by_line, total
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import outermost_maps, rewrite_nodes, walk
+from sdfgjit.ir.bodies import find, holds, outermost_maps, rewrite_kind, walk
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.library import ExternCall, LibraryCall, is_library_choice
 from sdfgjit.ir.nodes import Body, Counted, Loop, Map, Node, Tasklet
@@ -24,7 +24,7 @@ from sdfgjit.ops.products import Product
 from sdfgjit.passes.context import Remark
 from sdfgjit.passes.manager import PassRun
 from sdfgjit.passes.pipeline import SCHEDULE
-from sdfgjit.report.notes import Notes, by_line, known_value
+from sdfgjit.report.notes import Notes, by_line, known_symbols, known_value
 
 # The kinds of reader for which an array has to exist in memory, and what that makes it.
 _ROLES = {
@@ -42,7 +42,7 @@ def describe(
 
     `lanes` has the vector width of each of its loops, and `parameters` the symbols' values in the call at hand.
     """
-    values = _known_symbols(traced, parameters)
+    values = known_symbols(traced.prologue, parameters)
     # Statements are counted before the schedule cuts their ranges into chunks and tiles.
     prepared = next((run.before for run in runs if run.name in SCHEDULE.names), final)
     prepared, final = (_with_taken_arms(each, values) for each in (prepared, final))
@@ -74,15 +74,13 @@ def _lines(body: Iterable[Node], *kinds: type[Node]) -> set[SourceLine]:
 
 def _fusion(traced: SDFG, prepared: SDFG, runs: Sequence[PassRun]) -> Notes:
     """The statements that are gone, and those that share a map."""
-    gone = _lines(traced.bodies, Map) - _lines(prepared.bodies, Tasklet, LibraryCall)
+    statements = _lines(traced.bodies, Map)
+    gone = statements - _lines(prepared.bodies, Tasklet, LibraryCall)
     removing = "DeadCode", "ProducerInlining", "StoreSeparation", "Recomputation"
     yield from {x.node.line: x.text for x in _remarks(runs, *removing, refusals=False) if x.node.line in gone}.items()
-    statements = _lines(traced.bodies, Map)
     for scope in outermost_maps(prepared.bodies):
         members = _lines(scope.body, Tasklet) & statements
-        yield from (
-            (line, f"fused with {format_line_numbers(members - {line})}") for line in members if members - {line}
-        )
+        yield from ((x, f"fused with {format_line_numbers(members - {x})}") for x in members if len(members) > 1)
 
 
 def _allocations(prepared: SDFG, final: SDFG, runs: Sequence[PassRun]) -> Notes:
@@ -92,9 +90,8 @@ def _allocations(prepared: SDFG, final: SDFG, runs: Sequence[PassRun]) -> Notes:
     statements = [node for node in walk(final.bodies) if not node.bodies]
     for node in (x for x in statements if isinstance(x, nodes.Alloc) and x.data.storage is not Storage.STACK):
         name = node.container
-        roles = [
-            role for kind, role in _ROLES.items() if any(isinstance(x, kind) and name in x.reads for x in statements)
-        ]
+        readers = [each for each in statements if name in each.reads]
+        roles = [role for kind, role in _ROLES.items() if holds(readers, kind)]
         if name not in prepared.data and name not in reasons:
             reason = " as working space"
         elif roles:
@@ -125,7 +122,7 @@ def _loops(traced: SDFG, final: SDFG, runs: Sequence[PassRun]) -> Notes:
 
 
 def _threaded_maps(sdfg: SDFG) -> list[Map]:
-    return [node for node in walk(sdfg.bodies) if isinstance(node, Map) and node.parallel]
+    return [node for node in find(Map, sdfg.bodies) if node.parallel]
 
 
 def _threads(final: SDFG, runs: Sequence[PassRun]) -> Notes:
@@ -175,9 +172,8 @@ def _calls(traced: SDFG, final: SDFG, runs: Sequence[PassRun]) -> Notes:
                 yield node.line, "a native call of a recursive function"
             case nodes.Check():
                 yield node.line, f"checks at run time for {node.failure.exception.__name__}"
-    for node in walk(traced.bodies):
-        if isinstance(node, Extension):
-            yield node.line, f"expands the library node {node.definition}"
+    for node in find(Extension, traced.bodies):
+        yield node.line, f"expands the library node {node.definition}"
     calling = _lines(final.bodies, LibraryCall)
     for remark in _remarks(runs, "LibraryCalls"):
         if remark.node.line not in calling:
@@ -191,26 +187,17 @@ def _guards(sdfg: SDFG) -> list[str]:
     return list(dict.fromkeys(format_condition(node.condition) for node in checks))
 
 
-def _known_symbols(sdfg: SDFG, parameters: Mapping[str, int]) -> dict[str, int]:
-    """The parameters' values, and those of the symbols that the prologue computes from them."""
-    values = dict(parameters)
-    for node in sdfg.prologue:
-        if isinstance(node, nodes.Assign) and (value := known_value(node.value, values)) is not None:
-            values[node.symbol] = value
-    return values
-
-
 def _with_taken_arms(sdfg: SDFG, values: Mapping[str, int]) -> SDFG:
     """The SDFG without the alternatives that these sizes rule out, such as another order for a chain of products."""
 
-    def taken(node: Node) -> Body:
-        if not isinstance(node, nodes.Branch) or (holds := known_value(node.condition, values)) is None:
+    def taken(node: nodes.Branch) -> Body:
+        if (is_true := known_value(node.condition, values)) is None:
             return (node,)
         if is_library_choice(node) and node.otherwise and not isinstance(node.otherwise[-1], LibraryCall):
             return (node,)  # The report tells of the call, which larger operands would get.
-        return node.then if holds else node.otherwise
+        return node.then if is_true else node.otherwise
 
-    return sdfg.with_body(rewrite_nodes(sdfg.body, taken))
+    return sdfg.with_body(rewrite_kind(sdfg.body, nodes.Branch, taken))
 
 
 def _format_counts(counts: Counts, values: Mapping[str, int]) -> str:

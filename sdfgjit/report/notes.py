@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from sdfgjit.errors import SourceLine
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.expr import Expr, evaluate
-from sdfgjit.ir.nodes import Counted, Node
+from sdfgjit.ir.nodes import Assign, Counted, Node
 from sdfgjit.passes.manager import PassRun
 
 Note = tuple[SourceLine | None, str]
@@ -28,6 +29,15 @@ def known_value(expr: Expr, symbols: Mapping[str, int]) -> int | None:
     if expr.reads or not expr.symbols <= symbols.keys():
         return None
     return int(evaluate(expr, symbols, lambda memlet: None))
+
+
+def known_symbols(body: Iterable[Node], parameters: Mapping[str, int]) -> dict[str, int]:
+    """Return the parameters' values, and those of the symbols that the body computes from them alone."""
+    values = dict(parameters)
+    for node in find(Assign, body):
+        if (value := known_value(node.value, values)) is not None:
+            values[node.symbol] = value
+    return values
 
 
 def refusals(runs: Iterable[PassRun], wording: Mapping[str, str]) -> Callable[[Node], list[str]]:

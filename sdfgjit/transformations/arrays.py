@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import permutations
 
 from sdfgjit.analysis.accesses import accesses_to
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.propagation import by_position, clamped, hull, whole_walk
 from sdfgjit.errors import Refused
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import as_loop, map_nest, perfect_nest, redirect, renamed, rewrite_nodes, walk
-from sdfgjit.ir.data import Array, DType, Storage
-from sdfgjit.ir.expr import Read, constant, negation
+from sdfgjit.ir.bodies import as_loop, find, redirect, renamed, rewrite_kind, rewrite_nodes
+from sdfgjit.ir.data import Array, Storage
+from sdfgjit.ir.expr import Read, negation
 from sdfgjit.ir.index import maximum
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Alloc, Body, Map, Node
 from sdfgjit.ir.sdfg import SDFG
-from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.refusals import plain_store, require
 from sdfgjit.passes.primitives.scopes import addressed, copy_into
 from sdfgjit.transformations.matching import Match, Transformation
 
@@ -28,12 +29,10 @@ class RedundantArray(Transformation):
 
     def _apply(self, match: Match) -> SDFG:
         (copy,), reasons = match.nodes, []
-        match perfect_nest(copy, Map):
-            case maps, (Tasklet(wcr=None, value=Read(memlet=source)) as store,):
-                sides = store.output, source
-            case _:
-                raise Refused("it is not a plain copy")
-        for own, other in (sides, sides[::-1]):
+        maps, store = plain_store(copy, "it is not a plain copy")
+        if not isinstance(store.value, Read):
+            raise Refused("it is not a plain copy")
+        for own, other in permutations((store.output, store.value.memlet)):
             try:
                 return _without(match, maps, own, other, own is store.output)
             except Refused as refused:
@@ -44,10 +43,9 @@ class RedundantArray(Transformation):
 def _without(match: Match, maps: Sequence[nodes.Counted], own: Memlet, other: Memlet, is_target: bool) -> SDFG:
     """The SDFG without the matched copy, and without the container of `own`, which is its target or its source."""
     name, context, body, (position,) = own.container, match._context, match._body, match._span
-    allocations = [node for node in walk(match.sdfg.body) if isinstance(node, Alloc) and node.container == name]
-    require(
-        len(allocations) == 1 and allocations[0] in body and name != other.container, "is not a transient of this scope"
-    )
+    allocations = [node for node in find(Alloc, match.sdfg.body) if node.container == name]
+    is_transient = len(allocations) == 1 and allocations[0] in body and name != other.container
+    require(is_transient, "is not a transient of this scope")
     is_addressed = name in context.addressed or context.aliases.is_shared(name)
     require(not is_addressed, "is returned, reshaped, or handed to a library or to Python")
     shape = allocations[0].data.shape
@@ -57,10 +55,8 @@ def _without(match: Match, maps: Sequence[nodes.Counted], own: Memlet, other: Me
     stretch = nodes.State(tuple(body[k] for k in range(users[0], users[-1] + 1) if k != position))
     if is_target:
         require(position == users[0], "is also used before the copy")
-        is_steady = name not in stretch.writes and all(
-            other.container not in context.dependences.changes(x) for x in stretch.body
-        )
-        require(is_steady, f"or `{other.container}` changes while it is in use")
+        is_steady = all(other.container not in context.dependences.changes(node) for node in stretch.body)
+        require(is_steady and name not in stretch.writes, f"or `{other.container}` changes while it is in use")
     else:
         require(position == users[-1], "is also used after the copy")
         is_apart = stretch.touches.isdisjoint(context.aliases.sharing([other.container]))
@@ -68,8 +64,8 @@ def _without(match: Match, maps: Sequence[nodes.Counted], own: Memlet, other: Me
         require(is_apart and not (stretch.raises or stretch.jumps), reason)
         require(stretch.defines.isdisjoint(other.symbols), "is computed before its destination is known")
     rest = tuple(node for k, node in enumerate(body) if k != position and node is not allocations[0])
-    whole = by_position(other, walks, shape)
-    return match.sdfg.with_body(match._in_place(redirect(rest, name, lambda old: whole.view(old.subset, old.shape))))
+    view = by_position(other, walks, shape)
+    return match.sdfg.with_body(match._in_place(redirect(rest, name, lambda old: view.view(old.subset, old.shape))))
 
 
 class LocalStorage(Transformation):
@@ -81,32 +77,28 @@ class LocalStorage(Transformation):
         self.array = array
 
     def rewrite(self, match: Match) -> Iterable[Node]:
-        (node,), name, names = match.nodes, self.array, match.sdfg.names
+        (node,), name = match.nodes, self.array
         found = accesses_to(name, node.body)
         is_outer_array = found and match.sdfg.data[name].shape and name not in allocated_in(node.body)
         require(is_outer_array, f"it touches no outer array `{name}`")
         is_apart = match.dependences.aliases.sharing([name]) & node.touches == {name}
         require(is_apart, f"`{name}` may share memory with another array in it")
         require(name not in addressed(node.body), f"a library node in it depends on the layout of `{name}`")
-        data = match.sdfg.data[name]
+        data, rewriter = match.sdfg.data[name], match._context.rewriter(node.line)
         outline = hull(found, data, nodes.State(node.body).defines)
-        if name in node.writes and (node.raises or _overlaps(outline, data.dtype, match)):
+        if name in node.writes and (node.raises or _overlaps(outline, match)):
             raise Refused(f"the parts of `{name}` that its iterations would copy back may overlap, or it may raise")
         part = Memlet.box(name, [(start, maximum(stop, start)) for start, stop in clamped(outline, data)])
-        local = Alloc(names.fresh(f"{name}.local"), Array.dense(data.dtype, part.shape), line=node.line)
+        local = rewriter.array(f"{name}.local", data.dtype, part.shape)
+        copy = Memlet.whole(local.container, part.shape)
         on_local = redirect(node.body, name, lambda old: old.moved(local.container, part.first().subset))
-        body = [local, copy_into(local, part, names), *on_local]
-        if name in node.writes:
-            position = [match.new_symbol("i") for _ in part.shape]
-            element = Read(data.dtype, Memlet.element(local.container, position))
-            body.append(map_nest(position, part.shape, Tasklet(part.at(position), element, line=node.line)))
-        return (replace(node, body=tuple(body)),)
+        body = local, rewriter.fill(copy, part), *on_local
+        return (replace(node, body=(*body, rewriter.fill(part, copy)) if name in node.writes else body),)
 
 
-def _overlaps(part: Memlet, dtype: DType, match: Match) -> bool:
+def _overlaps(part: Memlet, match: Match) -> bool:
     """Whether storing all of the part would race, in the map or in one around it."""
-    (node,), position = match.nodes, [match.new_symbol("i") for _ in part.shape]
-    store = map_nest(position, part.shape, Tasklet(part.at(position), constant(0, dtype)))
+    (node,), store = match.nodes, match._context.rewriter(None).fill(part, 0)
     others = frozenset(match.sdfg.data) - {part.container}
     body = match._in_place((*match._body, replace(node, body=(store,))))
     for position_in_body, arm in match._path:
@@ -134,9 +126,8 @@ class CopyToDevice(Transformation):
         if whole.contains(nodes.Return, nodes.Callback, nodes.NestedSDFG):
             raise Refused("it returns early, or has callbacks or recursion, which would not see the copies")
         for name in arrays if sdfg.overlapping or whole.contains(nodes.Bind) else ():
-            require(
-                not match.dependences.aliases.is_shared(name), f"`{name}` is reshaped, or overlaps another argument"
-            )
+            is_shared = match.dependences.aliases.is_shared(name)
+            require(not is_shared, f"`{name}` is reshaped, or overlaps another argument")
         is_moved = any(isinstance(node, Alloc) and node.data.storage is Storage.DEVICE for node in body)
         require(arrays and not is_moved, "it has no array left on the host")
         before: list[Node] = []
@@ -153,7 +144,7 @@ class CopyToDevice(Transformation):
             return tuple(copy_into(host, copy, sdfg.names) for host, copy in written)
 
         body = _before_each_failure(body, copies_back) if written else body
-        return (*rewrite_nodes((*before, *body), _on_device), *copies_back(), *end)
+        return (*rewrite_kind((*before, *body), Alloc, _on_device), *copies_back(), *end)
 
 
 def _before_each_failure(body: Body, make: Callable[[], Body]) -> Body:
@@ -175,8 +166,6 @@ def _before_each_failure(body: Body, make: Callable[[], Body]) -> Body:
     return rewrite_nodes(body, rewrite)
 
 
-def _on_device(node: Node) -> Body:
-    """The node, with device storage if it is an allocation on the heap."""
-    if isinstance(node, Alloc) and node.data.storage is Storage.HEAP:
-        return (replace(node, data=replace(node.data, storage=Storage.DEVICE)),)
-    return (node,)
+def _on_device(node: Alloc) -> Body:
+    """The allocation, with device storage if it is on the heap."""
+    return (node.in_storage(Storage.DEVICE) if node.data.storage is Storage.HEAP else node,)

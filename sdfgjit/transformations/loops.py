@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import perfect_nest, walk
+from sdfgjit.ir.bodies import find, perfect_nest
 from sdfgjit.ir.nodes import Counted, Loop, Map, Node
 from sdfgjit.passes.fusion.producer_inlining import inline_producers
 from sdfgjit.passes.primitives.independence import as_map
@@ -31,8 +31,7 @@ def _without_own_scalars(match: Match) -> Loop:
     own = (loop.writes - match.used_elsewhere) & context.scalars
     tidied = remove_dead_code(context.at(inline_producers(context, keeping=frozenset(context.data.keys() - own))))
     before, after = (
-        [each for each in walk(sdfg.body) if isinstance(each, Loop) and each.symbol == loop.symbol]
-        for sdfg in (match.sdfg, tidied)
+        [each for each in find(Loop, sdfg.body) if each.symbol == loop.symbol] for sdfg in (match.sdfg, tidied)
     )
     return after[0] if len(before) == len(after) == 1 else loop
 

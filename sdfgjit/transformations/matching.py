@@ -5,23 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 from sdfgjit.analysis.dependence import Dependences, allocated_in, touched
 from sdfgjit.errors import ExtensionError, Refused, SourceLine
-from sdfgjit.ir.bodies import rewrite_nodes
+from sdfgjit.ir.bodies import rewrite_kind
 from sdfgjit.ir.index import Index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet, axes
 from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, State
 from sdfgjit.ir.printer import format_node
-from sdfgjit.ir.sdfg import SDFG
+from sdfgjit.ir.sdfg import SDFG, S
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.machine import MachineModel
 from sdfgjit.passes.manager import validate_after
 from sdfgjit.passes.pipeline import PASSES
 
-S = TypeVar("S", bound=SDFG)
 # For each scope on the way to a body: its position, and which of its bodies.
 Path = tuple[tuple[int, int], ...]
 
@@ -107,8 +106,7 @@ class Match:
     @cached_property
     def private(self) -> frozenset[str]:
         """The transient arrays that no other node touches, except to allocate them."""
-        uses = rewrite_nodes(self._rest, lambda node: () if isinstance(node, Alloc) else (node,))
-        return allocated_in(self.sdfg.body) - touched(uses)
+        return allocated_in(self.sdfg.body) - touched(rewrite_kind(self._rest, Alloc, lambda _: ()))
 
     def may_overlap(self, one: Memlet, other: Memlet) -> bool:
         """Whether the containers of two memlets may share memory."""
@@ -228,7 +226,7 @@ def _rewritten(match: Match) -> SDFG:
 
 def _opened(sdfg: S, transformation: Transformation) -> S:
     """The SDFG without states, which patterns see across. Its names are a copy, so that the original stays as it is."""
-    body = rewrite_nodes(sdfg.body, lambda node: node.body if isinstance(node, State) else (node,))
+    body = rewrite_kind(sdfg.body, State, lambda state: state.body)
     return replace(sdfg, body=body if transformation.pattern else sdfg.body, names=Names(sdfg.names))
 
 

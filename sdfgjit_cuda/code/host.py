@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.accesses import stores_in
 from sdfgjit.analysis.aliasing import Aliases
-from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.data import Data, Object, Scalar
+from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.devices import DeviceCall
 from sdfgjit.ir.expr import Expr, Read, index_value
 from sdfgjit.ir.index import ONE, Index
-from sdfgjit.ir.library import LibraryCall
+from sdfgjit.ir.library import LibraryCall, chosen_routine
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import PYTHON, Alloc, Body, Callback, Failure, Free, Node, Raise, Return, State
 from sdfgjit.ir.runtime_calls import RuntimeCall
@@ -42,7 +41,7 @@ class _Lowering:
         self._sdfg, self._source, self._slots = sdfg, source, slots
         self._positions = {kernel: position for position, kernel in enumerate(source.entries)}
         self._aliases = Aliases(sdfg)
-        self._written = {access.memlet.container for access in accesses_in(sdfg.body) if access.is_write} - {PYTHON}
+        self._written = {store.memlet.container for store in stores_in(sdfg.body)} - {PYTHON}
         # The arguments and allocations that compiled code, rather than Python, stores to.
         compiled = (node for node in walk(sdfg.body) if not isinstance(node, Callback))
         self._stored = set[str]().union(*map(self._stored_roots, compiled))
@@ -101,10 +100,8 @@ class _Lowering:
 
     def _routine(self, node: LibraryCall) -> Node:
         """Return the call of cuBLAS or cuSOLVER."""
-        found = node.routine(self._sdfg.data)
-        if found is None:
-            raise InvalidSDFG(f"{node.title} has no routine for these operands, and was not expanded")
-        name, arguments = found[1].function.name, found[1].arguments
+        call = chosen_routine(node, self._sdfg.data)
+        name, arguments = call.function.name, call.arguments
         # A letter is fixed now. Of the other arguments, the runtime needs to know which are arrays.
         kinds = tuple(each if isinstance(each, str) else isinstance(each, Memlet) for each in arguments)
         values = [each for each in arguments if not isinstance(each, str)]
@@ -125,30 +122,21 @@ class _Lowering:
     def _arrays(self, node: Callback) -> tuple[int, ...]:
         """Return the positions of a callback's arguments that are arrays."""
         memlets = ((position, each) for position, each in enumerate(node.arguments) if isinstance(each, Memlet))
-        return tuple(position for position, each in memlets if _is_array(self._sdfg.data[each.container]))
+        return tuple(position for position, each in memlets if self._sdfg.data[each.container].is_array)
 
     def _wrapped(self, node: Callback) -> Callable[..., Any]:
         """Return a user's callback in a wrapper that waits for the device, and converts the arrays."""
         arrays = self._arrays(node)
-        results = tuple(
-            (position, not self._stored.isdisjoint(self._aliases.roots(name)))
-            for position, (name, result) in enumerate(node.results)
-            if _is_array(result)
-        )
-        is_wait = _WAITING_METHOD.search(node.name) is not None
-        plain = operations.Python(
-            node.function, arrays, results, node.is_visible, node.is_confined, node.is_library, is_wait
-        )
+        array_results = ((position, name) for position, (name, data) in enumerate(node.results) if data.is_array)
+        results = tuple((k, not self._stored.isdisjoint(self._aliases.roots(name))) for k, name in array_results)
+        traits = node.is_visible, node.is_confined, node.is_library, _WAITING_METHOD.search(node.name) is not None
+        plain = operations.Python(node.function, arrays, results, *traits)
         if node.name.endswith((".Free", ".free")):
             return staging.Freeing(plain)
         if not (arrays and _BUFFER_METHOD.fullmatch(node.name)):
             return plain
         written = () if node.name.lower().endswith("send") else arrays
         return staging.StagedMethod(replace(plain, arrays=(), is_confined=True), node.name, arrays, written, plain)
-
-
-def _is_array(data: Data) -> bool:
-    return not isinstance(data, (Scalar, Object))
 
 
 def _call(

@@ -8,7 +8,7 @@ from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.cxx.expressions import header, type_name
 from sdfgjit.cxx.identifiers import Identifiers
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find, walk
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.devices import NativeTasklet
 from sdfgjit.ir.expr import COMPLEX128, FLOAT64, INT64, Expr, Read, cast, index_value, operation
@@ -47,24 +47,24 @@ class Source:
 
     def __init__(self, sdfg: SDFG, fastmath: bool) -> None:
         self._fastmath, self._names = fastmath, Identifiers()
-        kernels = [node for node in walk(sdfg.bodies) if isinstance(node, Kernel)]
+        kernels = list(find(Kernel, sdfg.bodies))
         checks = dict.fromkeys(node for node in walk(kernels) if isinstance(node, (Check, Raise)))
         self._sites = {node: number for number, node in enumerate(checks)}
         self.failures = [FailureSite(node.failure, node.line, None) for node in checks]
         # The activations of a function cannot share slots, so there they are ordinary arrays.
-        slots = [node.container for node in walk(sdfg.body) if isinstance(node, Alloc) and node.data.location == SLOT]
+        slots = [node.container for node in find(Alloc, sdfg.body) if node.data.location == SLOT]
         first = 1 + max((len(node.failure.values) for node in checks), default=0)
         self.slots = {name: CELL_BYTES * cell for cell, name in enumerate(slots, first)}
         self.state_bytes = CELL_BYTES * (first + len(slots))
 
-        natives = (node.source.header for node in walk(kernels) if isinstance(node, NativeTasklet))
+        natives = (node.source.header for node in find(NativeTasklet, kernels))
         own = ((files(__package__) / name).read_text(encoding="ascii") for name in _HEADERS)
         self._parts = [header(), *own, *dict.fromkeys(filter(None, natives))]
         self.entries: dict[Kernel, Entry] = {}
         for function in (sdfg, *sdfg.functions.values()):
             classes = Aliases(function).classes()
-            for node in walk(function.body):
-                if isinstance(node, Kernel) and node not in self.entries:
+            for node in find(Kernel, function.body):
+                if node not in self.entries:
                     self.entries[node] = self._define(node, function, classes, self.slots if function is sdfg else {})
 
     @property

@@ -12,7 +12,7 @@ from sdfgjit.analysis.cost import body_cost, is_short, stride_cost
 from sdfgjit.analysis.dependence import Relation, touched
 from sdfgjit.analysis.extents import ranges_of, trip_count
 from sdfgjit.analysis.propagation import bound
-from sdfgjit.ir.bodies import as_loop, rewrite_nodes, substitute
+from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.expr import INT64, TRUE, Expr, Operation, all_of, at_most, cast, constant, index_value, operation
 from sdfgjit.ir.index import ZERO, Index, symbol
 from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, Map, Node, State
@@ -118,11 +118,6 @@ def _with_inner_map(nest: Nest, inner: Map) -> Nest | None:
     guards = () if extent is inner.extent else (at_most(counter + 1, inner.extent),)
     body = substitute(inner.body, {inner.symbol: inner.start + counter})
     return Nest((*nest.maps, replace(inner, start=ZERO, stop=extent)), nest.guards + guards, body)
-
-
-def in_order(body: Body) -> Body:
-    """Return the body with loops for its maps."""
-    return rewrite_nodes(body, lambda node: (as_loop(node) if isinstance(node, Map) else node,))
 
 
 def conflicts_of(nest: Nest, rewriter: GpuRewriter) -> Conflicts:

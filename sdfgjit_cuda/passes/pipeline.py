@@ -3,7 +3,7 @@
 from functools import partial
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.library import ExternCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.manager import Pass, Pipeline
@@ -62,7 +62,6 @@ def optimize(sdfg: SDFG, fastmath: bool) -> SDFG:
 def _require_supported(sdfg: SDFG) -> None:
     if sdfg.streams:
         raise UnsupportedError("streams on a GPU", "use the CPU, or pass the data through arrays")
-    for node in walk(sdfg.body):
-        if isinstance(node, ExternCall):
-            remedy = "give its library node an expansion for CUDA, or use the CPU"
-            raise UnsupportedError(f"the native function {node.title} on a GPU", remedy, node.line)
+    for node in find(ExternCall, sdfg.body):
+        remedy = "give its library node an expansion for CUDA, or use the CPU"
+        raise UnsupportedError(f"the native function {node.title} on a GPU", remedy, node.line)

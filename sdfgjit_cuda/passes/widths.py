@@ -5,7 +5,7 @@ from functools import reduce
 
 from sdfgjit.analysis.extents import Ranges, ranges_of, with_ranges
 from sdfgjit.analysis.propagation import bound
-from sdfgjit.ir.bodies import perfect_nest, walk
+from sdfgjit.ir.bodies import find, perfect_nest
 from sdfgjit.ir.devices import NativeTasklet
 from sdfgjit.ir.index import ONE, Index, maximum, product
 from sdfgjit.ir.nodes import Body, Counted, Map, State
@@ -28,18 +28,17 @@ def widths(body: Body, ranges: Ranges, unknown: frozenset[str]) -> list[Index | 
 
 def sizes(body: Body) -> list[Index | None]:
     """Return, for each outermost map and each scope in it, how often its body can run each time that the map does."""
-    unknown, found = State(body).defines, []
+    unknown, found = State(body).defines, list[Index | None]()
     for node, around in with_ranges(body, into_maps=False):
         if isinstance(node, Map):
-            for inner, between in with_ranges((node,)):
-                if isinstance(inner, Counted):
-                    found.append(_most_trips(around, between + ranges_of(inner), unknown))
+            scopes = (between + ranges_of(x) for x, between in with_ranges((node,)) if isinstance(x, Counted))
+            found += (_most_trips(around, own, unknown) for own in scopes)
     return found
 
 
 def native_lanes(body: Body) -> set[int]:
     """Return the sizes of the groups that the body's native code needs, apart from single threads."""
-    return {node.source.threads for node in walk(body) if isinstance(node, NativeTasklet)} - {1}
+    return {node.source.threads for node in find(NativeTasklet, body)} - {1}
 
 
 def _most_trips(around: Ranges, own: Ranges, unknown: frozenset[str]) -> Index | None:

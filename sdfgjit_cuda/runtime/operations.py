@@ -41,10 +41,8 @@ class Routine:
     def __call__(self, *values: Any) -> None:
         call, rest = current.get(), iter(values)
         call.check()
-        arguments = [
-            kind if isinstance(kind, str) else Pointer(next(rest)) if kind else next(rest) for kind in self.kinds
-        ]
-        call.device.routine(self.name, arguments)
+        given = [kind if isinstance(kind, str) else Pointer(next(rest)) if kind else next(rest) for kind in self.kinds]
+        call.device.routine(self.name, given)
         call.note_work(False)
 
 

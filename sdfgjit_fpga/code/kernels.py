@@ -9,7 +9,7 @@ from sdfgjit.cxx.expressions import type_name
 from sdfgjit.cxx.identifiers import Identifiers
 from sdfgjit.cxx.values import array_declaration
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.data import Scalar, Stream
 from sdfgjit.ir.expr import INT64, Expr, Read, cast, index_value, operation
 from sdfgjit.ir.index import symbol
@@ -37,7 +37,7 @@ class KernelSource:
     def __init__(self, name: str, kernel: Kernel, sdfg: SDFG, settings: Settings, has_comments: bool) -> None:
         self._kernel, self._streams, self._has_comments = kernel, sdfg.streams, has_comments
         self._data, self._identifier = descriptors(kernel, sdfg), Identifiers()
-        self._in_bursts = {x.memory.container for x in walk(kernel.body) if isinstance(x, Burst) and x.memory}
+        self._in_bursts = {x.memory.container for x in find(Burst, kernel.body) if x.memory}
         self._uses = use_counts(kernel.body) + Counter([*kernel.scalars_in, *kernel.scalars_out])
         self._functions: list[str] = []
         self._region_ports: list[list[ports.Key]] = []
@@ -177,7 +177,7 @@ def _in_order_of_flow(processes: list[Process]) -> list[Process]:
     """Return the processes with producers first, as a hand-built region need not have them. A cycle has any order."""
 
     def streams(process: Process, kind: type[nodes.StreamAccess]) -> set[str]:
-        return {node.stream for node in walk(process.body) if isinstance(node, kind)}
+        return {node.stream for node in find(kind, process.body)}
 
     waiting, ordered = list(processes), list[Process]()
     while waiting:

@@ -1,17 +1,16 @@
 """The design of a scheduled SDFG, and the host's program, which has a launch in place of each kernel."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from importlib.resources import files
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.cxx.expressions import header
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find, rewrite_kind
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Expr, index_value
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Node
+from sdfgjit.ir.nodes import Node
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.pipeline import PASSES, finalize, ready_to_schedule
@@ -32,10 +31,9 @@ class Program:
 
     def __init__(self, sdfg: SDFG, settings: Settings, has_comments: bool = False) -> None:
         self._sdfg, self._aliases = sdfg, Aliases(sdfg)
-        kernels = (node for node in walk(sdfg.body) if isinstance(node, Kernel))
         self.sources = {
             kernel: KernelSource(f"kernel{number}", kernel, sdfg, settings, has_comments)
-            for number, kernel in enumerate(kernels, 1)
+            for number, kernel in enumerate(find(Kernel, sdfg.body), 1)
         }
         texts = {f"{source.signature.name}.cpp": source.text for source in self.sources.values()}
         operations = header("".join(texts.values()))
@@ -48,14 +46,11 @@ class Program:
         """Return the SDFG for the CPU back end."""
         sdfg = self._sdfg
         given = (name for kernel in self.sources for name in kernel.scalars_in)
-        body = (*zero_unset(sdfg, given), *self._body(sdfg.body))
-        used = {node.stream for node in walk(body) if isinstance(node, nodes.StreamAccess)}
+        body = (*zero_unset(sdfg, given), *rewrite_kind(sdfg.body, Kernel, lambda kernel: (self._launch(kernel),)))
+        used = {node.stream for node in find(nodes.StreamAccess, body)}
         streams = {name: data for name, data in sdfg.streams.items() if name in used}
         host = ready_to_schedule(replace(sdfg, body=body, streams=streams, stage=None))
         return finalize(PASSES.only("EarlyRelease").run(host, host_model(), validates=False))
-
-    def _body(self, body: Body) -> Iterable[Node]:
-        return (self._launch(node) if isinstance(node, Kernel) else node.with_bodies(self._body) for node in body)
 
     def _launch(self, kernel: Kernel) -> Node:
         """Return the call that copies a kernel's arrays, runs it, and gives its scalars back."""

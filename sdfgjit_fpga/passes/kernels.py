@@ -19,7 +19,7 @@ from itertools import combinations
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.extents import allocation_shapes, volume
 from sdfgjit.analysis.uses import use_counts
-from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.bodies import find, rewrite_kind, walk
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.expr import BOOL, TRUE, Expr, Read, all_of, any_of, at_most, negation
 from sdfgjit.ir.library import LibraryCall
@@ -103,7 +103,7 @@ class _Former:
         line, whole = next(node.line for node in run if self._is_work(node)), State(run)
 
         body = _with_device_storage(run)
-        private = {node.container: node.data for node in walk(body) if isinstance(node, Alloc)}
+        private = {node.container: node.data for node in find(Alloc, body)}
         shapes = allocation_shapes(body) or {}
         scratch = {name: volume(shape) for name, shape in shapes.items() if is_global(private[name])}
         body, duties = self._as_hardware(body, arrays | scalars, private)
@@ -150,7 +150,7 @@ class _Former:
 def _with_device_storage(run: Body) -> Body:
     """Return a run with its allocations placed, and without the marks that keep its sums in NumPy's order."""
     operands = {name for node in walk(run) if isinstance(node, LibraryCall) for name in node.touches}
-    body = rewrite_nodes(run, lambda x: (placed(x, x.container in operands) if isinstance(x, Alloc) else x,))
+    body = rewrite_kind(run, Alloc, lambda node: (placed(node, node.container in operands),))
     return without_marks(body, sums_in(body))
 
 

@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from sdfgjit.analysis.accesses import accesses, accesses_in
-from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_nodes
+from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_kind
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.expr import INT64, Expr, cast
 from sdfgjit.ir.index import ZERO, Index, symbol
@@ -99,10 +99,10 @@ def _interleaved(
     partials = rewriter.buffer(f"{name}_partial", wide, ADDITION_LATENCY * lanes, lanes, is_spaced=True)
     total, zero = rewriter.scalar(f"{name}_total", wide), neutral(wcr, wide)
 
-    def update(node: Node) -> Iterable[Node]:
-        if isinstance(node, Tasklet) and node.output.container == name:
-            return (replace(node, output=element(partials, slot * lanes + lane), value=cast(node.value, wide)),)
-        return (node,)
+    def update(node: Tasklet) -> Body:
+        if node.output.container != name:
+            return (node,)
+        return (replace(node, output=element(partials, slot * lanes + lane), value=cast(node.value, wide)),)
 
     def for_each_slot(step: Callable[[Index], Body]) -> Node:
         index = rewriter.symbol("slot")
@@ -120,4 +120,4 @@ def _interleaved(
 
     start = partials, for_each_slot(clear)
     deliver = rewriter.store(Memlet.element(name), cast(rewriter.read(total), dtype), wcr)
-    return start, rewrite_nodes(body, update), (rewriter.store(total, zero), for_each_slot(gather), deliver)
+    return start, rewrite_kind(body, Tasklet, update), (rewriter.store(total, zero), for_each_slot(gather), deliver)

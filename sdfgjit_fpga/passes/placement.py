@@ -7,7 +7,7 @@ from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.extents import allocation_shapes
 from sdfgjit.errors import Refused
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.data import Array, Data, Storage
 from sdfgjit.ir.index import ONE, product
 from sdfgjit.ir.library import LibraryCall
@@ -35,7 +35,7 @@ def require_hardware(node: Node, context: PassContext) -> None:
     if foreign := node.kinds - _KINDS:
         for kind, reason in _REASONS.items():
             require(kind not in foreign, reason)
-        calls = [each.title for each in walk((node,)) if isinstance(each, LibraryCall) and type(each) in foreign]
+        calls = [each.title for each in find(LibraryCall, (node,)) if type(each) in foreign]
         raise Refused(f"there is no hardware for {calls[0]}" if calls else "the host has to decide on a launch")
     require(not node.open_labels and THREADS not in node.symbols, "it leaves a loop of the host's")
     require(allocation_shapes((node,)) is not None, "the size of one of its arrays depends on data")
@@ -75,9 +75,8 @@ def _require_regions(body: Body, context: PassContext) -> None:
         for process in node.processes:
             is_plain = not process.after and not State(process.body).contains(Concurrent, Product)
             require(is_plain, "a process waits for another to end, or holds processes of its own")
-            for access in walk(process.body):
-                if isinstance(access, StreamAccess):
-                    ends[access.stream].add((type(access), process))
+            for access in find(StreamAccess, process.body):
+                ends[access.stream].add((type(access), process))
         for name, pairs in ends.items():
             kinds, processes = map(set, zip(*pairs, strict=True))
             is_link = len(pairs) == len(kinds) == len(processes) == 2

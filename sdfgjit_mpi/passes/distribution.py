@@ -21,7 +21,7 @@ from functools import partial
 from sdfgjit.analysis.accesses import Access, accesses
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir.bodies import rewrite_nodes, walk
-from sdfgjit.ir.data import Data, Object, Scalar
+from sdfgjit.ir.data import Data, Object
 from sdfgjit.ir.expr import FALSE, any_of
 from sdfgjit.ir.library import is_library_choice
 from sdfgjit.ir.memlet import Memlet
@@ -29,7 +29,6 @@ from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Callback, Invocation, Lo
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.products import Gemm, is_product
 from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.primitives.rewriter import Rewriter
 from sdfgjit.passes.primitives.summands import sums_in
 from sdfgjit_mpi.distributed import adopt
 from sdfgjit_mpi.nodes import python_call
@@ -80,7 +79,7 @@ class Distribution:
     def __init__(self, context: PassContext) -> None:
         serial = self.serial = context.sdfg
         layouts = self.layouts = Layouts(serial)
-        self._context, self._rewriter = context, Rewriter(context.names, context.data)
+        self._context, self._rewriter = context, context.rewriter(None)
         self._splits, reasons = plan(serial, layouts)
         for node, reason in reasons.items():
             context.refuse(node, reason)
@@ -255,7 +254,7 @@ def _in_step(node: Node, data: Mapping[str, Data]) -> Node:
     """Return a callback wrapped so that all ranks leave it alike: with one exception, or with results that agree."""
     if not isinstance(node, Callback):
         return node
-    are_arrays = [not isinstance(data[name], (Scalar, Object)) for name in node.lent]
+    are_arrays = [data[name].is_array for name in node.lent]
     is_pure = not (node.is_visible and node.name) and all(are_arrays)
     may_differ = not is_pure and bool(node.results or (any(are_arrays) and node.name != "print"))
     function = node.function if node.is_confined else partial(with_kept_arrays_whole, node.function)

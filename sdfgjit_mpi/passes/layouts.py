@@ -11,8 +11,8 @@ from itertools import permutations
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import rewrite_nodes, walk
-from sdfgjit.ir.data import Data, Object, Scalar, dense_strides
+from sdfgjit.ir.bodies import find, rewrite_kind, walk
+from sdfgjit.ir.data import Data, Object, dense_strides
 from sdfgjit.ir.index import ZERO, Index, product
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import SDFG
@@ -44,7 +44,7 @@ class Layouts:
         self._find_obstacles(sdfg)
 
     def is_array(self, name: str) -> bool:
-        return not isinstance(self.data[name], (Scalar, Object))
+        return self.data[name].is_array
 
     def leader(self, name: str) -> str:
         return self._classes.get(name, name)
@@ -108,7 +108,7 @@ class Layouts:
                     # An argument that Python keeps is no obstacle: it is brought up to date whenever Python runs.
                     if node.shared or (may_keep and not self.group(name) <= sdfg.arguments.keys()):
                         note(name, "is shared with Python")
-        results = {name for node in walk(sdfg.body) for name, _ in getattr(node, "results", ())}
+        results = {name for node in find(nodes.Invocation, sdfg.body) for name, _ in node.results}
         for leader, group in self._groups.items():
             # A reference without axes, which nothing accesses, only carries a buffer from one name to another.
             used = [self.data[name] for name in group if self.data[name].shape or name in accessed - results]
@@ -126,10 +126,10 @@ def is_confined(node: nodes.Node) -> bool:
 def _with_confined_results(sdfg: SDFG) -> SDFG:
     """Return the SDFG for alias analysis, in which a confined callback's result is no view of every argument."""
 
-    def rewrite(node: nodes.Node) -> list[nodes.Node]:
-        return [replace(node, shared=frozenset()) if isinstance(node, nodes.Callback) and node.is_confined else node]
+    def rewrite(node: nodes.Callback) -> nodes.Body:
+        return (replace(node, shared=frozenset()) if node.is_confined else node,)
 
-    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite))
+    return sdfg.with_body(rewrite_kind(sdfg.body, nodes.Callback, rewrite))
 
 
 def _rows(data: Data) -> Index:

@@ -10,13 +10,13 @@
 The messages that bring the piece's operands are the business of `distribution`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 
 from sdfgjit.analysis.dependence import private_to
-from sdfgjit.ir.bodies import map_nest, nested_in, perfect_nest, redirect
-from sdfgjit.ir.expr import Expr, equal, select_index
+from sdfgjit.ir.bodies import nested_in, perfect_nest, redirect
+from sdfgjit.ir.expr import equal, select_index
 from sdfgjit.ir.index import Index, maximum, minimum
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body, Map, Node
@@ -80,7 +80,7 @@ class Piece:
         body = *rewriter.preamble, panel, copy, *messages.broadcast(panel, turn), step
         turns = rewriter.loop(turn, messages.size, *body)
         messages.described[turns] = Message(product.b.container, Span.whole(terms))
-        return (turns,) if product.accumulate else (self._fill(product.out, lambda _: 0), turns)
+        return (turns,) if product.accumulate else (rewriter.fill(product.out, 0), turns)
 
     def _over(self, start: Index, stop: Index) -> Node:
         """Return the node for a range of its shared iterations, rows or terms."""
@@ -105,14 +105,9 @@ class Piece:
                 self.after.append(rewriter.store(whole(partial), own))
             body = redirect(node.body, target.container, lambda memlet: own.at(memlet.subset[: len(target.shape)]))
             self._node = replace(node, body=body)
-        self.before += partial, self._fill(own, lambda _: neutral(ufunc, dtype))
+        self.before += partial, rewriter.fill(own, neutral(ufunc, dtype))
         overwrites = isinstance(node, Product) and not node.accumulate
-        deliver = self._fill(target, whole(partial).at, None if overwrites else ufunc)
+        deliver = rewriter.fill(target, whole(partial), None if overwrites else ufunc)
         if target.subset and not target.shape:  # An element that no iteration stores to may not exist.
             deliver = rewriter.branch(rewriter.in_bounds(target), deliver)
         self.after += *self._messages.reduce(target.container, partial, ufunc), deliver
-
-    def _fill(self, target: Memlet, value: Callable[..., Expr | Memlet | int], wcr: str | None = None) -> Node:
-        """Return the maps that store to each element what `value` gives for its position."""
-        position = [self._rewriter.symbol("i") for _ in target.shape]
-        return map_nest(position, target.shape, self._rewriter.store(target.at(position), value(position), wcr))

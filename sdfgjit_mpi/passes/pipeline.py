@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.ir.bodies import rewrite_nodes
+from sdfgjit.ir.bodies import holds, rewrite_kind
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.expr import at_most, index_value
 from sdfgjit.ir.index import product
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Node
+from sdfgjit.ir.nodes import Alloc, Body, Branch
 from sdfgjit.ir.runtime_calls import RuntimeCall
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes import pipeline as core
@@ -33,8 +33,7 @@ def optimize(sdfg: SDFG, fastmath: bool, may_spread: bool = True) -> tuple[SDFG,
     if sdfg.scheduled_for == "mpi":
         return sdfg, None
     host = host_model()
-    calls_mpi = any(node.contains(RuntimeCall) for node in sdfg.bodies)
-    if not may_spread or calls_mpi or sdfg.stage or sdfg.streams or sdfg.states:
+    if not may_spread or holds(sdfg.bodies, RuntimeCall) or sdfg.stage or sdfg.streams or sdfg.states:
         if not sdfg.stage and any(data.location == DISTRIBUTED for data in sdfg.arguments.values()):
             callee = "a native function with a state" if sdfg.states else "MPI itself"
             raise UnsupportedError(f"a DistributedArray in a function that calls {callee}", "pass its `local` block")
@@ -53,8 +52,8 @@ def optimize(sdfg: SDFG, fastmath: bool, may_spread: bool = True) -> tuple[SDFG,
 def with_reservations(sdfg: SDFG, distribution: Distribution) -> SDFG:
     """Return the SDFG in which a partitioned transient that may be larger than the memory only reserves addresses."""
 
-    def rewrite(node: Node) -> Body:
-        if not isinstance(node, Alloc) or node.container not in distribution.partitioned:
+    def rewrite(node: Alloc) -> Body:
+        if node.container not in distribution.partitioned:
             return (node,)
         data = node.data
         reserve = partial(memory.reserve, data.dtype)
@@ -62,4 +61,4 @@ def with_reservations(sdfg: SDFG, distribution: Distribution) -> SDFG:
         is_large = at_most(memory.LARGEST_ALLOCATION // data.dtype.itemsize, product(data.shape))
         return (Branch(is_large, (reservation,), (node,), line=node.line),) if data.storage is Storage.HEAP else (node,)
 
-    return sdfg.with_body(rewrite_nodes(sdfg.body, rewrite)) if distribution.layouts.distributed else sdfg
+    return sdfg.with_body(rewrite_kind(sdfg.body, Alloc, rewrite)) if distribution.layouts.distributed else sdfg

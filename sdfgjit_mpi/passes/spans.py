@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from sdfgjit.analysis.accesses import Access, Range
+from sdfgjit.analysis.accesses import Access
 from sdfgjit.analysis.piecewise import clamp_sides, step_argument
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir.expr import Expr, equal, index_value, select, select_index
 from sdfgjit.ir.index import ONE, ZERO, Function, Index, as_index, maximum, minimum, symbol, symbols_of
-from sdfgjit.ir.memlet import axis_name
 from sdfgjit_mpi.passes import tuning
 
 
@@ -84,8 +83,7 @@ def spans_of(
     `split` has the symbol of a scope around the access whose iterations are shared, and their share. No span uses the
     `unknown` symbols.
     """
-    axes = (Range(axis_name(k), ZERO, extent) for k, extent in enumerate(access.memlet.shape))
-    ranges = [*access.ranges, *axes]
+    ranges = access.domain
     name, share = split or ("", None)
     inner = [each for each in ranges if each.symbol != name]
     for case in _cases(row, name):

@@ -3,20 +3,17 @@
 from sdfgjit.cpu import abi
 from sdfgjit.cpu.codegen.function import Function
 from sdfgjit.cpu.scalar import Value, register_type
-from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import Expr
-from sdfgjit.ir.library import ExternFunction, LibraryCall, Passing
+from sdfgjit.ir.library import ExternFunction, LibraryCall, Passing, chosen_routine
 from sdfgjit.ir.memlet import Memlet
 
 
 def call_library(caller: Function, node: LibraryCall) -> None:
     """Write the call of a library call's routine. The optimizer has put it under the routine's condition."""
     unit, out = caller.unit, caller.out
-    found = node.routine({name: storage.data for name, storage in caller.values.storage.items()})
-    if found is None:
-        raise InvalidSDFG(f"{node.title} has no routine for these operands, and was not expanded")
-    call, function = found[1], found[1].function
+    call = chosen_routine(node, {name: storage.data for name, storage in caller.values.storage.items()})
+    function = call.function
     if function.implementation is None:
         unit.routines.add(function.name)
         name = abi.ROUTINE_PREFIX + function.name

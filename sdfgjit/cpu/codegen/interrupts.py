@@ -13,24 +13,11 @@ from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short, work
 from sdfgjit.cpu.codegen.function import INTERRUPTED, Function
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find, holds, walk
 from sdfgjit.ir.expr import index_value
-from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, symbol
+from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, never_exceeds, symbol
 from sdfgjit.ir.library import ExternCall, LibraryCall
-from sdfgjit.ir.nodes import (
-    Alloc,
-    Assign,
-    Block,
-    Body,
-    Callback,
-    Counted,
-    Invocation,
-    Loop,
-    Map,
-    Node,
-    State,
-    While,
-)
+from sdfgjit.ir.nodes import Alloc, Assign, Block, Body, Callback, Counted, Invocation, Loop, Map, Node, State, While
 from sdfgjit.ir.sdfg import SDFG
 
 _WORK_OF_A_STRIP = 4 * tuning.POLL_BUDGET
@@ -43,16 +30,14 @@ def needs_poll(node: Counted | While) -> bool:
         return True
     if not _has_long_trips(node):
         return False
-    return not is_short(node.extent, tuning.POLL_MAX_SHORT_TRIPS) or any(
-        _is_long_call(inner) or (isinstance(inner, Counted) and _has_long_trips(inner)) for inner in walk(node.body)
-    )
+    are_long = (_is_long_call(x) or (isinstance(x, Counted) and _has_long_trips(x)) for x in walk(node.body))
+    return not is_short(node.extent, tuning.POLL_MAX_SHORT_TRIPS) or any(are_long)
 
 
 def unrolled(node: While) -> While:
     """A tiny `while` loop with several of its trips in one, so that they share a test of the budget."""
-    if any(each.contains(Counted, While, Invocation, LibraryCall, Alloc) for each in node.body):
-        return node
-    if body_cost(node.body) > tuning.POLL_MAX_TINY_WORK:
+    is_simple = not holds(node.body, Counted, While, Invocation, LibraryCall, Alloc)
+    if not is_simple or body_cost(node.body) > tuning.POLL_MAX_TINY_WORK:
         return node
     # A block is a scope, so each copy may define the symbols anew.
     return replace(node, body=(Block("#trip", node.body),) * tuning.POLL_TINY_TRIPS)
@@ -63,9 +48,9 @@ def _has_long_trips(node: Counted) -> bool:
 
     Short inner loops, as over three coordinates, do not count: they are unrolled, and the loop is then vectorized.
     """
-    if node.contains(While, Invocation) or (node.contains(LibraryCall) and any(map(_is_long_call, walk(node.body)))):
+    if node.contains(While, Invocation) or any(map(_is_long_call, find(LibraryCall, node.body))):
         return True
-    inner_loops = [each for each in walk(node.body) if isinstance(each, Counted)]
+    inner_loops = list(find(Counted, node.body))
     if not all(each.extent.is_constant for each in inner_loops):
         return True
     return bool(inner_loops) and not is_short(work(State(node.body)), tuning.POLL_MAX_SHORT_WORK)
@@ -92,7 +77,7 @@ def in_strips(node: Counted, sdfg: SDFG) -> tuple[Assign, Loop] | None:
         return None
     trip = _work_of_a_trip(node)
     length = max(_WORK_OF_A_STRIP // trip, 1)
-    if _is_at_most(node.extent, length) or (trip < tuning.POLL_MIN_EXPENSIVE_WORK and _is_one_pass(node, sdfg)):
+    if never_exceeds(node.extent, length) or (trip < tuning.POLL_MIN_EXPENSIVE_WORK and _is_one_pass(node, sdfg)):
         return None
     # As a symbol, since dividing an index may add to it first, which overflows for `range(sys.maxsize)`.
     extent, done = symbol(f"{name}.extent"), symbol(name) * length
@@ -100,10 +85,6 @@ def in_strips(node: Counted, sdfg: SDFG) -> tuple[Assign, Loop] | None:
     strip: Node = replace(node, start=start, stop=start + minimum(extent - done, length))
     strips = Loop(name, ZERO, extent // length + 1, (strip,), line=node.line)
     return Assign(str(extent), index_value(node.extent)), strips
-
-
-def _is_at_most(extent: Index, most: int) -> bool:
-    return extent.interval(lambda _: (-(2**63), 2**63))[1] <= most
 
 
 def _is_one_pass(node: Counted, sdfg: SDFG) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import body_cost, is_short, step_cost
-from sdfgjit.analysis.dependence import Dependences, private_axis, touched
+from sdfgjit.analysis.dependence import Dependences, private_axis
 from sdfgjit.cpu.scalar.lowering import EXTREME_REDUCTIONS
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
@@ -45,20 +45,16 @@ def has_independent_accesses(node: nodes.Counted, data: Mapping[str, Data], depe
     if not isinstance(node, nodes.Map) or node.contains(nodes.Alloc, nodes.While, LibraryCall):
         return False
     # Only a loop whose inner ones are unrolled can be vectorized.
-    if any(isinstance(inner, nodes.Counted) and not inner.extent.is_constant for inner in walk(node.body)):
+    if not all(inner.extent.is_constant for inner in find(nodes.Counted, node.body)):
         return False
     found = [access for access in accesses(node) if not isinstance(data[access.memlet.container], Scalar)]
     if any(private_axis(node, name) is None for name in {access.memlet.container for access in found if access.wcr}):
         return False
     # Given this promise, LLVM also ignores the order within an iteration when it groups strided accesses.
-    strided = dependences.aliases.sharing(
-        access.memlet.container
-        for access in found
-        if step_cost(access.memlet, node.symbol, data) > 1 or data[access.memlet.container].dtype.kind == "c"
-    )
-    return strided.isdisjoint(node.writes) or not _returns_to_a_store(
-        node.body, touched(node.body) - strided, dependences
-    )
+    memlets = (access.memlet for access in found)
+    apart = (m for m in memlets if step_cost(m, node.symbol, data) > 1 or data[m.container].dtype.kind == "c")
+    strided = dependences.aliases.sharing(memlet.container for memlet in apart)
+    return strided.isdisjoint(node.writes) or not _returns_to_a_store(node.body, node.touches - strided, dependences)
 
 
 def reads_of_swapped_buffers(node: nodes.Counted, dependences: Dependences) -> list[Memlet]:

@@ -27,9 +27,8 @@ def lower(sdfg: SDFG, machine: Machine, fastmath: bool, clock: Clock | None = No
     """
     rewritten = skip_needless_fills(sdfg)
     # The clock and the report know nodes by their identity, which the rewrite has changed.
-    origins: dict[Node, Any] = (
-        dict(zip(walk(rewritten.body), walk(sdfg.body), strict=True)) if clock or marks_loops else {}
-    )
+    pairs = zip(walk(rewritten.body), walk(sdfg.body), strict=True)
+    origins: dict[Node, Any] = dict(pairs) if clock or marks_loops else {}
     unit = Unit(rewritten, ScalarLowering(machine, fastmath), machine, sdfg.functions)
     unit.marked_loops = [] if marks_loops else None
     unit.module.declare(runtime.DECLARATIONS)

@@ -6,7 +6,6 @@ from itertools import combinations, permutations
 from sdfgjit.analysis import tuning
 from sdfgjit.cpu import abi
 from sdfgjit.cpu.codegen.function import Function
-from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.nodes import Failure, Outcome
 
 _OVERLAP = Failure(AssertionError, "the arguments overlap", (), Outcome.GUARD)
@@ -16,7 +15,7 @@ _SPAN_WORDS = 4
 def check_overlap(entry: Function) -> None:
     """Write the guard into the program's entry."""
     sdfg = entry.unit.sdfg
-    arrays = [name for name, data in sdfg.arguments.items() if not isinstance(data, (Scalar, Object))]
+    arrays = [name for name, data in sdfg.arguments.items() if data.is_array]
     if written := entry.unit.aliases.written_arguments(sdfg.body):
         allowed = {pair for group in sdfg.overlapping for pair in permutations(group.intersection(arrays), 2)}
         are_apart = _by_pairs if len(arrays) <= tuning.OVERLAP_MAX_INLINE else _by_sorting

@@ -10,7 +10,7 @@ from sdfgjit.cpu import abi
 from sdfgjit.cpu.codegen.function import Function
 from sdfgjit.errors import SourceLine
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import holds, walk
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.sdfg import SDFG
 
@@ -69,4 +69,4 @@ def _parts(body: nodes.Body, depth: int) -> Iterator[tuple[nodes.Node, Lines]]:
 
 
 def _is_long(body: list[nodes.Node]) -> bool:
-    return any(node.contains(nodes.Counted, nodes.While, nodes.Invocation, LibraryCall) for node in body)
+    return holds(body, nodes.Counted, nodes.While, nodes.Invocation, LibraryCall)

@@ -15,10 +15,9 @@ from sdfgjit.cpu.codegen.nested import call_nested
 from sdfgjit.cpu.codegen.profiling import Clock
 from sdfgjit.errors import InvalidSDFG
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.library import LibraryCall
-from sdfgjit.ir.resolution import Combiner, combined
+from sdfgjit.ir.resolution import Combiner
 
 
 class Translator:
@@ -49,8 +48,8 @@ class Translator:
                 function.note_effect()
         interrupts.charge(function, node)
         match node:
-            case nodes.Tasklet(wcr=Combiner() as wcr):
-                values.store(node.output, values.expr(combined(wcr, Read(node.value.dtype, node.output), node.value)))
+            case nodes.Tasklet(wcr=Combiner()):
+                values.store(node.output, values.expr(node.stored))
             case nodes.Tasklet():
                 value = values.expr(node.value)
                 if isinstance(node.wcr, str):

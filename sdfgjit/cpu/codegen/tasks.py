@@ -79,7 +79,7 @@ def on_threads(caller: Function, node: Map) -> Iterator[Function]:
     failures = [each.failure for each in walk(node.body) if isinstance(each, (Check, Raise))]
     # Chunks whose stores Python can see, as in a scatter, each go on up to their own failure.
     task = _Task(unit, name, gives_way=bool(failures) and not unit.aliases.are_exposed(node.writes))
-    containers = sorted((node.reads | node.writes) & values.storage.keys() - allocated_in(node.body))
+    containers = sorted(node.touches & values.storage.keys() - allocated_in(node.body))
     used = node.symbols.union(*(values.storage[container].data.symbols for container in containers))
     symbols = sorted(used - node.defines)
     value_words = abi.SCALAR_WORDS * max((len(failure.values) for failure in failures), default=0)

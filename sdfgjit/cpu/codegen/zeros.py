@@ -9,8 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import rewrite_bodies, walk
@@ -46,13 +44,12 @@ def skip_needless_fills(sdfg: SDFG) -> SDFG:
                     body = (*body[:position], AllocForZeros(node.container, node.data, name, line=node.line), *skipping)
         return body
 
-    return sdfg.with_body(rewrite_bodies(sdfg.body, rewrite))
+    return sdfg.with_body(rewrite_bodies(sdfg.body, rewrite, holding=Alloc))
 
 
 def _may_be_large(node: Alloc) -> bool:
-    return node.data.storage is not Storage.STACK and not is_short(
-        product(node.data.shape), tuning.FILL_MAX_UNCONDITIONAL
-    )
+    is_small = is_short(product(node.data.shape), tuning.FILL_MAX_UNCONDITIONAL)
+    return node.data.storage is not Storage.STACK and not is_small
 
 
 def _skipping(body: Body, container: str, needs_filling: str) -> Body:
@@ -62,18 +59,15 @@ def _skipping(body: Body, container: str, needs_filling: str) -> Body:
     """
     rewritten = list(body)
     for position, node in enumerate(body):
-        if container not in node.reads | node.writes:
+        if container not in node.touches:
             continue
-        if (
-            isinstance(node, Map)
-            and _is_fill(node, container)
-            and not is_short(node.extent, tuning.FILL_MAX_UNCONDITIONAL)
-        ):
+        is_fill = _is_fill(node, container)
+        if isinstance(node, Map) and is_fill and not is_short(node.extent, tuning.FILL_MAX_UNCONDITIONAL):
             rewritten[position] = replace(node, stop=node.start + node.extent * symbol(needs_filling))
         elif isinstance(node, (Map, State, Branch)):
             rewritten[position] = node.with_bodies(lambda inner: _skipping(inner, container, needs_filling))
         # Once the array is bound or lent, it may be written under another name.
-        if node.contains(Bind, Invocation) or (container in node.writes and not _is_fill(node, container)):
+        if node.contains(Bind, Invocation) or (container in node.writes and not is_fill):
             break
     return tuple(rewritten)
 
@@ -86,4 +80,4 @@ def _is_fill(node: Node, container: str) -> bool:
 def _stores_zero(node: Node, container: str) -> bool:
     if not isinstance(node, Tasklet) or node.wcr or node.output.container != container:
         return False
-    return isinstance(node.value, Constant) and not any(np.asarray(node.value.value, node.value.dtype).tobytes())
+    return isinstance(node.value, Constant) and not any(node.value.bits)

@@ -17,7 +17,7 @@ from sdfgjit.cpu.scalar.register import Register
 from sdfgjit.cpu.scalar.types import BOOL, Value, part_dtype
 from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.operations import ELEMENTARY, SUMMAND
+from sdfgjit.ir.operations import ELEMENTARY, RELATIONS, SUMMAND
 
 Number = Register | Complex
 
@@ -28,19 +28,17 @@ _RULES: dict[str, Mapping[str, Callable[..., Number]]] = {
     "f": FLOAT_RULES | FLOAT_BIT_RULES,
     "c": COMPLEX_RULES,
 }
-_RELATIONS = {
-    "less": "lt",
-    "less_equal": "le",
-    "greater": "gt",
-    "greater_equal": "ge",
-    "equal": "eq",
-    "not_equal": "ne",
-}
+_RELATIONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 _LOGICAL: dict[str, Callable[..., Register]] = {
     "logical_and": operator.and_,
     "logical_or": operator.or_,
     "logical_xor": operator.xor,
     "logical_not": operator.invert,
+}
+_ANY_KIND: dict[str, Callable[..., Number]] = {
+    "imag": lambda z: z.imag if isinstance(z, Complex) else z.like(0),
+    "complex": Complex,
+    "select": lambda condition, chosen, otherwise: otherwise.unless(condition, chosen),
 }
 # Only these take fast-math flags: the formulas behind other operations depend on each rounding.
 _RELAXABLE = frozenset(["add", "subtract", "multiply", "product", "divide", "square", "reciprocal"])
@@ -81,32 +79,23 @@ class ScalarLowering:
     def _apply(self, name: str, kind: str, operands: list[Any], dtype: DType) -> Number:
         """The result of the rule for operands of this kind of dtype."""
         first = operands[0]
-        result: Number
         if name in _RULES[kind]:
-            result = _RULES[kind][name](*operands)
-        elif name in _RELATIONS:
-            result = _compare(_RELATIONS[name], *operands)
-        elif name in _LOGICAL:
-            result = _convert(_LOGICAL[name](*(_convert(operand, BOOL) for operand in operands)), dtype)
-        elif name in ("cast", "real"):
-            result = _convert(first, dtype)
-        elif name == "imag":
-            result = first.imag if kind == "c" else first.like(0)
-        elif name == SUMMAND:
-            result = first
-        elif name == "complex":
-            result = Complex(*operands)
-        elif name == "select":
-            result = operands[2].unless(first, operands[1])
-        elif kind == "f" and name in MODULO_RULES:
-            result = MODULO_RULES[name](self._library, *operands)
-        elif kind == "f" and (name in ELEMENTARY or name in ("erf", "erfc")):
-            result = elementary.evaluate(self._library, name, *operands)
-        elif kind == "c" and (name in ELEMENTARY or name == "sqrt"):
-            result = complex_elementary.evaluate(self._library, name, *operands)
-        else:
-            raise TypeError(f"{name} has no loop for operands of kind {kind!r}")
-        return result
+            return _RULES[kind][name](*operands)
+        if name in RELATIONS:
+            return _compare(_RELATIONS[RELATIONS[name]], *operands)
+        if name in _LOGICAL:
+            return _convert(_LOGICAL[name](*(_convert(operand, BOOL) for operand in operands)), dtype)
+        if name in ("cast", "real", SUMMAND):
+            return _convert(first, dtype)
+        if name in _ANY_KIND:
+            return _ANY_KIND[name](*operands)
+        if kind == "f" and name in MODULO_RULES:
+            return MODULO_RULES[name](self._library, *operands)
+        if kind == "f" and (name in ELEMENTARY or name in ("erf", "erfc")):
+            return elementary.evaluate(self._library, name, *operands)
+        if kind == "c" and (name in ELEMENTARY or name == "sqrt"):
+            return complex_elementary.evaluate(self._library, name, *operands)
+        raise TypeError(f"{name} has no loop for operands of kind {kind!r}")
 
 
 def _unpack(out: FunctionWriter, value: Value, flags: str) -> Number:

@@ -11,11 +11,11 @@ from sdfgjit.analysis.accesses import accesses_to
 from sdfgjit.analysis.propagation import clamped, propagate, walked_axes
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_nodes
-from sdfgjit.ir.data import Array, axis_order
-from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read
-from sdfgjit.ir.index import ZERO, Index, maximum, product, symbol
+from sdfgjit.ir.data import axis_order
+from sdfgjit.ir.expr import BOOL, TRUE
+from sdfgjit.ir.index import ZERO, Index, maximum, product
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Body, Map, Node, Tasklet
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require
 
@@ -34,7 +34,7 @@ def backup_for(scope: Map, private: frozenset[str], context: PassContext) -> Bac
     require(scope.writes.isdisjoint(context.aliases.in_flight()), "restoring could undo a message that has arrived")
     save: list[Node] = []
     restore: list[Node] = []
-    marked, elements, line, names = scope, ZERO, scope.line, context.names
+    marked, elements, rewriter = scope, ZERO, context.rewriter(scope.line)
     for name, movement in sorted(propagate(scope, context.data, is_write=True).items()):
         if name in private:
             continue
@@ -42,19 +42,20 @@ def backup_for(scope: Map, private: frozenset[str], context: PassContext) -> Bac
         spans, order = clamped(movement.memlet, data), axis_order(data)
         starts, lengths = [start for start, _ in spans], [stop - start for start, stop in spans]
         shape = [length if length in data.shape else maximum(length, 0) for length in lengths]
-        element = Memlet.element(name, [symbol(names.fresh("i")) for _ in spans])
-        copy = element.moved(names.fresh("saved"), starts)
-        saving: Body = (Tasklet(copy, Read(data.dtype, element), line=line),)
-        restoring: Body = (Tasklet(element, Read(data.dtype, copy), line=line),)
+        element = Memlet.element(name, [rewriter.symbol("i") for _ in spans])
+        saved = rewriter.array("saved", data.dtype, shape, order)
+        copy = element.moved(saved.container, starts)
+        saving: Body = (rewriter.store(copy, element),)
+        restoring: Body = (rewriter.store(element, copy),)
         if name not in context.scalars:
-            save.append(Alloc(copy.container, Array.dense(data.dtype, shape, order), line=line))
+            save.append(saved)
         if spans and context.aliases.are_exposed((name,)) and not _fills_box(scope, name):
-            mark = element.moved(names.fresh("is_stored"), starts)
-            save.append(Alloc(mark.container, Array.dense(BOOL, shape, order), line=line))
-            saving += (Tasklet(mark, FALSE, line=line),)
-            restoring = (Branch(Read(BOOL, mark), restoring, line=line),)
-            marked = _marking(marked, name, mark.container, starts)
-        maps = [Map(str(element.subset[axis]), *spans[axis], (), line=line) for axis in order]
+            save.append(marks := rewriter.array("is_stored", BOOL, shape, order))
+            mark = element.moved(marks.container, starts)
+            saving += (rewriter.store(mark, False),)
+            restoring = (rewriter.branch(rewriter.read(mark), *restoring),)
+            marked = _marking(marked, name, marks.container, starts)
+        maps = [Map(str(element.subset[axis]), *spans[axis], (), line=scope.line) for axis in order]
         save += nested_in(maps, saving)
         restore += nested_in(maps, restoring)
         elements += product(shape)

@@ -18,14 +18,14 @@ With a scan:
                                            out[i] = a[index[i]]
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import is_short, work
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find, walk
 from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Read, at_most
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
@@ -37,7 +37,7 @@ from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives import exits
 from sdfgjit.passes.primitives.independence import as_map_but_for_checks
 from sdfgjit.passes.primitives.refusals import require, require_plain
-from sdfgjit.passes.primitives.scopes import Outside, outside_of, private_copy, rewrite_each_in, with_outsides
+from sdfgjit.passes.primitives.scopes import Outside, outside_of, private_copy, rewrite_scopes, with_outsides
 from sdfgjit.passes.simplify.dead_code import remove_dead_code
 from sdfgjit.passes.threads.scatter_ownership import row_keys
 
@@ -74,8 +74,8 @@ def _checked_first(loop: Loop, outside: Outside, depth: int, context: PassContex
     require(not checked.writes <= private, "it stores nothing that outlives a trip")
 
     scope = _with_maps(checked, outside, context)
-    kept_in_order = {node.symbol: node for node in walk((checked,)) if isinstance(node, Loop) and node.raises}
-    freed = [kept_in_order[x.symbol] for x in walk((scope,)) if isinstance(x, Map) and x.symbol in kept_in_order]
+    kept_in_order = {node.symbol: node for node in find(Loop, (checked,)) if node.raises}
+    freed = [kept_in_order[x.symbol] for x in find(Map, (scope,)) if x.symbol in kept_in_order]
     # The threads of a scatter can each raise, but not return.
     frees_scatter = isinstance(scope, Loop) and loop.jumps and any(key.reads for key in row_keys(scope))
     require(isinstance(scope, Map) or freed or frees_scatter, "it would stay in order without its checks too")
@@ -104,13 +104,10 @@ def _scanned_or_tried(loop: Loop, scope: Counted, private: frozenset[str], conte
 def _with_maps(scope: Counted, outside: Outside, context: PassContext) -> Counted:
     """The scope with a map for each loop that only its checks keep in order."""
 
-    def rewrite(node: Node, beyond: Outside) -> Iterable[Node]:
-        if isinstance(node, Loop):
-            with context.attempt(node):
-                return (as_map_but_for_checks(node, beyond, context.dependences, context.fastmath),)
-        return (node,)
+    def rewrite(loop: Loop, beyond: Outside) -> Body:
+        return (as_map_but_for_checks(loop, beyond, context.dependences, context.fastmath),)
 
-    (result,) = rewrite_each_in((scope,), outside, rewrite)
+    (result,) = rewrite_scopes((scope,), outside, Loop, partial(context.attempted, rewrite))
     assert isinstance(result, Counted)
     return result
 
@@ -144,11 +141,8 @@ def _on_trial(loop: Loop, backup: Backup, private: frozenset[str], context: Pass
     clear, undo = Tasklet(flag, FALSE, line=line), Branch(is_set, backup.restore, line=line)
     # A few stores far apart would take a large backup.
     is_dense = at_most(tuning.TRIAL_MIN_WORK_PER_SAVED * backup.elements, work(loop))
-    return (
-        Tasklet(flag, TRUE, line=line),
-        Branch(is_dense, (clear, *backup.save, *trial, undo), line=line),
-        Branch(is_set, (loop,), line=line),
-    )
+    if_dense = Branch(is_dense, (clear, *backup.save, *trial, undo), line=line)
+    return Tasklet(flag, TRUE, line=line), if_dense, Branch(is_set, (loop,), line=line)
 
 
 def _typical(amount: Index) -> int:

@@ -1,13 +1,13 @@
 """The slice of a loop that decides whether a check fails: the checks and what they depend on, without the stores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 from sdfgjit.analysis.cost import ROUNDED_FREELY
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.slicing import live_nodes, restricted
-from sdfgjit.ir.bodies import renamed, rewrite_bodies, rewrite_nodes, walk
+from sdfgjit.ir.bodies import renamed, rewrite_bodies, rewrite_kind, walk
 from sdfgjit.ir.expr import BOOL, FLOAT64, Expr, Operation, Read, any_of, compare, constant, negation, operation
 from sdfgjit.ir.index import minimum
 from sdfgjit.ir.library import LibraryCall
@@ -54,12 +54,11 @@ def exit_slice(scope: Counted, private: frozenset[str], dependences: Dependences
 def without_repeats(scan: Counted) -> Counted:
     """The slice with one iteration for each map whose iterations all make the same checks."""
 
-    def rewrite(node: Node) -> Iterable[Node]:
-        if isinstance(node, Map) and node.symbol not in State(node.body).symbols and not reduced_beyond(node):
-            return (replace(node, stop=minimum(node.stop, node.start + 1)),)
-        return (node,)
+    def rewrite(scope: Map) -> Body:
+        varies = scope.symbol in State(scope.body).symbols or reduced_beyond(scope)
+        return (scope if varies else replace(scope, stop=minimum(scope.stop, scope.start + 1)),)
 
-    (shorter,) = rewrite_nodes((scan,), rewrite)
+    (shorter,) = rewrite_kind((scan,), Map, rewrite)
     assert isinstance(shorter, Counted)
     return shorter
 
@@ -71,10 +70,10 @@ def is_reproducible(scope: Node, fastmath: bool) -> bool:
             return False
         if isinstance(node, Tasklet) and node.wcr and node.value.dtype.kind in "fc":
             return False
-        for part in (part for expr in node.parts if isinstance(expr, Expr) for part in expr.walk()):
-            if isinstance(part, Operation) and part.dtype.kind in "fc":
-                if fastmath or part.name in ROUNDED_FREELY or part.operands[0].dtype.kind == "c":
-                    return False
+        for part in (part for expr in node.parts if isinstance(expr, Expr) for part in expr.operations):
+            may_differ = fastmath or part.name in ROUNDED_FREELY or part.operands[0].dtype.kind == "c"
+            if may_differ and part.dtype.kind in "fc":
+                return False
     return True
 
 

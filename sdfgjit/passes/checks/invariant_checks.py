@@ -39,6 +39,6 @@ def check_once(context: PassContext) -> SDFG:
                     once = Branch(Read(BOOL, flag), (check, Tasklet(flag, FALSE, line=line)), line=line)
                     (node,) = replace_node((node,), check, once)
                     yield Tasklet(flag, TRUE, line=line)
-            yield node if isinstance(node, Map) else node.with_bodies(visit)
+            yield node if isinstance(node, Map) or not node.contains(Check) else node.with_bodies(visit)
 
     return context.sdfg.with_body(tuple(visit(context.sdfg.body)))

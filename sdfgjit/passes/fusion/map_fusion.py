@@ -70,7 +70,7 @@ def fuse_maps(context: PassContext, suits: Callable[[Map], bool] = lambda fused:
             (behind if may_pass and commute(first, second) else ahead).insert(0, first)
         return False
 
-    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, fused_within))
+    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, fused_within, holding=Map))
 
 
 def fuse_ragged(context: PassContext) -> SDFG:
@@ -87,7 +87,7 @@ def fuse_ragged(context: PassContext) -> SDFG:
                     done[last:] = *between, _fused_by_rows(first, between, node, context)
         return done
 
-    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite))
+    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite, holding=Map))
 
 
 def _partners(second: Map, earlier: Sequence[Node], context: PassContext) -> list[Map]:

@@ -27,16 +27,15 @@ from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.uses import Uses
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import nested_in, perfect_nest, replace_reads, walk
-from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ONE, ZERO, symbol
 from sdfgjit.ir.library import LibraryCall
-from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Map, Node, State, Tasklet, While
 from sdfgjit.ir.printer import format_line_numbers
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.refusals import plain_store, require
+from sdfgjit.passes.primitives.rewriter import element
 from sdfgjit.passes.primitives.scopes import Outside
 
 
@@ -80,13 +79,10 @@ def separate_stores(context: PassContext) -> SDFG:
 
     def rewrite(body: Body, outside: Outside) -> Iterator[Node]:
         for node in body:
-            nodes: Body = (node,)
-            if isinstance(node, Map) and _terms_from_target(node, context.uses(body)) > 1:
-                with context.attempt(node):
-                    nodes = _separated(node, context)
-            yield from nodes
+            is_shared = isinstance(node, Map) and _terms_from_target(node, context.uses(body)) > 1
+            yield from context.attempted(_separated, node, context) if is_shared else (node,)
 
-    separated = context.rewrite_bodies(rewrite)
+    separated = context.rewrite_bodies(rewrite, holding=Alloc)
     return separated if separated is context.sdfg else inline_producers(context.at(separated))
 
 
@@ -98,15 +94,15 @@ def _defining_store(name: str, producer: Node, uses: Uses, context: PassContext)
         require(not is_reduced, "it is complete only after a whole reduction or library call")
         raise Refused("several statements store to it")
     require(name not in context.addressed and not context.aliases.is_shared(name), "it has to exist in memory")
-    match perfect_nest(producer, Map):
-        case maps, (Tasklet(wcr=None) as store,) if name not in producer.reads:
-            ranges = {scope.symbol: (scope.start, scope.stop) for scope in maps}
-            for index, extent in zip(store.output.subset, context.data[name].shape, strict=True):
-                is_covered = (index is ZERO and extent is ONE) or ranges.pop(index.name or "", None) == (ZERO, extent)
-                require(is_covered, "its statement stores only to a part of it")
-            require(not ranges, "its statement stores to an element several times")
-            return store
-    raise Refused("what stores to it does more than define each element by one expression")
+    reason = "what stores to it does more than define each element by one expression"
+    require(name not in producer.reads, reason)
+    maps, store = plain_store(producer, reason)
+    ranges = {scope.symbol: (scope.start, scope.stop) for scope in maps}
+    for index, extent in zip(store.output.subset, context.data[name].shape, strict=True):
+        is_covered = (index is ZERO and extent is ONE) or ranges.pop(index.name or "", None) == (ZERO, extent)
+        require(is_covered, "its statement stores only to a part of it")
+    require(not ranges, "its statement stores to an element several times")
+    return store
 
 
 def _element(store: Tasklet, read: Read) -> Expr:
@@ -156,7 +152,7 @@ def _require_worthwhile(store: Tasklet, readers: Body, recompute: bool) -> None:
 
 def _is_reproducible(value: Expr, readers: Body) -> bool:
     """Whether two evaluations may stand for one. Their last bits can differ, which a search for a maximum would see."""
-    inexact = [part for part in value.walk() if isinstance(part, Operation) and part.dtype.kind in "fc"]
+    inexact = [part for part in value.operations if part.dtype.kind in "fc"]
     if any(part.name in ROUNDED_FREELY for part in inexact):
         return False
     roundings = sum(2 if part.dtype.kind == "c" else 1 for part in inexact)
@@ -190,16 +186,11 @@ def _terms_from_target(update: Map, uses: Uses) -> int:
 
 def _separated(update: Map, context: PassContext) -> Body:
     """The map as two, with a temporary between them. That is legal, since no iteration reads what another stores."""
-    match perfect_nest(update, Map):
-        case maps, (Tasklet(wcr=None) as store,) if store.output.subset:
-            is_box = all(scope.start is ZERO and scope.range_symbols.isdisjoint(update.defines) for scope in maps)
-            require(is_box, "its range does not suit an array")
-        case _:
-            raise Refused("it is not one plain store to an array")
-    dtype, position = store.value.dtype, [symbol(scope.symbol) for scope in maps]
-    element = Memlet.element(context.names.fresh("update"), position)
-    return (
-        Alloc(element.container, Array.dense(dtype, [scope.stop for scope in maps]), line=store.line),
-        *nested_in(maps, (replace(store, output=element),)),
-        *nested_in(maps, (replace(store, value=Read(dtype, element)),)),
-    )
+    maps, store = plain_store(update, "it is not one plain store")
+    is_box = all(scope.start is ZERO and scope.range_symbols.isdisjoint(update.defines) for scope in maps)
+    require(is_box and store.output.subset, "it does not store to a box of an array")
+    rewriter = context.rewriter(store.line)
+    temporary = rewriter.array("update", store.value.dtype, [scope.stop for scope in maps])
+    place = element(temporary, *(symbol(scope.symbol) for scope in maps))
+    computing, copying = replace(store, output=place), rewriter.store(store.output, place)
+    return temporary, *nested_in(maps, (computing,)), *nested_in(maps, (copying,))

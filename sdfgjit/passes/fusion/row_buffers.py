@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 from sdfgjit.analysis import tuning
 from sdfgjit.ir.bodies import map_nest, redirect
-from sdfgjit.ir.data import Array, axis_order
-from sdfgjit.ir.expr import Read, all_of, at_most
+from sdfgjit.ir.data import axis_order
+from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import Index, as_index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Loop, Map, Node, Tasklet, While
@@ -31,7 +31,8 @@ from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.fusion.row_windows import Chain, as_chain
 from sdfgjit.passes.fusion.stages import bytes_per_row, on_rows, row_axis
 from sdfgjit.passes.primitives.ranges import split
-from sdfgjit.passes.primitives.scopes import Definitions, Outside, inside_maps, private_copy
+from sdfgjit.passes.primitives.rewriter import Rewriter
+from sdfgjit.passes.primitives.scopes import Outside, inside_maps, private_copy
 from sdfgjit.passes.threads.parallelization import on_threads
 
 
@@ -51,7 +52,7 @@ def buffer_rows(context: PassContext) -> SDFG:
                     break
         return body
 
-    return context.rewrite_bodies(rewrite)
+    return context.rewrite_bodies(rewrite, holding=Alloc)
 
 
 def _lifetimes(body: Body, pinned: frozenset[str], context: PassContext) -> dict[Alloc, tuple[int, int]]:
@@ -96,7 +97,7 @@ class _Rolling:
 
     def __init__(self, chain: Chain, context: PassContext) -> None:
         self.chain, self.context, self.names, self.line = chain, context, context.names, chain.consumers[0].line
-        self.outer, self.inside = Definitions(self.names, self.line), Definitions(self.names, self.line)
+        self.outer, self.inside = context.rewriter(self.line), context.rewriter(self.line)
         self.low = self.outer.define("low", reduce(minimum, (stage.start for stage in chain.consumers)))
         self.span = self.outer.define("span", reduce(maximum, (stage.stop for stage in chain.consumers)) - self.low)
         row_bytes = self.outer.define("row_bytes", bytes_per_row([*chain.producers, *chain.consumers], context.data))
@@ -113,33 +114,30 @@ class _Rolling:
 
         widths = {name: window.width for name, window in chain.windows.items()}
         self.windows = {name: self._buffer(name, "window", self.height + rows) for name, rows in widths.items()}
-        self.seams = {
-            name: self._buffer(name, "seams", (self.bands + 1) * rows) for name, rows in widths.items() if rows
-        }
+        borders = self.bands + 1
+        self.seams = {name: self._buffer(name, "seams", borders * rows) for name, rows in widths.items() if rows}
 
     def either_way(self, allocations: list[Alloc]) -> Body:
         """The branch between the rolling form and, for small arrays, the chain with its whole temporaries."""
-        seam, band = (symbol(self.names.fresh(hint)) for hint in ("seam", "band"))
+        seam, band = self.outer.symbol("seam"), self.outer.symbol("band")
         bands = on_threads(self._band(band), band, self.bands, self.chain.reductions, self.context)
         seams = on_threads(self._seam(seam), seam, self.bands + 1, {}, self.context) if self.seams else ()
-        rolling = (*self.inside.nodes, *self.seams.values(), *seams, *bands)
-        return (
-            *self.outer.nodes,
-            Branch(self.is_large, rolling, (*allocations, *self.chain.originals), line=self.line),
-        )
+        rolling = (*self.inside.preamble, *self.seams.values(), *seams, *bands)
+        choice = self.outer.branch(self.is_large, *rolling, otherwise=(*allocations, *self.chain.originals))
+        return *self.outer.preamble, choice
 
     def _seam(self, seam: Index) -> Body:
         """The nodes that produce the rows around the top of one band."""
-        definitions = Definitions(self.names, self.line)
-        border = self._border(seam, definitions)
+        rewriter = self.outer.with_own_preamble()
+        border = self._border(seam, rewriter)
         held = self._in_seam(seam, border)
         windows = ((stage, self.chain.window_of(stage)) for stage in self.chain.producers)
         stages = [self._part(stage, border + w.low, border + w.high, held) for stage, w in windows if w.width]
-        return (*definitions.nodes, *stages)
+        return (*rewriter.preamble, *stages)
 
     def _band(self, band: Index) -> Body:
         """The nodes that run the chain over one band, a strip at a time."""
-        outer, inner = Definitions(self.names, self.line), Definitions(self.names, self.line)
+        outer, inner = self.outer.with_own_preamble(), self.outer.with_own_preamble()
         top, bottom = self._border(band, outer), self._border(band + 1, outer)
         strips, rows = split(Loop("row", top, bottom, (), line=self.line), self.height, self.names.fresh("strip"))
         start = inner.define("start", rows.start)
@@ -161,11 +159,11 @@ class _Rolling:
         if carry:
             # Every strip but the last is taller than a window is wide, so the rows that are carried do not overlap.
             body.append(Branch(at_most(stop + 1, bottom), tuple(carry), line=self.line))
-        return (*outer.nodes, *self.windows.values(), *entry, replace(strips, body=(*inner.nodes, *body)))
+        return (*outer.preamble, *self.windows.values(), *entry, replace(strips, body=(*inner.preamble, *body)))
 
-    def _border(self, band: Index, definitions: Definitions) -> Index:
+    def _border(self, band: Index, rewriter: Rewriter) -> Index:
         """The first row of a band."""
-        return definitions.define("border", self.low + self.span * band // self.bands)
+        return rewriter.define("border", self.low + self.span * band // self.bands)
 
     def _in_seam(self, seam: Index, border: Index) -> dict[str, _Rows]:
         """Where each temporary's rows around a border are held."""
@@ -180,8 +178,7 @@ class _Rolling:
         """The allocation of an array that is like a temporary, with another number of rows."""
         data = self.context.data[name]
         shape = [rows if axis == row_axis(data) else extent for axis, extent in enumerate(data.shape)]
-        layout = Array.dense(data.dtype, shape, axis_order(data))
-        return Alloc(self.names.fresh(f"{name}.{role}"), layout, line=self.line)
+        return self.outer.array(f"{name}.{role}", data.dtype, shape, axis_order(data))
 
     def _part(self, stage: Map, start: Index, stop: Index, held: Mapping[str, _Rows]) -> Node:
         """A copy of a stage for some rows, which finds the temporaries where they are `held`."""
@@ -193,8 +190,8 @@ class _Rolling:
     def _copy(self, name: str, source: _Rows, target: _Rows, start: Index, stop: Index) -> Node:
         """The maps that copy some rows of a temporary from one holder to another."""
         data = target.holder.data
-        position = [symbol(self.names.fresh("i")) for _ in data.shape]
+        position = [self.outer.symbol("i") for _ in data.shape]
         element, (axis, *others) = Memlet.element(name, position), data.order
-        store = Tasklet(target.element(element), Read(data.dtype, source.element(element)), line=self.line)
+        store = self.outer.store(target.element(element), source.element(element))
         row = map_nest([position[k] for k in others], [data.shape[k] for k in others], store)
         return Map(str(position[axis]), start, stop, (row,), line=self.line)

@@ -34,7 +34,7 @@ def shrink_transients(context: PassContext) -> SDFG:
             body = body[:position] + body[position + 1 : start] + placed + body[stop:]
         return body
 
-    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite))
+    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite, holding=Alloc))
 
 
 def _placed(allocation: Alloc, body: Body, context: PassContext) -> Body:

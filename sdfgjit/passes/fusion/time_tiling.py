@@ -19,12 +19,12 @@ from functools import reduce
 from itertools import combinations_with_replacement
 
 from sdfgjit.analysis import tuning
-from sdfgjit.analysis.accesses import accesses, accesses_in
+from sdfgjit.analysis.accesses import accesses, stores_in
 from sdfgjit.analysis.cost import work
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.expr import equal, select_index
-from sdfgjit.ir.index import ONE, ZERO, Index, as_index, ceil_div, maximum, minimum, symbol
+from sdfgjit.ir.index import ONE, Index, as_index, ceil_div, maximum, minimum, symbol
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Map, Node, State, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG, THREADS
@@ -32,7 +32,7 @@ from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.fusion.stages import as_stage, bytes_per_row, on_rows, reach
 from sdfgjit.passes.primitives.ranges import split
 from sdfgjit.passes.primitives.refusals import require, require_plain
-from sdfgjit.passes.primitives.scopes import Definitions, Outside
+from sdfgjit.passes.primitives.scopes import Outside
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def tile_time(context: PassContext) -> SDFG:
     def rewrite(loop: Loop, outside: Outside) -> Body:
         sweeps = [node for node in loop.body if isinstance(node, Map)]
         require(1 < len(sweeps) <= tuning.TIME_TILE_MAX_SWEEPS, "it has fewer than two sweeps, or too many")
-        is_steady = all(loop.symbol not in a.memlet.symbols for a in accesses_in(sweeps) if a.is_write)
+        is_steady = all(loop.symbol not in store.memlet.symbols for store in stores_in(sweeps))
         require(is_steady, "its trips store to different places")
         require(not work(State(loop.body)).is_constant, "its arrays are of a fixed, small size")
         require_plain(loop, LibraryCall, Bind, While)
@@ -75,7 +75,7 @@ def _plan(loop: Loop, private: frozenset[str], context: PassContext) -> _Plan:
                 changing -= node.writes
             body.append(node)
             continue
-        written = [a.memlet for a in accesses(node) if a.is_write and a.memlet.container not in private]
+        written = [store.memlet for store in stores_in((node,)) if store.memlet.container not in private]
         require(all(memlet.subset for memlet in written), "it changes a scalar that outlives a step")
         stage = as_stage(node, written, row, context.data)
         require(loop.symbol not in stage.range_symbols, "its rows change from step to step")
@@ -104,8 +104,8 @@ def _lags(stages: Sequence[Map], private: frozenset[str], dependences: Dependenc
 
 def _tiled(loop: Loop, plan: _Plan, context: PassContext) -> Body:
     """The definitions of the tiles' sizes, and the loop over the tiles."""
-    names, line, stages, machine = context.names, loop.line, list(plan.lags), context.machine
-    outer, inner = Definitions(names, line), Definitions(names, line)
+    stages, machine = list(plan.lags), context.machine
+    outer, inner = context.rewriter(loop.line), context.rewriter(loop.line)
     low = outer.define("low", reduce(minimum, (stage.start for stage in stages)))
     span = outer.define("span", maximum(reduce(maximum, (stage.stop for stage in stages)) - low, 1))
     row_bytes = outer.define("row_bytes", bytes_per_row(stages, context.data))
@@ -121,12 +121,11 @@ def _tiled(loop: Loop, plan: _Plan, context: PassContext) -> Body:
     # Each step of a tile keeps more rows in flight, and widens the triangles between the bands.
     steps_in_cache = (l2_bytes // row_bytes - height) // plan.period
     steps_in_band = span // bands // (tuning.TIME_TILE_DEPTHS_PER_STEP * depth)
-    steps = outer.define(
-        "steps", maximum(minimum(minimum(steps_in_cache, steps_in_band), tuning.TIME_TILE_MAX_STEPS), 1)
-    )
+    fitting_steps = minimum(steps_in_cache, steps_in_band)
+    steps = outer.define("steps", maximum(minimum(fitting_steps, tuning.TIME_TILE_MAX_STEPS), 1))
 
-    tiles, trips = split(loop, steps, names.fresh("tile"))
-    phase, band, wave, step = (symbol(names.fresh(hint)) for hint in ("phase", "band", "wave", "step"))
+    tiles, trips = split(loop, steps, context.names.fresh("tile"))
+    phase, band, wave, step = map(outer.symbol, ("phase", "band", "wave", "step"))
     count = inner.define("count", minimum(steps, loop.stop - trips.start))
     start, stop = (low + span * k // bands for k in (band, band + 1))
 
@@ -145,6 +144,6 @@ def _tiled(loop: Loop, plan: _Plan, context: PassContext) -> Body:
 
     body = tuple(in_wave(node) if isinstance(node, Map) else node for node in plan.body)
     body = substitute(body, {loop.symbol: trips.start + step})
-    sweep = Loop(str(wave), ZERO, waves, (Loop(str(step), ZERO, count, body, line=line),), line=line)
-    threads = Map(str(band), ZERO, bands - phase, (*inner.nodes, sweep), parallel=True, line=line)
-    return (*outer.nodes, replace(tiles, body=(Loop(str(phase), ZERO, as_index(2), (threads,), line=line),)))
+    sweep = inner.loop(wave, waves, inner.loop(step, count, *body))
+    threads = replace(outer.map(band, bands - phase, *inner.preamble, sweep), parallel=True)
+    return (*outer.preamble, replace(tiles, body=(outer.loop(phase, 2, threads),)))

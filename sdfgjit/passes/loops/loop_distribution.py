@@ -7,7 +7,7 @@ loop i in 1:n:                  ->    loop i in 1:n:
 """
 
 from sdfgjit.analysis import tuning
-from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.analysis.accesses import stores_in
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Body, Loop
@@ -40,7 +40,7 @@ def distribute_loops(context: PassContext) -> SDFG:
 
 def _is_held_back(part: Body, loop: Loop, private: frozenset[str], dependences: Dependences) -> bool:
     """Whether a part fills an array by independent trips, in a loop that as a whole has to stay in order."""
-    stores = [a.memlet for a in accesses_in(part) if a.is_write and a.memlet.container not in private]
+    stores = [store.memlet for store in stores_in(part) if store.memlet.container not in private]
     if not stores or not all(loop.symbol in memlet.symbols for memlet in stores):
         return False
     return not dependences.carries([loop], part, private) and dependences.carries([loop], loop.body, private)

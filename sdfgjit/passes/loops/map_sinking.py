@@ -21,7 +21,7 @@ from sdfgjit.analysis.accesses import accesses, accesses_in
 from sdfgjit.analysis.cost import FAR, is_short, step_cost, stride_cost
 from sdfgjit.analysis.dependence import allocated_in, touched
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import leaves, walk
+from sdfgjit.ir.bodies import find, leaves
 from sdfgjit.ir.data import Data, Scalar
 from sdfgjit.ir.index import as_index, symbol
 from sdfgjit.ir.library import LibraryCall
@@ -59,8 +59,7 @@ def _require_sinkable(scope: Map, data: Mapping[str, Data]) -> None:
     """Refuse a map that may not sink, or would gain nothing by it."""
     require(not scope.parallel, "it is on threads")
     require_plain(scope, LibraryCall, Block)
-    allocations = (node for node in walk(scope.body) if isinstance(node, Alloc))
-    require(all(node.symbols.isdisjoint(scope.defines) for node in allocations), "its own arrays differ in size")
+    require(all(x.symbols.isdisjoint(scope.defines) for x in find(Alloc, scope.body)), "its own arrays differ in size")
     require(_is_separable(scope.body, scope), "an index from data is used beyond the next loop")
     passed = list(_passed_leaves(scope.body, scope))
     require(len(passed) == len(leaves(scope.body)), "it cannot reach every innermost loop")

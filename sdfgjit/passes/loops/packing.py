@@ -14,32 +14,31 @@ from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import Access, accesses, accesses_in
 from sdfgjit.analysis.cost import FAR, step_cost
 from sdfgjit.analysis.propagation import clamped, propagate
-from sdfgjit.ir.bodies import leaves, nested_in, renamed, walk
-from sdfgjit.ir.data import Array, Data
-from sdfgjit.ir.expr import Read
-from sdfgjit.ir.index import ONE, symbol
+from sdfgjit.ir.bodies import find, leaves, nested_in, renamed
+from sdfgjit.ir.data import Data
+from sdfgjit.ir.index import ONE
 from sdfgjit.ir.library import LibraryCall, is_library_choice
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Bind, Body, Counted, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.loops.map_sinking import will_sink
 from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.rewriter import Rewriter, element
 
 
 def pack_transposed(context: PassContext) -> SDFG:
     """The pass Packing."""
-    data = dict(context.data)
+    rewriter = context.rewriter(None)
 
     def visit(body: Body) -> Iterator[Node]:
         """The body with each copy made as far out as it can be."""
         for node in body:
             if isinstance(node, Counted) and not node.contains(LibraryCall, Bind) and not node.jumps:
-                for name, axis in _wanted_copies(node, data).items():
+                for name, axis in _wanted_copies(node, rewriter.data).items():
                     with context.attempt(node):
                         require(node.writes.isdisjoint(context.aliases.sharing([name])), f"it may change `{name}`")
-                        *packing, node = _packed(node, name, axis, data, context.names)
+                        *packing, node = _packed(node, name, axis, rewriter.at(node.line))
                         yield from packing
             yield node if is_library_choice(node) else node.with_bodies(visit)
 
@@ -51,7 +50,7 @@ def _wanted_copies(nest: Counted, data: Mapping[str, Data]) -> dict[str, int]:
     repeated = {access.memlet for access in accesses(nest) if _is_repeated(access)}
     if not repeated:
         return {}
-    sinking = tuple(node for node in walk([nest]) if isinstance(node, Map) and will_sink(node, data))
+    sinking = tuple(node for node in find(Map, [nest]) if will_sink(node, data))
     # For each matrix, the axis that each of its innermost walks wants fast, or None where a copy would not help.
     wanted: defaultdict[str, set[int | None]] = defaultdict(set)
     for leaf in set(leaves((nest,))) - set(leaves(sinking)):
@@ -72,12 +71,12 @@ def _is_repeated(access: Access) -> bool:
     return is_sweep and depth >= tuning.PACKING_MIN_DEPTH
 
 
-def _packed(nest: Node, name: str, axis: int, data: dict[str, Data], names: Names) -> Body:
+def _packed(nest: Node, name: str, axis: int, rewriter: Rewriter) -> Body:
     """The copy's allocation, the maps that fill the part that the nest reads, and the nest reading it."""
-    source, packed, line, order = data[name], names.fresh(f"{name}.packed"), nest.line, (1 - axis, axis)
-    spans = clamped(propagate(nest, data, is_write=False)[name].memlet, source)
-    position = [symbol(names.fresh("i")) for _ in spans]
-    store = Tasklet(Memlet.element(packed, position), Read(source.dtype, Memlet.element(name, position)), line=line)
-    copy = nested_in((Map(str(position[k]), *spans[k], (), line=line) for k in order), (store,))
-    data[packed] = layout = Array.dense(source.dtype, source.shape, order)
-    return (Alloc(packed, layout, line=line), *copy, *renamed((nest,), name, packed))
+    source, order = rewriter.data[name], (1 - axis, axis)
+    packed = rewriter.array(f"{name}.packed", source.dtype, source.shape, order)
+    spans = clamped(propagate(nest, rewriter.data, is_write=False)[name].memlet, source)
+    position = [rewriter.symbol("i") for _ in spans]
+    store = rewriter.store(element(packed, *position), Memlet.element(name, position))
+    copy = nested_in((Map(str(position[k]), *spans[k], (), line=nest.line) for k in order), (store,))
+    return (packed, *copy, *renamed((nest,), name, packed.container))

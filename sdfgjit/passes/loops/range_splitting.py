@@ -14,20 +14,18 @@ from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.piecewise import clamp_sides, step, step_argument
 from sdfgjit.ir.bodies import redirect
-from sdfgjit.ir.expr import INT64, Read, at_most, index_value, select_index
-from sdfgjit.ir.index import ONE, ZERO, Function, Index, maximum, minimum, symbol
+from sdfgjit.ir.expr import INT64, at_most, select_index
+from sdfgjit.ir.index import ONE, ZERO, Function, Index, maximum, minimum
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Assign, Body, Loop, Map, Tasklet
+from sdfgjit.ir.nodes import Body, Map
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require
-from sdfgjit.passes.primitives.scopes import Definitions
 
 
 def split_ranges(context: PassContext) -> SDFG:
     """The pass RangeSplitting."""
-    at_steps = context.rewrite_nodes(Map, lambda x: _in_segments(x, context.names) if _is_piecewise(x) else (x,))
+    at_steps = context.rewrite_nodes(Map, lambda x: _in_segments(x, context) if _is_piecewise(x) else (x,))
     return context.at(at_steps).rewrite_nodes(Map, lambda x: _without_clamps(x) if _is_piecewise(x) else (x,))
 
 
@@ -38,10 +36,11 @@ def _is_piecewise(scope: Map) -> bool:
     return any(index.coefficient(scope.symbol) is None for access in accesses(scope) for index in access.memlet.subset)
 
 
-def _in_segments(node: Map, names: Names) -> Body:
+def _in_segments(node: Map, context: PassContext) -> Body:
     """The map as a loop over the segments between its jumps. Within one, each step is as at the segment's start."""
     cuts: dict[Index, None] = {}
-    first = symbol(names.fresh("first"))
+    rewriter = context.rewriter(node.line)
+    first = rewriter.symbol("first")
 
     def level(function: Function) -> Index | None:
         argument = step_argument(function)
@@ -56,17 +55,13 @@ def _in_segments(node: Map, names: Names) -> Body:
     body = _with_functions(node, level)
     if not cuts:
         return (node,)
-    line, inside, progress = node.line, Definitions(names, node.line), Memlet.element(names.fresh("progress"))
-    ends = [inside.define("cut", select_index(at_most(cut, first), node.stop, cut)) for cut in cuts]
-    end = inside.define("end", reduce(minimum, ends, node.stop))
-    segment = (
-        Assign(str(first), Read(INT64, progress), line=line),
-        *inside.nodes,
-        Tasklet(progress, index_value(end), line=line),
-        replace(node, start=first, stop=end, body=body),
-    )
-    segments = Loop(names.fresh("segment"), ZERO, minimum(len(cuts) + 1, node.extent), segment, line=line)
-    return Tasklet(progress, index_value(node.start), line=line), segments
+    progress = rewriter.scalar("progress", INT64)
+    ends = [rewriter.define("cut", select_index(at_most(cut, first), node.stop, cut)) for cut in cuts]
+    end = rewriter.define("end", reduce(minimum, ends, node.stop))
+    bounds = rewriter.assign(first, rewriter.read(progress)), *rewriter.preamble, rewriter.store(progress, end)
+    segment = replace(node, start=first, stop=end, body=body)
+    segments = rewriter.loop(rewriter.symbol("segment"), minimum(len(cuts) + 1, node.extent), *bounds, segment)
+    return rewriter.store(progress, node.start), segments
 
 
 def _without_clamps(node: Map) -> Body:

@@ -19,17 +19,14 @@ from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.ir.bodies import replace_node
-from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import Read
-from sdfgjit.ir.index import ONE, as_index, maximum, symbol
-from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Map, Tasklet
-from sdfgjit.ir.resolution import neutral
+from sdfgjit.ir.index import ONE, maximum, symbol
+from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS, summand_of, unmarked
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.ranges import split
 from sdfgjit.passes.primitives.refusals import require, require_plain
+from sdfgjit.passes.primitives.rewriter import element
 
 
 def block_recurrences(context: PassContext) -> SDFG:
@@ -56,18 +53,18 @@ def _blocked(loop: Loop, terms: Map, update: Tasklet, context: PassContext) -> L
     require_plain(loop, Bind)
     require(terms.symbols & loop.defines <= {loop.symbol, terms.symbol}, "the terms are found through data")
     require(terms.reads.isdisjoint(allocated_in(loop.body)), "the terms come from a trip's own array")
-    line, dtype, size = update.line, update.value.dtype, tuning.RECURRENCE_BLOCK
+    rewriter, dtype, size = context.rewriter(update.line), update.value.dtype, tuning.RECURRENCE_BLOCK
     blocks, trips = split(loop, size, context.names.fresh("block"))
     known = terms.stop.substitute({loop.symbol: trips.start})
     if summand_of(update.value):
         known -= MOST_ORDERED_TERMS  # A short sum has to stay in one piece.
 
-    partial = Memlet.element(context.names.fresh("ahead"), [symbol(loop.symbol) - trips.start])
-    allocation = Alloc(partial.container, Array.dense(dtype, [as_index(size)]), line=line)
-    clear = Map(loop.symbol, trips.start, trips.stop, (Tasklet(partial, neutral("add", dtype), line=line),), line=line)
+    allocation = rewriter.array("ahead", dtype, [size])
+    partial = element(allocation, symbol(loop.symbol) - trips.start)
+    clear = Map(loop.symbol, trips.start, trips.stop, (rewriter.store(partial, 0),), line=update.line)
     earlier = replace(terms, stop=known, body=(replace(update, output=partial, value=unmarked(update.value)),))
     ahead = replace(clear, body=(earlier,))
-    later = replace(update, value=Read(dtype, partial)), replace(terms, start=maximum(terms.start, known))
+    later = rewriter.store(update.output, partial, "add"), replace(terms, start=maximum(terms.start, known))
     rest = replace(trips, body=replace_node(loop.body, terms, *later))
     is_changed = context.dependences.conflict((ahead,), (rest,), [(blocks, "=")], ahead.writes)
     require(not is_changed, "a block may change the terms from before it")

@@ -11,7 +11,7 @@ They then share loads and stores, and the recurrences of independent iterations 
 A *leaf* is an innermost scope, and its *streams* are the array accesses that move with it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -21,7 +21,7 @@ from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import leaves, rewrite_nodes, walk
+from sdfgjit.ir.bodies import assigned_symbols, find, leaves, rewrite_kind, walk
 from sdfgjit.ir.expr import at_most
 from sdfgjit.ir.index import ONE, ZERO, symbol
 from sdfgjit.ir.library import LibraryCall, is_library_choice
@@ -37,8 +37,8 @@ from sdfgjit.passes.primitives.scopes import Outside
 
 def unroll_and_jam(context: PassContext) -> SDFG:
     """The pass UnrollAndJam."""
-    cold = set(walk(node for node in walk(context.sdfg.body) if is_library_choice(node)))
-    cold.update(*(walk(node.bodies[0]) for node in walk(context.sdfg.body) if is_fallback(node)))
+    branches = list(find(Branch, context.sdfg.body))
+    cold = set(walk(filter(is_library_choice, branches))).union(*(walk(x.then) for x in branches if is_fallback(x)))
 
     def rewrite(scope: Counted, outside: Outside) -> Body:
         if not scope.is_nest or scope in cold:
@@ -123,7 +123,7 @@ def _shares_traffic(leaf: Counted, scope: Counted, private: frozenset[str]) -> b
 
 def _varying(scope: Counted) -> set[str]:
     """The symbols whose values may differ between the copies."""
-    return {scope.symbol, *(node.symbol for node in walk(scope.body) if isinstance(node, Assign))}
+    return {scope.symbol, *assigned_symbols(scope.body)}
 
 
 def _jammable_leaves(body: Body, scope: Counted) -> Iterator[Counted]:
@@ -141,12 +141,11 @@ def _aligned(scope: Counted) -> Counted:
     def shared(leaf: Counted) -> int:
         return sum(scope.symbol not in x.symbols and x.container not in scope.writes for x in _streams(leaf))
 
-    def rewrite(node: Node) -> Iterable[Node]:
-        if isinstance(node, Map) and node.stop.coefficient(scope.symbol) is -ONE and node.is_innermost:
-            return (max(node, shift(node, symbol(scope.symbol)), key=shared),)
-        return (node,)
+    def rewrite(leaf: Map) -> Body:
+        shrinks = leaf.stop.coefficient(scope.symbol) is -ONE and leaf.is_innermost
+        return (max(leaf, shift(leaf, symbol(scope.symbol)), key=shared) if shrinks else leaf,)
 
-    return scope.with_bodies(lambda body: rewrite_nodes(body, rewrite))
+    return scope.with_bodies(lambda body: rewrite_kind(body, Map, rewrite))
 
 
 def _jammed(copies: Sequence[Body], in_order: bool) -> Iterator[Node]:

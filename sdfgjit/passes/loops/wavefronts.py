@@ -12,8 +12,7 @@ loop are shifted and overlaid. With two rows:
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import body_cost
-from sdfgjit.ir.bodies import as_loop, walk
-from sdfgjit.ir.expr import Operation
+from sdfgjit.ir.bodies import as_loop, find
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Tasklet
 from sdfgjit.ir.sdfg import SDFG
@@ -50,5 +49,4 @@ def form_wavefronts(context: PassContext) -> SDFG:
 
 
 def _float_operations(body: Body) -> int:
-    parts = (part for node in walk(body) if isinstance(node, Tasklet) for part in node.value.walk())
-    return sum(isinstance(part, Operation) and part.dtype.kind in "fc" for part in parts)
+    return sum(part.dtype.kind in "fc" for node in find(Tasklet, body) for part in node.value.operations)

@@ -16,10 +16,10 @@ from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import nested_in, perfect_nest, replace_node, rewrite_bodies
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import maximum, minimum, symbol
-from sdfgjit.ir.nodes import Body, Branch, Counted, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.refusals import plain_store, require
 
 # By the symbol of each of the fill's maps: how many iterations at its start and at its end are not overwritten.
 _Margins = Mapping[str, tuple[int, int]]
@@ -37,18 +37,16 @@ def fill_borders(context: PassContext) -> SDFG:
                         body = replace_node(body, fill, *_border(*perfect_nest(fill, Map), _margins(name, fill, store)))
         return body
 
-    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite))
+    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite, holding=Alloc))
 
 
 def _margins(container: str, fill: Map, store: Map) -> _Margins:
     """What the store leaves of the fill. The fill must do nothing else, and the store must overwrite a box."""
-    (maps, filling), (later_maps, later) = perfect_nest(fill, Map), perfect_nest(store, Map)
+    maps, filling = plain_store(fill, "it is not a plain fill")
+    later_maps, later = perfect_nest(store, Map)
     stores = [node for node in later if isinstance(node, Tasklet) and not node.wcr and container in node.writes]
-    match filling, stores:
-        case (Tasklet(wcr=None) as only,), [first, *_]:
-            outer_box, inner_box = walked_axes(maps, only.output), walked_axes(later_maps, first.output)
-        case _:
-            raise Refused("it is not a plain fill that a plain store follows")
+    require(stores, "no plain store follows it")
+    outer_box, inner_box = walked_axes(maps, filling.output), walked_axes(later_maps, stores[0].output)
     if not outer_box or not inner_box:
         raise Refused("it, or the next store, does not cover a box")
     margins = {}

@@ -50,7 +50,7 @@ def reuse_buffers(context: PassContext) -> SDFG:
                         break
         return body
 
-    return context.rewrite_bodies(rewrite)
+    return context.rewrite_bodies(rewrite, holding=Alloc)
 
 
 def _copies_onto_itself(node: Node) -> bool:

@@ -41,13 +41,12 @@ def unroll_rotations(context: PassContext) -> SDFG:
 
     def rewrite(body: Body, outside: Outside) -> Iterator[Node]:
         for position, (node, beyond, _) in enumerate(with_outsides(body, outside)):
-            nodes: Body = (node,)
             if isinstance(node, Loop) and node.carried:
-                with context.attempt(node):
-                    nodes = _unrolled_by_a_turn(node, body[:position], beyond, context)
-            yield from nodes
+                yield from context.attempted(_unrolled_by_a_turn, node, body[:position], beyond, context)
+            else:
+                yield node
 
-    return context.rewrite_bodies(rewrite)
+    return context.rewrite_bodies(rewrite, holding=Bind)
 
 
 def keep_carried_arrays(context: PassContext) -> SDFG:

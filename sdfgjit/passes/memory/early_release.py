@@ -15,12 +15,10 @@ from functools import partial
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.liveness import Live, live_before
-from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Reference, Storage
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, at_most
-from sdfgjit.ir.nodes import Alloc, Bind, Block, Body, Branch, Free, Loop, Map, Node, Return, While
-from sdfgjit.ir.runtime_calls import RuntimeCall
+from sdfgjit.ir.nodes import Alloc, Bind, Block, Body, Branch, Free, Invocation, Loop, Map, Node, Return, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 
@@ -43,12 +41,11 @@ def release_early(context: PassContext) -> SDFG:
     for node in walk(sdfg.body):
         if isinstance(node, Bind) or (isinstance(node, Alloc) and node.data.storage is Storage.HEAP):
             held.add(node.container)
-        elif isinstance(node, nodes.Invocation):
+        elif isinstance(node, Invocation):
             held |= {name for name, data in node.results if isinstance(data, Reference)}
         elif isinstance(node, Map) and node.parallel:
             on_threads |= allocated_in(node.body)
-    if any(node.contains(RuntimeCall) for node in sdfg.body):
-        held -= context.aliases.in_flight()
+    held -= context.aliases.in_flight()
     return sdfg.with_body(_released(sdfg.body, frozenset(), _Scope(frozenset(held - on_threads), {}, {})))
 
 

@@ -11,10 +11,8 @@ AllocationHoisting makes one buffer serve all the iterations of a scope. A map t
       ...                                   ...
 """
 
-from dataclasses import replace
-
 from sdfgjit.analysis import tuning
-from sdfgjit.ir.bodies import as_loop, walk
+from sdfgjit.ir.bodies import as_loop, find
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Map, Node, Return, While
@@ -33,9 +31,7 @@ def place_on_stack(context: PassContext) -> SDFG:
         size = allocation.data.size_in_bytes
         require(size.is_constant and 0 <= size.offset <= tuning.STACK_MAX_BYTES, "it is not known to be small")
         require(allocation.container not in escaping, _ESCAPES)
-        if allocation.data.storage is Storage.STACK:
-            return (allocation,)
-        return (replace(allocation, data=replace(allocation.data, storage=Storage.STACK)),)
+        return (allocation.in_storage(Storage.STACK),)
 
     return context.rewrite_nodes(Alloc, rewrite)
 
@@ -53,7 +49,7 @@ def hoist_allocations(context: PassContext) -> SDFG:
                 require(allocation.container not in escaping, _ESCAPES)
                 require(allocation.symbols.isdisjoint(scope.defines), "its size differs between iterations")
                 hoisted.append(allocation)
-        rest = scope.with_bodies(lambda body: (node for node in body if node not in hoisted))
+        rest = scope.with_bodies(lambda body: [node for node in body if node not in hoisted])
         # Iterations that share a buffer are no longer independent.
         return (*hoisted, as_loop(rest) if hoisted and isinstance(rest, Map) else rest)
 
@@ -62,5 +58,5 @@ def hoist_allocations(context: PassContext) -> SDFG:
 
 def _escaping(context: PassContext) -> frozenset[str]:
     """The containers whose buffer may be needed after the iteration that has allocated it."""
-    returned = (value for node in walk(context.sdfg.body) if isinstance(node, Return) for value in node.values)
+    returned = (value for node in find(Return, context.sdfg.body) for value in node.values)
     return context.aliases.bound | {value.container for value in returned if isinstance(value, Memlet)}

@@ -16,8 +16,7 @@ from typing import NamedTuple
 
 from sdfgjit.analysis.dependence import private_to
 from sdfgjit.analysis.slicing import backward_slice, restricted
-from sdfgjit.ir.bodies import as_loop, rewrite_nodes, walk
-from sdfgjit.ir.data import Object, Scalar
+from sdfgjit.ir.bodies import in_order, walk
 from sdfgjit.ir.expr import BOOL, FALSE, Read
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
@@ -40,7 +39,7 @@ def deferral(scope: Map, sdfg: SDFG, sharing: Callable[[str], Set[str]]) -> Defe
 
     `sharing` gives the containers that may have a container's memory.
     """
-    private = private_to(scope.body, [name for name in scope.writes if isinstance(sdfg.data[name], (Scalar, Object))])
+    private = private_to(scope.body, [name for name in scope.writes if not sdfg.data[name].is_array])
     stored, exits = scope.writes - private, (node for node in walk(scope.body) if isinstance(node, (Check, Raise)))
     checks = restricted((scope,), backward_slice((scope,), exits, lambda node: node.writes))
     # The second pass has to see what the first one saw.
@@ -48,6 +47,6 @@ def deferral(scope: Map, sdfg: SDFG, sharing: Callable[[str], Set[str]]) -> Defe
     if not stored or sees_stores or scope.jumps or scope.contains(LibraryCall, Bind):
         return None
     flag, line = Memlet.element(sdfg.names.fresh("has_failed")), scope.line
-    in_order = rewrite_nodes(checks, lambda node: (as_loop(node, regroup=True) if isinstance(node, Map) else node,))
-    replay = Branch(Read(BOOL, flag), private_copy(in_order, {}, private, sdfg.names), line=line)
+    again = private_copy(in_order(checks, regroup=True), {}, private, sdfg.names)
+    replay = Branch(Read(BOOL, flag), again, line=line)
     return Deferral(Tasklet(flag, FALSE, line=line), flagged(scope, flag, sdfg.names), replay)

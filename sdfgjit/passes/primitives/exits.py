@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from sdfgjit.analysis import tuning
-from sdfgjit.analysis.accesses import accesses
-from sdfgjit.ir.bodies import as_loop, nested_in, perfect_nest, rewrite_nodes
+from sdfgjit.analysis.accesses import stores_in
+from sdfgjit.ir.bodies import as_loop, nested_in, perfect_nest, rewrite_kind, rewrite_nodes
 from sdfgjit.ir.expr import BOOL, FALSE, INT64, TRUE, Read, compare, constant, negation, operation
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
@@ -78,7 +78,7 @@ def _always_exits(arm: Body) -> bool:
 
 
 def without_checks(body: Body) -> Body:
-    return rewrite_nodes(body, lambda node: () if isinstance(node, Check) else (node,))
+    return rewrite_kind(body, Check, lambda _: ())
 
 
 def flagged(scope: Counted, flag: Memlet, names: Names) -> Node:
@@ -111,29 +111,26 @@ def with_trip_limits(scope: Counted, names: Names) -> Counted:
     A flagged map also runs the iterations after an exit. Python never gets to those, so they may be endless.
     """
 
-    def rewrite(loop: Node) -> Iterable[Node]:
-        if not isinstance(loop, While):
-            return (loop,)
+    def rewrite(loop: While) -> Body:
         trips, line = Read(INT64, Memlet.element(names.fresh("trips"))), loop.line
         limit = Check(negation(compare("equal", trips, tuning.TRIAL_MAX_TRIPS)), _EXIT, line=line)
         count = Tasklet(trips.memlet, operation("add", INT64, trips, constant(1, INT64)), line=line)
         return Tasklet(trips.memlet, constant(0, INT64), line=line), replace(loop, body=(*loop.body, limit, count))
 
-    return scope.with_bodies(lambda body: rewrite_nodes(body, rewrite))
+    return scope.with_bodies(lambda body: rewrite_kind(body, While, rewrite))
 
 
 def stopping_at_exits(chunk: Map) -> Body:
     """One thread's part of a flagged map. Once its flag is set, it skips the iterations that may be endless."""
 
-    def rewrite(node: Node) -> Iterable[Node]:
-        if isinstance(node, Map) and node.contains(While):
-            match list(reduced_beyond(node)):
-                # Other reductions need the map, to get their accumulators.
-                case [flag] if flag.container.startswith(_FLAG):
-                    return (replace(as_loop(node), body=tuple(_unless_set(inner, flag) for inner in node.body)),)
-        return (node,)
+    def rewrite(scope: Map) -> Body:
+        match list(reduced_beyond(scope)):
+            # Other reductions need the map, to get their accumulators.
+            case [flag] if flag.container.startswith(_FLAG) and scope.contains(While):
+                return (replace(as_loop(scope), body=tuple(_unless_set(node, flag) for node in scope.body)),)
+        return (scope,)
 
-    return rewrite_nodes((chunk,), rewrite)
+    return rewrite_kind((chunk,), Map, rewrite)
 
 
 def _unless_set(node: Node, flag: Memlet) -> Node:
@@ -148,5 +145,5 @@ def _unless_set(node: Node, flag: Memlet) -> Node:
 
 def reduced_beyond(scope: Map) -> set[Memlet]:
     """The targets of the map's WCRs, except those that an iteration starts afresh."""
-    stores = [access for access in accesses(scope) if access.is_write]
+    stores = stores_in((scope,))
     return {store.memlet for store in stores if store.wcr} - {store.memlet for store in stores if not store.wcr}

@@ -1,15 +1,15 @@
 """The primitive that turns a loop with independent trips into a map. Updates that may be regrouped become WCRs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import Access
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import Dependences, stores_in_one_place
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.bodies import find, rewrite_kind
 from sdfgjit.ir.expr import Expr, Operation, Read
-from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Node, Raise, Tasklet
+from sdfgjit.ir.nodes import Bind, Body, Loop, Map, Raise, Tasklet
 from sdfgjit.ir.operations import REDUCTIONS
 from sdfgjit.passes.primitives.refusals import require, require_plain
 from sdfgjit.passes.primitives.scopes import Outside
@@ -42,13 +42,12 @@ def as_map_but_for_checks(loop: Loop, outside: Outside, dependences: Dependences
 def _with_resolutions(body: Body, containers: set[str], may_regroup: bool) -> Body:
     """The body in which updates of the containers, such as `x = x + y`, are WCRs where their order may change."""
 
-    def rewrite(node: Node) -> Iterable[Node]:
-        if isinstance(node, Tasklet) and node.output.container in containers and (update := _as_update(node)):
-            if may_regroup or node.value.dtype.kind in "biu":
-                return (replace(node, wcr=update[0], value=update[1]),)
-        return (node,)
+    def rewrite(store: Tasklet) -> Body:
+        is_free = store.output.container in containers and (may_regroup or store.value.dtype.kind in "biu")
+        update = _as_update(store) if is_free else None
+        return (replace(store, wcr=update[0], value=update[1]) if update else store,)
 
-    return rewrite_nodes(body, rewrite)
+    return rewrite_kind(body, Tasklet, rewrite)
 
 
 def _as_update(store: Tasklet) -> tuple[str, Expr] | None:
@@ -65,7 +64,7 @@ def _as_update(store: Tasklet) -> tuple[str, Expr] | None:
 
 def _dependence_in_words(pairs: Sequence[tuple[Access, Access]], body: Body) -> str:
     """The reason why conflicting accesses keep a loop in order. Rounding is blamed only if nothing else is."""
-    updates = (node for node in walk(body) if isinstance(node, Tasklet) and _as_update(node))
+    updates = (node for node in find(Tasklet, body) if _as_update(node))
     sums = {node.output.container for node in updates if node.value.dtype.kind in "fc" and not node.output.symbols}
     for pair in pairs:
         if pair[0].memlet.container not in sums:

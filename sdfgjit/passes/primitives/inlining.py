@@ -1,11 +1,11 @@
 """Inlining: one SDFG's body is copied into another's, with views of the outer containers for its arguments."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from sdfgjit.errors import Fault, SourceLine
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.bodies import find, rewrite_kind, walk
 from sdfgjit.ir.data import Scalar, Stream
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, cast, equal, index_of, index_value
 from sdfgjit.ir.index import ONE, ZERO, Index, symbol
@@ -51,7 +51,7 @@ def inline(inner: SDFG, given: Mapping[str, Memlet | Expr | str], names: Names, 
         elif source == "value":
             symbols[name] = symbol(names.fresh(name))
             head.append(nodes.Assign(str(symbols[name]), cast(scalars[argument], inner.arguments[argument].dtype)))
-    labels = [node.label for node in walk(body) if isinstance(node, nodes.Block)]
+    labels = [node.label for node in find(nodes.Block, body)]
     own = [*(name for name in inner.data if name not in views and name != nodes.PYTHON), *labels, *inner.streams]
     renamed = {name: names.fresh(name) for name in own} | {name: name for name in inner.states}
     renamed |= {stream: outer for stream, outer in given.items() if isinstance(outer, str)}
@@ -62,7 +62,7 @@ def inline(inner: SDFG, given: Mapping[str, Memlet | Expr | str], names: Names, 
             head += _check_extent(name, wanted.substitute(symbols), extent)
     streams = {renamed[name]: data.substitute(symbols) for name, data in inner.streams.items() if data.transient}
     head = [replace(node, line=line) for node in head]
-    body = rewrite_nodes(body, _without_guards)
+    body = rewrite_kind(body, nodes.Check, _without_guards)
     return Inlined((*head, *Renaming(symbols, renamed, views).body(body)), streams)
 
 
@@ -116,9 +116,9 @@ def _check_extent(name: str, wanted: Index, extent: Index) -> Body:
     return () if fits is TRUE else (nodes.Check(fits, failure),)
 
 
-def _without_guards(node: Node) -> Iterable[Node]:
+def _without_guards(node: nodes.Check) -> Body:
     """The node, with a guard turned into a check that raises. An inner SDFG has no other specialization to go to."""
-    if not isinstance(node, nodes.Check) or node.failure.outcome is not nodes.Outcome.GUARD:
+    if node.failure.outcome is not nodes.Outcome.GUARD:
         return (node,)
     failure = nodes.Failure(ValueError, "a nested SDFG was traced for other arguments")
     return () if node.failure == nodes.SYMBOL_RANGE else (replace(node, failure=failure),)

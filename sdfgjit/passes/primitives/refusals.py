@@ -1,8 +1,9 @@
 """The tests with which passes and primitives refuse a rewrite. The pass's context records the reason."""
 
 from sdfgjit.errors import Refused
+from sdfgjit.ir.bodies import perfect_nest
 from sdfgjit.ir.library import LibraryCall
-from sdfgjit.ir.nodes import Alloc, Assign, Bind, Block, Invocation, Node, While
+from sdfgjit.ir.nodes import Alloc, Assign, Bind, Block, Counted, Invocation, Map, Node, Tasklet, While
 
 _OBSTACLES: dict[type[Node], str] = {
     Alloc: "it allocates an array",
@@ -28,3 +29,11 @@ def require_plain(node: Node, *kinds: type[Node], may_raise: bool = False) -> No
     require(may_raise or not node.raises, "it may raise")
     for kind in kinds:
         require(not node.contains(kind), _OBSTACLES[kind])
+
+
+def plain_store(node: Node, reason: str) -> tuple[list[Counted], Tasklet]:
+    """The maps of a perfect nest, and its one tasklet, which has no WCR. Refuses any other node with the reason."""
+    match perfect_nest(node, Map):
+        case maps, (Tasklet(wcr=None) as store,):
+            return maps, store
+    raise Refused(reason)

@@ -1,4 +1,4 @@
-"""A factory for the nodes and containers that a lowering adds to an SDFG."""
+"""A factory for the nodes and containers that a pass adds to an SDFG."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from sdfgjit.errors import SourceLine
+from sdfgjit.ir.bodies import map_nest
 from sdfgjit.ir.data import Array, Data, DType, Scalar
 from sdfgjit.ir.expr import TRUE, Expr, Read, all_of, constant, in_bounds, index_value, negation
 from sdfgjit.ir.index import ZERO, Index, as_index, symbol
@@ -23,9 +24,8 @@ class Rewriter:
     what has to stand before the code that is being made, such as the definitions of its sizes.
     """
 
-    def __init__(self, names: Names, data: Mapping[str, Data]) -> None:
-        self.names, self.data = names, dict(data)
-        self.line: SourceLine | None = None
+    def __init__(self, names: Names, data: Mapping[str, Data], line: SourceLine | None = None) -> None:
+        self.names, self.data, self.line = names, dict(data), line
         self.preamble: list[Node] = []
 
     def at(self, line: SourceLine | None) -> Self:
@@ -83,6 +83,12 @@ class Rewriter:
         elif not isinstance(value, Expr):
             value = constant(value, self.data[target.container].dtype)
         return Tasklet(target, value, wcr, line=self.line)
+
+    def fill(self, target: Memlet, value: Expr | Memlet | float, wcr: Resolution | None = None) -> Node:
+        """Return the maps that store to all of `target`: one value, or the elements of a memlet of the same shape."""
+        position = [self.symbol("i") for _ in target.shape]
+        source = value.at(position) if isinstance(value, Memlet) else value
+        return map_nest(position, target.shape, self.store(target.at(position), source, wcr))
 
     def assign(self, defined: Index, value: Index | Expr) -> Assign:
         return Assign(str(defined), value if isinstance(value, Expr) else index_value(value), line=self.line)

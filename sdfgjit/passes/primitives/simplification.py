@@ -6,6 +6,7 @@ from dataclasses import replace
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.expr import FALSE, TRUE, compare, negation
+from sdfgjit.ir.index import never_exceeds
 from sdfgjit.ir.nodes import Block, Body, Branch, Break, Check, Counted, Map, Node, Raise, Return, State
 
 
@@ -22,17 +23,12 @@ def simplified(node: Node) -> Iterable[Node]:
             return ()
         case Counted() if is_short(node.extent, 1):
             return substitute(node.body, {node.symbol: node.start}) if node.extent.offset == 1 else ()
-        case Map() if node.symbol not in State(node.body).symbols and _is_at_most_one_trip(node):
+        case Map() if never_exceeds(node.extent, 1) and node.symbol not in State(node.body).symbols:
             return (Branch(compare("less", node.start, node.stop), node.body, line=node.line),)
         case Block():
             body = _without_final_breaks(node.body, node.label)
             return (node.with_bodies(lambda _: body),) if node.label in State(body).open_labels else body
     return (node,)
-
-
-def _is_at_most_one_trip(node: Map) -> bool:
-    _, most = node.extent.interval(lambda _: (-(2**63), 2**63))
-    return most <= 1
 
 
 def _without_final_breaks(body: Body, label: str) -> Body:
@@ -46,10 +42,8 @@ def _without_final_breaks(body: Body, label: str) -> Body:
         if isinstance(node, Branch) and (not rest or _always_leaves(node.then) or _always_leaves(node.otherwise)):
             arms = (arm if _always_leaves(arm) else arm + rest for arm in node.bodies)
             then, otherwise = (_without_final_breaks(arm, label) for arm in arms)
-            return (
-                *before,
-                node if (then, otherwise) == node.bodies else replace(node, then=then, otherwise=otherwise),
-            )
+            is_same = (then, otherwise) == node.bodies
+            return *before, node if is_same else replace(node, then=then, otherwise=otherwise)
     return body
 
 

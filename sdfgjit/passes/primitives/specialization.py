@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.data import Scalar
@@ -10,9 +10,7 @@ from sdfgjit.ir.expr import FALSE, TRUE, constant
 from sdfgjit.ir.index import as_index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Check, State, Tasklet
-from sdfgjit.ir.sdfg import SDFG
-
-S = TypeVar("S", bound=SDFG)
+from sdfgjit.ir.sdfg import S
 
 
 def specialize(sdfg: S, values: Mapping[str, Any]) -> S:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from sdfgjit.analysis.accesses import accesses_to
-from sdfgjit.ir.bodies import as_loop, nested_in, perfect_nest, replace_node, rewrite_nodes, walk
+from sdfgjit.ir.bodies import as_loop, find, nested_in, perfect_nest, replace_node, rewrite_kind, walk
 from sdfgjit.ir.nodes import Body, Counted, Map, Node, Tasklet
 from sdfgjit.ir.summation import Summand, summand_of, unmarked
 
@@ -14,47 +14,46 @@ Sums = dict[Tasklet, Summand]
 
 def sums_in(body: Iterable[Node]) -> Sums:
     """The marked updates in a body, each with its term."""
-    updates = (node for node in walk(body) if isinstance(node, Tasklet))
-    return {update: term for update in updates if (term := summand_of(update.value))}
+    return {update: term for update in find(Tasklet, body) if (term := summand_of(update.value))}
 
 
 def without_marks(body: Body, updates: Container[Node]) -> Body:
     """The body in which the `updates` are ordinary reductions, which may be regrouped."""
 
-    def rewrite(node: Node) -> Iterable[Node]:
-        return (replace(node, value=unmarked(node.value)) if isinstance(node, Tasklet) and node in updates else node,)
-
-    return rewrite_nodes(body, rewrite)
+    return rewrite_kind(body, Tasklet, lambda x: (replace(x, value=unmarked(x.value)) if x in updates else x,))
 
 
-def is_summed_over(scope: Node, update: Tasklet, term: Summand) -> bool:
-    """Whether the scope steps through the terms of the sum, and nothing else in it touches the total."""
-    if not isinstance(scope, Counted) or scope.symbol not in term.position.symbols - update.output.symbols:
+def sums_over(scope: Node) -> Sums:
+    """The marked updates whose terms the node steps through, with nothing else in it touching their totals."""
+    if not isinstance(scope, Counted) or scope.uses_threads:
+        return {}
+    return {update: term for update, term in sums_in((scope,)).items() if _is_summed_over(scope, update, term)}
+
+
+def _is_summed_over(scope: Counted, update: Tasklet, term: Summand) -> bool:
+    if scope.symbol not in term.position.symbols - update.output.symbols:
         return False
     own = accesses_to(update.output.container, [scope])
-    return not scope.uses_threads and all(access.wcr == "add" and access.memlet is update.output for access in own)
+    return all(access.wcr == "add" and access.memlet is update.output for access in own)
 
 
 def in_numpy_order(scope: Counted, term: Summand) -> Counted:
     """The scope with loops for its maps over the terms, and with any interchange of those undone."""
     stepping = term.position.symbols
 
-    def in_order(node: Node) -> Iterable[Node]:
-        return (as_loop(node) if isinstance(node, Map) and node.symbol in stepping else node,)
-
     maps, body = perfect_nest(scope, Map)
     if all(scope.defines.isdisjoint(each.range_symbols) for each in maps):
         over_terms = (each for each in maps if each.symbol in stepping)
         slowest_first = iter(sorted(over_terms, key=partial(_stride, term), reverse=True))
         maps = [next(slowest_first) if each.symbol in stepping else each for each in maps]
-    (ordered,) = rewrite_nodes(nested_in(maps, body), in_order)
+    (ordered,) = rewrite_kind(nested_in(maps, body), Map, lambda x: (as_loop(x) if x.symbol in stepping else x,))
     assert isinstance(ordered, Counted)
     return ordered
 
 
 def visits_in_order(scope: Counted, update: Tasklet, term: Summand) -> bool:
     """Whether the scope comes to the terms in NumPy's order. One that it shares with another sum may not."""
-    around = (each for each in walk((scope,)) if isinstance(each, Counted) and update in walk(each.body))
+    around = (each for each in find(Counted, (scope,)) if update in walk(each.body))
     strides = [_stride(term, each) for each in around if each.symbol in term.position.symbols]
     return strides == sorted(strides, reverse=True)
 

@@ -14,20 +14,17 @@ from dataclasses import replace
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import map_nest, replace_node
-from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import Read
+from sdfgjit.ir.bodies import replace_node
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum, symbol
 from sdfgjit.ir.memlet import Memlet, axes
-from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Loop, Tasklet
+from sdfgjit.ir.nodes import Body, Loop
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.fortran import PREFIXES
 from sdfgjit.ops.products import Gemv, Product, is_product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.ranges import split
 from sdfgjit.passes.primitives.refusals import require, require_plain
-from sdfgjit.passes.primitives.scopes import Definitions
+from sdfgjit.passes.primitives.rewriter import Rewriter, whole
 
 
 def batch_products(context: PassContext) -> SDFG:
@@ -42,7 +39,7 @@ def batch_products(context: PassContext) -> SDFG:
                 require_plain(loop)
                 is_known_ahead = product.reads.isdisjoint(context.aliases.sharing(loop.writes))
                 require(is_known_ahead and not product.accumulate, "it reads what the loop may change")
-                return (_batched(loop, product, _first_row(loop, product), context.names),)
+                return (_batched(loop, product, _first_row(loop, product), context.rewriter(product.line)),)
         return (loop,)
 
     return context.rewrite_nodes(Loop, rewrite)
@@ -69,25 +66,22 @@ def _rows_from(matrix: Memlet, first: Index, count: Index) -> Memlet:
     return matrix.view([row + first, column], [count, matrix.shape[1]])
 
 
-def _batched(loop: Loop, product: Product, first_row: Index, names: Names) -> Loop:
+def _batched(loop: Loop, product: Product, first_row: Index, rewriter: Rewriter) -> Loop:
     """The loop over the batches, each of which makes one product and then runs its trips."""
-    line, definitions, (rows, terms) = product.line, Definitions(names, product.line), product.a.shape
-    batches, trips = split(loop, tuning.PRODUCT_BATCH, names.fresh("batch"))
-    count = definitions.define("count", minimum(tuning.PRODUCT_BATCH, loop.stop - trips.start))
+    rows, terms = product.a.shape
+    batches, trips = split(loop, tuning.PRODUCT_BATCH, rewriter.names.fresh("batch"))
+    count = rewriter.define("count", minimum(tuning.PRODUCT_BATCH, loop.stop - trips.start))
 
     # One product covers all the rows that the batch's first trip or its last takes.
     ends = [{loop.symbol: trips.start}, {loop.symbol: trips.start + count - 1}]
-    low = definitions.define("low", minimum(*(first_row.substitute(end) for end in ends)))
-    width = definitions.define("width", maximum(*((first_row + rows).substitute(end) for end in ends)) - low)
+    low = rewriter.define("low", minimum(*(first_row.substitute(end) for end in ends)))
+    width = rewriter.define("width", maximum(*((first_row + rows).substitute(end) for end in ends)) - low)
     vector, term = axes(2)
     vectors = product.b.view([term], [count, terms]).substitute({loop.symbol: trips.start + vector})
     matrix = _rows_from(product.a, low - first_row, width).transposed
-    results = Memlet.whole(names.fresh("products"), (count, width))
-    allocation = Alloc(results.container, Array.dense(product.dtype, results.shape), line=line)
-
-    k = symbol(names.fresh("i"))
-    element = Read(product.dtype, results.at([symbol(loop.symbol) - trips.start, k + first_row - low]))
-    copy = map_nest([k], [rows], Tasklet(product.out.at([k]), element, line=line))
+    results = rewriter.array("products", product.dtype, (count, width))
+    own = whole(results).view([symbol(loop.symbol) - trips.start, axes(1)[0] + first_row - low], [rows])
+    copy = rewriter.fill(product.out, own)
     trips = replace(trips, stop=trips.start + count, body=replace_node(loop.body, product, copy))
-    together = Product(vectors, matrix, results, product.alpha, line=line)
-    return replace(batches, body=(*definitions.nodes, allocation, together, trips))
+    together = Product(vectors, matrix, whole(results), product.alpha, line=product.line)
+    return replace(batches, body=(*rewriter.preamble, results, together, trips))

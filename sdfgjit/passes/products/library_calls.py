@@ -14,19 +14,17 @@ from dataclasses import replace
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import why_expanded
-from sdfgjit.ir.bodies import nested_in
-from sdfgjit.ir.data import Array, Data, axis_order, dense_strides
-from sdfgjit.ir.expr import TRUE, Read, all_of, at_most, compare
-from sdfgjit.ir.index import ONE, ZERO, symbol
+from sdfgjit.ir.data import Data, axis_order, dense_strides
+from sdfgjit.ir.expr import TRUE, all_of, at_most, compare
+from sdfgjit.ir.index import ONE
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet, axes
-from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Body, Branch
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.fortran import PREFIXES
 from sdfgjit.ops.products import Gemm, Product, Syrk, is_product
 from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.primitives.scopes import copy_into
+from sdfgjit.passes.primitives.rewriter import Rewriter, whole
 
 
 def choose_implementations(context: PassContext) -> SDFG:
@@ -41,24 +39,24 @@ def implementation(call: LibraryCall, data: Mapping[str, Data], context: PassCon
     if reason := why_expanded(call):
         context.refuse(call, reason)
         return body
+    rewriter = Rewriter(context.names, data, call.line)
     if is_product(call, Gemm, Syrk):
         if call.dtype.name not in PREFIXES:
             context.refuse(call, f"it has no products of {call.dtype}")
         if call.accumulate and not call.is_symmetric:
-            body = _added_afterwards(call, context.names)
+            body = _added_afterwards(call, rewriter)
         if not (_is_plain(call.a, data) and _is_plain(call.b, data)):
-            body = _call_or(body, *_packed(call, data, context.names))
+            body = _call_or(body, *_packed(call, rewriter), rewriter.data)
     return _call_or(body, (), call, data)
 
 
-def _added_afterwards(product: Product, names: Names) -> Body:
+def _added_afterwards(product: Product, rewriter: Rewriter) -> Body:
     """An expansion that sums each element apart. Added to a large old value one by one, terms would be rounded away."""
-    i, j, (k,), line = symbol(names.fresh("i")), symbol(names.fresh("i")), axes(1), product.line
-    total = Memlet.element(names.fresh("total"))
+    i, j, (k,), total = rewriter.symbol("i"), rewriter.symbol("i"), axes(1), rewriter.scalar("total", product.dtype)
     row, column = product.a.view([i, k], product.a.shape[1:]), product.b.view([k, j], product.b.shape[:1])
-    dot = Product(row, column, total, product.alpha, line=line).expand(names)
-    maps = (Map(str(index), ZERO, n, (), line=line) for index, n in zip((i, j), product.out.shape, strict=True))
-    return nested_in(maps, (*dot, Tasklet(product.out.at([i, j]), Read(product.dtype, total), "add", line=line)))
+    dot = Product(row, column, total, product.alpha, line=product.line).expand(rewriter.names)
+    each_element = rewriter.map(j, product.out.shape[1], *dot, rewriter.store(product.out.at([i, j]), total, "add"))
+    return (rewriter.map(i, product.out.shape[0], each_element),)
 
 
 def _call_or(otherwise: Body, preparation: Body, call: LibraryCall, data: Mapping[str, Data]) -> Body:
@@ -80,19 +78,16 @@ def _is_plain(matrix: Memlet, data: Mapping[str, Data]) -> bool:
     return container.strides == dense and ONE in strides and len(set(strides).intersection(dense)) == 2
 
 
-def _packed(product: Product, data: Mapping[str, Data], names: Names) -> tuple[Body, Product, Mapping[str, Data]]:
-    """Dense copies of the operands that BLAS may not be able to address, the product of those, and the descriptors."""
-    packing: list[Node] = []
-    data = dict(data)
+def _packed(product: Product, rewriter: Rewriter) -> tuple[Body, Product]:
+    """Dense copies of the operands that BLAS may not be able to address, and the product of those."""
 
     def plain(matrix: Memlet) -> Memlet:
-        if _is_plain(matrix, data):
+        if _is_plain(matrix, rewriter.data):
             return matrix
-        copy = Alloc(names.fresh("packed"), Array.dense(product.dtype, matrix.shape), line=product.line)
-        data[copy.container] = copy.data
-        packing.extend((copy, copy_into(copy, matrix, names)))
-        return Memlet.whole(copy.container, matrix.shape)
+        copy = rewriter.array("packed", product.dtype, matrix.shape)
+        rewriter.preamble += copy, rewriter.fill(whole(copy), matrix)
+        return whole(copy)
 
     a = plain(product.a)
     b = a.transposed if product.is_symmetric else plain(product.b)
-    return tuple(packing), replace(product, a=a, b=b), data
+    return tuple(rewriter.preamble), replace(product, a=a, b=b)

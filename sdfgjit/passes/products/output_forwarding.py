@@ -11,15 +11,15 @@ from dataclasses import replace
 from sdfgjit.analysis.cost import why_expanded
 from sdfgjit.analysis.propagation import by_position, whole_walk
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import nested_in, perfect_nest
+from sdfgjit.ir.bodies import nested_in
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.products import Gemm, Product, is_product
 from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.refusals import plain_store, require
 from sdfgjit.passes.primitives.scopes import Outside
 from sdfgjit.passes.products.product_chains import merged_with_producer, movable_temporary
 
@@ -35,17 +35,15 @@ def forward_outputs(context: PassContext) -> SDFG:
                 body = merged_with_producer(body, result, _direct(product, result.consumer, context))
         return body
 
-    return context.rewrite_bodies(rewrite)
+    return context.rewrite_bodies(rewrite, holding=Product)
 
 
 def _direct(product: Product, consumer: Node, context: PassContext) -> Body:
     """The nodes that do the work of both the product and the one reader of its result."""
     name, shape = product.out.container, product.out.shape
-    match perfect_nest(consumer, Map):
-        case [_, _] as maps, (Tasklet(wcr=None) as store,) if product.out is Memlet.whole(name, shape):
-            elements = [memlet for memlet in store.inputs if memlet.container == name]
-        case _:
-            raise Refused("its result does not go to a plain store of a matrix")
+    maps, store = plain_store(consumer, "its result does not go to a plain store")
+    require(product.out is Memlet.whole(name, shape), "it stores only to a part of its result")
+    elements = [memlet for memlet in store.inputs if memlet.container == name]
     if len(elements) != 1 or (walks := whole_walk(maps, elements[0], shape)) is None:
         raise Refused("its result is not read once for each element")
     address = store.output.address(context.data[store.output.container].strides)

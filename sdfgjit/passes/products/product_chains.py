@@ -18,17 +18,16 @@ from sdfgjit.analysis.propagation import by_position, whole_walk
 from sdfgjit.analysis.uses import Temporary
 from sdfgjit.errors import Refused
 from sdfgjit.ir.bodies import map_nest, perfect_nest
-from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import BOOL, FALSE, Expr, Operation, Read, all_of, at_most, constant, negation, operation
+from sdfgjit.ir.expr import BOOL, Expr, Operation, Read, all_of, at_most, negation, operation
 from sdfgjit.ir.float_range import is_clear_of_underflow, is_finite, magnitude, shrinkage
-from sdfgjit.ir.index import Index, symbol
+from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.names import Names
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Body, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.products import Gemm, Gemv, Product, is_one, is_product
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require
+from sdfgjit.passes.primitives.rewriter import Rewriter, whole
 from sdfgjit.passes.primitives.scopes import Outside
 
 
@@ -56,7 +55,7 @@ def fold_into_products(context: PassContext, may_reorder: bool = True) -> SDFG:
                     product = better[0]
         return body
 
-    return context.rewrite_bodies(rewrite)
+    return context.rewrite_bodies(rewrite, holding=Product)
 
 
 def movable_temporary(name: str, body: Body, outside: Outside, context: PassContext) -> Temporary:
@@ -103,7 +102,7 @@ def _is_strided(memlet: Memlet, producer: Node) -> bool:
 
 def _reordered(second: Product, side: str, temporary: Temporary, context: PassContext) -> Body:
     """`(x @ y) @ z` as `x @ (y @ z)`, where the sizes make that much cheaper."""
-    first, operand, names, line = temporary.producer, getattr(second, side), context.names, second.line
+    first, operand, rewriter = temporary.producer, getattr(second, side), context.rewriter(second.line)
     if not is_product(first, Gemm) or first.accumulate or second.accumulate:
         raise Refused("it is not the end of a chain of plain products")
     require(operand in (first.out, first.out.transposed), "it takes only a part of the first product")
@@ -111,39 +110,36 @@ def _reordered(second: Product, side: str, temporary: Temporary, context: PassCo
     z, out = second.b, second.out
     if side == "b":  # The transpose of the whole has the temporary on its left.
         x, y, z, out = y.transposed, x.transposed, second.a.transposed, second.out.transposed
-    name, shape = names.fresh("product"), (y.shape[0], *z.shape[1:])
-    inner = replace(second, a=y, b=z, out=Memlet.whole(name, shape), alpha=first.alpha)
+    between = rewriter.array("product", second.dtype, (y.shape[0], *z.shape[1:]))
+    inner = replace(second, a=y, b=z, out=whole(between), alpha=first.alpha)
     outer = replace(second, a=x, b=inner.out, out=out)
-    other = (Alloc(name, Array.dense(second.dtype, shape), line=line), inner, outer)
     numerator, denominator = tuning.CHAIN_MAX_WORK_RATIO
     is_cheaper = at_most(denominator * (inner.work + outer.work) + 1, numerator * (first.work + second.work))
     written = (temporary.allocation, first, second)
     if context.fastmath:
-        return (Branch(is_cheaper, other, written, line=line),)
-    is_done = Read(BOOL, Memlet.element(names.fresh("in_range")))
-    return (
-        Tasklet(is_done.memlet, FALSE, line=line),
-        Branch(is_cheaper, (*other, *_range_check(inner, outer, is_done.memlet, names)), line=line),
-        Branch(negation(is_done), written, line=line),
-    )
+        return (rewriter.branch(is_cheaper, between, inner, outer, otherwise=written),)
+    is_done = rewriter.scalar("in_range", BOOL)
+    trial = rewriter.branch(is_cheaper, between, inner, outer, *_range_check(inner, outer, is_done, rewriter))
+    return rewriter.store(is_done, False), trial, rewriter.branch(negation(rewriter.read(is_done)), *written)
 
 
-def _range_check(inner: Product, outer: Product, verdict: Memlet, names: Names) -> Body:
+def _range_check(inner: Product, outer: Product, verdict: Memlet, rewriter: Rewriter) -> Body:
     """The nodes that store in `verdict` whether neither product has left the range of the dtype."""
-    line = outer.line
 
     def reduced(operand: Memlet, wcr: str, measure: Callable[[Expr], Expr]) -> tuple[Expr, Body]:
         """The reduction of the elements' measures, starting from 1, and the nodes that compute it."""
-        position = [symbol(names.fresh("i")) for _ in operand.shape]
-        value, result = measure(Read(outer.dtype, operand.at(position))), Memlet.element(names.fresh("bound"))
-        scan = map_nest(position, operand.shape, Tasklet(result, value, wcr, line=line))
-        return Read(value.dtype, result), (Tasklet(result, constant(1, value.dtype), line=line), scan)
+        position = [rewriter.symbol("i") for _ in operand.shape]
+        value = measure(Read(outer.dtype, operand.at(position)))
+        result = rewriter.scalar("bound", value.dtype)
+        scan = map_nest(position, operand.shape, rewriter.store(result, value, wcr))
+        return rewriter.read(result), (rewriter.store(result, 1), scan)
 
     are_finite, scan_result = reduced(outer.out, "logical_and", is_finite)
     smallest, scan_temporary = reduced(inner.out, "minimum", magnitude)
     # A tiny element of the temporary may be an exact zero. Only then are its factors, which are larger, scanned.
     (left, scan_left), (right, scan_right) = (reduced(each, "minimum", shrinkage) for each in (inner.a, inner.b))
-    by_factors = Tasklet(verdict, all_of(are_finite, is_clear_of_underflow(left, right)), line=line)
-    by_temporary = Tasklet(verdict, are_finite, line=line)
-    choice = Branch(is_clear_of_underflow(smallest), (by_temporary,), (*scan_left, *scan_right, by_factors), line=line)
+    by_factors = rewriter.store(verdict, all_of(are_finite, is_clear_of_underflow(left, right)))
+    by_temporary = rewriter.store(verdict, are_finite)
+    if_tiny = *scan_left, *scan_right, by_factors
+    choice = rewriter.branch(is_clear_of_underflow(smallest), by_temporary, otherwise=if_tiny)
     return *scan_result, *scan_temporary, choice

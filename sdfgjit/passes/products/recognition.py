@@ -131,9 +131,8 @@ def _as_gemm(maps: Sequence[Counted], update: Tasklet, operations: Sequence[str]
     # The rows' symbol is missing from `b`, the columns' from `a`, and the terms' from the result.
     match [[scope for scope in maps if scope.symbol not in memlet.symbols] for memlet in (b, a, update.output)]:
         case [[i], [j], [k]] if len({i, j, k}) == 3 and all(len(x.symbols & symbols) < 2 for x in update.output.subset):
-            return Product(
-                _matrix(a, i, k), _matrix(b, k, j), _matrix(update.output, i, j), alpha, True, line=update.line
-            )
+            operands = _matrix(a, i, k), _matrix(b, k, j), _matrix(update.output, i, j)
+            return Product(*operands, alpha, accumulate=True, line=update.line)
     raise Refused("its indices are not those of a matrix product")
 
 

@@ -48,7 +48,7 @@ def merge_pieces(context: PassContext) -> SDFG:
                     body = (*body[:start], copy, *body[stop:])
         return body
 
-    return context.rewrite_bodies(rewrite)
+    return context.rewrite_bodies(rewrite, holding=Alloc)
 
 
 def _source(allocation: Alloc, fills: Sequence[Node], dependences: Dependences) -> Memlet:

@@ -17,13 +17,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import Access, accesses_to
-from sdfgjit.analysis.polyhedra import System
+from sdfgjit.analysis.bounds import follows
 from sdfgjit.analysis.uses import Uses
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import redirect, walk, with_axis
+from sdfgjit.ir.bodies import redirect, walk, with_axes
 from sdfgjit.ir.data import Array, Data, Reference, dense_strides
-from sdfgjit.ir.expr import any_of, at_most
-from sdfgjit.ir.index import ZERO, Index, as_index, maximum, symbol
+from sdfgjit.ir.expr import in_bounds
+from sdfgjit.ir.index import Index, as_index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Node
 from sdfgjit.ir.sdfg import SDFG
@@ -49,7 +49,7 @@ def resolve_views(context: PassContext) -> SDFG:
                     body = body[:position] + redirect(after, bind.container, _moves(bind, array, users).__getitem__)
         return body
 
-    return context.rewrite_bodies(rewrite)
+    return context.rewrite_bodies(rewrite, holding=Bind)
 
 
 def hoist_views(context: PassContext) -> SDFG:
@@ -68,7 +68,7 @@ def hoist_views(context: PassContext) -> SDFG:
             data[name] = stacked = Reference(bind.data.dtype, (maximum(loop.extent, 0), *bind.data.shape), strides)
             yield Bind(name, stacked, bind.source.substitute({loop.symbol: loop.start}), line=bind.line)
             rest = tuple(node for node in loop.body if node is not bind)
-            loop = replace(loop, body=with_axis(rest, bind.container, name, 0, symbol(loop.symbol) - loop.start))
+            loop = replace(loop, body=with_axes(rest, bind.container, name, [symbol(loop.symbol) - loop.start]))
         yield loop
 
     return context.rewrite_scopes(Loop, rewrite)
@@ -113,13 +113,8 @@ def _in_array(element: Memlet, bind: Bind, array: Array) -> Memlet:
 
 def _stays_within(index: Index, extent: Index, access: Access, bind: Bind) -> bool:
     """Whether the index is within the extent wherever the access is within its ranges and the view's shape."""
-    system = System()
-    for name, start, stop in access.ranges:
-        system.confine(symbol(name), start, stop)
-    for position, size in zip(access.memlet.subset, bind.data.shape, strict=True):
-        system.confine(position, ZERO, size)
-    system.require(any_of(at_most(index, -1), at_most(extent, index)))
-    return system.is_empty()
+    is_in_view = in_bounds(access.memlet.subset, bind.data.shape)
+    return follows(in_bounds([index], [extent]), access.ranges, [is_in_view])
 
 
 def _stride_of_trips(loop: Loop, bind: Bind, uses: Uses, data: Mapping[str, Data]) -> Index:

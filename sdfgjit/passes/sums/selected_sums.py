@@ -15,15 +15,13 @@ from itertools import pairwise
 
 from sdfgjit.analysis.slicing import backward_slice, restricted
 from sdfgjit.ir.bodies import perfect_nest, substitute, walk
-from sdfgjit.ir.expr import INT64, Expr, Read, all_of, any_of, at_most, cast, compare, constant, index_value
-from sdfgjit.ir.index import symbol
-from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Assign, Block, Body, Branch, Break, Counted, Node, Tasklet, While
+from sdfgjit.ir.expr import INT64, Expr, all_of, any_of, at_most, cast, compare
+from sdfgjit.ir.nodes import Block, Body, Branch, Break, Counted, Node, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS, SELECTED, RunBuffer, Summand
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.scopes import private_copy
-from sdfgjit.passes.primitives.summands import in_numpy_order, is_summed_over, sums_in, with_replaced
+from sdfgjit.passes.primitives.summands import in_numpy_order, sums_in, sums_over, with_replaced
 
 # Fewer terms have the same sum in any order.
 _FEWEST_TERMS = 3
@@ -47,21 +45,21 @@ class _Selections:
         return tuple(new for node in body for new in self._rewritten(node))
 
     def _rewritten(self, node: Node) -> Body:
-        for update, term in sums_in((node,)).items():
-            if isinstance(node, Counted) and term.run is SELECTED and is_summed_over(node, update, term):
+        for update, term in sums_over(node).items():
+            if isinstance(node, Counted) and term.run is SELECTED:
                 return self.body(self._counted(node, update, term))
         return (node.with_bodies(self.body),)
 
     def _counted(self, scope: Counted, update: Tasklet, term: Summand) -> Body:
         """The nodes that replace the scope: the sum with its count, the correction, and the delivery of the total."""
-        dtype, line, buffer = term.value.dtype, update.line, RunBuffer(term.value.dtype, self._names, update.line)
-        total, kept = (Memlet.element(self._names.fresh(hint)) for hint in ("total", "kept"))
-        start = Tasklet(total, constant(0, dtype), line=line), Tasklet(kept, constant(0, INT64), line=line)
-        add = Tasklet(total, term.value, "add", line=line), Tasklet(kept, constant(1, INT64), "add", line=line)
-        count, correct = Read(INT64, kept), Tasklet(total, buffer.total, line=line)
+        rewriter, buffer = self._context.rewriter(update.line), RunBuffer(term.value.dtype, self._names, update.line)
+        total, kept = rewriter.scalar("total", term.value.dtype), rewriter.scalar("kept", INT64)
+        start = rewriter.store(total, 0), rewriter.store(kept, 0)
+        add = rewriter.store(total, term.value, "add"), rewriter.store(kept, 1, "add")
+        count, correct = rewriter.read(kept), rewriter.store(total, buffer.total)
         order_matters = compare("greater_equal", count, _FEWEST_TERMS)
         are_few = all_of(order_matters, compare("less_equal", count, MOST_ORDERED_TERMS))
-        deliver = replace(update, value=Read(dtype, total))
+        deliver = replace(update, value=rewriter.read(total))
         collect, private = buffer.append(term.value), self._context.private_to(scope.body)
         # The nodes that find the terms. Stores to shared memory are not among them, since a second scan must make none.
         needed = backward_slice(scope.body, [update], lambda node: node.writes & private)
@@ -70,7 +68,7 @@ class _Selections:
         if is_stored_before and is_stored_after:
             # No second scan would see the same terms.
             once = with_replaced(in_numpy_order(scope, term), update, *add, *collect)
-            return *start, *buffer.allocate(), once, Branch(are_few, (correct,), line=line), deliver
+            return *start, *buffer.allocate(), once, rewriter.branch(are_few, correct), deliver
 
         def alone(*instead: Node) -> Counted:
             """The part of the scope that finds the terms, with names of its own."""
@@ -78,7 +76,7 @@ class _Selections:
             return replace(part, body=private_copy(part.body, {}, private, self._names))
 
         scan = self._until(compare("equal", buffer.length, count), in_numpy_order(alone(*collect), term))
-        check = Branch(are_few, (*buffer.allocate(), *scan, correct), line=line)
+        check = rewriter.branch(are_few, *buffer.allocate(), *scan, correct)
         if is_stored_after:  # The sum is finished before the scope's stores change its terms.
             return *start, alone(*add), check, deliver, with_replaced(scope, update)
         if twin := _counter_beside(update, scope):
@@ -98,15 +96,13 @@ class _Selections:
 
     def _until(self, is_done: Expr, scope: Counted) -> Body:
         """The scope's iterations in order, up to the one that meets the condition."""
-        cursor, label, line = Memlet.element(self._names.fresh("cursor")), self._names.fresh("scan"), scope.line
-        index = symbol(self._names.fresh(scope.symbol))
-        trip = (
-            Assign(str(index), Read(INT64, cursor), line=line),
-            Branch(any_of(is_done, at_most(scope.stop, index)), (Break(label, line=line),), line=line),
-            *substitute(scope.body, {scope.symbol: index}),
-            Tasklet(cursor, index_value(index + 1), line=line),
-        )
-        return Tasklet(cursor, index_value(scope.start), line=line), Block(label, (While(trip, line=line),), line=line)
+        rewriter, line = self._context.rewriter(scope.line), scope.line
+        cursor, label = rewriter.scalar("cursor", INT64), self._names.fresh("scan")
+        index = rewriter.define(scope.symbol, rewriter.read(cursor))
+        leave = rewriter.branch(any_of(is_done, at_most(scope.stop, index)), Break(label, line=line))
+        work, advance = substitute(scope.body, {scope.symbol: index}), rewriter.store(cursor, index + 1)
+        trip = *rewriter.preamble, leave, *work, advance
+        return rewriter.store(cursor, scope.start), Block(label, (While(trip, line=line),), line=line)
 
 
 def _counter_beside(update: Tasklet, scope: Counted) -> Tasklet | None:

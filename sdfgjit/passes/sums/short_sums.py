@@ -16,19 +16,19 @@ from functools import partial, reduce
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.ir.bodies import map_nest, outermost_maps
-from sdfgjit.ir.data import Array
-from sdfgjit.ir.expr import FALSE, TRUE, Expr, Read, any_of, constant, index_value, operation
-from sdfgjit.ir.index import ONE, as_index, symbol
+from sdfgjit.ir.expr import FALSE, TRUE, Expr, Read, any_of, index_value, operation
+from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Map, Node, Tasklet
+from sdfgjit.ir.nodes import Body, Branch, Counted, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.summation import MOST_ORDERED_TERMS, SELECTED, Summand, run_total, tree_width
 from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.primitives.rewriter import element
 from sdfgjit.passes.primitives.summands import (
     Sums,
     in_numpy_order,
-    is_summed_over,
     sums_in,
+    sums_over,
     visits_in_order,
     with_replaced,
     without_marks,
@@ -47,12 +47,8 @@ def order_outer_sums(context: PassContext) -> SDFG:
     It orders the sums whose terms threads would share. The others wait, so that both versions run in the same tasks.
     """
     context = context.at(order_selected_sums(context))
-    outer = {
-        term
-        for scope in outermost_maps(context.sdfg.body)
-        for update, term in sums_in((scope,)).items()
-        if term.is_short is not FALSE and is_summed_over(scope, update, term)
-    }
+    scopes = outermost_maps(context.sdfg.body)
+    outer = {term for scope in scopes for term in sums_over(scope).values() if term.is_short is not FALSE}
     return _ordered(context, outer.__contains__)
 
 
@@ -63,7 +59,8 @@ def order_short_sums(context: PassContext) -> SDFG:
 
 def _freed(sdfg: SDFG) -> SDFG:
     """The SDFG in which every sum may be regrouped."""
-    return sdfg.with_body(without_marks(sdfg.body, sums_in(sdfg.body)))
+    sums = sums_in(sdfg.body)
+    return sdfg.with_body(without_marks(sdfg.body, sums)) if sums else sdfg
 
 
 def _ordered(context: PassContext, is_wanted: Callable[[Summand], bool]) -> SDFG:
@@ -77,7 +74,7 @@ class _Ordering:
     """Gives NumPy's order to the sums of some `updates`, where they are short."""
 
     def __init__(self, context: PassContext, updates: set[Tasklet]) -> None:
-        self._data, self._names, self._updates = context.data, context.names, updates
+        self._context, self._updates = context, updates
 
     def body(self, body: Body) -> Body:
         return tuple(new for node in body for new in self._versions(node))
@@ -85,9 +82,8 @@ class _Ordering:
     def _versions(self, node: Node) -> Body:
         """The node, with a version for short sums as far out as their lengths are known, if it is a map."""
         inner = sums_in((node,)) if isinstance(node, Map) and not node.parallel else {}
-        sums = {
-            x: term for x, term in inner.items() if x in self._updates and node.defines.isdisjoint(term.count.symbols)
-        }
+        countable = {x: term for x, term in inner.items() if node.defines.isdisjoint(term.count.symbols)}
+        sums = {update: term for update, term in countable.items() if update in self._updates}
         if not sums:
             return (node.with_bodies(self.body),)
         condition = any_of(*dict.fromkeys(term.is_short for term in sums.values()))
@@ -100,11 +96,7 @@ class _Ordering:
         def each_ordered(body: Body) -> Body:
             return tuple(new for inner in body for new in self._ordered(inner, sums, known))
 
-        own = {
-            update: term
-            for update, term in sums_in((node,)).items()
-            if update in sums and is_summed_over(node, update, term)
-        }
+        own = {update: term for update, term in sums_over(node).items() if update in sums}
         if not own or not isinstance(node, Counted):
             return (node.with_bodies(each_ordered),) if node.bodies else without_marks((node,), sums)
         condition = next(iter(own.values())).is_short
@@ -131,23 +123,24 @@ class _Ordering:
 
     def _buffered(self, scope: Counted, update: Tasklet, term: Summand) -> Iterator[Node]:
         """The nodes that make a buffer for the run, the store of one term, and the node that totals them."""
-        dtype, name, out, line = term.value.dtype, self._names.fresh("terms"), update.output, update.line
+        rewriter, out = self._context.rewriter(update.line), update.output
         # After an interchange, the scope has several totals under way.
         moving = [axis for axis, index in enumerate(out.subset) if not scope.defines.isdisjoint(index.symbols)]
-        shape = [self._data[out.container].shape[axis] for axis in moving]
-        place = {axis: symbol(self._names.fresh("i")) for axis in moving}
-        slots = [Memlet.element(name, [as_index(k), *place.values()]) for k in range(MOST_ORDERED_TERMS)]
-        element = Memlet.element(out.container, [place.get(axis, index) for axis, index in enumerate(out.subset)])
+        shape = [rewriter.data[out.container].shape[axis] for axis in moving]
+        buffer = rewriter.array("terms", term.value.dtype, [MOST_ORDERED_TERMS, *shape])
+        place = {axis: rewriter.symbol("i") for axis in moving}
+        slots = [element(buffer, k, *place.values()) for k in range(MOST_ORDERED_TERMS)]
+        total = Memlet.element(out.container, [place.get(axis, index) for axis, index in enumerate(out.subset)])
 
         def everywhere(node: Node) -> Node:
             return map_nest(list(place.values()), shape, node)
 
-        yield Alloc(name, Array.dense(dtype, [as_index(MOST_ORDERED_TERMS), *shape]), line=line)
-        yield from (everywhere(Tasklet(slot, constant(0, dtype), line=line)) for slot in slots)
-        yield Tasklet(Memlet.element(name, [term.position, *(out.subset[k] for k in moving)]), term.value, line=line)
-        terms = [Read(dtype, slot) for slot in slots]
+        yield buffer
+        yield from (everywhere(rewriter.store(slot, 0)) for slot in slots)
+        yield rewriter.store(element(buffer, term.position, *(out.subset[k] for k in moving)), term.value)
+        terms = list(map(rewriter.read, slots))
         totals = terms if term.run is ONE else [run_total(terms, index_value(term.run))]
-        yield everywhere(_added(element, totals, update))
+        yield everywhere(_added(total, totals, update))
 
 
 def _added(total: Memlet, values: Sequence[Expr], update: Tasklet) -> Node:

@@ -19,10 +19,9 @@ import numpy as np
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses_to
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.ir.bodies import rewrite_nodes, walk
-from sdfgjit.ir.expr import FLOAT64, Operation, Read, cast, compare
-from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Body, Branch, Map, Node, Tasklet
+from sdfgjit.ir.bodies import find, replace_node
+from sdfgjit.ir.expr import FLOAT64, TRUE, Operation, cast, compare
+from sdfgjit.ir.nodes import Body, Map, Node, Tasklet
 from sdfgjit.ir.resolution import neutral
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
@@ -49,8 +48,8 @@ def localize_accumulators(context: PassContext) -> SDFG:
 def _fixed_reductions(scope: Map, context: PassContext) -> list[Tasklet]:
     """The tasklets that combine into one element throughout the map, which nothing else in it touches."""
     found = []
-    for update in walk(scope.body):
-        if isinstance(update, Tasklet) and update.wcr and scope.defines.isdisjoint(update.output.symbols):
+    for update in find(Tasklet, scope.body):
+        if update.wcr and scope.defines.isdisjoint(update.output.symbols):
             others = accesses_to(update.output.container, [scope])
             if all(other.wcr == update.wcr and scope.defines.isdisjoint(other.memlet.symbols) for other in others):
                 found.append(update)
@@ -70,19 +69,18 @@ def _needs_blocks(update: Tasklet) -> bool:
 def _localized(scope: Map, updates: list[Tasklet], context: PassContext) -> Body:
     """The map with a scalar for each of the updates, between the nodes that start and deliver those."""
     is_outer = scope.is_nest and not scope.extent.is_constant
-    changes: dict[Node, Body] = {}
     before: list[Node] = []
     after: list[Node] = []
     for update in updates:
         assert update.wcr
         own = update.value.dtype
         dtype = np.result_type(own, FLOAT64) if is_outer and update.wcr == "add" and own.kind in "fc" else own
-        partial, identity = Memlet.element(context.names.fresh("partial")), neutral(update.wcr, dtype)
-        before.append(Tasklet(partial, identity, line=update.line))
-        changes[update] = (replace(update, output=partial, value=cast(update.value, dtype)),)
-        merge: Node = replace(update, value=cast(Read(dtype, partial), own))
-        if update.output.subset:
-            # The element is only known to exist if the map did update it.
-            merge = Branch(compare("not_equal", Read(dtype, partial), identity), (merge,), line=update.line)
-        after.append(merge)
-    return (*before, *rewrite_nodes((scope,), lambda node: changes.get(node, (node,))), *after) if updates else (scope,)
+        rewriter, identity = context.rewriter(update.line), neutral(update.wcr, dtype)
+        partial = rewriter.read(rewriter.scalar("partial", dtype))
+        before.append(rewriter.store(partial.memlet, identity))
+        local = replace(update, output=partial.memlet, value=cast(update.value, dtype))
+        scope = replace(scope, body=replace_node(scope.body, update, local))
+        # An element is only known to exist if the map did update it.
+        exists = compare("not_equal", partial, identity) if update.output.subset else TRUE
+        after += rewriter.when(exists, replace(update, value=cast(partial, own)))
+    return *before, scope, *after

@@ -15,21 +15,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis import tuning
-from sdfgjit.analysis.accesses import accesses
+from sdfgjit.analysis.accesses import accesses, stores_in
 from sdfgjit.analysis.cost import is_short, work
-from sdfgjit.ir.bodies import leaves, map_nest, perfect_nest, walk, with_axis
-from sdfgjit.ir.data import Array, Storage, axis_order
-from sdfgjit.ir.expr import Read, all_of, at_most, select_index
-from sdfgjit.ir.index import ZERO, Index, as_index, ceil_div, maximum, minimum, product, symbol
+from sdfgjit.ir.bodies import find, leaves, map_nest, perfect_nest, with_axes
+from sdfgjit.ir.data import Storage, axis_order
+from sdfgjit.ir.expr import all_of, at_most, select_index
+from sdfgjit.ir.index import ZERO, Index, ceil_div, maximum, minimum, product, symbol
 from sdfgjit.ir.library import LibraryCall, holds_whole_operation, is_library_choice
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Assign, Body, Branch, Counted, Loop, Map, Node, State, Tasklet, While
+from sdfgjit.ir.nodes import Assign, Body, Counted, Loop, Map, Node, State, While
 from sdfgjit.ir.resolution import Resolution, neutral
 from sdfgjit.ir.sdfg import SDFG, THREADS
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.exits import is_fallback, stopping_at_exits
 from sdfgjit.passes.primitives.refusals import require
-from sdfgjit.passes.primitives.scopes import Definitions
+from sdfgjit.passes.primitives.rewriter import Rewriter, element
 
 
 def parallelize(context: PassContext) -> SDFG:
@@ -66,28 +66,28 @@ def on_threads(
     """
     before: list[Node] = []
     after: list[Node] = []
-    names, line = context.names, body[-1].line
+    rewriter = context.rewriter(body[-1].line)
     for name, wcr in reductions.items():
-        data, partials = context.data[name], names.fresh("partials")
-        position, each = [symbol(names.fresh("i")) for _ in data.shape], symbol(names.fresh("chunk"))
+        data = context.data[name]
         if data.shape:
-            layout = Array.dense(data.dtype, [count, *data.shape], [0, *(k + 1 for k in axis_order(data))])
+            order = [0, *(k + 1 for k in axis_order(data))]
+            partials = rewriter.array("partials", data.dtype, [count, *data.shape], order)
         else:
-            layout = replace(Array.dense(data.dtype, [as_index(tuning.MAX_CHUNKS)]), storage=Storage.STACK)
-        before.append(Alloc(partials, layout, line=line))
-        clear = Tasklet(Memlet.element(partials, [chunk, *position]), neutral(wcr, data.dtype), line=line)
-        body = (map_nest(position, data.shape, clear), *with_axis(body, name, partials, 0, chunk))
-        partial = Read(data.dtype, Memlet.element(partials, [each, *position]))
-        merge = map_nest(position, data.shape, Tasklet(Memlet.element(name, position), partial, wcr, line=line))
-        after.append(Loop(str(each), ZERO, count, (merge,), line=line))
-    return (*before, Map(str(chunk), ZERO, count, (*head, *body), parallel=True, line=line), *after)
+            partials = rewriter.array("partials", data.dtype, [tuning.MAX_CHUNKS], storage=Storage.STACK)
+        before.append(partials)
+        position, each = [rewriter.symbol("i") for _ in data.shape], rewriter.symbol("chunk")
+        clear = rewriter.store(element(partials, chunk, *position), neutral(wcr, data.dtype))
+        body = (map_nest(position, data.shape, clear), *with_axes(body, name, partials.container, [chunk]))
+        merge = rewriter.store(Memlet.element(name, position), element(partials, each, *position), wcr)
+        after.append(rewriter.loop(each, count, map_nest(position, data.shape, merge)))
+    return (*before, replace(rewriter.map(chunk, count, *head, *body), parallel=True), *after)
 
 
 def _borders(body: Body) -> set[Counted]:
     """The innermost scopes that only store to lines of arrays which a nest in the same body sweeps."""
     swept = State(tuple(node for node in body if any(x.contains(Counted) for x in sum(node.bodies, ())))).writes
     candidates = (leaf for leaf in leaves(body) if leaf.writes <= swept)
-    return {leaf for leaf in candidates if all(len(a.memlet.subset) > 1 for a in accesses(leaf) if a.is_write)}
+    return {leaf for leaf in candidates if all(len(store.memlet.subset) > 1 for store in stores_in((leaf,)))}
 
 
 def _require_worthwhile(scope: Map, depth: int) -> None:
@@ -112,13 +112,13 @@ def _is_batch(scope: Map) -> bool:
 
 def _is_uneven(scope: Map) -> bool:
     """Whether the map's iterations may differ much in their work."""
-    extents = (node.extent for node in walk(scope.body) if isinstance(node, Counted))
+    extents = (node.extent for node in find(Counted, scope.body))
     return scope.contains(While) or any(not extent.symbols.isdisjoint(scope.defines) for extent in extents)
 
 
 def _library_calls(scope: Map) -> list[LibraryCall]:
     """The calls in the map that may start threads of their own."""
-    return [node for node in walk(scope.body) if isinstance(node, LibraryCall) and holds_whole_operation(node)]
+    return [node for node in find(LibraryCall, scope.body) if holds_whole_operation(node)]
 
 
 def _shared_reductions(scope: Map, context: PassContext) -> dict[str, Resolution]:
@@ -136,10 +136,10 @@ def _shared_reductions(scope: Map, context: PassContext) -> dict[str, Resolution
 
 def _chunked(scope: Map, reductions: Mapping[str, Resolution], context: PassContext) -> Body:
     """The nodes that choose a number of chunks, and run the map in them."""
-    outer, inside = Definitions(context.names, scope.line), Definitions(context.names, scope.line)
+    outer, inside = context.rewriter(scope.line), context.rewriter(scope.line)
     shapes = (context.data[name].shape for name in reductions)
     copied = sum((product(shape) for shape in shapes if shape), ZERO)
-    wanted, chunk = _chunk_count(scope, copied, outer), symbol(context.names.fresh("chunk"))
+    wanted, chunk = _chunk_count(scope, copied, outer), outer.symbol("chunk")
     count = rows = outer.define("chunks", maximum(minimum(wanted, scope.extent), 1))
     if (second := _second_dimension(scope, context)) is None:
         part = _share(scope, chunk, rows, outer, inside)
@@ -149,30 +149,30 @@ def _chunked(scope: Map, reductions: Mapping[str, Resolution], context: PassCont
         count, row = rows * columns, inside.define("row", chunk // columns)
         part = _share(scope, row, rows, outer, inside)
         part = replace(part, body=(_share(second, chunk - row * columns, columns, outer, inside),))
-    threaded = on_threads(stopping_at_exits(part), chunk, count, reductions, context, tuple(inside.nodes))
+    threaded = on_threads(stopping_at_exits(part), chunk, count, reductions, context, tuple(inside.preamble))
     if copied is ZERO or not scope.contains(Assign):
-        return (*outer.nodes, *threaded)
+        return (*outer.preamble, *threaded)
     # A scatter may touch a tiny part of a large array, which one thread then must not copy.
-    return (*outer.nodes, Branch(at_most(2, count), threaded, (scope,), line=scope.line))
+    return (*outer.preamble, outer.branch(at_most(2, count), *threaded, otherwise=(scope,)))
 
 
-def _chunk_count(scope: Map, copied: Index, definitions: Definitions) -> Index:
+def _chunk_count(scope: Map, copied: Index, rewriter: Rewriter) -> Index:
     """The number of chunks that the work is worth, if each has to make a copy of `copied` elements."""
     calls_are_serial = (at_most(call.work, tuning.BLAS_MAX_SERIAL_MULTIPLICATIONS) for call in _library_calls(scope))
-    cost = definitions.define("work", select_index(all_of(*calls_are_serial), work(scope), ZERO))
+    cost = rewriter.define("work", select_index(all_of(*calls_are_serial), work(scope), ZERO))
     available, cost_of_a_thread = symbol(THREADS), tuning.WORK_PER_THREAD + tuning.COST_OF_A_COPY * copied
-    threads = definitions.define("threads", minimum(available, cost // cost_of_a_thread))
+    threads = rewriter.define("threads", minimum(available, cost // cost_of_a_thread))
     if copied is not ZERO and not _is_uneven(scope):
         # More chunks would each hold a copy of the target.
         return minimum(threads, tuning.MAX_CHUNKS)
     least = tuning.WORK_PER_THREAD * tuning.CHUNKS_PER_THREAD if _is_uneven(scope) else tuning.WORK_FOR_BALANCING
     has_several_threads = minimum(available - 1, 1)
     is_balanced = at_most((least + tuning.COST_OF_BALANCED_COPIES * copied) * available, cost * has_several_threads)
-    count = definitions.define("wanted", select_index(is_balanced, threads * tuning.CHUNKS_PER_THREAD, threads))
+    count = rewriter.define("wanted", select_index(is_balanced, threads * tuning.CHUNKS_PER_THREAD, threads))
     return minimum(count, tuning.MAX_CHUNKS)
 
 
-def _share(scope: Map, position: Index, count: Index, outer: Definitions, inside: Definitions) -> Map:
+def _share(scope: Map, position: Index, count: Index, outer: Rewriter, inside: Rewriter) -> Map:
     """One of `count` nearly equal parts of a map."""
     even = outer.define("even", ceil_div(scope.extent, count))
     aligned = ceil_div(even, tuning.CHUNK_ALIGNMENT) * tuning.CHUNK_ALIGNMENT

@@ -25,7 +25,7 @@ from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Loop, Map, State
 from sdfgjit.ir.sdfg import SDFG, THREADS
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require, require_plain
-from sdfgjit.passes.primitives.scopes import Definitions, Outside, inside_maps
+from sdfgjit.passes.primitives.scopes import Outside, inside_maps
 from sdfgjit.passes.threads.parallelization import on_threads
 
 
@@ -90,8 +90,8 @@ def _with_key_outside(loop: Loop, context: PassContext) -> tuple[Loop, Expr]:
 
 def _shared(loop: Loop, key: Assign, rows: Index, context: PassContext) -> Body:
     """The nodes that divide `rows` among some owners, and run the whole loop for each."""
-    line, owner = loop.line, symbol(context.names.fresh("owner"))
-    outer, inside = Definitions(context.names, line), Definitions(context.names, line)
+    outer, inside = context.rewriter(loop.line), context.rewriter(loop.line)
+    owner = outer.symbol("owner")
     cost, rows = outer.define("work", work(loop)), maximum(rows, 1)
     cost_of_skipping = maximum(loop.extent, 1) * tuning.COST_OF_SKIPPING_A_ROW
     useful = minimum(cost // tuning.WORK_PER_THREAD, cost // cost_of_skipping)
@@ -99,6 +99,6 @@ def _shared(loop: Loop, key: Assign, rows: Index, context: PassContext) -> Body:
     first, end = (inside.define("row", rows * k // owners) for k in (owner, owner + 1))
     # A row beyond those of the first target needs an owner too, since another target may be longer.
     row, (common, own) = maximum(minimum(symbol(key.symbol), rows - 1), 0), _cut(loop, key)
-    if_owned = Branch(all_of(at_most(first, row), at_most(row + 1, end)), own, line=line)
+    if_owned = inside.branch(all_of(at_most(first, row), at_most(row + 1, end)), *own)
     skipping = replace(loop, body=(*common, if_owned))
-    return (*outer.nodes, *on_threads((*inside.nodes, skipping), owner, owners, {}, context))
+    return (*outer.preamble, *on_threads((*inside.preamble, skipping), owner, owners, {}, context))

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.liveness import live_before
-from sdfgjit.ir.bodies import rewrite_nodes, substitute
+from sdfgjit.ir.bodies import rewrite_kind, substitute
 from sdfgjit.ir.expr import INT64, Expr, at_most, index_value, operation, select_index
 from sdfgjit.ir.index import ZERO, as_index, symbol
 from sdfgjit.ir.nodes import Alloc, Body, Free, Loop, Node
@@ -66,9 +66,9 @@ def _replayed(loop: Loop, is_long: Expr, rewriter: GpuRewriter) -> Body:
         slot = rewriter.array("trip", INT64, (), location=SLOT)
         counter = element(slot)
 
-        def counting(node: Node) -> Body:
+        def counting(node: Kernel) -> Body:
             """Make a kernel count the loop's symbol from the trip that the device's counter has."""
-            if not isinstance(node, Kernel) or loop.symbol not in node.symbols:
+            if loop.symbol not in node.symbols:
                 return (node,)
             trip = rewriter.symbol(loop.symbol)
             value = operation("add", INT64, rewriter.read(counter), index_value(symbol(loop.symbol)))
@@ -77,7 +77,7 @@ def _replayed(loop: Loop, is_long: Expr, rewriter: GpuRewriter) -> Body:
 
         rewriter.preamble += [slot, lone_thread(rewriter.store(counter, loop.start))]
         advance.append(lone_thread(rewriter.store(counter, per_graph, "add")))
-        body = rewrite_nodes(body, counting)
+        body = rewrite_kind(body, Kernel, counting)
     recorded = replace(loop, start=ZERO, stop=per_graph, body=body)
     graph = Graph(replays, (recorded, *advance), line=loop.line)
     rest = replace(recorded, stop=loop.extent - replays * per_graph)

@@ -17,7 +17,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sdfgjit.analysis.uses import read_counts
-from sdfgjit.ir.bodies import rewrite_nodes
+from sdfgjit.ir.bodies import rewrite_kind
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Assign, Body, Branch, Check, Loop, Node, Raise, State, Tasklet
@@ -72,14 +72,14 @@ def move_to_device(loop: Loop, rewriter: GpuRewriter) -> Moved:
     # The statements so far in the trip, from which a kernel takes those that it needs.
     definitions: list[Node] = [rewriter.store(scalar, element(slot)) for scalar, slot in slots.items()]
 
-    def self_contained(node: Node) -> Body:
-        return (replace(node, body=with_definitions(node.body, definitions)) if isinstance(node, Kernel) else node,)
+    def self_contained(kernel: Kernel) -> Body:
+        return (replace(kernel, body=with_definitions(kernel.body, definitions)),)
 
     body: list[Node] = []
     for is_moved, group in groupby(loop.body, moved.__contains__):
         run = tuple(group)
         if not is_moved:
-            body += rewrite_nodes(run, self_contained)
+            body += rewrite_kind(run, Kernel, self_contained)
             continue
         if State(run).raises:  # The checks have to run even if no kernel needs the values.
             body += self_contained(lone_thread(*run))

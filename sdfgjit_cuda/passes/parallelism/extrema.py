@@ -6,12 +6,11 @@
 The core leaves such a loop alone, since a CPU runs it fast enough. One thread of a GPU does not.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-from sdfgjit.ir.bodies import rewrite_nodes
+from sdfgjit.ir.bodies import rewrite_kind
 from sdfgjit.ir.expr import Operation, operation
-from sdfgjit.ir.nodes import Body, Loop, Node, Tasklet
+from sdfgjit.ir.nodes import Body, Loop, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.independence import as_map
@@ -34,11 +33,11 @@ def with_extrema(body: Body) -> Body:
     Python's `max` and `min` are traced as such choices, since they differ from NumPy's for NaN.
     """
 
-    def rewrite(node: Node) -> Iterable[Node]:
+    def rewrite(node: Tasklet) -> Body:
         match node:
             case Tasklet(value=Operation(name="select", operands=(Operation() as test, *sides), dtype=dtype)):
                 if dtype.kind in "iu" and test.name in _EXTREMA and list(test.operands) == sides:
                     return (replace(node, value=operation(_EXTREMA[test.name], dtype, *sides)),)
         return (node,)
 
-    return rewrite_nodes(body, rewrite)
+    return rewrite_kind(body, Tasklet, rewrite)

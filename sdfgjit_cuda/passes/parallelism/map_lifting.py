@@ -8,12 +8,11 @@
 The core swaps a perfect nest by itself. This pass also takes the cheap values before the map along.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.errors import Refused
 from sdfgjit.ir.library import LibraryCall
-from sdfgjit.ir.nodes import Loop, Map, Node
+from sdfgjit.ir.nodes import Body, Loop, Map, Node
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.reordering import interchange
@@ -35,7 +34,7 @@ def lift_maps(context: PassContext) -> SDFG:
         swapped = interchange(loop, inner, private, context.dependences)
         return replace(swapped, body=(lifted(replace(loop, body=inner.body), private),))
 
-    def rewrite(loop: Loop, outside: Outside) -> Iterable[Node]:
+    def rewrite(loop: Loop, outside: Outside) -> Body:
         return (loop if loop.contains(LibraryCall) else lifted(loop, loop.writes - outside),)
 
     return context.rewrite_scopes(Loop, rewrite)

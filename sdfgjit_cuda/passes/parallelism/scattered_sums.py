@@ -20,7 +20,7 @@ from sdfgjit.analysis.accesses import accesses
 from sdfgjit.analysis.extents import trip_count, volume
 from sdfgjit.errors import Refused
 from sdfgjit.ir import expr
-from sdfgjit.ir.bodies import map_nest, rewrite_nodes, walk
+from sdfgjit.ir.bodies import assigned_symbols, find, in_order, map_nest, rewrite_nodes, walk
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import BOOL, FLOAT64, INT64, Expr, all_of, at_most, cast, compare, constant, operation, select
 from sdfgjit.ir.index import Index, flattened
@@ -31,13 +31,12 @@ from sdfgjit.ir.summation import MOST_ORDERED_TERMS
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.independence import as_map
 from sdfgjit.passes.primitives.rewriter import element
-from sdfgjit.passes.primitives.scopes import Outside, outside_of, rewrite_each_in, with_outsides
+from sdfgjit.passes.primitives.scopes import Outside, outside_of, rewrite_scopes, with_outsides
 from sdfgjit_cuda.nodes import FastPath
 from sdfgjit_cuda.passes import tuning
-from sdfgjit_cuda.passes.nests import in_order
 from sdfgjit_cuda.passes.parallelism.scatters import is_brief, is_dense, ordinal
 from sdfgjit_cuda.passes.rewriter import GpuRewriter
-from sdfgjit_cuda.passes.schedules.updates import loaded_symbols, updates_in
+from sdfgjit_cuda.passes.schedules.updates import updates_in
 
 # Each piece holds 50 bits of a term, less those of the number of terms.
 _PIECES = 3
@@ -57,8 +56,8 @@ def order_scattered_sums(context: PassContext) -> SDFG:
         return sdfg
     rewriter = GpuRewriter(context)
 
-    def regrouped(node: Node, outside: Outside) -> Iterable[Node]:
-        if isinstance(node, Loop) and node.is_sum:
+    def regrouped(node: Loop, outside: Outside) -> Body:
+        if node.is_sum:
             with suppress(Refused):  # A `cumsum` is such a sum too, and is left to the scans.
                 return (as_map(node, outside, context.dependences, may_regroup=True),)
         return (node,)
@@ -68,7 +67,7 @@ def order_scattered_sums(context: PassContext) -> SDFG:
             if not (isinstance(node, Map) or (isinstance(node, Loop) and node.is_sum)):
                 yield node.with_bodies(partial(visit, outside=around))
                 continue
-            (parallel,) = rewrite_each_in((node,), beyond, regrouped)
+            (parallel,) = rewrite_scopes((node,), beyond, Loop, regrouped)
             if parallel is not node:
                 yield _reproducible(parallel, node, rewriter)
             elif isinstance(node, Map) and _depends_on_order(node, rewriter):
@@ -87,7 +86,7 @@ def _scattered_sums(scope: Node, rewriter: GpuRewriter) -> list[Tasklet]:
             return False
         target = rewriter.memory(update.writes)
         related = (each for each in accesses(scope) if rewriter.memory([each.memlet.container]) == target)
-        return bool(update.output.symbols & loaded_symbols((scope,))) and all(each.wcr == "add" for each in related)
+        return bool(update.output.symbols & assigned_symbols((scope,))) and all(each.wcr == "add" for each in related)
 
     return list(filter(is_scattered_sum, updates_in((scope,))))
 
@@ -100,7 +99,7 @@ def _depends_on_order(scope: Map, rewriter: GpuRewriter) -> bool:
 
 def _reproducible(parallel: Node, sequential: Node, rewriter: GpuRewriter) -> Node:
     """Return `parallel` with its scattered sums taken out and done after it; or else its `sequential` form."""
-    scopes = [node for node in walk((parallel,)) if isinstance(node, Counted)]
+    scopes = list(find(Counted, (parallel,)))
     updates = _scattered_sums(parallel, rewriter)
     if not updates or not set(updates_in((parallel,))) <= {*updates, *updates_in((sequential,))}:
         return sequential

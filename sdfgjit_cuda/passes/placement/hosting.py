@@ -15,7 +15,7 @@ from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.extents import allocation_shapes, trip_count, with_ranges
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import as_loop, perfect_nest, rewrite_nodes
+from sdfgjit.ir.bodies import as_loop, perfect_nest, rewrite_kind
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.devices import calls_library
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, at_most
@@ -68,12 +68,10 @@ def kernel_form(node: Node, names: Names) -> Node:
     if shapes is None:
         raise Refused("the host cannot bound the size of one of its arrays")
 
-    def enlarged(inner: Node) -> Iterable[Node]:
-        if isinstance(inner, Alloc):
-            return (replace(inner, data=Array.dense(inner.data.dtype, shapes[inner.container], inner.data.order)),)
-        return (inner,)
+    def enlarged(inner: Alloc) -> Body:
+        return (replace(inner, data=Array.dense(inner.data.dtype, shapes[inner.container], inner.data.order)),)
 
-    return rewrite_nodes(body, enlarged)[0]
+    return rewrite_kind(body, Alloc, enlarged)[0]
 
 
 def _expanded(body: Body, names: Names) -> Iterable[Node]:

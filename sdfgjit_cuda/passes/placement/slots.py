@@ -4,11 +4,11 @@ A scalar that the device computes lives in a *slot*, which is an array of no axe
 fetches it only to decide something. Any other scalar lives on the host, and kernels get it as a parameter.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 from sdfgjit.analysis.dependence import touched
-from sdfgjit.ir.bodies import renamed, rewrite_nodes, walk
+from sdfgjit.ir.bodies import renamed, rewrite_kind, walk
 from sdfgjit.ir.expr import Expr, Read
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Invocation, Map, Node, State, Tasklet
@@ -34,12 +34,11 @@ def separate_given_scalars(sdfg: SDFG) -> SDFG:
         copies[name] = rewriter.store(own, Memlet.element(name))
         body = renamed(body, name, own.container)
 
-    def with_copies(node: Node) -> Iterable[Node]:
-        results = node.results if isinstance(node, Invocation) else ()
-        return node, *(replace(copies[name], line=node.line) for name, _ in results if name in copies)
+    def with_copies(call: Invocation) -> Body:
+        return call, *(replace(copies[name], line=call.line) for name, _ in call.results if name in copies)
 
     first = (copy for name, copy in copies.items() if name in at_entry)
-    return sdfg.with_body((*first, *rewrite_nodes(body, with_copies)))
+    return sdfg.with_body((*first, *rewrite_kind(body, Invocation, with_copies)))
 
 
 class Slots:

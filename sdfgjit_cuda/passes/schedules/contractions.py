@@ -21,7 +21,6 @@ from sdfgjit.ir.data import Storage
 from sdfgjit.ir.expr import BOOL, FALSE, TRUE, Expr, Operation, Read, all_of, at_most, operation
 from sdfgjit.ir.index import minimum
 from sdfgjit.ir.nodes import Body, Counted, Loop, Node, State, Tasklet
-from sdfgjit.ir.resolution import combined
 from sdfgjit.passes.primitives.rewriter import element
 from sdfgjit_cuda.nodes import BLOCK_THREADS, LANE, Barrier, Combine, Unrolled
 from sdfgjit_cuda.passes import tuning
@@ -70,8 +69,7 @@ def contraction(nest: Nest, conflicts: Conflicts, rewriter: GpuRewriter) -> Cont
     update = _only_store(terms.body, rewriter)
     if not update or terms.guards or update.output.symbols & terms.symbols:
         return None
-    target = Read(update.value.dtype, update.output)
-    value = combined(update.wcr, target, update.value) if update.wcr else update.value
+    target, value = Read(update.value.dtype, update.output), update.stored
     sources = rewriter.memory(each.container for each in value.reads if each is not update.output)
     if sources & rewriter.memory(update.writes) or expr_cost(value) > tuning.MAX_CONTRACTION_COST:
         return None

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from sdfgjit.analysis.cost import body_cost
 from sdfgjit.analysis.dependence import touched
 from sdfgjit.analysis.extents import volume
-from sdfgjit.ir.bodies import walk, with_axis
+from sdfgjit.ir.bodies import walk, with_axes
 from sdfgjit.ir.data import axis_order
 from sdfgjit.ir.expr import Expr, at_most
 from sdfgjit.ir.index import ZERO, symbol
@@ -64,9 +64,8 @@ def fission(nest: Nest, reduced: Collection[str], rewriter: GpuRewriter) -> Fiss
         order = [*range(depth), *(depth + axis for axis in axis_order(data))]
         wide = rewriter.at(nest.maps[0].line).array(name, data.dtype, shape, order)
         allocations.append(wide)
-        for axis, scope in enumerate(nest.maps):
-            old, index = wide.container if axis else name, symbol(scope.symbol) - scope.start
-            bodies = [with_axis(body, old, wide.container, axis, index) for body in bodies]
+        position = [symbol(scope.symbol) - scope.start for scope in nest.maps]
+        bodies = [with_axes(body, name, wide.container, position) for body in bodies]
         if data.shape or not whole.contains(Map):  # One number for a whole row is nothing beside that row.
             size += volume(shape) * data.dtype.itemsize
     pieces = [deepened(nest.with_body(*body), rewriter) for body in bodies]

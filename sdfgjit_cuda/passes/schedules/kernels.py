@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from sdfgjit.analysis.cost import body_cost, is_short, stride_cost
 from sdfgjit.analysis.extents import ranges_of
-from sdfgjit.ir.bodies import outermost_maps, rewrite_nodes, walk
+from sdfgjit.ir.bodies import find, in_order, outermost_maps, rewrite_kind
 from sdfgjit.ir.expr import at_most, index_value, select
 from sdfgjit.ir.index import ONE, Index, as_index, ceil_div, maximum, minimum
 from sdfgjit.ir.nodes import Assign, Body, State
 from sdfgjit_cuda.nodes import BLOCK_THREADS, GROUP, GROUPS, POSITIONS, WARP, Kernel, Prefix, Spread
 from sdfgjit_cuda.passes import tuning
-from sdfgjit_cuda.passes.nests import Nest, Reciprocal, in_order, nest_of, unravelled
+from sdfgjit_cuda.passes.nests import Nest, Reciprocal, nest_of, unravelled
 from sdfgjit_cuda.passes.rewriter import GpuRewriter
 from sdfgjit_cuda.passes.schedules.lanes import share_among_lanes, unroll_factor
 from sdfgjit_cuda.passes.schedules.scratch import with_scratch
@@ -44,9 +44,9 @@ def grid_kernel(nest: Nest, rewriter: GpuRewriter) -> Body:
 def launched(kernel: Kernel, rewriter: GpuRewriter) -> Body:
     """Return the kernel after the preamble. Reciprocals that are the same in all threads go to the host too."""
     inside = kernel.defines | POSITIONS
-    lifted = [node for node in walk(kernel.body) if isinstance(node, Reciprocal) and node.symbols.isdisjoint(inside)]
+    lifted = [node for node in find(Reciprocal, kernel.body) if node.symbols.isdisjoint(inside)]
     reciprocals = {node.symbol: Assign(node.symbol, node.value, line=kernel.line) for node in lifted}
-    body = rewrite_nodes(kernel.body, lambda node: () if node in lifted else (node,))
+    body = rewrite_kind(kernel.body, Reciprocal, lambda node: () if node in lifted else (node,))
     return *rewriter.preamble, *reciprocals.values(), replace(kernel, body=body)
 
 

@@ -19,12 +19,12 @@ from typing import NamedTuple, Self
 from sdfgjit.analysis.cost import body_cost, is_short
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.uses import read_counts
-from sdfgjit.ir.bodies import as_loop, nested_in
+from sdfgjit.ir.bodies import as_loop, in_order, nested_in
 from sdfgjit.ir.expr import equal
 from sdfgjit.ir.nodes import Alloc, Block, Body, Branch, Break, Counted, Loop, Map, Node, While
 from sdfgjit_cuda.nodes import LANE, LANES, Barrier, Combine, Prefix, Spread
 from sdfgjit_cuda.passes import tuning
-from sdfgjit_cuda.passes.nests import Nest, conflicts_of, in_order, nest_of, unravelled
+from sdfgjit_cuda.passes.nests import Nest, conflicts_of, nest_of, unravelled
 from sdfgjit_cuda.passes.rewriter import GpuRewriter
 from sdfgjit_cuda.passes.schedules.prefixes import across_lanes
 from sdfgjit_cuda.passes.schedules.updates import collectable, with_accumulators, with_atomics

@@ -14,13 +14,14 @@ chunks. That needs no atomic operation, so the same call gives the same bits.
 from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
+from sdfgjit.ir.bodies import in_order
 from sdfgjit.ir.expr import at_most, equal
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, ceil_div, maximum, minimum, symbol
 from sdfgjit.ir.nodes import Body, Node
 from sdfgjit.passes.primitives.rewriter import element
 from sdfgjit_cuda.nodes import BLOCK_THREADS, WARP
 from sdfgjit_cuda.passes import tuning
-from sdfgjit_cuda.passes.nests import Conflicts, Nest, in_order, unravelled
+from sdfgjit_cuda.passes.nests import Conflicts, Nest, unravelled
 from sdfgjit_cuda.passes.rewriter import GpuRewriter
 from sdfgjit_cuda.passes.schedules.kernels import grid_kernel, has_lanes
 from sdfgjit_cuda.passes.schedules.updates import collectable, with_accumulators, with_atomics, with_plain_updates

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import assigned_symbols, walk
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, at_most
 from sdfgjit.ir.library import is_library_choice
 from sdfgjit.ir.nodes import Body, Branch, Map, Node
@@ -29,7 +29,7 @@ from sdfgjit_cuda.passes.schedules.fission import Fission, fission
 from sdfgjit_cuda.passes.schedules.kernels import grid_kernel, has_lanes, width_of
 from sdfgjit_cuda.passes.schedules.reductions import reduced_symbols, reduction_kernels
 from sdfgjit_cuda.passes.schedules.transposes import transposition
-from sdfgjit_cuda.passes.schedules.updates import collectable, loaded_symbols, updates_in
+from sdfgjit_cuda.passes.schedules.updates import collectable, updates_in
 
 
 def schedule(context: PassContext) -> SDFG:
@@ -93,6 +93,6 @@ def _is_better_cut(nest: Nest, conflicts: Conflicts, cut: Fission, rewriter: Gpu
 def _needs_atomics(nest: Nest, conflicts: Conflicts) -> bool:
     """Whether the whole nest needs atomic updates, other than a histogram's, which no schedule does without."""
     collected = collectable(nest, conflicts, reduced_symbols(nest, conflicts))
-    loaded = loaded_symbols(nest.body)
+    loaded = assigned_symbols(nest.body)
     scattered = {update.output.container for update in updates_in(nest.body) if update.output.symbols & loaded}
     return bool(conflicts.keys() - collected - scattered)

@@ -7,15 +7,13 @@
 The buffer has a limit, so a kernel with large arrays gets fewer groups, each of which takes more iterations.
 """
 
-from dataclasses import replace
-
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.extents import volume
-from sdfgjit.ir.bodies import rewrite_nodes, walk, with_axis
+from sdfgjit.ir.bodies import find, rewrite_kind, with_axes
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum, product
-from sdfgjit.ir.nodes import Alloc, Body, Node
+from sdfgjit.ir.nodes import Alloc, Body
 from sdfgjit_cuda.nodes import GROUP, LANE, LANES, Spread
 from sdfgjit_cuda.passes import tuning
 from sdfgjit_cuda.passes.rewriter import GpuRewriter
@@ -26,9 +24,9 @@ def with_scratch(body: Body, groups: Index, lanes: Index, rewriter: GpuRewriter)
 
     The allocations of the buffers are added to the rewriter's preamble.
     """
-    allocations = {node.container: node for node in walk(body) if isinstance(node, Alloc)}
+    allocations = {node.container: node for node in find(Alloc, body)}
     # An array belongs to a thread if it is allocated where each lane has iterations of its own, and else to a group.
-    spreads = (node for node in walk(body) if isinstance(node, Spread) and node.is_joined)
+    spreads = (node for node in find(Spread, body) if node.is_joined)
     of_threads = allocated_in(body if lanes is ONE else spreads)
     local = {name for name in of_threads if is_short(product(allocations[name].data.shape), tuning.MAX_LOCAL_ELEMENTS)}
     # The other arrays, each with its number of slices for one group.
@@ -46,11 +44,5 @@ def with_scratch(body: Body, groups: Index, lanes: Index, rewriter: GpuRewriter)
         order, own = ([*axes, 0], GROUP * LANES + LANE) if name in of_threads else ([0, *axes], GROUP)
         buffer = rewriter.at(node.line).array(name, node.data.dtype, [groups * count, *node.data.shape], order)
         rewriter.preamble.append(buffer)
-        body = with_axis(body, name, buffer.container, 0, own)
-
-    def rewrite(node: Node) -> Body:
-        if not isinstance(node, Alloc):
-            return (node,)
-        return (replace(node, data=replace(node.data, storage=Storage.STACK)),) if node.container in local else ()
-
-    return rewrite_nodes(body, rewrite), groups
+        body = with_axes(body, name, buffer.container, [own])
+    return rewrite_kind(body, Alloc, lambda x: (x.in_storage(Storage.STACK),) if x.container in local else ()), groups

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from sdfgjit.ir.bodies import rewrite_nodes, walk
+from sdfgjit.ir.bodies import find, rewrite_kind
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.expr import Expr, Read, constant
+from sdfgjit.ir.expr import Expr, constant
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Assign, Body, Node, State, Tasklet
-from sdfgjit.ir.resolution import Resolution, combined, neutral
+from sdfgjit.ir.nodes import Body, Node, State, Tasklet
+from sdfgjit.ir.resolution import Resolution, neutral
 from sdfgjit_cuda.nodes import Atomic
 from sdfgjit_cuda.passes.nests import Conflicts, Nest
 from sdfgjit_cuda.passes.rewriter import GpuRewriter
@@ -33,12 +33,7 @@ def identity(wcr: Resolution, dtype: DType) -> Expr:
 
 
 def updates_in(body: Body) -> list[Tasklet]:
-    return [node for node in walk(body) if isinstance(node, Tasklet) and node.wcr]
-
-
-def loaded_symbols(body: Body) -> set[str]:
-    """Return the symbols that the body assigns, as it does with an index that it reads from an array."""
-    return {node.symbol for node in walk(body) if isinstance(node, Assign)}
+    return [node for node in find(Tasklet, body) if node.wcr]
 
 
 def collectable(nest: Nest, conflicts: Conflicts, reduced: frozenset[str]) -> list[str]:
@@ -75,18 +70,14 @@ def with_plain_updates(body: Body, containers: Collection[str]) -> Body:
     Later, once the indices have been unravelled, that could no longer be proved.
     """
 
-    def plain(update: Tasklet, wcr: Resolution) -> Node:
-        if isinstance(update, Atomic):
-            return update
-        return replace(update, value=combined(wcr, Read(update.value.dtype, update.output), update.value), wcr=None)
+    def plain(update: Tasklet, _: Resolution) -> Node:
+        return update if isinstance(update, Atomic) else replace(update, value=update.stored, wcr=None)
 
     return _with_updates(body, containers, plain)
 
 
 def _with_updates(body: Body, containers: Collection[str], rewrite: Callable[[Tasklet, Resolution], Node]) -> Body:
-    def visit(node: Node) -> Body:
-        if isinstance(node, Tasklet) and node.wcr and node.output.container in containers:
-            return (rewrite(node, node.wcr),)
-        return (node,)
+    def visit(node: Tasklet) -> Body:
+        return (rewrite(node, node.wcr) if node.wcr and node.output.container in containers else node,)
 
-    return rewrite_nodes(body, visit)
+    return rewrite_kind(body, Tasklet, visit)

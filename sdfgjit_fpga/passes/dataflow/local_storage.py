@@ -12,11 +12,11 @@ That leaves accesses to global memory that walk each element once, and so can be
 from collections.abc import Iterable, Mapping
 from functools import partial, reduce
 
-from sdfgjit.analysis.accesses import Access, accesses, accesses_in
+from sdfgjit.analysis.accesses import Access, accesses, accesses_in, accesses_to
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.propagation import propagate
-from sdfgjit.ir.bodies import redirect, renamed, replace_node, walk
+from sdfgjit.ir.bodies import find, redirect, renamed, replace_node
 from sdfgjit.ir.index import ZERO, Index, maximum, minimum, product
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, State
@@ -32,12 +32,11 @@ def localize(nest: Counted, rewriter: FpgaRewriter) -> Body:
     rectangular = {scope.symbol: scope for scope in rectangular_scopes(nest)}
     # A buffer bounds the sizes. That suits a matrix's row, but a lone vector can be far longer, and is read again.
     walks_matrix = any(sum(bool(i.symbols & nest.defines) for i in each.memlet.subset) > 1 for each in accesses(nest))
-    for node in walk(body) if walks_matrix else ():
-        if isinstance(node, Alloc) and rewriter.is_global(node.container):
-            if len(node.data.shape) == 1 and node.symbols.isdisjoint(nest.defines):
-                row = _row(node.container, node.data.shape[0], rewriter)
-                before.append(row)
-                body = renamed(replace_node(body, node), node.container, row.container)
+    for node in find(Alloc, body) if walks_matrix else ():
+        if rewriter.is_global(node.container) and len(node.data.shape) == 1 and node.symbols.isdisjoint(nest.defines):
+            row = _row(node.container, node.data.shape[0], rewriter)
+            before.append(row)
+            body = renamed(replace_node(body, node), node.container, row.container)
     accessed, private = dict.fromkeys(each.memlet.container for each in accesses_in(body)), allocated_in((nest,))
     for name in accessed:
         if not rewriter.is_global(name) or name in private:
@@ -72,7 +71,7 @@ def _row(name: str, length: Index, rewriter: FpgaRewriter) -> Alloc:
 
 def _reused_row(nest: Node, name: str) -> tuple[Memlet, int] | None:
     """Return an element of the one line that all accesses lie in, and its axis, if an outer loop repeats them."""
-    found = [access for access in accesses(nest) if access.memlet.container == name]
+    found = accesses_to(name, (nest,))
     first = found[0].memlet
     moving = {k for each in found for k, index in enumerate(each.memlet.subset) if index is not first.subset[k]}
     moving |= {k for k, index in enumerate(first.subset) if index.symbols & nest.defines}

@@ -21,7 +21,7 @@ from dataclasses import replace
 from sdfgjit.analysis.cost import is_short
 from sdfgjit.analysis.uses import read_counts
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import find
 from sdfgjit.ir.expr import TRUE, all_of
 from sdfgjit.ir.index import product
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Concurrent, Counted, Loop, Node, State, Tasklet
@@ -79,7 +79,7 @@ class _Streaming:
             return None
         with self._context.attempt(node):
             require_plain(node)
-            iterations = product(scope.extent for scope in walk((node,)) if isinstance(scope, Counted))
+            iterations = product(scope.extent for scope in find(Counted, (node,)))
             require(not is_short(iterations, tuning.MAX_UNSTREAMED_ITERATIONS), "it has too few iterations")
             stage = Stage(node, self._rewriter.at(node.line))
             require(stage.sites, "none of its accesses can be streamed")
@@ -113,5 +113,4 @@ class _Streaming:
 
 
 def _reads_and_updates(body: Body) -> Counter[str]:
-    updates = (node for node in walk(body) if isinstance(node, Tasklet) and node.wcr)
-    return read_counts(body) + Counter(node.output.container for node in updates)
+    return read_counts(body) + Counter(node.output.container for node in find(Tasklet, body) if node.wcr)
