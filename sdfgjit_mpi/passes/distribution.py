@@ -40,7 +40,7 @@ from sdfgjit_mpi.passes.planning import plan
 from sdfgjit_mpi.passes.spans import Span
 from sdfgjit_mpi.passes.splits import Needs, Split, needs_of
 from sdfgjit_mpi.runtime.agreement import in_step
-from sdfgjit_mpi.runtime.sharing import with_kept_arrays_whole
+from sdfgjit_mpi.sharing import with_kept_arrays_whole
 
 
 @dataclass
