@@ -12,8 +12,8 @@ from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.library import LibraryCall, is_library_choice
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ir.symbolic import symbol, to_sympy
-from sdfgjit.passes.checks.exits import is_fallback
 from sdfgjit.passes.manager import PassRun
+from sdfgjit.passes.primitives.exits import is_fallback
 from sdfgjit.report.notes import Notes, by_line, refusals
 from sdfgjit_mpi.passes.distribution import Distribution
 from sdfgjit_mpi.passes.layouts import Layouts

@@ -29,7 +29,7 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.definition import Extension, Operand, choose_expansion
 from sdfgjit.passes.primitives.inlining import inline
 from sdfgjit.passes.primitives.scopes import copy_into
-from sdfgjit.passes.simplify.control_flow import simplified
+from sdfgjit.passes.primitives.simplification import simplified
 from sdfgjit.targets.registry import backend_for
 
 S = TypeVar("S", bound=SDFG)

@@ -24,7 +24,7 @@ from sdfgjit.ir.expr import BOOL, INT64, Expr, Read, all_of, any_of, index_value
 from sdfgjit.ir.index import ONE, ZERO, Index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Body
-from sdfgjit.passes.simplify.control_flow import simplified
+from sdfgjit.passes.primitives.simplification import simplified
 
 
 @dataclass(eq=False)

@@ -22,9 +22,9 @@ from numpy.lib.stride_tricks import as_strided
 
 import sdfgjit
 from sdfgjit.cpu import loader
-from sdfgjit.cpu.codegen.writer import ModuleWriter
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.runtime import live_buffers
+from sdfgjit.cpu.writer import ModuleWriter
 from sdfgjit.dispatch.native.writer import NativeWriter
 from sdfgjit.dispatch.numba.callee import Callee
 from sdfgjit.dispatch.numba.layouts import array_like

@@ -12,8 +12,8 @@ from functools import reduce
 from typing import Any
 
 from sdfgjit.cpu import loader
-from sdfgjit.cpu.codegen.writer import FunctionWriter, ModuleWriter
 from sdfgjit.cpu.runtime.capi import python_address, python_function
+from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 
 _FASTCALL_WITH_KEYWORDS = 0x82
 _NAME = ctypes.create_string_buffer(b"dispatch_stub")

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdfgjit.cpu import abi, loader
-from sdfgjit.cpu.codegen.writer import ModuleWriter
 from sdfgjit.cpu.machine import host
+from sdfgjit.cpu.writer import ModuleWriter
 from sdfgjit.dispatch.native.writer import NativeWriter, address
 from sdfgjit.dispatch.numba import exceptions
 from sdfgjit.dispatch.numba.forms import ARRAY_HEAD_WORDS, Form, filled, flattened, placed, words
