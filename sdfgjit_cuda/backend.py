@@ -1,7 +1,5 @@
 """The target "cuda". A warm cache needs neither the optimizer nor the printer, so they are imported late."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from typing import Any

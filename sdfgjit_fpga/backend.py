@@ -1,7 +1,5 @@
 """The target "fpga". A warm cache needs neither the optimizer nor the printer, so they are imported late."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any

@@ -1,7 +1,5 @@
 """What the host program calls to run a kernel."""
 
-from __future__ import annotations
-
 import threading
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

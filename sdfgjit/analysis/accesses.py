@@ -1,7 +1,5 @@
 """The accesses inside a node, each with the scopes between it and that node."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary

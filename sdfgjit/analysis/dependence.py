@@ -1,7 +1,7 @@
 """The dependence queries behind every legality test. "Cannot tell" counts as a dependence."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import product
 from typing import Literal
 
@@ -17,6 +17,8 @@ from sdfgjit.ir.sdfg import SDFG
 
 # A number n stands for "more than n apart".
 Relation = Literal["<", ">", "!=", "=", "*"] | int
+# The scopes around two accesses, each with the relation between the first's and the second's value of its symbol.
+Scopes = Sequence[tuple[Counted, Relation]]
 
 
 class Dependences:
@@ -53,8 +55,8 @@ class Dependences:
 
     def carries(self, scopes: Sequence[Counted], body: Body, private: frozenset[str] = frozenset()) -> bool:
         """Whether two iterations of the last of the nested scopes conflict, within one iteration of the others."""
-        relations: list[tuple[Counted, Relation]] = [(scope, "=") for scope in scopes[:-1]]
-        return self.conflict(body, body, [*relations, (scopes[-1], "<")], private)
+        same: Scopes = [(scope, "=") for scope in scopes[:-1]]
+        return self.conflict(body, body, [*same, (scopes[-1], "<")], private)
 
     def reach(self, first: Counted, second: Counted, private: frozenset[str], longest: int) -> int | None:
         """The greatest distance between two conflicting iterations of two scopes that have the same symbol.
@@ -66,23 +68,12 @@ class Dependences:
                 return distance
         return None
 
-    def conflict(
-        self,
-        first: Body,
-        second: Body,
-        scopes: Sequence[tuple[Counted, Relation]] = (),
-        ignoring: frozenset[str] = frozenset(),
-    ) -> bool:
+    def conflict(self, first: Body, second: Body, scopes: Scopes = (), ignoring: frozenset[str] = frozenset()) -> bool:
         """Whether `conflicts` has any pair."""
         return next(self.conflicts(first, second, scopes, ignoring), None) is not None
 
     def conflicts(
-        self,
-        first: Body,
-        second: Body,
-        scopes: Sequence[tuple[Counted, Relation]] = (),
-        ignoring: frozenset[str] = frozenset(),
-        commuting: bool = True,
+        self, first: Body, second: Body, scopes: Scopes = (), ignoring: Container[str] = (), commuting: bool = True
     ) -> Iterator[tuple[Access, Access]]:
         """Pairs of accesses that may touch one element, at least one of them writing.
 
@@ -99,11 +90,10 @@ class Dependences:
                 continue
             for container in sorted(self.aliases.sharing_within((name,), around)):
                 for other in by_container.get(container, ()):
-                    if not (one.is_write or other.is_write):
-                        continue
                     is_alias = container != name  # Then nothing is known of where the two point in their buffer.
-                    do_commute = commuting and one.wcr and one.wcr == other.wcr
-                    if is_alias or (not do_commute and _may_meet(one, other, scopes, local)):
+                    do_commute = commuting and one.wcr and one.wcr == other.wcr and not is_alias
+                    may_conflict = (one.is_write or other.is_write) and not do_commute
+                    if may_conflict and (is_alias or _may_meet(one, other, scopes, local)):
                         yield one, other
 
 
@@ -140,7 +130,7 @@ def may_overwrite(body: Body, new: str, old: str, scopes: Sequence[Counted] = ()
     same: list[tuple[Counted, Relation]] = [(scope, "=") for scope in scopes]
     local = frozenset(scope.symbol for scope in scopes) | State(body).defines
 
-    def meet(first: Body, second: Body, relations: Sequence[tuple[Counted, Relation]]) -> bool:
+    def meet(first: Body, second: Body, relations: Scopes) -> bool:
         pairs = product(accesses_to(new, first), accesses_to(old, second))
         return any(_may_meet(one, other, relations, local) for one, other in pairs)
 
@@ -169,7 +159,7 @@ def touched(body: Body) -> frozenset[str]:
     return frozenset().union(*(node.touches for node in body))
 
 
-def _may_meet(one: Access, other: Access, scopes: Sequence[tuple[Counted, Relation]], local: frozenset[str]) -> bool:
+def _may_meet(one: Access, other: Access, scopes: Scopes, local: frozenset[str]) -> bool:
     """Whether two accesses to one container may touch the same element. Each has its own `local` symbols."""
     local = local.union(map(axis_name, range(max(len(one.memlet.shape), len(other.memlet.shape)))))
     pairs = list(zip(one.memlet.subset, other.memlet.subset, strict=True))

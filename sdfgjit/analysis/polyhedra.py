@@ -1,7 +1,5 @@
 """Integer constraints, answered by isl. Whatever is not affine becomes an unknown, which only widens a set."""
 
-from __future__ import annotations
-
 import importlib
 import threading
 from collections.abc import Callable, Iterator

@@ -1,7 +1,6 @@
 """Memlet propagation: what crosses the border of a scope, derived from the accesses inside it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -13,8 +12,7 @@ from sdfgjit.ir.nodes import Counted, Node
 from sdfgjit.ir.resolution import Resolution
 
 
-@dataclass(frozen=True)
-class Movement:
+class Movement(NamedTuple):
     """A box that covers the accesses to one container, and how many there are.
 
     The volume is an upper bound where ranges depend on each other, and only an estimate if `dynamic`.

@@ -1,18 +1,14 @@
 """Races that are certain enough to call a hand-built graph wrong. What cannot be told is left to its author."""
 
-from collections.abc import Sequence
-
 from sdfgjit.analysis.accesses import Access
-from sdfgjit.analysis.dependence import Dependences, Relation
+from sdfgjit.analysis.dependence import Dependences, Scopes
 from sdfgjit.ir.bodies import assigned_symbols
 from sdfgjit.ir.index import Function, Monomial, monomial_symbols
-from sdfgjit.ir.nodes import PYTHON, Body, Counted, State
+from sdfgjit.ir.nodes import PYTHON, Body, State
 from sdfgjit.ir.sdfg import SDFG
 
 
-def find_race(
-    first: Body, second: Body, scopes: Sequence[tuple[Counted, Relation]], ignoring: frozenset[str]
-) -> tuple[Access, Access] | None:
+def find_race(first: Body, second: Body, scopes: Scopes, ignoring: frozenset[str]) -> tuple[Access, Access] | None:
     """Two accesses that surely conflict, or None. The arguments are as for `Dependences.conflicts`."""
     varying = State(first + second).defines.union(scope.symbol for scope, _ in scopes)
     loaded = assigned_symbols(first + second)

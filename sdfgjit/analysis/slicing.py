@@ -16,9 +16,8 @@ def backward_slice(body: Body, seeds: Iterable[Node], stores_to: Callable[[Node]
     parents: defaultdict[Node, list[Node]] = defaultdict(list)
     providers: defaultdict[str, list[Node]] = defaultdict(list)
     for node in walk(body):
-        for nested in node.bodies:
-            for inner in nested:
-                parents[inner].append(node)
+        for inner in sum(node.bodies, ()):
+            parents[inner].append(node)
         if not node.bodies:
             for name in (*stores_to(node), *node.defines, *node.open_labels):
                 providers[name].append(node)

@@ -1,7 +1,5 @@
 """Symbolic counts of arithmetic, and of the bytes that are loaded and stored, whether or not a cache serves them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The target "cpu". The other targets use it for their host programs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

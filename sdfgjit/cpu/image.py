@@ -1,7 +1,5 @@
 """An SDFG's object code, with what it takes to load and call it. It holds no addresses."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

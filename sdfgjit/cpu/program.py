@@ -1,7 +1,5 @@
 """A loaded image, and the calls to it."""
 
-from __future__ import annotations
-
 import ctypes
 import struct
 from collections.abc import Sequence

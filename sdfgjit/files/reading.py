@@ -1,7 +1,5 @@
 """JSON's values as an SDFG. Each is checked, and names are only ever looked up in tables."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, replace
 from string import Formatter

@@ -1,7 +1,5 @@
 """An SDFG as JSON's values. Indices, expressions, source lines and bodies go into tables, and are named by position."""
 
-from __future__ import annotations
-
 from pathlib import PurePath
 from typing import Any
 

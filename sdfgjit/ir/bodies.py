@@ -64,14 +64,22 @@ def rewrite_kind(body: Body, kind: type[N], rewrite: Callable[[N], Iterable[Node
     return tuple([new for node in inner for new in (rewrite(node) if isinstance(node, kind) else (node,))])
 
 
+def rewrite_outermost(body: Body, rewrite: Callable[[Node], Iterable[Node] | None]) -> Body:
+    """The body with nodes replaced from the outside in. Where `rewrite` gives None, it is tried inside the node."""
+    result: list[Node] = []
+    for node in body:
+        new = rewrite(node)
+        result += (node.with_bodies(partial(rewrite_outermost, rewrite=rewrite)),) if new is None else new
+    return tuple(result)
+
+
 def substitute(body: Body, values: Mapping[str, Index]) -> Body:
     """The body with indices in the place of symbols."""
-    return tuple(
-        node
-        if node.symbols.isdisjoint(values)
-        else node.with_parts(lambda part: part.substitute(values)).with_bodies(lambda b: substitute(b, values))
-        for node in body
-    )
+
+    def rewrite(node: Node) -> Node:
+        return node.with_parts(lambda part: part.substitute(values)).with_bodies(partial(substitute, values=values))
+
+    return tuple([node if node.symbols.isdisjoint(values) else rewrite(node) for node in body])
 
 
 def with_memlets(part: Any, rewrite: Callable[[Memlet], Memlet]) -> Any:

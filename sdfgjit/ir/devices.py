@@ -1,7 +1,5 @@
 """The nodes that all targets with a device share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from sdfgjit.ir.library import LibraryCall

@@ -1,7 +1,5 @@
 """The text form of nodes, expressions and descriptors."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import fields

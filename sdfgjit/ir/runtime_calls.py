@@ -1,7 +1,5 @@
 """Calls to a plug-in's runtime. Unlike other callbacks, they need nothing from the user's function."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from sdfgjit.ir.memlet import Memlet

@@ -1,7 +1,5 @@
 """An SDFG in Graphviz's language. Control flow nests as boxes; in a state, data flows down from ellipse to ellipse."""
 
-from __future__ import annotations
-
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping

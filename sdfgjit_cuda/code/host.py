@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from sdfgjit.analysis.accesses import stores_in
@@ -69,22 +70,22 @@ class _Lowering:
         match node:
             case Kernel():
                 entry = self._source.entries[node]
-                launch = operations.Launch(self._positions[node], node.lanes is not ONE, node.raises)
+                launch = partial(operations.launch, self._positions[node], node.lanes is not ONE, node.raises)
                 yield _call(node, launch, (node.groups, node.lanes, *entry.arguments), stores=entry.stores)
             case Alloc() | Free() if node.container in self._slots:
                 pass
             case Alloc():
-                allocate = operations.Allocate(node.data.dtype, node.data.order)
+                allocate = partial(operations.allocate, node.data.dtype, node.data.order)
                 yield _call(node, allocate, node.data.shape, {node.container: node.data})
             case Fetch(value=Read(memlet=memlet, dtype=dtype)):
                 result = {node.output.container: Scalar(dtype)}
                 if memlet.container in self._slots:
-                    yield _call(node, operations.FetchSlot(dtype, self._slots[memlet.container]), (), result)
+                    yield _call(node, partial(operations.fetch_slot, dtype, self._slots[memlet.container]), (), result)
                 else:
-                    yield _call(node, operations.FetchElement(dtype), (memlet,), result)
+                    yield _call(node, partial(operations.fetch_element, dtype), (memlet,), result)
             case CopyIn(argument=Memlet(container=name)):
                 position = list(self._sdfg.arguments).index(name)
-                yield _call(node, operations.CopyIn(position, name in self._stored, node.is_overwritten), ())
+                yield _call(node, partial(operations.copy_in, position, name in self._stored, node.is_overwritten), ())
             case Graph():
                 yield _call(node, operations.begin_graph, ())
                 yield from self._body(node.body)
@@ -105,7 +106,7 @@ class _Lowering:
         # A letter is fixed now. Of the other arguments, the runtime needs to know which are arrays.
         kinds = tuple(each if isinstance(each, str) else isinstance(each, Memlet) for each in arguments)
         values = [each for each in arguments if not isinstance(each, str)]
-        return _call(node, operations.Routine(name, kinds), values, stores=node.outputs)
+        return _call(node, partial(operations.call_routine, name, kinds), values, stores=node.outputs)
 
     def _runtime_call(self, node: RuntimeCall) -> Node:
         """Return a call such as MPI's, with its arrays staged through the host unless it takes the device's own."""
@@ -115,7 +116,7 @@ class _Lowering:
             return node
         written = tuple(k for k in arrays if node.arguments[k] in node.stores)
         if isinstance(node, StreamCall):
-            return replace(node, function=operations.Queued(node.function, arrays, written))
+            return replace(node, function=partial(operations.call_on_stream, node.function, arrays, written))
         through_python = RuntimeCall(**{field.name: getattr(node, field.name) for field in fields(RuntimeCall)})
         return replace(through_python, function=staging.Staged(node.function, node.label, arrays, written))
 
@@ -132,7 +133,7 @@ class _Lowering:
         traits = node.is_visible, node.is_confined, node.is_library, _WAITING_METHOD.search(node.name) is not None
         plain = operations.Python(node.function, arrays, results, *traits)
         if node.name.endswith((".Free", ".free")):
-            return staging.Freeing(plain)
+            return partial(staging.call_freeing, plain)
         if not (arrays and _BUFFER_METHOD.fullmatch(node.name)):
             return plain
         written = () if node.name.lower().endswith("send") else arrays

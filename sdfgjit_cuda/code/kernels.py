@@ -1,8 +1,8 @@
 """A program's kernels as one CUDA source file, and what the host has to pass to each."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from importlib.resources import files
+from typing import NamedTuple
 
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.dependence import allocated_in
@@ -25,8 +25,7 @@ _HEADERS = ("group.cuh", "atomics.cuh")
 _TYPES = {"q": "long long", "d": "double"}
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """How the host launches a kernel, which takes the call's state, a launch number and its groups before `arguments`.
 
     `signature` has a letter for each parameter: "p" for a pointer, "q" for an integer, and "d" for a double.

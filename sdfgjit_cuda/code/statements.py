@@ -11,6 +11,9 @@ from sdfgjit.ir.devices import NativeTasklet
 from sdfgjit_cuda.code.values import Values
 from sdfgjit_cuda.nodes import SHARED, Atomic, Barrier, Combine, Scan, Spread, Unrolled
 
+# Gives the number by which a kernel reports a failure.
+Site = Callable[[nodes.Check | nodes.Raise], int]
+
 
 class Statements(cxx.Statements):
     """A printer of one kernel's body.
@@ -21,9 +24,7 @@ class Statements(cxx.Statements):
 
     values: Values
 
-    def __init__(
-        self, data: Mapping[str, Data], site: Callable[[nodes.Check | nodes.Raise], int], fastmath: bool
-    ) -> None:
+    def __init__(self, data: Mapping[str, Data], site: Site, fastmath: bool) -> None:
         super().__init__()
         self._data, self._site = data, site
         self.values = Values(data, self.emit, fastmath)

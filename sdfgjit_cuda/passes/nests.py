@@ -9,7 +9,7 @@ import numpy as np
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short, stride_cost
-from sdfgjit.analysis.dependence import Relation, touched
+from sdfgjit.analysis.dependence import Scopes, touched
 from sdfgjit.analysis.extents import ranges_of, trip_count
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.ir.bodies import substitute
@@ -126,7 +126,7 @@ def conflicts_of(nest: Nest, rewriter: GpuRewriter) -> Conflicts:
     def conflicts_along(scope: Counted, name: str) -> bool:
         if rewriter.is_scalar(name):
             return True
-        relations: list[tuple[Counted, Relation]] = [(each, "<" if each is scope else "*") for each in nest.maps]
+        relations: Scopes = [(each, "<" if each is scope else "*") for each in nest.maps]
         others = touched(nest.body) - {name}
         pairs = rewriter.dependences.conflicts(nest.body, nest.body, relations, others, commuting=False)
         return any(one.wcr and other.wcr for one, other in pairs)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from sdfgjit.analysis.accesses import Access, accesses_in
 from sdfgjit.analysis.dependence import private_to, touched
 from sdfgjit.analysis.uses import read_counts
-from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.bodies import rewrite_outermost, walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.nodes import PYTHON, Alloc, Assign, Body, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
@@ -33,15 +33,13 @@ class GpuRewriter(Rewriter):
 
         Where that gives None or raises `Refused`, the node stays and the search goes on inside it.
         """
-        result: list[Node] = []
-        for node in body:
-            new = None
+
+        def attempted(node: Node) -> Body | None:
             with self.context.attempt(node):
-                new = rewrite(node)
-            if new is None:
-                new = (node.with_bodies(lambda nested: self.rewrite_outermost(nested, rewrite)),)
-            result += new
-        return tuple(result)
+                return rewrite(node)
+            return None
+
+        return rewrite_outermost(body, attempted)
 
     def declare(self, body: Body) -> None:
         """Add to `data` the containers of a body that was not made by this rewriter."""

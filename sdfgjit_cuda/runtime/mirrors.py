@@ -3,8 +3,6 @@
 The device's copy is always current. The host's is brought up to date before Python may look at it.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any

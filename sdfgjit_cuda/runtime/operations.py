@@ -1,6 +1,9 @@
-"""The operations that a host's program calls. Those with results return a tuple, as every callback does."""
+"""The operations that a host's program calls. Those with results return a tuple, as every callback does.
 
-from collections.abc import Callable
+What is known at compile time comes first among a function's parameters, and is bound with `functools.partial`.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -14,107 +17,63 @@ from sdfgjit_cuda.runtime.staging import land, receives_unseen_by
 from sdfgjit_cuda.runtime.state import current
 
 
-@dataclass(frozen=True)
-class Launch:
-    """Launches the kernel at `position`, with `groups` groups of `lanes` threads each."""
-
-    position: int
-    has_lanes: bool
-    may_fail: bool
-
-    def __call__(self, groups: int, lanes: int, *arguments: int | float) -> None:
-        if groups > 0:
-            call, per_block = current.get(), BLOCK_THREADS // lanes if lanes <= WARP else 1
-            shape = (lanes, per_block) if self.has_lanes else (BLOCK_THREADS, 1)
-            blocks = -(-groups // per_block)
-            call.kernels[self.position](blocks, *shape, call.state, next(call.numbers), groups, *arguments)
-            call.note_work(self.may_fail)
+def launch(position: int, has_lanes: bool, may_fail: bool, groups: int, lanes: int, *arguments: int | float) -> None:
+    """Launch the kernel at `position`, with `groups` groups of `lanes` threads each."""
+    if groups > 0:
+        call, per_block = current.get(), BLOCK_THREADS // lanes if lanes <= WARP else 1
+        shape = (lanes, per_block) if has_lanes else (BLOCK_THREADS, 1)
+        blocks = -(-groups // per_block)
+        call.kernels[position](blocks, *shape, call.state, next(call.numbers), groups, *arguments)
+        call.note_work(may_fail)
 
 
-@dataclass(frozen=True)
-class Routine:
-    """Queues a BLAS or LAPACK routine. For each argument, `kinds` has a flag's letter, or whether it is a pointer."""
-
-    name: str
-    kinds: tuple[str | bool, ...]
-
-    def __call__(self, *values: Any) -> None:
-        call, rest = current.get(), iter(values)
-        call.check()
-        given = [kind if isinstance(kind, str) else Pointer(next(rest)) if kind else next(rest) for kind in self.kinds]
-        call.device.routine(self.name, given)
-        call.note_work(False)
+def call_routine(name: str, kinds: tuple[str | bool, ...], *values: Any) -> None:
+    """Queue a BLAS or LAPACK routine. For each argument, `kinds` has a flag's letter, or whether it is a pointer."""
+    call, rest = current.get(), iter(values)
+    call.check()
+    arguments = [kind if isinstance(kind, str) else Pointer(next(rest)) if kind else next(rest) for kind in kinds]
+    call.device.routine(name, arguments)
+    call.note_work(False)
 
 
-@dataclass(frozen=True)
-class Queued:
-    """Makes a `StreamCall`, with device arrays. `arrays` and `written` are positions among the arguments."""
-
-    function: Callable[..., Any]
-    arrays: tuple[int, ...]
-    written: tuple[int, ...]
-
-    def __call__(self, *given: Any) -> None:
-        call, arguments = current.get(), list(given)
-        call.check()
-        for position in self.arrays:
-            array = given[position]
-            call.mirrors.load(array, position in self.written)
-            arguments[position] = call.device.array(window_of(array, anchored(array)[1].block.owner))
-        self.function(*arguments)
-        call.note_work(False)
+def call_on_stream(function: Callable[..., Any], arrays: Sequence[int], written: Sequence[int], *given: Any) -> None:
+    """Make a `StreamCall`, with device arrays. `arrays` and `written` are positions among the arguments."""
+    call, arguments = current.get(), list(given)
+    call.check()
+    for position in arrays:
+        array = given[position]
+        call.mirrors.load(array, position in written)
+        arguments[position] = call.device.array(window_of(array, anchored(array)[1].block.owner))
+    function(*arguments)
+    call.note_work(False)
 
 
-@dataclass(frozen=True)
-class Allocate:
-    """Allocates an array of a given shape on the device."""
-
-    dtype: np.dtype[Any]
-    order: tuple[int, ...]
-
-    def __call__(self, *shape: int) -> tuple[Any]:
-        return (dense_header(current.get().device, self.dtype, [max(extent, 0) for extent in shape], self.order),)
+def allocate(dtype: np.dtype[Any], order: tuple[int, ...], *shape: int) -> tuple[Any]:
+    """Allocate an array of a given shape on the device."""
+    return (dense_header(current.get().device, dtype, [max(extent, 0) for extent in shape], order),)
 
 
-@dataclass(frozen=True)
-class FetchSlot:
-    """Reads a scalar that a kernel has left in the call's cells."""
-
-    dtype: np.dtype[Any]
-    offset: int
-
-    def __call__(self) -> tuple[Any]:
-        call = current.get()
-        call.check()
-        call.fetch_cells()
-        return (np.frombuffer(call.cells, self.dtype, 1, self.offset).item(),)
+def fetch_slot(dtype: np.dtype[Any], offset: int) -> tuple[Any]:
+    """Read a scalar that a kernel has left in the call's cells."""
+    call = current.get()
+    call.check()
+    call.fetch_cells()
+    return (np.frombuffer(call.cells, dtype, 1, offset).item(),)
 
 
-@dataclass(frozen=True)
-class FetchElement:
-    """Reads one element of device memory."""
-
-    dtype: np.dtype[Any]
-
-    def __call__(self, address: int) -> tuple[Any]:
-        call = current.get()
-        call.check()
-        return (downloaded(call.device, address, self.dtype.itemsize).view(self.dtype).item(),)
+def fetch_element(dtype: np.dtype[Any], address: int) -> tuple[Any]:
+    """Read one element of device memory."""
+    call = current.get()
+    call.check()
+    return (downloaded(call.device, address, dtype.itemsize).view(dtype).item(),)
 
 
-@dataclass(frozen=True)
-class CopyIn:
-    """Makes the argument at `position` ready on the device. One that `is_overwritten` need not be uploaded."""
-
-    position: int
-    is_written: bool
-    is_overwritten: bool
-
-    def __call__(self) -> None:
-        call = current.get()
-        array = call.arguments[self.position]
-        call.mirrors.load(array, self.is_written and array.flags.writeable, self.is_overwritten)
-        call.has_written_device_arrays |= self.is_written and anchored(array)[1].block.is_foreign
+def copy_in(position: int, is_written: bool, is_overwritten: bool) -> None:
+    """Make the argument at `position` ready on the device. One that `is_overwritten` need not be uploaded."""
+    call = current.get()
+    array = call.arguments[position]
+    call.mirrors.load(array, is_written and array.flags.writeable, is_overwritten)
+    call.has_written_device_arrays |= is_written and anchored(array)[1].block.is_foreign
 
 
 def begin_graph() -> None:

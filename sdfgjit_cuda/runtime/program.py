@@ -1,7 +1,5 @@
 """A compiled program for a GPU, and the calls to it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -153,18 +153,13 @@ class StagedMethod(Staged):
         return False
 
 
-@dataclass(frozen=True)
-class Freeing:
-    """A callback that may be to a request's `Free`. After that, nothing would tell when MPI is done with a stage."""
-
-    function: Callable[..., Any]
-
-    def __call__(self, *given: Any) -> Any:
-        given = Unprinted(given)
-        flights = (*current.get().flights, *_left_behind)
-        if any(flight.request is each and not flight.is_over for flight in flights for each in given):
-            raise NotImplementedError("freeing an active request in a function for CUDA: wait for it instead")
-        return self.function(*given)
+def call_freeing(function: Callable[..., Any], *given: Any) -> Any:
+    """Call what may be a request's `Free`. After that, nothing would tell when MPI is done with a stage."""
+    given = Unprinted(given)
+    flights = (*current.get().flights, *_left_behind)
+    if any(flight.request is each and not flight.is_over for flight in flights for each in given):
+        raise NotImplementedError("freeing an active request in a function for CUDA: wait for it instead")
+    return function(*given)
 
 
 def land(call: Call) -> None:

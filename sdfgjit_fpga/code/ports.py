@@ -3,7 +3,7 @@
 No two processes of a region may share a bundle, so an array that several of them use has a port for each.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from itertools import count
 
 from sdfgjit.errors import UnsupportedError
@@ -15,11 +15,7 @@ Key = tuple[str, int]
 
 
 def assign(
-    buffers: Sequence[str],
-    regions: Iterable[Sequence[Key]],
-    data: Mapping[str, Data],
-    bank_count: int,
-    name: Callable[[Key], str],
+    buffers: list[str], regions: list[list[Key]], data: Mapping[str, Data], bank_count: int, name: Callable[[Key], str]
 ) -> list[Port]:
     """Return the ports of all the buffers. `regions` has the keys of each region's ports, and `name` names a key.
 

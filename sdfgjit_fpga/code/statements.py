@@ -12,6 +12,11 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit_fpga.nodes import SPACED, Burst, Gearbox, Move, Pipelined, Unrolled, Word, is_global
 from sdfgjit_fpga.tuning import ADDITION_LATENCY
 
+# Gives a name's identifier.
+Namer = Callable[[str], str]
+# Defines a region, whose names the caller knows by the given identifiers, and returns its call.
+Definer = Callable[[nodes.Concurrent, Namer], str]
+
 
 class _Values(Values):
     """A printer of values that reaches global memory through the words of a port."""
@@ -38,12 +43,7 @@ class Statements(cxx.Statements):
 
     values: _Values
 
-    def __init__(
-        self,
-        data: Mapping[str, Data],
-        identifier: Callable[[str], str],
-        region: Callable[[nodes.Concurrent, Callable[[str], str]], str] | None = None,
-    ) -> None:
+    def __init__(self, data: Mapping[str, Data], identifier: Namer, region: Definer | None = None) -> None:
         super().__init__()
         self._data, self._region, self._depth = data, region, 1
         self.used: dict[str, str] = {}

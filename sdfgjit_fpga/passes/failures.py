@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.analysis.dependence import touched
-from sdfgjit.ir.bodies import redirect, rewrite_nodes
+from sdfgjit.ir.bodies import redirect, rewrite_nodes, rewrite_outermost
 from sdfgjit.ir.expr import BOOL, TRUE, all_of, negation
 from sdfgjit.ir.index import maximum, minimum
 from sdfgjit.ir.memlet import Memlet
@@ -29,19 +29,17 @@ from sdfgjit_fpga.passes.rewriter import FpgaRewriter
 def flag_failures(context: PassContext, rewriter: FpgaRewriter) -> SDFG:
     label, checks = rewriter.names.fresh("failed"), rewriter.host.failure_checks
 
-    def visit(body: Body) -> Iterable[Node]:
-        for node in body:
-            if isinstance(node, (Check, Raise)):
-                yield from if_fails(node, *_noted(node, rewriter), Break(label, line=node.line))
-            elif isinstance(node, Concurrent):
-                earlier = len(checks)
-                yield replace(node, body=tuple(_never_ending_early(each, rewriter) for each in node.processes))
-                if own := [check.condition for check in checks[earlier:]]:
-                    yield rewriter.branch(negation(all_of(*own)), Break(label))
-            else:
-                yield node.with_bodies(visit)
+    def rewrite(node: Node) -> Body | None:
+        if isinstance(node, (Check, Raise)):
+            return if_fails(node, *_noted(node, rewriter), Break(label, line=node.line))
+        if not isinstance(node, Concurrent):
+            return None
+        earlier = len(checks)
+        region = replace(node, body=tuple(_never_ending_early(each, rewriter) for each in node.processes))
+        own = [check.condition for check in checks[earlier:]]
+        return (region, rewriter.branch(negation(all_of(*own)), Break(label))) if own else (region,)
 
-    body = tuple(visit(context.sdfg.body))
+    body = rewrite_outermost(context.sdfg.body, rewrite)
     cleared = (rewriter.store(scalar, 0) for scalar in rewriter.host.failure_scalars)
     return context.sdfg.with_body((*cleared, Block(label, body)) if checks else body)
 

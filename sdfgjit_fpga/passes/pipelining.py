@@ -10,13 +10,13 @@ An addition takes several cycles. So that one can start in each, the iterations 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sdfgjit.analysis.accesses import accesses, accesses_in
-from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_kind
+from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_kind, rewrite_outermost
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.expr import INT64, Expr, cast
 from sdfgjit.ir.index import ZERO, Index, symbol
@@ -32,12 +32,11 @@ from sdfgjit_fpga.tuning import ADDITION_LATENCY
 
 
 def pipeline_loops(context: PassContext, rewriter: FpgaRewriter) -> SDFG:
-    def visit(body: Body) -> Iterator[Node]:
-        for node in body:
-            scopes = _innermost_nest(node, rewriter)
-            yield from _pipelined(scopes, rewriter.at(node.line)) if scopes else (node.with_bodies(visit),)
+    def rewrite(node: Node) -> Iterable[Node] | None:
+        scopes = _innermost_nest(node, rewriter)
+        return _pipelined(scopes, rewriter.at(node.line)) if scopes else None
 
-    return context.sdfg.with_body(tuple(visit(context.sdfg.body)))
+    return context.sdfg.with_body(rewrite_outermost(context.sdfg.body, rewrite))
 
 
 def _innermost_nest(node: Node, rewriter: FpgaRewriter) -> list[Counted]:

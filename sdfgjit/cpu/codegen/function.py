@@ -1,7 +1,5 @@
 """The state of the LLVM module and of each function that is being written, apart from any kind of node."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field

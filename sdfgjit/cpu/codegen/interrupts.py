@@ -4,8 +4,6 @@ A function has a budget of work, in the units of `analysis.cost`. An innermost l
 starts, so its body stays as it is. Each trip of the loops around it tests the budget, and polls once that is spent.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TypeGuard
 

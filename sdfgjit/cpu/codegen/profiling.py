@@ -1,7 +1,5 @@
 """Times the parts of a program: the clock is read wherever work on other source lines begins."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 import numpy as np

@@ -3,8 +3,6 @@
 What is left to decide concerns LLVM alone: `loop_hints` and `vector_loops` do that.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from sdfgjit.cpu.codegen import buffers, interrupts, loop_hints, tasks, vector_loops

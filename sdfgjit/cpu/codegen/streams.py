@@ -4,8 +4,6 @@ A process that has to wait notes where it is and jumps to the next. That makes a
 certain to be seen. Whatever a process needs after a wait is kept in stack slots.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 

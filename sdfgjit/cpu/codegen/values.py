@@ -1,7 +1,5 @@
 """Lowers indices, expressions and memory accesses within one LLVM function."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field

@@ -3,8 +3,6 @@
 Such a body fills the processor's window, which then holds too few loads to hide the latency of memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple

@@ -4,8 +4,6 @@ This comes after the optimizer, which may have fused or removed the fill. What i
 number of trips is multiplied by a symbol that the allocation sets to 0 or 1.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

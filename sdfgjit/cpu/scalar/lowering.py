@@ -8,7 +8,6 @@ from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.scalar import complex_arithmetic, complex_elementary, elementary, integers
 from sdfgjit.cpu.scalar.casts import cast
 from sdfgjit.cpu.scalar.complex_arithmetic import COMPLEX_RULES, Complex
-from sdfgjit.cpu.scalar.float_bits import FLOAT_BIT_RULES
 from sdfgjit.cpu.scalar.floats import FLOAT_RULES
 from sdfgjit.cpu.scalar.integers import BOOL_RULES, INTEGER_RULES
 from sdfgjit.cpu.scalar.libm import MathLibrary
@@ -25,7 +24,7 @@ _RULES: dict[str, Mapping[str, Callable[..., Number]]] = {
     "b": BOOL_RULES,
     "i": INTEGER_RULES,
     "u": INTEGER_RULES,
-    "f": FLOAT_RULES | FLOAT_BIT_RULES,
+    "f": FLOAT_RULES,
     "c": COMPLEX_RULES,
 }
 _RELATIONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}

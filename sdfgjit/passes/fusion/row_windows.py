@@ -1,7 +1,6 @@
 """The legality test of RowBuffers: which rows of each temporary have to exist while a row is consumed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -32,8 +31,7 @@ class Window(NamedTuple):
         return self.high - self.low
 
 
-@dataclass(frozen=True)
-class Chain:
+class Chain(NamedTuple):
     """A stretch of statements that can move down the rows together."""
 
     hoisted: Body  # What stood between the statements, and can run before them.
@@ -75,7 +73,7 @@ def as_chain(stretch: Body, temporaries: frozenset[str], context: PassContext) -
     ignored = private.union(temporaries, reductions)
     for first, second in combinations_with_replacement(consumers, 2):
         require(context.dependences.reach(first, second, ignored, 0) is not None, "its consumers depend across rows")
-    windows = _windows(producers, consumers, temporaries, ignored, context)
+    windows = _windows(stages, count, temporaries, ignored, context)
     return Chain(tuple(hoisted), tuple(originals), producers, consumers, windows, private, reductions)
 
 
@@ -91,25 +89,21 @@ def _reductions(stages: Sequence[Map], scalars: frozenset[str], data: Mapping[st
 
 
 def _windows(
-    producers: Sequence[Map],
-    consumers: Sequence[Map],
-    temporaries: frozenset[str],
-    ignored: frozenset[str],
-    context: PassContext,
+    stages: Sequence[Map], count: int, temporaries: frozenset[str], ignored: frozenset[str], context: PassContext
 ) -> dict[str, Window]:
-    """The least windows that give every stage its rows, found as a fixed point."""
+    """The least windows that give every stage its rows, found as a fixed point. The first `count` are producers."""
     # Each need says that the first window must hold the rows of the second, shifted by the offset.
     needs: list[tuple[str, str, int]] = []
-    for position, stage in enumerate((*producers, *consumers)):
+    for position, stage in enumerate(stages):
         own = sorted(stage.writes & temporaries) or [_CONSUMED]
-        unfinished = State(tuple(producers[position:])).writes
+        unfinished = State(tuple(stages[position:count])).writes
         for name, offset in _offsets(stage, temporaries, context.data):
             needs += [(name, each, offset) for each in own]
             if name in unfinished:  # Whatever touches a temporary until its last store moves in step.
                 require(not offset, f"`{name}` is read at another row before it is complete")
                 needs += [(each, name, 0) for each in own]
         # A producer must stay ahead of the consumers that overwrite its inputs.
-        for consumer in consumers if position < len(producers) else ():
+        for consumer in stages[count:] if position < count else ():
             if (rows := reach(stage, consumer, ignored, context.dependences)) >= 0:
                 needs += [(own[0], _CONSUMED, -rows), (own[0], _CONSUMED, rows)]
     windows = dict.fromkeys((_CONSUMED, *sorted(temporaries)), Window(0, 0))

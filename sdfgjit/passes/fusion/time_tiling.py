@@ -14,9 +14,10 @@ either, all stages move down the rows together in waves, which is the sweeps' fu
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses, stores_in
@@ -35,8 +36,7 @@ from sdfgjit.passes.primitives.refusals import require, require_plain
 from sdfgjit.passes.primitives.scopes import Outside
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(NamedTuple):
     """One step of a loop that can be tiled."""
 
     body: Body  # The stages, and scalars that depend only on the step.

@@ -7,12 +7,12 @@ A *flagged* map has no exits: an iteration that comes to one only sets a flag an
 that flag whose first arm runs the original loop.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import stores_in
-from sdfgjit.ir.bodies import as_loop, nested_in, perfect_nest, rewrite_kind, rewrite_nodes
+from sdfgjit.ir.bodies import as_loop, nested_in, perfect_nest, rewrite_kind, rewrite_nodes, rewrite_outermost
 from sdfgjit.ir.expr import BOOL, FALSE, INT64, TRUE, Read, compare, constant, negation, operation
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
@@ -87,20 +87,16 @@ def flagged(scope: Counted, flag: Memlet, names: Names) -> Node:
     label, fails, line = names.fresh("iteration"), Memlet.element(names.fresh("fails")), scope.line
     give_up = (Break(label, line=line),)
 
-    def breaking(nodes: Body) -> Iterator[Node]:
-        for node in nodes:
-            if isinstance(node, (Check, Raise)):
-                yield from if_fails(node, *give_up)
-            elif isinstance(node, Map) and node.raises:
-                # Nothing breaks out of a map, so this one gets a flag of its own.
-                own = new_flag(names)
-                yield Tasklet(own, FALSE, line=line)
-                yield flagged(node, own, names)
-                yield Branch(Read(BOOL, own), give_up, line=line)
-            else:
-                yield node.with_bodies(breaking)
+    def breaking(node: Node) -> Body | None:
+        if isinstance(node, Map) and node.raises:
+            # Nothing breaks out of a map, so this one gets a flag of its own.
+            own = new_flag(names)
+            clear, leave = Tasklet(own, FALSE, line=line), Branch(Read(BOOL, own), give_up, line=line)
+            return clear, flagged(node, own, names), leave
+        return if_fails(node, *give_up) if isinstance(node, (Check, Raise)) else None
 
-    iteration = simplified(Block(label, (*breaking(body), Tasklet(fails, FALSE, line=line)), line=line))
+    work = *rewrite_outermost(body, breaking), Tasklet(fails, FALSE, line=line)
+    iteration = simplified(Block(label, work, line=line))
     report = Tasklet(flag, Read(BOOL, fails), "logical_or", line=line)
     return nested_in(maps, (Tasklet(fails, TRUE, line=line), *iteration, report))[0]
 

@@ -1,7 +1,8 @@
 """Inlining: one SDFG's body is copied into another's, with views of the outer containers for its arguments."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from sdfgjit.errors import Fault, SourceLine
 from sdfgjit.ir import nodes
@@ -16,8 +17,7 @@ from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.primitives.renaming import Renaming
 
 
-@dataclass(frozen=True)
-class Inlined:
+class Inlined(NamedTuple):
     """An inlined body, and the streams that the outer SDFG has to declare for it."""
 
     body: Body

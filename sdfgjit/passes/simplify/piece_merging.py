@@ -7,7 +7,7 @@ That map can be inlined. Its index jumps where the blocks meet, and RangeSplitti
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.piecewise import step
@@ -24,8 +24,7 @@ from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.scopes import Outside, copy_into
 
 
-@dataclass(frozen=True)
-class _Piece:
+class _Piece(NamedTuple):
     """A box of the transient, with a start and a stop for each axis, and where its elements come from."""
 
     box: tuple[tuple[Index, Index], ...]

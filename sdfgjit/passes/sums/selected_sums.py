@@ -14,7 +14,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from sdfgjit.analysis.slicing import backward_slice, restricted
-from sdfgjit.ir.bodies import perfect_nest, substitute, walk
+from sdfgjit.ir.bodies import perfect_nest, rewrite_outermost, substitute, walk
 from sdfgjit.ir.expr import INT64, Expr, all_of, any_of, at_most, cast, compare
 from sdfgjit.ir.nodes import Block, Body, Branch, Break, Counted, Node, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG
@@ -42,13 +42,13 @@ class _Selections:
         self._context, self._names = context, context.names
 
     def body(self, body: Body) -> Body:
-        return tuple(new for node in body for new in self._rewritten(node))
+        return rewrite_outermost(body, self._rewritten)
 
-    def _rewritten(self, node: Node) -> Body:
+    def _rewritten(self, node: Node) -> Body | None:
         for update, term in sums_over(node).items():
             if isinstance(node, Counted) and term.run is SELECTED:
                 return self.body(self._counted(node, update, term))
-        return (node.with_bodies(self.body),)
+        return None
 
     def _counted(self, scope: Counted, update: Tasklet, term: Summand) -> Body:
         """The nodes that replace the scope: the sum with its count, the correction, and the delivery of the total."""

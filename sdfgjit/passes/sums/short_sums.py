@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from sdfgjit.analysis.cost import is_short
-from sdfgjit.ir.bodies import map_nest, outermost_maps
+from sdfgjit.ir.bodies import map_nest, outermost_maps, rewrite_outermost
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, Read, any_of, index_value, operation
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
@@ -77,15 +77,15 @@ class _Ordering:
         self._context, self._updates = context, updates
 
     def body(self, body: Body) -> Body:
-        return tuple(new for node in body for new in self._versions(node))
+        return rewrite_outermost(body, self._versions)
 
-    def _versions(self, node: Node) -> Body:
+    def _versions(self, node: Node) -> Body | None:
         """The node, with a version for short sums as far out as their lengths are known, if it is a map."""
         inner = sums_in((node,)) if isinstance(node, Map) and not node.parallel else {}
         countable = {x: term for x, term in inner.items() if node.defines.isdisjoint(term.count.symbols)}
         sums = {update: term for update, term in countable.items() if update in self._updates}
         if not sums:
-            return (node.with_bodies(self.body),)
+            return None
         condition = any_of(*dict.fromkeys(term.is_short for term in sums.values()))
         if_short = self.body(self._ordered(node, sums, condition))
         return _choice(condition, if_short, self.body(without_marks((node,), sums)))

@@ -7,7 +7,6 @@ A map whose every iteration fills the device, by a large product or a long simul
 depends on the sizes, the program gets both forms.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.analysis.cost import is_short
@@ -15,7 +14,7 @@ from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.extents import allocation_shapes, trip_count, with_ranges
 from sdfgjit.analysis.propagation import bound
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import as_loop, perfect_nest, rewrite_kind
+from sdfgjit.ir.bodies import as_loop, perfect_nest, rewrite_kind, rewrite_outermost
 from sdfgjit.ir.data import Array
 from sdfgjit.ir.devices import calls_library
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, at_most
@@ -74,15 +73,15 @@ def kernel_form(node: Node, names: Names) -> Node:
     return rewrite_kind(body, Alloc, enlarged)[0]
 
 
-def _expanded(body: Body, names: Names) -> Iterable[Node]:
-    """Yield the body with maps for each library call that has them, and with the general arm of each fast path."""
-    for node in body:
+def _expanded(body: Body, names: Names) -> Body:
+    """Return the body with maps for each library call that has them, and with the general arm of each fast path."""
+
+    def rewrite(node: Node) -> Body | None:
         if isinstance(node, Branch) and (isinstance(node, FastPath) or (is_library_choice(node) and node.otherwise)):
-            yield from _expanded(node.otherwise, names)
-        elif isinstance(node, LibraryCall):
-            yield from node.expand(names) or (node,)
-        else:
-            yield node.with_bodies(lambda nested: _expanded(nested, names))
+            return _expanded(node.otherwise, names)
+        return node.expand(names) if isinstance(node, LibraryCall) else None
+
+    return rewrite_outermost(body, rewrite)
 
 
 def _has_large_iterations(scope: Map) -> Expr:

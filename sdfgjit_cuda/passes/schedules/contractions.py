@@ -11,8 +11,8 @@ Each result takes its terms in order, so a loop keeps its rounding.
                                               store the results to c
 """
 
-from dataclasses import dataclass
 from math import isqrt
+from typing import NamedTuple
 
 from sdfgjit.analysis.cost import expr_cost, step_cost
 from sdfgjit.analysis.extents import trip_count
@@ -32,8 +32,7 @@ from sdfgjit_cuda.passes.schedules.tiles import Side, staged, tiled_kernel
 _THREADS = isqrt(BLOCK_THREADS)
 
 
-@dataclass(frozen=True)
-class Contraction:
+class Contraction(NamedTuple):
     """A nest in which, for each of the `terms`, `target` becomes `value`.
 
     The value reads only the target, scalars and the `operands`. The maps of `results` are the `rows`, the `columns`,

@@ -1,7 +1,7 @@
 """What the kernels with tiles in shared memory have in common. A block takes one tile of rows and columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sdfgjit.analysis.cost import step_cost
 from sdfgjit.analysis.extents import trip_count
@@ -17,8 +17,7 @@ from sdfgjit_cuda.passes.rewriter import GpuRewriter
 from sdfgjit_cuda.passes.schedules.kernels import launched
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(NamedTuple):
     """Scopes that count as one axis, which is cut into tiles of `size`. `tile` is the symbol for the present one."""
 
     scopes: Sequence[Counted]

@@ -1,7 +1,8 @@
 """The two ways to resolve conflicting updates: an accumulator in a register, or an atomic operation."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from sdfgjit.ir.bodies import find, rewrite_kind
 from sdfgjit.ir.data import DType
@@ -14,8 +15,7 @@ from sdfgjit_cuda.passes.nests import Conflicts, Nest
 from sdfgjit_cuda.passes.rewriter import GpuRewriter
 
 
-@dataclass(frozen=True)
-class Accumulator:
+class Accumulator(NamedTuple):
     """A thread's scalar, which collects the updates of one element.
 
     `clear` goes before those, and `deliver` after them, where it updates the element itself.
