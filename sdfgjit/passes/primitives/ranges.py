@@ -13,6 +13,8 @@ from sdfgjit.ir.nodes import Body, Branch, Counted, Node
 from sdfgjit.passes.primitives.scopes import private_copy
 
 C = TypeVar("C", bound=Counted)
+# Makes one body of the copies of an unrolled one.
+Join = Callable[[list[Body]], Iterable[Node]]
 
 
 def split(scope: C, size: Index | int, name: str) -> tuple[C, C]:
@@ -70,12 +72,7 @@ def in_whole_groups(scope: Counted, size: int, name: str, group_body: Callable[[
 
 
 def unroll(
-    scope: Counted,
-    factor: int,
-    name: str,
-    private: frozenset[str],
-    names: Names,
-    join: Callable[[list[Body]], Iterable[Node]] = chain.from_iterable,
+    scope: Counted, factor: int, name: str, private: frozenset[str], names: Names, join: Join = chain.from_iterable
 ) -> Body:
     """The scope with `factor` copies of its body in each iteration, each with its own `private` containers.
 
