@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.syntax.source import source_text
+from sdfgjit.frontend.syntax.source import nested_code, source_text
 from sdfgjit.frontend.syntax.source_texts import receive
 from sdfgjit.markers import Jitted
 
@@ -66,15 +66,9 @@ def _travels_by_value(function: FunctionType) -> bool:
 
 def _referents(function: FunctionType) -> Iterator[object]:
     """Yield the globals, defaults and cell contents that a function refers to."""
-    yield from map(function.__globals__.get, _global_names(function.__code__))
+    for code in function.__code__, *nested_code(function.__code__):
+        yield from map(function.__globals__.get, code.co_names)
     yield from function.__defaults__ or ()
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # It is empty.
             yield cell.cell_contents
-
-
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _global_names(constant)

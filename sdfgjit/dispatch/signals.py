@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
@@ -53,7 +54,7 @@ def handlers_relayed() -> Iterator[None]:
         return
     handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
     relays = [_Relay(number, handler) for number, handler in handlers.items() if callable(handler)]
-    _current = compilation = _Compilation(set(_frames(inspect.currentframe())))
+    _current = compilation = _Compilation({frame for frame, _ in walk_stack(inspect.currentframe())})
     try:
         for relay in relays:
             _replace(relay.number, relay.handler, relay)
@@ -99,16 +100,10 @@ def _may_abort(innermost: FrameType | None, compilation: _Compilation) -> bool:
     """Return whether it is safe to raise in the frame that a signal has interrupted."""
     if innermost is None or _module(innermost) in _NEVER_IN or innermost.f_code.co_name in _CONTEXT_METHODS:
         return False
-    own = (frame for frame in _frames(innermost) if frame not in compilation.callers)
+    own = (frame for frame, _ in walk_stack(innermost) if frame not in compilation.callers)
     return not any(
         frame.f_code.co_name == "__del__" or _module(frame).partition(".")[0] in _NEVER_WITHIN for frame in own
     )
-
-
-def _frames(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame:
-        yield frame
-        frame = frame.f_back
 
 
 def _module(frame: FrameType) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Container
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -32,7 +32,7 @@ class Specializer:
     feedback: Feedback
     is_entry: bool
 
-    def tracer(self, arguments: tuple[Any, ...], general: Collection[object] = (), is_preview: bool = False) -> Tracer:
+    def tracer(self, arguments: tuple[Any, ...], general: Container[object] = (), is_preview: bool = False) -> Tracer:
         """Return a tracer for a call. `general` holds the guards to do without."""
         named = dict(zip(self.bind.names, arguments, strict=True))
         return Tracer(self.function, named, general, self.feedback, is_preview, self.is_entry)

@@ -6,7 +6,7 @@ that treats that thing in a more general way; see `core/retracing.py`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -58,7 +58,7 @@ class Trace:
     allows_fastmath: bool = True
 
 
-def trace(function: FunctionType, arguments: Mapping[str, Any], general: Collection[object] = ()) -> Trace:
+def trace(function: FunctionType, arguments: Mapping[str, Any], general: Container[object] = ()) -> Trace:
     """The trace of one call. `arguments` has a value for every parameter."""
     return Tracer(function, arguments, general).run()
 
@@ -70,7 +70,7 @@ class Tracer:
         self,
         function: FunctionType,
         arguments: Mapping[str, Any],
-        general: Collection[object] = (),
+        general: Container[object] = (),
         feedback: Feedback | None = None,
         is_preview: bool = False,
         is_entry: bool = True,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import field, replace
-from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,7 +40,7 @@ class Operator(LibraryNode):
         count = self.results or state.get("num_outputs") or schema.min_output
         if not schema.min_output <= count <= (formula.most_outputs or schema.max_output):
             raise ValueError(f"{schema.name} of version {schema.since_version} with {count} outputs is not supported")
-        if "count" in signature(formula.function).parameters:
+        if "count" in formula.parameters:
             attributes["count"] = count
         fixed = tuple(state[port.name] if port.listed_as else None for port in self.input_ports)
         fixed = tuple(None if each is None else tuple(np.ravel(each).tolist()) for each in fixed)

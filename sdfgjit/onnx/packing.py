@@ -14,7 +14,7 @@ from sdfgjit.extension import vector_bytes
 from sdfgjit.extension.replacements import replaces
 from sdfgjit.onnx.formulas.spreading import Spread, overlaid, spread_order, spreads_of
 from sdfgjit.onnx.formulas.table import Tensor
-from sdfgjit.onnx.formulas.windows import Option, Sweep, framed, sweeps_of
+from sdfgjit.onnx.formulas.windows import AutoPad, Option, Sweep, framed, sweeps_of
 from sdfgjit.onnx.reading import Graph, Step
 from sdfgjit.ops.definition import LibraryNode, require
 from sdfgjit.ops.products import sum_of_products
@@ -56,10 +56,10 @@ class PackedConv(_Packed):
     kernel: tuple[int, ...]
     strides: Option
     pads: Option
-    auto_pad: str
+    auto_pad: AutoPad
 
     def sweeps(self, x: Tensor) -> list[Sweep]:
-        return sweeps_of(x, self.kernel, self.strides, None, self.pads, self.auto_pad)
+        return sweeps_of(x, self.kernel, self.strides, self.pads, self.auto_pad)
 
     def allocate(self, x: Tensor, panels: Tensor, bias: Tensor) -> Tensor:
         down, across = self.sweeps(x)
@@ -87,7 +87,7 @@ class PackedConvTranspose(_Packed):
     strides: Option
     dilations: Option
     pads: Option
-    auto_pad: str
+    auto_pad: AutoPad
     output_padding: Option
     output_shape: Option
 

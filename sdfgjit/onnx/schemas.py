@@ -1,7 +1,6 @@
 """What an operator's schema says, set against what its formula handles."""
 
 from collections.abc import Iterator
-from inspect import signature
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
@@ -45,7 +44,7 @@ def handled_schemas() -> Iterator[tuple[OpSchema, Formula]]:
         if versions and not schema.domain and not schema.deprecated and schema.since_version <= OPSETS[-1]:
             formula = FORMULAS[schema.name][max(versions)]
             version = onnx.defs.get_schema(schema.name, max(schema.since_version, _FIRST_OPSET)).since_version
-            is_known = schema.attributes.keys() <= signature(formula.function).parameters.keys()
+            is_known = schema.attributes.keys() <= formula.parameters.keys()
             if is_known and version == schema.since_version:
                 yield schema, formula
 
@@ -53,7 +52,7 @@ def handled_schemas() -> Iterator[tuple[OpSchema, Formula]]:
 def ports(schema: OpSchema, formals: Any, formula: Formula | None = None) -> tuple[Port, ...]:
     """The ports for a schema's inputs or outputs. The formula's annotations say which inputs arrive as tuples."""
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
-    hints = [each.annotation for each in signature(formula.function).parameters.values()] if formula else []
+    hints = [each.annotation for each in formula.parameters.values()] if formula else []
     return tuple(
         Port(
             each.name,
@@ -86,7 +85,7 @@ def checked_attribute(schema: OpSchema, formula: Formula, name: str, value: Any)
     members = tuple(each.item() if isinstance(each, np.generic) else each for each in members)
     if not all(isinstance(each, _KINDS[kind.removesuffix("S")]) for each in members):
         raise TypeError(f"{schema.name}'s {name} is of the type {kind}, which {value!r} is not")
-    hint = signature(formula.function).parameters[name].annotation
+    hint = formula.parameters[name].annotation
     if get_origin(hint) is Literal and value not in get_args(hint):
         raise ValueError(f"{schema.name} with {name}={value!r} is not supported, only with one of {get_args(hint)}")
     if (name == "to" and value not in DTYPES) or (kind == "TENSOR" and value[0] not in DTYPES.values()):

@@ -1,6 +1,7 @@
 """The scalar code for one point of a stencil."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ class Place(NamedTuple):
 Point = tuple[Place, ...]
 
 
+@dataclass
 class PointCode:
     """The lines of a tasklet for one point. Each name is computed once for each point at which it is needed.
 
@@ -26,20 +28,17 @@ class PointCode:
     connector for each element. The names that it makes up start with `prefix`.
     """
 
-    def __init__(
-        self,
-        program: Program,
-        dtypes: Mapping[str, np.dtype[Any]],
-        indices: Sequence[str],
-        shape: Sequence[Any],
-        prefix: str,
-        interior: Iterable[int],
-    ) -> None:
-        self._program, self._dtypes, self._shape = program, dtypes, shape
-        self._prefix = prefix
-        without_boundary = (axis for axis, own in enumerate(program.reach) if own == program.untouched[axis])
-        self._interior = {*interior, *without_boundary}
-        self._centre = tuple(map(Place, indices))
+    program: Program
+    dtypes: Mapping[str, np.dtype[Any]]
+    indices: Sequence[str]
+    shape: Sequence[Any]
+    prefix: str
+    interior: Iterable[int]
+
+    def __post_init__(self) -> None:
+        without_boundary = (axis for axis, own in enumerate(self.program.reach) if own == self.program.untouched[axis])
+        self._interior = {*self.interior, *without_boundary}
+        self._centre = tuple(map(Place, self.indices))
         self._known: dict[tuple[str, Point], str] = {}
         self.reads: dict[str, str] = {}
         self.lines: list[str] = []
@@ -48,39 +47,39 @@ class PointCode:
     def store(self, name: str, connector: str, dtype: np.dtype[Any]) -> None:
         """Add the lines that give an output's connector its value."""
         value = f"np.{dtype.name}({self._value(name, self._centre)})"
-        sides = zip(self._program.skipped[name], self._program.untouched, strict=True)
+        sides = zip(self.program.skipped[name], self.program.untouched, strict=True)
         visited = tuple((low if low > start else 0, high if high > end else 0) for (low, high), (start, end) in sides)
         inside = self._inside(self._centre, visited)
-        if inside and name not in self._program.fill:
+        if inside and name not in self.program.fill:
             self.lines.append(f"if {inside}: {connector} = {value}")
         else:
-            self.lines.append(f"{connector} = {_choice(inside, value, self._program.fill.get(name, 0), dtype)}")
+            self.lines.append(f"{connector} = {_choice(inside, value, self.program.fill.get(name, 0), dtype)}")
 
     def _value(self, name: str, point: Point) -> str:
         """The variable or connector that holds a name's value at a point."""
-        if name in self._program.inputs:
-            element = ", ".join(self._index(point[axis], axis) for axis in self._program.axes[name])
-            return self.reads.setdefault(f"{name}[{element}]" if element else name, f"{self._prefix}x{len(self.reads)}")
+        if name in self.program.inputs:
+            element = ", ".join(self._index(point[axis], axis) for axis in self.program.axes[name])
+            return self.reads.setdefault(f"{name}[{element}]" if element else name, f"{self.prefix}x{len(self.reads)}")
         if (name, point) not in self._known:
-            formula = self._program.formulas[name]
+            formula = self.program.formulas[name]
             text = formula.text(lambda access: self._read(access, point))
-            self._known[name, point] = variable = f"{self._prefix}v{len(self._known)}"
+            self._known[name, point] = variable = f"{self.prefix}v{len(self._known)}"
             self.lines.append(f"{variable} = {text}")
             self.operations += formula.operations
         return self._known[name, point]
 
     def _read(self, access: Access, point: Point) -> str:
         """The code for an access from a point, with its field's boundary condition."""
-        program, name = self._program, access.name
+        program, name = self.program, access.name
         if not access.offsets:
             return self._value(name, point)
-        boundary, offsets, dtype = program.boundary[name], program.offsets(access), self._dtypes[name]
+        boundary, offsets, dtype = program.boundary[name], program.offsets(access), self.dtypes[name]
         source = list(point)
         for axis, (place, offset) in enumerate(zip(point, offsets, strict=True)):
             if axis in self._interior or boundary == "periodic" or not offset:
                 source[axis] = Place(place.base, place.shift + offset)
             else:  # A load is never conditional, so it is clamped even where its value is not used.
-                moved, last = f"{self._index(place, axis)} + {offset}", f"{self._shape[axis]} - 1"
+                moved, last = f"{self._index(place, axis)} + {offset}", f"{self.shape[axis]} - 1"
                 source[axis] = Place(f"min({moved}, {last})" if offset > 0 else f"max({moved}, 0)")
         value = f"np.{dtype.name}({self._value(name, tuple(source))})"
         value = _choice(self._inside(tuple(source), program.skipped[name]), value, program.fill.get(name, 0), dtype)
@@ -92,7 +91,7 @@ class PointCode:
         """The code for a coordinate, wrapped into its axis unless that is interior."""
         if not place.shift:
             return place.base
-        moved, extent = f"{place.base} + {place.shift}", self._shape[axis]
+        moved, extent = f"{place.base} + {place.shift}", self.shape[axis]
         # The clamps change nothing, but let the compiler prove that a remainder is in range.
         return moved if axis in self._interior else f"max(min(({moved}) % max({extent}, 1), {extent} - 1), 0)"
 
@@ -106,7 +105,7 @@ class PointCode:
             if low > 0:
                 conditions.append(f"({index} >= {low})")
             if high > 0:
-                conditions.append(f"({index} < {self._shape[axis]} - {high})")
+                conditions.append(f"({index} < {self.shape[axis]} - {high})")
         return " & ".join(conditions)
 
 

@@ -20,7 +20,6 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from sdfgjit.targets.interface import BACKEND_CLASSES, Backend
@@ -54,7 +53,9 @@ def activate_plug_ins() -> None:
 @cache
 def declared(constant: str) -> dict[str, tuple[str, ...]]:
     """Return a constant of the plug-ins' declarations, by target."""
-    return {name: getattr(module, constant, ()) for name, module in _declarations().items()}
+    names = [name for name, folder in _plug_in_folders().items() if (folder / "declaration.py").is_file()]
+    modules = {name: import_module(f"{_PREFIX}{name}.declaration") for name in names if find_spec(_PREFIX + name)}
+    return {name: getattr(module, constant, ()) for name, module in modules.items()}
 
 
 def is_own_module(module_name: str) -> bool:
@@ -75,11 +76,6 @@ def _entry_points() -> dict[str, str]:
     from importlib.metadata import entry_points
 
     return {point.name: point.module for point in entry_points(group="sdfgjit.targets")}
-
-
-def _declarations() -> dict[str, ModuleType]:
-    names = [name for name, folder in _plug_in_folders().items() if (folder / "declaration.py").is_file()]
-    return {name: import_module(f"{_PREFIX}{name}.declaration") for name in names if find_spec(_PREFIX + name)}
 
 
 @cache

@@ -7,16 +7,8 @@ from typing import Any, NamedTuple
 from mpi4py import MPI
 
 from sdfgjit_mpi.grids.lowering import lower_calls
+from sdfgjit_mpi.nccl import operations
 from sdfgjit_mpi.nccl.links import connect
-from sdfgjit_mpi.nccl.operations import (
-    nccl_all_reduce,
-    nccl_broadcast,
-    nccl_group_end,
-    nccl_group_start,
-    nccl_recv,
-    nccl_reduce,
-    nccl_send,
-)
 
 lower_calls(connect, gives=lambda count: [int] * 3)
 
@@ -37,24 +29,24 @@ class Communicator(NamedTuple):
     handle: int
 
     def send(self, array: Any, peer: int) -> None:
-        nccl_send(self.handle, peer, array)
+        operations.nccl_send(self.handle, peer, array)
 
     def recv(self, out: Any, peer: int) -> None:
-        nccl_recv(self.handle, peer, out)
+        operations.nccl_recv(self.handle, peer, out)
 
     def broadcast(self, array: Any, root: int = 0) -> None:
-        nccl_broadcast(self.handle, root, array)
+        operations.nccl_broadcast(self.handle, root, array)
 
     def reduce(self, array: Any, out: Any, op: str = "add", root: int = 0) -> None:
         """Combine the ranks' arrays into the root's `out`. No other rank's is stored to."""
-        nccl_reduce(op, self.handle, root, array, out)
+        operations.nccl_reduce(op, self.handle, root, array, out)
 
     def all_reduce(self, array: Any, out: Any, op: str = "add") -> None:
-        nccl_all_reduce(op, self.handle, array, out)
+        operations.nccl_all_reduce(op, self.handle, array, out)
 
     def group_start(self) -> None:
         """Start a group, whose calls make progress together. Leave their arrays alone until `group_end`."""
-        nccl_group_start(self.handle)
+        operations.nccl_group_start(self.handle)
 
     def group_end(self) -> None:
-        nccl_group_end(self.handle)
+        operations.nccl_group_end(self.handle)

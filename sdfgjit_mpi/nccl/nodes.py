@@ -3,15 +3,7 @@
 from typing import Any, ClassVar
 
 from sdfgjit.ops.definition import LibraryNode
-from sdfgjit_mpi.nccl.operations import (
-    nccl_all_reduce,
-    nccl_broadcast,
-    nccl_group_end,
-    nccl_group_start,
-    nccl_recv,
-    nccl_reduce,
-    nccl_send,
-)
+from sdfgjit_mpi.nccl import operations
 
 
 class Send(LibraryNode):
@@ -22,7 +14,7 @@ class Send(LibraryNode):
 
 @Send.expansion("nccl")
 def _send(node: Send, comm: Any, peer: Any, x: Any) -> None:
-    nccl_send(comm.item(), peer.item(), x)
+    operations.nccl_send(comm.item(), peer.item(), x)
 
 
 class Recv(LibraryNode):
@@ -34,7 +26,7 @@ class Recv(LibraryNode):
 
 @Recv.expansion("nccl")
 def _recv(node: Recv, comm: Any, peer: Any, y: Any) -> None:
-    nccl_recv(comm.item(), peer.item(), y)
+    operations.nccl_recv(comm.item(), peer.item(), y)
 
 
 class Broadcast(LibraryNode):
@@ -46,7 +38,7 @@ class Broadcast(LibraryNode):
 
 @Broadcast.expansion("nccl")
 def _broadcast(node: Broadcast, comm: Any, root: Any, y: Any) -> None:
-    nccl_broadcast(comm.item(), root.item(), y)
+    operations.nccl_broadcast(comm.item(), root.item(), y)
 
 
 class Reduce(LibraryNode):
@@ -59,7 +51,7 @@ class Reduce(LibraryNode):
 
 @Reduce.expansion("nccl")
 def _reduce(node: Reduce, comm: Any, root: Any, x: Any, y: Any) -> None:
-    nccl_reduce(node.op, comm.item(), root.item(), x, y)
+    operations.nccl_reduce(node.op, comm.item(), root.item(), x, y)
 
 
 class AllReduce(LibraryNode):
@@ -72,7 +64,7 @@ class AllReduce(LibraryNode):
 
 @AllReduce.expansion("nccl")
 def _all_reduce(node: AllReduce, comm: Any, x: Any, y: Any) -> None:
-    nccl_all_reduce(node.op, comm.item(), x, y)
+    operations.nccl_all_reduce(node.op, comm.item(), x, y)
 
 
 class GroupStart(LibraryNode):
@@ -83,7 +75,7 @@ class GroupStart(LibraryNode):
 
 @GroupStart.expansion("nccl")
 def _group_start(node: GroupStart, comm: Any) -> None:
-    nccl_group_start(comm.item())
+    operations.nccl_group_start(comm.item())
 
 
 class GroupEnd(LibraryNode):
@@ -94,4 +86,4 @@ class GroupEnd(LibraryNode):
 
 @GroupEnd.expansion("nccl")
 def _group_end(node: GroupEnd, comm: Any) -> None:
-    nccl_group_end(comm.item())
+    operations.nccl_group_end(comm.item())

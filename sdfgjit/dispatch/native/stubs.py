@@ -16,7 +16,7 @@ from sdfgjit.dispatch.native.writer import ObjectWriter
 from sdfgjit.dispatch.specialization import Specialization
 from sdfgjit.dispatch.specializer import Specializer
 from sdfgjit.frontend.boundary import float_errors
-from sdfgjit.frontend.boundary.fingerprint import identity_of
+from sdfgjit.frontend.boundary.fingerprint import Identity
 from sdfgjit.frontend.callbacks.resumption import Resumption
 from sdfgjit.frontend.introspection.classes import MISSING, is_container
 from sdfgjit.ir.nodes import Outcome
@@ -132,7 +132,7 @@ def _require_guards(out: ObjectWriter, reader: Reader, member: Specialization, a
     for guard in member.trace.guards:
         # Once one fails, those after it may not even be readable.
         has_examples = has_examples and guard.holds(arguments)
-        if guard.fingerprint == identity_of(guard.constant):
+        if guard.fingerprint == Identity(guard.constant):
             out.require(out.is_(reader.read(guard.source), guard.constant))
         elif has_examples:
             require_like(out, reader.read(guard.source), guard.source(arguments), guard.exact_numbers)

@@ -3,8 +3,6 @@
 import sys
 import threading
 
-from sdfgjit.cpu.program import Program
-
 # Not a `threading.local`: on Numba's worker threads, that forgets whenever the GIL is released.
 _held: dict[int, BaseException] = {}
 
@@ -26,7 +24,3 @@ class Held(Exception):
 def hold(error: BaseException) -> None:
     """Keep an exception for this thread's next `Held`."""
     _held[threading.get_ident()] = error
-
-
-def hold_failure(program: Program, status: int, outputs: int) -> None:
-    hold(program.failure_at(status, outputs).exception())

@@ -1,6 +1,6 @@
 """Finds the type of a result from the types of the arguments, by tracing examples. Nothing is run."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import islice
@@ -18,7 +18,7 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder, CertainException
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.values import alternatives
-from sdfgjit.frontend.numpy.conversion import contiguity
+from sdfgjit.frontend.numpy.conversion import proven_layout
 from sdfgjit.frontend.tracer import Tracer
 from sdfgjit.markers import Jitted
 
@@ -42,17 +42,11 @@ class _Found(Exception):
     """Ends a trace with the form of its result."""
 
 
-class _EveryGuard(Collection[object]):
+class _EveryGuard(Container[object]):
     """Holds every guard, as if each had failed before, so that a trace takes both sides of a branch."""
 
     def __contains__(self, guard: object) -> bool:
         return True
-
-    def __iter__(self) -> Iterator[object]:
-        return iter(())
-
-    def __len__(self) -> int:
-        return 1
 
 
 def infer_result(function: Jitted, call: Callable[..., Any], arguments: Form, keywords: tuple[str, ...]) -> Form:
@@ -125,9 +119,7 @@ def _form_of(b: Builder, value: v.Value) -> Form:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), [_form_of(b, member) for member in value])
     if isinstance(value, v.ArrayValue):
-        orders = {"C": range(value.ndim), "F": range(value.ndim)[::-1]}
-        layout = next((name for name, order in orders.items() if b.facts.prove(contiguity(b, value, order))), "A")
-        return Leaf(value.dtype.name, value.ndim, layout, value.writeable)
+        return Leaf(value.dtype.name, value.ndim, proven_layout(b, value), value.writeable)
     if v.is_number(value):
         return Leaf(v.dtype_of(value).name)
     if value is None:

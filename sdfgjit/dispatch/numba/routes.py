@@ -50,7 +50,7 @@ class Route:
         # Globals are read now. A view keeps the shape that one has, whatever becomes of the original.
         self._read = [source((positions,)) for source in member.trace.sources.values()]
         self._inputs = [each.view() if isinstance(each, np.ndarray) else each for each in self._read]
-        self._report = _Report(lambda status, outputs: exceptions.hold_failure(member.native, status, outputs))
+        self._report = _Report(lambda *outcome: exceptions.hold(member.native.failure_at(*outcome).exception()))
 
         self._out = NativeWriter(ModuleWriter(), "define i64 @route(ptr %arguments, ptr %results) nounwind")
         self._write(flattened(forms[0], arguments), threads)

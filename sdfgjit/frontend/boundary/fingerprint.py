@@ -51,7 +51,7 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
     if category is NUMBER:
         return (kind, np.asarray(value).tobytes()) if exact_numbers else kind
     if category is PROXY:
-        return _Identity(kind)
+        return Identity(kind)
     if category is TUPLE or category is CONTAINER:
         if not is_traceable(value, depth):
             return kind
@@ -68,18 +68,13 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
     if isinstance(value, np.dtype):
         return kind, value
     if kind is BuiltinFunctionType and not stands_for_itself(value):
-        return kind, _Identity(type(value.__self__)), value.__name__
+        return kind, Identity(type(value.__self__)), value.__name__
     if home_of(value):
         return kind, fingerprint(with_header(value))
-    return (_Identity(value),) if stands_for_itself(value) else _Identity(kind)
+    return (Identity(value),) if stands_for_itself(value) else Identity(kind)
 
 
-def identity_of(value: Any) -> object:
-    """A fingerprint that no other object has."""
-    return _Identity(value)
-
-
-class _Identity:
+class Identity:
     """A key that compares by identity, whatever the object's own `==` and hash do. It keeps the object alive."""
 
     __slots__ = ("value",)
@@ -91,4 +86,4 @@ class _Identity:
         return id(self.value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.value is self.value
+        return isinstance(other, Identity) and other.value is self.value

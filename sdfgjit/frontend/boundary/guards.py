@@ -7,7 +7,8 @@ from typing import Any
 from sdfgjit.frontend.boundary.fingerprint import fingerprint
 from sdfgjit.frontend.core.values import Source, dtype_of
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import Expr, evaluate
+from sdfgjit.ir.expr import evaluate
+from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import Parameter
 from sdfgjit.targets.arrays import with_header
 
@@ -45,22 +46,18 @@ class Assumptions:
         given = {name: with_header(source(arguments)) for name, source in self.sources.items()}
         symbols = {name: parameter.value(given) for name, parameter in self.parameters.items()}
 
-        def value_of(expr: Expr) -> Any:
-            return evaluate(expr, symbols, lambda memlet: _as_scalar(given[memlet.container]))
+        def load(memlet: Memlet) -> Any:
+            return dtype_of(given[memlet.container]).type(given[memlet.container])
 
         try:
             for node in self.prologue:
                 match node:
                     case nodes.Assign():
-                        symbols[node.symbol] = int(value_of(node.value))
+                        symbols[node.symbol] = int(evaluate(node.value, symbols, load))
                     case nodes.Tasklet():
-                        given[node.output.container] = value_of(node.value)
-                    case nodes.Check() if not value_of(node.condition):
+                        given[node.output.container] = evaluate(node.value, symbols, load)
+                    case nodes.Check() if not evaluate(node.condition, symbols, load):
                         return False
         except OverflowError:
             return False
         return True
-
-
-def _as_scalar(value: Any) -> Any:
-    return dtype_of(value).type(value)

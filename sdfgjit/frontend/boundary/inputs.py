@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfgjit.frontend.boundary.escapes import Escapes
-from sdfgjit.frontend.boundary.fingerprint import LONGEST_OPTION, SMALL_INTEGER, fingerprint, identity_of
+from sdfgjit.frontend.boundary.fingerprint import LONGEST_OPTION, SMALL_INTEGER, Identity, fingerprint
 from sdfgjit.frontend.boundary.guards import Guard
 from sdfgjit.frontend.boundary.sources import Argument, Attribute, Fixed, Getter, Global, Part
 from sdfgjit.frontend.boundary.watched_state import Place, Watchlist
@@ -143,7 +143,7 @@ class Inputs:
         path = f"{function.path} itself"
         if path not in self._read:
             self._read[path] = function
-            self.guards.append(Guard(path, function.source, True, identity_of(function.value), function.value))
+            self.guards.append(Guard(path, function.source, True, Identity(function.value), function.value))
 
     def member(self, owner: Foreign, suffix: str, get: Getter, exact: bool = True, name: str | None = None) -> Value:
         """The traced value of any part of an outside object, whose path ends in `suffix`.

@@ -21,10 +21,6 @@ from sdfgjit.frontend.core.values import Value
 _TINY = 4
 
 
-class _NoSample(Exception):
-    """Raised for an argument that no sample can be made of."""
-
-
 def certain_type(operation: Operation) -> Type | None:
     """The type of the result, if it does not depend on the operands."""
     kind = operation.behaviour.certain
@@ -96,5 +92,5 @@ def _sample(b: Builder, value: Value) -> Any:
         members = [_sample(b, member) for member in value]
         return members if isinstance(value, list) else tuple(members)
     if not v.is_known(value):
-        raise _NoSample
+        raise v.unsupported(f"a sample of {v.describe(value)}")
     return type(value)(min(value, _TINY)) if isinstance(value, (int, np.integer)) else value

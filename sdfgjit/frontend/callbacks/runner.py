@@ -29,23 +29,12 @@ from sdfgjit.frontend.callbacks.fragments import Operands, read_at_once, strict_
 from sdfgjit.frontend.callbacks.known import behaviour_of, is_plain_class, is_random_generator
 from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
 from sdfgjit.frontend.callbacks.resources import has_finalizer, hint_for_resource, makes_finalized
+from sdfgjit.frontend.core import types
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Closure, Frame
 from sdfgjit.frontend.core.registry import Depth, Entry, Use
 from sdfgjit.frontend.core.retracing import Refusal, Retrace, Treatment
 from sdfgjit.frontend.core.scalars import has_truth, truth
-from sdfgjit.frontend.core.types import (
-    ANYTHING,
-    EXHAUSTED,
-    ITEM,
-    NOTHING,
-    ObjectKind,
-    TupleKind,
-    Type,
-    constant_kind,
-    instances_of,
-    only,
-)
 from sdfgjit.frontend.core.values import Opaque, Value
 from sdfgjit.frontend.python import members
 from sdfgjit.frontend.syntax import trees
@@ -76,7 +65,7 @@ class PythonRunner:
         node: Code,
         name: str | None = None,
         effects: Effects | None = None,
-        likely: Type | None = None,
+        likely: types.Type | None = None,
         is_separate: bool = False,
     ) -> Value:
         """The value of an expression, whose operands are traced and which Python then finishes; a statement gives None.
@@ -107,7 +96,7 @@ class PythonRunner:
             node,
             partial(self._code, node, operands, trees.mentioned(rest), is_separate),
             effects or effects_of(operation),
-            NOTHING if is_ignored else certain_type(operation),
+            types.NOTHING if is_ignored else certain_type(operation),
             lambda: likely or likely_type(b, operation),
             tuple(map(_signature, operands.values())),
             is_unseen=is_unseen,
@@ -168,14 +157,14 @@ class PythonRunner:
             self._b.require_hint(*retrace_hint)
 
     def _boxed(
-        self, node: Code, value: Value, effects: Effects, certain: Type | None, name: str = "", **more: Any
+        self, node: Code, value: Value, effects: Effects, certain: types.Type | None, name: str = "", **more: Any
     ) -> Any:
         """The result of a callback that only boxes a value, which may be a `Construction`."""
         self._require_permission(node)
         request = Request(name, node, lambda boxer: boxer.box(value), effects, certain, **more)
         return self.emitter.emit(self.frame, request)
 
-    def certain(self, like: ast.AST, value: Value, kind: Type, effects: Effects = _PRIVATE) -> Any:
+    def certain(self, like: ast.AST, value: Value, kind: types.Type, effects: Effects = _PRIVATE) -> Any:
         """The result of boxing the value: a step of our own, which `explain` does not count as a callback."""
         return self._boxed(trees.located(ast.Constant(None), like), value, effects, kind)
 
@@ -183,35 +172,37 @@ class PythonRunner:
         """The truth of the node's value, by a callback if need be. If it has hooks, only its truth may be wanted."""
         if not has_truth(value):
             effects = Effects(Use.CONSUMED) if has_no_hooks(value, Depth.TOP) else ARBITRARY
-            value = self._boxed(node, v.Construction(bool, (value,)), effects, instances_of(bool))
+            value = self._boxed(node, v.Construction(bool, (value,)), effects, types.instances_of(bool))
         return truth(self._b, value)
 
     def as_object(self, node: Code, value: Value) -> Any:
         """A list, dict, iterator or function that has just been made, as a Python object."""
-        return self._boxed(node, value, _PRIVATE, only(ObjectKind(v.class_of(value))), temporaries=[id(value)])
+        return self._boxed(
+            node, value, _PRIVATE, types.only(types.ObjectKind(v.class_of(value))), temporaries=[id(value)]
+        )
 
     def new_cell(self, value: Value) -> Any:
         """A closure cell of Python's that holds the value."""
         cell = v.Construction(fill_cell, (v.Construction(CellType, ()), value))
-        return self.certain(self.frame.definition, cell, instances_of(CellType))
+        return self.certain(self.frame.definition, cell, types.instances_of(CellType))
 
     def set_cell(self, like: ast.AST, cell: Opaque, value: Value) -> None:
         """Store a value in a closure cell of Python's."""
         effects = Effects(Use.KEPT, is_visible=not cell.is_own)
-        self.certain(like, v.Construction(fill_cell, (cell, value)), NOTHING, effects)
+        self.certain(like, v.Construction(fill_cell, (cell, value)), types.NOTHING, effects)
 
     def unpacked(self, target: ast.expr, value: Value, count: int, star: int | None, later: Sequence[ast.stmt]) -> Any:
         """A member of the object for each of `count` targets; the one at `star` gets a list."""
         node = trees.located(ast.Starred(trees.given(value), ast.Load()), target)
         self.frame.todo = [trees.located(ast.Assign([target], node), target), *later]
         traits = _traits(value)
-        item = traits.hints.get(ITEM)
+        item = traits.hints.get(types.ITEM)
         result = self._boxed(
             node,
             v.Construction(partial(_unpack, count, star), (value,)),
             iteration_effects(value, Use.READ),
             None,
-            likely=lambda: only(TupleKind(tuple, (item,) * count)) if item and star is None else None,
+            likely=lambda: types.only(types.TupleKind(tuple, (item,) * count)) if item and star is None else None,
             awaited=lambda members: v.Construction(_flattened, (members, star)),
             is_unseen=traits.is_unseen,
         )
@@ -220,7 +211,9 @@ class PythonRunner:
     def iterator(self, loop: ast.For, iterable: Value) -> tuple[Opaque, Effects]:
         """An iterator over the value, and the effects of asking it for an item."""
         effects, traits = iteration_effects(iterable, Use.KEPT), _traits(iterable)
-        made = self._boxed(loop.iter, v.Construction(iter, (iterable,)), effects, ANYTHING, awaited=rest_of_iterator)
+        made = self._boxed(
+            loop.iter, v.Construction(iter, (iterable,)), effects, types.ANYTHING, awaited=rest_of_iterator
+        )
         return replace(made, hints=traits.hints, is_unseen=traits.is_unseen), effects
 
     def next_item(self, loop: ast.For, iterator: Opaque, effects: Effects) -> Any:
@@ -229,12 +222,12 @@ class PythonRunner:
         self.frame.todo = [trees.changed(loop, iter=node)]
         return self._boxed(
             node,
-            v.Construction(next, (iterator, EXHAUSTED)),
+            v.Construction(next, (iterator, types.EXHAUSTED)),
             effects,
             None,
             "" if iterator.is_unseen else f"for ... in {_name(loop.iter)}",
-            likely=lambda: iterator.hints.get(ITEM),
-            possible=only(constant_kind(EXHAUSTED)),
+            likely=lambda: iterator.hints.get(types.ITEM),
+            possible=types.only(types.constant_kind(types.EXHAUSTED)),
             awaited=lambda item: v.Construction(_pushed_back, (item, iterator)),
             is_unseen=iterator.is_unseen,
         )
@@ -424,4 +417,4 @@ def _remaining(iterator: Any) -> Any:
 
 def _pushed_back(item: Any, iterator: Any) -> Any:
     """At run time: the iterator's items, from the one that was just taken."""
-    return () if item is EXHAUSTED else chain((item,), _remaining(iterator))
+    return () if item is types.EXHAUSTED else chain((item,), _remaining(iterator))

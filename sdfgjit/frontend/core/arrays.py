@@ -47,18 +47,12 @@ def deferred(
 ) -> ArrayValue:
     """A new array that is not stored until it has to be."""
     ranks = ranks_of(range(len(shape)) if order is None else order, shape)
-    return _pending(b, ArrayValue(dtype, tuple(shape), ranks, element=element))
+    return b.deferred.add(ArrayValue(dtype, tuple(shape), ranks, element=element, region=b.region))
 
 
 def selected(b: Builder, dtype: DType, count: Index, selection: Selection) -> ArrayValue:
     """A new vector of the `count` elements that a mask keeps, which is not compacted until it has to be."""
-    return _pending(b, ArrayValue(dtype, (count,), (1,), selection=selection))
-
-
-def _pending(b: Builder, array: ArrayValue) -> ArrayValue:
-    array.region = b.region
-    b.deferred.add(array)
-    return array
+    return b.deferred.add(ArrayValue(dtype, (count,), (1,), selection=selection, region=b.region))
 
 
 def everywhere(expr: Expr) -> Element:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
@@ -43,7 +43,7 @@ class Builder(GraphBuilder):
     """
 
     def __init__(
-        self, general: Collection[object], retrace_hints: Collection[RetraceHint] = (), names: Names | None = None
+        self, general: Container[object], retrace_hints: Collection[RetraceHint] = (), names: Names | None = None
     ) -> None:
         super().__init__(general, names)
         self.retrace_hints = retrace_hints
@@ -131,9 +131,10 @@ class Builder(GraphBuilder):
             self.emit(nodes.Check(condition, failure))
         self.facts.learn(condition)
 
-    def check_extent(self, extent: Index, message: str = "negative dimensions are not allowed") -> None:
-        """Have the program raise a ValueError if the extent is negative."""
-        self.check(at_most(0, extent), ValueError, message)
+    def check_extents(self, *extents: Index, message: str = "negative dimensions are not allowed") -> None:
+        """Have the program raise a ValueError if an extent is negative."""
+        for extent in extents:
+            self.check(at_most(0, extent), ValueError, message)
 
     def fail(self, exception: type[BaseException], message: str) -> NoReturn:
         """Have the program raise here, which ends the path."""

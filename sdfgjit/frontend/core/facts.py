@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Facts:
     """
 
     def __init__(
-        self, add_guard: Callable[[Expr, str], None], precedes: Callable[[str, int], bool], general: Collection[object]
+        self, add_guard: Callable[[Expr, str], None], precedes: Callable[[str, int], bool], general: Container[object]
     ) -> None:
         self._add_guard, self._precedes = add_guard, precedes
         self._general = general

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -62,7 +62,7 @@ class GraphBuilder:
     `general` holds the guards that earlier calls have broken, which this trace does not make again.
     """
 
-    def __init__(self, general: Collection[object], names: Names | None) -> None:
+    def __init__(self, general: Container[object], names: Names | None) -> None:
         self.general = general
         self.names = names or Names()
         self.facts = Facts(self._guard, self.precedes, general)

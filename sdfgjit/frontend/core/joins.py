@@ -34,17 +34,7 @@ from sdfgjit.frontend.core.join_slots import (
 )
 from sdfgjit.frontend.core.retracing import Retrace, avoidable
 from sdfgjit.frontend.core.types import ArrayKind, NumberKind, kind_of_traced
-from sdfgjit.frontend.core.values import (
-    UNBOUND,
-    ArrayValue,
-    Number,
-    Opaque,
-    Traced,
-    Unmergeable,
-    Value,
-    alternatives,
-    choice,
-)
+from sdfgjit.frontend.core.values import UNBOUND, ArrayValue, Number, Opaque, Traced, Unmergeable, Value
 from sdfgjit.frontend.wide import words
 from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.ir import nodes
@@ -313,7 +303,7 @@ class Join:
             if key is None or types is None or key in types:
                 condition = compare("equal", self._read(form.tag, "tag"), number) if form.tag else TRUE
                 found.append((condition, self._load_slot(slot, hint)))
-        return choice(found)
+        return v.choice(found)
 
     def _load_slot(self, slot: Slot, hint: str) -> Value:
         """The traced value that a slot holds after the join."""
@@ -394,7 +384,7 @@ _ABSENT = object()
 def _by_type(value: Value) -> dict[object, tuple[Expr, Any]]:
     """The value's alternatives, by the key of their slots."""
     found: dict[object, tuple[Expr, Any]] = {}
-    for condition, member in alternatives(value):
+    for condition, member in v.alternatives(value):
         key: object = kind_of_traced(member)
         while key in found:  # A slot holds one array on each edge, even if two have come to look alike.
             key = (key,)

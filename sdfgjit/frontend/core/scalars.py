@@ -374,7 +374,8 @@ def _checked_integer_operation(b: Builder, name: str, exprs: list[Expr]) -> Valu
     return v.integer(b.index(result, bounds=bounds)) if bounds else v.number(int, result)
 
 
-def _listed(value: Value) -> Sequence[Value]:
+def one_or_several(value: Value) -> Sequence[Value]:
+    """The members of an argument that is a tuple or list, or else the argument alone."""
     return value if isinstance(value, (tuple, list)) else [value]
 
 
@@ -382,7 +383,7 @@ def to_shape(b: Builder, value: Value) -> tuple[Index, ...]:
     """The extents of a shape as it is given, not yet checked for their sign."""
     if isinstance(value, ArrayValue) and value.ndim == 1:
         raise UnsupportedError("a shape given as an array", "pass a tuple")
-    return tuple(to_index(b, part) for part in _listed(value))
+    return tuple(to_index(b, part) for part in one_or_several(value))
 
 
 def to_axis(b: Builder, value: Value, ndim: int) -> int:
@@ -397,7 +398,7 @@ def to_axes(b: Builder, value: Value, ndim: int) -> tuple[int, ...]:
     """The constant axes that an `axis` argument names; all of them for None."""
     if value is None:
         return tuple(range(ndim))
-    found = tuple(to_axis(b, part, ndim) for part in _listed(value))
+    found = tuple(to_axis(b, part, ndim) for part in one_or_several(value))
     if len(set(found)) < len(found):
         b.fail(ValueError, "duplicate value in 'axis'")
     return found

@@ -47,8 +47,9 @@ class DeferredArrays:
         # A counter that moves whenever an array may have changed, and with it the value of a deferred expression.
         self.epoch = 0
 
-    def add(self, array: ArrayValue) -> None:
-        self._pending[id(array)] = array
+    def add(self, array: ArrayValue) -> ArrayValue:
+        """Keep track of a new array, and return it."""
+        return self._pending.setdefault(id(array), array)
 
     def pending(self) -> list[ArrayValue]:
         """The deferred arrays that are still in use, oldest first."""

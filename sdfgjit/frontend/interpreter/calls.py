@@ -240,7 +240,7 @@ class Caller:
             if len(listed.args) == len(arguments):  # As for a continuation, whose names `inspect` would refuse.
                 return {parameter.arg: value for parameter, value in zip(listed.args, arguments, strict=True)}
         with self.b.running_python():
-            bound = _parameters(definition).bind(*arguments, **keywords).arguments
+            bound = _parameters(definition).bind_partial(*arguments, **keywords).arguments
         for name, parameter in _parameters(definition).parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 bound[name] = self.b.new_dict((key, materialized(self.b, x)) for key, x in bound.get(name, {}).items())
@@ -253,18 +253,9 @@ class Caller:
 
 @lru_cache(maxsize=512)
 def _parameters(definition: Definition) -> inspect.Signature:
-    """The signature, with every parameter optional."""
-    kinds, listed = inspect.Parameter, definition.args
-    groups: list[tuple[Any, Sequence[ast.arg | None]]] = [
-        (kinds.POSITIONAL_ONLY, listed.posonlyargs),
-        (kinds.POSITIONAL_OR_KEYWORD, listed.args),
-        (kinds.VAR_POSITIONAL, [listed.vararg]),
-        (kinds.KEYWORD_ONLY, listed.kwonlyargs),
-        (kinds.VAR_KEYWORD, [listed.kwarg]),
-    ]
-    variadic = (kinds.VAR_POSITIONAL, kinds.VAR_KEYWORD)
-    found = [(parameter.arg, kind) for kind, group in groups for parameter in group if parameter]
-    return inspect.Signature([kinds(x, kind, default=kinds.empty if kind in variadic else None) for x, kind in found])
+    """The signature, without its defaults."""
+    empty = trees.changed(trees.function_definition("f", (), [ast.Pass()], definition), args=definition.args)
+    return inspect.signature(trees.instantiated(trees.compiled(empty, "", ()), {}, {}))
 
 
 def _default(name: str, place: int | None, function: FunctionType) -> Any:

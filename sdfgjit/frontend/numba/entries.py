@@ -18,7 +18,7 @@ from numba.np.numpy_support import from_dtype
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.numba.forms import Type
-from sdfgjit.frontend.numpy.conversion import contiguity
+from sdfgjit.frontend.numpy.conversion import proven_layout
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import traceable_code
 from sdfgjit.frontend.syntax.source import Definition
@@ -83,7 +83,7 @@ def numbas_lock() -> Iterator[None]:
 def type_of(b: Builder, value: v.Value) -> Type:
     """The type that Numba gives the Python value that a traced one stands for."""
     if isinstance(value, v.ArrayValue):
-        return types.Array(from_dtype(value.dtype), value.ndim, _layout(b, value), readonly=not value.writeable)
+        return types.Array(from_dtype(value.dtype), value.ndim, proven_layout(b, value), readonly=not value.writeable)
     value = v.plain(value)
     if isinstance(value, v.Number):
         return from_dtype(v.dtype_of(value))
@@ -116,9 +116,3 @@ def _may_have_type(kind: type | None) -> bool:
     if kind is None or hasattr(kind, "_numba_type_") or issubclass(kind, (bytes, bytearray, memoryview, np.generic)):
         return True
     return typeof_impl.dispatch(kind) is not typeof_impl.dispatch(object) or kind.__module__ == "array"
-
-
-def _layout(b: Builder, array: v.ArrayValue) -> str:
-    """Numba's letter for the array's layout, as far as it is proved."""
-    orders = {"C": range(array.ndim), "F": range(array.ndim)[::-1]}
-    return next((name for name, order in orders.items() if b.facts.prove(contiguity(b, array, order))), "A")

@@ -1,15 +1,16 @@
 """The globals and closure cells of a function, frozen as Numba freezes them when it compiles."""
 
 import dis
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from numba.core import ir
 
 from sdfgjit.frontend.introspection.libraries import is_library
+from sdfgjit.frontend.syntax.source import nested_code
 
 Scope = dict[str, Any]
 
@@ -26,7 +27,7 @@ class _FrozenModule(ModuleType):
 
 def freeze(function: FunctionType) -> Scope:
     """What the function reads from outside, as it is now."""
-    codes = list(_codes(function.__code__))
+    codes = [function.__code__, *nested_code(function.__code__)]
     attributes = {name for code in codes for name in code.co_names}
     loaded = {each.argval for code in codes for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
     scope = {name: function.__globals__[name] for name in sorted(loaded) if name in function.__globals__}
@@ -34,14 +35,6 @@ def freeze(function: FunctionType) -> Scope:
         with suppress(ValueError):  # The cell is empty.
             scope[name] = cell.cell_contents
     return {name: _frozen(value, attributes, ()) for name, value in scope.items()}
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    """A code object, and those of the functions defined in it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
 
 
 def _frozen(value: Any, attributes: set[str], around: tuple[ModuleType, ...]) -> Any:

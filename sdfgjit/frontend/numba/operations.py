@@ -61,7 +61,7 @@ def _cast(b: Builder, value: Value, name: str) -> Value:
 
 def convert(value: Any, form: Form) -> Any:
     """A value as a variable of that form holds it. Numbers are Python's where those have the form's precision."""
-    return _each_number(value, form, lambda number, name: _PYTHON_KINDS.get(name, _itself)(cast(number, name)))
+    return _each_number(value, form, lambda x, name: _PYTHON_KINDS.get(name, np.dtype(name).type)(cast(x, name)))
 
 
 @replaces(convert)
@@ -82,10 +82,6 @@ def _as_python(value: Value) -> Value:
     """A traced number as one of Python's, if one of those has its precision."""
     kind = _PYTHON_KINDS.get(v.dtype_of(value).name)
     return v.number(kind, v.expr_of(value)) if kind and v.is_number(value) else value
-
-
-def _itself(value: Any) -> Any:
-    return value
 
 
 def is_boxed_as_held(form: Form) -> bool:

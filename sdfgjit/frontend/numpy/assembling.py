@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import arrays, scalars
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.registry import replaces
-from sdfgjit.frontend.core.scalars import is_integer, to_axis, to_flag, to_index, to_numpy_dtype, to_shape
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.conversion import (
     as_array,
@@ -21,7 +20,6 @@ from sdfgjit.frontend.numpy.conversion import (
     atleast_3d,
     copied,
     listed,
-    one_or_several,
     spread,
     stored_array,
     with_leading_axes,
@@ -96,11 +94,11 @@ def concatenate(b: Builder, arrays_: Value, /, axis: Value = 0, *, dtype: Value 
         parts, axis = [ravel(b, part) for part in parts], 0
     if not parts[0].shape:
         b.fail(ValueError, "zero-dimensional arrays cannot be concatenated")
-    along = to_axis(b, axis, parts[0].ndim)
+    along = scalars.to_axis(b, axis, parts[0].ndim)
     _check_extents(b, parts, along)
     shape = list(parts[0].shape)
     shape[along] = sum((part.shape[along] for part in parts), ZERO)
-    dtype = to_numpy_dtype(b, np.result_type(*(part.dtype for part in parts)) if dtype is None else dtype)
+    dtype = scalars.to_numpy_dtype(b, np.result_type(*(part.dtype for part in parts)) if dtype is None else dtype)
     if not all(np.can_cast(part.dtype, dtype, "same_kind") for part in parts):
         b.fail(TypeError, f"cannot cast a part to {dtype}")
     out, start = b.allocate(dtype, shape, _joined_order(b, parts, along)), ZERO
@@ -175,15 +173,15 @@ def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Value:
     source = stored_array(b, a)
     if axis is None and source.ndim != 1:
         return reshape(b, roll(b, ravel(b, source), shift, 0), tuple(map(v.integer, source.shape)))
-    shifts, along = one_or_several(listed(b, shift)), one_or_several(0 if axis is None else axis)
-    if not all(map(is_integer, shifts)):
+    shifts, along = scalars.one_or_several(listed(b, shift)), scalars.one_or_several(0 if axis is None else axis)
+    if not all(map(scalars.is_integer, shifts)):
         raise UnsupportedError("np.roll by anything but integers", "convert the shift with int()")
     with b.running_python():
         pairs = np.broadcast(range(len(shifts)), range(len(along)))
     totals: dict[int, Index] = {}
     for i, j in pairs:
-        k = to_axis(b, along[j], source.ndim)
-        totals[k] = totals.get(k, ZERO) + to_index(b, shifts[i])
+        k = scalars.to_axis(b, along[j], source.ndim)
+        totals[k] = totals.get(k, ZERO) + scalars.to_index(b, shifts[i])
     pieces = []
     for k, total in totals.items():
         extent = source.shape[k]
@@ -199,10 +197,10 @@ def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Value:
 @replaces(np.repeat, "repeat")
 def repeat(b: Builder, a: Value, repeats: Value, axis: Value = None) -> ArrayValue:
     source, along = along_axis(b, a, axis)
-    if not is_integer(repeats):
+    if not scalars.is_integer(repeats):
         return _repeat_each(b, source, as_array(b, repeats), along)
-    count = to_index(b, repeats)
-    b.check_extent(count)
+    count = scalars.to_index(b, repeats)
+    b.check_extents(count)
     arrays.check_size(b, source.shape[along], count)
     element, shape = arrays.reader(b, source), list(source.shape)
     out = b.allocate(source.dtype, [*shape[:along], shape[along] * count, *shape[along + 1 :]])
@@ -241,14 +239,16 @@ def _repeat_each(b: Builder, source: ArrayValue, counts: ArrayValue, along: int)
 
 @replaces(np.tile)
 def tile(b: Builder, A: Value, reps: Value) -> ArrayValue:
-    counts = to_shape(b, listed(b, reps))
+    counts = scalars.to_shape(b, listed(b, reps))
     source = with_leading_axes(b, as_array(b, A), len(counts))
     counts = (ONE,) * (source.ndim - len(counts)) + counts
     for count, extent in zip(counts, source.shape, strict=True):
-        b.check_extent(count)
+        b.check_extents(count)
         arrays.check_size(b, count, extent)
     is_copy = v.number(bool, all_of(*(equal(count, 1) for count in counts)))
-    if source.copy_order != tuple(range(source.ndim)) and to_flag(b, is_copy, "whether np.tile repeats anything"):
+    if source.copy_order != tuple(range(source.ndim)) and scalars.to_flag(
+        b, is_copy, "whether np.tile repeats anything"
+    ):
         return copied(b, source)
     element = arrays.reader(b, source)
     out = b.allocate(source.dtype, [count * extent for count, extent in zip(counts, source.shape, strict=True)])

@@ -9,29 +9,11 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core import arrays, scalars
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.arrays import (
-    broadcast_reader,
-    check_broadcasts_to,
-    converted,
-    deferred,
-    fill,
-    reader,
-    store_element,
-    stored,
-)
 from sdfgjit.frontend.core.branching import is_numeric
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import attribute, replaces
-from sdfgjit.frontend.core.scalars import (
-    check_python_agrees,
-    from_number,
-    to_constant,
-    to_dtype,
-    to_flag,
-    to_index,
-    to_numpy_dtype,
-)
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.ir.data import DType, dense_strides
@@ -55,26 +37,26 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue
     leaves = dict(_leaves(value, ()))
     dtype = dtype or _common_dtype(list(leaves.values()))
     if is_numeric(value):
-        expr = b.materialize(to_dtype(b, value, dtype))
-        return deferred(b, dtype, (), lambda position: expr)
+        expr = b.materialize(scalars.to_dtype(b, value, dtype))
+        return arrays.deferred(b, dtype, (), lambda position: expr)
     out = b.allocate(dtype, _nested_shape(b, value))
     for place, leaf in leaves.items():
         if is_numeric(leaf):
-            store_element(b, out, list(map(as_index, place)), to_dtype(b, leaf, dtype, checked=True))
+            arrays.store_element(b, out, list(map(as_index, place)), scalars.to_dtype(b, leaf, dtype, checked=True))
             continue
         rest = out.shape[len(place) :]
-        fill(b, out.view([*map(as_index, place), *axes(len(rest))], rest), reader(b, as_array(b, leaf)))
+        arrays.fill(b, out.view([*map(as_index, place), *axes(len(rest))], rest), arrays.reader(b, as_array(b, leaf)))
     return out
 
 
 def stored_array(b: Builder, value: Value) -> ArrayValue:
     """The value as an array in memory, which a view or a second reader needs."""
-    return stored(b, as_array(b, value))
+    return arrays.stored(b, as_array(b, value))
 
 
 def copied(b: Builder, array: ArrayValue, order: Sequence[int] | None = None) -> ArrayValue:
     """A deferred copy, by default in the same axis order."""
-    return converted(b, array, array.dtype, order)
+    return arrays.converted(b, array, array.dtype, order)
 
 
 def c_ordered(b: Builder, result: Value) -> ArrayOrScalar:
@@ -84,8 +66,8 @@ def c_ordered(b: Builder, result: Value) -> ArrayOrScalar:
 
 def spread(b: Builder, source: ArrayValue, shape: Sequence[Index]) -> v.Element:
     """The elements of an array as it broadcasts to a shape. Raises `ValueError` where it does not."""
-    check_broadcasts_to(b, source.shape, shape)
-    return broadcast_reader(b, source, shape)
+    arrays.check_broadcasts_to(b, source.shape, shape)
+    return arrays.broadcast_reader(b, source, shape)
 
 
 def has_shape(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> bool:
@@ -95,24 +77,19 @@ def has_shape(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> bool:
 
 def dtype_or(b: Builder, dtype: Value, default: T) -> DType | T:
     """What a `dtype` argument names, or the default if it is None."""
-    return default if dtype is None else to_numpy_dtype(b, dtype)
-
-
-def one_or_several(value: Value) -> Sequence[Value]:
-    """The members of an argument that is a tuple or list, or else the argument alone."""
-    return value if isinstance(value, (tuple, list)) else [value]
+    return default if dtype is None else scalars.to_numpy_dtype(b, dtype)
 
 
 def _range_array(b: Builder, span: v.Range, dtype: DType | None) -> ArrayValue:
     """The numbers of a `range`, as a deferred vector."""
-    start, stop, step = (to_index(b, part) for part in (span.start, span.stop, span.step))
+    start, stop, step = (scalars.to_index(b, part) for part in (span.start, span.stop, span.step))
     length = range_length(b, start, stop, step)
     if dtype is None:
-        check_python_agrees(b, at_most(1, length), "an array made from an empty range holds floats")
+        scalars.check_python_agrees(b, at_most(1, length), "an array made from an empty range holds floats")
     elif dtype.kind in "iu" and dtype != INT64:
         raise UnsupportedError(f"a range converted to {dtype}", "use np.arange")
     wanted = dtype or INT64
-    return deferred(b, wanted, [length], lambda at: cast(index_value(start + step * at[0]), wanted))
+    return arrays.deferred(b, wanted, [length], lambda at: cast(index_value(start + step * at[0]), wanted))
 
 
 def _leaves(value: Value, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Value]]:
@@ -148,12 +125,18 @@ def _nested_shape(b: Builder, value: Value) -> tuple[Index, ...]:
 
 def contiguity(b: Builder, array: ArrayValue, order: Sequence[int]) -> Expr:
     """The condition under which the array is dense in this axis order."""
-    stored(b, array)
+    arrays.stored(b, array)
     scale = 2 if array.part else 1
     triples = zip(array.shape, array.strides, dense_strides(array.shape, order), strict=True)
     canonical = b.facts.canonical
     fits = [any_of(equal(canonical(s * scale), canonical(dense)), equal(canonical(n), 1)) for n, s, dense in triples]
     return any_of(all_of(*fits), equal(canonical(array.size), 0))
+
+
+def proven_layout(b: Builder, array: ArrayValue) -> str:
+    """The letter "C" or "F" if the array is certain to be dense in that order, and else "A", as in Numba's types."""
+    orders = {"C": range(array.ndim), "F": range(array.ndim)[::-1]}
+    return next((name for name, order in orders.items() if b.facts.prove(contiguity(b, array, order))), "A")
 
 
 def is_contiguous(b: Builder, array: ArrayValue, order: Sequence[int]) -> bool:
@@ -164,7 +147,7 @@ def is_contiguous(b: Builder, array: ArrayValue, order: Sequence[int]) -> bool:
     condition = contiguity(b, array, order)
     if b.facts.assume(condition, essential=True):
         return True
-    return to_flag(b, v.number(bool, condition), "whether the array is contiguous")
+    return scalars.to_flag(b, v.number(bool, condition), "whether the array is contiguous")
 
 
 def axis_order(b: Builder, order: Value, like: ArrayValue | None, ndim: int) -> tuple[int, ...]:
@@ -186,21 +169,23 @@ def array(
     wanted = dtype_or(b, dtype, None)
     source = as_array(b, object, wanted)
     layout = axis_order(b, order, source, source.ndim)
-    must_copy = source is object and copy is not None and to_flag(b, copy, "`copy`")
+    must_copy = source is object and copy is not None and scalars.to_flag(b, copy, "`copy`")
     fits = not must_copy and (wanted or source.dtype) == source.dtype
     fits = fits and (order in ("K", "A", None) or is_contiguous(b, source, layout))
     if copy is False and not (fits and source is object):
         b.fail(ValueError, "Unable to avoid copy while creating an array as requested.")
     if not fits:
-        source = converted(b, source, wanted or source.dtype, layout)
-    return with_leading_axes(b, source, to_constant(b, ndmin, "`ndmin`"))
+        source = arrays.converted(b, source, wanted or source.dtype, layout)
+    return with_leading_axes(b, source, scalars.to_constant(b, ndmin, "`ndmin`"))
 
 
 def with_leading_axes(b: Builder, source: ArrayValue, ndim: int) -> ArrayValue:
     """The array with axes of one element in front, so that it has at least `ndim`."""
     if source.ndim >= ndim:
         return source
-    return stored(b, source).view(axes(ndim)[ndim - source.ndim :], [ONE] * (ndim - source.ndim) + list(source.shape))
+    return arrays.stored(b, source).view(
+        axes(ndim)[ndim - source.ndim :], [ONE] * (ndim - source.ndim) + list(source.shape)
+    )
 
 
 @replaces(np.asarray, np.asanyarray)
@@ -228,7 +213,7 @@ def atleast_2d(b: Builder, a: Value) -> ArrayValue:
 
 def atleast_3d(b: Builder, a: Value) -> ArrayValue:
     source = atleast_2d(b, a)
-    return source if source.ndim > 2 else stored(b, source).view(axes(2), [*source.shape, ONE])
+    return source if source.ndim > 2 else arrays.stored(b, source).view(axes(2), [*source.shape, ONE])
 
 
 def _one_or_each(convert: Callable[[Builder, Value], ArrayValue], b: Builder, *values: Value) -> Value:
@@ -245,9 +230,9 @@ def listed(b: Builder, value: Value) -> Value:
     """The members of a short vector, for an argument that is usually a tuple. Anything else stays as it is."""
     if not isinstance(value, ArrayValue) or value.ndim != 1:
         return value
-    if (length := to_constant(b, v.integer(value.size), "the length of a shape")) > _MOST_AXES:
+    if (length := scalars.to_constant(b, v.integer(value.size), "the length of a shape")) > _MOST_AXES:
         raise UnsupportedError("a long array as a shape", "pass a tuple")
-    read = reader(b, value)
+    read = arrays.reader(b, value)
     return tuple(v.number(value.dtype.type, b.load(read([as_index(k)]))) for k in range(length))
 
 
@@ -263,19 +248,19 @@ def copy_method(b: Builder, a: Value, order: Value = "C") -> Value:
 
 @replaces("astype", np.astype)
 def astype(b: Builder, a: Value, dtype: Value, order: Value = "K", *, copy: Value = True) -> Value:
-    wanted = to_numpy_dtype(b, dtype)
+    wanted = scalars.to_numpy_dtype(b, dtype)
     if not isinstance(a, ArrayValue):
         return v.number(wanted.type, cast(v.expr_of(a), wanted))
-    return array(b, a, wanted, copy=to_flag(b, copy, "`copy`") or None, order=order)
+    return array(b, a, wanted, copy=scalars.to_flag(b, copy, "`copy`") or None, order=order)
 
 
 @replaces("item")
 def item(b: Builder, a: Value) -> Value:
     source = as_array(b, a)
     b.check(equal(source.size, 1), ValueError, "can only convert an array of size 1 to a Python scalar")
-    element, kind = reader(b, source)([ZERO] * source.ndim), type(source.dtype.type(0).item())
+    element, kind = arrays.reader(b, source)([ZERO] * source.ndim), type(source.dtype.type(0).item())
     if source.dtype == np.uint64:
-        return from_number(b, b.load(element))
+        return scalars.from_number(b, b.load(element))
     return v.number(kind, b.load(cast(element, v.PYTHON_DTYPES[kind])))
 
 
@@ -287,11 +272,11 @@ def _complex_part(b: Builder, value: Value, part: Literal["real", "imag"]) -> Va
         return v.number(int, v.expr_of(value, INT64)) if v.kind_of(value) is bool else value
     real_dtype = np.empty(0, dtype).real.dtype
     if isinstance(value, ArrayValue) and dtype.kind == "c":
-        source = stored(b, value)
+        source = arrays.stored(b, value)
         return replace(source, dtype=real_dtype, part=part, selection=None, region=None)
     if isinstance(value, ArrayValue):
         order = axis_order(b, "A", value, value.ndim)
-        zeros = deferred(b, dtype, value.shape, lambda position: v.expr_of(0, dtype), order)
+        zeros = arrays.deferred(b, dtype, value.shape, lambda position: v.expr_of(0, dtype), order)
         zeros.writeable = False
         return zeros
     kind = type(getattr(v.kind_of(value)(0), part))

@@ -57,8 +57,7 @@ def checked_shape(b: Builder, shape: Value) -> tuple[Index, ...]:
     if bool in map(v.kind_of, v.members(shape) or [shape]):
         b.fail(TypeError, "an extent must be an integer, not a bool")
     extents = to_shape(b, shape)
-    for extent in extents:
-        b.check_extent(extent)
+    b.check_extents(*extents)
     return extents
 
 
@@ -120,7 +119,7 @@ def identity(b: Builder, n: Value, dtype: Value = float) -> ArrayValue:
     return eye(b, n, dtype=dtype)
 
 
-def _triangle(is_upper: bool, b: Builder, m: Value, k: Value = 0) -> ArrayValue:
+def triangle(is_upper: bool, b: Builder, m: Value, k: Value = 0) -> ArrayValue:
     """`np.triu` or `np.tril`. A vector stands for each row of a square matrix."""
     source, shift = as_array(b, m), to_index(b, k)
     if not source.shape:
@@ -136,8 +135,8 @@ def _triangle(is_upper: bool, b: Builder, m: Value, k: Value = 0) -> ArrayValue:
     return arrays.deferred(b, source.dtype, shape, element, v.common_order(ranks, len(shape)))
 
 
-replaces(np.triu)(partial(_triangle, True))
-replaces(np.tril)(partial(_triangle, False))
+replaces(np.triu)(partial(triangle, True))
+replaces(np.tril)(partial(triangle, False))
 
 
 @replaces(np.arange)
@@ -205,7 +204,7 @@ def linspace(
     if work.kind != "f":
         raise v.unsupported("np.linspace between complex numbers")
     count, is_closed = to_index(b, num), to_flag(b, endpoint, "`endpoint`")
-    b.check_extent(count, "Number of samples must be non-negative.")
+    b.check_extents(count, message="Number of samples must be non-negative.")
     wanted, gaps = dtype_or(b, dtype, work), count - int(is_closed)
     divisor = v.number(work.type, b.materialize(cast(index_value(maximum(gaps, 1)), work)))
     span = materialized(b, ufuncs.apply(b, np.subtract, ends[1], ends[0], dtype=work))

@@ -77,7 +77,7 @@ def bincount(b: Builder, x: Value, /, weights: Value = None, minlength: Value = 
         b.fail(TypeError, "bincount needs real weights")
     if weights is not None:
         check_python_agrees(b, at_most(1, values.size), "bincount of nothing has its own dtype")
-    b.check_extent(least, "'minlength' must not be negative")
+    b.check_extents(least, message="'minlength' must not be negative")
     lowest, highest = (v.expr_of(reduce(b, ufunc, values, initial=0), INT64) for ufunc in (np.minimum, np.maximum))
     b.check(compare("greater_equal", lowest, 0), ValueError, "'list' argument must have no negative elements")
     b.check(compare("less", highest, 2**62), MemoryError, "too many bins")

@@ -44,7 +44,7 @@ def pad(
     widths = [[to_index(b, width) for width in pair] for pair in _pairs(b, pad_width, source.ndim)]
     fillers = _pairs(b, 0 if options.get(mode) is None else options[mode], source.ndim)
     for width in chain(*widths):
-        b.check_extent(width, "a padding width is negative")
+        b.check_extents(width, message="a padding width is negative")
         arrays.check_size(b, width)
     shape = [before + extent + after for extent, (before, after) in zip(source.shape, widths, strict=True)]
     out = b.allocate(source.dtype, shape, axis_order(b, "A", source, source.ndim), "padded")

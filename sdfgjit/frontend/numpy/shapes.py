@@ -17,7 +17,7 @@ from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.registry import attribute, replaces
 from sdfgjit.frontend.core.retracing import Refusal
-from sdfgjit.frontend.core.scalars import check_python_agrees, to_axes, to_axis, to_index, to_shape
+from sdfgjit.frontend.core.scalars import check_python_agrees, one_or_several, to_axes, to_axis, to_index, to_shape
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.conversion import (
     ArrayOrScalar,
@@ -28,7 +28,6 @@ from sdfgjit.frontend.numpy.conversion import (
     contiguity,
     has_shape,
     listed,
-    one_or_several,
     stored_array,
 )
 from sdfgjit.frontend.numpy.slicing import choose, larger, smaller
@@ -156,8 +155,7 @@ def broadcast_to(b: Builder, array: Value, shape: Value) -> ArrayValue:
     source, target = stored_array(b, array), to_shape(b, listed(b, shape))
     if source.ndim > len(target):
         b.fail(ValueError, "input operand has more dimensions than allowed by the axis remapping")
-    for extent in target:
-        b.check_extent(extent)
+    b.check_extents(*target)
     arrays.check_size(b, *target)
     arrays.check_broadcasts_to(b, source.shape, target)
     position = arrays.broadcast_position(b, source.shape, target, axes(len(target)))
@@ -169,8 +167,7 @@ def broadcast_to(b: Builder, array: Value, shape: Value) -> ArrayValue:
 @replaces(np.broadcast_shapes)
 def broadcast_shapes(b: Builder, *shapes: Value) -> Value:
     given = [to_shape(b, listed(b, shape)) for shape in shapes]
-    for extent in chain(*given):
-        b.check_extent(extent)
+    b.check_extents(*chain(*given))
     return tuple(map(v.integer, arrays.broadcast_shape(b, given)))
 
 
@@ -212,7 +209,7 @@ def sliding_windows(b: Builder, x: Value, window_shape: Value, axis: Value = Non
     shape, position = list(array.shape), list(placeholders[: array.ndim])
     for each, width, offset in zip(given, window, placeholders[array.ndim :], strict=True):
         k = to_axis(b, each, array.ndim)
-        b.check_extent(width, "`window_shape` cannot contain negative values")
+        b.check_extents(width, message="`window_shape` cannot contain negative values")
         b.check(at_most(width, shape[k]), ValueError, "window shape cannot be larger than input array shape")
         shape[k] -= width - 1
         position[k] += offset
@@ -304,7 +301,7 @@ def merged_axes(b: Builder, array: ArrayValue, groups: Sequence[Sequence[int]]) 
         return view
     long = _long_axes(b, array.shape)
     runs = [[(array.shape[k], array.strides[k]) for k in group if k in long] for group in groups]
-    if array.part or not all(_is_dense_run(b, run) for run in runs):
+    if array.part or not all(is_dense_run(b, run) for run in runs):
         return _copy_as(b, arranged, shape)
     ranks = [max((array.ranks[k] for k in group), default=0) for group in groups]
     return _rebound(b, arranged, shape, [run[-1][1] if run else ONE for run in runs], ranks)
@@ -394,7 +391,7 @@ def _even_step(b: Builder, dimensions: Sequence[tuple[Index, Index]]) -> tuple[I
         return ONE, TRUE
     step = dimensions[0][1]
     for extent, stride in dimensions[1:]:
-        step = stride if _is_dense_run(b, dimensions) else choose(b, compare("not_equal", extent, 1), stride, step)
+        step = stride if is_dense_run(b, dimensions) else choose(b, compare("not_equal", extent, 1), stride, step)
     expected, conditions = step, []
     for extent, stride in reversed(dimensions):
         conditions.append(any_of(equal(b.facts.canonical(stride), b.facts.canonical(expected)), equal(extent, 1)))
@@ -402,7 +399,7 @@ def _even_step(b: Builder, dimensions: Sequence[tuple[Index, Index]]) -> tuple[I
     return step, all_of(*conditions)
 
 
-def _is_dense_run(b: Builder, dimensions: Sequence[tuple[Index, Index]]) -> bool:
+def is_dense_run(b: Builder, dimensions: Sequence[tuple[Index, Index]]) -> bool:
     """Whether these pairs of an extent and a stride, slowest first, are certain to step evenly as one axis."""
     return all(b.facts.canonical(outer[1] - inner[0] * inner[1]) is ZERO for outer, inner in pairwise(dimensions))
 

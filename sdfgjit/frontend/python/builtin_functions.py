@@ -8,24 +8,13 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import arrays, scalars
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import conditional, distribute, either, materialized
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.float_formulas import decimal_rounding
 from sdfgjit.frontend.core.integers import is_wide
 from sdfgjit.frontend.core.registry import Objects, replaces
-from sdfgjit.frontend.core.scalars import (
-    check_no_overflow,
-    check_python_agrees,
-    checked_power,
-    from_number,
-    inexact,
-    to_constant,
-    to_dtype,
-    to_python_integer,
-    truth,
-)
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import conversion, ufuncs
 from sdfgjit.frontend.numpy.reducing import reductions
@@ -73,24 +62,24 @@ def divmod_(b: Builder, x: Value, y: Value, /) -> Value:
 
 @replaces(bool)
 def bool_(b: Builder, x: Value = False, /) -> Value:
-    return v.number(bool, truth(b, x))
+    return v.number(bool, scalars.truth(b, x))
 
 
 @replaces(int)
 def int_(b: Builder, x: Value = 0, /) -> Value:
-    return x if v.kind_of(x) is int else from_number(b, v.expr_of(_real(b, x, "int")))
+    return x if v.kind_of(x) is int else scalars.from_number(b, v.expr_of(_real(b, x, "int")))
 
 
 @replaces(float)
 def float_(b: Builder, x: Value = 0.0, /) -> Value:
-    return v.number(float, inexact(b, _real(b, x, "float")))
+    return v.number(float, scalars.inexact(b, _real(b, x, "float")))
 
 
 @replaces(complex)
 def complex_(b: Builder, real: Value = 0.0, imag: Value = None) -> Value:
     if imag is None:
-        return v.number(complex, inexact(b, _scalar(b, real, "complex"), COMPLEX128))
-    parts = (inexact(b, _real(b, part, "complex")) for part in (real, imag))
+        return v.number(complex, scalars.inexact(b, _scalar(b, real, "complex"), COMPLEX128))
+    parts = (scalars.inexact(b, _real(b, part, "complex")) for part in (real, imag))
     return v.number(complex, operation("complex", COMPLEX128, *parts))
 
 
@@ -99,7 +88,7 @@ def _rounded(name: str, b: Builder, x: Value, /) -> Value:
     if v.kind_of(x) is int:
         return x
     expr = v.expr_of(_real(b, x, name))
-    return to_python_integer(b, operation(name, expr.dtype, expr) if expr.dtype.kind == "f" else expr)
+    return scalars.to_python_integer(b, operation(name, expr.dtype, expr) if expr.dtype.kind == "f" else expr)
 
 
 for _function in (math.floor, math.ceil, math.trunc):
@@ -112,7 +101,7 @@ def round_(b: Builder, number: Value, ndigits: Value = None) -> Value:
         b.fail(TypeError, "type numpy.ndarray doesn't define __round__ method")
     if ndigits is None:
         return _rounded("rint", b, number)
-    kind, digits = v.kind_of(_real(b, number, "round")), to_constant(b, ndigits, "the number of digits")
+    kind, digits = v.kind_of(_real(b, number, "round")), scalars.to_constant(b, ndigits, "the number of digits")
     if issubclass(kind, np.generic):
         return ufuncs.round_(b, number, digits)
     if not 0 <= digits <= 22:
@@ -120,7 +109,7 @@ def round_(b: Builder, number: Value, ndigits: Value = None) -> Value:
     if kind is not float:
         return int_(b, number)
     rounded, is_exact = decimal_rounding(b.materialize(v.expr_of(number)), digits)
-    check_python_agrees(b, is_exact, "round() is asked for the very last digit of a float")
+    scalars.check_python_agrees(b, is_exact, "round() is asked for the very last digit of a float")
     return v.number(float, rounded)
 
 
@@ -128,7 +117,7 @@ def _scalar_type(kind: type, b: Builder, value: Value = 0, /) -> Value:
     """The value of a call of one of NumPy's scalar types, such as `np.float32(x)`."""
     dtype = v.supported(kind)
     if v.is_number(value):
-        return v.number(kind, to_dtype(b, value, dtype))
+        return v.number(kind, scalars.to_dtype(b, value, dtype))
     return arrays.scalar_or_array(b, conversion.asarray(b, value, dtype))
 
 
@@ -151,7 +140,7 @@ def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
         best, other = materialized(b, best), materialized(b, other)
         beats = partial(operate, b, OPERATORS[ast.Gt if is_max else ast.Lt], other, best)
         if is_wide(best) or is_wide(other):
-            return conditional(b, truth(b, beats()), lambda: other, lambda: best)
+            return conditional(b, scalars.truth(b, beats()), lambda: other, lambda: best)
         if v.kind_of(best) is int and v.kind_of(other) is int:
             left, right = index_of(v.expr_of(best)), index_of(v.expr_of(other))
             if left and right:
@@ -159,7 +148,7 @@ def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
                     if b.facts.prove(at_most(low, high)):
                         return v.integer(high if is_max else low)
                 return v.integer((maximum if is_max else minimum)(left, right))
-        return either(truth(b, beats()), other, best)
+        return either(scalars.truth(b, beats()), other, best)
 
     return reduce(lambda best, other: distribute(b, pick, best, other), members)
 
@@ -240,7 +229,7 @@ def _math(name: str, count: int, b: Builder, *operands: Value) -> Value:
     """The value of a `math` function of `count` numbers. Unlike the ufunc `name`, it raises outside its range."""
     if len(operands) != count:
         raise UnsupportedError(f"this form of a `math` function ({name})", "use NumPy's")
-    exprs = [b.materialize(inexact(b, _real(b, each, name))) for each in operands]
+    exprs = [b.materialize(scalars.inexact(b, _real(b, each, name))) for each in operands]
     if name in ("isnan", "isinf", "isfinite"):
         return v.number(bool, operation(name, BOOL, *exprs))
     result = b.materialize(operation(name, FLOAT64, *exprs))
@@ -248,7 +237,7 @@ def _math(name: str, count: int, b: Builder, *operands: Value) -> Value:
         has_nan = any_of(*(operation("isnan", BOOL, each) for each in exprs))
         b.check(any_of(negation(operation("isnan", BOOL, result)), has_nan), ValueError, "math domain error")
     if error := _UNBOUNDED.get(name):
-        check_no_overflow(b, result, *exprs, error=error)
+        scalars.check_no_overflow(b, result, *exprs, error=error)
     return v.number(float, result)
 
 
@@ -260,8 +249,8 @@ def log(b: Builder, x: Value, /, *base: Value) -> Value:
 
 @replaces(math.pow)
 def math_pow(b: Builder, x: Value, y: Value, /) -> Value:
-    base, exponent = (b.materialize(inexact(b, _real(b, each, "pow"))) for each in (x, y))
-    return v.number(float, checked_power(b, base, exponent, ValueError))
+    base, exponent = (b.materialize(scalars.inexact(b, _real(b, each, "pow"))) for each in (x, y))
+    return v.number(float, scalars.checked_power(b, base, exponent, ValueError))
 
 
 # The functions that raise outside their domain, and those that raise in place of giving an infinity.

@@ -22,8 +22,7 @@ from sdfgjit.ir.index import ONE, ZERO, Index, maximum, product
 def ndindex(b: Builder, *shape: Value) -> Items:
     given = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     extents = [to_index(b, extent) for extent in given]
-    for extent in extents:
-        b.check_extent(extent)
+    b.check_extents(*extents)
     return _space(b, extents, _integers, Construction(np.ndindex, _integers(extents)))
 
 

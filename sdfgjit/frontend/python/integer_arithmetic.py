@@ -7,20 +7,9 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core import integers
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.integers import (
-    WIDEST,
-    Origin,
-    bounds_of,
-    from_words,
-    is_wide,
-    narrowing_of,
-    origins_of,
-    proven_bounds,
-    with_origins,
-    words_of,
-)
 from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.scalars import EXACT_IN_FLOAT, check_fits_64_bits, python_arithmetic
 from sdfgjit.frontend.core.values import Value
@@ -49,10 +38,10 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 def integer_operation(b: Builder, name: str, kind: type, *operands: Value) -> Value:
     """The result, of type `kind`, of the operation that the ufunc `name` stands for, on Python's integers."""
     widen_origins(b, name, operands)
-    origin, origins = Origin(b.line, name), origins_of(operands)
+    origin, origins = integers.Origin(b.line, name), integers.origins_of(operands)
     if origins and (name == "remainder" or (name == "bitwise_and" and any(is_mask(b, each) for each in operands))):
         origins = ()
-    has_wide = any(map(is_wide, operands))
+    has_wide = any(map(integers.is_wide, operands))
     if name == "divide" and (has_wide or _is_large_divisor(b, operands[1])):
         return v.number(float, _true_division(b, *(operand_words(b, each) for each in operands)))
     if has_wide and name in COMPARISONS:
@@ -62,12 +51,12 @@ def integer_operation(b: Builder, name: str, kind: type, *operands: Value) -> Va
     if not has_wide and not (b.has_hint(Treatment.WIDE, origin) and _may_overflow(b, name, operands)):
         result = python_arithmetic(b, name, kind, *operands)
         is_checked = name in GROWING and _may_overflow(b, name, operands)
-        return with_origins(result, (*origins, origin) if is_checked else origins)
+        return integers.with_origins(result, (*origins, origin) if is_checked else origins)
     words = _on_words(b, name, *(operand_words(b, each) for each in operands))
-    narrowing = (Treatment.NARROW, origin) if not has_wide or narrowing_of(operands) else None
+    narrowing = (Treatment.NARROW, origin) if not has_wide or integers.narrowing_of(operands) else None
     if narrowing in b.retrace_hints:
         words = narrowed(b, words, INT64_RANGE)
-    result = from_words(b, words, origins, narrowing)
+    result = integers.from_words(b, words, origins, narrowing)
     if name == "remainder":
         _learn_remainder(b, result, operands[1])
     return result
@@ -75,12 +64,12 @@ def integer_operation(b: Builder, name: str, kind: type, *operands: Value) -> Va
 
 def operand_words(b: Builder, value: Value) -> Words:
     """The words of an integer operand, each computed once."""
-    bounds = bounds_of(b, value)
-    if not w.is_within(bounds, WIDEST):
+    bounds = integers.bounds_of(b, value)
+    if not w.is_within(bounds, integers.WIDEST):
         raise UnsupportedError(f"an integer of {w.magnitude_bits(bounds)} bits", "use a float")
-    if isinstance(value, v.Number) and not is_wide(value):
+    if isinstance(value, v.Number) and not integers.is_wide(value):
         value = v.number(int, b.materialize(v.expr_of(value, INT64)))
-    return words_of(value, bounds)
+    return integers.words_of(value, bounds)
 
 
 def narrowed(b: Builder, x: Words, bounds: Interval) -> Words:
@@ -123,7 +112,7 @@ def _on_words(b: Builder, name: str, x: Words, y: Words | None = None) -> Words:
         return result
     if name in ("left_shift", "right_shift"):
         y = _shift_count(b, name, y)
-    if not w.is_within(_result_bounds(name, x.bounds, y.bounds), WIDEST):
+    if not w.is_within(_result_bounds(name, x.bounds, y.bounds), integers.WIDEST):
         x, y = narrowed(b, x, _SAFE_OPERAND), narrowed(b, y, _SAFE_OPERAND)
     return _binary(name, x, y)
 
@@ -149,7 +138,7 @@ def _result_bounds(name: str, left: Interval, right: Interval) -> Interval:
 
 def _may_overflow(b: Builder, name: str, operands: Sequence[Value]) -> bool:
     """Whether one of the growing operations may take operands that fit int64 out of it."""
-    left, right = (proven_bounds(b, each) for each in (operands[0], operands[-1]))
+    left, right = (integers.proven_bounds(b, each) for each in (operands[0], operands[-1]))
     if name == "negative":
         return left[0] == INT64_RANGE[0]
     if name == "power":
@@ -161,13 +150,13 @@ def _may_overflow(b: Builder, name: str, operands: Sequence[Value]) -> bool:
 
 def _with_room(b: Builder, x: Words) -> Words:
     """The integer, narrowed if its negation could be too wide."""
-    return x if x.bounds[0] > WIDEST[0] else narrowed(b, x, _SAFE_OPERAND)
+    return x if x.bounds[0] > integers.WIDEST[0] else narrowed(b, x, _SAFE_OPERAND)
 
 
 def _shift_count(b: Builder, name: str, count: Words) -> Words:
     """The count, checked not to be negative and narrowed to a size that the result has room for."""
     b.check(negation(w.is_less(count, Words.of(0))), ValueError, "negative shift count")
-    count = count.assuming((0, WIDEST[1]))
+    count = count.assuming((0, integers.WIDEST[1]))
     if name == "right_shift":
         return narrowed(b, count, w.UINT64_RANGE)
     return count if count.bounds[1] <= _LONGEST_SHIFT else narrowed(b, count, (0, _USUAL_SHIFT))
@@ -214,12 +203,14 @@ def _is_small_power(exponent: Value) -> bool:
 
 
 def _as_int64(b: Builder, value: Value) -> Value:
-    return from_words(b, narrowed(b, operand_words(b, value), INT64_RANGE)) if is_wide(value) else value
+    return (
+        integers.from_words(b, narrowed(b, operand_words(b, value), INT64_RANGE)) if integers.is_wide(value) else value
+    )
 
 
 def _learn_remainder(b: Builder, result: Value, divisor: Value) -> None:
     """Record that a remainder is below its positive divisor, which spares a table its bounds check."""
-    if not (is_wide(result) or is_wide(divisor)) and bounds_of(b, divisor)[0] >= 0:
+    if not (integers.is_wide(result) or integers.is_wide(divisor)) and integers.bounds_of(b, divisor)[0] >= 0:
         rest, limit = (index_of(v.expr_of(each, INT64)) for each in (result, divisor))
         if rest and limit:
             b.facts.learn(at_most(rest + 1, limit))

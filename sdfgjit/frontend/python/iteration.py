@@ -148,19 +148,13 @@ def _live_rest(container: Value, size: int, position: Index, is_reversed: bool) 
 def _iterator_at(container: Any, size: int, position: int, is_reversed: bool) -> Iterator[Any]:
     """At run time: an iterator as if made when the list or dict had `size` members, after `position` items."""
     if type(container) is list:
-        return _list_items(container, range(size - 1 - position, -1, -1) if is_reversed else itertools.count(position))
+        positions = range(size - 1 - position, -1, -1) if is_reversed else itertools.count(position)
+        return map(container.__getitem__, itertools.takewhile(lambda k: k < len(container), positions))
     if len(container) != size:
         return iter(_refuse_changed_size, None)
     iterator: Iterator[Any] = reversed(container) if is_reversed else iter(container)
     next(itertools.islice(iterator, position, position), None)
     return iterator
-
-
-def _list_items(items: list[Any], positions: Iterable[int]) -> Iterator[Any]:
-    for position in positions:
-        if position >= len(items):
-            return
-        yield items[position]
 
 
 def _refuse_changed_size() -> None:

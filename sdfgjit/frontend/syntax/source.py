@@ -123,14 +123,15 @@ def _compile(text: str, flags: int, by_statement: bool, pytest_loader: Any) -> l
         if pytest_loader:  # It rewrites each `assert`, which changes the message and nothing else.
             sys.modules[_PYTEST_REWRITER].rewrite_asserts(tree, text.encode(), None, pytest_loader.config)
         units = [ast.Module([statement], []) for statement in tree.body] if by_statement else [tree]
-        return [code for unit in units for code in _nested(compile(unit, "", "exec", flags, dont_inherit=True))]
+        return [code for unit in units for code in nested_code(compile(unit, "", "exec", flags, dont_inherit=True))]
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """The code of every function that is defined in this code, at any depth."""
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield constant
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 def _essence(code: CodeType) -> object:

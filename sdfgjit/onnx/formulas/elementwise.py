@@ -1,6 +1,7 @@
 """Arithmetic, comparisons, activations and casts."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -24,13 +25,7 @@ def _applied(function: Any) -> Callable[..., Tensor]:
 
 def _folded(function: Any) -> Callable[..., Tensor]:
     """The formula of an operator that combines any number of inputs by a binary function."""
-
-    def fold(first: Tensor, *others: Tensor) -> Tensor:
-        for other in others:
-            first = function(first, other)
-        return first
-
-    return fold
+    return lambda *operands: reduce(function, operands)
 
 
 for _name, _, _ufunc in (pair.partition(":") for pair in _UFUNCS.split()):

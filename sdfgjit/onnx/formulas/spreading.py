@@ -1,7 +1,7 @@
 """ConvTranspose: a matrix product gives each pixel's patch, and the patches are added up, with the channels last."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def spreads_of(
     strides: Option,
     dilations: Option,
     pads: Option,
-    auto_pad: str,
+    auto_pad: AutoPad,
     output_padding: Option,
     output_shape: Option,
 ) -> list[Spread]:
@@ -88,27 +88,16 @@ def spread_order(rank: int) -> Axes:
     return (0, *range(2, rank), 1)
 
 
-@defines("ConvTranspose", stays_whole=True)
+@defines("ConvTranspose", stays_whole=True, passes_to=spreads_of)
 def convolve_transposed(
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor = None,
-    *,
-    auto_pad: AutoPad,
-    dilations: Option,
-    group: int,
-    kernel_shape: Option,
-    output_padding: Option,
-    output_shape: Option,
-    pads: Option,
-    strides: Option,
+    x: Tensor, w: Tensor, bias: Tensor = None, *, group: int, kernel_shape: Option, **window: Any
 ) -> Tensor:
     fits = w.ndim == x.ndim > 2 and x.shape[1] == len(w) and group > 0 and len(w) % group == 0
     require(fits, "ConvTranspose's weights do not fit")
     kernel, depth, width = w.shape[2:], len(w) // group, w.shape[1]
     require(kernel_shape is None or kernel_shape == kernel, "ConvTranspose's kernel_shape is not that of its weights")
     require(bias is None or bias.shape == (group * width,), "ConvTranspose needs one bias for each output channel")
-    spreads = spreads_of(x, kernel, strides, dilations, pads, auto_pad, output_padding, output_shape)
+    spreads = spreads_of(x, kernel, **window)
     places, offsets = (len(x), *x.shape[2:]), math.prod(kernel)
     rows = math.prod(places)
     pixels = np.moveaxis(x, 1, -1).copy().reshape(rows, len(w))

@@ -5,7 +5,8 @@ A signature says what is handled: an attribute that it lacks, or a value outside
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from inspect import Parameter, signature
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -34,17 +35,25 @@ class Formula(NamedTuple):
     # Whether a call leaves a library node in the graph. Otherwise it is expanded where it is called.
     stays_whole: bool
     most_outputs: int | None
+    # The function's own, and then those that it passes on.
+    parameters: Mapping[str, Parameter]
 
 
 # By name, and then by the first version that each holds for.
 FORMULAS: defaultdict[str, dict[int, Formula]] = defaultdict(dict)
 
 
-def defines(name: str, since: int = 1, stays_whole: bool = False, most_outputs: int | None = None) -> Callable[[F], F]:
-    """A decorator that registers the formula for an operator, from the version `since` on."""
+def defines(
+    name: str, since: int = 1, stays_whole: bool = False, most_outputs: int | None = None, passes_to: Any = None
+) -> Callable[[F], F]:
+    """A decorator that registers the formula for an operator, from the version `since` on.
+
+    A formula with `**attributes` also handles the parameters of the function `passes_to`, which it hands them to.
+    """
 
     def register(function: F) -> F:
-        FORMULAS[name][since] = Formula(function, stays_whole, most_outputs)
+        parameters = {**signature(function).parameters, **(signature(passes_to).parameters if passes_to else {})}
+        FORMULAS[name][since] = Formula(function, stays_whole, most_outputs, parameters)
         return function
 
     return register

@@ -48,10 +48,16 @@ def share_before(padding: int, auto_pad: str) -> int:
 
 
 def sweeps_of(
-    x: Tensor, kernel: Axes, strides: Option, dilations: Option, pads: Option, auto_pad: str, ceil_mode: int = 0
+    x: Tensor,
+    kernel_shape: Axes,
+    strides: Option,
+    pads: Option,
+    auto_pad: AutoPad,
+    dilations: Option = None,
+    ceil_mode: Flag = 0,
 ) -> list[Sweep]:
     """The `Sweep` along each spatial axis, from the checked attributes."""
-    rank = x.ndim - 2
+    kernel, rank = kernel_shape, x.ndim - 2
     strides, dilations, pads = checked_window(rank, kernel, strides, dilations, pads, auto_pad)
     sweeps, is_padded = [], max(pads) > 0 or ceil_mode == 1 or auto_pad.startswith("SAME")
     for k in tuple(range(rank)):
@@ -96,22 +102,11 @@ def filter_order(rank: int) -> Axes:
     return (*range(2, rank), 1, 0)
 
 
-@defines("Conv", stays_whole=True)
-def convolve(
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor = None,
-    *,
-    auto_pad: AutoPad,
-    dilations: Option,
-    group: int,
-    kernel_shape: Option,
-    pads: Option,
-    strides: Option,
-) -> Tensor:
+@defines("Conv", stays_whole=True, passes_to=sweeps_of)
+def convolve(x: Tensor, w: Tensor, bias: Tensor = None, *, group: int, kernel_shape: Option, **window: Any) -> Tensor:
     require(w.ndim == x.ndim and x.shape[1] == w.shape[1] * group and len(w) % group == 0, "Conv's weights do not fit")
     require(kernel_shape is None or kernel_shape == w.shape[2:], "Conv's kernel_shape is not that of its weights")
-    windows = _windows(x, sweeps_of(x, w.shape[2:], strides, dilations, pads, auto_pad), 0)
+    windows = _windows(x, sweeps_of(x, w.shape[2:], **window), 0)
     filters, places = w.transpose(filter_order(w.ndim)), windows.shape[: x.ndim - 1]
     rows, terms = math.prod(places), math.prod(w.shape[1:])
     if group == 1:
@@ -131,20 +126,9 @@ def convolve(
     return np.moveaxis(y, -1, 1)
 
 
-@defines("MaxPool", stays_whole=True)
-def max_pool(
-    x: Tensor,
-    *,
-    auto_pad: AutoPad,
-    kernel_shape: Axes,
-    pads: Option,
-    strides: Option,
-    ceil_mode: Flag = 0,
-    dilations: Option = None,
-    storage_order: Flag = 0,
-    count: int,
-) -> Any:
-    sweeps = sweeps_of(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+@defines("MaxPool", stays_whole=True, passes_to=sweeps_of)
+def max_pool(x: Tensor, *, storage_order: Flag = 0, count: int, **window: Any) -> Any:
+    sweeps = sweeps_of(x, **window)
     windows = _windows(x, sweeps, lowest(x.dtype))
     y = windows.max(_offsets(x))
     if count == 1:
@@ -158,19 +142,9 @@ def max_pool(
     return np.moveaxis(y, -1, 1), np.moveaxis(first, -1, 1)
 
 
-@defines("AveragePool", stays_whole=True)
-def average_pool(
-    x: Tensor,
-    *,
-    auto_pad: AutoPad,
-    count_include_pad: Flag,
-    kernel_shape: Axes,
-    pads: Option,
-    strides: Option,
-    ceil_mode: Flag = 0,
-    dilations: Option = None,
-) -> Tensor:
-    sweeps = sweeps_of(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+@defines("AveragePool", stays_whole=True, passes_to=sweeps_of)
+def average_pool(x: Tensor, *, count_include_pad: Flag, **window: Any) -> Tensor:
+    sweeps = sweeps_of(x, **window)
     terms: Tensor = np.ones(1, x.dtype)
     for s, extent in zip(sweeps[::-1], x.shape[:1:-1], strict=True):
         places = np.arange(s.trips)[:, None] * s.stride + np.arange(s.kernel) * s.dilation - s.before
@@ -179,20 +153,10 @@ def average_pool(
     return np.moveaxis(_windows(x, sweeps, 0).sum(_offsets(x)) / terms, -1, 1)
 
 
-@defines("LpPool", stays_whole=True)
-def norm_pool(
-    x: Tensor,
-    *,
-    auto_pad: AutoPad,
-    kernel_shape: Axes,
-    p: int,
-    pads: Option,
-    strides: Option,
-    ceil_mode: Flag = 0,
-    dilations: Option = None,
-) -> Tensor:
-    sweeps = sweeps_of(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    return np.moveaxis(_windows(np.abs(x) ** p, sweeps, 0).sum(_offsets(x)) ** (1 / p), -1, 1)
+@defines("LpPool", stays_whole=True, passes_to=sweeps_of)
+def norm_pool(x: Tensor, *, p: int, **window: Any) -> Tensor:
+    windows = _windows(np.abs(x) ** p, sweeps_of(x, **window), 0)
+    return np.moveaxis(windows.sum(_offsets(x)) ** (1 / p), -1, 1)
 
 
 @defines("GlobalAveragePool")

@@ -6,12 +6,12 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import replaces
-from sdfgjit.frontend.core.values import ArrayValue, Position, Value, integer
+from sdfgjit.frontend.core.values import ArrayValue, Value, integer
 from sdfgjit.frontend.numpy.conversion import as_array
-from sdfgjit.frontend.numpy.creation import eye
+from sdfgjit.frontend.numpy.creation import eye, triangle
 from sdfgjit.frontend.numpy.shapes import expand_dims, squeeze
 from sdfgjit.ir.data import DType
-from sdfgjit.ir.expr import FLOAT64, Expr, at_most, cast, compare, constant, equal, select
+from sdfgjit.ir.expr import FLOAT64, at_most, compare, equal
 from sdfgjit.ops.fortran import INTEGER, LARGEST_SIZE
 from sdfgjit.ops.lapack import Factorization
 
@@ -72,9 +72,4 @@ def cholesky(b: Builder, a: Value, /) -> ArrayValue:
     dtype = _result_dtype(matrix)
     factor = _workspace(b, matrix, dtype)
     _factorize(b, "Cholesky", factor, failure="Matrix is not positive definite")
-    read = factor.reader()
-
-    def element(at: Position) -> Expr:
-        return select(at_most(at[1], at[0]), cast(read(at), dtype), constant(0, dtype))
-
-    return arrays.deferred(b, dtype, matrix.shape, element)
+    return triangle(False, b, arrays.converted(b, factor, dtype, (0, 1)))

@@ -1,7 +1,6 @@
 """Matrix and vector products, as calls of `ops.products`."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import ArrayOrScalar, as_array, copied, has_shape
-from sdfgjit.frontend.numpy.shapes import as_vector
+from sdfgjit.frontend.numpy.shapes import as_vector, is_dense_run
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import DType, Reference
 from sdfgjit.ir.expr import Read, constant
@@ -78,7 +77,7 @@ def _as_rows(b: Builder, array: ArrayValue) -> Memlet | None:
     """A stack of matrices as one tall matrix, if its rows are evenly spaced."""
     (memlet, data), strides = array.stored, array.strides
     leading = [axis for axis in range(array.ndim - 1) if array.shape[axis] is not ONE] or [0]
-    if any(b.facts.canonical(strides[i] - strides[j] * array.shape[j]) is not ZERO for i, j in pairwise(leading)):
+    if not is_dense_run(b, [(array.shape[axis], strides[axis]) for axis in leading]):
         return None
     rows = Reference(data.dtype, (product(array.shape[:-1]), array.shape[-1]), (strides[leading[-1]], strides[-1]))
     return b.bind(rows, memlet.first(), b.aliases.sharing(memlet.container), "rows")

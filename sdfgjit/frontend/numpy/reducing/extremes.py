@@ -14,13 +14,7 @@ from sdfgjit.frontend.core.scalars import to_constant, to_flag
 from sdfgjit.frontend.core.values import ArrayValue, Position, Value
 from sdfgjit.frontend.numpy import ufuncs
 from sdfgjit.frontend.numpy.conversion import as_array, c_ordered
-from sdfgjit.frontend.numpy.reducing.reductions import (
-    check_not_empty,
-    is_given_mask,
-    reduce,
-    reduce_elements,
-    reduced_axes,
-)
+from sdfgjit.frontend.numpy.reducing import reductions
 from sdfgjit.frontend.numpy.shapes import as_line
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import (
@@ -59,8 +53,8 @@ def _position_of_extreme(
         dtype = v.supported(np.result_type(*map(v.dtype_of, members)))
         return v.number(np.int64, _winner(ufunc, [cast(v.expr_of(member), dtype) for member in members]))
     source = as_array(b, a)
-    reduced = reduced_axes(b, None if axis is None else to_constant(b, axis, "the axis"), source)
-    check_not_empty(b, source, reduced, ufunc.__name__)
+    reduced = reductions.reduced_axes(b, None if axis is None else to_constant(b, axis, "the axis"), source)
+    reductions.check_not_empty(b, source, reduced, ufunc.__name__)
     length = b.facts.canonical(source.shape[reduced[0]]) if len(reduced) == 1 else ZERO
     if length.is_constant and 0 < length.offset <= _MOST_UNROLLED:
         found = _along_short_axis(b, ufunc, source, reduced[0], length.offset, keeps_axes)
@@ -100,7 +94,7 @@ def _by_blocks(b: Builder, ufunc: np.ufunc, line: ArrayValue) -> Value:
     width = b.load_index(widest, "width", (_SHORTEST_BLOCK, EXTENT_RANGE[1]))
     count = b.load_index(index_value(ceil_div(size, width)), "blocks", (1, _MOST_BLOCKS))
     peaks = b.allocate(line.dtype, [as_index(_MOST_BLOCKS)], hint="peaks").view(axes(1), [count])
-    neutral, stops_early = constant(identity(name, line.dtype), line.dtype), is_given_mask(b, line)
+    neutral, stops_early = constant(identity(name, line.dtype), line.dtype), reductions.is_given_mask(b, line)
     so_far = Read(line.dtype, b.variable(neutral, "so_far"))
     with b.nest([count], kind=nodes.Loop if stops_early else nodes.Map) as (k,):
         arrays.store_element(b, peaks, [k], neutral)
@@ -110,7 +104,7 @@ def _by_blocks(b: Builder, ufunc: np.ufunc, line: ArrayValue) -> Value:
                 arrays.store_element(b, peaks, [k], line.reader()([k * width + j]), name)
             if stops_early:
                 b.emit(nodes.Tasklet(so_far.memlet, peaks.reader()([k])))
-    best = reduce(b, ufunc, peaks)
+    best = reductions.reduce(b, ufunc, peaks)
     first = b.index(v.expr_of(_first_match(b, peaks, best, [0], False)), "block", (0, _MOST_BLOCKS)) * width
     block = line.view([first + axes(1)[0]], [minimum(width, size - first)])
     return ufuncs.apply(b, np.add, _first_match(b, block, best, [0], False), v.integer(first))
@@ -118,7 +112,7 @@ def _by_blocks(b: Builder, ufunc: np.ufunc, line: ArrayValue) -> Value:
 
 def _in_two_passes(b: Builder, ufunc: np.ufunc, source: ArrayValue, reduced: Sequence[int], keepdims: bool) -> Value:
     """The positions by two reductions, which both vectorize: the extreme, and then the first place that has it."""
-    extreme = reduce(b, ufunc, source, tuple(reduced), keepdims=True)
+    extreme = reductions.reduce(b, ufunc, source, tuple(reduced), keepdims=True)
     return c_ordered(b, _first_match(b, source, extreme, reduced, keepdims))
 
 
@@ -134,7 +128,9 @@ def _first_match(b: Builder, source: ArrayValue, extreme: Value, reduced: Sequen
         flat = flattened([at[k] for k in reduced], [source.shape[k] for k in reduced])
         return select(matches, index_value(flat), last)
 
-    return reduce_elements(b, "minimum", source.shape, source.order, reduced, element, last, keepdims=keepdims)
+    return reductions.reduce_elements(
+        b, "minimum", source.shape, source.order, reduced, element, last, keepdims=keepdims
+    )
 
 
 replaces(np.argmax, "argmax")(partial(_position_of_extreme, np.maximum))
