@@ -85,3 +85,18 @@ def test_an_object_that_poses_as_another():
         __class__ = property(lambda self: float)
 
     assert sdfgjit.jit(lambda x: isinstance(x, float))(Proxy()) is True
+
+
+class Saturating(np.float64):
+    def __add__(self, other):
+        return min(float(self) + other, 1.0)
+
+
+HALF = Saturating(0.5)
+
+
+def test_a_subclass_of_a_numpy_scalar_keeps_its_own_operators():
+    compiled = sdfgjit.jit(lambda x, y: (x + y, HALF + y), strict=True)
+    for _ in range(6):  # The later calls go through dispatch stubs.
+        assert compiled(np.float64(0.5), 2.0) == (2.5, 1.0)
+        assert compiled(Saturating(0.5), 2.0) == (1.0, 1.0)

@@ -58,7 +58,7 @@ def category_of(kind: Any) -> Category:
     """The category of the instances of exactly this class."""
     if hides_class(kind):
         return PROXY
-    if issubclass(kind, (np.number, np.bool_)):
+    if issubclass(kind, (np.number, np.bool_)) and kind.__module__ == "numpy":  # A subclass may have hooks.
         return NUMBER
     return TUPLE if is_named_tuple(kind) else _CATEGORIES.get(kind, OTHER)
 

@@ -84,16 +84,19 @@ def _find(text: str, code: CodeType, pytest_loader: Any) -> Definition | None:
 
 def _node(tree: ast.Module, code: CodeType) -> Definition | None:
     """The definition that the code was compiled from, by its name and first line."""
-
-    def starts_alike(node: Definition) -> bool:
-        first_line = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
-        return getattr(node, "name", "<lambda>") == code.co_name and first_line == code.co_firstlineno
-
-    candidates = [node for node in ast.walk(tree) if isinstance(node, Definition) and starts_alike(node)]
+    line = code.co_firstlineno
+    around = (each for each in tree.body if _first_line(each) <= line <= (each.end_lineno or line))
+    definitions = (node for each in around for node in ast.walk(each) if isinstance(node, Definition))
+    candidates = [x for x in definitions if getattr(x, "name", "<lambda>") == code.co_name and _first_line(x) == line]
     if len(candidates) > 1:
         # Lambdas on one line: the right one's body lies around all that its code computes, and is the least such.
         candidates = [node for node in candidates if _encloses(node.body, code)][-1:]
     return candidates[0] if candidates else None
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    """The line on which a node starts, with its decorators."""
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
 
 
 def _encloses(body: ast.expr | list[ast.stmt], code: CodeType) -> bool:

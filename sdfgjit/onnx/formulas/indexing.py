@@ -7,6 +7,8 @@ import numpy as np
 from sdfgjit.onnx.formulas.table import Flag, Ints, Tensor, axis_of, defines, padded
 from sdfgjit.ops.definition import require
 
+Mode = Literal["constant", "reflect", "edge", "wrap"]
+
 
 @defines("Slice")
 def sliced(x: Tensor, starts: Ints, ends: Ints, axes: Ints = None, steps: Ints = None) -> Tensor:
@@ -56,15 +58,7 @@ def parts_of(x: Tensor, split: Ints = None, *, axis: int, num_outputs: int | Non
 
 
 @defines("Pad")
-def pad(
-    x: Tensor,
-    pads: Ints,
-    constant: Tensor = None,
-    axes: Ints = None,
-    *,
-    mode: Literal["constant", "reflect", "edge", "wrap"],
-    value: float = 0,
-) -> Tensor:
+def pad(x: Tensor, pads: Ints, constant: Tensor = None, axes: Ints = None, *, mode: Mode, value: float = 0) -> Tensor:
     axes = tuple(range(x.ndim)) if axes is None else axes
     require(len(pads) == 2 * len(axes), "Pad needs two widths for each axis")
     key, widths = [slice(None)] * x.ndim, [(0, 0)] * x.ndim

@@ -7,17 +7,12 @@ import numpy as np
 from sdfgjit.onnx.formulas.table import Tensor, defines
 from sdfgjit.ops.definition import require
 
+Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 @defines("ScatterND")
-def scatter_points(
-    x: Tensor,
-    indices: Tensor,
-    updates: Tensor,
-    *,
-    reduction: Literal["none", "add", "mul", "max", "min", "mean"] = "none",
-) -> Tensor:
+def scatter_points(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: Reduction = "none") -> Tensor:
     require(x.ndim > 0 and indices.ndim > 0 and indices.shape[-1] <= x.ndim, "ScatterND's indices do not fit")
     depth = tuple(range(x.ndim + 1))[indices.shape[-1]]
     require(updates.shape == indices.shape[:-1] + x.shape[depth:], "ScatterND's updates do not fit")
