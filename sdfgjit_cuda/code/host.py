@@ -70,7 +70,7 @@ class _Lowering:
         match node:
             case Kernel():
                 entry = self._source.entries[node]
-                launch = partial(operations.launch, self._positions[node], node.lanes is not ONE, node.raises)
+                launch = operations.Launch(self._positions[node], node.lanes is not ONE, node.raises)
                 yield _call(node, launch, (node.groups, node.lanes, *entry.arguments), stores=entry.stores)
             case Alloc() | Free() if node.container in self._slots:
                 pass

@@ -1,6 +1,6 @@
 """The operations that a host's program calls. Those with results return a tuple, as every callback does.
 
-What is known at compile time comes first among a function's parameters, and is bound with `functools.partial`.
+What is known at compile time is a field of a class, or a leading parameter that `functools.partial` binds.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,14 +17,21 @@ from sdfgjit_cuda.runtime.staging import land, receives_unseen_by
 from sdfgjit_cuda.runtime.state import current
 
 
-def launch(position: int, has_lanes: bool, may_fail: bool, groups: int, lanes: int, *arguments: int | float) -> None:
-    """Launch the kernel at `position`, with `groups` groups of `lanes` threads each."""
-    if groups > 0:
-        call, per_block = current.get(), BLOCK_THREADS // lanes if lanes <= WARP else 1
-        shape = (lanes, per_block) if has_lanes else (BLOCK_THREADS, 1)
-        blocks = -(-groups // per_block)
-        call.kernels[position](blocks, *shape, call.state, next(call.numbers), groups, *arguments)
-        call.note_work(may_fail)
+@dataclass(frozen=True)
+class Launch:
+    """Launches the kernel at `position`, with `groups` groups of `lanes` threads each."""
+
+    position: int
+    has_lanes: bool
+    may_fail: bool
+
+    def __call__(self, groups: int, lanes: int, *arguments: int | float) -> None:
+        if groups > 0:
+            call, per_block = current.get(), BLOCK_THREADS // lanes if lanes <= WARP else 1
+            shape = (lanes, per_block) if self.has_lanes else (BLOCK_THREADS, 1)
+            blocks = -(-groups // per_block)
+            call.kernels[self.position](blocks, *shape, call.state, next(call.numbers), groups, *arguments)
+            call.note_work(self.may_fail)
 
 
 def call_routine(name: str, kinds: tuple[str | bool, ...], *values: Any) -> None:
