@@ -1,7 +1,5 @@
 """The target "mpi". Importing mpi4py starts MPI, so whatever needs it is imported late."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from importlib.util import find_spec

@@ -1,7 +1,5 @@
 """An SDFG that is called by itself. Unlike a jitted function it has one form, so the arguments have to fit that."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

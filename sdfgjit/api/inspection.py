@@ -1,7 +1,5 @@
 """What `to_sdfg`, `explain` and `profile` need besides the compiler."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

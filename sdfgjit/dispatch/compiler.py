@@ -1,7 +1,5 @@
 """From an SDFG to a loaded program, for every target: expand, look in the cache, optimize, generate, load."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, TypeVar
 

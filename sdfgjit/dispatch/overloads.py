@@ -1,7 +1,5 @@
 """Where a dispatcher keeps its specializations: an overload set for each combination of argument types."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any

@@ -4,8 +4,6 @@ Raised as it is, a `TimeoutError` or a `ValueError` would be taken for a fault o
 and one that lands in a finalizer would be lost. So it is kept aside, and the compilation is ended by `_Abort`.
 """
 
-from __future__ import annotations
-
 import ctypes
 import inspect
 import signal

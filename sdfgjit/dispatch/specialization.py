@@ -1,7 +1,5 @@
 """From a trace to a specialization: choose the target, apply the user's transform, and compile."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from sdfgjit.cpu.backend import CpuBackend

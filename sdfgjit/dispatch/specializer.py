@@ -1,7 +1,5 @@
 """What a dispatcher does when no specialization fits: trace the call, compile it, and remember how that went."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from dataclasses import dataclass
 from types import FunctionType

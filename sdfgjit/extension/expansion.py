@@ -1,7 +1,5 @@
 """Replacing each `Extension` by an expansion of its library node: traced NumPy code, a built graph, or device code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import count

@@ -3,8 +3,6 @@
 There is no call to take values from, so nothing is guarded: what cannot be proved is checked where it happens.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Tracing is optimistic. When something cannot be lowered, the attempt ends, and t
 that treats that thing in a more general way; see `core/retracing.py`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field

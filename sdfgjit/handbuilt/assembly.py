@@ -1,7 +1,5 @@
 """Puts a built graph together: its arguments, its allocations and its raised state machine."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple

@@ -4,8 +4,6 @@ Each strongly connected part is a loop, and the jumps between parts all go forwa
 A loop with several entries first gets a single one, which dispatches on a new variable.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Gives a drawn state its structured form, and finds what races in it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Decides where each transient is allocated: in the innermost map or state around its uses, if its lifetime allows."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace

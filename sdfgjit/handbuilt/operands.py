@@ -1,7 +1,5 @@
 """Lowers the nodes that work on whole views: copies, nested SDFGs and library nodes."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Mapping
 from dataclasses import replace

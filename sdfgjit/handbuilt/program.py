@@ -1,7 +1,5 @@
 """The public `SDFGBuilder`, which records declarations, states, and the edges between states."""
 
-from __future__ import annotations
-
 import keyword
 import re
 from collections.abc import Mapping, Sequence

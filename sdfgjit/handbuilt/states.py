@@ -1,7 +1,5 @@
 """A state as it is drawn: nodes and edges. `dataflow.py` checks it and gives it its structured form."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Traces a tasklet's code. Its assignments to outputs become calls that store through their memlets."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

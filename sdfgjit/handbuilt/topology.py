@@ -1,7 +1,5 @@
 """What a drawn state means: which map each node is in, what runs after what, and where each edge's data is from."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass

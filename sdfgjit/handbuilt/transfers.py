@@ -1,7 +1,5 @@
 """Moves traced values through a tasklet's connectors."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How BLAS and LAPACK take their arguments: everything by address, sizes in 32 bits, and matrices by columns."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 

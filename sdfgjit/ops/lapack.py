@@ -3,8 +3,6 @@
 A routine works in place, on dense buffers that are stored by columns. Its last operand, `info`, is 0 on success.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple

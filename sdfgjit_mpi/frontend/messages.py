@@ -1,7 +1,5 @@
 """mpi4py's buffer specifications, such as `array` and `[array, count, datatype]`, as arguments of MPI's routines."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import wraps

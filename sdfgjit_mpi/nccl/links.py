@@ -1,7 +1,5 @@
 """Sets NCCL up for the ranks of an mpi4py communicator."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mpi4py import MPI

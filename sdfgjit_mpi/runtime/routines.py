@@ -1,7 +1,5 @@
 """MPI's routines in the form that a `NativeCall` calls. The first result of each is MPI's error code."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable
 from functools import cache, cached_property, partial

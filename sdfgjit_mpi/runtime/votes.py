@@ -4,8 +4,6 @@ They vote when a call begins, after each callback, and when it ends. All votes h
 their own, so a rank that has failed meets the others at whichever vote they reach next.
 """
 
-from __future__ import annotations
-
 import pickle
 import sys
 import time

@@ -1,7 +1,5 @@
 """A dispatch stub takes calls of one form and one set of argument types to their specializations, without Python."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial

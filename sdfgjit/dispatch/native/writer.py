@@ -3,8 +3,6 @@
 Such code holds addresses, so it serves one process. Values are passed around as their names in the IR.
 """
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

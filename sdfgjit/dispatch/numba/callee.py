@@ -1,7 +1,5 @@
 """A jitted function as Numba calls it with one set of types: the routes to its code, and the slow path."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable
 from types import FunctionType

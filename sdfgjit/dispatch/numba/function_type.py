@@ -1,7 +1,5 @@
 """The type that Numba gives a jitted function."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A route is native code that takes a frame to one specialization: `outcome = route(arguments, results)`."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Sequence
 from enum import IntEnum

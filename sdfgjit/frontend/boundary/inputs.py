@@ -1,7 +1,5 @@
 """Brings Python values into a trace: arguments, globals, closure cells and attributes."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import replace
 from functools import partial

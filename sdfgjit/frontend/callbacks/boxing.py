@@ -1,7 +1,5 @@
 """Boxing: writes the Python function that turns compiled code's numbers, arrays and objects into real values."""
 
-from __future__ import annotations
-
 import ast
 import sys
 from collections.abc import Callable, Collection, Sequence

@@ -4,8 +4,6 @@ The report is a tuple of tuples: one for each kind of jump, and then one for eac
 that jump was not taken, or that variable is unbound.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 from functools import partial

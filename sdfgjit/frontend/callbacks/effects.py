@@ -3,8 +3,6 @@
 A *hook* is a special method of the user's, such as `__repr__` or `__eq__`, which a library's function would run.
 """
 
-from __future__ import annotations
-
 import ast
 import inspect
 import operator

@@ -3,8 +3,6 @@
 A function that is neither listed here nor given a behaviour with its lowering may do anything.
 """
 
-from __future__ import annotations
-
 import cmath
 import heapq
 import math

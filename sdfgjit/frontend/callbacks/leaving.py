@@ -4,8 +4,6 @@ An exit has to carry every live variable, and holds the optimizer back. So until
 check stands in its place, and Python starts from the top. Anywhere later, Python starts from the operation at hand.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator, Sequence
 from functools import partial

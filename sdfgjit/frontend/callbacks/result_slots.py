@@ -1,7 +1,5 @@
 """The containers that receive a callback's results."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any

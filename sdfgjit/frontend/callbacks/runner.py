@@ -1,7 +1,5 @@
 """Has Python do what a node does, with the values that the tracer has for its operands."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 from collections.abc import Callable, Iterator, Sequence

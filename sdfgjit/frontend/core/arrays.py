@@ -4,8 +4,6 @@ An operation gives a *deferred* array, which is only a formula for its elements.
 when something that it reads is about to change, so a whole statement becomes one map.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The `Builder` that every lowering is given: the graph under construction, and how the program may fail."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """What is known about the integers of a program: prove a fact; else guard it at entry; else admit ignorance."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Sequence
 
 import numpy as np

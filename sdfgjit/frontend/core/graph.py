@@ -1,7 +1,5 @@
 """Emits the nodes of a trace's SDFG: scopes, scalars and containers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace

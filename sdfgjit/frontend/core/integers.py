@@ -1,7 +1,5 @@
 """The traced value of a Python integer that may not fit int64, and its conversions from and to words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple

@@ -5,8 +5,6 @@ A variable that is the same on every edge needs none. Any other gets a slot for 
 join loads from them. That is the part of a phi node in SSA form.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

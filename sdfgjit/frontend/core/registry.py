@@ -9,8 +9,6 @@ function without one may do anything. To add a NumPy function, register its lowe
 `behaviour` is needed only if `callbacks/known.py`, which describes functions in bulk, does not list the function.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Conversions of scalars, and arithmetic on Python's own numbers."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from enum import Enum

@@ -1,7 +1,5 @@
 """The builder's parts that follow memory and Python's objects."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Assigns values to targets: names, items, attributes, and tuples of them."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 from functools import partial

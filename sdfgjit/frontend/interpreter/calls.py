@@ -1,7 +1,5 @@
 """Traces calls: the user's functions are inlined, the registry's are lowered, and those on constants are made now."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 from collections import Counter

@@ -1,7 +1,5 @@
 """Comprehensions and generator expressions: unrolled if they are short, and otherwise functions with loops."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache

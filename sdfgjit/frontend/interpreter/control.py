@@ -1,7 +1,5 @@
 """Traces control flow: blocks that are jumped out of, branches, and loops to a fixed point of their types."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress

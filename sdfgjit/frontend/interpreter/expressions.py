@@ -1,7 +1,5 @@
 """The lowering of each kind of expression."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Lowerings of Python's functions that call other functions or look up attributes, and so need the evaluator."""
 
-from __future__ import annotations
-
 import ast
 import itertools
 from collections.abc import Sequence

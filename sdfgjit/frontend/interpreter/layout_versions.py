@@ -1,7 +1,5 @@
 """Traces a loop's body once for each memory order that its arrays may have, so that each version fuses as usual."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Traces `for` and `while` statements."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from functools import partial

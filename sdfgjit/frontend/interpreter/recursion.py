@@ -3,8 +3,6 @@
 The parameters are a join of all its calls, the `head`, and the result is a join of its returns, the `tail`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace

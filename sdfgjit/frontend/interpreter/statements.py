@@ -1,7 +1,5 @@
 """The lowering of each kind of statement."""
 
-from __future__ import annotations
-
 import ast
 from functools import partial
 from typing import Any

@@ -9,8 +9,6 @@ changed. That keeps the loop in order, so only these do it:
   of its file assigns is taken for a constant, and so is a library's number.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator, Sequence
 from enum import Enum

@@ -1,7 +1,5 @@
 """Reading and binding names: locals, cells and globals."""
 
-from __future__ import annotations
-
 import ast
 from functools import partial
 from typing import Any

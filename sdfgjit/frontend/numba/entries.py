@@ -1,7 +1,5 @@
 """What the entry of a function with Numba's meaning is made of: forwarding functions, and its arguments' types."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 from collections.abc import Iterator

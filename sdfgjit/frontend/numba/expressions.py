@@ -1,7 +1,5 @@
 """The translation of expressions."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """A function with Numba's meaning: translated for each set of argument types, or else left to Numba."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress

@@ -3,8 +3,6 @@
 Each rule refuses the forms in which Numba and NumPy might differ, by `_require`.
 """
 
-from __future__ import annotations
-
 import ast
 import math
 from collections.abc import Callable, Hashable

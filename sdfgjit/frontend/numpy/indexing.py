@@ -1,7 +1,5 @@
 """Reading and writing through any index: basic, boolean or integer arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial

@@ -3,8 +3,6 @@
 A ufunc needs no code here: it is lowered if `ir.operations.UFUNCS` has its name.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial

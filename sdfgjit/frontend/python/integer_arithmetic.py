@@ -1,7 +1,5 @@
 """Python's operators on integers: in int64 with a check, or in as many words as the result's bounds ask for."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from itertools import product

@@ -5,8 +5,6 @@ remainder or a long shift cuts such a value down, the program expects it to be l
 those operations wide.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from sdfgjit.frontend.core import values as v

@@ -1,7 +1,5 @@
 """Building and compiling syntax trees. A name that starts with a dot is ours, and cannot clash with the user's."""
 
-from __future__ import annotations
-
 import ast
 import copy
 import warnings

@@ -1,7 +1,5 @@
 """Sums of products over named axes. Those that are matrix products become library calls."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
