@@ -1,6 +1,7 @@
 """From a trace to a specialization: choose the target, apply the user's transform, and compile."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from sdfgjit.cpu.backend import CpuBackend
 from sdfgjit.cpu.program import Program
@@ -13,8 +14,7 @@ from sdfgjit.frontend.tracer import Trace
 from sdfgjit.targets.interface import CPU, Backend, Request, Runnable
 
 
-@dataclass(frozen=True)
-class Specialization:
+class Specialization(NamedTuple):
     """One compiled form of a function. The trace has its guards, and says how to pass arguments and make results."""
 
     trace: Trace

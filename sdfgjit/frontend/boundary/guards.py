@@ -1,8 +1,7 @@
 """What a trace took for granted about its call, in a form that later calls can be tested against."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sdfgjit.frontend.boundary.fingerprint import fingerprint
 from sdfgjit.frontend.core.values import Source, dtype_of
@@ -13,8 +12,7 @@ from sdfgjit.ir.sdfg import Parameter
 from sdfgjit.targets.arrays import with_header
 
 
-@dataclass(frozen=True)
-class Guard:
+class Guard(NamedTuple):
     """A test of something outside the arguments that the trace has read, such as a global or an attribute."""
 
     path: str
@@ -30,8 +28,7 @@ class Guard:
         return value is self.constant or fingerprint(value, self.exact_numbers) == self.fingerprint
 
 
-@dataclass(frozen=True)
-class Assumptions:
+class Assumptions(NamedTuple):
     """All the guards of a trace that gave no program. A call that passes them would end the same way."""
 
     guards: Sequence[Guard]

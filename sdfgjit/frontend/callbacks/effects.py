@@ -8,11 +8,11 @@ import inspect
 import operator
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, lru_cache
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,7 @@ _BY_SYNTAX: dict[type, Behaviour] = {
 _UNKNOWN = Behaviour(Action.ANYTHING)
 
 
-@dataclass(frozen=True)
-class Effects:
+class Effects(NamedTuple):
     """What a callback may do, and what it does with the values that it is handed."""
 
     use: Use
@@ -199,7 +198,7 @@ def effects_of(operation: Operation) -> Effects:
     if isinstance(node, ast.Subscript) and v.class_of(subject) is list:
         gives_own = isinstance(operation.operands[node.slice], slice)
     if not operation.has_known_effects:
-        return replace(ARBITRARY, gives_own=gives_own, is_library=operation.calls_library)
+        return ARBITRARY._replace(gives_own=gives_own, is_library=operation.calls_library)
     if behaviour.action is Action.CONTAINER and behaviour.certain is list:  # `+=` gives the list that it has extended.
         gives_own = operation.changes_own
     is_visible = behaviour.action is Action.OUTPUT or operation.changes_outside or operation.has_output_argument

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +38,7 @@ _HOLDER = ".holder"
 Writer = Callable[[Boxer], ast.expr]
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """A callback to emit. `code` writes the expression or statement to run, and `node` is what that stands for."""
 
     name: str

@@ -13,7 +13,6 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from types import EllipsisType, ModuleType, NoneType
 from typing import Any
 
@@ -103,8 +102,8 @@ def _add_containers() -> None:
     _add(Behaviour(use=Use.KEPT), dict.get, max, min, sum)
     _add(Behaviour(use=Use.KEPT, depth=Depth.TOP), dict.items, dict.keys, dict.values, enumerate, iter, reversed, zip)
     _add(_STORE, list.append, list.clear, list.reverse, deque.append, deque.appendleft)
-    _add(replace(_STORE, depth=Depth.TOP), list.extend)
-    _add(replace(_STORE, depth=Depth.ALL), list.insert, set.add, set.discard)
+    _add(_STORE._replace(depth=Depth.TOP), list.extend)
+    _add(_STORE._replace(depth=Depth.ALL), list.insert, set.add, set.discard)
     _add(Behaviour(Action.CONTAINER, Use.KEPT), list.pop, deque.pop, deque.popleft, dict.pop, dict.setdefault)
     _add(Behaviour(Action.ANYTHING, certain=NoneType), heapq.heappush)
 
@@ -146,16 +145,16 @@ def _add_numpy(module: ModuleType) -> None:
     _add(FORMULA, *_members(np.ndarray, _ARRAY_FORMULAS), *_members(np.generic, _ARRAY_FORMULAS))
     _add(FORMULA, *_members(np.ufunc, "accumulate outer reduce reduceat"))
     # With `dtype="O"`, the members of a list are kept.
-    _add(replace(FORMULA, use=Use.READ), *_members(np, "array asarray ascontiguousarray asfortranarray full full_like"))
+    _add(FORMULA._replace(use=Use.READ), *_members(np, "array asarray ascontiguousarray asfortranarray full full_like"))
     _add(_PRINT, *_members(np, "save savetxt savez savez_compressed"), np.ndarray.tofile)
 
 
 def _add_numpy_random(module: ModuleType) -> None:
     for kind in filter(is_genuine, (module.Generator, module.RandomState)):
         _generators.add(kind)
-        _add(replace(_DRAW, may_try=True), *_public(kind))
-        _add(replace(_DRAW, use=Use.KEPT), kind.shuffle)
-    _add(replace(_DRAW, certain=NoneType), module.seed)
+        _add(_DRAW._replace(may_try=True), *_public(kind))
+        _add(_DRAW._replace(use=Use.KEPT), kind.shuffle)
+    _add(_DRAW._replace(certain=NoneType), module.seed)
     _add(Behaviour(likely=module.Generator), module.default_rng)
 
 

@@ -97,7 +97,7 @@ def converted(b: Builder, array: ArrayValue, dtype: DType, order: Sequence[int] 
     """A copy in another dtype, by default in the same axis order."""
     if selection := selection_of(b, array):
         source = selection.element
-        return selected(b, dtype, array.shape[0], replace(selection, element=lambda at: cast(source(at), dtype)))
+        return selected(b, dtype, array.shape[0], selection._replace(element=lambda at: cast(source(at), dtype)))
     element = reader(b, array)
     order = array.copy_order if order is None else order
     return deferred(b, dtype, array.shape, lambda at: cast(element(at), dtype), order)

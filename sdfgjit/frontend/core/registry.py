@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import Enum
 from types import BuiltinFunctionType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -51,8 +51,7 @@ class Depth(Enum):
     ALL = "it compares, converts or prints all that is in them"
 
 
-@dataclass(frozen=True)
-class Behaviour:
+class Behaviour(NamedTuple):
     """A function's effects and type rule. The effects hold only if no argument has hooks within `depth`."""
 
     action: Action = Action.NOTHING

@@ -136,8 +136,7 @@ class Choice(Traced):
         return [member for _, member in self.alternatives]
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """The form of `x[mask]` before compaction: the elements of the full space where `keep` holds."""
 
     shape: tuple[Index, ...]
@@ -303,8 +302,7 @@ class Outputs(Traced):
     members: tuple[Value, ...]
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     """Items that can also be had by their position in a space, whose last axis varies fastest."""
 
     shape: tuple[Index, ...]

@@ -1,8 +1,8 @@
 """Reading and writing through any index: basic, boolean or integer arrays."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,7 @@ from sdfgjit.ir.operations import REDUCTIONS
 EVERYTHING = slice(None)
 
 
-@dataclass(frozen=True)
-class _Gather:
+class _Gather(NamedTuple):
     """An index with arrays: the result's shape and layout, and where in `base` each of its elements is."""
 
     base: ArrayValue

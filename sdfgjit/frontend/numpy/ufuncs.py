@@ -4,7 +4,6 @@ A ufunc needs no code here: it is lowered if `ir.operations.UFUNCS` has its name
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -87,7 +86,7 @@ def elementwise(
         return kernel(*[cast(read(position), dtype) for read, dtype in zip(readers, dtypes, strict=True)])
 
     if first and is_selected:
-        return arrays.selected(b, result, shape[0], replace(first, element=element, epoch=b.deferred.epoch))
+        return arrays.selected(b, result, shape[0], first._replace(element=element, epoch=b.deferred.epoch))
     return arrays.deferred(b, result, shape, element, arrays.result_order(b, given, len(shape)))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 from itertools import combinations
 from string import ascii_lowercase, ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -183,8 +183,7 @@ def _loop_order(b: Builder, factors: Sequence[_Factor], labels: Sequence[Label])
     return v.common_order([[own.get(label, 0) for label in labels] for own in ranks], len(labels))
 
 
-@dataclass(frozen=True)
-class _Contraction:
+class _Contraction(NamedTuple):
     """Computes sums of products in `dtype`, for factors whose labels have these `extents`."""
 
     b: Builder
