@@ -20,6 +20,7 @@ UNNECESSARY = {
 }
 # Whoever asks for one of these by name accepts the rounding that `fastmath` allows it.
 _AS_UNDER_FASTMATH = "Contractions", "ProductChains", "LoopProducts"
+_NO_CANDIDATE = "it has recorded no refusal; an earlier pass may have to make the form that it looks for"
 
 
 class _OptimizerPass(Transformation):
@@ -100,5 +101,5 @@ def _run(
         result = PASSES.only(name).run(sdfg, match._machine, name in _AS_UNDER_FASTMATH, validates=False)
     if result is sdfg:
         reasons = (format_remark(remark) for run in runs for remark in run.remarks if remark.is_refusal)
-        raise Refused("\n  ".join([idle, *dict.fromkeys(reasons)]))
+        raise Refused("\n  ".join([idle, *(dict.fromkeys(reasons) or [_NO_CANDIDATE])]))
     return result

@@ -15,7 +15,7 @@ declare i64 @llvm.smax.i64(i64, i64)
 @bytes_sent = global i64 0
 @in_flight = global i64 0
 
-; As in transforms/spans.py: extent, shift, start, stop, scale, low, high.
+; As in passes/spans.py: extent, shift, start, stop, scale, low, high.
 %Span = type [7 x i64]
 ; The number of requests, then the requests.
 %Pending = type {i64, [0 x $handle]}
