@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import gzip
 import importlib
 import math
 import os
@@ -884,6 +885,10 @@ def first_of_tidy():
         return k
 
 
+def asks_if_any():
+    return any(k > 0 for k in tidy_numbers()), next(tidy_numbers()), len(KEPT)
+
+
 class Mortal:
     def __del__(self):
         KEPT.append("died")
@@ -899,12 +904,28 @@ def drops_a_mortal():
     return len(KEPT)
 
 
+new_mortal = opaque(Mortal)
+
+
+def drops_a_fetched_mortal():
+    new_mortal()
+    return len(KEPT)
+
+
+def holds_a_fetched_mortal():
+    mortal = new_mortal()  # noqa: F841
+    return len(KEPT)
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        drops_a_fetched_mortal,
+        lambda: (holds_a_fetched_mortal(), len(KEPT)),
         breaks_off,
         zips_it_short,
         drops_a_mortal,
+        asks_if_any,
         lambda: (first_of_tidy(), len(KEPT)),
         lambda: (holds_a_mortal(), len(KEPT)),
     ],
@@ -921,3 +942,53 @@ def test_compiling_keeps_no_argument_alive():
     assert compiled(mortal) == 2
     del mortal
     assert KEPT == ["died"]
+
+
+def deletes_a_fetched_mortal():
+    mortal = new_mortal()
+    del mortal
+    return len(KEPT)
+
+
+def replaces_a_mortal():
+    deaths = 0
+    for _ in range(3):
+        mortal = Mortal()  # noqa: F841
+        deaths = 10 * deaths + len(KEPT)
+    return deaths
+
+
+@pytest.mark.filterwarnings("ignore::sdfgjit.FallbackWarning")
+@pytest.mark.parametrize(("function", "wanted"), [(deletes_a_fetched_mortal, 1), (replaces_a_mortal, 12)])
+def test_a_finalizer_runs_when_its_name_is_unbound(function, wanted):
+    compiled = sdfgjit.jit(function)
+    assert [KEPT.clear() or compiled() for _ in range(3)] == [wanted] * 3
+
+
+def compress(path):
+    file = gzip.open(path, "wt")  # noqa: SIM115
+    file.write("text")
+
+
+def reads_what_it_compressed(path):
+    compress(path)
+    return gzip.decompress(path.read_bytes())
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_file_of_an_unforeseen_class_is_closed_on_the_first_call(tmp_path):
+    assert sdfgjit.jit(strict=True)(reads_what_it_compressed)(tmp_path / "file") == b"text"
+
+
+def opens_a_log_on_each_trip(path, a):
+    for _ in range(3):
+        file = gzip.open(path, "at")  # noqa: SIM115
+        file.write("step")
+        a *= 2
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_loop_that_rebinds_a_librarys_object_stays_compiled(tmp_path):
+    sdfgjit.jit(strict=True)(opens_a_log_on_each_trip)(tmp_path / "file", a := np.ones(1))
+    assert a[0] == 8
+    assert gzip.decompress((tmp_path / "file").read_bytes()) == b"step" * 3

@@ -16,6 +16,7 @@ from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK
+from sdfgjit.frontend.callbacks.resources import has_finalizer, let_die_in_time
 from sdfgjit.frontend.callbacks.result_slots import ResultSlots
 from sdfgjit.frontend.callbacks.resumption import resumption
 from sdfgjit.frontend.core import values as v
@@ -139,6 +140,8 @@ class Emitter:
             flags = effects.is_visible, effects.is_confined
             callback = nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, *flags)
             b.emit(replace(callback, is_library=effects.is_library))
+        if isinstance(request.node, ast.Call) and isinstance(result, v.Opaque) and has_finalizer(result.kind):
+            let_die_in_time(b, frame, request.node, result.kind)
         starts_continuation = isinstance(request.node, ast.Call) and _is_better_as_argument(frame, result)
         if not is_checked:
             if isinstance(result, v.Opaque) and (is_unseen or starts_continuation):
@@ -167,7 +170,7 @@ class Emitter:
     ) -> Sequence[ast.stmt]:
         """The statements of the callback's function: the user's code, and then the checks and outputs of its result."""
         holder: ast.expr = trees.load(_HOLDER)
-        is_ignored = isinstance(code, ast.stmt) or (check.expected is NOTHING and not is_checked)
+        is_ignored = isinstance(code, ast.stmt) or (check.expected is NOTHING and not (is_checked and check.is_guessed))
         if is_ignored:
             body = [code if isinstance(code, ast.stmt) else ast.Expr(code)]
             holder = ast.List([ast.Constant(None)], ast.Load())

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.fragments import with_operands
-from sdfgjit.frontend.callbacks.resources import is_resource
+from sdfgjit.frontend.callbacks.resources import has_finalizer, is_resource
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import CallSite, Frame, RestOfBlock, Trip
 from sdfgjit.frontend.core.values import Value
@@ -30,9 +30,11 @@ _HOLE = object()
 class Pending(NamedTuple):
     """A continuation, with all its arguments but the value that it waits for."""
 
-    function: FunctionType
+    # Makes the function. Given True, it makes one whose first argument is a function that returns the value.
+    make: Callable[[bool], FunctionType]
     arguments: tuple[Any, ...]
     is_repeated: bool  # It stands in a loop or a recursion.
+    awaits_call: bool  # The value is the result of a call.
 
 
 @dataclass
@@ -53,20 +55,34 @@ class Resumption:
     def finish(self, run: Callable[..., Any]) -> Any:
         """The result of the whole call. `run` calls a function as compiled code, and may return another resumption."""
         waiting: list[Pending] = []
-        kept: list[Any] = []
-        value, in_python, is_first = self, False, False
+        # The objects that must stay alive, by the place in `waiting` of the frame that they belong to.
+        kept: dict[int, list[Any]] = {}
+        value: Any = self
+        in_python = is_first = is_planned = False
         while True:
             while type(value) is Resumption:
+                kept.setdefault(len(waiting), []).extend(value.resources)
                 waiting += value.continuations
-                kept += value.resources
-                in_python, is_first, value = in_python or value.needs_python, True, value.value
+                in_python, is_first, is_planned = in_python or value.needs_python, True, value.is_planned
+                value = value._emptied()
             if not waiting:
                 return value
-            if is_resource(type(value)):
-                kept.append(value)
-            function, arguments, is_repeated = waiting.pop()
+            make, arguments, is_repeated, awaits_call = waiting.pop()
+            kept = {depth: objects for depth, objects in kept.items() if depth <= len(waiting)}
+            # Here Python would hold the only reference. So the value is handed over, as if the call were made again.
+            is_moved = is_first and awaits_call and not is_planned and has_finalizer(type(value))
+            if is_moved:
+                value = [value].pop
+            elif is_resource(type(value)):
+                kept.setdefault(len(waiting), []).append(value)
             in_python, is_first = in_python and (is_first or is_repeated), False
+            function = make(is_moved)
             value = function(value, *arguments) if in_python else run(function, value, *arguments)
+
+    def _emptied(self) -> Any:
+        """Return the value, and let go of everything, so that objects can die while a caller still has this."""
+        value, self.value, self.continuations, self.resources = self.value, None, [], ()
+        return value
 
 
 def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr, is_planned: bool = False) -> ast.expr:
@@ -118,7 +134,7 @@ class _Rest:
 
     def __init__(self, frame: Frame, todo: Sequence[ast.stmt], hole: ast.AST | None, is_awaited: bool = True) -> None:
         """Tracing stands at `hole`. If it `is_awaited`, the continuation is given its value."""
-        self.frame = frame
+        self.frame, self._awaits_call = frame, is_awaited and isinstance(hole, ast.Call)
         self.values: dict[str, Value] = {}
         self._awaited = self._unused(".awaited")
         operands = frame.operands | ({hole: _HOLE} if hole and is_awaited else {})
@@ -137,7 +153,7 @@ class _Rest:
         """What makes the continuation at run time. It must not hold the frame, which has the tracer's whole state."""
         frame = self.frame
         function = frame.definition, frame.file, frame.qualname, frame.globals, frame.liveness
-        return _Continuation(*function, self._awaited, self._body, frame.is_repeated)
+        return _Continuation(*function, self._awaited, self._body, frame.is_repeated, self._awaits_call)
 
     def _unused(self, stem: str) -> str:
         """A new name. Those of an earlier continuation may still be in use, in this frame or in one around it."""
@@ -191,23 +207,28 @@ class _Continuation:
     awaited: str
     body: list[ast.stmt]
     is_repeated: bool
-    _codes: dict[tuple[str, ...], CodeType] = field(default_factory=dict)
+    awaits_call: bool
+    _codes: dict[tuple[tuple[str, ...], bool], CodeType] = field(default_factory=dict)
 
     def __call__(self, values: dict[str, Any], cells: dict[str, CellType]) -> Pending:
         bound = {name: value for name, value in values.items() if value is not v.UNBOUND}
-        names = (self.awaited, *bound)
-        if names not in self._codes:
-            definition = self._definition(names, frozenset(cells))
-            self._codes[names] = traceable_code(definition, self.file, cells, self.qualname)
-        function = trees.instantiated(self._codes[names], self.scope, cells)
-        return Pending(function, tuple(bound.values()), self.is_repeated)
+        make = partial(self._function, (self.awaited, *bound), cells)
+        return Pending(make, tuple(bound.values()), self.is_repeated, self.awaits_call)
 
-    def _definition(self, names: Sequence[str], in_cells: frozenset[str]) -> ast.FunctionDef:
+    def _function(self, names: tuple[str, ...], cells: dict[str, CellType], is_moved: bool) -> FunctionType:
+        if (names, is_moved) not in self._codes:
+            definition = self._definition(names, frozenset(cells), is_moved)
+            self._codes[names, is_moved] = traceable_code(definition, self.file, cells, self.qualname)
+        return trees.instantiated(self._codes[names, is_moved], self.scope, cells)
+
+    def _definition(self, names: Sequence[str], in_cells: frozenset[str], is_moved: bool) -> ast.FunctionDef:
         """The continuation's `def`, in which every variable has the scope that it had in the original."""
 
-        def undeclared(node: ast.AST) -> ast.AST | None:
+        def adapted(node: ast.AST) -> ast.AST | None:
             if isinstance(node, (ast.FunctionDef, ast.Lambda)):
                 return trees.rewritten(node)
+            if is_moved and isinstance(node, ast.Name) and node.id == self.awaited:
+                return trees.located(trees.call(node), node)
             return trees.located(ast.Pass(), node) if isinstance(node, (ast.Global, ast.Nonlocal)) else None
 
         declarations: list[ast.stmt] = [ast.Global([name]) for name in sorted(self.liveness.outer - in_cells)]
@@ -215,5 +236,5 @@ class _Continuation:
         # An annotation keeps a variable local even if nothing assigns it any more.
         unbound = sorted(self.liveness.local - in_cells - set(names))
         declarations += [ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1) for name in unbound]
-        body = [*declarations, *(trees.rewritten(statement, undeclared) for statement in self.body), ast.Pass()]
+        body = [*declarations, *(trees.rewritten(statement, adapted) for statement in self.body), ast.Pass()]
         return trees.function_definition(trees.name_of(self.original), names, body, self.original)

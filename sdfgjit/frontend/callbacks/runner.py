@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -26,7 +27,7 @@ from sdfgjit.frontend.callbacks.emission import Emitter, Request
 from sdfgjit.frontend.callbacks.fragments import Operands, read_at_once, strict_parts, with_operands
 from sdfgjit.frontend.callbacks.known import behaviour_of, is_plain_class, is_random_generator
 from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
-from sdfgjit.frontend.callbacks.resources import has_finalizer, hint_for_resource, makes_finalized
+from sdfgjit.frontend.callbacks.resources import finalized_class, let_die_in_time
 from sdfgjit.frontend.core import types
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Closure, Frame
@@ -100,10 +101,7 @@ class PythonRunner:
             is_unseen=is_unseen,
             temporaries={id(each) for part, value in operands.items() for each in _temporaries(part, value)},
         )
-        result = self.emitter.emit(frame, request)
-        if isinstance(node, ast.Call) and isinstance(result, Opaque) and has_finalizer(result.kind):
-            self._let_die_in_time(node)
-        return result
+        return self.emitter.emit(frame, request)
 
     def run_whole(self, node: Code) -> Value:
         """The value of an expression, of which the tracer evaluates no part."""
@@ -143,16 +141,11 @@ class PythonRunner:
             self._pin(operation.operands.get(node.func))
         if operation.changes_outside and v.class_of(operation.subject) is list:
             inputs.changes_lists = True
-        if operation.behaviour.gives_resource or makes_finalized(operation.function):
-            self._let_die_in_time(node, is_generator=inspect.isgeneratorfunction(operation.function))
+        if kind := io.IOBase if operation.behaviour.gives_resource else finalized_class(operation.function):
+            let_die_in_time(self._b, self.frame, node, kind)
         steps = (step for frame in self.frame.callers for step in frame.path)
         if operation.function is np.seterr and any(isinstance(step, ast.With) for step in steps):
             raise Refusal("`np.seterr` inside `np.errstate`", "give its settings to `np.errstate`")
-
-    def _let_die_in_time(self, call: ast.AST, is_generator: bool = False) -> None:
-        """Trace again if need be, so that the call's result is finalized when Python would do that."""
-        if retrace_hint := hint_for_resource(self.frame, call, is_generator):
-            self._b.require_hint(*retrace_hint)
 
     def _boxed(
         self, node: Code, value: Value, effects: Effects, certain: types.Type | None, name: str = "", **more: Any
