@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -179,3 +180,12 @@ def test_a_long_compilation_is_announced_on_a_terminal_only(monkeypatch, capsys)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     run_wave(cache=False)
     assert "still compiling wave" in capsys.readouterr().err
+
+
+def test_few_writes_list_the_folder_and_yet_it_stays_near_its_limit(tmp_path):
+    store = Store(tmp_path, most_bytes=100_000)
+    with mock.patch.object(Store, "_evict", autospec=True, side_effect=Store._evict) as evict:
+        for k in range(2000):
+            store.write(str(k), bytes(68))
+    assert evict.call_count < 200
+    assert 90_000 < sum(store.sizes().values()) < 110_000

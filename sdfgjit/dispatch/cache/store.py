@@ -14,6 +14,8 @@ from pathlib import Path
 
 MOST_BYTES = 512 << 20
 LONGEST_WAIT_SECONDS = 120
+# Eviction lists the whole folder, so it runs only about this often while the store fills up once.
+_EVICTIONS_PER_FILL = 64
 # A folder that can be neither read nor made.
 NOWHERE = Path(os.devnull, "sdfgjit")
 # Files that are still being written have it too, so that those of a killed process are evicted in their turn.
@@ -61,17 +63,21 @@ class Store:
         return content
 
     def write(self, key: str, content: bytes) -> None:
-        """Add an entry atomically, and evict old ones if the store has grown too large."""
+        """Add an entry atomically, and now and then evict old ones if the store has grown too large."""
+        checksum = _checksum(key, content)
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             descriptor, partial = tempfile.mkstemp(_SUFFIX, "partial-", self.folder)
             try:
                 with open(descriptor, "wb") as file:
-                    file.write(_checksum(key, content) + content)
+                    file.write(checksum + content)
                 os.replace(partial, self._path(key))
             finally:
                 Path(partial).unlink(missing_ok=True)
-            self._evict()
+            # The entry's checksum serves as the lot, since a count would have to be shared among processes.
+            lot = int.from_bytes(checksum) % self.most_bytes
+            if lot < _EVICTIONS_PER_FILL * (len(checksum) + len(content)):
+                self._evict()
 
     def get(self, key: str, make: Callable[[], bytes]) -> bytes:
         """Return an entry, which is made if it is missing."""
