@@ -21,6 +21,7 @@ from sdfgjit.dispatch.compiling import compiling
 from sdfgjit.dispatch.dispatcher import Dispatcher
 from sdfgjit.dispatch.options import NumbaOptions, Options
 from sdfgjit.dispatch.specialization import request_for
+from sdfgjit.dispatch.stats import Stats
 from sdfgjit.errors import CompilerBug, UnsupportedError
 from sdfgjit.frontend.boundary.signatures import Signature, with_signatures
 from sdfgjit.frontend.core.builder import CertainException
@@ -67,6 +68,11 @@ class JitFunction(Dispatcher[P, R], Jitted):
     def signatures(self) -> list[str]:
         """One entry for each compiled specialization."""
         return [member.trace.sdfg.signature for member in self._table.specializations()]
+
+    @property
+    def stats(self) -> Stats:
+        """Each compilation so far, with its reason and the seconds in each phase."""
+        return self._subdispatchers.stats
 
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """Return the SDFG for these arguments: optimized, or as traced. The function is not run."""

@@ -11,6 +11,7 @@ from sdfgjit.dispatch.cache.keys import Key
 from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.dispatch.compiling import announced, compiling, with_compilers_stack
 from sdfgjit.dispatch.signals import stop_if_interrupted
+from sdfgjit.dispatch.stats import phase
 from sdfgjit.extension.context import expanding_for
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.sdfg import SDFG
@@ -25,7 +26,8 @@ S = TypeVar("S", bound=SDFG)
 def build(request: Request) -> Runnable:
     """Return the loaded program for a request. With a warm cache, nothing is optimized or generated."""
     with compiling():
-        request = expand(request)  # The cache's key cannot see into a library node's Python.
+        with phase("expand"):
+            request = expand(request)  # The cache's key cannot see into a library node's Python.
         require_supported_python(request.sdfg)
         request.backend.check()
         stop_if_interrupted()
@@ -33,16 +35,19 @@ def build(request: Request) -> Runnable:
             code = cached_image(Key(request, host()), Store.default(), partial(_compile, request))
         else:
             code = _compile(request)
-        return request.backend.load(code, request)
+        with phase("load"):
+            return request.backend.load(code, request)
 
 
 def _compile(request: Request) -> Any:
     """Return the code that the cache keeps."""
     backend = request.backend
     with announced(request.sdfg.name):
-        optimized = backend.optimize(backend.before_build(request.sdfg), request.fastmath)
+        with phase("optimize"):
+            optimized = backend.optimize(backend.before_build(request.sdfg), request.fastmath)
         stop_if_interrupted()
-        return backend.generate(optimized)
+        with phase("generate"):
+            return backend.generate(optimized)
 
 
 @with_compilers_stack

@@ -84,8 +84,10 @@ class Dispatcher(Generic[P, R]):
     def _start_afresh(self, is_entry: bool) -> None:
         """Set up all that depends on the function's code object, with no specializations."""
         self._bind, self._table = Binder(self._function), OverloadTable()
-        feedback = self._subdispatchers.feedback
-        self._specializer = Specializer(self._function, self._bind, self._table, self._options, feedback, is_entry)
+        feedback, stats = self._subdispatchers.feedback, self._subdispatchers.stats
+        self._specializer = Specializer(
+            self._function, self._bind, self._table, self._options, feedback, is_entry, stats
+        )
         self._drop_stubs()
 
     # Calling

@@ -10,10 +10,13 @@ from sdfgjit.dispatch.compiling import compiling, with_compilers_stack
 from sdfgjit.dispatch.options import Options
 from sdfgjit.dispatch.overloads import MOST_SPECIALIZATIONS, OverloadSet, OverloadTable
 from sdfgjit.dispatch.specialization import Specialization, specialize
+from sdfgjit.dispatch.stats import Stats, phase
 from sdfgjit.errors import CompilerBug, SourceLine, UnsupportedError
 from sdfgjit.frontend.core.builder import CertainException
 from sdfgjit.frontend.core.retracing import Feedback, Treatment
 from sdfgjit.frontend.tracer import Tracer
+from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.printer import format_condition
 
 # Until an overload set has this many members, a broken guard is replaced by its opposite, which keeps code fast.
 _SPECIALIZATIONS_BEFORE_GENERALIZING = 4
@@ -29,6 +32,9 @@ class Specializer:
     options: Options
     feedback: Feedback
     is_entry: bool
+    stats: Stats
+    # The revision of the feedback at the latest compilation, if there has been one.
+    _revision: int | None = None
 
     def tracer(self, arguments: tuple[Any, ...], general: Container[object] = (), is_preview: bool = False) -> Tracer:
         """Return a tracer for a call. `general` holds the guards to do without."""
@@ -47,16 +53,18 @@ class Specializer:
         general = overloads.general | {guard for guard in broken if is_crowded or isinstance(guard, str)}
         tracer = self.tracer(arguments, general)
         try:
-            with compiling():
-                try:
-                    traced = tracer.run()
-                    overloads.general = general
-                except UnsupportedError:
-                    if not general:
-                        raise
-                    # Some code can be compiled only for known values.
-                    tracer = self.tracer(arguments)
-                    traced = tracer.run()
+            with compiling(), self.stats.recording(self.function, self._reason(overloads, broken)):
+                self._revision = self.feedback.revision
+                with phase("trace"):
+                    try:
+                        traced = tracer.run()
+                        overloads.general = general
+                    except UnsupportedError:
+                        if not general:
+                            raise
+                        # Some code can be compiled only for known values.
+                        tracer = self.tracer(arguments)
+                        traced = tracer.run()
                 member = specialize(traced, self.options)
         except CertainException:
             overloads.exceptions.append(tracer.assumptions)
@@ -69,6 +77,18 @@ class Specializer:
         self.table.set_object_positions(self._learn_object_positions(tracer), overloads, arguments)
         overloads.members.append(member)
         return member
+
+    def _reason(self, overloads: OverloadSet, broken: list[object]) -> str:
+        """Return why no specialization fits, in words."""
+        if self._revision is None:
+            return "first call" if self.is_entry else "continuation or separate helper"
+        if broken:
+            guards = (format_condition(each) if isinstance(each, Expr) else str(each) for each in broken)
+            return f"failed guard: {', '.join(dict.fromkeys(guards))}"
+        if self._revision != self.feedback.revision:
+            return "feedback from a run"
+        # The guard against overlap is the only one without a name or a condition.
+        return "arguments that overlap" if overloads.members else "new argument types"
 
     def _learn_object_positions(self, tracer: Tracer) -> tuple[int, ...]:
         """Return the positions of the parameters that the trace has kept as objects, as all later ones now will."""

@@ -9,6 +9,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from sdfgjit.dispatch.stats import Stats
 from sdfgjit.frontend.boundary.stand_ins import stand_in
 from sdfgjit.frontend.callbacks.resumption import Resumption
 from sdfgjit.frontend.core.retracing import Feedback
@@ -21,11 +22,12 @@ _DEEPEST_NESTING = 12
 
 
 class Subdispatchers:
-    """The dispatchers of one function's continuations and large helpers, and the feedback that they all share."""
+    """The dispatchers of one function's continuations and large helpers, and the feedback and stats that they share."""
 
     def __init__(self, compiled: Callable[[FunctionType, Subdispatchers], Callable[..., Any]]) -> None:
         """Take the maker of a function's dispatcher, whose calls may return a resumption in place of a result."""
         self.feedback = Feedback(self._run_separately)
+        self.stats = Stats()
         self._compiled = compiled
         self._nesting = threading.local()
         self._kept: dict[tuple[CodeType, int], Callable[..., Any]] = {}

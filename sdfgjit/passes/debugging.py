@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import logging
 
-TOPICS = ("passes",)
+TOPICS = ("compiles", "passes")
 
 
 def topic_logger(topic: str) -> "logging.Logger":
@@ -28,6 +28,12 @@ def topic_logger(topic: str) -> "logging.Logger":
         logger.setLevel(logging.DEBUG)
         logger.propagate = False
     return logger
+
+
+def log_if_wanted(topic: str, message: object) -> None:
+    """Log at the level INFO. A program that has not imported `logging` cannot have asked for it, and is spared that."""
+    if "logging" in sys.modules or _listed("SDFGJIT_LOG"):
+        topic_logger(topic).info("%s", message)
 
 
 def skipped_passes() -> frozenset[str]:
