@@ -1,5 +1,6 @@
 """`f.stats` and the log say how often a function has compiled, why, and where the time went."""
 
+import copy
 import logging
 
 import numpy as np
@@ -8,7 +9,6 @@ import pytest
 import sdfgjit
 
 SCALE = 2
-unknown = eval("lambda x: x")
 
 
 def scaled(a):
@@ -39,7 +39,7 @@ def test_a_guard_on_sizes_is_shown_as_a_condition():
 
 
 def test_continuations_count_towards_their_function():
-    compiled = sdfgjit.jit(lambda a: unknown(a) + 1)
+    compiled = sdfgjit.jit(lambda a: copy.copy(a) + 1)
     compiled(np.ones(3))
     assert reasons(compiled) == ["first call", "continuation or separate helper", "feedback from a run"]
 
