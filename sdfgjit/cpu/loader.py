@@ -9,6 +9,7 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+from sdfgjit.cpu.llvm_passes import run_passes
 from sdfgjit.cpu.machine import Machine, host
 from sdfgjit.locks import hold_across_forks, hold_from_exit
 
@@ -34,11 +35,7 @@ class Library:
 def optimize(llvm_ir: str, machine: Machine) -> llvm.ModuleRef:
     """Return a verified module for `machine`, optimized and vectorized. Raises RuntimeError if the IR is invalid."""
     module = _parse(llvm_ir, _target_machine(machine))
-    options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization = True
-    options.slp_vectorization = True
-    builder = llvm.create_pass_builder(_target_machine(machine), options)
-    builder.getModulePassManager().run(module, builder)
+    run_passes(module, _target_machine(machine))
     return module
 
 
