@@ -358,3 +358,27 @@ def test_vectorizes(name: str, kind: str, dtype: DType) -> None:
     optimized = str(loader.optimize(text, host()))
     assert "vector.body" in optimized
     assert bool(re.search(r"call .*@_ZGV", optimized)) == bool(imports)
+
+
+@pytest.mark.skipif("+fma" not in host().features.split(","), reason="needs FMA")
+@pytest.mark.parametrize(
+    "name, dtype, reduces, fastmath, expected",
+    [
+        ("add", FLOAT64, False, False, False),
+        ("exp", FLOAT64, False, False, False),
+        ("add", INT64, True, True, False),
+        ("add", FLOAT64, False, True, True),
+        ("product", COMPLEX128, False, False, True),
+        ("add", FLOAT64, True, False, True),
+        ("maximum", FLOAT32, True, False, True),
+        ("sin", FLOAT64, False, False, address_of("_ZGVbN2v_sin") is not None),
+    ],
+)
+def test_it_is_known_whether_the_bits_depend_on_the_optimizer(name, dtype, reduces, fastmath, expected):
+    scalars, out = ScalarLowering(host(), fastmath), FunctionWriter(ModuleWriter(), "define void @f()")
+    x = literal(1, dtype)
+    if reduces:
+        scalars.reduce(out, name, x, x)
+    else:
+        scalars.operation(out, name, [x] if name in operations.ELEMENTARY else [x, x], dtype)
+    assert scalars.depends_on_optimizer is expected

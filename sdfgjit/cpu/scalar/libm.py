@@ -45,6 +45,8 @@ class MathLibrary:
         self._abis = _vector_abis(machine)
         self.vector_bits = [bits for _, bits in self._abis]
         self.has_fma = "+fma" in machine.features.split(",") or machine.triple.startswith(("aarch64", "arm64"))
+        # Whether a call may become one of a vector variant, which rounds otherwise than the scalar function.
+        self.has_used_variants = False
 
     def call(self, name: str, x: Register, *others: Register, has_variants: bool = True) -> Register:
         """A real function, by the name of its double version."""
@@ -58,6 +60,7 @@ class MathLibrary:
             if self._bind(variant):
                 module.declare(f"declare {vector} @{variant}({', '.join([vector] * arity)}) {PURE}")
                 variants[lanes] = variant
+        self.has_used_variants |= bool(variants)
         keep_alive(module, symbol, variants.values())
         attributes = f"{PURE} {variants_attribute(symbol, arity, variants)}"
         module.declare(f"declare {x.type} @{symbol}({', '.join([x.type] * arity)}) {attributes}")

@@ -51,12 +51,23 @@ class ScalarLowering:
     def __init__(self, machine: Machine, fastmath: bool) -> None:
         self._library = MathLibrary(machine)
         self._fastmath = fastmath
+        self._has_relaxed = False
+
+    @property
+    def depends_on_optimizer(self) -> bool:
+        """Whether the operations emitted so far may give other bits optimized than unoptimized.
+
+        That leaves out the sign and payload of a NaN, which LLVM never promises.
+        """
+        # Without FMA, LLVM fuses a multiply-add of constants, and no other.
+        return self._has_relaxed or self._library.has_used_variants or not self._library.has_fma
 
     def operation(self, out: FunctionWriter, name: str, operands: Sequence[Value], dtype: DType) -> Value:
         """The result of an operation, in `dtype`."""
         flags = "contract" if name == "product" else ""
         if self._fastmath and name in _RELAXABLE and (dtype.kind == "f" or name not in ("divide", "reciprocal")):
             flags = "reassoc contract arcp"
+        self._has_relaxed |= bool(flags) and dtype.kind in "fc"
         numbers = [_unpack(out, operand, flags) for operand in operands]
         return _pack(self._apply(name, operands[0].dtype.kind, numbers, dtype), dtype)
 
@@ -64,6 +75,7 @@ class ScalarLowering:
         """One step of a reduction, in the form that the loop vectorizer knows."""
         dtype = accumulator.dtype
         flags = "reassoc contract" if name in ("add", "multiply") else ""
+        self._has_relaxed |= dtype.kind in "fc" and (bool(flags) or name in EXTREME_REDUCTIONS)
         total, item = _unpack(out, accumulator, flags), _unpack(out, value, flags)
         if dtype.kind == "f" and name in EXTREME_REDUCTIONS:
             assert isinstance(total, Register) and isinstance(item, Register)
