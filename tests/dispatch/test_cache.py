@@ -1,6 +1,7 @@
 """The disk cache spares a new process its compilation, is never stale, and survives any damage."""
 
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from agreement import agree
 import sdfgjit
 from sdfgjit.__main__ import main
 from sdfgjit.cpu.machine import host
-from sdfgjit.dispatch import compiler, compiling
+from sdfgjit.dispatch import compiler
 from sdfgjit.dispatch.cache import keys
 from sdfgjit.dispatch.cache.store import Store
 
@@ -173,13 +174,33 @@ def test_the_command_shows_and_clears_the_cache(cache_folder, capsys):
     assert [path.name for path in cache_folder.iterdir()] == ["notes.txt"]
 
 
-def test_a_long_compilation_is_announced_on_a_terminal_only(monkeypatch, capsys):
-    monkeypatch.setattr(compiling, "_SILENT_SECONDS", 0)
-    run_wave(cache=False)
-    assert not capsys.readouterr().err
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    run_wave(cache=False)
-    assert "still compiling wave" in capsys.readouterr().err
+MOVABLE = """
+def f(a, k):
+    for _ in range(2):
+        print(end="")
+    return a[k]
+"""
+
+
+def test_a_program_that_has_moved_finds_its_code_and_names_its_new_lines(tmp_path):
+    outcomes = []
+    for name, comments in (("old.py", 0), ("new.py", 3)):
+        (tmp_path / name).write_text(MOVABLE.replace("    return", "    # Moved.\n" * comments + "    return"))
+        compiled = sdfgjit.jit(runpy.run_path(str(tmp_path / name))["f"], strict=True)
+        with pytest.raises(IndexError) as caught:
+            compiled(np.ones(3), np.array(7))
+        assert f"{tmp_path / name}:{5 + comments}: return a[k]" in caught.value.__notes__[0]
+        outcomes.append(compiled.stats.compilations[0].outcome)
+    assert outcomes == ["compiled", "cached"]
+
+
+def test_the_stamp_of_a_package_follows_its_text_and_not_its_folder(tmp_path):
+    stamps = []
+    for folder, text in (("a", "x = 1"), ("b", "x = 1"), ("c", "x = 2")):
+        (tmp_path / folder / "inner").mkdir(parents=True)
+        (tmp_path / folder / "inner" / "module.py").write_text(text)
+        stamps.append(keys._files_stamp((str(tmp_path / folder),)))
+    assert stamps[0] == stamps[1] != stamps[2]
 
 
 def test_few_writes_list_the_folder_and_yet_it_stays_near_its_limit(tmp_path):

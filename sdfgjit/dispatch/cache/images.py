@@ -16,11 +16,10 @@ def cached_image(key: Key, store: Store, make: Callable[[], Any]) -> Any:
 
 def _saved(image: object, key: Key) -> bytes:
     """Return the pickled code, with a position in place of each of the key's objects."""
-    positions = {id(each): position for position, each in enumerate(key.objects)}
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: object) -> int | None:
-            return positions.get(id(value))
+            return key.position(value)
 
     file = io.BytesIO()
     Pickler(file).dump(image)

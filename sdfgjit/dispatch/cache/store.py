@@ -106,24 +106,29 @@ class Store:
                 held.callback(_remove, path)  # Those who still wait on it will find the entry.
             yield
 
-    def sizes(self) -> dict[Path, int]:
+    def sizes(self) -> dict[str, int]:
         """Return the bytes of each file, from the one last used to the oldest."""
         found = []
-        for path in self.folder.glob(f"*{_SUFFIX}"):
-            with suppress(FileNotFoundError):  # Another process has evicted it.
-                found.append((path.stat(), path))
-        return {path: status.st_size for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime_ns)}
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(_SUFFIX):
+                    try:
+                        status = entry.stat()
+                    except FileNotFoundError:  # Another process has evicted it.
+                        continue
+                    found.append((-status.st_mtime_ns, entry.path, status.st_size))
+        return {path: size for _, path, size in sorted(found)}
 
     def clear(self) -> None:
         for path in self.sizes():
-            path.unlink(missing_ok=True)
+            Path(path).unlink(missing_ok=True)
 
     def _evict(self) -> None:
         total = 0
         for path, size in self.sizes().items():
             total += size
             if total > self.most_bytes:
-                path.unlink(missing_ok=True)
+                Path(path).unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}{_SUFFIX}"
