@@ -16,6 +16,7 @@ from typing import Any
 
 from sdfgjit.errors import SourceLine, UnsupportedError
 from sdfgjit.frontend.syntax.source_texts import other_texts, own_texts
+from sdfgjit.frontend.syntax.walking import children
 
 Definition = ast.FunctionDef | ast.Lambda
 
@@ -85,13 +86,19 @@ def _find(text: str, code: CodeType, pytest_loader: Any) -> Definition | None:
 def _node(tree: ast.Module, code: CodeType) -> Definition | None:
     """The definition that the code was compiled from, by its name and first line."""
     line = code.co_firstlineno
-    around = (each for each in tree.body if _first_line(each) <= line <= (each.end_lineno or line))
-    definitions = (node for each in around for node in ast.walk(each) if isinstance(node, Definition))
+    around: list[ast.AST] = [tree]
+    for node in around:
+        around += [each for each in children(node) if not isinstance(each, ast.stmt) or _has_line(each, line)]
+    definitions = (node for node in around if isinstance(node, Definition))
     candidates = [x for x in definitions if getattr(x, "name", "<lambda>") == code.co_name and _first_line(x) == line]
     if len(candidates) > 1:
         # Lambdas on one line: the right one's body lies around all that its code computes, and is the least such.
         candidates = [node for node in candidates if _encloses(node.body, code)][-1:]
     return candidates[0] if candidates else None
+
+
+def _has_line(statement: ast.stmt, line: int) -> bool:
+    return _first_line(statement) <= line <= (statement.end_lineno or line)
 
 
 def _first_line(node: ast.stmt | ast.expr) -> int:

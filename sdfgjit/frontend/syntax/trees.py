@@ -1,16 +1,17 @@
 """Building and compiling syntax trees. A name that starts with a dot is ours, and cannot clash with the user's."""
 
 import ast
-import copy
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Any, TypeVar
 
 from sdfgjit.frontend.syntax.source import Definition
+from sdfgjit.frontend.syntax.walking import children, walk
 
 Code = ast.expr | ast.stmt
 N = TypeVar("N", bound=ast.AST)
+_FIRST_PLACE = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}
 
 
 class Given(ast.expr):
@@ -74,14 +75,21 @@ def variables(parts: Iterable[ast.AST], *contexts: type) -> frozenset[str]:
 
 def located(node: N, like: ast.AST) -> N:
     """The node, with the place of `like` for it and for each part that has none."""
-    return ast.fix_missing_locations(ast.copy_location(node, like))
+    pending: list[tuple[ast.AST, dict[str, Any]]] = [(ast.copy_location(node, like), _FIRST_PLACE)]
+    for part, outer in pending:
+        place = vars(part) if part._attributes else outer
+        if None in map(place.get, _FIRST_PLACE):
+            place.update({name: outer[name] for name in _FIRST_PLACE if place.get(name) is None})
+        if type(part) is not ast.Name:
+            pending += [(child, place) for child in children(part)]
+    return node
 
 
 def changed(node: N, **fields: Any) -> N:
     """A shallow copy of the node, with other values for these fields."""
-    node = copy.copy(node)
-    vars(node).update(fields)
-    return node
+    copy = ast.AST.__new__(type(node))
+    copy.__dict__ = vars(node) | fields
+    return copy
 
 
 def rewritten(node: N, replacement: Callable[[ast.AST], ast.AST | None] = lambda _: None) -> N:
@@ -90,9 +98,15 @@ def rewritten(node: N, replacement: Callable[[ast.AST], ast.AST | None] = lambda
     def visit(part: Any) -> Any:
         if isinstance(part, list):
             return [visit(member) for member in part]
-        if not isinstance(part, ast.AST):
+        if not isinstance(part, ast.AST) or isinstance(part, ast.expr_context):
             return part
-        return replacement(part) or changed(part, **{name: visit(field) for name, field in ast.iter_fields(part)})
+        if replaced := replacement(part):
+            return replaced
+        copy = changed(part)
+        for name in part._fields:
+            if isinstance(field := getattr(part, name, None), (ast.AST, list)):
+                setattr(copy, name, visit(field))
+        return copy
 
     result: N = visit(node)
     return result
@@ -116,8 +130,9 @@ def function_definition(name: str, names: Iterable[str], body: Sequence[ast.stmt
 
 def mentioned(tree: ast.AST) -> set[str]:
     """The variables that the tree may read, write or declare nonlocal."""
-    found = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    return found.union(*(node.names for node in ast.walk(tree) if isinstance(node, ast.Nonlocal)))
+    parts = walk(tree)
+    found = {node.id for node in parts if isinstance(node, ast.Name)}
+    return found.union(*(node.names for node in parts if isinstance(node, ast.Nonlocal)))
 
 
 def compiled(definition: Definition, file: str, enclosing: Iterable[str], qualname: str | None = None) -> CodeType:
