@@ -1,23 +1,32 @@
 """The conditions that the compiler runs under: one thread at a time, with room to recurse, and with faults labelled."""
 
+import gc
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+
+import llvmlite.binding as llvm
 
 from sdfgjit.cpu.runtime.stacks import with_stack
 from sdfgjit.dispatch.signals import handlers_relayed, stop_if_interrupted
 from sdfgjit.errors import CompilerBug, DeviceUnavailable, ExtensionError, UnsupportedError
 from sdfgjit.frontend.core.builder import CertainException
 from sdfgjit.locks import fork_safe_lock
+from sdfgjit.progress import shown
 
 # The tracer recurses over expressions, several Python frames for each level.
 _RECURSION_HEADROOM = 20_000
-_SILENT_SECONDS = 3.0
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _EXPECTED_ERRORS = UnsupportedError, CertainException, CompilerBug, ExtensionError, DeviceUnavailable, MemoryError
 _lock = fork_safe_lock()
+# llvmlite makes every call into LLVM under this one, for Numba too.
+_llvm_lock = llvm.ffi.lib._lock._lock
 # A decorator for whatever recurses over a program. A main thread usually has this much, and then keeps its own stack.
 with_compilers_stack = with_stack(4 << 20)
+
+
+class Busy(Exception):
+    """Another thread is compiling."""
 
 
 @contextmanager
@@ -25,7 +34,7 @@ def compiling() -> Iterator[None]:
     """Hold the compiler's lock, which is reentrant. Any unexpected exception in the block becomes a `CompilerBug`."""
     if sys.is_finalizing():  # Nothing can be imported any more, and a daemon thread may have died with the lock.
         raise CertainException
-    with _lock, handlers_relayed(), room_to_recurse():
+    with _lock, handlers_relayed(), room_to_recurse(), _collecting_rarely():
         try:
             yield
         except Exception as error:
@@ -33,6 +42,18 @@ def compiling() -> Iterator[None]:
             if isinstance(error, _EXPECTED_ERRORS):
                 raise
             raise CompilerBug(f"{type(error).__name__}: {error}") from error
+
+
+@contextmanager
+def compiling_if_idle() -> Iterator[None]:
+    """Like `compiling`, for work that a call can do without. Raises `Busy` rather than wait for another thread."""
+    with ExitStack() as held:
+        for lock in (_lock, _llvm_lock):
+            if not lock.acquire(blocking=False):
+                raise Busy
+            held.callback(lock.release)
+        with compiling():
+            yield
 
 
 @contextmanager
@@ -49,16 +70,16 @@ def room_to_recurse() -> Iterator[None]:
 
 
 @contextmanager
-def announced(name: str) -> Iterator[None]:
-    """Say on a terminal which function is being compiled, if the block takes long."""
-    text = f"sdfgjit is still compiling {name}"
-    timer = threading.Timer(_SILENT_SECONDS, print, [text], {"file": sys.stderr, "flush": True})
-    timer.daemon = True
-    # `sys.stderr` may be None, closed or an object that can only write, and there may be no thread to be had.
-    with suppress(AttributeError, OSError, ValueError, RuntimeError):
-        if sys.stderr.isatty():
-            timer.start()
+def _collecting_rarely() -> Iterator[None]:
+    """Make the garbage collector wait longer. The compiler's objects would set off passes over all of the user's."""
+    usual = gc.get_threshold()
+    raised = usual[0] and max(usual[0], _OBJECTS_BETWEEN_COLLECTIONS)  # Zero switches it off.
+    gc.set_threshold(raised)
     try:
         yield
     finally:
-        timer.cancel()
+        if gc.get_threshold()[0] == raised:  # Otherwise another thread has chosen its own meanwhile.
+            gc.set_threshold(usual[0])
+
+
+announced = shown

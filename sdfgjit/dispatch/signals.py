@@ -7,6 +7,7 @@ and one that lands in a finalizer would be lost. So it is kept aside, and the co
 import ctypes
 import inspect
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from sdfgjit.cpu.runtime.capi import python_function
 Handler = Callable[[int, FrameType | None], Any]
 
 # An exception in the middle of these leaves a lock taken or a module half made.
-_NEVER_WITHIN = "importlib", "_frozen_importlib", "llvmlite"
+_NEVER_WITHIN = "importlib", "_frozen_importlib", "llvmlite", "sdfgjit.progress"
 # In these it is ignored, or skips the cleanup of a `with` statement.
 _NEVER_IN = "weakref", "_weakrefset", "sdfgjit.dispatch.compiling", __name__
 _CONTEXT_METHODS = "__enter__", "__exit__"
@@ -62,6 +63,8 @@ def handlers_relayed() -> Iterator[None]:
             raise
     finally:
         _current = None
+        if isinstance(sys.getprofile(), _DelayedAbort):
+            sys.setprofile(None)
         compilation.callers.clear()
         for relay in relays:
             _replace(relay.number, relay, relay.handler)
@@ -90,18 +93,41 @@ class _Relay:
                 raise
             if not isinstance(exception, _Abort):  # That of another signal, which arrived during this handler.
                 compilation.exception = exception
-            if _may_abort(frame, compilation):
+            if frame and not (obstacle := _obstacle(frame, compilation)):
                 raise _Abort from None
+            if frame and sys.getprofile() is None:
+                sys.setprofile(_DelayedAbort(compilation, obstacle))
 
 
-def _may_abort(innermost: FrameType | None, compilation: _Compilation) -> bool:
-    """Return whether it is safe to raise in the frame that a signal has interrupted."""
-    if innermost is None or _module(innermost) in _NEVER_IN or innermost.f_code.co_name in _CONTEXT_METHODS:
-        return False
+@dataclass
+class _DelayedAbort:
+    """A profile function that ends the compilation at the first safe call after the obstacle has returned."""
+
+    compilation: _Compilation
+    obstacle: FrameType | None
+
+    def __call__(self, frame: FrameType, event: str, _: object) -> None:
+        if self.obstacle:
+            if event == "return" and frame is self.obstacle:
+                self.obstacle = None
+        elif event == "call":
+            # Raised where a generator is resumed, it would skip that generator's cleanup.
+            is_generator = frame.f_code.co_flags & inspect.CO_GENERATOR
+            self.obstacle = _obstacle(frame, self.compilation) or (frame if is_generator else None)
+            if not self.obstacle:
+                raise _Abort
+
+
+def _obstacle(innermost: FrameType, compilation: _Compilation) -> FrameType | None:
+    """Return the outermost frame that makes it unsafe to raise in `innermost`, or None if that is safe."""
     own = (frame for frame, _ in walk_stack(innermost) if frame not in compilation.callers)
-    return not any(
-        frame.f_code.co_name == "__del__" or _module(frame).partition(".")[0] in _NEVER_WITHIN for frame in own
-    )
+    if found := [each for each in own if each.f_code.co_name == "__del__" or _is_within(_module(each))]:
+        return found[-1]
+    return innermost if _module(innermost) in _NEVER_IN or innermost.f_code.co_name in _CONTEXT_METHODS else None
+
+
+def _is_within(module: str) -> bool:
+    return module in _NEVER_WITHIN or module.partition(".")[0] in _NEVER_WITHIN
 
 
 def _module(frame: FrameType) -> str:
