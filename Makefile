@@ -51,10 +51,12 @@ gpu-check: .venv/installed-dev
 
 .venv/installed: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/python -m compileall -q sdfgjit*/
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m compileall -q sdfgjit*/
 	@touch $@ .venv/installed
 
 # These are gigabytes, so first see that there is a GPU. Without JAX, the benchmark reports it as missing.
