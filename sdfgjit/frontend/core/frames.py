@@ -63,6 +63,8 @@ class Frame:
     labels: dict[type, str] = field(default_factory=dict)
     # Python's cells for the captured variables, if a nested function is handed to Python.
     cells: dict[str, Opaque] = field(default_factory=dict)
+    # The variables that have held a Python object. Joins carry them even if they are dead, so that it stays alive.
+    holders: set[str] = field(default_factory=set)
 
     # Where tracing has got to, which is what Python needs to go on from there.
     caller: CallSite | None = None
