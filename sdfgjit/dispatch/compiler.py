@@ -3,13 +3,14 @@
 from functools import partial
 from typing import Any, TypeVar
 
+from sdfgjit import progress
 from sdfgjit.cpu.backend import host_model
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.support import require_supported_python
 from sdfgjit.dispatch.cache.images import cached_image
 from sdfgjit.dispatch.cache.keys import Key
 from sdfgjit.dispatch.cache.store import Store
-from sdfgjit.dispatch.compiling import announced, compiling, with_compilers_stack
+from sdfgjit.dispatch.compiling import compiling, with_compilers_stack
 from sdfgjit.dispatch.signals import stop_if_interrupted
 from sdfgjit.dispatch.stats import phase
 from sdfgjit.extension.context import expanding_for
@@ -42,7 +43,7 @@ def build(request: Request) -> Runnable:
 def _compile(request: Request) -> Any:
     """Return the code that the cache keeps."""
     backend = request.backend
-    with announced(request.sdfg.name):
+    with progress.shown(request.sdfg.name):
         with phase("optimize"):
             optimized = backend.optimize(backend.before_build(request.sdfg), request.fastmath)
         stop_if_interrupted()
