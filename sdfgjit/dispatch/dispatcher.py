@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch.binding import Binder
-from sdfgjit.dispatch.compiling import compiling, with_compilers_stack
+from sdfgjit.dispatch.compiling import Busy, compiling, compiling_if_idle, with_compilers_stack
 from sdfgjit.dispatch.options import Options
 from sdfgjit.dispatch.overloads import OverloadSet, OverloadTable
 from sdfgjit.dispatch.specialization import Specialization
@@ -237,6 +237,16 @@ class Dispatcher(Generic[P, R]):
         overloads.slow_calls[form] += 1
         if overloads.slow_calls[form] != _CALLS_BEFORE_STUB or not self._specializer.is_entry or self._bind.is_variadic:
             return
+        # Without a stub, the calls are only slower.
+        harmless = (CertainException,) if self._options.strict else (CertainException, CompilerBug)
+        try:
+            with suppress(*harmless), compiling_if_idle():
+                self._add_stub(overloads, args, kwargs)
+        except Busy:
+            overloads.slow_calls[form] = _CALLS_BEFORE_STUB - 1  # The next call tries again.
+
+    def _add_stub(self, overloads: OverloadSet, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Put a stub for this form of call in front, if there is room for one and it could enter every member."""
         from sdfgjit.dispatch.native.stubs import stub
 
         def recover(member: Specialization, outcome: Failed | Resumption) -> Callable[..., Any]:
@@ -246,20 +256,17 @@ class Dispatcher(Generic[P, R]):
                 del outcome
             return lambda *args, **kwargs: self._complete(result, args, kwargs)
 
-        # Without a stub, the calls are only slower.
-        harmless = (CertainException,) if self._options.strict else (CertainException, CompilerBug)
-        with suppress(*harmless), compiling():
-            if (
-                self._stubs < _MOST_STUBS
-                and overloads.members
-                and all(member.is_native for member in overloads.members)
-                and self._table.get(self._bind(args, kwargs)) is overloads
-            ):
-                self._stubs += 1
-                threads = self._threads or default_threads()
-                make = with_compilers_stack(stub)
-                made = make(self._specializer, (args, kwargs), overloads.members, threads, recover, self.__call__)
-                setattr(self, "__call__", made)  # noqa: B010
+        if (
+            self._stubs < _MOST_STUBS
+            and overloads.members
+            and all(member.is_native for member in overloads.members)
+            and self._table.get(self._bind(args, kwargs)) is overloads
+        ):
+            self._stubs += 1
+            threads = self._threads or default_threads()
+            make = with_compilers_stack(stub)
+            made = make(self._specializer, (args, kwargs), overloads.members, threads, recover, self.__call__)
+            setattr(self, "__call__", made)  # noqa: B010
 
 
 def _level_of_users_frame() -> int:

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from types import FunctionType
 from typing import NamedTuple
 
+from sdfgjit import progress
 from sdfgjit.errors import SourceLine
 from sdfgjit.passes.debugging import log_if_wanted
 
@@ -60,7 +61,8 @@ class Stats:
         compilation = Compilation(code.co_qualname, SourceLine(code.co_filename, code.co_firstlineno), reason, {})
         token = _seconds.set(compilation.seconds)
         try:
-            yield
+            with progress.shown(compilation.name):
+                yield
         finally:
             _seconds.reset(token)
             self.compilations.append(compilation)
@@ -70,6 +72,7 @@ class Stats:
 @contextmanager
 def phase(name: str) -> Iterator[None]:
     """A block whose time counts towards a phase of the compilation that is being recorded, if there is one."""
+    progress.enter_phase(name)
     start = time.perf_counter()
     try:
         yield
