@@ -3,7 +3,11 @@
 import ctypes
 import importlib
 import os
+import sys
+from contextlib import suppress
 from functools import cache
+from importlib.machinery import ExtensionFileLoader, PathFinder
+from importlib.util import find_spec, module_from_spec
 from types import ModuleType
 
 from sdfgjit.cpu.machine import default_threads, ranks_on_node
@@ -39,13 +43,13 @@ def _takes_wide_integers() -> bool:
 
 def _address(name: str) -> int:
     for module in ("scipy.linalg.cython_blas", "scipy.linalg.cython_lapack"):
-        # Imported only now, since it takes a quarter of a second.
         capsules = _imported(module).__pyx_capi__
         if name in capsules:
             return capsule_address(capsules[name])
     raise LookupError(f"SciPy has no BLAS or LAPACK routine named {name!r}")
 
 
+@cache
 def _imported(module: str) -> ModuleType:
     """Import a module of SciPy's with our settings for OpenBLAS, which reads them when it is loaded.
 
@@ -57,7 +61,27 @@ def _imported(module: str) -> ModuleType:
     added = {name: value for name, value in wanted.items() if name not in os.environ}
     os.environ.update(added)
     try:
-        return importlib.import_module(module)
+        return _without_package(module) or importlib.import_module(module)
     finally:
         for name in added:
             del os.environ[name]
+
+
+def _without_package(name: str) -> ModuleType | None:
+    """Return an extension module without running its package's `__init__`, or None if that cannot or need not be done.
+
+    That of `scipy.linalg` imports some 170 modules, which takes longer than all the rest of a warm start.
+    """
+    package = name.rpartition(".")[0]
+    with suppress(ImportError):
+        found = None if package in sys.modules else find_spec(package)
+        spec = found and PathFinder.find_spec(name, found.submodule_search_locations)
+        if spec and isinstance(spec.loader, ExtensionFileLoader):
+            try:
+                spec.loader.exec_module(module := module_from_spec(spec))
+                return module
+            finally:
+                if package not in sys.modules:
+                    # Cython has entered it, and so a later import would not make it an attribute of the package.
+                    sys.modules.pop(name, None)
+    return None
