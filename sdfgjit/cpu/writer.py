@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count
 
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 
@@ -44,6 +44,8 @@ class FunctionWriter:
         self._header = header
         self._entry: list[str] = []
         self._lines: list[str] = []
+        # The text is in sections, so that an earlier one can still be added to.
+        self._sections = [self._entry, self._lines]
         self._numbers = count()
 
     def value(self, instruction: str) -> str:
@@ -104,6 +106,19 @@ class FunctionWriter:
         yield
         self.enter(after)
 
+    def reserve(self) -> list[str]:
+        """The present place, at which `at` can insert instructions later."""
+        place, self._lines = self._lines, []
+        self._sections.append(self._lines)
+        return place
+
+    @contextmanager
+    def at(self, place: list[str]) -> Iterator[None]:
+        """Insert the instructions that are written in the block at a reserved place."""
+        present, self._lines = self._lines, place
+        yield
+        self._lines = present
+
     def finish(self) -> None:
         """Add the function to its module."""
-        self.module.definitions.append("\n".join([f"{self._header} {{", "entry:", *self._entry, *self._lines, "}"]))
+        self.module.definitions.append("\n".join([f"{self._header} {{", "entry:", *chain(*self._sections), "}"]))

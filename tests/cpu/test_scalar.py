@@ -374,11 +374,12 @@ def test_vectorizes(name: str, kind: str, dtype: DType) -> None:
         ("sin", FLOAT64, False, False, address_of("_ZGVbN2v_sin") is not None),
     ],
 )
-def test_it_is_known_whether_the_bits_depend_on_the_optimizer(name, dtype, reduces, fastmath, expected):
-    scalars, out = ScalarLowering(host(), fastmath), FunctionWriter(ModuleWriter(), "define void @f()")
+@pytest.mark.parametrize("is_exact", [False, True])
+def test_it_is_known_whether_the_bits_depend_on_the_optimizer(name, dtype, reduces, fastmath, expected, is_exact):
+    scalars, out = ScalarLowering(host(), fastmath, is_exact), FunctionWriter(ModuleWriter(), "define void @f()")
     x = literal(1, dtype)
     if reduces:
         scalars.reduce(out, name, x, x)
     else:
         scalars.operation(out, name, [x] if name in operations.ELEMENTARY else [x, x], dtype)
-    assert scalars.depends_on_optimizer is expected
+    assert scalars.depends_on_optimizer is (expected and not is_exact)

@@ -6,7 +6,7 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.index import maximum, product
 
-_OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
+OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
 
 
 def allocate(function: Function, node: nodes.Alloc) -> None:
@@ -42,7 +42,7 @@ def _on_heap(function: Function, node: nodes.Alloc, owner: str) -> str:
     else:
         buffer = out.value(f"call ptr @sdfgjit_allocate(ptr {old}, i64 {size})")
     out.do(f"store ptr {buffer}, ptr {owner}")
-    function.require(out.value(f"icmp ne ptr {buffer}, null"), _OUT_OF_MEMORY, node)
+    function.require(out.value(f"icmp ne ptr {buffer}, null"), OUT_OF_MEMORY, node)
     return buffer
 
 

@@ -23,10 +23,10 @@ def unrolling(node: nodes.Counted) -> list[str]:
     """The metadata that keeps LLVM from unrolling a long loop, which mostly only costs compile time."""
     if is_short(node.extent, tuning.LLVM_UNROLL_MAX_TRIPS):
         return []
-    return [NOT_UNROLLED, _INTERLEAVED] if _waits_for_an_extreme(node) else [NOT_UNROLLED]
+    return [NOT_UNROLLED, _INTERLEAVED] if waits_for_an_extreme(node) else [NOT_UNROLLED]
 
 
-def _waits_for_an_extreme(node: nodes.Counted) -> bool:
+def waits_for_an_extreme(node: nodes.Counted) -> bool:
     """Whether the loop is bound by the latency of a floating-point maximum or minimum.
 
     A step that honours NaN is a chain of three instructions, and with one accumulator the steps cannot overlap.

@@ -1,6 +1,6 @@
 """Lowers indices, expressions and memory accesses within one LLVM function."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -81,17 +81,20 @@ class Values:
     def expr(self, expr: Expr) -> Value:
         values: dict[Expr, Value] = {}
         for part in expr.walk():
-            match part:
-                case Constant():
-                    values[part] = literal(part.value, part.dtype)
-                case IndexValue():
-                    values[part] = Value(INT64, (self.index(part.index),))
-                case Read():
-                    values[part] = self.preloaded.get(part.memlet) or self.load(part.memlet)
-                case Operation():
-                    operands = [values[operand] for operand in part.operands]
-                    values[part] = self.scalars.operation(self.out, part.name, operands, part.dtype)
+            values[part] = self.part(part, values)
         return values[expr]
+
+    def part(self, part: Expr, values: Mapping[Expr, Value]) -> Value:
+        """The value of a part of an expression, given those of its operands."""
+        if isinstance(part, Operation):
+            operands = [values[operand] for operand in part.operands]
+            return self.scalars.operation(self.out, part.name, operands, part.dtype)
+        if isinstance(part, Read):
+            return self.preloaded.get(part.memlet) or self.load(part.memlet)
+        if isinstance(part, IndexValue):
+            return Value(INT64, (self.index(part.index),))
+        assert isinstance(part, Constant)
+        return literal(part.value, part.dtype)
 
     def real(self, expr: Expr) -> str:
         """The one LLVM value of an expression that is not complex."""

@@ -17,7 +17,7 @@ from sdfgjit.ir.data import Data, Storage
 from sdfgjit.ir.expr import Expr, at_most
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, symbol
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Branch, Map, Tasklet
+from sdfgjit.ir.nodes import Branch, Counted, Map, Tasklet
 
 
 class Plan(NamedTuple):
@@ -31,7 +31,7 @@ class Plan(NamedTuple):
     has_masked_rest: Expr | None  # If given, `rest` is one more vector, which runs under this condition.
 
 
-def _suits(node: Map, unit: Unit) -> bool:
+def suits(node: Map, unit: Unit) -> bool:
     """Whether the map is long, and its body is many independent tasklets that walk adjacent real elements."""
     if unit.machine.vector_bits < tuning.VECTOR_LOOP_MIN_BITS or is_short(node.extent, tuning.VECTOR_LOOP_MAX_SKIPPED):
         return False
@@ -48,7 +48,7 @@ def _suits(node: Map, unit: Unit) -> bool:
 
 def planned(node: Map, unit: Unit) -> Plan | None:
     """The plan for a map, or None if it is better left to LLVM as it is."""
-    if not _suits(node, unit):
+    if not suits(node, unit):
         return None
     data, counter, lane = unit.sdfg.data, f"{node.symbol}#vector", symbol(node.symbol)
     widest = max(data[access.memlet.container].dtype.itemsize for access in _moving(node))
@@ -57,7 +57,7 @@ def planned(node: Map, unit: Unit) -> Plan | None:
     first, left = node.start + symbol(counter) * lanes, node.start + count * lanes
     prefetched = [
         memlet.substitute({node.symbol: first + tuning.PREFETCH_BYTES // data[memlet.container].dtype.itemsize})
-        for memlet in _streams(node, data)
+        for memlet in streams(node, data)
     ]
     vector = replace(node, start=ZERO, stop=as_index(lanes), body=substitute(node.body, {node.symbol: first + lane}))
     if "+avx512vl" not in unit.machine.features:
@@ -67,17 +67,17 @@ def planned(node: Map, unit: Unit) -> Plan | None:
     return Plan(counter, count, prefetched, vector, replace(vector, body=(masked,)), at_most(left + 1, node.stop))
 
 
-def _moving(node: Map) -> list[Access]:
+def _moving(node: Counted) -> list[Access]:
     """The accesses whose element changes from one iteration to the next."""
     return [access for access in accesses(node) if node.symbol in access.memlet.symbols]
 
 
-def _streams(node: Map, data: Mapping[str, Data]) -> list[Memlet]:
+def streams(node: Counted, data: Mapping[str, Data]) -> list[Memlet]:
     """The accesses that reach new memory: not accumulators, and of the neighbours in a stencil only the foremost."""
     memlets = (access.memlet for access in _moving(node) if not access.wcr)
     ordered = sorted(memlets, key=lambda memlet: [index.offset for index in memlet.subset])
-    streams = {(memlet.container, *map(_track, memlet.subset)): memlet for memlet in ordered}
-    return [memlet for memlet in streams.values() if data[memlet.container].storage is not Storage.STACK]
+    foremost = {(memlet.container, *map(_track, memlet.subset)): memlet for memlet in ordered}
+    return [memlet for memlet in foremost.values() if data[memlet.container].storage is not Storage.STACK]
 
 
 def _track(index: Index) -> tuple[object, int]:

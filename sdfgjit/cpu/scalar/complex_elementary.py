@@ -87,6 +87,7 @@ def _literal_power(base: Complex, exponent: int) -> Complex:
 def _call_power_function(library: MathLibrary, base: Complex, exponent: Complex) -> Complex:
     """A call of the general power. That is long and has branches, so each module holds one copy."""
     part = base.real
+    part.require_one_lane()
     name, pair = f"@sdfgjit.complex_power.{part.type}", f"{{{part.type}, {part.type}}}"
     module = part.out.module
     parameters = [f"%p{index}" for index in range(4)]

@@ -63,6 +63,8 @@ def _safe_divisor(b: Register) -> Register:
 
 def _divide(a: Register, b: Register) -> Register:
     """The quotient rounded toward zero, for a safe divisor."""
+    if a.width == 64:
+        a.require_one_lane()
     if a.width == 64 or b.known is not None:
         return a.binary("udiv" if a.dtype.kind == "u" else "sdiv", b)
     # With this many spare bits a rounded quotient never reaches the next integer, and floats divide in vectors.
@@ -82,6 +84,8 @@ def floor_divide(a: Register, b: Register) -> Register:
     if known and a.dtype.kind == "u":
         return _divide(a, b)
     if known:
+        if a.width == 64:
+            a.require_one_lane()
         sign = a >> (a.width - 1)  # For negative a, a // b is ~(~a // b).
         return (a ^ sign).binary("udiv", b) ^ sign
     divisor = _safe_divisor(b)
@@ -137,6 +141,7 @@ def reciprocal(x: Register) -> Register:
 
 
 def gcd(a: Register, b: Register) -> Register:
+    a.require_one_lane()
     a.out.module.declare(_BINARY_GCD.format(type=a.type))
     return absolute(a).call(f"sdfgjit.gcd.{a.type}", absolute(b))
 
@@ -152,6 +157,7 @@ def bitwise_count(x: Register) -> Register:
 
 def _overflows(opcode: str, a: Register, b: Register) -> Register:
     """Whether the signed operation's exact result does not fit."""
+    a.require_one_lane()
     pair = f"{{{a.type}, i1}}"
     result = a.out.value(f"call {pair} @llvm.s{opcode}.with.overflow.{a.type}({a.typed}, {b.typed})")
     return a.emit(f"extractvalue {pair} {result}, 1", BOOL)
@@ -159,6 +165,7 @@ def _overflows(opcode: str, a: Register, b: Register) -> Register:
 
 def _multiply_high(a: Register, b: Register) -> Register:
     """The upper 64 bits of the exact product."""
+    a.require_one_lane()
     opcode = "sext" if a.dtype.kind == "i" else "zext"
     left, right = (a.out.value(f"{opcode} {each.typed} to i128") for each in (a, b))
     product = a.out.value(f"mul i128 {left}, {right}")
@@ -166,7 +173,7 @@ def _multiply_high(a: Register, b: Register) -> Register:
 
 
 def _always(answer: bool, x: Register) -> Register:
-    return Register(x.out, BOOL, "true" if answer else "false")
+    return Register(x.out, BOOL, "true" if answer else "false", lanes=x.lanes)
 
 
 INTEGER_RULES: dict[str, Callable[..., Register]] = {

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.runtime.libm import PREFIX, address_of
 from sdfgjit.cpu.scalar.register import Register
+from sdfgjit.cpu.scalar.types import NoVectorForm, register_type, vector_type
 from sdfgjit.cpu.writer import ModuleWriter
 
 PURE = "nounwind willreturn memory(none) speculatable"
@@ -40,9 +41,9 @@ def keep_alive(module: ModuleWriter, owner: str, functions: Collection[str]) -> 
 class MathLibrary:
     """Declares the functions that are called, and records what the loader has to bind."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, uses_variants: bool = True) -> None:
         self.imports: dict[str, int] = {}
-        self._abis = _vector_abis(machine)
+        self._abis = _vector_abis(machine) if uses_variants else []
         self.vector_bits = [bits for _, bits in self._abis]
         self.has_fma = "+fma" in machine.features.split(",") or machine.triple.startswith(("aarch64", "arm64"))
         # Whether a call may become one of a vector variant, which rounds otherwise than the scalar function.
@@ -56,11 +57,15 @@ class MathLibrary:
         variants = {}
         for abi, bits in self._abis if has_variants else ():
             lanes = bits // x.width
-            variant, vector = f"_ZGV{abi}N{lanes}{'v' * arity}_{name}", f"<{lanes} x {x.type}>"
+            variant, vector = f"_ZGV{abi}N{lanes}{'v' * arity}_{name}", vector_type(register_type(x.dtype), lanes)
             if self._bind(variant):
                 module.declare(f"declare {vector} @{variant}({', '.join([vector] * arity)}) {PURE}")
                 variants[lanes] = variant
         self.has_used_variants |= bool(variants)
+        if x.lanes > 1:
+            if x.lanes not in variants:
+                raise NoVectorForm
+            return x.call(variants[x.lanes], *others)
         keep_alive(module, symbol, variants.values())
         attributes = f"{PURE} {variants_attribute(symbol, arity, variants)}"
         module.declare(f"declare {x.type} @{symbol}({', '.join([x.type] * arity)}) {attributes}")
@@ -69,6 +74,7 @@ class MathLibrary:
     def call_complex(self, name: str, *parts: Register) -> tuple[Register, Register]:
         """A function of double complex numbers, which x86-64 and AArch64 pass and return as pairs of doubles."""
         symbol, pair, first = PREFIX + name, "{double, double}", parts[0]
+        first.require_one_lane()
         self._bind(symbol)
         first.out.module.declare(f"declare {pair} @{symbol}({', '.join(['double'] * len(parts))}) {PURE}")
         result = first.out.value(f"call {pair} @{symbol}({', '.join(part.typed for part in parts)})")

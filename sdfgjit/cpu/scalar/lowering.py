@@ -46,11 +46,14 @@ EXTREME_REDUCTIONS = {"maximum": "maximum", "minimum": "minimum", "fmax": "maxim
 
 
 class ScalarLowering:
-    """Emits the operations of `sdfgjit.ir.operations`. None starts a new block in the function being written."""
+    """Emits the operations of `sdfgjit.ir.operations`. None starts a new block in the function being written.
 
-    def __init__(self, machine: Machine, fastmath: bool) -> None:
-        self._library = MathLibrary(machine)
-        self._fastmath = fastmath
+    If it `is_exact`, it leaves LLVM no freedom to round otherwise than the code says.
+    """
+
+    def __init__(self, machine: Machine, fastmath: bool, is_exact: bool = False) -> None:
+        self._library = MathLibrary(machine, uses_variants=not is_exact)
+        self._fastmath, self._is_exact = fastmath and not is_exact, is_exact
         self._has_relaxed = False
 
     @property
@@ -62,22 +65,25 @@ class ScalarLowering:
         # Without FMA, LLVM fuses a multiply-add of constants, and no other.
         return self._has_relaxed or self._library.has_used_variants or not self._library.has_fma
 
-    def operation(self, out: FunctionWriter, name: str, operands: Sequence[Value], dtype: DType) -> Value:
-        """The result of an operation, in `dtype`."""
-        flags = "contract" if name == "product" else ""
+    def operation(
+        self, out: FunctionWriter, name: str, operands: Sequence[Value], dtype: DType, lanes: int = 1
+    ) -> Value:
+        """The result of an operation, in `dtype`. With several `lanes`, it may raise `NoVectorForm`."""
+        flags = "contract" if name == "product" and not self._is_exact else ""
         if self._fastmath and name in _RELAXABLE and (dtype.kind == "f" or name not in ("divide", "reciprocal")):
             flags = "reassoc contract arcp"
         self._has_relaxed |= bool(flags) and dtype.kind in "fc"
-        numbers = [_unpack(out, operand, flags) for operand in operands]
+        numbers = [_unpack(out, operand, flags, lanes) for operand in operands]
         return _pack(self._apply(name, operands[0].dtype.kind, numbers, dtype), dtype)
 
-    def reduce(self, out: FunctionWriter, name: str, accumulator: Value, value: Value) -> Value:
+    def reduce(self, out: FunctionWriter, name: str, accumulator: Value, value: Value, lanes: int = 1) -> Value:
         """One step of a reduction, in the form that the loop vectorizer knows."""
         dtype = accumulator.dtype
-        flags = "reassoc contract" if name in ("add", "multiply") else ""
-        self._has_relaxed |= dtype.kind in "fc" and (bool(flags) or name in EXTREME_REDUCTIONS)
-        total, item = _unpack(out, accumulator, flags), _unpack(out, value, flags)
-        if dtype.kind == "f" and name in EXTREME_REDUCTIONS:
+        flags = "reassoc contract" if name in ("add", "multiply") and not self._is_exact else ""
+        is_extreme = dtype.kind == "f" and name in EXTREME_REDUCTIONS and not self._is_exact
+        self._has_relaxed |= is_extreme or (bool(flags) and dtype.kind in "fc")
+        total, item = _unpack(out, accumulator, flags, lanes), _unpack(out, value, flags, lanes)
+        if is_extreme:
             assert isinstance(total, Register) and isinstance(item, Register)
             # Like NumPy, this does not order the two zeros, which would double the work.
             return _pack(total.intrinsic(EXTREME_REDUCTIONS[name], item, flags="nsz"), dtype)
@@ -109,9 +115,9 @@ class ScalarLowering:
         raise TypeError(f"{name} has no loop for operands of kind {kind!r}")
 
 
-def _unpack(out: FunctionWriter, value: Value, flags: str) -> Number:
+def _unpack(out: FunctionWriter, value: Value, flags: str, lanes: int) -> Number:
     """A value as registers, whose arithmetic carries these fast-math flags."""
-    parts = [Register(out, part_dtype(value.dtype), part, flags) for part in value.parts]
+    parts = [Register(out, part_dtype(value.dtype), part, flags, lanes) for part in value.parts]
     return Complex(*parts) if value.dtype.kind == "c" else parts[0]
 
 

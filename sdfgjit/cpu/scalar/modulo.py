@@ -1,9 +1,12 @@
 """Exact real division with a remainder."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sdfgjit.cpu.scalar.libm import PURE, MathLibrary, keep_alive, variants_attribute
 from sdfgjit.cpu.scalar.register import Register
+from sdfgjit.cpu.scalar.types import vector_type
 
 # fmod, for scalars and vectors. A rounded quotient that fits in the significand is at most one too large, and the fused
 # product is exact either way. An infinite divisor makes that product NaN, which also leads to the slow path.
@@ -38,18 +41,27 @@ slow:
 def fmod(library: MathLibrary, a: Register, b: Register) -> Register:
     """C's remainder. The library's own takes a step per bit of the quotient, and has no vector variant."""
     if not library.has_fma:
+        a.require_one_lane()
         return a.binary("frem", b)
-    module, name = a.out.module, f"sdfgjit.fmod.{a.type}"
-    limit = a.like(2.0 ** np.finfo(a.dtype).nmant)
-    variants = {bits // a.width: f"{name}.{bits}" for bits in library.vector_bits[-2:]}
-    for lanes, variant in variants.items():
-        types = {"T": f"<{lanes} x {a.type}>", "mask": f"<{lanes} x i1>", "limit": f"splat ({limit.typed})"}
-        module.declare(_DEFINITION.format(name=variant, attributes=PURE, lanes=lanes, **types))
-    attributes = f"{PURE} {variants_attribute(name, 2, variants)}"
-    module.declare(_DEFINITION.format(name=name, attributes=attributes, lanes=1, T=a.type, mask="i1", limit=limit.text))
+    if a.lanes > 1:
+        return a.call(_define_fmod(a, a.lanes, PURE), b)
+    variants = {bits // a.width: _define_fmod(a, bits // a.width, PURE) for bits in library.vector_bits[-2:]}
+    name = _define_fmod(a, 1, f"{PURE} {variants_attribute(_fmod_name(a, 1), 2, variants)}")
     # Listing the scalar version too stops LLVM from changing its signature, which the variants have to match.
-    keep_alive(module, name, [name, *variants.values()])
+    keep_alive(a.out.module, name, [name, *variants.values()])
     return a.call(name, b)
+
+
+def _fmod_name(like: Register, lanes: int) -> str:
+    return f"sdfgjit.fmod.v{lanes}f{like.width}"
+
+
+def _define_fmod(like: Register, lanes: int, attributes: str) -> str:
+    """Define the function for a register's dtype and a number of lanes. Returns its name."""
+    name, limit = _fmod_name(like, lanes), replace(like, lanes=lanes).like(2.0 ** np.finfo(like.dtype).nmant)
+    types = {"T": limit.type, "mask": vector_type("i1", lanes), "limit": limit.operand}
+    like.out.module.declare(_DEFINITION.format(name=name, attributes=attributes, lanes=lanes, **types))
+    return name
 
 
 def _opposes(rest: Register, b: Register) -> Register:

@@ -49,6 +49,7 @@ def integer_power(base: Register, exponent: Register) -> Register:
         return base.like(0) if known < 0 else unrolled_power(base.like(1), base, int(known), operator.mul)
     if base.known == 2:
         return select(exponent.view("u") < base.width, base.like(1) << exponent, 0)
+    base.require_one_lane()
     base.out.module.declare(_INTEGER_POWER.format(type=base.type))
     result = base.call(f"sdfgjit.power.{base.type}", exponent)
     return result.unless(exponent < 0, 0) if base.dtype.kind == "i" else result

@@ -8,33 +8,38 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sdfgjit.cpu.scalar.types import BOOL, literal, literal_number, register_type
+from sdfgjit.cpu.scalar.types import BOOL, NoVectorForm, in_lanes, literal, literal_number, register_type, vector_type
 from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.data import DType
 
 Operand: TypeAlias = "Register | float"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Register:
     """A bool, integer or real operand. Each operator is one instruction, with LLVM's meaning rather than NumPy's.
 
     A Python number takes the dtype of the register it meets. Floating-point arithmetic carries the `flags` of the
-    register on its left, and so does its result.
+    register on its left, and so does its result. With several `lanes` it is a vector.
     """
 
     out: FunctionWriter
     dtype: DType
     text: str
     flags: str = ""
+    lanes: int = 1
 
     @property
     def type(self) -> str:
-        return register_type(self.dtype)
+        return vector_type(register_type(self.dtype), self.lanes)
+
+    @property
+    def operand(self) -> str:
+        return in_lanes(self.text, self.dtype, self.lanes)
 
     @property
     def typed(self) -> str:
-        return f"{self.type} {self.text}"
+        return f"{self.type} {self.operand}"
 
     @property
     def width(self) -> int:
@@ -49,14 +54,20 @@ class Register:
         """The operand as a register: a Python number takes this one's dtype and flags."""
         if isinstance(operand, Register):
             return operand
-        return Register(self.out, self.dtype, literal(operand, self.dtype).parts[0], self.flags)
+        return Register(self.out, self.dtype, literal(operand, self.dtype).parts[0], self.flags, self.lanes)
 
     def emit(self, instruction: str, dtype: DType | None = None) -> Register:
         """The result of an instruction, by default of this dtype."""
-        return Register(self.out, self.dtype if dtype is None else dtype, self.out.value(instruction), self.flags)
+        result = self.out.value(instruction)
+        return Register(self.out, self.dtype if dtype is None else dtype, result, self.flags, self.lanes)
+
+    def require_one_lane(self) -> None:
+        """Raise `NoVectorForm` if this is a vector."""
+        if self.lanes > 1:
+            raise NoVectorForm
 
     def binary(self, opcode: str, other: Operand) -> Register:
-        return self.emit(f"{opcode} {self.typed}, {self.like(other).text}")
+        return self.emit(f"{opcode} {self.typed}, {self.like(other).operand}")
 
     def call(self, function: str, *others: Operand, flags: str = "") -> Register:
         """Call a function whose arguments and result all have this type."""
@@ -68,13 +79,14 @@ class Register:
 
         The parser declares them itself, which avoids clashes with other declarations.
         """
-        return self.call(f"llvm.{name}.{'f' if self.dtype.kind == 'f' else 'i'}{self.width}", *others, flags=flags)
+        suffix = f"{f'v{self.lanes}' if self.lanes > 1 else ''}{'f' if self.dtype.kind == 'f' else 'i'}{self.width}"
+        return self.call(f"llvm.{name}.{suffix}", *others, flags=flags)
 
     def convert(self, opcode: str, dtype: DType) -> Register:
         """The result of a conversion instruction, or the same register if LLVM has one type for both dtypes."""
-        if register_type(dtype) == self.type:
-            return Register(self.out, dtype, self.text)
-        return self.emit(f"{opcode} {self.typed} to {register_type(dtype)}", dtype)
+        if register_type(dtype) == register_type(self.dtype):
+            return Register(self.out, dtype, self.text, lanes=self.lanes)
+        return self.emit(f"{opcode} {self.typed} to {vector_type(register_type(dtype), self.lanes)}", dtype)
 
     def view(self, kind: str) -> Register:
         """The same bits as another kind of number: "i", "u" or "f"."""
@@ -133,7 +145,7 @@ class Register:
             opcode = f"icmp {relation}"
         else:
             opcode = f"icmp {'s' if self.dtype.kind == 'i' else 'u'}{relation}"
-        return self.emit(f"{opcode} {self.typed}, {self.like(other).text}", BOOL)
+        return self.emit(f"{opcode} {self.typed}, {self.like(other).operand}", BOOL)
 
     def __lt__(self, other: Operand) -> Register:
         return self.compare("lt", other)

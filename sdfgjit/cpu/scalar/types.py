@@ -1,6 +1,7 @@
 """How NumPy's dtypes and constants are spelled in LLVM IR."""
 
 import struct
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,16 @@ class Value(NamedTuple):
     parts: tuple[str, ...]
 
 
+class NoVectorForm(Exception):
+    """An operation has been asked for on vectors, but is lowered only for single numbers."""
+
+
 def part_dtype(dtype: DType) -> DType:
     """The dtype of a complex number's parts, or a real dtype itself."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
+@cache
 def memory_type(dtype: DType) -> str:
     """The type of one part in memory."""
     if dtype.kind in "biu":
@@ -29,9 +35,20 @@ def memory_type(dtype: DType) -> str:
     return {"f": "float", "F": "float", "d": "double", "D": "double"}[dtype.char]
 
 
+@cache
 def register_type(dtype: DType) -> str:
     """The type of one part in a register."""
     return "i1" if dtype.kind == "b" else memory_type(dtype)
+
+
+def vector_type(type_: str, lanes: int) -> str:
+    """The type of a vector of a type, or with one lane the type itself."""
+    return type_ if lanes == 1 else f"<{lanes} x {type_}>"
+
+
+def in_lanes(operand: str, dtype: DType, lanes: int) -> str:
+    """One part as an operand of a vector instruction. A literal stands for itself in every lane."""
+    return operand if lanes == 1 or operand[0] == "%" else f"splat ({register_type(dtype)} {operand})"
 
 
 def literal(value: Any, dtype: DType) -> Value:
@@ -41,6 +58,8 @@ def literal(value: Any, dtype: DType) -> Value:
     if dtype.kind in "iu":
         half = 1 << (8 * dtype.itemsize - 1)
         return Value(dtype, (str((int(value) + half) % (2 * half) - half),))
+    if dtype.char == "d" and isinstance(value, float):
+        return Value(dtype, (f"0x{struct.pack('>d', value).hex().upper()}",))
     parts = np.array(value, dtype, ndmin=1).view(part_dtype(dtype))
     return Value(dtype, tuple(f"0x{_double_bits(part):016X}" for part in parts))
 
