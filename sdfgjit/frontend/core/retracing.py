@@ -109,6 +109,8 @@ class Feedback:
     imports: set[Site] = field(default_factory=set)
     # Grows whenever a run shows something that a new trace would act on.
     revision: int = 0
+    # The time in the callbacks that are slow enough to be timed.
+    callback_seconds: float = 0.0
 
     def learn(self, *retrace_hints: RetraceHint) -> None:
         """Add retrace hints for later traces. If any is new, the traces made so far are out of date."""

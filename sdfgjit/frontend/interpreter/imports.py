@@ -46,8 +46,8 @@ def import_statement(evaluator: Evaluator, node: ast.Import | ast.ImportFrom) ->
 
 def _note_import(feedback: Feedback, site: Site) -> None:
     """At run time: record that Python has made the import, so that the next trace finds the module."""
+    feedback.revision += site not in feedback.imports
     feedback.imports.add(site)
-    feedback.revision += 1
 
 
 def _is_loaded(module: ModuleType | None, member: str) -> bool:
