@@ -9,6 +9,7 @@ import numpy as np
 
 from sdfgjit.frontend.core.graph import GraphBuilder, Unreachable
 from sdfgjit.frontend.core.retracing import Retrace, RetraceHint, Treatment
+from sdfgjit.frontend.core.snapshots import Snapshot
 from sdfgjit.frontend.core.state import ObjectState
 from sdfgjit.frontend.core.values import TracedContainer, TracedDict, TracedList, Value
 from sdfgjit.frontend.wide.words import INT64_RANGE
@@ -53,6 +54,8 @@ class Builder(GraphBuilder):
         # Emits an exit to Python for where a condition fails. Code that is not a whole call has none.
         self.leave_unless: Callable[[Expr], None] | None = None
         self._checked_at_entry: set[Expr] = set()
+        # What each value was before it was changed in place, the oldest change first.
+        self.journal: list[Snapshot] = []
 
     # Retrace hints
 
@@ -64,6 +67,10 @@ class Builder(GraphBuilder):
         """Start tracing again with this treatment of the subject, unless that is in force."""
         if not self.has_hint(treatment, subject):
             raise Retrace((treatment, subject))
+
+    def will_change(self, value: object) -> None:
+        """Record a traced value as it is now, before it is changed in place, so that rewinding can restore it."""
+        self.journal.append(Snapshot.of_value(value))
 
     # Lists and dicts
 
