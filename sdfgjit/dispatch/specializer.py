@@ -33,8 +33,8 @@ class Specializer:
     feedback: Feedback
     is_entry: bool
     stats: Stats
-    # The revision of the feedback at the latest compilation, if there has been one.
-    _revision: int | None = None
+    # The reason for the next compilation, if that is neither a guard nor the types of the arguments.
+    occasion: str = "first call"
 
     def tracer(self, arguments: tuple[Any, ...], general: Container[object] = (), is_preview: bool = False) -> Tracer:
         """Return a tracer for a call. `general` holds the guards to do without."""
@@ -54,7 +54,7 @@ class Specializer:
         tracer = self.tracer(arguments, general)
         try:
             with compiling(), self.stats.recording(self.function, self._reason(overloads, broken)):
-                self._revision = self.feedback.revision
+                self.occasion = ""
                 with phase("trace"):
                     try:
                         traced = tracer.run()
@@ -80,13 +80,11 @@ class Specializer:
 
     def _reason(self, overloads: OverloadSet, broken: list[object]) -> str:
         """Return why no specialization fits, in words."""
-        if self._revision is None:
-            return "first call" if self.is_entry else "continuation or separate helper"
+        if self.occasion:
+            return self.occasion
         if broken:
             guards = (format_condition(each) if isinstance(each, Expr) else str(each) for each in broken)
             return f"failed guard: {', '.join(dict.fromkeys(guards))}"
-        if self._revision != self.feedback.revision:
-            return "feedback from a run"
         # The guard against overlap is the only one without a name or a condition.
         return "arguments that overlap" if overloads.members else "new argument types"
 
