@@ -50,6 +50,8 @@ class Inputs:
     only once.
     """
 
+    OUTLIVES_REWINDING = ("_foreign",)  # `release` has to reach those of abandoned code too.
+
     def __init__(self, b: Builder, arguments: tuple[Any, ...], feedback: Feedback | None = None) -> None:
         self.b = b
         self._arguments = arguments

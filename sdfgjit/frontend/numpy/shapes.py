@@ -272,6 +272,7 @@ def set_shape(b: Builder, array: ArrayValue, shape: Value) -> None:
     if not b.facts.assume(contiguity(b, array, range(array.ndim)), essential=True):
         raise Refusal("assigning to the shape of a strided array", "write `a = a.reshape(...)`")
     view = _rebound_densely(b, array, target)
+    b.will_change(array)
     array.shape, array.ranks, array.selection = view.shape, view.ranks, None
     array.memlet, array.data = view.stored
 

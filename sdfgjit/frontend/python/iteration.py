@@ -51,6 +51,7 @@ def items_of(b: Builder, value: Value) -> Items:
         if value.region != b.region:
             error = UnsupportedError("an iterator that is used twice, or far from where it was made", "make it a list")
             raise avoidable(error, value.retrace_hint)
+        b.will_change(value)
         value.region = None
         return value
     if isinstance(value, Range):

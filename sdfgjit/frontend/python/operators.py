@@ -152,6 +152,7 @@ def require_own(b: Builder, container: Value) -> None:
     if not isinstance(container, TracedContainer) or container.region != b.region:
         reason = f"changing {v.describe(container)} that was made outside this loop, branch or function"
         raise avoidable(UnsupportedError(reason, "use a preallocated NumPy array"), v.retrace_hint_of(container))
+    b.will_change(container)
     b.changes.record(container.created_at)
 
 
