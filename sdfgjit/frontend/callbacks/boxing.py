@@ -189,6 +189,7 @@ class Boxer:
             array = replace(array)
         result = self._operand(stored(self._b, array, "result").stored[0])
         if self._use is not Use.FINAL:
+            self._b.will_change(array)
             array.region = None
         if array.part or not array.writeable:
             return self.call(_restricted, result, ast.Constant(array.part), ast.Constant(array.writeable))
@@ -212,6 +213,7 @@ class Boxer:
             return result
         is_new = identity.region == self._b.region
         if use is not Use.FINAL:
+            self._b.will_change(identity)
             identity.region = None
         number = self.box(v.number(int, identity.number))
         return self._tracked(Escapes.view, place, number, result, ast.Constant(is_new))
