@@ -150,6 +150,63 @@ def test_a_dict_that_grows_while_it_is_walked_raises():
             compiled(table, opaque(partial(table.setdefault, 3)))
 
 
+def walks_values_in_a_zip(table, change):
+    total = 0
+    for item, _ in zip(table.values(), range(2), strict=False):
+        total = 10 * total + item
+        change()
+    return total
+
+
+def walks_later(table, change):
+    total, items = 0, reversed(table.items())
+    change()
+    for key, item in items:
+        total = 10 * total + key * item
+    return total
+
+
+def moved_to_the_end(table, key):
+    table[key] = table.pop(key)
+
+
+@pytest.mark.parametrize("function", [walks, walks_backwards, walks_values_in_a_zip, walks_later])
+def test_a_dict_is_walked_by_its_inner_layout(function):
+    def run(each, key):
+        table = {1: 4, 2: 5}
+        try:
+            return each(table, opaque(partial(moved_to_the_end, table, key))), list(table)
+        except RuntimeError as error:
+            return str(error), list(table)
+
+    compiled = sdfgjit.jit(strict=True)(function)
+    for key in (2, 1, 1, 2):
+        assert run(compiled, key) == run(function, key)
+
+
+def test_a_real_iterator_leaves_other_reads_of_the_dict_compiled():
+    def scaled(a, table, log):
+        total = 0.0
+        for item in table.values():
+            log(item)
+            total += (a * item * table["x"]).sum()
+        return total
+
+    compiled, table = sdfgjit.jit(strict=True)(scaled), {"x": 2.0, "y": 3.0}
+    assert compiled(np.ones(2), table, opaque(repr)) == 20.0
+    assert not any("table[" in name for name in compiled.explain(np.ones(2), table, opaque(repr)).callbacks)
+
+
+def test_a_key_that_is_put_back_into_a_local_dict_is_a_new_entry():
+    def reinserts(x):
+        table = {"x": x}
+        for key in table:
+            table[key] = table.pop(key)
+
+    with pytest.raises(RuntimeError, match="keys changed"):
+        sdfgjit.jit(reinserts)(1.0)
+
+
 class Countdown:
     def __iter__(self):
         self.left = 3

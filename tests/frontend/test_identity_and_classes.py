@@ -7,6 +7,7 @@ import math
 import numbers
 
 import numpy as np
+import pytest
 from agreement import agree
 
 import sdfgjit
@@ -100,3 +101,14 @@ def test_a_subclass_of_a_numpy_scalar_keeps_its_own_operators():
     for _ in range(6):  # The later calls go through dispatch stubs.
         assert compiled(np.float64(0.5), 2.0) == (2.5, 1.0)
         assert compiled(Saturating(0.5), 2.0) == (1.0, 1.0)
+
+
+@pytest.mark.parametrize("kind", [np.longlong, np.ulonglong])
+def test_a_twin_of_an_integer_class_keeps_its_class(kind):
+    def arithmetic(a, x):
+        return (a * a)[1], a[0] + a[1], -a[:0].sum(), x * x
+
+    agree(
+        arithmetic,
+        *(lambda rng, k=k: (np.arange(3, dtype=k), k(2)) for k in (np.dtype(np.dtype(kind).name).type, kind)),
+    )

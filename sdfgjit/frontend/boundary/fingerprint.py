@@ -20,6 +20,7 @@ from sdfgjit.frontend.introspection.classes import (
     needs_unsigned,
     stands_for_itself,
     strided_layout,
+    vector_member,
 )
 from sdfgjit.targets.arrays import home_of, with_header
 
@@ -38,7 +39,8 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
     if kind is np.ndarray:
         flags = value.flags
         layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else strided_layout(value)
-        return value.dtype, value.ndim, layout, flags.writeable, flags.aligned
+        dtype = value.dtype  # `longlong` equals `int64`, so the class counts too.
+        return type(dtype), dtype, value.ndim, layout, flags.writeable, flags.aligned
     if kind is str and len(value) > LONGEST_OPTION and not exact_numbers:
         return kind
     if kind is bool or kind is str or value is None:
@@ -55,6 +57,8 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
     if category is TUPLE or category is CONTAINER:
         if not is_traceable(value, depth):
             return kind
+        if not exact_numbers and (member := vector_member(value)):
+            return kind, len(value), member
         members = value.values() if kind is dict else value
         keys = repr(list(value)) if kind is dict else None
         return kind, keys, *(fingerprint(member, exact_numbers, depth + 1) for member in members)

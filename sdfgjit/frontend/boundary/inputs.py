@@ -40,6 +40,8 @@ _SHORT_AXIS = 8
 _LEAST_SIZE_FOR_SHORT_AXES = 128
 _LIMIT = ":recursion_limit"
 _WATCHED_STATE, _ESCAPES = "#watched_state", "#escapes"
+# What the builder recalls under this key changes wherever unknown code may have run.
+LATEST_WATCH = "latest watch"
 
 
 class Inputs:
@@ -174,6 +176,7 @@ class Inputs:
         """The `WatchedState` of a call, as an argument."""
         if self._has_unwatched_stores:
             raise Retrace((Treatment.WATCH, None))
+        self.b.remember(LATEST_WATCH, object())
         return self.captured(_WATCHED_STATE, self._watchlist)
 
     @property
@@ -269,12 +272,12 @@ class Inputs:
         category = classes.category_of(kind)
         if category is Category.PROXY:
             return self._object(value, source, path)
-        if category is Category.ARRAY and is_addressable(value):
+        if category is Category.ARRAY and is_addressable(value) and not classes.is_twin(value.dtype):
             return self._array(value, source, path)
         if (home := home_of(value)) and is_addressable(header := with_header(value)):
             self.homes[path] = home
             return self._array(header, source, path, home.array_location)
-        if category is Category.NUMBER and (kind in v.PYTHON_DTYPES or value.dtype in v.DTYPES):
+        if category is Category.NUMBER and (kind in v.PYTHON_DTYPES or _is_compiled_scalar(value)):
             if exact or kind is bool:
                 return value
             return self._wide_integer(value, source, path) if is_wide(value) else self._number(value, source, path)
@@ -282,7 +285,10 @@ class Inputs:
             if not classes.is_traceable(value, depth):
                 return self._object(value, source, path)
             keys = list(value) if isinstance(value, dict) else range(len(value))
-            parts = [inner(itemgetter(key), f"[{key!r}]") for key in keys]
+            if not exact and (member := classes.vector_member(value)):
+                parts = self._vector_members(member, len(value), source, path)
+            else:
+                parts = [inner(itemgetter(key), f"[{key!r}]") for key in keys]
             if isinstance(value, tuple):
                 return tuple.__new__(type(value), parts)
             made = v.TracedDict(zip(keys, parts, strict=True)) if isinstance(value, dict) else v.TracedList(parts)
@@ -335,6 +341,14 @@ class Inputs:
         self.b.fixed_scalars[name] = dtype.type(value)
         return v.Number(type(value), Read(dtype, Memlet.element(name)))
 
+    def _vector_members(self, kind: type, length: int, source: Source, path: str) -> list[Value]:
+        """The numbers of a list, as the elements of one argument: a copy, which each call makes as it begins."""
+        dtype = v.dtype_of(kind(0))
+        name = self._declare(path, Part(source, partial(np.array, dtype=dtype)))
+        self.data[name] = replace(Array.dense(dtype, [as_index(length)]), transient=False)
+        self.b.aliases.given.add(name)
+        return [v.Number(kind, Read(dtype, Memlet.element(name, [as_index(k)]))) for k in range(length)]
+
     def _array(self, array: NDArray[Any], source: Source, path: str, location: Location = ()) -> ArrayValue:
         """An array as an argument, linked to the earlier ones whose memory it may share."""
         dtype, name = v.supported(array.dtype), self._declare(path, source)
@@ -385,6 +399,10 @@ def is_addressable(array: NDArray[Any]) -> bool:
     """Whether compiled code can load and store the array's elements."""
     flags = array.flags
     return array.dtype in v.DTYPES and flags.aligned and (flags.forc or strided_layout(array) is not None)
+
+
+def _is_compiled_scalar(value: Any) -> bool:
+    return value.dtype in v.DTYPES and not classes.is_twin(value.dtype)
 
 
 def _has_users_stdout(arguments: tuple[Any, ...]) -> bool:

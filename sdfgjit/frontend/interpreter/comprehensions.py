@@ -2,21 +2,36 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.arrays import store_element, store_pending
 from sdfgjit.frontend.core.branching import materialized
+from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.frames import CallSite, Closure, Frame
+from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.retracing import Refusal, Treatment, falling_back_to
 from sdfgjit.frontend.core.scalars import to_flag
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter.assignment import assign
 from sdfgjit.frontend.interpreter.evaluator import Evaluator
-from sdfgjit.frontend.python.iteration import MOST_UNROLLED, items_of, mapped, one_by_one
+from sdfgjit.frontend.introspection.classes import MOST_SEPARATE_NUMBERS
+from sdfgjit.frontend.python.iteration import (
+    MOST_UNROLLED,
+    exceeds_budget,
+    items_of,
+    mapped,
+    one_by_one,
+    unrolled_length,
+)
 from sdfgjit.frontend.python.traced_builtins import COMPENSATES_SUMS, add_term, total_of
 from sdfgjit.frontend.syntax import trees
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import Expr, at_most
+from sdfgjit.ir.index import ZERO, Index, as_index
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 # A length that the arguments determine becomes a constant up to this size.
@@ -119,16 +134,60 @@ def _step(text: str, member: ast.expr) -> ast.stmt:
 
 def _unrolled(evaluator: Evaluator, node: Comprehension) -> Value:
     """The list or dict of a comprehension whose loops and conditions are all decided while tracing."""
-    b = evaluator.b
+    b, inner, first = evaluator.b, _nested(evaluator), node.generators[0]
+    items = items_of(b, evaluator.value(first.iter))
+    length = unrolled_length(b, items.length, _MOST_FIXED)
+    if length > MOST_SEPARATE_NUMBERS and not isinstance(node, ast.DictComp) and is_simple(node):
+        if numbers := _computed_by_loop(inner, first.target, node.elt, items, length):
+            return b.new_list(numbers)
     members: list[Any] = []
-    for inner in _scopes(evaluator, node.generators, _nested(evaluator)):
-        if len(members) == MOST_UNROLLED:
+    mark, size = b.names.mark(), 0
+    for _ in _scopes(inner, node.generators, items):
+        count = len(members)
+        if count == MOST_UNROLLED or exceeds_budget(b.names.mark() - mark + size, count, count and max(count, length)):
             raise UnsupportedError("a long comprehension", "use a NumPy array")
         if isinstance(node, ast.DictComp):
             members += inner.pairs([node.key], [node.value])
         else:
             members.append(materialized(b, inner.value(node.elt)))
+        size += sum(1 for _ in v.within(members[-1]))
     return b.new_dict(members) if isinstance(node, ast.DictComp) else b.new_list(members)
+
+
+def _computed_by_loop(
+    inner: Evaluator, target: ast.expr, element: ast.expr, items: v.Items, length: int
+) -> list[Value] | None:
+    """The members, as the elements of a vector that one loop fills; or None, with nothing emitted.
+
+    They have to be numbers of one type. Constants cost nothing to unroll, and are worth more as they are.
+    """
+    if items.unroll or items.runs_code:
+        return None
+    b, extent = inner.b, as_index(length)
+    store_pending(b)
+    attributes = dict(b.objects.attributes)
+
+    def traced(position: Index, *facts: Expr) -> tuple[v.Number, Draft] | None:
+        start = b.checkpoint()
+        with suppress(UnsupportedError, Unreachable), b.control_flow(*facts, is_loop=True) as draft:
+            assign(inner, target, items.item(position))
+            member = inner.value(element)
+            now = b.objects.attributes  # No join carries them round this loop.
+            if type(member) is v.Number and all(attributes.get(name) is value for name, value in now.items()):
+                return member, draft
+        b.roll_back(start)
+        b.objects.attributes = dict(attributes)
+        return None
+
+    counter = b.counter("k", ZERO, extent)
+    if not (traced(ZERO) and (found := traced(counter, at_most(0, counter), at_most(counter + 1, extent)))):
+        return None
+    member, body = found
+    vector = b.allocate(member.expr.dtype, [extent], hint="members")
+    with b.into(body):
+        store_element(b, vector, [counter], member.expr)
+    b.emit(nodes.Loop(str(counter), ZERO, extent, ()), body)
+    return [v.Number(member.kind, vector.reader()([as_index(k)])) for k in range(length)]
 
 
 def _nested(evaluator: Evaluator) -> Evaluator:
@@ -136,13 +195,13 @@ def _nested(evaluator: Evaluator) -> Evaluator:
     return evaluator.within(Frame(_NO_LOCALS, evaluator.frame.function, evaluator.frame))
 
 
-def _scopes(outer: Evaluator, clauses: Sequence[ast.comprehension], inner: Evaluator) -> Iterator[Evaluator]:
-    """The scope of a comprehension, once with each value of its variables."""
-    first, *rest = clauses
-    for member in one_by_one(outer.b, outer.value(first.iter), _MOST_FIXED):
+def _scopes(inner: Evaluator, clauses: Sequence[ast.comprehension], items: v.Items) -> Iterator[None]:
+    """Give the comprehension's variables each of their values in turn. `items` are those of the first clause."""
+    b, (first, *rest) = inner.b, clauses
+    for member in one_by_one(b, items, _MOST_FIXED):
         assign(inner, first.target, member)
-        if all(to_flag(outer.b, inner.value(test), "a comprehension's condition") for test in first.ifs):
-            yield from _scopes(inner, rest, inner) if rest else [inner]
+        if all(to_flag(b, inner.value(test), "a comprehension's condition") for test in first.ifs):
+            yield from _scopes(inner, rest, items_of(b, inner.value(rest[0].iter))) if rest else [None]
 
 
 def generator(evaluator: Evaluator, node: ast.GeneratorExp) -> Value:
@@ -159,6 +218,6 @@ def generator(evaluator: Evaluator, node: ast.GeneratorExp) -> Value:
     return mapped(b, items, element, evaluator.frame.site(node))
 
 
-def is_simple(node: ast.GeneratorExp) -> bool:
-    """Whether the generator has one loop and no condition."""
+def is_simple(node: Comprehension) -> bool:
+    """Whether the comprehension has one loop and no condition."""
     return len(node.generators) == 1 and not node.generators[0].ifs

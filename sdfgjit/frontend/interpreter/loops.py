@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from sdfgjit.errors import UnsupportedError
@@ -13,13 +14,21 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.frames import RestOfBlock, Trip
 from sdfgjit.frontend.core.retracing import NeedsConstant, Retrace, Treatment
-from sdfgjit.frontend.core.types import EXHAUSTED
+from sdfgjit.frontend.core.types import EXHAUSTED, ITEM, Type
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter import stop_flags
 from sdfgjit.frontend.interpreter.assignment import assign
 from sdfgjit.frontend.interpreter.executor import Executor
 from sdfgjit.frontend.interpreter.layout_versions import for_each_layout
-from sdfgjit.frontend.python.iteration import fixed_length, is_long_text, items_of, require_unchanged, rest_of
+from sdfgjit.frontend.python.iteration import (
+    exceeds_budget,
+    fixed_length,
+    is_long_text,
+    items_of,
+    require_unchanged,
+    rest_of,
+)
+from sdfgjit.frontend.python.likely_types import likely_item_type
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.ir.expr import negation
 from sdfgjit.ir.index import ZERO, Index, as_index, product
@@ -88,10 +97,13 @@ class Loops:
             return self._for_object(node, iterable)
         items = items_of(b, iterable)
         b.deferred.forget()
+        real_iterator = Treatment.OBJECT, self._frame.site(node)
+        if b.has_hint(*real_iterator):
+            return self._for_object(node, replace(items, region=b.region), likely_item_type(b, items))
 
         def trip(position: Index) -> None:
             self._locate_trip(node, position)
-            self._trip(node, items.item(position), lambda: rest_of(items, position + 1))
+            self._trip(node, items.item(position), lambda: rest_of(items, position + 1, real_iterator))
 
         failure = None
         if not items.unroll and not (items.length.is_constant and items.length.offset <= 1):
@@ -104,11 +116,21 @@ class Loops:
                 return
         length = self._unrolled_length(items, failure)
         if length is None:
-            raise failure or UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
-        self._is_unrolled = True
+            self._stop_unrolling(node, items, failure)
+            raise UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
+        self._is_unrolled, mark = True, b.names.mark()
         for position in range(length):
+            if position and exceeds_budget(b.names.mark() - mark, position, length):
+                self._stop_unrolling(node, items, failure)
             trip(as_index(position))
         require_unchanged(items.walked)
+
+    def _stop_unrolling(self, node: ast.For, items: v.Items, failure: UnsupportedError | None) -> None:
+        """Ask for a callback at the obstacle, or else for Python's own iterator. Returns if there can be neither."""
+        if failure:
+            raise failure
+        if items.rest and self._frame.is_resumable and self._evaluator.emitter.may_call_back(self._frame):
+            raise Retrace((Treatment.OBJECT, self._frame.site(node)))
 
     def _locate_trip(self, node: ast.For, counter: Index | None = None) -> None:
         self._executor.locate(node)
@@ -127,16 +149,18 @@ class Loops:
     def _unrolled_length(self, items: v.Items, failure: UnsupportedError | None) -> int | None:
         """The number of trips to unroll, or None if there are too many for the reason that the loop has."""
         if failure is None:
-            return fixed_length(self._b, items)
+            return fixed_length(self._b, items.length)
         if isinstance(failure, NeedsConstant):
-            return fixed_length(self._b, items, _MOST_TRIPS_UNROLLED)
+            return fixed_length(self._b, items.length, _MOST_TRIPS_UNROLLED)
         is_constant = self._b.facts.canonical(items.length).is_constant
-        return fixed_length(self._b, items, _MOST_TRIPS_OTHERWISE) if is_constant else None
+        return fixed_length(self._b, items.length, _MOST_TRIPS_OTHERWISE) if is_constant else None
 
-    def _for_object(self, node: ast.For, iterable: Value) -> None:
-        """Trace a `for` loop that asks a Python iterator for each item."""
+    def _for_object(self, node: ast.For, iterable: Value, likely: Type | None = None) -> None:
+        """Trace a `for` loop that asks a Python iterator for each item, which is expected to have the `likely` type."""
         python, liveness = self._evaluator.python, self._frame.liveness
         iterator, effects = python.iterator(node, iterable)
+        if likely:
+            iterator = replace(iterator, hints={ITEM: likely})
 
         def trip(leave: Callable[[], None]) -> None:
             self._locate_trip(node)

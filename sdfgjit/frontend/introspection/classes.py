@@ -7,6 +7,7 @@ start from.
 import inspect
 from enum import Enum
 from functools import lru_cache
+from itertools import chain
 from types import BuiltinFunctionType, FunctionType, ModuleType, WrapperDescriptorType
 from typing import Any
 from weakref import ProxyTypes
@@ -21,12 +22,17 @@ MISSING = object()
 # The limits of a container that is destructured, which means that the trace follows each of its members.
 LONGEST_CONTAINER = 512
 DEEPEST_CONTAINER = 8
+# Beyond this length, numbers of one type are held in a vector, and a loop over them is not unrolled.
+MOST_SEPARATE_NUMBERS = 32
 # Py_TPFLAGS_IMMUTABLETYPE, which no `class` statement sets.
 _IMMUTABLE_TYPE = 1 << 8
 _CONSTANT_TYPES = (
     *(type, ModuleType, BuiltinFunctionType, np.dtype, np.ufunc, np.finfo, np.iinfo),
     *map(type, (Ellipsis, np.sum, np.mgrid, np.ogrid, np.s_, np.r_, np.c_)),
 )
+# NumPy has two classes for some integers of one size, such as `longlong` and `int64`. Compiled code has only one.
+_TWIN_SCALARS = frozenset(np.dtype(c).type for c in "ilqILQ") - {np.int32, np.int64, np.uint32, np.uint64}
+_VECTOR_MEMBERS = frozenset({int, float, complex, *(np.dtype(c).type for c in "bhilqBHILQfdFD")}) - _TWIN_SCALARS
 _TEXT_HOOKS = frozenset({"__format__", "__repr__", "__str__"})
 _MAKING_HOOKS = frozenset({"__init__", "__new__", "__annotate_func__"})
 _TUPLE_METHODS = "add radd iadd mul rmul imul eq ne lt le gt ge len iter getitem contains bool array getattribute"
@@ -72,6 +78,11 @@ def is_container(value: Any) -> bool:
 def is_immutable_class(kind: type) -> bool:
     """Whether the attributes of the class can never be assigned, as with a built-in class."""
     return bool(kind.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_twin(dtype: np.dtype[Any]) -> bool:
+    """Whether the dtype equals one that compiles, but has scalars of another class. Its values are left to Python."""
+    return dtype.type in _TWIN_SCALARS
 
 
 def dense_order(array: NDArray[Any]) -> tuple[int, ...] | None:
@@ -128,7 +139,29 @@ def is_traceable(container: Any, depth: int) -> bool:
     """Whether the container may be destructured. The limit on depth also stops at one that holds itself."""
     if len(container) > LONGEST_CONTAINER or depth >= DEEPEST_CONTAINER:
         return False
+    if type(container) is list:
+        return not (container and type(container[0]) is list) or _innermost(container, depth) <= LONGEST_CONTAINER
     return type(container) is not dict or all(map(_is_plain_key, container))
+
+
+def _innermost(rows: list[Any], depth: int) -> int:
+    """The number of members at the bottom of nested lists, or any number past the limit."""
+    while rows and type(rows[0]) is list and depth < DEEPEST_CONTAINER:
+        inner = [row for row in rows if type(row) is list]
+        if (count := sum(map(len, inner))) > LONGEST_CONTAINER:
+            return count
+        rows, depth = list(chain.from_iterable(inner)), depth + 1
+    return len(rows)
+
+
+def vector_member(container: Any) -> type | None:
+    """The class of the members, if the container is a long list of numbers that one vector can hold."""
+    if len(container) <= MOST_SEPARATE_NUMBERS or type(container) is not list:
+        return None
+    kind: type = type(container[0])
+    if kind not in _VECTOR_MEMBERS or len(set(map(type, container))) > 1:
+        return None
+    return kind if kind is not int or (fits_64_bits(min(container)) and fits_64_bits(max(container))) else None
 
 
 def _is_plain_key(key: Any) -> bool:

@@ -17,9 +17,9 @@ from sdfgjit.frontend.core.registry import attribute, replaces
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.slicing import range_length
 from sdfgjit.ir.data import DType, dense_strides
-from sdfgjit.ir.expr import INT64, Expr, all_of, any_of, at_most, cast, equal, index_value, operation
+from sdfgjit.ir.expr import INT64, Expr, Read, all_of, any_of, at_most, cast, equal, index_value, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index
-from sdfgjit.ir.memlet import axes
+from sdfgjit.ir.memlet import Memlet, axes
 
 T = TypeVar("T")
 # The result of a function whose operands decide whether it is an array or a scalar. Its caller often knows which.
@@ -34,6 +34,9 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue
         return value
     if isinstance(value, v.Range):
         return _range_array(b, value, dtype)
+    if isinstance(value, (tuple, list)) and value and (element := backing_vector(value)):
+        if dtype is None or dtype == v.dtype_of(value[0]):
+            return arrays.deferred(b, v.dtype_of(value[0]), [as_index(len(value))], element)
     leaves = dict(_leaves(value, ()))
     dtype = dtype or _common_dtype(list(leaves.values()))
     if is_numeric(value):
@@ -47,6 +50,20 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue
         rest = out.shape[len(place) :]
         arrays.fill(b, out.view([*map(as_index, place), *axes(len(rest))], rest), arrays.reader(b, as_array(b, leaf)))
     return out
+
+
+def backing_vector(members: Sequence[Value]) -> v.Element | None:
+    """The formula for the members of a list, if they are numbers that lie side by side in one vector."""
+    first = members[0]
+    if type(first) is not v.Number or not isinstance(first.expr, Read) or len(first.expr.memlet.subset) != 1:
+        return None
+    dtype, container, (start,) = first.expr.dtype, first.expr.memlet.container, first.expr.memlet.subset
+
+    def element(position: v.Position) -> Expr:
+        return Read(dtype, Memlet.element(container, [start + position[0]]))
+
+    are_next = (member == v.Number(first.kind, element([as_index(k)])) for k, member in enumerate(members))
+    return element if all(type(member) is v.Number for member in members) and all(are_next) else None
 
 
 def stored_array(b: Builder, value: Value) -> ArrayValue:

@@ -8,15 +8,18 @@ from functools import partial, reduce
 from typing import Any
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.boundary.inputs import LATEST_WATCH
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import Objects, replaces
-from sdfgjit.frontend.core.retracing import Site, Treatment, avoidable, falling_back_to
+from sdfgjit.frontend.core.retracing import Retrace, RetraceHint, Site, Treatment, avoidable, falling_back_to
 from sdfgjit.frontend.core.scalars import check_fits_64_bits, to_flag, to_index
 from sdfgjit.frontend.core.values import ArrayValue, Construction, Items, Range, Traced, Value, Walk
+from sdfgjit.frontend.introspection.classes import MOST_SEPARATE_NUMBERS
 from sdfgjit.frontend.numpy.slicing import range_length
+from sdfgjit.frontend.python.number_tables import Table, progression, table_of
 from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.ir.expr import BOOL, at_most, compare, equal, index_value, negation, operation
 from sdfgjit.ir.index import ONE, ZERO, Index, as_index, maximum, minimum
@@ -25,6 +28,20 @@ from sdfgjit.markers import prange
 
 MOST_UNROLLED = 512
 _MOST_CHARACTERS_UNROLLED = 16
+# A list of this many equal steps is walked like a range.
+_SHORTEST_PROGRESSION = 9
+# A length that the arguments determine is fixed as often as need be up to this size, and beyond it until it changes.
+_LONGEST_REFIXED = 16
+# The values that all the copies of one body may make, unless there are only a few copies.
+_UNROLLING_BUDGET = 6000
+_MOST_COPIES_OVER_BUDGET = 8
+
+
+class _NeedsRealIterator(Retrace):
+    """Raised for a walk over a real dict that unknown code may have changed.
+
+    Python's iterator goes by the dict's inner layout, so only one that was made at the start can go on with the walk.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +96,7 @@ def items_of(b: Builder, value: Value) -> Items:
         return Items(value.shape[0], row, lambda k: _sliced(array, v.integer(k), None))
     if isinstance(value, (tuple, list, dict, str, DictView)) and not is_long_text(value):
         # A tuple may hold deferred arrays, and the loop may change what they read.
-        return _known_items(materialized(b, value))
+        return _known_items(b, materialized(b, value))
     if v.is_number(value) or value is None:
         b.fail(TypeError, f"{v.describe(value)} is not iterable")
     raise UnsupportedError(f"iteration over {v.describe(value)}", "iterate over a range, an array or a tuple")
@@ -94,11 +111,19 @@ def _sliced(sequence: Value, start: Value, stop: Value) -> Construction:
     return Construction(operator.getitem, (sequence, slice(start, stop)))
 
 
-def rest_of(items: Items, position: Index) -> Value:
-    """An iterable of the items from a position on, for Python to go on with."""
+def rest_of(items: Items, position: Index, real_iterator: RetraceHint | None = None) -> Value:
+    """An iterable of the items from a position on, for Python to go on with.
+
+    `real_iterator` is the hint that has Python do the iterating from the start, if that is not the items' own.
+    """
     if items.rest is None:
         raise avoidable(UnsupportedError("handing a generator over to Python", "make it a list"), items.retrace_hint)
-    return items.rest(position)
+    try:
+        return items.rest(position)
+    except _NeedsRealIterator as needed:
+        if retrace_hint := real_iterator or items.retrace_hint:  # The outermost iterator has the last word.
+            needed.retrace_hints = {retrace_hint}
+        raise
 
 
 def _check_fits(b: Builder, name: str, left: Index, right: Index) -> None:
@@ -121,37 +146,74 @@ def _owner(container: Any) -> Any:
 
 
 def _outline(container: Value) -> object:
-    """What must not change while a container is iterated over: a dict's keys, or any other's length."""
+    """What must not change while a container is iterated over: its length, and a dict's entries."""
     owner = _owner(container)
-    return list(owner) if isinstance(owner, dict) else len(owner)
+    if isinstance(owner, dict):  # A key that is taken out and put back is a new entry.
+        return len(owner), getattr(owner, "removals", 0)
+    return len(owner)
 
 
-def _known_items(container: Sequence[Value] | dict[Value, Value] | DictView) -> Items:
-    """The items of a container whose members the tracer has."""
-    size, walked = len(container), (Walk(container, _outline(container)),)
+def note_removal(owner: dict[Value, Value]) -> None:
+    """Record that a key has been taken out of a traced dict."""
+    vars(owner)["removals"] = getattr(owner, "removals", 0) + 1
+
+
+def _known_items(b: Builder, container: Sequence[Value] | dict[Value, Value] | DictView) -> Items:
+    """The items of a container whose members the tracer has. A loop over them is unrolled unless they have a table."""
+    size, walked, watch = len(container), (Walk(container, _outline(container)),), b.recall(LATEST_WATCH)
+    members = list(container)
+    table = _table(b, members) if isinstance(container, (tuple, list)) else None
 
     def item(position: Index) -> Value:
         require_unchanged(walked)
-        return list(container)[position.offset]
+        if position.is_constant:
+            return next(itertools.islice(container, position.offset, None))
+        if table is None or not all(map(operator.is_, container, members)):
+            error = UnsupportedError("changing a list between making and using an iterator", "iterate over a copy")
+            raise avoidable(error, v.retrace_hint_of(container))
+        return table(position)
 
     def rest(position: Index) -> Value:
-        if isinstance(container, (tuple, str)):
+        if not isinstance(container, (tuple, str)):
+            return _live_rest(b, watch, container, size, position, is_reversed=False)
+        if position.is_constant:
             return tuple(container)[position.offset :]
-        return _live_rest(container, size, position, is_reversed=False)
+        return Construction(itertools.islice, (container, v.integer(position), None), is_made_on_leaving=True)
 
-    return Items(as_index(size), item, rest, unroll=True, walked=walked)
+    return Items(as_index(size), item, rest, unroll=table is None, walked=walked)
 
 
-def _live_rest(container: Value, size: int, position: Index, is_reversed: bool) -> Construction:
-    return Construction(_iterator_at, (container, size, position.offset, is_reversed), is_made_on_leaving=True)
+def _table(b: Builder, members: list[Value]) -> Table | None:
+    """The table for a loop over the members, unless they have none, or are so few that unrolling is better."""
+    if len(members) > MOST_SEPARATE_NUMBERS:
+        return table_of(b, members)
+    return progression(members) if len(members) >= _SHORTEST_PROGRESSION else None
+
+
+def _live_rest(
+    b: Builder, watch: object, container: Value, size: int, position: Index, is_reversed: bool
+) -> Construction:
+    """An iterator that goes on over a list or dict. `watch` and `size` are as they were when the walk began."""
+    owner = _owner(container)
+    if isinstance(owner, v.TracedDict) and owner.source:
+        # What a function of the SDFG runs is not seen from where it is called.
+        if b.recall(LATEST_WATCH) is not watch or (b.recursions and position is not ZERO):
+            if owner.retrace_hint is None:
+                raise v.unsupported("a callback during a loop over this dict")
+            raise _NeedsRealIterator(owner.retrace_hint)
+        # An iterator changes nothing, so it may keep the real dict while the trace goes on following the members.
+        real = v.Foreign({}, owner.source, owner.path)
+        view = container.name if isinstance(container, DictView) else "keys"
+        container = Construction(operator.methodcaller(view), (real,))
+    return Construction(_iterator_at, (container, size, v.integer(position), is_reversed), is_made_on_leaving=True)
 
 
 def _iterator_at(container: Any, size: int, position: int, is_reversed: bool) -> Iterator[Any]:
     """At run time: an iterator as if made when the list or dict had `size` members, after `position` items."""
-    if type(container) is list:
+    if type(container) is list and (position or is_reversed):
         positions = range(size - 1 - position, -1, -1) if is_reversed else itertools.count(position)
         return map(container.__getitem__, itertools.takewhile(lambda k: k < len(container), positions))
-    if len(container) != size:
+    if type(container) is not list and len(container) != size:
         return iter(_refuse_changed_size, None)
     iterator: Iterator[Any] = reversed(container) if is_reversed else iter(container)
     next(itertools.islice(iterator, position, position), None)
@@ -162,28 +224,39 @@ def _refuse_changed_size() -> None:
     raise RuntimeError("dictionary changed size during iteration")
 
 
-def fixed_length(b: Builder, items: Items, most: int = MOST_UNROLLED) -> int | None:
+def fixed_length(b: Builder, length: Index, most: int = MOST_UNROLLED) -> int | None:
     """The length, if the arguments determine it and it is short enough to unroll."""
-    length = b.facts.canonical(items.length)
-    if not b.facts.is_parametric(length.symbols) or length.evaluate(b.facts.parameters) > most:
+    length = b.facts.canonical(length)
+    if not b.facts.is_parametric(length.symbols) or (now := length.evaluate(b.facts.parameters)) > most:
         return None
+    if now > _LONGEST_REFIXED and not length.is_constant:
+        return now if b.facts.assume_at_first(equal(length, now)) else None
     return 0 if b.facts.assume(at_most(length, 0), essential=True) else b.facts.fix(length)
+
+
+def exceeds_budget(cost: int, done: int, copies: int) -> bool:
+    """Whether so many copies of a body are too large, given the values that the first `done` of them have made."""
+    return copies > _MOST_COPIES_OVER_BUDGET and cost * copies > _UNROLLING_BUDGET * done
 
 
 def unrolled(b: Builder, value: Value) -> list[Value]:
     """The members of an iterable whose length is, or can be made, a constant."""
-    return list(value) if isinstance(value, (tuple, list)) else list(one_by_one(b, value))
+    return list(value) if isinstance(value, (tuple, list)) else list(one_by_one(b, items_of(b, value)))
 
 
-def one_by_one(b: Builder, value: Value, most_fixed: int = MOST_UNROLLED) -> Iterator[Value]:
+def one_by_one(b: Builder, items: Items, most_fixed: int = MOST_UNROLLED) -> Iterator[Value]:
     """The members, each read only when it is asked for. A length that varies is fixed up to `most_fixed`."""
-    items = items_of(b, value)
-    length = fixed_length(b, items, MOST_UNROLLED if b.facts.canonical(items.length).is_constant else most_fixed)
-    if length is None:
-        raise UnsupportedError("a list or tuple whose length is large, or known only at run time", "use a NumPy array")
-    for position in range(length):
+    for position in range(unrolled_length(b, items.length, most_fixed)):
         yield items.item(as_index(position))
     require_unchanged(items.walked)
+
+
+def unrolled_length(b: Builder, length: Index, most_fixed: int = MOST_UNROLLED) -> int:
+    """The length of a sequence that is to be destructured. One that varies is fixed up to `most_fixed`."""
+    found = fixed_length(b, length, MOST_UNROLLED if b.facts.canonical(length).is_constant else most_fixed)
+    if found is None:
+        raise UnsupportedError("a list or tuple whose length is large, or known only at run time", "use a NumPy array")
+    return found
 
 
 def unpacked(b: Builder, value: Value, count: int) -> list[Value]:
@@ -283,11 +356,11 @@ def zip_(b: Builder, *iterables: Value, strict: Value = False) -> Items:
 def reversed_(b: Builder, sequence: Value, /) -> Items:
     if isinstance(sequence, Items):
         b.fail(TypeError, "an iterator is not reversible")
-    items = items_of(b, sequence)
+    items, watch = items_of(b, sequence), b.recall(LATEST_WATCH)
 
     def rest(position: Index) -> Value:
         if isinstance(sequence, (list, dict, DictView)):
-            return _live_rest(sequence, items.length.offset, position, is_reversed=True)
+            return _live_rest(b, watch, sequence, items.length.offset, position, is_reversed=True)
         return Construction(reversed, (_sliced(rest_of(items, ZERO), None, v.integer(items.length - position)),))
 
     return derived(b, items, lambda k: items.item(items.length - 1 - k), rest)

@@ -24,12 +24,14 @@ from sdfgjit.frontend.core.registry import Entry, Objects, Role, entry_of, lower
 from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.scalars import is_integer, to_constant, to_index
 from sdfgjit.frontend.core.values import ArrayValue, Foreign, Method, Value
-from sdfgjit.frontend.introspection.classes import MISSING, is_immutable_class, is_intercepted
+from sdfgjit.frontend.introspection.classes import MISSING, MOST_SEPARATE_NUMBERS, is_immutable_class, is_intercepted
 from sdfgjit.frontend.introspection.libraries import is_genuine, is_library, unpatched
 from sdfgjit.frontend.numpy import index_objects, indexing, shapes
-from sdfgjit.frontend.python.iteration import DictView, unrolled
+from sdfgjit.frontend.python.iteration import DictView, note_removal, unrolled
+from sdfgjit.frontend.python.number_tables import table_in_place
 from sdfgjit.frontend.python.operators import require_own
 from sdfgjit.ir.expr import all_of, at_most
+from sdfgjit.ir.index import Index
 from sdfgjit.markers import Frozen
 
 _INTERCEPTORS = "setattr", "getattr", "getattribute"
@@ -268,8 +270,11 @@ def _container_method(name: str, changes: bool, b: Builder, container: Any, /, *
         arguments = (materialized(b, tuple(unrolled(b, arguments[0]))),)
     elif arguments and name not in ("append", "update"):
         arguments = (_known_key(b, arguments[0]), *arguments[1:])
+    size = len(container)
     with b.running_python():
         result = getattr(container, name)(*arguments)
+    if isinstance(container, dict) and len(container) < size:
+        note_removal(container)
     if name == "copy":
         return b.new_list(result) if isinstance(container, list) else b.new_dict(result.items())
     return result
@@ -321,6 +326,9 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         b.fail(TypeError, f"{v.kind_of(owner).__name__!r} object is not subscriptable")
     if not isinstance(owner, (tuple, list, dict, str)):
         raise v.unsupported(f"indexing {v.describe(owner)}")
+    if isinstance(owner, (tuple, list)) and len(owner) > MOST_SEPARATE_NUMBERS and type(key) is v.Number:
+        if is_integer(key) and (table := table_in_place(b, owner)):
+            return table(_position(b, key, len(owner)))
     key = _known_key(b, key)
     with b.running_python():
         found = owner[key]
@@ -331,9 +339,7 @@ def select_item(b: Builder, owner: Sequence[Value], key: Value) -> Value:
     """The member of a tuple or a list at an index that is known only at run time, by a binary search."""
     if not is_integer(key) or len(owner) > _MOST_SELECTED:
         return get_item(b, owner, key)
-    index, count = to_index(b, key), len(owner)
-    b.check(all_of(at_most(-count, index), at_most(index, count - 1)), IndexError, "index out of range")
-    index %= max(count, 1)
+    index, count = _position(b, key, len(owner)), len(owner)
 
     def among(first: int, stop: int) -> Value:
         middle = (first + stop) // 2
@@ -342,6 +348,13 @@ def select_item(b: Builder, owner: Sequence[Value], key: Value) -> Value:
         return conditional(b, at_most(middle, index), lambda: among(middle, stop), lambda: among(first, middle))
 
     return among(0, count) if count else b.fail(IndexError, "index out of range")
+
+
+def _position(b: Builder, key: Value, count: int) -> Index:
+    """The position that an index names in a sequence of this length. The program raises if there is none."""
+    index = to_index(b, key)
+    b.check(all_of(at_most(-count, index), at_most(index, count - 1)), IndexError, "index out of range")
+    return index if b.facts.prove(at_most(0, index)) else index % max(count, 1)
 
 
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:

@@ -15,9 +15,10 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.float_formulas import real_power
+from sdfgjit.frontend.core.integers import is_wide
 from sdfgjit.frontend.core.registry import replaces
-from sdfgjit.frontend.core.retracing import avoidable
-from sdfgjit.frontend.core.scalars import is_integer, python_arithmetic, to_constant, truth
+from sdfgjit.frontend.core.retracing import NeedsConstant, avoidable
+from sdfgjit.frontend.core.scalars import is_integer, python_arithmetic, to_constant, to_index, truth
 from sdfgjit.frontend.core.values import ArrayValue, TracedContainer, Value
 from sdfgjit.frontend.introspection.classes import stands_for_itself
 from sdfgjit.frontend.numpy import ufuncs
@@ -25,6 +26,7 @@ from sdfgjit.frontend.numpy.algebra import products
 from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.numpy.reducing import reductions
 from sdfgjit.frontend.python.integer_arithmetic import integer_operation
+from sdfgjit.frontend.python.iteration import MOST_UNROLLED, fixed_length
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation
 
 
@@ -76,6 +78,10 @@ def operate(b: Builder, op: Operator, *operands: Value) -> Value:
             return distribute(b, partial(operate, b, op), *operands)
     if any(isinstance(each, ArrayValue) for each in operands):
         return _on_arrays(b, op, operands)
+    if op.ufunc is np.multiply:
+        for sequence, count in (operands, operands[::-1]):
+            if isinstance(sequence, (tuple, list)) and is_integer(count) and not is_wide(count):
+                return _repeated(b, sequence, count)
     known = [v.plain(each) for each in operands]
     if all(map(v.is_known, known)) and not _mixes_scalar_and_sequence(known):
         with b.running_python():
@@ -194,7 +200,7 @@ def _power_shortcut(b: Builder, base: Value, exponent: Value) -> np.ufunc | None
 
 
 def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -> Value:
-    """The result of `==`, `!=`, `+` or `*` on tuples and lists with traced members."""
+    """The result of `==`, `!=` or `+` on tuples and lists with traced members."""
     sequences = [each for each in (left, right) if isinstance(each, (tuple, list))]
     result: Value = None
     if op.ufunc in (np.equal, np.not_equal):
@@ -203,13 +209,20 @@ def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -
     if op.ufunc is np.add and len(sequences) == 2:
         with b.running_python():
             result = operator.add(left, right)
-    elif op.ufunc is np.multiply and len(sequences) == 1:
-        count = right if left is sequences[0] else left
-        if is_integer(count):
-            result = sequences[0] * to_constant(b, count, "the number of repetitions")
     if result is None:
         raise v.unsupported(f"`{op.python.__name__}` of {v.describe(left)} and {v.describe(right)}")
     return b.adopted(result)
+
+
+def _repeated(b: Builder, sequence: tuple[Value, ...] | list[Value], count: Value) -> Value:
+    """The result of `sequence * count`. A long one, or one whose length keeps changing, is left to Python."""
+    times = to_index(b, count)
+    if not b.facts.is_parametric(times.symbols):
+        raise NeedsConstant("the number of repetitions is known only at run time", "make it a constant or an argument")
+    known = fixed_length(b, times, MOST_UNROLLED // max(len(sequence), 1))
+    if known is None:
+        raise UnsupportedError("a list or tuple whose length is large, or keeps changing", "use a NumPy array")
+    return b.adopted(sequence * known)
 
 
 def equality(b: Builder, left: Any, right: Any) -> Expr:
