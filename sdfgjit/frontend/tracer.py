@@ -27,6 +27,7 @@ from sdfgjit.frontend.core.retracing import Feedback, Refusal, Retrace, RetraceH
 from sdfgjit.frontend.core.values import Source, supported
 from sdfgjit.frontend.interpreter.calls import Caller
 from sdfgjit.frontend.interpreter.lifting import Subroutine, with_functions
+from sdfgjit.frontend.introspection.classes import is_twin
 from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import substitute
@@ -182,7 +183,7 @@ def _require_plain(name: str, array: Any) -> None:
     """Refuse an array on which every operation would be a callback. The fields of a structured one are plain."""
     if type(array) not in (np.ndarray, np.memmap, np.recarray):
         raise UnsupportedError(f"`{name}` is a {type(array).__name__}, not a plain array", "convert it with np.asarray")
-    if not array.dtype.names:
+    if not (array.dtype.names or is_twin(array.dtype)):
         supported(array.dtype)
 
 

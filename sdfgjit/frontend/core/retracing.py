@@ -45,6 +45,7 @@ class Treatment(Enum):
     LEAVE = "the checks on a line hand the call over to Python, in place of running it again"
     POLL = "a loop's site looks for flags that a thread or a signal handler has set"
     WATCH = "outside state is watched in mid-call, so a store to an attribute has to update the watch"
+    ENTRY_VALUE = "an attribute that the program assigns may be read before that, so its first value is an input"
     ALIASES = "a list that Python changes may be one that the trace has destructured"
     SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
     SEPARATE = "a function is compiled by itself, and called through Python"

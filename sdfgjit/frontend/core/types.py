@@ -229,6 +229,8 @@ class ArrayKind(Kind):
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         if type(value) is not np.ndarray or value.dtype != self.dtype or value.ndim != len(self.order):
             return None
+        if value.dtype is not self.dtype and classes.is_twin(value.dtype):
+            return None
         flags, shape = value.flags, value.shape
         if flags.writeable != self.writeable or not flags.aligned or (self.is_fresh and id(value) not in fresh):
             return None
@@ -338,7 +340,7 @@ def _kind_of(value: Any, fresh: Collection[int], depth: int) -> Kind:
     if category is Category.NUMBER and (kind in v.PYTHON_DTYPES or _is_plain_scalar(value)):
         return NumberKind(kind)
     if category is Category.ARRAY and value.dtype in v.DTYPES and value.flags.aligned:
-        return _array_kind(value, id(value) in fresh)
+        return ObjectKind(kind) if classes.is_twin(value.dtype) else _array_kind(value, id(value) in fresh)
     if category is Category.TUPLE and len(value) <= _LONGEST_TUPLE and depth < _DEEPEST_TUPLE:
         return TupleKind(kind, tuple(type_of(member, fresh, depth + 1) for member in value))
     return ObjectKind(kind, hints_of(value, depth)) if _has_own_methods(value) else ObjectKind()
