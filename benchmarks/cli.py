@@ -15,7 +15,7 @@ SUBCOMMANDS = {
     "compare": ("commands.compare", "time kernels beside another installation of sdfgjit"),
     "check": ("commands.check", "validate kernels at small sizes for CUDA, FPGA or MPI, without the hardware"),
     "mpi": ("commands.mpi", "time MPI programs on one and two ranks"),
-    "latency": ("suites.latency", "time a call, a warm start and a long compilation"),
+    "latency": ("suites.latency", "time a call, a cold and a warm start, and a long compilation"),
     "functions": ("suites.functions", "time single NumPy calls"),
     "stencils": ("suites.stencils", "time stencil nodes beside slices"),
     "onnx": ("suites.onnx", "time ONNX models beside ONNX Runtime"),

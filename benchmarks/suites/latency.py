@@ -1,4 +1,4 @@
-"""Time what a user waits for besides the work: a call, a new process with a warm cache, and a long compilation."""
+"""Time what a user waits for besides the work: a call, a new process with a cold or a warm cache, and a long compilation."""
 
 import argparse
 import os
@@ -23,7 +23,7 @@ _SCRIPT = """
 import numpy as np
 import {package}
 
-@{package}.{decorator}(cache=True)
+@{package}.{decorator}(cache={cache})
 def diffuse(u, steps):
     for _ in range(steps):
         u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
@@ -70,14 +70,14 @@ def call_microseconds(function: Any) -> list[float]:
     return [1e6 * seconds / _CALLS_A_ROUND for seconds in times]
 
 
-def warm_start_seconds(folder: Path, decorator: str) -> list[float]:
-    """The time of a whole script whose function is in the disk cache, for sdfgjit and for Numba."""
+def start_seconds(folder: Path, decorator: str, is_warm: bool) -> list[float]:
+    """The time of a whole script whose function is in the disk cache if `is_warm`, for sdfgjit and for Numba."""
     runs = []
     for package in ("sdfgjit", "numba"):
         script = folder / f"with_{package}.py"
-        script.write_text(_SCRIPT.format(package=package, decorator=decorator))
+        script.write_text(_SCRIPT.format(package=package, decorator=decorator, cache=is_warm))
         runs.append(partial(_run, script))
-    return best_times(runs, rounds=8)
+    return best_times(runs, rounds=8 if is_warm else 2)
 
 
 def compile_seconds(folder: Path, stages: int) -> float:
@@ -109,8 +109,9 @@ def run(options: argparse.Namespace) -> None:
         rows = {
             "A call that updates one small array from another, µs": call_microseconds(add_in_place),
             "A call that returns their sum, µs": call_microseconds(add),
-            "A new process with a warm cache, s": warm_start_seconds(Path(folder), "jit"),
-            "The same under `njit`, which imports Numba, s": warm_start_seconds(Path(folder), "njit"),
+            "A new process that has to compile, s": start_seconds(Path(folder), "jit", is_warm=False),
+            "A new process with a warm cache, s": start_seconds(Path(folder), "jit", is_warm=True),
+            "The same under `njit`, s": start_seconds(Path(folder), "njit", is_warm=True),
         }
         for name, (ours, theirs) in rows.items():
             print_row(name, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
