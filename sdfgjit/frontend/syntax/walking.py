@@ -2,6 +2,7 @@
 
 import ast
 from functools import cache
+from typing import Any
 
 # The fields that never hold a node worth visiting.
 _LEAF_FIELDS = {"ctx", "id", "attr", "arg", "kind", "type_comment"}
@@ -10,7 +11,8 @@ _LEAF_FIELDS = {"ctx", "id", "attr", "arg", "kind", "type_comment"}
 def children(node: ast.AST) -> list[ast.AST]:
     """The nodes directly in a node, in the order of its fields."""
     found: list[ast.AST] = []
-    for name in _inner_fields(type(node)):
+    kind: Any = type(node)
+    for name in _inner_fields(kind):
         field = getattr(node, name, None)
         if isinstance(field, ast.AST):
             found.append(field)
