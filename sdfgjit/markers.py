@@ -17,7 +17,12 @@ class Jitted:
     options: Any
     declared_signatures: Any
     # What gives it Numba's meaning, or None if it has Python's.
-    numba_function: Any
+    numba_meaning: Any
+
+    @property
+    def numba_function(self) -> Any:
+        """What stands for it in Numba's type inference, or None if it has Python's meaning. This imports Numba."""
+        return self.numba_meaning and self.numba_meaning.in_numba
 
 
 class Frozen:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,9 +18,10 @@ from sdfgjit.api import inspection
 from sdfgjit.api.pickling import Courier
 from sdfgjit.api.sdfg import SDFG
 from sdfgjit.dispatch import compiler
+from sdfgjit.dispatch.cache.shelf import VersionedShelf
 from sdfgjit.dispatch.compiling import compiling
 from sdfgjit.dispatch.dispatcher import Dispatcher
-from sdfgjit.dispatch.options import NumbaOptions, Options
+from sdfgjit.dispatch.options import Options
 from sdfgjit.dispatch.specialization import request_for
 from sdfgjit.dispatch.stats import Stats
 from sdfgjit.errors import CompilerBug, UnsupportedError
@@ -39,14 +41,14 @@ _by_token: WeakValueDictionary[object, JitFunction[..., Any]] = WeakValueDiction
 class JitFunction(Dispatcher[P, R], Jitted):
     """A function under `jit` or `njit`. `py_func` is the original."""
 
-    __slots__ = "_courier _left_to_numba declared_signatures numba_function options py_func traced_function".split()
+    __slots__ = "_courier _left_to_numba declared_signatures numba_meaning options py_func traced_function".split()
 
     def __init__(self, function: FunctionType, options: Options, signatures: Sequence[Signature] = ()) -> None:
         self.traced_function = with_signatures(function, signatures) if signatures else function
-        self.numba_function = options.numba and _with_numbas_meaning(function, self.traced_function, options.numba)
+        self.numba_meaning = _numbas_meaning(function, self.traced_function, options)
         self._left_to_numba: dict[tuple[object, ...], bool] = {}
-        if self.numba_function:
-            self.traced_function = self.numba_function.entry
+        if self.numba_meaning:
+            self.traced_function = self.numba_meaning.entry
         self.options, self.declared_signatures = options, tuple(signatures)
         vars(self).update(vars(function))
         super().__init__(self.traced_function, options)
@@ -105,7 +107,7 @@ class JitFunction(Dispatcher[P, R], Jitted):
     # Numba
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self.numba_function and self._is_left_to_numba(args, kwargs):
+        if self.numba_meaning and self._is_left_to_numba(args, kwargs):
             return self.numba_function.run(*args, **kwargs)
         return super()._call(*args, **kwargs)
 
@@ -116,7 +118,7 @@ class JitFunction(Dispatcher[P, R], Jitted):
         if key not in self._left_to_numba:
             self._left_to_numba[key] = False
             with suppress(CertainException, CompilerBug), compiling():  # A trace will report the bug.
-                self._left_to_numba[key] = self.numba_function.is_left_to_numba(args, kwargs)
+                self._left_to_numba[key] = self.numba_meaning.is_left_to_numba(args, kwargs)
         return self._left_to_numba[key]
 
     @property
@@ -146,13 +148,23 @@ class JitFunction(Dispatcher[P, R], Jitted):
             JitFunction.__init__(self, *contents()[:-1])
 
 
-def _with_numbas_meaning(function: FunctionType, in_python: FunctionType, options: NumbaOptions) -> Any:
-    """Return what gives the function Numba's meaning, or None if Numba is switched off, which leaves it Python's."""
+def _numbas_meaning(function: FunctionType, in_python: FunctionType, options: Options) -> Any:
+    """Return what gives the function Numba's meaning, or None if it has Python's."""
+    if not options.numba or _is_numba_switched_off():
+        return None
+    from sdfgjit.frontend.numba.meaning import Meaning
+
+    shelf = VersionedShelf() if options.cache else None
+    return Meaning(function, in_python, options.numba.keywords, options.numba.signatures, shelf)
+
+
+def _is_numba_switched_off() -> bool:
+    """Return Numba's `DISABLE_JIT`. Numba is slow to import, so it is asked only if something may have set that."""
+    if not ("numba" in sys.modules or "NUMBA_DISABLE_JIT" in os.environ or os.path.exists(".numba_config.yaml")):
+        return False
     import numba
 
-    from sdfgjit.frontend.numba.njit import Njit
-
-    return None if numba.config.DISABLE_JIT else Njit(function, in_python, options.keywords, options.signatures)
+    return bool(numba.config.DISABLE_JIT)
 
 
 def _follow_autoreload() -> None:

@@ -1,10 +1,7 @@
-"""What the entry of a function with Numba's meaning is made of: forwarding functions, and its arguments' types."""
+"""The types in Numba of the arguments with which a trace enters a function that has Numba's meaning."""
 
-import ast
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,12 +14,8 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.numba.forms import Type
 from sdfgjit.frontend.numpy.conversion import proven_layout
-from sdfgjit.frontend.syntax import trees
-from sdfgjit.frontend.syntax.definitions import traceable_code
-from sdfgjit.frontend.syntax.source import Definition
 
 _MOST_SECONDS_WAITED = 10
-_VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 class NoType(Exception):
@@ -35,32 +28,6 @@ class TypeUnknown(Exception):
 
 class Busy(Exception):
     """Raised when another thread keeps Numba's compiler for too long."""
-
-
-def function_like(original: FunctionType, definition: Definition, scope: dict[str, Any]) -> FunctionType:
-    """A function that can be traced, with the name, file and defaults of the original."""
-    code = traceable_code(definition, original.__code__.co_filename, ())
-    made = trees.instantiated(code, {"__name__": original.__globals__.get("__name__"), **scope}, {})
-    made.__name__, made.__qualname__ = original.__name__, original.__qualname__
-    made.__defaults__, made.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
-    return made
-
-
-def forwarding(original: FunctionType, body: str, is_variadic: bool = False, /, **scope: Any) -> FunctionType:
-    """A function with the original's parameters. `body` is an expression in which `{0}` passes them all on."""
-    code = original.__code__
-    names = code.co_varnames[: code.co_argcount]
-    is_variadic |= bool(code.co_kwonlyargcount or code.co_posonlyargcount or code.co_flags & _VARIADIC)
-    listed = "*args, **kwargs" if is_variadic else ", ".join(names)
-    definition = ast.parse(f"def f({listed}): return {body.format(listed)}").body[0]
-    assert isinstance(definition, ast.FunctionDef)
-    for node in ast.walk(definition):
-        if hasattr(node, "lineno"):
-            vars(node).update(lineno=code.co_firstlineno, end_lineno=code.co_firstlineno)
-    made = function_like(original, trees.changed(definition, name=original.__name__), scope)
-    if is_variadic:
-        made.__defaults__ = made.__kwdefaults__ = None
-    return made
 
 
 @contextmanager

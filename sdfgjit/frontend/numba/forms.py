@@ -6,6 +6,8 @@ from numba import types
 from numba.core import errors
 
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.numba import kinds
+from sdfgjit.frontend.numba.kinds import Kind, NoKind
 from sdfgjit.frontend.numba.operations import Form
 
 Type = Any
@@ -63,3 +65,26 @@ def form_of(kind: Type) -> Form:
     if isinstance(kind, (types.NoneType, types.UnicodeType, types.SliceType, types.NumberClass, types.DType)):
         return None
     raise Untranslatable(f"a value of type {kind}")
+
+
+def to_kind(given: Type) -> Kind:
+    """The kind that stands for exactly this type. Raises `NoKind` if there is none."""
+    kind: Kind = "str" if given == types.unicode_type else str(given)
+    if type(given) is types.Array and str(given.dtype) in _NUMBERS:
+        kind = kinds.Array(str(given.dtype), given.ndim, given.layout, given.mutable)
+    elif isinstance(given, types.BaseTuple):
+        kind = tuple(map(to_kind, given))
+    elif kind not in (*_NUMBERS, "none", "str"):
+        raise NoKind
+    if from_kind(kind) != given:
+        raise NoKind
+    return kind
+
+
+def from_kind(kind: Kind) -> Type:
+    """The type that a kind stands for."""
+    if isinstance(kind, kinds.Array):
+        return types.Array(from_kind(kind.dtype), kind.ndim, kind.layout, readonly=not kind.writeable)
+    if isinstance(kind, tuple):
+        return types.BaseTuple.from_types(list(map(from_kind, kind)))
+    return getattr(types, {"bool": "boolean", "str": "unicode_type"}.get(kind, kind))

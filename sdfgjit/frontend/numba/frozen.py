@@ -7,7 +7,6 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core import ir
 
 from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.syntax.source import nested_code
@@ -90,6 +89,8 @@ def data_of(scope: Scope) -> Scope:
 
 def was_compiled_with(scope: Scope, compiled: Any) -> bool:
     """Whether one of Numba's compile results provably froze these very values. It keeps no record of elements."""
+    from numba.core import ir
+
     blocks = getattr(compiled.type_annotation, "blocks", {})  # Code from Numba's disk cache has none.
     assigned = (statement.value for block in blocks.values() for statement in block.find_insts(ir.Assign))
     then = {each.name: each.value for each in assigned if isinstance(each, (ir.Global, ir.FreeVar))}

@@ -1,12 +1,15 @@
 """A function with Numba's meaning: translated for each set of argument types, or else left to Numba."""
 
+from __future__ import annotations
+
+import ast
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
 import numba
@@ -16,13 +19,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.boundary.sources import Fixed
 from sdfgjit.frontend.boundary.stand_ins import permits_fastmath
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.introspection.libraries import is_library
-from sdfgjit.frontend.numba import entries, frozen, inference, operations, statements
+from sdfgjit.frontend.numba import entries, frozen, generated, inference, operations, statements
 from sdfgjit.frontend.numba.forms import Type, Untranslatable, form_of
 from sdfgjit.frontend.numba.frozen import Scope
 from sdfgjit.frontend.numba.writer import Context, signature_of
@@ -42,11 +44,30 @@ class Translation:
     result: Type
 
 
-class NumbaFunction:
-    """A function with Numba's meaning. `entry` is the plain function to trace or call in its place.
+class Source(NamedTuple):
+    """What a translation is made of. It `boxes` if Python gets its result in another class than the code holds."""
 
-    `options` are those of `numba.njit`, and `declared` its `locals`.
-    """
+    definition: ast.FunctionDef
+    scope: Scope
+    result: Type
+    boxes: bool
+
+
+class Question(NamedTuple):
+    """A call of a helper whose translation was asked for on behalf of another function, with the answer."""
+
+    callee: NumbaFunction
+    arguments: Sequence[Type]
+    keywords: Mapping[str, Type]
+    answer: Translation | None
+
+
+# The questions of each translation that is under way, the innermost last. Numba's lock guards it.
+_questions: list[list[Question]] = []
+
+
+class NumbaFunction:
+    """A function with Numba's meaning. `options` are those of `numba.njit`, and `declared` its `locals`."""
 
     regroups_prange = False
 
@@ -58,11 +79,12 @@ class NumbaFunction:
         signatures: Sequence[Signature],
     ) -> None:
         self.py_func, self.options, self.declared, self.signatures = py_func, options, declared, signatures
-        # A signature may reject a default that a call has left out, so the entry must not fill it in.
-        is_variadic = bool(signatures and py_func.__defaults__)
-        body = "_sdfgjit_choose(_sdfgjit_function, {0})({0})"
-        self.entry = entries.forwarding(py_func, body, is_variadic, _sdfgjit_choose=_choose, _sdfgjit_function=self)
         self._translations: dict[Signature, Translation | None] = {}
+
+    @cached_property
+    def entry(self) -> Any:
+        """The plain function to trace or call in this one's place."""
+        return generated.entry(self.py_func, _choose, self, bool(self.signatures))
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Have Numba make the call."""
@@ -82,21 +104,42 @@ class NumbaFunction:
         found = self.translation(arguments, keywords)
         return found.from_python if found else self.run
 
+    def choose_in_trace(self, b: Builder, args: Sequence[v.Value], kwargs: Mapping[str, v.Value]) -> Callable[..., Any]:
+        """The translation for the types of traced arguments, or else the function that calls Numba."""
+        try:
+            with entries.numbas_lock():
+                positional = [entries.type_of(b, each) for each in args]
+                return self.choose(positional, {name: entries.type_of(b, each) for name, each in kwargs.items()})
+        except entries.NoType:
+            return self.without_types
+        except (entries.TypeUnknown, entries.Busy):
+            return self.run
+
     def translation(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Translation | None:
         """The translation for a call with these types, or None if the call is left to Numba."""
+        with global_compiler_lock:
+            _questions.append([])  # Those of this function are not its caller's.
+            try:
+                found = self._translation(arguments, keywords)
+            finally:
+                _questions.pop()
+            if _questions:
+                _questions[-1].append(Question(self, arguments, keywords, found))
+            return found
+
+    def _translation(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Translation | None:
         if (signature := self.signature_for(arguments, keywords)) is None:
             return None
-        with global_compiler_lock:
-            if signature not in self._translations:
-                self._translations[signature] = None  # A recursive call finds this, and so is left to Numba.
-                try:
-                    self._translations[signature] = self._translate(*signature)
-                except (Untranslatable, UnsupportedError, errors.NumbaError):
-                    pass
-                except BaseException:
-                    del self._translations[signature]
-                    raise
-            return self._translations[signature]
+        if signature not in self._translations:
+            self._translations[signature] = None  # A recursive call finds this, and so is left to Numba.
+            try:
+                self._translations[signature] = self._translate(*signature)
+            except (Untranslatable, UnsupportedError, errors.NumbaError):
+                pass
+            except BaseException:
+                del self._translations[signature]
+                raise
+        return self._translations[signature]
 
     def signature_for(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> Signature | None:
         """The types that the function is compiled with for a call, or None if the call does not fit."""
@@ -147,12 +190,14 @@ class NumbaFunction:
                 regroups_prange=is_parallel or self.regroups_prange,
                 helper=self._helper,
             )
-            function = entries.function_like(self.py_func, *statements.translate(context))
-        if operations.is_boxed_as_held(form_of(found.result)):
-            return Translation(function, function, found.result)
-        names = {"_sdfgjit_boxed": operations.boxed, "_sdfgjit_function": function}
-        boxing = entries.forwarding(self.py_func, "_sdfgjit_boxed(_sdfgjit_function({0}))", **names)
-        return Translation(function, boxing, found.result)
+            written, names = statements.translate(context)
+        boxes = not operations.is_boxed_as_held(form_of(found.result))
+        translation = Translation(*generated.translated(self.py_func, written, names, boxes), found.result)
+        self._keep((arguments, result), Source(written, names, found.result, boxes), _questions[-1])
+        return translation
+
+    def _keep(self, signature: Signature, source: Source, questions: Sequence[Question]) -> None:
+        """Keep a new translation for later processes, if this kind of function does."""
 
     def _helper(
         self, callee: Any, arguments: Sequence[Type], keywords: Mapping[str, Type]
@@ -186,16 +231,7 @@ def _choose(function: NumbaFunction, /, *args: Any, **kwargs: Any) -> Callable[.
 def _choose_by_types(b: Builder, owner: v.Foreign, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
     """While tracing, the translation for the arguments' types, or else the function that calls Numba."""
     function: NumbaFunction = owner.value
-    try:
-        with entries.numbas_lock():
-            positional = [entries.type_of(b, each) for each in args]
-            chosen = function.choose(positional, {name: entries.type_of(b, each) for name, each in kwargs.items()})
-    except entries.NoType:
-        chosen = function.without_types
-    except (entries.TypeUnknown, entries.Busy):
-        chosen = function.run
-    # The tracer follows a function. It does not follow a bound method such as `run`, which becomes a callback.
-    return v.Foreign(chosen, Fixed(chosen), f"{function.py_func.__name__}@{id(chosen):x}")
+    return generated.traced(function.choose_in_trace(b, args, kwargs), function.py_func.__name__)
 
 
 class Helper(NumbaFunction):

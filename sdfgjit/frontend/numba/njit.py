@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from types import CellType, FunctionType
@@ -17,9 +17,11 @@ from numba.core.dispatcher import OmittedArg
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from sdfgjit.frontend.numba import entries, frozen
-from sdfgjit.frontend.numba.forms import REJECTIONS, Type
+from sdfgjit.frontend.numba.forms import REJECTIONS, Type, from_kind, to_kind
 from sdfgjit.frontend.numba.frozen import Scope
-from sdfgjit.frontend.numba.functions import NumbaFunction, Signature, argument_type
+from sdfgjit.frontend.numba.functions import NumbaFunction, Question, Signature, Source, Translation, argument_type
+from sdfgjit.frontend.numba.kinds import Kind, NoKind
+from sdfgjit.frontend.numba.saved import Call, Entry, Saved
 from sdfgjit.markers import Jitted, prange
 
 
@@ -28,22 +30,28 @@ class _Rejected(Exception):
 
 
 class Njit(NumbaFunction):
-    """A function under `sdfgjit.njit`. `in_python` is the same function with Python's meaning."""
+    """A function under `sdfgjit.njit`. `in_python` is the same function with Python's meaning.
+
+    `scopes` gives the frozen values for the arguments' kinds or types, and `places` the entry on disk for a signature.
+    """
 
     regroups_prange = True
 
     def __init__(
-        self, py_func: FunctionType, in_python: FunctionType, options: Mapping[str, Any], signatures: Sequence[Any]
+        self,
+        py_func: FunctionType,
+        in_python: FunctionType,
+        options: Mapping[str, Any],
+        signatures: Sequence[Any],
+        scopes: Callable[[Hashable], Scope],
+        places: Callable[[tuple[Kind, ...], Kind | None], Entry | None],
     ) -> None:
         options = dict(options)
         declared = dict(options.pop("locals", ()))
         # Our own code always checks indices and releases the GIL. Numba's threads may not be shared between callers.
         options = {"boundscheck": True, "nogil": not options.get("parallel"), **options, "nopython": True}
         super().__init__(py_func, options, declared, [_signature(each) for each in signatures])
-        self._in_python = in_python
-        # With a signature, Numba would compile at once.
-        self._frozen_early = frozen.data_of(frozen.freeze(py_func)) if signatures else {}
-        self._scopes: dict[tuple[Type, ...], Scope] = {}
+        self._in_python, self._scopes, self._places = in_python, scopes, places
         self._rejections: dict[tuple[Type, ...], Exception] = {}
 
     @cached_property
@@ -116,13 +124,48 @@ class Njit(NumbaFunction):
         raise _Rejected(self._rejections[arguments])
 
     def scope_for(self, arguments: tuple[Type, ...]) -> Scope:
-        if (key := tuple(map(types.unliteral, arguments))) not in self._scopes:
-            self._scopes[key] = frozen.freeze(self.py_func) | self._frozen_early
-        return self._scopes[key]
+        key = tuple(map(types.unliteral, arguments))
+        with suppress(NoKind):
+            key = tuple(map(to_kind, key))
+        return self._scopes(key)
+
+    def _translate(self, arguments: tuple[Type, ...], result: Type | None) -> Translation:
+        with suppress(NoKind):
+            if (entry := self._entry_for((arguments, result))) and (saved := entry.load(_translated_helper)):
+                return Translation(saved.function, saved.from_python, from_kind(saved.result))
+        return super()._translate(arguments, result)
+
+    def _keep(self, signature: Signature, source: Source, questions: Sequence[Question]) -> None:
+        with suppress(NoKind):
+            if entry := self._entry_for(signature):
+                helpers = {each.numba_function: each for each in entry.objects if isinstance(each, Jitted)}
+                calls = [_call(question, helpers) for question in questions]
+                entry.save(source.definition, source.scope, calls, to_kind(source.result), source.boxes)
+
+    def _entry_for(self, signature: Signature) -> Entry | None:
+        arguments, result = signature
+        return self._places(tuple(map(to_kind, arguments)), None if result is None else to_kind(result))
 
     def _offered(self, given: tuple[Type, ...]) -> Sequence[Signature]:
         """The declared signatures, in which an array of the declared dtype and rank takes the layout that is given."""
         return [(tuple(map(_in_layout_of, parameters, given)), result) for parameters, result in self.signatures]
+
+
+def _call(question: Question, helpers: Mapping[NumbaFunction, Jitted]) -> Call:
+    """The form of a question that is saved. Raises `NoKind` if it has none."""
+    if question.answer is None or question.callee not in helpers:
+        raise NoKind
+    arguments = tuple(to_kind(types.unliteral(each)) for each in question.arguments)
+    keywords = {name: to_kind(types.unliteral(each)) for name, each in question.keywords.items()}
+    return Call(
+        helpers[question.callee], arguments, keywords, to_kind(question.answer.result), question.answer.function
+    )
+
+
+def _translated_helper(callee: Jitted, arguments: tuple[Kind, ...], keywords: Mapping[str, Kind]) -> Saved | None:
+    named = {name: from_kind(each) for name, each in keywords.items()}
+    found = callee.numba_function.translation(list(map(from_kind, arguments)), named)
+    return Saved(found.function, found.from_python, to_kind(found.result)) if found else None
 
 
 def _signature(given: Any) -> Signature:
