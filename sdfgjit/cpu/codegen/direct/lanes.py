@@ -86,9 +86,8 @@ class Lanes:
         elif vector.dtype.kind == "b":
             stored = f"{type_} {self.out.value(f'zext {stored} to {type_}')}"
         if mask:
-            self.out.do(
-                f"call void @llvm.masked.store({stored}, ptr align 1 {pointer}, {self.typed(mask)[0]}){metadata}"
-            )
+            operands = f"{stored}, ptr align 1 {pointer}, {self.typed(mask)[0]}"
+            self.out.do(f"call void @llvm.masked.store({operands}){metadata}")
         else:
             self.out.do(f"store {stored}, ptr {pointer}, align 1{metadata}")
 

@@ -40,6 +40,9 @@ class DirectTranslator(Translator):
             raise NeedsOptimizer
         super().node(node)
 
+    def in_task(self, task: Function) -> Translator:
+        return DirectTranslator(task)
+
     def counted(self, node: nodes.Counted) -> None:
         if not node.is_innermost:
             self._outer(node)
@@ -160,9 +163,8 @@ class DirectTranslator(Translator):
         out.enter(latch)
         out.do(f"%{latch}.next = add nsw i64 {counter}, {step}")
         loop = self.unit.module.metadata(f"distinct !{{{', '.join(['!self', *marks])}}}")
-        out.do(
-            f"br i1 {out.value(f'icmp ne i64 %{latch}.next, {end}')}, label %{top}, label %{after}, !llvm.loop {loop}"
-        )
+        again = out.value(f"icmp ne i64 %{latch}.next, {end}")
+        out.do(f"br i1 {again}, label %{top}, label %{after}, !llvm.loop {loop}")
         out.start(after)
 
     def _masked_rest(self, node: nodes.Counted, lanes: Lanes, start: Index) -> None:

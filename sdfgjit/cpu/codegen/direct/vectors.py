@@ -57,11 +57,9 @@ class VectorBody:
                     if node.otherwise:
                         self._masked(self._apply("logical_not", [condition], BOOL), node.otherwise)
                 case Tasklet(wcr=str(wcr)):
-                    value = self._expr(node.value)
-                    total = self._load(node.output)
-                    self._store(
-                        node.output, self._unit.scalars.reduce(self._values.out, wcr, total, value, self._width)
-                    )
+                    value, out = self._expr(node.value), self._values.out
+                    total = self._unit.scalars.reduce(out, wcr, self._load(node.output), value, self._width)
+                    self._store(node.output, total)
                 case Tasklet():
                     self._store(node.output, self._expr(node.stored))
 
