@@ -162,6 +162,10 @@ class Inputs:
             self.b.aliases.given.add(name)
         return Opaque(self._captured[path], kind)
 
+    def class_of(self, record: tuple[Value, ...]) -> Value:
+        """The real class of a traced named tuple."""
+        return type(record)
+
     def cell(self, function: Foreign, name: str) -> Opaque:
         """The real closure cell of one of the function's free variables."""
         position = function.value.__code__.co_freevars.index(name)
