@@ -1,4 +1,4 @@
-"""Time what a user waits for besides the work: a call, a new process with a cold or a warm cache, and a long compilation."""
+"""Time what a user waits for besides the work: a call, a cold and a warm start, and a long compilation."""
 
 import argparse
 import os
