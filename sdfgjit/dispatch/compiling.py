@@ -2,8 +2,10 @@
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 import llvmlite.binding as llvm
 
@@ -12,7 +14,6 @@ from sdfgjit.dispatch.signals import handlers_relayed, stop_if_interrupted
 from sdfgjit.errors import CompilerBug, DeviceUnavailable, ExtensionError, UnsupportedError
 from sdfgjit.frontend.core.builder import CertainException
 from sdfgjit.locks import fork_safe_lock
-from sdfgjit.progress import shown
 
 # The tracer recurses over expressions, several Python frames for each level.
 _RECURSION_HEADROOM = 20_000
@@ -21,8 +22,30 @@ _EXPECTED_ERRORS = UnsupportedError, CertainException, CompilerBug, ExtensionErr
 _lock = fork_safe_lock()
 # llvmlite makes every call into LLVM under this one, for Numba too.
 _llvm_lock = llvm.ffi.lib._lock._lock
-# A decorator for whatever recurses over a program. A main thread usually has this much, and then keeps its own stack.
-with_compilers_stack = with_stack(4 << 20)
+# A main thread usually has this much, and then keeps its own stack.
+_STACK_BYTES = 4 << 20
+_FRAME_WORDS = 1 << 17
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _call(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    return function(*args, **kwargs)
+
+
+# CPython keeps frames in chunks of 16 KiB, and maps and unmaps one whenever a call crosses into it. A huge frame gets a
+# chunk of twice its size, whose other half then holds all the frames of a deep recursion.
+_call.__code__ = _call.__code__.replace(co_stacksize=_FRAME_WORDS)
+
+
+def with_compilers_stack(function: Callable[P, R]) -> Callable[P, R]:
+    """A decorator for whatever recurses over a program."""
+
+    @wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        return _call(function, *args, **kwargs)
+
+    return with_stack(_STACK_BYTES)(wrapper)
 
 
 class Busy(Exception):
@@ -80,6 +103,3 @@ def _collecting_rarely() -> Iterator[None]:
     finally:
         if gc.get_threshold()[0] == raised:  # Otherwise another thread has chosen its own meanwhile.
             gc.set_threshold(usual[0])
-
-
-announced = shown
