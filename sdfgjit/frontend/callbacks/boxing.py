@@ -102,7 +102,9 @@ class Boxer:
                 return self._container(value, is_nested)
             case tuple():
                 made = trees.tuple_of(*(self.box(member, is_nested) for member in value))
-                return made if type(value) is tuple else self.call(tuple.__new__, self.constant(type(value)), made)
+                if type(value) is tuple:
+                    return made
+                return self.call(tuple.__new__, self.box(self._inputs.class_of(value)), made)
             case slice():
                 return self.call(slice, *map(self.box, v.members(value)))
             case v.Construction():
