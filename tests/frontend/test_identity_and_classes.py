@@ -106,7 +106,15 @@ def test_a_subclass_of_a_numpy_scalar_keeps_its_own_operators():
 @pytest.mark.parametrize("kind", [np.longlong, np.ulonglong])
 def test_a_twin_of_an_integer_class_keeps_its_class(kind):
     def arithmetic(a, x):
-        return (a * a)[1], a[0] + a[1], -a[:0].sum(), x * x
+        return (
+            (a * a)[1],
+            a[0] + a[1],
+            -a[:0].sum(),
+            x * x,
+            np.sort(a)[1] * 2,
+            np.ones(2, x.dtype)[0],
+            np.ones(2, kind)[0],
+        )
 
     agree(
         arithmetic,

@@ -15,7 +15,7 @@ import numpy as np
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core.retracing import RetraceHint
-from sdfgjit.frontend.introspection.classes import fits_64_bits, needs_unsigned
+from sdfgjit.frontend.introspection.classes import fits_64_bits, is_twin, needs_unsigned
 from sdfgjit.ir.data import Data, DType
 from sdfgjit.ir.expr import (
     BOOL,
@@ -433,7 +433,7 @@ class Unmergeable(Traced):
 def supported(dtype: Any) -> DType:
     """The dtype, if it is one that compiles."""
     dtype = np.dtype(dtype)
-    if dtype not in DTYPES:
+    if dtype not in DTYPES or is_twin(dtype):
         raise UnsupportedError(f"the dtype {dtype}", "use bool, an integer type, float32/64 or complex64/128")
     return DTYPES[dtype]
 
