@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from sdfgjit.ir.index import ZERO, Index
+from sdfgjit.ir.interning import derived_function
 from sdfgjit.ir.memlet import Memlet, axis_name
 from sdfgjit.ir.nodes import Alloc, Bind, Branch, Counted, Free, Node, Tasklet, While
 from sdfgjit.ir.resolution import Resolution
@@ -33,28 +33,18 @@ class Access(NamedTuple):
         return self.memlet.symbols.union(*(each.start.symbols | each.stop.symbols for each in self.ranges))
 
     @property
-    def domain(self) -> list[Range]:
+    def domain(self) -> tuple[Range, ...]:
         """The `ranges`, and then those of the memlet's own axes."""
-        return [*self.ranges, *(Range(axis_name(k), ZERO, extent) for k, extent in enumerate(self.memlet.shape))]
+        if not self.memlet.shape:
+            return self.ranges
+        return (*self.ranges, *(Range(axis_name(k), ZERO, extent) for k, extent in enumerate(self.memlet.shape)))
 
 
-_found: WeakKeyDictionary[Node, tuple[Access, ...]] = WeakKeyDictionary()
-
-
+@derived_function
 def accesses(node: Node) -> tuple[Access, ...]:
     """The distinct data accesses in a node, in program order. Allocating, binding and freeing move no data."""
-    if (known := _found.get(node)) is not None:
-        return known
-    found: list[Access] = []
-    if not isinstance(node, (Alloc, Bind, Free)):
-        wcr = node.wcr if isinstance(node, Tasklet) else None
-        found += [Access(memlet, False) for memlet in node.inputs]
-        found += [Access(memlet, True, wcr) for memlet in node.outputs]
-    ranges = (Range(node.symbol, node.start, node.stop),) if isinstance(node, Counted) else ()
-    dynamic = bool(node.bodies) and (isinstance(node, (Branch, While)) or any(n.jumps for n in node.bodies[0]))
-    inner = accesses_in(sum(node.bodies, ()))
-    found += [Access(a.memlet, a.is_write, a.wcr, ranges + a.ranges, a.dynamic or dynamic) for a in inner]
-    return _found.setdefault(node, tuple(dict.fromkeys(found)))
+    own = _own_accesses(node)
+    return tuple(dict.fromkeys(own + _seen_from(node, accesses_in(node.children)) if node.bodies else own))
 
 
 def accesses_in(body: Iterable[Node]) -> list[Access]:
@@ -64,10 +54,34 @@ def accesses_in(body: Iterable[Node]) -> list[Access]:
 
 def accesses_to(container: str, body: Iterable[Node]) -> list[Access]:
     """The accesses of a body to one container, by its own name."""
-    users = [node for node in body if container in node.touches]
-    return [access for access in accesses_in(users) if access.memlet.container == container]
+    found: list[Access] = []
+    for node in body:
+        if container not in node.touches:
+            continue
+        if node.contains(Branch, While):  # Control flow can be large, and most of it does not touch the container.
+            own = [access for access in _own_accesses(node) if access.memlet.container == container]
+            found += dict.fromkeys(own + _seen_from(node, accesses_to(container, node.children)))
+        else:
+            found += [access for access in accesses(node) if access.memlet.container == container]
+    return found
 
 
 def stores_in(body: Iterable[Node]) -> list[Access]:
     """The accesses of a body that write."""
     return [access for access in accesses_in(body) if access.is_write]
+
+
+def _own_accesses(node: Node) -> list[Access]:
+    """The accesses of the node itself, without those in its bodies."""
+    if isinstance(node, (Alloc, Bind, Free)):
+        return []
+    wcr = node.wcr if isinstance(node, Tasklet) else None
+    return [Access(memlet, False) for memlet in node.inputs] + [Access(memlet, True, wcr) for memlet in node.outputs]
+
+
+def _seen_from(scope: Node, inner: list[Access]) -> list[Access]:
+    """Accesses in a scope's bodies, as they are seen from outside it."""
+    ranges = (Range(scope.symbol, scope.start, scope.stop),) if isinstance(scope, Counted) else ()
+    if isinstance(scope, (Branch, While)) or any(node.jumps for node in scope.bodies[0]):
+        return [a if a.dynamic and not ranges else Access(*a[:3], ranges + a.ranges, True) for a in inner]
+    return [Access(memlet, is_write, wcr, ranges + own, dynamic) for memlet, is_write, wcr, own, dynamic in inner]

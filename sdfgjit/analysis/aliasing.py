@@ -1,6 +1,6 @@
 """Which containers may share memory."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -37,31 +37,56 @@ class Aliases:
         self._roots.update(dict.fromkeys(self.references, frozenset()))
         if callbacks:
             self._roots[PYTHON] = frozenset((PYTHON,))
-        growing = True
-        while growing:
-            growing = False
-            for target, source in flows:
-                if not (found := self.roots(source)) <= self._roots[target]:
-                    self._roots[target] |= found
-                    growing = True
-        holders: defaultdict[str, set[str]] = defaultdict(set)
-        for name, roots in self._roots.items():
-            for root in roots:
-                holders[root] |= {name, root}
-        sealed = self._sealed(sdfg.body) if flows else set()
-        self._sharing = {
-            name: frozenset(other for root in self.roots(name) for other in holders[root]) - sealed
-            for name in {*self._roots, *holders} - sealed
-        }
+        self._follow(flows)
+        self.rooted = frozenset(self._roots)  # The containers whose roots may be others than themselves.
+        self._sharing: dict[frozenset[str], frozenset[str]] = {}
+
+    def _follow(self, flows: list[tuple[str, str]]) -> None:
+        """Give each reference the roots of all that it may be pointed at."""
+        sources, targets = defaultdict(list), defaultdict(list)
+        for target, source in dict.fromkeys(flows):
+            sources[target].append(source)
+            targets[source].append(target)
+        pending = deque(sources)
+        waiting = set(pending)
+        while pending:
+            waiting.remove(name := pending.popleft())
+            known, *others = self._roots[name], *map(self.roots, sources[name])
+            found = others[0] if len(others) == 1 and not known else known.union(*others)
+            if len(found) > len(known):
+                self._roots[name] = found
+                pending += [target for target in targets[name] if target not in waiting]
+                waiting.update(targets[name])
 
     def roots(self, container: str) -> frozenset[str]:
         """The arguments and allocations that the container may point into."""
-        return self._roots.get(container, frozenset((container,)))
+        return self._roots[container] if container in self._roots else frozenset((container,))
 
     def sharing(self, containers: Iterable[str]) -> frozenset[str]:
         """The containers, and all others that an access to them may touch where no `Bind` lies between."""
         containers = frozenset(containers)
-        return containers.union(*(self._sharing[name] for name in containers & self._sharing.keys()))
+        return containers.union(*map(self._sharing_with, containers & self._aliased)) if self._roots else containers
+
+    @cached_property
+    def _aliased(self) -> frozenset[str]:
+        """The containers that may share memory with another."""
+        return self.rooted.union(*self._by_roots) - self._sealed
+
+    @cached_property
+    def _by_roots(self) -> dict[frozenset[str], list[str]]:
+        """The references and the overlapping arguments, grouped by their roots."""
+        groups = defaultdict(list)
+        for name, roots in self._roots.items():
+            groups[roots].append(name)
+        return groups
+
+    def _sharing_with(self, container: str) -> frozenset[str]:
+        """The containers that have a root in common with this one. Found on demand, as there may be very many."""
+        roots = self.roots(container)
+        if roots not in self._sharing:
+            holders = [names for theirs, names in self._by_roots.items() if not roots.isdisjoint(theirs)]
+            self._sharing[roots] = roots.union(*holders) - self._sealed
+        return self._sharing[roots]
 
     def sharing_within(self, containers: Iterable[str], around: Iterable[Node]) -> frozenset[str]:
         """The containers that may alias the given ones, for accesses inside the nodes `around`.
@@ -79,13 +104,14 @@ class Aliases:
 
     def classes(self) -> dict[str, str]:
         """A representative for each container that ever shares memory. Any two that may share it have the same one."""
-        groups: list[frozenset[str]] = []
-        for name, roots in self._roots.items():
-            if name == PYTHON:  # No native load or store goes through it.
-                continue
-            joined = [group for group in groups if not group.isdisjoint(roots)]
-            groups = [group for group in groups if group not in joined] + [roots.union({name}, *joined)]
-        return {name: min(group) for group in groups for name in group}
+        groups: dict[str, set[str]] = {}
+        for roots, names in self._by_roots.items():
+            # No native load or store goes through `PYTHON`, and references that point nowhere share nothing.
+            if references := [name for name in names if name != PYTHON]:
+                for members in [[*roots, *references]] if roots else [[name] for name in references]:
+                    _merge(groups, members)
+        least = {id(group): min(group) for group in {id(group): group for group in groups.values()}.values()}
+        return {name: least[id(group)] for name, group in groups.items()}
 
     def in_flight(self) -> frozenset[str]:
         """The containers whose memory a runtime may use while compiled code runs on."""
@@ -102,22 +128,37 @@ class Aliases:
 
     def are_exposed(self, containers: Iterable[str]) -> bool:
         """Whether Python may see one of the containers after an exception: in an argument, or through a callback."""
-        return not self.sharing(containers).isdisjoint({*self._arguments, PYTHON})
+        sharing = self.sharing(containers)
+        return PYTHON in sharing or not sharing.isdisjoint(self._arguments)
 
     def written_arguments(self, body: Body) -> frozenset[str]:
         """The arguments whose memory the body may store to, callbacks aside."""
         return self.visible({store.memlet.container for store in stores_in(body)} - {PYTHON})
 
-    def _sealed(self, body: Body) -> set[str]:
+    @cached_property
+    def _sealed(self) -> frozenset[str]:
         """The transients that are only used by name until they are first bound or lent. Till then nothing sees them."""
         sealed = set()
-        for nodes in (body, *(nested for node in walk(body) for nested in node.bodies)):
+        pending = [self._body] if self.bound else []
+        while pending:
+            nodes = pending.pop()
+            pending += [body for x in nodes if x.BODIES and not self.bound.isdisjoint(x.writes) for body in x.bodies]
             if names := self.bound.intersection(node.container for node in nodes if isinstance(node, Alloc)):
                 uses = Uses(nodes)
                 for name in names & uses.allocations.keys():
                     publishes = [isinstance(user, (Bind, Invocation)) for user in uses.users(name)]
-                    inner = walk(user for user in uses.users(name) if user.bodies)
+                    inner = walk(x for x in uses.users(name) if x.bodies and x.contains(Bind, Invocation))
                     is_published_inside = any(isinstance(x, (Bind, Invocation)) and name in x.touches for x in inner)
                     if publishes == sorted(publishes) and not is_published_inside:
                         sealed.add(name)
-        return sealed
+        return frozenset(sealed)
+
+
+def _merge(groups: dict[str, set[str]], members: list[str]) -> None:
+    """Make one group of those that the members are in. `groups` has the group of each name."""
+    found = {id(group): group for group in [groups.get(name) or groups.setdefault(name, {name}) for name in members]}
+    largest = max(found.values(), key=len)
+    for group in found.values():
+        if group is not largest:
+            largest |= group
+            groups.update(dict.fromkeys(group, largest))

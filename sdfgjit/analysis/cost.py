@@ -11,6 +11,7 @@ from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ZERO, Index, as_index
+from sdfgjit.ir.interning import derived_function
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Assign, Check, Counted, Map, Node, While
@@ -30,19 +31,10 @@ def is_short(extent: Index, most: int = tuning.SHORT_EXTENT) -> bool:
     return extent.is_constant and extent.offset <= most
 
 
+@derived_function
 def expr_cost(expr: Expr) -> int:
     """The work of evaluating an expression once, with its loads from arrays."""
-    cost = 0
-    for part in expr.walk():
-        if isinstance(part, Operation):
-            weight = _WEIGHTS.get(part.name, 1)
-            if part.operands[0].dtype.kind == "c" and part.name not in ("real", "imag"):
-                real_weight = tuning.COST_OF_COMPLEX_MODULUS if part.name == "absolute" else weight
-                weight = tuning.COMPLEX_PENALTY * real_weight
-            cost += weight
-        elif isinstance(part, Read) and part.memlet.subset:
-            cost += 1
-    return cost
+    return sum(map(_weight, expr.walk()))
 
 
 def body_cost(body: Iterable[Node]) -> int:
@@ -50,6 +42,7 @@ def body_cost(body: Iterable[Node]) -> int:
     return sum(map(_own_cost, walk(body)))
 
 
+@derived_function
 def work(node: Node) -> Index:
     """The work of running the node once, in symbols that are defined outside it."""
     return _work((node,), (), node.defines)
@@ -59,7 +52,7 @@ def step_cost(memlet: Memlet, symbol: str, data: Mapping[str, Data]) -> int:
     """How much memory an access drags in as the symbol steps: 0 for none, 1 for adjacent elements, up to `FAR`."""
     if symbol not in memlet.symbols:
         return 0
-    return _step_cost(memlet, symbol, data[memlet.container].strides)
+    return _step_cost(memlet.subset, symbol, data[memlet.container].strides)
 
 
 def stride_cost(found: Iterable[Access], symbol: str, data: Mapping[str, Data]) -> int:
@@ -80,6 +73,18 @@ def why_expanded(call: LibraryCall) -> str | None:
     return "it is too small to repay the call" if is_short(call.work, tuning.BLAS_MIN_MULTIPLICATIONS - 1) else None
 
 
+@lru_cache(maxsize=4096)
+def _weight(part: Expr) -> int:
+    """The work of one operation or load, without its operands."""
+    if not isinstance(part, Operation):
+        return int(isinstance(part, Read) and bool(part.memlet.subset))
+    weight = _WEIGHTS.get(part.name, 1)
+    if part.operands[0].dtype.kind == "c" and part.name not in ("real", "imag"):
+        return tuning.COMPLEX_PENALTY * (tuning.COST_OF_COMPLEX_MODULUS if part.name == "absolute" else weight)
+    return weight
+
+
+@derived_function
 def _own_cost(node: Node) -> int:
     return 1 + sum(expr_cost(part) for part in node.parts if isinstance(part, Expr))
 
@@ -97,11 +102,13 @@ def _work(body: Iterable[Node], ranges: Sequence[Range], unknown: frozenset[str]
             total += bound(node.work, ranges, True, unknown) or tuning.UNKNOWN_TRIPS
         else:
             repeats = tuning.UNKNOWN_TRIPS * tuning.SCALAR_PENALTY if isinstance(node, While) else 1
-            total += _own_cost(node) + _work(sum(node.bodies, ()), ranges, unknown) * repeats
+            total += _own_cost(node) + _work(node.children, ranges, unknown) * repeats
     return total
 
 
 @lru_cache(maxsize=4096)
-def _step_cost(memlet: Memlet, symbol: str, strides: tuple[Index, ...]) -> int:
-    stride = typical(memlet.address(strides), symbol).coefficient(symbol)
+def _step_cost(subset: tuple[Index, ...], symbol: str, strides: tuple[Index, ...]) -> int:
+    pairs = zip(subset, strides, strict=True)
+    moving = [index * stride for index, stride in pairs if symbol in index.symbols or symbol in stride.symbols]
+    stride = typical(sum(moving, ZERO), symbol).coefficient(symbol)
     return min(abs(stride.offset), FAR) if stride is not None and stride.is_constant else FAR

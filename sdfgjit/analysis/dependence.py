@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import Literal
 
@@ -9,9 +10,7 @@ from sdfgjit.analysis.accesses import Access, Range, accesses_in, accesses_to, s
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.analysis.polyhedra import System
 from sdfgjit.ir.bodies import find
-from sdfgjit.ir.expr import any_of, at_most
-from sdfgjit.ir.index import ONE, symbol
-from sdfgjit.ir.memlet import axis_name
+from sdfgjit.ir.index import ONE, Index, symbol
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Counted, Free, Map, Node, State, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 
@@ -19,6 +18,9 @@ from sdfgjit.ir.sdfg import SDFG
 Relation = Literal["<", ">", "!=", "=", "*"] | int
 # The scopes around two accesses, each with the relation between the first's and the second's value of its symbol.
 Scopes = Sequence[tuple[Counted, Relation]]
+_Relations = tuple[tuple[Range, Relation], ...]
+# The elements that a subset names, as its symbols go through their ranges.
+_Elements = tuple[tuple[Index, ...], tuple[Range, ...]]
 
 
 class Dependences:
@@ -26,9 +28,16 @@ class Dependences:
 
     def __init__(self, sdfg: SDFG) -> None:
         self.aliases = Aliases(sdfg)
+        self._changes: dict[Node, frozenset[str]] = {}
+        self._commuting: dict[tuple[Node, Node], bool] = {}
 
     def commute(self, first: Node, second: Node) -> bool:
         """Whether two nodes of one body may run in either order."""
+        if (known := self._commuting.get((first, second))) is None:
+            known = self._commuting[first, second] = self._commute(first, second)
+        return known
+
+    def _commute(self, first: Node, second: Node) -> bool:
         if not (first.defines.isdisjoint(second.symbols) and second.defines.isdisjoint(first.symbols)):
             return False
         for one, other in ((first, second), (second, first)):
@@ -38,7 +47,7 @@ class Dependences:
             if one.raises and not (isinstance(other, Alloc) and other is first):
                 if other is second or other.raises or self.aliases.are_exposed(other.writes):
                     return False
-        if self.changes(first).isdisjoint(second.touches) and self.keeps_inputs(first, [second]):
+        if self.changes(first).isdisjoint(second.touches) and self.changes(second).isdisjoint(first.reads):
             return True
         if first.contains(Alloc, Bind, Free) or second.contains(Alloc, Bind, Free):
             return False
@@ -46,8 +55,10 @@ class Dependences:
 
     def changes(self, node: Node) -> frozenset[str]:
         """The containers whose reads may not move across the node. Binding one lets later references write to it."""
-        published = {bind.source.container for bind in find(Bind, (node,))}
-        return self.aliases.sharing_within(node.writes | published, (node,))
+        if (known := self._changes.get(node)) is None:
+            published = [bind.source.container for bind in find(Bind, (node,))]
+            known = self._changes[node] = self.aliases.sharing_within(node.writes.union(published), (node,))
+        return known
 
     def keeps_inputs(self, node: Node, others: Iterable[Node]) -> bool:
         """Whether none of the others may change a container that the node reads."""
@@ -80,20 +91,27 @@ class Dependences:
         Both bodies run inside all of `scopes`; each relation holds between the first's and the second's value of
         that scope's symbol. With `commuting`, two writes with the same WCR do not count.
         """
-        local = frozenset(scope.symbol for scope, _ in scopes).union(*(node.defines for node in first + second))
         around, by_container = (*first, *second, *(scope for scope, _ in scopes)), defaultdict(list)
         for access in accesses_in(second):
             by_container[access.memlet.container].append(access)
+        # For each container of the first body, the second's accesses to its memory, and the writes among them.
+        rivals: dict[str, tuple[list[Access], list[Access]]] = {}
+        local, relations = None, _relations(scopes)
         for one in accesses_in(first):
             name = one.memlet.container
             if name in ignoring:
                 continue
-            for container in sorted(self.aliases.sharing_within((name,), around)):
-                for other in by_container.get(container, ()):
-                    is_alias = container != name  # Then nothing is known of where the two point in their buffer.
-                    do_commute = commuting and one.wcr and one.wcr == other.wcr and not is_alias
-                    may_conflict = (one.is_write or other.is_write) and not do_commute
-                    if may_conflict and (is_alias or _may_meet(one, other, scopes, local)):
+            if name not in rivals:
+                containers = sorted(by_container.keys() & self.aliases.sharing_within((name,), around))
+                found = [other for container in containers for other in by_container[container]]
+                rivals[name] = found, [other for other in found if other.is_write]
+            for other in rivals[name][not one.is_write]:
+                if other.memlet.container != name:  # Nothing is known of where the two point in their buffer.
+                    yield one, other
+                elif not (commuting and one.wcr and one.wcr == other.wcr):
+                    if local is None:
+                        local = frozenset(x.symbol for x, _ in scopes).union(*[x.defines for x in first + second])
+                    if _may_meet(one, other, relations, local):
                         yield one, other
 
 
@@ -132,7 +150,7 @@ def may_overwrite(body: Body, new: str, old: str, scopes: Sequence[Counted] = ()
 
     def meet(first: Body, second: Body, relations: Scopes) -> bool:
         pairs = product(accesses_to(new, first), accesses_to(old, second))
-        return any(_may_meet(one, other, relations, local) for one, other in pairs)
+        return any(_may_meet(one, other, _relations(relations), local) for one, other in pairs)
 
     for position, node in enumerate(body):
         if new not in node.touches:
@@ -156,43 +174,54 @@ def may_overwrite(body: Body, new: str, old: str, scopes: Sequence[Counted] = ()
 
 def touched(body: Body) -> frozenset[str]:
     """The containers that the body reads or writes."""
-    return frozenset().union(*(node.touches for node in body))
+    return frozenset().union(*[node.touches for node in body])
 
 
-def _may_meet(one: Access, other: Access, scopes: Scopes, local: frozenset[str]) -> bool:
+def _relations(scopes: Scopes) -> _Relations:
+    return tuple([(Range(scope.symbol, scope.start, scope.stop), relation) for scope, relation in scopes])
+
+
+def _may_meet(one: Access, other: Access, relations: _Relations, local: frozenset[str]) -> bool:
     """Whether two accesses to one container may touch the same element. Each has its own `local` symbols."""
-    local = local.union(map(axis_name, range(max(len(one.memlet.shape), len(other.memlet.shape)))))
-    pairs = list(zip(one.memlet.subset, other.memlet.subset, strict=True))
-    distinct = {scope.symbol for scope, relation in scopes if relation in ("<", ">", "!=")}
-    same = {scope.symbol for scope, relation in scopes if relation == "="}
-    # Most pairs can be told apart on one axis, without asking isl.
+    if not one.memlet.subset and not other.memlet.subset:
+        return True
+    return _may_overlap((one.memlet.subset, one.domain), (other.memlet.subset, other.domain), relations, local)
+
+
+@lru_cache(maxsize=4096)
+def _may_overlap(one: _Elements, other: _Elements, relations: _Relations, local: frozenset[str]) -> bool:
+    """Whether two sets of elements may have one in common. The arrays of a nest mostly ask the same questions."""
+    (our_subset, our_domain), (their_subset, their_domain) = one, other
+    local = local.union([each.symbol for each in our_domain + their_domain])
+    pairs = list(zip(our_subset, their_subset, strict=True))
+    distinct = {scope.symbol for scope, relation in relations if relation in ("<", ">", "!=")}
+    same = {scope.symbol for scope, relation in relations if relation == "="}
+    # Most pairs can be told apart on one axis.
     for left, right in pairs:
-        varying = left.symbols & local - same
-        if left.terms == right.terms and not varying and left.offset != right.offset:
+        if left.terms != right.terms:
+            continue
+        varying = (left.symbols & local) - same
+        if not varying and left.offset != right.offset:
             return False
-        for scope, apart in scopes:
-            if isinstance(apart, int) and varying == {scope.symbol} and left.terms == right.terms:
+        for scope, apart in relations:
+            if isinstance(apart, int) and varying == {scope.symbol}:
                 if left.coefficient(scope.symbol) is ONE and abs(left.offset - right.offset) <= apart:
                     return False
         if left is right and len(varying) == 1 and varying <= distinct:
             slope = left.coefficient(*varying)
             if slope is not None and slope.is_constant:
                 return False
-    if not pairs:
-        return True
     system = System()
     # The second access has its own, primed, value of each local symbol.
-    primed = {name: symbol(name + "'") for name in local}
-    around = [Range(x.symbol, x.start, x.stop) for x, relation in scopes if not isinstance(relation, int)]
-    for access, renaming in ((one, {}), (other, primed)):
-        for name, start, stop in around + access.domain:
-            system.confine(renaming.get(name) or symbol(name), start.substitute(renaming), stop.substitute(renaming))
-    for scope, relation in scopes:
+    around = tuple([scope for scope, relation in relations if not isinstance(relation, int)])
+    for domain, primed in ((our_domain, frozenset[str]()), (their_domain, local)):
+        for name, start, stop in around + domain:
+            system.confine(symbol(name), start, stop, primed)
+    for scope, relation in relations:
         if isinstance(relation, int):
-            gap = symbol(scope.symbol) - primed[scope.symbol]
-            system.require(any_of(at_most(relation + 1, gap), at_most(relation + 1, -gap)))
+            system.separate(symbol(scope.symbol), relation, local)
         elif relation != "*":
-            system.relate(symbol(scope.symbol), relation, primed[scope.symbol])
+            system.relate(symbol(scope.symbol), relation, symbol(scope.symbol), local)
     for left, right in pairs:
-        system.relate(left, "=", right.substitute(primed))
+        system.relate(left, "=", right, local)
     return not system.is_empty()

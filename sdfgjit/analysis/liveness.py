@@ -8,10 +8,17 @@ from sdfgjit.ir.nodes import Alloc, Bind, Block, Body, Branch, Break, Invocation
 Live = frozenset[str]
 
 
-def live_before(body: Body, live: Live, exits: Mapping[str, Live]) -> Live:
-    """The containers that are live before a body, from those `live` after it and after each block that it `exits`."""
+def live_before(body: Body, live: Live, exits: Mapping[str, Live], among: Live | None = None) -> Live:
+    """The containers that are live before a body, from those `live` after it and after each block that it `exits`.
+
+    If only some are of interest, `among` keeps the sets small.
+    """
+
+    def wanted(names: Live) -> Live:
+        return names if among is None else names & among
+
     for node in reversed(body):
-        used = frozenset(memlet.container for memlet in node.inputs)
+        used = wanted(frozenset([memlet.container for memlet in node.inputs]))
         match node:
             case Alloc() | Bind():
                 live = live - {node.container} | used
@@ -22,11 +29,11 @@ def live_before(body: Body, live: Live, exits: Mapping[str, Live]) -> Live:
             case Return():
                 live = used
             case Block():
-                live = live_before(node.body, live, {**exits, node.label: live})
+                live = live_before(node.body, live, {**exits, node.label: live}, among)
             case Branch():
-                live = used.union(*(live_before(arm, live, exits) for arm in node.bodies))
+                live = used.union(*[live_before(arm, live, exits, among) for arm in node.bodies])
             case Loop() | While():
-                live |= live_before(node.body, live, exits)
-            case _:
-                live |= node.touches - allocated_in((node,))
+                live |= live_before(node.body, live, exits, among)
+            case _ if not live.issuperset(touched := wanted(node.touches)):
+                live |= touched - allocated_in((node,))
     return live

@@ -1,4 +1,8 @@
-"""Integer constraints, answered by isl. Whatever is not affine becomes an unknown, which only widens a set."""
+"""Integer constraints, answered by elimination or else by isl.
+
+Whatever is not affine becomes an unknown, which only widens a set. Variables are numbered as they appear, so questions
+that differ only in their names are answered once.
+"""
 
 import importlib
 import threading
@@ -7,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from sdfgjit.analysis import tuning
+from sdfgjit.analysis.elimination import Constraint, Formula, Junction, Terms, combination, is_solvable
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, Operation, index_of
 from sdfgjit.ir.index import Function, Index, Monomial, as_index, monomial_symbols
 
@@ -16,86 +21,157 @@ _NEGATIONS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!=", "!=": "="}
 _local = threading.local()
 
 
+_TRUE, _FALSE = Junction("and", ()), Junction("or", ())
+_NONE = frozenset[str]()
+# Terms and an offset.
+_Affine = tuple[Terms, int]
+
+
 class System:
     """A conjunction of constraints over the integers."""
 
     def __init__(self) -> None:
-        self._variables: dict[Monomial, str] = {}
-        self._constraints: list[str] = []
+        self._unknowns: dict[tuple[Monomial, bool], int] = {}  # By term, and whether that has primed symbols.
+        self._functions: dict[tuple[str, _Affine, _Affine], int] = {}
+        self._texts: list[str] = []  # Each variable in isl's syntax.
+        self._formulas: list[Formula] = []
         self._extremes = 0
 
     @property
     def monomials(self) -> list[Monomial]:
-        """The terms that the variables so far stand for."""
-        return list(self._variables)
+        """The terms that the unknowns so far stand for."""
+        return [monomial for monomial, _ in self._unknowns]
 
-    def relate(self, left: Index | int, relation: str, right: Index | int) -> None:
-        """Add a constraint between two indices. `relation` is one of "<", "<=", "=", "!=", ">=" and ">"."""
-        self._constraints.append(f"{self._affine(as_index(left))} {relation} {self._affine(as_index(right))}")
+    def relate(self, left: Index | int, relation: str, right: Index | int, primed: frozenset[str] = _NONE) -> None:
+        """Add a constraint between two indices. `relation` is one of "<", "<=", "=", "!=", ">=" and ">".
 
-    def confine(self, value: Index, start: Index, stop: Index) -> None:
-        """Add the constraints `start <= value < stop`."""
-        self.relate(start, "<=", value)
-        self.relate(value, "<", stop)
+        On the right, each of the `primed` symbols stands for a second value of its own, as in another iteration.
+        """
+        self._formulas.append(_related(self._affine(as_index(left)), relation, self._affine(as_index(right), primed)))
+
+    def confine(self, value: Index, start: Index, stop: Index, primed: frozenset[str] = _NONE) -> None:
+        """Add the constraints `start <= value < stop`, all with the second values of the `primed` symbols."""
+        self._formulas.append(_related(self._affine(start, primed), "<=", self._affine(value, primed)))
+        self._formulas.append(_related(self._affine(value, primed), "<", self._affine(stop, primed)))
+
+    def separate(self, value: Index, distance: int, primed: frozenset[str]) -> None:
+        """Add the constraint that an index is more than `distance` away from its second value."""
+        own, other = self._affine(value), self._affine(value, primed)
+        sides = (_related((a[0], a[1] + distance), "<", b) for a, b in ((other, own), (own, other)))
+        self._formulas.append(Junction("or", tuple(sides)))
 
     def require(self, condition: Expr, holds: bool = True) -> None:
         """Add a condition, or unless it `holds`, its negation. What is not a comparison of indices is left out."""
-        self._constraints.append(self._formula(condition, holds))
+        self._formulas.append(self._formula(condition, holds))
 
     def is_empty(self) -> bool:
         """Whether there is surely no solution. False also stands for "cannot tell"."""
-        return _is_empty(f"{{ [{', '.join(self._variables.values())}] : {self._text()} }}")
+        if (verdict := _is_solvable(tuple(self._formulas), tuple(self._functions.items()))) is not None:
+            return not verdict
+        unknowns = ", ".join(self._texts[variable] for variable in self._unknowns.values())
+        return _is_empty(f"{{ [{unknowns}] : {self._text(Junction('and', tuple(self._formulas)))} }}")
 
     def projection(self, is_kept: Callable[[str], bool]) -> list[list[Index]] | None:
         """A superset of the solutions over the kept symbols alone, or None if that is over budget.
 
         It is a union of pieces, each of which is a list of indices that are all at least zero.
         """
-        kept = {m: name for m, name in self._variables.items() if all(map(is_kept, monomial_symbols(m)))}
-        dropped = [name for monomial, name in self._variables.items() if monomial not in kept]
-        text = f"[{', '.join(kept.values())}] -> {{ [{', '.join(dropped)}] : {self._text()} }}"
+        names = {monomial: self._texts[variable] for (monomial, _), variable in self._unknowns.items()}
+        kept = {m: name for m, name in names.items() if all(map(is_kept, monomial_symbols(m)))}
+        dropped = [name for monomial, name in names.items() if monomial not in kept]
+        condition = self._text(Junction("and", tuple(self._formulas)))
         try:
-            pieces = _parse(text).params().remove_divs().get_basic_sets()
-            return [list(_inequalities(piece, kept)) for piece in pieces]
+            points = _parse(f"[{', '.join(kept.values())}] -> {{ [{', '.join(dropped)}] : {condition} }}")
+            return [list(_inequalities(piece, kept)) for piece in points.params().remove_divs().get_basic_sets()]
         except _isl().Error:
             return None
 
-    def _text(self) -> str:
-        return " and ".join(self._constraints) or "true"
-
-    def _formula(self, condition: Expr, holds: bool) -> str:
-        """A condition, or its negation, in isl's syntax."""
+    def _formula(self, condition: Expr, holds: bool) -> Formula:
+        """A condition, or its negation."""
         if condition in (TRUE, FALSE):
-            return "true" if (condition is TRUE) == holds else "false"
+            return _TRUE if (condition is TRUE) == holds else _FALSE
         if isinstance(condition, Operation):
             if condition.name == "logical_not":
                 return self._formula(condition.operands[0], not holds)
             if condition.name in ("logical_and", "logical_or"):
-                joint = " and " if (condition.name == "logical_and") == holds else " or "
-                return f"({joint.join(self._formula(operand, holds) for operand in condition.operands)})"
+                parts = tuple([self._formula(operand, holds) for operand in condition.operands])
+                return Junction("and" if (condition.name == "logical_and") == holds else "or", parts)
             if condition.name in _RELATIONS:
                 left, right = map(index_of, condition.operands)
                 if left and right:
                     relation = _RELATIONS[condition.name]
-                    return f"{self._affine(left)} {relation if holds else _NEGATIONS[relation]} {self._affine(right)}"
-        return "true"
+                    return _related(
+                        self._affine(left), relation if holds else _NEGATIONS[relation], self._affine(right)
+                    )
+        return _TRUE
 
-    def _affine(self, index: Index) -> str:
-        return " + ".join([*(f"{c}*{self._term(monomial)}" for monomial, c in index.terms), str(index.offset)])
+    def _affine(self, index: Index, primed: frozenset[str] = _NONE) -> _Affine:
+        terms = [(self._variable(monomial, primed), coefficient) for monomial, coefficient in index.terms]
+        return combination((), 0, tuple(terms), 1) if len(terms) > 1 else tuple(terms), index.offset
 
-    def _term(self, monomial: Monomial) -> str:
-        """A term in isl's syntax. One that is not affine becomes a variable of its own."""
-        match monomial:
-            case (Function(name="floordiv") as division,) if division.right.is_constant:
-                return f"floor(({self._affine(division.left)})/{division.right.offset})"
-            case (Function(name="min" | "max") as extreme,) if self._extremes < tuning.ISL_EXTREMES:
-                self._extremes += 1
-                return f"({extreme.name}({self._affine(extreme.left)}, {self._affine(extreme.right)}))"
-        return self._variables.setdefault(monomial, f"x{len(self._variables)}")
+    def _variable(self, monomial: Monomial, primed: frozenset[str]) -> int:
+        """The number of a term's variable. It is an unknown, unless it is a function that isl understands."""
+        factor = monomial[0]
+        if isinstance(factor, Function) and len(monomial) == 1:
+            if factor.right.is_constant if factor.name == "floordiv" else self._extremes < tuning.ISL_EXTREMES:
+                return self._function(factor, primed)
+        key = monomial, bool(primed) and not primed.isdisjoint(monomial_symbols(monomial))
+        if key not in self._unknowns:
+            self._texts.append(f"x{len(self._unknowns)}")
+            self._unknowns[key] = len(self._texts) - 1
+        return self._unknowns[key]
+
+    def _function(self, function: Function, primed: frozenset[str]) -> int:
+        """The number of the variable for a minimum, a maximum or a division by a constant."""
+        is_division = function.name == "floordiv"
+        self._extremes += not is_division
+        key = function.name, self._affine(function.left, primed), self._affine(function.right, primed)
+        if key not in self._functions:
+            left, right = self._sum(*key[1]), self._sum(*key[2])
+            self._functions[key] = len(self._texts)
+            self._texts.append(f"floor(({left})/{right})" if is_division else f"({function.name}({left}, {right}))")
+        return self._functions[key]
+
+    def _sum(self, terms: Terms, offset: int) -> str:
+        return " + ".join([*(f"{c}*{self._texts[variable]}" for variable, c in terms), str(offset)])
+
+    def _text(self, formula: Formula) -> str:
+        """A formula in isl's syntax."""
+        if isinstance(formula, Constraint):
+            return f"{self._sum(formula.terms, formula.offset)} {formula.relation} 0"
+        if not formula.parts:
+            return "true" if formula.word == "and" else "false"
+        return f"({f' {formula.word} '.join(map(self._text, formula.parts))})"
+
+
+def _related(left: _Affine, relation: str, right: _Affine) -> Formula:
+    """The formula for a relation between two sums."""
+    if relation == "!=":
+        return Junction("or", (_related(left, "<", right), _related(left, ">", right)))
+    larger, smaller = (right, left) if relation[0] == "<" else (left, right)
+    terms = combination(larger[0], 1, smaller[0], -1) if smaller[0] else larger[0]
+    return Constraint(terms, larger[1] - smaller[1] - (relation in ("<", ">")), "=" if relation == "=" else ">=")
+
+
+@lru_cache(maxsize=4096)
+def _is_solvable(
+    formulas: tuple[Formula, ...], functions: tuple[tuple[tuple[str, _Affine, _Affine], int], ...]
+) -> bool | None:
+    """The verdict of elimination on the formulas, with constraints that define the variables of the functions."""
+    definitions: list[Formula] = []
+    for (name, left, right), variable in functions:
+        if name == "floordiv":
+            multiple, divisor = ((variable, right[1]),), right[1]
+            definitions += _related((multiple, 0), "<=", left), _related(left, "<", (multiple, divisor))
+        else:
+            own, (within, reaching) = (((variable, 1),), 0), ("<=", ">=") if name == "min" else (">=", "<=")
+            definitions += _related(own, within, left), _related(own, within, right)
+            definitions.append(Junction("or", (_related(own, reaching, left), _related(own, reaching, right))))
+    return is_solvable((*formulas, *definitions))
 
 
 def _isl() -> Any:
-    """The module `islpy`. Most traces ask nothing of it, and a warm cache then spares the import."""
+    """The module `islpy`. Most programs ask nothing of it, and are spared the import."""
     return importlib.import_module("islpy")
 
 

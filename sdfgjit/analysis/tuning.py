@@ -18,6 +18,8 @@ CACHE_LINE_BYTES = 64
 
 # Budgets of the analyses. Beyond them, the answer is "cannot tell".
 
+ELIMINATION_CASES = 16  # Conjunctions that elimination tries for one query, before it leaves that to isl.
+ELIMINATION_INEQUALITIES = 64  # Inequalities that it holds at once, likewise.
 ISL_OPERATIONS = 300_000  # isl's own steps, for one query.
 ISL_EXTREMES = 8  # Minima and maxima in one query. Each splits a polyhedron in two.
 ISL_LEMMAS = 32  # Terms that are not affine for which a bounds query gets linear facts.
@@ -40,6 +42,8 @@ FUSION_MAX_NODES = 200  # Nodes in a fused map.
 FUSION_SHIFTS = 2  # Offsets that are tried for two maps over nearly the same rows.
 MAX_REACH = 4  # Rows that a dependence between fused statements may span.
 INLINE_MAX_WORK = 600  # Work of an expression that is inlined into its one reader.
+INLINE_LONG_WORK = 16  # Work of one from which its reader takes over its symbols, which is quicker than the reverse.
+INLINE_NEAR_NODES = 8  # Nodes from a producer to its reader up to which all are looked at, without an index.
 INLINE_REPEATED_MAX_WORK = 2  # Work of one, without loads, that loops then evaluate again and again.
 CHEAP_WORK = 3  # Work of an expression that may as well be computed at each of its uses.
 COST_OF_STORING = 64  # Work that storing an element of a large array and loading it again is worth.

@@ -1,6 +1,7 @@
 """The validator: scoping, types, and maps whose iterations plainly race."""
 
 from collections.abc import Container
+from functools import cached_property
 
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import is_short
@@ -21,8 +22,9 @@ DATAFLOW = (nodes.Tasklet, nodes.Map, nodes.Check, LibraryCall)
 
 def validate(sdfg: SDFG, functions: Container[str] | None = None) -> None:
     """Raise `InvalidSDFG`, naming the node, at the first broken rule. With `functions`, calls are checked too."""
+    defined = nodes.State(sdfg.prologue).defines.union(sdfg.parameters)
     for name, data in {**sdfg.arguments, **sdfg.streams}.items():
-        if unknown := data.symbols - sdfg.parameters.keys() - nodes.State(sdfg.prologue).defines:
+        if unknown := data.symbols - defined:
             raise InvalidSDFG(f"the symbol {min(unknown)}, in the size of {name}, is not defined")
     for node in find(nodes.NestedSDFG, sdfg.body):
         if functions is not None and node.callee not in functions:
@@ -40,19 +42,39 @@ class _Validator:
         self.carriers = {node.container for node in find(nodes.Bind, sdfg.body)}
         self.carriers.update(*(node.writes for node in find(nodes.Invocation, sdfg.body)))
 
-    def body(self, body: nodes.Body, outer: set[str]) -> None:
-        """Raise at the first fault in a body. `outer` has the symbols, containers and labels known around it."""
-        known = set(outer)
+    @cached_property
+    def dependences(self) -> Dependences:
+        return Dependences(self.sdfg)
+
+    def body(self, body: nodes.Body, known: set[str]) -> None:
+        """Raise at the first fault in a body. `known` has the symbols, containers and labels around it."""
+        own: set[str] = set()
+
+        def declare(name: str) -> None:
+            if name not in known:
+                own.add(name)
+                known.add(name)
+
         for node in body:
             if isinstance(node, (nodes.Alloc, nodes.Bind)):
-                known.add(node.container)
+                declare(node.container)
             if fault := self._fault(node, known):
                 raise InvalidSDFG(f"{fault}, in `{format_node(node)}`" + (f" from {node.line}" if node.line else ""))
             if isinstance(node, nodes.Assign):
-                known.add(node.symbol)
-            inner = known | {node.symbol} if isinstance(node, nodes.Counted) else known
-            for nested in node.bodies:
-                self.body(nested, inner | {node.label} if isinstance(node, nodes.Block) else inner)
+                declare(node.symbol)
+            elif node.bodies:
+                self._scope(node, known)
+        known -= own
+
+    def _scope(self, node: nodes.Node, known: set[str]) -> None:
+        """Raise at the first fault in the node's bodies, in which its symbol or label is known too."""
+        own = {node.symbol} if isinstance(node, nodes.Counted) else set()
+        if isinstance(node, nodes.Block) and node.label not in known:
+            own.add(node.label)
+        known |= own
+        for nested in node.bodies:
+            self.body(nested, known)
+        known -= own
 
     def _fault(self, node: nodes.Node, known: set[str]) -> str | None:
         """The first rule that the node itself breaks, in words, or None."""
@@ -125,6 +147,6 @@ class _Validator:
             is_plain_store = access.is_write and not (access.wcr or access.dynamic)
             if is_plain_store and access.memlet.container not in private and node.defines.isdisjoint(access.symbols):
                 # The ranges inside may be empty whenever the map has a second iteration.
-                if Dependences(self.sdfg).carries([node], node.body, private):
+                if self.dependences.carries([node], node.body, private):
                     return f"all iterations write {access.memlet}"
         return None

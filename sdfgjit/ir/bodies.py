@@ -18,17 +18,18 @@ def walk(body: Iterable[Node]) -> Iterator[Node]:
     pending = list(body)[::-1]
     while pending:
         yield (node := pending.pop())
-        for nested in node.bodies[::-1]:
-            pending += nested[::-1]
+        if node.BODIES:
+            pending += node.children[::-1]
 
 
 def find(kind: type[N], body: Iterable[Node]) -> Iterator[N]:
     """The nodes of one kind, in the order of `walk`. It does not enter a scope that holds none."""
-    for node in body:
-        if isinstance(node, kind):
+    pending = list(body)[::-1]
+    while pending:
+        if isinstance(node := pending.pop(), kind):
             yield node
-        if node.bodies and node.contains(kind):
-            yield from find(kind, sum(node.bodies, ()))
+        if node.BODIES and node.contains(kind):
+            pending += node.children[::-1]
 
 
 def rewrite_bodies(body: Body, rewrite: Callable[[Body], Iterable[Node]], holding: type[Node] | None = None) -> Body:
@@ -39,7 +40,8 @@ def rewrite_bodies(body: Body, rewrite: Callable[[Body], Iterable[Node]], holdin
     if holding and not holds(body, holding):
         return body
     visit = partial(rewrite_bodies, rewrite=rewrite, holding=holding)
-    return tuple(rewrite(tuple([node.with_bodies(visit) if node.bodies else node for node in body])))
+    inner = [node.with_bodies(visit) if node.BODIES and node.contains(holding or Node) else node for node in body]
+    return tuple(rewrite(tuple(inner)))
 
 
 def holds(body: Iterable[Node], *kinds: type[Node]) -> bool:
@@ -60,7 +62,7 @@ def rewrite_nodes(body: Body, rewrite: Callable[[Node], Iterable[Node]]) -> Body
 def rewrite_kind(body: Body, kind: type[N], rewrite: Callable[[N], Iterable[Node]]) -> Body:
     """Like `rewrite_nodes`, for the nodes of one kind. It does not enter a scope that holds none."""
     visit = partial(rewrite_kind, kind=kind, rewrite=rewrite)
-    inner = [node.with_bodies(visit) if node.bodies and node.contains(kind) else node for node in body]
+    inner = [node.with_bodies(visit) if node.BODIES and node.contains(kind) else node for node in body]
     return tuple([new for node in inner for new in (rewrite(node) if isinstance(node, kind) else (node,))])
 
 
@@ -79,13 +81,18 @@ def substitute(body: Body, values: Mapping[str, Index]) -> Body:
     def rewrite(node: Node) -> Node:
         return node.with_parts(lambda part: part.substitute(values)).with_bodies(partial(substitute, values=values))
 
-    return tuple([node if node.symbols.isdisjoint(values) else rewrite(node) for node in body])
+    return tuple([node if not values or values.keys().isdisjoint(node.symbols) else rewrite(node) for node in body])
 
 
 def with_memlets(part: Any, rewrite: Callable[[Memlet], Memlet]) -> Any:
     """One of a node's `parts`, with each memlet in it replaced."""
     if isinstance(part, Expr):
-        return part.with_leaves(lambda leaf: Read(leaf.dtype, rewrite(leaf.memlet)) if isinstance(leaf, Read) else leaf)
+        moved = {memlet: new for memlet in part.reads if (new := rewrite(memlet)) is not memlet}
+
+        def leaf(old: Expr) -> Expr:
+            return Read(old.dtype, moved[old.memlet]) if isinstance(old, Read) and old.memlet in moved else old
+
+        return part.with_leaves(leaf) if moved else part
     return rewrite(part) if isinstance(part, Memlet) else part
 
 
@@ -138,6 +145,13 @@ def replace_node(body: Body, old: Node, *new: Node) -> Body:
     return rewrite_kind(body, type(old), lambda node: new if node is old else (node,))
 
 
+def spliced(body: Body, replacements: Mapping[int, Body]) -> Body:
+    """The body with any number of nodes in the place of those at some positions."""
+    if not replacements:
+        return body
+    return tuple([new for position, node in enumerate(body) for new in replacements.get(position, (node,))])
+
+
 def replace_reads(node: Node, container: str, value: Callable[[Read], Expr]) -> Node:
     """The node with each read of a container, at any depth, replaced by an expression."""
 
@@ -170,4 +184,7 @@ def leaves(body: Body) -> list[Counted]:
 def outermost_maps(body: Iterable[Node]) -> Iterator[Map]:
     """The maps that stand inside no other, in program order."""
     for node in body:
-        yield from [node] if isinstance(node, Map) else outermost_maps(sum(node.bodies, ()))
+        if isinstance(node, Map):
+            yield node
+        elif node.BODIES and node.contains(Map):
+            yield from outermost_maps(node.children)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from sdfgjit.ir.index import ONE, Index, product, symbols_of
+from sdfgjit.ir.interning import derived
 
 DType = np.dtype[Any]
 Location = tuple[tuple[str, str | int], ...]
@@ -48,7 +49,7 @@ class Data:
     # If it is more than 1, the last axis holds the lanes of one vector.
     lanes: int = field(default=1, kw_only=True)
 
-    @property
+    @derived
     def symbols(self) -> frozenset[str]:
         return symbols_of(self.shape + self.strides)
 
@@ -62,6 +63,8 @@ class Data:
         return product(self.shape) * self.dtype.itemsize
 
     def substitute(self, values: Mapping[str, Index]) -> Self:
+        if values.keys().isdisjoint(self.symbols):
+            return self
         shape, strides = (tuple(index.substitute(values) for index in part) for part in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from sdfgjit.ir.interning import Interned, derived
 from sdfgjit.ir.memlet import Memlet
 
 BOOL, INT64, FLOAT64, COMPLEX128 = (np.dtype(name) for name in ("bool", "int64", "float64", "complex128"))
+# Subexpressions. After more have been found, an operand may well consist of those, and is quicker to walk than to copy.
+_FEW_PARTS = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,15 +28,30 @@ class Expr(metaclass=Interned):
 
     def walk(self) -> list[Expr]:
         """Each distinct subexpression once, operands first."""
+        return [*self._descendants, self]
+
+    @derived
+    def _descendants(self) -> tuple[Expr, ...]:
+        """The subexpressions other than this one, as `walk` orders them."""
+        if not isinstance(self, Operation):
+            return ()
         found: dict[Expr, None] = {}
-        stack = [(self, False)]
+        stack: list[tuple[Expr, Iterator[Expr]]] = [(self, iter(self.operands))]
         while stack:
-            expr, ready = stack.pop()
-            if ready or expr in found or not isinstance(expr, Operation):
-                found[expr] = None
+            for operand in stack[-1][1]:
+                if operand in found:
+                    continue
+                if isinstance(operand, Operation):
+                    # An expression that grows by one operation at a time is not walked again at each step.
+                    if len(found) > _FEW_PARTS or "_descendants" not in operand.__dict__:
+                        stack.append((operand, iter(operand.operands)))
+                        break
+                    found |= dict.fromkeys(operand._descendants)
+                found[operand] = None
             else:
-                stack += [(expr, True), *[(operand, False) for operand in expr.operands[::-1]]]
-        return list(found)
+                found[stack.pop()[0]] = None
+        found.popitem()
+        return tuple(found)
 
     @property
     def operations(self) -> list[Operation]:
@@ -44,19 +61,19 @@ class Expr(metaclass=Interned):
     @derived
     def reads(self) -> tuple[Memlet, ...]:
         """The distinct elements that the expression loads."""
-        return tuple(expr.memlet for expr in self.walk() if isinstance(expr, Read))
+        return tuple([expr.memlet for expr in self.walk() if type(expr) is Read])
 
     @derived
     def symbols(self) -> frozenset[str]:
-        indices = (expr.index.symbols for expr in self.walk() if isinstance(expr, IndexValue))
-        return frozenset().union(*indices, *(memlet.symbols for memlet in self.reads))
+        indices = [expr.index.symbols for expr in self.walk() if type(expr) is IndexValue]
+        return frozenset().union(*indices, *[memlet.symbols for memlet in self.reads])
 
     def with_leaves(self, rewrite: Callable[[Expr], Expr]) -> Expr:
         """The expression with each operand that is no operation rewritten, and folded anew."""
         results: dict[Expr, Expr] = {}
         for expr in self.walk():
             if isinstance(expr, Operation):
-                operands = tuple(results[operand] for operand in expr.operands)
+                operands = tuple([results[operand] for operand in expr.operands])
                 results[expr] = expr if operands == expr.operands else operation(expr.name, expr.dtype, *operands)
             else:
                 results[expr] = rewrite(expr)
@@ -67,10 +84,11 @@ class Expr(metaclass=Interned):
 
         def rewrite(leaf: Expr) -> Expr:
             if isinstance(leaf, Read):
-                return Read(leaf.dtype, leaf.memlet.substitute(values))
+                memlet = leaf.memlet.substitute(values)
+                return leaf if memlet is leaf.memlet else Read(leaf.dtype, memlet)
             return index_value(leaf.index.substitute(values)) if isinstance(leaf, IndexValue) else leaf
 
-        return self if self.symbols.isdisjoint(values) else self.with_leaves(rewrite)
+        return self if values.keys().isdisjoint(self.symbols) else self.with_leaves(rewrite)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,7 +135,12 @@ FALSE: Expr = constant(False, BOOL)
 def index_value(index: Index | int) -> Expr:
     """An index as an expression."""
     index = as_index(index)
-    return constant(index.offset, INT64) if index.is_constant else IndexValue(INT64, index)
+    return IndexValue(INT64, index) if index.terms else _int64(index.offset)
+
+
+@lru_cache(maxsize=1024)
+def _int64(value: int) -> Constant:
+    return constant(value, INT64)
 
 
 def index_of(expr: Expr) -> Index | None:
@@ -129,7 +152,7 @@ def index_of(expr: Expr) -> Index | None:
 
 def operation(name: str, dtype: DType, *operands: Expr) -> Expr:
     """An operation, folded where that cannot change a bit of its value."""
-    values = [operand.value for operand in operands if isinstance(operand, Constant)]
+    values = [operand.value for operand in operands if type(operand) is Constant]
     if len(values) == len(operands):
         return constant(operations.apply(name, values, dtype), dtype)
     if name == "select" and (isinstance(operands[0], Constant) or operands[1] is operands[2]):

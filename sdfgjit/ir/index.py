@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Literal
 
 from sdfgjit.ir.interning import Interned, derived
@@ -61,16 +62,14 @@ class Index(metaclass=Interned):
 
     @derived
     def symbols(self) -> frozenset[str]:
-        return frozenset().union(*(monomial_symbols(monomial) for monomial, _ in self.terms))
+        return frozenset().union(*[monomial_symbols(monomial) for monomial, _ in self.terms])
 
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
-            return Index(self.terms, self.offset + other)
+            return Index(self.terms, self.offset + other) if other else self
         if self is ZERO or other is ZERO:
             return other if self is ZERO else self
-        if not other.terms or not self.terms:
-            return Index(self.terms or other.terms, self.offset + other.offset)
-        return _normalize((*self.terms, *other.terms), self.offset + other.offset)
+        return _sum(self, other, 1)
 
     __radd__ = __add__
 
@@ -78,7 +77,7 @@ class Index(metaclass=Interned):
         return self * -1
 
     def __sub__(self, other: Index | int) -> Index:
-        return self + -other
+        return self + -other if isinstance(other, int) else _sum(self, other, -1)
 
     def __rsub__(self, other: int) -> Index:
         return -self + other
@@ -92,13 +91,7 @@ class Index(metaclass=Interned):
             return self * other.offset
         if not self.terms:
             return other * self.offset
-        products = [
-            (tuple(sorted(left + right, key=str)), a * b)
-            for left, a in (*self.terms, ((), self.offset))
-            for right, b in (*other.terms, ((), other.offset))
-            if left or right
-        ]
-        return _normalize(tuple(products), self.offset * other.offset)
+        return _product(self, other)
 
     __rmul__ = __mul__
 
@@ -139,24 +132,15 @@ class Index(metaclass=Interned):
 
     def coefficient(self, name: str) -> Index | None:
         """The growth per step of a symbol, or None if this is not linear in it."""
-        slope = ZERO
-        if name in self.symbols:
-            for monomial, coefficient in self.terms:
-                rest = tuple(factor for factor in monomial if factor != name)
-                if len(monomial) - len(rest) > 1 or name in monomial_symbols(rest):
-                    return None
-                if len(rest) < len(monomial):
-                    slope += product(map(_factor, rest)) * coefficient
-        return slope
+        return _slope(self, name) if name in self.symbols else ZERO
 
     def substitute(self, values: Mapping[str, Index]) -> Index:
         """The index with other indices in the place of symbols."""
-        if self.symbols.isdisjoint(values):
+        if self.name:
+            return values.get(self.name, self)
+        if values.keys().isdisjoint(self.symbols):
             return self
-        total = as_index(self.offset)
-        for monomial, coefficient in self.terms:
-            total += product(_substitute_factor(factor, values) for factor in monomial) * coefficient
-        return total
+        return _substituted(self, tuple([(name, values[name]) for name in self.symbols if name in values]))
 
     def with_functions(self, rewrite: Callable[[Function], Index | None]) -> Index:
         """The index with the minima, maxima and divisions for which `rewrite` has a value replaced, innermost first."""
@@ -207,7 +191,7 @@ ONE = Index((), 1)
 
 
 def as_index(value: Index | int) -> Index:
-    return value if isinstance(value, Index) else Index((), int(value))
+    return value if isinstance(value, Index) else _constant(int(value))
 
 
 def symbol(name: str) -> Index:
@@ -241,9 +225,10 @@ def maximum(left: Index | int, right: Index | int) -> Index:
 
 
 def symbols_of(indices: Iterable[Index]) -> frozenset[str]:
-    return frozenset().union(*(index.symbols for index in indices))
+    return frozenset().union(*[index.symbols for index in indices])
 
 
+@lru_cache(maxsize=4096)
 def monomial_symbols(monomial: Monomial) -> frozenset[str]:
     return frozenset().union(*({f} if isinstance(f, str) else f.left.symbols | f.right.symbols for f in monomial))
 
@@ -255,15 +240,68 @@ def _factor(factor: Factor) -> Index:
 
 
 @lru_cache(maxsize=4096)
-def _normalize(terms: tuple[tuple[Monomial, int], ...], offset: int) -> Index:
+def _constant(value: int) -> Index:
+    return Index((), value)
+
+
+@lru_cache(maxsize=4096)
+def _sum(left: Index, right: Index, sign: int) -> Index:
+    """The index `left + sign * right`."""
+    offset = left.offset + sign * right.offset
+    if not right.terms:
+        return Index(left.terms, offset)
+    return _normalize([*left.terms, *[(monomial, sign * c) for monomial, c in right.terms]], offset)
+
+
+@lru_cache(maxsize=4096)
+def _product(first: Index, second: Index) -> Index:
+    products = [
+        (tuple(sorted(left + right, key=str)), a * b)
+        for left, a in (*first.terms, ((), first.offset))
+        for right, b in (*second.terms, ((), second.offset))
+        if (left or right) and a and b
+    ]
+    return _normalize(products, first.offset * second.offset)
+
+
+@lru_cache(maxsize=4096)
+def _slope(index: Index, name: str) -> Index | None:
+    slope = ZERO
+    for monomial, coefficient in index.terms:
+        rest = tuple([factor for factor in monomial if factor != name])
+        if len(monomial) - len(rest) > 1 or name in monomial_symbols(rest):
+            return None
+        if len(rest) < len(monomial):
+            slope += product(map(_factor, rest)) * coefficient
+    return slope
+
+
+@lru_cache(maxsize=4096)
+def _substituted(index: Index, pairs: tuple[tuple[str, Index], ...]) -> Index:
+    """The index with the second of each pair in the place of the first."""
+    values, terms, offset = dict(pairs), list[tuple[Monomial, int]](), index.offset
+    for monomial, coefficient in index.terms:
+        if values.keys().isdisjoint(monomial_symbols(monomial)):
+            terms.append((monomial, coefficient))
+        else:
+            new = reduce(operator.mul, [_substitute_factor(factor, values) for factor in monomial])
+            terms += [(each, c * coefficient) for each, c in new.terms]
+            offset += new.offset * coefficient
+    return _normalize(terms, offset)
+
+
+def _normalize(terms: list[tuple[Monomial, int]], offset: int) -> Index:
     """The index with like terms collected, and sorted."""
     sums: dict[Monomial, int] = {}
     for monomial, coefficient in terms:
         sums[monomial] = sums.get(monomial, 0) + coefficient
     kept = [term for term in sums.items() if term[1]]
-    return Index(tuple(sorted(kept, key=lambda term: tuple(map(str, term[0])))), offset)
+    if len(kept) > 1:
+        kept.sort(key=lambda term: tuple(map(str, term[0])))
+    return Index(tuple(kept), offset)
 
 
+@lru_cache(maxsize=4096)
 def _extreme(name: Literal["min", "max"], left: Index, right: Index) -> Index:
     """The minimum or maximum, simplified where one side is known to win."""
     if left.terms == right.terms:

@@ -55,6 +55,8 @@ class Memlet(metaclass=Interned):
     @derived
     def symbols(self) -> frozenset[str]:
         """The symbols that the memlet depends on, other than its placeholders."""
+        if not self.shape:
+            return symbols_of(self.subset)
         return symbols_of(self.subset + self.shape) - {axis_name(k) for k in range(len(self.shape))}
 
     def view(self, position: Sequence[Index], shape: Sequence[Index]) -> Memlet:
@@ -101,10 +103,10 @@ class Memlet(metaclass=Interned):
         return tuple(slope for slope in slopes if slope is not None)
 
     def substitute(self, values: Mapping[str, Index]) -> Memlet:
-        if self.symbols.isdisjoint(values):
+        if values.keys().isdisjoint(self.symbols):
             return self
-        subset, shape = (tuple(index.substitute(values) for index in part) for part in (self.subset, self.shape))
-        return Memlet(self.container, subset, shape)
+        subset = tuple([index.substitute(values) for index in self.subset])
+        return Memlet(self.container, subset, self.shape and tuple([index.substitute(values) for index in self.shape]))
 
     def __repr__(self) -> str:
         placeholders = {axis_name(k): extent for k, extent in enumerate(self.shape)}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from functools import cache
 from itertools import takewhile
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
 from sdfgjit.errors import SourceLine
@@ -22,6 +23,7 @@ Body = tuple["Node", ...]
 PYTHON = "#python"
 # The start of the name of each container that stands for the state of native functions, such as a random stream.
 STATE_PREFIX = "#state."
+_SYMBOLIC = Index, Expr, Memlet, Data
 
 
 class Outcome(Enum):
@@ -71,7 +73,12 @@ class Node:
 
     @derived
     def bodies(self) -> tuple[Body, ...]:
-        return tuple(getattr(self, name) for name in self.BODIES)
+        return tuple([getattr(self, name) for name in self.BODIES])
+
+    @derived
+    def children(self) -> Body:
+        """The nodes that stand directly in its bodies."""
+        return sum(self.bodies, ())
 
     @property
     def caption(self) -> str | None:
@@ -85,20 +92,23 @@ class Node:
         new = tuple([tuple(rewrite(body)) for body in self.bodies])
         if new == self.bodies:
             return self
-        changed: dict[str, Any] = dict(zip(self.BODIES, new, strict=True))
-        return replace(self, **changed)
+        copy = self._with_fields(zip(self.BODIES, new, strict=True))
+        copy.__dict__.update(bodies=new, parts=self.parts)
+        return copy
+
+    def _with_fields(self, changed: Iterable[tuple[str, Any]]) -> Self:
+        """A copy with other values in some fields. It is like `dataclasses.replace`, but several times quicker."""
+        kind: type = type(self)
+        copy, state = object.__new__(type(self)), self.__dict__
+        copy.__dict__.update([(name, state[name]) for name in _all_fields(kind)])
+        copy.__dict__.update(changed)
+        return copy
 
     @derived
     def parts(self) -> tuple[Expr | Index | Memlet | Data, ...]:
         """The node's own symbolic fields, without those of nested nodes."""
-        found: list[Any] = []
-
-        def note(part: Any) -> Any:
-            found.append(part)
-            return part
-
-        self.with_parts(note)
-        return tuple(found)
+        kind: type = type(self)
+        return tuple(_parts_in([getattr(self, name) for name in _own_fields(kind)]))
 
     def with_parts(self, rewrite: Callable[[Any], Any]) -> Self:
         """The node with each of its `parts` rewritten, or the same node if none changes."""
@@ -108,7 +118,7 @@ class Node:
             old = getattr(self, name)
             if (new := _rewritten(old, rewrite)) != old:
                 changed[name] = new
-        return replace(self, **changed) if changed else self
+        return self._with_fields(changed.items()) if changed else self
 
     @derived
     def inputs(self) -> tuple[Memlet, ...]:
@@ -139,7 +149,7 @@ class Node:
     @derived
     def symbols(self) -> frozenset[str]:
         """The symbols used here or in a nested node."""
-        return self._gathered("symbols", [name for part in self.parts for name in part.symbols])
+        return frozenset().union(*[each.symbols for each in (*self.parts, *self.children)])
 
     @derived
     def defines(self) -> frozenset[str]:
@@ -175,11 +185,13 @@ class Node:
     @derived
     def uses_threads(self) -> bool:
         """Whether this node is, or holds, a map on threads."""
-        return (isinstance(self, Map) and self.parallel) or any(n.uses_threads for body in self.bodies for n in body)
+        return (isinstance(self, Map) and self.parallel) or any(node.uses_threads for node in self.children)
 
     def _gathered(self, attribute: str, own: Iterable[Any]) -> frozenset[Any]:
         """The union of the node's own members of a set, and of the set of that name of each node in its bodies."""
-        return frozenset(own).union(*[getattr(node, attribute) for body in self.bodies for node in body])
+        if not self.BODIES:
+            return frozenset(own)
+        return frozenset(own).union(*map(attrgetter(attribute), self.children))
 
 
 @cache
@@ -188,14 +200,30 @@ def _has_subclass(kinds: frozenset[type], bases: tuple[type, ...]) -> bool:
 
 
 @cache
+def _all_fields(kind: Any) -> list[str]:
+    return [each.name for each in fields(kind)]
+
+
+@cache
 def _own_fields(kind: Any) -> list[str]:
     """The names of the fields that may hold a node's `parts`."""
     return [each.name for each in fields(kind) if each.name not in (*kind.BODIES, "line")]
 
 
+def _parts_in(values: Iterable[Any]) -> list[Any]:
+    """The symbolic parts in the values of fields."""
+    found = []
+    for value in values:
+        if isinstance(value, _SYMBOLIC):
+            found.append(value)
+        elif isinstance(value, (tuple, Failure)):
+            found += _parts_in(value if isinstance(value, tuple) else value.values)
+    return found
+
+
 def _rewritten(value: Any, rewrite: Callable[[Any], Any]) -> Any:
     """A field's value with each symbolic part in it rewritten."""
-    if isinstance(value, (Expr, Index, Memlet, Data)):
+    if isinstance(value, _SYMBOLIC):
         return rewrite(value)
     if isinstance(value, tuple):
         return tuple(_rewritten(member, rewrite) for member in value)
@@ -242,7 +270,7 @@ class Counted(Node):
 
     BODIES = ("body",)
 
-    @property
+    @derived
     def extent(self) -> Index:
         return self.stop - self.start
 
@@ -251,12 +279,12 @@ class Counted(Node):
         """The symbols that `start` and `stop` depend on."""
         return self.start.symbols | self.stop.symbols
 
-    @property
+    @derived
     def is_nest(self) -> bool:
         """Whether the body holds another map or counted loop."""
         return any(node.contains(Counted) for node in self.body)
 
-    @property
+    @derived
     def is_innermost(self) -> bool:
         """Whether the body holds no map and no loop of any kind."""
         return not any(node.contains(Counted, While) for node in self.body)
@@ -330,7 +358,8 @@ class Repeating:
         opening = takewhile(lambda node: isinstance(node, (Assign, Bind, Free)), self.body)
         loads = (node for node in opening if isinstance(node, Bind) and node.source.container in stores)
         pairs = (Carried(load, stores[load.source.container]) for load in loads)
-        return tuple(pair for pair in pairs if self.body.index(pair.load) < self.body.index(pair.store))
+        places = {node: position for position, node in enumerate(self.body)}
+        return tuple(pair for pair in pairs if places[pair.load] < places[pair.store])
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from sdfgjit.analysis.aliasing import Aliases
@@ -28,6 +27,21 @@ class Remark(NamedTuple):
     is_refusal: bool
 
 
+class _Attempt(NamedTuple):
+    """The context manager of `PassContext.attempt`."""
+
+    context: PassContext
+    node: Node
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Refused):
+            self.context.refuse(self.node, str(error))
+        return isinstance(error, Refused)
+
+
 class PassContext:
     """All that a pass is given. A pass is a function from its context to the rewritten SDFG.
 
@@ -38,7 +52,7 @@ class PassContext:
         self.sdfg, self.names = sdfg, sdfg.names
         self.machine, self.fastmath = machine, fastmath
         self.remarks: list[Remark] = []
-        self.uses: Callable[[Body], Uses] = cache(Uses)
+        self._uses: dict[int, Uses] = {}
 
     def at(self, sdfg: SDFG) -> PassContext:
         """The context for a later version of the SDFG. Its remarks go to the same list."""
@@ -78,6 +92,12 @@ class PassContext:
         """The names of the containers that are single values, without an address."""
         return frozenset(name for name, data in self.data.items() if isinstance(data, Scalar))
 
+    def uses(self, body: Body) -> Uses:
+        """The users of each container among the nodes of a body."""
+        if id(body) not in self._uses:  # Hashing a long body would take long. The entry keeps it alive.
+            self._uses[id(body)] = Uses(body)
+        return self._uses[id(body)]
+
     def private_to(self, body: Body) -> frozenset[str]:
         """The containers that each iteration of a map with this body has for itself."""
         return private_to(body, self.scalars)
@@ -92,13 +112,9 @@ class PassContext:
         """Record what has become of the node."""
         self.remarks.append(Remark(node, outcome, False))
 
-    @contextmanager
-    def attempt(self, node: Node) -> Iterator[None]:
+    def attempt(self, node: Node) -> _Attempt:
         """A block that tries to rewrite the node. `Refused` ends the block, and its reason is recorded."""
-        try:
-            yield
-        except Refused as refused:
-            self.refuse(node, str(refused))
+        return _Attempt(self, node)
 
     # Traversals. Each works from the innermost nodes outwards, and returns the new SDFG.
 
@@ -120,8 +136,11 @@ class PassContext:
         def visit(body: Body, outside: Outside) -> Body:
             if not holds(body, holding):
                 return body
-            inner = [x.with_bodies(partial(visit, outside=around)) for x, _, around in with_outsides(body, outside)]
-            return tuple(rule(tuple(inner), outside))
+            inner = tuple([inside(node, around) for node, _, around in with_outsides(body, outside, holding)])
+            return tuple(rule(body if inner == body else inner, outside))
+
+        def inside(node: Node, outside: Outside) -> Node:
+            return node.with_bodies(partial(visit, outside=outside)) if node.BODIES and node.contains(holding) else node
 
         return self.sdfg.with_body(visit(self.sdfg.body, outside_of(self.sdfg)))
 

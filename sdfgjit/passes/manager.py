@@ -95,14 +95,20 @@ class Pipeline:
         for name in skipped - _OPTIONAL:
             warnings.warn(f"SDFGJIT_SKIP_PASSES: there is no pass {name!r} that can be switched off", stacklevel=1)
         context = PassContext(sdfg, machine, fastmath)
+        last_runs: dict[Pass, PassRun] = {}
         for each in self:
             if each.name in skipped and not each.is_required:
                 logger.info("%s: %s is skipped", sdfg.name, each.name)
                 continue
             start = time.perf_counter()
-            result = each.function(context)
+            if (last := last_runs.get(each)) and last.before is last.after is context.sdfg:
+                result = context.sdfg  # It has already found nothing to do here.
+                context.remarks += last.remarks
+            else:
+                result = each.function(context)
             run = PassRun(each.name, context.sdfg, result, time.perf_counter() - start, tuple(context.remarks))
             context.remarks.clear()
+            last_runs[each] = run
             if record is not None:
                 record.append(run)
             if logger.isEnabledFor(logging.INFO):

@@ -50,7 +50,7 @@ def test_a_pass_is_replaced_and_configured_wherever_it_stands(sdfg):
 
     def spy(context, mark=None):
         seen.append(mark)
-        return context.sdfg
+        return replace(context.sdfg)
 
     PREPARATION.replacing("MapFusion", spy).configured("MapFusion", mark=7).run(sdfg, MachineModel())
     assert seen == [7] * PREPARATION.names.count("MapFusion")
@@ -87,7 +87,7 @@ def test_analyses_are_kept_until_a_pass_changes_the_sdfg(sdfg):
         seen.append((context.dependences, context.uses(context.sdfg.body)))
         return context.sdfg
 
-    Pipeline(Pass("Look", look), Pass("Look", look), PASSES["LoopToMap"], Pass("Look", look)).run(sdfg, MachineModel())
+    Pipeline(Pass("Look", look), Pass("Peek", look), PASSES["LoopToMap"], Pass("Look", look)).run(sdfg, MachineModel())
     assert seen[0] == seen[1] and not set(seen[1]) & set(seen[2])
 
 
@@ -151,3 +151,16 @@ def test_switching_off_an_unknown_or_required_pass_warns(sdfg, name, monkeypatch
     with pytest.warns(UserWarning, match=f"no pass '{name}' that can be switched off"), recording() as runs:
         PASSES.only("LibraryCalls").run(sdfg, MachineModel())
     assert len(runs) == 1
+
+
+def test_a_programs_own_log_level_does_not_turn_the_log_on(sdfg, caplog):
+    with caplog.at_level(logging.DEBUG):
+        PASSES.run(sdfg, MachineModel())
+    assert not caplog.records
+
+
+def test_a_pass_that_has_found_nothing_waits_for_a_change(sdfg):
+    seen = []
+    idle = Pass("Idle", lambda context: seen.append(context.sdfg) or context.sdfg)
+    result = Pipeline(idle, idle, PASSES["LoopToMap"], idle).run(sdfg, MachineModel())
+    assert seen == [sdfg, result]

@@ -18,6 +18,7 @@ comes after TimeTiling and RowBuffers, which gain more and want the statements a
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses
@@ -27,12 +28,15 @@ from sdfgjit.ir.bodies import leaves, rewrite_bodies, walk
 from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import Operation, index_of
 from sdfgjit.ir.index import Index, symbol
-from sdfgjit.ir.library import holds_whole_operation
+from sdfgjit.ir.interning import derived_function
+from sdfgjit.ir.library import LibraryCall, holds_whole_operation
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Check, Loop, Map, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.reordering import fuse
+
+_NOTHING_SHARED = "it walks no array together with an earlier map"
 
 
 def fuse_maps(context: PassContext, suits: Callable[[Map], bool] = lambda fused: True) -> SDFG:
@@ -52,22 +56,26 @@ def fuse_maps(context: PassContext, suits: Callable[[Map], bool] = lambda fused:
         # Of the nodes between the two, `ahead` have to stay before `second`, and `behind` may follow both.
         ahead: list[Node] = []
         behind: list[Node] = []
+
+        def may_pass(node: Node) -> bool:
+            return all(commute(node, other) for other in ahead)
+
         partners = _partners(second, done[-tuning.FUSION_WINDOW :], context)
         for position in reversed(range(len(done))):
             if not partners:
                 break
             first = done[position]
-            may_pass = all(commute(first, node) for node in ahead)
             if first is partners[-1]:
                 with context.attempt(second):
                     partner = partners.pop()
-                    require(may_pass, "a node between them depends on the first, and the second on that")
+                    require(may_pass(first), "a node between them depends on the first, and the second on that")
                     fused = fuse(partner, second, context.dependences)
                     fused = replace(fused, body=fused_within(fused.body, len(partner.body)))
                     require(suits(fused), "the target does better with them apart")
                     done[position:] = *ahead, fused, *behind
                     return True
-            (behind if may_pass and commute(first, second) else ahead).insert(0, first)
+            if partners:
+                (behind if commute(first, second) and may_pass(first) else ahead).insert(0, first)
         return False
 
     return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, fused_within, holding=Map))
@@ -79,7 +87,8 @@ def fuse_ragged(context: PassContext) -> SDFG:
     def rewrite(body: Body) -> list[Node]:
         done: list[Node] = []
         for node in body:
-            last = next((k for k in reversed(range(len(done))) if isinstance(done[k], Map)), None)
+            earlier = reversed(range(len(done))) if isinstance(node, Map) else ()
+            last = next((k for k in earlier if isinstance(done[k], Map)), None)
             done.append(node)
             if last is not None and isinstance(first := done[last], Map) and isinstance(node, Map):
                 with context.attempt(node):
@@ -95,9 +104,9 @@ def _partners(second: Map, earlier: Sequence[Node], context: PassContext) -> lis
     # A check may have found another extent equal. No map moves up past a check.
     extents: set[Index | None] = {second.extent}
     for node in earlier:
-        match node:
-            case Check(condition=Operation(name="equal", operands=sides)) if second.extent in map(index_of, sides):
-                extents.update(map(index_of, sides))
+        if isinstance(node, Check) and isinstance(test := node.condition, Operation) and test.name == "equal":
+            if second.extent in map(index_of, test.operands):
+                extents.update(map(index_of, test.operands))
     alike = [node for node in earlier if isinstance(node, Map) and node.extent in extents]
     objections = [_objection(first, second) for first in alike]
     if alike and all(objections):
@@ -107,8 +116,11 @@ def _partners(second: Map, earlier: Sequence[Node], context: PassContext) -> lis
 
 def _objection(first: Map, second: Map) -> str:
     """The reason why fusing two maps would not pay, which is empty if it would."""
-    if holds_whole_operation(first) or holds_whole_operation(second):
-        return "one of them holds a library call"
+    if first.contains(LibraryCall) or second.contains(LibraryCall):
+        if holds_whole_operation(first) or holds_whole_operation(second):
+            return "one of them holds a library call"
+    if first.touches.isdisjoint(second.touches):
+        return _NOTHING_SHARED
     # Siblings hold all their arrays at once, which only pays if their inner loops share one.
     feeds = not first.writes.isdisjoint(second.touches)
     are_siblings = not feeds and second.writes.isdisjoint(first.reads)
@@ -116,13 +128,19 @@ def _objection(first: Map, second: Map) -> str:
     # A sweep along columns covers their ends, so what starts or finishes it belongs with it.
     is_sweep = not are_siblings and (first.contains(Loop) or second.contains(Loop))
     if _arrays_along(first, depth, is_sweep).isdisjoint(_arrays_along(second, depth, is_sweep)):
-        return "it walks no array together with an earlier map"
+        return _NOTHING_SHARED
     if first.is_nest != second.is_nest and not feeds:
         return "the flat one would lose its vectors beside a loop, and no temporary would be saved"
-    size = sum(not isinstance(node, Alloc) for node in walk((first, second)))
-    return "together they would be too long" if size > tuning.FUSION_MAX_NODES else ""
+    return "together they would be too long" if _length(first) + _length(second) > tuning.FUSION_MAX_NODES else ""
 
 
+@derived_function
+def _length(node: Node) -> int:
+    """The number of nodes, with the node itself and without allocations."""
+    return sum(map(_length, node.children), not isinstance(node, Alloc))
+
+
+@lru_cache(maxsize=4 * tuning.FUSION_WINDOW)
 def _arrays_along(scope: Map, depth: int, at_any_place: bool) -> set[object]:
     """The axes of arrays that the map walks, `depth` scopes deep. Opposite borders differ, unless `at_any_place`."""
     found: set[object] = set()

@@ -16,9 +16,11 @@ the store into a map of its own, so that one temporary is left in place of one f
     map i:  u[i] = u[i] + (left[i] + right[i])
 """
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import Access, accesses_in, accesses_to
@@ -26,7 +28,7 @@ from sdfgjit.analysis.cost import ROUNDED_FREELY, expr_cost
 from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.uses import Uses
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import nested_in, perfect_nest, replace_reads, walk
+from sdfgjit.ir.bodies import holds, nested_in, perfect_nest, replace_reads, walk
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ONE, ZERO, symbol
 from sdfgjit.ir.library import LibraryCall
@@ -35,6 +37,7 @@ from sdfgjit.ir.printer import format_line_numbers
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.refusals import plain_store, require
+from sdfgjit.passes.primitives.renaming import Renaming
 from sdfgjit.passes.primitives.rewriter import element
 from sdfgjit.passes.primitives.scopes import Outside
 
@@ -42,16 +45,18 @@ from sdfgjit.passes.primitives.scopes import Outside
 def inline_producers(context: PassContext, recompute: bool = False, keeping: frozenset[str] = frozenset()) -> SDFG:
     """The pass ProducerInlining. With `recompute`, it is Recomputation. The containers in `keeping` are left alone."""
 
-    def inline(name: str, nodes: dict[int, Node], uses: Uses) -> None:
+    def inline(name: str, nodes: dict[int, Node], uses: Uses, changers: _Changers) -> None:
         """Move a container's producer into its readers. `nodes` has what is left of the body, by position."""
         first, *later = uses.positions(name)
         producer, store = nodes[first], _defining_store(name, nodes[first], uses, context)
         readers = {k: nodes[k] for k in later if name in nodes[k].reads}
         require(readers, "nothing reads it")
         _require_worthwhile(store, tuple(readers.values()), recompute)
-        inlined = {k: replace_reads(reader, name, partial(_element, store)) for k, reader in readers.items()}
         last = max(readers)
-        between = [nodes[k] for k in range(first + 1, last)]
+        between = (nodes[k] for k in changers.between(first, last, producer.reads))
+        if len(readers) == 1:
+            readers[last] = _in_symbols_of(store, readers[last])
+        inlined = {k: replace_reads(reader, name, partial(_element, store)) for k, reader in readers.items()}
         is_steady = _keeps_inputs(producer, between, readers[last], inlined[last], context.dependences)
         require(is_steady, "what it is computed from may change before it is read")
         if store.output.subset:
@@ -62,13 +67,15 @@ def inline_producers(context: PassContext, recompute: bool = False, keeping: fro
         nodes.update(inlined)
 
     def rewrite(body: Body, outside: Outside) -> Body:
-        nodes, uses = dict(enumerate(body)), context.uses(body)
+        if len(body) < 2:
+            return body
+        nodes, uses, changers = dict(enumerate(body)), context.uses(body), _Changers(body, context)
         for position, node in enumerate(body):
-            for name in sorted(node.writes - outside - keeping):
-                is_own = name in uses.allocations or isinstance(node, Tasklet)
-                if is_own and uses.positions(name)[:1] == [position]:
+            own = node.writes if isinstance(node, Tasklet) else uses.allocations.keys() & node.writes
+            for name in sorted(own):
+                if name not in outside and name not in keeping and uses.positions(name)[:1] == [position]:
                     with context.attempt(uses.allocations.get(name, node)):
-                        inline(name, nodes, uses)
+                        inline(name, nodes, uses, changers)
         return tuple(nodes.values())
 
     return context.rewrite_bodies(rewrite)
@@ -84,6 +91,46 @@ def separate_stores(context: PassContext) -> SDFG:
 
     separated = context.rewrite_bodies(rewrite, holding=Alloc)
     return separated if separated is context.sdfg else inline_producers(context.at(separated))
+
+
+class _Changers:
+    """Where in a body each container may change."""
+
+    def __init__(self, body: Body, context: PassContext) -> None:
+        self._body, self._context = body, context
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for position, node in enumerate(self._body):
+            for name in self._context.dependences.changes(node):
+                found[name].append(position)
+        return found
+
+    def between(self, first: int, last: int, containers: Iterable[str]) -> Iterator[int]:
+        """Positions between two others, among which are all those at which one of the containers may change."""
+        if last - first <= tuning.INLINE_NEAR_NODES:
+            yield from range(first + 1, last)
+            return
+        for name in sorted(containers):
+            positions = self._positions.get(name, [])
+            yield from (positions[k] for k in range(bisect_right(positions, first), bisect_left(positions, last)))
+
+
+def _in_symbols_of(store: Tasklet, reader: Node) -> Node:
+    """The reader with the symbols of a long producer for its own, if it reads the elements straight through.
+
+    The long expression then moves as it is. Rewriting it for each link of a chain would take quadratic time.
+    """
+    if not store.output.subset or expr_cost(store.value) < tuning.INLINE_LONG_WORK:
+        return reader
+    own = {scope.symbol for scope in perfect_nest(reader, Map)[0]}
+    read = accesses_to(store.output.container, [reader])[0].memlet
+    pairs = zip(read.subset, store.output.subset, strict=True)
+    names = {theirs.name: ours.name for theirs, ours in pairs if theirs.name and ours.name}
+    if not names.keys() <= own or not (reader.symbols | reader.defines).isdisjoint(names.values()):
+        return reader
+    return next(iter(Renaming({old: symbol(new) for old, new in names.items()}, {}, {}).body((reader,))))
 
 
 def _defining_store(name: str, producer: Node, uses: Uses, context: PassContext) -> Tasklet:
@@ -108,10 +155,10 @@ def _defining_store(name: str, producer: Node, uses: Uses, context: PassContext)
 def _element(store: Tasklet, read: Read) -> Expr:
     """The value that a defining store gives to the element that is read."""
     pairs = zip(store.output.subset, read.memlet.subset, strict=True)
-    return store.value.substitute({own.name: index for own, index in pairs if own.name})
+    return store.value.substitute({own.name: index for own, index in pairs if own.name and index is not own})
 
 
-def _keeps_inputs(producer: Node, between: Sequence[Node], last: Node, inlined: Node, dependences: Dependences) -> bool:
+def _keeps_inputs(producer: Node, between: Iterable[Node], last: Node, inlined: Node, dependences: Dependences) -> bool:
     """Whether nothing changes the producer's inputs before they are read in `inlined`, which replaces `last`."""
 
     def interferes(node: Node) -> bool:
@@ -134,11 +181,11 @@ def _keeps_inputs(producer: Node, between: Sequence[Node], last: Node, inlined: 
 def _require_worthwhile(store: Tasklet, readers: Body, recompute: bool) -> None:
     """Refuse where computing the value at each read would cost more than storing it, or change a bit."""
     value, is_array = store.value, bool(store.output.subset)
-    loads, cost = sum(bool(memlet.subset) for memlet in value.reads), expr_cost(value)
-    reads = accesses_to(store.output.container, readers)
+    loads, cost = sum([bool(memlet.subset) for memlet in value.reads]), expr_cost(value)
     if not loads and not isinstance(value, Operation):
         return
-    if any(map(_is_repeated, reads)) or State(readers).contains(While):
+    reads = accesses_to(store.output.container, readers)
+    if any(map(_is_repeated, reads)) or holds(readers, While):
         is_trivial = is_array and not loads and cost <= tuning.INLINE_REPEATED_MAX_WORK
         require(is_trivial, "loops read each of its elements again and again")
     elif len(reads) == len(readers) == 1:

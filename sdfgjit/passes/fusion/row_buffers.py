@@ -14,13 +14,15 @@ produced first, since a neighbouring band may overwrite their inputs. Only narro
                                             else:  as before
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 from sdfgjit.analysis import tuning
-from sdfgjit.ir.bodies import map_nest, redirect
+from sdfgjit.analysis.dependence import allocated_in
+from sdfgjit.ir.bodies import map_nest, outermost_maps, redirect, spliced
 from sdfgjit.ir.data import axis_order
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import Index, as_index, maximum, minimum, symbol
@@ -32,51 +34,64 @@ from sdfgjit.passes.fusion.row_windows import Chain, as_chain
 from sdfgjit.passes.fusion.stages import bytes_per_row, on_rows, row_axis
 from sdfgjit.passes.primitives.ranges import split
 from sdfgjit.passes.primitives.rewriter import Rewriter
-from sdfgjit.passes.primitives.scopes import Outside, inside_maps, private_copy
+from sdfgjit.passes.primitives.scopes import Outside, private_copy
 from sdfgjit.passes.threads.parallelization import on_threads
 
 
 def buffer_rows(context: PassContext) -> SDFG:
     """The pass RowBuffers."""
     # What a map allocates is a slice already.
-    pinned = context.addressed | {node.container for node in inside_maps(context.sdfg) if isinstance(node, Alloc)}
+    pinned = context.addressed | allocated_in(outermost_maps(context.sdfg.body))
 
     def rewrite(body: Body, outside: Outside) -> Body:
-        for first in [node for node in body if isinstance(node, Alloc) and node.container not in outside | pinned]:
-            for start, stop, allocations in _stretches(first, _lifetimes(body, outside | pinned, context)):
-                with context.attempt(first):
+        lifetimes, replaced = _lifetimes(body, outside, pinned, context), dict[int, Body]()
+        done = 0  # What stands before this position has become part of a rolling form, or precedes one.
+        for first in lifetimes:
+            for start, stop, inside in _stretches(first, lifetimes) if first.start >= done else ():
+                allocations = [each.allocation for each in inside]
+                with context.attempt(first.allocation):
                     stretch = tuple(node for node in body[start:stop] if node not in allocations)
                     chain = as_chain(stretch, frozenset(each.container for each in allocations), context)
-                    before = (node for node in body[:start] if node not in allocations)
-                    body = (*before, *chain.hoisted, *_Rolling(chain, context).either_way(allocations), *body[stop:])
+                    replaced |= dict.fromkeys((*(each.position for each in inside), *range(start, stop)), ())
+                    replaced[start], done = (*chain.hoisted, *_Rolling(chain, context).either_way(allocations)), stop
                     break
-        return body
+        return spliced(body, replaced)
 
     return context.rewrite_bodies(rewrite, holding=Alloc)
 
 
-def _lifetimes(body: Body, pinned: frozenset[str], context: PassContext) -> dict[Alloc, tuple[int, int]]:
-    """The positions over which each array is in use, for those that are long and whose users are bound by memory."""
-    uses, found = context.uses(body), {}
-    for name, allocation in uses.allocations.items():
-        data, positions = allocation.data, uses.positions(name)
-        if name not in pinned and len(positions) > 1 and data.shape and not data.shape[row_axis(data)].is_constant:
+class _Lifetime(NamedTuple):
+    """The positions over which an array is in use, and that of its allocation."""
+
+    start: int
+    stop: int
+    position: int
+    allocation: Alloc
+
+
+def _lifetimes(body: Body, outside: Outside, pinned: frozenset[str], context: PassContext) -> list[_Lifetime]:
+    """The lifetimes of the arrays that are long and whose users are bound by memory, by their starts."""
+    uses, found = context.uses(body), []
+    for position, node in enumerate(body):
+        if not isinstance(node, Alloc) or (name := node.container) in outside or name in pinned:
+            continue
+        data, positions = node.data, uses.positions(name)
+        if len(positions) > 1 and data.shape and not data.shape[row_axis(data)].is_constant:
             if all(isinstance(user, (Map, Tasklet)) and not user.contains(Loop, While) for user in uses.users(name)):
-                found[allocation] = positions[0], positions[-1] + 1
-    return found
+                found.append(_Lifetime(positions[0], positions[-1] + 1, position, node))
+    return sorted(found)
 
 
-def _stretches(first: Alloc, lifetimes: Mapping[Alloc, tuple[int, int]]) -> Iterator[tuple[int, int, list[Alloc]]]:
+def _stretches(first: _Lifetime, lifetimes: list[_Lifetime]) -> Iterator[tuple[int, int, list[_Lifetime]]]:
     """Stretches of the body from an array's first use, longest first, each with the arrays that live only there."""
-    if first not in lifetimes:
-        return
-    start, *stops = lifetimes[first]
-    for begin, end in sorted(lifetimes.values()):
-        if start <= begin < stops[-1] < end:
-            stops.append(end)
+    start, stops, limit = first.start, [first.stop], first.start + tuning.ROW_BUFFER_MAX_NODES
+    near = lifetimes[bisect_left(lifetimes, (start,)) : bisect_left(lifetimes, (limit,))]
+    for each in near:
+        if each.start < stops[-1] < each.stop:
+            stops.append(each.stop)
     for stop in reversed(stops):
-        if stop - start <= tuning.ROW_BUFFER_MAX_NODES:
-            yield start, stop, [node for node, (begin, end) in lifetimes.items() if start <= begin and end <= stop]
+        if stop <= limit:
+            yield start, stop, sorted((each for each in near if each.stop <= stop), key=lambda each: each.position)
 
 
 class _Rows(NamedTuple):

@@ -57,23 +57,26 @@ def as_chain(stretch: Body, temporaries: frozenset[str], context: PassContext) -
     require_plain(State(tuple(originals)), LibraryCall)
     owned = [context.private_to(node.body) if isinstance(node, Map) else frozenset() for node in originals]
     private, row, stages = frozenset[str]().union(*owned), context.names.fresh("row"), []
+    offsets = []
+    count = sum(not node.writes.isdisjoint(temporaries) for node in originals)
+    are_producers = all(node.writes - private and node.writes - private <= temporaries for node in originals[:count])
+    require(count < len(originals) and are_producers, "its producers do not all come before its consumers")
+    scalars = State(tuple(originals)).touches & context.scalars
     for node, own in zip(originals, owned, strict=True):
         require(private & node.touches == own, "a scalar passes from one statement to another")
-        found = [a for a in accesses(node) if a.memlet.container not in private | context.scalars]
+        found = [a for a in accesses(node) if a.memlet.container not in private and a.memlet.container not in scalars]
         anchors = [access.memlet for access in found if access.is_write]
         # A reduction to a scalar follows the rows of the last array that it is handed.
         anchors += [a.memlet for each in reversed(originals) for a in found if a.memlet.container in each.writes]
         stages.append(as_stage(node, anchors, row, context.data))
-
-    count = sum(not stage.writes.isdisjoint(temporaries) for stage in stages)
+        # Most stretches fail here, and then the later stages need not be made.
+        offsets.append(list(_offsets(stages[-1], temporaries, context.data)))
     producers, consumers = stages[:count], stages[count:]
-    are_producers = all(stage.writes - private and stage.writes - private <= temporaries for stage in producers)
-    require(consumers and are_producers, "its producers do not all come before its consumers")
-    reductions = _reductions(stages, context.scalars - private, context.data)
+    reductions = _reductions(stages, scalars - private, context.data)
     ignored = private.union(temporaries, reductions)
     for first, second in combinations_with_replacement(consumers, 2):
         require(context.dependences.reach(first, second, ignored, 0) is not None, "its consumers depend across rows")
-    windows = _windows(stages, count, temporaries, ignored, context)
+    windows = _windows(stages, offsets, count, temporaries, ignored, context)
     return Chain(tuple(hoisted), tuple(originals), producers, consumers, windows, private, reductions)
 
 
@@ -89,7 +92,12 @@ def _reductions(stages: Sequence[Map], scalars: frozenset[str], data: Mapping[st
 
 
 def _windows(
-    stages: Sequence[Map], count: int, temporaries: frozenset[str], ignored: frozenset[str], context: PassContext
+    stages: Sequence[Map],
+    offsets: Sequence[list[tuple[str, int]]],
+    count: int,
+    temporaries: frozenset[str],
+    ignored: frozenset[str],
+    context: PassContext,
 ) -> dict[str, Window]:
     """The least windows that give every stage its rows, found as a fixed point. The first `count` are producers."""
     # Each need says that the first window must hold the rows of the second, shifted by the offset.
@@ -97,7 +105,7 @@ def _windows(
     for position, stage in enumerate(stages):
         own = sorted(stage.writes & temporaries) or [_CONSUMED]
         unfinished = State(tuple(stages[position:count])).writes
-        for name, offset in _offsets(stage, temporaries, context.data):
+        for name, offset in offsets[position]:
             needs += [(name, each, offset) for each in own]
             if name in unfinished:  # Whatever touches a temporary until its last store moves in step.
                 require(not offset, f"`{name}` is read at another row before it is complete")

@@ -8,6 +8,7 @@ It undoes scalar expansion, and is what makes fusion save memory.
       b[i] = wave[i] + 1.0
 """
 
+from collections import defaultdict
 from dataclasses import replace
 
 from sdfgjit.analysis.dependence import private_axis
@@ -16,7 +17,7 @@ from sdfgjit.ir.data import Array
 from sdfgjit.ir.expr import constant
 from sdfgjit.ir.index import ONE
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Alloc, Body, Counted, Tasklet
+from sdfgjit.ir.nodes import Alloc, Body, Counted, Node, Tasklet
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 
@@ -25,14 +26,16 @@ def shrink_transients(context: PassContext) -> SDFG:
     """The pass Shrinking."""
 
     def rewrite(body: Body) -> Body:
-        for allocation in [x for x in body if isinstance(x, Alloc) and x.container not in context.addressed]:
-            position = body.index(allocation)
-            # The allocation goes just before its first user, so only the stretch of its users can change.
-            users = [k for k in context.uses(body).positions(allocation.container) if k > position]
-            start, stop = (users[0], users[-1] + 1) if users else (len(body), len(body))
-            placed = _placed(allocation, body[start:stop], context)
-            body = body[:position] + body[position + 1 : start] + placed + body[stop:]
-        return body
+        nodes, inserted = dict(enumerate(body)), defaultdict[int, list[Node]](list)
+        for position, allocation in enumerate(body):
+            if isinstance(allocation, Alloc) and allocation.container not in context.addressed:
+                del nodes[position]
+                if places := [k for k in context.uses(body).positions(allocation.container) if k > position]:
+                    # The allocation goes just before its first user, if not into it.
+                    placed = _placed(allocation, tuple([nodes[k] for k in places]), context)
+                    inserted[places[0]] += placed[: -len(places)]
+                    nodes.update(zip(places, placed[-len(places) :], strict=True))
+        return tuple([node for k in range(len(body)) for node in (*inserted.get(k, ()), nodes.get(k)) if node])
 
     return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite, holding=Alloc))
 

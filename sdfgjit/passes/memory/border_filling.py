@@ -13,7 +13,7 @@ from dataclasses import replace
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.propagation import walked_axes
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import nested_in, perfect_nest, replace_node, rewrite_bodies
+from sdfgjit.ir.bodies import nested_in, perfect_nest, rewrite_bodies, spliced
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import maximum, minimum, symbol
 from sdfgjit.ir.nodes import Alloc, Body, Branch, Counted, Map, Node, Tasklet
@@ -29,13 +29,15 @@ def fill_borders(context: PassContext) -> SDFG:
     """The pass BorderFilling."""
 
     def rewrite(body: Body) -> Body:
-        for name in context.uses(body).allocations:
+        uses, borders = context.uses(body), dict[int, Body]()
+        for name in uses.allocations:
             # Until its second use, nothing else can see a new buffer.
-            match context.uses(body).users(name):
-                case [Map() as fill, Map() as store, *_] if name not in fill.reads | store.reads:
+            match uses.users(name):
+                case [Map() as fill, Map() as store, *_] if name not in fill.reads and name not in store.reads:
                     with context.attempt(fill):
-                        body = replace_node(body, fill, *_border(*perfect_nest(fill, Map), _margins(name, fill, store)))
-        return body
+                        margins = _margins(name, fill, store)
+                        borders[uses.positions(name)[0]] = _border(*perfect_nest(fill, Map), margins)
+        return spliced(body, borders)
 
     return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite, holding=Alloc))
 

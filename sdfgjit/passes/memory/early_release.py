@@ -8,6 +8,7 @@
 That is left to the end of the call for a thread's own buffers, and for those that a runtime may still be using.
 """
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +30,7 @@ class _Scope:
 
     held: frozenset[str]  # The containers whose buffers may be let go of.
     exits: Mapping[str, Live]  # What is live after each enclosing block.
-    allocations: Mapping[str, Alloc]
+    allocations: ChainMap[str, Alloc]
     repeats: bool = False  # Whether it is inside a loop.
 
 
@@ -46,15 +47,17 @@ def release_early(context: PassContext) -> SDFG:
         elif isinstance(node, Map) and node.parallel:
             on_threads |= allocated_in(node.body)
     held -= context.aliases.in_flight()
-    return sdfg.with_body(_released(sdfg.body, frozenset(), _Scope(frozenset(held - on_threads), {}, {})))
+    scope = _Scope(frozenset(held - on_threads), {}, ChainMap())
+    return sdfg.with_body(_released(sdfg.body, frozenset(), scope)) if scope.held else sdfg
 
 
 def _released(body: Body, live: Live, scope: _Scope) -> Body:
     """The body with a `Free` after each last use, given what is `live` after it."""
-    scope = replace(scope, allocations={**scope.allocations, **{n.container: n for n in body if isinstance(n, Alloc)}})
+    own = {node.container: node for node in body if isinstance(node, Alloc)}
+    scope = replace(scope, allocations=scope.allocations.new_child(own))
     result: list[Node] = []
     for node in reversed(body):
-        before = live_before((node,), live, scope.exits)
+        before = live_before((node,), live, scope.exits, scope.held)
         finished = scope.held & node.touches - live
         if node.bodies and scope.repeats:
             finished &= before

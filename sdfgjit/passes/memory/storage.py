@@ -11,8 +11,10 @@ AllocationHoisting makes one buffer serve all the iterations of a scope. A map t
       ...                                   ...
 """
 
+from collections.abc import Iterator
+
 from sdfgjit.analysis import tuning
-from sdfgjit.ir.bodies import as_loop, find
+from sdfgjit.ir.bodies import as_loop, find, rewrite_bodies
 from sdfgjit.ir.data import Storage
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Body, Counted, Map, Node, Return, While
@@ -53,7 +55,11 @@ def hoist_allocations(context: PassContext) -> SDFG:
         # Iterations that share a buffer are no longer independent.
         return (*hoisted, as_loop(rest) if hoisted and isinstance(rest, Map) else rest)
 
-    return context.rewrite_nodes(Node, rewrite)
+    def rewrite_body(body: Body) -> Iterator[Node]:
+        for node in body:
+            yield from rewrite(node) if node.contains(Alloc) else (node,)
+
+    return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, rewrite_body, holding=Alloc))
 
 
 def _escaping(context: PassContext) -> frozenset[str]:

@@ -1,6 +1,6 @@
 """The primitive that turns a loop with independent trips into a map. Updates that may be regrouped become WCRs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import Access
@@ -28,12 +28,12 @@ def as_map_but_for_checks(loop: Loop, outside: Outside, dependences: Dependences
     """The map that does the same as the loop as long as no check fails. Raises `Refused` if there is none."""
     require_plain(loop, Bind, may_raise=True)
     private, body = loop.writes - outside, loop.body
-    if pairs := list(dependences.conflicts(body, body, [(loop, "<")], private)):
-        body = _with_resolutions(body, {one.memlet.container for one, _ in pairs}, loop.regroup or may_regroup)
-        if body != loop.body:
-            pairs = list(dependences.conflicts(body, body, [(loop, "<")], private))
-    if pairs:
-        raise Refused(_dependence_in_words(pairs, body))
+    may_regroup |= loop.regroup
+    if updated := {x.output.container for x in find(Tasklet, body) if _is_free(x, may_regroup)} - private:
+        pairs = dependences.conflicts(body, body, [(loop, "<")], loop.touches - updated)
+        body = _with_resolutions(body, {one.memlet.container for one, _ in pairs}, may_regroup)
+    if reason := _dependence_in_words(dependences.conflicts(body, body, [(loop, "<")], private), body):
+        raise Refused(reason)
     independent = Map(loop.symbol, loop.start, loop.stop, body, line=loop.line)
     require(is_short(loop.extent, 1) or not stores_in_one_place(independent, private), "it accumulates in place")
     return independent
@@ -43,11 +43,16 @@ def _with_resolutions(body: Body, containers: set[str], may_regroup: bool) -> Bo
     """The body in which updates of the containers, such as `x = x + y`, are WCRs where their order may change."""
 
     def rewrite(store: Tasklet) -> Body:
-        is_free = store.output.container in containers and (may_regroup or store.value.dtype.kind in "biu")
+        is_free = store.output.container in containers and _is_free(store, may_regroup)
         update = _as_update(store) if is_free else None
         return (replace(store, wcr=update[0], value=update[1]) if update else store,)
 
     return rewrite_kind(body, Tasklet, rewrite)
+
+
+def _is_free(store: Tasklet, may_regroup: bool) -> bool:
+    """Whether a store is an update whose order may change."""
+    return (may_regroup or store.value.dtype.kind in "biu") and _as_update(store) is not None
 
 
 def _as_update(store: Tasklet) -> tuple[str, Expr] | None:
@@ -62,12 +67,14 @@ def _as_update(store: Tasklet) -> tuple[str, Expr] | None:
     return None
 
 
-def _dependence_in_words(pairs: Sequence[tuple[Access, Access]], body: Body) -> str:
-    """The reason why conflicting accesses keep a loop in order. Rounding is blamed only if nothing else is."""
-    updates = (node for node in find(Tasklet, body) if _as_update(node))
-    sums = {node.output.container for node in updates if node.value.dtype.kind in "fc" and not node.output.symbols}
+def _dependence_in_words(pairs: Iterable[tuple[Access, Access]], body: Body) -> str | None:
+    """The reason why conflicting accesses, if any, keep a loop in order. Rounding is blamed only if nothing else is."""
+    updates = (node for node in find(Tasklet, body) if not node.output.symbols and _as_update(node))
+    sums = {node.output.container for node in updates if node.value.dtype.kind in "fc"}
+    rounded = None
     for pair in pairs:
         if pair[0].memlet.container not in sums:
             earlier, later = (f"{'writes' if each.is_write else 'reads'} {each.memlet}" for each in pair)
             return f"a trip {earlier}, and a later one {later}, which may be the same element"
-    return f"the rounding of `{pairs[0][0].memlet.container}` depends on their order; prange or fastmath allow any"
+        rounded = rounded or pair[0].memlet.container
+    return rounded and f"the rounding of `{rounded}` depends on their order; prange or fastmath allow any"

@@ -1,5 +1,6 @@
 """A factory for the nodes and containers that a pass adds to an SDFG."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -20,12 +21,13 @@ from sdfgjit.ir.sdfg import SDFG
 class Rewriter:
     """A maker of fresh symbols, containers and nodes. Each node gets the source line `line`.
 
-    `data` starts as a copy of the given descriptors, and grows with the containers that are made. `preamble` collects
+    `data` has the given descriptors, and grows with the containers that are made. `preamble` collects
     what has to stand before the code that is being made, such as the definitions of its sizes.
     """
 
     def __init__(self, names: Names, data: Mapping[str, Data], line: SourceLine | None = None) -> None:
-        self.names, self.data, self.line = names, dict(data), line
+        self.names, self.line = names, line
+        self.data = ChainMap[str, Data]({}, data)  # type: ignore[arg-type]  # Only the first is written to.
         self.preamble: list[Node] = []
 
     def at(self, line: SourceLine | None) -> Self:

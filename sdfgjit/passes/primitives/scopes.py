@@ -1,6 +1,5 @@
 """Helpers for rewriting a scope: what is used outside it, and copies of its body."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -26,8 +25,9 @@ def rewrite_scopes(
     if not holds(body, kind):
         return body
     result: list[Node] = []
-    for node, beyond, around in with_outsides(body, outside):
-        node = node.with_bodies(partial(rewrite_scopes, outside=around, kind=kind, rewrite=rewrite))
+    for node, beyond, around in with_outsides(body, outside, kind):
+        if node.BODIES and holds(node.children, kind):
+            node = node.with_bodies(partial(rewrite_scopes, outside=around, kind=kind, rewrite=rewrite))
         result += rewrite(node, beyond) if isinstance(node, kind) else (node,)
     return tuple(result)
 
@@ -37,23 +37,39 @@ def outside_of(sdfg: SDFG) -> Outside:
     return touched(sdfg.prologue) | sdfg.external
 
 
-def with_outsides(body: Body, outside: Outside) -> Iterator[tuple[Node, Outside, Outside]]:
-    """Each node of a body. A scope comes with the containers that are also touched outside it, and outside its body."""
-    counts = Counter([name for node in body for name in node.touches])
+def with_outsides(body: Body, outside: Outside, holding: type[Node] = Node) -> Iterator[tuple[Node, Outside, Outside]]:
+    """Each node of a body. A scope comes with the containers that are also touched outside it, and outside its body.
+
+    Only a scope that is or holds a node of the kind `holding` is looked at. Any other node comes with `outside`.
+    """
+    shared: set[str] | None = None
     for node in body:
-        if not node.bodies:
+        if not (node.BODIES and node.contains(holding)):
             yield node, outside, outside
             continue
-        beyond = frozenset([name for name in node.touches if name in outside or counts[name] > 1])
-        around = beyond | {memlet.container for memlet in node.inputs}
+        if shared is None:
+            shared = _touched_twice(body)
+        around = beyond = (node.touches & outside).union(node.touches & shared)
+        if node.inputs:
+            around |= {memlet.container for memlet in node.inputs}
         if len(node.bodies) > 1:
             around |= frozenset.intersection(*map(touched, node.bodies))
         yield node, beyond, around
 
 
+def _touched_twice(body: Body) -> set[str]:
+    """The containers that several nodes of the body touch."""
+    once, twice = set[str](), set[str]()
+    for node in body if len(body) > 1 else ():
+        twice |= node.touches & once
+        once |= node.touches
+    return twice
+
+
 def addressed(body: Iterable[Node]) -> frozenset[str]:
     """The containers that have to exist in memory as they are: returned, bound, or passed to a library or to Python."""
-    users = [node for node in walk(body) if isinstance(node, (Return, Bind, Invocation, LibraryCall))]
+    body = tuple(body)
+    users = [node for kind in (Return, Bind, Invocation, LibraryCall) for node in find(kind, body)]
     return frozenset(part.container for node in users for part in node.parts if isinstance(part, Memlet))
 
 

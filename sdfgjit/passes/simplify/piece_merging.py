@@ -13,7 +13,7 @@ from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.piecewise import step
 from sdfgjit.analysis.propagation import by_position, walked_axes
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import perfect_nest
+from sdfgjit.ir.bodies import perfect_nest, spliced
 from sdfgjit.ir.expr import Read
 from sdfgjit.ir.index import ZERO, Index, symbol
 from sdfgjit.ir.memlet import Memlet, axis_name
@@ -35,17 +35,16 @@ def merge_pieces(context: PassContext) -> SDFG:
     """The pass PieceMerging."""
 
     def rewrite(body: Body, outside: Outside) -> Body:
-        for name, allocation in context.uses(body).allocations.items():
-            fills = context.uses(body).writers(name)
-            if len(fills) > 1:
+        uses, merged = context.uses(body), dict[int, Body]()
+        for name, allocation in uses.allocations.items():
+            places = [k for k in uses.positions(name) if name in body[k].writes]
+            if len(places) > 1:
                 with context.attempt(allocation):
                     require(name not in outside and name not in context.addressed, "it has to exist in memory anyway")
-                    start = body.index(fills[0])
-                    stop = start + len(fills)
-                    require(body[start:stop] == tuple(fills), "other nodes stand between its stores")
-                    copy = copy_into(allocation, _source(allocation, fills, context.dependences), context.names)
-                    body = (*body[:start], copy, *body[stop:])
-        return body
+                    require(places[-1] - places[0] < len(places), "other nodes stand between its stores")
+                    source = _source(allocation, [body[k] for k in places], context.dependences)
+                    merged |= dict.fromkeys(places, ()) | {places[0]: (copy_into(allocation, source, context.names),)}
+        return spliced(body, merged)
 
     return context.rewrite_bodies(rewrite, holding=Alloc)
 

@@ -20,7 +20,7 @@ from sdfgjit.analysis.accesses import Access, accesses_to
 from sdfgjit.analysis.bounds import follows
 from sdfgjit.analysis.uses import Uses
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import redirect, walk, with_axes
+from sdfgjit.ir.bodies import find, redirect, with_axes
 from sdfgjit.ir.data import Array, Data, Reference, dense_strides
 from sdfgjit.ir.expr import in_bounds
 from sdfgjit.ir.index import Index, as_index, maximum, symbol
@@ -37,17 +37,22 @@ def resolve_views(context: PassContext) -> SDFG:
     """The pass ViewResolution."""
 
     def rewrite(body: Body, outside: Outside) -> Body:
-        # Last first, since a view may be the source of a later one.
-        for position in reversed(range(len(body))):
-            bind, after = body[position], body[position + 1 :]
+        nodes, uses, resolved = list(body), context.uses(body), set[int]()
+        last_rebound = {name: position for position, node in enumerate(body) for name in _rebound((node,))}
+        for position, bind in reversed(list(enumerate(body))):
             if isinstance(bind, Bind) and isinstance(array := context.data[bind.source.container], Array):
                 with context.attempt(bind):
-                    first, *users = context.uses(body).users(bind.container)
-                    require(first is bind and bind.container not in outside, "the reference is also used elsewhere")
+                    first, *later = uses.positions(bind.container)
+                    users = [nodes[k] for k in later]
+                    require(first == position and bind.container not in outside, "the reference is also used elsewhere")
                     require(bind.container not in addressed(users), "the view is returned, bound or passed on")
-                    require(_rebound(after).isdisjoint(bind.touches), "the view or its array gets another buffer")
-                    body = body[:position] + redirect(after, bind.container, _moves(bind, array, users).__getitem__)
-        return body
+                    is_steady = all(last_rebound.get(name, position) <= position for name in bind.touches)
+                    require(is_steady, "the view or its array gets another buffer")
+                    moved = redirect(tuple(users), bind.container, _moves(bind, array, users).__getitem__)
+                    for k, user in zip(later, moved, strict=True):
+                        nodes[k] = user
+                    resolved.add(position)
+        return tuple(node for position, node in enumerate(nodes) if position not in resolved)
 
     return context.rewrite_bodies(rewrite, holding=Bind)
 
@@ -76,7 +81,7 @@ def hoist_views(context: PassContext) -> SDFG:
 
 def _rebound(body: Body) -> set[str]:
     """The containers that get another buffer in the body."""
-    return {node.container for node in walk(body) if isinstance(node, (Alloc, Bind))}
+    return {node.container for node in find(Alloc, body)} | {node.container for node in find(Bind, body)}
 
 
 def _moves(bind: Bind, array: Array, users: list[Node]) -> dict[Memlet, Memlet]:

@@ -17,7 +17,7 @@ from dataclasses import replace
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses, stores_in
 from sdfgjit.analysis.cost import is_short, work
-from sdfgjit.ir.bodies import find, leaves, map_nest, perfect_nest, with_axes
+from sdfgjit.ir.bodies import find, map_nest, perfect_nest, with_axes
 from sdfgjit.ir.data import Storage, axis_order
 from sdfgjit.ir.expr import all_of, at_most, select_index
 from sdfgjit.ir.index import ZERO, Index, ceil_div, maximum, minimum, product, symbol
@@ -42,7 +42,7 @@ def parallelize(context: PassContext) -> SDFG:
             yield from rewrite(node, depth, node in borders)
 
     def rewrite(node: Node, depth: int, is_border: bool) -> Body:
-        if (isinstance(node, Map) and node.parallel) or is_library_choice(node):
+        if not node.contains(Map) or (isinstance(node, Map) and node.parallel) or is_library_choice(node):
             return (node,)
         if is_fallback(node):
             return (node.with_bodies(lambda arm: arm if arm is node.bodies[0] else visit(arm, depth)),)
@@ -85,8 +85,8 @@ def on_threads(
 
 def _borders(body: Body) -> set[Counted]:
     """The innermost scopes that only store to lines of arrays which a nest in the same body sweeps."""
-    swept = State(tuple(node for node in body if any(x.contains(Counted) for x in sum(node.bodies, ())))).writes
-    candidates = (leaf for leaf in leaves(body) if leaf.writes <= swept)
+    swept = State(tuple(node for node in body if any(x.contains(Counted) for x in node.children))).writes
+    candidates = (x for x in body if isinstance(x, Counted) and x.is_innermost and x.writes <= swept)
     return {leaf for leaf in candidates if all(len(store.memlet.subset) > 1 for store in stores_in((leaf,)))}
 
 
@@ -124,6 +124,8 @@ def _library_calls(scope: Map) -> list[LibraryCall]:
 def _shared_reductions(scope: Map, context: PassContext) -> dict[str, Resolution]:
     """The WCR of each container that several iterations update. Refuses if a chunk cannot have its own copy of one."""
     updated = {access.memlet.container: access.wcr for access in accesses(scope) if access.wcr}
+    if not updated:
+        return {}
     others = context.private_to(scope.body) | scope.touches - updated.keys()
     pairs = context.dependences.conflicts(scope.body, scope.body, [(scope, "<")], others, commuting=False)
     found = {one.memlet.container: updated[one.memlet.container] for one, _ in pairs}
