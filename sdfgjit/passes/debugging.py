@@ -1,7 +1,7 @@
 """The environment variables for debugging the compiler. Each holds a list, separated by commas.
 
 - `SDFGJIT_LOG` names the topics that are written to standard error. A topic is the logger `sdfgjit.<topic>`, which a
-  program may also configure by itself.
+  program may also give a level by itself. It does not inherit one from the root logger.
 - `SDFGJIT_SKIP_PASSES` names the passes that are switched off.
 """
 
@@ -23,6 +23,9 @@ def topic_logger(topic: str) -> "logging.Logger":
     logger, wanted = logging.getLogger(f"sdfgjit.{topic}"), _listed("SDFGJIT_LOG")
     for unknown in wanted.difference(TOPICS):
         warnings.warn(f"SDFGJIT_LOG has no topic {unknown!r}, only {', '.join(TOPICS)}", stacklevel=1)
+    # A program that logs its own progress at the level INFO has not thereby asked for the compiler's.
+    if (package := logging.getLogger("sdfgjit")).level == logging.NOTSET:
+        package.setLevel(logging.WARNING)
     if topic in wanted and not logger.handlers:
         logger.addHandler(logging.StreamHandler(sys.stderr))
         logger.setLevel(logging.DEBUG)
