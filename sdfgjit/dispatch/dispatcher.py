@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from time import perf_counter, perf_counter_ns
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
@@ -21,10 +23,11 @@ from sdfgjit.dispatch.options import Options
 from sdfgjit.dispatch.overloads import OverloadSet, OverloadTable
 from sdfgjit.dispatch.specialization import Specialization
 from sdfgjit.dispatch.specializer import Specializer
-from sdfgjit.dispatch.subdispatchers import Subdispatchers
+from sdfgjit.dispatch.subdispatchers import Chain, Part, Subdispatchers
 from sdfgjit.errors import CompilerBug, FallbackWarning, SourceLine, UnsupportedError
 from sdfgjit.frontend.boundary import float_errors
-from sdfgjit.frontend.callbacks.resumption import Resumption
+from sdfgjit.frontend.boundary.sources import Global
+from sdfgjit.frontend.callbacks.resumption import USE_PYTHON, Resumption, handover_cause
 from sdfgjit.frontend.core.builder import CertainException
 from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.ir.nodes import Outcome
@@ -37,17 +40,16 @@ R = TypeVar("R")
 # A stub takes some milliseconds to make, and each one that a call does not fit costs that call a little.
 _CALLS_BEFORE_STUB = 4
 _MOST_STUBS = 16
-# In place of a result: a guard of this specialization has failed; the whole call is left to Python.
+# In place of a result: a guard of this specialization has failed.
 _NO_MATCH: Any = object()
-_USE_PYTHON: Any = object()
 
 
 class _Interrupted(NamedTuple):
     """In place of a result: compiled code has stopped midway, and the resumption has the rest of the call."""
 
     resumption: Resumption
-    has_learnt: bool  # A new trace would know more than the specialization's did.
-    has_retired: bool  # This call was the one to retire the specialization.
+    overloads: OverloadSet
+    member: Specialization
 
 
 class Dispatcher(Generic[P, R]):
@@ -70,9 +72,7 @@ class Dispatcher(Generic[P, R]):
         self._threads = options.threads
         # The lines that a `FallbackWarning` has been given for.
         self._reported: set[SourceLine | None] = set()
-        self._subdispatchers = shared or Subdispatchers(
-            lambda part, shared: Dispatcher(part, replace(options, transform=None), shared)._call_part
-        )
+        self._subdispatchers = shared or Subdispatchers(partial(_part, replace(options, transform=None)))
         self._start_afresh(is_entry=shared is None)
 
     def specializations_for(self, *args: Any) -> list[Specialization]:
@@ -96,31 +96,32 @@ class Dispatcher(Generic[P, R]):
         """Serve a call that no stub has taken."""
         if self._options.is_disabled:
             return self._function(*args, **kwargs)
+        self._subdispatchers.stats.meter.calls += 1
         result = self._dispatch(args, kwargs)
-        if result is _USE_PYTHON and self._options.backend:
+        if result is USE_PYTHON and self._options.backend:
             self._options.backend.before_fallback(self._function.__name__)
         return self._complete(result, args, kwargs)
 
     def _call_part(self, *args: Any, **kwargs: Any) -> Any:
-        """Serve a call of a helper or a continuation. If it is interrupted, return the resumption."""
+        """Serve a call of a helper or a continuation. Return its result, a resumption or `USE_PYTHON`."""
         result = self._dispatch(args, kwargs)
-        if type(result) is _Interrupted:
-            # If nothing was learnt, a continuation of this one could stop in the same way, and so on without end.
-            result.resumption.needs_python |= not (result.resumption.is_planned or result.has_learnt)
-            return result.resumption
-        return self._complete(result, args, kwargs)
+        if type(result) is not _Interrupted:
+            return result
+        # If nothing was learnt, a continuation of this one could stop in the same way, and so on without end.
+        result.resumption.needs_python |= not (result.resumption.is_planned or self._is_outdated(result.member))
+        return result.resumption
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Run the specialization that fits, which may be new. Return its result, `_Interrupted` or `_USE_PYTHON`."""
+        """Run the specialization that fits, which may be new. Return its result, `_Interrupted` or `USE_PYTHON`."""
         if self._function.__code__ is not self._bind.code:  # Reloading a module in a notebook can do this.
             self._start_afresh(self._specializer.is_entry)
         try:
             arguments = self._bind(args, kwargs)
         except TypeError:
-            return _USE_PYTHON
+            return USE_PYTHON
         # Only NumPy's own arrays report floating-point errors.
         if float_errors.are_reported() and not any(map(home_of, arguments)):
-            return _USE_PYTHON
+            return USE_PYTHON
         overloads = self._table.get_or_add(arguments)
         self._count_slow_call(overloads, args, kwargs)
         broken: list[object] = []
@@ -131,22 +132,22 @@ class Dispatcher(Generic[P, R]):
                 if (result := self._run(overloads, member, arguments, broken)) is not _NO_MATCH:
                     return result
             if overloads.declines(arguments):
-                return _USE_PYTHON
+                return USE_PYTHON
             try:
                 with compiling():
                     if len(overloads.members) > tried:  # Another thread was first.
                         continue
                     member = self._extend(overloads, arguments, broken)
             except CertainException:
-                return _USE_PYTHON
+                return USE_PYTHON
             except (UnsupportedError, CompilerBug) as error:
                 if self._options.strict:
                     raise
                 self._warn_of_fallback(error)
-                return _USE_PYTHON
+                return USE_PYTHON
             # It fits these arguments, unless another thread has just changed something that it reads.
             result = self._run(overloads, member, arguments, broken)
-            return _USE_PYTHON if result is _NO_MATCH else result
+            return USE_PYTHON if result is _NO_MATCH else result
 
     def _run(
         self, overloads: OverloadSet, member: Specialization, arguments: tuple[Any, ...], broken: list[object]
@@ -158,7 +159,9 @@ class Dispatcher(Generic[P, R]):
                 broken.append(guard.path)
                 return _NO_MATCH
         self._threads = self._threads or default_threads()
+        start = perf_counter_ns()
         outcome = member.program([source(arguments) for source in traced.sources.values()], self._threads)
+        self._subdispatchers.stats.meter.nanoseconds += perf_counter_ns() - start
         if not isinstance(outcome, Failed):
             result = traced.result_builders[outcome.exit](*outcome.values)
             return self._recover(overloads, member, result) if type(result) is Resumption else result
@@ -174,31 +177,38 @@ class Dispatcher(Generic[P, R]):
 
     def _complete(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Return the call's value, after doing in Python whatever `_dispatch` has left to it."""
-        if result is _USE_PYTHON:
-            return self._function(*args, **kwargs)
+        if result is USE_PYTHON:
+            start = perf_counter()
+            try:
+                return self._function(*args, **kwargs)
+            finally:
+                self._subdispatchers.stats.seconds_beside_callbacks += perf_counter() - start
         if type(result) is not _Interrupted:
             return result
-        value = self._subdispatchers.finish(result.resumption)
-        if result.has_retired:  # Compile with all that has been learnt, so that the next call need not wait.
-            arguments = self._bind(args, kwargs)
-            with suppress(CertainException, UnsupportedError, CompilerBug), compiling():
-                overloads = self._table.get_or_add(arguments)
-                if not overloads.declines(arguments):
-                    self._extend(overloads, arguments, [])
+        resumption, overloads, member = result
+        chain = Chain(self._subdispatchers)
+        value = chain.finish(resumption)
+        if not resumption.is_planned and self._is_outdated(member):
+            if not (chain.is_worth_keeping and _has_same_globals(member)):
+                self._replace(overloads, member, resumption.cause, self._bind(args, kwargs))
         return value
 
     def _recover(self, overloads: OverloadSet, member: Specialization, outcome: Failed | Resumption) -> Any:
-        """Raise the exception of a program that has stopped early, or return `_Interrupted` or `_USE_PYTHON`."""
-        feedback = self._subdispatchers.feedback
+        """Raise the exception of a program that has stopped early, or return `_Interrupted` or `USE_PYTHON`."""
+        shared = self._subdispatchers
         if isinstance(outcome, Resumption):
-            has_learnt = feedback.revision != member.trace.revision
-            has_retired = not outcome.is_planned and self._retire_if_outdated(overloads, member)
-            return _Interrupted(outcome, has_learnt, has_retired)
+            if not outcome.is_planned and self._is_outdated(member):
+                # After a call of the user's, `_complete` replaces one whose continuations are slow.
+                is_slow = not self._specializer.is_entry and (outcome.needs_python or outcome.is_degraded)
+                if is_slow or shared.retirement.is_due_after_exit(member, shared.stats.calls):
+                    self._retire(overloads, member, outcome.cause)
+            return _Interrupted(outcome, overloads, member)
         if outcome.site.failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
             # Later calls hand over to Python at that line, and so keep the work that they have done.
-            feedback.learn((Treatment.LEAVE, outcome.site.line))
-            self._retire_if_outdated(overloads, member)
-            return _USE_PYTHON
+            shared.feedback.learn((Treatment.LEAVE, outcome.site.line))
+            if self._is_outdated(member):
+                self._retire(overloads, member, handover_cause(outcome.site.line))
+            return USE_PYTHON
         try:
             raise outcome.exception()
         finally:
@@ -214,16 +224,30 @@ class Dispatcher(Generic[P, R]):
 
     def _extend(self, overloads: OverloadSet, arguments: tuple[Any, ...], broken: list[object]) -> Specialization:
         member = self._specializer.extend(overloads, arguments, broken)
+        self._subdispatchers.retirement.note_compiled(member)
         if len(overloads.members) > 1 or self._table.object_positions:
             self._drop_stubs()
         return member
 
-    def _retire_if_outdated(self, overloads: OverloadSet, member: Specialization) -> bool:
-        """Drop a member if a new trace would know more, and return whether this call has done so."""
-        is_retired = self._subdispatchers.feedback.revision != member.trace.revision and overloads.retire(member)
-        if is_retired:
+    def _is_outdated(self, member: Specialization) -> bool:
+        """Return whether a new trace would know more than the member's did."""
+        return self._subdispatchers.feedback.revision != member.trace.revision
+
+    def _retire(self, overloads: OverloadSet, member: Specialization, cause: str) -> bool:
+        """Drop a member, so that its calls are traced again. Return whether it was still there."""
+        self._subdispatchers.retirement.forget(member)
+        if is_retired := overloads.retire(member):
+            self._specializer.occasion = f"new trace after {cause}"
             self._drop_stubs()
         return is_retired
+
+    def _replace(self, overloads: OverloadSet, member: Specialization, cause: str, arguments: tuple[Any, ...]) -> None:
+        """Retire a member, and compile with all that has been learnt, so that the next call need not wait."""
+        if self._retire(overloads, member, cause):
+            with suppress(Busy, CertainException, UnsupportedError, CompilerBug), compiling_if_idle():
+                overloads = self._table.get_or_add(arguments)
+                if not overloads.declines(arguments):
+                    self._extend(overloads, arguments, [])
 
     def _drop_stubs(self) -> None:
         self._stubs = 0
@@ -267,6 +291,18 @@ class Dispatcher(Generic[P, R]):
             make = with_compilers_stack(stub)
             made = make(self._specializer, (args, kwargs), overloads.members, threads, recover, self.__call__)
             setattr(self, "__call__", made)  # noqa: B010
+
+
+def _part(options: Options, function: FunctionType, shared: Subdispatchers, reason: str) -> Part:
+    """Return what serves the calls of a continuation or a separate helper, which is compiled for this reason."""
+    dispatcher = Dispatcher(function, options, shared)
+    dispatcher._specializer.occasion = reason
+    return dispatcher._call_part
+
+
+def _has_same_globals(member: Specialization) -> bool:
+    """Return whether the member's guards on globals still hold. Otherwise the next call is unlikely to enter it."""
+    return all(guard.holds(()) for guard in member.trace.guards if isinstance(guard.source, Global))
 
 
 def _level_of_users_frame() -> int:

@@ -1,17 +1,20 @@
-"""The record of a function's compilations: why each was needed, and where its time went."""
+"""The record of a function's compilations and calls: why each compilation was needed, and where the time went."""
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FunctionType
 from typing import NamedTuple
 
 from sdfgjit import progress
+from sdfgjit.dispatch.meter import Meter
 from sdfgjit.errors import SourceLine
+from sdfgjit.frontend.core.retracing import Feedback
 from sdfgjit.passes.debugging import log_if_wanted
 
+_MOST_LISTED = 256
 # The seconds by phase of the compilation that this thread is in.
 _seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
 
@@ -22,7 +25,7 @@ class Compilation(NamedTuple):
     name: str
     line: SourceLine
     reason: str
-    # By phase, in order: "trace", "expand", "optimize", "generate", "load". It lacks those that did not run.
+    # By phase, for those that ran: "trace", "expand", "optimize", "generate", "load", and during calls "kernels".
     seconds: dict[str, float]
 
     @property
@@ -37,21 +40,44 @@ class Compilation(NamedTuple):
 
 
 class Stats:
-    """What `f.stats` gives. `compilations` lists them, the oldest first."""
+    """What `f.stats` gives. `compilations` lists the latest of them, the oldest first."""
 
-    def __init__(self) -> None:
+    def __init__(self, feedback: Feedback) -> None:
         self.compilations: list[Compilation] = []
+        self.compilation_count = 0
+        self.meter = Meter()
+        # The time of the calls and continuations that Python has run, less that of the callbacks which are not Python.
+        self.seconds_beside_callbacks = 0.0
+        self._feedback = feedback
+        self._unlisted_seconds: Counter[str] = Counter()
 
     @property
     def seconds(self) -> dict[str, float]:
         """The seconds of all compilations together, by phase."""
-        total: Counter[str] = Counter()
+        total = self._unlisted_seconds.copy()
         for each in self.compilations:
             total.update(each.seconds)
         return dict(total)
 
+    @property
+    def calls(self) -> int:
+        """The number of calls from Python."""
+        return int(self.meter.calls)
+
+    @property
+    def native_seconds(self) -> float:
+        """The time that the calls have spent in compiled code."""
+        waits = self._feedback.callback_seconds + self.seconds.get("kernels", 0.0)
+        return max(float(self.meter.nanoseconds) * 1e-9 - waits, 0.0)
+
+    @property
+    def python_seconds(self) -> float:
+        """The time that the calls have spent in callbacks, and in code that was left to Python."""
+        return max(self._feedback.callback_seconds + self.seconds_beside_callbacks, 0.0)
+
     def __repr__(self) -> str:
-        heading = f"compilations: {len(self.compilations)}; {_format_seconds(self.seconds)}"
+        calls = f"calls: {self.calls}; {self.native_seconds:.3g} s native, {self.python_seconds:.3g} s in Python"
+        heading = f"{calls}\ncompilations: {self.compilation_count}; {_format_seconds(self.seconds)}"
         return "\n  ".join([heading, *map(str, self.compilations)])
 
     @contextmanager
@@ -65,7 +91,10 @@ class Stats:
                 yield
         finally:
             _seconds.reset(token)
+            self.compilation_count += 1
             self.compilations.append(compilation)
+            if len(self.compilations) > _MOST_LISTED:
+                self._unlisted_seconds.update(self.compilations.pop(0).seconds)
             log_if_wanted("compiles", compilation)
 
 
@@ -73,12 +102,22 @@ class Stats:
 def phase(name: str) -> Iterator[None]:
     """A block whose time counts towards a phase of the compilation that is being recorded, if there is one."""
     progress.enter_phase(name)
-    start = time.perf_counter()
+    add, start = later_phase(name), time.perf_counter()
     try:
         yield
     finally:
-        if (seconds := _seconds.get()) is not None:
-            seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - start
+        add(time.perf_counter() - start)
+
+
+def later_phase(name: str) -> Callable[[float], None]:
+    """Return a function that adds seconds to a phase of the compilation being recorded, even after that has ended."""
+    seconds = _seconds.get()
+
+    def add(amount: float) -> None:
+        if seconds is not None:
+            seconds[name] = seconds.get(name, 0.0) + amount
+
+    return add
 
 
 def _format_seconds(seconds: dict[str, float]) -> str:

@@ -21,7 +21,7 @@ def reasons(function):
 
 def test_each_compilation_has_its_reason(monkeypatch):
     compiled = sdfgjit.jit(scaled, cache=False)
-    assert repr(compiled.stats) == "compilations: 0; 0 s"
+    assert repr(compiled.stats) == "calls: 0; 0 s native, 0 s in Python\ncompilations: 0; 0 s"
     for a in np.ones(3), np.ones(9), np.ones(3, int):
         compiled(a)
     monkeypatch.setitem(globals(), "SCALE", 3)
@@ -41,7 +41,11 @@ def test_a_guard_on_sizes_is_shown_as_a_condition():
 def test_continuations_count_towards_their_function():
     compiled = sdfgjit.jit(lambda a: copy.copy(a) + 1)
     compiled(np.ones(3))
-    assert reasons(compiled) == ["first call", "continuation or separate helper", "feedback from a run"]
+    line = compiled.py_func.__code__.co_firstlineno
+    assert reasons(compiled) == [
+        "first call",
+        f"continuation after the first result of `copy.copy` at {__file__}:{line}",
+    ]
 
 
 def test_the_outcome_tells_a_cache_hit_and_a_refusal(tmp_path, monkeypatch):

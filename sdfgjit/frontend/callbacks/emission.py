@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from time import perf_counter
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK
 from sdfgjit.frontend.callbacks.resources import has_finalizer, let_die_in_time
+from sdfgjit.frontend.callbacks.result_checks import ResultCheck
 from sdfgjit.frontend.callbacks.result_slots import ResultSlots
 from sdfgjit.frontend.callbacks.resumption import resumption
 from sdfgjit.frontend.core import values as v
@@ -25,7 +28,7 @@ from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.retracing import Feedback, Site
-from sdfgjit.frontend.core.types import ANYTHING, NOTHING, NumberKind, Type, fresh_arrays, type_of
+from sdfgjit.frontend.core.types import ANYTHING, NOTHING, Type
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.syntax import trees
@@ -34,7 +37,7 @@ from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import BOOL, all_of, negation
 
-_HOLDER = ".holder"
+_HOLDER, _STARTED = ".holder", ".started"
 # Writes an expression of a boxing function.
 Writer = Callable[[Boxer], ast.expr]
 
@@ -95,16 +98,23 @@ class Emitter:
         b.emit(nodes.Return(len(self.result_builders) - 1, tuple(boxer.operands), is_for_python))
 
     def resume(
-        self, frame: Frame, node: Code, value: Value, after_arbitrary: bool = False, is_planned: bool = False
+        self,
+        frame: Frame,
+        node: Code,
+        value: Value,
+        after_arbitrary: bool = False,
+        is_planned: bool = False,
+        cause: Callable[[], str] | None = None,
     ) -> None:
         """Leave compiled code for a continuation, which goes on as if the node had just given this value.
 
-        For a statement, it goes on after the present step.
+        For a statement, it goes on after the present step. At run time, `cause` says why the exit is taken.
         """
         hole = node if isinstance(node, ast.expr) else None
 
         def result(boxer: Boxer) -> ast.expr:
-            return resumption(boxer, frame, hole, boxer.box(value), is_planned)
+            why = boxer.call(cause) if cause else ast.Constant(f"an exit at {SourceLine(frame.file, node.lineno)}")
+            return resumption(boxer, frame, hole, boxer.box(value), why, is_planned)
 
         self.leave(frame, node, result, after_arbitrary)
 
@@ -123,7 +133,7 @@ class Emitter:
         is_unseen = self.is_preview and (expected is None or (request.is_unseen and not request.certain))
         is_checked = (effects.is_arbitrary or not request.certain) and not self.is_preview
         expected = ANYTHING if is_unseen else expected
-        check = _ResultCheck(self.feedback, site, request.signature, expected, not request.certain)
+        check = ResultCheck(self.feedback, site, request.signature, expected, not request.certain, request.name)
 
         place = b.reserve()
         b.deferred.invalidate()
@@ -150,12 +160,12 @@ class Emitter:
 
         unexpected = request.awaited(v.Construction(check.unexpected, (v.Number(bool, is_expected), whole)))
         if expected is None:
-            self.resume(frame, request.node, unexpected, effects.is_arbitrary)
+            self.resume(frame, request.node, unexpected, effects.is_arbitrary, cause=check.cause)
             raise Unreachable
         with b.when(negation(all_of(is_expected, *slots.shape_checks))):
-            self.resume(frame, request.node, unexpected, effects.is_arbitrary)
+            self.resume(frame, request.node, unexpected, effects.is_arbitrary, cause=check.cause)
         if starts_continuation:
-            self.resume(frame, request.node, request.awaited(result), is_planned=True)
+            self.resume(frame, request.node, request.awaited(result), is_planned=True, cause=check.planned_cause)
             raise Unreachable
         return result
 
@@ -166,7 +176,7 @@ class Emitter:
         return found.join(request.possible) if found and request.possible else found
 
     def _body(
-        self, boxer: Boxer, code: Code, check: _ResultCheck, is_arbitrary: bool, is_checked: bool, shares_arrays: bool
+        self, boxer: Boxer, code: Code, check: ResultCheck, is_arbitrary: bool, is_checked: bool, shares_arrays: bool
     ) -> Sequence[ast.stmt]:
         """The statements of the callback's function: the user's code, and then the checks and outputs of its result."""
         holder: ast.expr = trees.load(_HOLDER)
@@ -184,13 +194,16 @@ class Emitter:
             arrived = trees.item(holder, 0)
             escapes = boxer.box(self.inputs.escapes())
             body.append(ast.Expr(boxer.call(Escapes.watch_result, escapes, ast.Constant(str(check.site)), arrived)))
+        start, started = trees.store(_STARTED, boxer.call(perf_counter)), trees.load(_STARTED)
         if is_arbitrary and is_checked:
             around, escapes = boxer.box(self.inputs.watched_state()), boxer.box(self.inputs.escapes())
             before = boxer.call(Escapes.record_headers, escapes, ast.Attribute(around, "arrays", ast.Load()))
             has_changed = trees.call(ast.Attribute(around, "have_changed", ast.Load()), escapes)
-            return [ast.Expr(before), *body, ast.Return(boxer.call(check.checked, holder, has_changed))]
+            return [ast.Expr(before), start, *body, ast.Return(boxer.call(check.checked, holder, started, has_changed))]
+        if is_checked and (quick := check.quick_check()):
+            return [*body, ast.Return(boxer.call(quick, holder))]
         if is_checked:
-            return [*body, ast.Return(boxer.call(check.quick_check(), holder))]
+            return [start, *body, ast.Return(boxer.call(check.checked, holder, started))]
         return body if is_ignored else [*body, ast.Return(boxer.call(check.unchecked, holder))]
 
 
@@ -206,67 +219,3 @@ def _is_better_as_argument(frame: Frame, result: Value) -> bool:
     if not isinstance(result, v.Opaque) or result.kind is None or is_library(result.kind):
         return False
     return not frame.is_repeated
-
-
-@dataclass
-class _ResultCheck:
-    """Turns a callback's result into outputs at run time, and records its type in the feedback.
-
-    The result comes in a list, so that nothing else of ours refers to it and `fresh_arrays` can count references.
-    """
-
-    feedback: Feedback
-    site: Site
-    signature: Hashable
-    expected: Type | None
-    is_guessed: bool
-
-    def __post_init__(self) -> None:
-        self._is_recorded = not self.is_guessed or self.signature in self.feedback.results.get(self.site, {})
-        self._has_new_type = False
-        self._wants_fresh = self.expected is not None and self.expected.has_fresh_arrays
-
-    def unchecked(self, holder: list[Any]) -> tuple[Any, ...]:
-        """The outputs of a result whose type is certain."""
-        assert self.expected is not None
-        outputs = self.expected.outputs(holder[0], ())
-        assert outputs is not None
-        return tuple(outputs)
-
-    def quick_check(self) -> Callable[[list[Any]], tuple[Any, ...]]:
-        """The function `checked`, or for one type of number, a quicker one."""
-        match self.expected:
-            case Type(kinds=(NumberKind(kind=kind),)) if kind not in (int, np.complex64):
-                checked = self.checked
-                return lambda holder: (True, None, holder[0]) if type(holder[0]) is kind else checked(holder)
-        return self.checked
-
-    def checked(self, holder: list[Any], has_changed: bool = False) -> tuple[Any, ...]:
-        """Whether compiled code can go on, the result as an object, and its outputs."""
-        if not self.is_guessed and self.expected is NOTHING:
-            return not has_changed, None
-        fresh = fresh_arrays(holder) if self._wants_fresh else ()
-        outputs = self.expected.outputs(holder[0], fresh) if self.expected else None
-        if outputs is None or not self._is_recorded:
-            fresh = fresh_arrays(holder)
-            self._record(type_of(holder[0], fresh), is_miss=outputs is None)
-        if outputs is None or has_changed:
-            return False, holder[0], *(self.expected.blank if self.expected else ())
-        return True, holder[0], *outputs
-
-    def unexpected(self, had_expected_type: bool, result: Any) -> Any:
-        """The result, on the way out. If its type was right, a guess at its shape was wrong, and is not made again."""
-        if had_expected_type and not self._has_new_type:
-            self.feedback.unforeseen_shapes.add(self.site)
-            self.feedback.revision += 1
-        return result
-
-    def _record(self, found: Type, is_miss: bool) -> None:
-        """Widen the type that later traces expect at this site."""
-        seen = self.feedback.results.setdefault(self.site, {})
-        old = seen.get(self.signature)
-        new = old.join(found) if old else found
-        # Whatever the reason for a miss, the next trace must not expect the same again.
-        seen[self.signature] = ANYTHING if is_miss and new == self.expected else new
-        self._has_new_type, self._is_recorded = new != self.expected, True
-        self.feedback.revision += is_miss

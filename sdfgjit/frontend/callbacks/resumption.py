@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.fragments import with_operands
 from sdfgjit.frontend.callbacks.resources import has_finalizer, is_resource
@@ -21,10 +23,12 @@ from sdfgjit.frontend.core.frames import CallSite, Frame, RestOfBlock, Trip
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import traceable_code
-from sdfgjit.frontend.syntax.liveness import Liveness
+from sdfgjit.frontend.syntax.liveness import Liveness, assigned, own_nodes
 from sdfgjit.frontend.syntax.source import Definition
 
 _HOLE = object()
+# In place of a result: compiled code has not begun the call, and leaves all of it to Python.
+USE_PYTHON: Any = object()
 
 
 class Pending(NamedTuple):
@@ -35,6 +39,7 @@ class Pending(NamedTuple):
     arguments: tuple[Any, ...]
     is_repeated: bool  # It stands in a loop or a recursion.
     awaits_call: bool  # The value is the result of a call.
+    is_degraded: bool  # Its loops need callbacks that they would not need in a trace of the whole function.
 
 
 @dataclass
@@ -49,11 +54,22 @@ class Resumption:
     # Objects that have to live until the call ends, although no continuation uses them.
     resources: Sequence[Any] = ()
     is_planned: bool = False  # Otherwise the program's expectations have failed.
+    cause: str = ""  # Why the program has stopped, and where.
     # Compiled code would only stop again, so Python runs the first continuation, and those that repeat it.
     needs_python: bool = False
 
-    def finish(self, run: Callable[..., Any]) -> Any:
-        """The result of the whole call. `run` calls a function as compiled code, and may return another resumption."""
+    @property
+    def is_degraded(self) -> bool:
+        """Whether a new trace would do better: it would have quicker loops, or know of the value's finalizer."""
+        return has_finalizer(type(self.value)) or any(pending.is_degraded for pending in self.continuations)
+
+    def finish(
+        self, run: Callable[..., Any], running_python: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> Any:
+        """The result of the whole call. Each continuation that Python runs is in a `running_python` block.
+
+        `run` calls a function as compiled code. It may return another resumption, or `USE_PYTHON`.
+        """
         waiting: list[Pending] = []
         # The objects that must stay alive, by the place in `waiting` of the frame that they belong to.
         kept: dict[int, list[Any]] = {}
@@ -67,7 +83,7 @@ class Resumption:
                 value = value._emptied()
             if not waiting:
                 return value
-            make, arguments, is_repeated, awaits_call = waiting.pop()
+            make, arguments, is_repeated, awaits_call, _ = waiting.pop()
             kept = {depth: objects for depth, objects in kept.items() if depth <= len(waiting)}
             # Here Python would hold the only reference. So the value is handed over, as if the call were made again.
             is_moved = is_first and awaits_call and not is_planned and has_finalizer(type(value))
@@ -77,7 +93,10 @@ class Resumption:
                 kept.setdefault(len(waiting), []).append(value)
             in_python, is_first = in_python and (is_first or is_repeated), False
             function = make(is_moved)
-            value = function(value, *arguments) if in_python else run(function, value, *arguments)
+            if in_python or (result := run(function, value, *arguments)) is USE_PYTHON:
+                with running_python():
+                    result = function(value, *arguments)
+            value, result = result, None
 
     def _emptied(self) -> Any:
         """Return the value, and let go of everything, so that objects can die while a caller still has this."""
@@ -85,19 +104,29 @@ class Resumption:
         return value
 
 
-def resumption(boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr, is_planned: bool = False) -> ast.expr:
+def resumption(
+    boxer: Boxer, frame: Frame, hole: ast.AST | None, value: ast.expr, cause: ast.expr, is_planned: bool = False
+) -> ast.expr:
     """The expression for a `Resumption` that goes on from where `hole` has this value.
 
     Without a hole, it goes on after the present step of the statement.
     """
     first = _Rest(frame, frame.todo if hole else frame.todo[1:], hole)
-    return boxer.call(Resumption, value, _continuations(boxer, first), boxer.resources(), ast.Constant(is_planned))
+    continuations = _continuations(boxer, first)
+    return boxer.call(Resumption, value, continuations, boxer.resources(), ast.Constant(is_planned), cause)
 
 
 def handover(boxer: Boxer, frame: Frame, note: ast.expr) -> ast.expr:
     """The expression for a `Resumption` in which Python does the operation at hand. `note` is evaluated first."""
     first = _Rest(frame, frame.todo, frame.node, is_awaited=False)
-    return boxer.call(partial(Resumption, needs_python=True), note, _continuations(boxer, first), boxer.resources())
+    line = SourceLine(frame.file, (frame.node or frame.todo[0]).lineno)
+    make = partial(Resumption, cause=handover_cause(line), needs_python=True)
+    return boxer.call(make, note, _continuations(boxer, first), boxer.resources())
+
+
+def handover_cause(line: SourceLine | None) -> str:
+    """The cause of an exit where only Python can go on."""
+    return f"an operation that Python had to finish at {line}"
 
 
 def _continuations(boxer: Boxer, first: _Rest) -> ast.expr:
@@ -136,7 +165,7 @@ class _Rest:
         """Tracing stands at `hole`. If it `is_awaited`, the continuation is given its value."""
         self.frame, self._awaits_call = frame, is_awaited and isinstance(hole, ast.Call)
         self.values: dict[str, Value] = {}
-        self._awaited = self._unused(".awaited")
+        self._awaited, self._is_degraded = self._unused(".awaited"), False
         operands = frame.operands | ({hole: _HOLE} if hole and is_awaited else {})
         self._body = self._continued([with_operands(step, operands, self._put, hole) for step in todo])
         blocks = [step for step in frame.path if isinstance(step, RestOfBlock)]
@@ -146,14 +175,21 @@ class _Rest:
             if isinstance(step, Trip):
                 live |= liveness.carried[step.loop] | liveness.on_exhaustion[step.loop]
         used = trees.mentioned(ast.Module(self._body, []))
-        self.values |= {name: frame.variables[name] for name in sorted(live & used & frame.variables.keys())}
+        for name in sorted(live & used & frame.variables.keys()):
+            value = frame.variables[name]
+            # A number that is known stays so, and the continuation is compiled just as the original would have been.
+            if type(value) in (int, float, complex) and name not in liveness.captured:
+                self._body.insert(0, trees.store(name, ast.Constant(value)))
+            else:
+                self.values[name] = value
         self.enclosing = sorted(name for name in used - liveness.local if frame.encloses(name))
 
     def continuation(self) -> _Continuation:
         """What makes the continuation at run time. It must not hold the frame, which has the tracer's whole state."""
         frame = self.frame
         function = frame.definition, frame.file, frame.qualname, frame.globals, frame.liveness
-        return _Continuation(*function, self._awaited, self._body, frame.is_repeated, self._awaits_call)
+        traits = frame.is_repeated, self._awaits_call, self._is_degraded
+        return _Continuation(*function, self._awaited, self._body, *traits)
 
     def _unused(self, stem: str) -> str:
         """A new name. Those of an earlier continuation may still be in use, in this frame or in one around it."""
@@ -169,6 +205,8 @@ class _Rest:
             return trees.call(self._put(value.function), *map(self._put, value.arguments))
         if value is None or type(value) in (bool, int, float, complex, str):
             return ast.Constant(value)
+        if isinstance(value, v.Construction):  # An iterator hides the members that the trace has followed.
+            self._is_degraded |= not all(isinstance(part, v.Opaque) for part in value.arguments)
         name = self._unused(".kept")
         self.values[name] = value
         return trees.load(name)
@@ -208,12 +246,19 @@ class _Continuation:
     body: list[ast.stmt]
     is_repeated: bool
     awaits_call: bool
+    is_degraded: bool
     _codes: dict[tuple[tuple[str, ...], bool], CodeType] = field(default_factory=dict)
 
     def __call__(self, values: dict[str, Any], cells: dict[str, CellType]) -> Pending:
         bound = {name: value for name, value in values.items() if value is not v.UNBOUND}
         make = partial(self._function, (self.awaited, *bound), cells)
-        return Pending(make, tuple(bound.values()), self.is_repeated, self.awaits_call)
+        is_degraded = self.is_degraded or bool(cells and not self._assigned_in_loops.isdisjoint(cells))
+        return Pending(make, tuple(bound.values()), self.is_repeated, self.awaits_call, is_degraded)
+
+    @cached_property
+    def _assigned_in_loops(self) -> frozenset[str]:
+        """The variables that its loops assign. For one that is in a cell, that takes a callback."""
+        return assigned(*(node for node in own_nodes(*self.body) if isinstance(node, (ast.For, ast.While))))
 
     def _function(self, names: tuple[str, ...], cells: dict[str, CellType], is_moved: bool) -> FunctionType:
         if (names, is_moved) not in self._codes:
