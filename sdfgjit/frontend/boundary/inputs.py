@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sdfgjit.frontend.boundary import records
 from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.fingerprint import LONGEST_OPTION, SMALL_INTEGER, Identity, fingerprint
 from sdfgjit.frontend.boundary.guards import Guard
 from sdfgjit.frontend.boundary.sources import Argument, Attribute, Fixed, Getter, Global, Part
+from sdfgjit.frontend.boundary.variants import GeneralArgument, general_class, variant_of
 from sdfgjit.frontend.boundary.watched_state import Place, Watchlist
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
@@ -25,7 +27,7 @@ from sdfgjit.frontend.core.types import hints_of
 from sdfgjit.frontend.core.values import ArrayValue, Foreign, Opaque, Source, Value
 from sdfgjit.frontend.introspection import classes
 from sdfgjit.frontend.introspection.classes import MISSING, Category, is_container, stands_for_itself, strided_layout
-from sdfgjit.frontend.introspection.libraries import is_installed, is_library, package_of
+from sdfgjit.frontend.introspection.libraries import is_installed, is_library, is_made_anew, package_of
 from sdfgjit.frontend.wide.words import INT64_RANGE, UINT64_RANGE, Words
 from sdfgjit.ir.data import Array, Data, Location, Object, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
@@ -62,6 +64,9 @@ class Inputs:
         self._read: dict[str, Value] = {}
         self._roots: dict[str, list[object]] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
+        self._stored: set[str] = set()
+        # The real class for each model of a named tuple's class.
+        self._models: dict[type, Foreign] = {}
         self._foreign: list[Foreign] = []
         self._captured: dict[str, str] = {}
         self._watchlist = Watchlist(feedback or Feedback())
@@ -89,6 +94,8 @@ class Inputs:
     def argument(self, position: int, name: str) -> Value:
         """The traced value of an argument."""
         value = self._arguments[position]
+        if GeneralArgument(name) in self.b.general:
+            return self._general(value, Argument(position), self._root(name, position))
         if is_container(value) and not self._stays_object(value, name):
             self._watchlist.places.append(Place(name, Argument(position), True))
         return self._admit_named(value, Argument(position), self._root(name, position), False, name)
@@ -140,6 +147,16 @@ class Inputs:
             source = Global(vars(owner.value), {}, get.name)
         return self._watch(f"{owner.path}.{get.name}", source, exact_numbers, get.name)
 
+    def has_read(self, owner: Foreign, name: str) -> bool:
+        """Whether the trace has read the value that an attribute has when the call begins."""
+        return f"{owner.path}.{name}" in self._read
+
+    def watch_stored(self, owner: Foreign, name: str) -> None:
+        """Notice if a callback changes an attribute that the program stores. Its first value does not matter."""
+        if (path := f"{owner.path}.{name}") not in self._stored:
+            self._stored.add(path)
+            self._watchlist.places.append(Place(name, Part(owner.source, Attribute(name)), False))
+
     def pin(self, function: Foreign) -> None:
         """Have later calls find this very function, since more than its code and type is relied on."""
         path = f"{function.path} itself"
@@ -164,7 +181,7 @@ class Inputs:
 
     def class_of(self, record: tuple[Value, ...]) -> Value:
         """The real class of a traced named tuple."""
-        return type(record)
+        return self._models.get(type(record), type(record))
 
     def cell(self, function: Foreign, name: str) -> Opaque:
         """The real closure cell of one of the function's free variables."""
@@ -228,16 +245,44 @@ class Inputs:
         """The traced value from a source, with a guard. Numbers are constants until they are seen to change."""
         if path not in self._read:
             value, exact = source(self._arguments), exact_numbers and path not in self.b.general
-            if is_object := self._stays_object(value, name):
+            if self._stays_object(value, name):
                 self.guards.append(Guard(path, Part(source, type), False, None, type(value)))
+                admitted: Value = self._object(value, source, path)
+            elif name and not exact_numbers and (layout := _own_layout(value)):
+                admitted = self._record(value, source, path, layout, name)
+            elif name and (variant := variant_of(path, value)) and variant in self.b.general:
+                self._guard(path, Part(source, general_class), general_class(value), False)
+                admitted = self._general(value, source, path)
             else:
-                constant = value if stands_for_itself(value) else object()
-                self.guards.append(Guard(path, source, exact, fingerprint(value, exact), constant))
+                self._guard(path, source, value, exact)
+                admitted = self._admit_named(value, source, path, exact, name)
             if name:
                 flag = value if value is None or type(value) is bool else MISSING
-                self._watchlist.places.append(Place(name, source, is_container(value) and not is_object, flag))
-            self._read[path] = self._admit_named(value, source, path, exact, name)
+                has_traced_members = is_container(value) and not isinstance(admitted, Opaque)
+                self._watchlist.places.append(Place(name, source, has_traced_members, flag))
+            self._read[path] = admitted
         return self._read[path]
+
+    def _guard(self, path: str, source: Source, value: Any, exact: bool) -> None:
+        """Have later calls find a value with the same fingerprint."""
+        constant = value if stands_for_itself(value) else object()
+        self.guards.append(Guard(path, source, exact, fingerprint(value, exact), constant))
+
+    def _general(self, value: Any, source: Source, path: str) -> Opaque:
+        """An input that has had too many variants."""
+        return replace(self.captured(path, source, general_class(value)), hints=hints_of(value))
+
+    def _record(self, value: Any, source: Source, path: str, layout: str, name: str) -> Value:
+        """A class that an object has made for itself, or an instance of one, by a model of that class."""
+        model, is_class = records.model_of(layout), type(value) is type
+        kind, kind_path = (source, path) if is_class else (Part(source, type), f"{path}.__class__")
+        self._guard(path, Part(kind, records.layout_of), layout, True)
+        self._models[model] = Foreign(model, kind, kind_path)
+        if is_class:
+            return self._models[model]
+        members, plain = records.members_of(value), Part(source, records.members_of)
+        self._guard(path, plain, members, False)
+        return tuple.__new__(model, self._admit_named(members, plain, path, False, name))  # type: ignore[arg-type]
 
     def _stays_object(self, value: Any, name: str | None) -> bool:
         """Whether the value is a container that a retrace hint keeps from being destructured."""
@@ -403,6 +448,13 @@ def is_addressable(array: NDArray[Any]) -> bool:
     """Whether compiled code can load and store the array's elements."""
     flags = array.flags
     return array.dtype in v.DTYPES and flags.aligned and (flags.forc or strided_layout(array) is not None)
+
+
+def _own_layout(value: Any) -> str | None:
+    """The layout of a named tuple's class, or of a short instance's, if that class may be made for each object."""
+    kind = value if type(value) is type else type(value)
+    layout = records.layout_of(kind)
+    return layout if layout and is_made_anew(kind) and (kind is value or classes.is_traceable(value, 0)) else None
 
 
 def _is_compiled_scalar(value: Any) -> bool:

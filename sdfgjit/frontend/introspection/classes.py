@@ -119,9 +119,14 @@ def needs_unsigned(value: int) -> bool:
 
 @lru_cache(maxsize=1024)
 def hides_class(kind: Any) -> bool:
-    """Whether `isinstance` runs the user's code on an instance, as on a proxy or a mock. Only Python may touch one."""
-    if issubclass(kind, (type, ModuleType, Enum, tuple)):
-        return False
+    """Whether only Python may touch an instance, because even `isinstance` runs the user's code, as on a mock."""
+    return not issubclass(kind, (type, ModuleType, Enum, tuple, *ProxyTypes)) and may_pose(kind)
+
+
+def may_pose(kind: type) -> bool:
+    """Whether an instance's `__class__`, which `isinstance` also asks, may be other than its type."""
+    if kind in ProxyTypes:
+        return True
     own = (vars(base) for base in kind.__mro__[:-1])
     return any("__class__" in names or type(names.get("__getattribute__")) is FunctionType for names in own)
 

@@ -58,6 +58,15 @@ def is_genuine(function: Any) -> bool:
     return package.startswith("sdfgjit") or (_is_defined_by_library(function) and package != "unittest")
 
 
+def is_made_anew(definition: type | FunctionType) -> bool:
+    """Whether a class or a function is not a member of its module, so that code may make any number like it."""
+    scope = _scope_named(definition.__module__)
+    outermost, _, inner = definition.__qualname__.partition(".")
+    if inner:
+        return "<" in definition.__qualname__ or outermost not in scope
+    return scope.get(outermost) is not definition and not any(each is definition for each in list(scope.values()))
+
+
 def package_of(thing: Any) -> str:
     """The name of the top-level package that defines a function, class or module."""
     return _package_in(_scope_of(thing))

@@ -4,13 +4,14 @@ import collections.abc
 import numbers
 from abc import ABCMeta
 from collections.abc import Iterator
-from types import FunctionType, UnionType
+from types import UnionType
 from typing import Any
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.boundary.records import is_model
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.values import Value
-from sdfgjit.frontend.introspection.classes import is_immutable_class
+from sdfgjit.frontend.introspection.classes import is_immutable_class, may_pose
 
 _STANDARD_CLASSES = [
     each for module in (numbers, collections.abc) for each in vars(module).values() if type(each) is ABCMeta
@@ -42,9 +43,12 @@ def _is_instance_of(kind: type, wanted: type) -> bool:
     is_derived = any(base is wanted for base in kind.__mro__)
     if kind is wanted:  # Python asks no hook then.
         return True
-    if _checks_like(type, wanted) and (is_derived or not _may_pose(kind)):
+    are_records = issubclass(kind, tuple) and issubclass(wanted, tuple) and not is_derived
+    if are_records and (is_model(kind) or is_model(wanted)):
+        raise UnsupportedError("isinstance() with a class that an object has made for itself", "name a plain class")
+    if _checks_like(type, wanted) and (is_derived or not may_pose(kind)):
         return is_derived
-    if _is_plain_abstract(wanted) and not _may_pose(kind):
+    if _is_plain_abstract(wanted) and not may_pose(kind):
         if is_derived:
             return True
         # Any other pair of classes may be registered with each other between two calls.
@@ -69,12 +73,6 @@ def _is_plain_abstract(wanted: type) -> bool:
     """Whether the class is an abstract base class with none but the standard hooks."""
     hook = _inherited(wanted, "__subclasshook__")
     return _checks_like(ABCMeta, wanted) and any(hook is each for each in _STANDARD_HOOKS)
-
-
-def _may_pose(kind: type) -> bool:
-    """Whether an instance's `__class__`, which `isinstance` also asks, may be other than its type."""
-    is_intercepted = isinstance(_inherited(kind, "__getattribute__"), FunctionType) or kind.__module__ == "weakref"
-    return is_intercepted or _inherited(kind, "__class__") is not vars(object)["__class__"]
 
 
 def _descendants(kind: type) -> Iterator[type]:

@@ -187,7 +187,10 @@ def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) ->
             return Method(instance, inputs.member(owner, f".{name}.__func__", partial(_own_method, name), name=name))
         value = _value_at_entry(inputs, owner, name)
     else:
-        value = usable(b.objects.attributes.get(variable, b.objects.initial_attributes[variable]), f"`{variable}`")
+        value = b.objects.attributes.get(variable, b.objects.initial_attributes[variable])
+        if isinstance(value, v.Unmergeable) and (Treatment.ENTRY_VALUE, name) in value.retrace_hints:
+            b.require_hint(Treatment.ENTRY_VALUE, name)
+        value = usable(value, f"`{variable}`")
     if any(each is MISSING for each in v.possibilities(value)):
         raise UnsupportedError(f"`{variable}`, which may not have been set", "set it beforehand")
     return value
@@ -243,7 +246,12 @@ def track_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str, value
         b.require_hint(Treatment.VOLATILE, name)
     elif not b.has_hint(Treatment.VOLATILE, name):
         variable = inputs.attribute_variable(owner, name)
-        b.objects.initial_attributes.setdefault(variable, _value_at_entry(inputs, owner, name))
+        if inputs.has_read(owner, name) or b.has_hint(Treatment.ENTRY_VALUE, name):
+            first = _value_at_entry(inputs, owner, name)
+        else:  # It needs no guard, unless it turns out to be read on a path without this store.
+            first = v.Unmergeable("may not have been set", ((Treatment.ENTRY_VALUE, name),))
+            inputs.watch_stored(owner, name)
+        b.objects.initial_attributes.setdefault(variable, first)
         b.objects.attributes[variable] = value
 
 

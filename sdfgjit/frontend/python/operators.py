@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.boundary.records import is_model
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
@@ -262,6 +263,8 @@ def _unwrapped(value: Value) -> Value:
 def is_same(b: Builder, left: Value, right: Value) -> Value:
     """The value of `left is right`."""
     left, right = _unwrapped(left), _unwrapped(right)
+    if (is_model(left) or is_model(right)) and left is not None and right is not None:
+        raise UnsupportedError("`is` on a class that an object has made for itself", "compare it with None")
     for one, other in ((left, right), (right, left)):
         if isinstance(one, v.Number) and one.kind is bool and v.kind_of(other) is bool:
             return operate(b, OPERATORS[ast.Eq], one, other)
