@@ -5,7 +5,10 @@ so it must notice if a callback changes the real one.
 """
 
 import ctypes
+import sys
+import weakref
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,17 +22,22 @@ Header = tuple[int, tuple[int, ...], tuple[int, ...], Any, bool]
 Window = tuple[int, tuple[int, ...], tuple[int, ...]]
 # Recording raw memory takes as long as a few plain comparisons.
 _CHECKS_BEFORE_RAW = 3
+_MOST_LINGERING = 32
 
 
 class Escapes:
-    """The latest array for each place in the program that hands one to Python, or receives one."""
+    """The latest array for each place in the program that hands one to Python, or receives one.
 
-    __slots__ = ("_arrays", "_before", "_checks", "_containers", "_given", "_moved", "_raw", "_views")
+    An earlier array *lingers* while both Python and compiled code may still hold it.
+    """
+
+    __slots__ = ("_arrays", "_before", "_checks", "_containers", "_given", "_lingering", "_moved", "_raw", "_views")
 
     def __init__(self, arguments: tuple[Any, ...] = ()) -> None:
         self._arrays: dict[Hashable, Any] = {}
-        # By the number of its identity, each view with the window that it was made for.
-        self._views: dict[int, tuple[Any, Window]] = {}
+        self._lingering: list[weakref.ref[Any]] = []
+        # The views that are still alive, by the number of their identity and the window that they were made for.
+        self._views: dict[tuple[int, Window], weakref.ref[Any]] = {}
         self._containers: dict[Hashable, Any] = {}
         self._moved: dict[Window, Any] = {}
         self._given: list[tuple[Any, Header]] | None = None
@@ -43,7 +51,12 @@ class Escapes:
     def watch(self, key: Hashable, array: Any) -> Any:
         """Watch the array's header from now on, and return the array."""
         if type(array) is np.ndarray:
-            self._arrays[key] = array
+            earlier, self._arrays[key] = self._arrays.get(key, array), array
+            if earlier is not array and not self.is_crowded():
+                self._lingering.append(weakref.ref(earlier))
+                del earlier
+                if self.is_crowded():
+                    self._prune()
         return array
 
     def watch_result(self, key: Hashable, result: Any) -> None:
@@ -61,10 +74,12 @@ class Escapes:
         """
         if type(array) is not np.ndarray or not number:
             return self.watch(key, self.current(array))
-        window = _header(array)[:3]
-        if is_new or number not in self._views or self._views[number][1] != window:
-            self._views[number] = self.watch(number, array.view()), window
-        return self._views[number][0]
+        identity = number, _header(array)[:3]
+        view = None if is_new or identity not in self._views else self._views[identity]()
+        if view is None:
+            view = array.view()
+            self._views[identity] = weakref.ref(view, partial(self._views.pop, identity))
+        return self.watch(("view", key), view)
 
     def current(self, array: Any) -> Any:
         """The object that had this array's window until a callback changed its header, or else the array."""
@@ -75,21 +90,45 @@ class Escapes:
         if self._given is None:
             self._given = [(array, _header(array)) for array in given if type(array) is np.ndarray]
         self._before = [(array, _header(array)) for array in self._arrays.values()] if self._arrays else []
+        if self._lingering and not self.is_crowded():
+            self._prune()
+        if self._lingering:
+            self._before += [(array, _header(array)) for each in self._lingering if (array := each()) is not None]
 
     def have_changed(self) -> bool:
-        """Whether the callback has changed the data pointer, shape, strides, dtype or flags of an array."""
+        """Whether the callback may have changed the data pointer, shape, strides, dtype or flags of an array."""
         assert self._given is not None
         suspects = self._before if self._raw and self._raw.are_same() else self._before + self._given
-        has_changed = False
+        has_changed = bool(self._lingering) and self.is_crowded()
         for array, header in suspects:
             if _header(array) != header:
                 has_changed = True
-                if not any(array is view for view, _ in self._views.values()):
+                if not self._is_view(array):
                     self._moved[header[:3]] = array
         self._checks += 1
         if self._checks == _CHECKS_BEFORE_RAW:
             self._raw = _RawHeaders([array for array, _ in self._given])
+        self._before = []
         return has_changed
+
+    def is_crowded(self) -> bool:
+        """Whether too many arrays linger. A continuation then starts afresh, from those that compiled code holds."""
+        return len(self._lingering) > _MOST_LINGERING
+
+    def _prune(self) -> None:
+        """Forget the lingering arrays that Python or compiled code has let go of."""
+        self._lingering = [each for each in self._lingering if self._has_two_holders(each)]
+
+    def _has_two_holders(self, reference: weakref.ref[Any]) -> bool:
+        if reference() is None:
+            return False
+        # Compiled code has one reference to an array that it holds, and for a view, one to its base.
+        return sys.getrefcount(reference()) > 2 or self._is_view(reference())
+
+    def _is_view(self, array: Any) -> bool:
+        """Whether `view` has made the array."""
+        callbacks = (each.__callback__ for each in weakref.getweakrefs(array) if type(each) is weakref.ref)
+        return any(type(each) is partial and each.func == self._views.pop for each in callbacks)
 
 
 class _RawHeaders:

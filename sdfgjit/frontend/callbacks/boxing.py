@@ -14,6 +14,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.inputs import Inputs
+from sdfgjit.frontend.callbacks.lifetimes import Held, is_given, named_objects, owned_by_name
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import stored
 from sdfgjit.frontend.core.frames import Closure, Frame
@@ -61,6 +62,9 @@ class Boxer:
             cell, value = self._unfilled.pop()
             self._statements.append(ast.Expr(self.call(fill_cell, cell, self.box(value))))
 
+        for held in named_objects(self._b, frame):  # As operands, they live at least until the function has run.
+            if isinstance(held, v.Opaque) and not is_given(self._b, held):
+                self._operand(Memlet.element(held.container))
         parameters = (f".operand{position}" for position in range(len(self.operands)))
         definition = trees.function_definition(frame.name, parameters, [*self._statements, *body], like)
         cells = {name: CellType(value) for name, value in self._constants.items()}
@@ -129,6 +133,14 @@ class Boxer:
     def resources(self) -> ast.expr:
         """A tuple of the named objects that must not die when compiled code is left."""
         return self.box(tuple(self._b.objects.resources))
+
+    def held(self, frame: Frame) -> dict[str, Value]:
+        """A `Held` for each of the frame's variables that keeps objects alive."""
+        return {name: v.Construction(Held, tuple(objects)) for name, objects in owned_by_name(self._b, frame).items()}
+
+    def is_crowded(self) -> ast.expr:
+        """The expression for whether the program is left only because it has too many arrays to watch."""
+        return self._tracked(Escapes.is_crowded) if self._after_arbitrary else ast.Constant(False)
 
     def cell(self, frame: Frame, name: str) -> ast.expr:
         """The cell in which a function defined in the frame finds a variable."""
@@ -216,7 +228,7 @@ class Boxer:
         is_new = identity.region == self._b.region
         if use is not Use.FINAL:
             self._b.will_change(identity)
-            identity.region = None
+            identity.region, identity.is_ambiguous = None, bool(self._b.recursions)
         number = self.box(v.number(int, identity.number))
         return self._tracked(Escapes.view, place, number, result, ast.Constant(is_new))
 

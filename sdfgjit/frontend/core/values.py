@@ -150,7 +150,8 @@ class Selection(NamedTuple):
 class ViewIdentity:
     """The mark of a view that the user's code has made, which is an object of its own even if it covers its base."""
 
-    # Identifies the place that makes the view. After a join it is 0 on the paths where the array is no such view.
+    # Identifies the place that makes the view, and under a hint the trip too.
+    # After a join it is 0 on the paths where the array is no such view.
     number: Expr
     # Whether it may have the same window as its base, which boxing would then give in its place.
     may_be_whole: bool
@@ -158,6 +159,8 @@ class ViewIdentity:
     region: object = None
     # A variable or a container holds it, so Python may be handed it more than once.
     is_named: bool = False
+    # Python may already have been handed another view with this number.
+    is_ambiguous: bool = True
 
 
 @dataclass(eq=False)
