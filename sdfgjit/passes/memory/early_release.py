@@ -17,11 +17,12 @@ from sdfgjit.analysis import tuning
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.analysis.liveness import Live, live_before
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.data import Reference, Storage
+from sdfgjit.ir.data import Object, Reference, Storage
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, at_most
 from sdfgjit.ir.nodes import Alloc, Bind, Block, Body, Branch, Free, Invocation, Loop, Map, Node, Return, While
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
+from sdfgjit.passes.memory.object_release import release_objects
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,19 @@ def release_early(context: PassContext) -> SDFG:
     held: set[str] = set()
     on_threads: set[str] = set()
     for node in walk(sdfg.body):
-        if isinstance(node, Bind) or (isinstance(node, Alloc) and node.data.storage is Storage.HEAP):
+        if isinstance(node, Bind):
+            held |= {node.container} - {node.source.container}  # One that is bound to itself is only declared.
+        elif isinstance(node, Alloc) and node.data.storage is Storage.HEAP:
             held.add(node.container)
         elif isinstance(node, Invocation):
             held |= {name for name, data in node.results if isinstance(data, Reference)}
         elif isinstance(node, Map) and node.parallel:
             on_threads |= allocated_in(node.body)
     held -= context.aliases.in_flight()
-    scope = _Scope(frozenset(held - on_threads), {}, ChainMap())
-    return sdfg.with_body(_released(sdfg.body, frozenset(), scope)) if scope.held else sdfg
+    objects = frozenset(name for name in held if isinstance(sdfg.data[name], Object))
+    scope = _Scope(frozenset(held - on_threads - objects), {}, ChainMap())
+    body = _released(sdfg.body, frozenset(), scope) if scope.held else sdfg.body
+    return sdfg.with_body(release_objects(body, objects))
 
 
 def _released(body: Body, live: Live, scope: _Scope) -> Body:
