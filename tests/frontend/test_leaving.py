@@ -386,6 +386,38 @@ def test_a_loop_sees_a_stop_flag(function, by_signal, monkeypatch):
         signal.signal(signal.SIGUSR1, previous)
 
 
+HORIZON = np.inf
+
+
+def waits_in_an_inner_loop(job, a):
+    for k in range(len(a)):
+        while a[k] < job.limit:
+            a[k] += 1
+
+
+def waits_for_a_global(job, a):
+    while a[0] < HORIZON:
+        a[0] += 1
+
+
+@pytest.mark.parametrize("function", [waits_in_an_inner_loop, waits_for_a_global])
+def test_a_loop_without_a_limit_sees_one_being_set(function, monkeypatch):
+    job, a = SimpleNamespace(limit=np.inf), np.zeros(2)
+    compiled = sdfgjit.jit(strict=True)(function)
+
+    def stop():
+        while not compiled.signatures:
+            time.sleep(0.01)
+        time.sleep(0.2)
+        job.limit = 0.0
+        monkeypatch.setitem(globals(), "HORIZON", 0.0)
+
+    (thread := threading.Thread(target=stop)).start()
+    compiled(job, a)
+    thread.join()
+    assert a[0] > 0
+
+
 def converges(job, a):
     for k in range(len(a)):
         done, steps = False, 0

@@ -6,10 +6,14 @@ changed. That keeps the loop in order, so only these do it:
 - any loop with a test for leaving it that reads something from outside, and that nothing in the program can change;
 - an outermost loop that has some exit, and that reads a bool from outside;
 - an outermost `while` loop with a test for leaving it that reads a limit from outside. A global that no function
-  of its file assigns is taken for a constant, and so is a library's number.
+  of its file assigns is taken for a constant, and so is a library's number;
+- any `while` loop whose own test reads a limit from outside that it could never reach.
+
+Any other loop ends by itself, just as it would in Python if the change had come after it.
 """
 
 import ast
+import math
 from collections.abc import Iterator, Sequence
 from enum import Enum
 
@@ -30,7 +34,7 @@ from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import assigned, own_nodes
 from sdfgjit.ir import nodes
-from sdfgjit.ir.expr import INT64, Expr, Read, compare, constant, operation
+from sdfgjit.ir.expr import INT64, Expr, Read, compare, constant, evaluate, operation
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.library import LibraryCall
 
@@ -38,6 +42,7 @@ _EXITS = ast.Break, ast.Return, ast.Raise
 _POLL = Effects(Use.CONSUMED, is_confined=True)
 # A loop with only scalar work makes this many trips before its first poll, so that a short call pays for none.
 _SCALAR_TRIPS_BEFORE_POLL = 4096
+_ENDLESS_COUNT = 10**12
 
 
 class OutsideRead(Enum):
@@ -45,6 +50,7 @@ class OutsideRead(Enum):
 
     VALUE = "a number, text, member of an enumeration, container or None"
     CONSTANT = "a number that nothing seems to change"
+    ENDLESS = "an infinity, or an integer that no loop counts up to"
     BOOL = "a bool"
     RAISE = "a bool that decides whether to raise"
 
@@ -53,10 +59,21 @@ def note_read(b: Builder, value: Value, seems_constant: bool = False) -> None:
     """Record a read of a global, an attribute, or a container that is not the function's own."""
     if v.kind_of(value) in (bool, np.bool_):
         b.objects.outside_reads.append(OutsideRead.BOOL)
+    elif _is_endless(b, value):
+        b.objects.outside_reads.append(OutsideRead.ENDLESS)
     elif seems_constant and v.is_number(value):
         b.objects.outside_reads.append(OutsideRead.CONSTANT)
     elif value is None or v.is_number(value) or isinstance(value, (str, Enum, list, dict)):
         b.objects.outside_reads.append(OutsideRead.VALUE)
+
+
+def _is_endless(b: Builder, value: Value) -> bool:
+    """Whether the value, in the call being traced, is a limit that stands for none."""
+    if type(value) is v.Number and b.is_fixed(value.expr):
+        value = evaluate(value.expr, b.facts.parameters, lambda memlet: b.fixed_scalars[memlet.container])
+    if isinstance(value, (float, np.floating)):
+        return math.isinf(value)
+    return isinstance(value, (int, np.integer)) and abs(int(value)) >= _ENDLESS_COUNT
 
 
 def note_test(b: Builder, frame: Frame, test: ast.expr, condition: Expr, seen: int) -> None:
@@ -89,13 +106,16 @@ def end_trip(
 
 
 def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, reads: list[object]) -> bool:
-    """Whether the loop is of one of the three kinds above. `reads` are the outside reads of one trip."""
+    """Whether the loop is of one of the kinds above. `reads` are the outside reads of one trip."""
     if b.open_loops == 1 and OutsideRead.BOOL in reads:
         if OutsideRead.RAISE in reads or isinstance(loop, ast.While) or trees.contains(own_nodes(loop), *_EXITS):
             return True
     tests = {node: frame.tests[node] for node in _exit_tests(loop) if node in frame.tests}
+    if isinstance(loop, ast.While):
+        if any(OutsideRead.ENDLESS in tests[part].reads for part in _parts(loop.test) if part in tests):
+            return True
     if b.open_loops == 1 and isinstance(loop, ast.While):
-        if any(OutsideRead.VALUE in test.reads for test in tests.values()):
+        if any({OutsideRead.VALUE, OutsideRead.ENDLESS}.intersection(test.reads) for test in tests.values()):
             return True
     # A flag may also come through a variable, as in `state = job.state`.
     return any(test.reads or trees.mentioned(node) & assigned(loop) for node, test in tests.items() if test.is_steady)
