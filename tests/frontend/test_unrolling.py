@@ -1,6 +1,7 @@
 """A program does not grow with the length of the lists that it walks or makes."""
 
 from collections import namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -129,3 +130,16 @@ def test_a_long_list_is_compiled_for_at_most_one_length(make):
 
 def test_a_repeated_list_of_any_length_is_not_made_while_tracing():
     assert size(lambda: len([0] * 10**12)) < 20
+
+
+def test_a_loop_that_hands_every_result_back_runs_in_python():
+    def filters(state, steps):
+        for step in [steps[0]] * 600:
+            state.a, state.b, state.c, state.d = step @ step, step + 1, step + 2, step + 3
+            state.e, state.f, state.g, state.h = step + 4, step + 5, step + 6, step + 7
+
+    def make(rng):
+        return SimpleNamespace(), np.eye(2)[None]
+
+    compiled = agree(filters, make, make)
+    assert any(name.startswith("the loop around") for name in compiled.explain(*make(None)).callbacks)

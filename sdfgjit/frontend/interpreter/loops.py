@@ -30,6 +30,8 @@ from sdfgjit.frontend.python.iteration import (
 )
 from sdfgjit.frontend.python.likely_types import likely_item_type
 from sdfgjit.frontend.syntax import trees
+from sdfgjit.ir import nodes
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import negation
 from sdfgjit.ir.index import ZERO, Index, as_index, product
 
@@ -37,6 +39,7 @@ from sdfgjit.ir.index import ZERO, Index, as_index, product
 _MOST_TRIPS_UNROLLED = 64
 # For any other obstacle there is a callback, so the loop is unrolled only if it is this short whatever the arguments.
 _MOST_TRIPS_OTHERWISE = 16
+_MOST_CALLBACKS_OF_A_RELAY = 8
 _PREFIX = "the loop around "
 
 
@@ -47,7 +50,7 @@ class Loops:
         self._executor, self._evaluator, self._control = executor, executor.evaluator, executor.control
         self._b, self._frame = executor.b, executor.frame
         self._before: Draft = self._b.reserve()
-        self._is_unrolled = False
+        self._is_unrolled = self._takes_arrays = False
         self._counter: Index | None = None
         self._seen = len(self._b.objects.outside_reads)
 
@@ -66,9 +69,20 @@ class Loops:
 
         self._control.block("loop", frame.liveness.after[node], whole)
         if len(emitter.overheads) > earlier and frame.is_resumable and can_run_in_python(frame, node):
-            if names := costly_callbacks(start.emitted().finished(), emitter.overheads):
+            body = start.emitted().finished()
+            if names := costly_callbacks(body, emitter.overheads) or self._callbacks_of_a_relay(body):
                 emitter.feedback.loop_names[site] = _PREFIX + ", ".join(name.removeprefix(_PREFIX) for name in names)
                 raise Retrace((Treatment.CALLBACK, site))
+
+    def _callbacks_of_a_relay(self, loop: nodes.Body) -> list[str]:
+        """The names of the loop's callbacks, if it takes arrays from Python and hands Python most of what it computes.
+
+        Nothing fuses across those callbacks, and nothing is known of the arrays' sizes, which are often tiny.
+        """
+        if not self._takes_arrays or sum(isinstance(node, (nodes.Loop, nodes.While)) for node in walk(loop)) > 1:
+            return []
+        names = [node.name for node in walk(loop) if isinstance(node, nodes.Callback)]
+        return list(dict.fromkeys(filter(None, names))) if len(names) > _MOST_CALLBACKS_OF_A_RELAY else []
 
     def _trip(self, node: ast.For | ast.While, item: Value = None, rest: Callable[[], Value] | None = None) -> None:
         """Trace one trip. For a `for` loop, `item` is assigned first, and `rest` gives the items that are left."""
@@ -165,6 +179,7 @@ class Loops:
         def trip(leave: Callable[[], None]) -> None:
             self._locate_trip(node)
             item = python.next_item(node, iterator, effects)
+            self._takes_arrays = any(isinstance(part, v.ArrayValue) for part in v.within(item))
             self._control.branch(v.condition_for(item, EXHAUSTED), (), leave, lambda: None)
             self._trip(node, v.without(item, EXHAUSTED), partial(rest_of_iterator, iterator))
 

@@ -199,5 +199,8 @@ def hooks_of(kind: Any) -> frozenset[str]:
 
 def is_intercepted(kind: type | None, method: str) -> bool:
     """Whether the class has code of its own for a special method that looks up or sets attributes."""
-    found = inspect.getattr_static(kind, method, None)
+    if type(kind) is type:  # This is far quicker, and such a metaclass adds no code.
+        found = next((vars(base)[method] for base in kind.__mro__ if method in vars(base)), None)
+    else:
+        found = inspect.getattr_static(kind, method, None)
     return kind in ProxyTypes or not (found is None or isinstance(found, WrapperDescriptorType))

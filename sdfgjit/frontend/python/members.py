@@ -118,6 +118,8 @@ def _is_followed(value: Any, name: str) -> bool:
 
 def _static(value: Any, name: str) -> Any:
     """An attribute as the object or its class holds it, without any hook being run; or `MISSING`."""
+    if type(value) is ModuleType and not name.startswith("__") and name in vars(value):  # The commonest, as `np.sum`.
+        return vars(value)[name]
     if type(value) is not super:
         return inspect.getattr_static(value, name, MISSING)
     order = value.__self_class__.__mro__  # type: ignore[attr-defined]
