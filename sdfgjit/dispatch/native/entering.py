@@ -6,7 +6,6 @@ from sdfgjit.cpu import abi, runtime
 from sdfgjit.cpu.image import Image
 from sdfgjit.cpu.outputs import boxing_order
 from sdfgjit.cpu.program import Program
-from sdfgjit.cpu.scalar import memory_type
 from sdfgjit.dispatch.native.writer import PAYLOAD, ObjectWriter
 from sdfgjit.ir.data import DType, Object, Scalar
 from sdfgjit.ir.expr import INT64, Expr
@@ -74,7 +73,8 @@ def boxed_outputs(out: ObjectWriter, image: Image, exit: int, outputs: str, inpu
 
 def _boxed_number(out: ObjectWriter, place: str, dtype: DType) -> str:
     """Write code that makes a Python number of the one at `place`, and return it."""
-    stored, wide = memory_type(dtype), "double" if dtype.kind in "fc" else "i64"
+    wide = "double" if dtype.kind in "fc" else "i64"
+    stored = f"i{8 * dtype.itemsize}" if wide == "i64" else "float" if dtype.char in "fF" else "double"
     parts = [out.field(stored, place, k * dtype.itemsize // 2) for k in range(2 if dtype.kind == "c" else 1)]
     if stored != wide:
         widening = "fpext" if wide == "double" else "sext" if dtype.kind == "i" else "zext"

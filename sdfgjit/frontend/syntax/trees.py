@@ -11,6 +11,8 @@ from sdfgjit.frontend.syntax.walking import children, walk
 
 Code = ast.expr | ast.stmt
 N = TypeVar("N", bound=ast.AST)
+# Marks a statement whose parts all have their places, so that each new tree around it need not visit them again.
+_IS_LOCATED = "is_located"
 _FIRST_PLACE = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}
 
 
@@ -75,20 +77,27 @@ def variables(parts: Iterable[ast.AST], *contexts: type) -> frozenset[str]:
 
 def located(node: N, like: ast.AST) -> N:
     """The node, with the place of `like` for it and for each part that has none."""
-    pending: list[tuple[ast.AST, dict[str, Any]]] = [(ast.copy_location(node, like), _FIRST_PLACE)]
-    for part, outer in pending:
-        place = vars(part) if part._attributes else outer
-        if None in map(place.get, _FIRST_PLACE):
-            place.update({name: outer[name] for name in _FIRST_PLACE if place.get(name) is None})
-        if type(part) is not ast.Name:
-            pending += [(child, place) for child in children(part)]
+    _fill_places(ast.copy_location(node, like), _FIRST_PLACE)
     return node
+
+
+def _fill_places(node: ast.AST, outer: dict[str, Any]) -> None:
+    """Give each part of a tree that has no place that of the part around it."""
+    place = vars(node) if node._attributes else outer
+    if None in map(place.get, _FIRST_PLACE):
+        place.update({name: outer[name] for name in _FIRST_PLACE if place.get(name) is None})
+    if type(node) is not ast.Name and _IS_LOCATED not in vars(node):
+        for child in children(node):
+            _fill_places(child, place)
+        if isinstance(node, ast.stmt):
+            vars(node)[_IS_LOCATED] = True
 
 
 def changed(node: N, **fields: Any) -> N:
     """A shallow copy of the node, with other values for these fields."""
     copy = ast.AST.__new__(type(node))
     copy.__dict__ = vars(node) | fields
+    vars(copy).pop(_IS_LOCATED, None)
     return copy
 
 
