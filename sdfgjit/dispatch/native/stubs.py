@@ -9,6 +9,7 @@ from typing import Any
 from sdfgjit.cpu.program import Failed
 from sdfgjit.dispatch.binding import Binder
 from sdfgjit.dispatch.native.entering import boxed_outputs, enter
+from sdfgjit.dispatch.native.metering import count_calls, timed
 from sdfgjit.dispatch.native.reading import Reader, require_fingerprint, require_like
 from sdfgjit.dispatch.native.writer import ObjectWriter
 from sdfgjit.dispatch.specialization import Specialization
@@ -32,19 +33,21 @@ def stub(
     owner: Specializer, call: Call, members: Sequence[Specialization], threads: int, recover: Recovery, following: Any
 ) -> Callable[..., Any]:
     """Return a stub for calls like `call`. It tries the `members` in turn, and passes other calls to `following`."""
-    out, arguments = ObjectWriter(), owner.bind(*call)
-    result = out.slot("ptr", "null")
+    out, arguments, meter = ObjectWriter(), owner.bind(*call), owner.stats.meter
+    result, finisher = out.slot("ptr", "null"), out.slot("ptr", "null")
 
     def hand_over(function: str) -> None:
-        """Leave with the result of another callable for the same arguments."""
-        out.store("ptr", out.api("ptr", "PyObject_Vectorcall", function, "%args", "i64 %count", "%names"), result)
+        """Leave, and have another callable give the result for the same arguments."""
+        out.api("void", "Py_IncRef", function)
+        out.store("ptr", function, finisher)
         out.jump("leave")
 
     def try_member(member: Specialization, reader: Reader) -> None:
         """Run a specialization and leave, or miss if one of its guards fails."""
         _require_guards(out, reader, member, arguments)
         inputs, image = [reader.read(source) for source in member.trace.sources.values()], member.native.image
-        status, outputs = enter(out, member.native, inputs, threads)
+        with timed(out, meter):
+            status, outputs = enter(out, member.native, inputs, threads)
         for exit in image.returns:
             with out.when(out.compare("eq", status, exit)):
                 if exit < len(member.trace.result_builders):
@@ -62,6 +65,7 @@ def stub(
         place = out.own(out.api("ptr", "PyLong_FromVoidPtr", outputs))
         hand_over(out.result_of(lambda *given: recover(member, member.native.failure_at(*given)), code, place))
 
+    count_calls(out, meter, 1)
     with out.attempt():
         given = _bound(out, owner.function, owner.bind, call)
         _require_silent_float_errors(out)
@@ -73,9 +77,14 @@ def stub(
         for member in members:
             with out.attempt():
                 try_member(member, Reader(out, given))
+    count_calls(out, meter, -1)  # The next callable counts it.
     hand_over(out.constant(following))
     out.enter("leave")
-    out.drop_owned()
+    out.drop_owned()  # First, so that the rest of the call can let the program's objects die.
+    function = out.field("ptr", finisher)
+    with out.when(out.negated(out.is_null(function))):
+        out.store("ptr", out.api("ptr", "PyObject_Vectorcall", function, "%args", "i64 %count", "%names"), result)
+        out.api("void", "Py_DecRef", function)
     out.do(f"ret ptr {out.field('ptr', result)}")
     return out.load()
 

@@ -74,6 +74,10 @@ def spelled_out(definition: Definition, class_name: str, quotes_annotations: boo
                 # It is used up at once.
                 listed = ast.copy_location(ast.ListComp(lazy.elt, lazy.generators), lazy)
                 return trees.rewritten(trees.changed(node, value=listed), replacement)
+            case ast.For(iter=ast.List(elts=members) as listed):
+                # Nothing can reach the list, and a continuation can unroll a loop over a tuple.
+                fixed = ast.copy_location(trees.tuple_of(*members), listed)
+                return trees.rewritten(trees.changed(node, iter=fixed), replacement)
             case ast.Call(func=ast.Name(id="super"), args=[]) if class_name and first:
                 return trees.located(trees.call(node.func, *map(trees.load, ["__class__", *first])), node)
         return None
