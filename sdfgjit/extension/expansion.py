@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import ExtensionError, Fault
 from sdfgjit.extension.context import context
+from sdfgjit.extension.shared_nodes import SharedNode
 from sdfgjit.frontend.boundary.guards import Guard
 from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.core.values import Value
@@ -26,8 +27,10 @@ from sdfgjit.ir.printer import format_expr
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.ops.definition import Extension, Operand, choose_expansion
 from sdfgjit.passes.primitives.inlining import inline
+from sdfgjit.passes.primitives.rewriter import Rewriter
 from sdfgjit.passes.primitives.scopes import copy_into
 from sdfgjit.passes.primitives.simplification import simplified
+from sdfgjit.targets.interface import CPU
 from sdfgjit.targets.registry import backend_for
 
 S = TypeVar("S", bound=SDFG)
@@ -45,14 +48,14 @@ def expand_all(sdfg: S) -> S:
             return replace(sdfg, functions=functions) if functions else sdfg
         expander = Expander(sdfg)
         body = rewrite_nodes(sdfg.body, expander.expanded)
-        sdfg = replace(sdfg, body=body, streams=expander.streams)
+        sdfg = replace(sdfg, body=body, streams=expander.streams, functions=expander.functions)
     raise ExtensionError("library nodes go on expanding into each other")
 
 
 class Expander:
     """Expands the library calls of one SDFG, for the target of the present `context`.
 
-    `streams` has the SDFG's streams, and those that the expansions add.
+    `streams` and `functions` have the SDFG's own, and those that the expansions add.
     """
 
     def __init__(self, sdfg: SDFG) -> None:
@@ -60,12 +63,17 @@ class Expander:
         self._backend = backend_for(self._target)
         self._backend.register_expansions()
         self._classes = Aliases(sdfg).classes()
-        self.streams = dict(sdfg.streams)
+        self.streams, self.functions = dict(sdfg.streams), dict(sdfg.functions)
 
     def expanded(self, node: Node, error: type[Exception] = ExtensionError) -> Body:
         """The nodes that take the place of one. Raises `error` if its expansion cannot be compiled."""
         if not isinstance(node, Extension):
             return (node,)
+        if isinstance(node.definition, SharedNode) and self._target == CPU:
+            rewriter = Rewriter(self._sdfg.names, self._sdfg.data, node.line)
+            body, function = node.definition.as_call(node.operands, rewriter)
+            self.functions.setdefault(function.name, function)
+            return body
         try:
             expansion = choose_expansion(node.definition, self._target)
             return (self._built if expansion.builds else self._traced)(node, expansion.function)
