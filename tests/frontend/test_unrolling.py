@@ -143,3 +143,17 @@ def test_a_loop_that_hands_every_result_back_runs_in_python():
 
     compiled = agree(filters, make, make)
     assert any(name.startswith("the loop around") for name in compiled.explain(*make(None)).callbacks)
+
+
+def test_a_long_list_of_arrays_is_walked_by_a_loop():
+    def network(x, layers):
+        for weights, bias in layers:
+            x = np.maximum(x * weights + bias, 0)
+            bias += 1
+        return x
+
+    def make(rng, count=40):
+        return rng.random(3), [(rng.random(3), rng.random(3)) for _ in range(count)]
+
+    assert len(agree(network, make, lambda rng: make(rng, 50)).stats.compilations) <= 3
+    assert size(network, *make(np.random.default_rng())) < 60

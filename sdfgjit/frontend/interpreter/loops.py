@@ -27,6 +27,7 @@ from sdfgjit.frontend.python.iteration import (
     items_of,
     require_unchanged,
     rest_of,
+    walks_many_arrays,
 )
 from sdfgjit.frontend.python.likely_types import likely_item_type
 from sdfgjit.frontend.syntax import trees
@@ -132,6 +133,8 @@ class Loops:
         if length is None:
             self._stop_unrolling(node, items, failure)
             raise UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
+        if failure is None and walks_many_arrays(items) and not self._frame.is_repeated:
+            self._stop_unrolling(node, items, None)  # A callback for each costs no more than an argument for each.
         self._is_unrolled, mark = True, b.names.mark()
         for position in range(length):
             if position and exceeds_budget(b.names.mark() - mark, position, length):

@@ -27,7 +27,7 @@ from sdfgjit.ir.memlet import axes
 from sdfgjit.markers import prange
 
 MOST_UNROLLED = 512
-_MOST_CHARACTERS_UNROLLED = 16
+_MOST_CHARACTERS_UNROLLED, _MOST_ARRAYS_UNROLLED = 16, 32
 # A list of this many equal steps is walked like a range.
 _SHORTEST_PROGRESSION = 9
 # A length that the arguments determine is fixed as often as need be up to this size, and beyond it until it changes.
@@ -237,6 +237,13 @@ def fixed_length(b: Builder, length: Index, most: int = MOST_UNROLLED) -> int | 
 def exceeds_budget(cost: int, done: int, copies: int) -> bool:
     """Whether so many copies of a body are too large, given the values that the first `done` of them have made."""
     return copies > _MOST_COPIES_OVER_BUDGET and cost * copies > _UNROLLING_BUDGET * done
+
+
+def walks_many_arrays(items: Items) -> bool:
+    """Whether the items come from a long list or dict of arrays that the traced code has not made itself."""
+    owners = (_owner(walk.container) for walk in items.walked)
+    long = [owner for owner in owners if v.is_from_outside(owner) and len(owner) > _MOST_ARRAYS_UNROLLED]
+    return any(isinstance(part, ArrayValue) for part in v.within(long))
 
 
 def unrolled(b: Builder, value: Value) -> list[Value]:
