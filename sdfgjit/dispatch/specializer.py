@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from sdfgjit.dispatch.binding import Binder
+from sdfgjit.dispatch.cache.answers import saved_answers
 from sdfgjit.dispatch.compiling import compiling, with_compilers_stack
 from sdfgjit.dispatch.generality import Generality
 from sdfgjit.dispatch.options import Options
@@ -71,7 +72,7 @@ class Specializer:
         try:
             with compiling(), self.stats.recording(self.function, self._reason(overloads, broken)):
                 self.occasion = ""
-                with phase("trace"):
+                with phase("trace"), saved_answers(self.function, self.options.cache):
                     while isinstance(traced := self._trace(attempt, arguments), _Attempt):
                         attempt = traced
                 member = specialize(traced, self.options)
