@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from itertools import chain, count
 
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
+_UNREACHABLE = "unreachable"
 
 
 class ModuleWriter:
@@ -90,16 +91,22 @@ class FunctionWriter:
     def jump(self, label: str) -> None:
         """Leave the block. What is written next is unreachable until a label starts."""
         self.do(f"br label %{label}")
-        self.start(self.label("unreachable"))
+        self.start(self.label(_UNREACHABLE))
 
     def enter(self, label: str) -> None:
         """Fall through into a new block."""
-        self.do(f"br label %{label}")
+        if self._lines and self._lines[-1].startswith(_UNREACHABLE):  # An empty block that `jump` has started.
+            self._lines.pop()
+        else:
+            self.do(f"br label %{label}")
         self.start(label)
 
     @contextmanager
     def when(self, condition: str, is_rare: bool = False) -> Iterator[None]:
         """Run the code that is written in the block only if the condition holds."""
+        if condition == "true":
+            yield
+            return
         then, after = self.label("then"), self.label("after")
         self.do(f"br i1 {condition}, label %{then}, label %{after}{_RARELY if is_rare else ''}")
         self.start(then)

@@ -1,11 +1,14 @@
 """The nodes for storage: allocating, binding and freeing reference-counted buffers."""
 
+import math
+
 from sdfgjit.cpu.codegen.function import Function
 from sdfgjit.cpu.codegen.zeros import AllocForZeros
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import Storage
-from sdfgjit.ir.index import maximum, product
+from sdfgjit.ir.data import Data, Storage
+from sdfgjit.ir.index import product
 
+_LARGEST = 2**63 - 1
 OUT_OF_MEMORY = nodes.Failure(MemoryError, "unable to allocate an array")
 
 
@@ -24,10 +27,8 @@ def allocate(function: Function, node: nodes.Alloc) -> None:
 
 def _on_heap(function: Function, node: nodes.Alloc, owner: str) -> str:
     """A new buffer for the slot `owner`. The runtime gets an old one, which it reuses if nothing else holds it."""
-    out, values, size = function.out, function.values, str(node.data.dtype.itemsize)
-    for extent in node.data.shape:
-        length = values.index(maximum(extent, 0))
-        size = out.value(f"call i64 @llvm.smul.fix.sat.i64(i64 {size}, i64 {length}, i32 0)")
+    out, values = function.out, function.values
+    size = _size_in_bytes(function, node.data)
     old = out.read("ptr", owner)
     if node.container in function.unit.carried:
         # A reference still holds the last buffer, but is done with the one before.
@@ -44,6 +45,16 @@ def _on_heap(function: Function, node: nodes.Alloc, owner: str) -> str:
     out.do(f"store ptr {buffer}, ptr {owner}")
     function.require(out.value(f"icmp ne ptr {buffer}, null"), OUT_OF_MEMORY, node)
     return buffer
+
+
+def _size_in_bytes(function: Function, data: Data) -> str:
+    """The size of an array, or the largest integer if it is more. A negative extent counts as 0."""
+    known = math.prod(max(extent.offset, 0) for extent in data.shape if extent.is_constant) * data.dtype.itemsize
+    size = str(min(known, _LARGEST))
+    for extent in data.shape:
+        if not extent.is_constant:
+            size = function.out.value(f"call i64 @sdfgjit_size_times(i64 {size}, i64 {function.values.index(extent)})")
+    return size
 
 
 def bind(function: Function, node: nodes.Bind) -> None:

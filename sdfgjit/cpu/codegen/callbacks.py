@@ -80,15 +80,10 @@ def _boxed(caller: Function, memlet: Memlet) -> str:
     if isinstance(data, Object):
         return _invoke(caller, "ptr", "sdfgjit_box_object", f"ptr {values.address(memlet)}")
     window = out.slot(f"[{abi.words(memlet)} x i64]")
-    owner = caller.write_window(memlet, window)
-    tag = out.value(f"ptrtoint ptr {owner} to i64")
-    is_argument = out.value(f"icmp ult i64 {tag}, {abi.FIRST_BUFFER}")
-    tag = out.value(f"select i1 {is_argument}, i64 {tag}, i64 0")
-    argument = out.read("ptr", values.word(caller.argument_objects, tag))
-    address = out.read("ptr", values.word(window, 1))
-    pointers = (f"ptr {each}" for each in (owner, argument, address, caller.unit.object(data.dtype)))
-    layout = f"i64 {data.dtype.itemsize}", f"i32 {len(memlet.shape)}", f"ptr {values.word(window, 2)}"
-    return _invoke(caller, "ptr", "sdfgjit_box_array", *pointers, *layout)
+    caller.write_window(memlet, window)
+    pointers = (f"ptr {each}" for each in (window, caller.argument_objects, caller.unit.object(data.dtype)))
+    layout = f"i64 {data.dtype.itemsize}", f"i32 {len(memlet.shape)}"
+    return _invoke(caller, "ptr", "sdfgjit_box_window", *pointers, *layout)
 
 
 def _unbox(caller: Function, item: str, name: str, data: Data) -> None:

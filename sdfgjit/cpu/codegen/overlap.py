@@ -6,6 +6,7 @@ from itertools import combinations, permutations
 from sdfgjit.analysis import tuning
 from sdfgjit.cpu import abi
 from sdfgjit.cpu.codegen.function import Function
+from sdfgjit.ir.data import dense_strides
 from sdfgjit.ir.nodes import Failure, Outcome
 
 _OVERLAP = Failure(AssertionError, "the arguments overlap", (), Outcome.GUARD)
@@ -52,6 +53,11 @@ def _places(entry: Function) -> dict[str, int]:
 def _span(entry: Function, name: str) -> tuple[str, str]:
     """The first address of an array and the one after its last. An empty array lies before all others."""
     out, values, data = entry.out, entry.values, entry.unit.sdfg.arguments[name]
+    if data.strides == dense_strides(data.shape, range(len(data.shape))):
+        address = out.value(f"ptrtoint ptr {out.read('ptr', values.storage[name].slots[0])} to i64")
+        size = values.index(data.size_in_bytes)
+        end, has_none = out.value(f"add i64 {address}, {size}"), out.value(f"icmp eq i64 {size}, 0")
+        return address, out.value(f"select i1 {has_none}, i64 0, i64 {end}")
     array = out.read("ptr", values.word(entry.argument_objects, _places(entry)[name]))
     low = out.value(f"ptrtoint ptr {values.array_field(array, abi.ARRAY_DATA)} to i64")
     high, is_empty = out.value(f"add i64 {low}, {data.dtype.itemsize}"), "false"

@@ -60,7 +60,8 @@ class Values:
                 total = self.out.value(f"add {flags} i64 {rest}, {last}")
             else:
                 ((monomial, coefficient),) = index.terms
-                total, *factors = map(self._factor, monomial)
+                is_one_factor = len(monomial) == 1 and coefficient == 1
+                total, *factors = map(self._factor if is_one_factor else self._shared_factor, monomial)
                 if coefficient != 1:
                     factors.append(str(coefficient))
                 for factor in factors:
@@ -68,15 +69,23 @@ class Values:
             self._indices[index, flags] = total
         return self._indices[index, flags]
 
+    def _shared_factor(self, factor: Factor) -> str:
+        """The value of a factor, computed once however many products it is in."""
+        return self.symbols[factor] if isinstance(factor, str) else self.index(Index((((factor,), 1),), 0))
+
     def _factor(self, factor: Factor) -> str:
         if isinstance(factor, str):
             return self.symbols[factor]
+        if factor.name != "floordiv":
+            # Unoptimized, LLVM's intrinsics for these take four times as long to compile.
+            first, second = self.index(factor.left), self.index(factor.right)
+            is_first = self.out.value(f"icmp {'slt' if factor.name == 'min' else 'sgt'} i64 {first}, {second}")
+            return self.out.value(f"select i1 {is_first}, i64 {first}, i64 {second}")
         left, right = (
             literal(side.offset, INT64) if side.is_constant else Value(INT64, (self.index(side),))
             for side in (factor.left, factor.right)
         )
-        name = {"min": "minimum", "max": "maximum", "floordiv": "floor_divide"}[factor.name]
-        return self.scalars.operation(self.out, name, [left, right], INT64).parts[0]
+        return self.scalars.operation(self.out, "floor_divide", [left, right], INT64).parts[0]
 
     def expr(self, expr: Expr) -> Value:
         values: dict[Expr, Value] = {}
@@ -150,7 +159,7 @@ class Values:
 
     def word(self, base: str, position: int | str) -> str:
         """The address of a word in an array of 8-byte words."""
-        return self.out.value(f"getelementptr inbounds i64, ptr {base}, i64 {position}")
+        return base if position == 0 else self.out.value(f"getelementptr inbounds i64, ptr {base}, i64 {position}")
 
     def store_words(self, base: str, words: Iterable[str]) -> None:
         """Fill an array of words. Each is a type and a value."""

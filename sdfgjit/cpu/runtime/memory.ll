@@ -13,6 +13,17 @@
 
 @large_blocks_made = internal global i64 0
 
+; A size times an extent, or the largest integer if that is more. A negative extent counts as 0.
+define i64 @sdfgjit_size_times(i64 %size, i64 %extent) nounwind {
+  %is_negative = icmp slt i64 %extent, 0
+  %count = select i1 %is_negative, i64 0, i64 %extent
+  %both = call { i64, i1 } @llvm.smul.with.overflow.i64(i64 %size, i64 %count)
+  %product = extractvalue { i64, i1 } %both, 0
+  %overflows = extractvalue { i64, i1 } %both, 1
+  %result = select i1 %overflows, i64 u0x7FFFFFFFFFFFFFFF, i64 %product
+  ret i64 %result
+}
+
 ; Replace `old` by a buffer of `bytes` bytes with one reference and any content; null if there is no such memory.
 define ptr @sdfgjit_allocate(ptr %old, i64 %bytes) nounwind {
 entry:

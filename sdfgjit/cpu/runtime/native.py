@@ -21,6 +21,7 @@ declare void @sdfgjit_parallel(ptr, ptr, i64, i64) nounwind
 declare noalias align 64 ptr @sdfgjit_allocate(ptr, i64) nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
 declare noalias align 64 ptr @sdfgjit_allocate_for_zeros(ptr, i64, ptr) nounwind
     memory(argmem: readwrite, inaccessiblemem: readwrite)
+declare i64 @sdfgjit_size_times(i64, i64) nounwind willreturn memory(none) speculatable
 declare ptr @sdfgjit_poll() cold nounwind memory(inaccessiblemem: readwrite)
 declare i1 @sdfgjit_are_apart(ptr, ptr, i64, ptr, i64, ptr) nounwind memory(read, argmem: readwrite)
 declare ptr @sdfgjit_stack_floor() nounwind memory(inaccessiblemem: read)
@@ -31,7 +32,14 @@ declare void @sdfgjit_release(ptr) nounwind memory(argmem: readwrite, inaccessib
 
 _FOR_PROGRAMS = tuple(re.findall(r"@(\w+)", DECLARATIONS))
 # Declared by the programs that have callbacks, or are profiled.
-_OPTIONAL = ("sdfgjit_hold", "sdfgjit_box_object", "sdfgjit_box_array", "sdfgjit_call", "sdfgjit_nanoseconds")
+_OPTIONAL = (
+    "sdfgjit_hold",
+    "sdfgjit_box_object",
+    "sdfgjit_box_array",
+    "sdfgjit_box_window",
+    "sdfgjit_call",
+    "sdfgjit_nanoseconds",
+)
 _PORTABLE_PARTS = "threads", "memory", "cache", "zeros", "arrays", "objects", "overlap", "signals", "stacks"
 # A function or variable that the IR defines, and that is not `internal` or `private`.
 _EXPORT = re.compile(r"^(?:define (?:void|ptr|i\d+) @(\w+)|@(\w+) = global)", re.MULTILINE)

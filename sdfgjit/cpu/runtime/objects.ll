@@ -129,6 +129,22 @@ view:
   ret ptr %array
 }
 
+; Likewise for a window in words: its owner, its address, its shape and its strides. A tag is a place in `arguments`.
+define ptr @sdfgjit_box_window(ptr %window, ptr %arguments, ptr %dtype, i64 %item_bytes, i32 %rank) nounwind {
+  %owner = load ptr, ptr %window
+  %tag = ptrtoint ptr %owner to i64
+  %is_tag = icmp ult i64 %tag, 65536
+  %place = select i1 %is_tag, i64 %tag, i64 0
+  %argument.slot = getelementptr ptr, ptr %arguments, i64 %place
+  %argument = load ptr, ptr %argument.slot
+  %data.slot = getelementptr ptr, ptr %window, i64 1
+  %data = load ptr, ptr %data.slot
+  %extents = getelementptr i64, ptr %window, i64 2
+  %array = call ptr @sdfgjit_box_array(
+    ptr %owner, ptr %argument, ptr %data, ptr %dtype, i64 %item_bytes, i32 %rank, ptr %extents)
+  ret ptr %array
+}
+
 ; Whether a window has as many elements as fit in `size` bytes, and reaches the last of them.
 define internal i1 @fills(i64 %size, i64 %item_bytes, i32 %rank, ptr %shape, ptr %strides) nounwind {
 entry:

@@ -7,10 +7,10 @@ be computed earlier than the program says. Only the loads from arrays stay in th
 from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
-from sdfgjit.cpu.codegen.direct.plans import is_on_stack
+from sdfgjit.cpu.codegen.direct.plans import flat_offset, is_on_stack
 from sdfgjit.cpu.codegen.values import Values
 from sdfgjit.cpu.scalar import Value
 from sdfgjit.ir.bodies import walk
@@ -64,12 +64,12 @@ class HoistingValues(Values):
         return self._indices[index, ""]
 
     def address(self, memlet: Memlet, flags: str = "") -> str:
-        return self.element(memlet.container, memlet.address(self.storage[memlet.container].data.strides))
+        return self.element(memlet.container, flat_offset(memlet, self.storage[memlet.container].data.strides))
 
     def element(self, container: str, offset: Index) -> str:
         """The address that lies a number of elements after a container's first."""
         if offset.offset:  # It comes last, so that neighbours share the rest and it becomes a displacement.
-            return self._advanced(container, self.element(container, offset - offset.offset), str(offset.offset))
+            return self._advanced(container, self.element(container, Index(offset.terms, 0)), str(offset.offset))
         fixed, moving = self._split(offset)
         if self._preheaders and container not in self._preheaders[-1].moved:
             depth = len(self._preheaders) - 1
@@ -137,9 +137,15 @@ class HoistingValues(Values):
         if not self._preheaders:
             return ZERO, index
         innermost = self._preheaders[-1]
-        fixed = tuple(term for term in index.terms if self._are_fixed(monomial_symbols(term[0]), innermost))
-        return Index(fixed, index.offset), Index(tuple(term for term in index.terms if term not in fixed), 0)
+        return _partition(index, frozenset(x for x in index.symbols if innermost.symbols.get(x) != self.symbols[x]))
 
     def _are_fixed(self, symbols: Set[str], preheader: _Preheader) -> bool:
         """Whether the symbols had their present values before the loop."""
         return all(preheader.symbols.get(name) == self.symbols[name] for name in symbols)
+
+
+@lru_cache(maxsize=1024)
+def _partition(index: Index, symbols: frozenset[str]) -> tuple[Index, Index]:
+    """The part of an index that has none of the symbols, and the rest."""
+    without = tuple(term for term in index.terms if symbols.isdisjoint(monomial_symbols(term[0])))
+    return Index(without, index.offset), Index(tuple(term for term in index.terms if term not in without), 0)

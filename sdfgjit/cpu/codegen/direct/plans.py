@@ -1,6 +1,7 @@
 """Whether an innermost loop can be written in vectors, and how wide they are."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
 
@@ -88,7 +89,18 @@ def is_on_stack(data: Data) -> bool:
 
 def slope(memlet: Memlet, loop: Counted, data: Mapping[str, Data]) -> Index | None:
     """The distance in elements between the accesses of successive trips, or None if that varies."""
-    return memlet.address(data[memlet.container].strides).coefficient(loop.symbol)
+    return _slope(memlet, data[memlet.container].strides, loop.symbol)
+
+
+@lru_cache(maxsize=1024)
+def _slope(memlet: Memlet, strides: tuple[Index, ...], symbol: str) -> Index | None:
+    return flat_offset(memlet, strides).coefficient(symbol)
+
+
+@lru_cache(maxsize=1024)
+def flat_offset(memlet: Memlet, strides: tuple[Index, ...]) -> Index:
+    """The distance of an element from its container's first. Each loop of a plan asks for it several times."""
+    return memlet.address(strides)
 
 
 def is_adjacent(distance: Index) -> bool:

@@ -6,7 +6,7 @@ from sdfgjit.analysis import tuning
 from sdfgjit.analysis.cost import expr_cost
 from sdfgjit.cpu.codegen.direct.hoisting import HoistingValues
 from sdfgjit.cpu.codegen.direct.lanes import Lanes
-from sdfgjit.cpu.codegen.direct.plans import NeedsOptimizer, is_adjacent
+from sdfgjit.cpu.codegen.direct.plans import NeedsOptimizer, flat_offset, is_adjacent, slope
 from sdfgjit.cpu.codegen.function import Unit
 from sdfgjit.cpu.scalar import Value
 from sdfgjit.ir.data import DType, Scalar
@@ -174,7 +174,7 @@ class VectorBody:
         return distance.is_constant and distance is not ZERO
 
     def _offset(self, memlet: Memlet) -> Index:
-        return memlet.address(self._values.storage[memlet.container].data.strides)
+        return flat_offset(memlet, self._values.storage[memlet.container].data.strides)
 
     def _flush(self, memlets: Iterable[Memlet]) -> None:
         for memlet in memlets:
@@ -208,13 +208,13 @@ class VectorBody:
     def _layout(self, memlet: Memlet) -> tuple[Index, Callable[[int], str]]:
         """The distance between the lanes of an access, and a function that gives the address of a lane."""
         data, offset = self._values.storage[memlet.container].data, self._offset(memlet)
-        step = offset.coefficient(self._loop.symbol)
+        step = slope(memlet, self._loop, {memlet.container: data})
         if step is None:
             raise NeedsOptimizer
         can_be_masked = is_adjacent(step) and data.dtype.kind != "c" and self._has_masks_for(data.dtype)
         if self._mask and not can_be_masked and (self._is_conditional or step is not ZERO):
             raise NeedsOptimizer
-        return step, lambda lane: self._values.element(memlet.container, offset + step * lane)
+        return step, lambda lane: self._values.element(memlet.container, offset + step * lane if lane else offset)
 
     def _has_masks_for(self, dtype: DType) -> bool:
         """Whether the processor can load and store some lanes of a vector."""
