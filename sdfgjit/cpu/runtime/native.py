@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -50,7 +50,17 @@ _PYTHON_STACK_SETTERS = {
 }
 _LOADING_STACK_BYTES = 8 << 20
 
+# Gives the bytes under a key, which the function makes if they are missing.
+Cache = Callable[[str, Callable[[], bytes]], bytes]
+
 _lock = fork_safe_lock()
+_cached: Cache = lambda _, make: make()  # noqa: E731
+
+
+def use_cache(cached: Cache) -> None:
+    """Have the runtime's object code come from a cache, unless it is loaded already."""
+    global _cached
+    _cached = cached
 
 
 @cache
@@ -79,7 +89,8 @@ def _load() -> loader.Library:
     # Optimizing would add over 100 ms to every process, to save nanoseconds in code that mostly waits for memory.
     text = source(host().triple)
     exports = [function or variable for function, variable in _EXPORT.findall(text)]
-    return loader.load_unoptimized(text, capi.imports(), exports)
+    code = _cached(repr((text, host())), lambda: loader.emit_unoptimized(text, host()))
+    return loader.load(code, capi.imports(), exports)
 
 
 def _load_on_large_stack() -> loader.Library:
