@@ -52,6 +52,8 @@ class Lanes:
 
     def extract(self, vector: Value, lane: int) -> Value:
         """The number in one lane."""
+        if self.count == 1:
+            return vector
         return Value(vector.dtype, tuple(self.out.value(f"extractelement {x}, i64 {lane}") for x in self.typed(vector)))
 
     def picked(self, vector: Value, lanes: Sequence[int]) -> Value:

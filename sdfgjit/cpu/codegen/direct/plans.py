@@ -1,6 +1,6 @@
 """Whether an innermost loop can be written in vectors, and how wide they are."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
@@ -16,9 +16,9 @@ from sdfgjit.ir.data import Array, Data, DType, Scalar, Storage
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import Branch, Counted, Map, State, Tasklet
+from sdfgjit.ir.nodes import Assign, Branch, Check, Counted, Map, Node, State, Tasklet
 
-# Up to this stride LLVM loads whole vectors and shuffles them, which beats a load for each lane.
+# Up to this stride, loading whole vectors and shuffling them beats a load for each lane.
 _MAX_SHUFFLED_STRIDE = 8
 # Where vectors have more lanes, vectors of this many take most of the elements that are left.
 _EPILOGUE_LANES = 8
@@ -41,20 +41,25 @@ class Plan(NamedTuple):
     prefetched: Sequence[Memlet] = ()
     # Whether the last elements are one masked vector, and not a loop with one lane.
     has_masked_rest: bool = False
+    # Whether the trips depend on each other.
+    is_in_order: bool = False
 
 
 def planned(loop: Counted, unit: Unit) -> Plan:
-    """The plan for an innermost loop. Raises `NeedsOptimizer` if it cannot be written in vectors."""
+    """The plan for an innermost loop. Raises `NeedsOptimizer` if LLVM may find a better one."""
     nodes = list(walk(loop.body))
-    if not all(isinstance(node, (Tasklet, Branch, State)) for node in nodes):
-        raise NeedsOptimizer
     data, tasklets = unit.sdfg.data, [node for node in nodes if isinstance(node, Tasklet)]
-    memlets = {memlet for node in nodes for memlet in (*node.inputs, *node.outputs)}
+    memlets = set(memlets_in(loop.body))
     accumulators = _accumulators(tasklets, data)
-    if not loop.reads.isdisjoint(accumulators) or not _has_independent_trips(loop, unit, memlets, accumulators):
-        raise NeedsOptimizer
-    moving = [memlet for memlet in memlets if loop.symbol in memlet.symbols]
-    strided = sum(_is_strided(slope(memlet, loop, data)) for memlet in moving)
+    is_plain = all(isinstance(node, (Tasklet, Assign, Branch, State)) for node in nodes)
+    if not (is_plain and loop.reads.isdisjoint(accumulators) and _are_independent(loop, unit, memlets, accumulators)):
+        if is_unrolled(loop) or not _stays_as_written(loop, unit, memlets):
+            raise NeedsOptimizer
+        return Plan((1,), {}, is_in_order=True)
+    if any(_is_close(slope(each.output, loop, data)) for each in tasklets):
+        raise NeedsOptimizer  # It would interleave such stores.
+    moving = [memlet for memlet in memlets if not loop.defines.isdisjoint(memlet.symbols)]
+    strided = sum(_takes_single_lanes(memlet, loop, data) for memlet in moving)
     dtypes = [data[memlet.container].dtype for memlet in moving] + [dtype for _, dtype in accumulators.values()]
     exprs = (part for node in nodes for part in node.parts if isinstance(part, Expr))
     dtypes += [part.dtype for expr in exprs for part in expr.operations if part.dtype.kind in "fc"]
@@ -77,6 +82,11 @@ def planned(loop: Counted, unit: Unit) -> Plan:
     return Plan((*widths, 1), accumulators, prefetched)
 
 
+def memlets_in(body: Iterable[Node]) -> Iterator[Memlet]:
+    """The memlets that the nodes, and those nested in them, read or write."""
+    return (memlet for node in walk(body) for memlet in (*node.inputs, *node.outputs))
+
+
 def is_unrolled(loop: Counted) -> bool:
     """Whether a loop has so few trips that it may become straight-line code."""
     return is_short(loop.extent, tuning.LLVM_UNROLL_MAX_TRIPS)
@@ -89,6 +99,8 @@ def is_on_stack(data: Data) -> bool:
 
 def slope(memlet: Memlet, loop: Counted, data: Mapping[str, Data]) -> Index | None:
     """The distance in elements between the accesses of successive trips, or None if that varies."""
+    if not (memlet.symbols & loop.defines) <= {loop.symbol}:
+        return None
     return _slope(memlet, data[memlet.container].strides, loop.symbol)
 
 
@@ -103,16 +115,28 @@ def flat_offset(memlet: Memlet, strides: tuple[Index, ...]) -> Index:
     return memlet.address(strides)
 
 
-def is_adjacent(distance: Index) -> bool:
+def is_adjacent(distance: Index | None) -> bool:
     """Whether accesses at this distance are one vector in memory, forward or backward."""
-    return distance.is_constant and abs(distance.offset) == 1
+    return distance is not None and distance.is_constant and abs(distance.offset) == 1
 
 
-def _is_strided(distance: Index | None) -> bool:
-    """Whether accesses at this distance take one lane at a time. Raises `NeedsOptimizer` if LLVM may do better."""
-    if distance is None or (distance.is_constant and 1 < abs(distance.offset) <= _MAX_SHUFFLED_STRIDE):
+def is_shuffled(distance: Index | None, dtype: DType) -> bool:
+    """Whether loads at this distance are one wide load, from which a shuffle picks the lanes."""
+    return distance is not None and _is_close(distance) and distance.offset > 0 and dtype.kind not in "bc"
+
+
+def _is_close(distance: Index | None) -> bool:
+    return distance is not None and distance.is_constant and 1 < abs(distance.offset) <= _MAX_SHUFFLED_STRIDE
+
+
+def _takes_single_lanes(memlet: Memlet, loop: Counted, data: Mapping[str, Data]) -> bool:
+    """Whether an access needs an instruction for each lane."""
+    distance = slope(memlet, loop, data)
+    if distance is ZERO or is_shuffled(distance, data[memlet.container].dtype):
+        return False
+    if _is_close(distance):
         raise NeedsOptimizer
-    return distance is not ZERO and not is_adjacent(distance)
+    return not is_adjacent(distance)
 
 
 def _accumulators(tasklets: Iterable[Tasklet], data: Mapping[str, Data]) -> dict[str, tuple[str, DType]]:
@@ -131,19 +155,50 @@ def _accumulators(tasklets: Iterable[Tasklet], data: Mapping[str, Data]) -> dict
     return found
 
 
-def _has_independent_trips(loop: Counted, unit: Unit, memlets: Set[Memlet], accumulators: Iterable[str]) -> bool:
+def _are_independent(loop: Counted, unit: Unit, memlets: Set[Memlet], accumulators: Iterable[str]) -> bool:
     """Whether no two trips share anything that is written, other than the accumulators."""
     data, stores = unit.sdfg.data, [each for each in find(Tasklet, loop.body) if each.output.subset]
     distances = [slope(each.output, loop, data) for each in stores]
-    if ZERO in distances:
+    if ZERO in distances or None in distances:
         return False
     arrays = {each.output.container for each in stores}
     if isinstance(loop, Map):
         combined = {each.output.container for each in stores if each.wcr}
-        is_private = all(private_axis(loop, name) is not None for name in combined)
+        has_one_name = all(unit.aliases.sharing((name,)) & loop.touches == {name} for name in combined)
+        is_private = has_one_name and all(private_axis(loop, name) is not None for name in combined)
         return is_private and all(isinstance(data[name], Scalar) for name in loop.writes - arrays)
     # The scalars of a loop may outlive it. Each written buffer must be touched through one memlet alone.
-    if loop.writes != arrays.union(accumulators) or not all(each and is_adjacent(each) for each in distances):
+    if loop.writes != arrays.union(accumulators) or not all(map(is_adjacent, distances)):
         return False
     sharing = (unit.aliases.sharing((name,)) for name in arrays)
     return all(sum(memlet.container in names for memlet in memlets) == 1 for names in sharing)
+
+
+def _stays_as_written(loop: Counted, unit: Unit, memlets: Set[Memlet]) -> bool:
+    """Whether LLVM could neither vectorize a loop, nor drop its checks, nor keep its elements in registers."""
+    nodes = list(walk(loop.body))
+    if not all(isinstance(node, (Tasklet, Assign, Check, State)) for node in nodes):
+        return False
+    stored = [node.output for node in nodes if isinstance(node, Tasklet) and node.output.subset]
+    checks = [node.condition for node in nodes if isinstance(node, Check)]
+    for memlet in stored:
+        sharing = unit.aliases.sharing((memlet.container,))
+        is_alone = all(other is memlet or other.container not in sharing for other in memlets)
+        if not is_alone or loop.defines.isdisjoint(memlet.symbols):
+            return False
+    if checks:
+        return all(any(loop.defines & memlet.symbols for memlet in check.reads) for check in checks)
+    is_scatter = any((memlet.symbols & loop.defines) - {loop.symbol} for memlet in stored)
+    return is_scatter or (bool(stored) and _carries_a_running_value(nodes))
+
+
+def _carries_a_running_value(nodes: Sequence[Node]) -> bool:
+    """Whether each trip uses a scalar that the one before has computed from it, other than by counting."""
+    updates = (node for node in nodes if isinstance(node, Tasklet) and not node.output.subset and not node.wcr)
+    for update in updates:
+        name = update.output.container
+        first, *others = (node for node in nodes if name in node.touches and not node.bodies)
+        is_counter = len(update.value.operations) == 1 and update.reads == {name}
+        if others and name in first.reads and name in update.reads and not is_counter:
+            return True
+    return False

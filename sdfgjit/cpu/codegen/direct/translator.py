@@ -9,7 +9,7 @@ from sdfgjit.analysis.cost import is_short
 from sdfgjit.cpu.codegen import interrupts
 from sdfgjit.cpu.codegen.direct.hoisting import HoistingValues
 from sdfgjit.cpu.codegen.direct.lanes import Lanes
-from sdfgjit.cpu.codegen.direct.plans import NeedsOptimizer, Plan, is_on_stack, is_unrolled, planned, slope
+from sdfgjit.cpu.codegen.direct.plans import NeedsOptimizer, Plan, is_on_stack, is_unrolled, memlets_in, planned, slope
 from sdfgjit.cpu.codegen.direct.vectors import VectorBody
 from sdfgjit.cpu.codegen.function import Function
 from sdfgjit.cpu.codegen.statements import Translator
@@ -23,6 +23,8 @@ from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.resolution import neutral
 
 _MAX_UNROLLED_NODES = 256
+# A loop with so few trips fills no vector.
+_MAX_SCALAR_TRIPS = 3
 
 
 class DirectTranslator(Translator):
@@ -46,12 +48,23 @@ class DirectTranslator(Translator):
     def counted(self, node: nodes.Counted) -> None:
         if not node.is_innermost:
             self._outer(node)
+        elif is_short(node.extent, _MAX_SCALAR_TRIPS) and not self._is_hot():
+            self._one_by_one(node)
         elif is_unrolled(node) or not self._as_one_call(node):
             write = self._unrolled if is_unrolled(node) else self._in_vectors
             try:
                 write(node, planned(node, self.unit))
             except NoVectorForm:
                 raise NeedsOptimizer from None
+
+    def _is_hot(self) -> bool:
+        """Whether the enclosing loop holds only short ones, so that their code decides its speed."""
+        return self._enclosing is not None and all(map(is_unrolled, find(nodes.Counted, self._enclosing.body)))
+
+    def _one_by_one(self, node: nodes.Counted) -> None:
+        """Write a copy of a short loop's body for each trip."""
+        for trip in range(node.extent.offset):
+            self._scoped(substitute(node.body, {node.symbol: node.start + trip}))
 
     def _outer(self, node: nodes.Counted) -> None:
         """Write a loop that holds others. It is unrolled if that lets an array on the stack stay in registers."""
@@ -63,14 +76,13 @@ class DirectTranslator(Translator):
             return
         if node.extent.offset * len(list(walk(node.body))) > _MAX_UNROLLED_NODES:
             raise NeedsOptimizer
-        for trip in range(node.extent.offset):
-            self._scoped(substitute(node.body, {node.symbol: node.start + trip}))
+        self._one_by_one(node)
 
     def _indexes_registers(self, node: nodes.Counted) -> bool:
         """Whether a nest is short in every loop, and its symbol is in a subscript of an array on the stack."""
         if not all(map(is_unrolled, find(nodes.Counted, (node,)))) or interrupts.needs_poll(node):
             return False
-        memlets = (memlet for each in walk(node.body) for memlet in (*each.inputs, *each.outputs))
+        memlets = memlets_in(node.body)
         return any(node.symbol in each.symbols and is_on_stack(self.unit.sdfg.data[each.container]) for each in memlets)
 
     def _unrolled(self, node: nodes.Counted, plan: Plan) -> None:
@@ -127,7 +139,7 @@ class DirectTranslator(Translator):
     def _steps(self, node: nodes.Counted, plan: Plan, lanes: Lanes, bounds: Sequence[str], marks: list[str]) -> None:
         """Write a loop that has at least one trip, and takes a vector in each."""
         out, values = self.out, self.values
-        if lanes.count == 1 and node.contains(nodes.Branch):
+        if plan.is_in_order or (lanes.count == 1 and node.contains(nodes.Branch)):
             with self._stepping(node.symbol, bounds, 1, marks):
                 self.body(node.body)
             return
@@ -144,8 +156,11 @@ class DirectTranslator(Translator):
                 values.prefetch(memlet.substitute({node.symbol: symbol(node.symbol) + ahead}))
             body.scalars |= totals()
             body.write()
-            for name in slots:
-                self._store_parts(lanes, body.scalars[name], slots[name])
+            for name, value in body.scalars.items():
+                if name in slots:
+                    self._store_parts(lanes, value, slots[name])
+                elif lanes.count == 1:  # A scalar may outlive a map that has a single iteration.
+                    values.store(Memlet.element(name), value)
         for name, vector in totals().items() if lanes.count > 1 else ():
             self._reduce_lanes(Memlet.element(name), plan.accumulators[name][0], vector, lanes.count)
 
