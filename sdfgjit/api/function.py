@@ -18,7 +18,7 @@ from sdfgjit.api import inspection
 from sdfgjit.api.pickling import Courier
 from sdfgjit.api.sdfg import SDFG
 from sdfgjit.dispatch import compiler
-from sdfgjit.dispatch.cache.shelf import VersionedShelf
+from sdfgjit.dispatch.cache.shelf import VersionedShelf, keep_runtime
 from sdfgjit.dispatch.compiling import compiling
 from sdfgjit.dispatch.dispatcher import Dispatcher
 from sdfgjit.dispatch.options import Options
@@ -107,6 +107,8 @@ class JitFunction(Dispatcher[P, R], Jitted):
     # Numba
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.options.cache:
+            keep_runtime()
         if self.numba_meaning and self._is_left_to_numba(args, kwargs):
             return self.numba_function.run(*args, **kwargs)
         return super()._call(*args, **kwargs)

@@ -16,6 +16,7 @@ from agreement import agree
 import sdfgjit
 from sdfgjit.__main__ import main
 from sdfgjit.cpu.machine import host
+from sdfgjit.cpu.runtime import native
 from sdfgjit.dispatch import compiler
 from sdfgjit.dispatch.cache import keys
 from sdfgjit.dispatch.cache.store import Store
@@ -24,6 +25,7 @@ SCRIPT = """
 import os, signal, sys
 import numpy as np
 import sdfgjit
+from sdfgjit.cpu import loader
 from sdfgjit.dispatch import compiler
 import helpers
 
@@ -41,7 +43,7 @@ def step(a):
     return a, depth(a - 9, 0), np.linalg.solve(np.eye(len(a)) + 1, a)
 
 if "warm" in sys.argv:
-    compiler._compile = lambda *_: sys.exit("it was not in the cache")
+    compiler._compile = loader.emit_unoptimized = lambda *_: sys.exit("it was not in the cache")
 if "killed" in sys.argv:
     os.replace = lambda *paths: os.kill(os.getpid(), signal.SIGKILL)
 compiled = sdfgjit.jit(strict=True)(step)
@@ -54,6 +56,13 @@ except TooLarge:
 sys.exit("nothing was raised")
 """
 HELPERS = "GAIN = 0.25\ndef damp(a):\n    return a * 0.5\n"
+
+
+@pytest.fixture(autouse=True)
+def loaded_runtime(monkeypatch):
+    """The runtime is not among the entries that a test sees, even if that test is the first to compile."""
+    monkeypatch.setattr(native, "_cached", lambda _, make: make())
+    native.symbols()
 
 
 @pytest.fixture
