@@ -6,15 +6,20 @@ that jump was not taken, or that variable is unbound.
 
 import ast
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import partial, reduce
 
 from sdfgjit.frontend.core.frames import Closure, Frame
+from sdfgjit.frontend.core.types import NOTHING, TupleKind, Type, only, type_of
+from sdfgjit.frontend.core.values import ArrayValue, is_number
+from sdfgjit.frontend.python.likely_types import likely_type_of
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import assigned, own_nodes
 from sdfgjit.frontend.syntax.trees import tuple_of
 
 _JUMPS = ast.Break, ast.Continue, ast.Return
 _NAMING = ast.Global, ast.Nonlocal, ast.FunctionDef, ast.ClassDef, ast.alias, ast.pattern
+_EMPTY = only(TupleKind(tuple, ()))
 
 
 def can_run_in_python(frame: Frame, node: ast.stmt) -> bool:
@@ -22,6 +27,14 @@ def can_run_in_python(frame: Frame, node: ast.stmt) -> bool:
     parts, liveness = list(own_nodes(node)), frame.liveness
     deleted = {part.name for part in parts if isinstance(part, ast.ExceptHandler)} | trees.variables(parts, ast.Del)
     return not (trees.contains(parts, *_NAMING) or deleted & liveness.local or assigned(node) & liveness.outer)
+
+
+@dataclass(eq=False)
+class CompoundFunction(Closure):
+    """The nested function of a compound statement, with the likely type of its report."""
+
+    report: Type | None = None
+    has_outputs: bool = False
 
 
 class Compound:
@@ -35,7 +48,10 @@ class Compound:
         # The variables that the code after the statement, or at the target of one of its jumps, may read.
         needed = self._assigned if self._jumps - {ast.Return} else self._assigned & frame.liveness.after[node]
         self.outputs = sorted(needed)
-        self.call = trees.located(trees.call(trees.given(Closure(self._with_outputs(inner), frame))), node)
+        function = CompoundFunction(
+            self._with_outputs(inner), frame, report=self._likely_report(), has_outputs=bool(self.outputs)
+        )
+        self.call = trees.located(trees.call(trees.given(function)), node)
 
     def epilogue(self, report: ast.expr) -> list[ast.If]:
         """The statements that do in the function what the report says."""
@@ -48,6 +64,27 @@ class Compound:
         possible = ast.Break(), ast.Continue(), ast.Return(content(_JUMPS.index(ast.Return)))
         steps += [(k, jump) for k, jump in enumerate(possible) if type(jump) in self._jumps]
         return [trees.located(ast.If(trees.item(report, k), [step], []), self._node) for k, step in steps]
+
+    def _likely_report(self) -> Type | None:
+        """The type that the report probably has, or None if the source gives no clue to one of its members."""
+        returned = [part.value or ast.Constant(None) for part in own_nodes(self._node) if isinstance(part, ast.Return)]
+        carried = [NOTHING, NOTHING, _common_type(returned, len(returned))]
+        outputs = [self._likely_output(name) for name in self.outputs]
+        members = []
+        for kind, content in zip(_JUMPS, carried, strict=True):
+            members.append((content and _EMPTY.join(_tuple_type(content))) if kind in self._jumps else _EMPTY)
+        members += [output and _tuple_type(output) for output in outputs]
+        return _tuple_type(*filter(None, members)) if all(members) else None
+
+    def _likely_output(self, name: str) -> Type | None:
+        """The type of a variable's present value, or else of the constant that the statement may give it."""
+        stores = (part for part in own_nodes(self._node) if isinstance(part, ast.Assign))
+        values = [store.value for store in stores if name in (getattr(target, "id", None) for target in store.targets)]
+        present = self._frame.variables.get(name)
+        # A sum often starts from an integer, whatever its terms are.
+        if isinstance(present, ArrayValue) or (is_number(present) and type(present) is not int):
+            return likely_type_of(present)
+        return _common_type(values, 1)
 
     def _definition(self, body: Sequence[ast.stmt]) -> ast.FunctionDef:
         """A function that shares the variables which the statement assigns."""
@@ -63,6 +100,21 @@ class Compound:
             body.append(ast.Try([trees.store(f".{name}.out", tuple_of(trees.load(name)))], [missing], [], []))
         outputs = tuple_of(*(trees.load(f".{name}.out") for name in self.outputs))
         return self._definition([*body, ast.Return(ast.BinOp(trees.load(".jump"), ast.Add(), outputs))])
+
+
+def reads_report(statement: ast.stmt) -> bool:
+    """Whether the statement is a step of an epilogue, which has the report as a traced value in it."""
+    return isinstance(getattr(getattr(statement, "test", None), "value", None), trees.Given)
+
+
+def _common_type(values: Sequence[ast.expr], least: int) -> Type | None:
+    """The type of the constants among the expressions, if there are at least so many of them."""
+    found = [type_of(value.value) for value in values if isinstance(value, ast.Constant)]
+    return reduce(Type.join, found) if found and len(found) >= least else None
+
+
+def _tuple_type(*members: Type) -> Type:
+    return only(TupleKind(tuple, members))
 
 
 def _reporting(node: ast.stmt, jumps: set[type]) -> ast.stmt:

@@ -100,6 +100,8 @@ class Operation:
                 return Behaviour(use=Use.COMPARED, depth=Depth.NONE, certain=bool)
             case ast.Compare(ops=ops) if all(isinstance(op, (ast.Is, ast.IsNot, ast.In, ast.NotIn)) for op in ops):
                 return Behaviour(certain=bool)
+            case ast.BinOp() if self._joins_lists:
+                return Behaviour(use=Use.READ, depth=Depth.TOP, certain=list)
             case ast.Attribute(attr=name):
                 is_builtin = isinstance(self.subject, v.ArrayValue) or is_plain_class(v.class_of(self.subject))
                 return Behaviour(use=Use.READ) if is_builtin or _is_stored(self.subject, name) else _UNKNOWN
@@ -109,6 +111,13 @@ class Operation:
                 is_array = isinstance(self.subject, v.ArrayValue)
                 return Behaviour(Action.OUTPUT) if is_array else Behaviour(Action.CONTAINER, Use.KEPT)
         return _BY_SYNTAX.get(type(self.node), _UNKNOWN)
+
+    @property
+    def _joins_lists(self) -> bool:
+        """Whether it adds two lists, or repeats one."""
+        assert isinstance(self.node, ast.BinOp)
+        kinds = {v.class_of(self.operands.get(part)) for part in (self.node.left, self.node.right)}
+        return kinds == {ast.Add: {list}, ast.Mult: {list, int}}.get(type(self.node.op))
 
     @cached_property
     def _subject_node(self) -> ast.AST | None:

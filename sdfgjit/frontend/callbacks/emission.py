@@ -16,6 +16,7 @@ from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.boxing import Boxer
+from sdfgjit.frontend.callbacks.demand import is_before_loop
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK
 from sdfgjit.frontend.callbacks.resources import has_finalizer, let_die_in_time
@@ -27,7 +28,7 @@ from sdfgjit.frontend.core.arrays import store_pending
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.registry import Use
-from sdfgjit.frontend.core.retracing import Feedback, Site
+from sdfgjit.frontend.core.retracing import Feedback
 from sdfgjit.frontend.core.types import ANYTHING, NOTHING, Type
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.introspection.libraries import is_library
@@ -52,6 +53,8 @@ class Request(NamedTuple):
     # Without a certain type, the result is expected to be what it was before for the same `signature`.
     certain: Type | None = None
     likely: Callable[[], Type | None] = lambda: None
+    # A loose type that the code after it can do with, if nothing better is known.
+    sufficient: Callable[[], Type | None] = lambda: None
     signature: Hashable = ()
     possible: Type | None = None
     # The value of the node, given the result.
@@ -77,6 +80,8 @@ class Emitter:
         self.result_builders: list[FunctionType] = []
         # What each emitted callback costs beyond its own work; see `overhead.py`.
         self.overheads: dict[Callable[..., Any], float] = {}
+        # For the container of each list or dict of Python's, the types of what the program has put in it.
+        self.stored_types: dict[str, dict[object, Type]] = {}
 
     def may_call_back(self, frame: Frame) -> bool:
         """Whether the frame's code may have callbacks. An installed library's is lowered whole or called whole."""
@@ -129,11 +134,13 @@ class Emitter:
         store_pending(b)
         boxer = Boxer(self.inputs, effects.use, {*request.temporaries, *unnamed})
         code = request.code(boxer)
-        expected = request.certain or self._expected(site, request)
+        expected, is_loose = (request.certain, False) if request.certain else self._expected(frame, request)
         is_unseen = self.is_preview and (expected is None or (request.is_unseen and not request.certain))
         is_checked = (effects.is_arbitrary or not request.certain) and not self.is_preview
         expected = ANYTHING if is_unseen else expected
-        check = ResultCheck(self.feedback, site, request.signature, expected, not request.certain, request.name)
+        check = ResultCheck(
+            self.feedback, site, request.signature, expected, not request.certain, is_loose, request.name
+        )
 
         place = b.reserve()
         b.deferred.invalidate()
@@ -169,11 +176,16 @@ class Emitter:
             raise Unreachable
         return result
 
-    def _expected(self, site: Site, request: Request) -> Type | None:
-        """The type to expect of a result, from earlier runs or by prediction; None if there is no clue."""
-        seen = self.feedback.results.get(site, {})
-        found: Type | None = seen.get(request.signature) or request.likely() or next(iter(seen.values()), None)
-        return found.join(request.possible) if found and request.possible else found
+    def _expected(self, frame: Frame, request: Request) -> tuple[Type | None, bool]:
+        """The type to expect of a result, or None if it has to be seen first; and whether that is only a loose type."""
+        seen = self.feedback.results.get(frame.site(request.node), {})
+        found: Type | None = seen.get(request.signature) or request.likely()
+        # What other operands have given is too weak a guess to compile a loop on.
+        if not found and seen and (self.is_preview or not is_before_loop(frame)):
+            found = next(iter(seen.values()))
+        loose = None if found or seen or self.is_preview else request.sufficient()
+        found = found or loose
+        return found.join(request.possible) if found and request.possible else found, loose is not None
 
     def _body(
         self, boxer: Boxer, code: Code, check: ResultCheck, is_arbitrary: bool, is_checked: bool, shares_arrays: bool

@@ -50,6 +50,12 @@ def is_random_generator(kind: type | None) -> bool:
     return kind in _generators
 
 
+def is_method_of_generator(name: str) -> bool:
+    """Whether a random generator of Python's or NumPy's has an attribute of this name."""
+    _load_imported()
+    return any(hasattr(kind, name) for kind in _generators)
+
+
 def _add(behaviour: Behaviour, *functions: Any) -> None:
     """Give the functions this behaviour."""
     _mark(functions, behaviour=behaviour)
@@ -191,6 +197,7 @@ def _add_sparse(module: ModuleType) -> None:
 # program has imported them.
 _WHEN_IMPORTED: dict[str, Callable[[ModuleType], None]] = {
     "numpy": _add_numpy,
+    "numpy.matlib": lambda module: _add(FORMULA, *_members(module, "repmat")),
     "numpy.random": _add_numpy_random,
     "scipy.fft": lambda module: _add(FORMULA, *_members(module, _SCIPY_FFT)),
     "scipy.linalg": lambda module: _add(FORMULA, *_members(module, _SCIPY_LINALG)),

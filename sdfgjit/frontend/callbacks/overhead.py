@@ -12,6 +12,8 @@ from sdfgjit.ir.runtime_calls import RuntimeCall
 
 # What a callback costs beyond the work that it does.
 QUICK, CHECKED, ARBITRARY = 0.3, 1.5, 4.0
+# The name of a callback that stands for a run of calls lists them all.
+NAME_SEPARATOR = "; "
 # What Python takes for a step that is compiled.
 _ARITHMETIC, _ELEMENT, _ARRAY_OPERATION = 0.03, 0.1, 1.0
 _INNER_TRIPS = 4
@@ -22,13 +24,19 @@ _LEAST_OVERHEAD = 1.0
 
 def costly_callbacks(loop: nodes.Body, overheads: Mapping[Callable[..., Any], float]) -> list[str]:
     """The names of the callbacks outside its branches, if the loop is better left to Python."""
-    found = list(_unconditional(loop, 1))
-    are_quick = all(overheads[node.function] == QUICK for node, _ in found)
-    if are_quick or sum(bool(node.name) for node, _ in found) < _LEAST_CALLBACKS:
+    found = [
+        (name, overheads[node.function], times) for node, times in _unconditional(loop, 1) for name in _names(node)
+    ]
+    names = [name for name, _, _ in found if name]
+    if len(names) < _LEAST_CALLBACKS or all(overhead == QUICK for _, overhead, _ in found):
         return []
-    overhead = sum(overheads[node.function] * times for node, times in found)
-    is_costly = overhead > _INNER_TRIPS * _LEAST_OVERHEAD + _saving(loop)
-    return list(dict.fromkeys(node.name for node, _ in found if node.name and is_costly))
+    is_costly = sum(overhead * times for _, overhead, times in found) > _INNER_TRIPS * _LEAST_OVERHEAD + _saving(loop)
+    return list(dict.fromkeys(names)) if is_costly else []
+
+
+def _names(callback: nodes.Callback) -> list[str]:
+    """The calls that a callback stands for. Each counts in full, so that `explain`, which has no runs, agrees."""
+    return callback.name.split(NAME_SEPARATOR)
 
 
 def _unconditional(body: nodes.Body, times: float) -> Iterator[tuple[nodes.Callback, float]]:

@@ -7,28 +7,50 @@ A wrong prediction only costs a compilation.
 import ast
 import inspect
 import warnings
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import numpy as np
 
+from sdfgjit.frontend.callbacks.compound import CompoundFunction
+from sdfgjit.frontend.callbacks.demand import is_before_loop
 from sdfgjit.frontend.callbacks.effects import Operation, arguments_of
 from sdfgjit.frontend.callbacks.known import is_random_generator
+from sdfgjit.frontend.callbacks.lookahead import is_hidden_class
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.types import ITEM, ObjectKind, Type, fresh_arrays, instances_of, only, type_of
+from sdfgjit.frontend.core.frames import Frame
+from sdfgjit.frontend.core.types import (
+    ITEM,
+    ArrayKind,
+    NumberKind,
+    ObjectKind,
+    Type,
+    fresh_arrays,
+    instances_of,
+    only,
+    type_of,
+)
 from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.python.likely_types import likely_type_of
 
 _TINY = 4
+_ADDING = list.append, deque.append, deque.appendleft
+_TAKING = list.pop, deque.pop, deque.popleft
+Hints = Mapping[object, Type]
 
 
 def certain_type(operation: Operation) -> Type | None:
-    """The type of the result, if it does not depend on the operands."""
+    """The type of the result, if its class does not depend on the operands."""
     kind = operation.behaviour.certain
+    if kind is list and (item := _likely_item(operation)):
+        return only(ObjectKind(list, {ITEM: item}))
     return instances_of(kind) if kind else None
 
 
-def likely_type(b: Builder, operation: Operation) -> Type | None:
-    """A guess at the type of the result, or None."""
+def likely_type(b: Builder, frame: Frame, operation: Operation, hints: Callable[[Value], Hints]) -> Type | None:
+    """A guess at the type of the result, or None. `hints` gives the likely types of an object's members."""
     node, operands = operation.node, operation.operands
     match node:
         case ast.BinOp(op=ast.Mod() | ast.Add()):
@@ -38,14 +60,63 @@ def likely_type(b: Builder, operation: Operation) -> Type | None:
         case ast.Attribute() | ast.Subscript() if isinstance(owner := operands[node.value], v.Opaque):
             key = node.attr if isinstance(node, ast.Attribute) else operands[node.slice]
             if isinstance(key, slice):
-                return only(ObjectKind(owner.kind, owner.hints)) if owner.kind in (list, str) else None
-            return owner.hints.get(key if type(key) is str else ITEM)
+                return only(ObjectKind(owner.kind, hints(owner))) if owner.kind in (list, str) else None
+            return hints(owner).get(key if type(key) is str else ITEM)
         case ast.Attribute() if isinstance(owner := operands[node.value], v.Foreign):
             found = inspect.getattr_static(owner.value, node.attr, None)
             return None if found is None or hasattr(type(found), "__get__") else type_of(found)
+        case ast.Subscript() if isinstance(owner := operands[node.value], v.ArrayValue):
+            picked = ArrayKind(owner.dtype, tuple(range(owner.ndim)), True, is_dense=True, is_fresh=True)
+            return only(picked) if v.class_of(operands[node.slice]) is list and owner.order == picked.order else None
+        case ast.Call() if isinstance(function := operands.get(node.func), CompoundFunction):
+            # The types of its outputs are too weak a guess to compile a loop on.
+            return None if function.has_outputs and is_before_loop(frame) else function.report
+        case ast.Call() if any(operation.function is each for each in _TAKING):
+            return hints(operation.owner).get(ITEM)
         case ast.Call():
             kind = operation.behaviour.likely
             return instances_of(kind) if kind else _tried(b, operation)
+    return None
+
+
+def is_from_library(operation: Operation) -> bool:
+    """Whether a library makes the result, and is given no object of the user's that it could hand back."""
+    if isinstance(operation.node, ast.Call) and operation.function is not None:
+        given, is_made_there = operation.others, operation.calls_library
+    else:
+        given, is_made_there = [operation.subject, *operation.others], v.is_opaque(operation.subject)
+    kinds = [v.class_of(part) for part in v.within(tuple(given)) if v.is_opaque(part)]
+    return is_made_there and all(kind in (None, str) or is_hidden_class(kind) for kind in kinds)
+
+
+def note_stored(stored_types: dict[str, dict[object, Type]], operation: Operation) -> None:
+    """Record the type of the value that the operation puts in a list or dict of Python's, if it does so."""
+    owner = operation.subject
+    if not isinstance(owner, v.Opaque) or owner.kind not in (list, dict, deque):
+        return
+    match operation.node, operation.others:
+        case ast.Assign(), [value, key] if not isinstance(key, slice):
+            place: object = key if type(key) is str else ITEM
+        case ast.Call(), [value] if any(operation.function is each for each in _ADDING):
+            place = ITEM
+        case _:
+            return
+    stored_types[owner.container] = stored_types.get(owner.container, {}) | {place: likely_type_of(value)}
+
+
+def _likely_item(operation: Operation) -> Type | None:
+    """The type of the members of a list that the operation makes of its operands' members, or None."""
+    if not (isinstance(operation.node, ast.BinOp) or operation.function is list):
+        return None
+    for source in operation.others:
+        if isinstance(source, v.Range):
+            return instances_of(int)
+        if isinstance(source, v.ArrayValue) and source.ndim == 1:
+            return only(NumberKind(source.dtype.type))
+        if isinstance(source, (list, tuple)) and source:
+            return likely_type_of(source[0])
+        if isinstance(source, v.Opaque) and ITEM in source.hints:
+            return cast(Type, source.hints[ITEM])
     return None
 
 
@@ -86,6 +157,8 @@ def _sample(b: Builder, value: Value) -> Any:
     value = v.plain(value)
     if isinstance(value, v.Number):
         return value.kind(_TINY if value.kind is int or value.expr.dtype.kind in "iu" else 0.5)
+    if isinstance(value, v.Range):
+        return range(_TINY)
     if isinstance(value, v.Choice):
         return _sample(b, value.parts[-1])
     if isinstance(value, (tuple, list)):

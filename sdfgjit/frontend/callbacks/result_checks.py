@@ -24,10 +24,13 @@ class ResultCheck:
     signature: Hashable
     expected: Type | None
     is_guessed: bool
+    # The program needs no more than the expected type, so a result that has it teaches nothing.
+    is_loose: bool
     name: str
 
     def __post_init__(self) -> None:
-        self._is_recorded = not self.is_guessed or self.signature in self.feedback.results.get(self.site, {})
+        is_known = self.signature in self.feedback.results.get(self.site, {})
+        self._is_recorded = is_known or self.is_loose or not self.is_guessed
         self._has_new_type = False
         self._wants_fresh = self.expected is not None and self.expected.has_fresh_arrays
         # What it has taught later traces. The same exit may be taken in every call, and teaches that only once.

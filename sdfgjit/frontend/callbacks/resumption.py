@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.callbacks.boxing import Boxer
+from sdfgjit.frontend.callbacks.compound import reads_report
 from sdfgjit.frontend.callbacks.fragments import with_operands
 from sdfgjit.frontend.callbacks.resources import has_finalizer, is_resource
 from sdfgjit.frontend.core import values as v
@@ -215,7 +216,7 @@ class _Rest:
         """The statements, followed by the rest of each block and loop around them."""
         for step in reversed(self.frame.path):
             if isinstance(step, RestOfBlock):
-                body = [*body, *step.later]
+                body = [*body, *(with_operands(x, {}, self._put) if reads_report(x) else x for x in step.later)]
             elif isinstance(step, Trip):
                 again = trees.changed(step.loop, iter=self._put(step.rest())) if step.rest else step.loop
                 body = [last_of_trip(body, again)]

@@ -3,7 +3,7 @@
 import ast
 import inspect
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, repeat
@@ -15,6 +15,8 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.callbacks import callees
 from sdfgjit.frontend.callbacks.boxing import Boxer, fill_cell
+from sdfgjit.frontend.callbacks.compound import CompoundFunction
+from sdfgjit.frontend.callbacks.demand import sufficient_type
 from sdfgjit.frontend.callbacks.effects import (
     ARBITRARY,
     Effects,
@@ -26,7 +28,8 @@ from sdfgjit.frontend.callbacks.effects import (
 from sdfgjit.frontend.callbacks.emission import Emitter, Request
 from sdfgjit.frontend.callbacks.fragments import Operands, read_at_once, strict_parts, with_operands
 from sdfgjit.frontend.callbacks.known import behaviour_of, is_plain_class, is_random_generator
-from sdfgjit.frontend.callbacks.prediction import certain_type, likely_type
+from sdfgjit.frontend.callbacks.lookahead import is_hidden_class
+from sdfgjit.frontend.callbacks.prediction import certain_type, is_from_library, likely_type, note_stored
 from sdfgjit.frontend.callbacks.resources import finalized_class, let_die_in_time
 from sdfgjit.frontend.core import types
 from sdfgjit.frontend.core import values as v
@@ -36,6 +39,7 @@ from sdfgjit.frontend.core.retracing import Refusal, Retrace, Treatment
 from sdfgjit.frontend.core.scalars import has_truth, truth
 from sdfgjit.frontend.core.values import Opaque, Value
 from sdfgjit.frontend.python import members
+from sdfgjit.frontend.python.likely_types import likely_type_of
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import callee_name
 from sdfgjit.frontend.syntax.trees import Code
@@ -45,6 +49,8 @@ from sdfgjit.ir.expr import Expr
 _INTROSPECTIVE = set("_getframe breakpoint currentframe dir eval evaluate exec locals query set_trace vars".split())
 # These change an array's header, which compiled code has its own copy of.
 _RESHAPING = {"resize", "setfield", "setflags", "dtype", "shape", "strides", "writeable"}
+# A call of one of these needs a closer look than a callback gives it.
+SPECIAL_NAMES = _INTROSPECTIVE | _RESHAPING | {"seterr"}
 # The kinds of node that do something of their own accord, with no operand from the tracer.
 _CODE = (ast.Name, ast.Lambda, ast.comprehension, ast.Import, ast.ImportFrom)
 # The effects of making an object that only this call has.
@@ -90,13 +96,15 @@ class PythonRunner:
             name = ""
         step = frame.todo[0] if frame.todo else None
         is_ignored = isinstance(node, ast.stmt) or (isinstance(step, ast.Expr) and step.value is node)
+        is_report = isinstance(callee, CompoundFunction)
         request = Request(
-            _name(node) if name is None else name,
+            callback_name(node) if name is None else name,
             node,
             partial(self._code, node, operands, trees.mentioned(rest), is_separate),
             effects or effects_of(operation),
             types.NOTHING if is_ignored else certain_type(operation),
-            lambda: likely or likely_type(b, operation),
+            lambda: likely or likely_type(b, frame, operation, self._hints),
+            lambda: None if is_report else sufficient_type(frame, node, is_from_library(operation)),
             tuple(map(_signature, operands.values())),
             is_unseen=is_unseen,
             temporaries={id(each) for part, value in operands.items() for each in _temporaries(part, value)},
@@ -108,7 +116,8 @@ class PythonRunner:
         operation = Operation(node, {}, has_code=True)
         _require_plain(operation, node)
         code = partial(self._code, node, {}, trees.mentioned(node), False)
-        request = Request(_name(node), node, code, ARBITRARY, certain_type(operation))
+        sufficient = partial(sufficient_type, self.frame, node, False)
+        request = Request(callback_name(node), node, code, ARBITRARY, certain_type(operation), sufficient=sufficient)
         return self.emitter.emit(self.frame, request)
 
     def _operands(self, node: Code) -> dict[ast.AST, Value]:
@@ -139,6 +148,7 @@ class PythonRunner:
         node, inputs = operation.node, self.inputs
         if isinstance(node, ast.Call) and behaviour_of(operation.function):
             self._pin(operation.operands.get(node.func))
+        note_stored(self.emitter.stored_types, operation)
         if operation.changes_outside and v.class_of(operation.subject) is list:
             inputs.changes_lists = True
         if kind := io.IOBase if operation.behaviour.gives_resource else finalized_class(operation.function):
@@ -168,9 +178,9 @@ class PythonRunner:
 
     def as_object(self, node: Code, value: Value) -> Any:
         """A list, dict, iterator or function that has just been made, as a Python object."""
-        return self._boxed(
-            node, value, _PRIVATE, types.only(types.ObjectKind(v.class_of(value))), temporaries=[id(value)]
-        )
+        is_container = isinstance(value, (list, dict))
+        kind = likely_type_of(value) if is_container else types.only(types.ObjectKind(v.class_of(value)))
+        return self._boxed(node, value, _PRIVATE, kind, temporaries=[id(value)])
 
     def new_cell(self, value: Value) -> Any:
         """A closure cell of Python's that holds the value."""
@@ -187,13 +197,14 @@ class PythonRunner:
         node = trees.located(ast.Starred(trees.given(value), ast.Load()), target)
         self.frame.todo = [trees.located(ast.Assign([target], node), target), *later]
         traits = _traits(value)
-        item = traits.hints.get(types.ITEM)
+        item, kind = self._hints(value).get(types.ITEM), v.class_of(value)
         result = self._boxed(
             node,
             v.Construction(partial(_unpack, count, star), (value,)),
             iteration_effects(value, Use.READ),
             None,
             likely=lambda: types.only(types.TupleKind(tuple, (item,) * count)) if item and star is None else None,
+            sufficient=partial(sufficient_type, self.frame, node, kind is None or is_hidden_class(kind)),
             awaited=lambda members: v.Construction(_flattened, (members, star)),
             is_unseen=traits.is_unseen,
         )
@@ -205,7 +216,7 @@ class PythonRunner:
         made = self._boxed(
             loop.iter, v.Construction(iter, (iterable,)), effects, types.ANYTHING, awaited=rest_of_iterator
         )
-        return replace(made, hints=traits.hints, is_unseen=traits.is_unseen), effects
+        return replace(made, hints=self._hints(iterable), is_unseen=traits.is_unseen), effects
 
     def next_item(self, loop: ast.For, iterator: Opaque, effects: Effects) -> Any:
         """The next item, or `EXHAUSTED`."""
@@ -216,12 +227,18 @@ class PythonRunner:
             v.Construction(next, (iterator, types.EXHAUSTED)),
             effects,
             None,
-            "" if iterator.is_unseen else f"for ... in {_name(loop.iter)}",
+            "" if iterator.is_unseen else f"for ... in {callback_name(loop.iter)}",
             likely=lambda: iterator.hints.get(types.ITEM),
+            sufficient=partial(sufficient_type, self.frame, node, False),
             possible=types.only(types.constant_kind(types.EXHAUSTED)),
             awaited=lambda item: v.Construction(_pushed_back, (item, iterator)),
             is_unseen=iterator.is_unseen,
         )
+
+    def _hints(self, value: Value) -> Mapping[object, types.Type]:
+        """The likely types of a Python object's members: those that it was seen with, or that it has been given."""
+        traits = _traits(value)
+        return {**self.emitter.stored_types.get(traits.container, {}), **traits.hints}
 
     def _evaluate_callee(self, node: ast.Call) -> None:
         """Trace the callee, unless it is a method that only Python can look up. That is done in the same callback."""
@@ -234,7 +251,7 @@ class PythonRunner:
     def _require_permission(self, node: ast.AST) -> None:
         """Refuse a callback in code that may have none, so that its whole call becomes one."""
         if not self.emitter.may_call_back(self.frame):
-            raise v.unsupported(f"a library's own use of `{_name(node)}`")
+            raise v.unsupported(f"a library's own use of `{callback_name(node)}`")
 
     def _pin(self, function: Value) -> None:
         """Guard that later calls have this very function, since its behaviour holds for no other.
@@ -344,7 +361,7 @@ def _require_plain(operation: Operation, rest: ast.AST) -> None:
         raise Refusal("changing an array's shape, dtype or flags in place", "make a new array or view")
 
 
-def _name(node: ast.AST) -> str:
+def callback_name(node: ast.AST) -> str:
     """What `explain` calls the callback for a node."""
 
     def shown(part: ast.AST) -> ast.AST | None:
