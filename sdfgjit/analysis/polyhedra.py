@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from sdfgjit.analysis import tuning
+from sdfgjit.analysis.answers import recorded
 from sdfgjit.analysis.elimination import Constraint, Formula, Junction, Terms, combination, is_solvable
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, Operation, index_of
 from sdfgjit.ir.index import Function, Index, Monomial, as_index, monomial_symbols
@@ -25,6 +26,8 @@ _TRUE, _FALSE = Junction("and", ()), Junction("or", ())
 _NONE = frozenset[str]()
 # Terms and an offset.
 _Affine = tuple[Terms, int]
+# A constraint from isl: the coefficients by name, with the offset under 1, and whether it is an equality.
+_Row = tuple[dict[str | int, int], bool]
 
 
 class System:
@@ -80,11 +83,8 @@ class System:
         kept = {m: name for m, name in names.items() if all(map(is_kept, monomial_symbols(m)))}
         dropped = [name for monomial, name in names.items() if monomial not in kept]
         condition = self._text(Junction("and", tuple(self._formulas)))
-        try:
-            points = _parse(f"[{', '.join(kept.values())}] -> {{ [{', '.join(dropped)}] : {condition} }}")
-            return [list(_inequalities(piece, kept)) for piece in points.params().remove_divs().get_basic_sets()]
-        except _isl().Error:
-            return None
+        pieces = _projection(f"[{', '.join(kept.values())}] -> {{ [{', '.join(dropped)}] : {condition} }}")
+        return None if pieces is None else [list(_inequalities(piece, kept)) for piece in pieces]
 
     def _formula(self, condition: Expr, holds: bool) -> Formula:
         """A condition, or its negation."""
@@ -185,6 +185,7 @@ def _parse(text: str) -> Any:
     return _isl().Set(text, _local.context)
 
 
+@recorded
 @lru_cache(maxsize=4096)
 def _is_empty(text: str) -> bool:
     try:
@@ -193,13 +194,28 @@ def _is_empty(text: str) -> bool:
         return False
 
 
-def _inequalities(piece: Any, variables: dict[Monomial, str]) -> Iterator[Index]:
-    """The constraints of one of isl's basic sets, as indices that are at least zero."""
-    for constraint in piece.get_constraints():
-        coefficients = {name: int(value.to_python()) for name, value in constraint.get_coefficients_by_name().items()}
+@recorded
+@lru_cache(maxsize=1024)
+def _projection(text: str) -> list[list[_Row]] | None:
+    """The pieces of a set's projection on its parameters, or None if that is over budget."""
+    try:
+        pieces = _parse(text).params().remove_divs().get_basic_sets()
+        return [list(map(_row, piece.get_constraints())) for piece in pieces]
+    except _isl().Error:
+        return None
+
+
+def _row(constraint: Any) -> _Row:
+    coefficients = {name: int(value.to_python()) for name, value in constraint.get_coefficients_by_name().items()}
+    return coefficients, bool(constraint.is_equality())
+
+
+def _inequalities(piece: list[_Row], variables: dict[Monomial, str]) -> Iterator[Index]:
+    """The constraints of a piece, as indices that are at least zero."""
+    for coefficients, is_equality in piece:
         index = as_index(coefficients.get(1, 0))
         for monomial, name in variables.items():
             index += Index(((monomial, 1),), 0) * coefficients.get(name, 0)
         yield index
-        if constraint.is_equality():
+        if is_equality:
             yield -index
