@@ -1,6 +1,6 @@
 """A program does not grow with the length of the lists that it walks or makes."""
 
-from collections import namedtuple
+from collections import deque, namedtuple
 from types import SimpleNamespace
 
 import numpy as np
@@ -157,3 +157,15 @@ def test_a_long_list_of_arrays_is_walked_by_a_loop():
 
     assert len(agree(network, make, lambda rng: make(rng, 50)).stats.compilations) <= 3
     assert size(network, *make(np.random.default_rng())) < 60
+
+
+@pytest.mark.parametrize("make", [iter, reversed, lambda a: zip(a, a, strict=True), lambda a: enumerate(set(a)), deque])
+def test_the_items_of_pythons_own_iterators_are_foreseen(make):
+    def last(items):
+        for item in items:  # noqa: B007
+            pass
+        return item
+
+    compiled = sdfgjit.jit(strict=True)(last)
+    assert compiled(make([0.5, 1.5])) == last(make([0.5, 1.5]))
+    assert len(compiled.stats.compilations) == 1

@@ -29,7 +29,7 @@ from sdfgjit.frontend.python.iteration import (
     rest_of,
     walks_many_arrays,
 )
-from sdfgjit.frontend.python.likely_types import likely_item_type
+from sdfgjit.frontend.python.likely_types import likely_item_of, likely_item_type
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
@@ -109,7 +109,7 @@ class Loops:
         b = self._b
         iterable = self._evaluator.value(node.iter)
         if v.is_opaque(iterable) or isinstance(iterable, v.Choice) or is_long_text(iterable):
-            return self._for_object(node, iterable)
+            return self._for_object(node, iterable, likely_item_of(iterable))
         items = items_of(b, iterable)
         b.deferred.forget()
         real_iterator = Treatment.OBJECT, self._frame.site(node)

@@ -6,8 +6,8 @@ The answer decides only what the tracer follows. What a callback may do is in `c
 import inspect
 import math
 import operator
+import os
 import sys
-import sysconfig
 from collections.abc import Mapping
 from functools import lru_cache
 from types import FunctionType, ModuleType
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 _PACKAGES = {"matplotlib", "mpi4py", "numpy", "numba", "pandas", "scipy"}
-_STANDARD_FOLDER = sysconfig.get_path("stdlib")
+_STANDARD_FOLDER = os.path.dirname(inspect.__file__)
 # NumPy's functions do not see a patch of these modules, so neither may the code that stands in for them.
 _UNPATCHED = {module: dict(vars(module)) for module in (math, operator, np, np.linalg)}
 

@@ -47,6 +47,9 @@ from sdfgjit.ir.operations import COMPARISONS, UFUNCS
 
 ALIASES = {"radians": "deg2rad", "degrees": "rad2deg", "float_power": "power"}
 Kernel = Callable[..., Expr]
+_USUAL_OPTIONS = {"casting": "same_kind"}
+# The loops that NumPy has picked with those options, by the ufunc and the types of its operands and its output.
+_LOOPS: dict[tuple[object, ...], tuple[DType, ...]] = {}
 
 
 def is_lowered(ufunc: np.ufunc) -> bool:
@@ -125,8 +128,7 @@ def apply(
     loops = _loops(ufunc, operands, out, options)
     if len(loops) > 1:
         return distribute(b, partial(apply, b, ufunc, out=out, where=where, dtype=dtype, casting=casting), *operands)
-    with b.running_python():
-        *dtypes, result = map(v.supported, _resolve(ufunc, [v.possibilities(x)[0] for x in operands], out, options))
+    *dtypes, result = _supported_loop(b, ufunc, [v.possibilities(x)[0] for x in operands], out, options)
     if name in COMPARISONS:
         dtypes = _exact_comparison(operands, dtypes)
     if name == "power" and result.kind == "i":
@@ -211,6 +213,20 @@ def _resolve(
     return ufunc.resolve_dtypes(
         (*operand_types(operands, "signature" in options), out.dtype if out else None), **options
     )
+
+
+def _supported_loop(
+    b: Builder, ufunc: np.ufunc, operands: Sequence[Value], out: ArrayValue | None, options: dict[str, Any]
+) -> tuple[DType, ...]:
+    """Like `_resolve`, for a loop that compiles. The program raises if NumPy has none."""
+    kinds = (each.dtype.char if isinstance(each, ArrayValue) else v.kind_of(each) for each in operands)
+    key = ufunc, *kinds, out.dtype.char if out else None
+    is_usual = options == _USUAL_OPTIONS and not any(map(is_wide, operands))
+    if is_usual and key in _LOOPS:
+        return _LOOPS[key]
+    with b.running_python():
+        found = tuple(map(v.supported, _resolve(ufunc, operands, out, options)))
+    return _LOOPS.setdefault(key, found) if is_usual else found
 
 
 def _loops(ufunc: np.ufunc, operands: Sequence[Value], out: ArrayValue | None, options: dict[str, Any]) -> set[object]:

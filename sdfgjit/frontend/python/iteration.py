@@ -126,6 +126,12 @@ def rest_of(items: Items, position: Index, real_iterator: RetraceHint | None = N
         raise
 
 
+def _around(kind: type, *arguments: Value) -> Construction:
+    """An iterator around others. If one of those is Python's own, a continuation could not lower this one either."""
+    is_real = any(isinstance(each, Construction) and each.is_made_on_leaving for each in arguments)
+    return Construction(kind, arguments, is_made_on_leaving=is_real)
+
+
 def _check_fits(b: Builder, name: str, left: Index, right: Index) -> None:
     """Hand over to Python unless this sum or difference fits 64 bits, which the index algebra takes for granted."""
     low, high = b.facts.interval(left + right if name == "add" else left - right)
@@ -178,7 +184,7 @@ def _known_items(b: Builder, container: Sequence[Value] | dict[Value, Value] | D
             return _live_rest(b, watch, container, size, position, is_reversed=False)
         if position.is_constant:
             return tuple(container)[position.offset :]
-        return Construction(itertools.islice, (container, v.integer(position), None), is_made_on_leaving=True)
+        return Construction(_iterator_at, (container, size, v.integer(position), False), is_made_on_leaving=True)
 
     return Items(as_index(size), item, rest, unroll=table is None, walked=walked)
 
@@ -210,12 +216,16 @@ def _live_rest(
 
 def _iterator_at(container: Any, size: int, position: int, is_reversed: bool) -> Iterator[Any]:
     """At run time: an iterator as if made when the list or dict had `size` members, after `position` items."""
-    if type(container) is list and (position or is_reversed):
-        positions = range(size - 1 - position, -1, -1) if is_reversed else itertools.count(position)
-        return map(container.__getitem__, itertools.takewhile(lambda k: k < len(container), positions))
-    if type(container) is not list and len(container) != size:
-        return iter(_refuse_changed_size, None)
     iterator: Iterator[Any] = reversed(container) if is_reversed else iter(container)
+    if type(container) is list:
+        index = size - 1 - position if is_reversed else position
+        if index + is_reversed <= len(container):  # Python would move a later one back.
+            iterator.__setstate__(index)  # type: ignore[attr-defined]
+            return iterator
+        positions = range(index, -1, -1) if is_reversed else itertools.count(index)
+        return map(container.__getitem__, itertools.takewhile(lambda k: k < len(container), positions))
+    if len(container) != size:
+        return iter(_refuse_changed_size, None)
     next(itertools.islice(iterator, position, position), None)
     return iterator
 
@@ -331,7 +341,7 @@ def enumerate_(b: Builder, iterable: Value, start: Value = 0) -> Items:
         _check_fits(b, "add", first, items.length)
 
     def rest(position: Index) -> Value:
-        return Construction(enumerate, (rest_of(items, position), v.integer(first + position)))
+        return _around(enumerate, rest_of(items, position), v.integer(first + position))
 
     return derived(b, items, lambda k: (v.integer(first + k), items.item(k)), rest)
 
@@ -351,7 +361,7 @@ def zip_(b: Builder, *iterables: Value, strict: Value = False) -> Items:
     walked = tuple(walk for part in parts for walk in part.walked)
 
     def rest(position: Index) -> Value:
-        return Construction(zip, tuple(rest_of(part, position) for part in parts))
+        return _around(zip, *(rest_of(part, position) for part in parts))
 
     def item(position: Index) -> Value:
         return tuple(part.item(position) for part in parts)

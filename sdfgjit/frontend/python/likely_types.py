@@ -1,6 +1,10 @@
 """Guesses the types with which traced values come back from Python. A wrong guess only costs a continuation."""
 
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import reduce
+from typing import Any
 
 from sdfgjit.frontend.core import types
 from sdfgjit.frontend.core import values as v
@@ -12,6 +16,11 @@ from sdfgjit.ir.data import dense_strides
 from sdfgjit.ir.index import as_index
 
 _MOST_SAMPLES = 8
+_CONTAINERS: tuple[type, ...] = list, tuple, dict, range, set, frozenset, deque
+_CONTAINERS += type({}.keys()), type({}.values()), type({}.items())
+# The form in which one of these is pickled has a container with the items that are left.
+_SAMPLES: tuple[Iterable[Any], ...] = [], (), range(0), {}, {}.values(), {}.items(), reversed([])
+_ITERATORS = frozenset(type(iter(each)) for each in _SAMPLES)
 
 
 def likely_type_of(value: Value) -> Type:
@@ -49,6 +58,45 @@ def likely_item_type(b: Builder, items: v.Items) -> Type | None:
     with b.into():  # What reading them emits is thrown away.
         samples = [items.item(as_index(position)) for position in range(count)]
     return reduce(Type.join, map(likely_type_of, samples))
+
+
+def likely_item_of(value: Value) -> Type | None:
+    """The type of the items that iterating over a traced value gives, or None. Nothing is emitted or used up."""
+    match value:
+        case v.Range():
+            return types.instances_of(int)
+        case v.ArrayValue(ndim=1):
+            return types.only(types.NumberKind(value.dtype.type))
+        case v.ArrayValue() if value.ndim:
+            order = tuple(axis - 1 for axis in value.order if axis)
+            is_dense = _is_dense(value) and value.order[0] == 0
+            return types.only(types.ArrayKind(value.dtype, order, value.writeable, is_dense))
+        case v.Opaque():
+            return None if value.kind is dict else value.hints.get(types.ITEM)
+        case v.Foreign():
+            with suppress(RuntimeError):  # A dict has changed its size under its iterator.
+                return _peeked(value.value)
+        case tuple() | list() | dict():
+            return next(map(likely_type_of, value), None)
+    return None
+
+
+def tuples_of(members: Iterable[Type | None]) -> Type | None:
+    """The type of tuples with these members, if each has one."""
+    given = tuple(members)
+    return types.only(types.TupleKind(tuple, tuple(filter(None, given)))) if all(given) else None
+
+
+def _peeked(iterable: Any) -> Type | None:
+    """The type of an item of one of Python's own containers or iterators, found without advancing it."""
+    kind = type(iterable)
+    if kind in _CONTAINERS:
+        return next(map(types.type_of, iterable), None)
+    if kind is enumerate:
+        return tuples_of([types.instances_of(int), _peeked(iterable.__reduce__()[1][0])])
+    if kind is zip:
+        return tuples_of(map(_peeked, iterable.__reduce__()[1]))
+    return _peeked(iterable.__reduce__()[1][0]) if kind in _ITERATORS else None
 
 
 def _is_dense(array: v.ArrayValue) -> bool:

@@ -68,6 +68,8 @@ OPERATORS: dict[type[ast.AST], Operator] = {
     ast.NotEq: Operator(operator.ne, np.not_equal),
 }
 ABSOLUTE = Operator(abs, np.absolute)
+# The class of the result, by the operator and the classes of the numbers.
+_RESULT_KINDS: dict[tuple[object, ...], type] = {}
 
 
 def operate(b: Builder, op: Operator, *operands: Value) -> Value:
@@ -92,8 +94,10 @@ def operate(b: Builder, op: Operator, *operands: Value) -> Value:
         return ufuncs.apply(b, op.ufunc, *operands)
     if not all(map(v.is_number, operands)):
         return _on_containers(b, op, *operands)
-    with b.running_python():
-        kind = type(op.python(*(v.kind_of(each)(1) for each in operands)))
+    key = op, *map(v.kind_of, operands)
+    if (kind := _RESULT_KINDS.get(key)) is None:
+        with b.running_python():
+            kind = _RESULT_KINDS[key] = type(op.python(*(v.kind_of(each)(1) for each in operands)))
     if all(v.kind_of(each) in (int, bool) for each in operands):
         return integer_operation(b, op.ufunc.__name__, kind, *operands)
     if kind in v.PYTHON_DTYPES:
