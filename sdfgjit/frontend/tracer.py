@@ -1,7 +1,8 @@
 """Traces one call of a function into an SDFG.
 
-Tracing is optimistic. When something cannot be lowered, the attempt ends, and the next one starts with a retrace hint
-that treats that thing in a more general way; see `core/retracing.py`.
+Tracing is optimistic. When something cannot be lowered, it is traced again with a retrace hint that treats it in a more
+general way; see `core/retracing.py`. Mostly the attempt rewinds for that (`interpreter/rewinding.py`). If the hint
+concerns the arguments, or is found only at the end, a new attempt starts.
 """
 
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -23,7 +24,7 @@ from sdfgjit.frontend.callbacks.leaving import leave_unless, lines_that_must_lea
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.graph import Unreachable
-from sdfgjit.frontend.core.retracing import Feedback, Refusal, Retrace, RetraceHint, Treatment, fallbacks
+from sdfgjit.frontend.core.retracing import Feedback, Retrace, RetraceHint, Treatment, hints_from
 from sdfgjit.frontend.core.values import Source, supported
 from sdfgjit.frontend.interpreter.calls import Caller
 from sdfgjit.frontend.interpreter.lifting import Subroutine, with_functions
@@ -34,8 +35,6 @@ from sdfgjit.ir.bodies import substitute
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.targets.interface import Backend
 from sdfgjit.targets.registry import activate_plug_ins
-
-_MOST_ATTEMPTS = 256
 
 # These hints hold for the function's later traces too.
 _LASTING = (Treatment.SUBROUTINE, Treatment.SEPARATE)
@@ -101,23 +100,23 @@ class Tracer:
 
     def run(self) -> Trace:
         """The trace from the first attempt that succeeds. Raises `UnsupportedError` if no hint is left to try."""
-        for _ in range(_MOST_ATTEMPTS):
+        abandoned = 0
+        while True:
             try:
+                self._b.abandon(abandoned)
                 return self._attempt()
-            except Retrace as retrace:
-                retrace_hints = retrace.retrace_hints
-                assert not retrace_hints <= self.retrace_hints, f"learning {retrace_hints} changed nothing"
-            except UnsupportedError as error:
-                untried = [hint for hint in fallbacks(error) if hint not in self.retrace_hints]
-                if not untried or isinstance(error, Refusal):
-                    raise UnsupportedError(error.reason, error.remedy, error.line or self.line) from None
-                retrace_hints = {untried[0]}
+            except (Retrace, UnsupportedError) as lesson:
+                retrace_hints = hints_from(lesson, self.retrace_hints)
+                if not retrace_hints:
+                    assert isinstance(lesson, UnsupportedError), f"learning {lesson.retrace_hints} changed nothing"
+                    raise UnsupportedError(lesson.reason, lesson.remedy, lesson.line or self.line) from None
+                self.retrace_hints |= retrace_hints
             finally:
                 self._inputs.release()
-            self.retrace_hints |= retrace_hints
-            self._feedback.retrace_hints.update(hint for hint in retrace_hints if hint[0] in _LASTING)
+                self._b.journal.clear()
+                self._feedback.retrace_hints.update(hint for hint in self.retrace_hints if hint[0] in _LASTING)
+            abandoned = self._b.abandoned + self._b.size
             self._begin()
-        raise UnsupportedError(f"over {_MOST_ATTEMPTS} operations that need Python", "compile its parts", self.line)
 
     def _begin(self) -> None:
         """Start an attempt from a clean state."""

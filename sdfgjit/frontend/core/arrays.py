@@ -71,6 +71,7 @@ def stored(b: Builder, array: ArrayValue, hint: str = "tmp") -> ArrayValue:
             fill(b, out, array.element)
         elif array.selection:
             _compact(b, out, array.selection)
+        b.will_change(array)
         array.memlet, array.data, array.element = out.memlet, out.data, None
     return array
 

@@ -77,12 +77,14 @@ class CountedMask:
     @contextmanager
     def each_kept(self, b: Builder, target: str) -> Iterator[tuple[Index, Position]]:
         """Independent iterations that fill `target`. Gives each kept element's rank among them, and its position."""
+        b.will_change(self._counting)
+        b.will_change(self)
         self._counting.replace_with(self._packing)
         b.late_fixups.append(self._unpack_unless_read)
         start = b.checkpoint()
         with self._visit(b) as found:
             yield found
-        self._visits.append((b.draft.include(start.cut()), target))
+        self._visits = [*self._visits, (b.draft.include(start.cut()), target)]
 
     def _unpack_unless_read(self, read: Set[str]) -> None:
         """Go back to the plain count if the program reads no compacted array.

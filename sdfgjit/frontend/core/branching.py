@@ -20,7 +20,8 @@ def materialized(b: Builder, value: Value, hint: str = "value") -> Any:
     """The value in a form that can outlive the statement: arrays are stored, and numbers computed once."""
     if isinstance(value, ArrayValue):
         stored(b, value, hint)
-        if value.identity:
+        if value.identity and not value.identity.is_named:
+            b.will_change(value.identity)
             value.identity.is_named = True
     elif type(value) is Number and value.wide is None:
         is_index = value.kind is int and b.is_fixed(value.expr)

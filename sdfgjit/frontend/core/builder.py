@@ -1,14 +1,14 @@
 """The `Builder` that every lowering is given: the graph under construction, and how the program may fail."""
 
 import warnings
-from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from sdfgjit.frontend.core.graph import GraphBuilder, Unreachable
-from sdfgjit.frontend.core.retracing import Retrace, RetraceHint, Treatment
+from sdfgjit.frontend.core.retracing import HintsInForce, Retrace, RetraceHint, Treatment
 from sdfgjit.frontend.core.snapshots import Snapshot
 from sdfgjit.frontend.core.state import ObjectState
 from sdfgjit.frontend.core.values import TracedContainer, TracedDict, TracedList, Value
@@ -41,11 +41,13 @@ class Builder(GraphBuilder):
         objects   the attributes and other state of Python's objects
     """
 
+    OUTLIVES_REWINDING = ("general", "journal")
+
     def __init__(
-        self, general: Container[object], retrace_hints: Collection[RetraceHint] = (), names: Names | None = None
+        self, general: Container[object], retrace_hints: set[RetraceHint] | None = None, names: Names | None = None
     ) -> None:
         super().__init__(general, names)
-        self.retrace_hints = retrace_hints
+        self.retrace_hints = HintsInForce(set() if retrace_hints is None else retrace_hints)
         self.objects = ObjectState()
         # False once the program has arithmetic from Numba's code that has not asked for `fastmath`.
         self.allows_fastmath = True
@@ -53,6 +55,8 @@ class Builder(GraphBuilder):
         self.recursions: list[int] = []
         # Emits an exit to Python for where a condition fails. Code that is not a whole call has none.
         self.leave_unless: Callable[[Expr], None] | None = None
+        # The number of checks emitted that would have Python run the call again from the top.
+        self.reruns = 0
         self._checked_at_entry: set[Expr] = set()
         # What each value was before it was changed in place, the oldest change first.
         self.journal: list[Snapshot] = []
@@ -60,11 +64,11 @@ class Builder(GraphBuilder):
     # Retrace hints
 
     def has_hint(self, treatment: Treatment, subject: Hashable = None) -> bool:
-        """Whether an earlier attempt has asked for this treatment of the subject."""
+        """Whether this treatment of the subject is in force."""
         return (treatment, subject) in self.retrace_hints
 
     def require_hint(self, treatment: Treatment, subject: Hashable = None) -> None:
-        """Start tracing again with this treatment of the subject, unless that is in force."""
+        """Trace again with this treatment of the subject, unless that is in force."""
         if not self.has_hint(treatment, subject):
             raise Retrace((treatment, subject))
 
@@ -126,13 +130,15 @@ class Builder(GraphBuilder):
             elif self._is_certain and outcome is Outcome.RAISE and python_checks:
                 self._guard(negation(condition), "")
                 raise CertainException
-        if outcome is Outcome.RERUN and self.leave_unless and self.has_hint(Treatment.LEAVE, self.line):
-            self.leave_unless(condition)
+        leave_unless = self.leave_unless if outcome is Outcome.RERUN else None
+        if leave_unless and (self.has_had_effect or self.has_hint(Treatment.LEAVE, self.line)):
+            leave_unless(condition)
             if condition is FALSE:
                 raise Unreachable
-        elif condition is FALSE:
-            self.stop(failure, python_checks)
         else:
+            self.reruns += leave_unless is not None
+            if condition is FALSE:
+                self.stop(failure, python_checks)
             self.emit(nodes.Check(condition, failure))
         self.facts.learn(condition)
 

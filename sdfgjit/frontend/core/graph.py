@@ -21,6 +21,7 @@ from sdfgjit.ir.names import Names
 from sdfgjit.ir.nodes import Failure, Outcome
 
 _MOST_NODES = 100_000
+_MOST_ABANDONED_NODES = 200_000
 
 
 class Unreachable(Exception):
@@ -42,8 +43,9 @@ class Checkpoint(NamedTuple):
     draft: Draft
     position: int
     facts: tuple[Expr, ...]
-    computed: dict[object, Any]
+    remembered: int
     open_jumps: tuple[Edge, ...]
+    size: int
 
     def emitted(self) -> Draft:
         """What has been emitted since."""
@@ -87,7 +89,13 @@ class GraphBuilder:
         # Values that need not be computed again: those in the prologue, and those on the path to this point.
         self._hoisted: dict[object, Any] = {}
         self._computed: dict[object, Any] = {}
-        self._size = 0
+        # Each key that `_computed` has been given, with the value that it had before.
+        self._remembered: list[tuple[object, Any]] = []
+        # The number of nodes in the program, and of those that were emitted only to be traced again.
+        self.size = self.abandoned = 0
+        # Whether some path to this point has stored to an argument, or has called Python to some effect. It may miss a
+        # store through a reference. In a loop, it covers the whole body from the second pass on.
+        self.has_had_effect = False
 
     # Where tracing stands
 
@@ -115,11 +123,19 @@ class GraphBuilder:
 
     def checkpoint(self) -> Checkpoint:
         """The present point, for `roll_back` and `forget_since`."""
-        return Checkpoint(self.draft, len(self.draft), self.facts.context, dict(self._computed), self.open_jumps)
+        return Checkpoint(
+            self.draft, len(self.draft), self.facts.context, len(self._remembered), self.open_jumps, self.size
+        )
 
     def forget_since(self, checkpoint: Checkpoint) -> None:
         """Forget what was learnt and computed since the checkpoint, because the code that did so may be skipped."""
-        self.facts.context, self._computed = checkpoint.facts, checkpoint.computed
+        self.facts.context = checkpoint.facts
+        while len(self._remembered) > checkpoint.remembered:
+            key, earlier = self._remembered.pop()
+            if earlier is None:
+                del self._computed[key]
+            else:
+                self._computed[key] = earlier
 
     def roll_back(self, checkpoint: Checkpoint) -> None:
         """Undo all since the checkpoint, which is then used up: nodes, jumps, facts and deferred arrays.
@@ -130,20 +146,39 @@ class GraphBuilder:
         self.forget_since(checkpoint)
         self.open_jumps = checkpoint.open_jumps
         self.deferred.forget()
+        size, self.size = self.size, checkpoint.size
+        self.abandon(size - checkpoint.size)
+
+    def abandon(self, count: int) -> None:
+        """Record that so many nodes have been thrown away, to be traced again."""
+        self.abandoned += count
+        if self.abandoned > _MOST_ABANDONED_NODES:
+            reason = f"a program of which over {_MOST_ABANDONED_NODES} operations have to be traced again"
+            raise Refusal(reason, "compile its parts separately")
 
     # Nodes and scopes
 
     def emit(self, node: nodes.Node, *bodies: Draft) -> None:
         """Append a node, at the present line. A scope takes a draft for each of its bodies."""
-        self._size += 1
-        if self._size > _MOST_NODES:
+        self.size += 1
+        if self.size > _MOST_NODES:
             raise Refusal(f"a program of over {_MOST_NODES} operations", "compile its parts separately")
         self._has_returned |= isinstance(node, nodes.Return)
-        node = replace(node, line=self.line)
+        if node.line is None:  # It is new, so nothing else has seen it without its line.
+            vars(node)["line"] = self.line
+        elif node.line != self.line:
+            node = replace(node, line=self.line)
         self.draft.add(node, *bodies)
         if not isinstance(node, (nodes.Alloc, nodes.Bind)):
+            self.has_had_effect = self.has_had_effect or self._is_effect(node)
             for memlet in node.outputs:
                 self.changes.record(memlet.container)
+
+    def _is_effect(self, node: nodes.Node) -> bool:
+        """Whether running the node twice could be told from running it once."""
+        if isinstance(node, nodes.Invocation):
+            return isinstance(node, nodes.Callback) and node.is_visible
+        return any(self.aliases.is_visible(memlet.container) for memlet in node.outputs)
 
     def reserve(self) -> Draft:
         """A place at this point for nodes that are decided later."""
@@ -258,19 +293,20 @@ class GraphBuilder:
         if (known := index_of(as_int64)) is not None:
             return known
         is_fixed, key = self.is_fixed(expr), (expr, bounds)
-        table = self._hoisted if is_fixed else self._computed
-        if key not in table:
-            if is_fixed:
-                name = self.names.fresh(hint)
-                self.prologue.append(nodes.Assign(name, as_int64, line=self.line))
-                table[key] = self.facts.declare(name, bounds or dtype_range(expr.dtype), int(self._value_now(as_int64)))
-            else:
-                table[key] = self.load_index(expr, hint, bounds)
-        found: Index = table[key]
+        found: Index | None = (self._hoisted if is_fixed else self._computed).get(key)
+        if found is None and is_fixed:
+            name = self.names.fresh(hint)
+            self.prologue.append(nodes.Assign(name, as_int64, line=self.line))
+            value = int(self._value_now(as_int64))
+            found = self._hoisted[key] = self.facts.declare(name, bounds or dtype_range(expr.dtype), value)
+        elif found is None:
+            found = self.load_index(expr, hint, bounds)
+            self.remember(key, found)
         return found
 
     def remember(self, key: object, value: Any) -> None:
         """Keep a value for `recall`, at the points that this one is certain to come before."""
+        self._remembered.append((key, self._computed.get(key)))
         self._computed[key] = value
 
     def recall(self, key: object) -> Any:

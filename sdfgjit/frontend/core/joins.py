@@ -81,6 +81,11 @@ class Join:
         scalars = (Scalar(cell.dtype) for cell in self._cells.values())
         return (*zip(self._array_names, self._carriers, strict=True), *zip(self._cell_names, scalars, strict=True))
 
+    @property
+    def varying(self) -> list[str]:
+        """The variables that have storage."""
+        return [name for name, form in self.forms.items() if None not in form.slots]
+
     def contents(self, variables: Variables) -> tuple[Expr | Memlet, ...]:
         """What each of `containers` gets on an edge with these variables. Where that is nothing, it is zero."""
         cells: dict[Cell, Expr] = {}
@@ -223,6 +228,7 @@ class Join:
         self._arrays.append(group)
         self._carriers.append(Reference(first.stored[1].dtype))
         for array in present:
+            b.will_change(array)
             array.region = None
         views = [array.identity for array in present if array.identity]
         identity = self._cell(INT64, ("identity", len(self._cells))) if views else None

@@ -1,15 +1,15 @@
-"""Retrace hints: what the tracer finds out too late to act on, and so takes into another attempt.
+"""Retrace hints: what the tracer finds out too late to act on, so that it has to trace some code again.
 
-Code asks for another attempt in two ways. It raises `Retrace` if it knows the hint that it needs. Or it raises
-`UnsupportedError`, to which each enclosing construct adds a fallback on the way out, and the tracer tries the first of
-those that it has not tried yet.
+Code asks for that in two ways. It raises `Retrace` if it knows the hint that it needs. Or it raises `UnsupportedError`,
+to which each enclosing construct adds a fallback on the way out, and the tracer tries the first of those that it has
+not tried yet.
 """
 
 from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
@@ -52,9 +52,28 @@ class Treatment(Enum):
     WIDE = "an operation on integers gives all the bits of its result"
     NARROW = "the result of an operation on integers is checked to fit int64"
 
+    __hash__ = object.__hash__  # Every node is looked up under several, and `Enum` hashes in Python.
+
 
 # A treatment, and the site, name, line or function that it is for.
 RetraceHint = tuple[Treatment, Hashable]
+
+
+class HintsInForce:
+    """The `known` retrace hints. `asked` numbers the hints, known or not, in the order of their first look-up."""
+
+    OUTLIVES_REWINDING = ("known",)
+
+    def __init__(self, known: set[RetraceHint]) -> None:
+        self.known = known
+        self.asked: dict[object, int] = {}
+
+    def __contains__(self, hint: object) -> bool:
+        self.asked.setdefault(hint, len(self.asked))
+        return hint in self.known
+
+    def __iter__(self) -> Iterator[RetraceHint]:
+        return iter(self.known)
 
 
 class Refusal(UnsupportedError):
@@ -66,7 +85,7 @@ class NeedsConstant(UnsupportedError):
 
 
 class Retrace(Exception):
-    """Ends an attempt, so that the next one starts with these hints."""
+    """Has the code that these hints concern traced again, with them in force."""
 
     def __init__(self, *retrace_hints: RetraceHint) -> None:
         self.retrace_hints = set(retrace_hints)
@@ -76,6 +95,14 @@ def fallbacks(error: UnsupportedError) -> list[RetraceHint]:
     """The retrace hints that may avoid the error, the least drastic first. The list is the error's own."""
     found: list[RetraceHint] = vars(error).setdefault("fallbacks", [])
     return found
+
+
+def hints_from(lesson: Retrace | UnsupportedError, known: Container[RetraceHint]) -> set[RetraceHint]:
+    """The new hints to trace again with. There are none if an error has no fallback left."""
+    if isinstance(lesson, Retrace):
+        return {hint for hint in lesson.retrace_hints if hint not in known}
+    untried = [] if isinstance(lesson, Refusal) else [hint for hint in fallbacks(lesson) if hint not in known]
+    return set(untried[:1])
 
 
 def avoidable(error: UnsupportedError, *retrace_hints: RetraceHint | None) -> UnsupportedError:

@@ -1,7 +1,7 @@
 """Snapshots of the tracer's state, to which an attempt can return exactly.
 
-A snapshot finds the state by itself, so a new attribute needs no code here. In return, all that an attempt changes as it
-goes has to be in one of two places:
+A snapshot finds the state by itself, so a new attribute needs no code here. In return, all that an attempt changes has
+to be in one of two places:
 
 - the attributes of an object that the snapshot reaches, and their plain lists, dicts and sets;
 - a traced value, for which `Builder.will_change` is called first.
@@ -13,6 +13,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
+
+from sdfgjit.frontend.core.values import Traced
 
 _CONTAINERS = frozenset((list, dict, set, defaultdict, Counter))
 
@@ -76,5 +78,7 @@ class Snapshot:
 
 @cache
 def _is_tracers(kind: type) -> bool:
-    """Whether the class is one of the tracer's own, with attributes that may change."""
-    return kind.__module__.startswith("sdfgjit.frontend.") and bool(kind.__dictoffset__)
+    """Whether the class holds the tracer's own state. Values and frozen records may lead to the user's objects."""
+    is_frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
+    is_ours = kind.__module__.startswith("sdfgjit.frontend.") and bool(kind.__dictoffset__)
+    return is_ours and not is_frozen and not issubclass(kind, Traced)

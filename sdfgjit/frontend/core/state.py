@@ -33,6 +33,11 @@ class Aliasing:
             return {nodes.PYTHON, *self._names}
         return self.partners[container] | self.partners[nodes.PYTHON] | {container}
 
+    def is_visible(self, container: str) -> bool:
+        """Whether the container is, or may share memory with, one that the caller or Python has."""
+        partners = self.partners.get(container, ())
+        return container in self.given or nodes.PYTHON in partners or not self.given.isdisjoint(partners)
+
 
 class DeferredArrays:
     """The arrays of the present statement that are still expressions. `arrays.py` makes and stores them.
@@ -95,6 +100,10 @@ class ChangeLog:
     def has_any_since(self, moment: Moment) -> bool:
         """Whether anything that existed at that moment has been changed, or Python has been called."""
         return any(self._is_older(changed, moment.mark) for changed in self._changed[moment.changes :])
+
+    def has_call_since(self, moment: Moment) -> bool:
+        """Whether Python has been called since that moment."""
+        return nodes.PYTHON in self._changed[moment.changes :]
 
     def _is_older(self, changed: str | int, mark: int) -> bool:
         if isinstance(changed, int):

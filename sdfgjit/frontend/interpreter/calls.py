@@ -23,8 +23,11 @@ from sdfgjit.frontend.core.joins import usable
 from sdfgjit.frontend.core.registry import Entry, Objects
 from sdfgjit.frontend.core.retracing import Retrace, Treatment, falling_back_to
 from sdfgjit.frontend.core.values import Foreign, Method, Value
+from sdfgjit.frontend.interpreter.control import Control
 from sdfgjit.frontend.interpreter.expressions import ExpressionEvaluator
+from sdfgjit.frontend.interpreter.loop_guesses import Passes
 from sdfgjit.frontend.interpreter.recursion import Recursion
+from sdfgjit.frontend.interpreter.rewinding import Rewinder
 from sdfgjit.frontend.interpreter.statements import StatementExecutor
 from sdfgjit.frontend.introspection.classes import MISSING, is_container
 from sdfgjit.frontend.numpy import ufuncs
@@ -58,11 +61,14 @@ class Caller:
         self._inlined: Counter[Definition] = Counter()
         self.stack: list[Frame] = [root]
         self._recursive_calls = 0
-        self.recursion = Recursion(emitter)
+        self._passes = Passes()
+        self.recursion = Recursion(emitter, self._passes)
+        self._rewinder = Rewinder(self.b, [self, self.b.names], lasting=[emitter.feedback])
 
     def executor(self, frame: Frame) -> StatementExecutor:
         """What traces the body of a frame."""
-        return StatementExecutor(ExpressionEvaluator(self.emitter, self, frame))
+        control = Control(self.b, frame, self._rewinder, self._passes)
+        return StatementExecutor(ExpressionEvaluator(self.emitter, self, frame), control)
 
     def __call__(
         self, function: Value, arguments: Sequence[Value], keywords: Keywords, site: CallSite | None = None

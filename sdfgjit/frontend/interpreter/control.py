@@ -9,9 +9,21 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core.arrays import store_pending
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.drafts import Draft
-from sdfgjit.frontend.core.frames import RESULT, Frame
+from sdfgjit.frontend.core.frames import RESULT, Frame, RestOfBlock
 from sdfgjit.frontend.core.graph import Edge, Unreachable
 from sdfgjit.frontend.core.joins import Join, Variables, join
+from sdfgjit.frontend.core.retracing import Retrace
+from sdfgjit.frontend.core.values import UNBOUND, Value
+from sdfgjit.frontend.interpreter.loop_guesses import (
+    Loop,
+    Memory,
+    Pass,
+    Passes,
+    foreseen,
+    is_first_pass_tentative,
+    remembered,
+)
+from sdfgjit.frontend.interpreter.rewinding import Handles, Rewinder
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import Expr, at_most, negation
 from sdfgjit.ir.index import ZERO, Index
@@ -24,8 +36,8 @@ Step = Callable[[], None]
 class Control:
     """Emits the control flow of one frame, and joins its variables where paths meet."""
 
-    def __init__(self, b: Builder, frame: Frame) -> None:
-        self.b, self.frame = b, frame
+    def __init__(self, b: Builder, frame: Frame, rewinder: Rewinder, passes: Passes) -> None:
+        self.b, self.frame, self.rewinder, self._passes = b, frame, rewinder, passes
 
     def here(self, label: str | None = None) -> Edge:
         """An edge from the present point, with the variables as they are now."""
@@ -66,12 +78,16 @@ class Control:
         before, mark = self._variables(), b.names.mark()
         drafts: list[Draft] = []
         ends: dict[Expr, Edge] = {}
+        effects = [b.has_had_effect]
         for fact, arm in ((condition, then), (negation(condition), otherwise)):
             self._adopt(before)
+            b.has_had_effect = effects[0]
             with b.control_flow(fact) as draft, suppress(Unreachable):
                 drafts.append(draft)
                 arm()
                 ends[fact] = self.here()
+            effects.append(b.has_had_effect)
+        b.has_had_effect = any(effects)
         if len(ends) == 1:
             # What follows is the rest of the one arm that goes on, so its values need no copies.
             ((fact, end),) = ends.items()
@@ -95,7 +111,7 @@ class Control:
         entry, mark = self.here(), b.names.mark()
         counter = b.counter(hint, ZERO, length)
         facts = (at_most(0, counter), at_most(counter + 1, length))
-        head, back, draft = self._fixed_point(entry, mark, carried, facts, lambda: trip(counter))
+        head, back, draft = self._fixed_point(loop, entry, mark, carried, facts, lambda: trip(counter))
         b.emit(nodes.Loop(str(counter), ZERO, length, (), regroup), draft)
         # What every trip sets afresh is stored only for the code after the loop.
         late_names = [name for name in self._own(after) if name not in head.names]
@@ -113,50 +129,102 @@ class Control:
 
     def endless_loop(self, carried: Collection[str], trip: Step) -> None:
         """Trace a loop that only a jump can end."""
-        _, _, draft = self._fixed_point(self.here(), self.b.names.mark(), carried, (), trip)
+        loop = next(step.current for step in reversed(self.frame.path) if isinstance(step, RestOfBlock))
+        assert isinstance(loop, Loop)
+        _, _, draft = self._fixed_point(loop, self.here(), self.b.names.mark(), carried, (), trip)
         self.b.emit(nodes.While(()), draft)
         raise Unreachable
 
-    def attempt(self, trace: Step) -> UnsupportedError | None:
-        """Trace something that may be unsupported. If it is, roll back and return the error."""
+    def attempt(self, trace: Step, has_remedy: Handles = lambda error: True) -> UnsupportedError | None:
+        """Trace something that may be unsupported. If it is, roll back and return the error.
+
+        An error for which the caller never `has_remedy` may be dealt with where it arises, which saves tracing again.
+        """
         b, variables, line = self.b, self._variables(), self.b.line
-        start = b.checkpoint()
+        start, has_had_effect = b.checkpoint(), b.has_had_effect
         try:
-            trace()
+            with self.rewinder.leaving_errors_to(has_remedy):
+                trace()
         except UnsupportedError as error:
             error.line = error.line or b.line
             b.roll_back(start)
             self._adopt(variables)
-            b.line = line
+            b.line, b.has_had_effect = line, has_had_effect
             return error
         return None
 
     def _fixed_point(
-        self, entry: Edge, mark: int, carried: Collection[str], facts: Sequence[Expr], trip: Step
+        self, loop: Loop, entry: Edge, mark: int, carried: Collection[str], facts: Sequence[Expr], trip: Step
     ) -> tuple[Join, Edge | None, Draft]:
         """The join at a loop's head, its back edge if the body ends, and the body.
 
-        The body is traced again until the types at its end are among those that its start allows for.
+        The body is traced again until the types at its end are among those that its start allows for. Within a
+        tentative pass of an outer loop it is traced only once, and the next pass of that loop goes on from there. So a
+        whole nest takes a few passes, and not a few for each level.
         """
-        b = self.b
+        b, outer = self.b, self._passes.current
+        key = outer.key(self.frame, loop) if outer else None
+        first = {name: self._value(entry.variables, name) for name in self._own(carried)}
+        guess, this = self._first_pass(loop, first, outer.earlier.get(key) if outer else None)
         seen: list[Variables] = [entry.variables]
-        head = Join(b, self._own(carried), seen, mark)
+        head = Join(b, self._own(carried), [*seen, {**entry.variables, **guess}] if guess else seen, mark)
         for _ in range(_MOST_PASSES):
-            start, back = b.checkpoint(), None
-            with b.control_flow(*facts, is_loop=True) as draft:
-                self._adopt({**entry.variables, **head.load()})
+            start, began, reruns, had_effect = b.checkpoint(), b.now(), b.reruns, b.has_had_effect
+            back = None
+            with self._passes.inside(this), b.control_flow(*facts, is_loop=True) as draft:
+                loaded = head.load()
+                self._adopt({**entry.variables, **loaded})
                 with suppress(Unreachable):
                     trip()
                     back = self.here()
             if back:
-                seen = [*seen, back.variables]
-            wider = Join(b, self._own(carried), seen, mark) if back else head
-            if wider.forms == head.forms:
+                unchanged = {name: first[name] for name in guess if back.variables.get(name) is loaded[name]}
+                seen = [*seen, {**back.variables, **unchanged}]
+            wider = Join(b, self._own(carried), seen, mark) if back or guess else head
+            # A check cannot run the call again if it comes after an effect of the previous trip.
+            reruns_too_late = b.has_had_effect and not had_effect and b.reruns > reruns
+            is_final = wider.forms == head.forms and not this.is_unsettled and not reruns_too_late
+            if outer:
+                outer.learnt[key] = Memory({name: self._value(seen[-1], name) for name in wider.varying}, this.learnt)
+            if is_final:
                 head.store_all([entry, back] if back else [entry])
+                self._act_on_hints(draft)
                 return head, back, draft
-            head = wider
+            exits = b.open_jumps[len(start.open_jumps) :]
+            can_end = bool(exits or facts)
+            # The cost of a loop's callbacks is judged from its body, so such a body has to be the real one.
+            if outer and outer.is_tentative and can_end and not b.changes.has_call_since(began):
+                outer.is_unsettled = True
+                self._widen_exits(exits, loaded, wider)
+                return wider, back, draft
+            head, guess, this = wider, {}, Pass(this.learnt, is_tentative=False)
             b.roll_back(start)
         raise UnsupportedError("a variable whose type changes on every trip of a loop", "give it one type and rank")
+
+    def _first_pass(self, loop: Loop, first: Variables, memory: Memory | None) -> tuple[Variables, Pass]:
+        """The guess and the state for the first pass over a loop, whose carried variables start as `first`."""
+        outer = self._passes.current
+        is_tentative = outer is not None and outer.is_tentative
+        if memory:
+            return remembered(memory, first), Pass(memory.inner, is_tentative)
+        # A tentative pass over an outer loop would take on whatever a wrong guess has made of the variables.
+        guess = foreseen(loop, first, self.frame.variables, is_bold=not is_tentative)
+        return guess, Pass({}, is_tentative or is_first_pass_tentative(loop, first, self.frame.variables))
+
+    def _widen_exits(self, exits: Sequence[Edge], loaded: Variables, wider: Join) -> None:
+        """Give the jumps out of an unfinished loop the types that later trips would start with."""
+        later = wider.load() if exits else {}
+        for edge in exits:
+            unchanged = (name for name, value in loaded.items() if edge.variables.get(name) is value)
+            edge.variables = {**edge.variables, **{name: later[name] for name in unchanged}}
+
+    def _act_on_hints(self, body: Draft) -> None:
+        """Trace again with the hints that a loop's body has left, as soon as that body is certain to be kept."""
+        if not self.b.open_loops and (retrace_hints := list(body.retrace_hints())):
+            raise Retrace(*retrace_hints)
+
+    def _value(self, variables: Variables, name: str) -> Value:
+        return variables.get(name, self.b.objects.initial_attributes.get(name, UNBOUND))
 
     def _join(self, edges: Sequence[Edge], live: Collection[str], mark: int) -> None:
         self._adopt(join(self.b, edges, self._own(live), mark))

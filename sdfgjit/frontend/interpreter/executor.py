@@ -6,6 +6,7 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 
 from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.callbacks.compound import Compound
@@ -19,9 +20,9 @@ from sdfgjit.ir.expr import Expr
 class Executor(ABC):
     """Traces the statements of one frame."""
 
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Evaluator, control: Control) -> None:
         self.evaluator, self.b, self.frame = evaluator, evaluator.b, evaluator.frame
-        self.control = Control(self.b, self.frame)
+        self.control = control
 
     @abstractmethod
     def _execute(self, node: ast.stmt) -> None:
@@ -29,11 +30,14 @@ class Executor(ABC):
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         """Trace a block of statements."""
-        for position, statement in enumerate(statements, 1):
-            self.locate(statement)
-            with self.frame.inside(RestOfBlock(statement, statements[position:])):
-                self._execute(statement)
-            self._drop_temporaries()
+        self.control.rewinder.run(self.frame, len(statements), partial(self._run_at, statements))
+
+    def _run_at(self, statements: Sequence[ast.stmt], position: int) -> None:
+        statement = statements[position]
+        self.locate(statement)
+        with self.frame.inside(RestOfBlock(statement, statements[position + 1 :])):
+            self._execute(statement)
+        self._drop_temporaries()
 
     def locate(self, node: ast.stmt) -> None:
         """Record that tracing stands at the start of the statement."""

@@ -18,6 +18,7 @@ from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.joins import Join, Variables, usable
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter.lifting import Subroutine
+from sdfgjit.frontend.interpreter.loop_guesses import Passes
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.expr import BOOL, FALSE, INT64, TRUE, Expr, Read, compare, constant
@@ -60,7 +61,8 @@ class _Active:
 class Recursion:
     """The recursive functions of one attempt. `subroutines` has the finished ones, by name."""
 
-    def __init__(self, emitter: Emitter) -> None:
+    def __init__(self, emitter: Emitter, passes: Passes) -> None:
+        self._passes = passes
         self._inputs, self._b, self._emitter = emitter.inputs, emitter.inputs.b, emitter
         self._active: list[_Active] = []
         self.subroutines: dict[str, Subroutine] = {}
@@ -83,7 +85,8 @@ class Recursion:
         """The result of the outermost call of a function, which is traced first."""
         self._active.append(active)
         try:
-            name, head = self._trace(active, given, run)
+            with self._passes.inside(None):
+                name, head = self._trace(active, given, run)
         finally:
             self._active.pop()
         try:

@@ -1,6 +1,7 @@
 """The lowering of each kind of statement."""
 
 import ast
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -66,10 +67,10 @@ class StatementExecutor(Executor):
             case ast.Return():
                 self._return(node.value and evaluator.value(node.value), node)
             case ast.Raise(exc=ast.expr()):
-                raise_statement(evaluator, node)
+                self._raise(partial(raise_statement, evaluator, node))
             case ast.Assert():
                 if __debug__:
-                    fail = partial(failed_assertion, evaluator, node)
+                    fail = partial(self._raise, partial(failed_assertion, evaluator, node))
                     self.control.branch(negation(self.test(node.test)), (), fail, lambda: None)
             case ast.FunctionDef():
                 self._define(node)
@@ -93,6 +94,11 @@ class StatementExecutor(Executor):
             case _:
                 reason = f"this `{ast.unparse(node).split()[0].rstrip(':')}` statement"
                 raise UnsupportedError(reason, "move it into a helper, which then runs in Python")
+
+    def _raise(self, trace: Callable[[], None]) -> None:
+        """Trace a statement that raises. Whatever is unsupported in it, the first fallback is to run it in Python."""
+        with self.control.rewinder.leaving_errors_to(lambda error: True):
+            trace()
 
     def _try_or_with(self, node: ast.Try | ast.With) -> None:
         """Have Python run the statement, unless it has a loop: the user should hear if one is left uncompiled."""
