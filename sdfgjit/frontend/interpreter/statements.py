@@ -9,6 +9,7 @@ import numpy as np
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.callbacks.compound import can_run_in_python
+from sdfgjit.frontend.callbacks.runs import run_with_neighbours
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.frames import RESULT
@@ -47,7 +48,8 @@ class StatementExecutor(Executor):
             case ast.Expr() | ast.Assign() | ast.For() if b.has_hint(Treatment.STATEMENT, self.frame.site(node)):
                 self.run_in_python(node, "for" if isinstance(node, ast.For) else "open")
             case ast.Expr():
-                evaluator.value(node.value)
+                if not run_with_neighbours(evaluator.python, node):
+                    evaluator.value(node.value)
             case ast.Assign(targets=[ast.Subscript() as element]):
                 assign(evaluator, element, evaluator.value(node.value))
             case ast.Assign():
