@@ -133,7 +133,7 @@ class GraphBuilder:
         while len(self._remembered) > checkpoint.remembered:
             key, earlier = self._remembered.pop()
             if earlier is None:
-                del self._computed[key]
+                self._computed.pop(key, None)
             else:
                 self._computed[key] = earlier
 

@@ -105,6 +105,10 @@ class Join:
                     self.b.emit(nodes.Bind(name, data, content.first()))
                 elif isinstance(data, Scalar):
                     self.b.emit(nodes.Tasklet(Memlet.element(name), content))
+                elif isinstance(data, Object):  # It must not keep the object of an earlier trip alive.
+                    nothing = Memlet.element(self.b.names.fresh("nothing"))
+                    self.b.emit(nodes.Bind(nothing.container, data, nothing))
+                    self.b.emit(nodes.Bind(name, data, nothing))
 
     def store_all(self, edges: Sequence[Edge]) -> None:
         """Emit the copies of every edge, and declare the references that only an edge of an abandoned pass had."""

@@ -36,6 +36,7 @@ class Treatment(Enum):
     CALLBACK = "a site runs in Python"
     WHOLE = "a site runs in Python with all its operands"
     STATEMENT = "a statement's site runs in Python, so that its temporaries die when they should"
+    NUMBERED_VIEWS = "the views that a loop makes are counted; for True, Python makes those of a recursion"
     LOOP = "a comprehension's site is not unrolled"
     SELECT = "a subscript's site chooses among the members of a tuple or list at run time"
     OBJECT = "the container that a site makes, or that has a name, is a Python object"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from sdfgjit.frontend.core.values import ArrayValue, Value
+from sdfgjit.frontend.core.values import ArrayValue, Foreign, Opaque, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.names import Names
 
@@ -122,5 +122,9 @@ class ObjectState:
     errstate: dict[str, Any] = field(default_factory=dict)
     # The named objects that do something when they die. They outlive the last use of their name.
     resources: list[Value] = field(default_factory=list)
+    # The objects that do something when they die, and may be about to; see `callbacks/lifetimes.py`.
+    finalizable: list[Opaque | Foreign] = field(default_factory=list)
+    # One of them has lost its last name, but may live on in a container.
+    has_unnamed_finalizable: bool = False
     # The reads of globals, attributes and items that may be stop flags, in order; see `interpreter/stop_flags.py`.
     outside_reads: list[object] = field(default_factory=list)

@@ -240,6 +240,6 @@ class Control:
         self.b.objects.attributes = {name: value for name, value in variables.items() if name in attributes}
 
     def _own(self, names: Collection[str]) -> list[str]:
-        """The variables that a join has to carry: those among `names` that are this frame's, and the attributes."""
-        local = (name for name in names if name in self.frame.liveness.local or name == RESULT)
+        """The variables that a join has to carry: this frame's among `names`, its holders, and the attributes."""
+        local = (name for name in {*names, *self.frame.holders} if name in self.frame.liveness.local or name == RESULT)
         return sorted((*local, *self.b.objects.initial_attributes))

@@ -25,7 +25,7 @@ from sdfgjit.frontend.core.retracing import Treatment, avoidable
 from sdfgjit.frontend.core.scalars import has_truth, truth
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.core.view_identities import mark_views
-from sdfgjit.frontend.interpreter import stop_flags
+from sdfgjit.frontend.interpreter import finalizers, stop_flags
 from sdfgjit.frontend.interpreter.variables import NameResolver
 from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.python import members
@@ -66,12 +66,13 @@ class Evaluator(ABC):
     def value(self, node: ast.expr) -> Value:
         """Trace an expression. Its value takes the place of its parts' among the frame's operands."""
         operands, mark = self.frame.operands, self.b.names.mark()
-        count = len(operands)
+        count, logged = len(operands), len(self.b.objects.finalizable)
         try:
             value = self.lowered(node, partial(self._evaluate, node))
         finally:
             while len(operands) > count:
                 operands.popitem()
+        finalizers.after_expression(self.python, node, value, logged)
         value = self.record(node, value, mark)
         if v.is_from_outside(value):
             stop_flags.note_read(self.b, value)

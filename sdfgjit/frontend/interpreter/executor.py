@@ -11,6 +11,7 @@ from functools import partial
 from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.callbacks.compound import Compound
 from sdfgjit.frontend.core.frames import RestOfBlock
+from sdfgjit.frontend.interpreter import finalizers
 from sdfgjit.frontend.interpreter.control import Control
 from sdfgjit.frontend.interpreter.evaluator import Evaluator
 from sdfgjit.frontend.syntax import trees
@@ -35,8 +36,10 @@ class Executor(ABC):
     def _run_at(self, statements: Sequence[ast.stmt], position: int) -> None:
         statement = statements[position]
         self.locate(statement)
+        logged = finalizers.before_statement(self.b, self.frame)
         with self.frame.inside(RestOfBlock(statement, statements[position + 1 :])):
             self._execute(statement)
+            finalizers.after_statement(self.evaluator.python, statement, logged)
         self._drop_temporaries()
 
     def locate(self, node: ast.stmt) -> None:
