@@ -2,6 +2,7 @@
 
 `formulas` has each operator as NumPy code, and `operators` makes a library node of each. A model is read into a graph
 (`reading`), simplified (`folding`, `packing`), and written as a Python function (`source`) that `model` jits.
+Equal layers become a loop (`layers`), and all products with packed weights call one function (`tiles`).
 """
 
 from importlib.util import find_spec as _find_spec

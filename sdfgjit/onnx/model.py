@@ -1,6 +1,7 @@
 """A loaded model, as a callable."""
 
 import os
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,36 +9,53 @@ import onnx
 from numpy.typing import NDArray
 
 from sdfgjit.api.decorator import jit
+from sdfgjit.api.function import JitFunction
 from sdfgjit.api.sdfg import SDFG
 from sdfgjit.onnx.folding import folded
+from sdfgjit.onnx.layers import repeated_layers
 from sdfgjit.onnx.packing import packed
 from sdfgjit.onnx.reading import Graph, read
-from sdfgjit.onnx.source import Source
+from sdfgjit.onnx.source import Source, UnevenLayers
 
 
 class Model:
     """A model that takes its inputs by position or name, and returns a tuple of the outputs. `load` makes one."""
 
     def __init__(self, graph: Graph, options: dict[str, Any]) -> None:
-        source = Source(graph)
+        loops = repeated_layers(graph) if options.get("target") in (None, "cpu") else []
+        source = Source(graph, loops)
         self.inputs, self.outputs = tuple(graph.inputs), graph.outputs
         self._declared, self._dimensions, self._listed = graph.inputs, source.dimensions, source.listed
         self._function = jit(source.function, **options)
+        self._looped = (graph, options) if loops else None
+
+    @cached_property
+    def _written_out(self) -> JitFunction[..., tuple[NDArray[Any], ...]]:
+        """The function with a line for every operator, and no loop over equal layers."""
+        if self._looped is None:
+            return self._function
+        graph, options = self._looped
+        return jit(Source(graph).function, **options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[NDArray[Any], ...]:
-        return self._function(*self._arguments(args, kwargs))
+        arguments = self._arguments(args, kwargs)
+        try:
+            return self._function(*arguments)
+        except UnevenLayers:
+            self._function = self._written_out
+        return self._function(*arguments)  # A model has no effects, so it can start again.
 
     def to_sdfg(self, /, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """The SDFG for these inputs: optimized, or as traced, with its library nodes."""
-        return self._function.to_sdfg(*self._arguments(args, kwargs), optimize=optimize)
+        return self._written_out.to_sdfg(*self._arguments(args, kwargs), optimize=optimize)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Any:
         """What becomes of each operator."""
-        return self._function.explain(*self._arguments(args, kwargs))
+        return self._written_out.explain(*self._arguments(args, kwargs))
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the model once, and give the time of each operator."""
-        return self._function.profile(*self._arguments(args, kwargs))
+        return self._written_out.profile(*self._arguments(args, kwargs))
 
     @property
     def signatures(self) -> list[str]:

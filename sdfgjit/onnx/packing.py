@@ -8,24 +8,17 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from sdfgjit.extension import vector_bytes
-from sdfgjit.extension.replacements import replaces
 from sdfgjit.onnx.formulas.spreading import Spread, overlaid, spread_order, spreads_of
 from sdfgjit.onnx.formulas.table import Tensor
 from sdfgjit.onnx.formulas.windows import AutoPad, Option, Sweep, framed, sweeps_of
 from sdfgjit.onnx.reading import Graph, Step
+from sdfgjit.onnx.tiles import TiledProduct
 from sdfgjit.ops.definition import LibraryNode, require
-from sdfgjit.ops.products import sum_of_products
 
-# A tile of five rows by two vectors hides the latency of the multipliers, and fits in 16 registers.
-_TILE_ROWS = (0, 1, 2, 3, 4)
 _LEAST_PANEL_BYTES = 64
-# The rows of so many tiles stay in the cache while all the panels pass.
-_TILES_A_BLOCK = 32
-# More than memory holds. With a bound, arithmetic on the rows needs no check for overflow, and stays symbolic.
-_MOST_ROWS = 2**40
+_ROW_BY_ROW = TiledProduct((1, 1), (1, 1))
 
 
 class _Packed(LibraryNode):
@@ -46,8 +39,7 @@ class PackedMatMul(_Packed):
 
 @PackedMatMul.expansion("tiles")
 def _multiply(node: PackedMatMul, x: Tensor, panels: Tensor, bias: Tensor, y: Tensor) -> None:
-    starts = np.arange(min(x[..., 0].size, _MOST_ROWS)) * x.shape[-1]
-    y[...] = _biased(_contract(x.reshape(x.size), starts, 1, panels), y.shape[:-1], bias)
+    y[...] = _times_matrix(x, panels)[..., : len(bias)] + bias
 
 
 class PackedConv(_Packed):
@@ -57,6 +49,9 @@ class PackedConv(_Packed):
     strides: Option
     pads: Option
     auto_pad: AutoPad
+
+    def __post_init__(self) -> None:
+        vars(self)["_product"] = TiledProduct(self.kernel, self.strides or (1, 1))
 
     def sweeps(self, x: Tensor) -> list[Sweep]:
         return sweeps_of(x, self.kernel, self.strides, self.pads, self.auto_pad)
@@ -71,13 +66,9 @@ class PackedConv(_Packed):
 @PackedConv.expansion("tiles")
 def _convolve(node: PackedConv, x: Tensor, panels: Tensor, bias: Tensor, y: Tensor) -> None:
     down, across = sweeps = node.sweeps(x)
-    images = framed(x, sweeps, 0)
-    count, height, width, depth = images.shape
-    # With the channels last, each row of a window is one run in memory.
-    tops = np.arange(count)[:, None, None] * height + np.arange(down.trips)[:, None] * down.stride
-    starts = (tops * width + np.arange(across.trips) * across.stride) * depth
-    sums = _contract(images.reshape(images.size), starts.reshape(min(starts.size, _MOST_ROWS)), width * depth, panels)
-    np.moveaxis(y, 1, -1)[...] = _biased(sums, starts.shape, bias)
+    sums = np.empty((len(x), down.trips, across.trips, len(panels) * panels.shape[3]), x.dtype)
+    node._product.run(framed(x, sweeps, 0), panels, sums)  # type: ignore[attr-defined]
+    np.moveaxis(y, 1, -1)[...] = sums[..., : len(bias)] + bias
 
 
 class PackedConvTranspose(_Packed):
@@ -104,59 +95,17 @@ class PackedConvTranspose(_Packed):
 @PackedConvTranspose.expansion("tiles")
 def _convolve_transposed(node: PackedConvTranspose, x: Tensor, panels: Tensor, bias: Tensor, y: Tensor) -> None:
     pixels, patch = np.moveaxis(x, 1, -1), (*node.kernel, len(bias))
-    starts = np.arange(min(pixels[..., 0].size, _MOST_ROWS)) * x.shape[1]
-    products = _contract(pixels.reshape(x.size), starts, 1, panels)[:, : math.prod(patch)]
+    products = _times_matrix(pixels, panels)[..., : math.prod(patch)]
     y[...] = overlaid(products.reshape((*pixels.shape[:-1], *patch)), node.spreads(x), bias)
 
 
-def _biased(sums: Tensor, places: tuple[int, ...], bias: Tensor) -> Tensor:
-    """The sums in the output's shape, plus the bias, without the columns that fill up the last panel."""
-    return sums.reshape((*places, sums.shape[1]))[..., : len(bias)] + bias
-
-
-def _patches(line: Tensor, step: int, panels: Tensor) -> Tensor:
-    """A view, by where it starts, of each set of runs that are `step` apart and meet one panel."""
-    runs = sliding_window_view(line, panels.shape[2])
-    return sliding_window_view(runs, (panels.shape[1] - 1) * step + 1, 0)[..., ::step].mT
-
-
-def _contract(line: Tensor, starts: Tensor, step: int, panels: Tensor) -> Tensor:
-    """A row of products for each of `starts`."""
-    shape = (len(starts), panels.shape[0] * panels.shape[3])
-    if not starts.size:
-        return np.empty(shape, line.dtype)
-    return np.tensordot(_patches(line, step, panels)[starts], panels, ((-2, -1), (1, 2))).reshape(shape)
-
-
-@replaces(_contract)
-def _contract_in_tiles(line: Tensor, starts: Tensor, step: int, panels: Tensor) -> Tensor:
-    """`_contract` as compiled code does it: a task for each block of rows and each panel."""
-    rows, height, count, width = len(starts), len(_TILE_ROWS), len(panels), panels.shape[3]
-    tiles, blocks = (rows + height - 1) // height, (rows + height * _TILES_A_BLOCK - 1) // (height * _TILES_A_BLOCK)
-    table = np.zeros(blocks * _TILES_A_BLOCK * height, np.int64)  # The last tile is filled up with the first row.
-    table[:rows] = starts
-    y = np.empty((blocks, _TILES_A_BLOCK, height, count, width), line.dtype)
-    if rows:
-        patches, tiled = _patches(line, step, panels), table.reshape(y.shape[:3])
-        for task in range(blocks * count):
-            _multiply_block(patches, tiled, panels, y, tiles, task // count, task % count)
-    return y.reshape(len(table), count * width)[:rows]
-
-
-def _multiply_block(patches: Tensor, starts: Tensor, panels: Tensor, y: Tensor, tiles: int, block: int, p: int) -> None:
-    """Store one block's products with one panel.
-
-    Loops that bind no variables are traced only once, hence these helpers.
-    """
-    for tile in range(min(tiles - block * _TILES_A_BLOCK, _TILES_A_BLOCK)):
-        _multiply_tile([patches[starts[block, tile, k]] for k in _TILE_ROWS], panels[p], y[block, tile, :, p])
-
-
-def _multiply_tile(patches: list[Tensor], panel: Tensor, y: Tensor) -> None:
-    """Store one tile's products. The optimizer fuses these sums, which then share their loads."""
-    sums = [sum_of_products(patch[..., None] * panel, (0, 1)) for patch in patches]
-    for k in _TILE_ROWS:
-        y[k] = sums[k]
+def _times_matrix(x: Tensor, panels: Tensor) -> Tensor:
+    """The product of each row with a packed matrix, including the columns that fill up the last panel."""
+    columns = len(panels) * panels.shape[3]
+    rows = x.reshape((math.prod(x.shape[:-3]), *x.shape[-3:])) if x.ndim > 4 else x[(None,) * (4 - x.ndim)]
+    sums = np.empty((*rows.shape[:3], columns), x.dtype)
+    _ROW_BY_ROW.run(rows, panels, sums)
+    return sums.reshape((*x.shape[:-1], columns)) if x.ndim > 4 else sums[(0,) * (4 - x.ndim)]
 
 
 def packed(graph: Graph) -> Graph:

@@ -56,11 +56,14 @@ class Graph:
     inputs: dict[str, Input] = field(default_factory=dict)
     constants: dict[str, NDArray[Any]] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
+    _taken: set[str] = field(default_factory=set, init=False)
 
     def add_constant(self, value: NDArray[Any]) -> str:
         """Add a constant, and return its new name."""
-        taken = {*self.inputs, *self.constants, *(name for step in self.steps for name in step.outputs)}
-        name = next(each for each in map(str, count(len(self.constants))) if each not in taken)
+        if not self._taken:  # Later steps only compute what these did.
+            self._taken = {*self.inputs, *(name for step in self.steps for name in step.outputs)}
+        numbers = map(str, count(len(self.constants)))
+        name = next(each for each in numbers if each not in self.constants and each not in self._taken)
         self.constants[name] = value
         return name
 

@@ -4,7 +4,7 @@ import hashlib
 import keyword
 import linecache
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from sdfgjit.onnx import sizes
 from sdfgjit.onnx.formulas.spreading import spread_order
 from sdfgjit.onnx.formulas.windows import filter_order
+from sdfgjit.onnx.layers import Layers
 from sdfgjit.onnx.operators import Operator
 from sdfgjit.onnx.reading import Graph, Step
 from sdfgjit.onnx.sizes import Sizes
@@ -20,15 +21,31 @@ _LONGEST_SHAPE = 32
 _WEIGHT_ORDERS = {"Conv": filter_order, "ConvTranspose": spread_order}
 
 
+class UnevenLayers(Exception):
+    """Raised by a function that runs layers as a loop, if one's result has another shape or dtype than its operand."""
+
+
+def _hand_on(state: Any, result: Any) -> None:
+    """Store a layer's result for the next. Tracing mostly proves that it fits, and then no test remains."""
+    if result.dtype != state.dtype or result.shape != state.shape:
+        raise UnevenLayers
+    state[...] = result
+
+
 class Source:
     """The generated function of a graph.
 
     `function` takes the size of each of `dimensions`, a tuple of the inputs, and the values of those in `listed`.
+    Each of the `loops` becomes a loop over its layers.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, loops: Sequence[Layers] = ()) -> None:
         self._graph = graph
         self._scope: dict[str, Any] = {"np": np, "each": sizes.each, "only": sizes.only, "quotient": sizes.quotient}
+        self._scope["hand_on"] = _hand_on
+        self._stacked: dict[
+            str, tuple[str, ...]
+        ] = {}  # The weights that differ between the layers of the present loop.
         self._globals: dict[object, str] = {}
         self._checks: list[str] = []
         self._lines: list[str] = []
@@ -40,8 +57,11 @@ class Source:
         self._symbols = {name: _symbol(name, k) for k, name in enumerate(self.dimensions)}
         for name, declared in graph.inputs.items():
             self._fix_shape(self._arrays[name], declared.shape or ())
-        for step in graph.steps:
-            self._step(step)
+        done = 0
+        for layers in loops:
+            self._steps(graph.steps[done : layers.start])
+            done = layers.stop if self._loop(layers) else layers.start
+        self._steps(graph.steps[done:])
         self.function = self._function("".join(f"np.array({self._array(x)}, order='C'), " for x in graph.outputs))
 
     def _function(self, results: str) -> Callable[..., tuple[Any, ...]]:
@@ -92,8 +112,21 @@ class Source:
         if not value.ndim:
             return self._global((value.dtype, value.tobytes()), "c", lambda: value[()])
         order = layout(value.ndim) if layout and value.ndim > 2 else tuple(range(value.ndim))
-        stored = self._global((name, order), "w", lambda: np.ascontiguousarray(value.transpose(order)))
+        if names := self._stacked.get(name):
+            stored = self._global((names, order), "w", lambda: self._stack(names, order)) + "[layer]"
+        else:
+            stored = self._global((name, order), "w", lambda: np.ascontiguousarray(value.transpose(order)))
         return stored if order == tuple(sorted(order)) else f"{stored}.transpose({np.argsort(order).tolist()})"
+
+    def _stack(self, names: tuple[str, ...], order: tuple[int, ...]) -> Any:
+        """One array for the weights of all layers. The graph gets views of it, so that they are not kept twice."""
+        constants = self._graph.constants
+        first = constants[names[0]].transpose(order)
+        stack = np.empty((len(names), *first.shape), first.dtype)
+        for name, part in zip(names, stack, strict=True):
+            part[...] = constants[name].transpose(order)
+            constants[name] = part.transpose(np.argsort(order))
+        return stack
 
     def _as_sizes(self, name: str) -> Sizes | None:
         """The tensor as Python's integers, if it is a short constant or comes from shapes."""
@@ -120,6 +153,33 @@ class Source:
         if value is not None and value.dtype.kind == "f" and np.isfinite(value).all():
             return repr(tuple(value.ravel().tolist()))
         return self._array(name)
+
+    def _loop(self, layers: Layers) -> bool:
+        """Add the lines that run the layers as a loop, unless they may hand on sizes. Returns whether it has."""
+        integers = {name for name, declared in self._graph.inputs.items() if declared.dtype.kind == "i"}
+        if any(name in self._sizes or name in integers for name in layers.carried):
+            return False
+        before = {name: self._array(name) for name in layers.carried}
+        for name, code in before.items():
+            state = self._arrays[name] = f"v{len(self._lines)}"
+            self._lines.append(f"{state} = np.array({code})")
+        # A function has variables of its own, so the loop binds none, and is traced once.
+        head, self._stacked = len(self._lines), layers.weights
+        self._lines.append(f"def v{head}(layer):")
+        self._steps(layers.steps)
+        # One result may be a view of the state that another replaces.
+        results = [self._array(result) for result, _ in layers.carried.values()]
+        self._lines.append(f"results = ({''.join(f'np.array({code}), ' for code in results)})")
+        self._lines += [f"hand_on({self._arrays[name]}, results[{k}])" for k, name in enumerate(layers.carried)]
+        self._lines[head + 1 :] = [f"    {line}" for line in self._lines[head + 1 :]]
+        self._lines.append(f"for layer in range({layers.trips}): v{head}(layer)")
+        self._arrays |= {last: self._arrays[name] for name, (_, last) in layers.carried.items()} | before
+        self._stacked = {}
+        return True
+
+    def _steps(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            self._step(step)
 
     def _step(self, step: Step) -> None:
         """Add the line for a step: arithmetic on sizes if it can be, and otherwise a call of its node."""
@@ -148,7 +208,8 @@ class Source:
 def _symbol(name: str, position: int) -> str:
     """The dimension's own name, if it is a plain word that the generated code has no other use for."""
     is_ours = re.fullmatch(
-        r"[cvwn][\d_]+|np|each|only|quotient|inputs|listed|tuple|len|range|ValueError|[A-Z]\w*_\d+", name
+        r"[cvwn][\d_]+|np|each|only|quotient|hand_on|layer|results|inputs|listed|tuple|len|range|ValueError|[A-Z]\w*_\d+",
+        name,
     )
     is_plain = re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and not keyword.iskeyword(name)
     return name if is_plain and not is_ours else f"n{position}"

@@ -28,7 +28,8 @@ class LibraryExpansion(Transformation):
         if self.implementation:
             node = replace(node, definition=replace(node.definition, implementation=self.implementation))
         expander = Expander(match.sdfg)
-        return replace(match._replaced(expander.expanded(node, Refused)), streams=expander.streams)
+        sdfg = match._replaced(expander.expanded(node, Refused))
+        return replace(sdfg, streams=expander.streams, functions=expander.functions)
 
 
 class ReduceExpansion(LibraryExpansion):

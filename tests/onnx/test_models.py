@@ -12,6 +12,8 @@ from onnxruntime import InferenceSession
 
 import sdfgjit
 from benchmarks.suites.onnx import resnet
+from sdfgjit.onnx.layers import repeated_layers
+from sdfgjit.onnx.reading import read
 
 rng = np.random.default_rng(0)
 
@@ -111,6 +113,64 @@ def test_packed_weights_give_the_same_results(is_disabled, monkeypatch):
     model = agreeing(proto, *({"x": reals(n, 3, h, 9)} for n, h in ((1, 4), (9, 14), (0, 4))))
     traced = str(model.to_sdfg(reals(1, 3, 4, 9), optimize=False))
     assert "PackedConv(" in traced and "PackedMatMul(" in traced
+
+
+def test_packed_products_of_any_rank_and_layout_share_one_function():
+    text = """g (float[n, 2, 3, 6, 6] x, float[6] v) => (float[?, ?, ?, ?, 33] y, float[33] u, float[n, 33, 4, 5] z)
+        <int64[1] axis = {1}> {
+        turned = Transpose <perm = [0, 2, 1, 4, 3]> (x)
+        y = MatMul(turned, w)
+        u = MatMul(v, w)
+        image = ReduceSum <keepdims = 0> (x, axis)
+        z = Conv(image, filters)
+    }"""
+    calls = [{"x": reals(n, 2, 3, 6, 6), "v": reals(6)} for n in (2, 31)]
+    model = agreeing(parsed(text, w=(6, 33), filters=(33, 3, 3, 2)), *calls)
+    sdfg = model.to_sdfg(**calls[0])
+    assert len(sdfg.functions) == 1 and str(sdfg).count("= call ") >= 3
+
+
+def stacked(layer, count, inputs="float[n, 40] x0", outputs=(), **shapes):
+    """A model of equal layers. In `layer`, # stands for its number and @ for the next."""
+    lines = "".join(layer.replace("#", str(k)).replace("@", str(k + 1)) for k in range(count))
+    results = ", ".join(f"float[] {name}" for name in (f"x{count}", *outputs))
+    weights = {f"{name}{k}": shape for name, shape in shapes.items() for k in range(count)}
+    return parsed(f"g ({inputs}) => ({results}) {{ {lines} }}", **weights)
+
+
+RESIDUAL = "p# = MatMul(x#, w#) q# = Add(p#, b#) r# = Tanh(q#) x@ = Add(r#, x#) "
+
+
+def loops_of(proto):
+    return [(each.trips, len(each.carried)) for each in repeated_layers(read(proto))]
+
+
+def test_equal_layers_run_as_a_loop():
+    proto = stacked(RESIDUAL, 5, w=(40, 40), b=(40,))
+    model = agreeing(proto, {"x0": reals(3, 40) / 40}, {"x0": reals(1, 40) / 40})
+    assert loops_of(proto) == [(5, 1)] and len(model.signatures) == 1 and "[5, " in model.signatures[0]
+    assert str(model.to_sdfg(reals(3, 40), optimize=False)).count("PackedMatMul(") == 5
+
+
+def test_layers_that_swap_their_results_keep_both():
+    layer = "p# = MatMul(x#, w#) q# = Tanh(p#) x@ = Add(q#, y#) y@ = Identity(x#) "
+    proto = stacked(layer, 4, "float[n, 3] x0, float[n, 3] y0", ["y4"], w=(3, 3))
+    assert loops_of(proto) == [(4, 2)]
+    agreeing(proto, {"x0": reals(2, 3), "y0": reals(2, 3)})
+
+
+def test_layers_that_change_the_shape_are_compiled_one_by_one():
+    layer = "p# = MatMul(x#, w#) q# = Tanh(p#) r# = Neg(q#) x@ = Concat <axis = 0> (q#, r#) "
+    proto = stacked(layer, 4, "float[2, 3] x0", w=(3, 3))
+    assert loops_of(proto) == [(4, 1)]
+    agreeing(proto, {"x0": reals(2, 3)}, {"x0": reals(2, 3)})
+
+
+def test_layers_that_are_wired_differently_or_seen_from_outside_are_no_loop():
+    assert not loops_of(stacked(RESIDUAL, 4, outputs=["r2"], w=(40, 40), b=(40,)))
+    proto = stacked(RESIDUAL, 4, w=(40, 40), b=(40,))
+    proto.graph.node[11].input[1] = "x0"
+    assert not loops_of(proto)
 
 
 def test_old_opsets_keep_their_meaning(monkeypatch):

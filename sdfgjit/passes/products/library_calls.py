@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from sdfgjit.analysis import tuning
-from sdfgjit.analysis.cost import why_expanded
+from sdfgjit.analysis.cost import is_short, why_expanded
 from sdfgjit.ir.data import Data, axis_order, dense_strides
 from sdfgjit.ir.expr import TRUE, all_of, at_most, compare
 from sdfgjit.ir.index import ONE
@@ -75,6 +75,10 @@ def _is_plain(matrix: Memlet, data: Mapping[str, Data]) -> bool:
     """Whether BLAS can address the matrix whatever the sizes are."""
     container = data[matrix.container]
     dense, strides = dense_strides(container.shape, axis_order(container)), matrix.strides(container.strides)
+    # Rows of adjacent elements that do not overlap, as in a slice of constant width.
+    for step, lead, length in ((strides[1], strides[0], matrix.shape[1]), (strides[0], strides[1], matrix.shape[0])):
+        if step is ONE and lead.is_constant and is_short(length, lead.offset) and 0 < lead.offset < 2**31:
+            return True
     return container.strides == dense and ONE in strides and len(set(strides).intersection(dense)) == 2
 
 
