@@ -22,6 +22,7 @@ from sdfgjit.frontend.core.joins import usable
 from sdfgjit.frontend.core.registry import Entry, Use
 from sdfgjit.frontend.core.retracing import Retrace, Treatment, avoidable
 from sdfgjit.frontend.core.values import ArrayValue, Traced, Value
+from sdfgjit.frontend.core.view_identities import require_own_number
 from sdfgjit.frontend.python.iteration import items_of, rest_of
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import annotations_maker, traceable_code
@@ -226,6 +227,8 @@ class Boxer:
         if is_only_use and not identity.may_be_whole:
             return result
         is_new = identity.region == self._b.region
+        if identity.is_ambiguous and not is_new and not is_only_use:
+            require_own_number(self._b)
         if use is not Use.FINAL:
             self._b.will_change(identity)
             identity.region, identity.is_ambiguous = None, bool(self._b.recursions)

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.values import ArrayValue, Value
-from sdfgjit.ir.expr import INT64, constant
+from sdfgjit.ir import nodes
+from sdfgjit.ir.expr import INT64, Expr, Read, constant, operation
 from sdfgjit.ir.index import ZERO
+
+_MOST_PLACES = 1 << 24
 
 
 def mark_views(b: Builder, result: Value, operands: Sequence[Value], rebinds: bool) -> None:
@@ -19,7 +23,26 @@ def mark_views(b: Builder, result: Value, operands: Sequence[Value], rebinds: bo
         name = part.container
         if name in containers or (rebinds and not containers.isdisjoint(b.aliases.partners[name])):
             may_be_whole = any(_may_cover_base(b, part, array) for array in arrays)
-            part.identity = v.ViewIdentity(constant(b.timestamp(), INT64), may_be_whole, b.region)
+            is_repeated = bool(b.open_loops or b.recursions)
+            part.identity = v.ViewIdentity(_number(b), may_be_whole, b.region, is_ambiguous=is_repeated)
+
+
+def require_own_number(b: Builder) -> None:
+    """Trace again if need be, so that no two views have the same number."""
+    b.require_hint(Treatment.NUMBERED_VIEWS, bool(b.recursions))
+
+
+def _number(b: Builder) -> Expr:
+    """The number of a view that is made here. Counting the trips keeps a loop in order, unless the count is unused."""
+    place = constant(b.timestamp(), INT64)
+    if b.recursions and b.has_hint(Treatment.NUMBERED_VIEWS, True):
+        raise v.unsupported("a view that a recursive function hands to Python")
+    if b.recursions or b.open_nests or not (b.open_loops and b.has_hint(Treatment.NUMBERED_VIEWS, False)):
+        return place
+    with b.into(b.entry):
+        latest = b.variable(place, "views")
+    b.emit(nodes.Tasklet(latest, operation("add", INT64, Read(INT64, latest), constant(_MOST_PLACES, INT64))))
+    return b.load(Read(INT64, latest), "view")
 
 
 def _may_cover_base(b: Builder, view: ArrayValue, operand: ArrayValue) -> bool:

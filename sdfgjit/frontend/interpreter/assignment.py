@@ -13,6 +13,7 @@ from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
 from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.types import NOTHING
 from sdfgjit.frontend.core.values import ArrayValue, Choice, Value
+from sdfgjit.frontend.interpreter import finalizers
 from sdfgjit.frontend.interpreter.evaluator import Evaluator
 from sdfgjit.frontend.python import members, operators
 from sdfgjit.frontend.python.iteration import unpacked, unrolled
@@ -69,6 +70,7 @@ def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribu
         evaluator.call(setter, [value], {})
     elif isinstance(owner, v.Foreign) and members.is_plain_storage(owner, name):
         step.value.given = value = materialized(b, value, name)  # type: ignore[attr-defined]
+        finalizers.note_replacement(evaluator.inputs, owner, name)
         members.track_attribute(b, evaluator.inputs, owner, name, value)
         evaluator.inputs.note_store(owner)
         if evaluator.inputs.is_watching:

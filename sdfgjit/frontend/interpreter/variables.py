@@ -4,8 +4,8 @@ import ast
 from functools import partial
 from typing import Any
 
+from sdfgjit.frontend.callbacks import lifetimes
 from sdfgjit.frontend.callbacks.effects import Effects
-from sdfgjit.frontend.callbacks.resources import is_resource
 from sdfgjit.frontend.callbacks.runner import PythonRunner
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Frame
@@ -14,7 +14,7 @@ from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.types import NOTHING, kind_of_traced, only, type_of
 from sdfgjit.frontend.core.values import UNBOUND, Value
-from sdfgjit.frontend.interpreter import stop_flags
+from sdfgjit.frontend.interpreter import finalizers, stop_flags
 from sdfgjit.frontend.introspection.classes import MISSING
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.source import names_declared_outer
@@ -32,6 +32,8 @@ class NameResolver:
     def make_cells(self) -> None:
         """Put the captured variables in Python's cells, if nested functions assign them or are handed to Python."""
         frame, liveness = self._frame, self._frame.liveness
+        frame.owns_arguments = frame.is_outermost and not self._python.emitter.is_entry
+        lifetimes.owned_by_name(self._b, frame)
         if liveness.rebound & liveness.local or self._b.has_hint(Treatment.CELLS, frame.site(frame.definition)):
             for name in sorted(liveness.captured & liveness.local):
                 frame.cells[name] = self._python.new_cell(frame.variables.get(name, UNBOUND))
@@ -40,6 +42,8 @@ class NameResolver:
         """The value of a name. One that Python may change in mid-call is read by a callback."""
         name, function = node.id, self._frame.function
         if home := self._frame.home(name):
+            if lifetimes.is_temporary(name) and any(each.owns_arguments for each in home.callers):
+                lifetimes.log_finalizable(self._b, home.variables.get(name))
             if name not in home.liveness.rebound:
                 return self._bound(name, home)
             last = home.variables.get(name)
@@ -64,9 +68,11 @@ class NameResolver:
         frame = self._frame
         home = frame.home(name) if name in frame.liveness.outer else frame
         if home is frame:
+            if name in frame.holders:
+                finalizers.note_unbinding(self._b, frame, frame.variables.get(name))
+            if lifetimes.owned_in(self._b, frame, value) and not lifetimes.is_temporary(name):
+                frame.holders.add(name)
             frame.variables[name] = value
-            if isinstance(value, v.Opaque) and is_resource(value.kind) and self._b.is_at_top_level:
-                self._b.objects.resources.append(value)
         if home:
             if name in home.cells:
                 self._python.set_cell(like, home.cells[name], value)
@@ -76,6 +82,7 @@ class NameResolver:
             self._python.set_cell(like, self._inputs.cell(frame.function, name), value)
         else:
             self._inputs.note_global_store(frame.globals)
+            lifetimes.log_displaced(self._b, lifetimes.reaches_finalizer(frame.globals.get(name)))
             store = v.Construction(partial(_set_global, frame.globals, name), (value,))
             self._python.certain(like, store, NOTHING, Effects(Use.KEPT, is_visible=True))
 
