@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
+from sdfgjit.frontend.callbacks.demand import untyped
+from sdfgjit.frontend.callbacks.lifetimes import is_temporary, may_finalize, objects_in
 from sdfgjit.frontend.core.frames import Closure, Frame
 from sdfgjit.frontend.core.types import NOTHING, TupleKind, Type, only, type_of
 from sdfgjit.frontend.core.values import ArrayValue, is_number
@@ -26,6 +28,10 @@ def can_run_in_python(frame: Frame, node: ast.stmt) -> bool:
     """Whether plain assignments to its own variables are all that the statement does to the function's names."""
     parts, liveness = list(own_nodes(node)), frame.liveness
     deleted = {part.name for part in parts if isinstance(part, ast.ExceptHandler)} | trees.variables(parts, ast.Del)
+    if isinstance(node, (ast.For, ast.While)):  # Compiled code would hold what it drops until the loop ends.
+        dropped = assigned(node).union(filter(is_temporary, trees.mentioned(node)))
+        if any(map(may_finalize, objects_in(tuple(map(frame.variables.get, dropped))))):
+            return False
     return not (trees.contains(parts, *_NAMING) or deleted & liveness.local or assigned(node) & liveness.outer)
 
 
@@ -47,10 +53,11 @@ class Compound:
         inner = self._definition([_reporting(node, self._jumps), ast.Return(_jump(None))])
         # The variables that the code after the statement, or at the target of one of its jumps, may read.
         needed = self._assigned if self._jumps - {ast.Return} else self._assigned & frame.liveness.after[node]
-        self.outputs = sorted(needed)
-        function = CompoundFunction(
-            self._with_outputs(inner), frame, report=self._likely_report(), has_outputs=bool(self.outputs)
-        )
+        # The others may still keep an object alive. They come back in a list, so that their types do not matter.
+        self._held = sorted(self._assigned & _results_of_calls(node) - needed)
+        self.outputs = [*sorted(needed), *self._held]
+        function = CompoundFunction(self._with_outputs(inner), frame, report=self._likely_report())
+        function.has_outputs = bool(needed)
         self.call = trees.located(trees.call(trees.given(function)), node)
 
     def epilogue(self, report: ast.expr) -> list[ast.If]:
@@ -69,7 +76,7 @@ class Compound:
         """The type that the report probably has, or None if the source gives no clue to one of its members."""
         returned = [part.value or ast.Constant(None) for part in own_nodes(self._node) if isinstance(part, ast.Return)]
         carried = [NOTHING, NOTHING, _common_type(returned, len(returned))]
-        outputs = [self._likely_output(name) for name in self.outputs]
+        outputs = [untyped() if name in self._held else self._likely_output(name) for name in self.outputs]
         members = []
         for kind, content in zip(_JUMPS, carried, strict=True):
             members.append((content and _EMPTY.join(_tuple_type(content))) if kind in self._jumps else _EMPTY)
@@ -97,7 +104,8 @@ class Compound:
         body.append(trees.store(".jump", trees.call(trees.load(".statement"))))
         for name in self.outputs:
             missing = ast.ExceptHandler(None, None, [trees.store(f".{name}.out", tuple_of())])
-            body.append(ast.Try([trees.store(f".{name}.out", tuple_of(trees.load(name)))], [missing], [], []))
+            value = ast.List([trees.load(name)], ast.Load()) if name in self._held else trees.load(name)
+            body.append(ast.Try([trees.store(f".{name}.out", tuple_of(value))], [missing], [], []))
         outputs = tuple_of(*(trees.load(f".{name}.out") for name in self.outputs))
         return self._definition([*body, ast.Return(ast.BinOp(trees.load(".jump"), ast.Add(), outputs))])
 
@@ -115,6 +123,12 @@ def _common_type(values: Sequence[ast.expr], least: int) -> Type | None:
 
 def _tuple_type(*members: Type) -> Type:
     return only(TupleKind(tuple, members))
+
+
+def _results_of_calls(node: ast.stmt) -> set[str]:
+    """The variables that the statement gives the result of a call, which may be an object with no other owner."""
+    steps = (step for step in own_nodes(node) if isinstance(step, ast.Assign) and isinstance(step.value, ast.Call))
+    return {target.id for step in steps for target in step.targets if isinstance(target, ast.Name)}
 
 
 def _reporting(node: ast.stmt, jumps: set[type]) -> ast.stmt:

@@ -6,17 +6,18 @@ Many results, such as a figure and its axes, only ever go back to Python. Tracin
 import ast
 from collections import ChainMap
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from sdfgjit.frontend.callbacks.lifetimes import may_finalize
 from sdfgjit.frontend.callbacks.lookahead import goes_to_library, is_hidden_class, is_numeric_member, only_writes_out
-from sdfgjit.frontend.callbacks.resources import has_finalizer, is_resource
 from sdfgjit.frontend.core.frames import Frame, RestOfBlock, Trip
-from sdfgjit.frontend.core.types import NOTHING, ObjectKind, Outputs, TupleKind, Type, instances_of, only
+from sdfgjit.frontend.core.types import NOTHING, ObjectKind, Outputs, TupleKind, Type, hints_of, instances_of, only
+from sdfgjit.frontend.core.values import Opaque
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import assigned
 from sdfgjit.frontend.syntax.walking import children, walk
@@ -37,11 +38,21 @@ class Demand(IntEnum):
 
 @dataclass(frozen=True)
 class _Untyped(ObjectKind):
-    """Any object that needs no care as to when it dies."""
+    """Any object but one that does something when it dies, which the trace would have to know of."""
+
+    # The classes of which an instance has been looked into, and found harmless.
+    _cleared: set[type] = field(default_factory=set, compare=False)
 
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
         members = value[:_LONGEST] if type(value) is tuple else (value,)
-        return None if any(has_finalizer(type(each)) or is_resource(type(each)) for each in members) else [value]
+        return [value] if all(type(each) in self._cleared or self._is_harmless(each) for each in members) else None
+
+    def _is_harmless(self, value: Any) -> bool:
+        if may_finalize(Opaque("", type(value), hints=hints_of(value))):
+            return False
+        if type(value) not in (list, dict):
+            self._cleared.add(type(value))
+        return True
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,11 @@ def sufficient_type(frame: Frame, node: ast.AST, is_from_library: bool) -> Type 
     return _type_for(uses.of(node), is_from_library)
 
 
+def untyped() -> Type:
+    """The loose type for a result that only Python will use."""
+    return only(_Untyped())
+
+
 def is_before_loop(frame: Frame) -> bool:
     """Whether tracing stands outside any loop, and has one ahead of it."""
     blocks = (step for each in frame.callers for step in each.path if isinstance(step, RestOfBlock))
@@ -75,7 +91,7 @@ def is_before_loop(frame: Frame) -> bool:
 
 def _type_for(demand: Demand, is_from_library: bool) -> Type | None:
     if demand is Demand.NOTHING:
-        return only(_Untyped())
+        return untyped()
     return only(_LibraryObject()) if demand is Demand.LIBRARY_OBJECT and is_from_library else None
 
 

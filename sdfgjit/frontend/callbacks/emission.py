@@ -18,8 +18,8 @@ from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.demand import is_before_loop
 from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.lifetimes import log_finalizable
 from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK
-from sdfgjit.frontend.callbacks.resources import has_finalizer, let_die_in_time
 from sdfgjit.frontend.callbacks.result_checks import ResultCheck
 from sdfgjit.frontend.callbacks.result_slots import ResultSlots
 from sdfgjit.frontend.callbacks.resumption import resumption
@@ -157,8 +157,7 @@ class Emitter:
             flags = effects.is_visible, effects.is_confined
             callback = nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, *flags)
             b.emit(replace(callback, is_library=effects.is_library))
-        if isinstance(request.node, ast.Call) and isinstance(result, v.Opaque) and has_finalizer(result.kind):
-            let_die_in_time(b, frame, request.node, result.kind)
+        log_finalizable(b, result)
         starts_continuation = isinstance(request.node, ast.Call) and _is_better_as_argument(frame, result)
         if not is_checked:
             if isinstance(result, v.Opaque) and (is_unseen or starts_continuation):

@@ -93,7 +93,6 @@ def _add_python() -> None:
     _add(Behaviour(depth=Depth.NONE, certain=bool), callable)
     _add(Behaviour(Action.ANYTHING, certain=bool), hasattr, isinstance)
     _add(_PRINT, print)
-    _add(Behaviour(Action.ANYTHING, gives_resource=True), open, pathlib.Path.open)
     _add(_DRAW, *_members(random.Random, "betavariate choice choices expovariate gammavariate gauss lognormvariate"))
     _add(_DRAW, *_members(random.Random, "normalvariate randint randrange sample seed triangular uniform"))
     _add(_DRAW, random.Random.random, random.Random.getrandbits)

@@ -6,6 +6,7 @@ Each frame's remaining work becomes a function of its live variables: its contin
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.compound import reads_report
 from sdfgjit.frontend.callbacks.fragments import with_operands
-from sdfgjit.frontend.callbacks.resources import has_finalizer, is_resource
+from sdfgjit.frontend.callbacks.lifetimes import is_temporary
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import CallSite, Frame, RestOfBlock, Trip
 from sdfgjit.frontend.core.values import Value
@@ -26,8 +27,10 @@ from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import traceable_code
 from sdfgjit.frontend.syntax.liveness import Liveness, assigned, own_nodes
 from sdfgjit.frontend.syntax.source import Definition
+from sdfgjit.frontend.syntax.walking import walk
 
 _HOLE = object()
+_ONCE = ".once"
 # In place of a result: compiled code has not begun the call, and leaves all of it to Python.
 USE_PYTHON: Any = object()
 
@@ -35,11 +38,10 @@ USE_PYTHON: Any = object()
 class Pending(NamedTuple):
     """A continuation, with all its arguments but the value that it waits for."""
 
-    # Makes the function. Given True, it makes one whose first argument is a function that returns the value.
+    # Makes the function. Given True, it makes one for Python to run, which takes each argument out of a list.
     make: Callable[[bool], FunctionType]
     arguments: tuple[Any, ...]
     is_repeated: bool  # It stands in a loop or a recursion.
-    awaits_call: bool  # The value is the result of a call.
     is_degraded: bool  # Its loops need callbacks that they would not need in a trace of the whole function.
 
 
@@ -52,8 +54,6 @@ class Resumption:
 
     value: Any
     continuations: list[Pending]
-    # Objects that have to live until the call ends, although no continuation uses them.
-    resources: Sequence[Any] = ()
     is_planned: bool = False  # Otherwise the program's expectations have failed.
     cause: str = ""  # Why the program has stopped, and where.
     # Compiled code would only stop again, so Python runs the first continuation, and those that repeat it.
@@ -61,8 +61,8 @@ class Resumption:
 
     @property
     def is_degraded(self) -> bool:
-        """Whether a new trace would do better: it would have quicker loops, or know of the value's finalizer."""
-        return has_finalizer(type(self.value)) or any(pending.is_degraded for pending in self.continuations)
+        """Whether a new trace would have quicker loops."""
+        return any(pending.is_degraded for pending in self.continuations)
 
     def finish(
         self, run: Callable[..., Any], running_python: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -72,36 +72,28 @@ class Resumption:
         `run` calls a function as compiled code. It may return another resumption, or `USE_PYTHON`.
         """
         waiting: list[Pending] = []
-        # The objects that must stay alive, by the place in `waiting` of the frame that they belong to.
-        kept: dict[int, list[Any]] = {}
         value: Any = self
-        in_python = is_first = is_planned = False
+        in_python = is_first = False
         while True:
             while type(value) is Resumption:
-                kept.setdefault(len(waiting), []).extend(value.resources)
                 waiting += value.continuations
-                in_python, is_first, is_planned = in_python or value.needs_python, True, value.is_planned
+                in_python, is_first = in_python or value.needs_python, True
                 value = value._emptied()
             if not waiting:
                 return value
-            make, arguments, is_repeated, awaits_call, _ = waiting.pop()
-            kept = {depth: objects for depth, objects in kept.items() if depth <= len(waiting)}
-            # Here Python would hold the only reference. So the value is handed over, as if the call were made again.
-            is_moved = is_first and awaits_call and not is_planned and has_finalizer(type(value))
-            if is_moved:
-                value = [value].pop
-            elif is_resource(type(value)):
-                kept.setdefault(len(waiting), []).append(value)
+            make, arguments, is_repeated, _ = waiting.pop()
             in_python, is_first = in_python and (is_first or is_repeated), False
-            function = make(is_moved)
-            if in_python or (result := run(function, value, *arguments)) is USE_PYTHON:
+            arguments, value = (value, *arguments), None
+            if in_python or (value := run(make(False), *arguments)) is USE_PYTHON:
+                # Its variables have to hold the only references, so that objects die when they should.
+                arguments = tuple([each] for each in arguments)
                 with running_python():
-                    result = function(value, *arguments)
-            value, result = result, None
+                    value = make(True)(*arguments)
+            del arguments
 
     def _emptied(self) -> Any:
         """Return the value, and let go of everything, so that objects can die while a caller still has this."""
-        value, self.value, self.continuations, self.resources = self.value, None, [], ()
+        value, self.value, self.continuations = self.value, None, []
         return value
 
 
@@ -113,8 +105,8 @@ def resumption(
     Without a hole, it goes on after the present step of the statement.
     """
     first = _Rest(frame, frame.todo if hole else frame.todo[1:], hole)
-    continuations = _continuations(boxer, first)
-    return boxer.call(Resumption, value, continuations, boxer.resources(), ast.Constant(is_planned), cause)
+    planned = ast.Constant(True) if is_planned else boxer.is_crowded()
+    return boxer.call(Resumption, value, _continuations(boxer, first), planned, cause)
 
 
 def handover(boxer: Boxer, frame: Frame, note: ast.expr) -> ast.expr:
@@ -122,7 +114,7 @@ def handover(boxer: Boxer, frame: Frame, note: ast.expr) -> ast.expr:
     first = _Rest(frame, frame.todo, frame.node, is_awaited=False)
     line = SourceLine(frame.file, (frame.node or frame.todo[0]).lineno)
     make = partial(Resumption, cause=handover_cause(line), needs_python=True)
-    return boxer.call(make, note, _continuations(boxer, first), boxer.resources())
+    return boxer.call(make, note, _continuations(boxer, first))
 
 
 def handover_cause(line: SourceLine | None) -> str:
@@ -134,7 +126,8 @@ def _continuations(boxer: Boxer, first: _Rest) -> ast.expr:
     """The expression for the list of pending continuations, the outermost frame's first."""
     rests = [first, *(_Rest(each, each.todo, node) for each, node in _callers(first.frame))]
     # A variable that a live function shares stays in its cell, which is known only once all values are boxed.
-    boxed = [{name: boxer.box(value) for name, value in rest.values.items()} for rest in rests]
+    passed = [boxer.held(rest.frame) | rest.values for rest in rests]
+    boxed = [{name: boxer.box(value) for name, value in values.items()} for values in passed]
     enclosing = [{name: boxer.cell(rest.frame, name) for name in rest.enclosing} for rest in rests]
     made = []
     for rest, values, cells in zip(rests, boxed, enclosing, strict=True):
@@ -164,7 +157,7 @@ class _Rest:
 
     def __init__(self, frame: Frame, todo: Sequence[ast.stmt], hole: ast.AST | None, is_awaited: bool = True) -> None:
         """Tracing stands at `hole`. If it `is_awaited`, the continuation is given its value."""
-        self.frame, self._awaits_call = frame, is_awaited and isinstance(hole, ast.Call)
+        self.frame = frame
         self.values: dict[str, Value] = {}
         self._awaited, self._is_degraded = self._unused(".awaited"), False
         operands = frame.operands | ({hole: _HOLE} if hole and is_awaited else {})
@@ -189,7 +182,7 @@ class _Rest:
         """What makes the continuation at run time. It must not hold the frame, which has the tracer's whole state."""
         frame = self.frame
         function = frame.definition, frame.file, frame.qualname, frame.globals, frame.liveness
-        traits = frame.is_repeated, self._awaits_call, self._is_degraded
+        traits = frame.is_repeated, self._is_degraded
         return _Continuation(*function, self._awaited, self._body, *traits)
 
     def _unused(self, stem: str) -> str:
@@ -217,6 +210,8 @@ class _Rest:
         for step in reversed(self.frame.path):
             if isinstance(step, RestOfBlock):
                 body = [*body, *(with_operands(x, {}, self._put) if reads_report(x) else x for x in step.later)]
+            elif isinstance(step, Trip) and getattr(getattr(step.loop, "target", None), "id", None) == _ONCE:
+                body = [trees.changed(step.loop, body=body or [ast.Pass()])]  # No trip follows this one.
             elif isinstance(step, Trip):
                 again = trees.changed(step.loop, iter=self._put(step.rest())) if step.rest else step.loop
                 body = [last_of_trip(body, again)]
@@ -231,7 +226,7 @@ def last_of_trip(body: Sequence[ast.stmt], loop: ast.For | ast.While) -> ast.stm
     It is a loop of one trip, with the real loop as its `else`, so that `break` and `continue` keep their meaning.
     """
     once = trees.tuple_of(ast.Constant(0))
-    return trees.located(ast.For(ast.Name(".once", ast.Store()), once, [*body] or [ast.Pass()], [loop]), loop)
+    return trees.located(ast.For(ast.Name(_ONCE, ast.Store()), once, [*body] or [ast.Pass()], [loop]), loop)
 
 
 @dataclass
@@ -246,7 +241,6 @@ class _Continuation:
     awaited: str
     body: list[ast.stmt]
     is_repeated: bool
-    awaits_call: bool
     is_degraded: bool
     _codes: dict[tuple[tuple[str, ...], bool], CodeType] = field(default_factory=dict)
 
@@ -254,7 +248,7 @@ class _Continuation:
         bound = {name: value for name, value in values.items() if value is not v.UNBOUND}
         make = partial(self._function, (self.awaited, *bound), cells)
         is_degraded = self.is_degraded or bool(cells and not self._assigned_in_loops.isdisjoint(cells))
-        return Pending(make, tuple(bound.values()), self.is_repeated, self.awaits_call, is_degraded)
+        return Pending(make, tuple(bound.values()), self.is_repeated, is_degraded)
 
     @cached_property
     def _assigned_in_loops(self) -> frozenset[str]:
@@ -269,12 +263,18 @@ class _Continuation:
 
     def _definition(self, names: Sequence[str], in_cells: frozenset[str], is_moved: bool) -> ast.FunctionDef:
         """The continuation's `def`, in which every variable has the scope that it had in the original."""
+        mentions = Counter(node.id for node in walk(*self.body) if isinstance(node, ast.Name))
+        moved = names if is_moved else ()
+        temporaries = {name for name in moved if is_temporary(name) and mentions[name] == 1}
+
+        def taken(name: str) -> ast.expr:
+            return trees.call(ast.Attribute(trees.load(name), "pop", ast.Load()))
 
         def adapted(node: ast.AST) -> ast.AST | None:
             if isinstance(node, (ast.FunctionDef, ast.Lambda)):
                 return trees.rewritten(node)
-            if is_moved and isinstance(node, ast.Name) and node.id == self.awaited:
-                return trees.located(trees.call(node), node)
+            if isinstance(node, ast.Name) and node.id in temporaries:
+                return trees.located(taken(node.id), node)
             return trees.located(ast.Pass(), node) if isinstance(node, (ast.Global, ast.Nonlocal)) else None
 
         declarations: list[ast.stmt] = [ast.Global([name]) for name in sorted(self.liveness.outer - in_cells)]
@@ -282,5 +282,6 @@ class _Continuation:
         # An annotation keeps a variable local even if nothing assigns it any more.
         unbound = sorted(self.liveness.local - in_cells - set(names))
         declarations += [ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1) for name in unbound]
+        declarations += [trees.store(name, taken(name)) for name in moved if name not in temporaries]
         body = [*declarations, *(trees.rewritten(statement, adapted) for statement in self.body), ast.Pass()]
         return trees.function_definition(trees.name_of(self.original), names, body, self.original)

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -28,13 +27,13 @@ from sdfgjit.frontend.callbacks.effects import (
 from sdfgjit.frontend.callbacks.emission import Emitter, Request
 from sdfgjit.frontend.callbacks.fragments import Operands, read_at_once, strict_parts, with_operands
 from sdfgjit.frontend.callbacks.known import behaviour_of, is_plain_class, is_random_generator
+from sdfgjit.frontend.callbacks.lifetimes import log_displaced, may_finalize, objects_in
 from sdfgjit.frontend.callbacks.lookahead import is_hidden_class
 from sdfgjit.frontend.callbacks.prediction import certain_type, is_from_library, likely_type, note_stored
-from sdfgjit.frontend.callbacks.resources import finalized_class, let_die_in_time
 from sdfgjit.frontend.core import types
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Closure, Frame
-from sdfgjit.frontend.core.registry import Depth, Entry, Use
+from sdfgjit.frontend.core.registry import Action, Depth, Entry, Use
 from sdfgjit.frontend.core.retracing import Refusal, Retrace, Treatment
 from sdfgjit.frontend.core.scalars import has_truth, truth
 from sdfgjit.frontend.core.values import Opaque, Value
@@ -51,6 +50,8 @@ _INTROSPECTIVE = set("_getframe breakpoint currentframe dir eval evaluate exec l
 _RESHAPING = {"resize", "setfield", "setflags", "dtype", "shape", "strides", "writeable"}
 # A call of one of these needs a closer look than a callback gives it.
 SPECIAL_NAMES = _INTROSPECTIVE | _RESHAPING | {"seterr"}
+# These change a container without dropping a member.
+_ADDING = {"add", "append", "extend", "iadd", "insert"}
 # The kinds of node that do something of their own accord, with no operand from the tracer.
 _CODE = (ast.Name, ast.Lambda, ast.comprehension, ast.Import, ast.ImportFrom)
 # The effects of making an object that only this call has.
@@ -151,8 +152,8 @@ class PythonRunner:
         note_stored(self.emitter.stored_types, operation)
         if operation.changes_outside and v.class_of(operation.subject) is list:
             inputs.changes_lists = True
-        if kind := io.IOBase if operation.behaviour.gives_resource else finalized_class(operation.function):
-            let_die_in_time(self._b, self.frame, node, kind)
+        if operation.behaviour.action is Action.CONTAINER and operation.name not in _ADDING:
+            log_displaced(self._b, any(map(may_finalize, objects_in(operation.subject))))
         steps = (step for frame in self.frame.callers for step in frame.path)
         if operation.function is np.seterr and any(isinstance(step, ast.With) for step in steps):
             raise Refusal("`np.seterr` inside `np.errstate`", "give its settings to `np.errstate`")
@@ -168,6 +169,10 @@ class PythonRunner:
     def certain(self, like: ast.AST, value: Value, kind: types.Type, effects: Effects = _PRIVATE) -> Any:
         """The result of boxing the value: a step of our own, which `explain` does not count as a callback."""
         return self._boxed(trees.located(ast.Constant(None), like), value, effects, kind)
+
+    def notice_changes(self, node: Code, value: Value) -> None:
+        """Emit a callback that only checks outside state. If that has changed, the node has this value."""
+        self._boxed(node, None, ARBITRARY, types.NOTHING, awaited=lambda _: value)
 
     def truth(self, node: ast.expr, value: Value) -> Expr:
         """The truth of the node's value, by a callback if need be. If it has hooks, only its truth may be wanted."""
