@@ -810,8 +810,7 @@ def reopens(path):
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_file_is_closed_when_its_name_is_rebound(tmp_path):
-    with pytest.warns(sdfgjit.FallbackWarning, match="rebound"):
-        assert sdfgjit.jit(reopens)(tmp_path / "file") == "text"
+    always(reopens, lambda rng: (tmp_path / "file",))
 
 
 def uses_a_temporary_folder(a):
@@ -1015,10 +1014,9 @@ def replaces_a_mortal():
     return deaths
 
 
-@pytest.mark.filterwarnings("ignore::sdfgjit.FallbackWarning")
 @pytest.mark.parametrize(("function", "wanted"), [(deletes_a_fetched_mortal, 1), (replaces_a_mortal, 12)])
 def test_a_finalizer_runs_when_its_name_is_unbound(function, wanted):
-    compiled = sdfgjit.jit(function)
+    compiled = sdfgjit.jit(function, strict=True)
     assert [KEPT.clear() or compiled() for _ in range(3)] == [wanted] * 3
 
 

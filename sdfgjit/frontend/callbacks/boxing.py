@@ -131,10 +131,6 @@ class Boxer:
             raise v.unsupported(f"handing {v.describe(value)} over to Python")
         return self.constant(value)
 
-    def resources(self) -> ast.expr:
-        """A tuple of the named objects that must not die when compiled code is left."""
-        return self.box(tuple(self._b.objects.resources))
-
     def held(self, frame: Frame) -> dict[str, Value]:
         """A `Held` for each of the frame's variables that keeps objects alive."""
         return {name: v.Construction(Held, tuple(objects)) for name, objects in owned_by_name(self._b, frame).items()}
