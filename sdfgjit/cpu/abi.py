@@ -5,13 +5,20 @@ outputs  whether an argument was written; then the values of the `Return` or the
          two words. An array takes its owner, its address, its shape and its strides in bytes; an object the first
          two of these. The exception of a callback takes one word, a reference to it.
 status   the `Return.exit` reached, or for the failure with index k, -1 - k. Failure 0 is the exception of a
-         signal's handler.
+         signal's handler, or of a compilation during the call.
+
+The parts of a program call each other through a table, which has a record for each. runtime/parts.ll describes it.
 """
 
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.memlet import Memlet
 
 ENTRY = "entry"
+# The table of records, and the function that a record's code is until its part has been compiled.
+TABLE, ENTER = "sdfgjit.parts", "sdfgjit_enter"
+RECORD_WORDS, RECORD_CREDIT = 5, 1
+# What a part's symbol is followed by in those of its unoptimized entry point and, for a kernel, of its record.
+COUNTED, RECORD = ".counted", ".record"
 ROUTINE_PREFIX = "sdfgjit.routine."
 SCALAR_WORDS = 2
 # Byte offsets in NumPy's array object, fixed by its ABI.

@@ -20,9 +20,3 @@ def pipeline(target: llvm.TargetMachine, is_direct: bool = False) -> tuple[llvm.
     passes.add_simplify_cfg_pass()
     passes.add_aggressive_dce_pass()
     return passes, builder
-
-
-def run_passes(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
-    """Optimize and vectorize a module in place. Several threads may do so at once, each with its own target."""
-    passes, builder = pipeline(target)
-    passes.run(module, builder)

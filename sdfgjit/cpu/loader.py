@@ -3,21 +3,21 @@
 import ctypes
 import sys
 import weakref
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
 import llvmlite.binding as llvm
 
-from sdfgjit.cpu.llvm_passes import run_passes
+from sdfgjit.cpu import llvm_calls
+from sdfgjit.cpu.llvm_passes import pipeline
 from sdfgjit.cpu.machine import Machine, host
-from sdfgjit.locks import hold_across_forks, hold_from_exit
 
-# llvmlite makes every call into LLVM under this lock, which is what makes this module thread-safe. Another thread's
-# call must not be halfway through when the process forks, or when its exit destroys LLVM's global objects.
-_LLVM_LOCK = llvm.ffi.lib._lock._lock
-hold_across_forks(_LLVM_LOCK)
-hold_from_exit(_LLVM_LOCK)
+# LLVM recurses along chains of instructions.
+STACK_BYTES = 32 << 20
+
+# The target machines that no thread is using, by processor and level. Each serves one compilation at a time.
+_idle_targets: dict[tuple[Machine, int], list[llvm.TargetMachine]] = {}
 
 
 class Library:
@@ -32,33 +32,40 @@ class Library:
         return self._addresses[name]
 
 
-def optimize(llvm_ir: str, machine: Machine) -> llvm.ModuleRef:
+def optimize(llvm_ir: str, machine: Machine, is_direct: bool = False) -> llvm.ModuleRef:
     """Return a verified module for `machine`, optimized and vectorized. Raises RuntimeError if the IR is invalid."""
-    module = _parse(llvm_ir, _target_machine(machine))
-    run_passes(module, _target_machine(machine))
+    with _target_machine(machine) as target:
+        module = _parse(llvm_ir, target)
+        manager, builder = pipeline(target, is_direct)
+        with builder, manager:
+            llvm_calls.run_passes(manager, module, builder)
     return module
 
 
 def assembly(module: llvm.ModuleRef, machine: Machine) -> str:
-    # Code generation rewrites the module that it is given, hence the clone.
-    return str(_target_machine(machine).emit_assembly(module.clone()))
+    with _target_machine(machine) as target, module.clone() as copy:
+        return str(target.emit_assembly(copy))
 
 
 def emit_object(module: llvm.ModuleRef, machine: Machine) -> bytes:
-    """Return object code for `load`. It holds no addresses, so another process can load it too."""
-    return bytes(_target_machine(machine).emit_object(module.clone()))
+    """Return object code for `load`, which holds no addresses. That rewrites the module, so it comes last."""
+    with _target_machine(machine) as target:
+        return llvm_calls.emit_object(target, module)
 
 
 def emit_unoptimized(llvm_ir: str, machine: Machine) -> bytes:
     """Return object code for the IR as written, in a fraction of the time that optimized code takes."""
-    target = _target_machine(machine, level=0)
-    return bytes(target.emit_object(_parse(llvm_ir, target)))
+    with _target_machine(machine, level=0) as target, _parse(llvm_ir, target) as module:
+        return llvm_calls.emit_object(target, module)
 
 
-def load(object_code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> Library:
-    """Link object code against `imports` and the symbols of the process. Raises RuntimeError if one is missing."""
+def load(object_code: bytes | Sequence[bytes], imports: Mapping[str, int], exports: Sequence[str]) -> Library:
+    """Link objects against `imports` and the symbols of the process. Raises RuntimeError if one is missing."""
     _initialize()
-    builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+    builder = llvm.JITLibraryBuilder()
+    for each in [object_code] if isinstance(object_code, bytes) else object_code:
+        builder.add_object_img(each)
+    builder.add_current_process()
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:
@@ -79,14 +86,21 @@ def load_unoptimized(llvm_ir: str, imports: Mapping[str, int], exports: Sequence
 def _parse(llvm_ir: str, target: llvm.TargetMachine) -> llvm.ModuleRef:
     # The layout must precede the code, because the parser derives omitted alignments from it. It shares the first
     # line so that errors give the caller's line numbers.
-    module = llvm.parse_assembly(f'target datalayout = "{target.target_data}" {llvm_ir}')
-    module.triple = target.triple
-    module.verify()
-    return module
+    return llvm_calls.parse(f"{_preamble(target)} {llvm_ir}")
 
 
 @cache
+def _preamble(target: llvm.TargetMachine) -> str:
+    return f'target datalayout = "{target.target_data}" target triple = "{target.triple}"'
+
+
 def _initialize() -> None:
+    with llvm_calls.LOCK:  # Setting an option is not safe while another thread has begun to compile.
+        _initialize_once()
+
+
+@cache
+def _initialize_once() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     # LLVM 22's SLP scheduler can fail an assertion on such elements, which aborts the process.
@@ -98,8 +112,19 @@ def _initialize() -> None:
                 ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
 
 
-@cache
-def _target_machine(machine: Machine, level: int = 3) -> llvm.TargetMachine:
+@contextmanager
+def _target_machine(machine: Machine, level: int = 3) -> Iterator[llvm.TargetMachine]:
+    """A target machine that no other thread uses during the block."""
+    idle = _idle_targets.setdefault((machine, level), [])
+    try:
+        target = idle.pop()
+    except IndexError:
+        target = _new_target_machine(machine, level)
+    yield target
+    idle.append(target)
+
+
+def _new_target_machine(machine: Machine, level: int) -> llvm.TargetMachine:
     _initialize()
     target = llvm.Target.from_triple(machine.triple)
     # LLVM underrates what x86's gathers cost, and makes them even of a few loads from neighbouring rows.

@@ -6,12 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sdfgjit.cpu import abi, loader, runtime
 from sdfgjit.cpu.image import FailureSite, Image
 from sdfgjit.cpu.outputs import OutputReader, failure_values
-from sdfgjit.cpu.runtime.blas import routine_address
-from sdfgjit.cpu.runtime.capi import python_address
-from sdfgjit.cpu.runtime.libm import address_of
+from sdfgjit.cpu.tiers.table import Table
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.nodes import Outcome
 
@@ -53,20 +50,18 @@ class Program:
     """An image that is linked into this process. Its code stays mapped for as long as this object lives."""
 
     def __init__(self, image: Image) -> None:
-        imports = dict(runtime.symbols())
-        imports |= {name: address for name in image.math_functions if (address := address_of(name))}
-        imports |= {abi.ROUTINE_PREFIX + name: routine_address(name) for name in image.routines}
-        imports |= {name: python_address(name) for name in image.python_functions}
-        imports |= {name: id(value) for name, value in image.objects.items()}
-        imports |= {name: function.address for name, function in image.native_functions.items()}
         self.image = image
-        self._library = loader.load(image.code, imports, [abi.ENTRY])
-        self.entry_address = self._library[abi.ENTRY]
+        self.table = Table(image)
         self._entry = _Entry(self.entry_address)
         self._readers = {exit: OutputReader(values, image.returned_data) for exit, values in image.returns.items()}
         self._scalar_types = [data.dtype.type if isinstance(data, Scalar) else None for data in image.arguments]
         self._pack = struct.Struct("q" + "".join("16s" if kind else "Q" for kind in self._scalar_types)).pack
         self._outputs = ctypes.c_int64 * image.output_words
+
+    @property
+    def entry_address(self) -> int:
+        """The address of the best code so far. It stays valid, and leads on to any better."""
+        return self.table.entry_address
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> Returned | Failed:
         """Run the program. The arguments are in the SDFG's order, and have its dtypes and layouts."""
@@ -75,7 +70,11 @@ class Program:
             for kind, value in zip(self._scalar_types, arguments, strict=True)
         ]
         outputs = self._outputs()
-        status = self._entry(self._pack(threads, *words), outputs)
+        if self.table.calls_to_review:
+            with self.table.reviewing():
+                status = self._entry(self._pack(threads, *words), outputs)
+        else:
+            status = self._entry(self._pack(threads, *words), outputs)
         if status >= 0:
             return Returned(status, self._readers[status](outputs, arguments))
         return self.failure_at(status, ctypes.addressof(outputs))

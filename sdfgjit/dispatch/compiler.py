@@ -1,5 +1,8 @@
 """From an SDFG to a loaded program, for every target: expand, look in the cache, optimize, generate, load."""
 
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -7,12 +10,13 @@ from sdfgjit import progress
 from sdfgjit.cpu.backend import host_model
 from sdfgjit.cpu.machine import host
 from sdfgjit.cpu.support import require_supported_python
+from sdfgjit.cpu.tiers.environment import Environment, provided
 from sdfgjit.dispatch.cache.images import cached_image
-from sdfgjit.dispatch.cache.keys import Key
+from sdfgjit.dispatch.cache.keys import Key, versions
 from sdfgjit.dispatch.cache.store import Store
 from sdfgjit.dispatch.compiling import compiling, with_compilers_stack
 from sdfgjit.dispatch.signals import stop_if_interrupted
-from sdfgjit.dispatch.stats import phase
+from sdfgjit.dispatch.stats import later_phase, phase
 from sdfgjit.extension.context import expanding_for
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.sdfg import SDFG
@@ -32,12 +36,19 @@ def build(request: Request) -> Runnable:
         require_supported_python(request.sdfg)
         request.backend.check()
         stop_if_interrupted()
-        if request.cache and not bypasses_cache():
-            code = cached_image(Key(request, host()), Store.default(), partial(_compile, request))
-        else:
-            code = _compile(request)
-        with phase("load"):
-            return request.backend.load(code, request)
+        store = Store.default() if request.cache and not bypasses_cache() else None
+        stamp = repr(versions()) if store else ""
+        with provided(Environment(request.sdfg.name, store, stamp, _exclusively, later_phase("kernels"))):
+            code = cached_image(Key(request, host()), store, partial(_compile, request)) if store else _compile(request)
+            with phase("load"):
+                return request.backend.load(code, request)
+
+
+@with_compilers_stack
+def _exclusively(work: Callable[[], None]) -> None:
+    """Run a step of the compiler for a program that is already loaded. During the exit no other thread runs."""
+    with nullcontext() if sys.is_finalizing() else compiling():
+        work()
 
 
 def _compile(request: Request) -> Any:

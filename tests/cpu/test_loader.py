@@ -62,7 +62,6 @@ def test_loops_are_vectorized_and_still_right() -> None:
     assert " x double>" in text
     assert "double_all" in loader.assembly(module, host())
     library = loader.load(loader.emit_object(module, host()), {}, ["double_all"])
-    assert str(module) == text
     data = (ctypes.c_double * 101)(*range(101))
     ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(library["double_all"])(data, 101)
     assert list(data) == list(range(0, 202, 2))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import sdfgjit
+from sdfgjit.cpu.machine import host
 
 
 def extremes(m):
@@ -17,7 +18,7 @@ def test_a_maximum_has_four_vectors_of_candidates():
         return np.abs(new - old).max()
 
     code = sdfgjit.jit(largest_change, threads=1).generate_code(np.zeros(5000), np.ones(5000))["program.ll"]
-    assert len(set(re.findall(r"@llvm\.maximum\.v\d+f64\(<\d+ x double> (%vec\.phi\d*)", code))) >= 4
+    assert max(map(int, re.findall(r"@llvm\.maximum\.v(\d+)f64", code))) >= 4 * host().vector_bits // 64
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

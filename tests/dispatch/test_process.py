@@ -197,6 +197,6 @@ def test_a_blas_with_wide_integers_is_left_to_python(monkeypatch):
     monkeypatch.setattr(blas, "_address", lambda name: ctypes.cast(wide_dscal, ctypes.c_void_p).value)
     for name in "routine_address", "_takes_wide_integers":
         monkeypatch.setattr(blas, name, getattr(blas, name).__wrapped__)
-    monkeypatch.setattr("sdfgjit.cpu.program.routine_address", blas.routine_address)
+    monkeypatch.setattr("sdfgjit.cpu.tiers.table.routine_address", blas.routine_address)
     with pytest.warns(sdfgjit.FallbackWarning, match="64-bit integers"):
         assert (sdfgjit.jit(lambda a: a @ (a + 1))(np.ones((40, 40))) == 80).all()

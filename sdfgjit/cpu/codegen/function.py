@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.dependence import Dependences
@@ -26,7 +27,7 @@ INTERRUPTED, INTERRUPTED_STATUS = Failure(KeyboardInterrupt, "", (), Outcome.PRO
 
 @dataclass
 class Unit:
-    """What the functions of one program share. `sdfg` is the program, or the one of its `functions` being written."""
+    """What the functions of one module share. `sdfg` is the program, or the one of its `functions` being written."""
 
     sdfg: SDFG
     scalars: ScalarLowering
@@ -40,6 +41,8 @@ class Unit:
     python_functions: set[str] = field(default_factory=set)
     objects: dict[str, Any] = field(default_factory=dict)
     native_functions: dict[str, Any] = field(default_factory=dict)
+    # The SDFG's `functions` that the module calls, and so has to define.
+    called: list[str] = field(default_factory=list)
     # If given, each loop's metadata has a position in here, where the node that it comes from is.
     marked_loops: list[Counted] | None = None
 
@@ -51,9 +54,28 @@ class Unit:
         self.carried = {bind.source.container for loop in loops for bind in loop.handovers}
         bits = self.machine.vector_bits
         self.attributes = f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
+        self._representatives = self.aliases.classes()
+        self._start_alias_classes()
+
+    def _start_alias_classes(self) -> None:
         self._root = self.module.metadata("distinct !{!self}")
         self._classes: dict[str, str] = {}
-        self._representatives = self.aliases.classes()
+
+    def sibling(self, scalars: ScalarLowering) -> Self:
+        """The unit for another module of the same program. The two share their failures and their Python objects."""
+        other = copy(self)
+        other.scalars, other.module = scalars, ModuleWriter()
+        other.routines, other.python_functions, other.called = set(), set(), []
+        other._start_alias_classes()
+        return other
+
+    def has_effect(self, node: Node) -> bool:
+        """Whether the node may store to one of the program's arguments."""
+        return bool(self.aliases.written_arguments((node,)))
+
+    def are_stores_exposed(self, node: Node) -> bool:
+        """Whether Python may see, after an exception, what the node has stored."""
+        return self.aliases.are_exposed(node.writes)
 
     def status_of(self, failure: Failure, node: Node | None = None) -> int:
         """A new status, with which the program reports this failure."""
@@ -86,7 +108,7 @@ class Unit:
 class Function:
     """One LLVM function. Every path through it ends at the label `exit`, with the outcome in the slot `status`.
 
-    This class is the program itself. Tasks and the SDFG's `functions` differ in how they fail and return.
+    Tasks are a subclass, since they differ in how they fail.
     """
 
     def __init__(self, unit: Unit, header: str) -> None:
@@ -99,6 +121,8 @@ class Function:
         self.stored_flag = ""
         # The address of the table of the arguments' Python objects.
         self.argument_objects = ""
+        # Whether the code belongs to one of the SDFG's `functions`.
+        self.is_nested = False
         # In one of the SDFG's `functions`, the address of what all the calls on its stack share.
         self.call_record = ""
         # The slots that hold a reference to a buffer, which the function lets go of at its exit.
@@ -184,9 +208,21 @@ class Function:
             self.leave(status)
 
     def give(self, node: Return) -> None:
-        """Return the node's values."""
-        self.write_outputs(node.values)
-        self.leave(node.exit)
+        """Return the node's values. If it `is_nested`, an array is its owner and its first element."""
+        if not self.is_nested:
+            self.write_outputs(node.values)
+            self.leave(node.exit)
+            return
+        for position, result in enumerate(node.values):
+            word = self.values.word(self.outputs, 1 + 2 * position)
+            if isinstance(result, Expr):
+                self.out.do(f"store [2 x i64] zeroinitializer, ptr {word}")
+                self.values.store_to(word, self.values.expr(result))
+            else:
+                address, owner = self.pointers(result)
+                self.out.do(f"call void @sdfgjit_retain(ptr {owner})")
+                self.values.store_words(word, [f"ptr {owner}", f"ptr {address}"])
+        self.leave(0)
 
     def require(self, condition: str, failure: Failure, node: Node | None = None) -> None:
         """Fail unless the condition holds."""

@@ -1,5 +1,6 @@
-"""The LLVM module of a program. Its entry point reads the arguments and checks the guards itself."""
+"""A whole program as one LLVM module. Its entry point reads the arguments and checks the guards itself."""
 
+from collections.abc import Callable
 from typing import Any
 
 from sdfgjit.cpu import abi, runtime
@@ -17,6 +18,8 @@ from sdfgjit.ir.data import Object, Scalar
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Node
 from sdfgjit.ir.sdfg import SDFG, THREADS
+
+PROGRAM = "@program"
 
 
 def lower(sdfg: SDFG, machine: Machine, fastmath: bool, clock: Clock | None = None, marks_loops: bool = False) -> Unit:
@@ -37,17 +40,17 @@ def lower(sdfg: SDFG, machine: Machine, fastmath: bool, clock: Clock | None = No
             Translator(callee).body(function.body)
     if clock:
         clock.follow(origins)
-    _define_program(unit, clock)
+    define_program(unit, StreamingTranslator if sdfg.streams else Translator, clock)
     if unit.marked_loops:
         unit.marked_loops = [origins.get(loop, loop) for loop in unit.marked_loops]
-    stack.define_entry(unit, "@program")
+    stack.define_entry(unit, PROGRAM)
     return unit
 
 
-def _define_program(unit: Unit, clock: Clock | None) -> None:
-    """Define `@program`, which reads the arguments, checks the guards and runs the body."""
-    sdfg, entry = unit.sdfg, Function(unit, "define internal i64 @program(ptr noalias %inputs, ptr %outputs)")
-    out, translator = entry.out, (StreamingTranslator if sdfg.streams else Translator)(entry)
+def define_program(unit: Unit, translator_for: Callable[[Function], Translator], clock: Clock | None = None) -> None:
+    """Define `PROGRAM`, which reads the arguments, checks the guards and runs the body."""
+    sdfg, entry = unit.sdfg, Function(unit, f"define internal i64 {PROGRAM}(ptr noalias %inputs, ptr %outputs)")
+    out, translator = entry.out, translator_for(entry)
     entry.stored_flag = out.slot("i64", "0")
     _read_arguments(entry, sdfg)
     translator.body(sdfg.prologue)

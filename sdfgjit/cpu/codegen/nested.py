@@ -14,9 +14,8 @@ from sdfgjit.cpu.codegen.function import INTERRUPTED_STATUS, Function, Unit
 from sdfgjit.cpu.scalar import Value, literal, register_type
 from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.data import Scalar
-from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.memlet import Memlet
-from sdfgjit.ir.nodes import NestedSDFG, Return
+from sdfgjit.ir.nodes import NestedSDFG
 from sdfgjit.ir.sdfg import THREADS
 
 _RESULT = "{i64, i64}"
@@ -25,22 +24,6 @@ _FLOOR, _STORED_FLAG, _ARGUMENT_OBJECTS, _THREADS = range(4)
 _CALL_RECORD = "[4 x i64]"
 # Which containers overlap is known within one call, so LLVM must not merge two calls.
 _KEPT_APART = 'noinline "disable-tail-calls"="true"'
-
-
-class _Callee(Function):
-    """One of the SDFG's `functions`. It returns an array as its owner and its first element."""
-
-    def give(self, node: Return) -> None:
-        for position, result in enumerate(node.values):
-            word = self.values.word(self.outputs, 1 + 2 * position)
-            if isinstance(result, Expr):
-                self.out.do(f"store [2 x i64] zeroinitializer, ptr {word}")
-                self.values.store_to(word, self.values.expr(result))
-            else:
-                address, owner = self.pointers(result)
-                self.out.do(f"call void @sdfgjit_retain(ptr {owner})")
-                self.values.store_words(word, [f"ptr {owner}", f"ptr {address}"])
-        self.leave(0)
 
 
 @contextmanager
@@ -56,7 +39,7 @@ def defining(unit: Unit, name: str) -> Iterator[Function]:
         parts[argument] = [f"%a{len(listed) + k}" for k in range(len(types))]
         listed += map("{} {}".format, types, parts[argument])
     header = f"define internal fastcc {_RESULT} {symbol}({', '.join(listed)}) {_KEPT_APART}"
-    callee = _Callee(replace(unit, sdfg=sdfg), header)
+    callee = Function(replace(unit, sdfg=sdfg), header)
     out, values = callee.out, callee.values
 
     def common(type_: str, position: int) -> str:
@@ -68,7 +51,7 @@ def defining(unit: Unit, name: str) -> Iterator[Function]:
         resumed = out.value(f"call fastcc {_RESULT} {symbol}.pause({', '.join(listed[1:])})")
         out.do(f"ret {_RESULT} {resumed}")
         out.start(out.label("unreachable"))
-    callee.repeats, callee.call_record = True, "%common"
+    callee.repeats, callee.is_nested, callee.call_record = True, True, "%common"
     callee.stored_flag, callee.argument_objects = common("ptr", _STORED_FLAG), common("ptr", _ARGUMENT_OBJECTS)
     values.symbols[THREADS] = common("i64", _THREADS)
     for argument, data in sdfg.arguments.items():
@@ -152,6 +135,8 @@ def _call(out: FunctionWriter, symbol: str, budget_slot: str, operands: list[str
 def call_nested(caller: Function, node: NestedSDFG) -> None:
     """Write the call of one of the SDFG's `functions`, and take its results."""
     out, values, unit = caller.out, caller.values, caller.unit
+    if node.callee not in unit.called:
+        unit.called.append(node.callee)
     operands = [f"ptr {caller.call_record or _call_record(caller)}", f"ptr {caller.outputs}"]
     for argument, data in zip(node.arguments, unit.functions[node.callee].arguments.values(), strict=True):
         if isinstance(argument, Memlet):

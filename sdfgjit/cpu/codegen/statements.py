@@ -3,6 +3,8 @@
 What is left to decide concerns LLVM alone: `loop_hints` and `vector_loops` do that.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from sdfgjit.cpu.codegen import buffers, interrupts, loop_hints, tasks, vector_loops
@@ -27,11 +29,11 @@ class Translator:
         self.clock: Clock | None = None
         self.unit, self.out, self.values = function.unit, function.out, function.values
         # The label at the end of each block.
-        self._labels: dict[str, str] = {}
+        self.labels: dict[str, str] = {}
         # LLVM's access group for each enclosing loop whose iterations are independent.
         self._groups: list[str] = []
         # For each strip of a long loop, that loop.
-        self._origins: dict[nodes.Node, nodes.Counted] = {}
+        self.origins: dict[nodes.Node, nodes.Counted] = {}
 
     def body(self, body: nodes.Body) -> None:
         for node in body:
@@ -41,10 +43,7 @@ class Translator:
 
     def node(self, node: nodes.Node) -> None:
         function, out, values = self.function, self.out, self.values
-        if isinstance(node, (nodes.Tasklet, nodes.Map, LibraryCall)) and function.stored_flag and not self._groups:
-            if self.unit.aliases.written_arguments((node,)):
-                function.note_effect()
-        interrupts.charge(function, node)
+        self.account_for(node)
         match node:
             case nodes.Tasklet(wcr=Combiner()):
                 values.store(node.output, values.expr(node.stored))
@@ -61,14 +60,12 @@ class Translator:
                 function.fail(node.failure, node)
             case nodes.Map(parallel=True):
                 with tasks.on_threads(function, node) as task:
-                    Translator(task).body(node.body)
-            case nodes.Map() if plan := vector_loops.planned(node, self.unit):
-                self._vector_loop(node, plan)
+                    self.in_task(task).body(node.body)
             case nodes.Counted() if strips := interrupts.in_strips(node, self.unit.sdfg):
-                self._origins[strips[1].body[0]] = node
+                self.origins[strips[1].body[0]] = node
                 self._scoped(strips)
             case nodes.Counted():
-                self._loop(node, self._mark(node))
+                self.counted(node)
             case nodes.State():
                 self.body(node.body)
             case nodes.While():
@@ -76,22 +73,22 @@ class Translator:
                 out.enter(top)
                 with values.scope():
                     function.give_way()
-                    self._trip(interrupts.unrolled(node))
+                    self.trip(interrupts.unrolled(node))
                 out.jump(top)
             case nodes.Branch():
                 then, otherwise, after = out.label("then"), out.label("else"), out.label("after")
                 out.do(f"br i1 {values.real(node.condition)}, label %{then}, label %{otherwise}")
                 for label, arm in ((then, node.then), (otherwise, node.otherwise)):
                     out.start(label)
-                    self._scoped(arm)
+                    self.arm(arm)
                     out.do(f"br label %{after}")
                 out.start(after)
             case nodes.Block():
-                end = self._labels[node.label] = out.label("end")
+                end = self.labels[node.label] = out.label("end")
                 self._scoped(node.body)
                 out.enter(end)
             case nodes.Break():
-                out.jump(self._labels[node.label])
+                out.jump(self.labels[node.label])
             case nodes.Return():
                 function.give(node)
             case nodes.Alloc():
@@ -109,12 +106,35 @@ class Translator:
             case _:
                 raise InvalidSDFG(f"unknown node {type(node).__name__}")
 
+    def account_for(self, node: nodes.Node) -> None:
+        """Before a node: note its visible effect, and pay for its work."""
+        function = self.function
+        if isinstance(node, (nodes.Tasklet, nodes.Map, LibraryCall)) and function.stored_flag and not self._groups:
+            if self.unit.has_effect(node):
+                function.note_effect()
+        interrupts.charge(function, node)
+
+    def counted(self, node: nodes.Counted) -> None:
+        """Write a loop or a map that runs on this thread."""
+        if isinstance(node, nodes.Map) and (plan := vector_loops.planned(node, self.unit)):
+            self._vector_loop(node, plan)
+        else:
+            self._loop(node, self._mark(node))
+
+    def in_task(self, task: Function) -> Translator:
+        """The translator for the body of a map on threads."""
+        return Translator(task)
+
+    def arm(self, body: nodes.Body) -> None:
+        """Write an arm of a branch."""
+        self._scoped(body)
+
     def _scoped(self, body: nodes.Body) -> None:
         """Write a body whose values are not available after it."""
         with self.values.scope():
             self.body(body)
 
-    def _trip(self, node: nodes.Counted | nodes.While) -> None:
+    def trip(self, node: nodes.Counted | nodes.While) -> None:
         """Write one trip of a loop, after its poll for signals if it needs one."""
         function = self.function
         if interrupts.needs_poll(node):
@@ -128,7 +148,7 @@ class Translator:
         marked = self.unit.marked_loops
         if marked is None:
             return []
-        marked.append(self._origins.get(node, node))
+        marked.append(self.origins.get(node, node))
         return [f'!{{!"sdfgjit.loop", i64 {len(marked) - 1}}}']
 
     def _loop(self, node: nodes.Counted, hints: Sequence[str]) -> None:
@@ -145,7 +165,7 @@ class Translator:
                 values.access_groups = f", !llvm.access.group {members}"
                 early = loop_hints.reads_of_swapped_buffers(node, unit.dependences)
                 values.preloaded = {memlet: values.load(memlet) for memlet in early}
-            self._trip(node)
+            self.trip(node)
         self._groups = outer_groups
 
     def _vector_loop(self, node: nodes.Map, plan: vector_loops.Plan) -> None:

@@ -5,15 +5,13 @@ from contextlib import contextmanager
 
 from sdfgjit.analysis.dependence import allocated_in
 from sdfgjit.cpu import abi
+from sdfgjit.cpu.codegen import contexts
+from sdfgjit.cpu.codegen.contexts import Context
 from sdfgjit.cpu.codegen.function import Function, Unit
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.data import Scalar
-from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Check, Failure, Map, Node, Raise
 from sdfgjit.ir.sdfg import THREADS
 
-# The context starts with the status and the address of the outputs.
-_HEADER_WORDS = 2
 # The record of a failed check has the lowest chunk in which one failed, and from there on its status and values.
 _STATUS, _VALUES = 1, 2
 _NO_CHUNK = 2**63 - 1
@@ -72,42 +70,28 @@ class _Task(Function):
 
 
 @contextmanager
-def on_threads(caller: Function, node: Map) -> Iterator[Function]:
-    """The function for one chunk of a parallel map, whose body the block has to write. The caller then runs them."""
+def on_threads(caller: Function, node: Map, received: Context | None = None) -> Iterator[Function]:
+    """The function for one chunk of a parallel map, whose body the block has to write. The caller then runs them.
+
+    A caller that is nothing but this map hands on the context that it has `received`.
+    """
     out, values, unit = caller.out, caller.values, caller.unit
     name = f"@task{len(unit.module.definitions)}"
     failures = [each.failure for each in walk(node.body) if isinstance(each, (Check, Raise))]
     # Chunks whose stores Python can see, as in a scatter, each go on up to their own failure.
-    task = _Task(unit, name, gives_way=bool(failures) and not unit.aliases.are_exposed(node.writes))
-    containers = sorted(node.touches & values.storage.keys() - allocated_in(node.body))
-    used = node.symbols.union(*(values.storage[container].data.symbols for container in containers))
-    symbols = sorted(used - node.defines)
-    value_words = abi.SCALAR_WORDS * max((len(failure.values) for failure in failures), default=0)
-    record_start = _HEADER_WORDS + len(symbols) + abi.SCALAR_WORDS * len(containers)
-    context = out.slot(f"[{record_start + (_VALUES + value_words if failures else 0)} x i64]")
-
-    def send(position: int, type_: str, value: str) -> str:
-        """Pass one of the caller's values in a word of the context. Returns the task's name for it."""
-        out.do(f"store {type_} {value}, ptr {values.word(context, position)}")
-        return task.out.value(f"load {type_}, ptr {task.values.word('%context', position)}")
-
-    out.do(f"store i64 0, ptr {context}")
-    task.outputs = send(1, "ptr", caller.outputs)
-    for position, symbol in enumerate(symbols, _HEADER_WORDS):
-        task.values.symbols[symbol] = send(position, "i64", values.symbols[symbol])
-    for number, container in enumerate(containers):
-        position, storage = _HEADER_WORDS + len(symbols) + abi.SCALAR_WORDS * number, values.storage[container]
-        if isinstance(storage.data, Scalar):
-            memlet = Memlet.element(container)
-            values.store_to(values.word(context, position), values.load(memlet))
-            task.values.store(memlet, task.values.load_from(task.values.word("%context", position), storage.data.dtype))
-        else:
-            pointer = send(position, "ptr", out.read("ptr", storage.slots[0]))
-            task.out.do(f"store ptr {pointer}, ptr {task.declare(container, storage.data).slots[0]}")
+    task = _Task(unit, name, gives_way=bool(failures) and not unit.are_stores_exposed(node))
+    layout, context = (received, "%context") if received else _sent(caller, node)
+    out.do(f"store i64 0, ptr {values.word(context, contexts.STATUS)}")
+    out.do(f"store ptr {caller.outputs}, ptr {values.word(context, contexts.OUTPUTS)}")
+    task.outputs = task.out.read("ptr", task.values.word("%context", contexts.OUTPUTS))
+    layout.receive(task, "%context")
     task.values.symbols[node.symbol] = task.out.value(f"add nsw i64 {task.values.index(node.start)}, %chunk")
     if failures:
-        out.do(f"store i64 {_NO_CHUNK}, ptr {values.word(context, record_start)}")
-        task.record = task.values.word("%context", record_start)
+        value_words = abi.SCALAR_WORDS * max(len(failure.values) for failure in failures)
+        record = out.slot(f"[{_VALUES + value_words} x i64]")
+        out.do(f"store i64 {_NO_CHUNK}, ptr {record}")
+        out.do(f"store ptr {record}, ptr {values.word(context, contexts.FAILURE_RECORD)}")
+        task.record = task.out.read("ptr", task.values.word("%context", contexts.FAILURE_RECORD))
     task.give_way()
     yield task
     task.release_all()
@@ -121,7 +105,17 @@ def on_threads(caller: Function, node: Map) -> Iterator[Function]:
         out.do(f"call void @sdfgjit_parallel(ptr {name}, ptr {context}, i64 {chunks}, i64 {values.symbols[THREADS]})")
     caller.leave_unless_zero(out.read("i64", context))
     if failures:
-        _leave_if_failed(caller, values.word(context, record_start), value_words)
+        _leave_if_failed(caller, record, value_words)
+
+
+def _sent(caller: Function, node: Map) -> tuple[Context, str]:
+    """A new context with the caller's values for a map, and its address."""
+    storage = caller.values.storage
+    containers = {name: storage[name].data for name in sorted(node.touches & storage.keys() - allocated_in(node.body))}
+    layout = Context(contexts.free_symbols(node, containers), containers)
+    context = layout.slot(caller)
+    layout.send(caller, context)
+    return layout, context
 
 
 def _leave_if_failed(caller: Function, record: str, value_words: int) -> None:

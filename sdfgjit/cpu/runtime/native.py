@@ -40,7 +40,7 @@ _OPTIONAL = (
     "sdfgjit_call",
     "sdfgjit_nanoseconds",
 )
-_PORTABLE_PARTS = "threads", "memory", "cache", "zeros", "arrays", "objects", "overlap", "signals", "stacks"
+_PORTABLE_PARTS = "threads", "memory", "cache", "zeros", "arrays", "objects", "overlap", "signals", "stacks", "parts"
 # A function or variable that the IR defines, and that is not `internal` or `private`.
 _EXPORT = re.compile(r"^(?:define (?:void|ptr|i\d+) @(\w+)|@(\w+) = global)", re.MULTILINE)
 # Variables of the runtime, and the functions of Python 3.14 and later that they point to.
