@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from sdfgjit.frontend.boundary.fingerprint import LONGEST_OPTION, Identity
 from sdfgjit.frontend.introspection.classes import is_container, is_immutable_class, is_traceable, vector_member
 from sdfgjit.frontend.introspection.libraries import is_made_anew
+from sdfgjit.targets.arrays import home_of
 
 # The variants that get code of their own, where the program looks into the input. A general function is a callback.
 _MOST_OPTIONS, _MOST_LENGTHS, _MOST_FUNCTIONS, _MOST_CLASSES = 8, 4, 16, 2
@@ -63,7 +64,10 @@ def _outline(value: Any, depth: int) -> Hashable:
         return None
     if vector_member(value):
         return len(value)
-    inner = tuple(_outline(member, depth + 1) for member in (value.values() if kind is dict else value))
+    members = list(value.values() if kind is dict else value)
+    if any(map(home_of, members)):  # Only compiled code can work on another target's arrays.
+        return None
+    inner = tuple(_outline(member, depth + 1) for member in members)
     if isinstance(value, tuple) and len(value) <= _LONGEST_SHAPE and all(each is None for each in inner):
         return None
     return (repr(list(value)), inner) if kind is dict else inner

@@ -144,13 +144,14 @@ def _unrolled(evaluator: Evaluator, node: Comprehension) -> Value:
     mark, size = b.names.mark(), 0
     for _ in _scopes(inner, node.generators, items):
         count = len(members)
-        if count == MOST_UNROLLED or exceeds_budget(b.names.mark() - mark + size, count, count and max(count, length)):
+        is_costly = count and exceeds_budget(b.names.mark() - mark, count, max(count, length))
+        if is_costly or max(count, size) >= MOST_UNROLLED:
             raise UnsupportedError("a long comprehension", "use a NumPy array")
         if isinstance(node, ast.DictComp):
             members += inner.pairs([node.key], [node.value])
         else:
             members.append(materialized(b, inner.value(node.elt)))
-        size += sum(1 for _ in v.within(members[-1]))
+        size += sum(not v.is_known(part) and not v.members(part) for part in v.within(members[-1]))
     return b.new_dict(members) if isinstance(node, ast.DictComp) else b.new_list(members)
 
 

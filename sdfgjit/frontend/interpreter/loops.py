@@ -133,7 +133,7 @@ class Loops:
         if length is None:
             self._stop_unrolling(node, items, failure)
             raise UnsupportedError("a long loop over a list or tuple", "use a NumPy array")
-        if failure is None and walks_many_arrays(items) and not self._frame.is_repeated:
+        if walks_many_arrays(items) and not (failure or self._frame.is_repeated or self._evaluator.inputs.homes):
             self._stop_unrolling(node, items, None)  # A callback for each costs no more than an argument for each.
         self._is_unrolled, mark = True, b.names.mark()
         for position in range(length):
