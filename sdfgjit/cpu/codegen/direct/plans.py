@@ -94,7 +94,7 @@ def is_unrolled(loop: Counted) -> bool:
 
 def is_on_stack(data: Data) -> bool:
     """Whether a container is an array that LLVM keeps in registers, provided that its subscripts are constants."""
-    return isinstance(data, Array) and data.storage is Storage.STACK
+    return isinstance(data, Array) and data.transient and data.storage is Storage.STACK
 
 
 def slope(memlet: Memlet, loop: Counted, data: Mapping[str, Data]) -> Index | None:
