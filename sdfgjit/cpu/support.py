@@ -1,6 +1,6 @@
 """The builds of Python on which compiled code would go wrong."""
 
-import sysconfig
+import sys
 
 from sdfgjit.cpu.runtime.stacks import CAN_SWITCH_STACKS
 from sdfgjit.errors import UnsupportedError
@@ -13,7 +13,7 @@ _OBJECT_HEADER_BYTES = 16
 def require_supported_python(sdfg: SDFG) -> None:
     """Raise `UnsupportedError` if the SDFG's code would go wrong on this build of Python."""
     # The runtime also counts on the GIL to guard its buffers while Python has them.
-    if sysconfig.get_config_var("Py_GIL_DISABLED") or object.__basicsize__ != _OBJECT_HEADER_BYTES:
+    if "t" in getattr(sys, "abiflags", "") or object.__basicsize__ != _OBJECT_HEADER_BYTES:
         raise UnsupportedError("anything on a free-threaded or debugging build of Python", "use the standard build")
     if sdfg.functions and not CAN_SWITCH_STACKS:
         raise UnsupportedError("recursion on Python 3.14.0", "upgrade to 3.14.1 or later")

@@ -6,7 +6,6 @@ import os
 import pwd
 import signal
 import sys
-import sysconfig
 
 import numpy as np
 import pytest
@@ -183,7 +182,7 @@ def test_without_a_home_folder_it_compiles_and_leaves_no_files(setting, monkeypa
 
 
 def test_a_free_threaded_python_runs_the_function_itself(monkeypatch):
-    monkeypatch.setitem(sysconfig.get_config_vars(), "Py_GIL_DISABLED", 1)
+    monkeypatch.setattr(sys, "abiflags", "t")
     with pytest.warns(sdfgjit.FallbackWarning, match="free-threaded"):
         assert sdfgjit.jit(doubled)(np.ones(9)) == 18
 
