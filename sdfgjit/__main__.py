@@ -58,7 +58,7 @@ def _cache(store: Store) -> dict[str, str]:
         return {"cache": "none, since there is no home folder; set SDFGJIT_CACHE_DIR"}
     sizes = store.sizes()
     used = f"{sum(sizes.values()) / 2**20:.1f} of {store.most_bytes >> 20} MiB"
-    return {"cache": f"{store.folder}: {len(sizes)} programs, {used}"}
+    return {"cache": f"{store.folder}: {len(sizes)} entries, {used}"}
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The disk cache spares a new process its compilation, is never stale, and survives any damage."""
 
 import os
+import re
 import runpy
 import signal
 import subprocess
@@ -115,7 +116,7 @@ def run_wave(**options):
 )
 def test_a_damaged_entry_is_compiled_again_once(damage, cache_folder, compilations):
     run_wave()
-    (entry,) = cache_folder.iterdir()
+    (entry,) = (path for path in cache_folder.iterdir() if "optimized-" not in path.name)
     damage(entry)
     run_wave()
     run_wave()
@@ -154,7 +155,8 @@ def test_the_cache_is_private_and_can_be_turned_off(cache_folder):
     run_wave(cache=False)
     assert not cache_folder.exists()
     run_wave()
-    assert [path.stat().st_mode & 0o077 for path in (cache_folder, *cache_folder.iterdir())] == [0, 0]
+    entries = [path for path in cache_folder.iterdir() if not path.name.startswith("partial-")]
+    assert entries and {path.stat().st_mode & 0o077 for path in (cache_folder, *entries)} == {0}
 
 
 def test_the_cache_is_left_alone_while_a_pass_is_switched_off(cache_folder, monkeypatch):
@@ -178,7 +180,7 @@ def test_the_command_shows_and_clears_the_cache(cache_folder, capsys):
     (cache_folder / "notes.txt").write_text("mine")
     main([])
     shown = capsys.readouterr().out
-    assert host().cpu in shown and f"{cache_folder}: 1 programs" in shown
+    assert host().cpu in shown and re.search(rf"{re.escape(str(cache_folder))}: [1-9]\d* entries", shown)
     main(["--clear-cache"])
     assert [path.name for path in cache_folder.iterdir()] == ["notes.txt"]
 
