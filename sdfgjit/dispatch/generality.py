@@ -1,7 +1,7 @@
 """Decides when an input has had enough variants, and is general from then on.
 
-After two variants, the next trace tries the input as a Python object. If that needs no further callback, the input is
-only passed along, and stays general. Otherwise it gets code of its own for a few more variants.
+After two variants, the next trace tries the input as a Python object. If no further line then needs a callback, the
+input is only passed along, and stays general. Otherwise it gets code of its own for a few more variants.
 """
 
 from collections.abc import Hashable, Iterable, Set

@@ -106,7 +106,8 @@ class Specializer:
             specific = table.get_or_add(arguments, False) if overloads.general_arguments else overloads
             return _Attempt(specific, self.tracer(arguments), set(), [])
         on_trial = list(filter(table.variants.is_on_trial, variants))
-        if on_trial and not _callbacks([traced]) <= _callbacks(each.trace for each in table.specializations()):
+        earlier = (each.trace for each in table.specializations())
+        if on_trial and not _lines_with_callbacks([traced]) <= _lines_with_callbacks(earlier):
             table.variants.note_inspected(on_trial)
             return self._attempt(table.get_or_add(arguments), arguments, guards)
         overloads.general |= guards
@@ -137,7 +138,7 @@ class Specializer:
         )
 
 
-def _callbacks(traces: Iterable[Trace]) -> set[tuple[str, SourceLine | None]]:
-    """Return the name and the line of each callback of these traces."""
+def _lines_with_callbacks(traces: Iterable[Trace]) -> set[SourceLine | None]:
+    """Return the lines on which these traces call Python."""
     bodies = (part.body for traced in traces for part in (traced.sdfg, *traced.sdfg.functions.values()))
-    return {(node.name, node.line) for body in bodies for node in walk(body) if isinstance(node, nodes.Callback)}
+    return {node.line for body in bodies for node in walk(body) if isinstance(node, nodes.Callback)}

@@ -37,6 +37,10 @@ def test_what_is_passed_along_is_general_from_its_third_variant(make):
     assert compilations(lambda a, holder: (holder.label, a.sum()), holders) == 3
 
 
+def test_a_label_that_is_only_printed_is_passed_along():
+    assert compilations(lambda a, label: print(f"{label}: done") or a.sum(), map(str, range(12))) == 3
+
+
 def test_a_few_options_keep_code_of_their_own():
     def scaled(a, mode):
         return a * 2 if mode == "3" else a
