@@ -17,6 +17,8 @@ from sdfgjit.onnx.packing import packed
 from sdfgjit.onnx.reading import Graph, read
 from sdfgjit.onnx.source import Source, UnevenLayers
 
+_Compiled = JitFunction[..., tuple[NDArray[Any], ...]]
+
 
 class Model:
     """A model that takes its inputs by position or name, and returns a tuple of the outputs. `load` makes one."""
@@ -26,11 +28,11 @@ class Model:
         source = Source(graph, loops)
         self.inputs, self.outputs = tuple(graph.inputs), graph.outputs
         self._declared, self._dimensions, self._listed = graph.inputs, source.dimensions, source.listed
-        self._function = jit(source.function, **options)
+        self._function: _Compiled = jit(source.function, **options)
         self._looped = (graph, options) if loops else None
 
     @cached_property
-    def _written_out(self) -> JitFunction[..., tuple[NDArray[Any], ...]]:
+    def _written_out(self) -> _Compiled:
         """The function with a line for every operator, and no loop over equal layers."""
         if self._looped is None:
             return self._function

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sdfgjit.extension.shared_nodes import SharedNode
 from sdfgjit.ir.data import Array, Data, DType, Reference, Scalar, dense_strides
-from sdfgjit.ir.expr import INT64, index_value, operation
+from sdfgjit.ir.expr import INT64, Expr, index_value, operation
 from sdfgjit.ir.index import ONE, Index, as_index, ceil_div, flattened, minimum, product, symbol
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.names import Names
@@ -54,11 +54,9 @@ class TiledProduct(SharedNode):
         image, row, column, _ = pixels.strides(rewriter.data[pixels.container].strides)
         numbers = *sums.shape[:3], runs, length, image, row * self.strides[0], column * self.strides[1], row, count
         function, name = _function(dtype, lanes.offset), rewriter.names.fresh("sums")
-        carrier, result = (
-            rewriter.names.fresh("first"),
-            Reference(dtype, sums.shape, dense_strides(sums.shape, range(4))),
-        )
-        arguments, line = (pixels, panels, *map(index_value, numbers)), rewriter.line
+        carrier, line = rewriter.names.fresh("first"), rewriter.line
+        result = Reference(dtype, sums.shape, dense_strides(sums.shape, range(4)))
+        arguments: tuple[Expr | Memlet, ...] = (pixels, panels, *map(index_value, numbers))
         call = NestedSDFG(arguments, ((carrier, Reference(dtype)),), frozenset(), function.name, False, line=line)
         bind, rewriter.data[name] = Bind(name, result, Memlet.element(carrier), line=line), result
         return (*rewriter.preamble, call, bind, rewriter.fill(sums, Memlet.whole(name, sums.shape))), function
