@@ -97,7 +97,7 @@ class Dependences:
         # For each container of the first body, the second's accesses to its memory, and the writes among them.
         rivals: dict[str, tuple[list[Access], list[Access]]] = {}
         local, relations = None, _relations(scopes)
-        for one in accesses_in(first):
+        for one in accesses_in(self._related(first, second) if len(first) > len(second) else first):
             name = one.memlet.container
             if name in ignoring:
                 continue
@@ -113,6 +113,11 @@ class Dependences:
                         local = frozenset(x.symbol for x, _ in scopes).union(*[x.defines for x in first + second])
                     if _may_meet(one, other, relations, local):
                         yield one, other
+
+    def _related(self, first: Body, second: Body) -> list[Node]:
+        """The nodes of the first body that share memory with the second, to which one of the two writes."""
+        used, written = self.aliases.sharing(touched(second)), self.aliases.sharing(State(second).writes)
+        return [node for node in first if not (used.isdisjoint(node.writes) and written.isdisjoint(node.reads))]
 
 
 def allocated_in(body: Iterable[Node]) -> frozenset[str]:

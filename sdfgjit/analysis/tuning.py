@@ -43,6 +43,7 @@ FUSION_SHIFTS = 2  # Offsets that are tried for two maps over nearly the same ro
 MAX_REACH = 4  # Rows that a dependence between fused statements may span.
 INLINE_MAX_WORK = 600  # Work of an expression that is inlined into its one reader.
 INLINE_LONG_WORK = 16  # Work of one from which its reader takes over its symbols, which is quicker than the reverse.
+INLINE_MAX_PLACES = 8  # Nodes in the arms of branches that get a copy of one scalar's expression.
 INLINE_NEAR_NODES = 8  # Nodes from a producer to its reader up to which all are looked at, without an index.
 INLINE_REPEATED_MAX_WORK = 2  # Work of one, without loads, that loops then evaluate again and again.
 CHEAP_WORK = 3  # Work of an expression that may as well be computed at each of its uses.

@@ -154,14 +154,20 @@ def spliced(body: Body, replacements: Mapping[int, Body]) -> Body:
 
 def replace_reads(node: Node, container: str, value: Callable[[Read], Expr]) -> Node:
     """The node with each read of a container, at any depth, replaced by an expression."""
+    return replace_all_reads(node, {container: value})
+
+
+def replace_all_reads(node: Node, values: Mapping[str, Callable[[Read], Expr]]) -> Node:
+    """Like `replace_reads`, for several containers at once."""
 
     def leaf(expr: Expr) -> Expr:
-        return value(expr) if isinstance(expr, Read) and expr.memlet.container == container else expr
+        return value(expr) if isinstance(expr, Read) and (value := values.get(expr.memlet.container)) else expr
 
-    if container not in node.reads:
+    if values.keys().isdisjoint(node.reads):
         return node
-    node = node.with_parts(lambda part: part.with_leaves(leaf) if isinstance(part, Expr) else part)
-    return node.with_bodies(lambda body: (replace_reads(inner, container, value) for inner in body))
+    if node.inputs:
+        node = node.with_parts(lambda part: part.with_leaves(leaf) if isinstance(part, Expr) else part)
+    return node.with_bodies(lambda body: [replace_all_reads(inner, values) for inner in body])
 
 
 def map_nest(position: Sequence[Index], shape: Sequence[Index], node: Node) -> Node:

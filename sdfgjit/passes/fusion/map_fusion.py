@@ -16,9 +16,8 @@ comes after TimeTiling and RowBuffers, which gain more and want the statements a
       d[j, :] -= g[j, :]
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses
@@ -75,7 +74,7 @@ def fuse_maps(context: PassContext, suits: Callable[[Map], bool] = lambda fused:
                     done[position:] = *ahead, fused, *behind
                     return True
             if partners:
-                (behind if commute(first, second) and may_pass(first) else ahead).insert(0, first)
+                (behind if may_pass(first) and commute(first, second) else ahead).insert(0, first)
         return False
 
     return context.sdfg.with_body(rewrite_bodies(context.sdfg.body, fused_within, holding=Map))
@@ -127,7 +126,9 @@ def _objection(first: Map, second: Map) -> str:
     depth = 2 if are_siblings and (first.is_nest or second.is_nest) else 1
     # A sweep along columns covers their ends, so what starts or finishes it belongs with it.
     is_sweep = not are_siblings and (first.contains(Loop) or second.contains(Loop))
-    if _arrays_along(first, depth, is_sweep).isdisjoint(_arrays_along(second, depth, is_sweep)):
+    # The first may be the fusion of many. What has joined it last is the most likely to share an array.
+    theirs = set(_arrays_along(second, first.touches, depth, is_sweep))
+    if not theirs or theirs.isdisjoint(_arrays_along(first, second.touches, depth, is_sweep)):
         return _NOTHING_SHARED
     if first.is_nest != second.is_nest and not feeds:
         return "the flat one would lose its vectors beside a loop, and no temporary would be saved"
@@ -140,15 +141,18 @@ def _length(node: Node) -> int:
     return sum(map(_length, node.children), not isinstance(node, Alloc))
 
 
-@lru_cache(maxsize=4 * tuning.FUSION_WINDOW)
-def _arrays_along(scope: Map, depth: int, at_any_place: bool) -> set[object]:
-    """The axes of arrays that the map walks, `depth` scopes deep. Opposite borders differ, unless `at_any_place`."""
-    found: set[object] = set()
-    for memlet in (access.memlet for access in accesses(scope) if len(access.ranges) >= depth):
-        place = tuple(index.terms for index in memlet.subset if index.symbols.isdisjoint(scope.defines))
-        axes = (axis for axis, index in enumerate(memlet.subset) if scope.symbol in index.symbols)
-        found.update((memlet.container, axis, at_any_place or place) for axis in axes)
-    return found
+def _arrays_along(scope: Map, among: frozenset[str], depth: int, at_any_place: bool) -> Iterator[object]:
+    """The axes of some arrays that the map walks, `depth` scopes deep, last first.
+
+    Opposite borders differ, unless `at_any_place`.
+    """
+    for node in reversed(scope.body):
+        for memlet, _, _, ranges, _ in () if among.isdisjoint(node.touches) else accesses(node):
+            if len(ranges) + 1 >= depth and memlet.container in among and scope.symbol in memlet.symbols:
+                place = at_any_place or tuple([x.terms for x in memlet.subset if x.symbols.isdisjoint(scope.defines)])
+                yield from [
+                    (memlet.container, k, place) for k, x in enumerate(memlet.subset) if scope.symbol in x.symbols
+                ]
 
 
 def _fused_by_rows(first: Map, between: Sequence[Node], second: Map, context: PassContext) -> Map:

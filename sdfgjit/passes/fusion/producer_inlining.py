@@ -21,18 +21,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import Access, accesses_in, accesses_to
 from sdfgjit.analysis.cost import ROUNDED_FREELY, expr_cost
-from sdfgjit.analysis.dependence import Dependences
 from sdfgjit.analysis.uses import Uses
 from sdfgjit.errors import Refused
-from sdfgjit.ir.bodies import holds, nested_in, perfect_nest, replace_reads, walk
+from sdfgjit.ir.bodies import holds, nested_in, perfect_nest, replace_all_reads
 from sdfgjit.ir.expr import Expr, Operation, Read
 from sdfgjit.ir.index import ONE, ZERO, symbol
 from sdfgjit.ir.library import LibraryCall
-from sdfgjit.ir.nodes import Alloc, Bind, Body, Map, Node, State, Tasklet, While
+from sdfgjit.ir.nodes import Alloc, Bind, Body, Branch, Map, Node, State, Tasklet, While
 from sdfgjit.ir.printer import format_line_numbers
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
@@ -45,38 +45,17 @@ from sdfgjit.passes.primitives.scopes import Outside
 def inline_producers(context: PassContext, recompute: bool = False, keeping: frozenset[str] = frozenset()) -> SDFG:
     """The pass ProducerInlining. With `recompute`, it is Recomputation. The containers in `keeping` are left alone."""
 
-    def inline(name: str, nodes: dict[int, Node], uses: Uses, changers: _Changers) -> None:
-        """Move a container's producer into its readers. `nodes` has what is left of the body, by position."""
-        first, *later = uses.positions(name)
-        producer, store = nodes[first], _defining_store(name, nodes[first], uses, context)
-        readers = {k: nodes[k] for k in later if name in nodes[k].reads}
-        require(readers, "nothing reads it")
-        _require_worthwhile(store, tuple(readers.values()), recompute)
-        last = max(readers)
-        between = (nodes[k] for k in changers.between(first, last, producer.reads))
-        if len(readers) == 1:
-            readers[last] = _in_symbols_of(store, readers[last])
-        inlined = {k: replace_reads(reader, name, partial(_element, store)) for k, reader in readers.items()}
-        is_steady = _keeps_inputs(producer, between, readers[last], inlined[last], context.dependences)
-        require(is_steady, "what it is computed from may change before it is read")
-        if store.output.subset:
-            lines = {node.line for node in walk(readers.values()) if not node.bodies and name in node.reads}
-            if others := format_line_numbers(lines - {producer.line}):
-                context.note(producer, f"fused into {others}, so its result is never stored")
-        del nodes[first]
-        nodes.update(inlined)
-
     def rewrite(body: Body, outside: Outside) -> Body:
         if len(body) < 2:
             return body
-        nodes, uses, changers = dict(enumerate(body)), context.uses(body), _Changers(body, context)
+        inlining, uses = _Inlining(body, context, recompute), context.uses(body)
         for position, node in enumerate(body):
             own = node.writes if isinstance(node, Tasklet) else uses.allocations.keys() & node.writes
             for name in sorted(own):
                 if name not in outside and name not in keeping and uses.positions(name)[:1] == [position]:
                     with context.attempt(uses.allocations.get(name, node)):
-                        inline(name, nodes, uses, changers)
-        return tuple(nodes.values())
+                        inlining.inline(name)
+        return inlining.finished()
 
     return context.rewrite_bodies(rewrite)
 
@@ -93,28 +72,97 @@ def separate_stores(context: PassContext) -> SDFG:
     return separated if separated is context.sdfg else inline_producers(context.at(separated))
 
 
-class _Changers:
-    """Where in a body each container may change."""
+class _Inlining:
+    """A body in which producers are being inlined, in program order.
 
-    def __init__(self, body: Body, context: PassContext) -> None:
-        self._body, self._context = body, context
+    A reader takes in all of its producers at once, when its new form is needed. That leaves what it stores, and what it
+    reads of later producers, as they are, so its old form serves until then.
+    """
+
+    def __init__(self, body: Body, context: PassContext, recompute: bool) -> None:
+        self._body, self._context, self._recompute, self._uses = body, context, recompute, context.uses(body)
+        self._nodes = dict(enumerate(body))
+        self._arriving: defaultdict[int, list[Tasklet]] = defaultdict(list)  # The producers' stores, by reader.
+
+    def inline(self, name: str) -> None:
+        """Move a container's producer into its readers, or raise `Refused`."""
+        first, *later = self._uses.positions(name)
+        producer = self._settled(first)
+        store = _defining_store(name, producer, self._uses, self._context)
+        readers = {k: self._nodes[k] for k in later if name in self._nodes[k].reads}
+        require(readers, "nothing reads it")
+        _require_worthwhile(store, tuple(readers.values()), self._recompute)
+        is_steady = self._keeps_inputs(producer, store, first, max(readers))
+        require(is_steady, "what it is computed from may change before it is read")
+        if store.output.subset:
+            lines = {node.line for node in _reading(name, readers.values())}
+            if others := format_line_numbers(lines - {producer.line}):
+                self._context.note(producer, f"fused into {others}, so its result is never stored")
+        del self._nodes[first]
+        for position in readers:
+            self._arriving[position].append(store)
+
+    def finished(self) -> Body:
+        return tuple([self._settled(position) for position in self._nodes])
+
+    def _settled(self, position: int) -> Node:
+        """The node at a position, with the producers so far inlined."""
+        if stores := self._arriving.pop(position, None):
+            self._nodes[position] = _with_producers(self._nodes[position], stores)
+        return self._nodes[position]
+
+    def _keeps_inputs(self, producer: Node, store: Tasklet, first: int, last: int) -> bool:
+        """Whether nothing changes the producer's inputs before the last of its readers has read them."""
+        dependences = self._context.dependences
+
+        def interferes(node: Node) -> bool:
+            if dependences.keeps_inputs(producer, [node]):
+                return False
+            pairs = dependences.conflicts((producer,), (node,))
+            return node.contains(Bind) or any(not own.is_write and other.is_write for own, other in pairs)
+
+        if any(interferes(self._nodes[k]) for k in self._changers(producer.reads, first, last)):
+            return False
+        if not self._nodes[last].bodies or not interferes(self._nodes[last]):
+            return True
+        # A map's one tasklet reads before it writes; what it reads must not be another iteration's to write.
+        match perfect_nest(_with_producers(self._settled(last), [store]), Map):
+            case maps, (Tasklet(wcr=None),):
+                return not any(dependences.carries(maps[: depth + 1], maps[depth].body) for depth in range(len(maps)))
+        return False
+
+    def _changers(self, containers: Iterable[str], first: int, last: int) -> Iterator[int]:
+        """Positions between two others, among which are all those at which one of the containers may change."""
+        if last - first <= tuning.INLINE_NEAR_NODES:
+            yield from range(first + 1, last)
+            return
+        for name in sorted(containers):
+            positions = self._changes.get(name, [])
+            yield from (positions[k] for k in range(bisect_right(positions, first), bisect_left(positions, last)))
 
     @cached_property
-    def _positions(self) -> dict[str, list[int]]:
+    def _changes(self) -> dict[str, list[int]]:
+        """The positions at which each container may change."""
         found = defaultdict(list)
         for position, node in enumerate(self._body):
             for name in self._context.dependences.changes(node):
                 found[name].append(position)
         return found
 
-    def between(self, first: int, last: int, containers: Iterable[str]) -> Iterator[int]:
-        """Positions between two others, among which are all those at which one of the containers may change."""
-        if last - first <= tuning.INLINE_NEAR_NODES:
-            yield from range(first + 1, last)
-            return
-        for name in sorted(containers):
-            positions = self._positions.get(name, [])
-            yield from (positions[k] for k in range(bisect_right(positions, first), bisect_left(positions, last)))
+
+def _reading(container: str, nodes: Iterable[Node]) -> Iterator[Node]:
+    """The nodes without a body that read the container, at any depth."""
+    pending = list(nodes)
+    while pending:
+        if container in (node := pending.pop()).reads:
+            pending += node.children
+            yield from () if node.bodies else (node,)
+
+
+def _with_producers(reader: Node, stores: list[Tasklet]) -> Node:
+    """The node with the values of defining stores in the place of its reads."""
+    reader = _in_symbols_of(max(stores, key=lambda store: expr_cost(store.value)), reader)
+    return replace_all_reads(reader, {store.output.container: partial(_element, store) for store in stores})
 
 
 def _in_symbols_of(store: Tasklet, reader: Node) -> Node:
@@ -125,8 +173,8 @@ def _in_symbols_of(store: Tasklet, reader: Node) -> Node:
     if not store.output.subset or expr_cost(store.value) < tuning.INLINE_LONG_WORK:
         return reader
     own = {scope.symbol for scope in perfect_nest(reader, Map)[0]}
-    read = accesses_to(store.output.container, [reader])[0].memlet
-    pairs = zip(read.subset, store.output.subset, strict=True)
+    reads = accesses_to(store.output.container, [reader])
+    pairs = zip(reads[0].memlet.subset, store.output.subset, strict=True) if reads else ()
     names = {theirs.name: ours.name for theirs, ours in pairs if theirs.name and ours.name}
     if not names.keys() <= own or not (reader.symbols | reader.defines).isdisjoint(names.values()):
         return reader
@@ -158,32 +206,15 @@ def _element(store: Tasklet, read: Read) -> Expr:
     return store.value.substitute({own.name: index for own, index in pairs if own.name and index is not own})
 
 
-def _keeps_inputs(producer: Node, between: Iterable[Node], last: Node, inlined: Node, dependences: Dependences) -> bool:
-    """Whether nothing changes the producer's inputs before they are read in `inlined`, which replaces `last`."""
-
-    def interferes(node: Node) -> bool:
-        if dependences.keeps_inputs(producer, [node]):
-            return False
-        pairs = dependences.conflicts((producer,), (node,))
-        return node.contains(Bind) or any(not own.is_write and other.is_write for own, other in pairs)
-
-    if any(map(interferes, between)):
-        return False
-    if not last.bodies or not interferes(last):
-        return True
-    # A map's one tasklet reads before it writes; what it reads must not be another iteration's to write.
-    match perfect_nest(inlined, Map):
-        case maps, (Tasklet(wcr=None),):
-            return not any(dependences.carries(maps[: depth + 1], maps[depth].body) for depth in range(len(maps)))
-    return False
-
-
 def _require_worthwhile(store: Tasklet, readers: Body, recompute: bool) -> None:
     """Refuse where computing the value at each read would cost more than storing it, or change a bit."""
     value, is_array = store.value, bool(store.output.subset)
     loads, cost = sum([bool(memlet.subset) for memlet in value.reads]), expr_cost(value)
     if not loads and not isinstance(value, Operation):
         return
+    if not is_array and holds(readers, Branch):
+        places = islice(_reading(store.output.container, readers), tuning.INLINE_MAX_PLACES, None)
+        require(next(places, None) is None, "it is read in many places")
     reads = accesses_to(store.output.container, readers)
     if any(map(_is_repeated, reads)) or holds(readers, While):
         is_trivial = is_array and not loads and cost <= tuning.INLINE_REPEATED_MAX_WORK

@@ -8,12 +8,12 @@ from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses, accesses_in
 from sdfgjit.errors import Refused
 from sdfgjit.ir.data import Data
-from sdfgjit.ir.index import ONE, symbol
+from sdfgjit.ir.index import ONE, Index
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Body, Map, Node, State
 from sdfgjit.ir.resolution import Resolution
 from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.fusion.stages import as_stage, reach, row_axis
+from sdfgjit.passes.fusion.stages import as_stage, reach, row_axis, row_of
 from sdfgjit.passes.primitives.refusals import require, require_plain
 
 # Stands for the consumers' own rows among the names of temporaries.
@@ -56,8 +56,7 @@ def as_chain(stretch: Body, temporaries: frozenset[str], context: PassContext) -
         (hoisted if is_apart else originals).append(node)
     require_plain(State(tuple(originals)), LibraryCall)
     owned = [context.private_to(node.body) if isinstance(node, Map) else frozenset() for node in originals]
-    private, row, stages = frozenset[str]().union(*owned), context.names.fresh("row"), []
-    offsets = []
+    private, rows, offsets = frozenset[str]().union(*owned), [], []
     count = sum(not node.writes.isdisjoint(temporaries) for node in originals)
     are_producers = all(node.writes - private and node.writes - private <= temporaries for node in originals[:count])
     require(count < len(originals) and are_producers, "its producers do not all come before its consumers")
@@ -68,9 +67,10 @@ def as_chain(stretch: Body, temporaries: frozenset[str], context: PassContext) -
         anchors = [access.memlet for access in found if access.is_write]
         # A reduction to a scalar follows the rows of the last array that it is handed.
         anchors += [a.memlet for each in reversed(originals) for a in found if a.memlet.container in each.writes]
-        stages.append(as_stage(node, anchors, row, context.data))
-        # Most stretches fail here, and then the later stages need not be made.
-        offsets.append(list(_offsets(stages[-1], temporaries, context.data)))
+        rows.append(row_of(node, anchors, context.data))
+        offsets.append(list(_offsets(node, rows[-1], temporaries, context.data)))
+    row = context.names.fresh("row")
+    stages = [as_stage(node, index, row) for node, index in zip(originals, rows, strict=True)]
     producers, consumers = stages[:count], stages[count:]
     reductions = _reductions(stages, scalars - private, context.data)
     ignored = private.union(temporaries, reductions)
@@ -125,10 +125,13 @@ def _windows(
     raise Refused("its windows would have to grow without end")
 
 
-def _offsets(stage: Map, temporaries: frozenset[str], data: Mapping[str, Data]) -> Iterator[tuple[str, int]]:
-    """For each access to a temporary, how many rows from the stage's own it lies."""
-    row = stage.start if stage.extent is ONE else symbol(stage.symbol)
-    for memlet in (access.memlet for access in accesses(stage) if access.memlet.container in temporaries):
-        offset = memlet.subset[row_axis(data[memlet.container])].substitute({stage.symbol: row}) - row
+def _offsets(
+    node: Node, row: Index, temporaries: frozenset[str], data: Mapping[str, Data]
+) -> Iterator[tuple[str, int]]:
+    """For each access to a temporary, how many rows from the node's own `row` it lies."""
+    is_one_row = isinstance(node, Map) and node.extent is ONE and node.symbol in row.symbols
+    only = {node.symbol: node.start} if isinstance(node, Map) and is_one_row else {}
+    for memlet in (access.memlet for access in accesses(node) if access.memlet.container in temporaries):
+        offset = (memlet.subset[row_axis(data[memlet.container])] - row).substitute(only)
         require(offset.is_constant and abs(offset.offset) <= tuning.MAX_REACH, f"{memlet} lies too many rows away")
         yield memlet.container, offset.offset

@@ -21,15 +21,22 @@ def row_axis(data: Data) -> int:
     return axis_order(data)[0]
 
 
-def as_stage(node: Node, anchors: Sequence[Memlet], row: str, data: Mapping[str, Data]) -> Map:
-    """The node as a map in which `row` is the row of the first anchor, an access of its own. A border has one row."""
+def row_of(node: Node, anchors: Sequence[Memlet], data: Mapping[str, Data]) -> Index:
+    """The row of the first anchor, an access of the node's own. It must stand still, or move in step with the map."""
     if isinstance(node, (Map, Tasklet)) and anchors and anchors[0].subset:
         index = anchors[0].subset[row_axis(data[anchors[0].container])]
         if index.symbols.isdisjoint(node.defines):
-            return Map(row, index, index + 1, (node,), line=node.line)
-        if isinstance(node, Map) and (offset := index - symbol(node.symbol)).symbols.isdisjoint(node.defines):
-            return replace(shift(node, offset, row), parallel=False)
+            return index
+        if isinstance(node, Map) and (index - symbol(node.symbol)).symbols.isdisjoint(node.defines):
+            return index
     raise Refused(f"`{format_node(node)}` does not move down the rows of an array")
+
+
+def as_stage(node: Node, index: Index, row: str) -> Map:
+    """The node as a map in which `row` stands for the `index` that `row_of` has found. A border has one row."""
+    if isinstance(node, Map) and node.symbol in index.symbols:
+        return replace(shift(node, index - symbol(node.symbol), row), parallel=False)
+    return Map(row, index, index + 1, (node,), line=node.line)
 
 
 def on_rows(stage: Map, start: Index, stop: Index) -> Node:

@@ -30,7 +30,7 @@ from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Alloc, Bind, Body, Loop, Map, Node, State, Tasklet, While
 from sdfgjit.ir.sdfg import SDFG, THREADS
 from sdfgjit.passes.context import PassContext
-from sdfgjit.passes.fusion.stages import as_stage, bytes_per_row, on_rows, reach
+from sdfgjit.passes.fusion.stages import as_stage, bytes_per_row, on_rows, reach, row_of
 from sdfgjit.passes.primitives.ranges import split
 from sdfgjit.passes.primitives.refusals import require, require_plain
 from sdfgjit.passes.primitives.scopes import Outside
@@ -77,7 +77,7 @@ def _plan(loop: Loop, private: frozenset[str], context: PassContext) -> _Plan:
             continue
         written = [store.memlet for store in stores_in((node,)) if store.memlet.container not in private]
         require(all(memlet.subset for memlet in written), "it changes a scalar that outlives a step")
-        stage = as_stage(node, written, row, context.data)
+        stage = as_stage(node, row_of(node, written, context.data), row)
         require(loop.symbol not in stage.range_symbols, "its rows change from step to step")
         body.append(stage)
     # Such a scalar would have to be kept for each step.

@@ -11,6 +11,7 @@
 The chunks depend only on the sizes and the thread count, so a repeated call gives the same bits.
 """
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from sdfgjit.analysis.accesses import accesses, stores_in
 from sdfgjit.analysis.cost import is_short, work
 from sdfgjit.ir.bodies import find, map_nest, perfect_nest, with_axes
 from sdfgjit.ir.data import Storage, axis_order
-from sdfgjit.ir.expr import all_of, at_most, select_index
+from sdfgjit.ir.expr import Expr, all_of, at_most, select_index
 from sdfgjit.ir.index import ZERO, Index, ceil_div, maximum, minimum, product, symbol
 from sdfgjit.ir.library import LibraryCall, holds_whole_operation, is_library_choice
 from sdfgjit.ir.memlet import Memlet
@@ -31,30 +32,46 @@ from sdfgjit.passes.primitives.exits import is_fallback, stopping_at_exits
 from sdfgjit.passes.primitives.refusals import require
 from sdfgjit.passes.primitives.rewriter import Rewriter, element
 
+# The symbol for each value that has been defined earlier in a body, or in those around it.
+_Known = ChainMap[Index | Expr, Index]
+
 
 def parallelize(context: PassContext) -> SDFG:
     """The pass Parallelization."""
 
-    def visit(body: Body, depth: int) -> Iterator[Node]:
+    def visit(body: Body, depth: int, known: _Known) -> Iterator[Node]:
         """The body, which stands inside `depth` scopes that repeat, with its outermost suitable maps in chunks."""
-        borders = _borders(body)
+        borders, known = _borders(body), known.new_child()
         for node in body:
-            yield from rewrite(node, depth, node in borders)
+            yield from rewrite(node, depth, node in borders, known)
 
-    def rewrite(node: Node, depth: int, is_border: bool) -> Body:
+    def rewrite(node: Node, depth: int, is_border: bool, known: _Known) -> Body:
         if not node.contains(Map) or (isinstance(node, Map) and node.parallel) or is_library_choice(node):
             return (node,)
         if is_fallback(node):
-            return (node.with_bodies(lambda arm: arm if arm is node.bodies[0] else visit(arm, depth)),)
+            return (node.with_bodies(lambda arm: arm if arm is node.bodies[0] else visit(arm, depth, known)),)
         if isinstance(node, Map):
             with context.attempt(node):
                 require(not is_border, "it is a border of an array that another map sweeps")
                 _require_worthwhile(node, depth)
-                return _chunked(node, _shared_reductions(node, context), context)
+                return _chunked(node, _shared_reductions(node, context), _Sizing(node, context, known), context)
         inner = depth + isinstance(node, (Counted, While))
-        return (node.with_bodies(lambda nested: visit(nested, inner)),)
+        return (node.with_bodies(lambda nested: visit(nested, inner, known)),)
 
-    return context.sdfg.with_body(tuple(visit(context.sdfg.body, 0)))
+    return context.sdfg.with_body(tuple(visit(context.sdfg.body, 0, ChainMap())))
+
+
+class _Sizing(Rewriter):
+    """A rewriter that defines no value twice. The maps of a program mostly have the same extents."""
+
+    def __init__(self, scope: Map, context: PassContext, known: _Known) -> None:
+        super().__init__(context.names, context.data, scope.line)
+        self._known = known
+
+    def define(self, hint: str, value: Index | Expr) -> Index:
+        if value not in self._known:
+            self._known[value] = super().define(hint, value)
+        return self._known[value]
 
 
 def on_threads(
@@ -136,9 +153,9 @@ def _shared_reductions(scope: Map, context: PassContext) -> dict[str, Resolution
     return found
 
 
-def _chunked(scope: Map, reductions: Mapping[str, Resolution], context: PassContext) -> Body:
-    """The nodes that choose a number of chunks, and run the map in them."""
-    outer, inside = context.rewriter(scope.line), context.rewriter(scope.line)
+def _chunked(scope: Map, reductions: Mapping[str, Resolution], outer: Rewriter, context: PassContext) -> Body:
+    """The nodes that choose a number of chunks, and run the map in them. `outer` makes what stands before it."""
+    inside = context.rewriter(scope.line)
     shapes = (context.data[name].shape for name in reductions)
     copied = sum((product(shape) for shape in shapes if shape), ZERO)
     wanted, chunk = _chunk_count(scope, copied, outer), outer.symbol("chunk")
