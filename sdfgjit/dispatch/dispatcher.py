@@ -225,6 +225,7 @@ class Dispatcher(Generic[P, R]):
     def _extend(self, overloads: OverloadSet, arguments: tuple[Any, ...], broken: list[object]) -> Specialization:
         member = self._specializer.extend(overloads, arguments, broken)
         self._subdispatchers.retirement.note_compiled(member)
+        self._subdispatchers.has_other_target |= bool(member.trace.homes) or not member.is_native
         if len(overloads.members) > 1 or self._table.object_positions:
             self._drop_stubs()
         return member

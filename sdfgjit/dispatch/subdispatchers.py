@@ -36,6 +36,8 @@ class Subdispatchers:
         self.feedback = Feedback(self._run_separately)
         self.stats = Stats(self.feedback)
         self.retirement = Retirement()
+        # A target other than the CPU has its own ways of handing arrays to Python, so it compiles even cold code.
+        self.has_other_target = False
         self._make_part = make_part
         self._nesting = threading.local()
         self._kept: dict[tuple[CodeType, int], Part] = {}
@@ -85,7 +87,7 @@ class Chain:
     def finish(self, resumption: Resumption) -> Any:
         """Run the rest of the call, and return its result."""
         self._note(resumption)
-        return resumption.finish(self._continue, self._running_python)
+        return resumption.finish(self._continue, self._running_python, self._parts.has_other_target)
 
     def _continue(self, function: FunctionType, *arguments: Any) -> Any:
         if _has_cells(function):  # It is a new function each time, so it becomes an argument of one that is not.
@@ -102,8 +104,9 @@ class Chain:
         self._is_slow |= resumption.is_degraded
 
     @contextmanager
-    def _running_python(self) -> Iterator[None]:
-        self._is_slow, start = True, perf_counter()
+    def _running_python(self, is_cold: bool) -> Iterator[None]:
+        self._is_slow |= not is_cold
+        start = perf_counter()
         try:
             yield
         finally:

@@ -4,7 +4,7 @@ Many results, such as a figure and its axes, only ever go back to Python. Tracin
 """
 
 import ast
-from collections import ChainMap
+from collections import ChainMap, deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -24,6 +24,7 @@ from sdfgjit.frontend.syntax.walking import children, walk
 
 # A nest of containers counts as a library's object only up to this size.
 _LONGEST, _DEEPEST = 64, 3
+_CONTAINER_MEMBERS = frozenset(name for kind in (list, dict, set, deque) for name in dir(kind))
 _TRUTH = instances_of(bool).join(instances_of(np.bool_)).join(NOTHING)
 Parents = Mapping[ast.AST, ast.AST]
 
@@ -73,7 +74,7 @@ def sufficient_type(frame: Frame, node: ast.AST, is_from_library: bool) -> Type 
             members = [_type_for(_Uses(frame).of_target(target), is_from_library) for target in targets]
             found = tuple(filter(None, members))
             return only(TupleKind(tuple, found)) if len(found) == len(members) else None
-        case ast.If() | ast.IfExp() | ast.UnaryOp(op=ast.Not()) if frame.is_repeated and uses.is_test(node):
+        case ast.If() | ast.IfExp() | ast.UnaryOp(op=ast.Not()) if uses.is_test(node) and _is_in_loop(frame):
             return _TRUTH
     return _type_for(uses.of(node), is_from_library)
 
@@ -86,7 +87,21 @@ def untyped() -> Type:
 def is_before_loop(frame: Frame) -> bool:
     """Whether tracing stands outside any loop, and has one ahead of it."""
     blocks = (step for each in frame.callers for step in each.path if isinstance(step, RestOfBlock))
-    return not frame.is_repeated and any(trees.contains(walk(*block.later), ast.For, ast.While) for block in blocks)
+    return not _is_in_loop(frame) and any(trees.contains(walk(*block.later), ast.For, ast.While) for block in blocks)
+
+
+def reaches_loop(frame: Frame, node: ast.AST) -> bool:
+    """Whether a loop that is still ahead may get to see the node's result."""
+    match frame.todo:
+        case [ast.Assign(targets=[ast.Name(id=name)], value=value)] if value is node:
+            return is_before_loop(frame) and _Reach(frame, name).outlives_straight_code
+    return is_before_loop(frame)
+
+
+def _is_in_loop(frame: Frame) -> bool:
+    """Whether tracing stands in a loop, which includes the test of a `while`."""
+    blocks = (step for each in frame.callers for step in each.path if isinstance(step, RestOfBlock))
+    return frame.is_repeated or any(isinstance(block.current, ast.While) for block in blocks)
 
 
 def _type_for(demand: Demand, is_from_library: bool) -> Type | None:
@@ -133,7 +148,7 @@ class _Uses:
                 return (
                     Demand.NOTHING if goes_to_library(frame, parent) or only_writes_out(frame, parent) else Demand.TYPE
                 )
-            case ast.Attribute(attr=name) if not is_numeric_member(name):
+            case ast.Attribute(attr=name) if not self._may_need_class(name):
                 is_called = getattr(self.parents.get(parent), "func", None) is parent
                 is_read = isinstance(parent.ctx, ast.Load) and not is_called
                 return max(Demand.LIBRARY_OBJECT, self.of(parent)) if is_read else Demand.LIBRARY_OBJECT
@@ -149,6 +164,10 @@ class _Uses:
             case ast.Return() if frame.caller and not frame.unwind:
                 return _Uses(frame.caller.frame).of(frame.caller.node)
         return Demand.TYPE
+
+    def _may_need_class(self, member: str) -> bool:
+        """Whether an object with this member may be of a class that the tracer knows."""
+        return is_numeric_member(member) or (member in _CONTAINER_MEMBERS and is_before_loop(self._frame))
 
     def of_target(self, target: ast.expr, is_later: bool = False) -> Demand:
         """The demand on a value that the present statement assigns, or one that `is_later`."""
@@ -171,7 +190,7 @@ class _Reach:
         self._name, self._live = name, frame.liveness.before
         self.reads = _reads(name, *frame.todo[1:])
         # A jump may pass over the statement that would overwrite the value.
-        self._has_jump = False
+        self._has_jump = self.outlives_straight_code = False
         for step in reversed(frame.path):
             if isinstance(step, RestOfBlock) and not self._survives(step.later):
                 return
@@ -179,6 +198,7 @@ class _Reach:
                 self.reads += _reads(name, step.loop.test if isinstance(step.loop, ast.While) else step.loop.target)
                 self._survives(step.loop.body)
                 self._survives(step.loop.orelse)
+        self.outlives_straight_code = True
 
     def _survives(self, block: Sequence[ast.stmt]) -> bool:
         """Collect the reads in a block, and return whether the value may be needed after it."""
@@ -186,7 +206,9 @@ class _Reach:
             if self._name not in self._live.get(statement, (self._name,)) and not self._has_jump:
                 return False
             self.reads += _reads(self._name, statement)
-            self._has_jump |= trees.contains(walk(statement), ast.Break, ast.Continue)
+            parts = walk(statement)
+            self._has_jump |= trees.contains(parts, ast.Break, ast.Continue)
+            self.outlives_straight_code |= trees.contains(parts, ast.For, ast.While, ast.Return)
             if isinstance(statement, ast.Assign) and self._name in assigned(*statement.targets) and not self._has_jump:
                 return False
         return True

@@ -27,6 +27,7 @@ _STORE = Behaviour(Action.CONTAINER, Use.KEPT, Depth.NONE, NoneType)
 # Classes whose operators read their operands and change nothing. Subclasses do not count.
 _plain_classes: set[type] = {bool, int, float, complex, str, bytes, range, NoneType, EllipsisType, type(pathlib.Path())}
 _plain_classes |= {kind for kind in np.sctypeDict.values() if kind not in (np.void, np.object_)}
+_sparse_classes: set[type] = set()
 _generators: set[type] = {random.Random}
 
 
@@ -42,6 +43,12 @@ def is_plain_class(kind: type | None) -> bool:
     """Whether instances of exactly this class have no hooks, and hold nothing that has."""
     _load_imported()
     return kind in _plain_classes
+
+
+def is_sparse_class(kind: type | None) -> bool:
+    """Whether this is one of the plain classes of sparse matrices."""
+    _load_imported()
+    return kind in _sparse_classes
 
 
 def is_random_generator(kind: type | None) -> bool:
@@ -189,7 +196,13 @@ def _add_sparse(module: ModuleType) -> None:
     kinds = (getattr(module, f"{form}_{kind}") for form in ("coo", "csc", "csr", "dia") for kind in ("array", "matrix"))
     for kind in filter(is_genuine, kinds):
         _plain_classes.add(kind)
-        _add(Behaviour(), kind.dot)
+        _sparse_classes.add(kind)
+        _add(FORMULA, kind.dot)
+
+
+def _add_sparse_solvers(module: ModuleType) -> None:
+    """Let the solvers be tried on samples. Their effects stay unknown, since they may tidy up a matrix in place."""
+    _add(Behaviour(Action.ANYTHING, may_try=True), *_members(module, "bicgstab cg gmres minres spsolve"))
 
 
 # These modules are slow to import or to describe. Their entries are made when a callback first needs some, if the
@@ -203,6 +216,7 @@ _WHEN_IMPORTED: dict[str, Callable[[ModuleType], None]] = {
     "scipy.ndimage": _add_ndimage,
     "scipy.signal": lambda module: _add(FORMULA, *_members(module, _SCIPY_SIGNAL)),
     "scipy.sparse": _add_sparse,
+    "scipy.sparse.linalg": _add_sparse_solvers,
     "scipy.spatial.distance": lambda module: _add(FORMULA, *_members(module, "cdist pdist squareform")),
     "scipy.special": lambda module: _add(FORMULA, *_members(module, "comb factorial log_softmax logsumexp softmax")),
 }

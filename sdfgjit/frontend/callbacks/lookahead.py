@@ -12,14 +12,20 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.frontend.callbacks.callees import is_followed
-from sdfgjit.frontend.callbacks.known import behaviour_of, is_method_of_generator, is_plain_class
+from sdfgjit.frontend.callbacks.known import behaviour_of, is_method_of_generator
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.registry import Action, entry_of
 from sdfgjit.frontend.introspection.classes import MISSING, Category, category_of
 from sdfgjit.frontend.introspection.libraries import is_library, package_of
+from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.walking import children, walk
 
 _NUMERIC_MEMBERS = frozenset(name for kind in (np.ndarray, np.float64, int, complex) for name in dir(kind))
+_MOVES = (
+    *(ast.Assign, ast.Expr, ast.If, ast.Pass, ast.Return, ast.Constant, ast.Name, ast.Tuple, ast.List, ast.keyword),
+    *(ast.Subscript, ast.Slice, ast.JoinedStr, ast.FormattedValue),
+)
 _ROUTINE_TYPES = FunctionType, MethodDescriptorType, type(np.sum)
 # The tracer follows the attributes of their objects, or calls them.
 _TRANSPARENT_PACKAGES = "argparse", "builtins", "functools", "types"
@@ -48,6 +54,21 @@ def only_writes_out(frame: Frame, call: ast.Call) -> bool:
     function = peek(frame, call.func)
     behaviour = behaviour_of(function) if _is_plain_routine(function) and not entry_of(function).lowering else None
     return behaviour is not None and behaviour.action is Action.OUTPUT and behaviour.certain is NoneType
+
+
+def is_cold(frame: Frame, node: ast.AST) -> bool:
+    """Whether the code only moves values about and hands them to libraries, so that compiling it gains nothing.
+
+    It computes no number itself, so Python gives the very bits that compiled code would.
+    """
+    if isinstance(node, ast.Call):
+        # The variables may hold other values by then.
+        is_global = not any(map(frame.encloses, trees.mentioned(node.func)))
+        is_left_to_python = is_global and (goes_to_library(frame, node) or only_writes_out(frame, node))
+        calls = [part for part in walk(node.func) if isinstance(part, ast.Call)]
+        return is_left_to_python and all(is_cold(frame, part) for part in (*calls, *node.args, *node.keywords))
+    is_store = isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)
+    return isinstance(node, _MOVES) and not is_store and all(is_cold(frame, part) for part in children(node))
 
 
 def is_library_object(frame: Frame, node: ast.expr) -> bool:
@@ -79,7 +100,7 @@ def _is_plain_routine(function: Any) -> bool:
     """Whether the value is a function or a class that is bound to no object, and runs no code if it is inspected."""
     if type(function) is BuiltinFunctionType:
         return type(function.__self__) is ModuleType
-    return type(function) in _ROUTINE_TYPES or (issubclass(type(function), type) and is_hidden_class(function))
+    return type(function) in _ROUTINE_TYPES or (issubclass(type(function), type) and is_library_class(function))
 
 
 def _class_of_object(frame: Frame, node: ast.expr) -> Any:
@@ -98,10 +119,15 @@ def _class_of_object(frame: Frame, node: ast.expr) -> Any:
 
 @lru_cache(maxsize=256)
 def is_hidden_class(kind: Any) -> bool:
-    """Whether the class is a library's, and knowing that an object has it would tell the tracer nothing."""
-    if category_of(kind) is not Category.OTHER or not is_library(kind) or package_of(kind) in _TRANSPARENT_PACKAGES:
+    """Whether the class is a library's, and its instances have only numeric members that the tracer knows of."""
+    if not is_library_class(kind):
         return False
-    if is_plain_class(kind) or issubclass(kind, (np.generic, np.dtype, np.ufunc)):
-        return False
-    members = (member for base in kind.__mro__[:-1] for member in vars(base).values())
-    return not any(entry_of(member).lowering or entry_of(member).behaviour for member in members)
+    members = (pair for base in kind.__mro__[:-1] for pair in vars(base).items())
+    known = (name for name, member in members if entry_of(member).lowering or entry_of(member).behaviour)
+    return all(map(is_numeric_member, known))
+
+
+def is_library_class(kind: Any) -> bool:
+    """Whether the class is a library's, and compiled code can hold its instances only as Python objects."""
+    is_transparent = package_of(kind) in _TRANSPARENT_PACKAGES or issubclass(kind, (np.generic, np.dtype, np.ufunc))
+    return category_of(kind) is Category.OTHER and is_library(kind) and not is_transparent

@@ -8,16 +8,17 @@ import ast
 import inspect
 import warnings
 from collections import deque
-from collections.abc import Callable, Mapping
-from typing import Any, cast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sdfgjit.frontend.callbacks.compound import CompoundFunction
-from sdfgjit.frontend.callbacks.demand import is_before_loop
-from sdfgjit.frontend.callbacks.effects import Operation, arguments_of
-from sdfgjit.frontend.callbacks.known import is_random_generator
-from sdfgjit.frontend.callbacks.lookahead import is_hidden_class
+from sdfgjit.frontend.callbacks.demand import is_before_loop, reaches_loop
+from sdfgjit.frontend.callbacks.effects import Operation, arguments_of, has_no_hooks
+from sdfgjit.frontend.callbacks.known import is_random_generator, is_sparse_class
+from sdfgjit.frontend.callbacks.lookahead import is_hidden_class, is_library_class
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.frames import Frame
@@ -28,17 +29,28 @@ from sdfgjit.frontend.core.types import (
     ObjectKind,
     Type,
     fresh_arrays,
+    hints_of,
     instances_of,
     only,
     type_of,
 )
 from sdfgjit.frontend.core.values import Value
-from sdfgjit.frontend.python.likely_types import likely_type_of
+from sdfgjit.frontend.introspection.classes import Category, category_of, is_intercepted
+from sdfgjit.frontend.introspection.libraries import is_library
+from sdfgjit.frontend.python.likely_types import likely_item_of, likely_type_of, tuples_of
+from sdfgjit.frontend.python.operators import OPERATORS
 
 _TINY = 4
 _ADDING = list.append, deque.append, deque.appendleft
 _TAKING = list.pop, deque.pop, deque.popleft
 Hints = Mapping[object, Type]
+
+
+@dataclass
+class _Sample:
+    """In place of a traced value: its sample, ready made."""
+
+    real: Any
 
 
 def certain_type(operation: Operation) -> Type | None:
@@ -53,6 +65,11 @@ def likely_type(b: Builder, frame: Frame, operation: Operation, hints: Callable[
     """A guess at the type of the result, or None. `hints` gives the likely types of an object's members."""
     node, operands = operation.node, operation.operands
     match node:
+        case ast.BinOp() | ast.UnaryOp(op=ast.USub()) if any(
+            is_sparse_class(v.class_of(each)) for each in operation.others
+        ):
+            function = OPERATORS[type(node.op)].python
+            return _tried_on_samples(b, function, operation.others, {}) if operation.has_known_effects else None
         case ast.BinOp(op=ast.Mod() | ast.Add()):
             left = operands[node.left]
             is_text = type(left) is str or (isinstance(left, v.Opaque) and left.kind is str)
@@ -73,10 +90,38 @@ def likely_type(b: Builder, frame: Frame, operation: Operation, hints: Callable[
             return None if function.has_outputs and is_before_loop(frame) else function.report
         case ast.Call() if any(operation.function is each for each in _TAKING):
             return hints(operation.owner).get(ITEM)
+        case ast.Call() if operation.function is enumerate or operation.function is zip:
+            given = operation.others[:1] if operation.function is enumerate else operation.others
+            items = [likely_item_of(each) or hints(each).get(ITEM) for each in given]
+            item = tuples_of([instances_of(int), *items] if operation.function is enumerate else items)
+            return only(ObjectKind(operation.function, {ITEM: item} if item else {}))
         case ast.Call():
             kind = operation.behaviour.likely
-            return instances_of(kind) if kind else _tried(b, operation)
+            return instances_of(kind) if kind else _tried(b, operation, hints) or _instance(frame, operation)
     return None
+
+
+def _instance(frame: Frame, operation: Operation) -> Type | None:
+    """The type of what a call of a class makes, or of an object that an augmented assignment changes in place."""
+    kind, node = operation.function, operation.node
+    assert isinstance(node, ast.Call)
+    if kind is not None and node.args and any(kind is each.in_place for each in OPERATORS.values()):
+        kind = v.class_of(operation.operands.get(node.args[0]))
+        if kind is None or not is_library_class(kind):
+            return None
+    elif not (issubclass(type(kind), type) and _makes_own_instances(kind)):
+        return None
+    # A loop may read attributes of the object, whose types only the real one can tell.
+    needs_real_one = kind.__dictoffset__ and is_library(kind) and reaches_loop(frame, node)
+    return None if needs_real_one else only(ObjectKind(kind))
+
+
+def _makes_own_instances(kind: Any) -> bool:
+    """Whether a call of the class gives an instance of exactly that class, which will be held as a Python object."""
+    if is_library(kind) and not is_library_class(kind):
+        return False
+    has_plain_new = not isinstance(inspect.getattr_static(kind, "__new__"), staticmethod)
+    return has_plain_new and not is_intercepted(type(kind), "__call__") and category_of(kind) is Category.OTHER
 
 
 def is_from_library(operation: Operation) -> bool:
@@ -108,29 +153,42 @@ def _likely_item(operation: Operation) -> Type | None:
     """The type of the members of a list that the operation makes of its operands' members, or None."""
     if not (isinstance(operation.node, ast.BinOp) or operation.function is list):
         return None
-    for source in operation.others:
-        if isinstance(source, v.Range):
-            return instances_of(int)
-        if isinstance(source, v.ArrayValue) and source.ndim == 1:
-            return only(NumberKind(source.dtype.type))
-        if isinstance(source, (list, tuple)) and source:
-            return likely_type_of(source[0])
-        if isinstance(source, v.Opaque) and ITEM in source.hints:
-            return cast(Type, source.hints[ITEM])
-    return None
+    return next(filter(None, map(likely_item_of, operation.others)), None)
 
 
-def _tried(b: Builder, operation: Operation) -> Type | None:
+def _tried(b: Builder, operation: Operation, hints: Callable[[Value], Hints]) -> Type | None:
     """The type that the call gives for samples of its arguments, if it is safe to make and succeeds."""
     given = arguments_of(operation)
-    if given is None or not (operation.behaviour.may_try and operation.has_known_effects):
+    if given is None or not operation.behaviour.may_try or operation.has_code:
         return None
-    function, (arguments, keywords) = operation.function, given
+    function = operation.function
+    arguments, keywords = [_with_items(each, hints) for each in given[0]], given[1]
+    # Only samples are touched, so its effects on the real operands do not matter.
+    if not all(isinstance(each, _Sample) or has_no_hooks(each) for each in (*arguments, *keywords.values())):
+        return None
     kind = v.class_of(operation.owner)
     if is_random_generator(kind):  # A draw, from a generator that the program does not use.
         function = getattr(kind(np.random.PCG64(0)), operation.name)
     elif operation.owner is not None:
         arguments = [operation.owner, *arguments]
+    return _tried_on_samples(b, function, arguments, keywords)
+
+
+def _with_items(value: Value, hints: Callable[[Value], Hints]) -> Value:
+    """For a Python list whose items are probably numbers or arrays, a short list of such; else the value itself."""
+    item = hints(value).get(ITEM) if v.is_opaque(value) and v.class_of(value) is list else None
+    match item and item.kinds[0]:
+        case NumberKind(kind=kind):
+            return _Sample([kind(1)] * _TINY)
+        case ArrayKind(dtype=dtype, order=order):
+            return _Sample([np.ones((_TINY,) * len(order), dtype)] * _TINY)
+    return value
+
+
+def _tried_on_samples(
+    b: Builder, function: Callable[..., Any], arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Type | None:
+    """The type that the function gives for samples of these arguments, or None if it raises."""
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             named = {name: _sample(b, value) for name, value in keywords.items()}
@@ -144,6 +202,8 @@ def _tried(b: Builder, operation: Operation) -> Type | None:
 
 def _sample(b: Builder, value: Value) -> Any:
     """A small real value with the type of a traced one."""
+    if isinstance(value, _Sample):
+        return value.real
     if isinstance(value, v.ArrayValue):
         shape = [min(n.offset, _TINY) if n.is_constant else _TINY for n in map(b.facts.canonical, value.shape)]
         # Its elements differ and lie between 0 and 1, and as a matrix it is positive definite.
@@ -157,6 +217,8 @@ def _sample(b: Builder, value: Value) -> Any:
     value = v.plain(value)
     if isinstance(value, v.Number):
         return value.kind(_TINY if value.kind is int or value.expr.dtype.kind in "iu" else 0.5)
+    if is_sparse_class(kind := v.class_of(value)):
+        return kind(np.eye(_TINY, dtype=_dtype_of_sparse(value)))
     if isinstance(value, v.Range):
         return range(_TINY)
     if isinstance(value, v.Choice):
@@ -167,3 +229,9 @@ def _sample(b: Builder, value: Value) -> Any:
     if not v.is_known(value):
         raise v.unsupported(f"a sample of {v.describe(value)}")
     return type(value)(min(value, _TINY)) if isinstance(value, (int, np.integer)) else value
+
+
+def _dtype_of_sparse(matrix: Value) -> Any:
+    """The dtype that a sparse matrix was seen with, or else the usual one."""
+    hints = hints_of(matrix.value) if isinstance(matrix, v.Foreign) else getattr(matrix, "hints", {})
+    return getattr(hints["data"].kinds[0], "dtype", float) if "data" in hints else float

@@ -20,6 +20,7 @@ from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.compound import reads_report
 from sdfgjit.frontend.callbacks.fragments import with_operands
 from sdfgjit.frontend.callbacks.lifetimes import is_temporary
+from sdfgjit.frontend.callbacks.lookahead import is_cold
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import CallSite, Frame, RestOfBlock, Trip
 from sdfgjit.frontend.core.values import Value
@@ -42,6 +43,7 @@ class Pending(NamedTuple):
     make: Callable[[bool], FunctionType]
     arguments: tuple[Any, ...]
     is_repeated: bool  # It stands in a loop or a recursion.
+    is_cold: bool  # It has nothing to compile, so Python runs it.
     is_degraded: bool  # Its loops need callbacks that they would not need in a trace of the whole function.
 
 
@@ -65,11 +67,16 @@ class Resumption:
         return any(pending.is_degraded for pending in self.continuations)
 
     def finish(
-        self, run: Callable[..., Any], running_python: Callable[[], AbstractContextManager[None]] = nullcontext
+        self,
+        run: Callable[..., Any],
+        running_python: Callable[[bool], AbstractContextManager[object]] = nullcontext,
+        runs_cold_code: bool = False,
     ) -> Any:
-        """The result of the whole call. Each continuation that Python runs is in a `running_python` block.
+        """The result of the whole call.
 
-        `run` calls a function as compiled code. It may return another resumption, or `USE_PYTHON`.
+        `run` calls a function as compiled code, and may return another resumption or `USE_PYTHON`. It gets the cold
+        continuations only if it `runs_cold_code`. Each that Python runs is in a `running_python` block, which is told
+        whether it is cold.
         """
         waiting: list[Pending] = []
         value: Any = self
@@ -81,13 +88,13 @@ class Resumption:
                 value = value._emptied()
             if not waiting:
                 return value
-            make, arguments, is_repeated, _ = waiting.pop()
+            make, arguments, is_repeated, is_cold, _ = waiting.pop()
             in_python, is_first = in_python and (is_first or is_repeated), False
             arguments, value = (value, *arguments), None
-            if in_python or (value := run(make(False), *arguments)) is USE_PYTHON:
+            if in_python or (is_cold and not runs_cold_code) or (value := run(make(False), *arguments)) is USE_PYTHON:
                 # Its variables have to hold the only references, so that objects die when they should.
                 arguments = tuple([each] for each in arguments)
-                with running_python():
+                with running_python(is_cold):
                     value = make(True)(*arguments)
             del arguments
 
@@ -182,7 +189,7 @@ class _Rest:
         """What makes the continuation at run time. It must not hold the frame, which has the tracer's whole state."""
         frame = self.frame
         function = frame.definition, frame.file, frame.qualname, frame.globals, frame.liveness
-        traits = frame.is_repeated, self._is_degraded
+        traits = frame.is_repeated, all(is_cold(frame, statement) for statement in self._body), self._is_degraded
         return _Continuation(*function, self._awaited, self._body, *traits)
 
     def _unused(self, stem: str) -> str:
@@ -241,6 +248,7 @@ class _Continuation:
     awaited: str
     body: list[ast.stmt]
     is_repeated: bool
+    is_cold: bool
     is_degraded: bool
     _codes: dict[tuple[tuple[str, ...], bool], CodeType] = field(default_factory=dict)
 
@@ -248,7 +256,7 @@ class _Continuation:
         bound = {name: value for name, value in values.items() if value is not v.UNBOUND}
         make = partial(self._function, (self.awaited, *bound), cells)
         is_degraded = self.is_degraded or bool(cells and not self._assigned_in_loops.isdisjoint(cells))
-        return Pending(make, tuple(bound.values()), self.is_repeated, is_degraded)
+        return Pending(make, tuple(bound.values()), self.is_repeated, self.is_cold, is_degraded)
 
     @cached_property
     def _assigned_in_loops(self) -> frozenset[str]:
