@@ -198,4 +198,4 @@ def test_a_loop_in_strips_is_still_vectorized():
                 a[p, q] = total
 
     code = sdfgjit.jit(checksum).generate_code(np.zeros((5, 5), int), 99)["program.ll"]
-    assert "@sdfgjit_poll()" in code and re.search(r"xor <\d+ x i\d+>", code)
+    assert re.search(r"call .*@sdfgjit_poll_for", code) and re.search(r"xor <\d+ x i\d+>", code)

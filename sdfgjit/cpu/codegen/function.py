@@ -117,6 +117,8 @@ class Function:
         self.values = Values(self.out, unit.scalars)
         self.status = self.out.slot("i64", "0")
         self.outputs = "%outputs"
+        # In a task, the address of the status that it shares with the others.
+        self.shared_status = "null"
         # The address of the flag that says whether the call has had a visible effect. A task leaves that to its caller.
         self.stored_flag = ""
         # The address of the table of the arguments' Python objects.
@@ -233,13 +235,11 @@ class Function:
             self.fail(failure, node)
         self.out.enter(fine)
 
-    def fail(self, failure: Failure, node: Node | None, exception: str | None = None) -> None:
-        """Leave with a failure. `exception` is the Python object, if the failure is that of a signal's handler."""
+    def fail(self, failure: Failure, node: Node | None) -> None:
+        """Leave with a failure."""
         status = self.unit.status_of(failure, node)
         with self.out.when(self.may_report(status)), self.values.scope():
             self.write_outputs(failure.values)
-            if exception:
-                self.out.do(f"store ptr {exception}, ptr {self.values.word(self.outputs, 1)}")
         self.leave(status)
 
     def write_outputs(self, results: tuple[Expr | Memlet, ...]) -> None:
@@ -265,9 +265,6 @@ class Function:
     def may_report(self, status: int) -> str:
         """The condition under which a failure may write the program's outputs."""
         return "true"
-
-    def follow_others(self) -> None:
-        """At a poll for signals: leave if another task has been interrupted."""
 
     def give_way(self) -> None:
         """In a loop that may be endless: leave if Python would have raised before it got here."""

@@ -143,10 +143,9 @@ def pay_for(function: Function, body: Body) -> str:
 
 def poll(function: Function, node: Counted | While) -> None:
     """Pay for one trip, and let the handlers run if the budget is spent."""
-    out = function.out
-    with out.when(pay_for(function, node.body), is_rare=True), function.values.scope():
+    out, unit = function.out, function.unit
+    with out.when(pay_for(function, node.body), is_rare=True):
         out.do(f"store i64 {tuning.POLL_BUDGET}, ptr {function.budget}")
-        function.follow_others()
-        exception = out.value("call ptr @sdfgjit_poll()")
-        with out.when(out.value(f"icmp ne ptr {exception}, null")):
-            function.fail(INTERRUPTED, node, exception)
+        operands = f"ptr {function.shared_status}, ptr {function.outputs}, i64 {unit.status_of(INTERRUPTED, node)}"
+        # A class of its own tells LLVM that the call leaves the arrays alone.
+        function.leave_unless_zero(out.value(f"call i64 @sdfgjit_poll_for({operands}){unit.alias_class('#poll')}"))

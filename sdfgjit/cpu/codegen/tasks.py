@@ -41,17 +41,15 @@ class _Task(Function):
     def __init__(self, unit: Unit, name: str, gives_way: bool) -> None:
         super().__init__(unit, f"define internal void {name}(ptr %context, i64 %chunk) noinline")
         self.record, self._gives_way, self.repeats = "", gives_way, True
+        self.shared_status = "%context"
 
     def may_report(self, status: int) -> str:
         swap = self.out.value(f"cmpxchg ptr %context, i64 0, i64 {status} monotonic monotonic")
         return self.out.value(f"extractvalue {{i64, i1}} {swap}, 1")
 
-    def follow_others(self) -> None:
-        self.leave_unless_zero(self.out.value("load atomic i64, ptr %context monotonic, align 8"))
-
-    def fail(self, failure: Failure, node: Node | None, exception: str | None = None) -> None:
+    def fail(self, failure: Failure, node: Node | None) -> None:
         if not isinstance(node, (Check, Raise)):
-            super().fail(failure, node, exception)
+            super().fail(failure, node)
             return
         self.unit.module.declare(_CLAIM)
         out, values, status = self.out, self.values, self.unit.status_of(failure, node)

@@ -1,8 +1,9 @@
 """Lowers indices, expressions and memory accesses within one LLVM function."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from sdfgjit.cpu.scalar import ScalarLowering, Value, literal, memory_type, register_type
 from sdfgjit.cpu.writer import FunctionWriter
@@ -24,7 +25,7 @@ class Storage:
 
 @dataclass
 class Values:
-    """The LLVM values of one function's symbols and containers. Indices are computed once in each scope."""
+    """The LLVM values of one function's symbols and containers. No value is computed twice in one scope."""
 
     out: FunctionWriter
     scalars: ScalarLowering
@@ -34,58 +35,78 @@ class Values:
     access_groups: str = ""
     # Elements that were loaded ahead of their use.
     preloaded: dict[Memlet, Value] = field(default_factory=dict)
-    _indices: dict[tuple[Index, str], str] = field(default_factory=dict)
+    # By an index, the text of an instruction, or an operation with its operands. The innermost scope's come last.
+    _known: dict[Hashable, Any] = field(default_factory=dict)
+    # The integers that are at least 1.
+    _positive: set[str] = field(default_factory=set)
 
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Forget, after the block, the values computed in it. For code that does not dominate what follows."""
-        saved = self._indices, self.access_groups, self.preloaded
-        self._indices = dict(self._indices)
+        saved, count = (self._known, self.access_groups, self.preloaded), len(self._known)
         yield
-        self._indices, self.access_groups, self.preloaded = saved
+        self._known, self.access_groups, self.preloaded = saved
+        while len(self._known) > count:
+            self._known.popitem()
 
     def forget_indices(self) -> None:
-        """Forget the computed indices, at a place that control can reach without having computed them."""
-        self._indices = {}
+        """Forget the computed values, at a place that control can reach without having computed them."""
+        self._known = {}
+
+    def pure(self, instruction: str) -> str:
+        """The result of an instruction that depends on its operands alone."""
+        name: str | None = self._known.get(instruction)
+        if name is None:
+            name = self._known[instruction] = self.out.value(instruction)
+        return name
 
     def index(self, index: Index, flags: str = "") -> str:
         """The value of an index. `flags` is "nsw" where the value is part of an address, and so cannot overflow."""
-        if index.is_constant:
+        if not index.terms:
             return str(index.offset)
-        if (index, flags) not in self._indices:
-            if index.offset:
-                total = self.out.value(f"add {flags} i64 {self.index(Index(index.terms, 0), flags)}, {index.offset}")
-            elif len(index.terms) > 1:
-                rest, last = (self.index(Index(part, 0), flags) for part in (index.terms[:-1], index.terms[-1:]))
-                total = self.out.value(f"add {flags} i64 {rest}, {last}")
-            else:
-                ((monomial, coefficient),) = index.terms
-                is_one_factor = len(monomial) == 1 and coefficient == 1
-                total, *factors = map(self._factor if is_one_factor else self._shared_factor, monomial)
-                if coefficient != 1:
-                    factors.append(str(coefficient))
-                for factor in factors:
-                    total = self.out.value(f"mul {flags} i64 {total}, {factor}")
-            self._indices[index, flags] = total
-        return self._indices[index, flags]
+        name: str | None = self._known.get((index, flags))
+        if name is None:
+            name = self._known[index, flags] = self._sum(index, flags)
+        return name
 
-    def _shared_factor(self, factor: Factor) -> str:
-        """The value of a factor, computed once however many products it is in."""
-        return self.symbols[factor] if isinstance(factor, str) else self.index(Index((((factor,), 1),), 0))
+    def _sum(self, index: Index, flags: str) -> str:
+        total = ""
+        # A term that is added comes first, so that the others need no negation.
+        for monomial, coefficient in sorted(index.terms, key=lambda term: term[1] < 0):
+            is_subtracted = bool(total) and coefficient == -1
+            term, *factors = map(self._factor, monomial)
+            for factor in factors if coefficient == 1 or is_subtracted else (*factors, coefficient):
+                term = self.pure(f"mul {flags} i64 {term}, {factor}")
+            total = self.pure(f"{'sub' if is_subtracted else 'add'} {flags} i64 {total}, {term}") if total else term
+        return self.pure(f"add {flags} i64 {total}, {index.offset}") if index.offset else total
 
     def _factor(self, factor: Factor) -> str:
         if isinstance(factor, str):
             return self.symbols[factor]
-        if factor.name != "floordiv":
-            # Unoptimized, LLVM's intrinsics for these take four times as long to compile.
-            first, second = self.index(factor.left), self.index(factor.right)
-            is_first = self.out.value(f"icmp {'slt' if factor.name == 'min' else 'sgt'} i64 {first}, {second}")
-            return self.out.value(f"select i1 {is_first}, i64 {first}, i64 {second}")
-        left, right = (
-            literal(side.offset, INT64) if side.is_constant else Value(INT64, (self.index(side),))
-            for side in (factor.left, factor.right)
-        )
-        return self.scalars.operation(self.out, "floor_divide", [left, right], INT64).parts[0]
+        left, right = self.index(factor.left), self.index(factor.right)
+        if factor.name == "floordiv":
+            return self._floor_divide(left, right)
+        # Unoptimized, LLVM's intrinsics for these take four times as long to compile.
+        is_left = self.pure(f"icmp {'slt' if factor.name == 'min' else 'sgt'} i64 {left}, {right}")
+        extreme = self.pure(f"select i1 {is_left}, i64 {left}, i64 {right}")
+        are_positive = (side in self._positive or (side.isdecimal() and side != "0") for side in (left, right))
+        if all(are_positive) if factor.name == "min" else any(are_positive):
+            self._positive.add(extreme)
+        return extreme
+
+    def _floor_divide(self, dividend: str, divisor: str) -> str:
+        if divisor not in self._positive:
+            return self.operation("floor_divide", (Value(INT64, (dividend,)), Value(INT64, (divisor,))), INT64).parts[0]
+        sign = self.pure(f"ashr i64 {dividend}, 63")  # For negative a, a // b is ~(~a // b).
+        quotient = self.pure(f"udiv i64 {self.pure(f'xor i64 {dividend}, {sign}')}, {divisor}")
+        return self.pure(f"xor i64 {quotient}, {sign}")
+
+    def operation(self, name: str, operands: tuple[Value, ...], dtype: DType) -> Value:
+        """The result of a scalar operation."""
+        result: Value | None = self._known.get((name, operands, dtype))
+        if result is None:
+            result = self._known[name, operands, dtype] = self.scalars.operation(self.out, name, operands, dtype)
+        return result
 
     def expr(self, expr: Expr) -> Value:
         values: dict[Expr, Value] = {}
@@ -96,8 +117,7 @@ class Values:
     def part(self, part: Expr, values: Mapping[Expr, Value]) -> Value:
         """The value of a part of an expression, given those of its operands."""
         if isinstance(part, Operation):
-            operands = [values[operand] for operand in part.operands]
-            return self.scalars.operation(self.out, part.name, operands, part.dtype)
+            return self.operation(part.name, tuple([values[operand] for operand in part.operands]), part.dtype)
         if isinstance(part, Read):
             return self.preloaded.get(part.memlet) or self.load(part.memlet)
         if isinstance(part, IndexValue):

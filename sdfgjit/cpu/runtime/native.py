@@ -23,6 +23,7 @@ declare noalias align 64 ptr @sdfgjit_allocate_for_zeros(ptr, i64, ptr) nounwind
     memory(argmem: readwrite, inaccessiblemem: readwrite)
 declare i64 @sdfgjit_size_times(i64, i64) nounwind willreturn memory(none) speculatable
 declare ptr @sdfgjit_poll() cold nounwind memory(inaccessiblemem: readwrite)
+declare i64 @sdfgjit_poll_for(ptr, ptr, i64) cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
 declare i1 @sdfgjit_are_apart(ptr, ptr, i64, ptr, i64, ptr) nounwind memory(read, argmem: readwrite)
 declare ptr @sdfgjit_stack_floor() nounwind memory(inaccessiblemem: read)
 declare i64 @sdfgjit_with_stack(ptr, ptr, ptr, i64, i64) nounwind

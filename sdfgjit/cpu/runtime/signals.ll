@@ -42,26 +42,45 @@ done:
   ret ptr %exception
 }
 
-; Polls for a caller that has only its workers to wait for. A task's context starts with the status that the tasks
-; share, and the address of the outputs. Status -1 is the exception of a handler, in every program.
-define internal void @poll_for_team(ptr %context) nounwind {
+; Polls, and returns the status to leave with: 0 to go on, or `status` after a handler's exception, which is put into
+; `outputs`. A task passes the status that it shares with the others, and leaves as soon as one of them has set that.
+define i64 @sdfgjit_poll_for(ptr %shared, ptr %outputs, i64 %status) nounwind {
 entry:
+  %own = alloca i64
+  store i64 0, ptr %own
+  %is_alone = icmp eq ptr %shared, null
+  %outcome = select i1 %is_alone, ptr %own, ptr %shared
+  %known = load atomic i64, ptr %outcome monotonic, align 8
+  %is_over = icmp ne i64 %known, 0
+  br i1 %is_over, label %follow, label %poll
+
+poll:
   %exception = call ptr @sdfgjit_poll()
   %raised = icmp ne ptr %exception, null
-  br i1 %raised, label %claim, label %done
+  br i1 %raised, label %claim, label %follow
+
+follow:
+  ret i64 %known
 
 claim:
-  %exchange = cmpxchg ptr %context, i64 0, i64 -1 monotonic monotonic
+  %exchange = cmpxchg ptr %outcome, i64 0, i64 %status monotonic monotonic
   %is_first = extractvalue { i64, i1 } %exchange, 1
   br i1 %is_first, label %report, label %done
 
 report:
-  %outputs.field = getelementptr ptr, ptr %context, i64 1
-  %outputs = load ptr, ptr %outputs.field
   %exception.slot = getelementptr ptr, ptr %outputs, i64 1
   store ptr %exception, ptr %exception.slot
   br label %done
 
 done:
+  ret i64 %status
+}
+
+; Polls for a caller that has only its workers to wait for. A task's context starts with the status that the tasks
+; share, and the address of the outputs. Status -1 is the exception of a handler, in every program.
+define internal void @poll_for_team(ptr %context) nounwind {
+  %outputs.field = getelementptr ptr, ptr %context, i64 1
+  %outputs = load ptr, ptr %outputs.field
+  call i64 @sdfgjit_poll_for(ptr %context, ptr %outputs, i64 -1)
   ret void
 }

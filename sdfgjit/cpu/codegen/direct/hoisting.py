@@ -16,7 +16,7 @@ from sdfgjit.cpu.scalar import Value
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.data import Scalar
 from sdfgjit.ir.expr import Expr, IndexValue, Operation, Read
-from sdfgjit.ir.index import ZERO, Index, monomial_symbols
+from sdfgjit.ir.index import ZERO, Factor, Index, monomial_symbols
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Alloc, Bind, Counted
 
@@ -31,7 +31,7 @@ class _Preheader(NamedTuple):
     # The containers that the loop writes, and those of them that it gives another buffer.
     written: Set[str]
     moved: Set[str]
-    indices: dict[tuple[Index, str], str]
+    known: dict[Hashable, Any]
     computed: dict[Hashable, Any]
 
 
@@ -40,6 +40,7 @@ class HoistingValues(Values):
     """Values that are computed before the outermost loop in which they are invariant."""
 
     _preheaders: list[_Preheader] = field(default_factory=list)
+    _opaque: set[str] = field(default_factory=set)
 
     @contextmanager
     def around(self, loop: Counted) -> Iterator[None]:
@@ -47,21 +48,27 @@ class HoistingValues(Values):
         moves = walk(loop.body) if loop.contains(Alloc, Bind) else ()
         moved = {node.container for node in moves if isinstance(node, (Alloc, Bind))}
         symbols = {name: value for name, value in self.symbols.items() if name != loop.symbol}
-        self._preheaders.append(_Preheader(self.out.reserve(), symbols, loop.writes, moved, dict(self._indices), {}))
+        self._preheaders.append(_Preheader(self.out.reserve(), symbols, loop.writes, moved, dict(self._known), {}))
         yield
         self._preheaders.pop()
 
     def index(self, index: Index, flags: str = "") -> str:
         # A partial sum of an address may overflow, so none is marked `nsw`.
-        if index.is_constant or (index, "") in self._indices:
+        if not index.terms or not self._preheaders or (index, "") in self._known:
             return super().index(index)
         fixed, moving = self._split(index)
         if moving is ZERO:
             return self._at_depth(len(self._preheaders) - 1, index, partial(self.index, index))
         if fixed.is_constant:
             return super().index(index)
-        self._indices[index, ""] = self.out.value(f"add i64 {self.index(fixed)}, {self.index(moving)}")
-        return self._indices[index, ""]
+        return self.pure(f"add i64 {self.index(fixed)}, {self.index(moving)}")
+
+    def _factor(self, factor: Factor) -> str:
+        if isinstance(factor, str) or not self._preheaders:
+            return super()._factor(factor)
+        if not self._are_fixed(factor.left.symbols | factor.right.symbols, self._preheaders[-1]):
+            return super()._factor(factor)
+        return self.index(Index((((factor,), 1),), 0))
 
     def address(self, memlet: Memlet, flags: str = "") -> str:
         return self.element(memlet.container, flat_offset(memlet, self.storage[memlet.container].data.strides))
@@ -81,11 +88,13 @@ class HoistingValues(Values):
     def _opaque_element(self, container: str, offset: Index) -> str:
         """An address whose origin LLVM's strength reduction does not look into, which would take it long."""
         address = self.element(container, offset)
-        return address if is_on_stack(self.storage[container].data) else self.out.value(f"freeze ptr {address}")
+        if address not in self._opaque and not is_on_stack(self.storage[container].data):
+            self._opaque.add(address := self.out.value(f"freeze ptr {address}"))
+        return address
 
     def _advanced(self, container: str, pointer: str, elements: str) -> str:
         size = self.storage[container].data.dtype.itemsize
-        return self.out.value(f"getelementptr [{size} x i8], ptr {pointer}, i64 {elements}")
+        return self.pure(f"getelementptr [{size} x i8], ptr {pointer}, i64 {elements}")
 
     def expr(self, expr: Expr) -> Value:
         if not self._preheaders:
@@ -124,11 +133,11 @@ class HoistingValues(Values):
             return compute()
         preheader = self._preheaders[depth]
         if key not in preheader.computed:
-            saved = self._preheaders, self._indices
-            self._preheaders, self._indices = self._preheaders[:depth], preheader.indices
+            saved = self._preheaders, self._known
+            self._preheaders, self._known = self._preheaders[:depth], preheader.known
             with self.out.at(preheader.place):
                 preheader.computed[key] = compute()
-            self._preheaders, self._indices = saved
+            self._preheaders, self._known = saved
         result: T = preheader.computed[key]
         return result
 

@@ -75,7 +75,7 @@ def planned(loop: Counted, unit: Unit) -> Plan:
         return Plan((1,), accumulators)
     prefetches = isinstance(loop, Map) and vector_loops.suits(loop, unit)
     prefetched = vector_loops.streams(loop, data) if prefetches else []
-    if prefetches and "+avx512vl" in unit.machine.features:
+    if prefetches and not strided and "+avx512vl" in unit.machine.features:
         return Plan((lanes,), accumulators, prefetched, has_masked_rest=True)
     widths = [lanes * tuning.EXTREME_INTERLEAVING] if loop_hints.waits_for_an_extreme(loop) else []
     widths += [lanes, _EPILOGUE_LANES] if lanes > _EPILOGUE_LANES else [lanes]
