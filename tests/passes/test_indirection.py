@@ -99,3 +99,13 @@ def test_an_index_array_that_changes_is_checked_on_every_trip():
     for function in (drift, drift_in_python):
         assert not has_flag(optimized(function, links(7, 3)))
         agree(function, links(7, 1), links(7, 3))
+
+
+def test_threads_do_not_own_planes_whose_elements_alternate_in_memory():
+    def planes(target, order, source):
+        for i in order:
+            target[:, :, i] = source * i
+
+    sdfg = optimized(planes, lambda _: (np.zeros((100, 400, 9)), np.arange(9), np.ones((100, 400))))
+    assert threaded(sdfg)
+    assert not is_shared_out(sdfg)

@@ -19,7 +19,7 @@ from sdfgjit.analysis.accesses import accesses_in, accesses_to
 from sdfgjit.analysis.cost import work
 from sdfgjit.ir.bodies import nested_in, perfect_nest
 from sdfgjit.ir.expr import TRUE, Expr, all_of, at_most
-from sdfgjit.ir.index import Index, maximum, minimum, symbol
+from sdfgjit.ir.index import ONE, Index, maximum, minimum, symbol
 from sdfgjit.ir.library import LibraryCall
 from sdfgjit.ir.nodes import Assign, Bind, Body, Branch, Loop, Map, State
 from sdfgjit.ir.sdfg import SDFG, THREADS
@@ -73,7 +73,10 @@ def _owned_rows(loop: Loop, key: Assign, changed: frozenset[str], context: PassC
         subsets = [access.memlet.subset for access in accesses_to(name, [loop])]
         keyed = [k for k, indices in enumerate(zip(*subsets, strict=True)) if set(indices) == {symbol(key.symbol)}]
         require(keyed, f"a trip touches more of `{name}` than its own row")
-        extents.append(context.data[name].shape[keyed[0]])
+        target = context.data[name]
+        is_interleaved = len(target.shape) > 1 and target.strides[keyed[0]] is ONE
+        require(not is_interleaved, f"the threads would write to the same cache lines of `{name}`")
+        extents.append(target.shape[keyed[0]])
     return extents[0]
 
 
