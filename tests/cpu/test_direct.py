@@ -219,3 +219,11 @@ def test_a_recurrence_is_left_to_llvm(outcomes):
 
     agree(running, *pairs("f8"))
     assert False in outcomes
+
+
+def test_a_body_with_very_many_branches(outcomes, tmp_path):
+    tests = "".join(f"        if a[i] > {k / 5 - 5}:\n            s = s * 0.5 + b[i] * {k}\n" for k in range(45))
+    path = tmp_path / "steps.py"
+    path.write_text(f"def steps(a, b):\n    s = a.sum()\n    for i in range(len(a)):\n{tests}    return s\n")
+    agree(runpy.run_path(str(path))["steps"], *pairs("f8"))
+    assert outcomes and all(outcomes)

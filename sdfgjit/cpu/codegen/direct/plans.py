@@ -26,6 +26,8 @@ _EPILOGUE_LANES = 8
 _MIN_UNROLLED_BITS = 256
 # The work of a body from which it pays to fill vectors one lane at a time, for each access that needs that.
 _WORK_FOR_A_STRIDED_ACCESS = 8
+# LLVM relates each comparison to those before it, so its time grows faster than the number of branches in a body.
+_MAX_OPTIMIZED_BRANCHES = 40
 
 
 class NeedsOptimizer(Exception):
@@ -53,7 +55,7 @@ def planned(loop: Counted, unit: Unit) -> Plan:
     accumulators = _accumulators(tasklets, data)
     is_plain = all(isinstance(node, (Tasklet, Assign, Branch, State)) for node in nodes)
     if not (is_plain and loop.reads.isdisjoint(accumulators) and _are_independent(loop, unit, memlets, accumulators)):
-        if is_unrolled(loop) or not _stays_as_written(loop, unit, memlets):
+        if is_unrolled(loop) or not (_has_too_many_branches(nodes) or _stays_as_written(loop, unit, memlets)):
             raise NeedsOptimizer
         return Plan((1,), {}, is_in_order=True)
     if any(_is_close(slope(each.output, loop, data)) for each in tasklets):
@@ -172,6 +174,12 @@ def _are_independent(loop: Counted, unit: Unit, memlets: Set[Memlet], accumulato
         return False
     sharing = (unit.aliases.sharing((name,)) for name in arrays)
     return all(sum(memlet.container in names for memlet in memlets) == 1 for names in sharing)
+
+
+def _has_too_many_branches(nodes: Sequence[Node]) -> bool:
+    """Whether a body only computes, and would keep LLVM's optimizer busy for long."""
+    only_computes = all(isinstance(node, (Tasklet, Assign, Branch, Check, State)) for node in nodes)
+    return only_computes and sum(isinstance(node, Branch) for node in nodes) > _MAX_OPTIMIZED_BRANCHES
 
 
 def _stays_as_written(loop: Counted, unit: Unit, memlets: Set[Memlet]) -> bool:
