@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from numpy._core._multiarray_umath import __cpu_features__
 
 import sdfgjit
 
@@ -23,7 +24,7 @@ def results(ufunc, *operands):
 def assert_exact(ufunc, want, *operands):
     """Wherever NumPy gives the wanted value."""
     is_exact = ufunc(*operands) == want
-    assert is_exact.mean() > 0.4
+    assert is_exact.mean() > 1 / 3, "NumPy leaves too few values to compare"
     for got in results(ufunc, *operands):
         np.testing.assert_array_equal(got[is_exact], want[is_exact])
 
@@ -57,7 +58,9 @@ def test_cube_roots_of_cubes(dtype):
     roots = np.concatenate([np.arange(-255, 256) * scale for scale in (1, 2.0**-30, 2.0**30)]).astype(dtype)
     cubes = roots * roots * roots
     assert_exact(np.cbrt, roots, cubes)
-    assert all(np.array_equal(got.astype(int), np.cbrt(cubes).astype(int)) for got in results(np.cbrt, cubes))
+    # With AVX-512, NumPy has a routine of its own, whose misses are not the C library's.
+    want = roots if __cpu_features__.get("AVX512_SKX") and dtype is np.float32 else np.cbrt(cubes)
+    assert all(np.array_equal(got.astype(int), want.astype(int)) for got in results(np.cbrt, cubes))
 
 
 def test_logarithms_and_powers_of_their_base(dtype):

@@ -4,11 +4,13 @@ The C library's vector variants are within 4 ulp. That lets them leave their ran
 results are corrected here.
 """
 
+import ctypes
 import math
 from functools import cache
 
 import numpy as np
 
+from sdfgjit.cpu.runtime.libm import PREFIX, address_of
 from sdfgjit.cpu.scalar import polynomials
 from sdfgjit.cpu.scalar.libm import MathLibrary
 from sdfgjit.cpu.scalar.register import Register, select
@@ -64,14 +66,18 @@ def _exact_on_diagonals(angle: Register, y: Register, x: Register) -> Register:
 
 
 @cache
-def _numpy_has_exact_cube_roots(dtype: DType) -> bool:
+def _numpy_misses_roots_as_libm_does(dtype: DType) -> bool:
+    """Whether NumPy calls the C library's scalar `cbrt`, and that is not exact for all cubes."""
+    name, number = ("cbrtf", ctypes.c_float) if dtype.itemsize == 4 else ("cbrt", ctypes.c_double)
+    scalar = ctypes.CFUNCTYPE(number, number)(address_of(PREFIX + name) or 0)
     roots = np.arange(256, dtype=dtype)
-    return bool(np.all(np.cbrt(roots * roots * roots) == roots))
+    cubes = roots * roots * roots
+    found = np.cbrt(cubes).tolist()
+    return bool(found != roots.tolist() and found == [scalar(cube) for cube in cubes.tolist()])
 
 
 def _cube_root(library: MathLibrary, x: Register) -> Register:
-    if not _numpy_has_exact_cube_roots(x.dtype):
-        # NumPy then calls the C library's scalar function, and only that misses the same roots.
+    if _numpy_misses_roots_as_libm_does(x.dtype):
         return library.call("cbrt", x, has_variants=False)
     # One step of Newton's method, whose residual includes the rounding error of the square.
     root = library.call("cbrt", x)
