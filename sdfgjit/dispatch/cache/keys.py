@@ -5,10 +5,11 @@ import marshal
 import os
 import platform
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
-from functools import cache
+from functools import cache, partial
+from operator import attrgetter
 from typing import Any
 
 import llvmlite
@@ -41,8 +42,9 @@ class Key:
         self._positions: dict[object, int] = {}
         # The number of each distinct dataclass's record. Expressions share their operands, and as trees could be huge.
         self._records: dict[bytes, int] = {}
-        # By `id`: what `_encoded` has given, and the value, which keeps that `id` from being reused.
-        self._encodings: dict[int, tuple[object, object]] = {}
+        # What `_encoded_object` has given, by `id`. The values are kept, so that no `id` is reused.
+        self._encodings: dict[int, list[Any]] = {}
+        self._kept: list[object] = []
         whole = self._encoded((versions(), machine, request.fastmath, target, request.sdfg))
         # Another target may spell out line numbers, as CUDA does in the names that a profiler shows for its kernels.
         numbers = [each.number for each in self.objects if backend.name != CPU and isinstance(each, SourceLine)]
@@ -52,33 +54,39 @@ class Key:
         """Return the place of a value in `objects`, if it has one."""
         return self._positions.get(value if isinstance(value, SourceLine) else id(value))
 
-    def _encoded(self, value: Any) -> Any:
-        """Return a form of the value that `marshal` can write."""
-        if type(value) in _PLAIN:
-            return value
-        if type(value) is tuple:
-            return tuple([each if type(each) in _PLAIN else self._encoded(each) for each in value])
-        if id(value) not in self._encodings:
-            self._encodings[id(value)] = self._encoded_object(value), value
-        return self._encodings[id(value)][0]
+    def _encoded(self, values: Iterable[Any]) -> tuple[Any, ...]:
+        """Return for each value a form that `marshal` can write."""
+        encodings, forms = self._encodings, []
+        for value in values:
+            kind: Any = type(value)
+            if kind in _PLAIN:
+                forms.append(value)
+            elif kind is tuple:
+                forms.append(value and self._encoded(value))
+            elif known := encodings.get(id(value)):
+                forms.append(known)
+            else:
+                self._kept.append(value)
+                form = encodings[id(value)] = self._encoded_object(value)
+                forms.append(form)
+        return tuple(forms)
 
     def _encoded_object(self, value: Any) -> list[Any]:
         """Return the form of a value that `marshal` does not know. It is a list, unlike that of any other."""
         kind: type = type(value)
-        if (names := _field_names(kind)) is not None:
-            parts = kind.__qualname__, *[getattr(value, name) for name in names]
-            record = marshal.dumps(self._encoded(parts), _MARSHAL_VERSION)
+        if read_record := _record_reader(kind):
+            record = marshal.dumps(self._encoded(read_record(value)), _MARSHAL_VERSION)
             return [self._records.setdefault(record, len(self._records))]
         if isinstance(value, SourceLine):
             return ["line", self._placed(value, value)]
         if isinstance(value, (str, int, float, bytes, Enum, np.dtype)):
             return [repr(value)]
         if isinstance(value, tuple):
-            return ["tuple", self._encoded(tuple(value))]
+            return ["tuple", self._encoded(value)]
         if isinstance(value, frozenset):
-            return ["set", self._encoded(tuple(sorted(value, key=repr)))]
+            return ["set", self._encoded(sorted(value, key=repr))]
         if isinstance(value, Mapping):
-            return ["mapping", self._encoded(tuple(value.items()))]
+            return ["mapping", self._encoded(value.items())]
         if isinstance(value, Names):
             return []
         assert callable(value), f"a {kind.__name__} in an SDFG has no digest"
@@ -93,11 +101,12 @@ class Key:
 
 
 @cache
-def _field_names(kind: Any) -> list[str] | None:
-    """Return the public fields of a dataclass, or None if its instances are callable or it is another class."""
+def _record_reader(kind: Any) -> Callable[[Any], tuple[Any, ...]] | None:
+    """Return what gives the class's name and the public fields of a dataclass, unless its instances are callable."""
     if not is_dataclass(kind) or issubclass(kind, Callable):  # type: ignore[arg-type]
         return None
-    return [field.name for field in fields(kind) if not field.name.startswith("_")]
+    names = [field.name for field in fields(kind) if not field.name.startswith("_")]
+    return attrgetter("__class__.__qualname__", *names) if names else lambda _: (kind.__qualname__,)
 
 
 @cache
@@ -121,11 +130,19 @@ def _files_stamp(places: tuple[str, ...]) -> str:
     digest = hashlib.sha256()
     for place in places:
         for path in _source_files(place):
-            with open(path, "rb", buffering=0) as file:
-                content = file.read()
+            content = _content(path)
             digest.update(os.fsencode(f"{path.removeprefix(place)} {len(content)} "))
             digest.update(content)
     return digest.hexdigest()
+
+
+def _content(path: str) -> bytes:
+    """Return the bytes of a file. For hundreds of small ones, `open` would take longer than reading them."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(partial(os.read, descriptor, 1 << 16), b""))
+    finally:
+        os.close(descriptor)
 
 
 def _source_files(place: str) -> Iterator[str]:

@@ -18,7 +18,7 @@ def enter(out: ObjectWriter, program: Program, inputs: Sequence[str], threads: i
     out.store("i64", threads, words)
     for data, given in zip(arguments, inputs, strict=True):
         if isinstance(data, Scalar):
-            _unbox(out, given, data.dtype, out.at(words, offset))
+            _unbox(out, given, data.dtype, out.offset(words, offset))
         else:
             out.store("ptr", given, words, offset)
         offset += 8 * (abi.SCALAR_WORDS if isinstance(data, Scalar) else 1)
@@ -49,7 +49,7 @@ def boxed_outputs(out: ObjectWriter, image: Image, exit: int, outputs: str, inpu
     """
     values, symbols, boxes = image.returns[exit], runtime.symbols(), {}
     for slot, position in boxing_order(values, image.returned_data):
-        place, value = out.at(outputs, 8 * position), values[slot]
+        place, value = out.offset(outputs, 8 * position), values[slot]
         if isinstance(value, Expr):
             boxes[slot] = out.own(_boxed_number(out, place, value.dtype))
             continue
@@ -63,7 +63,7 @@ def boxed_outputs(out: ObjectWriter, image: Image, exit: int, outputs: str, inpu
                 is_this = out.compare("eq", out.field("i64", place), number)
                 argument = out.value(f"select i1 {is_this}, ptr {given}, ptr {argument}")
             dtype = out.constant(data.dtype), f"i64 {data.dtype.itemsize}"
-            axes = f"i32 {len(value.shape)}", out.at(place, 16)
+            axes = f"i32 {len(value.shape)}", out.offset(place, 16)
             boxes[slot] = out.own(out.api("ptr", symbols["sdfgjit_box_array"], owner, argument, first, *dtype, *axes))
         out.api("void", symbols["sdfgjit_release"], owner)
     for box in boxes.values():

@@ -32,15 +32,15 @@ def address(number: int) -> str:
 class NativeWriter(FunctionWriter):
     """A function writer with loads and stores at byte offsets, conditions, and calls to addresses."""
 
-    def at(self, pointer: str, offset: int) -> str:
+    def offset(self, pointer: str, offset: int) -> str:
         return self.value(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
 
     def field(self, type_: str, pointer: str, offset: int = 0) -> str:
         """Return the value that is loaded from `offset` bytes past the pointer."""
-        return self.value(f"load {type_}, ptr {self.at(pointer, offset)}")
+        return self.value(f"load {type_}, ptr {self.offset(pointer, offset)}")
 
     def store(self, type_: str, value: str | int, pointer: str, offset: int = 0) -> None:
-        self.do(f"store {type_} {value}, ptr {self.at(pointer, offset)}")
+        self.do(f"store {type_} {value}, ptr {self.offset(pointer, offset)}")
 
     def compare(self, relation: str, left: str, right: str | int, type_: str = "i64") -> str:
         """Return the outcome of an `icmp`, whose `relation` is "eq", "ult" or the like."""

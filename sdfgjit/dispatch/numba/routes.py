@@ -98,7 +98,7 @@ class Route:
         out, tests = self._out, []
         for (leaf, offset), example in zip(self._given, examples, strict=True):
             if leaf.rank is None:
-                tests.append(scalar_like(out, example, out.at("%arguments", offset)))
+                tests.append(scalar_like(out, example, out.offset("%arguments", offset)))
             else:
                 _, first, *axes = self._words("%arguments", offset, words(leaf))
                 tests.append(array_like(out, example, first, [*zip(axes[: leaf.rank], axes[leaf.rank :], strict=True)]))
@@ -126,8 +126,8 @@ class Route:
         out, shape = self._out, offset + 8 * ARRAY_HEAD_WORDS
         header = out.slot(f"[{_HEADER_WORDS} x i64]")
         out.store("i64", out.field("i64", "%arguments", offset + 8), header, abi.ARRAY_DATA)
-        out.store("ptr", out.at("%arguments", shape), header, abi.ARRAY_SHAPE)
-        out.store("ptr", out.at("%arguments", shape + 8 * rank), header, abi.ARRAY_STRIDES)
+        out.store("ptr", out.offset("%arguments", shape), header, abi.ARRAY_SHAPE)
+        out.store("ptr", out.offset("%arguments", shape + 8 * rank), header, abi.ARRAY_STRIDES)
         return out.value(f"ptrtoint ptr {header} to i64")
 
     def _unpack_outputs(self, outputs: str) -> None:

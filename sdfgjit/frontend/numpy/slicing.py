@@ -50,15 +50,17 @@ def wrapped(index: Expr, extent: Index) -> Expr:
 def resolve_slice(b: Builder, item: slice, extent: Index) -> tuple[Index, Index, Index]:
     """The first position, the step and the length."""
     extent = b.facts.canonical(extent)
-    step = ONE if item.step is None else to_index(b, item.step)
-    b.check(compare("not_equal", step, 0), ValueError, "slice step cannot be zero")
-    backward = choose(b, at_most(1, step), ZERO, ONE)
+    step, backward = ONE, ZERO
+    if item.step is not None:
+        step = to_index(b, item.step)
+        b.check(compare("not_equal", step, 0), ValueError, "slice step cannot be zero")
+        backward = choose(b, at_most(1, step), ZERO, ONE)
     low, high = -backward, extent - backward
 
     def bound(given: Value, forward_default: Index, backward_default: Index) -> Index:
         """One end of the slice, clamped to the axis."""
         if given is None:
-            return choose(b, at_most(1, step), forward_default, backward_default)
+            return forward_default if step is ONE else choose(b, at_most(1, step), forward_default, backward_default)
         index = to_index(b, given)
         is_forward = b.facts.decide(at_most(0, index))
         if is_forward is not None:
@@ -71,6 +73,8 @@ def resolve_slice(b: Builder, item: slice, extent: Index) -> tuple[Index, Index,
 
 def range_length(b: Builder, start: Index, stop: Index, step: Index) -> Index:
     """`len(range(start, stop, step))`."""
+    if step is ONE:
+        return larger(b, stop - start, ZERO)
     is_forward = b.facts.decide(at_most(1, step))
     if is_forward is None:
         forward, backward = (stop - start - 1) // step + 1, (start - stop - 1) // -step + 1
