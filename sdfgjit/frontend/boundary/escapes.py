@@ -31,7 +31,7 @@ class Escapes:
     An earlier array *lingers* while both Python and compiled code may still hold it.
     """
 
-    __slots__ = ("_arrays", "_before", "_checks", "_containers", "_given", "_lingering", "_moved", "_raw", "_views")
+    __slots__ = "_arrays _before _checks _containers _given _headers _lingering _moved _raw _views".split()
 
     def __init__(self, arguments: tuple[Any, ...] = ()) -> None:
         self._arrays: dict[Hashable, Any] = {}
@@ -39,6 +39,8 @@ class Escapes:
         # The views that are still alive, by the number of their identity and the window that they were made for.
         self._views: dict[tuple[int, Window], weakref.ref[Any]] = {}
         self._containers: dict[Hashable, Any] = {}
+        # What the watched arrays had at the last callback, by their `id`.
+        self._headers: dict[int, Header] = {}
         self._moved: dict[Window, Any] = {}
         self._given: list[tuple[Any, Header]] | None = None
         self._raw: _RawHeaders | None = None
@@ -51,6 +53,7 @@ class Escapes:
     def watch(self, key: Hashable, array: Any) -> Any:
         """Watch the array's header from now on, and return the array."""
         if type(array) is np.ndarray:
+            self._headers.pop(id(array), None)  # That may be of a dead array, which had the same address.
             earlier, self._arrays[key] = self._arrays.get(key, array), array
             if earlier is not array and not self.is_crowded():
                 self._lingering.append(weakref.ref(earlier))
@@ -89,11 +92,18 @@ class Escapes:
         """Note the headers before a callback. `given` are the arrays that came from outside."""
         if self._given is None:
             self._given = [(array, _header(array)) for array in given if type(array) is np.ndarray]
-        self._before = [(array, _header(array)) for array in self._arrays.values()] if self._arrays else []
+        self._before = []
+        if not self._arrays:
+            return
+        arrays = {id(array): array for array in self._arrays.values()}
         if self._lingering and not self.is_crowded():
+            self._lingering = [each for each in self._lingering if id(each()) not in arrays]
             self._prune()
-        if self._lingering:
-            self._before += [(array, _header(array)) for each in self._lingering if (array := each()) is not None]
+        for each in self._lingering:
+            if (array := each()) is not None:
+                arrays[id(array)] = array
+        self._headers = {key: self._headers.get(key) or _header(array) for key, array in arrays.items()}
+        self._before = list(zip(arrays.values(), self._headers.values()))  # noqa: B905  (A keyword is slow.)
 
     def have_changed(self) -> bool:
         """Whether the callback may have changed the data pointer, shape, strides, dtype or flags of an array."""
