@@ -223,9 +223,13 @@ class Dispatcher(Generic[P, R]):
     # Keeping the specializations and the stubs in step
 
     def _extend(self, overloads: OverloadSet, arguments: tuple[Any, ...], broken: list[object]) -> Specialization:
+        shared = self._subdispatchers
+        python_loops = len(shared.feedback.loop_names)
         member = self._specializer.extend(overloads, arguments, broken)
-        self._subdispatchers.retirement.note_compiled(member)
-        self._subdispatchers.has_other_target |= bool(member.trace.homes) or not member.is_native
+        shared.retirement.note_compiled(member)
+        if not self._specializer.is_entry and len(shared.feedback.loop_names) > python_loops:
+            shared.retirement.would_change_bits = True
+        shared.has_other_target |= bool(member.trace.homes) or not member.is_native
         if len(overloads.members) > 1 or self._table.object_positions:
             self._drop_stubs()
         return member

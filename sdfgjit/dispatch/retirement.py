@@ -33,6 +33,9 @@ class Retirement:
         self._exits: dict[int, _Exits] = {}
         # A new trace takes in what the continuations do, so its size is reckoned from all that has been compiled.
         self._nodes = 0
+        # A continuation has left a loop to Python, whose first trip ran compiled. A new trace would leave that trip to
+        # Python too, which may round otherwise.
+        self.would_change_bits = False
 
     def note_compiled(self, member: Specialization) -> None:
         self._nodes += sum(1 for _ in walk(member.trace.sdfg.body))
@@ -42,7 +45,8 @@ class Retirement:
         exits = self._exits.setdefault(id(member), _Exits(member))
         exits.in_call = exits.in_call + 1 if exits.call == call else 1
         exits.call, exits.total = call, exits.total + 1
-        return exits.in_call >= _EXITS_IN_HOT_LOOP or exits.total >= _EXITS_PER_PROGRAM + _EXITS_PER_NODE * self._nodes
+        has_cost_enough = exits.total >= _EXITS_PER_PROGRAM + _EXITS_PER_NODE * self._nodes
+        return exits.in_call >= _EXITS_IN_HOT_LOOP or (has_cost_enough and not self.would_change_bits)
 
     def forget(self, member: Specialization) -> None:
         self._exits.pop(id(member), None)

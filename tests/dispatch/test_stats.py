@@ -27,7 +27,7 @@ def test_each_compilation_has_its_reason(monkeypatch):
     monkeypatch.setitem(globals(), "SCALE", 3)
     compiled(np.ones(3))
     assert reasons(compiled) == ["first call", "new argument types", "failed guard: SCALE"]
-    assert list(compiled.stats.seconds) == ["trace", "expand", "optimize", "generate", "load"]
+    assert list(compiled.stats.seconds) == ["trace", "expand", "optimize", "generate", "load", "kernels"]
     assert compiled.stats.seconds["trace"] == sum(each.seconds["trace"] for each in compiled.stats.compilations)
 
 

@@ -242,3 +242,41 @@ def only_reports(a):
 
 def test_a_continuation_with_nothing_to_compute_is_not_compiled():
     assert reasons(agree(only_reports, vector, vector)) == ["first call"]
+
+
+def guarded(a):
+    try:
+        return np.cos(a) * 2 + a[::-1] / 3
+    except AttributeError:
+        raise
+
+
+def mostly_guarded(a, record):
+    for _ in range(len(a)):
+        a = guarded(guarded(guarded(np.exp(-a * a))))
+        latest = record(a)  # noqa: F841
+    return a
+
+
+def mostly_compiled(a, record):
+    for _ in range(len(a)):
+        a = guarded(guarded(guarded(a)))
+        a = (a * a + a * 2 + a * 3 + a * 4 + a * 5) / (1 + a * a + a * a * a * a + a * a * 2)
+    return a
+
+
+@pytest.mark.parametrize("function", [mostly_guarded, mostly_compiled])
+def test_a_loop_is_left_to_python_if_python_does_most_of_its_array_work(function):
+    compiled = agree(function, lambda rng: (*vector(rng), new_record()), rtol=1e-13)
+    assert bool(compiled._subdispatchers.feedback.loop_names) == (function is mostly_guarded)
+
+
+def new_record():
+    return collections.namedtuple("Record", "value")
+
+
+def test_a_loop_that_a_continuation_leaves_to_python_is_not_compiled_again():
+    compiled, a, record = sdfgjit.jit(mostly_guarded, strict=True), np.linspace(0, 1, 6), new_record()
+    first, count = compiled(a, record).tobytes(), compiled.stats.compilation_count
+    assert {compiled(a, record).tobytes() for _ in range(600)} == {first}
+    assert compiled.stats.compilation_count == count

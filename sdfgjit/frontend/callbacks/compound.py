@@ -8,12 +8,13 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import Any
 
 from sdfgjit.frontend.callbacks.demand import untyped
-from sdfgjit.frontend.callbacks.lifetimes import is_temporary, may_finalize, objects_in
+from sdfgjit.frontend.callbacks.lifetimes import Held, is_temporary, may_finalize, objects_in
 from sdfgjit.frontend.core.frames import Closure, Frame
 from sdfgjit.frontend.core.types import NOTHING, TupleKind, Type, only, type_of
-from sdfgjit.frontend.core.values import ArrayValue, is_number
+from sdfgjit.frontend.core.values import ArrayValue, Construction, Value, is_number
 from sdfgjit.frontend.python.likely_types import likely_type_of
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import assigned, own_nodes
@@ -21,6 +22,7 @@ from sdfgjit.frontend.syntax.trees import tuple_of
 
 _JUMPS = ast.Break, ast.Continue, ast.Return
 _NAMING = ast.Global, ast.Nonlocal, ast.FunctionDef, ast.ClassDef, ast.alias, ast.pattern
+_OPERATIONS = ast.AugAssign, ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp
 _EMPTY = only(TupleKind(tuple, ()))
 
 
@@ -41,6 +43,13 @@ class CompoundFunction(Closure):
 
     report: Type | None = None
     has_outputs: bool = False
+    operations: int = 0
+    # So many outputs, the last ones, only keep objects alive.
+    held_count: int = 0
+
+    def for_continuation(self, report: Value) -> Value:
+        """The report as a continuation's argument, which is not specialized on what it only keeps alive."""
+        return Construction(_hiding, (report, self.held_count)) if self.held_count else report
 
 
 class Compound:
@@ -57,7 +66,8 @@ class Compound:
         self._held = sorted(self._assigned & _results_of_calls(node) - needed)
         self.outputs = [*sorted(needed), *self._held]
         function = CompoundFunction(self._with_outputs(inner), frame, report=self._likely_report())
-        function.has_outputs = bool(needed)
+        function.has_outputs, function.operations = bool(needed), _count_operations(node)
+        function.held_count = len(self._held)
         self.call = trees.located(trees.call(trees.given(function)), node)
 
     def epilogue(self, report: ast.expr) -> list[ast.If]:
@@ -113,6 +123,17 @@ class Compound:
 def reads_report(statement: ast.stmt) -> bool:
     """Whether the statement is a step of an epilogue, which has the report as a traced value in it."""
     return isinstance(getattr(getattr(statement, "test", None), "value", None), trees.Given)
+
+
+def _hiding(report: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+    """At run time: the report, with a `Held` for each of its last outputs."""
+    return *report[:-count], *(output and (Held(*output[0]),) for output in report[-count:])
+
+
+def _count_operations(node: ast.stmt) -> int:
+    """The number of operators and calls in the statement, outside its handlers of exceptions."""
+    usual = trees.changed(node, handlers=[]) if isinstance(node, ast.Try) else node
+    return sum(isinstance(part, _OPERATIONS) for part in own_nodes(usual))
 
 
 def _common_type(values: Sequence[ast.expr], least: int) -> Type | None:

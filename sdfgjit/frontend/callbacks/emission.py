@@ -19,7 +19,7 @@ from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.demand import is_before_loop
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.lifetimes import log_finalizable
-from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK
+from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK, Cost
 from sdfgjit.frontend.callbacks.result_checks import ResultCheck
 from sdfgjit.frontend.callbacks.result_slots import ResultSlots
 from sdfgjit.frontend.callbacks.resumption import resumption
@@ -61,6 +61,8 @@ class Request(NamedTuple):
     awaited: Callable[[Value], Value] = lambda result: result
     is_unseen: bool = False
     temporaries: Collection[int] = ()
+    # For a whole statement, the number of operations that are written in it.
+    operations: int = 0
 
 
 class Emitter:
@@ -79,7 +81,7 @@ class Emitter:
         # For each `Return.exit`, the function that makes the result of its values.
         self.result_builders: list[FunctionType] = []
         # What each emitted callback costs beyond its own work; see `overhead.py`.
-        self.overheads: dict[Callable[..., Any], float] = {}
+        self.overheads: dict[Callable[..., Any], Cost] = {}
         # For the container of each list or dict of Python's, the types of what the program has put in it.
         self.stored_types: dict[str, dict[object, Type]] = {}
 
@@ -96,7 +98,7 @@ class Emitter:
         value = result(boxer)
         if unwind := next(filter(None, (each.unwind for each in frame.callers)), None):
             function = boxer.function(frame, [ast.Return(trees.tuple_of(value))], like)
-            self.overheads[function], name = QUICK, b.names.fresh("resumption")
+            self.overheads[function], name = Cost(QUICK), b.names.fresh("resumption")
             b.emit(nodes.Callback(tuple(boxer.operands), ((name, Object()),), frozenset(), "", function, False))
             return unwind(name)
         self.result_builders.append(boxer.function(frame, [ast.Return(value)], like))
@@ -151,7 +153,9 @@ class Emitter:
         body = self._body(boxer, code, check, effects.is_arbitrary, is_checked, bool(slots.shared))
         function = boxer.function(frame, body, request.node)
         is_quick = request.certain or v.is_number(result)
-        self.overheads[function] = ARBITRARY if effects.is_arbitrary else QUICK if is_quick else CHECKED
+        overhead = ARBITRARY if effects.is_arbitrary else QUICK if is_quick else CHECKED
+        gives_arrays = any(isinstance(part, v.ArrayValue) for part in v.within(result))
+        self.overheads[function] = Cost(overhead, request.operations if gives_arrays else 0)
         results, shared = tuple(slots.results), frozenset(slots.shared)
         with b.into(place):
             flags = effects.is_visible, effects.is_confined

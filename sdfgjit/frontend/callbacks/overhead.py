@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import perfect_nest, walk
@@ -20,18 +20,43 @@ _INNER_TRIPS = 4
 # A lone callback is usually real work, which outweighs all of this.
 _LEAST_CALLBACKS = 2
 _LEAST_OVERHEAD = 1.0
+_LEAST_STATEMENTS = 3
 
 
-def costly_callbacks(loop: nodes.Body, overheads: Mapping[Callable[..., Any], float]) -> list[str]:
+class Cost(NamedTuple):
+    """What is known of a callback's cost."""
+
+    overhead: float
+    # For a whole statement that gives arrays: the operations that are written in it.
+    operations: int = 0
+
+
+def costly_callbacks(loop: nodes.Body, costs: Mapping[Callable[..., Any], Cost]) -> list[str]:
     """The names of the callbacks outside its branches, if the loop is better left to Python."""
-    found = [
-        (name, overheads[node.function], times) for node, times in _unconditional(loop, 1) for name in _names(node)
-    ]
+    found = [(name, costs[node.function], times) for node, times in _unconditional(loop, 1) for name in _names(node)]
     names = [name for name, _, _ in found if name]
-    if len(names) < _LEAST_CALLBACKS or all(overhead == QUICK for _, overhead, _ in found):
+    if len(names) < _LEAST_CALLBACKS or all(cost.overhead == QUICK for _, cost, _ in found):
         return []
-    is_costly = sum(overhead * times for _, overhead, times in found) > _INNER_TRIPS * _LEAST_OVERHEAD + _saving(loop)
-    return list(dict.fromkeys(names)) if is_costly else []
+    overhead = sum(cost.overhead * times for _, cost, times in found)
+    is_costly = overhead > _INNER_TRIPS * _LEAST_OVERHEAD + _saving(loop)
+    statements = [cost.operations for _, cost, _ in found if cost.operations]
+    return list(dict.fromkeys(names)) if is_costly or _is_mostly_python(loop, statements) else []
+
+
+def _is_mostly_python(loop: nodes.Body, statements: list[int]) -> bool:
+    """Whether statements that run in Python, with these counts of operations, do most of the loop's array work.
+
+    Compiling the rest could gain little even on large arrays, and every array that crosses has to be watched.
+    """
+    inside = list(walk(loop))
+    if len(statements) < _LEAST_STATEMENTS or any(isinstance(node, nodes.NestedSDFG) for node in inside):
+        return False
+    if sum(isinstance(node, (nodes.Loop, nodes.While)) for node in inside) > 1:
+        return False
+    in_maps = {id(part): part for node in inside if isinstance(node, nodes.Map) for part in walk(node.body)}
+    values = (node.value for node in in_maps.values() if isinstance(node, nodes.Tasklet))
+    compiled = sum(isinstance(part, Operation) for value in values for part in value.walk())
+    return sum(statements) > compiled + sum(isinstance(node, LibraryCall) for node in inside)
 
 
 def _names(callback: nodes.Callback) -> list[str]:

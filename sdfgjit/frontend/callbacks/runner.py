@@ -110,6 +110,8 @@ class PythonRunner:
             is_unseen=is_unseen,
             temporaries={id(each) for part, value in operands.items() for each in _temporaries(part, value)},
         )
+        if isinstance(callee, CompoundFunction):
+            request = request._replace(awaited=callee.for_continuation, operations=callee.operations)
         return self.emitter.emit(frame, request)
 
     def run_whole(self, node: Code) -> Value:
