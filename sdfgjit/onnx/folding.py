@@ -68,5 +68,7 @@ def _merged(operands: list[Any], epsilon: float) -> tuple[Any, ...]:
     bias, scale, shift, mean, variance = [0.0, *(each.astype(np.float64) for each in vectors)][-5:]
     with np.errstate(all="ignore"):
         factor = scale / np.sqrt(variance + epsilon)
-        merged = (w.T * factor).T.astype(w.dtype), np.asarray((bias - mean) * factor + shift, w.dtype)
+        # The products are rounded piece by piece, without a whole array of float64.
+        scaled = np.multiply(w.T, factor, out=np.empty_like(w).T, casting="unsafe").T
+        merged = scaled, np.asarray((bias - mean) * factor + shift, w.dtype)
     return merged if all(np.isfinite(each).all() for each in merged) else ()

@@ -11,8 +11,8 @@ import numpy as np
 
 from sdfgjit.extension import vector_bytes
 from sdfgjit.onnx.formulas.spreading import Spread, overlaid, spread_order, spreads_of
-from sdfgjit.onnx.formulas.table import Tensor
-from sdfgjit.onnx.formulas.windows import AutoPad, Option, Sweep, framed, sweeps_of
+from sdfgjit.onnx.formulas.table import Tensor, padded
+from sdfgjit.onnx.formulas.windows import AutoPad, Option, checked_window, sweeps_of
 from sdfgjit.onnx.reading import Graph, Step
 from sdfgjit.onnx.tiles import TiledProduct
 from sdfgjit.ops.definition import LibraryNode, require
@@ -50,25 +50,40 @@ class PackedConv(_Packed):
     pads: Option
     auto_pad: AutoPad
 
-    def __post_init__(self) -> None:
-        vars(self)["_product"] = TiledProduct(self.kernel, self.strides or (1, 1))
+    _product: ClassVar[TiledProduct]
+    _pads: ClassVar[tuple[int, ...]]
 
-    def sweeps(self, x: Tensor) -> list[Sweep]:
-        return sweeps_of(x, self.kernel, self.strides, self.pads, self.auto_pad)
+    def __post_init__(self) -> None:
+        # What the attributes alone decide is settled here, so that it is not traced for each layer.
+        strides, _, pads = checked_window(2, self.kernel, self.strides, None, self.pads, self.auto_pad)
+        vars(self).update(_product=TiledProduct(self.kernel, strides), _pads=pads)
+
+    def borders(self, x: Tensor) -> tuple[int, ...]:
+        """The widths of the padding at the top, the left, the bottom and the right."""
+        if self.auto_pad in ("NOTSET", "VALID"):
+            return self._pads
+        down, across = sweeps_of(x, self.kernel, self.strides, self.pads, self.auto_pad)
+        return down.before, across.before, down.after, across.after
 
     def allocate(self, x: Tensor, panels: Tensor, bias: Tensor) -> Tensor:
-        down, across = self.sweeps(x)
-        require(x.shape[1] * across.kernel == panels.shape[2] and x.dtype == panels.dtype, "Conv's weights do not fit")
-        require(down.trips > 0 and across.trips > 0, "Conv's window is larger than its padded input")
-        return np.moveaxis(np.empty((len(x), down.trips, across.trips, len(bias)), x.dtype), -1, 1)
+        require(x.ndim == 4, "a window has the wrong rank")
+        (images, channels, height, width), (top, left, bottom, right) = x.shape, self.borders(x)
+        (rows, columns), (down, across) = self.kernel, self._product.strides
+        require(channels * columns == panels.shape[2] and x.dtype == panels.dtype, "Conv's weights do not fit")
+        below, beside = top + height + bottom - rows, left + width + right - columns
+        require(below >= 0 and beside >= 0, "Conv's window is larger than its padded input")
+        return np.moveaxis(np.empty((images, below // down + 1, beside // across + 1, len(bias)), x.dtype), -1, 1)
 
 
 @PackedConv.expansion("tiles")
 def _convolve(node: PackedConv, x: Tensor, panels: Tensor, bias: Tensor, y: Tensor) -> None:
-    down, across = sweeps = node.sweeps(x)
-    sums = np.empty((len(x), down.trips, across.trips, len(panels) * panels.shape[3]), x.dtype)
-    node._product.run(framed(x, sweeps, 0), panels, sums)  # type: ignore[attr-defined]
-    np.moveaxis(y, 1, -1)[...] = sums[..., : len(bias)] + bias
+    pixels, results = np.moveaxis(x, 1, -1), np.moveaxis(y, 1, -1)
+    if any(node._pads) or node.auto_pad.startswith("SAME"):
+        top, left, bottom, right = node.borders(x)
+        pixels = padded(pixels, [(0, 0), (top, bottom), (left, right), (0, 0)], 0)
+    sums = np.empty((*results.shape[:3], len(panels) * panels.shape[3]), x.dtype)
+    node._product.run(pixels, panels, sums)
+    results[...] = sums[..., : len(bias)] + bias
 
 
 class PackedConvTranspose(_Packed):
@@ -128,7 +143,10 @@ def _packed(step: Step, graph: Graph) -> Step | None:
     elif w.ndim == 4 and name == "Conv" and node.group == 1 and node.dilations in (None, (1, 1)):
         if node.kernel_shape not in (None, w.shape[2:]):
             return None
-        replacement = PackedConv(w.shape[2:], node.strides, node.pads, node.auto_pad)
+        try:
+            replacement = PackedConv(w.shape[2:], node.strides, node.pads, node.auto_pad)
+        except ValueError:  # The operator itself refuses these attributes.
+            return None
         matrices = w.transpose(2, 3, 1, 0).reshape(w.shape[2], w.shape[3] * w.shape[1], len(w))
     elif w.ndim > 2 and name == "ConvTranspose" and node.group == 1 and node.kernel_shape in (None, w.shape[2:]):
         replacement = PackedConvTranspose(
@@ -142,6 +160,6 @@ def _packed(step: Step, graph: Graph) -> Step | None:
     bias = operands[1] if operands[1:] else np.zeros(channels, w.dtype)
     if columns < width or not w.size or bias.shape != (channels,):
         return None
-    whole = np.pad(matrices, ((0, 0), (0, 0), (0, -columns % width)))
+    whole = np.pad(matrices, ((0, 0), (0, 0), (0, -columns % width))) if columns % width else matrices
     panels = np.moveaxis(whole.reshape(*whole.shape[:2], -1, width), 2, 0).copy()
     return Step(replacement, (x, graph.add_constant(panels), graph.add_constant(bias)), step.outputs)

@@ -190,8 +190,7 @@ def _add_tensor(graph: Graph, name: str, tensor: onnx.TensorProto, problems: _Pr
             return
         with problems.noting(f"{_DAMAGED}the tensor {name!r}: "):
             require(min(tensor.dims, default=0) >= 0, "an extent is negative")
-            # A copy, since the file's bytes need not be aligned.
-            graph.constants[name] = np.array(onnx.numpy_helper.to_array(tensor), dtype)
+            graph.constants[name] = np.require(onnx.numpy_helper.to_array(tensor), dtype, ["ALIGNED"])
 
 
 def _input(value: onnx.ValueInfoProto) -> Input:

@@ -77,7 +77,7 @@ def sweeps_of(
     return sweeps
 
 
-def framed(x: Tensor, sweeps: list[Sweep], filler: Any) -> Tensor:
+def _framed(x: Tensor, sweeps: list[Sweep], filler: Any) -> Tensor:
     """The input with the channels last, and padded."""
     x, widths = np.moveaxis(x, 1, -1), [(s.before, s.after + s.reach) for s in sweeps]
     return padded(x, [(0, 0), *widths, (0, 0)], filler) if sweeps[0].is_padded else x
@@ -85,7 +85,7 @@ def framed(x: Tensor, sweeps: list[Sweep], filler: Any) -> Tensor:
 
 def _windows(x: Tensor, sweeps: list[Sweep], filler: Any) -> Tensor:
     """A view by image, position, offset in the window and channel."""
-    x, rank = framed(x, sweeps, filler), len(sweeps)
+    x, rank = _framed(x, sweeps, filler), len(sweeps)
     spans = tuple([(s.kernel - 1) * s.dilation + 1 for s in sweeps])
     every = np.moveaxis(sliding_window_view(x, spans, tuple(range(1, rank + 1))), rank + 1, -1)
     positions = [slice(0, (s.trips - 1) * s.stride + 1, s.stride) for s in sweeps]
