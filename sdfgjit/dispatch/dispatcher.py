@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
+from sdfgjit.cpu.runtime.stacks import CAN_SWITCH_STACKS
 from sdfgjit.dispatch.binding import Binder
 from sdfgjit.dispatch.compiling import Busy, compiling, compiling_if_idle, with_compilers_stack
 from sdfgjit.dispatch.options import Options
@@ -73,6 +74,8 @@ class Dispatcher(Generic[P, R]):
         # The lines that a `FallbackWarning` has been given for.
         self._reported: set[SourceLine | None] = set()
         self._subdispatchers = shared or Subdispatchers(partial(_part, replace(options, transform=None)))
+        if shared is None:  # A transformation expects to see the whole program in one body.
+            self._subdispatchers.feedback.may_outline = CAN_SWITCH_STACKS and not (options.backend or options.transform)
         self._start_afresh(is_entry=shared is None)
 
     def specializations_for(self, *args: Any) -> list[Specialization]:

@@ -65,6 +65,8 @@ class Frame:
     cells: dict[str, Opaque] = field(default_factory=dict)
     # The variables that have held a Python object. Joins carry them even if they are dead, so that it stays alive.
     holders: set[str] = field(default_factory=set)
+    # Those that a loop has been guessed to give an object of no known class.
+    untyped_holders: set[str] = field(default_factory=set)
     # Nothing else may hold its arguments, as in a continuation.
     owns_arguments: bool = False
 

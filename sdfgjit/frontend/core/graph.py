@@ -46,6 +46,7 @@ class Checkpoint(NamedTuple):
     remembered: int
     open_jumps: tuple[Edge, ...]
     size: int
+    copies: int
 
     def emitted(self) -> Draft:
         """What has been emitted since."""
@@ -93,6 +94,10 @@ class GraphBuilder:
         self._remembered: list[tuple[object, Any]] = []
         # The number of nodes in the program, and of those that were emitted only to be traced again.
         self.size = self.abandoned = 0
+        # The nodes that calls of outlined helpers have saved.
+        self.outlined = 0
+        # For each inlined call in the program: its function, and what it has added to `weight`.
+        self.copies: list[tuple[object, int]] = []
         # Whether some path to this point has stored to an argument, or has called Python to some effect. It may miss a
         # store through a reference. In a loop, it covers the whole body from the second pass on.
         self.has_had_effect = False
@@ -109,6 +114,11 @@ class GraphBuilder:
         """Whether what is defined here is in scope for all that follows."""
         return self.region == (self._root, ())
 
+    @property
+    def weight(self) -> int:
+        """The number of nodes that the program would have if every helper were inlined."""
+        return self.size + self.outlined
+
     def precedes(self, name: str, mark: int) -> bool:
         """Whether the name was defined when `mark` was taken.
 
@@ -124,7 +134,13 @@ class GraphBuilder:
     def checkpoint(self) -> Checkpoint:
         """The present point, for `roll_back` and `forget_since`."""
         return Checkpoint(
-            self.draft, len(self.draft), self.facts.context, len(self._remembered), self.open_jumps, self.size
+            self.draft,
+            len(self.draft),
+            self.facts.context,
+            len(self._remembered),
+            self.open_jumps,
+            self.size,
+            len(self.copies),
         )
 
     def forget_since(self, checkpoint: Checkpoint) -> None:
@@ -146,6 +162,7 @@ class GraphBuilder:
         self.forget_since(checkpoint)
         self.open_jumps = checkpoint.open_jumps
         self.deferred.forget()
+        del self.copies[checkpoint.copies :]
         size, self.size = self.size, checkpoint.size
         self.abandon(size - checkpoint.size)
 
@@ -210,6 +227,17 @@ class GraphBuilder:
             self._scope = outer
             self.open_loops -= is_loop
             self.deferred.invalidate()
+
+    @contextmanager
+    def apart(self) -> Iterator[Draft]:
+        """A new draft and a new region, in which nothing is known or computed that is not so at entry."""
+        with self.control_flow() as draft:
+            outer, self._computed, self._remembered = (self._computed, self._remembered), {}, []
+            self.facts.context = ()
+            try:
+                yield draft
+            finally:
+                self._computed, self._remembered = outer
 
     @contextmanager
     def nest(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sdfgjit.frontend.core import values as v
@@ -97,6 +97,18 @@ class Form:
 
     slots: Mapping[object, Slot]
     tag: Cell | None = None
+
+    def with_indices(self, change: Callable[[Index], Index]) -> Form:
+        """The form, with a change made to each extent and stride that its arrays have on every edge."""
+
+        def changed(parts: tuple[Index | Cell, ...]) -> tuple[Index | Cell, ...]:
+            return tuple(change(part) if isinstance(part, Index) else part for part in parts)
+
+        slots = dict(self.slots)
+        for key, slot in self.slots.items():
+            if isinstance(slot, ArraySlot):
+                slots[key] = replace(slot, shape=changed(slot.shape), strides=slot.strides and changed(slot.strides))
+        return Form(slots, self.tag)
 
 
 def identical(left: Any, right: Any) -> bool:

@@ -82,6 +82,11 @@ class Join:
         return (*zip(self._array_names, self._carriers, strict=True), *zip(self._cell_names, scalars, strict=True))
 
     @property
+    def array_count(self) -> int:
+        """The number of arrays that it carries."""
+        return sum(not isinstance(carrier, Object) for carrier in self._carriers)
+
+    @property
     def varying(self) -> list[str]:
         """The variables that have storage."""
         return [name for name, form in self.forms.items() if None not in form.slots]

@@ -62,8 +62,6 @@ class Behaviour(NamedTuple):
     likely: type | None = None
     # The tracer may call it on small samples, to see the type of its result.
     may_try: bool = False
-    # Its result does something when it dies.
-    gives_resource: bool = False
 
 
 # A function that only computes its result, as most of NumPy's do.

@@ -35,7 +35,6 @@ class Treatment(Enum):
 
     CALLBACK = "a site runs in Python"
     WHOLE = "a site runs in Python with all its operands"
-    STATEMENT = "a statement's site runs in Python, so that its temporaries die when they should"
     NUMBERED_VIEWS = "the views that a loop makes are counted; for True, Python makes those of a recursion"
     LOOP = "a comprehension's site is not unrolled"
     SELECT = "a subscript's site chooses among the members of a tuple or list at run time"
@@ -43,12 +42,14 @@ class Treatment(Enum):
     CELLS = "the captured variables of a function's site live in Python's cells"
     VOLATILE = "globals, cells and attributes of a name are read where the program reads them"
     SHARED = "the function that a site makes is also a Python object, which has its identity"
+    TYPED_HOLDER = "a function's variable gets an object whose class is known, which a loop's guess would lose"
     LEAVE = "the checks on a line hand the call over to Python, in place of running it again"
     POLL = "a loop's site looks for flags that a thread or a signal handler has set"
     WATCH = "outside state is watched in mid-call, so a store to an attribute has to update the watch"
     ENTRY_VALUE = "an attribute that the program assigns may be read before that, so its first value is an input"
     ALIASES = "a list that Python changes may be one that the trace has destructured"
     SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
+    INLINED = "a function needs Python, and so is never outlined as a function of the SDFG"
     SEPARATE = "a function is compiled by itself, and called through Python"
     WIDE = "an operation on integers gives all the bits of its result"
     NARROW = "the result of an operation on integers is checked to fit int64"
@@ -128,6 +129,8 @@ class Feedback:
 
     # Calls a function, compiled by itself. By default it is not compiled at all.
     run_separately: Callable[..., Any] = operator.call
+    # Whether the target can run a helper as a function of the SDFG.
+    may_outline: bool = False
     retrace_hints: set[RetraceHint] = field(default_factory=set)
     # The types that callbacks have returned, by site and then by the types of the operands.
     results: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)

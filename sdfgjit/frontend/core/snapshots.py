@@ -4,7 +4,7 @@ A snapshot finds the state by itself, so a new attribute needs no code here. In 
 to be in one of two places:
 
 - the attributes of an object that the snapshot reaches, and their plain lists, dicts and sets;
-- a traced value, for which `Builder.will_change` is called first.
+- a traced value or a reserved draft, for which `Builder.will_change` is called first.
 
 A class lists in `OUTLIVES_REWINDING` the attributes whose contents must stay as they are.
 """
@@ -28,16 +28,19 @@ class Snapshot:
 
     @staticmethod
     def of_value(value: object) -> "Snapshot":
-        """A snapshot of one object's attributes, and of its members if it is a list or a dict."""
+        """A snapshot of one object's attributes and their lists, and of its members if it is a list or a dict."""
         snapshot = Snapshot()
         snapshot._copy(vars(value))
+        for member in vars(value).values():
+            if type(member) is list:
+                snapshot._copy(member)
         if isinstance(value, (list, dict)):
             snapshot._copy(value)
         return snapshot
 
     @staticmethod
     def of_state(owners: Iterable[object], lasting: Iterable[object] = ()) -> "Snapshot":
-        """A snapshot of the owners, and of the tracer's other objects that they hold, except for the `lasting` ones."""
+        """A snapshot of the owners, and of the tracer's objects that they hold, except the `lasting` ones."""
         snapshot, pending, seen = Snapshot(), list(owners), set(map(id, lasting))
         while pending:
             if id(owner := pending.pop()) in seen:

@@ -118,10 +118,10 @@ class ObjectState:
     # The attributes that the program assigns, which are variables of every frame: at entry, and now.
     initial_attributes: dict[str, Value] = field(default_factory=dict)
     attributes: dict[str, Value] = field(default_factory=dict)
+    # Those that have been given more than numbers, arrays and constants.
+    attributes_with_objects: set[str] = field(default_factory=set)
     # What the enclosing `np.errstate` blocks have set.
     errstate: dict[str, Any] = field(default_factory=dict)
-    # The named objects that do something when they die. They outlive the last use of their name.
-    resources: list[Value] = field(default_factory=list)
     # The objects that do something when they die, and may be about to; see `callbacks/lifetimes.py`.
     finalizable: list[Opaque | Foreign] = field(default_factory=list)
     # One of them has lost its last name, but may live on in a container.

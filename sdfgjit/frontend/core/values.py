@@ -577,23 +577,3 @@ def describe(value: Value) -> str:
 def unsupported(reason: str) -> UnsupportedError:
     """The error for something that has no better remedy than to do it outside the compiled function."""
     return UnsupportedError(reason, MOVE_IT_OUT)
-
-
-def ranks_of(order: Sequence[int], shape: Sequence[Index]) -> tuple[int, ...]:
-    """The ranks of a dense array whose axes are in this order, slowest first."""
-    return tuple(0 if extent is ONE else len(order) - order.index(axis) for axis, extent in enumerate(shape))
-
-
-def common_order(operands: Sequence[Sequence[int]], ndim: int) -> tuple[int, ...]:
-    """The axis order, slowest first, that NumPy gives a result: the operands' if they agree, else C's."""
-    order: list[int] = []
-    for axis in reversed(range(ndim)):
-        place = 0
-        for position, other in enumerate(order):
-            faster = [ranks[axis] < ranks[other] for ranks in operands if ranks[axis] and ranks[other]]
-            if faster and not all(faster):
-                break
-            if faster:
-                place = position + 1
-        order.insert(place, axis)
-    return tuple(order)

@@ -70,7 +70,8 @@ def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribu
         evaluator.call(setter, [value], {})
     elif isinstance(owner, v.Foreign) and members.is_plain_storage(owner, name):
         step.value.given = value = materialized(b, value, name)  # type: ignore[attr-defined]
-        finalizers.note_replacement(evaluator.inputs, owner, name)
+        if not members.is_unread_data(evaluator.inputs, owner, name):  # Then no object dies.
+            finalizers.note_replacement(evaluator.inputs, owner, name)
         members.track_attribute(b, evaluator.inputs, owner, name, value)
         evaluator.inputs.note_store(owner)
         if evaluator.inputs.is_watching:

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from operator import attrgetter
@@ -26,6 +25,7 @@ from sdfgjit.frontend.core.values import Foreign, Method, Value
 from sdfgjit.frontend.interpreter.control import Control
 from sdfgjit.frontend.interpreter.expressions import ExpressionEvaluator
 from sdfgjit.frontend.interpreter.loop_guesses import Passes
+from sdfgjit.frontend.interpreter.outlining import Outliner
 from sdfgjit.frontend.interpreter.recursion import Recursion
 from sdfgjit.frontend.interpreter.rewinding import Rewinder
 from sdfgjit.frontend.interpreter.statements import StatementExecutor
@@ -43,7 +43,11 @@ _DEEPEST_CALL = 48
 # Recursion is inlined, which only suits a few calls.
 _MOST_RECURSIVE_CALLS = 128
 _LARGEST_RECURSION = 400  # In names given out; beyond it, compiling takes minutes.
-_LARGEST_REPETITION = 6000  # Likewise, for all the copies of one helper.
+# A helper is outlined once its copies have this many nodes. If it cannot be, it is later compiled by itself.
+_MOST_COPIED = 1000
+_MOST_COPIED_OTHERWISE = 6000
+# Below this many nodes, a call would cost a helper too much of its speed.
+_SMALLEST_OUTLINED = 100
 _PARTIAL_PARTS = "func", "args", "keywords"
 Keywords = dict[str, Value]
 # Gives the default of a parameter by its name, or MISSING.
@@ -56,13 +60,13 @@ class Caller:
 
     def __init__(self, emitter: Emitter, root: Frame) -> None:
         self.b, self.inputs, self.emitter = emitter.inputs.b, emitter.inputs, emitter
-        # For each function: the mark when its outermost call began, and the names that all its copies have taken.
+        # For each function: the mark when its outermost call began.
         self._entered: dict[Definition, int] = {root.definition: 0}
-        self._inlined: Counter[Definition] = Counter()
         self.stack: list[Frame] = [root]
         self._recursive_calls = 0
         self._passes = Passes()
         self.recursion = Recursion(emitter, self._passes)
+        self._outliner = Outliner(self.b, self.recursion.subroutines)
         self._rewinder = Rewinder(self.b, [self, self.b.names], lasting=[emitter.feedback])
 
     def executor(self, frame: Frame) -> StatementExecutor:
@@ -182,7 +186,7 @@ class Caller:
         return kind._make(materialized(self.b, tuple(made)))
 
     def _inline(self, frame: Frame, arguments: Sequence[Value], keywords: Keywords, default: Default) -> Value:
-        """The value of a call whose body is traced here, or once as a recursive function of the SDFG."""
+        """The value of a call whose body is traced here, or once as a function of the SDFG."""
         b, line = self.b, self.b.line
         is_subroutine = b.has_hint(Treatment.SUBROUTINE, frame.key)
         if not is_subroutine:
@@ -193,14 +197,35 @@ class Caller:
         if is_subroutine:
             with falling_back_to((Treatment.SEPARATE, frame.key)):
                 result = self.recursion.call(frame, self._run)
+        elif frame.is_user_code:
+            result = self._run_or_outline(frame)
         else:
             result = self._run(frame)
         b.line = line
         return result
 
+    def _run_or_outline(self, frame: Frame) -> Value:
+        """The result of a helper of the user's, which is inlined until its copies have grown too large."""
+        b, weight = self.b, self.b.weight
+        copies = [each for definition, each in b.copies if definition is frame.definition]
+        is_too_large = sum(copies) > _MOST_COPIED_OTHERWISE
+        if is_too_large or (sum(copies) > _MOST_COPIED and copies[-1] >= _SMALLEST_OUTLINED):
+            if self._may_outline and self._outliner.accepts(frame):
+                with self._passes.inside(None), self._rewinder.leaving_errors_to(lambda error: True):
+                    return self._outliner.call(frame, self._run)
+        if is_too_large and frame.caller:
+            b.require_hint(Treatment.SEPARATE, frame.key)
+        result = self._run(frame)
+        b.copies.append((frame.definition, b.weight - weight))
+        return result
+
+    @property
+    def _may_outline(self) -> bool:
+        """Whether the program is certain to run on a target that has functions. A preview may go to any."""
+        return self.emitter.feedback.may_outline and not (self.emitter.is_preview or self.inputs.homes)
+
     def _run(self, frame: Frame) -> Value:
         """The result of the frame's body, which is traced as a block that `return` leaves."""
-        b = self.b
         executor = self.executor(frame)
 
         def body(end: str) -> None:
@@ -208,12 +233,10 @@ class Caller:
                 executor.function_body()
 
         self.stack.append(frame)
-        mark = b.names.mark()
         try:
             executor.control.block("call", [RESULT, *frame.liveness.captured], body)
         finally:
             self.stack.pop()
-        self._inlined[frame.definition] += b.names.mark() - mark
         return usable(frame.variables[RESULT], "the result of this call")
 
     def _require_small(self, frame: Frame) -> None:
@@ -225,15 +248,12 @@ class Caller:
             self._entered[definition] = mark
         size = mark - self._entered[definition]
         is_large = size > _LARGEST_RECURSION or self._recursive_calls > _MOST_RECURSIVE_CALLS
-        is_repeated = frame.is_user_code and self._inlined[definition] > _LARGEST_REPETITION
-        if len(self.stack) > _DEEPEST_CALL or (is_recursive and is_large) or is_repeated:
-            if is_recursive and not is_repeated:
+        if len(self.stack) > _DEEPEST_CALL or (is_recursive and is_large):
+            if is_recursive:
                 raise Retrace((Treatment.SUBROUTINE, frame.key))
             if frame.caller:
                 self.b.require_hint(Treatment.SEPARATE, frame.key)
-            if not is_repeated:
-                reason = "recursion that is deep, or whose depth is known only at run time"
-                raise UnsupportedError(reason, "write a loop")
+            raise UnsupportedError("recursion that is deep, or whose depth is known only at run time", "write a loop")
 
     def _bind(
         self, definition: Definition, arguments: Sequence[Value], keywords: Keywords, default: Default

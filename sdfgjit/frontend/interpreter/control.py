@@ -12,14 +12,15 @@ from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.frames import RESULT, Frame, RestOfBlock
 from sdfgjit.frontend.core.graph import Edge, Unreachable
 from sdfgjit.frontend.core.joins import Join, Variables, join
-from sdfgjit.frontend.core.retracing import Retrace
-from sdfgjit.frontend.core.values import UNBOUND, Value
+from sdfgjit.frontend.core.retracing import Retrace, Treatment
+from sdfgjit.frontend.core.values import UNBOUND, ArrayValue, Choice, Number, Value
 from sdfgjit.frontend.interpreter.loop_guesses import (
     Loop,
     Memory,
     Pass,
     Passes,
     foreseen,
+    foreseen_objects,
     is_first_pass_tentative,
     remembered,
 )
@@ -29,6 +30,7 @@ from sdfgjit.ir.expr import Expr, at_most, negation
 from sdfgjit.ir.index import ZERO, Index
 
 _MOST_PASSES = 12
+_LARGE_BODY = 150  # In nodes.
 # Traces a piece of the user's code.
 Step = Callable[[], None]
 
@@ -68,7 +70,7 @@ class Control:
         b.emit(nodes.Block(label, ()), start.cut())
         b.forget_since(start)
         b.deferred.invalidate()
-        self._join(edges, live, mark)
+        self._join(edges, live, mark, {})
 
     def branch(self, condition: Expr, live: Collection[str], then: Step, otherwise: Step) -> None:
         """Trace the two arms of an `if`, or only the one that is known to run. `live` are needed after it."""
@@ -100,7 +102,7 @@ class Control:
         b.emit(nodes.Branch(condition, ()), *drafts)
         if not ends:
             raise Unreachable
-        self._join(list(ends.values()), live, mark)
+        self._join(list(ends.values()), live, mark, before)
 
     def counted_loop(
         self, loop: ast.For, hint: str, length: Index, regroup: bool, trip: Callable[[Index], None]
@@ -164,8 +166,10 @@ class Control:
         """
         b, outer = self.b, self._passes.current
         key = outer.key(self.frame, loop) if outer else None
+        held = {} if b.open_loops else self._guess_holders(loop)
         first = {name: self._value(entry.variables, name) for name in self._own(carried)}
         guess, this = self._first_pass(loop, first, outer.earlier.get(key) if outer else None)
+        guess = {**guess, **held}
         seen: list[Variables] = [entry.variables]
         head = Join(b, self._own(carried), [*seen, {**entry.variables, **guess}] if guess else seen, mark)
         for _ in range(_MOST_PASSES):
@@ -183,7 +187,10 @@ class Control:
             wider = Join(b, self._own(carried), seen, mark) if back or guess else head
             # A check cannot run the call again if it comes after an effect of the previous trip.
             reruns_too_late = b.has_had_effect and not had_effect and b.reruns > reruns
-            is_final = wider.forms == head.forms and not this.is_unsettled and not reruns_too_late
+            # Around much work, a guess that was too wide costs less than another pass would.
+            may_be_wide = bool(guess) and not b.open_loops and b.size - start.size > _LARGE_BODY
+            is_stable = wider.forms == head.forms or self._still_serves(head, wider, back if may_be_wide else None)
+            is_final = is_stable and not this.is_unsettled and not reruns_too_late
             if outer:
                 outer.learnt[key] = Memory({name: self._value(seen[-1], name) for name in wider.varying}, this.learnt)
             if is_final:
@@ -201,6 +208,24 @@ class Control:
             b.roll_back(start)
         raise UnsupportedError("a variable whose type changes on every trip of a loop", "give it one type and rank")
 
+    def _still_serves(self, head: Join, wider: Join, back: Edge | None) -> bool:
+        """Whether the head is like `wider` once the extents that the body has found equal count as such.
+
+        With `back`, it is enough that the head can carry what arrives on that edge, if it has no array to spare.
+        """
+        if head.names != wider.names or head.array_count != wider.array_count:
+            return False
+        needed = Join(self.b, head.names, [*head.edges, back.variables], head.mark) if back else wider
+        return needed.forms == {name: form.with_indices(self.b.facts.canonical) for name, form in head.forms.items()}
+
+    def _guess_holders(self, loop: Loop) -> Variables:
+        """The guess for the variables that will keep an object alive from one trip to the next, as holders."""
+        frame, held = self.frame, foreseen_objects(loop, self.frame)
+        held = {name: x for name, x in held.items() if not self.b.has_hint(Treatment.TYPED_HOLDER, (frame.key, name))}
+        frame.holders.update(held)
+        frame.untyped_holders.update(held)
+        return held
+
     def _first_pass(self, loop: Loop, first: Variables, memory: Memory | None) -> tuple[Variables, Pass]:
         """The guess and the state for the first pass over a loop, whose carried variables start as `first`."""
         outer = self._passes.current
@@ -208,8 +233,8 @@ class Control:
         if memory:
             return remembered(memory, first), Pass(memory.inner, is_tentative)
         # A tentative pass over an outer loop would take on whatever a wrong guess has made of the variables.
-        guess = foreseen(loop, first, self.frame.variables, is_bold=not is_tentative)
-        return guess, Pass({}, is_tentative or is_first_pass_tentative(loop, first, self.frame.variables))
+        guess = foreseen(loop, first, self.frame, is_bold=not is_tentative)
+        return guess, Pass({}, is_tentative or is_first_pass_tentative(loop, first, self.frame))
 
     def _widen_exits(self, exits: Sequence[Edge], loaded: Variables, wider: Join) -> None:
         """Give the jumps out of an unfinished loop the types that later trips would start with."""
@@ -226,8 +251,13 @@ class Control:
     def _value(self, variables: Variables, name: str) -> Value:
         return variables.get(name, self.b.objects.initial_attributes.get(name, UNBOUND))
 
-    def _join(self, edges: Sequence[Edge], live: Collection[str], mark: int) -> None:
-        self._adopt(join(self.b, edges, self._own(live), mark))
+    def _join(self, edges: Sequence[Edge], live: Collection[str], mark: int, before: Variables) -> None:
+        """Go on where the edges meet. The numbers and arrays from `before` that every edge still has need no look."""
+        names = self._own(live)
+        kept = {name: value for name in names if type(value := before.get(name)) in (Number, ArrayValue, Choice)}
+        for edge in edges:
+            kept = {name: value for name, value in kept.items() if edge.variables.get(name) is value}
+        self._adopt(kept | join(self.b, edges, [name for name in names if name not in kept], mark))
 
     def _variables(self) -> Variables:
         """The frame's variables, and the attributes that are treated as variables."""

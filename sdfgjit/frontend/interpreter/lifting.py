@@ -9,7 +9,7 @@ from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.ir import nodes
-from sdfgjit.ir.bodies import rewrite_nodes, substitute, walk
+from sdfgjit.ir.bodies import find, rewrite_nodes, substitute
 from sdfgjit.ir.data import Data, Object, Scalar
 from sdfgjit.ir.expr import INT64, Expr, Read, index_value
 from sdfgjit.ir.index import symbol
@@ -19,7 +19,7 @@ from sdfgjit.ir.sdfg import SDFG, Parameter
 
 
 class Subroutine(NamedTuple):
-    """The traced body of a recursive function, with the containers that hold its parameters."""
+    """The traced body of a function of the SDFG, with the containers that hold its parameters."""
 
     parameters: tuple[tuple[str, Data], ...]
     # The name by which the trace knows each array among them.
@@ -59,20 +59,24 @@ def with_functions(b: Builder, sdfg: SDFG, subroutines: Mapping[str, Subroutine]
         arguments = {each: replace(descriptor, transient=False) for each, descriptor in arguments.items()}
         overlapping = _overlapping(b, arguments, subroutines[name].references)
         functions[name] = replace(function, arguments=arguments, parameters=parameters, overlapping=overlapping)
-    has_writer = any(Aliases(each).written_arguments(completed(each, ()).body) for each in functions.values())
-    writers = functions if has_writer else ()
+    writers = {name for name, each in functions.items() if Aliases(each).written_arguments(completed(each, ()).body)}
+    callees = {name: set(_callees(function.body)) for name, function in functions.items()}
+    while callers := {name for name in functions.keys() - writers if not writers.isdisjoint(callees[name])}:
+        writers |= callers
     return replace(completed(sdfg, writers), functions={name: completed(f, writers) for name, f in functions.items()})
 
 
 def _callees(body: Body) -> list[str]:
-    return [node.callee for node in walk(body) if isinstance(node, NestedSDFG)]
+    return [node.callee for node in find(NestedSDFG, body)]
 
 
 def _free_names(functions: Mapping[str, SDFG], data: Mapping[str, Data]) -> dict[str, tuple[list[str], list[str]]]:
     """The containers and the symbols that each function, or any that it calls, takes from around it."""
     found: dict[str, tuple[list[str], list[str]]] = {name: ([], []) for name in functions}
-    for _ in functions:
-        for name, function in functions.items():
+    earlier = None
+    while found != earlier:
+        earlier = dict(found)
+        for name, function in reversed(functions.items()):  # Callees mostly come first.
             inherited = [found[callee] for callee in _callees(function.body)]
             used = {each for node in function.body for each in node.reads | node.writes}
             own = {each for each, descriptor in function.data.items() if descriptor == data[each]}

@@ -1,7 +1,8 @@
 """Guesses what a loop's variables will be at the end of a trip, so that one pass over its body is often enough.
 
 A guess comes from the syntax, or from the previous pass over an enclosing loop. It only chooses where the search for
-the fixed point starts: a pass is kept if the real values call for exactly the storage that the guess did.
+the fixed point starts: a pass is kept if the real values call for exactly the storage that the guess did, or in a
+large outermost loop, for no more than that.
 """
 
 from __future__ import annotations
@@ -14,16 +15,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
+from types import FunctionType
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.callbacks.callees import is_followed
+from sdfgjit.frontend.callbacks.lookahead import goes_to_library, peek
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.integers import is_wide
 from sdfgjit.frontend.core.joins import Variables
 from sdfgjit.frontend.core.values import ArrayValue, Number, Value
 from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.frontend.syntax.liveness import own_nodes
-from sdfgjit.ir.expr import Read, index_of
+from sdfgjit.frontend.syntax.source import Definition
+from sdfgjit.ir.expr import BOOL, TRUE, Read, index_of
 from sdfgjit.ir.memlet import Memlet
 
 Loop = ast.For | ast.While
@@ -88,8 +97,8 @@ def remembered(memory: Memory, start: Variables) -> dict[str, Value]:
     return guess
 
 
-def foreseen(loop: Loop, start: Variables, variables: Variables, is_bold: bool) -> dict[str, Value]:
-    """The guess for a loop that is new. `start` has the carried variables, and `variables` all of the frame's.
+def foreseen(loop: Loop, start: Variables, frame: Frame, is_bold: bool) -> dict[str, Value]:
+    """The guess for a loop that is new. `start` has the carried variables.
 
     Unless it `is_bold`, it gives no variable more storage than that is sure to need.
     """
@@ -97,19 +106,31 @@ def foreseen(loop: Loop, start: Variables, variables: Variables, is_bold: bool) 
     for name, updates in _updates(loop).items():
         value = start.get(name)
         if isinstance(value, (ArrayValue, v.Opaque)):
-            if is_bold and not all(update.is_in_place for update in updates):
+            if is_bold and not all(update.is_in_place or _gets_back(frame, name, update) for update in updates):
                 guess[name] = copy.copy(value)
         elif v.is_number(value) and not is_wide(value):
-            if (later := _later_number(loop, value, updates, variables, is_bold)) is not None:
+            if (later := _later_number(loop, value, updates, frame.variables, is_bold)) is not None:
                 guess[name] = later
     return guess
 
 
-def is_first_pass_tentative(loop: Loop, start: Variables, variables: Variables) -> bool:
+def foreseen_objects(loop: Loop, frame: Frame) -> dict[str, Value]:
+    """The guess for the new variables that the loop gives a library's object, and reads only later in that trip."""
+    liveness = frame.liveness
+    guess: dict[str, Value] = {}
+    needed = liveness.carried[loop] | liveness.on_exhaustion[loop] | liveness.after[loop] | liveness.captured
+    for name, updates in _updates(loop).items():
+        is_new = name in liveness.local and name not in needed and name not in frame.variables
+        if is_new and all(update.call and goes_to_library(frame, update.call) for update in updates):
+            guess[name] = v.Opaque("#guess")
+    return guess
+
+
+def is_first_pass_tentative(loop: Loop, start: Variables, frame: Frame) -> bool:
     """Whether the loop assigns a number that is hard to guess. Around a deep nest, a wrong guess would cost most."""
     inner = [part for part in own_nodes(*loop.body) if isinstance(part, Loop)]
     is_deep = any(trees.contains(own_nodes(*each.body), ast.For, ast.While) for each in inner)
-    guess = foreseen(loop, start, variables, is_bold=not is_deep)
+    guess = foreseen(loop, start, frame, is_bold=not is_deep)
     return any(v.is_number(start.get(name)) and name not in guess for name in _updates(loop))
 
 
@@ -121,6 +142,8 @@ class _Update(NamedTuple):
     is_in_place: bool = False
     # Every whole trip makes it.
     is_certain: bool = False
+    # For `x = f(y)`.
+    call: ast.Call | None = None
 
     @property
     def step(self) -> int | None:
@@ -132,10 +155,10 @@ class _Update(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def _updates(loop: Loop) -> dict[str, list[_Update]]:
-    """The assignments in the loop's body, by variable."""
-    parts = list(own_nodes(*loop.body))
-    certain = set() if trees.contains(parts, ast.Continue) else set(loop.body)
+def _updates(owner: Loop | ast.FunctionDef) -> dict[str, list[_Update]]:
+    """The assignments in the body of a loop or a function, by variable."""
+    parts = list(own_nodes(*owner.body))
+    certain = set() if trees.contains(parts, ast.Continue) else set(owner.body)
     arithmetic: dict[ast.AST, _Update] = {}
     found: dict[str, list[_Update]] = {}
     for part in parts:  # A statement comes before its target.
@@ -145,9 +168,35 @@ def _updates(loop: Loop) -> dict[str, list[_Update]]:
             case ast.Assign(targets=[ast.Name() as target], value=ast.BinOp(ast.Name() as left, op, operand)):
                 if left.id == target.id:
                     arithmetic[target] = _Update(_ARITHMETIC.get(type(op)), operand, False, part in certain)
+            case ast.Assign(targets=[ast.Name() as target], value=ast.Call() as call):
+                arithmetic[target] = _Update(call=call)
             case ast.Name(ctx=ast.Store()):
                 found.setdefault(part.id, []).append(arithmetic.get(part, _Update()))
     return found
+
+
+def _gets_back(frame: Frame, name: str, update: _Update) -> bool:
+    """Whether the update is like `x = f(x, y)`, with a helper that changes its parameter in place and returns it."""
+    function = update.call and peek(frame, update.call.func)
+    if update.call is None or type(function) is not FunctionType or not is_followed(function):
+        return False
+    try:
+        helper = definition_of(function)
+    except UnsupportedError:
+        return False
+    pairs = zip(trees.positional_names(helper), update.call.args, strict=False)
+    returned = _returned_parameter(helper)
+    return any(parameter == returned and getattr(argument, "id", None) == name for parameter, argument in pairs)
+
+
+@lru_cache(maxsize=512)
+def _returned_parameter(helper: Definition) -> str | None:
+    """The one variable that every `return` of the function gives, if it is only ever updated in place."""
+    if isinstance(helper, ast.Lambda):
+        return None
+    results = {getattr(part.value, "id", None) for part in own_nodes(*helper.body) if isinstance(part, ast.Return)}
+    name: str | None = results.pop() if len(results) == 1 else None
+    return name if name and all(update.is_in_place for update in _updates(helper).get(name, ())) else None
 
 
 def _later_number(loop: Loop, first: Value, updates: list[_Update], variables: Variables, is_bold: bool) -> Value:
@@ -163,9 +212,22 @@ def _later_number(loop: Loop, first: Value, updates: list[_Update], variables: V
         operand = _unchanging_number(loop, certain.operand, variables)
         if operand is not None and v.dtype_of(operand).kind == "f":
             return _some_number(type(certain.operator(kind(1), v.kind_of(operand)(1))))
+        if is_bold and _is_clock(loop, first, certain, variables):
+            # Its step is computed from arrays, and is often cut short by a Python float.
+            either = Read(BOOL, Memlet.element("#guess"))
+            return v.choice([(either, _some_number(np.float64)), (TRUE, _some_number(float))])
     if not ((certain and is_bold) or isinstance(v.plain(first), Number)):
         return None
     return _integer_after(first, 1) if kind is int else _some_number(kind)
+
+
+def _is_clock(loop: Loop, first: Value, update: _Update, variables: Variables) -> bool:
+    """Whether this is the `t += dt` of a loop `while t < end` that counts in floats, and chooses `dt` for each trip."""
+    match loop, update.operand:
+        case ast.While(test=ast.Compare(ast.Name(id=name), [ast.Lt() | ast.LtE()], [end])), ast.Name(id=step):
+            if update in _updates(loop).get(name, ()) and update.operator is operator.add and step in _updates(loop):
+                return float in (v.kind_of(first), v.kind_of(_unchanging_number(loop, end, variables)))
+    return False
 
 
 def _unchanging_number(loop: Loop, node: ast.expr | None, variables: Variables) -> Value:

@@ -14,7 +14,6 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.frames import RESULT
 from sdfgjit.frontend.core.graph import Unreachable
-from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter import stop_flags
 from sdfgjit.frontend.interpreter.assignment import assign, assign_all, augment
@@ -45,8 +44,6 @@ class StatementExecutor(Executor):
     def _execute(self, node: ast.stmt) -> None:
         b, evaluator = self.b, self.evaluator
         match node:
-            case ast.Expr() | ast.Assign() | ast.For() if b.has_hint(Treatment.STATEMENT, self.frame.site(node)):
-                self.run_in_python(node, "for" if isinstance(node, ast.For) else "open")
             case ast.Expr():
                 if not run_with_neighbours(evaluator.python, node):
                     evaluator.value(node.value)

@@ -72,6 +72,8 @@ class NameResolver:
                 finalizers.note_unbinding(self._b, frame, frame.variables.get(name))
             if lifetimes.owned_in(self._b, frame, value) and not lifetimes.is_temporary(name):
                 frame.holders.add(name)
+            if name in frame.untyped_holders and any(each.python_class for each in lifetimes.objects_in(value)):
+                self._b.require_hint(Treatment.TYPED_HOLDER, (frame.key, name))
             frame.variables[name] = value
         if home:
             if name in home.cells:

@@ -255,6 +255,17 @@ def track_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str, value
             inputs.watch_stored(owner, name)
         b.objects.initial_attributes.setdefault(variable, first)
         b.objects.attributes[variable] = value
+        traced = (part for part in v.within(value) if isinstance(part, v.Traced))
+        if not all(isinstance(part, (ArrayValue, v.Number)) for part in traced):
+            b.objects.attributes_with_objects.add(variable)
+
+
+def is_unread_data(inputs: Inputs, owner: Foreign, name: str) -> bool:
+    """Whether an attribute has either its first value, which nothing has needed, or numbers that the program stored."""
+    objects, variable = inputs.b.objects, inputs.attribute_variable(owner, name)
+    value = objects.attributes.get(variable)
+    is_unread = isinstance(value, v.Unmergeable) and (Treatment.ENTRY_VALUE, name) in value.retrace_hints
+    return is_unread and variable not in objects.attributes_with_objects
 
 
 def set_attribute(inputs: Inputs, owner: Value, name: str, value: Value) -> None:

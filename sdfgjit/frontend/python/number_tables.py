@@ -67,6 +67,7 @@ def _stored_table(b: Builder, numbers: Sequence[Value]) -> Table:
     def member(position: Index) -> Value:
         nonlocal vector
         if not len(place):  # Rewinding the trace may have emptied it again.
+            b.will_change(place)
             with b.into(place):
                 vector = b.allocate(v.dtype_of(numbers[0]), [as_index(len(numbers))], hint="table")
                 for k, number in enumerate(numbers):
