@@ -12,7 +12,7 @@ from typing import Any
 from sdfgjit.errors import Fault, SourceLine, UnsupportedError
 from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.emission import Emitter
-from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.axis_orders import ranks_of
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.graph import Unreachable
@@ -61,7 +61,7 @@ def trace_snippet(function: Any, arguments: Callable[[Inputs], Iterable[Value]],
 
 def array_at(memlet: Memlet, data: Data, is_writeable: bool = True) -> ArrayValue:
     """The traced array for a memlet of an existing container."""
-    ranks = v.ranks_of(getattr(data, "order", None) or range(len(data.shape)), data.shape)
+    ranks = ranks_of(getattr(data, "order", None) or range(len(data.shape)), data.shape)
     whole = Memlet.whole(memlet.container, data.shape)
     array = ArrayValue(data.dtype, data.shape, ranks, whole, data, writeable=is_writeable)
     return array.view(memlet.subset, memlet.shape)

@@ -18,6 +18,7 @@ from sdfgjit.frontend.boundary.sources import Argument, Attribute, Fixed, Getter
 from sdfgjit.frontend.boundary.variants import GeneralArgument, general_class, variant_of
 from sdfgjit.frontend.boundary.watched_state import Place, Watchlist
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.axis_orders import ranks_of
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.integers import WideInteger, is_wide
@@ -420,7 +421,7 @@ class Inputs:
                 self.b.aliases.link(name, self.b.aliases.sharing(other))
         self._arrays[name] = array
         self._watchlist.arrays.append(source)
-        ranks = tuple(0 if strides[axis] is ZERO else rank for axis, rank in enumerate(v.ranks_of(order, shape)))
+        ranks = tuple(0 if strides[axis] is ZERO else rank for axis, rank in enumerate(ranks_of(order, shape)))
         return ArrayValue(dtype, shape, ranks, Memlet.whole(name, shape), data, writeable=array.flags.writeable)
 
     def _extent(self, name: str, array: NDArray[Any], axis: int) -> Index:

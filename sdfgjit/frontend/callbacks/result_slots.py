@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from sdfgjit.frontend.boundary.inputs import Inputs
+from sdfgjit.frontend.core.axis_orders import ranks_of
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.types import ArrayKind
-from sdfgjit.frontend.core.values import ArrayValue, Opaque, ranks_of
+from sdfgjit.frontend.core.values import ArrayValue, Opaque
 from sdfgjit.ir.data import Data, DType, Object, Reference, Scalar, dense_strides
 from sdfgjit.ir.expr import INT64, Expr, Read, compare
 from sdfgjit.ir.index import ONE, Index

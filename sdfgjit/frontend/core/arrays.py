@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from sdfgjit.analysis.accesses import accesses_in
+from sdfgjit.frontend.core.axis_orders import common_order, ranks_of
 from sdfgjit.frontend.core.bitmasks import CountedMask
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
-from sdfgjit.frontend.core.values import ArrayValue, Element, Position, Selection, Value, common_order, number, ranks_of
+from sdfgjit.frontend.core.values import ArrayValue, Element, Position, Selection, Value, number
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import nested_in, perfect_nest
 from sdfgjit.ir.data import DType

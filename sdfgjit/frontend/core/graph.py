@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sdfgjit.errors import SourceLine
+from sdfgjit.frontend.core.axis_orders import ranks_of
 from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.facts import Facts, dtype_range
 from sdfgjit.frontend.core.retracing import Refusal
 from sdfgjit.frontend.core.state import Aliasing, ChangeLog, DeferredArrays, Moment
-from sdfgjit.frontend.core.values import ArrayValue, Value, ranks_of
+from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Array, DType, Reference

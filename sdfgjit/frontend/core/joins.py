@@ -14,6 +14,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import integers
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.axis_orders import ranks_of
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE, integer_limits
 from sdfgjit.frontend.core.graph import Edge
@@ -345,7 +346,7 @@ class Join:
         partners = slot.partners | {self._references[k] for k in slot.siblings if k in self._references}
         memlet = self.b.bind(data, Memlet.element(self._array_names[slot.number]), partners, hint)
         self._references[slot.number] = memlet.container
-        ranks = tuple(0 if k in kind.broadcast else rank for k, rank in enumerate(v.ranks_of(kind.order, shape)))
+        ranks = tuple(0 if k in kind.broadcast else rank for k, rank in enumerate(ranks_of(kind.order, shape)))
         array = ArrayValue(kind.dtype, shape, ranks, memlet, data, None, None, kind.part, kind.writeable)
         if slot.identity:
             array.identity = v.ViewIdentity(self._read(slot.identity, "view"), slot.may_be_whole, is_named=True)

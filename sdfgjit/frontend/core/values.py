@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.core.axis_orders import common_order
 from sdfgjit.frontend.core.retracing import RetraceHint
 from sdfgjit.frontend.introspection.classes import fits_64_bits, is_twin, needs_unsigned
 from sdfgjit.ir.data import Data, DType

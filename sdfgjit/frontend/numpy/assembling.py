@@ -9,6 +9,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import arrays, scalars
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.axis_orders import common_order
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.registry import replaces
@@ -82,7 +83,7 @@ def _joined_order(b: Builder, parts: Sequence[ArrayValue], along: int) -> tuple[
             ranks[along] = 0
         mirrored.append([-rank for rank in reversed(ranks)])
     last = parts[0].ndim - 1
-    return tuple(last - axis for axis in reversed(v.common_order(mirrored, last + 1)))
+    return tuple(last - axis for axis in reversed(common_order(mirrored, last + 1)))
 
 
 @replaces(np.concatenate)

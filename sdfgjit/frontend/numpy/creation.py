@@ -9,6 +9,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.axis_orders import common_order
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
@@ -132,7 +133,7 @@ def triangle(is_upper: bool, b: Builder, m: Value, k: Value = 0) -> ArrayValue:
         return select(keep, read(at), constant(0, source.dtype))
 
     ranks = [(0,) * (len(shape) - 2) + (2, 1), (0,) * (len(shape) - source.ndim) + source.ranks]
-    return arrays.deferred(b, source.dtype, shape, element, v.common_order(ranks, len(shape)))
+    return arrays.deferred(b, source.dtype, shape, element, common_order(ranks, len(shape)))
 
 
 replaces(np.triu)(partial(triangle, True))

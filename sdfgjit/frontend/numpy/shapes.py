@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.axis_orders import ranks_of
 from sdfgjit.frontend.core.branching import conditional
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
@@ -431,7 +432,7 @@ def _rebound(
 def _rebound_densely(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:
     """A view in another shape of an array that is dense in C's order."""
     rows = range(len(shape))
-    return _rebound(b, array, shape, dense_strides(shape, rows), v.ranks_of(rows, shape))
+    return _rebound(b, array, shape, dense_strides(shape, rows), ranks_of(rows, shape))
 
 
 def _copy_as(b: Builder, array: ArrayValue, shape: Sequence[Index]) -> ArrayValue:

@@ -13,6 +13,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.axis_orders import common_order
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.scalars import is_integer, to_axes, to_constant
@@ -180,7 +181,7 @@ def _all_labels(factors: Sequence[_Factor], output: Sequence[Label]) -> list[Lab
 def _loop_order(b: Builder, factors: Sequence[_Factor], labels: Sequence[Label]) -> tuple[int, ...]:
     """The positions in `labels` as NumPy nests their loops, outermost first."""
     ranks = [dict(zip(each.labels, arrays.significant_ranks(b, each.array), strict=True)) for each in factors]
-    return v.common_order([[own.get(label, 0) for label in labels] for own in ranks], len(labels))
+    return common_order([[own.get(label, 0) for label in labels] for own in ranks], len(labels))
 
 
 class _Contraction(NamedTuple):

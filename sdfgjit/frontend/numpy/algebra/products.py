@@ -8,6 +8,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.axis_orders import common_order
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.values import ArrayValue, Value
@@ -51,7 +52,7 @@ def matmul(b: Builder, x1: Value, x2: Value, /, out: Value = None) -> ArrayOrSca
 def _batch_order(b: Builder, operands: Sequence[ArrayValue], core_ndim: int, ndim: int) -> tuple[int, ...]:
     """The order of the batch's axes in a product's result. The operands' last `core_ndim` axes have no say in it."""
     ranks = [arrays.significant_ranks(b, each)[:-core_ndim] for each in operands]
-    return v.common_order([(0,) * (ndim - len(own)) + own for own in ranks], ndim)
+    return common_order([(0,) * (ndim - len(own)) + own for own in ranks], ndim)
 
 
 def laid_out_by_batch(result: Any, *vectors: Any) -> Any:

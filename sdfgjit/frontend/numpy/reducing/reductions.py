@@ -9,6 +9,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
+from sdfgjit.frontend.core.axis_orders import common_order
 from sdfgjit.frontend.core.branching import is_numeric
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import member, replaces
@@ -217,7 +218,7 @@ def reduce(
         keep = spread(b, mask, source.shape)
         # The mask is one more operand of NumPy's loop, and so has a say in its order.
         mask_ranks = (0,) * (source.ndim - mask.ndim) + arrays.significant_ranks(b, mask)
-        order = v.common_order([source.ranks, mask_ranks], source.ndim)
+        order = common_order([source.ranks, mask_ranks], source.ndim)
     total = reduce_elements(b, name, source.shape, order, reduced, arrays.reader(b, source), start, keep, keeps_axes)
     return ufuncs.deliver_unconverted(b, total, out)
 
