@@ -43,9 +43,8 @@ class Source:
         self._graph = graph
         self._scope: dict[str, Any] = {"np": np, "each": sizes.each, "only": sizes.only, "quotient": sizes.quotient}
         self._scope["hand_on"] = _hand_on
-        self._stacked: dict[
-            str, tuple[str, ...]
-        ] = {}  # The weights that differ between the layers of the present loop.
+        # The weights that differ between the layers of the present loop.
+        self._stacked: dict[str, tuple[str, ...]] = {}
         self._globals: dict[object, str] = {}
         self._checks: list[str] = []
         self._lines: list[str] = []
@@ -172,7 +171,8 @@ class Source:
         self._lines.append(f"results = ({''.join(f'np.array({code}), ' for code in results)})")
         self._lines += [f"hand_on({self._arrays[name]}, results[{k}])" for k, name in enumerate(layers.carried)]
         self._lines[head + 1 :] = [f"    {line}" for line in self._lines[head + 1 :]]
-        self._lines.append(f"for layer in range({layers.trips}): v{head}(layer)")
+        # A counter named like the function's parameter would count as captured, and be carried around the loop.
+        self._lines.append(f"for v{head}_1 in range({layers.trips}): v{head}(v{head}_1)")
         self._arrays |= {last: self._arrays[name] for name, (_, last) in layers.carried.items()} | before
         self._stacked = {}
         return True
