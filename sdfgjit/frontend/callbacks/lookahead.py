@@ -112,8 +112,9 @@ def _class_of_object(frame: Frame, node: ast.expr) -> Any:
             return None if _class_of_object(frame, node.value) is None else MISSING
         case ast.Name() if isinstance(value := frame.variables.get(node.id), v.Opaque):
             return value.kind if value.kind is None or is_hidden_class(value.kind) else MISSING
-        case ast.Name() if (found := peek(frame, node)) is not MISSING and is_hidden_class(type(found)):
-            return type(found)
+        case ast.Name() if (found := peek(frame, node)) is not MISSING:
+            kind: type = type(found)
+            return kind if is_hidden_class(kind) else MISSING
     return MISSING
 
 

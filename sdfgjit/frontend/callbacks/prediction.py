@@ -85,9 +85,9 @@ def likely_type(b: Builder, frame: Frame, operation: Operation, hints: Callable[
         case ast.Subscript() if isinstance(owner := operands[node.value], v.ArrayValue):
             picked = ArrayKind(owner.dtype, tuple(range(owner.ndim)), True, is_dense=True, is_fresh=True)
             return only(picked) if v.class_of(operands[node.slice]) is list and owner.order == picked.order else None
-        case ast.Call() if isinstance(function := operands.get(node.func), CompoundFunction):
+        case ast.Call() if isinstance(compound := operands.get(node.func), CompoundFunction):
             # The types of its outputs are too weak a guess to compile a loop on.
-            return None if function.has_outputs and is_before_loop(frame) else function.report
+            return None if compound.has_outputs and is_before_loop(frame) else compound.report
         case ast.Call() if any(operation.function is each for each in _TAKING):
             return hints(operation.owner).get(ITEM)
         case ast.Call() if operation.function is enumerate or operation.function is zip:

@@ -177,7 +177,7 @@ class _Rest:
                 live |= liveness.carried[step.loop] | liveness.on_exhaustion[step.loop]
         used = trees.mentioned(ast.Module(self._body, []))
         for name in sorted(live & used & frame.variables.keys()):
-            value = frame.variables[name]
+            value: Any = frame.variables[name]
             # A number that is known stays so, and the continuation is compiled just as the original would have been.
             if type(value) in (int, float, complex) and name not in liveness.captured:
                 self._body.insert(0, trees.store(name, ast.Constant(value)))

@@ -126,7 +126,8 @@ def _is_at_hand(frame: Frame, name: str) -> bool:
     if not frame.encloses(name):
         # Data that compiled code may be holding elsewhere has to be an operand.
         found = peek(frame, trees.load(name))
-        return found is not MISSING and (issubclass(type(found), _GLOBALS) or is_hidden_class(type(found)))
+        kind: type = type(found)
+        return found is not MISSING and (issubclass(kind, _GLOBALS) or is_hidden_class(kind))
     if name not in frame.variables or name in frame.liveness.captured:
         return False
     parts = v.within(frame.variables[name])
