@@ -22,7 +22,7 @@ _VECTOR_HEAD = re.compile(r"(vec\.epilog\.)?vector\.body")
 def vector_lanes(sdfg: SDFG, fastmath: bool) -> dict[Counted, int]:
     """The lanes of each loop that stays a loop. Others were unrolled, or became a `memcpy` or `memset`.
 
-    It compiles the very code that runs, but for the marks.
+    It gives the whole program to LLVM's optimizer, also the kernels that run as direct code.
     """
     unit = lower(sdfg, host(), fastmath, marks_loops=True)
     text, marked = str(loader.optimize(unit.module.text(), host())), unit.marked_loops or []

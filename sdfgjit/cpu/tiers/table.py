@@ -5,6 +5,7 @@ A record leads to `sdfgjit_enter` at first, which calls the table. Unoptimized c
 
 import ctypes
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -28,6 +29,8 @@ _ENDLESS_CREDIT = 1 << 62
 _FOLLOWING_LOSS = _CREDIT // 8
 # The share of the time that a kernel and that glue have to lose for optimizing them to pay.
 _KERNEL_SHARE, _GLUE_SHARE = 0.005, 0.02
+# The credits after which glue is optimized whatever its share. Each leaves two frames on the stack until the call ends.
+_MOST_CREDITS = 32
 # The first calls are reviewed, so that a program which is called again soon has its full speed.
 _REVIEWED_CALLS = 3
 # A loss in nanoseconds that does not count in the first call, which is often the only one.
@@ -66,13 +69,11 @@ class Table:
         self._libraries: list[loader.Library] = []
         # For each part that runs unoptimized, the `_clock` at which it got its present credit.
         self._credited: dict[int, float] = {}
+        self._spent_credits: Counter[int] = Counter()
         self._promotions: dict[int, Job[None]] = {}
         self._waited = 0.0
         self.calls_to_review = _REVIEWED_CALLS
-        # One link is much quicker than many. Only kernels can join the root, since all glue has the same symbols.
-        kernels = (index for index, part in enumerate(image.parts) if not part.source)
-        found = {index: schedule.codes[index].at_hand(schedule.starts_optimized(index)) for index in kernels}
-        ready = {ROOT: schedule.object(ROOT)} | {index: each for index, each in found.items() if each}
+        ready = {ROOT: schedule.object(ROOT)} | self._ready_kernels(may_read_disk=True)
         self._link(ready, self._imports_of(ready))
 
     @property
@@ -128,9 +129,13 @@ class Table:
 
     def _move_glue_up(self, index: int) -> None:
         """Have the code optimized while it runs on, if its share of the time is worth that."""
-        if _GLUE_SHARE * 1e9 * (self._clock() - self._credited[index]) < _CREDIT:
+        self._spent_credits[index] += 1
+        is_slowing = _GLUE_SHARE * 1e9 * (self._clock() - self._credited[index]) < _CREDIT
+        if is_slowing or self._spent_credits[index] >= _MOST_CREDITS:
             self._promote(index)
-        self._credited[index], self._records[index].credit = self._clock(), _CREDIT
+        has_failed = index in self._promotions and self._promotions[index].has_failed
+        self._credited[index] = self._clock()
+        self._records[index].credit = _ENDLESS_CREDIT if has_failed else _CREDIT
 
     def _promote(self, index: int) -> None:
         """Start to optimize a part. A worker puts the code in place, and nothing happens if that fails."""
@@ -142,8 +147,23 @@ class Table:
 
     def _provide(self, index: int, must_be_optimized: bool) -> None:
         """Compile a part if need be, and link it. A worker links, since a signal must not interrupt llvmlite."""
-        objects = {index: self._schedule.object(index, must_be_optimized)}
+        needed = self._schedule.object(index, must_be_optimized)
+        objects = self._ready_kernels(may_read_disk=False) | {index: needed}
         Job(partial(self._link, objects, self._imports_of(objects))).result()
+
+    def _ready_kernels(self, may_read_disk: bool) -> dict[int, Object]:
+        """Return the code that is at hand for kernels which have none yet. One link is much quicker than many.
+
+        Only kernels can share a link, since all glue has the same symbols.
+        """
+        schedule, ready = self._schedule, {}
+        for index, (part, code) in enumerate(zip(schedule.parts, schedule.codes, strict=True)):
+            if part.source or not (may_read_disk or code.is_compiled):
+                continue
+            is_linked = index in self._credited or self.is_optimized(index)
+            if not is_linked and (found := code.at_hand(schedule.starts_optimized(index))):
+                ready[index] = found
+        return ready
 
     def _imports_of(self, objects: Mapping[int, Object]) -> dict[str, int]:
         imports = dict(self._imports)
