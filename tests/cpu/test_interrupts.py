@@ -124,6 +124,7 @@ def alarms(handler):
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, signal.SIG_IGN)  # Drops one that is pending, which would end the process.
         signal.signal(signal.SIGVTALRM, previous)
 
 
