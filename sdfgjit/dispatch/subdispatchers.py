@@ -120,7 +120,8 @@ def _has_cells(function: FunctionType) -> bool:
 @lru_cache(maxsize=_MOST_KEPT)
 def _calling(code: CodeType) -> CodeType:
     """Return code that takes a function with this code and then its arguments, and calls it."""
-    names = f".function{code.co_argcount}", *code.co_varnames[: code.co_argcount]
+    # As temporaries, the arguments are held by the callee alone.
+    names = [f".function{code.co_argcount}", *(f".{name}" for name in code.co_varnames[: code.co_argcount])]
     place = ast.Pass(lineno=code.co_firstlineno, col_offset=0, end_lineno=code.co_firstlineno, end_col_offset=0)
     definition = function_definition(code.co_name, names, [ast.Return(call(*map(load, names)))], place)
     return traceable_code(definition, code.co_filename, ())
