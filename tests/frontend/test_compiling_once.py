@@ -280,3 +280,19 @@ def test_a_loop_that_a_continuation_leaves_to_python_is_not_compiled_again():
     first, count = compiled(a, record).tobytes(), compiled.stats.compilation_count
     assert {compiled(a, record).tobytes() for _ in range(600)} == {first}
     assert compiled.stats.compilation_count == count
+
+
+class Canvas:
+    def __init__(self):
+        self.shown = []
+
+
+def shows_its_result(a):
+    a = a * 2
+    canvas = Canvas()
+    canvas.shown.append(a)
+    return canvas.shown
+
+
+def test_a_continuation_that_only_files_a_result_is_not_compiled():
+    assert reasons(agree(shows_its_result, vector, vector)) == ["first call"]

@@ -24,7 +24,7 @@ from sdfgjit.frontend.syntax.walking import children, walk
 _NUMERIC_MEMBERS = frozenset(name for kind in (np.ndarray, np.float64, int, complex) for name in dir(kind))
 _MOVES = (
     *(ast.Assign, ast.Expr, ast.If, ast.Pass, ast.Return, ast.Constant, ast.Name, ast.Tuple, ast.List, ast.keyword),
-    *(ast.Subscript, ast.Slice, ast.JoinedStr, ast.FormattedValue),
+    *(ast.Attribute, ast.Subscript, ast.Slice, ast.JoinedStr, ast.FormattedValue),
 )
 _ROUTINE_TYPES = FunctionType, MethodDescriptorType, type(np.sum)
 # The tracer follows the attributes of their objects, or calls them.
@@ -61,6 +61,8 @@ def is_cold(frame: Frame, node: ast.AST) -> bool:
 
     It computes no number itself, so Python gives the very bits that compiled code would.
     """
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "append" and len(node.args) == 1:
+        return all(is_cold(frame, part) for part in children(node))
     if isinstance(node, ast.Call):
         # The variables may hold other values by then.
         is_global = not any(map(frame.encloses, trees.mentioned(node.func)))
