@@ -4,7 +4,7 @@ import ast
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CellType, CodeType, FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from sdfgjit.frontend.syntax.source import Definition
 from sdfgjit.frontend.syntax.walking import children, walk
@@ -14,6 +14,8 @@ N = TypeVar("N", bound=ast.AST)
 # Marks a statement whose parts all have their places, so that each new tree around it need not visit them again.
 _IS_LOCATED = "is_located"
 _FIRST_PLACE = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}
+# Its fields depend on Python's version.
+_EMPTY_DEFINITION = cast(ast.FunctionDef, ast.parse("def f(): pass").body[0])
 
 
 class Given(ast.expr):
@@ -83,14 +85,17 @@ def located(node: N, like: ast.AST) -> N:
 
 def _fill_places(node: ast.AST, outer: dict[str, Any]) -> None:
     """Give each part of a tree that has no place that of the part around it."""
-    place = vars(node) if node._attributes else outer
-    if None in map(place.get, _FIRST_PLACE):
-        place.update({name: outer[name] for name in _FIRST_PLACE if place.get(name) is None})
-    if type(node) is not ast.Name and _IS_LOCATED not in vars(node):
+    own, place = node.__dict__, outer
+    if "lineno" in own:
+        place = {name: outer[name] if own.get(name) is None else own[name] for name in _FIRST_PLACE}
+    if node._attributes:
+        own.update(place)
+    if type(node) is not ast.Name:
         for child in children(node):
-            _fill_places(child, place)
+            if _IS_LOCATED not in child.__dict__:
+                _fill_places(child, place)
         if isinstance(node, ast.stmt):
-            vars(node)[_IS_LOCATED] = True
+            own[_IS_LOCATED] = True
 
 
 def changed(node: N, **fields: Any) -> N:
@@ -132,9 +137,7 @@ def without_defaults(listed: ast.arguments) -> ast.arguments:
 
 def function_definition(name: str, names: Iterable[str], body: Sequence[ast.stmt], like: ast.AST) -> ast.FunctionDef:
     """A `def` with plain parameters, at the place of `like`."""
-    node = ast.parse("def f(): pass").body[0]  # Its fields depend on Python's version.
-    assert isinstance(node, ast.FunctionDef)
-    return located(changed(node, name=name, args=parameters(names), body=list(body)), like)
+    return located(changed(_EMPTY_DEFINITION, name=name, args=parameters(names), body=list(body)), like)
 
 
 def mentioned(tree: ast.AST) -> set[str]:
@@ -152,6 +155,8 @@ def compiled(definition: Definition, file: str, enclosing: Iterable[str], qualna
         statement: ast.stmt = changed(inner, name=".function", decorator_list=[])
     else:
         statement = ast.Expr(inner)
+    if _IS_LOCATED in vars(definition) and isinstance(statement, ast.FunctionDef):
+        vars(statement)[_IS_LOCATED] = True
     module = ast.Module([function_definition(".scope", sorted(enclosing), [statement], definition)], [])
     with warnings.catch_warnings(action="ignore"):
         code = compile(module, file, "exec", dont_inherit=True)
