@@ -227,3 +227,12 @@ def test_a_body_with_very_many_branches(outcomes, tmp_path):
     path.write_text(f"def steps(a, b):\n    s = a.sum()\n    for i in range(len(a)):\n{tests}    return s\n")
     agree(runpy.run_path(str(path))["steps"], *pairs("f8"))
     assert outcomes and all(outcomes)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_middle_of_a_stencil_comes_from_its_ends(dtype, outcomes):
+    def stencils(a, b):
+        return a[:-8] + 2 * a[1:-7] + 3 * a[5:-3] + 5 * a[8:], b[:-9] - 2 * b[4:-5] + 3 * b[9:]
+
+    agree(stencils, *pairs(dtype))
+    assert outcomes and all(outcomes)

@@ -62,6 +62,12 @@ class Lanes:
             return self.extract(vector, lanes[0])
         return Value(vector.dtype, tuple(self._shuffle(part, lanes) for part in self.typed(vector)))
 
+    def between(self, low: Value, high: Value, span: int, distance: int) -> Value:
+        """The real elements that start `distance` after those of `low`, given those that start `span` after them."""
+        positions = range(distance, distance + self.count)
+        lanes = (position if position < self.count else self.count + position - span for position in positions)
+        return Value(low.dtype, (self._shuffle(*self.typed(low), lanes, *self.typed(high)),))
+
     def reversed(self, vector: Value) -> Value:
         return self.picked(vector, range(self.count)[::-1])
 

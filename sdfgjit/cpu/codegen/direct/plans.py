@@ -26,6 +26,8 @@ _EPILOGUE_LANES = 8
 _MIN_UNROLLED_BITS = 256
 # The work of a body from which it pays to fill vectors one lane at a time, for each access that needs that.
 _WORK_FOR_A_STRIDED_ACCESS = 8
+# A body with less work waits for the addition of the trip before, unless it has several vectors of partial sums.
+_WORK_THAT_HIDES_A_SUM = 8
 # LLVM relates each comparison to those before it, so its time grows faster than the number of branches in a body.
 _MAX_OPTIMIZED_BRANCHES = 40
 
@@ -79,7 +81,9 @@ def planned(loop: Counted, unit: Unit) -> Plan:
     prefetched = vector_loops.streams(loop, data) if prefetches else []
     if prefetches and not strided and "+avx512vl" in unit.machine.features:
         return Plan((lanes,), accumulators, prefetched, has_masked_rest=True)
-    widths = [lanes * tuning.EXTREME_INTERLEAVING] if loop_hints.waits_for_an_extreme(loop) else []
+    has_sum = any(dtype.kind == "f" for _, dtype in accumulators.values())
+    waits_for_a_sum = has_sum and not strided and body_cost(loop.body) < _WORK_THAT_HIDES_A_SUM
+    widths = [lanes * tuning.EXTREME_INTERLEAVING] if loop_hints.waits_for_an_extreme(loop) or waits_for_a_sum else []
     widths += [lanes, _EPILOGUE_LANES] if lanes > _EPILOGUE_LANES else [lanes]
     return Plan((*widths, 1), accumulators, prefetched)
 

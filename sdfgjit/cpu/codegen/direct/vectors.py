@@ -1,8 +1,8 @@
 """The body of an innermost map, for one vector of iterations. Branches become masks, so it is straight-line code."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 from sdfgjit.analysis import tuning
@@ -20,6 +20,7 @@ from sdfgjit.ir.nodes import Assign, Body, Branch, Counted, State, Tasklet
 
 _FACTOR_UFUNCS = {"min": "minimum", "max": "maximum", "floordiv": "floor_divide"}
 _MAX_WASTED_WORK = tuning.COST_OF_DIVISION + 4
+_LINE_BYTES = 64
 
 
 class _Arm(NamedTuple):
@@ -249,13 +250,34 @@ class VectorBody:
         if lanes.count == 1 or step is ZERO:
             return lanes.broadcast(values.load_from(self._address(memlet, 0), dtype, tag))
         if step is ONE:
-            return lanes.load(self._address(memlet, 0), dtype, self._mask, tag)
+            return self._from_neighbours(memlet) or lanes.load(self._address(memlet, 0), dtype, self._mask, tag)
         if is_adjacent(step):
             mask = self._mask and lanes.reversed(self._mask)
             return lanes.reversed(lanes.load(self._address(memlet, lanes.count - 1), dtype, mask, tag))
         if step is not None and is_shuffled(step, dtype):
             return self._shuffled(memlet, step.offset)
         return lanes.gathered([values.load_from(self._address(memlet, k), dtype, tag) for k in range(lanes.count)])
+
+    def _from_neighbours(self, memlet: Memlet) -> Value | None:
+        """The middle of a stencil, from the vectors at its ends, since a load would straddle two cache lines."""
+        dtype, offset = self._values.storage[memlet.container].data.dtype, self._offset(memlet)
+        is_a_line = dtype.kind == "f" and dtype.itemsize * self._width == _LINE_BYTES
+        if self._mask or not is_a_line or memlet.container in self._changed:
+            return None
+        row = self._rows.get((memlet.container, offset.terms), {})
+        low, high = min(row, default=0), max(row, default=0)
+        if not low < offset.offset < high or high - low > self._width:
+            return None
+        return self._lanes.between(self._load(row[low]), self._load(row[high]), high - low, offset.offset - low)
+
+    @cached_property
+    def _rows(self) -> dict[Hashable, dict[int, Memlet]]:
+        """The certain accesses that differ only by a constant, by that constant."""
+        rows: dict[Hashable, dict[int, Memlet]] = {}
+        for memlet in (each for each in self._certain if each.subset):
+            offset = self._offset(memlet)
+            rows.setdefault((memlet.container, offset.terms), {})[offset.offset] = memlet
+        return rows
 
     def _shuffled(self, memlet: Memlet, step: int) -> Value:
         """Pick every so many elements from a wide load, which the accesses that lie between them share."""
