@@ -4,7 +4,7 @@ import ast
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
@@ -59,6 +59,15 @@ class Boxer:
 
     def function(self, frame: Frame, body: Sequence[ast.stmt], like: ast.AST) -> FunctionType:
         """The finished function of `operands`. To a traceback, it is the user's own, at the place of `like`."""
+        return self._maker(frame, body, like)()
+
+    def rare_function(self, frame: Frame, body: Sequence[ast.stmt], like: ast.AST) -> Callable[..., Any]:
+        """Like `function`, for one that is seldom called, and so is compiled only then."""
+        made = cache(self._maker(frame, body, like))
+        return lambda *operands: made()(*operands)
+
+    def _maker(self, frame: Frame, body: Sequence[ast.stmt], like: ast.AST) -> Callable[[], FunctionType]:
+        """Finish `operands`, and return what compiles the function. That holds none of the tracer's state."""
         while self._unfilled:
             cell, value = self._unfilled.pop()
             self._statements.append(ast.Expr(self.call(fill_cell, cell, self.box(value))))
@@ -66,11 +75,16 @@ class Boxer:
         for held in named_objects(self._b, frame):  # As operands, they live at least until the function has run.
             if isinstance(held, v.Opaque) and not is_given(self._b, held):
                 self._operand(Memlet.element(held.container))
-        parameters = (f".operand{position}" for position in range(len(self.operands)))
-        definition = trees.function_definition(frame.name, parameters, [*self._statements, *body], like)
+        parameters = [f".operand{position}" for position in range(len(self.operands))]
+        statements, place = [*self._statements, *body], ast.copy_location(ast.Pass(), like)
         cells = {name: CellType(value) for name, value in self._constants.items()}
-        code = trees.compiled(definition, frame.file, cells)
-        return trees.instantiated(code, frame.globals, cells)
+        name, file, scope = frame.name, frame.file, frame.globals
+
+        def make() -> FunctionType:
+            definition = trees.function_definition(name, parameters, statements, place)
+            return trees.instantiated(trees.compiled(definition, file, cells), scope, cells)
+
+        return make
 
     def constant(self, value: Any) -> ast.expr:
         """An expression for any object that exists now."""

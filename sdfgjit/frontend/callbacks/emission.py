@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +78,7 @@ class Emitter:
         self.is_preview, self.is_entry = is_preview, is_entry
         self._package = _package(root)
         # For each `Return.exit`, the function that makes the result of its values.
-        self.result_builders: list[FunctionType] = []
+        self.result_builders: list[Callable[..., Any]] = []
         # What each emitted callback costs beyond its own work; see `overhead.py`.
         self.overheads: dict[Callable[..., Any], Cost] = {}
         # For the container of each list or dict of Python's, the types of what the program has put in it.
@@ -91,7 +90,13 @@ class Emitter:
         return frame.is_user_code and not is_installed
 
     def leave(
-        self, frame: Frame, like: ast.AST, result: Writer, after_arbitrary: bool = False, is_for_python: bool = False
+        self,
+        frame: Frame,
+        like: ast.AST,
+        result: Writer,
+        after_arbitrary: bool = False,
+        is_for_python: bool = False,
+        is_rare: bool = False,
     ) -> None:
         """End the call with this result; or in a recursive function, return this resumption to the caller."""
         b, boxer = self._b, Boxer(self.inputs, Use.FINAL, after_arbitrary=after_arbitrary)
@@ -101,7 +106,8 @@ class Emitter:
             self.overheads[function], name = Cost(QUICK), b.names.fresh("resumption")
             b.emit(nodes.Callback(tuple(boxer.operands), ((name, Object()),), frozenset(), "", function, False))
             return unwind(name)
-        self.result_builders.append(boxer.function(frame, [ast.Return(value)], like))
+        make = boxer.rare_function if is_rare else boxer.function
+        self.result_builders.append(make(frame, [ast.Return(value)], like))
         b.emit(nodes.Return(len(self.result_builders) - 1, tuple(boxer.operands), is_for_python))
 
     def resume(
@@ -123,7 +129,7 @@ class Emitter:
             why = boxer.call(cause) if cause else ast.Constant(f"an exit at {SourceLine(frame.file, node.lineno)}")
             return resumption(boxer, frame, hole, boxer.box(value), why, is_planned)
 
-        self.leave(frame, node, result, after_arbitrary)
+        self.leave(frame, node, result, after_arbitrary, is_rare=not is_planned)
 
     def emit(self, frame: Frame, request: Request) -> Value:
         """Emit a callback, and give the traced value of its result.
