@@ -134,12 +134,22 @@ def test_a_helper_that_may_need_python_agrees_with_it(function):
     agree(function, vectors)
 
 
-def test_a_tree_of_helpers_is_not_inlined_leaf_by_leaf(tmp_path):
-    levels = "".join(f"def h{k + 1}(a, b):\n    return h{k}(h{k}(a, b), b)\n" for k in range(13))
-    path, scope = tmp_path / "tree.py", {}
+def stacked(folder, result, depth):
+    """The top one of helpers that each return `result`, in which `{0}` is the helper below."""
+    levels = "".join(f"def h{k + 1}(a, b):\n    return {result.format(f'h{k}')}\n" for k in range(depth))
+    path, scope = folder / "helpers.py", {}
     path.write_text("def h0(a, b):\n    return a * 0.5 + b\n" + levels)
     exec(compile(path.read_text(), str(path), "exec"), scope)
-    compiled = agree(scope["h13"], vectors, rtol=1e-12)
+    return scope[f"h{depth}"]
+
+
+def test_a_chain_of_helpers_is_refused_past_its_limit(tmp_path):
+    with pytest.raises(sdfgjit.UnsupportedError, match="over 256 calls deep"):
+        agree(stacked(tmp_path, "{0}(a, b)", 300), vectors)
+
+
+def test_a_tree_of_helpers_is_not_inlined_leaf_by_leaf(tmp_path):
+    compiled = agree(stacked(tmp_path, "{0}({0}(a, b), b)", 13), vectors, rtol=1e-12)
     assert len(compiled.stats.compilations) == 1
     assert 0 < len(functions_of(compiled)) < 30
 

@@ -20,7 +20,7 @@ from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
 from sdfgjit.frontend.core.frames import RESULT, CallSite, Closure, Frame
 from sdfgjit.frontend.core.joins import usable
 from sdfgjit.frontend.core.registry import Entry, Objects
-from sdfgjit.frontend.core.retracing import Retrace, Treatment, falling_back_to
+from sdfgjit.frontend.core.retracing import Refusal, Retrace, Treatment, falling_back_to
 from sdfgjit.frontend.core.values import Foreign, Method, Value
 from sdfgjit.frontend.interpreter.control import Control
 from sdfgjit.frontend.interpreter.expressions import ExpressionEvaluator
@@ -39,8 +39,9 @@ from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.frontend.syntax.source import Definition
 
-_DEEPEST_CALL = 48
+_DEEPEST_CALL = 256
 # Recursion is inlined, which only suits a few calls.
+_DEEPEST_RECURSIVE_CALL = 48
 _MOST_RECURSIVE_CALLS = 128
 _LARGEST_RECURSION = 400  # In names given out; beyond it, compiling takes minutes.
 # A helper is outlined once its copies have this many nodes. If it cannot be, it is later compiled by itself.
@@ -240,7 +241,7 @@ class Caller:
         return usable(frame.variables[RESULT], "the result of this call")
 
     def _require_small(self, frame: Frame) -> None:
-        """Stop inlining that is too deep or too large: the function becomes a subroutine, or is compiled by itself."""
+        """Stop inlining that is too deep or too large. A recursive function then becomes a subroutine."""
         definition, mark = frame.definition, self.b.names.mark()
         is_recursive = frame.is_user_code and any(each.definition is definition for each in self.stack)
         self._recursive_calls += is_recursive
@@ -248,12 +249,10 @@ class Caller:
             self._entered[definition] = mark
         size = mark - self._entered[definition]
         is_large = size > _LARGEST_RECURSION or self._recursive_calls > _MOST_RECURSIVE_CALLS
-        if len(self.stack) > _DEEPEST_CALL or (is_recursive and is_large):
-            if is_recursive:
-                raise Retrace((Treatment.SUBROUTINE, frame.key))
-            if frame.caller:
-                self.b.require_hint(Treatment.SEPARATE, frame.key)
-            raise UnsupportedError("recursion that is deep, or whose depth is known only at run time", "write a loop")
+        if is_recursive and (is_large or len(self.stack) > _DEEPEST_RECURSIVE_CALL):
+            raise Retrace((Treatment.SUBROUTINE, frame.key))
+        if len(self.stack) > _DEEPEST_CALL:
+            raise Refusal(f"helpers that are over {_DEEPEST_CALL} calls deep", "compile its parts separately")
 
     def _bind(
         self, definition: Definition, arguments: Sequence[Value], keywords: Keywords, default: Default

@@ -76,7 +76,7 @@ def _free_names(functions: Mapping[str, SDFG], data: Mapping[str, Data]) -> dict
     earlier = None
     while found != earlier:
         earlier = dict(found)
-        for name, function in reversed(functions.items()):  # Callees mostly come first.
+        for name, function in reversed(list(functions.items())):  # Callees mostly come first.
             inherited = [found[callee] for callee in _callees(function.body)]
             used = {each for node in function.body for each in node.reads | node.writes}
             own = {each for each, descriptor in function.data.items() if descriptor == data[each]}

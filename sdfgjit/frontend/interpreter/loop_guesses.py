@@ -150,7 +150,7 @@ class _Update(NamedTuple):
         """What it adds to the variable, if that is a constant integer."""
         is_integer = isinstance(self.operand, ast.Constant) and type(self.operand.value) is int
         if self.operator in (operator.add, operator.sub) and is_integer:
-            return int(self.operator(0, self.operand.value))  # type: ignore[misc, union-attr]
+            return int(self.operator(0, self.operand.value))  # type: ignore[union-attr]
         return None
 
 
