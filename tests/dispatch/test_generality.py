@@ -110,3 +110,14 @@ def test_an_attribute_that_is_stored_on_some_paths_keeps_its_first_value():
         return model.best
 
     agree(best, *(lambda rng, k=k, n=n: (SimpleNamespace(best=k), rng.random(n)) for k in (1, 2.5) for n in (1, 50)))
+
+
+def test_a_loop_ends_however_many_types_its_items_have_had():
+    def last(a, items):
+        found = None
+        for item in items:
+            found = item * a[0]
+        return found
+
+    members = [1, 2.5, 1j, True, np.float32(1), np.int8(2)]
+    compilations(last, ([member] * length for length, member in enumerate(members * 2, 1)))

@@ -132,14 +132,16 @@ class Type:
         return choice([(TRUE if k == last else compare("equal", tag, k), value) for k, value in enumerate(values)])
 
     def join(self, other: Type) -> Type:
-        """The least type that covers both, or `ANYTHING` if that would have too many kinds."""
+        """The least type that covers both, or one for any object if that would have too many kinds."""
         found: dict[Hashable, Kind] = {}
         for kind in (*self.kinds, *other.kinds):
             if kind.key in found:
                 kind = found.pop(kind.key).join(kind)
             found[kind.key] = found[kind.key].join(kind) if kind.key in found else kind
         if len(found) > _MOST_ALTERNATIVES:
-            return ANYTHING
+            # A loop has to go on telling the end of its iterator from an item.
+            end = constant_kind(EXHAUSTED)
+            return Type((end, *ANYTHING.kinds)) if end in found else ANYTHING
         # An object of any class would take every value, so it comes last.
         return Type(tuple(sorted(found.values(), key=lambda kind: isinstance(kind, ObjectKind))))
 
