@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from agreement import agree
 
-from sdfgjit.frontend.interpreter import control
+from sdfgjit.frontend.interpreter import control, rewinding
 from sdfgjit.frontend.interpreter.loops import Loops
 
 SQUARES = tuple(k * k + 0.5 for k in range(100))
@@ -40,7 +40,8 @@ def rewinds_over_a_table(a):
     return d, found
 
 
-def test_a_table_that_abandoned_code_has_filled_is_filled_again():
+def test_a_table_that_abandoned_code_has_filled_is_filled_again(monkeypatch):
+    monkeypatch.setattr(rewinding, "_LEAST_STEPS", 0)
     agree(rewinds_over_a_table, vector)
 
 

@@ -9,6 +9,7 @@ from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.ir.data import DType
 from sdfgjit.ir.expr import FALSE, TRUE, Expr, Operation, at_most, equal, evaluate, index_of, negation
 from sdfgjit.ir.index import ONE, Index, Interval, monomial_symbols, symbol
+from sdfgjit.ir.interning import derived_function
 
 EXTENT_RANGE = (0, 2**62)
 _MOST_CONDITIONS = 24
@@ -106,6 +107,8 @@ class Facts:
 
         Unless it is `essential`, a guard that has failed before is not made again.
         """
+        if condition is TRUE or condition is FALSE:
+            return condition is TRUE
         condition = condition.substitute(self.equalities)
         if (known := self._by_intervals(condition)) is not None:
             return known
@@ -148,6 +151,8 @@ class Facts:
 
     def are_equal(self, left: Index, right: Index) -> bool:
         """Whether two extents are, or can be guarded to be, the same."""
+        if left is right:
+            return True
         gap = self.canonical(left - right)
         condition = equal(gap, 0)
         if self._is_guardable(condition):
@@ -271,6 +276,7 @@ def integer_limits(dtype: DType) -> Interval:
     return int(limits.min), int(limits.max)
 
 
+@derived_function
 def as_comparison(condition: Expr) -> tuple[str, Index] | None:
     """The condition as a relation, ">=", "=" or "!=", and an index that has this relation to zero; or None."""
     if not isinstance(condition, Operation):

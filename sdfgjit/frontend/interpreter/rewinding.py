@@ -16,7 +16,7 @@ from sdfgjit.frontend.core.snapshots import Snapshot
 
 # A savepoint is taken after this many steps of tracing, and one more for every so many members that it would copy.
 # That keeps the time for savepoints a small part of the whole, however large the state grows.
-_LEAST_STEPS = 8
+_LEAST_STEPS = 24
 _MEMBERS_PER_STEP = 400
 # Tells whether the code around the point being traced has an answer of its own to an error.
 Handles = Callable[[UnsupportedError], bool]
