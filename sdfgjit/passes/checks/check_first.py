@@ -41,9 +41,13 @@ from sdfgjit.passes.primitives.scopes import Outside, outside_of, private_copy, 
 from sdfgjit.passes.simplify.dead_code import remove_dead_code
 from sdfgjit.passes.threads.scatter_ownership import row_keys
 
+# Why a loop, with these private containers, stays in order without its checks too. Each level of a nest asks.
+_Refusals = dict[tuple[Loop, frozenset[str]], str]
+
 
 def check_first(context: PassContext) -> SDFG:
     """The pass CheckFirst."""
+    refusals: _Refusals = {}
 
     def visit(body: Body, outside: Outside, depth: int) -> Iterator[Node]:
         """The body, which stands inside `depth` loops, with its outermost suitable loops rewritten."""
@@ -55,14 +59,14 @@ def check_first(context: PassContext) -> SDFG:
             return (node,)
         if isinstance(node, Loop):
             with context.attempt(node):
-                return _checked_first(node, beyond, depth, context)
+                return _checked_first(node, beyond, depth, refusals, context)
         return (node.with_bodies(partial(visit, outside=around, depth=depth + isinstance(node, (Loop, While)))),)
 
     sdfg = context.sdfg.with_body(tuple(visit(context.sdfg.body, outside_of(context.sdfg), 0)))
     return sdfg if sdfg is context.sdfg else remove_dead_code(context.at(sdfg))
 
 
-def _checked_first(loop: Loop, outside: Outside, depth: int, context: PassContext) -> Body:
+def _checked_first(loop: Loop, outside: Outside, depth: int, refusals: _Refusals, context: PassContext) -> Body:
     """The nodes that replace a loop: a scan or a trial, and the loop itself as the fallback."""
     checked = exits.with_exits_as_checks(loop)
     require_plain(checked, may_raise=True)
@@ -73,7 +77,7 @@ def _checked_first(loop: Loop, outside: Outside, depth: int, context: PassContex
     private = frozenset(name for name in own if not context.aliases.is_shared(name))
     require(not checked.writes <= private, "it stores nothing that outlives a trip")
 
-    scope = _with_maps(checked, outside, context)
+    scope = _with_maps(checked, outside, refusals, context)
     kept_in_order = {node.symbol: node for node in find(Loop, (checked,)) if node.raises}
     freed = [kept_in_order[x.symbol] for x in find(Map, (scope,)) if x.symbol in kept_in_order]
     # The threads of a scatter can each raise, but not return.
@@ -101,11 +105,16 @@ def _scanned_or_tried(loop: Loop, scope: Counted, private: frozenset[str], conte
     return _on_trial(loop, backup, private, context)
 
 
-def _with_maps(scope: Counted, outside: Outside, context: PassContext) -> Counted:
+def _with_maps(scope: Counted, outside: Outside, refusals: _Refusals, context: PassContext) -> Counted:
     """The scope with a map for each loop that only its checks keep in order."""
 
     def rewrite(loop: Loop, beyond: Outside) -> Body:
-        return (as_map_but_for_checks(loop, beyond, context.dependences, context.fastmath),)
+        if (key := (loop, loop.writes - beyond)) not in refusals:
+            try:
+                return (as_map_but_for_checks(loop, beyond, context.dependences, context.fastmath),)
+            except Refused as refused:
+                refusals[key] = str(refused)
+        raise Refused(refusals[key])
 
     (result,) = rewrite_scopes((scope,), outside, Loop, partial(context.attempted, rewrite))
     assert isinstance(result, Counted)
@@ -117,7 +126,7 @@ def _scan(scope: Counted, private: frozenset[str], context: PassContext) -> Coun
     found = exit_slice(scope, private, context.dependences)
     if found is None or not is_reproducible(found, context.fastmath):
         return None
-    return without_repeats(_with_maps(found, found.reads - private, context))
+    return without_repeats(_with_maps(found, found.reads - private, {}, context))
 
 
 def _flagged_copy(scope: Counted, private: frozenset[str], context: PassContext) -> tuple[Memlet, Body]:
