@@ -6,6 +6,7 @@ That leaves one exit in place of one for each call, and the results in between n
 import ast
 from itertools import takewhile
 from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
+from typing import Any
 
 from sdfgjit.frontend.callbacks.effects import ARBITRARY
 from sdfgjit.frontend.callbacks.emission import Request
@@ -126,8 +127,8 @@ def _is_at_hand(frame: Frame, name: str) -> bool:
     if not frame.encloses(name):
         # Data that compiled code may be holding elsewhere has to be an operand.
         found = peek(frame, trees.load(name))
-        kind: type = type(found)
-        return found is not MISSING and (issubclass(kind, _GLOBALS) or is_hidden_class(kind))
+        kind: Any = type(found)
+        return found is not MISSING and (issubclass(type(found), _GLOBALS) or is_hidden_class(kind))
     if name not in frame.variables or name in frame.liveness.captured:
         return False
     parts = v.within(frame.variables[name])
