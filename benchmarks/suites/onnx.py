@@ -114,7 +114,7 @@ def compare(name: str, threads: int) -> None:
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
         own, peer = median_times(partial(model, **given), partial(session.run, None, given))
         cells = f"{own * 1e3:.1f} ms", f"{peer * 1e3:.1f} ms", f"{own / peer:.2f}", f"{np.abs(ours - theirs).max():.0e}"
-        print_row(name, batch, *cells, len(model.signatures), f"{first_call:.0f} s")
+        print_row(name, batch, *cells, len(model.signatures), f"{first_call:.1f} s")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
