@@ -132,15 +132,11 @@ TRUE: Expr = constant(True, BOOL)
 FALSE: Expr = constant(False, BOOL)
 
 
+@lru_cache(maxsize=4096)
 def index_value(index: Index | int) -> Expr:
     """An index as an expression."""
     index = as_index(index)
-    return IndexValue(INT64, index) if index.terms else _int64(index.offset)
-
-
-@lru_cache(maxsize=1024)
-def _int64(value: int) -> Constant:
-    return constant(value, INT64)
+    return IndexValue(INT64, index) if index.terms else constant(index.offset, INT64)
 
 
 def index_of(expr: Expr) -> Index | None:
@@ -188,11 +184,13 @@ def compare(name: str, left: Expr | Index | int, right: Expr | Index | int) -> E
     return operation(name, BOOL, left, right)
 
 
+@lru_cache(maxsize=4096)
 def at_most(left: Index | int, right: Index | int) -> Expr:
     """The condition `left <= right`."""
     return compare("less_equal", left, as_index(right))
 
 
+@lru_cache(maxsize=4096)
 def equal(left: Index | int, right: Index | int) -> Expr:
     return compare("equal", left, as_index(right))
 

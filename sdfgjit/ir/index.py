@@ -84,9 +84,7 @@ class Index(metaclass=Interned):
 
     def __mul__(self, other: Index | int) -> Index:
         if isinstance(other, int):
-            if other == 1:
-                return self
-            return Index(tuple([(m, c * other) for m, c in self.terms]), self.offset * other) if other else ZERO
+            return self if other == 1 else _scaled(self, other)
         if not other.terms:
             return self * other.offset
         if not self.terms:
@@ -251,6 +249,11 @@ def _sum(left: Index, right: Index, sign: int) -> Index:
     if not right.terms:
         return Index(left.terms, offset)
     return _normalize([*left.terms, *[(monomial, sign * c) for monomial, c in right.terms]], offset)
+
+
+@lru_cache(maxsize=4096)
+def _scaled(index: Index, scale: int) -> Index:
+    return Index(tuple([(m, c * scale) for m, c in index.terms]), index.offset * scale) if scale else ZERO
 
 
 @lru_cache(maxsize=4096)

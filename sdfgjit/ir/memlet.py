@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sdfgjit.ir.index import ONE, ZERO, Index, product, symbol, symbols_of
 from sdfgjit.ir.interning import Interned, derived
@@ -61,8 +62,7 @@ class Memlet(metaclass=Interned):
 
     def view(self, position: Sequence[Index], shape: Sequence[Index]) -> Memlet:
         """The memlet of `shape` whose element at the placeholders is this one's at `position`."""
-        values = {axis_name(k): index for k, index in enumerate(position)}
-        return Memlet(self.container, tuple(index.substitute(values) for index in self.subset), tuple(shape))
+        return Memlet(self.container, _subset_at(self.subset, tuple(position)), tuple(shape))
 
     def at(self, position: Sequence[Index]) -> Memlet:
         """The one element at a position within the memlet's shape."""
@@ -121,3 +121,10 @@ class Memlet(metaclass=Interned):
                 parts.append(str(index))
         text = f"{self.container}[{', '.join(parts)}]" if parts else self.container
         return text if used == list(placeholders) else f"{text} as {list(self.shape)}{''.join(used)}"
+
+
+@lru_cache(maxsize=4096)
+def _subset_at(subset: tuple[Index, ...], position: tuple[Index, ...]) -> tuple[Index, ...]:
+    """The subset with a position in the place of the placeholders. Most accesses have one of a few forms."""
+    values = {axis_name(k): index for k, index in enumerate(position)}
+    return tuple([index.substitute(values) for index in subset])
