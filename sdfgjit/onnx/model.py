@@ -1,7 +1,6 @@
 """A loaded model, as a callable."""
 
 import os
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,34 +29,36 @@ class Model:
         self._declared, self._dimensions, self._listed = graph.inputs, source.dimensions, source.listed
         self._function: _Compiled = jit(source.function, **options)
         self._looped = (graph, options) if loops else None
+        self._without_loops: _Compiled | None = None
 
-    @cached_property
     def _written_out(self) -> _Compiled:
         """The function with a line for every operator, and no loop over equal layers."""
         if self._looped is None:
             return self._function
-        graph, options = self._looped
-        return jit(Source(graph).function, **options)
+        if self._without_loops is None:
+            graph, options = self._looped
+            self._without_loops = jit(Source(graph).function, **options)
+        return self._without_loops
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[NDArray[Any], ...]:
         arguments = self._arguments(args, kwargs)
         try:
             return self._function(*arguments)
         except UnevenLayers:
-            self._function = self._written_out
+            self._function = self._written_out()
         return self._function(*arguments)  # A model has no effects, so it can start again.
 
     def to_sdfg(self, /, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """The SDFG for these inputs: optimized, or as traced, with its library nodes."""
-        return self._written_out.to_sdfg(*self._arguments(args, kwargs), optimize=optimize)
+        return self._written_out().to_sdfg(*self._arguments(args, kwargs), optimize=optimize)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Any:
         """What becomes of each operator."""
-        return self._written_out.explain(*self._arguments(args, kwargs))
+        return self._written_out().explain(*self._arguments(args, kwargs))
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the model once, and give the time of each operator."""
-        return self._written_out.profile(*self._arguments(args, kwargs))
+        return self._written_out().profile(*self._arguments(args, kwargs))
 
     @property
     def signatures(self) -> list[str]:
