@@ -106,7 +106,7 @@ def _record_reader(kind: Any) -> Callable[[Any], tuple[Any, ...]] | None:
     if not is_dataclass(kind) or issubclass(kind, Callable):  # type: ignore[arg-type]
         return None
     names = [field.name for field in fields(kind) if not field.name.startswith("_")]
-    return attrgetter("__class__.__qualname__", *names) if names else lambda _: (kind.__qualname__,)
+    return attrgetter("__class__.__qualname__", *names) if names else lambda value: (type(value).__qualname__,)
 
 
 @cache

@@ -7,12 +7,15 @@ from types import CellType, CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
 from sdfgjit.frontend.syntax.source import Definition
-from sdfgjit.frontend.syntax.walking import children, walk
+from sdfgjit.frontend.syntax.walking import children
 
 Code = ast.expr | ast.stmt
 N = TypeVar("N", bound=ast.AST)
 # Marks a statement whose parts all have their places, so that each new tree around it need not visit them again.
 _IS_LOCATED = "is_located"
+# Keeps the variables of a simple statement, which is part of the continuation of every exit before it.
+_MENTIONED = "mentioned"
+_SIMPLE_STATEMENTS = ast.Assign, ast.AugAssign, ast.Expr
 _FIRST_PLACE = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}
 # Its fields depend on Python's version.
 _EMPTY_DEFINITION = cast(ast.FunctionDef, ast.parse("def f(): pass").body[0])
@@ -102,7 +105,9 @@ def changed(node: N, **fields: Any) -> N:
     """A shallow copy of the node, with other values for these fields."""
     copy = ast.AST.__new__(type(node))
     copy.__dict__ = vars(node) | fields
-    vars(copy).pop(_IS_LOCATED, None)
+    if isinstance(copy, ast.stmt):
+        vars(copy).pop(_IS_LOCATED, None)
+        vars(copy).pop(_MENTIONED, None)
     return copy
 
 
@@ -142,9 +147,20 @@ def function_definition(name: str, names: Iterable[str], body: Sequence[ast.stmt
 
 def mentioned(tree: ast.AST) -> set[str]:
     """The variables that the tree may read, write or declare nonlocal."""
-    parts = walk(tree)
-    found = {node.id for node in parts if isinstance(node, ast.Name)}
-    return found.union(*(node.names for node in parts if isinstance(node, ast.Nonlocal)))
+    found: set[str] = set()
+    parts = [tree]
+    for node in parts:
+        if isinstance(node, ast.Name):
+            found.add(node.id)
+        elif isinstance(node, ast.Nonlocal):
+            found.update(node.names)
+        elif isinstance(node, _SIMPLE_STATEMENTS) and node is not tree:
+            if _MENTIONED not in vars(node):
+                vars(node)[_MENTIONED] = mentioned(node)
+            found |= vars(node)[_MENTIONED]
+        else:
+            parts += children(node)
+    return found
 
 
 def compiled(definition: Definition, file: str, enclosing: Iterable[str], qualname: str | None = None) -> CodeType:
