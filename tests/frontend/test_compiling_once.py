@@ -296,3 +296,38 @@ def shows_its_result(a):
 
 def test_a_continuation_that_only_files_a_result_is_not_compiled():
     assert reasons(agree(shows_its_result, vector, vector)) == ["first call"]
+
+
+class Box:
+    def __init__(self, content):
+        self.content = content
+
+
+def looks_up_often(a, look=opaque(lambda k: k + 0.5)):  # noqa: B008
+    a = a * 0.5 + look(0)
+    a = a * 0.5 + look(1)
+    a = a * 0.5 + look(2)
+    return a * 0.5 + look(3)
+
+
+def boxes_often(a):
+    a = Box(a * 0.5).content
+    a = Box(a + 1).content
+    a = Box(a * 0.5).content
+    return Box(a + 1).content * 2
+
+
+@pytest.mark.parametrize("function", [looks_up_often, boxes_often])
+def test_a_call_is_expected_to_give_what_it_has_given_in_another_place(function):
+    assert len(reasons(agree(function, vector, vector))) == 2
+
+
+def looks_up_anything(a, look=opaque([1, 2.5, np.float32(2), np.ones(6)].__getitem__)):  # noqa: B008
+    a = a * look(0)
+    a = a * look(1)
+    a = a * look(2)
+    return a + look(3)
+
+
+def test_the_same_call_may_give_another_type_in_each_place():
+    agree(looks_up_anything, vector, vector)

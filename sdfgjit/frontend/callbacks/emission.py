@@ -19,7 +19,7 @@ from sdfgjit.frontend.callbacks.demand import is_before_loop
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.lifetimes import log_finalizable
 from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK, Cost
-from sdfgjit.frontend.callbacks.result_checks import ResultCheck
+from sdfgjit.frontend.callbacks.result_checks import ResultCheck, any_site
 from sdfgjit.frontend.callbacks.result_slots import ResultSlots
 from sdfgjit.frontend.callbacks.resumption import resumption
 from sdfgjit.frontend.core import values as v
@@ -33,6 +33,7 @@ from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.trees import Code
+from sdfgjit.frontend.syntax.walking import walk
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import BOOL, all_of, negation
@@ -168,7 +169,7 @@ class Emitter:
             callback = nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, *flags)
             b.emit(replace(callback, is_library=effects.is_library))
         log_finalizable(b, result)
-        starts_continuation = isinstance(request.node, ast.Call) and _is_better_as_argument(frame, result)
+        starts_continuation = _is_better_as_argument(frame, request.node, result)
         if not is_checked:
             if isinstance(result, v.Opaque) and (is_unseen or starts_continuation):
                 return replace(result, is_unseen=True)
@@ -188,13 +189,24 @@ class Emitter:
     def _expected(self, frame: Frame, request: Request) -> tuple[Type | None, bool]:
         """The type to expect of a result, or None if it has to be seen first; and whether that is only a loose type."""
         seen = self.feedback.results.get(frame.site(request.node), {})
-        found: Type | None = seen.get(request.signature) or request.likely()
+        found: Type | None = seen.get(request.signature)
+        if not found:
+            found, elsewhere = request.likely(), self._seen_elsewhere(frame, request)
+            # If the two are equal, the one that was seen also has the types of an object's members.
+            found = elsewhere if elsewhere and found in (None, elsewhere) else found
         # What other operands have given is too weak a guess to compile a loop on.
         if not found and seen and (self.is_preview or not is_before_loop(frame)):
             found = next(iter(seen.values()))
         loose = None if found or seen or self.is_preview else request.sufficient()
         found = found or loose
         return found.join(request.possible) if found and request.possible else found, loose is not None
+
+    def _seen_elsewhere(self, frame: Frame, request: Request) -> Type | None:
+        """The one type that the same call has given in other places. It is too weak a guess to compile a loop on."""
+        if not (request.name and isinstance(request.node, ast.Call)) or request.operations or frame.is_repeated:
+            return None
+        found = self.feedback.results.get(any_site(frame.site(request.node), request.name), {}).get(request.signature)
+        return found if found and len(found.kinds) == 1 and found != ANYTHING and not is_before_loop(frame) else None
 
     def _body(
         self, boxer: Boxer, code: Code, check: ResultCheck, is_arbitrary: bool, is_checked: bool, shares_arrays: bool
@@ -232,11 +244,15 @@ def _package(frame: Frame) -> str:
     return str(frame.function.value.__module__ or "").partition(".")[0]
 
 
-def _is_better_as_argument(frame: Frame, result: Value) -> bool:
+def _is_better_as_argument(frame: Frame, node: Code, result: Value) -> bool:
     """Whether the result is a new object of the user's, outside any loop.
 
-    It then starts a continuation, where it is an argument whose attributes need no callback.
+    It then starts a continuation, where it is an argument whose attributes need no callback. That does not pay for
+    one that only has a plain attribute read.
     """
+    if not isinstance(node, ast.Call) or frame.is_repeated:
+        return False
     if not isinstance(result, v.Opaque) or result.kind is None or is_library(result.kind):
         return False
-    return not frame.is_repeated
+    reads = (part.attr for part in walk(*frame.todo) if isinstance(part, ast.Attribute) and part.value is node)
+    return not any(name in result.hints for name in reads)

@@ -12,6 +12,11 @@ from sdfgjit.frontend.core.retracing import Feedback, Site
 from sdfgjit.frontend.core.types import ANYTHING, NOTHING, NumberKind, Type, fresh_arrays, type_of
 
 
+def any_site(site: Site, name: str) -> Site:
+    """The key under which the results of all of a file's callbacks with this name are recorded together."""
+    return Site(site.file, name, ())
+
+
 @dataclass
 class ResultCheck:
     """Turns a callback's result into outputs, and records its type in the feedback.
@@ -101,6 +106,8 @@ class ResultCheck:
         new = old.join(found) if old else found
         # Whatever the reason for a miss, the next trace must not expect the same again.
         seen[self.signature] = ANYTHING if is_miss and new == self.expected else new
+        namesakes = self.feedback.results.setdefault(any_site(self.site, self.name), {})
+        namesakes[self.signature] = namesakes.get(self.signature, found).join(found)
         self._has_new_type, self._is_recorded = new != self.expected, True
         if is_miss:
             self._surprise = "an unexpected type from" if self.expected else "the first result of"
