@@ -236,3 +236,13 @@ def test_the_middle_of_a_stencil_comes_from_its_ends(dtype, outcomes):
 
     agree(stencils, *pairs(dtype))
     assert outcomes and all(outcomes)
+
+
+@pytest.mark.parametrize("trips", [9, 20, 32])
+def test_a_short_sum_of_costly_terms_stays_a_loop(trips, outcomes):
+    def series(a, b):
+        for i in range(len(a)):
+            b[i] = np.exp(a[i] / 9 * np.arange(trips) / 50).sum()
+
+    agree(series, *pairs("f8"), rtol=1e-14)
+    assert outcomes and all(outcomes)

@@ -66,7 +66,7 @@ class Lanes:
         """The real elements that start `distance` after those of `low`, given those that start `span` after them."""
         positions = range(distance, distance + self.count)
         lanes = (position if position < self.count else self.count + position - span for position in positions)
-        return Value(low.dtype, (self._shuffle(*self.typed(low), lanes, *self.typed(high)),))
+        return Value(low.dtype, (self._shuffle(self.typed(low)[0], lanes, self.typed(high)[0]),))
 
     def reversed(self, vector: Value) -> Value:
         return self.picked(vector, range(self.count)[::-1])

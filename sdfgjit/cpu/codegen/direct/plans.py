@@ -17,6 +17,7 @@ from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import ZERO, Index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Assign, Branch, Check, Counted, Map, Node, State, Tasklet
+from sdfgjit.ir.operations import ELEMENTARY
 
 # Up to this stride, loading whole vectors and shuffling them beats a load for each lane.
 _MAX_SHUFFLED_STRIDE = 8
@@ -95,7 +96,16 @@ def memlets_in(body: Iterable[Node]) -> Iterator[Memlet]:
 
 def is_unrolled(loop: Counted) -> bool:
     """Whether a loop has so few trips that it may become straight-line code."""
-    return is_short(loop.extent, tuning.LLVM_UNROLL_MAX_TRIPS)
+    return is_short(loop.extent, tuning.LLVM_UNROLL_MAX_TRIPS) and not _sums_costly_terms(loop)
+
+
+def _sums_costly_terms(loop: Counted) -> bool:
+    """Whether a loop that fills a vector reduces, and has elementary functions, of which copies would gain nothing."""
+    if is_short(loop.extent, _EPILOGUE_LANES) or not all(isinstance(node, Tasklet) for node in loop.body):
+        return False
+    tasklets = list(find(Tasklet, loop.body))
+    reduces = any(each.wcr and not each.output.subset for each in tasklets)
+    return reduces and any(part.name in ELEMENTARY for each in tasklets for part in each.value.operations)
 
 
 def is_on_stack(data: Data) -> bool:
