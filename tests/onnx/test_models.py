@@ -115,6 +115,22 @@ def test_packed_weights_give_the_same_results(is_disabled, monkeypatch):
     assert "PackedConv(" in traced and "PackedMatMul(" in traced
 
 
+@pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER", "VALID"])
+def test_a_packed_convolution_pads_by_the_size_of_its_image(auto_pad):
+    text = f"""g (float[n, 3, h, w] x) => (float[n, 32, ?, ?] y) {{
+        y = Conv <strides = [2, 1], auto_pad = "{auto_pad}"> (x, filters)
+    }}"""
+    model = agreeing(parsed(text, filters=(32, 3, 3, 2)), {"x": reals(1, 3, 8, 5)}, {"x": reals(2, 3, 7, 6)})
+    assert "PackedConv(" in str(model.to_sdfg(reals(1, 3, 8, 5), optimize=False))
+
+
+def test_a_convolution_with_a_stride_of_zero_is_refused_when_it_runs():
+    text = "g (float[1, 3, 5, 5] x) => (float[1, 32, ?, ?] y) { y = Conv <strides = [0, 1]> (x, filters) }"
+    model = sdfgjit.onnx.load(parsed(text, filters=(32, 3, 3, 2)))
+    with pytest.raises(ValueError, match="must be positive"):
+        model(reals(1, 3, 5, 5))
+
+
 def test_packed_products_of_any_rank_and_layout_share_one_function():
     text = """g (float[n, 2, 3, 6, 6] x, float[6] v) => (float[?, ?, ?, ?, 33] y, float[33] u, float[n, 33, 4, 5] z)
         <int64[1] axis = {1}> {
