@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
@@ -20,6 +21,8 @@ _RECURSION_HEADROOM = 20_000
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _EXPECTED_ERRORS = UnsupportedError, CertainException, CompilerBug, ExtensionError, DeviceUnavailable, MemoryError
 _lock = fork_safe_lock()
+# Held, under the lock above, by the outermost of nested compilations.
+_outermost = threading.Lock()
 # llvmlite makes every call into LLVM under this one, for Numba too.
 _llvm_lock = llvm.ffi.lib._lock._lock
 # A main thread usually has this much, and then keeps its own stack.
@@ -94,12 +97,20 @@ def room_to_recurse() -> Iterator[None]:
 
 @contextmanager
 def _collecting_rarely() -> Iterator[None]:
-    """Make the garbage collector wait longer. The compiler's objects would set off passes over all of the user's."""
-    usual = gc.get_threshold()
+    """Make the garbage collector wait for the end. The compiler's objects would set off passes over the user's.
+
+    The compiler's garbage goes at the end. Through tracebacks it may hold the arguments, which have to die in time.
+    """
+    if not _outermost.acquire(blocking=False):
+        yield
+        return
+    usual, older = gc.get_threshold(), gc.get_count()[1:]
     raised = usual[0] and max(usual[0], _OBJECTS_BETWEEN_COLLECTIONS)  # Zero switches it off.
     gc.set_threshold(raised)
     try:
         yield
+        gc.collect(0 if gc.get_count()[1:] == older else 1)
     finally:
+        _outermost.release()
         if gc.get_threshold()[0] == raised:  # Otherwise another thread has chosen its own meanwhile.
             gc.set_threshold(usual[0])

@@ -1,5 +1,6 @@
 """Objects die when they would in Python, and arrays that Python holds stay the same objects."""
 
+import gc
 import itertools
 import os
 import tempfile
@@ -252,3 +253,58 @@ def remembers_the_first(trips):
 @pytest.mark.parametrize("trips", [6, 100])
 def test_an_array_from_an_earlier_trip_is_still_watched(trips):
     always(remembers_the_first, trips)
+
+
+class Owner:
+    def __init__(self):
+        self.member = Mortal()
+
+
+def drop_and_count(held):
+    held = None
+    return len(LOG), held
+
+
+def passes_the_only_reference(n):
+    return drop_and_count((Mortal(), n))
+
+
+def keeps_an_operand(n):
+    return (Mortal(), opaque(len)(LOG))[1] + n
+
+
+def keeps_a_list_past_its_loop(n):
+    for _ in range(n):
+        last = [Mortal()]  # noqa: F841
+    return len(LOG)
+
+
+def replaces_an_owner_on_every_trip(n):
+    counts = 0
+    for _ in range(n):
+        _owner, counts = Owner(), 10 * counts
+        counts += len(LOG)
+    return counts
+
+
+@pytest.mark.parametrize(
+    "function",
+    [passes_the_only_reference, keeps_an_operand, keeps_a_list_past_its_loop, replaces_an_owner_on_every_trip],
+)
+def test_an_object_lives_as_long_as_whatever_holds_it(function):
+    always(function, 4)
+
+
+def loops_around_a_callback(held, trips):
+    for k in range(trips):
+        opaque(print)(k, held is None)
+
+
+def test_compiling_leaves_no_garbage_that_holds_the_arguments():
+    LOG.clear()
+    gc.disable()
+    try:
+        sdfgjit.jit(loops_around_a_callback)([Mortal()], 2)
+        assert LOG == ["died"]
+    finally:
+        gc.enable()

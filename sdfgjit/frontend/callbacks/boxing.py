@@ -14,7 +14,7 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.inputs import Inputs
-from sdfgjit.frontend.callbacks.lifetimes import Held, is_given, named_objects, owned_by_name
+from sdfgjit.frontend.callbacks.lifetimes import Held, held_objects, is_given, owned_by_name
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import stored
 from sdfgjit.frontend.core.frames import Closure, Frame
@@ -72,7 +72,7 @@ class Boxer:
             cell, value = self._unfilled.pop()
             self._statements.append(ast.Expr(self.call(fill_cell, cell, self.box(value))))
 
-        for held in named_objects(self._b, frame):  # As operands, they live at least until the function has run.
+        for held in held_objects(self._b, frame):  # As operands, they live at least until the function has run.
             if isinstance(held, v.Opaque) and not is_given(self._b, held):
                 self._operand(Memlet.element(held.container))
         parameters = [f".operand{position}" for position in range(len(self.operands))]

@@ -63,7 +63,7 @@ class Compound:
         # The variables that the code after the statement, or at the target of one of its jumps, may read.
         needed = self._assigned if self._jumps - {ast.Return} else self._assigned & frame.liveness.after[node]
         # The others may still keep an object alive. They come back in a list, so that their types do not matter.
-        self._held = sorted(self._assigned & _results_of_calls(node) - needed)
+        self._held = sorted(self._assigned & _possible_holders(node) - needed)
         self.outputs = [*sorted(needed), *self._held]
         function = CompoundFunction(self._with_outputs(inner), frame, report=self._likely_report())
         function.has_outputs, function.operations = bool(needed), _count_operations(node)
@@ -146,10 +146,20 @@ def _tuple_type(*members: Type) -> Type:
     return only(TupleKind(tuple, members))
 
 
-def _results_of_calls(node: ast.stmt) -> set[str]:
-    """The variables that the statement gives the result of a call, which may be an object with no other owner."""
-    steps = (step for step in own_nodes(node) if isinstance(step, ast.Assign) and isinstance(step.value, ast.Call))
-    return {target.id for step in steps for target in step.targets if isinstance(target, ast.Name)}
+def _possible_holders(node: ast.stmt) -> frozenset[str]:
+    """The variables that the statement may give an object with no other owner: all but counters and arithmetic."""
+    found: frozenset[str] = frozenset()
+    for step in own_nodes(node):
+        match step:
+            case ast.Assign(value=ast.BinOp() | ast.Compare() | ast.Constant() | ast.UnaryOp()):
+                pass
+            case ast.For(iter=ast.Call(func=ast.Name(id="range"))):
+                pass
+            case ast.Assign(targets=targets):
+                found |= assigned(*targets)
+            case ast.For(target=target) | ast.withitem(optional_vars=ast.expr() as target):
+                found |= assigned(target)
+    return found
 
 
 def _reporting(node: ast.stmt, jumps: set[type]) -> ast.stmt:

@@ -17,7 +17,7 @@ from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.demand import is_before_loop
 from sdfgjit.frontend.callbacks.effects import Effects
-from sdfgjit.frontend.callbacks.lifetimes import log_finalizable
+from sdfgjit.frontend.callbacks.lifetimes import log_finalizable, may_finalize, objects_in
 from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK, Cost
 from sdfgjit.frontend.callbacks.result_checks import ResultCheck, any_site
 from sdfgjit.frontend.callbacks.result_slots import ResultSlots
@@ -153,10 +153,13 @@ class Emitter:
 
         place = b.reserve()
         b.deferred.invalidate()
-        slots = ResultSlots(self.inputs, effects.gives_own, site not in self.feedback.unforeseen_shapes)
+        guesses_shapes, finalizes = site not in self.feedback.unforeseen_shapes, site in self.feedback.finalizing
+        slots = ResultSlots(self.inputs, effects.gives_own, guesses_shapes, finalizes)
         if is_checked:
             is_expected, whole = slots.scalar(BOOL), slots.object(None, {})
         result = expected.receive(slots) if expected else None
+        objects = list(objects_in(result))
+        check.seeks_finalizer = bool(objects) and not all(map(may_finalize, objects))
         body = self._body(boxer, code, check, effects.is_arbitrary, is_checked, bool(slots.shared))
         function = boxer.function(frame, body, request.node)
         is_quick = request.certain or v.is_number(result)

@@ -7,19 +7,22 @@ Compiled code could tell, if a finalizer changes what the trace has read. So the
 and `interpreter/finalizers.py` checks outside state where they die.
 """
 
+import ast
 import dis
 import gc
 import io
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
+from sdfgjit.frontend.callbacks.fragments import read_at_once
 from sdfgjit.frontend.callbacks.known import is_plain_class
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.frames import Closure, Frame
+from sdfgjit.frontend.core.frames import CallSite, Closure, Frame
+from sdfgjit.frontend.core.retracing import Retrace
 from sdfgjit.frontend.core.types import ObjectKind, Type
 from sdfgjit.frontend.core.values import Foreign, Opaque, Traced, Value
 
@@ -45,6 +48,9 @@ def objects_in(value: Value) -> Iterator[Object]:
         kind = value.python_class
         if not (is_plain_class(kind) or (isinstance(value, Foreign) and issubclass(type(value.value), _LASTING))):
             yield value
+    elif isinstance(value, v.Unmergeable):
+        if any(map(may_finalize, value.lost)) and any(value.retrace_hints):  # Real containers would keep them.
+            raise Retrace(*filter(None, value.retrace_hints))
     elif isinstance(value, Closure):
         captured = map(value.frame.variables.get, sorted(value.frame.liveness.captured))
         yield from (each for part in captured if not isinstance(part, Closure) for each in objects_in(part))
@@ -75,12 +81,26 @@ def owned_by_name(b: Builder, frame: Frame) -> dict[str, list[Object]]:
     return owned
 
 
-def named_objects(b: Builder, frame: Frame) -> Iterator[Object]:
-    """The objects that a frame, and those that wait for it, keep alive."""
+def held_objects(b: Builder, frame: Frame) -> Iterator[Object]:
+    """The objects that a frame, and those that wait for it, keep alive: by their variables, and as operands."""
+    moved: Collection[ast.AST] = ()
     for each in frame.callers:
         yield from each.cells.values()
         for objects in owned_by_name(b, each).values():
             yield from objects
+        yield from owned_in(b, each, tuple(value for node, value in each.operands.items() if node not in moved))
+        moved = _moved_operands(each.caller) if each.caller else ()
+
+
+def _moved_operands(site: CallSite) -> Collection[ast.AST]:
+    """The operands that only the callee holds during a call. CPython moves them into the frame of a plain function."""
+    node = site.node
+    if not isinstance(node, ast.Call) or read_at_once(node):
+        return ()
+    callee = site.frame.operands.get(node.func)
+    function = callee.function if isinstance(callee, v.Method) else callee
+    is_plain = isinstance(function, Closure) or (isinstance(function, Foreign) and type(function.value) is FunctionType)
+    return {*node.args, *(keyword.value for keyword in node.keywords)} if is_plain else ()
 
 
 def is_temporary(name: str) -> bool:
@@ -101,7 +121,9 @@ def log_displaced(b: Builder, is_finalizable: bool) -> None:
 
 def may_finalize(value: Object) -> bool:
     """Whether the object, or a member that it had when it was seen, does something when it dies."""
-    return reaches_finalizer(value.value) if isinstance(value, Foreign) else _has_finalizer(value.kind, value.hints)
+    if isinstance(value, Foreign):
+        return reaches_finalizer(value.value)
+    return value.finalizes or _has_finalizer(value.kind, value.hints)
 
 
 def _has_finalizer(kind: type | None, member_types: Mapping[object, Type]) -> bool:

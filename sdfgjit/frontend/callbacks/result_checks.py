@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import SourceLine
+from sdfgjit.frontend.callbacks.lifetimes import reaches_finalizer
 from sdfgjit.frontend.core.retracing import Feedback, Site
 from sdfgjit.frontend.core.types import ANYTHING, NOTHING, NumberKind, Type, fresh_arrays, type_of
 
@@ -32,6 +33,8 @@ class ResultCheck:
     # The program needs no more than the expected type, so a result that has it teaches nothing.
     is_loose: bool
     name: str
+    # The trace takes the result to die unnoticed. The first one is searched for a finalizer.
+    seeks_finalizer: bool = False
 
     def __post_init__(self) -> None:
         is_known = self.signature in self.feedback.results.get(self.site, {})
@@ -68,6 +71,8 @@ class ResultCheck:
             self._surprise = "a change of state by"
         if not self.is_guessed and self.expected is NOTHING:
             return not has_changed, None
+        if self.seeks_finalizer and self._finds_finalizer(holder[0]):
+            has_changed = True
         fresh = fresh_arrays(holder) if self._wants_fresh else ()
         outputs = self.expected.outputs(holder[0], fresh) if self.expected else None
         if outputs is None or not self._is_recorded:
@@ -98,6 +103,15 @@ class ResultCheck:
     def _place(self) -> str:
         callback = f"`{self.name}`" if self.name else "the callback"
         return f"{callback} at {SourceLine(self.site.file, self.site.span[0] or 0)}"
+
+    def _finds_finalizer(self, result: Any) -> bool:
+        """Whether the result does something when it dies, which later traces then expect."""
+        self.seeks_finalizer = reaches_finalizer(result)
+        if self.seeks_finalizer:
+            self._surprise = "an object with a finalizer from"
+            self.feedback.finalizing.add(self.site)
+            self._teach(self.site)
+        return self.seeks_finalizer
 
     def _record(self, found: Type, is_miss: bool) -> None:
         """Widen the type that later traces expect at this site."""

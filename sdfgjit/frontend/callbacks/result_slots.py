@@ -19,9 +19,9 @@ from sdfgjit.ir.nodes import PYTHON
 class ResultSlots:
     """The `Receiver` for one callback: it collects the containers that the callback's outputs go to."""
 
-    def __init__(self, inputs: Inputs, is_own: bool, guesses_shapes: bool) -> None:
+    def __init__(self, inputs: Inputs, is_own: bool, guesses_shapes: bool, finalizes: bool) -> None:
         self.constant, self._b = inputs.constant, inputs.b
-        self._is_own, self._guesses_shapes = is_own, guesses_shapes
+        self._is_own, self._guesses_shapes, self._finalizes = is_own, guesses_shapes, finalizes
         self.results: list[tuple[str, Data]] = []
         self.shared: set[str] = set()
         # These are trivially true unless tracing goes on to guess what an extent equals.
@@ -61,7 +61,7 @@ class ResultSlots:
         return extent
 
     def object(self, kind: type | None, hints: Mapping[Any, Any]) -> Opaque:
-        return Opaque(self._result(Object()), kind, self._is_own, hints)
+        return Opaque(self._result(Object()), kind, self._is_own, hints, finalizes=self._finalizes)
 
     def _result(self, data: Data) -> str:
         name = self._b.names.fresh("arrived")

@@ -77,6 +77,7 @@ class ObjectSlot:
     kind: type | None
     is_own: bool
     is_unseen: bool
+    finalizes: bool
     hints: Mapping[object, Any] = field(compare=False)
 
 

@@ -190,7 +190,7 @@ class Join:
             self._carriers.append(Object())
             kind = first.kind if all(each.kind is first.kind for each in present) else None
             traits = all(each.is_own for each in present), any(each.is_unseen for each in present)
-            return ObjectSlot(len(self._arrays) - 1, kind, *traits, first.hints)
+            return ObjectSlot(len(self._arrays) - 1, kind, *traits, any(x.finalizes for x in present), first.hints)
         if isinstance(first, tuple):
             columns = [[value if value is _ABSENT else value[k] for value in group] for k in range(len(first))]
             return TupleSlot(type(first), tuple(map(self._form, columns)))
@@ -339,7 +339,7 @@ class Join:
             return tuple(parts) if slot.kind is tuple else slot.kind(*parts)
         if isinstance(slot, ObjectSlot):
             held = self.b.bind(Object(), Memlet.element(self._array_names[slot.number]), (), hint)
-            return Opaque(held.container, slot.kind, slot.is_own, slot.hints, slot.is_unseen)
+            return Opaque(held.container, slot.kind, slot.is_own, slot.hints, slot.is_unseen, slot.finalizes)
         kind, shape = slot.kind, tuple(self._indices(slot.shape))
         strides = dense_strides(shape, kind.order) if slot.strides is None else tuple(self._indices(slot.strides))
         data = Reference(slot.element_dtype, shape, strides)
@@ -388,7 +388,10 @@ def _unmergeable(values: tuple[Value, ...]) -> Unmergeable:
     parts = [part for part in v.within(values) if isinstance(part, Traced)]
     hints = [hint for part in parts if isinstance(part, Unmergeable) for hint in part.retrace_hints]
     hints += [part.retrace_hint for part in sorted(parts, key=v.is_known)]
-    return Unmergeable("is a different list, dict, function or iterator on each path", tuple(dict.fromkeys(hints)))
+    lost = [each for part in parts if isinstance(part, Unmergeable) for each in part.lost]
+    lost += [part for part in parts if isinstance(part, Opaque)]
+    reason = "is a different list, dict, function or iterator on each path"
+    return Unmergeable(reason, tuple(dict.fromkeys(hints)), tuple(dict.fromkeys(lost)))
 
 
 # In place of a value, for an edge on which the variable has another type.

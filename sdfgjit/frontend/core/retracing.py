@@ -136,6 +136,8 @@ class Feedback:
     results: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)
     # The callbacks whose results' extents were not the ones that later code combines them with.
     unforeseen_shapes: set[Site] = field(default_factory=set)
+    # The callbacks whose results do something when they die.
+    finalizing: set[Site] = field(default_factory=set)
     # What `explain` calls the loops that are left to Python.
     loop_names: dict[Site, str] = field(default_factory=dict)
     imports: set[Site] = field(default_factory=set)

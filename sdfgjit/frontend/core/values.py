@@ -379,6 +379,8 @@ class Opaque(Traced):
     hints: Mapping[object, Any] = field(default_factory=dict)
     # Its type has yet to be seen. Only a preview goes on from there.
     is_unseen: bool = False
+    # An object from the same place has been seen to do something when it dies.
+    finalizes: bool = False
 
     @property
     def python_class(self) -> type | None:
@@ -432,6 +434,8 @@ class Unmergeable(Traced):
 
     reason: str
     retrace_hints: tuple[RetraceHint | None, ...] = ()
+    # The Python objects in those values, which the variable no longer keeps alive.
+    lost: tuple[Opaque, ...] = field(default=(), compare=False)
 
 
 def supported(dtype: Any) -> DType:

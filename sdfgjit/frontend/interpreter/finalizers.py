@@ -81,8 +81,7 @@ def _check(python: PythonRunner, node: Code, value: Value, candidates: Iterable[
     b, frame, emitter = python.inputs.b, python.frame, python.emitter
     if emitter.is_preview or not (frame.is_resumable and emitter.may_call_back(frame)):
         return False
-    operands = (each for waiting in frame.callers for each in waiting.operands.values())
-    held = set(map(_key, (*lifetimes.named_objects(b, frame), *objects_in((value, *operands)))))
+    held = set(map(_key, (*lifetimes.held_objects(b, frame), *objects_in(value))))
     dead = [each for each in candidates if _key(each) not in held]
     if any(lifetimes.is_given(b, each) for each in dead):
         emitter.resume(frame, node, value, is_planned=True)
