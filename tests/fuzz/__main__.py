@@ -9,6 +9,7 @@ import tempfile
 import time
 import traceback
 from collections import Counter
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -100,6 +101,7 @@ def _options(argv):
     parser.add_argument("--timeout", type=float, default=120, help="the seconds after which a program has hung")
     parser.add_argument("--language", action="store_true", help="draw on objects, containers and callbacks")
     parser.add_argument("--border", action="store_true", help="let Python change the state that compiled code uses")
+    parser.add_argument("--topic", choices=border_programs.TOPICS, help="with --border, draw only on this topic")
     parser.add_argument("--scripts", action="store_true", help="first apply random transformations by name")
     parser.add_argument("--cuda", action="store_true", help="compile for a GPU, or for the emulator if that is on")
     parser.add_argument("--fpga", action="store_true", help="compile for an FPGA; set SDFGJIT_FPGA_MODE=sim")
@@ -113,7 +115,8 @@ def _options(argv):
 
 def main(argv=None):
     options = _options(argv)
-    draw = border_programs.generate if options.border else language.generate if options.language else generate
+    at_border = partial(border_programs.generate, topic=options.topic)
+    draw = at_border if options.border else language.generate if options.language else generate
     if options.show:
         print(draw(options.seed).source)
         return 0

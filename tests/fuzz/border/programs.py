@@ -6,9 +6,12 @@ from random import Random
 from ..statements import block
 from .statements import KINDS
 from .subjects import DEFINITIONS, PASSABLE
+from .topics import TOPICS
 from .writing import Writer, function, mentioned
 
 CALLS = 6
+ALL_KINDS = KINDS | {kind: weight for topic in TOPICS.values() for kind, weight in topic.KINDS.items()}
+ALL_DEFINITIONS = DEFINITIONS | {name: text for topic in TOPICS.values() for name, text in topic.DEFINITIONS.items()}
 
 
 @dataclass(frozen=True)
@@ -20,15 +23,15 @@ class BorderProgram:
     @property
     def source(self):
         needed = []
-        for name, definition in reversed(DEFINITIONS.items()):
+        for name, definition in reversed(ALL_DEFINITIONS.items()):
             if mentioned([*self.lines, *needed], [name]):
                 needed.insert(0, definition)
         return "\n".join([*needed, "", *self.lines, ""])
 
 
-def generate(seed):
+def generate(seed, topic=None):
     writer = Writer(Random(seed))
-    kernel, parameters = _kernel(writer)
+    kernel, parameters = _kernel(writer, TOPICS[topic].KINDS if topic else ALL_KINDS)
     lines = [*writer.definitions, *kernel, *_between_calls(writer, kernel), *_arguments(writer, parameters)]
     if mentioned(lines, ["c"]):
         names = "kernel, prepare, arguments"
@@ -37,9 +40,9 @@ def generate(seed):
     return BorderProgram((*aliases, *lines))
 
 
-def _kernel(writer):
+def _kernel(writer, weights):
     """The first and the last statement read the same state, so a stale value shows."""
-    kinds = writer.random.choices(list(KINDS), list(KINDS.values()), k=writer.pick([1, 2, 2, 3, 3, 4]))
+    kinds = writer.random.choices(list(weights), list(weights.values()), k=writer.pick([1, 2, 2, 3, 3, 4]))
     read = writer.read()
     body = [f"s = {read}", *(line for kind in kinds for line in kind(writer))]
     results = ["s", read, writer.read()]

@@ -1,7 +1,6 @@
 """The statements of a kernel. Each kind takes a `Writer` and gives lines, which add what they read to `s`."""
 
 from ..statements import block
-from .lifetimes import objects_that_die
 from .writing import function
 
 # `{}` is a small integer. Only some of its values, from 0 to 5, leave 64 bits or change the type.
@@ -181,5 +180,4 @@ KINDS = {
     direct_change: 4, effect_among_reads: 8, hooked_statement: 2, augmented_assignment: 3, wide_number: 3, exception: 2,
     identity: 1, branch: 2, counted_loop: 3, growing_hash: 1, loop_over_state: 4, iterator_held_over_a_change: 2,
     alias_held_over_a_change: 1, kept_by_python: 1, local_container: 2, closure: 1, recursion: 1, printing: 1,
-    objects_that_die: 2,
 }  # fmt: skip

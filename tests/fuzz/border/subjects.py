@@ -208,17 +208,6 @@ class Slotted:
         where.append(value)
     except MemoryError:
         pass""",
-    "deaths": "deaths = []",
-    "Mortal": "class Mortal:\n    def __del__(self):\n        deaths.append(1)",
-    "Owner": "class Owner:\n    def __init__(self):\n        self.member = Mortal()",
-    "started": """def tidy():
-    try:
-        yield from range(5)
-    finally:
-        deaths.append(1)
-def started():
-    next(generator := tidy())
-    return generator""",
     "depth": "def depth(k):\n    return 0 if k == 0 else depth(k - 1) + 1",
     "factorial": "def factorial(k):\n    return 1 if k < 2 else k * factorial(k - 1)",
     "step": "def step(j):\n    return j + 1",

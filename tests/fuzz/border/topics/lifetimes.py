@@ -1,8 +1,21 @@
 """Statements that make, pass on and drop objects with finalizers, and count the deaths as they go."""
 
-from ..statements import block
-from .writing import function
+from ...statements import block
+from ..writing import function
 
+DEFINITIONS = {
+    "deaths": "deaths = []",
+    "Mortal": "class Mortal:\n    def __del__(self):\n        deaths.append(1)",
+    "Owner": "class Owner:\n    def __init__(self):\n        self.member = Mortal()",
+    "started": """def tidy():
+    try:
+        yield from range(5)
+    finally:
+        deaths.append(1)
+def started():
+    next(generator := tidy())
+    return generator""",
+}
 NAMES = "first", "second"
 MAKERS = "Mortal()", "opaque(Mortal)", "Owner()", "[Mortal()]", "(Mortal(), n)", "opaque(started)"
 COUNT = "s = (3 * s + len(deaths)) % 1009"
@@ -53,3 +66,6 @@ def _helper(writer, depth):
     name = f"holding{len(writer.definitions)}"
     writer.definitions += function(f"def {name}(n, s, first)", body)
     return [f"s = {name}(n, s, {writer.pick([*MAKERS, 'None'])}) + len(deaths)"]
+
+
+KINDS = {objects_that_die: 2}
