@@ -411,8 +411,9 @@ def _by_type(value: Value) -> dict[object, tuple[Expr, Any]]:
     """The value's alternatives, by the key of their slots."""
     found: dict[object, tuple[Expr, Any]] = {}
     for condition, member in v.alternatives(value):
-        carried = member.carried if isinstance(member, NativeValue) else None
-        key: object = kind_of_traced(member) if carried is None else (member.form, len(carried))
+        key: object = kind_of_traced(member)
+        if isinstance(member, NativeValue) and member.carried is not None:
+            key = member.form, len(member.carried)
         while key in found:  # A slot holds one array on each edge, even if two have come to look alike.
             key = (key,)
         found[key] = condition, member

@@ -43,7 +43,7 @@ class NativeValue(v.Traced):
     @property
     def form(self) -> Hashable:
         """What the values that share storage at a join have in common, besides the number of their `carried` ones."""
-        return type(self)
+        return type(self).__qualname__
 
     def with_carried(self, carried: Sequence[Value]) -> Self:
         """The value of the same `form` that a join has carried as these."""

@@ -1,4 +1,4 @@
-"""Kinds of statements by topic. Each module here has `KINDS`, their weights, and `DEFINITIONS`, the globals they use."""
+"""Kinds of statements by topic. Each module has `KINDS`, their weights, and `DEFINITIONS`, the globals they use."""
 
 import importlib
 import pkgutil
