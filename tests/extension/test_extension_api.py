@@ -161,6 +161,12 @@ def here(node, x, y):
     y[:] = SCALE * x + node.shift
 
 
+def test_each_of_many_nodes_that_are_passed_in_is_compiled():
+    compiled = sdfgjit.jit(lambda node, x: node(x)[0] if x[0] else 0.0, strict=True)
+    assert [compiled(Stretch(float(k)), np.ones(3)) for k in range(10)] == [2 + k for k in range(10)]
+    assert len(compiled.signatures) == 10
+
+
 def test_an_expansion_is_chosen_by_name_or_by_target():
     compiled = sdfgjit.jit(lambda node, x: node(x)[0], strict=True)
     assert [compiled(node, np.ones(3)) for node in (Stretch(), Stretch(0.5), Stretch(implementation="anywhere"))] == [

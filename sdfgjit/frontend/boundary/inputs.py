@@ -35,6 +35,7 @@ from sdfgjit.ir.expr import Read, at_most, equal
 from sdfgjit.ir.index import ZERO, Index, Interval, as_index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import Parameter
+from sdfgjit.markers import Frozen
 from sdfgjit.targets.arrays import home_of, with_header
 from sdfgjit.targets.interface import Backend
 
@@ -66,6 +67,8 @@ class Inputs:
         self._roots: dict[str, list[object]] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
         self._stored: set[str] = set()
+        # The attributes of frozen objects, such as library nodes. Lowerings rely on their being constants.
+        self._never_general: set[str] = set()
         # The real class for each model of a named tuple's class.
         self._models: dict[type, Foreign] = {}
         self._foreign: list[Foreign] = []
@@ -146,7 +149,10 @@ class Inputs:
         source: Source = Part(owner.source, get)
         if type(owner.value) is ModuleType and get.name in vars(owner.value):  # Native code reads this form by itself.
             source = Global(vars(owner.value), {}, get.name)
-        return self._watch(f"{owner.path}.{get.name}", source, exact_numbers, get.name)
+        path = f"{owner.path}.{get.name}"
+        if issubclass(type(owner.value), Frozen):
+            self._never_general.add(path)
+        return self._watch(path, source, exact_numbers, get.name)
 
     def has_read(self, owner: Foreign, name: str) -> bool:
         """Whether the trace has read the value that an attribute has when the call begins."""
@@ -251,7 +257,7 @@ class Inputs:
                 admitted: Value = self._object(value, source, path)
             elif name and not exact_numbers and (layout := _own_layout(value)):
                 admitted = self._record(value, source, path, layout, name)
-            elif name and (variant := variant_of(path, value)) and variant in self.b.general:
+            elif name and self._is_general(path, value):
                 self._guard(path, Part(source, general_class), general_class(value), False)
                 admitted = self._general(value, source, path)
             else:
@@ -268,6 +274,11 @@ class Inputs:
         """Have later calls find a value with the same fingerprint."""
         constant = value if stands_for_itself(value) else object()
         self.guards.append(Guard(path, source, exact, fingerprint(value, exact), constant))
+
+    def _is_general(self, path: str, value: Any) -> bool:
+        """Whether the input has had too many variants for this one to get code of its own."""
+        variant = None if path in self._never_general else variant_of(path, value)
+        return variant is not None and variant in self.b.general
 
     def _general(self, value: Any, source: Source, path: str) -> Opaque:
         """An input that has had too many variants."""
