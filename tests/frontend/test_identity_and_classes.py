@@ -3,6 +3,7 @@
 import abc
 import collections.abc
 import enum
+import logging
 import math
 import numbers
 
@@ -120,3 +121,17 @@ def test_a_twin_of_an_integer_class_keeps_its_class(kind):
         arithmetic,
         *(lambda rng, k=k: (np.arange(3, dtype=k), k(2)) for k in (np.dtype(np.dtype(kind).name).type, kind)),
     )
+
+
+CONSTANTS = [3, 1, 2]
+
+
+def compares_an_object_with_a_list_of_constants(items):
+    logging.getLogger("identity").debug("%s", items)  # Python may keep it, so it is an object, unlike the global.
+    return items is CONSTANTS, CONSTANTS is not items
+
+
+def test_a_list_of_constants_may_be_an_object_that_the_program_has():
+    compiled = sdfgjit.jit(compares_an_object_with_a_list_of_constants, strict=True)
+    assert compiled(CONSTANTS) == (True, False)
+    assert compiled([3, 1, 2]) == (False, True)

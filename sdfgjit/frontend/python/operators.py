@@ -283,7 +283,7 @@ def is_same(b: Builder, left: Value, right: Value) -> Value:
         return True
     for one, other in ((left, right), (right, left)):
         if isinstance(one, v.Opaque):
-            if one.kind and (other is None or (v.is_known(other) and type(other) is not one.kind)):
+            if one.kind and (other is None or (v.is_known(other) and v.class_of(other) not in (None, one.kind))):
                 return False
             raise UnsupportedError(f"`is` on {v.describe(one)}", "compare it with None")
     if any(x is None or x is Ellipsis or type(x) is bool or isinstance(x, type) for x in (left, right)):
