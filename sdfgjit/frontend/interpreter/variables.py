@@ -35,6 +35,7 @@ class NameResolver:
         frame.owns_arguments = frame.is_outermost and not self._python.emitter.is_entry
         lifetimes.owned_by_name(self._b, frame)
         if liveness.rebound & liveness.local or self._b.has_hint(Treatment.CELLS, frame.site(frame.definition)):
+            frame.cells.clear()  # Those of an earlier trace of this frame do not exist in this one.
             for name in sorted(liveness.captured & liveness.local):
                 frame.cells[name] = self._python.new_cell(frame.variables.get(name, UNBOUND))
 
