@@ -1,12 +1,14 @@
 """Asks LLVM which loops it vectorizes: each loop carries its number through the optimizer."""
 
 import re
+from dataclasses import replace
 
 from sdfgjit.cpu import loader
 from sdfgjit.cpu.codegen.module import lower
 from sdfgjit.cpu.codegen.vector_loops import planned
 from sdfgjit.cpu.compilation import with_llvms_stack
 from sdfgjit.cpu.machine import host
+from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.nodes import Counted, Map
 from sdfgjit.ir.sdfg import SDFG
 
@@ -28,13 +30,14 @@ def vector_lanes(sdfg: SDFG, fastmath: bool) -> dict[Counted, int]:
     text, marked = str(loader.optimize(unit.module.text(), host())), unit.marked_loops or []
     marks = {name: marked[int(number)] for name, number in _MARK.findall(text)}
     loops = {name: marks[part] for name, parts in _LOOP.findall(text) for part in parts.split(", ") if part in marks}
+    units = {node: replace(unit, sdfg=each) for each in unit.functions.values() for node in walk(each.body)}
     lanes = dict.fromkeys(loops.values(), 1)
     for latch in _LATCH.finditer(text):
         if not (loop := loops.get(latch[2])):
             continue
         head, code = _code_of_loop(text, latch)
         # Any other loop with vectors in it has them from an inner loop, or from packing one trip's statements.
-        is_by_vectors = _VECTOR_HEAD.match(head) or (isinstance(loop, Map) and planned(loop, unit))
+        is_by_vectors = _VECTOR_HEAD.match(head) or (isinstance(loop, Map) and planned(loop, units.get(loop, unit)))
         if is_by_vectors and (widths := re.findall(r"<(\d+) x ", code)):
             # Interleaved loads are wider than the loop's own vectors.
             lanes[loop] = max(lanes[loop], min(map(int, widths)))
