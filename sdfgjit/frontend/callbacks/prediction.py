@@ -90,6 +90,8 @@ def likely_type(b: Builder, frame: Frame, operation: Operation, hints: Callable[
             return None if compound.has_outputs and is_before_loop(frame) else compound.report
         case ast.Call() if any(operation.function is each for each in _TAKING):
             return hints(operation.owner).get(ITEM)
+        case ast.Call(args=[_, default]) if operation.function is dict.setdefault and default in operands:
+            return likely_type_of(operands[default])
         case ast.Call() if operation.function is enumerate or operation.function is zip:
             given = operation.others[:1] if operation.function is enumerate else operation.others
             items = [likely_item_of(each) or hints(each).get(ITEM) for each in given]
