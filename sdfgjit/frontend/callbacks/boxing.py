@@ -19,7 +19,6 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import stored
 from sdfgjit.frontend.core.frames import Closure, Frame
 from sdfgjit.frontend.core.joins import usable
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import Entry, Use
 from sdfgjit.frontend.core.retracing import Retrace, Treatment, avoidable
 from sdfgjit.frontend.core.values import ArrayValue, Traced, Value
@@ -100,8 +99,6 @@ class Boxer:
     def box(self, value: Value, is_nested: bool = False) -> ast.expr:
         """The expression for a value. It `is_nested` if a container holds it."""
         value = v.plain(usable(value, "a variable that"))
-        if isinstance(value, NativeValue) and value.is_mutable:
-            return self._mutable(value, is_nested)
         if isinstance(value, Traced):
             value = value.construction() or value
         match value:
@@ -279,15 +276,6 @@ class Boxer:
         if any(around):
             return self._once(value, lambda: self._tracked(Escapes.first, ast.Constant(value.created_at), make()))
         return self._once(value, make)
-
-    def _mutable(self, value: NativeValue, is_nested: bool) -> ast.expr:
-        """The expression for a copy of a mutable native value, if a copy will do."""
-        made = value.construction()
-        is_shared = self._use is Use.FINAL and any(value.created_at <= mark for mark in self._b.recursions)
-        if made is None or is_shared or self._may_be_kept(value, is_nested):
-            error = UnsupportedError(f"handing {v.describe(value)} over to Python", "pass a copy of it")
-            raise Retrace(value.retrace_hint) if value.retrace_hint else error
-        return self._once(value, partial(self.box, made, True))
 
     def _dict(self, members: dict[Any, Value]) -> ast.expr:
         return ast.Dict(list(map(self.constant, members)), [self.box(each, True) for each in members.values()])

@@ -19,7 +19,6 @@ import numpy as np
 from sdfgjit.frontend.callbacks.fragments import Operands
 from sdfgjit.frontend.callbacks.known import behaviour_of, is_plain_class, is_random_generator
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import Action, Behaviour, Depth, Use
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.introspection.classes import hooks_of, is_intercepted
@@ -233,8 +232,6 @@ def has_no_hooks(value: Value, depth: Depth = Depth.ALL) -> bool:
         case v.Opaque() | v.Foreign():
             kind = v.class_of(value)
             return is_plain_class(kind) or (depth is Depth.TOP and kind in _CONTAINERS)
-        case NativeValue():
-            return not value.has_hooks
         case DictView():
             return has_no_hooks(value.owner, depth)
         case v.Items():

@@ -20,7 +20,6 @@ from sdfgjit.frontend.callbacks.effects import (
     ARBITRARY,
     Effects,
     Operation,
-    arguments_of,
     effects_of,
     has_no_hooks,
     iteration_effects,
@@ -31,7 +30,7 @@ from sdfgjit.frontend.callbacks.known import behaviour_of, is_plain_class, is_ra
 from sdfgjit.frontend.callbacks.lifetimes import log_displaced, may_finalize, objects_in
 from sdfgjit.frontend.callbacks.lookahead import is_hidden_class
 from sdfgjit.frontend.callbacks.prediction import certain_type, is_from_library, likely_type, note_stored
-from sdfgjit.frontend.core import natives, types
+from sdfgjit.frontend.core import types
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Closure, Frame
 from sdfgjit.frontend.core.registry import Action, Depth, Entry, Use
@@ -87,10 +86,6 @@ class PythonRunner:
         has_code = trees.contains(ast.walk(rest), *_CODE) and not isinstance(node, ast.Name)
         operation = Operation(node, operands, *_callee(node, operands), has_code, b.has_hint(Treatment.ALIASES))
         _require_plain(operation, rest)
-        if isinstance(node, ast.Call) and operation.owner is None and (arguments := arguments_of(operation)):
-            if (result := natives.lower(b, operation.function, *arguments)) is not NotImplemented:
-                self._pin(operands[node.func])
-                return result
         self._note(operation)
         if operation.function is print and self.inputs.has_users_stdout():
             effects = ARBITRARY

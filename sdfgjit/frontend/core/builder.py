@@ -7,7 +7,6 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core.graph import GraphBuilder, Unreachable
 from sdfgjit.frontend.core.retracing import HintsInForce, Retrace, RetraceHint, Treatment
 from sdfgjit.frontend.core.snapshots import Snapshot
@@ -56,8 +55,6 @@ class Builder(GraphBuilder):
         self.recursions: list[int] = []
         # Emits an exit to Python for where a condition fails. Code that is not a whole call has none.
         self.leave_unless: Callable[[Expr], None] | None = None
-        # Traces a call of a function of ours that is written in plain Python, and gives its value.
-        self.trace_call: Callable[..., Any] = _no_interpreter
         # The number of checks emitted that would have Python run the call again from the top.
         self.reruns = 0
         self._checked_at_entry: set[Expr] = set()
@@ -188,7 +185,3 @@ class Builder(GraphBuilder):
             if left and left.offset > 0 and self.facts.interval(left)[1] > INT64_RANGE[1]:
                 return compare("less", left - 1, condition.operands[1])
         return condition
-
-
-def _no_interpreter(function: Any, *arguments: Any) -> NoReturn:
-    raise UnsupportedError(f"a call to {function.__name__} outside a function", "call it from a jitted function")

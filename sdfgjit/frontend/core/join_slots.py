@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sdfgjit.frontend.core import values as v
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.retracing import RetraceHint
 from sdfgjit.frontend.core.types import ArrayKind
 from sdfgjit.frontend.core.values import Number, Unmergeable, Value
@@ -90,16 +89,7 @@ class TupleSlot:
     members: tuple[Form, ...]
 
 
-@dataclass(frozen=True)
-class NativeSlot:
-    """A native value, which is `carried` as a tuple is. `sample` is any one of its form."""
-
-    form: Hashable
-    members: tuple[Form, ...]
-    sample: NativeValue = field(compare=False)
-
-
-Slot = Kept | NumberSlot | WideSlot | ArraySlot | ObjectSlot | TupleSlot | NativeSlot
+Slot = Kept | NumberSlot | WideSlot | ArraySlot | ObjectSlot | TupleSlot
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,6 @@ from sdfgjit.frontend.core.join_slots import (
     Cell,
     Form,
     Kept,
-    NativeSlot,
     NumberSlot,
     ObjectSlot,
     Slot,
@@ -32,7 +31,6 @@ from sdfgjit.frontend.core.join_slots import (
     WideSlot,
     identical,
 )
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.retracing import Retrace, avoidable
 from sdfgjit.frontend.core.types import ArrayKind, NumberKind, kind_of_traced
 from sdfgjit.frontend.core.values import UNBOUND, ArrayValue, Number, Opaque, Traced, Unmergeable, Value
@@ -196,10 +194,6 @@ class Join:
         if isinstance(first, tuple):
             columns = [[value if value is _ABSENT else value[k] for value in group] for k in range(len(first))]
             return TupleSlot(type(first), tuple(map(self._form, columns)))
-        if isinstance(first, NativeValue) and first.carried is not None:
-            rows = [() if value is _ABSENT else value.carried for value in group]
-            columns = [[row[k] if row else _ABSENT for row in rows] for k in range(len(first.carried))]
-            return NativeSlot(first.form, tuple(map(self._form, columns)), first)
         return Kept(first)
 
     def _wide_slot(self, numbers: Sequence[Value], origins: tuple[object, ...]) -> WideSlot:
@@ -279,9 +273,8 @@ class Join:
         return is_older and all(map(self._is_in_scope, value.parts))
 
     def _can_carry(self, value: Value) -> bool:
-        parts = value.carried if isinstance(value, NativeValue) else value if isinstance(value, tuple) else None
-        if parts is not None:
-            return all(self._can_carry(member) for part in parts for member in v.possibilities(part))
+        if isinstance(value, tuple):
+            return all(self._can_carry(member) for part in value for member in v.possibilities(part))
         if v.is_number(value) or isinstance(value, (ArrayValue, Opaque)):
             return True
         return not isinstance(value, Unmergeable) and self._is_in_scope(value)
@@ -303,8 +296,8 @@ class Join:
                     own[cell] = v.expr_of(member, cell.dtype)
                 case WideSlot(cells=parts):
                     own |= {cell: integers.words_of(member).at(k) for k, cell in enumerate(parts)}
-                case TupleSlot(members=forms) | NativeSlot(members=forms):
-                    for inner, part in zip(forms, member if isinstance(member, tuple) else member.carried, strict=True):
+                case TupleSlot(members=forms):
+                    for inner, part in zip(forms, member, strict=True):
                         self._collect(inner, part, own, sources)
                 case ObjectSlot(number=number):
                     sources[number] = Memlet.element(member.container)
@@ -344,8 +337,6 @@ class Join:
         if isinstance(slot, TupleSlot):
             parts = [self._load(form, hint) for form in slot.members]
             return tuple(parts) if slot.kind is tuple else slot.kind(*parts)
-        if isinstance(slot, NativeSlot):
-            return slot.sample.with_carried([self._load(form, hint) for form in slot.members])
         if isinstance(slot, ObjectSlot):
             held = self.b.bind(Object(), Memlet.element(self._array_names[slot.number]), (), hint)
             return Opaque(held.container, slot.kind, slot.is_own, slot.hints, slot.is_unseen, slot.finalizes)
@@ -412,8 +403,6 @@ def _by_type(value: Value) -> dict[object, tuple[Expr, Any]]:
     found: dict[object, tuple[Expr, Any]] = {}
     for condition, member in v.alternatives(value):
         key: object = kind_of_traced(member)
-        if isinstance(member, NativeValue) and member.carried is not None:
-            key = member.form, len(member.carried)
         while key in found:  # A slot holds one array on each edge, even if two have come to look alike.
             key = (key,)
         found[key] = condition, member

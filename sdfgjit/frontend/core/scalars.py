@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.core import natives
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import reader
 from sdfgjit.frontend.core.branching import conditional, distribute
@@ -16,7 +15,6 @@ from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import integer_limits
 from sdfgjit.frontend.core.float_formulas import real_power
 from sdfgjit.frontend.core.integers import Origin, WideInteger, from_words, range_of
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.retracing import NeedsConstant, Treatment
 from sdfgjit.frontend.core.values import ArrayValue, Choice, Number, Value
 from sdfgjit.frontend.wide import words as w
@@ -74,8 +72,6 @@ def truth(b: Builder, value: Value) -> Expr:
         size = value.size
         b.check(equal(size, 1), ValueError, "The truth value of an array with {} elements is ambiguous", size)
         return cast(b.load(reader(b, value)([ZERO] * value.ndim)), BOOL)
-    if isinstance(value, NativeValue):
-        return truth(b, natives.required(b, len if hasattr(value.python_class, "__len__") else bool, value))
     if isinstance(value, WideInteger):
         return compare("not_equal", w.union_of(value.words.parts), 0)
     if isinstance(value, Number):

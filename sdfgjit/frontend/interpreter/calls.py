@@ -14,7 +14,6 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.boundary.stand_ins import stand_in
 from sdfgjit.frontend.callbacks.callees import can_fold, is_followed, lowered_entry
 from sdfgjit.frontend.callbacks.emission import Emitter
-from sdfgjit.frontend.core import natives
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import store_pending
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
@@ -65,7 +64,6 @@ class Caller:
         # For each function: the mark when its outermost call began.
         self._entered: dict[Definition, int] = {root.definition: 0}
         self.stack: list[Frame] = [root]
-        self.b.trace_call = lambda function, *arguments: self._follow(self.inputs.function(function), arguments, {})
         self._recursive_calls = 0
         self._passes = Passes()
         self.recursion = Recursion(emitter, self._passes)
@@ -93,8 +91,6 @@ class Caller:
             return self._inline(frame, arguments, keywords, lambda name: function.defaults.get(name, MISSING))
         if isinstance(function, Foreign):
             return self._follow(function, arguments, keywords, site)
-        if (result := natives.lower(b, function, arguments, keywords)) is not NotImplemented:
-            return result
         entry = lowered_entry(function)
         if isinstance(function, np.ufunc) and entry is None and len(arguments) >= function.nin:
             return self._apply_ufunc(function, arguments, keywords)

@@ -9,7 +9,6 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.callbacks import callees
 from sdfgjit.frontend.callbacks.effects import has_fixed_text
 from sdfgjit.frontend.callbacks.fragments import read_at_once
-from sdfgjit.frontend.core import natives
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import conditional, distribute, materialized
 from sdfgjit.frontend.core.frames import CallSite
@@ -165,8 +164,6 @@ class ExpressionEvaluator(Evaluator):
         if len(keywords) < len(pairs):
             self.b.fail(TypeError, "got multiple values for a keyword argument")
         if not callees.takes(function, arguments, keywords):
-            if (result := natives.lower(self.b, function, arguments, keywords)) is not NotImplemented:
-                return result
             if read_at_once(node) & self.frame.operands.keys() and self.b.changes.has_any_since(start):
                 raise Retrace((Treatment.WHOLE, self.frame.site(node)))  # Python would spread them again, too late.
             return self.python.run(node)

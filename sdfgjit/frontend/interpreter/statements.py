@@ -1,7 +1,6 @@
 """The lowering of each kind of statement."""
 
 import ast
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,12 +10,10 @@ import numpy as np
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.callbacks.compound import can_run_in_python
 from sdfgjit.frontend.callbacks.runs import run_with_neighbours
-from sdfgjit.frontend.core import natives
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.frames import RESULT
 from sdfgjit.frontend.core.graph import Unreachable
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter import stop_flags
 from sdfgjit.frontend.interpreter.assignment import assign, assign_all, augment
@@ -130,9 +127,6 @@ class StatementExecutor(Executor):
             match step.targets[0]:
                 case ast.Name() as name:
                     self.evaluator.variables.delete(name)
-                case ast.Subscript() as item if isinstance(owner := self.evaluator.value(item.value), NativeValue):
-                    operands = owner, self.evaluator.value(item.slice)
-                    self.evaluator.lowered(step, partial(natives.required, self.b, operator.delitem, *operands))
                 case ast.Subscript() | ast.Attribute():
                     self.evaluator.python.run(step)
                 case _:

@@ -13,7 +13,6 @@ from sdfgjit.frontend.core import arrays, scalars
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import is_numeric
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import attribute, replaces
 from sdfgjit.frontend.core.values import ArrayValue, Value
 from sdfgjit.frontend.numpy.slicing import range_length
@@ -33,8 +32,6 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> ArrayValue
     """The value as an array, like `np.asarray`. The dtype is only used for values that are not arrays yet."""
     if isinstance(value, ArrayValue):
         return value
-    if isinstance(value, NativeValue):
-        return value.as_array(b, dtype)
     if isinstance(value, v.Range):
         return _range_array(b, value, dtype)
     if isinstance(value, (tuple, list)) and value and (element := backing_vector(value)):

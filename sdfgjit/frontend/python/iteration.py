@@ -13,7 +13,6 @@ from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.builder import Builder
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import Objects, replaces
 from sdfgjit.frontend.core.retracing import Retrace, RetraceHint, Site, Treatment, avoidable, falling_back_to
 from sdfgjit.frontend.core.scalars import check_fits_64_bits, to_flag, to_index
@@ -72,8 +71,6 @@ def items_of(b: Builder, value: Value) -> Items:
         b.will_change(value)
         value.region = None
         return value
-    if isinstance(value, NativeValue):
-        return value.items(b)
     if isinstance(value, Range):
         start, stop, step = (to_index(b, part) for part in (value.start, value.stop, value.step))
         _check_fits(b, "subtract", stop, start)

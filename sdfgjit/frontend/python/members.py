@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from enum import Enum
 from functools import partial
-from operator import attrgetter, getitem, setitem
+from operator import attrgetter, getitem
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -15,13 +15,11 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.boundary.sources import Attribute, Fixed
 from sdfgjit.frontend.boundary.stand_ins import stand_in
-from sdfgjit.frontend.core import natives
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import conditional, materialized
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.joins import usable
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import Entry, Objects, Role, entry_of, lowered_as, member, replaces
 from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.scalars import is_integer, to_constant, to_index
@@ -66,8 +64,6 @@ def is_lowered(inputs: Inputs, frame: Frame, owner: Value, name: str) -> bool:
 
 def _is_lowered(b: Builder, owner: Value, name: str) -> bool:
     """Whether the tracer reads this attribute itself, for an owner that is no `Choice`."""
-    if isinstance(owner, NativeValue):
-        return owner.has_attribute(name)
     if _library_member(owner, name):
         return True
     if isinstance(owner, Foreign):
@@ -134,8 +130,6 @@ def _static(value: Any, name: str) -> Any:
 def get_attribute(inputs: Inputs, owner: Value, name: str) -> Any:
     """The value of an attribute for which `is_lowered` holds. A `Property` has yet to be called."""
     b = inputs.b
-    if isinstance(owner, NativeValue):
-        return owner.attribute(b, name)
     if found_member := _library_member(owner, name):
         return found_member
     if isinstance(owner, Foreign):
@@ -276,9 +270,7 @@ def is_unread_data(inputs: Inputs, owner: Foreign, name: str) -> bool:
 
 def set_attribute(inputs: Inputs, owner: Value, name: str, value: Value) -> None:
     """Assign the shape, or the real or imaginary part, of an array."""
-    if isinstance(owner, NativeValue):
-        natives.required(inputs.b, setattr, owner, name, value)
-    elif isinstance(owner, ArrayValue) and name == "shape":
+    if isinstance(owner, ArrayValue) and name == "shape":
         shapes.set_shape(inputs.b, owner, value)
     elif isinstance(owner, ArrayValue) and name in ("real", "imag") and owner.dtype.kind == "c":
         indexing.set_item(inputs.b, get_attribute(inputs, owner, name), Ellipsis, value)
@@ -347,8 +339,6 @@ def _known_key(b: Builder, key: Value) -> Any:
 @replaces(getitem, objects=Objects.NESTED)
 def get_item(b: Builder, owner: Value, key: Value) -> Value:
     """The value of `owner[key]`."""
-    if (found := natives.lower(b, getitem, (owner, key))) is not NotImplemented:
-        return found
     if isinstance(owner, ArrayValue):
         return indexing.get_item(b, owner, key)
     if subscript := index_objects.subscript_of(owner):
@@ -390,8 +380,6 @@ def _position(b: Builder, key: Value, count: int) -> Index:
 
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     """Lower `owner[key] = value`."""
-    if natives.lower(b, setitem, (owner, key, value)) is not NotImplemented:
-        return
     if isinstance(owner, ArrayValue):
         indexing.set_item(b, owner, key, value)
     elif isinstance(owner, (list, dict)) and not isinstance(key, slice):

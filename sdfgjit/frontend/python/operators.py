@@ -11,13 +11,12 @@ import numpy as np
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.boundary.records import is_model
-from sdfgjit.frontend.core import arrays, natives
+from sdfgjit.frontend.core import arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.float_formulas import real_power
 from sdfgjit.frontend.core.integers import is_wide
-from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.retracing import NeedsConstant, avoidable
 from sdfgjit.frontend.core.scalars import is_integer, python_arithmetic, to_constant, to_index, truth
@@ -80,8 +79,6 @@ def operate(b: Builder, op: Operator, *operands: Value) -> Value:
         has_array = any(isinstance(each, ArrayValue) for each in operands)
         if not (has_array and all(isinstance(each, ArrayValue) or is_numeric(each) for each in operands)):
             return distribute(b, partial(operate, b, op), *operands)
-    if (result := natives.lower(b, op.python, operands)) is not NotImplemented:
-        return result
     if any(isinstance(each, ArrayValue) for each in operands):
         return _on_arrays(b, op, operands)
     if op.ufunc is np.multiply:
@@ -116,8 +113,6 @@ def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> V
     if isinstance(target, v.Choice) or (isinstance(value, v.Choice) and not is_numeric(value)):
         _require_no_text(op, (target, value))
         return distribute(b, partial(operate_in_place, b, op), target, value)
-    if isinstance(target, NativeValue) and hasattr(target.python_class, f"__{op.in_place.__name__}__"):
-        return natives.required(b, op.in_place, target, value)
     if isinstance(target, list):
         require_own(b, target)
         result: Any = operate(b, op, target, b.new_list(value) if isinstance(value, tuple) else value)
@@ -254,8 +249,6 @@ def equality(b: Builder, left: Any, right: Any) -> Expr:
 
 def contains(b: Builder, member: Value, container: Any) -> Expr:
     """The condition `member in container`."""
-    if (found := natives.lower(b, operator.contains, (container, member))) is not NotImplemented:
-        return truth(b, found)
     if v.is_known(member) and (isinstance(container, dict) or v.is_known(container)):
         with b.running_python():
             return TRUE if member in container else FALSE
