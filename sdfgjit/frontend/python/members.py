@@ -330,7 +330,8 @@ def _known_key(b: Builder, key: Value) -> Any:
     if isinstance(key, slice):
         return slice(*(_known_key(b, part) for part in v.members(key)))
     if is_integer(key):
-        return to_constant(b, key, "an index into a list, tuple or dict")
+        known = to_constant(b, key, "an index into a list, tuple or dict")
+        return v.kind_of(key)(known) if v.is_number(key) else known  # A dict keeps the class of its key.
     if not v.is_known(key):
         raise UnsupportedError(f"{v.describe(key)} as the key of a list, tuple or dict", "use a NumPy array")
     return key
