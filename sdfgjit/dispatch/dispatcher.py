@@ -15,6 +15,7 @@ from time import perf_counter, perf_counter_ns
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
+from sdfgjit.cpu.backend import CpuBackend
 from sdfgjit.cpu.machine import default_threads
 from sdfgjit.cpu.program import Failed
 from sdfgjit.cpu.runtime.stacks import CAN_SWITCH_STACKS
@@ -75,7 +76,8 @@ class Dispatcher(Generic[P, R]):
         self._reported: set[SourceLine | None] = set()
         self._subdispatchers = shared or Subdispatchers(partial(_part, replace(options, transform=None)))
         if shared is None:  # A transformation expects to see the whole program in one body.
-            self._subdispatchers.feedback.may_outline = CAN_SWITCH_STACKS and not (options.backend or options.transform)
+            is_for_cpu = options.backend is None or type(options.backend) is CpuBackend
+            self._subdispatchers.feedback.may_outline = CAN_SWITCH_STACKS and is_for_cpu and not options.transform
         self._start_afresh(is_entry=shared is None)
 
     def specializations_for(self, *args: Any) -> list[Specialization]:
