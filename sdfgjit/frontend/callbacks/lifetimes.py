@@ -11,12 +11,16 @@ import ast
 import dis
 import gc
 import io
+import sys
 import weakref
 from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
+import numpy as np
+
+from sdfgjit.frontend.boundary.escapes import is_quiet
 from sdfgjit.frontend.callbacks.fragments import read_at_once
 from sdfgjit.frontend.callbacks.known import is_plain_class
 from sdfgjit.frontend.core import values as v
@@ -136,15 +140,27 @@ def reaches_finalizer(root: Any) -> bool:
     pending = [root]
     for each in pending:
         kind = type(each)
-        if issubclass(kind, _LASTING) or is_plain_class(kind):
+        if issubclass(kind, _LASTING) or is_plain_class(kind) or _is_logger(kind):
             continue
         if kind is GeneratorType:
             if each.gi_frame and _cleans_up(each.gi_code):
                 return True
-        elif (hasattr(kind, "__del__") and not (kind in _FILES and each.closed)) or weakref.getweakrefcount(each):
+        elif (hasattr(kind, "__del__") and not (kind in _FILES and each.closed)) or _is_weakly_watched(each):
             return True
         pending += gc.get_referents(each)[: max(_MOST_SEARCHED - len(pending), 0)]
     return False
+
+
+def _is_logger(kind: type) -> bool:
+    """Whether it is the class of the loggers, which `logging` keeps for ever, with their handlers."""
+    return kind is getattr(sys.modules.get("logging"), "Logger", None)
+
+
+def _is_weakly_watched(value: Any) -> bool:
+    """Whether a weak reference may act on the object's death. Those of `Escapes` to an array tell nobody."""
+    if type(value) is not np.ndarray:
+        return bool(weakref.getweakrefcount(value))
+    return not all(type(each) is weakref.ref and is_quiet(each) for each in weakref.getweakrefs(value))
 
 
 @lru_cache(maxsize=256)
