@@ -308,3 +308,13 @@ def test_a_loop_that_did_not_run_proves_nothing_about_its_indices():
         return s
 
     agree(total, *(given(np.arange(float(size)) ** 2, n) for size, n in [(1, 0), (8, 7), (8, 8), (1, 3), (5, 4)]))
+
+
+def test_an_array_from_a_branch_that_a_later_guard_rules_out():
+    def joined(x, n):
+        doubled = None
+        if np.logical_and(x[0] > 0, n == 1):
+            doubled = x * 2
+        return (1, "two", 3.0)[n], doubled
+
+    agree(joined, given(np.ones(2), 2), given(np.ones(2), 1))
