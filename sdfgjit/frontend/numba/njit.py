@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from types import CellType, FunctionType
 from typing import Any
 
@@ -219,12 +219,16 @@ class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
         arguments, result = signature
         wanted = [old if isinstance(old, types.Omitted) else new for old, new in zip(given, arguments, strict=True)]
         with global_compiler_lock:
-            scope = frozen.substituted(function.scope_for(arguments), _for_numba)
-            self.py_func.__globals__.update(scope)
-            for name, cell in zip(self.py_func.__code__.co_freevars, self.py_func.__closure__ or (), strict=True):
-                if name in scope:
-                    cell.cell_contents = scope[name]
+            self.show(function.scope_for(arguments), ())
             return super().compile(tuple(wanted) if result is None else result(*wanted))
+
+    def show(self, scope: Scope, callers: tuple[_Dispatcher, ...]) -> None:
+        """Give the copy these globals and cells. `callers` are those that Numba is to inline it into."""
+        scope = frozen.substituted(scope, partial(_for_numba, (*callers, self)))
+        self.py_func.__globals__.update(scope)
+        for name, cell in zip(self.py_func.__code__.co_freevars, self.py_func.__closure__ or (), strict=True):
+            if name in scope:
+                cell.cell_contents = scope[name]
 
     def _compile_for_args(self, *args: Any, **kws: Any) -> Any:
         def kind(value: Any) -> Type:
@@ -234,8 +238,10 @@ class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
         return super()._compile_for_args(*args, **kws)
 
 
-def _for_numba(value: Any) -> Any:
+def _for_numba(callers: tuple[_Dispatcher, ...], value: Any) -> Any:
     """What Numba's compiler sees in place of a global."""
-    if isinstance(value, Jitted) and value.numba_function:
-        return value.numba_function.dispatcher
-    return numba.prange if value is prange else value
+    if not (isinstance(value, Jitted) and (helper := value.numba_function)):
+        return numba.prange if value is prange else value
+    if helper.options.get("inline", "never") != "never" and helper.dispatcher not in callers:
+        helper.dispatcher.show(frozen.freeze(helper.py_func), callers)  # Numba reads it without compiling it.
+    return helper.dispatcher

@@ -237,3 +237,9 @@ def test_a_function_with_pythons_meaning_keeps_it_under_njit():
 def test_a_signature_converts_as_numba_does():
     for signature, value in ("i1(i8)", 300), ("f8(i1)", 300), ("f8(u1)", 200):
         assert_same(numba.njit(signature)(lambda x: x - 1)(value), sdfgjit.njit(signature)(lambda x: x - 1)(value))
+
+
+def test_a_helper_that_numba_inlines_sees_its_own_helpers():
+    inner = sdfgjit.njit(lambda x: x * 2**62, inline="always")
+    outer = sdfgjit.njit(lambda x: inner(x) + np.int64(1), inline="always")
+    assert sdfgjit.njit(lambda x: [outer(x)])(4) == [1]
