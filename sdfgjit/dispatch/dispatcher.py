@@ -44,6 +44,8 @@ _CALLS_BEFORE_STUB = 4
 _MOST_STUBS = 16
 # In place of a result: a guard of this specialization has failed.
 _NO_MATCH: Any = object()
+# In place of a result: the program has stopped before any effect, and a new one should make the call.
+_AGAIN: Any = object()
 
 
 class _Interrupted(NamedTuple):
@@ -118,6 +120,11 @@ class Dispatcher(Generic[P, R]):
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Run the specialization that fits, which may be new. Return its result, `_Interrupted` or `USE_PYTHON`."""
+        while (result := self._dispatch_once(args, kwargs)) is _AGAIN:
+            pass
+        return result
+
+    def _dispatch_once(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._function.__code__ is not self._bind.code:  # Reloading a module in a notebook can do this.
             self._start_afresh(self._specializer.is_entry)
         try:
@@ -182,6 +189,8 @@ class Dispatcher(Generic[P, R]):
 
     def _complete(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Return the call's value, after doing in Python whatever `_dispatch` has left to it."""
+        if result is _AGAIN:
+            result = self._dispatch(args, kwargs)
         if result is USE_PYTHON:
             start = perf_counter()
             try:
@@ -199,10 +208,12 @@ class Dispatcher(Generic[P, R]):
         return value
 
     def _recover(self, overloads: OverloadSet, member: Specialization, outcome: Failed | Resumption) -> Any:
-        """Raise the exception of a program that has stopped early, or return `_Interrupted` or `USE_PYTHON`."""
+        """Raise the exception of a program that has stopped early, or return what stands for its result."""
         shared = self._subdispatchers
         if isinstance(outcome, Resumption):
             if not outcome.is_planned and self._is_outdated(member):
+                # Outside loops, an operation that only Python can do is a callback from now on, in this call too.
+                outcome.needs_python = outcome.needs_python and outcome.continuations[-1].is_repeated
                 # After a call of the user's, `_complete` replaces one whose continuations are slow.
                 is_slow = not self._specializer.is_entry and (outcome.needs_python or outcome.is_degraded)
                 if is_slow or shared.retirement.is_due_after_exit(member, shared.stats.calls):
@@ -211,8 +222,8 @@ class Dispatcher(Generic[P, R]):
         if outcome.site.failure.outcome is Outcome.RERUN and not outcome.has_written_arguments:
             # Later calls hand over to Python at that line, and so keep the work that they have done.
             shared.feedback.learn((Treatment.LEAVE, outcome.site.line))
-            if self._is_outdated(member):
-                self._retire(overloads, member, handover_cause(outcome.site.line))
+            if self._is_outdated(member) and self._retire(overloads, member, handover_cause(outcome.site.line)):
+                return _AGAIN  # This call has to round as the later ones will.
             return USE_PYTHON
         try:
             raise outcome.exception()
