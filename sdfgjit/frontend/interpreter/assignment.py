@@ -102,7 +102,9 @@ def _unpack(
     if len(parts) < count - 1:
         b.fail(ValueError, f"not enough values to unpack (expected at least {count - 1}, got {len(parts)})")
     end = star + len(parts) - count + 1
-    return [*parts[:star], b.new_list(parts[star:end]), *parts[end:]]
+    mark = b.names.mark()
+    rest = evaluator.identified(target.elts[star], b.new_list(parts[star:end]), mark)
+    return [*parts[:star], rest, *parts[end:]]
 
 
 def augment(evaluator: Evaluator, node: ast.AugAssign) -> None:
