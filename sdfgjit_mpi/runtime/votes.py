@@ -20,6 +20,8 @@ from sdfgjit_mpi.runtime.handles import renew_world, voters
 
 # How long a rank that has failed waits for the others, which may in turn be waiting for a message from it.
 SECONDS_AFTER_CALLBACK, SECONDS_AFTER_COMPILED_CODE = 30.0, 5.0
+# The launcher drops what it has not yet forwarded when the job is aborted.
+_SECONDS_FOR_OUTPUT = 0.5
 _MADE_OF_MORE_THAN_TEXT = (UnicodeEncodeError, UnicodeDecodeError, UnicodeTranslateError, BaseExceptionGroup)
 
 
@@ -122,6 +124,7 @@ def _abort(error: BaseException, reason: str) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()
+    time.sleep(_SECONDS_FOR_OUTPUT)
     MPI.COMM_WORLD.Abort(1)
 
 

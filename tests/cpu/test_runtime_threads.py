@@ -65,7 +65,8 @@ def stress(chunks: int, threads: int, rounds: int) -> None:
 
 def parallel(task: Callable[[int], object], chunks: int, threads: int) -> None:
     prototype = ctypes.CFUNCTYPE(None, TASK, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-    prototype(runtime.symbols()["sdfgjit_parallel"])(TASK(lambda _, chunk: task(chunk)), None, chunks, threads)
+    context = (ctypes.c_int64 * 2)()  # A caller that waits long looks at the status with which it starts.
+    prototype(runtime.symbols()["sdfgjit_parallel"])(TASK(lambda _, chunk: task(chunk)), context, chunks, threads)
 
 
 def on_each_member(probe: Callable[[], object], threads: int) -> list[object]:
