@@ -319,3 +319,16 @@ def test_our_own_weak_references_are_no_finalizers():
     assert weakref.getweakrefcount(view) and not reaches_finalizer({"view": view})
     weakref.finalize(view, int)
     assert reaches_finalizer({"view": view})
+
+
+def replaces_what_a_loop_has_left(n):
+    last, total = None, 0
+    for _ in range(n):
+        last = opaque(Mortal)()
+        total += opaque(len)(LOG)
+    last = opaque(Mortal)()  # noqa: F841
+    return total, len(LOG)
+
+
+def test_a_variable_that_was_harmless_in_earlier_calls():
+    agree(replaces_what_a_loop_has_left, *[lambda rng, n=n: LOG.clear() or (n,) for n in (0, 0, 3, 0, 2, 3)])

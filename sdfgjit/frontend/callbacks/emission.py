@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -60,6 +61,8 @@ class Request(NamedTuple):
     # The value of the node, given the result.
     awaited: Callable[[Value], Value] = lambda result: result
     is_unseen: bool = False
+    # The result holds the variables of a compound statement, which may be anything on a later run.
+    is_report: bool = False
     temporaries: Collection[int] = ()
     # For a whole statement, the number of operations that are written in it.
     operations: int = 0
@@ -158,8 +161,8 @@ class Emitter:
         if is_checked:
             is_expected, whole = slots.scalar(BOOL), slots.object(None, {})
         result = expected.receive(slots) if expected else None
-        objects = list(objects_in(result))
-        check.seeks_finalizer = bool(objects) and not all(map(may_finalize, objects))
+        if not all(map(may_finalize, objects_in(result))):
+            check.searches_left = math.inf if request.is_report else 1
         body = self._body(boxer, code, check, effects.is_arbitrary, is_checked, bool(slots.shared))
         function = boxer.function(frame, body, request.node)
         is_quick = request.certain or v.is_number(result)

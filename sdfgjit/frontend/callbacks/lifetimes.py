@@ -43,7 +43,15 @@ class Held:
     __slots__ = ("objects",)
 
     def __init__(self, *objects: Any) -> None:
-        self.objects: list[Any] = [x for each in objects for x in (each.objects if type(each) is Held else [each])]
+        self.objects: list[Any] = [x for y in objects for x in (y.objects if issubclass(type(y), Held) else [y])]
+        if reaches_finalizer(self.objects):
+            self.__class__ = _HeldWithFinalizer
+
+
+class _HeldWithFinalizer(Held):
+    """A class of its own, so that it does not reach a continuation that was compiled for harmless objects."""
+
+    __slots__ = ()
 
 
 def objects_in(value: Value) -> Iterator[Object]:

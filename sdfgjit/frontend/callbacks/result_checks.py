@@ -33,8 +33,8 @@ class ResultCheck:
     # The program needs no more than the expected type, so a result that has it teaches nothing.
     is_loose: bool
     name: str
-    # The trace takes the result to die unnoticed. The first one is searched for a finalizer.
-    seeks_finalizer: bool = False
+    # So many more results are searched for a finalizer, since the trace takes them to die unnoticed.
+    searches_left: float = 0
 
     def __post_init__(self) -> None:
         is_known = self.signature in self.feedback.results.get(self.site, {})
@@ -71,11 +71,13 @@ class ResultCheck:
             self._surprise = "a change of state by"
         if not self.is_guessed and self.expected is NOTHING:
             return not has_changed, None
-        if self.seeks_finalizer and self._finds_finalizer(holder[0]):
+        if self.searches_left and self._finds_finalizer(holder[0]):
             has_changed = True
         fresh = fresh_arrays(holder) if self._wants_fresh else ()
         outputs = self.expected.outputs(holder[0], fresh) if self.expected else None
         if outputs is None or not self._is_recorded:
+            if reaches_finalizer(holder[0]):  # A wider type would no longer tell.
+                self.feedback.finalizing.add(self.site)
             fresh = fresh_arrays(holder)
             self._record(type_of(holder[0], fresh), is_miss=outputs is None)
         if outputs is None or has_changed:
@@ -106,12 +108,13 @@ class ResultCheck:
 
     def _finds_finalizer(self, result: Any) -> bool:
         """Whether the result does something when it dies, which later traces then expect."""
-        self.seeks_finalizer = reaches_finalizer(result)
-        if self.seeks_finalizer:
-            self._surprise = "an object with a finalizer from"
-            self.feedback.finalizing.add(self.site)
-            self._teach(self.site)
-        return self.seeks_finalizer
+        if not reaches_finalizer(result):
+            self.searches_left -= 1
+            return False
+        self._surprise = "an object with a finalizer from"
+        self.feedback.finalizing.add(self.site)
+        self._teach(self.site)
+        return True
 
     def _record(self, found: Type, is_miss: bool) -> None:
         """Widen the type that later traces expect at this site."""

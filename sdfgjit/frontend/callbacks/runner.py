@@ -108,6 +108,7 @@ class PythonRunner:
             lambda: None if is_report else sufficient_type(frame, node, is_from_library(operation)),
             tuple(map(_signature, operands.values())),
             is_unseen=is_unseen,
+            is_report=is_report,
             temporaries={id(each) for part, value in operands.items() for each in _temporaries(part, value)},
         )
         if isinstance(callee, CompoundFunction):
