@@ -26,7 +26,7 @@ from sdfgjit.frontend.callbacks.known import is_plain_class
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.frames import CallSite, Closure, Frame
-from sdfgjit.frontend.core.retracing import Retrace
+from sdfgjit.frontend.core.retracing import Retrace, RetraceHint
 from sdfgjit.frontend.core.types import ObjectKind, Type
 from sdfgjit.frontend.core.values import Foreign, Opaque, Traced, Value
 
@@ -66,9 +66,17 @@ def objects_in(value: Value) -> Iterator[Object]:
     elif isinstance(value, Closure):
         captured = map(value.frame.variables.get, sorted(value.frame.liveness.captured))
         yield from (each for part in captured if not isinstance(part, Closure) for each in objects_in(part))
+    elif isinstance(value, v.Choice) and (hints := _finalizing_containers(value)):
+        raise Retrace(*hints)  # Their members would live on, on the paths where the variable has another value.
     elif isinstance(value, (v.Choice, v.Method, tuple, list, dict)):
         for part in value.parts if isinstance(value, Traced) else v.members(value):
             yield from objects_in(part)
+
+
+def _finalizing_containers(value: v.Choice) -> list[RetraceHint]:
+    """The hints that would make objects of the traced lists and dicts in a choice whose members have finalizers."""
+    containers = (part for part in v.within(value) if isinstance(part, v.TracedContainer) and not part.source)
+    return [x.retrace_hint for x in containers if x.retrace_hint and any(map(may_finalize, objects_in(x)))]
 
 
 def is_given(b: Builder, value: Object) -> bool:
