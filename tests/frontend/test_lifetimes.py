@@ -332,3 +332,28 @@ def replaces_what_a_loop_has_left(n):
 
 def test_a_variable_that_was_harmless_in_earlier_calls():
     agree(replaces_what_a_loop_has_left, *[lambda rng, n=n: LOG.clear() or (n,) for n in (0, 0, 3, 0, 2, 3)])
+
+
+def drops_in_a_loop_of_callbacks(n):
+    for _ in range(3):
+        last = Mortal()
+    counts = 0
+    for _ in range(n):
+        last = None  # noqa: F841
+        counts = 10 * counts + opaque(len)(LOG) + opaque(len)(LOG)
+    return counts
+
+
+def deletes_a_list_in_an_inner_loop(n):
+    counts = 0
+    for _ in range(3):
+        held = [Mortal()]
+        for _ in range(n):
+            del held
+            counts = 10 * counts + opaque(len)(LOG)
+    return counts
+
+
+@pytest.mark.parametrize("function", [drops_in_a_loop_of_callbacks, deletes_a_list_in_an_inner_loop])
+def test_a_loop_lets_go_of_what_it_has_found(function):
+    always(function, 1)

@@ -62,6 +62,8 @@ class Loops:
         if b.has_hint(Treatment.CALLBACK, site):
             return self._executor.run_in_python(node, emitter.feedback.loop_names[site])
         earlier = len(emitter.overheads)
+        # What the loop drops has to be judged now, since afterwards the variables have other values.
+        must_stay = bool(frame.holders or frame.owns_arguments) and not can_run_in_python(frame, node)
 
         def whole(end: str) -> None:
             with frame.jumping(ast.Break, end):
@@ -69,7 +71,7 @@ class Loops:
             self._executor.run(node.orelse)
 
         self._control.block("loop", frame.liveness.after[node], whole)
-        if len(emitter.overheads) > earlier and frame.is_resumable and can_run_in_python(frame, node):
+        if len(emitter.overheads) > earlier and not must_stay and frame.is_resumable and can_run_in_python(frame, node):
             body = start.emitted().finished()
             if names := costly_callbacks(body, emitter.overheads) or self._callbacks_of_a_relay(body):
                 emitter.feedback.loop_names[site] = _PREFIX + ", ".join(name.removeprefix(_PREFIX) for name in names)
