@@ -357,3 +357,16 @@ def deletes_a_list_in_an_inner_loop(n):
 @pytest.mark.parametrize("function", [drops_in_a_loop_of_callbacks, deletes_a_list_in_an_inner_loop])
 def test_a_loop_lets_go_of_what_it_has_found(function):
     always(function, 1)
+
+
+def replaces_what_an_outer_trip_has_left(n):
+    counts = 0
+    for _ in range(n):
+        for _ in range(n):
+            last = opaque(Owner)()  # noqa: F841
+            counts = 10 * counts + opaque(len)(LOG)
+    return counts
+
+
+def test_an_inner_loop_lets_go_of_what_the_outer_one_carries():
+    always(replaces_what_an_outer_trip_has_left, 3)

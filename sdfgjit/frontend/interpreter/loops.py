@@ -59,11 +59,11 @@ class Loops:
         """Trace the loop. If its callbacks cost more than compiling it saves, the next attempt leaves it to Python."""
         b, frame, start = self._b, self._frame, self._b.checkpoint()
         emitter, site = self._evaluator.emitter, frame.site(node)
-        if b.has_hint(Treatment.CALLBACK, site):
+        # What the loop drops has to be judged now, and on each pass over an outer loop, whose trips may leave it more.
+        must_stay = bool(frame.holders or frame.owns_arguments) and not can_run_in_python(frame, node)
+        if b.has_hint(Treatment.CALLBACK, site) and not must_stay:
             return self._executor.run_in_python(node, emitter.feedback.loop_names[site])
         earlier = len(emitter.overheads)
-        # What the loop drops has to be judged now, since afterwards the variables have other values.
-        must_stay = bool(frame.holders or frame.owns_arguments) and not can_run_in_python(frame, node)
 
         def whole(end: str) -> None:
             with frame.jumping(ast.Break, end):
