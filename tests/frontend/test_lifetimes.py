@@ -370,3 +370,17 @@ def replaces_what_an_outer_trip_has_left(n):
 
 def test_an_inner_loop_lets_go_of_what_the_outer_one_carries():
     always(replaces_what_an_outer_trip_has_left, 3)
+
+
+def replaces_a_tuple_in_an_inner_loop(n):
+    last, counts = None, 0
+    for _ in range(2):
+        for _ in range(n):
+            last = np.float64(counts)
+            counts = 10 * counts + opaque(len)(LOG) + int(np.arange(10_000.0).sum() < 0)
+        last = Mortal(), n
+    return counts, last[1]
+
+
+def test_a_tuple_that_only_the_first_trip_has_lets_go_of_its_members():
+    always(replaces_a_tuple_in_an_inner_loop, 2)

@@ -143,7 +143,10 @@ class Join:
     def _form(self, incoming: Sequence[Value | None]) -> Form:
         """How to carry a variable that has these values on the edges."""
         present = [value for value in incoming if value is not _ABSENT]
-        if all(identical(value, present[0]) for value in present) and self._is_in_scope(present[0]):
+        # An object that only some edges have must not outlive the variable's hold on it, so it needs a slot.
+        may_be_dropped = len(present) < len(incoming) and any(isinstance(x, Opaque) for x in v.within(present[0]))
+        is_same = not may_be_dropped and all(identical(value, present[0]) for value in present)
+        if is_same and self._is_in_scope(present[0]):
             return Form({None: Kept(present[0])})
         groups: dict[object, list[Value]] = {}
         for position, value in enumerate(incoming):
