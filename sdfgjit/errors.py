@@ -49,6 +49,10 @@ class FallbackWarning(UserWarning):
     """The function could not be compiled, and runs as plain Python."""
 
 
+class PerformanceWarning(UserWarning):
+    """The function gives the right results, but keeps compiling, or spends a long call mostly in callbacks."""
+
+
 class CompilerBug(Exception):
     """A fault in sdfgjit, not in the user's program."""
 

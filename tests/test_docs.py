@@ -17,7 +17,9 @@ ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 WITH_EXAMPLES = [
+    "guide/containers",
     "guide/inspecting",
+    "guide/objects",
     "guide/onnx",
     "guide/stencils",
     "targets/cuda",

@@ -138,6 +138,8 @@ OWNERS_MAX_IN_REGISTERS = 32  # Buffers of one function. LLVM is slow to merge m
 
 POLL_BUDGET = 1 << 24  # Work between polls for signals: a millisecond in vectors, or tens of them in a serial chain.
 POLL_COST_OF_A_CALL = 4096  # Work that a callback or library call is charged, besides its own.
+POLL_COST_OF_AN_OBJECT = 128  # Work that an operation on a Python object is charged, and a member that it goes over.
+GIL_MAX_WORK = 50_000  # Work for which a program that holds the GIL does not give it back.
 POLL_MAX_SHORT_WORK = 2000  # Work of a trip with constant inner loops, or of a native call, that needs no test.
 POLL_MAX_SHORT_TRIPS = 16  # Trips of a loop over whole passes that need no test of their own.
 POLL_MAX_TINY_WORK = 100  # Work of a `while` loop's trip that shares its test with others.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from types import FunctionType, MethodType
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -36,6 +36,18 @@ R = TypeVar("R")
 
 # The functions of this process by their couriers' tokens, so that one that is unpickled by name is the same object.
 _by_token: WeakValueDictionary[object, JitFunction[..., Any]] = WeakValueDictionary()
+_NEEDS_NJIT = "only a function under `njit` has Numba's attribute {!r}"
+
+
+def _numbas(name: str) -> property:
+    """Return a property that reads an attribute of the dispatcher through which Numba compiles a function."""
+
+    def get(function: Jitted) -> Any:
+        if not function.numba_meaning:
+            raise AttributeError(_NEEDS_NJIT.format(name))
+        return getattr(function.numba_function.dispatcher, name)
+
+    return property(get)
 
 
 class JitFunction(Dispatcher[P, R], Jitted):
@@ -78,7 +90,7 @@ class JitFunction(Dispatcher[P, R], Jitted):
 
     def to_sdfg(self, *args: Any, optimize: bool = True, **kwargs: Any) -> SDFG:
         """Return the SDFG for these arguments: optimized, or as traced. The function is not run."""
-        traced = inspection.preview(self._specializer, args, kwargs).trace
+        traced = inspection.preview(self._specializer, args, kwargs, is_portable=True).trace
         if not optimize:
             return SDFG.of(traced.sdfg)
         request = request_for(traced, self.options)
@@ -110,6 +122,9 @@ class JitFunction(Dispatcher[P, R], Jitted):
         if self.options.cache:
             keep_runtime()
         if self.numba_meaning and self._is_left_to_numba(args, kwargs):
+            if self._last_resort == self._call:
+                self._last_resort = self.numba_function.shortcut.before(self._call)
+                self._drop_stubs()
             return self.numba_function.run(*args, **kwargs)
         return super()._call(*args, **kwargs)
 
@@ -122,6 +137,22 @@ class JitFunction(Dispatcher[P, R], Jitted):
             with suppress(CertainException, CompilerBug), compiling():  # A trace will report the bug.
                 self._left_to_numba[key] = self.numba_meaning.is_left_to_numba(args, kwargs)
         return self._left_to_numba[key]
+
+    def recompile(self) -> None:
+        """Forget all compiled code, and with Numba's meaning the values that were frozen."""
+        JitFunction.__init__(self, cast(FunctionType, self.py_func), self.options, self.declared_signatures)
+
+    @property
+    def targetoptions(self) -> Any:
+        """The options that Numba is given. A change takes effect with `recompile`."""
+        if not self.options.numba:
+            raise AttributeError(_NEEDS_NJIT.format("targetoptions"))
+        return self.options.numba.keywords
+
+    # These are about the code that Numba compiles for the function, whether or not calls run it.
+    compile = _numbas("compile")
+    overloads = _numbas("overloads")
+    nopython_signatures = _numbas("nopython_signatures")
 
     @property
     def _numba_type_(self) -> Any:

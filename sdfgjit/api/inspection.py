@@ -11,6 +11,7 @@ from sdfgjit.dispatch.specializer import Specializer
 from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.boundary.fingerprint import SMALL_INTEGER
 from sdfgjit.frontend.core.builder import CertainException
+from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.tracer import Trace
 from sdfgjit.ir.expr import all_of, at_most
 from sdfgjit.ir.index import symbol
@@ -30,12 +31,17 @@ class Preview(NamedTuple):
 
 
 @with_compilers_stack
-def preview(specializer: Specializer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Preview:
-    """Trace a call without compiling or running it."""
+def preview(
+    specializer: Specializer, args: tuple[Any, ...], kwargs: dict[str, Any], is_portable: bool = False
+) -> Preview:
+    """Trace a call without compiling or running it. If it `is_portable`, its SDFG may be saved or go to any target."""
     arguments = specializer.bind(args, kwargs)
     try:
         with compiling():
-            traced = specializer.tracer(arguments, is_preview=True).run()
+            tracer = specializer.tracer(arguments, is_preview=True)
+            if not is_portable:
+                tracer.retrace_hints.add((Treatment.NATIVE, None))
+            traced = tracer.run()
     except CertainException:
         raise ValueError("with these arguments the function raises an exception; call it to see which") from None
     given = {name: with_header(source(arguments)) for name, source in traced.sources.items()}

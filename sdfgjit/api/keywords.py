@@ -37,7 +37,7 @@ class Keywords(TypedDict, total=False):
 
 
 _FASTMATH_FLAGS = frozenset({"fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"})
-_PASSED_TO_NUMBA = ("boundscheck", "error_model", "fastmath", "inline", "locals", "nogil", "parallel")
+_PASSED_TO_NUMBA = ("boundscheck", "cache", "error_model", "fastmath", "inline", "locals", "nogil", "parallel")
 
 
 def read_options(keywords: Keywords, signatures: Sequence[Any] = ()) -> Options:

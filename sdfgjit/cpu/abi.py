@@ -27,6 +27,8 @@ ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 1
 C_ORDER, F_ORDER, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400
 # An owner below this is not a buffer but 1 + the position of an argument.
 FIRST_BUFFER = 65536
+# The owner of an object is its address plus this, or null if the caller holds it.
+OBJECT_TAG = 1
 # By the kind of a dtype, what makes a Python number of its widest form.
 NUMBER_MAKERS = {
     "b": "PyBool_FromLong",

@@ -104,7 +104,8 @@ def _initialize_once() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     # LLVM 22's SLP scheduler can fail an assertion on such elements, which aborts the process.
-    llvm.set_option("sdfgjit", "-slp-copyable-elements=false")
+    if llvm.llvm_version_info >= (22,):
+        llvm.set_option("sdfgjit", "-slp-copyable-elements=false")
     if sys.platform == "linux":
         # LLVM turns some instructions into calls to these, and only globally loaded libraries are searched.
         for name in ("libm.so.6", "libgcc_s.so.1"):

@@ -8,8 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-import llvmlite.binding as llvm
-
+from sdfgjit.cpu import llvm_calls
 from sdfgjit.cpu.runtime.stacks import with_stack
 from sdfgjit.dispatch.signals import handlers_relayed, stop_if_interrupted
 from sdfgjit.errors import CompilerBug, DeviceUnavailable, ExtensionError, UnsupportedError
@@ -23,8 +22,6 @@ _EXPECTED_ERRORS = UnsupportedError, CertainException, CompilerBug, ExtensionErr
 _lock = fork_safe_lock()
 # Held, under the lock above, by the outermost of nested compilations.
 _outermost = threading.Lock()
-# llvmlite makes every call into LLVM under this one, for Numba too.
-_llvm_lock = llvm.ffi.lib._lock._lock
 # A main thread usually has this much, and then keeps its own stack.
 _STACK_BYTES = 4 << 20
 _FRAME_WORDS = 1 << 17
@@ -74,7 +71,7 @@ def compiling() -> Iterator[None]:
 def compiling_if_idle() -> Iterator[None]:
     """Like `compiling`, for work that a call can do without. Raises `Busy` rather than wait for another thread."""
     with ExitStack() as held:
-        for lock in (_lock, _llvm_lock):
+        for lock in (_lock, llvm_calls.LOCK):
             if not lock.acquire(blocking=False):
                 raise Busy
             held.callback(lock.release)

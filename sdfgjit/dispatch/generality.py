@@ -1,13 +1,14 @@
 """Decides when an input has had enough variants, and is general from then on.
 
 After two variants, the next trace tries the input as a Python object. If no further line then needs a callback, the
-input is only passed along, and stays general. Otherwise it gets code of its own for a few more variants.
+input is only passed along, or is text that is read as data, and stays general. Otherwise
+it gets code of its own for a few more variants.
 """
 
 from collections.abc import Hashable, Iterable, Set
 from dataclasses import dataclass, field
 
-from sdfgjit.frontend.boundary.variants import Variant
+from sdfgjit.frontend.boundary.variants import OnTrial, Variant
 
 _VARIANTS_BEFORE_TRIAL = 2
 # An input's path, and the family of its variants.
@@ -29,6 +30,10 @@ class Variants:
             specific.add(variant.outline)
         return variant.outline not in specific
 
+    def specific(self, variant: Variant) -> frozenset[Hashable]:
+        """Return the outlines of the same input and family that have code of their own."""
+        return frozenset(self._specific.get((variant.path, variant.family), ()))
+
     def is_on_trial(self, variant: Variant) -> bool:
         """Return whether a general variant could still get code of its own."""
         return variant.most > _VARIANTS_BEFORE_TRIAL and (variant.path, variant.family) not in self._inspected
@@ -48,6 +53,8 @@ class Generality:
     met: list[Variant] = field(default_factory=list)
 
     def __contains__(self, item: object) -> bool:
+        if type(item) is OnTrial:
+            return any((each.path, each.family) == item and self.variants.is_on_trial(each) for each in self.met)
         if type(item) is not Variant:
             return item in self.guards
         if is_general := self.variants.is_general(item):

@@ -65,9 +65,19 @@ class Stats:
         return int(self.meter.calls)
 
     @property
+    def kernel_seconds(self) -> float:
+        """The time that compiled code has waited for its loop nests to be compiled."""
+        return self._unlisted_seconds["kernels"] + sum(each.seconds.get("kernels", 0.0) for each in self.compilations)
+
+    @property
+    def running_seconds(self) -> float:
+        """The time of the calls, without compiling and dispatching."""
+        return float(self.meter.nanoseconds) * 1e-9 - self.kernel_seconds + self.seconds_beside_callbacks
+
+    @property
     def native_seconds(self) -> float:
         """The time that the calls have spent in compiled code."""
-        waits = self._feedback.callback_seconds + self.seconds.get("kernels", 0.0)
+        waits = self._feedback.callback_seconds + self.kernel_seconds
         return max(float(self.meter.nanoseconds) * 1e-9 - waits, 0.0)
 
     @property

@@ -11,6 +11,9 @@ from time import perf_counter
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from sdfgjit.dispatch.handback.budget import Budget
+from sdfgjit.dispatch.handback.referee import Referee
+from sdfgjit.dispatch.notices import Notices
 from sdfgjit.dispatch.retirement import Retirement
 from sdfgjit.dispatch.stats import Stats
 from sdfgjit.frontend.boundary.stand_ins import stand_in
@@ -31,13 +34,17 @@ Part = Callable[..., Any]
 class Subdispatchers:
     """The dispatchers of one function's continuations and large helpers, and the records that they share."""
 
-    def __init__(self, make_part: Callable[[FunctionType, Subdispatchers, str], Part]) -> None:
+    def __init__(self, make_part: Callable[[FunctionType, Subdispatchers, str], Part], may_hand_back: bool) -> None:
         """Take the maker of a function's dispatcher, which is also given the reason for its first compilation."""
-        self.feedback = Feedback(self._run_separately)
+        self.feedback = Feedback(self._run_separately, may_hand_back=may_hand_back)
         self.stats = Stats(self.feedback)
-        self.retirement = Retirement()
+        self.retirement, self.budget = Retirement(), Budget()
+        self.referee = Referee(self.feedback, self.stats, may_hand_back)
+        self.notices = Notices()
         # A target other than the CPU has its own ways of handing arrays to Python, so it compiles even cold code.
         self.has_other_target = False
+        # Whether any call of the user's has been short enough to gain by a stub.
+        self.has_short_calls = False
         self._make_part = make_part
         self._nesting = threading.local()
         self._kept: dict[tuple[CodeType, int], Part] = {}
@@ -77,7 +84,7 @@ class Chain:
 
     def __init__(self, parts: Subdispatchers) -> None:
         self._parts, self._cause, self._length = parts, "", 0
-        self._is_slow = False
+        self._is_slow = self.has_run_python = False
 
     @property
     def is_worth_keeping(self) -> bool:
@@ -106,6 +113,7 @@ class Chain:
     @contextmanager
     def _running_python(self, is_cold: bool) -> Iterator[None]:
         self._is_slow |= not is_cold
+        self.has_run_python |= not is_cold
         start = perf_counter()
         try:
             yield

@@ -7,6 +7,12 @@ from typing import Any, TypeVar
 from sdfgjit.frontend.core.registry import Role, register
 
 F = TypeVar("F", bound=Callable[..., Any])
+_replaced: list[Callable[..., Any]] = []
+
+
+def has_replacements() -> bool:
+    """Return whether compiled code may compute anything by a user's formula, where Python would not."""
+    return bool(_replaced)
 
 
 def replaces(*functions: Callable[..., Any]) -> Callable[[F], F]:
@@ -23,6 +29,7 @@ def replaces(*functions: Callable[..., Any]) -> Callable[[F], F]:
             raise TypeError(f"a replacement is a Python function, not {type(replacement).__name__}")
         for function in functions:
             register(function, lowering=source, role=Role.FUNCTION, is_traced=True, takes_choices=False)
+        _replaced.extend(functions)
         return replacement
 
     return decorate

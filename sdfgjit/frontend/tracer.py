@@ -12,23 +12,22 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
 from sdfgjit.analysis.aliasing import Aliases
 from sdfgjit.errors import SourceLine, UnsupportedError
+from sdfgjit.frontend import records, text  # noqa: F401  (They register lowerings.)
 from sdfgjit.frontend.boundary.guards import Assumptions, Guard
 from sdfgjit.frontend.boundary.inputs import Inputs
-from sdfgjit.frontend.boundary.stand_ins import TRANSLATORS, is_numba_function
+from sdfgjit.frontend.boundary.stand_ins import TRANSLATORS, is_numba_function, is_numba_ufunc
 from sdfgjit.frontend.callbacks.emission import Emitter
 from sdfgjit.frontend.callbacks.leaving import leave_unless, lines_that_must_leave
-from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.retracing import Feedback, Retrace, RetraceHint, Treatment, hints_from
-from sdfgjit.frontend.core.values import Source, supported
+from sdfgjit.frontend.core.values import Source
 from sdfgjit.frontend.interpreter.calls import Caller
+from sdfgjit.frontend.interpreter.catching import CatchingBuilder
 from sdfgjit.frontend.interpreter.lifting import Subroutine, with_functions
-from sdfgjit.frontend.introspection.classes import is_twin
+from sdfgjit.frontend.numpy import late_modules
 from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import substitute
@@ -76,10 +75,10 @@ class Tracer:
         """Prepare the first attempt.
 
         `arguments` has a value for every parameter, and `general` holds the guards that earlier calls have broken. A
-        preview is only shown, never run. The function `is_entry` if the user calls it, and so wants to know if its
-        arrays cannot be compiled for.
+        preview is only shown, never run. The function `is_entry` if the user calls it.
         """
         activate_plug_ins()
+        late_modules.register_imported()
         self._is_entry = is_entry
         self._function, self._arguments, self._general = function, arguments, general
         self._feedback, self._is_preview = feedback or Feedback(), is_preview
@@ -121,7 +120,7 @@ class Tracer:
     def _begin(self) -> None:
         """Start an attempt from a clean state."""
         code = self._function.__code__
-        self._b = Builder(self._general, self.retrace_hints)
+        self._b = CatchingBuilder(self._general, self.retrace_hints)
         self._b.line = SourceLine(code.co_filename, code.co_firstlineno)
         self._inputs = Inputs(self._b, tuple(self._arguments.values()), self._feedback)
 
@@ -129,9 +128,6 @@ class Tracer:
         """The trace of the whole function, under the present retrace hints."""
         inputs = self._inputs
         frame = Frame(definition_of(self._function), inputs.function(self._function), is_outermost=True)
-        for name, value in self._arguments.items():
-            if self._is_entry and issubclass(type(value), np.ndarray):
-                _require_plain(name, value)
         frame.variables = {name: inputs.argument(position, name) for position, name in enumerate(self._arguments)}
         for name, default in _defaults(self._function).items():
             if type(default) is int and self._arguments[name] is default:
@@ -178,14 +174,6 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
     return dict(from_last) | (function.__kwdefaults__ or {})
 
 
-def _require_plain(name: str, array: Any) -> None:
-    """Refuse an array on which every operation would be a callback. The fields of a structured one are plain."""
-    if type(array) not in (np.ndarray, np.memmap, np.recarray):
-        raise UnsupportedError(f"`{name}` is a {type(array).__name__}, not a plain array", "convert it with np.asarray")
-    if not (array.dtype.names or is_twin(array.dtype)):
-        supported(array.dtype)
-
-
 def _numba_entry(dispatcher: Any) -> FunctionType | None:
     """The plain function that means what one of Numba's does. The translator needs Numba, which is slow to import."""
     from sdfgjit.frontend.numba.functions import helper_for
@@ -193,4 +181,11 @@ def _numba_entry(dispatcher: Any) -> FunctionType | None:
     return helper_for(dispatcher).entry if dispatcher.targetoptions.get("nopython") else None
 
 
-TRANSLATORS.append((is_numba_function, _numba_entry))
+def _ufunc_entry(ufunc: Any) -> FunctionType:
+    """The plain function that means what one of Numba's ufuncs does."""
+    from sdfgjit.frontend.numba.ufunc_calls import ufunc_for
+
+    return ufunc_for(ufunc).entry
+
+
+TRANSLATORS.extend([(is_numba_function, _numba_entry), (is_numba_ufunc, _ufunc_entry)])

@@ -202,6 +202,9 @@ class Interpreter:
 
     def _point(self, name: str, base: NDArray[Any], offset: int, node: nodes.Alloc | nodes.Bind) -> None:
         """Point a container into memory, with the shape and strides of the node's descriptor."""
+        if base.dtype != node.data.dtype:  # A field of a record array.
+            first_bytes = _view(base, offset, (1,), (0,)).view(np.uint8)
+            base, offset = _view(first_bytes, 0, (node.data.dtype.itemsize,), (1,)).view(node.data.dtype), 0
         strides = tuple(stride * base.itemsize for stride in self._numbers(node.data.strides))
         self.containers[name] = _view(base, offset, self._numbers(node.data.shape), strides)
 

@@ -47,6 +47,9 @@ OTHERS: dict[str, Callable[..., Any]] = {
     "product": np.multiply,
     "mantissa": lambda value: np.frexp(value)[0],
     "exponent": lambda value: np.frexp(value)[1],
+    # A float's bits as an unsigned integer of its size, and back.
+    "to_bits": lambda value: value.view(f"u{value.itemsize}"),
+    "from_bits": lambda bits: bits.view(f"f{bits.itemsize}"),
     "erf": math.erf,
     "erfc": math.erfc,
     # On int64: whether the exact result does not fit.

@@ -265,6 +265,8 @@ def test_operations_that_are_not_ufuncs() -> None:
     loops += [Loop("product", (dtype, dtype), dtype) for dtype in (BOOL, INT64, FLOAT64)]
     loops += [Loop(name, (COMPLEX128,), FLOAT64) for name in ("real", "imag")]
     loops += [Loop("complex", (FLOAT64, FLOAT64), COMPLEX128)]
+    for real, bits in (FLOAT32, np.dtype(np.uint32)), (FLOAT64, UINT64):
+        loops += [Loop("to_bits", (real,), bits), Loop("from_bits", (bits,), real)]
     loops += [Loop("mantissa", (dtype,), dtype) for dtype in (FLOAT32, FLOAT64)]
     loops += [Loop("exponent", (dtype,), np.dtype(np.int32)) for dtype in (FLOAT32, FLOAT64)]
     assert {loop.name for loop in loops} | {"cast"} == operations.OTHERS.keys()

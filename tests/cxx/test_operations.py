@@ -48,6 +48,8 @@ def other_loops() -> list[Loop]:
         loops += [Loop("multiply_add", (dtype,) * 3, dtype)]
     for whole, part in PARTS.items():
         loops += [Loop(name, (part,), part) for name in ("erf", "erfc", "mantissa")]
+        bits = np.dtype(f"u{part.itemsize}")
+        loops += [Loop("to_bits", (part,), bits), Loop("from_bits", (bits,), part)]
         loops += [Loop("exponent", (part,), np.dtype(np.int32)), Loop("complex", (part, part), whole)]
     return loops
 

@@ -78,16 +78,14 @@ def holds_itself():
 
 
 @pytest.mark.parametrize(
-    "argument", [np.zeros(17, np.uint8)[1:].view(np.float64), [0] * 1000, holds_itself(), {object(): 1}]
+    "argument",
+    [
+        *(np.zeros(17, np.uint8)[1:].view(np.float64), np.ma.ones(2), np.ones(2, ">f8"), np.zeros(2, "O, f8")),
+        *([0] * 1000, holds_itself(), {object(): 1}),
+    ],
 )
 def test_unusual_arguments_pass_through_as_objects(argument):
     assert sdfgjit.jit(lambda x: x, strict=True)(argument) is argument
-
-
-@pytest.mark.parametrize(("argument", "reason"), [(np.ma.ones(2), "MaskedArray"), (np.ones(2, ">f8"), "dtype")])
-def test_unusual_arguments_fall_back(argument, reason):
-    with pytest.warns(sdfgjit.FallbackWarning, match=reason):
-        assert sdfgjit.jit(lambda x: x)(argument) is argument
 
 
 def test_a_bug_is_labelled_as_one(monkeypatch):

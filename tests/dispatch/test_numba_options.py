@@ -93,9 +93,11 @@ def test_a_signature_converts_as_in_numba(signature, values):
     assert ours.signatures and ours.py_func is identity
 
 
-def test_numbas_other_names_stay_with_numba():
-    with pytest.raises(AttributeError, match=r"'float64'.*imported from numba"):
-        nb.float64  # noqa: B018
+def test_numbas_other_names_are_its_own():
+    for name in (*nb._NUMBAS_NAMES, *set(nb._NUMBAS_MODULES) - {"cuda"}):
+        assert getattr(nb, name) is getattr(numba, name)
+    with pytest.raises(AttributeError, match="'float65'"):
+        nb.float65  # noqa: B018
 
 
 def test_a_signature_covers_keywords_and_leaves_defaults():

@@ -50,11 +50,11 @@ def test_continuations_count_towards_their_function():
 
 def test_the_outcome_tells_a_cache_hit_and_a_refusal(tmp_path, monkeypatch):
     monkeypatch.setenv("SDFGJIT_CACHE_DIR", str(tmp_path))
-    cold, warm, refused = sdfgjit.jit(scaled), sdfgjit.jit(scaled), sdfgjit.jit(scaled, strict=True)
+    cold, warm, refused = sdfgjit.jit(scaled), sdfgjit.jit(scaled), sdfgjit.jit(lambda a: locals(), strict=True)
     cold(np.ones(3))
     warm(np.ones(3))
     with pytest.raises(sdfgjit.UnsupportedError):
-        refused(np.ma.ones(3))
+        refused(np.ones(3))
     outcomes = [function.stats.compilations[0].outcome for function in (cold, warm, refused)]
     assert outcomes == ["compiled", "cached", "not compiled"]
 

@@ -158,3 +158,21 @@ def test_many_threads_may_make_the_first_calls():
 def test_a_call_that_does_not_fit_raises(kwargs):
     with pytest.raises(TypeError):
         warm(combine, np.ones(4))(np.ones(4), **kwargs)
+
+
+def test_a_function_that_falls_back_needs_no_dispatch_in_python(monkeypatch):
+    def sets_errors(a):
+        with np.errstate(over="ignore"):
+            if TABLE is not None:
+                np.seterr(under="ignore")
+                return 1
+        return a[0]
+
+    compiled = sdfgjit.jit(sets_errors)
+    with pytest.warns(sdfgjit.FallbackWarning):
+        assert [compiled(np.zeros(3)) for _ in range(6)] == [1] * 6
+    with monkeypatch.context() as patched:
+        patched.delattr(Dispatcher, "_dispatch")
+        assert compiled(np.zeros(3)) == 1 and compiled.stats.calls == 7
+    monkeypatch.setitem(globals(), "TABLE", None)
+    assert compiled(np.zeros(3)) == 0 and len(compiled.signatures) == 1

@@ -114,3 +114,12 @@ def paired(a):
 
 def test_a_named_tuple_has_its_methods():
     assert agree(paired, lambda rng: (rng.normal(size=(9, 4)),)).explain(np.ones((9, 4))).callbacks == ()
+
+
+def test_a_key_keeps_its_class():
+    def keys(n):
+        table = {}
+        table[np.int64(n)], table[n > 0] = 0, 0
+        return list(table)
+
+    agree(keys, lambda rng: (3,))

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import sys
+import textwrap
 import traceback
 import weakref
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ def snapshots(a):
     [
         (walk, lambda rng: (rng, 5), ("np.random.seed", "rng.normal", "np.random.rand", "rng.random")),
         (spectral, vector(16), ("np.fft.rfft", "np.fft.irfft", "special.j0", "np.sort")),
-        (snapshots, vector(40_000), ("len", "history.append", "history[::2]", "np.array")),
+        (snapshots, vector(40_000), ("history[::2]", "np.array")),
     ],
 )
 def test_libraries_and_growing_lists(function, make, names):
@@ -287,9 +288,9 @@ def guards_a_loop(a):
         pass
 
 
-def test_a_loop_is_not_left_uncompiled_in_silence():
-    with pytest.warns(sdfgjit.FallbackWarning, match="`try` statement around a loop"):
-        sdfgjit.jit(guards_a_loop)(np.zeros(3))
+def test_a_loop_under_a_try_is_compiled():
+    assert "callback" not in str(sdfgjit.jit(guards_a_loop).to_sdfg(np.zeros(3)))
+    agree(guards_a_loop, vector(3), vector(9))
 
 
 def bookkeeping(keys, a):
@@ -307,10 +308,21 @@ def bookkeeping(keys, a):
     return a * key, groups
 
 
+def described(a):
+    lines = []
+    for value in a:
+        lines.append(textwrap.shorten(textwrap.indent(textwrap.dedent(f"  {value}"), "> "), 20))
+    return lines
+
+
 def test_a_loop_of_mere_callbacks_is_left_to_python():
+    (name,) = callbacks_of(agree(described, vector(3), vector(4)), vector(3))
+    assert name.startswith("the loop around textwrap.dedent")
+
+
+def test_a_loop_over_pythons_containers_is_compiled():
     makers = [lambda rng, keys=keys: (np.array(keys), np.ones(3)) for keys in ([1, 5, 0], [5, 5, 5, 2], [1, 5, 0])]
-    (name,) = callbacks_of(agree(bookkeeping, *makers), makers[0])
-    assert name.startswith("the loop around groups.setdefault")
+    assert not callbacks_of(agree(bookkeeping, *makers), makers[0])
 
 
 def labelled(a, options):

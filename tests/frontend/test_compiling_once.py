@@ -247,8 +247,8 @@ def test_a_continuation_with_nothing_to_compute_is_not_compiled():
 def guarded(a):
     try:
         return np.cos(a) * 2 + a[::-1] / 3
-    except AttributeError:
-        raise
+    finally:
+        pass
 
 
 def mostly_guarded(a, record):
@@ -299,6 +299,9 @@ def test_a_continuation_that_only_files_a_result_is_not_compiled():
 
 
 class Box:
+    def __new__(cls, content):  # So only Python can make one.
+        return super().__new__(cls)
+
     def __init__(self, content):
         self.content = content
 

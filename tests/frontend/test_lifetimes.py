@@ -4,6 +4,7 @@ import gc
 import itertools
 import os
 import tempfile
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 from agreement import agree
 
 import sdfgjit
+from sdfgjit.frontend.boundary.escapes import Escapes
+from sdfgjit.frontend.callbacks.lifetimes import reaches_finalizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 LOG = []
@@ -308,3 +311,11 @@ def test_compiling_leaves_no_garbage_that_holds_the_arguments():
         assert LOG == ["died"]
     finally:
         gc.enable()
+
+
+def test_our_own_weak_references_are_no_finalizers():
+    escapes, watched = Escapes(), np.ones(3)
+    view = escapes.view("place", 1, watched, True)
+    assert weakref.getweakrefcount(view) and not reaches_finalizer({"view": view})
+    weakref.finalize(view, int)
+    assert reaches_finalizer({"view": view})

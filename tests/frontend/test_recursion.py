@@ -177,3 +177,12 @@ def test_a_raised_limit_allows_more_depth_than_the_stack_does():
         assert compiled(chain, 0) == 199_999
     finally:
         sys.setrecursionlimit(limit)
+
+
+def marks_and_triples(marks, n):
+    marks[n] = 1
+    return 3 * marks_and_triples(marks, n - 1) if n else 1
+
+
+def test_an_integer_may_outgrow_64_bits_after_a_store_to_a_local_array():
+    agree(lambda n: marks_and_triples(np.zeros(n + 1), n), lambda rng: (60,))

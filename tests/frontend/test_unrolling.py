@@ -134,7 +134,7 @@ def test_a_repeated_list_of_any_length_is_not_made_while_tracing():
 
 def test_a_loop_that_hands_every_result_back_runs_in_python():
     def filters(state, steps):
-        for step in [steps[0]] * 600:
+        for step in [steps[0], steps[0]] * 300:
             state.a, state.b, state.c, state.d = step @ step, step + 1, step + 2, step + 3
             state.e, state.f, state.g, state.h = step + 4, step + 5, step + 6, step + 7
 

@@ -3,9 +3,11 @@
 import math
 
 from sdfgjit.cpu.codegen.function import Function
+from sdfgjit.cpu.codegen.objects import references
+from sdfgjit.cpu.codegen.values import Storage as Slots
 from sdfgjit.cpu.codegen.zeros import AllocForZeros
 from sdfgjit.ir import nodes
-from sdfgjit.ir.data import Data, Storage
+from sdfgjit.ir.data import Data, Object, Storage
 from sdfgjit.ir.index import product
 
 _LARGEST = 2**63 - 1
@@ -57,18 +59,26 @@ def _size_in_bytes(function: Function, data: Data) -> str:
     return size
 
 
+def _storage(function: Function, name: str) -> Slots:
+    """A container's slots, which are new if it is bound only later in a loop, or on another path."""
+    return function.values.storage.get(name) or function.declare(name, function.unit.sdfg.data[name], owns=True)
+
+
 def bind(function: Function, node: nodes.Bind) -> None:
     """Point a reference into another container's buffer, and hold that."""
-    source = node.source.container
-    if source not in function.values.storage:  # It is bound later in a loop, or on another path.
-        function.declare(source, function.unit.sdfg.data[source], owns=True)
+    _storage(function, node.source.container)
     address, owner = function.pointers(node.source)
+    if function.gil and isinstance(node.data, Object):
+        return references.share(function, node.container, address, owner)
     function.out.do(f"call void @sdfgjit_retain(ptr {owner})")
     function.point(node.container, node.data, address, owner)
 
 
 def free(function: Function, node: nodes.Free) -> None:
     """Let go of a container's buffer before the exit does."""
-    owner = function.values.storage[node.container].owner
+    storage = _storage(function, node.container)
+    if function.gil and isinstance(storage.data, Object):
+        return references.free(function, node.container)
+    owner = storage.owner
     function.release(owner)
     function.out.do(f"store ptr null, ptr {owner}")

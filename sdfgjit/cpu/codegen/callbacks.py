@@ -1,16 +1,21 @@
 """Callbacks: taking the GIL, boxing the arguments, calling the Python function, and unboxing its results."""
 
+from functools import partial
+
 import numpy as np
 
 from sdfgjit.cpu import abi
+from sdfgjit.cpu.codegen import gil
 from sdfgjit.cpu.codegen.function import Function
+from sdfgjit.cpu.codegen.objects.steps import ShortcutWriter
 from sdfgjit.cpu.scalar import Value
 from sdfgjit.ir.data import Data, DType, Object, Scalar
 from sdfgjit.ir.devices import DeviceCall
 from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, INT64, Expr, cast
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.nodes import Callback, Failure, Outcome
-from sdfgjit.ir.runtime_calls import NativeCall
+from sdfgjit.ir.objects.shortcuts import ObjectOperation
+from sdfgjit.ir.runtime_calls import NativeCall, RuntimeCall
 
 _RAISED = Failure(Exception, "", (), Outcome.PROPAGATE)
 # Python's and NumPy's numbers all convert through these.
@@ -19,14 +24,26 @@ _WIDEST = {"b": BOOL, "i": INT64, "u": np.dtype(np.uint64), "f": FLOAT64, "c": C
 
 def call_python(caller: Function, node: Callback) -> None:
     """Write a callback. If it raises, the program fails with its exception."""
-    out, values = caller.out, caller.values
     if node.is_visible:
         caller.note_effect()
+    if isinstance(node, RuntimeCall):
+        gil.give_back(caller)
     if isinstance(node, NativeCall):
-        return _call_native(caller, node)
-    gil = _invoke(caller, "i32", "PyGILState_Ensure")
+        _call_native(caller, node)
+    elif isinstance(node, ObjectOperation) and node.shortcut and caller.gil:
+        ShortcutWriter(caller, node, partial(_box, caller, node)).write(partial(_call_function, caller, node))
+    else:
+        _call_function(caller, node)
+
+
+def _call_function(caller: Function, node: Callback, outcome: str = "") -> None:
+    """Call a callback's function. After a shortcut, which holds the GIL, the `outcome` is one of its arguments."""
+    out, values = caller.out, caller.values
+    state = "" if outcome else _invoke(caller, "i32", "PyGILState_Ensure")
     boxes = out.slot(f"[{len(node.arguments)} x ptr]")
-    values.store_words(boxes, (f"ptr {_box(caller, node, argument)}" for argument in node.arguments))
+    place = node.shortcut.outcome if outcome and isinstance(node, ObjectOperation) and node.shortcut else None
+    boxed = (outcome if k == place else _box(caller, node, each) for k, each in enumerate(node.arguments))
+    values.store_words(boxes, (f"ptr {each}" for each in boxed))
     operands = [f"ptr {caller.unit.object(node.function)}", f"ptr {boxes}", f"i64 {len(node.arguments)}"]
     returned = _invoke(caller, "ptr", "sdfgjit_call", *operands, f"ptr {values.word(caller.outputs, 1)}")
     has_returned = out.value(f"icmp ne ptr {returned}, null")
@@ -34,7 +51,8 @@ def call_python(caller: Function, node: Callback) -> None:
         for position, (name, data) in enumerate(node.results):
             _unbox(caller, _invoke(caller, "ptr", "PyTuple_GetItem", f"ptr {returned}", f"i64 {position}"), name, data)
         _invoke(caller, "void", "Py_DecRef", f"ptr {returned}")
-    _invoke(caller, "void", "PyGILState_Release", f"i32 {gil}")
+    if state:
+        _invoke(caller, "void", "PyGILState_Release", f"i32 {state}")
     caller.require(has_returned, _RAISED, node)
 
 
@@ -92,7 +110,8 @@ def _unbox(caller: Function, item: str, name: str, data: Data) -> None:
     if isinstance(data, Scalar):
         caller.values.store(Memlet.element(name), _unboxed_number(caller, item, data.dtype))
         return
-    storage = caller.point(name, data, item, _invoke(caller, "ptr", "sdfgjit_hold", f"ptr {item}"))
+    hold = "sdfgjit_hold_object" if isinstance(data, Object) else "sdfgjit_hold"
+    storage = caller.point(name, data, item, _invoke(caller, "ptr", hold, f"ptr {item}"))
     if not isinstance(data, Object):
         with out.when(out.value(f"icmp ne ptr {item}, {caller.unit.object(None)}")):
             out.do(f"store ptr {caller.values.array_field(item, abi.ARRAY_DATA)}, ptr {storage.slots[0]}")

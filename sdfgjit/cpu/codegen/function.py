@@ -14,7 +14,7 @@ from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.scalar import ScalarLowering
 from sdfgjit.cpu.writer import FunctionWriter, ModuleWriter
 from sdfgjit.ir.bodies import walk
-from sdfgjit.ir.data import Data
+from sdfgjit.ir.data import Data, Reference
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.memlet import Memlet
@@ -45,6 +45,8 @@ class Unit:
     called: list[str] = field(default_factory=list)
     # If given, each loop's metadata has a position in here, where the node that it comes from is.
     marked_loops: list[Counted] | None = None
+    # Whether the program holds the GIL between its operations on objects; see `gil.py`.
+    keeps_gil: bool = False
 
     def __post_init__(self) -> None:
         self.dependences = Dependences(self.sdfg)
@@ -70,8 +72,9 @@ class Unit:
         return other
 
     def has_effect(self, node: Node) -> bool:
-        """Whether the node may store to one of the program's arguments."""
-        return bool(self.aliases.written_arguments((node,)))
+        """Whether the node may store to one of the program's arguments. A function's transient reference is none."""
+        written = (self.sdfg.data[name] for name in self.aliases.written_arguments((node,)))
+        return not all(isinstance(data, Reference) and data.transient for data in written)
 
     def are_stores_exposed(self, node: Node) -> bool:
         """Whether Python may see, after an exception, what the node has stored."""
@@ -133,6 +136,12 @@ class Function:
         self.budget = self.out.slot("i64", str(tuning.POLL_BUDGET))
         # Whether the code being written may run again before the function's caller can poll.
         self.repeats = False
+        # If it keeps the GIL, the address of the word that says whether it has that now.
+        self.gil = ""
+
+    def start_without_gil(self) -> None:
+        """Give the function its own record of the GIL, if the program keeps that."""
+        self.gil = self.out.slot("i64", "0") if self.unit.keeps_gil else ""
 
     # Containers
 

@@ -10,12 +10,14 @@ from typing import TypeGuard
 from sdfgjit.analysis import tuning
 from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.analysis.cost import body_cost, is_short, work
+from sdfgjit.cpu.codegen import gil
 from sdfgjit.cpu.codegen.function import INTERRUPTED, Function
 from sdfgjit.ir.bodies import find, holds, walk
 from sdfgjit.ir.expr import index_value
 from sdfgjit.ir.index import ZERO, Index, as_index, maximum, minimum, never_exceeds, symbol
 from sdfgjit.ir.library import ExternCall, LibraryCall
 from sdfgjit.ir.nodes import Alloc, Assign, Block, Body, Callback, Counted, Invocation, Loop, Map, Node, State, While
+from sdfgjit.ir.objects.shortcuts import ObjectOperation
 from sdfgjit.ir.sdfg import SDFG
 
 _WORK_OF_A_STRIP = 4 * tuning.POLL_BUDGET
@@ -107,6 +109,18 @@ def charge(function: Function, node: Node) -> None:
         _spend(function, _clamped(node.work) + tuning.POLL_COST_OF_A_CALL)
 
 
+def make_way(function: Function, node: Node) -> None:
+    """Give the GIL back before a node that may take long without a poll of this function's."""
+    if not function.gil:
+        return
+    if isinstance(node, Map) and node.parallel:
+        gil.give_back(function)
+    elif isinstance(node, Counted) and not _has_long_trips(node):
+        gil.give_back(function, node.extent * _work_of_a_trip(node))
+    elif _is_long_call(node):
+        gil.give_back(function, None if isinstance(node, ExternCall) else node.work)
+
+
 def _clamped(amount: Index) -> Index:
     """An amount that neither adds to the budget nor overflows it."""
     return minimum(maximum(amount, 0), tuning.POLL_BUDGET)
@@ -128,7 +142,7 @@ def _fixed_work(body: Body) -> int:
         if isinstance(node, Counted) and node.extent.is_constant and not needs_poll(node):
             total += max(node.extent.offset, 0) * _fixed_work(node.body)
         elif isinstance(node, Callback):
-            total += tuning.POLL_COST_OF_A_CALL
+            total += tuning.POLL_COST_OF_AN_OBJECT if isinstance(node, ObjectOperation) else tuning.POLL_COST_OF_A_CALL
         elif isinstance(node, ExternCall) and not _is_long_call(node):
             total += node.work.offset
         elif not isinstance(node, (Counted, While)):
@@ -146,6 +160,8 @@ def poll(function: Function, node: Counted | While) -> None:
     out, unit = function.out, function.unit
     with out.when(pay_for(function, node.body), is_rare=True):
         out.do(f"store i64 {tuning.POLL_BUDGET}, ptr {function.budget}")
-        operands = f"ptr {function.shared_status}, ptr {function.outputs}, i64 {unit.status_of(INTERRUPTED, node)}"
+        status = unit.status_of(INTERRUPTED, node)
+        gil.share(function, status)
+        operands = f"ptr {function.shared_status}, ptr {function.outputs}, i64 {status}"
         # A class of its own tells LLVM that the call leaves the arrays alone.
         function.leave_unless_zero(out.value(f"call i64 @sdfgjit_poll_for({operands}){unit.alias_class('#poll')}"))

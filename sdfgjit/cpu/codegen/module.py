@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sdfgjit.cpu import abi, runtime
-from sdfgjit.cpu.codegen import nested, stack
+from sdfgjit.cpu.codegen import gil, nested, stack
 from sdfgjit.cpu.codegen.function import Function, Unit
 from sdfgjit.cpu.codegen.overlap import check_overlap
 from sdfgjit.cpu.codegen.profiling import Clock
@@ -33,6 +33,7 @@ def lower(sdfg: SDFG, machine: Machine, fastmath: bool, clock: Clock | None = No
     pairs = zip(walk(rewritten.body), walk(sdfg.body), strict=True)
     origins: dict[Node, Any] = dict(pairs) if clock or marks_loops else {}
     unit = Unit(rewritten, ScalarLowering(machine, fastmath), machine, sdfg.functions)
+    unit.keeps_gil = gil.is_kept_by(sdfg)
     unit.marked_loops = [] if marks_loops else None
     unit.module.declare(runtime.DECLARATIONS)
     for name, function in sdfg.functions.items():
@@ -52,6 +53,7 @@ def define_program(unit: Unit, translator_for: Callable[[Function], Translator],
     sdfg, entry = unit.sdfg, Function(unit, f"define internal i64 {PROGRAM}(ptr noalias %inputs, ptr %outputs)")
     out, translator = entry.out, translator_for(entry)
     entry.stored_flag = out.slot("i64", "0")
+    entry.start_without_gil()
     _read_arguments(entry, sdfg)
     translator.body(sdfg.prologue)
     check_overlap(entry)
@@ -60,6 +62,7 @@ def define_program(unit: Unit, translator_for: Callable[[Function], Translator],
     translator.clock = clock
     translator.body(sdfg.body)
     entry.release_all()
+    gil.give_back(entry)
     if clock:
         clock.switch(entry)
     out.do(f"store i64 {out.read('i64', entry.stored_flag)}, ptr %outputs")

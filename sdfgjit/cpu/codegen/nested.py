@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from sdfgjit.analysis import tuning
-from sdfgjit.cpu.codegen import interrupts, stack
+from sdfgjit.cpu.codegen import gil, interrupts, stack
 from sdfgjit.cpu.codegen.function import INTERRUPTED_STATUS, Function, Unit
 from sdfgjit.cpu.scalar import Value, literal, register_type
 from sdfgjit.cpu.writer import FunctionWriter
@@ -20,8 +20,8 @@ from sdfgjit.ir.sdfg import THREADS
 
 _RESULT = "{i64, i64}"
 # What all the calls on one stack have in common is in a record, which leaves the registers to their own arguments.
-_FLOOR, _STORED_FLAG, _ARGUMENT_OBJECTS, _THREADS = range(4)
-_CALL_RECORD = "[4 x i64]"
+_FLOOR, _STORED_FLAG, _ARGUMENT_OBJECTS, _THREADS, _GIL = range(5)
+_CALL_RECORD = "[5 x i64]"
 # Which containers overlap is known within one call, so LLVM must not merge two calls.
 _KEPT_APART = 'noinline "disable-tail-calls"="true"'
 
@@ -46,8 +46,10 @@ def defining(unit: Unit, name: str) -> Iterator[Function]:
         return out.value(f"load {type_}, ptr {values.word('%common', position)}")
 
     out.do(f"store i64 %budget, ptr {callee.budget}")
+    callee.gil = common("ptr", _GIL) if unit.keeps_gil else ""
     is_low = out.value(f"icmp ule ptr {stack.top(out)}, {common('ptr', _FLOOR)}")
     with out.when(out.value(f"or i1 {is_low}, {interrupts.pay_for(callee, sdfg.body)}"), is_rare=True):
+        gil.share(callee, INTERRUPTED_STATUS)
         resumed = out.value(f"call fastcc {_RESULT} {symbol}.pause({', '.join(listed[1:])})")
         out.do(f"ret {_RESULT} {resumed}")
         out.start(out.label("unreachable"))
@@ -120,7 +122,9 @@ def _call_record(caller: Function) -> str:
     """The record for a call from outside the recursion."""
     record, threads = caller.out.slot(_CALL_RECORD), caller.values.symbols[THREADS]
     pointers = stack.floor(caller.out), caller.stored_flag, caller.argument_objects
-    caller.values.store_words(record, [*(f"ptr {each}" for each in pointers), f"i64 {threads}"])
+    caller.values.store_words(
+        record, [*(f"ptr {each}" for each in pointers), f"i64 {threads}", f"ptr {caller.gil or 'null'}"]
+    )
     return record
 
 

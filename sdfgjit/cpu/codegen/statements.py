@@ -113,6 +113,7 @@ class Translator:
             if self.unit.has_effect(node):
                 function.note_effect()
         interrupts.charge(function, node)
+        interrupts.make_way(function, node)
 
     def counted(self, node: nodes.Counted) -> None:
         """Write a loop or a map that runs on this thread."""

@@ -13,6 +13,7 @@ from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import Expr
 from sdfgjit.ir.library import ExternCall, LibraryCall, holds_whole_operation
 from sdfgjit.ir.nodes import Body, Node
+from sdfgjit.ir.objects.shortcuts import ObjectOperation
 from sdfgjit.ir.runtime_calls import NativeCall
 from sdfgjit.ir.sdfg import SDFG
 
@@ -108,7 +109,7 @@ class Placement:
         if isinstance(node, nodes.Branch):
             return all(map(self.is_heavy, node.bodies))
         if isinstance(node, nodes.Callback):
-            return not isinstance(node, NativeCall)
+            return not isinstance(node, (NativeCall, ObjectOperation))
         return _is_long_nest(node) or any(map(self.is_heavy, node.bodies))
 
     def _is_heavy_call(self, function: str) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from sdfgjit.cpu import abi
-from sdfgjit.cpu.codegen import contexts
+from sdfgjit.cpu.codegen import contexts, gil
 from sdfgjit.cpu.codegen.contexts import Context
 from sdfgjit.cpu.codegen.function import Function, Unit
 from sdfgjit.cpu.outlining import counting
@@ -65,6 +65,7 @@ def call(caller: Function, node: Node, border: Border, part: int, labels: Mappin
     border.context.send(caller, context)
     out.do(f"store ptr {caller.argument_objects}, ptr {values.word(context, contexts.ARGUMENT_OBJECTS)}")
     _store_counters(caller, context)
+    gil.give_back(caller)
     status = counting.call_part(out, counting.record_of(out, part), context, caller.outputs)
     _load_counters(caller, context)
     border.context.load(caller, context, border.changed)
@@ -84,6 +85,7 @@ def defining(unit: Unit, border: Border, is_nested: bool, labels: dict[str, str]
     function = Function(unit, f"define internal i64 {FUNCTION}({counting.PARAMETERS})")
     out, values = function.out, function.values
     function.is_nested, function.stored_flag = is_nested, out.slot("i64")
+    function.start_without_gil()
     function.argument_objects = out.read("ptr", values.word("%context", contexts.ARGUMENT_OBJECTS))
     _load_counters(function, "%context")
     border.context.receive(function, "%context")
@@ -97,6 +99,7 @@ def defining(unit: Unit, border: Border, is_nested: bool, labels: dict[str, str]
     handed_back = {values.storage[name].owner for name in border.context.containers}
     function.owners = [owner for owner in function.owners if owner not in handed_back]
     function.release_all()
+    gil.give_back(function)
     border.context.store(function, "%context", border.changed)
     _store_counters(function, "%context")
     out.do(f"ret i64 {out.read('i64', function.status)}")

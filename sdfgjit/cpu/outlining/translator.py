@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from sdfgjit.cpu import abi, runtime
-from sdfgjit.cpu.codegen import module, nested, stack
+from sdfgjit.cpu.codegen import gil, module, nested, stack
 from sdfgjit.cpu.codegen.contexts import constant_of
 from sdfgjit.cpu.codegen.function import Function, Unit
 from sdfgjit.cpu.codegen.statements import Translator
@@ -27,6 +27,7 @@ def outline(sdfg: SDFG, machine: Machine, fastmath: bool) -> tuple[Unit, list[Pa
     program = _Program(Placement(sdfg), fastmath)
     is_optimized = program.placement.has_small_glue()
     unit = Unit(sdfg, ScalarLowering(machine, fastmath, is_exact=not is_optimized), machine, sdfg.functions)
+    unit.keeps_gil = gil.is_kept_by(sdfg)
     glue = _Glue(program, unit, is_optimized)
     module.define_program(unit, lambda function: _GlueTranslator(function, glue))
     glue.finish(module.PROGRAM, glue.cost)
@@ -122,6 +123,7 @@ class _GlueTranslator(Translator):
                 self._inline(node)
             case Place.KERNEL:
                 self.account_for(node)
+                gil.give_back_for(self.function, node)
                 use = recipes.encode(self.function, node, self._liveness, self._program.fastmath)
                 glue.kernel_stack_bytes = max(glue.kernel_stack_bytes, kernels.stack_bytes(use))
                 kernels.call(self.function, node, use, self._program.kernel(use, node))

@@ -2,7 +2,7 @@
 ;
 ; A buffer is known by its data pointer, which is 64-byte aligned and directly follows its header. Any thread may
 ; call these functions, but counts are not atomic: two threads must not retain or release one buffer at once.
-; Pointer values below 65536 are null or tags, and stand for no buffer.
+; Pointer values below 65536 are null or tags, and stand for no buffer. Odd ones stand for objects; see objects.ll.
 
 ; 0: next buffer in the cache, 1: the block from malloc, 2: capacity, 3: size last requested, 4: reference count,
 ; 5: the Python object that it keeps alive, if any (see objects.ll), 6: when it entered the cache
@@ -83,7 +83,16 @@ define internal void @register_buffer(ptr %buffer, i64 %bytes) nounwind {
 define void @sdfgjit_retain(ptr %buffer) nounwind {
 entry:
   %is_buffer = icmp uge ptr %buffer, inttoptr (i64 65536 to ptr)
-  br i1 %is_buffer, label %increment, label %done
+  br i1 %is_buffer, label %classify, label %done
+
+classify:
+  %address = ptrtoint ptr %buffer to i64
+  %is_object = trunc i64 %address to i1
+  br i1 %is_object, label %count_in_python, label %increment
+
+count_in_python:
+  call void @count_object(ptr %buffer, ptr @Py_IncRef)
+  br label %done
 
 increment:
   %count.field = getelementptr %Header, ptr %buffer, i64 -1, i32 4
@@ -99,7 +108,16 @@ done:
 define void @sdfgjit_release(ptr %buffer) nounwind {
 entry:
   %is_buffer = icmp uge ptr %buffer, inttoptr (i64 65536 to ptr)
-  br i1 %is_buffer, label %decrement, label %done
+  br i1 %is_buffer, label %classify, label %done
+
+classify:
+  %address = ptrtoint ptr %buffer to i64
+  %is_object = trunc i64 %address to i1
+  br i1 %is_object, label %count_in_python, label %decrement
+
+count_in_python:
+  call void @count_object(ptr %buffer, ptr @Py_DecRef)
+  br label %done
 
 decrement:
   %count.field = getelementptr %Header, ptr %buffer, i64 -1, i32 4

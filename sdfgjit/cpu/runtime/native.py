@@ -35,13 +35,19 @@ _FOR_PROGRAMS = tuple(re.findall(r"@(\w+)", DECLARATIONS))
 # Declared by the programs that have callbacks, or are profiled.
 _OPTIONAL = (
     "sdfgjit_hold",
+    "sdfgjit_hold_object",
+    "sdfgjit_take_gil",
+    "sdfgjit_give_gil_back",
+    "sdfgjit_share_gil",
+    "sdfgjit_tripwire",
+    "sdfgjit_fetch_exception",
     "sdfgjit_box_object",
     "sdfgjit_box_array",
     "sdfgjit_box_window",
     "sdfgjit_call",
     "sdfgjit_nanoseconds",
 )
-_PORTABLE_PARTS = "threads", "memory", "cache", "zeros", "arrays", "objects", "overlap", "signals", "stacks", "parts"
+_PORTABLE_PARTS = "threads memory cache zeros arrays objects sampling overlap signals stacks parts".split()
 # A function or variable that the IR defines, and that is not `internal` or `private`.
 _EXPORT = re.compile(r"^(?:define (?:void|ptr|i\d+) @(\w+)|@(\w+) = global)", re.MULTILINE)
 # Variables of the runtime, and the functions of Python 3.14 and later that they point to.
@@ -86,6 +92,10 @@ def source(triple: str) -> str:
     return "\n".join((Path(__file__).parent / f"{part}.ll").read_text(encoding="utf-8") for part in parts)
 
 
+def _do_nothing() -> None:
+    """A frame in which the interpreter can switch threads and handle signals."""
+
+
 def _load() -> loader.Library:
     # Optimizing would add over 100 ms to every process, to save nanoseconds in code that mostly waits for memory.
     text = source(host().triple)
@@ -122,6 +132,7 @@ def _library() -> loader.Library:
         if hasattr(ctypes.pythonapi, name):
             ctypes.c_void_p.from_address(library[variable]).value = capi.python_address(name)
 
+    ctypes.c_void_p.from_address(library["sdfgjit_empty_function"]).value = id(_do_nothing)
     ctypes.c_int64.from_address(library["sdfgjit_cache_limit"]).value = min(1 << 30, memory_bytes() // 16)
     main_thread = ctypes.c_void_p.from_address(library["sdfgjit_main_thread"])
     main_thread.value = threading.main_thread().ident

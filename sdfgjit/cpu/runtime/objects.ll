@@ -1,4 +1,4 @@
-; Python objects in compiled code. Everything here but @drop_object needs the GIL.
+; Python objects in compiled code. Everything here but @count_object and @drop_object needs the GIL.
 ;
 ; A buffer may keep one object alive for as long as compiled code refers to the buffer. Either the buffer is a mere
 ; holder, of size -1, or it was lent to Python, and the object is the one array that owns its memory. That array's
@@ -14,7 +14,34 @@ declare i32 @PyException_SetTraceback(ptr, ptr) nounwind
 ; The start of NumPy's array object, fixed by its ABI. 1: data, 2: rank, 3: shape, 4: strides, 6: dtype, 7: flags
 %Array = type { [2 x ptr], ptr, i32, ptr, ptr, ptr, ptr, i32 }
 
-; A holder for an object. None needs none.
+; The call that is watching for Python code, if any; see codegen/objects/common.ll.
+@sdfgjit_tripwire = global ptr null
+
+; The owner for a new reference to an object: its address plus one. None needs none.
+define ptr @sdfgjit_hold_object(ptr %object) nounwind {
+entry:
+  %is_none = icmp eq ptr %object, @_Py_NoneStruct
+  br i1 %is_none, label %nothing, label %hold
+
+hold:
+  call void @Py_IncRef(ptr %object)
+  %owner = getelementptr i8, ptr %object, i64 1
+  ret ptr %owner
+
+nothing:
+  ret ptr null
+}
+
+; Applies Py_IncRef or Py_DecRef to the object of such an owner. It takes the GIL.
+define internal void @count_object(ptr %owner, ptr %change) nounwind {
+  %gil = call i32 @PyGILState_Ensure()
+  %object = getelementptr i8, ptr %owner, i64 -1
+  call void %change(ptr %object)
+  call void @PyGILState_Release(i32 %gil)
+  ret void
+}
+
+; A holder for an array. None needs none.
 define ptr @sdfgjit_hold(ptr %object) nounwind {
 entry:
   %is_none = icmp eq ptr %object, @_Py_NoneStruct
@@ -244,12 +271,12 @@ inspect:
   br i1 %missing, label %fetch, label %test
 
 call:
-  %returned = call ptr @PyObject_Vectorcall(ptr %function, ptr %arguments, i64 %count, ptr null)
+  %returned = call ptr @tallied_call(ptr %function, ptr %arguments, i64 %count)
   %failed = icmp eq ptr %returned, null
   br i1 %failed, label %fetch, label %clean
 
 fetch:
-  call void @fetch_exception(ptr %error)
+  call void @sdfgjit_fetch_exception(ptr %error)
   br label %clean
 
 clean:
@@ -270,7 +297,7 @@ done:
 }
 
 ; Moves the exception that is set, with its traceback, to `error`.
-define internal void @fetch_exception(ptr %error) nounwind {
+define void @sdfgjit_fetch_exception(ptr %error) nounwind {
   %type.slot = alloca ptr
   %traceback.slot = alloca ptr
   call void @PyErr_Fetch(ptr %type.slot, ptr %error, ptr %traceback.slot)

@@ -28,7 +28,7 @@ ask:  ; The program's floating-point flags must not depend on whether it has com
 
 fetch:
   %exception.slot = getelementptr ptr, ptr %outputs, i64 1
-  call void @fetch_exception(ptr %exception.slot)
+  call void @sdfgjit_fetch_exception(ptr %exception.slot)
   br label %release
 
 release:

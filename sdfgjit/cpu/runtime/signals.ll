@@ -30,7 +30,7 @@ check:
   br i1 %raised, label %fetch, label %release
 
 fetch:
-  call void @fetch_exception(ptr %error)
+  call void @sdfgjit_fetch_exception(ptr %error)
   br label %release
 
 release:
@@ -83,4 +83,51 @@ define internal void @poll_for_team(ptr %context) nounwind {
   %outputs = load ptr, ptr %outputs.field
   call i64 @sdfgjit_poll_for(ptr %context, ptr %outputs, i64 -1)
   ret void
+}
+
+; A program that keeps the GIL has a state for it, which codegen/gil.py explains.
+
+@sdfgjit_empty_function = global ptr null  ; a Python function that does nothing
+
+; Takes the GIL unless the state says that it is held. Returns what PyGILState_Ensure has returned.
+define i64 @sdfgjit_take_gil(i64 %state) nounwind {
+entry:
+  %is_held = icmp ne i64 %state, 0
+  br i1 %is_held, label %held, label %take
+
+held:
+  %earlier = and i64 %state, 1
+  ret i64 %earlier
+
+take:
+  %gil = call i32 @PyGILState_Ensure()
+  %token = zext i32 %gil to i64
+  ret i64 %token
+}
+
+define void @sdfgjit_give_gil_back(i64 %state) nounwind {
+entry:
+  %is_held = icmp ne i64 %state, 0
+  br i1 %is_held, label %release, label %done
+
+release:
+  %token = and i64 %state, 1
+  %gil = trunc i64 %token to i32
+  call void @PyGILState_Release(i32 %gil)
+  br label %done
+
+done:
+  ret void
+}
+
+; Enters the interpreter, which then serves waiting threads and signals as it does in any loop. Merely releasing the GIL
+; for a moment would let neither in. Returns 0, or `status` after an exception, which is put into `outputs`.
+define i64 @sdfgjit_share_gil(ptr %outputs, i64 %status) nounwind {
+  %function = load ptr, ptr @sdfgjit_empty_function
+  %exception.slot = getelementptr ptr, ptr %outputs, i64 1
+  %none = call ptr @sdfgjit_call(ptr %function, ptr null, i64 0, ptr %exception.slot)
+  call void @Py_DecRef(ptr %none)
+  %has_raised = icmp eq ptr %none, null
+  %result = select i1 %has_raised, i64 %status, i64 0
+  ret i64 %result
 }

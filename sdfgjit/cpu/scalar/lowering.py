@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from llvmlite.binding import llvm_version_info
+
 from sdfgjit.cpu.machine import Machine
 from sdfgjit.cpu.scalar import complex_arithmetic, complex_elementary, elementary, integers
 from sdfgjit.cpu.scalar.casts import cast
@@ -37,12 +39,16 @@ _LOGICAL: dict[str, Callable[..., Register]] = {
 _ANY_KIND: dict[str, Callable[..., Number]] = {
     "imag": lambda z: z.imag if isinstance(z, Complex) else z.like(0),
     "complex": Complex,
+    "to_bits": lambda x: x.view("u"),
+    "from_bits": lambda bits: bits.view("f"),
     "select": lambda condition, chosen, otherwise: otherwise.unless(condition, chosen),
 }
 # Only these take fast-math flags: the formulas behind other operations depend on each rounding.
 _RELAXABLE = frozenset(["add", "subtract", "multiply", "product", "divide", "square", "reciprocal"])
 # The forms of an extreme that LLVM vectorizes as a reduction while honouring NaN.
 EXTREME_REDUCTIONS = {"maximum": "maximum", "minimum": "minimum", "fmax": "maximumnum", "fmin": "minimumnum"}
+if llvm_version_info < (22,):  # Its vectors of those two can lose a number that is paired with a NaN.
+    EXTREME_REDUCTIONS |= {"fmax": "maxnum", "fmin": "minnum"}
 
 
 class ScalarLowering:

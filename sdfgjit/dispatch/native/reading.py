@@ -9,7 +9,7 @@ import numpy as np
 from sdfgjit.cpu import abi
 from sdfgjit.dispatch.native.writer import ObjectWriter
 from sdfgjit.frontend.boundary import sources
-from sdfgjit.frontend.boundary.fingerprint import SMALL_INTEGER, fingerprint
+from sdfgjit.frontend.boundary.fingerprint import LONGEST_OPTION, SMALL_INTEGER, fingerprint
 from sdfgjit.frontend.core.values import Source, is_number
 from sdfgjit.frontend.introspection.classes import MISSING, hides_class, is_container, is_traceable, stands_for_itself
 
@@ -62,12 +62,12 @@ def require_like(out: ObjectWriter, value: str, example: Any, exact: bool = Fals
     The test may refuse a value that has that fingerprint, but never takes one that has not.
     """
     kind: Any = type(example)
-    if hides_class(kind):
+    if hides_class(kind) and kind is not np.recarray:
         return out.require(out.has_type(value, kind))
     if example is None or kind is bool or (stands_for_itself(example) and not isinstance(example, np.dtype)):
         return out.require(out.is_(value, example))
     out.require(out.has_type(value, kind))
-    if kind is np.ndarray and example.flags.forc:
+    if kind is np.ndarray and example.flags.forc and example.dtype.names is None:
         out.require(out.is_(out.field("ptr", value, abi.ARRAY_DTYPE), example.dtype))
         out.require(out.compare("eq", out.field("i32", value, abi.ARRAY_RANK), example.ndim, "i32"))
         mask = abi.C_ORDER | abi.ALIGNED | abi.WRITEABLE | (0 if example.flags.c_contiguous else abi.F_ORDER)
@@ -79,6 +79,8 @@ def require_like(out: ObjectWriter, value: str, example: Any, exact: bool = Fals
         out.require(out.compare("eq", out.field("i32", overflow), 0, "i32"))
         shifted = out.value(f"add i64 {number}, {SMALL_INTEGER - 1}")
         out.require(out.compare("ult", shifted, 2 * SMALL_INTEGER - 1))
+    elif kind is str and not exact and len(example) > LONGEST_OPTION:
+        out.require(out.compare("sgt", out.api("i64", "PyUnicode_GetLength", value), LONGEST_OPTION))
     elif kind is FunctionType:
         out.require(out.is_(out.api("ptr", "PyFunction_GetCode", value), example.__code__))
         out.require(out.is_(out.api("ptr", "PyFunction_GetGlobals", value), example.__globals__))
@@ -89,5 +91,5 @@ def require_like(out: ObjectWriter, value: str, example: Any, exact: bool = Fals
     elif kind in (str, int) or isinstance(example, np.dtype) or (exact and is_number(example)):
         with out.when(out.negated(out.is_(value, example))):  # These are immutable, so the same object will do.
             require_fingerprint(out, value, fingerprint(example, exact, depth), exact, depth)
-    elif kind in (np.ndarray, slice, range, MethodType, BuiltinFunctionType) or is_container(example):
+    elif kind in (np.ndarray, np.recarray, slice, range, MethodType, BuiltinFunctionType) or is_container(example):
         require_fingerprint(out, value, fingerprint(example, exact, depth), exact, depth)

@@ -1,7 +1,7 @@
 """A dispatch stub takes calls of one form and one set of argument types to their specializations, without Python."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -15,7 +15,9 @@ from sdfgjit.dispatch.native.writer import ObjectWriter
 from sdfgjit.dispatch.specialization import Specialization
 from sdfgjit.dispatch.specializer import Specializer
 from sdfgjit.frontend.boundary import float_errors
-from sdfgjit.frontend.boundary.fingerprint import Identity
+from sdfgjit.frontend.boundary.fingerprint import LONGEST_OPTION, Identity
+from sdfgjit.frontend.boundary.guards import Guard
+from sdfgjit.frontend.boundary.variants import Variant
 from sdfgjit.frontend.callbacks.resumption import Resumption
 from sdfgjit.frontend.introspection.classes import MISSING, is_container
 from sdfgjit.ir.nodes import Outcome
@@ -30,9 +32,21 @@ Recovery = Callable[[Specialization, Failed | Resumption], Callable[..., Any]]
 
 
 def stub(
-    owner: Specializer, call: Call, members: Sequence[Specialization], threads: int, recover: Recovery, following: Any
+    owner: Specializer,
+    call: Call,
+    members: Sequence[Specialization],
+    threads: int,
+    recover: Recovery,
+    following: Any,
+    detour: Callable[[Specialization], Callable[..., Any] | None],
+    refusals: Sequence[Sequence[Guard]],
+    python: Callable[..., Any],
 ) -> Callable[..., Any]:
-    """Return a stub for calls like `call`. It tries the `members` in turn, and passes other calls to `following`."""
+    """Return a stub for calls like `call`. It tries the `members` in turn, and passes other calls to `following`.
+
+    A member that has a `detour` is not entered. That takes the program's inputs, and gives what makes the call.
+    A call that passes all the guards of one of the `refusals` goes to `python`.
+    """
     out, arguments, meter = ObjectWriter(), owner.bind(*call), owner.stats.meter
     result, finisher = out.slot("ptr", "null"), out.slot("ptr", "null")
 
@@ -44,8 +58,10 @@ def stub(
 
     def try_member(member: Specialization, reader: Reader) -> None:
         """Run a specialization and leave, or miss if one of its guards fails."""
-        _require_guards(out, reader, member, arguments)
+        _require_guards(out, reader, member.trace.guards, arguments)
         inputs, image = [reader.read(source) for source in member.trace.sources.values()], member.native.image
+        if choose := detour(member):
+            return hand_over(out.result_of(choose, *inputs))
         with timed(out, meter):
             status, outputs = enter(out, member.native, inputs, threads)
         for exit in image.returns:
@@ -65,6 +81,7 @@ def stub(
         place = out.own(out.api("ptr", "PyLong_FromVoidPtr", outputs))
         hand_over(out.result_of(lambda *given: recover(member, member.native.failure_at(*given)), code, place))
 
+    general = _general_arguments(owner, members)
     count_calls(out, meter, 1)
     with out.attempt():
         given = _bound(out, owner.function, owner.bind, call)
@@ -72,11 +89,17 @@ def stub(
         for position, (value, sample) in enumerate(zip(given, arguments, strict=True)):
             if position in owner.table.object_positions and is_container(sample):
                 out.require(out.has_type(value, type(sample)))
+            elif position in general and type(sample) is str:
+                _require_general_text(out, value, owner.table.variants.specific(general[position]))
             else:
                 require_like(out, value, sample)
         for member in members:
             with out.attempt():
                 try_member(member, Reader(out, given))
+        for guards in refusals:
+            with out.attempt():
+                _require_guards(out, Reader(out, given), guards, arguments)
+                hand_over(out.constant(python))
     count_calls(out, meter, -1)  # The next callable counts it.
     hand_over(out.constant(following))
     out.enter("leave")
@@ -87,6 +110,20 @@ def stub(
         out.api("void", "Py_DecRef", function)
     out.do(f"ret ptr {out.field('ptr', result)}")
     return out.load()
+
+
+def _general_arguments(owner: Specializer, members: Sequence[Specialization]) -> dict[int, Variant]:
+    """Return the arguments that are general in these specializations, by position."""
+    homes = (each for each in owner.table.sets() if members and any(members[0] is x for x in each.members))
+    return next((each.general_arguments for each in homes), {})
+
+
+def _require_general_text(out: ObjectWriter, value: str, specific: frozenset[Hashable]) -> None:
+    """Require any string but those that have better code of their own."""
+    out.require(out.has_type(value, str))
+    is_short = out.compare("sle", out.api("i64", "PyUnicode_GetLength", value), LONGEST_OPTION)
+    with out.when(is_short):  # Hashing a long one would take time.
+        out.require(out.compare("eq", out.api("i32", "PySet_Contains", out.constant(specific), value), 0, "i32"))
 
 
 def _require_silent_float_errors(out: ObjectWriter) -> None:
@@ -133,10 +170,10 @@ def _keyword_default(function: FunctionType, name: str) -> Any:
     return (function.__kwdefaults__ or {}).get(name, MISSING)
 
 
-def _require_guards(out: ObjectWriter, reader: Reader, member: Specialization, arguments: tuple[Any, ...]) -> None:
+def _require_guards(out: ObjectWriter, reader: Reader, guards: Sequence[Guard], arguments: tuple[Any, ...]) -> None:
     """Require the guards that a specialization has on Python's side: those on globals, cells and attributes."""
     has_examples = True
-    for guard in member.trace.guards:
+    for guard in guards:
         # Once one fails, those after it may not even be readable.
         has_examples = has_examples and guard.holds(arguments)
         if guard.fingerprint == Identity(guard.constant):

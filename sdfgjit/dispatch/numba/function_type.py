@@ -7,13 +7,15 @@ from typing import Any
 from numba import types
 from numba.core.registry import cpu_target
 from numba.core.typing import signature
-from numba.extending import NativeValue, box, models, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, box, models, overload, register_model, typeof_impl, unbox
 
 from sdfgjit.dispatch.numba.callee import Callee
 from sdfgjit.dispatch.numba.forms import form_of_type, type_of_form
 from sdfgjit.dispatch.numba.lowering import CallSite
+from sdfgjit.frontend.numba.forms import has_records, is_list, leaves
 from sdfgjit.frontend.numba.functions import NumbaFunction
-from sdfgjit.markers import Jitted
+from sdfgjit.frontend.numba.in_numba import is_compiling_for_us
+from sdfgjit.markers import Jitted, prange
 
 
 class JitFunctionType(types.Callable, types.Dummy):  # type: ignore[misc]
@@ -50,7 +52,7 @@ class JitFunctionType(types.Callable, types.Dummy):  # type: ignore[misc]
 
     def get_impl_key(self, sig: Any) -> Any:
         """Return the key under which `get_call_type` has registered the code for a signature."""
-        if (self.function, sig.args) in _compiled_by_numba:
+        if (self.function, sig.args) in _compiled_by_numba and "_sdfgjit0" not in sig.pysig.parameters:
             return self.function.numba_function.dispatcher.get_overload(sig.args)
         keywords = (name for name, each in sig.pysig.parameters.items() if each.kind is not each.POSITIONAL_ONLY)
         return _callees[self.function, tuple(sig.args), tuple(keywords)]
@@ -64,11 +66,15 @@ _compiled_by_numba: set[object] = set()
 def _gains_from_our_code(meaning: NumbaFunction, args: Sequence[Any], kws: Mapping[str, Any]) -> bool:
     """Return whether a function with Numba's meaning is better compiled by us than by Numba.
 
-    It is if it works on arrays, and a call through Python keeps its result's type.
+    It is if it works on arrays, and a call through Python keeps its result's type. A caller of our own that is
+    left to Numba must be as fast as under Numba, which may inline its helpers.
     """
-    if not any(isinstance(each, types.Array) for each in (*args, *kws.values())):
+    given = *args, *kws.values()
+    if is_compiling_for_us() or any(map(is_list, given)) or not any(isinstance(each, types.Array) for each in given):
         return False
     if (found := meaning.translation(args, kws)) is None or found.from_python is not found.function:
+        return False
+    if any(map(has_records, leaves(found.result))):
         return False
     members = found.result if isinstance(found.result, types.BaseTuple) else [found.result]
     return all(isinstance(each, (types.Array, types.Number, types.Boolean, types.NoneType)) for each in members)
@@ -86,5 +92,6 @@ def _box(kind: JitFunctionType, value: Any, c: Any) -> Any:
     return function
 
 
+overload(prange)(lambda *bounds: lambda *bounds: range(*bounds))  # For what only Numba compiles, such as a jitclass.
 typeof_impl.register(Jitted)(lambda function, _: JitFunctionType(function))
 register_model(JitFunctionType)(models.OpaqueModel)

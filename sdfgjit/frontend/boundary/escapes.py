@@ -25,6 +25,15 @@ _CHECKS_BEFORE_RAW = 3
 _MOST_LINGERING = 32
 
 
+class _Forgetting(partial[Any]):
+    """The callback of a weak reference to a view, which only removes that reference from its table."""
+
+
+def is_quiet(reference: weakref.ref[Any]) -> bool:
+    """Whether nothing that a program could notice is run when the reference's object dies."""
+    return reference.__callback__ is None or type(reference.__callback__) is _Forgetting
+
+
 class Escapes:
     """The latest array for each place in the program that hands one to Python, or receives one.
 
@@ -81,7 +90,7 @@ class Escapes:
         view = None if is_new or identity not in self._views else self._views[identity]()
         if view is None:
             view = array.view()
-            self._views[identity] = weakref.ref(view, partial(self._views.pop, identity))
+            self._views[identity] = weakref.ref(view, _Forgetting(self._views.pop, identity))
         return self.watch(("view", key), view)
 
     def current(self, array: Any) -> Any:
@@ -138,7 +147,7 @@ class Escapes:
     def _is_view(self, array: Any) -> bool:
         """Whether `view` has made the array."""
         callbacks = (each.__callback__ for each in weakref.getweakrefs(array) if type(each) is weakref.ref)
-        return any(type(each) is partial and each.func == self._views.pop for each in callbacks)
+        return any(type(each) is _Forgetting and each.func == self._views.pop for each in callbacks)
 
 
 class _RawHeaders:

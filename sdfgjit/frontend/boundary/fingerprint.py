@@ -36,11 +36,13 @@ def fingerprint(value: Any, exact_numbers: bool = False, depth: int = 0) -> obje
     It runs at every call that no dispatch stub serves, so the commonest types are tested first.
     """
     kind: Any = type(value)
-    if kind is np.ndarray:
+    if kind is np.ndarray or kind is np.recarray:
         flags = value.flags
         layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else strided_layout(value)
         dtype = value.dtype  # `longlong` equals `int64`, so the class counts too.
-        return type(dtype), dtype, value.ndim, layout, flags.writeable, flags.aligned
+        key = type(dtype), dtype, value.ndim, layout, flags.writeable, flags.aligned
+        # Fields can be renamed in place, and a dtype of `np.record` equals one of `np.void`.
+        return key if dtype.names is None and kind is np.ndarray else (kind, dtype.type, dtype.names, key)
     if kind is str and len(value) > LONGEST_OPTION and not exact_numbers:
         return kind
     if kind is bool or kind is str or value is None:

@@ -1,11 +1,13 @@
 """Brings Python values into a trace: arguments, globals, closure cells and attributes."""
 
+import copy
 import sys
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter, itemgetter
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +17,9 @@ from sdfgjit.frontend.boundary.escapes import Escapes
 from sdfgjit.frontend.boundary.fingerprint import LONGEST_OPTION, SMALL_INTEGER, Identity, fingerprint
 from sdfgjit.frontend.boundary.guards import Guard
 from sdfgjit.frontend.boundary.sources import Argument, Attribute, Fixed, Getter, Global, Part
-from sdfgjit.frontend.boundary.variants import GeneralArgument, general_class, variant_of
+from sdfgjit.frontend.boundary.variants import GeneralArgument, OnTrial, general_class, variant_of
 from sdfgjit.frontend.boundary.watched_state import Place, Watchlist
+from sdfgjit.frontend.core import record_arrays, texts
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.axis_orders import ranks_of
 from sdfgjit.frontend.core.builder import Builder
@@ -24,15 +27,15 @@ from sdfgjit.frontend.core.facts import EXTENT_RANGE
 from sdfgjit.frontend.core.integers import WideInteger, is_wide
 from sdfgjit.frontend.core.registry import Role, lowered_as
 from sdfgjit.frontend.core.retracing import Feedback, Retrace, Treatment
-from sdfgjit.frontend.core.types import hints_of
+from sdfgjit.frontend.core.types import has_own_methods, hints_of, is_linked
 from sdfgjit.frontend.core.values import ArrayValue, Foreign, Opaque, Source, Value
 from sdfgjit.frontend.introspection import classes
 from sdfgjit.frontend.introspection.classes import MISSING, Category, is_container, stands_for_itself, strided_layout
 from sdfgjit.frontend.introspection.libraries import is_installed, is_library, is_made_anew, package_of
 from sdfgjit.frontend.wide.words import INT64_RANGE, UINT64_RANGE, Words
-from sdfgjit.ir.data import Array, Data, Location, Object, Scalar, dense_strides
+from sdfgjit.ir.data import Array, Data, DType, Location, Object, Scalar, dense_strides
 from sdfgjit.ir.expr import Read, at_most, equal
-from sdfgjit.ir.index import ZERO, Index, Interval, as_index
+from sdfgjit.ir.index import ONE, ZERO, Index, Interval, as_index
 from sdfgjit.ir.memlet import Memlet
 from sdfgjit.ir.sdfg import Parameter
 from sdfgjit.markers import Frozen
@@ -60,6 +63,7 @@ class Inputs:
 
     def __init__(self, b: Builder, arguments: tuple[Any, ...], feedback: Feedback | None = None) -> None:
         self.b = b
+        b.constant_array = self._constant_array
         self._arguments = arguments
         sizes = (each.size for each in map(with_header, arguments) if type(each) is np.ndarray)
         self._fixes_short_axes = sum(sizes) >= _LEAST_SIZE_FOR_SHORT_AXES
@@ -110,13 +114,13 @@ class Inputs:
             return value
         return argument
 
-    def global_name(self, function: FunctionType, name: str) -> Value:
+    def global_name(self, function: FunctionType, name: str, exact_numbers: bool = True) -> Value:
         """The traced value of a global or built-in name of the function, or `MISSING`."""
         scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined, unused-ignore]
         path = self._root(name, id(scope))
         if path not in self._read and name not in scope:
             self._watchlist.places.append(Place(name, Global(builtins, {}, name), False))
-        return self._watch(path, Global(scope, builtins, name), True, name)
+        return self._watch(path, Global(scope, builtins, name), exact_numbers, name)
 
     def module(self, name: str) -> Value:
         """A module that is already loaded, or None."""
@@ -280,8 +284,10 @@ class Inputs:
         variant = None if path in self._never_general else variant_of(path, value)
         return variant is not None and variant in self.b.general
 
-    def _general(self, value: Any, source: Source, path: str) -> Opaque:
+    def _general(self, value: Any, source: Source, path: str) -> Value:
         """An input that has had too many variants."""
+        if type(value) is str:
+            return replace(self._text(value, source, path), may_be_option=OnTrial(path, str) in self.b.general)
         return replace(self.captured(path, source, general_class(value)), hints=hints_of(value))
 
     def _record(self, value: Any, source: Source, path: str, layout: str, name: str) -> Value:
@@ -331,6 +337,8 @@ class Inputs:
 
         kind: Any = type(value)
         category = classes.category_of(kind)
+        if kind in (np.ndarray, np.recarray) and record_arrays.is_record_array(value):
+            return self._record_array(value, source, path)
         if category is Category.PROXY:
             return self._object(value, source, path)
         if category is Category.ARRAY and is_addressable(value) and not classes.is_twin(value.dtype):
@@ -363,11 +371,14 @@ class Inputs:
             return (slice if kind is slice else v.Range)(*attributes("start", "stop", "step"))
         if type(value) is MethodType:
             return v.Method(*attributes("__self__", "__func__"))
-        if type(value) is str and len(value) > LONGEST_OPTION and not exact:
-            return self._object(value, source, path)
+        if kind is bytes or (kind is str and len(value) > LONGEST_OPTION and not exact):
+            return self._text(value, source, path)
         if type(value) is str or value is None or is_library_object(value):
             return value
         if isinstance(value, (np.ndarray, np.generic)) or hasattr(type(value), "__index__"):
+            return self._object(value, source, path)
+        if not is_library(kind) and is_linked(value):
+            self._guard(f"the methods of {path}", Part(source, has_own_methods), True, True)
             return self._object(value, source, path)
         if not is_library(type(value)):  # A callback may assign its `__class__`.
             self._watchlist.places.append(Place("__class__", Part(source, type), False))
@@ -410,10 +421,50 @@ class Inputs:
         self.b.aliases.given.add(name)
         return [v.Number(kind, Read(dtype, Memlet.element(name, [as_index(k)]))) for k in range(length)]
 
-    def _array(self, array: NDArray[Any], source: Source, path: str, location: Location = ()) -> ArrayValue:
-        """An array as an argument, linked to the earlier ones whose memory it may share."""
-        dtype, name = v.supported(array.dtype), self._declare(path, source)
+    def _text(self, value: str | bytes, source: Source, path: str) -> texts.Text:
+        """A string or bytes as an object, whose codes become an argument too if the program looks into it."""
+        return texts.Text(type(value), self.captured(path, source, type(value)), partial(self._codes, source, path))
+
+    def _codes(self, source: Source, path: str) -> ArrayValue:
+        """The codes of a text, as an argument. Their dtype depends on whether a string is ASCII."""
+        if (label := f"{path}:{path}.codes") not in self._read:
+            text = source(self._arguments)
+            if type(text) is str:
+                self._guard(f"whether {path} is ASCII", Part(source, str.isascii), text.isascii(), True)
+            name, dtype = self._declare(label, Part(source, texts.codes_of)), texts.code_dtype(text)
+            length = self._parameter(Parameter(name, "shape", 0), EXTENT_RANGE, len(text))
+            self.b.facts.assume(at_most(length, SMALL_INTEGER - 1))
+            self._read[label] = self._read_only(name, dtype, length)
+        return cast(ArrayValue, self._read[label])
+
+    def _constant_array(self, key: Hashable, make: Callable[[], NDArray[Any]]) -> ArrayValue:
+        """A vector of our own that never changes, as an argument. It is made once for each key."""
+        if (path := self._root(":table", (type(key), key))) not in self._read:
+            vector = make()
+            self._read[path] = self._read_only(self._declare(path, Fixed(vector)), vector.dtype, as_index(len(vector)))
+        return cast(ArrayValue, self._read[path])
+
+    def _read_only(self, name: str, dtype: DType, length: Index) -> ArrayValue:
+        """An argument that is a dense vector, and whose memory nothing can change."""
+        data = self.data[name] = replace(Array.dense(dtype, [length]), transient=False)
         self.b.aliases.given.add(name)
+        return ArrayValue(dtype, data.shape, (1,), Memlet.whole(name, data.shape), data)
+
+    def _record_array(self, array: NDArray[Any], source: Source, path: str) -> record_arrays.Records:
+        """A record array, whose words are an argument."""
+        word = record_arrays.word_of(array.dtype)
+        get_words = partial(record_arrays.words_of, word)
+        words, name = get_words(array), self._declare(path, Part(source, get_words))
+        shape = (*(self._extent(name, array, axis) for axis in range(array.ndim)), as_index(words.shape[-1]))
+        order = tuple(range(words.ndim))
+        strides = dense_strides(shape, order) if array.flags.c_contiguous else (self._stride(name, words, 0, None), ONE)
+        data = Array(word, shape, strides, transient=False, order=order)
+        dtype = copy.deepcopy(array.dtype)  # Its fields can be renamed in place.
+        return record_arrays.Records(self._given(name, data, array, source), dtype, type(array), self.b.entry)
+
+    def _array(self, array: NDArray[Any], source: Source, path: str, location: Location = ()) -> ArrayValue:
+        """An array as an argument."""
+        dtype, name = v.supported(array.dtype), self._declare(path, source)
         shape = tuple(self._extent(name, array, axis) for axis in range(array.ndim))
         order = classes.dense_order(array)
         if order is not None:
@@ -425,7 +476,14 @@ class Inputs:
             strides = tuple(self._stride(name, array, axis, stride) for axis, stride in enumerate(known))
             if is_self_overlapping:
                 self.self_overlapping.add(name)
-        data = self.data[name] = Array(dtype, shape, strides, transient=False, order=order, location=location)
+        data = Array(dtype, shape, strides, transient=False, order=order, location=location)
+        return self._given(name, data, array, source)
+
+    def _given(self, name: str, data: Array, array: NDArray[Any], source: Source) -> ArrayValue:
+        """The argument for an array's memory, linked to the earlier ones that may share it."""
+        self.data[name] = data
+        self.b.aliases.given.add(name)
+        dtype, shape, strides, order = data.dtype, data.shape, data.strides, data.order
         for other, earlier in self._arrays.items():
             if np.may_share_memory(array, earlier):
                 self.overlapping.append(frozenset((name, other)))
@@ -500,6 +558,7 @@ def is_library_object(value: Any) -> bool:
     """Whether the value belongs to Python, NumPy or sdfgjit, and so stands for itself in a trace."""
     if isinstance(value, (ModuleType, type, FunctionType)):
         is_error = isinstance(value, type) and issubclass(value, BaseException)
-        is_replaced = type(value) in (type, FunctionType) and lowered_as(Role.FUNCTION, value) is not None
+        is_lowered = lowered_as(Role.FUNCTION, value) or lowered_as(Role.SPECIAL, value)
+        is_replaced = type(value) in (type, FunctionType) and is_lowered is not None
         return is_error or is_replaced or package_of(value) in ("numpy", "builtins", "math")
     return stands_for_itself(value)

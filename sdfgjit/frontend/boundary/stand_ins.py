@@ -38,6 +38,11 @@ def is_numba_function(value: Any) -> bool:
     return isinstance(value, getattr(registry, "CPUDispatcher", ()))
 
 
+def is_numba_ufunc(value: Any) -> bool:
+    """Whether the value is a `DUFunc` or a `GUFunc`, which `vectorize` and `guvectorize` make."""
+    return isinstance(value, getattr(sys.modules.get("numba.np.ufunc.ufunc_base"), "UfuncBase", ()))
+
+
 def permits_fastmath(flags: Collection[str]) -> bool:
     """Whether Numba's flags permit all that our `fastmath` does. A flag permits, and does not demand."""
     return "fast" in flags or _FASTMATH_FLAGS_THAT_WE_USE.issubset(flags)

@@ -34,6 +34,13 @@ class GeneralArgument(NamedTuple):
     name: str
 
 
+class OnTrial(NamedTuple):
+    """Among the guards that a trace does without: that this general input could still get code of its own."""
+
+    path: str
+    family: Hashable
+
+
 def variant_of(path: str, value: Any) -> Variant | None:
     """The variant that the value is, or None if the program's text bounds the fingerprints that it may have."""
     outline = _outline(value, 0)

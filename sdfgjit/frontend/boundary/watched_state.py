@@ -22,6 +22,19 @@ _MOST_TRIPS_BETWEEN_POLLS = 1 << 24
 Reader = Callable[[], Any]
 
 
+@dataclass(frozen=True)
+class CellContents:
+    """The getter of the value in one of a function's closure cells, or `MISSING`."""
+
+    position: int
+
+    def __call__(self, function: Any) -> Any:
+        try:
+            return function.__closure__[self.position].cell_contents
+        except ValueError:
+            return MISSING
+
+
 class Place(NamedTuple):
     """Something that the trace has read, and that Python could change. Retrace hints about it go by `name`."""
 
@@ -95,11 +108,15 @@ class WatchedState:
         self._views = self._containers + [each.values() for each in self._containers if type(each) is dict]
         self._members = list(chain.from_iterable(self._views))
 
-    def store(self, owner: Any, name: str, value: Any) -> None:
-        """Set an attribute for compiled code, which knows of its own stores."""
+    def store(self, write: Callable[[Any, str, Any], None], owner: Any, name: str, value: Any) -> None:
+        """Set an attribute, a global or a cell for compiled code."""
+        write(owner, name, value)
+        self.note_store(owner, name, value)
+
+    def note_store(self, owner: Any, name: str, value: Any) -> None:
+        """Record a store that compiled code has made, and so knows of."""
         if (key := (id(owner), name)) not in self._attributes:
             self._attributes[key] = [k for k, reader in enumerate(self._readers) if _reads(reader, owner, name)]
-        setattr(owner, name, value)
         for position in self._attributes[key]:
             self._values[position] = value
 
@@ -115,8 +132,7 @@ class WatchedState:
             return 0
         trips, then = self._paces.get(loop, (1, 0.0))
         now = time.monotonic()
-        trips = min(4 * trips, _MOST_TRIPS_BETWEEN_POLLS) if now - then < _POLL_INTERVAL / 4 else trips
-        trips = max(trips // 2, 1) if now - then > _POLL_INTERVAL else trips
+        trips = paced(trips, now - then)
         self._paces[loop] = trips, now
         return trips
 
@@ -142,6 +158,13 @@ class WatchedState:
         return bool(retrace_hints)
 
 
+def paced(trips: int, seconds: float) -> int:
+    """The trips until a loop's next poll, if so many have taken so long."""
+    if seconds < _POLL_INTERVAL / 4:
+        return min(4 * trips, _MOST_TRIPS_BETWEEN_POLLS)
+    return max(trips // 2, 1) if seconds > _POLL_INTERVAL else trips
+
+
 def _reader(source: Source) -> Callable[[tuple[Any, ...]], Reader]:
     """A function that takes a call's arguments, and gives the reader of the place in the owner that it has then."""
     match source:
@@ -155,7 +178,11 @@ def _reader(source: Source) -> Callable[[tuple[Any, ...]], Reader]:
 
 
 def _reads(reader: Any, owner: Any, name: str) -> bool:
-    """Whether the reader reads this attribute of this very object."""
+    """Whether the reader reads this attribute of this very object, this global of this scope, or this cell."""
+    if type(reader.func) is CellContents:
+        return reader.args[0].__closure__[reader.func.position] is owner
+    if type(owner) is dict:
+        return getattr(reader.func, "__self__", None) is owner and reader.args[0] == name
     is_attribute = reader.args[1:2] == (name,) if reader.func is getattr else reader.func == Attribute(name, True)
     return is_attribute and reader.args[0] is owner
 

@@ -27,7 +27,7 @@ from sdfgjit.frontend.core.view_identities import require_own_number
 from sdfgjit.frontend.python.iteration import items_of, rest_of
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.definitions import annotations_maker, traceable_code
-from sdfgjit.ir.expr import Constant, Expr
+from sdfgjit.ir.expr import INT64, Constant, Expr, constant
 from sdfgjit.ir.index import ZERO
 from sdfgjit.ir.memlet import Memlet
 
@@ -49,7 +49,7 @@ class Boxer:
         self._temporaries, self._after_arbitrary = temporaries, after_arbitrary
         # What the program has to pass to the function.
         self.operands: list[Expr | Memlet] = []
-        self._parameters: dict[Expr | Memlet, str] = {}
+        self._parameters: dict[Expr | Memlet, int] = {}
         self._constants: dict[str, Any] = {}
         self._statements: list[ast.stmt] = []
         # By its id, each value that has an identity, and the variable that holds its object.
@@ -148,6 +148,18 @@ class Boxer:
             raise v.unsupported(f"handing {v.describe(value)} over to Python")
         return self.constant(value)
 
+    def position(self, operand: Expr | Memlet) -> int:
+        """The place of a number, an array or an object among the `operands`, to which it is added if it is new."""
+        if operand not in self._parameters:
+            self._parameters[operand] = len(self.operands)
+            self.operands.append(operand)
+        return self._parameters[operand]
+
+    def placeholder(self) -> tuple[int, ast.expr]:
+        """The place and the parameter of a new operand, which is 0 unless the target passes something else."""
+        self.operands.append(constant(0, INT64))
+        return len(self.operands) - 1, trees.load(f".operand{len(self.operands) - 1}")
+
     def held(self, frame: Frame) -> dict[str, Value]:
         """A `Held` for each of the frame's variables that keeps objects alive."""
         return {name: v.Construction(Held, tuple(objects)) for name, objects in owned_by_name(self._b, frame).items()}
@@ -178,10 +190,7 @@ class Boxer:
 
     def _operand(self, operand: Expr | Memlet) -> ast.expr:
         """The parameter by which the program passes a number, an array or an object."""
-        if operand not in self._parameters:
-            self._parameters[operand] = f".operand{len(self.operands)}"
-            self.operands.append(operand)
-        return trees.load(self._parameters[operand])
+        return trees.load(f".operand{self.position(operand)}")
 
     def _output(self, value: Value) -> ast.expr:
         """The expression for a member of `Outputs`, which gets an operand of its own."""
@@ -284,7 +293,8 @@ class Boxer:
         """The expression for a copy of a mutable native value, if a copy will do."""
         made = value.construction()
         is_shared = self._use is Use.FINAL and any(value.created_at <= mark for mark in self._b.recursions)
-        if made is None or is_shared or self._may_be_kept(value, is_nested):
+        is_costly = self._use is not Use.FINAL and (bool(self._b.recursions) or value.is_costly_to_copy(self._b))
+        if made is None or is_shared or is_costly or self._may_be_kept(value, is_nested):
             error = UnsupportedError(f"handing {v.describe(value)} over to Python", "pass a copy of it")
             raise Retrace(value.retrace_hint) if value.retrace_hint else error
         return self._once(value, partial(self.box, made, True))

@@ -12,10 +12,13 @@ from sdfgjit.frontend.boundary.stand_ins import stand_in
 from sdfgjit.frontend.callbacks.effects import has_fixed_text, is_plain_constant
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.encoded import holds_encoded
 from sdfgjit.frontend.core.frames import Closure
 from sdfgjit.frontend.core.registry import Entry, Objects, Role, entry_of, lowered_as
 from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.values import Foreign, Method, Value
+from sdfgjit.frontend.instances.instance import Instance
+from sdfgjit.frontend.instances.lookup import can_take_apart, inherited, is_users_class, is_users_method
 from sdfgjit.frontend.introspection.classes import is_named_tuple
 from sdfgjit.frontend.introspection.libraries import is_library
 
@@ -28,7 +31,17 @@ def is_lowered(b: Builder, function: Value) -> bool:
         return is_lowered(b, function.function)
     if isinstance(function, (Closure, Foreign)):
         return not is_separate(b, function) and (isinstance(function, Closure) or is_followed(function.value))
+    if is_callable_instance(b, function):
+        return True
     return lowered_entry(function) is not None or isinstance(function, np.ufunc) or _is_foldable(function)
+
+
+def is_callable_instance(b: Builder, value: Value) -> bool:
+    """Whether the value is taken apart or known only at run time, and its class has a `__call__` of the user's."""
+    kind = value.python_class if isinstance(value, (Instance, v.Opaque)) else None
+    if kind is None or not is_users_class(kind, "") or not is_users_method(inherited(kind, "__call__")):
+        return False
+    return not b.has_hint(Treatment.VOLATILE, "__call__")
 
 
 def is_separate(b: Builder, function: Value) -> bool:
@@ -46,9 +59,11 @@ def takes(function: Value, arguments: Sequence[Value], keywords: dict[str, Value
     if isinstance(function, v.Partial):
         return takes(function.function, [*function.arguments, *arguments], {**function.keywords, **keywords})
     function = function.function if isinstance(function, Method) else function
-    if isinstance(function, (Closure, Foreign, v.Choice)):
+    if isinstance(function, (Closure, Foreign, v.Choice, Instance, v.Opaque)):
         return True
     operands, entry = [*arguments, *keywords.values()], lowered_entry(function)
+    if holds_encoded(operands) and (entry is None or entry.objects in (Objects.NONE, Objects.CAPTURED)):
+        return False
     if entry is None and isinstance(function, np.ufunc):
         return getattr(np, function.__name__, None) is function and not v.holds_opaque(operands)
     if entry is None:
@@ -82,11 +97,11 @@ def _is_method_of_constant(function: Value) -> bool:
 
 
 def is_followed(function: Any) -> bool:
-    """Whether the tracer can step into a real callable: the user's function or object, or a named tuple's class."""
-    if stand_in(function) or type(function) is partial:
+    """Whether the tracer can step into a real callable: the user's function, object or class."""
+    if stand_in(function) or type(function) in (partial, staticmethod):
         return True
     if isinstance(function, type):
-        return is_named_tuple(function)
+        return is_named_tuple(function) or can_take_apart(function)
     if not isinstance(function, FunctionType):
         function = inspect.getattr_static(type(function), "__call__", None)
     return isinstance(function, FunctionType) and not is_library(function)

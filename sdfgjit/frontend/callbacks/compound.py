@@ -5,10 +5,10 @@ that jump was not taken, or that variable is unbound.
 """
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any
+from functools import reduce
+from typing import Any, TypeVar
 
 from sdfgjit.frontend.callbacks.demand import untyped
 from sdfgjit.frontend.callbacks.lifetimes import Held, is_temporary, may_finalize, objects_in
@@ -17,24 +17,39 @@ from sdfgjit.frontend.core.types import NOTHING, TupleKind, Type, only, type_of
 from sdfgjit.frontend.core.values import ArrayValue, Construction, Value, is_number
 from sdfgjit.frontend.python.likely_types import likely_type_of
 from sdfgjit.frontend.syntax import trees
-from sdfgjit.frontend.syntax.liveness import assigned, own_nodes
+from sdfgjit.frontend.syntax.liveness import assigned, bound, callee_name, own_nodes
 from sdfgjit.frontend.syntax.trees import tuple_of
+from sdfgjit.frontend.syntax.walking import walk
 
 _JUMPS = ast.Break, ast.Continue, ast.Return
-_NAMING = ast.Global, ast.Nonlocal, ast.FunctionDef, ast.ClassDef, ast.alias, ast.pattern
+# These look at their caller's variables, of which the nested function has only some.
+_INTROSPECTIVE = set("_getframe breakpoint currentframe eval evaluate exec locals query set_trace".split())
+_WITHOUT_ARGUMENTS = "dir", "vars"
+S = TypeVar("S", bound=ast.stmt)
 _OPERATIONS = ast.AugAssign, ast.BinOp, ast.Call, ast.Compare, ast.UnaryOp
 _EMPTY = only(TupleKind(tuple, ()))
 
 
 def can_run_in_python(frame: Frame, node: ast.stmt) -> bool:
-    """Whether plain assignments to its own variables are all that the statement does to the function's names."""
-    parts, liveness = list(own_nodes(node)), frame.liveness
-    deleted = {part.name for part in parts if isinstance(part, ast.ExceptHandler)} | trees.variables(parts, ast.Del)
+    """Whether the statement means the same in a nested function."""
     if isinstance(node, (ast.For, ast.While)):  # Compiled code would hold what it drops until the loop ends.
         dropped = assigned(node).union(filter(is_temporary, trees.mentioned(node)))
         if any(map(may_finalize, objects_in(tuple(map(frame.variables.get, dropped))))):
             return False
-    return not (trees.contains(parts, *_NAMING) or deleted & liveness.local or assigned(node) & liveness.outer)
+    parts = walk(node)
+    for call in (part for part in parts if isinstance(part, ast.Call)):
+        if callee_name(call) in _INTROSPECTIVE or (callee_name(call) in _WITHOUT_ARGUMENTS and not call.args):
+            return False
+    return not trees.contains(parts, trees.Given) and not (frame.parent and trees.contains(parts, ast.Global))
+
+
+def is_epilogue(statement: ast.stmt) -> bool:
+    """Whether the statement only acts on a report, here or in a continuation."""
+    return hasattr(statement, "is_epilogue")
+
+
+def _of_epilogue(statement: S) -> S:
+    return trees.changed(statement, is_epilogue=True)
 
 
 @dataclass(eq=False)
@@ -55,32 +70,43 @@ class CompoundFunction(Closure):
 class Compound:
     """A statement, as a call of a nested function and the statements that act on its report."""
 
-    def __init__(self, frame: Frame, node: ast.stmt) -> None:
+    def __init__(self, frame: Frame, node: ast.stmt, code: ast.stmt, constants: Mapping[str, Value]) -> None:
+        """Python will run `code`, which does what the node does, and has the `constants` as further variables."""
         self._frame, self._node = frame, node
-        self._assigned = assigned(node) & frame.liveness.local
+        self._assigned, parts = bound(node) & frame.liveness.local, own_nodes(node)
+        self._deleted = trees.variables(parts, ast.Del) | {x.name for x in parts if isinstance(x, ast.ExceptHandler)}
         self._jumps: set[type] = set()
-        inner = self._definition([_reporting(node, self._jumps), ast.Return(_jump(None))])
+        outer = sorted(bound(node) & frame.liveness.outer)
+        declarations = [(ast.Nonlocal if frame.encloses(name) else ast.Global)([name]) for name in outer]
+        inner = self._definition([*declarations, *_reporting(code, self._jumps), ast.Return(_jump(None))])
         # The variables that the code after the statement, or at the target of one of its jumps, may read.
         needed = self._assigned if self._jumps - {ast.Return} else self._assigned & frame.liveness.after[node]
         # The others may still keep an object alive. They come back in a list, so that their types do not matter.
-        self._held = sorted(self._assigned & _possible_holders(node) - needed)
+        self._held = sorted(self._assigned & possible_holders(node) - needed)
         self.outputs = [*sorted(needed), *self._held]
-        function = CompoundFunction(self._with_outputs(inner), frame, report=self._likely_report())
+        definition = trees.changed(self._with_outputs(inner), args=trees.parameters(constants))
+        function = CompoundFunction(trees.located(definition, node), frame, dict(constants))
+        function.report = self._likely_report()
         function.has_outputs, function.operations = bool(needed), _count_operations(node)
         function.held_count = len(self._held)
         self.call = trees.located(trees.call(trees.given(function)), node)
 
-    def epilogue(self, report: ast.expr) -> list[ast.If]:
+    def epilogue(self, report: ast.expr) -> list[ast.stmt]:
         """The statements that do in the function what the report says."""
 
         def content(position: int) -> ast.expr:
             return trees.item(trees.item(report, position), 0)
 
-        steps: list[tuple[int, ast.stmt]] = []
-        steps += [(k, trees.store(name, content(k))) for k, name in enumerate(self.outputs, len(_JUMPS))]
+        def step(position: int, action: ast.stmt, otherwise: Sequence[ast.stmt] = ()) -> ast.stmt:
+            test = trees.item(report, position)
+            return _of_epilogue(ast.If(test, [_of_epilogue(action)], list(map(_of_epilogue, otherwise))))
+
+        steps = []
+        for k, name in enumerate(self.outputs, len(_JUMPS)):
+            steps.append(step(k, trees.store(name, content(k)), trees.unbinding(name) if name in self._deleted else ()))
         possible = ast.Break(), ast.Continue(), ast.Return(content(_JUMPS.index(ast.Return)))
-        steps += [(k, jump) for k, jump in enumerate(possible) if type(jump) in self._jumps]
-        return [trees.located(ast.If(trees.item(report, k), [step], []), self._node) for k, step in steps]
+        steps += [step(k, jump) for k, jump in enumerate(possible) if type(jump) in self._jumps]
+        return [trees.located(each, self._node) for each in steps or [_of_epilogue(ast.Expr(report))]]
 
     def _likely_report(self) -> Type | None:
         """The type that the report probably has, or None if the source gives no clue to one of its members."""
@@ -110,8 +136,8 @@ class Compound:
 
     def _with_outputs(self, inner: ast.FunctionDef) -> ast.FunctionDef:
         """A function that calls `inner`, and adds the outputs to its report."""
-        body: list[ast.stmt] = [trees.changed(inner, name=".statement")]
-        body.append(trees.store(".jump", trees.call(trees.load(".statement"))))
+        body: list[ast.stmt] = [trees.changed(inner, name=trees.STATEMENT)]
+        body.append(trees.store(".jump", trees.call(trees.load(trees.STATEMENT))))
         for name in self.outputs:
             missing = ast.ExceptHandler(None, None, [trees.store(f".{name}.out", tuple_of())])
             value = ast.List([trees.load(name)], ast.Load()) if name in self._held else trees.load(name)
@@ -122,7 +148,7 @@ class Compound:
 
 def reads_report(statement: ast.stmt) -> bool:
     """Whether the statement is a step of an epilogue, which has the report as a traced value in it."""
-    return isinstance(getattr(getattr(statement, "test", None), "value", None), trees.Given)
+    return is_epilogue(statement) and trees.contains(walk(statement), trees.Given)
 
 
 def _hiding(report: tuple[Any, ...], count: int) -> tuple[Any, ...]:
@@ -146,10 +172,10 @@ def _tuple_type(*members: Type) -> Type:
     return only(TupleKind(tuple, members))
 
 
-def _possible_holders(node: ast.stmt) -> frozenset[str]:
-    """The variables that the statement may give an object with no other owner: all but counters and arithmetic."""
+def possible_holders(*statements: ast.stmt) -> frozenset[str]:
+    """The variables that the statements may give an object with no other owner: all but counters and arithmetic."""
     found: frozenset[str] = frozenset()
-    for step in own_nodes(node):
+    for step in own_nodes(*statements):
         match step:
             case ast.Assign(value=ast.BinOp() | ast.Compare() | ast.Constant() | ast.UnaryOp()):
                 pass
@@ -159,22 +185,19 @@ def _possible_holders(node: ast.stmt) -> frozenset[str]:
                 found |= assigned(*targets)
             case ast.For(target=target) | ast.withitem(optional_vars=ast.expr() as target):
                 found |= assigned(target)
+            case ast.NamedExpr(target=ast.Name(id=name)) | ast.Name(id=name, ctx=ast.Del()):
+                found |= {name}
     return found
 
 
-def _reporting(node: ast.stmt, jumps: set[type]) -> ast.stmt:
+def _reporting(node: ast.stmt, jumps: set[type]) -> list[ast.stmt]:
     """A copy of the statement with a `return` for each jump out of it, whose kinds are added to `jumps`."""
 
-    def replacement(kinds: tuple[type, ...], part: ast.AST) -> ast.AST | None:
-        if isinstance(part, (ast.For, ast.While)) and kinds is _JUMPS:
-            loop = trees.rewritten(trees.changed(part, orelse=[]), partial(replacement, (ast.Return,)))
-            return trees.changed(loop, orelse=[_reporting(step, jumps) for step in part.orelse])
-        if not isinstance(part, kinds):
-            return None
-        jumps.add(type(part))
-        return trees.located(ast.Return(_jump(part)), part)
+    def replacement(jump: ast.stmt) -> list[ast.stmt]:
+        jumps.add(type(jump))
+        return [ast.Return(_jump(jump))]
 
-    return trees.rewritten(node, partial(replacement, _JUMPS))
+    return trees.with_jumps(trees.without_declarations(node), replacement)
 
 
 def _jump(taken: ast.AST | None) -> ast.expr:

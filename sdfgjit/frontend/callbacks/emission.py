@@ -17,6 +17,9 @@ from sdfgjit.frontend.boundary.inputs import Inputs
 from sdfgjit.frontend.callbacks.boxing import Boxer
 from sdfgjit.frontend.callbacks.demand import is_before_loop
 from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks.inplace.plans import Plan
+from sdfgjit.frontend.callbacks.inplace.shortcuts import Made, ShortcutMaker
+from sdfgjit.frontend.callbacks.inplace.sites import Program
 from sdfgjit.frontend.callbacks.lifetimes import log_finalizable, may_finalize, objects_in
 from sdfgjit.frontend.callbacks.overhead import ARBITRARY, CHECKED, QUICK, Cost
 from sdfgjit.frontend.callbacks.result_checks import ResultCheck, any_site
@@ -37,6 +40,8 @@ from sdfgjit.frontend.syntax.walking import walk
 from sdfgjit.ir import nodes
 from sdfgjit.ir.data import Object
 from sdfgjit.ir.expr import BOOL, all_of, negation
+from sdfgjit.ir.objects import layout
+from sdfgjit.ir.objects.shortcuts import Nesting, ObjectOperation
 
 _HOLDER, _STARTED = ".holder", ".started"
 # Writes an expression of a boxing function.
@@ -63,6 +68,8 @@ class Request(NamedTuple):
     temporaries: Collection[int] = ()
     # For a whole statement, the number of operations that are written in it.
     operations: int = 0
+    # How compiled code may do it without Python.
+    plan: Callable[[], Plan | None] = lambda: None
 
 
 class Emitter:
@@ -84,6 +91,9 @@ class Emitter:
         self.overheads: dict[Callable[..., Any], Cost] = {}
         # For the container of each list or dict of Python's, the types of what the program has put in it.
         self.stored_types: dict[str, dict[object, Type]] = {}
+        # By its container, what each iterator that goes over Python's own containers is made of.
+        self.plain_iterators: dict[str, Nesting] = {}
+        self.program = Program(feedback, inputs.homes)
 
     def may_call_back(self, frame: Frame) -> bool:
         """Whether the frame's code may have callbacks. An installed library's is lowered whole or called whole."""
@@ -160,7 +170,12 @@ class Emitter:
         result = expected.receive(slots) if expected else None
         objects = list(objects_in(result))
         check.seeks_finalizer = bool(objects) and not all(map(may_finalize, objects))
-        body = self._body(boxer, code, check, effects.is_arbitrary, is_checked, bool(slots.shared))
+        plan, made = request.plan() if self._may_take_shortcuts(frame) else None, None
+        if plan and not self.is_preview:
+            maker = ShortcutMaker(self.inputs, boxer, plan, self.program, effects.is_arbitrary)
+            made = maker.make(code, check, is_checked)
+        self.program.runs_unknown_code |= effects.is_arbitrary and not made and expected is not None
+        body = self._body(boxer, code, check, effects.is_arbitrary, is_checked, bool(slots.shared), made)
         function = boxer.function(frame, body, request.node)
         is_quick = request.certain or v.is_number(result)
         overhead = ARBITRARY if effects.is_arbitrary else QUICK if is_quick else CHECKED
@@ -170,6 +185,10 @@ class Emitter:
         with b.into(place):
             flags = effects.is_visible, effects.is_confined
             callback = nodes.Callback(tuple(boxer.operands), results, shared, request.name, function, *flags)
+            if made or (plan and self.is_preview):
+                vars(function).update(address=made and made.site.finish())
+                shortcut = made.shortcut if made else None
+                callback = ObjectOperation(callback.arguments, results, shared, "", function, *flags, shortcut=shortcut)
             b.emit(replace(callback, is_library=effects.is_library))
         log_finalizable(b, result)
         starts_continuation = _is_better_as_argument(frame, request.node, result)
@@ -188,6 +207,13 @@ class Emitter:
             self.resume(frame, request.node, request.awaited(result), is_planned=True, cause=check.planned_cause)
             raise Unreachable
         return result
+
+    def _may_take_shortcuts(self, frame: Frame) -> bool:
+        """Whether shortcuts pay for their code here, and the program is meant for the CPU."""
+        b, is_for_cpu = self._b, self.feedback.may_outline and not self.inputs.homes
+        # What a loop goes over counts as a part of it.
+        is_in_loop = b.open_loops > 0 or frame.is_repeated or any(isinstance(x, ast.For) for x in frame.todo[:1])
+        return is_for_cpu and is_in_loop and not b.objects.errstate and layout.is_known()
 
     def _expected(self, frame: Frame, request: Request) -> tuple[Type | None, bool]:
         """The type to expect of a result, or None if it has to be seen first; and whether that is only a loose type."""
@@ -212,10 +238,18 @@ class Emitter:
         return found if found and len(found.kinds) == 1 and found != ANYTHING and not is_before_loop(frame) else None
 
     def _body(
-        self, boxer: Boxer, code: Code, check: ResultCheck, is_arbitrary: bool, is_checked: bool, shares_arrays: bool
+        self,
+        boxer: Boxer,
+        code: Code,
+        check: ResultCheck,
+        is_arbitrary: bool,
+        is_checked: bool,
+        shares_arrays: bool,
+        made: Made | None,
     ) -> Sequence[ast.stmt]:
         """The statements of the callback's function: the user's code, and then the checks and outputs of its result."""
         holder: ast.expr = trees.load(_HOLDER)
+        code = made.code if made else code
         is_ignored = isinstance(code, ast.stmt) or (check.expected is NOTHING and not (is_checked and check.is_guessed))
         if is_ignored:
             body = [code if isinstance(code, ast.stmt) else ast.Expr(code)]
@@ -223,6 +257,8 @@ class Emitter:
         else:
             assert isinstance(code, ast.expr)
             body = [trees.store(_HOLDER, ast.List([code], ast.Load()))]
+        if made:
+            body = [*made.opening, *body]
         if self._b.objects.errstate:
             state = ast.withitem(boxer.call(partial(np.errstate, **self._b.objects.errstate)))
             body = [ast.With([state], body)]
@@ -234,7 +270,9 @@ class Emitter:
         if is_arbitrary and is_checked:
             around, escapes = boxer.box(self.inputs.watched_state()), boxer.box(self.inputs.escapes())
             before = boxer.call(Escapes.record_headers, escapes, ast.Attribute(around, "arrays", ast.Load()))
-            has_changed = trees.call(ast.Attribute(around, "have_changed", ast.Load()), escapes)
+            has_changed: ast.expr = trees.call(ast.Attribute(around, "have_changed", ast.Load()), escapes)
+            if made:
+                has_changed = ast.BinOp(has_changed, ast.BitOr(), boxer.call(made.site.must_stop))
             return [ast.Expr(before), start, *body, ast.Return(boxer.call(check.checked, holder, started, has_changed))]
         if is_checked and (quick := check.quick_check()):
             return [*body, ast.Return(boxer.call(quick, holder))]

@@ -56,7 +56,7 @@ def lines_that_must_leave(sdfg: SDFG) -> set[SourceLine | None]:
     functions_call_out = any(map(_is_visible_call, in_functions))
 
     def has_effect(node: nodes.Node) -> bool:
-        if _is_visible_call(node) or (isinstance(node, nodes.NestedSDFG) and functions_call_out):
+        if _is_visible_call(node) or (isinstance(node, nodes.NestedSDFG) and (functions_call_out or node.written)):
             return True
         stored = {memlet.container for memlet in getattr(node, "written", node.outputs)}
         if isinstance(node, (nodes.Alloc, nodes.Bind, nodes.Callback)) or not stored:

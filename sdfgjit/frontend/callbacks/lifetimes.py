@@ -11,12 +11,16 @@ import ast
 import dis
 import gc
 import io
+import sys
 import weakref
 from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
+import numpy as np
+
+from sdfgjit.frontend.boundary.escapes import is_quiet
 from sdfgjit.frontend.callbacks.fragments import read_at_once
 from sdfgjit.frontend.callbacks.known import is_plain_class
 from sdfgjit.frontend.core import values as v
@@ -25,6 +29,7 @@ from sdfgjit.frontend.core.frames import CallSite, Closure, Frame
 from sdfgjit.frontend.core.retracing import Retrace
 from sdfgjit.frontend.core.types import ObjectKind, Type
 from sdfgjit.frontend.core.values import Foreign, Opaque, Traced, Value
+from sdfgjit.frontend.instances.instance import Instance, held_by
 
 Object = Opaque | Foreign
 # These are held by modules, and lead to all else.
@@ -51,6 +56,11 @@ def objects_in(value: Value) -> Iterator[Object]:
     elif isinstance(value, v.Unmergeable):
         if any(map(may_finalize, value.lost)) and any(value.retrace_hints):  # Real containers would keep them.
             raise Retrace(*filter(None, value.retrace_hints))
+    elif isinstance(value, Instance):
+        found = [each for part in held_by(value) if not isinstance(part, Closure) for each in objects_in(part)]
+        if any(map(may_finalize, found)):  # Only a real object would let go of it at the right time.
+            value.make_real()
+        yield from found
     elif isinstance(value, Closure):
         captured = map(value.frame.variables.get, sorted(value.frame.liveness.captured))
         yield from (each for part in captured if not isinstance(part, Closure) for each in objects_in(part))
@@ -85,7 +95,7 @@ def held_objects(b: Builder, frame: Frame) -> Iterator[Object]:
     """The objects that a frame, and those that wait for it, keep alive: by their variables, and as operands."""
     moved: Collection[ast.AST] = ()
     for each in frame.callers:
-        yield from each.cells.values()
+        yield from (cell for cell in each.cells.values() if isinstance(cell, Opaque))
         for objects in owned_by_name(b, each).values():
             yield from objects
         yield from owned_in(b, each, tuple(value for node, value in each.operands.items() if node not in moved))
@@ -136,15 +146,27 @@ def reaches_finalizer(root: Any) -> bool:
     pending = [root]
     for each in pending:
         kind = type(each)
-        if issubclass(kind, _LASTING) or is_plain_class(kind):
+        if issubclass(kind, _LASTING) or is_plain_class(kind) or _is_logger(kind):
             continue
         if kind is GeneratorType:
             if each.gi_frame and _cleans_up(each.gi_code):
                 return True
-        elif (hasattr(kind, "__del__") and not (kind in _FILES and each.closed)) or weakref.getweakrefcount(each):
+        elif (hasattr(kind, "__del__") and not (kind in _FILES and each.closed)) or _is_weakly_watched(each):
             return True
         pending += gc.get_referents(each)[: max(_MOST_SEARCHED - len(pending), 0)]
     return False
+
+
+def _is_logger(kind: type) -> bool:
+    """Whether it is the class of the loggers, which `logging` keeps for ever, with their handlers."""
+    return kind is getattr(sys.modules.get("logging"), "Logger", None)
+
+
+def _is_weakly_watched(value: Any) -> bool:
+    """Whether a weak reference may act on the object's death. Those of `Escapes` to an array tell nobody."""
+    if type(value) is not np.ndarray:
+        return bool(weakref.getweakrefcount(value))
+    return not all(type(each) is weakref.ref and is_quiet(each) for each in weakref.getweakrefs(value))
 
 
 @lru_cache(maxsize=256)

@@ -5,11 +5,14 @@ A wrong prediction only costs a compilation.
 """
 
 import ast
+import bisect
+import heapq
 import inspect
 import warnings
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,6 +27,8 @@ from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.types import (
     ITEM,
+    KEY,
+    NOTHING,
     ArrayKind,
     NumberKind,
     ObjectKind,
@@ -42,7 +47,20 @@ from sdfgjit.frontend.python.operators import OPERATORS
 
 _TINY = 4
 _ADDING = list.append, deque.append, deque.appendleft
-_TAKING = list.pop, deque.pop, deque.popleft
+_TAKING = list.pop, deque.pop, deque.popleft, set.pop
+_TAKING_FROM_HEAP = heapq.heappop, heapq.heappushpop, heapq.heapreplace
+_LOOKING_UP = dict.get, dict.pop
+_VIEWS = {dict.keys: type({}.keys()), dict.values: type({}.values()), dict.items: type({}.items())}
+_MAPPINGS = dict, defaultdict, Counter, OrderedDict
+_COMPARABLE = str, bytes, tuple, list, int, float, bool
+_TEXT = instances_of(str)
+_RESULTS_OF_TEXT_METHODS = {
+    **dict.fromkeys("capitalize casefold lower lstrip removeprefix removesuffix replace rstrip".split(), _TEXT),
+    **dict.fromkeys("center ljust rjust strip swapcase title upper zfill".split(), _TEXT),
+    **dict.fromkeys("count find index rfind rindex".split(), instances_of(int)),
+    **dict.fromkeys(["startswith", "endswith", *(x for x in dir(str) if x.startswith("is"))], instances_of(bool)),
+    **dict.fromkeys(("split", "rsplit", "splitlines"), only(ObjectKind(list, {ITEM: _TEXT}))),
+}
 Hints = Mapping[object, Type]
 
 
@@ -64,6 +82,8 @@ def certain_type(operation: Operation) -> Type | None:
 def likely_type(b: Builder, frame: Frame, operation: Operation, hints: Callable[[Value], Hints]) -> Type | None:
     """A guess at the type of the result, or None. `hints` gives the likely types of an object's members."""
     node, operands = operation.node, operation.operands
+    if found := _likely_member(operation, hints):
+        return found
     match node:
         case ast.BinOp() | ast.UnaryOp(op=ast.USub()) if any(
             is_sparse_class(v.class_of(each)) for each in operation.others
@@ -71,14 +91,7 @@ def likely_type(b: Builder, frame: Frame, operation: Operation, hints: Callable[
             function = OPERATORS[type(node.op)].python
             return _tried_on_samples(b, function, operation.others, {}) if operation.has_known_effects else None
         case ast.BinOp(op=ast.Mod() | ast.Add()):
-            left = operands[node.left]
-            is_text = type(left) is str or (isinstance(left, v.Opaque) and left.kind is str)
-            return instances_of(str) if is_text else None
-        case ast.Attribute() | ast.Subscript() if isinstance(owner := operands[node.value], v.Opaque):
-            key = node.attr if isinstance(node, ast.Attribute) else operands[node.slice]
-            if isinstance(key, slice):
-                return only(ObjectKind(owner.kind, hints(owner))) if owner.kind in (list, str) else None
-            return hints(owner).get(key if type(key) is str else ITEM)
+            return instances_of(str) if v.class_of(operands[node.left]) is str else None
         case ast.Attribute() if isinstance(owner := operands[node.value], v.Foreign):
             found = inspect.getattr_static(owner.value, node.attr, None)
             return None if found is None or hasattr(type(found), "__get__") else type_of(found)
@@ -88,19 +101,88 @@ def likely_type(b: Builder, frame: Frame, operation: Operation, hints: Callable[
         case ast.Call() if isinstance(compound := operands.get(node.func), CompoundFunction):
             # The types of its outputs are too weak a guess to compile a loop on.
             return None if compound.has_outputs and is_before_loop(frame) else compound.report
-        case ast.Call() if any(operation.function is each for each in _TAKING):
-            return hints(operation.owner).get(ITEM)
         case ast.Call(args=[_, default]) if operation.function is dict.setdefault and default in operands:
             return likely_type_of(operands[default])
         case ast.Call() if operation.function is enumerate or operation.function is zip:
             given = operation.others[:1] if operation.function is enumerate else operation.others
-            items = [likely_item_of(each) or hints(each).get(ITEM) for each in given]
+            items = [likely_iterated(each, hints(each)) for each in given]
             item = tuples_of([instances_of(int), *items] if operation.function is enumerate else items)
             return only(ObjectKind(operation.function, {ITEM: item} if item else {}))
         case ast.Call():
             kind = operation.behaviour.likely
             return instances_of(kind) if kind else _tried(b, operation, hints) or _instance(frame, operation)
     return None
+
+
+def _likely_member(operation: Operation, hints: Callable[[Value], Hints]) -> Type | None:
+    """A guess at the result of an operation on one of Python's containers, texts or plain objects, or None."""
+    node, operands, function = operation.node, operation.operands, operation.function
+
+    def is_among(functions: Iterable[Any]) -> bool:
+        return any(function is each for each in functions)
+
+    match node:
+        case ast.Attribute() if not isinstance(owner := operands[node.value], v.Foreign) and v.is_opaque(owner):
+            return _likely_attribute(_class_besides_none(owner), hints(owner), node.attr)
+        case ast.Subscript() if v.is_opaque(owner := operands[node.value]):
+            key, kind = operands[node.slice], _class_besides_none(owner)
+            if isinstance(key, slice):
+                return only(ObjectKind(kind, hints(owner))) if kind in (list, str) else None
+            named = hints(owner).get(key) if type(key) is str else None
+            return named or hints(owner).get(ITEM) or _made_if_missing(owner) or (_TEXT if kind is str else None)
+        case ast.Compare(comparators=[right]) if node.left in operands and right in operands:
+            kinds = map(v.class_of, (operands[node.left], operands[right]))
+            return instances_of(bool) if all(kind in _COMPARABLE for kind in kinds) else None
+        case ast.Call() if is_among(_TAKING):
+            return hints(operation.owner).get(ITEM)
+        case ast.Call(args=[_, *_]) if is_among(_TAKING_FROM_HEAP) and operation.others:
+            return hints(operation.others[0]).get(ITEM)
+        case ast.Call() if is_among((bisect.bisect_left, bisect.bisect_right)):
+            return instances_of(int)
+        case ast.Call(args=[_, *rest]) if is_among(_LOOKING_UP) and len(operation.others) == 1 + len(rest):
+            missing = [*map(likely_type_of, operation.others[1:])] or ([NOTHING] if function is dict.get else [])
+            found = [*missing, *filter(None, [hints(operation.owner).get(ITEM)])]
+            return reduce(Type.join, found) if found and found != [NOTHING] else None
+        case ast.Call(args=[]) if is_among(_VIEWS):
+            key_type, item = map(hints(operation.owner).get, (KEY, ITEM))
+            item = {dict.keys: key_type, dict.items: tuples_of([key_type, item])}.get(function, item)
+            return only(ObjectKind(_VIEWS[function], {ITEM: item} if item else {}))
+        case ast.Call() if v.class_of(operation.owner) is str:
+            return _RESULTS_OF_TEXT_METHODS.get(operation.name)
+    return None
+
+
+def _likely_attribute(kind: type | None, hints: Hints, name: str) -> Type | None:
+    """A guess at an attribute. One that links objects of a class together is None at the end of the chain."""
+
+    def is_link(type_: Type) -> bool:
+        return any(isinstance(each, ObjectKind) and each.kind is kind for each in type_.kinds)
+
+    found = hints.get(name)
+    if kind and found and (is_link(found) or (found == NOTHING and any(map(is_link, hints.values())))):
+        return NOTHING.join(only(ObjectKind(kind, hints)))
+    return found
+
+
+def _class_besides_none(value: Value) -> type | None:
+    """The class that the value has wherever it is not None, if that is one."""
+    kinds = {v.class_of(each) for each in v.possibilities(value) if each is not None}
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def _made_if_missing(mapping: Value) -> Type | None:
+    """The type of what a `Counter` or a `defaultdict` from outside gives for a new key."""
+    if v.class_of(mapping) is Counter:
+        return instances_of(int)
+    if not (isinstance(mapping, v.Foreign) and type(mapping.value) is defaultdict):
+        return None
+    factory: Any = mapping.value.default_factory
+    return instances_of(factory) if any(factory is each for each in (int, float, list, set, dict)) else None
+
+
+def likely_iterated(iterable: Value, hints: Hints) -> Type | None:
+    """The type of the items that iterating over a value with these hints gives, or None."""
+    return hints.get(KEY) if v.class_of(iterable) in _MAPPINGS else likely_item_of(iterable) or hints.get(ITEM)
 
 
 def _instance(frame: Frame, operation: Operation) -> Type | None:
@@ -139,7 +221,7 @@ def is_from_library(operation: Operation) -> bool:
 def note_stored(stored_types: dict[str, dict[object, Type]], operation: Operation) -> None:
     """Record the type of the value that the operation puts in a list or dict of Python's, if it does so."""
     owner = operation.subject
-    if not isinstance(owner, v.Opaque) or owner.kind not in (list, dict, deque):
+    if not isinstance(owner, v.Opaque) or owner.kind not in (list, deque, *_MAPPINGS):
         return
     match operation.node, operation.others:
         case ast.Assign(), [value, key] if not isinstance(key, slice):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import count
 from types import CellType, CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from sdfgjit.errors import SourceLine
 from sdfgjit.frontend.callbacks.boxing import Boxer
@@ -31,7 +31,6 @@ from sdfgjit.frontend.syntax.source import Definition
 from sdfgjit.frontend.syntax.walking import walk
 
 _HOLE = object()
-_ONCE = ".once"
 # In place of a result: compiled code has not begun the call, and leaves all of it to Python.
 USE_PYTHON: Any = object()
 
@@ -45,6 +44,26 @@ class Pending(NamedTuple):
     is_repeated: bool  # It stands in a loop or a recursion.
     is_cold: bool  # It has nothing to compile, so Python runs it.
     is_degraded: bool  # Its loops need callbacks that they would not need in a trace of the whole function.
+    # If it waits inside a `try`: makes the function for Python to run with a `Thrown`, in place of the value.
+    make_catching: Callable[[], FunctionType] | None = None
+
+
+class Thrown:
+    """An exception on its way to a handler. Calling this raises it, once."""
+
+    __slots__ = ("_errors",)
+
+    def __init__(self, error: BaseException) -> None:
+        self._errors = [error]
+
+    def __call__(self) -> NoReturn:
+        # No variable may hold it, since its traceback holds this frame.
+        if (context := self._errors[0].__context__) is None:
+            raise self._errors.pop()
+        try:
+            raise self._errors[0]
+        finally:  # Raising has replaced it, if the caller is handling another exception.
+            self._errors.pop().__context__ = context
 
 
 @dataclass
@@ -80,7 +99,7 @@ class Resumption:
         """
         waiting: list[Pending] = []
         value: Any = self
-        in_python = is_first = False
+        in_python = is_first = has_raised = False
         while True:
             while type(value) is Resumption:
                 waiting += value.continuations
@@ -88,15 +107,25 @@ class Resumption:
                 value = value._emptied()
             if not waiting:
                 return value
-            make, arguments, is_repeated, is_cold, _ = waiting.pop()
+            make, arguments, is_repeated, is_cold, _, make_catching = waiting.pop()
             in_python, is_first = in_python and (is_first or is_repeated), False
             arguments, value = (value, *arguments), None
-            if in_python or (is_cold and not runs_cold_code) or (value := run(make(False), *arguments)) is USE_PYTHON:
-                # Its variables have to hold the only references, so that objects die when they should.
-                arguments = tuple([each] for each in arguments)
-                with running_python(is_cold):
-                    value = make(True)(*arguments)
-            del arguments
+            try:
+                is_for_python = has_raised or in_python or (is_cold and not runs_cold_code)
+                if is_for_python or (value := run(make(False), *arguments)) is USE_PYTHON:
+                    # Its variables have to hold the only references, so that objects die when they should.
+                    arguments = tuple([each] for each in arguments)
+                    with running_python(is_cold):
+                        value = (make_catching() if has_raised and make_catching else make(True))(*arguments)
+                has_raised = False
+            except BaseException as error:
+                while waiting and waiting[-1].make_catching is None:
+                    waiting.pop()
+                if not waiting:
+                    raise
+                value, has_raised = Thrown(error), True
+            finally:
+                del arguments
 
     def _emptied(self) -> Any:
         """Return the value, and let go of everything, so that objects can die while a caller still has this."""
@@ -168,7 +197,11 @@ class _Rest:
         self.values: dict[str, Value] = {}
         self._awaited, self._is_degraded = self._unused(".awaited"), False
         operands = frame.operands | ({hole: _HOLE} if hole and is_awaited else {})
-        self._body = self._continued([with_operands(step, operands, self._put, hole) for step in todo])
+        steps = [with_operands(step, operands, self._put, hole) for step in todo]
+        # The place where an exception from the awaited call would be raised.
+        self._catches = bool(todo) and any(isinstance(step, ast.Try) for step in frame.path)
+        start = [trees.located(trees.changed(ast.Pass(), is_start=True), todo[0])] if self._catches else []
+        self._body = self._continued([*start, *steps])
         blocks = [step for step in frame.path if isinstance(step, RestOfBlock)]
         liveness = frame.liveness
         live = liveness.before[blocks[-1].current] | liveness.after[blocks[-1].current] if blocks else liveness.local
@@ -190,7 +223,7 @@ class _Rest:
         frame = self.frame
         function = frame.definition, frame.file, frame.qualname, frame.globals, frame.liveness
         traits = frame.is_repeated, all(is_cold(frame, statement) for statement in self._body), self._is_degraded
-        return _Continuation(*function, self._awaited, self._body, *traits)
+        return _Continuation(*function, self._awaited, self._body, *traits, self._catches)
 
     def _unused(self, stem: str) -> str:
         """A new name. Those of an earlier continuation may still be in use, in this frame or in one around it."""
@@ -217,7 +250,7 @@ class _Rest:
         for step in reversed(self.frame.path):
             if isinstance(step, RestOfBlock):
                 body = [*body, *(with_operands(x, {}, self._put) if reads_report(x) else x for x in step.later)]
-            elif isinstance(step, Trip) and getattr(getattr(step.loop, "target", None), "id", None) == _ONCE:
+            elif isinstance(step, Trip) and getattr(getattr(step.loop, "target", None), "id", None) == trees.ONCE:
                 body = [trees.changed(step.loop, body=body or [ast.Pass()])]  # No trip follows this one.
             elif isinstance(step, Trip):
                 again = trees.changed(step.loop, iter=self._put(step.rest())) if step.rest else step.loop
@@ -232,8 +265,7 @@ def last_of_trip(body: Sequence[ast.stmt], loop: ast.For | ast.While) -> ast.stm
 
     It is a loop of one trip, with the real loop as its `else`, so that `break` and `continue` keep their meaning.
     """
-    once = trees.tuple_of(ast.Constant(0))
-    return trees.located(ast.For(ast.Name(_ONCE, ast.Store()), once, [*body] or [ast.Pass()], [loop]), loop)
+    return trees.located(trees.once(body, [loop]), loop)
 
 
 @dataclass
@@ -250,46 +282,54 @@ class _Continuation:
     is_repeated: bool
     is_cold: bool
     is_degraded: bool
-    _codes: dict[tuple[tuple[str, ...], bool], CodeType] = field(default_factory=dict)
+    catches: bool
+    _codes: dict[tuple[tuple[str, ...], bool, bool], CodeType] = field(default_factory=dict)
 
     def __call__(self, values: dict[str, Any], cells: dict[str, CellType]) -> Pending:
         bound = {name: value for name, value in values.items() if value is not v.UNBOUND}
         make = partial(self._function, (self.awaited, *bound), cells)
         is_degraded = self.is_degraded or bool(cells and not self._assigned_in_loops.isdisjoint(cells))
-        return Pending(make, tuple(bound.values()), self.is_repeated, self.is_cold, is_degraded)
+        make_catching = partial(make, True, True) if self.catches else None
+        return Pending(make, tuple(bound.values()), self.is_repeated, self.is_cold, is_degraded, make_catching)
 
     @cached_property
     def _assigned_in_loops(self) -> frozenset[str]:
         """The variables that its loops assign. For one that is in a cell, that takes a callback."""
         return assigned(*(node for node in own_nodes(*self.body) if isinstance(node, (ast.For, ast.While))))
 
-    def _function(self, names: tuple[str, ...], cells: dict[str, CellType], is_moved: bool) -> FunctionType:
-        if (names, is_moved) not in self._codes:
-            definition = self._definition(names, frozenset(cells), is_moved)
-            self._codes[names, is_moved] = traceable_code(definition, self.file, cells, self.qualname)
-        return trees.instantiated(self._codes[names, is_moved], self.scope, cells)
+    def _function(
+        self, names: tuple[str, ...], cells: dict[str, CellType], is_moved: bool, throws: bool = False
+    ) -> FunctionType:
+        if (key := (names, is_moved, throws)) not in self._codes:
+            definition = self._definition(names, frozenset(cells), is_moved, throws)
+            self._codes[key] = traceable_code(definition, self.file, cells, self.qualname)
+        return trees.instantiated(self._codes[key], self.scope, cells)
 
-    def _definition(self, names: Sequence[str], in_cells: frozenset[str], is_moved: bool) -> ast.FunctionDef:
+    def _definition(
+        self, names: Sequence[str], in_cells: frozenset[str], is_moved: bool, throws: bool
+    ) -> ast.FunctionDef:
         """The continuation's `def`, in which every variable has the scope that it had in the original."""
         mentions = Counter(node.id for node in walk(*self.body) if isinstance(node, ast.Name))
         moved = names if is_moved else ()
+        mentions[self.awaited] += 2 * throws
         temporaries = {name for name in moved if is_temporary(name) and mentions[name] == 1}
 
         def taken(name: str) -> ast.expr:
             return trees.call(ast.Attribute(trees.load(name), "pop", ast.Load()))
 
         def adapted(node: ast.AST) -> ast.AST | None:
-            if isinstance(node, (ast.FunctionDef, ast.Lambda)):
+            if isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.Lambda)):
                 return trees.rewritten(node)
+            if hasattr(node, "is_start"):
+                return trees.located(ast.Expr(trees.call(trees.load(self.awaited))) if throws else ast.Pass(), node)
             if isinstance(node, ast.Name) and node.id in temporaries:
                 return trees.located(taken(node.id), node)
             return trees.located(ast.Pass(), node) if isinstance(node, (ast.Global, ast.Nonlocal)) else None
 
         declarations: list[ast.stmt] = [ast.Global([name]) for name in sorted(self.liveness.outer - in_cells)]
         declarations += [ast.Nonlocal([name]) for name in sorted(in_cells)]
-        # An annotation keeps a variable local even if nothing assigns it any more.
         unbound = sorted(self.liveness.local - in_cells - set(names))
-        declarations += [ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1) for name in unbound]
+        declarations += map(trees.declaration, unbound)
         declarations += [trees.store(name, taken(name)) for name in moved if name not in temporaries]
         body = [*declarations, *(trees.rewritten(statement, adapted) for statement in self.body), ast.Pass()]
         return trees.function_definition(trees.name_of(self.original), names, body, self.original)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.boundary.watched_state import WatchedState
 from sdfgjit.frontend.callbacks import callees
 from sdfgjit.frontend.callbacks.boxing import Boxer, fill_cell
 from sdfgjit.frontend.callbacks.compound import CompoundFunction
@@ -27,10 +28,18 @@ from sdfgjit.frontend.callbacks.effects import (
 )
 from sdfgjit.frontend.callbacks.emission import Emitter, Request
 from sdfgjit.frontend.callbacks.fragments import Operands, read_at_once, strict_parts, with_operands
+from sdfgjit.frontend.callbacks.inplace import plans
+from sdfgjit.frontend.callbacks.inplace.iterators import ReadingChain, only_reads
 from sdfgjit.frontend.callbacks.known import behaviour_of, is_plain_class, is_random_generator
 from sdfgjit.frontend.callbacks.lifetimes import log_displaced, may_finalize, objects_in
 from sdfgjit.frontend.callbacks.lookahead import is_hidden_class
-from sdfgjit.frontend.callbacks.prediction import certain_type, is_from_library, likely_type, note_stored
+from sdfgjit.frontend.callbacks.prediction import (
+    certain_type,
+    is_from_library,
+    likely_iterated,
+    likely_type,
+    note_stored,
+)
 from sdfgjit.frontend.core import natives, types
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Closure, Frame
@@ -44,6 +53,7 @@ from sdfgjit.frontend.syntax import trees
 from sdfgjit.frontend.syntax.liveness import callee_name
 from sdfgjit.frontend.syntax.trees import Code
 from sdfgjit.ir.expr import Expr
+from sdfgjit.ir.objects.shortcuts import Nesting, Step
 
 # These look at their caller's variables, which compiled code does not have.
 _INTROSPECTIVE = set("_getframe breakpoint currentframe dir eval evaluate exec locals query set_trace vars".split())
@@ -114,10 +124,33 @@ class PythonRunner:
             tuple(map(_signature, operands.values())),
             is_unseen=is_unseen,
             temporaries={id(each) for part, value in operands.items() for each in _temporaries(part, value)},
+            plan=lambda: None if is_separate else self._plan(operation),
         )
         if isinstance(callee, CompoundFunction):
             request = request._replace(awaited=callee.for_continuation, operations=callee.operations)
-        return self.emitter.emit(frame, request)
+        result = self.emitter.emit(frame, request)
+        if isinstance(result, Opaque) and (operation.function is enumerate or operation.function is zip):
+            self._note_nesting(result, operation)
+        return result
+
+    def _note_nesting(self, made: Opaque, call: Operation) -> None:
+        """Record what an `enumerate` or a `zip` is made of, if it has iterators over lists all to itself."""
+        assert isinstance(call.node, ast.Call)
+        known, counts, inner = self.emitter.plain_iterators, call.function is enumerate, []
+        for part in call.node.args[:1] if counts else call.node.args:
+            given = call.operands.get(part)
+            is_new = isinstance(part, ast.Call) and isinstance(given, Opaque) and given.kind in (enumerate, zip)
+            found = known.get(_traits(given).container) if is_new else None
+            inner.append(Nesting() if v.class_of(given) is list else found if found and found.inner else None)
+        if all(inner):
+            known[made.container] = Nesting(tuple(filter(None, inner)), counts)
+
+    def _plan(self, operation: Operation) -> plans.Plan | None:
+        """The operation's shortcut, if it has one. That holds only for this very function."""
+        node, plan = operation.node, plans.plan_for(operation)
+        if plan and isinstance(node, ast.Call) and isinstance(callee := operation.operands.get(node.func), v.Foreign):
+            self.inputs.pin(callee)
+        return plan
 
     def run_whole(self, node: Code) -> Value:
         """The value of an expression, of which the tracer evaluates no part."""
@@ -175,7 +208,9 @@ class PythonRunner:
 
     def certain(self, like: ast.AST, value: Value, kind: types.Type, effects: Effects = _PRIVATE) -> Any:
         """The result of boxing the value: a step of our own, which `explain` does not count as a callback."""
-        return self._boxed(trees.located(ast.Constant(None), like), value, effects, kind)
+        self.emitter.program.polls |= isinstance(value, v.Construction) and value.function is WatchedState.poll
+        plan = partial(plans.plan_of_watched_store, value)
+        return self._boxed(trees.located(ast.Constant(None), like), value, effects, kind, plan=plan)
 
     def notice_changes(self, node: Code, value: Value) -> None:
         """Emit a callback that only checks outside state. If that has changed, the node has this value."""
@@ -185,14 +220,17 @@ class PythonRunner:
         """The truth of the node's value, by a callback if need be. If it has hooks, only its truth may be wanted."""
         if not has_truth(value):
             effects = Effects(Use.CONSUMED) if has_no_hooks(value, Depth.TOP) else ARBITRARY
-            value = self._boxed(node, v.Construction(bool, (value,)), effects, types.instances_of(bool))
+            plan = partial(plans.plan_of_truth, value)
+            value = self._boxed(node, v.Construction(bool, (value,)), effects, types.instances_of(bool), plan=plan)
         return truth(self._b, value)
 
     def as_object(self, node: Code, value: Value) -> Any:
         """A list, dict, iterator or function that has just been made, as a Python object."""
         is_container = isinstance(value, (list, dict))
         kind = likely_type_of(value) if is_container else types.only(types.ObjectKind(v.class_of(value)))
-        return self._boxed(node, value, _PRIVATE, kind, temporaries=[id(value)])
+        return self._boxed(
+            node, value, _PRIVATE, kind, temporaries=[id(value)], plan=partial(plans.plan_of_object, value)
+        )
 
     def new_cell(self, value: Value) -> Any:
         """A closure cell of Python's that holds the value."""
@@ -219,6 +257,7 @@ class PythonRunner:
             sufficient=partial(sufficient_type, self.frame, node, kind is None or is_hidden_class(kind)),
             awaited=lambda members: v.Construction(_flattened, (members, star)),
             is_unseen=traits.is_unseen,
+            plan=lambda: plans.plan_of_unpacking(value) if star is None else None,
         )
         return result if isinstance(result, tuple) else (result,) * count  # Only in a preview.
 
@@ -226,14 +265,24 @@ class PythonRunner:
         """An iterator over the value, and the effects of asking it for an item."""
         effects, traits = iteration_effects(iterable, Use.KEPT), _traits(iterable)
         made = self._boxed(
-            loop.iter, v.Construction(iter, (iterable,)), effects, types.ANYTHING, awaited=rest_of_iterator
+            loop.iter,
+            v.Construction(iter, (iterable,)),
+            effects,
+            types.ANYTHING,
+            awaited=rest_of_iterator,
+            plan=partial(plans.plan_of_iterator, iterable),
         )
-        return replace(made, hints=self._hints(iterable), is_unseen=traits.is_unseen), effects
+        if plans.plan_of_iterator(iterable):
+            known = self.emitter.plain_iterators
+            known[made.container] = known.get(traits.container, Nesting())
+        item = likely_iterated(iterable, self._hints(iterable))
+        return replace(made, hints={types.ITEM: item} if item else {}, is_unseen=traits.is_unseen), effects
 
     def next_item(self, loop: ast.For, iterator: Opaque, effects: Effects) -> Any:
         """The next item, or `EXHAUSTED`."""
         node = trees.located(ast.Starred(trees.given(iterator), ast.Load()), loop)
         self.frame.todo = [trees.changed(loop, iter=node)]
+        nesting = self.emitter.plain_iterators.get(iterator.container)
         return self._boxed(
             node,
             v.Construction(next, (iterator, types.EXHAUSTED)),
@@ -245,10 +294,15 @@ class PythonRunner:
             possible=types.only(types.constant_kind(types.EXHAUSTED)),
             awaited=lambda item: v.Construction(_pushed_back, (item, iterator)),
             is_unseen=iterator.is_unseen,
+            plan=lambda: plans.Plan(Step.NEXT, None, (iterator, types.EXHAUSTED), nesting=nesting) if nesting else None,
         )
 
     def _hints(self, value: Value) -> Mapping[object, types.Type]:
         """The likely types of a Python object's members: those that it was seen with, or that it has been given."""
+        if isinstance(value, v.Choice):
+            return {key: hint for each in value.parts for key, hint in self._hints(each).items()}
+        if isinstance(value, v.Foreign) and plans.is_sized(value):
+            return types.hints_of(value.value)
         traits = _traits(value)
         return {**self.emitter.stored_types.get(traits.container, {}), **traits.hints}
 
@@ -432,9 +486,10 @@ def rest_of_iterator(iterator: Value) -> Value:
 
 
 def _remaining(iterator: Any) -> Any:
-    return map(next, repeat(iterator))
+    return iterator if only_reads(iterator) else map(next, repeat(iterator))
 
 
 def _pushed_back(item: Any, iterator: Any) -> Any:
     """At run time: the iterator's items, from the one that was just taken."""
-    return () if item is types.EXHAUSTED else chain((item,), _remaining(iterator))
+    joined = ReadingChain if only_reads(iterator) else chain
+    return () if item is types.EXHAUSTED else joined((item,), _remaining(iterator))

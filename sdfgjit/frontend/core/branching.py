@@ -51,7 +51,7 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
     mark = b.names.mark()
     drafts: list[Draft] = []
     edges: list[Edge] = []
-    attributes = b.objects.attributes
+    attributes, stores = b.objects.attributes, b.objects.variable_stores
     for fact, arm in ((condition, then), (negation(condition), otherwise)):
         b.objects.attributes = dict(attributes)
         with b.control_flow(fact) as draft, suppress(Unreachable):
@@ -61,7 +61,7 @@ def conditional(b: Builder, condition: Expr, then: Callable[[], Value], otherwis
             edges.append(Edge(b.reserve(), {"value": value, **b.objects.attributes}))
     results = [edge.variables["value"] for edge in edges]
     if len(edges) == 2 and not any(map(Draft.finished, drafts)) and all(map(is_numeric, results)):
-        if not any(map(is_wide, v.within(tuple(results)))):
+        if b.objects.variable_stores == stores and not any(map(is_wide, v.within(tuple(results)))):
             return either(condition, *results)
     b.emit(nodes.Branch(condition, ()), *drafts)
     if not edges:

@@ -15,6 +15,7 @@ from sdfgjit.frontend.core.state import ObjectState
 from sdfgjit.frontend.core.values import TracedContainer, TracedDict, TracedList, Value
 from sdfgjit.frontend.wide.words import INT64_RANGE
 from sdfgjit.ir import nodes
+from sdfgjit.ir.data import Data
 from sdfgjit.ir.expr import FALSE, Expr, Operation, at_most, compare, index_of, index_value, negation
 from sdfgjit.ir.index import Index
 from sdfgjit.ir.names import Names
@@ -58,6 +59,12 @@ class Builder(GraphBuilder):
         self.leave_unless: Callable[[Expr], None] | None = None
         # Traces a call of a function of ours that is written in plain Python, and gives its value.
         self.trace_call: Callable[..., Any] = _no_interpreter
+        # The site of the expression being lowered, if it may make a native container.
+        self.site: Hashable = None
+        # The scalars and references that native containers change in place, each with when its container was made.
+        self.changing_state: dict[str, tuple[Data, int]] = {}
+        # Gives a real array that never changes as an argument, once for each key: `constant_array(key, make)`.
+        self.constant_array: Callable[..., Any]
         # The number of checks emitted that would have Python run the call again from the top.
         self.reruns = 0
         self._checked_at_entry: set[Expr] = set()

@@ -75,7 +75,7 @@ class Frame:
     is_outermost: bool = False
     # For a recursive function of the SDFG: returns with the container of a resumption, for the caller to extend.
     unwind: Callable[[str], None] | None = None
-    path: list[RestOfBlock | Trip | ast.With] = field(default_factory=list)
+    path: list[RestOfBlock | Trip | ast.With | ast.Try] = field(default_factory=list)
     # What is left to do of the present statement, and the values of those of its parts that are still needed.
     todo: Sequence[ast.stmt] = ()
     operands: dict[ast.AST, Value] = field(default_factory=dict)
@@ -85,8 +85,8 @@ class Frame:
     tests: dict[ast.expr, TestInputs] = field(default_factory=dict)
 
     @contextmanager
-    def inside(self, step: RestOfBlock | Trip | ast.With) -> Iterator[None]:
-        """A context in which tracing stands inside this block, trip or `with` statement."""
+    def inside(self, step: RestOfBlock | Trip | ast.With | ast.Try) -> Iterator[None]:
+        """A context in which tracing stands inside this block or trip, or the body of this statement."""
         self.path.append(step)
         try:
             yield

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, NamedTuple
 
 from sdfgjit.errors import SourceLine
@@ -23,6 +24,8 @@ from sdfgjit.ir.nodes import Failure, Outcome
 
 _MOST_NODES = 100_000
 _MOST_ABANDONED_NODES = 200_000
+# Puts events of tracing in order. Unlike the builder's marks, it costs no name and never goes back.
+CLOCK = count()
 
 
 class Unreachable(Exception):
@@ -36,6 +39,7 @@ class Edge:
     place: Draft
     variables: Mapping[str, Value]
     label: str | None = None
+    time: int = field(default_factory=CLOCK.__next__)
 
 
 class Checkpoint(NamedTuple):
@@ -86,6 +90,8 @@ class GraphBuilder:
         self.open_loops = self.open_nests = 0
         # Each may change the drafts, once it is told which containers the whole program reads.
         self.late_fixups: list[Callable[[Set[str]], None]] = []
+        # Is shown each node, while it can still reserve a place in front of it.
+        self.before_emitting: Callable[[nodes.Node], None] | None = None
         self._has_returned = False
         self._root = self._scope = object()
         # Values that need not be computed again: those in the prologue, and those on the path to this point.
@@ -178,6 +184,8 @@ class GraphBuilder:
 
     def emit(self, node: nodes.Node, *bodies: Draft) -> None:
         """Append a node, at the present line. A scope takes a draft for each of its bodies."""
+        if self.before_emitting:
+            self.before_emitting(node)
         self.size += 1
         if self.size > _MOST_NODES:
             raise Refusal(f"a program of over {_MOST_NODES} operations", "compile its parts separately")

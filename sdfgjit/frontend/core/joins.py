@@ -5,7 +5,7 @@ A variable that is the same on every edge needs none. Any other gets a slot for 
 join loads from them. That is the part of a phi node in SSA form.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.axis_orders import ranks_of
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE, integer_limits
-from sdfgjit.frontend.core.graph import Edge
+from sdfgjit.frontend.core.graph import CLOCK, Edge
 from sdfgjit.frontend.core.integers import WideInteger
 from sdfgjit.frontend.core.join_slots import (
     ArraySlot,
@@ -32,6 +32,7 @@ from sdfgjit.frontend.core.join_slots import (
     WideSlot,
     identical,
 )
+from sdfgjit.frontend.core.moves import Movable, Moving, movables_in, replacing_movables, require_all_movable
 from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.retracing import Retrace, avoidable
 from sdfgjit.frontend.core.types import ArrayKind, NumberKind, kind_of_traced
@@ -67,8 +68,13 @@ class Join:
         self._arrays: list[Sequence[ArrayValue | None]] = []
         self._carriers: list[Reference] = []
         self._hints: list[str] = []
+        # For each variable whose values are moved: by their own form, the one that they share here.
+        self._moved: dict[str, dict[Hashable, Hashable]] = {}
+        self._planned = next(CLOCK)
 
         for name in self.names:
+            if self.b.changing_state:
+                self._plan_moves(name)
             self.forms[name] = self._form([self._value(edge, name) for edge in self.edges])
             self._hints += [name] * (len(self._cells) - len(self._hints))
         self.rename()
@@ -103,9 +109,16 @@ class Join:
         references = [sources.get(number) or constant(0, INT64) for number in range(len(self._carriers))]
         return (*references, *(cells.get(cell) or constant(0, cell.dtype) for cell in self._cells.values()))
 
+    def moved_from(self, variables: Variables) -> list[Movable]:
+        """The values whose state an edge with these variables moves into the join; see `moves.py`."""
+        stored = ((name, forms) for name, forms in self._moved.items() if name in self.varying)
+        return [each for name, forms in stored for each in movables_in(variables.get(name)) if each.form in forms]
+
     def store(self, edge: Edge) -> None:
         """Emit the copies of one edge, in its place."""
         # Every cell is set on every edge, so none carries a value from one trip of an outer loop to the next.
+        for moved in self.moved_from(edge.variables):
+            moved.note_move(self.b, edge, self._planned, self.mark if self.recurs else None)
         with self.b.into(edge.place):
             for (name, data), content in zip(self.containers, self.contents(edge.variables), strict=True):
                 if isinstance(content, Memlet):
@@ -138,9 +151,38 @@ class Join:
         return found
 
     def _value(self, variables: Variables, name: str) -> Value:
-        return variables.get(name, self.b.objects.initial_attributes.get(name, UNBOUND))
+        value = variables.get(name, self.b.objects.initial_attributes.get(name, UNBOUND))
+        if forms := self._moved.get(name):
+            return replacing_movables(value, lambda x: Moving(x, forms[x.form]) if x.form in forms else x)
+        return value
 
     # Planning
+
+    def _plan_moves(self, name: str) -> None:
+        """Choose the forms of the variable's mutable values that are moved."""
+        values = [self._value(edge, name) for edge in self.edges]
+        groups: dict[Hashable, list[Movable]] = {}
+        for value in values:
+            for movable in movables_in(value):
+                groups.setdefault(movable.form, []).append(movable)
+        if groups:
+            require_all_movable(values, [group[0] for group in groups.values()])
+        moved = {form: group for form, group in groups.items() if self._are_moved(name, group)}
+        for value in values:  # Each alternative takes a slot, and a loop could make ever more of them.
+            options = [each for each in v.possibilities(value) if isinstance(each, Movable) and each.form in moved]
+            if len(options) > len(moved) + 1:
+                options[0].give_up()
+        if moved:
+            self._moved[name] = {form: group[0].shared_form(group) for form, group in moved.items()}
+
+    def _are_moved(self, name: str, group: Sequence[Movable]) -> bool:
+        """Whether one of them is out of scope, or a loop swaps them. Otherwise a tag says which one the variable is."""
+        if not all(map(self._is_in_scope, group)):
+            return True
+        if not self.recurs or all(each is group[0] for each in group):
+            return False
+        others = ((edge, other) for edge in self.edges for other in edge if other != name)
+        return all(set(movables_in(edge[other])).isdisjoint(movables_in(edge.get(name))) for edge, other in others)
 
     def _form(self, incoming: Sequence[Value | None]) -> Form:
         """How to carry a variable that has these values on the edges."""
@@ -193,11 +235,14 @@ class Join:
             kind = first.kind if all(each.kind is first.kind for each in present) else None
             traits = all(each.is_own for each in present), any(each.is_unseen for each in present)
             return ObjectSlot(len(self._arrays) - 1, kind, *traits, any(x.finalizes for x in present), first.hints)
-        if isinstance(first, tuple):
-            columns = [[value if value is _ABSENT else value[k] for value in group] for k in range(len(first))]
+        if (fields := _fields(first)) is not None:
+            rows = [_fields(value) or () for value in group]
+            columns = [[row[k] if row else _ABSENT for row in rows] for k in range(len(fields))]
             return TupleSlot(type(first), tuple(map(self._form, columns)))
         if isinstance(first, NativeValue) and first.carried is not None:
-            rows = [() if value is _ABSENT else value.carried for value in group]
+            for value in present:
+                value.note_carried()
+            rows = [() if value is _ABSENT else value.carried or () for value in group]
             columns = [[row[k] if row else _ABSENT for row in rows] for k in range(len(first.carried))]
             return NativeSlot(first.form, tuple(map(self._form, columns)), first)
         return Kept(first)
@@ -279,7 +324,7 @@ class Join:
         return is_older and all(map(self._is_in_scope, value.parts))
 
     def _can_carry(self, value: Value) -> bool:
-        parts = value.carried if isinstance(value, NativeValue) else value if isinstance(value, tuple) else None
+        parts = value.carried if isinstance(value, NativeValue) else _fields(value)
         if parts is not None:
             return all(self._can_carry(member) for part in parts for member in v.possibilities(part))
         if v.is_number(value) or isinstance(value, (ArrayValue, Opaque)):
@@ -304,7 +349,8 @@ class Join:
                 case WideSlot(cells=parts):
                     own |= {cell: integers.words_of(member).at(k) for k, cell in enumerate(parts)}
                 case TupleSlot(members=forms) | NativeSlot(members=forms):
-                    for inner, part in zip(forms, member if isinstance(member, tuple) else member.carried, strict=True):
+                    held = member.carried if isinstance(member, NativeValue) else _fields(member)
+                    for inner, part in zip(forms, held or (), strict=True):
                         self._collect(inner, part, own, sources)
                 case ObjectSlot(number=number):
                     sources[number] = Memlet.element(member.container)
@@ -407,6 +453,13 @@ def _unmergeable(values: tuple[Value, ...]) -> Unmergeable:
 _ABSENT = object()
 
 
+def _fields(value: Value) -> Sequence[Value] | None:
+    """The parts of a tuple, a slice or a plain range, from which its class makes an equal one."""
+    if isinstance(value, slice) or (isinstance(value, v.Range) and not value.regroup):
+        return value.start, value.stop, value.step
+    return value if isinstance(value, tuple) else None
+
+
 def _by_type(value: Value) -> dict[object, tuple[Expr, Any]]:
     """The value's alternatives, by the key of their slots."""
     found: dict[object, tuple[Expr, Any]] = {}
@@ -414,6 +467,8 @@ def _by_type(value: Value) -> dict[object, tuple[Expr, Any]]:
         key: object = kind_of_traced(member)
         if isinstance(member, NativeValue) and member.carried is not None:
             key = member.form, len(member.carried)
+        elif not isinstance(member, tuple) and _fields(member):
+            key = type(member)
         while key in found:  # A slot holds one array on each edge, even if two have come to look alike.
             key = (key,)
         found[key] = condition, member

@@ -38,7 +38,11 @@ class Treatment(Enum):
     NUMBERED_VIEWS = "the views that a loop makes are counted; for True, Python makes those of a recursion"
     LOOP = "a comprehension's site is not unrolled"
     SELECT = "a subscript's site chooses among the members of a tuple or list at run time"
+    NATIVE = "the list or dict that a site makes is a native container; for None, a preview may have those"
+    LAYOUT = "the native containers of a site have room for more types"
     OBJECT = "the container that a site makes, or that has a name, is a Python object"
+    FIELDS = "the fields of the instances that a site makes are variables, which branches and loops may assign"
+    NUMBERED_INSTANCES = "the instances of a class are counted, to tell apart those that a join has carried"
     CELLS = "the captured variables of a function's site live in Python's cells"
     VOLATILE = "globals, cells and attributes of a name are read where the program reads them"
     SHARED = "the function that a site makes is also a Python object, which has its identity"
@@ -47,6 +51,7 @@ class Treatment(Enum):
     POLL = "a loop's site looks for flags that a thread or a signal handler has set"
     WATCH = "outside state is watched in mid-call, so a store to an attribute has to update the watch"
     ENTRY_VALUE = "an attribute that the program assigns may be read before that, so its first value is an input"
+    WRITE_THROUGH = "a loop's site assigns attributes and globals at once, and does not keep them in registers"
     ALIASES = "a list that Python changes may be one that the trace has destructured"
     SUBROUTINE = "a recursive function is a function of the SDFG, not inlined"
     INLINED = "a function needs Python, and so is never outlined as a function of the SDFG"
@@ -131,6 +136,8 @@ class Feedback:
     run_separately: Callable[..., Any] = operator.call
     # Whether the target can run a helper as a function of the SDFG.
     may_outline: bool = False
+    # Whether Python may run code that compiles well, merely because it is a little quicker.
+    may_hand_back: bool = False
     retrace_hints: set[RetraceHint] = field(default_factory=set)
     # The types that callbacks have returned, by site and then by the types of the operands.
     results: dict[Site, dict[Hashable, Any]] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import reader
 from sdfgjit.frontend.core.branching import conditional, distribute
 from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.encoded import Encoded
 from sdfgjit.frontend.core.facts import integer_limits
 from sdfgjit.frontend.core.float_formulas import real_power
 from sdfgjit.frontend.core.integers import Origin, WideInteger, from_words, range_of
@@ -60,6 +61,8 @@ def has_truth(value: Value) -> bool:
     """Whether the value's truth can be had without a callback."""
     if isinstance(value, Choice):
         return all(map(has_truth, value.parts))
+    if isinstance(value, Encoded):  # An array's truth is not that of its length.
+        return value.python_class in (str, bytes)
     if isinstance(value, (v.Foreign, v.Opaque)):
         kind = v.class_of(value)
         return kind is not None and not hasattr(kind, "__bool__") and not hasattr(kind, "__len__")
@@ -74,7 +77,7 @@ def truth(b: Builder, value: Value) -> Expr:
         size = value.size
         b.check(equal(size, 1), ValueError, "The truth value of an array with {} elements is ambiguous", size)
         return cast(b.load(reader(b, value)([ZERO] * value.ndim)), BOOL)
-    if isinstance(value, NativeValue):
+    if isinstance(value, NativeValue) and has_truth(value):
         return truth(b, natives.required(b, len if hasattr(value.python_class, "__len__") else bool, value))
     if isinstance(value, WideInteger):
         return compare("not_equal", w.union_of(value.words.parts), 0)
@@ -96,7 +99,7 @@ def to_index(b: Builder, value: Value) -> Index:
     """The value as `operator.index` would take it, in the index algebra."""
     if isinstance(value, Choice):
         return to_index(b, distribute(b, lambda member: v.integer(to_index(b, member)), value))
-    if isinstance(value, v.Opaque):
+    if isinstance(value, (v.Opaque, NativeValue)):
         raise UnsupportedError(f"{v.describe(value)} as an integer", "convert it with int")
     if isinstance(value, Enum) and isinstance(value, int):
         value = int(value)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from sdfgjit.frontend.core.values import ArrayValue, Foreign, Opaque, Value
+from sdfgjit.frontend.core.values import ArrayValue, Foreign, Opaque, TracedDict, Value
 from sdfgjit.ir import nodes
 from sdfgjit.ir.names import Names
 
@@ -115,11 +115,20 @@ class ChangeLog:
 class ObjectState:
     """The state of Python's objects, as far as the trace follows it."""
 
-    # The attributes that the program assigns, which are variables of every frame: at entry, and now.
+    # The attributes and fields that the program assigns, which are variables of every frame: at entry, and now.
     initial_attributes: dict[str, Value] = field(default_factory=dict)
     attributes: dict[str, Value] = field(default_factory=dict)
-    # Those that have been given more than numbers, arrays and constants.
+    # The number of assignments to them so far that have emitted no callback.
+    variable_stores: int = 0
+    # Each exit makes one dict of this, in which the copies of an instance find their one object.
+    boxed_instances: TracedDict = field(default_factory=TracedDict)
+    # The attributes that have been given more than numbers, arrays and constants.
     attributes_with_objects: set[str] = field(default_factory=set)
+    # For each name of a global or a closure cell that has been read, where it was found; and those that are assigned.
+    outer_names: dict[str, set[object]] = field(default_factory=dict)
+    assigned_names: set[str] = field(default_factory=set)
+    # The loop around this point that keeps attributes in registers, if any; see `callbacks/write_back.py`.
+    deferring: object = None
     # What the enclosing `np.errstate` blocks have set.
     errstate: dict[str, Any] = field(default_factory=dict)
     # The objects that do something when they die, and may be about to; see `callbacks/lifetimes.py`.

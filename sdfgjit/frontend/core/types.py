@@ -13,12 +13,13 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import chain, islice
-from types import FunctionType, ModuleType, NoneType
+from types import FunctionType, MemberDescriptorType, ModuleType, NoneType
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -35,9 +36,12 @@ from sdfgjit.ir.index import ONE
 
 _MOST_ALTERNATIVES = 4
 _LONGEST_TUPLE, _DEEPEST_TUPLE = 16, 4
-_MOST_HINTS = 64
+_MOST_LINKED = 32
+_MOST_HINTS, _MOST_DEEP_HINTS, _DEEPEST_HINTS = 64, 4, 3
 # In `hints`, the key for the items of a sequence.
 ITEM = ()
+# The key for a dict's keys.
+KEY = ((),)
 # What stands in for the next item of an iterator that has none.
 EXHAUSTED = type("Exhausted", (), {})()
 # The plain numbers, arrays and objects that compiled code is given for a value; None if it has another type.
@@ -303,7 +307,7 @@ class ObjectKind(Kind):
     key, blank = object, (None,)
 
     def outputs(self, value: Any, fresh: Collection[int]) -> Outputs:
-        return [value] if self.kind is None or (type(value) is self.kind and _has_own_methods(value)) else None
+        return [value] if self.kind is None or (type(value) is self.kind and has_own_methods(value)) else None
 
     def receive(self, receiver: Receiver) -> Value:
         return receiver.object(self.kind, self.hints)
@@ -345,7 +349,7 @@ def _kind_of(value: Any, fresh: Collection[int], depth: int) -> Kind:
         return ObjectKind(kind) if classes.is_twin(value.dtype) else _array_kind(value, id(value) in fresh)
     if category is Category.TUPLE and len(value) <= _LONGEST_TUPLE and depth < _DEEPEST_TUPLE:
         return TupleKind(kind, tuple(type_of(member, fresh, depth + 1) for member in value))
-    return ObjectKind(kind, hints_of(value, depth)) if _has_own_methods(value) else ObjectKind()
+    return ObjectKind(kind, hints_of(value, depth)) if has_own_methods(value) else ObjectKind()
 
 
 def kind_of_traced(value: Value) -> Kind:
@@ -383,29 +387,59 @@ def _array_kind(array: Any, is_fresh: bool) -> Kind:
 
 def hints_of(value: Any, depth: int = 0) -> dict[object, Type]:
     """The types of an object's attributes and items, found without running any of its code."""
-    members: Iterable[tuple[object, Any]] = ()
-    if depth < 2:
-        if issubclass(type(value), dict):
-            members = ((key if type(key) is str else ITEM, member) for key, member in dict.items(value))
-        elif type(value) in (list, tuple):
-            members = ((ITEM, member) for member in value[:1])
-        else:
-            members = _instance_dict(value).items()
-    return {key: type_of(member, (), depth + 1) for key, member in islice(members, _MOST_HINTS)}
+    if depth >= _DEEPEST_HINTS:
+        return {}
+    # Deep down, as for the vectors of a list of bodies, only a few attributes count, since they branch out.
+    members = _sample_members(value, _MOST_HINTS if depth < _DEEPEST_HINTS - 1 else _MOST_DEEP_HINTS)
+    return {key: type_of(member, (), depth + 1) for key, member in members}
+
+
+def _sample_members(value: Any, most_named: int) -> Iterable[tuple[object, Any]]:
+    """The first item of a container, with a dict's key, and so many of the members that have names."""
+    if issubclass(type(value), dict):
+        pairs = list(islice(dict.items(value), most_named))
+        first = [each for key, member in pairs[:1] for each in ((KEY, key), (ITEM, member))]
+        return first + [(key, member) for key, member in pairs if type(key) is str]
+    if type(value) in (list, tuple, set, frozenset, deque):
+        return [(ITEM, member) for member in islice(value, 1)]
+    return list(islice(attributes_of(value), most_named))
+
+
+def attributes_of(value: Any) -> Iterator[tuple[str, Any]]:
+    """The names and values in an object's dict and in its `__slots__`, found without running any of its code."""
+    yield from list(_instance_dict(value).items())
+    for base in type(value).__mro__:
+        for name, slot in list(vars(base).items()) if "__slots__" in vars(base) else ():
+            with suppress(AttributeError):
+                yield from [(name, slot.__get__(value))] if type(slot) is MemberDescriptorType else ()
+
+
+def is_linked(value: Any) -> bool:
+    """Whether the object is a node of a long chain or a large tree of its class, which no trace can take apart."""
+    found, seen = [value], {id(value)}
+    for node in found:
+        for _, member in attributes_of(node) if not isinstance(node, (type, ModuleType, FunctionType)) else ():
+            if type(member) is type(value) and id(member) not in seen:
+                seen.add(id(member))
+                found.append(member)
+        if len(found) > _MOST_LINKED:
+            return has_own_methods(value)
+    return False
 
 
 def _instance_dict(value: Any) -> dict[str, Any]:
     return object.__getattribute__(value, "__dict__") if type(value).__dictoffset__ else {}
 
 
-def _has_own_methods(value: Any) -> bool:
+def has_own_methods(value: Any) -> bool:
     """Whether no attribute of the object hides a method of its class, which the trace may follow."""
     kind: type = type(value)
-    return not kind.__dictoffset__ or _method_names(kind).isdisjoint(_instance_dict(value))
+    return not kind.__dictoffset__ or method_names(kind).isdisjoint(_instance_dict(value))
 
 
 @lru_cache(maxsize=256)
-def _method_names(kind: type) -> frozenset[str]:
+def method_names(kind: type) -> frozenset[str]:
+    """The names of the functions that a class has or inherits."""
     members = (pair for base in kind.__mro__ for pair in vars(base).items())
     return frozenset(name for name, member in members if isinstance(member, FunctionType))
 

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sdfgjit.frontend.boundary.watched_state import WatchedState
-from sdfgjit.frontend.callbacks.effects import Effects
+from sdfgjit.frontend.callbacks import write_back
 from sdfgjit.frontend.callbacks.fragments import unstarred
+from sdfgjit.frontend.callbacks.lifetimes import may_finalize, objects_in
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import distribute, is_numeric, materialized
-from sdfgjit.frontend.core.registry import Use
-from sdfgjit.frontend.core.types import NOTHING
 from sdfgjit.frontend.core.values import ArrayValue, Choice, Value
-from sdfgjit.frontend.interpreter import finalizers
+from sdfgjit.frontend.instances import lookup
+from sdfgjit.frontend.instances.instance import Instance
+from sdfgjit.frontend.instances.unpacking import listed_fields
+from sdfgjit.frontend.interpreter import finalizers, list_operands, objects
 from sdfgjit.frontend.interpreter.evaluator import Evaluator
+from sdfgjit.frontend.introspection.classes import is_immutable_class
 from sdfgjit.frontend.python import members, operators
 from sdfgjit.frontend.python.iteration import unpacked, unrolled
 from sdfgjit.frontend.syntax import trees
-
-_STORE = Effects(Use.KEPT, is_visible=True)
 
 
 def assign(evaluator: Evaluator, target: ast.expr, value: Value, later: Sequence[ast.stmt] = ()) -> None:
@@ -54,6 +54,10 @@ def _step(target: ast.expr, value: Value) -> ast.Assign:
 def _store_item(evaluator: Evaluator, step: ast.Assign, target: ast.Subscript, value: Value) -> None:
     """Assign an item. Python does that if the owner, the key or the value is one of its objects."""
     b, owner, key = evaluator.b, evaluator.operand(target.value), evaluator.operand(target.slice)
+    if objects.store_item(evaluator, target, owner, key, value):
+        return
+    if isinstance(owner, ArrayValue):
+        key, value = list_operands.converted(evaluator.emitter, (key, value))
     is_traced_container = isinstance(owner, (list, dict))
     if v.is_opaque(owner) or v.holds_opaque(key) or (v.holds_opaque(value) and not is_traced_container):
         evaluator.python.run(step)
@@ -64,9 +68,11 @@ def _store_item(evaluator: Evaluator, step: ast.Assign, target: ast.Subscript, v
 
 
 def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribute, value: Value) -> None:
-    """Assign an attribute. A store to an outside object is made at once, and later reads use the traced value."""
+    """Assign an attribute. After a store to an outside object, later reads use the traced value."""
     b, owner, name = evaluator.b, evaluator.operand(target.value), target.attr
-    if setter := members.setter(evaluator.inputs, owner, name):
+    if isinstance(owner, Instance):
+        _store_field(evaluator, owner, name, value)
+    elif setter := members.setter(evaluator.inputs, owner, name):
         evaluator.call(setter, [value], {})
     elif isinstance(owner, v.Foreign) and members.is_plain_storage(owner, name):
         step.value.given = value = materialized(b, value, name)  # type: ignore[attr-defined]
@@ -74,14 +80,28 @@ def _store_attribute(evaluator: Evaluator, step: ast.Assign, target: ast.Attribu
             finalizers.note_replacement(evaluator.inputs, owner, name)
         members.track_attribute(b, evaluator.inputs, owner, name, value)
         evaluator.inputs.note_store(owner)
-        if evaluator.inputs.is_watching:
-            store = v.Construction(WatchedState.store, (evaluator.inputs.watched_state(), owner, name, value))
-            evaluator.python.certain(step, store, NOTHING, _STORE)
+        variable = evaluator.inputs.attribute_variable(owner, name)
+        is_followed = variable in b.objects.initial_attributes
+        if evaluator.inputs.is_watching or (is_followed and b.objects.deferring):
+            kind, storage = owner.python_class, write_back.Storage(setattr, owner, name)
+            may_raise = not lookup.is_field_name(kind, name) or (is_immutable_class(kind) and not kind.__dictoffset__)
+            write_back.store(evaluator.python, step, variable, storage, value, may_raise)
         else:
-            evaluator.python.run(step, "", _STORE)
+            evaluator.python.run(step, "", write_back.STORE)
     elif v.is_opaque(owner):
         evaluator.python.run(step)
     else:
+        members.set_attribute(evaluator.inputs, owner, name, value)
+
+
+def _store_field(evaluator: Evaluator, owner: Instance, name: str, value: Value) -> None:
+    """Assign an attribute of an instance that is taken apart."""
+    is_frozen = lookup.is_generated(lookup.inherited(owner.kind, "__setattr__"))
+    if not is_frozen and (setter := lookup.bound_setter(evaluator.inputs, owner, owner.kind, name)):
+        evaluator.call(setter, [value], {})
+    else:
+        if any(map(may_finalize, objects_in(value))):  # Only a real object would let go of it at the right time.
+            owner.make_real()
         members.set_attribute(evaluator.inputs, owner, name, value)
 
 
@@ -91,6 +111,8 @@ def _unpack(
     """The value for each member of a tuple or list of targets."""
     b, count = evaluator.b, len(target.elts)
     star = next((k for k, each in enumerate(target.elts) if isinstance(each, ast.Starred)), None)
+    if isinstance(value, Instance):
+        value = listed_fields(evaluator.inputs, value)
     if v.is_opaque(value):
         return tuple(evaluator.python.unpacked(target, value, count, star, later))
     if star is None:
@@ -102,7 +124,9 @@ def _unpack(
     if len(parts) < count - 1:
         b.fail(ValueError, f"not enough values to unpack (expected at least {count - 1}, got {len(parts)})")
     end = star + len(parts) - count + 1
-    return [*parts[:star], b.new_list(parts[star:end]), *parts[end:]]
+    mark = b.names.mark()
+    rest = evaluator.identified(target.elts[star], b.new_list(parts[star:end]), mark)
+    return [*parts[:star], rest, *parts[end:]]
 
 
 def augment(evaluator: Evaluator, node: ast.AugAssign) -> None:
@@ -123,6 +147,10 @@ def augment(evaluator: Evaluator, node: ast.AugAssign) -> None:
 
     def updated() -> Value:
         value = evaluator.value(node.value)
+        if (result := objects.operate(evaluator, update, node.op, old, value, is_in_place=True)) is not NotImplemented:
+            return result
+        if isinstance(old, ArrayValue):
+            value = list_operands.converted(evaluator.emitter, value)
         if v.is_opaque(old) or (v.is_opaque(value) if isinstance(old, list) else v.holds_opaque(value)):
             evaluator.operand(update.func)
             return evaluator.python.run(update, ast.unparse(node))

@@ -12,8 +12,9 @@ import numpy as np
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.boundary.stand_ins import stand_in
-from sdfgjit.frontend.callbacks.callees import can_fold, is_followed, lowered_entry
+from sdfgjit.frontend.callbacks.callees import can_fold, is_callable_instance, is_followed, lowered_entry
 from sdfgjit.frontend.callbacks.emission import Emitter
+from sdfgjit.frontend.callbacks.write_back import deferring_stores
 from sdfgjit.frontend.core import natives
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import store_pending
@@ -23,6 +24,10 @@ from sdfgjit.frontend.core.joins import usable
 from sdfgjit.frontend.core.registry import Entry, Objects
 from sdfgjit.frontend.core.retracing import Refusal, Retrace, Treatment, falling_back_to
 from sdfgjit.frontend.core.values import Foreign, Method, Value
+from sdfgjit.frontend.instances import lookup
+from sdfgjit.frontend.instances.creation import creation, hint_for_real
+from sdfgjit.frontend.instances.dataclass_methods import written_out
+from sdfgjit.frontend.interpreter import objects
 from sdfgjit.frontend.interpreter.control import Control
 from sdfgjit.frontend.interpreter.expressions import ExpressionEvaluator
 from sdfgjit.frontend.interpreter.loop_guesses import Passes
@@ -57,6 +62,16 @@ Default = Callable[[str], Value]
 _signature = lru_cache(maxsize=None)(inspect.signature)
 
 
+class _DeferringExecutor(StatementExecutor):
+    """An executor whose loops keep attributes and globals in registers."""
+
+    def _execute(self, node: ast.stmt) -> None:
+        if not isinstance(node, (ast.For, ast.While)):
+            return super()._execute(node)
+        with deferring_stores(self.evaluator.emitter, self.frame, node):
+            super()._execute(node)
+
+
 class Caller:
     """Traces the calls of one attempt. `stack` has the frames that are being traced, the outermost first."""
 
@@ -75,7 +90,7 @@ class Caller:
     def executor(self, frame: Frame) -> StatementExecutor:
         """What traces the body of a frame."""
         control = Control(self.b, frame, self._rewinder, self._passes)
-        return StatementExecutor(ExpressionEvaluator(self.emitter, self, frame), control)
+        return _DeferringExecutor(ExpressionEvaluator(self.emitter, self, frame), control)
 
     def __call__(
         self, function: Value, arguments: Sequence[Value], keywords: Keywords, site: CallSite | None = None
@@ -93,6 +108,9 @@ class Caller:
             return self._inline(frame, arguments, keywords, lambda name: function.defaults.get(name, MISSING))
         if isinstance(function, Foreign):
             return self._follow(function, arguments, keywords, site)
+        if is_callable_instance(b, function):
+            method = lookup.guarded(self.inputs, v.class_of(function), "__call__")
+            return self(method, [function, *arguments], keywords, site)
         if (result := natives.lower(b, function, arguments, keywords)) is not NotImplemented:
             return result
         entry = lowered_entry(function)
@@ -157,21 +175,38 @@ class Caller:
     def _follow(
         self, function: Foreign, arguments: Sequence[Value], keywords: Keywords, site: CallSite | None = None
     ) -> Value:
-        """The value of a call of an outside function, partial, callable object or named tuple's class."""
+        """The value of a call of an outside function, partial, callable object or class."""
         if not is_followed(function.value):
             raise v.unsupported(f"a call to {v.describe(function)}")
         if stand_in(function.value):
-            return self(self.inputs.member(function, ".py_func", stand_in), arguments, keywords, site)
+            inner = self.inputs.member(function, ".py_func", stand_in)
+            if isinstance(inner, Foreign) and type(inner.value) is FunctionType:  # Even a library's is followed.
+                return self._step_into(inner, arguments, keywords, site)
+            return self(inner, arguments, keywords, site)
         if isinstance(function.value, type):
-            return self._named_tuple(function.value, arguments, keywords)
+            if issubclass(function.value, tuple):
+                return self._named_tuple(function.value, arguments, keywords)
+            return self._instantiate(function.value, arguments, keywords, site)
         if type(function.value) is partial:
             parts: list[Any] = [self.inputs.member(function, f".{x}", attrgetter(x), False) for x in _PARTIAL_PARTS]
             inner, given, named = parts
             return self(inner, [*given, *arguments], {**named, **keywords}, site)
+        if type(function.value) is staticmethod:
+            return self(self.inputs.member(function, ".__func__", attrgetter("__func__")), arguments, keywords, site)
         if not isinstance(function.value, FunctionType):
             method = self.inputs.member(function, " call", lambda instance: type(instance).__call__)
             return self(method, [function, *arguments], keywords, site)
-        definition = definition_of(function.value)
+        return self._step_into(function, arguments, keywords, site)
+
+    def _step_into(
+        self, function: Foreign, arguments: Sequence[Value], keywords: Keywords, site: CallSite | None
+    ) -> Value:
+        """The value of a call of a plain function."""
+        traced = function
+        if lookup.is_generated(function.value):
+            self.inputs.pin(function)
+            traced = self.inputs.function(written_out(function.value, v.class_of(arguments[0]) if arguments else None))
+        definition = definition_of(traced.value)
 
         def default(name: str) -> Value:
             positional = trees.positional_names(definition)
@@ -181,7 +216,17 @@ class Caller:
             label = f"{name} default" if is_container(get(function.value)) else None
             return self.inputs.member(function, f":{name} default", get, name=label)
 
-        return self._inline(Frame(definition, function, caller=site), arguments, keywords, default)
+        return self._inline(Frame(definition, traced, caller=site), arguments, keywords, default)
+
+    def _instantiate(self, kind: type, arguments: Sequence[Value], keywords: Keywords, site: CallSite | None) -> Value:
+        """A new instance of a class. Python has to be able to make it instead, should it turn out to keep it."""
+        if site is None or not self.emitter.may_call_back(site.frame):
+            raise v.unsupported(f"a call to {kind.__name__} by a library")
+        made = creation(self.inputs, kind, arguments, keywords, site)
+        instance = self(made, (), {}, site) if isinstance(made, v.Partial) else made
+        if hint_for_real(site) not in self.b.retrace_hints:
+            return instance
+        return objects.built(self.executor(site.frame).evaluator, site.node, instance)
 
     def _named_tuple(self, kind: Any, arguments: Sequence[Value], keywords: Keywords) -> Value:
         if not all(v.is_number(x) or x is None or isinstance(x, str) for x in kind._field_defaults.values()):
@@ -217,11 +262,19 @@ class Caller:
         if is_too_large or (sum(copies) > _MOST_COPIED and copies[-1] >= _SMALLEST_OUTLINED):
             if self._may_outline and self._outliner.accepts(frame):
                 with self._passes.inside(None), self._rewinder.leaving_errors_to(lambda error: True):
-                    return self._outliner.call(frame, self._run)
+                    return self._outliner.call(frame, self._run_outlined)
         if is_too_large and frame.caller:
             b.require_hint(Treatment.SEPARATE, frame.key)
         result = self._run(frame)
         b.copies.append((frame.definition, b.weight - weight))
+        return result
+
+    def _run_outlined(self, frame: Frame) -> Value:
+        """Like `_run`, for a function of the SDFG. It has no way to hand back the attributes that it assigns."""
+        stores = self.b.objects.variable_stores
+        result = self._run(frame)
+        if self.b.objects.variable_stores != stores:
+            raise Retrace((Treatment.INLINED, frame.key))
         return result
 
     @property

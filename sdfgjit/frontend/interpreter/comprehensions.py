@@ -1,19 +1,26 @@
-"""Comprehensions and generator expressions: unrolled if they are short, and otherwise functions with loops."""
+"""Comprehensions and generator expressions: unrolled if they are short, and otherwise loops.
+
+A list whose members have one layout is filled by a plain loop; see `sequences/`. Any other becomes a function with
+loops, which can have effects and callbacks.
+"""
 
 import ast
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.callbacks import callees
+from sdfgjit.frontend.core import types
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.arrays import store_element, store_pending
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.drafts import Draft
-from sdfgjit.frontend.core.frames import CallSite, Closure, Frame
+from sdfgjit.frontend.core.frames import CallSite, Closure, Frame, Trip
 from sdfgjit.frontend.core.graph import Unreachable
-from sdfgjit.frontend.core.retracing import Refusal, Treatment, falling_back_to
+from sdfgjit.frontend.core.retracing import Refusal, Retrace, Treatment, falling_back_to
 from sdfgjit.frontend.core.scalars import to_flag
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter.assignment import assign
@@ -22,16 +29,20 @@ from sdfgjit.frontend.introspection.classes import MOST_SEPARATE_NUMBERS
 from sdfgjit.frontend.python.iteration import (
     MOST_UNROLLED,
     exceeds_budget,
+    is_short,
     items_of,
     mapped,
     one_by_one,
     unrolled_length,
 )
+from sdfgjit.frontend.python.likely_types import likely_item_type
 from sdfgjit.frontend.python.traced_builtins import COMPENSATES_SUMS, add_term, total_of
+from sdfgjit.frontend.sequences.collecting import collected
+from sdfgjit.frontend.sequences.fixed_lists import FixedList
 from sdfgjit.frontend.syntax import trees
 from sdfgjit.ir import nodes
 from sdfgjit.ir.expr import Expr, at_most
-from sdfgjit.ir.index import ZERO, Index, as_index
+from sdfgjit.ir.index import ONE, ZERO, Index, as_index
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 # A length that the arguments determine becomes a constant up to this size.
@@ -49,7 +60,7 @@ def comprehension(evaluator: Evaluator, node: Comprehension, is_folded: bool = F
     if retrace_hint in b.retrace_hints or isinstance(node, ast.SetComp):
         return as_loop(evaluator, node, node, None)
     with falling_back_to(retrace_hint):
-        members = _unrolled(evaluator, node)
+        members = _members(evaluator, node, is_folded)
         if is_folded and (b.changes.has_any_since(start) or v.holds_opaque(members)):
             raise UnsupportedError("a generator whose members have effects", "write a loop")
     return members
@@ -109,14 +120,20 @@ def _definition(node: Comprehension, consumer: Any, has_start: bool) -> ast.Func
         is_set = isinstance(node, ast.SetComp)
         start = ast.Set([]) if is_set else ast.List([], ast.Load())
         step = ast.Expr(trees.call(ast.Attribute(result, "add" if is_set else "append", ast.Load()), node.elt))
-    for clause in reversed(node.generators):
-        for test in reversed(clause.ifs):
-            step = ast.If(test, [step], [])
-        iterable = trees.load(_ITERABLE) if clause is node.generators[0] else clause.iter
-        step = ast.copy_location(ast.For(clause.target, iterable, [step], []), clause.target)
     if start and not has_start:
         before.append(trees.store(_RESULT, start))
-    return trees.function_definition("<comprehension>", parameters, [*before, step, *after, ast.Return(result)], node)
+    body = [*before, _loops(node.generators, step), *after, ast.Return(result)]
+    return trees.function_definition("<comprehension>", parameters, body, node)
+
+
+def _loops(clauses: Sequence[ast.comprehension], step: ast.stmt) -> ast.stmt:
+    """The loops and conditions of the clauses around a statement. The first iterable is a parameter."""
+    for clause in reversed(clauses):
+        for test in reversed(clause.ifs):
+            step = ast.If(test, [step], [])
+        iterable = trees.load(_ITERABLE) if clause is clauses[0] else clause.iter
+        step = ast.copy_location(ast.For(clause.target, iterable, [step], []), clause.target)
+    return step
 
 
 def _statements(text: str, like: ast.AST) -> list[ast.stmt]:
@@ -132,10 +149,77 @@ def _step(text: str, member: ast.expr) -> ast.stmt:
     return ast.If(ast.Constant(True), [trees.store("__member__", member), *_statements(text, member)], [])
 
 
-def _unrolled(evaluator: Evaluator, node: Comprehension) -> Value:
+def _members(evaluator: Evaluator, node: Comprehension, is_folded: bool) -> Value:
+    """The list or dict of a comprehension, unrolled if it can be, and else as a fixed list."""
+    b, (first, *later) = evaluator.b, node.generators
+    items = items_of(b, evaluator.value(first.iter))
+    if _makes_lasting_groups(evaluator, node, items):
+        groups = v.Construction(_empty_lists, (v.integer(items.length),))
+        kind = types.ObjectKind(list, {types.ITEM: types.instances_of(list)})
+        return evaluator.python.certain(node, groups, types.only(kind))
+    if is_folded or later or items.unroll or isinstance(node, ast.DictComp):
+        return _unrolled(evaluator, node, items)
+    retrace_hint = Treatment.LOOP, (FixedList, evaluator.frame.site(node))
+    if b.has_hint(*retrace_hint) or not is_short(b, items.length):
+        return _fixed_list(evaluator, node, items)
+    with falling_back_to(retrace_hint):
+        return _unrolled(evaluator, node, items)
+
+
+def _makes_lasting_groups(evaluator: Evaluator, node: Comprehension, items: v.Items) -> bool:
+    """Whether this is a `[[] for _ in range(n)]` that has to consist of Python's lists, which saves finding that out.
+
+    It has to if a loop keeps it from one trip to the next, or for afterwards.
+    """
+    match node:
+        case ast.ListComp(ast.List([]), [ast.comprehension(ast.Name(), _, [])]) if not items.runs_code:
+            return evaluator.emitter.may_call_back(evaluator.frame) and _outlives_trip(evaluator.frame, node)
+    return False
+
+
+def _outlives_trip(frame: Frame, node: ast.expr) -> bool:
+    """Whether the node's value goes to a variable that is needed after this trip of a loop, here or in a caller."""
+    match frame.todo[:1]:
+        case [ast.Assign([ast.Name(name)], value)] if value is node:
+            liveness = frame.liveness
+            if loops := [step.loop for step in frame.path if isinstance(step, Trip)]:
+                return any(name in liveness.carried[loop] | liveness.after[loop] for loop in loops)
+            results = (part.value for part in ast.walk(frame.definition) if isinstance(part, ast.Return))
+            if frame.caller and any(getattr(result, "id", None) == name for result in results):
+                return _outlives_trip(*frame.caller)
+    return False
+
+
+def _empty_lists(count: int) -> list[list[Any]]:
+    return [[] for _ in range(count)]
+
+
+def _fixed_list(evaluator: Evaluator, node: ast.ListComp | ast.SetComp | ast.GeneratorExp, items: v.Items) -> Value:
+    """The list of a comprehension with one loop, which fills columns. If Python is to keep it, it is boxed at once."""
+    b, inner, (clause,), site = evaluator.b, _nested(evaluator), node.generators, evaluator.frame.site(node)
+
+    def keeps(position: Index) -> Expr:
+        assign(inner, clause.target, items.item(position))
+        return inner.condition(ast.copy_location(ast.BoolOp(ast.And(), clause.ifs), node))
+
+    def member(position: Index) -> Value:
+        if not clause.ifs:
+            assign(inner, clause.target, items.item(position))
+        return inner.value(node.elt)
+
+    hints = (Treatment.LOOP, site), (Treatment.OBJECT, site)
+    made = collected(b, items.length, member, *hints, keeps=keeps if clause.ifs else None)
+    if not b.has_hint(Treatment.OBJECT, site):
+        return made
+    if not made.can_be_an_object:
+        raise Retrace(made.change_hint)
+    likely = likely_item_type(b, replace(made.items(b), length=ONE))
+    return replace(evaluator.python.as_object(node, made), hints={types.ITEM: likely})
+
+
+def _unrolled(evaluator: Evaluator, node: Comprehension, items: v.Items) -> Value:
     """The list or dict of a comprehension whose loops and conditions are all decided while tracing."""
     b, inner, first = evaluator.b, _nested(evaluator), node.generators[0]
-    items = items_of(b, evaluator.value(first.iter))
     length = unrolled_length(b, items.length, _MOST_FIXED)
     if length > MOST_SEPARATE_NUMBERS and not isinstance(node, ast.DictComp) and is_simple(node):
         if numbers := _computed_by_loop(inner, first.target, node.elt, items, length):
@@ -217,6 +301,56 @@ def generator(evaluator: Evaluator, node: ast.GeneratorExp) -> Value:
         return inner.value(node.elt)
 
     return mapped(b, items, element, evaluator.frame.site(node))
+
+
+def has_plain_options(node: ast.Call) -> bool:
+    """Whether it makes no difference if the call's keywords are evaluated after its generator has been used up."""
+    return all(isinstance(keyword.value, (ast.Constant, ast.Lambda, ast.Name)) for keyword in node.keywords)
+
+
+def has_options(node: ast.Call, function: Value) -> bool:
+    """Whether this is a call of `max` or `min` with a key or a default, in a form that `extreme` takes."""
+    if not ((function is max or function is min) and node.keywords) or trees.contains(node.args, ast.Starred):
+        return False
+    allowed = {"key", "default"} if len(node.args) == 1 else {"key"}
+    is_walrus = trees.contains(ast.walk(node), ast.NamedExpr)
+    return bool(node.args) and {keyword.arg for keyword in node.keywords} <= allowed and not is_walrus
+
+
+def extreme(evaluator: Evaluator, node: ast.Call, function: Any) -> Value:
+    """The value of a call that `has_options`, by a function with loops if its key can be traced."""
+    b, first = evaluator.b, node.args[0]
+    generator = first if isinstance(first, ast.GeneratorExp) and len(node.args) == 1 else None
+    given = tuple(map(evaluator.operand, [generator.generators[0].iter] if generator else node.args))
+    options = {str(keyword.arg): evaluator.operand(keyword.value) for keyword in node.keywords}
+    if options.get("key") is None:
+        options.pop("key", None)
+    elif not generator and not callees.is_lowered(b, options["key"]):
+        return evaluator.python.run(node)
+    definition = _extreme_definition(node, generator, function, tuple(options))
+    arguments = [given[0] if len(given) == 1 else given, function, *options.values()]
+    return evaluator.call(Closure(definition, evaluator.frame), arguments, {}, CallSite(evaluator.frame, node))
+
+
+@lru_cache(maxsize=512)
+def _extreme_definition(
+    node: ast.Call, generator: ast.GeneratorExp | None, function: Any, options: tuple[str, ...]
+) -> ast.FunctionDef:
+    """The function for `extreme`. It takes the first iterable, `max` or `min`, and the options."""
+    lines = [
+        "__rank__ = __key__(__member__)" if "key" in options else "__rank__ = __member__",
+        f"if __is_empty__ or __rank__ {'>' if function is max else '<'} __best__:",
+        "    __result__, __best__ = __member__, __rank__",
+        "__is_empty__ = False",
+    ]
+    target = ast.copy_location(ast.Name("__item__", ast.Store()), node)
+    clauses = generator.generators if generator else [ast.comprehension(target, node, [], 0)]
+    step = _step("\n".join(lines), generator.elt if generator else trees.located(trees.load(target.id), node))
+    otherwise = "__default__" if "default" in options else "__consumer__(())"
+    before, after = _statements("__is_empty__ = True", node), f"if __is_empty__: return {otherwise}\nreturn __result__"
+    parameters = [_ITERABLE, "__consumer__", *(f"__{name}__" for name in options)]
+    body = [*before, _loops(clauses, step), *_statements(after, node)]
+    return trees.function_definition("<comprehension>", parameters, body, node)
 
 
 def is_simple(node: Comprehension) -> bool:

@@ -9,7 +9,7 @@ from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.core.arrays import store_pending
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.drafts import Draft
-from sdfgjit.frontend.core.frames import RESULT, Frame, RestOfBlock
+from sdfgjit.frontend.core.frames import RESULT, Closure, Frame, RestOfBlock
 from sdfgjit.frontend.core.graph import Edge, Unreachable
 from sdfgjit.frontend.core.joins import Join, Variables, join
 from sdfgjit.frontend.core.retracing import Retrace, Treatment
@@ -254,6 +254,11 @@ class Control:
     def _join(self, edges: Sequence[Edge], live: Collection[str], mark: int, before: Variables) -> None:
         """Go on where the edges meet. The numbers and arrays from `before` that every edge still has need no look."""
         names = self._own(live)
+        for value in (edge.variables.get(name) for edge in edges for name in names):
+            # Such a function has nothing that was computed on its own path.
+            if type(value) is Closure and value.frame is self.frame and not (value.defaults or value.shared):
+                self.b.will_change(value)
+                value.created_at = min(value.created_at, mark)
         kept = {name: value for name in names if type(value := before.get(name)) in (Number, ArrayValue, Choice)}
         for edge in edges:
             kept = {name: value for name, value in kept.items() if edge.variables.get(name) is value}

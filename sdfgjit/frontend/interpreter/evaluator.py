@@ -25,7 +25,8 @@ from sdfgjit.frontend.core.retracing import Treatment, avoidable
 from sdfgjit.frontend.core.scalars import has_truth, truth
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.core.view_identities import mark_views
-from sdfgjit.frontend.interpreter import finalizers, stop_flags
+from sdfgjit.frontend.interpreter import finalizers, history_sites, native_sites, stop_flags
+from sdfgjit.frontend.interpreter.text_results import as_text
 from sdfgjit.frontend.interpreter.variables import NameResolver
 from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.python import members
@@ -54,6 +55,7 @@ class Evaluator(ABC):
         self.variables = NameResolver(self.python)
         # The region in which the present statement began. A part of it that is in another may not run.
         self.statement_region: object = None
+        self._has_native_containers = native_sites.are_allowed(emitter, frame)
 
     @abstractmethod
     def _evaluate(self, node: ast.expr) -> Value:
@@ -73,7 +75,7 @@ class Evaluator(ABC):
             while len(operands) > count:
                 operands.popitem()
         finalizers.after_expression(self.python, node, value, logged)
-        value = self.record(node, value, mark)
+        value = self.record(node, as_text(self.python, node, value), mark)
         if v.is_from_outside(value):
             stop_flags.note_read(self.b, value)
         return value
@@ -94,14 +96,20 @@ class Evaluator(ABC):
             return lower()
         b, frame, outer, site = self.b, self.frame, self.frame.node, self.frame.site(node)
         frame.node, frame.began = node, b.now()
+        outer_site, b.site = b.site, site if self._has_native_containers else None
         try:
             if b.has_hint(Treatment.WHOLE, site):
                 return self.python.run_whole(node)
-            return self.python.run(node) if b.has_hint(Treatment.CALLBACK, site) else lower()
+            if b.has_hint(Treatment.CALLBACK, site):
+                return self.python.run(node)
+            if type(node) in native_sites.MAKING and b.site and native_sites.makes_one(b, frame, node):
+                return native_sites.made(self.python, self.operand, node)
+            return lower()
         except UnsupportedError as error:
+            avoidable(error, native_sites.fallback(b, frame, node) if b.site else None)
             raise avoidable(error, (Treatment.CALLBACK, site) if self.emitter.may_call_back(frame) else None) from None
         finally:
-            frame.node, frame.began = outer, None
+            frame.node, frame.began, b.site = outer, None, outer_site
             b.changes.forbidden.pop(frame, None)
 
     def identified(self, node: Code, value: Value, mark: int) -> Value:
@@ -111,11 +119,18 @@ class Evaluator(ABC):
         """
         if not isinstance(value, (v.TracedContainer, v.Items, v.TracedFunction)) or value.retrace_hint:
             return value
+        if value.created_at > mark and self._has_native_containers and native_sites.is_plain(value):
+            site = self.frame.site(node)
+            native_sites.require_few(node, value, site)
+            if not self.b.has_hint(Treatment.OBJECT, site):
+                value.retrace_hint = Treatment.NATIVE, site
+                return native_sites.converted(self.b, value, site) if self.b.has_hint(Treatment.NATIVE, site) else value
         if value.created_at > mark and self.emitter.may_call_back(self.frame):
             site = self.frame.site(node)
             value.retrace_hint = Treatment.OBJECT, site
             if self.b.has_hint(Treatment.OBJECT, site):
-                return self.python.as_object(node, value)
+                found = self._has_native_containers and history_sites.history(self.b, self.frame, node, value)
+                return found or self.python.as_object(node, value)
             if isinstance(value, v.TracedFunction) and self.b.has_hint(Treatment.SHARED, site):
                 value.shared = self.python.as_object(node, value)
         return value

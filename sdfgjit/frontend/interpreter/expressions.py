@@ -17,9 +17,12 @@ from sdfgjit.frontend.core.registry import Entry, Role, entry_of
 from sdfgjit.frontend.core.retracing import NeedsConstant, Retrace, Treatment, avoidable
 from sdfgjit.frontend.core.scalars import truth
 from sdfgjit.frontend.core.values import Value
+from sdfgjit.frontend.instances.instance import Instance
 from sdfgjit.frontend.interpreter import (
     comprehensions,
     higher_order,  # noqa: F401  (It registers lowerings.)
+    list_operands,
+    objects,
     stop_flags,
 )
 from sdfgjit.frontend.interpreter.assignment import assign
@@ -27,10 +30,10 @@ from sdfgjit.frontend.interpreter.evaluator import Evaluator
 from sdfgjit.frontend.python import members, operators
 from sdfgjit.frontend.python.iteration import DictView, unrolled
 from sdfgjit.frontend.syntax import trees
-from sdfgjit.ir.expr import negation
+from sdfgjit.ir.expr import Expr, negation
 
 # These use a generator up before they look at a member, so it may as well be a list.
-_LISTING = (list, sorted, tuple)
+_LISTING = (list, tuple)
 # These take each member as it comes.
 _FOLDING = (all, any, max, min, sum)
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("a"): ascii, ord("r"): repr, ord("s"): str, -1: lambda x: x}
@@ -64,6 +67,8 @@ class ExpressionEvaluator(Evaluator):
                 return conditional(b, self.condition(node.test), *arms)
             case ast.Attribute():
                 owner = self.operand(node.value)
+                if node.attr == "__class__" and (kind := objects.class_of(self, owner)) is not NotImplemented:
+                    return kind
                 if not self.lowers_attribute(owner, node.attr):
                     return self.python.run(node)
                 return distribute(b, partial(self.attribute, node, node.attr), owner)
@@ -100,8 +105,20 @@ class ExpressionEvaluator(Evaluator):
                 return text
         return self.python.run(node)
 
+    def condition(self, node: ast.expr) -> Expr:
+        if isinstance(node, ast.BoolOp):
+            return super().condition(node)
+        seen = len(self.b.objects.outside_reads)
+        condition = self.python.truth(node, objects.for_truth(self, node, self.value(node)))
+        stop_flags.note_test(self.b, self.frame, node, condition, seen)
+        return condition
+
     def _operate(self, node: ast.expr, op: ast.AST, *operands: Value) -> Value:
         """The result of an operator, which is a callback if it formats text or meets a Python object."""
+        if (result := objects.operate(self, node, op, *operands)) is not NotImplemented:
+            return result
+        if any(isinstance(each, v.ArrayValue) for each in operands):
+            operands = list_operands.converted(self.emitter, operands)
         is_formatting = isinstance(operands[0], str) and isinstance(op, ast.Mod) and not has_fixed_text(operands)
         is_joining = isinstance(op, (ast.Add, ast.Mult)) and not any(isinstance(x, v.ArrayValue) for x in operands)
         if is_formatting or any(map(v.is_opaque if is_joining else v.holds_opaque, operands)):
@@ -112,9 +129,13 @@ class ExpressionEvaluator(Evaluator):
 
     def _item(self, node: ast.Subscript, owner: Value, key: Value) -> Value:
         """The value of a subscript."""
+        if (found := objects.item(self, node, owner, key)) is not NotImplemented:
+            return found
+        if isinstance(owner, v.ArrayValue):
+            key = list_operands.converted(self.emitter, key)
         if v.is_opaque(owner) or v.holds_opaque(key):
             return self.python.run(node)
-        if isinstance(owner, (tuple, list)):
+        if isinstance(owner, (tuple, list, str)):
             retrace_hint = Treatment.SELECT, self.frame.site(node)
             get = members.select_item if retrace_hint in self.b.retrace_hints else members.get_item
             try:
@@ -141,11 +162,16 @@ class ExpressionEvaluator(Evaluator):
 
     def _call(self, node: ast.Call) -> Value:
         """The value of a call, which is traced if the function takes these arguments, and else a callback."""
-        if isinstance(node.func, ast.Attribute):
+        if isinstance(node.func, ast.Attribute) and node.func.attr != "__class__":
             if not self.lowers_attribute(self.value(node.func.value), node.func.attr):
                 return self.python.run(node)
         function = self.value(node.func)
+        if comprehensions.has_options(node, function):
+            return comprehensions.extreme(self, node, function)
         match node.args:
+            case [ast.GeneratorExp() as first] if function is sorted and comprehensions.has_plain_options(node):
+                mark = self.b.names.mark()
+                self.record(first, comprehensions.comprehension(self, first), mark)
             case [ast.GeneratorExp() as first, *rest] if not node.keywords and len(rest) <= (function is sum):
                 is_folded = any(function is each for each in _FOLDING)
                 if is_folded and (rest or comprehensions.prefers_loop(self, first, function)):
@@ -153,6 +179,8 @@ class ExpressionEvaluator(Evaluator):
                 if is_folded or any(function is each for each in _LISTING):
                     mark = self.b.names.mark()
                     self.record(first, comprehensions.comprehension(self, first, is_folded), mark)
+        if (result := objects.function_call(self, node, function)) is not NotImplemented:
+            return result
         special = entry_of(function)
         if special.role is Role.SPECIAL and special.lowering and not node.keywords:
             return special.lowering(self, node, self._spread(node.args))
@@ -164,6 +192,8 @@ class ExpressionEvaluator(Evaluator):
         keywords = dict(pairs)
         if len(keywords) < len(pairs):
             self.b.fail(TypeError, "got multiple values for a keyword argument")
+        if list_operands.is_from_numpy(function):
+            arguments = list(list_operands.converted(self.emitter, tuple(arguments)))
         if not callees.takes(function, arguments, keywords):
             if (result := natives.lower(self.b, function, arguments, keywords)) is not NotImplemented:
                 return result
@@ -172,8 +202,8 @@ class ExpressionEvaluator(Evaluator):
             return self.python.run(node)
         result = self.call(function, arguments, keywords, CallSite(self.frame, node))
         owner, lowered = (function.owner, function.function) if isinstance(function, v.Method) else (None, function)
-        if isinstance(lowered, (v.TracedFunction, v.Foreign, v.Choice)):  # Its own code has marked its views.
-            return result
+        if isinstance(lowered, (v.TracedFunction, v.Foreign, v.Choice, v.Opaque, Instance)):
+            return result  # Its own code has marked its views.
         entry = lowered if isinstance(lowered, Entry) else entry_of(lowered)
         return self.with_view_identities(result, [owner, *arguments], entry.rebinds)
 
@@ -190,8 +220,10 @@ class ExpressionEvaluator(Evaluator):
             if isinstance(left, tuple) and right is None:
                 result: Value = False
             else:
-                result = distribute(b, partial(operators.is_same, b), left, right)
+                result = distribute(b, partial(objects.is_same, self), left, right)
         elif is_membership:
+            if (result := objects.membership(self, node, left, right)) is not NotImplemented:
+                return result
             if len(node.ops) == 1 and (v.is_opaque(left) or v.is_opaque(right)):
                 return self.python.run(node)
             right = tuple(right) if isinstance(right, DictView) else right

@@ -37,7 +37,9 @@ def note_replacement(inputs: Inputs, owner: Foreign, name: str) -> None:
     b, old = inputs.b, inspect.getattr_static(owner.value, name, None)
     if b.has_hint(Treatment.VOLATILE, name):
         lifetimes.log_displaced(b, lifetimes.reaches_finalizer(old))
-    elif lifetimes.reaches_finalizer(old) or inputs.attribute_variable(owner, name) in b.objects.attributes:
+    elif (
+        lifetimes.reaches_finalizer(old) or inputs.attribute_variable(owner, name) in b.objects.attributes_with_objects
+    ):
         lifetimes.log_finalizable(b, members.get_attribute(inputs, owner, name))
 
 

@@ -12,6 +12,7 @@ from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.branching import materialized
 from sdfgjit.frontend.core.registry import Role, replaces
 from sdfgjit.frontend.core.values import Construction, Value
+from sdfgjit.frontend.interpreter import iterator_loops  # noqa: F401  (It registers lowerings.)
 from sdfgjit.frontend.interpreter.evaluator import Evaluator
 from sdfgjit.frontend.python import members
 from sdfgjit.frontend.python.iteration import mapped, rest_of, zip_

@@ -7,23 +7,25 @@ from functools import partial
 
 from sdfgjit.errors import UnsupportedError
 from sdfgjit.frontend.callbacks.compound import can_run_in_python
-from sdfgjit.frontend.callbacks.overhead import costly_callbacks
+from sdfgjit.frontend.callbacks.delegation import Delegation
+from sdfgjit.frontend.callbacks.overhead import callbacks_of_a_thin_loop, costly_callbacks
 from sdfgjit.frontend.callbacks.resumption import last_of_trip
 from sdfgjit.frontend.callbacks.runner import rest_of_iterator
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.frames import RestOfBlock, Trip
+from sdfgjit.frontend.core.natives import Cursor, NativeValue
 from sdfgjit.frontend.core.retracing import NeedsConstant, Retrace, Treatment
 from sdfgjit.frontend.core.types import EXHAUSTED, ITEM, Type
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter import stop_flags
 from sdfgjit.frontend.interpreter.assignment import assign
+from sdfgjit.frontend.interpreter.catching import BEFORE_HANDLER
 from sdfgjit.frontend.interpreter.executor import Executor
 from sdfgjit.frontend.interpreter.layout_versions import for_each_layout
 from sdfgjit.frontend.python.iteration import (
     exceeds_budget,
     fixed_length,
-    is_long_text,
     items_of,
     require_unchanged,
     rest_of,
@@ -31,10 +33,12 @@ from sdfgjit.frontend.python.iteration import (
 )
 from sdfgjit.frontend.python.likely_types import likely_item_of, likely_item_type
 from sdfgjit.frontend.syntax import trees
+from sdfgjit.frontend.syntax.liveness import own_nodes
 from sdfgjit.ir import nodes
 from sdfgjit.ir.bodies import walk
 from sdfgjit.ir.expr import negation
 from sdfgjit.ir.index import ZERO, Index, as_index, product
+from sdfgjit.ir.library import LibraryCall
 
 # A loop that needs its counter as a constant, as an index into a tuple say, is unrolled up to this length.
 _MOST_TRIPS_UNROLLED = 64
@@ -60,7 +64,7 @@ class Loops:
         b, frame, start = self._b, self._frame, self._b.checkpoint()
         emitter, site = self._evaluator.emitter, frame.site(node)
         if b.has_hint(Treatment.CALLBACK, site):
-            return self._executor.run_in_python(node, emitter.feedback.loop_names[site])
+            return self._executor.run_in_python(node, emitter.feedback.loop_names[site], compiles_parts=False)
         earlier = len(emitter.overheads)
 
         def whole(end: str) -> None:
@@ -69,11 +73,30 @@ class Loops:
             self._executor.run(node.orelse)
 
         self._control.block("loop", frame.liveness.after[node], whole)
-        if len(emitter.overheads) > earlier and frame.is_resumable and can_run_in_python(frame, node):
-            body = start.emitted().finished()
-            if names := costly_callbacks(body, emitter.overheads) or self._callbacks_of_a_relay(body):
+        has_callbacks = len(emitter.overheads) > earlier and not _starts_with_exception(node)
+        if has_callbacks and frame.is_resumable and can_run_in_python(frame, node):
+            body = _without_handlers(start.emitted().finished())
+            names = costly_callbacks(body, emitter.overheads) or self._callbacks_of_a_relay(body)
+            names = names or self._statements_on_every_trip(node, body)
+            # An inner loop may have too few trips to make up for the callback that it would become.
+            if not names and emitter.feedback.may_hand_back and not frame.is_repeated:
+                names = callbacks_of_a_thin_loop(body, emitter.overheads)
+            if names:
                 emitter.feedback.loop_names[site] = _PREFIX + ", ".join(name.removeprefix(_PREFIX) for name in names)
                 raise Retrace((Treatment.CALLBACK, site))
+
+    def _statements_on_every_trip(self, node: ast.For | ast.While, loop: nodes.Body) -> list[str]:
+        """The names of the callbacks for whole statements, if each trip makes one and has only scalar work besides."""
+        inside = list(walk(loop))
+        if sum(isinstance(each, (nodes.Counted, nodes.While, nodes.NestedSDFG, LibraryCall)) for each in inside) > 1:
+            return []
+        delegation = Delegation(self._b, self._frame, self._evaluator.emitter.feedback.run_separately)
+        if delegation.has_work(node.body):
+            return []
+        whole = (each for each in node.body if isinstance(each, (ast.Try, ast.With, ast.Match)))
+        places = {(type(each).__name__.lower(), each.lineno) for each in whole}
+        callbacks = (each for each in inside if isinstance(each, nodes.Callback))
+        return sorted({each.name for each in callbacks if each.line and (each.name, each.line.number) in places})
 
     def _callbacks_of_a_relay(self, loop: nodes.Body) -> list[str]:
         """The names of the loop's callbacks, if it takes arrays from Python and hands Python most of what it computes.
@@ -108,8 +131,10 @@ class Loops:
         """Trace a `for` loop as a counted loop, or unroll it if it needs that and is short."""
         b = self._b
         iterable = self._evaluator.value(node.iter)
-        if v.is_opaque(iterable) or isinstance(iterable, v.Choice) or is_long_text(iterable):
+        if v.is_opaque(iterable) or isinstance(iterable, v.Choice):
             return self._for_object(node, iterable, likely_item_of(iterable))
+        if isinstance(iterable, NativeValue) and (cursor := iterable.cursor(b)):
+            return self._for_cursor(node, cursor)
         items = items_of(b, iterable)
         b.deferred.forget()
         real_iterator = Treatment.OBJECT, self._frame.site(node)
@@ -188,6 +213,18 @@ class Loops:
 
         self._repeat(liveness.carried[node] | liveness.on_exhaustion[node], node, trip)
 
+    def _for_cursor(self, node: ast.For, cursor: Cursor) -> None:
+        """Trace a `for` loop over a native container whose length may change meanwhile."""
+        liveness = self._frame.liveness
+
+        def trip(leave: Callable[[], None]) -> None:
+            self._locate_trip(node)
+            self._control.branch(cursor.is_exhausted(), (), leave, lambda: None)
+            item, rest = cursor.advance()
+            self._trip(node, item, lambda: rest)
+
+        self._repeat(liveness.carried[node] | liveness.on_exhaustion[node], node, trip)
+
     def _while(self, node: ast.While) -> None:
         """Trace a `while` loop, as an endless loop that starts with its test."""
 
@@ -208,3 +245,18 @@ class Loops:
             self._control.endless_loop(carried, lambda: trip(partial(self._control.jump, end)))
 
         self._control.block("exhausted", self._frame.liveness.on_exhaustion[node], repeat)
+
+
+def _starts_with_exception(loop: ast.For | ast.While) -> bool:
+    """Whether the loop is the rest of a trip that has raised. That says nothing of the trips after it."""
+    return any(isinstance(part, ast.Try) and hasattr(part, "is_for_python") for part in own_nodes(*loop.body))
+
+
+def _without_handlers(body: nodes.Body) -> nodes.Body:
+    """The body without its `except` clauses, which are expected to be rare. Each follows a block that is named so."""
+    kept = []
+    for node in body:
+        kept.append(node.with_bodies(_without_handlers) if node.contains(nodes.Block) else node)
+        if isinstance(node, nodes.Block) and node.label.startswith(BEFORE_HANDLER):
+            break
+    return tuple(kept)

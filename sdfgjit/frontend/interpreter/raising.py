@@ -19,7 +19,7 @@ def raise_statement(evaluator: Evaluator, node: ast.Raise) -> NoReturn:
     """Trace a `raise`, which ends the path. Python runs one that a `Failure` cannot express."""
     b, retrace_hint = evaluator.b, (Treatment.CALLBACK, evaluator.frame.site(node))
     b.expect_exception()
-    if retrace_hint in b.retrace_hints:
+    if node.exc is None or retrace_hint in b.retrace_hints:
         evaluator.python.run(node, "raise", Effects(Use.CONSUMED))
         b.stop(Failure(AssertionError, "a `raise` statement has not raised"))
     try:

@@ -4,7 +4,7 @@ The parameters are a join of all its calls, the `head`, and the result is a join
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from sdfgjit.frontend.core.drafts import Draft
 from sdfgjit.frontend.core.frames import RESULT, CallSite, Frame
 from sdfgjit.frontend.core.graph import Unreachable
 from sdfgjit.frontend.core.joins import Join, Variables, usable
+from sdfgjit.frontend.core.moves import WALKED, movables_in
 from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter.lifting import Subroutine
 from sdfgjit.frontend.interpreter.loop_guesses import Passes
@@ -43,6 +44,8 @@ class _Active:
 
     frame: Frame
     depth: Value = 0
+    # How its arguments are passed.
+    head: Join | None = None
     # How its result comes back, once a path has been seen to give one.
     tail: Join | None = None
     calls: list[_Call] = field(default_factory=list)
@@ -94,6 +97,7 @@ class Recursion:
         finally:
             for place, line, variables, results in active.calls:
                 shared = frozenset(result for result, data in results if not isinstance(data, Scalar))
+                shared = shared.difference(self._b.changing_state)
                 place.add(nodes.NestedSDFG(head.contents(variables), results, shared, name, line=line))
 
     def _trace(self, active: _Active, first: Variables, run: Callable[[Frame], Value]) -> tuple[str, Join]:
@@ -104,9 +108,11 @@ class Recursion:
         exits: list[Variables] = []
         head = Join(b, [*parameters, *b.objects.initial_attributes], entries, mark)
         for _ in range(_MOST_PASSES):
-            active.calls, active.exits, end = [], [], None
-            with b.control_flow(is_loop=True) as draft:
-                variables = head.load()
+            active.head, active.calls, active.exits, end = head, [], [], None
+            with b.control_flow(is_loop=True) as draft, ExitStack() as watching:
+                for container in head.moved_from(first):
+                    watching.enter_context(container.unused())
+                variables = self._loaded(head)
                 active.depth = variables.pop(_DEPTH)
                 attributes = [name for name in b.objects.initial_attributes if name in variables]
                 b.objects.attributes = {name: variables.pop(name) for name in attributes}
@@ -117,18 +123,32 @@ class Recursion:
                     unwind = partial(self._unwind, active)
                     result = run(replace(active.frame, variables=variables, caller=None, unwind=unwind))
                     end = {RESULT: result, **b.objects.attributes}
+                    self._hand_over(active.tail, end)
             b.line = line
             entries, exits = [*entries, *(call.given for call in active.calls)], [*exits, *filter(None, [end])]
             wider = Join(b, [*parameters, *b.objects.initial_attributes], entries, mark)
+            if moved := set(wider.moved_from(first)):  # The body knows these only as its own parameters from now on.
+                exits = [each for each in exits if moved.isdisjoint(movables_in(each[RESULT]))]
             tail = Join(b, [RESULT, *b.objects.initial_attributes], exits, mark) if exits else None
             is_stable = wider.forms == head.forms and (tail and tail.forms) == (active.tail and active.tail.forms)
             if is_stable and (end or active.exits) and (active.unwinds or not active.exits):
                 self._add_returns(active, draft, end)
                 name = b.names.fresh(getattr(active.frame.definition, "name", "lambda"))
-                self.subroutines[name] = Subroutine(head.containers, head.loaded_references, draft)
+                self.subroutines[name] = Subroutine(head.containers, head.loaded_references, draft, mark)
                 return name, head
             head, active.tail, active.unwinds = wider, tail, active.unwinds or bool(active.exits)
         raise UnsupportedError("recursion that never ends, or whose types change at every level", "write a loop")
+
+    def _hand_over(self, join: Join | None, variables: Variables) -> None:
+        """Record that the containers which a call or a return moves are gone from here."""
+        for container in join.moved_from(variables) if join else ():
+            container.note_taken(self._b)
+
+    def _loaded(self, join: Join) -> dict[str, Value]:
+        """The parameters or the result. What carries the buffer of a native container counts as part of that."""
+        variables, state = join.load(), self._b.changing_state
+        state.update({name: state[own] for name, own in join.loaded_references.items() if own in state})
+        return variables
 
     def _unwind(self, active: _Active, container: str) -> None:
         """Keep a place for returning the resumption in this container."""
@@ -156,6 +176,9 @@ class Recursion:
     def _call(self, active: _Active, given: Variables, site: CallSite | None) -> Value:
         """Keep a place for a call, and give its result. The path ends if no result has been seen yet."""
         b, tail = self._b, active.tail
+        for container in b.recall(WALKED) or ():
+            container.note_recursion()
+        self._hand_over(active.head, given)
         if tail:
             tail.rename()
         results = tail.containers if tail else ()
@@ -169,7 +192,7 @@ class Recursion:
         if tail is None:
             raise Unreachable
         b.deferred.invalidate()
-        b.objects.attributes = tail.load()
+        b.objects.attributes = self._loaded(tail)
         passed = [part.container for part in v.within(tuple(given.values())) if isinstance(part, v.ArrayValue)]
         for reference in tail.loaded_references.values():
             sources = (*passed, *b.aliases.partners[reference])

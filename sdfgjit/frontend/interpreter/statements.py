@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.callbacks.blocks import as_traced
 from sdfgjit.frontend.callbacks.compound import can_run_in_python
 from sdfgjit.frontend.callbacks.runs import run_with_neighbours
 from sdfgjit.frontend.core import natives
@@ -21,11 +22,13 @@ from sdfgjit.frontend.core.values import Value
 from sdfgjit.frontend.interpreter import stop_flags
 from sdfgjit.frontend.interpreter.assignment import assign, assign_all, augment
 from sdfgjit.frontend.interpreter.executor import Executor
+from sdfgjit.frontend.interpreter.generators import inlined_generator
 from sdfgjit.frontend.interpreter.imports import import_statement
 from sdfgjit.frontend.interpreter.loops import Loops
 from sdfgjit.frontend.interpreter.raising import failed_assertion, raise_statement
+from sdfgjit.frontend.interpreter.try_statements import TryStatement, inlined_classes
 from sdfgjit.frontend.syntax import trees
-from sdfgjit.frontend.syntax.liveness import own_nodes
+from sdfgjit.frontend.syntax.patterns import Outline, as_tests
 from sdfgjit.ir.expr import negation
 
 
@@ -59,16 +62,18 @@ class StatementExecutor(Executor):
                 augment(evaluator, node)
             case ast.If():
                 arms = (partial(self.run, arm) for arm in (node.body, node.orelse))
-                seen, condition = len(b.objects.outside_reads), self.test(node.test)
+                seen, condition = len(b.objects.outside_reads), self.test(as_traced(node, node.test))
                 stop_flags.note_branch(b, node, seen)
                 self.control.branch(condition, self.frame.liveness.after[node], *arms)
+            case ast.For() if steps := inlined_generator(evaluator, node):
+                self.run(steps)
             case ast.For() | ast.While():
                 Loops(self).run(node)
             case ast.Break() | ast.Continue():
                 self.control.jump(self.frame.labels[type(node)])
             case ast.Return():
-                self._return(node.value and evaluator.value(node.value), node)
-            case ast.Raise(exc=ast.expr()):
+                self._return(node.value and evaluator.value(as_traced(node, node.value)), node)
+            case ast.Raise():
                 self._raise(partial(raise_statement, evaluator, node))
             case ast.Assert():
                 if __debug__:
@@ -85,31 +90,47 @@ class StatementExecutor(Executor):
                         self.run(node.body)
                 finally:
                     b.objects.errstate = outer
-            case ast.Try() | ast.With():
-                self._try_or_with(node)
+            case ast.Try() if (kinds := inlined_classes(evaluator, node)) is not None:
+                TryStatement(self, node, kinds).run()
+            case ast.Match() if not hasattr(node, "is_for_python"):
+                self._match(node)
             case ast.Import() | ast.ImportFrom():
                 import_statement(evaluator, node)
-            case ast.Global() if self.frame.parent is None:
+            case ast.Global() if not any(map(self.frame.encloses, node.names)):
                 pass
             case ast.Pass() | ast.Nonlocal() | ast.AnnAssign():
                 pass
             case _:
-                reason = f"this `{ast.unparse(node).split()[0].rstrip(':')}` statement"
-                raise UnsupportedError(reason, "move it into a helper, which then runs in Python")
+                self._leave_to_python(node)
 
     def _raise(self, trace: Callable[[], None]) -> None:
         """Trace a statement that raises. Whatever is unsupported in it, the first fallback is to run it in Python."""
         with self.control.rewinder.leaving_errors_to(lambda error: True):
             trace()
 
-    def _try_or_with(self, node: ast.Try | ast.With) -> None:
-        """Have Python run the statement, unless it has a loop: the user should hear if one is left uncompiled."""
-        keyword = type(node).__name__.lower()
-        has_loop = trees.contains(own_nodes(node), ast.For, ast.While)
-        if has_loop or not can_run_in_python(self.frame, node):
-            reason = f"a `{keyword}` statement around a loop, a definition, an import or a `del`"
-            raise UnsupportedError(reason, "move what is inside it into a function, and compile that")
+    def _leave_to_python(self, node: ast.stmt) -> None:
+        """Have Python run a statement that has no lowering."""
+        keyword = type(node).__name__.lower().removesuffix("def").removesuffix("star")
+        if isinstance(node, ast.Global) or not can_run_in_python(self.frame, node):
+            raise UnsupportedError(f"this `{keyword}` statement", "move it into a helper, which then runs in Python")
         self.run_in_python(node, keyword)
+
+    def _match(self, node: ast.Match) -> None:
+        """Trace a `match` as an assignment of its subject and a chain of tests, if its patterns have that form."""
+        frame, liveness = self.frame, self.frame.liveness
+        name = liveness.derived(node, partial(liveness.new_name, "subject"))
+        self.evaluator.variables.bind(name, materialized(self.b, self.evaluator.value(node.subject), "subject"), node)
+        outline = _outline(frame.variables[name])
+
+        def expansion() -> list[ast.stmt]:
+            named = trees.changed(node, subject=trees.located(trees.load(name), node.subject))
+            tests = as_tests(named, outline, liveness.new_name("unmatched"), self._is_builtin("isinstance"))
+            return liveness.admit(tests or [trees.changed(trees.rewritten(named), is_for_python=True)], node)
+
+        self.run(liveness.derived((node, outline), expansion))
+
+    def _is_builtin(self, name: str) -> bool:
+        return not self.frame.encloses(name) and name not in self.frame.globals
 
     def _define(self, node: ast.FunctionDef) -> None:
         """Trace a `def`, as an assignment of the decorated function."""
@@ -167,3 +188,7 @@ def _is_name_or_constant(node: ast.expr) -> bool:
     if isinstance(node, ast.Attribute) and node.attr == "errstate":
         node = node.value
     return isinstance(node, (ast.Name, ast.Constant))
+
+
+def _outline(value: Value) -> Outline:
+    return tuple(map(_outline, value)) if type(value) is tuple else None

@@ -23,6 +23,7 @@ from sdfgjit.analysis.accesses import accesses_in
 from sdfgjit.frontend.boundary.watched_state import WatchedState
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.runner import PythonRunner
+from sdfgjit.frontend.callbacks.write_back import DeferringLoop
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.drafts import Draft
@@ -103,6 +104,10 @@ def end_trip(
         _poll(python, loop, before_loop if frame.is_in_recursion else b.entry)
     elif reads and _may_wait_for_flag(b, frame, loop, reads) and not _is_one_pass(counter, b.draft):
         b.reserve().retrace_hint = retrace_hint
+    deferring = b.objects.deferring
+    if isinstance(deferring, DeferringLoop) and deferring.node is loop and deferring.dirty:
+        if not _is_one_pass(counter, b.draft):
+            deferring.end_trip(python, _SCALAR_TRIPS_BEFORE_POLL if _is_scalar_work(b.draft.finished()) else 1)
 
 
 def _may_wait_for_flag(b: Builder, frame: Frame, loop: ast.For | ast.While, reads: list[object]) -> bool:
@@ -167,7 +172,7 @@ def _branches(body: Sequence[ast.stmt]) -> Iterator[ast.If]:
         if isinstance(statement, ast.If):
             yield statement
             yield from _branches([*statement.body, *statement.orelse])
-        elif isinstance(statement, ast.With):
+        elif isinstance(statement, (ast.With, ast.Try)):
             yield from _branches(statement.body)
 
 

@@ -1,23 +1,22 @@
 """Reading and binding names: locals, cells and globals."""
 
 import ast
-from functools import partial
-from typing import Any
 
 from sdfgjit.frontend.callbacks import lifetimes
 from sdfgjit.frontend.callbacks.effects import Effects
 from sdfgjit.frontend.callbacks.runner import PythonRunner
+from sdfgjit.frontend.callbacks.write_back import is_data
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.frames import Frame
 from sdfgjit.frontend.core.joins import usable
 from sdfgjit.frontend.core.registry import Use
 from sdfgjit.frontend.core.retracing import Treatment
-from sdfgjit.frontend.core.types import NOTHING, kind_of_traced, only, type_of
+from sdfgjit.frontend.core.types import kind_of_traced, only
 from sdfgjit.frontend.core.values import UNBOUND, Value
-from sdfgjit.frontend.interpreter import finalizers, stop_flags
-from sdfgjit.frontend.introspection.classes import MISSING
+from sdfgjit.frontend.instances.instance import Cell
+from sdfgjit.frontend.interpreter import finalizers
+from sdfgjit.frontend.interpreter.outer_names import OuterName
 from sdfgjit.frontend.syntax import trees
-from sdfgjit.frontend.syntax.source import names_declared_outer
 from sdfgjit.ir.expr import negation
 
 _FETCH = Effects(Use.READ)
@@ -30,42 +29,37 @@ class NameResolver:
         self._b, self._inputs, self._frame, self._python = python.inputs.b, python.inputs, python.frame, python
 
     def make_cells(self) -> None:
-        """Put the captured variables in Python's cells, if nested functions assign them or are handed to Python."""
+        """Make the cells for the variables that nested functions assign, or if Python gets one, for all captured."""
         frame, liveness = self._frame, self._frame.liveness
         frame.owns_arguments = frame.is_outermost and not self._python.emitter.is_entry
         lifetimes.owned_by_name(self._b, frame)
-        if liveness.rebound & liveness.local or self._b.has_hint(Treatment.CELLS, frame.site(frame.definition)):
-            frame.cells.clear()  # Those of an earlier trace of this frame do not exist in this one.
+        frame.cells.clear()  # Those of an earlier trace of this frame do not exist in this one.
+        site = frame.site(frame.definition)
+        if self._b.has_hint(Treatment.CELLS, site):
             for name in sorted(liveness.captured & liveness.local):
                 frame.cells[name] = self._python.new_cell(frame.variables.get(name, UNBOUND))
+            return
+        for name in sorted(liveness.rebound & liveness.local):
+            frame.cells[name] = cell = Cell(self._inputs, site)  # type: ignore[assignment]
+            if name in frame.variables:
+                _fill(cell, frame.variables[name])
 
     def lookup(self, node: ast.Name) -> Value:
         """The value of a name. One that Python may change in mid-call is read by a callback."""
-        name, function = node.id, self._frame.function
+        name = node.id
         if home := self._frame.home(name):
             if lifetimes.is_temporary(name) and any(each.owns_arguments for each in home.callers):
                 lifetimes.log_finalizable(self._b, home.variables.get(name))
             if name not in home.liveness.rebound:
                 return self._bound(name, home)
+            if isinstance(cell := home.cells.get(name), Cell):
+                return cell.contents_value()
             last = home.variables.get(name)
             return self._python.run(node, "", _FETCH, only(kind_of_traced(last)) if v.is_number(last) else None)
-        cells = function.value.__code__.co_freevars
-        get = partial(_cell_contents, cells.index(name)) if name in cells else None
-        if self._b.has_hint(Treatment.VOLATILE, name):
-            now = get(function.value) if get else self._frame.globals.get(name, MISSING)
-            return self._python.run(node, None, _FETCH, None if now is MISSING else type_of(now))
-        if get:
-            found = self._inputs.member(function, f":{name}", get, name=name)
-        else:
-            found = self._inputs.global_name(function.value, name)
-        if found is MISSING:
-            self._b.fail(NameError, f"name {name!r} is not defined")
-        seems_constant = v.is_number(found) and name not in names_declared_outer(function.value)
-        stop_flags.note_read(self._b, found, seems_constant)
-        return found
+        return OuterName(self._python, name).read(node)
 
     def bind(self, name: str, value: Value, like: ast.AST) -> None:
-        """Assign a name. A store to a cell or a global is a callback at the place of `like`."""
+        """Assign a name. A callback for a store to a cell or a global stands at the place of `like`."""
         frame = self._frame
         home = frame.home(name) if name in frame.liveness.outer else frame
         if home is frame:
@@ -77,17 +71,12 @@ class NameResolver:
                 self._b.require_hint(Treatment.TYPED_HOLDER, (frame.key, name))
             frame.variables[name] = value
         if home:
-            if name in home.cells:
+            if isinstance(cell := home.cells.get(name), Cell):
+                _fill(cell, value)
+            elif name in home.cells:
                 self._python.set_cell(like, home.cells[name], value)
             return
-        self._b.require_hint(Treatment.VOLATILE, name)
-        if frame.encloses(name):
-            self._python.set_cell(like, self._inputs.cell(frame.function, name), value)
-        else:
-            self._inputs.note_global_store(frame.globals)
-            lifetimes.log_displaced(self._b, lifetimes.reaches_finalizer(frame.globals.get(name)))
-            store = v.Construction(partial(_set_global, frame.globals, name), (value,))
-            self._python.certain(like, store, NOTHING, Effects(Use.KEPT, is_visible=True))
+        OuterName(self._python, name).assign(value, like)
 
     def delete(self, node: ast.Name) -> None:
         """Unbind a name, which has to have a value."""
@@ -107,16 +96,8 @@ class NameResolver:
         return value
 
 
-def _cell_contents(position: int, function: Any) -> Any:
-    """The value in one of the function's closure cells, or `MISSING`."""
-    try:
-        return function.__closure__[position].cell_contents
-    except ValueError:
-        return MISSING
-
-
-def _set_global(scope: dict[str, Any], name: str, value: Any) -> None:
-    """At run time: assign a global, or delete it for `UNBOUND`."""
-    scope[name] = value
-    if value is UNBOUND:
-        del scope[name]
+def _fill(cell: Cell, value: Value) -> None:
+    """Assign the variable in a cell. Only a real one lets go of an object at the right time, or can be emptied."""
+    if not is_data(value):
+        cell.make_real()
+    cell.store("cell_contents", value)

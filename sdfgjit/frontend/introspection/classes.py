@@ -96,7 +96,7 @@ def strided_layout(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[int | No
 
     It has the axes, slowest first; each stride if it is 0 or 1; and whether two elements may share memory.
     """
-    if any(stride % array.itemsize for stride in array.strides):
+    if not array.itemsize or any(stride % array.itemsize for stride in array.strides):
         return None
     strides = [stride // array.itemsize for stride in array.strides]
     order = tuple(sorted(range(array.ndim), key=lambda axis: -abs(strides[axis])))

@@ -4,6 +4,7 @@ The answer decides only what the tracer follows. What a callback may do is in `c
 """
 
 import inspect
+import linecache
 import math
 import operator
 import os
@@ -22,9 +23,15 @@ _UNPATCHED = {module: dict(vars(module)) for module in (math, operator, np, np.l
 
 
 def is_library(thing: Any) -> bool:
-    """Whether a function, class or module belongs, or says that it belongs, to Python or a large scientific package."""
-    claims = isinstance(thing, FunctionType) and _is_library_scope(_scope_named(thing.__module__))
-    return claims or _is_defined_by_library(thing)
+    """Whether a function, class or module belongs to Python or a large scientific package.
+
+    So does a wrapper that says so, if its code is generated or installed. One that the user has written does not.
+    """
+    if isinstance(thing, FunctionType) and _is_library_scope(_scope_named(thing.__module__)):
+        file = thing.__code__.co_filename
+        if "-packages" in file or (file.startswith("<") and file not in linecache.cache):
+            return True
+    return _is_defined_by_library(thing)
 
 
 def _is_defined_by_library(thing: Any) -> bool:

@@ -10,10 +10,15 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.typeof import typeof, typeof_impl
 from numba.np.numpy_support import from_dtype
 
+from sdfgjit.frontend.containers.lists import List
+from sdfgjit.frontend.containers.members import Field
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.builder import Builder
+from sdfgjit.frontend.core.natives import NativeValue
+from sdfgjit.frontend.core.scalars import check_python_agrees
 from sdfgjit.frontend.numba.forms import Type
 from sdfgjit.frontend.numpy.conversion import proven_layout
+from sdfgjit.ir.expr import at_most
 
 _MOST_SECONDS_WAITED = 10
 
@@ -59,6 +64,11 @@ def type_of(b: Builder, value: v.Value) -> Type:
         if len(members) != 1:
             raise NoType
         return types.List(members.pop(), reflected=True)
+    if isinstance(value, List) and (dtype := _dtype_of_members(value)):
+        check_python_agrees(b, at_most(1, value.size()), "an empty list, which has no type in Numba")
+        return types.List(from_dtype(dtype), reflected=True)
+    if isinstance(value, NativeValue):
+        raise TypeUnknown if _may_have_type(value.python_class) else NoType
     if isinstance(value, v.Foreign):
         _type_of_known(value.value)
         raise TypeUnknown  # A later call may pass another object of its class.
@@ -67,6 +77,12 @@ def type_of(b: Builder, value: v.Value) -> Type:
     if isinstance(value, dict) or not v.is_known(value):
         raise NoType
     return _type_of_known(value)
+
+
+def _dtype_of_members(numbers: List) -> np.dtype[Any] | None:
+    """The dtype of a native list whose members are numbers of one class."""
+    member = numbers.read().member
+    return member.dtype if isinstance(member, Field) and member.own_dtypes and len(member.classes) == 1 else None
 
 
 def _type_of_known(value: Any) -> Type:

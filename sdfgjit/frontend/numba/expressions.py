@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from numba import types
+from numba.np.ufunc.dufunc import DUFunc
+from numba.np.ufunc.gufunc import GUFunc
 
 from sdfgjit.frontend.introspection.classes import MISSING
 from sdfgjit.frontend.numba import library, operations
@@ -17,7 +19,9 @@ from sdfgjit.frontend.numba.forms import (
     form_of,
     is_array,
     is_integer,
+    is_list,
     is_number,
+    is_record,
 )
 from sdfgjit.frontend.numba.writer import Context, Term, Writer
 from sdfgjit.frontend.python.operators import OPERATORS
@@ -67,6 +71,8 @@ class Expressions(Writer):
 
     def key(self, owner: Type, node: ast.expr) -> ast.expr:
         """The translation of what a subscript has in its brackets."""
+        if is_record(owner) and isinstance(node, ast.Constant) and isinstance(node.value, str):
+            return node
         parts = node.elts if isinstance(node, ast.Tuple) else [node]
         if is_array(owner):
             kinds = [types.slice3_type if _is_ellipsis(part) else bare(self.type_of(part)) for part in parts]
@@ -85,12 +91,16 @@ class Expressions(Writer):
     def is_elementwise(self, node: ast.expr) -> bool:
         """Whether the node applies an operator or a ufunc to arrays."""
         if isinstance(node, ast.Call):
-            function = self.static(node.func)
-            is_operation = isinstance(function, np.ufunc) and len(node.args) == function.nin and not node.keywords
+            is_operation = self._applies_ufunc(node)
         else:
             is_operation = isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare))
         is_product = isinstance(getattr(node, "op", None), ast.MatMult)
         return is_operation and not is_product and is_array(self.type_of(node))
+
+    def _applies_ufunc(self, node: ast.Call) -> bool:
+        """Whether the call gives a ufunc its inputs, and nothing else."""
+        function = self.static(node.func)
+        return isinstance(function, (np.ufunc, DUFunc)) and len(node.args) == function.nin and not node.keywords
 
     def _term(self, node: ast.expr, kind: Type) -> Term:
         """The translation of an expression, before it is converted to the type `kind`."""
@@ -109,6 +119,8 @@ class Expressions(Writer):
             case ast.Tuple():
                 members = [self.coerced(self.term(x), each).code for x, each in zip(node.elts, bare(kind), strict=True)]
                 return Term(trees.changed(node, elts=members), kind)
+            case ast.Subscript() if is_list(self.type_of(node.value)) and is_integer(self.type_of(node.slice)):
+                return Term(trees.changed(node, value=self.term(node.value).code, slice=self._index(node.slice)), kind)
             case ast.Subscript():
                 owner = self.term(node.value)
                 return Term(trees.changed(node, value=owner.code, slice=self.key(owner.type, node.slice)), kind)
@@ -181,6 +193,8 @@ class Expressions(Writer):
             dtype = self.type_of(node.value.args[0])
             return self.name(getattr(limits(dtype_name(getattr(dtype, "dtype", dtype))), node.attr))
         owner = self.term(node.value)
+        if is_record(owner.type) and node.attr in bare(owner.type).fields:
+            return ast.Subscript(owner.code, ast.Constant(node.attr), ast.Load())
         names = getattr(bare(owner.type), "fields", {"real", "imag"} if is_number(owner.type) else ())
         if node.attr not in (_ARRAY_ATTRIBUTES if is_array(owner.type) else names):
             raise Untranslatable(f"the attribute {node.attr} of {owner.type}")
@@ -189,8 +203,10 @@ class Expressions(Writer):
     def _call(self, node: ast.Call, kind: Type) -> Term:
         """A call of a ufunc, of a library's function, or of a helper that can be translated too."""
         function = self.static(node.func)
-        if isinstance(function, np.ufunc) and len(node.args) == function.nin and not node.keywords:
+        if self._applies_ufunc(node):
             return self._operation(node, self.term, self.raises)
+        if isinstance(function, GUFunc) and not node.keywords:
+            return self.gufunc(function, list(map(self.term, node.args)))
         if (found := library.translate(self, node, function, kind)) is not None:
             return found
         arguments = list(map(self.term, node.args))

@@ -39,6 +39,27 @@ def is_array(kind: Type) -> bool:
     return isinstance(bare(kind), types.Array)
 
 
+def is_list(kind: Type) -> bool:
+    """Whether the type is that of a list of numbers that Python passes in. Translated code only reads it."""
+    return type(bare(kind)) is types.List and bare(kind).reflected and is_number(bare(kind).dtype)
+
+
+def is_record(kind: Type) -> bool:
+    """Whether the type is that of a record whose fields are numbers."""
+    kind = bare(kind)
+    return type(kind) is types.Record and all(str(each.type) in _NUMBERS for each in kind.fields.values())
+
+
+def has_records(kind: Type) -> bool:
+    """Whether the type is that of such a record, or of a vector of them. Translated code has to make those itself."""
+    return is_record(kind) or (type(bare(kind)) is types.Array and bare(kind).ndim == 1 and is_record(element(kind)))
+
+
+def leaves(*given: Type) -> list[Type]:
+    """The types, with the members of each tuple in its place."""
+    return [x for each in given for x in (leaves(*bare(each)) if isinstance(bare(each), types.BaseTuple) else [each])]
+
+
 def element(kind: Type) -> Type:
     """The type of an array's elements, or of a number itself."""
     return bare(kind).dtype if is_array(kind) else kind
@@ -55,7 +76,9 @@ def dtype_name(kind: Type) -> str:
 def form_of(kind: Type) -> Form:
     """How a value is converted to this type. Raises for a type that translated code cannot hold."""
     kind = bare(kind)
-    if isinstance(kind, types.BaseTuple):
+    if is_list(kind) or has_records(kind):
+        return None
+    if isinstance(kind, types.BaseTuple) and not any(map(is_list, kind)):
         members = tuple(map(form_of, kind))
         return members if any(members) else None
     if is_number(kind):

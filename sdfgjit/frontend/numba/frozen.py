@@ -67,13 +67,14 @@ def substituted(scope: Scope, substitute: Callable[[Any], Any]) -> Scope:
 
     def replaced(value: Any) -> Any:
         is_module = type(value) is _FrozenModule
-        return _copy(value, substituted(_used(value), substitute)) if is_module else substitute(value)
+        return _copy(value, substituted(used_members(value), substitute)) if is_module else substitute(value)
 
     return {name: replaced(value) for name, value in scope.items()}
 
 
-def _used(module: _FrozenModule) -> Scope:
-    return {name: vars(module)[name] for name in module.used}
+def used_members(module: ModuleType) -> Scope:
+    """The attributes that have been frozen with a module. A library's has none."""
+    return {name: vars(module)[name] for name in module.used} if type(module) is _FrozenModule else {}
 
 
 def data_of(scope: Scope) -> Scope:
@@ -81,7 +82,7 @@ def data_of(scope: Scope) -> Scope:
 
     def is_data(value: Any) -> bool:
         if type(value) is _FrozenModule:
-            return bool(data_of(_used(value)))
+            return bool(data_of(used_members(value)))
         return not callable(value) and not isinstance(value, ModuleType)
 
     return {name: value for name, value in scope.items() if is_data(value)}

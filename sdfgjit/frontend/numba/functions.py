@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from types import FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, proxy
@@ -25,9 +25,18 @@ from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.introspection.libraries import is_library
 from sdfgjit.frontend.numba import entries, frozen, generated, inference, operations, statements
-from sdfgjit.frontend.numba.forms import Type, Untranslatable, form_of
+from sdfgjit.frontend.numba.forms import (
+    Type,
+    Untranslatable,
+    element,
+    form_of,
+    has_records,
+    is_array,
+    is_record,
+    leaves,
+)
 from sdfgjit.frontend.numba.frozen import Scope
-from sdfgjit.frontend.numba.writer import Context, signature_of
+from sdfgjit.frontend.numba.writer import Context, Kernel, signature_of
 from sdfgjit.frontend.syntax.definitions import definition_of
 from sdfgjit.markers import Jitted, prange
 
@@ -84,7 +93,7 @@ class NumbaFunction:
     @cached_property
     def entry(self) -> Any:
         """The plain function to trace or call in this one's place."""
-        return generated.entry(self.py_func, _choose, self, bool(self.signatures))
+        return generated.entry(self.py_func, _choose, self, bool(self.signatures and self.py_func.__defaults__))
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Have Numba make the call."""
@@ -174,6 +183,8 @@ class NumbaFunction:
         """Infer the types and translate the function. Raises `Untranslatable` if the values might not be Numba's."""
         for kind in arguments:
             form_of(kind)
+        if any(map(has_records, leaves(*arguments))):
+            raise Untranslatable("records as an argument")
         definition = inference.normalized(definition_of(self.py_func))
         scope = frozen.substituted(self.scope_for(arguments), _as_helper)
         with inference.asking_numba(self.options) as flags:
@@ -189,8 +200,11 @@ class NumbaFunction:
                 is_parallel=is_parallel,
                 regroups_prange=is_parallel or self.regroups_prange,
                 helper=self._helper,
+                kernel=kernel_for,
             )
             written, names = statements.translate(context)
+        if any(map(is_record, leaves(found.result))):
+            raise Untranslatable("a record as the result, which Numba copies")
         boxes = not operations.is_boxed_as_held(form_of(found.result))
         translation = Translation(*generated.translated(self.py_func, written, names, boxes), found.result)
         self._keep((arguments, result), Source(written, names, found.result, boxes), _questions[-1])
@@ -288,6 +302,35 @@ def helper_for(dispatcher: Any) -> Helper:
     if found is None or not found.is_current():
         found = _helpers[dispatcher] = Helper(dispatcher)
     return found
+
+
+class _KernelFunction(NumbaFunction):
+    """The function inside a `DUFunc` or a `GUFunc`, for one loop that Numba has compiled."""
+
+    def __init__(self, dispatcher: Any, signature: Any) -> None:
+        options = dispatcher.targetoptions | {"error_model": "numpy"}
+        declared = [(tuple(signature.args), signature.return_type)]
+        super().__init__(dispatcher.py_func, options, dispatcher.locals, declared)
+        self._compiled = dispatcher.overloads[signature]
+
+    def scope_for(self, arguments: tuple[Type, ...]) -> Scope:
+        scope = frozen.freeze(self.py_func)
+        if self._compiled.objectmode or not frozen.was_compiled_with(scope, self._compiled):
+            raise Untranslatable("Numba may have frozen other values")
+        return scope
+
+
+_kernel_function = cache(_KernelFunction)
+
+
+def kernel_for(ufunc: Any, elements: Sequence[Type]) -> Kernel:
+    """The translated kernel of the ufunc's loop for elements of these types. Raises `Untranslatable` without one."""
+    for signature in ufunc._dispatcher.overloads:
+        if tuple(map(element, signature.args)) == tuple(elements):
+            if found := _kernel_function(ufunc._dispatcher, signature).translation(signature.args, {}):
+                return Kernel(found.function, found.result, tuple(map(is_array, signature.args)))
+            break
+    raise Untranslatable(f"the kernel of {ufunc.__name__}")
 
 
 def _as_helper(value: Any) -> Any:

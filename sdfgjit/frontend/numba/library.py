@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.np.numpy_support import as_dtype
 
 from sdfgjit.frontend.core.values import DTYPES
 from sdfgjit.frontend.introspection.classes import MISSING, is_named_tuple
@@ -21,6 +22,7 @@ from sdfgjit.frontend.numba.forms import (
     bare,
     dtype_name,
     element,
+    has_records,
     is_array,
     is_integer,
     is_number,
@@ -250,6 +252,8 @@ def _new(call: _Call, function: Any, *arguments: Term) -> Term:
 def _filled(call: _Call) -> Term:
     first, *fill = call.terms()
     _require(is_array(first.type) == ("a" in call.nodes))
+    if has_records(call.result) and call.function in (np.empty, np.zeros):
+        return call.made(first, dtype=call.writer.name(as_dtype(call.result.dtype)))
     return _new(call, call.function, first, *(call.writer.cast(x, call.result) for x in fill))
 
 

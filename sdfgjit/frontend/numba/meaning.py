@@ -33,7 +33,7 @@ class Meaning:
     ) -> None:
         self._py_func, self._in_python, self._options, self._signatures = py_func, in_python, options, signatures
         self._shelf = shelf
-        self.entry = generated.entry(py_func, _choose, self, bool(signatures))
+        self.entry = generated.entry(py_func, _choose, self, bool(signatures and py_func.__defaults__))
         # With a signature, Numba would compile at once.
         self._frozen_early = frozen.data_of(frozen.freeze(py_func)) if signatures else {}
         self._scopes: dict[Hashable, Scope] = {}
@@ -47,7 +47,7 @@ class Meaning:
             from sdfgjit.frontend.numba.njit import Njit
 
             given = self._py_func, self._in_python, self._options, self._signatures
-            self._in_numba.append(Njit(*given, self._scope_for, self._entry_for))
+            self._in_numba.append(Njit(*given, self._scope_for, self._entry_for, self._shelf))
         return self._in_numba[0]  # Threads that race here all get the first.
 
     def is_left_to_numba(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:

@@ -5,23 +5,22 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from types import CellType, FunctionType
 from typing import Any
 
 import numba
 from numba import types
 from numba.core import errors, sigutils
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.dispatcher import OmittedArg
 from numba.core.registry import CPUDispatcher, cpu_target
 
-from sdfgjit.frontend.numba import entries, frozen
-from sdfgjit.frontend.numba.forms import REJECTIONS, Type, from_kind, to_kind
+from sdfgjit.frontend.numba import entries, frozen, numbas_cache
+from sdfgjit.frontend.numba.forms import REJECTIONS, Type, Untranslatable, from_kind, is_list, to_kind
 from sdfgjit.frontend.numba.frozen import Scope
 from sdfgjit.frontend.numba.functions import NumbaFunction, Question, Signature, Source, Translation, argument_type
+from sdfgjit.frontend.numba.in_numba import Shortcut, argument_types, compiling_for_us
 from sdfgjit.frontend.numba.kinds import Kind, NoKind
-from sdfgjit.frontend.numba.saved import Call, Entry, Saved
+from sdfgjit.frontend.numba.saved import Call, Entry, Saved, Shelf
 from sdfgjit.markers import Jitted, prange
 
 
@@ -45,11 +44,14 @@ class Njit(NumbaFunction):
         signatures: Sequence[Any],
         scopes: Callable[[Hashable], Scope],
         places: Callable[[tuple[Kind, ...], Kind | None], Entry | None],
+        shelf: Shelf | None,
     ) -> None:
         options = dict(options)
         declared = dict(options.pop("locals", ()))
-        # Our own code always checks indices and releases the GIL. Numba's threads may not be shared between callers.
-        options = {"boundscheck": True, "nogil": not options.get("parallel"), **options, "nopython": True}
+        # Numba's cache lies beside the source, so it is used only on request.
+        self.is_cached, self._shelf = options.pop("cache", False), shelf
+        # Our own code always releases the GIL. Numba's threads may not be shared between callers.
+        options = {"nogil": not options.get("parallel"), **options, "nopython": True}
         super().__init__(py_func, options, declared, [_signature(each) for each in signatures])
         self._in_python, self._scopes, self._places = in_python, scopes, places
         self._rejections: dict[tuple[Type, ...], Exception] = {}
@@ -57,7 +59,18 @@ class Njit(NumbaFunction):
     @cached_property
     def dispatcher(self) -> _Dispatcher:
         """The dispatcher through which Numba compiles the function, where it has no translation."""
-        return _Dispatcher(self)
+        # Numba's threads may drop an IndexError, but there too a check keeps a bad index from corrupting memory.
+        return _Dispatcher(self, checks=self.options.get("boundscheck") is not False)
+
+    @cached_property
+    def unchecked_dispatcher(self) -> _Dispatcher:
+        """The dispatcher for callers that have `boundscheck=False`."""
+        return _Dispatcher(self, checks=False) if self.dispatcher._checks else self.dispatcher
+
+    @cached_property
+    def shortcut(self) -> Shortcut:
+        """The way to what `dispatcher` has compiled that takes no longer than Numba's own."""
+        return Shortcut(self.py_func)
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.py_func.__kwdefaults__:  # Numba does not fill these in.
@@ -97,6 +110,8 @@ class Njit(NumbaFunction):
         except (ValueError, errors.NumbaError):
             return False
         with suppress(entries.Busy), entries.numbas_lock():
+            if any(map(is_list, (*arguments, *keywords.values()))):  # Only a native list gains from a translation.
+                return self.is_typed(arguments, keywords)
             return self.choose(arguments, keywords) == self.run
         return False
 
@@ -133,7 +148,21 @@ class Njit(NumbaFunction):
         with suppress(NoKind):
             if (entry := self._entry_for((arguments, result))) and (saved := entry.load(_translated_helper)):
                 return Translation(saved.function, saved.from_python, from_kind(saved.result))
-        return super()._translate(arguments, result)
+        # Where Numba's code comes from its cache, finding out again that there is no translation takes longest.
+        key = self.is_cached and self.digest(arguments, self.options)
+        if key and self._shelf and self._shelf.read(key) is not None:
+            raise Untranslatable("an earlier process has found no translation")
+        try:
+            return super()._translate(arguments, result)
+        except Untranslatable:
+            if key and self._shelf:
+                self._shelf.write(key, b"no translation")
+            raise
+
+    def digest(self, arguments: tuple[Type, ...], options: Mapping[str, Any]) -> str | None:
+        """The key for what Numba makes of the function, if it can have one."""
+        options = {**options, "locals": dict(self.declared)}
+        return numbas_cache.digest(self.py_func, options, self.scope_for(arguments), arguments)
 
     def _keep(self, signature: Signature, source: Source, questions: Sequence[Question]) -> None:
         with suppress(NoKind):
@@ -200,16 +229,23 @@ _EMPTY_BODIES = (_empty.__code__.co_code, _documented.__code__.co_code)
 
 
 class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
-    """Numba's dispatcher for a copy of the function, which sees the values that are frozen for each signature."""
+    """Numba's dispatcher for a copy of the function, which sees the values that are frozen for each signature.
 
-    def __init__(self, function: Njit) -> None:
+    If it `checks` indices, so do its helpers, unless they have their own `boundscheck`.
+    """
+
+    def __init__(self, function: Njit, checks: bool) -> None:
         original = function.py_func
         cells = tuple(CellType() for _ in original.__code__.co_freevars)
         scope = {"__name__": original.__module__}
         copy = FunctionType(original.__code__, scope, original.__name__, original.__defaults__, cells)
         copy.__qualname__, copy.__kwdefaults__ = original.__qualname__, original.__kwdefaults__
-        super().__init__(copy, function.declared, dict(function.options))
-        self._function = function
+        super().__init__(copy, function.declared, {"boundscheck": checks, **function.options})
+        self._function, self._checks = function, checks
+        self._converted: set[tuple[Type, ...]] = set()
+        if function.is_cached:
+            with suppress(RuntimeError):  # The source is in no file.
+                self._cache = numbas_cache.Cache(copy)
 
     def compile(self, sig: Any) -> Any:
         function, given = self._function, tuple(sigutils.normalize_signature(sig)[0])
@@ -218,24 +254,44 @@ class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
             raise errors.TypingError(f"no signature of {function.py_func.__name__} matches {given}")
         arguments, result = signature
         wanted = [old if isinstance(old, types.Omitted) else new for old, new in zip(given, arguments, strict=True)]
-        with global_compiler_lock:
-            scope = frozen.substituted(function.scope_for(arguments), _for_numba)
-            self.py_func.__globals__.update(scope)
-            for name, cell in zip(self.py_func.__code__.co_freevars, self.py_func.__closure__ or (), strict=True):
-                if name in scope:
-                    cell.cell_contents = scope[name]
-            return super().compile(tuple(wanted) if result is None else result(*wanted))
+        with compiling_for_us():
+            if compiled := self.overloads.get(tuple(wanted)):
+                return compiled.entry_point
+            self._show(function.scope_for(arguments), ())
+            chosen = tuple(wanted) if result is None else result(*wanted)
+            if isinstance(self._cache, numbas_cache.Cache):
+                self._cache.digests[chosen] = function.digest(arguments, self.targetoptions)
+            return super().compile(chosen)
 
     def _compile_for_args(self, *args: Any, **kws: Any) -> Any:
-        def kind(value: Any) -> Type:
-            return types.Omitted(value.value) if isinstance(value, OmittedArg) else self.typeof_pyval(value)
+        given = argument_types(self, args)
+        self._function.compile(given)
+        entry_point = super()._compile_for_args(*args, **kws)
+        if self._function.signatures and given not in self.overloads and given not in self._converted:
+            # Otherwise each call whose arguments have to be converted would come here.
+            self._converted.add(given)
+            self._insert([each._code for each in given], entry_point, False)
+            self._function.shortcut.add(given, entry_point)
+        return entry_point
 
-        self._function.compile(tuple(map(kind, args)))
-        return super()._compile_for_args(*args, **kws)
+    def add_overload(self, compiled: Any) -> None:
+        super().add_overload(compiled)
+        if self is self._function.dispatcher:
+            self._function.shortcut.add(compiled.signature.args, compiled.entry_point)
 
+    def _show(self, scope: Scope, callers: tuple[_Dispatcher, ...]) -> None:
+        """Give the copy these globals and cells. `callers` are those that Numba is to inline it into."""
+        scope = frozen.substituted(scope, partial(self._for_numba, (*callers, self)))
+        self.py_func.__globals__.update(scope)
+        for name, cell in zip(self.py_func.__code__.co_freevars, self.py_func.__closure__ or (), strict=True):
+            if name in scope:
+                cell.cell_contents = scope[name]
 
-def _for_numba(value: Any) -> Any:
-    """What Numba's compiler sees in place of a global."""
-    if isinstance(value, Jitted) and value.numba_function:
-        return value.numba_function.dispatcher
-    return numba.prange if value is prange else value
+    def _for_numba(self, callers: tuple[_Dispatcher, ...], value: Any) -> Any:
+        """What Numba's compiler sees in place of a global."""
+        if not (isinstance(value, Jitted) and (helper := value.numba_function)):
+            return numba.prange if value is prange else value
+        dispatcher = helper.dispatcher if self._checks else helper.unchecked_dispatcher
+        if helper.options.get("inline", "never") != "never" and dispatcher not in callers:
+            dispatcher._show(frozen.freeze(helper.py_func), callers)  # Numba reads it without compiling it.
+        return dispatcher

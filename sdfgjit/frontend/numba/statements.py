@@ -19,7 +19,9 @@ from sdfgjit.frontend.numba.forms import (
     form_of,
     is_array,
     is_integer,
+    is_list,
     is_number,
+    is_record,
 )
 from sdfgjit.frontend.numba.frozen import Scope
 from sdfgjit.frontend.numba.writer import Context, Term, loop_of
@@ -124,7 +126,10 @@ class _Statements(Expressions):
             case ast.Subscript() if is_number(value.type) or is_array(value.type):
                 owner = self.term(target.value)
                 item = ast.Subscript(owner.code, self.key(owner.type, target.slice), ast.Store())
-                return [ast.Assign([item], self.cast(value, owner.type).code)]
+                stored = bare(owner.type).typeof(ast.literal_eval(item.slice)) if is_record(owner.type) else owner.type
+                return [ast.Assign([item], self.cast(value, stored).code)]
+            case ast.Attribute() if is_record(self.type_of(target.value)):
+                return self._assign(ast.Subscript(target.value, ast.Constant(target.attr), ast.Store()), value)
             case ast.Tuple() | ast.List():
                 kinds = _members(value.type, len(target.elts))
                 names = [next(self._temporaries) for _ in kinds]
@@ -217,7 +222,7 @@ class _Statements(Expressions):
         if function is np.ndindex:
             return trees.located(self.call(np.ndindex, *map(self.term, arguments)), node)
         term = self.term(node)
-        if not is_array(term.type) and not isinstance(term.type, types.BaseTuple):
+        if not (is_array(term.type) or is_list(term.type) or isinstance(term.type, types.BaseTuple)):
             raise Untranslatable(f"a loop over {term.type}")
         return term.code
 

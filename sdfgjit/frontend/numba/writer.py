@@ -15,9 +15,11 @@ import numpy as np
 from numba import typeof, types
 from numba.core.registry import cpu_target
 from numba.np.numpy_support import ufunc_find_matching_loop
+from numba.np.ufunc.dufunc import DUFunc
+from numba.np.ufunc.sigparse import parse_signature
 
 from sdfgjit.frontend.introspection.classes import MISSING
-from sdfgjit.frontend.numba import operations
+from sdfgjit.frontend.numba import operations, ufunc_loops
 from sdfgjit.frontend.numba.forms import Type, Untranslatable, bare, dtype_name, element, form_of, is_array, is_integer
 from sdfgjit.frontend.numba.frozen import Scope
 from sdfgjit.frontend.numba.inference import Typing
@@ -46,6 +48,22 @@ class Term(NamedTuple):
     type: Type
 
 
+class Kernel(NamedTuple):
+    """The translation of what one loop of a ufunc calls, and which of its parameters are arrays."""
+
+    function: FunctionType
+    result: Type
+    takes_array: tuple[bool, ...]
+
+
+def cores_of(ufunc: Any) -> ufunc_loops.Cores:
+    """The core axes of each operand of a `DUFunc`, which has none, or of a `GUFunc`."""
+    if isinstance(ufunc, DUFunc):
+        return ((),) * int(ufunc.nargs)
+    inputs, outputs = parse_signature(ufunc.gufunc_builder.signature)
+    return tuple(map(tuple, (*inputs, *outputs)))
+
+
 def signature_of(function: Any, arguments: Sequence[Type], keywords: Mapping[str, Type] | None = None) -> Any:
     """The signature that Numba picks for a call."""
     context = cpu_target.typing_context
@@ -70,6 +88,8 @@ class Context:
     regroups_prange: bool
     # Gives the translation and the result's type for a callee and its arguments' types, or None for a library's.
     helper: Callable[[Any, Sequence[Type], Mapping[str, Type]], tuple[FunctionType, Type] | None]
+    # Gives the kernel of a `DUFunc` or a `GUFunc` for the types of a loop's elements.
+    kernel: Callable[[Any, Sequence[Type]], Kernel]
 
 
 class Writer(ABC):
@@ -187,9 +207,27 @@ class Writer(ABC):
 
     def ufunc(self, function: np.ufunc, operands: Sequence[Term]) -> Term:
         """A ufunc as Numba has it."""
+        if isinstance(function, DUFunc):
+            return self._vectorized(function, operands)
         result = signature_of(function, [element(each.type) for each in operands]).return_type
         computed, given = loop_of(function, [each.type for each in operands], result)
         return self._elements_as(self.apply(function.__name__, computed, operands, given), result)
+
+    def _vectorized(self, function: Any, operands: Sequence[Term]) -> Term:
+        """A call of a `DUFunc`."""
+        elements = tuple(bare(element(each.type)) for each in operands)
+        signature_of(function, elements)  # This adds the loop, if the function takes new ones.
+        kernel = self.context.kernel(function, function.find_ewise_function(elements)[0].args)
+        if not is_array(result := _like(operands, kernel.result)):
+            return Term(self.call(kernel.function, *operands), result)
+        return Term(self.call(ufunc_loops.map_elements, kernel.function, dtype_name(result), *operands), result)
+
+    def gufunc(self, function: Any, operands: Sequence[Term]) -> Term:
+        """A call of a `GUFunc`. Numba's code has to give it the outputs, and converts no array."""
+        kernel = self.context.kernel(function, [bare(element(each.type)) for each in operands])
+        given = [each if is_array(each.type) else self.cast(each, each.type) for each in operands]
+        form = cores_of(function), kernel.takes_array, function.nin
+        return Term(self.call(ufunc_loops.map_cores, kernel.function, *form, *given), types.none)
 
     def _elements_as(self, term: Term, kind: Type) -> Term:
         """The term with elements of this type's dtype."""

@@ -14,6 +14,7 @@ NumPy code under `traced/`; docs/internals/adding_a_function.md has the steps.
     searching, histograms   searchsorted, interp, bincount, histogram
     reducing/               sums, extremes, scans
     algebra/                products, einsum, convolve, linalg
+    late_modules            matlib
     library_calls           library nodes and native functions
     traced/                 functions written as NumPy code, with `tracing_aids`
 """

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sdfgjit.errors import UnsupportedError
-from sdfgjit.frontend.core import arrays
+from sdfgjit.frontend.core import arrays, record_arrays
 from sdfgjit.frontend.core import values as v
 from sdfgjit.frontend.core.axis_orders import common_order
 from sdfgjit.frontend.core.branching import materialized
@@ -90,7 +90,9 @@ def _register_filler(value: Value, by_shape: object, by_example: object) -> None
     """Register a pair such as `np.zeros` and `np.zeros_like`, which fill with `value`."""
 
     @replaces(by_shape)
-    def new(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> ArrayValue:
+    def new(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> Value:
+        if value != 1 and order == "C" and (record := record_arrays.record_dtype(b, dtype)):
+            return record_arrays.allocated(b, checked_shape(b, shape), record, is_zeroed=value == 0)
         return full(b, shape, value, float if dtype is None else dtype, order)
 
     @replaces(by_example)

@@ -1,6 +1,7 @@
 """Reading and writing through any index: basic, boolean or integer arrays."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from sdfgjit.frontend.core.bitmasks import CountedMask
 from sdfgjit.frontend.core.branching import is_numeric
 from sdfgjit.frontend.core.builder import Builder
 from sdfgjit.frontend.core.facts import EXTENT_RANGE
+from sdfgjit.frontend.core.graph import Unreachable
+from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import member, replaces
 from sdfgjit.frontend.core.scalars import is_integer, to_dtype
 from sdfgjit.frontend.core.values import ArrayValue, Element, Position, Selection, Value
@@ -70,7 +73,7 @@ def set_item(b: Builder, array: ArrayValue, key: Value, value: Value) -> None:
         _scatter(b, _gather(b, array, items, for_writing=True), value)
     else:
         target = basic_view(b, arrays.stored(b, array), items)
-        if is_element and isinstance(value, (tuple, list)):
+        if is_element and (isinstance(value, (tuple, list)) or v.class_of(value) is list):
             raise UnsupportedError("assigning a sequence to one element", "assign a number")
         if is_element and isinstance(value, ArrayValue) and value.shape:
             b.fail(ValueError, "setting an array element with a sequence.")
@@ -106,6 +109,8 @@ def _index_item(b: Builder, item: Value) -> Value:
     """One member of a subscript: None, the ellipsis, a slice, an integer, or an integer or boolean array with axes."""
     if isinstance(item, (list, tuple, v.Range)):
         item = as_array(b, item, INT64 if isinstance(item, v.Range) or not item else None)
+    elif isinstance(item, NativeValue) and item.python_class is list:
+        item = _listed_indices(b, item)
     if isinstance(item, ArrayValue):
         item = arrays.scalar_or_array(b, item)
     if v.kind_of(item) in (bool, np.bool_):
@@ -117,6 +122,20 @@ def _index_item(b: Builder, item: Value) -> Value:
     if not (v.is_number(item) or isinstance(item, (ArrayValue, str))):
         raise UnsupportedError(f"{v.describe(item)} as an index", "use integers, slices or arrays")
     b.fail(IndexError, "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
+
+
+def _listed_indices(b: Builder, members: NativeValue) -> ArrayValue:
+    """The array for a native list in a subscript. An empty list is a valid index, whatever its members would be."""
+    items = members.items(b)
+    sample: Value = 0
+    with b.into(), suppress(Unreachable):  # Only its type is wanted, and a list that is always empty has none.
+        sample = items.item(b.counter("k", ZERO, items.length))
+    if all(v.kind_of(each) in (int, np.int64) for each in v.possibilities(sample)):
+        return as_array(b, members, INT64)
+    indices = as_array(b, members)
+    if indices.dtype.kind not in "biu":
+        raise UnsupportedError("a list of floats as an index", "use integers")
+    return indices
 
 
 def _normalized(b: Builder, array: ArrayValue, key: Value) -> tuple[list[Value], bool]:

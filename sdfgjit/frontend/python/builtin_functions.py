@@ -2,6 +2,8 @@
 
 import ast
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -16,14 +18,17 @@ from sdfgjit.frontend.core.float_formulas import decimal_rounding
 from sdfgjit.frontend.core.integers import is_wide
 from sdfgjit.frontend.core.registry import Objects, replaces
 from sdfgjit.frontend.core.values import ArrayValue, Value
+from sdfgjit.frontend.introspection.classes import MOST_SEPARATE_NUMBERS
 from sdfgjit.frontend.numpy import conversion, ufuncs
 from sdfgjit.frontend.numpy.reducing import reductions
-from sdfgjit.frontend.python import traced_builtins  # noqa: F401
+from sdfgjit.frontend.python import iterator_tools, traced_builtins  # noqa: F401
 from sdfgjit.frontend.python.instance_checks import is_instance
-from sdfgjit.frontend.python.iteration import unrolled
+from sdfgjit.frontend.python.iteration import is_short, items_of, one_by_one, unrolled
 from sdfgjit.frontend.python.modular_power import modular_power
 from sdfgjit.frontend.python.operators import ABSOLUTE, OPERATORS, operate
-from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, any_of, at_most, index_of, negation, operation
+from sdfgjit.frontend.python.ordering import first_extreme
+from sdfgjit.frontend.sequences.collecting import listed
+from sdfgjit.ir.expr import BOOL, COMPLEX128, FLOAT64, any_of, at_most, compare, index_of, negation, operation, select
 from sdfgjit.ir.index import ZERO, maximum, minimum
 
 
@@ -130,16 +135,24 @@ def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
     match values:
         case [ArrayValue(ndim=1) as vector]:
             return _extreme_of_vector(is_max, b, arrays.stored(b, vector))
-    members = unrolled(b, values[0]) if len(values) == 1 else values
+        case [tuple() | list() as given]:
+            members: Sequence[Value] = given
+        case [iterable]:
+            items = items_of(b, iterable)
+            if not is_short(b, items.length, MOST_SEPARATE_NUMBERS) and not items.unroll:
+                return b.trace_call(first_extreme, max if is_max else min, replace(items, region=b.region))
+            members = list(one_by_one(b, items))
+        case _:
+            members = values
     if not members:
         b.fail(ValueError if values else TypeError, "arg is an empty sequence")
 
     def pick(best: Value, other: Value) -> Value:
-        if not (v.is_number(best) and v.is_number(other)):
-            raise UnsupportedError("max() or min() of anything but numbers", "use np.maximum or np.minimum")
+        if not any(all(map(is_kind, (best, other))) for is_kind in (v.is_number, lambda x: isinstance(x, tuple))):
+            raise UnsupportedError("max() or min() of anything but numbers and tuples", "use np.maximum or np.minimum")
         best, other = materialized(b, best), materialized(b, other)
         beats = partial(operate, b, OPERATORS[ast.Gt if is_max else ast.Lt], other, best)
-        if is_wide(best) or is_wide(other):
+        if isinstance(best, tuple) or is_wide(best) or is_wide(other):
             return conditional(b, scalars.truth(b, beats()), lambda: other, lambda: best)
         if v.kind_of(best) is int and v.kind_of(other) is int:
             left, right = index_of(v.expr_of(best)), index_of(v.expr_of(other))
@@ -153,6 +166,37 @@ def _extreme(is_max: bool, b: Builder, *values: Value) -> Value:
     return reduce(lambda best, other: distribute(b, pick, best, other), members)
 
 
+def _extreme_of_choices(is_max: bool, b: Builder, *values: Value) -> Value:
+    found = _pick_float(is_max, b, *values) if len(values) == 2 else None
+    return distribute(b, partial(_extreme, is_max, b), *values) if found is None else found
+
+
+def _pick_float(is_max: bool, b: Builder, best: Value, other: Value) -> Value:
+    """The extreme of floats whose classes depend on the path, but whose values do not; None for other operands.
+
+    That is the usual `best = max(best, a[i])` after `best = 0.0`. One comparison then does for all the classes.
+    """
+    numbers = [each for side in (best, other) for each in v.possibilities(side)]
+    if len(numbers) == 2 or not all(v.kind_of(each) in (float, np.float64) for each in numbers):
+        return None
+    exprs = [{v.expr_of(each) for each in v.possibilities(side)} for side in (best, other)]
+    if any(len(each) > 1 for each in exprs):
+        return None
+    old, new = (b.materialize(each.pop()) for each in exprs)
+    relation = "greater" if is_max else "less"
+    extreme = b.materialize(select(compare(relation, new, old), new, old))
+    # With a comparison of its own for the class, that for the value becomes one instruction with the choice.
+    beats = b.materialize(compare(relation, extreme, old))
+
+    def as_extreme(number: Value) -> Value:
+        if isinstance(known := v.plain(number), v.Number):
+            return v.Number(known.kind, extreme)
+        return v.Number(type(known), v.expr_of(known), extreme)
+
+    sides = (v.choice([(when, as_extreme(x)) for when, x in v.alternatives(side)]) for side in (other, best))
+    return either(beats, *sides)
+
+
 def _extreme_of_vector(is_max: bool, b: Builder, vector: ArrayValue) -> Value:
     """The value of Python's `max` or `min` of a vector, which is NaN only if the first element is."""
     found = reductions.reduce(b, np.fmax if is_max else np.fmin, vector)
@@ -160,8 +204,8 @@ def _extreme_of_vector(is_max: bool, b: Builder, vector: ArrayValue) -> Value:
     return either(operation("isnan", BOOL, v.expr_of(first)), first, found)
 
 
-replaces(max)(partial(_extreme, True))
-replaces(min)(partial(_extreme, False))
+replaces(max, takes_choices=True)(partial(_extreme_of_choices, True))
+replaces(min, takes_choices=True)(partial(_extreme_of_choices, False))
 
 
 @replaces(tuple, objects=Objects.NESTED)
@@ -171,7 +215,12 @@ def tuple_(b: Builder, iterable: Value = (), /) -> Any:
 
 @replaces(list, objects=Objects.NESTED)
 def list_(b: Builder, iterable: Value = (), /) -> Value:
-    return b.new_list(tuple_(b, iterable))
+    if isinstance(iterable, (tuple, list)):
+        return b.new_list(tuple_(b, iterable))
+    items = items_of(b, iterable)
+    if not is_short(b, items.length) and (made := listed(b, items)):
+        return made
+    return b.new_list(materialized(b, tuple(one_by_one(b, items))))
 
 
 @replaces(dict, objects=Objects.ANY)

@@ -17,6 +17,7 @@ from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import Objects, replaces
 from sdfgjit.frontend.core.retracing import Retrace, RetraceHint, Site, Treatment, avoidable, falling_back_to
 from sdfgjit.frontend.core.scalars import check_fits_64_bits, to_flag, to_index
+from sdfgjit.frontend.core.texts import constant_text, is_long_constant
 from sdfgjit.frontend.core.values import ArrayValue, Construction, Items, Range, Traced, Value, Walk
 from sdfgjit.frontend.introspection.classes import MOST_SEPARATE_NUMBERS
 from sdfgjit.frontend.numpy.slicing import range_length
@@ -28,7 +29,7 @@ from sdfgjit.ir.memlet import axes
 from sdfgjit.markers import prange
 
 MOST_UNROLLED = 512
-_MOST_CHARACTERS_UNROLLED, _MOST_ARRAYS_UNROLLED = 16, 32
+_MOST_ARRAYS_UNROLLED = 32
 # A list of this many equal steps is walked like a range.
 _SHORTEST_PROGRESSION = 9
 # A length that the arguments determine is fixed as often as need be up to this size, and beyond it until it changes.
@@ -72,6 +73,8 @@ def items_of(b: Builder, value: Value) -> Items:
         b.will_change(value)
         value.region = None
         return value
+    if is_long_constant(value):
+        value = constant_text(b, value)
     if isinstance(value, NativeValue):
         return value.items(b)
     if isinstance(value, Range):
@@ -97,17 +100,12 @@ def items_of(b: Builder, value: Value) -> Items:
             return arrays.scalar_or_array(b, view)
 
         return Items(value.shape[0], row, lambda k: _sliced(array, v.integer(k), None))
-    if isinstance(value, (tuple, list, dict, str, DictView)) and not is_long_text(value):
+    if isinstance(value, (tuple, list, dict, str, DictView)):
         # A tuple may hold deferred arrays, and the loop may change what they read.
         return _known_items(b, materialized(b, value))
     if v.is_number(value) or value is None:
         b.fail(TypeError, f"{v.describe(value)} is not iterable")
     raise UnsupportedError(f"iteration over {v.describe(value)}", "iterate over a range, an array or a tuple")
-
-
-def is_long_text(value: Value) -> bool:
-    """Whether the value is a string with too many characters to unroll a loop over."""
-    return isinstance(value, str) and len(value) > _MOST_CHARACTERS_UNROLLED
 
 
 def _sliced(sequence: Value, start: Value, stop: Value) -> Construction:
@@ -247,6 +245,12 @@ def fixed_length(b: Builder, length: Index, most: int = MOST_UNROLLED) -> int | 
     return 0 if b.facts.assume(at_most(length, 0), essential=True) else b.facts.fix(length)
 
 
+def is_short(b: Builder, length: Index, most: int = MOST_UNROLLED) -> bool:
+    """Whether a list of this length is best destructured. A short length that varies is fixed by this."""
+    is_constant = b.facts.canonical(length).is_constant
+    return fixed_length(b, length, most if is_constant else _LONGEST_REFIXED) is not None
+
+
 def exceeds_budget(cost: int, done: int, copies: int) -> bool:
     """Whether so many copies of a body are too large, given the values that the first `done` of them have made."""
     return copies > _MOST_COPIES_OVER_BUDGET and cost * copies > _UNROLLING_BUDGET * done
@@ -381,6 +385,9 @@ def reversed_(b: Builder, sequence: Value, /) -> Items:
     def rest(position: Index) -> Value:
         if isinstance(sequence, (list, dict, DictView)):
             return _live_rest(b, watch, sequence, items.length.offset, position, is_reversed=True)
+        if v.class_of(sequence) is list:
+            place = v.integer(items.length), v.integer(position)
+            return Construction(_iterator_at, (sequence, *place, True), is_made_on_leaving=True)
         return Construction(reversed, (_sliced(rest_of(items, ZERO), None, v.integer(items.length - position)),))
 
     return derived(b, items, lambda k: items.item(items.length - 1 - k), rest)

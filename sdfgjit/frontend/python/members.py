@@ -25,6 +25,7 @@ from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import Entry, Objects, Role, entry_of, lowered_as, member, replaces
 from sdfgjit.frontend.core.retracing import Treatment
 from sdfgjit.frontend.core.scalars import is_integer, to_constant, to_index
+from sdfgjit.frontend.core.texts import constant_text, is_long_constant
 from sdfgjit.frontend.core.values import ArrayValue, Foreign, Method, Value
 from sdfgjit.frontend.introspection.classes import MISSING, MOST_SEPARATE_NUMBERS, is_immutable_class, is_intercepted
 from sdfgjit.frontend.introspection.libraries import is_genuine, is_library, unpatched
@@ -38,6 +39,8 @@ from sdfgjit.markers import Frozen
 
 _INTERCEPTORS = "setattr", "getattr", "getattribute"
 _MOST_SELECTED = 64
+# In place of the first value of an attribute that a loop assigns, and that nothing has read.
+UNREAD = object()
 _PLAIN_DESCRIPTORS = (FunctionType, MemberDescriptorType, staticmethod, classmethod)
 
 
@@ -196,7 +199,7 @@ def _foreign_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str) ->
         value = _value_at_entry(inputs, owner, name)
     else:
         value = b.objects.attributes.get(variable, b.objects.initial_attributes[variable])
-        if isinstance(value, v.Unmergeable) and (Treatment.ENTRY_VALUE, name) in value.retrace_hints:
+        if _may_be_unread(value, name):
             b.require_hint(Treatment.ENTRY_VALUE, name)
         value = usable(value, f"`{variable}`")
     if any(each is MISSING for each in v.possibilities(value)):
@@ -213,8 +216,21 @@ def _own_method(name: str, instance: Any) -> Any:
 def _value_at_entry(inputs: Inputs, owner: Foreign, name: str) -> Value:
     """The value that an attribute has when the call begins."""
     # The numbers in a module are usually constants, and those in an object usually are not.
+    if isinstance(owner.value, ModuleType):
+        note_outer_name(inputs.b, name, ModuleType)
     is_constant = isinstance(owner.value, (ModuleType, type, Frozen, Enum))
     return inputs.attribute(owner, Attribute(name, is_intercepted(type(owner.value), "__getattr__")), is_constant)
+
+
+def note_outer_name(b: Builder, name: str, home: object) -> None:
+    """Record a use of a global, a closure cell or a module's attribute.
+
+    If the program assigns the name, a use in another `home` might be of the same variable.
+    """
+    homes = b.objects.outer_names.setdefault(name, set())
+    homes.add(home)
+    if name in b.objects.assigned_names and (len(homes) > 1 or home is ModuleType):
+        b.require_hint(Treatment.VOLATILE, name)
 
 
 def _accessor(name: str, role: str, instance: Any) -> Any:
@@ -258,6 +274,8 @@ def track_attribute(b: Builder, inputs: Inputs, owner: Foreign, name: str, value
             first = _value_at_entry(inputs, owner, name)
         else:  # It needs no guard, unless it turns out to be read on a path without this store.
             first = v.Unmergeable("may not have been set", ((Treatment.ENTRY_VALUE, name),))
+            if b.objects.deferring:  # Joins have to carry what is still to be written back.
+                first = UNREAD
             inputs.watch_stored(owner, name)
         b.objects.initial_attributes.setdefault(variable, first)
         b.objects.attributes[variable] = value
@@ -270,8 +288,14 @@ def is_unread_data(inputs: Inputs, owner: Foreign, name: str) -> bool:
     """Whether an attribute has either its first value, which nothing has needed, or numbers that the program stored."""
     objects, variable = inputs.b.objects, inputs.attribute_variable(owner, name)
     value = objects.attributes.get(variable)
-    is_unread = isinstance(value, v.Unmergeable) and (Treatment.ENTRY_VALUE, name) in value.retrace_hints
-    return is_unread and variable not in objects.attributes_with_objects
+    return _may_be_unread(value, name) and variable not in objects.attributes_with_objects
+
+
+def _may_be_unread(value: Value, name: str) -> bool:
+    """Whether this value of an attribute is, on some path, its first one, which the trace has not read."""
+    if isinstance(value, v.Unmergeable):
+        return (Treatment.ENTRY_VALUE, name) in value.retrace_hints
+    return any(each is UNREAD for each in v.possibilities(value))
 
 
 def set_attribute(inputs: Inputs, owner: Value, name: str, value: Value) -> None:
@@ -290,6 +314,8 @@ def _container_method(name: str, changes: bool, b: Builder, container: Any, /, *
     """Call a method of a traced list or dict, while tracing."""
     if changes:
         require_own(b, container)
+    if name == "get" and (found := natives.lower(b, dict.get, (container, *arguments))) is not NotImplemented:
+        return found
     if name in ("keys", "values", "items") and not arguments:
         return DictView(container, name, b.timestamp())
     arguments = materialized(b, arguments)
@@ -338,7 +364,8 @@ def _known_key(b: Builder, key: Value) -> Any:
     if isinstance(key, slice):
         return slice(*(_known_key(b, part) for part in v.members(key)))
     if is_integer(key):
-        return to_constant(b, key, "an index into a list, tuple or dict")
+        known = to_constant(b, key, "an index into a list, tuple or dict")
+        return v.kind_of(key)(known) if v.is_number(key) else known  # A dict keeps the class of its key.
     if not v.is_known(key):
         raise UnsupportedError(f"{v.describe(key)} as the key of a list, tuple or dict", "use a NumPy array")
     return key
@@ -347,6 +374,8 @@ def _known_key(b: Builder, key: Value) -> Any:
 @replaces(getitem, objects=Objects.NESTED)
 def get_item(b: Builder, owner: Value, key: Value) -> Value:
     """The value of `owner[key]`."""
+    if is_long_constant(owner) and (type(owner) is bytes or not v.is_known(key)):
+        owner = constant_text(b, owner)
     if (found := natives.lower(b, getitem, (owner, key))) is not NotImplemented:
         return found
     if isinstance(owner, ArrayValue):
@@ -368,6 +397,8 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
 
 def select_item(b: Builder, owner: Sequence[Value], key: Value) -> Value:
     """The member of a tuple or a list at an index that is known only at run time, by a binary search."""
+    if type(owner) is str:
+        return get_item(b, constant_text(b, owner), key)
     if not is_integer(key) or len(owner) > _MOST_SELECTED:
         return get_item(b, owner, key)
     index, count = _position(b, key, len(owner)), len(owner)

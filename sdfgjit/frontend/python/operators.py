@@ -20,7 +20,14 @@ from sdfgjit.frontend.core.integers import is_wide
 from sdfgjit.frontend.core.natives import NativeValue
 from sdfgjit.frontend.core.registry import replaces
 from sdfgjit.frontend.core.retracing import NeedsConstant, avoidable
-from sdfgjit.frontend.core.scalars import is_integer, python_arithmetic, to_constant, to_index, truth
+from sdfgjit.frontend.core.scalars import (
+    check_python_agrees,
+    is_integer,
+    python_arithmetic,
+    to_constant,
+    to_index,
+    truth,
+)
 from sdfgjit.frontend.core.values import ArrayValue, TracedContainer, Value
 from sdfgjit.frontend.introspection.classes import stands_for_itself
 from sdfgjit.frontend.numpy import ufuncs
@@ -28,8 +35,9 @@ from sdfgjit.frontend.numpy.algebra import products
 from sdfgjit.frontend.numpy.conversion import as_array
 from sdfgjit.frontend.numpy.reducing import reductions
 from sdfgjit.frontend.python.integer_arithmetic import integer_operation
-from sdfgjit.frontend.python.iteration import MOST_UNROLLED, fixed_length
-from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation
+from sdfgjit.frontend.python.iteration import MOST_UNROLLED, fixed_length, is_short
+from sdfgjit.frontend.sequences.collecting import repeated
+from sdfgjit.ir.expr import FALSE, TRUE, Expr, all_of, any_of, negation, select
 
 
 class Operator(NamedTuple):
@@ -68,6 +76,7 @@ OPERATORS: dict[type[ast.AST], Operator] = {
     ast.Eq: Operator(operator.eq, np.equal),
     ast.NotEq: Operator(operator.ne, np.not_equal),
 }
+_ORDERINGS = np.less, np.less_equal, np.greater, np.greater_equal
 ABSOLUTE = Operator(abs, np.absolute)
 # The class of the result, by the operator and the classes of the numbers.
 _RESULT_KINDS: dict[tuple[object, ...], type] = {}
@@ -121,6 +130,9 @@ def operate_in_place(b: Builder, op: Operator, target: Value, value: Value) -> V
     if isinstance(target, list):
         require_own(b, target)
         result: Any = operate(b, op, target, b.new_list(value) if isinstance(value, tuple) else value)
+        if not isinstance(result, list):
+            error = UnsupportedError("making a list long in place", "make a new list")
+            raise avoidable(error, v.retrace_hint_of(target))
         target[:] = result
         return target
     if not isinstance(target, ArrayValue):
@@ -181,7 +193,11 @@ def _selects_alike(b: Builder, left: ArrayValue, right: Value) -> bool:
 def _mixes_scalar_and_sequence(operands: list[Value]) -> bool:
     """Whether a NumPy scalar meets a tuple or a list, which NumPy then makes an array."""
     has_scalar = any(issubclass(v.kind_of(x), np.generic) for x in operands)
-    return has_scalar and any(isinstance(x, (tuple, list)) for x in operands)
+    return has_scalar and any(isinstance(x, (tuple, list)) or _is_native_list(x) for x in operands)
+
+
+def _is_native_list(value: Value) -> bool:
+    return isinstance(value, NativeValue) and value.python_class is list
 
 
 def _on_arrays(b: Builder, op: Operator, operands: tuple[Value, ...], out: Value = None) -> Value:
@@ -210,12 +226,14 @@ def _power_shortcut(b: Builder, base: Value, exponent: Value) -> np.ufunc | None
 
 
 def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -> Value:
-    """The result of `==`, `!=` or `+` on tuples and lists with traced members."""
+    """The result of a comparison or of `+` on tuples and lists with traced members."""
     sequences = [each for each in (left, right) if isinstance(each, (tuple, list))]
     result: Value = None
     if op.ufunc in (np.equal, np.not_equal):
         same = equality(b, left, right)
         return v.number(bool, same if op.ufunc is np.equal else negation(same))
+    if op.ufunc in _ORDERINGS and (isinstance(left, tuple), isinstance(right, tuple)) == (True, True):
+        return v.number(bool, _ordering(b, op, left, right))
     if op.ufunc is np.add and len(sequences) == 2:
         with b.running_python():
             result = operator.add(left, right)
@@ -224,9 +242,26 @@ def _on_containers(b: Builder, op: Operator, left: Value, right: Value = None) -
     return b.adopted(result)
 
 
+def _ordering(b: Builder, op: Operator, left: Any, right: Any) -> Expr:
+    """The condition that two tuples of real numbers are in this order, which their first difference decides."""
+    found = TRUE if op.python(len(left), len(right)) else FALSE
+    for one, other in reversed(list(zip(left, right, strict=False))):
+        kinds = [v.kind_of(each) for each in (*v.possibilities(one), *v.possibilities(other))]
+        if not all(issubclass(kind, (int, float, np.integer, np.floating, np.bool_)) for kind in kinds):
+            raise UnsupportedError("the order of tuples of anything but real numbers", "compare their members")
+        if sum(issubclass(kind, (float, np.floating)) for kind in kinds) > 1:
+            has_number = any_of(equality(b, one, one), equality(b, other, other))
+            check_python_agrees(b, has_number, "a tuple takes a NaN to be equal to itself")
+        found = select(equality(b, one, other), found, truth(b, operate(b, op, one, other)))
+    return found
+
+
 def _repeated(b: Builder, sequence: tuple[Value, ...] | list[Value], count: Value) -> Value:
-    """The result of `sequence * count`. A long one, or one whose length keeps changing, is left to Python."""
+    """The result of `sequence * count`. A long one of several members is left to Python."""
     times = to_index(b, count)
+    if isinstance(sequence, list) and len(sequence) == 1 and not is_short(b, times):
+        if made := repeated(b, sequence[0], times):
+            return made
     if not b.facts.is_parametric(times.symbols):
         raise NeedsConstant("the number of repetitions is known only at run time", "make it a constant or an argument")
     known = fixed_length(b, times, MOST_UNROLLED // max(len(sequence), 1))

@@ -5,11 +5,13 @@ import __future__
 import ast
 from collections.abc import Iterable
 from functools import lru_cache
+from inspect import CO_GENERATOR
 from itertools import pairwise
 from types import CodeType, FunctionType
 from weakref import finalize
 
-from sdfgjit.frontend.syntax import source, trees
+from sdfgjit.errors import UnsupportedError
+from sdfgjit.frontend.syntax import source, trees, yields
 from sdfgjit.frontend.syntax.liveness import suspends
 from sdfgjit.frontend.syntax.source import Definition
 
@@ -23,7 +25,30 @@ def definition_of(function: FunctionType) -> Definition:
     if id(code) in _generated:
         return _generated[id(code)]
     quotes_annotations = bool(code.co_flags & __future__.annotations.compiler_flag)
-    return spelled_out(source.definition_of(function), _class_name(code), quotes_annotations)
+    definition = spelled_out(source.definition_of(function), _class_name(code), quotes_annotations)
+    generators = _generator_names(function)
+    return yields.with_inner_clauses(definition, generators) if generators else definition
+
+
+def _generator_names(function: FunctionType) -> frozenset[str]:
+    """The names that the function uses, for which its module or its class has a generator that it can spell out."""
+    scope, code = function.__globals__, function.__code__
+    owner = scope.get(code.co_qualname.partition(".")[0])
+    scopes = (scope, vars(owner)) if type(owner) is type else (scope,)
+    return frozenset(name for name in code.co_names for each in scopes if plain_generator(each.get(name), function))
+
+
+def plain_generator(function: object, caller: FunctionType) -> ast.FunctionDef | None:
+    """The syntax tree of a generator function whose code means the same inside the caller, or else None."""
+    if type(function) is not FunctionType or not function.__code__.co_flags & CO_GENERATOR or function.__closure__:
+        return None
+    if function.__globals__ is not caller.__globals__ or function.__code__.co_filename != caller.__code__.co_filename:
+        return None
+    try:
+        definition = spelled_out(source.locate(function)[0], _class_name(function.__code__))
+    except UnsupportedError:
+        return None
+    return definition if isinstance(definition, ast.FunctionDef) and yields.can_be_spelled_out(definition) else None
 
 
 def traceable_code(
@@ -61,6 +86,8 @@ def spelled_out(definition: Definition, class_name: str, quotes_annotations: boo
         match node:
             case ast.Name():
                 return trees.changed(node, id=private(node.id))
+            case ast.ClassDef():  # Python will run it, with its own annotations and private names.
+                return trees.rewritten(node)
             case ast.arg():
                 return trees.changed(node, arg=private(node.arg), annotation=annotation(node.annotation))
             case ast.FunctionDef(returns=ast.expr() as returns):

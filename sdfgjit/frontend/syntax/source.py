@@ -26,12 +26,15 @@ _PYTEST_REWRITER = "_pytest.assertion.rewrite"
 
 def definition_of(function: FunctionType) -> Definition:
     """The syntax tree of a function, as it is written."""
-    return _locate(function)[0]
+    code = function.__code__
+    if code.co_flags & _SUSPENDS:
+        raise suspending_function(function.__name__, SourceLine(code.co_filename, code.co_firstlineno))
+    return locate(function)[0]
 
 
 def source_text(function: FunctionType) -> str:
     """The text of the file or cell that defines the function."""
-    return _locate(function)[1]
+    return locate(function)[1]
 
 
 def names_declared_outer(function: FunctionType) -> frozenset[str]:
@@ -50,12 +53,10 @@ def suspending_function(name: str, place: SourceLine | None = None) -> Unsupport
     return UnsupportedError(f"{name} is a generator or a coroutine", "compile the work between its yields", place)
 
 
-def _locate(function: FunctionType) -> tuple[Definition, str]:
+def locate(function: FunctionType) -> tuple[Definition, str]:
     """The function's syntax tree, and the text that has it."""
     code = function.__code__
     place = SourceLine(code.co_filename, code.co_firstlineno)
-    if code.co_flags & _SUSPENDS:
-        raise suspending_function(function.__name__, place)
     loader = function.__globals__.get("__loader__")
     pytest_loader = loader if type(loader).__module__ == _PYTEST_REWRITER else None
     for text in filter(None, chain(own_texts(function), other_texts(function))):

@@ -1,6 +1,7 @@
 """Building and compiling syntax trees. A name that starts with a dot is ours, and cannot clash with the user's."""
 
 import ast
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CellType, CodeType, FunctionType
@@ -17,6 +18,11 @@ _IS_LOCATED = "is_located"
 _MENTIONED = "mentioned"
 _SIMPLE_STATEMENTS = ast.Assign, ast.AugAssign, ast.Expr
 _FIRST_PLACE = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}
+# The function in which Python runs a statement of the user's. It and the one around it are no part of any name.
+STATEMENT = ".statement"
+_AROUND_STATEMENT = re.compile(r"\.<locals>\.[^.]+\.<locals>\.\.statement(?=\.)")
+# The target of a loop of one trip, which is there to be jumped out of.
+ONCE = ".once"
 # Its fields depend on Python's version.
 _EMPTY_DEFINITION = cast(ast.FunctionDef, ast.parse("def f(): pass").body[0])
 
@@ -58,6 +64,60 @@ def tuple_of(*members: ast.expr) -> ast.Tuple:
 def item(owner: ast.expr, position: int) -> ast.Subscript:
     """The expression `owner[position]`."""
     return ast.Subscript(owner, ast.Constant(position), ast.Load())
+
+
+def once(body: Sequence[ast.stmt], orelse: Sequence[ast.stmt] = ()) -> ast.For:
+    """A loop of one trip."""
+    return ast.For(ast.Name(ONCE, ast.Store()), tuple_of(ast.Constant(0)), [*body] or [ast.Pass()], [*orelse])
+
+
+def unbinding(name: str) -> list[ast.stmt]:
+    """The statements that leave a variable without a value, whether or not it has one."""
+    return [store(name, ast.Constant(None)), ast.Delete([ast.Name(name, ast.Del())])]
+
+
+def declaration(name: str) -> ast.stmt:
+    """An annotation that makes a variable local, even if nothing assigns it."""
+    return ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, 1)
+
+
+def with_jumps(statement: ast.stmt, replacement: Callable[[ast.stmt], list[ast.stmt]]) -> list[ast.stmt]:
+    """A copy of the statement, with others for each `break`, `continue` and `return` that leaves it."""
+
+    def block(body: list[ast.stmt], kinds: tuple[type, ...]) -> list[ast.stmt]:
+        return [step for part in body for step in visit(part, kinds)]
+
+    def visit(part: ast.stmt, kinds: tuple[type, ...]) -> list[ast.stmt]:
+        if isinstance(part, kinds):
+            return [located(step, part) for step in replacement(part)]
+        if isinstance(part, (ast.For, ast.While)):
+            return [changed(part, body=block(part.body, (ast.Return,)), orelse=block(part.orelse, kinds))]
+        return [with_blocks(part, lambda body: block(body, kinds))]
+
+    return list(map(rewritten, visit(statement, (ast.Break, ast.Continue, ast.Return))))
+
+
+def with_blocks(node: N, rewrite: Callable[[list[ast.stmt]], list[ast.stmt]]) -> N:
+    """A shallow copy of a statement with each of its blocks rewritten. A definition has none."""
+    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+        return node
+    own = vars(node)
+    blocks = {name: rewrite(own[name]) for name in ("body", "orelse", "finalbody") if own.get(name)}
+    clauses = {
+        name: [with_blocks(each, rewrite) for each in own[name]] for name in ("handlers", "cases") if name in own
+    }
+    return changed(node, **blocks, **clauses)
+
+
+def without_declarations(statement: N) -> N:
+    """A copy of the statement with `pass` for each `global` and `nonlocal` of its own scope."""
+
+    def replacement(node: ast.AST) -> ast.AST | None:
+        if isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.Lambda)):
+            return rewritten(node)
+        return located(ast.Pass(), node) if isinstance(node, (ast.Global, ast.Nonlocal)) else None
+
+    return rewritten(statement, replacement)
 
 
 def name_of(definition: Definition) -> str:
@@ -184,8 +244,15 @@ def compiled(definition: Definition, file: str, enclosing: Iterable[str], qualna
 
 def _requalified(code: CodeType, old: str, new: str) -> CodeType:
     """The code with another start for its qualified name, and for those of the functions in it."""
-    constants = tuple(_requalified(each, old, new) if isinstance(each, CodeType) else each for each in code.co_consts)
-    return code.replace(co_qualname=code.co_qualname.replace(old, new, 1), co_consts=constants)
+    qualname = _AROUND_STATEMENT.sub("", code.co_qualname.replace(old, new, 1))
+
+    def adapted(constant: Any) -> Any:
+        if isinstance(constant, CodeType):
+            return _requalified(constant, old, new)
+        # The body of a class has its name as a constant.
+        return qualname if type(constant) is str and constant == code.co_qualname else constant
+
+    return code.replace(co_qualname=qualname, co_consts=tuple(map(adapted, code.co_consts)))
 
 
 def instantiated(code: CodeType, scope: dict[str, Any], cells: Mapping[str, CellType]) -> FunctionType:

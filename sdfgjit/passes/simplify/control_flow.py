@@ -20,8 +20,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from sdfgjit.analysis.validation import DATAFLOW
-from sdfgjit.ir.bodies import rewrite_nodes
-from sdfgjit.ir.nodes import Body, Node, State
+from sdfgjit.ir.bodies import find, rewrite_kind, rewrite_nodes
+from sdfgjit.ir.data import Reference
+from sdfgjit.ir.nodes import Bind, Body, Node, State
 from sdfgjit.ir.sdfg import SDFG
 from sdfgjit.passes.context import PassContext
 from sdfgjit.passes.primitives.simplification import simplified
@@ -29,7 +30,22 @@ from sdfgjit.passes.primitives.simplification import simplified
 
 def simplify_control_flow(context: PassContext) -> SDFG:
     """The pass ControlFlow."""
-    return context.sdfg.with_body(rewrite_nodes(context.sdfg.body, simplified))
+    body = rewrite_nodes(context.sdfg.body, simplified)
+    return context.sdfg.with_body(body if body == context.sdfg.body else _with_carriers(body, context))
+
+
+def _with_carriers(body: Body, context: PassContext) -> Body:
+    """The body, in which a reference that only a removed branch has bound is still declared, and points nowhere."""
+    sources = {node.source.container for node in find(Bind, body)}
+    carriers = {node.container for node in find(Bind, context.sdfg.body)} & sources
+    lost = carriers - {node.container for node in find(Bind, body)}
+
+    def declared(node: Bind) -> Iterator[Node]:
+        if node.source.container in lost and isinstance(data := context.data[node.source.container], Reference):
+            yield Bind(node.source.container, data, node.source, line=node.line)
+        yield node
+
+    return rewrite_kind(body, Bind, declared) if lost else body
 
 
 def fuse_states(context: PassContext) -> SDFG:

@@ -13,6 +13,8 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic, overload, register_jitable
 
 import sdfgjit
+from sdfgjit.ir.bodies import walk
+from sdfgjit.ir.nodes import Callback
 
 BYTES = np.full(1000, 200, np.uint8)
 strict = sdfgjit.jit(strict=True)
@@ -237,3 +239,68 @@ def test_a_function_with_pythons_meaning_keeps_it_under_njit():
 def test_a_signature_converts_as_numba_does():
     for signature, value in ("i1(i8)", 300), ("f8(i1)", 300), ("f8(u1)", 200):
         assert_same(numba.njit(signature)(lambda x: x - 1)(value), sdfgjit.njit(signature)(lambda x: x - 1)(value))
+
+
+def weighted(numbers):
+    total = numbers[-1] * len(numbers)
+    for each in numbers:
+        total += each * 2**62
+    return total
+
+
+def doubled(numbers):
+    numbers[0] *= 2
+    return weighted_in_numba(numbers)
+
+
+weighted_in_numba = numba.njit(weighted)
+
+
+@pytest.mark.filterwarnings("ignore::numba.NumbaPendingDeprecationWarning")
+@pytest.mark.parametrize("decorator", [numba.njit, sdfgjit.njit])
+@pytest.mark.parametrize("function", [weighted, doubled])
+def test_a_helper_gives_a_native_list_numbas_meaning(decorator, function):
+    helper = decorator(function)
+
+    def caller(n):
+        numbers = []
+        for i in range(n):
+            numbers.append(i + 1)
+        return helper(numbers), numbers
+
+    compiled = sdfgjit.jit(caller, strict=True)
+    assert_same([caller(5), caller(40)], [compiled(5), compiled(40)])
+    (specialization,) = compiled.specializations_for(5)
+    assert any(isinstance(node, Callback) for node in walk(specialization.trace.sdfg.body)) == (function is doubled)
+    with pytest.raises(ValueError if decorator is numba.njit else IndexError):
+        compiled(0)
+
+
+def test_a_helper_inside_a_library_is_inlined():
+    helper = numba.njit(types.FunctionType(byte_total.__code__, {"__name__": "pandas.core.kernels"}))
+    compiled = strict(lambda a: helper(a))
+    assert compiled(BYTES) == 200_000
+    assert not any(isinstance(node, Callback) for node in walk(compiled.to_sdfg(BYTES).body))
+
+
+RISE = np.dtype([("place", "i1"), ("height", "f4"), ("count", "i8")], align=True)
+
+
+def rises(a):
+    found, count = np.zeros(len(a), dtype=RISE), 0
+    for i in range(1, len(a)):
+        if a[i] > a[i - 1]:
+            row = found[count]
+            found[count]["place"] = 100 * i
+            row.height = a[i] - a[i - 1]
+            row["count"] += row.place * 2
+            count += 1
+    return found[:count]
+
+
+def test_records_that_a_function_makes_are_translated():
+    compiled, a = sdfgjit.njit(rises, strict=True), np.sin(np.arange(20.0))
+    wanted, given = numba.njit(rises)(a), compiled(a)
+    assert (given.dtype, given.tolist()) == (wanted.dtype, wanted.tolist())
+    assert not any(isinstance(node, Callback) for node in walk(compiled.specializations_for(a)[0].trace.sdfg.body))
+    assert numba.njit(lambda a: compiled(a)[0].place)(a) == 100

@@ -81,6 +81,7 @@ np.bool_(a), np.int8(ints), np.int16(ints), np.int32(ints), np.int64(ints)
 np.uint8(ints), np.uint16(ints), np.uint32(ints), np.uint64(ints)
 np.float32(a), np.float64(s), np.complex64(a), np.complex128(s)
 a.item()
+a.tolist(), s.tolist()
 s.item(), s.sum(), s.mean(), s.max(), s.copy(), s.astype(np.complex64), s.conj(), s.any(), s.argmax(), s.squeeze()
 s.real, s.imag, s.shape, s.ndim, s.size, s.dtype, s.itemsize, s.nbytes, s.T
 s.reshape(1, 1), s.ravel(), s.flatten(), s.cumsum(), s.repeat(2), s.take(0)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from llvmlite.binding import llvm_version_info
+
 from sdfgjit.cpu.scalar import Value, in_lanes, memory_type, register_type, vector_type
 from sdfgjit.cpu.writer import FunctionWriter
 from sdfgjit.ir.data import DType
@@ -75,7 +77,7 @@ class Lanes:
         """Adjacent elements. Lanes that a mask leaves out are not read, and get zero."""
         type_ = self._in_memory(dtype)
         if mask:
-            operands = f"ptr align 1 {pointer}, {self.typed(mask)[0]}, {type_} zeroinitializer"
+            operands = f"{_unaligned(pointer)}, {self.typed(mask)[0]}, {type_} zeroinitializer"
             loaded = self.out.value(f"call {type_} @llvm.masked.load({operands}){metadata}")
         else:
             loaded = self.out.value(f"load {type_}, ptr {pointer}, align 1{metadata}")
@@ -94,7 +96,7 @@ class Lanes:
         elif vector.dtype.kind == "b":
             stored = f"{type_} {self.out.value(f'zext {stored} to {type_}')}"
         if mask:
-            operands = f"{stored}, ptr align 1 {pointer}, {self.typed(mask)[0]}"
+            operands = f"{stored}, {_unaligned(pointer)}, {self.typed(mask)[0]}"
             self.out.do(f"call void @llvm.masked.store({operands}){metadata}")
         else:
             self.out.do(f"store {stored}, ptr {pointer}, align 1{metadata}")
@@ -107,3 +109,8 @@ class Lanes:
         listed = [f"i32 {lane}" for lane in lanes]
         second = second or first[: first.index(">") + 1] + " poison"
         return self.out.value(f"shufflevector {first}, {second}, <{len(listed)} x i32> <{', '.join(listed)}>")
+
+
+def _unaligned(pointer: str) -> str:
+    """The address and the alignment of a masked load or store. Before LLVM 22, they were two operands."""
+    return f"ptr align 1 {pointer}" if llvm_version_info >= (22,) else f"ptr {pointer}, i32 1"

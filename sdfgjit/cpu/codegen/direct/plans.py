@@ -27,6 +27,8 @@ _EPILOGUE_LANES = 8
 _MIN_UNROLLED_BITS = 256
 # The work of a body from which it pays to fill vectors one lane at a time, for each access that needs that.
 _WORK_FOR_A_STRIDED_ACCESS = 8
+# So many narrow elements in one trip are taken to be the pieces of wider numbers.
+_FEWEST_PIECES = 4
 # A body with less work waits for the addition of the trip before, unless it has several vectors of partial sums.
 _WORK_THAT_HIDES_A_SUM = 8
 # LLVM relates each comparison to those before it, so its time grows faster than the number of branches in a body.
@@ -76,7 +78,9 @@ def planned(loop: Counted, unit: Unit) -> Plan:
         if strided or accumulators or (width < lanes and width * lane_bits < _MIN_UNROLLED_BITS):
             raise NeedsOptimizer
         return Plan((width,), accumulators)
-    if strided and not accumulators and body_cost(loop.body) < _WORK_FOR_A_STRIDED_ACCESS * strided:
+    # One lane at a time, the bytes of a packed field become a single load.
+    has_pieces = sum(data[memlet.container].dtype.itemsize < 4 for memlet in moving) >= _FEWEST_PIECES
+    if strided and (has_pieces or not accumulators) and body_cost(loop.body) < _WORK_FOR_A_STRIDED_ACCESS * strided:
         return Plan((1,), accumulators)
     prefetches = isinstance(loop, Map) and vector_loops.suits(loop, unit)
     prefetched = vector_loops.streams(loop, data) if prefetches else []

@@ -1,0 +1,1 @@
+"""Gives callbacks in loops their shortcuts, by which compiled code works on Python's real objects itself."""

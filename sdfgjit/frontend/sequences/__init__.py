@@ -1,0 +1,1 @@
+"""Lists that are made at once and only read, which compiled code holds as arrays."""
