@@ -226,7 +226,7 @@ class VectorBody:
         self._elements[memlet] = self._unstored[memlet] = value
 
     def _overlapping(self, memlet: Memlet, others: Iterable[Memlet]) -> list[Memlet]:
-        """Those of the other memlets that may be the same element as this one, in the same iteration."""
+        """The memlets among `others` that may be the same element as `memlet`, in the same iteration."""
         sharing = self._unit.aliases.sharing((memlet.container,))
         candidates = (other for other in others if other.container in sharing and other is not memlet)
         return [other for other in candidates if not self._are_apart(memlet, other)]
